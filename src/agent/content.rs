@@ -1,0 +1,179 @@
+//! Text or JSON: the one type of inputs, contexts and outputs.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::json;
+
+/// Text, or any other JSON value. It is cheap to clone.
+#[derive(Clone)]
+pub struct Content(Arc<Repr>);
+
+enum Repr {
+    Text(String),
+    /// Never a JSON string, and always on one line.
+    Json(Box<RawValue>),
+}
+
+impl Content {
+    /// The text itself, or the JSON text of any other value.
+    pub fn as_str(&self) -> &str {
+        match &*self.0 {
+            Repr::Text(text) => text,
+            Repr::Json(json) => json.get(),
+        }
+    }
+
+    /// The text, if this is text.
+    pub fn as_text(&self) -> Option<&str> {
+        matches!(*self.0, Repr::Text(_)).then(|| self.as_str())
+    }
+
+    /// The value as a tree. JSON that a tree cannot hold comes back as a string.
+    pub fn to_value(&self) -> Value {
+        let tree = self.as_json().map(|json| serde_json::from_str(json.get()));
+        tree.and_then(Result::ok)
+            .unwrap_or_else(|| self.as_str().into())
+    }
+
+    /// The JSON, if this is not text.
+    pub(crate) fn as_json(&self) -> Option<&RawValue> {
+        match &*self.0 {
+            Repr::Text(_) => None,
+            Repr::Json(json) => Some(json),
+        }
+    }
+
+    pub(crate) fn is_object(&self) -> bool {
+        self.as_json()
+            .is_some_and(|json| json.get().starts_with('{'))
+    }
+
+    /// Wraps JSON without building a tree. A JSON string becomes text.
+    pub(crate) fn from_json(json: &RawValue) -> Self {
+        let text = json.get();
+        if text.starts_with('"')
+            && let Ok(text) = serde_json::from_str::<String>(text)
+        {
+            return text.into();
+        }
+        let multiline = text.contains('\n') || text.contains('\r');
+        let one_line = multiline.then(|| RawValue::from_string(json::compact(text)));
+        let json = one_line
+            .and_then(Result::ok)
+            .unwrap_or_else(|| json.to_owned());
+        Self(Arc::new(Repr::Json(json)))
+    }
+
+    /// A reply's body: JSON if it is JSON, else text.
+    pub(crate) fn from_body(body: &[u8]) -> Self {
+        let body = json::without_bom(body);
+        match serde_json::from_slice(body) {
+            Ok(json) => Self::from_json(json),
+            Err(_) => String::from_utf8_lossy(body).into_owned().into(),
+        }
+    }
+
+    /// The rule for what can be routed.
+    pub(crate) fn check_input(&self) -> Result<(), &'static str> {
+        let has_members = || self.as_str()[1..].trim_start() != "}";
+        match self.as_text() {
+            Some(text) if text.trim_start().is_empty() => Err("must not be blank"),
+            None if !(self.is_object() && has_members()) => {
+                Err("must be text, or an object with at least one member")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl From<String> for Content {
+    fn from(text: String) -> Self {
+        Self(Arc::new(Repr::Text(text)))
+    }
+}
+
+impl From<&str> for Content {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Value> for Content {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::String(text) => text.into(),
+            other => Self(Arc::new(Repr::Json(json::raw(&other)))),
+        }
+    }
+}
+
+impl PartialEq for Content {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str() && self.as_text().is_some() == other.as_text().is_some()
+    }
+}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.as_text() {
+            Some(text) => text.fmt(f),
+            None => f.write_str(self.as_str()),
+        }
+    }
+}
+
+impl Serialize for Content {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &*self.0 {
+            Repr::Text(text) => serializer.serialize_str(text),
+            Repr::Json(json) => json.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::from_json(&Box::<RawValue>::deserialize(
+            deserializer,
+        )?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_keeps_every_digit_and_loses_its_line_breaks() {
+        let body =
+            b"\xEF\xBB\xBF{\r\n \"id\": 123456789012345678901234567890,\r\n \"a b\": 1.10}\n";
+        let content = Content::from_body(body);
+        assert_eq!(
+            content.as_str(),
+            r#"{"id":123456789012345678901234567890,"a b":1.10}"#
+        );
+    }
+
+    #[test]
+    fn a_body_that_is_a_json_string_or_no_json_is_text() {
+        assert_eq!(Content::from_body(br#""a\nb""#).as_text(), Some("a\nb"));
+        assert_eq!(Content::from_body(b"{oops").as_text(), Some("{oops"));
+        assert_eq!(Content::from_body(b"").as_text(), Some(""));
+    }
+
+    #[test]
+    fn only_text_with_content_and_objects_with_members_are_inputs() {
+        for bad in ["\" \\n\"", "{}", "{ }", "[1]", "3", "true"] {
+            assert!(
+                Content::from_body(bad.as_bytes()).check_input().is_err(),
+                "{bad}"
+            );
+        }
+        assert!(Content::from_body(br#"{"a":null}"#).check_input().is_ok());
+    }
+}

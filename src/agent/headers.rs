@@ -1,0 +1,97 @@
+//! Headers that a user gives for an agent or a model. Their values are secrets.
+
+use indexmap::IndexMap;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::outbound::REDACTED;
+
+/// These frame a message, so the HTTP client alone may set them.
+const FRAMING: [&str; 5] = [
+    "connection",
+    "content-length",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+/// More than any server accepts.
+const MAX_HEADERS: usize = 100;
+
+/// Valid header names and values. They serialise with the values hidden.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "IndexMap<String, Value>")]
+pub(crate) struct Headers(IndexMap<String, SecretString>);
+
+impl Headers {
+    /// The names with their real values.
+    pub(crate) fn exposed(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.expose_secret()))
+    }
+
+    /// The headers as they go on the wire, for values that are no templates.
+    pub(crate) fn to_map(&self) -> HeaderMap {
+        let pairs = self.exposed();
+        pairs
+            .filter_map(|(name, value)| Some((name.parse().ok()?, Self::value(value)?)))
+            .collect()
+    }
+
+    /// A header value that stays out of debug output, if the text can be one.
+    pub(crate) fn value(text: &str) -> Option<HeaderValue> {
+        let mut value = HeaderValue::from_bytes(text.as_bytes()).ok()?;
+        value.set_sensitive(true);
+        Some(value)
+    }
+
+    /// Puts the stored value in place of each `<redacted>`. The error is a name that has none.
+    pub(crate) fn restore(&mut self, stored: &Self) -> Result<(), String> {
+        for (name, value) in &mut self.0 {
+            if value.expose_secret() == REDACTED {
+                let mut kept = stored.0.iter().rev();
+                let kept = kept.find(|(other, _)| other.eq_ignore_ascii_case(name));
+                *value = kept.ok_or_else(|| name.clone())?.1.clone();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl TryFrom<IndexMap<String, Value>> for Headers {
+    type Error = String;
+
+    fn try_from(given: IndexMap<String, Value>) -> Result<Self, String> {
+        if given.len() > MAX_HEADERS {
+            return Err(format!(
+                "must be at most {MAX_HEADERS}, got {}",
+                given.len()
+            ));
+        }
+        let mut headers = IndexMap::<String, SecretString>::new();
+        for (name, value) in given {
+            let parsed: HeaderName = name
+                .parse()
+                .map_err(|_| "must have valid header names: no spaces, colons or accents")?;
+            if FRAMING.contains(&parsed.as_str()) {
+                return Err(format!("must not set {name}, which the router sets itself"));
+            }
+            let text = value.as_str().filter(|text| Self::value(text).is_some());
+            let text = text.ok_or_else(|| {
+                format!("must give {name} a string without line breaks or control characters")
+            })?;
+            // The later spelling wins, so that a patch replaces a header whatever its case.
+            headers.retain(|other, _| !other.eq_ignore_ascii_case(&name));
+            headers.insert(name, text.into());
+        }
+        Ok(Self(headers))
+    }
+}
+
+impl Serialize for Headers {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.keys().map(|name| (name, REDACTED)))
+    }
+}

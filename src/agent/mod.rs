@@ -1,0 +1,17 @@
+//! The plain types that every layer shares: an agent's record, what agents are told and what
+//! they answer.
+
+mod content;
+mod headers;
+mod name;
+mod spec;
+pub(crate) mod template;
+mod threshold;
+mod turn;
+
+pub use content::Content;
+pub(crate) use headers::Headers;
+pub(crate) use name::{check_name, name_key, name_like};
+pub(crate) use spec::{AgentSpec, Protocol, check_examples};
+pub(crate) use threshold::Threshold;
+pub use turn::{Role, Turn};

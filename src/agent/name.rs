@@ -1,0 +1,87 @@
+//! The rules for an agent's name.
+
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+const MAX_CHARS: usize = 64;
+
+/// Many scripts write vowels and tones as combining marks, so those count as letters.
+fn allowed(c: char) -> bool {
+    c.is_alphanumeric() || is_combining_mark(c) || matches!(c, '_' | '.' | '-' | ' ')
+}
+
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    let chars = name.chars().count();
+    if !(1..=MAX_CHARS).contains(&chars) {
+        Err(format!(
+            "must have 1 to {MAX_CHARS} characters, got {chars}"
+        ))
+    } else if let Some(bad) = name.chars().find(|&c| !allowed(c)) {
+        Err(format!(
+            "must hold only letters, digits, inner spaces and _ . -, got {bad:?}"
+        ))
+    } else if name.trim() != name {
+        Err("must not start or end with a space".into())
+    } else if name.chars().all(|c| c == '.') {
+        Err("must not be dots alone".into())
+    } else {
+        Ok(())
+    }
+}
+
+/// The form in which names are compared: letter case and the way accents are encoded aside.
+pub(crate) fn name_key(name: &str) -> String {
+    if name.is_ascii() {
+        return name.to_ascii_lowercase();
+    }
+    name.to_uppercase().to_lowercase().nfc().collect()
+}
+
+/// A valid name close to what an agent calls itself, if there is one.
+pub(crate) fn name_like(title: &str) -> Option<String> {
+    let words: Vec<&str> = title
+        .split(|c| c == ' ' || !allowed(c))
+        .filter(|w| !w.is_empty())
+        .collect();
+    let name: String = words.join(" ").chars().take(MAX_CHARS).collect();
+    let name = name.trim_end();
+    check_name(name).ok().map(|()| name.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_of_any_script_are_valid() {
+        for name in [
+            "billing",
+            "Travel Desk",
+            "v1.2_x-y",
+            "請求",
+            "हिन्दी",
+            "ที่พัก",
+            "cafe\u{301}",
+        ] {
+            assert_eq!(check_name(name), Ok(()), "{name}");
+        }
+        for name in ["", "..", " a", "a ", "a/b", "a\n", "<b>", &"a".repeat(65)] {
+            assert!(check_name(name).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn names_that_look_alike_share_a_key() {
+        assert_eq!(name_key("CAFÉ"), name_key("cafe\u{301}"));
+        assert_eq!(name_key("Straße"), name_key("STRASSE"));
+    }
+
+    #[test]
+    fn a_title_becomes_a_valid_name() {
+        assert_eq!(
+            name_like("Flights & Hotels (beta)").unwrap(),
+            "Flights Hotels beta"
+        );
+        assert_eq!(name_like("!!"), None);
+    }
+}

@@ -1,0 +1,311 @@
+//! Templates in an agent's body, headers and URL. Each is parsed once and filled in one pass,
+//! so what users type is never read as a template.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::value::RawValue;
+use url::Url;
+
+use super::Content;
+use crate::json;
+
+/// The members of a call that a template may name.
+const MEMBERS: [&str; 6] = [
+    "input",
+    "history",
+    "conversation_id",
+    "context",
+    "previous",
+    "fallback",
+];
+/// All but the characters that mean nothing special anywhere in a URL.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// Gives a member of the call by its name, or `None` if it is empty.
+pub(crate) type Members<'a> = &'a (dyn Fn(&str) -> Option<Content> + Sync);
+
+/// A piece of a text that may hold `{{variables}}`.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Token<'a> {
+    Literal(&'a str),
+    Variable(&'a str),
+}
+
+/// Splits a text at its variables. Braces around anything but a dotted name are plain text.
+pub(crate) fn tokens(text: &str) -> Vec<Token<'_>> {
+    let in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.' | ' ');
+    let (mut tokens, mut done, mut at) = (Vec::new(), 0, 0);
+    while let Some(found) = text[at..].find("{{") {
+        let open = at + found;
+        let inside = &text[open + 2..];
+        let end = inside.find(|c| !in_name(c)).unwrap_or(inside.len());
+        at = open + 1;
+        if inside[end..].starts_with("}}") && !inside[..end].trim().is_empty() {
+            tokens.extend((done < open).then(|| Token::Literal(&text[done..open])));
+            tokens.push(Token::Variable(inside[..end].trim()));
+            at = open + 2 + end + 2;
+            done = at;
+        }
+    }
+    tokens.extend((done < text.len()).then(|| Token::Literal(&text[done..])));
+    tokens
+}
+
+/// A member of the call, or a dotted path into one.
+#[derive(Debug)]
+struct Variable(String);
+
+impl Variable {
+    fn parse(path: &str) -> Result<Self, String> {
+        let member = path.split('.').next().unwrap_or_default();
+        if MEMBERS.contains(&member) {
+            return Ok(Self(path.to_owned()));
+        }
+        let known = MEMBERS.join(", ");
+        Err(format!(
+            "must not use the variable {{{{{path}}}}}; the known ones are {known}"
+        ))
+    }
+
+    /// Only `input` and `context` have to be there: the others are empty on a first turn.
+    fn value(&self, members: Members) -> Result<Option<Content>, String> {
+        let (member, path) = self.0.split_once('.').unwrap_or((&self.0, ""));
+        let value = members(member).and_then(|whole| match path {
+            "" => Some(whole),
+            _ => json::lookup(whole.as_json()?, path.split('.')).map(Content::from_json),
+        });
+        if value.is_none() && matches!(member, "input" | "context") {
+            return Err(format!("the request has no {}", self.0));
+        }
+        Ok(value)
+    }
+}
+
+#[derive(Debug)]
+enum Piece {
+    Literal(String),
+    Variable(Variable),
+}
+
+/// A text with variables.
+#[derive(Debug)]
+pub(crate) struct TextTemplate(Vec<Piece>);
+
+impl TextTemplate {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let pieces = tokens(text).into_iter().map(|token| match token {
+            Token::Literal(text) => Ok(Piece::Literal(text.to_owned())),
+            Token::Variable(path) => Variable::parse(path).map(Piece::Variable),
+        });
+        pieces.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(crate) fn is_plain(&self) -> bool {
+        self.0
+            .iter()
+            .all(|piece| matches!(piece, Piece::Literal(_)))
+    }
+
+    pub(crate) fn render(&self, members: Members) -> Result<String, String> {
+        self.fill(|variable, out| {
+            out.extend(variable.value(members)?.as_ref().map(Content::as_str));
+            Ok(())
+        })
+    }
+
+    fn fill(
+        &self,
+        put: impl Fn(&Variable, &mut String) -> Result<(), String>,
+    ) -> Result<String, String> {
+        let mut out = String::new();
+        for piece in &self.0 {
+            match piece {
+                Piece::Literal(text) => out.push_str(text),
+                Piece::Variable(variable) => put(variable, &mut out)?,
+            }
+        }
+        Ok(out)
+    }
+}
+
+/// A JSON value whose strings may hold variables.
+#[derive(Debug)]
+pub(crate) struct JsonTemplate {
+    /// Each string with variables, after the JSON text that leads up to it.
+    slots: Vec<(String, TextTemplate)>,
+    rest: String,
+}
+
+impl JsonTemplate {
+    pub(crate) fn parse(json: &RawValue) -> Result<Self, String> {
+        let (json, mut slots, mut done) = (json.get(), Vec::new(), 0);
+        for span in json::string_values(json) {
+            let text: String = serde_json::from_str(&json[span.clone()])
+                .map_err(|_| "must hold only valid Unicode text")?;
+            let template = TextTemplate::parse(&text)?;
+            if !template.is_plain() {
+                slots.push((json[done..span.start].to_owned(), template));
+                done = span.end;
+            }
+        }
+        Ok(Self {
+            slots,
+            rest: json[done..].to_owned(),
+        })
+    }
+
+    /// The JSON text. A string that is one variable alone becomes that variable's value.
+    pub(crate) fn render(&self, members: Members) -> Result<Vec<u8>, String> {
+        let mut out = Vec::new();
+        for (before, template) in &self.slots {
+            out.extend_from_slice(before.as_bytes());
+            match template.0.as_slice() {
+                [Piece::Variable(variable)] => match variable.value(members)? {
+                    None if variable.0 == "history" => out.extend_from_slice(b"[]"),
+                    value => json::write(&mut out, &value),
+                },
+                _ => json::write(&mut out, &template.render(members)?),
+            }
+        }
+        out.extend_from_slice(self.rest.as_bytes());
+        Ok(out)
+    }
+}
+
+/// An http or https URL whose path and query may hold variables.
+#[derive(Debug)]
+pub(crate) struct UrlTemplate {
+    template: TextTemplate,
+    sample: Url,
+}
+
+impl UrlTemplate {
+    /// Errors never quote the URL, which may hold a secret.
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let template = TextTemplate::parse(text)?;
+        let filled_with = |value: &str| {
+            let url = template.fill(|_, out| {
+                out.push_str(value);
+                Ok(())
+            })?;
+            crate::outbound::parse_url(&url)
+        };
+        let sample = filled_with("1")?;
+        if filled_with("2")?.origin() != sample.origin() {
+            return Err("must have variables only in its path and query, never in its host".into());
+        }
+        Ok(Self { template, sample })
+    }
+
+    /// The URL with a stand-in for each variable; its origin is that of every rendering.
+    pub(crate) fn sample(&self) -> &Url {
+        &self.sample
+    }
+
+    pub(crate) fn render(&self, members: Members) -> Result<Url, String> {
+        if self.template.is_plain() {
+            return Ok(self.sample.clone());
+        }
+        let text = self.template.fill(|variable, out| {
+            let value = variable.value(members)?;
+            out.extend(utf8_percent_encode(
+                value.as_ref().map_or("", Content::as_str),
+                RESERVED,
+            ));
+            Ok(())
+        })?;
+        // No encoding hides a dot segment from URL parsers, and it would climb out of the path.
+        let path = text.split(['?', '#']).next().unwrap_or_default();
+        if path.split('/').any(|segment| matches!(segment, "." | "..")) {
+            return Err("a value in the URL's path must not be \".\" or \"..\"".into());
+        }
+        let url = Url::parse(&text)
+            .ok()
+            .filter(|url| url.origin() == self.sample.origin());
+        url.ok_or_else(|| "the filled-in URL is not valid".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn with_input(input: impl Into<Content>) -> impl Fn(&str) -> Option<Content> + Sync {
+        let input = input.into();
+        move |member| (member == "input").then(|| input.clone())
+    }
+
+    fn body(template: &Value, members: Members) -> Result<Value, String> {
+        let rendered = JsonTemplate::parse(&json::raw(template))?.render(members)?;
+        Ok(serde_json::from_slice(&rendered).unwrap())
+    }
+
+    #[test]
+    fn a_variable_alone_keeps_its_type_and_among_text_becomes_text() {
+        let template = json!({
+            "n": "{{ input.a.0 }}", "s": "n={{input.a}}{{fallback}}", "{{input}}": "{{history}}",
+            "id": "{{conversation_id}}", "braces": "{{\"a\": 1}}",
+        });
+        assert_eq!(
+            body(&template, &with_input(json!({"a": [7]}))).unwrap(),
+            json!({"n": 7, "s": "n=[7]", "{{input}}": [], "id": null, "braces": "{{\"a\": 1}}"})
+        );
+    }
+
+    #[test]
+    fn a_missing_input_or_context_member_is_named() {
+        let error = body(&json!("{{context.user}}"), &with_input("hi")).unwrap_err();
+        assert_eq!(error, "the request has no context.user");
+        assert!(body(&json!("{{input.a}}"), &with_input("hi")).is_err());
+    }
+
+    #[test]
+    fn a_variable_cannot_stand_in_the_origin() {
+        for url in [
+            "http://{{input}}/",
+            "http://a.{{input}}/",
+            "http://a:80{{input}}",
+            "{{input}}",
+        ] {
+            assert!(UrlTemplate::parse(url).is_err(), "{url}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn users_text_stays_text_in_a_body(text in r#"(\{\{context\}\}|["\\\n{}é,:]){0,8}"#) {
+            let rendered = body(&json!(["{{input}}", "<{{input}}>"]), &with_input(text.as_str()));
+            prop_assert_eq!(rendered, Ok(json!([text, format!("<{text}>")])));
+        }
+
+        #[test]
+        fn users_text_stays_in_its_place_in_a_url(text in r"[./\\?#&=@%2e é]{1,5}") {
+            let template = UrlTemplate::parse("http://a/x/{{input}}/y?q={{input}}").unwrap();
+            match template.render(&with_input(text.as_str())) {
+                Ok(url) => {
+                    prop_assert_eq!(url.path_segments().unwrap().count(), 3);
+                    let query: Vec<_> = url.query_pairs().into_owned().collect();
+                    prop_assert_eq!(query, [("q".to_owned(), text.clone())]);
+                }
+                Err(_) => prop_assert!(text == "." || text == ".."),
+            }
+        }
+
+        #[test]
+        fn tokens_cover_the_whole_text(text in r"[{}aé]{0,16}") {
+            let joined: String = tokens(&text).iter().map(|token| match token {
+                Token::Literal(text) => text.to_string(),
+                Token::Variable(name) => format!("{{{{{name}}}}}"),
+            }).collect();
+            prop_assert_eq!(joined, text);
+        }
+    }
+}

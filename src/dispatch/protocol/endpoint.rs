@@ -1,0 +1,155 @@
+//! What all protocols share: an agent's URL and headers, and one guarded way to send to it.
+
+use std::sync::Arc;
+
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Request, Response};
+use url::Url;
+
+use crate::agent::template::{TextTemplate, UrlTemplate};
+use crate::agent::{AgentSpec, Content, Headers};
+use crate::dispatch::{Call, CallError, CallErrorCode};
+use crate::json;
+use crate::outbound::{AgentClient, CappedBody, Lease, Redactor, Retry, describe, start_of};
+
+pub(super) struct Endpoint {
+    pub client: Arc<AgentClient>,
+    pub redactor: Redactor,
+    url: UrlTemplate,
+    plain_headers: HeaderMap,
+    templated_headers: Vec<(HeaderName, TextTemplate)>,
+}
+
+impl Endpoint {
+    pub(super) fn new(spec: &AgentSpec, client: &Arc<AgentClient>) -> Result<Self, String> {
+        let (mut plain_headers, mut templated_headers) = (spec.headers.to_map(), Vec::new());
+        for (name, value) in spec.headers.exposed() {
+            let template = TextTemplate::parse(value)?;
+            if let (false, Ok(name)) = (template.is_plain(), name.parse::<HeaderName>()) {
+                plain_headers.remove(&name);
+                templated_headers.push((name, template));
+            }
+        }
+        Ok(Self {
+            client: Arc::clone(client),
+            redactor: spec.redactor(),
+            url: UrlTemplate::parse(&spec.url)?,
+            plain_headers,
+            templated_headers,
+        })
+    }
+
+    /// The registered URL, filled in for this call.
+    pub(super) fn url(&self, call: &Call) -> Result<Url, CallError> {
+        self.url
+            .render(&|name| call.member(name))
+            .map_err(template_failed)
+    }
+
+    /// The headers for a request to `url`: the agent's own go to its registered origin only.
+    /// Outside a call, those with variables are left out.
+    pub(super) fn headers(&self, url: &Url, call: Option<&Call>) -> Result<HeaderMap, CallError> {
+        let mut headers = HeaderMap::with_capacity(8);
+        if let Some(call) = call {
+            call.trace.inject(&mut headers);
+        }
+        let has_own = !(self.plain_headers.is_empty() && self.templated_headers.is_empty());
+        if !has_own || url.origin() != self.url.sample().origin() {
+            return Ok(headers);
+        }
+        headers.extend(self.plain_headers.clone());
+        let Some(call) = call else { return Ok(headers) };
+        for (name, template) in &self.templated_headers {
+            let text = template
+                .render(&|name| call.member(name))
+                .map_err(template_failed)?;
+            let value = Headers::value(&text).ok_or_else(|| {
+                template_failed(format!(
+                    "the value for the header {name} holds a control character"
+                ))
+            })?;
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    /// A request with the right headers and, if given, a JSON body.
+    pub(super) fn request(
+        &self,
+        method: Method,
+        url: Url,
+        body: Option<Vec<u8>>,
+        call: Option<&Call>,
+    ) -> Result<Request, CallError> {
+        let mut headers = self.headers(&url, call)?;
+        if body.is_some() {
+            headers
+                .entry(CONTENT_TYPE)
+                .or_insert(HeaderValue::from_static("application/json"));
+        }
+        let mut request = Request::new(method, url);
+        *request.headers_mut() = headers;
+        *request.body_mut() = body.map(Into::into);
+        Ok(request)
+    }
+
+    /// Sends a request, if the address rules allow it. Any status but 2xx is an error.
+    pub(super) async fn send(&self, request: Request) -> Result<Response, CallError> {
+        self.client.guard.check(request.url()).map_err(|rule| {
+            CallError::of(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
+        })?;
+        let response = self.client.http.execute(request).await.map_err(|error| {
+            let cause = self.redactor.excerpt(&describe(error));
+            CallError::outage(
+                CallErrorCode::AgentUnreachable,
+                format!("cannot be reached: {cause}"),
+            )
+        })?;
+        match response.status().is_success() {
+            true => Ok(response),
+            false => Err(Box::pin(self.refusal(response)).await),
+        }
+    }
+
+    async fn refusal(&self, response: Response) -> CallError {
+        let status = response.status();
+        let retry = Retry::for_reply(status, response.headers());
+        let message = match self.redactor.excerpt(&start_of(response).await) {
+            _ if status.is_redirection() => {
+                format!("answered {status}; redirects are not followed, so register the final URL")
+            }
+            text if text.is_empty() => format!("answered {status}"),
+            text => format!("answered {status}: {text}"),
+        };
+        CallError {
+            status: Some(status.as_u16()),
+            retry,
+            // A loop is the caller's doing: anyone can claim to have made many hops.
+            outage: status.is_server_error() && status != reqwest::StatusCode::LOOP_DETECTED,
+            ..CallError::new(message)
+        }
+    }
+
+    /// A reply's body, within the size limits.
+    pub(super) fn body(&self, response: Response, lease: &Lease) -> CappedBody {
+        CappedBody::new(response, self.client.max_reply_bytes, lease)
+    }
+}
+
+pub(super) fn template_failed(message: String) -> CallError {
+    CallError::of(CallErrorCode::TemplateFailed, message)
+}
+
+/// The part of an output that the agent's `output_pointer` names.
+pub(super) fn pointed_at(output: Content, pointer: Option<&str>) -> Result<Content, CallError> {
+    let Some(pointer) = pointer.filter(|pointer| !pointer.is_empty()) else {
+        return Ok(output);
+    };
+    let found = output
+        .as_json()
+        .and_then(|json| json::pointer(json, pointer));
+    found.map(Content::from_json).ok_or_else(|| {
+        let message = format!("its reply has nothing at the output_pointer {pointer}");
+        CallError::of(CallErrorCode::BadReply, message)
+    })
+}

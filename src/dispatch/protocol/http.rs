@@ -1,0 +1,131 @@
+//! Protocol `http`: any service that takes a request and answers with JSON or text.
+
+use reqwest::Method;
+use serde::de::IgnoredAny;
+
+use super::endpoint::{Endpoint, pointed_at, template_failed};
+use crate::agent::template::JsonTemplate;
+use crate::agent::{AgentSpec, Content};
+use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
+use crate::json;
+use crate::outbound::CappedBody;
+
+/// A reply that still reads as JSON after this many bytes is left to finish.
+const SNIFF_BYTES: usize = 1024;
+
+pub(super) struct HttpAgent {
+    endpoint: Endpoint,
+    method: Method,
+    body: Option<JsonTemplate>,
+    output_pointer: Option<String>,
+}
+
+impl HttpAgent {
+    pub(super) fn new(spec: &AgentSpec, endpoint: Endpoint) -> Result<Self, String> {
+        let method = spec
+            .method
+            .as_deref()
+            .and_then(|method| method.parse().ok());
+        Ok(Self {
+            endpoint,
+            method: method.unwrap_or(Method::POST),
+            body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
+            output_pointer: spec.output_pointer.clone(),
+        })
+    }
+
+    fn request_body(&self, call: &Call) -> Result<Option<Vec<u8>>, CallError> {
+        if let Some(template) = &self.body {
+            return template
+                .render(&|name| call.member(name))
+                .map(Some)
+                .map_err(template_failed);
+        }
+        Ok((self.method != Method::GET).then(|| {
+            let mut body = Vec::with_capacity(call.input.as_str().len() + 64);
+            json::write(&mut body, call);
+            body
+        }))
+    }
+}
+
+#[async_trait::async_trait]
+impl AgentCaller for HttpAgent {
+    async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
+        let (url, body) = (self.endpoint.url(&call)?, self.request_body(&call)?);
+        let request = self
+            .endpoint
+            .request(self.method.clone(), url, body, Some(&call))?;
+        let body = self
+            .endpoint
+            .body(self.endpoint.send(request).await?, &call.lease);
+        let body = match deltas.is_wanted() && self.output_pointer.is_none() {
+            true => Box::pin(relay(body, &deltas)).await?,
+            false => body.bytes().await?,
+        };
+        pointed_at(Content::from_body(&body), self.output_pointer.as_deref()).map(Reply::new)
+    }
+}
+
+/// Reads the body, and passes it on as text from the moment that it can no longer be JSON.
+async fn relay(mut body: CappedBody, deltas: &Deltas) -> Result<Vec<u8>, CallError> {
+    let (mut whole, mut passed, mut is_text) = (Vec::new(), 0, false);
+    while let Some(chunk) = body.chunk().await? {
+        let sniffing = !is_text && whole.len() < SNIFF_BYTES;
+        whole.extend_from_slice(&chunk);
+        let unsent = whole_chars(&json::without_bom(&whole)[passed..]);
+        is_text |= sniffing && rules_out_json(unsent);
+        if is_text {
+            deltas.send(&String::from_utf8_lossy(unsent)).await;
+            passed += unsent.len();
+        }
+    }
+    Ok(whole)
+}
+
+fn rules_out_json(start: &[u8]) -> bool {
+    // The parser calls a number that is cut after its sign, point or exponent invalid.
+    let settled = start.iter().rposition(|byte| !b"+-.eE".contains(byte));
+    let start = &start[..settled.map_or(0, |last| last + 1)];
+    serde_json::from_slice::<IgnoredAny>(start).is_err_and(|error| !error.is_eof())
+}
+
+/// The bytes without a last character that has not fully arrived.
+fn whole_chars(bytes: &[u8]) -> &[u8] {
+    let tail = bytes.len().saturating_sub(3)..bytes.len();
+    let unfinished = tail.into_iter().find(|&start| {
+        str::from_utf8(&bytes[start..])
+            .is_err_and(|e| e.valid_up_to() == 0 && e.error_len().is_none())
+    });
+    &bytes[..unfinished.unwrap_or(bytes.len())]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_start_of_a_json_reply_is_taken_for_text() {
+        for json in [
+            r#" {"a": [true, null, -1.5e+3], "é\u00e9": "\n"} "#,
+            "-12.5E-3",
+            "false",
+        ] {
+            for end in 0..=json.len() {
+                assert!(
+                    !rules_out_json(whole_chars(&json.as_bytes()[..end])),
+                    "{json} at {end}"
+                );
+            }
+        }
+        assert!(rules_out_json(b"Hello"));
+        assert!(rules_out_json(b"42 is"));
+    }
+
+    #[test]
+    fn a_character_split_between_chunks_is_held_back() {
+        assert_eq!(whole_chars(&"a😀".as_bytes()[..4]), b"a");
+        assert_eq!(whole_chars("a😀".as_bytes()), "a😀".as_bytes());
+        assert_eq!(whole_chars(b"a\xFF"), b"a\xFF");
+    }
+}

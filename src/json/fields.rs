@@ -1,0 +1,330 @@
+//! Reads an object member by member, so that one reply lists everything that is wrong with it.
+//! Request bodies, agents and the config file all come through here.
+
+use std::fmt::{self, Display};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+/// More errors than this help nobody, and a hostile body could hold a million.
+const MAX_ERRORS: usize = 100;
+/// A message may quote the bad value, which may be megabytes long.
+const MAX_MESSAGE_CHARS: usize = 400;
+
+/// One invalid value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct FieldError {
+    /// The path to the value, such as `history[2].role`.
+    pub field: String,
+    /// What is wrong with it.
+    pub message: String,
+}
+
+impl Display for FieldError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field.as_str() {
+            "" => f.write_str(&self.message),
+            field => write!(f, "{field} {}", self.message),
+        }
+    }
+}
+
+/// Everything that is wrong with a request or with a router's settings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Invalid(Vec<FieldError>);
+
+impl Invalid {
+    /// The invalid values, in the order in which they were found.
+    pub fn errors(&self) -> &[FieldError] {
+        &self.0
+    }
+
+    pub(crate) fn field(field: &str, message: impl Display) -> Self {
+        let mut invalid = Self::default();
+        invalid.add(field, message);
+        invalid
+    }
+
+    /// Notes an error. The message continues the field's name: "must be ...", "is required".
+    pub(crate) fn add(&mut self, field: &str, message: impl Display) {
+        if !self.is_full() {
+            self.0.push(FieldError {
+                field: clipped(field),
+                message: clipped(&message.to_string()),
+            });
+        }
+    }
+
+    /// Takes over the errors of a part, which stands at `path`.
+    pub(crate) fn absorb(&mut self, path: &str, part: Self) {
+        for FieldError { field, message } in part.0 {
+            let joined = path.is_empty() || field.is_empty() || field.starts_with('[');
+            let dot = if joined { "" } else { "." };
+            self.add(&format!("{path}{dot}{field}"), message);
+        }
+    }
+
+    /// The value, if nothing was wrong.
+    pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() {
+            Ok(value)
+        } else {
+            Err(self)
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.0.len() >= MAX_ERRORS
+    }
+}
+
+impl Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let errors: Vec<String> = self.0.iter().map(ToString::to_string).collect();
+        f.write_str(&errors.join("; "))
+    }
+}
+
+impl std::error::Error for Invalid {}
+
+fn clipped(text: &str) -> String {
+    match text.char_indices().nth(MAX_MESSAGE_CHARS) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// The known word that `word` most likely misspells.
+pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const ALIKE: f64 = 0.75;
+    let word = word.chars().take(100).collect::<String>().to_lowercase();
+    let likeness = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let part = word.len() >= 3 && candidate.contains(&word);
+        strsim::jaro_winkler(&word, &candidate).max(if part { ALIKE } else { 0.0 })
+    };
+    let scored = known.into_iter().map(|known| (likeness(known), known));
+    let best = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (best.0 >= ALIKE).then_some(best.1)
+}
+
+/// The members of an object that have not been read yet, and the errors so far.
+pub(crate) struct Fields<'a> {
+    members: IndexMap<String, &'a RawValue>,
+    known: Vec<&'static str>,
+    invalid: Invalid,
+}
+
+impl<'a> Fields<'a> {
+    /// Hands the members of `json` to `read`. Those that it does not ask for are errors.
+    pub(crate) fn read<T>(
+        json: &'a RawValue,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, Invalid> {
+        let members = serde_json::from_str(json.get())
+            .map_err(|_| Invalid::field("", "must be a JSON object"))?;
+        let mut fields = Self {
+            members,
+            known: Vec::with_capacity(32),
+            invalid: Invalid::default(),
+        };
+        let value = read(&mut fields);
+        for name in fields.members.keys().take(MAX_ERRORS) {
+            let hint = match nearest(name, fields.known.iter().copied()) {
+                Some(known) => format!("did you mean {known}?"),
+                None => format!("the known ones are {}", fields.known.join(", ")),
+            };
+            fields
+                .invalid
+                .add(name, format!("is not a known field; {hint}"));
+        }
+        fields.invalid.or(value)
+    }
+
+    /// Whether an unread member of this name is there, and is not null.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.members.get(name).is_some_and(|v| v.get() != "null")
+    }
+
+    fn take(&mut self, name: &'static str) -> Option<&'a RawValue> {
+        self.known.push(name);
+        // A scan beats hashing: a body has few members, and most names asked for are absent.
+        let at = self.members.keys().position(|key| key == name)?;
+        self.members.shift_remove_index(at).map(|(_, value)| value)
+    }
+
+    /// A member that may be absent (`None`) or null (`Some(None)`).
+    pub(crate) fn nullable<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<Option<T>> {
+        let parsed = serde_json::from_str(self.take(name)?.get());
+        self.check(name, parsed.map_err(|error| explain(&error)))
+    }
+
+    /// An optional member; null counts as absent.
+    pub(crate) fn get<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<T> {
+        self.nullable(name).flatten()
+    }
+
+    /// A member that must be there.
+    pub(crate) fn require<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<T> {
+        if !self.has(name) {
+            self.reject(name, "is required");
+        }
+        self.get(name)
+    }
+
+    /// An optional member that has a rule of its own.
+    pub(crate) fn parse<T: Deserialize<'a>, U, E: Display>(
+        &mut self,
+        name: &'static str,
+        rule: impl FnOnce(T) -> Result<U, E>,
+    ) -> Option<U> {
+        let value = self.get(name)?;
+        self.check(name, rule(value))
+    }
+
+    /// An optional whole number within a range.
+    pub(crate) fn within<T>(&mut self, name: &'static str, range: RangeInclusive<T>) -> Option<T>
+    where
+        T: Deserialize<'a> + PartialOrd + Display,
+    {
+        self.parse(name, |value: T| match range.contains(&value) {
+            true => Ok(value),
+            false if value < *range.start() => {
+                Err(format!("must be at least {}, got {value}", range.start()))
+            }
+            false => Err(format!("must be at most {}, got {value}", range.end())),
+        })
+    }
+
+    /// An optional count of one or more.
+    pub(crate) fn count(&mut self, name: &'static str) -> Option<usize> {
+        self.within(name, 1..=usize::MAX >> 4)
+    }
+
+    /// An optional number of milliseconds, from one to a day's worth.
+    pub(crate) fn millis(&mut self, name: &'static str) -> Option<Duration> {
+        self.within(name, 1..=86_400_000).map(Duration::from_millis)
+    }
+
+    /// A nested object. An absent one reads as empty, so that its defaults apply.
+    pub(crate) fn section<T>(
+        &mut self,
+        name: &'static str,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> Option<T> {
+        let json = self.get(name).or_else(|| serde_json::from_str("{}").ok())?;
+        self.part(name, Self::read(json, read))
+    }
+
+    /// A list of objects; those with errors are left out.
+    pub(crate) fn each<T>(
+        &mut self,
+        name: &'static str,
+        mut read: impl FnMut(&mut Self) -> T,
+    ) -> Option<Vec<T>> {
+        let items: Vec<&RawValue> = self.get(name)?;
+        let mut values = Vec::new();
+        for (index, item) in items.into_iter().enumerate() {
+            match Self::read(item, &mut read) {
+                Ok(value) => values.push(value),
+                Err(_) if self.invalid.is_full() => break,
+                Err(invalid) => self.invalid.absorb(&format!("{name}[{index}]"), invalid),
+            }
+        }
+        Some(values)
+    }
+
+    /// Accepts members without reading them.
+    pub(crate) fn ignore(&mut self, names: &[&str]) {
+        self.members
+            .retain(|name, _| !names.contains(&name.as_str()));
+    }
+
+    /// Notes an error; the message continues the field's name.
+    pub(crate) fn reject(&mut self, name: &str, message: impl Display) {
+        self.invalid.add(name, message);
+    }
+
+    /// The value, or else notes the error against `name`.
+    pub(crate) fn check<T>(&mut self, name: &str, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.reject(name, error)).ok()
+    }
+
+    /// The value of a part that stands at `path`, or else notes its errors.
+    pub(crate) fn part<T>(&mut self, path: &str, result: Result<T, Invalid>) -> Option<T> {
+        result.map_err(|part| self.invalid.absorb(path, part)).ok()
+    }
+}
+
+/// Puts serde's complaint in users' words. A value of the wrong type is not quoted, since it may
+/// be a secret in the wrong place.
+fn explain(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let text = text.rsplit_once(" at line ").map_or(&*text, |(t, _)| t);
+    let Some((got, expected)) = text.rsplit_once(", expected ") else {
+        let own_words = text.starts_with("must ") || text.starts_with("is ");
+        return format!("{}{text}", if own_words { "" } else { "is not valid: " });
+    };
+    let expected = match expected {
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number, not negative",
+        "f64" => "a number",
+        "a boolean" => "true or false",
+        "a sequence" => "a list",
+        "a map" => "an object",
+        other => other,
+    };
+    let kind = got.strip_prefix("invalid type: ").unwrap_or_default();
+    let got = match kind.split(' ').next() {
+        Some("string") => "a string",
+        Some("sequence") => "a list",
+        Some("map") => "an object",
+        Some("null") => "null",
+        _ => got.split('`').nth(1).unwrap_or("something else"),
+    };
+    format!("must be {expected}, got {got}")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_error_is_listed_with_its_path() {
+        let json = crate::json::raw(&json!({
+            "retries": 11, "tags": "secret", "nmae": "x", "turns": [{"n": 1}, {"n": -1}, 3],
+        }));
+        let invalid = Fields::read(&json, |fields| {
+            fields.require::<String>("name");
+            fields.within("retries", 0..=10u32);
+            fields.get::<Vec<String>>("tags");
+            fields.each("turns", |turn| turn.get::<u32>("n"));
+        });
+        let errors = invalid.unwrap_err().0;
+        let errors: Vec<String> = errors.iter().map(ToString::to_string).collect();
+        assert_eq!(
+            errors,
+            [
+                "name is required",
+                "retries must be at most 10, got 11",
+                "tags must be a list, got a string",
+                "turns[1].n must be a whole number, not negative, got -1",
+                "turns[2] must be a JSON object",
+                "nmae is not a known field; did you mean name?",
+            ]
+        );
+    }
+
+    #[test]
+    fn part_of_a_name_suggests_the_whole() {
+        let known = ["input", "activation_threshold"];
+        assert_eq!(nearest("threshold", known), Some("activation_threshold"));
+        assert_eq!(nearest("zzz", known), None);
+    }
+}

@@ -1,0 +1,199 @@
+//! JSON handled as text. Inputs and outputs pass through the router without becoming a tree,
+//! which keeps every digit of their numbers and makes memory follow their size in bytes.
+
+mod fields;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+pub use fields::{FieldError, Invalid};
+pub(crate) use fields::{Fields, nearest};
+
+/// Drops the byte order mark that Windows editors put first.
+pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
+}
+
+/// Serialises one of our own types, all of which have string keys and so cannot fail.
+pub(crate) fn raw(value: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).unwrap_or_default()
+}
+
+/// Appends one of our own types to a buffer; see [`raw`] for why it cannot fail.
+pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    let written = serde_json::to_writer(out, value);
+    debug_assert!(written.is_ok());
+}
+
+/// The string literals of a JSON text, quotes included, keys too.
+fn literals(json: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = at + json.get(at..)?.find('"')?;
+        let mut end = start + 1;
+        loop {
+            end += json.get(end..)?.find('"')?;
+            let escapes = json.as_bytes()[..end].iter().rev();
+            let escaped = escapes.take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+            end += 1;
+            if !escaped {
+                at = end;
+                return Some(start..end);
+            }
+        }
+    })
+}
+
+/// Where the string values (not the keys) of a JSON text stand, quotes included.
+pub(crate) fn string_values(json: &str) -> impl Iterator<Item = Range<usize>> {
+    literals(json).filter(|span| !json[span.end..].trim_start().starts_with(':'))
+}
+
+/// A JSON text as pairs of what stands between two string literals, and the literal after it.
+fn stretches(json: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut at = 0;
+    let spans = literals(json).chain(std::iter::once(json.len()..json.len()));
+    spans.map(move |span| {
+        let between = &json[at..span.start];
+        at = span.end;
+        (between, &json[span])
+    })
+}
+
+/// How deeply arrays and objects nest.
+pub(crate) fn depth(json: &str) -> usize {
+    let (mut level, mut deepest) = (0usize, 0);
+    for byte in stretches(json).flat_map(|(between, _)| between.bytes()) {
+        match byte {
+            b'[' | b'{' => level += 1,
+            b']' | b'}' => level = level.saturating_sub(1),
+            _ => continue,
+        }
+        deepest = deepest.max(level);
+    }
+    deepest
+}
+
+/// The same JSON on one line, without the white space between its tokens.
+pub(crate) fn compact(json: &str) -> String {
+    let mut out = String::with_capacity(json.len());
+    for (between, literal) in stretches(json) {
+        out.extend(between.split_ascii_whitespace());
+        out.push_str(literal);
+    }
+    out
+}
+
+/// Follows member names and array indices into a value.
+pub(crate) fn lookup(
+    json: &RawValue,
+    path: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Option<&RawValue> {
+    path.into_iter().try_fold(json, |value, step| {
+        if value.get().starts_with('[') {
+            let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+            items.get(step.as_ref().parse::<usize>().ok()?).copied()
+        } else {
+            let members: IndexMap<Cow<str>, &RawValue> = serde_json::from_str(value.get()).ok()?;
+            members.get(step.as_ref()).copied()
+        }
+    })
+}
+
+/// Follows a JSON Pointer (RFC 6901).
+pub(crate) fn pointer<'a>(json: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
+    let steps = pointer.split('/').skip(1);
+    lookup(json, steps.map(|s| s.replace("~1", "/").replace("~0", "~")))
+}
+
+/// Applies a JSON merge patch (RFC 7396).
+pub(crate) fn merge_patch(target: &RawValue, patch: &RawValue) -> Box<RawValue> {
+    type Members = IndexMap<String, Box<RawValue>>;
+    let Ok(changes) = serde_json::from_str::<Members>(patch.get()) else {
+        return patch.to_owned();
+    };
+    let mut members: Members = serde_json::from_str(target.get()).unwrap_or_default();
+    for (name, change) in changes {
+        if change.get() == "null" {
+            members.shift_remove(&name);
+        } else {
+            let member = members.entry(name).or_default();
+            *member = merge_patch(member, &change);
+        }
+    }
+    raw(&members)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn values() -> impl Strategy<Value = Value> {
+        let text = r#"[a \n"\\{}\[\]:,é]{0,6}"#;
+        let leaf = prop_oneof![
+            any::<i32>().prop_map(Value::from),
+            text.prop_map(Value::from)
+        ];
+        leaf.prop_recursive(4, 24, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((text, inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    fn walk(value: &Value, strings: &mut Vec<String>) -> usize {
+        let children: Vec<&Value> = match value {
+            Value::Array(items) => items.iter().collect(),
+            Value::Object(members) => members.values().collect(),
+            leaf => {
+                strings.extend(leaf.as_str().map(String::from));
+                return 0;
+            }
+        };
+        1 + children.iter().map(|c| walk(c, strings)).max().unwrap_or(0)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn scanning_the_text_agrees_with_walking_the_tree(value in values()) {
+            let text = serde_json::to_string_pretty(&value).unwrap();
+            let mut strings = Vec::new();
+            prop_assert_eq!(depth(&text), walk(&value, &mut strings));
+            prop_assert_eq!(compact(&text), value.to_string());
+            let found = string_values(&text).map(|span| serde_json::from_str(&text[span]).unwrap());
+            prop_assert_eq!(found.collect::<Vec<String>>(), strings);
+        }
+
+        #[test]
+        fn scanning_any_text_is_safe(text in r#"[a"\\{}\[\] é]{0,24}"#) {
+            prop_assert!(depth(&text) <= text.len());
+            prop_assert!(compact(&text).len() <= text.len());
+        }
+    }
+
+    #[test]
+    fn a_pointer_follows_escapes_and_indices() {
+        let json = raw(&json!({"a/b": [{"~": 7}]}));
+        assert_eq!(pointer(&json, "/a~1b/0/~0").unwrap().get(), "7");
+        assert_eq!(pointer(&json, "").unwrap().get(), json.get());
+        assert!(pointer(&json, "/a~1b/1").is_none());
+    }
+
+    #[test]
+    fn a_merge_patch_merges_objects_and_replaces_the_rest() {
+        let target = raw(&json!({"a": {"b": 1, "c": 2}, "d": [1], "e": 1}));
+        let patch = raw(&json!({"a": {"b": null, "f": {"g": null}}, "d": [2], "e": null}));
+        let merged = merge_patch(&target, &patch);
+        assert_eq!(merged.get(), r#"{"a":{"c":2,"f":{}},"d":[2]}"#);
+    }
+}

@@ -1,0 +1,98 @@
+//! The `[limits]` settings: every bound on size, count and time that an operator can move.
+
+use std::time::Duration;
+
+use crate::json::Fields;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+/// The deepest JSON that the parser can follow without risk to its stack.
+const DEEPEST_JSON: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Limits {
+    pub max_body_bytes: usize,
+    pub max_reply_bytes: usize,
+    pub max_buffered_bytes: usize,
+    pub max_in_flight: usize,
+    pub max_in_flight_per_agent: usize,
+    pub max_agents: usize,
+    pub max_examples: usize,
+    pub max_example_bytes: usize,
+    pub max_question_bytes: usize,
+    pub max_description_bytes: usize,
+    pub max_json_depth: usize,
+    /// How long a client may take to send a request, or stall in reading the reply.
+    pub client_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            // A million tokens of text: more than any agent's model reads.
+            max_body_bytes: 4 * MIB,
+            max_reply_bytes: 16 * MIB,
+            max_buffered_bytes: 512 * MIB,
+            max_in_flight: 4096,
+            // A quarter of all, so that one stuck agent leaves room for the others.
+            max_in_flight_per_agent: 1024,
+            max_agents: 10_000,
+            max_examples: 100_000,
+            // About the 512 tokens that a sentence encoder reads.
+            max_example_bytes: 2 * KIB,
+            max_question_bytes: 2 * KIB,
+            max_description_bytes: 8 * KIB,
+            max_json_depth: DEEPEST_JSON,
+            client_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn read(fields: &mut Fields) -> Self {
+        let mut limits = Self::default();
+        for (name, limit) in [
+            ("max_body_bytes", &mut limits.max_body_bytes),
+            ("max_reply_bytes", &mut limits.max_reply_bytes),
+            ("max_buffered_bytes", &mut limits.max_buffered_bytes),
+            ("max_in_flight", &mut limits.max_in_flight),
+            (
+                "max_in_flight_per_agent",
+                &mut limits.max_in_flight_per_agent,
+            ),
+            ("max_agents", &mut limits.max_agents),
+            ("max_examples", &mut limits.max_examples),
+            ("max_example_bytes", &mut limits.max_example_bytes),
+            ("max_question_bytes", &mut limits.max_question_bytes),
+            ("max_description_bytes", &mut limits.max_description_bytes),
+        ] {
+            *limit = fields.count(name).unwrap_or(*limit);
+        }
+        let depth = fields.within("max_json_depth", 1..=DEEPEST_JSON);
+        let client_timeout = fields.millis("client_timeout_ms");
+        Self {
+            max_json_depth: depth.unwrap_or(limits.max_json_depth),
+            client_timeout: client_timeout.unwrap_or(limits.client_timeout),
+            ..limits
+        }
+    }
+
+    /// For what was accepted earlier: a limit lowered since must not lose stored agents.
+    pub(crate) fn lifted() -> Self {
+        Self {
+            max_example_bytes: usize::MAX,
+            max_description_bytes: usize::MAX,
+            ..Self::default()
+        }
+    }
+}
+
+/// Checks a text against the limit that the setting `limits.{setting}` gives.
+pub(crate) fn fits(text: &str, max: usize, setting: &str) -> Result<(), String> {
+    match text.len() {
+        len if len > max => Err(format!(
+            "must be at most {max} bytes (limits.{setting}), got {len}"
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,78 @@
+//! One bound on the bytes that all requests and replies together keep in memory.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The bytes that are still free.
+#[derive(Clone, Debug)]
+pub(crate) struct Budget(Arc<AtomicUsize>);
+
+impl Budget {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self(Arc::new(AtomicUsize::new(bytes)))
+    }
+
+    pub(crate) fn lease(&self) -> Lease {
+        Lease(Some(Arc::new(Held {
+            budget: self.clone(),
+            bytes: AtomicUsize::new(0),
+        })))
+    }
+}
+
+/// One request's share of the budget, returned when its last clone is dropped. The default
+/// belongs to no budget, and grants everything.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Lease(Option<Arc<Held>>);
+
+#[derive(Debug)]
+struct Held {
+    budget: Budget,
+    bytes: AtomicUsize,
+}
+
+impl Lease {
+    /// Takes more bytes, if they are free.
+    #[must_use]
+    pub(crate) fn take(&self, bytes: usize) -> bool {
+        let Some(held) = &self.0 else { return true };
+        let taken = held
+            .budget
+            .0
+            .fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes));
+        taken.map(|_| held.bytes.fetch_add(bytes, Relaxed)).is_ok()
+    }
+
+    /// Returns bytes that were taken, ahead of time.
+    pub(crate) fn give_back(&self, bytes: usize) {
+        if let Some(held) = &self.0 {
+            held.bytes.fetch_sub(bytes, Relaxed);
+            held.budget.0.fetch_add(bytes, Relaxed);
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.budget.0.fetch_add(*self.bytes.get_mut(), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_are_free_again_once_their_lease_ends() {
+        let budget = Budget::new(10);
+        let (first, second) = (budget.lease(), budget.lease());
+        assert!(first.take(8));
+        assert!(!second.take(3));
+        first.give_back(1);
+        assert!(second.take(3));
+        drop(first);
+        assert!(second.take(7));
+        assert!(!second.take(1));
+    }
+}

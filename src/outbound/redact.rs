@@ -1,0 +1,79 @@
+//! Takes secrets out of text that came from elsewhere, before it is shown.
+
+use std::sync::Arc;
+
+use secrecy::{ExposeSecret, SecretString};
+
+/// What stands in place of a secret.
+pub(crate) const REDACTED: &str = "<redacted>";
+/// A shorter value, such as the "1" of a flag header, is no secret and stands in every text.
+const SHORTEST_SECRET: usize = 4;
+/// Servers quote the start of a wrong key; this much of it tells which key is meant.
+const TELLING_PREFIX: usize = 10;
+/// Enough of an upstream's own words to explain a failure.
+const EXCERPT_CHARS: usize = 500;
+
+/// A set of secrets, longest first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Redactor(Arc<[SecretString]>);
+
+impl Redactor {
+    /// This set with more secrets. The token of a value like `Bearer token` counts by itself too.
+    pub(crate) fn with<'a>(&self, secrets: impl IntoIterator<Item = &'a str>) -> Self {
+        let forms = secrets.into_iter().flat_map(|secret| {
+            [
+                secret.trim(),
+                secret.split_whitespace().last().unwrap_or_default(),
+            ]
+        });
+        let forms = forms.filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let mut all: Vec<SecretString> = forms.map(Into::into).collect();
+        all.extend(self.0.iter().cloned());
+        all.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
+        Self(all.into())
+    }
+
+    /// The text without any whole secret.
+    pub(crate) fn clean(&self, text: &str) -> String {
+        let secrets = self.0.iter().map(ExposeSecret::expose_secret);
+        secrets.fold(text.to_owned(), |text, secret| {
+            text.replace(secret, REDACTED)
+        })
+    }
+
+    /// The start of an upstream's error text on one line, without even part of a secret.
+    pub(crate) fn excerpt(&self, text: &str) -> String {
+        let prefixes = || {
+            let tokens = self.0.iter().map(ExposeSecret::expose_secret);
+            tokens.filter_map(|secret| secret.get(..TELLING_PREFIX))
+        };
+        let telling =
+            |word: &str| word.contains("****") || prefixes().any(|prefix| word.contains(prefix));
+        let text = self.clean(text);
+        let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+        let words = words.filter(|word| !word.is_empty());
+        let words: Vec<&str> = words
+            .map(|w| if telling(w) { REDACTED } else { w })
+            .collect();
+        let line = words.join(" ");
+        match line.char_indices().nth(EXCERPT_CHARS) {
+            Some((end, _)) => format!("{}...", &line[..end]),
+            None => line,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_removed_whole_masked_or_cut_short() {
+        let redactor = Redactor::default().with(["Bearer sk-live-abcdefgh1234", "1"]);
+        let text = "401: sk-live-abcdefgh1234,\n sk-li****1234 or sk-live-abcd... is wrong";
+        assert_eq!(
+            redactor.excerpt(text),
+            "401: <redacted>, <redacted> or <redacted> is wrong"
+        );
+    }
+}
