@@ -1,0 +1,111 @@
+//! Remote models against a server on loopback, which replies as each test tells it to.
+
+mod failures;
+mod formats;
+mod splitting;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Format, RemoteModel, RemoteSettings};
+use crate::decision::{Answer, Ask, Candidate, DecisionModel, ModelError, Query, Questions};
+use crate::json::{Fields, Invalid};
+use crate::outbound::Redactor;
+
+struct Rig {
+    model: RemoteModel,
+    calls: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
+}
+
+impl Rig {
+    async fn new<F: Future<Output = Response> + Send>(
+        format: Format,
+        mut keys: Value,
+        reply: impl Fn(Value) -> F + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let calls = Arc::new(Mutex::new(Vec::new()));
+        let seen = Arc::clone(&calls);
+        let server = axum::Router::new().fallback(async move |headers, body: String| {
+            let body: Value = serde_json::from_str(&body).unwrap();
+            seen.lock().unwrap().push((headers, body.clone()));
+            reply(body).await
+        });
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        keys["url"] = format!("http://{}/v1", listener.local_addr().unwrap()).into();
+        keys["model"] = "m".into();
+        tokio::spawn(async { axum::serve(listener, server).await });
+        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        let settings = settings(format, &keys).unwrap();
+        let model = RemoteModel::new(settings, http, &Redactor::default());
+        Self { model, calls }
+    }
+
+    async fn replying(format: Format, keys: Value, reply: Value) -> Self {
+        Self::new(format, keys, move |_| std::future::ready(ok(&reply))).await
+    }
+
+    async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
+        self.model.decide(query).await
+    }
+
+    fn bodies(&self) -> Vec<Value> {
+        let calls = self.calls.lock().unwrap();
+        calls.iter().map(|(_, body)| body.clone()).collect()
+    }
+}
+
+fn ok(reply: &Value) -> Response {
+    reply.to_string().into_response()
+}
+
+fn settings(format: Format, keys: &Value) -> Result<RemoteSettings, Invalid> {
+    let keys = crate::json::raw(keys);
+    Fields::read(&keys, |fields| RemoteSettings::read(format, fields))
+}
+
+fn query(names: &[impl AsRef<str>], ask: Ask) -> Query {
+    let agent = |name: &str| Arc::new(Candidate::new(name, format!("About {name}"), Vec::new()));
+    let agents = names.iter().map(|name| agent(name.as_ref())).collect();
+    let deadline = Instant::now() + Duration::from_secs(60);
+    Query::new("a \"parcel\"", Questions::new(agents, ask).into(), deadline)
+}
+
+fn choice(names: &[impl AsRef<str>], allow_none: bool) -> Query {
+    query(names, Ask::choice("Who?", allow_none))
+}
+
+fn yes_no(names: &[impl AsRef<str>]) -> Query {
+    let questions = names.iter().map(|name| format!("{}?", name.as_ref()));
+    query(names, Ask::Relevance(questions.collect()))
+}
+
+#[test]
+fn every_bad_key_is_reported() {
+    let keys = json!({
+        "url": "ftp://x", "api_key": " ", "max_options": 27, "max_questions": 2,
+        "extra_body": {"stream": true}, "omit": ["logprobs"],
+    });
+    let invalid = settings(Format::Chat, &keys).unwrap_err();
+    let fields: Vec<&str> = invalid.errors().iter().map(|e| &*e.field).collect();
+    let expected = "url model api_key max_options max_questions extra_body omit";
+    assert_eq!(fields.join(" "), expected);
+    assert!(settings(Format::SystemOne, &json!({"top_logprobs": 5})).is_err());
+}
+
+#[test]
+fn limits_are_the_vendors_on_its_host_and_portable_elsewhere() {
+    let limits = |format, keys| {
+        let settings = settings(format, &keys).unwrap();
+        (settings.max_options, settings.max_questions)
+    };
+    let elsewhere = json!({"url": "http://localhost:11434/v1/systemone"});
+    assert_eq!(limits(Format::SystemOne, json!({})), (255, 256));
+    assert_eq!(limits(Format::SystemOne, elsewhere), (26, 64));
+    let five = json!({"model": "m", "top_logprobs": 5});
+    assert_eq!(limits(Format::Chat, five), (5, 1));
+}
