@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request, Response};
+use serde::Deserialize;
+use serde_json::Value;
 use url::Url;
 
 use crate::agent::template::{TextTemplate, UrlTemplate};
@@ -11,6 +13,9 @@ use crate::agent::{AgentSpec, Content, Headers};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{AgentClient, CappedBody, Lease, Redactor, Retry, describe, start_of};
+
+/// Far more than an excerpt shows, so that no secret in it is cut before it is recognised.
+const QUOTED_BYTES: usize = 16 * 1024;
 
 pub(super) struct Endpoint {
     pub client: Arc<AgentClient>,
@@ -44,6 +49,16 @@ impl Endpoint {
         self.url
             .render(&|name| call.member(name))
             .map_err(template_failed)
+    }
+
+    /// The registered URL outside a call, with a stand-in for each variable.
+    pub(super) fn sample_url(&self) -> &Url {
+        self.url.sample()
+    }
+
+    /// Whether a refusal outside a call may be for want of the headers that only a call fills in.
+    pub(super) fn needs_a_call(&self, error: &CallError) -> bool {
+        matches!(error.status, Some(401 | 403)) && !self.templated_headers.is_empty()
     }
 
     /// The headers for a request to `url`: the agent's own go to its registered origin only.
@@ -95,23 +110,28 @@ impl Endpoint {
 
     /// Sends a request, if the address rules allow it. Any status but 2xx is an error.
     pub(super) async fn send(&self, request: Request) -> Result<Response, CallError> {
-        self.client.guard.check(request.url()).map_err(|rule| {
-            CallError::of(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
-        })?;
-        let response = self.client.http.execute(request).await.map_err(|error| {
-            let cause = self.redactor.excerpt(&describe(error));
-            CallError::outage(
-                CallErrorCode::AgentUnreachable,
-                format!("cannot be reached: {cause}"),
-            )
-        })?;
+        let response = self.exchange(request).await?;
         match response.status().is_success() {
             true => Ok(response),
             false => Err(Box::pin(self.refusal(response)).await),
         }
     }
 
-    async fn refusal(&self, response: Response) -> CallError {
+    /// As [`Self::send`], but with a reply of any status.
+    pub(super) async fn exchange(&self, request: Request) -> Result<Response, CallError> {
+        self.client.guard.check(request.url()).map_err(|rule| {
+            CallError::of(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
+        })?;
+        self.client.http.execute(request).await.map_err(|error| {
+            let cause = self.redactor.excerpt(&describe(error));
+            CallError::outage(
+                CallErrorCode::AgentUnreachable,
+                format!("cannot be reached: {cause}"),
+            )
+        })
+    }
+
+    pub(super) async fn refusal(&self, response: Response) -> CallError {
         let status = response.status();
         let retry = Retry::for_reply(status, response.headers());
         let message = match self.redactor.excerpt(&start_of(response).await) {
@@ -134,6 +154,53 @@ impl Endpoint {
     pub(super) fn body(&self, response: Response, lease: &Lease) -> CappedBody {
         CappedBody::new(response, self.client.max_reply_bytes, lease)
     }
+
+    /// Reads a document of the protocol. `shape` says what it should have been.
+    pub(super) fn parse<'a, T: Deserialize<'a>>(
+        &self,
+        data: &'a str,
+        shape: &str,
+    ) -> Result<T, CallError> {
+        serde_json::from_str(data).map_err(|_| self.unexpected(data, shape))
+    }
+
+    pub(super) fn unexpected(&self, data: &str, shape: &str) -> CallError {
+        let message = format!("its reply is not {shape}: {}", self.excerpt(data));
+        CallError::of(CallErrorCode::BadReply, message)
+    }
+
+    /// A failure that came inside a successful reply: the agent is up, and this request failed.
+    pub(super) fn reported(&self, what: &str, reason: &str) -> CallError {
+        match self.excerpt(reason) {
+            reason if reason.is_empty() => CallError::new(what),
+            reason => CallError::new(format!("{what}: {reason}")),
+        }
+    }
+
+    /// As [`Self::reported`], for an `error` member: text, or an object with a `message`.
+    pub(super) fn reported_json(&self, error: &Value) -> CallError {
+        let message = error["message"].as_str().or(error.as_str());
+        let reason = message.map_or_else(|| error.to_string(), String::from);
+        match error["code"].as_i64() {
+            Some(code) => self.reported(&format!("reported error {code}"), &reason),
+            None => self.reported("reported an error", &reason),
+        }
+    }
+
+    /// The start of an agent's own words, without secrets. They may be megabytes long.
+    pub(super) fn excerpt(&self, text: &str) -> String {
+        self.redactor
+            .excerpt(&text[..text.floor_char_boundary(QUOTED_BYTES)])
+    }
+}
+
+/// A URL with more segments at the end of its path. Its query stays.
+pub(super) fn below<'a>(url: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = url.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
 }
 
 pub(super) fn template_failed(message: String) -> CallError {

@@ -1,7 +1,16 @@
 //! The ways to talk to a remote agent, one module each.
 
+mod a2a;
+mod adk;
+mod briefing;
 mod endpoint;
+mod events;
+mod facts;
+mod farewell;
 mod http;
+mod mcp;
+mod openai;
+mod passages;
 
 use std::sync::Arc;
 
@@ -29,10 +38,13 @@ pub(crate) fn caller(
     client: &Arc<AgentClient>,
 ) -> Result<Arc<dyn AgentCaller>, String> {
     let endpoint = Endpoint::new(spec, client)?;
-    match spec.protocol {
-        Protocol::Http => Ok(Arc::new(http::HttpAgent::new(spec, endpoint)?)),
-        _ => Err("this protocol is not built in".into()),
-    }
+    Ok(match spec.protocol {
+        Protocol::Http => Arc::new(http::HttpAgent::new(spec, endpoint)?),
+        Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)),
+        Protocol::A2a => Arc::new(a2a::A2aAgent::new(spec, endpoint)),
+        Protocol::Adk => Arc::new(adk::AdkAgent::new(spec, endpoint)),
+        Protocol::Mcp => Arc::new(mcp::McpAgent::new(spec, endpoint)?),
+    })
 }
 
 /// Whether agents of this protocol can describe themselves.
@@ -43,8 +55,17 @@ pub(crate) fn describes_itself(protocol: Protocol) -> bool {
 /// Asks an agent about itself. The error says what was tried, and holds no secret. The caller
 /// bounds the time.
 pub(crate) async fn discover(
-    _spec: &AgentSpec,
-    _client: &Arc<AgentClient>,
+    spec: &AgentSpec,
+    client: &Arc<AgentClient>,
 ) -> Result<Discovery, String> {
-    Ok(Discovery::default())
+    let endpoint = Arc::new(Endpoint::new(spec, client)?);
+    let found = match spec.protocol {
+        Protocol::A2a => a2a::discover(&endpoint).await,
+        Protocol::Mcp => mcp::discover(spec, &endpoint).await,
+        Protocol::Http | Protocol::Openai | Protocol::Adk => Ok(Discovery::default()),
+    };
+    match found {
+        Err(error) if endpoint.needs_a_call(&error) => Ok(Discovery::default()),
+        found => found.map_err(|error| endpoint.redactor.clean(&error.message)),
+    }
 }

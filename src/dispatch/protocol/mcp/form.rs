@@ -1,0 +1,228 @@
+//! Turns the forms that a tool wants filled in into questions, one field at a time, and a user's
+//! words into their values.
+
+use rmcp::model::{InputRequests, InputResponses, JsonObject};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::tool::allows;
+use crate::agent::Content;
+use crate::dispatch::CallError;
+
+/// One request for input, with the answers so far. The store keeps this.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Form {
+    key: String,
+    message: String,
+    fields: JsonObject,
+    /// The fields that are still to be asked for.
+    open: Vec<String>,
+    values: JsonObject,
+    /// `None` until the form is done.
+    accepted: Option<bool>,
+}
+
+impl Form {
+    pub(super) fn all(requests: InputRequests) -> Result<Vec<Self>, CallError> {
+        let forms = requests.into_iter();
+        forms
+            .map(|(key, request)| Self::new(key, &json!(request)))
+            .collect()
+    }
+
+    fn new(key: String, request: &Value) -> Result<Self, CallError> {
+        if request["method"] != "elicitation/create" {
+            let method = &request["method"];
+            return Err(CallError::new(format!(
+                "asks for {method}, which the router does not offer"
+            )));
+        }
+        let (params, schema) = (&request["params"], &request["params"]["requestedSchema"]);
+        let fields = schema["properties"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        let mut open = Vec::<String>::deserialize(&schema["required"]).unwrap_or_default();
+        open.retain(|name| fields.contains_key(name));
+        if open.is_empty() {
+            open.extend(fields.keys().cloned());
+        }
+        let message = [&params["message"], &params["url"]].map(Value::as_str);
+        Ok(Self {
+            key,
+            message: Vec::from_iter(message.into_iter().flatten()).join("\n"),
+            fields,
+            open,
+            values: JsonObject::new(),
+            accepted: None,
+        })
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.accepted.is_some()
+    }
+
+    fn field(&self) -> Option<(&String, &Value)> {
+        self.fields.get_key_value(self.open.first()?)
+    }
+
+    pub(super) fn question(&self) -> String {
+        let Some((name, field)) = self.field() else {
+            return format!("{} (yes or no)", self.message);
+        };
+        let mut question = self.message.clone();
+        if self.fields.len() > 1 {
+            question.extend(["\n", field["title"].as_str().unwrap_or(name), "?"]);
+        }
+        let hint = match choices(field) {
+            choices if !choices.is_empty() => choices.join(", "),
+            _ if allows(field, "boolean") => "yes or no".into(),
+            _ if allows(field, "integer") => "a whole number".into(),
+            _ if allows(field, "number") => "a number".into(),
+            _ => return question,
+        };
+        format!("{question} ({hint})")
+    }
+
+    /// Text answers the question that was asked, and an object any fields that it names. An
+    /// answer that does not fit changes nothing, so the question is asked again.
+    pub(super) fn answer(&mut self, answer: &Content) {
+        let Some((name, field)) = self.field() else {
+            self.accepted = yes_or_no(answer.as_str());
+            return;
+        };
+        match answer.to_value() {
+            Value::Object(mut values) => {
+                values.retain(|name, _| self.fields.contains_key(name));
+                self.values.extend(values);
+            }
+            _ => {
+                let value = value(field, answer.as_str().trim()).map(|value| (name.clone(), value));
+                self.values.extend(value);
+            }
+        }
+        self.open.retain(|name| !self.values.contains_key(name));
+        self.accepted = self.open.is_empty().then_some(true);
+    }
+
+    pub(super) fn responses(forms: Vec<Self>) -> InputResponses {
+        let response = |form: Self| match form.accepted {
+            Some(true) => (
+                form.key,
+                json!({"action": "accept", "content": form.values}),
+            ),
+            _ => (form.key, json!({"action": "decline"})),
+        };
+        forms.into_iter().map(response).collect()
+    }
+}
+
+fn choices(field: &Value) -> Vec<&str> {
+    let field = field.get("items").unwrap_or(field);
+    let listed = |key: &str| field[key].as_array().into_iter().flatten();
+    let titled = listed("oneOf")
+        .chain(listed("anyOf"))
+        .map(|choice| &choice["const"]);
+    listed("enum")
+        .chain(titled)
+        .filter_map(Value::as_str)
+        .collect()
+}
+
+fn yes_or_no(text: &str) -> Option<bool> {
+    match text
+        .trim()
+        .trim_end_matches(['.', '!'])
+        .to_lowercase()
+        .as_str()
+    {
+        "yes" | "y" | "true" | "ok" => Some(true),
+        "no" | "n" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+fn value(field: &Value, text: &str) -> Option<Value> {
+    let choices = choices(field);
+    let choose = |text: &str| {
+        let text = text.trim().to_lowercase();
+        let choice = choices.iter().find(|choice| choice.to_lowercase() == text);
+        choice.map(|&choice| Value::from(choice))
+    };
+    if allows(field, "array") {
+        text.split(',').map(choose).collect()
+    } else if !choices.is_empty() {
+        choose(text)
+    } else if allows(field, "boolean") {
+        yes_or_no(text).map(Value::from)
+    } else if allows(field, "integer") {
+        text.parse::<i64>().ok().map(Value::from)
+    } else if allows(field, "number") {
+        text.parse().ok().map(Value::Number)
+    } else {
+        Some(text.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn form(fields: Value) -> Form {
+        let params = json!({"message": "Book?", "requestedSchema": {"properties": fields}});
+        Form::new(
+            "k".into(),
+            &json!({"method": "elicitation/create", "params": params}),
+        )
+        .unwrap()
+    }
+
+    fn trip() -> Form {
+        form(
+            json!({"seats": {"type": "integer"}, "pay": {"title": "Currency", "enum": ["EUR", "USD"]}}),
+        )
+    }
+
+    #[test]
+    fn fields_are_asked_for_in_turn_until_each_answer_fits() {
+        let mut form = trip();
+        for (question, answer) in [
+            ("Book?\nseats? (a whole number)", "a few"),
+            ("Book?\nseats? (a whole number)", " 2"),
+            ("Book?\nCurrency? (EUR, USD)", "eur"),
+        ] {
+            assert_eq!(
+                (form.question().as_str(), form.is_done()),
+                (question, false)
+            );
+            form.answer(&answer.into());
+        }
+        assert_eq!(
+            Form::responses(vec![form])["k"],
+            json!({"action": "accept", "content": {"seats": 2, "pay": "EUR"}})
+        );
+    }
+
+    #[test]
+    fn an_object_fills_in_a_form_at_once() {
+        let mut form = trip();
+        form.answer(&json!({"seats": 2, "pay": "USD", "other": 1}).into());
+        assert!(form.is_done());
+        assert_eq!(json!(form.values), json!({"seats": 2, "pay": "USD"}));
+    }
+
+    #[test]
+    fn only_a_plain_yes_confirms() {
+        for (answer, accepted) in [("Yes!", Some(true)), ("no", Some(false)), ("why?", None)] {
+            let mut form = form(json!({}));
+            form.answer(&answer.into());
+            assert_eq!(form.accepted, accepted);
+        }
+    }
+
+    #[test]
+    fn a_request_for_anything_but_a_users_input_is_an_error() {
+        let error = Form::new("k".into(), &json!({"method": "roots/list"})).unwrap_err();
+        assert!(error.message.contains("roots/list"));
+    }
+}

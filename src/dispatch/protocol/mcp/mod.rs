@@ -1,0 +1,257 @@
+//! Protocol `mcp`: one tool of a Model Context Protocol server, over Streamable HTTP.
+
+mod form;
+mod session;
+mod tool;
+mod transport;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, ErrorCode, JsonObject, ProtocolVersion, Tool,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::form::Form;
+use self::session::Session;
+use super::endpoint::{Endpoint, template_failed};
+use super::facts::Facts;
+use super::{Discovery, briefing};
+use crate::agent::AgentSpec;
+use crate::agent::template::JsonTemplate;
+use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
+use crate::outbound::without_query;
+
+/// A busy server may ask to be called again without asking anything else. This keeps that from
+/// becoming a tight loop; the call's timeout ends it.
+const BUSY_PAUSE: Duration = Duration::from_millis(100);
+const NEEDS_BODY: &str =
+    r#"has no single string argument for the text; give a body such as {"query": "{{input}}"}"#;
+
+/// How to call the tool. The store keeps this.
+#[derive(Serialize, Deserialize)]
+struct Usage {
+    revision: ProtocolVersion,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text_argument: Option<String>,
+    /// Whether some arguments must be repeated in headers, for which rmcp needs the tool list.
+    mirrors_arguments: bool,
+}
+
+/// A call that waits for the user. The store keeps this, so it holds what the arguments were made
+/// from and not the arguments, which may hold some of the request's `context`.
+#[derive(Serialize, Deserialize)]
+struct Paused {
+    input: Value,
+    previous: IndexMap<String, Value>,
+    request_state: Option<String>,
+    forms: Vec<Form>,
+}
+
+impl Paused {
+    fn next_question(&self) -> Option<Reply> {
+        let form = self.forms.iter().find(|form| !form.is_done())?;
+        Some(Reply::question(form.question()).with_state(json!(self)))
+    }
+}
+
+async fn look_up(
+    endpoint: &Arc<Endpoint>,
+    name: &str,
+    call: Option<&Call>,
+) -> Result<(Tool, Usage), CallError> {
+    let tried = |what: &str, error: CallError| {
+        let url = endpoint
+            .redactor
+            .clean(&without_query(endpoint.sample_url()));
+        let message = format!("gave no tool list; tried {what} at {url}: {error}");
+        CallError { message, ..error }
+    };
+    let opened = Session::open(endpoint, None, call).await;
+    let mut session = opened.map_err(|error| tried("the MCP handshake", error))?;
+    let tools = session.tools().await.map_err(|e| tried("tools/list", e))?;
+    let Some(tool) = tools.iter().find(|tool| tool.name == name) else {
+        let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
+        let names = endpoint.excerpt(&names.join(", "));
+        return Err(CallError::new(format!(
+            "has no tool {name:?}; its tools are [{names}]"
+        )));
+    };
+    let usage = Usage {
+        revision: session.revision.clone(),
+        text_argument: tool::text_argument(&tool.input_schema),
+        mirrors_arguments: !session.revision.has_initialize()
+            && json!(tool.input_schema)
+                .to_string()
+                .contains("\"x-mcp-header\""),
+    };
+    Ok((tool.clone(), usage))
+}
+
+pub(super) async fn discover(
+    spec: &AgentSpec,
+    endpoint: &Arc<Endpoint>,
+) -> Result<Discovery, CallError> {
+    let (tool, usage) = look_up(endpoint, spec.tool.as_deref().unwrap_or_default(), None).await?;
+    if spec.body.is_none() && usage.text_argument.is_none() {
+        let arguments = tool
+            .input_schema
+            .get("properties")
+            .and_then(Value::as_object);
+        let names: Vec<&str> = arguments
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| &**name)
+            .collect();
+        let (name, names) = (&tool.name, endpoint.excerpt(&names.join(", ")));
+        return Err(CallError::new(format!(
+            "its tool {name}({names}) {NEEDS_BODY}"
+        )));
+    }
+    Ok(Discovery {
+        name: Some(tool.name.into()),
+        description: tool
+            .description
+            .map(|text| text.trim().to_owned())
+            .or(tool.title),
+        examples: Vec::new(),
+        facts: Some(json!(usage)),
+    })
+}
+
+pub(super) struct McpAgent {
+    endpoint: Arc<Endpoint>,
+    tool: String,
+    body: Option<JsonTemplate>,
+    output_pointer: Option<String>,
+    usage: Facts<Usage>,
+}
+
+impl McpAgent {
+    pub(super) fn new(spec: &AgentSpec, endpoint: Endpoint) -> Result<Self, String> {
+        Ok(Self {
+            endpoint: Arc::new(endpoint),
+            tool: spec.tool.clone().unwrap_or_default(),
+            body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
+            output_pointer: spec.output_pointer.clone(),
+            usage: Facts::of(spec),
+        })
+    }
+
+    fn arguments(&self, usage: &Usage, call: &Call) -> Result<JsonObject, CallError> {
+        let Some(body) = &self.body else {
+            let name = usage.text_argument.clone();
+            let name = name.ok_or_else(|| template_failed(format!("its tool {NEEDS_BODY}")))?;
+            return Ok(JsonObject::from_iter([(
+                name,
+                briefing::request(call).into(),
+            )]));
+        };
+        let body = body
+            .render(&|name| call.member(name))
+            .map_err(template_failed)?;
+        serde_json::from_slice(&body).map_err(|_| {
+            template_failed("its body must give an object, which holds the tool's arguments".into())
+        })
+    }
+
+    async fn run(
+        &self,
+        session: &mut Session,
+        mut params: CallToolRequestParams,
+        call: &Call,
+    ) -> Result<Reply, CallError> {
+        loop {
+            let asked = match session.call(params.clone()).await? {
+                CallToolResponse::Complete(result) if result.is_error == Some(true) => {
+                    return Err(self
+                        .endpoint
+                        .reported("its tool failed", &tool::text(&result)));
+                }
+                CallToolResponse::Complete(result) => {
+                    let output = tool::output(result, self.output_pointer.as_deref())?;
+                    // Without new state, a question that has been answered would stay on record.
+                    return Ok(Reply::new(output).with_state(json!({})));
+                }
+                CallToolResponse::InputRequired(asked) => asked,
+                _ => {
+                    let message = "answered with a task, which the router did not offer to follow";
+                    return Err(CallError::of(CallErrorCode::BadReply, message));
+                }
+            };
+            let previous = call.previous.iter();
+            let paused = Paused {
+                input: call.input.to_value(),
+                previous: previous
+                    .map(|(name, output)| (name.clone(), output.to_value()))
+                    .collect(),
+                request_state: asked.request_state,
+                forms: Form::all(asked.input_requests.unwrap_or_default())?,
+            };
+            if let Some(question) = paused.next_question() {
+                return Ok(question);
+            }
+            (params.request_state, params.input_responses) = (paused.request_state, None);
+            tokio::time::sleep(BUSY_PAUSE).await;
+        }
+    }
+
+    /// Forgets how to call the tool if the error may mean that the server has changed.
+    fn noting(&self, error: CallError, code: Option<ErrorCode>) -> CallError {
+        let codes = [
+            ErrorCode::INVALID_REQUEST,
+            ErrorCode::METHOD_NOT_FOUND,
+            ErrorCode::HEADER_MISMATCH,
+            ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+        ];
+        match error.status == Some(404) || code.is_some_and(|c| codes.contains(&c)) {
+            true => self.usage.outdated_by(error),
+            false => error,
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl AgentCaller for McpAgent {
+    async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
+        let mut params = CallToolRequestParams::new(self.tool.clone());
+        if let Some(mut paused) = call.state.take().and_then(|s| Paused::deserialize(s).ok()) {
+            if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
+                form.answer(&call.input);
+            }
+            if let Some(question) = paused.next_question() {
+                return Ok(question);
+            }
+            let previous = paused.previous.into_iter();
+            call.previous = previous
+                .map(|(name, output)| (name, output.into()))
+                .collect();
+            call.input = paused.input.into();
+            params.request_state = paused.request_state;
+            params.input_responses = Some(Form::responses(paused.forms));
+        }
+        let ask = || async { Ok(look_up(&self.endpoint, &self.tool, Some(&call)).await?.1) };
+        let usage = self.usage.get_or(ask).await?;
+        params.arguments = Some(self.arguments(&usage, &call)?);
+
+        let opened = Session::open(&self.endpoint, Some(&usage.revision), Some(&call)).await;
+        let mut session = opened.map_err(|error| self.usage.outdated_by(error))?;
+        if usage.mirrors_arguments
+            && let Err(error) = session.tools().await
+        {
+            return Err(self.noting(error, session.error_code));
+        }
+        let mut result = self.run(&mut session, params.clone(), &call).await;
+        if params.request_state.take().is_some()
+            && session.error_code == Some(ErrorCode::INVALID_PARAMS)
+        {
+            // The server no longer knows its question, so the call starts over.
+            params.input_responses = None;
+            result = self.run(&mut session, params, &call).await;
+        }
+        result.map_err(|error| self.noting(error, session.error_code))
+    }
+}
