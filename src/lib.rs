@@ -6,6 +6,9 @@ mod dispatch;
 mod json;
 mod limits;
 mod outbound;
+mod registry;
+mod routing;
+mod store;
 
 pub use agent::{Content, Role, Turn};
 pub use async_trait::async_trait;
@@ -15,7 +18,12 @@ pub use decision::{
 pub use dispatch::{
     AgentCaller, Call, CallError, CallErrorCode, Deltas, Fallback, FallbackCause, Reply,
 };
+pub use dispatch::{AgentResult, OnError, ResultStatus, ToolExecutionMode, UnknownMode};
 pub use json::{FieldError, Invalid};
+pub use routing::{
+    Agent, Decision, Mode, Outcome, Output, Reason, RouteError, RouteRequest, Router,
+    RouterBuilder, Status,
+};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

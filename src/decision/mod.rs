@@ -1,17 +1,24 @@
 //! Deciding: the questions that a model is asked, the trait that answers them, and the models.
 
 mod answer;
+mod cache;
+mod chain;
 pub(crate) mod local;
 mod query;
 mod remote;
 mod settings;
+mod stage;
 
 use std::sync::Arc;
 
 pub use answer::{Answer, ModelError, Relevance, Usage};
 pub(crate) use answer::{Choice, Fault, Verdict};
+pub(crate) use cache::CacheSettings;
+pub(crate) use chain::{Chain, Decided, Failure};
+pub(crate) use query::Memo;
 pub use query::{Ask, Candidate, Query, Questions};
 pub(crate) use settings::{ModelKind, ModelSettings};
+pub(crate) use stage::Stage;
 
 /// Judges which agents should get a request.
 #[async_trait::async_trait]

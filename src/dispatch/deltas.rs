@@ -11,6 +11,9 @@ const MAX_DELTA_BYTES: usize = 16 * 1024;
 #[async_trait::async_trait]
 pub(crate) trait DeltaSink: Send + Sync {
     async fn delta(&self, agent: &str, text: &str);
+
+    /// Told of each result as soon as it is known. It never waits, so no reader holds up a run.
+    fn result(&self, _result: &super::AgentResult) {}
 }
 
 /// Takes an agent's text as it arises. The default one drops it.

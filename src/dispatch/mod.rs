@@ -3,11 +3,23 @@
 mod call;
 mod deltas;
 mod error;
+mod mode;
 pub(crate) mod protocol;
+mod result;
+mod run;
+mod target;
+mod worker;
 
 pub use call::{Call, Fallback, FallbackCause, Reply};
+pub(crate) use deltas::DeltaSink;
 pub use deltas::Deltas;
 pub use error::{CallError, CallErrorCode};
+pub use mode::{OnError, ToolExecutionMode, UnknownMode};
+pub(crate) use result::millis;
+pub use result::{AgentResult, ResultStatus};
+pub(crate) use run::{Job, Run};
+pub(crate) use target::{Health, Target};
+pub(crate) use worker::Executor;
 
 /// Something that answers requests.
 #[async_trait::async_trait]

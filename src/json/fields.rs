@@ -69,6 +69,13 @@ impl Invalid {
         }
     }
 
+    /// These errors as those of a part that stands at `path`.
+    pub(crate) fn under(self, path: &str) -> Self {
+        let mut whole = Self::default();
+        whole.absorb(path, self);
+        whole
+    }
+
     /// The value, if nothing was wrong.
     pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() {

@@ -1,0 +1,186 @@
+//! The ordered list of models: each one that fails or is unsure hands over to the next.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout_at;
+
+use super::cache::Cache;
+use super::local::{LocalModel, LocalSettings, VectorStore};
+use super::remote::RemoteModel;
+use super::{
+    Answer, CacheSettings, Candidate, DecisionModel, Fault, ModelError, ModelKind, ModelSettings,
+    Query, Stage, Usage,
+};
+use crate::outbound::{Breaker, BreakerSettings, Redactor, describe, model_client};
+
+pub(crate) struct Chain {
+    stages: Vec<Arc<Stage>>,
+    cache: Option<Arc<Cache>>,
+    /// There only if a model is `local` or has a shortlist.
+    encoder: Option<Arc<LocalModel>>,
+}
+
+/// The answer that stands.
+pub(crate) struct Decided {
+    /// Its usage is that of all the models that were asked.
+    pub answer: Answer,
+    pub stage: Arc<Stage>,
+    pub cached: bool,
+}
+
+/// A model that gave no answer.
+pub(crate) struct Failure {
+    pub model: String,
+    pub error: ModelError,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the model {} failed: {}", self.model, self.error)
+    }
+}
+
+impl Chain {
+    /// A chain of the library user's own models.
+    pub(crate) fn of(stages: Vec<Stage>) -> Self {
+        Self {
+            stages: stages.into_iter().map(Arc::new).collect(),
+            cache: None,
+            encoder: None,
+        }
+    }
+
+    /// The configured models, with the local encoder loaded if any of them needs it.
+    pub(crate) async fn load(
+        models: &[ModelSettings],
+        cache: CacheSettings,
+        breaker: BreakerSettings,
+        secrets: &Redactor,
+        vectors: Option<Arc<dyn VectorStore>>,
+    ) -> Result<Self, ModelError> {
+        let mut locals = Vec::new();
+        for model in models {
+            if let ModelKind::Local(settings) = &model.kind {
+                locals.push(Arc::new(LocalModel::load(settings, vectors.clone()).await?));
+            }
+        }
+        let mut encoder = locals.first().cloned();
+        if encoder.is_none() && models.iter().any(|model| model.shortlist.is_some()) {
+            encoder = Some(Arc::new(
+                LocalModel::load(&LocalSettings::default(), vectors).await?,
+            ));
+        }
+        let mut locals = locals.into_iter();
+        let mut stages = Vec::new();
+        for model in models {
+            let stage = match &model.kind {
+                ModelKind::Local(_) => locals.next().map(|local| Stage::new(local)),
+                ModelKind::Remote(settings) => {
+                    let http = model_client().map_err(|error| ModelError::new(describe(error)))?;
+                    let remote = RemoteModel::new((**settings).clone(), http, secrets);
+                    Some(Stage {
+                        shortlist: encoder.clone().zip(model.shortlist),
+                        breaker: Some(Breaker::new(breaker)),
+                        ..Stage::new(Arc::new(remote))
+                    })
+                }
+            };
+            stages.extend(stage.map(|stage| Stage {
+                accept_above: model.accept_above,
+                ..stage
+            }));
+        }
+        Ok(Self {
+            cache: Cache::new(cache),
+            encoder,
+            ..Self::of(stages)
+        })
+    }
+
+    pub(crate) fn stages(&self) -> &[Arc<Stage>] {
+        &self.stages
+    }
+
+    pub(crate) fn encoder(&self) -> Option<&LocalModel> {
+        self.encoder.as_deref()
+    }
+
+    pub(crate) fn cache_bytes(&self) -> u64 {
+        self.cache.as_ref().map_or(0, |cache| cache.bytes())
+    }
+
+    pub(crate) async fn prepare(&self, agents: &[Arc<Candidate>]) -> Result<(), ModelError> {
+        for stage in &self.stages {
+            stage.model.prepare(agents).await?;
+            if let Some((encoder, _)) = &stage.shortlist {
+                encoder.prepare(agents).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The answer that stands, if any does, and the failures on the way to it.
+    pub(crate) async fn decide(
+        &self,
+        query: &Query,
+        time_given: Duration,
+    ) -> (Option<Decided>, Vec<Failure>) {
+        let (mut decided, mut failures, mut usage) = (None::<Decided>, Vec::new(), None::<Usage>);
+        for (place, stage) in self.stages.iter().enumerate() {
+            let fail = |error| Failure {
+                model: stage.model.name().to_owned(),
+                error,
+            };
+            let asking = self.ask(place, query, time_given);
+            let (answer, cached) = match timeout_at(query.deadline, asking).await {
+                Ok(Ok(answered)) => answered,
+                Ok(Err(error)) => {
+                    failures.push(fail(error));
+                    continue;
+                }
+                Err(_) => {
+                    let message = "it had not answered when the request's timeout_ms ran out";
+                    failures.push(fail(ModelError::of(Fault::Timeout, message)));
+                    break;
+                }
+            };
+            if let (Some(spent), false) = (answer.usage, cached) {
+                *usage.get_or_insert_default() += spent;
+            }
+            let sure = stage
+                .accept_above
+                .is_none_or(|bar| answer.verdict.sureness() >= bar.get());
+            let answer = Answer { usage, ..answer };
+            decided = Some(Decided {
+                answer,
+                stage: Arc::clone(stage),
+                cached,
+            });
+            if sure {
+                return (decided, failures);
+            }
+        }
+        if let Some(Decided { answer, stage, .. }) = &mut decided {
+            let model = stage.model.name();
+            answer.warnings.push(format!(
+                "the answer of {model} is below its accept_above, and stands because no later model answered"
+            ));
+        }
+        (decided, failures)
+    }
+
+    async fn ask(
+        &self,
+        place: usize,
+        query: &Query,
+        time_given: Duration,
+    ) -> Result<(Answer, bool), ModelError> {
+        let stage = &self.stages[place];
+        match self.cache.as_ref().filter(|_| stage.breaker.is_some()) {
+            Some(cache) => cache.ask((place, stage), query, time_given).await,
+            None => Ok((stage.ask(query).await?, false)),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! What a write asks for, and the records that it comes to. No I/O happens here.
+
+use std::collections::HashSet;
+
+use serde_json::value::RawValue;
+
+use super::{Entry, RegistryError, Rules, Snapshot, Source};
+use crate::agent::{AgentSpec, check_name, name_key};
+use crate::json::{self, Invalid};
+use crate::limits::Limits;
+
+pub(crate) enum Edit {
+    /// `listed` tells an array of one from a lone object, for the paths in errors.
+    Create { specs: Vec<AgentSpec>, listed: bool },
+    One {
+        name: String,
+        precondition: Precondition,
+        action: Action,
+    },
+}
+
+pub(crate) enum Action {
+    Put(Box<AgentSpec>),
+    Patch(Box<RawValue>),
+    AddExamples(Vec<String>),
+    Delete,
+}
+
+/// The headers that make a write conditional.
+#[derive(Default)]
+pub(crate) struct Precondition {
+    pub if_match: Option<String>,
+    pub if_none_match: Option<String>,
+}
+
+/// The records to write, and the key of the agent to remove.
+#[derive(Default)]
+pub(super) struct Change {
+    pub specs: Vec<AgentSpec>,
+    pub remove: Option<String>,
+}
+
+impl Edit {
+    /// The path in errors of the change's record at `index`.
+    pub(super) fn path(&self, index: usize) -> String {
+        match self {
+            Self::Create { listed: true, .. } => format!("[{index}]"),
+            _ => String::new(),
+        }
+    }
+
+    /// What this edit does to these agents. Names and descriptions may still await discovery.
+    pub(super) fn apply(&self, agents: &Snapshot, rules: &Rules) -> Result<Change, RegistryError> {
+        let (name, precondition, action) = match self {
+            Self::One {
+                name,
+                precondition,
+                action,
+            } => (name, precondition, action),
+            Self::Create { specs, .. } => {
+                let (mut specs, mut invalid) = (specs.clone(), Invalid::default());
+                for (index, spec) in specs.iter_mut().enumerate() {
+                    invalid.absorb(
+                        &self.path(index),
+                        succeed(spec, None, rules).err().unwrap_or_default(),
+                    );
+                }
+                return Ok(invalid.or(Change {
+                    specs,
+                    remove: None,
+                })?);
+            }
+        };
+        let current = agents.get(name).map(|entry| &**entry);
+        if current.is_some_and(|entry| entry.source == Source::Config) {
+            let message = format!("{name} comes from the config file; change it there");
+            return Err(RegistryError::Conflict(message));
+        }
+        let existing = || current.ok_or_else(|| RegistryError::NotFound(agents.unknown(name)));
+        if !matches!(action, Action::Put(_)) {
+            existing()?;
+        }
+        precondition.check(current)?;
+        let mut spec = match action {
+            Action::Delete => {
+                return Ok(Change {
+                    remove: Some(existing()?.key.clone()),
+                    ..Change::default()
+                });
+            }
+            Action::Put(spec) => (**spec).clone(),
+            Action::Patch(patch) => {
+                let patched = json::merge_patch(&json::raw(&existing()?.spec), patch);
+                AgentSpec::from_json(&patched, &rules.limits)?
+            }
+            Action::AddExamples(examples) => {
+                let mut spec = existing()?.spec.clone();
+                spec.examples.extend_from_slice(examples);
+                spec.check_profile(&Limits::lifted())?;
+                return Ok(Change {
+                    specs: vec![spec],
+                    remove: None,
+                });
+            }
+        };
+        if spec.name.is_empty() {
+            check_name(name).map_err(|rule| Invalid::field("name", rule))?;
+            spec.name = current.map_or(name, |entry| &entry.spec.name).clone();
+        } else if name_key(&spec.name) != name_key(name) {
+            let rule = "must be the name in the path; to rename an agent, create the new one and delete the old";
+            return Err(Invalid::field("name", rule).into());
+        }
+        succeed(&mut spec, current.map(|entry| &entry.spec), rules)?;
+        Ok(Change {
+            specs: vec![spec],
+            remove: None,
+        })
+    }
+
+    /// Checks the finished records against the other agents.
+    pub(super) fn check_fit(
+        &self,
+        change: &Change,
+        agents: &Snapshot,
+        limits: &Limits,
+    ) -> Result<(), RegistryError> {
+        let mut seen = HashSet::new();
+        let (mut added_agents, mut added_examples) = (0, 0isize);
+        for spec in &change.specs {
+            let (name, earlier) = (&spec.name, agents.get(&spec.name));
+            if !seen.insert(name_key(name)) {
+                return Err(RegistryError::Conflict(format!(
+                    "the name {name:?} is given twice; names ignore letter case"
+                )));
+            }
+            if let (Self::Create { .. }, Some(taken)) = (self, earlier) {
+                let taken = &taken.spec.name;
+                return Err(RegistryError::Conflict(format!(
+                    "the name {taken:?} is taken; PUT /agents/{taken} replaces that agent"
+                )));
+            }
+            added_agents += usize::from(earlier.is_none());
+            added_examples += spec.examples.len() as isize;
+            added_examples -= earlier.map_or(0, |entry| entry.spec.examples.len() as isize);
+        }
+        let examples: usize = agents.all().map(|entry| entry.spec.examples.len()).sum();
+        for (what, now, added, max) in [
+            (
+                "agents",
+                agents.all().len(),
+                added_agents,
+                limits.max_agents,
+            ),
+            (
+                "examples",
+                examples,
+                added_examples.max(0) as usize,
+                limits.max_examples,
+            ),
+        ] {
+            if added > 0 && now + added > max {
+                let rule = format!(
+                    "would number {}, and limits.max_{what} allows {max}",
+                    now + added
+                );
+                return Err(Invalid::field(what, rule).into());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes `spec` the successor of `earlier`: hidden headers and what was discovered carry over,
+/// as far as they still belong to it.
+fn succeed(
+    spec: &mut AgentSpec,
+    earlier: Option<&AgentSpec>,
+    rules: &Rules,
+) -> Result<(), Invalid> {
+    let same_origin = earlier.filter(|earlier| earlier.same_origin(spec));
+    if same_origin.is_none() {
+        rules.check_url(spec)?;
+    }
+    let kept = same_origin
+        .map(|earlier| earlier.headers.clone())
+        .unwrap_or_default();
+    spec.headers.restore(&kept).map_err(|header| {
+        let rule = match (earlier, same_origin) {
+            (Some(_), None) => "must be given again, or removed, since the URL's origin changes",
+            _ => "must have its real value: none is stored for <redacted> to keep",
+        };
+        Invalid::field(&format!("headers.{header}"), rule)
+    })?;
+    // Leaving the description out is the way to have it discovered afresh.
+    let unchanged = earlier.filter(|earlier| {
+        earlier.identity() == spec.identity()
+            && earlier.body.is_some() == spec.body.is_some()
+            && !spec.description.is_empty()
+    });
+    spec.discovered = unchanged.and_then(|earlier| earlier.discovered.clone());
+    Ok(())
+}
+
+impl Precondition {
+    fn check(&self, current: Option<&Entry>) -> Result<(), RegistryError> {
+        let etag = current.map(Entry::etag);
+        // Proxies that compress a reply weaken its tag, and people leave out the quotes.
+        let bare = |tag: &str| {
+            tag.trim()
+                .trim_start_matches("W/")
+                .trim_matches('"')
+                .to_owned()
+        };
+        let matches = |tags: &String| {
+            let Some(etag) = &etag else { return false };
+            tags.split(',')
+                .any(|tag| tag.trim() == "*" || bare(tag) == bare(etag))
+        };
+        if self.if_match.as_ref().is_none_or(matches)
+            && !self.if_none_match.as_ref().is_some_and(matches)
+        {
+            return Ok(());
+        }
+        Err(RegistryError::Precondition(match &etag {
+            Some(etag) => format!("the agent's ETag is {etag}; read it again, and redo the change"),
+            None => "If-Match was sent, but there is no such agent".into(),
+        }))
+    }
+}

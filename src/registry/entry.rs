@@ -1,0 +1,148 @@
+//! A registered agent: its record, and the forms in which models and the dispatcher need it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::agent::template::UrlTemplate;
+use crate::agent::{AgentSpec, name_key};
+use crate::decision::Candidate;
+use crate::dispatch::{AgentCaller, Health, Target, protocol};
+use crate::json::Invalid;
+use crate::limits::Limits;
+use crate::outbound::{AgentClient, BreakerSettings};
+
+/// `api`: registered over REST. `config`: from the config file, and so read-only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Source {
+    Api,
+    Config,
+}
+
+pub(crate) struct Entry {
+    /// The name in the form in which names are compared.
+    pub key: String,
+    pub spec: AgentSpec,
+    pub source: Source,
+    /// Rises with the order of registration. The agents of the config file are below zero.
+    pub position: i64,
+    /// The registry's version when the agent was last written; 0 if it is not stored.
+    pub revision: i64,
+    pub candidate: Arc<Candidate>,
+    pub target: Target,
+}
+
+/// The settings that hold for every agent.
+#[derive(Clone, Default)]
+pub(crate) struct Rules {
+    pub limits: Limits,
+    pub breaker: BreakerSettings,
+    /// A router whose agents all run in process needs none.
+    pub client: Option<Arc<AgentClient>>,
+}
+
+impl Rules {
+    pub(super) fn client(&self) -> Result<&Arc<AgentClient>, Invalid> {
+        let client = self.client.as_ref();
+        client.ok_or_else(|| Invalid::field("url", "cannot be called by this router"))
+    }
+
+    pub(super) fn check_url(&self, spec: &AgentSpec) -> Result<(), Invalid> {
+        let guard = &self.client()?.guard;
+        let checked = UrlTemplate::parse(&spec.url).and_then(|url| guard.check(url.sample()));
+        checked.map_err(|rule| Invalid::field("url", rule))
+    }
+}
+
+impl Entry {
+    /// The agent at `place` in the config file or the library's builder.
+    pub(crate) fn fixed(
+        spec: AgentSpec,
+        caller: Arc<dyn AgentCaller>,
+        place: usize,
+        rules: &Rules,
+    ) -> Self {
+        let position = i64::from(i32::MIN) + place as i64;
+        Self {
+            source: Source::Config,
+            position,
+            ..Self::new(spec, caller, None, rules)
+        }
+    }
+
+    /// A remote agent of the config file.
+    pub(crate) fn configured(
+        spec: AgentSpec,
+        place: usize,
+        rules: &Rules,
+    ) -> Result<Self, Invalid> {
+        let caller = remote(&spec, rules)?;
+        Ok(Self::fixed(spec, caller, place, rules))
+    }
+
+    /// An agent of the store. What has not changed since `earlier` is carried over.
+    pub(super) fn stored(
+        spec: AgentSpec,
+        (position, revision): (i64, i64),
+        earlier: Option<&Self>,
+        rules: &Rules,
+    ) -> Result<Self, Invalid> {
+        let caller = remote(&spec, rules)?;
+        Ok(Self {
+            position,
+            revision,
+            ..Self::new(spec, caller, earlier, rules)
+        })
+    }
+
+    fn new(
+        mut spec: AgentSpec,
+        caller: Arc<dyn AgentCaller>,
+        earlier: Option<&Self>,
+        rules: &Rules,
+    ) -> Self {
+        if spec.description.is_empty() {
+            spec.description = spec.name.clone();
+        }
+        let candidate = Candidate::new(&spec.name, &spec.description, spec.examples.clone());
+        let candidate = match earlier.filter(|e| e.candidate.revision == candidate.revision) {
+            Some(earlier) => Arc::clone(&earlier.candidate),
+            None => Arc::new(candidate),
+        };
+        let health = match earlier.filter(|earlier| earlier.spec.identity() == spec.identity()) {
+            Some(earlier) => Arc::clone(&earlier.target.health),
+            None => Arc::new(Health::new(
+                rules.breaker,
+                rules.limits.max_in_flight_per_agent,
+            )),
+        };
+        let name = spec.name.clone();
+        let target = Target {
+            name,
+            caller,
+            timeout: spec.timeout(),
+            retries: spec.retries,
+            health,
+        };
+        let key = name_key(&spec.name);
+        Self {
+            key,
+            spec,
+            source: Source::Api,
+            position: 0,
+            revision: 0,
+            candidate,
+            target,
+        }
+    }
+
+    pub(crate) fn etag(&self) -> String {
+        format!("\"{}\"", self.revision)
+    }
+}
+
+fn remote(spec: &AgentSpec, rules: &Rules) -> Result<Arc<dyn AgentCaller>, Invalid> {
+    protocol::caller(spec, rules.client()?).map_err(|problem| Invalid::field("", problem))
+}

@@ -1,0 +1,52 @@
+//! The agents at one moment.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::Entry;
+use crate::agent::name_key;
+use crate::decision::Memo;
+use crate::json::nearest;
+
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    agents: IndexMap<String, Arc<Entry>>,
+    /// What routing derived from these agents, such as the questions about them.
+    pub memo: Memo,
+}
+
+impl Snapshot {
+    /// Of two agents with one name, the first hides the second.
+    pub(super) fn of<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> Self {
+        let mut agents = IndexMap::new();
+        for entry in entries {
+            agents
+                .entry(entry.key.clone())
+                .or_insert_with(|| Arc::clone(entry));
+        }
+        Self {
+            agents,
+            memo: Memo::default(),
+        }
+    }
+
+    /// Every agent, in the order of registration.
+    pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = &Arc<Entry>> {
+        self.agents.values()
+    }
+
+    /// The agent of this name, in any letter case.
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.agents.get(&name_key(name))
+    }
+
+    /// Says that no agent has this name, and which one may be meant.
+    pub(crate) fn unknown(&self, name: &str) -> String {
+        let shown: String = name.chars().take(100).collect();
+        match nearest(name, self.all().map(|entry| entry.spec.name.as_str())) {
+            Some(near) => format!("no agent is named {shown:?}; did you mean {near:?}?"),
+            None => format!("no agent is named {shown:?}; GET /agents lists them"),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Lets the local encoder keep its vectors in the store.
+
+use std::sync::Arc;
+
+use crate::decision::local::{TextHash, VectorStore};
+use crate::store::{Store, StoreError};
+
+pub(crate) struct StoredVectors(pub Arc<Store>);
+
+/// The vectors are only a cache, so their failures stop nothing.
+fn or_logged<T: Default>(outcome: Result<T, StoreError>) -> T {
+    outcome.unwrap_or_else(|error| {
+        tracing::warn!(%error, "the stored vectors are out of reach; texts may be encoded again");
+        T::default()
+    })
+}
+
+#[async_trait::async_trait]
+impl VectorStore for StoredVectors {
+    async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<f32>)> {
+        let rows = or_logged(self.0.vectors(encoder, texts).await).into_iter();
+        let decoded = rows.filter_map(|(hash, bytes)| {
+            let floats = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes);
+            Some((hash.try_into().ok()?, floats.collect()))
+        });
+        decoded.collect()
+    }
+
+    async fn save(&self, encoder: &str, vectors: &[(TextHash, &[f32])]) {
+        let encoded = vectors.iter().map(|(hash, vector)| {
+            (
+                *hash,
+                vector
+                    .iter()
+                    .flat_map(|float| float.to_le_bytes())
+                    .collect(),
+            )
+        });
+        or_logged(
+            self.0
+                .save_vectors(encoder, &encoded.collect::<Vec<_>>())
+                .await,
+        );
+    }
+
+    async fn retain(&self, encoder: &str, texts: &[TextHash]) {
+        or_logged(self.0.retain_vectors(encoder, texts).await);
+    }
+}

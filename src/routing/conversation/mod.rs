@@ -1,0 +1,215 @@
+//! Conversations: what a request knows of earlier turns, and what it leaves for later ones.
+
+mod record;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use record::Exchange;
+use record::{Record, Said, clipped};
+use serde_json::Value;
+
+use super::{Origin, Request};
+use crate::agent::{Role, Turn, name_key};
+use crate::json::Fields;
+use crate::registry::Entry;
+use crate::store::{Store, StoreError};
+
+/// The turns that a model may see. More would let an old topic outweigh the request at hand.
+const WINDOW_TURNS: usize = 6;
+/// And of each, this much.
+const WINDOW_TURN_BYTES: usize = 4096;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The `[conversations]` settings.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ConversationSettings {
+    /// Counted from the last turn.
+    pub ttl: Duration,
+    pub max_turns: usize,
+    pub max_bytes: usize,
+}
+
+impl Default for ConversationSettings {
+    fn default() -> Self {
+        // A megabyte is about as much history as the largest models read.
+        Self {
+            ttl: Duration::from_secs(24 * 60 * 60),
+            max_turns: 200,
+            max_bytes: 1 << 20,
+        }
+    }
+}
+
+impl ConversationSettings {
+    pub(crate) fn read(fields: &mut Fields) -> Self {
+        let default = Self::default();
+        let ttl = fields
+            .within("ttl_secs", 1..=u32::MAX)
+            .map(|secs| Duration::from_secs(secs.into()));
+        Self {
+            ttl: ttl.unwrap_or(default.ttl),
+            max_turns: fields.count("max_turns").unwrap_or(default.max_turns),
+            max_bytes: fields.count("max_bytes").unwrap_or(default.max_bytes),
+        }
+    }
+}
+
+/// The stored conversations.
+#[derive(Clone)]
+pub(crate) struct Conversations {
+    pub store: Arc<Store>,
+    pub settings: ConversationSettings,
+}
+
+/// A conversation as its owner may read it.
+pub(crate) struct Transcript {
+    pub history: Vec<Turn>,
+    /// The agents whose question has not been answered.
+    pub awaiting: Vec<String>,
+    /// Unix time in milliseconds.
+    pub expires_at: i64,
+}
+
+impl Conversations {
+    pub(crate) async fn transcript(
+        &self,
+        owner: &str,
+        id: &str,
+    ) -> Result<Option<Transcript>, StoreError> {
+        Ok(self
+            .load(owner, id)
+            .await?
+            .map(|(record, expires_at)| Transcript {
+                awaiting: record.awaiting().map(String::from).collect(),
+                history: record.turns.into_iter().map(|said| said.turn).collect(),
+                expires_at,
+            }))
+    }
+
+    /// Deletes expired conversations, for as long as it is polled.
+    pub(crate) async fn sweep(self) {
+        loop {
+            if let Err(error) = self.store.sweep_conversations().await {
+                tracing::debug!(%error, "expired conversations are left for the next sweep");
+            }
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+
+    async fn load(&self, owner: &str, id: &str) -> Result<Option<(Record, i64)>, StoreError> {
+        let row = self.store.conversation(owner, id).await?;
+        row.map(|(json, expires_at)| Ok((Record::parse(&json)?, expires_at)))
+            .transpose()
+    }
+
+    /// Adds an exchange to whatever the conversation holds by now. A failure is only a warning,
+    /// since the agents have acted and the caller needs their outputs.
+    pub(super) async fn record(
+        &self,
+        origin: &Origin,
+        id: &str,
+        exchange: Exchange,
+    ) -> Option<String> {
+        if exchange.changes_nothing() {
+            return None;
+        }
+        let (Self { store, settings }, owner, id) =
+            (self.clone(), Arc::clone(&origin.owner), id.to_owned());
+        // On a task of its own, so that a hang-up now cannot lose a turn that took place.
+        let saving = tokio::spawn(async move {
+            let update = |stored: Option<&str>| {
+                let record = stored.map(Record::parse).transpose()?.unwrap_or_default();
+                Ok(record.after(exchange, &settings).to_json())
+            };
+            store
+                .update_conversation((&owner, &id), settings.ttl, update)
+                .await
+        });
+        let error = saving.await.unwrap_or(Err(StoreError::Down)).err()?;
+        tracing::warn!(request_id = origin.request_id(), %error, "a turn could not be saved");
+        Some("this turn could not be saved to the conversation: the store is unavailable".into())
+    }
+}
+
+/// What one request knows of its conversation.
+#[derive(Default)]
+pub(super) struct Conversation {
+    /// What the agents get.
+    pub history: Arc<[Turn]>,
+    /// What a model gets.
+    pub window: Vec<Turn>,
+    pub warning: Option<String>,
+    record: Record,
+}
+
+impl Conversation {
+    pub(super) async fn recall(
+        stored: Option<&Conversations>,
+        request: &Request,
+        origin: &Origin,
+    ) -> Self {
+        let mut conversation = Self::default();
+        if let (Some(stored), Some(id)) = (stored, &request.conversation_id) {
+            match Box::pin(stored.load(&origin.owner, id)).await {
+                Ok(found) => conversation.record = found.unwrap_or_default().0,
+                Err(error) => {
+                    tracing::warn!(request_id = origin.request_id(), %error, "a conversation could not be read");
+                    let warning =
+                        "the conversation's earlier turns are missing: the store is unavailable";
+                    conversation.warning = Some(warning.into());
+                }
+            }
+        }
+        let turns = std::mem::take(&mut conversation.record.turns);
+        if let Some(given) = &request.history {
+            conversation.window = window(given.iter().map(|turn| (turn, turn.content.as_str())));
+            conversation.history = Arc::clone(given);
+        } else if !turns.is_empty() {
+            conversation.window = window(turns.iter().map(Said::as_judged));
+            conversation.history = turns.into_iter().map(|said| said.turn).collect();
+        }
+        conversation
+    }
+
+    /// The agent that gave the latest answer, spelled as it is registered.
+    pub(super) fn last_agent(&self, candidates: &[Arc<Entry>]) -> Option<String> {
+        let name = self
+            .window
+            .iter()
+            .rfind(|turn| turn.role == Role::Assistant)?
+            .agent
+            .as_ref()?;
+        let key = name_key(name);
+        let registered = candidates.iter().find(|entry| entry.key == key);
+        Some(registered.map_or(name, |entry| &entry.spec.name).clone())
+    }
+
+    pub(super) fn awaits(&self, agent: &Entry) -> bool {
+        self.record
+            .thread(agent)
+            .is_some_and(|thread| thread.awaiting)
+    }
+
+    pub(super) fn state(&self, agent: &Entry) -> Option<Value> {
+        self.record.thread(agent)?.state.clone()
+    }
+}
+
+/// The last turns, each with the text that a model may see of it.
+fn window<'a>(turns: impl DoubleEndedIterator<Item = (&'a Turn, &'a str)>) -> Vec<Turn> {
+    let latest = turns
+        .rev()
+        .filter(|(turn, _)| turn.role != Role::System)
+        .take(WINDOW_TURNS);
+    let shown = latest.map(|(turn, text)| Turn {
+        agent: turn
+            .agent
+            .as_deref()
+            .map(|name| clipped(name, WINDOW_TURN_BYTES)),
+        ..Turn::new(turn.role, clipped(text, WINDOW_TURN_BYTES))
+    });
+    let mut window: Vec<Turn> = shown.collect();
+    window.reverse();
+    window
+}

@@ -1,0 +1,155 @@
+//! Connects to a database, and brings its format up to date.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use serde::Deserialize;
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection, SqlSafeStr};
+
+use super::{BULK_TIMEOUT, Pool, ROW_TIMEOUT, Store, StoreError};
+
+/// The script for each format, from 1 up. A released script is never edited: add one.
+const SQLITE: &[&str] = &[include_str!("migrations/sqlite/0001_initial.sql")];
+const POSTGRES: &[&str] = &[include_str!("migrations/postgres/0001_initial.sql")];
+/// Nine replicas fit within PostgreSQL's default of 100 connections.
+const POSTGRES_CONNECTIONS: u32 = 10;
+
+/// The setting `store.url`. It is displayed without its password.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) enum StoreUrl {
+    Memory,
+    Sqlite(PathBuf),
+    Postgres(Box<PgConnectOptions>),
+}
+
+impl Default for StoreUrl {
+    fn default() -> Self {
+        Self::Sqlite("decision-router.db".into())
+    }
+}
+
+impl TryFrom<String> for StoreUrl {
+    type Error = &'static str;
+
+    fn try_from(url: String) -> Result<Self, Self::Error> {
+        match url.split_once(':').unwrap_or((&url, "")) {
+            ("memory", "") | ("sqlite", ":memory:" | "//:memory:") => Ok(Self::Memory),
+            ("sqlite", path) => match path.strip_prefix("//").unwrap_or(path) {
+                "" => Err("must name a file after sqlite://"),
+                path if path.contains('?') => Err("must name a SQLite file without ?options"),
+                path => Ok(Self::Sqlite(path.into())),
+            },
+            ("postgres" | "postgresql", _) => match url.parse() {
+                Ok(options) => Ok(Self::Postgres(Box::new(options))),
+                Err(_) => Err("must look like postgres://user:password@host:5432/database"),
+            },
+            _ => Err("must be sqlite://FILE, postgres://... or memory"),
+        }
+    }
+}
+
+impl fmt::Display for StoreUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Memory => f.write_str("memory"),
+            Self::Sqlite(path) => write!(f, "sqlite://{}", path.display()),
+            Self::Postgres(db) => write!(f, "postgres://{}:{}", db.get_host(), db.get_port()),
+        }
+    }
+}
+
+impl Store {
+    pub(crate) async fn open(url: &StoreUrl) -> Result<Self, StoreError> {
+        // SQLite takes one writer at a time, and waiting in the pool is fairer than in its locks.
+        let sqlite = SqlitePoolOptions::new()
+            .max_connections(1)
+            .test_before_acquire(false)
+            .acquire_timeout(BULK_TIMEOUT);
+        let mut keeper = None;
+        let pool = match url {
+            StoreUrl::Memory => {
+                let options: SqliteConnectOptions = "sqlite::memory:".parse()?;
+                keeper = Some(options.connect().await?.into());
+                Pool::Sqlite(
+                    sqlite
+                        .connect_with(options.disable_statement_logging())
+                        .await?,
+                )
+            }
+            StoreUrl::Sqlite(path) => {
+                create_private(path)?;
+                let options = SqliteConnectOptions::new().filename(path);
+                refuse_newer(&options).await?;
+                let options = options
+                    .journal_mode(SqliteJournalMode::Wal)
+                    .synchronous(SqliteSynchronous::Full)
+                    .disable_statement_logging();
+                Pool::Sqlite(sqlite.connect_with(options).await?)
+            }
+            StoreUrl::Postgres(options) => {
+                let options = (**options).clone().disable_statement_logging();
+                // A pool would report any failure to connect as a bare timeout.
+                let first = tokio::time::timeout(ROW_TIMEOUT * 3, options.connect()).await;
+                first.map_err(|_| StoreError::Down)??.close().await?;
+                let pool = PgPoolOptions::new().max_connections(POSTGRES_CONNECTIONS);
+                Pool::Postgres(pool.acquire_timeout(ROW_TIMEOUT).connect_lazy_with(options))
+            }
+        };
+        // On PostgreSQL this holds an advisory lock, so replicas that start together take turns.
+        let migrated = match &pool {
+            Pool::Sqlite(pool) => migrator(SQLITE).run(pool).await,
+            Pool::Postgres(pool) => migrator(POSTGRES).run(pool).await,
+        };
+        migrated.map_err(|error| match error {
+            MigrateError::VersionMissing(format) => StoreError::Newer(format),
+            error => StoreError::Migration(error),
+        })?;
+        Ok(Self {
+            pool,
+            up: true.into(),
+            _keeper: keeper,
+        })
+    }
+}
+
+fn migrator(scripts: &[&'static str]) -> Migrator {
+    let migrations = scripts.iter().zip(1..).map(|(script, format)| {
+        let description = format!("format {format}").into();
+        Migration::new(
+            format,
+            description,
+            MigrationType::Simple,
+            script.into_sql_str(),
+            false,
+        )
+    });
+    Migrator::with_migrations(migrations.collect())
+}
+
+/// Looks before the journal mode is set, since that alone rewrites a file's header.
+async fn refuse_newer(options: &SqliteConnectOptions) -> Result<(), StoreError> {
+    let mut connection = options.connect().await?;
+    let query = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations");
+    let format: i64 = query.fetch_one(&mut connection).await.unwrap_or(0);
+    connection.close().await?;
+    if format > SQLITE.len() as i64 {
+        return Err(StoreError::Newer(format));
+    }
+    Ok(())
+}
+
+/// The file holds agents' headers, so only its owner may read it.
+fn create_private(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}

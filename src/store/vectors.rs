@@ -1,0 +1,92 @@
+//! The stored vectors, by encoder and by the hash of their text.
+
+use sqlx::QueryBuilder;
+
+use super::{BATCH_ROWS, BULK_TIMEOUT, Store, StoreError};
+
+/// A statement that ends in a condition on the encoder and on a list of hashes.
+macro_rules! about {
+    ($start:literal, $encoder:expr, $hashes:expr) => {{
+        let mut query = QueryBuilder::new(concat!($start, " FROM router_vectors WHERE encoder = "));
+        query.push_bind($encoder).push(" AND text_hash IN (");
+        let mut list = query.separated(", ");
+        for hash in $hashes {
+            list.push_bind(&hash[..]);
+        }
+        query.push(")");
+        query
+    }};
+}
+
+impl Store {
+    /// The hashes and vectors that are stored, among those asked for.
+    pub(crate) async fn vectors(
+        &self,
+        encoder: &str,
+        hashes: &[[u8; 32]],
+    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StoreError> {
+        let mut found = Vec::new();
+        for batch in hashes.chunks(BATCH_ROWS) {
+            let reading = async {
+                on_pool!(self, |pool| {
+                    let mut select = about!("SELECT text_hash, vector", encoder, batch);
+                    Ok(select
+                        .build_query_as()
+                        .persistent(false)
+                        .fetch_all(pool)
+                        .await?)
+                })
+            };
+            found.extend(self.within(BULK_TIMEOUT, reading).await?);
+        }
+        Ok(found)
+    }
+
+    pub(crate) async fn save_vectors(
+        &self,
+        encoder: &str,
+        vectors: &[([u8; 32], Vec<u8>)],
+    ) -> Result<(), StoreError> {
+        for batch in vectors.chunks(BATCH_ROWS) {
+            let writing = async {
+                on_pool!(self, |pool| {
+                    let mut insert = QueryBuilder::new("INSERT INTO router_vectors ");
+                    insert.push_values(batch, |mut values, (hash, vector)| {
+                        values
+                            .push_bind(encoder)
+                            .push_bind(&hash[..])
+                            .push_bind(vector);
+                    });
+                    let insert = insert.push(" ON CONFLICT DO NOTHING").build();
+                    insert.persistent(false).execute(pool).await?;
+                });
+                Ok(())
+            };
+            self.within(BULK_TIMEOUT, writing).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes this encoder's vectors but those with the given hashes.
+    pub(crate) async fn retain_vectors(
+        &self,
+        encoder: &str,
+        keep: &[[u8; 32]],
+    ) -> Result<(), StoreError> {
+        const SELECT: &str = "SELECT text_hash FROM router_vectors WHERE encoder = $1";
+        let keep: std::collections::HashSet<&[u8]> = keep.iter().map(|hash| &hash[..]).collect();
+        let deleting = async {
+            on_pool!(self, |pool| {
+                let select = sqlx::query_scalar(SELECT).bind(encoder);
+                let mut stale: Vec<Vec<u8>> = select.fetch_all(pool).await?;
+                stale.retain(|hash| !keep.contains(hash.as_slice()));
+                for batch in stale.chunks(BATCH_ROWS) {
+                    let mut delete = about!("DELETE", encoder, batch);
+                    delete.build().persistent(false).execute(pool).await?;
+                }
+            });
+            Ok(())
+        };
+        self.within(BULK_TIMEOUT, deleting).await
+    }
+}
