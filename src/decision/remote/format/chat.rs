@@ -32,8 +32,8 @@ pub(super) fn wire(fields: &mut Fields) -> Arc<dyn Wire> {
     }
 }
 
-/// The two messages around the state. What is the same for many requests belongs in `briefing`,
-/// which comes first, where a server's prompt cache finds it.
+/// The two messages around the state. `briefing` comes before it, where a server's prompt cache
+/// finds it, and `task` after.
 pub(super) fn messages(briefing: &str, task: &str) -> (String, String) {
     let system = escaped(format!("{ROLE}\n\n{briefing}").trim_end());
     let user = r#"{"role":"user","content":""#;

@@ -81,12 +81,19 @@ impl Wire for Logprobs {
             let question = form.items.first().map_or("", |item| &item.text);
             return chat::messages("", &format!("{question}\nAnswer with Yes or No alone."));
         };
-        let mut briefing = String::from("The options:\n");
-        for (letter, item) in LETTERS.chars().zip(&form.items) {
-            briefing += &format!("{letter}. {}", chat::entry(&item.id, &item.text));
+        // Laid out like an exam, with the options last: small models otherwise answer in words.
+        let (mut task, mut letters) = (format!("Question: {question}\n"), String::new());
+        for ((letter, item), nth) in LETTERS.chars().zip(&form.items).zip(1..) {
+            task += &format!("{letter}. {}", chat::entry(&item.id, &item.text));
+            letters += match nth {
+                1 => "",
+                _ if nth == form.items.len() => " or ",
+                _ => ", ",
+            };
+            letters.push(letter);
         }
-        let task = format!("{question}\nAnswer with the option's letter alone.");
-        chat::messages(&briefing, &task)
+        task += &format!("\nAnswer with one letter alone: {letters}.\nAnswer:");
+        chat::messages("", &task)
     }
 
     fn options(&self, _: &Form, settings: &RemoteSettings) -> Vec<(&'static str, Value)> {
