@@ -1,0 +1,54 @@
+"""The fixtures that any test module may use."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import pytest
+
+# Before they are imported, so that their assertions explain themselves as a test's do.
+pytest.register_assert_rewrite("harness")
+
+from harness import ollama as ollamas  # noqa: E402
+from harness.recorder import Recorder, Responder, recording  # noqa: E402
+from harness.router import Router, serving  # noqa: E402
+
+
+def pytest_configure() -> None:
+    # A developer's own settings would beat a test's config file, and could name a hosted model.
+    for name in [name for name in os.environ if name.startswith(("ROUTER_", "OTEL_"))]:
+        del os.environ[name]
+    os.environ.pop("RUST_LOG", None)
+    for name in ["NO_PROXY", "no_proxy"]:
+        os.environ[name] = ",".join(filter(None, [os.environ.get(name), "127.0.0.1,localhost"]))
+
+
+@pytest.fixture
+def start_router(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Router]]:
+    """Starts a router from the sections of its config: `start_router(models=[{...}])`."""
+    with ExitStack() as stack:
+
+        def start(env: dict[str, str] | None = None, **config: Any) -> Router:
+            return stack.enter_context(serving(tmp_path_factory.mktemp("router"), config, env))
+
+        yield start
+
+
+@pytest.fixture
+def start_recorder() -> Iterator[Callable[[Responder], Recorder]]:
+    """Starts a server that replies with what a function gives for each call."""
+    with ExitStack() as stack:
+        yield lambda respond: stack.enter_context(recording(respond))
+
+
+@pytest.fixture
+def agent(start_recorder: Callable[[Responder], Recorder]) -> Recorder:
+    """Any number of `http` agents: the one at `{agent.url}/NAME` replies `{"agent": "NAME"}`."""
+    return start_recorder(lambda call: {"agent": call.path.lstrip("/")})
+
+
+@pytest.fixture(scope="session")
+def ollama() -> Iterator[ollamas.Ollama]:
+    with ollamas.serving() as server:
+        yield server

@@ -1,0 +1,89 @@
+"""Installs what a test needs on first use, and keeps it outside the repository's files.
+
+It uses the standard library alone, since `run` calls it to make the first venv.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+CACHE = Path(os.environ.get("INTEROP_CACHE") or ROOT / "target" / "interop").resolve()
+
+
+class InstallError(Exception):
+    """Something that a test needs is missing, and could not be installed."""
+
+
+def once(name: str, recipe: str, make: Callable[[Path], object]) -> Path:
+    """The folder that `make` fills. It is made anew if `recipe` changes or `make` was cut short."""
+    folder = CACHE / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".done").exists():
+            print(f"installing {folder}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            make(folder)
+            (folder / ".done").touch()
+    return folder
+
+
+def call(*command: str | Path, env: dict[str, str] | None = None) -> None:
+    """Runs an installer, whose output is shown only if it fails."""
+    done = subprocess.run(
+        command,
+        env=os.environ | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    if done.returncode != 0:
+        raise InstallError(f"{' '.join(map(str, command))} failed:\n{done.stdout[-4000:]}")
+
+
+def venv(requirements: Path) -> Path:
+    """The `bin` folder of a venv with these packages. The file pins all, as `pip freeze` does."""
+
+    def make(folder: Path) -> None:
+        call(sys.executable, "-m", "venv", folder)
+        # Compiling every module takes longer than importing the few that are used.
+        call(folder / "bin/pip", "install", "--no-deps", "--no-compile", "-r", requirements)
+
+    return once("venv", f"{sys.version}\n{requirements.read_text()}", make) / "bin"
+
+
+def conda(*specs: str) -> Path:
+    """The `bin` folder of an environment with these conda-forge packages, such as `a=1.2`."""
+
+    def make(folder: Path) -> None:
+        tool = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+        if tool is None:
+            raise InstallError(f"needs micromamba, mamba or conda to install {', '.join(specs)}")
+        call(tool, "create", "-y", "-p", folder, "--override-channels", "-c", "conda-forge", *specs)
+
+    return once(specs[0].split("=")[0], " ".join(specs), make) / "bin"
+
+
+def debian(program: str, *packages: str) -> Path:
+    """A program on PATH. If it is missing and we are root, these packages are installed."""
+    if not shutil.which(program) and shutil.which("apt-get") and os.geteuid() == 0:
+        call("apt-get", "update")
+        quiet = {"DEBIAN_FRONTEND": "noninteractive"}
+        call("apt-get", "install", "-y", "--no-install-recommends", *packages, env=quiet)
+    found = shutil.which(program)
+    if found is None:
+        raise InstallError(f"needs {program} on PATH (Debian: {' '.join(packages)})")
+    return Path(found)
+
+
+if __name__ == "__main__":
+    try:
+        print(venv(Path(sys.argv[1])))
+    except InstallError as error:
+        sys.exit(str(error))

@@ -1,0 +1,89 @@
+"""A small JSON server on loopback that remembers its calls: an agent, a model or a proxy."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+# How soon the server notices that its test is over.
+POLL_SECONDS = 0.02
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    headers: Message
+    # JSON if it is JSON, else text.
+    body: Any
+    reply: Any = None
+
+
+# Gives the JSON to reply with, or a status and the JSON.
+Responder = Callable[[Call], Any]
+
+
+@dataclass
+class Recorder:
+    # Host and port, as `server.allowed_agent_hosts` takes them.
+    host: str = ""
+    calls: list[Call] = field(default_factory=list)
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.host}"
+
+
+@contextmanager
+def recording(respond: Responder) -> Iterator[Recorder]:
+    """Serves every path. If `respond` raises, the caller gets a 500 and the test fails."""
+    recorder = Recorder()
+    failures: list[Exception] = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def serve(self) -> None:
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            call = Call(self.command, self.path, self.headers, _parsed(body))
+            recorder.calls.append(call)
+            try:
+                reply = respond(call)
+            except Exception as failure:
+                failures.append(failure)
+                reply = 500, {"error": str(failure)}
+            status, call.reply = reply if isinstance(reply, tuple) else (200, reply)
+            data = json.dumps(call.reply).encode()
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data)
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    class Server(ThreadingHTTPServer):
+        # The default of 5 drops connections when a router fans out.
+        request_queue_size = 256
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        recorder.host = f"127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[POLL_SECONDS], daemon=True).start()
+        try:
+            yield recorder
+        finally:
+            server.shutdown()
+    if failures:
+        raise failures[0]
+
+
+def _parsed(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except ValueError:
+        return body.decode(errors="replace")
