@@ -31,8 +31,8 @@ pub(crate) type TextHash = [u8; 32];
 #[async_trait::async_trait]
 pub(crate) trait VectorStore: Send + Sync {
     /// The vectors that it has among those asked for, in any order.
-    async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<f32>)>;
-    async fn save(&self, encoder: &str, vectors: &[(TextHash, &[f32])]);
+    async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<u8>)>;
+    async fn save(&self, encoder: &str, vectors: &[(TextHash, &[u8])]);
     /// Drops this encoder's vectors of all other texts. Worth doing once, at start-up.
     async fn retain(&self, encoder: &str, texts: &[TextHash]);
 }
