@@ -1,6 +1,61 @@
-//! Sends each request to the agents best suited to it.
+//! Sends each request to the agents best suited to it, as judged by a decision model.
+//!
+//! This is the core of the `decision-router` service, for programs that bring their own
+//! [`DecisionModel`] and their own in-process agents ([`AgentCaller`]). The routing rules and the
+//! [`ToolExecutionMode`]s are those of the service.
+//!
+//! ```
+//! use decision_router::{
+//!     Agent, AgentCaller, Answer, Call, CallError, DecisionModel, Deltas, ModelError, Output,
+//!     Query, Reply, Router, async_trait,
+//! };
+//!
+//! /// Chooses the agent that the input mentions.
+//! struct ByName;
+//!
+//! #[async_trait]
+//! impl DecisionModel for ByName {
+//!     fn name(&self) -> &str {
+//!         "by-name"
+//!     }
+//!
+//!     async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
+//!         let mut candidates = query.questions.candidates.iter();
+//!         let place = candidates.position(|agent| query.input.as_str().contains(&agent.name));
+//!         Ok(Answer::chosen(Some(place.unwrap_or(0))))
+//!     }
+//! }
+//!
+//! struct Says(&'static str);
+//!
+//! #[async_trait]
+//! impl AgentCaller for Says {
+//!     async fn call(&self, _: Call, _: Deltas) -> Result<Reply, CallError> {
+//!         Ok(Reply::new(self.0))
+//!     }
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let router = Router::builder()
+//!     .model(ByName)
+//!     .agent(Agent::new("support", Says("Try again.")).description("Bugs and outages"))
+//!     .agent(Agent::new("billing", Says("Refunded.")).description("Invoices and refunds"))
+//!     .build()
+//!     .await?;
+//!
+//! let outcome = router.route("a billing question").await?;
+//! assert_eq!(outcome.decision.selected, ["billing"]);
+//! assert_eq!(outcome.output, Output::One("Refunded.".into()));
+//! # Ok(())
+//! # }
+//! ```
 
 mod agent;
+mod api;
+#[doc(hidden)]
+pub mod cli;
+mod config;
 mod decision;
 mod dispatch;
 mod json;
@@ -16,9 +71,9 @@ pub use decision::{
     Answer, Ask, Candidate, DecisionModel, ModelError, Query, Questions, Relevance, Usage,
 };
 pub use dispatch::{
-    AgentCaller, Call, CallError, CallErrorCode, Deltas, Fallback, FallbackCause, Reply,
+    AgentCaller, AgentResult, Call, CallError, CallErrorCode, Deltas, Fallback, FallbackCause,
+    OnError, Reply, ResultStatus, ToolExecutionMode, UnknownMode,
 };
-pub use dispatch::{AgentResult, OnError, ResultStatus, ToolExecutionMode, UnknownMode};
 pub use json::{FieldError, Invalid};
 pub use routing::{
     Agent, Decision, Mode, Outcome, Output, Reason, RouteError, RouteRequest, Router,

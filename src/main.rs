@@ -1,2 +1,9 @@
-//! x
-fn main() {}
+//! The `decision-router` command.
+
+/// Routing makes many small allocations, which this serves faster than the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    decision_router::cli::main()
+}

@@ -1,5 +1,6 @@
 //! An agent's record: what a user registers, and the rules for each field.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
@@ -12,7 +13,7 @@ use super::template::{JsonTemplate, TextTemplate, UrlTemplate};
 use super::{Headers, Threshold, check_name};
 use crate::json::{self, Fields, Invalid};
 use crate::limits::{Limits, fits};
-use crate::outbound::Redactor;
+use crate::outbound::{AddressGuard, Redactor};
 
 /// Long enough for an LLM agent that uses a few tools.
 const DEFAULT_TIMEOUT_MS: u64 = 60_000;
@@ -247,6 +248,36 @@ impl AgentSpec {
     pub(crate) fn same_origin(&self, other: &Self) -> bool {
         let origin = |spec: &Self| UrlTemplate::parse(&spec.url).map(|url| url.sample().origin());
         origin(self) == origin(other)
+    }
+
+    pub(crate) fn check_address(&self, guard: &AddressGuard) -> Result<(), Invalid> {
+        let checked = UrlTemplate::parse(&self.url).and_then(|url| guard.check(url.sample()));
+        checked.map_err(|rule| Invalid::field("url", rule))
+    }
+
+    /// The record as a listing may show it.
+    pub(crate) fn shown(&self) -> Cow<'_, Self> {
+        if self.secrets.is_empty() {
+            return Cow::Borrowed(self);
+        }
+        let mut shown = self.clone();
+        let optional = [
+            &mut shown.output_pointer,
+            &mut shown.model,
+            &mut shown.app,
+            &mut shown.tool,
+        ];
+        let texts = [&mut shown.url, &mut shown.description]
+            .into_iter()
+            .chain(optional.into_iter().flatten());
+        for text in texts.chain(&mut shown.examples).chain(&mut shown.tags) {
+            *text = self.secrets.clean(text);
+        }
+        shown.body = self
+            .body
+            .as_deref()
+            .map(|body| json::map_strings(body, |text| self.secrets.clean(text)));
+        Cow::Owned(shown)
     }
 
     /// Removes this agent's secrets from a text.

@@ -18,7 +18,7 @@ const MEMBERS: [&str; 6] = [
     "fallback",
 ];
 /// All but the characters that mean nothing special anywhere in a URL.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')

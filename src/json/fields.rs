@@ -85,7 +85,7 @@ impl Invalid {
         }
     }
 
-    fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.0.len() >= MAX_ERRORS
     }
 }
@@ -156,6 +156,14 @@ impl<'a> Fields<'a> {
     /// Whether an unread member of this name is there, and is not null.
     pub(crate) fn has(&self, name: &str) -> bool {
         self.members.get(name).is_some_and(|v| v.get() != "null")
+    }
+
+    /// Whether nothing is wrong so far with this member or its parts.
+    pub(crate) fn is_clean(&self, name: &str) -> bool {
+        self.invalid
+            .0
+            .iter()
+            .all(|error| !error.field.starts_with(name))
     }
 
     fn take(&mut self, name: &'static str) -> Option<&'a RawValue> {

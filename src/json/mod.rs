@@ -53,6 +53,17 @@ pub(crate) fn string_values(json: &str) -> impl Iterator<Item = Range<usize>> {
     literals(json).filter(|span| !json[span.end..].trim_start().starts_with(':'))
 }
 
+/// The same JSON with each of its string values changed.
+pub(crate) fn map_strings(json: &RawValue, change: impl Fn(&str) -> String) -> Box<RawValue> {
+    let (json, mut out, mut done) = (json.get(), String::new(), 0);
+    for span in string_values(json) {
+        let text: String = serde_json::from_str(&json[span.clone()]).unwrap_or_default();
+        out.extend([&json[done..span.start], raw(&change(&text)).get()]);
+        done = span.end;
+    }
+    RawValue::from_string(out + &json[done..]).unwrap_or_default()
+}
+
 /// A JSON text as pairs of what stands between two string literals, and the literal after it.
 fn stretches(json: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut at = 0;

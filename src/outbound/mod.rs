@@ -8,7 +8,7 @@ mod redact;
 mod retry;
 mod trace;
 
-pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Pass};
+pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState};
 pub(crate) use budget::{Budget, Lease};
 pub(crate) use client::{
     AgentClient, CappedBody, ReadError, describe, model_client, parse_url, start_of, without_query,
@@ -16,4 +16,4 @@ pub(crate) use client::{
 pub(crate) use guard::{AddressGuard, HostRule};
 pub(crate) use redact::{REDACTED, Redactor};
 pub(crate) use retry::{Retry, with_retries};
-pub(crate) use trace::{HOPS, REQUEST_ID, Trace};
+pub(crate) use trace::{REQUEST_ID, Trace};

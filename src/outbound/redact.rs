@@ -33,6 +33,10 @@ impl Redactor {
         Self(all.into())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The text without any whole secret.
     pub(crate) fn clean(&self, text: &str) -> String {
         let secrets = self.0.iter().map(ExposeSecret::expose_secret);

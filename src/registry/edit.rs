@@ -179,7 +179,7 @@ fn succeed(
 ) -> Result<(), Invalid> {
     let same_origin = earlier.filter(|earlier| earlier.same_origin(spec));
     if same_origin.is_none() {
-        rules.check_url(spec)?;
+        spec.check_address(&rules.client()?.guard)?;
     }
     let kept = same_origin
         .map(|earlier| earlier.headers.clone())

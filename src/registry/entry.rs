@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::agent::template::UrlTemplate;
 use crate::agent::{AgentSpec, name_key};
 use crate::decision::Candidate;
 use crate::dispatch::{AgentCaller, Health, Target, protocol};
@@ -47,12 +46,6 @@ impl Rules {
     pub(super) fn client(&self) -> Result<&Arc<AgentClient>, Invalid> {
         let client = self.client.as_ref();
         client.ok_or_else(|| Invalid::field("url", "cannot be called by this router"))
-    }
-
-    pub(super) fn check_url(&self, spec: &AgentSpec) -> Result<(), Invalid> {
-        let guard = &self.client()?.guard;
-        let checked = UrlTemplate::parse(&spec.url).and_then(|url| guard.check(url.sample()));
-        checked.map_err(|rule| Invalid::field("url", rule))
     }
 }
 

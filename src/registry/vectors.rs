@@ -17,30 +17,14 @@ fn or_logged<T: Default>(outcome: Result<T, StoreError>) -> T {
 
 #[async_trait::async_trait]
 impl VectorStore for StoredVectors {
-    async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<f32>)> {
+    async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<u8>)> {
         let rows = or_logged(self.0.vectors(encoder, texts).await).into_iter();
-        let decoded = rows.filter_map(|(hash, bytes)| {
-            let floats = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes);
-            Some((hash.try_into().ok()?, floats.collect()))
-        });
-        decoded.collect()
+        rows.filter_map(|(hash, vector)| Some((hash.try_into().ok()?, vector)))
+            .collect()
     }
 
-    async fn save(&self, encoder: &str, vectors: &[(TextHash, &[f32])]) {
-        let encoded = vectors.iter().map(|(hash, vector)| {
-            (
-                *hash,
-                vector
-                    .iter()
-                    .flat_map(|float| float.to_le_bytes())
-                    .collect(),
-            )
-        });
-        or_logged(
-            self.0
-                .save_vectors(encoder, &encoded.collect::<Vec<_>>())
-                .await,
-        );
+    async fn save(&self, encoder: &str, vectors: &[(TextHash, &[u8])]) {
+        or_logged(self.0.save_vectors(encoder, vectors).await);
     }
 
     async fn retain(&self, encoder: &str, texts: &[TextHash]) {

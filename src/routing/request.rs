@@ -83,6 +83,8 @@ pub(crate) struct Request {
     pub context: Option<Content>,
     pub agent: Option<String>,
     pub history: Option<Arc<[Turn]>>,
+    /// System messages, which go before the history and to the agents alone.
+    pub instructions: Vec<Turn>,
     pub conversation_id: Option<String>,
     pub dry_run: bool,
     pub stream: bool,
@@ -130,6 +132,7 @@ impl Router {
                 }),
                 agent: fields.get("agent"),
                 history: fields.each("history", read_turn).map(Into::into),
+                instructions: Vec::new(),
                 conversation_id: fields.parse("conversation_id", check_conversation_id),
                 dry_run: fields.get("dry_run").unwrap_or(false),
                 stream: fields.get("stream").unwrap_or(false),

@@ -45,7 +45,7 @@ impl Store {
     pub(crate) async fn save_vectors(
         &self,
         encoder: &str,
-        vectors: &[([u8; 32], Vec<u8>)],
+        vectors: &[([u8; 32], &[u8])],
     ) -> Result<(), StoreError> {
         for batch in vectors.chunks(BATCH_ROWS) {
             let writing = async {
@@ -55,7 +55,7 @@ impl Store {
                         values
                             .push_bind(encoder)
                             .push_bind(&hash[..])
-                            .push_bind(vector);
+                            .push_bind(*vector);
                     });
                     let insert = insert.push(" ON CONFLICT DO NOTHING").build();
                     insert.persistent(false).execute(pool).await?;

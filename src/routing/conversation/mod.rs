@@ -165,9 +165,25 @@ impl Conversation {
         if let Some(given) = &request.history {
             conversation.window = window(given.iter().map(|turn| (turn, turn.content.as_str())));
             conversation.history = Arc::clone(given);
+            // Chat clients send answers back without saying whose they were.
+            let answer = conversation
+                .window
+                .last_mut()
+                .filter(|turn| turn.role == Role::Assistant);
+            if let (Some(answer), Some(stored)) = (answer, turns.last()) {
+                answer.agent = answer.agent.take().or_else(|| stored.turn.agent.clone());
+            }
         } else if !turns.is_empty() {
             conversation.window = window(turns.iter().map(Said::as_judged));
             conversation.history = turns.into_iter().map(|said| said.turn).collect();
+        }
+        if !request.instructions.is_empty() {
+            conversation.history = request
+                .instructions
+                .iter()
+                .chain(&*conversation.history)
+                .cloned()
+                .collect();
         }
         conversation
     }

@@ -24,6 +24,6 @@ CREATE INDEX router_conversations_by_expiry ON router_conversations (expires_at)
 CREATE TABLE router_vectors (
     encoder   TEXT NOT NULL,
     text_hash BYTEA NOT NULL,  -- SHA-256
-    vector    BYTEA NOT NULL,  -- little-endian 32-bit floats
+    vector    BYTEA NOT NULL,  -- in the encoder's own layout
     PRIMARY KEY (encoder, text_hash)
 );

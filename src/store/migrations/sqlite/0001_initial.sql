@@ -24,6 +24,6 @@ CREATE INDEX router_conversations_by_expiry ON router_conversations (expires_at)
 CREATE TABLE router_vectors (
     encoder   TEXT NOT NULL,
     text_hash BLOB NOT NULL,  -- SHA-256
-    vector    BLOB NOT NULL,  -- little-endian 32-bit floats
+    vector    BLOB NOT NULL,  -- in the encoder's own layout
     PRIMARY KEY (encoder, text_hash)
 );

@@ -1,0 +1,2090 @@
+openapi: 3.1.0
+info:
+  title: decision-router
+  description: Register agents, and have a decision model send each request to those best suited to it. Later releases may add reply fields and enum values, so clients should allow for both.
+  license:
+    name: Apache-2.0
+    identifier: Apache-2.0
+  version: 0.1.0
+servers:
+- url: /
+paths:
+  /route:
+    post:
+      tags:
+      - Routing
+      summary: Route a request
+      description: |-
+        Asks the decision model which agents should get the input, calls them, and returns their
+        outputs. With `stream`, the reply is server-sent events: `decision`; `delta` (`agent`, `text`)
+        as text arrives; `result` for each agent, with its `output`; and last `done`, which holds the
+        whole reply, or `error`, which holds the problem.
+      operationId: route
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/RouteRequest'
+        required: true
+      responses:
+        '200':
+          description: The decision and the outputs
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Outcome'
+              example:
+                id: 019b5a6e-7c1d-7f3a-9c55-0e6f3b1c2d4e
+                status: ok
+                output:
+                  refund: R-17
+                decision:
+                  mode: choice
+                  reason: model
+                  model: local
+                  cached: false
+                  duration_ms: 5.2
+                  selected:
+                  - billing
+                  probabilities:
+                    billing: 0.97
+                    support: 0.03
+                tool_execution_mode: PARALLEL
+                results:
+                - agent: billing
+                  status: ok
+                  started_ms: 5.3
+                  duration_ms: 80.1
+            text/event-stream:
+              schema:
+                type: string
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: '`request_timeout`: the body came too slowly'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`no_agents`: there is no candidate, and no fallback agent'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: '`too_large`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '502':
+          description: '`decision_failed`, or `agents_failed` with `decision` and `results`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '504':
+          description: '`decision_timeout`, or `agents_failed` when every call timed out'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '508':
+          description: '`routing_loop`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /conversations/{id}:
+    get:
+      tags:
+      - Routing
+      summary: Read a conversation
+      description: A conversation belongs to the name of the key that made it.
+      operationId: read_conversation
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+        example: chat-17
+      responses:
+        '200':
+          description: The conversation
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Conversation'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - Routing
+      summary: Forget a conversation
+      operationId: delete_conversation
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+        example: chat-17
+      responses:
+        '204':
+          description: It is gone
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /decisions:
+    get:
+      tags:
+      - Routing
+      summary: List the latest decisions
+      description: Each replica keeps its own last 1,000 in memory.
+      operationId: list_decisions
+      parameters:
+      - name: limit
+        in: query
+        description: How many to list.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      - name: agent
+        in: query
+        description: Only those that selected this agent.
+        required: false
+        schema:
+          type: string
+      - name: fallback
+        in: query
+        description: Only those that went, or did not go, to the fallback agent.
+        required: false
+        schema:
+          type: boolean
+      - name: no_match
+        in: query
+        description: Only those in which the model selected, or did not select, nobody.
+        required: false
+        schema:
+          type: boolean
+      - name: below
+        in: query
+        description: Only those whose `probability` is below this.
+        required: false
+        schema:
+          type: number
+          format: double
+      responses:
+        '200':
+          description: The decisions that pass every filter
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Decisions'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /agents:
+    get:
+      tags:
+      - Agents
+      summary: List the agents
+      description: In the order of registration, those of the config file first.
+      operationId: list_agents
+      parameters:
+      - name: limit
+        in: query
+        description: How many agents a page holds.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `next_cursor` of the page before.
+        required: false
+        schema:
+          type: string
+      - name: tag
+        in: query
+        description: List only the agents with this tag.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page of agents
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/AgentPage'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - Agents
+      summary: Register agents
+      description: |-
+        An array is stored whole or not at all. For `a2a` and `mcp`, what is left out comes from the
+        agent itself.
+      operationId: create_agents
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewAgents'
+            example:
+              name: billing
+              url: http://127.0.0.1:9001/
+              description: Invoices, refunds and payments
+        required: true
+      responses:
+        '201':
+          description: What was stored
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CreatedAgents'
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: '`request_timeout`: the body came too slowly'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: a name is taken'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: '`too_large`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /agents/{name}:
+    get:
+      tags:
+      - Agents
+      summary: Read an agent
+      operationId: read_agent
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+        example: billing
+      responses:
+        '200':
+          description: The agent
+          headers:
+            ETag:
+              schema:
+                type: string
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Agent'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    put:
+      tags:
+      - Agents
+      summary: Create or replace an agent
+      operationId: put_agent
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+        example: billing
+      - name: If-Match
+        in: header
+        required: false
+        schema:
+          type:
+          - string
+          - 'null'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/AgentFields'
+        required: true
+      responses:
+        '200':
+          description: It was replaced
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Agent'
+        '201':
+          description: It was created
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Agent'
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: '`request_timeout`: the body came too slowly'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: the agent comes from the config file'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '412':
+          description: '`precondition_failed`: the agent has changed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: '`too_large`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - Agents
+      summary: Delete an agent
+      operationId: delete_agent
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+        example: billing
+      - name: If-Match
+        in: header
+        required: false
+        schema:
+          type:
+          - string
+          - 'null'
+      responses:
+        '204':
+          description: It is gone
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: the agent comes from the config file'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '412':
+          description: '`precondition_failed`: the agent has changed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    patch:
+      tags:
+      - Agents
+      summary: Change an agent
+      description: 'The body is a JSON merge patch: members replace the agent''s, and null resets one.'
+      operationId: patch_agent
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+        example: billing
+      - name: If-Match
+        in: header
+        required: false
+        schema:
+          type:
+          - string
+          - 'null'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+            example:
+              enabled: false
+        required: true
+      responses:
+        '200':
+          description: The agent as it is now
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Agent'
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: '`request_timeout`: the body came too slowly'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: the agent comes from the config file'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '412':
+          description: '`precondition_failed`: the agent has changed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: '`too_large`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /agents/{name}/examples:
+    post:
+      tags:
+      - Agents
+      summary: Add examples to an agent
+      description: They count from the very next decision.
+      operationId: add_examples
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+        example: billing
+      - name: If-Match
+        in: header
+        required: false
+        schema:
+          type:
+          - string
+          - 'null'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewExamples'
+        required: true
+      responses:
+        '200':
+          description: The agent as it is now
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Agent'
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: '`request_timeout`: the body came too slowly'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: the agent comes from the config file'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '412':
+          description: '`precondition_failed`: the agent has changed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: '`too_large`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /overlaps:
+    get:
+      tags:
+      - Agents
+      summary: List the agents that overlap
+      description: The pairs of enabled agents that would take each other's traffic, as the local encoder sees it.
+      operationId: list_overlaps
+      parameters:
+      - name: limit
+        in: query
+        description: How many pairs to list.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      responses:
+        '200':
+          description: The pairs, with the examples that show it
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Overlaps'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: this server has only remote models'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/models:
+    get:
+      tags:
+      - OpenAI-compatible
+      summary: List the router and the agents as models
+      operationId: list_models
+      responses:
+        '200':
+          description: The names that `model` takes
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiModels'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+  /v1/models/{id}:
+    get:
+      tags:
+      - OpenAI-compatible
+      summary: Read one model
+      operationId: read_model
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+        example: router
+      responses:
+        '200':
+          description: The model
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiModel'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '404':
+          description: '`not_found`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+  /v1/chat/completions:
+    post:
+      tags:
+      - OpenAI-compatible
+      summary: Route a chat
+      description: |-
+        Routes on the last user message, with the earlier ones as history. System messages go to the
+        agents, and not to the decision. Fields that are not listed are ignored.
+      operationId: create_chat_completion
+      parameters:
+      - name: X-Conversation-Id
+        in: header
+        description: The same as `conversation_id`
+        required: false
+        schema:
+          type:
+          - string
+          - 'null'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/OpenAiChatRequest'
+        required: true
+      responses:
+        '200':
+          description: A chat completion, with the router's `decision` beside it
+          content:
+            application/json:
+              schema:
+                type: object
+            text/event-stream:
+              schema:
+                type: string
+        '400':
+          description: The request is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '404':
+          description: '`model_not_found`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '408':
+          description: '`request_timeout`: the body came too slowly'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '409':
+          description: '`no_agents`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '413':
+          description: '`too_large`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '502':
+          description: '`decision_failed` or `agents_failed`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '504':
+          description: '`decision_timeout` or `agents_failed`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '508':
+          description: '`routing_loop`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+  /healthz:
+    get:
+      tags:
+      - Operating
+      summary: Check that the process is alive
+      operationId: healthz
+      responses:
+        '200':
+          description: It is
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+      security:
+      - {}
+  /readyz:
+    get:
+      tags:
+      - Operating
+      summary: Check that the server takes requests
+      description: It stays ready through a database outage, since routing goes on.
+      operationId: readyz
+      responses:
+        '200':
+          description: It does
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+        '503':
+          description: It is shutting down
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - {}
+  /metrics:
+    get:
+      tags:
+      - Operating
+      summary: Read the metrics
+      operationId: metrics
+      responses:
+        '200':
+          description: For Prometheus
+          content:
+            application/openmetrics-text:
+              schema:
+                type: string
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+components:
+  schemas:
+    Agent:
+      allOf:
+      - $ref: '#/components/schemas/AgentFields'
+      - type: object
+        required:
+        - source
+        - revision
+        - breaker
+        properties:
+          source:
+            $ref: '#/components/schemas/Source'
+          revision:
+            type: integer
+            format: int64
+            description: Rises with every change; the `ETag` is this number in quotes.
+          breaker:
+            $ref: '#/components/schemas/BreakerState'
+      description: 'An agent as it is registered. It can be edited and sent back: read-only fields are ignored.'
+    AgentFields:
+      type: object
+      description: The fields of an agent that can be written.
+      required:
+      - url
+      properties:
+        name:
+          type: string
+          description: |-
+            1 to 64 letters, digits, inner spaces and `_ . -`; unique ignoring case. Required,
+            unless the path or the agent's own card gives it.
+          example: billing
+          maxLength: 64
+          minLength: 1
+        url:
+          type: string
+          description: An http or https URL. Its path and query may hold templates.
+          example: http://127.0.0.1:9001/
+        description:
+          type: string
+          description: What the decision model reads. By default, the name.
+          example: Invoices, refunds and payments
+        examples:
+          type: array
+          items:
+            type: string
+          description: Requests that this agent should get.
+          example:
+          - I was charged twice
+        protocol:
+          $ref: '#/components/schemas/Protocol'
+        headers:
+          type: object
+          description: Sent on every call. Values read back as `<redacted>`; sending that back keeps them.
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+        tags:
+          type: array
+          items:
+            type: string
+          description: Labels by which a request or a router narrows its candidates.
+        enabled:
+          type: boolean
+          description: A disabled agent is no candidate.
+          default: true
+        activation_threshold:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: This agent's own bar in threshold mode.
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+        timeout_ms:
+          type: integer
+          format: int64
+          description: How long one attempt may take.
+          default: 60000
+          maximum: 86400000
+          minimum: 1
+        retries:
+          type: integer
+          format: int32
+          description: How often a failed call is sent again. Leave it at 0 unless the agent is idempotent.
+          default: 0
+          maximum: 10
+          minimum: 0
+        method:
+          type:
+          - string
+          - 'null'
+          description: '`http`: GET, POST (the default), PUT, PATCH or DELETE.'
+        body:
+          description: '`http` and `mcp`: a JSON template for the request, or for the tool''s arguments.'
+        output_pointer:
+          type:
+          - string
+          - 'null'
+          description: '`http` and `mcp`: a JSON Pointer to the part of the reply that is the output.'
+        model:
+          type:
+          - string
+          - 'null'
+          description: '`openai`: the model to ask for.'
+        app:
+          type:
+          - string
+          - 'null'
+          description: '`adk`: the app''s name.'
+        tool:
+          type:
+          - string
+          - 'null'
+          description: '`mcp`: the tool''s name.'
+    AgentPage:
+      type: object
+      required:
+      - agents
+      - next_cursor
+      properties:
+        agents:
+          type: array
+          items:
+            $ref: '#/components/schemas/Agent'
+        next_cursor:
+          type:
+          - string
+          - 'null'
+          description: Pass it as `cursor` for the next page; null on the last.
+    AgentResult:
+      type: object
+      description: How one agent's call went.
+      required:
+      - agent
+      - status
+      - started_ms
+      - duration_ms
+      properties:
+        agent:
+          type: string
+          description: The agent's name.
+        status:
+          $ref: '#/components/schemas/ResultStatus'
+          description: How the call ended.
+        started_ms:
+          type: number
+          format: double
+          description: When it began, counted from the start of the request.
+        duration_ms:
+          type: number
+          format: double
+          description: How long it took.
+        error:
+          oneOf:
+          - $ref: '#/components/schemas/CallError'
+            description: Why it gave no output.
+          - type: 'null'
+    BreakerState:
+      type: string
+      description: '`closed`: calls go through. `open`: they fail at once. `half_open`: one may go, as a probe.'
+      enum:
+      - closed
+      - open
+      - half_open
+    CallError:
+      type: object
+      description: Why a call gave no output.
+      required:
+      - code
+      - message
+      properties:
+        code:
+          $ref: '#/components/schemas/CallErrorCode'
+          description: The kind of failure.
+        message:
+          type: string
+          description: What happened. Callers see it, so it holds no secret.
+        status:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: The HTTP status of the agent's reply, if that was the failure.
+          minimum: 0
+    CallErrorCode:
+      type: string
+      description: The kind of a call's failure.
+      enum:
+      - agent_unreachable
+      - agent_timeout
+      - agent_error
+      - bad_reply
+      - reply_too_large
+      - template_failed
+      - circuit_open
+      - overloaded
+    Conversation:
+      type: object
+      required:
+      - id
+      - history
+      - awaiting
+      - expires_at
+      properties:
+        id:
+          type: string
+        history:
+          type: array
+          items:
+            $ref: '#/components/schemas/Turn'
+          description: The turns that are kept, oldest first.
+        awaiting:
+          type: array
+          items:
+            type: string
+          description: The agents that asked a question, and will get the answer.
+        expires_at:
+          type: integer
+          format: int64
+          description: When it is forgotten unless it goes on, in seconds since 1970.
+    CreatedAgents:
+      oneOf:
+      - $ref: '#/components/schemas/Agent'
+      - type: array
+        items:
+          $ref: '#/components/schemas/Agent'
+      description: What was stored, in the shape in which it was sent.
+    Decision:
+      type: object
+      description: Who was selected, and why.
+      required:
+      - mode
+      - reason
+      - model
+      - cached
+      - duration_ms
+      - selected
+      - probabilities
+      properties:
+        mode:
+          $ref: '#/components/schemas/Mode'
+          description: The kind of question.
+        reason:
+          $ref: '#/components/schemas/Reason'
+          description: Why these agents were selected.
+        fallback_cause:
+          oneOf:
+          - $ref: '#/components/schemas/FallbackCause'
+            description: Why the fallback agent was.
+          - type: 'null'
+        model:
+          type:
+          - string
+          - 'null'
+          description: The model whose answer stands, if one answered.
+        cached:
+          type: boolean
+          description: Whether that answer was one given to an identical request.
+        duration_ms:
+          type: number
+          format: double
+          description: How long deciding took.
+        selected:
+          type: array
+          items:
+            type: string
+          description: The agents to call, in the candidates' order.
+        probabilities:
+          type: object
+          description: What the model gave each candidate; empty if it gave no probabilities.
+          additionalProperties:
+            type: number
+            format: double
+          propertyNames:
+            type: string
+        none_probability:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: The probability of "none of these", where that was an option.
+        min_probability:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: 'Choice mode: what the winner had to reach, if anything.'
+        thresholds:
+          type:
+          - object
+          - 'null'
+          description: 'Threshold mode: what each candidate had to reach.'
+          additionalProperties:
+            type: number
+            format: double
+          propertyNames:
+            type: string
+        usage:
+          oneOf:
+          - $ref: '#/components/schemas/Usage'
+            description: The tokens that this request spent on deciding.
+          - type: 'null'
+        warnings:
+          type: array
+          items:
+            type: string
+          description: 'What the caller should know: a model that failed, a setting without effect, a trimmed input.'
+    DecisionRecord:
+      type: object
+      description: A decision, in brief.
+      required:
+      - id
+      - time_ms
+      - input_truncated
+      - dry_run
+      - mode
+      - reason
+      - model
+      - duration_ms
+      - selected
+      - failed
+      - probabilities
+      - probability
+      properties:
+        id:
+          type: string
+          description: The `id` of the reply.
+        time_ms:
+          type: integer
+          format: int64
+          description: When the request ended, in milliseconds since 1970.
+          minimum: 0
+        input:
+          description: What the model judged, if `server.record_inputs` is on. Of a long input, the start.
+        input_truncated:
+          type: boolean
+          description: Whether `input` is only the start.
+        router:
+          type:
+          - string
+          - 'null'
+        dry_run:
+          type: boolean
+        mode:
+          $ref: '#/components/schemas/Mode'
+        reason:
+          $ref: '#/components/schemas/Reason'
+        fallback_cause:
+          oneOf:
+          - $ref: '#/components/schemas/FallbackCause'
+          - type: 'null'
+        model:
+          type:
+          - string
+          - 'null'
+        duration_ms:
+          type: number
+          format: double
+        selected:
+          type: array
+          items:
+            type: string
+        failed:
+          type: array
+          items:
+            type: string
+          description: The selected agents that gave no output.
+        probabilities:
+          type: object
+          description: The ten highest, highest first.
+          additionalProperties:
+            type: number
+            format: double
+          propertyNames:
+            type: string
+        probability:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: The lowest probability among the selected agents; if the model selected none, the highest of all.
+    Decisions:
+      type: object
+      required:
+      - decisions
+      - records_inputs
+      properties:
+        decisions:
+          type: array
+          items:
+            $ref: '#/components/schemas/DecisionRecord'
+          description: The newest first.
+        records_inputs:
+          type: boolean
+          description: Whether `server.record_inputs` is on.
+    FallbackCause:
+      type: string
+      description: Why the fallback agent got a request.
+      enum:
+      - no_match
+      - no_agents
+      - decision_failed
+    FieldError:
+      type: object
+      description: One invalid value.
+      required:
+      - field
+      - message
+      properties:
+        field:
+          type: string
+          description: The path to the value, such as `history[2].role`.
+        message:
+          type: string
+          description: What is wrong with it.
+    Health:
+      type: object
+      required:
+      - status
+      properties:
+        status:
+          type: string
+          example: ok
+    Mode:
+      type: string
+      description: The kind of question that was asked.
+      enum:
+      - choice
+      - threshold
+    NewAgents:
+      oneOf:
+      - $ref: '#/components/schemas/AgentFields'
+      - type: array
+        items:
+          $ref: '#/components/schemas/AgentFields'
+      description: One agent, or a list of them.
+    NewExamples:
+      type: object
+      required:
+      - examples
+      properties:
+        examples:
+          type: array
+          items:
+            type: string
+          description: Requests that the agent should get. Those that it has already are passed over.
+          example:
+          - Why is my invoice so high?
+    OnError:
+      type: string
+      description: What the failure of one call does to the others.
+      enum:
+      - continue
+      - abort
+    OpenAiChatRequest:
+      type: object
+      required:
+      - model
+      - messages
+      properties:
+        model:
+          type: string
+          description: '`router`, `router/NAME` for a named router, or `agent/NAME` for one agent.'
+        messages:
+          type: array
+          items:
+            type: object
+            required:
+            - role
+            properties:
+              role:
+                type: string
+                example: user
+              content:
+                description: Text, or a list of text parts.
+          minItems: 1
+        stream:
+          type:
+          - boolean
+          - 'null'
+        stream_options:
+          oneOf:
+          - type: object
+            properties:
+              include_usage:
+                type:
+                - boolean
+                - 'null'
+          - type: 'null'
+      example:
+        model: router
+        messages:
+        - role: user
+          content: I was charged twice
+    OpenAiError:
+      type: object
+      required:
+      - error
+      properties:
+        error:
+          type: object
+          required:
+          - message
+          - type
+          - code
+          properties:
+            message:
+              type: string
+            type:
+              type: string
+            param:
+              type:
+              - string
+              - 'null'
+            code:
+              type: string
+    OpenAiModel:
+      type: object
+      required:
+      - id
+      - object
+      - created
+      - owned_by
+      properties:
+        id:
+          type: string
+          description: '`router`, `router/NAME` or `agent/NAME`.'
+        object:
+          type: string
+        created:
+          type: integer
+          format: int64
+          minimum: 0
+        owned_by:
+          type: string
+    OpenAiModels:
+      type: object
+      required:
+      - object
+      - data
+      properties:
+        object:
+          type: string
+        data:
+          type: array
+          items:
+            $ref: '#/components/schemas/OpenAiModel'
+    Outcome:
+      type: object
+      description: 'A routed request: the decision, and what the agents answered.'
+      required:
+      - id
+      - status
+      - output
+      - decision
+      - tool_execution_mode
+      - results
+      properties:
+        id:
+          type: string
+          description: Unique to this request.
+        status:
+          $ref: '#/components/schemas/Status'
+          description: How it went as a whole.
+        output:
+          description: 'Choice mode: the agent''s output, or null. Threshold mode: the outputs by agent.'
+        decision:
+          $ref: '#/components/schemas/Decision'
+          description: Who was selected, and why.
+        tool_execution_mode:
+          $ref: '#/components/schemas/ToolExecutionMode'
+          description: The mode in effect.
+        results:
+          type: array
+          items:
+            $ref: '#/components/schemas/AgentResult'
+          description: One for each selected agent, in the order of `decision.selected`.
+    Overlap:
+      type: object
+      description: Two agents that would take each other's traffic.
+      required:
+      - agents
+      - score
+      - examples
+      properties:
+        agents:
+          type: array
+          items:
+            type: string
+          description: The two agents.
+        score:
+          type: number
+          format: double
+          description: 'From 0 to 1: how much of their traffic is at stake.'
+        examples:
+          type: array
+          items:
+            $ref: '#/components/schemas/OverlapExample'
+          description: The texts that show it.
+    OverlapExample:
+      type: object
+      description: An agent's own text that another agent would get.
+      required:
+      - text
+      - agent
+      - goes_to
+      properties:
+        text:
+          type: string
+        agent:
+          type: string
+          description: The agent that it belongs to.
+        goes_to:
+          type: string
+          description: The agent that would get it.
+    Overlaps:
+      type: object
+      required:
+      - overlaps
+      properties:
+        overlaps:
+          type: array
+          items:
+            $ref: '#/components/schemas/Overlap'
+          description: The worst first.
+    Problem:
+      type: object
+      description: An error, as RFC 9457 describes them.
+      required:
+      - status
+      - title
+      - code
+      - detail
+      properties:
+        status:
+          type: integer
+          format: int32
+          description: The HTTP status.
+          minimum: 0
+        title:
+          type: string
+        code:
+          $ref: '#/components/schemas/ProblemCode'
+        detail:
+          type: string
+          description: The cause, and the fix.
+        errors:
+          type: array
+          items:
+            $ref: '#/components/schemas/FieldError'
+          description: Each invalid value.
+        decision:
+          oneOf:
+          - $ref: '#/components/schemas/Decision'
+            description: 'When agents were selected and none answered: who they were.'
+          - type: 'null'
+        results:
+          type: array
+          items:
+            $ref: '#/components/schemas/AgentResult'
+          description: 'When agents were selected and none answered: how each call went.'
+      example:
+        status: 422
+        title: Unprocessable Entity
+        code: invalid_request
+        detail: activation_threshold must be strictly between 0 and 1, got 1.5
+        errors:
+        - field: activation_threshold
+          message: must be strictly between 0 and 1, got 1.5
+    ProblemCode:
+      type: string
+      description: The stable name of a kind of problem. Later releases may add more.
+      enum:
+      - malformed_json
+      - unauthorized
+      - forbidden
+      - not_found
+      - method_not_allowed
+      - request_timeout
+      - conflict
+      - no_agents
+      - precondition_failed
+      - too_large
+      - invalid_request
+      - rate_limited
+      - internal_error
+      - decision_failed
+      - agents_failed
+      - overloaded
+      - store_unavailable
+      - decision_timeout
+      - routing_loop
+    Protocol:
+      type: string
+      description: How the router talks to an agent.
+      enum:
+      - http
+      - openai
+      - a2a
+      - adk
+      - mcp
+    Reason:
+      type: string
+      description: Why the selected agents were selected.
+      enum:
+      - model
+      - only_candidate
+      - direct
+      - continuation
+      - fallback
+    ResultStatus:
+      type: string
+      description: How one agent's call ended.
+      enum:
+      - ok
+      - input_required
+      - error
+      - timeout
+      - cancelled
+      - skipped
+    Role:
+      type: string
+      description: Who spoke.
+      enum:
+      - user
+      - assistant
+      - system
+    RouteRequest:
+      type: object
+      description: A request to route. Each setting overrides the router's; null turns an optional one off.
+      required:
+      - input
+      properties:
+        input:
+          oneOf:
+          - type: string
+            minLength: 1
+          - type: object
+            minProperties: 1
+          description: Text that is not blank, or an object with at least one member.
+        decision_input:
+          oneOf:
+          - type: string
+            minLength: 1
+          - type: object
+            minProperties: 1
+          description: Text that is not blank, or an object with at least one member.
+        context:
+          type:
+          - object
+          - 'null'
+          description: 'For the agents alone: never shown to a model, stored or logged.'
+        agent:
+          type:
+          - string
+          - 'null'
+          description: Call this agent, and ask no model.
+        history:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Turn'
+          description: The earlier turns, oldest first.
+        conversation_id:
+          type:
+          - string
+          - 'null'
+          description: Have the router keep the history, and each agent's state, under this id.
+          maxLength: 256
+          minLength: 1
+        dry_run:
+          type:
+          - boolean
+          - 'null'
+          description: Decide only.
+        stream:
+          type:
+          - boolean
+          - 'null'
+          description: Reply as server-sent events.
+        router:
+          type:
+          - string
+          - 'null'
+          description: Use the settings `[routers.NAME]`.
+        agents:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Narrow the candidates to these, in this order.
+        tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Narrow the candidates to those with any of these tags.
+        activation_threshold:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: 'Turns on threshold mode: every agent that is at least this probable is called.'
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+        choice_question:
+          type:
+          - string
+          - 'null'
+          description: The question of choice mode.
+        relevance_question_template:
+          type:
+          - string
+          - 'null'
+          description: The questions of threshold mode; must hold `{{name}}` or `{{description}}`.
+        tool_execution_mode:
+          oneOf:
+          - $ref: '#/components/schemas/ToolExecutionMode'
+          - type: 'null'
+        min_probability:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: 'Choice mode: offers "none of these", and the winner must reach this.'
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+        max_agents:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: 'Threshold mode: call only this many of the most probable. At most the router''s own.'
+          minimum: 1
+        fallback_agent:
+          type:
+          - string
+          - 'null'
+          description: Called when there is no candidate, nobody is selected, or every model failed.
+        pass_outputs:
+          type:
+          - boolean
+          - 'null'
+          description: '`SEQUENTIAL`: each agent gets the earlier outputs as `previous`.'
+        on_error:
+          oneOf:
+          - $ref: '#/components/schemas/OnError'
+          - type: 'null'
+        timeout_ms:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Bounds the whole request. At most the router's own.
+          minimum: 1
+      additionalProperties: false
+      examples:
+      - input: I was charged twice
+      - input: I was charged twice and the app crashes
+        activation_threshold: 0.5
+        tool_execution_mode: SEQUENTIAL
+    Source:
+      type: string
+      description: '`api`: registered over REST. `config`: from the config file, and so read-only.'
+      enum:
+      - api
+      - config
+    Status:
+      type: string
+      description: How a request went as a whole.
+      enum:
+      - ok
+      - partial
+      - input_required
+      - no_match
+    ToolExecutionMode:
+      type: string
+      description: How the selected agents are called.
+      enum:
+      - NONE
+      - SEQUENTIAL
+      - PARALLEL
+      - PARALLEL_SUBSCRIBE
+    Turn:
+      type: object
+      description: One message of a conversation.
+      required:
+      - role
+      - content
+      properties:
+        role:
+          $ref: '#/components/schemas/Role'
+          description: Who spoke.
+        content:
+          type: string
+          description: What was said.
+        agent:
+          type:
+          - string
+          - 'null'
+          description: The agent that gave this answer, if known.
+    Usage:
+      type: object
+      description: The tokens that a decision took.
+      required:
+      - input_tokens
+      - output_tokens
+      properties:
+        input_tokens:
+          type: integer
+          format: int64
+          description: Tokens that the model read.
+          minimum: 0
+        output_tokens:
+          type: integer
+          format: int64
+          description: Tokens that the model wrote.
+          minimum: 0
+  securitySchemes:
+    key:
+      type: http
+      scheme: bearer
+security:
+- key: []
+- {}

@@ -1,0 +1,256 @@
+//! Prometheus metrics. Every label comes from a fixed list, the config or the registry, never
+//! from a request.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use super::access::Admin;
+use super::{App, State};
+use crate::decision::Stage;
+use crate::dispatch::{AgentResult, FallbackCause};
+use crate::outbound::BreakerState;
+use crate::routing::Decision;
+
+/// From a cached decision to a slow agent.
+const BUCKETS: [f64; 14] = [
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0,
+];
+/// Agents come and go, so only this many get series of their own; later ones share `(other)`.
+const LABELLED_AGENTS: u64 = 500;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+type Durations<L> = Family<L, Histogram, fn() -> Histogram>;
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct RequestLabels {
+    route: &'static str,
+    status: u16,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct DecisionLabels {
+    model: String,
+    reason: &'static str,
+    /// Why the model's choice was not followed, or there was none.
+    cause: &'static str,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct ResultLabels {
+    agent: String,
+    status: &'static str,
+}
+
+pub(super) struct Metrics {
+    requests: Family<RequestLabels, Counter>,
+    request_durations: Durations<[(&'static str, &'static str); 1]>,
+    decisions: Family<DecisionLabels, Counter>,
+    decision_durations: Durations<Labels<1>>,
+    results: Family<ResultLabels, Counter>,
+    agent_durations: Durations<Labels<1>>,
+    /// How often an agent had no series yet.
+    new_agents: AtomicU64,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let histogram: fn() -> Histogram = || Histogram::new(BUCKETS);
+        Self {
+            requests: Family::default(),
+            request_durations: Family::new_with_constructor(histogram),
+            decisions: Family::default(),
+            decision_durations: Family::new_with_constructor(histogram),
+            results: Family::default(),
+            agent_durations: Family::new_with_constructor(histogram),
+            new_agents: AtomicU64::new(0),
+        }
+    }
+}
+
+/// The encoder writes label values as they are, and a model may be named after a Windows folder.
+fn model_label(stage: &Stage) -> String {
+    stage.model.name().replace(['\\', '"', '\n'], "_")
+}
+
+impl Metrics {
+    pub(super) fn request(&self, route: &'static str, status: u16, took: Duration) {
+        self.requests
+            .get_or_create(&RequestLabels { route, status })
+            .inc();
+        self.request_durations
+            .get_or_create(&[("route", route)])
+            .observe(took.as_secs_f64());
+    }
+
+    pub(super) fn routed(&self, decision: &Decision, results: &[AgentResult]) {
+        let model = [(
+            "model",
+            decision
+                .stage
+                .as_deref()
+                .map(model_label)
+                .unwrap_or_default(),
+        )];
+        self.decision_durations
+            .get_or_create(&model)
+            .observe(decision.duration_ms / 1000.0);
+        let cause = match decision.fallback_cause {
+            Some(FallbackCause::NoAgents) => "no_agents",
+            Some(FallbackCause::DecisionFailed) => "decision_failed",
+            None if !decision.selected.is_empty() => "",
+            _ => "no_match",
+        };
+        let [(_, model)] = model;
+        self.decisions
+            .get_or_create(&DecisionLabels {
+                model,
+                reason: decision.reason.name(),
+                cause,
+            })
+            .inc();
+        for result in results {
+            let mut agent = [("agent", result.agent.clone())];
+            let is_new = self.agent_durations.get(&agent).is_none();
+            if is_new && self.new_agents.fetch_add(1, Relaxed) >= LABELLED_AGENTS {
+                agent[0].1 = "(other)".into();
+            }
+            self.agent_durations
+                .get_or_create(&agent)
+                .observe(result.duration_ms / 1000.0);
+            let [(_, agent)] = agent;
+            self.results
+                .get_or_create(&ResultLabels {
+                    agent,
+                    status: result.status.name(),
+                })
+                .inc();
+        }
+    }
+
+    fn register(&self, registry: &mut Registry) {
+        registry.register("requests", "HTTP requests", self.requests.clone());
+        registry.register(
+            "request_duration_seconds",
+            "Time until a reply begins",
+            self.request_durations.clone(),
+        );
+        registry.register("decisions", "Decisions", self.decisions.clone());
+        registry.register(
+            "decision_duration_seconds",
+            "Time spent deciding",
+            self.decision_durations.clone(),
+        );
+        registry.register("agent_results", "Calls to agents", self.results.clone());
+        registry.register(
+            "agent_duration_seconds",
+            "Time that agents take",
+            self.agent_durations.clone(),
+        );
+    }
+}
+
+/// What the models have counted for themselves.
+fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
+    let [calls, tokens, lookups] = [(); 3].map(|()| Family::<Labels<2>, Counter>::default());
+    let breakers = Family::<Labels<1>, Gauge>::default();
+    for stage in stages {
+        let (model, counts) = (("model", model_label(stage)), &stage.counts);
+        let add = |family: &Family<_, Counter>, label, value: &str, count: &AtomicU64| {
+            family
+                .get_or_create(&[model.clone(), (label, value.to_owned())])
+                .inc_by(count.load(Relaxed));
+        };
+        add(&calls, "outcome", "answered", &counts.answers);
+        add(&calls, "outcome", "failed", &counts.failures);
+        if let Some(breaker) = &stage.breaker {
+            add(&tokens, "kind", "input", &counts.input_tokens);
+            add(&tokens, "kind", "output", &counts.output_tokens);
+            add(&lookups, "outcome", "hit", &counts.cache_hits);
+            add(&lookups, "outcome", "miss", &counts.cache_misses);
+            breakers
+                .get_or_create(&[model])
+                .inc_by((breaker.state() != BreakerState::Closed).into());
+        }
+    }
+    registry.register("model_calls", "Times that a model was asked", calls);
+    registry.register("model_tokens", "Tokens that models report", tokens);
+    registry.register("cache_lookups", "Looks into the decision cache", lookups);
+    registry.register(
+        "model_breaker_open",
+        "1 while a model's breaker is not closed",
+        breakers,
+    );
+}
+
+/// How things stand at this moment.
+fn register_state(app: &App, registry: &mut Registry) {
+    let (router, snapshot) = (&app.router, app.router.registry.snapshot());
+    let breakers = Family::<Labels<1>, Gauge>::default();
+    for entry in snapshot
+        .all()
+        .filter(|entry| entry.target.health.breaker.state() != BreakerState::Closed)
+    {
+        breakers
+            .get_or_create(&[("agent", entry.spec.name.clone())])
+            .set(1);
+    }
+    registry.register(
+        "agent_breaker_open",
+        "1 for each agent whose breaker is not closed",
+        breakers,
+    );
+    let store_up = router
+        .conversations
+        .as_ref()
+        .is_some_and(|kept| kept.store.is_up());
+    for (name, help, value) in [
+        ("agents", "Registered agents", snapshot.all().len() as i64),
+        (
+            "in_flight",
+            "Requests in flight",
+            (router.limits.max_in_flight - app.slots.available_permits()) as i64,
+        ),
+        (
+            "cache_bytes",
+            "Size of the decision cache",
+            router.chain.cache_bytes() as i64,
+        ),
+        ("store_up", "1 while the store answers", store_up.into()),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+}
+
+/// Read the metrics
+#[utoipa::path(
+    get, path = "/metrics", tag = "Operating", operation_id = "metrics",
+    responses((status = 200, description = "For Prometheus", body = String, content_type = "application/openmetrics-text"))
+)]
+pub(super) async fn scrape(_: Admin, app: State) -> Response {
+    let mut registry = Registry::with_prefix("router");
+    app.metrics.register(&mut registry);
+    register_models(app.router.chain.stages(), &mut registry);
+    register_state(&app, &mut registry);
+    let mut text = String::new();
+    let written = prometheus_client::encoding::text::encode(&mut text, &registry);
+    debug_assert!(written.is_ok());
+    (
+        [(
+            CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
+        .into_response()
+}

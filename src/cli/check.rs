@@ -1,0 +1,63 @@
+//! `decision-router check`.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::{Failure, print};
+use crate::config::{Config, Overrides};
+use crate::decision::{Ask, Candidate, Query, Questions, Stage, Verdict};
+
+pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
+    let config = Config::load(overrides).map_err(Failure::usage)?;
+    print("The configuration is valid.\n")?;
+    let chain = config.chain(None).await.map_err(Failure::failed)?;
+    let mut failed = 0;
+    for stage in chain.stages() {
+        let (name, started) = (stage.model.name(), Instant::now());
+        let line = match ask(stage, started + config.routing.timeout).await {
+            Ok(answer) => format!(
+                "The model {name} answers in {} ms: {answer}.\n",
+                started.elapsed().as_millis()
+            ),
+            Err(why) => {
+                failed += 1;
+                format!("The model {name} failed: {why}\n")
+            }
+        };
+        print(&line)?;
+    }
+    match failed {
+        0 => Ok(()),
+        _ => Err(Failure::failed(format!(
+            "{failed} of {} models failed",
+            chain.stages().len()
+        ))),
+    }
+}
+
+async fn ask(stage: &Stage, deadline: Instant) -> Result<String, String> {
+    const INPUT: &str = "Will it rain tomorrow?";
+    let agents = [
+        ("billing", "Invoices and refunds"),
+        ("weather", "Weather forecasts"),
+    ];
+    let candidates =
+        agents.map(|(name, description)| Arc::new(Candidate::new(name, description, Vec::new())));
+    let questions = Questions::new(
+        candidates.into(),
+        Ask::choice("Which agent should handle this request?", false),
+    );
+    let query = Query::new(INPUT, Arc::new(questions), deadline);
+    let answer = timeout_at(deadline, stage.ask(&query))
+        .await
+        .map_err(|_| "it did not answer within routing.timeout_ms")?;
+    let Verdict::Choice(choice) = answer.map_err(|error| error.to_string())?.verdict else {
+        return Err("it made no choice".into());
+    };
+    let chosen = choice.chosen.map_or("nobody", |place| agents[place].0);
+    let probability = choice
+        .probability()
+        .map_or("no probability".into(), |p| format!("{p:.2}"));
+    Ok(format!("{INPUT:?} goes to {chosen} ({probability})"))
+}

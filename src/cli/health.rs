@@ -1,0 +1,76 @@
+//! `decision-router health`, for images that have no curl.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{Failure, print};
+use crate::config::{Config, Overrides};
+use crate::outbound::describe;
+
+/// Within the five seconds that a container's health check allows.
+const TIMEOUT: Duration = Duration::from_secs(4);
+
+#[derive(Args)]
+pub(super) struct HealthArgs {
+    /// The server's URL [default: where `serve` would listen with the same settings]
+    #[arg(long, env = "ROUTER_SERVER", value_name = "URL")]
+    server: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
+    let server = match args.server.filter(|server| !server.is_empty()) {
+        Some(server) => server,
+        None => {
+            // The server may have been given its keys by flags, which this process cannot see.
+            let overrides = Overrides {
+                allow_anonymous: true,
+                ..args.overrides
+            };
+            format!(
+                "http://{}",
+                reachable(
+                    Config::load(&overrides)
+                        .map_err(Failure::usage)?
+                        .server
+                        .listen
+                )
+            )
+        }
+    };
+    let unready = |error| {
+        Failure::failed(format!(
+            "the server at {server} is not ready: {}",
+            describe(error)
+        ))
+    };
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .timeout(TIMEOUT)
+        .build()
+        .map_err(unready)?;
+    let response = client
+        .get(format!("{}/readyz", server.trim_end_matches('/')))
+        .send()
+        .await;
+    response
+        .and_then(|response| response.error_for_status())
+        .map_err(unready)?;
+    print("ok\n")
+}
+
+/// The address at which this machine reaches a server that listens on `listen`.
+pub(super) fn reachable(listen: SocketAddr) -> SocketAddr {
+    match listen {
+        SocketAddr::V4(_) if listen.ip().is_unspecified() => {
+            (Ipv4Addr::LOCALHOST, listen.port()).into()
+        }
+        SocketAddr::V6(_) if listen.ip().is_unspecified() => {
+            (Ipv6Addr::LOCALHOST, listen.port()).into()
+        }
+        _ => listen,
+    }
+}

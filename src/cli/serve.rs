@@ -1,0 +1,112 @@
+//! `decision-router serve`.
+
+use std::io;
+
+use super::telemetry::Telemetry;
+use super::{Failure, block_on};
+use crate::api::Server;
+use crate::config::{Config, Overrides};
+
+pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
+    let config = Config::load(overrides).map_err(Failure::usage)?;
+    let _telemetry = Telemetry::start(config.server.json_logs, "info")?;
+    block_on(async {
+        let mut stop = StopSignals::new()?;
+        let server = tokio::select! {
+            server = start(&config) => server?,
+            () = stop.next() => return Ok(()),
+        };
+        serve(server, stop).await
+    })
+}
+
+/// A server that is listening, with its models loaded.
+pub(super) async fn start(config: &Config) -> Result<Server, Failure> {
+    let listen = config.server.listen;
+    let unusable = |error| {
+        Failure::failed(format!(
+            "cannot listen on {listen}: {error}; choose another address with --listen"
+        ))
+    };
+    let socket = Server::bind(listen).map_err(unusable)?;
+    if config.models.is_empty() {
+        tracing::info!("no [[models]] are configured, so the local model decides");
+    }
+    let router = config.router().await.map_err(Failure::failed)?;
+    let agents = router.registry.snapshot().all().len();
+    let models: Vec<&str> = router
+        .chain
+        .stages()
+        .iter()
+        .map(|stage| stage.model.name())
+        .collect();
+    let models = models.join(", ");
+    if config.keys.is_empty() && !listen.ip().is_loopback() {
+        tracing::warn!("there are no keys: anyone who can connect may register and call agents");
+    }
+    let server = Server::start(socket, router, config)
+        .await
+        .map_err(unusable)?;
+    let address = server.address().map_err(unusable)?;
+    tracing::info!(agents, models, "listening on http://{address}");
+    Ok(server)
+}
+
+/// Serves until a first signal, drains, and gives up on draining at a second.
+pub(super) async fn serve(server: Server, mut stop: StopSignals) -> Result<(), Failure> {
+    let (drain, told_to_drain) = tokio::sync::oneshot::channel();
+    let signals = async {
+        stop.next().await;
+        drain.send(()).ok();
+        stop.next().await;
+    };
+    tokio::select! {
+        () = server.run(async { told_to_drain.await.unwrap_or(()) }) => Ok(()),
+        () = signals => Err(Failure::failed("stopped with requests in flight")),
+    }
+}
+
+/// SIGTERM and Ctrl-C. They are caught from the moment that this is made, since the first
+/// process of a container would otherwise ignore them.
+pub(super) struct StopSignals {
+    #[cfg(unix)]
+    signals: [tokio::signal::unix::Signal; 2],
+    #[cfg(windows)]
+    signals: (
+        tokio::signal::windows::CtrlC,
+        tokio::signal::windows::CtrlShutdown,
+    ),
+}
+
+impl StopSignals {
+    pub(super) fn new() -> Result<Self, Failure> {
+        Self::catch().map_err(|error| Failure::failed(format!("cannot catch signals: {error}")))
+    }
+
+    #[cfg(unix)]
+    fn catch() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self {
+            signals: [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+            ],
+        })
+    }
+
+    #[cfg(windows)]
+    fn catch() -> io::Result<Self> {
+        use tokio::signal::windows::{ctrl_c, ctrl_shutdown};
+        Ok(Self {
+            signals: (ctrl_c()?, ctrl_shutdown()?),
+        })
+    }
+
+    pub(super) async fn next(&mut self) {
+        #[cfg(unix)]
+        let [interrupt, terminate] = &mut self.signals;
+        #[cfg(windows)]
+        let (interrupt, terminate) = &mut self.signals;
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    }
+}

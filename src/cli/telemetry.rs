@@ -1,0 +1,110 @@
+//! Sets up the log and, if the `OTEL_*` variables ask for it, the export of traces.
+
+use std::io::IsTerminal;
+
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing::{Level, Metadata};
+use tracing_subscriber::filter::{FilterExt, LevelFilter, filter_fn};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, Layer, fmt};
+
+use super::Failure;
+
+const SERVICE: &str = "decision-router";
+
+/// Sends the last spans when it is dropped.
+pub(super) struct Telemetry(Option<SdkTracerProvider>);
+
+impl Telemetry {
+    /// Must be called outside the runtime, as the exporter's client blocks.
+    pub(super) fn start(json: bool, default_level: &str) -> Result<Self, Failure> {
+        let level = EnvFilter::new(variable("RUST_LOG").unwrap_or_else(|| default_level.into()));
+        let colour = std::io::stderr().is_terminal() && variable("NO_COLOR").is_none();
+        let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let log = match json {
+            true => log
+                .json()
+                .flatten_event(true)
+                .with_span_list(false)
+                .with_current_span(false)
+                .boxed(),
+            false => log.with_ansi(colour).boxed(),
+        };
+        let provider = wants_traces().then(provider).transpose()?;
+        let traces = provider.as_ref().map(|provider| {
+            let own_spans = filter_fn(|meta| meta.is_span() && is_own(meta))
+                .with_max_level_hint(LevelFilter::INFO);
+            tracing_opentelemetry::layer()
+                .with_tracer(provider.tracer(SERVICE))
+                .with_filter(own_spans)
+        });
+        let subscriber =
+            tracing_subscriber::registry().with(log.with_filter(level.and(filter_fn(is_loggable))));
+        subscriber
+            .with(traces)
+            .try_init()
+            .map_err(Failure::failed)?;
+        Ok(Self(provider))
+    }
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.0.take().map(|provider| provider.shutdown()) {
+            tracing::warn!(%error, "the last spans were not exported");
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn is_own(meta: &Metadata) -> bool {
+    meta.target().starts_with(env!("CARGO_CRATE_NAME"))
+}
+
+/// Libraries log URLs and whole messages, so at any `RUST_LOG` only the exporter's complaints
+/// get through. Events carry their own request id, which makes spans mere noise in a log.
+fn is_loggable(meta: &Metadata) -> bool {
+    meta.is_event()
+        && (is_own(meta)
+            || (meta.target().starts_with("opentelemetry") && *meta.level() <= Level::WARN))
+}
+
+fn wants_traces() -> bool {
+    let disabled =
+        variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let endpoint = variable("OTEL_EXPORTER_OTLP_ENDPOINT")
+        .or_else(|| variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
+    !disabled
+        && variable("OTEL_TRACES_EXPORTER")
+            .map_or(endpoint.is_some(), |exporters| exporters.contains("otlp"))
+}
+
+fn provider() -> Result<SdkTracerProvider, Failure> {
+    let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        .or_else(|| variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    if protocol.as_deref() == Some("grpc") {
+        return Err(Failure::usage(
+            "traces are exported over HTTP: set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use port 4318",
+        ));
+    }
+    let exporter = opentelemetry_otlp::SpanExporter::builder()
+        .with_http()
+        .build();
+    let exporter = exporter
+        .map_err(|error| Failure::usage(format!("the OTEL_* variables are not valid: {error}")))?;
+    let attributes = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+    let mut resource = Resource::builder();
+    if variable("OTEL_SERVICE_NAME").is_none() && !attributes.contains("service.name") {
+        resource = resource.with_service_name(SERVICE);
+    }
+    Ok(SdkTracerProvider::builder()
+        .with_resource(resource.build())
+        .with_batch_exporter(exporter)
+        .build())
+}

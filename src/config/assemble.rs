@@ -1,0 +1,97 @@
+//! Turns a configuration into a working router.
+
+use std::sync::Arc;
+
+use super::Config;
+use crate::decision::local::VectorStore;
+use crate::decision::{Chain, ModelError, ModelSettings};
+use crate::dispatch::Executor;
+use crate::outbound::{AgentClient, describe};
+use crate::registry::{Entry, Registry, RegistryError, Rules, StoredVectors};
+use crate::routing::{Conversations, Router};
+use crate::store::{Store, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StartError {
+    #[error("cannot open the store {url}: {error}")]
+    Store { url: String, error: StoreError },
+    #[error("cannot load the decision model: {0}")]
+    Model(#[from] ModelError),
+    #[error("cannot load the agents: {0}")]
+    Agents(#[from] RegistryError),
+    #[error("cannot set up the HTTP client: {0}")]
+    Client(String),
+    #[error("cannot start server.worker_threads: {0}")]
+    Workers(#[from] std::io::Error),
+}
+
+impl Config {
+    /// The configured models, ready to be asked.
+    pub(crate) async fn chain(&self, store: Option<&Arc<Store>>) -> Result<Chain, StartError> {
+        let local = [ModelSettings::default()];
+        let models = if self.models.is_empty() {
+            &local[..]
+        } else {
+            &self.models
+        };
+        let vectors =
+            store.map(|store| Arc::new(StoredVectors(Arc::clone(store))) as Arc<dyn VectorStore>);
+        Ok(Chain::load(models, self.cache, self.breaker, &self.secrets, vectors).await?)
+    }
+
+    /// The service's router, over the config file's agents and the store's.
+    pub(crate) async fn router(&self) -> Result<Router, StartError> {
+        let failed = |error| StartError::Store {
+            url: self.secrets.clean(&self.store.to_string()),
+            error,
+        };
+        let store = Arc::new(Store::open(&self.store).await.map_err(failed)?);
+        let (guard, proxy) = (self.server.guard.clone(), self.server.agent_proxy.as_ref());
+        let client = AgentClient::new(guard, proxy, self.limits.max_reply_bytes);
+        let client = Arc::new(client.map_err(|error| StartError::Client(describe(error)))?);
+        let rules = Rules {
+            limits: self.limits,
+            breaker: self.breaker,
+            client: Some(client),
+        };
+        let mut fixed = Vec::new();
+        for (place, spec) in self.agents.iter().enumerate() {
+            let entry =
+                (!spec.name.is_empty()).then(|| Entry::configured(spec.clone(), place, &rules));
+            fixed.push(
+                entry
+                    .transpose()
+                    .map_err(RegistryError::from)?
+                    .map(Arc::new),
+            );
+        }
+        self.router_over(fixed, Some(store), rules).await
+    }
+
+    /// A router with these settings and models, over the given agents.
+    pub(crate) async fn router_over(
+        &self,
+        fixed: Vec<Option<Arc<Entry>>>,
+        store: Option<Arc<Store>>,
+        rules: Rules,
+    ) -> Result<Router, StartError> {
+        let chain = Arc::new(self.chain(store.as_ref()).await?);
+        Ok(Router {
+            registry: Registry::open(fixed, store.clone(), Arc::clone(&chain), rules).await?,
+            chain,
+            settings: self.routing.clone(),
+            routers: self.routers.clone(),
+            limits: self.limits,
+            executor: self
+                .server
+                .worker_threads
+                .map(Executor::pool)
+                .transpose()?
+                .unwrap_or_default(),
+            conversations: store.map(|store| Conversations {
+                store,
+                settings: self.conversations,
+            }),
+        })
+    }
+}

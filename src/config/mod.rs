@@ -1,0 +1,231 @@
+//! Reads the config file, lays flags and environment variables over it, and assembles a router
+//! from the settings that the modules below own.
+
+mod assemble;
+mod expand;
+mod overrides;
+mod server;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use indexmap::IndexMap;
+pub(crate) use overrides::Overrides;
+use serde_json::Value;
+use serde_json::value::RawValue;
+pub(crate) use server::{Key, KeyRole, ServerSettings};
+
+use crate::agent::{AgentSpec, check_name, name_key};
+use crate::decision::{CacheSettings, ModelSettings};
+use crate::dispatch::protocol::describes_itself;
+use crate::json::{self, Fields, Invalid};
+use crate::limits::Limits;
+use crate::outbound::{BreakerSettings, Redactor};
+use crate::routing::{ConversationSettings, RoutingSettings};
+use crate::store::StoreUrl;
+
+/// Gives an environment variable by its name.
+pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Settings that are valid, each by itself and together.
+pub(crate) struct Config {
+    pub server: ServerSettings,
+    pub keys: Vec<Key>,
+    pub store: StoreUrl,
+    pub cache: CacheSettings,
+    pub breaker: BreakerSettings,
+    pub limits: Limits,
+    pub conversations: ConversationSettings,
+    pub routing: RoutingSettings,
+    pub routers: IndexMap<String, RoutingSettings>,
+    /// Empty if none is configured, which means the local one.
+    pub models: Vec<ModelSettings>,
+    pub agents: Vec<AgentSpec>,
+    /// What `${VAR}` brought into the file.
+    secrets: Redactor,
+}
+
+/// Everything that is wrong with a configuration, a line each.
+#[derive(Debug, thiserror::Error)]
+#[error("the configuration is not valid:\n  {}", .0.join("\n  "))]
+pub(crate) struct ConfigError(Vec<String>);
+
+impl Config {
+    /// The configuration of this process.
+    pub(crate) fn load(overrides: &Overrides) -> Result<Self, ConfigError> {
+        let text = overrides
+            .file()
+            .map(read_text)
+            .transpose()?
+            .unwrap_or_default();
+        Self::parse(&text, overrides, &|name| std::env::var(name).ok())
+    }
+
+    pub(crate) fn parse(text: &str, overrides: &Overrides, env: Env) -> Result<Self, ConfigError> {
+        let file = overrides
+            .file()
+            .map_or("settings".into(), |path| path.display().to_string());
+        let mut tree =
+            parse_toml(text).map_err(|why| ConfigError(vec![format!("{file}: {why}")]))?;
+        let expansion = expand::expand(&mut tree, env);
+        let flags = overrides.apply(&mut tree);
+        let secrets = Redactor::default().with(expansion.values.iter().map(String::as_str));
+        let json = json::raw(&tree);
+        let config = Fields::read(&json, |fields| Self::read(fields, &secrets));
+
+        // A variable that is not set is the cause of whatever else is wrong with its value.
+        let unset = expansion
+            .invalid
+            .errors()
+            .iter()
+            .filter(|error| flags.source(&error.field).is_none());
+        let unset: Vec<_> = unset.collect();
+        let invalid = config
+            .as_ref()
+            .err()
+            .map_or(&[][..], Invalid::errors)
+            .iter();
+        let invalid = invalid.filter(|error| unset.iter().all(|cause| cause.field != error.field));
+        let lines = unset.iter().copied().chain(invalid).map(|error| {
+            let source = flags.source(&error.field).unwrap_or(&file);
+            format!("{source}: {}", secrets.clean(&error.to_string()))
+        });
+        let lines: Vec<String> = lines.collect();
+        config
+            .ok()
+            .flatten()
+            .filter(|_| lines.is_empty())
+            .ok_or(ConfigError(lines))
+    }
+
+    /// A section with errors reads as its default, so that the others are still checked.
+    fn read(fields: &mut Fields, secrets: &Redactor) -> Option<Self> {
+        let limits = fields.section("limits", Limits::read).unwrap_or_default();
+        let server = fields.section("server", ServerSettings::read);
+        let keys = fields.each("keys", Key::read).unwrap_or_default();
+        if let Some(server) = &server {
+            let none = keys.is_empty() && fields.is_clean("keys");
+            fields.part("", server.check_access(&keys, none));
+        }
+        let defaults = RoutingSettings::default();
+        let routing = fields.section("routing", |routing| defaults.overlaid(routing, &limits));
+        let routing = routing.unwrap_or(defaults);
+        let mut routers = IndexMap::new();
+        for (name, json) in fields
+            .get::<IndexMap<String, &RawValue>>("routers")
+            .unwrap_or_default()
+        {
+            let path = format!("routers.{name}");
+            fields.check(&path, check_name(&name));
+            let settings = Fields::read(json, |router| routing.overlaid(router, &limits));
+            routers.extend(
+                fields
+                    .part(&path, settings)
+                    .map(|settings| (name, settings)),
+            );
+        }
+        let agents = read_agents(fields, &limits, server.as_ref(), secrets);
+        let store = fields.section("store", |store| store.get("url"));
+        let cache = fields.section("cache", CacheSettings::read);
+        let breaker = fields.section("breaker", BreakerSettings::read);
+        let conversations = fields.section("conversations", ConversationSettings::read);
+        let models = fields
+            .each("models", ModelSettings::read)
+            .unwrap_or_default();
+        Some(Self {
+            server: server?,
+            keys,
+            store: store?.unwrap_or_default(),
+            cache: cache?,
+            breaker: breaker?,
+            limits,
+            conversations: conversations?,
+            routing,
+            routers,
+            models,
+            agents,
+            secrets: secrets.clone(),
+        })
+    }
+}
+
+fn read_agents(
+    fields: &mut Fields,
+    limits: &Limits,
+    server: Option<&ServerSettings>,
+    secrets: &Redactor,
+) -> Vec<AgentSpec> {
+    let mut names = HashSet::new();
+    let agents = fields.each("agents", |agent| {
+        let named = agent.has("name");
+        let spec = AgentSpec {
+            secrets: secrets.clone(),
+            ..AgentSpec::read(agent, limits)
+        };
+        if !named && !describes_itself(spec.protocol) {
+            agent.reject("name", "is required");
+        } else if !spec.name.is_empty() && !names.insert(name_key(&spec.name)) {
+            agent.reject(
+                "name",
+                "is taken by an earlier agent; names ignore letter case",
+            );
+        }
+        if let (Some(server), false) = (server, spec.url.is_empty()) {
+            agent.part("", spec.check_address(&server.guard));
+        }
+        spec
+    });
+    let agents = agents.unwrap_or_default();
+    let examples: usize = agents.iter().map(|agent| agent.examples.len()).sum();
+    if agents.len() > limits.max_agents || examples > limits.max_examples {
+        fields.reject(
+            "agents",
+            "must stay within limits.max_agents and limits.max_examples",
+        );
+    }
+    agents
+}
+
+fn read_text(path: &Path) -> Result<String, ConfigError> {
+    let failed = |why: String| ConfigError(vec![format!("{}: {why}", path.display())]);
+    let bytes = std::fs::read(path).map_err(|error| failed(format!("cannot be read: {error}")))?;
+    let text = str::from_utf8(json::without_bom(&bytes));
+    text.map(String::from)
+        .map_err(|_| failed("is not UTF-8 text; save it as UTF-8".into()))
+}
+
+/// The parser's own message quotes the line, which may hold a key.
+fn parse_toml(text: &str) -> Result<Value, String> {
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
+        let column = before
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .count()
+            + 1;
+        let line = before.matches('\n').count() + 1;
+        format!(
+            "line {line}, column {column} is not valid TOML: {}",
+            error.message().trim()
+        )
+    })?;
+    Ok(to_json(table.into()))
+}
+
+fn to_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) if number.is_finite() => number.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => table
+            .into_iter()
+            .map(|(key, value)| (key, to_json(value)))
+            .collect(),
+        // JSON has no dates, and would make null, which means "off", of nan.
+        other => other.to_string().into(),
+    }
+}

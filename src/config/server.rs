@@ -1,0 +1,169 @@
+//! The `[server]` settings and the `[[keys]]`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use url::Url;
+
+use crate::agent::check_name;
+use crate::json::{Fields, Invalid};
+use crate::outbound::{AddressGuard, HostRule, parse_url};
+
+const LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
+/// A little more than a request may take by default.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(130);
+const NO_MATCH_MESSAGE: &str = "Sorry, none of the agents here can help with that.";
+const MAX_WORKER_THREADS: usize = 4096;
+
+#[derive(Clone)]
+pub(crate) struct ServerSettings {
+    pub listen: SocketAddr,
+    pub allow_anonymous: bool,
+    pub allowed_hosts: Vec<HostRule>,
+    /// Serialised origins, or `*`.
+    pub cors_origins: Vec<String>,
+    pub guard: AddressGuard,
+    pub agent_proxy: Option<Url>,
+    pub worker_threads: Option<usize>,
+    pub record_inputs: bool,
+    pub json_logs: bool,
+    pub shutdown_timeout: Duration,
+    /// What the OpenAI-compatible front answers when nobody is selected.
+    pub no_match_message: String,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum LogFormat {
+    Plain,
+    Json,
+}
+
+impl ServerSettings {
+    pub(super) fn read(fields: &mut Fields) -> Self {
+        Self {
+            listen: fields.parse("listen", parse_listen).unwrap_or(LISTEN),
+            allow_anonymous: fields.get("allow_anonymous").unwrap_or(false),
+            allowed_hosts: fields.get("allowed_hosts").unwrap_or_default(),
+            cors_origins: fields
+                .parse("cors_origins", parse_origins)
+                .unwrap_or_default(),
+            guard: AddressGuard {
+                allowed: fields.get("allowed_agent_hosts"),
+            },
+            agent_proxy: fields.parse("agent_proxy", |url: String| {
+                let url = Url::parse(&url)
+                    .ok()
+                    .filter(|url| matches!(url.scheme(), "http" | "https"));
+                url.ok_or("must be an http or https URL")
+            }),
+            worker_threads: fields.within("worker_threads", 1..=MAX_WORKER_THREADS),
+            record_inputs: fields.get("record_inputs").unwrap_or(false),
+            json_logs: fields.get("log_format") == Some(LogFormat::Json),
+            shutdown_timeout: fields
+                .millis("shutdown_timeout_ms")
+                .unwrap_or(SHUTDOWN_TIMEOUT),
+            no_match_message: fields
+                .get("no_match_message")
+                .unwrap_or_else(|| NO_MATCH_MESSAGE.into()),
+        }
+    }
+
+    /// Refuses a server that strangers could use by accident, and a key with two meanings.
+    pub(super) fn check_access(&self, keys: &[Key], keyless: bool) -> Result<(), Invalid> {
+        let mut invalid = Invalid::default();
+        if keyless && !self.allow_anonymous && !self.listen.ip().is_loopback() {
+            invalid.add(
+                "server.listen",
+                "is not a loopback address, and there is no key: set ROUTER_ADMIN_KEY or add [[keys]], \
+                 or pass --allow-anonymous to let in anyone who can connect",
+            );
+        }
+        for (index, key) in keys.iter().enumerate() {
+            let same = |other: &&Key| other.secret.expose_secret() == key.secret.expose_secret();
+            if let Some(other) = keys[..index].iter().find(same) {
+                invalid.add(
+                    "keys",
+                    format!(
+                        "must differ, but {} and {} have the same key",
+                        other.name, key.name
+                    ),
+                );
+            }
+        }
+        invalid.or(())
+    }
+}
+
+fn parse_listen(text: String) -> Result<SocketAddr, String> {
+    let address = text
+        .strip_prefix("localhost:")
+        .map_or(text.clone(), |port| format!("127.0.0.1:{port}"));
+    address
+        .parse()
+        .map_err(|_| format!("must be an address and a port, such as 127.0.0.1:8080, got {text:?}"))
+}
+
+fn parse_origins(origins: Vec<String>) -> Result<Vec<String>, String> {
+    let parsed = origins.into_iter().map(|origin| match parse_url(&origin) {
+        _ if origin == "*" => Ok(origin),
+        Ok(url) if url.path() == "/" => Ok(url.origin().ascii_serialization()),
+        _ => Err(format!(
+            "must hold origins such as https://app.example.com, got {origin:?}"
+        )),
+    });
+    parsed.collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum KeyRole {
+    Admin,
+    Route,
+}
+
+pub(crate) struct Key {
+    /// Owns the conversations. Two keys may share a name, which is how one is rotated.
+    pub name: String,
+    pub secret: SecretString,
+    pub role: KeyRole,
+    pub requests_per_minute: Option<NonZeroU32>,
+    /// How many requests may come at once; by default, a minute's worth.
+    pub burst: Option<NonZeroU32>,
+}
+
+impl Key {
+    pub(super) fn read(fields: &mut Fields) -> Self {
+        let name = fields
+            .require("name")
+            .and_then(|name: String| fields.check("name", check_name(&name).map(|()| name)));
+        let secret: Option<String> = fields.require("key");
+        // A key that is read from a file often ends in a line break.
+        let secret = secret.as_deref().map(str::trim);
+        match secret {
+            Some("") => fields.reject("key", "must not be empty"),
+            Some(key) if !key.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
+                fields.reject(
+                    "key",
+                    "must be printable ASCII, since it travels in a header",
+                );
+            }
+            _ => {}
+        }
+        let mut rate = |name| fields.within(name, 1..=u32::MAX).and_then(NonZeroU32::new);
+        let (requests_per_minute, burst) = (rate("requests_per_minute"), rate("burst"));
+        if burst.is_some() && requests_per_minute.is_none() {
+            fields.reject("burst", "needs requests_per_minute beside it");
+        }
+        Self {
+            name: name.unwrap_or_default(),
+            secret: secret.unwrap_or_default().into(),
+            role: fields.get("role").unwrap_or(KeyRole::Route),
+            requests_per_minute,
+            burst,
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Tests of the real binary over HTTP, and of the library through its public surface. They are
+//! one program, since linking is the slow part of a test build.
+
+#![cfg(test)]
+
+mod route;
+mod support;

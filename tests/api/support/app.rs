@@ -1,0 +1,191 @@
+//! The real binary, serving on a free loopback port from a folder of its own.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+
+use reqwest::{Client, Method, RequestBuilder};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::sync::watch;
+
+use super::{Events, Reply, soon};
+
+/// The binary, with none of the settings that the developer's shell may hold.
+pub fn command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_decision-router"));
+    for (name, _) in std::env::vars() {
+        if name.starts_with("ROUTER_") || name.starts_with("OTEL_") || name == "RUST_LOG" {
+            command.env_remove(name);
+        }
+    }
+    command
+        .env("NO_PROXY", "127.0.0.1,localhost")
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    command
+}
+
+pub struct TestApp {
+    pub address: SocketAddr,
+    /// Such as `http://127.0.0.1:40123`.
+    pub url: String,
+    /// Sent with every request, if set.
+    pub key: Option<String>,
+    pub client: Client,
+    child: Child,
+    log: watch::Receiver<String>,
+    env: Vec<(String, String)>,
+    dir: TempDir,
+}
+
+impl TestApp {
+    /// Serves with this config file. The store is the default: a SQLite file in the folder.
+    pub async fn start(config: &str) -> Self {
+        Self::start_with(config, &[]).await
+    }
+
+    pub async fn start_with(config: &str, env: &[(&str, &str)]) -> Self {
+        Self::start_in(tempfile::tempdir().unwrap(), config, env).await
+    }
+
+    /// Serves from a folder that may hold a store already.
+    pub async fn start_in(dir: TempDir, config: &str, env: &[(&str, &str)]) -> Self {
+        std::fs::write(dir.path().join("router.toml"), config).unwrap();
+        Self::spawn(
+            dir,
+            env.iter()
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect(),
+        )
+        .await
+    }
+
+    async fn spawn(dir: TempDir, env: Vec<(String, String)>) -> Self {
+        let mut child = command()
+            .args(["serve", "--config", "router.toml"])
+            .env("ROUTER_LISTEN", "127.0.0.1:0")
+            .envs(env.iter().cloned())
+            .current_dir(dir.path())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let (logged, mut log) = watch::channel(String::new());
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                logged.send_modify(|log| log.extend([&line, "\n"]));
+            }
+        });
+        const MARK: &str = "listening on http://";
+        // The first start may have to download the encoder, so this wait has no limit.
+        log.wait_for(|log| log.contains(MARK)).await.ok();
+        let text = log.borrow().clone();
+        let (_, rest) = text
+            .split_once(MARK)
+            .unwrap_or_else(|| panic!("it did not start:\n{text}"));
+        let address: SocketAddr = rest
+            .split([' ', '"', '\n'])
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        let client = Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .unwrap();
+        Self {
+            address,
+            url: format!("http://{address}"),
+            key: None,
+            client,
+            child,
+            log,
+            env,
+            dir,
+        }
+    }
+
+    /// Kills the process without warning, and starts another in the same folder.
+    pub async fn restart(mut self) -> Self {
+        self.child.kill().await.unwrap();
+        Self {
+            key: self.key,
+            ..Self::spawn(self.dir, self.env).await
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id().unwrap()
+    }
+
+    /// Sends SIGTERM.
+    #[cfg(unix)]
+    pub async fn terminate(&self) {
+        let kill = Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -TERM {}", self.pid()))
+            .status();
+        assert!(kill.await.unwrap().success());
+    }
+
+    pub async fn exited(&mut self) -> ExitStatus {
+        soon(self.child.wait()).await.unwrap()
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// The whole log so far, once it holds `text`.
+    pub async fn log_with(&self, text: &str) -> String {
+        soon(self.log.clone().wait_for(|log| log.contains(text)))
+            .await
+            .unwrap()
+            .clone()
+    }
+
+    /// A request to finish by hand, and to pass to [`Reply::to`].
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.client.request(method, format!("{}{path}", self.url));
+        match &self.key {
+            Some(key) => request.bearer_auth(key),
+            None => request,
+        }
+    }
+
+    pub async fn send(&self, method: Method, path: &str, body: Value) -> Reply {
+        Reply::to(self.request(method, path).body(body.to_string())).await
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        Reply::to(self.request(Method::GET, path)).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Reply {
+        Reply::to(self.request(Method::DELETE, path)).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Reply {
+        self.send(Method::POST, path, body).await
+    }
+
+    /// Registers one agent or a list, which must succeed.
+    pub async fn register(&self, agents: Value) -> Value {
+        self.post("/agents", agents).await.expect(201)
+    }
+
+    /// Routes a request, which must succeed.
+    pub async fn route(&self, request: Value) -> Value {
+        self.post("/route", request).await.expect(200)
+    }
+
+    /// Posts a request with `stream` set.
+    pub async fn stream(&self, path: &str, mut request: Value) -> Events {
+        request["stream"] = true.into();
+        Events::to(self.request(Method::POST, path).body(request.to_string())).await
+    }
+}

@@ -1,0 +1,139 @@
+//! A server on loopback that records its requests, and answers as the test says.
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::soon;
+
+/// A request that a mock got.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub method: String,
+    /// With the query.
+    pub path: String,
+    pub headers: HeaderMap,
+    pub text: String,
+    /// Null if the body is not JSON.
+    pub json: Value,
+    /// How many came before it.
+    pub number: usize,
+}
+
+impl Seen {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+}
+
+pub struct Mock {
+    /// Such as `http://127.0.0.1:40123`.
+    pub url: String,
+    seen: watch::Receiver<Vec<Seen>>,
+    ended: watch::Receiver<usize>,
+    _server: AbortOnDropHandle<()>,
+}
+
+pub fn json_reply(value: Value) -> Response {
+    ([("content-type", "application/json")], value.to_string()).into_response()
+}
+
+/// Counts a handler as ended, whether it finished or its client hung up.
+struct Ending(watch::Sender<usize>);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.send_modify(|ended| *ended += 1);
+    }
+}
+
+impl Mock {
+    /// Answers every method and path with `answer`, whose future is dropped on a hang-up.
+    pub async fn start<F, R>(answer: impl Fn(Seen) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = R> + Send + 'static,
+        R: IntoResponse,
+    {
+        let ((record, seen), (end, ended)) = (watch::channel(Vec::new()), watch::channel(0));
+        let answer = Arc::new(answer);
+        let routes = axum::Router::new().fallback(move |request: Request| async move {
+            let (parts, body) = request.into_parts();
+            let body = axum::body::to_bytes(body, usize::MAX)
+                .await
+                .unwrap_or_default();
+            let mut seen = Seen {
+                method: parts.method.to_string(),
+                path: parts.uri.to_string(),
+                headers: parts.headers,
+                text: String::from_utf8_lossy(&body).into_owned(),
+                json: serde_json::from_slice(&body).unwrap_or_default(),
+                number: 0,
+            };
+            record.send_modify(|all| {
+                seen.number = all.len();
+                all.push(seen.clone());
+            });
+            let _ending = Ending(end);
+            answer(seen).await.into_response()
+        });
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let server = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
+        Self {
+            url,
+            seen,
+            ended,
+            _server: AbortOnDropHandle::new(server),
+        }
+    }
+
+    /// Any number of agents. `/NAME` answers `"NAME answers"`, but a name that starts with `fail`
+    /// answers 500, and one that starts with `hang` never answers.
+    pub async fn agents() -> Self {
+        Self::start(async |seen: Seen| match &seen.path[1..] {
+            name if name.starts_with("fail") => {
+                (axum::http::StatusCode::INTERNAL_SERVER_ERROR, "it broke").into_response()
+            }
+            name if name.starts_with("hang") => std::future::pending().await,
+            name => format!("{name} answers").into_response(),
+        })
+        .await
+    }
+
+    /// Records for agents at `/NAME` of this server.
+    pub fn named(&self, names: &[&str]) -> Value {
+        names
+            .iter()
+            .map(|name| json!({"name": name, "url": format!("{}/{name}", self.url)}))
+            .collect()
+    }
+
+    /// The requests so far.
+    pub fn seen(&self) -> Vec<Seen> {
+        self.seen.borrow().clone()
+    }
+
+    pub fn last(&self) -> Seen {
+        self.seen.borrow().last().expect("no request came").clone()
+    }
+
+    /// Waits until this many requests have come.
+    pub async fn arrived(&self, count: usize) {
+        soon(self.seen.clone().wait_for(|seen| seen.len() >= count))
+            .await
+            .unwrap();
+    }
+
+    /// Waits until this many have been answered, or dropped by their client.
+    pub async fn ended(&self, count: usize) {
+        soon(self.ended.clone().wait_for(|ended| *ended >= count))
+            .await
+            .unwrap();
+    }
+}
