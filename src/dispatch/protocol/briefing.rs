@@ -21,11 +21,10 @@ pub(super) fn request(call: &Call) -> String {
 /// The input, after all else that an agent needs to know. One that `remembers` this
 /// conversation is told only what was said since its own last answer.
 pub(super) fn message(call: &Call, agent: &str, remembers: bool) -> String {
-    let own = |turn: &Turn| {
-        turn.role == Role::Assistant && turn.agent.as_deref().is_none_or(|name| name == agent)
+    let unseen = match remembers {
+        true => since_last_answer(call, agent),
+        false => &call.history,
     };
-    let last_answer = call.history.iter().rposition(own).filter(|_| remembers);
-    let unseen = &call.history[last_answer.map_or(0, |last| last + 1)..];
     let said = unseen.iter().filter_map(|turn| {
         let speaker = match turn.role {
             Role::System => return None,
@@ -43,6 +42,18 @@ pub(super) fn message(call: &Call, agent: &str, remembers: bool) -> String {
         previous(call),
     ];
     compose(call, sections)
+}
+
+/// The turns after an agent's last answer. An answer that names no agent may be its own.
+pub(super) fn since_last_answer<'a>(call: &'a Call, agent: &str) -> &'a [Turn] {
+    let own = |turn: &Turn| {
+        turn.role == Role::Assistant && turn.agent.as_deref().is_none_or(|name| name == agent)
+    };
+    &call.history[call
+        .history
+        .iter()
+        .rposition(own)
+        .map_or(0, |last| last + 1)..]
 }
 
 fn previous(call: &Call) -> Option<String> {

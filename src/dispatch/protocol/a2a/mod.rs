@@ -171,7 +171,14 @@ impl<'a> Exchange<'a> {
         let mut events = Events::new(self.endpoint, response, &self.call.lease);
         let is_answer = matches!(operation, Operation::Stream(_, to) if to.task_id.is_some());
         let mut is_first = true;
-        while let Some(data) = events.next().await? {
+        loop {
+            let data = match events.next().await {
+                Ok(Some(data)) => data,
+                Ok(None) => break,
+                // The 0.3 SDK drops the connection when an agent throws before its first event.
+                Err(error) if error.outage && is_first && events.is_stream => break,
+                Err(error) => return Err(error),
+            };
             let kind = self.take(&data)?;
             // Text that data may yet replace as the output is not streamed.
             if !self.interface.gives_data && !matches!(self.task.state, State::Failed(_)) {

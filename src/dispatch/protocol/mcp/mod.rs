@@ -20,8 +20,8 @@ use self::session::Session;
 use super::endpoint::{Endpoint, template_failed};
 use super::facts::Facts;
 use super::{Discovery, briefing};
-use crate::agent::AgentSpec;
 use crate::agent::template::JsonTemplate;
+use crate::agent::{AgentSpec, Role};
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 use crate::outbound::without_query;
 
@@ -124,6 +124,7 @@ pub(super) async fn discover(
 
 pub(super) struct McpAgent {
     endpoint: Arc<Endpoint>,
+    name: String,
     tool: String,
     body: Option<JsonTemplate>,
     output_pointer: Option<String>,
@@ -134,6 +135,7 @@ impl McpAgent {
     pub(super) fn new(spec: &AgentSpec, endpoint: Endpoint) -> Result<Self, String> {
         Ok(Self {
             endpoint: Arc::new(endpoint),
+            name: spec.name.clone(),
             tool: spec.tool.clone().unwrap_or_default(),
             body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
             output_pointer: spec.output_pointer.clone(),
@@ -173,8 +175,7 @@ impl McpAgent {
                 }
                 CallToolResponse::Complete(result) => {
                     let output = tool::output(result, self.output_pointer.as_deref())?;
-                    // Without new state, a question that has been answered would stay on record.
-                    return Ok(Reply::new(output).with_state(json!({})));
+                    return Ok(Reply::new(output));
                 }
                 CallToolResponse::InputRequired(asked) => asked,
                 _ => {
@@ -218,7 +219,11 @@ impl McpAgent {
 impl AgentCaller for McpAgent {
     async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
         let mut params = CallToolRequestParams::new(self.tool.clone());
-        if let Some(mut paused) = call.state.take().and_then(|s| Paused::deserialize(s).ok()) {
+        // Once the user has talked to others, what comes is a new request and no answer.
+        let since = briefing::since_last_answer(&call, &self.name);
+        let has_moved_on = since.iter().any(|turn| turn.role == Role::User);
+        let state = call.state.take().filter(|_| !has_moved_on);
+        if let Some(mut paused) = state.and_then(|state| Paused::deserialize(state).ok()) {
             if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
                 form.answer(&call.input);
             }
@@ -237,7 +242,9 @@ impl AgentCaller for McpAgent {
         let usage = self.usage.get_or(ask).await?;
         params.arguments = Some(self.arguments(&usage, &call)?);
 
-        let opened = Session::open(&self.endpoint, Some(&usage.revision), Some(&call)).await;
+        // rmcp remembers a tool list only if it is not the answer to its first request.
+        let revision = Some(&usage.revision).filter(|_| !usage.mirrors_arguments);
+        let opened = Session::open(&self.endpoint, revision, Some(&call)).await;
         let mut session = opened.map_err(|error| self.usage.outdated_by(error))?;
         if usage.mirrors_arguments
             && let Err(error) = session.tools().await

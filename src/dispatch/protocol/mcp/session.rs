@@ -53,10 +53,12 @@ impl Session {
         let mut client = ClientConfig::default();
         client.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
         client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        // An older server asks within the running call, which cannot wait for a user's next turn.
+        let can_pause = revision.map_or(call.is_some(), |revision| !revision.has_initialize());
+        client.capabilities.elicitation = can_pause.then(ElicitationCapability::default);
         let service = match revision {
             // With no handshake to make, a call is a single request.
             Some(revision) if !revision.has_initialize() => {
-                client.capabilities.elicitation = Some(ElicitationCapability::default());
                 let server = ServerPeerInfo::new(revision.clone(), ServerCapabilities::default());
                 Ok(serve_directly(client, transport, Some(server)))
             }
