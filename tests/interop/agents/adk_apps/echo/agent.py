@@ -1,0 +1,41 @@
+"""An ADK LlmAgent with a tool. A scripted model stands in for Gemini; all else is ADK's own."""
+
+from collections.abc import AsyncGenerator
+
+from google.adk.agents import LlmAgent
+from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+from google.genai import types
+
+
+def says(*parts: types.Part, partial: bool = False) -> LlmResponse:
+    return LlmResponse(content=types.Content(role="model", parts=list(parts)), partial=partial)
+
+
+def forecast(city: str) -> dict[str, str]:
+    """Gives the weather in a city."""
+    return {"sky": f"rain in {city}"}
+
+
+class Scripted(BaseLlm):
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        last = llm_request.contents[-1].parts[-1]
+        if last.text == "throw":
+            raise RuntimeError("out of order")
+        if last.text == "weather":
+            yield says(types.Part.from_function_call(name="forecast", args={"city": "Oslo"}))
+            return
+        turn = sum(content.role == "user" for content in llm_request.contents)
+        pieces = [f"adk turn {turn}: ", last.text or last.function_response.response["sky"]]
+        thought = types.Part(text="Let me think.", thought=True)
+        if stream:
+            yield says(thought, partial=True)
+            for piece in pieces:
+                yield says(types.Part(text=piece), partial=True)
+        yield says(thought, types.Part(text="".join(pieces)))
+
+
+root_agent = LlmAgent(
+    name="echo", description="Weather forecasts", model=Scripted(model="scripted"), tools=[forecast]
+)
