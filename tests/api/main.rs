@@ -3,5 +3,6 @@
 
 #![cfg(test)]
 
+mod protocols;
 mod route;
 mod support;

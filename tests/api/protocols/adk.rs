@@ -1,0 +1,67 @@
+//! Protocol `adk`.
+
+use serde_json::json;
+
+use super::peers::{Kind, Peer, status};
+use super::{failure, serving};
+use crate::support::eventually;
+
+#[tokio::test]
+async fn a_call_outside_a_conversation_leaves_no_session_behind() {
+    let peer = Peer::start(Kind::Adk).await;
+    let (app, _model) = serving("", peer.record()).await;
+    app.route(json!({"input": "hi"})).await;
+    let deleted = peer.called("DELETE").await.path;
+    let [made, run, _] = &peer.seen()[..] else {
+        panic!("{:?}", peer.seen())
+    };
+    assert_eq!(made.path, "/apps/app/users/decision-router/sessions");
+    assert_eq!(made.json["sessionId"], run.json["sessionId"]);
+    assert_eq!(
+        deleted,
+        format!("{}/{}", made.path, run.json["sessionId"].as_str().unwrap())
+    );
+
+    // Nor does a conversation whose first turn fails: nothing would remember its session.
+    failure(&app, json!({"input": "fail", "conversation_id": "c"})).await;
+    eventually(async || peer.calls("DELETE").len() == 2).await;
+}
+
+#[tokio::test]
+async fn each_conversation_keeps_its_own_session_and_user_over_a_restart() {
+    let peer = Peer::start(Kind::Adk).await;
+    let (app, _model) = serving("", peer.record()).await;
+    app.route(json!({"input": "one", "conversation_id": "c"}))
+        .await;
+    app.route(json!({"input": "other", "conversation_id": "d"}))
+        .await;
+    let app = app.restart().await;
+    let reply = app
+        .route(json!({"input": "two", "conversation_id": "c"}))
+        .await;
+    assert_eq!(reply["output"], "got: two");
+    let runs = peer.calls("/run_sse");
+    for id in ["sessionId", "userId"] {
+        assert_eq!(runs[0].json[id], runs[2].json[id]);
+        assert_ne!(runs[0].json[id], runs[1].json[id]);
+    }
+    assert_eq!(peer.seen().len(), 5);
+}
+
+#[tokio::test]
+async fn a_lost_session_is_made_anew_and_told_the_history() {
+    let peer = Peer::with(Kind::Adk, |seen| match seen.number {
+        0 => Some(status(409, json!({"detail": "Session already exists"}))),
+        2 => Some(status(404, json!({"detail": "Session not found"}))),
+        _ => None,
+    })
+    .await;
+    let (app, _model) = serving("", peer.record()).await;
+    app.route(json!({"input": "one", "conversation_id": "c"}))
+        .await;
+    assert_eq!(
+        app.route(json!({"input": "two", "conversation_id": "c"}))
+            .await["output"],
+        "got: Earlier in this conversation:\nuser: one\nAdk: got: one\n\nRequest:\ntwo"
+    );
+}

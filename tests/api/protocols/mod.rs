@@ -1,0 +1,352 @@
+//! The agent protocols: here what holds for all of them, and a module for the ways of each.
+
+mod a2a;
+mod adk;
+mod mcp;
+mod openai;
+mod peers;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use peers::{KINDS, Kind, Peer, status};
+use serde_json::{Value, json};
+
+use crate::support::{Model, TestApp, each, eventually, soon};
+
+async fn serving(config: &str, agents: impl Into<Value>) -> (TestApp, Model) {
+    let model = Model::start().await;
+    let app = TestApp::start(&format!("{}{config}", model.config())).await;
+    app.register(agents.into()).await;
+    (app, model)
+}
+
+fn records(peers: &[Peer]) -> Vec<Value> {
+    peers.iter().map(Peer::record).collect()
+}
+
+/// The deltas of a request to one agent, and the stream's last event.
+async fn streamed(app: &TestApp, request: Value) -> (Vec<String>, String, Value) {
+    let mut events = app.stream("/route", request).await.rest().await;
+    let (name, last) = events.pop().unwrap();
+    let deltas = events.iter().filter(|(name, _)| name == "delta");
+    let texts = deltas.map(|(_, delta)| delta["text"].as_str().unwrap().to_owned());
+    (texts.collect(), name, last)
+}
+
+/// The error of a request's one agent.
+async fn failure(app: &TestApp, request: Value) -> Value {
+    app.post("/route", request).await.expect(502)["results"][0]["error"].take()
+}
+
+fn message(error: &Value) -> &str {
+    error["message"].as_str().unwrap()
+}
+
+#[tokio::test]
+async fn every_protocol_answers_in_both_modes_under_every_execution_mode() {
+    let peers = Peer::all().await;
+    let (app, _model) = serving("", records(&peers)).await;
+    for mode in ["NONE", "SEQUENTIAL", "PARALLEL", "PARALLEL_SUBSCRIBE"] {
+        for peer in &peers {
+            let input = format!("{}=0.9", peer.name());
+            let reply = app
+                .route(json!({"input": input, "tool_execution_mode": mode}))
+                .await;
+            assert_eq!(reply["decision"]["selected"], json!([peer.name()]));
+            assert_eq!(reply["output"], format!("got: {input}"));
+        }
+        let request =
+            json!({"input": "all", "activation_threshold": 0.005, "tool_execution_mode": mode});
+        let expected: Value = peers.iter().map(|peer| (peer.name(), "got: all")).collect();
+        assert_eq!(app.route(request).await["output"], expected);
+    }
+}
+
+#[tokio::test]
+async fn the_deltas_add_up_to_the_plain_output() {
+    let peers = Peer::all().await;
+    let (app, _model) = serving("", records(&peers)).await;
+    for (input, text) in [
+        (json!("é\n😀 \"x\""), "é\n😀 \"x\""),
+        (json!({"a": 1}), r#"{"a":1}"#),
+    ] {
+        for peer in &peers {
+            let request = json!({"input": input, "agent": peer.name()});
+            let plain = app.route(request.clone()).await;
+            let (deltas, _, done) = streamed(&app, request).await;
+            assert_eq!(plain["output"], format!("got: {text}"));
+            assert_eq!(plain["output"], done["output"]);
+            assert_eq!(plain["output"], deltas.concat());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_failure_inside_a_200_is_an_error_that_is_not_retried_and_opens_no_breaker() {
+    let peers = Peer::all().await;
+    let mut agents = records(&peers);
+    agents
+        .iter_mut()
+        .for_each(|agent| agent["retries"] = 2.into());
+    let (app, _model) = serving("", agents).await;
+    for peer in &peers {
+        for _ in 0..12 {
+            let error = failure(&app, json!({"input": "fail", "agent": peer.name()})).await;
+            assert_eq!(error["code"], "agent_error");
+            assert!(message(&error).ends_with(": it broke"), "{error}");
+        }
+        let sent = peer
+            .seen()
+            .into_iter()
+            .filter(|seen| seen.text.contains("\"fail\""));
+        assert_eq!(sent.count(), 12, "{:?}", peer.kind);
+        let (_, last, problem) =
+            streamed(&app, json!({"input": "fail", "agent": peer.name()})).await;
+        assert_eq!(
+            (&*last, &problem["results"][0]["error"]["code"]),
+            ("error", &json!("agent_error"))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_reply_cut_short_is_an_error() {
+    let peers = Peer::all().await;
+    let (app, _model) = serving("", records(&peers)).await;
+    for peer in &peers {
+        let request = json!({"input": "cut", "agent": peer.name()});
+        let error = failure(&app, request.clone()).await;
+        assert_eq!(error["code"], "bad_reply", "{error}");
+        let (_, last, problem) = streamed(&app, request).await;
+        assert_eq!(
+            (&*last, &problem["results"][0]["error"]["code"]),
+            ("error", &json!("bad_reply"))
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_size_cap_holds_for_every_protocol() {
+    let peers = Peer::all().await;
+    let (app, _model) = serving("[limits]\nmax_reply_bytes = 4096", records(&peers)).await;
+    for stream in [false, true] {
+        let request = json!({"input": "x".repeat(4096), "activation_threshold": 0.005});
+        let problem = match stream {
+            true => streamed(&app, request).await.2,
+            false => app.post("/route", request).await.expect(502),
+        };
+        let codes = each(&each(&problem["results"], "error"), "code");
+        assert_eq!(codes, json!(KINDS.map(|_| "reply_too_large")));
+    }
+}
+
+/// Waits for the sign by which each protocol gives a call up.
+async fn given_up(peer: &Peer) {
+    soon(peer.closed.cancelled()).await;
+    match peer.kind {
+        Kind::A2a => assert_eq!(peer.called("CancelTask").await.json["params"]["id"], "t1"),
+        Kind::A2aOlder => assert_eq!(peer.called("tasks/cancel").await.json["params"]["id"], "t1"),
+        Kind::A2aRest => assert_eq!(
+            peer.called("/a2a/acme/tasks/t1:cancel").await.method,
+            "POST"
+        ),
+        Kind::Adk => assert!(peer.called("DELETE").await.path.contains("/sessions/")),
+        Kind::McpOlder => {
+            let (cancel, call) = (
+                peer.called("notifications/cancelled").await,
+                peer.called("tools/call").await,
+            );
+            assert_eq!(cancel.json["params"]["requestId"], call.json["id"]);
+            let session = |seen: &crate::support::Seen| {
+                seen.header("mcp-session-id") == call.header("mcp-session-id")
+            };
+            eventually(async || peer.calls("DELETE").iter().any(session)).await;
+        }
+        Kind::Openai | Kind::Mcp => {}
+    }
+}
+
+#[tokio::test]
+async fn text_flows_before_an_agent_has_finished_and_a_hang_up_cancels_it() {
+    let peers = Peer::all().await;
+    let (app, _model) = serving("", records(&peers)).await;
+    for peer in &peers {
+        let mut events = app
+            .stream("/route", json!({"input": "hang", "agent": peer.name()}))
+            .await;
+        assert_eq!(events.next().await.unwrap().0, "decision");
+        match peer.kind {
+            Kind::Mcp | Kind::McpOlder => drop(peer.called("tools/call").await),
+            _ => assert_eq!(events.next().await.unwrap().1["text"], "got: "),
+        }
+        drop(events);
+        given_up(peer).await;
+    }
+}
+
+#[tokio::test]
+async fn a_timeout_cancels_every_agent() {
+    let peers = Peer::all().await;
+    let (app, _model) = serving("", records(&peers)).await;
+    let request = json!({"input": "hang", "activation_threshold": 0.005, "timeout_ms": 4000});
+    let problem = app.post("/route", request).await.expect(504);
+    assert_eq!(
+        each(&problem["results"], "status"),
+        json!(KINDS.map(|_| "timeout"))
+    );
+    for peer in &peers {
+        given_up(peer).await;
+    }
+}
+
+#[tokio::test]
+async fn an_agents_key_goes_with_every_request_and_shows_nowhere() {
+    const KEY: &str = "sk-0123456789abcdef";
+    let mut peers = Vec::new();
+    for kind in KINDS {
+        let tell_tale = |seen: &crate::support::Seen| {
+            seen.text
+                .contains("tattle")
+                .then(|| status(403, json!({"error": format!("bad key {KEY}")})))
+        };
+        peers.push(Peer::with(kind, tell_tale).await);
+    }
+    let mut agents = records(&peers);
+    for agent in &mut agents {
+        agent["headers"] = json!({"x-api-key": KEY, "x-user": "{{context.user}}"});
+    }
+    let model = Model::start().await;
+    let app = TestApp::start_with(&model.config(), &[("RUST_LOG", "trace")]).await;
+    let mut shown = app.register(agents.into()).await.to_string();
+    let request = |input| json!({"input": input, "activation_threshold": 0.005, "context": {"user": "ann-7"}});
+    shown += &app.route(request("confidential")).await.to_string();
+    shown += &streamed(&app, request("confidential")).await.2.to_string();
+    let refusal = app.post("/route", request("tattle")).await;
+    assert!(
+        refusal.text.contains("bad key <redacted>"),
+        "{}",
+        refusal.text
+    );
+    shown += &refusal.text;
+    shown += &app.get("/agents").await.text;
+    let log = app.log_with(refusal.header("x-request-id")).await;
+    assert!(!shown.contains(KEY) && !log.contains(KEY));
+    assert_eq!(log.lines().find(|line| line.contains("confidential")), None);
+    for seen in peers.iter().flat_map(|peer| peer.seen()) {
+        assert_eq!(seen.header("x-api-key"), Some(KEY), "{seen:?}");
+        assert!(!seen.text.contains("ann-7"));
+        if seen.text.contains("confidential") {
+            assert_eq!(seen.header("x-user"), Some("ann-7"), "{seen:?}");
+            assert_eq!(seen.header("x-router-hops"), Some("1"));
+            assert!(seen.header("x-request-id").is_some());
+        }
+    }
+}
+
+#[tokio::test]
+async fn instructions_history_and_earlier_outputs_reach_text_agents() {
+    let peers = Peer::all().await;
+    let (app, _model) = serving("", records(&peers)).await;
+    for peer in peers
+        .iter()
+        .filter(|peer| !matches!(peer.kind, Kind::Mcp | Kind::McpOlder))
+    {
+        let turns = [
+            ("system", "Be brief."),
+            ("user", "first"),
+            ("assistant", "second"),
+            ("user", "third"),
+        ];
+        let messages = turns.map(|(role, content)| json!({"role": role, "content": content}));
+        let chat = json!({"model": format!("agent/{}", peer.name()), "messages": messages});
+        app.post("/v1/chat/completions", chat).await.expect(200);
+        let told = peer
+            .seen()
+            .into_iter()
+            .find(|seen| seen.text.contains("third"))
+            .unwrap()
+            .text;
+        assert!(
+            turns
+                .map(|(_, content)| told.find(content).unwrap())
+                .is_sorted(),
+            "{told}"
+        );
+    }
+    for peer in &peers[1..] {
+        let reply = app.route(json!({
+            "input": "hi", "activation_threshold": 0.005, "agents": ["Openai", peer.name()],
+            "tool_execution_mode": "SEQUENTIAL", "pass_outputs": true,
+        }));
+        assert_eq!(
+            reply.await["output"][peer.name()],
+            "got: What other agents answered to this request:\nOpenai: got: hi\n\nRequest:\nhi"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_agent_that_cannot_describe_itself_gets_a_422_that_says_what_was_tried() {
+    let app = TestApp::start(&Model::start().await.config()).await;
+    for (kind, tried) in [
+        (Kind::A2a, "/.well-known/agent.json: answered 404"),
+        (Kind::Mcp, "/: answered 404"),
+    ] {
+        let peer = Peer::with(kind, |_| Some(status(404, json!({})))).await;
+        let mut record = peer.record();
+        record["url"] = format!("{}/?key=hush", peer.url).into();
+        let reply = app.post("/agents", record).await;
+        let detail = reply.problem(422, "invalid_request");
+        assert!(detail.contains(&format!("{}{tried}", peer.url)), "{detail}");
+        assert!(!detail.contains("hush"));
+    }
+    assert_eq!(app.get("/agents").await.json["agents"], json!([]));
+}
+
+#[tokio::test]
+async fn an_agent_that_needs_a_users_token_is_asked_about_itself_on_the_first_call() {
+    for kind in [Kind::A2a, Kind::Mcp] {
+        let peer = Peer::with(kind, |seen| {
+            seen.header("x-token")
+                .is_none()
+                .then(|| status(401, json!({})))
+        })
+        .await;
+        let mut record = peer.record();
+        record["headers"] = json!({"x-token": "{{context.token}}"});
+        let (app, _model) = serving("", record).await;
+        let reply = app
+            .route(json!({"input": "hi", "context": {"token": "t"}}))
+            .await;
+        assert_eq!(reply["output"], "got: hi");
+    }
+}
+
+#[tokio::test]
+async fn an_agent_of_the_config_file_may_come_up_late() {
+    for (kind, fields, description) in [
+        (Kind::A2a, "protocol = 'a2a'", "Invoices\nRefunds"),
+        (Kind::McpOlder, "protocol = 'mcp'\ntool = 'echo'", "Repeats"),
+    ] {
+        let is_up = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&is_up);
+        let peer = Peer::with(kind, move |_| {
+            (!flag.load(Ordering::SeqCst)).then(|| status(503, json!({})))
+        })
+        .await;
+        let model = Model::start().await;
+        let config = format!(
+            "{}[[agents]]\nname = 'late'\nurl = '{}'\n{fields}",
+            model.config(),
+            peer.url
+        );
+        let app = TestApp::start(&config).await;
+        let error = failure(&app, json!({"input": "hi"})).await;
+        assert!(message(&error).contains("tried"), "{error}");
+
+        is_up.store(true, Ordering::SeqCst);
+        assert_eq!(app.route(json!({"input": "hi"})).await["output"], "got: hi");
+        eventually(async || app.get("/agents/late").await.json["description"] == description).await;
+    }
+}

@@ -1,0 +1,97 @@
+//! Protocol `openai`.
+
+use serde_json::{Value, json};
+
+use super::peers::{Kind, Peer, events};
+use super::{failure, message, serving, streamed};
+use crate::support::json_reply;
+
+fn completion(message: Value, finish_reason: &str) -> Value {
+    json!({"choices": [{"message": message, "finish_reason": finish_reason}]})
+}
+
+#[tokio::test]
+async fn history_goes_as_messages_whose_roles_alternate() {
+    let peer = Peer::start(Kind::Openai).await;
+    let (app, _model) = serving("", peer.record()).await;
+    let history = json!([
+        {"role": "user", "content": "one"},
+        {"role": "assistant", "content": "two", "agent": "a"},
+        {"role": "assistant", "content": "three", "agent": "b"},
+    ]);
+    app.route(json!({"input": "four", "history": history}))
+        .await;
+    assert_eq!(
+        peer.last().json,
+        json!({"model": "m", "stream": false, "messages": [
+            {"role": "user", "content": "one"},
+            {"role": "assistant", "content": "two\n\nthree"},
+            {"role": "user", "content": "four"},
+        ]})
+    );
+}
+
+#[tokio::test]
+async fn a_fallback_agent_is_told_why_it_is_called() {
+    let peer = Peer::start(Kind::Openai).await;
+    let (app, _model) = serving("[routing]\nfallback_agent = 'Openai'", peer.record()).await;
+    assert_eq!(app.route(json!({"input": "hi"})).await["output"], "got: hi");
+    let note = "You get this request because no other agent is available.";
+    assert_eq!(
+        peer.last().json["messages"][0],
+        json!({"role": "system", "content": note})
+    );
+}
+
+#[tokio::test]
+async fn every_shape_of_a_completion_is_read_even_in_reply_to_a_stream() {
+    let peer = Peer::with(Kind::Openai, |seen| {
+        let reply = seen.json["messages"][0]["content"].as_str()?;
+        Some(json_reply(serde_json::from_str(reply).unwrap()))
+    })
+    .await;
+    let (app, _model) = serving("", peer.record()).await;
+    for (answer, text) in [
+        (
+            json!({"content": [{"type": "text", "text": "a"}, {"type": "thinking"}, {"text": "b"}]}),
+            "ab",
+        ),
+        (json!({"content": null, "refusal": "I cannot"}), "I cannot"),
+        (
+            json!({"content": "{\"a\": 1}", "tool_calls": null}),
+            "{\"a\": 1}",
+        ),
+    ] {
+        let (deltas, _, done) =
+            streamed(&app, json!({"input": completion(answer, "length")})).await;
+        assert_eq!((&*deltas.concat(), &done["output"]), (text, &json!(text)));
+    }
+    for (reply, cause) in [
+        (
+            completion(json!({"tool_calls": [{"id": "1"}]}), "tool_calls"),
+            "runs no tools",
+        ),
+        (
+            completion(json!({"content": "Well,"}), "content_filter"),
+            "content_filter",
+        ),
+        (json!({"choices": []}), "not a chat completion"),
+    ] {
+        let error = failure(&app, json!({"input": reply})).await;
+        assert!(message(&error).contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_finish_reason_ends_a_stream_as_well_as_done_does() {
+    let last = json!({"choices": [{"delta": {"content": "hi"}, "finish_reason": "stop"}]});
+    let peer = Peer::with(Kind::Openai, move |_| {
+        Some(events(std::slice::from_ref(&last)))
+    })
+    .await;
+    let (app, _model) = serving("", peer.record()).await;
+    assert_eq!(
+        streamed(&app, json!({"input": "x"})).await.2["output"],
+        "hi"
+    );
+}
