@@ -170,13 +170,13 @@ impl<'a> Exchange<'a> {
         let response = self.endpoint.send(request).await?;
         let mut events = Events::new(self.endpoint, response, &self.call.lease);
         let is_answer = matches!(operation, Operation::Stream(_, to) if to.task_id.is_some());
-        let mut is_first = true;
+        let mut last = None;
         loop {
             let data = match events.next().await {
                 Ok(Some(data)) => data,
                 Ok(None) => break,
                 // The 0.3 SDK drops the connection when an agent throws before its first event.
-                Err(error) if error.outage && is_first && events.is_stream => break,
+                Err(error) if error.outage && last.is_none() && events.is_stream => break,
                 Err(error) => return Err(error),
             };
             let kind = self.take(&data)?;
@@ -185,10 +185,11 @@ impl<'a> Exchange<'a> {
                 self.task.artifacts.relay(self.deltas).await;
             }
             // The stream for an answer may open with the task as it was, still asking.
-            let is_recap = std::mem::take(&mut is_first) && is_answer && kind == Kind::WholeTask;
+            let is_recap = last.is_none() && is_answer && kind == Kind::WholeTask;
+            last = Some(kind);
             let is_settled = match self.task.state {
                 State::Working => false,
-                State::Asking => !is_recap,
+                State::Asking => !is_recap && kind != Kind::Artifact,
                 State::Completed | State::Failed(_) => true,
             };
             if is_settled || !events.is_stream {
@@ -198,7 +199,7 @@ impl<'a> Exchange<'a> {
             }
         }
         match self.task.state {
-            State::Asking => Ok(0),
+            State::Asking if last == Some(Kind::WholeTask) => Ok(0),
             _ => Err(cut_short()),
         }
     }

@@ -143,6 +143,7 @@ pub(super) struct Task {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     WholeTask,
+    Artifact,
     Other,
 }
 
@@ -162,10 +163,10 @@ impl Task {
         let filled = |id: &String| !id.is_empty();
         let own_id = update.id.as_ref().and_then(Value::as_str).map(String::from);
         let own_id = own_id.filter(|_| update.status.is_some());
-        let kind = if own_id.is_some() {
-            Kind::WholeTask
-        } else {
-            Kind::Other
+        let kind = match (&own_id, &update.artifact) {
+            (Some(_), _) => Kind::WholeTask,
+            (None, Some(_)) => Kind::Artifact,
+            (None, None) => Kind::Other,
         };
         let task_id = own_id.or(update.task_id).filter(filled);
         self.ids.task_id = task_id.or(self.ids.task_id.take());
