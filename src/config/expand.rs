@@ -12,28 +12,30 @@ pub(super) struct Expansion {
     pub invalid: Invalid,
 }
 
-pub(super) fn expand(tree: &mut Value, env: Env) -> Expansion {
+/// `from_file` tells by its path whether a value is the file's own.
+pub(super) fn expand(tree: &mut Value, env: Env, from_file: impl Fn(&str) -> bool) -> Expansion {
     let mut expansion = Expansion::default();
-    expansion.walk("", tree, env);
+    expansion.walk("", tree, env, &from_file);
     expansion
 }
 
 impl Expansion {
-    fn walk(&mut self, path: &str, value: &mut Value, env: Env) {
+    fn walk(&mut self, path: &str, value: &mut Value, env: Env, from_file: &dyn Fn(&str) -> bool) {
         match value {
+            _ if !from_file(path) => {}
             Value::String(text) => match self.fill(text, env) {
                 Ok(filled) => *text = filled,
                 Err(message) => self.invalid.add(path, message),
             },
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    self.walk(&format!("{path}[{index}]"), item, env);
+                    self.walk(&format!("{path}[{index}]"), item, env, from_file);
                 }
             }
             Value::Object(members) => {
                 let dot = if path.is_empty() { "" } else { "." };
                 for (key, member) in members {
-                    self.walk(&format!("{path}{dot}{key}"), member, env);
+                    self.walk(&format!("{path}{dot}{key}"), member, env, from_file);
                 }
             }
             _ => {}
@@ -75,7 +77,11 @@ mod tests {
     fn values_expand_once_and_keys_never() {
         let mut tree =
             json!({"${A}": ["x${A}y", "$${A}", "${B:-b}", "${{input}}"], "n": {"m": "${B}"}});
-        let expansion = expand(&mut tree, &|name| (name == "A").then(|| "${B}\"".into()));
+        let expansion = expand(
+            &mut tree,
+            &|name| (name == "A").then(|| "${B}\"".into()),
+            |_| true,
+        );
         assert_eq!(tree["${A}"], json!(["x${B}\"y", "${A}", "b", "${{input}}"]));
         assert_eq!(expansion.values, ["${B}\""]);
         assert_eq!(

@@ -5,6 +5,8 @@ mod assemble;
 mod expand;
 mod overrides;
 mod server;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -67,26 +69,22 @@ impl Config {
             .map_or("settings".into(), |path| path.display().to_string());
         let mut tree =
             parse_toml(text).map_err(|why| ConfigError(vec![format!("{file}: {why}")]))?;
-        let expansion = expand::expand(&mut tree, env);
+        // First, so that what a flag replaces needs none of its variables.
         let flags = overrides.apply(&mut tree);
+        let expansion = expand::expand(&mut tree, env, |path| flags.source(path).is_none());
         let secrets = Redactor::default().with(expansion.values.iter().map(String::as_str));
         let json = json::raw(&tree);
         let config = Fields::read(&json, |fields| Self::read(fields, &secrets));
 
         // A variable that is not set is the cause of whatever else is wrong with its value.
-        let unset = expansion
-            .invalid
-            .errors()
-            .iter()
-            .filter(|error| flags.source(&error.field).is_none());
-        let unset: Vec<_> = unset.collect();
+        let unset = expansion.invalid.errors();
         let invalid = config
             .as_ref()
             .err()
             .map_or(&[][..], Invalid::errors)
             .iter();
         let invalid = invalid.filter(|error| unset.iter().all(|cause| cause.field != error.field));
-        let lines = unset.iter().copied().chain(invalid).map(|error| {
+        let lines = unset.iter().chain(invalid).map(|error| {
             let source = flags.source(&error.field).unwrap_or(&file);
             format!("{source}: {}", secrets.clean(&error.to_string()))
         });

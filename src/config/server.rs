@@ -18,7 +18,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(130);
 const NO_MATCH_MESSAGE: &str = "Sorry, none of the agents here can help with that.";
 const MAX_WORKER_THREADS: usize = 4096;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct ServerSettings {
     pub listen: SocketAddr,
     pub allow_anonymous: bool,

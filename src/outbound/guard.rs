@@ -73,7 +73,7 @@ impl TryFrom<String> for HostRule {
 }
 
 /// The address rules for agents.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct AddressGuard {
     /// When given, the only hosts that agents may have.
     pub allowed: Option<Vec<HostRule>>,

@@ -3,6 +3,14 @@
 
 #![cfg(test)]
 
+mod access;
+mod agents;
+mod conversations;
+mod dispatch;
+mod front;
+mod library;
+mod problems;
 mod protocols;
 mod route;
+mod streaming;
 mod support;

@@ -1,0 +1,222 @@
+use super::overrides::RoutingFlags;
+use super::*;
+use crate::decision::ModelKind;
+use crate::dispatch::ToolExecutionMode;
+
+fn parse(text: &str, overrides: &Overrides) -> Result<Config, ConfigError> {
+    Config::parse(text, overrides, &|name| {
+        name.ends_with("KEY").then(|| format!("value-of-{name}"))
+    })
+}
+
+fn errors(text: &str, overrides: &Overrides) -> Vec<String> {
+    parse(text, overrides)
+        .err()
+        .map(|error| error.0)
+        .unwrap_or_default()
+}
+
+fn routing(routing: RoutingFlags) -> Overrides {
+    Overrides {
+        routing,
+        ..Overrides::default()
+    }
+}
+
+#[test]
+fn every_error_is_reported_at_once_with_its_file_key_and_fix() {
+    let text = "[server]\nlisten = 'everywhere'\n[store]\nurl = '${DATABASE}'\n[routing]\nactivation_threshold = nan\n\
+                [routers.a]\nmax_agent = 1\n[[models]]\nkind = 'gpt'\nmodel = 'm'\n[[agents]]\nurl = '${SOME_KEY}'\n[limit]";
+    let overrides = routing(RoutingFlags {
+        config: Some("r.toml".into()),
+        tool_execution_mode: Some("fast".into()),
+        ..RoutingFlags::default()
+    });
+    let errors = errors(text, &overrides);
+    let expected = [
+        "r.toml: store.url needs the environment variable DATABASE, which is not set",
+        "r.toml: server.listen must be an address and a port, such as 127.0.0.1:8080, got \"everywhere\"",
+        "r.toml: routing.activation_threshold must be a number, got a string",
+        "--tool-execution-mode or ROUTER_TOOL_EXECUTION_MODE: routing.tool_execution_mode must be NONE,",
+        "r.toml: routers.a.max_agent is not a known field; did you mean max_agents?",
+        "r.toml: agents[0].url must be an http or https URL",
+        "r.toml: agents[0].name is required",
+        "r.toml: models[0].kind must be one of `systemone`, `openai-decisions`, `chat`, `local`, got gpt",
+        "r.toml: limit is not a known field; did you mean limits?",
+    ];
+    for start in expected {
+        assert!(
+            errors.iter().any(|error| error.starts_with(start)),
+            "{start}\n{errors:#?}"
+        );
+    }
+    assert_eq!(errors.len(), expected.len(), "{errors:#?}");
+}
+
+#[test]
+fn errors_quote_no_secret() {
+    let errors = errors("[[keys]]\nkey = sk-secret", &Overrides::default());
+    assert!(
+        errors[0].contains("line 2, column 7") && !errors[0].contains("sk-secret"),
+        "{errors:?}"
+    );
+    let errors = self::errors("server.listen = '${A_KEY}'", &Overrides::default());
+    assert!(errors[0].ends_with("got \"<redacted>\""), "{errors:?}");
+}
+
+#[test]
+fn a_server_beyond_loopback_needs_a_key_or_the_operators_word() {
+    let open = Overrides {
+        listen: Some("0.0.0.0:8080".into()),
+        ..Overrides::default()
+    };
+    assert!(errors("", &open)[0].contains("--allow-anonymous"));
+    assert!(
+        parse(
+            "",
+            &Overrides {
+                allow_anonymous: true,
+                ..open.clone()
+            }
+        )
+        .is_ok()
+    );
+    assert!(
+        parse(
+            "",
+            &Overrides {
+                api_key: Some("k".into()),
+                ..open.clone()
+            }
+        )
+        .is_ok()
+    );
+    let empty = errors(
+        "",
+        &Overrides {
+            admin_key: Some(" ".into()),
+            allow_anonymous: true,
+            ..open
+        },
+    );
+    assert_eq!(
+        empty,
+        ["--admin-key or ROUTER_ADMIN_KEY: keys[0].key must not be empty"]
+    );
+}
+
+#[test]
+fn flags_beat_the_file_and_spare_it_the_variables_that_they_replace() {
+    let text = "store.url = '${UNSET}'\n[routing]\nactivation_threshold = 0.2\ntool_execution_mode = 'parallel'";
+    let flags = RoutingFlags {
+        activation_threshold: Some("0.7".into()),
+        tool_execution_mode: Some(String::new()),
+        ..RoutingFlags::default()
+    };
+    let config = parse(
+        text,
+        &Overrides {
+            store: Some("memory".into()),
+            ..routing(flags)
+        },
+    )
+    .unwrap();
+    assert_eq!(config.routing.activation_threshold.unwrap().get(), 0.7);
+    assert_eq!(
+        config.routing.tool_execution_mode,
+        ToolExecutionMode::Parallel
+    );
+    assert!(matches!(config.store, StoreUrl::Memory));
+}
+
+#[test]
+fn a_model_kind_makes_that_model_the_only_one_and_a_key_goes_to_the_first_remote_one() {
+    let cascade = "[[models]]\nkind = 'local'\n[[models]]\nkind = 'systemone'\nmodel = 'm'\napi_key = '${UNSET}'";
+    let is_local = |flags| {
+        let models = parse(cascade, &routing(flags)).unwrap().models;
+        models
+            .iter()
+            .map(|model| matches!(model.kind, ModelKind::Local(_)))
+            .collect::<Vec<_>>()
+    };
+    let key = RoutingFlags {
+        model_api_key: Some("k".into()),
+        ..RoutingFlags::default()
+    };
+    assert_eq!(is_local(key.clone()), [true, false]);
+    assert_eq!(
+        is_local(RoutingFlags {
+            model_kind: Some("systemone".into()),
+            ..key.clone()
+        }),
+        [false]
+    );
+    assert_eq!(
+        is_local(RoutingFlags {
+            model_kind: Some("local".into()),
+            ..RoutingFlags::default()
+        }),
+        [true]
+    );
+    assert_eq!(
+        errors("", &routing(key))[0],
+        "--model-kind or ROUTER_MODEL_KIND: models[0].kind is required"
+    );
+}
+
+#[test]
+fn a_file_saved_on_windows_is_read() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "\u{feff}[routing]\r\nmax_agents = 3\r\n").unwrap();
+    let overrides = routing(RoutingFlags {
+        config: Some(file.path().into()),
+        ..RoutingFlags::default()
+    });
+    assert_eq!(Config::load(&overrides).unwrap().routing.max_agents, 3);
+}
+
+#[test]
+fn every_shipped_config_loads() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config")).unwrap();
+    let paths = files
+        .map(|file| file.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|end| end == "toml"));
+    let loaded = paths.inspect(|path| {
+        assert_eq!(
+            errors(&read_text(path).unwrap(), &Overrides::default()),
+            [""; 0],
+            "{path:?}"
+        )
+    });
+    assert!(loaded.count() >= 4);
+}
+
+#[test]
+fn the_reference_file_states_the_real_defaults_and_its_examples_are_valid() {
+    let reference = include_str!("../../config/reference.toml");
+    let (stated, real) = (
+        parse(reference, &Overrides::default()).unwrap(),
+        parse("", &Overrides::default()).unwrap(),
+    );
+    let settings = |c: &Config| {
+        (
+            c.limits,
+            c.cache,
+            c.breaker,
+            c.conversations,
+            c.routing.clone(),
+            c.server.clone(),
+            c.store.to_string(),
+        )
+    };
+    assert!(settings(&stated) == settings(&real));
+    let lines = reference.lines().map(|line| {
+        line.strip_prefix('#')
+            .filter(|rest| !rest.starts_with(' '))
+            .unwrap_or(line)
+    });
+    assert_eq!(
+        errors(&lines.collect::<Vec<_>>().join("\n"), &Overrides::default()),
+        [""; 0]
+    );
+}

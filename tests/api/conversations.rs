@@ -1,0 +1,153 @@
+//! `conversation_id`, and `/conversations/{id}`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Mock, Model, TestApp, each, eventually, routing};
+
+fn turn(input: &str) -> Value {
+    json!({"input": input, "conversation_id": "c 1"})
+}
+
+async fn said(app: &TestApp) -> Value {
+    each(
+        &app.get("/conversations/c%201").await.expect(200)["history"],
+        "content",
+    )
+}
+
+#[tokio::test]
+async fn the_history_and_who_answered_survive_a_restart_until_deleted() {
+    let (app, model, agents) = routing("", &["alpha", "b"]).await;
+    app.route(turn("alpha=0.99")).await;
+    let app = app.restart().await;
+    app.route(turn("b=0.99")).await;
+    let history = json!([
+        {"role": "user", "content": "alpha=0.99"}, {"role": "assistant", "content": "alpha answers", "agent": "alpha"},
+    ]);
+    assert_eq!(
+        agents.last().json,
+        json!({"input": "b=0.99", "history": history, "conversation_id": "c 1"})
+    );
+    assert!(
+        model.last().json["state"]
+            .to_string()
+            .contains("alpha answers")
+    );
+
+    app.delete("/conversations/c%201").await.expect(204);
+    app.get("/conversations/c%201")
+        .await
+        .problem(404, "not_found");
+    app.delete("/conversations/c%201")
+        .await
+        .problem(404, "not_found");
+}
+
+#[tokio::test]
+async fn dry_runs_and_failures_leave_no_turn_and_a_given_history_takes_the_stored_ones_place() {
+    let (app, _model, agents) = routing("", &["a", "fail"]).await;
+    app.route(turn("a=0.99")).await;
+    app.route(json!({"input": "a=0.98", "conversation_id": "c 1", "dry_run": true}))
+        .await;
+    app.post("/route", turn("fail=0.99")).await.expect(502);
+    assert_eq!(said(&app).await, json!(["a=0.99", "a answers"]));
+
+    let given = json!([{"role": "user", "content": "mine"}]);
+    app.route(json!({"input": "a=0.97", "conversation_id": "c 1", "history": given}))
+        .await;
+    assert_eq!(agents.last().json["history"], given);
+    assert_eq!(said(&app).await, json!(["mine", "a=0.97", "a answers"]));
+}
+
+#[tokio::test]
+async fn what_decision_input_kept_from_the_model_stays_from_it_on_later_turns() {
+    let (app, model, agents) = routing("", &["a", "b"]).await;
+    app.route(
+        json!({"input": "private diff", "decision_input": "a=0.99", "conversation_id": "c 1"}),
+    )
+    .await;
+    app.route(turn("b=0.99")).await;
+    assert!(!model.last().text.contains("private diff"));
+    assert!(agents.last().text.contains("private diff"));
+}
+
+#[tokio::test]
+async fn one_id_from_two_keys_is_two_conversations_and_a_rotated_key_keeps_its_own() {
+    let (model, agents) = (Model::start().await, Mock::agents().await);
+    let keys = [("ops", "old"), ("ops", "new"), ("web", "web")]
+        .map(|(name, key)| format!("[[keys]]\nname = '{name}'\nkey = '{key}'\nrole = 'admin'\n"));
+    let mut app = TestApp::start(&(model.config() + &keys.concat())).await;
+    app.key = Some("old".into());
+    app.register(agents.named(&["a"])).await;
+    app.route(turn("one")).await;
+
+    app.key = Some("web".into());
+    app.get("/conversations/c%201")
+        .await
+        .problem(404, "not_found");
+    app.route(turn("two")).await;
+    assert_eq!(
+        agents.last().json,
+        json!({"input": "two", "conversation_id": "web:c 1"})
+    );
+    app.delete("/conversations/c%201").await.expect(204);
+
+    app.key = Some("new".into());
+    assert_eq!(said(&app).await, json!(["one", "a answers"]));
+}
+
+#[tokio::test]
+async fn racing_requests_lose_no_turn() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    futures_util::future::join_all((0..20).map(|n| app.route(turn(&n.to_string())))).await;
+    let said = said(&app).await;
+    let exchanges = said
+        .as_array()
+        .unwrap()
+        .chunks(2)
+        .filter(|pair| pair[1] == "a answers");
+    let mut inputs: Vec<u32> = exchanges
+        .map(|pair| pair[0].as_str().unwrap().parse().unwrap())
+        .collect();
+    inputs.sort_unstable();
+    assert_eq!(inputs, Vec::from_iter(0..20));
+}
+
+#[tokio::test]
+async fn the_history_is_bounded_in_turns_and_bytes() {
+    let (app, _model, _agents) =
+        routing("[conversations]\nmax_turns = 4\nmax_bytes = 400", &["a"]).await;
+    for input in ["one", "two", &format!("start{}end", "é".repeat(1000))] {
+        app.route(turn(input)).await;
+    }
+    let clipped = format!("start{} [...] {}end", "é".repeat(22), "é".repeat(23));
+    assert_eq!(
+        said(&app).await,
+        json!(["two", "a answers", clipped, "a answers"])
+    );
+}
+
+#[tokio::test]
+async fn an_expired_conversation_starts_afresh() {
+    let (app, _model, agents) = routing("[conversations]\nttl_secs = 1", &["a"]).await;
+    app.route(turn("old")).await;
+    eventually(async || app.get("/conversations/c%201").await.status == 404).await;
+    app.route(turn("new")).await;
+    assert!(agents.last().json.get("history").is_none());
+}
+
+#[tokio::test]
+async fn nothing_of_a_request_reaches_the_disk_without_an_id_and_its_context_never_does() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    app.route(json!({"input": "unnamed-input"})).await;
+    app.route(
+        json!({"input": "named-input", "conversation_id": "c", "context": {"t": "the-context"}}),
+    )
+    .await;
+    let files = std::fs::read_dir(app.dir())
+        .unwrap()
+        .map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+    let disk = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned();
+    assert!(disk.contains("named-input"));
+    assert!(!disk.contains("unnamed-input") && !disk.contains("the-context"));
+}
