@@ -9,6 +9,7 @@ mod conversations;
 mod dispatch;
 mod front;
 mod library;
+mod models;
 mod problems;
 mod protocols;
 mod route;
