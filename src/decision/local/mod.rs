@@ -1,9 +1,35 @@
 //! The `local` model: a sentence encoder in process.
+//!
+//! `files` and `hub` find the encoder, and `lanes` runs it. `catalog` turns each agent into a
+//! `profile`. For a request, `judge` has `reading` pick the passages to encode, `evidence`
+//! compare them with the profiles, and `odds` and `follow_up` give the probabilities.
+
+mod algebra;
+mod catalog;
+mod encoder;
+mod encoding;
+mod evidence;
+mod files;
+mod follow_up;
+mod hub;
+mod judge;
+mod lanes;
+mod object;
+mod odds;
+mod overlaps;
+mod profile;
+mod reading;
+#[cfg(test)]
+mod tests;
+mod text;
 
 use std::sync::Arc;
 
-use serde::Serialize;
-use utoipa::ToSchema;
+use catalog::Catalog;
+use files::{DEFAULT_MODEL, Origin};
+use judge::Judge;
+use lanes::Lanes;
+pub(crate) use overlaps::Overlap;
 
 use super::{Answer, Candidate, DecisionModel, ModelError, Query};
 use crate::json::Fields;
@@ -37,54 +63,74 @@ pub(crate) trait VectorStore: Send + Sync {
     async fn retain(&self, encoder: &str, texts: &[TextHash]);
 }
 
-/// Two agents that would take each other's traffic.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Overlap {
-    /// The two agents.
-    pub agents: Vec<String>,
-    /// From 0 to 1: how much of their traffic is at stake.
-    pub score: f64,
-    /// The texts that show it.
-    pub examples: Vec<OverlapExample>,
+pub(crate) struct LocalModel {
+    lanes: Arc<Lanes>,
+    catalog: Catalog,
 }
-
-/// An agent's own text that another agent would get.
-#[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct OverlapExample {
-    pub text: String,
-    /// The agent that it belongs to.
-    pub agent: String,
-    /// The agent that would get it.
-    pub goes_to: String,
-}
-
-pub(crate) struct LocalModel {}
 
 impl LocalModel {
     /// Loads the encoder, after downloading it if need be.
     pub(crate) async fn load(
-        _settings: &LocalSettings,
-        _vectors: Option<Arc<dyn VectorStore>>,
+        settings: &LocalSettings,
+        vectors: Option<Arc<dyn VectorStore>>,
     ) -> Result<Self, ModelError> {
-        Err(ModelError::new("no encoder is built in"))
+        let model = settings.model.as_deref().unwrap_or(DEFAULT_MODEL);
+        let origin = Origin::of(model).map_err(ModelError::new)?;
+        let files = origin.files().await.map_err(ModelError::new)?;
+        let folder = files.folder.clone();
+        let loaded = tokio::task::spawn_blocking(|| Lanes::load(files)).await;
+        let lanes = loaded.unwrap_or_else(|error| Err(error.to_string()));
+        let lanes = lanes.map_err(|cause| {
+            ModelError::new(format!(
+                "cannot use the files in {}: {cause}. The local model needs a sentence encoder \
+                 exported to ONNX, such as {DEFAULT_MODEL}",
+                folder.display()
+            ))
+        })?;
+        Ok(Self::new(Arc::new(lanes), vectors))
+    }
+
+    fn new(lanes: Arc<Lanes>, vectors: Option<Arc<dyn VectorStore>>) -> Self {
+        Self {
+            catalog: Catalog::new(Arc::clone(&lanes), vectors),
+            lanes,
+        }
     }
 
     /// The places of the `count` likeliest candidates, ascending. The last agent is among them.
     pub(crate) async fn shortlist(
         &self,
-        _query: &Query,
+        query: &Query,
         count: usize,
     ) -> Result<Vec<usize>, ModelError> {
-        Ok((0..count).collect())
+        let mut ranks = self.judge(query, |judge| judge.ranks()).await?;
+        if let Some(last) = judge::last_agent(query) {
+            ranks[last] = f32::INFINITY;
+        }
+        let mut places = algebra::largest(&ranks, count);
+        places.sort_unstable();
+        Ok(places)
     }
 
     /// The worst `limit` pairs, worst first.
     pub(crate) async fn overlaps(
         &self,
-        _agents: Vec<Arc<Candidate>>,
-        _limit: usize,
+        agents: Vec<Arc<Candidate>>,
+        limit: usize,
     ) -> Result<Vec<Overlap>, ModelError> {
-        Ok(Vec::new())
+        let profiles = self.catalog.profiles(&agents).await?;
+        overlaps::find(&self.lanes, agents, profiles, limit).await
+    }
+
+    async fn judge<T: Send + 'static>(
+        &self,
+        query: &Query,
+        ask: fn(&Judge) -> Result<T, ModelError>,
+    ) -> Result<T, ModelError> {
+        let agents = self.catalog.for_questions(&query.questions).await?;
+        let query = query.clone();
+        let job = move |lane: &_| ask(&Judge::new(lane, &query, &agents)?);
+        self.lanes.run(job).await
     }
 }
 
@@ -94,8 +140,14 @@ impl DecisionModel for LocalModel {
         "local"
     }
 
-    async fn decide(&self, _query: &Query) -> Result<Answer, ModelError> {
-        Err(ModelError::new("no encoder is built in"))
+    async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
+        self.judge(query, |judge| judge.answer()).await
+    }
+
+    async fn prepare(&self, agents: &[Arc<Candidate>]) -> Result<(), ModelError> {
+        self.catalog.profiles(agents).await?;
+        self.catalog.sweep_store_once(agents).await;
+        Ok(())
     }
 
     fn reads_questions(&self) -> bool {

@@ -1,0 +1,113 @@
+//! The sentence encoder: a tokenizer and an ONNX model, run on one text at a time.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use rten::{Model, ModelOptions, NodeId, RunOptions, ThreadPool, Value};
+use tokenizers::{Tokenizer, TruncationParams};
+
+use super::encoding::Encoding;
+use super::files::Files;
+use super::text;
+
+/// The length that the default encoder was trained on. Cost grows faster than length.
+const MAX_TOKENS: usize = 128;
+/// Counts up whenever the same files would give a text other bytes.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy)]
+enum Input {
+    Tokens,
+    Mask,
+    Segments,
+}
+
+pub(super) struct Encoder {
+    /// Names the files' content, and so which stored vectors are this encoder's.
+    pub id: String,
+    pub dimensions: usize,
+    tokenizer: Tokenizer,
+    model: Model,
+    inputs: Vec<(NodeId, Input)>,
+    output: NodeId,
+}
+
+impl Encoder {
+    /// Also tries the encoder out, so that files of another kind of model fail here.
+    pub(super) fn load(files: Files, thread: &Arc<ThreadPool>) -> Result<Self, String> {
+        let unusable = |error| format!("tokenizer.json is no usable tokenizer: {error}");
+        let mut tokenizer = Tokenizer::from_bytes(&files.tokenizer.bytes).map_err(unusable)?;
+        let truncation = TruncationParams {
+            max_length: MAX_TOKENS,
+            ..TruncationParams::default()
+        };
+        tokenizer.with_padding(None);
+        (tokenizer.with_truncation(Some(truncation))).map_err(unusable)?;
+
+        let id = format!(
+            "{:.16}-{:.16}-{FORMAT}",
+            files.model.sha256, files.tokenizer.sha256
+        );
+        let model = thread.run(|| {
+            let mut options = ModelOptions::with_all_ops();
+            options.prepack_weights(true).load(files.model.bytes)
+        });
+        let model = model.map_err(|error| format!("the ONNX file cannot be loaded: {error}"))?;
+        let input = |&node: &NodeId| match model.node_info(node).and_then(|it| it.name()) {
+            Some("input_ids") => Ok((node, Input::Tokens)),
+            Some("attention_mask") => Ok((node, Input::Mask)),
+            Some("token_type_ids") => Ok((node, Input::Segments)),
+            other => Err(format!(
+                "the model takes the input '{}', so it is no sentence encoder",
+                other.unwrap_or_default()
+            )),
+        };
+        let inputs = model.input_ids().iter().map(input);
+        let mut encoder = Self {
+            id,
+            dimensions: 0,
+            tokenizer,
+            inputs: inputs.collect::<Result<_, _>>()?,
+            output: *model
+                .output_ids()
+                .first()
+                .ok_or("the model has no output")?,
+            model,
+        };
+        encoder.dimensions = encoder.encode("hello", thread)?.vector.len();
+        Ok(encoder)
+    }
+
+    /// Texts are never batched: a quantised model scales by the batch, so a text's vector would
+    /// depend on its company.
+    pub(super) fn encode(&self, text: &str, thread: &Arc<ThreadPool>) -> Result<Encoding, String> {
+        let text = text::head(text, text::MAX_TEXT_BYTES);
+        let tokens = self.tokenizer.encode_fast(text, true);
+        let tokens = tokens.map_err(|error| format!("the tokenizer failed: {error}"))?;
+        let count = tokens.len();
+        let mut inputs = Vec::new();
+        for &(node, input) in &self.inputs {
+            let values: Vec<i32> = match input {
+                Input::Tokens => tokens.get_ids().iter().map(|&id| id as i32).collect(),
+                Input::Mask => vec![1; count],
+                Input::Segments => vec![0; count],
+            };
+            let value = Value::from_shape([1, count], values).map_err(|it| it.to_string())?;
+            inputs.push((node, value.into()));
+        }
+        let options = RunOptions::default().with_thread_pool(Some(Arc::clone(thread)));
+        let started = Instant::now();
+        let outputs = self.model.run_n(inputs, [self.output], Some(options));
+        let micros = started.elapsed().as_micros() as u64;
+        tracing::trace!(tokens = count, micros, "encoder pass");
+        let [output] = outputs.map_err(|error| format!("the model failed: {error}"))?;
+        match output.into_shape_vec::<f32, 3>() {
+            Ok(([1, rows, dimensions], values)) if rows == count && !values.is_empty() => {
+                let own = tokens.get_special_tokens_mask().iter().map(|&it| it == 0);
+                let tokens: Vec<_> = values.chunks_exact(dimensions).zip(own).collect();
+                Ok(Encoding::new(text, &tokens))
+            }
+            _ => Err("the model's first output is not a vector for each token".into()),
+        }
+    }
+}

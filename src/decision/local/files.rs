@@ -1,0 +1,198 @@
+//! Finds an encoder's two files: in a folder, in the user's cache, or on the hub.
+
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::hub::{Hub, Pin, Repository};
+
+pub(super) const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
+const DEFAULT_REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
+const DEFAULT_MODEL_PIN: Pin = Pin {
+    bytes: 22_972_370,
+    sha256: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+};
+const DEFAULT_TOKENIZER_PIN: Pin = Pin {
+    bytes: 711_661,
+    sha256: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+};
+
+const TOKENIZER: &str = "tokenizer.json";
+/// Where exporters put the model, best first: a quantised one is twice as fast.
+const HUB_MODELS: [&str; 2] = ["onnx/model_quantized.onnx", "onnx/model.onnx"];
+const LOOSE_MODELS: [&str; 2] = ["model_quantized.onnx", "model.onnx"];
+
+#[derive(Debug)]
+pub(super) struct File {
+    pub bytes: Vec<u8>,
+    pub sha256: String,
+}
+
+impl File {
+    pub(super) fn new(bytes: Vec<u8>) -> Self {
+        let digest = Sha256::digest(&bytes);
+        let sha256 = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        Self { bytes, sha256 }
+    }
+
+    pub(super) async fn read(path: &Path) -> std::io::Result<Self> {
+        let path = path.to_owned();
+        tokio::task::spawn_blocking(|| std::fs::read(path).map(Self::new)).await?
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Files {
+    pub model: File,
+    pub tokenizer: File,
+    /// Where they are kept.
+    pub folder: PathBuf,
+}
+
+/// What the setting `model` names.
+#[derive(Debug, PartialEq)]
+pub(super) enum Origin {
+    Folder(PathBuf),
+    Hub(Repository),
+}
+
+impl Origin {
+    /// A folder that exists, else `owner/name` with an optional `@revision`.
+    pub(super) fn of(model: &str) -> Result<Self, String> {
+        if Path::new(model).is_dir() {
+            return Ok(Self::Folder(model.into()));
+        }
+        let (name, revision) = match model.split_once('@') {
+            Some(parts) => parts,
+            None if model == DEFAULT_MODEL => (model, DEFAULT_REVISION),
+            None => (model, "main"),
+        };
+        // These become parts of a path and of a URL.
+        let plain = |part: &str| {
+            let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+            part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(allowed)
+        };
+        match name.split_once('/') {
+            Some((owner, rest)) if [owner, rest, revision].into_iter().all(plain) => {
+                Ok(Self::Hub(Repository {
+                    name: name.into(),
+                    revision: revision.into(),
+                }))
+            }
+            _ => Err(format!(
+                "'{model}' is neither a folder that exists nor a hub model such as {DEFAULT_MODEL}"
+            )),
+        }
+    }
+
+    pub(super) async fn files(&self) -> Result<Files, String> {
+        match self {
+            Self::Folder(folder) => from_folder(folder).await,
+            Self::Hub(repository) => from_hub(&Hub::from_env()?, repository).await,
+        }
+    }
+}
+
+async fn from_folder(folder: &Path) -> Result<Files, String> {
+    let read = async |names: &[&str]| {
+        let mut paths = names.iter().map(|name| folder.join(name));
+        let Some(path) = paths.find(|path| path.is_file()) else {
+            let names = names.join(" or ");
+            return Err(format!("the folder {} has no {names}", folder.display()));
+        };
+        let file = File::read(&path).await;
+        file.map_err(|error| format!("{} cannot be read: {error}", path.display()))
+    };
+    Ok(Files {
+        tokenizer: read(&[TOKENIZER]).await?,
+        model: read(&[HUB_MODELS, LOOSE_MODELS].concat()).await?,
+        folder: folder.into(),
+    })
+}
+
+async fn from_hub(hub: &Hub, repository: &Repository) -> Result<Files, String> {
+    let pinned = repository.name == DEFAULT_MODEL && repository.revision == DEFAULT_REVISION;
+    let (tokenizer_pin, model_pin) = pinned
+        .then_some((DEFAULT_TOKENIZER_PIN, DEFAULT_MODEL_PIN))
+        .unzip();
+    let models = if pinned {
+        &HUB_MODELS[..1]
+    } else {
+        &HUB_MODELS
+    };
+    let advise = |cause: String| {
+        format!(
+            "{cause}. The local model needs {TOKENIZER} and {} of {}, once. Connect to the network, \
+             or set HF_ENDPOINT to a mirror, or copy the two files from {} into a folder and name \
+             that as the model (ROUTER_MODEL, or `model` under [[models]])",
+            models.join(" or "),
+            repository.name,
+            hub.page(repository),
+        )
+    };
+    let tokenizer = hub.file(repository, &[TOKENIZER], tokenizer_pin).await;
+    let tokenizer = tokenizer.map_err(advise)?;
+    let model = hub.file(repository, models, model_pin).await;
+    Ok(Files {
+        model: model.map_err(advise)?,
+        tokenizer,
+        folder: hub.folder(repository),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn revision(model: &str) -> String {
+        match Origin::of(model).unwrap() {
+            Origin::Hub(repository) => repository.revision,
+            folder => format!("{folder:?}"),
+        }
+    }
+
+    #[test]
+    fn only_the_default_model_is_pinned_without_being_asked() {
+        assert_eq!(revision(DEFAULT_MODEL), DEFAULT_REVISION);
+        assert_eq!(revision("acme/encoder"), "main");
+        assert_eq!(revision("acme/encoder@v1.2"), "v1.2");
+    }
+
+    #[test]
+    fn a_missing_folder_is_not_taken_for_a_hub_model() {
+        for model in ["./gone", "/no/such", "../x", "a/b/c", "a/b@..", "a", ""] {
+            let error = Origin::of(model).unwrap_err();
+            assert!(error.contains("neither a folder"), "{error}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_folder_needs_a_tokenizer_and_a_model() {
+        let folder = tempfile::tempdir().unwrap();
+        let origin = Origin::of(folder.path().to_str().unwrap()).unwrap();
+        let error = origin.files().await.unwrap_err();
+        assert!(error.ends_with("has no tokenizer.json"), "{error}");
+        std::fs::write(folder.path().join(TOKENIZER), "t").unwrap();
+        let error = origin.files().await.unwrap_err();
+        assert!(error.ends_with("or model.onnx"), "{error}");
+        std::fs::write(folder.path().join("model.onnx"), "m").unwrap();
+        assert_eq!(origin.files().await.unwrap().model.bytes, b"m");
+    }
+
+    #[tokio::test]
+    async fn offline_the_error_names_the_files_and_three_ways_out() {
+        let hangs_up = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let endpoint = format!("http://{}", hangs_up.local_addr().unwrap());
+        tokio::spawn(async move { while hangs_up.accept().await.is_ok() {} });
+        let cache = tempfile::tempdir().unwrap();
+        let hub = Hub::new(&endpoint, cache.path().into()).unwrap();
+        let repository = Repository {
+            name: DEFAULT_MODEL.into(),
+            revision: DEFAULT_REVISION.into(),
+        };
+        let error = from_hub(&hub, &repository).await.unwrap_err();
+        for part in [HUB_MODELS[0], "network", "HF_ENDPOINT", "into a folder"] {
+            assert!(error.contains(part), "{error}");
+        }
+    }
+}

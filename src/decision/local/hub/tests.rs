@@ -1,0 +1,137 @@
+//! Downloads from a hub on loopback.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::get;
+use tempfile::TempDir;
+
+use super::*;
+
+const ABC: Pin = Pin {
+    bytes: 3,
+    sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+};
+
+struct Mirror {
+    hub: Hub,
+    repository: Repository,
+    downloads: Arc<AtomicUsize>,
+    _cache: TempDir,
+}
+
+impl Mirror {
+    /// Redirects `onnx/model.onnx` to these replies in turn; the last one repeats.
+    async fn serving(replies: &'static [(u16, &'static str)]) -> Self {
+        let downloads = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&downloads);
+        let blob = move || async move {
+            let turn = counter.fetch_add(1, Ordering::SeqCst);
+            let (status, body) = replies[turn.min(replies.len() - 1)];
+            (StatusCode::from_u16(status).unwrap(), body).into_response()
+        };
+        let app = axum::Router::new().route("/blob", get(blob)).route(
+            "/hf/acme/encoder/resolve/v1/onnx/model.onnx",
+            get(async || Redirect::temporary("/blob")),
+        );
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let endpoint = format!("http://{}/hf/", listener.local_addr().unwrap());
+        tokio::spawn(async { axum::serve(listener, app).await });
+        let cache = tempfile::tempdir().unwrap();
+        Self {
+            hub: Hub::new(&endpoint, cache.path().join("models")).unwrap(),
+            repository: Repository {
+                name: "acme/encoder".into(),
+                revision: "v1".into(),
+            },
+            downloads,
+            _cache: cache,
+        }
+    }
+
+    async fn fetch(&self, pin: Option<Pin>) -> Result<Vec<u8>, String> {
+        let names = ["onnx/absent.onnx", "onnx/model.onnx"];
+        let file = self.hub.file(&self.repository, &names, pin).await;
+        file.map(|file| file.bytes)
+    }
+
+    fn path(&self) -> PathBuf {
+        self.hub.folder(&self.repository).join("onnx/model.onnx")
+    }
+
+    fn downloads(&self) -> usize {
+        self.downloads.load(Ordering::SeqCst)
+    }
+}
+
+#[tokio::test]
+async fn a_file_is_downloaded_once_and_leaves_nothing_beside_it() {
+    let mirror = Mirror::serving(&[(200, "abc")]).await;
+    for pin in [Some(ABC), Some(ABC), None] {
+        assert_eq!(mirror.fetch(pin).await.unwrap(), b"abc");
+    }
+    assert_eq!(mirror.downloads(), 1);
+    let beside = std::fs::read_dir(mirror.path().parent().unwrap()).unwrap();
+    assert_eq!(beside.count(), 1);
+}
+
+#[tokio::test]
+async fn those_who_start_together_share_one_download() {
+    let mirror = Mirror::serving(&[(200, "abc")]).await;
+    let all = futures_util::future::join_all((0..4).map(|_| mirror.fetch(Some(ABC)))).await;
+    assert!(all.into_iter().all(|bytes| bytes.unwrap() == b"abc"));
+    assert_eq!(mirror.downloads(), 1);
+}
+
+#[tokio::test]
+async fn a_file_that_is_not_the_pinned_one_is_refused_and_not_kept() {
+    let mirror = Mirror::serving(&[(200, "abd"), (200, "<html>Sign in</html>")]).await;
+    for cause in ["its SHA-256 is", "larger than it should be"] {
+        let error = mirror.fetch(Some(ABC)).await.unwrap_err();
+        assert!(error.contains(cause), "{error}");
+        assert!(!mirror.path().exists());
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_file_in_the_cache_is_replaced() {
+    let mirror = Mirror::serving(&[(200, "abc")]).await;
+    write_atomically(&mirror.path(), b"ab").unwrap();
+    assert_eq!(mirror.fetch(Some(ABC)).await.unwrap(), b"abc");
+    assert_eq!(std::fs::read(mirror.path()).unwrap(), b"abc");
+}
+
+#[tokio::test]
+async fn a_passing_failure_is_retried_and_a_refusal_is_not() {
+    let mirror = Mirror::serving(&[(503, ""), (200, "abc")]).await;
+    assert_eq!(mirror.fetch(None).await.unwrap(), b"abc");
+
+    let mirror = Mirror::serving(&[(401, "")]).await;
+    let error = mirror.fetch(None).await.unwrap_err();
+    assert!(error.contains("401 Unauthorized"), "{error}");
+    assert_eq!(mirror.downloads(), 1);
+}
+
+#[tokio::test]
+async fn a_repository_without_the_file_is_named() {
+    let mirror = Mirror::serving(&[(404, "")]).await;
+    let error = mirror.fetch(None).await.unwrap_err();
+    assert!(
+        error.contains("acme/encoder/tree/v1 has no onnx/"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_cache_that_cannot_be_written_does_not_stop_the_start() {
+    let mirror = Mirror::serving(&[(200, "abc")]).await;
+    std::fs::write(&mirror.hub.cache, "a file in the folder's place").unwrap();
+    assert_eq!(mirror.fetch(Some(ABC)).await.unwrap(), b"abc");
+}
+
+#[test]
+fn an_endpoint_that_is_no_url_is_explained() {
+    let error = Hub::new("mirror.example", PathBuf::new()).err().unwrap();
+    assert!(error.starts_with("HF_ENDPOINT must be"), "{error}");
+}

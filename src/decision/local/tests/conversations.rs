@@ -1,0 +1,88 @@
+//! Requests that follow others.
+
+use super::*;
+use crate::agent::{Role, Turn};
+
+const LISBON: [&str; 2] = ["What time is it in Lisbon?", "It is 14:05."];
+const RAIN: [&str; 2] = ["Will it rain in Oslo?", "Yes, all day. Anything else?"];
+const WHICH_CURRENCY: [&str; 2] = ["Refund my last invoice", "In which currency?"];
+
+fn after(turns: &[&str], last_agent: Option<&str>, mut query: Query) -> Query {
+    let roles = [Role::User, Role::Assistant].into_iter().cycle();
+    let turns = roles.zip(turns).map(|(role, text)| Turn::new(role, *text));
+    query.history = turns.collect();
+    query.last_agent = last_agent.map(Into::into);
+    query
+}
+
+/// In both modes, and whether or not the history names its agent.
+async fn assert_next(turns: &[&str], last_agent: &str, input: &str, expected: &str) {
+    let (model, agents) = (model().await, travel_desk());
+    for last_agent in [Some(last_agent), None] {
+        for ask in [choice, relevance] {
+            let query = after(turns, last_agent, ask(&agents, input));
+            assert_selects(&model, &query, &[expected]).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_follow_up_stays_with_its_agent() {
+    assert_next(&LISBON, "time", "and in Tokyo?", "time").await;
+    assert_next(&RAIN, "weather", "What about Saturday?", "weather").await;
+}
+
+#[tokio::test]
+async fn a_follow_up_of_a_follow_up_stays_too() {
+    let turns = [LISBON, ["and in Paris?", "15:05."]].concat();
+    assert_next(&turns, "time", "and in Tokyo?", "time").await;
+}
+
+#[tokio::test]
+async fn a_new_topic_leaves_the_last_agent() {
+    assert_next(&RAIN, "weather", "I want a refund", "billing").await;
+    assert_next(&LISBON, "time", "Book me a flight there", "flights").await;
+}
+
+#[tokio::test]
+async fn a_bare_answer_is_not_taken_for_a_change_of_topic() {
+    let (model, agents) = (model().await, travel_desk());
+    let ask = |input| after(&WHICH_CURRENCY, Some("billing"), choice(&agents, input));
+    for answer in ["EUR", "euros", "US dollars", "in euros please", "Tokyo"] {
+        let each = probabilities(&model, &ask(answer)).await;
+        assert!(each[..4].iter().all(|&p| p < 0.75), "{answer}: {each:.2?}");
+    }
+    assert_selects(&model, &ask("EUR"), &["billing"]).await;
+    for (topic, place) in [
+        ("What's the weather in Oslo?", 0),
+        ("Book me a flight to Rome", 1),
+    ] {
+        let each = probabilities(&model, &ask(topic)).await;
+        assert!(each[place] >= 0.75, "{topic}: {each:.2?}");
+    }
+}
+
+#[tokio::test]
+async fn a_last_agent_that_is_no_candidate_changes_nothing() {
+    let (model, agents) = (model().await, travel_desk());
+    let alone = choice(&agents, "and in Tokyo?");
+    let following = after(&LISBON, Some("retired"), alone.clone());
+    assert_eq!(
+        probabilities(&model, &following).await,
+        probabilities(&model, &alone).await
+    );
+}
+
+#[tokio::test]
+#[ignore = "a lone agent still keeps short off-topic inputs"]
+async fn a_lone_agent_keeps_its_follow_ups_and_not_a_new_topic() {
+    let (model, agents) = (model().await, travel_desk()[4..].to_vec());
+    let ask = |input| after(&WHICH_CURRENCY, Some("billing"), choice(&agents, input));
+    assert_selects(&model, &ask("EUR"), &["billing"]).await;
+    assert_selects(
+        &model,
+        &ask("How do I bake a loaf of sourdough bread?"),
+        &[],
+    )
+    .await;
+}

@@ -1,0 +1,109 @@
+//! Behaviour with the real encoder.
+
+mod conversations;
+mod deciding;
+mod preparing;
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+
+use super::*;
+use crate::agent::Content;
+use crate::decision::{Ask, Questions, Relevance, Verdict};
+
+type Agents = Vec<Arc<Candidate>>;
+
+/// A model with its own catalog. Loading is slow, so the encoder is shared.
+async fn model() -> LocalModel {
+    static LANES: OnceCell<Arc<Lanes>> = OnceCell::const_new();
+    let lanes = LANES.get_or_init(async || own_model(None).await.lanes);
+    LocalModel::new(Arc::clone(lanes.await), None)
+}
+
+/// A model whose encoder passes can be counted.
+async fn own_model(store: Option<Arc<dyn VectorStore>>) -> LocalModel {
+    let settings = LocalSettings::default();
+    LocalModel::load(&settings, store).await.unwrap()
+}
+
+/// The encoder passes since the last call.
+fn passes(model: &LocalModel) -> u64 {
+    model.lanes.passes.swap(0, Ordering::Relaxed)
+}
+
+fn agent(name: &str, description: &str, examples: &[&str]) -> Arc<Candidate> {
+    let examples = examples.iter().map(ToString::to_string).collect();
+    Arc::new(Candidate::new(name, description, examples))
+}
+
+fn help_desk() -> Agents {
+    vec![
+        agent("billing", "Handles invoices, payments and refunds", &[]),
+        agent("support", "Fixes technical problems, bugs and crashes", &[]),
+        agent(
+            "sales",
+            "Answers questions about plans, pricing and upgrades",
+            &[],
+        ),
+    ]
+}
+
+fn travel_desk() -> Agents {
+    let weather = ["What's the weather in Tokyo?", "Will it rain tomorrow?"];
+    let currency = ["Convert 100 USD to EUR", "How much is a pound in euros?"];
+    vec![
+        agent("weather", "Weather forecasts", &weather),
+        agent("flights", "Books flights", &[]),
+        agent("time", "Tells the time in any city", &[]),
+        agent("currency", "Converts between currencies", &currency),
+        agent("billing", "Handles invoices, payments and refunds", &[]),
+    ]
+}
+
+fn query(agents: &Agents, ask: Ask, input: impl Into<Content>) -> Query {
+    let questions = Arc::new(Questions::new(agents.clone(), ask));
+    Query::new(input, questions, Instant::now() + Duration::from_secs(60))
+}
+
+/// A choice with "none of these".
+fn choice(agents: &Agents, input: impl Into<Content>) -> Query {
+    query(agents, Ask::choice("Who?", true), input)
+}
+
+fn relevance(agents: &Agents, input: impl Into<Content>) -> Query {
+    let questions = vec![String::new(); agents.len()];
+    query(agents, Ask::Relevance(questions), input)
+}
+
+async fn probabilities(model: &LocalModel, query: &Query) -> Vec<f64> {
+    let verdict = model.decide(query).await.unwrap().verdict;
+    verdict.check(&query.questions).unwrap();
+    match verdict {
+        Verdict::Choice(choice) => {
+            let each: Vec<f64> = choice.probabilities.into_iter().flatten().collect();
+            let total = each.iter().sum::<f64>() + choice.none.unwrap_or(0.0);
+            assert!((total - 1.0).abs() < 1e-4, "{total}");
+            each
+        }
+        Verdict::Relevance(answers) => answers
+            .into_iter()
+            .map(|answer| match answer {
+                Relevance::Probability(yes) => yes,
+                _ => f64::NAN,
+            })
+            .collect(),
+    }
+}
+
+/// Asserts which agents reach 0.5.
+async fn assert_selects(model: &LocalModel, query: &Query, expected: &[&str]) {
+    let probabilities = probabilities(model, query).await;
+    let agents = query.questions.candidates.iter().zip(&probabilities);
+    let selected = agents.filter(|(_, p)| **p >= 0.5);
+    let selected: Vec<&str> = selected.map(|(agent, _)| agent.name.as_str()).collect();
+    let input = text::tail(query.input.as_str(), 200);
+    assert_eq!(selected, expected, "{input:?}: {probabilities:.2?}");
+}
