@@ -1,0 +1,159 @@
+"""Takes each measure five times, and prints its median beside its target."""
+
+import http.client
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from statistics import median
+from typing import Any
+
+import rig
+from rig import Server
+
+RUNS = 5
+REQUEST = {"input": "I was charged twice for my subscription this month"}
+
+
+def report(measure: str, figure: str, target: str, reached: bool) -> None:
+    print(f"| {measure} | {figure} | {target} | {'yes' if reached else 'NO'} |", flush=True)
+
+
+def speed(upstream: Server) -> None:
+    with rig.baseline(upstream) as proxy, rig.router(upstream) as router:
+        rig.wrk(router, REQUEST, 1)
+        runs = [(rig.wrk(proxy, REQUEST, 5), rig.wrk(router, REQUEST, 5)) for _ in range(RUNS)]
+    ratios = sorted(ours.rate / theirs.rate for theirs, ours in runs)
+    rates = f"{median(o.rate for _, o in runs):,.0f} against {median(t.rate for t, _ in runs):,.0f}"
+    figure = f"{median(ratios):.3f} times ({ratios[0]:.3f} to {ratios[-1]:.3f}); {rates}"
+    report("Requests a second, 3 agents", figure, "at least 0.24", median(ratios) >= 0.24)
+    tail = median(ours.p99_ms / ours.p50_ms for _, ours in runs)
+    times = (
+        f"{median(o.p99_ms for _, o in runs):.1f} and {median(o.p50_ms for _, o in runs):.1f} ms"
+    )
+    report("p99 over p50", f"{tail:.2f} times; {times}", "at most 3", tail <= 3)
+
+
+def memory(upstream: Server) -> None:
+    """One run, sampled along its million requests."""
+    samples, requests = [], 0
+    with rig.router(upstream) as router:
+        while requests < 1_000_000 and len(samples) < 100:
+            requests += rig.wrk(router, REQUEST, 5).requests
+            samples.append(router.megabytes())
+        peak = router.megabytes("VmHWM")
+    figure = (
+        f"{samples[0]:.1f} MB after 5 s, {samples[-1]:.1f} MB after {requests:,}; peak {peak:.1f}"
+    )
+    flat = requests >= 1_000_000 and samples[-1] <= samples[0] * 1.1
+    report("Memory under that load", figure, "under 40 MB, flat", peak < 40 and flat)
+
+
+def at_once(server: Server, count: int) -> float:
+    """The seconds from the first connection to the last reply."""
+    body = json.dumps(REQUEST)
+    head = f"POST /route HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+    request = f"{head}\r\n\r\n{body}".encode()
+    with ExitStack() as stack:
+        # Bare sockets, since an event loop would take longer over this than the router does.
+        clients = [stack.enter_context(socket.socket()) for _ in range(count)]
+        started = time.perf_counter()
+        for client in clients:
+            client.connect(("127.0.0.1", server.port))
+            client.sendall(request)
+        for client in clients:
+            reply = client.recv(4096)
+            if not (reply.startswith(b"HTTP/1.1 200") and reply.endswith(b"}")):
+                raise RuntimeError(reply)
+        return time.perf_counter() - started
+
+
+def burst(upstream: Server) -> None:
+    runs = []
+    for _ in range(RUNS):
+        with rig.router(upstream, agent="/agent/1s") as router:
+            runs.append((at_once(router, 1000), router.megabytes("VmHWM")))
+    seconds, megabytes = (median(column) for column in zip(*runs, strict=True))
+    figure, reached = f"{seconds:.2f} s, {megabytes:.0f} MB", seconds <= 1.5 and megabytes < 150
+    report("1,000 at once to an agent of 1 s", figure, "1.5 s, under 150 MB", reached)
+
+
+def timed(server: Server, request: dict[str, Any], calls: int) -> float:
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)
+    started = time.perf_counter()
+    connection.request("POST", "/route", json.dumps(request))
+    reply = json.load(connection.getresponse())
+    seconds = time.perf_counter() - started
+    connection.close()
+    if reply["status"] != "ok" or len(reply["results"]) != calls:
+        raise RuntimeError(reply)
+    return seconds
+
+
+def fan_out(upstream: Server) -> None:
+    with rig.router(upstream, "/model/all-of-20", "/agent/100ms", 20) as router:
+        for mode in ("PARALLEL", "PARALLEL_SUBSCRIBE"):
+            request = {**REQUEST, "activation_threshold": 0.5, "tool_execution_mode": mode}
+            one = {**request, "max_agents": 1}
+            ratio = median(timed(router, request, 20) / timed(router, one, 1) for _ in range(RUNS))
+            measure = f"20 agents of 100 ms over one, `{mode}`"
+            report(measure, f"{ratio:.2f} times", "at most 1.1", ratio <= 1.1)
+
+
+def cost(router: Server, request: dict[str, Any]) -> float:
+    """The router's CPU time for one request, in microseconds."""
+    before = router.cpu_seconds()
+    load = rig.wrk(router, request, 2, connections=8)
+    return (router.cpu_seconds() - before) / load.requests * 1e6
+
+
+def compare(measure: str, small: Callable[[], float], large: Callable[[], float]) -> None:
+    runs = [(small(), large()) for _ in range(RUNS)]
+    ratio = median(more / less for less, more in runs)
+    less, more = (median(column) for column in zip(*runs, strict=True))
+    report(measure, f"{ratio:.1f} times; {less:,.0f} and {more:,.0f} µs", "at most 10", ratio <= 10)
+
+
+def more_agents(upstream: Server, mode: str, request: dict[str, Any]) -> None:
+    with (
+        rig.router(upstream, f"/model/{mode}-20", agents=20) as few,
+        rig.router(upstream, f"/model/{mode}-200", agents=200) as many,
+    ):
+        measure = f"CPU for 200 agents over 20, {mode} mode"
+        compare(measure, lambda: cost(few, request), lambda: cost(many, request))
+
+
+def scaling(upstream: Server) -> None:
+    more_agents(upstream, "choice", REQUEST)
+    more_agents(upstream, "threshold", {**REQUEST, "activation_threshold": 0.5})
+    small, large = (
+        {"input": ("A line of a long report.\n" * size)[:size]} for size in (10**5, 10**6)
+    )
+    with rig.router(upstream, "/model/choice-3", "/agent/reading") as router:
+        measure = "CPU for a body of 1 MB over 100 KB"
+        compare(measure, lambda: cost(router, small), lambda: cost(router, large))
+
+
+def main() -> None:
+    measures = {
+        "speed": speed,
+        "memory": memory,
+        "burst": burst,
+        "fan-out": fan_out,
+        "scaling": scaling,
+    }
+    names = sys.argv[1:] or list(measures)
+    if unknown := set(names) - set(measures):
+        sys.exit(f"no measure is named {', '.join(unknown)}; there are {', '.join(measures)}")
+    os.sched_setaffinity(0, {rig.LOAD_CORE})
+    print("| Measure | Figure | Target | Reached |\n|---|---|---|---|")
+    with rig.upstream() as upstream:
+        for name in names:
+            measures[name](upstream)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+-- Has wrk post the file in $BODY, and report as JSON.
+wrk.method = "POST"
+wrk.body = assert(io.open(os.getenv("BODY"))):read("*a")
+wrk.headers["Content-Type"] = "application/json"
+
+function done(summary, latency)
+  local errors = summary.errors
+  io.write(string.format(
+    '{"requests": %d, "seconds": %f, "p50_ms": %f, "p99_ms": %f, "errors": %d}\n',
+    summary.requests, summary.duration / 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
+    errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+end

@@ -1,0 +1,175 @@
+"""The servers and the load. What is measured has one core, and everything else has another."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+MEASURED_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+AGENT_COUNTS = (3, 20, 200)
+
+
+@dataclass
+class Server:
+    port: int
+    pid: int
+
+    def megabytes(self, field: str = "VmRSS") -> float:
+        """Resident memory: now, or with `VmHWM` at its highest."""
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@dataclass
+class Load:
+    requests: int
+    seconds: float
+    p50_ms: float
+    p99_ms: float
+    errors: int
+
+    @property
+    def rate(self) -> float:
+        return self.requests / self.seconds
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command: list[str], config: str, port: int, core: int) -> Iterator[Server]:
+    """Runs a server on one core. The path of its config file ends the command."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "config")
+        path.write_text(config)
+        pinned = ["taskset", "-c", str(core), *command, str(path)]
+        process = subprocess.Popen(pinned, cwd=folder, env={**os.environ, "RUST_LOG": "warn"})
+        try:
+            for _ in range(200):
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.05)
+            else:
+                raise RuntimeError(f"{command[0]} did not start")
+            yield Server(port, process.pid)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+@contextmanager
+def nginx(locations: str, core: int, upstreams: str = "") -> Iterator[Server]:
+    port = free_port()
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    config = f"""
+        load_module /usr/lib/nginx/modules/ngx_http_echo_module.so;
+        daemon off; master_process off; pid nginx.pid; error_log stderr error;
+        events {{ worker_connections 4096; }}
+        http {{
+            access_log off; default_type application/json; keepalive_requests 100000000;
+            client_max_body_size 4m; client_body_buffer_size 2m;
+            {" ".join(f"{kind}_temp_path .;" for kind in kinds)}
+            {upstreams}
+            server {{ listen 127.0.0.1:{port} backlog=4096; {locations} }}
+        }}"""
+    with serving(["nginx", "-e", "stderr", "-p", ".", "-c"], config, port, core) as server:
+        yield server
+
+
+def upstream() -> Any:
+    """A System One server and agents, all with fixed replies."""
+
+    def reading(path: str, reply: Any, pause: float = 0) -> str:
+        text = json.dumps(reply, separators=(",", ":"))
+        # nginx takes at most 4 KB in one argument.
+        echoes = "".join(f"echo -n '{text[at : at + 4000]}';" for at in range(0, len(text), 4000))
+        sleep = f"echo_sleep {pause};" if pause else ""
+        return f"location = {path} {{ echo_read_request_body; {sleep} {echoes} }}"
+
+    def at_once(path: str, reply: Any) -> str:
+        return f"location = {path} {{ return 200 '{json.dumps(reply)}'; }}"
+
+    def decision(answers: dict[str, Any]) -> dict[str, Any]:
+        usage = {"input_tokens": 371, "output_tokens": 52}
+        return {"model": "fixed", "usage": usage, "answers": answers}
+
+    def choice(count: int) -> dict[str, Any]:
+        probabilities = {f"a{n}": 0.0005 if n else 0.9 for n in range(count)}
+        return decision(
+            {"agent": {"type": "choice", "choice": "a0", "probabilities": probabilities}}
+        )
+
+    def yes_no(count: int, yeses: int) -> dict[str, Any]:
+        each = {f"a{n}": {"type": "noul", "noul": 0.9 if n < yeses else 0.1} for n in range(count)}
+        return decision(each)
+
+    answer = {"answer": "Your refund is on its way."}
+    locations = [
+        at_once("/agent", answer),
+        at_once("/model", choice(3)),
+        reading("/agent/reading", answer),
+        reading("/agent/100ms", answer, 0.1),
+        reading("/agent/1s", answer, 1),
+        reading("/model/all-of-20", yes_no(20, 20)),
+        *(reading(f"/model/choice-{count}", choice(count)) for count in AGENT_COUNTS),
+        *(reading(f"/model/threshold-{count}", yes_no(count, 1)) for count in AGENT_COUNTS),
+    ]
+    return nginx("\n".join(locations), LOAD_CORE)
+
+
+def baseline(target: Server) -> Any:
+    """nginx as a plain one-hop proxy, with connections kept alive."""
+    reuse = "keepalive 64; keepalive_requests 100000000;"
+    pool = f"upstream u {{ server 127.0.0.1:{target.port}; {reuse} }}"
+    proxy = 'proxy_pass http://u/agent; proxy_http_version 1.1; proxy_set_header Connection "";'
+    return nginx(f"location = /route {{ {proxy} }}", MEASURED_CORE, pool)
+
+
+def router(target: Server, model: str = "/model", agent: str = "/agent", agents: int = 3) -> Any:
+    """The router with its metrics on, its cache off and its log at `warn`."""
+    port, base = free_port(), f"http://127.0.0.1:{target.port}"
+    config = f"""
+        server.listen = "127.0.0.1:{port}"
+        cache.ttl_secs = 0
+        [[models]]
+        kind = "systemone"
+        url = "{base}{model}"
+        max_options = 255
+        max_questions = 255
+    """
+    for n in range(agents):
+        config += f"""
+            [[agents]]
+            name = "a{n}"
+            description = "Invoices, refunds and payments of the customers in region {n}"
+            url = "{base}{agent}"
+        """
+    command = [os.path.abspath(os.environ["DECISION_ROUTER_BIN"]), "serve", "--config"]
+    return serving(command, config, port, MEASURED_CORE)
+
+
+def wrk(server: Server, body: Any, seconds: int, connections: int = 32) -> Load:
+    with tempfile.NamedTemporaryFile("w") as file:
+        json.dump(body, file)
+        file.flush()
+        script, url = Path(__file__).with_name("post.lua"), f"http://127.0.0.1:{server.port}/route"
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url]
+        output = subprocess.check_output(command, env={**os.environ, "BODY": file.name}, text=True)
+    load = Load(**json.loads(output.splitlines()[-1]))
+    if load.errors:
+        raise RuntimeError(f"{load.errors} of {load.requests} requests failed")
+    return load
