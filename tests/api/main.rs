@@ -8,6 +8,7 @@ mod agents;
 mod conversations;
 mod dispatch;
 mod front;
+mod layers;
 mod library;
 mod models;
 mod problems;
