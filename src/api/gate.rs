@@ -22,6 +22,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::{App, Code, Problem, openai, routes};
 use crate::dispatch::millis;
+use crate::json;
 use crate::outbound::REQUEST_ID;
 use crate::routing::Origin;
 
@@ -120,7 +121,7 @@ impl Gate {
         span.record("http.response.status_code", i64::from(status));
         span.record("otel.status_code", (status >= 500).then_some("ERROR"));
         if !is_probe {
-            let code = problem.map(|problem| tracing::field::debug(problem.code));
+            let code = problem.map(|problem| json::name(&problem.code));
             tracing::info!(request_id = shown_id, %method, route, status, code, duration_ms = millis(elapsed), "answered");
         }
         let headers = response.headers_mut();

@@ -69,6 +69,7 @@ impl Config {
             .map_or("settings".into(), |path| path.display().to_string());
         let mut tree =
             parse_toml(text).map_err(|why| ConfigError(vec![format!("{file}: {why}")]))?;
+        switch_off(&mut tree);
         // First, so that what a flag replaces needs none of its variables.
         let flags = overrides.apply(&mut tree);
         let expansion = expand::expand(&mut tree, env, |path| flags.source(path).is_none());
@@ -182,6 +183,30 @@ fn read_agents(
         );
     }
     agents
+}
+
+/// TOML has no null, so `false` is how a named router turns off what `[routing]` turns on.
+fn switch_off(tree: &mut Value) {
+    const OPTIONAL: [&str; 5] = [
+        "agents",
+        "tags",
+        "activation_threshold",
+        "min_probability",
+        "fallback_agent",
+    ];
+    let routers = tree
+        .get_mut("routers")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten();
+    for (name, value) in routers
+        .filter_map(|(_, router)| router.as_object_mut())
+        .flatten()
+    {
+        if *value == false && OPTIONAL.contains(&name.as_str()) {
+            *value = Value::Null;
+        }
+    }
 }
 
 fn read_text(path: &Path) -> Result<String, ConfigError> {

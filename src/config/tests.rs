@@ -220,3 +220,10 @@ fn the_reference_file_states_the_real_defaults_and_its_examples_are_valid() {
         [""; 0]
     );
 }
+
+#[test]
+fn a_named_router_can_turn_off_what_the_defaults_turn_on() {
+    let text = "routing.activation_threshold = 0.5\nrouters.one.activation_threshold = false";
+    let config = parse(text, &Overrides::default()).unwrap();
+    assert_eq!(config.routers["one"].activation_threshold, None);
+}

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 use super::cache::Cache;
 use super::local::{LocalModel, LocalSettings, VectorStore};
@@ -122,10 +122,12 @@ impl Chain {
     }
 
     /// The answer that stands, if any does, and the failures on the way to it.
+    /// `full_deadline` is false if the caller shortened `time_given`.
     pub(crate) async fn decide(
         &self,
         query: &Query,
         time_given: Duration,
+        full_deadline: bool,
     ) -> (Option<Decided>, Vec<Failure>) {
         let (mut decided, mut failures, mut usage) = (None::<Decided>, Vec::new(), None::<Usage>);
         for (place, stage) in self.stages.iter().enumerate() {
@@ -133,6 +135,8 @@ impl Chain {
                 model: stage.model.name().to_owned(),
                 error,
             };
+            // A model that was left less than half of the time is not to blame for missing it.
+            let fair = full_deadline && query.deadline - Instant::now() > time_given / 2;
             let asking = self.ask(place, query, time_given);
             let (answer, cached) = match timeout_at(query.deadline, asking).await {
                 Ok(Ok(answered)) => answered,
@@ -141,6 +145,7 @@ impl Chain {
                     continue;
                 }
                 Err(_) => {
+                    stage.ran_out_of_time(fair);
                     let message = "it had not answered when the request's timeout_ms ran out";
                     failures.push(fail(ModelError::of(Fault::Timeout, message)));
                     break;

@@ -65,6 +65,20 @@ impl Stage {
         outcome
     }
 
+    /// Notes a call that was dropped at the request's deadline. It may come before the model's
+    /// own timeouts and retries end, and a model that hangs must open its breaker all the same.
+    pub(super) fn ran_out_of_time(&self, to_blame: bool) {
+        self.counts.failures.fetch_add(1, Relaxed);
+        if let Some(pass) = self
+            .breaker
+            .as_ref()
+            .filter(|_| to_blame)
+            .and_then(Breaker::admit)
+        {
+            pass.failed();
+        }
+    }
+
     async fn ask_through_breaker(&self, query: &Query) -> Result<Answer, ModelError> {
         let Some(breaker) = &self.breaker else {
             return self.ask_about_shortlist(query).await;

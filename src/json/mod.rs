@@ -23,6 +23,11 @@ pub(crate) fn raw(value: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).unwrap_or_default()
 }
 
+/// The name that an enum's variant has in JSON, so that logs say what replies say.
+pub(crate) fn name(variant: &impl Serialize) -> String {
+    raw(variant).get().trim_matches('"').to_owned()
+}
+
 /// Appends one of our own types to a buffer; see [`raw`] for why it cannot fail.
 pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     let written = serde_json::to_writer(out, value);

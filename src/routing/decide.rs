@@ -107,7 +107,10 @@ impl<'a> Deciding<'a, '_> {
             _ => {}
         }
         let query = self.query(!waiting.is_empty());
-        let (decided, failures) = router.chain.decide(&query, request.settings.timeout).await;
+        let (decided, failures) = router
+            .chain
+            .decide(&query, request.settings.timeout, !request.shortened)
+            .await;
         self.note(&failures);
         let Some(decided) = decided else {
             let way_out = match waiting.is_empty() {

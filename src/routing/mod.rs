@@ -26,6 +26,7 @@ pub(crate) use stream::{Event, Events, Sink};
 
 use crate::decision::Chain;
 use crate::dispatch::{AgentResult, Call, Executor, Fallback, Job, Run, ToolExecutionMode};
+use crate::json;
 use crate::limits::Limits;
 use crate::registry::{Entry, Registry};
 
@@ -143,8 +144,9 @@ impl Router {
         for AgentResult { agent, error, .. } in &results {
             // The message may quote the agent's reply, which no log may hold.
             if let Some(error) = error {
-                let (request_id, code, status) = (origin.request_id(), error.code, error.status);
-                tracing::warn!(request_id, agent, ?code, status, "an agent's call failed");
+                let (request_id, code, status) =
+                    (origin.request_id(), json::name(&error.code), error.status);
+                tracing::warn!(request_id, agent, code, status, "an agent's call failed");
             }
         }
         results
