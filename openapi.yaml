@@ -57,7 +57,7 @@ paths:
                   duration_ms: 80.1
             text/event-stream:
               schema:
-                type: string
+                $ref: '#/components/schemas/ServerSentEvent'
         '400':
           description: '`malformed_json`'
           content:
@@ -1017,7 +1017,7 @@ paths:
                 type: object
             text/event-stream:
               schema:
-                type: string
+                $ref: '#/components/schemas/ServerSentEvent'
         '400':
           description: The request is not valid
           content:
@@ -2024,6 +2024,18 @@ components:
       - input: I was charged twice and the app crashes
         activation_threshold: 0.5
         tool_execution_mode: SEQUENTIAL
+    ServerSentEvent:
+      type: object
+      description: One event of a stream.
+      required:
+      - data
+      properties:
+        event:
+          type: string
+          description: 'On `/route`: `decision`, `delta`, `result`, and last `done` or `error`.'
+        data:
+          type: string
+          description: JSON on one line. A chat completion ends with `[DONE]`.
     Source:
       type: string
       description: '`api`: registered over REST. `config`: from the config file, and so read-only.'

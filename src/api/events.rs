@@ -100,6 +100,17 @@ impl Progress {
     }
 }
 
+/// One event of a stream.
+#[derive(utoipa::ToSchema)]
+#[expect(dead_code, reason = "it only describes what `frame` writes")]
+pub(super) struct ServerSentEvent {
+    /// On `/route`: `decision`, `delta`, `result`, and last `done` or `error`.
+    #[schema(nullable = false)]
+    event: Option<String>,
+    /// JSON on one line. A chat completion ends with `[DONE]`.
+    data: String,
+}
+
 /// One event. Our JSON is always on one line, so it needs only one `data` field.
 pub(super) fn frame(name: Option<&str>, data: &impl Serialize) -> Vec<u8> {
     let mut frame = name.map_or_else(Vec::new, |name| format!("event: {name}\n").into_bytes());

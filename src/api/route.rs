@@ -112,7 +112,7 @@ impl App {
                 "tool_execution_mode": "PARALLEL",
                 "results": [{"agent": "billing", "status": "ok", "started_ms": 5.3, "duration_ms": 80.1}]
             })),
-            (String = "text/event-stream"),
+            (super::events::ServerSentEvent = "text/event-stream"),
         )),
         (status = 409, description = "`no_agents`: there is no candidate, and no fallback agent"),
         (status = 502, description = "`decision_failed`, or `agents_failed` with `decision` and `results`"),

@@ -74,11 +74,16 @@ def test_yes_no_answers_have_the_probabilities_of_the_servers_logprobs(chat_rout
 
 def test_stated_probabilities_are_the_ones_that_the_model_wrote(chat_router, proxy):
     router = chat_router(probabilities="stated")
-    decision = router.route(REQUEST, activation_threshold=0.5)["decision"]
+    reply = router.http.post("/route", json={"input": REQUEST, "activation_threshold": 0.5}).json()
     [call] = proxy.calls
     written = json.loads(call.reply["choices"][0]["message"]["content"])
     assert list(written) == ["billing", "support", "Travel_Desk"]
-    assert decision["probabilities"] == dict(zip(AGENTS, written.values(), strict=True))
+    # Which numbers so small a model writes may differ from one processor to the next.
+    if all(0 <= p <= 1 for p in written.values()):
+        expected = dict(zip(AGENTS, written.values(), strict=True))
+        assert reply["decision"]["probabilities"] == expected
+    else:
+        assert "outside 0..1" in reply["detail"]
 
 
 @pytest.mark.parametrize(

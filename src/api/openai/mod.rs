@@ -110,7 +110,7 @@ pub(super) async fn model(
     params(("X-Conversation-Id" = Option<String>, Header, description = "The same as `conversation_id`")),
     responses(
         (status = 200, description = "A chat completion, with the router's `decision` beside it", content(
-            (Object = "application/json"), (String = "text/event-stream"),
+            (Object = "application/json"), (super::events::ServerSentEvent = "text/event-stream"),
         )),
         (status = 400, description = "The request is not valid"),
         (status = 404, description = "`model_not_found`"),

@@ -1,0 +1,32 @@
+"""Hooks that take schemathesis past the router's first checks.
+
+It cannot guess the one agent URL that is allowed, or the name of anything stored. So three in four
+of those that it generates are replaced, and the rest try the checks themselves.
+"""
+
+import os
+from typing import Any
+
+import schemathesis
+
+# The name of an agent and the id of a conversation, which the test makes.
+STORED = "stored"
+
+
+def _to_replace(value: Any) -> bool:
+    return isinstance(value, str) and len(value) % 4 != 1
+
+
+@schemathesis.hook
+def map_body(_context: schemathesis.HookContext, body: Any) -> Any:
+    for agent in body if isinstance(body, list) else [body]:
+        if isinstance(agent, dict) and _to_replace(agent.get("url")):
+            agent["url"] = os.environ["AGENT_URL"]
+    return body
+
+
+@schemathesis.hook
+def map_path_parameters(context: schemathesis.HookContext, values: Any) -> Any:
+    if not values or context.operation.method.upper() == "DELETE":
+        return values
+    return {name: STORED if _to_replace(value) else value for name, value in values.items()}
