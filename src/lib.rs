@@ -58,6 +58,7 @@ pub mod cli;
 mod config;
 mod decision;
 mod dispatch;
+mod eval;
 mod json;
 mod limits;
 mod outbound;

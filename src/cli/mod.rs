@@ -1,9 +1,12 @@
 //! The command line.
 
 mod check;
+mod eval;
 mod health;
 mod serve;
+mod settings;
 mod telemetry;
+mod terminal;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -26,6 +29,9 @@ enum Command {
     Serve(Overrides),
     /// Validate the configuration, then ask each model one question
     Check(Overrides),
+    /// Measure routing on labelled cases, and tune it; calls no agent
+    #[command(after_help = eval::EXAMPLES)]
+    Eval(eval::EvalArgs),
     /// Exit with 0 if the server is ready, as a container's health check
     Health(health::HealthArgs),
     /// Print the OpenAPI description
@@ -64,7 +70,7 @@ pub fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure { message, code }) => {
-            eprintln!("error: {message}");
+            eprintln!("error: {}", terminal::harmless(&message));
             code.into()
         }
     }
@@ -74,6 +80,7 @@ fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Serve(overrides) => serve::run(&overrides),
         Command::Check(overrides) => block_on(check::run(&overrides)),
+        Command::Eval(args) => block_on(eval::run(args)),
         Command::Health(args) => block_on(health::run(args)),
         Command::Openapi => print(crate::api::openapi::yaml()),
     }
@@ -99,4 +106,9 @@ fn print(text: &str) -> Result<(), Failure> {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Failure::failed(error)),
         _ => Ok(()),
     }
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
+    let json = serde_json::to_string_pretty(value).map_err(Failure::failed)?;
+    print(&terminal::harmless(&(json + "\n")))
 }

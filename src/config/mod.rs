@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::IndexMap;
-pub(crate) use overrides::Overrides;
+pub(crate) use overrides::{Overrides, RoutingFlags};
 use serde_json::Value;
 use serde_json::value::RawValue;
 pub(crate) use server::{Key, KeyRole, ServerSettings};

@@ -77,6 +77,7 @@ impl<T: Into<Content>> From<T> for RouteRequest {
 }
 
 /// A valid request.
+#[derive(Clone)]
 pub(crate) struct Request {
     pub input: Content,
     pub decision_input: Option<Content>,

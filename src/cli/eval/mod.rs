@@ -1,0 +1,164 @@
+//! `decision-router eval`.
+
+mod text;
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use super::settings::{SettingFlags, of_flag};
+use super::terminal::Paint;
+use super::{Failure, print, print_json};
+use crate::config::{Config, Overrides, RoutingFlags};
+use crate::eval::{EvalError, Evaluation, Plan, Report, TextFile, Tuning};
+use crate::json::{self, Fields, nearest};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  decision-router eval --agents agents.json --cases cases.jsonl
+  decision-router eval --agents agents.json --cases cases.csv --activation-threshold 0.5 --tune
+  decision-router eval --config router.toml --cases cases.jsonl --min-score 0.9
+
+A case is {\"input\": \"I was charged twice\", \"expected\": [\"billing\"]}, or a CSV row under the
+header input,expected. An empty `expected` means that no agent fits.";
+
+#[derive(Args)]
+pub(super) struct EvalArgs {
+    /// The agents, as JSON or as `agents export` writes them; they need no url [default: the config file's]
+    #[arg(long, value_name = "FILE")]
+    agents: Option<PathBuf>,
+    /// The labelled cases, as JSON Lines, JSON or CSV; - is standard input
+    #[arg(long, value_name = "FILE")]
+    cases: PathBuf,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Propose settings, and measure their gain on held-out cases. Asks the models up to three times a case
+    #[arg(long)]
+    tune: bool,
+    /// Write the agents with their tuned thresholds to this file, for `agents import`
+    #[arg(long, value_name = "FILE", requires = "tune")]
+    save_agents: Option<PathBuf>,
+    /// Exit with 1 below this score, such as 0.9 or 90%: end-to-end accuracy, or F1 in threshold mode
+    #[arg(long, value_name = "SCORE", value_parser = parse_score)]
+    min_score: Option<f64>,
+    /// How many cases are decided at once [default: one a core; 8 with a remote model]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
+    #[command(flatten, next_help_heading = "Settings (each beats the config file)")]
+    shared: RoutingFlags,
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+fn parse_score(text: &str) -> Result<f64, &'static str> {
+    let score = match text.strip_suffix('%') {
+        Some(percent) => format!("{}e-2", percent.trim()).parse(),
+        None => text.parse(),
+    };
+    let score = score.ok().filter(|score| (0.0..=1.0).contains(score));
+    score.ok_or("must be from 0 to 1, such as 0.9, or a percentage, such as 90%")
+}
+
+impl From<EvalError> for Failure {
+    fn from(error: EvalError) -> Self {
+        match error {
+            EvalError::Start(_) | EvalError::NoProbabilities => Self::failed(error),
+            _ => Self::usage(error),
+        }
+    }
+}
+
+pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
+    let open = |path| TextFile::open(path).map_err(Failure::usage);
+    // It draws on standard error, and only if that is a terminal.
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} decisions, {eta} left");
+    let progress = ProgressBar::new(0).with_style(style.map_err(Failure::failed)?);
+    let plan = Plan {
+        config: config(&args)?,
+        router: args.settings.router.clone(),
+        agents: args.agents.as_deref().map(open).transpose()?,
+        cases: open(&args.cases)?,
+        concurrency: args.concurrency.map(usize::from),
+        tune: args.tune,
+        progress: progress.clone(),
+    };
+    let evaluation = Evaluation::prepare(plan).await?;
+    let report = evaluation.run().await;
+    progress.finish_and_clear();
+    let report = report?;
+    match args.json {
+        true => print_json(&report)?,
+        false => print(&text::report(&report, Paint::for_stdout()))?,
+    }
+    if let (Some(path), Some(tuning)) = (&args.save_agents, &report.tuning) {
+        save_agents(path, &evaluation, tuning)?;
+    }
+    verdict(&report, args.min_score)
+}
+
+/// The configuration, with the named router's settings and then the flags laid over `routing`.
+fn config(args: &EvalArgs) -> Result<Config, Failure> {
+    let mut routing = args.shared.clone();
+    let threshold = routing.activation_threshold.take();
+    let overrides = Overrides {
+        routing,
+        // Nothing listens, so the lack of a key endangers nothing.
+        allow_anonymous: true,
+        ..Overrides::default()
+    };
+    let mut config = Config::load(&overrides).map_err(Failure::usage)?;
+    let base = match &args.settings.router {
+        None => &config.routing,
+        Some(name) => config.routers.get(name).ok_or_else(|| {
+            let near = nearest(name, config.routers.keys().map(String::as_str));
+            let hint = near.map_or(String::new(), |near| format!("; did you mean {near}?"));
+            Failure::usage(format!("the config file has no [routers.{name}]{hint}"))
+        })?,
+    };
+    let flags = json::raw(&args.settings.members(threshold.as_deref()));
+    let settings = Fields::read(&flags, |flags| base.overlaid(flags, &config.limits));
+    config.routing = settings.map_err(|invalid| {
+        Failure::usage(Vec::from_iter(invalid.errors().iter().map(of_flag)).join("; "))
+    })?;
+    Ok(config)
+}
+
+fn save_agents(path: &Path, evaluation: &Evaluation, tuning: &Tuning) -> Result<(), Failure> {
+    let agents = evaluation.roster.specs().map(|spec| {
+        let mut changes = json!({});
+        if spec.url.is_empty() {
+            changes["url"] = json!(null);
+        }
+        if let Some(bar) = tuning.agent_thresholds.get(&spec.name) {
+            changes["activation_threshold"] = json!(bar);
+        }
+        json::merge_patch(&json::raw(&spec.shown()), &json::raw(&changes))
+    });
+    let lines: Vec<String> = agents.map(|agent| format!("  {agent}")).collect();
+    std::fs::write(path, format!("[\n{}\n]\n", lines.join(",\n")))
+        .map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
+}
+
+fn verdict(report: &Report, min_score: Option<f64>) -> Result<(), Failure> {
+    if let (Some(first), true) = (
+        report.failures.first(),
+        report.undecided.count == report.cases,
+    ) {
+        return Err(Failure::failed(format!(
+            "no case was decided: {}",
+            first.message
+        )));
+    }
+    match min_score {
+        Some(min) if report.score < min => Err(Failure::failed(format!(
+            "{} is {:.4}, below --min-score {min}",
+            text::score_name(report.mode),
+            report.score
+        ))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,193 @@
+//! An evaluation's report, for people.
+
+use crate::cli::terminal::{Paint, one_line, table};
+use crate::eval::{Remark, Report, Share, Tuning};
+use crate::routing::Mode;
+
+/// What fits a screen beside the rest; `--json` has them all.
+const AGENTS_SHOWN: usize = 15;
+const REMARKS_SHOWN: usize = 5;
+const SAMPLE_COLUMNS: usize = 84;
+const REMARK_COLUMNS: usize = 400;
+
+pub(super) fn score_name(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Choice => "end-to-end accuracy",
+        Mode::Threshold => "F1",
+    }
+}
+
+fn percent(share: impl Into<Option<f64>>) -> String {
+    let share = share.into();
+    share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
+}
+
+pub(super) fn report(report: &Report, paint: Paint) -> String {
+    let mode = match report.mode {
+        Mode::Choice => "choice",
+        Mode::Threshold => "threshold",
+    };
+    let (cases, count) = (report.cases, report.agents.len());
+    let agents_title = match count > AGENTS_SHOWN {
+        true => "The weakest agents (--json lists all)",
+        false => "Agents",
+    };
+    let notes = report.notes.iter();
+    let notes = notes.map(|note| format!("  {}\n", one_line(note, REMARK_COLUMNS)));
+    let sections = [
+        (
+            &*format!("{cases} cases, {count} agents, {mode} mode"),
+            measures(report),
+        ),
+        ("Models", models(report)),
+        (agents_title, agents(report)),
+        ("Most confused (expected -> selected)", confusions(report)),
+        (
+            "Cases without a decision, which count as wrong",
+            remarks(&report.failures),
+        ),
+        ("Warnings", remarks(&report.warnings)),
+        ("Notes", notes.collect()),
+        (
+            "Tuning",
+            report.tuning.as_ref().map(tuning).unwrap_or_default(),
+        ),
+    ];
+    let filled = sections.iter().filter(|(_, body)| !body.is_empty());
+    let sections = filled.map(|(title, body)| format!("{}\n{body}", paint.bold(title)));
+    sections.collect::<Vec<_>>().join("\n")
+}
+
+fn measures(report: &Report) -> String {
+    let counted = |name: &str, share: Share| {
+        let detail = format!("{} of {}", share.count, share.of);
+        (share.of > 0).then(|| vec![name.to_owned(), percent(share.share), detail])
+    };
+    let plain = |name: &str, value: String| Some(vec![name.to_owned(), value]);
+    let if_any = |name, share: Share| counted(name, share).filter(|_| share.count > 0);
+    let threshold_mode = report.mode == Mode::Threshold;
+    let retrieval = |name, value| plain(name, percent(value)).filter(|_| threshold_mode);
+    let (read, written) = (report.usage.input_tokens, report.usage.output_tokens);
+    let rows = [
+        counted("Top-1 accuracy", report.accuracy.top1),
+        counted("  on turns that switch agent", report.switches.top1),
+        counted("  on turns that stay", report.stays.top1),
+        counted("End-to-end accuracy", report.accuracy.end_to_end),
+        counted("  on turns that switch agent", report.switches.end_to_end),
+        counted("  on turns that stay", report.stays.end_to_end),
+        counted("Out of scope, turned away", report.turned_away),
+        if_any("In scope, turned away", report.wrongly_turned_away),
+        retrieval("Precision", report.retrieval.precision),
+        retrieval("Recall", report.retrieval.recall),
+        retrieval("F1", report.retrieval.f1),
+        report
+            .calibration_error
+            .and_then(|error| plain("Calibration error", format!("{error:.3}"))),
+        if_any("No decision", report.undecided),
+        report.latency_ms.as_ref().map(|ms| {
+            let tail = format!("p95 {:.1} ms, p99 {:.1} ms", ms.p95, ms.p99);
+            vec!["Median latency".into(), format!("{:.1} ms", ms.p50), tail]
+        }),
+        (read + written > 0).then(|| {
+            let parts = format!("{read} in, {written} out");
+            vec!["Tokens".into(), (read + written).to_string(), parts]
+        }),
+    ];
+    table("  ", "lrl", &Vec::from_iter(rows.into_iter().flatten()))
+}
+
+fn headed(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let header = header.iter().map(ToString::to_string).collect();
+    let rows: Vec<_> = std::iter::once(header).chain(rows).collect();
+    table("  ", "lrrrrr", &rows)
+}
+
+fn models(report: &Report) -> String {
+    let rows = report.models.iter().map(|model| {
+        vec![
+            one_line(&model.name, SAMPLE_COLUMNS),
+            percent(model.answered.share),
+            percent(model.right.share),
+            model.failures.to_string(),
+        ]
+    });
+    headed(&["", "answered", "right", "failures"], rows)
+}
+
+fn agents(report: &Report) -> String {
+    let mut agents: Vec<_> = report.agents.iter().collect();
+    let f1 = |f1: Option<f64>| f1.unwrap_or(f64::INFINITY);
+    agents.sort_by(|a, b| f1(a.retrieval.f1).total_cmp(&f1(b.retrieval.f1)));
+    let rows = agents.into_iter().take(AGENTS_SHOWN).map(|agent| {
+        vec![
+            agent.name.clone(),
+            agent.expected.to_string(),
+            agent.selected.to_string(),
+            percent(agent.retrieval.precision),
+            percent(agent.retrieval.recall),
+            percent(agent.retrieval.f1),
+        ]
+    });
+    headed(
+        &["", "expected", "selected", "precision", "recall", "F1"],
+        rows,
+    )
+}
+
+fn confusions(report: &Report) -> String {
+    let mut text = String::new();
+    for confusion in &report.confusions {
+        let [expected, selected] = [&confusion.expected, &confusion.selected]
+            .map(|name| name.as_deref().unwrap_or("(nobody)"));
+        text += &format!("  {expected} -> {selected}: {}\n", confusion.count);
+        for sample in &confusion.samples {
+            let input = one_line(&sample.input, SAMPLE_COLUMNS);
+            text += &format!("      line {}: {input}\n", sample.line);
+        }
+    }
+    text
+}
+
+fn remarks(remarks: &[Remark]) -> String {
+    let shown = remarks.iter().take(REMARKS_SHOWN).map(|remark| {
+        let message = one_line(&remark.message, REMARK_COLUMNS);
+        format!(
+            "  {}, first at line {}: {message}\n",
+            remark.count, remark.line
+        )
+    });
+    let more = remarks.len().saturating_sub(REMARKS_SHOWN);
+    let more = (more > 0).then(|| format!("  and {more} other messages (--json lists all)\n"));
+    shown.chain(more).collect()
+}
+
+fn tuning(tuning: &Tuning) -> String {
+    let scored = |name: &str, score: f64| {
+        let gain = format!("{:+.1} points", (score - tuning.before) * 100.0);
+        vec![name.to_owned(), percent(score), gain]
+    };
+    let now = format!("Present {}", score_name(tuning.mode));
+    let mut rows = vec![
+        vec![now, percent(tuning.before)],
+        scored("Tuned, on held-out cases", tuning.after),
+    ];
+    let own = tuning.after_with_agent_thresholds;
+    rows.extend(own.map(|score| scored("  with the agents' own thresholds", score)));
+    rows.extend(tuning.cascade.as_ref().map(|cascade| {
+        vec![
+            format!(
+                "At accept_above = {}, the first model answers",
+                cascade.accept_above
+            ),
+            percent(cascade.answered.share),
+            format!("{} of them right", percent(cascade.right.share)),
+        ]
+    }));
+    if tuning.failures > 0 {
+        rows.push(vec![
+            "Cases on which a model failed".into(),
+            tuning.failures.to_string(),
+        ]);
+    }
+    format!("{}\n{}", table("  ", "lrl", &rows), tuning.toml)
+}

@@ -1,0 +1,149 @@
+//! Reads files of agents and of cases in the forms in which people save them.
+
+mod records;
+mod table;
+
+use std::fmt::Display;
+use std::io::Read;
+use std::path::Path;
+
+pub(super) use table::Row;
+
+use crate::json;
+
+/// Enough to show what kinds of mistake a file has.
+const MAX_PROBLEMS: usize = 20;
+
+/// What is wrong with a file, a line each.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.join("\n       "))]
+pub(crate) struct FileError(Vec<String>);
+
+/// A file's text, with `\n` for every kind of line break.
+pub(crate) struct TextFile {
+    name: String,
+    text: String,
+}
+
+impl TextFile {
+    /// The path `-` is standard input.
+    pub(crate) fn open(path: &Path) -> Result<Self, FileError> {
+        let mut bytes = Vec::new();
+        let (name, read) = match path.to_str() {
+            Some("-") => (
+                "standard input".into(),
+                std::io::stdin().read_to_end(&mut bytes),
+            ),
+            _ => (
+                path.display().to_string(),
+                std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+            ),
+        };
+        read.map_err(|error| FileError(vec![format!("{name}: cannot be read: {error}")]))?;
+        Self::of(name, &bytes)
+    }
+
+    fn of(name: String, bytes: &[u8]) -> Result<Self, FileError> {
+        let text = decode(bytes).map_err(|why| FileError(vec![format!("{name}: {why}")]))?;
+        // Files that were joined keep each part's byte order mark, and DOS ends one with Ctrl-Z.
+        let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
+        let text = text.replace('\r', "\n").replace("\n\u{feff}", "\n");
+        let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
+        Ok(Self {
+            name,
+            text: text.to_owned(),
+        })
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(super) fn is_json(&self) -> bool {
+        let extension = Path::new(&self.name).extension().unwrap_or_default();
+        match extension.to_ascii_lowercase().to_str() {
+            Some("json" | "jsonl" | "ndjson") => true,
+            Some("csv" | "tsv") => false,
+            _ => self.text.trim_start().starts_with(['[', '{']),
+        }
+    }
+
+    pub(crate) fn error(&self, why: impl Display) -> FileError {
+        FileError(vec![format!("{}: {why}", self.name)])
+    }
+
+    fn error_at(&self, line: usize, why: impl Display) -> FileError {
+        self.error(format_args!("line {line}: {why}"))
+    }
+
+    /// All the values, or else the problems, each with its line.
+    pub(crate) fn gather<T>(
+        &self,
+        items: impl IntoIterator<Item = (usize, Result<T, String>)>,
+    ) -> Result<Vec<T>, FileError> {
+        let (mut values, mut problems) = (Vec::new(), Vec::new());
+        for (line, item) in items {
+            match item {
+                Ok(value) => values.push(value),
+                Err(_) if problems.len() == MAX_PROBLEMS => {
+                    problems.push(format!("and more, from line {line} on"));
+                    break;
+                }
+                Err(why) => problems.extend(self.error_at(line, why).0),
+            }
+        }
+        match problems.is_empty() {
+            true => Ok(values),
+            false => Err(FileError(problems)),
+        }
+    }
+}
+
+/// UTF-8, or the UTF-16 that PowerShell's `>` and Excel's "Unicode text" write. Which legacy code
+/// page a file is in cannot be told from its bytes, so none is guessed.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| "is not valid UTF-16; save it as UTF-8".to_owned())
+    };
+    match bytes {
+        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes),
+        [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
+            Err("is a workbook or an archive, not text; save it as \"CSV UTF-8\"".into())
+        }
+        _ => {
+            let bytes = json::without_bom(bytes);
+            str::from_utf8(bytes).map(String::from).map_err(|error| {
+                let before = &bytes[..error.valid_up_to()];
+                let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+                format!("line {line}: is not UTF-8 text; save the file as UTF-8")
+            })
+        }
+    }
+}
+
+/// Turns rising offsets into line numbers in one pass over the text.
+struct Lines<'a> {
+    text: &'a str,
+    offset: usize,
+    line: usize,
+}
+
+impl<'a> Lines<'a> {
+    fn new(text: &'a str) -> Self {
+        Self {
+            text,
+            offset: 0,
+            line: 1,
+        }
+    }
+
+    /// The line on which a slice of the text starts.
+    fn of(&mut self, part: &str) -> usize {
+        let offset = part.as_ptr().addr() - self.text.as_ptr().addr();
+        self.line += self.text[self.offset..offset].matches('\n').count();
+        self.offset = offset;
+        self.line
+    }
+}

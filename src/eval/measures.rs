@@ -1,0 +1,129 @@
+//! The arithmetic of the measures.
+
+use serde::Serialize;
+
+use crate::routing::Mode;
+
+/// The number that published calibration errors use.
+const CALIBRATION_BINS: usize = 10;
+
+/// How many of some cases something holds for.
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Share {
+    /// Null if there are no such cases.
+    pub share: Option<f64>,
+    pub count: usize,
+    pub of: usize,
+}
+
+impl Share {
+    pub(super) fn of(holds: impl IntoIterator<Item = bool>) -> Self {
+        let tally = |(count, of), holds| (count + usize::from(holds), of + 1);
+        let (count, of) = holds.into_iter().fold((0, 0), tally);
+        Self {
+            share: ratio(count, of),
+            count,
+            of,
+        }
+    }
+}
+
+fn ratio(count: usize, of: usize) -> Option<f64> {
+    (of > 0).then(|| count as f64 / of as f64)
+}
+
+/// Counts of pairs of a case and an agent.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pairs {
+    pub expected: usize,
+    pub selected: usize,
+    pub both: usize,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Retrieval {
+    pub precision: Option<f64>,
+    pub recall: Option<f64>,
+    pub f1: Option<f64>,
+}
+
+impl Pairs {
+    pub(super) fn add(&mut self, expected: &[usize], selected: &[usize]) {
+        self.expected += expected.len();
+        self.selected += selected.len();
+        self.both += selected.iter().filter(|s| expected.contains(s)).count();
+    }
+
+    pub(super) fn retrieval(self) -> Retrieval {
+        Retrieval {
+            precision: ratio(self.both, self.selected),
+            recall: ratio(self.both, self.expected),
+            f1: ratio(2 * self.both, self.expected + self.selected),
+        }
+    }
+}
+
+/// Whether a selection is the right one; `None` is a case that got no decision. Choice mode
+/// selects one agent, so any of the expected ones will do.
+pub(super) fn is_right(mode: Mode, expected: &[usize], selected: Option<&[usize]>) -> bool {
+    selected.is_some_and(|selected| {
+        let complete = match mode {
+            Mode::Choice => selected.is_empty() == expected.is_empty(),
+            Mode::Threshold => selected.len() == expected.len(),
+        };
+        complete && selected.iter().all(|place| expected.contains(place))
+    })
+}
+
+/// The expected calibration error of statements, each a probability and whether it came true.
+pub(super) fn calibration_error(statements: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
+    let (mut gaps, mut count) = ([0.0; CALIBRATION_BINS], 0);
+    for (p, true_) in statements {
+        let bin = (p * CALIBRATION_BINS as f64) as usize;
+        gaps[bin.min(CALIBRATION_BINS - 1)] += p - f64::from(true_);
+        count += 1;
+    }
+    (count > 0).then(|| gaps.into_iter().map(f64::abs).sum::<f64>() / f64::from(count))
+}
+
+#[derive(Serialize)]
+pub(crate) struct Latency {
+    pub p50: f64,
+    pub p95: f64,
+    pub p99: f64,
+}
+
+impl Latency {
+    pub(super) fn of(mut durations: Vec<f64>) -> Option<Self> {
+        durations.sort_by(f64::total_cmp);
+        let at = |percent: usize| {
+            let rank = (durations.len() * percent).div_ceil(100);
+            durations.get(rank.checked_sub(1)?).copied()
+        };
+        Some(Self {
+            p50: at(50)?,
+            p95: at(95)?,
+            p99: at(99)?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_cancel_within_a_bin_but_not_across_bins() {
+        let error = |all: &[(f64, bool)]| calibration_error(all.iter().copied());
+        assert_eq!(error(&[(0.5, true), (0.5, false)]), Some(0.0));
+        assert_eq!(error(&[(0.25, true), (1.0, false)]), Some(0.875));
+        assert_eq!(error(&[]), None);
+    }
+
+    #[test]
+    fn a_percentile_is_a_duration_that_was_measured() {
+        let latency = Latency::of((1..=20).rev().map(f64::from).collect()).unwrap();
+        assert_eq!((latency.p50, latency.p95, latency.p99), (10.0, 19.0, 20.0));
+        assert!(Latency::of(Vec::new()).is_none());
+    }
+}
