@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::terminal::harmless;
 use super::{Failure, print};
 use crate::config::{Config, Overrides};
 use crate::decision::{Ask, Candidate, Query, Questions, Stage, Verdict};
@@ -25,7 +26,7 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
                 format!("The model {name} failed: {why}\n")
             }
         };
-        print(&line)?;
+        print(&harmless(&line))?;
     }
     match failed {
         0 => Ok(()),

@@ -1,8 +1,12 @@
 //! The command line.
 
+mod agents;
 mod check;
+mod client;
+mod demo;
 mod eval;
 mod health;
+mod route;
 mod serve;
 mod settings;
 mod telemetry;
@@ -11,13 +15,37 @@ mod terminal;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Overrides;
 
+const NAME: &str = "decision-router";
+
+const ABOUT_ALL: &str = "\
+Examples:
+  decision-router demo
+  decision-router serve --config router.toml
+  decision-router route \"I was charged twice\"
+
+Exit codes:
+  0 done, 1 failed, 2 invalid arguments, file or request, 3 no agent fits, 4 done in part,
+  5 no router answers, 6 the key is missing or refused";
+
+const SERVE_EXAMPLES: &str = "\
+Examples:
+  decision-router serve
+  decision-router serve --config router.toml
+  ROUTER_ADMIN_KEY=... decision-router serve --listen 0.0.0.0:8080";
+
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  source <(decision-router completions bash)
+  decision-router completions zsh > ~/.zfunc/_decision-router
+  decision-router completions fish > ~/.config/fish/completions/decision-router.fish";
+
 /// Sends each request to the agents best suited to it, as judged by a decision model.
 #[derive(Parser)]
-#[command(name = "decision-router", version)]
+#[command(name = NAME, version, after_help = ABOUT_ALL)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,17 +53,36 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the router with sample agents, and show what it does
+    #[command(after_help = demo::EXAMPLES)]
+    Demo(demo::DemoArgs),
     /// Run the service
+    #[command(after_help = SERVE_EXAMPLES)]
     Serve(Overrides),
-    /// Validate the configuration, then ask each model one question
-    Check(Overrides),
+    /// Send a request to a running router, and show its decision and the outputs
+    #[command(after_help = route::EXAMPLES)]
+    Route(route::RouteArgs),
+    /// List, add, remove, import and export a running router's agents
+    #[command(after_help = agents::EXAMPLES)]
+    Agents(agents::AgentsArgs),
     /// Measure routing on labelled cases, and tune it; calls no agent
     #[command(after_help = eval::EXAMPLES)]
     Eval(eval::EvalArgs),
+    /// Validate the configuration, then ask each model one question
+    #[command(after_help = "Example:\n  decision-router check --config router.toml")]
+    Check(Overrides),
     /// Exit with 0 if the server is ready, as a container's health check
+    #[command(after_help = "Example:\n  decision-router health --server http://127.0.0.1:8080")]
     Health(health::HealthArgs),
     /// Print the OpenAPI description
+    #[command(after_help = "Example:\n  decision-router openapi > openapi.yaml")]
     Openapi,
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Why a command failed, as the user is told, and the code that the process exits with.
@@ -49,19 +96,27 @@ impl Failure {
     const FAILED: u8 = 1;
     /// The arguments or the configuration are not valid; clap uses the same code.
     const USAGE: u8 = 2;
+    const NO_MATCH: u8 = 3;
+    /// Some agents answered, or were imported, and some were not.
+    const PARTIAL: u8 = 4;
+    /// Nothing answers at the server's URL, or something that is no router.
+    const UNREACHABLE: u8 = 5;
+    /// The key is missing, unknown, or not allowed to do this.
+    const REFUSED: u8 = 6;
 
-    fn failed(why: impl ToString) -> Self {
+    fn new(code: u8, why: impl ToString) -> Self {
         Self {
             message: why.to_string(),
-            code: Self::FAILED,
+            code,
         }
     }
 
+    fn failed(why: impl ToString) -> Self {
+        Self::new(Self::FAILED, why)
+    }
+
     fn usage(why: impl ToString) -> Self {
-        Self {
-            message: why.to_string(),
-            code: Self::USAGE,
-        }
+        Self::new(Self::USAGE, why)
     }
 }
 
@@ -70,7 +125,7 @@ pub fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure { message, code }) => {
-            eprintln!("error: {}", terminal::harmless(&message));
+            note(&format!("error: {message}"));
             code.into()
         }
     }
@@ -79,6 +134,14 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Serve(overrides) => serve::run(&overrides),
+        Command::Demo(args) => demo::run(args),
+        Command::Route(args) => block_on(route::run(args)),
+        Command::Agents(args) => block_on(agents::run(args)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
         Command::Check(overrides) => block_on(check::run(&overrides)),
         Command::Eval(args) => block_on(eval::run(args)),
         Command::Health(args) => block_on(health::run(args)),
@@ -111,4 +174,26 @@ fn print(text: &str) -> Result<(), Failure> {
 fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
     let json = serde_json::to_string_pretty(value).map_err(Failure::failed)?;
     print(&terminal::harmless(&(json + "\n")))
+}
+
+/// Tells the user something on standard error, where no pipe takes it for data.
+fn note(text: &str) {
+    writeln!(std::io::stderr(), "{}", terminal::harmless(text)).ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example() {
+        fn check(command: &clap::Command) {
+            let help = command.get_after_help().map(ToString::to_string);
+            let name = command.get_name();
+            assert!(help.is_some_and(|help| help.contains("Example")), "{name}");
+            command.get_subcommands().for_each(check);
+        }
+        Cli::command().debug_assert();
+        check(&Cli::command());
+    }
 }

@@ -4,8 +4,10 @@ use std::io;
 
 use super::telemetry::Telemetry;
 use super::{Failure, block_on};
+use crate::agent::AgentSpec;
 use crate::api::Server;
 use crate::config::{Config, Overrides};
+use crate::registry::Edit;
 
 pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     let config = Config::load(overrides).map_err(Failure::usage)?;
@@ -13,15 +15,15 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     block_on(async {
         let mut stop = StopSignals::new()?;
         let server = tokio::select! {
-            server = start(&config) => server?,
+            server = start(&config, Vec::new()) => server?,
             () = stop.next() => return Ok(()),
         };
         serve(server, stop).await
     })
 }
 
-/// A server that is listening, with its models loaded.
-pub(super) async fn start(config: &Config) -> Result<Server, Failure> {
+/// A server that is listening, with its models loaded and the `specs` registered.
+pub(super) async fn start(config: &Config, specs: Vec<AgentSpec>) -> Result<Server, Failure> {
     let listen = config.server.listen;
     let unusable = |error| {
         Failure::failed(format!(
@@ -33,6 +35,13 @@ pub(super) async fn start(config: &Config) -> Result<Server, Failure> {
         tracing::info!("no [[models]] are configured, so the local model decides");
     }
     let router = config.router().await.map_err(Failure::failed)?;
+    if !specs.is_empty() {
+        let edit = Edit::Create {
+            specs,
+            listed: true,
+        };
+        router.registry.write(edit).await.map_err(Failure::failed)?;
+    }
     let agents = router.registry.snapshot().all().len();
     let models: Vec<&str> = router
         .chain

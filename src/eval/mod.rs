@@ -23,6 +23,7 @@ pub(crate) use tune::Tuning;
 
 use crate::config::Config;
 use crate::decision::ModelKind;
+use crate::decision::local::LocalSettings;
 use crate::registry::Rules;
 use crate::routing::{Mode, Router};
 
@@ -63,6 +64,8 @@ pub(crate) struct Evaluation {
     notes: Vec<String>,
     /// The heading in the config file under which tuned settings belong.
     table: String,
+    /// Whether the first model is `local` with no keys of its own, so that its entry can be rewritten.
+    plain_local_first: bool,
     concurrency: usize,
     tune: bool,
     progress: ProgressBar,
@@ -103,6 +106,7 @@ impl Evaluation {
             table: plan
                 .router
                 .map_or("[routing]".into(), |name| format!("[routers.\"{name}\"]")),
+            plain_local_first: config.models.first().is_some_and(|first| matches!(&first.kind, ModelKind::Local(local) if *local == LocalSettings::default())),
             concurrency: plan.concurrency.unwrap_or(usual),
             tune: plan.tune,
             progress: plan.progress,

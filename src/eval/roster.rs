@@ -7,8 +7,9 @@ use indexmap::IndexMap;
 use super::{FileError, TextFile};
 use crate::agent::{AgentSpec, name_key};
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
-use crate::json::{Fields, nearest};
+use crate::json::{self, Fields, nearest};
 use crate::limits::Limits;
+use crate::outbound::REDACTED;
 use crate::registry::{Entry, Rules};
 
 /// The agents by their name's key. Cases and trials refer to one by its place here.
@@ -71,6 +72,10 @@ fn listed(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileError>
         let spec = Fields::read(record.json, |fields| {
             if !fields.has("name") {
                 fields.reject("name", "is required");
+            }
+            // An export hides what a variable put into a URL, and what is left may be no URL.
+            if json::lookup(record.json, ["url"]).is_some_and(|url| url.get().contains(REDACTED)) {
+                fields.ignore(&["url"]);
             }
             AgentSpec::read_uncalled(fields, limits)
         });

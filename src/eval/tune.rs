@@ -208,12 +208,16 @@ impl Evaluation {
             None => lines.push(format!("# Keep {} as it is.", self.table)),
         }
         if let Some(Cascade { accept_above, .. }) = &tuning.cascade {
-            let heading = match self.router.chain.stages().len() {
-                1 => "# In this model's [[models]] entry, if you put a second model behind it:",
-                _ => "# In the first [[models]] entry:",
+            let entry = match (self.router.chain.stages().len(), self.plain_local_first) {
+                (1, _) => {
+                    "# In this model's [[models]] entry, if you put a second model behind it:\n# "
+                }
+                (_, true) => {
+                    "# In place of the first [[models]] entry:\n[[models]]\nkind = \"local\"\n"
+                }
+                (_, false) => "# In the first [[models]] entry:\n# ",
             };
-            lines.extend([String::new(), heading.into()]);
-            lines.push(format!("# accept_above = {accept_above}"));
+            lines.push(format!("\n{entry}accept_above = {accept_above}"));
         }
         if !tuning.agent_thresholds.is_empty() {
             let heading = "# In these agents' own records (--save-agents writes them there):";

@@ -5,8 +5,11 @@
 
 mod access;
 mod agents;
+mod cli;
 mod conversations;
+mod demo;
 mod dispatch;
+mod eval;
 mod front;
 mod layers;
 mod library;

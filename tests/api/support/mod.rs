@@ -4,6 +4,7 @@ mod app;
 mod mock;
 mod model;
 mod reply;
+mod run;
 
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ pub use app::{TestApp, command};
 pub use mock::{Mock, Seen, json_reply};
 pub use model::Model;
 pub use reply::{Events, Reply};
+pub use run::Ran;
 
 /// Far longer than anything takes, even on a busy machine; it only ends a test that would hang.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -1,0 +1,246 @@
+//! Talks to a running router, and says in users' words why that failed.
+
+use std::time::Duration;
+
+use clap::Args;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use reqwest::{Method, StatusCode, redirect};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::{Host, Url};
+
+use super::Failure;
+use crate::agent::Headers;
+use crate::outbound::describe;
+
+const SERVER: &str = "http://127.0.0.1:8080";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Five times what a request may take by default, and time enough to encode a large import.
+pub(super) const PATIENCE: Duration = Duration::from_secs(600);
+/// How often a request waits for a rate limit to admit it, and for how long at most each time.
+const RATE_LIMIT_WAITS: usize = 5;
+const LONGEST_WAIT_SECS: u64 = 60;
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub(super) struct Connection {
+    /// The router's URL [default: http://127.0.0.1:8080]
+    #[arg(
+        long,
+        short,
+        global = true,
+        env = "ROUTER_SERVER",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub server: Option<String>,
+    /// A key that may do everything. Prefer the variable: other users can see a process's flags
+    #[arg(
+        long,
+        global = true,
+        env = "ROUTER_ADMIN_KEY",
+        value_name = "KEY",
+        hide_env_values = true
+    )]
+    pub admin_key: Option<String>,
+    /// A key that may route requests
+    #[arg(
+        long,
+        global = true,
+        env = "ROUTER_API_KEY",
+        value_name = "KEY",
+        hide_env_values = true
+    )]
+    pub api_key: Option<String>,
+}
+
+/// Which key a command sends when it has both.
+#[derive(Clone, Copy)]
+pub(super) enum Needs {
+    Route,
+    Admin,
+}
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    /// Without a slash at its end.
+    server: String,
+    authorization: Option<HeaderValue>,
+    pub timeout: Duration,
+}
+
+/// A router's reply, whatever its status.
+pub(super) struct Reply {
+    pub status: StatusCode,
+    pub body: String,
+    /// There unless the status is a success.
+    pub problem: Option<Problem>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Problem {
+    code: String,
+    pub detail: String,
+    #[serde(default)]
+    pub errors: Vec<FieldProblem>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct FieldProblem {
+    pub field: String,
+    pub message: String,
+}
+
+fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().map(str::trim).filter(|v| !v.is_empty())
+}
+
+fn parse_server(text: &str) -> Option<Url> {
+    let scheme = if text.contains("://") { "" } else { "http://" };
+    let url = Url::parse(&format!("{scheme}{text}")).ok()?;
+    let bare = url.username().is_empty() && url.password().is_none();
+    let bare = bare && url.query().is_none() && url.fragment().is_none();
+    (bare && matches!(url.scheme(), "http" | "https")).then_some(url)
+}
+
+impl Client {
+    pub(super) fn new(connection: &Connection, needs: Needs) -> Result<Self, Failure> {
+        let url = parse_server(given(&connection.server).unwrap_or(SERVER)).ok_or_else(|| {
+            Failure::usage(format!(
+                "--server or ROUTER_SERVER must be a URL such as {SERVER}, with no user, password or query"
+            ))
+        })?;
+        let (admin, api) = (given(&connection.admin_key), given(&connection.api_key));
+        let key = match needs {
+            Needs::Route => api.or(admin),
+            Needs::Admin => admin.or(api),
+        };
+        let header = |key| {
+            Headers::value(&format!("Bearer {key}"))
+                .ok_or_else(|| Failure::usage("the key must not hold control characters"))
+        };
+        let mut builder = reqwest::Client::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            // A redirect would turn a write into a GET, and so into a false success.
+            .redirect(redirect::Policy::none());
+        let loopback = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        if loopback {
+            builder = builder.no_proxy();
+        }
+        if loopback && url.scheme() == "http" {
+            // Reading the system's certificates would be most of a command's time.
+            builder = builder.tls_certs_only([]);
+        }
+        Ok(Self {
+            http: builder.build().map_err(|e| Failure::failed(describe(e)))?,
+            server: url.as_str().trim_end_matches('/').to_owned(),
+            authorization: key.map(header).transpose()?,
+            timeout: PATIENCE,
+        })
+    }
+
+    /// The reply to a request that must succeed.
+    pub(super) async fn ask<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<String>,
+    ) -> Result<T, Failure> {
+        let reply = self.send(method, path, body).await?;
+        self.check(&reply)?;
+        self.parse(&reply)
+    }
+
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<String>,
+    ) -> Result<Reply, Failure> {
+        let mut waits = 0..RATE_LIMIT_WAITS;
+        let response = loop {
+            let url = format!("{}{path}", self.server);
+            let mut request = self.http.request(method.clone(), url).timeout(self.timeout);
+            if let Some(authorization) = &self.authorization {
+                request = request.header(AUTHORIZATION, authorization);
+            }
+            if let Some(body) = &body {
+                request = request
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.clone());
+            }
+            let response = request.send().await.map_err(|error| self.lost(error))?;
+            let wait = response.headers().get(RETRY_AFTER);
+            match wait.and_then(|secs| secs.to_str().ok()?.parse().ok()) {
+                Some(secs @ ..=LONGEST_WAIT_SECS)
+                    if response.status() == StatusCode::TOO_MANY_REQUESTS
+                        && waits.next().is_some() =>
+                {
+                    tokio::time::sleep(Duration::from_secs(secs)).await;
+                }
+                _ => break response,
+            }
+        };
+        let status = response.status();
+        let body = response.text().await.map_err(|error| self.lost(error))?;
+        let problem = serde_json::from_str(&body).ok();
+        Ok(Reply {
+            status,
+            problem: problem.filter(|_| !status.is_success()),
+            body,
+        })
+    }
+
+    pub(super) fn check(&self, reply: &Reply) -> Result<(), Failure> {
+        let Some(Problem { code, detail, .. }) = &reply.problem else {
+            return match reply.status.is_success() {
+                true => Ok(()),
+                false => Err(self.foreign(reply)),
+            };
+        };
+        let (code, hint) = match (code.as_str(), &self.authorization) {
+            ("unauthorized", None) => {
+                let why =
+                    "the router needs a key: set ROUTER_ADMIN_KEY, or ROUTER_API_KEY to route";
+                return Err(Failure::new(Failure::REFUSED, why));
+            }
+            ("unauthorized" | "forbidden", Some(_)) => (
+                Failure::REFUSED,
+                " (check ROUTER_ADMIN_KEY and ROUTER_API_KEY)",
+            ),
+            ("forbidden", None) => (Failure::REFUSED, ""),
+            ("invalid_request" | "malformed_json" | "too_large", _) => (Failure::USAGE, ""),
+            _ => (Failure::FAILED, ""),
+        };
+        Err(Failure::new(code, format!("{detail}{hint}")))
+    }
+
+    pub(super) fn parse<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Failure> {
+        serde_json::from_str(&reply.body).map_err(|_| self.foreign(reply))
+    }
+
+    fn foreign(&self, reply: &Reply) -> Failure {
+        let why = format!(
+            "{} answered {}, but not as a router does; check --server or ROUTER_SERVER",
+            self.server, reply.status
+        );
+        Failure::new(Failure::UNREACHABLE, why)
+    }
+
+    fn lost(&self, error: reqwest::Error) -> Failure {
+        let (server, connected) = (&self.server, !error.is_connect());
+        let cause = describe(error);
+        let why = match connected {
+            true => format!("the router at {server} gave no reply: {cause}"),
+            false => format!(
+                "cannot reach a router at {server}: {cause}\n\
+                 Start one with `decision-router serve` or `decision-router demo`, or name another with --server or ROUTER_SERVER."
+            ),
+        };
+        Failure::new(Failure::UNREACHABLE, why)
+    }
+}

@@ -1,0 +1,177 @@
+//! What the sample agents say. They pick words out of the request, and act on nothing.
+
+use super::sums;
+
+/// What the agents read of a request, so that no answer grows with it.
+const MAX_WORDS: usize = 200;
+const MAX_WORD_BYTES: usize = 40;
+/// Words that follow "in", "to" or "for" without being a place.
+const NO_PLACES: [&str; 16] = [
+    "a", "an", "the", "my", "me", "be", "go", "get", "fly", "book", "travel", "change", "rain",
+    "today", "tomorrow", "tonight",
+];
+
+fn words(input: &str) -> Vec<&str> {
+    let words = input.split_whitespace().take(MAX_WORDS);
+    let words = words.map(|word| word.trim_matches(|c: char| c.is_ascii_punctuation() && c != '$'));
+    words
+        .filter(|word| (1..=MAX_WORD_BYTES).contains(&word.len()))
+        .collect()
+}
+
+/// What goes with the first cue that a word of the input starts with.
+fn cued(input: &str, cues: &[(&str, &'static str)]) -> Option<&'static str> {
+    let words: Vec<String> = words(input)
+        .iter()
+        .map(|word| word.to_lowercase())
+        .collect();
+    let heard = |cue: &str| words.iter().any(|word| word.starts_with(cue));
+    let found = cues.iter().find(|(cues, _)| cues.split(' ').any(heard));
+    found.map(|&(_, said)| said)
+}
+
+/// The name after one of these words: a capitalised one if there is any.
+fn place(input: &str, after: &[&str]) -> Option<String> {
+    let words = words(input);
+    let starts =
+        (1..words.len()).filter(|&at| after.iter().any(|w| w.eq_ignore_ascii_case(words[at - 1])));
+    let capitalised = |word: &&&str| word.starts_with(char::is_uppercase);
+    let proper = starts
+        .clone()
+        .map(|at| words[at..].iter().take_while(capitalised).take(3));
+    let mut proper = proper.map(|name| Vec::from_iter(name.copied()).join(" "));
+    proper.find(|name| !name.is_empty()).or_else(|| {
+        let mut plain = starts.map(|at| words[at]);
+        plain
+            .rfind(|word| !NO_PLACES.contains(word))
+            .map(String::from)
+    })
+}
+
+/// The same made-up number for the same text.
+fn made_up(text: &str) -> u32 {
+    let bytes = text
+        .bytes()
+        .map(|byte| u32::from(byte.to_ascii_lowercase()));
+    bytes.fold(7, |sum, byte| (sum * 31 + byte) % 9973)
+}
+
+pub(super) fn billing(input: &str) -> String {
+    let action = cued(
+        input,
+        &[
+            ("twice double duplicate", "refund the second charge"),
+            ("refund back", "start a refund"),
+            ("cancel", "end your subscription with this period"),
+            ("invoice receipt", "email you the invoice"),
+            ("method card", "check the card on your account"),
+        ],
+    );
+    let amount = words(input)
+        .into_iter()
+        .find(|word| word.contains(['$', '€', '£']));
+    format!(
+        "I would {}{}, under case B-{}.",
+        action.unwrap_or("go through your latest charges"),
+        amount
+            .map(|amount| format!(" ({amount})"))
+            .unwrap_or_default(),
+        made_up(input)
+    )
+}
+
+pub(super) fn support(input: &str) -> String {
+    let advice = cued(
+        input,
+        &[
+            (
+                "crash freez",
+                "For a crash, update the app and clear its cache",
+            ),
+            (
+                "password log sign",
+                "To get back in, use the reset link on the sign-in page",
+            ),
+            (
+                "slow",
+                "If it is slow, restart it and check your connection",
+            ),
+            (
+                "error",
+                "Send us the error's text and the time that you saw it",
+            ),
+        ],
+    );
+    format!(
+        "{}. If that does not help, quote ticket S-{}.",
+        advice.unwrap_or("Try turning it off and on again"),
+        made_up(input)
+    )
+}
+
+pub(super) fn weather(input: &str) -> String {
+    const SKIES: [&str; 4] = ["sunny", "cloudy", "rainy", "windy"];
+    let place = place(input, &["in", "for", "at", "to"]).unwrap_or_else(|| "your area".into());
+    let days = [
+        ("tomorrow", "tomorrow"),
+        ("tonight", "tonight"),
+        ("weekend", "this weekend"),
+    ];
+    let day = cued(input, &days).unwrap_or("today");
+    let number = made_up(&format!("{place} {day}"));
+    let (sky, degrees) = (SKIES[number as usize % SKIES.len()], 8 + number % 19);
+    format!("My made-up forecast for {place} {day} is {sky}, at {degrees} °C.")
+}
+
+pub(super) fn travel(input: &str) -> String {
+    let kinds = [("hotel room", "a hotel in"), ("train", "a train to")];
+    let kind = cued(input, &kinds).unwrap_or("a flight to");
+    let Some(to) = place(input, &["to"]).or_else(|| place(input, &["in"])) else {
+        return "Tell me where you want to go, as in \"a flight to Rome\".".into();
+    };
+    let from = place(input, &["from"]).map(|from| format!(" from {from}"));
+    let price = 60 + made_up(&format!("{kind} {to}")) % 240;
+    format!(
+        "I would book {kind} {to}{}, at a made-up €{price}.",
+        from.unwrap_or_default()
+    )
+}
+
+pub(super) fn math(input: &str) -> String {
+    match sums::find(input) {
+        Some((sum, value)) if value.is_finite() => format!("{sum} = {value}"),
+        Some((sum, _)) => format!("{sum} has no value."),
+        None => "Give me a sum, such as \"12 times 7\" or \"(3 + 4) * 19\".".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn answers_follow_the_request() {
+        assert!(weather("Rain in New York tomorrow?").contains("for New York tomorrow is"));
+        assert!(
+            travel("I want to go by train from Bern to Graz").contains("train to Graz from Bern")
+        );
+        assert!(travel("i want to fly to rome").contains("a flight to rome,"));
+        assert!(billing("Refund my $12.50!").starts_with("I would start a refund ($12.50)"));
+    }
+
+    #[test]
+    fn sums_are_worked_out() {
+        for (request, answer) in [
+            ("What is 15% of 240?", "15 % * 240 = 36"),
+            ("2 plus 3 times (4 - -1).", "2 + 3 * ( 4 - - 1 ) = 17"),
+            ("Add 0.1 and 0.2", "0.1 + 0.2 = 0.3"),
+            ("1,250 divided by 8", "1250 / 8 = 156.25"),
+            ("1/0", "1 / 0 has no value."),
+        ] {
+            assert_eq!(math(request), answer);
+        }
+        for request in ["the square root of 16", "2^8", &"(".repeat(100_000)] {
+            assert!(math(request).starts_with("Give me a sum"));
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! `decision-router demo`: the router with sample agents, and a short tour of it.
+
+mod agents;
+mod answers;
+mod sums;
+
+use clap::Args;
+use reqwest::Method;
+use serde_json::json;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::client::{Client, Connection, Needs};
+use super::health::reachable;
+use super::route::Routed;
+use super::serve::{StopSignals, serve, start};
+use super::telemetry::Telemetry;
+use super::terminal::Paint;
+use super::{Failure, block_on, print};
+use crate::config::{Config, Overrides};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  decision-router demo
+  decision-router demo --listen 127.0.0.1:9000
+
+It reads no config file and stores nothing. The first run downloads the local model.";
+
+const CONFIG: &str = "server.record_inputs = true\nstore.url = \"memory\"";
+const FOR_ONE: &str = "Will I need an umbrella in Lisbon tomorrow?";
+const FOR_SEVERAL: &str = "I was charged twice and the app crashes";
+const THRESHOLD: f64 = 0.5;
+
+#[derive(Args)]
+pub(super) struct DemoArgs {
+    /// The address and port to serve on [default: 127.0.0.1:8080]
+    #[arg(long, env = "ROUTER_LISTEN", value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// A key that clients must send; needed to serve beyond loopback
+    #[arg(
+        long,
+        env = "ROUTER_ADMIN_KEY",
+        value_name = "KEY",
+        hide_env_values = true
+    )]
+    admin_key: Option<String>,
+    /// Serve beyond loopback without a key, so that anyone who can connect may register and call agents
+    #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_anonymous: bool,
+    /// The host names that clients reach a server without a key by, separated by commas
+    #[arg(long, env = "ROUTER_ALLOWED_HOSTS", value_name = "HOSTS")]
+    allowed_hosts: Option<String>,
+}
+
+pub(super) fn run(args: DemoArgs) -> Result<(), Failure> {
+    let overrides = Overrides {
+        listen: args.listen,
+        admin_key: args.admin_key.clone(),
+        allow_anonymous: args.allow_anonymous,
+        allowed_hosts: args.allowed_hosts,
+        ..Overrides::default()
+    };
+    let config = Config::parse(CONFIG, &overrides, &|_| None).map_err(Failure::usage)?;
+    let _telemetry = Telemetry::start(false, "warn")?;
+    block_on(async {
+        let mut stop = StopSignals::new()?;
+        let samples = agents::start().await;
+        let (specs, serving) = samples
+            .map_err(|error| Failure::failed(format!("cannot start the sample agents: {error}")))?;
+        let _samples = AbortOnDropHandle::new(tokio::spawn(serving));
+        let server = tokio::select! {
+            server = start(&config, specs) => server?,
+            () = stop.next() => return Ok(()),
+        };
+        let address = reachable(server.address().map_err(Failure::failed)?);
+        let touring = async {
+            tour(&format!("http://{address}"), args.admin_key).await?;
+            std::future::pending().await
+        };
+        tokio::select! { stopped = serve(server, stop) => stopped, failed = touring => failed }
+    })
+}
+
+async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
+    let (paint, keyed) = (Paint::for_stdout(), admin_key.is_some());
+    let connection = Connection {
+        server: Some(url.to_owned()),
+        admin_key,
+        api_key: None,
+    };
+    let client = Client::new(&connection, Needs::Admin)?;
+    let names = agents::SAMPLES.map(|sample| sample.name).join(", ");
+    print(&format!(
+        "A router with the local model, and sample agents: {names}.\n"
+    ))?;
+    let one = json!({"input": FOR_ONE});
+    let several = json!({"input": FOR_SEVERAL, "activation_threshold": THRESHOLD});
+    for (title, request) in [
+        ("The likeliest agent".to_owned(), &one),
+        (format!("Every agent that reaches {THRESHOLD}"), &several),
+    ] {
+        let routed: Routed = client
+            .ask(Method::POST, "/route", Some(request.to_string()))
+            .await?;
+        let title = paint.bold(&format!("{title}: {}", request["input"]));
+        print(&format!("\n{title}\n{}", routed.view(paint)))?;
+    }
+    let curl = |flags: &str, path: &str, body: serde_json::Value| {
+        let key = if keyed {
+            " -H \"Authorization: Bearer $ROUTER_ADMIN_KEY\""
+        } else {
+            ""
+        };
+        format!("  curl{flags} {url}{path}{key} -d '{body}'\n")
+    };
+    let trip = "Weather in Oslo, and book me a flight there";
+    let tries = [
+        curl("", "/route", json!({"input": "What is 15% of 240?"})),
+        curl(
+            " -N",
+            "/route",
+            json!({"input": trip, "activation_threshold": THRESHOLD, "stream": true}),
+        ),
+        curl(
+            "",
+            "/agents/support/examples",
+            json!({"examples": ["The printer is on fire"]}),
+        ),
+    ];
+    print(&format!(
+        "\n{}\n{}\nOpen the console at {}\nCtrl-C stops the demo.\n",
+        paint.bold("Route a request, stream two agents, teach one:"),
+        tries.concat(),
+        paint.bold(&format!("{url}/")),
+    ))
+}

@@ -1,0 +1,146 @@
+//! `decision-router route`.
+
+mod view;
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::time::Duration;
+
+use clap::Args;
+use indexmap::IndexMap;
+use reqwest::Method;
+use serde_json::value::RawValue;
+pub(super) use view::Routed;
+
+use super::client::{Client, Connection, Needs, PATIENCE};
+use super::settings::SettingFlags;
+use super::terminal::{Paint, harmless};
+use super::{Failure, print};
+use crate::eval::TextFile;
+use crate::json;
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  decision-router route \"I was charged twice\"
+  decision-router route --activation-threshold 0.5 \"Refund me, and why does the app crash?\"
+  decision-router route --dry-run --json < ticket.txt
+
+Exits with 3 if no agent fits, and with 4 if only some of the selected agents answered.";
+
+#[derive(Args)]
+pub(super) struct RouteArgs {
+    /// The request; without it, or with -, standard input is read
+    text: Vec<String>,
+    /// Decide only, and call no agent
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Print the router's reply as JSON
+    #[arg(long)]
+    json: bool,
+    /// The request is a JSON object, not text
+    #[arg(long)]
+    object: bool,
+    /// Call this agent, and ask no model
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Continue this conversation, or start it
+    #[arg(long, value_name = "ID")]
+    conversation_id: Option<String>,
+    /// What the model judges in place of the request
+    #[arg(long, value_name = "TEXT")]
+    decision_input: Option<String>,
+    /// A JSON object for the agents alone
+    #[arg(long, value_name = "JSON")]
+    context: Option<String>,
+    #[command(flatten)]
+    settings: SettingFlags,
+    /// Call every agent that is at least this probable, and not only the likeliest
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    activation_threshold: Option<String>,
+    /// How several agents are called: NONE, SEQUENTIAL, PARALLEL or PARALLEL_SUBSCRIBE
+    #[arg(long, value_name = "MODE")]
+    tool_execution_mode: Option<String>,
+    /// SEQUENTIAL: give each agent the outputs of those before it
+    #[arg(long)]
+    pass_outputs: bool,
+    /// What one agent's failure does to the others: continue or abort
+    #[arg(long, value_name = "WHAT")]
+    on_error: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(super) async fn run(args: RouteArgs) -> Result<(), Failure> {
+    let mut client = Client::new(&args.connection, Needs::Route)?;
+    client.timeout = PATIENCE + Duration::from_millis(args.settings.timeout_ms.unwrap_or(0));
+    let reply = client
+        .send(Method::POST, "/route", Some(args.request()?))
+        .await?;
+    // The problem of a request whose agents all failed holds the decision too.
+    let routed = client.parse::<Routed>(&reply);
+    match &routed {
+        _ if args.json && (routed.is_ok() || reply.problem.is_some()) => {
+            print(&(harmless(&reply.body) + "\n"))?;
+        }
+        Ok(routed) => print(&routed.view(Paint::for_stdout()))?,
+        Err(_) => {}
+    }
+    client.check(&reply)?;
+    match routed?.status.as_str() {
+        Some("no_match") => Err(Failure::new(Failure::NO_MATCH, "no agent fits the request")),
+        Some("partial") => Err(Failure::new(Failure::PARTIAL, "some agents did not answer")),
+        _ => Ok(()),
+    }
+}
+
+impl RouteArgs {
+    fn request(&self) -> Result<String, Failure> {
+        let as_json = |what: &str, text: &str| {
+            let parsed = RawValue::from_string(text.to_owned());
+            parsed.map_err(|error| Failure::usage(format!("{what} is not valid JSON: {error}")))
+        };
+        let mut members = self.settings.members(self.activation_threshold.as_deref());
+        for (name, text) in [
+            ("agent", &self.agent),
+            ("conversation_id", &self.conversation_id),
+            ("decision_input", &self.decision_input),
+            ("router", &self.settings.router),
+            ("tool_execution_mode", &self.tool_execution_mode),
+            ("on_error", &self.on_error),
+        ] {
+            members.extend(text.as_deref().map(|text| (name.into(), text.into())));
+        }
+        for (name, set) in [
+            ("dry_run", self.dry_run),
+            ("pass_outputs", self.pass_outputs),
+        ] {
+            members.extend(set.then(|| (name.into(), true.into())));
+        }
+        let members = members
+            .iter()
+            .map(|(name, v)| (name.as_str(), json::raw(v)));
+        let mut request: IndexMap<_, _> = members.collect();
+        let input = match (self.input()?, self.object) {
+            (text, true) => as_json("the request", &text)?,
+            (text, false) => json::raw(&text),
+        };
+        request.insert("input", input);
+        if let Some(context) = &self.context {
+            request.insert("context", as_json("--context", context)?);
+        }
+        Ok(json::raw(&request).to_string())
+    }
+
+    fn input(&self) -> Result<String, Failure> {
+        match self.text.as_slice() {
+            [] if std::io::stdin().is_terminal() => Err(Failure::usage(
+                "give the request, as in: decision-router route \"I was charged twice\"",
+            )),
+            words if words.is_empty() || words == ["-"] => {
+                let piped = TextFile::open(Path::new("-")).map_err(Failure::usage)?;
+                Ok(piped.text().trim_end_matches('\n').to_owned())
+            }
+            words => Ok(words.join(" ")),
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! `decision-router eval`, on a model whose probabilities each case dictates.
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{Mock, Model, Ran, Seen, command, each};
+
+const AGENTS: &str = r#"[{"name": "a"}, {"name": "b"}, {"name": "c", "tags": ["rare"]}]"#;
+
+struct Bench {
+    dir: TempDir,
+    model: Model,
+}
+
+impl Bench {
+    async fn start() -> Self {
+        let (dir, model) = (tempfile::tempdir().unwrap(), Model::start().await);
+        let bench = Self { dir, model };
+        bench.configure("");
+        bench.write("agents.json", AGENTS);
+        bench
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.dir.path().join(name), text).unwrap();
+    }
+
+    fn configure(&self, more: &str) {
+        self.write("router.toml", &(self.model.config() + more));
+    }
+
+    async fn eval(&self, cases: impl AsRef<[u8]>, flags: &str) -> Ran {
+        let mut command = command();
+        let files = "eval --config router.toml --agents agents.json --cases -";
+        command.args(files.split(' ').chain(flags.split_whitespace()));
+        Ran::of(command.current_dir(self.dir.path()), cases.as_ref()).await
+    }
+
+    async fn report(&self, cases: impl AsRef<[u8]>, flags: &str) -> Value {
+        let ran = self.eval(cases, &format!("--json {flags}")).await.exits(0);
+        assert_eq!(ran.stderr, "", "a pipe gets no progress bar");
+        ran.json()
+    }
+}
+
+/// Each case so many times, with inputs that differ.
+fn cases(kinds: &[(usize, &str, &str)]) -> String {
+    let all = kinds.iter().flat_map(|&(times, input, expected)| {
+        let case = move |n| json!({"input": format!("{input} #{n}"), "expected": expected});
+        (0..times).map(move |n| format!("{}\n", case(n)))
+    });
+    all.collect()
+}
+
+fn counts(share: &Value) -> (u64, u64) {
+    (
+        share["count"].as_u64().unwrap(),
+        share["of"].as_u64().unwrap(),
+    )
+}
+
+#[tokio::test]
+async fn choice_mode_is_measured_and_no_agent_is_called() {
+    let (bench, agents) = (Bench::start().await, Mock::agents().await);
+    bench.write("agents.json", &agents.named(&["a", "b"]).to_string());
+    let cases = cases(&[
+        (3, "a=0.75 b=0.25", "a"),
+        (2, "a=0.75 b=0.25", "b"),
+        (1, "a=0.25 b=0.5 none=0.25", "b"),
+        (1, "a=0.125 b=0.0 none=0.875", ""),
+        (1, "a=0.75 b=0.25", ""),
+    ]);
+    let report = bench.report(&cases, "--min-probability 0.6").await;
+    assert_eq!(counts(&report["top1"]), (4, 6));
+    assert_eq!(counts(&report["end_to_end"]), (4, 8));
+    assert_eq!(counts(&report["turned_away"]), (1, 2));
+    assert_eq!(counts(&report["wrongly_turned_away"]), (1, 6));
+    let calibration = report["calibration_error"].as_f64().unwrap();
+    assert!((calibration - (1.5 + 0.5 + 0.125) / 8.0).abs() < 0.01);
+    let worst = &report["confusions"][0];
+    assert_eq!(
+        (&worst["expected"], &worst["selected"]),
+        (&json!("b"), &json!("a"))
+    );
+    assert_eq!(each(&worst["samples"], "line"), json!([4, 5]));
+    assert_eq!(
+        report["usage"]["input_tokens"],
+        10 * bench.model.seen().len()
+    );
+    assert!(agents.seen().is_empty());
+
+    let gate = async |min: &str| {
+        bench
+            .eval(&cases, &format!("--min-probability 0.6 --min-score {min}"))
+            .await
+    };
+    gate("50%")
+        .await
+        .exits(0)
+        .says("Top-1 accuracy 66.7% 4 of 6");
+    gate("0.51")
+        .await
+        .exits(1)
+        .says("0.5000, below --min-score 0.51");
+    gate("50").await.exits(2).says("such as 90%");
+}
+
+#[tokio::test]
+async fn threshold_mode_counts_pairs_of_a_case_and_an_agent() {
+    let cases = cases(&[
+        (1, "a=0.9 b=0.9", "a,b"),
+        (1, "a=0.9 c=0.6", "a,b"),
+        (1, "c=0.6", ""),
+    ]);
+    let report = Bench::start()
+        .await
+        .report(cases, "--activation-threshold 0.5")
+        .await;
+    let scores = ["precision", "recall", "f1", "score"].map(|name| report[name].as_f64().unwrap());
+    assert_eq!(scores, [0.6, 0.75, 6.0 / 9.0, 6.0 / 9.0]);
+    assert_eq!(each(&report["agents"], "recall"), json!([1.0, 0.5, null]));
+    assert_eq!(each(&report["agents"], "precision"), json!([1.0, 1.0, 0.0]));
+}
+
+#[tokio::test]
+async fn a_case_without_a_decision_is_wrong_even_with_a_fallback() {
+    let (bench, cases) = (
+        Bench::start().await,
+        "input,expected\na=0.9,a\nnone=0.9,c\ndown,\n",
+    );
+    for flags in [
+        "--min-probability 0.5",
+        "--min-probability 0.5 --fallback-agent c",
+    ] {
+        let report = bench.report(cases, flags).await;
+        assert_eq!(counts(&report["undecided"]), (1, 3));
+        assert_eq!(
+            report["end_to_end"]["count"],
+            1 + usize::from(flags.ends_with('c'))
+        );
+        assert_eq!(report["models"][0]["failures"], 1);
+        bench
+            .eval(cases, flags)
+            .await
+            .says("first at line 4")
+            .says("the model is down");
+    }
+    bench
+        .eval("input,expected\ndown,a", "")
+        .await
+        .exits(1)
+        .says("no case was decided");
+}
+
+#[tokio::test]
+async fn turns_that_switch_agent_are_counted_apart() {
+    let history = json!([{"role": "assistant", "content": "Hello", "agent": "A"}]);
+    let turn = |expected| json!({"input": "a=0.9", "expected": [expected], "history": history});
+    let cases = json!([turn("a"), turn("a"), turn("b"), {"input": "b=0.9", "expected": "b"}]);
+    let report = Bench::start().await.report(format!("{cases:#}"), "").await;
+    assert_eq!(counts(&report["stays"]["top1"]), (2, 2));
+    assert_eq!(counts(&report["switches"]["top1"]), (0, 1));
+}
+
+#[tokio::test]
+async fn flags_beat_a_named_router_which_beats_routing() {
+    let (bench, cases) = (Bench::start().await, "input,expected\na=0.9 c=0.4,c");
+    bench.configure("[routing]\nactivation_threshold = 0.3\n[routers.rare]\ntags = [\"rare\"]\nactivation_threshold = 0.5");
+    for (flags, selected) in [
+        ("", [1, 0, 1]),
+        ("--router rare", [0, 0, 0]),
+        ("--router rare --activation-threshold 0.4", [0, 0, 1]),
+        (
+            "--router rare --tags off --activation-threshold off",
+            [1, 0, 0],
+        ),
+        ("--candidates b,c", [0, 0, 1]),
+        ("--max-agents 1", [1, 0, 0]),
+    ] {
+        let report = bench.report(cases, flags).await;
+        assert_eq!(
+            each(&report["agents"], "selected"),
+            json!(selected),
+            "{flags}"
+        );
+    }
+    bench
+        .eval(cases, "--router raer")
+        .await
+        .exits(2)
+        .says("did you mean rare?");
+    let ran = bench.eval(cases, "--min-probability 1.5").await;
+    ran.exits(2)
+        .says("--min-probability must be strictly between 0 and 1");
+}
+
+#[tokio::test]
+async fn cases_are_read_as_people_save_them() {
+    let bench = Bench::start().await;
+    let plain = "input,expected\n\"a=0.9 b=0.9 é, \"\"x\"\"\",\"a, b\"\nc=0.1,\n";
+    let utf16 = format!("\u{feff}{plain}");
+    let utf16: Vec<u8> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let forms = [
+        plain,
+        "\u{feff}Cases, \"May;;\r\n\r\n Expected ;INPUT;id\r\nA|B;\"a=0.9 b=0.9 é, \"\"x\"\"\";1\r\n;;\r\n;c=0.1;2",
+        "input\texpected\ra=0.9 b=0.9 é, \"x\"\t['a', 'b']\rinput\texpected\rc=0.1\t[]\r",
+        "\u{feff}{\"input\": \"a=0.9 b=0.9 é, \\\"x\\\"\", \"expected\": [\"b\", \"a\"]}\r\n\r\n{\"input\": \"c=0.1\", \"expected\": []}",
+        r#"{"cases": [{"input": "a=0.9 b=0.9 é, \"x\"", "expected": "a;b"}, {"input": "c=0.1", "expected": null}]}"#,
+    ];
+    for form in forms.map(str::as_bytes).into_iter().chain([&utf16[..]]) {
+        let report = bench
+            .report(form, "--activation-threshold 0.5 --concurrency 1")
+            .await;
+        assert_eq!(counts(&report["end_to_end"]), (2, 2));
+        let asked = bench.model.seen().into_iter().rev().nth(1).unwrap();
+        assert!(
+            asked.text.contains(r#"a=0.9 b=0.9 é, \"x\"""#),
+            "{}",
+            asked.text
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_ambiguous_file_is_refused_with_its_line() {
+    let bench = Bench::start().await;
+    for (cases, message) in [
+        (
+            &b"input,expected\nx,a\n\ny,zed"[..],
+            "line 4: expected names \"zed\"",
+        ),
+        (
+            b"input,expected\nhello, there,a",
+            "line 2: \"a\" stands in no named column",
+        ),
+        (
+            b"expected,input\na,\"open\nb,next\n",
+            "line 2: a quote is never closed",
+        ),
+        (
+            b"input,expected\nx,a\nalone",
+            "line 3: has no expected cell",
+        ),
+        (b"input,expected\n,a", "line 2: input must not be blank"),
+        (
+            b"input,expected,Expected\nx,a,b",
+            "line 1: two columns are named expected",
+        ),
+        (b"input,expected\ncaf\xe9,a", "line 2: is not UTF-8"),
+        (b"text,label\nx,a", "names the columns input and expected"),
+        (b"input,expected\n", "holds no cases"),
+        (b"[\n{\"input\": \"x\"}]", "line 2: expected is required"),
+        (
+            b"{\"input\": \"x\", \"expected\": []}\n{\"input\" 1}",
+            "line 2: is not valid JSON",
+        ),
+    ] {
+        bench.eval(cases, "").await.exits(2).says(message);
+    }
+    bench.write("agents.json", "[{\"name\": \"a\"},\n{\"name\": \"A\"}]");
+    bench
+        .eval("", "")
+        .await
+        .exits(2)
+        .says("agents.json: line 2: the name \"A\" is taken");
+    assert!(bench.model.seen().is_empty());
+}
+
+#[tokio::test]
+async fn a_tuned_min_probability_pastes_into_the_config_and_gives_its_gain() {
+    let bench = Bench::start().await;
+    let cases = cases(&[(20, "a=0.9 b=0.1", "a"), (20, "a=0.6 b=0.4", "")]);
+    let tuning = &bench.report(&cases, "--tune").await["tuning"];
+    assert_eq!(
+        (&tuning["before"], &tuning["after"]),
+        (&json!(0.5), &json!(1.0))
+    );
+    bench.configure(tuning["toml"].as_str().unwrap());
+    let again = bench.report(&cases, "--tune").await;
+    assert_eq!(again["score"], 1.0);
+    assert_eq!(again["tuning"]["min_probability"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_bar_that_fits_only_its_own_case_gains_nothing() {
+    let bench = Bench::start().await;
+    let cases = cases(&[(30, "a=0.9", "a"), (1, "a=0.89", "")]);
+    let tuning = &bench.report(&cases, "--tune").await["tuning"];
+    assert_eq!(tuning["after"], tuning["before"]);
+    assert_eq!(tuning["min_probability"], Value::Null);
+}
+
+#[tokio::test]
+async fn cases_with_several_labels_tune_thresholds_for_all_and_for_each() {
+    let bench = Bench::start().await;
+    let cases = cases(&[
+        (30, "a=0.9 b=0.3 c=0.1", "a,b"),
+        (30, "a=0.6 b=0.1 c=0.3", "c"),
+    ]);
+    let tuning = &bench
+        .report(&cases, "--tune --save-agents agents.json")
+        .await["tuning"];
+    assert_eq!(tuning["after"], 6.0 / 7.0);
+    assert_eq!(tuning["after_with_agent_thresholds"], 1.0);
+    assert_eq!(tuning["agent_thresholds"], json!({"a": 0.76}));
+    bench.configure(tuning["toml"].as_str().unwrap());
+    assert_eq!(bench.report(&cases, "").await["f1"], 1.0);
+}
+
+#[tokio::test]
+async fn a_tuned_accept_above_hands_over_just_the_doubtful_cases() {
+    let bench = Bench::start().await;
+    let wise = Mock::start(async |mut seen: Seen| {
+        seen.json["state"] =
+            json!({"request": seen.json["state"].to_string().replace("b=0.3", "b=0.99")});
+        Model::answer(&seen)
+    })
+    .await;
+    bench.configure(&Model::config_for(&wise));
+    let cases = cases(&[(30, "a=0.9 b=0.1", "a"), (10, "a=0.7 b=0.3", "b")]);
+    let tuning = &bench.report(&cases, "--tune").await["tuning"];
+    assert_eq!(
+        (&tuning["before"], &tuning["after"]),
+        (&json!(0.75), &json!(1.0))
+    );
+    let bar = &tuning["cascade"]["accept_above"];
+    let toml = tuning["toml"].as_str().unwrap();
+    bench.configure(&format!(
+        "accept_above = {bar}\n{}{toml}",
+        Model::config_for(&wise)
+    ));
+    let report = bench.report(&cases, "").await;
+    assert_eq!(report["score"], 1.0);
+    assert_eq!(counts(&report["models"][1]["answered"]), (10, 40));
+}
