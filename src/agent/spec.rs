@@ -184,6 +184,10 @@ impl AgentSpec {
                 _ => {}
             }
         }
+        if protocol == Protocol::A2a && self.has_url_variables() {
+            let rule = "must hold no variables with protocol a2a, whose card says where calls go";
+            fields.reject("url", rule);
+        }
         self.method = fields.parse("method", |method: String| {
             let known = METHODS
                 .iter()
@@ -232,6 +236,10 @@ impl AgentSpec {
             invalid.add("tags", rule);
         }
         invalid.or(())
+    }
+
+    pub(crate) fn has_url_variables(&self) -> bool {
+        TextTemplate::parse(&self.url).is_ok_and(|url| !url.is_plain())
     }
 
     pub(crate) fn timeout(&self) -> Duration {

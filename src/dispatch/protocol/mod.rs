@@ -61,6 +61,8 @@ pub(crate) async fn discover(
     let endpoint = Arc::new(Endpoint::new(spec, client)?);
     let found = match spec.protocol {
         Protocol::A2a => a2a::discover(&endpoint).await,
+        // Only a call can say which server is meant.
+        Protocol::Mcp if spec.has_url_variables() => Ok(Discovery::default()),
         Protocol::Mcp => mcp::discover(spec, &endpoint).await,
         Protocol::Http | Protocol::Openai | Protocol::Adk => Ok(Discovery::default()),
     };

@@ -2,17 +2,15 @@
 
 mod a2a;
 mod adk;
+mod discovery;
 mod mcp;
 mod openai;
 mod peers;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use peers::{KINDS, Kind, Peer, status};
 use serde_json::{Value, json};
 
-use crate::support::{Model, TestApp, each, eventually, soon};
+use crate::support::{Model, Seen, TestApp, each, eventually, soon};
 
 async fn serving(config: &str, agents: impl Into<Value>) -> (TestApp, Model) {
     let model = Model::start().await;
@@ -158,9 +156,8 @@ async fn given_up(peer: &Peer) {
                 peer.called("tools/call").await,
             );
             assert_eq!(cancel.json["params"]["requestId"], call.json["id"]);
-            let session = |seen: &crate::support::Seen| {
-                seen.header("mcp-session-id") == call.header("mcp-session-id")
-            };
+            let session =
+                |seen: &Seen| seen.header("mcp-session-id") == call.header("mcp-session-id");
             eventually(async || peer.calls("DELETE").iter().any(session)).await;
         }
         Kind::Openai | Kind::Mcp => {}
@@ -205,7 +202,7 @@ async fn an_agents_key_goes_with_every_request_and_shows_nowhere() {
     const KEY: &str = "sk-0123456789abcdef";
     let mut peers = Vec::new();
     for kind in KINDS {
-        let tell_tale = |seen: &crate::support::Seen| {
+        let tell_tale = |seen: &Seen| {
             seen.text
                 .contains("tattle")
                 .then(|| status(403, json!({"error": format!("bad key {KEY}")})))
@@ -283,70 +280,5 @@ async fn instructions_history_and_earlier_outputs_reach_text_agents() {
             reply.await["output"][peer.name()],
             "got: What other agents answered to this request:\nOpenai: got: hi\n\nRequest:\nhi"
         );
-    }
-}
-
-#[tokio::test]
-async fn an_agent_that_cannot_describe_itself_gets_a_422_that_says_what_was_tried() {
-    let app = TestApp::start(&Model::start().await.config()).await;
-    for (kind, tried) in [
-        (Kind::A2a, "/.well-known/agent.json: answered 404"),
-        (Kind::Mcp, "/: answered 404"),
-    ] {
-        let peer = Peer::with(kind, |_| Some(status(404, json!({})))).await;
-        let mut record = peer.record();
-        record["url"] = format!("{}/?key=hush", peer.url).into();
-        let reply = app.post("/agents", record).await;
-        let detail = reply.problem(422, "invalid_request");
-        assert!(detail.contains(&format!("{}{tried}", peer.url)), "{detail}");
-        assert!(!detail.contains("hush"));
-    }
-    assert_eq!(app.get("/agents").await.json["agents"], json!([]));
-}
-
-#[tokio::test]
-async fn an_agent_that_needs_a_users_token_is_asked_about_itself_on_the_first_call() {
-    for kind in [Kind::A2a, Kind::Mcp] {
-        let peer = Peer::with(kind, |seen| {
-            seen.header("x-token")
-                .is_none()
-                .then(|| status(401, json!({})))
-        })
-        .await;
-        let mut record = peer.record();
-        record["headers"] = json!({"x-token": "{{context.token}}"});
-        let (app, _model) = serving("", record).await;
-        let reply = app
-            .route(json!({"input": "hi", "context": {"token": "t"}}))
-            .await;
-        assert_eq!(reply["output"], "got: hi");
-    }
-}
-
-#[tokio::test]
-async fn an_agent_of_the_config_file_may_come_up_late() {
-    for (kind, fields, description) in [
-        (Kind::A2a, "protocol = 'a2a'", "Invoices\nRefunds"),
-        (Kind::McpOlder, "protocol = 'mcp'\ntool = 'echo'", "Repeats"),
-    ] {
-        let is_up = Arc::new(AtomicBool::new(false));
-        let flag = Arc::clone(&is_up);
-        let peer = Peer::with(kind, move |_| {
-            (!flag.load(Ordering::SeqCst)).then(|| status(503, json!({})))
-        })
-        .await;
-        let model = Model::start().await;
-        let config = format!(
-            "{}[[agents]]\nname = 'late'\nurl = '{}'\n{fields}",
-            model.config(),
-            peer.url
-        );
-        let app = TestApp::start(&config).await;
-        let error = failure(&app, json!({"input": "hi"})).await;
-        assert!(message(&error).contains("tried"), "{error}");
-
-        is_up.store(true, Ordering::SeqCst);
-        assert_eq!(app.route(json!({"input": "hi"})).await["output"], "got: hi");
-        eventually(async || app.get("/agents/late").await.json["description"] == description).await;
     }
 }
