@@ -73,7 +73,7 @@ impl Store {
         const DELETE: &str = "DELETE FROM router_agents WHERE name_key = $1";
         let writing = async {
             on_pool!(self, |pool| {
-                let mut transaction = pool.begin().await?;
+                let mut transaction = pool.begin_with(self.begin()).await?;
                 let raised = sqlx::query(RAISE)
                     .bind(base)
                     .execute(&mut *transaction)

@@ -41,7 +41,7 @@ impl Store {
             WHERE owner = $1 AND id = $2";
         let writing = async {
             on_pool!(self, |pool| {
-                let mut transaction = pool.begin().await?;
+                let mut transaction = pool.begin_with(self.begin()).await?;
                 let lock = sqlx::query_as(LOCK).bind(owner).bind(id);
                 let (old, expires_at): (String, i64) = lock.fetch_one(&mut *transaction).await?;
                 let new = update((expires_at > now()).then_some(&old))?;

@@ -14,6 +14,9 @@ macro_rules! on_pool {
 mod agents;
 mod conversations;
 mod open;
+mod postgres;
+#[cfg(test)]
+mod tests;
 mod vectors;
 mod watch;
 
@@ -30,6 +33,8 @@ use tokio::sync::Mutex;
 const ROW_TIMEOUT: Duration = Duration::from_secs(3);
 /// Enough to read or write the largest registry, or to queue for SQLite's one connection.
 const BULK_TIMEOUT: Duration = Duration::from_secs(60);
+/// While an operation lasts, how often the database is asked whether it is still there.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// Rows in one statement: few round trips, and far below either database's limit on parameters.
 const BATCH_ROWS: usize = 500;
 
@@ -75,16 +80,40 @@ impl Store {
         tokio::time::timeout(ROW_TIMEOUT, closing).await.ok();
     }
 
-    /// Runs an operation, or fails at once while a remote database is known to be down.
+    /// The statement that opens a transaction which will write.
+    fn begin(&self) -> &'static str {
+        match self.pool {
+            Pool::Sqlite(_) => "BEGIN IMMEDIATE",
+            Pool::Postgres(_) => postgres::BEGIN,
+        }
+    }
+
+    /// Runs an operation, which fails as soon as a remote database is known to be down.
     async fn within<T>(
         &self,
         limit: Duration,
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
-        if matches!(self.pool, Pool::Postgres(_)) && !self.is_up() {
+        if matches!(self.pool, Pool::Sqlite(_)) {
+            return self.timed(limit, operation).await;
+        }
+        if !self.is_up() {
             return Err(StoreError::Down);
         }
-        self.timed(limit, operation).await
+        // Only a quick question tells a long operation from a link that has fallen silent.
+        let lost = async {
+            loop {
+                tokio::time::sleep(CHECK_INTERVAL).await;
+                if let Err(error) = self.version().await {
+                    return Err(error);
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = self.timed(limit, operation) => outcome,
+            outcome = Box::pin(lost) => outcome,
+        }
     }
 
     async fn timed<T>(

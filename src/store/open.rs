@@ -5,17 +5,17 @@ use std::{fmt, fs, io};
 
 use serde::Deserialize;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqlSafeStr};
 
-use super::{BULK_TIMEOUT, Pool, ROW_TIMEOUT, Store, StoreError};
+use super::{BULK_TIMEOUT, Pool, Store, StoreError, postgres};
 
 /// The script for each format, from 1 up. A released script is never edited: add one.
 const SQLITE: &[&str] = &[include_str!("migrations/sqlite/0001_initial.sql")];
 const POSTGRES: &[&str] = &[include_str!("migrations/postgres/0001_initial.sql")];
-/// Nine replicas fit within PostgreSQL's default of 100 connections.
-const POSTGRES_CONNECTIONS: u32 = 10;
+/// Not the library's own name for it, which another program in the database may be using.
+const FORMATS_TABLE: &str = "router_formats";
 
 /// The setting `store.url`. It is displayed without its password.
 #[derive(Clone, Deserialize)]
@@ -91,12 +91,7 @@ impl Store {
                 Pool::Sqlite(sqlite.connect_with(options).await?)
             }
             StoreUrl::Postgres(options) => {
-                let options = (**options).clone().disable_statement_logging();
-                // A pool would report any failure to connect as a bare timeout.
-                let first = tokio::time::timeout(ROW_TIMEOUT * 3, options.connect()).await;
-                first.map_err(|_| StoreError::Down)??.close().await?;
-                let pool = PgPoolOptions::new().max_connections(POSTGRES_CONNECTIONS);
-                Pool::Postgres(pool.acquire_timeout(ROW_TIMEOUT).connect_lazy_with(options))
+                Pool::Postgres(postgres::connect((**options).clone()).await?)
             }
         };
         // On PostgreSQL this holds an advisory lock, so replicas that start together take turns.
@@ -127,13 +122,15 @@ fn migrator(scripts: &[&'static str]) -> Migrator {
             false,
         )
     });
-    Migrator::with_migrations(migrations.collect())
+    let mut migrator = Migrator::with_migrations(migrations.collect());
+    migrator.dangerous_set_table_name(FORMATS_TABLE);
+    migrator
 }
 
 /// Looks before the journal mode is set, since that alone rewrites a file's header.
 async fn refuse_newer(options: &SqliteConnectOptions) -> Result<(), StoreError> {
     let mut connection = options.connect().await?;
-    let query = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations");
+    let query = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM router_formats");
     let format: i64 = query.fetch_one(&mut connection).await.unwrap_or(0);
     connection.close().await?;
     if format > SQLITE.len() as i64 {

@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ollama as ollamas  # noqa: E402
+from harness import postgres  # noqa: E402
 from harness.recorder import Recorder, Responder, recording  # noqa: E402
 from harness.router import Router, serving  # noqa: E402
 
@@ -52,3 +53,15 @@ def agent(start_recorder: Callable[[Responder], Recorder]) -> Recorder:
 def ollama() -> Iterator[ollamas.Ollama]:
     with ollamas.serving() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server() -> Iterator[postgres.Database]:
+    with postgres.serving() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres_server: postgres.Database) -> postgres.Database:
+    """An empty PostgreSQL database."""
+    return postgres_server.sibling()

@@ -20,10 +20,11 @@ class Call:
     headers: Message
     # JSON if it is JSON, else text.
     body: Any
+    raw: bytes
     reply: Any = None
 
 
-# Gives the JSON to reply with, or a status and the JSON.
+# Gives the JSON (or the bytes) to reply with, or a status and the JSON.
 Responder = Callable[[Call], Any]
 
 
@@ -47,7 +48,7 @@ def recording(respond: Responder) -> Iterator[Recorder]:
     class Handler(BaseHTTPRequestHandler):
         def serve(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            call = Call(self.command, self.path, self.headers, _parsed(body))
+            call = Call(self.command, self.path, self.headers, _parsed(body), body)
             recorder.calls.append(call)
             try:
                 reply = respond(call)
@@ -55,7 +56,7 @@ def recording(respond: Responder) -> Iterator[Recorder]:
                 failures.append(failure)
                 reply = 500, {"error": str(failure)}
             status, call.reply = reply if isinstance(reply, tuple) else (200, reply)
-            data = json.dumps(call.reply).encode()
+            data = call.reply if isinstance(call.reply, bytes) else json.dumps(call.reply).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))

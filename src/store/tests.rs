@@ -1,0 +1,245 @@
+//! One suite for every database. PostgreSQL takes part when `TEST_POSTGRES_URL` names a server on
+//! which the tests may make schemas, as `tests/interop/run` arranges.
+
+use futures_util::future::join_all;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions};
+
+use super::*;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Runs a test on an empty store of each kind that outlasts its process.
+async fn on_each(test: impl AsyncFn(StoreUrl)) {
+    let folder = tempfile::tempdir().unwrap();
+    println!("on SQLite");
+    test(StoreUrl::Sqlite(folder.path().join("new/store.db"))).await;
+    let Ok(url) = std::env::var("TEST_POSTGRES_URL") else {
+        return;
+    };
+    println!("on PostgreSQL");
+    let options: PgConnectOptions = url.parse().unwrap();
+    let schema = format!("test_{}", fastrand::u64(..));
+    let create = sqlx::query(AssertSqlSafe(format!("CREATE SCHEMA {schema}")));
+    create
+        .execute(&mut options.connect().await.unwrap())
+        .await
+        .unwrap();
+    let options = options.options([
+        ("search_path", &*schema),
+        // The store must not rest on the usual default.
+        ("default_transaction_isolation", "serializable"),
+    ]);
+    test(StoreUrl::Postgres(Box::new(options))).await;
+}
+
+async fn open(url: &StoreUrl) -> Store {
+    Store::open(url).await.unwrap()
+}
+
+async fn execute(store: &Store, statement: &'static str) {
+    on_pool!(store, |pool| {
+        sqlx::query(statement).execute(pool).await.unwrap();
+    });
+}
+
+fn row(key: &str, position: i64, revision: i64, record: &str) -> AgentRow {
+    AgentRow {
+        key: key.into(),
+        position,
+        revision,
+        record: record.into(),
+    }
+}
+
+async fn append(store: &Store, of: (&str, &str), ttl: Duration, text: &str) {
+    let update = |old: Option<&str>| Ok(format!("{}{text}", old.unwrap_or_default()));
+    store.update_conversation(of, ttl, update).await.unwrap();
+}
+
+async fn said(store: &Store, owner: &str, id: &str) -> Option<String> {
+    Some(store.conversation(owner, id).await.unwrap()?.0)
+}
+
+#[tokio::test]
+async fn agents_keep_their_order_and_only_new_records_are_read() {
+    on_each(async |url| {
+        let store = open(&url).await;
+        let first = [
+            row("z", 1, 1, "z1"),
+            row("請求", 2, 1, "😀'"),
+            row("a", 3, 1, "a1"),
+        ];
+        assert!(store.commit(0, &first, None).await.unwrap());
+        assert!(
+            store
+                .commit(1, &[row("z", 1, 2, "z2")], Some("a"))
+                .await
+                .unwrap()
+        );
+        store.close().await;
+
+        let store = open(&url).await;
+        assert_eq!(store.version().await.unwrap(), 2);
+        assert_eq!(
+            store.agents(0).await.unwrap(),
+            [row("z", 1, 2, "z2"), row("請求", 2, 1, "😀'")]
+        );
+        assert_eq!(
+            store.agents(1).await.unwrap(),
+            [row("z", 1, 2, "z2"), row("請求", 2, 1, "")]
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn of_racing_commits_on_one_version_exactly_one_counts() {
+    on_each(async |url| {
+        let stores = [open(&url).await, open(&url).await];
+        let commit = async |n: usize| {
+            let rows = [row(&n.to_string(), 1, 1, "r")];
+            stores[n % 2].commit(0, &rows, None).await.unwrap()
+        };
+        let won = join_all((0..8).map(commit)).await;
+        assert_eq!(won.iter().filter(|won| **won).count(), 1);
+        let winner = won.iter().position(|won| *won).unwrap().to_string();
+        assert_eq!(
+            stores[0].agents(0).await.unwrap(),
+            [row(&winner, 1, 1, "r")]
+        );
+        assert_eq!(stores[1].version().await.unwrap(), 1);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_commit_of_many_batches_is_stored_whole_or_not_at_all() {
+    on_each(async |url| {
+        let store = open(&url).await;
+        let rows = || (0..=2 * BATCH_ROWS as i64).map(|n| row(&format!("a{n}"), n, 1, "r"));
+        execute(
+            &store,
+            "CREATE UNIQUE INDEX trap ON router_agents (position)",
+        )
+        .await;
+        let trapped: Vec<_> = rows().chain([row("last", 0, 1, "r")]).collect();
+        store.commit(0, &trapped, None).await.unwrap_err();
+        assert_eq!(store.version().await.unwrap(), 0);
+        assert_eq!(store.agents(0).await.unwrap(), []);
+
+        let rows: Vec<_> = rows().collect();
+        assert!(store.commit(0, &rows, None).await.unwrap());
+        assert_eq!(store.agents(0).await.unwrap(), rows);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn racing_updates_of_a_conversation_take_turns() {
+    on_each(async |url| {
+        let stores = [open(&url).await, open(&url).await];
+        join_all((0..20).map(|n| append(&stores[n % 2], ("key", "chat"), DAY, "x"))).await;
+        assert_eq!(
+            said(&stores[0], "key", "chat").await.unwrap(),
+            "x".repeat(20)
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_conversation_belongs_to_its_owner_and_a_failed_update_leaves_it_alone() {
+    on_each(async |url| {
+        let store = open(&url).await;
+        append(&store, ("one", "chat"), DAY, "mine").await;
+        for id in ["chat", "new"] {
+            let fail = |_: Option<&str>| Err(StoreError::Down);
+            store
+                .update_conversation(("one", id), DAY, fail)
+                .await
+                .unwrap_err();
+        }
+        assert_eq!(store.sweep_conversations().await.unwrap(), 0);
+        assert_eq!(said(&store, "two", "chat").await, None);
+        assert!(!store.delete_conversation("two", "chat").await.unwrap());
+        assert_eq!(said(&store, "one", "chat").await.unwrap(), "mine");
+        assert!(store.delete_conversation("one", "chat").await.unwrap());
+        assert_eq!(said(&store, "one", "chat").await, None);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_expired_conversation_is_gone_before_the_sweep_removes_it() {
+    on_each(async |url| {
+        let store = open(&url).await;
+        for id in ["swept", "revived"] {
+            append(&store, ("", id), Duration::ZERO, "old").await;
+            assert_eq!(said(&store, "", id).await, None);
+        }
+        append(&store, ("", "revived"), DAY, "new").await;
+        assert_eq!(store.sweep_conversations().await.unwrap(), 1);
+        assert_eq!(said(&store, "", "revived").await.unwrap(), "new");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn vectors_are_kept_and_pruned_by_encoder() {
+    on_each(async |url| {
+        let store = open(&url).await;
+        let hash = |n: usize| std::array::from_fn(|place| n.to_le_bytes()[place % 2]);
+        let hashes: Vec<[u8; 32]> = (0..BATCH_ROWS + 2).map(hash).collect();
+        let vectors: Vec<_> = hashes.iter().map(|hash| (*hash, &hash[..3])).collect();
+        for encoder in ["small", "small", "large"] {
+            store.save_vectors(encoder, &vectors).await.unwrap();
+        }
+        store.retain_vectors("small", &hashes[1..2]).await.unwrap();
+        let kept = store.vectors("small", &hashes).await.unwrap();
+        assert_eq!(kept, [(hashes[1].to_vec(), vec![1, 0, 1])]);
+        assert_eq!(
+            store.vectors("large", &hashes).await.unwrap().len(),
+            hashes.len()
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_store_from_a_newer_release_is_refused_untouched() {
+    on_each(async |url| {
+        let store = open(&url).await;
+        let newer = "INSERT INTO router_formats (version, description, success, checksum, execution_time) \
+            SELECT 99, 'format 99', success, checksum, 0 FROM router_formats WHERE version = 1";
+        execute(&store, newer).await;
+        store.close().await;
+        let file = || match &url {
+            StoreUrl::Sqlite(path) => std::fs::read(path).unwrap(),
+            _ => Vec::new(),
+        };
+        let before = file();
+        assert!(matches!(Store::open(&url).await, Err(StoreError::Newer(99))));
+        assert!(file() == before);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn stores_in_memory_are_apart() {
+    let (one, other) = (open(&StoreUrl::Memory).await, open(&StoreUrl::Memory).await);
+    assert!(one.commit(0, &[row("a", 1, 1, "r")], None).await.unwrap());
+    assert_eq!(one.agents(0).await.unwrap().len(), 1);
+    assert_eq!(other.agents(0).await.unwrap(), []);
+}
+
+#[test]
+fn a_url_is_shown_without_its_password() {
+    let shown = |url: &str| StoreUrl::try_from(url.to_owned()).map(|url| url.to_string());
+    assert_eq!(
+        shown("postgres://me:hunter2@db:6543/x").unwrap(),
+        "postgres://db:6543"
+    );
+    assert_eq!(shown("sqlite:///data/x.db").unwrap(), "sqlite:///data/x.db");
+    assert!(shown("mysql://me:hunter2@db/x").is_err());
+}

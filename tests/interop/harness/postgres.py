@@ -1,0 +1,94 @@
+"""A PostgreSQL server of our own, on loopback, whose files go when it ends."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import installs
+from harness.processes import running
+
+USER = "router"
+PASSWORD = "private-password"
+# PostgreSQL refuses to run as root, which then has it run as nobody.
+NOBODY = 65534
+
+
+@dataclass
+class Database:
+    programs: Path
+    port: int
+    name: str
+
+    def url(self, port: int | None = None) -> str:
+        """Where it is, or where a proxy in front of it is."""
+        address = f"127.0.0.1:{port or self.port}"
+        return f"postgres://{USER}:{PASSWORD}@{address}/{self.name}?sslmode=disable"
+
+    def sql(self, script: str) -> str:
+        quiet = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align"]
+        return self._run("psql", *quiet, "--set=ON_ERROR_STOP=1", input=script)
+
+    def dump(self) -> str:
+        lines = self._run("pg_dump", "--inserts", "--no-owner", "--no-privileges").splitlines()
+        # These hold a random key, and older releases of psql do not know them.
+        fences = ("\\restrict", "\\unrestrict")
+        return "".join(f"{line}\n" for line in lines if not line.startswith(fences))
+
+    def sibling(self) -> "Database":
+        """A new, empty database on the same server."""
+        name = f"test_{uuid.uuid4().hex}"
+        self.sql(f"CREATE DATABASE {name}")
+        return Database(self.programs, self.port, name)
+
+    def _run(self, program: str, *options: str, input: str = "") -> str:
+        command = [self.programs / program, *options, self.url()]
+        done = subprocess.run(command, input=input, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+
+def _programs() -> Path:
+    def installed() -> Path | None:
+        debians = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        initdb = debians[-1] if debians else shutil.which("initdb")
+        return Path(initdb).resolve().parent if initdb else None
+
+    # A cache in root's home would be out of nobody's reach.
+    if installed() is None and os.geteuid() == 0:
+        installs.debian("pg_ctlcluster", "postgresql")
+    return installed() or installs.conda("postgresql=17")
+
+
+@contextmanager
+def serving() -> Iterator[Database]:
+    programs, as_user = _programs(), []
+    with tempfile.TemporaryDirectory(prefix="router-postgres-") as name:
+        folder = Path(name)
+        if os.geteuid() == 0:
+            os.chown(folder, NOBODY, NOBODY)
+            as_user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+        password, data = folder / "password", folder / "data"
+        password.write_text(PASSWORD)
+        password.chmod(0o644)
+        login = ["--username", USER, "--pwfile", password, "--auth=md5"]
+        plain = ["--encoding=UTF8", "--locale=C", "--no-sync"]
+        installs.call(*as_user, programs / "initdb", *login, *plain, data)
+        # It cannot be told to choose a port itself.
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        place = ["-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        with running([*as_user, programs / "postgres", *place, "-F"], cwd=folder) as process:
+            process.wait_for("ready to accept connections")
+            try:
+                yield Database(programs, port, "postgres")
+            finally:
+                # SIGTERM would have it wait for its clients.
+                process.popen.send_signal(signal.SIGINT)

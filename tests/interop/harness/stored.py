@@ -1,0 +1,113 @@
+"""What the stores in `stores/` hold, and the command that makes those of a new format:
+
+    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 2
+
+Stores of a released format are never made again: they stand for what users have.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from harness import postgres
+from harness.recorder import Call, Recorder, recording
+from harness.router import serving
+
+FOLDER = Path(__file__).parents[1] / "stores"
+# The agents are reached through a proxy, so that their URLs need not hold a port of the day.
+HOST = "http://agents.invalid"
+AGENTS: list[dict[str, Any]] = [
+    {
+        "name": "Météo 天気",
+        "url": f"{HOST}/weather?user={{{{context.user}}}}",
+        "description": "Weather forecasts",
+        "examples": ["Will it rain tomorrow?", "How hot is it in Rome?"],
+        "protocol": "http",
+        "headers": {"x-api-key": "weather-secret"},
+        "tags": ["public", "read-only"],
+        "enabled": True,
+        "activation_threshold": 0.35,
+        "timeout_ms": 45000,
+        "retries": 2,
+        "method": "PUT",
+        "body": {"q": "{{input}}", "nothing": None, "big": 2**70},
+        "output_pointer": "/forecast",
+    },
+    {"name": "writer", "url": f"{HOST}/v1", "protocol": "openai", "model": "m", "enabled": False},
+    {"name": "travel", "url": f"{HOST}/adk", "protocol": "adk", "app": "trips"},
+    {
+        "name": "search",
+        "url": f"{HOST}/mcp",
+        "description": "Searches documents",
+        "protocol": "mcp",
+        "tool": "find",
+    },
+    {"name": "billing", "url": f"{HOST}/billing", "protocol": "a2a"},
+]
+CARD = {
+    "name": "Billing",
+    "description": "Invoices and currency conversion",
+    "skills": [{"examples": ["Convert my balance"]}],
+    "url": f"{HOST}/billing/rpc",
+    "protocolVersion": "0.3.0",
+}
+TOOL = {"name": "find", "inputSchema": {"type": "object", "properties": {"q": {"type": "string"}}}}
+
+
+def respond(call: Call) -> Any:
+    """The agents, as their proxy sees them."""
+    path = call.path.removeprefix(HOST)
+    if path.startswith("/weather"):
+        return {"forecast": "rain"}
+    if call.method != "POST":
+        return CARD if path.endswith("agent-card.json") else (405, {})
+    reply = {"jsonrpc": "2.0", "id": call.body.get("id")}
+    if path == "/billing/rpc":
+        answered = "taskId" in call.body["params"]["message"]
+        state, text = ("completed", "Done") if answered else ("input-required", "Which currency?")
+        message = {"role": "agent", "parts": [{"kind": "text", "text": text}]}
+        status = {"state": state, "message": message}
+        return reply | {"result": {"kind": "task", "id": "t1", "contextId": "c1", "status": status}}
+    server = {"capabilities": {"tools": {}}, "serverInfo": {"name": "search", "version": "1"}}
+    results = {
+        "initialize": {"protocolVersion": "2025-06-18", **server},
+        "tools/list": {"tools": [TOOL]},
+        "tools/call": {"content": [{"type": "text", "text": "found"}]},
+    }
+    if "id" not in call.body:
+        return 202, {}
+    if call.body["method"] not in results:
+        return 400, reply | {"error": {"code": -32601, "message": "Method not found"}}
+    return reply | {"result": results[call.body["method"]]}
+
+
+def config(url: str, proxy: Recorder) -> dict[str, Any]:
+    return {
+        "server": {"agent_proxy": proxy.url},
+        "keys": [{"name": "ops", "key": "ops-key", "role": "admin"}],
+        "store": {"url": url},
+        # A century.
+        "conversations": {"ttl_secs": 3_155_760_000},
+    }
+
+
+def _fill(url: str) -> None:
+    with (
+        recording(respond) as proxy,
+        tempfile.TemporaryDirectory() as folder,
+        serving(Path(folder), config(url, proxy)) as router,
+    ):
+        for agent in AGENTS:
+            router.register(**agent)
+        router.route("Convert 12 dollars", agent="billing", conversation_id="chat-1")
+
+
+if __name__ == "__main__":
+    sqlite = FOLDER / f"format-{int(sys.argv[1])}.sqlite"
+    if sqlite.exists():
+        sys.exit(f"{sqlite} is there already")
+    _fill(f"sqlite://{sqlite}")
+    with postgres.serving() as database:
+        _fill(database.url())
+        sqlite.with_suffix(".sql").write_text(database.dump(), encoding="utf-8")

@@ -1,0 +1,118 @@
+"""The store's formats, on both databases: older ones open whole, and newer ones are left alone."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import pytest
+
+from harness import installs, stored
+from harness.postgres import PASSWORD
+from harness.router import binary
+
+FORMATS = sorted(file.stem for file in stored.FOLDER.glob("*.sqlite"))
+
+
+@dataclass
+class Store:
+    url: str
+    sql: Callable[[str], object]
+    contents: Callable[[], object]
+
+
+@pytest.fixture(params=[f"{name}.{kind}" for name in FORMATS for kind in ("sqlite", "sql")])
+def store(request, tmp_path):
+    """A copy of a store that a release made."""
+    original = stored.FOLDER / request.param
+    if original.suffix == ".sql":
+        database = request.getfixturevalue("database")
+        database.sql(original.read_text(encoding="utf-8"))
+        return Store(database.url(), database.sql, database.dump)
+    file = tmp_path / "store.db"
+    shutil.copy(original, file)
+
+    def sql(statement):
+        with closing(sqlite3.connect(file, isolation_level=None)) as connection:
+            return connection.execute(statement).fetchall()
+
+    return Store(f"sqlite://{file}", sql, file.read_bytes)
+
+
+def refusal(url):
+    command = [binary(), "serve", "--listen", "127.0.0.1:0", "--store", url]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert PASSWORD not in done.stderr
+    return done.stderr
+
+
+# A first run compiles them.
+@pytest.mark.timeout(1800)
+def test_the_stores_own_tests_pass_on_postgresql(database):
+    cargo = os.environ.get("CARGO", "cargo")
+    command = [cargo, "test", "--locked", "--lib", "store::", "--", "--nocapture"]
+    env = os.environ | {"TEST_POSTGRES_URL": database.url()}
+    done = subprocess.run(command, cwd=installs.ROOT, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "on PostgreSQL" in done.stdout
+
+
+def test_a_store_of_each_released_format_opens_whole(store, start_router, start_recorder):
+    vectors = "SELECT * FROM router_vectors ORDER BY encoder, text_hash"
+    encoded = store.sql(vectors)
+    proxy = start_recorder(stored.respond)
+    router = start_router(**stored.config(store.url, proxy))
+
+    agents = router.http.get("/agents").json()["agents"]
+    for revision, (given, found) in enumerate(zip(stored.AGENTS, agents, strict=True), 1):
+        hidden = dict.fromkeys(given.get("headers", {}), "<redacted>")
+        assert found == found | given | {"headers": hidden, "revision": revision}
+    assert agents[-1]["examples"] == ["Convert my balance"]
+
+    reply = router.route("Is it going to snow?", context={"user": "u1"})
+    assert (reply["decision"]["reason"], reply["output"]) == ("model", "rain")
+    (call,) = proxy.calls
+    assert (call.method, call.path) == ("PUT", f"{stored.HOST}/weather?user=u1")
+    assert call.headers["x-api-key"] == "weather-secret"
+    assert call.body == {"q": "Is it going to snow?", "nothing": None, "big": 2**70}
+
+    conversation = router.http.get("/conversations/chat-1").json()
+    assert [turn["content"] for turn in conversation["history"]] == [
+        "Convert 12 dollars",
+        "Which currency?",
+    ]
+    assert conversation["awaiting"] == ["billing"]
+    assert router.route("EUR", conversation_id="chat-1")["output"] == "Done"
+    # In the version and at the address that the card gave, which is not fetched again.
+    _, call = proxy.calls
+    assert (call.path, call.body["method"]) == (stored.CARD["url"], "message/send")
+    message = call.body["params"]["message"]
+    assert (message["taskId"], message["contextId"]) == ("t1", "c1")
+
+    assert router.route("contracts", agent="search")["output"] == "found"
+    assert encoded
+    assert store.sql(vectors) == encoded
+    assert router.register("new", stored.HOST)["revision"] == len(agents) + 1
+
+
+def test_a_store_from_a_newer_release_is_refused_untouched(store):
+    store.sql(
+        "INSERT INTO router_formats (version, description, success, checksum, execution_time) "
+        "SELECT 99, 'format 99', success, checksum, 0 FROM router_formats WHERE version = 1"
+    )
+    before = store.contents()
+    assert "it has format 99, which a newer release wrote" in refusal(store.url)
+    assert store.contents() == before
+
+
+def test_a_store_that_cannot_be_opened_stops_the_start_with_the_cause(database, tmp_path):
+    assert "password authentication failed" in refusal(database.url().replace("@", "x@"))
+    assert "does not exist" in refusal(database.url().replace("test_", "gone_"))
+    notes = tmp_path / "notes.txt"
+    notes.write_text("not a database\n" * 100)
+    assert "file is not a database" in refusal(f"sqlite://{notes}")
+    assert notes.read_text() == "not a database\n" * 100
