@@ -4,6 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use bytes::Bytes;
+
+/// A body up to this size costs less than its connection's buffers, and is not worth counting.
+const SMALL_BODY_BYTES: usize = 8 * 1024;
+
 /// The bytes that are still free.
 #[derive(Clone, Debug)]
 pub(crate) struct Budget(Arc<AtomicUsize>);
@@ -44,12 +49,35 @@ impl Lease {
         taken.map(|_| held.bytes.fetch_add(bytes, Relaxed)).is_ok()
     }
 
+    /// A body to send, which counts for as long as it is in memory. `None` if there is no room.
+    pub(crate) fn outgoing(&self, bytes: Vec<u8>) -> Option<Bytes> {
+        if bytes.len() <= SMALL_BODY_BYTES {
+            return Some(bytes.into());
+        }
+        self.take(bytes.len())
+            .then(|| Bytes::from_owner(Outgoing(bytes, self.clone())))
+    }
+
     /// Returns bytes that were taken, ahead of time.
     pub(crate) fn give_back(&self, bytes: usize) {
         if let Some(held) = &self.0 {
             held.bytes.fetch_sub(bytes, Relaxed);
             held.budget.0.fetch_add(bytes, Relaxed);
         }
+    }
+}
+
+struct Outgoing(Vec<u8>, Lease);
+
+impl AsRef<[u8]> for Outgoing {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Outgoing {
+    fn drop(&mut self) {
+        self.1.give_back(self.0.len());
     }
 }
 

@@ -104,7 +104,16 @@ impl Endpoint {
         }
         let mut request = Request::new(method, url);
         *request.headers_mut() = headers;
-        *request.body_mut() = body.map(Into::into);
+        if let Some(body) = body {
+            // Each agent of a fan-out gets a copy of the input.
+            let lease = call.map(|call| call.lease.clone()).unwrap_or_default();
+            let body = lease.outgoing(body).ok_or_else(|| {
+                let message =
+                    "the router has no memory left for the call (limits.max_buffered_bytes)";
+                CallError::of(CallErrorCode::Overloaded, message)
+            })?;
+            *request.body_mut() = Some(body.into());
+        }
         Ok(request)
     }
 
