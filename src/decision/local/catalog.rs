@@ -20,6 +20,8 @@ const BATCH_TEXTS: usize = 256;
 const JOB_TEXTS: usize = 2;
 
 type Encodings = HashMap<TextHash, Arc<Encoding>>;
+/// An agent with the texts of its anchors.
+type Unbuilt = (Arc<Candidate>, Vec<(Source, String)>);
 
 pub(super) struct Catalog {
     lanes: Arc<Lanes>,
@@ -97,10 +99,7 @@ impl Catalog {
         }
     }
 
-    async fn build(
-        &self,
-        agents: Vec<(Arc<Candidate>, Vec<(Source, String)>)>,
-    ) -> Result<(), ModelError> {
+    async fn build(&self, agents: Vec<Unbuilt>) -> Result<(), ModelError> {
         let texts = agents.iter().flat_map(|(_, anchors)| anchors);
         let texts: Vec<&str> = texts.map(|(_, text)| text.as_str()).collect();
         let mut encodings = Vec::with_capacity(texts.len());
