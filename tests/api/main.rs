@@ -13,6 +13,7 @@ mod eval;
 mod front;
 mod layers;
 mod library;
+mod local;
 mod models;
 mod problems;
 mod protocols;
