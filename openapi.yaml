@@ -268,6 +268,8 @@ paths:
         schema:
           type: number
           format: double
+          maximum: 1
+          minimum: 0
       responses:
         '200':
           description: The decisions that pass every filter

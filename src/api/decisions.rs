@@ -13,6 +13,7 @@ use super::body::{Params, page_size, reply};
 use super::{Problem, State};
 use crate::agent::{Content, name_key};
 use crate::dispatch::{AgentResult, FallbackCause};
+use crate::json::Invalid;
 use crate::routing::{Decision, Mode, Origin, Reason, Request};
 
 /// With the two bounds below, a few megabytes at most.
@@ -143,6 +144,7 @@ pub(super) struct DecisionFilter {
     /// Only those in which the model selected, or did not select, nobody.
     no_match: Option<bool>,
     /// Only those whose `probability` is below this.
+    #[param(minimum = 0, maximum = 1)]
     below: Option<f64>,
 }
 
@@ -167,6 +169,10 @@ pub(super) async fn list(
     Params(filter): Params<DecisionFilter>,
 ) -> Result<Response, Problem> {
     let limit = page_size(filter.limit)?;
+    if let Some(bar) = filter.below.filter(|bar| !(0.0..=1.0).contains(bar)) {
+        let rule = format!("must be a probability from 0 to 1, got {bar}");
+        return Err(Invalid::field("below", rule).into());
+    }
     let agent = filter.agent.as_deref().map(name_key);
     let all = app.decisions.records().clone();
     let passing = all.into_iter().filter(|record| {

@@ -8,6 +8,7 @@ mod agents;
 mod cli;
 mod conversations;
 mod demo;
+mod decisions;
 mod dispatch;
 mod eval;
 mod front;
