@@ -136,7 +136,7 @@ impl Gate {
 
 /// A path as logs and metrics name it: one of a fixed few, with nothing that a user chose.
 fn route_label(path: &str) -> &'static str {
-    const FIXED: [&str; 12] = [
+    const FIXED: [&str; 13] = [
         "/route",
         "/v1/chat/completions",
         "/v1/models",
@@ -147,6 +147,7 @@ fn route_label(path: &str) -> &'static str {
         "/readyz",
         "/metrics",
         "/openapi.yaml",
+        "/openapi.json",
         "/docs",
         "/",
     ];
@@ -157,6 +158,7 @@ fn route_label(path: &str) -> &'static str {
             Some(rest) if rest.ends_with("/examples") => "/agents/{name}/examples",
             Some(_) => "/agents/{name}",
             None if path.starts_with("/conversations/") => "/conversations/{id}",
+            None if path.starts_with("/console/") => "/console/{file}",
             None => "other",
         })
 }

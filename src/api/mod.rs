@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod body;
+mod console;
 mod conversations;
 mod decisions;
 mod events;
@@ -89,6 +90,10 @@ fn routes(app: Arc<App>) -> axum::Router {
         .route("/readyz", get(health::ready))
         .route("/metrics", get(metrics::scrape))
         .route("/openapi.yaml", get(openapi::serve))
+        .route("/openapi.json", get(openapi::serve_json))
+        .route("/docs", get(console::docs))
+        .route("/", get(console::index))
+        .route("/console/{*file}", get(console::asset))
         .fallback(async || {
             Problem::new(
                 Code::NotFound,

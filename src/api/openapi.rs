@@ -34,36 +34,37 @@ struct Description;
 
 /// The description as YAML.
 pub(crate) fn yaml() -> &'static str {
-    static YAML: LazyLock<String> = LazyLock::new(|| {
-        let mut api = Description::openapi();
-        let components = api.components.get_or_insert_default();
-        components.add_security_scheme(
-            "key",
-            SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
-        );
-        if let Some(RefOr::T(Schema::Object(request))) = components.schemas.get_mut("RouteRequest")
-        {
-            request.additional_properties = Some(Box::new(AdditionalProperties::FreeForm(false)));
-            request.required = vec!["input".into()];
-        }
-        for (path, item) in &mut api.paths.paths {
-            let writes = [
-                &mut item.post,
-                &mut item.put,
-                &mut item.patch,
-                &mut item.delete,
-            ];
-            writes
-                .into_iter()
-                .flatten()
-                .for_each(|operation| add_errors(path, operation, true));
-            item.get
-                .iter_mut()
-                .for_each(|operation| add_errors(path, operation, false));
-        }
-        api.to_yaml().unwrap_or_default()
-    });
+    static YAML: LazyLock<String> = LazyLock::new(|| describe().to_yaml().unwrap_or_default());
     &YAML
+}
+
+fn describe() -> utoipa::openapi::OpenApi {
+    let mut api = Description::openapi();
+    let components = api.components.get_or_insert_default();
+    components.add_security_scheme(
+        "key",
+        SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+    );
+    if let Some(RefOr::T(Schema::Object(request))) = components.schemas.get_mut("RouteRequest") {
+        request.additional_properties = Some(Box::new(AdditionalProperties::FreeForm(false)));
+        request.required = vec!["input".into()];
+    }
+    for (path, item) in &mut api.paths.paths {
+        let writes = [
+            &mut item.post,
+            &mut item.put,
+            &mut item.patch,
+            &mut item.delete,
+        ];
+        writes
+            .into_iter()
+            .flatten()
+            .for_each(|operation| add_errors(path, operation, true));
+        item.get
+            .iter_mut()
+            .for_each(|operation| add_errors(path, operation, false));
+    }
+    api
 }
 
 /// Adds the errors that follow from an operation's kind, and gives every error its body.
@@ -147,4 +148,9 @@ pub(super) fn text_or_object() -> impl Into<RefOr<Schema>> {
 
 pub(super) async fn serve() -> Response {
     ([(CONTENT_TYPE, "application/yaml")], yaml()).into_response()
+}
+
+pub(super) async fn serve_json() -> Response {
+    static JSON: LazyLock<String> = LazyLock::new(|| describe().to_json().unwrap_or_default());
+    ([(CONTENT_TYPE, "application/json")], JSON.as_str()).into_response()
 }

@@ -6,9 +6,10 @@
 mod access;
 mod agents;
 mod cli;
+mod console;
 mod conversations;
-mod demo;
 mod decisions;
+mod demo;
 mod dispatch;
 mod eval;
 mod front;

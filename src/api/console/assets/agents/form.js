@@ -1,0 +1,98 @@
+// The controls for a set of an agent's fields, and the record that they come to.
+
+import { Problem } from "../api.js";
+import { field, select } from "../controls.js";
+import { el } from "../dom.js";
+
+/**
+ * @typedef {import("./fields.js").Field} Field
+ * @typedef {{spec: Field, control: HTMLElement, element: HTMLElement, first: string}} Entry
+ */
+
+/** The form of one agent. */
+export class AgentForm {
+  /** @type {Map<string, Entry>} */
+  #entries = new Map();
+  #agent;
+
+  /** @param {Partial<import("../api.js").Agent>} agent What the form starts from. */
+  constructor(agent) {
+    this.#agent = agent;
+  }
+
+  /**
+   * @param {Field[]} specs
+   * @returns {HTMLElement} Their controls, which are from now on part of the form.
+   */
+  section(specs) {
+    const elements = specs.map((spec) => this.#add(spec));
+    this.#showProtocol();
+    return el("div.fields", { onchange: () => this.#showProtocol() }, elements);
+  }
+
+  /**
+   * Hands the record to `write`. If that is refused, the first field at fault gets the focus.
+   * @param {(record: object) => Promise<any>} write
+   * @returns {Promise<any>}
+   */
+  async submit(write) {
+    for (const { control } of this.#entries.values()) control.ariaInvalid = null;
+    try {
+      return await write(this.#record());
+    } catch (error) {
+      const faulty = (error.errors ?? []).map(({ field }) => field.split(/[.[]/)[0]);
+      const controls = faulty.flatMap((name) => this.#entries.get(name)?.control ?? []);
+      for (const control of controls) {
+        control.ariaInvalid = "true";
+        control.closest("details")?.setAttribute("open", "");
+      }
+      controls[0]?.focus();
+      throw error;
+    }
+  }
+
+  /**
+   * @param {Field} spec
+   * @returns {HTMLElement}
+   */
+  #add(spec) {
+    const { name, options, attributes = {}, write = String } = spec;
+    const control = options
+      ? select(options)
+      : el(attributes.rows ? "textarea" : "input", attributes);
+    const value = this.#agent[name];
+    if (value != null) control.value = write(value);
+    // The API has no renaming.
+    if (this.#agent.source === "config" || (name === "name" && value)) {
+      control[options ? "disabled" : "readOnly"] = true;
+    }
+    const element = field(spec.label, control, spec.hint);
+    element.classList.toggle("half", Boolean(spec.half));
+    this.#entries.set(name, { spec, control, element, first: control.value });
+    return element;
+  }
+
+  /** Hides the fields that the chosen protocol does not take. */
+  #showProtocol() {
+    const protocol = this.#entries.get("protocol")?.control.value;
+    for (const { spec, element } of this.#entries.values()) {
+      element.hidden = spec.protocols?.includes(protocol) === false;
+    }
+  }
+
+  /** @returns {object} A field that was not touched, or has no control, keeps its exact value. */
+  #record() {
+    const record = { ...this.#agent };
+    for (const [name, { spec, control, element, first }] of this.#entries) {
+      const text = control.value.trim();
+      if (!element.hidden && control.value === first) continue;
+      try {
+        const { read = String } = spec;
+        record[name] = element.hidden || text === "" ? undefined : read(text, record[name]);
+      } catch ({ message }) {
+        throw new Problem({ status: 422, detail: `${name} ${message}`, errors: [{ field: name }] });
+      }
+    }
+    return record;
+  }
+}

@@ -1,0 +1,58 @@
+// The form controls that the views share.
+
+import { el, newId } from "./dom.js";
+
+/**
+ * @param {string} label
+ * @param {(event: MouseEvent) => unknown} onclick
+ * @param {Record<string, unknown>} [attributes]
+ * @returns {HTMLButtonElement}
+ */
+export function button(label, onclick, attributes = {}) {
+  return el("button", { type: "button", onclick, ...attributes }, label);
+}
+
+/**
+ * @param {string} label
+ * @param {HTMLElement} control
+ * @param {string | HTMLElement} [hint]
+ * @returns {HTMLElement}
+ */
+export function field(label, control, hint) {
+  control.id = newId();
+  const note = hint && el("p.hint", { id: newId() }, hint);
+  if (note) control.setAttribute("aria-describedby", note.id);
+  return el("div.field", {}, el("label", { for: control.id }, label), control, note);
+}
+
+/**
+ * @param {Record<string, string>} options Labels by value.
+ * @param {Record<string, unknown>} [attributes]
+ * @returns {HTMLSelectElement}
+ */
+export function select(options, attributes = {}) {
+  const items = Object.entries(options).map(([value, label]) => el("option", { value }, label));
+  return el("select", attributes, items);
+}
+
+/**
+ * Radio buttons that look like one control. The first is chosen.
+ * @param {string} legend
+ * @param {string} name The form's `elements[name].value` is the choice.
+ * @param {Record<string, string>} options Labels by value.
+ * @returns {HTMLElement}
+ */
+export function segments(legend, name, options) {
+  const items = Object.entries(options).map(([value, label], index) =>
+    el("label", {}, el("input", { type: "radio", name, value, checked: index === 0 }), label),
+  );
+  return el("fieldset.field", {}, el("legend", {}, legend), el("div.segments", {}, items));
+}
+
+/**
+ * @param {Record<string, unknown>} attributes
+ * @returns {HTMLInputElement}
+ */
+export function toggle(attributes) {
+  return el("input.switch", { type: "checkbox", role: "switch", ...attributes });
+}

@@ -1,0 +1,50 @@
+// A modal form. The browser's own dialog keeps the focus inside, and gives it back on closing.
+
+import { button } from "./controls.js";
+import { el, fill, newId } from "./dom.js";
+import { failure } from "./notices.js";
+
+/**
+ * @param {object} options
+ * @param {string} options.title
+ * @param {import("./dom.js").Child} options.content
+ * @param {string} [options.action] The label of the button that submits; without it, there is none.
+ * @param {() => Promise<unknown>} [options.submit] If it rejects, the dialog stays and says why.
+ * @param {boolean} [options.destructive]
+ * @param {import("./dom.js").Child} [options.aside] Stands across from the buttons.
+ * @returns {HTMLDialogElement}
+ */
+export function openDialog({ title, content, action, submit, destructive, aside }) {
+  const [titleId, errors] = [newId(), el("div.errors")];
+  const cancel = button(action ? "Cancel" : "Close", () => dialog.close());
+  const confirm = action && el(destructive ? "button.danger" : "button.primary", {}, action);
+  const form = el(
+    "form",
+    { onsubmit, autocomplete: "off" },
+    el("h2", { id: titleId }, title),
+    el("div.content", {}, content),
+    errors,
+    el("footer", {}, aside, el("div.actions", {}, cancel, confirm)),
+  );
+  const dialog = el("dialog", { "aria-labelledby": titleId, onclose: () => dialog.remove() }, form);
+
+  /** @param {SubmitEvent} event */
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (!submit || form.ariaBusy) return;
+    form.ariaBusy = "true";
+    fill(errors);
+    try {
+      await submit();
+      dialog.close();
+    } catch (error) {
+      fill(errors, failure(error));
+    } finally {
+      form.ariaBusy = null;
+    }
+  }
+
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}

@@ -1,0 +1,59 @@
+// Numbers, times and values as people read them.
+
+/**
+ * Rounds down, so that a probability just under a threshold never reads as equal to it.
+ * @param {number} probability
+ * @returns {string}
+ */
+export function percent(probability) {
+  const whole = Math.floor(probability * 100 + 1e-9);
+  return whole === 0 && probability > 0 ? "<1%" : `${whole}%`;
+}
+
+/**
+ * @param {number} ms
+ * @returns {string}
+ */
+export function duration(ms) {
+  if (ms >= 1000) return `${(ms / 1000).toFixed(2)} s`;
+  return `${ms.toFixed(ms < 10 ? 1 : 0)} ms`;
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun One whose plural ends in `s`.
+ * @returns {string}
+ */
+export function count(number, noun) {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/**
+ * @param {string} code Such as `no_match` or `PARALLEL_SUBSCRIBE`.
+ * @returns {string}
+ */
+export function words(code) {
+  return code.toLowerCase().replaceAll("_", " ");
+}
+
+/** As many names as fit on a line or two. */
+const NAMES_LISTED = 5;
+
+/**
+ * @param {string[]} all
+ * @returns {string} Such as `a, b, and 12 more`.
+ */
+export function names(all) {
+  const rest = all.length - NAMES_LISTED;
+  const listed = rest > 1 ? [...all.slice(0, NAMES_LISTED), `${rest} more`] : all;
+  return new Intl.ListFormat("en").format(listed);
+}
+
+/**
+ * @param {unknown} value
+ * @param {number} [indent]
+ * @returns {string} Text as it is, and anything else as JSON.
+ */
+export function asText(value, indent) {
+  return typeof value === "string" ? value : JSON.stringify(value, null, indent);
+}

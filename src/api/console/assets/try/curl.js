@@ -1,0 +1,43 @@
+// A request as a shell command.
+
+import { session } from "../api.js";
+import { openDialog } from "../dialog.js";
+import { el } from "../dom.js";
+import { toast } from "../notices.js";
+
+/**
+ * @param {string} text
+ * @returns {string} One word of a POSIX shell, in which nothing expands.
+ */
+function quote(text) {
+  return `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/**
+ * The key is named, never written out: commands end up in chats and shell histories.
+ * @param {object} body
+ * @returns {string}
+ */
+function curl(body) {
+  const lines = [
+    `curl ${quote(new URL("route", document.baseURI).href)}`,
+    session.key && `-H "Authorization: Bearer $ROUTER_API_KEY"`,
+    `-H 'Content-Type: application/json'`,
+    `-d ${quote(JSON.stringify(body))}`,
+  ];
+  return lines.filter(Boolean).join(" \\\n  ");
+}
+
+/** @param {object} request The body of `POST /route`. */
+export async function copyAsCurl(request) {
+  const command = curl(request);
+  try {
+    await navigator.clipboard.writeText(command);
+    toast("Copied as curl");
+  } catch {
+    // Browsers keep the clipboard from pages on plain HTTP, unless they are on this machine.
+    const text = el("textarea.code", { readonly: true, rows: 6, "aria-label": "Command" }, command);
+    openDialog({ title: "Copy this command", content: text });
+    text.select();
+  }
+}

@@ -1,0 +1,139 @@
+// A decision: a bar for each agent's probability, and a slider that tries other thresholds on them.
+
+import { el, fill, measure, newId } from "../dom.js";
+import { duration, names, percent, words } from "../format.js";
+import { badge, notice } from "../notices.js";
+import { pagedList } from "../paged.js";
+import { contestOf } from "./selection.js";
+
+/** The contenders; among many agents, the rest are near zero. */
+const BARS_AT_A_TIME = 12;
+/** The slider's step. A threshold lies strictly between 0 and 1, so it also stops this far short. */
+const STEP = 0.01;
+const REASONS = new Map([
+  ["only_candidate", "It is the only candidate, so no model was asked."],
+  ["no_match", "No agent matched, so the fallback agent gets the request."],
+  ["no_agents", "There is no candidate, so the fallback agent gets the request."],
+  ["decision_failed", "Every model failed, so the fallback agent gets the request."],
+]);
+
+/**
+ * @param {import("../api.js").Decision} decision
+ * @param {object} request What was sent.
+ * @param {import("../api.js").Agent[]} agents
+ * @param {(mode: string, bar: number) => void} onSlide
+ * @returns {HTMLElement}
+ */
+export function decisionCard(decision, request, agents, onSlide) {
+  const { selected, model } = decision;
+  const routed = selected.length > 0 ? `Goes to ${names(selected)}` : "No agent matches";
+  const verdict = el("p.verdict", { role: "status" }, routed);
+  const weighed = Object.keys(decision.probabilities).length > 0;
+  const reason = REASONS.get(decision.fallback_cause ?? decision.reason);
+  const why = reason ?? (!weighed && "The model gave no probabilities.");
+  const facts = [
+    badge(`${words(decision.mode)} mode`),
+    model && badge(model),
+    decision.cached && badge("cached"),
+    badge(duration(decision.duration_ms)),
+    request.dry_run && badge("dry run", "accent"),
+  ];
+
+  /**
+   * @param {number} bar
+   * @param {?string[]} called Null when the slider is back where the decision was made.
+   */
+  function onMove(bar, called) {
+    const would = called?.length ? `Would go to ${names(called)}` : "No agent would match";
+    fill(verdict, called ? would : routed);
+    onSlide(decision.mode, bar);
+  }
+
+  return el(
+    "section.card",
+    { "aria-label": "Decision" },
+    el("header", {}, el("h2", {}, "Decision"), el("div.badges", {}, facts)),
+    verdict,
+    why && el("p.hint", {}, why),
+    weighed && chart(decision, contestOf(decision, request.activation_threshold, agents), onMove),
+    decision.warnings?.length > 0 &&
+      notice(
+        "warn",
+        decision.warnings.map((w) => el("p", {}, w)),
+      ),
+  );
+}
+
+/**
+ * @param {import("../api.js").Decision} decision
+ * @param {import("./selection.js").Contest} contest
+ * @param {(bar: number, called: ?string[]) => void} onMove
+ * @returns {HTMLElement}
+ */
+function chart(decision, contest, onMove) {
+  const isChoice = decision.mode !== "threshold";
+  const slider = el("input", { type: "range", id: newId(), min: 0, max: 1, step: STEP, oninput });
+  const label = el("label", { for: slider.id }, isChoice ? "Minimum" : "Threshold");
+  const [reading, caveat] = [el("span.figure"), el("p.hint")];
+  const rows = new Map();
+  let called = new Set(decision.selected);
+  const list = pagedList("Probabilities", BARS_AT_A_TIME, (contender) => {
+    const row = barRow(contender);
+    rows.set(contender.name, row);
+    mark(row, called.has(contender.name));
+    return row;
+  });
+  const element = el("div.chart", {}, el("div.lane.slider", {}, label, slider, reading));
+  element.append(list.element, caveat);
+
+  /** @param {number} bar */
+  function place(bar) {
+    slider.value = bar;
+    slider.ariaValueText = reading.textContent = bar > 0 ? percent(bar) : "off";
+    measure(element, { bar }).classList.toggle("barless", bar === 0);
+  }
+
+  /** Asks nothing of the router: the probabilities are all that it takes. */
+  function oninput() {
+    const bar = Math.min(Math.max(slider.valueAsNumber, isChoice ? 0 : STEP), 1 - STEP);
+    const preview = bar === contest.bar ? null : contest.select(bar);
+    called = new Set(preview ?? decision.selected);
+    place(bar);
+    rows.forEach((row, name) => mark(row, called.has(name)));
+    const asksOtherwise = isChoice && bar > 0 !== contest.bar > 0;
+    const shift = "A minimum adds “none of these” as an option, so route again for exact figures.";
+    fill(caveat, asksOtherwise && shift);
+    onMove(bar, preview);
+  }
+
+  place(contest.bar);
+  list.show(contest.contenders);
+  return element;
+}
+
+/**
+ * @param {import("./selection.js").Contender} contender
+ * @returns {HTMLElement}
+ */
+function barRow({ name, probability, ownBar }) {
+  const own = ownBar !== undefined && `own threshold ${percent(ownBar)}`;
+  const label = name === null ? el("em", {}, "none of these") : name;
+  const row = el(
+    "li.lane",
+    { "data-own": Boolean(own) },
+    el("span.name", { title: name }, label, own && el("small", {}, own)),
+    el("span.track", {}, el("span.fill"), el("span.line")),
+    el("span.figure", { title: probability }, percent(probability)),
+    el("span.unseen.state"),
+  );
+  return measure(row, own ? { probability, bar: ownBar } : { probability });
+}
+
+/**
+ * @param {HTMLElement} row
+ * @param {boolean} selected
+ */
+function mark(row, selected) {
+  row.classList.toggle("selected", selected);
+  fill(row.querySelector(".state"), selected && "selected");
+}

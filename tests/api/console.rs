@@ -1,0 +1,60 @@
+//! The console's files. What they do in a browser is tested in `tests/interop`.
+
+use std::path::Path;
+
+use crate::support::{Model, TestApp};
+
+async fn keyed() -> TestApp {
+    let keys = "[[keys]]\nname = \"ops\"\nkey = \"an-admin-key-for-tests\"\nrole = \"admin\"\n";
+    TestApp::start(&format!("{}{keys}", Model::start().await.config())).await
+}
+
+/// The paths of the files under a folder, each after `prefix`.
+fn files(folder: &Path, prefix: &str) -> Vec<String> {
+    let entries = folder.read_dir().unwrap().map(Result::unwrap);
+    entries
+        .map(|entry| (entry.path(), entry.file_name().into_string().unwrap()))
+        .filter(|(_, name)| !name.starts_with('.'))
+        .flat_map(|(path, name)| match path.is_dir() {
+            true => files(&path, &format!("{prefix}{name}/")),
+            false => vec![format!("{prefix}{name}")],
+        })
+        .collect()
+}
+
+#[tokio::test]
+async fn every_file_is_served_without_a_key_under_a_strict_policy() {
+    let app = keyed().await;
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/api/console/assets");
+    let files = files(&folder, "");
+    assert!(files.iter().any(|file| file == "try/view.js"));
+    for file in files {
+        let path = match file.as_str() {
+            "index.html" => "/".into(),
+            "docs.html" => "/docs".into(),
+            _ => format!("/console/{file}"),
+        };
+        let media_type = match file.rsplit('.').next().unwrap() {
+            "html" => "text/html; charset=utf-8",
+            "css" => "text/css; charset=utf-8",
+            "js" => "text/javascript; charset=utf-8",
+            "svg" => "image/svg+xml",
+            other => panic!("no media type is known for .{other}"),
+        };
+        let reply = app.get(&path).await;
+        assert_eq!(reply.status, 200, "{file} is not built in");
+        assert_eq!(reply.header("content-type"), media_type);
+        assert_eq!(reply.header("cache-control"), "no-cache");
+        let policy = reply.header("content-security-policy");
+        assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"));
+    }
+    app.get("/console/mod.rs").await.problem(404, "not_found");
+    app.get("/decisions").await.problem(401, "unauthorized");
+}
+
+#[tokio::test]
+async fn the_description_is_also_served_as_json() {
+    let description = keyed().await.get("/openapi.json").await.expect(200);
+    assert_eq!(description["openapi"], "3.1.0");
+    assert!(description["paths"]["/route"]["post"]["responses"]["422"].is_object());
+}
