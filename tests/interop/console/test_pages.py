@@ -1,0 +1,151 @@
+"""What holds across the views: keys, the keyboard, phones, the policy, and the API reference."""
+
+import pytest
+from playwright.sync_api import expect
+
+from console.steps import field, press, route, rows, verdict
+
+ADMIN_KEY, ROUTE_KEY = "an-admin-key-for-tests", "a-route-key-for-tests"
+
+
+@pytest.fixture
+def keyed(serve, agent):
+    keys = [
+        {"name": "ops", "key": ADMIN_KEY, "role": "admin"},
+        {"name": "app", "key": ROUTE_KEY, "role": "route"},
+    ]
+    return serve(keys=keys, agents=[{"name": "billing", "url": agent.url}])
+
+
+def enter(page, key):
+    field(page, "API key").fill(key)
+    press(page, "Continue")
+
+
+def tab_to(page, target):
+    for _ in range(30):
+        page.keyboard.press("Tab")
+        if target.evaluate("element => element === document.activeElement"):
+            return
+    pytest.fail(f"Tab does not reach {target}")
+
+
+def test_the_key_is_asked_for_and_kept_for_the_tab_alone(page, keyed):
+    page.goto(f"{keyed.url}/#agents")
+    for wrong, why in {"wrong": "not one of this server's", "“pasted”": "only ASCII"}.items():
+        enter(page, wrong)
+        expect(page.get_by_role("alert")).to_contain_text(why)
+    enter(page, ADMIN_KEY)
+    expect(rows(page, "Agents")).to_have_count(1)
+    page.reload()
+    expect(rows(page, "Agents")).to_have_count(1)
+    assert page.context.storage_state() == {"cookies": [], "origins": []}
+    press(page, "Key")
+    with page.expect_event("load"):
+        press(page, "Forget key")
+    press(page, "Cancel")
+    expect(page.get_by_text("A key is needed")).to_be_visible()
+
+
+def test_a_route_key_opens_only_try_and_stays_out_of_curl(page, keyed):
+    page.goto(keyed.url)
+    enter(page, ROUTE_KEY)
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    route(page, "hello")
+    expect(verdict(page)).to_have_text("Goes to billing")
+    press(page, "Copy as curl")
+    expect(page.get_by_text("Copied as curl")).to_be_visible()
+    command = page.evaluate("navigator.clipboard.readText()")
+    assert "Bearer $ROUTER_API_KEY" in command
+    assert ROUTE_KEY not in command
+    for view in ["Agents", "Decisions"]:
+        page.get_by_role("link", name=view).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(view)
+        expect(page.get_by_text("For admin keys only")).to_be_visible()
+    press(page, "Use another key")
+    enter(page, ADMIN_KEY)
+    expect(rows(page, "Decisions")).to_have_count(1)
+
+
+def test_every_view_works_by_keyboard_alone(page, router):
+    keys = page.keyboard
+    page.goto(router.url)
+    tab_to(page, field(page, "Request"))
+    keys.type("billing=0.9 support=0.49")
+    for key in ["Tab", "ArrowRight", "ArrowRight", "Shift+Tab", "Enter"]:
+        keys.press(key)
+    expect(verdict(page)).to_have_text("Goes to billing")
+    tab_to(page, page.get_by_role("slider"))
+    keys.press("ArrowLeft")
+    expect(verdict(page)).to_have_text("Would go to billing and support")
+
+    tab_to(page, page.get_by_role("link", name="Agents"))
+    keys.press("Enter")
+    switch = page.get_by_role("switch", name="sales enabled")
+    tab_to(page, switch)
+    keys.press("Space")
+    expect(rows(page, "Agents").last).to_contain_text("disabled")
+    expect(switch).to_be_focused()
+    for key in ["Tab", "Enter", "Escape", "Enter"]:
+        keys.press(key)
+    tab_to(page, field(page, "Examples"))
+    keys.type("A quote, please")
+    tab_to(page, page.get_by_role("button", name="Save"))
+    keys.press("Enter")
+    expect(rows(page, "Agents").last).to_contain_text("1 example")
+    expect(page.get_by_role("button", name="Edit sales")).to_be_focused()
+
+    tab_to(page, page.get_by_role("link", name="Decisions"))
+    keys.press("Enter")
+    correct = page.get_by_role("button", name="Should have gone to…")
+    tab_to(page, correct)
+    keys.press("Enter")
+    tab_to(page, page.get_by_role("checkbox", name="support"))
+    keys.press("Space")
+    keys.press("Enter")
+    expect(rows(page, "Decisions")).to_contain_text(["should be billing and support"])
+    expect(correct).to_be_focused()
+
+
+def test_no_view_is_wider_than_a_phone_and_dark_follows_the_system(page, router, agent):
+    def assert_fits():
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    long = "w" * 64
+    router.register(long, f"{agent.url}/{long}", description=long * 9, examples=[long], tags=[long])
+    page.set_viewport_size({"width": 360, "height": 720})
+    page.goto(router.url)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(13, 15, 20)")
+    route(page, f"{long}=0.9", "Threshold", dry=False)
+    expect(page.get_by_role("article")).to_contain_text("ok")
+    expect(verdict(page)).to_be_in_viewport()
+    assert_fits()
+    for view in ["Agents", "Decisions"]:
+        page.get_by_role("link", name=view).click()
+        expect(rows(page, view).last).to_contain_text(long)
+        assert_fits()
+    page.get_by_role("link", name="API").click()
+    expect(page.get_by_role("heading", name="Route a request")).to_be_visible()
+    assert_fits()
+
+
+def test_the_browser_refuses_to_turn_a_string_into_markup(browser, router):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(router.url)
+        with pytest.raises(Exception, match="TrustedHTML"):
+            page.evaluate("document.body.innerHTML = '<b>bold</b>'")
+
+
+def test_the_reference_shows_every_operation_and_schema_without_a_key(page, keyed):
+    api = keyed.http.get("/openapi.json").json()
+    summaries = [one["summary"] for path in api["paths"].values() for one in path.values()]
+    page.goto(f"{keyed.url}/docs#schema-Problem")
+    expect(page.get_by_role("heading", name="Problem", exact=True)).to_be_in_viewport()
+    shown = page.get_by_role("heading", level=3).all_text_contents()
+    assert sorted(shown) == sorted([*summaries, *api["components"]["schemas"]])
+    expect(page.locator("#route")).to_contain_text("activation_threshold")
+    dangling = "links => links.map(a => a.hash).filter(id => !document.querySelector(id))"
+    assert page.locator("main a[href^='#']").evaluate_all(dangling) == []

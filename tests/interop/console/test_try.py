@@ -1,0 +1,160 @@
+"""The Try view."""
+
+import json
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect
+
+from console.steps import MARKUP, field, injected, press, route, rows, verdict
+from harness import installs
+
+
+@pytest.fixture
+def talker():
+    """An OpenAI-compatible agent that says one word, and the next once it is told to go on."""
+    go_on = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            self.say({"delta": {"content": "first"}})
+            go_on.wait()
+            self.say({"delta": {"content": " second"}, "finish_reason": "stop"})
+            self.wfile.write(b"data: [DONE]\n\n")
+
+        def say(self, choice):
+            self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}/v1", go_on=go_on)
+        go_on.set()
+        server.shutdown()
+
+
+def spans(page):
+    """Where each call's bar begins and ends on the screen, once the request is over."""
+    expect(page.get_by_role("button", name="Stop")).to_be_hidden()
+    boxes = [bar.bounding_box() for bar in rows(page, "Timeline").locator(".span").all()]
+    return [(box["x"], box["x"] + box["width"]) for box in boxes[1:]]
+
+
+def test_a_request_is_a_dry_run_unless_told_otherwise(page, router, agent):
+    page.goto(router.url)
+    field(page, "Request").fill("billing=0.2 support=0.7 sales=0.1")
+    press(page, "Route")
+    expect(verdict(page)).to_have_text("Goes to support")
+    bars = rows(page, "Probabilities")
+    expect(bars).to_have_text(["support70%selected", "billing20%", "sales10%"])
+    track, fill = (bars.first.locator(part).bounding_box() for part in [".track", ".fill"])
+    assert fill["width"] / track["width"] == pytest.approx(0.7, abs=0.01)
+    assert agent.calls == []
+
+
+def test_the_slider_shows_at_once_what_the_router_then_does(page, router, agent, model):
+    router.register("picky", agent.url, activation_threshold=0.9)
+    page.goto(router.url)
+    route(page, "billing=0.9 support=0.4 sales=0.1 picky=0.8", mode="Threshold")
+    expect(verdict(page)).to_have_text("Goes to billing")
+    expect(rows(page, "Probabilities").nth(1)).to_contain_text("own threshold 90%")
+    slider = page.get_by_role("slider")
+    slider.fill("0.95")
+    expect(verdict(page)).to_have_text("No agent would match")
+    slider.fill("0.4")
+    expect(verdict(page)).to_have_text("Would go to billing and support")
+    assert len(model.calls) == 1
+    press(page, "Route")
+    expect(verdict(page)).to_have_text("Goes to billing and support")
+
+
+def test_choice_mode_overrides_the_config_and_shows_none_of_these(page, serve, agent):
+    agents = [{"name": name, "url": agent.url} for name in ["a", "b", "desk"]]
+    router = serve(agents=agents, routing={"activation_threshold": 0.3, "fallback_agent": "desk"})
+    page.goto(router.url)
+    route(page, "a=0.6 b=0.4")
+    expect(verdict(page)).to_have_text("Goes to a and b")
+    expect(page.get_by_role("slider")).to_have_value("0.3")
+    route(page, "a=0.6 b=0.4", mode="Choice")
+    expect(verdict(page)).to_have_text("Goes to a")
+    page.get_by_role("slider").fill("0.7")
+    expect(verdict(page)).to_have_text("No agent would match")
+    route(page, "a=0.1 b=0.1 none=0.8", mode="Choice")
+    expect(verdict(page)).to_have_text("Goes to desk")
+    expect(page.get_by_text("so the fallback agent gets the request")).to_be_visible()
+    expect(rows(page, "Probabilities").first).to_have_text("none of these80%")
+
+
+def test_sequential_calls_follow_each_other_and_parallel_ones_overlap(page, serve, start_recorder):
+    both = threading.Barrier(2)
+
+    def answer(call):
+        if "together" in call.body["input"]:
+            both.wait(timeout=30)
+        return "done"
+
+    router, url = serve(), start_recorder(answer).url
+    router.register("a", url)
+    router.register("b", url)
+    page.goto(router.url)
+    calls = page.get_by_role("region", name="Calls")
+    route(page, "a=0.9 b=0.9", "Threshold", "Sequential", dry=False)
+    expect(calls).to_contain_text("sequential")
+    (_, a_ends), (b_begins, _) = spans(page)
+    # No bar is drawn narrower than three pixels.
+    assert b_begins >= a_ends - 3
+    route(page, "a=0.9 b=0.9 together", "Threshold", "Parallel", dry=False)
+    expect(calls).to_contain_text("parallel")
+    (_, a_ends), (b_begins, _) = spans(page)
+    assert b_begins < a_ends
+
+
+def test_output_shows_as_it_streams_and_can_be_stopped(page, serve, talker):
+    router = serve()
+    router.register("talker", talker.url, protocol="openai", model="m")
+    page.goto(router.url)
+    output = page.get_by_role("article", name="Output of talker")
+    route(page, "hello", dry=False)
+    expect(output).to_have_text("talkerstreamingfirst")
+    press(page, "Stop")
+    expect(output).to_have_text("talkercancelledfirst")
+    press(page, "Route")
+    expect(output).to_have_text("talkerstreamingfirst")
+    talker.go_on.set()
+    expect(output).to_have_text("talkerokfirst second")
+
+
+def test_outputs_and_errors_are_shown_as_text_with_every_digit(page, serve, start_recorder):
+    replies = {"/text": MARKUP, "/json": {"id": 2**63 + 1}, "/broken": (500, MARKUP)}
+    router, url = serve(), start_recorder(lambda call: replies[call.path]).url
+    for path in replies:
+        router.register(path[1:], url + path)
+    page.goto(router.url)
+    route(page, f"text=0.9 json=0.9 broken=0.9 {MARKUP}", "Threshold", dry=False)
+    expect(page.get_by_role("article")).to_contain_text([MARKUP, str(2**63 + 1), "<img src=x"])
+    expect(page.get_by_role("region", name="Calls")).to_contain_text("partial")
+    expect(injected(page)).to_have_count(0)
+    route(page, "broken=0.9", "Threshold", dry=False)
+    expect(page.get_by_role("article")).to_contain_text(["error"])
+    route(page, "  ")
+    expect(page.get_by_role("alert")).to_contain_text("input")
+
+
+def test_the_copied_command_sends_the_same_request(page, router, agent):
+    installs.debian("curl", "curl")
+    text = 'billing=0.9 it\'s $HOME, `true` and "a\\b"\nin two lines'
+    page.goto(router.url)
+    route(page, text, "Threshold", dry=False)
+    expect(page.get_by_role("article")).to_contain_text("ok")
+    press(page, "Copy as curl")
+    expect(page.get_by_text("Copied as curl")).to_be_visible()
+    command = page.evaluate("navigator.clipboard.readText()")
+    reply = subprocess.run(["sh", "-c", command], capture_output=True, check=True).stdout
+    assert json.loads(reply)["output"] == {"billing": {"agent": "billing"}}
+    assert [call.body["input"] for call in agent.calls] == [text, text]
