@@ -1771,6 +1771,7 @@ components:
       properties:
         text:
           type: string
+          description: An example, or the description of an agent that has none.
         agent:
           type: string
           description: The agent that it belongs to.
