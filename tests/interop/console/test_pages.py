@@ -86,8 +86,11 @@ def test_every_view_works_by_keyboard_alone(page, router):
     keys.press("Space")
     expect(rows(page, "Agents").last).to_contain_text("disabled")
     expect(switch).to_be_focused()
-    for key in ["Tab", "Enter", "Escape", "Enter"]:
+    for key in ["Tab", "Enter", "Escape"]:
         keys.press(key)
+    # A closed dialog leaves the page a frame later; until then, its labels would be found twice.
+    expect(page.locator("dialog")).to_have_count(0)
+    keys.press("Enter")
     tab_to(page, field(page, "Examples"))
     keys.type("A quote, please")
     tab_to(page, page.get_by_role("button", name="Save"))
