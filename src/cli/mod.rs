@@ -41,7 +41,7 @@ const COMPLETIONS_EXAMPLES: &str = "\
 Examples:
   source <(decision-router completions bash)
   decision-router completions zsh > ~/.zfunc/_decision-router
-  decision-router completions fish > ~/.config/fish/completions/decision-router.fish";
+  decision-router completions fish | source";
 
 /// Sends each request to the agents best suited to it, as judged by a decision model.
 #[derive(Parser)]

@@ -158,14 +158,16 @@ impl Bars {
         self
     }
 
-    /// These bars with the lowest `accept_above` at which a lone model can be relied on, if any.
+    /// These bars with the lowest `accept_above` at which a lone model can be relied on. There is
+    /// none if it never can, and none is needed if it always can.
     pub(super) fn with_reliable(mut self, samples: &[Sample]) -> Self {
         let judged = samples.iter().map(|s| (s.first.sureness, self.is_right(s)));
         let judged: Vec<_> = judged.collect();
-        self.accept_above = grid().find(|&bar| {
+        let reliable = |&bar: &f64| {
             let sure = judged.iter().filter(|(sureness, _)| *sureness >= bar);
             Share::of(sure.map(|&(_, right)| right)).share >= Some(SURE_ACCURACY)
-        });
+        };
+        self.accept_above = grid().find(reliable).filter(|_| !reliable(&0.0));
         self
     }
 }

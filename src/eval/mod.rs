@@ -13,7 +13,7 @@ mod tune;
 use std::sync::Arc;
 
 use cases::Case;
-pub(crate) use files::{FileError, TextFile};
+pub(crate) use files::{FileError, TextFile, decode};
 use indicatif::ProgressBar;
 pub(crate) use measures::Share;
 pub(crate) use report::{Remark, Report};
@@ -131,6 +131,10 @@ impl Evaluation {
         }
     }
 
+    fn must_choose(&self) -> bool {
+        self.mode() == Mode::Choice && self.router.settings.min_probability.is_none()
+    }
+
     /// What would make the figures mislead someone who did not know it.
     fn notes(&self, config: &Config, ignored: Vec<String>) -> Vec<String> {
         let count = |holds: &dyn Fn(&Case) -> bool| self.cases.iter().filter(|c| holds(c)).count();
@@ -139,7 +143,7 @@ impl Evaluation {
             .flat_map(|spec| spec.examples.iter().map(String::as_str))
             .collect();
         let choice = self.mode() == Mode::Choice;
-        let forced = choice && self.router.settings.min_probability.is_none();
+        let forced = self.must_choose();
         let counted = [
             (
                 count(&|case| examples.contains(case.request.judged().as_str())),

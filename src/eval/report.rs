@@ -176,7 +176,9 @@ impl Evaluation {
             if only.is_empty() { vec![None] } else { only }
         };
         let mut found = IndexMap::<_, Vec<&Case>>::new();
-        for (case, trial) in decided.filter(|&tried| !right(self.mode(), tried)) {
+        // A router that may turn nothing away has not confused what it had to send somewhere.
+        let fair = decided.filter(|(case, _)| !(self.must_choose() && case.expected.is_empty()));
+        for (case, trial) in fair.filter(|&tried| !right(self.mode(), tried)) {
             for missed in only_in(&case.expected, &trial.selected) {
                 for extra in only_in(&trial.selected, &case.expected) {
                     found.entry((missed, extra)).or_default().push(case);

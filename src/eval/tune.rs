@@ -94,7 +94,7 @@ impl Evaluation {
             for sample in &part(true) {
                 plain.add(&bars, sample);
                 with_own.add(&own, sample);
-                let sure = bars.accept_above.is_some() && bars.accepts(sample.first);
+                let sure = bars.accepts(sample.first);
                 accepted.push(sure.then(|| bars.is_right(sample)));
             }
         }

@@ -67,6 +67,11 @@ async fn route_shows_bars_and_outputs_and_exits_by_the_outcome() {
     .await
     .exits(0);
     assert_eq!(agents.last().json["input"], json!({"n": 1}));
+    let text = "```\r\n# as it is\n```";
+    piped(&app.url, &["route", "--agent", "a"], text)
+        .await
+        .exits(0);
+    assert_eq!(agents.last().json["input"], text);
 }
 
 #[tokio::test]

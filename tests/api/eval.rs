@@ -200,8 +200,10 @@ async fn cases_are_read_as_people_save_them() {
     let plain = "input,expected\n\"a=0.9 b=0.9 é, \"\"x\"\"\",\"a, b\"\nc=0.1,\n";
     let utf16 = format!("\u{feff}{plain}");
     let utf16: Vec<u8> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let fenced = format!("```csv\n{plain}```\n");
     let forms = [
         plain,
+        &fenced,
         "\u{feff}Cases, \"May;;\r\n\r\n Expected ;INPUT;id\r\nA|B;\"a=0.9 b=0.9 é, \"\"x\"\"\";1\r\n;;\r\n;c=0.1;2",
         "input\texpected\ra=0.9 b=0.9 é, \"x\"\t['a', 'b']\rinput\texpected\rc=0.1\t[]\r",
         "\u{feff}{\"input\": \"a=0.9 b=0.9 é, \\\"x\\\"\", \"expected\": [\"b\", \"a\"]}\r\n\r\n{\"input\": \"c=0.1\", \"expected\": []}",
@@ -249,6 +251,10 @@ async fn an_ambiguous_file_is_refused_with_its_line() {
         (b"input,expected\ncaf\xe9,a", "line 2: is not UTF-8"),
         (b"text,label\nx,a", "names the columns input and expected"),
         (b"input,expected\n", "holds no cases"),
+        (
+            b"```json\n// May\n[{},\n]\n```",
+            "line 4: is not valid JSON at column 1: remove the comma",
+        ),
         (b"[\n{\"input\": \"x\"}]", "line 2: expected is required"),
         (
             b"{\"input\": \"x\", \"expected\": []}\n{\"input\" 1}",
@@ -305,6 +311,13 @@ async fn cases_with_several_labels_tune_thresholds_for_all_and_for_each() {
     assert_eq!(tuning["agent_thresholds"], json!({"a": 0.76}));
     bench.configure(tuning["toml"].as_str().unwrap());
     assert_eq!(bench.report(&cases, "").await["f1"], 1.0);
+
+    let secret = AGENTS.replace(r#""tags": ["rare"]"#, r#""headers": {"x-key": "s3cret"}"#);
+    bench.write("agents.json", &secret);
+    let ran = bench
+        .eval(&cases, "--tune --save-agents ./agents.json")
+        .await;
+    ran.exits(2).says("name another file");
 }
 
 #[tokio::test]

@@ -18,7 +18,8 @@ Examples:
   decision-router agents add billing --url http://127.0.0.1:9001/ \\
       --description \"Invoices and refunds\" --example \"I was charged twice\"
   decision-router agents add --protocol a2a --url http://127.0.0.1:9002/
-  decision-router agents add helper --protocol openai --url http://127.0.0.1:11434/v1 --model llama3.2";
+  decision-router agents add helper --protocol openai \\
+      --url http://127.0.0.1:11434/v1 --model llama3.2";
 
 /// Serialises as the agent's record, but for its headers.
 #[derive(Args, Serialize)]

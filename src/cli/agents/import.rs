@@ -41,7 +41,7 @@ struct Planner {
 pub(super) async fn run(client: &Client, path: &Path) -> Result<(), Failure> {
     let file = TextFile::open(path).map_err(Failure::usage)?;
     // An export that failed leaves an empty file or pipe; one of no agents is `[]`.
-    if file.text().trim().is_empty() {
+    if file.is_blank() {
         return Err(Failure::usage(file.error("is empty")));
     }
     let records = file.records("agents", "name").map_err(Failure::usage)?;

@@ -24,8 +24,9 @@ use crate::outbound::REDACTED;
 pub(super) const EXAMPLES: &str = "\
 Examples:
   decision-router agents list
-  decision-router agents add billing --url http://127.0.0.1:9001/ --description \"Invoices and refunds\"
-  decision-router agents export | decision-router agents import - --server https://router.example.com";
+  decision-router agents add billing --url http://127.0.0.1:9001/ -d Refunds
+  decision-router agents export > agents.json
+  decision-router agents import agents.json --server https://router.example.com";
 
 const LIST_EXAMPLES: &str = "\
 Examples:

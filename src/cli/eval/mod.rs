@@ -15,12 +15,13 @@ use super::{Failure, print, print_json};
 use crate::config::{Config, Overrides, RoutingFlags};
 use crate::eval::{EvalError, Evaluation, Plan, Report, TextFile, Tuning};
 use crate::json::{self, Fields, nearest};
+use crate::outbound::REDACTED;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
   decision-router eval --agents agents.json --cases cases.jsonl
-  decision-router eval --agents agents.json --cases cases.csv --activation-threshold 0.5 --tune
-  decision-router eval --config router.toml --cases cases.jsonl --min-score 0.9
+  decision-router eval --agents agents.json --cases cases.csv --tune
+  decision-router eval --config router.toml --cases cases.csv --min-score 0.9
 
 A case is {\"input\": \"I was charged twice\", \"expected\": [\"billing\"]}, or a CSV row under the
 header input,expected. An empty `expected` means that no agent fits.";
@@ -95,7 +96,7 @@ pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
         false => print(&text::report(&report, Paint::for_stdout()))?,
     }
     if let (Some(path), Some(tuning)) = (&args.save_agents, &report.tuning) {
-        save_agents(path, &evaluation, tuning)?;
+        save_agents(path, args.agents.as_deref(), &evaluation, tuning)?;
     }
     verdict(&report, args.min_score)
 }
@@ -127,7 +128,24 @@ fn config(args: &EvalArgs) -> Result<Config, Failure> {
     Ok(config)
 }
 
-fn save_agents(path: &Path, evaluation: &Evaluation, tuning: &Tuning) -> Result<(), Failure> {
+fn save_agents(
+    path: &Path,
+    source: Option<&Path>,
+    evaluation: &Evaluation,
+    tuning: &Tuning,
+) -> Result<(), Failure> {
+    // The file gets no secrets, so it must not take the place of the one that holds them.
+    let mut headers = evaluation
+        .roster
+        .specs()
+        .flat_map(|spec| spec.headers.exposed());
+    let real = |path: &Path| path.canonicalize().ok();
+    if source.is_some_and(|source| real(source).is_some() && real(source) == real(path))
+        && headers.any(|(_, value)| value != REDACTED)
+    {
+        let why = "--save-agents leaves header values out; name another file than --agents";
+        return Err(Failure::usage(why));
+    }
     let agents = evaluation.roster.specs().map(|spec| {
         let mut changes = json!({});
         if spec.url.is_empty() {

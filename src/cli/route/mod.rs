@@ -2,8 +2,7 @@
 
 mod view;
 
-use std::io::IsTerminal;
-use std::path::Path;
+use std::io::{IsTerminal, Read};
 use std::time::Duration;
 
 use clap::Args;
@@ -16,13 +15,13 @@ use super::client::{Client, Connection, Needs, PATIENCE};
 use super::settings::SettingFlags;
 use super::terminal::{Paint, harmless};
 use super::{Failure, print};
-use crate::eval::TextFile;
+use crate::eval::decode;
 use crate::json;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
   decision-router route \"I was charged twice\"
-  decision-router route --activation-threshold 0.5 \"Refund me, and why does the app crash?\"
+  decision-router route --activation-threshold 0.5 \"Refund me; the app crashes\"
   decision-router route --dry-run --json < ticket.txt
 
 Exits with 3 if no agent fits, and with 4 if only some of the selected agents answered.";
@@ -137,8 +136,15 @@ impl RouteArgs {
                 "give the request, as in: decision-router route \"I was charged twice\"",
             )),
             words if words.is_empty() || words == ["-"] => {
-                let piped = TextFile::open(Path::new("-")).map_err(Failure::usage)?;
-                Ok(piped.text().trim_end_matches('\n').to_owned())
+                let unreadable = |why| Failure::usage(format!("standard input: {why}"));
+                let mut bytes = Vec::new();
+                let read = std::io::stdin().read_to_end(&mut bytes);
+                read.map_err(|error| unreadable(error.to_string()))?;
+                let text = decode(&bytes).map_err(unreadable)?;
+                Ok(text
+                    .trim_start_matches('\u{feff}')
+                    .trim_end_matches(['\r', '\n'])
+                    .to_owned())
             }
             words => Ok(words.join(" ")),
         }

@@ -49,14 +49,18 @@ impl TextFile {
         let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
         let text = text.replace('\r', "\n").replace("\n\u{feff}", "\n");
         let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
-        Ok(Self {
+        let mut file = Self {
             name,
-            text: text.to_owned(),
-        })
+            text: unfenced(text),
+        };
+        if file.is_json() {
+            file.text = uncommented(&file.text);
+        }
+        Ok(file)
     }
 
-    pub(crate) fn text(&self) -> &str {
-        &self.text
+    pub(crate) fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
     }
 
     pub(super) fn is_json(&self) -> bool {
@@ -64,7 +68,7 @@ impl TextFile {
         match extension.to_ascii_lowercase().to_str() {
             Some("json" | "jsonl" | "ndjson") => true,
             Some("csv" | "tsv") => false,
-            _ => self.text.trim_start().starts_with(['[', '{']),
+            _ => uncommented(&self.text).trim_start().starts_with(['[', '{']),
         }
     }
 
@@ -99,9 +103,33 @@ impl TextFile {
     }
 }
 
+/// Without the Markdown fence around a file that was copied from a chat. Lines keep their numbers.
+fn unfenced(text: &str) -> String {
+    let opened = text.trim_start().strip_prefix("```");
+    let inner = opened.and_then(|rest| rest.trim_end().strip_suffix("\n```"));
+    let before = &text[..text.len() - text.trim_start().len()];
+    match inner.and_then(|inner| inner.split_once('\n')) {
+        Some((_language, body)) => format!("{before}\n{body}"),
+        None => text.to_owned(),
+    }
+}
+
+/// JSON with its comment lines emptied. No string spans lines, so none is touched.
+fn uncommented(json: &str) -> String {
+    let is_comment = |line: &str| {
+        ["//", "#"]
+            .iter()
+            .any(|mark| line.trim_start().starts_with(mark))
+    };
+    let lines = json
+        .split('\n')
+        .map(|line| if is_comment(line) { "" } else { line });
+    Vec::from_iter(lines).join("\n")
+}
+
 /// UTF-8, or the UTF-16 that PowerShell's `>` and Excel's "Unicode text" write. Which legacy code
 /// page a file is in cannot be told from its bytes, so none is guessed.
-fn decode(bytes: &[u8]) -> Result<String, String> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16(&units).map_err(|_| "is not valid UTF-16; save it as UTF-8".to_owned())

@@ -34,6 +34,16 @@ impl TextFile {
         let text = error.to_string();
         let why = text.rsplit_once(" at line ").map_or(&*text, |(why, _)| why);
         let column = error.column();
+        let lines = self
+            .text
+            .split_inclusive('\n')
+            .take(error.line().saturating_sub(1));
+        let at = lines.map(str::len).sum::<usize>() + column.saturating_sub(1);
+        let (before, after) = self.text.split_at_checked(at).unwrap_or_default();
+        let why = match before.trim_end().ends_with(',') && after.starts_with([']', '}']) {
+            true => "remove the comma before the closing bracket",
+            false => why,
+        };
         self.error_at(
             error.line(),
             format_args!("is not valid JSON at column {column}: {why}"),
