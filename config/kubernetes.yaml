@@ -66,7 +66,7 @@ spec:
               memory: 256Mi
             # Parsing and replying copy what limits.max_buffered_bytes (512 MiB) lets in.
             limits:
-              memory: 2Gi
+              memory: 3Gi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,11 +1,16 @@
 //! Sets up the log and, if the `OTEL_*` variables ask for it, the export of traces.
 
 use std::io::IsTerminal;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::{Protocol, WithExportConfig};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing::{Level, Metadata};
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
+use tracing::Metadata;
 use tracing_subscriber::filter::{FilterExt, LevelFilter, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -67,12 +72,10 @@ fn is_own(meta: &Metadata) -> bool {
     meta.target().starts_with(env!("CARGO_CRATE_NAME"))
 }
 
-/// Libraries log URLs and whole messages, so at any `RUST_LOG` only the exporter's complaints
-/// get through. Events carry their own request id, which makes spans mere noise in a log.
+/// Libraries log URLs and whole messages, so none gets through at any `RUST_LOG`. Events carry
+/// their own request id, which makes spans mere noise in a log.
 fn is_loggable(meta: &Metadata) -> bool {
-    meta.is_event()
-        && (is_own(meta)
-            || (meta.target().starts_with("opentelemetry") && *meta.level() <= Level::WARN))
+    meta.is_event() && is_own(meta)
 }
 
 fn wants_traces() -> bool {
@@ -88,13 +91,19 @@ fn wants_traces() -> bool {
 fn provider() -> Result<SdkTracerProvider, Failure> {
     let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
         .or_else(|| variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
-    if protocol.as_deref() == Some("grpc") {
-        return Err(Failure::usage(
-            "traces are exported over HTTP: set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use port 4318",
-        ));
-    }
+    // Left to itself the exporter would choose JSON, which is not the standard's default.
+    let protocol = match protocol.as_deref() {
+        None | Some("http/protobuf") => Protocol::HttpBinary,
+        Some("http/json") => Protocol::HttpJson,
+        Some(_) => {
+            return Err(Failure::usage(
+                "traces are exported over HTTP: set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use port 4318",
+            ));
+        }
+    };
     let exporter = opentelemetry_otlp::SpanExporter::builder()
         .with_http()
+        .with_protocol(protocol)
         .build();
     let exporter = exporter
         .map_err(|error| Failure::usage(format!("the OTEL_* variables are not valid: {error}")))?;
@@ -105,6 +114,36 @@ fn provider() -> Result<SdkTracerProvider, Failure> {
     }
     Ok(SdkTracerProvider::builder()
         .with_resource(resource.build())
-        .with_batch_exporter(exporter)
+        .with_batch_exporter(Reporting {
+            exporter,
+            failing: false.into(),
+        })
         .build())
+}
+
+/// An exporter that says when its collector stops taking spans, which the SDK keeps to itself.
+#[derive(Debug)]
+struct Reporting {
+    exporter: opentelemetry_otlp::SpanExporter,
+    failing: AtomicBool,
+}
+
+impl SpanExporter for Reporting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let outcome = self.exporter.export(batch).await;
+        match (&outcome, self.failing.swap(outcome.is_err(), Relaxed)) {
+            (Err(error), false) => tracing::warn!(%error, "spans cannot be exported"),
+            (Ok(()), true) => tracing::warn!("spans are exported again"),
+            _ => {}
+        }
+        outcome
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.exporter.shutdown_with_timeout(timeout)
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
+    }
 }

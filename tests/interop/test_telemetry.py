@@ -1,0 +1,204 @@
+"""Metrics as Prometheus's own parser reads them, and traces as OpenTelemetry's own types do."""
+
+import re
+import socket
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
+
+from harness import installs
+
+TRACE, CALLER = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
+HEADERS = {"traceparent": f"00-{TRACE}-{CALLER}-01", "tracestate": "a=b", "x-request-id": "job-17"}
+
+
+@pytest.fixture
+def agents(start_recorder):
+    return start_recorder(lambda call: (500, "private") if "broken" in call.path else "private")
+
+
+@pytest.fixture
+def start(start_router, start_recorder, agents):
+    """Starts a router that sends every input but "down" to a working agent and a broken one."""
+
+    def agree(call):
+        if "down" in str(call.body["state"]):
+            return 400, {"error": "private"}
+        answers = {id: {"type": "noul", "noul": 0.9} for id in call.body["questions"]}
+        return {"answers": answers, "usage": {"input_tokens": 10, "output_tokens": 2}}
+
+    return lambda **env: start_router(
+        env=env,
+        models=[{"kind": "systemone", "url": start_recorder(agree).url, "model": "m"}],
+        routing={"activation_threshold": 0.5, "fallback_agent": "desk"},
+        breaker={"failures": 2, "cooldown_ms": 3_600_000},
+        agents=[
+            {"name": name, "url": f"{agents.url}/{name}?private", "headers": {"k": "private"}}
+            for name in ("fine", "broken", "desk")
+        ],
+    )
+
+
+def families(router):
+    return list(text_string_to_metric_families(router.http.get("/metrics").text))
+
+
+def series(router):
+    """Each value, by its name and the values of its labels in the order of their names."""
+    samples = [sample for family in families(router) for sample in family.samples]
+    return {
+        (sample.name.removeprefix("router_"), *(v for _, v in sorted(sample.labels.items()))): (
+            sample.value
+        )
+        for sample in samples
+    }
+
+
+def exported(router, collector):
+    """The service's name and its spans. The last are sent as it stops."""
+    router.process.popen.terminate()
+    assert router.process.popen.wait() == 0
+    assert {call.path for call in collector.calls} == {"/v1/traces"}
+    assert not any(b"private" in call.raw for call in collector.calls)
+    exports = [ExportTraceServiceRequest.FromString(call.raw) for call in collector.calls]
+    groups = [group for export in exports for group in export.resource_spans]
+    spans = [span for group in groups for scope in group.scope_spans for span in scope.spans]
+    return attributes(groups[0].resource)["service.name"], spans
+
+
+def attributes(of):
+    return {a.key: getattr(a.value, a.value.WhichOneof("value")) for a in of.attributes}
+
+
+def test_the_metrics_count_what_happened(start):
+    router = start()
+    for text in ["hi", "hi", "down"]:
+        router.route(text)
+    router.http.post("/route", json={})
+    expected = {
+        ("requests_total", "/route", "200"): 3,
+        ("requests_total", "/route", "422"): 1,
+        ("request_duration_seconds_count", "/route"): 4,
+        ("decisions_total", "", "m", "model"): 2,
+        ("decisions_total", "decision_failed", "", "fallback"): 1,
+        ("decision_duration_seconds_count", "m"): 2,
+        ("agent_results_total", "fine", "ok"): 2,
+        ("agent_results_total", "broken", "error"): 2,
+        ("agent_duration_seconds_bucket", "desk", "+Inf"): 1,
+        ("model_calls_total", "m", "answered"): 1,
+        ("model_calls_total", "m", "failed"): 1,
+        ("model_tokens_total", "input", "m"): 10,
+        ("model_tokens_total", "output", "m"): 2,
+        ("cache_lookups_total", "m", "hit"): 1,
+        ("cache_lookups_total", "m", "miss"): 2,
+        ("model_breaker_open", "m"): 0,
+        ("agent_breaker_open", "broken"): 1,
+        ("agents",): 3,
+        ("in_flight",): 0,
+        ("store_up",): 1,
+    }
+    found = series(router)
+    assert {key: found.get(key) for key in expected} == expected
+
+    manual = (installs.ROOT / "docs/operating.md").read_text(encoding="utf-8")
+    documented = set(re.findall(r"^\| `(router_\w+?)(?:_total)?` \|", manual, re.MULTILINE))
+    assert documented == {family.name for family in families(router)}
+
+
+def test_neither_callers_nor_agents_that_come_and_go_add_series_without_end(start, agents):
+    router = start()
+    for n in range(20):
+        router.http.request(f"VERB{n}", f"/agents/private{n}")
+        router.http.get(f"/private{n}")
+        router.http.post("/route", json={"input": "hi", "agent": f"private{n}"})
+    assert "private" not in router.http.get("/metrics").text
+
+    names = [f"é {n}" for n in range(520)]
+    router.http.post("/agents", json=[{"name": name, "url": agents.url} for name in names])
+    for first in range(0, len(names), 52):
+        router.route("hi", agents=names[first : first + 52])
+    found = series(router)
+    assert sum(key[0] == "agent_results_total" for key in found) == 501
+    assert found["agent_results_total", "(other)", "ok"] == 20
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tool_execution_mode": "SEQUENTIAL"},
+        {"tool_execution_mode": "PARALLEL"},
+        {"tool_execution_mode": "PARALLEL_SUBSCRIBE"},
+        {"stream": True},
+    ],
+    ids=str,
+)
+def test_a_request_is_one_trace_from_the_caller_to_each_agent(
+    start, start_recorder, agents, fields
+):
+    collector = start_recorder(lambda _: b"")
+    # Traces must not depend on how much is logged.
+    router = start(
+        OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, RUST_LOG="error,decision_router::cli=info"
+    )
+    router.http.post("/route", json={"input": "private", **fields}, headers=HEADERS)
+    router.http.get("/readyz")
+    service, spans = exported(router, collector)
+
+    assert service == "decision-router"
+    assert sorted(span.name for span in spans) == ["POST /route", "agent", "agent", "decision"]
+    assert {span.trace_id.hex() for span in spans} == {TRACE}
+    named = {attributes(span).get("agent", span.name): span for span in spans}
+    request = named.pop("POST /route")
+    assert (request.parent_span_id.hex(), request.kind) == (CALLER, Span.SPAN_KIND_SERVER)
+    assert attributes(request)["request_id"] == "job-17"
+    assert attributes(request)["http.response.status_code"] == 200
+    assert {span.parent_span_id for span in named.values()} == {request.span_id}
+    assert attributes(named["decision"]).items() >= {("model", "m"), ("reason", "model")}
+    failed = [name for name, span in named.items() if span.status.code == Status.STATUS_CODE_ERROR]
+    assert failed == ["broken"]
+    assert len(agents.calls) == 2
+    for call in agents.calls:
+        span = named[call.path.removesuffix("?private").lstrip("/")]
+        sent = {name: call.headers[name] for name in HEADERS}
+        assert sent == HEADERS | {"traceparent": f"00-{TRACE}-{span.span_id.hex()}-01"}
+
+
+def test_the_standard_variables_are_obeyed(start, start_recorder, agents):
+    collector = start_recorder(lambda _: b"")
+    router = start(
+        OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=f"{collector.url}/v1/traces",
+        OTEL_EXPORTER_OTLP_HEADERS="x-team=routing",
+        OTEL_SERVICE_NAME="front-door",
+        OTEL_TRACES_SAMPLER="parentbased_always_off",
+    )
+    router.route("hi", agent="fine")
+    assert agents.calls[0].headers["traceparent"].endswith("-00")
+    router.http.post("/route", json={"input": "hi"}, headers=HEADERS)
+    service, spans = exported(router, collector)
+    assert service == "front-door"
+    assert collector.calls[0].headers["x-team"] == "routing"
+    assert {span.trace_id.hex() for span in spans} == {TRACE}
+
+
+def test_a_collector_that_is_down_harms_no_request(start):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1/traces?key=private"
+        router = start(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=url, OTEL_BSP_SCHEDULE_DELAY="10")
+        router.route("hi", agent="fine")
+        router.process.wait_for("spans cannot be exported")
+        router.route("hi", agent="fine")
+    assert "private" not in router.process.log
+
+
+def test_without_an_exporter_the_callers_trace_is_passed_on_as_it_came(start, agents):
+    router = start()
+    reply = router.http.post("/route", json={"input": "hi", "agent": "fine"}, headers=HEADERS)
+    assert {name: agents.calls[0].headers[name] for name in HEADERS} == HEADERS
+    assert reply.headers["x-request-id"] == "job-17"
+
+    reply = router.http.post("/route", json={"input": "hi", "agent": "fine"})
+    assert agents.calls[1].headers["x-request-id"] == reply.json()["id"]
+    assert reply.headers["x-request-id"] == reply.json()["id"]
