@@ -100,19 +100,19 @@ impl Store {
         if !self.is_up() {
             return Err(StoreError::Down);
         }
-        // Only a quick question tells a long operation from a link that has fallen silent.
-        let lost = async {
-            loop {
-                tokio::time::sleep(CHECK_INTERVAL).await;
-                if let Err(error) = self.version().await {
-                    return Err(error);
-                }
-            }
-        };
         tokio::select! {
             biased;
             outcome = self.timed(limit, operation) => outcome,
-            outcome = Box::pin(lost) => outcome,
+            outcome = Box::pin(self.lost()) => outcome,
+        }
+    }
+
+    /// Fails once the database stops answering. Only a quick question tells a long operation from
+    /// a link that has fallen silent.
+    async fn lost<T>(&self) -> Result<T, StoreError> {
+        loop {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+            self.version().await?;
         }
     }
 
