@@ -290,8 +290,10 @@ impl AgentSpec {
 
     /// Removes this agent's secrets from a text.
     pub(crate) fn redactor(&self) -> Redactor {
-        self.secrets
-            .with(self.headers.exposed().map(|(_, value)| value))
+        // A query often holds a key, and servers echo the URL in their errors.
+        let query = self.url.split_once('?').map_or("", |(_, query)| query);
+        let headers = self.headers.exposed().map(|(_, value)| value);
+        self.secrets.with(headers.chain(query.split('&')))
     }
 
     /// The record as the store keeps it: with its secrets, and with what was discovered.

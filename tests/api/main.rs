@@ -12,6 +12,7 @@ mod decisions;
 mod demo;
 mod dispatch;
 mod eval;
+mod faults;
 mod front;
 mod layers;
 mod library;

@@ -1,0 +1,187 @@
+//! Circuit breakers: what opens them, what must not, and how they close.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+
+use super::{begin, failure, held_model, metric};
+use crate::support::{Mock, Model, Seen, TestApp, each, eventually, routing};
+
+/// Open after two failures, and for longer than any test lasts.
+const LASTING: &str = "[breaker]\nfailures = 2\ncooldown_ms = 3600000\n";
+const BRIEF: &str = "[breaker]\nfailures = 2\ncooldown_ms = 50\n";
+
+/// A model, or an agent, that answers with the status that the test has set.
+async fn switchable(status: u16) -> (Mock, Arc<AtomicU16>) {
+    let status = Arc::new(AtomicU16::new(status));
+    let current = Arc::clone(&status);
+    let server = Mock::start(move |seen: Seen| {
+        std::future::ready(match current.load(Relaxed) {
+            200 if seen.path == "/" => Model::answer(&seen),
+            status => StatusCode::from_u16(status).unwrap().into_response(),
+        })
+    });
+    (server.await, status)
+}
+
+async fn deciding_by(model: &Mock, config: &str) -> (TestApp, Mock) {
+    let config = format!("{}retries = 0\n{config}", Model::config_for(model));
+    let (app, agents) = (TestApp::start(&config).await, Mock::agents().await);
+    app.register(agents.named(&["a", "b"])).await;
+    (app, agents)
+}
+
+fn to(agent: &str) -> Value {
+    json!({"input": "hi", "agent": agent})
+}
+
+async fn breaker(app: &TestApp, agent: &str) -> Value {
+    app.get(&format!("/agents/{agent}")).await.expect(200)["breaker"].take()
+}
+
+#[tokio::test]
+async fn a_dead_agent_costs_a_named_error_and_no_call_while_the_others_work() {
+    let (app, _model, agents) = routing(LASTING, &["failing", "fine"]).await;
+    for code in ["agent_error", "agent_error", "circuit_open"] {
+        assert_eq!(failure(&app, to("failing")).await, code);
+    }
+    assert_eq!(agents.seen().len(), 2);
+    app.route(to("fine")).await;
+    let listed = app.get("/agents").await.expect(200);
+    assert_eq!(
+        each(&listed["agents"], "breaker"),
+        json!(["open", "closed"])
+    );
+    assert_eq!(
+        metric(&app, "router_agent_breaker_open{agent=\"failing\"}").await,
+        1.0
+    );
+
+    let patch = async |change| {
+        let reply = app
+            .send(reqwest::Method::PATCH, "/agents/failing", change)
+            .await;
+        reply.expect(200)["breaker"].take()
+    };
+    assert_eq!(patch(json!({"description": "Reworded"})).await, "open");
+    assert_eq!(
+        patch(json!({"url": format!("{}/moved", agents.url)})).await,
+        "closed"
+    );
+    app.route(to("failing")).await;
+}
+
+#[tokio::test]
+async fn an_agents_breaker_closes_by_itself_once_a_probe_succeeds() {
+    let (app, _model, _agents) = routing(BRIEF, &["other"]).await;
+    let (agent, status) = switchable(503).await;
+    app.register(agent.named(&["a"])).await;
+    for _ in 0..2 {
+        failure(&app, to("a")).await;
+    }
+    for answer in [503, 200] {
+        eventually(async || breaker(&app, "a").await == "half_open").await;
+        status.store(answer, Relaxed);
+        app.post("/route", to("a")).await;
+        assert_eq!(breaker(&app, "a").await == "closed", answer == 200);
+    }
+    assert_eq!(agent.seen().len(), 4);
+}
+
+#[tokio::test]
+async fn one_caller_cannot_open_an_agents_breaker_but_its_own_timeouts_do() {
+    let (app, _model, agents) = routing(LASTING, &["hanging"]).await;
+    let (picky, status) = switchable(400).await;
+    app.register(picky.named(&["picky"])).await;
+    for (refusal, round) in [400, 404, 429].into_iter().zip(1..) {
+        let call = begin(&app, to("hanging"));
+        agents.arrived(round).await;
+        drop(call);
+        agents.ended(round).await;
+        status.store(refusal, Relaxed);
+        assert_eq!(failure(&app, to("picky")).await, "agent_error");
+    }
+    for _ in 0..3 {
+        let hurried = json!({"input": "hi", "agent": "hanging", "timeout_ms": 30});
+        assert_eq!(failure(&app, hurried).await, "agent_timeout");
+    }
+    assert_eq!(breaker(&app, "hanging").await, "closed");
+    assert_eq!(breaker(&app, "picky").await, "closed");
+
+    let url = format!("{}/hanging", agents.url);
+    app.register(json!({"name": "late", "url": url, "timeout_ms": 30}))
+        .await;
+    for code in ["agent_timeout", "agent_timeout", "circuit_open"] {
+        assert_eq!(failure(&app, to("late")).await, code);
+    }
+}
+
+#[tokio::test]
+async fn a_dead_model_is_not_asked_and_the_problem_says_so() {
+    let (model, _) = switchable(500).await;
+    let (app, _agents) = deciding_by(&model, LASTING).await;
+    for said in ["answered 500", "answered 500", "circuit_open"] {
+        let reply = app.post("/route", json!({"input": "a=0.9"})).await;
+        assert!(
+            reply.problem(502, "decision_failed").contains(said),
+            "{}",
+            reply.text
+        );
+    }
+    assert_eq!(model.seen().len(), 2);
+    assert_eq!(metric(&app, "router_model_breaker_open").await, 1.0);
+}
+
+#[tokio::test]
+async fn a_models_breaker_closes_by_itself() {
+    let (model, status) = switchable(500).await;
+    let (app, _agents) = deciding_by(&model, BRIEF).await;
+    let ask = async || app.post("/route", json!({"input": "a=0.99"})).await.status;
+    assert_eq!([ask().await, ask().await], [502, 502]);
+    assert_eq!(metric(&app, "router_model_breaker_open").await, 1.0);
+    status.store(200, Relaxed);
+    eventually(async || ask().await == 200).await;
+    assert_eq!(metric(&app, "router_model_breaker_open").await, 0.0);
+}
+
+#[tokio::test]
+async fn one_caller_cannot_open_a_models_breaker() {
+    let (model, release) = held_model().await;
+    let (app, _agents) = deciding_by(&model, LASTING).await;
+    for round in 1..=3 {
+        let call = begin(&app, json!({"input": "a=0.99"}));
+        model.arrived(round).await;
+        drop(call);
+        model.ended(round).await;
+    }
+    for _ in 0..3 {
+        let hurried = app
+            .post("/route", json!({"input": "a=0.99", "timeout_ms": 30}))
+            .await;
+        hurried.problem(504, "decision_timeout");
+    }
+    release.send_replace(true);
+    for _ in 0..3 {
+        let refused = app.post("/route", json!({"input": "down"})).await;
+        assert!(
+            refused
+                .problem(502, "decision_failed")
+                .contains("answered 400")
+        );
+    }
+    app.route(json!({"input": "a=0.99"})).await;
+}
+
+#[tokio::test]
+async fn a_model_that_outlasts_the_operators_deadline_loses_its_turn_to_the_next() {
+    let ((hanging, _release), next) = (held_model().await, Model::start().await);
+    let config = format!("{}{LASTING}[routing]\ntimeout_ms = 1500\n", next.config());
+    let (app, _agents) = deciding_by(&hanging, &config).await;
+    let ask = async || app.post("/route", json!({"input": "a=0.99"})).await.status;
+    assert_eq!([ask().await, ask().await, ask().await], [504, 504, 200]);
+    assert_eq!(hanging.seen().len(), 2);
+}

@@ -1,0 +1,137 @@
+//! Clients that hang, trickle, reset, or send endless or malformed requests.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::{assert_memory_under, in_flight_reaches};
+use crate::support::{Mock, Seen, TestApp, eventually, routing, soon};
+
+const POST: &str = "POST /route HTTP/1.1\r\nhost: localhost\r\n";
+
+async fn sending(app: &TestApp, start: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(app.address).await.unwrap();
+    stream.write_all(start.as_bytes()).await.unwrap();
+    stream
+}
+
+/// What the server says before it closes, to a client that sends `start` and then `more` forever.
+async fn told(app: &TestApp, start: &str, more: &str) -> String {
+    let mut stream = sending(app, start).await;
+    let (mut reader, mut writer) = stream.split();
+    let going_on = async {
+        while !more.is_empty() && writer.write_all(more.as_bytes()).await.is_ok() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        std::future::pending().await
+    };
+    let mut reply = Vec::new();
+    tokio::select! { _ = soon(reader.read_to_end(&mut reply)) => {}, () = going_on => {} }
+    String::from_utf8(reply).unwrap()
+}
+
+#[tokio::test]
+async fn a_client_that_dawdles_is_cut_off() {
+    let (app, _model, _agents) = routing("[limits]\nclient_timeout_ms = 1000\n", &["a"]).await;
+    let (head, body) = (
+        format!("{POST}x-padding: "),
+        format!("{POST}content-length: 999999\r\n\r\n"),
+    );
+    let ways = [
+        ("", ""),
+        (&head, ""),
+        (&head, "x"),
+        (&body, ""),
+        (&body, " "),
+    ];
+    let replies = join_all(ways.map(|(start, more)| told(&app, start, more))).await;
+    assert_eq!(replies[..3], ["", "", ""]);
+    for reply in &replies[3..] {
+        assert!(
+            reply.starts_with("HTTP/1.1 408") && reply.contains("client_timeout_ms"),
+            "{reply}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn clients_that_have_not_finished_sending_hold_no_slot() {
+    let (app, _model, _agents) = routing("[limits]\nmax_in_flight = 1\n", &["a"]).await;
+    let start = format!("{POST}content-length: 99\r\n\r\n{{");
+    let _stalled = join_all((0..20).map(|_| sending(&app, &start))).await;
+    app.route(json!({"input": "hi"})).await;
+}
+
+#[tokio::test]
+async fn an_endless_or_malformed_request_gets_a_refusal_that_arrives() {
+    let (app, _model, agents) = routing("[limits]\nmax_body_bytes = 100000\n", &["a"]).await;
+    let (chunked, filler) = (
+        format!("{POST}transfer-encoding: chunked\r\n\r\n"),
+        "x".repeat(0x8000),
+    );
+    let ways = [
+        (chunked.clone(), format!("8000\r\n{filler}\r\n"), 413),
+        (
+            format!("{POST}content-length: 1000000000000\r\n\r\n"),
+            filler.clone(),
+            413,
+        ),
+        (format!("{POST}x-padding: "), filler, 431),
+        (format!("{chunked}zz\r\n"), String::new(), 400),
+        (
+            format!("{POST}content-length: -1\r\n\r\n"),
+            String::new(),
+            400,
+        ),
+        ("\x16\x03\x01 not HTTP\r\n\r\n".into(), String::new(), 400),
+    ];
+    for (start, more, status) in ways {
+        let reply = told(&app, &start, &more).await;
+        assert!(
+            reply.starts_with(&format!("HTTP/1.1 {status}")),
+            "{start}: {reply}"
+        );
+    }
+    assert!(agents.seen().is_empty());
+    app.route(json!({"input": "hi"})).await;
+    assert_memory_under(&app, 120);
+}
+
+#[tokio::test]
+async fn a_reset_frees_the_slot_and_the_agent() {
+    let (app, _model, agents) = routing("", &["hanging"]).await;
+    let stream = sending(
+        &app,
+        &format!("{POST}content-length: 14\r\n\r\n{{\"input\":\"hi\"}}"),
+    )
+    .await;
+    agents.arrived(1).await;
+    stream.set_zero_linger().unwrap();
+    drop(stream);
+    in_flight_reaches(&app, 0).await;
+    agents.ended(1).await;
+}
+
+#[tokio::test]
+async fn a_client_that_never_reads_its_reply_keeps_the_memory_only_for_a_while() {
+    let config = "[limits]\nclient_timeout_ms = 2000\nmax_buffered_bytes = 16000000\n";
+    let (app, _model, _agents) = routing(config, &["a"]).await;
+    let wordy = Mock::start(async |_: Seen| "x".repeat(15_000_000)).await;
+    app.register(wordy.named(&["wordy"])).await;
+    let body = json!({"input": "hi", "agent": "wordy"}).to_string();
+    let mut stream = sending(
+        &app,
+        &format!("{POST}content-length: {}\r\n\r\n{body}", body.len()),
+    )
+    .await;
+    assert_eq!(soon(stream.read_u8()).await.unwrap(), b'H');
+
+    let large = json!({"input": "x".repeat(2_000_000), "agent": "a", "dry_run": true});
+    eventually(async || app.post("/route", large.clone()).await.status == 200).await;
+    let mut rest = Vec::new();
+    soon(stream.read_to_end(&mut rest)).await.ok();
+    assert!(rest.len() < 15_000_000);
+}

@@ -1,0 +1,107 @@
+//! What the log holds, and what it never does.
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::{Mock, Model, Reply, Seen, TestApp};
+
+/// The log at its most talkative, after requests that succeed and fail in many ways. Whatever must
+/// stay out of it holds the word `private`.
+async fn log_of_a_hard_day(format: &str) -> String {
+    let server = Mock::start(async |seen: Seen| {
+        let echo = format!("{} {:?} {}", seen.path, seen.headers, seen.text);
+        match &seen.path {
+            path if path.starts_with("/model") && !seen.text.contains("fail") => {
+                Model::answer(&seen)
+            }
+            path if path.starts_with("/fine") => echo.into_response(),
+            _ => (StatusCode::BAD_REQUEST, echo).into_response(),
+        }
+    })
+    .await;
+    let url = &server.url;
+    let config = format!(
+        r#"
+        server = {{ log_format = "{format}" }}
+        keys = [{{ name = "ops", key = "private-key", role = "admin" }}]
+        models = [{{ kind = "systemone", model = "m", url = "{url}/model?k=private-query", api_key = "${{MODEL_KEY}}" }}]
+        agents = [{{ name = "cardless", protocol = "a2a", url = "{url}/card?k=private-query", enabled = false }}]
+        "#
+    );
+    let env = [("RUST_LOG", "trace"), ("MODEL_KEY", "private-model-key")];
+    let mut app = TestApp::start_with(&config, &env).await;
+    app.key = Some("private-key".into());
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let gone = format!("http://{}", closed.local_addr().unwrap());
+    for (name, url) in [("fine", url.as_str()), ("broken", url), ("gone", &gone)] {
+        let url = format!("{url}/{name}?k=private-query&q={{{{input}}}}");
+        app.register(json!({"name": name, "url": url, "headers": {"x-key": "private-header"}}))
+            .await;
+    }
+    for input in ["fine=0.98", "broken=0.98", "gone=0.98", "fail"] {
+        for stream in [false, true] {
+            let input = format!("{input} private-input");
+            let request = json!({
+                "input": input, "stream": stream, "context": {"user": "private-context"}, "conversation_id": "private-id"
+            });
+            app.post("/route", request).await;
+        }
+    }
+    app.post("/route", json!({"private-field": "private-value"}))
+        .await;
+    for path in [
+        "/agents?tag=private-query",
+        "/conversations/private-id",
+        "/private-path",
+    ] {
+        app.get(path).await;
+    }
+    Reply::to(
+        app.client
+            .get(format!("{}/agents", app.url))
+            .bearer_auth("private-guess"),
+    )
+    .await;
+
+    let last = app
+        .request(Method::POST, "/route")
+        .header("x-request-id", "job-17");
+    Reply::to(last.body(r#"{"input": "private-input", "agent": "broken"}"#)).await;
+    app.delete("/agents/fine").await.expect(204);
+    let log = app.log_with("DELETE").await;
+    assert!(!log.contains("private"), "{log}");
+    log
+}
+
+#[tokio::test]
+async fn a_plain_log_names_the_request_and_holds_nothing_private() {
+    let log = log_of_a_hard_day("plain").await;
+    let lines: Vec<_> = log
+        .lines()
+        .filter(|line| line.contains("request_id=\"job-17\""))
+        .collect();
+    assert_eq!(lines.len(), 2, "{log}");
+    assert!(
+        lines[0].contains("agent=\"broken\"") && lines[1].contains("status=502"),
+        "{log}"
+    );
+}
+
+#[tokio::test]
+async fn a_json_log_is_an_object_a_line_and_holds_nothing_private() {
+    let log = log_of_a_hard_day("json").await;
+    let lines = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let lines: Vec<_> = lines
+        .filter(|line| line["request_id"] == "job-17")
+        .collect();
+    let facts = |line: &Value| json!([line["level"], line["agent"], line["route"], line["status"]]);
+    assert_eq!(
+        lines.iter().map(facts).collect::<Value>(),
+        json!([["WARN", "broken", null, 400], ["INFO", null, "/route", 502]])
+    );
+}
