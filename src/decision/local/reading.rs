@@ -10,6 +10,9 @@ const MAX_PASSAGES: usize = 7;
 const END_BYTES: usize = 8 * 1024;
 /// In a text with more words, one sentence hardly moves the vector of the whole.
 const LONG_WORDS: usize = 32;
+/// From there to this length the whole gives way to its sentences gradually: a few sentences
+/// mostly tell one story, whose closing "Can you help?" says little by itself.
+const RAMBLING_WORDS: usize = 2 * LONG_WORDS;
 /// Of a text too long for the encoder's window, this much of each end stands for the whole.
 const WHOLE_END_BYTES: usize = 256;
 /// A longer sentence is read in pieces.
@@ -68,7 +71,8 @@ impl Reading {
         let lines = (input.as_text().is_none()).then(|| object::as_lines(input.as_str()));
         let full = lines.as_deref().unwrap_or(input.as_str()).trim();
         let read = ends(full, END_BYTES);
-        let long = text::length(&read) > LONG_WORDS;
+        let length = text::length(&read);
+        let long = length > LONG_WORDS;
         let parts = match (long, by_clause) {
             (false, false) => Vec::new(),
             (false, true) => text::clauses(&read, CLAUSE_WORDS, MAX_PASSAGES),
@@ -82,7 +86,10 @@ impl Reading {
         }
         let whole = Passage {
             text: ends(&read, WHOLE_END_BYTES),
-            weight: WHOLE_WEIGHT,
+            weight: match long && !by_clause {
+                true => whole_weight(length, &parts),
+                false => WHOLE_WEIGHT,
+            },
         };
         parts.retain(|part| part.text != whole.text);
         parts.insert(0, whole);
@@ -92,6 +99,12 @@ impl Reading {
             partial: partial || read.len() < full.len(),
         }
     }
+}
+
+/// The weight of a long text as a whole, beside that of its parts.
+fn whole_weight(length: usize, parts: &[Passage]) -> f32 {
+    let odds = RAMBLING_WORDS.saturating_sub(length) as f32 / (length - LONG_WORDS) as f32;
+    WHOLE_WEIGHT.max(odds * parts.iter().map(|part| part.weight).sum::<f32>())
 }
 
 /// The text, or its two ends if it is longer than they are.

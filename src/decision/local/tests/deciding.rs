@@ -72,7 +72,9 @@ async fn two_agents_for_the_same_job_are_both_relevant() {
 async fn a_request_is_found_anywhere_in_a_long_message() {
     let (model, agents) = (model().await, help_desk());
     let story = SMALL_TALK.repeat(3);
+    let (chat, _) = SMALL_TALK.split_once("My brother").unwrap();
     for input in [
+        format!("{chat}Anyway, the app crashes when I open it."),
         format!("{story}Anyway, the app crashes when I open it.\nThanks,\nAnn"),
         format!("The app crashes when I open it. {story}"),
         format!("{story}Why does the app crash when I open it? {story}"),
