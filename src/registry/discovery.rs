@@ -35,7 +35,7 @@ pub(super) async fn discover(spec: &AgentSpec, rules: &Rules) -> Result<Discover
     let failed = |tried| {
         Invalid::field(
             "url",
-            format!("must lead to an agent that answers: {tried}"),
+            format!("must lead to an agent that can be used as registered: {tried}"),
         )
     };
     answer.unwrap_or_else(late).map_err(failed)
