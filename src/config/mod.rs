@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::IndexMap;
-pub(crate) use overrides::{Overrides, RoutingFlags};
+pub(crate) use overrides::{Overrides, RoutingFlags, yes_or_no};
 use serde_json::Value;
 use serde_json::value::RawValue;
 pub(crate) use server::{Key, KeyRole, ServerSettings};

@@ -35,7 +35,7 @@ pub(crate) struct Overrides {
     )]
     pub api_key: Option<String>,
     /// Serve beyond loopback without keys, so that anyone who can connect may register and call agents
-    #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = yes_or_no)]
     pub allow_anonymous: bool,
     /// The host names that clients reach a server without keys by, separated by commas
     #[arg(long, env = "ROUTER_ALLOWED_HOSTS", value_name = "HOSTS")]
@@ -126,6 +126,16 @@ fn given(value: &Option<String>) -> Option<Value> {
         .as_deref()
         .filter(|value| !value.is_empty())
         .map(Value::from)
+}
+
+/// Reads a switch's variable. An empty one is off, and so that no typing error opens a server,
+/// an unknown word is refused.
+pub(crate) fn yes_or_no(word: &str) -> Result<bool, &'static str> {
+    match word.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" | "" => Ok(false),
+        _ => Err("it must be true or false"),
+    }
 }
 
 impl Overrides {

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{Mock, Model, Reply, TestApp, routing};
+use crate::support::{Mock, Model, Reply, TestApp, command, routing};
 
 #[tokio::test]
 async fn once_a_key_is_set_every_data_route_needs_one_with_the_right_role() {
@@ -99,4 +99,24 @@ async fn without_keys_a_web_page_cannot_drive_the_server() {
         ),
         (200, "https://app.test")
     );
+}
+
+#[tokio::test]
+async fn only_a_clear_yes_opens_a_server_without_keys() {
+    for (word, says) in [
+        ("", "there is no key"),
+        ("no", "there is no key"),
+        ("flase", "true or false"),
+    ] {
+        let mut check = command();
+        check
+            .args(["check", "--listen", "0.0.0.0:0"])
+            .env("ROUTER_ALLOW_ANONYMOUS", word);
+        let refusal = check.output().await.unwrap();
+        assert_eq!(refusal.status.code(), Some(2));
+        assert!(
+            String::from_utf8_lossy(&refusal.stderr).contains(says),
+            "{refusal:?}"
+        );
+    }
 }

@@ -16,7 +16,7 @@ use super::serve::{StopSignals, serve, start};
 use super::telemetry::Telemetry;
 use super::terminal::Paint;
 use super::{Failure, block_on, print};
-use crate::config::{Config, Overrides};
+use crate::config::{Config, Overrides, yes_or_no};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -44,7 +44,7 @@ pub(super) struct DemoArgs {
     )]
     admin_key: Option<String>,
     /// Serve beyond loopback without a key, so that anyone who can connect may register and call agents
-    #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = yes_or_no)]
     allow_anonymous: bool,
     /// The host names that clients reach a server without a key by, separated by commas
     #[arg(long, env = "ROUTER_ALLOWED_HOSTS", value_name = "HOSTS")]

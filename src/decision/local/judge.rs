@@ -48,8 +48,8 @@ impl<'a> Judge<'a> {
 
     pub(super) fn answer(&self) -> Result<Answer, ModelError> {
         let reading = self.reading();
-        // Rounding can leave a sum of shares a hair over 1.
-        let widen = |probability: f32| f64::from(probability.clamp(0.0, 1.0));
+        // A sum of shares can be a hair over 1, and digits past the sixth are noise.
+        let widen = |probability: f32| (f64::from(probability.clamp(0.0, 1.0)) * 1e6).round() / 1e6;
         let mut answer = match self.query.questions.ask {
             Ask::Choice { allow_none, .. } => {
                 let (probabilities, none) = self.choice(&reading, allow_none)?;
