@@ -10,7 +10,7 @@ use opentelemetry_otlp::{Protocol, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
-use tracing::Metadata;
+use tracing::{Dispatch, Metadata};
 use tracing_subscriber::filter::{FilterExt, LevelFilter, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -26,34 +26,36 @@ pub(super) struct Telemetry(Option<SdkTracerProvider>);
 impl Telemetry {
     /// Must be called outside the runtime, as the exporter's client blocks.
     pub(super) fn start(json: bool, default_level: &str) -> Result<Self, Failure> {
-        let level = EnvFilter::new(variable("RUST_LOG").unwrap_or_else(|| default_level.into()));
-        let colour = std::io::stderr().is_terminal() && variable("NO_COLOR").is_none();
-        let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
-        let log = match json {
-            true => log
-                .json()
-                .flatten_event(true)
-                .with_span_list(false)
-                .with_current_span(false)
-                .boxed(),
-            false => log.with_ansi(colour).boxed(),
-        };
+        let level = variable("RUST_LOG").unwrap_or_else(|| default_level.into());
         let provider = wants_traces().then(provider).transpose()?;
-        let traces = provider.as_ref().map(|provider| {
-            let own_spans = filter_fn(|meta| meta.is_span() && is_own(meta))
-                .with_max_level_hint(LevelFilter::INFO);
-            tracing_opentelemetry::layer()
-                .with_tracer(provider.tracer(SERVICE))
-                .with_filter(own_spans)
-        });
-        let subscriber =
-            tracing_subscriber::registry().with(log.with_filter(level.and(filter_fn(is_loggable))));
-        subscriber
-            .with(traces)
-            .try_init()
-            .map_err(Failure::failed)?;
+        let subscriber = subscriber(json, &level, provider.as_ref());
+        subscriber.try_init().map_err(Failure::failed)?;
         Ok(Self(provider))
     }
+}
+
+fn subscriber(json: bool, level: &str, provider: Option<&SdkTracerProvider>) -> Dispatch {
+    let colour = std::io::stderr().is_terminal() && variable("NO_COLOR").is_none();
+    let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let log = match json {
+        true => log
+            .json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .with_current_span(false)
+            .boxed(),
+        false => log.with_ansi(colour).boxed(),
+    };
+    let log = log.with_filter(EnvFilter::new(level).and(filter_fn(is_loggable)));
+    let logging = tracing_subscriber::registry().with(log);
+    // An `Option` of a layer would have every span made even while it is `None`.
+    let Some(provider) = provider else {
+        return logging.into();
+    };
+    let own_spans =
+        filter_fn(|meta| meta.is_span() && is_own(meta)).with_max_level_hint(LevelFilter::INFO);
+    let traces = tracing_opentelemetry::layer().with_tracer(provider.tracer(SERVICE));
+    logging.with(traces.with_filter(own_spans)).into()
 }
 
 impl Drop for Telemetry {
@@ -145,5 +147,18 @@ impl SpanExporter for Reporting {
 
     fn set_resource(&mut self, resource: &Resource) {
         self.exporter.set_resource(resource);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_span_is_made_while_none_is_exported() {
+        for level in ["warn", "trace"] {
+            let _default = subscriber(false, level, None).set_default();
+            assert!(tracing::info_span!("request").is_disabled(), "{level}");
+        }
     }
 }
