@@ -64,6 +64,7 @@ mod limits;
 mod outbound;
 mod registry;
 mod routing;
+mod shorten;
 mod store;
 
 pub use agent::{Content, Role, Turn};

@@ -12,6 +12,6 @@ mod turn;
 pub use content::Content;
 pub(crate) use headers::Headers;
 pub(crate) use name::{check_name, name_key, name_like};
-pub(crate) use spec::{AgentSpec, Protocol, check_examples};
+pub(crate) use spec::{AgentSpec, Protocol, READ_ONLY, check_examples};
 pub(crate) use threshold::Threshold;
 pub use turn::{Role, Turn};

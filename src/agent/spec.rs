@@ -22,7 +22,7 @@ const MAX_TAGS: usize = 64;
 const MAX_TAG_BYTES: usize = 128;
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 /// What a listing adds to the record, and a write therefore ignores.
-const READ_ONLY: [&str; 3] = ["source", "revision", "breaker"];
+pub(crate) const READ_ONLY: [&str; 3] = ["source", "revision", "breaker"];
 
 /// How the router talks to an agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

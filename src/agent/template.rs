@@ -17,6 +17,10 @@ const MEMBERS: [&str; 6] = [
     "previous",
     "fallback",
 ];
+/// Servers take less, and many drop the connection over it. That would count as their outage, and
+/// so let one caller open an agent's breaker.
+const MAX_LINE_BYTES: usize = 32 * 1024;
+
 /// All but the characters that mean nothing special anywhere in a URL.
 pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -175,6 +179,16 @@ impl JsonTemplate {
     }
 }
 
+/// The rule for a URL or a header's value, once it is filled in.
+pub(crate) fn check_line(what: &str, text: &str) -> Result<(), String> {
+    match text.len() {
+        ..=MAX_LINE_BYTES => Ok(()),
+        bytes => Err(format!(
+            "{what} would have {bytes} bytes, and may have {MAX_LINE_BYTES}; long values belong in the body"
+        )),
+    }
+}
+
 /// An http or https URL whose path and query may hold variables.
 #[derive(Debug)]
 pub(crate) struct UrlTemplate {
@@ -222,6 +236,7 @@ impl UrlTemplate {
         if path.split('/').any(|segment| matches!(segment, "." | "..")) {
             return Err("a value in the URL's path must not be \".\" or \"..\"".into());
         }
+        check_line("the URL", &text)?;
         let url = Url::parse(&text)
             .ok()
             .filter(|url| url.origin() == self.sample.origin());

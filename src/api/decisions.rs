@@ -15,6 +15,7 @@ use crate::agent::{Content, name_key};
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::json::Invalid;
 use crate::routing::{Decision, Mode, Origin, Reason, Request};
+use crate::shorten;
 
 /// With the two bounds below, a few megabytes at most.
 const KEPT: usize = 1000;
@@ -95,7 +96,7 @@ impl DecisionLog {
                 .elapsed()
                 .map_or(0, |since| since.as_millis() as u64),
             input: with_input.then(|| match input_truncated {
-                true => text[..text.floor_char_boundary(KEPT_INPUT_BYTES)].into(),
+                true => shorten::head(text, KEPT_INPUT_BYTES).into(),
                 false => judged.clone(),
             }),
             input_truncated,

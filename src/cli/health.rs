@@ -26,19 +26,10 @@ pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
         Some(server) => server,
         None => {
             // The server may have been given its keys by flags, which this process cannot see.
-            let overrides = Overrides {
-                allow_anonymous: true,
-                ..args.overrides
-            };
-            format!(
-                "http://{}",
-                reachable(
-                    Config::load(&overrides)
-                        .map_err(Failure::usage)?
-                        .server
-                        .listen
-                )
-            )
+            let mut overrides = args.overrides;
+            overrides.access.allow_anonymous = true;
+            let config = Config::load(&overrides).map_err(Failure::usage)?;
+            format!("http://{}", reachable(config.server.listen))
         }
     };
     let unready = |error| {

@@ -5,6 +5,7 @@ mod check;
 mod client;
 mod demo;
 mod eval;
+mod failure;
 mod health;
 mod route;
 mod serve;
@@ -17,7 +18,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::config::Overrides;
+use self::failure::Failure;
+use crate::config::{AccessFlags, Overrides};
 
 const NAME: &str = "decision-router";
 
@@ -55,7 +57,7 @@ struct Cli {
 enum Command {
     /// Run the router with sample agents, and show what it does
     #[command(after_help = demo::EXAMPLES)]
-    Demo(demo::DemoArgs),
+    Demo(AccessFlags),
     /// Run the service
     #[command(after_help = SERVE_EXAMPLES)]
     Serve(Overrides),
@@ -83,41 +85,6 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
-}
-
-/// Why a command failed, as the user is told, and the code that the process exits with.
-struct Failure {
-    message: String,
-    code: u8,
-}
-
-impl Failure {
-    /// Something went wrong while doing what was asked.
-    const FAILED: u8 = 1;
-    /// The arguments or the configuration are not valid; clap uses the same code.
-    const USAGE: u8 = 2;
-    const NO_MATCH: u8 = 3;
-    /// Some agents answered, or were imported, and some were not.
-    const PARTIAL: u8 = 4;
-    /// Nothing answers at the server's URL, or something that is no router.
-    const UNREACHABLE: u8 = 5;
-    /// The key is missing, unknown, or not allowed to do this.
-    const REFUSED: u8 = 6;
-
-    fn new(code: u8, why: impl ToString) -> Self {
-        Self {
-            message: why.to_string(),
-            code,
-        }
-    }
-
-    fn failed(why: impl ToString) -> Self {
-        Self::new(Self::FAILED, why)
-    }
-
-    fn usage(why: impl ToString) -> Self {
-        Self::new(Self::USAGE, why)
-    }
 }
 
 /// Runs the `decision-router` command.

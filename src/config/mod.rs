@@ -3,20 +3,21 @@
 
 mod assemble;
 mod expand;
+mod file;
+mod flags;
 mod overrides;
 mod server;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
-use std::path::Path;
 
+pub(crate) use flags::{AccessFlags, Overrides, RoutingFlags};
 use indexmap::IndexMap;
-pub(crate) use overrides::{Overrides, RoutingFlags, yes_or_no};
-use serde_json::Value;
 use serde_json::value::RawValue;
 pub(crate) use server::{Key, KeyRole, ServerSettings};
 
+use self::file::{parse_toml, read_text};
 use crate::agent::{AgentSpec, check_name, name_key};
 use crate::decision::{CacheSettings, ModelSettings};
 use crate::dispatch::protocol::describes_itself;
@@ -69,7 +70,6 @@ impl Config {
             .map_or("settings".into(), |path| path.display().to_string());
         let mut tree =
             parse_toml(text).map_err(|why| ConfigError(vec![format!("{file}: {why}")]))?;
-        switch_off(&mut tree);
         // First, so that what a flag replaces needs none of its variables.
         let flags = overrides.apply(&mut tree);
         let expansion = expand::expand(&mut tree, env, |path| flags.source(path).is_none());
@@ -183,72 +183,4 @@ fn read_agents(
         );
     }
     agents
-}
-
-/// TOML has no null, so `false` is how a named router turns off what `[routing]` turns on.
-fn switch_off(tree: &mut Value) {
-    const OPTIONAL: [&str; 5] = [
-        "agents",
-        "tags",
-        "activation_threshold",
-        "min_probability",
-        "fallback_agent",
-    ];
-    let routers = tree
-        .get_mut("routers")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flatten();
-    for (name, value) in routers
-        .filter_map(|(_, router)| router.as_object_mut())
-        .flatten()
-    {
-        if *value == false && OPTIONAL.contains(&name.as_str()) {
-            *value = Value::Null;
-        }
-    }
-}
-
-fn read_text(path: &Path) -> Result<String, ConfigError> {
-    let failed = |why: String| ConfigError(vec![format!("{}: {why}", path.display())]);
-    let bytes = std::fs::read(path).map_err(|error| failed(format!("cannot be read: {error}")))?;
-    let text = str::from_utf8(json::without_bom(&bytes));
-    text.map(String::from)
-        .map_err(|_| failed("is not UTF-8 text; save it as UTF-8".into()))
-}
-
-/// The parser's own message quotes the line, which may hold a key.
-fn parse_toml(text: &str) -> Result<Value, String> {
-    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
-        let column = before
-            .rsplit('\n')
-            .next()
-            .unwrap_or_default()
-            .chars()
-            .count()
-            + 1;
-        let line = before.matches('\n').count() + 1;
-        format!(
-            "line {line}, column {column} is not valid TOML: {}",
-            error.message().trim()
-        )
-    })?;
-    Ok(to_json(table.into()))
-}
-
-fn to_json(value: toml::Value) -> Value {
-    match value {
-        toml::Value::String(text) => text.into(),
-        toml::Value::Integer(number) => number.into(),
-        toml::Value::Float(number) if number.is_finite() => number.into(),
-        toml::Value::Boolean(flag) => flag.into(),
-        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        toml::Value::Table(table) => table
-            .into_iter()
-            .map(|(key, value)| (key, to_json(value)))
-            .collect(),
-        // JSON has no dates, and would make null, which means "off", of nan.
-        other => other.to_string().into(),
-    }
 }

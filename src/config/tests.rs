@@ -1,4 +1,4 @@
-use super::overrides::RoutingFlags;
+use super::flags::RoutingFlags;
 use super::*;
 use crate::decision::ModelKind;
 use crate::dispatch::ToolExecutionMode;
@@ -66,39 +66,20 @@ fn errors_quote_no_secret() {
 
 #[test]
 fn a_server_beyond_loopback_needs_a_key_or_the_operators_word() {
-    let open = Overrides {
-        listen: Some("0.0.0.0:8080".into()),
-        ..Overrides::default()
+    let open = |change: fn(&mut Overrides)| {
+        let mut flags = Overrides::default();
+        flags.access.listen = Some("0.0.0.0:8080".into());
+        change(&mut flags);
+        flags
     };
-    assert!(errors("", &open)[0].contains("--allow-anonymous"));
-    assert!(
-        parse(
-            "",
-            &Overrides {
-                allow_anonymous: true,
-                ..open.clone()
-            }
-        )
-        .is_ok()
-    );
-    assert!(
-        parse(
-            "",
-            &Overrides {
-                api_key: Some("k".into()),
-                ..open.clone()
-            }
-        )
-        .is_ok()
-    );
-    let empty = errors(
-        "",
-        &Overrides {
-            admin_key: Some(" ".into()),
-            allow_anonymous: true,
-            ..open
-        },
-    );
+    assert!(errors("", &open(|_| {}))[0].contains("--allow-anonymous"));
+    assert!(parse("", &open(|flags| flags.access.allow_anonymous = true)).is_ok());
+    assert!(parse("", &open(|flags| flags.api_key = Some("k".into()))).is_ok());
+    let blank_key = open(|flags| {
+        flags.access.admin_key = Some(" ".into());
+        flags.access.allow_anonymous = true;
+    });
+    let empty = errors("", &blank_key);
     assert_eq!(
         empty,
         ["--admin-key or ROUTER_ADMIN_KEY: keys[0].key must not be empty"]

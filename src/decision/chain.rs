@@ -13,7 +13,7 @@ use super::{
     Answer, CacheSettings, Candidate, DecisionModel, Fault, ModelError, ModelKind, ModelSettings,
     Query, Stage, Usage,
 };
-use crate::outbound::{Breaker, BreakerSettings, Redactor, describe, model_client};
+use crate::outbound::{Breaker, BreakerSettings, Redactor};
 
 pub(crate) struct Chain {
     stages: Vec<Arc<Stage>>,
@@ -78,8 +78,7 @@ impl Chain {
             let stage = match &model.kind {
                 ModelKind::Local(_) => locals.next().map(|local| Stage::new(local)),
                 ModelKind::Remote(settings) => {
-                    let http = model_client().map_err(|error| ModelError::new(describe(error)))?;
-                    let remote = RemoteModel::new((**settings).clone(), http, secrets);
+                    let remote = RemoteModel::new((**settings).clone(), secrets)?;
                     Some(Stage {
                         shortlist: encoder.clone().zip(model.shortlist),
                         breaker: Some(Breaker::new(breaker)),

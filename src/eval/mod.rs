@@ -5,6 +5,7 @@ mod cases;
 mod files;
 mod fit;
 mod measures;
+mod proposal;
 mod report;
 mod roster;
 mod trial;
@@ -22,8 +23,8 @@ use trial::Trial;
 pub(crate) use tune::Tuning;
 
 use crate::config::Config;
-use crate::decision::ModelKind;
 use crate::decision::local::LocalSettings;
+use crate::decision::{ModelKind, ModelSettings};
 use crate::registry::Rules;
 use crate::routing::{Mode, Router};
 
@@ -106,7 +107,7 @@ impl Evaluation {
             table: plan
                 .router
                 .map_or("[routing]".into(), |name| format!("[routers.\"{name}\"]")),
-            plain_local_first: config.models.first().is_some_and(|first| matches!(&first.kind, ModelKind::Local(local) if *local == LocalSettings::default())),
+            plain_local_first: config.models.first().is_some_and(is_plain_local),
             concurrency: plan.concurrency.unwrap_or(usual),
             tune: plan.tune,
             progress: plan.progress,
@@ -169,4 +170,8 @@ impl Evaluation {
         }
         notes
     }
+}
+
+fn is_plain_local(model: &ModelSettings) -> bool {
+    matches!(&model.kind, ModelKind::Local(local) if *local == LocalSettings::default())
 }

@@ -1,124 +1,16 @@
 //! Reads an object member by member, so that one reply lists everything that is wrong with it.
 //! Request bodies, agents and the config file all come through here.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
 
-/// More errors than this help nobody, and a hostile body could hold a million.
-const MAX_ERRORS: usize = 100;
-/// A message may quote the bad value, which may be megabytes long.
-const MAX_MESSAGE_CHARS: usize = 400;
-
-/// One invalid value.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[non_exhaustive]
-pub struct FieldError {
-    /// The path to the value, such as `history[2].role`.
-    pub field: String,
-    /// What is wrong with it.
-    pub message: String,
-}
-
-impl Display for FieldError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.field.as_str() {
-            "" => f.write_str(&self.message),
-            field => write!(f, "{field} {}", self.message),
-        }
-    }
-}
-
-/// Everything that is wrong with a request or with a router's settings.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Invalid(Vec<FieldError>);
-
-impl Invalid {
-    /// The invalid values, in the order in which they were found.
-    pub fn errors(&self) -> &[FieldError] {
-        &self.0
-    }
-
-    pub(crate) fn field(field: &str, message: impl Display) -> Self {
-        let mut invalid = Self::default();
-        invalid.add(field, message);
-        invalid
-    }
-
-    /// Notes an error. The message continues the field's name: "must be ...", "is required".
-    pub(crate) fn add(&mut self, field: &str, message: impl Display) {
-        if !self.is_full() {
-            self.0.push(FieldError {
-                field: clipped(field),
-                message: clipped(&message.to_string()),
-            });
-        }
-    }
-
-    /// Takes over the errors of a part, which stands at `path`.
-    pub(crate) fn absorb(&mut self, path: &str, part: Self) {
-        for FieldError { field, message } in part.0 {
-            let joined = path.is_empty() || field.is_empty() || field.starts_with('[');
-            let dot = if joined { "" } else { "." };
-            self.add(&format!("{path}{dot}{field}"), message);
-        }
-    }
-
-    /// These errors as those of a part that stands at `path`.
-    pub(crate) fn under(self, path: &str) -> Self {
-        let mut whole = Self::default();
-        whole.absorb(path, self);
-        whole
-    }
-
-    /// The value, if nothing was wrong.
-    pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
-        if self.0.is_empty() {
-            Ok(value)
-        } else {
-            Err(self)
-        }
-    }
-
-    pub(crate) fn is_full(&self) -> bool {
-        self.0.len() >= MAX_ERRORS
-    }
-}
-
-impl Display for Invalid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let errors: Vec<String> = self.0.iter().map(ToString::to_string).collect();
-        f.write_str(&errors.join("; "))
-    }
-}
-
-impl std::error::Error for Invalid {}
-
-fn clipped(text: &str) -> String {
-    match text.char_indices().nth(MAX_MESSAGE_CHARS) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
-/// The known word that `word` most likely misspells.
-pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const ALIKE: f64 = 0.75;
-    let word = word.chars().take(100).collect::<String>().to_lowercase();
-    let likeness = |candidate: &str| {
-        let candidate = candidate.to_lowercase();
-        let part = word.len() >= 3 && candidate.contains(&word);
-        strsim::jaro_winkler(&word, &candidate).max(if part { ALIKE } else { 0.0 })
-    };
-    let scored = known.into_iter().map(|known| (likeness(known), known));
-    let best = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (best.0 >= ALIKE).then_some(best.1)
-}
+use super::invalid::MAX_ERRORS;
+use super::{Invalid, nearest};
 
 /// The members of an object that have not been read yet, and the errors so far.
 pub(crate) struct Fields<'a> {
@@ -161,7 +53,7 @@ impl<'a> Fields<'a> {
     /// Whether nothing is wrong so far with this member or its parts.
     pub(crate) fn is_clean(&self, name: &str) -> bool {
         self.invalid
-            .0
+            .errors()
             .iter()
             .all(|error| !error.field.starts_with(name))
     }
@@ -321,8 +213,8 @@ mod tests {
             fields.get::<Vec<String>>("tags");
             fields.each("turns", |turn| turn.get::<u32>("n"));
         });
-        let errors = invalid.unwrap_err().0;
-        let errors: Vec<String> = errors.iter().map(ToString::to_string).collect();
+        let errors = invalid.unwrap_err();
+        let errors: Vec<String> = errors.errors().iter().map(ToString::to_string).collect();
         assert_eq!(
             errors,
             [
@@ -334,12 +226,5 @@ mod tests {
                 "nmae is not a known field; did you mean name?",
             ]
         );
-    }
-
-    #[test]
-    fn part_of_a_name_suggests_the_whole() {
-        let known = ["input", "activation_threshold"];
-        assert_eq!(nearest("threshold", known), Some("activation_threshold"));
-        assert_eq!(nearest("zzz", known), None);
     }
 }

@@ -2,6 +2,8 @@
 //! which keeps every digit of their numbers and makes memory follow their size in bytes.
 
 mod fields;
+mod invalid;
+mod spelling;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -10,8 +12,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-pub use fields::{FieldError, Invalid};
-pub(crate) use fields::{Fields, nearest};
+pub(crate) use fields::Fields;
+pub use invalid::{FieldError, Invalid};
+pub(crate) use spelling::nearest;
 
 /// Drops the byte order mark that Windows editors put first.
 pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
@@ -35,7 +38,7 @@ pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
 }
 
 /// The string literals of a JSON text, quotes included, keys too.
-fn literals(json: &str) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn literals(json: &str) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + json.get(at..)?.find('"')?;

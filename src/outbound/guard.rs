@@ -3,7 +3,6 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use serde::Deserialize;
 use url::{Host, Url};
 
@@ -108,20 +107,8 @@ impl AddressGuard {
     }
 }
 
-/// Checks the very addresses that get connected to, so a name cannot change its mind in between.
-pub(super) struct GuardedResolver;
-
-impl Resolve for GuardedResolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            Ok(Box::new(vetted(found.collect())?.into_iter()) as Addrs)
-        })
-    }
-}
-
 /// Names on a local network often have a link-local address beside their real one.
-fn vetted(mut addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, String> {
+pub(super) fn vetted(mut addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, String> {
     addresses.retain(|address| !is_refused(address.ip()));
     if addresses.is_empty() {
         return Err(format!("its name resolves to {REFUSED}"));

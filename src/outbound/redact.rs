@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::shorten;
+
 /// What stands in place of a secret.
 pub(crate) const REDACTED: &str = "<redacted>";
 /// A shorter value, such as the "1" of a flag header, is no secret and stands in every text.
@@ -59,11 +61,7 @@ impl Redactor {
         let words: Vec<&str> = words
             .map(|w| if telling(w) { REDACTED } else { w })
             .collect();
-        let line = words.join(" ");
-        match line.char_indices().nth(EXCERPT_CHARS) {
-            Some((end, _)) => format!("{}...", &line[..end]),
-            None => line,
-        }
+        shorten::opening(&words.join(" "), EXCERPT_CHARS).into_owned()
     }
 }
 

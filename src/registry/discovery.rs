@@ -10,6 +10,7 @@ use crate::agent::{AgentSpec, name_like};
 use crate::dispatch::protocol::{self, Discovery};
 use crate::json::Invalid;
 use crate::limits::Limits;
+use crate::shorten;
 
 /// A card or a tool list is a small, static thing.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
@@ -47,7 +48,7 @@ pub(super) fn complete(
     found: Discovery,
     limits: &Limits,
 ) -> Result<(), Invalid> {
-    let cut = |text: &str, max: usize| text[..text.floor_char_boundary(max)].trim().to_owned();
+    let cut = |text: &str, max: usize| shorten::head(text, max).trim().to_owned();
     if spec.name.is_empty() {
         let name = found.name.as_deref().and_then(name_like);
         spec.name = name.ok_or_else(|| Invalid::field("name", "is required"))?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// From the top down. Modules on one line may not use each other.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["cli"],
     &["api", "eval"],
     &["config"],
@@ -14,6 +14,7 @@ const LAYERS: [&[&str]; 10] = [
     &["outbound"],
     &["limits"],
     &["json"],
+    &["shorten"],
 ];
 
 fn layer(module: &str) -> Option<usize> {

@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 use super::client::{Client, Connection, Needs};
 use super::terminal::{Paint, harmless, one_line, table};
 use super::{Failure, note, print, print_json};
+use crate::agent::READ_ONLY;
 use crate::agent::check_name;
 use crate::agent::template::RESERVED;
 use crate::outbound::REDACTED;
@@ -52,8 +53,6 @@ Example:
 const PAGE: usize = 1000;
 const URL_COLUMNS: usize = 44;
 const DESCRIPTION_COLUMNS: usize = 48;
-/// What a listing says about an agent's life on one server.
-const READ_ONLY: [&str; 3] = ["source", "revision", "breaker"];
 
 #[derive(Args)]
 pub(super) struct AgentsArgs {

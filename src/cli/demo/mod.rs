@@ -4,7 +4,6 @@ mod agents;
 mod answers;
 mod sums;
 
-use clap::Args;
 use reqwest::Method;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +15,7 @@ use super::serve::{StopSignals, serve, start};
 use super::telemetry::Telemetry;
 use super::terminal::Paint;
 use super::{Failure, block_on, print};
-use crate::config::{Config, Overrides, yes_or_no};
+use crate::config::{AccessFlags, Config, Overrides};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -30,33 +29,9 @@ const FOR_ONE: &str = "Will I need an umbrella in Lisbon tomorrow?";
 const FOR_SEVERAL: &str = "I was charged twice and the app crashes";
 const THRESHOLD: f64 = 0.5;
 
-#[derive(Args)]
-pub(super) struct DemoArgs {
-    /// The address and port to serve on [default: 127.0.0.1:8080]
-    #[arg(long, env = "ROUTER_LISTEN", value_name = "ADDRESS")]
-    listen: Option<String>,
-    /// A key that clients must send; needed to serve beyond loopback
-    #[arg(
-        long,
-        env = "ROUTER_ADMIN_KEY",
-        value_name = "KEY",
-        hide_env_values = true
-    )]
-    admin_key: Option<String>,
-    /// Serve beyond loopback without a key, so that anyone who can connect may register and call agents
-    #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = yes_or_no)]
-    allow_anonymous: bool,
-    /// The host names that clients reach a server without a key by, separated by commas
-    #[arg(long, env = "ROUTER_ALLOWED_HOSTS", value_name = "HOSTS")]
-    allowed_hosts: Option<String>,
-}
-
-pub(super) fn run(args: DemoArgs) -> Result<(), Failure> {
+pub(super) fn run(access: AccessFlags) -> Result<(), Failure> {
     let overrides = Overrides {
-        listen: args.listen,
-        admin_key: args.admin_key.clone(),
-        allow_anonymous: args.allow_anonymous,
-        allowed_hosts: args.allowed_hosts,
+        access,
         ..Overrides::default()
     };
     let config = Config::parse(CONFIG, &overrides, &|_| None).map_err(Failure::usage)?;
@@ -73,7 +48,7 @@ pub(super) fn run(args: DemoArgs) -> Result<(), Failure> {
         };
         let address = reachable(server.address().map_err(Failure::failed)?);
         let touring = async {
-            tour(&format!("http://{address}"), args.admin_key).await?;
+            tour(&format!("http://{address}"), overrides.access.admin_key).await?;
             std::future::pending().await
         };
         tokio::select! { stopped = serve(server, stop) => stopped, failed = touring => failed }

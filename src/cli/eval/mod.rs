@@ -103,14 +103,13 @@ pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
 
 /// The configuration, with the named router's settings and then the flags laid over `routing`.
 fn config(args: &EvalArgs) -> Result<Config, Failure> {
-    let mut routing = args.shared.clone();
-    let threshold = routing.activation_threshold.take();
-    let overrides = Overrides {
-        routing,
-        // Nothing listens, so the lack of a key endangers nothing.
-        allow_anonymous: true,
+    let mut overrides = Overrides {
+        routing: args.shared.clone(),
         ..Overrides::default()
     };
+    let threshold = overrides.routing.activation_threshold.take();
+    // Nothing listens, so the lack of a key endangers nothing.
+    overrides.access.allow_anonymous = true;
     let mut config = Config::load(&overrides).map_err(Failure::usage)?;
     let base = match &args.settings.router {
         None => &config.routing,

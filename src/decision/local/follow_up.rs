@@ -6,8 +6,9 @@ use super::algebra::{dot, largest, sigmoid};
 use super::encoding::Encoding;
 use super::odds::Odds;
 use super::profile::Profile;
-use super::{reading, text};
+use super::text;
 use crate::agent::{Role, Turn};
+use crate::shorten;
 
 /// The log odds of a follow-up: a logistic regression, fitted as those in `odds` are.
 mod weight {
@@ -96,7 +97,7 @@ impl Thread {
         let latest = history.iter().rfind(|turn| turn.role != Role::System);
         let answer = latest.filter(|turn| turn.role == Role::Assistant);
         let asks =
-            |turn: &Turn| text::tail(&turn.content, text::MAX_TEXT_BYTES).contains(['?', '？']);
+            |turn: &Turn| shorten::tail(&turn.content, text::MAX_TEXT_BYTES).contains(['?', '？']);
         Self {
             last,
             asked: answer.is_some_and(asks),
@@ -158,7 +159,7 @@ impl Thread {
 fn exchanges(history: &[Turn]) -> impl Iterator<Item = String> {
     let as_text = |turns: &[Turn]| {
         let spoken = turns.iter().filter(|turn| turn.role != Role::System);
-        let texts = spoken.map(|turn| reading::ends(turn.content.trim(), TURN_END_BYTES));
+        let texts = spoken.map(|turn| shorten::ends(turn.content.trim(), 2 * TURN_END_BYTES, "\n"));
         texts.take(2).collect::<Vec<_>>().join(" ")
     };
     let exchanges = history.chunk_by(|_, next| next.role != Role::User).rev();

@@ -1,6 +1,8 @@
 //! The words in a JSON input, without its syntax, numbers and identifiers.
 
 use super::text;
+use crate::json;
+use crate::shorten;
 
 /// Of each kind of value, the first this many and the last this many are read.
 const VALUES_AT_EACH_END: usize = 32;
@@ -21,7 +23,7 @@ struct Member<'a> {
 pub(super) fn as_lines(json: &str) -> String {
     let (mut terse, mut prose) = (Ends::default(), Ends::default());
     for member in members(json) {
-        let is_prose = |value| text::length(text::head(value, SAMPLE_BYTES)) >= PROSE_WORDS;
+        let is_prose = |value| text::length(shorten::head(value, SAMPLE_BYTES)) >= PROSE_WORDS;
         match member.value.is_some_and(is_prose) {
             true => prose.push(member),
             false => terse.push(member),
@@ -36,7 +38,7 @@ pub(super) fn as_lines(json: &str) -> String {
     let unescape = |literal| serde_json::from_str::<String>(literal).ok();
     let lines = members.into_iter().filter_map(|member| {
         let name = member.name.filter(|_| named).and_then(unescape);
-        let name = name.map(|name| text::plain(text::head(&name, SAMPLE_BYTES)));
+        let name = name.map(|name| text::plain(shorten::head(&name, SAMPLE_BYTES)));
         let value = member.value.and_then(unescape).filter(|it| is_wordy(it));
         match (name, value) {
             (Some(name), Some(value)) => Some(format!("{name}: {value}")),
@@ -48,45 +50,29 @@ pub(super) fn as_lines(json: &str) -> String {
 
 /// Not an id, a date, an address or a URL.
 fn is_wordy(value: &str) -> bool {
-    let sample = text::head(value.trim(), SAMPLE_BYTES);
+    let sample = shorten::head(value.trim(), SAMPLE_BYTES);
     let technical = |c: char| c.is_ascii_digit() || matches!(c, '@' | '/');
     sample.contains(char::is_alphabetic)
         && (text::length(sample) > 1 || !sample.contains(technical))
 }
 
 fn members(json: &str) -> impl Iterator<Item = Member<'_>> {
-    let mut rest = json;
+    let mut literals = json::literals(json);
     std::iter::from_fn(move || {
-        let first = next_string(&mut rest)?;
-        Some(match rest.trim_start().strip_prefix(':') {
+        let first = literals.next()?;
+        Some(match json[first.end..].trim_start().strip_prefix(':') {
             Some(after) => Member {
-                name: Some(first),
+                name: Some(&json[first]),
                 value: (after.trim_start().starts_with('"'))
-                    .then(|| next_string(&mut rest))
+                    .then(|| Some(&json[literals.next()?]))
                     .flatten(),
             },
             None => Member {
                 name: None,
-                value: Some(first),
+                value: Some(&json[first]),
             },
         })
     })
-}
-
-/// The next string literal; `rest` moves past it.
-fn next_string<'a>(rest: &mut &'a str) -> Option<&'a str> {
-    let from_quote = &rest[rest.find('"')?..];
-    let mut end = 1;
-    loop {
-        match from_quote.as_bytes().get(end)? {
-            b'"' => break,
-            b'\\' => end += 2,
-            _ => end += 1,
-        }
-    }
-    let (literal, after) = from_quote.split_at_checked(end + 1)?;
-    *rest = after;
-    Some(literal)
 }
 
 /// Keeps the first and the last of the members that it is given, in no particular order.

@@ -3,6 +3,7 @@
 use super::algebra::largest;
 use super::{object, text};
 use crate::agent::Content;
+use crate::shorten;
 
 /// With the whole, eight encoder passes at most.
 const MAX_PASSAGES: usize = 7;
@@ -70,7 +71,7 @@ impl Reading {
     fn new(input: &Content, by_clause: bool) -> Self {
         let lines = (input.as_text().is_none()).then(|| object::as_lines(input.as_str()));
         let full = lines.as_deref().unwrap_or(input.as_str()).trim();
-        let read = ends(full, END_BYTES);
+        let read = shorten::ends(full, 2 * END_BYTES, "\n");
         let length = text::length(&read);
         let long = length > LONG_WORDS;
         let parts = match (long, by_clause) {
@@ -85,7 +86,7 @@ impl Reading {
             parts = likeliest(parts.into_iter().flat_map(split_in_clauses).collect());
         }
         let whole = Passage {
-            text: ends(&read, WHOLE_END_BYTES),
+            text: shorten::ends(&read, 2 * WHOLE_END_BYTES, "\n"),
             weight: match long && !by_clause {
                 true => whole_weight(length, &parts),
                 false => WHOLE_WEIGHT,
@@ -105,14 +106,6 @@ impl Reading {
 fn whole_weight(length: usize, parts: &[Passage]) -> f32 {
     let odds = RAMBLING_WORDS.saturating_sub(length) as f32 / (length - LONG_WORDS) as f32;
     WHOLE_WEIGHT.max(odds * parts.iter().map(|part| part.weight).sum::<f32>())
-}
-
-/// The text, or its two ends if it is longer than they are.
-pub(super) fn ends(text: &str, bytes: usize) -> String {
-    match text.len() <= 2 * bytes {
-        true => text.to_owned(),
-        false => format!("{}\n{}", text::head(text, bytes), text::tail(text, bytes)),
-    }
 }
 
 /// The sentences, with overlong ones in equal pieces.

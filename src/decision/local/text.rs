@@ -6,16 +6,6 @@ pub(super) const MAX_TEXT_BYTES: usize = 2048;
 const JOINERS: [&str; 6] = ["and", "plus", "then", "also", "but", "additionally"];
 const SENTENCE_ENDS: [char; 6] = ['.', '?', '!', '。', '？', '！'];
 
-/// At most the first `bytes` of the text.
-pub(super) fn head(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
-}
-
-/// At most the last `bytes` of the text.
-pub(super) fn tail(text: &str, bytes: usize) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
-}
-
 /// The runs of letters and digits, in lower case.
 pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
     let runs = text.split(|c: char| !c.is_alphanumeric());
@@ -128,11 +118,5 @@ mod tests {
             sentences("See v1.2 now. Why?\n\nBob"),
             ["See v1.2 now.", "Why?", "Bob"]
         );
-    }
-
-    #[test]
-    fn cuts_fall_between_characters() {
-        assert_eq!((head("ééé", 3), tail("ééé", 3)), ("é", "é"));
-        assert_eq!((head("é", 9), tail("é", 9)), ("é", "é"));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Method, Request, Response, StatusCode};
+use reqwest::{Method, Request, StatusCode};
 use secrecy::ExposeSecret;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -15,7 +15,8 @@ use super::{RemoteSettings, bad_answer, complaint};
 use crate::agent::Headers;
 use crate::decision::{Fault, ModelError, Query};
 use crate::outbound::{
-    CappedBody, Lease, ReadError, Redactor, Retry, describe, start_of, with_retries, without_query,
+    CappedBody, HttpClient, Lease, ReadError, Redactor, Response, Retry, start_of, with_retries,
+    without_query,
 };
 
 /// Answers about ten thousand agents take less than half of this.
@@ -26,7 +27,7 @@ const MAX_COMPLAINT_BYTES: usize = 16 * 1024;
 const CALL_IDS: [&str; 3] = ["x-typesafe-request-id", "x-request-id", "cf-ray"];
 
 pub(super) struct Endpoint {
-    http: Client,
+    http: HttpClient,
     url: Option<Url>,
     headers: HeaderMap,
     timeout: Duration,
@@ -39,7 +40,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn new(settings: &RemoteSettings, http: Client, secrets: &Redactor) -> Self {
+    pub(super) fn new(settings: &RemoteSettings, secrets: &Redactor) -> reqwest::Result<Self> {
         let key = settings.api_key.as_ref().map(ExposeSecret::expose_secret);
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -53,8 +54,8 @@ impl Endpoint {
             let query = query.iter().map(|(_, value)| value.as_ref());
             headers.chain(query).chain(key)
         };
-        Self {
-            http,
+        Ok(Self {
+            http: HttpClient::for_model(settings.url.as_ref())?,
             url: settings.url.clone(),
             headers,
             timeout: settings.timeout,
@@ -63,7 +64,7 @@ impl Endpoint {
             model: settings.model.clone(),
             sent: Redactor::default().with(sent()),
             secrets: secrets.with(sent()),
-        }
+        })
     }
 
     /// The body of a successful reply, whose bytes are taken from the query's lease.
@@ -98,9 +99,8 @@ impl Endpoint {
         let mut request = Request::new(Method::POST, url.clone());
         *request.headers_mut() = self.headers.clone();
         *request.body_mut() = Some(body.into());
-        let response = self.http.execute(request).await.map_err(|error| {
-            let (url, cause) = (without_query(url), describe(error));
-            let message = format!("it cannot be reached at {url}: {cause}");
+        let response = self.http.send(request).await.map_err(|cause| {
+            let message = format!("it cannot be reached at {}: {cause}", without_query(url));
             let message = self.secrets.excerpt(&message);
             failure(Fault::Unavailable, Retry::Soon, message)
         })?;

@@ -22,7 +22,7 @@ use self::format::Frame;
 pub(crate) use self::settings::RemoteSettings;
 use self::state::State;
 use super::{Answer, Ask, DecisionModel, Fault, ModelError, Query, Questions, Verdict};
-use crate::outbound::Redactor;
+use crate::outbound::{Redactor, describe};
 
 /// The calls that one decision makes at a time, so that a huge one leaves room for the others.
 const FAN_OUT: usize = 64;
@@ -51,12 +51,13 @@ enum Opening {
 
 impl RemoteModel {
     /// `secrets` are those of the config file; the model adds its own key and headers.
-    pub(crate) fn new(settings: RemoteSettings, http: reqwest::Client, secrets: &Redactor) -> Self {
-        Self {
-            endpoint: Endpoint::new(&settings, http, secrets),
+    pub(crate) fn new(settings: RemoteSettings, secrets: &Redactor) -> Result<Self, ModelError> {
+        let endpoint = Endpoint::new(&settings, secrets);
+        Ok(Self {
+            endpoint: endpoint.map_err(|error| ModelError::new(describe(error)))?,
             settings,
             owner: fastrand::u64(..),
-        }
+        })
     }
 
     fn opening(&self, questions: &Questions) -> Opening {

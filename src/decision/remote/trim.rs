@@ -6,9 +6,8 @@ use serde_json::value::RawValue;
 
 use crate::agent::Content;
 use crate::json;
+use crate::shorten::GAP;
 
-/// Stands where the middle was.
-const GAP: &str = " [...] ";
 /// Any fewer, and the gap would leave no word on either side.
 pub(super) const FEWEST_CHARS: usize = 16;
 

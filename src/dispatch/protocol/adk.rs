@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use reqwest::{Method, Response};
+use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
@@ -16,6 +16,7 @@ use super::farewell::Farewell;
 use super::passages::Passages;
 use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
+use crate::outbound::Response;
 
 /// The user of all calls outside a conversation. ADK keeps a record of each user for good.
 const PASSING_USER: &str = "decision-router";

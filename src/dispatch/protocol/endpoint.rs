@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Request, Response};
+use reqwest::{Body, Method, Request};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use crate::agent::template::{TextTemplate, UrlTemplate};
+use crate::agent::template::{TextTemplate, UrlTemplate, check_line};
 use crate::agent::{AgentSpec, Content, Headers};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
-use crate::outbound::{AgentClient, CappedBody, Lease, Redactor, Retry, describe, start_of};
+use crate::outbound::{AgentClient, CappedBody, Lease, Redactor, Response, Retry, start_of};
+use crate::shorten;
 
 /// Far more than an excerpt shows, so that no secret in it is cut before it is recognised.
 const QUOTED_BYTES: usize = 16 * 1024;
@@ -78,6 +79,7 @@ impl Endpoint {
             let text = template
                 .render(&|name| call.member(name))
                 .map_err(template_failed)?;
+            check_line(name.as_str(), &text).map_err(template_failed)?;
             let value = Headers::value(&text).ok_or_else(|| {
                 template_failed(format!(
                     "the value for the header {name} holds a control character"
@@ -105,14 +107,8 @@ impl Endpoint {
         let mut request = Request::new(method, url);
         *request.headers_mut() = headers;
         if let Some(body) = body {
-            // Each agent of a fan-out gets a copy of the input.
             let lease = call.map(|call| call.lease.clone()).unwrap_or_default();
-            let body = lease.outgoing(body).ok_or_else(|| {
-                let message =
-                    "the router has no memory left for the call (limits.max_buffered_bytes)";
-                CallError::of(CallErrorCode::Overloaded, message)
-            })?;
-            *request.body_mut() = Some(body.into());
+            *request.body_mut() = Some(leased(body, &lease)?);
         }
         Ok(request)
     }
@@ -131,8 +127,8 @@ impl Endpoint {
         self.client.guard.check(request.url()).map_err(|rule| {
             CallError::of(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
         })?;
-        self.client.http.execute(request).await.map_err(|error| {
-            let cause = self.redactor.excerpt(&describe(error));
+        self.client.http.send(request).await.map_err(|cause| {
+            let cause = self.redactor.excerpt(&cause);
             CallError::outage(
                 CallErrorCode::AgentUnreachable,
                 format!("cannot be reached: {cause}"),
@@ -198,9 +194,16 @@ impl Endpoint {
 
     /// The start of an agent's own words, without secrets. They may be megabytes long.
     pub(super) fn excerpt(&self, text: &str) -> String {
-        self.redactor
-            .excerpt(&text[..text.floor_char_boundary(QUOTED_BYTES)])
+        self.redactor.excerpt(shorten::head(text, QUOTED_BYTES))
     }
+}
+
+/// A body that counts against the lease, since each agent of a fan-out gets a copy of the input.
+pub(super) fn leased(body: Vec<u8>, lease: &Lease) -> Result<Body, CallError> {
+    lease.outgoing(body).map(Body::from).ok_or_else(|| {
+        let message = "the router has no memory left for the call (limits.max_buffered_bytes)";
+        CallError::of(CallErrorCode::Overloaded, message)
+    })
 }
 
 /// A URL with more segments at the end of its path. Its query stays.

@@ -4,13 +4,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 
 use super::endpoint::Endpoint;
 use crate::dispatch::{CallError, CallErrorCode};
 use crate::json;
-use crate::outbound::{CappedBody, Lease, Retry};
+use crate::outbound::{CappedBody, Lease, Response, Retry};
 
 /// A stream's end follows its last event at once, and reading it keeps the connection open for
 /// the next call. This is all that a server which lingers may cost.

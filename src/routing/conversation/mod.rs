@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use record::Exchange;
-use record::{Record, Said, clipped};
+use record::{Record, Said};
 use serde_json::Value;
 
 use super::{Origin, Request};
 use crate::agent::{Role, Turn, name_key};
 use crate::json::Fields;
 use crate::registry::Entry;
+use crate::shorten;
 use crate::store::{Store, StoreError};
 
 /// The turns that a model may see. More would let an old topic outweigh the request at hand.
@@ -214,16 +215,14 @@ impl Conversation {
 
 /// The last turns, each with the text that a model may see of it.
 fn window<'a>(turns: impl DoubleEndedIterator<Item = (&'a Turn, &'a str)>) -> Vec<Turn> {
+    let clipped = |text| shorten::ends(text, WINDOW_TURN_BYTES, shorten::GAP);
     let latest = turns
         .rev()
         .filter(|(turn, _)| turn.role != Role::System)
         .take(WINDOW_TURNS);
     let shown = latest.map(|(turn, text)| Turn {
-        agent: turn
-            .agent
-            .as_deref()
-            .map(|name| clipped(name, WINDOW_TURN_BYTES)),
-        ..Turn::new(turn.role, clipped(text, WINDOW_TURN_BYTES))
+        agent: turn.agent.as_deref().map(clipped),
+        ..Turn::new(turn.role, clipped(text))
     });
     let mut window: Vec<Turn> = shown.collect();
     window.reverse();

@@ -14,6 +14,7 @@ use crate::dispatch::{AgentResult, CallErrorCode};
 use crate::json;
 use crate::registry::Entry;
 use crate::routing::Request;
+use crate::shorten;
 use crate::store::StoreError;
 
 /// What a turn weighs beside its texts, so that empty turns are bounded too.
@@ -63,18 +64,6 @@ fn address(agent: &Entry) -> String {
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect()
-}
-
-/// The head and the tail of a text that is longer than `max` bytes.
-pub(super) fn clipped(text: &str, max: usize) -> String {
-    if text.len() <= max {
-        return text.to_owned();
-    }
-    let (head, tail) = (
-        text.floor_char_boundary(max / 2),
-        text.ceil_char_boundary(text.len() - max / 2),
-    );
-    format!("{} [...] {}", &text[..head], &text[tail..])
 }
 
 impl Said {
@@ -209,7 +198,7 @@ impl Record {
             bytes += TURN_OVERHEAD_BYTES;
             for text in said.texts() {
                 if text.len() > bounds.max_bytes / 4 {
-                    *text = clipped(text, bounds.max_bytes / 4);
+                    *text = shorten::ends(text, bounds.max_bytes / 4, shorten::GAP);
                 }
                 bytes += text.len();
             }

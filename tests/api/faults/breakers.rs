@@ -185,3 +185,22 @@ async fn a_model_that_outlasts_the_operators_deadline_loses_its_turn_to_the_next
     assert_eq!([ask().await, ask().await, ask().await], [504, 504, 200]);
     assert_eq!(hanging.seen().len(), 2);
 }
+
+#[tokio::test]
+async fn an_input_too_long_for_a_url_or_a_header_does_not_count_against_the_agent() {
+    let (app, _model, agents) = routing(LASTING, &[]).await;
+    app.register(json!([
+        {"name": "by-url", "url": format!("{}/a?q={{{{input}}}}", agents.url)},
+        {"name": "by-header", "url": format!("{}/a", agents.url), "headers": {"x-q": "{{input}}"}},
+    ]))
+    .await;
+    for agent in ["by-url", "by-header"] {
+        for bytes in [33_000, 70_000, 1_000_000] {
+            let long = json!({"input": "x".repeat(bytes), "agent": agent});
+            assert_eq!(failure(&app, long).await, "template_failed");
+        }
+        assert_eq!(breaker(&app, agent).await, "closed");
+        app.route(json!({"input": "x".repeat(32_000), "agent": agent}))
+            .await;
+    }
+}

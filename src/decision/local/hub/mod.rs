@@ -12,7 +12,7 @@ use reqwest::{Client, StatusCode};
 use tokio::time::Instant;
 
 use super::files::File;
-use crate::outbound::{Retry, describe, parse_url, with_retries, without_query};
+use crate::outbound::{PRODUCT, Retry, describe, parse_url, with_retries, without_query};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 /// Behind a firewall that drops packets, the error should come while the user still watches.
@@ -166,7 +166,7 @@ async fn lock(folder: &Path) -> Option<std::fs::File> {
 async fn download(url: &str, name: &str, pin: Option<Pin>) -> Result<Option<File>, Failure> {
     // Unlike the other clients, this one follows redirects: a hub keeps large files elsewhere.
     let client = Client::builder()
-        .user_agent(concat!("decision-router/", env!("CARGO_PKG_VERSION")))
+        .user_agent(PRODUCT)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
         .build()?;

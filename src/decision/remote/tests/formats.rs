@@ -194,7 +194,7 @@ async fn stated_probabilities_are_found_among_words_and_never_add_up_to_more_tha
 fn options_of_a_chat_request_can_be_replaced_and_omitted() {
     let options = |keys: Value| {
         let settings = settings(Format::Chat, &keys).unwrap();
-        let model = RemoteModel::new(settings, reqwest::Client::new(), &Redactor::default());
+        let model = RemoteModel::new(settings, &Redactor::default()).unwrap();
         let Sheet { frame, .. } = model.sheet(&choice(&AB, false).questions, &[0, 1], false);
         let body = String::from_utf8(frame.around(b"").into()).unwrap();
         body.rsplit_once("],").unwrap().1.to_owned()

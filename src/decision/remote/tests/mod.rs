@@ -39,9 +39,8 @@ impl Rig {
         keys["url"] = format!("http://{}/v1", listener.local_addr().unwrap()).into();
         keys["model"] = "m".into();
         tokio::spawn(async { axum::serve(listener, server).await });
-        let http = reqwest::Client::builder().no_proxy().build().unwrap();
         let settings = settings(format, &keys).unwrap();
-        let model = RemoteModel::new(settings, http, &Redactor::default());
+        let model = RemoteModel::new(settings, &Redactor::default()).unwrap();
         Self { model, calls }
     }
 

@@ -1,6 +1,7 @@
 //! Protocol `mcp`: one tool of a Model Context Protocol server, over Streamable HTTP.
 
 mod form;
+mod listing;
 mod session;
 mod tool;
 mod transport;
@@ -9,37 +10,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ErrorCode, JsonObject, ProtocolVersion, Tool,
-};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, ErrorCode, JsonObject};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::form::Form;
+pub(super) use self::listing::discover;
+use self::listing::{NEEDS_BODY, Usage, look_up};
 use self::session::Session;
+use super::briefing;
 use super::endpoint::{Endpoint, template_failed};
 use super::facts::Facts;
-use super::{Discovery, briefing};
 use crate::agent::template::JsonTemplate;
 use crate::agent::{AgentSpec, Role};
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::outbound::without_query;
 
 /// A busy server may ask to be called again without asking anything else. This keeps that from
 /// becoming a tight loop; the call's timeout ends it.
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
-const NEEDS_BODY: &str =
-    r#"has no single string argument for the text; give a body such as {"query": "{{input}}"}"#;
-
-/// How to call the tool. The store keeps this.
-#[derive(Serialize, Deserialize)]
-struct Usage {
-    revision: ProtocolVersion,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    text_argument: Option<String>,
-    /// Whether some arguments must be repeated in headers, for which rmcp needs the tool list.
-    mirrors_arguments: bool,
-}
 
 /// A call that waits for the user. The store keeps this, so it holds what the arguments were made
 /// from and not the arguments, which may hold some of the request's `context`.
@@ -56,70 +44,6 @@ impl Paused {
         let form = self.forms.iter().find(|form| !form.is_done())?;
         Some(Reply::question(form.question()).with_state(json!(self)))
     }
-}
-
-async fn look_up(
-    endpoint: &Arc<Endpoint>,
-    name: &str,
-    call: Option<&Call>,
-) -> Result<(Tool, Usage), CallError> {
-    let tried = |what: &str, error: CallError| {
-        let url = endpoint
-            .redactor
-            .clean(&without_query(endpoint.sample_url()));
-        let message = format!("gave no tool list; tried {what} at {url}: {error}");
-        CallError { message, ..error }
-    };
-    let opened = Session::open(endpoint, None, call).await;
-    let mut session = opened.map_err(|error| tried("the MCP handshake", error))?;
-    let tools = session.tools().await.map_err(|e| tried("tools/list", e))?;
-    let Some(tool) = tools.iter().find(|tool| tool.name == name) else {
-        let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
-        let names = endpoint.excerpt(&names.join(", "));
-        return Err(CallError::new(format!(
-            "has no tool {name:?}; its tools are [{names}]"
-        )));
-    };
-    let usage = Usage {
-        revision: session.revision.clone(),
-        text_argument: tool::text_argument(&tool.input_schema),
-        mirrors_arguments: !session.revision.has_initialize()
-            && json!(tool.input_schema)
-                .to_string()
-                .contains("\"x-mcp-header\""),
-    };
-    Ok((tool.clone(), usage))
-}
-
-pub(super) async fn discover(
-    spec: &AgentSpec,
-    endpoint: &Arc<Endpoint>,
-) -> Result<Discovery, CallError> {
-    let (tool, usage) = look_up(endpoint, spec.tool.as_deref().unwrap_or_default(), None).await?;
-    if spec.body.is_none() && usage.text_argument.is_none() {
-        let arguments = tool
-            .input_schema
-            .get("properties")
-            .and_then(Value::as_object);
-        let names: Vec<&str> = arguments
-            .into_iter()
-            .flatten()
-            .map(|(name, _)| &**name)
-            .collect();
-        let (name, names) = (&tool.name, endpoint.excerpt(&names.join(", ")));
-        return Err(CallError::new(format!(
-            "its tool {name}({names}) {NEEDS_BODY}"
-        )));
-    }
-    Ok(Discovery {
-        name: Some(tool.name.into()),
-        description: tool
-            .description
-            .map(|text| text.trim().to_owned())
-            .or(tool.title),
-        examples: Vec::new(),
-        facts: Some(json!(usage)),
-    })
 }
 
 pub(super) struct McpAgent {

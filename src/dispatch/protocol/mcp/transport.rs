@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Request, Response};
+use reqwest::{Method, Request};
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, ErrorData, RequestId,
     ServerJsonRpcMessage,
@@ -18,11 +18,11 @@ use sse_stream::Sse;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::dispatch::protocol::endpoint::Endpoint;
+use crate::dispatch::protocol::endpoint::{Endpoint, leased};
 use crate::dispatch::protocol::events::{Events, cut_short};
 use crate::dispatch::{Call, CallError};
 use crate::json;
-use crate::outbound::{Lease, start_of};
+use crate::outbound::{Lease, Response, start_of};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -174,7 +174,7 @@ impl StreamableHttpClient for Http {
         json::write(&mut body, &message);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let mut request = link.request(Method::POST, session.as_deref(), headers);
-        *request.body_mut() = Some(body.into());
+        *request.body_mut() = Some(leased(body, &link.lease).map_err(|error| link.fail(error))?);
         match message {
             ClientJsonRpcMessage::Request(asked) => {
                 let is_probe = matches!(asked.request, ClientRequest::DiscoverRequest(_));

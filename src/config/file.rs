@@ -1,0 +1,78 @@
+//! The config file, from its bytes to a JSON tree.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::ConfigError;
+use crate::json;
+
+pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
+    let failed = |why: String| ConfigError(vec![format!("{}: {why}", path.display())]);
+    let bytes = std::fs::read(path).map_err(|error| failed(format!("cannot be read: {error}")))?;
+    let text = str::from_utf8(json::without_bom(&bytes));
+    text.map(String::from)
+        .map_err(|_| failed("is not UTF-8 text; save it as UTF-8".into()))
+}
+
+/// The parser's own message quotes the line, which may hold a key.
+pub(super) fn parse_toml(text: &str) -> Result<Value, String> {
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
+        let column = before
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .count()
+            + 1;
+        let line = before.matches('\n').count() + 1;
+        format!(
+            "line {line}, column {column} is not valid TOML: {}",
+            error.message().trim()
+        )
+    })?;
+    let mut tree = to_json(table.into());
+    switch_off(&mut tree);
+    Ok(tree)
+}
+
+fn to_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) if number.is_finite() => number.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => table
+            .into_iter()
+            .map(|(key, value)| (key, to_json(value)))
+            .collect(),
+        // JSON has no dates, and would make null, which means "off", of nan.
+        other => other.to_string().into(),
+    }
+}
+
+/// TOML has no null, so `false` is how a named router turns off what `[routing]` turns on.
+fn switch_off(tree: &mut Value) {
+    const OPTIONAL: [&str; 5] = [
+        "agents",
+        "tags",
+        "activation_threshold",
+        "min_probability",
+        "fallback_agent",
+    ];
+    let routers = tree
+        .get_mut("routers")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten();
+    for (name, value) in routers
+        .filter_map(|(_, router)| router.as_object_mut())
+        .flatten()
+    {
+        if *value == false && OPTIONAL.contains(&name.as_str()) {
+            *value = Value::Null;
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The flags and environment variables that beat the config file.
+
+use std::ffi::OsString;
+
+use clap::Args;
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Settings (each beats the config file)")]
+pub(crate) struct Overrides {
+    #[command(flatten)]
+    pub routing: RoutingFlags,
+    #[command(flatten)]
+    pub access: AccessFlags,
+    /// Where agents and conversations are kept: sqlite://FILE, postgres://... or memory [default: sqlite://decision-router.db]
+    #[arg(long, env = "ROUTER_STORE", value_name = "URL", hide_env_values = true)]
+    pub store: Option<String>,
+    /// A key that may only route requests
+    #[arg(
+        long,
+        env = "ROUTER_API_KEY",
+        value_name = "KEY",
+        hide_env_values = true
+    )]
+    pub api_key: Option<String>,
+    /// How logs are written: plain or json [default: plain]
+    #[arg(long, env = "ROUTER_LOG_FORMAT", value_name = "FORMAT")]
+    pub log_format: Option<String>,
+}
+
+/// The overrides that say where a server is reached and by whom, which the demo takes too.
+#[derive(Args, Clone, Default)]
+pub(crate) struct AccessFlags {
+    /// The address and port to serve on [default: 127.0.0.1:8080]
+    #[arg(long, env = "ROUTER_LISTEN", value_name = "ADDRESS")]
+    pub listen: Option<String>,
+    /// A key that may do everything. Prefer the variable: other users can see a process's flags
+    #[arg(
+        long,
+        env = "ROUTER_ADMIN_KEY",
+        value_name = "KEY",
+        hide_env_values = true
+    )]
+    pub admin_key: Option<String>,
+    /// Serve beyond loopback without keys, so that anyone who can connect may register and call agents
+    #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = yes_or_no)]
+    pub allow_anonymous: bool,
+    /// The host names that clients reach a server without keys by, separated by commas
+    #[arg(long, env = "ROUTER_ALLOWED_HOSTS", value_name = "HOSTS")]
+    pub allowed_hosts: Option<String>,
+}
+
+/// The overrides that bear on decisions, which commands that serve nothing take too.
+#[derive(Args, Clone, Default)]
+pub(crate) struct RoutingFlags {
+    /// The TOML config file
+    #[arg(long, short, env = "ROUTER_CONFIG", value_name = "FILE")]
+    pub config: Option<OsString>,
+    /// The one decision model to use: local, systemone, openai-decisions or chat [default: local]
+    #[arg(long, env = "ROUTER_MODEL_KIND", value_name = "KIND")]
+    pub model_kind: Option<String>,
+    /// The remote model's full endpoint
+    #[arg(
+        long,
+        env = "ROUTER_MODEL_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub model_url: Option<String>,
+    /// The model's name; for local, a hub model or a folder
+    #[arg(long, env = "ROUTER_MODEL", value_name = "NAME")]
+    pub model: Option<String>,
+    /// The remote model's key
+    #[arg(
+        long,
+        env = "ROUTER_MODEL_API_KEY",
+        value_name = "KEY",
+        hide_env_values = true
+    )]
+    pub model_api_key: Option<String>,
+    /// Call every agent that is at least this probable, and not only the likeliest
+    #[arg(
+        long,
+        env = "ROUTER_ACTIVATION_THRESHOLD",
+        value_name = "P",
+        allow_negative_numbers = true
+    )]
+    pub activation_threshold: Option<String>,
+    /// How several agents are called: NONE, SEQUENTIAL, PARALLEL or PARALLEL_SUBSCRIBE [default: NONE]
+    #[arg(long, env = "ROUTER_TOOL_EXECUTION_MODE", value_name = "MODE")]
+    pub tool_execution_mode: Option<String>,
+}
+
+/// Reads a switch's variable. An empty one is off, and so that no typing error opens a server,
+/// an unknown word is refused.
+fn yes_or_no(word: &str) -> Result<bool, &'static str> {
+    match word.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" | "" => Ok(false),
+        _ => Err("it must be true or false"),
+    }
+}

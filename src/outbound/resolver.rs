@@ -1,0 +1,54 @@
+//! Looks up host names, for both of the clients that `client` holds.
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use hyper_util::client::legacy::connect::dns::Name;
+use reqwest::dns::Addrs;
+
+use super::guard;
+
+type Lookup = BoxFuture<'static, Result<Addrs, Box<dyn Error + Send + Sync>>>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Resolver {
+    Open,
+    /// Checks the very addresses that get connected to, so a name cannot change its mind in between.
+    Guarded,
+}
+
+impl Resolver {
+    fn look_up(self, name: &str) -> Lookup {
+        let name = name.to_owned();
+        Box::pin(async move {
+            let found: Vec<SocketAddr> = tokio::net::lookup_host((name, 0)).await?.collect();
+            let usable = match self {
+                Self::Open => found,
+                Self::Guarded => guard::vetted(found)?,
+            };
+            Ok(Box::new(usable.into_iter()) as Addrs)
+        })
+    }
+}
+
+impl reqwest::dns::Resolve for Resolver {
+    fn resolve(&self, name: reqwest::dns::Name) -> Lookup {
+        self.look_up(name.as_str())
+    }
+}
+
+impl tower::Service<Name> for Resolver {
+    type Response = Addrs;
+    type Error = Box<dyn Error + Send + Sync>;
+    type Future = Lookup;
+
+    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Lookup {
+        self.look_up(name.as_str())
+    }
+}
