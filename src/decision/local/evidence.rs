@@ -33,6 +33,8 @@ pub(super) struct Evidence {
     pub vote: f32,
     /// The cosine to its centroid.
     pub centroid: f32,
+    /// The cosine to the nearest part of its description, which no example's details can sway.
+    pub description: f32,
     /// The cosine to its nearest anchor.
     pub nearest: f32,
     /// How well its anchors' tokens cover those of the text.
@@ -66,10 +68,21 @@ pub(super) fn gather(text: &Encoding, agents: &[Arc<Profile>]) -> Vec<Evidence> 
         matches.push(token_matches(text, &anchors));
     }
     let coverages = coverages(&matches);
-    let lowest = coverages.iter().copied().fold(1.0, f32::min);
-    evidence.iter_mut().for_each(|it| it.coverage = lowest);
-    for (finalist, coverage) in finalists.into_iter().zip(coverages) {
-        evidence[finalist].coverage = coverage;
+    let describe = |&finalist: &usize| {
+        max(agents[finalist]
+            .description()
+            .map(|it| dot(&text.vector, &it.vector)))
+    };
+    let descriptions: Vec<f32> = finalists.iter().map(describe).collect();
+    let lowest = |measures: &[f32]| measures.iter().copied().fold(1.0, f32::min);
+    let (coverage, description) = (lowest(&coverages), lowest(&descriptions));
+    for outsider in &mut evidence {
+        outsider.coverage = coverage;
+        outsider.description = description.min(outsider.centroid);
+    }
+    for (place, finalist) in finalists.into_iter().enumerate() {
+        evidence[finalist].coverage = coverages[place];
+        evidence[finalist].description = descriptions[place];
     }
     evidence
 }

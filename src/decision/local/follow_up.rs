@@ -12,17 +12,17 @@ use crate::shorten;
 
 /// The log odds of a follow-up: a logistic regression, fitted as those in `odds` are.
 mod weight {
-    pub const BASE: f32 = -0.25;
-    pub const LAST_SCORE: f32 = 0.85;
-    pub const RIVAL_SCORE: f32 = -0.7;
-    pub const RIVAL_SPARSENESS: f32 = -1.5;
+    pub const BASE: f32 = 1.3;
+    pub const LAST_SCORE: f32 = 0.79;
+    pub const RIVAL_SCORE: f32 = -0.77;
+    pub const RIVAL_SPARSENESS: f32 = -1.3;
     /// Of the cosine to the rival's summary. A new topic matches what the rival is for, while
     /// "and in Tokyo?" matches at most a detail of its examples.
-    pub const RIVAL_SUMMARY: f32 = -5.5;
+    pub const RIVAL_SUMMARY: f32 = -5.2;
     /// Of one over the number of words.
-    pub const BREVITY: f32 = 17.0;
-    pub const REFERS_BACK: f32 = 2.2;
-    pub const OPENS_AS_REPLY: f32 = 0.75;
+    pub const BREVITY: f32 = 15.5;
+    pub const REFERS_BACK: f32 = 1.8;
+    pub const OPENS_AS_REPLY: f32 = 0.4;
     pub const WAS_ASKED: f32 = 1.1;
 }
 

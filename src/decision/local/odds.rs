@@ -1,7 +1,7 @@
 //! Turns the evidence on one text into probabilities.
 //!
 //! The weights are those of logistic regressions, fitted together on public routing tasks with
-//! 3 to 199 agents and 0 to 30 examples each, and rounded. docs/models.md has the method.
+//! 3 to 199 agents and 0 to 30 examples each, then adjusted. docs/models.md has the method.
 
 use std::sync::Arc;
 
@@ -13,11 +13,12 @@ use super::profile::Profile;
 /// An agent's score, whose softmax is the choice.
 mod score {
     pub const VOTE: f32 = 4.6;
-    pub const CENTROID: f32 = 10.7;
+    pub const CENTROID: f32 = 7.3;
+    pub const DESCRIPTION: f32 = 4.0;
     pub const COVERAGE: f32 = 8.2;
     /// A request resembles an example more than a description, however apt. Without this,
     /// agents with examples would take the traffic of those without.
-    pub const SPARSENESS: f32 = 4.1;
+    pub const SPARSENESS: f32 = 3.2;
     /// Not fitted: enough for a taught example to win, however unlike its agent's others it is.
     pub const REPEAT: f32 = 8.0;
     /// From this cosine on, a text is an anchor said again.
@@ -108,6 +109,7 @@ fn score(evidence: &Evidence) -> f32 {
     let repeat = (evidence.nearest - score::REPEAT_COSINE) / (1.0 - score::REPEAT_COSINE);
     score::VOTE * evidence.vote
         + score::CENTROID * evidence.centroid
+        + score::DESCRIPTION * evidence.description
         + score::COVERAGE * evidence.coverage
         + score::SPARSENESS * evidence.sparseness
         + score::REPEAT * repeat.max(0.0)

@@ -80,6 +80,13 @@ impl Profile {
     pub(super) fn summary(&self) -> &Encoding {
         &self.anchors[0].encoding
     }
+
+    /// The summary and the topics, which stand before and after the examples.
+    pub(super) fn description(&self) -> impl Iterator<Item = &Encoding> {
+        let topics = self.anchors.iter().rev();
+        let topics = topics.take_while(|it| it.source == Source::Topic);
+        topics.map(|it| &*it.encoding).chain([self.summary()])
+    }
 }
 
 #[cfg(test)]
@@ -103,6 +110,20 @@ mod tests {
                 "refunds"
             ]
         );
+    }
+
+    #[test]
+    fn the_description_is_every_anchor_but_the_examples() {
+        let examples = vec!["Pay me".into(), "Refund me".into()];
+        let texts = anchor_texts(&Candidate::new("billing", "Invoices and refunds", examples));
+        let encoding = |text: &str| Encoding::new(text, &[(&[1.0], true)]);
+        let anchors = texts.iter().map(|(source, text)| Anchor {
+            source: *source,
+            encoding: encoding(text).into(),
+        });
+        let profile = Profile::new(anchors.collect());
+        let expected = ["refunds", "Invoices", "billing: Invoices and refunds"].map(encoding);
+        assert!(profile.description().eq(&expected));
     }
 
     #[test]
