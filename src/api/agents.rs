@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Admin;
-use super::body::{JsonBody, Params, PathName, page_size, reply};
+use super::body::{JsonBody, reply};
+use super::params::{Params, PathName, page_size};
 use super::{Code, Problem, State};
 use crate::agent::template::RESERVED;
 use crate::agent::{AgentSpec, check_examples};

@@ -1,22 +1,20 @@
-//! What comes in with a request and goes out with its reply, within the limits.
+//! The bodies of a request and of its reply, within the limits.
 
 use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{FromRequest, Request};
 use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{App, Code, Problem};
-use crate::json::{self, Invalid};
+use crate::json::{self};
 use crate::outbound::Lease;
 
 /// A JSON body, whatever its `Content-Type`, of a request that the server has room for.
@@ -109,53 +107,6 @@ fn parse(mut bytes: Vec<u8>, max_depth: usize) -> Result<Box<RawValue>, Problem>
         )));
     }
     RawValue::from_string(text).map_err(|error| malformed(format!("is not valid JSON: {error}")))
-}
-
-/// The one variable part of a path.
-pub(super) struct PathName(pub String);
-
-impl<S: Send + Sync> FromRequestParts<S> for PathName {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let name = Path::<String>::from_request_parts(parts, state).await.ok();
-        let name = name
-            .filter(|name| !name.contains(char::is_control))
-            .map(|name| Self(name.0));
-        name.ok_or_else(|| {
-            Problem::new(Code::NotFound, "the path holds bytes that no name can have")
-        })
-    }
-}
-
-/// A query string.
-pub(super) struct Params<T>(pub T);
-
-impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let params = Query::try_from_uri(&parts.uri).map_err(|rejection| {
-            let text = rejection.body_text();
-            let cause = text.split_once(": ").map_or(&*text, |(_, cause)| cause);
-            let (field, why) = cause.split_once(": ").unwrap_or(("query", cause));
-            Invalid::field(field, format!("is not valid: {why}"))
-        })?;
-        Ok(Self(params.0))
-    }
-}
-
-/// The size of a page, which a `limit` parameter may set.
-pub(super) fn page_size(limit: Option<usize>) -> Result<usize, Invalid> {
-    const DEFAULT: usize = 100;
-    const MAX: usize = 1000;
-    match limit.unwrap_or(DEFAULT) {
-        limit @ 1..=MAX => Ok(limit),
-        limit => Err(Invalid::field(
-            "limit",
-            format!("must be from 1 to {MAX}, got {limit}"),
-        )),
-    }
 }
 
 /// A JSON reply.

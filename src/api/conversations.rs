@@ -6,7 +6,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::access::Caller;
-use super::body::{PathName, reply};
+use super::body::reply;
+use super::params::PathName;
 use super::{Code, Problem, State};
 use crate::agent::Turn;
 

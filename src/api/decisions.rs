@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Admin;
-use super::body::{Params, page_size, reply};
+use super::body::reply;
+use super::params::{Params, page_size};
 use super::{Problem, State};
 use crate::agent::{Content, name_key};
 use crate::dispatch::{AgentResult, FallbackCause};

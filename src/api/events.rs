@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
@@ -12,6 +13,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::problem::classify;
+use super::visit::Visit;
 use super::{App, Code, Problem};
 use crate::json;
 use crate::outbound::Lease;
@@ -19,12 +22,14 @@ use crate::routing::{Event, Events, Origin, Request, Sink};
 
 /// Well within the minute after which proxies drop an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+const MEDIA_TYPE: &str = "text/event-stream";
 
 /// A request that is being routed. It has a task of its own, so that its deadline holds however
 /// slowly the client reads, and dropping this cancels it.
 pub(super) struct Progress {
     first: Option<Event>,
     events: Events,
+    visit: Arc<Visit>,
     _task: AbortOnDropHandle<()>,
     _lease: Lease,
 }
@@ -36,6 +41,7 @@ impl Progress {
         request: Request,
         origin: Origin,
         slot: OwnedSemaphorePermit,
+        visit: Arc<Visit>,
     ) -> Result<Self, Problem> {
         let ((sink, mut events), lease) = (Sink::channel(), origin.lease.clone());
         let routing = async move {
@@ -57,6 +63,7 @@ impl Progress {
         Ok(Self {
             first: Some(first),
             events,
+            visit,
             _task: task,
             _lease: lease,
         })
@@ -74,10 +81,7 @@ impl Progress {
                 let frames = next.unwrap_or_else(|_| Some(b": keep-alive\n\n".to_vec()))?;
                 Some((Ok::<_, Infallible>(frames), (progress, render)))
             });
-        let headers = [
-            (CONTENT_TYPE, "text/event-stream"),
-            (CACHE_CONTROL, "no-cache"),
-        ];
+        let headers = [(CONTENT_TYPE, MEDIA_TYPE), (CACHE_CONTROL, "no-cache")];
         // Tells nginx not to gather the events up.
         (
             headers,
@@ -89,15 +93,28 @@ impl Progress {
 
     async fn next_frames(&mut self, render: &mut impl FnMut(Event) -> Vec<u8>) -> Option<Vec<u8>> {
         loop {
-            let frames = match self.first.take() {
-                Some(first) => render(first),
-                None => render(self.events.next().await?),
+            let event = match self.first.take() {
+                Some(first) => first,
+                None => self.events.next().await?,
             };
+            // The reply began with 200 long ago, but an operator needs to know how it ended.
+            if let Event::End(end) = &event {
+                match (**end).as_ref().map_err(classify) {
+                    Ok(_) => self.visit.answered(StatusCode::OK, None),
+                    Err((status, code)) => self.visit.answered(status, Some(code)),
+                }
+            }
+            let frames = render(event);
             if !frames.is_empty() {
                 return Some(frames);
             }
         }
     }
+}
+
+pub(super) fn is_stream(response: &Response) -> bool {
+    let media_type = response.headers().get(CONTENT_TYPE);
+    media_type.is_some_and(|given| given == MEDIA_TYPE)
 }
 
 /// One event of a stream.

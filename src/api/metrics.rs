@@ -142,7 +142,7 @@ impl Metrics {
         registry.register("requests", "HTTP requests", self.requests.clone());
         registry.register(
             "request_duration_seconds",
-            "Time until a reply begins",
+            "Time until a request is answered, or its stream ends",
             self.request_durations.clone(),
         );
         registry.register("decisions", "Decisions", self.decisions.clone());

@@ -13,9 +13,11 @@ mod metrics;
 mod openai;
 pub(crate) mod openapi;
 mod overlaps;
+mod params;
 mod problem;
 mod route;
 mod server;
+mod visit;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Admin;
-use super::body::{Params, page_size, reply};
+use super::body::reply;
+use super::params::{Params, page_size};
 use super::{Code, Problem, State};
 use crate::decision::local::Overlap;
 

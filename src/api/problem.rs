@@ -163,35 +163,42 @@ impl From<Invalid> for Problem {
     }
 }
 
+/// The status and the code of the problem that an error becomes.
+pub(super) fn classify(error: &RouteError) -> (StatusCode, Code) {
+    let code = match error {
+        RouteError::Invalid(_) => Code::InvalidRequest,
+        RouteError::NoAgents => Code::NoAgents,
+        RouteError::DecisionFailed(_) => Code::DecisionFailed,
+        RouteError::DecisionTimeout(_) => Code::DecisionTimeout,
+        RouteError::Overloaded(_) => Code::Overloaded,
+        RouteError::AgentsFailed { results, .. } => {
+            let mut statuses = results.iter().filter_map(|it| it.error.as_ref()?.status);
+            if statuses.any(|status| status == StatusCode::LOOP_DETECTED) {
+                Code::RoutingLoop
+            } else if results.iter().any(|it| it.status == ResultStatus::Error) {
+                Code::AgentsFailed
+            } else {
+                return (StatusCode::GATEWAY_TIMEOUT, Code::AgentsFailed);
+            }
+        }
+    };
+    (code.status(), code)
+}
+
 impl From<RouteError> for Problem {
     fn from(error: RouteError) -> Self {
-        let detail = error.to_string();
+        let problem = match classify(&error) {
+            (_, Code::RoutingLoop) => routing_loop(),
+            (status, code) => Self::new(code, error.to_string()).with_status(status),
+        };
         match error {
             RouteError::Invalid(invalid) => invalid.into(),
-            RouteError::NoAgents => Self::new(Code::NoAgents, detail),
-            RouteError::DecisionFailed(_) => Self::new(Code::DecisionFailed, detail),
-            RouteError::DecisionTimeout(_) => Self::new(Code::DecisionTimeout, detail),
-            RouteError::Overloaded(_) => Self::new(Code::Overloaded, detail),
-            RouteError::AgentsFailed { decision, results } => {
-                let errors = || results.iter().filter_map(|result| result.error.as_ref());
-                let problem = if errors()
-                    .any(|error| error.status == Some(StatusCode::LOOP_DETECTED.as_u16()))
-                {
-                    routing_loop()
-                } else if results
-                    .iter()
-                    .all(|result| result.status != ResultStatus::Error)
-                {
-                    Self::new(Code::AgentsFailed, detail).with_status(StatusCode::GATEWAY_TIMEOUT)
-                } else {
-                    Self::new(Code::AgentsFailed, detail)
-                };
-                Self {
-                    decision: Some(decision),
-                    results,
-                    ..problem
-                }
-            }
+            RouteError::AgentsFailed { decision, results } => Self {
+                decision: Some(decision),
+                results,
+                ..problem
+            },
+            _ => problem,
         }
     }
 }

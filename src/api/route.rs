@@ -13,8 +13,8 @@ use utoipa::ToSchema;
 use super::access::Caller;
 use super::body::{JsonBody, reply_holding};
 use super::events::{Progress, frame};
-use super::gate::Arrival;
 use super::problem::routing_loop;
+use super::visit::Visit;
 use super::{App, Code, Problem, State};
 use crate::agent::{Content, Turn};
 use crate::dispatch::{AgentResult, OnError, ToolExecutionMode};
@@ -29,6 +29,7 @@ pub(super) struct Admitted {
     pub json: Box<RawValue>,
     pub origin: Origin,
     pub slot: OwnedSemaphorePermit,
+    pub visit: Arc<Visit>,
 }
 
 impl FromRequest<Arc<App>> for Admitted {
@@ -40,13 +41,10 @@ impl FromRequest<Arc<App>> for Admitted {
     ) -> Result<Self, Problem> {
         let (mut parts, body) = request.into_parts();
         let Caller(owner) = Caller::from_request_parts(&mut parts, app).await?;
-        let arrival = parts.extensions.remove::<Arrival>();
-        let Arrival {
-            id,
-            request_id,
-            began,
-        } = arrival.ok_or_else(|| Problem::new(Code::InternalError, "the request has no id"))?;
-        let trace = Trace::continuing(&parts.headers, request_id);
+        let visit = parts.extensions.remove::<Arc<Visit>>();
+        let visit =
+            visit.ok_or_else(|| Problem::new(Code::InternalError, "the request has no id"))?;
+        let trace = Trace::continuing(&parts.headers, visit.request_id.clone());
         let JsonBody { json, lease, slot } = JsonBody::read(body, app).await?;
         if trace.hops >= MAX_HOPS {
             return Err(routing_loop());
@@ -54,13 +52,14 @@ impl FromRequest<Arc<App>> for Admitted {
         Ok(Self {
             json,
             origin: Origin {
-                id,
+                id: visit.id.clone(),
                 owner,
-                began,
+                began: visit.began,
                 trace,
                 lease,
             },
             slot,
+            visit,
         })
     }
 }
@@ -121,11 +120,16 @@ impl App {
     )
 )]
 pub(super) async fn route(app: State, admitted: Admitted) -> Result<Response, Problem> {
-    let Admitted { json, origin, slot } = admitted;
+    let Admitted {
+        json,
+        origin,
+        slot,
+        visit,
+    } = admitted;
     let request = app.router.read(&json)?;
     drop(json);
     if request.stream {
-        let progress = Box::pin(Progress::start(app.0, request, origin, slot)).await?;
+        let progress = Box::pin(Progress::start(app.0, request, origin, slot, visit)).await?;
         return Ok(progress.into_response(render));
     }
     let outcome = app.route(&request, &origin, None).await?;

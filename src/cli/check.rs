@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
 use super::terminal::harmless;
-use super::{Failure, print};
+use super::{Failure, note, print};
 use crate::config::{Config, Overrides};
 use crate::decision::{Ask, Candidate, Query, Questions, Stage, Verdict};
 
@@ -13,6 +13,17 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     let config = Config::load(overrides).map_err(Failure::usage)?;
     print("The configuration is valid.\n")?;
     let chain = config.chain(None).await.map_err(Failure::failed)?;
+    let reads_questions = chain.stages().iter().any(|it| it.model.reads_questions());
+    let routers = config.routers.iter();
+    let routers = routers.map(|(name, settings)| (format!("routers.{name}"), settings));
+    for (table, settings) in [("routing".into(), &config.routing)]
+        .into_iter()
+        .chain(routers)
+    {
+        for idle in settings.idle(reads_questions) {
+            note(&format!("warning: [{table}] {idle}"));
+        }
+    }
     let mut failed = 0;
     for stage in chain.stages() {
         let (name, started) = (stage.model.name(), Instant::now());

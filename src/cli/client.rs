@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
-use super::Failure;
+use super::{Failure, note};
 use crate::agent::Headers;
-use crate::outbound::describe;
+use crate::outbound::{describe, parse_url};
 
 const SERVER: &str = "http://127.0.0.1:8080";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -95,21 +95,21 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|v| !v.is_empty())
 }
 
-fn parse_server(text: &str) -> Option<Url> {
+/// The value of `--server`, which may leave out `http://`. The error never quotes it.
+pub(super) fn parse_server(text: &str) -> Result<Url, Failure> {
     let scheme = if text.contains("://") { "" } else { "http://" };
-    let url = Url::parse(&format!("{scheme}{text}")).ok()?;
-    let bare = url.username().is_empty() && url.password().is_none();
-    let bare = bare && url.query().is_none() && url.fragment().is_none();
-    (bare && matches!(url.scheme(), "http" | "https")).then_some(url)
+    let usable = |url: &Url| url.query().is_none() && url.fragment().is_none();
+    let url = parse_url(&format!("{scheme}{text}")).ok().filter(usable);
+    url.ok_or_else(|| {
+        Failure::usage(format!(
+            "--server or ROUTER_SERVER must be a URL such as {SERVER}, with no user, password or query"
+        ))
+    })
 }
 
 impl Client {
     pub(super) fn new(connection: &Connection, needs: Needs) -> Result<Self, Failure> {
-        let url = parse_server(given(&connection.server).unwrap_or(SERVER)).ok_or_else(|| {
-            Failure::usage(format!(
-                "--server or ROUTER_SERVER must be a URL such as {SERVER}, with no user, password or query"
-            ))
-        })?;
+        let url = parse_server(given(&connection.server).unwrap_or(SERVER))?;
         let (admin, api) = (given(&connection.admin_key), given(&connection.api_key));
         let key = match needs {
             Needs::Route => api.or(admin),
@@ -180,6 +180,9 @@ impl Client {
                     if response.status() == StatusCode::TOO_MANY_REQUESTS
                         && waits.next().is_some() =>
                 {
+                    note(&format!(
+                        "The key is over its rate limit; waiting {secs} s."
+                    ));
                     tokio::time::sleep(Duration::from_secs(secs)).await;
                 }
                 _ => break response,

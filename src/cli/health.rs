@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::client::parse_server;
 use super::{Failure, print};
 use crate::config::{Config, Overrides};
 use crate::outbound::describe;
@@ -15,7 +16,13 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 #[derive(Args)]
 pub(super) struct HealthArgs {
     /// The server's URL [default: where `serve` would listen with the same settings]
-    #[arg(long, env = "ROUTER_SERVER", value_name = "URL")]
+    #[arg(
+        long,
+        short,
+        env = "ROUTER_SERVER",
+        value_name = "URL",
+        hide_env_values = true
+    )]
     server: Option<String>,
     #[command(flatten)]
     overrides: Overrides,
@@ -23,7 +30,7 @@ pub(super) struct HealthArgs {
 
 pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
     let server = match args.server.filter(|server| !server.is_empty()) {
-        Some(server) => server,
+        Some(server) => parse_server(server.trim())?.into(),
         None => {
             // The server may have been given its keys by flags, which this process cannot see.
             let mut overrides = args.overrides;

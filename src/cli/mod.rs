@@ -73,7 +73,7 @@ enum Command {
     /// Validate the configuration, then ask each model one question
     #[command(after_help = "Example:\n  decision-router check --config router.toml")]
     Check(Overrides),
-    /// Exit with 0 if the server is ready, as a container's health check
+    /// Exit with 0 if the server is ready, and else with 1, as a container's health check
     #[command(after_help = "Example:\n  decision-router health --server http://127.0.0.1:8080")]
     Health(health::HealthArgs),
     /// Print the OpenAPI description

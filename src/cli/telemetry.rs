@@ -16,7 +16,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, fmt};
 
-use super::Failure;
+use super::{Failure, note};
 
 const SERVICE: &str = "decision-router";
 
@@ -27,14 +27,20 @@ impl Telemetry {
     /// Must be called outside the runtime, as the exporter's client blocks.
     pub(super) fn start(json: bool, default_level: &str) -> Result<Self, Failure> {
         let level = variable("RUST_LOG").unwrap_or_else(|| default_level.into());
+        let level = EnvFilter::try_new(level).unwrap_or_else(|error| {
+            note(&format!(
+                "RUST_LOG is not valid ({error}), so the level is {default_level}"
+            ));
+            EnvFilter::new(default_level)
+        });
         let provider = wants_traces().then(provider).transpose()?;
-        let subscriber = subscriber(json, &level, provider.as_ref());
+        let subscriber = subscriber(json, level, provider.as_ref());
         subscriber.try_init().map_err(Failure::failed)?;
         Ok(Self(provider))
     }
 }
 
-fn subscriber(json: bool, level: &str, provider: Option<&SdkTracerProvider>) -> Dispatch {
+fn subscriber(json: bool, level: EnvFilter, provider: Option<&SdkTracerProvider>) -> Dispatch {
     let colour = std::io::stderr().is_terminal() && variable("NO_COLOR").is_none();
     let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
     let log = match json {
@@ -46,7 +52,7 @@ fn subscriber(json: bool, level: &str, provider: Option<&SdkTracerProvider>) -> 
             .boxed(),
         false => log.with_ansi(colour).boxed(),
     };
-    let log = log.with_filter(EnvFilter::new(level).and(filter_fn(is_loggable)));
+    let log = log.with_filter(level.and(filter_fn(is_loggable)));
     let logging = tracing_subscriber::registry().with(log);
     // An `Option` of a layer would have every span made even while it is `None`.
     let Some(provider) = provider else {
@@ -157,7 +163,7 @@ mod tests {
     #[test]
     fn no_span_is_made_while_none_is_exported() {
         for level in ["warn", "trace"] {
-            let _default = subscriber(false, level, None).set_default();
+            let _default = subscriber(false, level.into(), None).set_default();
             assert!(tracing::info_span!("request").is_disabled(), "{level}");
         }
     }

@@ -3,6 +3,9 @@
 use std::io::IsTerminal;
 
 use console::{Alignment, measure_text_width, pad_str};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::Failure;
 
 /// Characters that a terminal obeys, or that reorder the text around them.
 fn is_steering(c: char) -> bool {
@@ -26,6 +29,26 @@ pub(super) fn harmless(text: &str) -> String {
 pub(super) fn one_line(text: &str, width: usize) -> String {
     let words: Vec<&str> = text.split_whitespace().collect();
     console::truncate_str(&harmless(&words.join(" ")), width, "...").into_owned()
+}
+
+/// The lines, cut to the terminal's width if standard output is one.
+pub(super) fn fitted(text: &str) -> String {
+    let Some((_, columns)) = console::Term::stdout().size_checked() else {
+        return text.to_owned();
+    };
+    let cut = |line| console::truncate_str(line, columns.into(), "...") + "\n";
+    text.lines().map(cut).collect()
+}
+
+/// It draws on standard error, only if that is a terminal, and is gone once it is dropped.
+pub(super) fn progress_bar(total: usize, of: &str) -> Result<ProgressBar, Failure> {
+    let template = format!("{{wide_bar}} {{pos}}/{{len}} {of}, {{eta}} left");
+    let style = ProgressStyle::with_template(&template).map_err(Failure::failed)?;
+    let bar = ProgressBar::new(total as u64).with_style(style);
+    if total > 0 {
+        bar.tick();
+    }
+    Ok(bar.with_finish(ProgressFinish::AndClear))
 }
 
 /// Emphasis, where standard output is a terminal whose user has not set `NO_COLOR`.

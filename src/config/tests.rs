@@ -208,3 +208,15 @@ fn a_named_router_can_turn_off_what_the_defaults_turn_on() {
     let config = parse(text, &Overrides::default()).unwrap();
     assert_eq!(config.routers["one"].activation_threshold, None);
 }
+
+#[test]
+fn a_key_that_lacks_its_quotes_is_not_shown() {
+    let text = "keys = [{ name = 'a', key = 123456 }]\nmodels = [{ kind = 'systemone', api_key = 1234.56 }]";
+    assert_eq!(
+        errors(text, &Overrides::default()),
+        [
+            "settings: keys[0].key must be a string, got a number",
+            "settings: models[0].api_key must be a string, got a number",
+        ]
+    );
+}

@@ -230,6 +230,22 @@ pub(crate) enum Fault {
     CircuitOpen,
 }
 
+impl Fault {
+    /// Its name in the log, and the server's HTTP status if that was the failure.
+    pub(crate) fn logged(self) -> (&'static str, Option<u16>) {
+        let code = match self {
+            Self::Status(status) => return ("model_error", Some(status)),
+            Self::Unavailable => "model_unreachable",
+            Self::Timeout => "model_timeout",
+            Self::BadAnswer => "bad_reply",
+            Self::Refused => "refused",
+            Self::Overloaded => "overloaded",
+            Self::CircuitOpen => "circuit_open",
+        };
+        (code, None)
+    }
+}
+
 /// Why a model gave no answer. The next model is asked instead.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]

@@ -81,7 +81,10 @@ impl Chain {
                     let remote = RemoteModel::new((**settings).clone(), secrets)?;
                     Some(Stage {
                         shortlist: encoder.clone().zip(model.shortlist),
-                        breaker: Some(Breaker::new(breaker)),
+                        breaker: Some(Breaker::new(
+                            format!("the model {}", remote.name()),
+                            breaker,
+                        )),
                         ..Stage::new(Arc::new(remote))
                     })
                 }

@@ -19,10 +19,10 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    pub(crate) fn new(breaker: BreakerSettings, slots: usize) -> Self {
+    pub(crate) fn new(agent: &str, breaker: BreakerSettings, slots: usize) -> Self {
         let slots = Semaphore::new(slots.min(Semaphore::MAX_PERMITS));
         Self {
-            breaker: Breaker::new(breaker),
+            breaker: Breaker::new(format!("the agent {agent}"), breaker),
             slots,
         }
     }

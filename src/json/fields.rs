@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::invalid::MAX_ERRORS;
-use super::{Invalid, nearest};
+use super::{Invalid, unknown_field};
 
 /// The members of an object that have not been read yet, and the errors so far.
 pub(crate) struct Fields<'a> {
@@ -34,13 +34,7 @@ impl<'a> Fields<'a> {
         };
         let value = read(&mut fields);
         for name in fields.members.keys().take(MAX_ERRORS) {
-            let hint = match nearest(name, fields.known.iter().copied()) {
-                Some(known) => format!("did you mean {known}?"),
-                None => format!("the known ones are {}", fields.known.join(", ")),
-            };
-            fields
-                .invalid
-                .add(name, format!("is not a known field; {hint}"));
+            fields.invalid.add(name, unknown_field(name, &fields.known));
         }
         fields.invalid.or(value)
     }
@@ -191,6 +185,7 @@ fn explain(error: &serde_json::Error) -> String {
         Some("sequence") => "a list",
         Some("map") => "an object",
         Some("null") => "null",
+        Some("integer" | "floating") if expected == "a string" => "a number",
         _ => got.split('`').nth(1).unwrap_or("something else"),
     };
     format!("must be {expected}, got {got}")

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use fields::Fields;
 pub use invalid::{FieldError, Invalid};
-pub(crate) use spelling::nearest;
+pub(crate) use spelling::{nearest, unknown_field};
 
 /// Drops the byte order mark that Windows editors put first.
 pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {

@@ -14,6 +14,15 @@ pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
     (best.0 >= ALIKE).then_some(best.1)
 }
 
+/// The error for a field that is none of the known ones. It continues the field's name.
+pub(crate) fn unknown_field(name: &str, known: &[&str]) -> String {
+    let hint = match nearest(name, known.iter().copied()) {
+        Some(known) => format!("did you mean {known}?"),
+        None => format!("the known ones are {}", known.join(", ")),
+    };
+    format!("is not a known field; {hint}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

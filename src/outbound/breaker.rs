@@ -49,6 +49,8 @@ pub(crate) enum BreakerState {
 
 #[derive(Debug)]
 pub(crate) struct Breaker {
+    /// Whose it is, as the log says: "the agent billing".
+    of: String,
     settings: BreakerSettings,
     record: Mutex<Record>,
 }
@@ -61,8 +63,9 @@ struct Record {
 }
 
 impl Breaker {
-    pub(crate) fn new(settings: BreakerSettings) -> Self {
+    pub(crate) fn new(of: String, settings: BreakerSettings) -> Self {
         Self {
+            of,
             settings,
             record: Mutex::default(),
         }
@@ -106,7 +109,12 @@ impl Pass<'_> {
     pub(crate) fn succeeded(self) {
         let mut record = self.breaker.record();
         record.failures = 0;
-        record.open_until = None;
+        if record.open_until.take().is_some() {
+            tracing::warn!(
+                "{} answers again, and its breaker is closed",
+                self.breaker.of
+            );
+        }
     }
 
     pub(crate) fn failed(self) {
@@ -116,7 +124,10 @@ impl Pass<'_> {
         // Stragglers from before it opened must not put off the probe.
         let may_open = self.probe || record.open_until.is_none();
         if may_open && failures > 0 && record.failures >= failures {
-            record.open_until = Some(Instant::now() + cooldown);
+            let was = record.open_until.replace(Instant::now() + cooldown);
+            if was.is_none() {
+                tracing::warn!("{} keeps failing, so its breaker is open", self.breaker.of);
+            }
         }
     }
 }
@@ -136,10 +147,13 @@ mod tests {
     const COOLDOWN: Duration = Duration::from_secs(5);
 
     fn tripped() -> Breaker {
-        let breaker = Breaker::new(BreakerSettings {
-            failures: 2,
-            cooldown: COOLDOWN,
-        });
+        let breaker = Breaker::new(
+            "it".into(),
+            BreakerSettings {
+                failures: 2,
+                cooldown: COOLDOWN,
+            },
+        );
         breaker.admit().unwrap().failed();
         breaker.admit().unwrap().succeeded();
         breaker.admit().unwrap().failed();

@@ -107,6 +107,7 @@ impl Entry {
         let health = match earlier.filter(|earlier| earlier.spec.identity() == spec.identity()) {
             Some(earlier) => Arc::clone(&earlier.target.health),
             None => Arc::new(Health::new(
+                &spec.name,
                 rules.breaker,
                 rules.limits.max_in_flight_per_agent,
             )),

@@ -162,11 +162,12 @@ impl<'a> Deciding<'a, '_> {
     fn note(&mut self, failures: &[Failure]) {
         for failure in failures {
             // The message may quote the input, which no log may hold.
-            let (request_id, fault) = (self.origin.request_id(), failure.error.fault);
+            let (code, status) = failure.error.fault.logged();
             tracing::warn!(
-                request_id,
+                request_id = self.origin.request_id(),
                 model = failure.model,
-                ?fault,
+                code,
+                status,
                 "a decision model failed"
             );
             self.decision.warnings.push(failure.to_string());

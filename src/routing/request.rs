@@ -1,6 +1,7 @@
 //! A request to route: as the library's users write it, and once it has been checked.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -95,7 +96,7 @@ pub(crate) struct Request {
     pub(super) names_agents: bool,
     /// Whether its questions differ from those of its router's other requests.
     pub(super) reframed: bool,
-    /// Whether it has less time than its router allows.
+    /// Whether it has less time than another caller may have, by its own choice or its router's.
     pub(super) shortened: bool,
 }
 
@@ -140,10 +141,15 @@ impl Router {
                 router,
                 names_agents,
                 reframed: settings.framing != base.framing,
-                shortened: settings.timeout < base.timeout,
+                shortened: settings.timeout < self.longest_timeout(),
                 settings,
             }
         })
+    }
+
+    fn longest_timeout(&self) -> Duration {
+        let named = self.routers.values().map(|settings| settings.timeout);
+        named.fold(self.settings.timeout, Duration::max)
     }
 
     fn check_router(&self, name: String) -> Result<String, String> {

@@ -103,7 +103,7 @@ impl RoutingSettings {
     }
 
     /// Notes on the settings that have no effect beside the others, or on this model.
-    pub(super) fn idle(&self, model_reads_questions: bool) -> impl Iterator<Item = String> {
+    pub(crate) fn idle(&self, model_reads_questions: bool) -> impl Iterator<Item = String> {
         let (threshold_mode, framing) = (self.activation_threshold.is_some(), &self.framing);
         let (question, template) = (
             framing.choice_question.is_some(),

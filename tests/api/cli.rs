@@ -238,3 +238,33 @@ async fn completions_know_the_commands() {
         ran.exits(0).says("export").says("dry-run");
     }
 }
+
+#[tokio::test]
+async fn health_takes_a_server_as_the_other_clients_do() {
+    let (app, _model, _agents) = routing("", &[]).await;
+    let address = app.address.to_string();
+    piped(&address, &["health"], "").await.exits(0).says("ok");
+    let with_password = format!("http://ann:hunter2@{address}");
+    let ran = piped(&with_password, &["health"], "").await.exits(2);
+    assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
+}
+
+#[tokio::test]
+async fn an_import_names_the_agents_whose_texts_may_hide_a_secret() {
+    let (app, _model, agents) = routing("", &[]).await;
+    let agent = json!([{"name": "a", "url": agents.url, "examples": ["mail <redacted>"]}]);
+    let ran = import(&app, agent).await.exits(0).says("1 added");
+    ran.says("a has <redacted> in its examples");
+    let ran = run(&app, "agents list --tag none").await.exits(0);
+    ran.says("No agent has that tag.");
+}
+
+#[tokio::test]
+async fn check_warns_of_a_setting_without_effect() {
+    let (model, dir) = (Model::start().await, tempfile::tempdir().unwrap());
+    let (config, path) = (model.config(), dir.path().join("router.toml"));
+    std::fs::write(&path, config + "[routers.chain]\npass_outputs = true\n").unwrap();
+    let ran = Ran::of(command().args(["check", "--config"]).arg(path), b"").await;
+    ran.exits(0)
+        .says("warning: [routers.chain] pass_outputs has no effect");
+}

@@ -179,3 +179,30 @@ async fn the_openapi_file_describes_exactly_the_fields_that_are_read() {
         assert_eq!(described, known);
     }
 }
+
+#[tokio::test]
+async fn a_bad_query_parameter_is_explained_in_users_words() {
+    let (app, _model, _agents) = routing("", &[]).await;
+    for (path, detail) in [
+        (
+            "/agents?limt=1",
+            "limt is not a known field; did you mean limit?",
+        ),
+        (
+            "/overlaps?zzz=1",
+            "zzz is not a known field; the known ones are limit",
+        ),
+        (
+            "/agents?limit=abc",
+            "limit must be a whole number within its range",
+        ),
+        (
+            "/agents?limit=-1",
+            "limit must be a whole number within its range",
+        ),
+        ("/decisions?below=low", "below must be a number"),
+        ("/decisions?fallback=yes", "fallback must be true or false"),
+    ] {
+        assert_eq!(app.get(path).await.problem(422, "invalid_request"), detail);
+    }
+}

@@ -19,8 +19,9 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::access::Caller;
-use super::body::{PathName, reply, reply_holding};
+use super::body::{reply, reply_holding};
 use super::events::{Progress, frame};
+use super::params::PathName;
 use super::route::Admitted;
 use super::{App, Code, Problem, State};
 use crate::routing::{Event, Outcome};
@@ -125,7 +126,12 @@ pub(super) async fn complete(
     headers: HeaderMap,
     admitted: Admitted,
 ) -> Result<Response, Problem> {
-    let Admitted { json, origin, slot } = admitted;
+    let Admitted {
+        json,
+        origin,
+        slot,
+        visit,
+    } = admitted;
     let Chat {
         request,
         model,
@@ -144,7 +150,7 @@ pub(super) async fn complete(
         app: Arc::clone(&app),
     };
     if request.stream {
-        let progress = Progress::start(app.0, request, origin, slot).await?;
+        let progress = Progress::start(app.0, request, origin, slot, visit).await?;
         return Ok(progress.into_response(move |event| completion.render(event)));
     }
     let outcome = app.route(&request, &origin, None).await?;

@@ -19,6 +19,8 @@ use crate::outbound::REDACTED;
 
 /// Without these, an agent cannot be called as it was.
 const ADDRESSING: [&str; 6] = ["url", "body", "output_pointer", "model", "app", "tool"];
+/// Without these, it does not get the requests that it got.
+const PROFILE: [&str; 3] = ["description", "examples", "tags"];
 
 enum Step {
     Create(Record),
@@ -56,7 +58,10 @@ pub(super) async fn run(client: &Client, path: &Path) -> Result<(), Failure> {
         .map(|r| (r.line, planner.step(r.json, r.line)));
     let steps = file.gather(steps).map_err(Failure::usage)?;
 
-    let mut uploader = Uploader::new(client);
+    let sent = steps
+        .iter()
+        .filter(|it| !matches!(it, Step::Keep | Step::Skip));
+    let mut uploader = Uploader::new(client, sent.count())?;
     let (mut created, mut replaced, mut kept, mut skipped) = (0, 0, 0, 0);
     for step in steps {
         let count = match step {
@@ -75,6 +80,7 @@ pub(super) async fn run(client: &Client, path: &Path) -> Result<(), Failure> {
         *count.map_err(interrupted)? += 1;
     }
     uploader.flush().await.map_err(interrupted)?;
+    drop(uploader);
     planner.notes.iter().for_each(|text| note(text));
     print(&format!(
         "{created} added, {replaced} replaced, {kept} unchanged.\n"
@@ -123,6 +129,13 @@ impl Planner {
             self.notes.push(format!("{name} is not imported: {why}."));
             return Ok(Step::Skip);
         }
+        // Examples from real traffic may well hold that word, so it stops nothing here.
+        if let Some(field) = PROFILE.into_iter().find(hidden) {
+            let fix = "if that hides a secret, put the real text in the file, and import it again";
+            self.notes
+                .push(format!("{name} has {REDACTED} in its {field}: {fix}."));
+        }
+
         let given = spec(&record)?;
         let present = present.map(spec).and_then(Result::ok);
         let (headers, lacking) = headers(&given, present.as_ref())?;

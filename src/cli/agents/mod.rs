@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::client::{Client, Connection, Needs};
-use super::terminal::{Paint, harmless, one_line, table};
+use super::terminal::{Paint, fitted, harmless, one_line, table};
 use super::{Failure, note, print, print_json};
 use crate::agent::READ_ONLY;
 use crate::agent::check_name;
@@ -122,7 +122,7 @@ pub(super) async fn run(args: AgentsArgs) -> Result<(), Failure> {
     let client = Client::new(&args.connection, Needs::Admin)?;
     match args.action {
         Action::List { tag, json: true } => print_json(&all(&client, tag).await?),
-        Action::List { tag, json: false } => list(&all(&client, tag).await?),
+        Action::List { tag, json: false } => list(tag.is_some(), &all(&client, tag).await?),
         Action::Add(agent) => add::run(&client, &agent).await,
         Action::Remove { names } => remove(&client, &names).await,
         Action::Import { file } => import::run(&client, &file).await,
@@ -148,9 +148,12 @@ async fn all(client: &Client, tag: Option<String>) -> Result<Vec<Record>, Failur
     Ok(agents)
 }
 
-fn list(agents: &[Record]) -> Result<(), Failure> {
+fn list(by_tag: bool, agents: &[Record]) -> Result<(), Failure> {
     if agents.is_empty() {
-        note("No agents. Register one with `decision-router agents add`.");
+        note(match by_tag {
+            true => "No agent has that tag.",
+            false => "No agents. Register one with `decision-router agents add`.",
+        });
         return Ok(());
     }
     let row = |agent: &Record| {
@@ -182,7 +185,7 @@ fn list(agents: &[Record]) -> Result<(), Failure> {
     ];
     let header = header.map(|name| Paint::for_stdout().bold(name)).to_vec();
     let rows = std::iter::once(header).chain(agents.iter().map(row));
-    print(&table("", "lllrll", &Vec::from_iter(rows)))
+    print(&fitted(&table("", "lllrll", &Vec::from_iter(rows))))
 }
 
 async fn remove(client: &Client, names: &[String]) -> Result<(), Failure> {

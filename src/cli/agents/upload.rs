@@ -1,11 +1,13 @@
 //! Sends agents in bodies that the server takes: many to a request, or one over several.
 
+use indicatif::ProgressBar;
 use reqwest::{Method, StatusCode};
 use serde_json::value::RawValue;
 
 use super::{Record, member, path};
 use crate::cli::Failure;
 use crate::cli::client::{Client, FieldProblem, Reply};
+use crate::cli::terminal::progress_bar;
 use crate::json;
 
 /// Within what proxies take by default, and encoded in well under a minute.
@@ -17,15 +19,17 @@ pub(super) struct Uploader<'a> {
     budget: usize,
     /// New agents that wait to share a request.
     waiting: Vec<Record>,
+    progress: ProgressBar,
 }
 
 impl<'a> Uploader<'a> {
-    pub(super) fn new(client: &'a Client) -> Self {
-        Self {
+    pub(super) fn new(client: &'a Client, agents: usize) -> Result<Self, Failure> {
+        Ok(Self {
             client,
             budget: BODY_BYTES,
             waiting: Vec::new(),
-        }
+            progress: progress_bar(agents, "agents")?,
+        })
     }
 
     /// It is stored by the next [`Self::flush`].
@@ -48,6 +52,7 @@ impl<'a> Uploader<'a> {
                     continue;
                 };
                 self.check(&reply, &agents[batch.clone()])?;
+                self.progress.inc(batch.len() as u64);
             }
             done = batch.end;
         }
@@ -73,6 +78,7 @@ impl<'a> Uploader<'a> {
                 self.check(&reply, std::slice::from_ref(&agent))?;
                 done += some.len();
                 if done == examples.len() {
+                    self.progress.inc(1);
                     return Ok(());
                 }
             }
@@ -84,6 +90,7 @@ impl<'a> Uploader<'a> {
         self.flush().await?;
         let body = Some(json::raw(agent).to_string());
         let reply = self.client.send(Method::POST, "/agents", body).await?;
+        self.progress.inc(1);
         match reply.status {
             StatusCode::CONFLICT => Ok(false),
             _ => self

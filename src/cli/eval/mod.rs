@@ -6,11 +6,10 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::settings::{SettingFlags, of_flag};
-use super::terminal::Paint;
+use super::terminal::{Paint, progress_bar};
 use super::{Failure, print, print_json};
 use crate::config::{Config, Overrides, RoutingFlags};
 use crate::eval::{EvalError, Evaluation, Plan, Report, TextFile, Tuning};
@@ -75,9 +74,7 @@ impl From<EvalError> for Failure {
 
 pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
     let open = |path| TextFile::open(path).map_err(Failure::usage);
-    // It draws on standard error, and only if that is a terminal.
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} decisions, {eta} left");
-    let progress = ProgressBar::new(0).with_style(style.map_err(Failure::failed)?);
+    let progress = progress_bar(0, "decisions")?;
     let plan = Plan {
         config: config(&args)?,
         router: args.settings.router.clone(),

@@ -204,3 +204,35 @@ async fn an_input_too_long_for_a_url_or_a_header_does_not_count_against_the_agen
             .await;
     }
 }
+
+#[tokio::test]
+async fn a_named_routers_shorter_deadline_opens_no_breaker() {
+    let (model, _never) = held_model().await;
+    let config = format!("{LASTING}[routers.fast]\ntimeout_ms = 50\n");
+    let (app, agents) = deciding_by(&model, &config).await;
+    app.register(agents.named(&["hanging"])).await;
+    for _ in 0..3 {
+        let direct = json!({"input": "hi", "agent": "hanging", "router": "fast"});
+        assert_eq!(failure(&app, direct).await, "agent_timeout");
+        app.post("/route", json!({"input": "hi", "router": "fast"}))
+            .await
+            .problem(504, "decision_timeout");
+    }
+    assert_eq!(breaker(&app, "hanging").await, "closed");
+    assert_eq!(metric(&app, "router_model_breaker_open").await, 0.0);
+}
+
+#[tokio::test]
+async fn the_log_says_when_a_breaker_opens_and_closes() {
+    let (model, status) = switchable(500).await;
+    let (app, _agents) = deciding_by(&model, BRIEF).await;
+    for _ in 0..2 {
+        app.post("/route", json!({"input": "a=0.99"})).await;
+    }
+    let log = app.log_with("keeps failing, so its breaker is open").await;
+    assert!(log.contains(r#"code="model_error" status=500"#), "{log}");
+    status.store(200, Relaxed);
+    eventually(async || app.post("/route", json!({"input": "a=0.99"})).await.status == 200).await;
+    app.log_with("answers again, and its breaker is closed")
+        .await;
+}

@@ -5,7 +5,8 @@ use axum::response::IntoResponse;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Mock, Model, Reply, Seen, TestApp};
+use super::{begin, metric};
+use crate::support::{Mock, Model, Reply, Seen, TestApp, eventually, routing};
 
 /// The log at its most talkative, after requests that succeed and fail in many ways. Whatever must
 /// stay out of it holds the word `private`.
@@ -104,4 +105,35 @@ async fn a_json_log_is_an_object_a_line_and_holds_nothing_private() {
         lines.iter().map(facts).collect::<Value>(),
         json!([["WARN", "broken", null, 400], ["INFO", null, "/route", 502]])
     );
+}
+
+#[tokio::test]
+async fn a_request_is_logged_and_counted_by_how_it_ended() {
+    let (app, _model, agents) = routing("", &["a", "failing", "hanging"]).await;
+    let counted = async |status: u16, count: f64| {
+        let series = format!(r#"router_requests_total{{route="/route",status="{status}"}}"#);
+        eventually(async || metric(&app, &series).await == count).await;
+    };
+    let to = |agent| json!({"input": "hi", "agent": agent});
+
+    let waiting = begin(&app, to("hanging"));
+    agents.arrived(1).await;
+    drop(waiting);
+    counted(499, 1.0).await;
+    app.log_with("the client hung up").await;
+    drop(app.stream("/route", to("hanging")).await);
+    counted(499, 2.0).await;
+
+    app.stream("/route", to("failing")).await.rest().await;
+    counted(502, 1.0).await;
+    app.log_with(r#"status=502 code="agents_failed""#).await;
+    app.stream("/route", to("a")).await.rest().await;
+    counted(200, 1.0).await;
+}
+
+#[tokio::test]
+async fn a_mistyped_log_level_does_not_silence_the_log() {
+    let model = Model::start().await;
+    let app = TestApp::start_with(&model.config(), &[("RUST_LOG", "bogus==x")]).await;
+    app.log_with("RUST_LOG is not valid").await;
 }
