@@ -12,18 +12,21 @@ use crate::shorten;
 
 /// The log odds of a follow-up: a logistic regression, fitted as those in `odds` are.
 mod weight {
-    pub const BASE: f32 = 1.3;
-    pub const LAST_SCORE: f32 = 0.79;
-    pub const RIVAL_SCORE: f32 = -0.77;
-    pub const RIVAL_SPARSENESS: f32 = -1.3;
+    pub const BASE: f32 = 0.45;
+    pub const LAST_SCORE: f32 = 0.75;
+    pub const RIVAL_SCORE: f32 = -0.89;
+    pub const RIVAL_SPARSENESS: f32 = -1.2;
     /// Of the cosine to the rival's summary. A new topic matches what the rival is for, while
     /// "and in Tokyo?" matches at most a detail of its examples.
-    pub const RIVAL_SUMMARY: f32 = -5.2;
+    pub const RIVAL_SUMMARY: f32 = -4.3;
+    /// The more agents there are, the better the best rival matches by chance.
+    pub const LOG_AGENTS: f32 = 0.97;
     /// Of one over the number of words.
-    pub const BREVITY: f32 = 15.5;
-    pub const REFERS_BACK: f32 = 1.8;
+    pub const BREVITY: f32 = 11.9;
+    pub const IS_FRAGMENT: f32 = 5.2;
+    pub const REFERS_BACK: f32 = 1.4;
     pub const OPENS_AS_REPLY: f32 = 0.4;
-    pub const WAS_ASKED: f32 = 1.1;
+    pub const WAS_ASKED: f32 = 1.0;
 }
 
 /// The score, summary cosine and sparseness that a lone agent is held against: those of an
@@ -33,6 +36,11 @@ const NO_RIVAL: (f32, f32, f32) = (8.0, 0.2, 1.0);
 const REPLY_OPENERS: [&str; 9] = [
     "and", "yes", "yeah", "yep", "no", "nope", "ok", "okay", "sure",
 ];
+/// A few words that open with one of these, or with "what about", are no request by themselves.
+const FRAGMENT_OPENERS: [&str; 8] = ["and", "in", "at", "on", "for", "to", "from", "with"];
+const FRAGMENT_WORDS: usize = 5;
+/// A question with one of these, such as "Anything else?", closes a topic.
+const CLOSING_WORDS: [&str; 4] = ["anything", "else", "further", "more"];
 const BACK_REFERENCES: [&str; 14] = [
     "it", "its", "that", "they", "them", "their", "this", "those", "these", "one", "other",
     "another", "else", "instead",
@@ -58,7 +66,7 @@ const FAINT: f32 = 0.2;
 pub(super) struct Thread {
     /// By agent, the probability that it answered last. They add up to 1 at most.
     pub last: Vec<f32>,
-    /// Whether the last answer held a question.
+    /// Whether the last answer held a question that wants an answer.
     asked: bool,
 }
 
@@ -96,11 +104,9 @@ impl Thread {
     fn new(last: Vec<f32>, history: &[Turn]) -> Self {
         let latest = history.iter().rfind(|turn| turn.role != Role::System);
         let answer = latest.filter(|turn| turn.role == Role::Assistant);
-        let asks =
-            |turn: &Turn| shorten::tail(&turn.content, text::MAX_TEXT_BYTES).contains(['?', '？']);
         Self {
             last,
-            asked: answer.is_some_and(asks),
+            asked: answer.is_some_and(|turn| asks(&turn.content)),
         }
     }
 
@@ -138,7 +144,9 @@ impl Thread {
                 + weight::RIVAL_SCORE * rival_score
                 + weight::RIVAL_SPARSENESS * sparseness
                 + weight::RIVAL_SUMMARY * summary
+                + weight::LOG_AGENTS * (agents.len() as f32).ln()
                 + weight::BREVITY * brevity
+                + weight::IS_FRAGMENT * f32::from(is_fragment(&words))
                 + weight::REFERS_BACK * f32::from(refers_back)
                 + weight::OPENS_AS_REPLY * f32::from(opens)
                 + weight::WAS_ASKED * f32::from(self.asked),
@@ -153,6 +161,24 @@ impl Thread {
     pub(super) fn certainty(&self) -> f32 {
         self.last.iter().sum::<f32>().min(1.0)
     }
+}
+
+/// Whether the text's last question is about the topic at hand.
+fn asks(answer: &str) -> bool {
+    let end = shorten::tail(answer, text::MAX_TEXT_BYTES);
+    end.rsplit_once(['?', '？']).is_some_and(|(before, _)| {
+        let question = before.rsplit(['.', '!', '?']).next().unwrap_or_default();
+        !text::words(question).any(|word| CLOSING_WORDS.contains(&word.as_str()))
+    })
+}
+
+fn is_fragment(words: &[String]) -> bool {
+    let is_opener = |word: &String| FRAGMENT_OPENERS.contains(&word.as_str());
+    words.len() <= FRAGMENT_WORDS
+        && match words {
+            [first, second, ..] if second == "about" => matches!(first.as_str(), "what" | "how"),
+            _ => words.first().is_some_and(is_opener),
+        }
 }
 
 /// The latest exchanges, newest first: each a request with its answer, as one text.
@@ -204,6 +230,12 @@ mod tests {
         let history = history(&["rain?", "no", "refund?", "yes", "thanks", "welcome"]);
         let thread = Thread::inferred(&history, 2, route).unwrap();
         assert_eq!(thread.last, [0.0, 1.0]);
+    }
+
+    #[test]
+    fn an_offer_of_more_help_is_no_question() {
+        assert!(asks("Nothing else was found. In which currency?"));
+        assert!(!asks("Done. Can I help with anything else?") && !asks("Done."));
     }
 
     #[test]

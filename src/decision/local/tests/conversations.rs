@@ -45,6 +45,28 @@ async fn a_new_topic_leaves_the_last_agent() {
 }
 
 #[tokio::test]
+async fn a_new_topic_in_a_few_words_leaves_the_last_agent_too() {
+    let invoice = ["Send me the invoice for May", "Done."];
+    assert_next(&invoice, "billing", "Will it rain in Oslo?", "weather").await;
+    assert_next(&invoice, "billing", "Book a flight", "flights").await;
+    let turns = [LISBON, ["and in Tokyo?", "22:05."]].concat();
+    assert_next(&turns, "time", "Will it rain in Oslo?", "weather").await;
+
+    // This matches its agent's description only weakly: enough for a choice, and not for a bar.
+    let plain = query(
+        &travel_desk(),
+        Ask::choice("Who?", false),
+        "I was charged twice",
+    );
+    assert_selects(
+        &model().await,
+        &after(&RAIN, Some("weather"), plain),
+        &["billing"],
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn a_bare_answer_is_not_taken_for_a_change_of_topic() {
     let (model, agents) = (model().await, travel_desk());
     let ask = |input| after(&WHICH_CURRENCY, Some("billing"), choice(&agents, input));
