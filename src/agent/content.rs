@@ -53,6 +53,10 @@ impl Content {
             .is_some_and(|json| json.get().starts_with('{'))
     }
 
+    pub(crate) fn is_empty_object(&self) -> bool {
+        self.is_object() && self.as_str()[1..].trim_start() == "}"
+    }
+
     /// Wraps JSON without building a tree. A JSON string becomes text.
     pub(crate) fn from_json(json: &RawValue) -> Self {
         let text = json.get();
@@ -80,10 +84,9 @@ impl Content {
 
     /// The rule for what can be routed.
     pub(crate) fn check_input(&self) -> Result<(), &'static str> {
-        let has_members = || self.as_str()[1..].trim_start() != "}";
         match self.as_text() {
             Some(text) if text.trim_start().is_empty() => Err("must not be blank"),
-            None if !(self.is_object() && has_members()) => {
+            None if !self.is_object() || self.is_empty_object() => {
                 Err("must be text, or an object with at least one member")
             }
             _ => Ok(()),

@@ -47,6 +47,11 @@ impl Headers {
         Some(value)
     }
 
+    /// Removes a header, whatever its letter case.
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.0.retain(|other, _| !other.eq_ignore_ascii_case(name));
+    }
+
     /// Puts the stored value in place of each `<redacted>`. The error is a name that has none.
     pub(crate) fn restore(&mut self, stored: &Self) -> Result<(), String> {
         for (name, value) in &mut self.0 {

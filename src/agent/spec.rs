@@ -131,6 +131,36 @@ impl AgentSpec {
         Fields::read(json, |fields| Self::read(fields, limits))
     }
 
+    /// The record with a JSON merge patch applied. Its headers' values are still hidden.
+    pub(crate) fn patched(&self, patch: &RawValue, limits: &Limits) -> Result<Self, Invalid> {
+        type Members<'a> = IndexMap<String, &'a RawValue>;
+        let removed = |patch: &RawValue| {
+            let members: Members = serde_json::from_str(patch.get()).unwrap_or_default();
+            let nulls = members
+                .into_iter()
+                .filter(|(_, value)| value.get() == "null");
+            nulls.map(|(name, _)| name).collect::<Vec<_>>()
+        };
+        let mut base = self.clone();
+        for name in json::lookup(patch, ["headers"])
+            .into_iter()
+            .flat_map(removed)
+        {
+            base.headers.remove(&name);
+        }
+        let merged = json::merge_patch(&json::raw(&base), patch);
+        let Ok(mut members) = serde_json::from_str::<Members>(merged.get()) else {
+            return Self::from_json(&merged, limits);
+        };
+        // Null reads as absent, and stays so that a misspelt name is found out.
+        members.extend(
+            removed(patch)
+                .into_iter()
+                .map(|name| (name, RawValue::NULL)),
+        );
+        Self::from_json(&json::raw(&members), limits)
+    }
+
     /// Reads an agent that is to be called.
     pub(crate) fn read(fields: &mut Fields, limits: &Limits) -> Self {
         if !fields.has("url") {
@@ -200,7 +230,9 @@ impl AgentSpec {
             RawValue::from_string(json::compact(body.get())).map_err(|error| error.to_string())
         });
         self.output_pointer = fields.parse("output_pointer", |pointer: String| {
-            let valid = pointer.is_empty() || pointer.starts_with('/');
+            let mut escapes = pointer.split('~').skip(1);
+            let valid = (pointer.is_empty() || pointer.starts_with('/'))
+                && escapes.all(|rest| rest.starts_with(['0', '1']));
             valid
                 .then_some(pointer)
                 .ok_or("must be a JSON Pointer, such as /choices/0/text")

@@ -179,6 +179,12 @@ impl JsonTemplate {
     }
 }
 
+/// No encoding hides such a segment from URL parsers, and it would climb out of the path.
+fn has_dot_segment(url: &str) -> bool {
+    let path = url.split(['?', '#']).next().unwrap_or_default();
+    path.split('/').any(|segment| matches!(segment, "." | ".."))
+}
+
 /// The rule for a URL or a header's value, once it is filled in.
 pub(crate) fn check_line(what: &str, text: &str) -> Result<(), String> {
     match text.len() {
@@ -205,6 +211,9 @@ impl UrlTemplate {
                 out.push_str(value);
                 Ok(())
             })?;
+            if !template.is_plain() && has_dot_segment(&url) {
+                return Err("must not have \".\" or \"..\" in a path beside variables".into());
+            }
             crate::outbound::parse_url(&url)
         };
         let sample = filled_with("1")?;
@@ -231,9 +240,7 @@ impl UrlTemplate {
             ));
             Ok(())
         })?;
-        // No encoding hides a dot segment from URL parsers, and it would climb out of the path.
-        let path = text.split(['?', '#']).next().unwrap_or_default();
-        if path.split('/').any(|segment| matches!(segment, "." | "..")) {
+        if has_dot_segment(&text) {
             return Err("a value in the URL's path must not be \".\" or \"..\"".into());
         }
         check_line("the URL", &text)?;

@@ -105,13 +105,10 @@ pub(super) async fn list(
     Params(params): Params<ListParams>,
 ) -> Result<Response, Problem> {
     let limit = page_size(params.limit)?;
-    let cursor = params
-        .cursor
-        .filter(|cursor| !cursor.is_empty())
-        .map_or(Ok(i64::MIN), |cursor| cursor.parse());
+    let cursor = params.cursor.map_or(Ok(i64::MIN), |cursor| cursor.parse());
     let after = cursor
         .map_err(|_| Invalid::field("cursor", "must be the next_cursor of an earlier page"))?;
-    let tag = params.tag.filter(|tag| !tag.is_empty());
+    let tag = params.tag;
     let snapshot = app.router.registry.snapshot();
     let mut matching = snapshot.all().filter(|entry| {
         entry.position > after && tag.as_ref().is_none_or(|tag| entry.spec.tags.contains(tag))

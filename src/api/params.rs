@@ -31,12 +31,17 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let params = Query::try_from_uri(&parts.uri).map_err(|rejection| {
-            let text = rejection.body_text();
-            let cause = text.split_once(": ").map_or(&*text, |(_, cause)| cause);
-            let (field, why) = cause.split_once(": ").unwrap_or(("query", cause));
-            Invalid::field(field, explain(field, why))
-        })?;
+        // A form sends the fields that were left blank too.
+        let pairs = parts.uri.query().unwrap_or_default().split('&');
+        let given = pairs.filter(|pair| !matches!(pair.split_once('='), Some((_, ""))));
+        let uri = format!("/?{}", Vec::from_iter(given).join("&")).parse();
+        let params =
+            Query::try_from_uri(uri.as_ref().unwrap_or(&parts.uri)).map_err(|rejection| {
+                let text = rejection.body_text();
+                let cause = text.split_once(": ").map_or(&*text, |(_, cause)| cause);
+                let (field, why) = cause.split_once(": ").unwrap_or(("query", cause));
+                Invalid::field(field, explain(field, why))
+            })?;
         Ok(Self(params.0))
     }
 }

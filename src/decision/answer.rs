@@ -72,6 +72,9 @@ impl Verdict {
                 if !choice.chosen.map_or(*allow_none, |place| place < offered) {
                     return Err("it chose an option that was not offered".into());
                 }
+                if known().count() > 0 && choice.probability().is_none() {
+                    return Err("it gave probabilities, but none for its own choice".into());
+                }
                 match choice.probabilities.len() {
                     0 => Ok(()),
                     given => counted(given),

@@ -25,7 +25,7 @@ pub struct Call {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversation_id: Option<String>,
     /// An object that the caller passed for the agents alone.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_empty")]
     pub context: Option<Content>,
     /// With `pass_outputs`, the outputs of the agents before this one.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
@@ -43,6 +43,10 @@ pub struct Call {
     pub(crate) trace: Trace,
     #[serde(skip)]
     pub(crate) lease: Lease,
+}
+
+fn is_empty(context: &Option<Content>) -> bool {
+    context.as_ref().is_none_or(Content::is_empty_object)
 }
 
 impl Call {

@@ -172,6 +172,9 @@ fn explain(error: &serde_json::Error) -> String {
         return format!("{}{text}", if own_words { "" } else { "is not valid: " });
     };
     let expected = match expected {
+        "u32" if got.starts_with("invalid value: integer") && !got.contains('-') => {
+            "at most 4294967295"
+        }
         "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number, not negative",
         "f64" => "a number",
         "a boolean" => "true or false",

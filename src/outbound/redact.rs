@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::{parse_url, without_query};
+use crate::json;
 use crate::shorten;
 
 /// What stands in place of a secret.
@@ -20,14 +23,9 @@ const EXCERPT_CHARS: usize = 500;
 pub(crate) struct Redactor(Arc<[SecretString]>);
 
 impl Redactor {
-    /// This set with more secrets. The token of a value like `Bearer token` counts by itself too.
+    /// This set with more secrets.
     pub(crate) fn with<'a>(&self, secrets: impl IntoIterator<Item = &'a str>) -> Self {
-        let forms = secrets.into_iter().flat_map(|secret| {
-            [
-                secret.trim(),
-                secret.split_whitespace().last().unwrap_or_default(),
-            ]
-        });
+        let forms = secrets.into_iter().flat_map(forms);
         let forms = forms.filter(|secret| secret.len() >= SHORTEST_SECRET);
         let mut all: Vec<SecretString> = forms.map(Into::into).collect();
         all.extend(self.0.iter().cloned());
@@ -58,11 +56,33 @@ impl Redactor {
         let text = self.clean(text);
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
         let words = words.filter(|word| !word.is_empty());
-        let words: Vec<&str> = words
-            .map(|w| if telling(w) { REDACTED } else { w })
-            .collect();
+        // Compact JSON is one word, of which only the telling string has to go.
+        let safe = |word: &str| {
+            let mark = ['"', ',', '{', '}'];
+            let pieces = word.split_inclusive(mark).map(|piece| {
+                let bare = piece.trim_end_matches(mark);
+                [
+                    if telling(bare) { REDACTED } else { bare },
+                    &piece[bare.len()..],
+                ]
+            });
+            pieces.flatten().collect::<String>()
+        };
+        let words: Vec<String> = words.map(safe).collect();
         shorten::opening(&words.join(" "), EXCERPT_CHARS).into_owned()
     }
+}
+
+/// The ways in which a secret may come to be written: whole, as the token of `Bearer token`,
+/// inside a JSON string, and if it is a URL, as messages show one.
+fn forms(secret: &str) -> IndexSet<String> {
+    let secret = secret.trim();
+    let token = secret.split_whitespace().last().unwrap_or_default();
+    let literal = json::raw(&secret);
+    let escaped = &literal.get()[1..literal.get().len() - 1];
+    let url = parse_url(secret).map(|url| without_query(&url));
+    let url = url.as_deref().unwrap_or_default().trim_end_matches('/');
+    [secret, token, escaped, url].map(String::from).into()
 }
 
 #[cfg(test)]
@@ -76,6 +96,23 @@ mod tests {
         assert_eq!(
             redactor.excerpt(text),
             "401: <redacted>, <redacted> or <redacted> is wrong"
+        );
+    }
+
+    #[test]
+    fn a_secret_is_found_as_a_url_without_its_query_and_inside_json() {
+        let redactor = Redactor::default().with(["HTTP://Host:80/s/k3y/?a=b", r#"pa"ss"#]);
+        assert_eq!(
+            redactor.clean(r#"tried http://host/s/k3y/card with {"p":"pa\"ss"}"#),
+            r#"tried <redacted>/card with {"p":"<redacted>"}"#
+        );
+    }
+
+    #[test]
+    fn compact_json_loses_only_the_string_that_tells() {
+        assert_eq!(
+            Redactor::default().excerpt(r#"{"error":"declined","card":"****4242"}"#),
+            r#"{"error":"declined","card":"<redacted>"}"#
         );
     }
 }

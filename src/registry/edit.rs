@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::{Entry, RegistryError, Rules, Snapshot, Source};
 use crate::agent::{AgentSpec, check_name, name_key};
-use crate::json::{self, Invalid};
+use crate::json::Invalid;
 use crate::limits::Limits;
 
 pub(crate) enum Edit {
@@ -89,10 +89,7 @@ impl Edit {
                 });
             }
             Action::Put(spec) => (**spec).clone(),
-            Action::Patch(patch) => {
-                let patched = json::merge_patch(&json::raw(&existing()?.spec), patch);
-                AgentSpec::from_json(&patched, &rules.limits)?
-            }
+            Action::Patch(patch) => existing()?.spec.patched(patch, &rules.limits)?,
             Action::AddExamples(examples) => {
                 let mut spec = existing()?.spec.clone();
                 spec.examples.extend_from_slice(examples);

@@ -112,12 +112,14 @@ impl<'a> Deciding<'a, '_> {
             .decide(&query, request.settings.timeout, !request.shortened)
             .await;
         self.note(&failures);
-        let Some(decided) = decided else {
+        // An unsure answer is of no use if the later models left no time to call anyone.
+        let in_time = Instant::now() < query.deadline;
+        let usable = in_time || request.dry_run || failures.is_empty();
+        let Some(decided) = decided.filter(|_| usable) else {
             let way_out = match waiting.is_empty() {
                 true => self.fall_back(FallbackCause::DecisionFailed),
                 false => Some((waiting, Reason::Continuation)),
             };
-            let in_time = Instant::now() < query.deadline;
             return way_out
                 .filter(|_| in_time)
                 .ok_or_else(|| undecided(&failures, in_time));

@@ -26,6 +26,13 @@ impl Lineup {
     /// prepare its questions only once.
     pub(super) fn of(snapshot: &Snapshot, request: &Request) -> Result<Arc<Self>, Invalid> {
         let settings = &request.settings;
+        if let (true, Some(names)) = (request.names_agents, &settings.framing.agents) {
+            // Suggesting a name takes a pass over all agents, so the first bad one has to do.
+            for (index, name) in names.iter().enumerate() {
+                named(snapshot, name)
+                    .map_err(|why| Invalid::field(&format!("agents[{index}]"), why))?;
+            }
+        }
         if let Some(name) = &request.agent {
             let agent = named(snapshot, name).map_err(|why| Invalid::field("agent", why))?;
             let lineup = Self::among(vec![Arc::clone(agent)], settings);
@@ -33,13 +40,6 @@ impl Lineup {
                 direct: true,
                 ..lineup
             }));
-        }
-        if let (true, Some(names)) = (request.names_agents, &settings.framing.agents) {
-            // Suggesting a name takes a pass over all agents, so the first bad one has to do.
-            for (index, name) in names.iter().enumerate() {
-                named(snapshot, name)
-                    .map_err(|why| Invalid::field(&format!("agents[{index}]"), why))?;
-            }
         }
         if request.reframed {
             return Ok(Arc::new(Self::new(snapshot, settings)));

@@ -365,3 +365,37 @@ async fn allowed_agent_hosts_narrows_what_can_be_registered() {
         );
     }
 }
+
+#[tokio::test]
+async fn null_in_a_patch_removes_a_header_in_any_case_and_must_name_a_field() {
+    let (app, _model, agents) = routing("", &[]).await;
+    let headers = json!({"X-Key": "secret", "X-Other": "kept"});
+    app.register(json!({"name": "a", "url": agents.url, "headers": headers, "tags": ["t"]}))
+        .await;
+    let patch = async |patch| app.send(Method::PATCH, "/agents/a", patch).await;
+    let agent = patch(json!({"headers": {"x-KEY": null}, "tags": null}))
+        .await
+        .expect(200);
+    assert_eq!(agent["headers"], json!({"X-Other": "<redacted>"}));
+    assert_eq!(agent["tags"], json!([]));
+    for (bad, why) in [
+        (
+            json!({"activation_treshold": null}),
+            "did you mean activation_threshold?",
+        ),
+        (json!({"output_pointer": "/a~2"}), "must be a JSON Pointer"),
+        (
+            json!({"url": format!("{}/a/../{{{{input}}}}", agents.url)}),
+            "beside variables",
+        ),
+    ] {
+        let reply = patch(bad).await;
+        assert!(
+            reply.problem(422, "invalid_request").contains(why),
+            "{}",
+            reply.text
+        );
+    }
+    let all = app.get("/agents?limit=&cursor=&tag=").await.expect(200);
+    assert_eq!(all["agents"][0]["name"], "a");
+}

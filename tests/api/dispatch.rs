@@ -345,3 +345,36 @@ async fn a_router_that_is_its_own_agent_stops_after_eight_hops() {
             .contains(r#"router_requests_total{route="/route",status="508"} 9"#)
     );
 }
+
+#[tokio::test]
+async fn a_reply_in_latin_1_is_decoded_and_one_that_is_no_text_is_an_error() {
+    let (app, _model, _) = routing("", &[]).await;
+    let service = Mock::start(async |seen: Seen| {
+        let (kind, body): (_, &[u8]) = match seen.json["input"].as_str().unwrap() {
+            "latin" => ("text/plain; charset=ISO-8859-1", b"caf\xe9"),
+            "mislabelled" => ("text/plain; charset=ISO-8859-1", "café".as_bytes()),
+            _ => ("image/png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"),
+        };
+        ([("content-type", kind)], body)
+    })
+    .await;
+    app.register(json!({"name": "a", "url": service.url})).await;
+    for input in ["latin", "mislabelled"] {
+        let request = json!({"input": input, "context": {}});
+        assert_eq!(app.route(request.clone()).await["output"], "café");
+        assert_eq!(service.last().json, json!({"input": input}));
+        let events = app.stream("/route", request).await.rest().await;
+        assert_eq!(events[1].1, json!({"agent": "a", "text": "café"}));
+    }
+    let failed = app
+        .post("/route", json!({"input": "image"}))
+        .await
+        .expect(502);
+    assert_eq!(failed["results"][0]["error"]["code"], "bad_reply");
+    let events = app
+        .stream("/route", json!({"input": "image"}))
+        .await
+        .rest()
+        .await;
+    assert!(events.iter().all(|(name, _)| name != "delta"), "{events:?}");
+}

@@ -207,6 +207,10 @@ async fn a_named_agent_is_called_without_a_model_and_an_unknown_one_is_named() {
             "agents[1] must name an agent",
         ),
         (json!({"input": "x", "agents": ["b"]}), "is disabled"),
+        (
+            json!({"input": "x", "agent": "billing", "agents": ["zzz"]}),
+            "agents[0] must name an agent",
+        ),
     ] {
         let refusal = app.post("/route", request).await;
         assert!(

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use axum::body::Body;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -16,6 +15,7 @@ use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::leftover;
 use crate::api::gate::Gate;
 
 /// Bounds a request's headers, and what a connection holds of a body or a stream at a time.
@@ -39,8 +39,7 @@ pub(super) async fn serve(
             timeout,
             stall: None,
         });
-        let service =
-            service_fn(|request: hyper::Request<_>| Box::pin(gate.handle(request.map(Body::new))));
+        let service = service_fn(|request| Box::pin(leftover::answer(&gate, request)));
         let mut builder = http1::Builder::new();
         builder
             .timer(TokioTimer::new())

@@ -2,6 +2,7 @@
 //! the end.
 
 mod connection;
+mod leftover;
 
 use std::io;
 use std::net::SocketAddr;

@@ -44,8 +44,15 @@ pub(super) fn message(call: &Call, agent: &str, remembers: bool) -> String {
     compose(call, sections)
 }
 
+/// Whether the user has talked to others since this agent's last answer. What comes then is a new
+/// request, and no answer to a question that it asked.
+pub(super) fn has_moved_on(call: &Call, agent: &str) -> bool {
+    let since = since_last_answer(call, agent);
+    since.iter().any(|turn| turn.role == Role::User)
+}
+
 /// The turns after an agent's last answer. An answer that names no agent may be its own.
-pub(super) fn since_last_answer<'a>(call: &'a Call, agent: &str) -> &'a [Turn] {
+fn since_last_answer<'a>(call: &'a Call, agent: &str) -> &'a [Turn] {
     let own = |turn: &Turn| {
         turn.role == Role::Assistant && turn.agent.as_deref().is_none_or(|name| name == agent)
     };

@@ -1,12 +1,13 @@
 //! Protocol `http`: any service that takes a request and answers with JSON or text.
 
 use reqwest::Method;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use serde::de::IgnoredAny;
 
 use super::endpoint::{Endpoint, pointed_at, template_failed};
 use crate::agent::template::JsonTemplate;
 use crate::agent::{AgentSpec, Content};
-use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
+use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 use crate::json;
 use crate::outbound::CappedBody;
 
@@ -56,15 +57,35 @@ impl AgentCaller for HttpAgent {
         let request = self
             .endpoint
             .request(self.method.clone(), url, body, Some(&call))?;
-        let body = self
-            .endpoint
-            .body(self.endpoint.send(request).await?, &call.lease);
-        let body = match deltas.is_wanted() && self.output_pointer.is_none() {
+        let response = self.endpoint.send(request).await?;
+        let is_latin1 = is_latin1(response.headers());
+        let body = self.endpoint.body(response, &call.lease);
+        let mut body = match deltas.is_wanted() && self.output_pointer.is_none() && !is_latin1 {
             true => Box::pin(relay(body, &deltas)).await?,
             false => body.bytes().await?,
         };
+        check_text(&body)?;
+        // Many servers claim this charset by default, and send UTF-8 all the same.
+        if is_latin1 && str::from_utf8(&body).is_err() {
+            body = String::from_iter(body.into_iter().map(char::from)).into_bytes();
+        }
         pointed_at(Content::from_body(&body), self.output_pointer.as_deref()).map(Reply::new)
     }
+}
+
+fn is_latin1(headers: &HeaderMap) -> bool {
+    let media_type = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+    let charset = media_type.and_then(|it| it.rsplit_once('='));
+    charset.is_some_and(|(_, name)| name.trim_matches('"').eq_ignore_ascii_case("iso-8859-1"))
+}
+
+/// Images, archives, compressed replies and UTF-16 all have a zero byte near their start.
+fn check_text(body: &[u8]) -> Result<(), CallError> {
+    if body[..body.len().min(SNIFF_BYTES)].contains(&0) {
+        let message = "its reply is not text; it must be JSON or text, in UTF-8 and not compressed";
+        return Err(CallError::of(CallErrorCode::BadReply, message));
+    }
+    Ok(())
 }
 
 /// Reads the body, and passes it on as text from the moment that it can no longer be JSON.
@@ -73,6 +94,7 @@ async fn relay(mut body: CappedBody, deltas: &Deltas) -> Result<Vec<u8>, CallErr
     while let Some(chunk) = body.chunk().await? {
         let sniffing = !is_text && whole.len() < SNIFF_BYTES;
         whole.extend_from_slice(&chunk);
+        check_text(&whole)?;
         let unsent = whole_chars(&json::without_bom(&whole)[passed..]);
         is_text |= sniffing && rules_out_json(unsent);
         if is_text {

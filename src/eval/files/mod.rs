@@ -67,7 +67,12 @@ impl TextFile {
         let extension = Path::new(&self.name).extension().unwrap_or_default();
         match extension.to_ascii_lowercase().to_str() {
             Some("json" | "jsonl" | "ndjson") => true,
-            Some("csv" | "tsv") => false,
+            // A title or a first cell may open with a bracket too, but is no JSON object.
+            Some("csv" | "tsv") => {
+                self.text.lines().next().is_some_and(|first| {
+                    serde_json::from_str::<serde_json::Map<_, _>>(first).is_ok()
+                })
+            }
             _ => uncommented(&self.text).trim_start().starts_with(['[', '{']),
         }
     }

@@ -135,3 +135,22 @@ async fn a_client_that_never_reads_its_reply_keeps_the_memory_only_for_a_while()
     soon(stream.read_to_end(&mut rest)).await.ok();
     assert!(rest.len() < 15_000_000);
 }
+
+#[tokio::test]
+async fn after_a_refusal_the_connection_is_usable_or_says_that_it_closes() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    let refused = "POST /nowhere HTTP/1.1\r\nhost: localhost\r\n";
+    for length in [
+        "content-length: 2",
+        "content-length: 9999999",
+        "transfer-encoding: chunked",
+    ] {
+        let reply = told(&app, &format!("{refused}{length}\r\n\r\n"), "").await;
+        assert!(reply.contains("connection: close"), "{reply}");
+    }
+    let next = "GET /healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n";
+    let both = format!("{refused}content-length: 2\r\n\r\n{{}}{next}");
+    let replies = told(&app, &both, "").await;
+    let (refusal, _) = replies.split_once("HTTP/1.1 200").unwrap();
+    assert!(!refusal.contains("connection: close"), "{replies}");
+}

@@ -10,8 +10,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{assert_memory_under, failure, in_flight_reaches};
-use crate::support::{Mock, Model, TestApp, routing};
+use super::{assert_memory_under, failure, held_model, in_flight_reaches};
+use crate::support::{Mock, Model, TestApp, json_reply, routing};
 
 /// Each way to misbehave, with the error that an agent gets for it.
 const WAYS: [(&str, &str); 11] = [
@@ -166,4 +166,34 @@ async fn each_kind_of_bad_model_hands_over_to_the_next() {
         assert!(warning.len() < 1000, "{warning}");
     }
     assert_memory_under(&app, 120);
+}
+
+#[tokio::test]
+async fn a_cascade_that_runs_out_of_time_blames_no_agent() {
+    let (unsure, (hanging, _never)) = (Model::start().await, held_model().await);
+    let (first, second) = (unsure.config(), Model::config_for(&hanging));
+    let app = TestApp::start(&format!("{first}accept_above = 0.9\n{second}")).await;
+    let agents = Mock::agents().await;
+    app.register(agents.named(&["a", "b"])).await;
+    app.post("/route", json!({"input": "a=0.6", "timeout_ms": 500}))
+        .await
+        .problem(504, "decision_timeout");
+}
+
+#[tokio::test]
+async fn a_choice_that_alone_lacks_a_probability_is_a_failure() {
+    let answer = json!({"type": "choice", "choice": "a", "probabilities": {"b": 0.9}});
+    let reply = json!({"answers": {"agent": answer}});
+    let model = Mock::start(move |_| std::future::ready(json_reply(reply.clone()))).await;
+    let (app, agents) = (
+        TestApp::start(&Model::config_for(&model)).await,
+        Mock::agents().await,
+    );
+    app.register(agents.named(&["a", "b"])).await;
+    let failed = app.post("/route", json!({"input": "hi"})).await;
+    assert!(
+        failed
+            .problem(502, "decision_failed")
+            .contains("none for its own choice")
+    );
 }

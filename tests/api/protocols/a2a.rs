@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::peers::{Kind, Peer, card, error, events, result, status};
 use super::{failure, message, serving, streamed};
-use crate::support::{Mock, Model, Seen, TestApp, json_reply};
+use crate::support::{Mock, Model, Seen, TestApp, eventually, json_reply};
 
 fn task(state: &str, parts: Value) -> Value {
     json!({"id": "t1", "status": {"state": state}, "artifacts": [{"artifactId": "a", "parts": parts}]})
@@ -80,6 +80,29 @@ async fn an_answer_returns_to_the_same_agent_task_and_context() {
         // A task that has ended or that waits is never cancelled.
         assert_eq!(peer.calls("POST").len(), 3);
     }
+}
+
+#[tokio::test]
+async fn a_question_that_the_user_walked_away_from_does_not_swallow_a_later_request() {
+    let (peer, other) = (
+        Peer::start(Kind::A2a).await,
+        Peer::start(Kind::Openai).await,
+    );
+    let (app, _model) = serving("", [other.record(), peer.record()]).await;
+    for (agent, input) in [(&peer, "convert"), (&other, "news"), (&peer, "invoice")] {
+        let input = format!("{}=0.9 {input}", agent.name());
+        let reply = app
+            .route(json!({"input": input, "conversation_id": "c"}))
+            .await;
+        assert_eq!(reply["decision"]["reason"], "model");
+    }
+    let sent = peer.calls("SendStreamingMessage").pop().unwrap().json;
+    let sent = &sent["params"]["message"];
+    assert_eq!(
+        json!([sent["taskId"], sent["contextId"]]),
+        json!([null, "c1"])
+    );
+    eventually(async || peer.calls("CancelTask").len() == 1).await;
 }
 
 #[tokio::test]

@@ -14,9 +14,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::exchange::Exchange;
-use self::wire::{Interface, Thread};
+use self::wire::{Interface, Operation, Thread};
 use super::endpoint::Endpoint;
 use super::facts::Facts;
+use super::farewell::Farewell;
 use super::{Discovery, briefing};
 use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
@@ -61,6 +62,11 @@ impl AgentCaller for A2aAgent {
             .as_ref()
             .and_then(|s| Thread::deserialize(s).ok());
         let (mut thread, mut streams) = (stored.unwrap_or_default(), interface.streams);
+        let has_moved_on = briefing::has_moved_on(&call, &self.name);
+        if let Some(abandoned) = thread.task_id.take_if(|_| has_moved_on) {
+            let cancel = interface.request(Operation::Cancel(&abandoned), &self.endpoint, &call)?;
+            drop(Farewell::new(&self.endpoint, cancel));
+        }
         loop {
             let text = match thread.task_id {
                 Some(_) => call.input.as_str().to_owned(),

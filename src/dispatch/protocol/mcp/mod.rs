@@ -21,8 +21,8 @@ use self::session::Session;
 use super::briefing;
 use super::endpoint::{Endpoint, template_failed};
 use super::facts::Facts;
+use crate::agent::AgentSpec;
 use crate::agent::template::JsonTemplate;
-use crate::agent::{AgentSpec, Role};
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 
 /// A busy server may ask to be called again without asking anything else. This keeps that from
@@ -143,9 +143,7 @@ impl McpAgent {
 impl AgentCaller for McpAgent {
     async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
         let mut params = CallToolRequestParams::new(self.tool.clone());
-        // Once the user has talked to others, what comes is a new request and no answer.
-        let since = briefing::since_last_answer(&call, &self.name);
-        let has_moved_on = since.iter().any(|turn| turn.role == Role::User);
+        let has_moved_on = briefing::has_moved_on(&call, &self.name);
         let state = call.state.take().filter(|_| !has_moved_on);
         if let Some(mut paused) = state.and_then(|state| Paused::deserialize(state).ok()) {
             if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
