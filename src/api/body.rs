@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{App, Code, Problem};
-use crate::json::{self};
+use crate::json;
 use crate::outbound::Lease;
 
 /// A JSON body, whatever its `Content-Type`, of a request that the server has room for.
