@@ -21,6 +21,7 @@ CORES = sorted(os.sched_getaffinity(0))[:2]
 REQUEST = "please tell me how i can change the delivery address of my last order"
 REQUEST_TOKENS = 16
 ROUNDS = 300
+LOAD_RUNS = 5
 LOAD_SECONDS = 5
 FRAMES = (
     "how do i {verb} the {thing} of my {owner}",
@@ -158,6 +159,15 @@ def report(measure: str, value: float, low: float = 0, high: float = float("inf"
     return met
 
 
+def two_cores_over_one(store: Path) -> bool:
+    """Taken in turns, since a shared machine's pace drifts by a third from one run to the next."""
+    runs = [(throughput(store, CORES[:1]), throughput(store, CORES)) for _ in range(LOAD_RUNS)]
+    ratios = sorted(two / one for one, two in runs)
+    one, two = (median(column) for column in zip(*runs, strict=True))
+    rates = f"{one:.0f} choices/s on one core, {two:.0f} on two"
+    return report(f"{rates}; ratio, from {ratios[0]:.2f} to {ratios[-1]:.2f}", median(ratios), 1.7)
+
+
 def main(folder: Path) -> bool:
     store, records, met = folder / "router.db", agents(1500), []
 
@@ -169,8 +179,7 @@ def main(folder: Path) -> bool:
     with router(store, CORES) as measured:
         measured.call("/agents", records[:150])
         choice(measured, "150 agents, 1,500 examples", 1.3)
-    one, two = throughput(store, CORES[:1]), throughput(store, CORES)
-    met.append(report(f"{one:.0f} choices/s on one core, {two:.0f} on two; ratio", two / one, 1.7))
+    met.append(two_cores_over_one(store))
     with router(store, CORES) as measured:
         import_while_routing(measured, records[150:])
         choice(measured, "1,500 agents, 15,000 examples", 2.5)
