@@ -5,8 +5,6 @@ use std::io::IsTerminal;
 use console::{Alignment, measure_text_width, pad_str};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::Failure;
-
 /// Characters that a terminal obeys, or that reorder the text around them.
 fn is_steering(c: char) -> bool {
     let bidi = matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -41,14 +39,15 @@ pub(super) fn fitted(text: &str) -> String {
 }
 
 /// It draws on standard error, only if that is a terminal, and is gone once it is dropped.
-pub(super) fn progress_bar(total: usize, of: &str) -> Result<ProgressBar, Failure> {
+pub(super) fn progress_bar(total: usize, of: &str) -> ProgressBar {
     let template = format!("{{wide_bar}} {{pos}}/{{len}} {of}, {{eta}} left");
-    let style = ProgressStyle::with_template(&template).map_err(Failure::failed)?;
+    let style =
+        ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(total as u64).with_style(style);
     if total > 0 {
         bar.tick();
     }
-    Ok(bar.with_finish(ProgressFinish::AndClear))
+    bar.with_finish(ProgressFinish::AndClear)
 }
 
 /// Emphasis, where standard output is a terminal whose user has not set `NO_COLOR`.

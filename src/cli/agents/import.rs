@@ -61,7 +61,7 @@ pub(super) async fn run(client: &Client, path: &Path) -> Result<(), Failure> {
     let sent = steps
         .iter()
         .filter(|it| !matches!(it, Step::Keep | Step::Skip));
-    let mut uploader = Uploader::new(client, sent.count())?;
+    let mut uploader = Uploader::new(client, sent.count());
     let (mut created, mut replaced, mut kept, mut skipped) = (0, 0, 0, 0);
     for step in steps {
         let count = match step {

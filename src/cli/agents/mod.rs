@@ -17,9 +17,8 @@ use serde_json::value::RawValue;
 use super::client::{Client, Connection, Needs};
 use super::terminal::{Paint, fitted, harmless, one_line, table};
 use super::{Failure, note, print, print_json};
-use crate::agent::READ_ONLY;
-use crate::agent::check_name;
 use crate::agent::template::RESERVED;
+use crate::agent::{READ_ONLY, check_name};
 use crate::outbound::REDACTED;
 
 pub(super) const EXAMPLES: &str = "\

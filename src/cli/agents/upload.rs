@@ -23,13 +23,13 @@ pub(super) struct Uploader<'a> {
 }
 
 impl<'a> Uploader<'a> {
-    pub(super) fn new(client: &'a Client, agents: usize) -> Result<Self, Failure> {
-        Ok(Self {
+    pub(super) fn new(client: &'a Client, agents: usize) -> Self {
+        Self {
             client,
             budget: BODY_BYTES,
             waiting: Vec::new(),
-            progress: progress_bar(agents, "agents")?,
-        })
+            progress: progress_bar(agents, "agents"),
+        }
     }
 
     /// It is stored by the next [`Self::flush`].

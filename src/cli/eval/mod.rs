@@ -74,7 +74,7 @@ impl From<EvalError> for Failure {
 
 pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
     let open = |path| TextFile::open(path).map_err(Failure::usage);
-    let progress = progress_bar(0, "decisions")?;
+    let progress = progress_bar(0, "decisions");
     let plan = Plan {
         config: config(&args)?,
         router: args.settings.router.clone(),
