@@ -52,20 +52,20 @@
 //! ```
 
 mod agent;
-mod api;
 #[doc(hidden)]
 pub mod cli;
 mod config;
 mod decision;
 mod dispatch;
 mod eval;
+mod frontends;
 mod json;
 mod limits;
 mod outbound;
 mod registry;
 mod routing;
-mod shorten;
 mod store;
+mod truncate;
 
 pub use agent::{Content, Role, Turn};
 pub use async_trait::async_trait;

@@ -112,7 +112,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Check(overrides) => block_on(check::run(&overrides)),
         Command::Eval(args) => block_on(eval::run(args)),
         Command::Health(args) => block_on(health::run(args)),
-        Command::Openapi => print(crate::api::openapi::yaml()),
+        Command::Openapi => print(crate::frontends::openapi::yaml()),
     }
 }
 

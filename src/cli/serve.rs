@@ -5,8 +5,8 @@ use std::io;
 use super::telemetry::Telemetry;
 use super::{Failure, block_on};
 use crate::agent::AgentSpec;
-use crate::api::Server;
 use crate::config::{Config, Overrides};
+use crate::frontends::Server;
 use crate::registry::Edit;
 
 pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {

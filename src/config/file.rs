@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::ConfigError;
 use crate::json;
-use crate::shorten;
+use crate::truncate;
 
 pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
     let failed = |why: String| ConfigError(vec![format!("{}: {why}", path.display())]);
@@ -19,7 +19,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
 /// The parser's own message quotes the line, which may hold a key.
 pub(super) fn parse_toml(text: &str) -> Result<Value, String> {
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let before = shorten::head(text, error.span().map_or(0, |span| span.start));
+        let before = truncate::head(text, error.span().map_or(0, |span| span.start));
         let column = before
             .rsplit('\n')
             .next()

@@ -92,7 +92,7 @@ impl Verdict {
     }
 
     /// How sure the model is of its least sure statement.
-    pub(crate) fn sureness(&self) -> f64 {
+    pub(crate) fn confidence(&self) -> f64 {
         match self {
             Self::Choice(choice) => choice.probability().unwrap_or(0.0),
             Self::Relevance(answers) => {

@@ -158,7 +158,7 @@ impl Chain {
             }
             let sure = stage
                 .accept_above
-                .is_none_or(|bar| answer.verdict.sureness() >= bar.get());
+                .is_none_or(|bar| answer.verdict.confidence() >= bar.get());
             let answer = Answer { usage, ..answer };
             decided = Some(Decided {
                 answer,

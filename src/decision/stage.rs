@@ -69,13 +69,13 @@ impl Stage {
     /// own timeouts and retries end, and a model that hangs must open its breaker all the same.
     pub(super) fn ran_out_of_time(&self, to_blame: bool) {
         self.counts.failures.fetch_add(1, Relaxed);
-        if let Some(pass) = self
+        if let Some(permit) = self
             .breaker
             .as_ref()
             .filter(|_| to_blame)
             .and_then(Breaker::admit)
         {
-            pass.failed();
+            permit.failed();
         }
     }
 
@@ -83,15 +83,15 @@ impl Stage {
         let Some(breaker) = &self.breaker else {
             return self.ask_about_shortlist(query).await;
         };
-        let pass = breaker.admit().ok_or_else(|| {
+        let permit = breaker.admit().ok_or_else(|| {
             let message =
                 "circuit_open: it keeps failing, so it is not asked until a probe succeeds";
             ModelError::of(Fault::CircuitOpen, message)
         })?;
         let outcome = self.ask_about_shortlist(query).await;
         match outcome.as_ref().map_err(|error| error.fault) {
-            Ok(_) => pass.succeeded(),
-            Err(Fault::Unavailable | Fault::Timeout | Fault::Status(500..)) => pass.failed(),
+            Ok(_) => permit.succeeded(),
+            Err(Fault::Unavailable | Fault::Timeout | Fault::Status(500..)) => permit.failed(),
             // One caller's input can cause any of the rest.
             Err(_) => {}
         }

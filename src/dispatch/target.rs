@@ -58,7 +58,7 @@ impl Target {
                 format!("{name} has too many calls under way (limits.max_in_flight_per_agent)");
             return Err(CallError::of(Overloaded, message));
         };
-        let Some(pass) = self.health.breaker.admit() else {
+        let Some(permit) = self.health.breaker.admit() else {
             let message =
                 format!("{name} keeps failing, so it is not called until a probe succeeds");
             return Err(CallError::of(CircuitOpen, message));
@@ -73,8 +73,8 @@ impl Target {
         let attempt = || self.attempt(&call, &deltas, terms);
         let outcome = with_retries(self.retries, call.deadline, advice, attempt).await;
         match &outcome {
-            Ok(_) => pass.succeeded(),
-            Err(error) if error.outage && !deltas.was_held_up() => pass.failed(),
+            Ok(_) => permit.succeeded(),
+            Err(error) if error.outage && !deltas.was_held_up() => permit.failed(),
             Err(_) => {}
         }
         outcome

@@ -75,7 +75,7 @@ fn best(mut score: impl FnMut(f64) -> f64) -> (f64, f64) {
 
 impl Bars {
     pub(super) fn accepts(&self, first: &Trial) -> bool {
-        first.failure.is_none() && self.accept_above.is_none_or(|bar| first.sureness >= bar)
+        first.failure.is_none() && self.accept_above.is_none_or(|bar| first.confidence >= bar)
     }
 
     /// The answer that the chain would let stand.
@@ -161,10 +161,12 @@ impl Bars {
     /// These bars with the lowest `accept_above` at which a lone model can be relied on. There is
     /// none if it never can, and none is needed if it always can.
     pub(super) fn with_reliable(mut self, samples: &[Sample]) -> Self {
-        let judged = samples.iter().map(|s| (s.first.sureness, self.is_right(s)));
+        let judged = samples
+            .iter()
+            .map(|s| (s.first.confidence, self.is_right(s)));
         let judged: Vec<_> = judged.collect();
         let reliable = |&bar: &f64| {
-            let sure = judged.iter().filter(|(sureness, _)| *sureness >= bar);
+            let sure = judged.iter().filter(|(confidence, _)| *confidence >= bar);
             Share::of(sure.map(|&(_, right)| right)).share >= Some(SURE_ACCURACY)
         };
         self.accept_above = grid().find(reliable).filter(|_| !reliable(&0.0));

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::{Case, Evaluation, Roster};
 use crate::decision::Usage;
 use crate::dispatch::FallbackCause;
-use crate::routing::{Decision, Mode, Origin, Router};
+use crate::routing::{Decision, Mode, RequestContext, Router};
 
 /// The lowest bar that tuning tries. What is less probable matters only if it is the best.
 const NEGLIGIBLE: f64 = 0.01;
@@ -24,7 +24,7 @@ pub(super) struct Trial {
     /// The probability of "none of these".
     pub none: Option<f64>,
     /// What `accept_above` is compared with.
-    pub sureness: f64,
+    pub confidence: f64,
     /// The place in the chain of the model whose answer stands.
     pub stage: Option<usize>,
     pub duration_ms: f64,
@@ -55,7 +55,7 @@ impl Trial {
         let mut ranked: Vec<_> = known.collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
         let each = ranked.iter().map(|&(_, p)| p);
-        let sureness = match decision.mode {
+        let confidence = match decision.mode {
             Mode::Choice => each.chain(decision.none_probability).fold(0.0, f64::max),
             Mode::Threshold => each.map(|p| p.max(1.0 - p)).fold(1.0, f64::min),
         };
@@ -69,7 +69,7 @@ impl Trial {
             selected: selected.filter_map(|name| roster.place(name)).collect(),
             ranked,
             none: decision.none_probability,
-            sureness,
+            confidence,
             stage: decision
                 .stage
                 .and_then(|stands| stages.position(|stage| Arc::ptr_eq(stage, &stands))),
@@ -89,7 +89,8 @@ impl Evaluation {
             request.settings = router.settings.clone();
             let own = Arc::clone(router);
             // A task each, so that the cases spread over the cores.
-            let task = tokio::spawn(async move { own.run(&request, &Origin::new(), None).await });
+            let task =
+                tokio::spawn(async move { own.run(&request, &RequestContext::new(), None).await });
             let trial = match task.await {
                 Ok(Ok(outcome)) => Trial::of(outcome.decision, router, &self.roster),
                 Ok(Err(error)) => Trial::failed(error),

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::shorten;
+use crate::truncate;
 
 /// More errors than this help nobody, and a hostile body could hold a million.
 pub(super) const MAX_ERRORS: usize = 100;
@@ -51,8 +51,8 @@ impl Invalid {
     pub(crate) fn add(&mut self, field: &str, message: impl Display) {
         if !self.is_full() {
             self.0.push(FieldError {
-                field: shorten::opening(field, MAX_MESSAGE_CHARS).into(),
-                message: shorten::opening(&message.to_string(), MAX_MESSAGE_CHARS).into(),
+                field: truncate::preview(field, MAX_MESSAGE_CHARS).into(),
+                message: truncate::preview(&message.to_string(), MAX_MESSAGE_CHARS).into(),
             });
         }
     }

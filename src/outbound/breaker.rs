@@ -72,7 +72,7 @@ impl Breaker {
     }
 
     /// Leave to make one call, unless the breaker is open.
-    pub(crate) fn admit(&self) -> Option<Pass<'_>> {
+    pub(crate) fn admit(&self) -> Option<Permit<'_>> {
         let mut record = self.record();
         let probe = match record.open_until {
             None => false,
@@ -80,7 +80,7 @@ impl Breaker {
             Some(_) => true,
         };
         record.probing |= probe;
-        Some(Pass {
+        Some(Permit {
             breaker: self,
             probe,
         })
@@ -100,12 +100,12 @@ impl Breaker {
 }
 
 /// One admitted call. Dropped without a verdict, as on a hang-up, it counts for nothing.
-pub(crate) struct Pass<'a> {
+pub(crate) struct Permit<'a> {
     breaker: &'a Breaker,
     probe: bool,
 }
 
-impl Pass<'_> {
+impl Permit<'_> {
     pub(crate) fn succeeded(self) {
         let mut record = self.breaker.record();
         record.failures = 0;
@@ -132,7 +132,7 @@ impl Pass<'_> {
     }
 }
 
-impl Drop for Pass<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         if self.probe {
             self.breaker.record().probing = false;

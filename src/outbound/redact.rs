@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::{parse_url, without_query};
 use crate::json;
-use crate::shorten;
+use crate::truncate;
 
 /// What stands in place of a secret.
 pub(crate) const REDACTED: &str = "<redacted>";
@@ -69,7 +69,7 @@ impl Redactor {
             pieces.flatten().collect::<String>()
         };
         let words: Vec<String> = words.map(safe).collect();
-        shorten::opening(&words.join(" "), EXCERPT_CHARS).into_owned()
+        truncate::preview(&words.join(" "), EXCERPT_CHARS).into_owned()
     }
 }
 

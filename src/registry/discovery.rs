@@ -10,7 +10,7 @@ use crate::agent::{AgentSpec, name_like};
 use crate::dispatch::protocol::{self, Discovery};
 use crate::json::Invalid;
 use crate::limits::Limits;
-use crate::shorten;
+use crate::truncate;
 
 /// A card or a tool list is a small, static thing.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
@@ -48,7 +48,7 @@ pub(super) fn complete(
     found: Discovery,
     limits: &Limits,
 ) -> Result<(), Invalid> {
-    let cut = |text: &str, max: usize| shorten::head(text, max).trim().to_owned();
+    let cut = |text: &str, max: usize| truncate::head(text, max).trim().to_owned();
     if spec.name.is_empty() {
         let name = found.name.as_deref().and_then(name_like);
         spec.name = name.ok_or_else(|| Invalid::field("name", "is required"))?;
@@ -63,7 +63,7 @@ pub(super) fn complete(
             .map(|example| cut(example, limits.max_example_bytes));
         spec.examples = examples.filter(|example| !example.is_empty()).collect();
     }
-    spec.discovered = found.facts.or(spec.discovered.take());
+    spec.discovered = found.metadata.or(spec.discovered.take());
     spec.check_profile(&Limits::lifted())
 }
 

@@ -4,8 +4,8 @@
 mod discovery;
 mod edit;
 mod entry;
-mod follow;
 mod snapshot;
+mod sync;
 mod vectors;
 mod write;
 

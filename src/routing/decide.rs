@@ -7,7 +7,7 @@ use tracing::Instrument;
 use tracing::field::Empty;
 
 use super::conversation::Conversation;
-use super::{Decision, Lineup, Origin, Reason, Request, RouteError, Router, planner};
+use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, Router, planner};
 use crate::decision::{Ask, Decided, Failure, Fault, Query, Questions, Relevance, Verdict};
 use crate::dispatch::{FallbackCause, millis};
 use crate::registry::Entry;
@@ -18,8 +18,8 @@ type Pick<'a> = (Vec<&'a Entry>, Reason);
 /// A decision in the making.
 struct Deciding<'a, 'r> {
     request: &'r Request,
-    origin: &'r Origin,
-    lineup: &'a Lineup,
+    origin: &'r RequestContext,
+    lineup: &'a Candidates,
     conversation: &'r Conversation,
     decision: Decision,
 }
@@ -29,8 +29,8 @@ impl Router {
     pub(super) async fn decide<'a>(
         &self,
         request: &Request,
-        origin: &Origin,
-        lineup: &'a Lineup,
+        origin: &RequestContext,
+        lineup: &'a Candidates,
         conversation: &Conversation,
     ) -> Result<(Decision, Vec<&'a Entry>), RouteError> {
         let started = Instant::now();

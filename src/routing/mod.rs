@@ -1,9 +1,9 @@
 //! One request's way: candidates, decide, select, dispatch.
 
 mod builder;
+mod candidates;
 mod conversation;
 mod decide;
-mod lineup;
 mod outcome;
 mod planner;
 mod request;
@@ -14,13 +14,13 @@ mod stream;
 use std::sync::Arc;
 
 pub use builder::{Agent, RouterBuilder};
+use candidates::Candidates;
 use conversation::{Conversation, Exchange};
 pub(crate) use conversation::{ConversationSettings, Conversations};
 use indexmap::IndexMap;
-use lineup::Lineup;
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
 pub use request::RouteRequest;
-pub(crate) use request::{Origin, Request};
+pub(crate) use request::{Request, RequestContext};
 pub(crate) use settings::RoutingSettings;
 pub(crate) use stream::{Event, Events, Sink};
 
@@ -54,17 +54,17 @@ impl Router {
     /// model's call and every agent's.
     pub async fn route(&self, request: impl Into<RouteRequest>) -> Result<Outcome, RouteError> {
         let request = request.into().checked(self)?;
-        self.run(&request, &Origin::new(), None).await
+        self.run(&request, &RequestContext::new(), None).await
     }
 
     pub(crate) async fn run(
         &self,
         request: &Request,
-        origin: &Origin,
+        origin: &RequestContext,
         sink: Option<Arc<Sink>>,
     ) -> Result<Outcome, RouteError> {
         let snapshot = self.registry.snapshot();
-        let lineup = Lineup::of(&snapshot, request)?;
+        let lineup = Candidates::of(&snapshot, request)?;
         let conversation = Conversation::recall(self.conversations.as_ref(), request, origin).await;
         let (mut decision, selected) = self.decide(request, origin, &lineup, &conversation).await?;
         if let Some(sink) = &sink {
@@ -90,7 +90,7 @@ impl Router {
     fn call(
         &self,
         request: &Request,
-        origin: &Origin,
+        origin: &RequestContext,
         conversation: &Conversation,
         decision: &Decision,
     ) -> Call {
@@ -120,7 +120,7 @@ impl Router {
     async fn dispatch(
         &self,
         request: &Request,
-        origin: &Origin,
+        origin: &RequestContext,
         call: Call,
         (selected, conversation): (&[&Entry], &Conversation),
         sink: Option<Arc<Sink>>,

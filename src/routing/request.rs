@@ -191,7 +191,7 @@ fn check_conversation_id(id: String) -> Result<String, String> {
 }
 
 /// Where a request comes from.
-pub(crate) struct Origin {
+pub(crate) struct RequestContext {
     pub id: String,
     /// The name of the caller's key, or empty if there is none.
     pub owner: Arc<str>,
@@ -200,7 +200,7 @@ pub(crate) struct Origin {
     pub lease: Lease,
 }
 
-impl Origin {
+impl RequestContext {
     pub(crate) fn new() -> Self {
         Self {
             id: Self::new_id(),

@@ -25,7 +25,7 @@ fn files(folder: &Path, prefix: &str) -> Vec<String> {
 #[tokio::test]
 async fn every_file_is_served_without_a_key_under_a_strict_policy() {
     let app = keyed().await;
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/api/console/assets");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/frontends/console/assets");
     let files = files(&folder, "");
     assert!(files.iter().any(|file| file == "try/view.js"));
     for file in files {

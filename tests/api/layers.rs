@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 /// From the top down. Modules on one line may not use each other.
 const LAYERS: [&[&str]; 11] = [
     &["cli"],
-    &["api", "eval"],
+    &["frontends", "eval"],
     &["config"],
     &["routing"],
     &["registry"],
@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 11] = [
     &["outbound"],
     &["limits"],
     &["json"],
-    &["shorten"],
+    &["truncate"],
 ];
 
 fn layer(module: &str) -> Option<usize> {
@@ -62,7 +62,7 @@ fn imports_point_down_and_only_the_doors_know_axum() {
             .iter()
             .any(|part| part.to_str().unwrap().starts_with("tests"));
         let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        if Some(own) > layer("api") && !is_test && code.contains("axum::") {
+        if Some(own) > layer("frontends") && !is_test && code.contains("axum::") {
             wrong.push(format!("{} uses axum", path.display()));
         }
     }

@@ -9,7 +9,7 @@ use tokenizers::{Tokenizer, TruncationParams};
 use super::encoding::Encoding;
 use super::files::Files;
 use super::text;
-use crate::shorten;
+use crate::truncate;
 
 /// The length that the default encoder was trained on. Cost grows faster than length.
 const MAX_TOKENS: usize = 128;
@@ -82,7 +82,7 @@ impl Encoder {
     /// Texts are never batched: a quantised model scales by the batch, so a text's vector would
     /// depend on its company.
     pub(super) fn encode(&self, text: &str, thread: &Arc<ThreadPool>) -> Result<Encoding, String> {
-        let text = shorten::head(text, text::MAX_TEXT_BYTES);
+        let text = truncate::head(text, text::MAX_TEXT_BYTES);
         let tokens = self.tokenizer.encode_fast(text, true);
         let tokens = tokens.map_err(|error| format!("the tokenizer failed: {error}"))?;
         let count = tokens.len();

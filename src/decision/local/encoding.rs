@@ -4,7 +4,7 @@ use std::slice::ChunksExact;
 
 use super::algebra::{direction, signs};
 use super::text;
-use crate::shorten;
+use crate::truncate;
 
 /// Runs of this many letters match across inflections and typing errors.
 const GRAM_LENGTHS: std::ops::RangeInclusive<usize> = 3..=5;
@@ -66,7 +66,7 @@ impl Encoding {
 
 fn grams(text: &str) -> Box<[u16]> {
     let mut grams = Vec::new();
-    for word in text::words(shorten::head(text, text::MAX_TEXT_BYTES)).take(SPELLED_WORDS) {
+    for word in text::words(truncate::head(text, text::MAX_TEXT_BYTES)).take(SPELLED_WORDS) {
         let letters: Vec<char> = format!(" {word} ").chars().collect();
         grams.extend(GRAM_LENGTHS.flat_map(|n| letters.windows(n)).map(hash));
     }

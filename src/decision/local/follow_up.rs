@@ -8,7 +8,7 @@ use super::odds::Odds;
 use super::profile::Profile;
 use super::text;
 use crate::agent::{Role, Turn};
-use crate::shorten;
+use crate::truncate;
 
 /// The log odds of a follow-up: a logistic regression, fitted as those in `odds` are.
 mod weight {
@@ -165,7 +165,7 @@ impl Thread {
 
 /// Whether the text's last question is about the topic at hand.
 fn asks(answer: &str) -> bool {
-    let end = shorten::tail(answer, text::MAX_TEXT_BYTES);
+    let end = truncate::tail(answer, text::MAX_TEXT_BYTES);
     end.rsplit_once(['?', '？']).is_some_and(|(before, _)| {
         let question = before.rsplit(['.', '!', '?']).next().unwrap_or_default();
         !text::words(question).any(|word| CLOSING_WORDS.contains(&word.as_str()))
@@ -185,7 +185,8 @@ fn is_fragment(words: &[String]) -> bool {
 fn exchanges(history: &[Turn]) -> impl Iterator<Item = String> {
     let as_text = |turns: &[Turn]| {
         let spoken = turns.iter().filter(|turn| turn.role != Role::System);
-        let texts = spoken.map(|turn| shorten::ends(turn.content.trim(), 2 * TURN_END_BYTES, "\n"));
+        let texts =
+            spoken.map(|turn| truncate::ends(turn.content.trim(), 2 * TURN_END_BYTES, "\n"));
         texts.take(2).collect::<Vec<_>>().join(" ")
     };
     let exchanges = history.chunk_by(|_, next| next.role != Role::User).rev();

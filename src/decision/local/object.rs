@@ -2,7 +2,7 @@
 
 use super::text;
 use crate::json;
-use crate::shorten;
+use crate::truncate;
 
 /// Of each kind of value, the first this many and the last this many are read.
 const VALUES_AT_EACH_END: usize = 32;
@@ -23,7 +23,7 @@ struct Member<'a> {
 pub(super) fn as_lines(json: &str) -> String {
     let (mut terse, mut prose) = (Ends::default(), Ends::default());
     for member in members(json) {
-        let is_prose = |value| text::length(shorten::head(value, SAMPLE_BYTES)) >= PROSE_WORDS;
+        let is_prose = |value| text::length(truncate::head(value, SAMPLE_BYTES)) >= PROSE_WORDS;
         match member.value.is_some_and(is_prose) {
             true => prose.push(member),
             false => terse.push(member),
@@ -38,7 +38,7 @@ pub(super) fn as_lines(json: &str) -> String {
     let unescape = |literal| serde_json::from_str::<String>(literal).ok();
     let lines = members.into_iter().filter_map(|member| {
         let name = member.name.filter(|_| named).and_then(unescape);
-        let name = name.map(|name| text::plain(shorten::head(&name, SAMPLE_BYTES)));
+        let name = name.map(|name| text::plain(truncate::head(&name, SAMPLE_BYTES)));
         let value = member.value.and_then(unescape).filter(|it| is_wordy(it));
         match (name, value) {
             (Some(name), Some(value)) => Some(format!("{name}: {value}")),
@@ -50,7 +50,7 @@ pub(super) fn as_lines(json: &str) -> String {
 
 /// Not an id, a date, an address or a URL.
 fn is_wordy(value: &str) -> bool {
-    let sample = shorten::head(value.trim(), SAMPLE_BYTES);
+    let sample = truncate::head(value.trim(), SAMPLE_BYTES);
     let technical = |c: char| c.is_ascii_digit() || matches!(c, '@' | '/');
     sample.contains(char::is_alphabetic)
         && (text::length(sample) > 1 || !sample.contains(technical))

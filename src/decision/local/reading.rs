@@ -3,7 +3,7 @@
 use super::algebra::largest;
 use super::{object, text};
 use crate::agent::Content;
-use crate::shorten;
+use crate::truncate;
 
 /// With the whole, eight encoder passes at most.
 const MAX_PASSAGES: usize = 7;
@@ -71,7 +71,7 @@ impl Reading {
     fn new(input: &Content, by_clause: bool) -> Self {
         let lines = (input.as_text().is_none()).then(|| object::as_lines(input.as_str()));
         let full = lines.as_deref().unwrap_or(input.as_str()).trim();
-        let read = shorten::ends(full, 2 * END_BYTES, "\n");
+        let read = truncate::ends(full, 2 * END_BYTES, "\n");
         let length = text::length(&read);
         let long = length > LONG_WORDS;
         let parts = match (long, by_clause) {
@@ -86,7 +86,7 @@ impl Reading {
             parts = likeliest(parts.into_iter().flat_map(split_in_clauses).collect());
         }
         let whole = Passage {
-            text: shorten::ends(&read, 2 * WHOLE_END_BYTES, "\n"),
+            text: truncate::ends(&read, 2 * WHOLE_END_BYTES, "\n"),
             weight: match long && !by_clause {
                 true => whole_weight(length, &parts),
                 false => WHOLE_WEIGHT,

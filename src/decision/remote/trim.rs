@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::agent::Content;
 use crate::json;
-use crate::shorten::GAP;
+use crate::truncate::GAP;
 
 /// Any fewer, and the gap would leave no word on either side.
 pub(super) const FEWEST_CHARS: usize = 16;

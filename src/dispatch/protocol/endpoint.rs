@@ -13,7 +13,7 @@ use crate::agent::{AgentSpec, Content, Headers};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{AgentClient, CappedBody, Lease, Redactor, Response, Retry, start_of};
-use crate::shorten;
+use crate::truncate;
 
 /// Far more than an excerpt shows, so that no secret in it is cut before it is recognised.
 const QUOTED_BYTES: usize = 16 * 1024;
@@ -194,7 +194,7 @@ impl Endpoint {
 
     /// The start of an agent's own words, without secrets. They may be megabytes long.
     pub(super) fn excerpt(&self, text: &str) -> String {
-        self.redactor.excerpt(shorten::head(text, QUOTED_BYTES))
+        self.redactor.excerpt(truncate::head(text, QUOTED_BYTES))
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Discovery {
     pub description: Option<String>,
     pub examples: Vec<String>,
     /// Kept as [`AgentSpec::discovered`]. It must hold no null: the store drops those.
-    pub facts: Option<Value>,
+    pub metadata: Option<Value>,
 }
 
 /// Makes the caller for an agent, without any I/O. If nothing was discovered about the agent

@@ -9,12 +9,12 @@ pub(super) use record::Exchange;
 use record::{Record, Said};
 use serde_json::Value;
 
-use super::{Origin, Request};
+use super::{Request, RequestContext};
 use crate::agent::{Role, Turn, name_key};
 use crate::json::Fields;
 use crate::registry::Entry;
-use crate::shorten;
 use crate::store::{Store, StoreError};
+use crate::truncate;
 
 /// The turns that a model may see. More would let an old topic outweigh the request at hand.
 const WINDOW_TURNS: usize = 6;
@@ -108,7 +108,7 @@ impl Conversations {
     /// since the agents have acted and the caller needs their outputs.
     pub(super) async fn record(
         &self,
-        origin: &Origin,
+        origin: &RequestContext,
         id: &str,
         exchange: Exchange,
     ) -> Option<String> {
@@ -148,7 +148,7 @@ impl Conversation {
     pub(super) async fn recall(
         stored: Option<&Conversations>,
         request: &Request,
-        origin: &Origin,
+        origin: &RequestContext,
     ) -> Self {
         let mut conversation = Self::default();
         if let (Some(stored), Some(id)) = (stored, &request.conversation_id) {
@@ -215,7 +215,7 @@ impl Conversation {
 
 /// The last turns, each with the text that a model may see of it.
 fn window<'a>(turns: impl DoubleEndedIterator<Item = (&'a Turn, &'a str)>) -> Vec<Turn> {
-    let clipped = |text| shorten::ends(text, WINDOW_TURN_BYTES, shorten::GAP);
+    let clipped = |text| truncate::ends(text, WINDOW_TURN_BYTES, truncate::GAP);
     let latest = turns
         .rev()
         .filter(|(turn, _)| turn.role != Role::System)

@@ -14,8 +14,8 @@ use crate::dispatch::{AgentResult, CallErrorCode};
 use crate::json;
 use crate::registry::Entry;
 use crate::routing::Request;
-use crate::shorten;
 use crate::store::StoreError;
+use crate::truncate;
 
 /// What a turn weighs beside its texts, so that empty turns are bounded too.
 const TURN_OVERHEAD_BYTES: usize = 48;
@@ -198,7 +198,7 @@ impl Record {
             bytes += TURN_OVERHEAD_BYTES;
             for text in said.texts() {
                 if text.len() > bounds.max_bytes / 4 {
-                    *text = shorten::ends(text, bounds.max_bytes / 4, shorten::GAP);
+                    *text = truncate::ends(text, bounds.max_bytes / 4, truncate::GAP);
                 }
                 bytes += text.len();
             }

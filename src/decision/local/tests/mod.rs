@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::*;
 use crate::agent::Content;
 use crate::decision::{Ask, Questions, Relevance, Verdict};
-use crate::shorten;
+use crate::truncate;
 
 type Agents = Vec<Arc<Candidate>>;
 
@@ -105,6 +105,6 @@ async fn assert_selects(model: &LocalModel, query: &Query, expected: &[&str]) {
     let agents = query.questions.candidates.iter().zip(&probabilities);
     let selected = agents.filter(|(_, p)| **p >= 0.5);
     let selected: Vec<&str> = selected.map(|(agent, _)| agent.name.as_str()).collect();
-    let input = shorten::tail(query.input.as_str(), 200);
+    let input = truncate::tail(query.input.as_str(), 200);
     assert_eq!(selected, expected, "{input:?}: {probabilities:.2?}");
 }

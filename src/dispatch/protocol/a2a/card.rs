@@ -140,7 +140,7 @@ fn profile(card: &Value) -> Discovery {
         name: text(&card["name"]).map(String::from),
         description: (!lines.is_empty()).then(|| Vec::from_iter(lines).join("\n")),
         examples: examples.map(String::from).collect(),
-        facts: None,
+        metadata: None,
     }
 }
 

@@ -31,7 +31,7 @@ const INVALID_PARAMS: i64 = -32602;
 pub(super) async fn discover(endpoint: &Endpoint) -> Result<Discovery, CallError> {
     let card = card::fetch(endpoint, None).await?;
     Ok(Discovery {
-        facts: Some(json!(card.interface)),
+        metadata: Some(json!(card.interface)),
         ..card.profile
     })
 }

@@ -87,6 +87,6 @@ pub(in crate::dispatch::protocol) async fn discover(
             .map(|text| text.trim().to_owned())
             .or(tool.title),
         examples: Vec::new(),
-        facts: Some(json!(usage)),
+        metadata: Some(json!(usage)),
     })
 }

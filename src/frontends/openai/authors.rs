@@ -35,7 +35,7 @@ impl Exchange {
     }
 }
 
-pub(in crate::api) struct Authors(moka::sync::Cache<[u8; 32], String>);
+pub(in crate::frontends) struct Authors(moka::sync::Cache<[u8; 32], String>);
 
 impl Default for Authors {
     fn default() -> Self {

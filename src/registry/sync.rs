@@ -15,7 +15,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(400);
 
 impl Registry {
     /// Follows the store for as long as it is polled, through outages too.
-    pub(crate) async fn follow(self: Arc<Self>) {
+    pub(crate) async fn sync(self: Arc<Self>) {
         let Some(store) = &self.store else { return };
         let changed = Notify::new();
         let polling = async {

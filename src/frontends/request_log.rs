@@ -16,13 +16,13 @@ use super::{App, Code};
 use crate::dispatch::millis;
 use crate::json;
 use crate::outbound::REQUEST_ID;
-use crate::routing::Origin;
+use crate::routing::RequestContext;
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
 /// What nginx logs for a client that left before its answer.
 const HUNG_UP: u16 = 499;
 
-pub(super) struct Visit {
+pub(super) struct RequestLog {
     /// Ours, and unique.
     pub id: String,
     /// The caller's `x-request-id` if it sent a usable one, else `id`.
@@ -35,9 +35,9 @@ pub(super) struct Visit {
     ending: OnceLock<(u16, Option<Code>)>,
 }
 
-impl Visit {
+impl RequestLog {
     pub(super) fn begin(app: &Arc<App>, request: &Request<Body>) -> Self {
-        let (began, id) = (Instant::now(), Origin::new_id());
+        let (began, id) = (Instant::now(), RequestContext::new_id());
         let sent = request.headers().get(REQUEST_ID).filter(|id| {
             (1..=MAX_REQUEST_ID_BYTES).contains(&id.len())
                 && id.as_bytes().iter().all(u8::is_ascii_graphic)
@@ -73,7 +73,7 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for RequestLog {
     fn drop(&mut self) {
         let (status, code) = self.ending.take().unwrap_or((HUNG_UP, None));
         let elapsed = self.began.elapsed();

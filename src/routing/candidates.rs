@@ -11,7 +11,7 @@ use crate::decision::Questions;
 use crate::json::Invalid;
 use crate::registry::{Entry, Snapshot};
 
-pub(super) struct Lineup {
+pub(super) struct Candidates {
     /// In the order of `agents` if that is set, else of registration.
     pub candidates: Vec<Arc<Entry>>,
     pub questions: Arc<Questions>,
@@ -21,7 +21,7 @@ pub(super) struct Lineup {
     pub warnings: Vec<String>,
 }
 
-impl Lineup {
+impl Candidates {
     /// Requests that keep their router's framing share one lineup for each snapshot, so models
     /// prepare its questions only once.
     pub(super) fn of(snapshot: &Snapshot, request: &Request) -> Result<Arc<Self>, Invalid> {

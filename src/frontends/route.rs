@@ -14,12 +14,12 @@ use super::access::Caller;
 use super::body::{JsonBody, reply_holding};
 use super::events::{Progress, frame};
 use super::problem::routing_loop;
-use super::visit::Visit;
+use super::request_log::RequestLog;
 use super::{App, Code, Problem, State};
 use crate::agent::{Content, Turn};
 use crate::dispatch::{AgentResult, OnError, ToolExecutionMode};
 use crate::outbound::Trace;
-use crate::routing::{Event, Origin, Outcome, Request, RouteError, Sink};
+use crate::routing::{Event, Outcome, Request, RequestContext, RouteError, Sink};
 
 /// Routers may be each other's agents, but nobody nests them this deep on purpose.
 const MAX_HOPS: u16 = 8;
@@ -27,9 +27,9 @@ const MAX_HOPS: u16 = 8;
 /// An authorised request to route, which holds one of the server's slots.
 pub(super) struct Admitted {
     pub json: Box<RawValue>,
-    pub origin: Origin,
+    pub origin: RequestContext,
     pub slot: OwnedSemaphorePermit,
-    pub visit: Arc<Visit>,
+    pub visit: Arc<RequestLog>,
 }
 
 impl FromRequest<Arc<App>> for Admitted {
@@ -41,7 +41,7 @@ impl FromRequest<Arc<App>> for Admitted {
     ) -> Result<Self, Problem> {
         let (mut parts, body) = request.into_parts();
         let Caller(owner) = Caller::from_request_parts(&mut parts, app).await?;
-        let visit = parts.extensions.remove::<Arc<Visit>>();
+        let visit = parts.extensions.remove::<Arc<RequestLog>>();
         let visit =
             visit.ok_or_else(|| Problem::new(Code::InternalError, "the request has no id"))?;
         let trace = Trace::continuing(&parts.headers, visit.request_id.clone());
@@ -51,7 +51,7 @@ impl FromRequest<Arc<App>> for Admitted {
         }
         Ok(Self {
             json,
-            origin: Origin {
+            origin: RequestContext {
                 id: visit.id.clone(),
                 owner,
                 began: visit.began,
@@ -69,7 +69,7 @@ impl App {
     pub(super) async fn route(
         &self,
         request: &Request,
-        origin: &Origin,
+        origin: &RequestContext,
         sink: Option<Arc<Sink>>,
     ) -> Result<Outcome, RouteError> {
         let routed = self.router.run(request, origin, sink).await;

@@ -14,11 +14,11 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::problem::classify;
-use super::visit::Visit;
+use super::request_log::RequestLog;
 use super::{App, Code, Problem};
 use crate::json;
 use crate::outbound::Lease;
-use crate::routing::{Event, Events, Origin, Request, Sink};
+use crate::routing::{Event, Events, Request, RequestContext, Sink};
 
 /// Well within the minute after which proxies drop an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -29,7 +29,7 @@ const MEDIA_TYPE: &str = "text/event-stream";
 pub(super) struct Progress {
     first: Option<Event>,
     events: Events,
-    visit: Arc<Visit>,
+    visit: Arc<RequestLog>,
     _task: AbortOnDropHandle<()>,
     _lease: Lease,
 }
@@ -39,9 +39,9 @@ impl Progress {
     pub(super) async fn start(
         app: Arc<App>,
         request: Request,
-        origin: Origin,
+        origin: RequestContext,
         slot: OwnedSemaphorePermit,
-        visit: Arc<Visit>,
+        visit: Arc<RequestLog>,
     ) -> Result<Self, Problem> {
         let ((sink, mut events), lease) = (Sink::channel(), origin.lease.clone());
         let routing = async move {

@@ -15,8 +15,8 @@ use super::{Problem, State};
 use crate::agent::{Content, name_key};
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::json::Invalid;
-use crate::routing::{Decision, Mode, Origin, Reason, Request};
-use crate::shorten;
+use crate::routing::{Decision, Mode, Reason, Request, RequestContext};
+use crate::truncate;
 
 /// With the two bounds below, a few megabytes at most.
 const KEPT: usize = 1000;
@@ -69,7 +69,7 @@ fn as_map<S: Serializer>(pairs: &[(String, f64)], serializer: S) -> Result<S::Ok
 impl DecisionLog {
     pub(super) fn record(
         &self,
-        origin: &Origin,
+        origin: &RequestContext,
         request: &Request,
         decision: &Decision,
         results: &[AgentResult],
@@ -97,7 +97,7 @@ impl DecisionLog {
                 .elapsed()
                 .map_or(0, |since| since.as_millis() as u64),
             input: with_input.then(|| match input_truncated {
-                true => shorten::head(text, KEPT_INPUT_BYTES).into(),
+                true => truncate::head(text, KEPT_INPUT_BYTES).into(),
                 false => judged.clone(),
             }),
             input_truncated,

@@ -24,7 +24,7 @@ pub(crate) fn ends(text: &str, bytes: usize, gap: &str) -> String {
 }
 
 /// The first `chars` characters, and dots if there were more.
-pub(crate) fn opening(text: &str, chars: usize) -> Cow<'_, str> {
+pub(crate) fn preview(text: &str, chars: usize) -> Cow<'_, str> {
     match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}...", &text[..end]).into(),
         None => text.into(),
@@ -39,13 +39,13 @@ mod tests {
     fn a_cut_inside_a_character_leaves_that_character_out() {
         assert_eq!((head("aéb", 2), tail("aéb", 2)), ("a", "b"));
         assert_eq!(ends("aé-éb", 4, GAP), "a [...] b");
-        assert_eq!(opening("ééé", 2), "éé...");
+        assert_eq!(preview("ééé", 2), "éé...");
     }
 
     #[test]
     fn a_text_that_fits_is_left_whole() {
         assert_eq!((head("aé", 9), tail("aé", 9)), ("aé", "aé"));
         assert_eq!(ends("abc", 3, GAP), "abc");
-        assert_eq!(opening("ééé", 3), "ééé");
+        assert_eq!(preview("ééé", 3), "ééé");
     }
 }

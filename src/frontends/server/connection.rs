@@ -15,8 +15,8 @@ use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::leftover;
-use crate::api::gate::Gate;
+use super::drain_body;
+use crate::frontends::middleware::Middleware;
 
 /// Bounds a request's headers, and what a connection holds of a body or a stream at a time.
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -27,19 +27,19 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(
     mut stream: TcpStream,
-    gate: Arc<Gate>,
+    gate: Arc<Middleware>,
     closing: CancellationToken,
     open: TaskTrackerToken,
 ) {
     let timeout = gate.app.router.limits.client_timeout;
     stream.set_nodelay(true).ok();
     let served = {
-        let io = TokioIo::new(Impatient {
+        let io = TokioIo::new(WriteTimeout {
             stream: &mut stream,
             timeout,
             stall: None,
         });
-        let service = service_fn(|request| Box::pin(leftover::answer(&gate, request)));
+        let service = service_fn(|request| Box::pin(drain_body::answer(&gate, request)));
         let mut builder = http1::Builder::new();
         builder
             .timer(TokioTimer::new())
@@ -65,14 +65,14 @@ pub(super) async fn serve(
 }
 
 /// A stream whose writes fail when the client stops reading.
-struct Impatient<'a> {
+struct WriteTimeout<'a> {
     stream: &'a mut TcpStream,
     timeout: Duration,
     /// Since a write had to wait: the time that is left, and the bytes that have gone.
     stall: Option<(Pin<Box<Sleep>>, usize)>,
 }
 
-impl AsyncRead for Impatient<'_> {
+impl AsyncRead for WriteTimeout<'_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -82,7 +82,7 @@ impl AsyncRead for Impatient<'_> {
     }
 }
 
-impl AsyncWrite for Impatient<'_> {
+impl AsyncWrite for WriteTimeout<'_> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }

@@ -7,12 +7,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::api::{Code, Problem};
+use crate::frontends::{Code, Problem};
 use crate::json;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = OpenAiError)]
-pub(in crate::api) struct ErrorReply {
+pub(in crate::frontends) struct ErrorReply {
     #[schema(inline)]
     error: Error,
 }
@@ -58,7 +58,7 @@ impl From<&Problem> for ErrorReply {
 }
 
 /// Rewrites a problem's response in place.
-pub(in crate::api) fn reshape(response: &mut Response, problem: &Problem) {
+pub(in crate::frontends) fn reshape(response: &mut Response, problem: &Problem) {
     if problem.code == Code::InvalidRequest {
         *response.status_mut() = StatusCode::BAD_REQUEST;
     }

@@ -14,7 +14,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::sync::oneshot;
 
-use crate::api::gate::Gate;
+use crate::frontends::middleware::Middleware;
 
 /// A body this small and this prompt costs less to read than a new connection does.
 const DISCARDED_BYTES: u64 = 64 * 1024;
@@ -22,7 +22,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// The gate's reply, on a connection that either is fit for more requests or says that it closes.
 pub(super) async fn answer(
-    gate: &Gate,
+    gate: &Middleware,
     request: Request<Incoming>,
 ) -> Result<Response, Infallible> {
     let (give_back, mut given_back) = oneshot::channel();

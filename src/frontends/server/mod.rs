@@ -2,7 +2,7 @@
 //! the end.
 
 mod connection;
-mod leftover;
+mod drain_body;
 
 use std::io;
 use std::net::SocketAddr;
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::App;
-use super::gate::Gate;
+use super::middleware::Middleware;
 use crate::config::Config;
 use crate::routing::Router;
 
@@ -33,7 +33,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// A bound socket, and the router behind it.
 pub(crate) struct Server {
     listener: TcpListener,
-    gate: Arc<Gate>,
+    gate: Arc<Middleware>,
     /// Following the store, sweeping conversations, and discovering agents.
     background: JoinSet<()>,
 }
@@ -65,11 +65,11 @@ impl Server {
         let all_found = async { while discoveries.join_next().await.is_some() {} };
         tokio::time::timeout(DISCOVERY_GRACE, all_found).await.ok();
         let mut background = discoveries;
-        background.spawn(Arc::clone(&router.registry).follow());
+        background.spawn(Arc::clone(&router.registry).sync());
         if let Some(conversations) = router.conversations.clone() {
             background.spawn(conversations.sweep());
         }
-        let gate = Arc::new(Gate::new(Arc::new(App::new(router, config))));
+        let gate = Arc::new(Middleware::new(Arc::new(App::new(router, config))));
         Ok(Self {
             listener: socket.listen(BACKLOG)?,
             gate,

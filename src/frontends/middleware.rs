@@ -15,16 +15,16 @@ use tower::Service;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use tracing::Instrument;
 
-use super::visit::Visit;
+use super::request_log::RequestLog;
 use super::{App, Code, Problem, events, openai, routes};
 use crate::outbound::REQUEST_ID;
 
-pub(super) struct Gate {
+pub(super) struct Middleware {
     pub app: Arc<App>,
     routes: axum::Router,
 }
 
-impl Gate {
+impl Middleware {
     pub(super) fn new(app: Arc<App>) -> Self {
         let mut routes = routes(Arc::clone(&app));
         let origins = app.server.cors_origins.clone();
@@ -45,7 +45,7 @@ impl Gate {
     }
 
     pub(super) async fn handle(&self, mut request: Request<Body>) -> Result<Response, Infallible> {
-        let visit = Arc::new(Visit::begin(&self.app, &request));
+        let visit = Arc::new(RequestLog::begin(&self.app, &request));
         request.extensions_mut().insert(Arc::clone(&visit));
         let for_openai = request.uri().path().starts_with("/v1/");
 

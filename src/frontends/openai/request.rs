@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::no_such_model;
 use crate::agent::{Role, Turn};
-use crate::api::{App, Problem};
+use crate::frontends::{App, Problem};
 use crate::json::Invalid;
 use crate::routing::{Request, RouteRequest};
 
@@ -16,7 +16,7 @@ use crate::routing::{Request, RouteRequest};
 #[schema(as = OpenAiChatRequest, example = json!({
     "model": "router", "messages": [{"role": "user", "content": "I was charged twice"}]
 }))]
-pub(in crate::api) struct ChatRequest {
+pub(in crate::frontends) struct ChatRequest {
     /// `router`, `router/NAME` for a named router, or `agent/NAME` for one agent.
     model: String,
     #[schema(inline, min_items = 1)]
