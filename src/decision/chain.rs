@@ -11,7 +11,7 @@ use super::local::{LocalModel, LocalSettings, VectorStore};
 use super::remote::RemoteModel;
 use super::{
     Answer, CacheSettings, Candidate, DecisionModel, Fault, ModelError, ModelKind, ModelSettings,
-    Query, Stage, Usage,
+    Query, Questions, Stage, Usage,
 };
 use crate::outbound::{Breaker, BreakerSettings, Redactor};
 
@@ -22,15 +22,52 @@ pub(crate) struct Chain {
     encoder: Option<Arc<LocalModel>>,
 }
 
-/// The answer that stands.
-pub(crate) struct Decided {
-    /// Its usage is that of all the models that were asked.
-    pub answer: Answer,
+/// What the chain made of one query.
+#[derive(Debug)]
+pub(crate) struct ChainResult {
+    /// The answers refer to these candidates by index.
+    pub questions: Arc<Questions>,
+    /// One for each model that answered, in the order in which they were asked.
+    pub answers: Vec<StageAnswer>,
+    pub failures: Vec<Failure>,
+}
+
+/// One model's answer.
+#[derive(Debug)]
+pub(crate) struct StageAnswer {
     pub stage: Arc<Stage>,
+    pub answer: Answer,
+    /// Whether it came from the cache, or from an identical request's call.
     pub cached: bool,
 }
 
+impl ChainResult {
+    /// The answer to act on: the first confident one, or else the last.
+    pub(crate) fn accepted(&self) -> Option<&StageAnswer> {
+        self.answers.last()
+    }
+
+    /// The tokens that this query cost, over all the models that report them.
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        let paid = self.answers.iter().filter(|answer| !answer.cached);
+        paid.filter_map(|paid| paid.answer.usage)
+            .reduce(|mut total, usage| {
+                total += usage;
+                total
+            })
+    }
+}
+
+impl StageAnswer {
+    /// Whether the answer reaches its model's `accept_above`.
+    pub(crate) fn is_confident(&self) -> bool {
+        let threshold = self.stage.accept_above;
+        threshold.is_none_or(|threshold| self.answer.verdict.confidence() >= threshold.get())
+    }
+}
+
 /// A model that gave no answer.
+#[derive(Debug)]
 pub(crate) struct Failure {
     pub model: String,
     pub error: ModelError,
@@ -123,59 +160,49 @@ impl Chain {
         Ok(())
     }
 
-    /// The answer that stands, if any does, and the failures on the way to it.
+    /// Asks the models in order until one is confident, or the query's deadline passes.
     /// `full_deadline` is false if the caller shortened `time_given`.
     pub(crate) async fn decide(
         &self,
         query: &Query,
         time_given: Duration,
         full_deadline: bool,
-    ) -> (Option<Decided>, Vec<Failure>) {
-        let (mut decided, mut failures, mut usage) = (None::<Decided>, Vec::new(), None::<Usage>);
-        for (place, stage) in self.stages.iter().enumerate() {
-            let fail = |error| Failure {
+    ) -> ChainResult {
+        let (mut answers, mut failures) = (Vec::with_capacity(1), Vec::new());
+        for (index, stage) in self.stages.iter().enumerate() {
+            let failure = |error| Failure {
                 model: stage.model.name().to_owned(),
                 error,
             };
             // A model that was left less than half of the time is not to blame for missing it.
             let fair = full_deadline && query.deadline - Instant::now() > time_given / 2;
-            let asking = self.ask(place, query, time_given);
-            let (answer, cached) = match timeout_at(query.deadline, asking).await {
-                Ok(Ok(answered)) => answered,
-                Ok(Err(error)) => {
-                    failures.push(fail(error));
-                    continue;
+            match timeout_at(query.deadline, self.ask(index, query, time_given)).await {
+                Ok(Ok((answer, cached))) => {
+                    let answer = StageAnswer {
+                        stage: Arc::clone(stage),
+                        answer,
+                        cached,
+                    };
+                    let confident = answer.is_confident();
+                    answers.push(answer);
+                    if confident {
+                        break;
+                    }
                 }
+                Ok(Err(error)) => failures.push(failure(error)),
                 Err(_) => {
                     stage.ran_out_of_time(fair);
                     let message = "it had not answered when the request's timeout_ms ran out";
-                    failures.push(fail(ModelError::of(Fault::Timeout, message)));
+                    failures.push(failure(ModelError::of(Fault::Timeout, message)));
                     break;
                 }
-            };
-            if let (Some(spent), false) = (answer.usage, cached) {
-                *usage.get_or_insert_default() += spent;
-            }
-            let sure = stage
-                .accept_above
-                .is_none_or(|bar| answer.verdict.confidence() >= bar.get());
-            let answer = Answer { usage, ..answer };
-            decided = Some(Decided {
-                answer,
-                stage: Arc::clone(stage),
-                cached,
-            });
-            if sure {
-                return (decided, failures);
             }
         }
-        if let Some(Decided { answer, stage, .. }) = &mut decided {
-            let model = stage.model.name();
-            answer.warnings.push(format!(
-                "the answer of {model} is below its accept_above, and stands because no later model answered"
-            ));
+        ChainResult {
+            questions: Arc::clone(&query.questions),
+            answers,
+            failures,
         }
-        (decided, failures)
     }
 
     async fn ask(

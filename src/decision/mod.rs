@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use answer::{Answer, ModelError, Relevance, Usage};
 pub(crate) use answer::{Choice, Fault, Verdict};
 pub(crate) use cache::CacheSettings;
-pub(crate) use chain::{Chain, Decided, Failure};
+pub(crate) use chain::{Chain, ChainResult, Failure, StageAnswer};
 pub(crate) use query::Memo;
 pub use query::{Ask, Candidate, Query, Questions};
 pub(crate) use settings::{ModelKind, ModelSettings};

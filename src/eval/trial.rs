@@ -64,15 +64,16 @@ impl Trial {
         let selected = decision.selected.iter();
         let selected = selected.filter(|_| decision.fallback_cause.is_none());
         let mut stages = router.chain.stages().iter();
+        let stage = decision
+            .stage()
+            .and_then(|accepted| stages.position(|stage| Arc::ptr_eq(stage, accepted)));
         Self {
             failure: None,
             selected: selected.filter_map(|name| roster.place(name)).collect(),
             ranked,
             none: decision.none_probability,
             confidence,
-            stage: decision
-                .stage
-                .and_then(|stands| stages.position(|stage| Arc::ptr_eq(stage, &stands))),
+            stage,
             duration_ms: decision.duration_ms,
             usage: decision.usage.unwrap_or_default(),
             warnings: decision.warnings,

@@ -97,9 +97,8 @@ impl Metrics {
         let model = [(
             "model",
             decision
-                .stage
-                .as_deref()
-                .map(model_label)
+                .stage()
+                .map(|stage| model_label(stage))
                 .unwrap_or_default(),
         )];
         self.decision_durations

@@ -8,7 +8,7 @@ use tracing::field::Empty;
 
 use super::conversation::Conversation;
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, Router, planner};
-use crate::decision::{Ask, Decided, Failure, Fault, Query, Questions, Relevance, Verdict};
+use crate::decision::{Ask, Failure, Fault, Query, Questions, Relevance, StageAnswer, Verdict};
 use crate::dispatch::{FallbackCause, millis};
 use crate::registry::Entry;
 
@@ -58,8 +58,7 @@ impl Router {
             .collect();
         decision.duration_ms = millis(started.elapsed());
         let reads_questions = decision
-            .stage
-            .as_ref()
+            .stage()
             .is_none_or(|stage| stage.model.reads_questions());
         decision
             .warnings
@@ -107,26 +106,31 @@ impl<'a> Deciding<'a, '_> {
             _ => {}
         }
         let query = self.query(!waiting.is_empty());
-        let (decided, failures) = router
+        let result = router
             .chain
             .decide(&query, request.settings.timeout, !request.shortened)
             .await;
-        self.note(&failures);
+        let failures = &result.failures;
+        self.note(failures);
         // An unsure answer is of no use if the later models left no time to call anyone.
         let in_time = Instant::now() < query.deadline;
         let usable = in_time || request.dry_run || failures.is_empty();
-        let Some(decided) = decided.filter(|_| usable) else {
+        let Some(accepted) = result.accepted().filter(|_| usable) else {
             let way_out = match waiting.is_empty() {
                 true => self.fall_back(FallbackCause::DecisionFailed),
                 false => Some((waiting, Reason::Continuation)),
             };
             return way_out
                 .filter(|_| in_time)
-                .ok_or_else(|| undecided(&failures, in_time));
+                .ok_or_else(|| undecided(failures, in_time));
         };
-        let (places, verdict) = self.select(decided);
+        let places = self.select(accepted);
         let waits = |place: usize| conversation.awaits(&lineup.candidates[place]);
-        if !waiting.is_empty() && !planner::changes_topic(&verdict, &places, waits) {
+        let continues = !waiting.is_empty()
+            && !planner::changes_topic(&accepted.answer.verdict, &places, waits);
+        self.decision.usage = result.usage();
+        self.decision.answers = Some(Arc::new(result));
+        if continues {
             return Ok((waiting, Reason::Continuation));
         }
         let selected: Vec<&Entry> = places
@@ -177,23 +181,13 @@ impl<'a> Deciding<'a, '_> {
     }
 
     /// Writes the answer into the decision, and gives the places that it selects.
-    fn select(&mut self, decided: Decided) -> (Vec<usize>, Verdict) {
-        let (
-            Decided {
-                answer,
-                stage,
-                cached,
-            },
-            decision,
-        ) = (decided, &mut self.decision);
+    fn select(&mut self, accepted: &StageAnswer) -> Vec<usize> {
+        let (answer, decision) = (&accepted.answer, &mut self.decision);
         let (candidates, settings) = (&self.lineup.candidates, &self.request.settings);
         let name = |place: usize| candidates[place].spec.name.clone();
-        let bar = |place: usize| {
-            let own = candidates[place].spec.activation_threshold;
-            own.or(settings.activation_threshold)
-                .map_or(0.0, |bar| bar.get())
-        };
-        let selection = planner::select(&answer.verdict, settings, bar);
+        let own = |place: usize| candidates[place].spec.activation_threshold;
+        let bar = |place: usize| planner::threshold(own(place), settings);
+        let selection = planner::select(&answer.verdict, settings, own);
         decision.probabilities.reserve(candidates.len());
         decision
             .probabilities
@@ -216,12 +210,17 @@ impl<'a> Deciding<'a, '_> {
                 }));
             }
         }
-        decision
-            .warnings
-            .extend(answer.warnings.into_iter().chain(selection.warnings));
-        decision.model = answer.model.or_else(|| Some(stage.model.name().to_owned()));
-        (decision.usage, decision.cached, decision.stage) = (answer.usage, cached, Some(stage));
-        (selection.places, answer.verdict)
+        let model = accepted.stage.model.name();
+        decision.warnings.extend(answer.warnings.iter().cloned());
+        if !accepted.is_confident() {
+            decision.warnings.push(format!(
+                "the answer of {model} is below its accept_above, and stands because no later model answered"
+            ));
+        }
+        decision.warnings.extend(selection.warnings);
+        decision.model = Some(answer.model.as_deref().unwrap_or(model).to_owned());
+        decision.cached = accepted.cached;
+        selection.indices
     }
 
     fn fall_back(&mut self, cause: FallbackCause) -> Option<Pick<'a>> {

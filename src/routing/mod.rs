@@ -5,7 +5,7 @@ mod candidates;
 mod conversation;
 mod decide;
 mod outcome;
-mod planner;
+pub(crate) mod planner;
 mod request;
 mod setters;
 mod settings;

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::{Request, RoutingSettings};
 use crate::agent::Content;
-use crate::decision::{Stage, Usage};
+use crate::decision::{ChainResult, Stage, Usage};
 use crate::dispatch::{AgentResult, FallbackCause, ResultStatus, ToolExecutionMode};
 use crate::json::Invalid;
 
@@ -136,9 +136,9 @@ pub struct Decision {
     /// What the caller should know: a model that failed, a setting without effect, a trimmed input.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// The place in the chain whose answer stands.
+    /// Every model's answer, if the decision rests on one.
     #[serde(skip)]
-    pub(crate) stage: Option<Arc<Stage>>,
+    pub(crate) answers: Option<Arc<ChainResult>>,
 }
 
 impl Decision {
@@ -166,8 +166,13 @@ impl Decision {
             thresholds: threshold_mode.then(IndexMap::new),
             usage: None,
             warnings: Vec::new(),
-            stage: None,
+            answers: None,
         }
+    }
+
+    /// The model whose answer was accepted.
+    pub(crate) fn stage(&self) -> Option<&Arc<Stage>> {
+        Some(&self.answers.as_ref()?.accepted()?.stage)
     }
 }
 

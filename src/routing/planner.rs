@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::RoutingSettings;
+use crate::agent::Threshold;
 use crate::decision::{Ask, Candidate, Choice, Questions, Relevance, Verdict};
 
 /// How probable another agent must be to take the answer to a question that it did not ask.
@@ -25,38 +26,45 @@ pub(super) fn questions(candidates: Vec<Arc<Candidate>>, settings: &RoutingSetti
     Questions::new(candidates, ask)
 }
 
-/// Whom a verdict selects, by their places among the candidates.
+/// The candidates that a verdict selects.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// Ascending.
-    pub places: Vec<usize>,
+    pub indices: Vec<usize>,
     pub warnings: Vec<String>,
 }
 
-/// `bar` gives a candidate's threshold by its place.
-pub(super) fn select(
+/// The probability that an agent must reach in threshold mode. Its own threshold overrides the
+/// router's.
+pub(crate) fn threshold(own: Option<Threshold>, settings: &RoutingSettings) -> f64 {
+    own.or(settings.activation_threshold)
+        .map_or(0.0, Threshold::get)
+}
+
+/// Applies the selection rules. `own_threshold` gives a candidate's own threshold by its index.
+pub(crate) fn select(
     verdict: &Verdict,
     settings: &RoutingSettings,
-    bar: impl Fn(usize) -> f64,
+    own_threshold: impl Fn(usize) -> Option<Threshold>,
 ) -> Selection {
     match verdict {
         Verdict::Choice(choice) => choose(choice, settings),
         Verdict::Relevance(_) => {
             let mut passed: Vec<_> = probabilities(verdict)
-                .filter(|&(place, p)| p >= bar(place))
+                .filter(|&(index, p)| p >= threshold(own_threshold(index), settings))
                 .collect();
             let (reached, max) = (passed.len(), settings.max_agents);
             let mut warnings = Vec::new();
             if reached > max {
                 passed.sort_by(|a, b| b.1.total_cmp(&a.1));
                 passed.truncate(max);
-                passed.sort_by_key(|&(place, _)| place);
+                passed.sort_by_key(|&(index, _)| index);
                 warnings.push(format!(
                     "{reached} agents reached their threshold; max_agents keeps {max}"
                 ));
             }
             Selection {
-                places: passed.into_iter().map(|(place, _)| place).collect(),
+                indices: passed.into_iter().map(|(index, _)| index).collect(),
                 warnings,
             }
         }
@@ -65,11 +73,11 @@ pub(super) fn select(
 
 fn choose(choice: &Choice, settings: &RoutingSettings) -> Selection {
     let mut selection = Selection {
-        places: choice.chosen.into_iter().collect(),
+        indices: choice.chosen.into_iter().collect(),
         warnings: Vec::new(),
     };
     match (settings.min_probability, choice.probability()) {
-        (Some(min), Some(p)) if p < min.get() => selection.places.clear(),
+        (Some(min), Some(p)) if p < min.get() => selection.indices.clear(),
         (Some(_), None) if choice.chosen.is_some() => {
             selection
                 .warnings
@@ -80,8 +88,8 @@ fn choose(choice: &Choice, settings: &RoutingSettings) -> Selection {
     selection
 }
 
-/// The probabilities that are known, each with its candidate's place.
-pub(super) fn probabilities(verdict: &Verdict) -> impl Iterator<Item = (usize, f64)> {
+/// The probabilities that are known, each with its candidate's index.
+pub(crate) fn probabilities(verdict: &Verdict) -> impl Iterator<Item = (usize, f64)> {
     let (choices, answers) = match verdict {
         Verdict::Choice(choice) => (choice.probabilities.as_slice(), [].as_slice()),
         Verdict::Relevance(answers) => ([].as_slice(), answers.as_slice()),
@@ -91,7 +99,7 @@ pub(super) fn probabilities(verdict: &Verdict) -> impl Iterator<Item = (usize, f
         _ => None,
     });
     let all = choices.iter().copied().chain(answers).enumerate();
-    all.filter_map(|(place, p)| Some((place, p?)))
+    all.filter_map(|(index, p)| Some((index, p?)))
 }
 
 /// Whether an input plainly belongs to another agent than those that wait for an answer. A model
@@ -103,9 +111,9 @@ pub(super) fn changes_topic(
 ) -> bool {
     selected
         .iter()
-        .filter(|&&place| !waiting(place))
-        .any(|&place| {
-            let known = probabilities(verdict).find(|&(of, _)| of == place);
+        .filter(|&&index| !waiting(index))
+        .any(|&index| {
+            let known = probabilities(verdict).find(|&(of, _)| of == index);
             known.is_none_or(|(_, p)| p >= PLAINLY)
         })
 }
@@ -125,8 +133,10 @@ mod tests {
             max_agents: 2,
             ..RoutingSettings::default()
         };
-        let selection = select(&yes_no(&[0.7, 0.5, 0.7, 0.9, 0.49]), &settings, |_| 0.5);
-        assert_eq!(selection.places, [0, 3]);
+        let selection = select(&yes_no(&[0.7, 0.5, 0.7, 0.9, 0.49]), &settings, |_| {
+            0.5.try_into().ok()
+        });
+        assert_eq!(selection.indices, [0, 3]);
         assert_eq!(
             selection.warnings,
             ["4 agents reached their threshold; max_agents keeps 2"]
@@ -139,17 +149,17 @@ mod tests {
             min_probability: 0.6.try_into().ok(),
             ..RoutingSettings::default()
         };
-        let places = |p: [f64; 2], none| {
-            select(&Answer::choice(p, Some(none)).verdict, &settings, |_| 0.0).places
+        let indices = |p: [f64; 2], none| {
+            select(&Answer::choice(p, Some(none)).verdict, &settings, |_| None).indices
         };
-        assert_eq!(places([0.3, 0.6], 0.1), [1]);
-        assert_eq!(places([0.3, 0.59], 0.11), [0; 0]);
-        assert_eq!(places([0.1, 0.1], 0.8), [0; 0]);
+        assert_eq!(indices([0.3, 0.6], 0.1), [1]);
+        assert_eq!(indices([0.3, 0.59], 0.11), [0; 0]);
+        assert_eq!(indices([0.1, 0.1], 0.8), [0; 0]);
     }
 
     #[test]
     fn only_a_plain_winner_takes_a_turn_from_a_waiting_agent() {
-        let first_waits = |place| place == 0;
+        let first_waits = |index| index == 0;
         assert!(!changes_topic(&yes_no(&[0.1, 0.6]), &[1], first_waits));
         assert!(!changes_topic(&yes_no(&[0.9, 0.1]), &[0], first_waits));
         assert!(changes_topic(&yes_no(&[0.1, 0.8]), &[1], first_waits));
