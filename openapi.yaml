@@ -17,7 +17,7 @@ paths:
       description: |-
         Asks the decision model which agents should get the input, calls them, and returns their
         outputs. With `stream`, the reply is server-sent events: `decision`; `delta` (`agent`, `text`)
-        as text arrives; `result` for each agent, with its `output`; and last `done`, which holds the
+        as text arrives; `result` for each agent, with its `output`; and finally `done`, which holds the
         whole reply, or `error`, which holds the problem.
       operationId: route
       requestBody:
@@ -135,7 +135,7 @@ paths:
       tags:
       - Routing
       summary: Read a conversation
-      description: A conversation belongs to the name of the key that made it.
+      description: A conversation belongs to the name of the key that created it.
       operationId: read_conversation
       parameters:
       - name: id
@@ -184,7 +184,7 @@ paths:
     delete:
       tags:
       - Routing
-      summary: Forget a conversation
+      summary: Delete a conversation
       operationId: delete_conversation
       parameters:
       - name: id
@@ -195,7 +195,7 @@ paths:
         example: chat-17
       responses:
         '204':
-          description: It is gone
+          description: It was deleted
         '401':
           description: '`unauthorized`: the key is missing or wrong'
           content:
@@ -231,12 +231,14 @@ paths:
       tags:
       - Routing
       summary: List the latest decisions
-      description: Each replica keeps its own last 1,000 in memory.
+      description: |-
+        Each replica keeps its own last 1,000 in memory, including the requests that failed and those
+        whose client disconnected.
       operationId: list_decisions
       parameters:
       - name: limit
         in: query
-        description: How many to list.
+        description: The most decisions to list.
         required: false
         schema:
           type: integer
@@ -245,25 +247,25 @@ paths:
           minimum: 1
       - name: agent
         in: query
-        description: Only those that selected this agent.
+        description: Lists only the decisions that selected this agent.
         required: false
         schema:
           type: string
       - name: fallback
         in: query
-        description: Only those that went, or did not go, to the fallback agent.
+        description: Lists only the decisions that went to the fallback agent, or only those that did not.
         required: false
         schema:
           type: boolean
       - name: no_match
         in: query
-        description: Only those in which the model selected, or did not select, nobody.
+        description: Lists only the decisions in which the model selected no agent, or only the others.
         required: false
         schema:
           type: boolean
       - name: below
         in: query
-        description: Only those whose `probability` is below this.
+        description: Lists only the decisions whose `probability` is below this.
         required: false
         schema:
           type: number
@@ -272,7 +274,7 @@ paths:
           minimum: 0
       responses:
         '200':
-          description: The decisions that pass every filter
+          description: The decisions that match every filter
           content:
             application/json:
               schema:
@@ -306,12 +308,12 @@ paths:
       tags:
       - Agents
       summary: List the agents
-      description: In the order of registration, those of the config file first.
+      description: The agents of the config file come first, followed by the others in the order of registration.
       operationId: list_agents
       parameters:
       - name: limit
         in: query
-        description: How many agents a page holds.
+        description: The most agents on a page.
         required: false
         schema:
           type: integer
@@ -320,13 +322,13 @@ paths:
           minimum: 1
       - name: cursor
         in: query
-        description: The `next_cursor` of the page before.
+        description: The `next_cursor` of the previous page.
         required: false
         schema:
           type: string
       - name: tag
         in: query
-        description: List only the agents with this tag.
+        description: Lists only the agents with this tag.
         required: false
         schema:
           type: string
@@ -366,8 +368,8 @@ paths:
       - Agents
       summary: Register agents
       description: |-
-        An array is stored whole or not at all. For `a2a` and `mcp`, what is left out comes from the
-        agent itself.
+        An array is stored atomically. For `a2a` and `mcp`, fields that are left out are discovered from
+        the agent itself.
       operationId: create_agents
       requestBody:
         content:
@@ -381,7 +383,7 @@ paths:
         required: true
       responses:
         '201':
-          description: What was stored
+          description: The stored agents
           content:
             application/json:
               schema:
@@ -557,7 +559,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '409':
-          description: '`conflict`: the agent comes from the config file'
+          description: '`conflict`: the agent comes from the config file, or needs a newer release'
           content:
             application/problem+json:
               schema:
@@ -613,7 +615,7 @@ paths:
           - 'null'
       responses:
         '204':
-          description: It is gone
+          description: It was deleted
         '401':
           description: '`unauthorized`: the key is missing or wrong'
           content:
@@ -633,7 +635,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '409':
-          description: '`conflict`: the agent comes from the config file'
+          description: '`conflict`: the agent comes from the config file, or needs a newer release'
           content:
             application/problem+json:
               schema:
@@ -660,7 +662,7 @@ paths:
       tags:
       - Agents
       summary: Change an agent
-      description: 'The body is a JSON merge patch: members replace the agent''s, and null resets one.'
+      description: 'The body is a JSON merge patch: its fields replace the agent''s, and null resets a field.'
       operationId: patch_agent
       parameters:
       - name: name
@@ -686,7 +688,7 @@ paths:
         required: true
       responses:
         '200':
-          description: The agent as it is now
+          description: The updated agent
           content:
             application/json:
               schema:
@@ -722,7 +724,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '409':
-          description: '`conflict`: the agent comes from the config file'
+          description: '`conflict`: the agent comes from the config file, or needs a newer release'
           content:
             application/problem+json:
               schema:
@@ -762,7 +764,7 @@ paths:
       tags:
       - Agents
       summary: Add examples to an agent
-      description: They count from the very next decision.
+      description: They take effect with the next decision.
       operationId: add_examples
       parameters:
       - name: name
@@ -786,7 +788,7 @@ paths:
         required: true
       responses:
         '200':
-          description: The agent as it is now
+          description: The updated agent
           content:
             application/json:
               schema:
@@ -822,7 +824,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '409':
-          description: '`conflict`: the agent comes from the config file'
+          description: '`conflict`: the agent comes from the config file, or needs a newer release'
           content:
             application/problem+json:
               schema:
@@ -862,12 +864,12 @@ paths:
       tags:
       - Agents
       summary: List the agents that overlap
-      description: The pairs of enabled agents that would take each other's traffic, as the local encoder sees it.
+      description: Lists the pairs of enabled agents that would take each other's traffic, according to the local encoder.
       operationId: list_overlaps
       parameters:
       - name: limit
         in: query
-        description: How many pairs to list.
+        description: The most pairs to list.
         required: false
         schema:
           type: integer
@@ -876,7 +878,7 @@ paths:
           minimum: 1
       responses:
         '200':
-          description: The pairs, with the examples that show it
+          description: The pairs, with the examples that overlap
           content:
             application/json:
               schema:
@@ -911,6 +913,74 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /healthz:
+    get:
+      tags:
+      - Operating
+      summary: Check that the process is alive
+      operationId: healthz
+      responses:
+        '200':
+          description: The process is alive
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+      security:
+      - {}
+  /readyz:
+    get:
+      tags:
+      - Operating
+      summary: Check that the server accepts requests
+      description: It stays ready during a database outage, because routing continues.
+      operationId: readyz
+      responses:
+        '200':
+          description: The server is ready
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+        '503':
+          description: The server is shutting down
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - {}
+  /metrics:
+    get:
+      tags:
+      - Operating
+      summary: Read the metrics
+      operationId: metrics
+      responses:
+        '200':
+          description: The metrics, for Prometheus
+          content:
+            application/openmetrics-text:
+              schema:
+                type: string
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/models:
     get:
       tags:
@@ -919,7 +989,7 @@ paths:
       operationId: list_models
       responses:
         '200':
-          description: The names that `model` takes
+          description: The names that `model` accepts
           content:
             application/json:
               schema:
@@ -992,8 +1062,8 @@ paths:
       - OpenAI-compatible
       summary: Route a chat
       description: |-
-        Routes on the last user message, with the earlier ones as history. System messages go to the
-        agents, and not to the decision. Fields that are not listed are ignored.
+        Routes on the last user message, with the earlier messages as history. System messages go to
+        the agents, and not to the decision model. Fields that are not listed here are ignored.
       operationId: create_chat_completion
       parameters:
       - name: X-Conversation-Id
@@ -1012,7 +1082,7 @@ paths:
         required: true
       responses:
         '200':
-          description: A chat completion, with the router's `decision` beside it
+          description: A chat completion, with the router's `decision` as an extra field
           content:
             application/json:
               schema:
@@ -1092,74 +1162,6 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
-  /healthz:
-    get:
-      tags:
-      - Operating
-      summary: Check that the process is alive
-      operationId: healthz
-      responses:
-        '200':
-          description: It is
-          content:
-            application/json:
-              schema:
-                $ref: '#/components/schemas/Health'
-      security:
-      - {}
-  /readyz:
-    get:
-      tags:
-      - Operating
-      summary: Check that the server takes requests
-      description: It stays ready through a database outage, since routing goes on.
-      operationId: readyz
-      responses:
-        '200':
-          description: It does
-          content:
-            application/json:
-              schema:
-                $ref: '#/components/schemas/Health'
-        '503':
-          description: It is shutting down
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-      security:
-      - {}
-  /metrics:
-    get:
-      tags:
-      - Operating
-      summary: Read the metrics
-      operationId: metrics
-      responses:
-        '200':
-          description: For Prometheus
-          content:
-            application/openmetrics-text:
-              schema:
-                type: string
-        '401':
-          description: '`unauthorized`: the key is missing or wrong'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
 components:
   schemas:
     Agent:
@@ -1176,10 +1178,10 @@ components:
           revision:
             type: integer
             format: int64
-            description: Rises with every change; the `ETag` is this number in quotes.
+            description: Increases with every change. The `ETag` is this number in quotes.
           breaker:
             $ref: '#/components/schemas/BreakerState'
-      description: 'An agent as it is registered. It can be edited and sent back: read-only fields are ignored.'
+      description: A registered agent. It can be edited and sent back, because read-only fields are ignored.
     AgentFields:
       type: object
       description: The fields of an agent that can be written.
@@ -1189,31 +1191,33 @@ components:
         name:
           type: string
           description: |-
-            1 to 64 letters, digits, inner spaces and `_ . -`; unique ignoring case. Required,
-            unless the path or the agent's own card gives it.
+            1 to 64 letters, digits, inner spaces and `_ . -`. It must be unique, ignoring case. It is
+            required unless the path or the agent's own card gives it.
           example: billing
           maxLength: 64
           minLength: 1
         url:
           type: string
-          description: An http or https URL. Its path and query may hold templates.
+          description: An http or https URL. Its path and query may contain template variables.
           example: http://127.0.0.1:9001/
         description:
           type: string
-          description: What the decision model reads. By default, the name.
+          description: Tells the decision model what the agent does. The default is the name.
           example: Invoices, refunds and payments
         examples:
           type: array
           items:
             type: string
-          description: Requests that this agent should get.
+          description: Examples of requests that this agent should get.
           example:
           - I was charged twice
         protocol:
           $ref: '#/components/schemas/Protocol'
         headers:
           type: object
-          description: Sent on every call. Values read back as `<redacted>`; sending that back keeps them.
+          description: |-
+            Sent with every call. The values are read back as `<redacted>`, and writing `<redacted>`
+            keeps the stored value.
           additionalProperties:
             type: string
           propertyNames:
@@ -1222,17 +1226,17 @@ components:
           type: array
           items:
             type: string
-          description: Labels by which a request or a router narrows its candidates.
+          description: Labels by which a request or a router limits its candidates.
         enabled:
           type: boolean
-          description: A disabled agent is no candidate.
+          description: A disabled agent is never a candidate.
           default: true
         activation_threshold:
           type:
           - number
           - 'null'
           format: double
-          description: This agent's own bar in threshold mode.
+          description: This agent's own threshold, which overrides the router's in threshold mode.
           exclusiveMaximum: 1
           exclusiveMinimum: 0
         timeout_ms:
@@ -1245,7 +1249,7 @@ components:
         retries:
           type: integer
           format: int32
-          description: How often a failed call is sent again. Leave it at 0 unless the agent is idempotent.
+          description: How many times a failed call is retried. Leave it at 0 unless the agent is idempotent.
           default: 0
           maximum: 10
           minimum: 0
@@ -1290,10 +1294,10 @@ components:
           type:
           - string
           - 'null'
-          description: Pass it as `cursor` for the next page; null on the last.
+          description: Pass this as `cursor` to get the next page. It is null on the last page.
     AgentResult:
       type: object
-      description: How one agent's call went.
+      description: The result of one call to an agent.
       required:
       - agent
       - status
@@ -1309,7 +1313,7 @@ components:
         started_ms:
           type: number
           format: double
-          description: When it began, counted from the start of the request.
+          description: When the call started, counted from the start of the request.
         duration_ms:
           type: number
           format: double
@@ -1372,7 +1376,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Turn'
-          description: The turns that are kept, oldest first.
+          description: The stored turns, oldest first.
         awaiting:
           type: array
           items:
@@ -1381,14 +1385,14 @@ components:
         expires_at:
           type: integer
           format: int64
-          description: When it is forgotten unless it goes on, in seconds since 1970.
+          description: When it expires unless it gets another turn, in seconds since 1970.
     CreatedAgents:
       oneOf:
       - $ref: '#/components/schemas/Agent'
       - type: array
         items:
           $ref: '#/components/schemas/Agent'
-      description: What was stored, in the shape in which it was sent.
+      description: The stored agent, or a list if a list was sent.
     Decision:
       type: object
       description: Who was selected, and why.
@@ -1471,7 +1475,7 @@ components:
           description: 'What the caller should know: a model that failed, a setting without effect, a trimmed input.'
     DecisionRecord:
       type: object
-      description: A decision, in brief.
+      description: A summary of one routed request.
       required:
       - id
       - time_ms
@@ -1495,10 +1499,10 @@ components:
           description: When the request ended, in milliseconds since 1970.
           minimum: 0
         input:
-          description: What the model judged, if `server.record_inputs` is on. Of a long input, the start.
+          description: What the model decided on, if `server.record_inputs` is on. A long input is truncated.
         input_truncated:
           type: boolean
-          description: Whether `input` is only the start.
+          description: Whether `input` was truncated.
         router:
           type:
           - string
@@ -1508,7 +1512,12 @@ components:
         mode:
           $ref: '#/components/schemas/Mode'
         reason:
-          $ref: '#/components/schemas/Reason'
+          oneOf:
+          - $ref: '#/components/schemas/Reason'
+          - type: string
+            enum:
+            - undecided
+          description: Why the agents were selected, or `undecided` if the request ended without a decision.
         fallback_cause:
           oneOf:
           - $ref: '#/components/schemas/FallbackCause'
@@ -1520,6 +1529,7 @@ components:
         duration_ms:
           type: number
           format: double
+          description: The time spent on deciding.
         selected:
           type: array
           items:
@@ -1531,7 +1541,7 @@ components:
           description: The selected agents that gave no output.
         probabilities:
           type: object
-          description: The ten highest, highest first.
+          description: The ten highest probabilities, highest first.
           additionalProperties:
             type: number
             format: double
@@ -1542,7 +1552,15 @@ components:
           - number
           - 'null'
           format: double
-          description: The lowest probability among the selected agents; if the model selected none, the highest of all.
+          description: The lowest probability among the selected agents, or the highest of all if the model selected none.
+        error:
+          oneOf:
+          - $ref: '#/components/schemas/ProblemCode'
+            description: The code of the error that the caller got, if the request failed.
+          - type: 'null'
+        abandoned:
+          type: boolean
+          description: Present and true if the client disconnected before the request ended.
     Decisions:
       type: object
       required:
@@ -1553,7 +1571,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/DecisionRecord'
-          description: The newest first.
+          description: Newest first.
         records_inputs:
           type: boolean
           description: Whether `server.record_inputs` is on.
@@ -1607,7 +1625,7 @@ components:
           type: array
           items:
             type: string
-          description: Requests that the agent should get. Those that it has already are passed over.
+          description: Requests that the agent should get. Examples that it already has are skipped.
           example:
           - Why is my invoice so high?
     OnError:
@@ -1787,10 +1805,10 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Overlap'
-          description: The worst first.
+          description: The most severe first.
     Problem:
       type: object
-      description: An error, as RFC 9457 describes them.
+      description: An error in the format of RFC 9457.
       required:
       - status
       - title
@@ -1808,22 +1826,22 @@ components:
           $ref: '#/components/schemas/ProblemCode'
         detail:
           type: string
-          description: The cause, and the fix.
+          description: The cause and the fix.
         errors:
           type: array
           items:
             $ref: '#/components/schemas/FieldError'
-          description: Each invalid value.
+          description: One entry for each invalid value.
         decision:
           oneOf:
           - $ref: '#/components/schemas/Decision'
-            description: 'When agents were selected and none answered: who they were.'
+            description: The decision, if agents were selected and none answered.
           - type: 'null'
         results:
           type: array
           items:
             $ref: '#/components/schemas/AgentResult'
-          description: 'When agents were selected and none answered: how each call went.'
+          description: The result of each call, if agents were selected and none answered.
       example:
         status: 422
         title: Unprocessable Entity
@@ -1834,7 +1852,7 @@ components:
           message: must be strictly between 0 and 1, got 1.5
     ProblemCode:
       type: string
-      description: The stable name of a kind of problem. Later releases may add more.
+      description: The stable name of a kind of error. Later releases may add more.
       enum:
       - malformed_json
       - unauthorized
@@ -1892,7 +1910,7 @@ components:
       - system
     RouteRequest:
       type: object
-      description: A request to route. Each setting overrides the router's; null turns an optional one off.
+      description: A request to route. Each setting overrides the router's, and null turns an optional one off.
       required:
       - input
       properties:
@@ -1902,24 +1920,24 @@ components:
             minLength: 1
           - type: object
             minProperties: 1
-          description: Text that is not blank, or an object with at least one member.
+          description: Text that is not blank, or an object with at least one field.
         decision_input:
           oneOf:
           - type: string
             minLength: 1
           - type: object
             minProperties: 1
-          description: Text that is not blank, or an object with at least one member.
+          description: Text that is not blank, or an object with at least one field.
         context:
           type:
           - object
           - 'null'
-          description: 'For the agents alone: never shown to a model, stored or logged.'
+          description: Passed to the agents only. It is never shown to a model, stored or logged.
         agent:
           type:
           - string
           - 'null'
-          description: Call this agent, and ask no model.
+          description: Calls this agent without asking a model.
         history:
           type:
           - array
@@ -1931,66 +1949,67 @@ components:
           type:
           - string
           - 'null'
-          description: Have the router keep the history, and each agent's state, under this id.
+          description: The id under which the router stores the history and each agent's state.
           maxLength: 256
           minLength: 1
         dry_run:
           type:
           - boolean
           - 'null'
-          description: Decide only.
+          description: Makes the decision, but calls no agent.
         stream:
           type:
           - boolean
           - 'null'
-          description: Reply as server-sent events.
+          description: Sends the reply as server-sent events.
         router:
           type:
           - string
           - 'null'
-          description: Use the settings `[routers.NAME]`.
+          description: Uses the settings in `[routers.NAME]` of the config file.
         agents:
           type:
           - array
           - 'null'
           items:
             type: string
-          description: Narrow the candidates to these, in this order.
+          description: Limits the candidates to these agents, in this order.
         tags:
           type:
           - array
           - 'null'
           items:
             type: string
-          description: Narrow the candidates to those with any of these tags.
+          description: Limits the candidates to the agents that have any of these tags.
+        fallback_agent:
+          type:
+          - string
+          - 'null'
+          description: The agent to call when there is no candidate, no agent is selected, or every model fails.
+        choice_question:
+          type:
+          - string
+          - 'null'
+          description: The question that the model is asked in choice mode.
+        relevance_question_template:
+          type:
+          - string
+          - 'null'
+          description: The question about each agent in threshold mode. It must contain `{{name}}` or `{{description}}`.
         activation_threshold:
           type:
           - number
           - 'null'
           format: double
-          description: 'Turns on threshold mode: every agent that is at least this probable is called.'
+          description: Turns on threshold mode, in which every agent with at least this probability is called.
           exclusiveMaximum: 1
           exclusiveMinimum: 0
-        choice_question:
-          type:
-          - string
-          - 'null'
-          description: The question of choice mode.
-        relevance_question_template:
-          type:
-          - string
-          - 'null'
-          description: The questions of threshold mode; must hold `{{name}}` or `{{description}}`.
-        tool_execution_mode:
-          oneOf:
-          - $ref: '#/components/schemas/ToolExecutionMode'
-          - type: 'null'
         min_probability:
           type:
           - number
           - 'null'
           format: double
-          description: 'Choice mode: offers "none of these", and the winner must reach this.'
+          description: In choice mode, adds the option "none of these" and requires the winner to reach this probability.
           exclusiveMaximum: 1
           exclusiveMinimum: 0
         max_agents:
@@ -1998,18 +2017,17 @@ components:
           - integer
           - 'null'
           format: int32
-          description: 'Threshold mode: call only this many of the most probable. At most the router''s own.'
+          description: In threshold mode, calls only this many of the most probable agents. It cannot exceed the router's setting.
           minimum: 1
-        fallback_agent:
-          type:
-          - string
-          - 'null'
-          description: Called when there is no candidate, nobody is selected, or every model failed.
+        tool_execution_mode:
+          oneOf:
+          - $ref: '#/components/schemas/ToolExecutionMode'
+          - type: 'null'
         pass_outputs:
           type:
           - boolean
           - 'null'
-          description: '`SEQUENTIAL`: each agent gets the earlier outputs as `previous`.'
+          description: Under `SEQUENTIAL`, passes each agent the outputs of the earlier ones as `previous`.
         on_error:
           oneOf:
           - $ref: '#/components/schemas/OnError'
@@ -2019,7 +2037,7 @@ components:
           - integer
           - 'null'
           format: int32
-          description: Bounds the whole request. At most the router's own.
+          description: The time limit for the whole request. It cannot exceed the router's setting.
           minimum: 1
       additionalProperties: false
       examples:
@@ -2035,7 +2053,7 @@ components:
       properties:
         event:
           type: string
-          description: 'On `/route`: `decision`, `delta`, `result`, and last `done` or `error`.'
+          description: 'On `/route`: `decision`, `delta`, `result`, and finally `done` or `error`.'
         data:
           type: string
           description: JSON on one line. A chat completion ends with `[DONE]`.

@@ -64,6 +64,8 @@ mod limits;
 mod outbound;
 mod registry;
 mod routing;
+mod server;
+mod service;
 mod store;
 mod truncate;
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::{ObjectBuilder, OneOfBuilder, Schema, Type};
 
 use crate::json;
 
@@ -91,6 +93,19 @@ impl Content {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The OpenAPI schema that matches [`Self::check_input`].
+    pub(crate) fn input_schema() -> impl Into<RefOr<Schema>> {
+        let text = ObjectBuilder::new()
+            .schema_type(Type::String)
+            .min_length(Some(1));
+        OneOfBuilder::new()
+            .item(text)
+            .item(ObjectBuilder::new().min_properties(Some(1)))
+            .description(Some(
+                "Text that is not blank, or an object with at least one field.",
+            ))
     }
 }
 

@@ -4,7 +4,9 @@
 mod content;
 mod headers;
 mod name;
+mod redacted;
 mod spec;
+mod stored;
 pub(crate) mod template;
 mod threshold;
 mod turn;
@@ -12,6 +14,8 @@ mod turn;
 pub use content::Content;
 pub(crate) use headers::Headers;
 pub(crate) use name::{check_name, name_key, name_like};
+pub(crate) use redacted::RedactedAgent;
 pub(crate) use spec::{AgentSpec, Protocol, READ_ONLY, check_examples};
+pub(crate) use stored::{StoredAgent, UnknownFields};
 pub(crate) use threshold::Threshold;
 pub use turn::{Role, Turn};

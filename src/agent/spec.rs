@@ -1,6 +1,5 @@
-//! An agent's record: what a user registers, and the rules for each field.
+//! The fields of an agent that a user registers, and the rules for each of them.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
@@ -21,7 +20,7 @@ const MAX_RETRIES: u32 = 10;
 const MAX_TAGS: usize = 64;
 const MAX_TAG_BYTES: usize = 128;
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
-/// What a listing adds to the record, and a write therefore ignores.
+/// The fields that a listing adds to an agent, and that a write therefore ignores.
 pub(crate) const READ_ONLY: [&str; 3] = ["source", "revision", "breaker"];
 
 /// How the router talks to an agent.
@@ -37,41 +36,47 @@ pub(crate) enum Protocol {
 }
 
 /// An agent. `name` and `description` are empty until they are given or discovered.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+///
+/// Any field may hold a secret from the config file, so this type implements neither `Debug` nor
+/// `Serialize`; use [`Self::redacted`]. `remote = "Self"` makes the derive produce a plain function
+/// instead of the trait. A field that is always secret has a type that hides it, as `headers` does.
+#[derive(Clone, Serialize, ToSchema)]
+#[serde(remote = "Self")]
 #[schema(as = AgentFields, description = "The fields of an agent that can be written.")]
 pub(crate) struct AgentSpec {
-    /// 1 to 64 letters, digits, inner spaces and `_ . -`; unique ignoring case. Required,
-    /// unless the path or the agent's own card gives it.
+    /// 1 to 64 letters, digits, inner spaces and `_ . -`. It must be unique, ignoring case. It is
+    /// required unless the path or the agent's own card gives it.
     #[schema(required = false, min_length = 1, max_length = 64, example = "billing")]
     pub name: String,
-    /// An http or https URL. Its path and query may hold templates.
+    /// An http or https URL. Its path and query may contain template variables.
     #[schema(example = "http://127.0.0.1:9001/")]
     pub url: String,
-    /// What the decision model reads. By default, the name.
+    /// Tells the decision model what the agent does. The default is the name.
     #[schema(required = false, example = "Invoices, refunds and payments")]
     pub description: String,
-    /// Requests that this agent should get.
+    /// Examples of requests that this agent should get.
     #[schema(required = false, example = json!(["I was charged twice"]))]
     pub examples: Vec<String>,
     #[schema(required = false)]
     pub protocol: Protocol,
-    /// Sent on every call. Values read back as `<redacted>`; sending that back keeps them.
+    /// Sent with every call. The values are read back as `<redacted>`, and writing `<redacted>`
+    /// keeps the stored value.
     #[schema(required = false, value_type = IndexMap<String, String>)]
     pub headers: Headers,
-    /// Labels by which a request or a router narrows its candidates.
+    /// Labels by which a request or a router limits its candidates.
     #[schema(required = false)]
     pub tags: Vec<String>,
-    /// A disabled agent is no candidate.
+    /// A disabled agent is never a candidate.
     #[schema(required = false, default = true)]
     pub enabled: bool,
-    /// This agent's own bar in threshold mode.
+    /// This agent's own threshold, which overrides the router's in threshold mode.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<f64>, exclusive_minimum = 0, exclusive_maximum = 1)]
     pub activation_threshold: Option<Threshold>,
     /// How long one attempt may take.
     #[schema(required = false, default = 60000, minimum = 1, maximum = 86400000)]
     pub timeout_ms: u64,
-    /// How often a failed call is sent again. Leave it at 0 unless the agent is idempotent.
+    /// How many times a failed call is retried. Leave it at 0 unless the agent is idempotent.
     #[schema(required = false, default = 0, maximum = 10)]
     pub retries: u32,
     /// `http`: GET, POST (the default), PUT, PATCH or DELETE.
@@ -96,34 +101,17 @@ pub(crate) struct AgentSpec {
     /// What the protocol learned from the agent itself, such as the version that it speaks.
     #[serde(skip)]
     pub discovered: Option<Value>,
-    /// Secrets that the config file put in other fields than `headers`.
+    /// The values of the config file's `${VAR}` references, which may be in any field.
     #[serde(skip)]
     pub secrets: Redactor,
 }
 
 impl AgentSpec {
-    /// An agent with every default, and no URL.
+    /// Returns an agent with this name, no URL, and the default for every other field.
     pub(crate) fn named(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
-            url: String::new(),
-            description: String::new(),
-            examples: Vec::new(),
-            protocol: Protocol::default(),
-            headers: Headers::default(),
-            tags: Vec::new(),
-            enabled: true,
-            activation_threshold: None,
-            timeout_ms: DEFAULT_TIMEOUT_MS,
-            retries: 0,
-            method: None,
-            body: None,
-            output_pointer: None,
-            model: None,
-            app: None,
-            tool: None,
-            discovered: None,
-            secrets: Redactor::default(),
+            ..Self::read_without_url(&mut Fields::default(), &Limits::default())
         }
     }
 
@@ -131,12 +119,66 @@ impl AgentSpec {
         Fields::read(json, |fields| Self::read(fields, limits))
     }
 
-    /// The record with a JSON merge patch applied. Its headers' values are still hidden.
+    /// Reads an agent that the router will call over the network.
+    pub(crate) fn read(fields: &mut Fields, limits: &Limits) -> Self {
+        if !fields.has("url") {
+            fields.reject("url", "is required");
+        }
+        Self::read_without_url(fields, limits)
+    }
+
+    /// Reads an agent whose `url` is optional.
+    pub(crate) fn read_without_url(fields: &mut Fields, limits: &Limits) -> Self {
+        use Protocol::{A2a, Adk, Http, Mcp, Openai};
+        fields.ignore(&READ_ONLY);
+        let protocol: Protocol = fields.get("protocol").unwrap_or_default();
+        let mut spec = Self {
+            name: fields
+                .parse("name", |name: String| check_name(&name).map(|()| name))
+                .unwrap_or_default(),
+            url: fields
+                .parse("url", |url: String| UrlTemplate::parse(&url).map(|_| url))
+                .unwrap_or_default(),
+            description: fields.get("description").unwrap_or_default(),
+            examples: fields.get("examples").unwrap_or_default(),
+            protocol,
+            headers: read_headers(fields),
+            tags: fields.get("tags").unwrap_or_default(),
+            enabled: fields.get("enabled").unwrap_or(true),
+            activation_threshold: fields.get("activation_threshold"),
+            timeout_ms: fields
+                .parse("timeout_ms", json::check_millis)
+                .unwrap_or(DEFAULT_TIMEOUT_MS),
+            retries: fields.within("retries", 0..=MAX_RETRIES).unwrap_or(0),
+            method: protocol.optional(fields, "method", &[Http], parse_method),
+            body: protocol.optional(fields, "body", &[Http, Mcp], parse_body),
+            output_pointer: protocol.optional(
+                fields,
+                "output_pointer",
+                &[Http, Mcp],
+                parse_pointer,
+            ),
+            model: protocol.required(fields, "model", Openai),
+            app: protocol.required(fields, "app", Adk),
+            tool: protocol.required(fields, "tool", Mcp),
+            discovered: None,
+            secrets: Redactor::default(),
+        };
+        if protocol == A2a && spec.has_url_variables() {
+            let rule = "must hold no variables with protocol a2a, whose card says where calls go";
+            fields.reject("url", rule);
+        }
+        fields.part("", spec.check_profile(limits));
+        spec
+    }
+
+    /// Returns the agent with a JSON merge patch applied. Header values that the patch does not
+    /// set are `<redacted>` in the result.
     pub(crate) fn patched(&self, patch: &RawValue, limits: &Limits) -> Result<Self, Invalid> {
-        type Members<'a> = IndexMap<String, &'a RawValue>;
+        type Object<'a> = IndexMap<String, &'a RawValue>;
         let removed = |patch: &RawValue| {
-            let members: Members = serde_json::from_str(patch.get()).unwrap_or_default();
-            let nulls = members
+            let fields: Object = serde_json::from_str(patch.get()).unwrap_or_default();
+            let nulls = fields
                 .into_iter()
                 .filter(|(_, value)| value.get() == "null");
             nulls.map(|(name, _)| name).collect::<Vec<_>>()
@@ -148,106 +190,27 @@ impl AgentSpec {
         {
             base.headers.remove(&name);
         }
-        let merged = json::merge_patch(&json::raw(&base), patch);
-        let Ok(mut members) = serde_json::from_str::<Members>(merged.get()) else {
+        let merged = json::merge_patch(&json::raw(&base.to_unredacted_fields()), patch);
+        let Ok(mut fields) = serde_json::from_str::<Object>(merged.get()) else {
             return Self::from_json(&merged, limits);
         };
-        // Null reads as absent, and stays so that a misspelt name is found out.
-        members.extend(
+        // Null reads as absent. Keeping it lets the reader report a misspelt name.
+        fields.extend(
             removed(patch)
                 .into_iter()
                 .map(|name| (name, RawValue::NULL)),
         );
-        Self::from_json(&json::raw(&members), limits)
+        Self::from_json(&json::raw(&fields), limits)
     }
 
-    /// Reads an agent that is to be called.
-    pub(crate) fn read(fields: &mut Fields, limits: &Limits) -> Self {
-        if !fields.has("url") {
-            fields.reject("url", "is required");
-        }
-        Self::read_uncalled(fields, limits)
+    /// Returns each field as JSON. Only the header values are hidden.
+    pub(super) fn to_unredacted_fields(&self) -> IndexMap<String, Box<RawValue>> {
+        #[derive(Serialize)]
+        struct Unredacted<'a>(#[serde(with = "AgentSpec")] &'a AgentSpec);
+        serde_json::from_str(json::raw(&Unredacted(self)).get()).unwrap_or_default()
     }
 
-    /// Reads an agent that may lack a `url`.
-    pub(crate) fn read_uncalled(fields: &mut Fields, limits: &Limits) -> Self {
-        fields.ignore(&READ_ONLY);
-        let name = fields.parse("name", |name: String| check_name(&name).map(|()| name));
-        let mut spec = Self::named(name.unwrap_or_default());
-        let url = fields.parse("url", |url: String| UrlTemplate::parse(&url).map(|_| url));
-        spec.url = url.unwrap_or_default();
-        spec.description = fields.get("description").unwrap_or_default();
-        spec.examples = fields.get("examples").unwrap_or_default();
-        spec.protocol = fields.get("protocol").unwrap_or_default();
-        spec.headers = fields.get("headers").unwrap_or_default();
-        for (name, value) in spec.headers.exposed() {
-            fields.check(&format!("headers.{name}"), TextTemplate::parse(value));
-        }
-        spec.tags = fields.get("tags").unwrap_or_default();
-        spec.enabled = fields.get("enabled").unwrap_or(true);
-        spec.activation_threshold = fields.get("activation_threshold");
-        let timeout = fields.millis("timeout_ms");
-        spec.timeout_ms = timeout.map_or(DEFAULT_TIMEOUT_MS, |t| t.as_millis() as u64);
-        spec.retries = fields.within("retries", 0..=MAX_RETRIES).unwrap_or(0);
-        spec.read_protocol_fields(fields);
-        fields.part("", spec.check_profile(limits));
-        spec
-    }
-
-    fn read_protocol_fields(&mut self, fields: &mut Fields) {
-        use Protocol::{Adk, Http, Mcp, Openai};
-        let protocol = self.protocol;
-        for (name, users, names) in [
-            ("method", &[Http][..], "http"),
-            ("body", &[Http, Mcp], "http or mcp"),
-            ("output_pointer", &[Http, Mcp], "http or mcp"),
-            ("model", &[Openai], "openai"),
-            ("app", &[Adk], "adk"),
-            ("tool", &[Mcp], "mcp"),
-        ] {
-            let needed = matches!(name, "model" | "app" | "tool");
-            match (fields.has(name), users.contains(&protocol)) {
-                (true, false) => fields.reject(name, format!("applies only to protocol {names}")),
-                (false, true) if needed => {
-                    fields.reject(name, format!("is required for protocol {names}"));
-                }
-                _ => {}
-            }
-        }
-        if protocol == Protocol::A2a && self.has_url_variables() {
-            let rule = "must hold no variables with protocol a2a, whose card says where calls go";
-            fields.reject("url", rule);
-        }
-        self.method = fields.parse("method", |method: String| {
-            let known = METHODS
-                .iter()
-                .find(|known| known.eq_ignore_ascii_case(&method));
-            let problem = || format!("must be one of {}, got {method:?}", METHODS.join(", "));
-            known.map(|known| known.to_string()).ok_or_else(problem)
-        });
-        self.body = fields.parse("body", |body: &RawValue| {
-            JsonTemplate::parse(body)?;
-            RawValue::from_string(json::compact(body.get())).map_err(|error| error.to_string())
-        });
-        self.output_pointer = fields.parse("output_pointer", |pointer: String| {
-            let mut escapes = pointer.split('~').skip(1);
-            let valid = (pointer.is_empty() || pointer.starts_with('/'))
-                && escapes.all(|rest| rest.starts_with(['0', '1']));
-            valid
-                .then_some(pointer)
-                .ok_or("must be a JSON Pointer, such as /choices/0/text")
-        });
-        let filled = |text: String| {
-            (!text.trim().is_empty())
-                .then_some(text)
-                .ok_or("must not be blank")
-        };
-        self.model = fields.parse("model", filled);
-        self.app = fields.parse("app", filled);
-        self.tool = fields.parse("tool", filled);
-    }
-
-    /// Checks and tidies the fields that decide who gets a request.
+    /// Checks and normalises the fields that routing uses: the description, examples and tags.
     pub(crate) fn check_profile(&mut self, limits: &Limits) -> Result<(), Invalid> {
         let mut invalid = check_examples(&self.examples, limits)
             .err()
@@ -270,6 +233,13 @@ impl AgentSpec {
         invalid.or(())
     }
 
+    /// Uses the name as the description if none was given or discovered.
+    pub(crate) fn fill_description(&mut self) {
+        if self.description.is_empty() {
+            self.description.clone_from(&self.name);
+        }
+    }
+
     pub(crate) fn has_url_variables(&self) -> bool {
         TextTemplate::parse(&self.url).is_ok_and(|url| !url.is_plain())
     }
@@ -278,8 +248,8 @@ impl AgentSpec {
         Duration::from_millis(self.timeout_ms)
     }
 
-    /// Names the remote thing that answers. What is remembered about an agent holds only while
-    /// this stays the same.
+    /// Identifies the remote service behind the agent. Its breaker, discovery metadata and
+    /// conversation state are kept only while this stays the same.
     pub(crate) fn identity(&self) -> String {
         json::raw(&(self.protocol, &self.url, &self.app, &self.tool)).to_string()
     }
@@ -295,53 +265,79 @@ impl AgentSpec {
         checked.map_err(|rule| Invalid::field("url", rule))
     }
 
-    /// The record as a listing may show it.
-    pub(crate) fn shown(&self) -> Cow<'_, Self> {
-        if self.secrets.is_empty() {
-            return Cow::Borrowed(self);
-        }
-        let mut shown = self.clone();
-        let optional = [
-            &mut shown.output_pointer,
-            &mut shown.model,
-            &mut shown.app,
-            &mut shown.tool,
-        ];
-        let texts = [&mut shown.url, &mut shown.description]
-            .into_iter()
-            .chain(optional.into_iter().flatten());
-        for text in texts.chain(&mut shown.examples).chain(&mut shown.tags) {
-            *text = self.secrets.clean(text);
-        }
-        shown.body = self
-            .body
-            .as_deref()
-            .map(|body| json::map_strings(body, |text| self.secrets.clean(text)));
-        Cow::Owned(shown)
-    }
-
-    /// Removes this agent's secrets from a text.
+    /// Returns a redactor that removes this agent's secrets from a text.
     pub(crate) fn redactor(&self) -> Redactor {
         // A query often holds a key, and servers echo the URL in their errors.
         let query = self.url.split_once('?').map_or("", |(_, query)| query);
         let headers = self.headers.exposed().map(|(_, value)| value);
         self.secrets.with(headers.chain(query.split('&')))
     }
+}
 
-    /// The record as the store keeps it: with its secrets, and with what was discovered.
-    pub(crate) fn to_stored(&self) -> String {
-        let headers: IndexMap<&str, &str> = self.headers.exposed().collect();
-        let hidden = serde_json::json!({ "headers": headers, "discovered": self.discovered });
-        json::merge_patch(&json::raw(self), &json::raw(&hidden)).to_string()
+/// Readers for the fields that only some protocols have.
+impl Protocol {
+    fn optional<'a, T: Deserialize<'a>, U>(
+        self,
+        fields: &mut Fields<'a>,
+        name: &'static str,
+        protocols: &[Self],
+        rule: impl FnOnce(T) -> Result<U, String>,
+    ) -> Option<U> {
+        if fields.has(name) && !protocols.contains(&self) {
+            let names: Vec<String> = protocols.iter().map(json::name).collect();
+            fields.reject(
+                name,
+                format!("applies only to protocol {}", names.join(" or ")),
+            );
+        }
+        fields.parse(name, rule)
     }
 
-    pub(crate) fn from_stored(stored: &str) -> Result<Self, Invalid> {
-        let json = serde_json::from_str(stored).map_err(|error| Invalid::field("", error))?;
-        Fields::read(json, |fields| Self {
-            discovered: fields.get("discovered"),
-            ..Self::read(fields, &Limits::lifted())
+    fn required(self, fields: &mut Fields, name: &'static str, protocol: Self) -> Option<String> {
+        if self == protocol && !fields.has(name) {
+            fields.reject(
+                name,
+                format!("is required for protocol {}", json::name(&protocol)),
+            );
+        }
+        self.optional(fields, name, &[protocol], |text: String| {
+            if text.trim().is_empty() {
+                return Err("must not be blank".into());
+            }
+            Ok(text)
         })
     }
+}
+
+fn read_headers(fields: &mut Fields) -> Headers {
+    let headers: Headers = fields.get("headers").unwrap_or_default();
+    for (name, value) in headers.exposed() {
+        fields.check(&format!("headers.{name}"), TextTemplate::parse(value));
+    }
+    headers
+}
+
+fn parse_method(method: String) -> Result<String, String> {
+    let known = METHODS
+        .iter()
+        .find(|known| known.eq_ignore_ascii_case(&method));
+    let message = || format!("must be one of {}, got {method:?}", METHODS.join(", "));
+    known.map(|known| known.to_string()).ok_or_else(message)
+}
+
+fn parse_body(body: &RawValue) -> Result<Box<RawValue>, String> {
+    JsonTemplate::parse(body)?;
+    RawValue::from_string(json::compact(body.get())).map_err(|error| error.to_string())
+}
+
+fn parse_pointer(pointer: String) -> Result<String, String> {
+    let mut escapes = pointer.split('~').skip(1);
+    let valid = (pointer.is_empty() || pointer.starts_with('/'))
+        && escapes.all(|rest| rest.starts_with(['0', '1']));
+    if !valid {
+        return Err("must be a JSON Pointer, such as /choices/0/text".into());
+    }
+    Ok(pointer)
 }
 
 pub(crate) fn check_examples(examples: &[String], limits: &Limits) -> Result<(), Invalid> {

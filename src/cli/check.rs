@@ -20,14 +20,14 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
         .into_iter()
         .chain(routers)
     {
-        for idle in settings.idle(reads_questions) {
+        for idle in settings.unused_warnings(reads_questions) {
             note(&format!("warning: [{table}] {idle}"));
         }
     }
     let mut failed = 0;
     for stage in chain.stages() {
         let (name, started) = (stage.model.name(), Instant::now());
-        let line = match ask(stage, started + config.routing.timeout).await {
+        let line = match ask(stage, started + config.routing.timeout()).await {
             Ok(answer) => format!(
                 "The model {name} answers in {} ms: {answer}.\n",
                 started.elapsed().as_millis()

@@ -6,8 +6,9 @@ use super::telemetry::Telemetry;
 use super::{Failure, block_on};
 use crate::agent::AgentSpec;
 use crate::config::{Config, Overrides};
-use crate::frontends::Server;
-use crate::registry::Edit;
+use crate::frontends;
+use crate::server::Server;
+use crate::service::Service;
 
 pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     let config = Config::load(overrides).map_err(Failure::usage)?;
@@ -34,28 +35,16 @@ pub(super) async fn start(config: &Config, specs: Vec<AgentSpec>) -> Result<Serv
     if config.models.is_empty() {
         tracing::info!("no [[models]] are configured, so the local model decides");
     }
-    let router = config.router().await.map_err(Failure::failed)?;
-    if !specs.is_empty() {
-        let edit = Edit::Create {
-            specs,
-            listed: true,
-        };
-        router.registry.write(edit).await.map_err(Failure::failed)?;
-    }
-    let agents = router.registry.snapshot().all().len();
-    let models: Vec<&str> = router
-        .chain
-        .stages()
-        .iter()
-        .map(|stage| stage.model.name())
-        .collect();
-    let models = models.join(", ");
+    let service = Service::start(config, specs)
+        .await
+        .map_err(Failure::failed)?;
+    let agents = service.agent_count();
+    let models = Vec::from_iter(service.model_names()).join(", ");
     if config.keys.is_empty() && !listen.ip().is_loopback() {
         tracing::warn!("there are no keys: anyone who can connect may register and call agents");
     }
-    let server = Server::start(socket, router, config)
-        .await
-        .map_err(unusable)?;
+    let front_ends = frontends::all(&service);
+    let server = Server::listen(socket, service, front_ends).map_err(unusable)?;
     let address = server.address().map_err(unusable)?;
     tracing::info!(agents, models, "listening on http://{address}");
     Ok(server)

@@ -39,13 +39,16 @@ impl Config {
         Ok(Chain::load(models, self.cache, self.breaker, &self.secrets, vectors).await?)
     }
 
-    /// The service's router, over the config file's agents and the store's.
-    pub(crate) async fn router(&self) -> Result<Router, StartError> {
-        let failed = |error| StartError::Store {
+    pub(crate) async fn open_store(&self) -> Result<Arc<Store>, StartError> {
+        let store = Store::open(&self.store).await;
+        store.map(Arc::new).map_err(|error| StartError::Store {
             url: self.secrets.clean(&self.store.to_string()),
             error,
-        };
-        let store = Arc::new(Store::open(&self.store).await.map_err(failed)?);
+        })
+    }
+
+    /// Builds the service's router, with the agents of the config file and those in the store.
+    pub(crate) async fn router(&self, store: &Arc<Store>) -> Result<Router, StartError> {
         let (guard, proxy) = (self.server.guard.clone(), self.server.agent_proxy.as_ref());
         let client = AgentClient::new(guard, proxy, self.limits.max_reply_bytes);
         let client = Arc::new(client.map_err(|error| StartError::Client(describe(error)))?);
@@ -65,7 +68,8 @@ impl Config {
                     .map(Arc::new),
             );
         }
-        self.router_over(fixed, Some(store), rules).await
+        self.router_over(fixed, Some(Arc::clone(store)), rules)
+            .await
     }
 
     /// A router with these settings and models, over the given agents.
@@ -88,10 +92,7 @@ impl Config {
                 .map(Executor::pool)
                 .transpose()?
                 .unwrap_or_default(),
-            conversations: store.map(|store| Conversations {
-                store,
-                settings: self.conversations,
-            }),
+            conversations: store.map(|store| Conversations::new(store, self.conversations)),
         })
     }
 }

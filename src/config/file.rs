@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::ConfigError;
 use crate::json;
+use crate::routing::RoutingOverrides;
 use crate::truncate;
 
 pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
@@ -56,13 +57,6 @@ fn to_json(value: toml::Value) -> Value {
 
 /// TOML has no null, so `false` is how a named router turns off what `[routing]` turns on.
 fn switch_off(tree: &mut Value) {
-    const OPTIONAL: [&str; 5] = [
-        "agents",
-        "tags",
-        "activation_threshold",
-        "min_probability",
-        "fallback_agent",
-    ];
     let routers = tree
         .get_mut("routers")
         .and_then(Value::as_object_mut)
@@ -72,7 +66,7 @@ fn switch_off(tree: &mut Value) {
         .filter_map(|(_, router)| router.as_object_mut())
         .flatten()
     {
-        if *value == false && OPTIONAL.contains(&name.as_str()) {
+        if *value == false && RoutingOverrides::is_nullable(name) {
             *value = Value::Null;
         }
     }

@@ -12,6 +12,7 @@ mod tests;
 
 use std::collections::HashSet;
 
+pub(crate) use assemble::StartError;
 pub(crate) use flags::{AccessFlags, Overrides, RoutingFlags};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
@@ -107,7 +108,9 @@ impl Config {
             fields.part("", server.check_access(&keys, none));
         }
         let defaults = RoutingSettings::default();
-        let routing = fields.section("routing", |routing| defaults.overlaid(routing, &limits));
+        let routing = fields.section("routing", |routing| {
+            defaults.read_overrides(routing, &limits)
+        });
         let routing = routing.unwrap_or(defaults);
         let mut routers = IndexMap::new();
         for (name, json) in fields
@@ -116,7 +119,7 @@ impl Config {
         {
             let path = format!("routers.{name}");
             fields.check(&path, check_name(&name));
-            let settings = Fields::read(json, |router| routing.overlaid(router, &limits));
+            let settings = Fields::read(json, |router| routing.read_overrides(router, &limits));
             routers.extend(
                 fields
                     .part(&path, settings)

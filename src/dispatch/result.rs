@@ -1,4 +1,4 @@
-//! How one agent's call went.
+//! The result of one call to an agent.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::{CallError, CallErrorCode, Reply};
 pub enum ResultStatus {
     /// It answered.
     Ok,
-    /// Its output is a question back.
+    /// Its output is a question for the user.
     InputRequired,
     /// It failed.
     Error,
@@ -39,7 +39,7 @@ impl ResultStatus {
     }
 }
 
-/// How one agent's call went.
+/// The result of one call to an agent.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct AgentResult {
@@ -47,7 +47,7 @@ pub struct AgentResult {
     pub agent: String,
     /// How the call ended.
     pub status: ResultStatus,
-    /// When it began, counted from the start of the request.
+    /// When the call started, counted from the start of the request.
     pub started_ms: f64,
     /// How long it took.
     pub duration_ms: f64,
@@ -58,51 +58,57 @@ pub struct AgentResult {
     pub(crate) reply: Option<Reply>,
 }
 
+/// A result is kept up to date while its call runs, so that it is also right if the request is
+/// dropped. Every time here is counted from the start of the request.
 impl AgentResult {
-    /// A call that has not run, or not to its end.
-    pub(super) fn unfinished(
-        agent: &str,
-        status: ResultStatus,
-        from: Duration,
-        to: Duration,
-    ) -> Self {
+    /// The result of a call that has not started.
+    pub(super) fn pending(agent: &str) -> Self {
         Self {
             agent: agent.to_owned(),
-            status,
-            started_ms: millis(from),
-            duration_ms: millis(to.saturating_sub(from)),
+            status: ResultStatus::Skipped,
+            started_ms: 0.0,
+            duration_ms: 0.0,
             error: None,
             reply: None,
         }
     }
 
-    pub(super) fn finished(
-        agent: &str,
-        outcome: Result<Reply, CallError>,
-        from: Duration,
-        to: Duration,
-    ) -> Self {
-        let status = match &outcome {
+    /// From now on the call counts as cancelled, unless it finishes.
+    pub(super) fn start(&mut self, now: Duration) {
+        self.status = ResultStatus::Cancelled;
+        self.started_ms = millis(now);
+    }
+
+    pub(super) fn finish(&mut self, outcome: Result<Reply, CallError>, now: Duration) {
+        self.status = match &outcome {
             Ok(reply) if reply.input_required => ResultStatus::InputRequired,
             Ok(_) => ResultStatus::Ok,
             Err(error) if error.code == CallErrorCode::AgentTimeout => ResultStatus::Timeout,
             Err(_) => ResultStatus::Error,
         };
-        let result = Self::unfinished(agent, status, from, to);
+        self.set_duration(now);
         match outcome {
-            Ok(reply) => Self {
-                reply: Some(reply),
-                ..result
-            },
-            Err(error) => Self {
-                error: Some(error),
-                ..result
-            },
+            Ok(reply) => self.reply = Some(reply),
+            Err(error) => self.error = Some(error),
         }
+    }
+
+    /// Sets the times of a call that will never finish. Returns false if it has finished.
+    pub(crate) fn stop(&mut self, now: Duration) -> bool {
+        match self.status {
+            ResultStatus::Skipped => self.started_ms = millis(now),
+            ResultStatus::Cancelled => self.set_duration(now),
+            _ => return false,
+        }
+        true
+    }
+
+    fn set_duration(&mut self, now: Duration) {
+        self.duration_ms = ((millis(now) - self.started_ms) * 1000.0).round() / 1000.0;
     }
 }
 
-/// Milliseconds, to the microsecond.
+/// Converts a duration to milliseconds, with microsecond precision.
 pub(crate) fn millis(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
 }

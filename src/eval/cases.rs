@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::files::Row;
 use super::{FileError, Roster, TextFile};
 use crate::json;
-use crate::routing::{Request, Router};
+use crate::routing::{Request, RouteRequest, Router};
 
 /// The members of a case that are those of a `POST /route`.
 const REQUEST_MEMBERS: [&str; 3] = ["input", "decision_input", "history"];
@@ -106,12 +106,13 @@ pub(super) fn check(
     roster: &Roster,
     router: &Router,
 ) -> Result<Vec<Case>, FileError> {
-    let fallback = router.settings.framing.fallback_agent.as_deref();
+    let fallback = router.settings.fallback_agent.as_deref();
     let fallback = fallback.and_then(|name| roster.place(name));
     file.gather(drafts.into_iter().map(|mut draft| {
         // To expect the fallback agent is to expect that no candidate is selected.
         draft.expected.retain(|&place| Some(place) != fallback);
-        let case = router.read(&json::raw(&draft.request)).map(|mut request| {
+        let request = RouteRequest::from_json(&json::raw(&draft.request), |it| router.validate(it));
+        let case = request.map(|mut request| {
             request.dry_run = true;
             let turns = request.history.as_deref().unwrap_or_default();
             let last = turns.iter().rev().find_map(|turn| turn.agent.as_deref());

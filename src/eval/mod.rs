@@ -147,7 +147,7 @@ impl Evaluation {
         let forced = self.must_choose();
         let counted = [
             (
-                count(&|case| examples.contains(case.request.judged().as_str())),
+                count(&|case| examples.contains(case.request.model_input().as_str())),
                 "cases that are also an agent's example, which flatters the figures",
             ),
             (

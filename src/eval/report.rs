@@ -189,7 +189,7 @@ impl Evaluation {
         let name = |place: Option<usize>| place.map(|place| self.roster.name(place).to_owned());
         let sample = |case: &&Case| Sample {
             line: case.line,
-            input: case.request.judged().as_str().to_owned(),
+            input: case.request.model_input().as_str().to_owned(),
         };
         let worst = found.into_iter().take(CONFUSIONS);
         let worst = worst.map(|((missed, extra), cases)| Confusion {

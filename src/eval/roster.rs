@@ -77,7 +77,7 @@ fn listed(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileError>
             if json::lookup(record.json, ["url"]).is_some_and(|url| url.get().contains(REDACTED)) {
                 fields.ignore(&["url"]);
             }
-            AgentSpec::read_uncalled(fields, limits)
+            AgentSpec::read_without_url(fields, limits)
         });
         let spec = spec.map_err(|invalid| invalid.to_string());
         let unique = |spec: AgentSpec| match lines.insert(name_key(&spec.name), record.line) {

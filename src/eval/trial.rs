@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::{Case, Evaluation, Roster};
 use crate::decision::Usage;
 use crate::dispatch::FallbackCause;
-use crate::routing::{Decision, Mode, RequestContext, Router};
+use crate::routing::{Decision, Mode, Router};
 
 /// The lowest bar that tuning tries. What is less probable matters only if it is the best.
 const NEGLIGIBLE: f64 = 0.01;
@@ -90,8 +90,7 @@ impl Evaluation {
             request.settings = router.settings.clone();
             let own = Arc::clone(router);
             // A task each, so that the cases spread over the cores.
-            let task =
-                tokio::spawn(async move { own.run(&request, &RequestContext::new(), None).await });
+            let task = tokio::spawn(async move { own.route_valid(&request).await });
             let trial = match task.await {
                 Ok(Ok(outcome)) => Trial::of(outcome.decision, router, &self.roster),
                 Ok(Err(error)) => Trial::failed(error),

@@ -81,7 +81,7 @@ impl Evaluation {
         let folds: Vec<u8> = self
             .cases
             .iter()
-            .map(|c| fold(c.request.judged().as_str()))
+            .map(|c| fold(c.request.model_input().as_str()))
             .collect();
         for held_out in 0..FOLDS {
             let part = |held: bool| {

@@ -1,16 +1,17 @@
-//! The OpenAPI description, generated from the handlers and their types.
+//! The OpenAPI description, which is generated from the front ends' handlers and their types.
 
 use std::sync::LazyLock;
 
 use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
-use utoipa::OpenApi;
+use axum::routing::get;
 use utoipa::openapi::path::Operation;
-use utoipa::openapi::schema::{AdditionalProperties, ObjectBuilder, OneOfBuilder, Schema, Type};
+use utoipa::openapi::schema::{AdditionalProperties, Schema};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, RefOr};
+use utoipa::{OpenApi, PartialSchema, ToSchema};
 
-use super::{Problem, agents, conversations, decisions, health, metrics, openai, overlaps, route};
+use super::{openai, rest};
+use crate::routing::RoutingOverrides;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -20,61 +21,107 @@ use super::{Problem, agents, conversations, decisions, health, metrics, openai, 
             to it. Later releases may add reply fields and enum values, so clients should allow for both."
     ),
     servers((url = "/")),
-    paths(
-        route::route, conversations::read, conversations::delete, decisions::list,
-        agents::list, agents::create, agents::read, agents::put, agents::patch, agents::delete,
-        agents::add_examples, overlaps::list,
-        openai::models, openai::model, openai::complete,
-        health::live, health::ready, metrics::scrape,
-    ),
-    components(schemas(Problem, openai::ErrorReply)),
+    components(schemas(rest::ProblemDetails, openai::ErrorBody)),
     security(("key" = []), ())
 )]
 struct Description;
 
-/// The description as YAML.
+/// Returns the description as YAML.
 pub(crate) fn yaml() -> &'static str {
     static YAML: LazyLock<String> = LazyLock::new(|| describe().to_yaml().unwrap_or_default());
     &YAML
 }
 
+fn json() -> &'static str {
+    static JSON: LazyLock<String> = LazyLock::new(|| describe().to_json().unwrap_or_default());
+    &JSON
+}
+
+pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> axum::Router<S> {
+    axum::Router::new()
+        .route(
+            "/openapi.yaml",
+            get(async || ([(CONTENT_TYPE, "application/yaml")], yaml())),
+        )
+        .route(
+            "/openapi.json",
+            get(async || ([(CONTENT_TYPE, "application/json")], json())),
+        )
+}
+
+/// How a front end reports errors.
+struct ErrorResponses {
+    media_type: &'static str,
+    schema: Ref,
+    /// Whether an invalid value is answered with 422. If not, the handlers describe that case.
+    uses_422: bool,
+}
+
 fn describe() -> utoipa::openapi::OpenApi {
     let mut api = Description::openapi();
+    let problems = ErrorResponses {
+        media_type: rest::ProblemDetails::MEDIA_TYPE,
+        schema: Ref::from_schema_name(rest::ProblemDetails::name()),
+        uses_422: true,
+    };
+    add_front_end(&mut api, rest::routes().into_openapi(), &problems);
+    let openai_errors = ErrorResponses {
+        media_type: openai::ErrorBody::MEDIA_TYPE,
+        schema: Ref::from_schema_name(openai::ErrorBody::name()),
+        uses_422: false,
+    };
+    add_front_end(&mut api, openai::routes().into_openapi(), &openai_errors);
+
     let components = api.components.get_or_insert_default();
     components.add_security_scheme(
         "key",
         SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
     );
-    if let Some(RefOr::T(Schema::Object(request))) = components.schemas.get_mut("RouteRequest") {
+    // The settings are fields of the request itself. `#[serde(flatten)]` would describe that with
+    // `allOf`, which cannot forbid unknown fields.
+    let mut setting_types = Vec::new();
+    RoutingOverrides::schemas(&mut setting_types);
+    components.schemas.extend(setting_types);
+    if let Some(RefOr::T(Schema::Object(request))) = components.schemas.get_mut("RouteRequest")
+        && let RefOr::T(Schema::Object(settings)) = RoutingOverrides::schema()
+    {
+        request.properties.extend(settings.properties);
         request.additional_properties = Some(Box::new(AdditionalProperties::FreeForm(false)));
         request.required = vec!["input".into()];
     }
-    for (path, item) in &mut api.paths.paths {
+    api
+}
+
+fn add_front_end(
+    api: &mut utoipa::openapi::OpenApi,
+    mut front_end: utoipa::openapi::OpenApi,
+    errors: &ErrorResponses,
+) {
+    for (path, mut item) in std::mem::take(&mut front_end.paths.paths) {
         let writes = [
             &mut item.post,
             &mut item.put,
             &mut item.patch,
             &mut item.delete,
         ];
-        writes
-            .into_iter()
-            .flatten()
-            .for_each(|operation| add_errors(path, operation, true));
-        item.get
-            .iter_mut()
-            .for_each(|operation| add_errors(path, operation, false));
+        for operation in writes.into_iter().flatten() {
+            add_errors(&path, operation, true, errors);
+        }
+        if let Some(operation) = &mut item.get {
+            add_errors(&path, operation, false, errors);
+        }
+        // OpenAPI has no syntax for axum's wildcards.
+        api.paths.paths.insert(path.replace('*', ""), item);
     }
-    api
+    api.merge(front_end);
 }
 
-/// Adds the errors that follow from an operation's kind, and gives every error its body.
-fn add_errors(path: &str, operation: &mut Operation, writes: bool) {
-    let (keyed, has_body) = (
-        operation.security.is_none(),
-        operation.request_body.is_some(),
-    );
-    let (named, edits) = (path.contains('{'), writes && path.starts_with("/agents/"));
-    let for_openai = path.starts_with("/v1/");
+/// Adds the errors that every operation of its kind can return, and gives each error its body.
+fn add_errors(path: &str, operation: &mut Operation, writes: bool, errors: &ErrorResponses) {
+    let keyed = operation.security.is_none();
+    let has_body = operation.request_body.is_some();
+    let named = path.contains('{');
+    let edits = writes && path.starts_with("/agents/");
     let checked = has_body || (!named && operation.parameters.is_some());
     for (applies, status, description) in [
         (has_body, "400", "`malformed_json`"),
@@ -93,12 +140,12 @@ fn add_errors(path: &str, operation: &mut Operation, writes: bool) {
         (
             edits,
             "409",
-            "`conflict`: the agent comes from the config file",
+            "`conflict`: the agent comes from the config file, or needs a newer release",
         ),
         (edits, "412", "`precondition_failed`: the agent has changed"),
         (has_body, "413", "`too_large`"),
         (
-            checked && !for_openai,
+            checked && errors.uses_422,
             "422",
             "`invalid_request`, with `errors`",
         ),
@@ -118,39 +165,14 @@ fn add_errors(path: &str, operation: &mut Operation, writes: bool) {
                 .or_insert_with(described);
         }
     }
-    let (media, schema) = match for_openai {
-        true => ("application/json", "OpenAiError"),
-        false => ("application/problem+json", "Problem"),
-    };
     for (status, response) in &mut operation.responses.responses {
-        if let (true, RefOr::T(response)) = (status.as_str() >= "400", response) {
-            response.content.insert(
-                media.into(),
-                Content::new(Some(Ref::from_schema_name(schema))).into(),
-            );
+        if status.as_str() >= "400"
+            && let RefOr::T(response) = response
+        {
+            let content = Content::new(Some(errors.schema.clone()));
+            response
+                .content
+                .insert(errors.media_type.into(), content.into());
         }
     }
-}
-
-/// The schema of an input.
-pub(super) fn text_or_object() -> impl Into<RefOr<Schema>> {
-    OneOfBuilder::new()
-        .item(
-            ObjectBuilder::new()
-                .schema_type(Type::String)
-                .min_length(Some(1)),
-        )
-        .item(ObjectBuilder::new().min_properties(Some(1)))
-        .description(Some(
-            "Text that is not blank, or an object with at least one member.",
-        ))
-}
-
-pub(super) async fn serve() -> Response {
-    ([(CONTENT_TYPE, "application/yaml")], yaml()).into_response()
-}
-
-pub(super) async fn serve_json() -> Response {
-    static JSON: LazyLock<String> = LazyLock::new(|| describe().to_json().unwrap_or_default());
-    ([(CONTENT_TYPE, "application/json")], JSON.as_str()).into_response()
 }

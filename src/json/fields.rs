@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::invalid::MAX_ERRORS;
 use super::{Invalid, unknown_field};
 
 /// The members of an object that have not been read yet, and the errors so far.
+#[derive(Default)]
 pub(crate) struct Fields<'a> {
     members: IndexMap<String, &'a RawValue>,
     known: Vec<&'static str>,
@@ -20,23 +22,51 @@ pub(crate) struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    /// Hands the members of `json` to `read`. Those that it does not ask for are errors.
+    /// Passes the fields of `json` to `read`. Those that it does not ask for are errors.
     pub(crate) fn read<T>(
         json: &'a RawValue,
         read: impl FnOnce(&mut Self) -> T,
     ) -> Result<T, Invalid> {
-        let members = serde_json::from_str(json.get())
-            .map_err(|_| Invalid::field("", "must be a JSON object"))?;
-        let mut fields = Self {
-            members,
-            known: Vec::with_capacity(32),
-            invalid: Invalid::default(),
-        };
-        let value = read(&mut fields);
+        Self::try_read(json, |fields| Ok(read(fields)))
+    }
+
+    /// Like [`Self::read`], for a `read` that returns errors of its own.
+    pub(crate) fn try_read<T>(
+        json: &'a RawValue,
+        read: impl FnOnce(&mut Self) -> Result<T, Invalid>,
+    ) -> Result<T, Invalid> {
+        let mut fields = Self::new(json)?;
+        let result = read(&mut fields);
+        let value = fields.part("", result);
         for name in fields.members.keys().take(MAX_ERRORS) {
             fields.invalid.add(name, unknown_field(name, &fields.known));
         }
-        fields.invalid.or(value)
+        match value {
+            Some(value) => fields.invalid.or(value),
+            None => Err(fields.invalid),
+        }
+    }
+
+    pub(crate) fn new(json: &'a RawValue) -> Result<Self, Invalid> {
+        let members = serde_json::from_str(json.get())
+            .map_err(|_| Invalid::field("", "must be a JSON object"))?;
+        Ok(Self {
+            members,
+            known: Vec::with_capacity(32),
+            invalid: Invalid::default(),
+        })
+    }
+
+    /// The fields that have not been read.
+    pub(crate) fn unread(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
+        self.members
+            .iter()
+            .map(|(name, value)| (name.as_str(), *value))
+    }
+
+    /// The errors so far.
+    pub(crate) fn errors(&mut self) -> &mut Invalid {
+        &mut self.invalid
     }
 
     /// Whether an unread member of this name is there, and is not null.
@@ -60,7 +90,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A member that may be absent (`None`) or null (`Some(None)`).
-    pub(crate) fn nullable<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<Option<T>> {
+    fn nullable<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<Option<T>> {
         let parsed = serde_json::from_str(self.take(name)?.get());
         self.check(name, parsed.map_err(|error| explain(&error)))
     }
@@ -68,6 +98,11 @@ impl<'a> Fields<'a> {
     /// An optional member; null counts as absent.
     pub(crate) fn get<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<T> {
         self.nullable(name).flatten()
+    }
+
+    /// Reads an optional field. Null is a value if `T` can hold it, and otherwise counts as absent.
+    pub(crate) fn get_with_null<T: DeserializeOwned>(&mut self, name: &'static str) -> Option<T> {
+        self.nullable(name)?.or_else(from_null)
     }
 
     /// A member that must be there.
@@ -93,23 +128,17 @@ impl<'a> Fields<'a> {
     where
         T: Deserialize<'a> + PartialOrd + Display,
     {
-        self.parse(name, |value: T| match range.contains(&value) {
-            true => Ok(value),
-            false if value < *range.start() => {
-                Err(format!("must be at least {}, got {value}", range.start()))
-            }
-            false => Err(format!("must be at most {}, got {value}", range.end())),
-        })
+        self.parse(name, |value| check_range(value, range))
     }
 
     /// An optional count of one or more.
     pub(crate) fn count(&mut self, name: &'static str) -> Option<usize> {
-        self.within(name, 1..=usize::MAX >> 4)
+        self.parse(name, check_count)
     }
 
     /// An optional number of milliseconds, from one to a day's worth.
     pub(crate) fn millis(&mut self, name: &'static str) -> Option<Duration> {
-        self.within(name, 1..=86_400_000).map(Duration::from_millis)
+        self.parse(name, check_millis).map(Duration::from_millis)
     }
 
     /// A nested object. An absent one reads as empty, so that its defaults apply.
@@ -153,13 +182,38 @@ impl<'a> Fields<'a> {
 
     /// The value, or else notes the error against `name`.
     pub(crate) fn check<T>(&mut self, name: &str, result: Result<T, impl Display>) -> Option<T> {
-        result.map_err(|error| self.reject(name, error)).ok()
+        self.invalid.check(name, result)
     }
 
     /// The value of a part that stands at `path`, or else notes its errors.
     pub(crate) fn part<T>(&mut self, path: &str, result: Result<T, Invalid>) -> Option<T> {
-        result.map_err(|part| self.invalid.absorb(path, part)).ok()
+        self.invalid.part(path, result)
     }
+}
+
+/// Returns what null means for this type, if it has a meaning.
+pub(crate) fn from_null<T: DeserializeOwned>() -> Option<T> {
+    serde_json::from_str("null").ok()
+}
+
+fn check_range<T: PartialOrd + Display>(value: T, range: RangeInclusive<T>) -> Result<T, String> {
+    if range.contains(&value) {
+        Ok(value)
+    } else if value < *range.start() {
+        Err(format!("must be at least {}, got {value}", range.start()))
+    } else {
+        Err(format!("must be at most {}, got {value}", range.end()))
+    }
+}
+
+/// The rule for a count, which is at least one.
+pub(crate) fn check_count(count: usize) -> Result<usize, String> {
+    check_range(count, 1..=usize::MAX >> 4)
+}
+
+/// The rule for a number of milliseconds, which is between one millisecond and one day.
+pub(crate) fn check_millis(millis: u64) -> Result<u64, String> {
+    check_range(millis, 1..=86_400_000)
 }
 
 /// Puts serde's complaint in users' words. A value of the wrong type is not quoted, since it may

@@ -66,6 +66,16 @@ impl Invalid {
         }
     }
 
+    /// Returns the value, or adds the error under `field`.
+    pub(crate) fn check<T>(&mut self, field: &str, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.add(field, error)).ok()
+    }
+
+    /// Returns the value, or adds its errors with `path` before their fields.
+    pub(crate) fn part<T>(&mut self, path: &str, result: Result<T, Self>) -> Option<T> {
+        result.map_err(|part| self.absorb(path, part)).ok()
+    }
+
     /// These errors as those of a part that stands at `path`.
     pub(crate) fn under(self, path: &str) -> Self {
         let mut whole = Self::default();

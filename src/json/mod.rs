@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-pub(crate) use fields::Fields;
+pub(crate) use fields::{Fields, check_count, check_millis, from_null};
 pub use invalid::{FieldError, Invalid};
 pub(crate) use spelling::{nearest, unknown_field};
 

@@ -76,11 +76,17 @@ impl Edit {
             let message = format!("{name} comes from the config file; change it there");
             return Err(RegistryError::Conflict(message));
         }
-        let existing = || current.ok_or_else(|| RegistryError::NotFound(agents.unknown(name)));
+        let existing =
+            || current.ok_or_else(|| RegistryError::NotFound(agents.not_found_message(name)));
         if !matches!(action, Action::Put(_)) {
             existing()?;
         }
         precondition.check(current)?;
+        if !matches!(action, Action::Delete)
+            && let Some(why) = current.and_then(|entry| entry.unsupported.as_ref())
+        {
+            return Err(needs_newer_release(name, &why.to_string()));
+        }
         let mut spec = match action {
             Action::Delete => {
                 return Ok(Change {
@@ -106,6 +112,14 @@ impl Edit {
         } else if name_key(&spec.name) != name_key(name) {
             let rule = "must be the name in the path; to rename an agent, create the new one and delete the old";
             return Err(Invalid::field("name", rule).into());
+        }
+        // An unknown field may be a credential for this host, or valid only for this protocol.
+        if let Some(current) = current
+            && let Some(fields) = current.unknown_fields.names()
+            && (current.spec.protocol != spec.protocol || !current.spec.same_origin(&spec))
+        {
+            let why = format!("a new origin or protocol may not suit its fields {fields}");
+            return Err(needs_newer_release(name, &why));
         }
         succeed(&mut spec, current.map(|entry| &entry.spec), rules)?;
         Ok(Change {
@@ -165,6 +179,12 @@ impl Edit {
         }
         Ok(())
     }
+}
+
+fn needs_newer_release(name: &str, why: &str) -> RegistryError {
+    RegistryError::Conflict(format!(
+        "{name} was stored by a newer release ({why}); change it through that release, or delete it and create it again"
+    ))
 }
 
 /// Makes `spec` the successor of `earlier`: hidden headers and what was discovered carry over,

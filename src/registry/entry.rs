@@ -5,12 +5,15 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::agent::{AgentSpec, name_key};
+use crate::agent::{AgentSpec, StoredAgent, UnknownFields, name_key};
 use crate::decision::Candidate;
-use crate::dispatch::{AgentCaller, Health, Target, protocol};
+use crate::dispatch::{
+    AgentCaller, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target, protocol,
+};
 use crate::json::Invalid;
 use crate::limits::Limits;
 use crate::outbound::{AgentClient, BreakerSettings};
+use crate::store::AgentRow;
 
 /// `api`: registered over REST. `config`: from the config file, and so read-only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -31,6 +34,10 @@ pub(crate) struct Entry {
     pub revision: i64,
     pub candidate: Arc<Candidate>,
     pub target: Target,
+    /// Fields of the stored record that this release does not know, which a write preserves.
+    pub(super) unknown_fields: UnknownFields,
+    /// Why this release cannot call or change the stored agent, if it cannot.
+    pub(super) unsupported: Option<Invalid>,
 }
 
 /// The settings that hold for every agent.
@@ -75,17 +82,28 @@ impl Entry {
         Ok(Self::fixed(spec, caller, place, rules))
     }
 
-    /// An agent of the store. What has not changed since `earlier` is carried over.
+    /// A stored agent. The parts that have not changed since `earlier` are reused.
     pub(super) fn stored(
-        spec: AgentSpec,
-        (position, revision): (i64, i64),
+        agent: StoredAgent,
+        row: &AgentRow,
         earlier: Option<&Self>,
         rules: &Rules,
     ) -> Result<Self, Invalid> {
-        let caller = remote(&spec, rules)?;
+        let mut spec = agent.spec;
+        let caller = if agent.unsupported.is_some() {
+            // The name may be the very field that could not be read.
+            if spec.name.is_empty() {
+                spec.name.clone_from(&row.key);
+            }
+            Arc::new(UnsupportedAgent)
+        } else {
+            remote(&spec, rules)?
+        };
         Ok(Self {
-            position,
-            revision,
+            position: row.position,
+            revision: row.revision,
+            unknown_fields: agent.unknown_fields,
+            unsupported: agent.unsupported,
             ..Self::new(spec, caller, earlier, rules)
         })
     }
@@ -96,9 +114,7 @@ impl Entry {
         earlier: Option<&Self>,
         rules: &Rules,
     ) -> Self {
-        if spec.description.is_empty() {
-            spec.description = spec.name.clone();
-        }
+        spec.fill_description();
         let candidate = Candidate::new(&spec.name, &spec.description, spec.examples.clone());
         let candidate = match earlier.filter(|e| e.candidate.revision == candidate.revision) {
             Some(earlier) => Arc::clone(&earlier.candidate),
@@ -129,6 +145,8 @@ impl Entry {
             revision: 0,
             candidate,
             target,
+            unknown_fields: UnknownFields::default(),
+            unsupported: None,
         }
     }
 
@@ -139,4 +157,19 @@ impl Entry {
 
 fn remote(spec: &AgentSpec, rules: &Rules) -> Result<Arc<dyn AgentCaller>, Invalid> {
     protocol::caller(spec, rules.client()?).map_err(|problem| Invalid::field("", problem))
+}
+
+/// Fails every call. The agent stays a candidate, because leaving it out would silently send its
+/// requests to another agent.
+struct UnsupportedAgent;
+
+#[async_trait::async_trait]
+impl AgentCaller for UnsupportedAgent {
+    async fn call(&self, _: Call, _: Deltas) -> Result<Reply, CallError> {
+        // Not `AgentError`, which would make a conversation drop the task that awaits an answer.
+        Err(CallError::of(
+            CallErrorCode::AgentUnreachable,
+            "its stored settings need a newer release of the router",
+        ))
+    }
 }

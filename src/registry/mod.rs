@@ -18,6 +18,7 @@ use indexmap::IndexMap;
 pub(crate) use snapshot::Snapshot;
 use tokio::sync::Mutex;
 pub(crate) use vectors::StoredVectors;
+pub(crate) use write::Written;
 
 use crate::decision::{Chain, ModelError};
 use crate::json::Invalid;

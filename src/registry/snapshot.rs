@@ -42,7 +42,7 @@ impl Snapshot {
     }
 
     /// Says that no agent has this name, and which one may be meant.
-    pub(crate) fn unknown(&self, name: &str) -> String {
+    pub(crate) fn not_found_message(&self, name: &str) -> String {
         let shown: String = name.chars().take(100).collect();
         match nearest(name, self.all().map(|entry| entry.spec.name.as_str())) {
             Some(near) => format!("no agent is named {shown:?}; did you mean {near:?}?"),

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use tokio::sync::Notify;
 
 use super::{Contents, Entry, Registry, RegistryError};
-use crate::agent::AgentSpec;
-use crate::store::{Store, StoreError};
+use crate::agent::StoredAgent;
+use crate::store::{AgentRow, Store, StoreError};
 
 /// Even a write whose notice was lost is routable within a second.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
@@ -93,16 +93,7 @@ impl Registry {
             let earlier = contents.stored.get(&row.key);
             let entry = match earlier {
                 Some(earlier) if row.record.is_empty() => Arc::clone(earlier),
-                _ => {
-                    let (place, earlier) =
-                        ((row.position, row.revision), earlier.map(|entry| &**entry));
-                    let spec = AgentSpec::from_stored(&row.record);
-                    let entry =
-                        spec.and_then(|spec| Entry::stored(spec, place, earlier, &self.rules));
-                    Arc::new(entry.map_err(|why| {
-                        StoreError::Unreadable(format!("agent {}: {why}", row.key))
-                    })?)
-                }
+                _ => Arc::new(self.load_entry(&row, earlier.map(|entry| &**entry))?),
             };
             stored.insert(row.key, entry);
         }
@@ -111,5 +102,22 @@ impl Registry {
             stored,
             version,
         }))
+    }
+
+    fn load_entry(&self, row: &AgentRow, earlier: Option<&Entry>) -> Result<Entry, StoreError> {
+        let entry = StoredAgent::parse(&row.record)
+            .and_then(|agent| Entry::stored(agent, row, earlier, &self.rules))
+            .map_err(|why| StoreError::Unreadable(format!("agent {}: {why}", row.key)))?;
+        let agent = &entry.spec.name;
+        if let Some(error) = &entry.unsupported {
+            tracing::error!(agent, %error, "a stored agent needs a newer release; calls to it will fail");
+        } else if let Some(fields) = entry.unknown_fields.names() {
+            tracing::warn!(
+                agent,
+                fields,
+                "a stored agent has fields that this release does not know; they are kept but not used"
+            );
+        }
+        Ok(entry)
     }
 }

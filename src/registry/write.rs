@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::discovery::{complete, discover, needs_discovery};
 use super::edit::Change;
 use super::{Contents, Edit, Entry, Registry, RegistryError};
-use crate::agent::name_key;
+use crate::agent::{StoredAgent, name_key};
 use crate::dispatch::protocol::Discovery;
 use crate::json::Invalid;
 use crate::store::{AgentRow, StoreError};
@@ -111,33 +111,32 @@ impl Registry {
         let store = self.store.as_ref().ok_or(StoreError::Down)?;
         let mut next = contents.clone();
         next.version += 1;
-        let (mut rows, mut written) = (
-            Vec::new(),
-            Written {
-                entries: Vec::new(),
-                created: false,
-            },
-        );
-        for spec in change.specs {
-            let earlier = next.stored.get(&name_key(&spec.name)).map(|entry| &**entry);
+        let mut rows = Vec::new();
+        let mut written = Written {
+            entries: Vec::new(),
+            created: false,
+        };
+        for mut spec in change.specs {
+            spec.fill_description();
+            let key = name_key(&spec.name);
+            let earlier = next.stored.get(&key).map(|entry| &**entry);
             let last = next.stored.last().map_or(0, |(_, last)| last.position);
-            let (position, revision) = (
-                earlier.map_or(last + 1, |entry| entry.position),
-                next.version,
-            );
             written.created |= earlier.is_none();
-            let entry = Arc::new(Entry::stored(
+            let agent = StoredAgent {
                 spec,
-                (position, revision),
-                earlier,
-                &self.rules,
-            )?);
-            rows.push(AgentRow {
-                key: entry.key.clone(),
-                position,
-                revision,
-                record: entry.spec.to_stored(),
-            });
+                unknown_fields: earlier
+                    .map(|entry| entry.unknown_fields.clone())
+                    .unwrap_or_default(),
+                unsupported: None,
+            };
+            let row = AgentRow {
+                key,
+                position: earlier.map_or(last + 1, |entry| entry.position),
+                revision: next.version,
+                record: agent.to_record(),
+            };
+            let entry = Arc::new(Entry::stored(agent, &row, earlier, &self.rules)?);
+            rows.push(row);
             next.stored.insert(entry.key.clone(), Arc::clone(&entry));
             written.entries.push(entry);
         }

@@ -1,99 +1,101 @@
-//! Builds a router from the library user's own models and agents.
+//! Builds a router from a library user's own models and agents.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::Serialize;
-use serde_json::value::RawValue;
 
-use super::setters::{number, routing_setters};
-use super::{Router, RoutingSettings};
-use crate::agent::AgentSpec;
+use super::settings::setters::{routing_setters, whole_millis};
+use super::{Router, RoutingOverrides, RoutingSettings};
+use crate::agent::{AgentSpec, Threshold, check_name};
 use crate::decision::{Chain, DecisionModel, Stage};
 use crate::dispatch::{AgentCaller, Executor};
-use crate::json::{self, Fields, Invalid};
+use crate::json::{self, Invalid};
+use crate::limits::Limits;
 use crate::registry::{Entry, Registry, Rules};
-
-/// Values by their names in the config file, so that one validator serves both.
-type Members = IndexMap<&'static str, Box<RawValue>>;
 
 /// An agent that runs in this process.
 #[must_use]
 pub struct Agent {
-    members: Members,
+    /// Not checked until the router is built.
+    spec: AgentSpec,
+    activation_threshold: Option<f64>,
     caller: Arc<dyn AgentCaller>,
 }
 
 impl Agent {
-    /// An agent that `caller` answers for.
+    /// Creates an agent whose requests `caller` answers.
     pub fn new(name: &str, caller: impl AgentCaller + 'static) -> Self {
         Self {
-            members: Members::new(),
+            spec: AgentSpec::named(name),
+            activation_threshold: None,
             caller: Arc::new(caller),
         }
-        .with("name", name)
     }
 
-    /// Says what the agent does, for the model to read. By default that is its name.
-    pub fn description(self, description: &str) -> Self {
-        self.with("description", description)
-    }
-
-    /// Gives requests that this agent should get.
-    pub fn examples(self, examples: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.with(
-            "examples",
-            examples
-                .into_iter()
-                .map(Into::into)
-                .collect::<Vec<String>>(),
-        )
-    }
-
-    /// Gives labels by which requests can narrow their candidates.
-    pub fn tags(self, tags: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.with(
-            "tags",
-            tags.into_iter().map(Into::into).collect::<Vec<String>>(),
-        )
-    }
-
-    /// Sets this agent's own bar in threshold mode.
-    pub fn activation_threshold(self, threshold: f64) -> Self {
-        self.with("activation_threshold", number(threshold))
-    }
-
-    /// Bounds each call. By default, to a minute.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        self.with("timeout_ms", timeout.as_millis())
-    }
-
-    fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
-        self.members.insert(name, json::raw(&value));
+    /// Tells the model what the agent does. The default is the agent's name.
+    pub fn description(mut self, description: &str) -> Self {
+        self.spec.description = description.to_owned();
         self
+    }
+
+    /// Sets examples of requests that this agent should get.
+    pub fn examples(mut self, examples: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.spec.examples = examples.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets the tags by which requests can limit their candidates.
+    pub fn tags(mut self, tags: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.spec.tags = tags.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets this agent's own threshold, which overrides the router's in threshold mode.
+    pub fn activation_threshold(mut self, threshold: f64) -> Self {
+        self.activation_threshold = Some(threshold);
+        self
+    }
+
+    /// Sets the time limit for each call. The default is one minute.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.spec.timeout_ms = whole_millis(timeout);
+        self
+    }
+
+    fn validate(&mut self, limits: &Limits) -> Result<(), Invalid> {
+        let mut errors = Invalid::default();
+        errors.check("name", check_name(&self.spec.name));
+        self.spec.activation_threshold = self
+            .activation_threshold
+            .and_then(|value| errors.check("activation_threshold", Threshold::try_from(value)));
+        errors.check("timeout_ms", json::check_millis(self.spec.timeout_ms));
+        errors.part("", self.spec.check_profile(limits));
+        errors.or(())
     }
 }
 
-/// Describes a [`Router`]. Its methods mirror the service's `[routing]` settings.
+/// Builds a [`Router`]. Its methods mirror the service's `[routing]` settings.
 #[derive(Default)]
 #[must_use]
 pub struct RouterBuilder {
-    members: Members,
+    overrides: RoutingOverrides,
+    /// Each model with its `accept_above`.
     models: Vec<(Arc<dyn DecisionModel>, Option<f64>)>,
     agents: Vec<Agent>,
     executor: Executor,
 }
 
 impl RouterBuilder {
-    /// Adds a decision model; there must be at least one. A model that fails hands over to the next.
+    /// Adds a decision model. There must be at least one. If a model fails, the next one is asked.
     pub fn model(mut self, model: impl DecisionModel + 'static) -> Self {
         self.models.push((Arc::new(model), None));
         self
     }
 
-    /// Adds a model that also hands over whenever it is less sure than `accept_above`.
+    /// Adds a model whose answer is accepted only if its confidence reaches `accept_above`.
+    /// Otherwise the next model is asked.
     pub fn model_if_sure(mut self, model: impl DecisionModel + 'static, accept_above: f64) -> Self {
         self.models.push((Arc::new(model), Some(accept_above)));
         self
@@ -105,7 +107,7 @@ impl RouterBuilder {
         self
     }
 
-    /// Gives the executor on which `PARALLEL_SUBSCRIBE` starts its calls, in place of the runtime's
+    /// Sets the executor on which `PARALLEL_SUBSCRIBE` starts its calls, instead of the runtime's
     /// blocking pool. It must run each task once, on a thread that may block.
     pub fn executor(
         mut self,
@@ -117,23 +119,15 @@ impl RouterBuilder {
 
     routing_setters!();
 
-    fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
-        self.members.insert(name, json::raw(&value));
-        self
-    }
-
-    /// Checks everything, and lets the models prepare for the agents.
+    /// Validates the settings and the agents, and lets the models prepare for the agents.
     pub async fn build(self) -> Result<Router, Invalid> {
         let rules = Rules::default();
         let limits = rules.limits;
-        let (settings, stages, agents) = Fields::read(&json::raw(&self.members), |fields| {
-            let settings = RoutingSettings::default().overlaid(fields, &limits);
-            (
-                settings,
-                stages(self.models, fields),
-                entries(self.agents, &rules, fields),
-            )
-        })?;
+        let mut errors = Invalid::default();
+        let settings = RoutingSettings::default().apply(self.overrides, &limits, &mut errors);
+        let stages = stages(self.models, &mut errors);
+        let agents = entries(self.agents, &rules, &mut errors);
+        errors.or(())?;
         let chain = Arc::new(Chain::of(stages));
         let registry = Registry::open(agents, None, Arc::clone(&chain), rules).await;
         Ok(Router {
@@ -148,26 +142,25 @@ impl RouterBuilder {
     }
 }
 
-fn stages(models: Vec<(Arc<dyn DecisionModel>, Option<f64>)>, errors: &mut Fields) -> Vec<Stage> {
+fn stages(models: Vec<(Arc<dyn DecisionModel>, Option<f64>)>, errors: &mut Invalid) -> Vec<Stage> {
     if models.is_empty() {
-        errors.reject("model", "is required: give the builder a decision model");
+        errors.add("model", "is required: give the builder a decision model");
     }
-    let stages = models.into_iter().map(|(model, bar)| Stage {
-        accept_above: bar.and_then(|bar| errors.check("accept_above", bar.try_into())),
+    let stages = models.into_iter().map(|(model, accept_above)| Stage {
+        accept_above: accept_above.and_then(|value| errors.check("accept_above", value.try_into())),
         ..Stage::new(model)
     });
     stages.collect()
 }
 
-fn entries(agents: Vec<Agent>, rules: &Rules, errors: &mut Fields) -> Vec<Option<Arc<Entry>>> {
+fn entries(agents: Vec<Agent>, rules: &Rules, errors: &mut Invalid) -> Vec<Option<Arc<Entry>>> {
     let mut keys = HashSet::new();
-    let entries = agents.into_iter().enumerate().map(|(place, agent)| {
-        let path = format!("agents[{place}]");
-        let read = |fields: &mut Fields| AgentSpec::read_uncalled(fields, &rules.limits);
-        let spec = errors.part(&path, Fields::read(&json::raw(&agent.members), read))?;
-        let entry = Entry::fixed(spec, agent.caller, place, rules);
+    let entries = agents.into_iter().enumerate().map(|(index, mut agent)| {
+        let path = format!("agents[{index}]");
+        errors.part(&path, agent.validate(&rules.limits))?;
+        let entry = Entry::fixed(agent.spec, agent.caller, index, rules);
         if !keys.insert(entry.key.clone()) {
-            errors.reject(&format!("{path}.name"), "is taken by an earlier agent");
+            errors.add(&format!("{path}.name"), "is taken by an earlier agent");
         }
         Some(Arc::new(entry))
     });

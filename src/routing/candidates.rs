@@ -1,4 +1,4 @@
-//! The agents that a request can go to, and the questions about them.
+//! The agents that a request can go to, and the questions that a model is asked about them.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,67 +12,67 @@ use crate::json::Invalid;
 use crate::registry::{Entry, Snapshot};
 
 pub(super) struct Candidates {
-    /// In the order of `agents` if that is set, else of registration.
-    pub candidates: Vec<Arc<Entry>>,
+    /// In the order of the `agents` setting if that is set, and otherwise of registration.
+    pub agents: Vec<Arc<Entry>>,
     pub questions: Arc<Questions>,
     pub fallback: Option<Arc<Entry>>,
-    /// The agent that the request itself named, which is then the only candidate.
+    /// Whether the request named one agent, which is then the only candidate.
     pub direct: bool,
     pub warnings: Vec<String>,
 }
 
 impl Candidates {
-    /// Requests that keep their router's framing share one lineup for each snapshot, so models
-    /// prepare its questions only once.
+    /// Requests that use their router's questions share one value for each snapshot, so that
+    /// models prepare those questions only once.
     pub(super) fn of(snapshot: &Snapshot, request: &Request) -> Result<Arc<Self>, Invalid> {
         let settings = &request.settings;
-        if let (true, Some(names)) = (request.names_agents, &settings.framing.agents) {
-            // Suggesting a name takes a pass over all agents, so the first bad one has to do.
+        if request.lists_agents
+            && let Some(names) = &settings.agents
+        {
+            // Suggesting a name takes a pass over all agents, so only the first bad one is reported.
             for (index, name) in names.iter().enumerate() {
-                named(snapshot, name)
-                    .map_err(|why| Invalid::field(&format!("agents[{index}]"), why))?;
+                enabled_agent(snapshot, name)
+                    .map_err(|message| Invalid::field(&format!("agents[{index}]"), message))?;
             }
         }
         if let Some(name) = &request.agent {
-            let agent = named(snapshot, name).map_err(|why| Invalid::field("agent", why))?;
-            let lineup = Self::among(vec![Arc::clone(agent)], settings);
+            let agent = enabled_agent(snapshot, name)
+                .map_err(|message| Invalid::field("agent", message))?;
             return Ok(Arc::new(Self {
                 direct: true,
-                ..lineup
+                ..Self::new(vec![Arc::clone(agent)], settings)
             }));
         }
-        if request.reframed {
-            return Ok(Arc::new(Self::new(snapshot, settings)));
+        if request.has_own_questions {
+            return Ok(Arc::new(Self::filter(snapshot, settings)));
         }
-        let mut kind = DefaultHasher::new();
-        let modes = (
-            settings.activation_threshold.is_some(),
-            settings.min_probability.is_some(),
-        );
-        (&request.router, modes).hash(&mut kind);
+        let mut key = DefaultHasher::new();
+        request.router.hash(&mut key);
+        settings.activation_threshold.is_some().hash(&mut key);
+        settings.min_probability.is_some().hash(&mut key);
         Ok(snapshot
             .memo
-            .get_or(kind.finish(), || Self::new(snapshot, settings)))
+            .get_or(key.finish(), || Self::filter(snapshot, settings)))
     }
 
-    fn new(snapshot: &Snapshot, settings: &RoutingSettings) -> Self {
-        let (framing, mut warnings) = (&settings.framing, Vec::new());
-        let mut pool: IndexMap<&str, &Arc<Entry>> = IndexMap::new();
-        match &framing.agents {
-            None => pool.extend(snapshot.all().map(|entry| (entry.key.as_str(), entry))),
+    /// Applies the settings `agents`, `tags` and `fallback_agent` to the registered agents.
+    fn filter(snapshot: &Snapshot, settings: &RoutingSettings) -> Self {
+        let mut warnings = Vec::new();
+        let mut listed: IndexMap<&str, &Arc<Entry>> = IndexMap::new();
+        match &settings.agents {
+            None => listed.extend(snapshot.all().map(|entry| (entry.key.as_str(), entry))),
             Some(names) => {
                 for name in names.iter() {
-                    match snapshot.get(name) {
-                        Some(entry) => drop(pool.insert(&entry.key, entry)),
-                        None => {
-                            warnings.push(format!("agents lists {name:?}, which does not exist"))
-                        }
+                    if let Some(entry) = snapshot.get(name) {
+                        listed.insert(&entry.key, entry);
+                    } else {
+                        warnings.push(format!("agents lists {name:?}, which does not exist"));
                     }
                 }
             }
         }
         let mut fallback = None;
-        if let Some(name) = &framing.fallback_agent {
+        if let Some(name) = &settings.fallback_agent {
             match snapshot.get(name) {
                 Some(entry) if entry.spec.enabled => fallback = Some(Arc::clone(entry)),
                 Some(_) => warnings.push(format!("the fallback_agent {name:?} is disabled")),
@@ -80,8 +80,8 @@ impl Candidates {
             }
         }
         let tags: Option<HashSet<&String>> =
-            framing.tags.as_ref().map(|tags| tags.iter().collect());
-        let candidates = pool.into_values().filter(|entry| {
+            settings.tags.as_ref().map(|tags| tags.iter().collect());
+        let agents = listed.into_values().filter(|entry| {
             let tagged = |tags: &HashSet<_>| entry.spec.tags.iter().any(|tag| tags.contains(tag));
             entry.spec.enabled
                 && tags.as_ref().is_none_or(tagged)
@@ -89,19 +89,19 @@ impl Candidates {
                     .as_ref()
                     .is_none_or(|fallback| fallback.key != entry.key)
         });
-        let lineup = Self::among(candidates.cloned().collect(), settings);
+        let candidates = Self::new(agents.cloned().collect(), settings);
         Self {
             fallback,
             warnings,
-            ..lineup
+            ..candidates
         }
     }
 
-    fn among(candidates: Vec<Arc<Entry>>, settings: &RoutingSettings) -> Self {
-        let judged = candidates.iter().map(|entry| Arc::clone(&entry.candidate));
-        let questions = Arc::new(planner::questions(judged.collect(), settings));
+    fn new(agents: Vec<Arc<Entry>>, settings: &RoutingSettings) -> Self {
+        let candidates = agents.iter().map(|entry| Arc::clone(&entry.candidate));
+        let questions = Arc::new(planner::questions(candidates.collect(), settings));
         Self {
-            candidates,
+            agents,
             questions,
             fallback: None,
             direct: false,
@@ -110,8 +110,8 @@ impl Candidates {
     }
 }
 
-/// An agent that a request names. The error continues the field's name.
-fn named<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Arc<Entry>, String> {
+/// Looks up an agent that a request names. The error continues the name of the request's field.
+fn enabled_agent<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Arc<Entry>, String> {
     match snapshot.get(name) {
         Some(entry) if entry.spec.enabled => Ok(entry),
         Some(_) => Err(format!(
@@ -119,7 +119,7 @@ fn named<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Arc<Entry>, Strin
         )),
         None => Err(format!(
             "must name an agent, but {}",
-            snapshot.unknown(name)
+            snapshot.not_found_message(name)
         )),
     }
 }

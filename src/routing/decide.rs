@@ -1,4 +1,5 @@
-//! Comes to a decision: by the request's word, a model's, a conversation's or the fallback's.
+//! Decides which agents get a request. The request may name one, a conversation may continue with
+//! one, a model may choose, or the fallback agent may take it.
 
 use std::sync::Arc;
 
@@ -7,32 +8,25 @@ use tracing::Instrument;
 use tracing::field::Empty;
 
 use super::conversation::Conversation;
-use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, Router, planner};
-use crate::decision::{Ask, Failure, Fault, Query, Questions, Relevance, StageAnswer, Verdict};
+use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
+use crate::decision::{
+    Ask, Chain, Failure, Fault, Query, Questions, Relevance, StageAnswer, Verdict,
+};
 use crate::dispatch::{FallbackCause, millis};
 use crate::registry::Entry;
 
-/// Who gets the request, and why.
-type Pick<'a> = (Vec<&'a Entry>, Reason);
-
-/// A decision in the making.
-struct Deciding<'a, 'r> {
-    request: &'r Request,
-    origin: &'r RequestContext,
-    lineup: &'a Candidates,
-    conversation: &'r Conversation,
-    decision: Decision,
+/// Everything that a decision depends on.
+pub(super) struct Decider<'a> {
+    pub chain: &'a Chain,
+    pub request: &'a Request,
+    pub context: &'a RequestContext,
+    pub candidates: &'a Candidates,
+    pub conversation: &'a Conversation,
 }
 
-impl Router {
-    /// The decision, and the agents that it selects.
-    pub(super) async fn decide<'a>(
-        &self,
-        request: &Request,
-        origin: &RequestContext,
-        lineup: &'a Candidates,
-        conversation: &Conversation,
-    ) -> Result<(Decision, Vec<&'a Entry>), RouteError> {
+impl<'a> Decider<'a> {
+    /// Returns the decision, and the agents that it selects.
+    pub(super) async fn decide(&self) -> Result<(Decision, Vec<&'a Entry>), RouteError> {
         let started = Instant::now();
         let span = tracing::info_span!(
             "decision",
@@ -40,18 +34,11 @@ impl Router {
             reason = Empty,
             otel.status_code = Empty
         );
-        let decision = Decision::new(&request.settings);
-        let mut deciding = Deciding {
-            request,
-            origin,
-            lineup,
-            conversation,
-            decision,
-        };
-        let picked = deciding.pick(self).instrument(span.clone()).await;
-        span.record("otel.status_code", picked.is_err().then_some("ERROR"));
-        let ((selected, reason), mut decision) = (picked?, deciding.decision);
-        decision.reason = reason;
+        let settings = &self.request.settings;
+        let mut decision = Decision::new(settings);
+        let selected = self.select(&mut decision).instrument(span.clone()).await;
+        span.record("otel.status_code", selected.is_err().then_some("ERROR"));
+        let selected = selected?;
         decision.selected = selected
             .iter()
             .map(|entry| entry.spec.name.clone())
@@ -60,152 +47,160 @@ impl Router {
         let reads_questions = decision
             .stage()
             .is_none_or(|stage| stage.model.reads_questions());
-        decision
-            .warnings
-            .extend(request.settings.idle(reads_questions));
-        decision
-            .warnings
-            .extend(lineup.warnings.iter().chain(&conversation.warning).cloned());
+        let warnings = &mut decision.warnings;
+        warnings.extend(settings.unused_warnings(reads_questions));
+        warnings.extend(self.candidates.warnings.iter().cloned());
+        warnings.extend(self.conversation.warning.clone());
         span.record("model", decision.model.as_deref())
-            .record("reason", reason.name());
+            .record("reason", decision.reason.name());
         Ok((decision, selected))
     }
-}
 
-impl<'a> Deciding<'a, '_> {
-    async fn pick(&mut self, router: &Router) -> Result<Pick<'a>, RouteError> {
+    /// Selects the agents, and asks the models only if there is a choice to make.
+    async fn select(&self, decision: &mut Decision) -> Result<Vec<&'a Entry>, RouteError> {
         let Self {
-            lineup,
+            candidates,
             request,
             conversation,
             ..
         } = *self;
-        let everyone = lineup
-            .candidates
-            .iter()
-            .chain(&lineup.fallback)
-            .map(|entry| &**entry);
-        let waiting: Vec<&Entry> = everyone
+        let all = candidates.agents.iter().chain(&candidates.fallback);
+        let waiting: Vec<&Entry> = all
+            .map(|entry| &**entry)
             .filter(|entry| conversation.awaits(entry))
             .collect();
-        let gated = request.settings.activation_threshold.is_some()
+        let has_threshold = request.settings.activation_threshold.is_some()
             || request.settings.min_probability.is_some();
-        match lineup.candidates.as_slice() {
-            [named] if lineup.direct => return Ok((vec![named], Reason::Direct)),
+        match candidates.agents.as_slice() {
+            [named] if candidates.direct => {
+                decision.reason = Reason::Direct;
+                Ok(vec![named])
+            }
             all if !waiting.is_empty() && all.iter().all(|entry| conversation.awaits(entry)) => {
-                return Ok((waiting, Reason::Continuation));
+                decision.reason = Reason::Continuation;
+                Ok(waiting)
             }
-            [] => {
-                return self
-                    .fall_back(FallbackCause::NoAgents)
-                    .ok_or(RouteError::NoAgents);
+            [] => self
+                .fall_back(FallbackCause::NoAgents, decision)
+                .ok_or(RouteError::NoAgents),
+            [only] if !has_threshold && waiting.is_empty() => {
+                decision.reason = Reason::OnlyCandidate;
+                Ok(vec![only])
             }
-            [only] if !gated && waiting.is_empty() => {
-                return Ok((vec![only], Reason::OnlyCandidate));
-            }
-            _ => {}
+            _ => self.ask_models(waiting, decision).await,
         }
-        let query = self.query(!waiting.is_empty());
-        let result = router
-            .chain
-            .decide(&query, request.settings.timeout, !request.shortened)
-            .await;
-        let failures = &result.failures;
-        self.note(failures);
-        // An unsure answer is of no use if the later models left no time to call anyone.
-        let in_time = Instant::now() < query.deadline;
-        let usable = in_time || request.dry_run || failures.is_empty();
-        let Some(accepted) = result.accepted().filter(|_| usable) else {
-            let way_out = match waiting.is_empty() {
-                true => self.fall_back(FallbackCause::DecisionFailed),
-                false => Some((waiting, Reason::Continuation)),
-            };
-            return way_out
-                .filter(|_| in_time)
-                .ok_or_else(|| undecided(failures, in_time));
-        };
-        let places = self.select(accepted);
-        let waits = |place: usize| conversation.awaits(&lineup.candidates[place]);
-        let continues = !waiting.is_empty()
-            && !planner::changes_topic(&accepted.answer.verdict, &places, waits);
-        self.decision.usage = result.usage();
-        self.decision.answers = Some(Arc::new(result));
-        if continues {
-            return Ok((waiting, Reason::Continuation));
-        }
-        let selected: Vec<&Entry> = places
-            .iter()
-            .map(|&place| &*lineup.candidates[place])
-            .collect();
-        let fallback = selected
-            .is_empty()
-            .then(|| self.fall_back(FallbackCause::NoMatch));
-        Ok(fallback.flatten().unwrap_or((selected, Reason::Model)))
     }
 
-    fn query(&self, answer_awaited: bool) -> Query {
-        let questions = &self.lineup.questions;
+    /// `waiting` holds the agents that asked the user a question in this conversation.
+    async fn ask_models(
+        &self,
+        waiting: Vec<&'a Entry>,
+        decision: &mut Decision,
+    ) -> Result<Vec<&'a Entry>, RouteError> {
+        let request = self.request;
+        let agents = &self.candidates.agents;
+        let query = self.query(!waiting.is_empty());
+        let result = self
+            .chain
+            .decide(&query, request.settings.timeout(), request.has_full_timeout)
+            .await;
+        self.report_failures(&result.failures, decision);
+
+        // An unconfident answer is useless if the later models left no time to call an agent.
+        let in_time = Instant::now() < query.deadline;
+        let usable = in_time || request.dry_run || result.failures.is_empty();
+        let Some(accepted) = result.accepted().filter(|_| usable) else {
+            let selected = if waiting.is_empty() {
+                self.fall_back(FallbackCause::DecisionFailed, decision)
+            } else {
+                decision.reason = Reason::Continuation;
+                Some(waiting)
+            };
+            return selected
+                .filter(|_| in_time)
+                .ok_or_else(|| decision_error(&result.failures, in_time));
+        };
+
+        let indices = self.apply_answer(accepted, decision);
+        let is_waiting = |index: usize| self.conversation.awaits(&agents[index]);
+        let continues = !waiting.is_empty()
+            && !planner::changes_topic(&accepted.answer.verdict, &indices, is_waiting);
+        decision.usage = result.usage();
+        decision.answers = Some(Arc::new(result));
+        if continues {
+            decision.reason = Reason::Continuation;
+            Ok(waiting)
+        } else if indices.is_empty() {
+            Ok(self
+                .fall_back(FallbackCause::NoMatch, decision)
+                .unwrap_or_default())
+        } else {
+            Ok(indices.iter().map(|&index| &*agents[index]).collect())
+        }
+    }
+
+    fn query(&self, agent_is_waiting: bool) -> Query {
+        let questions = &self.candidates.questions;
         let questions = match &questions.ask {
-            // Without a way to say "none", a bare answer such as "EUR" would be forced on someone.
+            // Without the option "none", a bare answer such as "EUR" would be forced on some agent.
             Ask::Choice {
                 question,
                 allow_none: false,
-            } if answer_awaited => Arc::new(Questions::new(
+            } if agent_is_waiting => Arc::new(Questions::new(
                 questions.candidates.clone(),
                 Ask::choice(question, true),
             )),
             _ => Arc::clone(questions),
         };
-        let deadline = self.origin.began + self.request.settings.timeout;
+        let input = self.request.model_input().clone();
         Query {
             history: self.conversation.window.clone(),
-            last_agent: self.conversation.last_agent(&self.lineup.candidates),
-            lease: self.origin.lease.clone(),
-            ..Query::new(self.request.judged().clone(), questions, deadline)
+            last_agent: self.conversation.last_agent(&self.candidates.agents),
+            lease: self.context.lease.clone(),
+            ..Query::new(input, questions, self.context.deadline)
         }
     }
 
-    fn note(&mut self, failures: &[Failure]) {
+    fn report_failures(&self, failures: &[Failure], decision: &mut Decision) {
         for failure in failures {
-            // The message may quote the input, which no log may hold.
+            // The message is not logged, because it may quote the input.
             let (code, status) = failure.error.fault.logged();
             tracing::warn!(
-                request_id = self.origin.request_id(),
+                request_id = self.context.request_id(),
                 model = failure.model,
                 code,
                 status,
                 "a decision model failed"
             );
-            self.decision.warnings.push(failure.to_string());
+            decision.warnings.push(failure.to_string());
         }
     }
 
-    /// Writes the answer into the decision, and gives the places that it selects.
-    fn select(&mut self, accepted: &StageAnswer) -> Vec<usize> {
-        let (answer, decision) = (&accepted.answer, &mut self.decision);
-        let (candidates, settings) = (&self.lineup.candidates, &self.request.settings);
-        let name = |place: usize| candidates[place].spec.name.clone();
-        let own = |place: usize| candidates[place].spec.activation_threshold;
-        let bar = |place: usize| planner::threshold(own(place), settings);
-        let selection = planner::select(&answer.verdict, settings, own);
-        decision.probabilities.reserve(candidates.len());
+    /// Copies a model's answer into the decision, and returns the indices that it selects.
+    fn apply_answer(&self, accepted: &StageAnswer, decision: &mut Decision) -> Vec<usize> {
+        let answer = &accepted.answer;
+        let agents = &self.candidates.agents;
+        let settings = &self.request.settings;
+        let name = |index: usize| agents[index].spec.name.clone();
+        let own_threshold = |index: usize| agents[index].spec.activation_threshold;
+        let selection = planner::select(&answer.verdict, settings, own_threshold);
+
+        decision.probabilities.reserve(agents.len());
         decision
             .probabilities
-            .extend(planner::probabilities(&answer.verdict).map(|(place, p)| (name(place), p)));
+            .extend(planner::probabilities(&answer.verdict).map(|(index, p)| (name(index), p)));
         match &answer.verdict {
             Verdict::Choice(choice) => decision.none_probability = choice.none,
             Verdict::Relevance(answers) => {
-                decision.thresholds = Some(
-                    (0..answers.len())
-                        .map(|place| (name(place), bar(place)))
-                        .collect(),
-                );
+                let threshold = |index| planner::threshold(own_threshold(index), settings);
+                let thresholds = (0..answers.len()).map(|index| (name(index), threshold(index)));
+                decision.thresholds = Some(thresholds.collect());
                 let refused =
-                    (0..answers.len()).filter(|&place| answers[place] == Relevance::Refused);
-                decision.warnings.extend(refused.map(|place| {
+                    (0..answers.len()).filter(|&index| answers[index] == Relevance::Refused);
+                decision.warnings.extend(refused.map(|index| {
                     format!(
                         "the model refused the question about {}, which is left out",
-                        name(place)
+                        name(index)
                     )
                 }));
             }
@@ -214,7 +209,7 @@ impl<'a> Deciding<'a, '_> {
         decision.warnings.extend(answer.warnings.iter().cloned());
         if !accepted.is_confident() {
             decision.warnings.push(format!(
-                "the answer of {model} is below its accept_above, and stands because no later model answered"
+                "the answer of {model} is below its accept_above, and is used because no later model answered"
             ));
         }
         decision.warnings.extend(selection.warnings);
@@ -223,14 +218,16 @@ impl<'a> Deciding<'a, '_> {
         selection.indices
     }
 
-    fn fall_back(&mut self, cause: FallbackCause) -> Option<Pick<'a>> {
-        let fallback = self.lineup.fallback.as_deref()?;
-        self.decision.fallback_cause = Some(cause);
-        Some((vec![fallback], Reason::Fallback))
+    /// Selects the fallback agent, if there is one.
+    fn fall_back(&self, cause: FallbackCause, decision: &mut Decision) -> Option<Vec<&'a Entry>> {
+        let fallback = self.candidates.fallback.as_deref()?;
+        decision.reason = Reason::Fallback;
+        decision.fallback_cause = Some(cause);
+        Some(vec![fallback])
     }
 }
 
-fn undecided(failures: &[Failure], in_time: bool) -> RouteError {
+fn decision_error(failures: &[Failure], in_time: bool) -> RouteError {
     let all = |fault| failures.iter().all(|failure| failure.error.fault == fault);
     let detail: Vec<String> = failures.iter().map(Failure::to_string).collect();
     let detail = detail.join("; ");

@@ -1,13 +1,13 @@
-//! One request's way: candidates, decide, select, dispatch.
+//! Routes one request: finds its candidates, asks the models, selects agents and calls them.
 
 mod builder;
 mod candidates;
+mod context;
 mod conversation;
 mod decide;
 mod outcome;
 pub(crate) mod planner;
 mod request;
-mod setters;
 mod settings;
 mod stream;
 
@@ -15,20 +15,22 @@ use std::sync::Arc;
 
 pub use builder::{Agent, RouterBuilder};
 use candidates::Candidates;
-use conversation::{Conversation, Exchange};
-pub(crate) use conversation::{ConversationSettings, Conversations};
+pub(crate) use context::{RequestContext, new_request_id};
+use conversation::{Conversation, ConversationUpdate};
+pub(crate) use conversation::{ConversationSettings, Conversations, Transcript};
+use decide::Decider;
 use indexmap::IndexMap;
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
+pub(crate) use request::Request;
 pub use request::RouteRequest;
-pub(crate) use request::{Request, RequestContext};
-pub(crate) use settings::RoutingSettings;
-pub(crate) use stream::{Event, Events, Sink};
+pub(crate) use settings::{RoutingOverrides, RoutingSettings};
+pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
 use crate::decision::Chain;
 use crate::dispatch::{AgentResult, Call, Executor, Fallback, Job, Run, ToolExecutionMode};
 use crate::json;
 use crate::limits::Limits;
-use crate::registry::{Entry, Registry};
+use crate::registry::Registry;
 
 /// Sends each request to the agents that a decision model selects for it.
 ///
@@ -37,118 +39,148 @@ pub struct Router {
     pub(crate) registry: Arc<Registry>,
     pub(crate) chain: Arc<Chain>,
     pub(crate) settings: RoutingSettings,
-    /// The named routers' settings.
+    /// The settings of the named routers.
     pub(crate) routers: IndexMap<String, RoutingSettings>,
     pub(crate) limits: Limits,
     pub(crate) executor: Executor,
     pub(crate) conversations: Option<Conversations>,
 }
 
+/// How far a request has got. The caller of [`Router::run`] owns this, so it can still tell what
+/// happened after it has dropped the future.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub decision: Option<Decision>,
+    /// One for each selected agent, once the calls have begun.
+    pub results: Vec<AgentResult>,
+}
+
 impl Router {
-    /// Starts to describe a router.
+    /// Returns a builder for a router.
     pub fn builder() -> RouterBuilder {
         RouterBuilder::default()
     }
 
     /// Decides which agents get the request, and calls them. Dropping the future cancels the
-    /// model's call and every agent's.
+    /// calls to the model and to every agent.
     pub async fn route(&self, request: impl Into<RouteRequest>) -> Result<Outcome, RouteError> {
-        let request = request.into().checked(self)?;
-        self.run(&request, &RequestContext::new(), None).await
+        self.route_valid(&self.validate(request.into())?).await
     }
 
+    /// Routes a request that was made in this process and has been validated.
+    pub(crate) async fn route_valid(&self, request: &Request) -> Result<Outcome, RouteError> {
+        let context = RequestContext::in_process(request.settings.timeout());
+        self.run(request, &context, &mut Progress::default(), None)
+            .await
+    }
+
+    /// Routes a request. With `events`, its decision and the agents' text are also sent there as
+    /// they arise. If the future completes, the result takes over the contents of `progress`.
     pub(crate) async fn run(
         &self,
         request: &Request,
-        origin: &RequestContext,
-        sink: Option<Arc<Sink>>,
+        context: &RequestContext,
+        progress: &mut Progress,
+        events: Option<Arc<EventSender>>,
     ) -> Result<Outcome, RouteError> {
         let snapshot = self.registry.snapshot();
-        let lineup = Candidates::of(&snapshot, request)?;
-        let conversation = Conversation::recall(self.conversations.as_ref(), request, origin).await;
-        let (mut decision, selected) = self.decide(request, origin, &lineup, &conversation).await?;
-        if let Some(sink) = &sink {
-            sink.send(Event::Decision(Box::new(decision.clone())));
+        let candidates = Candidates::of(&snapshot, request)?;
+        let conversation = Conversation::load(self.conversations.as_ref(), request, context).await;
+        let decider = Decider {
+            chain: &self.chain,
+            request,
+            context,
+            candidates: &candidates,
+            conversation: &conversation,
+        };
+        let (decision, selected) = decider.decide().await?;
+        if let Some(events) = &events {
+            events.send(RouteEvent::Decision(Box::new(decision.clone())));
         }
-        let mut results = Vec::new();
+        let decision = progress.decision.insert(decision);
+        let results = &mut progress.results;
+
         if !request.dry_run {
-            let call = self.call(request, origin, &conversation, &decision);
-            results = self
-                .dispatch(request, origin, call, (&selected, &conversation), sink)
-                .await;
+            let call = agent_call(request, context, &conversation, decision);
+            let jobs = selected.iter().map(|entry| Job {
+                target: &entry.target,
+                state: conversation.state(entry),
+            });
+            let run = self.run_options(request, context, events);
+            run.all(call, jobs.collect(), results).await;
+            log_failures(results, context);
             if let (Some(conversations), Some(id)) = (&self.conversations, &request.conversation_id)
             {
-                let exchange = Exchange::new(request, &selected, &results);
-                decision
-                    .warnings
-                    .extend(Box::pin(conversations.record(origin, id, exchange)).await);
+                let update = ConversationUpdate::new(request, &selected, results);
+                let warning = Box::pin(conversations.save(context, id, update)).await;
+                decision.warnings.extend(warning);
             }
         }
-        Outcome::of(origin.id.clone(), request, decision, results)
+        let decision = std::mem::replace(decision, Decision::new(&request.settings));
+        Outcome::of(
+            context.id.clone(),
+            request,
+            decision,
+            std::mem::take(results),
+        )
     }
 
-    fn call(
+    fn run_options(
         &self,
         request: &Request,
-        origin: &RequestContext,
-        conversation: &Conversation,
-        decision: &Decision,
-    ) -> Call {
-        let fallback = decision.fallback_cause.map(|cause| {
-            Arc::new(Fallback {
-                cause,
-                probabilities: decision.probabilities.clone(),
-            })
-        });
-        Call {
-            history: Arc::clone(&conversation.history),
-            conversation_id: request
-                .conversation_id
-                .as_deref()
-                .map(|id| origin.scoped(id)),
-            context: request.context.clone(),
-            fallback,
-            trace: origin.trace.clone(),
-            lease: origin.lease.clone(),
-            ..Call::new(
-                request.input.clone(),
-                origin.began + request.settings.timeout,
-            )
-        }
-    }
-
-    async fn dispatch(
-        &self,
-        request: &Request,
-        origin: &RequestContext,
-        call: Call,
-        (selected, conversation): (&[&Entry], &Conversation),
-        sink: Option<Arc<Sink>>,
-    ) -> Vec<AgentResult> {
+        context: &RequestContext,
+        events: Option<Arc<EventSender>>,
+    ) -> Run<'_> {
         let settings = &request.settings;
-        let run = Run {
+        Run {
             mode: settings.tool_execution_mode,
             on_error: settings.on_error,
             pass_outputs: settings.pass_outputs
                 && settings.tool_execution_mode == ToolExecutionMode::Sequential,
             executor: &self.executor,
-            began: origin.began,
-            full_deadline: !request.shortened,
-            sink: sink.map(|sink| sink as _),
-        };
-        let jobs = selected.iter().map(|entry| Job {
-            target: &entry.target,
-            state: conversation.state(entry),
-        });
-        let results = run.all(call, jobs.collect()).await;
-        for AgentResult { agent, error, .. } in &results {
-            // The message may quote the agent's reply, which no log may hold.
-            if let Some(error) = error {
-                let (request_id, code, status) =
-                    (origin.request_id(), json::name(&error.code), error.status);
-                tracing::warn!(request_id, agent, code, status, "an agent's call failed");
-            }
+            started: context.started,
+            full_deadline: request.has_full_timeout,
+            sink: events.map(|events| events as _),
         }
-        results
+    }
+}
+
+/// Builds what every selected agent is sent.
+fn agent_call(
+    request: &Request,
+    context: &RequestContext,
+    conversation: &Conversation,
+    decision: &Decision,
+) -> Call {
+    let fallback = decision.fallback_cause.map(|cause| {
+        Arc::new(Fallback {
+            cause,
+            probabilities: decision.probabilities.clone(),
+        })
+    });
+    let conversation_id = request.conversation_id.as_deref();
+    Call {
+        history: Arc::clone(&conversation.history),
+        conversation_id: conversation_id.map(|id| context.scoped_conversation_id(id)),
+        context: request.context.clone(),
+        fallback,
+        trace: context.trace.clone(),
+        lease: context.lease.clone(),
+        ..Call::new(request.input.clone(), context.deadline)
+    }
+}
+
+fn log_failures(results: &[AgentResult], context: &RequestContext) {
+    for result in results {
+        // The message is not logged, because it may quote the agent's reply.
+        if let Some(error) = &result.error {
+            tracing::warn!(
+                request_id = context.request_id(),
+                agent = result.agent,
+                code = json::name(&error.code),
+                status = error.status,
+                "an agent's call failed"
+            );
+        }
     }
 }

@@ -70,6 +70,16 @@ pub enum Mode {
     Threshold,
 }
 
+impl Mode {
+    pub(crate) fn of(settings: &RoutingSettings) -> Self {
+        if settings.activation_threshold.is_some() {
+            Self::Threshold
+        } else {
+            Self::Choice
+        }
+    }
+}
+
 /// Why the selected agents were selected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -144,13 +154,10 @@ pub struct Decision {
 impl Decision {
     /// A decision that selects nobody yet.
     pub(super) fn new(settings: &RoutingSettings) -> Self {
-        let threshold_mode = settings.activation_threshold.is_some();
+        let mode = Mode::of(settings);
+        let threshold_mode = mode == Mode::Threshold;
         Self {
-            mode: if threshold_mode {
-                Mode::Threshold
-            } else {
-                Mode::Choice
-            },
+            mode,
             reason: Reason::Model,
             fallback_cause: None,
             model: None,

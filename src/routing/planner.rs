@@ -1,4 +1,5 @@
-//! Which questions to ask, and whom the answers select. No I/O happens here.
+//! The routing rules: which questions a model is asked, and which agents its answer selects. This
+//! is the only code that selects agents, and it does no I/O.
 
 use std::sync::Arc;
 
@@ -6,20 +7,22 @@ use super::RoutingSettings;
 use crate::agent::Threshold;
 use crate::decision::{Ask, Candidate, Choice, Questions, Relevance, Verdict};
 
-/// How probable another agent must be to take the answer to a question that it did not ask.
-const PLAINLY: f64 = 0.75;
+/// While an agent waits for the answer to its question, another agent needs this probability to
+/// get the request instead.
+const TOPIC_CHANGE_THRESHOLD: f64 = 0.75;
 
 pub(super) fn questions(candidates: Vec<Arc<Candidate>>, settings: &RoutingSettings) -> Questions {
-    let framing = &settings.framing;
     let ask = match settings.activation_threshold {
         None => Ask::choice(
-            framing.choice_question(),
+            settings.choice_question.as_str(),
             settings.min_probability.is_some(),
         ),
         Some(_) => {
-            let each = candidates
-                .iter()
-                .map(|c| framing.relevance_question(&c.name, &c.description));
+            let each = candidates.iter().map(|c| {
+                settings
+                    .relevance_question_template
+                    .render(&c.name, &c.description)
+            });
             Ask::Relevance(each.collect())
         }
     };
@@ -88,7 +91,7 @@ fn choose(choice: &Choice, settings: &RoutingSettings) -> Selection {
     selection
 }
 
-/// The probabilities that are known, each with its candidate's index.
+/// Returns the known probabilities, each with its candidate's index.
 pub(crate) fn probabilities(verdict: &Verdict) -> impl Iterator<Item = (usize, f64)> {
     let (choices, answers) = match verdict {
         Verdict::Choice(choice) => (choice.probabilities.as_slice(), [].as_slice()),
@@ -102,8 +105,8 @@ pub(crate) fn probabilities(verdict: &Verdict) -> impl Iterator<Item = (usize, f
     all.filter_map(|(index, p)| Some((index, p?)))
 }
 
-/// Whether an input plainly belongs to another agent than those that wait for an answer. A model
-/// that gives no probabilities is taken at its word.
+/// Whether the input clearly belongs to an agent that is not waiting for an answer. If the model
+/// gave no probabilities, its choice alone decides.
 pub(super) fn changes_topic(
     verdict: &Verdict,
     selected: &[usize],
@@ -114,7 +117,7 @@ pub(super) fn changes_topic(
         .filter(|&&index| !waiting(index))
         .any(|&index| {
             let known = probabilities(verdict).find(|&(of, _)| of == index);
-            known.is_none_or(|(_, p)| p >= PLAINLY)
+            known.is_none_or(|(_, p)| p >= TOPIC_CHANGE_THRESHOLD)
         })
 }
 
@@ -128,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn the_most_probable_are_kept_in_their_own_order() {
+    fn max_agents_keeps_the_most_probable_in_candidate_order() {
         let settings = RoutingSettings {
             max_agents: 2,
             ..RoutingSettings::default()
@@ -158,7 +161,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_plain_winner_takes_a_turn_from_a_waiting_agent() {
+    fn only_a_clear_winner_takes_a_turn_from_a_waiting_agent() {
         let first_waits = |index| index == 0;
         assert!(!changes_topic(&yes_no(&[0.1, 0.6]), &[1], first_waits));
         assert!(!changes_topic(&yes_no(&[0.9, 0.1]), &[0], first_waits));

@@ -1,73 +1,133 @@
-//! A request to route: as the library's users write it, and once it has been checked.
+//! A request to route. Every front end and the library build a [`RouteRequest`], which validation
+//! turns into a [`Request`].
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
-use serde::Serialize;
 use serde_json::value::RawValue;
-use tokio::time::Instant;
-use uuid::Uuid;
+use utoipa::ToSchema;
 
-use super::setters::routing_setters;
-use super::{Router, RoutingSettings};
+use super::settings::setters::routing_setters;
+use super::{Router, RoutingOverrides, RoutingSettings};
 use crate::agent::{Content, Role, Turn};
-use crate::json::{self, Fields, Invalid};
-use crate::outbound::{Lease, Trace};
+use crate::json::{Fields, Invalid};
 
 const MAX_CONVERSATION_ID_BYTES: usize = 256;
 
-/// An input, with what else [`Router::route`] should know. Its settings override the router's.
-#[derive(Clone)]
+/// An input, with everything else that [`Router::route`] needs to know about it. Its settings
+/// override the router's.
+#[derive(Clone, ToSchema)]
+#[schema(
+    description = "A request to route. Each setting overrides the router's, and null turns an optional one off.",
+    examples(
+        json!({"input": "I was charged twice"}),
+        json!({"input": "I was charged twice and the app crashes", "activation_threshold": 0.5, "tool_execution_mode": "SEQUENTIAL"}),
+    )
+)]
 #[must_use]
 pub struct RouteRequest {
-    /// The body of a `POST /route`, so that one validator serves both.
-    members: IndexMap<&'static str, Box<RawValue>>,
+    #[schema(schema_with = Content::input_schema)]
+    pub(crate) input: Option<Content>,
+    #[schema(schema_with = Content::input_schema)]
+    pub(crate) decision_input: Option<Content>,
+    /// Passed to the agents only. It is never shown to a model, stored or logged.
+    #[schema(value_type = Option<Object>)]
+    pub(crate) context: Option<Content>,
+    /// Calls this agent without asking a model.
+    pub(crate) agent: Option<String>,
+    /// The earlier turns, oldest first.
+    #[schema(value_type = Option<Vec<Turn>>)]
+    pub(crate) history: Option<Arc<[Turn]>>,
+    /// The id under which the router stores the history and each agent's state.
+    #[schema(min_length = 1, max_length = 256)]
+    pub(crate) conversation_id: Option<String>,
+    /// Makes the decision, but calls no agent.
+    #[schema(value_type = Option<bool>)]
+    pub(crate) dry_run: bool,
+    /// Sends the reply as server-sent events.
+    #[schema(value_type = Option<bool>)]
+    pub(crate) stream: bool,
+    /// Uses the settings in `[routers.NAME]` of the config file.
+    pub(crate) router: Option<String>,
+    /// System messages, which only the agents get, ahead of the history.
+    #[schema(ignore, value_type = Object)]
+    pub(crate) instructions: Vec<Turn>,
+    #[schema(ignore, value_type = Object)]
+    pub(crate) overrides: RoutingOverrides,
 }
 
 impl RouteRequest {
-    /// A request for non-blank text, or for an object with at least one member.
+    /// Creates a request. The input is text that is not blank, or an object with at least one
+    /// field.
     pub fn new(input: impl Into<Content>) -> Self {
         Self {
-            members: IndexMap::new(),
+            input: unless_null(input.into()),
+            decision_input: None,
+            context: None,
+            agent: None,
+            history: None,
+            conversation_id: None,
+            dry_run: false,
+            stream: false,
+            router: None,
+            instructions: Vec::new(),
+            overrides: RoutingOverrides::default(),
         }
-        .with("input", input.into())
     }
 
-    /// Has the model judge this in place of the input, which the agents still get.
-    pub fn decision_input(self, input: impl Into<Content>) -> Self {
-        self.with("decision_input", input.into())
+    /// Gives the model this to decide on instead of the input. The agents still get the input.
+    pub fn decision_input(mut self, input: impl Into<Content>) -> Self {
+        self.decision_input = unless_null(input.into());
+        self
     }
 
-    /// Passes an object to the agents that no model sees.
-    pub fn context(self, context: impl Into<Content>) -> Self {
-        self.with("context", context.into())
+    /// Passes an object to the agents. No model sees it.
+    pub fn context(mut self, context: impl Into<Content>) -> Self {
+        self.context = unless_null(context.into());
+        self
     }
 
-    /// Calls this agent, and asks no model.
-    pub fn agent(self, name: &str) -> Self {
-        self.with("agent", name)
+    /// Calls this agent without asking a model.
+    pub fn agent(mut self, name: &str) -> Self {
+        self.agent = Some(name.to_owned());
+        self
     }
 
-    /// Gives the earlier turns, oldest first.
-    pub fn history(self, turns: &[Turn]) -> Self {
-        self.with("history", turns)
+    /// Sets the earlier turns, oldest first.
+    pub fn history(mut self, turns: &[Turn]) -> Self {
+        self.history = Some(turns.into());
+        self
     }
 
-    /// Decides only, and calls no agent.
-    pub fn dry_run(self, dry_run: bool) -> Self {
-        self.with("dry_run", dry_run)
+    /// Makes the decision, but calls no agent.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
     }
 
     routing_setters!();
 
-    pub(crate) fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
-        self.members.insert(name, json::raw(&value));
-        self
-    }
-
-    pub(crate) fn checked(&self, router: &Router) -> Result<Request, Invalid> {
-        router.read(&json::raw(&self.members))
+    /// Reads the body of a `POST /route` and passes it to `validate`. The error lists the fields
+    /// of the wrong type together with those that `validate` rejects.
+    pub(crate) fn from_json(
+        json: &RawValue,
+        validate: impl FnOnce(Self) -> Result<Request, Invalid>,
+    ) -> Result<Request, Invalid> {
+        Fields::try_read(json, |fields| {
+            validate(Self {
+                input: fields.get("input").map(Content::from_json),
+                decision_input: fields.get("decision_input").map(Content::from_json),
+                context: fields.get("context").map(Content::from_json),
+                agent: fields.get("agent"),
+                history: fields.each("history", read_turn).map(Into::into),
+                conversation_id: fields.get("conversation_id"),
+                dry_run: fields.get("dry_run").unwrap_or(false),
+                stream: fields.get("stream").unwrap_or(false),
+                router: fields.get("router"),
+                instructions: Vec::new(),
+                overrides: RoutingOverrides::read(fields),
+            })
+        })
     }
 }
 
@@ -77,101 +137,16 @@ impl<T: Into<Content>> From<T> for RouteRequest {
     }
 }
 
-/// A valid request.
-#[derive(Clone)]
-pub(crate) struct Request {
-    pub input: Content,
-    pub decision_input: Option<Content>,
-    pub context: Option<Content>,
-    pub agent: Option<String>,
-    pub history: Option<Arc<[Turn]>>,
-    /// System messages, which go before the history and to the agents alone.
-    pub instructions: Vec<Turn>,
-    pub conversation_id: Option<String>,
-    pub dry_run: bool,
-    pub stream: bool,
-    pub router: Option<String>,
-    pub settings: RoutingSettings,
-    /// Whether the request itself names the candidates.
-    pub(super) names_agents: bool,
-    /// Whether its questions differ from those of its router's other requests.
-    pub(super) reframed: bool,
-    /// Whether it has less time than another caller may have, by its own choice or its router's.
-    pub(super) shortened: bool,
-}
-
-impl Request {
-    /// What the model judges.
-    pub(crate) fn judged(&self) -> &Content {
-        self.decision_input.as_ref().unwrap_or(&self.input)
-    }
-}
-
-impl Router {
-    /// Checks the body of a `POST /route`.
-    pub(crate) fn read(&self, body: &RawValue) -> Result<Request, Invalid> {
-        Fields::read(body, |fields| {
-            let as_input = |json: &RawValue| {
-                let input = Content::from_json(json);
-                input.check_input().map(|()| input)
-            };
-            let input = fields
-                .require("input")
-                .and_then(|json| fields.check("input", as_input(json)));
-            let router = fields.parse("router", |name: String| self.check_router(name));
-            let base = router
-                .as_ref()
-                .map_or(&self.settings, |name| &self.routers[name]);
-            let names_agents = fields.has("agents");
-            let settings = base.overridden(fields, &self.limits);
-            Request {
-                input: input.unwrap_or_else(|| "".into()),
-                decision_input: fields.parse("decision_input", as_input),
-                context: fields.parse("context", |json: &RawValue| {
-                    Some(Content::from_json(json))
-                        .filter(Content::is_object)
-                        .ok_or("must be an object")
-                }),
-                agent: fields.get("agent"),
-                history: fields.each("history", read_turn).map(Into::into),
-                instructions: Vec::new(),
-                conversation_id: fields.parse("conversation_id", check_conversation_id),
-                dry_run: fields.get("dry_run").unwrap_or(false),
-                stream: fields.get("stream").unwrap_or(false),
-                router,
-                names_agents,
-                reframed: settings.framing != base.framing,
-                shortened: settings.timeout < self.longest_timeout(),
-                settings,
-            }
-        })
-    }
-
-    fn longest_timeout(&self) -> Duration {
-        let named = self.routers.values().map(|settings| settings.timeout);
-        named.fold(self.settings.timeout, Duration::max)
-    }
-
-    fn check_router(&self, name: String) -> Result<String, String> {
-        if self.routers.contains_key(&name) {
-            return Ok(name);
-        }
-        let known: Vec<&str> = self.routers.keys().map(String::as_str).collect();
-        let known = if known.is_empty() {
-            "there are none".into()
-        } else {
-            known.join(", ")
-        };
-        Err(format!(
-            "must name a [routers.NAME] of the config file ({known}), got {name:?}"
-        ))
-    }
+/// Null counts as absent in the library, as it does in a JSON body.
+fn unless_null(content: Content) -> Option<Content> {
+    let is_null = content.as_json().is_some_and(|json| json.get() == "null");
+    (!is_null).then_some(content)
 }
 
 fn read_turn(fields: &mut Fields) -> Turn {
     let role = fields.require("role").unwrap_or(Role::User);
     let content: Option<Content> = fields.require("content");
-    // An agent's output may be any JSON, and clients hand it back as they got it.
+    // An agent's output may be any JSON, and clients send it back as they received it.
     let content = content.as_ref().map_or("", Content::as_str);
     Turn {
         agent: fields.get("agent"),
@@ -179,60 +154,112 @@ fn read_turn(fields: &mut Fields) -> Turn {
     }
 }
 
-fn check_conversation_id(id: String) -> Result<String, String> {
-    // A URL cannot name a conversation whose id is a dot segment.
-    let blank = id.trim().is_empty() || matches!(id.as_str(), "." | "..");
+/// A valid request, with its overrides applied to its router's settings.
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub input: Content,
+    pub decision_input: Option<Content>,
+    pub context: Option<Content>,
+    pub agent: Option<String>,
+    pub history: Option<Arc<[Turn]>>,
+    pub instructions: Vec<Turn>,
+    pub conversation_id: Option<String>,
+    pub dry_run: bool,
+    pub stream: bool,
+    pub router: Option<String>,
+    pub settings: RoutingSettings,
+    /// Whether the request itself lists the candidates.
+    pub(super) lists_agents: bool,
+    /// Whether its questions differ from those of its router's other requests.
+    pub(super) has_own_questions: bool,
+    /// Whether its timeout is the longest that any caller can have. If not, a model or an agent
+    /// that misses the deadline may still be healthy.
+    pub(super) has_full_timeout: bool,
+}
+
+impl Request {
+    /// What the model decides on.
+    pub(crate) fn model_input(&self) -> &Content {
+        self.decision_input.as_ref().unwrap_or(&self.input)
+    }
+}
+
+impl Router {
+    /// Checks a request, and reports all of its errors at once.
+    pub(crate) fn validate(&self, request: RouteRequest) -> Result<Request, Invalid> {
+        let mut errors = Invalid::default();
+        let input = request.input.as_ref().ok_or("is required");
+        errors.check("input", input.and_then(Content::check_input));
+
+        let base = errors.check("router", self.settings_of(request.router.as_deref()));
+        let base = base.unwrap_or(&self.settings);
+        let lists_agents = matches!(request.overrides.agents, Some(Some(_)));
+        let settings = base.apply(request.overrides, &self.limits, &mut errors);
+        settings.check_within(base, &mut errors);
+
+        if let Some(input) = &request.decision_input {
+            errors.check("decision_input", input.check_input());
+        }
+        if request
+            .context
+            .as_ref()
+            .is_some_and(|context| !context.is_object())
+        {
+            errors.add("context", "must be an object");
+        }
+        if let Some(id) = &request.conversation_id {
+            errors.check("conversation_id", check_conversation_id(id));
+        }
+        let Some(input) = request.input else {
+            return Err(errors);
+        };
+        errors.or(Request {
+            input,
+            decision_input: request.decision_input,
+            context: request.context,
+            agent: request.agent,
+            history: request.history,
+            instructions: request.instructions,
+            conversation_id: request.conversation_id,
+            dry_run: request.dry_run,
+            stream: request.stream,
+            router: request.router,
+            lists_agents,
+            has_own_questions: !settings.has_same_questions(base),
+            has_full_timeout: settings.timeout() >= self.longest_timeout(),
+            settings,
+        })
+    }
+
+    fn longest_timeout(&self) -> Duration {
+        let named = self.routers.values().map(RoutingSettings::timeout);
+        named.fold(self.settings.timeout(), Duration::max)
+    }
+
+    /// The settings of a named router, or the default ones.
+    fn settings_of(&self, router: Option<&str>) -> Result<&RoutingSettings, String> {
+        let Some(name) = router else {
+            return Ok(&self.settings);
+        };
+        self.routers.get(name).ok_or_else(|| {
+            let known: Vec<&str> = self.routers.keys().map(String::as_str).collect();
+            let known = if known.is_empty() {
+                "there are none".into()
+            } else {
+                known.join(", ")
+            };
+            format!("must name a [routers.NAME] of the config file ({known}), got {name:?}")
+        })
+    }
+}
+
+fn check_conversation_id(id: &str) -> Result<(), String> {
+    // A URL cannot refer to a conversation whose id is a dot segment.
+    let blank = id.trim().is_empty() || matches!(id, "." | "..");
     if blank || id.len() > MAX_CONVERSATION_ID_BYTES || id.contains(char::is_control) {
         return Err(format!(
             "must be 1 to {MAX_CONVERSATION_ID_BYTES} bytes of visible text"
         ));
     }
-    Ok(id)
-}
-
-/// Where a request comes from.
-pub(crate) struct RequestContext {
-    pub id: String,
-    /// The name of the caller's key, or empty if there is none.
-    pub owner: Arc<str>,
-    pub began: Instant,
-    pub trace: Trace,
-    pub lease: Lease,
-}
-
-impl RequestContext {
-    pub(crate) fn new() -> Self {
-        Self {
-            id: Self::new_id(),
-            owner: Arc::default(),
-            began: Instant::now(),
-            trace: Trace::default(),
-            lease: Lease::default(),
-        }
-    }
-
-    pub(crate) fn new_id() -> String {
-        (*Uuid::now_v7()
-            .hyphenated()
-            .encode_lower(&mut Uuid::encode_buffer()))
-        .to_owned()
-    }
-
-    /// The id that logs and agents know the request by: the caller's own, if it sent one.
-    pub(crate) fn request_id(&self) -> &str {
-        let sent = self
-            .trace
-            .request_id
-            .as_ref()
-            .and_then(|id| id.to_str().ok());
-        sent.unwrap_or(&self.id)
-    }
-
-    /// A conversation's id as agents get it, so that two callers never share one.
-    pub(super) fn scoped(&self, id: &str) -> String {
-        match &*self.owner {
-            "" => id.to_owned(),
-            owner => format!("{owner}:{id}"),
-        }
-    }
+    Ok(())
 }

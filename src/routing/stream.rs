@@ -1,5 +1,5 @@
-//! A request's progress as events. Deltas wait for the reader, which slows their agent down;
-//! the few other events never wait, so a reader cannot hold a request past its deadline.
+//! A request's progress as a stream of events. Deltas wait for the reader, which slows their agent
+//! down. The few other events never wait, so a reader cannot hold a request past its deadline.
 
 use std::sync::Arc;
 
@@ -8,61 +8,60 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use super::{Decision, Outcome, RouteError};
 use crate::dispatch::{AgentResult, DeltaSink};
 
-/// Deltas that may wait for the reader: enough to ride out a pause, and a fixed bound on memory.
-const WAITING_DELTAS: usize = 16;
+/// Enough to cover a short pause of the reader, while keeping memory bounded.
+const MAX_QUEUED_DELTAS: usize = 16;
 
-pub(crate) enum Event {
+pub(crate) enum RouteEvent {
     Decision(Box<Decision>),
     Delta { agent: String, text: String },
     Result(Box<AgentResult>),
     End(Box<Result<Outcome, RouteError>>),
 }
 
-type Queued = (Event, Option<OwnedSemaphorePermit>);
+/// A delta holds its permit until the reader takes it from the queue.
+type Queued = (RouteEvent, Option<OwnedSemaphorePermit>);
 
-pub(crate) struct Sink {
+pub(crate) struct EventSender {
     queue: mpsc::UnboundedSender<Queued>,
-    room: Arc<Semaphore>,
+    delta_permits: Arc<Semaphore>,
 }
 
-pub(crate) struct Events(mpsc::UnboundedReceiver<Queued>);
+pub(crate) struct EventReceiver(mpsc::UnboundedReceiver<Queued>);
 
-impl Sink {
-    pub(crate) fn channel() -> (Arc<Self>, Events) {
-        let (queue, events) = mpsc::unbounded_channel();
-        (
-            Arc::new(Self {
-                queue,
-                room: Arc::new(Semaphore::new(WAITING_DELTAS)),
-            }),
-            Events(events),
-        )
+impl EventSender {
+    pub(crate) fn channel() -> (Arc<Self>, EventReceiver) {
+        let (queue, receiver) = mpsc::unbounded_channel();
+        let sender = Self {
+            queue,
+            delta_permits: Arc::new(Semaphore::new(MAX_QUEUED_DELTAS)),
+        };
+        (Arc::new(sender), EventReceiver(receiver))
     }
 
-    pub(crate) fn send(&self, event: Event) {
-        // A reader that has left needs no more events.
+    pub(crate) fn send(&self, event: RouteEvent) {
+        // A reader that has disconnected needs no more events.
         self.queue.send((event, None)).ok();
     }
 }
 
 #[async_trait::async_trait]
-impl DeltaSink for Sink {
+impl DeltaSink for EventSender {
     async fn delta(&self, agent: &str, text: &str) {
-        let room = Arc::clone(&self.room).acquire_owned().await.ok();
-        let event = Event::Delta {
+        let permit = Arc::clone(&self.delta_permits).acquire_owned().await.ok();
+        let event = RouteEvent::Delta {
             agent: agent.to_owned(),
             text: text.to_owned(),
         };
-        self.queue.send((event, room)).ok();
+        self.queue.send((event, permit)).ok();
     }
 
     fn result(&self, result: &AgentResult) {
-        self.send(Event::Result(Box::new(result.clone())));
+        self.send(RouteEvent::Result(Box::new(result.clone())));
     }
 }
 
-impl Events {
-    pub(crate) async fn next(&mut self) -> Option<Event> {
-        self.0.recv().await.map(|(event, _room)| event)
+impl EventReceiver {
+    pub(crate) async fn next(&mut self) -> Option<RouteEvent> {
+        self.0.recv().await.map(|(event, _permit)| event)
     }
 }

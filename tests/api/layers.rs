@@ -1,11 +1,14 @@
-//! Keeps imports pointing down the table in `docs/architecture.md`.
+//! Enforces the rules for imports that `docs/architecture.md` states.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// From the top down. Modules on one line may not use each other.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 13] = [
     &["cli"],
     &["frontends", "eval"],
+    &["server"],
+    &["service"],
     &["config"],
     &["routing"],
     &["registry"],
@@ -21,10 +24,34 @@ fn layer(module: &str) -> Option<usize> {
     LAYERS.iter().position(|layer| layer.contains(&module))
 }
 
-fn sources(path: PathBuf) -> Vec<PathBuf> {
+struct Source {
+    /// Such as `["routing", "conversation"]` for `src/routing/conversation/mod.rs`.
+    module: Vec<String>,
+    text: String,
+}
+
+impl Source {
+    /// The text without comments and unit tests, which may start a mock server.
+    fn code(&self) -> String {
+        if self.module.iter().any(|part| part == "tests") {
+            return String::new();
+        }
+        let code = self.text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let lines = code
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"));
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    fn name(&self) -> String {
+        self.module.join("::")
+    }
+}
+
+fn rust_files(path: PathBuf) -> Vec<PathBuf> {
     match std::fs::read_dir(&path) {
         Ok(entries) => entries
-            .flat_map(|entry| sources(entry.unwrap().path()))
+            .flat_map(|entry| rust_files(entry.unwrap().path()))
             .collect(),
         Err(_) => Vec::from_iter(
             Some(path).filter(|path| path.extension().is_some_and(|end| end == "rs")),
@@ -32,39 +59,125 @@ fn sources(path: PathBuf) -> Vec<PathBuf> {
     }
 }
 
-#[test]
-fn imports_point_down_and_only_the_doors_know_axum() {
+fn sources() -> Vec<Source> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let mut wrong = Vec::new();
-    for file in sources(root.clone()) {
-        let path = file.strip_prefix(&root).unwrap();
-        let module = path
-            .iter()
-            .next()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .trim_end_matches(".rs");
-        if matches!(module, "lib" | "main") {
-            continue;
+    let sources = rust_files(root.clone()).into_iter().map(|file| {
+        let path = file.strip_prefix(&root).unwrap().with_extension("");
+        let parts = path.iter().map(|part| part.to_str().unwrap().to_owned());
+        Source {
+            module: parts.filter(|part| part != "mod").collect(),
+            text: std::fs::read_to_string(&file).unwrap(),
         }
-        let own = layer(module).unwrap_or_else(|| panic!("{module} has no place in LAYERS"));
-        let text = std::fs::read_to_string(&file).unwrap();
-        for after in text.split("crate::").skip(1) {
-            let used = after.split(|c: char| !c.is_alphanumeric()).next().unwrap();
-            // A group would hide its modules from this test.
-            if used.is_empty() || (used != module && layer(used).is_some_and(|used| used <= own)) {
-                wrong.push(format!("{} uses crate::{used}", path.display()));
+    });
+    sources
+        .filter(|source| !matches!(&*source.module[0], "lib" | "main"))
+        .collect()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty())
+}
+
+/// The first name of each path that follows `prefix`, in a group too.
+fn names_after<'a>(code: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+    code.split(prefix).skip(1).flat_map(|after| {
+        let paths = match after.strip_prefix('{') {
+            Some(group) => group.split(';').next().unwrap().split(',').collect(),
+            None => vec![after],
+        };
+        paths.into_iter().filter_map(|path| words(path).next())
+    })
+}
+
+#[test]
+fn imports_point_down() {
+    let mut violations = Vec::new();
+    for source in sources() {
+        let module = &source.module[0];
+        let own = layer(module).unwrap_or_else(|| panic!("{module} is missing from LAYERS"));
+        for used in names_after(&source.text, "crate::") {
+            if used != module && layer(used).is_some_and(|used| used <= own) {
+                violations.push(format!("{} uses crate::{used}", source.name()));
             }
         }
-        // Unit tests may start a server to stand in for a peer.
-        let is_test = path
+    }
+    assert_eq!(violations, [""; 0]);
+}
+
+#[test]
+fn the_service_has_no_http_types_and_is_the_only_way_to_the_router() {
+    let mut violations = Vec::new();
+    for source in sources() {
+        let forbidden: &[&str] = match &*source.module[0] {
+            "cli" => &[],
+            "frontends" | "server" => &["crate::store", "Registry", "Chain", "Conversations"],
+            "service" => &["axum::", "hyper::", "reqwest::", "http::"],
+            _ => &["axum::"],
+        };
+        let code = source.code();
+        let used = forbidden.iter().filter(|name| code.contains(**name));
+        violations.extend(used.map(|name| format!("{} uses {name}", source.name())));
+    }
+    assert_eq!(violations, [""; 0]);
+}
+
+/// Which of a folder's files and subfolders uses which other, also through the folder's re-exports.
+fn sibling_imports(folder: &Source, sources: &[Source]) -> BTreeMap<String, BTreeSet<String>> {
+    let depth = folder.module.len();
+    let inside = || {
+        let below = sources
             .iter()
-            .any(|part| part.to_str().unwrap().starts_with("tests"));
-        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        if Some(own) > layer("frontends") && !is_test && code.contains("axum::") {
-            wrong.push(format!("{} uses axum", path.display()));
+            .filter(move |source| source.module.len() > depth);
+        below.filter(|source| source.module.starts_with(&folder.module))
+    };
+    let folder_code = folder.code();
+    let mut owners = BTreeMap::new();
+    for child in inside().map(|source| source.module[depth].as_str()) {
+        owners.insert(child, child);
+        for statement in folder_code.split("use ").skip(1) {
+            let mut names =
+                words(statement.split(';').next().unwrap()).filter(|word| *word != "self");
+            if names.next() == Some(child) {
+                owners.extend(names.map(|name| (name, child)));
+            }
         }
     }
-    assert_eq!(wrong, [""; 0]);
+    let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
+    for source in inside() {
+        let code = source.code();
+        let child = &source.module[depth];
+        let absolute = format!("crate::{}::", folder.name());
+        let relative = "super::".repeat(source.module.len() - depth);
+        let names = names_after(&code, &absolute).chain(names_after(&code, &relative));
+        let used = names
+            .filter_map(|name| owners.get(name))
+            .filter(|used| *used != child);
+        imports
+            .entry(child.clone())
+            .or_default()
+            .extend(used.map(ToString::to_string));
+    }
+    imports
+}
+
+#[test]
+fn the_files_of_a_folder_have_no_import_cycle() {
+    let sources = sources();
+    let mut cycles = Vec::new();
+    for folder in &sources {
+        // Removing the files that use none of the remaining ones leaves only cycles and their users.
+        let mut imports = sibling_imports(folder, &sources);
+        while let Some(leaf) = imports
+            .iter()
+            .find(|(_, used)| !used.iter().any(|used| imports.contains_key(used)))
+            .map(|(file, _)| file.clone())
+        {
+            imports.remove(&leaf);
+        }
+        if !imports.is_empty() {
+            cycles.push(format!("{}: {imports:?}", folder.name()));
+        }
+    }
+    assert_eq!(cycles, [""; 0]);
 }

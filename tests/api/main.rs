@@ -23,3 +23,4 @@ mod protocols;
 mod route;
 mod streaming;
 mod support;
+mod upgrades;

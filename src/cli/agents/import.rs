@@ -189,8 +189,6 @@ fn is_same(given: &AgentSpec, present: &AgentSpec) -> bool {
         headers: present.headers.clone(),
         ..given.clone()
     };
-    if given.description.is_empty() {
-        given.description = given.name.clone();
-    }
-    json::raw(&given).get() == json::raw(present).get()
+    given.fill_description();
+    json::raw(&given.redacted()).get() == json::raw(&present.redacted()).get()
 }

@@ -117,7 +117,7 @@ fn config(args: &EvalArgs) -> Result<Config, Failure> {
         })?,
     };
     let flags = json::raw(&args.settings.members(threshold.as_deref()));
-    let settings = Fields::read(&flags, |flags| base.overlaid(flags, &config.limits));
+    let settings = Fields::read(&flags, |flags| base.read_overrides(flags, &config.limits));
     config.routing = settings.map_err(|invalid| {
         Failure::usage(Vec::from_iter(invalid.errors().iter().map(of_flag)).join("; "))
     })?;
@@ -150,7 +150,7 @@ fn save_agents(
         if let Some(bar) = tuning.agent_thresholds.get(&spec.name) {
             changes["activation_threshold"] = json!(bar);
         }
-        json::merge_patch(&json::raw(&spec.shown()), &json::raw(&changes))
+        json::merge_patch(&json::raw(&spec.redacted()), &json::raw(&changes))
     });
     let lines: Vec<String> = agents.map(|agent| format!("  {agent}")).collect();
     std::fs::write(path, format!("[\n{}\n]\n", lines.join(",\n")))

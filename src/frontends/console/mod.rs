@@ -5,7 +5,7 @@ use axum::http::Uri;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
 use axum::response::{IntoResponse, Response};
 
-use super::{Code, Problem};
+use crate::server::{FrontEndState, HttpError};
 
 /// Only our own files, and nothing inline. With no trusted type, the browser also refuses to turn
 /// any string into markup.
@@ -59,6 +59,14 @@ const ASSETS: &[(&str, &str)] = assets![
 
 const HTML: &str = "text/html; charset=utf-8";
 
+pub(super) fn routes<S: FrontEndState>() -> axum::Router<S> {
+    use axum::routing::get;
+    axum::Router::new()
+        .route("/", get(index))
+        .route("/docs", get(docs))
+        .route("/console/{*file}", get(asset::<S>))
+}
+
 pub(super) async fn index() -> Response {
     file(HTML, include_str!("assets/index.html"))
 }
@@ -67,10 +75,9 @@ pub(super) async fn docs() -> Response {
     file(HTML, include_str!("assets/docs.html"))
 }
 
-pub(super) async fn asset(uri: Uri) -> Result<Response, Problem> {
+pub(super) async fn asset<S: FrontEndState>(uri: Uri) -> Result<Response, S::Error> {
     let found = ASSETS.iter().find(|(path, _)| *path == uri.path());
-    let (path, text) =
-        found.ok_or_else(|| Problem::new(Code::NotFound, "the console has no such file"))?;
+    let (path, text) = found.ok_or(HttpError::NotFound("the console has no such file"))?;
     let media_type = match path.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",

@@ -8,21 +8,21 @@ use sha2::{Digest, Sha256};
 use crate::agent::{Role, Turn};
 use crate::routing::Outcome;
 
-/// A few megabytes of digests and names.
-const REMEMBERED: u64 = 20_000;
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
-/// The latest answers are all that a decision looks at.
+/// This many digests and names take a few megabytes.
+const MAX_ENTRIES: u64 = 20_000;
+const TIME_TO_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
+/// A decision looks only at the latest turns.
 const ATTRIBUTED_TURNS: usize = 8;
 
-/// A digest of who asked what, and of the answer.
-pub(super) struct Exchange(Sha256);
+/// A digest of the caller's name, the question and the answer.
+pub(super) struct AnswerDigest(Sha256);
 
-impl Exchange {
+impl AnswerDigest {
     pub(super) fn new(owner: &str, question: &str) -> Self {
-        let mut exchange = Self(Sha256::new().chain_update(owner).chain_update([0]));
-        exchange.add(question);
-        exchange.0.update([0]);
-        exchange
+        let mut digest = Self(Sha256::new().chain_update(owner).chain_update([0]));
+        digest.add(question);
+        digest.0.update([0]);
+        digest
     }
 
     /// Adds text, without the white space that clients trim and rewrap.
@@ -35,38 +35,38 @@ impl Exchange {
     }
 }
 
-pub(in crate::frontends) struct Authors(moka::sync::Cache<[u8; 32], String>);
+pub(super) struct Authors(moka::sync::Cache<[u8; 32], String>);
 
 impl Default for Authors {
     fn default() -> Self {
         Self(
             moka::sync::Cache::builder()
                 .eviction_policy(moka::policy::EvictionPolicy::lru())
-                .max_capacity(REMEMBERED)
-                .time_to_idle(FORGOTTEN_AFTER)
+                .max_capacity(MAX_ENTRIES)
+                .time_to_idle(TIME_TO_IDLE)
                 .build(),
         )
     }
 }
 
 impl Authors {
-    pub(super) fn remember(&self, exchange: &Exchange, outcome: &Outcome) {
+    pub(super) fn remember(&self, digest: &AnswerDigest, outcome: &Outcome) {
         if let Some(last) = outcome
             .results
             .iter()
             .rfind(|result| result.reply.is_some())
         {
-            self.0.insert(exchange.key(), last.agent.clone());
+            self.0.insert(digest.key(), last.agent.clone());
         }
     }
 
-    /// Names the agents of the latest answers, where this replica gave them.
+    /// Sets the agent of each recent answer that this replica gave.
     pub(super) fn attribute(&self, owner: &str, history: &mut [Turn]) {
-        for place in (1..history.len()).rev().take(ATTRIBUTED_TURNS) {
-            if history[place].role == Role::Assistant {
-                let mut exchange = Exchange::new(owner, &history[place - 1].content);
-                exchange.add(&history[place].content);
-                history[place].agent = self.0.get(&exchange.key());
+        for index in (1..history.len()).rev().take(ATTRIBUTED_TURNS) {
+            if history[index].role == Role::Assistant {
+                let mut digest = AnswerDigest::new(owner, &history[index - 1].content);
+                digest.add(&history[index].content);
+                history[index].agent = self.0.get(&digest.key());
             }
         }
     }

@@ -1,19 +1,19 @@
-//! Makes one message of the agents' answers: in the order of selection, and each under its
-//! agent's name if there are several.
+//! Composes one chat message from the agents' answers, in the order of selection. If there are
+//! several, each gets its agent's name as a heading.
 
 use crate::dispatch::AgentResult;
 
 #[derive(Default)]
 pub(super) struct Composer {
     sections: Vec<Section>,
-    /// The section that is being written. Later ones gather their text until it is their turn.
+    /// The section that is being written. Later ones buffer their text until they are reached.
     current: usize,
 }
 
 struct Section {
     agent: String,
     unwritten: String,
-    /// How much of the agent's own text has come.
+    /// The bytes of the agent's text that have arrived.
     received: usize,
     done: bool,
 }
@@ -21,8 +21,8 @@ struct Section {
 /// Each method returns the text that can be written now.
 impl Composer {
     pub(super) fn begin(&mut self, selected: &[String], no_match_message: &str) -> String {
-        let sections = selected.iter().enumerate().map(|(place, agent)| {
-            let heading = match (selected.len(), place) {
+        let sections = selected.iter().enumerate().map(|(index, agent)| {
+            let heading = match (selected.len(), index) {
                 (1, _) => String::new(),
                 (_, 0) => format!("### {agent}\n\n"),
                 _ => format!("\n\n### {agent}\n\n"),
@@ -65,7 +65,7 @@ impl Composer {
                         .unwritten
                         .push_str(reply.output.as_str().get(skip..).unwrap_or_default());
                 }
-                // The whole request fails, and says so.
+                // The whole request fails, so the caller gets an error instead.
                 None if alone => {}
                 None => {
                     let gap = if section.received > 0 { "\n\n" } else { "" };

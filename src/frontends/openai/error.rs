@@ -1,81 +1,106 @@
-//! Problems in the shape that OpenAI's clients understand.
+//! Renders errors in the format that OpenAI's clients understand.
 
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderValue, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::frontends::{Code, Problem};
 use crate::json;
+use crate::server::HttpError;
+use crate::service::ErrorCode;
+
+const NO_SUCH_MODEL: &str =
+    "there is no such model: use router, router/NAME or agent/NAME, as GET /v1/models lists them";
+
+/// The error that this front end's handlers return.
+pub(in crate::frontends) struct OpenAiError {
+    cause: HttpError,
+    /// OpenAI's own code for this error, if it has one that clients look for.
+    openai_code: Option<&'static str>,
+}
+
+impl<E: Into<HttpError>> From<E> for OpenAiError {
+    fn from(error: E) -> Self {
+        Self {
+            cause: error.into(),
+            openai_code: None,
+        }
+    }
+}
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = OpenAiError)]
-pub(in crate::frontends) struct ErrorReply {
+pub(in crate::frontends) struct ErrorBody {
     #[schema(inline)]
-    error: Error,
+    error: ErrorFields,
+}
+
+impl ErrorBody {
+    pub(in crate::frontends) const MEDIA_TYPE: &str = "application/json";
 }
 
 #[derive(Serialize, ToSchema)]
-struct Error {
+struct ErrorFields {
     message: String,
     r#type: &'static str,
     param: Option<String>,
-    #[schema(value_type = String)]
-    code: Value,
+    code: String,
 }
 
-impl From<&Problem> for ErrorReply {
-    fn from(problem: &Problem) -> Self {
-        let kind = match problem.status {
+impl OpenAiError {
+    pub(super) fn model_not_found() -> Self {
+        Self {
+            cause: HttpError::NotFound(NO_SUCH_MODEL),
+            openai_code: Some("model_not_found"),
+        }
+    }
+
+    pub(super) fn body(&self) -> ErrorBody {
+        let kind = match self.cause.status().as_u16() {
             401 => "authentication_error",
             403 => "permission_error",
             429 => "rate_limit_error",
             500.. => "server_error",
             _ => "invalid_request_error",
         };
-        let code = match problem.code {
-            Code::NotFound if problem.detail == super::no_such_model().detail => {
-                "model_not_found".into()
-            }
-            code => json!(code),
-        };
-        let param = problem
-            .errors
-            .first()
-            .map(|error| error.field.clone())
-            .filter(|field| !field.is_empty());
-        Self {
-            error: Error {
-                message: problem.detail.clone(),
+        let field = self.cause.field_errors().first().map(|error| &error.field);
+        ErrorBody {
+            error: ErrorFields {
+                message: self.cause.message(),
                 r#type: kind,
-                param,
-                code,
+                param: field.filter(|field| !field.is_empty()).cloned(),
+                code: self
+                    .openai_code
+                    .map_or_else(|| json::name(&self.cause.code()), String::from),
             },
         }
     }
 }
 
-/// Rewrites a problem's response in place.
-pub(in crate::frontends) fn reshape(response: &mut Response, problem: &Problem) {
-    if problem.code == Code::InvalidRequest {
-        *response.status_mut() = StatusCode::BAD_REQUEST;
+impl IntoResponse for OpenAiError {
+    fn into_response(self) -> Response {
+        let code = self.cause.code();
+        let status = if code == ErrorCode::InvalidRequest {
+            StatusCode::BAD_REQUEST
+        } else {
+            self.cause.status()
+        };
+        let mut response = self
+            .cause
+            .response(status, ErrorBody::MEDIA_TYPE, &self.body());
+        // SDKs retry a failed call by themselves, which is safe only if no agent has seen it.
+        let safe_to_retry = matches!(
+            code,
+            ErrorCode::RateLimited
+                | ErrorCode::Overloaded
+                | ErrorCode::RequestTimeout
+                | ErrorCode::DecisionFailed
+                | ErrorCode::DecisionTimeout
+        );
+        if !safe_to_retry {
+            let headers = response.headers_mut();
+            headers.insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        response
     }
-    // SDKs repeat a failed call by themselves, which is safe only if no agent has seen it.
-    let repeatable = matches!(
-        problem.code,
-        Code::RateLimited
-            | Code::Overloaded
-            | Code::RequestTimeout
-            | Code::DecisionFailed
-            | Code::DecisionTimeout
-    );
-    let headers = response.headers_mut();
-    if !repeatable {
-        headers.insert("x-should-retry", HeaderValue::from_static("false"));
-    }
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.remove(CONTENT_LENGTH);
-    *response.body_mut() = json::raw(&ErrorReply::from(problem)).to_string().into();
 }

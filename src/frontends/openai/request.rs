@@ -6,28 +6,28 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::no_such_model;
+use super::{OpenAi, OpenAiError};
 use crate::agent::{Role, Turn};
-use crate::frontends::{App, Problem};
 use crate::json::Invalid;
-use crate::routing::{Request, RouteRequest};
+use crate::routing::RouteRequest;
+use crate::service::Principal;
 
 #[derive(Deserialize, ToSchema)]
 #[schema(as = OpenAiChatRequest, example = json!({
     "model": "router", "messages": [{"role": "user", "content": "I was charged twice"}]
 }))]
-pub(in crate::frontends) struct ChatRequest {
+pub(super) struct ChatRequest {
     /// `router`, `router/NAME` for a named router, or `agent/NAME` for one agent.
     model: String,
     #[schema(inline, min_items = 1)]
-    messages: Vec<Message>,
+    messages: Vec<ChatMessage>,
     stream: Option<bool>,
     #[schema(inline)]
     stream_options: Option<StreamOptions>,
 }
 
 #[derive(Deserialize, ToSchema)]
-struct Message {
+struct ChatMessage {
     #[schema(example = "user")]
     role: String,
     /// Text, or a list of text parts.
@@ -40,14 +40,8 @@ struct StreamOptions {
     include_usage: Option<bool>,
 }
 
-pub(super) struct Chat {
-    pub request: Request,
-    pub model: String,
-    pub include_usage: bool,
-}
-
-impl Message {
-    /// The text, and whether that is all of the content.
+impl ChatMessage {
+    /// Returns the text, and whether the content consists of nothing else.
     fn text(&self) -> (String, bool) {
         match &self.content {
             Value::String(text) => (text.clone(), true),
@@ -74,89 +68,73 @@ impl Message {
     }
 }
 
-impl Chat {
-    pub(super) fn read(
-        json: &RawValue,
-        headers: &HeaderMap,
-        app: &App,
-        owner: &str,
-    ) -> Result<Self, Problem> {
-        let chat: ChatRequest = serde_json::from_str(json.get()).map_err(|error| {
+impl ChatRequest {
+    pub(super) fn parse(json: &RawValue) -> Result<Self, Invalid> {
+        serde_json::from_str(json.get()).map_err(|error| {
             Invalid::field("", format!("is not a chat completion request: {error}"))
-        })?;
-        let last = chat
+        })
+    }
+
+    pub(super) fn to_route_request(
+        &self,
+        headers: &HeaderMap,
+        openai: &OpenAi,
+        principal: &Principal,
+    ) -> Result<RouteRequest, OpenAiError> {
+        let last = self
             .messages
             .iter()
             .rposition(|message| message.role == "user");
         let last = last.ok_or_else(|| Invalid::field("messages", "must hold a user message"))?;
-        let input = match chat.messages[last].text() {
-            (text, true) if !text.trim().is_empty() => text,
-            (_, true) => {
-                return Err(Invalid::field(
-                    &format!("messages[{last}].content"),
-                    "must not be blank",
-                )
-                .into());
-            }
-            _ => {
-                return Err(Invalid::field(
-                    &format!("messages[{last}].content"),
-                    "must hold only text: images and files cannot be routed",
-                )
-                .into());
-            }
-        };
-        let mut request = RouteRequest::new(input).with("stream", chat.stream);
-        request = match chat.model.split_once('/') {
-            None if chat.model == "router" => request,
-            Some(("router", name)) if app.router.routers.contains_key(name) => {
-                request.with("router", name)
-            }
-            Some(("agent", name))
-                if app
-                    .router
-                    .registry
-                    .snapshot()
-                    .get(name)
-                    .is_some_and(|a| a.spec.enabled) =>
-            {
-                request.agent(name)
-            }
-            _ => return Err(no_such_model()),
-        };
-        let id = headers
-            .get("x-conversation-id")
-            .map(|id| String::from_utf8_lossy(id.as_bytes()));
-        let mut request = request
-            .with("conversation_id", id.filter(|id| !id.is_empty()))
-            .checked(&app.router)?;
+        let (input, only_text) = self.messages[last].text();
+        let invalid = |rule| Invalid::field(&format!("messages[{last}].content"), rule).into();
+        if !only_text {
+            return Err(invalid(
+                "must hold only text: images and files cannot be routed",
+            ));
+        }
+        if input.trim().is_empty() {
+            return Err(invalid("must not be blank"));
+        }
 
-        let turns = |messages: &[Message]| {
-            messages
-                .iter()
-                .filter_map(Message::turn)
-                .collect::<Vec<_>>()
-        };
-        let is_system = |turn: &Turn| turn.role == Role::System;
-        let (mut instructions, mut history): (Vec<_>, Vec<_>) = turns(&chat.messages[..last])
-            .into_iter()
-            .partition(is_system);
-        instructions.extend(
-            turns(&chat.messages[last + 1..])
-                .into_iter()
-                .filter(is_system),
-        );
-        app.authors.attribute(owner, &mut history);
-        request.instructions = instructions;
+        let mut request = RouteRequest::new(input);
+        match self.model.split_once('/') {
+            None if self.model == "router" => {}
+            Some(("router", name)) if openai.service.router_names().any(|known| known == name) => {
+                request.router = Some(name.to_owned());
+            }
+            Some(("agent", name)) if openai.service.has_enabled_agent(principal, name) => {
+                request.agent = Some(name.to_owned());
+            }
+            _ => return Err(OpenAiError::model_not_found()),
+        }
+        request.stream = self.stream.unwrap_or(false);
+        request.conversation_id = headers
+            .get("x-conversation-id")
+            .filter(|id| !id.is_empty())
+            .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
+
+        let mut history = Vec::new();
+        for (index, message) in self.messages.iter().enumerate() {
+            match message.turn() {
+                Some(turn) if turn.role == Role::System => request.instructions.push(turn),
+                Some(turn) if index < last => history.push(turn),
+                _ => {}
+            }
+        }
+        openai.authors.attribute(principal.name(), &mut history);
         // A client that names a conversation and sends only its new message gets the stored history.
         request.history = (!history.is_empty()).then(|| history.into());
-        let include_usage = chat
-            .stream_options
-            .is_some_and(|options| options.include_usage == Some(true));
-        Ok(Self {
-            request,
-            model: chat.model,
-            include_usage,
-        })
+        Ok(request)
+    }
+
+    pub(super) fn includes_usage(&self) -> bool {
+        let options = self.stream_options.as_ref();
+        options.is_some_and(|options| options.include_usage == Some(true))
+    }
+
+    /// Returns the name that the reply repeats, and frees the messages.
+    pub(super) fn into_model(self) -> String {
+        self.model
     }
 }

@@ -5,8 +5,8 @@ mod record;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use record::Exchange;
-use record::{Record, Said};
+pub(super) use record::ConversationUpdate;
+use record::{StoredConversation, StoredTurn};
 use serde_json::Value;
 
 use super::{Request, RequestContext};
@@ -59,8 +59,8 @@ impl ConversationSettings {
 /// The stored conversations.
 #[derive(Clone)]
 pub(crate) struct Conversations {
-    pub store: Arc<Store>,
-    pub settings: ConversationSettings,
+    store: Arc<Store>,
+    settings: ConversationSettings,
 }
 
 /// A conversation as its owner may read it.
@@ -73,6 +73,15 @@ pub(crate) struct Transcript {
 }
 
 impl Conversations {
+    pub(crate) fn new(store: Arc<Store>, settings: ConversationSettings) -> Self {
+        Self { store, settings }
+    }
+
+    /// Returns whether the conversation existed.
+    pub(crate) async fn delete(&self, owner: &str, id: &str) -> Result<bool, StoreError> {
+        self.store.delete_conversation(owner, id).await
+    }
+
     pub(crate) async fn transcript(
         &self,
         owner: &str,
@@ -83,7 +92,7 @@ impl Conversations {
             .await?
             .map(|(record, expires_at)| Transcript {
                 awaiting: record.awaiting().map(String::from).collect(),
-                history: record.turns.into_iter().map(|said| said.turn).collect(),
+                history: record.turns.into_iter().map(|stored| stored.turn).collect(),
                 expires_at,
             }))
     }
@@ -98,37 +107,44 @@ impl Conversations {
         }
     }
 
-    async fn load(&self, owner: &str, id: &str) -> Result<Option<(Record, i64)>, StoreError> {
+    async fn load(
+        &self,
+        owner: &str,
+        id: &str,
+    ) -> Result<Option<(StoredConversation, i64)>, StoreError> {
         let row = self.store.conversation(owner, id).await?;
-        row.map(|(json, expires_at)| Ok((Record::parse(&json)?, expires_at)))
+        row.map(|(json, expires_at)| Ok((StoredConversation::parse(&json)?, expires_at)))
             .transpose()
     }
 
-    /// Adds an exchange to whatever the conversation holds by now. A failure is only a warning,
+    /// Adds an update to whatever the conversation holds by now. A failure is only a warning,
     /// since the agents have acted and the caller needs their outputs.
-    pub(super) async fn record(
+    pub(super) async fn save(
         &self,
-        origin: &RequestContext,
+        context: &RequestContext,
         id: &str,
-        exchange: Exchange,
+        update: ConversationUpdate,
     ) -> Option<String> {
-        if exchange.changes_nothing() {
+        if update.changes_nothing() {
             return None;
         }
         let (Self { store, settings }, owner, id) =
-            (self.clone(), Arc::clone(&origin.owner), id.to_owned());
+            (self.clone(), Arc::clone(&context.owner), id.to_owned());
         // On a task of its own, so that a hang-up now cannot lose a turn that took place.
         let saving = tokio::spawn(async move {
-            let update = |stored: Option<&str>| {
-                let record = stored.map(Record::parse).transpose()?.unwrap_or_default();
-                Ok(record.after(exchange, &settings).to_json())
+            let apply = |stored: Option<&str>| {
+                let record = stored
+                    .map(StoredConversation::parse)
+                    .transpose()?
+                    .unwrap_or_default();
+                Ok(record.apply(update, &settings).to_json())
             };
             store
-                .update_conversation((&owner, &id), settings.ttl, update)
+                .update_conversation((&owner, &id), settings.ttl, apply)
                 .await
         });
         let error = saving.await.unwrap_or(Err(StoreError::Down)).err()?;
-        tracing::warn!(request_id = origin.request_id(), %error, "a turn could not be saved");
+        tracing::warn!(request_id = context.request_id(), %error, "a turn could not be saved");
         Some("this turn could not be saved to the conversation: the store is unavailable".into())
     }
 }
@@ -141,21 +157,21 @@ pub(super) struct Conversation {
     /// What a model gets.
     pub window: Vec<Turn>,
     pub warning: Option<String>,
-    record: Record,
+    record: StoredConversation,
 }
 
 impl Conversation {
-    pub(super) async fn recall(
+    pub(super) async fn load(
         stored: Option<&Conversations>,
         request: &Request,
-        origin: &RequestContext,
+        context: &RequestContext,
     ) -> Self {
         let mut conversation = Self::default();
         if let (Some(stored), Some(id)) = (stored, &request.conversation_id) {
-            match Box::pin(stored.load(&origin.owner, id)).await {
+            match Box::pin(stored.load(&context.owner, id)).await {
                 Ok(found) => conversation.record = found.unwrap_or_default().0,
                 Err(error) => {
-                    tracing::warn!(request_id = origin.request_id(), %error, "a conversation could not be read");
+                    tracing::warn!(request_id = context.request_id(), %error, "a conversation could not be read");
                     let warning =
                         "the conversation's earlier turns are missing: the store is unavailable";
                     conversation.warning = Some(warning.into());
@@ -175,8 +191,8 @@ impl Conversation {
                 answer.agent = answer.agent.take().or_else(|| stored.turn.agent.clone());
             }
         } else if !turns.is_empty() {
-            conversation.window = window(turns.iter().map(Said::as_judged));
-            conversation.history = turns.into_iter().map(|said| said.turn).collect();
+            conversation.window = window(turns.iter().map(StoredTurn::model_input));
+            conversation.history = turns.into_iter().map(|stored| stored.turn).collect();
         }
         if !request.instructions.is_empty() {
             conversation.history = request
@@ -204,12 +220,12 @@ impl Conversation {
 
     pub(super) fn awaits(&self, agent: &Entry) -> bool {
         self.record
-            .thread(agent)
-            .is_some_and(|thread| thread.awaiting)
+            .agent_state(agent)
+            .is_some_and(|agent_state| agent_state.awaiting)
     }
 
     pub(super) fn state(&self, agent: &Entry) -> Option<Value> {
-        self.record.thread(agent)?.state.clone()
+        self.record.agent_state(agent)?.state.clone()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A conversation as it is stored, and how an exchange changes it. This is part of the store's
+//! A conversation as it is stored, and how an update changes it. This is part of the store's
 //! format: members may be added, and none may change its meaning.
 
 use std::sync::Arc;
@@ -21,14 +21,15 @@ use crate::truncate;
 const TURN_OVERHEAD_BYTES: usize = 48;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Record {
-    pub turns: Vec<Said>,
+pub(super) struct StoredConversation {
+    pub turns: Vec<StoredTurn>,
     /// By the key of the agent's name.
-    threads: IndexMap<String, Thread>,
+    #[serde(rename = "threads")]
+    agent_states: IndexMap<String, AgentState>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Said {
+pub(super) struct StoredTurn {
     #[serde(flatten)]
     pub turn: Turn,
     /// What the model judged in this turn's place, and sees of it later.
@@ -38,7 +39,7 @@ pub(super) struct Said {
 
 /// What one agent has going in the conversation.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Thread {
+pub(super) struct AgentState {
     agent: String,
     /// A digest of the address that the state belongs to.
     address: String,
@@ -48,13 +49,13 @@ pub(super) struct Thread {
 }
 
 /// One request and its answers.
-pub(in crate::routing) struct Exchange {
+pub(in crate::routing) struct ConversationUpdate {
     /// A history that the request brought, which replaces the stored one.
     given: Option<Arc<[Turn]>>,
     /// Empty if every agent failed, since the caller will send the same input again.
-    turns: Vec<Said>,
+    turns: Vec<StoredTurn>,
     /// `None` for an agent that refused the request.
-    threads: Vec<(String, Option<Thread>)>,
+    agent_states: Vec<(String, Option<AgentState>)>,
 }
 
 /// A URL may hold a secret, which has no place in a conversation.
@@ -66,7 +67,7 @@ fn address(agent: &Entry) -> String {
         .collect()
 }
 
-impl Said {
+impl StoredTurn {
     fn new(turn: Turn) -> Self {
         Self {
             turn,
@@ -74,7 +75,7 @@ impl Said {
         }
     }
 
-    pub(super) fn as_judged(&self) -> (&Turn, &str) {
+    pub(super) fn model_input(&self) -> (&Turn, &str) {
         (
             &self.turn,
             self.decision_input.as_ref().unwrap_or(&self.turn.content),
@@ -87,35 +88,35 @@ impl Said {
     }
 }
 
-impl Exchange {
+impl ConversationUpdate {
     pub(in crate::routing) fn new(
         request: &Request,
         selected: &[&Entry],
         results: &[AgentResult],
     ) -> Self {
-        let (mut answers, mut threads) = (Vec::new(), Vec::new());
+        let (mut answers, mut agent_states) = (Vec::new(), Vec::new());
         for (agent, result) in selected.iter().zip(results) {
             if let Some(reply) = &result.reply {
-                answers.push(Said::new(Turn::answer(
+                answers.push(StoredTurn::new(Turn::answer(
                     &result.agent,
                     reply.output.as_str(),
                 )));
-                let thread = Thread {
+                let agent_state = AgentState {
                     agent: result.agent.clone(),
                     address: address(agent),
                     state: reply.state.clone(),
                     awaiting: reply.input_required,
                 };
-                threads.push((agent.key.clone(), Some(thread)));
+                agent_states.push((agent.key.clone(), Some(agent_state)));
             } else if result
                 .error
                 .as_ref()
                 .is_some_and(|e| e.code == CallErrorCode::AgentError && !e.outage)
             {
-                threads.push((agent.key.clone(), None));
+                agent_states.push((agent.key.clone(), None));
             }
         }
-        let asked = (results.is_empty() || !answers.is_empty()).then(|| Said {
+        let asked = (results.is_empty() || !answers.is_empty()).then(|| StoredTurn {
             turn: Turn::new(Role::User, request.input.as_str()),
             decision_input: request
                 .decision_input
@@ -126,16 +127,16 @@ impl Exchange {
         Self {
             given: request.history.clone(),
             turns: asked.into_iter().chain(answers).collect(),
-            threads,
+            agent_states,
         }
     }
 
     pub(super) fn changes_nothing(&self) -> bool {
-        self.turns.is_empty() && self.threads.is_empty()
+        self.turns.is_empty() && self.agent_states.is_empty()
     }
 }
 
-impl Record {
+impl StoredConversation {
     pub(super) fn parse(json: &str) -> Result<Self, StoreError> {
         serde_json::from_str(json).map_err(|error| {
             StoreError::Unreadable(format!("a conversation, at column {}", error.column()))
@@ -146,63 +147,73 @@ impl Record {
         json::raw(self).to_string()
     }
 
-    /// The agent's thread, unless the agent has moved since.
-    pub(super) fn thread(&self, agent: &Entry) -> Option<&Thread> {
-        self.threads
+    /// The agent's agent_state, unless the agent has moved since.
+    pub(super) fn agent_state(&self, agent: &Entry) -> Option<&AgentState> {
+        self.agent_states
             .get(&agent.key)
-            .filter(|thread| thread.address == address(agent))
+            .filter(|agent_state| agent_state.address == address(agent))
     }
 
     pub(super) fn awaiting(&self) -> impl Iterator<Item = &str> {
-        let waiting = self.threads.values().filter(|thread| thread.awaiting);
-        waiting.map(|thread| thread.agent.as_str())
+        let waiting = self
+            .agent_states
+            .values()
+            .filter(|agent_state| agent_state.awaiting);
+        waiting.map(|agent_state| agent_state.agent.as_str())
     }
 
-    pub(super) fn after(mut self, exchange: Exchange, bounds: &ConversationSettings) -> Self {
-        let answered = exchange.threads.iter().any(|(_, thread)| thread.is_some());
-        for (key, _) in exchange
-            .threads
+    pub(super) fn apply(
+        mut self,
+        update: ConversationUpdate,
+        limits: &ConversationSettings,
+    ) -> Self {
+        let answered = update
+            .agent_states
             .iter()
-            .filter(|(_, thread)| thread.is_none())
+            .any(|(_, agent_state)| agent_state.is_some());
+        for (key, _) in update
+            .agent_states
+            .iter()
+            .filter(|(_, agent_state)| agent_state.is_none())
         {
             // The task that waited is gone, or the agent would have taken the answer.
-            self.threads
-                .retain(|of, thread| of != key || !thread.awaiting);
+            self.agent_states
+                .retain(|of, agent_state| of != key || !agent_state.awaiting);
         }
         if answered {
-            self.threads
+            self.agent_states
                 .values_mut()
-                .for_each(|thread| thread.awaiting = false);
+                .for_each(|agent_state| agent_state.awaiting = false);
         }
-        self.threads.extend(
-            exchange
-                .threads
+        self.agent_states.extend(
+            update
+                .agent_states
                 .into_iter()
-                .filter_map(|(key, thread)| Some((key, thread?))),
+                .filter_map(|(key, agent_state)| Some((key, agent_state?))),
         );
-        self.threads
-            .retain(|_, thread| thread.awaiting || thread.state.is_some());
-        if let (Some(given), false) = (exchange.given, exchange.turns.is_empty()) {
+        self.agent_states
+            .retain(|_, agent_state| agent_state.awaiting || agent_state.state.is_some());
+        if let (Some(given), false) = (update.given, update.turns.is_empty()) {
             let spoken = given.iter().filter(|turn| turn.role != Role::System);
-            self.turns = spoken.cloned().map(Said::new).collect();
+            self.turns = spoken.cloned().map(StoredTurn::new).collect();
         }
-        self.turns.extend(exchange.turns);
-        self.bound(bounds);
+        self.turns.extend(update.turns);
+        self.truncate(limits);
         self
     }
 
     /// Drops the oldest turns. No single text may crowd out the turns around it.
-    fn bound(&mut self, bounds: &ConversationSettings) {
+    fn truncate(&mut self, limits: &ConversationSettings) {
         let (mut bytes, mut kept) = (0, 0);
-        for said in self.turns.iter_mut().rev().take(bounds.max_turns) {
+        for stored in self.turns.iter_mut().rev().take(limits.max_turns) {
             bytes += TURN_OVERHEAD_BYTES;
-            for text in said.texts() {
-                if text.len() > bounds.max_bytes / 4 {
-                    *text = truncate::ends(text, bounds.max_bytes / 4, truncate::GAP);
+            for text in stored.texts() {
+                if text.len() > limits.max_bytes / 4 {
+                    *text = truncate::ends(text, limits.max_bytes / 4, truncate::GAP);
                 }
                 bytes += text.len();
             }
-            if bytes > bounds.max_bytes {
+            if bytes > limits.max_bytes {
                 break;
             }
             kept += 1;

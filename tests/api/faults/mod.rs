@@ -7,6 +7,7 @@ mod clients;
 mod endings;
 mod limits;
 mod logs;
+mod recording;
 mod upstreams;
 
 use reqwest::Method;

@@ -1,37 +1,37 @@
-//! What a request's path and query string say.
+//! Extractors for a request's path parameter and its query string.
 
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
-use super::{Code, Problem};
+use super::{FrontEndState, HttpError};
 use crate::json::{self, Invalid};
 
-/// The one variable part of a path.
-pub(super) struct PathName(pub String);
+/// The path's only parameter.
+pub(crate) struct PathName(pub String);
 
-impl<S: Send + Sync> FromRequestParts<S> for PathName {
-    type Rejection = Problem;
+impl<S: FrontEndState> FromRequestParts<S> for PathName {
+    type Rejection = S::Error;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
         let name = Path::<String>::from_request_parts(parts, state).await.ok();
         let name = name
             .filter(|name| !name.contains(char::is_control))
             .map(|name| Self(name.0));
-        name.ok_or_else(|| {
-            Problem::new(Code::NotFound, "the path holds bytes that no name can have")
-        })
+        Ok(name.ok_or(HttpError::NotFound(
+            "the path holds bytes that no name can have",
+        ))?)
     }
 }
 
 /// A query string.
-pub(super) struct Params<T>(pub T);
+pub(crate) struct Params<T>(pub T);
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
-    type Rejection = Problem;
+impl<S: FrontEndState, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
+    type Rejection = S::Error;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        // A form sends the fields that were left blank too.
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, S::Error> {
+        // An HTML form also sends the fields that were left blank.
         let pairs = parts.uri.query().unwrap_or_default().split('&');
         let given = pairs.filter(|pair| !matches!(pair.split_once('='), Some((_, ""))));
         let uri = format!("/?{}", Vec::from_iter(given).join("&")).parse();
@@ -40,13 +40,13 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
                 let text = rejection.body_text();
                 let cause = text.split_once(": ").map_or(&*text, |(_, cause)| cause);
                 let (field, why) = cause.split_once(": ").unwrap_or(("query", cause));
-                Invalid::field(field, explain(field, why))
+                HttpError::from(Invalid::field(field, explain(field, why)))
             })?;
         Ok(Self(params.0))
     }
 }
 
-/// Puts the parser's complaint about a parameter in users' words.
+/// Rewords the parser's error about a parameter for users.
 fn explain(field: &str, why: &str) -> String {
     if why.starts_with("unknown field") {
         let known = why.rsplit_once(", expected ").unwrap_or_default().1;
@@ -65,8 +65,8 @@ fn explain(field: &str, why: &str) -> String {
     }
 }
 
-/// The size of a page, which a `limit` parameter may set.
-pub(super) fn page_size(limit: Option<usize>) -> Result<usize, Invalid> {
+/// Checks a `limit` parameter, and returns the page size.
+pub(crate) fn page_size(limit: Option<usize>) -> Result<usize, Invalid> {
     const DEFAULT: usize = 100;
     const MAX: usize = 1000;
     match limit.unwrap_or(DEFAULT) {

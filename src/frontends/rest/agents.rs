@@ -1,6 +1,4 @@
-//! The registry's routes.
-
-use std::borrow::Cow;
+//! The routes under `/agents`.
 
 use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
@@ -10,26 +8,25 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
-use super::access::Admin;
-use super::body::{JsonBody, reply};
-use super::params::{Params, PathName, page_size};
-use super::{Code, Problem, State};
+use super::{Problem, State};
 use crate::agent::template::RESERVED;
-use crate::agent::{AgentSpec, check_examples};
+use crate::agent::{AgentSpec, RedactedAgent, check_examples};
 use crate::json::{Fields, Invalid};
 use crate::limits::Limits;
 use crate::outbound::BreakerState;
 use crate::registry::{Action, Edit, Entry, Precondition, Source};
+use crate::server::{JsonBody, Params, PathName, json_response, page_size};
+use crate::service::Admin;
 
-/// An agent as it is registered. It can be edited and sent back: read-only fields are ignored.
+/// A registered agent. It can be edited and sent back, because read-only fields are ignored.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Agent)]
 pub(super) struct AgentView<'a> {
     #[serde(flatten)]
     #[schema(value_type = AgentSpec)]
-    spec: Cow<'a, AgentSpec>,
+    spec: RedactedAgent<'a>,
     source: Source,
-    /// Rises with every change; the `ETag` is this number in quotes.
+    /// Increases with every change. The `ETag` is this number in quotes.
     revision: i64,
     breaker: BreakerState,
 }
@@ -38,7 +35,7 @@ impl<'a> From<&'a Entry> for AgentView<'a> {
     fn from(entry: &'a Entry) -> Self {
         let breaker = entry.target.health.breaker.state();
         Self {
-            spec: entry.spec.shown(),
+            spec: entry.spec.redacted(),
             source: entry.source,
             revision: entry.revision,
             breaker,
@@ -49,7 +46,7 @@ impl<'a> From<&'a Entry> for AgentView<'a> {
 #[derive(Serialize, ToSchema)]
 pub(super) struct AgentPage<'a> {
     agents: Vec<AgentView<'a>>,
-    /// Pass it as `cursor` for the next page; null on the last.
+    /// Pass this as `cursor` to get the next page. It is null on the last page.
     #[schema(required)]
     next_cursor: Option<String>,
 }
@@ -58,12 +55,12 @@ pub(super) struct AgentPage<'a> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct ListParams {
-    /// How many agents a page holds.
+    /// The most agents on a page.
     #[param(minimum = 1, maximum = 1000, default = 100)]
     limit: Option<usize>,
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the previous page.
     cursor: Option<String>,
-    /// List only the agents with this tag.
+    /// Lists only the agents with this tag.
     tag: Option<String>,
 }
 
@@ -76,7 +73,7 @@ enum NewAgents {
     Many(Vec<AgentSpec>),
 }
 
-/// What was stored, in the shape in which it was sent.
+/// The stored agent, or a list if a list was sent.
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 enum CreatedAgents<'a> {
@@ -87,21 +84,21 @@ enum CreatedAgents<'a> {
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "describes the body of `add_examples`")]
 struct NewExamples {
-    /// Requests that the agent should get. Those that it has already are passed over.
+    /// Requests that the agent should get. Examples that it already has are skipped.
     #[schema(example = json!(["Why is my invoice so high?"]))]
     examples: Vec<String>,
 }
 
 /// List the agents
 ///
-/// In the order of registration, those of the config file first.
+/// The agents of the config file come first, followed by the others in the order of registration.
 #[utoipa::path(
     get, path = "/agents", tag = "Agents", operation_id = "list_agents", params(ListParams),
     responses((status = 200, description = "A page of agents", body = AgentPage))
 )]
 pub(super) async fn list(
-    _: Admin,
-    app: State,
+    admin: Admin,
+    rest: State,
     Params(params): Params<ListParams>,
 ) -> Result<Response, Problem> {
     let limit = page_size(params.limit)?;
@@ -109,47 +106,46 @@ pub(super) async fn list(
     let after = cursor
         .map_err(|_| Invalid::field("cursor", "must be the next_cursor of an earlier page"))?;
     let tag = params.tag;
-    let snapshot = app.router.registry.snapshot();
-    let mut matching = snapshot.all().filter(|entry| {
+    let matches = |entry: &Entry| {
         entry.position > after && tag.as_ref().is_none_or(|tag| entry.spec.tags.contains(tag))
-    });
-    let page: Vec<_> = matching.by_ref().take(limit).collect();
-    let next_cursor = matching
-        .next()
-        .and(page.last())
+    };
+    // One more than the page holds tells whether there is another page.
+    let mut page = rest.service.agents(&admin, matches, limit + 1);
+    let has_more = page.len() > limit;
+    page.truncate(limit);
+    let next_cursor = page
+        .last()
+        .filter(|_| has_more)
         .map(|last| last.position.to_string());
-    Ok(reply(&AgentPage {
-        agents: page.into_iter().map(|entry| (&**entry).into()).collect(),
+    Ok(json_response(&AgentPage {
+        agents: page.iter().map(|entry| (&**entry).into()).collect(),
         next_cursor,
     }))
 }
 
 /// Register agents
 ///
-/// An array is stored whole or not at all. For `a2a` and `mcp`, what is left out comes from the
-/// agent itself.
+/// An array is stored atomically. For `a2a` and `mcp`, fields that are left out are discovered from
+/// the agent itself.
 #[utoipa::path(
     post, path = "/agents", tag = "Agents", operation_id = "create_agents",
     request_body(content = NewAgents, example = json!({
         "name": "billing", "url": "http://127.0.0.1:9001/", "description": "Invoices, refunds and payments"
     })),
     responses(
-        (status = 201, description = "What was stored", body = CreatedAgents),
+        (status = 201, description = "The stored agents", body = CreatedAgents),
         (status = 409, description = "`conflict`: a name is taken"),
     )
 )]
-pub(super) async fn create(_: Admin, app: State, body: JsonBody) -> Result<Response, Problem> {
+pub(super) async fn create(admin: Admin, rest: State, body: JsonBody) -> Result<Response, Problem> {
     let listed = body.json.get().starts_with('[');
-    let specs = match listed {
-        true => read_list(&body.json, &app.router.limits)?,
-        false => vec![AgentSpec::from_json(&body.json, &app.router.limits)?],
+    let specs = if listed {
+        read_list(&body.json, rest.service.limits())?
+    } else {
+        vec![AgentSpec::from_json(&body.json, rest.service.limits())?]
     };
-    let entries = app
-        .router
-        .registry
-        .write(Edit::Create { specs, listed })
-        .await?
-        .entries;
+    let edit = Edit::Create { specs, listed };
+    let entries = rest.service.edit_agents(&admin, edit).await?.entries;
     let response = match (listed, entries.first()) {
         (false, Some(entry)) => {
             let location = format!(
@@ -159,11 +155,11 @@ pub(super) async fn create(_: Admin, app: State, body: JsonBody) -> Result<Respo
             let headers = [(ETAG, entry.etag()), (LOCATION, location)];
             (
                 headers,
-                reply(&CreatedAgents::One(Box::new((&**entry).into()))),
+                json_response(&CreatedAgents::One(Box::new((&**entry).into()))),
             )
                 .into_response()
         }
-        _ => reply(&CreatedAgents::Many(
+        _ => json_response(&CreatedAgents::Many(
             entries.iter().map(|entry| (&**entry).into()).collect(),
         )),
     };
@@ -182,7 +178,8 @@ fn read_list(json: &RawValue, limits: &Limits) -> Result<Vec<AgentSpec>, Invalid
             ),
         ));
     }
-    let (mut specs, mut invalid) = (Vec::new(), Invalid::default());
+    let mut specs = Vec::new();
+    let mut invalid = Invalid::default();
     for (index, item) in items.into_iter().enumerate() {
         match AgentSpec::from_json(item, limits) {
             Ok(spec) => specs.push(spec),
@@ -200,15 +197,12 @@ fn read_list(json: &RawValue, limits: &Limits) -> Result<Vec<AgentSpec>, Invalid
     responses((status = 200, description = "The agent", body = AgentView, headers(("ETag" = String))))
 )]
 pub(super) async fn read(
-    _: Admin,
-    app: State,
+    admin: Admin,
+    rest: State,
     PathName(name): PathName,
 ) -> Result<Response, Problem> {
-    let snapshot = app.router.registry.snapshot();
-    let entry = snapshot
-        .get(&name)
-        .ok_or_else(|| Problem::new(Code::NotFound, snapshot.unknown(&name)))?;
-    Ok(one(entry))
+    let entry = rest.service.agent(&admin, &name)?;
+    Ok(agent_response(&entry))
 }
 
 /// Create or replace an agent
@@ -221,75 +215,76 @@ pub(super) async fn read(
     )
 )]
 pub(super) async fn put(
-    _: Admin,
-    app: State,
+    admin: Admin,
+    rest: State,
     name: PathName,
     headers: HeaderMap,
     body: JsonBody,
 ) -> Result<Response, Problem> {
-    let spec = AgentSpec::from_json(&body.json, &app.router.limits)?;
-    write(app, name, &headers, Action::Put(Box::new(spec))).await
+    let spec = AgentSpec::from_json(&body.json, rest.service.limits())?;
+    write(&admin, rest, name, &headers, Action::Put(Box::new(spec))).await
 }
 
 /// Change an agent
 ///
-/// The body is a JSON merge patch: members replace the agent's, and null resets one.
+/// The body is a JSON merge patch: its fields replace the agent's, and null resets a field.
 #[utoipa::path(
     patch, path = "/agents/{name}", tag = "Agents", operation_id = "patch_agent",
     request_body(content = Object, example = json!({"enabled": false})),
     params(("name" = String, Path, example = "billing"), ("If-Match" = Option<String>, Header)),
-    responses((status = 200, description = "The agent as it is now", body = AgentView))
+    responses((status = 200, description = "The updated agent", body = AgentView))
 )]
 pub(super) async fn patch(
-    _: Admin,
-    app: State,
+    admin: Admin,
+    rest: State,
     name: PathName,
     headers: HeaderMap,
     body: JsonBody,
 ) -> Result<Response, Problem> {
-    write(app, name, &headers, Action::Patch(body.json)).await
+    write(&admin, rest, name, &headers, Action::Patch(body.json)).await
 }
 
 /// Delete an agent
 #[utoipa::path(
     delete, path = "/agents/{name}", tag = "Agents", operation_id = "delete_agent",
     params(("name" = String, Path, example = "billing"), ("If-Match" = Option<String>, Header)),
-    responses((status = 204, description = "It is gone"))
+    responses((status = 204, description = "It was deleted"))
 )]
 pub(super) async fn delete(
-    _: Admin,
-    app: State,
+    admin: Admin,
+    rest: State,
     name: PathName,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    write(app, name, &headers, Action::Delete).await
+    write(&admin, rest, name, &headers, Action::Delete).await
 }
 
 /// Add examples to an agent
 ///
-/// They count from the very next decision.
+/// They take effect with the next decision.
 #[utoipa::path(
     post, path = "/agents/{name}/examples", tag = "Agents", request_body = NewExamples,
     params(("name" = String, Path, example = "billing"), ("If-Match" = Option<String>, Header)),
-    responses((status = 200, description = "The agent as it is now", body = AgentView))
+    responses((status = 200, description = "The updated agent", body = AgentView))
 )]
 pub(super) async fn add_examples(
-    _: Admin,
-    app: State,
+    admin: Admin,
+    rest: State,
     name: PathName,
     headers: HeaderMap,
     body: JsonBody,
 ) -> Result<Response, Problem> {
     let examples = Fields::read(&body.json, |fields| {
         let examples: Vec<String> = fields.require("examples").unwrap_or_default();
-        fields.part("", check_examples(&examples, &app.router.limits));
+        fields.part("", check_examples(&examples, rest.service.limits()));
         examples
     })?;
-    write(app, name, &headers, Action::AddExamples(examples)).await
+    write(&admin, rest, name, &headers, Action::AddExamples(examples)).await
 }
 
 async fn write(
-    app: State,
+    admin: &Admin,
+    rest: State,
     PathName(name): PathName,
     headers: &HeaderMap,
     action: Action,
@@ -303,22 +298,25 @@ async fn write(
         if_match: header(IF_MATCH),
         if_none_match: header(IF_NONE_MATCH),
     };
-    let written = app
-        .router
-        .registry
-        .write(Edit::One {
-            name,
-            precondition,
-            action,
-        })
-        .await?;
+    let edit = Edit::One {
+        name,
+        precondition,
+        action,
+    };
+    let written = rest.service.edit_agents(admin, edit).await?;
     Ok(match written.entries.first() {
-        Some(entry) if written.created => (StatusCode::CREATED, one(entry)).into_response(),
-        Some(entry) => one(entry),
+        Some(entry) if written.created => {
+            (StatusCode::CREATED, agent_response(entry)).into_response()
+        }
+        Some(entry) => agent_response(entry),
         None => StatusCode::NO_CONTENT.into_response(),
     })
 }
 
-fn one(entry: &Entry) -> Response {
-    ([(ETAG, entry.etag())], reply(&AgentView::from(entry))).into_response()
+fn agent_response(entry: &Entry) -> Response {
+    (
+        [(ETAG, entry.etag())],
+        json_response(&AgentView::from(entry)),
+    )
+        .into_response()
 }

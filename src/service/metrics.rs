@@ -6,8 +6,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -15,14 +13,14 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::access::Admin;
-use super::{App, State};
-use crate::decision::Stage;
+use super::ErrorCode;
+use super::ending::{EndedRequest, Ending, UNDECIDED};
+use crate::decision::{Chain, Stage};
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::outbound::BreakerState;
-use crate::routing::Decision;
+use crate::registry::Snapshot;
 
-/// From a cached decision to a slow agent.
+/// In seconds. The range covers everything from a cached decision to a slow agent.
 const BUCKETS: [f64; 14] = [
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0,
 ];
@@ -34,7 +32,7 @@ type Durations<L> = Family<L, Histogram, fn() -> Histogram>;
 
 #[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
 struct RequestLabels {
-    route: &'static str,
+    route: Arc<str>,
     status: u16,
 }
 
@@ -42,7 +40,7 @@ struct RequestLabels {
 struct DecisionLabels {
     model: String,
     reason: &'static str,
-    /// Why the model's choice was not followed, or there was none.
+    /// Why no candidate was selected. It is empty if one was.
     cause: &'static str,
 }
 
@@ -54,12 +52,12 @@ struct ResultLabels {
 
 pub(super) struct Metrics {
     requests: Family<RequestLabels, Counter>,
-    request_durations: Durations<[(&'static str, &'static str); 1]>,
+    request_durations: Durations<[(&'static str, Arc<str>); 1]>,
     decisions: Family<DecisionLabels, Counter>,
     decision_durations: Durations<Labels<1>>,
     results: Family<ResultLabels, Counter>,
     agent_durations: Durations<Labels<1>>,
-    /// How often an agent had no series yet.
+    /// How many times a result came from an agent that had no series yet.
     new_agents: AtomicU64,
 }
 
@@ -78,46 +76,81 @@ impl Default for Metrics {
     }
 }
 
-/// The encoder writes label values as they are, and a model may be named after a Windows folder.
+/// The state that is read when the metrics are scraped, rather than counted as requests end.
+pub(super) struct Gauges<'a> {
+    pub agents: &'a Snapshot,
+    pub chain: &'a Chain,
+    pub in_flight: usize,
+    pub store_up: bool,
+}
+
+/// `prometheus_client` does not escape label values, and a model may be named after a Windows
+/// folder.
 fn model_label(stage: &Stage) -> String {
     stage.model.name().replace(['\\', '"', '\n'], "_")
 }
 
+fn cause_label(ended: &EndedRequest) -> &'static str {
+    let Some(decision) = ended.decision else {
+        return match ended.ending {
+            Ending::Abandoned => "abandoned",
+            Ending::Failed(ErrorCode::NoAgents) => "no_agents",
+            _ => "decision_failed",
+        };
+    };
+    match decision.fallback_cause {
+        Some(FallbackCause::NoAgents) => "no_agents",
+        Some(FallbackCause::DecisionFailed) => "decision_failed",
+        None if !decision.selected.is_empty() => "",
+        _ => "no_match",
+    }
+}
+
 impl Metrics {
-    pub(super) fn request(&self, route: &'static str, status: u16, took: Duration) {
+    pub(super) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
+        self.request_durations
+            .get_or_create(&[("route", Arc::clone(&route))])
+            .observe(elapsed.as_secs_f64());
         self.requests
             .get_or_create(&RequestLabels { route, status })
             .inc();
-        self.request_durations
-            .get_or_create(&[("route", route)])
-            .observe(took.as_secs_f64());
     }
 
-    pub(super) fn routed(&self, decision: &Decision, results: &[AgentResult]) {
+    pub(super) fn record(&self, ended: &EndedRequest) {
+        let stage = ended.decision.and_then(|decision| decision.stage());
         let model = [(
             "model",
-            decision
-                .stage()
-                .map(|stage| model_label(stage))
-                .unwrap_or_default(),
+            stage.map(|stage| model_label(stage)).unwrap_or_default(),
         )];
         self.decision_durations
             .get_or_create(&model)
-            .observe(decision.duration_ms / 1000.0);
-        let cause = match decision.fallback_cause {
-            Some(FallbackCause::NoAgents) => "no_agents",
-            Some(FallbackCause::DecisionFailed) => "decision_failed",
-            None if !decision.selected.is_empty() => "",
-            _ => "no_match",
-        };
+            .observe(ended.decision_ms / 1000.0);
         let [(_, model)] = model;
         self.decisions
             .get_or_create(&DecisionLabels {
                 model,
-                reason: decision.reason.name(),
-                cause,
+                reason: ended
+                    .decision
+                    .map_or(UNDECIDED, |decision| decision.reason.name()),
+                cause: cause_label(ended),
             })
             .inc();
+        self.count_results(ended.results);
+    }
+
+    /// Returns every metric in the OpenMetrics text format.
+    pub(super) fn encode(&self, gauges: &Gauges) -> String {
+        let mut registry = Registry::with_prefix("router");
+        self.register(&mut registry);
+        register_models(gauges.chain.stages(), &mut registry);
+        register_gauges(gauges, &mut registry);
+        let mut text = String::new();
+        let written = prometheus_client::encoding::text::encode(&mut text, &registry);
+        debug_assert!(written.is_ok());
+        text
+    }
+
+    fn count_results(&self, results: &[AgentResult]) {
         for result in results {
             let mut agent = [("agent", result.agent.clone())];
             let is_new = self.agent_durations.get(&agent).is_none();
@@ -159,12 +192,13 @@ impl Metrics {
     }
 }
 
-/// What the models have counted for themselves.
+/// Registers the counters that each model keeps for itself.
 fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
     let [calls, tokens, lookups] = [(); 3].map(|()| Family::<Labels<2>, Counter>::default());
     let breakers = Family::<Labels<1>, Gauge>::default();
     for stage in stages {
-        let (model, counts) = (("model", model_label(stage)), &stage.counts);
+        let model = ("model", model_label(stage));
+        let counts = &stage.counts;
         let add = |family: &Family<_, Counter>, label, value: &str, count: &AtomicU64| {
             family
                 .get_or_create(&[model.clone(), (label, value.to_owned())])
@@ -184,7 +218,7 @@ fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
     }
     registry.register("model_calls", "Times that a model was asked", calls);
     registry.register("model_tokens", "Tokens that models report", tokens);
-    registry.register("cache_lookups", "Looks into the decision cache", lookups);
+    registry.register("cache_lookups", "Lookups in the decision cache", lookups);
     registry.register(
         "model_breaker_open",
         "1 while a model's breaker is not closed",
@@ -192,11 +226,10 @@ fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
     );
 }
 
-/// How things stand at this moment.
-fn register_state(app: &App, registry: &mut Registry) {
-    let (router, snapshot) = (&app.router, app.router.registry.snapshot());
+fn register_gauges(gauges: &Gauges, registry: &mut Registry) {
     let breakers = Family::<Labels<1>, Gauge>::default();
-    for entry in snapshot
+    for entry in gauges
+        .agents
         .all()
         .filter(|entry| entry.target.health.breaker.state() != BreakerState::Closed)
     {
@@ -209,47 +242,21 @@ fn register_state(app: &App, registry: &mut Registry) {
         "1 for each agent whose breaker is not closed",
         breakers,
     );
-    let store_up = router
-        .conversations
-        .as_ref()
-        .is_some_and(|kept| kept.store.is_up());
-    for (name, help, value) in [
-        ("agents", "Registered agents", snapshot.all().len() as i64),
-        (
-            "in_flight",
-            "Requests in flight",
-            (router.limits.max_in_flight - app.slots.available_permits()) as i64,
-        ),
-        (
-            "cache_bytes",
-            "Size of the decision cache",
-            router.chain.cache_bytes() as i64,
-        ),
-        ("store_up", "1 while the store answers", store_up.into()),
-    ] {
-        registry.register(name, help, ConstGauge::new(value));
-    }
-}
-
-/// Read the metrics
-#[utoipa::path(
-    get, path = "/metrics", tag = "Operating", operation_id = "metrics",
-    responses((status = 200, description = "For Prometheus", body = String, content_type = "application/openmetrics-text"))
-)]
-pub(super) async fn scrape(_: Admin, app: State) -> Response {
-    let mut registry = Registry::with_prefix("router");
-    app.metrics.register(&mut registry);
-    register_models(app.router.chain.stages(), &mut registry);
-    register_state(&app, &mut registry);
-    let mut text = String::new();
-    let written = prometheus_client::encoding::text::encode(&mut text, &registry);
-    debug_assert!(written.is_ok());
-    (
-        [(
-            CONTENT_TYPE,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        )],
-        text,
-    )
-        .into_response()
+    let mut gauge = |name, help, value: u64| registry.register(name, help, ConstGauge::new(value));
+    gauge(
+        "agents",
+        "Registered agents",
+        gauges.agents.all().len() as u64,
+    );
+    gauge("in_flight", "Requests in flight", gauges.in_flight as u64);
+    gauge(
+        "cache_bytes",
+        "Size of the decision cache",
+        gauges.chain.cache_bytes(),
+    );
+    gauge(
+        "store_up",
+        "1 while the store answers",
+        gauges.store_up.into(),
+    );
 }

@@ -1,8 +1,7 @@
-//! One client's connection, with a bound on every way in which a client can stall.
+//! Serves one client's connection, with a timeout wherever the client can stall.
 
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -16,22 +15,22 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::drain_body;
-use crate::frontends::middleware::Middleware;
 
-/// Bounds a request's headers, and what a connection holds of a body or a stream at a time.
+/// Limits a request's headers, and how much of a body or a stream a connection buffers.
 const BUFFER_BYTES: usize = 64 * 1024;
-/// A client that keeps us waiting must take this much within its timeout: about 9 KB a second.
+/// A client that blocks our writes must read this much within its timeout, which by default is
+/// about 9 KB a second.
 const PROGRESS_BYTES: usize = 256 * 1024;
-/// How long the rest of a refused request is read and thrown away.
+/// How long the rest of a refused request is read and discarded.
 const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(
     mut stream: TcpStream,
-    gate: Arc<Middleware>,
+    routes: axum::Router,
+    timeout: Duration,
     closing: CancellationToken,
     open: TaskTrackerToken,
 ) {
-    let timeout = gate.app.router.limits.client_timeout;
     stream.set_nodelay(true).ok();
     let served = {
         let io = TokioIo::new(WriteTimeout {
@@ -39,7 +38,7 @@ pub(super) async fn serve(
             timeout,
             stall: None,
         });
-        let service = service_fn(|request| Box::pin(drain_body::answer(&gate, request)));
+        let service = service_fn(|request| Box::pin(drain_body::handle(routes.clone(), request)));
         let mut builder = http1::Builder::new();
         builder
             .timer(TokioTimer::new())
@@ -56,7 +55,7 @@ pub(super) async fn serve(
         }
     };
     drop(open);
-    // Closing with unread bytes resets the connection, and the client may never see our refusal.
+    // Closing with unread bytes resets the connection, and the client may never see our error.
     if served.is_ok() {
         tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink()))
             .await
@@ -68,7 +67,7 @@ pub(super) async fn serve(
 struct WriteTimeout<'a> {
     stream: &'a mut TcpStream,
     timeout: Duration,
-    /// Since a write had to wait: the time that is left, and the bytes that have gone.
+    /// Set once a write blocks: the timer, and the bytes that have been written since.
     stall: Option<(Pin<Box<Sleep>>, usize)>,
 }
 
@@ -101,9 +100,9 @@ impl AsyncWrite for WriteTimeout<'_> {
             ready!(time_left.as_mut().poll(cx));
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         };
-        self.stall.take_if(|(_, gone)| {
-            *gone += written;
-            *gone >= PROGRESS_BYTES
+        self.stall.take_if(|(_, total)| {
+            *total += written;
+            *total >= PROGRESS_BYTES
         });
         Poll::Ready(Ok(written))
     }
@@ -112,7 +111,7 @@ impl AsyncWrite for WriteTimeout<'_> {
         true
     }
 
-    /// Called once all that there was to write has gone.
+    /// hyper calls this once it has written everything, which ends a stall.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         self.stall = None;
         Pin::new(&mut *self.stream).poll_flush(cx)

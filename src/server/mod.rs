@@ -1,45 +1,55 @@
-//! Accepts connections, keeps their number beneath the limit on open files, and drains them at
-//! the end.
+//! The HTTP server: the listener, its connections, and the middleware and extractors that all front
+//! ends share.
+//!
+//! It has its own accept loop because `axum::serve` cannot limit the number of connections, time
+//! out a client that stalls, or serve the connections that wait in the backlog at shutdown.
 
+mod body;
 mod connection;
 mod drain_body;
+mod error;
+mod extract;
+mod front_end;
+mod middleware;
+mod params;
+mod request_log;
+mod site_check;
+pub(crate) mod sse;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::App;
-use super::middleware::Middleware;
-use crate::config::Config;
-use crate::routing::Router;
+pub(crate) use self::body::{JsonBody, json_response, json_response_with_lease};
+pub(crate) use self::error::HttpError;
+pub(crate) use self::extract::Incoming;
+pub(crate) use self::front_end::{FrontEnd, FrontEndState};
+pub(crate) use self::params::{Params, PathName, page_size};
+use self::request_log::RequestLog;
+use crate::service::Service;
 
-/// A burst of as many connections as requests may be in flight waits here, and is not refused.
+/// As large as the default `max_in_flight`, so that such a burst of connections is not refused.
 const BACKLOG: u32 = 4096;
-/// Time for a request that is already on the wire to arrive, before idle connections are closed.
+/// At shutdown, the time for requests that were already sent to arrive before idle connections
+/// are closed.
 const DRAIN_GRACE: Duration = Duration::from_millis(500);
-/// Agents that are up describe themselves within this, so the first request finds them.
-const DISCOVERY_GRACE: Duration = Duration::from_secs(1);
-/// After a failed accept, which mostly means that files have run out.
+/// The pause after a failed accept, which usually means that file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// A bound socket, and the router behind it.
 pub(crate) struct Server {
     listener: TcpListener,
-    gate: Arc<Middleware>,
-    /// Following the store, sweeping conversations, and discovering agents.
-    background: JoinSet<()>,
+    service: Arc<Service>,
+    routes: axum::Router,
 }
 
 impl Server {
-    /// Binds first and accepts later: a port that is taken should not wait for a model to load.
+    /// Binds without listening, so that a port in use is reported before the models are loaded.
     pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
         let socket = if address.is_ipv4() {
             TcpSocket::new_v4()
@@ -52,28 +62,15 @@ impl Server {
         Ok(socket)
     }
 
-    pub(crate) async fn start(
+    pub(crate) fn listen(
         socket: TcpSocket,
-        router: Router,
-        config: &Config,
+        service: Arc<Service>,
+        front_ends: Vec<FrontEnd>,
     ) -> io::Result<Self> {
-        let mut discoveries = JoinSet::new();
-        for (place, spec) in config.agents.iter().enumerate() {
-            discoveries
-                .spawn(Arc::clone(&router.registry).discover_configured(place, spec.clone()));
-        }
-        let all_found = async { while discoveries.join_next().await.is_some() {} };
-        tokio::time::timeout(DISCOVERY_GRACE, all_found).await.ok();
-        let mut background = discoveries;
-        background.spawn(Arc::clone(&router.registry).sync());
-        if let Some(conversations) = router.conversations.clone() {
-            background.spawn(conversations.sweep());
-        }
-        let gate = Arc::new(Middleware::new(Arc::new(App::new(router, config))));
         Ok(Self {
             listener: socket.listen(BACKLOG)?,
-            gate,
-            background,
+            routes: middleware::router(Arc::clone(&service), front_ends),
+            service,
         })
     }
 
@@ -81,32 +78,32 @@ impl Server {
         self.listener.local_addr()
     }
 
-    /// Serves until `stop`, and then until the requests that were accepted are answered.
+    /// Serves until `stop` completes, answers the accepted requests, and shuts the service down.
     pub(crate) async fn run(self, stop: impl Future<Output = ()>) {
         let Self {
             listener,
-            gate,
-            mut background,
+            service,
+            routes,
         } = self;
-        let app = Arc::clone(&gate.app);
-        let room = Arc::new(Semaphore::new(max_connections(
-            app.router.limits.max_in_flight,
-        )));
-        let (open, closing) = (TaskTracker::new(), CancellationToken::new());
-        let serve = |stream: TcpStream, place: Option<OwnedSemaphorePermit>| {
+        let limits = service.limits();
+        let permits = Arc::new(Semaphore::new(max_connections(limits.max_in_flight)));
+        let open = TaskTracker::new();
+        let closing = CancellationToken::new();
+        let serve = |stream: TcpStream, permit: Option<OwnedSemaphorePermit>| {
             let serving = connection::serve(
                 stream,
-                Arc::clone(&gate),
+                routes.clone(),
+                limits.client_timeout,
                 closing.child_token(),
                 open.token(),
             );
-            tokio::spawn(async move { (serving.await, place) });
+            tokio::spawn(async move { (serving.await, permit) });
         };
         let accepting = async {
             loop {
-                let place = Arc::clone(&room).acquire_owned().await.ok();
+                let permit = Arc::clone(&permits).acquire_owned().await.ok();
                 match listener.accept().await {
-                    Ok((stream, _)) => serve(stream, place),
+                    Ok((stream, _)) => serve(stream, permit),
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
                         tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -117,7 +114,7 @@ impl Server {
         tokio::select! { () = accepting => {}, () = stop => {} }
 
         tracing::info!("shutting down once the requests in flight are answered");
-        app.draining.store(true, Relaxed);
+        service.begin_draining();
         // Clients in the backlog believe that they are connected, and may have sent a request.
         if let Ok(listener) = listener.into_std() {
             let waiting = std::iter::from_fn(|| listener.accept().ok()).take(BACKLOG as usize);
@@ -132,7 +129,7 @@ impl Server {
         open.close();
         tokio::time::timeout(DRAIN_GRACE, open.wait()).await.ok();
         closing.cancel();
-        if tokio::time::timeout(app.server.shutdown_timeout, open.wait())
+        if tokio::time::timeout(service.settings().shutdown_timeout, open.wait())
             .await
             .is_err()
         {
@@ -141,24 +138,22 @@ impl Server {
                 "server.shutdown_timeout_ms has passed; dropping the rest"
             );
         }
-        background.shutdown().await;
-        if let Some(conversations) = &app.router.conversations {
-            conversations.store.close().await;
-        }
+        service.shutdown().await;
     }
 }
 
-/// Each client may need a connection to a model and one to an agent beside its own.
+/// Keeps the connections below the limit on open files. Each client may need three: its own, one
+/// to a model and one to an agent.
 fn max_connections(max_in_flight: usize) -> usize {
-    /// For the store, logs and the like.
+    /// Files for the store, the logs and so on.
     const RESERVED_FILES: usize = 64;
-    /// Idle clients and probes are not in flight, and must get in all the same.
+    /// Idle clients and probes are not in flight, but must still be able to connect.
     const SPARE: usize = 8192;
     let by_files = open_file_limit().saturating_sub(RESERVED_FILES) / 3;
     by_files.clamp(1, max_in_flight + SPARE)
 }
 
-/// Raises the soft limit as far as it goes.
+/// Raises the soft limit to the hard limit, and returns it.
 #[cfg(unix)]
 fn open_file_limit() -> usize {
     /// The lowest soft limit in common use, which is that of macOS.

@@ -1,0 +1,62 @@
+//! An agent as the store keeps it. During a rolling upgrade, replicas of two releases share one
+//! store, so a record may hold fields and values that this release does not know.
+
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
+
+use super::AgentSpec;
+use crate::json::{self, Fields, Invalid};
+use crate::limits::Limits;
+
+/// Fields that a newer release wrote. They may be secrets, so only [`StoredAgent`] can serialise
+/// them.
+#[derive(Clone, Default)]
+pub(crate) struct UnknownFields(IndexMap<String, Box<RawValue>>);
+
+impl UnknownFields {
+    /// The names, separated by commas, or `None` if there are no fields.
+    pub(crate) fn names(&self) -> Option<String> {
+        let names: Vec<&str> = self.0.keys().map(String::as_str).collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+}
+
+pub(crate) struct StoredAgent {
+    pub spec: AgentSpec,
+    pub unknown_fields: UnknownFields,
+    /// Known fields with a value that this release does not accept, such as a new protocol. `spec`
+    /// has their defaults instead, so it must not be called or written back.
+    pub unsupported: Option<Invalid>,
+}
+
+impl StoredAgent {
+    /// Reads a record of the store. This fails only if the record is not a JSON object.
+    pub(crate) fn parse(record: &str) -> Result<Self, Invalid> {
+        let json = serde_json::from_str(record).map_err(|error| Invalid::field("", error))?;
+        let mut fields = Fields::new(json)?;
+        let spec = AgentSpec {
+            discovered: fields.get("discovered"),
+            ..AgentSpec::read(&mut fields, &Limits::lifted())
+        };
+        let unknown = fields
+            .unread()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        Ok(Self {
+            spec,
+            unknown_fields: UnknownFields(unknown.collect()),
+            unsupported: std::mem::take(fields.errors()).or(()).err(),
+        })
+    }
+
+    /// Returns the record to store, which holds the agent's secrets in clear text.
+    pub(crate) fn to_record(&self) -> String {
+        let mut record = self.spec.to_unredacted_fields();
+        let headers: IndexMap<&str, &str> = self.spec.headers.exposed().collect();
+        record.insert("headers".into(), json::raw(&headers));
+        if let Some(discovered) = &self.spec.discovered {
+            record.insert("discovered".into(), json::raw(discovered));
+        }
+        record.extend(self.unknown_fields.0.clone());
+        json::raw(&record).to_string()
+    }
+}

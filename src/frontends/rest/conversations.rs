@@ -1,0 +1,60 @@
+//! The routes that read and delete a caller's own conversations.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Problem, State};
+use crate::agent::Turn;
+use crate::server::{PathName, json_response};
+use crate::service::Principal;
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Conversation {
+    id: String,
+    /// The stored turns, oldest first.
+    history: Vec<Turn>,
+    /// The agents that asked a question, and will get the answer.
+    awaiting: Vec<String>,
+    /// When it expires unless it gets another turn, in seconds since 1970.
+    expires_at: i64,
+}
+
+/// Read a conversation
+///
+/// A conversation belongs to the name of the key that created it.
+#[utoipa::path(
+    get, path = "/conversations/{id}", tag = "Routing", operation_id = "read_conversation",
+    params(("id" = String, Path, example = "chat-17")),
+    responses((status = 200, description = "The conversation", body = Conversation))
+)]
+pub(super) async fn read(
+    principal: Principal,
+    rest: State,
+    PathName(id): PathName,
+) -> Result<Response, Problem> {
+    let found = rest.service.conversation(&principal, &id).await?;
+    let expires_at = found.expires_at / 1000;
+    Ok(json_response(&Conversation {
+        id,
+        history: found.history,
+        awaiting: found.awaiting,
+        expires_at,
+    }))
+}
+
+/// Delete a conversation
+#[utoipa::path(
+    delete, path = "/conversations/{id}", tag = "Routing", operation_id = "delete_conversation",
+    params(("id" = String, Path, example = "chat-17")),
+    responses((status = 204, description = "It was deleted"))
+)]
+pub(super) async fn delete(
+    principal: Principal,
+    rest: State,
+    PathName(id): PathName,
+) -> Result<StatusCode, Problem> {
+    rest.service.delete_conversation(&principal, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

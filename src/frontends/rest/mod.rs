@@ -1,0 +1,61 @@
+//! The router's own REST API. Each handler declares its path once, in its OpenAPI attribute.
+
+mod agents;
+mod conversations;
+mod decisions;
+mod health;
+mod overlaps;
+mod problem;
+mod route;
+
+use std::sync::Arc;
+
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use self::problem::Problem;
+pub(super) use self::problem::ProblemDetails;
+use crate::server::FrontEndState;
+use crate::service::Service;
+
+#[derive(Clone)]
+pub(super) struct Rest {
+    service: Arc<Service>,
+}
+
+type State = axum::extract::State<Rest>;
+
+impl Rest {
+    pub(super) fn new(service: &Arc<Service>) -> Self {
+        Self {
+            service: Arc::clone(service),
+        }
+    }
+}
+
+impl FrontEndState for Rest {
+    type Error = Problem;
+
+    fn service(&self) -> &Arc<Service> {
+        &self.service
+    }
+}
+
+pub(super) fn routes() -> OpenApiRouter<Rest> {
+    OpenApiRouter::default()
+        .routes(routes!(route::route))
+        .routes(routes!(conversations::read, conversations::delete))
+        .routes(routes!(decisions::list))
+        .routes(routes!(agents::list, agents::create))
+        .routes(routes!(
+            agents::read,
+            agents::put,
+            agents::patch,
+            agents::delete
+        ))
+        .routes(routes!(agents::add_examples))
+        .routes(routes!(overlaps::list))
+        .routes(routes!(health::live))
+        .routes(routes!(health::ready))
+        .routes(routes!(health::metrics))
+}

@@ -1,0 +1,89 @@
+//! `POST /route`.
+
+use axum::response::Response;
+use axum::response::sse::Event;
+use serde::Serialize;
+
+use super::{Problem, State};
+use crate::agent::Content;
+use crate::dispatch::AgentResult;
+use crate::routing::{Outcome, RouteEvent, RouteRequest};
+use crate::server::sse::{self, ServerSentEvent, json_event};
+use crate::server::{Incoming, json_response_with_lease};
+use crate::service::ServiceError;
+
+/// Route a request
+///
+/// Asks the decision model which agents should get the input, calls them, and returns their
+/// outputs. With `stream`, the reply is server-sent events: `decision`; `delta` (`agent`, `text`)
+/// as text arrives; `result` for each agent, with its `output`; and finally `done`, which holds the
+/// whole reply, or `error`, which holds the problem.
+#[utoipa::path(
+    post, path = "/route", tag = "Routing", request_body = RouteRequest,
+    responses(
+        (status = 200, description = "The decision and the outputs", content(
+            (Outcome = "application/json", example = json!({
+                "id": "019b5a6e-7c1d-7f3a-9c55-0e6f3b1c2d4e", "status": "ok", "output": {"refund": "R-17"},
+                "decision": {
+                    "mode": "choice", "reason": "model", "model": "local", "cached": false, "duration_ms": 5.2,
+                    "selected": ["billing"], "probabilities": {"billing": 0.97, "support": 0.03}
+                },
+                "tool_execution_mode": "PARALLEL",
+                "results": [{"agent": "billing", "status": "ok", "started_ms": 5.3, "duration_ms": 80.1}]
+            })),
+            (ServerSentEvent = "text/event-stream"),
+        )),
+        (status = 409, description = "`no_agents`: there is no candidate, and no fallback agent"),
+        (status = 502, description = "`decision_failed`, or `agents_failed` with `decision` and `results`"),
+        (status = 504, description = "`decision_timeout`, or `agents_failed` when every call timed out"),
+        (status = 508, description = "`routing_loop`"),
+    )
+)]
+pub(super) async fn route(rest: State, incoming: Incoming) -> Result<Response, Problem> {
+    let Incoming { json, arrival, log } = incoming;
+    let request = RouteRequest::from_json(&json, |request| rest.service.validate(request))?;
+    drop(json);
+    if request.stream {
+        // Boxed, so that the future of a plain request stays small.
+        let events = Box::pin(rest.service.route_stream(arrival, request)).await?;
+        return Ok(sse::response(events, log, |event| [render(event)]));
+    }
+    let lease = arrival.admission.lease();
+    let outcome = rest.service.route(arrival, &request).await?;
+    Ok(json_response_with_lease(&outcome, lease))
+}
+
+#[derive(Serialize)]
+struct DeltaEvent {
+    agent: String,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct ResultEvent<'a> {
+    #[serde(flatten)]
+    result: &'a AgentResult,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<&'a Content>,
+}
+
+fn render(event: RouteEvent) -> Event {
+    match event {
+        RouteEvent::Decision(decision) => json_event(Some("decision"), &decision),
+        RouteEvent::Delta { agent, text } => json_event(Some("delta"), &DeltaEvent { agent, text }),
+        RouteEvent::Result(result) => {
+            let event = ResultEvent {
+                result: &result,
+                output: result.reply.as_ref().map(|reply| &reply.output),
+            };
+            json_event(Some("result"), &event)
+        }
+        RouteEvent::End(result) => match *result {
+            Ok(outcome) => json_event(Some("done"), &outcome),
+            Err(error) => {
+                let problem = Problem::from(ServiceError::from(error));
+                json_event(Some("error"), &problem.details())
+            }
+        },
+    }
+}

@@ -1,0 +1,57 @@
+//! What the router knows about a request apart from its content: who sent it, and how much time
+//! and memory it may use.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::outbound::{Lease, Trace};
+
+pub(crate) struct RequestContext {
+    /// The unique id that the reply and the decision log show.
+    pub id: String,
+    /// The name of the caller's key, or empty if there is none.
+    pub owner: Arc<str>,
+    pub started: Instant,
+    /// The one deadline that the models and the agents share.
+    pub deadline: Instant,
+    pub trace: Trace,
+    pub lease: Lease,
+}
+
+/// Returns a unique id for a request.
+pub(crate) fn new_request_id() -> String {
+    let mut buffer = Uuid::encode_buffer();
+    String::from(&*Uuid::now_v7().hyphenated().encode_lower(&mut buffer))
+}
+
+impl RequestContext {
+    /// The context of a request that is made in this process, and starts now.
+    pub(crate) fn in_process(timeout: std::time::Duration) -> Self {
+        let started = Instant::now();
+        Self {
+            id: new_request_id(),
+            owner: Arc::default(),
+            started,
+            deadline: started + timeout,
+            trace: Trace::default(),
+            lease: Lease::default(),
+        }
+    }
+
+    /// The id that logs and agents see, which is the caller's `x-request-id` if it sent one.
+    pub(crate) fn request_id(&self) -> &str {
+        let sent = self.trace.request_id.as_ref();
+        sent.and_then(|id| id.to_str().ok()).unwrap_or(&self.id)
+    }
+
+    /// Prefixes a conversation's id with its owner, so that an agent never sees the same id from
+    /// two callers.
+    pub(super) fn scoped_conversation_id(&self, id: &str) -> String {
+        match &*self.owner {
+            "" => id.to_owned(),
+            owner => format!("{owner}:{id}"),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The `[routing]` settings. The config file, a named router, the library's builder and each
+//! request override them in turn, and all go through the rules that are declared here.
+
+mod declare;
+mod questions;
+pub(super) mod setters;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::declare::routing_settings;
+use self::questions::{ChoiceQuestion, RelevanceTemplate};
+use crate::agent::{Threshold, check_name};
+use crate::dispatch::{OnError, ToolExecutionMode};
+use crate::json::{self, Fields, Invalid};
+use crate::limits::Limits;
+
+/// A threshold that is set too low must not turn one request into thousands of calls.
+const DEFAULT_MAX_AGENTS: usize = 64;
+/// Long enough for two agents in a row at their default timeout.
+const DEFAULT_TIMEOUT_MS: u64 = 120_000;
+
+routing_settings! {
+    /// Limits the candidates to these agents, in this order.
+    #[schema(value_type = Option<Vec<String>>)]
+    agents: Option<Arc<[String]>> => Option<Arc<[String]>> = None, any_value;
+
+    /// Limits the candidates to the agents that have any of these tags.
+    #[schema(value_type = Option<Vec<String>>)]
+    tags: Option<Arc<[String]>> => Option<Arc<[String]>> = None, any_value;
+
+    /// The agent to call when there is no candidate, no agent is selected, or every model fails.
+    #[schema(value_type = Option<String>)]
+    fallback_agent: Option<Arc<str>> => Option<Arc<str>> = None, agent_name;
+
+    /// The question that the model is asked in choice mode.
+    choice_question: String => ChoiceQuestion = Default::default(), ChoiceQuestion::parse;
+
+    /// The question about each agent in threshold mode. It must contain `{{name}}` or `{{description}}`.
+    relevance_question_template: String => RelevanceTemplate = Default::default(), RelevanceTemplate::parse;
+
+    /// Turns on threshold mode, in which every agent with at least this probability is called.
+    #[schema(value_type = Option<f64>, exclusive_minimum = 0, exclusive_maximum = 1)]
+    activation_threshold: Option<f64> => Option<Threshold> = None, threshold;
+
+    /// In choice mode, adds the option "none of these" and requires the winner to reach this probability.
+    #[schema(value_type = Option<f64>, exclusive_minimum = 0, exclusive_maximum = 1)]
+    min_probability: Option<f64> => Option<Threshold> = None, threshold;
+
+    /// In threshold mode, calls only this many of the most probable agents. It cannot exceed the router's setting.
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    max_agents: usize => usize = DEFAULT_MAX_AGENTS, |count, _| json::check_count(count);
+
+    tool_execution_mode: ToolExecutionMode => ToolExecutionMode = Default::default(), any_value;
+
+    /// Under `SEQUENTIAL`, passes each agent the outputs of the earlier ones as `previous`.
+    pass_outputs: bool => bool = false, any_value;
+
+    on_error: OnError => OnError = Default::default(), any_value;
+
+    /// The time limit for the whole request. It cannot exceed the router's setting.
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    timeout_ms: u64 => u64 = DEFAULT_TIMEOUT_MS, |millis, _| json::check_millis(millis);
+}
+
+fn any_value<T>(value: T, _: &Limits) -> Result<T, String> {
+    Ok(value)
+}
+
+fn agent_name(name: Option<Arc<str>>, _: &Limits) -> Result<Option<Arc<str>>, String> {
+    name.as_deref().map(check_name).transpose()?;
+    Ok(name)
+}
+
+fn threshold(value: Option<f64>, _: &Limits) -> Result<Option<Threshold>, String> {
+    value.map(Threshold::try_from).transpose()
+}
+
+impl RoutingSettings {
+    /// Reads overrides from a config section or from flags, and applies them to these settings.
+    pub(crate) fn read_overrides(&self, fields: &mut Fields, limits: &Limits) -> Self {
+        let overrides = RoutingOverrides::read(fields);
+        self.apply(overrides, limits, fields.errors())
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms)
+    }
+
+    /// A request may lower the operator's limits, but it may not raise them.
+    pub(super) fn check_within(&self, router: &Self, errors: &mut Invalid) {
+        let mut check = |name, requested: u64, limit: u64| {
+            if requested > limit {
+                let rule = format!("must be at most the router's own, {limit}, got {requested}");
+                errors.add(name, rule);
+            }
+        };
+        check(
+            "max_agents",
+            self.max_agents as u64,
+            router.max_agents as u64,
+        );
+        check("timeout_ms", self.timeout_ms, router.timeout_ms);
+    }
+
+    /// Whether both settings give the same candidates, and word their questions in the same way.
+    pub(super) fn has_same_questions(&self, other: &Self) -> bool {
+        self.agents == other.agents
+            && self.tags == other.tags
+            && self.fallback_agent == other.fallback_agent
+            && self.choice_question == other.choice_question
+            && self.relevance_question_template == other.relevance_question_template
+    }
+
+    /// Returns a warning for each setting that has no effect with the others, or with this model.
+    pub(crate) fn unused_warnings(&self, model_reads_questions: bool) -> Vec<String> {
+        let threshold_mode = self.activation_threshold.is_some();
+        let mut warnings = Vec::new();
+        let mut warn = |setting: &str, when: &str| {
+            warnings.push(format!("{setting} has no effect {when}"));
+        };
+        if self.pass_outputs && self.tool_execution_mode != ToolExecutionMode::Sequential {
+            warn("pass_outputs", "unless tool_execution_mode is SEQUENTIAL");
+        }
+        if self.min_probability.is_some() && threshold_mode {
+            warn("min_probability", "in threshold mode");
+        }
+        if self.max_agents != DEFAULT_MAX_AGENTS && !threshold_mode {
+            warn("max_agents", "in choice mode");
+        }
+        let ignored_by_model = "on a model that does not read the question's wording";
+        if self.choice_question.is_custom() {
+            if threshold_mode {
+                warn("choice_question", "in threshold mode");
+            } else if !model_reads_questions {
+                warn("choice_question", ignored_by_model);
+            }
+        }
+        if self.relevance_question_template.is_custom() {
+            if !threshold_mode {
+                warn("relevance_question_template", "in choice mode");
+            } else if !model_reads_questions {
+                warn("relevance_question_template", ignored_by_model);
+            }
+        }
+        warnings
+    }
+}

@@ -1,0 +1,143 @@
+//! Everything that can fail an HTTP request, with its status and message. The body of the error
+//! response is left to the front end.
+
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use crate::dispatch::ResultStatus;
+use crate::json::{self, FieldError, Invalid};
+use crate::routing::RouteError;
+use crate::service::{ErrorCode, ServiceError};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum HttpError {
+    #[error(transparent)]
+    Service(#[from] ServiceError),
+    /// The text continues "the body".
+    #[error("the body {0}")]
+    MalformedBody(String),
+    #[error("the body is larger than {max} bytes (limits.max_body_bytes)")]
+    BodyTooLarge { max: usize },
+    #[error("the body did not arrive in time (limits.client_timeout_ms)")]
+    BodyTimeout,
+    #[error(
+        "the Host header names another server; to be reached by that name, add it to server.allowed_hosts (ROUTER_ALLOWED_HOSTS)"
+    )]
+    ForeignHost,
+    #[error("pages of this Origin may not call the server; add it to server.cors_origins")]
+    ForeignOrigin,
+    #[error("{0}")]
+    NotFound(&'static str),
+    #[error("this route takes only the methods in the Allow header")]
+    MethodNotAllowed,
+}
+
+impl From<Invalid> for HttpError {
+    fn from(invalid: Invalid) -> Self {
+        Self::Service(invalid.into())
+    }
+}
+
+impl HttpError {
+    pub(crate) fn code(&self) -> ErrorCode {
+        match self {
+            Self::Service(error) => error.code(),
+            Self::MalformedBody(_) => ErrorCode::MalformedJson,
+            Self::BodyTooLarge { .. } => ErrorCode::TooLarge,
+            Self::BodyTimeout => ErrorCode::RequestTimeout,
+            Self::ForeignHost | Self::ForeignOrigin => ErrorCode::Forbidden,
+            Self::NotFound(_) => ErrorCode::NotFound,
+            Self::MethodNotAllowed => ErrorCode::MethodNotAllowed,
+        }
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Self::Service(ServiceError::Route(error)) => route_error_status(error),
+            _ => status_of(self.code()),
+        }
+    }
+
+    /// The cause and the fix, for the caller to read.
+    pub(crate) fn message(&self) -> String {
+        let is_about_whole_body = self
+            .field_errors()
+            .first()
+            .is_some_and(|e| e.field.is_empty());
+        if is_about_whole_body {
+            format!("the body {self}")
+        } else if self.code() == ErrorCode::RoutingLoop {
+            // Each router in the loop would otherwise quote the error of the next.
+            ServiceError::RoutingLoop.to_string()
+        } else {
+            self.to_string()
+        }
+    }
+
+    /// The invalid values, if the request was refused for those.
+    pub(crate) fn field_errors(&self) -> &[FieldError] {
+        match self {
+            Self::Service(ServiceError::Invalid(invalid)) => invalid.errors(),
+            _ => &[],
+        }
+    }
+
+    /// Builds a response around a front end's error body, with the headers that its status needs.
+    pub(crate) fn response(
+        &self,
+        status: StatusCode,
+        media_type: &'static str,
+        body: &impl Serialize,
+    ) -> Response {
+        let content_type = [(CONTENT_TYPE, HeaderValue::from_static(media_type))];
+        let mut response = (status, content_type, json::raw(body).to_string()).into_response();
+        let headers = response.headers_mut();
+        if status == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        } else if let Self::Service(ServiceError::RateLimited { retry_after_secs }) = self {
+            headers.insert(RETRY_AFTER, (*retry_after_secs).into());
+        } else if status == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        // The middleware reads this for the request's log line.
+        response.extensions_mut().insert(self.code());
+        response
+    }
+}
+
+/// If no agent answered and none of them failed outright, the request timed out.
+pub(super) fn route_error_status(error: &RouteError) -> StatusCode {
+    match error {
+        RouteError::AgentsFailed { results, .. }
+            if results
+                .iter()
+                .all(|result| result.status != ResultStatus::Error) =>
+        {
+            StatusCode::GATEWAY_TIMEOUT
+        }
+        _ => status_of(ErrorCode::of_route_error(error)),
+    }
+}
+
+fn status_of(code: ErrorCode) -> StatusCode {
+    match code {
+        ErrorCode::MalformedJson => StatusCode::BAD_REQUEST,
+        ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
+        ErrorCode::Forbidden => StatusCode::FORBIDDEN,
+        ErrorCode::NotFound => StatusCode::NOT_FOUND,
+        ErrorCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        ErrorCode::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
+        ErrorCode::Conflict | ErrorCode::NoAgents => StatusCode::CONFLICT,
+        ErrorCode::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
+        ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        ErrorCode::InvalidRequest => StatusCode::UNPROCESSABLE_ENTITY,
+        ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        ErrorCode::InternalError => StatusCode::INTERNAL_SERVER_ERROR,
+        ErrorCode::DecisionFailed | ErrorCode::AgentsFailed => StatusCode::BAD_GATEWAY,
+        ErrorCode::Overloaded | ErrorCode::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorCode::DecisionTimeout => StatusCode::GATEWAY_TIMEOUT,
+        ErrorCode::RoutingLoop => StatusCode::LOOP_DETECTED,
+    }
+}

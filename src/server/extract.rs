@@ -1,0 +1,79 @@
+//! The extractors through which handlers authenticate a caller and have a request admitted.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use serde_json::value::RawValue;
+
+use super::{FrontEndState, HttpError, JsonBody, RequestLog};
+use crate::outbound::Trace;
+use crate::service::{Admin, Arrival, Principal, Service, ServiceError};
+
+fn bearer_key(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
+}
+
+impl<S: FrontEndState> FromRequestParts<S> for Principal {
+    type Rejection = S::Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
+        let principal = state.service().authenticate(bearer_key(&parts.headers));
+        Ok(principal.map_err(HttpError::from)?)
+    }
+}
+
+impl<S: FrontEndState> FromRequestParts<S> for Admin {
+    type Rejection = S::Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
+        let admin = state
+            .service()
+            .authenticate_admin(bearer_key(&parts.headers));
+        Ok(admin.map_err(HttpError::from)?)
+    }
+}
+
+impl<S: FrontEndState> FromRequest<S> for JsonBody {
+    type Rejection = S::Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, S::Error> {
+        Ok(Self::read(request.into_body(), state.service()).await?)
+    }
+}
+
+/// An authenticated and admitted request to route, whose body the front end has yet to interpret.
+pub(crate) struct Incoming {
+    pub json: Box<RawValue>,
+    pub arrival: Arrival,
+    pub log: Arc<RequestLog>,
+}
+
+impl Incoming {
+    async fn read(request: Request, service: &Service) -> Result<Self, HttpError> {
+        let (mut parts, body) = request.into_parts();
+        let principal = service.authenticate(bearer_key(&parts.headers))?;
+        let log: Arc<RequestLog> = parts.extensions.remove().ok_or(ServiceError::Internal)?;
+        let trace = Trace::continuing(&parts.headers, log.request_id.clone());
+        let JsonBody { json, admission } = JsonBody::read(body, service).await?;
+        let arrival = Arrival {
+            id: log.id.clone(),
+            started: log.started,
+            trace,
+            principal,
+            admission,
+        };
+        Ok(Self { json, arrival, log })
+    }
+}
+
+impl<S: FrontEndState> FromRequest<S> for Incoming {
+    type Rejection = S::Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, S::Error> {
+        Ok(Self::read(request, state.service()).await?)
+    }
+}

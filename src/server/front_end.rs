@@ -1,0 +1,45 @@
+//! What the server needs from a front end: its routes, and its format for errors.
+
+use std::sync::Arc;
+
+use axum::response::{IntoResponse, Response};
+
+use super::HttpError;
+use crate::service::Service;
+
+/// The state that a front end's handlers share. The extractors use it to reach the service, and to
+/// reject a request in that front end's error format.
+pub(crate) trait FrontEndState: Clone + Send + Sync + 'static {
+    type Error: From<HttpError> + IntoResponse;
+
+    fn service(&self) -> &Arc<Service>;
+}
+
+pub(crate) struct FrontEnd {
+    pub(super) routes: axum::Router,
+    pub(super) errors: ErrorFormat,
+}
+
+/// Renders the errors that arise outside a front end's handlers, such as an unknown route.
+pub(super) struct ErrorFormat {
+    pub path_prefix: &'static str,
+    pub render: fn(HttpError) -> Response,
+}
+
+impl FrontEnd {
+    /// A request that no handler takes gets its error from the front end with the longest
+    /// `path_prefix` that matches.
+    pub(crate) fn new<S: FrontEndState>(
+        path_prefix: &'static str,
+        routes: axum::Router<S>,
+        state: S,
+    ) -> Self {
+        Self {
+            routes: routes.with_state(state),
+            errors: ErrorFormat {
+                path_prefix,
+                render: |error| S::Error::from(error).into_response(),
+            },
+        }
+    }
+}

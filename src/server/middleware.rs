@@ -1,0 +1,117 @@
+//! Joins the front ends into one router, and wraps every request in its log entry, the site check,
+//! CORS and panic recovery. One function does most of that, because a stack of layers would cost
+//! more than routing does.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{CONNECTION, ETAG, LOCATION, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, Uri};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
+use tracing::Instrument;
+
+use super::front_end::ErrorFormat;
+use super::{FrontEnd, HttpError, RequestLog, site_check, sse};
+use crate::outbound::REQUEST_ID;
+use crate::service::{ErrorCode, Service, ServiceError};
+
+struct Middleware {
+    service: Arc<Service>,
+    error_formats: Vec<ErrorFormat>,
+}
+
+impl Middleware {
+    /// Returns the function that renders errors for the front end that owns this path.
+    fn error_renderer(&self, uri: &Uri) -> fn(HttpError) -> Response {
+        let formats = self.error_formats.iter();
+        let matching = formats.filter(|format| uri.path().starts_with(format.path_prefix));
+        match matching.max_by_key(|format| format.path_prefix.len()) {
+            Some(format) => format.render,
+            None => |error| (error.status(), error.message()).into_response(),
+        }
+    }
+}
+
+pub(super) fn router(service: Arc<Service>, front_ends: Vec<FrontEnd>) -> axum::Router {
+    let mut routes = axum::Router::new();
+    let mut error_formats = Vec::new();
+    for front_end in front_ends {
+        routes = routes.merge(front_end.routes);
+        error_formats.push(front_end.errors);
+    }
+    let origins = service.settings().cors_origins.clone();
+    let middleware = Arc::new(Middleware {
+        service,
+        error_formats,
+    });
+    let reject = |error: fn() -> HttpError| {
+        let middleware = Arc::clone(&middleware);
+        move |uri: Uri| std::future::ready(middleware.error_renderer(&uri)(error()))
+    };
+    routes = routes
+        .fallback(reject(|| {
+            HttpError::NotFound("there is no such route; /openapi.yaml lists them")
+        }))
+        .method_not_allowed_fallback(reject(|| HttpError::MethodNotAllowed));
+    if !origins.is_empty() {
+        routes = routes.layer(cors(origins));
+    }
+    // A layer of the router runs after the route is matched, so it can read `MatchedPath`.
+    // `with_state` builds the fallback handlers now, instead of on each request.
+    routes
+        .layer(from_fn_with_state(middleware, handle))
+        .with_state(())
+}
+
+fn cors(origins: Vec<String>) -> CorsLayer {
+    let is_allowed = move |origin: &HeaderValue, _: &_| {
+        origins
+            .iter()
+            .any(|allowed| allowed == "*" || origin == allowed)
+    };
+    CorsLayer::new()
+        .allow_origin(AllowOrigin::predicate(is_allowed))
+        .allow_methods(AllowMethods::mirror_request())
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([ETAG, LOCATION, RETRY_AFTER, REQUEST_ID])
+}
+
+async fn handle(
+    State(middleware): State<Arc<Middleware>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let service = &middleware.service;
+    let log = Arc::new(RequestLog::begin(service, &request));
+    request.extensions_mut().insert(Arc::clone(&log));
+    let render_error = middleware.error_renderer(request.uri());
+
+    let mut response = if !log.is_probe()
+        && let Err(error) = site_check::check(request.headers(), service)
+    {
+        render_error(error)
+    } else {
+        let handling = AssertUnwindSafe(next.run(request)).catch_unwind();
+        let handled = handling.instrument(log.span.clone()).await;
+        handled.unwrap_or_else(|_| render_error(ServiceError::Internal.into()))
+    };
+
+    // A stream reports its own status when it ends.
+    if !sse::is_stream(&response) {
+        log.finish(
+            response.status(),
+            response.extensions().get::<ErrorCode>().copied(),
+        );
+    }
+    let headers = response.headers_mut();
+    headers.insert(REQUEST_ID, log.request_id.clone());
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    if service.is_draining() {
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}

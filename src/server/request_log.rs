@@ -1,0 +1,130 @@
+//! The log line, request metrics and span of one HTTP request. They are written on drop, so a
+//! request whose client disconnects is not missed.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::extract::{MatchedPath, Request};
+use axum::http::{HeaderValue, Method, StatusCode};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry_http::HeaderExtractor;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use tokio::time::Instant;
+use tracing::Span;
+use tracing::field::Empty;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+use crate::dispatch::millis;
+use crate::json;
+use crate::outbound::REQUEST_ID;
+use crate::routing::new_request_id;
+use crate::service::{ErrorCode, Service};
+
+const MAX_REQUEST_ID_BYTES: usize = 128;
+/// The status that nginx logs for a client that disconnected before its response.
+const CLIENT_CLOSED_REQUEST: u16 = 499;
+
+pub(crate) struct RequestLog {
+    /// A unique id that the server generated.
+    pub(super) id: String,
+    /// The caller's `x-request-id` if it sent a usable one, and otherwise `id`.
+    pub(super) request_id: HeaderValue,
+    pub(super) started: Instant,
+    pub(super) span: Span,
+    service: Arc<Service>,
+    method: Method,
+    route: Arc<str>,
+    outcome: OnceLock<(u16, Option<ErrorCode>)>,
+}
+
+impl RequestLog {
+    pub(super) fn begin(service: &Arc<Service>, request: &Request) -> Self {
+        let started = Instant::now();
+        let id = new_request_id();
+        let sent = request.headers().get(REQUEST_ID).filter(|id| {
+            (1..=MAX_REQUEST_ID_BYTES).contains(&id.len())
+                && id.as_bytes().iter().all(u8::is_ascii_graphic)
+        });
+        let request_id = sent.cloned().or_else(|| id.parse().ok());
+        let mut log = Self {
+            id,
+            request_id: request_id.unwrap_or(HeaderValue::from_static("-")),
+            started,
+            span: Span::none(),
+            service: Arc::clone(service),
+            method: request.method().clone(),
+            route: route_label(request),
+            outcome: OnceLock::new(),
+        };
+        if !log.is_probe() {
+            log.span = request_span(request, &log.route, log.request_id_text());
+        }
+        log
+    }
+
+    pub(super) fn is_probe(&self) -> bool {
+        matches!(&*self.route, "/healthz" | "/readyz")
+    }
+
+    /// Sets how the request ended. If this is never called, its client disconnected.
+    pub(super) fn finish(&self, status: StatusCode, code: Option<ErrorCode>) {
+        self.outcome.get_or_init(|| (status.as_u16(), code));
+    }
+
+    fn request_id_text(&self) -> &str {
+        self.request_id.to_str().unwrap_or_default()
+    }
+}
+
+impl Drop for RequestLog {
+    fn drop(&mut self) {
+        let (status, code) = self.outcome.take().unwrap_or((CLIENT_CLOSED_REQUEST, None));
+        let elapsed = self.started.elapsed();
+        self.service
+            .count_request(Arc::clone(&self.route), status, elapsed);
+        self.span
+            .record("http.response.status_code", i64::from(status))
+            .record("otel.status_code", (status >= 500).then_some("ERROR"));
+        if !self.is_probe() {
+            tracing::info!(
+                request_id = self.request_id_text(),
+                method = %self.method,
+                route = &*self.route,
+                status,
+                code = code.map(|code| json::name(&code)),
+                duration_ms = millis(elapsed),
+                "{}",
+                if status == CLIENT_CLOSED_REQUEST { "the client hung up" } else { "answered" }
+            );
+        }
+    }
+}
+
+/// The matched route's template, which contains nothing that a caller chose. A wildcard is written
+/// like any other parameter, as it is in the OpenAPI file.
+fn route_label(request: &Request) -> Arc<str> {
+    match request.extensions().get().map(MatchedPath::as_str) {
+        Some(path) if path.contains('*') => path.replace('*', "").into(),
+        Some(path) => path.into(),
+        None => "other".into(),
+    }
+}
+
+fn request_span(request: &Request, route: &str, request_id: &str) -> Span {
+    let method = request.method().as_str();
+    let span = tracing::info_span!(
+        "request",
+        request_id,
+        otel.name = %format_args!("{method} {route}"),
+        otel.kind = "server",
+        otel.status_code = Empty,
+        http.request.method = method,
+        http.route = route,
+        http.response.status_code = Empty,
+    );
+    if !span.is_disabled() {
+        let parent = TraceContextPropagator::new().extract(&HeaderExtractor(request.headers()));
+        // This fails only if no spans are exported.
+        span.set_parent(parent).ok();
+    }
+    span
+}

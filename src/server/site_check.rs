@@ -1,0 +1,62 @@
+//! Keeps web pages from using a server that has no keys through their visitors' browsers. A page
+//! could call it directly, which shows in `Origin`, or by DNS rebinding, which shows in `Host`.
+
+use axum::http::HeaderMap;
+use axum::http::header::{HOST, ORIGIN};
+use url::Host;
+
+use super::HttpError;
+use crate::config::ServerSettings;
+use crate::outbound::HostRule;
+use crate::service::Service;
+
+pub(super) fn check(headers: &HeaderMap, service: &Service) -> Result<(), HttpError> {
+    let settings = service.settings();
+    let keyless = !service.has_keys();
+    let host = headers
+        .get(HOST)
+        .map(|host| host.to_str().unwrap_or_default());
+    if (keyless || !settings.allowed_hosts.is_empty())
+        && !host.is_none_or(|host| is_allowed_host(host, settings))
+    {
+        return Err(HttpError::ForeignHost);
+    }
+    let Some(origin) = headers.get(ORIGIN).filter(|_| keyless) else {
+        return Ok(());
+    };
+    let origin = origin.to_str().unwrap_or_default();
+    let same_origin = origin
+        .split_once("://")
+        .zip(host)
+        .is_some_and(|((_, from), to)| from.eq_ignore_ascii_case(to));
+    let mut allowed = settings.cors_origins.iter();
+    if same_origin || allowed.any(|allowed| allowed == "*" || allowed == origin) {
+        Ok(())
+    } else {
+        Err(HttpError::ForeignOrigin)
+    }
+}
+
+fn is_allowed_host(host: &str, settings: &ServerSettings) -> bool {
+    // This covers nearly every request, without the cost of parsing.
+    if host
+        .strip_prefix("127.0.0.1:")
+        .is_some_and(|port| port.parse::<u16>().is_ok())
+    {
+        return true;
+    }
+    let Some(parsed) = HostRule::parse(host) else {
+        return false;
+    };
+    // An IP address cannot be rebound, so a server that is open on purpose accepts any.
+    let is_own = match &parsed.host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(ip) => ip.is_loopback() || settings.allow_anonymous,
+        Host::Ipv6(ip) => ip.is_loopback() || settings.allow_anonymous,
+    };
+    is_own
+        || settings
+            .allowed_hosts
+            .iter()
+            .any(|rule| rule.covers(&parsed))
+}

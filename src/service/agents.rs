@@ -1,0 +1,63 @@
+//! The service's operations on the registered agents.
+
+use std::sync::Arc;
+
+use super::{Admin, Principal, Service, ServiceError};
+use crate::decision::local::Overlap;
+use crate::registry::{Edit, Entry, Written};
+
+impl Service {
+    /// Returns the names of the agents that the caller can route to.
+    pub(crate) fn enabled_agent_names(&self, _: &Principal) -> Vec<String> {
+        let snapshot = self.router.registry.snapshot();
+        let enabled = snapshot.all().filter(|entry| entry.spec.enabled);
+        enabled.map(|entry| entry.spec.name.clone()).collect()
+    }
+
+    /// Whether the caller can route to an agent of this name, in any letter case.
+    pub(crate) fn has_enabled_agent(&self, _: &Principal, name: &str) -> bool {
+        let snapshot = self.router.registry.snapshot();
+        snapshot.get(name).is_some_and(|entry| entry.spec.enabled)
+    }
+
+    /// Returns up to `limit` agents that match the filter, in the order of registration.
+    pub(crate) fn agents(
+        &self,
+        _: &Admin,
+        filter: impl Fn(&Entry) -> bool,
+        limit: usize,
+    ) -> Vec<Arc<Entry>> {
+        let snapshot = self.router.registry.snapshot();
+        let matching = snapshot.all().filter(|entry| filter(entry));
+        matching.take(limit).cloned().collect()
+    }
+
+    pub(crate) fn agent(&self, _: &Admin, name: &str) -> Result<Arc<Entry>, ServiceError> {
+        let snapshot = self.router.registry.snapshot();
+        let not_found = || ServiceError::NotFound(snapshot.not_found_message(name));
+        snapshot.get(name).cloned().ok_or_else(not_found)
+    }
+
+    /// Applies an edit. On success it is stored, and the next request is routed with it.
+    pub(crate) async fn edit_agents(&self, _: &Admin, edit: Edit) -> Result<Written, ServiceError> {
+        Ok(self.router.registry.write(edit).await?)
+    }
+
+    /// Returns the pairs of enabled agents that the local encoder is most likely to confuse.
+    pub(crate) async fn overlaps(
+        &self,
+        _: &Admin,
+        limit: usize,
+    ) -> Result<Vec<Overlap>, ServiceError> {
+        let encoder = self.router.chain.encoder().ok_or_else(|| {
+            let message =
+                "overlaps are found by the local encoder; add a model of kind local, or a shortlist";
+            ServiceError::Conflict(message.into())
+        })?;
+        let snapshot = self.router.registry.snapshot();
+        let enabled = snapshot.all().filter(|entry| entry.spec.enabled);
+        let candidates = enabled.map(|entry| Arc::clone(&entry.candidate)).collect();
+        let overlaps = encoder.overlaps(candidates, limit).await;
+        overlaps.map_err(|error| ServiceError::Model(error.to_string()))
+    }
+}

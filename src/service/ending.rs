@@ -1,0 +1,29 @@
+//! How a routed request ended, in the form that the metrics and the decision log take.
+
+use super::ErrorCode;
+use crate::dispatch::AgentResult;
+use crate::routing::{Decision, Request, RequestContext};
+
+/// The `reason` that the metrics and the decision log give a request that ended with no decision.
+pub(super) const UNDECIDED: &str = "undecided";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    /// The caller got an outcome.
+    Answered,
+    /// The caller got an error, which includes the timeouts.
+    Failed(ErrorCode),
+    /// The client disconnected first.
+    Abandoned,
+}
+
+pub(super) struct EndedRequest<'a> {
+    pub request: &'a Request,
+    pub context: &'a RequestContext,
+    pub ending: Ending,
+    /// `None` if the request ended before a decision was made.
+    pub decision: Option<&'a Decision>,
+    /// The time spent on deciding, whether or not that succeeded.
+    pub decision_ms: f64,
+    pub results: &'a [AgentResult],
+}

@@ -1,0 +1,151 @@
+//! The errors that the service returns. Each front end renders them in its own format.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::json::Invalid;
+use crate::registry::RegistryError;
+use crate::routing::RouteError;
+use crate::store::StoreError;
+
+/// The status with which a router refuses a request that has looped.
+const LOOP_DETECTED: u16 = 508;
+
+/// The stable name of a kind of error. Later releases may add more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ProblemCode)]
+pub(crate) enum ErrorCode {
+    MalformedJson,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    RequestTimeout,
+    Conflict,
+    NoAgents,
+    PreconditionFailed,
+    TooLarge,
+    InvalidRequest,
+    RateLimited,
+    InternalError,
+    DecisionFailed,
+    AgentsFailed,
+    Overloaded,
+    StoreUnavailable,
+    DecisionTimeout,
+    RoutingLoop,
+}
+
+impl ErrorCode {
+    pub(crate) fn of_route_error(error: &RouteError) -> Self {
+        match error {
+            RouteError::Invalid(_) => Self::InvalidRequest,
+            RouteError::NoAgents => Self::NoAgents,
+            RouteError::DecisionFailed(_) => Self::DecisionFailed,
+            RouteError::DecisionTimeout(_) => Self::DecisionTimeout,
+            RouteError::Overloaded(_) => Self::Overloaded,
+            RouteError::AgentsFailed { results, .. } => {
+                let mut statuses = results.iter().filter_map(|it| it.error.as_ref()?.status);
+                if statuses.any(|status| status == LOOP_DETECTED) {
+                    Self::RoutingLoop
+                } else {
+                    Self::AgentsFailed
+                }
+            }
+        }
+    }
+}
+
+/// Its `Display` text names the cause and the fix, and is safe to show to the caller.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ServiceError {
+    #[error("this server needs a key: send Authorization: Bearer KEY")]
+    MissingKey,
+    #[error("the key is not one of this server's")]
+    UnknownKey,
+    #[error("this key may only route; this needs one with the role admin")]
+    NotAdmin,
+    #[error("this key is over its requests_per_minute; try again in {retry_after_secs} s")]
+    RateLimited { retry_after_secs: u32 },
+    #[error("too many requests are in flight (limits.max_in_flight); try again shortly")]
+    TooManyInFlight,
+    #[error(
+        "the server has no memory left for the body (limits.max_buffered_bytes); try again shortly"
+    )]
+    OutOfMemory,
+    #[error("the server is shutting down")]
+    ShuttingDown,
+    #[error(
+        "the request went round in a circle: an agent's URL leads back to a router that called it"
+    )]
+    RoutingLoop,
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    PreconditionFailed(String),
+    #[error("the store is unavailable; try again shortly (the server's log has the cause)")]
+    StoreUnavailable,
+    /// A model failed at something other than a decision.
+    #[error("{0}")]
+    Model(String),
+    /// Never [`RouteError::Invalid`], which becomes [`Self::Invalid`].
+    #[error(transparent)]
+    Route(RouteError),
+    #[error("the router has a bug; its log has more")]
+    Internal,
+}
+
+impl ServiceError {
+    pub(crate) fn code(&self) -> ErrorCode {
+        match self {
+            Self::MissingKey | Self::UnknownKey => ErrorCode::Unauthorized,
+            Self::NotAdmin => ErrorCode::Forbidden,
+            Self::RateLimited { .. } => ErrorCode::RateLimited,
+            Self::TooManyInFlight | Self::OutOfMemory | Self::ShuttingDown => ErrorCode::Overloaded,
+            Self::RoutingLoop => ErrorCode::RoutingLoop,
+            Self::Invalid(_) => ErrorCode::InvalidRequest,
+            Self::NotFound(_) => ErrorCode::NotFound,
+            Self::Conflict(_) => ErrorCode::Conflict,
+            Self::PreconditionFailed(_) => ErrorCode::PreconditionFailed,
+            Self::StoreUnavailable => ErrorCode::StoreUnavailable,
+            Self::Model(_) => ErrorCode::DecisionFailed,
+            Self::Route(error) => ErrorCode::of_route_error(error),
+            Self::Internal => ErrorCode::InternalError,
+        }
+    }
+}
+
+impl From<RouteError> for ServiceError {
+    fn from(error: RouteError) -> Self {
+        match error {
+            RouteError::Invalid(invalid) => Self::Invalid(invalid),
+            other => Self::Route(other),
+        }
+    }
+}
+
+impl From<RegistryError> for ServiceError {
+    fn from(error: RegistryError) -> Self {
+        match error {
+            RegistryError::Invalid(invalid) => Self::Invalid(invalid),
+            RegistryError::NotFound(message) => Self::NotFound(message),
+            RegistryError::Conflict(message) => Self::Conflict(message),
+            RegistryError::Precondition(message) => Self::PreconditionFailed(message),
+            RegistryError::Store(error) => error.into(),
+            RegistryError::Model(_) => Self::Model(error.to_string()),
+        }
+    }
+}
+
+impl From<StoreError> for ServiceError {
+    fn from(error: StoreError) -> Self {
+        // The driver's message may name the database's host and user, so only the log gets it.
+        tracing::warn!(%error, "the store failed a request");
+        Self::StoreUnavailable
+    }
+}

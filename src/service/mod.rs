@@ -1,0 +1,175 @@
+//! The one way into the router for every front end. It authenticates callers, limits the requests
+//! in flight, sets each request's deadline, records how it ends, and runs the background tasks. It
+//! knows nothing about HTTP.
+
+mod admission;
+mod agents;
+mod auth;
+mod conversations;
+mod decision_log;
+mod ending;
+mod error;
+mod metrics;
+mod recorder;
+mod route;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+use self::admission::Capacity;
+pub(crate) use self::admission::{Admission, Upload};
+use self::auth::Keys;
+pub(crate) use self::auth::{Admin, Principal};
+pub(crate) use self::decision_log::{DecisionFilter, DecisionRecord};
+pub(crate) use self::error::{ErrorCode, ServiceError};
+use self::metrics::Gauges;
+use self::recorder::Recorder;
+pub(crate) use self::route::{Arrival, RouteStream};
+use crate::agent::AgentSpec;
+use crate::config::{Config, ServerSettings, StartError};
+use crate::limits::Limits;
+use crate::registry::Edit;
+use crate::routing::{Conversations, Router};
+use crate::store::Store;
+
+/// How long start-up waits for the config file's agents to describe themselves. Those that are up
+/// answer within this time, so the first request finds them.
+const DISCOVERY_GRACE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Service {
+    router: Router,
+    store: Arc<Store>,
+    conversations: Conversations,
+    settings: ServerSettings,
+    keys: Keys,
+    capacity: Capacity,
+    recorder: Recorder,
+    /// Agent discovery, registry sync, and the deletion of expired conversations.
+    background: Mutex<JoinSet<()>>,
+    draining: AtomicBool,
+}
+
+impl Service {
+    /// Opens the store, loads the models, registers `agents` and starts the background tasks.
+    pub(crate) async fn start(
+        config: &Config,
+        agents: Vec<AgentSpec>,
+    ) -> Result<Arc<Self>, StartError> {
+        let store = config.open_store().await?;
+        let router = config.router(&store).await?;
+        if !agents.is_empty() {
+            let edit = Edit::Create {
+                specs: agents,
+                listed: true,
+            };
+            router.registry.write(edit).await?;
+        }
+        let conversations = Conversations::new(Arc::clone(&store), config.conversations);
+
+        let mut background = JoinSet::new();
+        for (index, spec) in config.agents.iter().enumerate() {
+            background.spawn(Arc::clone(&router.registry).discover_configured(index, spec.clone()));
+        }
+        let all_discovered = async { while background.join_next().await.is_some() {} };
+        tokio::time::timeout(DISCOVERY_GRACE, all_discovered)
+            .await
+            .ok();
+        background.spawn(Arc::clone(&router.registry).sync());
+        background.spawn(conversations.clone().sweep());
+
+        Ok(Arc::new(Self {
+            router,
+            store,
+            conversations,
+            settings: config.server.clone(),
+            keys: Keys::new(&config.keys),
+            capacity: Capacity::new(&config.limits),
+            recorder: Recorder::new(config.server.record_inputs),
+            background: Mutex::new(background),
+            draining: AtomicBool::new(false),
+        }))
+    }
+
+    /// Marks the service as shutting down. It keeps serving the requests that still arrive.
+    pub(crate) fn begin_draining(&self) {
+        self.draining.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.draining.load(Relaxed)
+    }
+
+    /// Stops the background tasks and closes the store.
+    pub(crate) async fn shutdown(&self) {
+        self.background.lock().await.shutdown().await;
+        self.store.close().await;
+    }
+
+    pub(crate) fn settings(&self) -> &ServerSettings {
+        &self.settings
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.router.limits
+    }
+
+    pub(crate) fn agent_count(&self) -> usize {
+        self.router.registry.snapshot().all().len()
+    }
+
+    /// The decision models, in the order in which they are asked.
+    pub(crate) fn model_names(&self) -> impl Iterator<Item = &str> {
+        let stages = self.router.chain.stages().iter();
+        stages.map(|stage| stage.model.name())
+    }
+
+    /// The names of the config file's `[routers.NAME]` sections.
+    pub(crate) fn router_names(&self) -> impl Iterator<Item = &str> {
+        self.router.routers.keys().map(String::as_str)
+    }
+
+    /// Whether the server has keys. Without any, every caller is an anonymous admin.
+    pub(crate) fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    /// Identifies a caller that may route, and counts the request against its key's rate limit.
+    pub(crate) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {
+        self.keys.authenticate(key)
+    }
+
+    /// Like [`Self::authenticate`], for an operation that needs the role `admin`.
+    pub(crate) fn authenticate_admin(&self, key: Option<&str>) -> Result<Admin, ServiceError> {
+        self.keys.authenticate_admin(key)
+    }
+
+    /// Begins the admission of a request whose body has yet to be read.
+    pub(crate) fn begin_upload(&self) -> Result<Upload<'_>, ServiceError> {
+        self.capacity.begin_upload()
+    }
+
+    /// Counts a request of any kind that a front end has answered, or that its client abandoned.
+    pub(crate) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
+        self.recorder.metrics.count_request(route, status, elapsed);
+    }
+
+    /// Returns the recent decisions that match the filter, newest first.
+    pub(crate) fn decisions(&self, _: &Admin, filter: &DecisionFilter) -> Vec<Arc<DecisionRecord>> {
+        self.recorder.decisions.list(filter)
+    }
+
+    /// Returns every metric in the OpenMetrics text format.
+    pub(crate) fn metrics(&self, _: &Admin) -> String {
+        self.recorder.metrics.encode(&Gauges {
+            agents: &self.router.registry.snapshot(),
+            chain: &self.router.chain,
+            in_flight: self.capacity.in_flight(),
+            store_up: self.store.is_up(),
+        })
+    }
+}

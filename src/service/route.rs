@@ -1,0 +1,129 @@
+//! Routes a request for a front end, with the result either in one piece or as a stream of events.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::{Admission, Principal, Service, ServiceError};
+use crate::json::Invalid;
+use crate::outbound::{Lease, Trace};
+use crate::routing::{
+    EventReceiver, EventSender, Outcome, Request, RequestContext, RouteError, RouteEvent,
+    RouteRequest,
+};
+
+/// Routers may be each other's agents, but nobody nests them this deep on purpose.
+const MAX_HOPS: u16 = 8;
+
+/// What a front end knows about a request to route, apart from its content.
+pub(crate) struct Arrival {
+    /// The unique id that the reply and the decision log show.
+    pub id: String,
+    /// When the request began to arrive. Its timeout counts from then.
+    pub started: Instant,
+    pub trace: Trace,
+    pub principal: Principal,
+    pub admission: Admission,
+}
+
+impl Arrival {
+    /// Sets the request's deadline, and refuses a request that has looped.
+    fn begin(self, request: &Request) -> Result<(RequestContext, Admission), ServiceError> {
+        if self.trace.hops >= MAX_HOPS {
+            return Err(ServiceError::RoutingLoop);
+        }
+        let context = RequestContext {
+            id: self.id,
+            owner: Arc::clone(self.principal.name()),
+            started: self.started,
+            deadline: self.started + request.settings.timeout(),
+            trace: self.trace,
+            lease: self.admission.lease(),
+        };
+        Ok((context, self.admission))
+    }
+}
+
+/// The events of a request that is being routed. Dropping this cancels the request.
+pub(crate) struct RouteStream {
+    first: Option<RouteEvent>,
+    rest: EventReceiver,
+    _task: AbortOnDropHandle<()>,
+    /// Queued events still use memory after the task has ended.
+    _lease: Lease,
+}
+
+impl RouteStream {
+    /// Returns the next event. The first is the decision, and the last is the end.
+    pub(crate) async fn next(&mut self) -> Option<RouteEvent> {
+        match self.first.take() {
+            Some(first) => Some(first),
+            None => self.rest.next().await,
+        }
+    }
+}
+
+impl Service {
+    /// Checks a request, and reports all of its errors at once.
+    pub(crate) fn validate(&self, request: RouteRequest) -> Result<Request, Invalid> {
+        self.router.validate(request)
+    }
+
+    /// Routes a request on the caller's task. Dropping the future cancels it.
+    pub(crate) async fn route(
+        &self,
+        arrival: Arrival,
+        request: &Request,
+    ) -> Result<Outcome, ServiceError> {
+        let (context, _admission) = arrival.begin(request)?;
+        Ok(self.run(request, &context, None).await?)
+    }
+
+    /// Routes a request on a task of its own, so that its deadline holds however slowly the events
+    /// are read. This waits for the decision, so a request that gets none is a plain error.
+    pub(crate) async fn route_stream(
+        self: &Arc<Self>,
+        arrival: Arrival,
+        request: Request,
+    ) -> Result<RouteStream, ServiceError> {
+        let (context, admission) = arrival.begin(&request)?;
+        let lease = admission.lease();
+        let (sender, mut receiver) = EventSender::channel();
+        let service = Arc::clone(self);
+        let routing = async move {
+            let result = service
+                .run(&request, &context, Some(Arc::clone(&sender)))
+                .await;
+            drop(admission);
+            sender.send(RouteEvent::End(Box::new(result)));
+        };
+        let task = AbortOnDropHandle::new(tokio::spawn(routing.in_current_span()));
+        let first = match receiver.next().await.ok_or(ServiceError::Internal)? {
+            RouteEvent::End(result) => RouteEvent::End(Box::new(Ok((*result)?))),
+            event => event,
+        };
+        Ok(RouteStream {
+            first: Some(first),
+            rest: receiver,
+            _task: task,
+            _lease: lease,
+        })
+    }
+
+    async fn run(
+        &self,
+        request: &Request,
+        context: &RequestContext,
+        events: Option<Arc<EventSender>>,
+    ) -> Result<Outcome, RouteError> {
+        let mut recording = self.recorder.begin(request, context);
+        let result = self
+            .router
+            .run(request, context, &mut recording.progress, events)
+            .await;
+        recording.finish(&result);
+        result
+    }
+}
