@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
+use super::hashed_file::HashedFile;
 use super::hub::{Hub, Pin, Repository};
 
 pub(super) const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
@@ -23,28 +22,9 @@ const HUB_MODELS: [&str; 2] = ["onnx/model_quantized.onnx", "onnx/model.onnx"];
 const LOOSE_MODELS: [&str; 2] = ["model_quantized.onnx", "model.onnx"];
 
 #[derive(Debug)]
-pub(super) struct File {
-    pub bytes: Vec<u8>,
-    pub sha256: String,
-}
-
-impl File {
-    pub(super) fn new(bytes: Vec<u8>) -> Self {
-        let digest = Sha256::digest(&bytes);
-        let sha256 = digest.iter().map(|byte| format!("{byte:02x}")).collect();
-        Self { bytes, sha256 }
-    }
-
-    pub(super) async fn read(path: &Path) -> std::io::Result<Self> {
-        let path = path.to_owned();
-        tokio::task::spawn_blocking(|| std::fs::read(path).map(Self::new)).await?
-    }
-}
-
-#[derive(Debug)]
 pub(super) struct Files {
-    pub model: File,
-    pub tokenizer: File,
+    pub model: HashedFile,
+    pub tokenizer: HashedFile,
     /// Where they are kept.
     pub folder: PathBuf,
 }
@@ -100,7 +80,7 @@ async fn from_folder(folder: &Path) -> Result<Files, String> {
             let names = names.join(" or ");
             return Err(format!("the folder {} has no {names}", folder.display()));
         };
-        let file = File::read(&path).await;
+        let file = HashedFile::read(&path).await;
         file.map_err(|error| format!("{} cannot be read: {error}", path.display()))
     };
     Ok(Files {

@@ -11,6 +11,7 @@ mod encoding;
 mod evidence;
 mod files;
 mod follow_up;
+mod hashed_file;
 mod hub;
 mod judge;
 mod lanes;

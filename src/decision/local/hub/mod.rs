@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::{Client, StatusCode};
 use tokio::time::Instant;
 
-use super::files::File;
+use super::hashed_file::HashedFile;
 use crate::outbound::{PRODUCT, Retry, describe, parse_url, with_retries, without_query};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
@@ -108,7 +108,7 @@ impl Hub {
         repository: &Repository,
         names: &[&str],
         pin: Option<Pin>,
-    ) -> Result<File, String> {
+    ) -> Result<HashedFile, String> {
         let folder = self.folder(repository);
         if let Some(file) = cached(&folder, names, pin).await {
             return Ok(file);
@@ -136,9 +136,9 @@ impl Hub {
 }
 
 /// A damaged file counts as missing, and so is replaced.
-async fn cached(folder: &Path, names: &[&str], pin: Option<Pin>) -> Option<File> {
+async fn cached(folder: &Path, names: &[&str], pin: Option<Pin>) -> Option<HashedFile> {
     for name in names {
-        if let Ok(file) = File::read(&folder.join(name)).await
+        if let Ok(file) = HashedFile::read(&folder.join(name)).await
             && pin.is_none_or(|pin| pin.sha256 == file.sha256)
         {
             return Some(file);
@@ -163,7 +163,7 @@ async fn lock(folder: &Path) -> Option<std::fs::File> {
 }
 
 /// `None` if there is no such file.
-async fn download(url: &str, name: &str, pin: Option<Pin>) -> Result<Option<File>, Failure> {
+async fn download(url: &str, name: &str, pin: Option<Pin>) -> Result<Option<HashedFile>, Failure> {
     // Unlike the other clients, this one follows redirects: a hub keeps large files elsewhere.
     let client = Client::builder()
         .user_agent(PRODUCT)
@@ -191,7 +191,7 @@ async fn download(url: &str, name: &str, pin: Option<Pin>) -> Result<Option<File
             return Err(Failure::lasting("it is larger than it should be"));
         }
     }
-    let file = tokio::task::spawn_blocking(|| File::new(bytes)).await;
+    let file = tokio::task::spawn_blocking(|| HashedFile::new(bytes)).await;
     let file = file.map_err(|error| Failure::lasting(error.to_string()))?;
     match pin {
         Some(pin) if pin.sha256 != file.sha256 => Err(Failure::lasting(format!(
@@ -213,7 +213,7 @@ fn progress_bar(name: &str, bytes: Option<u64>) -> ProgressBar {
 }
 
 /// A cache that cannot be written costs a download at each start, and is no reason not to run.
-async fn keep(path: PathBuf, file: File) -> Result<File, String> {
+async fn keep(path: PathBuf, file: HashedFile) -> Result<HashedFile, String> {
     let write = tokio::task::spawn_blocking(move || {
         if let Err(error) = write_atomically(&path, &file.bytes) {
             let path = path.display();
