@@ -1,4 +1,5 @@
-//! What a decision model answers, and what makes an answer valid.
+//! The answers and errors that a decision model returns, and the validation of an answer against
+//! the questions that were asked.
 
 use std::ops::AddAssign;
 
@@ -14,7 +15,7 @@ use crate::outbound::Retry;
 pub enum Relevance {
     /// The probability of yes.
     Probability(f64),
-    /// The model would not answer. The agent is left out, with a warning.
+    /// The model refused to answer. The agent is left out, with a warning.
     Refused,
     /// The agent was ruled out before the question was asked.
     NotAsked,
@@ -23,53 +24,61 @@ pub enum Relevance {
 /// The answer to a choice question.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Choice {
-    /// The winner's place among the candidates; `None` is "none of these".
+    /// The index of the chosen candidate. `None` means "none of these".
     pub chosen: Option<usize>,
-    /// By candidate, `None` where it is not known. Empty if the model gave no probabilities.
+    /// The probability of each candidate, or `None` where it is unknown. The list is empty if the
+    /// model gave no probabilities.
     pub probabilities: Vec<Option<f64>>,
     /// The probability of "none of these".
     pub none: Option<f64>,
 }
 
 impl Choice {
-    /// The winner's probability, if known.
+    /// The probability of the chosen option, if it is known.
     pub(crate) fn probability(&self) -> Option<f64> {
         match self.chosen {
-            Some(place) => self.probabilities.get(place).copied().flatten(),
+            Some(index) => self.probabilities.get(index).copied().flatten(),
             None => self.none,
         }
     }
 }
 
+/// The content of an answer, for either kind of question.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Verdict {
     Choice(Choice),
-    /// By candidate.
+    /// One answer for each candidate, in candidate order.
     Relevance(Vec<Relevance>),
 }
 
 impl Verdict {
-    /// Whether this answers those questions. The error says how it does not.
+    /// Checks that this is a valid answer to `questions`. The error describes what is wrong.
     pub(crate) fn check(&self, questions: &Questions) -> Result<(), String> {
         let offered = questions.candidates.len();
-        let counted = |given: usize| match given == offered {
-            true => Ok(()),
-            false => Err(format!("it judged {given} of {offered} agents")),
+        let check_count = |given: usize| {
+            if given == offered {
+                Ok(())
+            } else {
+                Err(format!("it answered for {given} of {offered} agents"))
+            }
         };
-        let in_range = |p: f64| match (0.0..=1.0).contains(&p) {
-            true => Ok(()),
-            false => Err(format!(
-                "it gave the probability {p}, which is outside 0..1"
-            )),
+        let check_range = |p: f64| {
+            if (0.0..=1.0).contains(&p) {
+                Ok(())
+            } else {
+                Err(format!(
+                    "it gave the probability {p}, which is outside 0..1"
+                ))
+            }
         };
         match (self, &questions.ask) {
             (Self::Choice(choice), Ask::Choice { allow_none, .. }) => {
                 let known = || choice.probabilities.iter().chain([&choice.none]).flatten();
-                known().copied().try_for_each(in_range)?;
+                known().copied().try_for_each(check_range)?;
                 if known().count() > 0 && known().all(|&p| p == 0.0) {
                     return Err("it gave every option the probability 0".into());
                 }
-                if !choice.chosen.map_or(*allow_none, |place| place < offered) {
+                if !choice.chosen.map_or(*allow_none, |index| index < offered) {
                     return Err("it chose an option that was not offered".into());
                 }
                 if known().count() > 0 && choice.probability().is_none() {
@@ -77,13 +86,13 @@ impl Verdict {
                 }
                 match choice.probabilities.len() {
                     0 => Ok(()),
-                    given => counted(given),
+                    given => check_count(given),
                 }
             }
             (Self::Relevance(answers), Ask::Relevance(_)) => {
-                counted(answers.len())?;
+                check_count(answers.len())?;
                 answers.iter().try_for_each(|answer| match answer {
-                    Relevance::Probability(p) => in_range(*p),
+                    Relevance::Probability(p) => check_range(*p),
                     _ => Ok(()),
                 })
             }
@@ -91,47 +100,49 @@ impl Verdict {
         }
     }
 
-    /// How sure the model is of its least sure statement.
+    /// The model's confidence: the probability of its choice, or that of its least confident yes/no
+    /// answer.
     pub(crate) fn confidence(&self) -> f64 {
         match self {
             Self::Choice(choice) => choice.probability().unwrap_or(0.0),
             Self::Relevance(answers) => {
-                let each = answers.iter().map(|answer| match *answer {
+                let confidences = answers.iter().map(|answer| match *answer {
                     Relevance::Probability(p) => p.max(1.0 - p),
                     Relevance::Refused => 0.0,
                     Relevance::NotAsked => 1.0,
                 });
-                each.fold(1.0, f64::min)
+                confidences.fold(1.0, f64::min)
             }
         }
     }
 
-    /// Turns a verdict on [`Questions::subset`] into one on all `total` candidates.
-    pub(crate) fn widened(self, places: &[usize], total: usize) -> Self {
-        fn spread<T: Clone>(few: Vec<T>, places: &[usize], mut all: Vec<T>) -> Vec<T> {
-            places
+    /// Maps a verdict on the [`Questions::subset`] at `indices` back to all `total` candidates.
+    pub(crate) fn widened(self, indices: &[usize], total: usize) -> Self {
+        fn scatter<T: Clone>(subset: Vec<T>, indices: &[usize], mut all: Vec<T>) -> Vec<T> {
+            indices
                 .iter()
-                .zip(few)
-                .for_each(|(&place, value)| all[place] = value);
+                .zip(subset)
+                .for_each(|(&index, value)| all[index] = value);
             all
         }
         match self {
             Self::Choice(choice) => Self::Choice(Choice {
-                chosen: choice.chosen.map(|place| places[place]),
-                probabilities: match choice.probabilities.is_empty() {
-                    true => Vec::new(),
-                    false => spread(choice.probabilities, places, vec![None; total]),
+                chosen: choice.chosen.map(|index| indices[index]),
+                probabilities: if choice.probabilities.is_empty() {
+                    Vec::new()
+                } else {
+                    scatter(choice.probabilities, indices, vec![None; total])
                 },
                 none: choice.none,
             }),
             Self::Relevance(answers) => {
-                Self::Relevance(spread(answers, places, vec![Relevance::NotAsked; total]))
+                Self::Relevance(scatter(answers, indices, vec![Relevance::NotAsked; total]))
             }
         }
     }
 }
 
-/// The tokens that a decision took.
+/// The number of tokens that a decision used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Usage {
@@ -142,7 +153,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// The tokens read and written.
+    /// Creates a usage from the numbers of tokens read and written.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self {
             input_tokens,
@@ -163,23 +174,23 @@ impl AddAssign for Usage {
 #[non_exhaustive]
 pub struct Answer {
     pub(crate) verdict: Verdict,
-    /// The exact model that answered, if it says so.
+    /// The exact model that answered, if it is reported.
     pub model: Option<String>,
-    /// The tokens that it took, if it says so.
+    /// The tokens that the answer used, if the model reports them.
     pub usage: Option<Usage>,
-    /// What the caller should know, such as that the input was trimmed.
+    /// Warnings for the caller, such as that the input was trimmed.
     pub warnings: Vec<String>,
 }
 
 impl Answer {
-    /// Answers a choice with a probability for each candidate, and one for "none of these" if
-    /// that was offered. The most probable option wins; of equals, the first.
+    /// Answers a choice with a probability for each candidate, and one for "none of these" if that
+    /// option was offered. The most probable option is chosen, and a tie goes to the first.
     pub fn choice(probabilities: impl IntoIterator<Item = f64>, none: Option<f64>) -> Self {
         let probabilities: Vec<Option<f64>> = probabilities.into_iter().map(Some).collect();
         let mut best = None;
-        for (place, p) in probabilities.iter().enumerate() {
+        for (index, p) in probabilities.iter().enumerate() {
             if best.is_none_or(|best: usize| *p > probabilities[best]) {
-                best = Some(place);
+                best = Some(index);
             }
         }
         let chosen = best.filter(|&best| none.is_none() || probabilities[best] >= none);
@@ -190,7 +201,8 @@ impl Answer {
         }))
     }
 
-    /// Answers a choice without probabilities: the winner's place, or `None` if none fits.
+    /// Answers a choice without probabilities. `chosen` is the index of the chosen candidate, or
+    /// `None` for "none of these".
     pub fn chosen(chosen: Option<usize>) -> Self {
         Self::new(Verdict::Choice(Choice {
             chosen,
@@ -199,7 +211,7 @@ impl Answer {
         }))
     }
 
-    /// Answers the yes/no questions, in their order.
+    /// Answers the yes/no questions, in the order in which they were asked.
     pub fn relevance(answers: impl IntoIterator<Item = Relevance>) -> Self {
         Self::new(Verdict::Relevance(answers.into_iter().collect()))
     }
@@ -214,27 +226,27 @@ impl Answer {
     }
 }
 
-/// The kind of a model's failure. Unlike the message, it is safe to log.
+/// The category of a model's failure. Unlike the error message, it is safe to log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
-    /// It could not be reached, or broke down.
+    /// The model could not be reached, or failed internally.
     Unavailable,
-    /// It took longer than its own timeout.
+    /// The model took longer than its own timeout.
     Timeout,
-    /// It answered with this HTTP status.
+    /// The model's server answered with this HTTP status.
     Status(u16),
-    /// Its answer makes no sense.
+    /// The model's answer is invalid.
     BadAnswer,
-    /// It would not judge this input.
+    /// The model refused to decide on this input.
     Refused,
-    /// The router had no room for the call.
+    /// The router had no capacity left for the call.
     Overloaded,
-    /// Its breaker is open.
+    /// The model's circuit breaker is open.
     CircuitOpen,
 }
 
 impl Fault {
-    /// Its name in the log, and the server's HTTP status if that was the failure.
+    /// Returns the error code to log, and the server's HTTP status if that was the failure.
     pub(crate) fn logged(self) -> (&'static str, Option<u16>) {
         let code = match self {
             Self::Status(status) => return ("model_error", Some(status)),
@@ -249,7 +261,7 @@ impl Fault {
     }
 }
 
-/// Why a model gave no answer. The next model is asked instead.
+/// The reason why a model gave no answer. The next model in the chain is asked instead.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ModelError {
@@ -259,12 +271,12 @@ pub struct ModelError {
 }
 
 impl ModelError {
-    /// A failure of the model. Callers see the message, so it must hold no secret.
+    /// Reports that the model failed. Callers see the message, so it must not contain secrets.
     pub fn new(message: impl Into<String>) -> Self {
         Self::of(Fault::Unavailable, message)
     }
 
-    /// The model works, but will not judge this input.
+    /// Reports that the model is working, but refuses to decide on this input.
     pub fn refused(message: impl Into<String>) -> Self {
         Self::of(Fault::Refused, message)
     }

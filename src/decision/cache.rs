@@ -1,7 +1,7 @@
-//! Remembers remote models' answers, and lets identical requests in flight share one call.
+//! Caches the answers of remote models, and lets identical concurrent requests share one call.
 //!
-//! It holds each model's own answers and not whole decisions, so a failure, or a decision that
-//! a failure left unsure, is never in it.
+//! The cache holds each model's own answers rather than whole decisions. It therefore never
+//! contains a failure, or a low-confidence decision that was used only because a model failed.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,11 +16,11 @@ use tracing::Instrument;
 use super::{Answer, Ask, ModelError, Query, Questions, Stage, Verdict};
 use crate::json::{self, Fields};
 
-type Key = [u8; 32];
-/// A call in flight is shared only by requests that were given equally long, since the time left
-/// decides whether it is retried.
-type FlightKey = (Key, Duration);
-type Flight = WeakShared<BoxFuture<'static, Result<Answer, ModelError>>>;
+type CacheKey = [u8; 32];
+/// A call in flight is shared only by requests with the same time limit, because the remaining time
+/// determines whether the call is retried.
+type InFlightKey = (CacheKey, Duration);
+type InFlightCall = WeakShared<BoxFuture<'static, Result<Answer, ModelError>>>;
 
 /// The `[cache]` settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,7 +32,7 @@ pub(crate) struct CacheSettings {
 
 impl Default for CacheSettings {
     fn default() -> Self {
-        // Five minutes catches retries and bursts; 16 MiB holds some 30,000 small answers.
+        // Five minutes covers retries and bursts, and 16 MiB holds about 30,000 small answers.
         Self {
             ttl: Duration::from_secs(300),
             max_bytes: 16 << 20,
@@ -53,21 +53,21 @@ impl CacheSettings {
     }
 }
 
-pub(super) struct Cache {
-    answers: moka::sync::Cache<Key, Answer>,
-    flights: Mutex<HashMap<FlightKey, Flight>>,
+pub(super) struct AnswerCache {
+    answers: moka::sync::Cache<CacheKey, Answer>,
+    in_flight: Mutex<HashMap<InFlightKey, InFlightCall>>,
 }
 
-impl Cache {
+impl AnswerCache {
     pub(super) fn new(settings: CacheSettings) -> Option<Arc<Self>> {
         (!settings.ttl.is_zero()).then(|| {
             let answers = moka::sync::Cache::builder()
                 .time_to_live(settings.ttl)
                 .max_capacity(settings.max_bytes)
-                .weigher(|_, answer| weight(answer));
+                .weigher(|_, answer| size_in_bytes(answer));
             Arc::new(Self {
                 answers: answers.build(),
-                flights: Mutex::default(),
+                in_flight: Mutex::default(),
             })
         })
     }
@@ -77,47 +77,56 @@ impl Cache {
         self.answers.weighted_size()
     }
 
-    /// The stage's answer, and whether another request had paid for it.
+    /// Returns the stage's answer, and whether it came from the cache or from another request's
+    /// call.
     pub(super) async fn ask(
         self: &Arc<Self>,
-        (place, stage): (usize, &Arc<Stage>),
+        stage_index: usize,
+        stage: &Arc<Stage>,
         query: &Query,
         time_given: Duration,
     ) -> Result<(Answer, bool), ModelError> {
-        let key = key(place, query);
+        let key = key(stage_index, query);
         if let Some(answer) = self.answers.get(&key) {
             stage.counts.cache_hits.fetch_add(1, Relaxed);
             return Ok((answer, true));
         }
-        // Declared first, so dropped after the flight that it tidies up behind.
-        let _waiter = Waiter(self, (key, time_given));
-        let (flight, joined) = {
-            let mut flights = self.flights();
-            match flights
+        // The guard is declared first so that it is dropped after the call that it cleans up.
+        let _guard = InFlightGuard {
+            cache: self,
+            key: (key, time_given),
+        };
+        let (shared_call, joined) = {
+            let mut in_flight = self.in_flight();
+            match in_flight
                 .get(&(key, time_given))
                 .and_then(WeakShared::upgrade)
             {
-                Some(flight) => (flight, true),
+                Some(shared_call) => (shared_call, true),
                 None => {
                     let call = Arc::clone(self).call(key, Arc::clone(stage), query.clone());
-                    let flight = call.in_current_span().boxed().shared();
-                    flights.extend(flight.downgrade().map(|weak| ((key, time_given), weak)));
-                    (flight, false)
+                    let shared_call = call.in_current_span().boxed().shared();
+                    in_flight.extend(
+                        shared_call
+                            .downgrade()
+                            .map(|weak| ((key, time_given), weak)),
+                    );
+                    (shared_call, false)
                 }
             }
         };
-        if joined {
+        let counter = if joined {
             &stage.counts.cache_hits
         } else {
             &stage.counts.cache_misses
-        }
-        .fetch_add(1, Relaxed);
-        Ok((flight.await?, joined))
+        };
+        counter.fetch_add(1, Relaxed);
+        Ok((shared_call.await?, joined))
     }
 
     async fn call(
         self: Arc<Self>,
-        key: Key,
+        key: CacheKey,
         stage: Arc<Stage>,
         query: Query,
     ) -> Result<Answer, ModelError> {
@@ -126,39 +135,46 @@ impl Cache {
         Ok(answer)
     }
 
-    fn flights(&self) -> MutexGuard<'_, HashMap<FlightKey, Flight>> {
-        self.flights.lock().unwrap_or_else(PoisonError::into_inner)
+    fn in_flight(&self) -> MutexGuard<'_, HashMap<InFlightKey, InFlightCall>> {
+        self.in_flight
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Forgets a flight when it has ended, or when its last waiter has left.
-struct Waiter<'a>(&'a Cache, FlightKey);
+/// Removes a call from the in-flight table once it has finished, or its last waiter has gone.
+struct InFlightGuard<'a> {
+    cache: &'a AnswerCache,
+    key: InFlightKey,
+}
 
-impl Drop for Waiter<'_> {
+impl Drop for InFlightGuard<'_> {
     fn drop(&mut self) {
-        let mut flights = self.0.flights();
-        let flight = flights.get(&self.1).and_then(WeakShared::upgrade);
-        if flight.is_none_or(|flight| flight.peek().is_some()) {
-            flights.remove(&self.1);
+        let mut in_flight = self.cache.in_flight();
+        let shared_call = in_flight.get(&self.key).and_then(WeakShared::upgrade);
+        if shared_call.is_none_or(|shared_call| shared_call.peek().is_some()) {
+            in_flight.remove(&self.key);
         }
     }
 }
 
-/// Covers all that an answer depends on: the model, the questions and what the model is shown.
-fn key(place: usize, query: &Query) -> Key {
+/// Hashes everything that an answer depends on: the model, the questions and the input that the
+/// model is shown.
+fn key(stage_index: usize, query: &Query) -> CacheKey {
     let questions = query
         .questions
         .memo
         .get_or(0, || Fingerprint::of(&query.questions));
     let is_text = query.input.as_text().is_some();
-    let setting = json::raw(&(place, is_text, &query.history, &query.last_agent));
+    let context = json::raw(&(stage_index, is_text, &query.history, &query.last_agent));
     let digest = Sha256::new()
         .chain_update(questions.0)
-        .chain_update(setting.get());
+        .chain_update(context.get());
     digest.chain_update(query.input.as_str()).finalize().into()
 }
 
-struct Fingerprint(Key);
+/// A hash of the questions' wording and of the candidates' revisions.
+struct Fingerprint(CacheKey);
 
 impl Fingerprint {
     fn of(questions: &Questions) -> Self {
@@ -177,18 +193,20 @@ impl Fingerprint {
     }
 }
 
-fn weight(answer: &Answer) -> u32 {
-    /// The key, the answer's own fields, and the cache's bookkeeping.
+fn size_in_bytes(answer: &Answer) -> u32 {
+    /// The bytes taken by the key, the answer's own fields, and the cache's bookkeeping.
     const OVERHEAD: usize = 512;
-    let judged = match &answer.verdict {
+    let verdict_bytes = match &answer.verdict {
         Verdict::Choice(choice) => size_of_val(choice.probabilities.as_slice()),
         Verdict::Relevance(answers) => size_of_val(answers.as_slice()),
     };
-    let texts: usize = answer
+    let text_bytes: usize = answer
         .warnings
         .iter()
         .chain(&answer.model)
         .map(String::len)
         .sum();
-    (OVERHEAD + judged + texts).try_into().unwrap_or(u32::MAX)
+    (OVERHEAD + verdict_bytes + text_bytes)
+        .try_into()
+        .unwrap_or(u32::MAX)
 }

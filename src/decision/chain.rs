@@ -1,4 +1,5 @@
-//! The ordered list of models: each one that fails or is unsure hands over to the next.
+//! The ordered list of decision models. When a model fails or is not confident enough, the next one
+//! is asked.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::cache::Cache;
+use super::cache::AnswerCache;
 use super::local::{LocalModel, LocalSettings, VectorStore};
 use super::remote::RemoteModel;
 use super::{
@@ -17,17 +18,17 @@ use crate::outbound::{Breaker, BreakerSettings, Redactor};
 
 pub(crate) struct Chain {
     stages: Vec<Arc<Stage>>,
-    cache: Option<Arc<Cache>>,
-    /// There only if a model is `local` or has a shortlist.
+    cache: Option<Arc<AnswerCache>>,
+    /// The local encoder, which is loaded only if a model is `local` or has a shortlist.
     encoder: Option<Arc<LocalModel>>,
 }
 
-/// What the chain made of one query.
+/// The answers and failures that one query produced.
 #[derive(Debug)]
 pub(crate) struct ChainResult {
     /// The answers refer to these candidates by index.
     pub questions: Arc<Questions>,
-    /// One for each model that answered, in the order in which they were asked.
+    /// One entry for each model that answered, in the order in which they were asked.
     pub answers: Vec<StageAnswer>,
     pub failures: Vec<Failure>,
 }
@@ -37,7 +38,7 @@ pub(crate) struct ChainResult {
 pub(crate) struct StageAnswer {
     pub stage: Arc<Stage>,
     pub answer: Answer,
-    /// Whether it came from the cache, or from an identical request's call.
+    /// Whether the answer came from the cache, or from an identical request's call.
     pub cached: bool,
 }
 
@@ -47,10 +48,12 @@ impl ChainResult {
         self.answers.last()
     }
 
-    /// The tokens that this query cost, over all the models that report them.
+    /// The tokens that this query used, summed over the models that report them. Cached answers are
+    /// not counted.
     pub(crate) fn usage(&self) -> Option<Usage> {
-        let paid = self.answers.iter().filter(|answer| !answer.cached);
-        paid.filter_map(|paid| paid.answer.usage)
+        let uncached = self.answers.iter().filter(|answer| !answer.cached);
+        uncached
+            .filter_map(|it| it.answer.usage)
             .reduce(|mut total, usage| {
                 total += usage;
                 total
@@ -66,7 +69,7 @@ impl StageAnswer {
     }
 }
 
-/// A model that gave no answer.
+/// A model that gave no answer, with the reason.
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub model: String,
@@ -80,7 +83,7 @@ impl fmt::Display for Failure {
 }
 
 impl Chain {
-    /// A chain of the library user's own models.
+    /// Creates a chain from existing stages, such as a library user's own models. It has no cache.
     pub(crate) fn of(stages: Vec<Stage>) -> Self {
         Self {
             stages: stages.into_iter().map(Arc::new).collect(),
@@ -89,7 +92,8 @@ impl Chain {
         }
     }
 
-    /// The configured models, with the local encoder loaded if any of them needs it.
+    /// Creates a chain of the configured models, and loads the local encoder if any of them needs
+    /// it.
     pub(crate) async fn load(
         models: &[ModelSettings],
         cache: CacheSettings,
@@ -132,7 +136,7 @@ impl Chain {
             }));
         }
         Ok(Self {
-            cache: Cache::new(cache),
+            cache: AnswerCache::new(cache),
             encoder,
             ..Self::of(stages)
         })
@@ -168,14 +172,15 @@ impl Chain {
         time_given: Duration,
         full_deadline: bool,
     ) -> ChainResult {
-        let (mut answers, mut failures) = (Vec::with_capacity(1), Vec::new());
+        let mut answers = Vec::with_capacity(1);
+        let mut failures = Vec::new();
         for (index, stage) in self.stages.iter().enumerate() {
             let failure = |error| Failure {
                 model: stage.model.name().to_owned(),
                 error,
             };
-            // A model that was left less than half of the time is not to blame for missing it.
-            let fair = full_deadline && query.deadline - Instant::now() > time_given / 2;
+            // A timeout is not held against a model that had less than half of the time.
+            let had_enough_time = full_deadline && query.deadline - Instant::now() > time_given / 2;
             match timeout_at(query.deadline, self.ask(index, query, time_given)).await {
                 Ok(Ok((answer, cached))) => {
                     let answer = StageAnswer {
@@ -191,7 +196,7 @@ impl Chain {
                 }
                 Ok(Err(error)) => failures.push(failure(error)),
                 Err(_) => {
-                    stage.ran_out_of_time(fair);
+                    stage.record_timeout(had_enough_time);
                     let message = "it had not answered when the request's timeout_ms ran out";
                     failures.push(failure(ModelError::of(Fault::Timeout, message)));
                     break;
@@ -207,13 +212,13 @@ impl Chain {
 
     async fn ask(
         &self,
-        place: usize,
+        index: usize,
         query: &Query,
         time_given: Duration,
     ) -> Result<(Answer, bool), ModelError> {
-        let stage = &self.stages[place];
+        let stage = &self.stages[index];
         match self.cache.as_ref().filter(|_| stage.breaker.is_some()) {
-            Some(cache) => cache.ask((place, stage), query, time_given).await,
+            Some(cache) => cache.ask(index, stage, query, time_given).await,
             None => Ok((stage.ask(query).await?, false)),
         }
     }

@@ -1,4 +1,5 @@
-//! Deciding: the questions that a model is asked, the trait that answers them, and the models.
+//! Decision models: the questions that a model is asked, the trait that answers them, its local and
+//! remote implementations, and the chain that tries them in order.
 
 mod answer;
 mod cache;
@@ -20,18 +21,21 @@ pub use query::{Ask, Candidate, Query, Questions};
 pub(crate) use settings::{ModelKind, ModelSettings};
 pub(crate) use stage::Stage;
 
-/// Judges which agents should get a request.
+/// Decides which agents should get a request.
 #[async_trait::async_trait]
 pub trait DecisionModel: Send + Sync {
-    /// The name that replies, logs and metrics give this model.
+    /// The name of this model in replies, logs and metrics.
     fn name(&self) -> &str;
 
-    /// Answers the questions. The future is dropped at the deadline, or when the caller hangs up.
+    /// Answers the questions. The future is dropped at the deadline, or when the client
+    /// disconnects.
     async fn decide(&self, query: &Query) -> Result<Answer, ModelError>;
 
-    /// Does ahead of time what deciding among these agents will need. It is given every agent
-    /// before a change to them takes effect, and an error refuses the change. Until then,
-    /// `decide` is still asked about the earlier agents.
+    /// Precomputes whatever is needed to decide among these agents.
+    ///
+    /// It is called with the full list of agents before a change to them takes effect, and an error
+    /// rejects the change. Until the change takes effect, `decide` is still called with the
+    /// previous agents.
     async fn prepare(&self, _agents: &[Arc<Candidate>]) -> Result<(), ModelError> {
         Ok(())
     }

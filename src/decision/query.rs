@@ -1,4 +1,4 @@
-//! What a decision model is asked.
+//! The input of a decision model: the request, the candidate agents and the questions about them.
 
 use std::any::Any;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,24 +15,27 @@ use crate::outbound::Lease;
 pub struct Candidate {
     /// The agent's name.
     pub name: String,
-    /// What it does; never blank.
+    /// A description of what the agent does. It is never blank.
     pub description: String,
-    /// Requests that it should get.
+    /// Examples of requests that the agent should get.
     pub examples: Vec<String>,
-    /// Changes whenever one of the above does. Comparable only within one process.
+    /// A value that changes whenever the name, description or examples do. It can be compared only
+    /// within one process.
     pub revision: u64,
-    /// What models derived from this agent; it lives as long as any request can be about it.
+    /// Data that models derived from this agent. It lives for as long as any request can refer to
+    /// the agent.
     pub(crate) memo: Memo,
 }
 
 impl Candidate {
-    /// A candidate, as a test of a model needs one.
+    /// Creates a candidate, for example to test a model.
     pub fn new(
         name: impl Into<String>,
         description: impl Into<String>,
         examples: Vec<String>,
     ) -> Self {
-        let (name, description) = (name.into(), description.into());
+        let name = name.into();
+        let description = description.into();
         let mut hasher = DefaultHasher::new();
         (&name, &description, &examples).hash(&mut hasher);
         Self {
@@ -57,12 +60,12 @@ pub enum Ask {
         /// Whether "none of these" is an option too.
         allow_none: bool,
     },
-    /// One yes/no question for each candidate, in their order.
+    /// One yes/no question for each candidate, in candidate order.
     Relevance(Vec<String>),
 }
 
 impl Ask {
-    /// A choice question.
+    /// Creates a choice question.
     pub fn choice(question: impl Into<String>, allow_none: bool) -> Self {
         Self::Choice {
             question: question.into(),
@@ -75,16 +78,16 @@ impl Ask {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Questions {
-    /// The agents to judge; never empty. Answers name them by their place here.
+    /// The agents to decide among. The list is never empty, and answers refer to it by index.
     pub candidates: Vec<Arc<Candidate>>,
-    /// What to say about them.
+    /// The question to answer about the candidates.
     pub ask: Ask,
-    /// What models derived from these questions, such as their form on the wire.
+    /// Data that models derived from these questions, such as their serialised form.
     pub(crate) memo: Memo,
 }
 
 impl Questions {
-    /// Questions about these candidates.
+    /// Creates the questions about these candidates.
     pub fn new(candidates: Vec<Arc<Candidate>>, ask: Ask) -> Self {
         Self {
             candidates,
@@ -93,38 +96,38 @@ impl Questions {
         }
     }
 
-    /// The same questions about only the candidates at these places.
-    pub(crate) fn subset(&self, places: &[usize]) -> Self {
-        fn pick<T: Clone>(all: &[T], places: &[usize]) -> Vec<T> {
-            places.iter().map(|&place| all[place].clone()).collect()
+    /// Returns the same questions, restricted to the candidates at these indices.
+    pub(crate) fn subset(&self, indices: &[usize]) -> Self {
+        fn pick<T: Clone>(all: &[T], indices: &[usize]) -> Vec<T> {
+            indices.iter().map(|&index| all[index].clone()).collect()
         }
         let ask = match &self.ask {
-            Ask::Relevance(questions) => Ask::Relevance(pick(questions, places)),
+            Ask::Relevance(questions) => Ask::Relevance(pick(questions, indices)),
             choice => choice.clone(),
         };
-        Self::new(pick(&self.candidates, places), ask)
+        Self::new(pick(&self.candidates, indices), ask)
     }
 }
 
-/// One request, as a model may see it.
+/// The parts of a request that a model is allowed to see.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Query {
-    /// Text or an object.
+    /// The input to decide on, which is either text or a JSON object.
     pub input: Content,
     /// The last few turns before the input, oldest first.
     pub history: Vec<Turn>,
     /// The agent that answered last, if known. It need not be a candidate.
     pub last_agent: Option<String>,
-    /// When the router stops waiting.
+    /// The time at which the router stops waiting for an answer.
     pub deadline: Instant,
-    /// The candidates, and what to say about them.
+    /// The candidates, and the questions to answer about them.
     pub questions: Arc<Questions>,
     pub(crate) lease: Lease,
 }
 
 impl Query {
-    /// A query without a history.
+    /// Creates a query without a history.
     pub fn new(input: impl Into<Content>, questions: Arc<Questions>, deadline: Instant) -> Self {
         Self {
             input: input.into(),
@@ -137,19 +140,22 @@ impl Query {
     }
 }
 
-/// Values derived from an immutable one, each found by its type and by who derived it.
+/// A cache of values that are derived from an immutable value. Each entry is keyed by its type and
+/// by the owner that derived it.
 #[derive(Debug, Default)]
 pub(crate) struct Memo(Mutex<Vec<(u64, Arc<dyn Any + Send + Sync>)>>);
 
 impl Memo {
-    /// `owner` tells apart models of one type, such as by a random number that each draws.
+    /// Returns the cached value, if there is one. `owner` distinguishes models of the same type,
+    /// and can be a random number that each model generates.
     pub(crate) fn get<T: Any + Send + Sync>(&self, owner: u64) -> Option<Arc<T>> {
         let values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut own = values.iter().filter(|(of, _)| *of == owner);
-        own.find_map(|(_, value)| Arc::clone(value).downcast().ok())
+        let mut owned = values.iter().filter(|(id, _)| *id == owner);
+        owned.find_map(|(_, value)| Arc::clone(value).downcast().ok())
     }
 
-    /// No lock is held while `derive` runs, so racing callers may each run it.
+    /// Returns the cached value, or derives and caches it. No lock is held while `derive` runs, so
+    /// concurrent callers may each run it.
     pub(crate) fn get_or<T: Any + Send + Sync>(
         &self,
         owner: u64,
@@ -158,7 +164,7 @@ impl Memo {
         self.get(owner).unwrap_or_else(|| {
             let value = Arc::new(derive());
             let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            values.retain(|(of, other)| *of != owner || !other.is::<T>());
+            values.retain(|(id, other)| *id != owner || !other.is::<T>());
             values.push((owner, value.clone()));
             value
         })

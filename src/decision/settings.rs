@@ -1,4 +1,4 @@
-//! One `[[models]]` entry of the config.
+//! Reads one `[[models]]` entry of the config file.
 
 use serde::Deserialize;
 
@@ -10,9 +10,9 @@ use crate::json::Fields;
 #[derive(Clone, Debug)]
 pub(crate) struct ModelSettings {
     pub kind: ModelKind,
-    /// How sure the model has to be for its answer to stand.
+    /// The confidence that the model must reach for its answer to be accepted.
     pub accept_above: Option<Threshold>,
-    /// How many candidates the local encoder leaves for this model to judge.
+    /// The number of candidates that the local encoder preselects for this model.
     pub shortlist: Option<usize>,
 }
 

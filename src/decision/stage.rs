@@ -1,4 +1,4 @@
-//! One model in the chain, with its shortlist, its breaker and its counters.
+//! One stage of the chain: a model together with its shortlist, circuit breaker and counters.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -15,16 +15,16 @@ use crate::outbound::Breaker;
 pub(crate) struct Stage {
     pub model: Arc<dyn DecisionModel>,
     pub accept_above: Option<Threshold>,
-    /// The encoder that picks the candidates, and how many it picks.
+    /// The encoder that preselects the candidates, and how many it selects.
     pub shortlist: Option<(Arc<LocalModel>, usize)>,
     /// Only a remote model has a breaker, and only its answers are cached.
     pub breaker: Option<Breaker>,
-    pub counts: Counts,
+    pub counts: StageCounters,
 }
 
-/// What a model has done since start-up.
+/// Counters of a model's activity since start-up.
 #[derive(Debug, Default)]
-pub(crate) struct Counts {
+pub(crate) struct StageCounters {
     pub answers: AtomicU64,
     pub failures: AtomicU64,
     pub input_tokens: AtomicU64,
@@ -40,21 +40,22 @@ impl Stage {
             accept_above: None,
             shortlist: None,
             breaker: None,
-            counts: Counts::default(),
+            counts: StageCounters::default(),
         }
     }
 
-    /// A valid answer to the query, or why there is none.
+    /// Asks the model, validates its answer and updates the counters.
     pub(crate) async fn ask(&self, query: &Query) -> Result<Answer, ModelError> {
         let outcome = self.ask_through_breaker(query).await;
-        let Counts {
+        let StageCounters {
             answers,
             failures,
             input_tokens,
             output_tokens,
             ..
         } = &self.counts;
-        if outcome.is_ok() { answers } else { failures }.fetch_add(1, Relaxed);
+        let counter = if outcome.is_ok() { answers } else { failures };
+        counter.fetch_add(1, Relaxed);
         if let Ok(Answer {
             usage: Some(usage), ..
         }) = &outcome
@@ -65,14 +66,14 @@ impl Stage {
         outcome
     }
 
-    /// Notes a call that was dropped at the request's deadline. It may come before the model's
-    /// own timeouts and retries end, and a model that hangs must open its breaker all the same.
-    pub(super) fn ran_out_of_time(&self, to_blame: bool) {
+    /// Records a call that was dropped at the request's deadline. The deadline may pass before the
+    /// model's own timeouts and retries end, and a model that hangs must still open its breaker.
+    pub(super) fn record_timeout(&self, counts_for_breaker: bool) {
         self.counts.failures.fetch_add(1, Relaxed);
         if let Some(permit) = self
             .breaker
             .as_ref()
-            .filter(|_| to_blame)
+            .filter(|_| counts_for_breaker)
             .and_then(Breaker::admit)
         {
             permit.failed();
@@ -81,31 +82,31 @@ impl Stage {
 
     async fn ask_through_breaker(&self, query: &Query) -> Result<Answer, ModelError> {
         let Some(breaker) = &self.breaker else {
-            return self.ask_about_shortlist(query).await;
+            return self.ask_with_shortlist(query).await;
         };
         let permit = breaker.admit().ok_or_else(|| {
             let message =
                 "circuit_open: it keeps failing, so it is not asked until a probe succeeds";
             ModelError::of(Fault::CircuitOpen, message)
         })?;
-        let outcome = self.ask_about_shortlist(query).await;
+        let outcome = self.ask_with_shortlist(query).await;
         match outcome.as_ref().map_err(|error| error.fault) {
             Ok(_) => permit.succeeded(),
             Err(Fault::Unavailable | Fault::Timeout | Fault::Status(500..)) => permit.failed(),
-            // One caller's input can cause any of the rest.
+            // A single caller's input can cause the other faults, so they do not count.
             Err(_) => {}
         }
         outcome
     }
 
-    async fn ask_about_shortlist(&self, query: &Query) -> Result<Answer, ModelError> {
+    async fn ask_with_shortlist(&self, query: &Query) -> Result<Answer, ModelError> {
         let total = query.questions.candidates.len();
         let Some((encoder, count)) = self.shortlist.as_ref().filter(|(_, count)| *count < total)
         else {
             return self.ask_model(query).await;
         };
-        let places = Box::pin(encoder.shortlist(query, *count)).await?;
-        let questions = Arc::new(query.questions.subset(&places));
+        let indices = Box::pin(encoder.shortlist(query, *count)).await?;
+        let questions = Arc::new(query.questions.subset(&indices));
         let answer = self
             .ask_model(&Query {
                 questions,
@@ -113,18 +114,18 @@ impl Stage {
             })
             .await?;
         Ok(Answer {
-            verdict: answer.verdict.widened(&places, total),
+            verdict: answer.verdict.widened(&indices, total),
             ..answer
         })
     }
 
     async fn ask_model(&self, query: &Query) -> Result<Answer, ModelError> {
-        let deciding = AssertUnwindSafe(self.model.decide(query)).catch_unwind();
-        let answer = deciding
+        let decision = AssertUnwindSafe(self.model.decide(query)).catch_unwind();
+        let answer = decision
             .await
             .map_err(|_| ModelError::of(Fault::BadAnswer, "it panicked"))??;
         let checked = answer.verdict.check(&query.questions);
-        checked.map_err(|how| ModelError::of(Fault::BadAnswer, how))?;
+        checked.map_err(|reason| ModelError::of(Fault::BadAnswer, reason))?;
         Ok(answer)
     }
 }

@@ -6,36 +6,39 @@ use std::time::Instant;
 use rten::{Model, ModelOptions, NodeId, RunOptions, ThreadPool, Value};
 use tokenizers::{Tokenizer, TruncationParams};
 
-use super::encoding::Encoding;
-use super::files::Files;
+use super::embedding::Embedding;
+use super::files::ModelFiles;
 use super::text;
 use crate::truncate;
 
-/// The length that the default encoder was trained on. Cost grows faster than length.
+/// The sequence length that the default encoder was trained on. The cost of a pass grows faster
+/// than linearly with length.
 const MAX_TOKENS: usize = 128;
-/// Counts up whenever the same files would give a text other bytes.
-const FORMAT: u32 = 1;
+/// Increment this whenever the same model files would produce different stored bytes for a text.
+const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Copy)]
-enum Input {
-    Tokens,
-    Mask,
-    Segments,
+enum ModelInput {
+    TokenIds,
+    AttentionMask,
+    TokenTypeIds,
 }
 
 pub(super) struct Encoder {
-    /// Names the files' content, and so which stored vectors are this encoder's.
+    /// Identifies the contents of the model files, and therefore which stored vectors belong to
+    /// this encoder.
     pub id: String,
     pub dimensions: usize,
     tokenizer: Tokenizer,
     model: Model,
-    inputs: Vec<(NodeId, Input)>,
+    inputs: Vec<(NodeId, ModelInput)>,
     output: NodeId,
 }
 
 impl Encoder {
-    /// Also tries the encoder out, so that files of another kind of model fail here.
-    pub(super) fn load(files: Files, thread: &Arc<ThreadPool>) -> Result<Self, String> {
+    /// Loads the encoder and runs it once, so that the files of another kind of model are rejected
+    /// at load time.
+    pub(super) fn load(files: ModelFiles, thread: &Arc<ThreadPool>) -> Result<Self, String> {
         let unusable = |error| format!("tokenizer.json is no usable tokenizer: {error}");
         let mut tokenizer = Tokenizer::from_bytes(&files.tokenizer.bytes).map_err(unusable)?;
         let truncation = TruncationParams {
@@ -46,7 +49,7 @@ impl Encoder {
         (tokenizer.with_truncation(Some(truncation))).map_err(unusable)?;
 
         let id = format!(
-            "{:.16}-{:.16}-{FORMAT}",
+            "{:.16}-{:.16}-{FORMAT_VERSION}",
             files.model.sha256, files.tokenizer.sha256
         );
         let model = thread.run(|| {
@@ -55,11 +58,11 @@ impl Encoder {
         });
         let model = model.map_err(|error| format!("the ONNX file cannot be loaded: {error}"))?;
         let input = |&node: &NodeId| match model.node_info(node).and_then(|it| it.name()) {
-            Some("input_ids") => Ok((node, Input::Tokens)),
-            Some("attention_mask") => Ok((node, Input::Mask)),
-            Some("token_type_ids") => Ok((node, Input::Segments)),
+            Some("input_ids") => Ok((node, ModelInput::TokenIds)),
+            Some("attention_mask") => Ok((node, ModelInput::AttentionMask)),
+            Some("token_type_ids") => Ok((node, ModelInput::TokenTypeIds)),
             other => Err(format!(
-                "the model takes the input '{}', so it is no sentence encoder",
+                "the model takes the input '{}', so it is not a sentence encoder",
                 other.unwrap_or_default()
             )),
         };
@@ -79,9 +82,9 @@ impl Encoder {
         Ok(encoder)
     }
 
-    /// Texts are never batched: a quantised model scales by the batch, so a text's vector would
-    /// depend on its company.
-    pub(super) fn encode(&self, text: &str, thread: &Arc<ThreadPool>) -> Result<Encoding, String> {
+    /// Embeds one text. Texts are never batched, because a quantised model computes its scale per
+    /// batch, so a text's embedding would depend on the other texts in its batch.
+    pub(super) fn encode(&self, text: &str, thread: &Arc<ThreadPool>) -> Result<Embedding, String> {
         let text = truncate::head(text, text::MAX_TEXT_BYTES);
         let tokens = self.tokenizer.encode_fast(text, true);
         let tokens = tokens.map_err(|error| format!("the tokenizer failed: {error}"))?;
@@ -89,9 +92,9 @@ impl Encoder {
         let mut inputs = Vec::new();
         for &(node, input) in &self.inputs {
             let values: Vec<i32> = match input {
-                Input::Tokens => tokens.get_ids().iter().map(|&id| id as i32).collect(),
-                Input::Mask => vec![1; count],
-                Input::Segments => vec![0; count],
+                ModelInput::TokenIds => tokens.get_ids().iter().map(|&id| id as i32).collect(),
+                ModelInput::AttentionMask => vec![1; count],
+                ModelInput::TokenTypeIds => vec![0; count],
             };
             let value = Value::from_shape([1, count], values).map_err(|it| it.to_string())?;
             inputs.push((node, value.into()));
@@ -104,9 +107,9 @@ impl Encoder {
         let [output] = outputs.map_err(|error| format!("the model failed: {error}"))?;
         match output.into_shape_vec::<f32, 3>() {
             Ok(([1, rows, dimensions], values)) if rows == count && !values.is_empty() => {
-                let own = tokens.get_special_tokens_mask().iter().map(|&it| it == 0);
-                let tokens: Vec<_> = values.chunks_exact(dimensions).zip(own).collect();
-                Ok(Encoding::new(text, &tokens))
+                let is_content = tokens.get_special_tokens_mask().iter().map(|&it| it == 0);
+                let tokens: Vec<_> = values.chunks_exact(dimensions).zip(is_content).collect();
+                Ok(Embedding::new(text, &tokens))
             }
             _ => Err("the model's first output is not a vector for each token".into()),
         }

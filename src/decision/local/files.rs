@@ -1,44 +1,46 @@
-//! Finds an encoder's two files: in a folder, in the user's cache, or on the hub.
+//! Locates an encoder's ONNX model and tokenizer in a folder, in the user's cache, or on the hub.
 
 use std::path::{Path, PathBuf};
 
 use super::hashed_file::HashedFile;
-use super::hub::{Hub, Pin, Repository};
+use super::hub::{Checksum, Hub, Repository};
 
 pub(super) const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 const DEFAULT_REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
-const DEFAULT_MODEL_PIN: Pin = Pin {
+const DEFAULT_MODEL_CHECKSUM: Checksum = Checksum {
     bytes: 22_972_370,
     sha256: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
 };
-const DEFAULT_TOKENIZER_PIN: Pin = Pin {
+const DEFAULT_TOKENIZER_CHECKSUM: Checksum = Checksum {
     bytes: 711_661,
     sha256: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
 };
 
 const TOKENIZER: &str = "tokenizer.json";
-/// Where exporters put the model, best first: a quantised one is twice as fast.
+/// The paths at which export tools put the model, in order of preference. A quantised model is
+/// twice as fast.
 const HUB_MODELS: [&str; 2] = ["onnx/model_quantized.onnx", "onnx/model.onnx"];
-const LOOSE_MODELS: [&str; 2] = ["model_quantized.onnx", "model.onnx"];
+const TOP_LEVEL_MODELS: [&str; 2] = ["model_quantized.onnx", "model.onnx"];
 
 #[derive(Debug)]
-pub(super) struct Files {
+pub(super) struct ModelFiles {
     pub model: HashedFile,
     pub tokenizer: HashedFile,
-    /// Where they are kept.
+    /// The folder that contains the two files.
     pub folder: PathBuf,
 }
 
-/// What the setting `model` names.
+/// The location that the `model` setting refers to.
 #[derive(Debug, PartialEq)]
-pub(super) enum Origin {
+pub(super) enum ModelSource {
     Folder(PathBuf),
     Hub(Repository),
 }
 
-impl Origin {
-    /// A folder that exists, else `owner/name` with an optional `@revision`.
-    pub(super) fn of(model: &str) -> Result<Self, String> {
+impl ModelSource {
+    /// Parses `model` as a folder if that folder exists, and otherwise as `owner/name` with an
+    /// optional `@revision`.
+    pub(super) fn parse(model: &str) -> Result<Self, String> {
         if Path::new(model).is_dir() {
             return Ok(Self::Folder(model.into()));
         }
@@ -47,13 +49,13 @@ impl Origin {
             None if model == DEFAULT_MODEL => (model, DEFAULT_REVISION),
             None => (model, "main"),
         };
-        // These become parts of a path and of a URL.
-        let plain = |part: &str| {
+        // The characters are restricted because these parts end up in a file path and in a URL.
+        let is_safe = |part: &str| {
             let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
             part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(allowed)
         };
         match name.split_once('/') {
-            Some((owner, rest)) if [owner, rest, revision].into_iter().all(plain) => {
+            Some((owner, rest)) if [owner, rest, revision].into_iter().all(is_safe) => {
                 Ok(Self::Hub(Repository {
                     name: name.into(),
                     revision: revision.into(),
@@ -65,7 +67,7 @@ impl Origin {
         }
     }
 
-    pub(super) async fn files(&self) -> Result<Files, String> {
+    pub(super) async fn files(&self) -> Result<ModelFiles, String> {
         match self {
             Self::Folder(folder) => from_folder(folder).await,
             Self::Hub(repository) => from_hub(&Hub::from_env()?, repository).await,
@@ -73,7 +75,7 @@ impl Origin {
     }
 }
 
-async fn from_folder(folder: &Path) -> Result<Files, String> {
+async fn from_folder(folder: &Path) -> Result<ModelFiles, String> {
     let read = async |names: &[&str]| {
         let mut paths = names.iter().map(|name| folder.join(name));
         let Some(path) = paths.find(|path| path.is_file()) else {
@@ -83,38 +85,38 @@ async fn from_folder(folder: &Path) -> Result<Files, String> {
         let file = HashedFile::read(&path).await;
         file.map_err(|error| format!("{} cannot be read: {error}", path.display()))
     };
-    Ok(Files {
+    Ok(ModelFiles {
         tokenizer: read(&[TOKENIZER]).await?,
-        model: read(&[HUB_MODELS, LOOSE_MODELS].concat()).await?,
+        model: read(&[HUB_MODELS, TOP_LEVEL_MODELS].concat()).await?,
         folder: folder.into(),
     })
 }
 
-async fn from_hub(hub: &Hub, repository: &Repository) -> Result<Files, String> {
+async fn from_hub(hub: &Hub, repository: &Repository) -> Result<ModelFiles, String> {
     let pinned = repository.name == DEFAULT_MODEL && repository.revision == DEFAULT_REVISION;
-    let (tokenizer_pin, model_pin) = pinned
-        .then_some((DEFAULT_TOKENIZER_PIN, DEFAULT_MODEL_PIN))
+    let (tokenizer_checksum, model_checksum) = pinned
+        .then_some((DEFAULT_TOKENIZER_CHECKSUM, DEFAULT_MODEL_CHECKSUM))
         .unzip();
     let models = if pinned {
         &HUB_MODELS[..1]
     } else {
         &HUB_MODELS
     };
-    let advise = |cause: String| {
+    let with_advice = |cause: String| {
         format!(
             "{cause}. The local model needs {TOKENIZER} and {} of {}, once. Connect to the network, \
              or set HF_ENDPOINT to a mirror, or copy the two files from {} into a folder and name \
              that as the model (ROUTER_MODEL, or `model` under [[models]])",
             models.join(" or "),
             repository.name,
-            hub.page(repository),
+            hub.page_url(repository),
         )
     };
-    let tokenizer = hub.file(repository, &[TOKENIZER], tokenizer_pin).await;
-    let tokenizer = tokenizer.map_err(advise)?;
-    let model = hub.file(repository, models, model_pin).await;
-    Ok(Files {
-        model: model.map_err(advise)?,
+    let tokenizer = hub.file(repository, &[TOKENIZER], tokenizer_checksum).await;
+    let tokenizer = tokenizer.map_err(with_advice)?;
+    let model = hub.file(repository, models, model_checksum).await;
+    Ok(ModelFiles {
+        model: model.map_err(with_advice)?,
         tokenizer,
         folder: hub.folder(repository),
     })
@@ -125,14 +127,14 @@ mod tests {
     use super::*;
 
     fn revision(model: &str) -> String {
-        match Origin::of(model).unwrap() {
-            Origin::Hub(repository) => repository.revision,
+        match ModelSource::parse(model).unwrap() {
+            ModelSource::Hub(repository) => repository.revision,
             folder => format!("{folder:?}"),
         }
     }
 
     #[test]
-    fn only_the_default_model_is_pinned_without_being_asked() {
+    fn only_the_default_model_is_pinned_implicitly() {
         assert_eq!(revision(DEFAULT_MODEL), DEFAULT_REVISION);
         assert_eq!(revision("acme/encoder"), "main");
         assert_eq!(revision("acme/encoder@v1.2"), "v1.2");
@@ -141,7 +143,7 @@ mod tests {
     #[test]
     fn a_missing_folder_is_not_taken_for_a_hub_model() {
         for model in ["./gone", "/no/such", "../x", "a/b/c", "a/b@..", "a", ""] {
-            let error = Origin::of(model).unwrap_err();
+            let error = ModelSource::parse(model).unwrap_err();
             assert!(error.contains("neither a folder"), "{error}");
         }
     }
@@ -149,21 +151,21 @@ mod tests {
     #[tokio::test]
     async fn a_folder_needs_a_tokenizer_and_a_model() {
         let folder = tempfile::tempdir().unwrap();
-        let origin = Origin::of(folder.path().to_str().unwrap()).unwrap();
-        let error = origin.files().await.unwrap_err();
+        let source = ModelSource::parse(folder.path().to_str().unwrap()).unwrap();
+        let error = source.files().await.unwrap_err();
         assert!(error.ends_with("has no tokenizer.json"), "{error}");
         std::fs::write(folder.path().join(TOKENIZER), "t").unwrap();
-        let error = origin.files().await.unwrap_err();
+        let error = source.files().await.unwrap_err();
         assert!(error.ends_with("or model.onnx"), "{error}");
         std::fs::write(folder.path().join("model.onnx"), "m").unwrap();
-        assert_eq!(origin.files().await.unwrap().model.bytes, b"m");
+        assert_eq!(source.files().await.unwrap().model.bytes, b"m");
     }
 
     #[tokio::test]
-    async fn offline_the_error_names_the_files_and_three_ways_out() {
-        let hangs_up = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let endpoint = format!("http://{}", hangs_up.local_addr().unwrap());
-        tokio::spawn(async move { while hangs_up.accept().await.is_ok() {} });
+    async fn the_offline_error_names_the_files_and_three_fixes() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let endpoint = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move { while listener.accept().await.is_ok() {} });
         let cache = tempfile::tempdir().unwrap();
         let hub = Hub::new(&endpoint, cache.path().into()).unwrap();
         let repository = Repository {

@@ -1,27 +1,30 @@
-//! Whether an input carries on with the agent that answered last, and which agent that was.
+//! Follow-up detection: estimates which agent answered last, and whether an input continues the
+//! conversation with that agent.
 
 use std::sync::Arc;
 
-use super::algebra::{dot, largest, sigmoid};
-use super::encoding::Encoding;
-use super::odds::Odds;
-use super::profile::Profile;
+use super::embedding::Embedding;
+use super::math::{dot, sigmoid, top_k};
+use super::profile::AgentProfile;
+use super::scoring::Scores;
 use super::text;
 use crate::agent::{Role, Turn};
 use crate::truncate;
 
-/// The log odds of a follow-up: a logistic regression, fitted as those in `odds` are.
+/// The weights of a logistic regression for the log odds of a follow-up. They were fitted in the
+/// same way as those in `scoring`. The competitor is the best-scoring agent other than the one that
+/// answered last.
 mod weight {
-    pub const BASE: f32 = 0.45;
+    pub const INTERCEPT: f32 = 0.45;
     pub const LAST_SCORE: f32 = 0.75;
-    pub const RIVAL_SCORE: f32 = -0.89;
-    pub const RIVAL_SPARSENESS: f32 = -1.2;
-    /// Of the cosine to the rival's summary. A new topic matches what the rival is for, while
-    /// "and in Tokyo?" matches at most a detail of its examples.
-    pub const RIVAL_SUMMARY: f32 = -4.3;
-    /// The more agents there are, the better the best rival matches by chance.
+    pub const COMPETITOR_SCORE: f32 = -0.89;
+    pub const COMPETITOR_SPARSENESS: f32 = -1.2;
+    /// The weight of the cosine similarity to the competitor's summary. A new topic matches the
+    /// competitor's purpose, whereas "and in Tokyo?" matches at most a detail of its examples.
+    pub const COMPETITOR_SUMMARY: f32 = -4.3;
+    /// The more agents there are, the better the competitor matches by chance.
     pub const LOG_AGENTS: f32 = 0.97;
-    /// Of one over the number of words.
+    /// The weight of the reciprocal of the number of words.
     pub const BREVITY: f32 = 11.9;
     pub const IS_FRAGMENT: f32 = 5.2;
     pub const REFERS_BACK: f32 = 1.4;
@@ -29,142 +32,148 @@ mod weight {
     pub const WAS_ASKED: f32 = 1.0;
 }
 
-/// The score, summary cosine and sparseness that a lone agent is held against: those of an
-/// agent without examples that only just fits.
-const NO_RIVAL: (f32, f32, f32) = (8.0, 0.2, 1.0);
+/// The competitor's score, summary cosine and sparseness when there is only one agent. They are
+/// those of an agent without examples that only just matches.
+const DEFAULT_COMPETITOR: (f32, f32, f32) = (8.0, 0.2, 1.0);
 
 const REPLY_OPENERS: [&str; 9] = [
     "and", "yes", "yeah", "yep", "no", "nope", "ok", "okay", "sure",
 ];
-/// A few words that open with one of these, or with "what about", are no request by themselves.
+/// A short text that starts with one of these words, or with "what about", is not a complete
+/// request.
 const FRAGMENT_OPENERS: [&str; 8] = ["and", "in", "at", "on", "for", "to", "from", "with"];
 const FRAGMENT_WORDS: usize = 5;
-/// A question with one of these, such as "Anything else?", closes a topic.
+/// A question that contains one of these words, such as "Anything else?", closes a topic.
 const CLOSING_WORDS: [&str; 4] = ["anything", "else", "further", "more"];
 const BACK_REFERENCES: [&str; 14] = [
     "it", "its", "that", "they", "them", "their", "this", "those", "these", "one", "other",
     "another", "else", "instead",
 ];
-/// An answer of so few words to a question may match another agent well and still be just an
-/// answer: "US dollars". It keeps this probability of being one.
-const BARE_ANSWER_WORDS: usize = 2;
-const BARE_ANSWER_FLOOR: f32 = 0.3;
-/// Stands in for a count of words in scripts without spaces.
+/// A reply to a question with at most this many words, such as "US dollars", may match another
+/// agent well and still be just a reply. Its follow-up probability is therefore at least
+/// `SHORT_ANSWER_MIN_PROBABILITY`.
+const SHORT_ANSWER_WORDS: usize = 2;
+const SHORT_ANSWER_MIN_PROBABILITY: f32 = 0.3;
+/// Used to estimate the number of words in scripts that are written without spaces.
 const MAX_BYTES_PER_WORD: usize = 12;
 
-/// How far back the last agent is looked for; each exchange costs an encoder pass.
-const EXCHANGES: usize = 3;
-/// What is read of each end of an earlier turn.
+/// How many earlier exchanges are searched for the last agent. Each one costs an encoder pass.
+const MAX_EXCHANGES: usize = 3;
+/// How much is read from each end of an earlier turn.
 const TURN_END_BYTES: usize = 128;
-/// With less doubt left than this, earlier exchanges cannot change the guess.
-const SETTLED: f32 = 0.1;
-/// A history that fits the agents less than this was probably with none of them.
-const FAINT: f32 = 0.2;
+/// Once less probability than this is unassigned, earlier exchanges cannot change the estimate.
+const NEGLIGIBLE_PROBABILITY: f32 = 0.1;
+/// If the history matches the agents with a lower probability than this, the conversation was
+/// probably with none of them.
+const WEAK_MATCH_PROBABILITY: f32 = 0.2;
 
-/// What the turns before an input say about it.
+/// The information from earlier turns that is needed to detect a follow-up.
 #[derive(Debug)]
-pub(super) struct Thread {
-    /// By agent, the probability that it answered last. They add up to 1 at most.
-    pub last: Vec<f32>,
-    /// Whether the last answer held a question that wants an answer.
-    asked: bool,
+pub(super) struct FollowUpContext {
+    /// For each agent, the probability that it answered last. The sum is at most 1.
+    pub last_agent: Vec<f32>,
+    /// Whether the last answer contained a question that expects a reply.
+    asked_question: bool,
 }
 
-impl Thread {
-    /// The agent at this place answered last.
-    pub(super) fn known(place: usize, agents: usize, history: &[Turn]) -> Self {
-        let mut last = vec![0.0; agents];
-        last[place] = 1.0;
+impl FollowUpContext {
+    /// Creates the context when the agent at `index` is known to have answered last.
+    pub(super) fn known(index: usize, agent_count: usize, history: &[Turn]) -> Self {
+        let mut last = vec![0.0; agent_count];
+        last[index] = 1.0;
         Self::new(last, history)
     }
 
-    /// Guesses the last agent by routing the latest exchange, and as far as that one suits
-    /// nobody, those before it.
+    /// Infers the last agent by routing the latest exchange. To the extent that it matches no
+    /// agent, the exchanges before it are used too.
     pub(super) fn inferred<E>(
         history: &[Turn],
-        agents: usize,
-        mut route: impl FnMut(&str) -> Result<Odds, E>,
+        agent_count: usize,
+        mut route: impl FnMut(&str) -> Result<Scores, E>,
     ) -> Result<Self, E> {
-        let (mut last, mut doubt) = (vec![0.0; agents], 1.0);
+        let mut last = vec![0.0; agent_count];
+        let mut unassigned = 1.0;
         for exchange in exchanges(history) {
-            let odds = route(&exchange)?;
-            for (last, share) in last.iter_mut().zip(&odds.shares) {
-                *last += doubt * odds.fit * share;
+            let scores = route(&exchange)?;
+            for (last, probability) in last.iter_mut().zip(&scores.probabilities) {
+                *last += unassigned * scores.match_probability * probability;
             }
-            doubt *= 1.0 - odds.fit;
-            if doubt < SETTLED {
+            unassigned *= 1.0 - scores.match_probability;
+            if unassigned < NEGLIGIBLE_PROBABILITY {
                 break;
             }
         }
-        let total = (1.0 - doubt).max(FAINT);
+        let total = (1.0 - unassigned).max(WEAK_MATCH_PROBABILITY);
         last.iter_mut().for_each(|last| *last /= total);
         Ok(Self::new(last, history))
     }
 
-    fn new(last: Vec<f32>, history: &[Turn]) -> Self {
+    fn new(last_agent: Vec<f32>, history: &[Turn]) -> Self {
         let latest = history.iter().rfind(|turn| turn.role != Role::System);
         let answer = latest.filter(|turn| turn.role == Role::Assistant);
         Self {
-            last,
-            asked: answer.is_some_and(|turn| asks(&turn.content)),
+            last_agent,
+            asked_question: answer.is_some_and(|turn| asks_question(&turn.content)),
         }
     }
 
-    /// The probability that the text is meant for the last agent, whatever it resembles.
-    pub(super) fn continued_by(
+    /// Returns the probability that the text is meant for the last agent, whichever agent it
+    /// resembles.
+    pub(super) fn follow_up_probability(
         &self,
         text: &str,
-        encoding: &Encoding,
-        odds: &Odds,
-        agents: &[Arc<Profile>],
+        embedding: &Embedding,
+        scores: &Scores,
+        agents: &[Arc<AgentProfile>],
     ) -> f32 {
-        let Some(last) = largest(&self.last, 1).pop() else {
+        let Some(last) = top_k(&self.last_agent, 1).pop() else {
             return 0.0;
         };
-        let rival = largest(&odds.scores, 2).into_iter().find(|&it| it != last);
-        let (rival_score, summary, sparseness) = match rival {
-            Some(rival) => (
-                odds.scores[rival],
-                dot(&encoding.vector, &agents[rival].summary().vector),
-                agents[rival].sparseness,
+        let competitor = top_k(&scores.logits, 2).into_iter().find(|&it| it != last);
+        let (competitor_score, summary, sparseness) = match competitor {
+            Some(competitor) => (
+                scores.logits[competitor],
+                dot(&embedding.vector, &agents[competitor].summary().vector),
+                agents[competitor].sparseness,
             ),
-            None => NO_RIVAL,
+            None => DEFAULT_COMPETITOR,
         };
         let words: Vec<String> = text::words(text).collect();
         let length = words.len().max(text.len() / MAX_BYTES_PER_WORD).max(1);
-        // Unless it answers a question, one word may as well name a new topic.
-        let brevity = 1.0 / length.max(if self.asked { 1 } else { 2 }) as f32;
+        // Unless it answers a question, a single word could equally well name a new topic.
+        let brevity = 1.0 / length.max(if self.asked_question { 1 } else { 2 }) as f32;
         let refers_back = words.iter().any(|it| BACK_REFERENCES.contains(&&**it));
-        let opens = words
+        let opens_as_reply = words
             .first()
             .is_some_and(|it| REPLY_OPENERS.contains(&&**it));
         let probability = sigmoid(
-            weight::BASE
-                + weight::LAST_SCORE * odds.scores[last]
-                + weight::RIVAL_SCORE * rival_score
-                + weight::RIVAL_SPARSENESS * sparseness
-                + weight::RIVAL_SUMMARY * summary
+            weight::INTERCEPT
+                + weight::LAST_SCORE * scores.logits[last]
+                + weight::COMPETITOR_SCORE * competitor_score
+                + weight::COMPETITOR_SPARSENESS * sparseness
+                + weight::COMPETITOR_SUMMARY * summary
                 + weight::LOG_AGENTS * (agents.len() as f32).ln()
                 + weight::BREVITY * brevity
                 + weight::IS_FRAGMENT * f32::from(is_fragment(&words))
                 + weight::REFERS_BACK * f32::from(refers_back)
-                + weight::OPENS_AS_REPLY * f32::from(opens)
-                + weight::WAS_ASKED * f32::from(self.asked),
+                + weight::OPENS_AS_REPLY * f32::from(opens_as_reply)
+                + weight::WAS_ASKED * f32::from(self.asked_question),
         );
-        match self.asked && length <= BARE_ANSWER_WORDS {
-            true => probability.max(BARE_ANSWER_FLOOR),
-            false => probability,
+        if self.asked_question && length <= SHORT_ANSWER_WORDS {
+            probability.max(SHORT_ANSWER_MIN_PROBABILITY)
+        } else {
+            probability
         }
     }
 
-    /// The probability that one of the agents answered last.
-    pub(super) fn certainty(&self) -> f32 {
-        self.last.iter().sum::<f32>().min(1.0)
+    /// Returns the probability that any of the agents answered last.
+    pub(super) fn total_probability(&self) -> f32 {
+        self.last_agent.iter().sum::<f32>().min(1.0)
     }
 }
 
-/// Whether the text's last question is about the topic at hand.
-fn asks(answer: &str) -> bool {
+/// Returns whether the answer has a question, and its last question is about the current topic.
+fn asks_question(answer: &str) -> bool {
     let end = truncate::tail(answer, text::MAX_TEXT_BYTES);
     end.rsplit_once(['?', '？']).is_some_and(|(before, _)| {
         let question = before.rsplit(['.', '!', '?']).next().unwrap_or_default();
@@ -181,17 +190,20 @@ fn is_fragment(words: &[String]) -> bool {
         }
 }
 
-/// The latest exchanges, newest first: each a request with its answer, as one text.
+/// Returns the latest exchanges, newest first. An exchange is a request and its answer, joined into
+/// one text.
 fn exchanges(history: &[Turn]) -> impl Iterator<Item = String> {
     let as_text = |turns: &[Turn]| {
-        let spoken = turns.iter().filter(|turn| turn.role != Role::System);
+        let messages = turns.iter().filter(|turn| turn.role != Role::System);
         let texts =
-            spoken.map(|turn| truncate::ends(turn.content.trim(), 2 * TURN_END_BYTES, "\n"));
+            messages.map(|turn| truncate::ends(turn.content.trim(), 2 * TURN_END_BYTES, "\n"));
         texts.take(2).collect::<Vec<_>>().join(" ")
     };
     let exchanges = history.chunk_by(|_, next| next.role != Role::User).rev();
     let texts = exchanges.map(as_text);
-    texts.filter(|text| !text.trim().is_empty()).take(EXCHANGES)
+    texts
+        .filter(|text| !text.trim().is_empty())
+        .take(MAX_EXCHANGES)
 }
 
 #[cfg(test)]
@@ -206,42 +218,41 @@ mod tests {
             .collect()
     }
 
-    fn route(text: &str) -> Result<Odds, ()> {
-        let (shares, fit) = match text {
+    fn route(text: &str) -> Result<Scores, ()> {
+        let (probabilities, match_probability) = match text {
             "rain? no" => ([1.0, 0.0], 1.0),
             "refund? yes" => ([0.0, 1.0], 1.0),
             _ => ([0.5, 0.5], 0.0),
         };
-        let (scores, shares) = (vec![0.0; 2], shares.into());
-        Ok(Odds {
-            scores,
-            shares,
-            fit,
+        Ok(Scores {
+            logits: vec![0.0; 2],
+            probabilities: probabilities.into(),
+            match_probability,
         })
     }
 
     #[test]
-    fn exchanges_come_newest_first_and_without_instructions() {
+    fn exchanges_come_newest_first_and_without_system_turns() {
         let history = history(&["a", "b", "c", "d", "e"]);
         assert_eq!(exchanges(&history).collect::<Vec<_>>(), ["e", "c d", "a b"]);
     }
 
     #[test]
-    fn the_latest_exchange_with_a_topic_names_the_last_agent() {
+    fn the_last_agent_is_inferred_from_the_latest_exchange_with_a_topic() {
         let history = history(&["rain?", "no", "refund?", "yes", "thanks", "welcome"]);
-        let thread = Thread::inferred(&history, 2, route).unwrap();
-        assert_eq!(thread.last, [0.0, 1.0]);
+        let context = FollowUpContext::inferred(&history, 2, route).unwrap();
+        assert_eq!(context.last_agent, [0.0, 1.0]);
     }
 
     #[test]
-    fn an_offer_of_more_help_is_no_question() {
-        assert!(asks("Nothing else was found. In which currency?"));
-        assert!(!asks("Done. Can I help with anything else?") && !asks("Done."));
+    fn an_offer_of_more_help_is_not_a_question() {
+        assert!(asks_question("Nothing else was found. In which currency?"));
+        assert!(!asks_question("Done. Can I help with anything else?") && !asks_question("Done."));
     }
 
     #[test]
-    fn small_talk_names_no_last_agent() {
-        let thread = Thread::inferred(&history(&["hi", "hello"]), 2, route).unwrap();
-        assert_eq!(thread.certainty(), 0.0);
+    fn no_last_agent_is_inferred_from_small_talk() {
+        let context = FollowUpContext::inferred(&history(&["hi", "hello"]), 2, route).unwrap();
+        assert_eq!(context.total_probability(), 0.0);
     }
 }

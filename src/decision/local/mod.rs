@@ -1,48 +1,49 @@
-//! The `local` model: a sentence encoder in process.
+//! The `local` decision model, which runs a sentence encoder in the router's own process.
 //!
-//! `files` and `hub` find the encoder, and `lanes` runs it. `catalog` turns each agent into a
-//! `profile`. For a request, `judge` has `reading` pick the passages to encode, `evidence`
-//! compare them with the profiles, and `odds` and `follow_up` give the probabilities.
+//! `files` and `hub` locate the encoder's files, and `pool` runs the `encoder`. `index` builds a
+//! `profile` of embeddings for each agent. For a request, `classifier` uses `segment` to choose the
+//! parts of the input to embed, `features` to compare them with the profiles, and `scoring` and
+//! `follow_up` to compute the probabilities.
 
-mod algebra;
-mod catalog;
+mod classifier;
+mod embedding;
 mod encoder;
-mod encoding;
-mod evidence;
+mod features;
 mod files;
 mod follow_up;
 mod hashed_file;
 mod hub;
-mod judge;
-mod lanes;
-mod object;
-mod odds;
+mod index;
+mod json_text;
+mod math;
 mod overlaps;
+mod pool;
 mod profile;
-mod reading;
+mod scoring;
+mod segment;
 #[cfg(test)]
 mod tests;
 mod text;
 
 use std::sync::Arc;
 
-use catalog::Catalog;
-use files::{DEFAULT_MODEL, Origin};
-use judge::Judge;
-use lanes::Lanes;
+use classifier::Classifier;
+use files::{DEFAULT_MODEL, ModelSource};
+use index::ProfileIndex;
 pub(crate) use overlaps::Overlap;
+use pool::EncoderPool;
 
 use super::{Answer, Candidate, DecisionModel, ModelError, Query};
 use crate::json::Fields;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct LocalSettings {
-    /// A hub model or a folder, in place of the pinned default.
+    /// A hub model or a folder to use instead of the pinned default.
     pub model: Option<String>,
 }
 
 impl LocalSettings {
-    /// Reads every key of a `[[models]]` entry but `kind` and `accept_above`.
+    /// Reads every key of a `[[models]]` entry except `kind` and `accept_above`.
     pub(crate) fn read(fields: &mut Fields) -> Self {
         Self {
             model: fields.get("model"),
@@ -53,85 +54,89 @@ impl LocalSettings {
 /// The SHA-256 of a text.
 pub(crate) type TextHash = [u8; 32];
 
-/// Keeps encoded texts, so that a restart or another replica need not encode them again. It is
-/// only a cache: where it fails, texts are encoded anew.
+/// Persists embeddings, so that a restarted router or another replica does not have to compute them
+/// again. It is only a cache: if it fails, the texts are encoded again.
 #[async_trait::async_trait]
 pub(crate) trait VectorStore: Send + Sync {
-    /// The vectors that it has among those asked for, in any order.
+    /// Returns the stored vectors of those `texts` that are present, in any order.
     async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<u8>)>;
     async fn save(&self, encoder: &str, vectors: &[(TextHash, &[u8])]);
-    /// Drops this encoder's vectors of all other texts. Worth doing once, at start-up.
+    /// Deletes this encoder's vectors for all texts other than `texts`. It is enough to do this
+    /// once, at start-up.
     async fn retain(&self, encoder: &str, texts: &[TextHash]);
 }
 
 pub(crate) struct LocalModel {
-    lanes: Arc<Lanes>,
-    catalog: Catalog,
+    pool: Arc<EncoderPool>,
+    index: ProfileIndex,
 }
 
 impl LocalModel {
-    /// Loads the encoder, after downloading it if need be.
+    /// Loads the encoder, downloading it first if necessary.
     pub(crate) async fn load(
         settings: &LocalSettings,
         vectors: Option<Arc<dyn VectorStore>>,
     ) -> Result<Self, ModelError> {
         let model = settings.model.as_deref().unwrap_or(DEFAULT_MODEL);
-        let origin = Origin::of(model).map_err(ModelError::new)?;
-        let files = origin.files().await.map_err(ModelError::new)?;
+        let source = ModelSource::parse(model).map_err(ModelError::new)?;
+        let files = source.files().await.map_err(ModelError::new)?;
         let folder = files.folder.clone();
-        let loaded = tokio::task::spawn_blocking(|| Lanes::load(files)).await;
-        let lanes = loaded.unwrap_or_else(|error| Err(error.to_string()));
-        let lanes = lanes.map_err(|cause| {
+        let loaded = tokio::task::spawn_blocking(|| EncoderPool::load(files)).await;
+        let pool = loaded.unwrap_or_else(|error| Err(error.to_string()));
+        let pool = pool.map_err(|cause| {
             ModelError::new(format!(
                 "cannot use the files in {}: {cause}. The local model needs a sentence encoder \
                  exported to ONNX, such as {DEFAULT_MODEL}",
                 folder.display()
             ))
         })?;
-        Ok(Self::new(Arc::new(lanes), vectors))
+        Ok(Self::new(Arc::new(pool), vectors))
     }
 
-    fn new(lanes: Arc<Lanes>, vectors: Option<Arc<dyn VectorStore>>) -> Self {
+    fn new(pool: Arc<EncoderPool>, vectors: Option<Arc<dyn VectorStore>>) -> Self {
         Self {
-            catalog: Catalog::new(Arc::clone(&lanes), vectors),
-            lanes,
+            index: ProfileIndex::new(Arc::clone(&pool), vectors),
+            pool,
         }
     }
 
-    /// The places of the `count` likeliest candidates, ascending. The last agent is among them.
+    /// Returns the indices of the `count` most probable candidates, in ascending order. The agent
+    /// that answered last is always included.
     pub(crate) async fn shortlist(
         &self,
         query: &Query,
         count: usize,
     ) -> Result<Vec<usize>, ModelError> {
-        let mut ranks = self.judge(query, |judge| judge.ranks()).await?;
-        if let Some(last) = judge::last_agent(query) {
-            ranks[last] = f32::INFINITY;
+        let mut ranking = self
+            .classify(query, |classifier| classifier.ranking_scores())
+            .await?;
+        if let Some(last) = classifier::last_agent_index(query) {
+            ranking[last] = f32::INFINITY;
         }
-        let mut places = algebra::largest(&ranks, count);
-        places.sort_unstable();
-        Ok(places)
+        let mut indices = math::top_k(&ranking, count);
+        indices.sort_unstable();
+        Ok(indices)
     }
 
-    /// The worst `limit` pairs, worst first.
+    /// Returns up to `limit` pairs of overlapping agents, with the largest overlap first.
     pub(crate) async fn overlaps(
         &self,
         agents: Vec<Arc<Candidate>>,
         limit: usize,
     ) -> Result<Vec<Overlap>, ModelError> {
-        let profiles = self.catalog.profiles(&agents).await?;
-        overlaps::find(&self.lanes, agents, profiles, limit).await
+        let profiles = self.index.profiles(&agents).await?;
+        overlaps::find(&self.pool, agents, profiles, limit).await
     }
 
-    async fn judge<T: Send + 'static>(
+    async fn classify<T: Send + 'static>(
         &self,
         query: &Query,
-        ask: fn(&Judge) -> Result<T, ModelError>,
+        task: fn(&Classifier) -> Result<T, ModelError>,
     ) -> Result<T, ModelError> {
-        let agents = self.catalog.for_questions(&query.questions).await?;
+        let agents = self.index.for_questions(&query.questions).await?;
         let query = query.clone();
-        let job = move |lane: &_| ask(&Judge::new(lane, &query, &agents)?);
-        self.lanes.run(job).await
+        let job = move |worker: &_| task(&Classifier::new(worker, &query, &agents)?);
+        self.pool.run(job).await
     }
 }
 
@@ -142,12 +147,12 @@ impl DecisionModel for LocalModel {
     }
 
     async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
-        self.judge(query, |judge| judge.answer()).await
+        self.classify(query, |classifier| classifier.answer()).await
     }
 
     async fn prepare(&self, agents: &[Arc<Candidate>]) -> Result<(), ModelError> {
-        self.catalog.profiles(agents).await?;
-        self.catalog.sweep_store_once(agents).await;
+        self.index.profiles(agents).await?;
+        self.index.prune_store_once(agents).await;
         Ok(())
     }
 

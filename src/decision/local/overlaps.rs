@@ -1,7 +1,7 @@
-//! Finds the pairs of agents that would take each other's traffic.
+//! Finds pairs of agents that would take each other's traffic.
 //!
-//! A quick scan names the suspects. Each pair is then tried: its examples are routed between
-//! the two agents, each as if its own agent had not been taught it.
+//! A fast scan selects candidate pairs. Each pair is then tested with leave-one-out routing: an
+//! example is removed from its own agent, and routed between the two agents.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -10,104 +10,117 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::algebra::{distance, dot, largest, signs};
-use super::lanes::Lanes;
-use super::odds::Odds;
-use super::profile::{Profile, Source};
+use super::math::{dot, hamming_distance, sign_bits, top_k};
+use super::pool::EncoderPool;
+use super::profile::{AgentProfile, ReferenceKind};
+use super::scoring::Scores;
 use crate::decision::{Candidate, ModelError};
 
-/// The nearest agents of each that are suspects.
-const RIVALS: usize = 6;
-/// Twice as many pairs are tried as were asked for, within these bounds: some seconds of work.
-const TRIED_PAIRS: Range<usize> = 256..2048;
-/// The examples of an agent that are tried, spread evenly over all that it has.
-const TRIED_EXAMPLES: usize = 24;
-/// An example is lost if the other agent would get it with this probability.
-const LOST: f32 = 0.5;
-/// An agent without examples is judged by its description. Two that are worded differently
-/// but mean the same are about this close.
-const SAME_DESCRIPTION: f32 = 0.6;
-const SHOWN_EXAMPLES: usize = 6;
-/// Agents scanned in one turn on a lane: a few milliseconds among 10,000.
-const SCAN_JOB: usize = 64;
+/// How many of each agent's nearest neighbours form a candidate pair with it.
+const NEAREST_AGENTS: usize = 6;
+/// Twice as many pairs are tested as were requested, clamped to this range, which limits the work
+/// to a few seconds.
+const TESTED_PAIRS: Range<usize> = 256..2048;
+/// How many of an agent's examples are tested. They are sampled evenly from all of its examples.
+const TESTED_EXAMPLES: usize = 24;
+/// An example counts as misrouted if the other agent would get it with at least this probability.
+const MISROUTED_THRESHOLD: f32 = 0.5;
+/// An agent without examples is compared by its description. Two descriptions with different
+/// wording but the same meaning have about this cosine similarity.
+const SAME_DESCRIPTION_COSINE: f32 = 0.6;
+const MAX_REPORTED_EXAMPLES: usize = 6;
+/// How many agents one pool job scans. With 10,000 agents, a job takes a few milliseconds.
+const AGENTS_PER_JOB: usize = 64;
 
 /// Two agents that would take each other's traffic.
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Overlap {
-    /// The two agents.
+    /// The names of the two agents.
     pub agents: Vec<String>,
-    /// From 0 to 1: how much of their traffic is at stake.
+    /// The fraction of their traffic that is affected, from 0 to 1.
     pub score: f64,
-    /// The texts that show it.
+    /// The texts that demonstrate the overlap.
     pub examples: Vec<OverlapExample>,
 }
 
-/// An agent's own text that another agent would get.
+/// One of an agent's own texts that would be routed to another agent.
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct OverlapExample {
-    /// An example, or the description of an agent that has none.
+    /// An example, or the description of an agent that has no examples.
     pub text: String,
-    /// The agent that it belongs to.
+    /// The agent that the text belongs to.
     pub agent: String,
-    /// The agent that would get it.
+    /// The agent that the text would be routed to.
     pub goes_to: String,
 }
 
-struct Survey {
+struct OverlapSearch {
     agents: Vec<Arc<Candidate>>,
-    profiles: Vec<Arc<Profile>>,
-    /// The signs of the centroids, side by side.
-    signs: Vec<u64>,
+    profiles: Vec<Arc<AgentProfile>>,
+    /// The sign bits of all the centroids, stored contiguously.
+    sign_bits: Vec<u64>,
 }
 
-/// The places of two agents, the lower first.
-type Pair = (usize, usize);
+/// The indices of two agents, with the lower index first.
+type AgentPair = (usize, usize);
 
-/// The worst `limit` pairs, worst first. The work goes in small jobs, so routing goes on.
+/// Returns up to `limit` pairs, with the largest overlap first. The work is split into small jobs
+/// so that it does not block routing.
 pub(super) async fn find(
-    lanes: &Arc<Lanes>,
+    pool: &Arc<EncoderPool>,
     agents: Vec<Arc<Candidate>>,
-    profiles: Vec<Arc<Profile>>,
+    profiles: Vec<Arc<AgentProfile>>,
     limit: usize,
 ) -> Result<Vec<Overlap>, ModelError> {
     let count = agents.len();
     let start = move |_: &_| {
-        let signs = profiles.iter().flat_map(|it| signs(&it.centroid)).collect();
-        let survey = Survey {
+        let sign_bits = profiles
+            .iter()
+            .flat_map(|it| sign_bits(&it.centroid))
+            .collect();
+        let search = OverlapSearch {
             agents,
             profiles,
-            signs,
+            sign_bits,
         };
-        Ok((survey.sharing_an_example(), Arc::new(survey)))
+        Ok((search.pairs_sharing_an_example(), Arc::new(search)))
     };
-    let (mut suspects, survey) = lanes.run(start).await?;
-    for first in (0..count).step_by(SCAN_JOB) {
-        let (survey, job) = (Arc::clone(&survey), first..count.min(first + SCAN_JOB));
-        let scan = move |_: &_| Ok(job.flat_map(|it| survey.rivals(it)).collect::<Vec<_>>());
-        for (pair, cosine) in lanes.run(scan).await? {
-            suspects.entry(pair).or_insert(cosine);
+    let (mut candidate_pairs, search) = pool.run(start).await?;
+    for first in (0..count).step_by(AGENTS_PER_JOB) {
+        let search = Arc::clone(&search);
+        let job = first..count.min(first + AGENTS_PER_JOB);
+        let scan = move |_: &_| {
+            Ok(job
+                .flat_map(|it| search.nearest_agents(it))
+                .collect::<Vec<_>>())
+        };
+        for (pair, cosine) in pool.run(scan).await? {
+            candidate_pairs.entry(pair).or_insert(cosine);
         }
     }
 
-    let (pairs, suspicion): (Vec<Pair>, Vec<f32>) = suspects.into_iter().unzip();
-    let tried = (limit.saturating_mul(2)).clamp(TRIED_PAIRS.start, TRIED_PAIRS.end);
+    let (pairs, priorities): (Vec<AgentPair>, Vec<f32>) = candidate_pairs.into_iter().unzip();
+    let pairs_to_test = (limit.saturating_mul(2)).clamp(TESTED_PAIRS.start, TESTED_PAIRS.end);
     let mut overlaps = Vec::new();
-    for place in largest(&suspicion, tried) {
-        let (survey, pair) = (Arc::clone(&survey), pairs[place]);
-        overlaps.extend(lanes.run(move |_| Ok(survey.try_pair(pair))).await?);
+    for index in top_k(&priorities, pairs_to_test) {
+        let search = Arc::clone(&search);
+        let (a, b) = pairs[index];
+        overlaps.extend(pool.run(move |_| Ok(search.test_pair(a, b))).await?);
     }
     overlaps.sort_by(|a, b| b.score.total_cmp(&a.score));
     overlaps.truncate(limit);
     Ok(overlaps)
 }
 
-impl Survey {
-    /// Such agents are suspects however far apart they are otherwise, and are tried first.
-    fn sharing_an_example(&self) -> BTreeMap<Pair, f32> {
-        let (mut owners, mut pairs) = (HashMap::new(), BTreeMap::new());
+impl OverlapSearch {
+    /// Returns the pairs of agents that share an example. They are candidates however far apart
+    /// they are otherwise, and they are tested first.
+    fn pairs_sharing_an_example(&self) -> BTreeMap<AgentPair, f32> {
+        let mut owners = HashMap::new();
+        let mut pairs = BTreeMap::new();
         for (agent, profile) in self.profiles.iter().enumerate() {
-            for (anchor, _) in examples(profile) {
-                let text = Arc::as_ptr(&profile.anchors[anchor].encoding);
+            for (reference, _) in examples(profile) {
+                let text = Arc::as_ptr(&profile.references[reference].embedding);
                 if let Some(earlier) = owners.insert(text, agent) {
                     *pairs.entry((earlier, agent)).or_insert(0.0) += 1.0;
                 }
@@ -116,27 +129,29 @@ impl Survey {
         pairs
     }
 
-    /// The agents nearest to this one, with the cosine of their centroids.
-    fn rivals(&self, agent: usize) -> Vec<(Pair, f32)> {
-        let words = self.signs.len() / self.profiles.len();
-        let own = &self.signs[agent * words..][..words];
-        let all = self.signs.chunks_exact(words);
-        let nearness: Vec<f32> = all.map(|it| -(distance(own, it) as f32)).collect();
+    /// Pairs this agent with each of its nearest neighbours, and gives the cosine similarity of
+    /// their centroids.
+    fn nearest_agents(&self, agent: usize) -> Vec<(AgentPair, f32)> {
+        let words = self.sign_bits.len() / self.profiles.len();
+        let own = &self.sign_bits[agent * words..][..words];
+        let all = self.sign_bits.chunks_exact(words);
+        let similarities: Vec<f32> = all.map(|it| -(hamming_distance(own, it) as f32)).collect();
         let centroid = |agent: usize| &self.profiles[agent].centroid;
-        let suspect = |rival: usize| {
-            let pair = (agent.min(rival), agent.max(rival));
-            (pair, dot(centroid(agent), centroid(rival)))
+        let with_cosine = |other: usize| {
+            let pair = (agent.min(other), agent.max(other));
+            (pair, dot(centroid(agent), centroid(other)))
         };
-        let nearest = largest(&nearness, RIVALS + 1).into_iter();
-        nearest.filter(|&it| it != agent).map(suspect).collect()
+        let nearest = top_k(&similarities, NEAREST_AGENTS + 1).into_iter();
+        nearest.filter(|&it| it != agent).map(with_cosine).collect()
     }
 
-    fn try_pair(&self, (a, b): Pair) -> Option<Overlap> {
-        let (mut shown, mut score) = (Vec::new(), 0.0);
+    fn test_pair(&self, a: usize, b: usize) -> Option<Overlap> {
+        let mut reported = Vec::new();
+        let mut score = 0.0;
         for (own, other) in [(a, b), (b, a)] {
-            let (share, lost) = self.losses(own, other);
-            score += f64::from(share) / 2.0;
-            let show = |(probability, text): (f32, &str)| {
+            let (fraction, misrouted) = self.misrouted_texts(own, other);
+            score += f64::from(fraction) / 2.0;
+            let report = |(probability, text): (f32, &str)| {
                 let example = OverlapExample {
                     text: text.into(),
                     agent: self.agents[own].name.clone(),
@@ -144,65 +159,69 @@ impl Survey {
                 };
                 (probability, example)
             };
-            shown.extend(lost.into_iter().map(show));
+            reported.extend(misrouted.into_iter().map(report));
         }
-        shown.sort_by(|a, b| b.0.total_cmp(&a.0));
-        shown.truncate(SHOWN_EXAMPLES);
-        (!shown.is_empty()).then(|| Overlap {
+        reported.sort_by(|a, b| b.0.total_cmp(&a.0));
+        reported.truncate(MAX_REPORTED_EXAMPLES);
+        (!reported.is_empty()).then(|| Overlap {
             agents: [a, b].map(|it| self.agents[it].name.clone()).into(),
             score: (score * 1000.0).ceil() / 1000.0,
-            examples: shown.into_iter().map(|(_, example)| example).collect(),
+            examples: reported.into_iter().map(|(_, example)| example).collect(),
         })
     }
 
-    /// The share of its texts that `own` would lose to `other`, and those texts with how surely.
-    fn losses(&self, own: usize, other: usize) -> (f32, Vec<(f32, &str)>) {
-        let (agent, profile, rival) = (
-            &self.agents[own],
-            &self.profiles[own],
-            &self.profiles[other],
-        );
+    /// Returns the fraction of `own`'s texts that would be routed to `other`, and those texts with
+    /// their probabilities.
+    fn misrouted_texts(&self, own: usize, other: usize) -> (f32, Vec<(f32, &str)>) {
+        let agent = &self.agents[own];
+        let profile = &self.profiles[own];
+        let other_profile = &self.profiles[other];
         let all: Vec<_> = examples(profile).collect();
         if all.is_empty() {
-            return match dot(&profile.centroid, &rival.centroid).min(1.0) {
-                cosine @ SAME_DESCRIPTION.. => (cosine, vec![(cosine, &agent.description)]),
+            return match dot(&profile.centroid, &other_profile.centroid).min(1.0) {
+                cosine @ SAME_DESCRIPTION_COSINE.. => (cosine, vec![(cosine, &agent.description)]),
                 _ => (0.0, Vec::new()),
             };
         }
-        let stride = all.len().div_ceil(TRIED_EXAMPLES);
-        let rivals_texts: HashSet<_> =
-            (rival.anchors.iter().map(|it| Arc::as_ptr(&it.encoding))).collect();
-        let shared =
-            |anchor: usize| rivals_texts.contains(&Arc::as_ptr(&profile.anchors[anchor].encoding));
+        let stride = all.len().div_ceil(TESTED_EXAMPLES);
+        let other_texts: HashSet<_> = (other_profile
+            .references
+            .iter()
+            .map(|it| Arc::as_ptr(&it.embedding)))
+        .collect();
+        let shared = |reference: usize| {
+            other_texts.contains(&Arc::as_ptr(&profile.references[reference].embedding))
+        };
         let (both, own_only): (Vec<_>, Vec<_>) =
-            all.iter().partition(|(anchor, _)| shared(*anchor));
+            all.iter().partition(|(reference, _)| shared(*reference));
 
         let text = |example: usize| agent.examples[example].as_str();
-        let mut lost: Vec<_> = both
+        let mut misrouted: Vec<_> = both
             .iter()
             .map(|&(_, example)| (1.0, text(example)))
             .collect();
-        let mut count = lost.len();
-        for &(anchor, example) in own_only.iter().step_by(stride) {
-            let mut rest = profile.anchors.clone();
-            let held_out = rest.remove(anchor).encoding;
-            let pair = [Arc::new(Profile::new(rest)), Arc::clone(rival)];
-            let odds = Odds::of(&held_out, &pair);
-            let probability = odds.shares[1] * odds.fit;
-            if probability >= LOST {
-                lost.push((probability, text(example)));
+        let mut count = misrouted.len();
+        for &(reference, example) in own_only.iter().step_by(stride) {
+            let mut rest = profile.references.clone();
+            let held_out = rest.remove(reference).embedding;
+            let pair = [Arc::new(AgentProfile::new(rest)), Arc::clone(other_profile)];
+            let scores = Scores::compute(&held_out, &pair);
+            let probability = scores.probabilities[1] * scores.match_probability;
+            if probability >= MISROUTED_THRESHOLD {
+                misrouted.push((probability, text(example)));
                 count += stride;
             }
         }
-        ((count as f32 / all.len() as f32).min(1.0), lost)
+        ((count as f32 / all.len() as f32).min(1.0), misrouted)
     }
 }
 
-/// The place of each example among the anchors, and among the agent's examples.
-fn examples(profile: &Profile) -> impl Iterator<Item = (usize, usize)> {
-    let anchors = profile.anchors.iter().enumerate();
-    anchors.filter_map(|(place, anchor)| match anchor.source {
-        Source::Example(example) => Some((place, example)),
-        Source::Summary | Source::Topic => None,
+/// For each example, returns its index in the profile's references and its index in the agent's
+/// examples.
+fn examples(profile: &AgentProfile) -> impl Iterator<Item = (usize, usize)> {
+    let references = profile.references.iter().enumerate();
+    references.filter_map(|(index, reference)| match reference.kind {
+        ReferenceKind::Example(example) => Some((index, example)),
+        ReferenceKind::Summary | ReferenceKind::Topic => None,
     })
 }

@@ -1,91 +1,102 @@
-//! An agent as the encoder knows it: its anchors, the texts that requests are compared with.
+//! The local model's representation of an agent: the embeddings of its reference texts, which
+//! requests are compared with. The reference texts are the agent's name with its description, each
+//! example, and each clause of the description.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::algebra::direction;
-use super::encoding::Encoding;
+use super::embedding::Embedding;
+use super::math::normalized_sum;
 use super::text;
 use crate::decision::Candidate;
 
-/// A description that lists more topics than this has some of them share an anchor.
+/// If a description lists more topics than this, some of them are merged into one reference text.
 const MAX_TOPICS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Source {
-    /// The name in plain words, with the description.
+pub(super) enum ReferenceKind {
+    /// The agent's name, split into words, followed by its description.
     Summary,
-    /// One clause of the description. In the summary alone, each topic of a list is diluted.
+    /// One clause of the description. Topics are embedded separately because the summary dilutes
+    /// each topic of a list.
     Topic,
-    /// The example at this place.
+    /// The agent's example at this index.
     Example(usize),
 }
 
-/// The texts of an agent's anchors, each once, the summary first.
-pub(super) fn anchor_texts(agent: &Candidate) -> Vec<(Source, String)> {
-    let (name, description) = (text::plain(&agent.name), agent.description.trim());
-    let summary = match text::plain(description) == name {
-        true => name,
-        false => format!("{name}: {description}"),
+/// Returns an agent's reference texts without duplicates. The summary comes first.
+pub(super) fn reference_texts(agent: &Candidate) -> Vec<(ReferenceKind, String)> {
+    let name = text::identifier_to_words(&agent.name);
+    let description = agent.description.trim();
+    let summary = if text::identifier_to_words(description) == name {
+        name
+    } else {
+        format!("{name}: {description}")
     };
     let examples = agent.examples.iter().enumerate();
-    let examples = examples.map(|(place, text)| (Source::Example(place), text.clone()));
+    let examples = examples.map(|(index, text)| (ReferenceKind::Example(index), text.clone()));
     let topics = text::clauses(description, 1, MAX_TOPICS).into_iter();
     let mut seen = HashSet::new();
-    std::iter::once((Source::Summary, summary))
+    std::iter::once((ReferenceKind::Summary, summary))
         .chain(examples)
-        .chain(topics.map(|text| (Source::Topic, text)))
+        .chain(topics.map(|text| (ReferenceKind::Topic, text)))
         .filter(|(_, text)| seen.insert(text.clone()))
         .collect()
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Anchor {
-    pub source: Source,
-    pub encoding: Arc<Encoding>,
+pub(super) struct ReferenceText {
+    pub kind: ReferenceKind,
+    pub embedding: Arc<Embedding>,
 }
 
 #[derive(Debug)]
-pub(super) struct Profile {
-    /// Never empty; the summary first.
-    pub anchors: Vec<Anchor>,
-    /// The signs of the anchors' vectors, side by side so that a scan of them is quick.
-    pub signs: Box<[u64]>,
-    /// The mean direction of the anchors, in which all topics together count as one.
+pub(super) struct AgentProfile {
+    /// The list is never empty, and the summary comes first.
+    pub references: Vec<ReferenceText>,
+    /// The sign bits of the references' vectors, stored contiguously so that they are fast to scan.
+    pub sign_bits: Box<[u64]>,
+    /// The normalised mean of the references' vectors. All the topics together have the weight of
+    /// one reference.
     pub centroid: Box<[f32]>,
-    /// 1 without examples, falling towards 0 with their number.
+    /// This is 1 for an agent without examples, and falls towards 0 as their number grows.
     pub sparseness: f32,
 }
 
-impl Profile {
-    pub(super) fn new(anchors: Vec<Anchor>) -> Self {
-        let topics = anchors.iter().filter(|it| it.source == Source::Topic);
+impl AgentProfile {
+    pub(super) fn new(references: Vec<ReferenceText>) -> Self {
+        let topics = references
+            .iter()
+            .filter(|it| it.kind == ReferenceKind::Topic);
         let topics = topics.count();
-        let weighed = anchors.iter().map(|anchor| {
-            let weight = match anchor.source {
-                Source::Topic => 1.0 / topics as f32,
-                Source::Summary | Source::Example(_) => 1.0,
+        let weighted = references.iter().map(|reference| {
+            let weight = match reference.kind {
+                ReferenceKind::Topic => 1.0 / topics as f32,
+                ReferenceKind::Summary | ReferenceKind::Example(_) => 1.0,
             };
-            (&*anchor.encoding.vector, weight)
+            (&*reference.embedding.vector, weight)
         });
-        let signs = anchors.iter().flat_map(|anchor| &anchor.encoding.signs);
+        let sign_bits = references
+            .iter()
+            .flat_map(|reference| &reference.embedding.sign_bits);
         Self {
-            signs: signs.copied().collect(),
-            centroid: direction(weighed),
-            sparseness: 1.0 / (anchors.len() - topics) as f32,
-            anchors,
+            sign_bits: sign_bits.copied().collect(),
+            centroid: normalized_sum(weighted),
+            sparseness: 1.0 / (references.len() - topics) as f32,
+            references,
         }
     }
 
-    pub(super) fn summary(&self) -> &Encoding {
-        &self.anchors[0].encoding
+    pub(super) fn summary(&self) -> &Embedding {
+        &self.references[0].embedding
     }
 
-    /// The summary and the topics, which stand before and after the examples.
-    pub(super) fn description(&self) -> impl Iterator<Item = &Encoding> {
-        let topics = self.anchors.iter().rev();
-        let topics = topics.take_while(|it| it.source == Source::Topic);
-        topics.map(|it| &*it.encoding).chain([self.summary()])
+    /// Returns the embeddings of the topics and the summary, which are stored after and before the
+    /// examples respectively.
+    pub(super) fn description(&self) -> impl Iterator<Item = &Embedding> {
+        let topics = self.references.iter().rev();
+        let topics = topics.take_while(|it| it.kind == ReferenceKind::Topic);
+        topics.map(|it| &*it.embedding).chain([self.summary()])
     }
 }
 
@@ -95,12 +106,12 @@ mod tests {
 
     fn texts(name: &str, description: &str, examples: &[&str]) -> Vec<String> {
         let examples = examples.iter().map(ToString::to_string).collect();
-        let texts = anchor_texts(&Candidate::new(name, description, examples));
+        let texts = reference_texts(&Candidate::new(name, description, examples));
         texts.into_iter().map(|(_, text)| text).collect()
     }
 
     #[test]
-    fn each_topic_of_a_description_is_an_anchor() {
+    fn each_topic_of_a_description_is_a_reference_text() {
         assert_eq!(
             texts("BillingDesk", "Invoices and refunds", &["Pay me"]),
             [
@@ -113,21 +124,21 @@ mod tests {
     }
 
     #[test]
-    fn the_description_is_every_anchor_but_the_examples() {
+    fn the_description_is_every_reference_text_except_the_examples() {
         let examples = vec!["Pay me".into(), "Refund me".into()];
-        let texts = anchor_texts(&Candidate::new("billing", "Invoices and refunds", examples));
-        let encoding = |text: &str| Encoding::new(text, &[(&[1.0], true)]);
-        let anchors = texts.iter().map(|(source, text)| Anchor {
-            source: *source,
-            encoding: encoding(text).into(),
+        let texts = reference_texts(&Candidate::new("billing", "Invoices and refunds", examples));
+        let embedding = |text: &str| Embedding::new(text, &[(&[1.0], true)]);
+        let references = texts.iter().map(|(kind, text)| ReferenceText {
+            kind: *kind,
+            embedding: embedding(text).into(),
         });
-        let profile = Profile::new(anchors.collect());
-        let expected = ["refunds", "Invoices", "billing: Invoices and refunds"].map(encoding);
+        let profile = AgentProfile::new(references.collect());
+        let expected = ["refunds", "Invoices", "billing: Invoices and refunds"].map(embedding);
         assert!(profile.description().eq(&expected));
     }
 
     #[test]
-    fn no_text_is_an_anchor_twice() {
+    fn duplicate_reference_texts_are_removed() {
         assert_eq!(
             texts("lost_card", "lost_card", &["help", "help", "lost card"]),
             ["lost card", "help"]

@@ -1,24 +1,25 @@
-//! Cutting text into words, clauses and sentences.
+//! Splits text into words, clauses and sentences.
 
-/// More than fills the encoder's window, and so bounds the work on any one text.
+/// The limit on the bytes that are processed of any one text. It is more than enough to fill the
+/// encoder's window.
 pub(super) const MAX_TEXT_BYTES: usize = 2048;
 /// Words that join two requests.
-const JOINERS: [&str; 6] = ["and", "plus", "then", "also", "but", "additionally"];
+const CONJUNCTIONS: [&str; 6] = ["and", "plus", "then", "also", "but", "additionally"];
 const SENTENCE_ENDS: [char; 6] = ['.', '?', '!', '。', '？', '！'];
 
-/// The runs of letters and digits, in lower case.
+/// Returns the runs of letters and digits, in lower case.
 pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
     let runs = text.split(|c: char| !c.is_alphanumeric());
     runs.filter(|run| !run.is_empty()).map(str::to_lowercase)
 }
 
-/// The number of words as spaces part them.
-pub(super) fn length(text: &str) -> usize {
+/// Returns the number of whitespace-separated words.
+pub(super) fn word_count(text: &str) -> usize {
     text.split_whitespace().count()
 }
 
-/// An identifier as words: `PDFReader_v2` is `pdf reader v2`.
-pub(super) fn plain(name: &str) -> String {
+/// Splits an identifier into lower-case words, so that `PDFReader_v2` becomes `pdf reader v2`.
+pub(super) fn identifier_to_words(name: &str) -> String {
     let letters: Vec<char> = name.chars().collect();
     let mut spaced = String::new();
     for (i, &letter) in letters.iter().enumerate() {
@@ -34,7 +35,7 @@ pub(super) fn plain(name: &str) -> String {
     words.join(" ").to_lowercase()
 }
 
-/// The sentences; a line break ends one too.
+/// Splits the text into sentences. A line break also ends a sentence.
 pub(super) fn sentences(text: &str) -> Vec<String> {
     let mut sentences = Vec::new();
     for line in text.lines() {
@@ -45,31 +46,38 @@ pub(super) fn sentences(text: &str) -> Vec<String> {
     sentences
 }
 
-/// The text cut at punctuation and at joining words. A clause under `min_words` joins the next,
-/// and past `max_clauses` the shortest neighbours are joined. Empty if there is only one.
+/// Splits the text at punctuation and conjunctions, and returns an empty list if there is only one
+/// clause.
+///
+/// A clause with fewer than `min_words` words is merged with the next. While there are more than
+/// `max_clauses` clauses, the shortest adjacent pair is merged.
 pub(super) fn clauses(text: &str, min_words: usize, max_clauses: usize) -> Vec<String> {
     let mut clauses: Vec<Vec<&str>> = Vec::new();
-    let mut open = Vec::new();
+    let mut current = Vec::new();
     for line in text.lines() {
         let mut words = line.split_whitespace().peekable();
         while let Some(word) = words.next() {
-            let bare = word.trim_matches(',');
-            let joins = JOINERS.iter().any(|it| it.eq_ignore_ascii_case(bare));
-            if !joins {
-                open.push(word);
+            let trimmed = word.trim_matches(',');
+            let is_conjunction = CONJUNCTIONS
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(trimmed));
+            if !is_conjunction {
+                current.push(word);
             }
-            let pauses = word.ends_with(SENTENCE_ENDS) || word.ends_with([',', ';']);
-            if (joins || pauses || words.peek().is_none()) && open.len() >= min_words {
-                clauses.push(std::mem::take(&mut open));
+            let ends_clause = word.ends_with(SENTENCE_ENDS) || word.ends_with([',', ';']);
+            if (is_conjunction || ends_clause || words.peek().is_none())
+                && current.len() >= min_words
+            {
+                clauses.push(std::mem::take(&mut current));
             }
         }
     }
     if let Some(last) = clauses.last_mut() {
-        last.append(&mut open);
+        last.append(&mut current);
     }
     while clauses.len() > max_clauses {
-        let joint_length = |&i: &usize| clauses[i - 1].len() + clauses[i].len();
-        let Some(i) = (1..clauses.len()).min_by_key(joint_length) else {
+        let combined_length = |&i: &usize| clauses[i - 1].len() + clauses[i].len();
+        let Some(i) = (1..clauses.len()).min_by_key(combined_length) else {
             break;
         };
         let second = clauses.remove(i);
@@ -88,13 +96,13 @@ mod tests {
 
     #[test]
     fn identifiers_become_words() {
-        assert_eq!(plain("PDFReader_v2"), "pdf reader v2");
-        assert_eq!(plain("tech-support.EU"), "tech support eu");
-        assert_eq!(plain("Überweisung"), "überweisung");
+        assert_eq!(identifier_to_words("PDFReader_v2"), "pdf reader v2");
+        assert_eq!(identifier_to_words("tech-support.EU"), "tech support eu");
+        assert_eq!(identifier_to_words("Überweisung"), "überweisung");
     }
 
     #[test]
-    fn clauses_end_at_punctuation_joiners_and_line_breaks() {
+    fn clauses_end_at_punctuation_conjunctions_and_line_breaks() {
         let text = "Weather in Oslo, and also book a flight plus pay $3.50\nthen call me";
         assert_eq!(
             clauses(text, 2, 7),
@@ -103,7 +111,7 @@ mod tests {
     }
 
     #[test]
-    fn a_lone_word_is_no_clause() {
+    fn a_single_word_is_not_a_clause() {
         assert_eq!(clauses("Hi, reset my password, thanks", 2, 7), [""; 0]);
     }
 
@@ -113,7 +121,7 @@ mod tests {
     }
 
     #[test]
-    fn a_full_stop_inside_a_word_ends_no_sentence() {
+    fn a_full_stop_inside_a_word_does_not_end_a_sentence() {
         assert_eq!(
             sentences("See v1.2 now. Why?\n\nBob"),
             ["See v1.2 now.", "Why?", "Bob"]

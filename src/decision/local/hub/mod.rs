@@ -15,29 +15,30 @@ use super::hashed_file::HashedFile;
 use crate::outbound::{PRODUCT, Retry, describe, parse_url, with_retries, without_query};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
-/// Behind a firewall that drops packets, the error should come while the user still watches.
+/// This is short so that, behind a firewall that drops packets, the error appears while the user is
+/// still watching.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A slow line may take as long as it needs, but not fall silent for longer than this.
+/// A slow download may take as long as it needs, but must not stall for longer than this.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRIES: u32 = 2;
 /// No new attempt begins after this long.
 const RETRY_WINDOW: Duration = Duration::from_secs(60);
-/// The most that an ONNX file can hold.
+/// The maximum size of an ONNX file.
 const MAX_FILE_BYTES: u64 = 2 << 30;
-/// How long to wait for another process's download before making one's own.
-const LOCK_PATIENCE: Duration = Duration::from_secs(120);
-const LOCK_POLL: Duration = Duration::from_millis(50);
+/// How long to wait for another process's download before starting a separate one.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Repository {
-    /// `owner/name`.
+    /// The name in the form `owner/name`.
     pub name: String,
     pub revision: String,
 }
 
-/// What a file has to be.
+/// The expected size and SHA-256 digest of a pinned file.
 #[derive(Clone, Copy)]
-pub(super) struct Pin {
+pub(super) struct Checksum {
     pub bytes: u64,
     pub sha256: &'static str,
 }
@@ -47,13 +48,13 @@ pub(super) struct Hub {
     cache: PathBuf,
 }
 
-struct Failure {
+struct DownloadError {
     cause: String,
     retry: Retry,
 }
 
-impl Failure {
-    fn lasting(cause: impl Into<String>) -> Self {
+impl DownloadError {
+    fn permanent(cause: impl Into<String>) -> Self {
         Self {
             cause: cause.into(),
             retry: Retry::Never,
@@ -61,7 +62,7 @@ impl Failure {
     }
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for DownloadError {
     fn from(error: reqwest::Error) -> Self {
         Self {
             cause: describe(error),
@@ -93,53 +94,60 @@ impl Hub {
         Ok(Self { endpoint, cache })
     }
 
-    /// Where a person finds the files.
-    pub(super) fn page(&self, Repository { name, revision }: &Repository) -> String {
+    /// Returns the URL of the web page that lists the repository's files.
+    pub(super) fn page_url(&self, repository: &Repository) -> String {
+        let Repository { name, revision } = repository;
         format!("{}/{name}/tree/{revision}", self.endpoint)
     }
 
-    pub(super) fn folder(&self, Repository { name, revision }: &Repository) -> PathBuf {
+    pub(super) fn folder(&self, repository: &Repository) -> PathBuf {
+        let Repository { name, revision } = repository;
         self.cache.join(name.replace('/', "--")).join(revision)
     }
 
-    /// The first of these files that the cache has, else the first that the repository has.
+    /// Returns the first of the named files that is in the cache. If none is cached, downloads the
+    /// first one that the repository has.
     pub(super) async fn file(
         &self,
         repository: &Repository,
         names: &[&str],
-        pin: Option<Pin>,
+        checksum: Option<Checksum>,
     ) -> Result<HashedFile, String> {
         let folder = self.folder(repository);
-        if let Some(file) = cached(&folder, names, pin).await {
+        if let Some(file) = read_cached(&folder, names, checksum).await {
             return Ok(file);
         }
         let _lock = lock(&folder).await;
-        if let Some(file) = cached(&folder, names, pin).await {
+        if let Some(file) = read_cached(&folder, names, checksum).await {
             return Ok(file);
         }
         let Repository { name, revision } = repository;
         for file_name in names {
             let url = format!("{}/{name}/resolve/{revision}/{file_name}", self.endpoint);
             let deadline = Instant::now() + RETRY_WINDOW;
-            let attempt = || download(&url, file_name, pin);
-            match with_retries(RETRIES, deadline, |it: &Failure| it.retry, attempt).await {
-                Ok(Some(file)) => return keep(folder.join(file_name), file).await,
+            let attempt = || download(&url, file_name, checksum);
+            match with_retries(RETRIES, deadline, |it: &DownloadError| it.retry, attempt).await {
+                Ok(Some(file)) => return save_to_cache(folder.join(file_name), file).await,
                 Ok(None) => {}
-                Err(Failure { cause, .. }) => {
+                Err(DownloadError { cause, .. }) => {
                     return Err(format!("cannot download {url}: {cause}"));
                 }
             }
         }
         let names = names.join(" or ");
-        Err(format!("{} has no {names}", self.page(repository)))
+        Err(format!("{} has no {names}", self.page_url(repository)))
     }
 }
 
-/// A damaged file counts as missing, and so is replaced.
-async fn cached(folder: &Path, names: &[&str], pin: Option<Pin>) -> Option<HashedFile> {
+/// A file that does not match its checksum counts as missing, so it is downloaded again.
+async fn read_cached(
+    folder: &Path,
+    names: &[&str],
+    checksum: Option<Checksum>,
+) -> Option<HashedFile> {
     for name in names {
         if let Ok(file) = HashedFile::read(&folder.join(name)).await
-            && pin.is_none_or(|pin| pin.sha256 == file.sha256)
+            && checksum.is_none_or(|checksum| checksum.sha256 == file.sha256)
         {
             return Some(file);
         }
@@ -147,24 +155,29 @@ async fn cached(folder: &Path, names: &[&str], pin: Option<Pin>) -> Option<Hashe
     None
 }
 
-/// Spares processes that start together from each downloading. They are safe without it, so
-/// where no lock is to be had, they go ahead.
+/// Takes a file lock so that processes that start together share one download. Concurrent downloads
+/// are safe, so the caller proceeds even if the lock cannot be acquired.
 async fn lock(folder: &Path) -> Option<std::fs::File> {
     tokio::fs::create_dir_all(folder).await.ok()?;
     let file = tokio::fs::File::create(folder.join(".lock")).await.ok()?;
     let file = file.into_std().await;
-    let give_up = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     while matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock))
-        && Instant::now() < give_up
+        && Instant::now() < deadline
     {
-        tokio::time::sleep(LOCK_POLL).await;
+        tokio::time::sleep(LOCK_POLL_INTERVAL).await;
     }
     Some(file)
 }
 
-/// `None` if there is no such file.
-async fn download(url: &str, name: &str, pin: Option<Pin>) -> Result<Option<HashedFile>, Failure> {
-    // Unlike the other clients, this one follows redirects: a hub keeps large files elsewhere.
+/// Returns `None` if the server has no such file.
+async fn download(
+    url: &str,
+    name: &str,
+    checksum: Option<Checksum>,
+) -> Result<Option<HashedFile>, DownloadError> {
+    // Unlike the other clients, this one follows redirects, because a hub serves large files from
+    // another host.
     let client = Client::builder()
         .user_agent(PRODUCT)
         .connect_timeout(CONNECT_TIMEOUT)
@@ -175,34 +188,34 @@ async fn download(url: &str, name: &str, pin: Option<Pin>) -> Result<Option<Hash
         StatusCode::OK => tracing::info!("downloading {url}"),
         StatusCode::NOT_FOUND => return Ok(None),
         status => {
-            return Err(Failure {
+            return Err(DownloadError {
                 cause: format!("the server answered {status}"),
                 retry: Retry::for_reply(status, response.headers()),
             });
         }
     }
-    let size = pin.map(|pin| pin.bytes);
+    let size = checksum.map(|checksum| checksum.bytes);
     let progress = progress_bar(name, size.or(response.content_length()));
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         bytes.extend_from_slice(&chunk);
         progress.inc(chunk.len() as u64);
         if bytes.len() as u64 > size.unwrap_or(MAX_FILE_BYTES) {
-            return Err(Failure::lasting("it is larger than it should be"));
+            return Err(DownloadError::permanent("it is larger than it should be"));
         }
     }
     let file = tokio::task::spawn_blocking(|| HashedFile::new(bytes)).await;
-    let file = file.map_err(|error| Failure::lasting(error.to_string()))?;
-    match pin {
-        Some(pin) if pin.sha256 != file.sha256 => Err(Failure::lasting(format!(
+    let file = file.map_err(|error| DownloadError::permanent(error.to_string()))?;
+    match checksum {
+        Some(checksum) if checksum.sha256 != file.sha256 => Err(DownloadError::permanent(format!(
             "its SHA-256 is {} instead of {}",
-            file.sha256, pin.sha256
+            file.sha256, checksum.sha256
         ))),
         _ => Ok(Some(file)),
     }
 }
 
-/// Drawn only on a terminal.
+/// The progress bar is drawn only on a terminal.
 fn progress_bar(name: &str, bytes: Option<u64>) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}");
     bytes
@@ -212,8 +225,9 @@ fn progress_bar(name: &str, bytes: Option<u64>) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-/// A cache that cannot be written costs a download at each start, and is no reason not to run.
-async fn keep(path: PathBuf, file: HashedFile) -> Result<HashedFile, String> {
+/// A failed write is only logged. An unwritable cache costs a download at each start, but should
+/// not stop the router from running.
+async fn save_to_cache(path: PathBuf, file: HashedFile) -> Result<HashedFile, String> {
     let write = tokio::task::spawn_blocking(move || {
         if let Err(error) = write_atomically(&path, &file.bytes) {
             let path = path.display();

@@ -1,4 +1,4 @@
-//! Downloads from a hub on loopback.
+//! Tests of downloads, against a mock hub on loopback.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 
-const ABC: Pin = Pin {
+const ABC: Checksum = Checksum {
     bytes: 3,
     sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
 };
@@ -22,13 +22,14 @@ struct Mirror {
 }
 
 impl Mirror {
-    /// Redirects `onnx/model.onnx` to these replies in turn; the last one repeats.
+    /// Starts a hub that redirects `onnx/model.onnx` to a route that gives these replies in order.
+    /// The last reply repeats.
     async fn serving(replies: &'static [(u16, &'static str)]) -> Self {
         let downloads = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&downloads);
         let blob = move || async move {
-            let turn = counter.fetch_add(1, Ordering::SeqCst);
-            let (status, body) = replies[turn.min(replies.len() - 1)];
+            let attempt = counter.fetch_add(1, Ordering::SeqCst);
+            let (status, body) = replies[attempt.min(replies.len() - 1)];
             (StatusCode::from_u16(status).unwrap(), body).into_response()
         };
         let app = axum::Router::new().route("/blob", get(blob)).route(
@@ -50,9 +51,9 @@ impl Mirror {
         }
     }
 
-    async fn fetch(&self, pin: Option<Pin>) -> Result<Vec<u8>, String> {
+    async fn fetch(&self, checksum: Option<Checksum>) -> Result<Vec<u8>, String> {
         let names = ["onnx/absent.onnx", "onnx/model.onnx"];
-        let file = self.hub.file(&self.repository, &names, pin).await;
+        let file = self.hub.file(&self.repository, &names, checksum).await;
         file.map(|file| file.bytes)
     }
 
@@ -66,18 +67,18 @@ impl Mirror {
 }
 
 #[tokio::test]
-async fn a_file_is_downloaded_once_and_leaves_nothing_beside_it() {
+async fn a_file_is_downloaded_once_and_leaves_no_temporary_files() {
     let mirror = Mirror::serving(&[(200, "abc")]).await;
-    for pin in [Some(ABC), Some(ABC), None] {
-        assert_eq!(mirror.fetch(pin).await.unwrap(), b"abc");
+    for checksum in [Some(ABC), Some(ABC), None] {
+        assert_eq!(mirror.fetch(checksum).await.unwrap(), b"abc");
     }
     assert_eq!(mirror.downloads(), 1);
-    let beside = std::fs::read_dir(mirror.path().parent().unwrap()).unwrap();
-    assert_eq!(beside.count(), 1);
+    let entries = std::fs::read_dir(mirror.path().parent().unwrap()).unwrap();
+    assert_eq!(entries.count(), 1);
 }
 
 #[tokio::test]
-async fn those_who_start_together_share_one_download() {
+async fn concurrent_callers_share_one_download() {
     let mirror = Mirror::serving(&[(200, "abc")]).await;
     let all = futures_util::future::join_all((0..4).map(|_| mirror.fetch(Some(ABC)))).await;
     assert!(all.into_iter().all(|bytes| bytes.unwrap() == b"abc"));
@@ -85,7 +86,7 @@ async fn those_who_start_together_share_one_download() {
 }
 
 #[tokio::test]
-async fn a_file_that_is_not_the_pinned_one_is_refused_and_not_kept() {
+async fn a_file_that_fails_its_checksum_is_rejected_and_not_cached() {
     let mirror = Mirror::serving(&[(200, "abd"), (200, "<html>Sign in</html>")]).await;
     for cause in ["its SHA-256 is", "larger than it should be"] {
         let error = mirror.fetch(Some(ABC)).await.unwrap_err();
@@ -103,7 +104,7 @@ async fn a_damaged_file_in_the_cache_is_replaced() {
 }
 
 #[tokio::test]
-async fn a_passing_failure_is_retried_and_a_refusal_is_not() {
+async fn a_transient_failure_is_retried_and_a_401_is_not() {
     let mirror = Mirror::serving(&[(503, ""), (200, "abc")]).await;
     assert_eq!(mirror.fetch(None).await.unwrap(), b"abc");
 
@@ -114,7 +115,7 @@ async fn a_passing_failure_is_retried_and_a_refusal_is_not() {
 }
 
 #[tokio::test]
-async fn a_repository_without_the_file_is_named() {
+async fn the_error_for_a_missing_file_names_the_repository() {
     let mirror = Mirror::serving(&[(404, "")]).await;
     let error = mirror.fetch(None).await.unwrap_err();
     assert!(
@@ -124,14 +125,14 @@ async fn a_repository_without_the_file_is_named() {
 }
 
 #[tokio::test]
-async fn a_cache_that_cannot_be_written_does_not_stop_the_start() {
+async fn an_unwritable_cache_does_not_fail_the_download() {
     let mirror = Mirror::serving(&[(200, "abc")]).await;
-    std::fs::write(&mirror.hub.cache, "a file in the folder's place").unwrap();
+    std::fs::write(&mirror.hub.cache, "a file instead of a folder").unwrap();
     assert_eq!(mirror.fetch(Some(ABC)).await.unwrap(), b"abc");
 }
 
 #[test]
-fn an_endpoint_that_is_no_url_is_explained() {
+fn an_endpoint_that_is_not_a_url_is_explained() {
     let error = Hub::new("mirror.example", PathBuf::new()).err().unwrap();
     assert!(error.starts_with("HF_ENDPOINT must be"), "{error}");
 }

@@ -1,4 +1,4 @@
-//! Requests that follow others.
+//! Tests of requests that have a conversation history.
 
 use super::*;
 use crate::agent::{Role, Turn};
@@ -7,7 +7,7 @@ const LISBON: [&str; 2] = ["What time is it in Lisbon?", "It is 14:05."];
 const RAIN: [&str; 2] = ["Will it rain in Oslo?", "Yes, all day. Anything else?"];
 const WHICH_CURRENCY: [&str; 2] = ["Refund my last invoice", "In which currency?"];
 
-fn after(turns: &[&str], last_agent: Option<&str>, mut query: Query) -> Query {
+fn with_history(turns: &[&str], last_agent: Option<&str>, mut query: Query) -> Query {
     let roles = [Role::User, Role::Assistant].into_iter().cycle();
     let turns = roles.zip(turns).map(|(role, text)| Turn::new(role, *text));
     query.history = turns.collect();
@@ -15,12 +15,14 @@ fn after(turns: &[&str], last_agent: Option<&str>, mut query: Query) -> Query {
     query
 }
 
-/// In both modes, and whether or not the history names its agent.
+/// Asserts that the input goes to `expected` for both kinds of question, whether or not the query
+/// names the last agent.
 async fn assert_next(turns: &[&str], last_agent: &str, input: &str, expected: &str) {
-    let (model, agents) = (model().await, travel_desk());
+    let model = model().await;
+    let agents = travel_desk();
     for last_agent in [Some(last_agent), None] {
         for ask in [choice, relevance] {
-            let query = after(turns, last_agent, ask(&agents, input));
+            let query = with_history(turns, last_agent, ask(&agents, input));
             assert_selects(&model, &query, &[expected]).await;
         }
     }
@@ -52,43 +54,49 @@ async fn a_new_topic_in_a_few_words_leaves_the_last_agent_too() {
     let turns = [LISBON, ["and in Tokyo?", "22:05."]].concat();
     assert_next(&turns, "time", "Will it rain in Oslo?", "weather").await;
 
-    // This matches its agent's description only weakly: enough for a choice, and not for a bar.
-    let plain = query(
+    // This input matches its agent's description only weakly. That is enough to win a choice, but
+    // not to reach a threshold.
+    let forced_choice = query(
         &travel_desk(),
         Ask::choice("Who?", false),
         "I was charged twice",
     );
     assert_selects(
         &model().await,
-        &after(&RAIN, Some("weather"), plain),
+        &with_history(&RAIN, Some("weather"), forced_choice),
         &["billing"],
     )
     .await;
 }
 
 #[tokio::test]
-async fn a_bare_answer_is_not_taken_for_a_change_of_topic() {
-    let (model, agents) = (model().await, travel_desk());
-    let ask = |input| after(&WHICH_CURRENCY, Some("billing"), choice(&agents, input));
+async fn a_short_reply_is_not_mistaken_for_a_change_of_topic() {
+    let model = model().await;
+    let agents = travel_desk();
+    let ask = |input| with_history(&WHICH_CURRENCY, Some("billing"), choice(&agents, input));
     for answer in ["EUR", "euros", "US dollars", "in euros please", "Tokyo"] {
-        let each = probabilities(&model, &ask(answer)).await;
-        assert!(each[..4].iter().all(|&p| p < 0.75), "{answer}: {each:.2?}");
+        let actual = probabilities(&model, &ask(answer)).await;
+        assert!(
+            actual[..4].iter().all(|&p| p < 0.75),
+            "{answer}: {actual:.2?}"
+        );
     }
     assert_selects(&model, &ask("EUR"), &["billing"]).await;
-    for (topic, place) in [
+    for (topic, index) in [
         ("What's the weather in Oslo?", 0),
         ("Book me a flight to Rome", 1),
     ] {
-        let each = probabilities(&model, &ask(topic)).await;
-        assert!(each[place] >= 0.75, "{topic}: {each:.2?}");
+        let actual = probabilities(&model, &ask(topic)).await;
+        assert!(actual[index] >= 0.75, "{topic}: {actual:.2?}");
     }
 }
 
 #[tokio::test]
-async fn a_last_agent_that_is_no_candidate_changes_nothing() {
-    let (model, agents) = (model().await, travel_desk());
+async fn a_last_agent_that_is_not_a_candidate_changes_nothing() {
+    let model = model().await;
+    let agents = travel_desk();
     let alone = choice(&agents, "and in Tokyo?");
-    let following = after(&LISBON, Some("retired"), alone.clone());
+    let following = with_history(&LISBON, Some("retired"), alone.clone());
     assert_eq!(
         probabilities(&model, &following).await,
         probabilities(&model, &alone).await
@@ -96,9 +104,10 @@ async fn a_last_agent_that_is_no_candidate_changes_nothing() {
 }
 
 #[tokio::test]
-async fn a_lone_agent_keeps_its_follow_ups() {
-    let (model, agents) = (model().await, travel_desk()[4..].to_vec());
-    let ask = |input| after(&WHICH_CURRENCY, Some("billing"), choice(&agents, input));
+async fn a_single_agent_keeps_its_follow_ups() {
+    let model = model().await;
+    let agents = travel_desk()[4..].to_vec();
+    let ask = |input| with_history(&WHICH_CURRENCY, Some("billing"), choice(&agents, input));
     assert_selects(&model, &ask("EUR"), &["billing"]).await;
     assert_selects(&model, &ask("and on Friday?"), &["billing"]).await;
 }

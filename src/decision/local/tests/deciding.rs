@@ -1,4 +1,4 @@
-//! Single requests.
+//! Tests of single requests without a history.
 
 use serde_json::json;
 
@@ -11,7 +11,8 @@ const SMALL_TALK: &str = "I hope you had a good weekend. We spent ours at my sis
 
 #[tokio::test]
 async fn one_line_descriptions_are_enough_in_both_modes() {
-    let (model, agents) = (model().await, help_desk());
+    let model = model().await;
+    let agents = help_desk();
     for (input, expected) in [
         ("I was charged twice", &["billing"][..]),
         ("I want my money back", &["billing"]),
@@ -40,8 +41,9 @@ async fn each_part_of_a_request_gets_its_agent() {
 }
 
 #[tokio::test]
-async fn agents_with_examples_leave_the_others_their_traffic() {
-    let (model, agents) = (model().await, travel_desk());
+async fn agents_with_examples_do_not_take_the_traffic_of_those_without() {
+    let model = model().await;
+    let agents = travel_desk();
     for (input, expected) in [
         ("What time is it in Lisbon?", "time"),
         ("I need a plane ticket to Berlin on Friday", "flights"),
@@ -52,8 +54,9 @@ async fn agents_with_examples_leave_the_others_their_traffic() {
 }
 
 #[tokio::test]
-async fn a_lone_candidate_gets_only_what_suits_it() {
-    let (model, agents) = (model().await, help_desk()[..1].to_vec());
+async fn a_single_candidate_gets_only_matching_requests() {
+    let model = model().await;
+    let agents = help_desk()[..1].to_vec();
     for ask in [choice, relevance] {
         assert_selects(&model, &ask(&agents, "I need a refund"), &["billing"]).await;
         assert_selects(&model, &ask(&agents, "Will it rain in Oslo?"), &[]).await;
@@ -70,7 +73,8 @@ async fn two_agents_for_the_same_job_are_both_relevant() {
 
 #[tokio::test]
 async fn a_request_is_found_anywhere_in_a_long_message() {
-    let (model, agents) = (model().await, help_desk());
+    let model = model().await;
+    let agents = help_desk();
     let story = SMALL_TALK.repeat(3);
     let (chat, _) = SMALL_TALK.split_once("My brother").unwrap();
     for input in [
@@ -93,13 +97,14 @@ async fn an_object_is_routed_on_its_content() {
         "message": {"text": "I was charged twice for my subscription"},
     });
     assert_selects(&model, &choice(&help_desk(), ticket), &["billing"]).await;
-    let terse = json!({"forecast_days": 3, "city": "Oslo"});
-    assert_selects(&model, &choice(&travel_desk(), terse), &["weather"]).await;
+    let without_prose = json!({"forecast_days": 3, "city": "Oslo"});
+    assert_selects(&model, &choice(&travel_desk(), without_prose), &["weather"]).await;
 }
 
 #[tokio::test]
 async fn an_input_without_words_gets_a_valid_answer() {
-    let (model, agents) = (model().await, help_desk());
+    let model = model().await;
+    let agents = help_desk();
     for input in [json!("\u{200b}"), json!("?!"), json!("🙂"), json!({"": 1})] {
         for ask in [choice, relevance] {
             assert_eq!(
@@ -114,19 +119,21 @@ async fn an_input_without_words_gets_a_valid_answer() {
 
 #[tokio::test]
 async fn four_megabytes_take_eight_passes_and_a_warning() {
-    let (model, agents) = (own_model(None).await, help_desk());
+    let model = unshared_model(None).await;
+    let agents = help_desk();
     model.prepare(&agents).await.unwrap();
-    passes(&model);
+    take_passes(&model);
     let input = SMALL_TALK.repeat((4 << 20) / SMALL_TALK.len()) + "Please refund my payment.";
     let query = relevance(&agents, input);
     assert_selects(&model, &query, &["billing"]).await;
-    assert_eq!(passes(&model), 8);
+    assert_eq!(take_passes(&model), 8);
     assert_eq!(model.decide(&query).await.unwrap().warnings.len(), 1);
 }
 
 #[tokio::test]
-async fn a_shortlist_holds_the_likeliest_and_the_last_agent() {
-    let (model, agents) = (model().await, travel_desk());
+async fn a_shortlist_contains_the_most_probable_agents_and_the_last_agent() {
+    let model = model().await;
+    let agents = travel_desk();
     let query = relevance(&agents, "Refund my invoice and book a flight to Rome");
     assert_eq!(model.shortlist(&query, 2).await.unwrap(), [1, 4]);
     assert_eq!(model.shortlist(&query, 9).await.unwrap(), [0, 1, 2, 3, 4]);

@@ -1,4 +1,4 @@
-//! Behaviour with the real encoder.
+//! Tests of the local model that run the real encoder.
 
 mod conversations;
 mod deciding;
@@ -17,22 +17,22 @@ use crate::truncate;
 
 type Agents = Vec<Arc<Candidate>>;
 
-/// A model with its own catalog. Loading is slow, so the encoder is shared.
+/// Returns a model with its own profile index. Loading is slow, so the encoder is shared.
 async fn model() -> LocalModel {
-    static LANES: OnceCell<Arc<Lanes>> = OnceCell::const_new();
-    let lanes = LANES.get_or_init(async || own_model(None).await.lanes);
-    LocalModel::new(Arc::clone(lanes.await), None)
+    static POOL: OnceCell<Arc<EncoderPool>> = OnceCell::const_new();
+    let pool = POOL.get_or_init(async || unshared_model(None).await.pool);
+    LocalModel::new(Arc::clone(pool.await), None)
 }
 
-/// A model whose encoder passes can be counted.
-async fn own_model(store: Option<Arc<dyn VectorStore>>) -> LocalModel {
+/// Returns a model with its own encoder, so that a test can count the encoder passes.
+async fn unshared_model(store: Option<Arc<dyn VectorStore>>) -> LocalModel {
     let settings = LocalSettings::default();
     LocalModel::load(&settings, store).await.unwrap()
 }
 
-/// The encoder passes since the last call.
-fn passes(model: &LocalModel) -> u64 {
-    model.lanes.passes.swap(0, Ordering::Relaxed)
+/// Returns the number of encoder passes since the previous call.
+fn take_passes(model: &LocalModel) -> u64 {
+    model.pool.passes.swap(0, Ordering::Relaxed)
 }
 
 fn agent(name: &str, description: &str, examples: &[&str]) -> Arc<Candidate> {
@@ -69,7 +69,7 @@ fn query(agents: &Agents, ask: Ask, input: impl Into<Content>) -> Query {
     Query::new(input, questions, Instant::now() + Duration::from_secs(60))
 }
 
-/// A choice with "none of these".
+/// Returns a choice query that offers "none of these".
 fn choice(agents: &Agents, input: impl Into<Content>) -> Query {
     query(agents, Ask::choice("Who?", true), input)
 }
@@ -84,22 +84,22 @@ async fn probabilities(model: &LocalModel, query: &Query) -> Vec<f64> {
     verdict.check(&query.questions).unwrap();
     match verdict {
         Verdict::Choice(choice) => {
-            let each: Vec<f64> = choice.probabilities.into_iter().flatten().collect();
-            let total = each.iter().sum::<f64>() + choice.none.unwrap_or(0.0);
+            let values: Vec<f64> = choice.probabilities.into_iter().flatten().collect();
+            let total = values.iter().sum::<f64>() + choice.none.unwrap_or(0.0);
             assert!((total - 1.0).abs() < 1e-4, "{total}");
-            each
+            values
         }
         Verdict::Relevance(answers) => answers
             .into_iter()
             .map(|answer| match answer {
-                Relevance::Probability(yes) => yes,
+                Relevance::Probability(probability) => probability,
                 _ => f64::NAN,
             })
             .collect(),
     }
 }
 
-/// Asserts which agents reach 0.5.
+/// Asserts that exactly the expected agents have a probability of at least 0.5.
 async fn assert_selects(model: &LocalModel, query: &Query, expected: &[&str]) {
     let probabilities = probabilities(model, query).await;
     let agents = query.questions.candidates.iter().zip(&probabilities);

@@ -1,4 +1,4 @@
-//! What is encoded when, and which agents overlap.
+//! Tests of when texts are encoded, and of overlap detection.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -8,10 +8,10 @@ use futures_util::FutureExt;
 use super::*;
 
 #[derive(Default)]
-struct Shelf(Mutex<HashMap<TextHash, Vec<u8>>>);
+struct MemoryVectorStore(Mutex<HashMap<TextHash, Vec<u8>>>);
 
 #[async_trait::async_trait]
-impl VectorStore for Shelf {
+impl VectorStore for MemoryVectorStore {
     async fn load(&self, _: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<u8>)> {
         let rows = self.0.lock().unwrap();
         let row = |text: &TextHash| Some((*text, rows.get(text)?.clone()));
@@ -32,57 +32,59 @@ impl VectorStore for Shelf {
 }
 
 #[tokio::test]
-async fn a_taught_example_costs_one_pass_and_wins_at_once() {
-    let (model, before) = (own_model(None).await, help_desk());
+async fn a_new_example_costs_one_pass_and_takes_effect_immediately() {
+    let model = unshared_model(None).await;
+    let before = help_desk();
     let input = "Refund the upgrade";
     model.prepare(&before).await.unwrap();
-    passes(&model);
+    take_passes(&model);
 
     let mut after = before.clone();
     after[1] = agent("support", &before[1].description, &[input]);
     model.prepare(&after).await.unwrap();
-    assert_eq!(passes(&model), 1);
+    assert_eq!(take_passes(&model), 1);
     assert_selects(&model, &choice(&after, input), &["support"]).await;
     assert!(probabilities(&model, &choice(&before, input)).await[1] < 0.1);
-    assert_eq!(passes(&model), 2);
+    assert_eq!(take_passes(&model), 2);
 }
 
 #[tokio::test]
-async fn a_restart_encodes_only_what_the_store_lost_and_decides_alike() {
-    let shelf = Arc::new(Shelf::default());
-    let first = own_model(Some(shelf.clone())).await;
-    let restart = || LocalModel::new(Arc::clone(&first.lanes), Some(shelf.clone()));
+async fn a_restart_encodes_only_what_the_store_lacks_and_decides_the_same() {
+    let store = Arc::new(MemoryVectorStore::default());
+    let first = unshared_model(Some(store.clone())).await;
+    let restart = || LocalModel::new(Arc::clone(&first.pool), Some(store.clone()));
     first.prepare(&travel_desk()).await.unwrap();
     let ask = || choice(&travel_desk(), "Is it cold in Rome?");
     let before = probabilities(&first, &ask()).await;
-    passes(&first);
+    take_passes(&first);
 
     let second = restart();
     second.prepare(&travel_desk()).await.unwrap();
-    assert_eq!(passes(&second), 0);
+    assert_eq!(take_passes(&second), 0);
     assert_eq!(probabilities(&second, &ask()).await, before);
-    passes(&second);
+    take_passes(&second);
 
-    shelf.0.lock().unwrap().values_mut().next().unwrap().pop();
+    store.0.lock().unwrap().values_mut().next().unwrap().pop();
     restart().prepare(&travel_desk()).await.unwrap();
-    assert_eq!(passes(&first), 1);
+    assert_eq!(take_passes(&first), 1);
 
     restart().prepare(&travel_desk()[..1]).await.unwrap();
-    assert_eq!(shelf.0.lock().unwrap().len(), 3);
+    assert_eq!(store.0.lock().unwrap().len(), 3);
 }
 
 #[tokio::test]
-async fn requests_that_race_for_unprepared_agents_encode_them_once() {
-    let model = own_model(None).await;
+async fn concurrent_requests_encode_unprepared_agents_once() {
+    let model = unshared_model(None).await;
     let query = choice(&travel_desk()[..1].to_vec(), "Is it cold in Rome?");
     let race = (0..4).map(|_| assert_selects(&model, &query, &["weather"]));
     futures_util::future::join_all(race).await;
-    assert_eq!(passes(&model), 3 + 4);
+    assert_eq!(take_passes(&model), 3 + 4);
 }
 
 #[tokio::test]
-async fn a_request_overtakes_an_import() {
-    let (model, agents) = (own_model(None).await, help_desk());
+async fn a_request_does_not_wait_for_an_import() {
+    let model = unshared_model(None).await;
+    let agents = help_desk();
     model.prepare(&agents).await.unwrap();
     let orders = (0..5000).map(|n| format!("Where is order {n}?")).collect();
     let import = [Arc::new(Candidate::new("orders", "Orders", orders))];
@@ -95,24 +97,24 @@ async fn a_request_overtakes_an_import() {
 }
 
 #[tokio::test]
-async fn a_job_whose_caller_hung_up_encodes_no_more() {
+async fn a_cancelled_job_stops_encoding() {
     let model = model().await;
     let (started, has_started) = tokio::sync::oneshot::channel();
-    let (hang_up, has_hung_up) = std::sync::mpsc::channel();
+    let (cancel, was_cancelled) = std::sync::mpsc::channel();
     let (report, reported) = tokio::sync::oneshot::channel();
-    let job = model.lanes.run(move |lane| {
+    let job = model.pool.run(move |worker| {
         started.send(()).unwrap();
-        has_hung_up.recv().unwrap();
-        report.send(lane.encode("hello").is_ok()).unwrap();
+        was_cancelled.recv().unwrap();
+        report.send(worker.encode("hello").is_ok()).unwrap();
         Ok(())
     });
     drop(futures_util::future::select(job.boxed(), has_started).await);
-    hang_up.send(()).unwrap();
+    cancel.send(()).unwrap();
     assert!(!reported.await.unwrap());
 }
 
 #[tokio::test]
-async fn files_of_another_kind_are_refused_at_the_start() {
+async fn files_of_another_kind_are_rejected_at_load_time() {
     let folder = tempfile::tempdir().unwrap();
     for name in ["tokenizer.json", "model.onnx"] {
         std::fs::write(folder.path().join(name), "<html>").unwrap();
@@ -138,12 +140,12 @@ async fn agents_for_the_same_job_overlap_and_others_do_not() {
     let overlaps = model.overlaps(agents.clone(), 10).await.unwrap();
     let pairs: Vec<_> = overlaps.iter().map(|it| it.agents.join("+")).collect();
     assert_eq!(pairs, ["weather+outlook", "billing+payments"]);
-    let shown = overlaps[0]
+    let example = overlaps[0]
         .examples
         .iter()
         .find(|it| it.text == forecast[0]);
-    let shown = shown.unwrap();
-    assert_eq!((&*shown.agent, &*shown.goes_to), ("outlook", "weather"));
+    let example = example.unwrap();
+    assert_eq!((&*example.agent, &*example.goes_to), ("outlook", "weather"));
     assert_eq!(model.overlaps(agents, 1).await.unwrap().len(), 1);
 }
 

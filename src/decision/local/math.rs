@@ -1,7 +1,7 @@
-//! The arithmetic of vectors, bit patterns and probabilities.
+//! Numeric routines for vectors, sign bits and probabilities.
 
-/// Written out in eight sums, which the compiler turns into vector instructions and which stay
-/// bearable in an unoptimised build.
+/// Returns the dot product. It is unrolled into eight sums, which the compiler vectorises and which
+/// are still acceptably fast in an unoptimised build.
 pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
     let (a_blocks, a_rest) = a.as_chunks::<8>();
     let (b_blocks, b_rest) = b.as_chunks::<8>();
@@ -20,8 +20,10 @@ pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
     sums.iter().sum::<f32>() + rest.sum::<f32>()
 }
 
-/// The weighted sum of the vectors, at unit length.
-pub(super) fn direction<'a>(vectors: impl IntoIterator<Item = (&'a [f32], f32)>) -> Box<[f32]> {
+/// Returns the weighted sum of the vectors, normalised to unit length.
+pub(super) fn normalized_sum<'a>(
+    vectors: impl IntoIterator<Item = (&'a [f32], f32)>,
+) -> Box<[f32]> {
     let mut sum = Vec::new();
     for (vector, weight) in vectors {
         sum.resize(vector.len(), 0.0);
@@ -33,8 +35,9 @@ pub(super) fn direction<'a>(vectors: impl IntoIterator<Item = (&'a [f32], f32)>)
     sum.iter().map(|x| x / length).collect()
 }
 
-/// A vector's signs, one bit each: a 32nd of its size, and enough to estimate an angle.
-pub(super) fn signs(vector: &[f32]) -> impl Iterator<Item = u64> {
+/// Quantises a vector to one sign bit per dimension. The result is 1/32 of the size, and is enough
+/// to estimate the angle between two vectors.
+pub(super) fn sign_bits(vector: &[f32]) -> impl Iterator<Item = u64> {
     let word = |part: &[f32]| {
         part.iter()
             .fold(0, |bits, &x| bits << 1 | u64::from(x > 0.0))
@@ -42,22 +45,23 @@ pub(super) fn signs(vector: &[f32]) -> impl Iterator<Item = u64> {
     vector.chunks(u64::BITS as usize).map(word)
 }
 
-/// How many signs differ.
-pub(super) fn distance(a: &[u64], b: &[u64]) -> u32 {
+/// Returns the number of sign bits that differ.
+pub(super) fn hamming_distance(a: &[u64], b: &[u64]) -> u32 {
     a.iter().zip(b).map(|(a, b)| (a ^ b).count_ones()).sum()
 }
 
-/// Solves `matrix * x = target` by Cholesky's method. The matrix is symmetric and positive
-/// definite, given row by row; only its lower triangle is read.
-pub(super) fn solve(mut matrix: Vec<f32>, target: &[f32]) -> Vec<f32> {
+/// Solves `matrix * x = target` by Cholesky decomposition. The matrix must be symmetric and
+/// positive definite, in row-major order. Only its lower triangle is read.
+pub(super) fn cholesky_solve(mut matrix: Vec<f32>, target: &[f32]) -> Vec<f32> {
     let n = target.len();
     let mut x = target.to_vec();
     for i in 0..n {
         for j in 0..=i {
             let rest = matrix[i * n + j] - dot(&matrix[i * n..][..j], &matrix[j * n..][..j]);
-            matrix[i * n + j] = match i == j {
-                true => rest.max(f32::EPSILON).sqrt(),
-                false => rest / matrix[j * n + j],
+            matrix[i * n + j] = if i == j {
+                rest.max(f32::EPSILON).sqrt()
+            } else {
+                rest / matrix[j * n + j]
             };
         }
         x[i] = (x[i] - dot(&matrix[i * n..][..i], &x[..i])) / matrix[i * n + i];
@@ -71,16 +75,16 @@ pub(super) fn solve(mut matrix: Vec<f32>, target: &[f32]) -> Vec<f32> {
     x
 }
 
-/// The places of the `count` largest values, largest first; of equals, the earlier.
-pub(super) fn largest(values: &[f32], count: usize) -> Vec<usize> {
+/// Returns the indices of the `count` largest values, largest first. A tie goes to the lower index.
+pub(super) fn top_k(values: &[f32], count: usize) -> Vec<usize> {
     let order = |a: &usize, b: &usize| values[*b].total_cmp(&values[*a]).then(a.cmp(b));
-    let mut places: Vec<usize> = (0..values.len()).collect();
-    if count < places.len() {
-        places.select_nth_unstable_by(count, order);
-        places.truncate(count);
+    let mut indices: Vec<usize> = (0..values.len()).collect();
+    if count < indices.len() {
+        indices.select_nth_unstable_by(count, order);
+        indices.truncate(count);
     }
-    places.sort_unstable_by(order);
-    places
+    indices.sort_unstable_by(order);
+    indices
 }
 
 pub(super) fn max(values: impl IntoIterator<Item = f32>) -> f32 {
@@ -91,9 +95,9 @@ pub(super) fn sigmoid(log_odds: f32) -> f32 {
     1.0 / (1.0 + (-log_odds).exp())
 }
 
-pub(super) fn softmax(scores: &[f32]) -> Vec<f32> {
-    let best = max(scores.iter().copied());
-    let weights: Vec<f32> = scores.iter().map(|score| (score - best).exp()).collect();
+pub(super) fn softmax(logits: &[f32]) -> Vec<f32> {
+    let best = max(logits.iter().copied());
+    let weights: Vec<f32> = logits.iter().map(|score| (score - best).exp()).collect();
     let total: f32 = weights.iter().sum();
     weights.iter().map(|weight| weight / total).collect()
 }
@@ -103,7 +107,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_dot_product_counts_what_does_not_fill_a_block() {
+    fn a_dot_product_includes_the_elements_after_the_last_full_block() {
         let ramp: Vec<f32> = (1..=11u8).map(f32::from).collect();
         assert_eq!(dot(&ramp, &[1.0; 11]), 66.0);
     }
@@ -111,23 +115,26 @@ mod tests {
     #[test]
     fn a_system_is_solved_from_its_lower_triangle() {
         let lower = vec![4.0, 0.0, 0.0, 2.0, 5.0, 0.0, 1.0, 3.0, 6.0];
-        let x = solve(lower, &[3.0, 1.0, 13.0]);
-        for (found, right) in x.iter().zip([1.0, -2.0, 3.0]) {
-            assert!((found - right).abs() < 1e-5, "{x:?}");
+        let x = cholesky_solve(lower, &[3.0, 1.0, 13.0]);
+        for (found, expected) in x.iter().zip([1.0, -2.0, 3.0]) {
+            assert!((found - expected).abs() < 1e-5, "{x:?}");
         }
     }
 
     #[test]
     fn opposite_vectors_differ_in_every_sign() {
-        let up: Vec<u64> = signs(&[0.5; 70]).collect();
-        let down: Vec<u64> = signs(&[-0.5; 70]).collect();
-        assert_eq!((distance(&up, &down), distance(&up, &up)), (70, 0));
+        let up: Vec<u64> = sign_bits(&[0.5; 70]).collect();
+        let down: Vec<u64> = sign_bits(&[-0.5; 70]).collect();
+        assert_eq!(
+            (hamming_distance(&up, &down), hamming_distance(&up, &up)),
+            (70, 0)
+        );
     }
 
     #[test]
-    fn of_equal_values_the_earlier_ranks_first() {
-        assert_eq!(largest(&[1.0, 3.0, 2.0, 3.0], 3), [1, 3, 2]);
-        assert_eq!(largest(&[1.0, 2.0], 5), [1, 0]);
+    fn top_k_breaks_ties_by_the_lower_index() {
+        assert_eq!(top_k(&[1.0, 3.0, 2.0, 3.0], 3), [1, 3, 2]);
+        assert_eq!(top_k(&[1.0, 2.0], 5), [1, 0]);
     }
 
     #[test]

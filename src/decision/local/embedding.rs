@@ -1,0 +1,170 @@
+//! The embedding of a text: a sentence vector, the sign bits of each token's vector, and character
+//! n-grams for lexical matching.
+
+use std::slice::ChunksExact;
+
+use super::math::{normalized_sum, sign_bits};
+use super::text;
+use crate::truncate;
+
+/// Character n-grams of these lengths still match across inflections and typing errors.
+const NGRAM_LENGTHS: std::ops::RangeInclusive<usize> = 3..=5;
+/// This is about as much of a text as the encoder reads. It limits the cost of comparing n-grams.
+const MAX_NGRAM_WORDS: usize = 96;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Embedding {
+    /// The mean of the token vectors, normalised to unit length.
+    pub vector: Box<[f32]>,
+    /// The sign bits of `vector`.
+    pub sign_bits: Box<[u64]>,
+    /// The sign bits of each token's vector, one token after another.
+    tokens: Box<[u64]>,
+    /// The hashes of the words' character n-grams, without duplicates.
+    ngrams: Box<[u16]>,
+}
+
+impl Embedding {
+    /// Creates an embedding from the encoder's output. Each entry of `tokens` is a token's vector,
+    /// and whether the token is part of the text rather than a special token around it.
+    pub(super) fn new(text: &str, tokens: &[(&[f32], bool)]) -> Self {
+        let vector = normalized_sum(tokens.iter().map(|&(vector, _)| (vector, 1.0)));
+        let content = tokens.iter().filter(|(_, is_content)| *is_content);
+        Self::from_parts(
+            text,
+            vector,
+            content.flat_map(|(v, _)| sign_bits(v)).collect(),
+        )
+    }
+
+    fn from_parts(text: &str, vector: Box<[f32]>, tokens: Box<[u64]>) -> Self {
+        Self {
+            sign_bits: sign_bits(&vector).collect(),
+            vector,
+            tokens,
+            ngrams: ngrams(text),
+        }
+    }
+
+    pub(super) fn tokens(&self) -> ChunksExact<'_, u64> {
+        self.tokens.chunks_exact(self.sign_bits.len())
+    }
+
+    /// Serialises the embedding for the store. Parts that are cheap to derive again are left out.
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let vector = self.vector.iter().flat_map(|x| x.to_le_bytes());
+        let tokens = self.tokens.iter().flat_map(|bits| bits.to_le_bytes());
+        vector.chain(tokens).collect()
+    }
+
+    /// Returns `None` unless the bytes are a valid embedding with this many dimensions.
+    pub(super) fn from_bytes(text: &str, bytes: &[u8], dimensions: usize) -> Option<Self> {
+        let (vector, tokens) = bytes.split_at_checked(dimensions * size_of::<f32>())?;
+        let token_bytes = dimensions.div_ceil(u64::BITS as usize) * size_of::<u64>();
+        let vector = vector.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x));
+        let vector: Box<[f32]> = vector.collect();
+        let is_valid = tokens.len() % token_bytes == 0 && vector.iter().all(|x| x.abs() <= 1.0);
+        let tokens = tokens.as_chunks().0.iter().map(|&x| u64::from_le_bytes(x));
+        is_valid.then(|| Self::from_parts(text, vector, tokens.collect()))
+    }
+}
+
+fn ngrams(text: &str) -> Box<[u16]> {
+    let mut ngrams = Vec::new();
+    for word in text::words(truncate::head(text, text::MAX_TEXT_BYTES)).take(MAX_NGRAM_WORDS) {
+        let letters: Vec<char> = format!(" {word} ").chars().collect();
+        ngrams.extend(NGRAM_LENGTHS.flat_map(|n| letters.windows(n)).map(hash));
+    }
+    ngrams.sort_unstable();
+    ngrams.dedup();
+    ngrams.into()
+}
+
+/// Uses Fibonacci hashing which, unlike the standard hasher, gives the same result in every
+/// release.
+fn hash(letters: &[char]) -> u16 {
+    let mix = |hash: u64, &letter| (hash ^ u64::from(letter)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    (letters.iter().fold(0, mix) >> (u64::BITS - u16::BITS)) as u16
+}
+
+/// Compares the character n-grams of one text with those of many others.
+pub(super) struct NgramMatcher<'a> {
+    ngrams: &'a [u16],
+    /// A lookup table indexed by hash, which is 1 for the hashes in `ngrams` and 0 for the rest.
+    present: Vec<u8>,
+}
+
+impl<'a> NgramMatcher<'a> {
+    pub(super) fn new(text: &'a Embedding) -> Self {
+        let mut matcher = Self {
+            ngrams: &[],
+            present: vec![0; 1 << u16::BITS],
+        };
+        matcher.set_text(text);
+        matcher
+    }
+
+    pub(super) fn set_text(&mut self, text: &'a Embedding) {
+        for (ngrams, mark) in [(self.ngrams, 0), (&text.ngrams, 1)] {
+            for &ngram in ngrams {
+                self.present[usize::from(ngram)] = mark;
+            }
+        }
+        self.ngrams = &text.ngrams;
+    }
+
+    /// Returns the cosine similarity of the two sets of n-grams.
+    pub(super) fn similarity(&self, other: &Embedding) -> f32 {
+        let present = &self.present[..1 << u16::BITS];
+        let mut shared = 0;
+        for &ngram in &other.ngrams {
+            shared += present[ngram as usize] as u32;
+        }
+        shared as f32 / ((self.ngrams.len() * other.ngrams.len()).max(1) as f32).sqrt()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn embedding(text: &str) -> Embedding {
+        Embedding::new(text, &[(&[3.0, 0.0], false), (&[0.0, -4.0], true)])
+    }
+
+    #[test]
+    fn special_tokens_count_towards_the_vector_but_are_not_kept() {
+        let embedding = embedding("hi");
+        assert_eq!(*embedding.vector, [0.6, -0.8]);
+        assert_eq!(embedding.tokens().len(), 1);
+    }
+
+    #[test]
+    fn an_embedding_round_trips_through_bytes() {
+        let bytes = embedding("hi").to_bytes();
+        assert_eq!(
+            Embedding::from_bytes("hi", &bytes, 2),
+            Some(embedding("hi"))
+        );
+    }
+
+    #[test]
+    fn corrupt_bytes_are_rejected() {
+        let bytes = embedding("hi").to_bytes();
+        for corrupt in [&bytes[..5], &bytes[..bytes.len() - 1], &[0xFF; 16]] {
+            assert_eq!(Embedding::from_bytes("hi", corrupt, 2), None);
+        }
+    }
+
+    #[test]
+    fn ngram_similarity_ignores_case_and_tolerates_inflection() {
+        let refund = embedding("Refund!");
+        let weather = embedding("weather");
+        let mut matcher = NgramMatcher::new(&refund);
+        assert_eq!(matcher.similarity(&embedding("refund")), 1.0);
+        assert!(matcher.similarity(&embedding("refunded")) > 0.6);
+        assert_eq!(matcher.similarity(&embedding("?")), 0.0);
+        matcher.set_text(&weather);
+        assert_eq!(matcher.similarity(&refund), 0.0);
+    }
+}

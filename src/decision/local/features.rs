@@ -1,0 +1,231 @@
+//! Computes the features that measure how well each agent matches one embedded text.
+//!
+//! Nothing is trained, so a new agent or example takes effect immediately. The only cost that grows
+//! with their number is a fast scan.
+
+use std::sync::Arc;
+
+use super::embedding::{Embedding, NgramMatcher};
+use super::math::{cholesky_solve, dot, hamming_distance, max, top_k};
+use super::profile::AgentProfile;
+
+/// How many reference texts the scan of sign bits selects for exact comparison. This is enough to
+/// include nearly all the true nearest neighbours.
+const SCAN_CANDIDATES: usize = 192;
+/// How many reference texts the regression uses. Its cost grows quadratically, and twice as many
+/// give no improvement.
+const NEIGHBOURS: usize = 64;
+/// Favours the reference texts of agents whose centroid is near, so that those agents are fully
+/// represented among the neighbours.
+const CENTROID_BONUS: f32 = 0.5;
+/// How quickly the semantic part of the kernel decays as the cosine similarity falls.
+const KERNEL_DECAY: f32 = 1.5;
+/// The weight of character n-gram similarity in the kernel. It helps with names and jargon.
+const NGRAM_WEIGHT: f32 = 0.25;
+/// Keeps the regression stable when reference texts are nearly identical.
+const RIDGE_PENALTY: f32 = 0.08;
+/// How many of the top agents are reranked by comparing tokens. The other agents can no longer win
+/// at that point.
+const RERANKED_AGENTS: usize = 12;
+/// A reranked agent's nearest reference texts are compared up to this many tokens, which is about
+/// 50 examples.
+const RERANK_TOKENS: usize = 640;
+/// The weight of a token that all the reranked agents match equally well.
+const COMMON_TOKEN_WEIGHT: f32 = 0.02;
+
+/// The features of one agent for one text. Each is about 0 for an unrelated text, and at most about
+/// 1.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Features {
+    /// The total weight of the agent's reference texts in a kernel ridge regression of the text on
+    /// its nearest neighbours.
+    pub vote: f32,
+    /// The cosine similarity to the agent's centroid.
+    pub centroid: f32,
+    /// The cosine similarity to the nearest part of the agent's description. The details of an
+    /// example cannot affect it.
+    pub description: f32,
+    /// The cosine similarity to the agent's nearest reference text.
+    pub nearest: f32,
+    /// How well the tokens of the agent's reference texts cover the tokens of the text.
+    pub coverage: f32,
+    /// See [`AgentProfile::sparseness`].
+    pub sparseness: f32,
+}
+
+/// Returns the features of each agent, in the same order as `agents`.
+pub(super) fn extract(text: &Embedding, agents: &[Arc<AgentProfile>]) -> Vec<Features> {
+    let mut features: Vec<Features> = agents
+        .iter()
+        .map(|agent| Features {
+            centroid: dot(&text.vector, &agent.centroid),
+            sparseness: agent.sparseness,
+            ..Features::default()
+        })
+        .collect();
+
+    let neighbours = neighbours(text, agents, &features);
+    for (neighbour, weight) in neighbours.iter().zip(ridge_regression(text, &neighbours)) {
+        features[neighbour.agent].vote += weight;
+    }
+
+    let first_pass: Vec<f32> = features.iter().map(|it| it.vote + it.centroid).collect();
+    let top_agents = top_k(&first_pass, RERANKED_AGENTS);
+    let mut matches = Vec::new();
+    for &top_agent in &top_agents {
+        let references = nearest_references(text, &agents[top_agent]);
+        features[top_agent].nearest =
+            max(references.iter().map(|it| dot(&text.vector, &it.vector)));
+        matches.push(token_matches(text, &references));
+    }
+    let coverages = coverages(&matches);
+    let description_cosine = |&top_agent: &usize| {
+        max(agents[top_agent]
+            .description()
+            .map(|it| dot(&text.vector, &it.vector)))
+    };
+    let descriptions: Vec<f32> = top_agents.iter().map(description_cosine).collect();
+    let lowest = |values: &[f32]| values.iter().copied().fold(1.0, f32::min);
+    let coverage = lowest(&coverages);
+    let description = lowest(&descriptions);
+    for entry in &mut features {
+        entry.coverage = coverage;
+        entry.description = description.min(entry.centroid);
+    }
+    for (index, top_agent) in top_agents.into_iter().enumerate() {
+        features[top_agent].coverage = coverages[index];
+        features[top_agent].description = descriptions[index];
+    }
+    features
+}
+
+#[derive(Clone, Copy)]
+struct Neighbour<'a> {
+    agent: usize,
+    reference: &'a Embedding,
+    cosine: f32,
+}
+
+/// Returns the cosine similarity between the sign bits of the text and those of each of the agent's
+/// reference texts.
+fn sign_cosines(text: &Embedding, agent: &AgentProfile) -> impl Iterator<Item = f32> {
+    let references = agent.sign_bits.chunks_exact(text.sign_bits.len());
+    references.map(|sign_bits| sign_cosine(text, hamming_distance(&text.sign_bits, sign_bits)))
+}
+
+fn sign_cosine(text: &Embedding, distance: u32) -> f32 {
+    1.0 - 2.0 * distance as f32 / text.vector.len() as f32
+}
+
+fn neighbours<'a>(
+    text: &Embedding,
+    agents: &'a [Arc<AgentProfile>],
+    features: &[Features],
+) -> Vec<Neighbour<'a>> {
+    let bonus = |agent: usize| CENTROID_BONUS * features[agent].centroid;
+    let mut estimates = Vec::new();
+    let mut starts = Vec::with_capacity(agents.len());
+    for (index, agent) in agents.iter().enumerate() {
+        starts.push(estimates.len());
+        estimates.extend(sign_cosines(text, agent).map(|cosine| cosine + bonus(index)));
+    }
+    let to_neighbour = |index: usize| {
+        let agent = starts.partition_point(|&start| start <= index) - 1;
+        let reference = &*agents[agent].references[index - starts[agent]].embedding;
+        Neighbour {
+            agent,
+            reference,
+            cosine: dot(&text.vector, &reference.vector),
+        }
+    };
+    let scanned = top_k(&estimates, SCAN_CANDIDATES)
+        .into_iter()
+        .map(to_neighbour);
+    let scanned: Vec<Neighbour> = scanned.collect();
+    let exact: Vec<f32> = scanned.iter().map(|n| n.cosine + bonus(n.agent)).collect();
+    let nearest = top_k(&exact, NEIGHBOURS).into_iter();
+    nearest.map(|index| scanned[index]).collect()
+}
+
+fn kernel(cosine: f32, ngram_similarity: f32) -> f32 {
+    (1.0 - NGRAM_WEIGHT) * (KERNEL_DECAY * (cosine - 1.0)).exp() + NGRAM_WEIGHT * ngram_similarity
+}
+
+/// Returns the weights with which the neighbours best reconstruct the text. Reference texts with
+/// the same meaning share their weight, so an agent gains nothing just from having many examples.
+fn ridge_regression(text: &Embedding, neighbours: &[Neighbour]) -> Vec<f32> {
+    let count = neighbours.len();
+    let mut ngrams = NgramMatcher::new(text);
+    let to_text = |it: &Neighbour| kernel(it.cosine, ngrams.similarity(it.reference));
+    let target: Vec<f32> = neighbours.iter().map(to_text).collect();
+    let mut matrix = vec![0.0; count * count];
+    for (i, row) in neighbours.iter().enumerate() {
+        ngrams.set_text(row.reference);
+        for (j, column) in neighbours[..i].iter().enumerate() {
+            let cosine = dot(&row.reference.vector, &column.reference.vector);
+            matrix[i * count + j] = kernel(cosine, ngrams.similarity(column.reference));
+        }
+        matrix[i * count + i] = 1.0 + RIDGE_PENALTY;
+    }
+    cholesky_solve(matrix, &target)
+}
+
+/// Returns the agent's nearest reference texts: at least one, and no more than are needed to reach
+/// `RERANK_TOKENS`.
+fn nearest_references<'a>(text: &Embedding, agent: &'a AgentProfile) -> Vec<&'a Embedding> {
+    let estimates: Vec<f32> = sign_cosines(text, agent).collect();
+    let nearest = top_k(&estimates, NEIGHBOURS).into_iter();
+    let mut tokens = 0;
+    let within_budget = |reference: &&Embedding| {
+        let before = tokens;
+        tokens += reference.tokens().len();
+        before < RERANK_TOKENS
+    };
+    let references = nearest.map(|index| &*agent.references[index].embedding);
+    references.take_while(within_budget).collect()
+}
+
+/// Returns, for each token of the text, its similarity to the most similar token of the references.
+fn token_matches(text: &Embedding, references: &[&Embedding]) -> Vec<f32> {
+    let unrelated = text.vector.len() as u32 / 2;
+    let best = |token: &[u64]| {
+        let mut min_distance = unrelated;
+        for reference in references {
+            for other in reference.tokens() {
+                min_distance = min_distance.min(hamming_distance(token, other));
+            }
+        }
+        sign_cosine(text, min_distance)
+    };
+    text.tokens().map(best).collect()
+}
+
+/// Returns each reranked agent's weighted mean token similarity. A token's weight is how well it
+/// distinguishes between those agents.
+fn coverages(matches: &[Vec<f32>]) -> Vec<f32> {
+    let token_weight = |token: usize| {
+        let similarities = matches.iter().map(|top_agent| top_agent[token]);
+        max(similarities.clone()) - similarities.sum::<f32>() / matches.len() as f32
+            + COMMON_TOKEN_WEIGHT
+    };
+    let tokens = matches.first().map_or(0, Vec::len);
+    let weights: Vec<f32> = (0..tokens).map(token_weight).collect();
+    let total = weights.iter().sum::<f32>().max(COMMON_TOKEN_WEIGHT);
+    matches.iter().map(|it| dot(it, &weights) / total).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_that_all_agents_match_hardly_counts() {
+        let coverages = coverages(&[vec![1.0, 0.9], vec![1.0, 0.1]]);
+        assert!(coverages[0] > 0.9 && coverages[1] < 0.15, "{coverages:?}");
+    }
+
+    #[test]
+    fn a_text_without_tokens_has_zero_coverage() {
+        assert_eq!(coverages(&[Vec::new()]), [0.0]);
+    }
+}

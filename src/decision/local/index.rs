@@ -1,0 +1,208 @@
+//! Builds and caches each agent's profile. A text is encoded only if its embedding is neither in
+//! memory nor in the store.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
+
+use super::embedding::Embedding;
+use super::pool::EncoderPool;
+use super::profile::{AgentProfile, ReferenceKind, ReferenceText, reference_texts};
+use super::{TextHash, VectorStore};
+use crate::decision::{Candidate, ModelError, Questions};
+
+/// How many texts are loaded from or saved to the store at once. A batch takes about a second to
+/// encode, which is the most work that a crash can lose.
+const TEXTS_PER_BATCH: usize = 256;
+/// How many texts one pool job encodes. A request that arrives during an import waits for at most
+/// this many.
+const TEXTS_PER_JOB: usize = 2;
+
+type Embeddings = HashMap<TextHash, Arc<Embedding>>;
+/// An agent that has no profile yet, with its reference texts.
+type PendingAgent = (Arc<Candidate>, Vec<(ReferenceKind, String)>);
+
+pub(super) struct ProfileIndex {
+    pool: Arc<EncoderPool>,
+    store: Option<Arc<dyn VectorStore>>,
+    /// The key that identifies this index's entries in a `Memo`.
+    owner: u64,
+    /// The lock is held while a batch is encoded, so that concurrent callers do not each encode it.
+    /// A decision among agents that are already prepared never takes the lock.
+    cache: Mutex<EmbeddingCache>,
+    store_pruned: AtomicBool,
+}
+
+/// Weak references to the embeddings that are still in use by some profile.
+#[derive(Default)]
+struct EmbeddingCache {
+    embeddings: HashMap<TextHash, Weak<Embedding>>,
+    len_after_last_prune: usize,
+}
+
+impl ProfileIndex {
+    pub(super) fn new(pool: Arc<EncoderPool>, store: Option<Arc<dyn VectorStore>>) -> Self {
+        Self {
+            pool,
+            store,
+            owner: fastrand::u64(..),
+            cache: Mutex::default(),
+            store_pruned: AtomicBool::new(false),
+        }
+    }
+
+    /// Returns the candidates' profiles, in candidate order.
+    pub(super) async fn for_questions(
+        &self,
+        questions: &Questions,
+    ) -> Result<Arc<Vec<Arc<AgentProfile>>>, ModelError> {
+        if let Some(profiles) = questions.memo.get(self.owner) {
+            return Ok(profiles);
+        }
+        let profiles = self.profiles(&questions.candidates).await?;
+        Ok(questions.memo.get_or(self.owner, || profiles))
+    }
+
+    /// Returns the agents' profiles, in the same order. Each profile is built once, and lives for
+    /// as long as its agent.
+    pub(super) async fn profiles(
+        &self,
+        agents: &[Arc<Candidate>],
+    ) -> Result<Vec<Arc<AgentProfile>>, ModelError> {
+        let cached_profile = |agent: &Arc<Candidate>| agent.memo.get::<AgentProfile>(self.owner);
+        let pending: Vec<_> = agents
+            .iter()
+            .filter(|it| cached_profile(it).is_none())
+            .collect();
+        let mut pending = pending.into_iter().peekable();
+        while pending.peek().is_some() {
+            let mut batch = Vec::new();
+            let mut texts = 0;
+            while texts < TEXTS_PER_BATCH
+                && let Some(agent) = pending.next()
+            {
+                let references = reference_texts(agent);
+                texts += references.len();
+                batch.push((Arc::clone(agent), references));
+            }
+            self.build(batch).await?;
+        }
+        let profiles: Option<_> = agents.iter().map(cached_profile).collect();
+        profiles.ok_or_else(|| ModelError::new("an agent was left without a profile"))
+    }
+
+    /// On the first call only, deletes the stored vectors of texts that none of these agents uses.
+    pub(super) async fn prune_store_once(&self, agents: &[Arc<Candidate>]) {
+        if let Some(store) = &self.store
+            && !self.store_pruned.swap(true, Ordering::Relaxed)
+            && !agents.is_empty()
+        {
+            let cache = self.cache.lock().await;
+            let texts: Vec<TextHash> = cache.embeddings.keys().copied().collect();
+            store.retain(&self.pool.encoder.id, &texts).await;
+        }
+    }
+
+    async fn build(&self, agents: Vec<PendingAgent>) -> Result<(), ModelError> {
+        let texts = agents.iter().flat_map(|(_, references)| references);
+        let texts: Vec<&str> = texts.map(|(_, text)| text.as_str()).collect();
+        let mut embeddings = Vec::with_capacity(texts.len());
+        for batch in texts.chunks(TEXTS_PER_BATCH) {
+            embeddings.extend(self.embeddings(batch).await?);
+        }
+        let owner = self.owner;
+        let assemble = move |_: &_| {
+            let mut embeddings = embeddings.into_iter();
+            for (agent, texts) in agents {
+                let references = texts.into_iter().zip(&mut embeddings);
+                let references =
+                    references.map(|((kind, _), embedding)| ReferenceText { kind, embedding });
+                let profile = AgentProfile::new(references.collect());
+                agent.memo.get_or(owner, || profile);
+            }
+            Ok(())
+        };
+        self.pool.run(assemble).await
+    }
+
+    /// Returns one embedding for each text, in the same order.
+    async fn embeddings(&self, texts: &[&str]) -> Result<Vec<Arc<Embedding>>, ModelError> {
+        let hashes: Vec<TextHash> = texts.iter().map(|it| Sha256::digest(it).into()).collect();
+        let mut cache = self.cache.lock().await;
+        let mut found = cache.get_many(&hashes);
+        let missing = |found: &Embeddings| {
+            let mut seen = HashSet::new();
+            let all = hashes.iter().zip(texts);
+            let missing = all.filter(|(hash, _)| !found.contains_key(*hash) && seen.insert(*hash));
+            missing
+                .map(|(hash, text)| (*hash, text.to_string()))
+                .collect()
+        };
+        found.extend(self.load(missing(&found)).await?);
+        found.extend(self.encode(missing(&found)).await?);
+        cache.add(&found);
+        Ok(hashes.iter().map(|hash| Arc::clone(&found[hash])).collect())
+    }
+
+    async fn load(&self, texts: Vec<(TextHash, String)>) -> Result<Embeddings, ModelError> {
+        let Some(store) = self.store.as_ref().filter(|_| !texts.is_empty()) else {
+            return Ok(Embeddings::new());
+        };
+        let texts: HashMap<TextHash, String> = texts.into_iter().collect();
+        let hashes: Vec<TextHash> = texts.keys().copied().collect();
+        let stored = store.load(&self.pool.encoder.id, &hashes).await;
+        let dimensions = self.pool.encoder.dimensions;
+        let decode = move |(hash, bytes): (TextHash, Vec<u8>)| {
+            let embedding = Embedding::from_bytes(texts.get(&hash)?, &bytes, dimensions)?;
+            Some((hash, Arc::new(embedding)))
+        };
+        let decode_all = move |_: &_| Ok(stored.into_iter().filter_map(decode).collect());
+        self.pool.run(decode_all).await
+    }
+
+    async fn encode(&self, texts: Vec<(TextHash, String)>) -> Result<Embeddings, ModelError> {
+        if texts.is_empty() {
+            return Ok(Embeddings::new());
+        }
+        let jobs: Vec<Vec<_>> = texts.chunks(TEXTS_PER_JOB).map(<[_]>::to_vec).collect();
+        let run = |job: Vec<(TextHash, String)>| {
+            self.pool.run(move |worker| {
+                let encode =
+                    |(hash, text): (_, String)| Ok((hash, Arc::new(worker.encode(&text)?)));
+                job.into_iter().map(encode).collect::<Result<Vec<_>, _>>()
+            })
+        };
+        let jobs = stream::iter(jobs).map(run);
+        let encoded = jobs.buffer_unordered(self.pool.size).try_concat().await?;
+        tracing::debug!("encoded {} new texts", encoded.len());
+        if let Some(store) = &self.store {
+            let bytes: Vec<Vec<u8>> = encoded.iter().map(|(_, it)| it.to_bytes()).collect();
+            let rows = encoded.iter().zip(&bytes);
+            let rows: Vec<_> = rows.map(|((hash, _), bytes)| (*hash, &**bytes)).collect();
+            store.save(&self.pool.encoder.id, &rows).await;
+        }
+        Ok(encoded.into_iter().collect())
+    }
+}
+
+impl EmbeddingCache {
+    fn get_many(&self, hashes: &[TextHash]) -> Embeddings {
+        let lookup = |hash: &TextHash| Some((*hash, self.embeddings.get(hash)?.upgrade()?));
+        hashes.iter().filter_map(lookup).collect()
+    }
+
+    fn add(&mut self, embeddings: &Embeddings) {
+        let weak = embeddings
+            .iter()
+            .map(|(hash, it)| (*hash, Arc::downgrade(it)));
+        self.embeddings.extend(weak);
+        if self.embeddings.len() > 2 * self.len_after_last_prune {
+            self.embeddings.retain(|_, it| it.strong_count() > 0);
+            self.len_after_last_prune = self.embeddings.len();
+        }
+    }
+}
