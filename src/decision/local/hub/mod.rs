@@ -1,4 +1,11 @@
 //! Downloads a model's files from a Hugging Face hub, once, into the user's cache folder.
+//!
+//! The `hf-hub` crate (as of 1.0) is not used, because most of this module would have to stay on
+//! top of it. It cannot check a file against a pinned SHA-256 or size, so it would keep returning
+//! a corrupt cached file, and its cached download fails if the cache cannot be written. That
+//! download also needs the hub's `ETag` and `X-Repo-Commit` headers, which a plain file server
+//! used as a mirror does not provide, and begins with a request whose timeout cannot be set.
+//! Finally, the crate always depends on the Xet storage client, which two files do not justify.
 
 #[cfg(test)]
 mod tests;
