@@ -1,10 +1,12 @@
-//! Decision models that are reached over HTTP. This file takes one query through its calls:
-//! `form` words the questions, `state` the request, `format` puts both on the wire and
-//! `endpoint` sends them.
+//! Decision models that are called over HTTP.
+//!
+//! This file runs the calls for one query. `batch` builds the text of the questions, `state`
+//! describes the request being routed, `format` encodes both in a wire format, and `endpoint` sends
+//! the result.
 
-mod complaint;
+mod batch;
 mod endpoint;
-mod form;
+mod error_body;
 mod format;
 mod rounds;
 mod settings;
@@ -15,84 +17,98 @@ mod trim;
 
 use futures_util::{StreamExt, stream};
 
-use self::endpoint::Endpoint;
-use self::form::Form;
+use self::batch::QuestionBatch;
+use self::endpoint::ModelEndpoint;
+use self::format::BodyTemplate;
 pub(crate) use self::format::Format;
-use self::format::Frame;
 pub(crate) use self::settings::RemoteSettings;
-use self::state::State;
+use self::state::PromptState;
 use super::{Answer, Ask, DecisionModel, Fault, ModelError, Query, Questions, Verdict};
 use crate::outbound::{Redactor, describe};
 
-/// The calls that one decision makes at a time, so that a huge one leaves room for the others.
-const FAN_OUT: usize = 64;
+/// The maximum number of concurrent calls for one decision, so that a very large decision leaves
+/// capacity for the others.
+const MAX_CALLS_PER_DECISION: usize = 64;
 
 pub(crate) struct RemoteModel {
     settings: RemoteSettings,
-    endpoint: Endpoint,
-    /// Tells this model's entries in a memo from those of other models.
-    owner: u64,
+    endpoint: ModelEndpoint,
+    /// Distinguishes this model's entries in a `Memo` from those of other models.
+    memo_key: u64,
 }
 
-/// The questions of one call, ready to send.
-struct Sheet {
-    form: Form,
-    frame: Frame,
+/// The questions of one call, with the request body that asks them already encoded.
+struct PreparedRequest {
+    batch: QuestionBatch,
+    template: BodyTemplate,
 }
 
-/// The calls that open every decision on the same questions.
-enum Opening {
-    Whole(Box<Sheet>),
-    /// Yes/no questions, in their order.
-    Batches(Vec<Sheet>),
-    /// The first round of a choice.
-    Heats(Vec<Sheet>),
+/// The first calls of a decision. They depend only on the questions, so the plan is cached.
+enum CallPlan {
+    Single(Box<PreparedRequest>),
+    /// Yes/no questions that are split over several calls, in their original order.
+    Batches(Vec<PreparedRequest>),
+    /// The first round of a choice that has too many options for one call.
+    Groups(Vec<PreparedRequest>),
 }
 
 impl RemoteModel {
-    /// `secrets` are those of the config file; the model adds its own key and headers.
+    /// `secrets` holds the secrets of the config file. The model adds its own API key and headers.
     pub(crate) fn new(settings: RemoteSettings, secrets: &Redactor) -> Result<Self, ModelError> {
-        let endpoint = Endpoint::new(&settings, secrets);
+        let endpoint = ModelEndpoint::new(&settings, secrets);
         Ok(Self {
             endpoint: endpoint.map_err(|error| ModelError::new(describe(error)))?,
             settings,
-            owner: fastrand::u64(..),
+            memo_key: fastrand::u64(..),
         })
     }
 
-    fn opening(&self, questions: &Questions) -> Opening {
+    fn plan_calls(&self, questions: &Questions) -> CallPlan {
         let all: Vec<usize> = (0..questions.candidates.len()).collect();
         match questions.ask {
-            Ask::Choice { .. } if all.len() > self.seats(questions) => {
-                Opening::Heats(self.heats(questions, &all))
+            Ask::Choice { .. } if all.len() > self.max_finalists(questions) => {
+                CallPlan::Groups(self.prepare_groups(questions, &all))
             }
             Ask::Relevance(_) if all.len() > self.settings.max_questions => {
                 let batches = even_groups(&all, self.settings.max_questions);
-                let sheets = batches.map(|batch| self.sheet(questions, batch, false));
-                Opening::Batches(sheets.collect())
+                let requests = batches.map(|batch| self.prepare_request(questions, batch, false));
+                CallPlan::Batches(requests.collect())
             }
-            _ => Opening::Whole(self.sheet(questions, &all, allows_none(questions)).into()),
+            _ => CallPlan::Single(
+                self.prepare_request(questions, &all, allows_none(questions))
+                    .into(),
+            ),
         }
     }
 
-    fn sheet(&self, questions: &Questions, places: &[usize], with_none: bool) -> Sheet {
-        let form = Form::new(questions, places, with_none, self.settings.max_examples);
-        let frame = Frame::new(&form, &self.settings);
-        Sheet { form, frame }
+    fn prepare_request(
+        &self,
+        questions: &Questions,
+        indices: &[usize],
+        with_none: bool,
+    ) -> PreparedRequest {
+        let batch = QuestionBatch::new(questions, indices, with_none, self.settings.max_examples);
+        let template = BodyTemplate::new(&batch, &self.settings);
+        PreparedRequest { batch, template }
     }
 
-    /// One call. Its verdict is checked, and counts places within the sheet.
-    async fn ask(&self, sheet: &Sheet, state: &State, query: &Query) -> Result<Answer, ModelError> {
-        // Many servers refuse a choice of one, and its answer is known.
-        if sheet.form.question.is_some() && sheet.form.items.len() == 1 {
+    /// Makes one call and validates its verdict, whose indices are relative to the batch.
+    async fn ask(
+        &self,
+        request: &PreparedRequest,
+        state: &PromptState,
+        query: &Query,
+    ) -> Result<Answer, ModelError> {
+        // Many servers reject a choice with a single option, and its answer is already known.
+        if request.batch.question.is_some() && request.batch.items.len() == 1 {
             return Ok(Answer::choice([1.0], None));
         }
-        let body = sheet.frame.around(&state.encoded);
+        let body = request.template.render(&state.encoded);
         let reply = self.endpoint.post(body, query).await?;
-        let answer = self.settings.wire.read(&sheet.form, &reply);
+        let answer = self.settings.wire.read(&request.batch, &reply);
         query.lease.give_back(reply.len());
         let checked = answer.and_then(|answer| {
-            let valid = answer.verdict.check(&sheet.form.questions);
+            let valid = answer.verdict.check(&request.batch.questions);
             valid.map(|()| answer).map_err(bad_answer)
         });
         match checked {
@@ -100,34 +116,35 @@ impl RemoteModel {
                 answer.model = answer.model.map(|name| self.endpoint.model_name(name));
                 Ok(answer)
             }
-            Err(error) => Err(self.endpoint.misread(&error, &reply)),
+            Err(error) => Err(self.endpoint.invalid_reply_error(&error, &reply)),
         }
     }
 
-    /// Concurrent calls, whose usage and warnings are added to `total`. The first failure
-    /// cancels the rest.
+    /// Makes the calls concurrently, and adds their usage and warnings to `total`. The first
+    /// failure cancels the remaining calls.
     async fn ask_each(
         &self,
-        sheets: &[Sheet],
-        state: &State,
+        requests: &[PreparedRequest],
+        state: &PromptState,
         query: &Query,
         total: &mut Answer,
     ) -> Result<Vec<Verdict>, ModelError> {
-        let call = |at: usize| async move { (at, self.ask(&sheets[at], state, query).await) };
-        let mut calls = stream::iter(0..sheets.len())
+        let call =
+            |index: usize| async move { (index, self.ask(&requests[index], state, query).await) };
+        let mut calls = stream::iter(0..requests.len())
             .map(call)
-            .buffer_unordered(FAN_OUT.min(self.settings.max_concurrency));
-        let mut verdicts = vec![None; sheets.len()];
-        while let Some((at, answer)) = calls.next().await {
-            verdicts[at] = Some(add_up(total, answer?));
+            .buffer_unordered(MAX_CALLS_PER_DECISION.min(self.settings.max_concurrency));
+        let mut verdicts = vec![None; requests.len()];
+        while let Some((index, answer)) = calls.next().await {
+            verdicts[index] = Some(accumulate(total, answer?));
         }
         Ok(verdicts.into_iter().flatten().collect())
     }
 
     async fn ask_in_batches(
         &self,
-        batches: &[Sheet],
-        state: &State,
+        batches: &[PreparedRequest],
+        state: &PromptState,
         query: &Query,
     ) -> Result<Answer, ModelError> {
         let mut total = Answer::relevance([]);
@@ -150,15 +167,19 @@ impl DecisionModel for RemoteModel {
 
     async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
         let questions = &query.questions;
-        let opening = questions
+        let plan = questions
             .memo
-            .get_or(self.owner, || self.opening(questions));
-        let state = State::new(query, &self.settings);
-        // The rarer ways are boxed, which keeps the future of the usual one small.
-        let mut answer = match &*opening {
-            Opening::Whole(sheet) => self.ask(sheet, &state, query).await,
-            Opening::Batches(sheets) => Box::pin(self.ask_in_batches(sheets, &state, query)).await,
-            Opening::Heats(sheets) => Box::pin(self.ask_in_rounds(sheets, &state, query)).await,
+            .get_or(self.memo_key, || self.plan_calls(questions));
+        let state = PromptState::new(query, &self.settings);
+        // The less common paths are boxed to keep the future of the common path small.
+        let mut answer = match &*plan {
+            CallPlan::Single(request) => self.ask(request, &state, query).await,
+            CallPlan::Batches(requests) => {
+                Box::pin(self.ask_in_batches(requests, &state, query)).await
+            }
+            CallPlan::Groups(requests) => {
+                Box::pin(self.ask_in_rounds(requests, &state, query)).await
+            }
         }?;
         answer.warnings.extend(state.warning);
         Ok(answer)
@@ -169,15 +190,16 @@ fn allows_none(questions: &Questions) -> bool {
     matches!(questions.ask, Ask::Choice { allow_none, .. } if allow_none)
 }
 
-/// The fewest groups of at most `max`, whose sizes differ by one at most.
-fn even_groups(places: &[usize], max: usize) -> impl Iterator<Item = &[usize]> {
-    let groups = places.len().div_ceil(max);
-    let edge = move |group: usize| group * places.len() / groups;
-    (0..groups).map(move |group| &places[edge(group)..edge(group + 1)])
+/// Splits `indices` into as few groups of at most `max` as possible. The sizes of the groups differ
+/// by at most one.
+fn even_groups(indices: &[usize], max: usize) -> impl Iterator<Item = &[usize]> {
+    let groups = indices.len().div_ceil(max);
+    let boundary = move |group: usize| group * indices.len() / groups;
+    (0..groups).map(move |group| &indices[boundary(group)..boundary(group + 1)])
 }
 
-/// Adds what one call cost and noted to the total, and leaves its verdict.
-fn add_up(total: &mut Answer, part: Answer) -> Verdict {
+/// Adds the usage, model name and warnings of one call to `total`, and returns its verdict.
+fn accumulate(total: &mut Answer, part: Answer) -> Verdict {
     if let Some(usage) = part.usage {
         *total.usage.get_or_insert_default() += usage;
     }

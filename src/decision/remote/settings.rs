@@ -1,4 +1,4 @@
-//! The keys of a remote model's `[[models]]` entry.
+//! Reads and validates the settings in a remote model's `[[models]]` entry.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,35 +8,35 @@ use secrecy::SecretString;
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::format::{Format, Wire};
-use super::trim::FEWEST_CHARS;
+use super::format::{Format, WireFormat};
+use super::trim::MIN_CHARS;
 use crate::agent::Headers;
 use crate::json::Fields;
 use crate::outbound::parse_url;
 
-/// What the vendors' own clients allow an attempt, and how often they repeat it.
-const TIMEOUT: Duration = Duration::from_secs(10);
-const RETRIES: u32 = 2;
-/// With growing pauses, more retries than this outlast any caller.
-const MOST_RETRIES: u32 = 10;
+/// The timeout for one attempt and the number of retries match those of the vendors' own clients.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_RETRIES: u32 = 2;
+/// With exponential backoff, more retries than this take longer than any caller waits.
+const MAX_RETRIES: u32 = 10;
 /// Even at three bytes a character, this leaves room for questions in Ollama's 64 KiB body.
-const MAX_INPUT_CHARS: usize = 16_000;
-/// A quarter of the requests in flight by default, as for one agent.
-const MAX_CONCURRENCY: usize = 1024;
-/// Every example is paid for in every call, and the first few teach the most.
-const MAX_EXAMPLES: usize = 3;
-/// Members of a request without which the router could not read the reply.
-const OWN_MEMBERS: [&str; 6] = ["model", "state", "input", "questions", "messages", "stream"];
+const DEFAULT_MAX_INPUT_CHARS: usize = 16_000;
+/// A quarter of the default limit on requests in flight, the same as for one agent.
+const DEFAULT_MAX_CONCURRENCY: usize = 1024;
+/// Every example costs tokens in every call, and the first few help the most.
+const DEFAULT_MAX_EXAMPLES: usize = 3;
+/// Request fields that `extra_body` must not set, because the router could then not read the reply.
+const RESERVED_FIELDS: [&str; 6] = ["model", "state", "input", "questions", "messages", "stream"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct RemoteSettings {
-    pub(super) wire: Arc<dyn Wire>,
-    /// `None` only beside an error, which stops start-up.
+    pub(super) wire: Arc<dyn WireFormat>,
+    /// `None` only if a validation error was also reported, which stops start-up.
     pub(super) url: Option<Url>,
     pub(super) model: String,
     pub(super) api_key: Option<SecretString>,
     pub(super) headers: Headers,
-    /// For one attempt.
+    /// The timeout for one attempt.
     pub(super) timeout: Duration,
     pub(super) retries: u32,
     pub(super) max_options: usize,
@@ -45,21 +45,22 @@ pub(crate) struct RemoteSettings {
     pub(super) max_examples: usize,
     pub(super) max_concurrency: usize,
     pub(super) extra_body: IndexMap<String, Box<RawValue>>,
-    /// Members that the format would send, and the server does not take.
+    /// Fields that the format would normally send, but that the server does not accept.
     pub(super) omit: Vec<String>,
 }
 
 impl RemoteSettings {
-    /// Reads every key of a `[[models]]` entry but `kind`, `accept_above` and `shortlist`.
+    /// Reads every key of a `[[models]]` entry except `kind`, `accept_above` and `shortlist`.
     pub(crate) fn read(format: Format, fields: &mut Fields) -> Self {
         let wire = format.wire(fields);
         let profile = wire.profile();
-        let vendor = Url::parse(profile.url).ok();
+        let vendor_url = Url::parse(profile.url).ok();
         let url = fields.parse("url", |url: String| parse_url(&url));
-        let url = url.or_else(|| vendor.clone());
-        let sizes = match url.as_ref().map(Url::host) == vendor.as_ref().map(Url::host) {
-            true => profile.at_vendor,
-            false => profile.portable,
+        let url = url.or_else(|| vendor_url.clone());
+        let default_limits = if url.as_ref().map(Url::host) == vendor_url.as_ref().map(Url::host) {
+            profile.vendor_limits
+        } else {
+            profile.portable_limits
         };
         if profile.model.is_none() && !fields.has("model") {
             fields.reject("model", "is required: the name that the server knows it by");
@@ -70,24 +71,26 @@ impl RemoteSettings {
             model: model.unwrap_or_else(|| profile.model.unwrap_or_default().into()),
             api_key: fields.parse("api_key", api_key),
             headers: fields.get("headers").unwrap_or_default(),
-            timeout: fields.millis("timeout_ms").unwrap_or(TIMEOUT),
+            timeout: fields.millis("timeout_ms").unwrap_or(DEFAULT_TIMEOUT),
             retries: fields
-                .within("retries", 0..=MOST_RETRIES)
-                .unwrap_or(RETRIES),
+                .within("retries", 0..=MAX_RETRIES)
+                .unwrap_or(DEFAULT_RETRIES),
             max_options: fields
-                .within("max_options", 2..=profile.most.options)
-                .unwrap_or(sizes.options),
+                .within("max_options", 2..=profile.max_limits.options)
+                .unwrap_or(default_limits.options),
             max_questions: fields
-                .within("max_questions", 1..=profile.most.questions)
-                .unwrap_or(sizes.questions),
+                .within("max_questions", 1..=profile.max_limits.questions)
+                .unwrap_or(default_limits.questions),
             max_input_chars: fields
-                .within("max_input_chars", FEWEST_CHARS..=usize::MAX)
-                .unwrap_or(MAX_INPUT_CHARS),
-            max_examples: fields.get("max_examples").unwrap_or(MAX_EXAMPLES),
-            max_concurrency: fields.count("max_concurrency").unwrap_or(MAX_CONCURRENCY),
+                .within("max_input_chars", MIN_CHARS..=usize::MAX)
+                .unwrap_or(DEFAULT_MAX_INPUT_CHARS),
+            max_examples: fields.get("max_examples").unwrap_or(DEFAULT_MAX_EXAMPLES),
+            max_concurrency: fields
+                .count("max_concurrency")
+                .unwrap_or(DEFAULT_MAX_CONCURRENCY),
             extra_body: fields.parse("extra_body", extra_body).unwrap_or_default(),
             omit: fields
-                .parse("omit", |names| omit(names, profile.optional))
+                .parse("omit", |names| omit(names, profile.omittable))
                 .unwrap_or_default(),
             wire,
         }
@@ -101,7 +104,7 @@ fn not_blank(text: String) -> Result<String, &'static str> {
     }
 }
 
-/// A key read from a file often ends in a line break, which is no part of it.
+/// A key read from a file often ends in a line break, which is not part of the key.
 fn api_key(key: String) -> Result<SecretString, &'static str> {
     match key.trim() {
         "" => Err("must not be blank; leave it out if the server needs no key"),
@@ -111,21 +114,29 @@ fn api_key(key: String) -> Result<SecretString, &'static str> {
 }
 
 fn extra_body(
-    members: IndexMap<String, Box<RawValue>>,
+    fields: IndexMap<String, Box<RawValue>>,
 ) -> Result<IndexMap<String, Box<RawValue>>, String> {
-    match OWN_MEMBERS.iter().find(|&&own| members.contains_key(own)) {
-        Some(own) => Err(format!("must not set {own}, which is the router's to set")),
-        None => Ok(members),
+    match RESERVED_FIELDS
+        .iter()
+        .find(|&&reserved| fields.contains_key(reserved))
+    {
+        Some(reserved) => Err(format!(
+            "must not set {reserved}, which is the router's to set"
+        )),
+        None => Ok(fields),
     }
 }
 
-fn omit(names: Vec<String>, optional: &[&str]) -> Result<Vec<String>, String> {
-    match names.iter().find(|name| !optional.contains(&name.as_str())) {
+fn omit(names: Vec<String>, omittable: &[&str]) -> Result<Vec<String>, String> {
+    match names
+        .iter()
+        .find(|name| !omittable.contains(&name.as_str()))
+    {
         None => Ok(names),
-        Some(_) if optional.is_empty() => Err("must be empty: this kind sends no options".into()),
+        Some(_) if omittable.is_empty() => Err("must be empty: this kind sends no options".into()),
         Some(name) => Err(format!(
             "must name only {}, got {name}",
-            optional.join(", ")
+            omittable.join(", ")
         )),
     }
 }

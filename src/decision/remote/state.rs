@@ -1,4 +1,4 @@
-//! What a remote model is told about the request itself.
+//! Builds the state: the part of a call that describes the request being routed.
 
 use std::borrow::Cow;
 
@@ -9,21 +9,21 @@ use crate::agent::{Content, Role};
 use crate::decision::Query;
 use crate::json;
 
-/// Enough of the previous turn to show its topic. More would outweigh a short follow-up, and
-/// keep a conversation with an agent that it has moved on from.
-const PREVIOUS_CHARS: usize = 500;
-/// Room for the member's name and a few escapes, so that the buffer seldom grows.
+/// Enough of the previous turn to show its topic. More text would outweigh a short follow-up, and
+/// would keep a conversation with the same agent after its topic has changed.
+const MAX_PREVIOUS_TURN_CHARS: usize = 500;
+/// Spare capacity for the field name and a few escapes, so that the buffer rarely has to grow.
 const SLACK_BYTES: usize = 32;
 
-pub(super) struct State {
-    /// As the wire format embeds it.
+pub(super) struct PromptState {
+    /// The state, encoded as the wire format embeds it.
     pub encoded: Vec<u8>,
     pub warning: Option<String>,
 }
 
-/// The request stands first, because some servers silently cut the end of a long state.
+/// The request comes first, because some servers silently truncate the end of a long state.
 #[derive(Serialize)]
-struct Shown<'a> {
+struct StateFields<'a> {
     request: &'a Content,
     #[serde(skip_serializing_if = "Option::is_none")]
     previous_turn: Option<PreviousTurn<'a>>,
@@ -39,17 +39,17 @@ struct PreviousTurn<'a> {
     answer: Option<Cow<'a, str>>,
 }
 
-impl State {
+impl PromptState {
     pub(super) fn new(query: &Query, settings: &RemoteSettings) -> Self {
         let max = settings.max_input_chars;
         let trimmed = trim::content(&query.input, max);
         let request = trimmed.as_ref().unwrap_or(&query.input);
         let mut state = Vec::with_capacity(request.as_str().len() + SLACK_BYTES);
-        match previous_turn(query, PREVIOUS_CHARS.min(max)) {
+        match previous_turn(query, MAX_PREVIOUS_TURN_CHARS.min(max)) {
             None if request.is_object() => json::write(&mut state, request),
             previous_turn => json::write(
                 &mut state,
-                &Shown {
+                &StateFields {
                     request,
                     previous_turn,
                 },
@@ -67,16 +67,16 @@ impl State {
     }
 }
 
-/// The user's last message, and the last answer since.
+/// Returns the user's last message and the last answer that followed it.
 fn previous_turn(query: &Query, max_chars: usize) -> Option<PreviousTurn<'_>> {
     let turns = &query.history;
-    let asked = turns.iter().rposition(|turn| turn.role == Role::User);
-    let since = &turns[asked.unwrap_or(0)..];
+    let last_user_turn = turns.iter().rposition(|turn| turn.role == Role::User);
+    let since = &turns[last_user_turn.unwrap_or(0)..];
     let answer = since.iter().rfind(|turn| turn.role == Role::Assistant);
     let author = answer.and_then(|turn| turn.agent.as_deref());
     let answered_by = query.last_agent.as_deref().or(author);
-    (asked.is_some() || answer.is_some() || answered_by.is_some()).then(|| PreviousTurn {
-        request: asked.map(|at| trim::text(&turns[at].content, max_chars)),
+    (last_user_turn.is_some() || answer.is_some() || answered_by.is_some()).then(|| PreviousTurn {
+        request: last_user_turn.map(|index| trim::text(&turns[index].content, max_chars)),
         answered_by,
         answer: answer.map(|turn| trim::text(&turn.content, max_chars)),
     })

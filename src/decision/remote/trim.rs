@@ -1,4 +1,4 @@
-//! Shortens an input to its head and tail, where people say what they want.
+//! Truncates an input to its head and tail, which is where people usually state what they want.
 
 use std::borrow::Cow;
 
@@ -8,10 +8,11 @@ use crate::agent::Content;
 use crate::json;
 use crate::truncate::GAP;
 
-/// Any fewer, and the gap would leave no word on either side.
-pub(super) const FEWEST_CHARS: usize = 16;
+/// The smallest allowed limit. Below it, the gap marker would leave no room for a word on either
+/// side.
+pub(super) const MIN_CHARS: usize = 16;
 
-/// The text in at most `max` characters, which is [`FEWEST_CHARS`] or more.
+/// Truncates the text to at most `max` characters. `max` must be at least [`MIN_CHARS`].
 pub(super) fn text(text: &str, max: usize) -> Cow<'_, str> {
     if text.len() <= max || text.chars().nth(max).is_none() {
         return text.into();
@@ -27,8 +28,9 @@ pub(super) fn text(text: &str, max: usize) -> Cow<'_, str> {
         .into()
 }
 
-/// A shorter input, if this one has more than `max` characters. An object keeps its shape and
-/// loses the middle of its longest strings. If that is not enough, it is trimmed as text.
+/// Returns a truncated input if this one has more than `max` characters. An object keeps its
+/// structure and loses the middle of its longest strings. If that is not enough, it is truncated as
+/// text.
 pub(super) fn content(input: &Content, max: usize) -> Option<Content> {
     let whole = input.as_str();
     if whole.len() <= max {
@@ -41,60 +43,67 @@ pub(super) fn content(input: &Content, max: usize) -> Option<Content> {
     if input.as_text().is_some() {
         return as_text();
     }
-    let (mut room, mut lengths, mut done) = (Some(max), Vec::new(), 0);
-    let mut spend = |shape: &str| {
-        room = room.and_then(|room| room.checked_sub(shape.chars().count()));
-        room
+    let mut remaining = Some(max);
+    let mut lengths = Vec::new();
+    let mut offset = 0;
+    let mut reserve = |structure: &str| {
+        remaining =
+            remaining.and_then(|remaining| remaining.checked_sub(structure.chars().count()));
+        remaining
     };
     for span in json::string_values(whole) {
-        // The quotes belong to the shape. Its size bounds the list of lengths.
-        if spend(&whole[done..=span.start]).is_none() {
+        // The quotes count as structure, so the limit on its size also limits the size of
+        // `lengths`.
+        if reserve(&whole[offset..=span.start]).is_none() {
             return as_text();
         }
         lengths.push(decoded(&whole[span.clone()]).chars().count());
-        done = span.end - 1;
+        offset = span.end - 1;
     }
-    let Some(room) = spend(&whole[done..]) else {
+    let Some(remaining) = reserve(&whole[offset..]) else {
         return as_text();
     };
-    match fair_share(lengths, room)? {
-        cap if cap < FEWEST_CHARS => as_text(),
+    match string_length_cap(lengths, remaining)? {
+        cap if cap < MIN_CHARS => as_text(),
         cap => with_strings_capped(whole, cap).or_else(as_text),
     }
 }
 
-/// The length to which the longest must be cut for all to fit the room; `None` if they do.
-fn fair_share(mut lengths: Vec<usize>, mut room: usize) -> Option<usize> {
+/// Returns the length to which the longest strings must be cut for the total to fit in `remaining`,
+/// or `None` if it already fits.
+fn string_length_cap(mut lengths: Vec<usize>, mut remaining: usize) -> Option<usize> {
     lengths.sort_unstable();
-    for (done, &length) in lengths.iter().enumerate() {
-        let share = room / (lengths.len() - done);
+    for (index, &length) in lengths.iter().enumerate() {
+        let share = remaining / (lengths.len() - index);
         if length > share {
             return Some(share);
         }
-        room -= length;
+        remaining -= length;
     }
     None
 }
 
 fn with_strings_capped(whole: &str, cap: usize) -> Option<Content> {
-    let (mut out, mut done) = (String::new(), 0);
+    let mut out = String::new();
+    let mut offset = 0;
     for span in json::string_values(whole) {
         if let Cow::Owned(trimmed) = text(&decoded(&whole[span.clone()]), cap) {
-            out.push_str(&whole[done..span.start]);
+            out.push_str(&whole[offset..span.start]);
             out.push_str(json::raw(&trimmed).get());
-            done = span.end;
+            offset = span.end;
         }
     }
-    out.push_str(&whole[done..]);
+    out.push_str(&whole[offset..]);
     Some(Content::from_json(&RawValue::from_string(out).ok()?))
 }
 
-/// The text of a string literal. One with half a surrogate pair counts as it is written.
+/// Decodes a JSON string literal. One that contains an unpaired surrogate is left undecoded.
 fn decoded(literal: &str) -> Cow<'_, str> {
-    let written = &literal[1..literal.len() - 1];
-    match written.contains('\\') {
-        true => serde_json::from_str(literal).map_or(written.into(), Cow::Owned),
-        false => written.into(),
+    let contents = &literal[1..literal.len() - 1];
+    if contents.contains('\\') {
+        serde_json::from_str(literal).map_or(contents.into(), Cow::Owned)
+    } else {
+        contents.into()
     }
 }
 
@@ -142,7 +151,7 @@ mod tests {
         #[test]
         fn any_object_ends_up_within_the_limit(
             strings in prop::collection::vec("[aé😀 ]{0,90}", 0..6),
-            max in FEWEST_CHARS..300,
+            max in MIN_CHARS..300,
         ) {
             let input = Content::from(json!({"list": strings}));
             let fits = |content: &Content| content.as_str().chars().count() <= max;

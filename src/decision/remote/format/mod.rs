@@ -1,4 +1,5 @@
-//! The wire formats. Each is one file that implements [`Wire`], and one arm of [`Format`].
+//! The wire formats of remote models. Each has one file that implements [`WireFormat`], and is
+//! selected through [`Format`].
 
 mod chat;
 mod logprobs;
@@ -13,9 +14,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::Value;
 
-pub(super) use self::logprobs::USE_STATED;
+pub(super) use self::logprobs::USE_STATED_HINT;
 use super::RemoteSettings;
-use super::form::Form;
+use super::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError};
 use crate::json::{self, Fields};
 
@@ -28,8 +29,8 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    /// Reads the keys that only this format has.
-    pub(super) fn wire(self, fields: &mut Fields) -> Arc<dyn Wire> {
+    /// Reads the settings that are specific to this format, and returns its implementation.
+    pub(super) fn wire(self, fields: &mut Fields) -> Arc<dyn WireFormat> {
         match self {
             Self::SystemOne => Arc::new(systemone::SystemOne),
             Self::OpenaiDecisions => Arc::new(openai::OpenaiDecisions),
@@ -38,70 +39,75 @@ impl Format {
     }
 }
 
-/// How questions are written and answers read. It does no I/O.
-pub(super) trait Wire: Debug + Send + Sync {
-    fn profile(&self) -> Profile;
+/// Encodes questions and decodes answers. Implementations do no I/O.
+pub(super) trait WireFormat: Debug + Send + Sync {
+    fn profile(&self) -> FormatProfile;
 
-    /// The members of a request but `model`, as the JSON text before and after the state.
-    fn write(&self, form: &Form) -> (String, String);
+    /// Returns the fields of a request except `model`, as the JSON text before and after the state.
+    fn write(&self, batch: &QuestionBatch) -> (String, String);
 
-    /// Further members, which `extra_body` can replace and `omit` can drop.
-    fn options(&self, _form: &Form, _settings: &RemoteSettings) -> Vec<(&'static str, Value)> {
+    /// Returns additional request fields, which `extra_body` can override and `omit` can remove.
+    fn options(
+        &self,
+        _batch: &QuestionBatch,
+        _settings: &RemoteSettings,
+    ) -> Vec<(&'static str, Value)> {
         Vec::new()
     }
 
-    /// The state's JSON as it stands in a request: by default, as part of a string.
+    /// Encodes the state's JSON as it appears in a request. By default it is part of a string.
     fn embed(&self, state: Vec<u8>) -> Vec<u8> {
         escaped(&String::from_utf8_lossy(&state)).into_bytes()
     }
 
-    /// Reads a successful reply. The caller checks the numbers, and takes secrets out of errors.
-    fn read(&self, form: &Form, reply: &[u8]) -> Result<Answer, ModelError>;
+    /// Decodes a successful reply. The caller validates the numbers and redacts any error.
+    fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError>;
 }
 
-/// A format's defaults and bounds.
-pub(super) struct Profile {
+/// The defaults and limits of a format.
+pub(super) struct FormatProfile {
     /// The vendor's endpoint.
     pub url: &'static str,
     pub model: Option<&'static str>,
-    /// The defaults on the vendor's host.
-    pub at_vendor: Sizes,
-    /// The defaults on any other.
-    pub portable: Sizes,
-    pub most: Sizes,
-    /// The members that `omit` may name.
-    pub optional: &'static [&'static str],
+    /// The default limits on the vendor's host.
+    pub vendor_limits: CallLimits,
+    /// The default limits on any other host.
+    pub portable_limits: CallLimits,
+    /// The highest limits that the settings may specify.
+    pub max_limits: CallLimits,
+    /// The fields that `omit` may name.
+    pub omittable: &'static [&'static str],
 }
 
-/// How much one call may ask.
+/// The maximum number of options and of questions in one call.
 #[derive(Clone, Copy)]
-pub(super) struct Sizes {
+pub(super) struct CallLimits {
     pub options: usize,
     pub questions: usize,
 }
 
-impl Sizes {
-    /// What Ollama and vLLM take, the strictest of the servers for general models.
+impl CallLimits {
+    /// The limits of Ollama and vLLM, which are the strictest of the servers for general models.
     const PORTABLE: Self = Self {
         options: 26,
         questions: 64,
     };
-    const ANY: Self = Self {
+    const UNLIMITED: Self = Self {
         options: usize::MAX,
         questions: usize::MAX,
     };
 }
 
-/// A request's body with a gap for the state. It is encoded once for many requests.
-pub(super) struct Frame {
+/// A request body with a gap for the state. It is encoded once and reused for many requests.
+pub(super) struct BodyTemplate {
     before: String,
     after: String,
 }
 
-impl Frame {
-    pub(super) fn new(form: &Form, settings: &RemoteSettings) -> Self {
-        let (before, mut after) = settings.wire.write(form);
-        for (name, value) in settings.wire.options(form, settings) {
+impl BodyTemplate {
+    pub(super) fn new(batch: &QuestionBatch, settings: &RemoteSettings) -> Self {
+        let (before, mut after) = settings.wire.write(batch);
+        for (name, value) in settings.wire.options(batch, settings) {
             let omitted = settings.omit.iter().any(|omitted| omitted == name);
             if !omitted && !settings.extra_body.contains_key(name) {
                 after += &format!(r#","{name}":{value}"#);
@@ -116,13 +122,13 @@ impl Frame {
         }
     }
 
-    pub(super) fn around(&self, state: &[u8]) -> Bytes {
+    pub(super) fn render(&self, state: &[u8]) -> Bytes {
         let parts = [self.before.as_bytes(), state, self.after.as_bytes()];
         parts.concat().into()
     }
 }
 
-/// The text as it stands between the quotes of a JSON string.
+/// Escapes the text for use between the quotes of a JSON string.
 fn escaped(text: &str) -> String {
     let literal = json::raw(&text);
     let literal = literal.get();

@@ -1,11 +1,12 @@
-//! OpenAI Decisions: an input text, and a list of typed questions about it.
+//! The OpenAI Decisions format, in which a request holds an input text and a list of typed
+//! questions about it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::reply::{Text, parse, signed};
-use super::{Profile, Sizes, Wire};
-use crate::decision::remote::form::{CHOICE_ID, Form};
+use super::reply::{BorrowedStr, parse, with_metadata};
+use super::{CallLimits, FormatProfile, WireFormat};
+use crate::decision::remote::batch::{CHOICE_ID, QuestionBatch};
 use crate::decision::{Answer, ModelError, Relevance};
 use crate::json;
 
@@ -14,11 +15,11 @@ pub(super) struct OpenaiDecisions;
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Question<'a> {
+enum DecisionsQuestion<'a> {
     Choice {
         name: &'a str,
         instructions: &'a str,
-        choices: Vec<Offered<'a>>,
+        choices: Vec<ChoiceOption<'a>>,
     },
     Predicate {
         name: &'a str,
@@ -27,106 +28,110 @@ enum Question<'a> {
 }
 
 #[derive(Serialize)]
-struct Offered<'a> {
+struct ChoiceOption<'a> {
     value: &'a str,
     description: &'a str,
 }
 
 #[derive(Deserialize)]
-struct Reply<'a> {
+struct DecisionsReply<'a> {
     model: Option<String>,
     #[serde(borrow)]
     usage: Option<&'a RawValue>,
     #[serde(borrow)]
-    answers: Vec<Given<'a>>,
+    answers: Vec<DecisionsAnswer<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Given<'a> {
+struct DecisionsAnswer<'a> {
     #[serde(borrow, rename = "type")]
-    kind: Text<'a>,
+    kind: BorrowedStr<'a>,
     #[serde(borrow)]
-    name: Option<Text<'a>>,
+    name: Option<BorrowedStr<'a>>,
     #[serde(borrow)]
-    choice: Option<Text<'a>>,
+    choice: Option<BorrowedStr<'a>>,
     #[serde(borrow)]
-    probabilities: Option<Vec<Weighed<'a>>>,
+    probabilities: Option<Vec<OptionProbability<'a>>>,
     probability: Option<f64>,
 }
 
 #[derive(Deserialize)]
-struct Weighed<'a> {
+struct OptionProbability<'a> {
     #[serde(borrow)]
-    value: Text<'a>,
+    value: BorrowedStr<'a>,
     probability: f64,
 }
 
-impl Wire for OpenaiDecisions {
-    fn profile(&self) -> Profile {
-        Profile {
+impl WireFormat for OpenaiDecisions {
+    fn profile(&self) -> FormatProfile {
+        FormatProfile {
             url: "https://api.openai.com/v1/decisions",
             model: Some("gpt-6-luna"),
-            at_vendor: Sizes {
+            vendor_limits: CallLimits {
                 options: 255,
                 questions: 400,
             },
-            portable: Sizes::PORTABLE,
-            most: Sizes::ANY,
-            optional: &[],
+            portable_limits: CallLimits::PORTABLE,
+            max_limits: CallLimits::UNLIMITED,
+            omittable: &[],
         }
     }
 
-    /// The state goes as text, the one kind of input that every server of this format takes.
-    fn write(&self, form: &Form) -> (String, String) {
-        let items = form.items.iter().map(|item| (&*item.id, &*item.text));
-        let questions: Vec<Question> = match &form.question {
-            Some(instructions) => vec![Question::Choice {
+    /// The state is sent as text, the only kind of input that every server of this format accepts.
+    fn write(&self, batch: &QuestionBatch) -> (String, String) {
+        let items = batch.items.iter().map(|item| (&*item.id, &*item.text));
+        let questions: Vec<DecisionsQuestion> = match &batch.question {
+            Some(instructions) => vec![DecisionsQuestion::Choice {
                 name: CHOICE_ID,
                 instructions,
                 choices: items
-                    .map(|(value, description)| Offered { value, description })
+                    .map(|(value, description)| ChoiceOption { value, description })
                     .collect(),
             }],
             None => items
-                .map(|(name, instructions)| Question::Predicate { name, instructions })
+                .map(|(name, instructions)| DecisionsQuestion::Predicate { name, instructions })
                 .collect(),
         };
         let after = format!(r#"","questions":{}"#, json::raw(&questions));
         (r#""input":""#.into(), after)
     }
 
-    fn read(&self, form: &Form, reply: &[u8]) -> Result<Answer, ModelError> {
-        let reply: Reply = parse(reply, "openai-decisions")?;
-        let answer = match form.question {
-            Some(_) => choice(form, &reply.answers),
-            None => relevance(form, &reply.answers),
+    fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
+        let reply: DecisionsReply = parse(reply, "openai-decisions")?;
+        let answer = match batch.question {
+            Some(_) => choice(batch, &reply.answers),
+            None => relevance(batch, &reply.answers),
         };
-        Ok(signed(answer?, reply.model, reply.usage))
+        Ok(with_metadata(answer?, reply.model, reply.usage))
     }
 }
 
-fn choice(form: &Form, answers: &[Given]) -> Result<Answer, ModelError> {
-    let ours = |answer: &&Given| answer.name.as_deref().is_none_or(|name| name == CHOICE_ID);
-    match answers.iter().find(ours) {
-        Some(answer) if &*answer.kind == "refusal" => form.refused(),
+fn choice(batch: &QuestionBatch, answers: &[DecisionsAnswer]) -> Result<Answer, ModelError> {
+    let is_our_question =
+        |answer: &&DecisionsAnswer| answer.name.as_deref().is_none_or(|name| name == CHOICE_ID);
+    match answers.iter().find(is_our_question) {
+        Some(answer) if &*answer.kind == "refusal" => batch.refused(),
         Some(answer) if &*answer.kind == "choice" => {
             let given = answer.probabilities.iter().flatten();
             let given = given.map(|option| (&*option.value, option.probability));
-            form.choice(answer.choice.as_deref(), given)
+            batch.choice(answer.choice.as_deref(), given)
         }
-        _ => form.choice(None, []),
+        _ => batch.choice(None, []),
     }
 }
 
-/// Answers keep the order of the questions, so one without a name is still known.
-fn relevance(form: &Form, answers: &[Given]) -> Result<Answer, ModelError> {
-    form.relevance((0..).zip(answers).filter_map(|(at, answer)| {
+/// Answers are in the order of the questions, so one without a name is matched by its index.
+fn relevance(batch: &QuestionBatch, answers: &[DecisionsAnswer]) -> Result<Answer, ModelError> {
+    batch.relevance((0..).zip(answers).filter_map(|(index, answer)| {
         let relevance = match &*answer.kind {
             "refusal" => Relevance::Refused,
             "predicate" => Relevance::Probability(answer.probability?),
             _ => return None,
         };
         let name = answer.name.as_deref();
-        Some((name.map_or(Some(at), |id| form.find(id, at))?, relevance))
+        Some((
+            name.map_or(Some(index), |id| batch.find(id, index))?,
+            relevance,
+        ))
     }))
 }

@@ -1,4 +1,4 @@
-//! The parts that replies of all formats share. They borrow from the reply, and build no tree.
+//! Reply parsing that all formats share. The types borrow from the reply and build no JSON tree.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,8 +12,8 @@ use crate::decision::remote::bad_answer;
 use crate::decision::{Answer, ModelError, Usage};
 use crate::json::without_bom;
 
-/// Anything longer is no name, and would bloat every reply and log line.
-const MAX_MODEL_BYTES: usize = 200;
+/// A longer value is not a real model name, and would bloat every reply and log line.
+const MAX_MODEL_NAME_BYTES: usize = 200;
 
 /// Parses a reply in the format that `kind` names.
 pub(super) fn parse<'a, T: Deserialize<'a>>(reply: &'a [u8], kind: &str) -> Result<T, ModelError> {
@@ -24,11 +24,12 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(reply: &'a [u8], kind: &str) -> Resu
     })
 }
 
-/// A string that is copied only if it holds an escape. A bare `Cow` in a list always is.
+/// A string that is copied only if it contains an escape. Serde always copies a plain `Cow` that is
+/// inside a list.
 #[derive(Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct BorrowedStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl std::ops::Deref for Text<'_> {
+impl std::ops::Deref for BorrowedStr<'_> {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -36,48 +37,50 @@ impl std::ops::Deref for Text<'_> {
     }
 }
 
-/// An object's members in their order.
-pub(super) struct Members<'a, V>(pub Vec<(Text<'a>, V)>);
+/// The fields of a JSON object, in their original order.
+pub(super) struct OrderedFields<'a, V>(pub Vec<(BorrowedStr<'a>, V)>);
 
-impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for Members<'a, V> {
+impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for OrderedFields<'a, V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Each<'a, V>(PhantomData<Members<'a, V>>);
+        struct FieldsVisitor<'a, V>(PhantomData<OrderedFields<'a, V>>);
 
-        impl<'de: 'a, 'a, V: Deserialize<'de>> Visitor<'de> for Each<'a, V> {
-            type Value = Members<'a, V>;
+        impl<'de: 'a, 'a, V: Deserialize<'de>> Visitor<'de> for FieldsVisitor<'a, V> {
+            type Value = OrderedFields<'a, V>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("an object")
             }
 
             fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-                let members = std::iter::from_fn(|| map.next_entry().transpose());
-                members.collect::<Result<_, _>>().map(Members)
+                let fields = std::iter::from_fn(|| map.next_entry().transpose());
+                fields.collect::<Result<_, _>>().map(OrderedFields)
             }
         }
 
-        deserializer.deserialize_map(Each(PhantomData))
+        deserializer.deserialize_map(FieldsVisitor(PhantomData))
     }
 }
 
 #[derive(Deserialize)]
-struct Counts {
+struct ReportedUsage {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
-    /// Laya's sign that the state did not fit the model's window.
+    /// Set by Laya when the state did not fit in the model's context window.
     truncated: Option<bool>,
 }
 
-/// Adds who answered and at what cost. Usage in a strange shape does not spoil a good answer.
-pub(super) fn signed(
+/// Adds the model name and token usage to an answer. Usage in an unexpected shape is ignored, so
+/// that it does not invalidate a good answer.
+pub(super) fn with_metadata(
     mut answer: Answer,
     model: Option<String>,
     usage: Option<&RawValue>,
 ) -> Answer {
-    answer.model = model.filter(|name| (1..=MAX_MODEL_BYTES).contains(&name.len()));
-    let Some(Ok(counts)) = usage.map(|usage| serde_json::from_str::<Counts>(usage.get())) else {
+    answer.model = model.filter(|name| (1..=MAX_MODEL_NAME_BYTES).contains(&name.len()));
+    let Some(Ok(counts)) = usage.map(|usage| serde_json::from_str::<ReportedUsage>(usage.get()))
+    else {
         return answer;
     };
     let input = counts.input_tokens.or(counts.prompt_tokens);

@@ -1,42 +1,42 @@
-//! A chat model that writes its probabilities down as JSON, for servers without logprobs.
+//! Asks a chat model to state its probabilities as JSON. This is for servers without logprobs.
 
 use serde_json::{Map, Value, json};
 
-use super::reply::Members;
-use super::{Profile, Sizes, Wire, chat};
-use crate::decision::remote::form::Form;
+use super::reply::OrderedFields;
+use super::{CallLimits, FormatProfile, WireFormat, chat};
+use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::remote::{RemoteSettings, bad_answer};
 use crate::decision::{Answer, ModelError, Relevance};
 
-/// A number takes some eight tokens with its name, so this many are written within seconds.
-const SIZES: Sizes = Sizes {
+/// A number and its id take about eight tokens, so a model writes this many within seconds.
+const DEFAULT_LIMITS: CallLimits = CallLimits {
     options: 26,
     questions: 26,
 };
-/// A total up to this is 1, but for rounding.
-const ROUNDED_TOTAL: f64 = 1.005;
+/// A total up to this value is treated as 1 plus a rounding error.
+const MAX_ROUNDED_TOTAL: f64 = 1.005;
 
 #[derive(Debug)]
 pub(super) struct Stated;
 
-impl Wire for Stated {
-    fn profile(&self) -> Profile {
-        Profile {
+impl WireFormat for Stated {
+    fn profile(&self) -> FormatProfile {
+        FormatProfile {
             url: chat::URL,
             model: None,
-            at_vendor: SIZES,
-            portable: SIZES,
-            most: Sizes::ANY,
-            optional: &["temperature", "response_format"],
+            vendor_limits: DEFAULT_LIMITS,
+            portable_limits: DEFAULT_LIMITS,
+            max_limits: CallLimits::UNLIMITED,
+            omittable: &["temperature", "response_format"],
         }
     }
 
-    fn write(&self, form: &Form) -> (String, String) {
-        let entries = form.items.iter();
+    fn write(&self, batch: &QuestionBatch) -> (String, String) {
+        let entries = batch.items.iter();
         let list: String = entries
-            .map(|item| chat::entry(&item.id, &item.text))
+            .map(|item| chat::list_entry(&item.id, &item.text))
             .collect();
-        match &form.question {
+        match &batch.question {
             Some(question) => chat::messages(
                 &format!("The options, each after its id:\n{list}"),
                 &format!(
@@ -52,8 +52,8 @@ impl Wire for Stated {
         }
     }
 
-    fn options(&self, form: &Form, _: &RemoteSettings) -> Vec<(&'static str, Value)> {
-        let ids = || form.items.iter().map(|item| item.id.clone());
+    fn options(&self, batch: &QuestionBatch, _: &RemoteSettings) -> Vec<(&'static str, Value)> {
+        let ids = || batch.items.iter().map(|item| item.id.clone());
         let properties: Map<_, _> = ids().map(|id| (id, json!({"type": "number"}))).collect();
         let schema = json!({
             "type": "object",
@@ -68,35 +68,37 @@ impl Wire for Stated {
         vec![("temperature", 0.into()), ("response_format", format)]
     }
 
-    fn read(&self, form: &Form, reply: &[u8]) -> Result<Answer, ModelError> {
-        chat::read(form, reply, |completion| {
+    fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
+        chat::read(batch, reply, |completion| {
             let message = completion.message.as_ref();
             let text = message.and_then(|message| message.content.as_deref());
-            let Members(stated) = object_in(text.unwrap_or_default()).ok_or_else(|| {
-                bad_answer("it did not state its probabilities as a JSON object of numbers")
-            })?;
+            let OrderedFields(stated) =
+                extract_object(text.unwrap_or_default()).ok_or_else(|| {
+                    bad_answer("it did not state its probabilities as a JSON object of numbers")
+                })?;
             let stated = stated.iter().map(|(id, p)| (&**id, *p));
-            if form.question.is_none() {
-                return form.relevance((0..).zip(stated).filter_map(|(likely, (id, p))| {
-                    Some((form.find(id, likely)?, Relevance::Probability(p)))
+            if batch.question.is_none() {
+                return batch.relevance((0..).zip(stated).filter_map(|(index_hint, (id, p))| {
+                    Some((batch.find(id, index_hint)?, Relevance::Probability(p)))
                 }));
             }
-            // Models add badly. A total above 1 is scaled down; one below is doubt, and stays. A
-            // number out of range stays too, for the check to find.
+            // Models are bad at addition. A total above 1 is scaled down, while a total below 1
+            // expresses doubt and is kept. A number that is out of range is also kept, so that
+            // validation rejects it.
             let valid = stated.clone().all(|(_, p)| (0.0..=1.0).contains(&p));
             let total: f64 = stated.clone().map(|(_, p)| p).sum();
-            let scale = if valid && total > ROUNDED_TOTAL {
+            let scale = if valid && total > MAX_ROUNDED_TOTAL {
                 total
             } else {
                 1.0
             };
-            form.choice(None, stated.map(|(id, p)| (id, p / scale)))
+            batch.choice(None, stated.map(|(id, p)| (id, p / scale)))
         })
     }
 }
 
-/// The object in a text that may have thoughts, words or a code fence around it.
-fn object_in(text: &str) -> Option<Members<'_, f64>> {
+/// Extracts the JSON object from a text that may have reasoning, prose or a code fence around it.
+fn extract_object(text: &str) -> Option<OrderedFields<'_, f64>> {
     let answer = text.rsplit("</think>").next()?;
     let objects = serde_json::Deserializer::from_str(&answer[answer.find('{')?..]);
     objects.into_iter().next()?.ok()

@@ -1,13 +1,13 @@
-//! System One: a state, and a map of typed questions about it.
+//! The System One format, in which a request holds a state and a map of typed questions about it.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::reply::{Members, Text, parse, signed};
-use super::{Profile, Sizes, Wire};
+use super::reply::{BorrowedStr, OrderedFields, parse, with_metadata};
+use super::{CallLimits, FormatProfile, WireFormat};
 use crate::decision::remote::bad_answer;
-use crate::decision::remote::form::{CHOICE_ID, Form};
+use crate::decision::remote::batch::{CHOICE_ID, QuestionBatch};
 use crate::decision::{Answer, ModelError, Relevance};
 use crate::json;
 
@@ -16,7 +16,7 @@ pub(super) struct SystemOne;
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Question<'a> {
+enum SystemOneQuestion<'a> {
     Choice {
         instructions: &'a str,
         criteria: IndexMap<&'a str, &'a str>,
@@ -27,64 +27,65 @@ enum Question<'a> {
 }
 
 #[derive(Deserialize)]
-struct Reply<'a, A> {
+struct SystemOneReply<'a, A> {
     model: Option<String>,
     #[serde(borrow)]
     usage: Option<&'a RawValue>,
     #[serde(borrow)]
-    answers: Option<Members<'a, A>>,
-    /// Cloudflare wraps the reply in these two.
+    answers: Option<OrderedFields<'a, A>>,
+    /// Cloudflare wraps the reply in an object with `result` and `success`.
     #[serde(borrow)]
-    result: Option<Box<Reply<'a, A>>>,
+    result: Option<Box<SystemOneReply<'a, A>>>,
     success: Option<bool>,
 }
 
 #[derive(Deserialize)]
 struct ChoiceAnswer<'a> {
     #[serde(borrow, rename = "type")]
-    kind: Option<Text<'a>>,
+    kind: Option<BorrowedStr<'a>>,
     #[serde(borrow)]
-    choice: Option<Text<'a>>,
+    choice: Option<BorrowedStr<'a>>,
     #[serde(borrow)]
-    probabilities: Option<Members<'a, f64>>,
+    probabilities: Option<OrderedFields<'a, f64>>,
 }
 
 #[derive(Deserialize)]
 struct NoulAnswer<'a> {
     #[serde(borrow, rename = "type")]
-    kind: Option<Text<'a>>,
+    kind: Option<BorrowedStr<'a>>,
     noul: Option<f64>,
 }
 
-impl Wire for SystemOne {
-    fn profile(&self) -> Profile {
-        Profile {
+impl WireFormat for SystemOne {
+    fn profile(&self) -> FormatProfile {
+        FormatProfile {
             url: "https://api.typesafe.ai/v1/systemone",
             model: Some("jev-latest"),
-            // Only tokens bound the questions: 256 of 200 tokens leave room for the state in 64k.
-            at_vendor: Sizes {
+            // Only the token count limits the number of questions. 256 questions of 200 tokens each
+            // leave room for the state in a context of 64k.
+            vendor_limits: CallLimits {
                 options: 255,
                 questions: 256,
             },
-            portable: Sizes::PORTABLE,
-            most: Sizes::ANY,
-            optional: &[],
+            portable_limits: CallLimits::PORTABLE,
+            max_limits: CallLimits::UNLIMITED,
+            omittable: &[],
         }
     }
 
-    fn write(&self, form: &Form) -> (String, String) {
-        let items = form.items.iter().map(|item| (&*item.id, &*item.text));
-        let questions: IndexMap<&str, Question> = match &form.question {
+    fn write(&self, batch: &QuestionBatch) -> (String, String) {
+        let items = batch.items.iter().map(|item| (&*item.id, &*item.text));
+        let questions: IndexMap<&str, SystemOneQuestion> = match &batch.question {
             Some(instructions) => {
                 let criteria = items.collect();
-                let question = Question::Choice {
+                let question = SystemOneQuestion::Choice {
                     instructions,
                     criteria,
                 };
                 [(CHOICE_ID, question)].into()
             }
             None => items
-                .map(|(id, instructions)| (id, Question::Noul { instructions }))
+                .map(|(id, instructions)| (id, SystemOneQuestion::Noul { instructions }))
                 .collect(),
         };
         let after = format!(r#","questions":{}"#, json::raw(&questions));
@@ -95,19 +96,19 @@ impl Wire for SystemOne {
         state
     }
 
-    fn read(&self, form: &Form, reply: &[u8]) -> Result<Answer, ModelError> {
-        match form.question {
-            Some(_) => read(reply, |answers| choice(form, answers)),
-            None => read(reply, |answers| relevance(form, answers)),
+    fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
+        match batch.question {
+            Some(_) => read(reply, |answers| choice(batch, answers)),
+            None => read(reply, |answers| relevance(batch, answers)),
         }
     }
 }
 
 fn read<'a, A: Deserialize<'a>>(
     reply: &'a [u8],
-    judge: impl FnOnce(&[(Text<'a>, A)]) -> Result<Answer, ModelError>,
+    interpret: impl FnOnce(&[(BorrowedStr<'a>, A)]) -> Result<Answer, ModelError>,
 ) -> Result<Answer, ModelError> {
-    let mut reply: Reply<A> = parse(reply, "systemone")?;
+    let mut reply: SystemOneReply<A> = parse(reply, "systemone")?;
     if reply.success == Some(false) {
         return Err(bad_answer("it reported a failure"));
     }
@@ -116,28 +117,38 @@ fn read<'a, A: Deserialize<'a>>(
     }
     let answers = reply.answers;
     let answers = answers.ok_or_else(|| bad_answer("its reply holds no answers"))?;
-    Ok(signed(judge(&answers.0)?, reply.model, reply.usage))
+    Ok(with_metadata(
+        interpret(&answers.0)?,
+        reply.model,
+        reply.usage,
+    ))
 }
 
-fn choice(form: &Form, answers: &[(Text, ChoiceAnswer)]) -> Result<Answer, ModelError> {
+fn choice(
+    batch: &QuestionBatch,
+    answers: &[(BorrowedStr, ChoiceAnswer)],
+) -> Result<Answer, ModelError> {
     let answer = answers.iter().find(|(id, _)| &**id == CHOICE_ID);
     match answer.map(|(_, answer)| (answer.kind.as_deref(), answer)) {
-        Some((Some("refusal"), _)) => form.refused(),
+        Some((Some("refusal"), _)) => batch.refused(),
         Some((Some("choice") | None, answer)) => {
-            let given = answer.probabilities.iter().flat_map(|members| &members.0);
-            form.choice(answer.choice.as_deref(), given.map(|(id, p)| (&**id, *p)))
+            let given = answer.probabilities.iter().flat_map(|fields| &fields.0);
+            batch.choice(answer.choice.as_deref(), given.map(|(id, p)| (&**id, *p)))
         }
-        _ => form.choice(None, []),
+        _ => batch.choice(None, []),
     }
 }
 
-fn relevance(form: &Form, answers: &[(Text, NoulAnswer)]) -> Result<Answer, ModelError> {
-    form.relevance((0..).zip(answers).filter_map(|(likely, (id, answer))| {
+fn relevance(
+    batch: &QuestionBatch,
+    answers: &[(BorrowedStr, NoulAnswer)],
+) -> Result<Answer, ModelError> {
+    batch.relevance((0..).zip(answers).filter_map(|(index_hint, (id, answer))| {
         let relevance = match answer.kind.as_deref() {
             Some("refusal") => Relevance::Refused,
             Some("noul") | None => Relevance::Probability(answer.noul?),
             Some(_) => return None,
         };
-        Some((form.find(id, likely)?, relevance))
+        Some((batch.find(id, index_hint)?, relevance))
     }))
 }

@@ -1,4 +1,4 @@
-//! Servers that fail, and answers that make no sense.
+//! Tests of server failures and invalid answers.
 
 use std::future::{pending, ready};
 
@@ -8,15 +8,15 @@ use super::*;
 use crate::decision::Fault;
 use crate::outbound::Budget;
 
-/// The error for a rejection, and how many calls were made.
+/// Returns the error for a reply with this status and body, and the number of calls made.
 async fn rejected(status: u16, body: Value) -> (ModelError, usize) {
     let status = StatusCode::from_u16(status).unwrap();
     let headers = [("retry-after-ms", "1"), ("x-request-id", "r1")];
     let reply = move |_| ready((status, headers, body.to_string()).into_response());
-    let keys = json!({"api_key": "sk-0123456789abcdef"});
-    let rig = Rig::new(Format::SystemOne, keys, reply).await;
-    let error = rig.decide(&choice(&["a", "b"], false)).await.unwrap_err();
-    (error, rig.bodies().len())
+    let config = json!({"api_key": "sk-0123456789abcdef"});
+    let model = TestModel::new(Format::SystemOne, config, reply).await;
+    let error = model.decide(&choice(&["a", "b"], false)).await.unwrap_err();
+    (error, model.bodies().len())
 }
 
 #[tokio::test]
@@ -29,7 +29,7 @@ async fn a_rejection_is_explained_without_the_key() {
 }
 
 #[tokio::test]
-async fn only_what_may_pass_is_retried() {
+async fn only_transient_failures_are_retried() {
     assert_eq!(rejected(529, json!({})).await.1, 3);
     let quota = json!({"error": {"message": "Pay", "code": "insufficient_quota"}});
     assert_eq!(rejected(429, quota).await.1, 1);
@@ -46,7 +46,7 @@ async fn an_error_under_status_200_is_passed_on() {
 }
 
 #[tokio::test]
-async fn a_senseless_choice_is_a_failure() {
+async fn an_invalid_choice_is_a_failure() {
     for answer in [
         json!({"choice": "a", "probabilities": {"a": 1.0, "b": -0.1}}),
         json!({"choice": "a", "probabilities": {"a": 0, "b": 0}}),
@@ -72,17 +72,17 @@ async fn a_yes_no_answer_that_is_missing_or_out_of_range_is_a_failure() {
         json!({}),
     ] {
         let reply = json!({"answers": {"a": {"noul": 0.5}, "b": b}});
-        let rig = Rig::replying(Format::SystemOne, json!({}), reply).await;
-        let error = rig.decide(&yes_no(&["a", "b"])).await.unwrap_err();
+        let model = TestModel::replying(Format::SystemOne, json!({}), reply).await;
+        let error = model.decide(&yes_no(&["a", "b"])).await.unwrap_err();
         assert_eq!(error.fault, Fault::BadAnswer, "{b}");
     }
 }
 
 #[tokio::test]
-async fn a_silent_server_times_out() {
-    let keys = json!({"timeout_ms": 5, "retries": 0});
-    let rig = Rig::new(Format::SystemOne, keys, |_| pending()).await;
-    let error = rig.decide(&yes_no(&["a"])).await.unwrap_err();
+async fn an_unresponsive_server_times_out() {
+    let config = json!({"timeout_ms": 5, "retries": 0});
+    let model = TestModel::new(Format::SystemOne, config, |_| pending()).await;
+    let error = model.decide(&yes_no(&["a"])).await.unwrap_err();
     assert_eq!(error.fault, Fault::Timeout);
 }
 
@@ -90,19 +90,19 @@ async fn a_silent_server_times_out() {
 async fn a_reply_needs_room_in_the_budget_only_while_it_is_read() {
     let reply = json!({"answers": {"a": {"noul": 0.5}}});
     let budget = Budget::new(reply.to_string().len());
-    let rig = Rig::replying(Format::SystemOne, json!({}), reply).await;
+    let model = TestModel::replying(Format::SystemOne, json!({}), reply).await;
     let mut query = yes_no(&["a"]);
     query.lease = budget.lease();
-    rig.decide(&query).await.unwrap();
+    model.decide(&query).await.unwrap();
     assert!(query.lease.take(1));
-    let error = rig.decide(&query).await.unwrap_err();
+    let error = model.decide(&query).await.unwrap_err();
     assert_eq!(error.fault, Fault::Overloaded);
 }
 
 #[tokio::test]
 async fn a_huge_reply_is_not_read() {
     let reply = |_| ready(" ".repeat(5 << 20).into_response());
-    let rig = Rig::new(Format::SystemOne, json!({}), reply).await;
-    let error = rig.decide(&yes_no(&["a"])).await.unwrap_err();
+    let model = TestModel::new(Format::SystemOne, json!({}), reply).await;
+    let error = model.decide(&yes_no(&["a"])).await.unwrap_err();
     assert!(error.to_string().contains("larger than"), "{error}");
 }

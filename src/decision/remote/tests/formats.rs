@@ -1,13 +1,13 @@
-//! What each format sends, and how it reads a reply.
+//! Tests of what each format sends and how it reads a reply.
 
 use super::*;
 use crate::agent::{Role, Turn};
-use crate::decision::remote::Sheet;
+use crate::decision::remote::PreparedRequest;
 use crate::decision::{Fault, Relevance, Usage, Verdict};
 
-const AB: [&str; 2] = ["post", "pay"];
+const AGENTS: [&str; 2] = ["post", "pay"];
 
-fn picked(answer: &Value) -> Value {
+fn choice_reply(answer: &Value) -> Value {
     json!({"answers": {"agent": answer}})
 }
 
@@ -22,12 +22,12 @@ fn completion(positions: &[&[(&str, f64)]]) -> Value {
     json!({"choices": [{"logprobs": {"content": content}}]})
 }
 
-async fn chat(keys: Value, reply: Value, query: &Query) -> Result<Answer, ModelError> {
-    let rig = Rig::replying(Format::Chat, keys, reply).await;
-    rig.decide(query).await
+async fn chat(config: Value, reply: Value, query: &Query) -> Result<Answer, ModelError> {
+    let model = TestModel::replying(Format::Chat, config, reply).await;
+    model.decide(query).await
 }
 
-async fn stating(text: &str, query: &Query) -> Result<Answer, ModelError> {
+async fn stated(text: &str, query: &Query) -> Result<Answer, ModelError> {
     let reply = json!({"choices": [{"message": {"content": text}}]});
     chat(json!({"probabilities": "stated"}), reply, query).await
 }
@@ -58,14 +58,14 @@ async fn a_system_one_choice_is_just_model_state_and_question() {
         "model": "m-1", "usage": {"input_tokens": 7},
         "answers": {"agent": {"type": "choice", "choice": "pay", "probabilities": {"pay": 0.5, "post": 0.5}}},
     });
-    let rig = Rig::replying(Format::SystemOne, json!({"api_key": "key\n"}), reply).await;
-    let answer = rig.decide(&choice(&AB, false)).await.unwrap();
+    let model = TestModel::replying(Format::SystemOne, json!({"api_key": "key\n"}), reply).await;
+    let answer = model.decide(&choice(&AGENTS, false)).await.unwrap();
     let sent = json!({"model": "m", "state": {"request": "a \"parcel\""}, "questions": {"agent": {
         "type": "choice", "instructions": "Who?", "criteria": {"post": "About post", "pay": "About pay"},
     }}});
-    assert_eq!(rig.bodies()[0].to_string(), sent.to_string());
+    assert_eq!(model.bodies()[0].to_string(), sent.to_string());
     assert_eq!(
-        rig.calls.lock().unwrap()[0].0["authorization"],
+        model.calls.lock().unwrap()[0].0["authorization"],
         "Bearer key"
     );
     assert!(matches!(&answer.verdict, Verdict::Choice(c) if c.chosen == Some(1)));
@@ -75,31 +75,31 @@ async fn a_system_one_choice_is_just_model_state_and_question() {
 
 #[tokio::test]
 async fn cloudflares_wrapper_and_an_answer_without_probabilities_are_read() {
-    let inner = picked(&json!({"type": "choice", "choice": "pay", "probabilities": {}}));
+    let inner = choice_reply(&json!({"type": "choice", "choice": "pay", "probabilities": {}}));
     let reply = json!({"result": inner, "success": true, "errors": []});
-    let rig = Rig::replying(Format::SystemOne, json!({}), reply).await;
-    let answer = rig.decide(&choice(&AB, false)).await.unwrap();
+    let model = TestModel::replying(Format::SystemOne, json!({}), reply).await;
+    let answer = model.decide(&choice(&AGENTS, false)).await.unwrap();
     assert_eq!(answer, Answer::chosen(Some(1)));
 }
 
 #[tokio::test]
 async fn none_of_these_never_takes_an_agents_name_and_an_alias_keeps_its_meaning() {
-    let reply = picked(&json!({"choice": "none_of_these_2"}));
-    let rig = Rig::replying(Format::SystemOne, json!({}), reply).await;
+    let reply = choice_reply(&json!({"choice": "none_of_these_2"}));
+    let model = TestModel::replying(Format::SystemOne, json!({}), reply).await;
     let query = choice(&["none_of_these", "請求"], true);
-    assert_eq!(rig.decide(&query).await.unwrap(), Answer::chosen(None));
-    let criteria = &rig.bodies()[0]["questions"]["agent"]["criteria"];
+    assert_eq!(model.decide(&query).await.unwrap(), Answer::chosen(None));
+    let criteria = &model.bodies()[0]["questions"]["agent"]["criteria"];
     assert_eq!(criteria["none_of_these"], "About none_of_these");
     assert_eq!(criteria["agent"], "請求: About 請求");
 }
 
 #[tokio::test]
 async fn the_state_is_an_object_itself_or_holds_it_beside_the_previous_turn() {
-    let reply = picked(&json!({"choice": "pay"}));
-    let rig = Rig::replying(Format::SystemOne, json!({}), reply).await;
-    let mut query = choice(&AB, false);
+    let reply = choice_reply(&json!({"choice": "pay"}));
+    let model = TestModel::replying(Format::SystemOne, json!({}), reply).await;
+    let mut query = choice(&AGENTS, false);
     query.input = json!({"city": "Tokyo"}).into();
-    rig.decide(&query).await.unwrap();
+    model.decide(&query).await.unwrap();
     query.history = vec![
         Turn::new(Role::User, "older"),
         Turn::answer("pay", "older"),
@@ -107,34 +107,34 @@ async fn the_state_is_an_object_itself_or_holds_it_beside_the_previous_turn() {
         Turn::answer("clock", "Noon"),
         Turn::new(Role::System, "hidden"),
     ];
-    rig.decide(&query).await.unwrap();
-    assert_eq!(rig.bodies()[0]["state"], json!({"city": "Tokyo"}));
+    model.decide(&query).await.unwrap();
+    assert_eq!(model.bodies()[0]["state"], json!({"city": "Tokyo"}));
     let previous = json!({"request": "Time in Lisbon?", "answered_by": "clock", "answer": "Noon"});
     let state = json!({"request": {"city": "Tokyo"}, "previous_turn": previous});
-    assert_eq!(rig.bodies()[1]["state"], state);
+    assert_eq!(model.bodies()[1]["state"], state);
 }
 
 #[tokio::test]
-async fn openai_predicates_are_matched_by_name_or_place_and_may_be_refused() {
+async fn openai_predicates_are_matched_by_name_or_index_and_may_be_refused() {
     let reply = json!({"answers": [
         {"type": "predicate", "name": null, "probability": 0.9},
         {"type": "refusal", "name": "pay"},
     ]});
-    let rig = Rig::replying(Format::OpenaiDecisions, json!({}), reply).await;
+    let model = TestModel::replying(Format::OpenaiDecisions, json!({}), reply).await;
     let expected = Answer::relevance([Relevance::Probability(0.9), Relevance::Refused]);
-    assert_eq!(rig.decide(&yes_no(&AB)).await.unwrap(), expected);
+    assert_eq!(model.decide(&yes_no(&AGENTS)).await.unwrap(), expected);
     let sent = json!({"model": "m", "input": r#"{"request":"a \"parcel\""}"#, "questions": [
         {"type": "predicate", "name": "post", "instructions": "post?"},
         {"type": "predicate", "name": "pay", "instructions": "pay?"},
     ]});
-    assert_eq!(rig.bodies(), [sent]);
+    assert_eq!(model.bodies(), [sent]);
 }
 
 #[tokio::test]
 async fn a_refused_choice_is_a_failure_of_its_own_kind() {
     let reply = json!({"answers": [{"type": "refusal", "name": "agent"}]});
-    let rig = Rig::replying(Format::OpenaiDecisions, json!({}), reply).await;
-    let error = rig.decide(&choice(&AB, false)).await.unwrap_err();
+    let model = TestModel::replying(Format::OpenaiDecisions, json!({}), reply).await;
+    let error = model.decide(&choice(&AGENTS, false)).await.unwrap_err();
     assert_eq!(error.fault, Fault::Refused);
     let reply = json!({"choices": [{"message": {"content": null, "refusal": "No."}}]});
     let answer = chat(json!({}), reply, &yes_no(&["pay"])).await.unwrap();
@@ -155,11 +155,11 @@ async fn spellings_of_a_label_are_added_up() {
 }
 
 #[tokio::test]
-async fn the_label_is_read_after_leading_marks_but_not_after_words() {
+async fn the_label_is_read_after_leading_punctuation_but_not_after_words() {
     let label = [("A", 0.2), ("C", 0.6), ("D", 0.2)];
-    let query = choice(&AB, true);
-    let marked = completion(&[&[("**", 0.99), ("A", 0.01)], &label]);
-    let answer = chat(json!({}), marked, &query).await.unwrap();
+    let query = choice(&AGENTS, true);
+    let punctuated = completion(&[&[("**", 0.99), ("A", 0.01)], &label]);
+    let answer = chat(json!({}), punctuated, &query).await.unwrap();
     assert!(matches!(&answer.verdict, Verdict::Choice(c) if c.chosen.is_none()));
     assert_eq!(rounded(answer), [250.0, 0.0, 750.0]);
     let thinking = completion(&[&[("<think>", 0.99), ("A", 0.01)], &label]);
@@ -168,10 +168,10 @@ async fn the_label_is_read_after_leading_marks_but_not_after_words() {
 }
 
 #[tokio::test]
-async fn a_reply_without_rival_logprobs_names_the_setting_to_change() {
+async fn a_reply_without_alternative_logprobs_names_the_setting_to_change() {
     let bare = json!({"choices": [{"message": {"content": "A"}, "logprobs": null}]});
     for reply in [bare, completion(&[]), completion(&[&[("A", 1.0)]])] {
-        let error = chat(json!({}), reply, &choice(&AB, false)).await;
+        let error = chat(json!({}), reply, &choice(&AGENTS, false)).await;
         let error = error.unwrap_err().to_string();
         assert!(error.contains(r#"probabilities = "stated""#), "{error}");
     }
@@ -180,35 +180,36 @@ async fn a_reply_without_rival_logprobs_names_the_setting_to_change() {
 #[tokio::test]
 async fn stated_probabilities_are_found_among_words_and_never_add_up_to_more_than_one() {
     let text = "<think>{hm}</think>```json\n{\"pay\": 0.9, \"post\": 0.6}\n``` {done}";
-    let answer = stating(text, &choice(&AB, false)).await.unwrap();
+    let answer = stated(text, &choice(&AGENTS, false)).await.unwrap();
     assert_eq!(rounded(answer), [400.0, 600.0]);
-    let answer = stating(text, &yes_no(&AB)).await.unwrap();
+    let answer = stated(text, &yes_no(&AGENTS)).await.unwrap();
     assert_eq!(rounded(answer), [600.0, 900.0]);
     for bad in ["pay", r#"{"pay": 90, "post": 10}"#, r#"{"x": 1}"#, "{}"] {
-        let error = stating(bad, &choice(&AB, false)).await.unwrap_err();
+        let error = stated(bad, &choice(&AGENTS, false)).await.unwrap_err();
         assert_eq!(error.fault, Fault::BadAnswer, "{bad}");
     }
 }
 
 #[test]
 fn options_of_a_chat_request_can_be_replaced_and_omitted() {
-    let options = |keys: Value| {
-        let settings = settings(Format::Chat, &keys).unwrap();
+    let options = |config: Value| {
+        let settings = settings(Format::Chat, &config).unwrap();
         let model = RemoteModel::new(settings, &Redactor::default()).unwrap();
-        let Sheet { frame, .. } = model.sheet(&choice(&AB, false).questions, &[0, 1], false);
-        let body = String::from_utf8(frame.around(b"").into()).unwrap();
+        let PreparedRequest { template, .. } =
+            model.prepare_request(&choice(&AGENTS, false).questions, &[0, 1], false);
+        let body = String::from_utf8(template.render(b"").into()).unwrap();
         body.rsplit_once("],").unwrap().1.to_owned()
     };
     assert_eq!(
         options(json!({"model": "m"})),
         r#""logprobs":true,"top_logprobs":20,"temperature":0,"max_completion_tokens":4}"#
     );
-    let keys = json!({
+    let config = json!({
         "model": "m", "url": "http://localhost/", "omit": ["temperature"],
         "extra_body": {"max_tokens": 1, "seed": 7},
     });
     assert_eq!(
-        options(keys),
+        options(config),
         r#""logprobs":true,"top_logprobs":20,"max_tokens":1,"seed":7}"#
     );
 }

@@ -1,4 +1,4 @@
-//! Remote models against a server on loopback, which replies as each test tells it to.
+//! Tests of remote models against a mock server on loopback, whose replies each test defines.
 
 mod failures;
 mod formats;
@@ -17,15 +17,15 @@ use crate::decision::{Answer, Ask, Candidate, DecisionModel, ModelError, Query, 
 use crate::json::{Fields, Invalid};
 use crate::outbound::Redactor;
 
-struct Rig {
+struct TestModel {
     model: RemoteModel,
     calls: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
 }
 
-impl Rig {
+impl TestModel {
     async fn new<F: Future<Output = Response> + Send>(
         format: Format,
-        mut keys: Value,
+        mut config: Value,
         reply: impl Fn(Value) -> F + Clone + Send + Sync + 'static,
     ) -> Self {
         let calls = Arc::new(Mutex::new(Vec::new()));
@@ -36,16 +36,16 @@ impl Rig {
             reply(body).await
         });
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        keys["url"] = format!("http://{}/v1", listener.local_addr().unwrap()).into();
-        keys["model"] = "m".into();
+        config["url"] = format!("http://{}/v1", listener.local_addr().unwrap()).into();
+        config["model"] = "m".into();
         tokio::spawn(async { axum::serve(listener, server).await });
-        let settings = settings(format, &keys).unwrap();
+        let settings = settings(format, &config).unwrap();
         let model = RemoteModel::new(settings, &Redactor::default()).unwrap();
         Self { model, calls }
     }
 
-    async fn replying(format: Format, keys: Value, reply: Value) -> Self {
-        Self::new(format, keys, move |_| std::future::ready(ok(&reply))).await
+    async fn replying(format: Format, config: Value, reply: Value) -> Self {
+        Self::new(format, config, move |_| std::future::ready(ok(&reply))).await
     }
 
     async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
@@ -62,9 +62,9 @@ fn ok(reply: &Value) -> Response {
     reply.to_string().into_response()
 }
 
-fn settings(format: Format, keys: &Value) -> Result<RemoteSettings, Invalid> {
-    let keys = crate::json::raw(keys);
-    Fields::read(&keys, |fields| RemoteSettings::read(format, fields))
+fn settings(format: Format, config: &Value) -> Result<RemoteSettings, Invalid> {
+    let config = crate::json::raw(config);
+    Fields::read(&config, |fields| RemoteSettings::read(format, fields))
 }
 
 fn query(names: &[impl AsRef<str>], ask: Ask) -> Query {
@@ -85,11 +85,11 @@ fn yes_no(names: &[impl AsRef<str>]) -> Query {
 
 #[test]
 fn every_bad_key_is_reported() {
-    let keys = json!({
+    let config = json!({
         "url": "ftp://x", "api_key": " ", "max_options": 27, "max_questions": 2,
         "extra_body": {"stream": true}, "omit": ["logprobs"],
     });
-    let invalid = settings(Format::Chat, &keys).unwrap_err();
+    let invalid = settings(Format::Chat, &config).unwrap_err();
     let fields: Vec<&str> = invalid.errors().iter().map(|e| &*e.field).collect();
     let expected = "url model api_key max_options max_questions extra_body omit";
     assert_eq!(fields.join(" "), expected);
@@ -98,8 +98,8 @@ fn every_bad_key_is_reported() {
 
 #[test]
 fn limits_are_the_vendors_on_its_host_and_portable_elsewhere() {
-    let limits = |format, keys| {
-        let settings = settings(format, &keys).unwrap();
+    let limits = |format, config| {
+        let settings = settings(format, &config).unwrap();
         (settings.max_options, settings.max_questions)
     };
     let elsewhere = json!({"url": "http://localhost:11434/v1/systemone"});

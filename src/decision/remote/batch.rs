@@ -1,5 +1,5 @@
-//! The questions of one call in the words that the model reads, whatever the wire format, and
-//! the way back from the ids in its answer to agents.
+//! Builds the text of the questions for one call, independently of the wire format, and maps the
+//! ids in the model's answer back to agents.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -11,32 +11,38 @@ use crate::decision::{Answer, Ask, Candidate, Choice, ModelError, Questions, Rel
 pub(super) const CHOICE_ID: &str = "agent";
 const NONE_ID: &str = "none_of_these";
 const NONE_TEXT: &str = "None of the other options is suited to this request";
-/// Servers take ids of 100 characters; the rest is room for a number that makes one unique.
+/// Servers accept ids of up to 100 characters. The remainder is reserved for a numeric suffix that
+/// makes an id unique.
 const MAX_ID_CHARS: usize = 90;
-/// The gist of an example; a long one would drown the description.
-const EXAMPLE_CHARS: usize = 200;
+/// Enough to convey the gist of an example. A longer one would outweigh the description.
+const MAX_EXAMPLE_CHARS: usize = 200;
 
 /// An option with its description, or a yes/no question with its text.
-pub(super) struct Item {
+pub(super) struct BatchItem {
     pub id: String,
     pub text: String,
 }
 
-pub(super) struct Form {
-    /// The wording of a choice, whose options the items are. `None` for yes/no questions.
+pub(super) struct QuestionBatch {
+    /// The text of a choice question, whose options are the items. `None` for yes/no questions.
     pub question: Option<String>,
-    /// One for each agent, and then "none of these" if it is offered.
-    pub items: Vec<Item>,
-    /// Where these agents stand among all candidates.
-    pub places: Vec<usize>,
-    /// What an answer to this form is checked against.
+    /// One item for each agent, followed by "none of these" if it is offered.
+    pub items: Vec<BatchItem>,
+    /// The indices of these agents in the full list of candidates.
+    pub indices: Vec<usize>,
+    /// The questions that an answer to this batch is validated against.
     pub questions: Questions,
     by_id: HashMap<String, usize>,
 }
 
-impl Form {
-    pub(super) fn new(all: &Questions, places: &[usize], with_none: bool, examples: usize) -> Self {
-        let mut questions = all.subset(places);
+impl QuestionBatch {
+    pub(super) fn new(
+        all: &Questions,
+        indices: &[usize],
+        with_none: bool,
+        examples: usize,
+    ) -> Self {
+        let mut questions = all.subset(indices);
         let mut question = None;
         if let Ask::Choice {
             question: wording,
@@ -47,73 +53,78 @@ impl Form {
             question = Some(wording.clone());
         }
         let names = questions.candidates.iter().map(|agent| agent.name.as_str());
-        let ids = ids(&names
-            .chain(with_none.then_some(NONE_ID))
-            .collect::<Vec<_>>());
-        let item = |(at, id): (usize, String)| {
-            let text = match (questions.candidates.get(at), &questions.ask) {
+        let ids = unique_ids(
+            &names
+                .chain(with_none.then_some(NONE_ID))
+                .collect::<Vec<_>>(),
+        );
+        let item = |(index, id): (usize, String)| {
+            let text = match (questions.candidates.get(index), &questions.ask) {
                 (None, _) => NONE_TEXT.into(),
                 (Some(agent), Ask::Relevance(texts)) => {
-                    with_examples(texts[at].clone(), agent, examples)
+                    with_examples(texts[index].clone(), agent, examples)
                 }
                 (Some(agent), _) => with_examples(description(agent, &id), agent, examples),
             };
-            Item { id, text }
+            BatchItem { id, text }
         };
-        let items: Vec<Item> = ids.into_iter().enumerate().map(item).collect();
+        let items: Vec<BatchItem> = ids.into_iter().enumerate().map(item).collect();
         Self {
             question,
             by_id: items.iter().map(|item| item.id.clone()).zip(0..).collect(),
             items,
-            places: places.to_vec(),
+            indices: indices.to_vec(),
             questions,
         }
     }
 
-    /// The item with this id. Servers mostly keep our order, so `likely` saves the hashing.
-    pub(super) fn find(&self, id: &str, likely: usize) -> Option<usize> {
-        match self.items.get(likely) {
-            Some(item) if item.id == id => Some(likely),
+    /// Returns the index of the item with this id. Servers usually keep our order, so checking
+    /// `index_hint` first avoids a hash lookup.
+    pub(super) fn find(&self, id: &str, index_hint: usize) -> Option<usize> {
+        match self.items.get(index_hint) {
+            Some(item) if item.id == id => Some(index_hint),
             _ => self.by_id.get(id).copied(),
         }
     }
 
-    /// The answer to a choice. The model's own pick stands, since rounding makes ties.
+    /// Builds the answer to a choice. The model's own pick is accepted even when probabilities are
+    /// given, because rounding can make them tie.
     pub(super) fn choice<'a>(
         &self,
         pick: Option<&str>,
         given: impl IntoIterator<Item = (&'a str, f64)>,
     ) -> Result<Answer, ModelError> {
-        let offered = |id: &str, likely| {
+        let offered = |id: &str, index_hint| {
             let unknown = || bad_answer(format!("it named {id:?}, which was not offered"));
-            self.find(id, likely).ok_or_else(unknown)
+            self.find(id, index_hint).ok_or_else(unknown)
         };
         let mut probabilities = Vec::new();
-        for (likely, (id, p)) in given.into_iter().enumerate() {
+        for (index_hint, (id, p)) in given.into_iter().enumerate() {
             probabilities.resize(self.items.len(), None);
-            if probabilities[offered(id, likely)?].replace(p).is_some() {
+            if probabilities[offered(id, index_hint)?].replace(p).is_some() {
                 return Err(bad_answer(format!("it judged {id:?} twice")));
             }
         }
         let pick = pick.map(|id| offered(id, 0)).transpose()?;
-        self.choice_by_place(pick, probabilities)
+        self.choice_by_index(pick, probabilities)
     }
 
-    /// As [`Self::choice`], by item. Without a pick the most probable wins; of equals, the first.
-    pub(super) fn choice_by_place(
+    /// Like [`Self::choice`], but takes item indices. Without a pick, the most probable item wins,
+    /// and a tie goes to the first.
+    pub(super) fn choice_by_index(
         &self,
         pick: Option<usize>,
         mut probabilities: Vec<Option<f64>>,
     ) -> Result<Answer, ModelError> {
         let most_probable = || {
             let known = (0..).zip(&probabilities);
-            let known = known.filter_map(|(at, p)| Some((at, (*p)?)));
+            let known = known.filter_map(|(index, p)| Some((index, (*p)?)));
             let best = known.reduce(|best, next| if next.1 > best.1 { next } else { best });
-            best.map(|(at, _)| at)
+            best.map(|(index, _)| index)
         };
         let pick = pick.or_else(most_probable);
         let pick = pick.ok_or_else(|| bad_answer("it gave no answer to the choice question"))?;
-        let agents = self.places.len();
+        let agents = self.indices.len();
         let none = probabilities.get(agents).copied().flatten();
         probabilities.truncate(agents);
         Ok(Answer::new(Verdict::Choice(Choice {
@@ -123,30 +134,32 @@ impl Form {
         })))
     }
 
-    /// The answers to yes/no questions, each by its item. Every question needs exactly one.
+    /// Builds the answer to yes/no questions from pairs of item index and relevance. Every question
+    /// must be answered exactly once.
     pub(super) fn relevance(
         &self,
         given: impl IntoIterator<Item = (usize, Relevance)>,
     ) -> Result<Answer, ModelError> {
         let mut answers = vec![Relevance::NotAsked; self.items.len()];
-        for (at, answer) in given {
-            if let Some(slot) = answers.get_mut(at)
+        for (index, answer) in given {
+            if let Some(slot) = answers.get_mut(index)
                 && std::mem::replace(slot, answer) != Relevance::NotAsked
             {
-                let id = &self.items[at].id;
+                let id = &self.items[index].id;
                 return Err(bad_answer(format!("it judged {id:?} twice")));
             }
         }
         match answers.iter().position(|a| *a == Relevance::NotAsked) {
             None => Ok(Answer::new(Verdict::Relevance(answers))),
-            Some(at) => Err(bad_answer(format!(
+            Some(index) => Err(bad_answer(format!(
                 "it gave no answer to the yes/no question {:?}",
-                self.items[at].id
+                self.items[index].id
             ))),
         }
     }
 
-    /// A refusal of the whole call. Of one yes/no question, it only leaves that agent out.
+    /// Handles a refusal of the whole call. If the call held a single yes/no question, the refusal
+    /// only excludes that agent; otherwise it is an error.
     pub(super) fn refused(&self) -> Result<Answer, ModelError> {
         match (&self.question, self.items.len()) {
             (None, 1) => Ok(Answer::relevance([Relevance::Refused])),
@@ -155,23 +168,25 @@ impl Form {
     }
 }
 
-/// An id for each name that every server takes: within `[A-Za-z0-9_.-]`, and distinct ignoring
-/// case. A name that can be its own id is.
-fn ids(names: &[&str]) -> Vec<String> {
-    let portable = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-');
+/// Returns an id for each name that every server accepts: it uses only `[A-Za-z0-9_.-]` and is
+/// unique ignoring case. A name that already meets these rules is used as its own id.
+fn unique_ids(names: &[&str]) -> Vec<String> {
+    let is_portable = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-');
     let mut taken = HashSet::with_capacity(names.len());
     let keeps_name: Vec<bool> = names
         .iter()
         .map(|name| {
             (1..=MAX_ID_CHARS).contains(&name.len())
-                && name.chars().all(portable)
+                && name.chars().all(is_portable)
                 && taken.insert(name.to_ascii_lowercase())
         })
         .collect();
-    // Counts on across names, so that many names with one stem take linear time.
+    // The counter is shared by all names, so that many names with the same stem take linear time.
     let mut number = 1;
     let mut alias = |name: &str| {
-        let words = name.split(|c| !portable(c)).filter(|word| !word.is_empty());
+        let words = name
+            .split(|c| !is_portable(c))
+            .filter(|word| !word.is_empty());
         let mut stem = words.collect::<Vec<_>>().join("_");
         stem.truncate(MAX_ID_CHARS);
         if stem.is_empty() {
@@ -184,34 +199,39 @@ fn ids(names: &[&str]) -> Vec<String> {
         }
         id
     };
-    let id = |(name, keeps): (&&str, bool)| match keeps {
-        true => (*name).to_owned(),
-        false => alias(name),
+    let id = |(name, keep): (&&str, bool)| {
+        if keep {
+            (*name).to_owned()
+        } else {
+            alias(name)
+        }
     };
     names.iter().zip(keeps_name).map(id).collect()
 }
 
-/// An alias may have lost the meaning of the name, so the description then carries it.
+/// An alias may have lost the meaning of the name, so the name is then added to the description.
 fn description(agent: &Candidate, id: &str) -> String {
-    match id == agent.name || agent.description == agent.name {
-        true => agent.description.clone(),
-        false => format!("{}: {}", agent.name, agent.description),
+    if id == agent.name || agent.description == agent.name {
+        agent.description.clone()
+    } else {
+        format!("{}: {}", agent.name, agent.description)
     }
 }
 
-/// The examples are spread from the first to the newest, since like ones tend to stand together.
+/// Appends up to `max` examples. They are sampled evenly from the first to the newest, because
+/// similar examples tend to be adjacent.
 fn with_examples(mut text: String, agent: &Candidate, max: usize) -> String {
     let all = &agent.examples;
     let shown = max.min(all.len());
     for nth in 0..shown {
         let example = &all[nth * (all.len() - 1) / (shown - 1).max(1)];
-        let lead = match nth {
+        let separator = match nth {
             0 => "\nExamples of its requests: ",
             _ => ", ",
         };
-        let quoted = crate::json::raw(&trim::text(example, EXAMPLE_CHARS));
+        let quoted = crate::json::raw(&trim::text(example, MAX_EXAMPLE_CHARS));
         // Writing to a string cannot fail.
-        let _ = write!(text, "{lead}{quoted}");
+        let _ = write!(text, "{separator}{quoted}");
     }
     text
 }
@@ -240,7 +260,7 @@ mod tests {
             "none_of_these",
             "none_of_these_4",
         ];
-        assert_eq!(ids(&names), expected);
+        assert_eq!(unique_ids(&names), expected);
     }
 
     #[test]
@@ -258,7 +278,7 @@ mod tests {
 
         #[test]
         fn ids_are_portable_and_distinct(names in prop::collection::vec("[aA2_ é]{0,3}|a{88,120}", 0..30)) {
-            let ids = ids(&names.iter().map(String::as_str).collect::<Vec<_>>());
+            let ids = unique_ids(&names.iter().map(String::as_str).collect::<Vec<_>>());
             let distinct: HashSet<String> = ids.iter().map(|id| id.to_lowercase()).collect();
             prop_assert_eq!(distinct.len(), names.len());
             for id in ids {

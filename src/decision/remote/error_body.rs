@@ -1,10 +1,10 @@
-//! Finds what a server says went wrong, in any of the shapes that servers use.
+//! Extracts the error message from a reply body, in any of the shapes that model servers use.
 
 use serde_json::Value;
 
-/// Where the words may stand, best first. The members left out, such as `input`, may echo the
-/// request.
-const TELLING: [&str; 7] = [
+/// The fields that may hold the message, in order of preference. Other fields, such as `input`, are
+/// ignored because they may echo the request.
+const MESSAGE_FIELDS: [&str; 7] = [
     "error",
     "message",
     "detail",
@@ -14,22 +14,24 @@ const TELLING: [&str; 7] = [
     "code",
 ];
 
-/// The server's own words, if the body is JSON in a known shape.
-pub(super) fn find(body: &str) -> Option<String> {
-    words(&serde_json::from_str(body).ok()?)
+/// Returns the server's error message, if the body is JSON in a known shape.
+pub(super) fn message(body: &str) -> Option<String> {
+    extract_message(&serde_json::from_str(body).ok()?)
 }
 
-fn words(value: &Value) -> Option<String> {
+fn extract_message(value: &Value) -> Option<String> {
     let text = match value {
         Value::String(text) => text.trim().to_owned(),
         Value::Array(items) => {
-            let each: Vec<String> = items.iter().filter_map(words).collect();
-            each.join("; ")
+            let messages: Vec<String> = items.iter().filter_map(extract_message).collect();
+            messages.join("; ")
         }
-        Value::Object(members) => {
-            let text = TELLING.iter().find_map(|&key| words(members.get(key)?))?;
-            match members.get("loc").and_then(Value::as_array) {
-                Some(steps) => format!("{}: {text}", path(steps)),
+        Value::Object(fields) => {
+            let text = MESSAGE_FIELDS
+                .iter()
+                .find_map(|&key| extract_message(fields.get(key)?))?;
+            match fields.get("loc").and_then(Value::as_array) {
+                Some(segments) => format!("{}: {text}", path(segments)),
                 None => text,
             }
         }
@@ -38,9 +40,13 @@ fn words(value: &Value) -> Option<String> {
     (!text.is_empty()).then_some(text)
 }
 
-fn path(steps: &[Value]) -> String {
-    let step = |step: &Value| step.as_str().map_or_else(|| step.to_string(), Into::into);
-    steps.iter().map(step).collect::<Vec<_>>().join(".")
+fn path(segments: &[Value]) -> String {
+    let segment = |segment: &Value| {
+        segment
+            .as_str()
+            .map_or_else(|| segment.to_string(), Into::into)
+    };
+    segments.iter().map(segment).collect::<Vec<_>>().join(".")
 }
 
 #[cfg(test)]
@@ -50,7 +56,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_known_shape_gives_its_words() {
+    fn the_message_is_found_in_every_known_shape() {
         for body in [
             json!({"error": "why"}),
             json!({"error": {"message": "why", "type": "t", "param": null, "code": "c"}}),
@@ -62,7 +68,7 @@ mod tests {
             json!({"detail": {"error_type": "why"}}),
             json!({"success": false, "errors": [{"code": 7, "message": "why"}], "messages": []}),
         ] {
-            assert_eq!(find(&body.to_string()).as_deref(), Some("why"), "{body}");
+            assert_eq!(message(&body.to_string()).as_deref(), Some("why"), "{body}");
         }
     }
 
@@ -73,15 +79,15 @@ mod tests {
             {"loc": ["body", 0], "msg": "Too short"},
         ]});
         assert_eq!(
-            find(&body.to_string()).unwrap(),
+            message(&body.to_string()).unwrap(),
             "body.state: Field required; body.0: Too short"
         );
     }
 
     #[test]
-    fn a_body_without_a_complaint_gives_none() {
+    fn a_body_without_an_error_message_gives_none() {
         for body in ["", "<html>", "{}", r#"{"errors": [], "error": null}"#] {
-            assert_eq!(find(body), None, "{body}");
+            assert_eq!(message(body), None, "{body}");
         }
     }
 }
