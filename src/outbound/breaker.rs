@@ -1,4 +1,5 @@
-//! A circuit breaker: an upstream that keeps failing costs a quick error, not a timeout each time.
+//! A circuit breaker. Calls to an upstream that keeps failing get an immediate error instead of
+//! each waiting for a timeout.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -12,15 +13,16 @@ use crate::json::Fields;
 /// The `[breaker]` settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct BreakerSettings {
-    /// Failures in a row that open it; 0 means never.
+    /// The number of consecutive failures that opens the breaker. With 0, it never opens.
     pub failures: u32,
-    /// How long it stays open before one call may probe.
+    /// How long the breaker stays open before it lets one call through as a probe.
     pub cooldown: Duration,
 }
 
 impl Default for BreakerSettings {
     fn default() -> Self {
-        // Five in a row is hardly chance, and five seconds is about one restart.
+        // Five consecutive failures are unlikely to be chance, and a restart takes about five
+        // seconds.
         Self {
             failures: 5,
             cooldown: Duration::from_secs(5),
@@ -38,7 +40,8 @@ impl BreakerSettings {
     }
 }
 
-/// `closed`: calls go through. `open`: they fail at once. `half_open`: one may go, as a probe.
+/// The state of a circuit breaker. `closed`: calls are allowed. `open`: calls fail immediately.
+/// `half_open`: one call is allowed, to test whether the upstream has recovered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum BreakerState {
@@ -49,37 +52,37 @@ pub(crate) enum BreakerState {
 
 #[derive(Debug)]
 pub(crate) struct Breaker {
-    /// Whose it is, as the log says: "the agent billing".
-    of: String,
+    /// The upstream's name in log messages, such as "the agent billing".
+    upstream: String,
     settings: BreakerSettings,
-    record: Mutex<Record>,
+    inner: Mutex<BreakerInner>,
 }
 
 #[derive(Debug, Default)]
-struct Record {
+struct BreakerInner {
     failures: u32,
     open_until: Option<Instant>,
     probing: bool,
 }
 
 impl Breaker {
-    pub(crate) fn new(of: String, settings: BreakerSettings) -> Self {
+    pub(crate) fn new(upstream: String, settings: BreakerSettings) -> Self {
         Self {
-            of,
+            upstream,
             settings,
-            record: Mutex::default(),
+            inner: Mutex::default(),
         }
     }
 
-    /// Leave to make one call, unless the breaker is open.
+    /// Returns a permit for one call, or `None` if the breaker is open or a probe is in flight.
     pub(crate) fn admit(&self) -> Option<Permit<'_>> {
-        let mut record = self.record();
-        let probe = match record.open_until {
+        let mut inner = self.lock();
+        let probe = match inner.open_until {
             None => false,
-            Some(until) if record.probing || Instant::now() < until => return None,
+            Some(until) if inner.probing || Instant::now() < until => return None,
             Some(_) => true,
         };
-        record.probing |= probe;
+        inner.probing |= probe;
         Some(Permit {
             breaker: self,
             probe,
@@ -87,19 +90,20 @@ impl Breaker {
     }
 
     pub(crate) fn state(&self) -> BreakerState {
-        match self.record().open_until {
+        match self.lock().open_until {
             None => BreakerState::Closed,
             Some(until) if Instant::now() < until => BreakerState::Open,
             Some(_) => BreakerState::HalfOpen,
         }
     }
 
-    fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, BreakerInner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// One admitted call. Dropped without a verdict, as on a hang-up, it counts for nothing.
+/// A permit for one call. If it is dropped without an outcome, as when the client disconnects, the
+/// call counts as neither a success nor a failure.
 pub(crate) struct Permit<'a> {
     breaker: &'a Breaker,
     probe: bool,
@@ -107,26 +111,29 @@ pub(crate) struct Permit<'a> {
 
 impl Permit<'_> {
     pub(crate) fn succeeded(self) {
-        let mut record = self.breaker.record();
-        record.failures = 0;
-        if record.open_until.take().is_some() {
+        let mut inner = self.breaker.lock();
+        inner.failures = 0;
+        if inner.open_until.take().is_some() {
             tracing::warn!(
                 "{} answers again, and its breaker is closed",
-                self.breaker.of
+                self.breaker.upstream
             );
         }
     }
 
     pub(crate) fn failed(self) {
         let BreakerSettings { failures, cooldown } = self.breaker.settings;
-        let mut record = self.breaker.record();
-        record.failures = record.failures.saturating_add(1);
-        // Stragglers from before it opened must not put off the probe.
-        let may_open = self.probe || record.open_until.is_none();
-        if may_open && failures > 0 && record.failures >= failures {
-            let was = record.open_until.replace(Instant::now() + cooldown);
-            if was.is_none() {
-                tracing::warn!("{} keeps failing, so its breaker is open", self.breaker.of);
+        let mut inner = self.breaker.lock();
+        inner.failures = inner.failures.saturating_add(1);
+        // Calls that started before the breaker opened must not delay the probe when they fail.
+        let may_open = self.probe || inner.open_until.is_none();
+        if may_open && failures > 0 && inner.failures >= failures {
+            let previous = inner.open_until.replace(Instant::now() + cooldown);
+            if previous.is_none() {
+                tracing::warn!(
+                    "{} keeps failing, so its breaker is open",
+                    self.breaker.upstream
+                );
             }
         }
     }
@@ -135,7 +142,7 @@ impl Permit<'_> {
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         if self.probe {
-            self.breaker.record().probing = false;
+            self.breaker.lock().probing = false;
         }
     }
 }
@@ -163,7 +170,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn failures_in_a_row_open_it_and_one_good_probe_closes_it() {
+    async fn consecutive_failures_open_it_and_one_successful_probe_closes_it() {
         let breaker = tripped();
         assert!(breaker.admit().is_none());
         tokio::time::advance(COOLDOWN).await;
@@ -175,7 +182,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_abandoned_probe_makes_way_and_a_failed_one_reopens() {
+    async fn an_abandoned_probe_allows_another_and_a_failed_one_reopens_it() {
         let breaker = tripped();
         tokio::time::advance(COOLDOWN).await;
         drop(breaker.admit().unwrap());

@@ -1,8 +1,8 @@
 //! The HTTP client for models and agents.
 //!
-//! reqwest brings TLS, HTTP/2 and proxies. A call that needs none of them, as most inside a
-//! cluster do, goes straight to the hyper client that reqwest is built on. That spares it the
-//! layers for redirects and retries, which parse its URL twice and cannot be taken out.
+//! reqwest provides TLS, HTTP/2 and proxies. A call that needs none of them, like most calls inside
+//! a cluster, goes directly to the hyper client that reqwest is built on. This skips reqwest's
+//! redirect and retry layers, which parse the URL twice and cannot be removed.
 
 use std::error::Error;
 use std::time::Duration;
@@ -17,38 +17,40 @@ use url::Url;
 use super::AddressGuard;
 use super::resolver::Resolver;
 
-/// How the router introduces itself.
+/// The product name and version that the router identifies itself with, as in `User-Agent`.
 pub(crate) const PRODUCT: &str = concat!("decision-router/", env!("CARGO_PKG_VERSION"));
-/// A host that drops packets should fail well before a slow answer would.
+/// A call to a host that drops packets should fail well before a slow answer would time out.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Often enough that no NAT forgets a connection on which a slow answer is awaited.
+/// Frequent enough that a NAT does not drop a connection that is waiting for a slow answer.
 const KEEPALIVE: Duration = Duration::from_secs(15);
-/// A peer that misses this many keep-alive probes is gone.
+/// A peer that misses this many keep-alive probes is considered dead.
 const KEEPALIVE_PROBES: u32 = 3;
-/// A failed call to a model is safe to repeat, and a new TLS connection is slow.
+/// Idle connections to a model are kept for long, because a new TLS connection is slow and a call
+/// that fails on a stale one is safe to retry.
 const MODEL_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
-/// Shorter than the 5 s after which uvicorn and Node close an idle connection: a request sent
-/// just as they do so would fail, and is not safe to repeat.
+/// Shorter than the 5 s after which uvicorn and Node close an idle connection. A request sent just
+/// as they close it would fail, and a call to an agent is not safe to retry.
 const AGENT_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(crate) type Response = hyper::Response<Body>;
 type PlainClient = hyper_util::client::legacy::Client<HttpConnector<Resolver>, Body>;
 
-/// Follows no redirect, which would take custom headers, and so keys, to another origin.
+/// An HTTP client that never follows redirects, because a redirect would send custom headers,
+/// including API keys, to another origin.
 pub(crate) struct HttpClient {
-    general: reqwest::Client,
+    reqwest_client: reqwest::Client,
     /// `None` if calls go through a proxy.
     plain: Option<PlainClient>,
 }
 
 impl HttpClient {
-    /// The operator chose a model's URL, so it has no address guard, and the usual proxy
-    /// variables count.
+    /// Builds the client for a model. The operator chose its URL, so no address guard applies, and
+    /// the standard proxy environment variables are honoured.
     pub(crate) fn for_model(url: Option<&Url>) -> reqwest::Result<Self> {
         let uri = url.and_then(|url| url.as_str().parse().ok());
         let direct = uri.is_some_and(|uri| Matcher::from_system().intercept(&uri).is_none());
         let builder = ClientBuilder::new();
-        Self::new(builder, direct, Resolver::Open, MODEL_IDLE_TIMEOUT)
+        Self::new(builder, direct, Resolver::Unrestricted, MODEL_IDLE_TIMEOUT)
     }
 
     fn for_agents(proxy: Option<&Url>) -> reqwest::Result<Self> {
@@ -66,7 +68,7 @@ impl HttpClient {
         resolver: Resolver,
         idle_timeout: Duration,
     ) -> reqwest::Result<Self> {
-        let general = builder
+        let reqwest_client = builder
             .dns_resolver(resolver)
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_keepalive(KEEPALIVE)
@@ -75,12 +77,13 @@ impl HttpClient {
             .pool_idle_timeout(idle_timeout)
             .redirect(redirect::Policy::none());
         Ok(Self {
-            general: general.build()?,
+            reqwest_client: reqwest_client.build()?,
             plain: direct.then(|| plain_client(resolver, idle_timeout)),
         })
     }
 
-    /// The reply, whatever its status. The error is the cause, and holds no URL.
+    /// Sends the request and returns the response, whatever its status. An error is the root cause
+    /// of the failure and contains no URL.
     pub(crate) async fn send(&self, mut request: Request) -> Result<Response, String> {
         for (name, default) in [(USER_AGENT, PRODUCT), (ACCEPT, "*/*")] {
             let header = request.headers_mut().entry(name);
@@ -92,7 +95,7 @@ impl HttpClient {
                 Ok(reply.map_err(|error| root_cause(&error))?.map(Body::wrap))
             }
             _ => Ok(self
-                .general
+                .reqwest_client
                 .execute(request)
                 .await
                 .map_err(describe)?
@@ -114,7 +117,8 @@ fn plain_client(resolver: Resolver, idle_timeout: Duration) -> PlainClient {
         .build(connector)
 }
 
-/// The client for agents, with the rules that hold for all of them.
+/// The HTTP client for agents, with the address rules and reply size limit that apply to all
+/// agents.
 pub(crate) struct AgentClient {
     pub http: HttpClient,
     pub guard: AddressGuard,
@@ -135,7 +139,7 @@ impl AgentClient {
     }
 }
 
-/// The root cause of a failed exchange, which unlike reqwest's own text holds no URL.
+/// Returns the root cause of a failed call. Unlike reqwest's own message, it contains no URL.
 pub(crate) fn describe(error: reqwest::Error) -> String {
     root_cause(&error.without_url())
 }
@@ -153,8 +157,8 @@ mod tests {
     use super::*;
     use crate::outbound::start_of;
 
-    /// One that takes the direct way, and one that leaves everything to reqwest.
-    fn both_ways() -> [HttpClient; 2] {
+    /// Returns one client that calls hyper directly and one that always uses reqwest.
+    fn both_clients() -> [HttpClient; 2] {
         [true, false].map(|direct| {
             let builder = ClientBuilder::new().no_proxy().tls_certs_only([]);
             HttpClient::new(builder, direct, Resolver::Guarded, AGENT_IDLE_TIMEOUT).unwrap()
@@ -168,7 +172,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn both_ways_send_the_same_and_follow_no_redirect() {
+    async fn both_clients_send_the_same_request_and_follow_no_redirect() {
         let echo = async |uri: Uri, headers: HeaderMap, body: String| {
             let mut lines = Vec::from_iter(headers.iter().map(|header| format!("{header:?}")));
             lines.sort();
@@ -178,7 +182,7 @@ mod tests {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(echo)).into_future());
-        for client in both_ways() {
+        for client in both_clients() {
             let url = format!("http://localhost:{port}/a b?c=d#e");
             let reply = client.send(post(&url)).await.unwrap();
             assert_eq!(reply.status(), 302);
@@ -190,11 +194,11 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn both_ways_give_a_failure_its_cause_and_not_its_url() {
-        let unheard = tokio::net::TcpSocket::new_v4().unwrap();
-        unheard.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let url = format!("http://{}/?key=secret", unheard.local_addr().unwrap());
-        for client in both_ways() {
+    async fn both_clients_report_the_cause_of_a_failure_without_its_url() {
+        let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
+        not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let url = format!("http://{}/?key=secret", not_listening.local_addr().unwrap());
+        for client in both_clients() {
             let cause = client.send(post(&url)).await.unwrap_err();
             assert!(
                 cause.contains("refused") && !cause.contains("secret"),
@@ -204,13 +208,13 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_https_url_is_never_called_in_the_clear() {
+    async fn an_https_url_is_never_called_without_tls() {
         use tokio::io::AsyncReadExt;
         const TLS_HANDSHAKE: u8 = 22;
 
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("https://{}/", listener.local_addr().unwrap());
-        for client in both_ways() {
+        for client in both_clients() {
             let first_byte = async { listener.accept().await.unwrap().0.read_u8().await.unwrap() };
             let (first_byte, reply) = tokio::join!(first_byte, client.send(post(&url)));
             assert_eq!((first_byte, reply.is_err()), (TLS_HANDSHAKE, true));

@@ -1,5 +1,5 @@
-//! Which addresses an agent may have. Whoever can register an agent could otherwise make the
-//! router fetch its own cloud credentials.
+//! Restricts the addresses that agents may have. Without this, anyone who can register an agent
+//! could make the router fetch its own cloud credentials (server-side request forgery).
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use url::{Host, Url};
 
 /// Metadata services outside the link-local ranges: Alibaba, Azure, Oracle, AWS (two), Google.
-const METADATA: [IpAddr; 6] = [
+const METADATA_ADDRESSES: [IpAddr; 6] = [
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
     IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16)),
     IpAddr::V4(Ipv4Addr::new(192, 0, 0, 192)),
@@ -15,11 +15,11 @@ const METADATA: [IpAddr; 6] = [
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23)),
     IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
 ];
-const METADATA_NAMES: [&str; 2] = ["metadata.google.internal", "metadata.goog"];
+const METADATA_HOSTS: [&str; 2] = ["metadata.google.internal", "metadata.goog"];
 const REFUSED: &str = "a link-local or cloud-metadata address";
 
 fn is_refused(ip: IpAddr) -> bool {
-    METADATA.contains(&ip)
+    METADATA_ADDRESSES.contains(&ip)
         || match ip {
             IpAddr::V4(ip) => ip.is_link_local(),
             IpAddr::V6(ip) => {
@@ -31,7 +31,7 @@ fn is_refused(ip: IpAddr) -> bool {
         }
 }
 
-/// A host, with a port if only that one is meant.
+/// A rule that matches a host, either on one port or on all ports.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct HostRule {
@@ -55,7 +55,7 @@ impl HostRule {
         (!text.contains('*')).then_some(Self { host, port })
     }
 
-    /// Whether this rule takes in that host and port.
+    /// Returns whether this rule matches the host and port of `other`.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         self.host == other.host && self.port.is_none_or(|port| other.port == Some(port))
     }
@@ -74,12 +74,13 @@ impl TryFrom<String> for HostRule {
 /// The address rules for agents.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct AddressGuard {
-    /// When given, the only hosts that agents may have.
+    /// If set, agents may use only these hosts.
     pub allowed: Option<Vec<HostRule>>,
 }
 
 impl AddressGuard {
-    /// The error continues "url ...". Names are checked again when they are resolved.
+    /// Checks an agent's URL. The error message is written to follow the word "url". Host names are
+    /// checked again when they are resolved.
     pub(crate) fn check(&self, url: &Url) -> Result<(), String> {
         let host = match url.host() {
             Some(Host::Domain(name)) => Host::Domain(name.trim_end_matches('.').to_owned()),
@@ -87,7 +88,7 @@ impl AddressGuard {
             None => return Err("must have a host".into()),
         };
         let refused = match &host {
-            Host::Domain(name) => METADATA_NAMES.contains(&name.as_str()),
+            Host::Domain(name) => METADATA_HOSTS.contains(&name.as_str()),
             Host::Ipv4(ip) => is_refused((*ip).into()),
             Host::Ipv6(ip) => is_refused((*ip).into()),
         };
@@ -107,8 +108,9 @@ impl AddressGuard {
     }
 }
 
-/// Names on a local network often have a link-local address beside their real one.
-pub(super) fn vetted(mut addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, String> {
+/// Removes the refused addresses from a DNS result, and fails only if none is left. Names on a
+/// local network often have a link-local address in addition to their real one.
+pub(super) fn filter_allowed(mut addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, String> {
     addresses.retain(|address| !is_refused(address.ip()));
     if addresses.is_empty() {
         return Err(format!("its name resolves to {REFUSED}"));
@@ -185,11 +187,13 @@ mod tests {
 
     #[test]
     fn a_name_is_never_connected_to_at_a_refused_address() {
-        let (bad, good) = (
-            "169.254.169.254:0".parse().unwrap(),
-            "10.0.0.1:0".parse().unwrap(),
+        let bad = "169.254.169.254:0".parse().unwrap();
+        let good = "10.0.0.1:0".parse().unwrap();
+        assert_eq!(filter_allowed(vec![bad, good]), Ok(vec![good]));
+        assert!(
+            filter_allowed(vec![bad])
+                .unwrap_err()
+                .contains("cloud-metadata")
         );
-        assert_eq!(vetted(vec![bad, good]), Ok(vec![good]));
-        assert!(vetted(vec![bad]).unwrap_err().contains("cloud-metadata"));
     }
 }

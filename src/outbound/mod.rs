@@ -1,4 +1,5 @@
-//! What every remote call needs, whether it goes to a model or to an agent.
+//! Infrastructure shared by calls to models and to agents: HTTP clients, address checks, retries,
+//! circuit breakers, memory limits, redaction and trace headers.
 
 mod address;
 mod breaker;

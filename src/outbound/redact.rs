@@ -1,4 +1,4 @@
-//! Takes secrets out of text that came from elsewhere, before it is shown.
+//! Removes secrets from text that came from another system, before the text is shown.
 
 use std::sync::Arc;
 
@@ -9,25 +9,26 @@ use super::{parse_url, without_query};
 use crate::json;
 use crate::truncate;
 
-/// What stands in place of a secret.
+/// The placeholder that replaces a secret.
 pub(crate) const REDACTED: &str = "<redacted>";
-/// A shorter value, such as the "1" of a flag header, is no secret and stands in every text.
-const SHORTEST_SECRET: usize = 4;
-/// Servers quote the start of a wrong key; this much of it tells which key is meant.
-const TELLING_PREFIX: usize = 10;
-/// Enough of an upstream's own words to explain a failure.
-const EXCERPT_CHARS: usize = 500;
+/// A shorter value, such as the "1" of a flag header, is not a secret and would match almost any
+/// text.
+const MIN_SECRET_LEN: usize = 4;
+/// Servers quote the start of a wrong key, and a prefix of this length is enough to identify it.
+const IDENTIFYING_PREFIX_LEN: usize = 10;
+/// Enough of an upstream's error text to explain a failure.
+const MAX_EXCERPT_CHARS: usize = 500;
 
 /// A set of secrets, longest first.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Redactor(Arc<[SecretString]>);
 
 impl Redactor {
-    /// This set with more secrets.
+    /// Returns a copy of this set with more secrets added.
     pub(crate) fn with<'a>(&self, secrets: impl IntoIterator<Item = &'a str>) -> Self {
-        let forms = secrets.into_iter().flat_map(forms);
-        let forms = forms.filter(|secret| secret.len() >= SHORTEST_SECRET);
-        let mut all: Vec<SecretString> = forms.map(Into::into).collect();
+        let variants = secrets.into_iter().flat_map(variants);
+        let variants = variants.filter(|secret| secret.len() >= MIN_SECRET_LEN);
+        let mut all: Vec<SecretString> = variants.map(Into::into).collect();
         all.extend(self.0.iter().cloned());
         all.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
         Self(all.into())
@@ -37,7 +38,7 @@ impl Redactor {
         self.0.is_empty()
     }
 
-    /// The text without any whole secret.
+    /// Replaces every complete occurrence of a secret in the text.
     pub(crate) fn clean(&self, text: &str) -> String {
         let secrets = self.0.iter().map(ExposeSecret::expose_secret);
         secrets.fold(text.to_owned(), |text, secret| {
@@ -45,37 +46,43 @@ impl Redactor {
         })
     }
 
-    /// The start of an upstream's error text on one line, without even part of a secret.
+    /// Returns the start of an upstream's error text on one line, with partial secrets removed as
+    /// well as complete ones.
     pub(crate) fn excerpt(&self, text: &str) -> String {
         let prefixes = || {
             let tokens = self.0.iter().map(ExposeSecret::expose_secret);
-            tokens.filter_map(|secret| secret.get(..TELLING_PREFIX))
+            tokens.filter_map(|secret| secret.get(..IDENTIFYING_PREFIX_LEN))
         };
-        let telling =
+        let reveals_secret =
             |word: &str| word.contains("****") || prefixes().any(|prefix| word.contains(prefix));
         let text = self.clean(text);
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
         let words = words.filter(|word| !word.is_empty());
-        // Compact JSON is one word, of which only the telling string has to go.
-        let safe = |word: &str| {
-            let mark = ['"', ',', '{', '}'];
-            let pieces = word.split_inclusive(mark).map(|piece| {
-                let bare = piece.trim_end_matches(mark);
+        // Compact JSON has no spaces, so words are split further in order to redact only the string
+        // that reveals a secret.
+        let redact_word = |word: &str| {
+            let delimiters = ['"', ',', '{', '}'];
+            let pieces = word.split_inclusive(delimiters).map(|piece| {
+                let content = piece.trim_end_matches(delimiters);
                 [
-                    if telling(bare) { REDACTED } else { bare },
-                    &piece[bare.len()..],
+                    if reveals_secret(content) {
+                        REDACTED
+                    } else {
+                        content
+                    },
+                    &piece[content.len()..],
                 ]
             });
             pieces.flatten().collect::<String>()
         };
-        let words: Vec<String> = words.map(safe).collect();
-        truncate::preview(&words.join(" "), EXCERPT_CHARS).into_owned()
+        let words: Vec<String> = words.map(redact_word).collect();
+        truncate::preview(&words.join(" "), MAX_EXCERPT_CHARS).into_owned()
     }
 }
 
-/// The ways in which a secret may come to be written: whole, as the token of `Bearer token`,
-/// inside a JSON string, and if it is a URL, as messages show one.
-fn forms(secret: &str) -> IndexSet<String> {
+/// Returns the variants in which a secret may appear: unchanged, as the token of `Bearer token`,
+/// escaped inside a JSON string and, if it is a URL, as messages format it.
+fn variants(secret: &str) -> IndexSet<String> {
     let secret = secret.trim();
     let token = secret.split_whitespace().last().unwrap_or_default();
     let literal = json::raw(&secret);
@@ -109,7 +116,7 @@ mod tests {
     }
 
     #[test]
-    fn compact_json_loses_only_the_string_that_tells() {
+    fn compact_json_loses_only_the_string_that_reveals_a_secret() {
         assert_eq!(
             Redactor::default().excerpt(r#"{"error":"declined","card":"****4242"}"#),
             r#"{"error":"declined","card":"<redacted>"}"#

@@ -1,4 +1,4 @@
-//! Reads replies within their caps.
+//! Reads reply bodies within their size limit and the shared memory budget.
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -8,7 +8,7 @@ use reqwest::Body;
 use super::{Lease, Response, describe};
 
 /// Enough of an error reply to explain it.
-const ERROR_REPLY_BYTES: usize = 16 * 1024;
+const MAX_ERROR_REPLY_BYTES: usize = 16 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReadError {
@@ -20,7 +20,7 @@ pub(crate) enum ReadError {
     Broken(String),
 }
 
-/// A reply's body, which may not pass its cap or the memory that the request can lease.
+/// A reply body that fails once it exceeds its size limit or the memory that the request can lease.
 pub(crate) struct CappedBody {
     body: Body,
     lease: Lease,
@@ -38,27 +38,27 @@ impl CappedBody {
         }
     }
 
-    /// The next bytes, or `None` at the end.
+    /// Returns the next chunk, or `None` at the end of the body.
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
-        let to_come = self.body.size_hint().lower();
-        if to_come > (self.max - self.read) as u64 {
-            return Err(self.give_up(ReadError::TooLarge(self.max)));
+        let announced = self.body.size_hint().lower();
+        if announced > (self.max - self.read) as u64 {
+            return Err(self.abort(ReadError::TooLarge(self.max)));
         }
         match next_chunk(&mut self.body).await {
             Ok(None) => Ok(None),
             Ok(Some(chunk)) if chunk.len() > self.max - self.read => {
-                Err(self.give_up(ReadError::TooLarge(self.max)))
+                Err(self.abort(ReadError::TooLarge(self.max)))
             }
             Ok(Some(chunk)) if self.lease.take(chunk.len()) => {
                 self.read += chunk.len();
                 Ok(Some(chunk))
             }
-            Ok(Some(_)) => Err(self.give_up(ReadError::Overloaded)),
-            Err(error) => Err(self.give_up(ReadError::Broken(describe(error)))),
+            Ok(Some(_)) => Err(self.abort(ReadError::Overloaded)),
+            Err(error) => Err(self.abort(ReadError::Broken(describe(error)))),
         }
     }
 
-    /// The whole body.
+    /// Reads the whole body.
     pub(crate) async fn bytes(mut self) -> Result<Vec<u8>, ReadError> {
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
@@ -67,25 +67,27 @@ impl CappedBody {
         Ok(body)
     }
 
-    /// What was read is of no use now, so other requests may have its memory.
-    fn give_up(&mut self, error: ReadError) -> ReadError {
+    /// Releases the memory of what was read so far, which is useless after an error, so that other
+    /// requests can use it.
+    fn abort(&mut self, error: ReadError) -> ReadError {
         self.lease.give_back(std::mem::take(&mut self.read));
         error
     }
 }
 
-/// The start of an error reply, as far as it can be read.
+/// Returns the start of an error reply's body. If reading fails, returns what was read until then.
 pub(crate) async fn start_of(response: Response) -> String {
-    let (mut rest, mut body) = (response.into_body(), Vec::new());
-    while body.len() < ERROR_REPLY_BYTES
+    let mut rest = response.into_body();
+    let mut body = Vec::new();
+    while body.len() < MAX_ERROR_REPLY_BYTES
         && let Ok(Some(chunk)) = next_chunk(&mut rest).await
     {
-        body.extend_from_slice(&chunk[..chunk.len().min(ERROR_REPLY_BYTES)]);
+        body.extend_from_slice(&chunk[..chunk.len().min(MAX_ERROR_REPLY_BYTES)]);
     }
     String::from_utf8_lossy(&body).into_owned()
 }
 
-/// Passes over trailers.
+/// Returns the next data frame, skipping trailers.
 async fn next_chunk(body: &mut Body) -> reqwest::Result<Option<Bytes>> {
     while let Some(frame) = body.frame().await {
         if let Ok(chunk) = frame?.into_data() {

@@ -1,4 +1,4 @@
-//! Looks up host names, for both of the clients that `client` holds.
+//! Resolves host names for both the reqwest client and the plain hyper client.
 
 use std::error::Error;
 use std::net::SocketAddr;
@@ -10,23 +10,23 @@ use reqwest::dns::Addrs;
 
 use super::guard;
 
-type Lookup = BoxFuture<'static, Result<Addrs, Box<dyn Error + Send + Sync>>>;
+type LookupFuture = BoxFuture<'static, Result<Addrs, Box<dyn Error + Send + Sync>>>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Resolver {
-    Open,
-    /// Checks the very addresses that get connected to, so a name cannot change its mind in between.
+    Unrestricted,
+    /// Checks the same addresses that are then connected to, which prevents DNS rebinding.
     Guarded,
 }
 
 impl Resolver {
-    fn look_up(self, name: &str) -> Lookup {
+    fn look_up(self, name: &str) -> LookupFuture {
         let name = name.to_owned();
         Box::pin(async move {
             let found: Vec<SocketAddr> = tokio::net::lookup_host((name, 0)).await?.collect();
             let usable = match self {
-                Self::Open => found,
-                Self::Guarded => guard::vetted(found)?,
+                Self::Unrestricted => found,
+                Self::Guarded => guard::filter_allowed(found)?,
             };
             Ok(Box::new(usable.into_iter()) as Addrs)
         })
@@ -34,7 +34,7 @@ impl Resolver {
 }
 
 impl reqwest::dns::Resolve for Resolver {
-    fn resolve(&self, name: reqwest::dns::Name) -> Lookup {
+    fn resolve(&self, name: reqwest::dns::Name) -> LookupFuture {
         self.look_up(name.as_str())
     }
 }
@@ -42,13 +42,13 @@ impl reqwest::dns::Resolve for Resolver {
 impl tower::Service<Name> for Resolver {
     type Response = Addrs;
     type Error = Box<dyn Error + Send + Sync>;
-    type Future = Lookup;
+    type Future = LookupFuture;
 
     fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Self::Error>> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, name: Name) -> Lookup {
+    fn call(&mut self, name: Name) -> LookupFuture {
         self.look_up(name.as_str())
     }
 }

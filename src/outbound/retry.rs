@@ -1,4 +1,4 @@
-//! When and how often a failed call is made again.
+//! Decides whether and when a failed call is retried, and runs the retries.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,28 +7,29 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::Instant;
 
-/// A caller is waiting, so the first pause is short. Jitter adds up to as much again.
+/// The first delay is short because a caller is waiting. Jitter can make each delay up to twice as
+/// long.
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
     .with_max_delay(Duration::from_millis(2500))
     .with_jitter();
 
-/// Whether another attempt could end differently.
+/// Whether a failed call is worth retrying, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Retry {
     #[default]
     Never,
     Soon,
-    /// The server said how long to wait.
+    /// The server specified how long to wait.
     After(Duration),
 }
 
 impl Retry {
-    /// What a reply that is no success says about trying again.
+    /// Classifies an unsuccessful reply by its status and headers.
     pub(crate) fn for_reply(status: StatusCode, headers: &HeaderMap) -> Self {
         let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
-        let passing = matches!(status.as_u16(), 408 | 429 | 500 | 502..=507 | 509..);
-        if !passing || header("x-should-retry") == Some("false") {
+        let transient = matches!(status.as_u16(), 408 | 429 | 500 | 502..=507 | 509..);
+        if !transient || header("x-should-retry") == Some("false") {
             return Self::Never;
         }
         let scaled = |text: &str, unit: f64| {
@@ -48,30 +49,31 @@ impl Retry {
     }
 }
 
-/// Makes up to `retries` more attempts. A pause that would pass the deadline is not begun, so
-/// the caller gets the real error while there is time to do something else.
+/// Runs `attempt`, and retries it up to `retries` times. If a delay would reach the deadline, the
+/// error is returned immediately, so that the caller gets the real error while there is still time
+/// to do something else.
 pub(crate) async fn with_retries<T, E, F: Future<Output = Result<T, E>>>(
     retries: u32,
     deadline: Instant,
-    advice: impl Fn(&E) -> Retry,
+    classify: impl Fn(&E) -> Retry,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, E> {
-    let mut pauses = None;
+    let mut delays = None;
     loop {
         let error = match attempt().await {
             Ok(value) => return Ok(value),
             Err(error) => error,
         };
-        let pauses = pauses.get_or_insert_with(|| BACKOFF.with_max_times(retries as usize).build());
-        let pause = match (pauses.next(), advice(&error)) {
-            (Some(pause), Retry::Soon) => pause,
-            (Some(_), Retry::After(pause)) => pause,
+        let delays = delays.get_or_insert_with(|| BACKOFF.with_max_times(retries as usize).build());
+        let delay = match (delays.next(), classify(&error)) {
+            (Some(delay), Retry::Soon) => delay,
+            (Some(_), Retry::After(delay)) => delay,
             _ => return Err(error),
         };
-        if pause >= deadline.saturating_duration_since(Instant::now()) {
+        if delay >= deadline.saturating_duration_since(Instant::now()) {
             return Err(error);
         }
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(delay).await;
     }
 }
 
@@ -79,7 +81,7 @@ pub(crate) async fn with_retries<T, E, F: Future<Output = Result<T, E>>>(
 mod tests {
     use super::*;
 
-    fn advice(status: u16, headers: &[(&'static str, &str)]) -> Retry {
+    fn classify(status: u16, headers: &[(&'static str, &str)]) -> Retry {
         let headers = headers
             .iter()
             .map(|(n, v)| (n.parse().unwrap(), v.parse().unwrap()));
@@ -87,39 +89,40 @@ mod tests {
     }
 
     /// The times of the attempts, in milliseconds.
-    async fn attempts(retries: u32, advice: Retry) -> Vec<u128> {
-        let (start, mut times) = (Instant::now(), Vec::new());
+    async fn attempts(retries: u32, retry: Retry) -> Vec<u128> {
+        let start = Instant::now();
+        let mut times = Vec::new();
         let attempt = || {
             times.push(start.elapsed().as_millis());
             async { Err::<(), ()>(()) }
         };
         let deadline = start + Duration::from_secs(10);
-        with_retries(retries, deadline, |()| advice, attempt)
+        with_retries(retries, deadline, |()| retry, attempt)
             .await
             .unwrap_err();
         times
     }
 
     #[test]
-    fn a_reply_says_whether_and_when_to_try_again() {
+    fn status_and_headers_determine_whether_and_when_to_retry() {
         let after = |ms| Retry::After(Duration::from_millis(ms));
-        assert_eq!(advice(400, &[("retry-after", "1")]), Retry::Never);
-        assert_eq!(advice(501, &[]), Retry::Never);
-        assert_eq!(advice(500, &[("x-should-retry", "false")]), Retry::Never);
-        assert_eq!(advice(529, &[("retry-after", "-3")]), Retry::Soon);
-        assert_eq!(advice(429, &[("retry-after", "1.5")]), after(1500));
+        assert_eq!(classify(400, &[("retry-after", "1")]), Retry::Never);
+        assert_eq!(classify(501, &[]), Retry::Never);
+        assert_eq!(classify(500, &[("x-should-retry", "false")]), Retry::Never);
+        assert_eq!(classify(529, &[("retry-after", "-3")]), Retry::Soon);
+        assert_eq!(classify(429, &[("retry-after", "1.5")]), after(1500));
         assert_eq!(
-            advice(429, &[("retry-after", "9"), ("retry-after-ms", "250")]),
+            classify(429, &[("retry-after", "9"), ("retry-after-ms", "250")]),
             after(250)
         );
         assert_eq!(
-            advice(503, &[("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT")]),
+            classify(503, &[("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT")]),
             after(0)
         );
     }
 
     #[tokio::test(start_paused = true)]
-    async fn pauses_grow_and_attempts_are_counted() {
+    async fn delays_grow_and_attempts_are_limited() {
         let times = attempts(2, Retry::Soon).await;
         assert_eq!(times.len(), 3);
         assert!((100..=201).contains(&times[1]), "{times:?}");
@@ -128,7 +131,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_wait_is_obeyed_but_never_past_the_deadline() {
+    async fn retry_after_is_honoured_but_never_past_the_deadline() {
         assert_eq!(
             attempts(5, Retry::After(Duration::from_secs(4))).await,
             [0, 4000, 8000]

@@ -1,4 +1,4 @@
-//! The headers that tie an agent's call to the request that caused it.
+//! Propagates the headers that link a call to an agent with the request that caused it.
 
 use opentelemetry::trace::TraceContextExt;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -33,8 +33,8 @@ impl Trace {
         }
     }
 
-    /// Where we export spans, the current one is the call's parent. Otherwise the caller's span
-    /// is, so that its trace stays whole.
+    /// Adds the trace headers to an outgoing call. If spans are exported, the current span is the
+    /// call's parent. Otherwise the caller's span is the parent, so that its trace stays connected.
     pub(crate) fn inject(&self, headers: &mut HeaderMap) {
         headers.insert(HOPS, self.hops.saturating_add(1).into());
         for (name, value) in [
