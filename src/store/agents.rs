@@ -1,5 +1,5 @@
-//! The stored agents. Every write raises one version number, which both orders the writes of all
-//! replicas and tells each what it has missed.
+//! Queries for stored agents. Every write increments a single version number, which orders the
+//! writes of all replicas and lets each replica find the changes that it has missed.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,40 +13,42 @@ pub(crate) struct AgentRow {
     pub key: String,
     pub position: i64,
     pub revision: i64,
-    /// Empty when the reader has this revision already.
+    /// Empty if the reader already has this revision.
     pub record: String,
 }
 
 impl Store {
-    /// The registry's version. This is also how the store learns that its database is down, or back.
+    /// Returns the registry's version. This query also serves as the health check that marks the
+    /// database as up or down.
     pub(crate) async fn version(&self) -> Result<i64, StoreError> {
         const SELECT: &str = "SELECT version FROM router_registry";
-        let reading = async {
+        let read = async {
             Ok(on_pool!(self, |pool| sqlx::query_scalar(SELECT)
                 .fetch_one(pool)
                 .await?))
         };
-        let version = self.timed(ROW_TIMEOUT, reading).await;
+        let version = self.with_timeout(ROW_TIMEOUT, read).await;
         self.up.store(version.is_ok(), Relaxed);
         version
     }
 
-    /// The version, or an error at once while the database is known to be down.
+    /// Returns the version, or fails immediately if the database is known to be down.
     pub(crate) async fn version_if_up(&self) -> Result<i64, StoreError> {
-        self.within(BULK_TIMEOUT, self.version()).await
+        self.run_if_up(BULK_TIMEOUT, self.version()).await
     }
 
-    /// Every agent in the order of registration, with the records written after version `known`.
-    pub(crate) async fn agents(&self, known: i64) -> Result<Vec<AgentRow>, StoreError> {
+    /// Returns every agent in order of registration. Only rows written after `known_version`
+    /// include their record.
+    pub(crate) async fn agents(&self, known_version: i64) -> Result<Vec<AgentRow>, StoreError> {
         const SELECT: &str = "SELECT name_key, position, revision, \
             CASE WHEN revision > $1 THEN record ELSE '' END FROM router_agents ORDER BY position";
-        let reading = async {
+        let read = async {
             Ok(on_pool!(self, |pool| sqlx::query_as(SELECT)
-                .bind(known)
+                .bind(known_version)
                 .fetch_all(pool)
                 .await?))
         };
-        let rows: Vec<(String, i64, i64, String)> = self.within(BULK_TIMEOUT, reading).await?;
+        let rows: Vec<(String, i64, i64, String)> = self.run_if_up(BULK_TIMEOUT, read).await?;
         let rows = rows
             .into_iter()
             .map(|(key, position, revision, record)| AgentRow {
@@ -58,27 +60,28 @@ impl Store {
         Ok(rows.collect())
     }
 
-    /// Writes and removes agents as version `base + 1`, all or nothing. `false` if the version is
-    /// no longer `base`, because another replica wrote first.
+    /// Atomically writes and removes agents as version `base + 1`. Returns `false` if the version
+    /// is no longer `base`, because another replica wrote first.
     pub(crate) async fn commit(
         &self,
         base: i64,
         rows: &[AgentRow],
         remove: Option<&str>,
     ) -> Result<bool, StoreError> {
-        const RAISE: &str = "UPDATE router_registry SET version = version + 1 WHERE version = $1";
+        const INCREMENT_VERSION: &str =
+            "UPDATE router_registry SET version = version + 1 WHERE version = $1";
         const INSERT: &str = "INSERT INTO router_agents (name_key, position, revision, record) ";
         const OR_REPLACE: &str = " ON CONFLICT (name_key) DO UPDATE \
             SET revision = excluded.revision, record = excluded.record";
         const DELETE: &str = "DELETE FROM router_agents WHERE name_key = $1";
-        let writing = async {
+        let write = async {
             on_pool!(self, |pool| {
-                let mut transaction = pool.begin_with(self.begin()).await?;
-                let raised = sqlx::query(RAISE)
+                let mut transaction = pool.begin_with(self.begin_statement()).await?;
+                let incremented = sqlx::query(INCREMENT_VERSION)
                     .bind(base)
                     .execute(&mut *transaction)
                     .await?;
-                if raised.rows_affected() == 0 {
+                if incremented.rows_affected() == 0 {
                     return Ok(false);
                 }
                 for batch in rows.chunks(BATCH_ROWS) {
@@ -103,6 +106,6 @@ impl Store {
                 Ok(true)
             })
         };
-        self.within(BULK_TIMEOUT, writing).await
+        self.run_if_up(BULK_TIMEOUT, write).await
     }
 }

@@ -1,17 +1,17 @@
-//! The stored conversations: one record each, which expires.
+//! Queries for stored conversations. Each conversation is one record with an expiry time.
 
 use std::time::{Duration, SystemTime};
 
 use super::{BULK_TIMEOUT, ROW_TIMEOUT, Store, StoreError};
 
-fn now() -> i64 {
+fn now_millis() -> i64 {
     SystemTime::UNIX_EPOCH
         .elapsed()
         .map_or(0, |since| since.as_millis() as i64)
 }
 
 impl Store {
-    /// A conversation's record and when it expires, in Unix milliseconds.
+    /// Returns a conversation's record and its expiry time in Unix milliseconds.
     pub(crate) async fn conversation(
         &self,
         owner: &str,
@@ -19,16 +19,20 @@ impl Store {
     ) -> Result<Option<(String, i64)>, StoreError> {
         const SELECT: &str = "SELECT record, expires_at FROM router_conversations \
             WHERE owner = $1 AND id = $2 AND expires_at > $3";
-        let reading = async {
+        let read = async {
             on_pool!(self, |pool| {
-                let select = sqlx::query_as(SELECT).bind(owner).bind(id).bind(now());
+                let select = sqlx::query_as(SELECT)
+                    .bind(owner)
+                    .bind(id)
+                    .bind(now_millis());
                 Ok(select.fetch_optional(pool).await?)
             })
         };
-        self.within(ROW_TIMEOUT, reading).await
+        self.run_if_up(ROW_TIMEOUT, read).await
     }
 
-    /// Rewrites a conversation under a lock on its row, so that racing updates take turns.
+    /// Rewrites a conversation while holding a lock on its row, so that concurrent updates are
+    /// serialised.
     pub(crate) async fn update_conversation(
         &self,
         (owner, id): (&str, &str),
@@ -39,22 +43,22 @@ impl Store {
             ON CONFLICT (owner, id) DO UPDATE SET id = excluded.id RETURNING record, expires_at";
         const UPDATE: &str = "UPDATE router_conversations SET expires_at = $3, record = $4 \
             WHERE owner = $1 AND id = $2";
-        let writing = async {
+        let write = async {
             on_pool!(self, |pool| {
-                let mut transaction = pool.begin_with(self.begin()).await?;
+                let mut transaction = pool.begin_with(self.begin_statement()).await?;
                 let lock = sqlx::query_as(LOCK).bind(owner).bind(id);
                 let (old, expires_at): (String, i64) = lock.fetch_one(&mut *transaction).await?;
-                let new = update((expires_at > now()).then_some(&old))?;
-                let write = sqlx::query(UPDATE).bind(owner).bind(id);
-                let write = write.bind(now() + ttl.as_millis() as i64).bind(new);
-                write.execute(&mut *transaction).await?;
+                let new = update((expires_at > now_millis()).then_some(&old))?;
+                let query = sqlx::query(UPDATE).bind(owner).bind(id);
+                let query = query.bind(now_millis() + ttl.as_millis() as i64).bind(new);
+                query.execute(&mut *transaction).await?;
                 Ok(transaction.commit().await?)
             })
         };
-        self.within(ROW_TIMEOUT, writing).await
+        self.run_if_up(ROW_TIMEOUT, write).await
     }
 
-    /// Whether there was such a conversation.
+    /// Deletes a conversation, and returns whether it existed.
     pub(crate) async fn delete_conversation(
         &self,
         owner: &str,
@@ -62,25 +66,25 @@ impl Store {
     ) -> Result<bool, StoreError> {
         const DELETE: &str =
             "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND expires_at > $3";
-        let deleting = async {
+        let delete = async {
             on_pool!(self, |pool| {
-                let delete = sqlx::query(DELETE).bind(owner).bind(id).bind(now());
-                Ok(delete.execute(pool).await?.rows_affected() > 0)
+                let query = sqlx::query(DELETE).bind(owner).bind(id).bind(now_millis());
+                Ok(query.execute(pool).await?.rows_affected() > 0)
             })
         };
-        self.within(ROW_TIMEOUT, deleting).await
+        self.run_if_up(ROW_TIMEOUT, delete).await
     }
 
-    /// Deletes the conversations that have expired, and says how many.
+    /// Deletes the expired conversations, and returns how many there were.
     pub(crate) async fn sweep_conversations(&self) -> Result<u64, StoreError> {
         const DELETE: &str = "DELETE FROM router_conversations WHERE expires_at <= $1";
-        let deleting = async {
+        let delete = async {
             on_pool!(self, |pool| Ok(sqlx::query(DELETE)
-                .bind(now())
+                .bind(now_millis())
                 .execute(pool)
                 .await?
                 .rows_affected()))
         };
-        self.within(BULK_TIMEOUT, deleting).await
+        self.run_if_up(BULK_TIMEOUT, delete).await
     }
 }

@@ -1,5 +1,5 @@
-//! Keeps agents, conversations and vectors in SQLite or PostgreSQL. Records are JSON that the
-//! layers above write and read; each query is written once, for both databases.
+//! Stores agents, conversations and vectors in SQLite or PostgreSQL. Records are JSON text that the
+//! layers above write and read. Each query is written once and runs on both databases.
 
 /// Runs the same code on whichever pool the store has.
 macro_rules! on_pool {
@@ -29,13 +29,14 @@ pub(crate) use open::StoreUrl;
 use sqlx::{PgPool, SqliteConnection, SqlitePool};
 use tokio::sync::Mutex;
 
-/// A database that takes this long over one row is as good as down.
+/// A database that takes this long for one row is treated as down.
 const ROW_TIMEOUT: Duration = Duration::from_secs(3);
-/// Enough to read or write the largest registry, or to queue for SQLite's one connection.
+/// Long enough to read or write the largest registry, or to wait for SQLite's single connection.
 const BULK_TIMEOUT: Duration = Duration::from_secs(60);
-/// While an operation lasts, how often the database is asked whether it is still there.
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// Rows in one statement: few round trips, and far below either database's limit on parameters.
+/// How often the database is checked for liveness while an operation is running.
+const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The number of rows in one statement. It keeps round trips few, and stays far below either
+/// database's limit on parameters.
 const BATCH_ROWS: usize = 500;
 
 #[derive(Debug, thiserror::Error)]
@@ -63,10 +64,11 @@ enum Pool {
 
 pub(crate) struct Store {
     pool: Pool,
-    /// What the last poll of the version found.
+    /// Whether the last poll of the registry version succeeded.
     up: AtomicBool,
-    /// A database in memory ends with its last connection, and a pool may drop any of its own.
-    _keeper: Option<Mutex<SqliteConnection>>,
+    /// Keeps an in-memory database alive. It is deleted when its last connection closes, and a pool
+    /// may close any of its own connections.
+    _memory_connection: Option<Mutex<SqliteConnection>>,
 }
 
 impl Store {
@@ -74,49 +76,51 @@ impl Store {
         self.up.load(Relaxed)
     }
 
-    /// Leaves a SQLite file whole by itself, with its write-ahead log folded in.
+    /// Closes the pool. For SQLite this checkpoints the write-ahead log, so that the database file
+    /// is complete by itself.
     pub(crate) async fn close(&self) {
-        let closing = async { on_pool!(self, |pool| pool.close().await) };
-        tokio::time::timeout(ROW_TIMEOUT, closing).await.ok();
+        let close = async { on_pool!(self, |pool| pool.close().await) };
+        tokio::time::timeout(ROW_TIMEOUT, close).await.ok();
     }
 
-    /// The statement that opens a transaction which will write.
-    fn begin(&self) -> &'static str {
+    /// Returns the statement that begins a write transaction.
+    fn begin_statement(&self) -> &'static str {
         match self.pool {
             Pool::Sqlite(_) => "BEGIN IMMEDIATE",
             Pool::Postgres(_) => postgres::BEGIN,
         }
     }
 
-    /// Runs an operation, which fails as soon as a remote database is known to be down.
-    async fn within<T>(
+    /// Runs an operation with a timeout, and fails as soon as a remote database is known to be
+    /// down.
+    async fn run_if_up<T>(
         &self,
         limit: Duration,
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
         if matches!(self.pool, Pool::Sqlite(_)) {
-            return self.timed(limit, operation).await;
+            return self.with_timeout(limit, operation).await;
         }
         if !self.is_up() {
             return Err(StoreError::Down);
         }
         tokio::select! {
             biased;
-            outcome = self.timed(limit, operation) => outcome,
-            outcome = Box::pin(self.lost()) => outcome,
+            outcome = self.with_timeout(limit, operation) => outcome,
+            outcome = Box::pin(self.wait_for_outage()) => outcome,
         }
     }
 
-    /// Fails once the database stops answering. Only a quick question tells a long operation from
-    /// a link that has fallen silent.
-    async fn lost<T>(&self) -> Result<T, StoreError> {
+    /// Returns an error once the database stops responding. A quick query is the only way to tell a
+    /// slow operation from a dead connection.
+    async fn wait_for_outage<T>(&self) -> Result<T, StoreError> {
         loop {
-            tokio::time::sleep(CHECK_INTERVAL).await;
+            tokio::time::sleep(HEALTH_CHECK_INTERVAL).await;
             self.version().await?;
         }
     }
 
-    async fn timed<T>(
+    async fn with_timeout<T>(
         &self,
         limit: Duration,
         operation: impl Future<Output = Result<T, StoreError>>,

@@ -1,4 +1,4 @@
-//! Connects to a database, and brings its format up to date.
+//! Connects to a database and migrates its schema to the current format.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
@@ -11,10 +11,12 @@ use sqlx::{ConnectOptions, Connection, SqlSafeStr};
 
 use super::{BULK_TIMEOUT, Pool, Store, StoreError, postgres};
 
-/// The script for each format, from 1 up. A released script is never edited: add one.
-const SQLITE: &[&str] = &[include_str!("migrations/sqlite/0001_initial.sql")];
-const POSTGRES: &[&str] = &[include_str!("migrations/postgres/0001_initial.sql")];
-/// Not the library's own name for it, which another program in the database may be using.
+/// The migration script for each format version, starting at 1. Never edit a released script; add a
+/// new one instead.
+const SQLITE_MIGRATIONS: &[&str] = &[include_str!("migrations/sqlite/0001_initial.sql")];
+const POSTGRES_MIGRATIONS: &[&str] = &[include_str!("migrations/postgres/0001_initial.sql")];
+/// This differs from sqlx's default table name, which another program in the same database may be
+/// using.
 const FORMATS_TABLE: &str = "router_formats";
 
 /// The setting `store.url`. It is displayed without its password.
@@ -64,16 +66,17 @@ impl fmt::Display for StoreUrl {
 
 impl Store {
     pub(crate) async fn open(url: &StoreUrl) -> Result<Self, StoreError> {
-        // SQLite takes one writer at a time, and waiting in the pool is fairer than in its locks.
+        // SQLite allows one writer at a time, and waiting in the pool is fairer than waiting on its
+        // locks.
         let sqlite = SqlitePoolOptions::new()
             .max_connections(1)
             .test_before_acquire(false)
             .acquire_timeout(BULK_TIMEOUT);
-        let mut keeper = None;
+        let mut memory_connection = None;
         let pool = match url {
             StoreUrl::Memory => {
                 let options: SqliteConnectOptions = "sqlite::memory:".parse()?;
-                keeper = Some(options.connect().await?.into());
+                memory_connection = Some(options.connect().await?.into());
                 Pool::Sqlite(
                     sqlite
                         .connect_with(options.disable_statement_logging())
@@ -81,9 +84,9 @@ impl Store {
                 )
             }
             StoreUrl::Sqlite(path) => {
-                create_private(path)?;
+                create_private_file(path)?;
                 let options = SqliteConnectOptions::new().filename(path);
-                refuse_newer(&options).await?;
+                reject_newer_format(&options).await?;
                 let options = options
                     .journal_mode(SqliteJournalMode::Wal)
                     .synchronous(SqliteSynchronous::Full)
@@ -94,10 +97,11 @@ impl Store {
                 Pool::Postgres(postgres::connect((**options).clone()).await?)
             }
         };
-        // On PostgreSQL this holds an advisory lock, so replicas that start together take turns.
+        // On PostgreSQL this holds an advisory lock, so replicas that start together migrate one at
+        // a time.
         let migrated = match &pool {
-            Pool::Sqlite(pool) => migrator(SQLITE).run(pool).await,
-            Pool::Postgres(pool) => migrator(POSTGRES).run(pool).await,
+            Pool::Sqlite(pool) => migrator(SQLITE_MIGRATIONS).run(pool).await,
+            Pool::Postgres(pool) => migrator(POSTGRES_MIGRATIONS).run(pool).await,
         };
         migrated.map_err(|error| match error {
             MigrateError::VersionMissing(format) => StoreError::Newer(format),
@@ -106,7 +110,7 @@ impl Store {
         Ok(Self {
             pool,
             up: true.into(),
-            _keeper: keeper,
+            _memory_connection: memory_connection,
         })
     }
 }
@@ -127,20 +131,21 @@ fn migrator(scripts: &[&'static str]) -> Migrator {
     migrator
 }
 
-/// Looks before the journal mode is set, since that alone rewrites a file's header.
-async fn refuse_newer(options: &SqliteConnectOptions) -> Result<(), StoreError> {
+/// Fails if a newer release wrote the file. This must run before the journal mode is set, because
+/// setting it rewrites the file's header.
+async fn reject_newer_format(options: &SqliteConnectOptions) -> Result<(), StoreError> {
     let mut connection = options.connect().await?;
     let query = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM router_formats");
     let format: i64 = query.fetch_one(&mut connection).await.unwrap_or(0);
     connection.close().await?;
-    if format > SQLITE.len() as i64 {
+    if format > SQLITE_MIGRATIONS.len() as i64 {
         return Err(StoreError::Newer(format));
     }
     Ok(())
 }
 
 /// The file holds agents' headers, so only its owner may read it.
-fn create_private(path: &Path) -> io::Result<()> {
+fn create_private_file(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut options = fs::OpenOptions::new();
     #[cfg(unix)]

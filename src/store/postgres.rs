@@ -1,5 +1,5 @@
-//! What a database across a network needs: a link can fall silent at any moment, and neither side
-//! may then wait for TCP to notice, which takes from minutes to hours.
+//! Connection handling for PostgreSQL. A network connection can stop responding at any moment, and
+//! neither side can then wait for TCP to detect it, which takes from minutes to hours.
 
 use std::time::Duration;
 
@@ -8,28 +8,30 @@ use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 
 use super::{ROW_TIMEOUT, StoreError};
 
-/// With the one that listens, that is ten: nine replicas fit within PostgreSQL's default of 100.
-const CONNECTIONS: u32 = 9;
-/// A database that sleeps when idle takes some seconds to wake.
+/// With the listener's connection, a replica uses ten, so nine replicas fit within PostgreSQL's
+/// default limit of 100.
+const MAX_CONNECTIONS: u32 = 9;
+/// A database that is suspended when idle takes a few seconds to resume.
 const FIRST_CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that needs longer for an empty round trip is cheaper to replace than to wait for.
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Has the server end the transaction of a replica that fell silent, whose locks would stop the
-/// others' writes. The isolation level is named because a database may default to a stricter one,
-/// under which racing writes fail and do not take turns.
+/// Begins a transaction that the server aborts if the replica stops responding, because its locks
+/// would block the other replicas' writes. The isolation level is explicit because a database may
+/// default to a stricter one, under which concurrent writes fail instead of waiting for each other.
 pub(super) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
     SET LOCAL idle_in_transaction_session_timeout = '5s'";
 
 pub(super) async fn connect(options: PgConnectOptions) -> Result<PgPool, StoreError> {
     let options = options.disable_statement_logging();
-    // A pool would report any failure to connect as a bare timeout.
+    // Connect once without the pool, which would report any connection failure as a plain timeout.
     let first = tokio::time::timeout(FIRST_CONNECTION_TIMEOUT, options.connect()).await;
     first.map_err(|_| StoreError::Down)??.close().await?;
-    Ok(pool(options, CONNECTIONS))
+    Ok(pool(options, MAX_CONNECTIONS))
 }
 
-/// The pool's own pings wait without limit, so silent connections would keep their places in it.
+/// Builds a pool whose pings have a timeout. The built-in pings have none, so dead connections
+/// would keep occupying the pool.
 pub(super) fn pool(options: PgConnectOptions, connections: u32) -> PgPool {
     PgPoolOptions::new()
         .max_connections(connections)

@@ -1,5 +1,5 @@
-//! One suite for every database. PostgreSQL takes part when `TEST_POSTGRES_URL` names a server on
-//! which the tests may make schemas, as `tests/interop/run` arranges.
+//! One test suite that runs on every database. PostgreSQL is included when `TEST_POSTGRES_URL`
+//! names a server on which the tests may create schemas, which `tests/interop/run` sets up.
 
 use futures_util::future::join_all;
 use sqlx::postgres::PgConnectOptions;
@@ -9,8 +9,8 @@ use super::*;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Runs a test on an empty store of each kind that outlasts its process.
-async fn on_each(test: impl AsyncFn(StoreUrl)) {
+/// Runs a test on an empty store of each persistent kind.
+async fn for_each_database(test: impl AsyncFn(StoreUrl)) {
     let folder = tempfile::tempdir().unwrap();
     println!("on SQLite");
     test(StoreUrl::Sqlite(folder.path().join("new/store.db"))).await;
@@ -27,7 +27,7 @@ async fn on_each(test: impl AsyncFn(StoreUrl)) {
         .unwrap();
     let options = options.options([
         ("search_path", &*schema),
-        // The store must not rest on the usual default.
+        // The store must not depend on the default isolation level.
         ("default_transaction_isolation", "serializable"),
     ]);
     test(StoreUrl::Postgres(Box::new(options))).await;
@@ -52,18 +52,18 @@ fn row(key: &str, position: i64, revision: i64, record: &str) -> AgentRow {
     }
 }
 
-async fn append(store: &Store, of: (&str, &str), ttl: Duration, text: &str) {
+async fn append(store: &Store, key: (&str, &str), ttl: Duration, text: &str) {
     let update = |old: Option<&str>| Ok(format!("{}{text}", old.unwrap_or_default()));
-    store.update_conversation(of, ttl, update).await.unwrap();
+    store.update_conversation(key, ttl, update).await.unwrap();
 }
 
-async fn said(store: &Store, owner: &str, id: &str) -> Option<String> {
+async fn stored_record(store: &Store, owner: &str, id: &str) -> Option<String> {
     Some(store.conversation(owner, id).await.unwrap()?.0)
 }
 
 #[tokio::test]
 async fn agents_keep_their_order_and_only_new_records_are_read() {
-    on_each(async |url| {
+    for_each_database(async |url| {
         let store = open(&url).await;
         let first = [
             row("z", 1, 1, "z1"),
@@ -94,8 +94,8 @@ async fn agents_keep_their_order_and_only_new_records_are_read() {
 }
 
 #[tokio::test]
-async fn of_racing_commits_on_one_version_exactly_one_counts() {
-    on_each(async |url| {
+async fn exactly_one_of_concurrent_commits_on_the_same_version_succeeds() {
+    for_each_database(async |url| {
         let stores = [open(&url).await, open(&url).await];
         let commit = async |n: usize| {
             let rows = [row(&n.to_string(), 1, 1, "r")];
@@ -114,8 +114,8 @@ async fn of_racing_commits_on_one_version_exactly_one_counts() {
 }
 
 #[tokio::test]
-async fn a_commit_of_many_batches_is_stored_whole_or_not_at_all() {
-    on_each(async |url| {
+async fn a_commit_of_many_batches_is_atomic() {
+    for_each_database(async |url| {
         let store = open(&url).await;
         let rows = || (0..=2 * BATCH_ROWS as i64).map(|n| row(&format!("a{n}"), n, 1, "r"));
         execute(
@@ -123,8 +123,8 @@ async fn a_commit_of_many_batches_is_stored_whole_or_not_at_all() {
             "CREATE UNIQUE INDEX trap ON router_agents (position)",
         )
         .await;
-        let trapped: Vec<_> = rows().chain([row("last", 0, 1, "r")]).collect();
-        store.commit(0, &trapped, None).await.unwrap_err();
+        let conflicting: Vec<_> = rows().chain([row("last", 0, 1, "r")]).collect();
+        store.commit(0, &conflicting, None).await.unwrap_err();
         assert_eq!(store.version().await.unwrap(), 0);
         assert_eq!(store.agents(0).await.unwrap(), []);
 
@@ -136,12 +136,12 @@ async fn a_commit_of_many_batches_is_stored_whole_or_not_at_all() {
 }
 
 #[tokio::test]
-async fn racing_updates_of_a_conversation_take_turns() {
-    on_each(async |url| {
+async fn concurrent_updates_of_a_conversation_are_serialised() {
+    for_each_database(async |url| {
         let stores = [open(&url).await, open(&url).await];
         join_all((0..20).map(|n| append(&stores[n % 2], ("key", "chat"), DAY, "x"))).await;
         assert_eq!(
-            said(&stores[0], "key", "chat").await.unwrap(),
+            stored_record(&stores[0], "key", "chat").await.unwrap(),
             "x".repeat(20)
         );
     })
@@ -150,7 +150,7 @@ async fn racing_updates_of_a_conversation_take_turns() {
 
 #[tokio::test]
 async fn a_conversation_belongs_to_its_owner_and_a_failed_update_leaves_it_alone() {
-    on_each(async |url| {
+    for_each_database(async |url| {
         let store = open(&url).await;
         append(&store, ("one", "chat"), DAY, "mine").await;
         for id in ["chat", "new"] {
@@ -161,35 +161,35 @@ async fn a_conversation_belongs_to_its_owner_and_a_failed_update_leaves_it_alone
                 .unwrap_err();
         }
         assert_eq!(store.sweep_conversations().await.unwrap(), 0);
-        assert_eq!(said(&store, "two", "chat").await, None);
+        assert_eq!(stored_record(&store, "two", "chat").await, None);
         assert!(!store.delete_conversation("two", "chat").await.unwrap());
-        assert_eq!(said(&store, "one", "chat").await.unwrap(), "mine");
+        assert_eq!(stored_record(&store, "one", "chat").await.unwrap(), "mine");
         assert!(store.delete_conversation("one", "chat").await.unwrap());
-        assert_eq!(said(&store, "one", "chat").await, None);
+        assert_eq!(stored_record(&store, "one", "chat").await, None);
     })
     .await;
 }
 
 #[tokio::test]
 async fn an_expired_conversation_is_gone_before_the_sweep_removes_it() {
-    on_each(async |url| {
+    for_each_database(async |url| {
         let store = open(&url).await;
         for id in ["swept", "revived"] {
             append(&store, ("", id), Duration::ZERO, "old").await;
-            assert_eq!(said(&store, "", id).await, None);
+            assert_eq!(stored_record(&store, "", id).await, None);
         }
         append(&store, ("", "revived"), DAY, "new").await;
         assert_eq!(store.sweep_conversations().await.unwrap(), 1);
-        assert_eq!(said(&store, "", "revived").await.unwrap(), "new");
+        assert_eq!(stored_record(&store, "", "revived").await.unwrap(), "new");
     })
     .await;
 }
 
 #[tokio::test]
 async fn vectors_are_kept_and_pruned_by_encoder() {
-    on_each(async |url| {
+    for_each_database(async |url| {
         let store = open(&url).await;
-        let hash = |n: usize| std::array::from_fn(|place| n.to_le_bytes()[place % 2]);
+        let hash = |n: usize| std::array::from_fn(|index| n.to_le_bytes()[index % 2]);
         let hashes: Vec<[u8; 32]> = (0..BATCH_ROWS + 2).map(hash).collect();
         let vectors: Vec<_> = hashes.iter().map(|hash| (*hash, &hash[..3])).collect();
         for encoder in ["small", "small", "large"] {
@@ -208,7 +208,7 @@ async fn vectors_are_kept_and_pruned_by_encoder() {
 
 #[tokio::test]
 async fn a_store_from_a_newer_release_is_refused_untouched() {
-    on_each(async |url| {
+    for_each_database(async |url| {
         let store = open(&url).await;
         let newer = "INSERT INTO router_formats (version, description, success, checksum, execution_time) \
             SELECT 99, 'format 99', success, checksum, 0 FROM router_formats WHERE version = 1";
@@ -226,8 +226,9 @@ async fn a_store_from_a_newer_release_is_refused_untouched() {
 }
 
 #[tokio::test]
-async fn stores_in_memory_are_apart() {
-    let (one, other) = (open(&StoreUrl::Memory).await, open(&StoreUrl::Memory).await);
+async fn in_memory_stores_are_isolated() {
+    let one = open(&StoreUrl::Memory).await;
+    let other = open(&StoreUrl::Memory).await;
     assert!(one.commit(0, &[row("a", 1, 1, "r")], None).await.unwrap());
     assert_eq!(one.agents(0).await.unwrap().len(), 1);
     assert_eq!(other.agents(0).await.unwrap(), []);

@@ -1,11 +1,11 @@
-//! The stored vectors, by encoder and by the hash of their text.
+//! Queries for stored embedding vectors, which are keyed by encoder and by the hash of their text.
 
 use sqlx::QueryBuilder;
 
 use super::{BATCH_ROWS, BULK_TIMEOUT, Store, StoreError};
 
-/// A statement that ends in a condition on the encoder and on a list of hashes.
-macro_rules! about {
+/// Builds a statement whose `WHERE` clause matches an encoder and a list of hashes.
+macro_rules! query_by_hashes {
     ($start:literal, $encoder:expr, $hashes:expr) => {{
         let mut query = QueryBuilder::new(concat!($start, " FROM router_vectors WHERE encoder = "));
         query.push_bind($encoder).push(" AND text_hash IN (");
@@ -19,7 +19,7 @@ macro_rules! about {
 }
 
 impl Store {
-    /// The hashes and vectors that are stored, among those asked for.
+    /// Returns the hash and vector for each of the given hashes that is stored.
     pub(crate) async fn vectors(
         &self,
         encoder: &str,
@@ -27,9 +27,9 @@ impl Store {
     ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StoreError> {
         let mut found = Vec::new();
         for batch in hashes.chunks(BATCH_ROWS) {
-            let reading = async {
+            let read = async {
                 on_pool!(self, |pool| {
-                    let mut select = about!("SELECT text_hash, vector", encoder, batch);
+                    let mut select = query_by_hashes!("SELECT text_hash, vector", encoder, batch);
                     Ok(select
                         .build_query_as()
                         .persistent(false)
@@ -37,7 +37,7 @@ impl Store {
                         .await?)
                 })
             };
-            found.extend(self.within(BULK_TIMEOUT, reading).await?);
+            found.extend(self.run_if_up(BULK_TIMEOUT, read).await?);
         }
         Ok(found)
     }
@@ -48,7 +48,7 @@ impl Store {
         vectors: &[([u8; 32], &[u8])],
     ) -> Result<(), StoreError> {
         for batch in vectors.chunks(BATCH_ROWS) {
-            let writing = async {
+            let write = async {
                 on_pool!(self, |pool| {
                     let mut insert = QueryBuilder::new("INSERT INTO router_vectors ");
                     insert.push_values(batch, |mut values, (hash, vector)| {
@@ -62,12 +62,12 @@ impl Store {
                 });
                 Ok(())
             };
-            self.within(BULK_TIMEOUT, writing).await?;
+            self.run_if_up(BULK_TIMEOUT, write).await?;
         }
         Ok(())
     }
 
-    /// Deletes this encoder's vectors but those with the given hashes.
+    /// Deletes all of this encoder's vectors except those with the given hashes.
     pub(crate) async fn retain_vectors(
         &self,
         encoder: &str,
@@ -75,18 +75,18 @@ impl Store {
     ) -> Result<(), StoreError> {
         const SELECT: &str = "SELECT text_hash FROM router_vectors WHERE encoder = $1";
         let keep: std::collections::HashSet<&[u8]> = keep.iter().map(|hash| &hash[..]).collect();
-        let deleting = async {
+        let delete = async {
             on_pool!(self, |pool| {
                 let select = sqlx::query_scalar(SELECT).bind(encoder);
                 let mut stale: Vec<Vec<u8>> = select.fetch_all(pool).await?;
                 stale.retain(|hash| !keep.contains(hash.as_slice()));
                 for batch in stale.chunks(BATCH_ROWS) {
-                    let mut delete = about!("DELETE", encoder, batch);
-                    delete.build().persistent(false).execute(pool).await?;
+                    let mut query = query_by_hashes!("DELETE", encoder, batch);
+                    query.build().persistent(false).execute(pool).await?;
                 }
             });
             Ok(())
         };
-        self.within(BULK_TIMEOUT, deleting).await
+        self.run_if_up(BULK_TIMEOUT, delete).await
     }
 }
