@@ -1,11 +1,10 @@
 //! Uses a chat model as a classifier. Each possible answer has a one-token label, and its
 //! probability is the one that the model assigned to that token.
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::reply::BorrowedStr;
-use super::{CallLimits, FormatProfile, WireFormat, chat};
+use super::chat::{self, TokenLogprobs, TopLogprob};
+use super::{CallLimits, FormatProfile, WireFormat};
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::remote::{RemoteSettings, bad_answer};
 use crate::decision::{Answer, ModelError, Relevance};
@@ -29,27 +28,6 @@ const MAX_LOGPROB: f64 = 0.001;
 #[derive(Debug)]
 pub(super) struct Logprobs {
     top: usize,
-}
-
-#[derive(Deserialize)]
-pub(super) struct ChoiceLogprobs<'a> {
-    #[serde(borrow)]
-    content: Option<Vec<TokenLogprobs<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct TokenLogprobs<'a> {
-    #[serde(borrow)]
-    token: Option<BorrowedStr<'a>>,
-    #[serde(borrow)]
-    top_logprobs: Option<Vec<TopLogprob<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct TopLogprob<'a> {
-    #[serde(borrow)]
-    token: BorrowedStr<'a>,
-    logprob: Option<f64>,
 }
 
 impl Logprobs {

@@ -12,6 +12,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::Deserialize;
 use serde_json::Value;
 
 pub(super) use self::logprobs::USE_STATED_HINT;
@@ -28,13 +29,26 @@ pub(crate) enum Format {
     Chat,
 }
 
+/// The `probabilities` setting of a chat model.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ProbabilitySource {
+    Logprobs,
+    Stated,
+}
+
 impl Format {
     /// Reads the settings that are specific to this format, and returns its implementation.
     pub(super) fn wire(self, fields: &mut Fields) -> Arc<dyn WireFormat> {
         match self {
             Self::SystemOne => Arc::new(systemone::SystemOne),
             Self::OpenaiDecisions => Arc::new(openai::OpenaiDecisions),
-            Self::Chat => chat::wire(fields),
+            Self::Chat => match fields.get("probabilities") {
+                Some(ProbabilitySource::Stated) => Arc::new(stated::Stated),
+                Some(ProbabilitySource::Logprobs) | None => {
+                    Arc::new(logprobs::Logprobs::read(fields))
+                }
+            },
         }
     }
 }
