@@ -88,7 +88,7 @@ impl RemoteModel {
         with_none: bool,
     ) -> PreparedRequest {
         let batch = QuestionBatch::new(questions, indices, with_none, self.settings.max_examples);
-        let template = BodyTemplate::new(&batch, &self.settings);
+        let template = BodyTemplate::new(&*self.settings.wire, &batch, &self.settings.body());
         PreparedRequest { batch, template }
     }
 

@@ -8,7 +8,7 @@ use secrecy::SecretString;
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::format::{Format, WireFormat};
+use super::format::{BodySettings, Format, WireFormat};
 use super::trim::MIN_CHARS;
 use crate::agent::Headers;
 use crate::json::Fields;
@@ -93,6 +93,15 @@ impl RemoteSettings {
                 .parse("omit", |names| omit(names, profile.omittable))
                 .unwrap_or_default(),
             wire,
+        }
+    }
+
+    pub(super) fn body(&self) -> BodySettings<'_> {
+        BodySettings {
+            model: &self.model,
+            host: self.url.as_ref().and_then(Url::host_str),
+            extra_body: &self.extra_body,
+            omit: &self.omit,
         }
     }
 }

@@ -4,9 +4,9 @@
 use serde_json::Value;
 
 use super::chat::{self, TokenLogprobs, TopLogprob};
-use super::{CallLimits, FormatProfile, WireFormat};
+use super::{BodySettings, CallLimits, FormatProfile, WireFormat};
+use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
-use crate::decision::remote::{RemoteSettings, bad_answer};
 use crate::decision::{Answer, ModelError, Relevance};
 use crate::json::Fields;
 
@@ -79,10 +79,9 @@ impl WireFormat for Logprobs {
         chat::messages("", &task)
     }
 
-    fn options(&self, _: &QuestionBatch, settings: &RemoteSettings) -> Vec<(&'static str, Value)> {
+    fn options(&self, _: &QuestionBatch, settings: &BodySettings) -> Vec<(&'static str, Value)> {
         // OpenAI's newer models accept only `max_completion_tokens`, and Ollama only `max_tokens`.
-        let host = settings.url.as_ref().and_then(|url| url.host_str());
-        let at_openai = host.is_some_and(|host| {
+        let at_openai = settings.host.is_some_and(|host| {
             host.ends_with(".openai.com") || host.ends_with(".openai.azure.com")
         });
         let extra = |name| settings.extra_body.contains_key(name);

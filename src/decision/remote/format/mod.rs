@@ -12,11 +12,12 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub(super) use self::logprobs::USE_STATED_HINT;
-use super::RemoteSettings;
 use super::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError};
 use crate::json::{self, Fields};
@@ -64,7 +65,7 @@ pub(super) trait WireFormat: Debug + Send + Sync {
     fn options(
         &self,
         _batch: &QuestionBatch,
-        _settings: &RemoteSettings,
+        _settings: &BodySettings,
     ) -> Vec<(&'static str, Value)> {
         Vec::new()
     }
@@ -112,6 +113,15 @@ impl CallLimits {
     };
 }
 
+/// The settings of a model that affect the body of its requests.
+pub(super) struct BodySettings<'a> {
+    pub model: &'a str,
+    /// The host of the model's URL.
+    pub host: Option<&'a str>,
+    pub extra_body: &'a IndexMap<String, Box<RawValue>>,
+    pub omit: &'a [String],
+}
+
 /// A request body with a gap for the state. It is encoded once and reused for many requests.
 pub(super) struct BodyTemplate {
     before: String,
@@ -119,15 +129,19 @@ pub(super) struct BodyTemplate {
 }
 
 impl BodyTemplate {
-    pub(super) fn new(batch: &QuestionBatch, settings: &RemoteSettings) -> Self {
-        let (before, mut after) = settings.wire.write(batch);
-        for (name, value) in settings.wire.options(batch, settings) {
+    pub(super) fn new(
+        wire: &dyn WireFormat,
+        batch: &QuestionBatch,
+        settings: &BodySettings,
+    ) -> Self {
+        let (before, mut after) = wire.write(batch);
+        for (name, value) in wire.options(batch, settings) {
             let omitted = settings.omit.iter().any(|omitted| omitted == name);
             if !omitted && !settings.extra_body.contains_key(name) {
                 after += &format!(r#","{name}":{value}"#);
             }
         }
-        for (name, value) in &settings.extra_body {
+        for (name, value) in settings.extra_body {
             after += &format!(",{}:{value}", json::raw(name));
         }
         Self {

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::reply::OrderedFields;
-use super::{CallLimits, FormatProfile, WireFormat, chat};
+use super::{BodySettings, CallLimits, FormatProfile, WireFormat, chat};
+use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
-use crate::decision::remote::{RemoteSettings, bad_answer};
 use crate::decision::{Answer, ModelError, Relevance};
 
 /// A number and its id take about eight tokens, so a model writes this many within seconds.
@@ -52,7 +52,7 @@ impl WireFormat for Stated {
         }
     }
 
-    fn options(&self, batch: &QuestionBatch, _: &RemoteSettings) -> Vec<(&'static str, Value)> {
+    fn options(&self, batch: &QuestionBatch, _: &BodySettings) -> Vec<(&'static str, Value)> {
         let ids = || batch.items.iter().map(|item| item.id.clone());
         let properties: Map<_, _> = ids().map(|id| (id, json!({"type": "number"}))).collect();
         let schema = json!({
