@@ -58,3 +58,67 @@ fn current_span() -> Option<HeaderValue> {
     let (trace, span, flags) = (ids.trace_id(), ids.span_id(), ids.trace_flags());
     format!("00-{trace}-{span}-{flags:02x}").try_into().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use opentelemetry::trace::TracerProvider;
+    use opentelemetry_sdk::trace::SdkTracerProvider;
+    use tracing_subscriber::layer::SubscriberExt;
+
+    use super::*;
+
+    const CALLER: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    /// The SDK would not reproduce this value, because of its space and its upper-case key.
+    const CALLER_STATE: &str = "a=b, Vendor=c";
+
+    fn caller_headers() -> HeaderMap {
+        HeaderMap::from_iter([
+            (TRACEPARENT, HeaderValue::from_static(CALLER)),
+            (TRACESTATE, HeaderValue::from_static(CALLER_STATE)),
+        ])
+    }
+
+    fn inject(incoming: &HeaderMap) -> HeaderMap {
+        let mut outgoing = HeaderMap::new();
+        Trace::continuing(incoming, HeaderValue::from_static("id")).inject(&mut outgoing);
+        outgoing
+    }
+
+    /// Runs `test` in an exported span, and passes it the `traceparent` of that span.
+    fn in_exported_span(test: impl FnOnce(&str)) {
+        let provider = SdkTracerProvider::builder().build();
+        let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
+        tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), || {
+            let span = tracing::info_span!("agent").entered();
+            let ids = span.context().span().span_context().clone();
+            test(&format!("00-{}-{}-01", ids.trace_id(), ids.span_id()));
+        });
+    }
+
+    #[test]
+    fn without_an_exported_span_the_callers_headers_are_forwarded_unchanged() {
+        let sent = inject(&caller_headers());
+        assert_eq!(sent[TRACEPARENT], CALLER);
+        assert_eq!(sent[TRACESTATE], CALLER_STATE);
+        let sent = inject(&HeaderMap::new());
+        assert!(!sent.contains_key(TRACEPARENT) && !sent.contains_key(TRACESTATE));
+    }
+
+    #[test]
+    fn an_exported_span_becomes_the_parent_and_the_callers_tracestate_is_kept() {
+        in_exported_span(|traceparent| {
+            let sent = inject(&caller_headers());
+            assert_eq!(sent[TRACEPARENT], traceparent);
+            assert_eq!(sent[TRACESTATE], CALLER_STATE);
+        });
+    }
+
+    #[test]
+    fn an_exported_span_does_not_add_an_empty_tracestate() {
+        in_exported_span(|traceparent| {
+            let sent = inject(&HeaderMap::new());
+            assert_eq!(sent[TRACEPARENT], traceparent);
+            assert!(!sent.contains_key(TRACESTATE));
+        });
+    }
+}

@@ -1,5 +1,6 @@
 //! Tests of remote models against a mock server on loopback, whose replies each test defines.
 
+mod bodies;
 mod failures;
 mod formats;
 mod splitting;
@@ -19,7 +20,7 @@ use crate::outbound::Redactor;
 
 struct TestModel {
     model: RemoteModel,
-    calls: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
+    calls: Arc<Mutex<Vec<(HeaderMap, String)>>>,
 }
 
 impl TestModel {
@@ -31,9 +32,9 @@ impl TestModel {
         let calls = Arc::new(Mutex::new(Vec::new()));
         let seen = Arc::clone(&calls);
         let server = axum::Router::new().fallback(async move |headers, body: String| {
-            let body: Value = serde_json::from_str(&body).unwrap();
-            seen.lock().unwrap().push((headers, body.clone()));
-            reply(body).await
+            let parsed = serde_json::from_str(&body).unwrap();
+            seen.lock().unwrap().push((headers, body));
+            reply(parsed).await
         });
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         config["url"] = format!("http://{}/v1", listener.local_addr().unwrap()).into();
@@ -54,7 +55,10 @@ impl TestModel {
 
     fn bodies(&self) -> Vec<Value> {
         let calls = self.calls.lock().unwrap();
-        calls.iter().map(|(_, body)| body.clone()).collect()
+        calls
+            .iter()
+            .map(|(_, body)| serde_json::from_str(body).unwrap())
+            .collect()
     }
 }
 
