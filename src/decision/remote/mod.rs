@@ -103,7 +103,7 @@ impl RemoteModel {
         if request.batch.question.is_some() && request.batch.items.len() == 1 {
             return Ok(Answer::choice([1.0], None));
         }
-        let body = request.template.render(&state.encoded);
+        let body = request.template.render(&state.json);
         let reply = self.endpoint.post(body, query).await?;
         let answer = self.settings.wire.read(&request.batch, &reply);
         query.lease.give_back(reply.len());

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use secrecy::SecretString;
-use serde_json::value::RawValue;
 use url::Url;
 
-use super::format::{BodySettings, Format, WireFormat};
+use super::format::{BodySettings, ExtraFields, Format, WireFormat};
 use super::trim::MIN_CHARS;
 use crate::agent::Headers;
 use crate::json::Fields;
@@ -44,7 +42,7 @@ pub(crate) struct RemoteSettings {
     pub(super) max_input_chars: usize,
     pub(super) max_examples: usize,
     pub(super) max_concurrency: usize,
-    pub(super) extra_body: IndexMap<String, Box<RawValue>>,
+    pub(super) extra_body: ExtraFields,
     /// Fields that the format would normally send, but that the server does not accept.
     pub(super) omit: Vec<String>,
 }
@@ -122,9 +120,7 @@ fn api_key(key: String) -> Result<SecretString, &'static str> {
     }
 }
 
-fn extra_body(
-    fields: IndexMap<String, Box<RawValue>>,
-) -> Result<IndexMap<String, Box<RawValue>>, String> {
+fn extra_body(fields: ExtraFields) -> Result<ExtraFields, String> {
     match RESERVED_FIELDS
         .iter()
         .find(|&&reserved| fields.contains_key(reserved))

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::{RemoteSettings, trim};
 use crate::agent::{Content, Role};
@@ -12,12 +13,9 @@ use crate::json;
 /// Enough of the previous turn to show its topic. More text would outweigh a short follow-up, and
 /// would keep a conversation with the same agent after its topic has changed.
 const MAX_PREVIOUS_TURN_CHARS: usize = 500;
-/// Spare capacity for the field name and a few escapes, so that the buffer rarely has to grow.
-const SLACK_BYTES: usize = 32;
 
 pub(super) struct PromptState {
-    /// The state, encoded as the wire format embeds it.
-    pub encoded: Vec<u8>,
+    pub json: Box<RawValue>,
     pub warning: Option<String>,
 }
 
@@ -44,19 +42,15 @@ impl PromptState {
         let max = settings.max_input_chars;
         let trimmed = trim::content(&query.input, max);
         let request = trimmed.as_ref().unwrap_or(&query.input);
-        let mut state = Vec::with_capacity(request.as_str().len() + SLACK_BYTES);
-        match previous_turn(query, MAX_PREVIOUS_TURN_CHARS.min(max)) {
-            None if request.is_object() => json::write(&mut state, request),
-            previous_turn => json::write(
-                &mut state,
-                &StateFields {
-                    request,
-                    previous_turn,
-                },
-            ),
-        }
+        let state = match previous_turn(query, MAX_PREVIOUS_TURN_CHARS.min(max)) {
+            None if request.is_object() => json::raw(request),
+            previous_turn => json::raw(&StateFields {
+                request,
+                previous_turn,
+            }),
+        };
         Self {
-            encoded: settings.wire.embed(state),
+            json: state,
             warning: trimmed.map(|_| {
                 format!(
                     "the input was trimmed to {max} characters (max_input_chars) for the model, \

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::chat::{self, TokenLogprobs, TopLogprob};
-use super::{BodySettings, CallLimits, FormatProfile, WireFormat};
+use super::{BodySettings, CallLimits, EncodedQuestions, FormatProfile, WireFormat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError, Relevance};
@@ -57,7 +57,7 @@ impl WireFormat for Logprobs {
         }
     }
 
-    fn write(&self, batch: &QuestionBatch) -> (String, String) {
+    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions> {
         let Some(question) = &batch.question else {
             let question = batch.items.first().map_or("", |item| &item.text);
             return chat::messages("", &format!("{question}\nAnswer with Yes or No alone."));

@@ -58,8 +58,8 @@ impl Format {
 pub(super) trait WireFormat: Debug + Send + Sync {
     fn profile(&self) -> FormatProfile;
 
-    /// Returns the fields of a request except `model`, as the JSON text before and after the state.
-    fn write(&self, batch: &QuestionBatch) -> (String, String);
+    /// Encodes the part of a request that depends only on the questions.
+    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions>;
 
     /// Returns additional request fields, which `extra_body` can override and `omit` can remove.
     fn options(
@@ -70,14 +70,30 @@ pub(super) trait WireFormat: Debug + Send + Sync {
         Vec::new()
     }
 
-    /// Encodes the state's JSON as it appears in a request. By default it is part of a string.
-    fn embed(&self, state: Vec<u8>) -> Vec<u8> {
-        escaped(&String::from_utf8_lossy(&state)).into_bytes()
-    }
-
     /// Decodes a successful reply. The caller validates the numbers and redacts any error.
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError>;
 }
+
+/// The questions of one call in a wire format. They are encoded once and reused for every
+/// request that asks them.
+pub(super) trait EncodedQuestions: Send + Sync {
+    /// Serialises the body of a request that asks these questions about `state`.
+    fn write_body(&self, out: &mut Vec<u8>, model: &str, state: &RawValue, extra: &ExtraFields);
+
+    /// Returns how many bytes the state takes up in a body. By default it is sent inside a JSON
+    /// string, where each quote and backslash is escaped.
+    fn state_len(&self, state: &RawValue) -> usize {
+        let state = state.get();
+        state.len()
+            + state
+                .bytes()
+                .filter(|byte| matches!(byte, b'"' | b'\\'))
+                .count()
+    }
+}
+
+/// The fields at the end of a request body, with their values already encoded.
+pub(super) type ExtraFields = IndexMap<String, Box<RawValue>>;
 
 /// The defaults and limits of a format.
 pub(super) struct FormatProfile {
@@ -118,14 +134,17 @@ pub(super) struct BodySettings<'a> {
     pub model: &'a str,
     /// The host of the model's URL.
     pub host: Option<&'a str>,
-    pub extra_body: &'a IndexMap<String, Box<RawValue>>,
+    pub extra_body: &'a ExtraFields,
     pub omit: &'a [String],
 }
 
-/// A request body with a gap for the state. It is encoded once and reused for many requests.
+/// Everything in a request body except the state. It is built once and reused for many requests.
 pub(super) struct BodyTemplate {
-    before: String,
-    after: String,
+    model: String,
+    questions: Box<dyn EncodedQuestions>,
+    extra: ExtraFields,
+    /// The size of a body with a minimal state, which lets `render` allocate only once.
+    base_len: usize,
 }
 
 impl BodyTemplate {
@@ -134,31 +153,30 @@ impl BodyTemplate {
         batch: &QuestionBatch,
         settings: &BodySettings,
     ) -> Self {
-        let (before, mut after) = wire.write(batch);
+        let mut extra = ExtraFields::new();
         for (name, value) in wire.options(batch, settings) {
             let omitted = settings.omit.iter().any(|omitted| omitted == name);
             if !omitted && !settings.extra_body.contains_key(name) {
-                after += &format!(r#","{name}":{value}"#);
+                extra.insert(name.to_owned(), json::raw(&value));
             }
         }
-        for (name, value) in settings.extra_body {
-            after += &format!(",{}:{value}", json::raw(name));
-        }
+        extra.extend(settings.extra_body.clone());
+        let questions = wire.encode(batch);
+        let mut sample = Vec::new();
+        questions.write_body(&mut sample, settings.model, RawValue::NULL, &extra);
         Self {
-            before: format!(r#"{{"model":{},{before}"#, json::raw(&settings.model)),
-            after: after + "}",
+            model: settings.model.to_owned(),
+            questions,
+            extra,
+            base_len: sample.len(),
         }
     }
 
-    pub(super) fn render(&self, state: &[u8]) -> Bytes {
-        let parts = [self.before.as_bytes(), state, self.after.as_bytes()];
-        parts.concat().into()
+    /// Returns the body of a request about `state`.
+    pub(super) fn render(&self, state: &RawValue) -> Bytes {
+        let mut body = Vec::with_capacity(self.base_len + self.questions.state_len(state));
+        self.questions
+            .write_body(&mut body, &self.model, state, &self.extra);
+        body.into()
     }
-}
-
-/// Escapes the text for use between the quotes of a JSON string.
-fn escaped(text: &str) -> String {
-    let literal = json::raw(&text);
-    let literal = literal.get();
-    literal[1..literal.len() - 1].to_owned()
 }

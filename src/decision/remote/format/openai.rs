@@ -5,13 +5,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::reply::{BorrowedStr, parse, with_metadata};
-use super::{CallLimits, FormatProfile, WireFormat};
+use super::{CallLimits, EncodedQuestions, ExtraFields, FormatProfile, WireFormat};
 use crate::decision::remote::batch::{CHOICE_ID, QuestionBatch};
 use crate::decision::{Answer, ModelError, Relevance};
 use crate::json;
 
 #[derive(Debug)]
 pub(super) struct OpenaiDecisions;
+
+#[derive(Serialize)]
+struct DecisionsRequest<'a> {
+    model: &'a str,
+    /// The state is sent as text, the only kind of input that every server of this format accepts.
+    input: &'a str,
+    questions: &'a RawValue,
+    #[serde(flatten)]
+    extra: &'a ExtraFields,
+}
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -77,8 +87,7 @@ impl WireFormat for OpenaiDecisions {
         }
     }
 
-    /// The state is sent as text, the only kind of input that every server of this format accepts.
-    fn write(&self, batch: &QuestionBatch) -> (String, String) {
+    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions> {
         let items = batch.items.iter().map(|item| (&*item.id, &*item.text));
         let questions: Vec<DecisionsQuestion> = match &batch.question {
             Some(instructions) => vec![DecisionsQuestion::Choice {
@@ -92,8 +101,7 @@ impl WireFormat for OpenaiDecisions {
                 .map(|(name, instructions)| DecisionsQuestion::Predicate { name, instructions })
                 .collect(),
         };
-        let after = format!(r#"","questions":{}"#, json::raw(&questions));
-        (r#""input":""#.into(), after)
+        Box::new(EncodedDecisions(json::raw(&questions)))
     }
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
@@ -103,6 +111,21 @@ impl WireFormat for OpenaiDecisions {
             None => relevance(batch, &reply.answers),
         };
         Ok(with_metadata(answer?, reply.model, reply.usage))
+    }
+}
+
+/// The `questions` field of a request.
+struct EncodedDecisions(Box<RawValue>);
+
+impl EncodedQuestions for EncodedDecisions {
+    fn write_body(&self, out: &mut Vec<u8>, model: &str, state: &RawValue, extra: &ExtraFields) {
+        let request = DecisionsRequest {
+            model,
+            input: state.get(),
+            questions: &self.0,
+            extra,
+        };
+        json::write(out, &request);
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::reply::OrderedFields;
-use super::{BodySettings, CallLimits, FormatProfile, WireFormat, chat};
+use super::{BodySettings, CallLimits, EncodedQuestions, FormatProfile, WireFormat, chat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError, Relevance};
@@ -31,7 +31,7 @@ impl WireFormat for Stated {
         }
     }
 
-    fn write(&self, batch: &QuestionBatch) -> (String, String) {
+    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions> {
         let entries = batch.items.iter();
         let list: String = entries
             .map(|item| chat::list_entry(&item.id, &item.text))

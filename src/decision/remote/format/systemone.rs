@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::reply::{BorrowedStr, OrderedFields, parse, with_metadata};
-use super::{CallLimits, FormatProfile, WireFormat};
+use super::{CallLimits, EncodedQuestions, ExtraFields, FormatProfile, WireFormat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::{CHOICE_ID, QuestionBatch};
 use crate::decision::{Answer, ModelError, Relevance};
@@ -13,6 +13,15 @@ use crate::json;
 
 #[derive(Debug)]
 pub(super) struct SystemOne;
+
+#[derive(Serialize)]
+struct SystemOneRequest<'a> {
+    model: &'a str,
+    state: &'a RawValue,
+    questions: &'a RawValue,
+    #[serde(flatten)]
+    extra: &'a ExtraFields,
+}
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -73,7 +82,7 @@ impl WireFormat for SystemOne {
         }
     }
 
-    fn write(&self, batch: &QuestionBatch) -> (String, String) {
+    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions> {
         let items = batch.items.iter().map(|item| (&*item.id, &*item.text));
         let questions: IndexMap<&str, SystemOneQuestion> = match &batch.question {
             Some(instructions) => {
@@ -88,12 +97,7 @@ impl WireFormat for SystemOne {
                 .map(|(id, instructions)| (id, SystemOneQuestion::Noul { instructions }))
                 .collect(),
         };
-        let after = format!(r#","questions":{}"#, json::raw(&questions));
-        (r#""state":"#.into(), after)
-    }
-
-    fn embed(&self, state: Vec<u8>) -> Vec<u8> {
-        state
+        Box::new(EncodedSystemOne(json::raw(&questions)))
     }
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
@@ -101,6 +105,25 @@ impl WireFormat for SystemOne {
             Some(_) => read(reply, |answers| choice(batch, answers)),
             None => read(reply, |answers| relevance(batch, answers)),
         }
+    }
+}
+
+/// The `questions` field of a request.
+struct EncodedSystemOne(Box<RawValue>);
+
+impl EncodedQuestions for EncodedSystemOne {
+    fn write_body(&self, out: &mut Vec<u8>, model: &str, state: &RawValue, extra: &ExtraFields) {
+        let request = SystemOneRequest {
+            model,
+            state,
+            questions: &self.0,
+            extra,
+        };
+        json::write(out, &request);
+    }
+
+    fn state_len(&self, state: &RawValue) -> usize {
+        state.get().len()
     }
 }
 

@@ -1,5 +1,7 @@
 //! Tests of what each format sends and how it reads a reply.
 
+use serde_json::value::RawValue;
+
 use super::*;
 use crate::agent::{Role, Turn};
 use crate::decision::remote::PreparedRequest;
@@ -197,7 +199,7 @@ fn options_of_a_chat_request_can_be_replaced_and_omitted() {
         let model = RemoteModel::new(settings, &Redactor::default()).unwrap();
         let PreparedRequest { template, .. } =
             model.prepare_request(&choice(&AGENTS, false).questions, &[0, 1], false);
-        let body = String::from_utf8(template.render(b"").into()).unwrap();
+        let body = String::from_utf8(template.render(RawValue::NULL).into()).unwrap();
         body.rsplit_once("],").unwrap().1.to_owned()
     };
     assert_eq!(
