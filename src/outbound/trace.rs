@@ -1,6 +1,8 @@
 //! Propagates the headers that link a call to an agent with the request that caused it.
 
-use opentelemetry::trace::TraceContextExt;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry_http::HeaderInjector;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -37,31 +39,30 @@ impl Trace {
     /// call's parent. Otherwise the caller's span is the parent, so that its trace stays connected.
     pub(crate) fn inject(&self, headers: &mut HeaderMap) {
         headers.insert(HOPS, self.hops.saturating_add(1).into());
-        for (name, value) in [
-            (REQUEST_ID, self.request_id.clone()),
-            (TRACEPARENT, current_span().or_else(|| self.parent.clone())),
-            (TRACESTATE, self.state.clone()),
-        ] {
-            if let Some(value) = value {
-                headers.insert(name, value);
-            }
+        if let Some(request_id) = &self.request_id {
+            headers.insert(REQUEST_ID, request_id.clone());
+        }
+        if let Some(parent) = &self.parent {
+            headers.insert(TRACEPARENT, parent.clone());
+        }
+        let span = Span::current();
+        if !span.is_disabled() {
+            // This writes nothing if spans are not exported.
+            TraceContextPropagator::new()
+                .inject_context(&span.context(), &mut HeaderInjector(headers));
+            // The propagator writes `tracestate` even when it is empty, and drops a value that
+            // the SDK cannot parse, so the caller's own header is sent instead.
+            headers.remove(TRACESTATE);
+        }
+        if let Some(state) = &self.state {
+            headers.insert(TRACESTATE, state.clone());
         }
     }
 }
 
-fn current_span() -> Option<HeaderValue> {
-    let context = Some(Span::current())
-        .filter(|span| !span.is_disabled())?
-        .context();
-    let span = context.span();
-    let ids = Some(span.span_context()).filter(|ids| ids.is_valid())?;
-    let (trace, span, flags) = (ids.trace_id(), ids.span_id(), ids.trace_flags());
-    format!("00-{trace}-{span}-{flags:02x}").try_into().ok()
-}
-
 #[cfg(test)]
 mod tests {
-    use opentelemetry::trace::TracerProvider;
+    use opentelemetry::trace::{TraceContextExt, TracerProvider};
     use opentelemetry_sdk::trace::SdkTracerProvider;
     use tracing_subscriber::layer::SubscriberExt;
 
