@@ -1,4 +1,4 @@
-//! What an agent is told, and what it answers.
+//! The request that is sent to an agent, and the reply that it returns.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::agent::{Content, Turn};
 use crate::json;
 use crate::outbound::{Lease, Trace};
 
-/// One request to one agent. It serialises to what an `http` agent receives.
+/// One request to one agent. Its serialised form is the body that an `http` agent receives.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Call {
@@ -21,22 +21,22 @@ pub struct Call {
     /// The earlier turns, oldest first.
     #[serde(skip_serializing_if = "<[Turn]>::is_empty")]
     pub history: Arc<[Turn]>,
-    /// Names the conversation; no two callers share one.
+    /// Identifies the conversation. Two different callers never share an id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversation_id: Option<String>,
-    /// An object that the caller passed for the agents alone.
+    /// An object from the caller that is passed only to the agents.
     #[serde(skip_serializing_if = "is_empty")]
     pub context: Option<Content>,
-    /// With `pass_outputs`, the outputs of the agents before this one.
+    /// The outputs of the agents that ran before this one, if `pass_outputs` is set.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub previous: IndexMap<String, Content>,
-    /// Why the agent is called as the fallback, if it is.
+    /// Set if the agent is called as the fallback, and explains why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback: Option<Arc<Fallback>>,
     /// The [`Reply::state`] of this agent's last answer in the conversation.
     #[serde(skip)]
     pub state: Option<Value>,
-    /// When the router stops waiting.
+    /// The time at which the router stops waiting for the reply.
     #[serde(skip)]
     pub deadline: Instant,
     #[serde(skip)]
@@ -50,7 +50,7 @@ fn is_empty(context: &Option<Content>) -> bool {
 }
 
 impl Call {
-    /// A call with an input alone.
+    /// Creates a call that has only an input and a deadline.
     pub fn new(input: impl Into<Content>, deadline: Instant) -> Self {
         Self {
             input: input.into(),
@@ -66,7 +66,7 @@ impl Call {
         }
     }
 
-    /// A member by the name that templates give it, unless it is empty.
+    /// Returns the value of the template variable `name`, or `None` if it is unknown or empty.
     pub(crate) fn member(&self, name: &str) -> Option<Content> {
         fn content(value: &impl Serialize) -> Content {
             Content::from_json(&json::raw(value))
@@ -83,26 +83,26 @@ impl Call {
     }
 }
 
-/// Why the fallback agent got a request.
+/// Why a request was sent to the fallback agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FallbackCause {
-    /// The model selected nobody.
+    /// The model selected no agent.
     NoMatch,
-    /// There was no candidate.
+    /// There were no candidate agents.
     NoAgents,
-    /// Every model failed.
+    /// Every decision model failed.
     DecisionFailed,
 }
 
-/// What the fallback agent is told about the decision.
+/// The information that the fallback agent receives about the decision.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Fallback {
-    /// Why it is called.
+    /// Why the fallback agent is called.
     pub cause: FallbackCause,
-    /// What the model gave each candidate.
+    /// The probability that the model gave each candidate.
     pub probabilities: IndexMap<String, f64>,
 }
 
@@ -112,14 +112,14 @@ pub struct Fallback {
 pub struct Reply {
     /// Text, or structured data.
     pub output: Content,
-    /// Whether the output is a question back, whose answer should return to this agent.
+    /// Whether the output is a question to the user, whose answer should be routed to this agent.
     pub input_required: bool,
-    /// What the agent's next call in this conversation gets as [`Call::state`].
+    /// State that is passed as [`Call::state`] to the agent's next call in this conversation.
     pub state: Option<Value>,
 }
 
 impl Reply {
-    /// A final answer.
+    /// Creates a final answer.
     pub fn new(output: impl Into<Content>) -> Self {
         Self {
             output: output.into(),
@@ -128,7 +128,7 @@ impl Reply {
         }
     }
 
-    /// A question back to the user.
+    /// Creates a reply that asks the user a question.
     pub fn question(output: impl Into<Content>) -> Self {
         Self {
             input_required: true,
@@ -136,7 +136,7 @@ impl Reply {
         }
     }
 
-    /// The same reply, with state for the next call.
+    /// Attaches state for the agent's next call in this conversation.
     #[must_use]
     pub fn with_state(self, state: Value) -> Self {
         Self {

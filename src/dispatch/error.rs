@@ -1,11 +1,11 @@
-//! Why a call gave no output.
+//! The error type for a failed call to an agent.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::outbound::{ReadError, Retry};
 
-/// The kind of a call's failure.
+/// The reason that a call to an agent failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -16,40 +16,40 @@ pub enum CallErrorCode {
     AgentTimeout,
     /// The agent reported a failure.
     AgentError,
-    /// The reply was cut short, or not what the protocol says.
+    /// The reply was incomplete, or did not follow the protocol.
     BadReply,
-    /// The reply passed the size limit.
+    /// The reply exceeded the size limit.
     ReplyTooLarge,
-    /// The request lacks something that the agent's template names.
+    /// The request lacks a value that the agent's template refers to.
     TemplateFailed,
-    /// The agent failed so often that it was not called.
+    /// The agent was not called, because repeated failures have opened its circuit breaker.
     CircuitOpen,
-    /// The agent or the router had no room for another call.
+    /// The agent or the router had no capacity for another call.
     Overloaded,
 }
 
-/// Why a call gave no output.
+/// The error from a failed call to an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct CallError {
     /// The kind of failure.
     pub code: CallErrorCode,
-    /// What happened. Callers see it, so it holds no secret.
+    /// A description of the failure. It is shown to callers, so it contains no secrets.
     pub message: String,
-    /// The HTTP status of the agent's reply, if that was the failure.
+    /// The HTTP status of the agent's reply, if that status was the failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     #[serde(skip)]
     pub(crate) retry: Retry,
-    /// Whether the agent seems to be down, as opposed to this one request being at fault. Only
-    /// such failures count towards its breaker.
+    /// Whether the agent appears to be down, as opposed to this one request being at fault. Only
+    /// such failures count towards its circuit breaker.
     #[serde(skip)]
     pub(crate) outage: bool,
 }
 
 impl CallError {
-    /// A failure that the agent reports about this request.
+    /// Creates an error for a failure that the agent reports about this particular request.
     pub fn new(message: impl Into<String>) -> Self {
         Self::of(CallErrorCode::AgentError, message)
     }
@@ -64,7 +64,7 @@ impl CallError {
         }
     }
 
-    /// A failure that says the agent is down for now.
+    /// Creates a retryable error which indicates that the agent is currently down.
     pub(crate) fn outage(code: CallErrorCode, message: impl Into<String>) -> Self {
         Self {
             retry: Retry::Soon,

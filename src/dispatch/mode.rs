@@ -1,4 +1,4 @@
-//! The settings that say how several calls are run.
+//! The settings that control how the calls of one request are run.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,20 +11,20 @@ use utoipa::ToSchema;
 #[serde(rename_all = "SCREAMING_SNAKE_CASE", try_from = "String")]
 #[non_exhaustive]
 pub enum ToolExecutionMode {
-    /// No preference, which means `PARALLEL`.
+    /// No preference, which is the same as `PARALLEL`.
     #[default]
     None,
-    /// Strictly in order: a call ends before the next begins.
+    /// Calls run strictly in order: each one ends before the next begins.
     Sequential,
-    /// All calls start up front on the request's own task. Calls that wait on I/O overlap; calls
-    /// that block the thread run one after another.
+    /// All calls start immediately on the request's own task. Calls that wait on I/O overlap, while
+    /// calls that block the thread run one after another.
     Parallel,
     /// Each call starts on a worker thread, so calls that block overlap too.
     ParallelSubscribe,
 }
 
 impl ToolExecutionMode {
-    /// Every mode, in order.
+    /// All modes, in declaration order.
     pub const ALL: &[Self] = &[
         Self::None,
         Self::Sequential,
@@ -32,7 +32,7 @@ impl ToolExecutionMode {
         Self::ParallelSubscribe,
     ];
 
-    /// The mode's exact name.
+    /// Returns the mode's exact name.
     pub fn name(self) -> &'static str {
         match self {
             Self::None => "NONE",
@@ -56,12 +56,12 @@ impl fmt::Display for ToolExecutionMode {
     }
 }
 
-/// A name that no [`ToolExecutionMode`] has.
+/// The error for a string that is not the name of a [`ToolExecutionMode`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("must be NONE, SEQUENTIAL, PARALLEL or PARALLEL_SUBSCRIBE, got {0:?}")]
 pub struct UnknownMode(String);
 
-/// Takes the exact names only.
+/// Accepts only the exact, upper-case names.
 impl FromStr for ToolExecutionMode {
     type Err = UnknownMode;
 
@@ -71,7 +71,7 @@ impl FromStr for ToolExecutionMode {
     }
 }
 
-/// Takes any letter case, as config files, flags and JSON do.
+/// Accepts the names in any letter case. Config files, flags and JSON are parsed this way.
 impl TryFrom<String> for ToolExecutionMode {
     type Error = UnknownMode;
 
@@ -82,14 +82,14 @@ impl TryFrom<String> for ToolExecutionMode {
     }
 }
 
-/// What the failure of one call does to the others.
+/// What happens to the other calls of a request when one call fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum OnError {
-    /// Nothing.
+    /// The other calls continue.
     #[default]
     Continue,
-    /// Running calls are cancelled, and the rest are skipped.
+    /// Running calls are cancelled, and calls that have not started are skipped.
     Abort,
 }

@@ -1,4 +1,4 @@
-//! One agent as the dispatcher calls it: within its slots, breaker, timeout and retries.
+//! Calls one agent, applying its concurrency limit, circuit breaker, timeout and retries.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -12,22 +12,24 @@ use super::CallErrorCode::{AgentTimeout, CircuitOpen, Overloaded};
 use super::{AgentCaller, Call, CallError, Deltas, Executor, Reply};
 use crate::outbound::{Breaker, BreakerSettings, Retry, with_retries};
 
-/// How an agent has been doing. It outlives edits that leave the agent's address alone.
+/// An agent's circuit breaker and concurrency limit. They are kept when the agent is edited, unless
+/// its address changes.
 pub(crate) struct Health {
     pub breaker: Breaker,
-    slots: Semaphore,
+    in_flight_permits: Semaphore,
 }
 
 impl Health {
-    pub(crate) fn new(agent: &str, breaker: BreakerSettings, slots: usize) -> Self {
-        let slots = Semaphore::new(slots.min(Semaphore::MAX_PERMITS));
+    pub(crate) fn new(agent: &str, breaker: BreakerSettings, max_in_flight: usize) -> Self {
+        let in_flight_permits = Semaphore::new(max_in_flight.min(Semaphore::MAX_PERMITS));
         Self {
             breaker: Breaker::new(format!("the agent {agent}"), breaker),
-            slots,
+            in_flight_permits,
         }
     }
 }
 
+/// An agent that is ready to be called.
 pub(crate) struct Target {
     pub name: String,
     pub caller: Arc<dyn AgentCaller>,
@@ -36,12 +38,12 @@ pub(crate) struct Target {
     pub health: Arc<Health>,
 }
 
-/// The circumstances of a call.
+/// Options that apply to a single call.
 #[derive(Clone, Copy)]
 pub(super) struct Terms<'a> {
-    /// Where the call starts, if not on the request's own task.
+    /// The executor that starts the call, or `None` to start it on the request's own task.
     pub worker: Option<&'a Executor>,
-    /// Whether missing the request's deadline is the agent's own fault.
+    /// Whether missing the request's deadline counts as a failure of the agent.
     pub fair_deadline: bool,
 }
 
@@ -53,7 +55,7 @@ impl Target {
         terms: Terms<'_>,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
-        let Ok(_slot) = self.health.slots.try_acquire() else {
+        let Ok(_in_flight) = self.health.in_flight_permits.try_acquire() else {
             let message =
                 format!("{name} has too many calls under way (limits.max_in_flight_per_agent)");
             return Err(CallError::of(Overloaded, message));
@@ -63,7 +65,7 @@ impl Target {
                 format!("{name} keeps failing, so it is not called until a probe succeeds");
             return Err(CallError::of(CircuitOpen, message));
         };
-        let advice = |error: &CallError| {
+        let retry_policy = |error: &CallError| {
             if deltas.sent() > 0 {
                 Retry::Never
             } else {
@@ -71,7 +73,7 @@ impl Target {
             }
         };
         let attempt = || self.attempt(&call, &deltas, terms);
-        let outcome = with_retries(self.retries, call.deadline, advice, attempt).await;
+        let outcome = with_retries(self.retries, call.deadline, retry_policy, attempt).await;
         match &outcome {
             Ok(_) => permit.succeeded(),
             Err(error) if error.outage && !deltas.was_held_up() => permit.failed(),
@@ -87,9 +89,9 @@ impl Target {
         terms: Terms<'_>,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
-        let own_deadline = Instant::now() + self.timeout;
-        let deadline = own_deadline.min(call.deadline);
-        let answering = answer(
+        let agent_deadline = Instant::now() + self.timeout;
+        let deadline = agent_deadline.min(call.deadline);
+        let pending_reply = call_and_flush(
             Arc::clone(&self.caller),
             Call {
                 deadline,
@@ -97,9 +99,9 @@ impl Target {
             },
             deltas.clone(),
         );
-        let answering = async {
+        let pending_reply = async {
             let Some(worker) = terms.worker else {
-                return answering.await;
+                return pending_reply.await;
             };
             let dropped = || {
                 Err(CallError::of(
@@ -108,17 +110,17 @@ impl Target {
                 ))
             };
             worker
-                .start(answering.boxed())
+                .start(pending_reply.boxed())
                 .await
                 .unwrap_or_else(dropped)
         };
-        match timeout_at(deadline, answering).await {
+        match timeout_at(deadline, pending_reply).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(error)) => Err(CallError {
                 message: format!("{name}: {error}"),
                 ..error
             }),
-            Err(_) if deadline == own_deadline => {
+            Err(_) if deadline == agent_deadline => {
                 let seconds = self.timeout.as_secs_f64();
                 Err(CallError::outage(
                     AgentTimeout,
@@ -137,14 +139,15 @@ impl Target {
     }
 }
 
-/// The agent's reply, with all of its text sent as deltas whether or not it streams.
-async fn answer(
+/// Calls the agent and then sends any text that it has not streamed, so that the deltas contain the
+/// whole text whether or not the agent streams.
+async fn call_and_flush(
     caller: Arc<dyn AgentCaller>,
     call: Call,
     deltas: Deltas,
 ) -> Result<Reply, CallError> {
-    let calling = AssertUnwindSafe(async { caller.call(call, deltas.clone()).await });
-    let reply = calling
+    let pending_reply = AssertUnwindSafe(async { caller.call(call, deltas.clone()).await });
+    let reply = pending_reply
         .catch_unwind()
         .await
         .map_err(|_| CallError::new("the call panicked"))??;

@@ -7,13 +7,13 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-type Task = Box<dyn FnOnce() + Send>;
+type WorkerTask = Box<dyn FnOnce() + Send>;
 
 /// Runs tasks on other threads.
 #[derive(Clone)]
-pub(crate) struct Executor(Arc<dyn Fn(Task) + Send + Sync>);
+pub(crate) struct Executor(Arc<dyn Fn(WorkerTask) + Send + Sync>);
 
-/// The runtime's blocking pool.
+/// The default executor uses the runtime's blocking pool.
 impl Default for Executor {
     fn default() -> Self {
         Self::new(|task| drop(tokio::task::spawn_blocking(task)))
@@ -21,13 +21,13 @@ impl Default for Executor {
 }
 
 impl Executor {
-    pub(crate) fn new(execute: impl Fn(Task) + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(execute: impl Fn(WorkerTask) + Send + Sync + 'static) -> Self {
         Self(Arc::new(execute))
     }
 
-    /// A fixed number of threads, which end when the last clone of the executor is dropped.
+    /// Starts a fixed number of threads, which exit when the last clone of the executor is dropped.
     pub(crate) fn pool(threads: usize) -> std::io::Result<Self> {
-        let (queue, tasks) = mpsc::channel::<Task>();
+        let (queue, tasks) = mpsc::channel::<WorkerTask>();
         let tasks = Arc::new(Mutex::new(tasks));
         for number in 0..threads {
             let tasks = Arc::clone(&tasks);
@@ -38,26 +38,28 @@ impl Executor {
         Ok(Self::new(move |task| drop(queue.send(task))))
     }
 
-    /// Polls the future once on a worker, and then here, so that no thread is held while it waits
-    /// on I/O. `None` if the executor dropped the task.
+    /// Polls the future once on a worker thread and from then on in the current task, so that no
+    /// thread is occupied while it waits on I/O. Returns `None` if the executor dropped the task.
     pub(super) async fn start<T: Send + 'static>(
         &self,
         mut future: BoxFuture<'static, T>,
     ) -> Option<T> {
-        let (hand_back, handed_back) = oneshot::channel();
-        let (runtime, span) = (Handle::current(), tracing::Span::current());
+        let (sender, receiver) = oneshot::channel();
+        let runtime = Handle::current();
+        let span = tracing::Span::current();
         (self.0)(Box::new(move || {
-            // The request may have ended while this waited in a queue.
-            if !hand_back.is_closed() {
+            // The request may have ended while this task was queued.
+            if !sender.is_closed() {
                 let _context = (runtime.enter(), span.enter());
-                // The next poll follows at once, and brings the real waker.
+                // A no-op waker is enough, because the future is polled again immediately with the
+                // real one.
                 let polled = future
                     .as_mut()
                     .poll(&mut Context::from_waker(Waker::noop()));
-                drop(hand_back.send((polled, future)));
+                drop(sender.send((polled, future)));
             }
         }));
-        match handed_back.await.ok()? {
+        match receiver.await.ok()? {
             (Poll::Ready(value), _) => Some(value),
             (Poll::Pending, future) => Some(future.await),
         }

@@ -1,4 +1,4 @@
-//! Protocol `adk`: an app of Google's Agent Development Kit, as `adk api_server` serves it.
+//! Protocol `adk`: an app built with Google's Agent Development Kit and served by `adk api_server`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,34 +9,36 @@ use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
-use super::briefing;
-use super::endpoint::{Endpoint, below};
-use super::events::{Events, cut_short};
-use super::farewell::Farewell;
-use super::passages::Passages;
+use super::cleanup::CleanupGuard;
+use super::endpoint::{AgentEndpoint, with_path_segments};
+use super::events::{EventReader, incomplete_reply};
+use super::prompt;
+use super::text_accumulator::TextAccumulator;
 use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 use crate::outbound::Response;
 
-/// The user of all calls outside a conversation. ADK keeps a record of each user for good.
-const PASSING_USER: &str = "decision-router";
+/// The user id for all calls outside a conversation. They share one id because ADK keeps a
+/// permanent record of every user.
+const SHARED_USER_ID: &str = "decision-router";
 
 pub(super) struct AdkAgent {
-    endpoint: Arc<Endpoint>,
+    endpoint: Arc<AgentEndpoint>,
     name: String,
     app: String,
 }
 
-/// A conversation is a user of its own, so that what an app remembers about its user stays there.
-fn user<'a>(call: &Call, session: &'a str) -> &'a str {
+/// Each conversation gets its own user id, so that what an app remembers about a user does not leak
+/// into other conversations.
+fn user_id<'a>(call: &Call, session: &'a str) -> &'a str {
     match call.conversation_id {
         Some(_) => session,
-        None => PASSING_USER,
+        None => SHARED_USER_ID,
     }
 }
 
 impl AdkAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: Endpoint) -> Self {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
         Self {
             endpoint: Arc::new(endpoint),
             name: spec.name.clone(),
@@ -50,60 +52,68 @@ impl AdkAgent {
         self.endpoint.send(request).await
     }
 
-    /// Makes a session, which is deleted again unless the farewell is called off.
-    async fn open(&self, session: &str, call: &Call) -> Result<Farewell, CallError> {
-        let path = ["apps", &self.app, "users", user(call, session), "sessions"];
-        let sessions = below(&self.endpoint.url(call)?, path);
-        let url = below(&sessions, [session]);
+    /// Creates a session, which is deleted again unless the returned guard is disarmed.
+    async fn create_session(&self, session: &str, call: &Call) -> Result<CleanupGuard, CallError> {
+        let path = [
+            "apps",
+            &self.app,
+            "users",
+            user_id(call, session),
+            "sessions",
+        ];
+        let sessions = with_path_segments(&self.endpoint.url(call)?, path);
+        let url = with_path_segments(&sessions, [session]);
         let delete = self
             .endpoint
             .request(Method::DELETE, url, None, Some(call))?;
-        let farewell = Farewell::new(&self.endpoint, delete);
+        let cleanup = CleanupGuard::new(&self.endpoint, delete);
         match self
             .post(sessions, json!({"sessionId": session}), call)
             .await
         {
-            // Read to its end, the reply leaves its connection free for the run.
+            // Reading the response to its end lets the run reuse the connection.
             Ok(response) => drop(self.endpoint.body(response, &call.lease).bytes().await?),
             Err(error) if error.status == Some(409) => {}
             Err(error) => {
-                farewell.call_off();
+                cleanup.disarm();
                 return Err(error);
             }
         }
-        Ok(farewell)
+        Ok(cleanup)
     }
 
-    /// `/run_sse` serves plain calls too: unlike `/run`, it says why an agent failed.
+    /// Runs the app. Non-streaming calls use `/run_sse` too, because unlike `/run` it reports why
+    /// an agent failed.
     async fn run(
         &self,
         session: &str,
-        remembers: bool,
+        has_session: bool,
         call: &Call,
         deltas: &Deltas,
     ) -> Result<Reply, CallError> {
-        let text = briefing::message(call, &self.name, remembers);
+        let text = prompt::with_history(call, &self.name, has_session);
         let body = json!({
             "appName": self.app,
-            "userId": user(call, session),
+            "userId": user_id(call, session),
             "sessionId": session,
             "newMessage": {"role": "user", "parts": [{"text": text}]},
             "streaming": deltas.is_wanted(),
         });
-        let url = below(&self.endpoint.url(call)?, ["run_sse"]);
+        let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
         let response = self.post(url, body, call).await?;
-        let mut events = Events::new(&self.endpoint, response, &call.lease);
-        let mut run = Run::default();
+        let mut events = EventReader::new(&self.endpoint, response, &call.lease);
+        let mut run = AdkRun::default();
         while let Some(data) = events.next().await? {
-            let batch = match events.is_stream {
-                true => vec![self.endpoint.parse(&data, "an ADK event")?],
-                false => self.endpoint.parse(&data, "a list of ADK events")?,
+            let batch = if events.is_stream {
+                vec![self.endpoint.parse(&data, "an ADK event")?]
+            } else {
+                self.endpoint.parse(&data, "a list of ADK events")?
             };
-            batch.into_iter().for_each(|event| run.take(event));
-            run.passages.relay(deltas).await;
+            batch.into_iter().for_each(|event| run.apply(event));
+            run.text.send_deltas(deltas).await;
         }
         if let Some(failure) = &run.failure {
-            return Err(self.endpoint.reported_json(failure));
+            return Err(self.endpoint.agent_error_from_json(failure));
         }
         let reply = Reply::new(run.output()?);
         Ok(match call.conversation_id {
@@ -118,16 +128,17 @@ impl AgentCaller for AdkAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
         if let Some(session) = call.state.as_ref().and_then(|s| s["session"].as_str()) {
             match self.run(session, true, &call, &deltas).await {
-                // The server has lost the session, so a new one is told the whole history.
+                // The server has lost the session, so a new one is created and given the whole
+                // history.
                 Err(error) if error.status == Some(404) => {}
                 result => return result,
             }
         }
         let session = Uuid::now_v7().to_string();
-        let farewell = self.open(&session, &call).await?;
+        let cleanup = self.create_session(&session, &call).await?;
         let reply = self.run(&session, false, &call, &deltas).await?;
         if reply.state.is_some() {
-            farewell.call_off();
+            cleanup.disarm();
         }
         Ok(reply)
     }
@@ -135,9 +146,9 @@ impl AgentCaller for AdkAgent {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Event {
+struct AdkEvent {
     author: Option<String>,
-    content: Option<Message>,
+    content: Option<AdkContent>,
     partial: Option<bool>,
     output: Option<Content>,
     error: Option<Value>,
@@ -146,13 +157,13 @@ struct Event {
 }
 
 #[derive(Deserialize)]
-struct Message {
-    parts: Option<Vec<Part>>,
+struct AdkContent {
+    parts: Option<Vec<AdkPart>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Part {
+struct AdkPart {
     text: Option<String>,
     thought: Option<bool>,
     function_response: Option<ToolResult>,
@@ -163,21 +174,22 @@ struct ToolResult {
     response: Option<Content>,
 }
 
-/// What the events of one run add up to.
+/// The accumulated result of the events of one run.
 #[derive(Default)]
-struct Run {
-    passages: Passages,
-    events: usize,
-    /// The passage of each author whose partial events still lack the one that repeats them all.
+struct AdkRun {
+    text: TextAccumulator,
+    event_count: usize,
+    /// For each author with partial events, the segment that is waiting for the final event, which
+    /// repeats all of their text.
     unfinished: HashMap<String, usize>,
-    /// What a workflow or the last tool returned, for a run without any text.
+    /// The result of a workflow or of the last tool. It is the output if the run produces no text.
     data: Option<Content>,
     failure: Option<Value>,
 }
 
-impl Run {
-    fn take(&mut self, event: Event) {
-        self.events += 1;
+impl AdkRun {
+    fn apply(&mut self, event: AdkEvent) {
+        self.event_count += 1;
         let mut text = String::new();
         let parts = event.content.and_then(|message| message.parts);
         for part in parts.into_iter().flatten() {
@@ -191,23 +203,23 @@ impl Run {
             self.failure = event.error.or(reason).or(self.failure.take());
             return;
         }
-        // An app that goes on talking after a model's error has dealt with it.
+        // An app that produces more text after a model error has recovered from that error.
         self.failure = None;
         let author = event.author.unwrap_or_default();
-        let passage = self.unfinished.remove(&author).unwrap_or(self.events);
+        let segment = self.unfinished.remove(&author).unwrap_or(self.event_count);
         if event.partial == Some(true) {
-            self.passages.append(&passage.to_string(), &text, false);
-            self.unfinished.insert(author, passage);
+            self.text.append(&segment.to_string(), &text, false);
+            self.unfinished.insert(author, segment);
         } else {
-            self.passages.replace(&passage.to_string(), text, true);
+            self.text.replace(&segment.to_string(), text, true);
         }
     }
 
     fn output(self) -> Result<Content, CallError> {
-        if self.events == 0 || !self.unfinished.is_empty() {
-            return Err(cut_short());
+        if self.event_count == 0 || !self.unfinished.is_empty() {
+            return Err(incomplete_reply());
         }
-        let text = self.passages.text("")?;
+        let text = self.text.text("")?;
         let data = self.data.filter(|_| text.is_empty());
         Ok(data.unwrap_or_else(|| text.into()))
     }
@@ -217,27 +229,27 @@ impl Run {
 mod tests {
     use super::*;
 
-    fn run(events: &[Value]) -> Run {
-        let mut run = Run::default();
+    fn run(events: &[Value]) -> AdkRun {
+        let mut run = AdkRun::default();
         for event in events {
-            run.take(serde_json::from_str(&event.to_string()).unwrap());
+            run.apply(serde_json::from_str(&event.to_string()).unwrap());
         }
         run
     }
 
-    fn says(author: &str, text: &str, partial: bool) -> Value {
+    fn text_event(author: &str, text: &str, partial: bool) -> Value {
         json!({"author": author, "partial": partial, "content": {"parts": [{"text": text}]}})
     }
 
     #[test]
-    fn authors_who_speak_at_once_keep_their_own_passages() {
+    fn interleaved_authors_keep_separate_segments() {
         let run = run(&[
-            says("a", "o", true),
-            says("b", "t", true),
-            says("a", "ne", true),
-            says("b", "two", false),
-            says("a", "one", false),
-            says("a", "three", false),
+            text_event("a", "o", true),
+            text_event("b", "t", true),
+            text_event("a", "ne", true),
+            text_event("b", "two", false),
+            text_event("a", "one", false),
+            text_event("a", "three", false),
         ]);
         assert_eq!(run.output().unwrap().as_str(), "one\n\ntwo\n\nthree");
     }
@@ -245,14 +257,15 @@ mod tests {
     #[test]
     fn a_tools_result_is_the_output_only_of_a_run_without_text() {
         let tool = json!({"content": {"parts": [{"functionResponse": {"response": {"n": 1}}}]}});
-        let events = [tool, says("a", "one", false)];
+        let events = [tool, text_event("a", "one", false)];
         assert_eq!(run(&events[..1]).output(), Ok(json!({"n": 1}).into()));
         assert_eq!(run(&events).output(), Ok("one".into()));
     }
 
     #[test]
-    fn an_error_stands_unless_the_app_goes_on_talking() {
-        let (error, text) = (json!({"errorCode": "SAFETY"}), says("a", "one", false));
+    fn an_error_is_kept_unless_more_text_follows() {
+        let error = json!({"errorCode": "SAFETY"});
+        let text = text_event("a", "one", false);
         assert!(
             run(&[text.clone(), error.clone(), json!({})])
                 .failure

@@ -1,4 +1,5 @@
-//! What all protocols share: an agent's URL and headers, and one guarded way to send to it.
+//! The HTTP layer that all protocols share. It holds an agent's URL and headers, and checks every
+//! request against the address rules before sending it.
 
 use std::sync::Arc;
 
@@ -15,10 +16,11 @@ use crate::json;
 use crate::outbound::{AgentClient, CappedBody, Lease, Redactor, Response, Retry, start_of};
 use crate::truncate;
 
-/// Far more than an excerpt shows, so that no secret in it is cut before it is recognised.
-const QUOTED_BYTES: usize = 16 * 1024;
+/// How much of a text is searched for secrets before an excerpt is taken. This is far more than an
+/// excerpt shows, so that a secret is not truncated before it is recognised.
+const EXCERPT_SCAN_BYTES: usize = 16 * 1024;
 
-pub(super) struct Endpoint {
+pub(super) struct AgentEndpoint {
     pub client: Arc<AgentClient>,
     pub redactor: Redactor,
     url: UrlTemplate,
@@ -26,12 +28,15 @@ pub(super) struct Endpoint {
     templated_headers: Vec<(HeaderName, TextTemplate)>,
 }
 
-impl Endpoint {
+impl AgentEndpoint {
     pub(super) fn new(spec: &AgentSpec, client: &Arc<AgentClient>) -> Result<Self, String> {
-        let (mut plain_headers, mut templated_headers) = (spec.headers.to_map(), Vec::new());
+        let mut plain_headers = spec.headers.to_map();
+        let mut templated_headers = Vec::new();
         for (name, value) in spec.headers.exposed() {
             let template = TextTemplate::parse(value)?;
-            if let (false, Ok(name)) = (template.is_plain(), name.parse::<HeaderName>()) {
+            if !template.is_plain()
+                && let Ok(name) = name.parse::<HeaderName>()
+            {
                 plain_headers.remove(&name);
                 templated_headers.push((name, template));
             }
@@ -45,32 +50,34 @@ impl Endpoint {
         })
     }
 
-    /// The registered URL, filled in for this call.
+    /// Returns the registered URL with this call's variables filled in.
     pub(super) fn url(&self, call: &Call) -> Result<Url, CallError> {
         self.url
             .render(&|name| call.member(name))
             .map_err(template_failed)
     }
 
-    /// The registered URL outside a call, with a stand-in for each variable.
+    /// Returns the registered URL with a placeholder for each variable, for use outside a call.
     pub(super) fn sample_url(&self) -> &Url {
         self.url.sample()
     }
 
-    /// Whether a refusal outside a call may be for want of the headers that only a call fills in.
-    pub(super) fn needs_a_call(&self, error: &CallError) -> bool {
+    /// Whether a request made outside a call may have been rejected because it lacked the templated
+    /// headers, which only a call can fill in.
+    pub(super) fn may_need_call_headers(&self, error: &CallError) -> bool {
         matches!(error.status, Some(401 | 403)) && !self.templated_headers.is_empty()
     }
 
-    /// The headers for a request to `url`: the agent's own go to its registered origin only.
-    /// Outside a call, those with variables are left out.
+    /// Returns the headers for a request to `url`. The agent's configured headers are sent only to
+    /// its registered origin. Outside a call, headers that contain variables are omitted.
     pub(super) fn headers(&self, url: &Url, call: Option<&Call>) -> Result<HeaderMap, CallError> {
         let mut headers = HeaderMap::with_capacity(8);
         if let Some(call) = call {
             call.trace.inject(&mut headers);
         }
-        let has_own = !(self.plain_headers.is_empty() && self.templated_headers.is_empty());
-        if !has_own || url.origin() != self.url.sample().origin() {
+        let has_agent_headers =
+            !(self.plain_headers.is_empty() && self.templated_headers.is_empty());
+        if !has_agent_headers || url.origin() != self.url.sample().origin() {
             return Ok(headers);
         }
         headers.extend(self.plain_headers.clone());
@@ -90,7 +97,7 @@ impl Endpoint {
         Ok(headers)
     }
 
-    /// A request with the right headers and, if given, a JSON body.
+    /// Builds a request with the agent's headers and an optional JSON body.
     pub(super) fn request(
         &self,
         method: Method,
@@ -108,22 +115,23 @@ impl Endpoint {
         *request.headers_mut() = headers;
         if let Some(body) = body {
             let lease = call.map(|call| call.lease.clone()).unwrap_or_default();
-            *request.body_mut() = Some(leased(body, &lease)?);
+            *request.body_mut() = Some(leased_body(body, &lease)?);
         }
         Ok(request)
     }
 
     /// Sends a request, if the address rules allow it. Any status but 2xx is an error.
     pub(super) async fn send(&self, request: Request) -> Result<Response, CallError> {
-        let response = self.exchange(request).await?;
-        match response.status().is_success() {
-            true => Ok(response),
-            false => Err(Box::pin(self.refusal(response)).await),
+        let response = self.send_any_status(request).await?;
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(Box::pin(self.status_error(response)).await)
         }
     }
 
-    /// As [`Self::send`], but with a reply of any status.
-    pub(super) async fn exchange(&self, request: Request) -> Result<Response, CallError> {
+    /// Like [`Self::send`], but returns the response whatever its status is.
+    pub(super) async fn send_any_status(&self, request: Request) -> Result<Response, CallError> {
         self.client.guard.check(request.url()).map_err(|rule| {
             CallError::of(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
         })?;
@@ -136,7 +144,7 @@ impl Endpoint {
         })
     }
 
-    pub(super) async fn refusal(&self, response: Response) -> CallError {
+    pub(super) async fn status_error(&self, response: Response) -> CallError {
         let status = response.status();
         let retry = Retry::for_reply(status, response.headers());
         let message = match self.redactor.excerpt(&start_of(response).await) {
@@ -149,65 +157,74 @@ impl Endpoint {
         CallError {
             status: Some(status.as_u16()),
             retry,
-            // A loop is the caller's doing: anyone can claim to have made many hops.
+            // A routing loop does not count against the agent, because any client can claim that
+            // its request has already made many hops.
             outage: status.is_server_error() && status != reqwest::StatusCode::LOOP_DETECTED,
             ..CallError::new(message)
         }
     }
 
-    /// A reply's body, within the size limits.
+    /// Returns a reader for the response body that enforces the size limits.
     pub(super) fn body(&self, response: Response, lease: &Lease) -> CappedBody {
         CappedBody::new(response, self.client.max_reply_bytes, lease)
     }
 
-    /// Reads a document of the protocol. `shape` says what it should have been.
+    /// Parses a protocol message. `expected` describes the message for use in the error.
     pub(super) fn parse<'a, T: Deserialize<'a>>(
         &self,
         data: &'a str,
-        shape: &str,
+        expected: &str,
     ) -> Result<T, CallError> {
-        serde_json::from_str(data).map_err(|_| self.unexpected(data, shape))
+        serde_json::from_str(data).map_err(|_| self.unexpected_reply(data, expected))
     }
 
-    pub(super) fn unexpected(&self, data: &str, shape: &str) -> CallError {
-        let message = format!("its reply is not {shape}: {}", self.excerpt(data));
+    pub(super) fn unexpected_reply(&self, data: &str, expected: &str) -> CallError {
+        let message = format!("its reply is not {expected}: {}", self.excerpt(data));
         CallError::of(CallErrorCode::BadReply, message)
     }
 
-    /// A failure that came inside a successful reply: the agent is up, and this request failed.
-    pub(super) fn reported(&self, what: &str, reason: &str) -> CallError {
+    /// Builds the error for a failure that was reported inside a successful HTTP response. The
+    /// agent is up, and only this request failed.
+    pub(super) fn agent_error(&self, what: &str, reason: &str) -> CallError {
         match self.excerpt(reason) {
             reason if reason.is_empty() => CallError::new(what),
             reason => CallError::new(format!("{what}: {reason}")),
         }
     }
 
-    /// As [`Self::reported`], for an `error` member: text, or an object with a `message`.
-    pub(super) fn reported_json(&self, error: &Value) -> CallError {
+    /// Like [`Self::agent_error`], for a JSON `error` field that is either a string or an object
+    /// with a `message`.
+    pub(super) fn agent_error_from_json(&self, error: &Value) -> CallError {
         let message = error["message"].as_str().or(error.as_str());
         let reason = message.map_or_else(|| error.to_string(), String::from);
         match error["code"].as_i64() {
-            Some(code) => self.reported(&format!("reported error {code}"), &reason),
-            None => self.reported("reported an error", &reason),
+            Some(code) => self.agent_error(&format!("reported error {code}"), &reason),
+            None => self.agent_error("reported an error", &reason),
         }
     }
 
-    /// The start of an agent's own words, without secrets. They may be megabytes long.
+    /// Returns the start of text that came from an agent, with secrets redacted. The text may be
+    /// megabytes long.
     pub(super) fn excerpt(&self, text: &str) -> String {
-        self.redactor.excerpt(truncate::head(text, QUOTED_BYTES))
+        self.redactor
+            .excerpt(truncate::head(text, EXCERPT_SCAN_BYTES))
     }
 }
 
-/// A body that counts against the lease, since each agent of a fan-out gets a copy of the input.
-pub(super) fn leased(body: Vec<u8>, lease: &Lease) -> Result<Body, CallError> {
+/// Wraps a request body so that it counts against the memory lease, because each agent in a fan-out
+/// gets its own copy of the input.
+pub(super) fn leased_body(body: Vec<u8>, lease: &Lease) -> Result<Body, CallError> {
     lease.outgoing(body).map(Body::from).ok_or_else(|| {
         let message = "the router has no memory left for the call (limits.max_buffered_bytes)";
         CallError::of(CallErrorCode::Overloaded, message)
     })
 }
 
-/// A URL with more segments at the end of its path. Its query stays.
-pub(super) fn below<'a>(url: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+/// Appends segments to a URL's path, and keeps its query.
+pub(super) fn with_path_segments<'a>(
+    url: &Url,
+    segments: impl IntoIterator<Item = &'a str>,
+) -> Url {
     let mut url = url.clone();
     if let Ok(mut path) = url.path_segments_mut() {
         path.pop_if_empty().extend(segments);
@@ -219,8 +236,11 @@ pub(super) fn template_failed(message: String) -> CallError {
     CallError::of(CallErrorCode::TemplateFailed, message)
 }
 
-/// The part of an output that the agent's `output_pointer` names.
-pub(super) fn pointed_at(output: Content, pointer: Option<&str>) -> Result<Content, CallError> {
+/// Returns the part of an output that the agent's `output_pointer` selects.
+pub(super) fn apply_output_pointer(
+    output: Content,
+    pointer: Option<&str>,
+) -> Result<Content, CallError> {
     let Some(pointer) = pointer.filter(|pointer| !pointer.is_empty()) else {
         return Ok(output);
     };

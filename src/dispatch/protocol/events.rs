@@ -1,38 +1,47 @@
-//! Reads a reply as a series of documents: the data of each server-sent event, or the whole body
-//! if it is no stream. Agents answer either way, whichever was asked for.
+//! Reads a reply as a series of documents: the data of each server-sent event, or the whole body if
+//! it is not an event stream. Agents may answer in either form, whichever was requested.
+//!
+//! The parser is written by hand because neither of the usual crates accepts everything that agents
+//! send. Both `sse-stream` 0.2 and `eventsource-stream` 0.2 discard a final event that is not
+//! followed by a blank line, which would lose the end of an answer. `sse-stream`, which is a
+//! dependency only because rmcp's transport uses its types, also returns an error for an unknown
+//! field, a line without a colon or a repeated `id`, all of which the HTML standard allows.
+//! `eventsource-stream` drops events that have no `data` field, although their `id` and `retry` are
+//! needed to resume an MCP stream, and it panics on a leading byte order mark.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use reqwest::header::CONTENT_TYPE;
 
-use super::endpoint::Endpoint;
+use super::endpoint::AgentEndpoint;
 use crate::dispatch::{CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{CappedBody, Lease, Response, Retry};
 
-/// A stream's end follows its last event at once, and reading it keeps the connection open for
-/// the next call. This is all that a server which lingers may cost.
+/// How long to wait for the end of a stream after its last event. The end normally follows
+/// immediately, and reading it lets the next call reuse the connection. A server that keeps the
+/// stream open delays the call by no more than this.
 const END_GRACE: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Event {
+pub(super) struct SseEvent {
     pub data: String,
     pub id: Option<String>,
     /// How many milliseconds to wait before resuming the stream.
     pub retry: Option<u64>,
 }
 
-/// Splits bytes into events, by the rules of the HTML standard.
+/// Splits bytes into events, following the HTML standard.
 #[derive(Default)]
-struct Parser {
+struct SseParser {
     line: Vec<u8>,
     after_cr: bool,
-    event: Event,
-    ready: VecDeque<Event>,
+    event: SseEvent,
+    ready: VecDeque<SseEvent>,
 }
 
-impl Parser {
+impl SseParser {
     fn feed(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
             let after_cr = std::mem::replace(&mut self.after_cr, piece.ends_with(b"\r"));
@@ -55,7 +64,7 @@ impl Parser {
             "data" => self.event.data.extend([value, "\n"]),
             "id" => self.event.id = Some(value.to_owned()),
             "retry" => self.event.retry = value.parse().ok(),
-            _ if line.is_empty() && self.event != Event::default() => {
+            _ if line.is_empty() && self.event != SseEvent::default() => {
                 self.event.data.pop();
                 self.ready.push_back(std::mem::take(&mut self.event));
             }
@@ -64,8 +73,9 @@ impl Parser {
         self.line.clear();
     }
 
-    /// Some servers leave out the blank line after their last event. A line without its own
-    /// end was cut, and is dropped.
+    /// Handles the end of the stream. Some servers omit the blank line after their last event, so
+    /// that event is still delivered. If the last line has no terminator, the event was truncated
+    /// and is dropped.
     fn end(&mut self) {
         if self.line.is_empty() {
             self.end_line();
@@ -73,34 +83,36 @@ impl Parser {
     }
 }
 
-pub(super) struct Events {
-    /// `None` once it has ended.
+pub(super) struct EventReader {
+    /// `None` once the body has been read to its end.
     body: Option<CappedBody>,
-    parser: Parser,
+    parser: SseParser,
     pub is_stream: bool,
-    /// The bytes of the lease that a reply which is no stream has taken.
-    pub leased: usize,
+    /// How many bytes of the memory lease the reply has used, if it is not a stream.
+    pub leased_bytes: usize,
 }
 
-impl Events {
-    pub(super) fn new(endpoint: &Endpoint, response: Response, lease: &Lease) -> Self {
-        let kind = response.headers().get(CONTENT_TYPE);
-        let kind = kind.and_then(|kind| kind.to_str().ok()?.split(';').next());
+impl EventReader {
+    pub(super) fn new(endpoint: &AgentEndpoint, response: Response, lease: &Lease) -> Self {
+        let media_type = response.headers().get(CONTENT_TYPE);
+        let media_type =
+            media_type.and_then(|media_type| media_type.to_str().ok()?.split(';').next());
         Self {
-            is_stream: kind.is_some_and(|k| k.trim().eq_ignore_ascii_case("text/event-stream")),
+            is_stream: media_type
+                .is_some_and(|k| k.trim().eq_ignore_ascii_case("text/event-stream")),
             body: Some(endpoint.body(response, lease)),
-            parser: Parser::default(),
-            leased: 0,
+            parser: SseParser::default(),
+            leased_bytes: 0,
         }
     }
 
-    pub(super) async fn next_event(&mut self) -> Result<Option<Event>, CallError> {
+    pub(super) async fn next_event(&mut self) -> Result<Option<SseEvent>, CallError> {
         if let Some(body) = self.body.take_if(|_| !self.is_stream) {
             let body = body.bytes().await?;
-            self.leased = body.len();
-            return Ok(Some(Event {
+            self.leased_bytes = body.len();
+            return Ok(Some(SseEvent {
                 data: String::from_utf8_lossy(json::without_bom(&body)).into_owned(),
-                ..Event::default()
+                ..SseEvent::default()
             }));
         }
         while self.parser.ready.is_empty()
@@ -117,7 +129,7 @@ impl Events {
         Ok(self.parser.ready.pop_front())
     }
 
-    /// The next document that is not blank.
+    /// Returns the next document that is not blank.
     pub(super) async fn next(&mut self) -> Result<Option<String>, CallError> {
         while let Some(event) = self.next_event().await? {
             if !event.data.trim().is_empty() {
@@ -127,7 +139,7 @@ impl Events {
         Ok(None)
     }
 
-    /// Ends a reply whose last event has been read.
+    /// Drains a reply whose last event has been read.
     pub(super) async fn close(self) {
         if let Some(body) = self.body {
             let _ = tokio::time::timeout(END_GRACE, body.bytes()).await;
@@ -135,9 +147,10 @@ impl Events {
     }
 }
 
-/// The reply ended in good order, but before the protocol says that the answer is whole. Agents
-/// do this when one request makes them throw, so it is no outage.
-pub(super) fn cut_short() -> CallError {
+/// The error for a reply that ended cleanly, but before the protocol marked the answer as complete.
+/// Agents do this when a single request makes them throw an exception, so it does not count as an
+/// outage.
+pub(super) fn incomplete_reply() -> CallError {
     let message = "its reply ended before the answer was complete";
     CallError {
         retry: Retry::Soon,
@@ -151,8 +164,8 @@ mod tests {
 
     use super::*;
 
-    fn parse<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Event> {
-        let mut parser = Parser::default();
+    fn parse<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<SseEvent> {
+        let mut parser = SseParser::default();
         chunks.into_iter().for_each(|chunk| parser.feed(chunk));
         parser.end();
         parser.ready.into()
@@ -170,13 +183,13 @@ mod tests {
     }
 
     #[test]
-    fn a_last_event_counts_only_if_its_line_is_whole() {
+    fn a_final_event_is_kept_only_if_its_last_line_is_complete() {
         assert_eq!(data("data: a\n"), ["a"]);
         assert_eq!(data("data: a\n\ndata: b\ndata: c"), ["a"]);
     }
 
     #[test]
-    fn an_event_without_data_still_says_where_to_resume() {
+    fn an_event_without_data_keeps_its_id_and_retry() {
         let event = &parse([&b"id: 7\nretry: 50\n\n"[..]])[0];
         assert_eq!((event.id.as_deref(), event.retry), (Some("7"), Some(50)));
     }

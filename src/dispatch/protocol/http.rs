@@ -4,25 +4,25 @@ use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use serde::de::IgnoredAny;
 
-use super::endpoint::{Endpoint, pointed_at, template_failed};
+use super::endpoint::{AgentEndpoint, apply_output_pointer, template_failed};
 use crate::agent::template::JsonTemplate;
 use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 use crate::json;
 use crate::outbound::CappedBody;
 
-/// A reply that still reads as JSON after this many bytes is left to finish.
+/// A reply that could still be JSON after this many bytes is read to its end without streaming.
 const SNIFF_BYTES: usize = 1024;
 
 pub(super) struct HttpAgent {
-    endpoint: Endpoint,
+    endpoint: AgentEndpoint,
     method: Method,
     body: Option<JsonTemplate>,
     output_pointer: Option<String>,
 }
 
 impl HttpAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: Endpoint) -> Result<Self, String> {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
         let method = spec
             .method
             .as_deref()
@@ -53,23 +53,26 @@ impl HttpAgent {
 #[async_trait::async_trait]
 impl AgentCaller for HttpAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
-        let (url, body) = (self.endpoint.url(&call)?, self.request_body(&call)?);
+        let url = self.endpoint.url(&call)?;
+        let body = self.request_body(&call)?;
         let request = self
             .endpoint
             .request(self.method.clone(), url, body, Some(&call))?;
         let response = self.endpoint.send(request).await?;
         let is_latin1 = is_latin1(response.headers());
         let body = self.endpoint.body(response, &call.lease);
-        let mut body = match deltas.is_wanted() && self.output_pointer.is_none() && !is_latin1 {
-            true => Box::pin(relay(body, &deltas)).await?,
-            false => body.bytes().await?,
+        let mut body = if deltas.is_wanted() && self.output_pointer.is_none() && !is_latin1 {
+            Box::pin(send_deltas(body, &deltas)).await?
+        } else {
+            body.bytes().await?
         };
         check_text(&body)?;
         // Many servers claim this charset by default, and send UTF-8 all the same.
         if is_latin1 && str::from_utf8(&body).is_err() {
             body = String::from_iter(body.into_iter().map(char::from)).into_bytes();
         }
-        pointed_at(Content::from_body(&body), self.output_pointer.as_deref()).map(Reply::new)
+        apply_output_pointer(Content::from_body(&body), self.output_pointer.as_deref())
+            .map(Reply::new)
     }
 }
 
@@ -88,27 +91,30 @@ fn check_text(body: &[u8]) -> Result<(), CallError> {
     Ok(())
 }
 
-/// Reads the body, and passes it on as text from the moment that it can no longer be JSON.
-async fn relay(mut body: CappedBody, deltas: &Deltas) -> Result<Vec<u8>, CallError> {
-    let (mut whole, mut passed, mut is_text) = (Vec::new(), 0, false);
+/// Reads the whole body, and streams it as text as soon as it can no longer be JSON.
+async fn send_deltas(mut body: CappedBody, deltas: &Deltas) -> Result<Vec<u8>, CallError> {
+    let mut received = Vec::new();
+    let mut sent_bytes = 0;
+    let mut is_text = false;
     while let Some(chunk) = body.chunk().await? {
-        let sniffing = !is_text && whole.len() < SNIFF_BYTES;
-        whole.extend_from_slice(&chunk);
-        check_text(&whole)?;
-        let unsent = whole_chars(&json::without_bom(&whole)[passed..]);
+        let sniffing = !is_text && received.len() < SNIFF_BYTES;
+        received.extend_from_slice(&chunk);
+        check_text(&received)?;
+        let unsent = whole_chars(&json::without_bom(&received)[sent_bytes..]);
         is_text |= sniffing && rules_out_json(unsent);
         if is_text {
             deltas.send(&String::from_utf8_lossy(unsent)).await;
-            passed += unsent.len();
+            sent_bytes += unsent.len();
         }
     }
-    Ok(whole)
+    Ok(received)
 }
 
 fn rules_out_json(start: &[u8]) -> bool {
-    // The parser calls a number that is cut after its sign, point or exponent invalid.
-    let settled = start.iter().rposition(|byte| !b"+-.eE".contains(byte));
-    let start = &start[..settled.map_or(0, |last| last + 1)];
+    // The parser reports a number that is truncated after its sign, decimal point or exponent as
+    // invalid rather than incomplete, so those trailing bytes are ignored.
+    let last_unambiguous = start.iter().rposition(|byte| !b"+-.eE".contains(byte));
+    let start = &start[..last_unambiguous.map_or(0, |last| last + 1)];
     serde_json::from_slice::<IgnoredAny>(start).is_err_and(|error| !error.is_eof())
 }
 
@@ -127,7 +133,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_start_of_a_json_reply_is_taken_for_text() {
+    fn no_prefix_of_a_json_reply_is_mistaken_for_text() {
         for json in [
             r#" {"a": [true, null, -1.5e+3], "é\u00e9": "\n"} "#,
             "-12.5E-3",

@@ -1,43 +1,44 @@
-//! The ways to talk to a remote agent, one module each.
+//! The protocols for calling a remote agent. Each protocol has its own module.
 
 mod a2a;
 mod adk;
-mod briefing;
+mod cleanup;
+mod discovery_cache;
 mod endpoint;
 mod events;
-mod facts;
-mod farewell;
 mod http;
 mod mcp;
 mod openai;
-mod passages;
+mod prompt;
+mod text_accumulator;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::endpoint::Endpoint;
+use self::endpoint::AgentEndpoint;
 use super::AgentCaller;
 use crate::agent::{AgentSpec, Protocol};
 use crate::outbound::AgentClient;
 
-/// What an agent says about itself. Fields that the user gave win over these.
+/// An agent's description of itself. Fields that the user has set take precedence over these.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Discovery {
     pub name: Option<String>,
     pub description: Option<String>,
     pub examples: Vec<String>,
-    /// Kept as [`AgentSpec::discovered`]. It must hold no null: the store drops those.
+    /// Stored as [`AgentSpec::discovered`]. It must not contain nulls, because the store drops
+    /// them.
     pub metadata: Option<Value>,
 }
 
-/// Makes the caller for an agent, without any I/O. If nothing was discovered about the agent
-/// yet, the caller finds out on its first call.
+/// Creates the caller for an agent, without any I/O. If discovery has not run for the agent yet,
+/// the caller runs it during its first call.
 pub(crate) fn caller(
     spec: &AgentSpec,
     client: &Arc<AgentClient>,
 ) -> Result<Arc<dyn AgentCaller>, String> {
-    let endpoint = Endpoint::new(spec, client)?;
+    let endpoint = AgentEndpoint::new(spec, client)?;
     Ok(match spec.protocol {
         Protocol::Http => Arc::new(http::HttpAgent::new(spec, endpoint)?),
         Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)),
@@ -52,22 +53,22 @@ pub(crate) fn describes_itself(protocol: Protocol) -> bool {
     matches!(protocol, Protocol::A2a | Protocol::Mcp)
 }
 
-/// Asks an agent about itself. The error says what was tried, and holds no secret. The caller
-/// bounds the time.
+/// Fetches an agent's description of itself. The error says what was tried, and contains no
+/// secrets. The caller is responsible for applying a timeout.
 pub(crate) async fn discover(
     spec: &AgentSpec,
     client: &Arc<AgentClient>,
 ) -> Result<Discovery, String> {
-    let endpoint = Arc::new(Endpoint::new(spec, client)?);
-    let found = match spec.protocol {
+    let endpoint = Arc::new(AgentEndpoint::new(spec, client)?);
+    let result = match spec.protocol {
         Protocol::A2a => a2a::discover(&endpoint).await,
-        // Only a call can say which server is meant.
+        // The server's URL is not known until a call supplies the variables.
         Protocol::Mcp if spec.has_url_variables() => Ok(Discovery::default()),
         Protocol::Mcp => mcp::discover(spec, &endpoint).await,
         Protocol::Http | Protocol::Openai | Protocol::Adk => Ok(Discovery::default()),
     };
-    match found {
-        Err(error) if endpoint.needs_a_call(&error) => Ok(Discovery::default()),
-        found => found.map_err(|error| endpoint.redactor.clean(&error.message)),
+    match result {
+        Err(error) if endpoint.may_need_call_headers(&error) => Ok(Discovery::default()),
+        result => result.map_err(|error| endpoint.redactor.clean(&error.message)),
     }
 }

@@ -1,4 +1,4 @@
-//! Protocol `openai`: any server of chat completions.
+//! Protocol `openai`: any server that implements the chat completions API.
 
 use std::borrow::Cow;
 
@@ -8,97 +8,101 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::briefing;
-use super::endpoint::{Endpoint, below};
-use super::events::{Events, cut_short};
+use super::endpoint::{AgentEndpoint, with_path_segments};
+use super::events::{EventReader, incomplete_reply};
+use super::prompt;
 use crate::agent::{AgentSpec, Role};
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 use crate::json;
 
 pub(super) struct OpenaiAgent {
-    endpoint: Endpoint,
+    endpoint: AgentEndpoint,
     model: String,
 }
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct OpenaiRequest<'a> {
     model: &'a str,
-    messages: Vec<Message<'a>>,
+    messages: Vec<OpenaiMessage<'a>>,
     stream: bool,
 }
 
 #[derive(Serialize)]
-struct Message<'a> {
+struct OpenaiMessage<'a> {
     role: Role,
     content: Cow<'a, str>,
 }
 
 /// A completion, or a chunk of one.
 #[derive(Deserialize)]
-struct Completion {
-    choices: Option<Vec<Choice>>,
+struct OpenaiCompletion {
+    choices: Option<Vec<OpenaiChoice>>,
     error: Option<Value>,
 }
 
 #[derive(Deserialize)]
-struct Choice {
-    message: Option<Answer>,
-    delta: Option<Answer>,
+struct OpenaiChoice {
+    message: Option<OpenaiAnswer>,
+    delta: Option<OpenaiAnswer>,
     finish_reason: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
-struct Answer {
-    content: Option<Text>,
+struct OpenaiAnswer {
+    content: Option<OpenaiContent>,
     refusal: Option<String>,
     tool_calls: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Text {
-    Whole(String),
-    Parts(Vec<Part>),
+enum OpenaiContent {
+    Text(String),
+    Parts(Vec<OpenaiPart>),
 }
 
 #[derive(Deserialize)]
-struct Part {
+struct OpenaiPart {
     text: Option<String>,
 }
 
 impl OpenaiAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: Endpoint) -> Self {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
         let model = spec.model.clone().unwrap_or_default();
         Self { endpoint, model }
     }
 
-    async fn read(&self, mut events: Events, deltas: &Deltas) -> Result<String, CallError> {
-        const SHAPE: &str = "a chat completion";
-        let (mut text, mut finished, mut wants_tools) = (String::new(), false, false);
+    async fn read(&self, mut events: EventReader, deltas: &Deltas) -> Result<String, CallError> {
+        const EXPECTED: &str = "a chat completion";
+        let mut text = String::new();
+        let mut finished = false;
+        let mut wants_tools = false;
         while let Some(data) = events.next().await? {
             if data.trim() == "[DONE]" {
                 finished = true;
                 break;
             }
-            let completion: Completion = self.endpoint.parse(&data, SHAPE)?;
+            let completion: OpenaiCompletion = self.endpoint.parse(&data, EXPECTED)?;
             if let Some(error) = completion.error {
-                return Err(self.endpoint.reported_json(&error));
+                return Err(self.endpoint.agent_error_from_json(&error));
             }
             let choice = match completion.choices.into_iter().flatten().next() {
                 Some(choice) if events.is_stream || choice.message.is_some() => choice,
-                // The chunks for usage and for content filters have no choice.
+                // Chunks that carry usage or content filter results have no choices.
                 None if events.is_stream => continue,
-                _ => return Err(self.endpoint.unexpected(&data, SHAPE)),
+                _ => return Err(self.endpoint.unexpected_reply(&data, EXPECTED)),
             };
             if let Some(reason @ ("error" | "content_filter")) = choice.finish_reason.as_deref() {
                 return Err(CallError::new(format!("stopped its answer: {reason}")));
             }
             finished |= !events.is_stream || choice.finish_reason.is_some_and(|r| !r.is_empty());
-            let (answer, start) = (choice.delta.or(choice.message), text.len());
-            let answer = answer.unwrap_or_default();
+            let start = text.len();
+            let answer = choice.delta.or(choice.message).unwrap_or_default();
             match answer.content {
-                Some(Text::Whole(piece)) => text.push_str(&piece),
-                Some(Text::Parts(parts)) => text.extend(parts.into_iter().filter_map(|p| p.text)),
+                Some(OpenaiContent::Text(piece)) => text.push_str(&piece),
+                Some(OpenaiContent::Parts(parts)) => {
+                    text.extend(parts.into_iter().filter_map(|p| p.text))
+                }
                 None => {}
             }
             text.extend(answer.refusal);
@@ -106,7 +110,7 @@ impl OpenaiAgent {
             deltas.send(&text[start..]).await;
         }
         if !finished {
-            return Err(cut_short());
+            return Err(incomplete_reply());
         }
         events.close().await;
         if wants_tools && text.is_empty() {
@@ -121,7 +125,7 @@ impl OpenaiAgent {
 impl AgentCaller for OpenaiAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
         let mut body = Vec::new();
-        let request = Request {
+        let request = OpenaiRequest {
             model: &self.model,
             messages: messages(&call),
             stream: deltas.is_wanted(),
@@ -132,29 +136,31 @@ impl AgentCaller for OpenaiAgent {
             .endpoint
             .request(Method::POST, url, Some(body), Some(&call))?;
         let response = self.endpoint.send(request).await?;
-        let events = Events::new(&self.endpoint, response, &call.lease);
+        let events = EventReader::new(&self.endpoint, response, &call.lease);
         self.read(events, &deltas).await.map(Reply::new)
     }
 }
 
 fn completions_url(url: Url) -> Url {
-    match url.path().trim_end_matches('/').ends_with("/v1") {
-        true => below(&url, ["chat", "completions"]),
-        false => url,
+    if url.path().trim_end_matches('/').ends_with("/v1") {
+        with_path_segments(&url, ["chat", "completions"])
+    } else {
+        url
     }
 }
 
-/// Neighbours with one role are joined, since many chat templates insist that roles alternate.
-fn messages(call: &Call) -> Vec<Message<'_>> {
-    let note = briefing::fallback_note(call).map(|note| (Role::System, note.into()));
+/// Builds the message list. Consecutive messages with the same role are merged, because many chat
+/// templates require roles to alternate.
+fn messages(call: &Call) -> Vec<OpenaiMessage<'_>> {
+    let note = prompt::fallback_note(call).map(|note| (Role::System, note.into()));
     let history = call.history.iter();
     let history = history.map(|turn| (turn.role, Cow::from(&turn.content)));
-    let request = (Role::User, briefing::request(call).into());
-    let mut messages = Vec::<Message>::new();
+    let request = (Role::User, prompt::with_previous_outputs(call).into());
+    let mut messages = Vec::<OpenaiMessage>::new();
     for (role, content) in note.into_iter().chain(history).chain([request]) {
         match messages.last_mut() {
             Some(last) if last.role == role => last.content.to_mut().extend(["\n\n", &content]),
-            _ => messages.push(Message { role, content }),
+            _ => messages.push(OpenaiMessage { role, content }),
         }
     }
     messages
@@ -165,7 +171,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_base_url_gets_its_path_and_a_full_one_stays() {
+    fn a_base_url_gets_the_completions_path_and_a_full_url_is_unchanged() {
         for (given, called) in [
             ("http://a/v1", "http://a/v1/chat/completions"),
             ("http://a/x/v1/?v=2", "http://a/x/v1/chat/completions?v=2"),

@@ -1,4 +1,4 @@
-//! Finds and reads an agent card, of version 1.0 or 0.3, and settles where calls go.
+//! Finds and parses an agent card of version 1.0 or 0.3, and determines the URL to call.
 
 use reqwest::Method;
 use serde_json::Value;
@@ -6,14 +6,15 @@ use url::{Host, Url};
 
 use super::wire::{Binding, Interface, Version};
 use crate::dispatch::protocol::Discovery;
-use crate::dispatch::protocol::endpoint::{Endpoint, below};
+use crate::dispatch::protocol::endpoint::{AgentEndpoint, with_path_segments};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{AddressGuard, Lease, parse_url, without_query};
 
-/// The card's name since 0.3, and its older one.
+/// The card's file name since version 0.3, followed by its earlier name.
 const CARD_NAMES: [&str; 2] = ["agent-card.json", "agent.json"];
-/// Cards have a few kilobytes. This one is read into a tree, which takes many times its size.
+/// Cards are normally a few kilobytes. A card is parsed into a JSON tree, which needs many times
+/// its size in memory.
 const MAX_CARD_BYTES: usize = 1024 * 1024;
 
 pub(super) struct Card {
@@ -21,21 +22,25 @@ pub(super) struct Card {
     pub profile: Discovery,
 }
 
-/// Tries each place where the card may be. The error names them all.
-pub(super) async fn fetch(endpoint: &Endpoint, call: Option<&Call>) -> Result<Card, CallError> {
+/// Tries each URL at which the card may be served. The error lists all that were tried.
+pub(super) async fn fetch(
+    endpoint: &AgentEndpoint,
+    call: Option<&Call>,
+) -> Result<Card, CallError> {
     let registered = endpoint.sample_url();
-    let (mut tried, mut first) = (Vec::new(), None);
-    for place in places(registered) {
-        let error = match download(endpoint, &place, call).await {
-            Ok(card) => match read(&card, registered, &place, &endpoint.client.guard) {
+    let mut tried = Vec::new();
+    let mut first_error = None;
+    for card_url in candidate_urls(registered) {
+        let error = match download(endpoint, &card_url, call).await {
+            Ok(card) => match parse_card(&card, registered, &card_url, &endpoint.client.guard) {
                 Ok(card) => return Ok(card),
-                Err(fault) => CallError::of(CallErrorCode::BadReply, endpoint.excerpt(&fault)),
+                Err(problem) => CallError::of(CallErrorCode::BadReply, endpoint.excerpt(&problem)),
             },
             Err(error) => error,
         };
-        tried.push(format!("GET {}: {error}", without_query(&place)));
+        tried.push(format!("GET {}: {error}", without_query(&card_url)));
         let is_unreachable = error.code == CallErrorCode::AgentUnreachable;
-        first.get_or_insert(error);
+        first_error.get_or_insert(error);
         if is_unreachable {
             break;
         }
@@ -43,27 +48,31 @@ pub(super) async fn fetch(endpoint: &Endpoint, call: Option<&Call>) -> Result<Ca
     let message = format!("has no usable agent card; tried {}", tried.join("; "));
     Err(CallError {
         message: endpoint.redactor.clean(&message),
-        ..first.unwrap_or_else(|| CallError::new(""))
+        ..first_error.unwrap_or_else(|| CallError::new(""))
     })
 }
 
-fn names_the_card(url: &Url) -> bool {
+fn is_card_url(url: &Url) -> bool {
     url.path().ends_with(".json")
 }
 
-fn places(registered: &Url) -> Vec<Url> {
-    if names_the_card(registered) {
+fn candidate_urls(registered: &Url) -> Vec<Url> {
+    if is_card_url(registered) {
         return vec![registered.clone()];
     }
     let mut root = registered.clone();
     root.set_path("/");
     let mut bases = vec![registered, &root];
     bases.dedup();
-    let places = |base| CARD_NAMES.map(|name| below(base, [".well-known", name]));
-    bases.into_iter().flat_map(places).collect()
+    let urls_under = |base| CARD_NAMES.map(|name| with_path_segments(base, [".well-known", name]));
+    bases.into_iter().flat_map(urls_under).collect()
 }
 
-async fn download(endpoint: &Endpoint, url: &Url, call: Option<&Call>) -> Result<Value, CallError> {
+async fn download(
+    endpoint: &AgentEndpoint,
+    url: &Url,
+    call: Option<&Call>,
+) -> Result<Value, CallError> {
     let request = endpoint.request(Method::GET, url.clone(), None, call)?;
     let lease = call.map_or_else(Lease::default, |call| call.lease.clone());
     let body = endpoint.body(endpoint.send(request).await?, &lease);
@@ -83,32 +92,39 @@ fn text(value: &Value) -> Option<&str> {
     value.as_str().map(str::trim).filter(|t| !t.is_empty())
 }
 
-/// Any member may be absent or of another type; only an interface is needed.
-fn read(card: &Value, registered: &Url, place: &Url, guard: &AddressGuard) -> Result<Card, String> {
-    let current = items(&card["supportedInterfaces"]).map(|entry| {
+/// Any field may be missing or have an unexpected type. Only a usable interface is required.
+fn parse_card(
+    card: &Value,
+    registered: &Url,
+    card_url: &Url,
+    guard: &AddressGuard,
+) -> Result<Card, String> {
+    let v1_interfaces = items(&card["supportedInterfaces"]).map(|entry| {
         let version = text(&entry["protocolVersion"]).unwrap_or("1.0");
         (entry, text(&entry["protocolBinding"]), version)
     });
-    let older = items(&card["additionalInterfaces"]).map(|entry| (entry, &entry["transport"]));
-    let older = [(card, &card["preferredTransport"])]
+    let v03_interfaces =
+        items(&card["additionalInterfaces"]).map(|entry| (entry, &entry["transport"]));
+    let v03_interfaces = [(card, &card["preferredTransport"])]
         .into_iter()
-        .chain(older);
-    let older_version = text(&card["protocolVersion"]).unwrap_or("0.3");
-    let older = older.map(|(entry, binding)| (entry, text(binding), older_version));
+        .chain(v03_interfaces);
+    let v03_version = text(&card["protocolVersion"]).unwrap_or("0.3");
+    let v03_interfaces = v03_interfaces.map(|(entry, binding)| (entry, text(binding), v03_version));
 
-    let mut faults = Vec::new();
-    for (entry, binding, version) in current.chain(older) {
-        let Some(named) = text(&entry["url"]) else {
+    let mut problems = Vec::new();
+    for (entry, binding, version) in v1_interfaces.chain(v03_interfaces) {
+        let Some(advertised) = text(&entry["url"]) else {
             continue;
         };
         let binding = binding.unwrap_or("JSONRPC");
-        let Some((binding, version)) = Binding::named(binding).zip(Version::named(version)) else {
-            faults.push(format!(
+        let Some((binding, version)) = Binding::from_name(binding).zip(Version::from_name(version))
+        else {
+            problems.push(format!(
                 "the card offers {binding} {version}, and the router speaks JSONRPC and HTTP+JSON, 1.0 and 0.3"
             ));
             continue;
         };
-        match address(named, registered, place, guard) {
+        match resolve_call_url(advertised, registered, card_url, guard) {
             Ok(url) => {
                 let mut modes = items(&card["defaultOutputModes"]).filter_map(text);
                 let interface = Interface {
@@ -122,14 +138,15 @@ fn read(card: &Value, registered: &Url, place: &Url, guard: &AddressGuard) -> Re
                 let profile = profile(card);
                 return Ok(Card { interface, profile });
             }
-            Err(rule) => faults.push(format!("the card's URL {rule}")),
+            Err(rule) => problems.push(format!("the card's URL {rule}")),
         }
     }
-    let none = || "the card names no URL to call".to_owned();
-    Err(faults.into_iter().next().unwrap_or_else(none))
+    let no_url = || "the card names no URL to call".to_owned();
+    Err(problems.into_iter().next().unwrap_or_else(no_url))
 }
 
-/// The skills say what the agent does, often better than its own description.
+/// Builds the agent's name, description and examples. The skills are included because they often
+/// describe the agent better than its own description does.
 fn profile(card: &Value) -> Discovery {
     let skills = || items(&card["skills"]);
     let mut lines = indexmap::IndexSet::new();
@@ -144,55 +161,61 @@ fn profile(card: &Value) -> Discovery {
     }
 }
 
-/// Where calls go. A card often names the address that its server has at home, which is wrong
-/// behind a proxy or in a container, so the registered origin wins. Only a card that was
-/// registered by its own URL may be kept apart from its agent.
-fn address(
-    named: &str,
+/// Returns the URL to call. A card often advertises its server's local address, which is wrong
+/// behind a proxy or in a container, so the registered origin takes precedence. A card may point to
+/// another origin only if the agent was registered by the card's own URL.
+fn resolve_call_url(
+    advertised: &str,
     registered: &Url,
-    place: &Url,
+    card_url: &Url,
     guard: &AddressGuard,
 ) -> Result<Url, String> {
-    let named = parse_url(place.join(named).as_ref().map_or(named, Url::as_str))?;
-    AddressGuard::default().check(&named)?;
-    let is_elsewhere = named.origin() != registered.origin();
-    if is_elsewhere && names_the_card(registered) && !is_placeholder(&named, registered) {
-        return guard.check(&named).map(|()| named);
+    let advertised = parse_url(
+        card_url
+            .join(advertised)
+            .as_ref()
+            .map_or(advertised, Url::as_str),
+    )?;
+    AddressGuard::default().check(&advertised)?;
+    let is_other_origin = advertised.origin() != registered.origin();
+    if is_other_origin && is_card_url(registered) && !is_placeholder(&advertised, registered) {
+        return guard.check(&advertised).map(|()| advertised);
     }
     let trimmed = |url: &Url| url.path().trim_end_matches('/').to_owned();
-    let base = place.path().split_once("/.well-known/");
+    let base = card_url.path().split_once("/.well-known/");
     let base = base.map_or("", |(base, _)| base);
-    if !names_the_card(registered)
+    if !is_card_url(registered)
         && base != trimmed(registered)
-        && trimmed(&named) != trimmed(registered)
+        && trimmed(&advertised) != trimmed(registered)
     {
         return Err("is not the registered one, so this is another agent's card".into());
     }
     let mut url = registered.clone();
     // A proxy that serves the agent under a prefix hides that prefix from it.
-    match is_elsewhere && !format!("{}/", named.path()).starts_with(&format!("{base}/")) {
-        true => url.set_path(&format!("{base}{}", named.path())),
-        false => url.set_path(named.path()),
+    if is_other_origin && !format!("{}/", advertised.path()).starts_with(&format!("{base}/")) {
+        url.set_path(&format!("{base}{}", advertised.path()))
+    } else {
+        url.set_path(advertised.path())
     }
-    url.set_query(registered.query().or(named.query()));
+    url.set_query(registered.query().or(advertised.query()));
     Ok(url)
 }
 
 /// Whether a card's URL can only mean "this server".
-fn is_placeholder(named: &Url, registered: &Url) -> bool {
+fn is_placeholder(advertised: &Url, registered: &Url) -> bool {
     let ip = |url: &Url| match url.host()? {
         Host::Ipv4(ip) => Some(std::net::IpAddr::from(ip)),
         Host::Ipv6(ip) => Some(ip.to_canonical()),
         Host::Domain(_) => None,
     };
     let is_loopback = |url: &Url| ip(url).is_some_and(|ip| ip.is_loopback());
-    let last_label = named
+    let last_label = advertised
         .domain()
         .and_then(|name| name.trim_end_matches('.').rsplit('.').next());
     last_label == Some("localhost")
-        || ip(named).is_some_and(|ip| ip.is_unspecified())
-        || (is_loopback(named) && !is_loopback(registered))
-        || (named.host() == registered.host() && named.scheme() != registered.scheme())
+        || ip(advertised).is_some_and(|ip| ip.is_unspecified())
+        || (is_loopback(advertised) && !is_loopback(registered))
+        || (advertised.host() == registered.host() && advertised.scheme() != registered.scheme())
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 //! Protocol `a2a`: Agent2Agent 1.0 and 0.3, over JSON-RPC or HTTP+JSON.
 //!
-//! An agent that can stream is always asked to, and any other is polled. Either way the task's id
-//! is known early enough to cancel it, and a plain call reads the same events as a streamed one.
+//! An agent that supports streaming is always asked to stream, and any other agent is polled. In
+//! both cases the task's id is known early enough to cancel the task, and a non-streaming call
+//! reads the same events as a streaming one.
 
+mod attempt;
 mod card;
-mod exchange;
 mod task;
 mod wire;
 
@@ -13,22 +14,22 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use self::exchange::Exchange;
-use self::wire::{Interface, Operation, Thread};
-use super::endpoint::Endpoint;
-use super::facts::Facts;
-use super::farewell::Farewell;
-use super::{Discovery, briefing};
+use self::attempt::MessageAttempt;
+use self::wire::{Interface, Operation, TaskIds};
+use super::cleanup::CleanupGuard;
+use super::discovery_cache::DiscoveryCache;
+use super::endpoint::AgentEndpoint;
+use super::{Discovery, prompt};
 use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 
-const NO_SUCH_TASK: i64 = -32001;
-const UNSUPPORTED: i64 = -32004;
-const WRONG_VERSION: i64 = -32009;
-const NO_SUCH_METHOD: i64 = -32601;
+const TASK_NOT_FOUND: i64 = -32001;
+const UNSUPPORTED_OPERATION: i64 = -32004;
+const VERSION_NOT_SUPPORTED: i64 = -32009;
+const METHOD_NOT_FOUND: i64 = -32601;
 const INVALID_PARAMS: i64 = -32602;
 
-pub(super) async fn discover(endpoint: &Endpoint) -> Result<Discovery, CallError> {
+pub(super) async fn discover(endpoint: &AgentEndpoint) -> Result<Discovery, CallError> {
     let card = card::fetch(endpoint, None).await?;
     Ok(Discovery {
         metadata: Some(json!(card.interface)),
@@ -37,17 +38,17 @@ pub(super) async fn discover(endpoint: &Endpoint) -> Result<Discovery, CallError
 }
 
 pub(super) struct A2aAgent {
-    endpoint: Arc<Endpoint>,
+    endpoint: Arc<AgentEndpoint>,
     name: String,
-    interface: Facts<Interface>,
+    interface: DiscoveryCache<Interface>,
 }
 
 impl A2aAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: Endpoint) -> Self {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
         Self {
             endpoint: Arc::new(endpoint),
             name: spec.name.clone(),
-            interface: Facts::of(spec),
+            interface: DiscoveryCache::from_spec(spec),
         }
     }
 }
@@ -55,40 +56,43 @@ impl A2aAgent {
 #[async_trait::async_trait]
 impl AgentCaller for A2aAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
-        let ask = || async { Ok(card::fetch(&self.endpoint, Some(&call)).await?.interface) };
-        let interface = self.interface.get_or(ask).await?;
+        let discover = || async { Ok(card::fetch(&self.endpoint, Some(&call)).await?.interface) };
+        let interface = self.interface.get_or_discover(discover).await?;
         let stored = call
             .state
             .as_ref()
-            .and_then(|s| Thread::deserialize(s).ok());
-        let (mut thread, mut streams) = (stored.unwrap_or_default(), interface.streams);
-        let has_moved_on = briefing::has_moved_on(&call, &self.name);
-        if let Some(abandoned) = thread.task_id.take_if(|_| has_moved_on) {
+            .and_then(|s| TaskIds::deserialize(s).ok());
+        let mut ids = stored.unwrap_or_default();
+        let mut streams = interface.streams;
+        let user_has_moved_on = prompt::user_has_moved_on(&call, &self.name);
+        if let Some(abandoned) = ids.task_id.take_if(|_| user_has_moved_on) {
             let cancel = interface.request(Operation::Cancel(&abandoned), &self.endpoint, &call)?;
-            drop(Farewell::new(&self.endpoint, cancel));
+            drop(CleanupGuard::new(&self.endpoint, cancel));
         }
         loop {
-            let text = match thread.task_id {
+            let text = match ids.task_id {
                 Some(_) => call.input.as_str().to_owned(),
-                None => briefing::message(&call, &self.name, thread.context_id.is_some()),
+                None => prompt::with_history(&call, &self.name, ids.context_id.is_some()),
             };
-            let mut exchange = Exchange::new(&self.endpoint, &interface, &call, &deltas);
-            let error = match exchange.run(&text, &thread, streams).await {
-                Ok(()) => return exchange.reply(thread),
-                Err(error) if exchange.has_begun => return Err(error),
+            let mut attempt = MessageAttempt::new(&self.endpoint, &interface, &call, &deltas);
+            let error = match attempt.run(&text, &ids, streams).await {
+                Ok(()) => return attempt.reply(ids),
+                Err(error) if attempt.was_accepted => return Err(error),
                 Err(error) => error,
             };
-            // A message that was turned away has not run, so it may be sent in another way.
-            match (exchange.error_code, error.status) {
-                (Some(NO_SUCH_TASK | UNSUPPORTED | INVALID_PARAMS), _)
+            // A rejected message has not been processed, so it is safe to send it again without the
+            // stored ids or without streaming.
+            match (attempt.error_code, error.status) {
+                (Some(TASK_NOT_FOUND | UNSUPPORTED_OPERATION | INVALID_PARAMS), _)
                 | (_, Some(400 | 404 | 409))
-                    if thread != Thread::default() =>
+                    if ids != TaskIds::default() =>
                 {
-                    thread = Thread::default();
+                    ids = TaskIds::default();
                 }
-                (Some(UNSUPPORTED), _) if streams => streams = false,
-                (Some(NO_SUCH_METHOD | WRONG_VERSION), _) | (_, Some(400 | 404 | 405)) => {
-                    return Err(self.interface.outdated_by(error));
+                (Some(UNSUPPORTED_OPERATION), _) if streams => streams = false,
+                (Some(METHOD_NOT_FOUND | VERSION_NOT_SUPPORTED), _)
+                | (_, Some(400 | 404 | 405)) => {
+                    return Err(self.interface.invalidate(error));
                 }
                 _ => return Err(error),
             }

@@ -1,20 +1,21 @@
-//! Follows a task through what an agent sends, in any version and binding, to its answer.
+//! Tracks the state and output of a task from the updates that an agent sends, in any version and
+//! binding.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::wire::Thread;
+use super::wire::TaskIds;
 use crate::agent::Content;
 use crate::dispatch::CallError;
-use crate::dispatch::protocol::passages::Passages;
+use crate::dispatch::protocol::text_accumulator::TextAccumulator;
 use crate::json;
 
-/// A JSON-RPC response, a task, a message or an update. The versions wrap these differently but
-/// name their members alike, so one type reads them all.
+/// A JSON-RPC response, a task, a message or an update. The protocol versions wrap these
+/// differently but use the same field names, so one type can parse them all.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Update {
+pub(super) struct TaskUpdate {
     pub error: Option<Value>,
     #[serde(
         alias = "task",
@@ -22,104 +23,105 @@ pub(super) struct Update {
         alias = "statusUpdate",
         alias = "artifactUpdate"
     )]
-    result: Option<Box<Update>>,
+    result: Option<Box<TaskUpdate>>,
     /// A task's id, or that of a JSON-RPC request, which may be a number.
     id: Option<Value>,
     task_id: Option<String>,
     context_id: Option<String>,
-    status: Option<Status>,
-    artifacts: Option<Vec<Parts>>,
-    artifact: Option<Parts>,
+    status: Option<TaskStatus>,
+    artifacts: Option<Vec<PartList>>,
+    artifact: Option<PartList>,
     append: Option<bool>,
     last_chunk: Option<bool>,
     #[serde(alias = "content")]
-    parts: Option<Vec<Part>>,
+    parts: Option<Vec<A2aPart>>,
 }
 
 #[derive(Deserialize)]
-struct Status {
+struct TaskStatus {
     state: Option<String>,
-    message: Option<Parts>,
+    message: Option<PartList>,
 }
 
 /// An artifact, or the message of a status.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Parts {
+struct PartList {
     artifact_id: Option<String>,
     #[serde(alias = "content")]
-    parts: Option<Vec<Part>>,
+    parts: Option<Vec<A2aPart>>,
 }
 
 #[derive(Deserialize)]
-struct Part {
+struct A2aPart {
     text: Option<String>,
     data: Option<Content>,
     url: Option<String>,
-    file: Option<File>,
-    metadata: Option<Marks>,
+    file: Option<FileLink>,
+    metadata: Option<PartMetadata>,
 }
 
 #[derive(Deserialize)]
-struct File {
+struct FileLink {
     #[serde(alias = "fileWithUri")]
     uri: Option<String>,
 }
 
-/// ADK sends its reasoning and its tool calls as ordinary parts, with these marks.
+/// ADK sends its reasoning and its tool calls as ordinary parts, marked with this metadata.
 #[derive(Deserialize)]
-struct Marks {
+struct PartMetadata {
     adk_thought: Option<Value>,
     adk_type: Option<Value>,
 }
 
-/// What some parts hold.
+/// The combined text and data of a list of parts.
 #[derive(Default)]
-struct Said {
+struct PartContents {
     text: String,
     data: Vec<Content>,
 }
 
-impl Said {
-    fn new(parts: Option<Vec<Part>>, data_is_wrapped: bool) -> Self {
-        let mut said = Self::default();
+impl PartContents {
+    fn new(parts: Option<Vec<A2aPart>>, data_is_wrapped: bool) -> Self {
+        let mut contents = Self::default();
         for part in parts.into_iter().flatten() {
-            let is_aside =
-                |marks: Marks| marks.adk_thought == Some(true.into()) || marks.adk_type.is_some();
-            if part.metadata.is_some_and(is_aside) {
+            let is_internal = |metadata: PartMetadata| {
+                metadata.adk_thought == Some(true.into()) || metadata.adk_type.is_some()
+            };
+            if part.metadata.is_some_and(is_internal) {
                 continue;
             }
-            said.text.extend(part.text);
+            contents.text.extend(part.text);
             if let Some(link) = part.url.or(part.file.and_then(|file| file.uri)) {
-                let before = if said.text.is_empty() { "" } else { "\n" };
-                said.text.extend([before, &link, "\n"]);
+                let separator = if contents.text.is_empty() { "" } else { "\n" };
+                contents.text.extend([separator, &link, "\n"]);
             }
-            said.data.extend(part.data.map(|data| {
+            contents.data.extend(part.data.map(|data| {
                 let wrapped = data.as_json().filter(|_| data_is_wrapped);
                 let inner = wrapped.and_then(|json| json::lookup(json, ["data"]));
                 inner.map(Content::from_json).unwrap_or(data)
             }));
         }
-        said
+        contents
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum State {
+pub(super) enum TaskState {
     #[default]
     Working,
-    Asking,
+    InputRequired,
     Completed,
-    /// With the words for how it ended.
+    /// Holds the error message that describes how the task ended.
     Failed(&'static str),
 }
 
-impl State {
-    fn named(name: &str) -> Self {
+impl TaskState {
+    fn from_name(name: &str) -> Self {
         let name = name.to_ascii_lowercase().replace('_', "-");
         match name.trim_start_matches("task-state-") {
             "completed" => Self::Completed,
-            "input-required" | "auth-required" => Self::Asking,
+            "input-required" | "auth-required" => Self::InputRequired,
             "failed" => Self::Failed("its task failed"),
             "rejected" => Self::Failed("rejected the task"),
             "canceled" | "cancelled" => Self::Failed("its task was cancelled"),
@@ -129,25 +131,25 @@ impl State {
 }
 
 #[derive(Default)]
-pub(super) struct Task {
-    pub ids: Thread,
-    pub state: State,
-    pub artifacts: Passages,
-    /// 0.3 over HTTP+JSON puts a part's data inside a second `data`.
+pub(super) struct A2aTask {
+    pub ids: TaskIds,
+    pub state: TaskState,
+    pub artifacts: TextAccumulator,
+    /// Version 0.3 over HTTP+JSON nests a part's data inside a second `data` field.
     data_is_wrapped: bool,
     data: IndexMap<String, Vec<Content>>,
-    message: Said,
+    message: PartContents,
 }
 
-/// What an update was.
+/// What an update contained.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
-    WholeTask,
+pub(super) enum UpdateKind {
+    Snapshot,
     Artifact,
     Other,
 }
 
-impl Task {
+impl A2aTask {
     pub(super) fn new(data_is_wrapped: bool) -> Self {
         Self {
             data_is_wrapped,
@@ -155,72 +157,79 @@ impl Task {
         }
     }
 
-    /// Returns `None` for a document that is nothing of A2A's.
-    pub(super) fn take(&mut self, mut update: Update) -> Option<Kind> {
+    /// Applies an update to the task. Returns `None` if the document is not an A2A update.
+    pub(super) fn apply(&mut self, mut update: TaskUpdate) -> Option<UpdateKind> {
         while let Some(inner) = update.result.take() {
             update = *inner;
         }
-        let filled = |id: &String| !id.is_empty();
+        let non_empty = |id: &String| !id.is_empty();
         let own_id = update.id.as_ref().and_then(Value::as_str).map(String::from);
         let own_id = own_id.filter(|_| update.status.is_some());
         let kind = match (&own_id, &update.artifact) {
-            (Some(_), _) => Kind::WholeTask,
-            (None, Some(_)) => Kind::Artifact,
-            (None, None) => Kind::Other,
+            (Some(_), _) => UpdateKind::Snapshot,
+            (None, Some(_)) => UpdateKind::Artifact,
+            (None, None) => UpdateKind::Other,
         };
-        let task_id = own_id.or(update.task_id).filter(filled);
+        let task_id = own_id.or(update.task_id).filter(non_empty);
         self.ids.task_id = task_id.or(self.ids.task_id.take());
         self.ids.context_id = update
             .context_id
-            .filter(filled)
+            .filter(non_empty)
             .or(self.ids.context_id.take());
 
         if let Some(status) = update.status {
-            let state = State::named(&status.state.unwrap_or_default());
-            // Some agents give their answer while working, and then complete without a word.
-            if status.message.is_some() || (self.state, state) != (State::Working, State::Completed)
+            let state = TaskState::from_name(&status.state.unwrap_or_default());
+            // Some agents send their answer in a working status and then complete without a
+            // message, so the earlier message is kept in that case.
+            if status.message.is_some()
+                || (self.state, state) != (TaskState::Working, TaskState::Completed)
             {
                 let parts = status.message.and_then(|message| message.parts);
-                self.message = Said::new(parts, self.data_is_wrapped);
+                self.message = PartContents::new(parts, self.data_is_wrapped);
             }
             self.state = state;
-            for (place, artifact) in update.artifacts.into_iter().flatten().enumerate() {
-                self.take_artifact(artifact, place, false, false);
+            for (index, artifact) in update.artifacts.into_iter().flatten().enumerate() {
+                self.apply_artifact(artifact, index, false, false);
             }
         } else if let Some(artifact) = update.artifact {
-            let (append, last) = (update.append == Some(true), update.last_chunk == Some(true));
-            self.take_artifact(artifact, 0, append, last);
+            let append = update.append == Some(true);
+            let last = update.last_chunk == Some(true);
+            self.apply_artifact(artifact, 0, append, last);
         } else {
-            self.message = Said::new(Some(update.parts?), self.data_is_wrapped);
-            self.state = State::Completed;
+            self.message = PartContents::new(Some(update.parts?), self.data_is_wrapped);
+            self.state = TaskState::Completed;
         }
         Some(kind)
     }
 
-    fn take_artifact(&mut self, artifact: Parts, place: usize, append: bool, last: bool) {
-        let id = artifact.artifact_id.unwrap_or_else(|| place.to_string());
-        let said = Said::new(artifact.parts, self.data_is_wrapped);
+    fn apply_artifact(&mut self, artifact: PartList, index: usize, append: bool, last: bool) {
+        let id = artifact.artifact_id.unwrap_or_else(|| index.to_string());
+        let contents = PartContents::new(artifact.parts, self.data_is_wrapped);
         if append {
-            self.artifacts.append(&id, &said.text, last);
-            self.data.entry(id).or_default().extend(said.data);
+            self.artifacts.append(&id, &contents.text, last);
+            self.data.entry(id).or_default().extend(contents.data);
         } else {
-            self.artifacts.replace(&id, said.text, last);
-            self.data.insert(id, said.data);
+            self.artifacts.replace(&id, contents.text, last);
+            self.data.insert(id, contents.data);
         }
     }
 
-    /// The message of the latest status.
+    /// Returns the message of the latest status.
     pub(super) fn reason(&self) -> &str {
         &self.message.text
     }
 
-    /// A question follows what the task has made so far. Otherwise the artifacts are the answer,
-    /// and the message is only if there are none.
+    /// Returns the task's output. If the task needs input, its question is appended to the
+    /// artifacts so far. Otherwise the artifacts are the answer, and the status message is used
+    /// only if there are none.
     pub(super) fn output(&self) -> Result<Content, CallError> {
-        let (message, asks) = (&self.message, self.state == State::Asking);
-        let text = self.artifacts.text(if asks { &message.text } else { "" })?;
+        let message = &self.message;
+        let needs_input = self.state == TaskState::InputRequired;
+        let text = self
+            .artifacts
+            .text(if needs_input { &message.text } else { "" })?;
         let mut data: Vec<&Content> = self.data.values().flatten().collect();
-        if asks || (text.is_empty() && data.is_empty()) {
+        if needs_input || (text.is_empty() && data.is_empty()) {
             data = message.data.iter().collect();
         }
         Ok(match data[..] {
@@ -239,10 +248,10 @@ mod tests {
 
     use super::*;
 
-    fn follow(updates: &[Value]) -> Task {
-        let mut task = Task::default();
+    fn task_after(updates: &[Value]) -> A2aTask {
+        let mut task = A2aTask::default();
         for update in updates {
-            task.take(serde_json::from_str(&update.to_string()).unwrap())
+            task.apply(serde_json::from_str(&update.to_string()).unwrap())
                 .unwrap();
         }
         task
@@ -257,15 +266,13 @@ mod tests {
     }
 
     fn output(updates: &[Value]) -> Value {
-        follow(updates).output().unwrap().to_value()
+        task_after(updates).output().unwrap().to_value()
     }
 
     #[test]
     fn an_answer_sent_as_a_status_and_as_an_artifact_counts_once() {
-        let (parts, done) = (
-            json!([{"text": "hi"}]),
-            json!({"status": {"state": "completed"}}),
-        );
+        let parts = json!([{"text": "hi"}]);
+        let done = json!({"status": {"state": "completed"}});
         let working = status("working", parts.clone());
         assert_eq!(
             output(&[working.clone(), artifact(parts), done.clone()]),
@@ -285,10 +292,10 @@ mod tests {
     }
 
     #[test]
-    fn data_wins_over_text_and_keeps_every_digit() {
-        let mut task = Task::default();
+    fn data_takes_precedence_over_text_and_keeps_every_digit() {
+        let mut task = A2aTask::default();
         let message = r#"{"parts":[{"text":"see"},{"data":{"n":12345678901234567890123}}]}"#;
-        task.take(serde_json::from_str(message).unwrap());
+        task.apply(serde_json::from_str(message).unwrap());
         assert_eq!(
             task.output().unwrap().as_str(),
             r#"{"n":12345678901234567890123}"#
@@ -316,7 +323,7 @@ mod tests {
                 artifact(json!([{"text": "Draft"}])),
                 status(state, json!([{"text": "OK?"}])),
             ];
-            assert_eq!(follow(&updates).state, State::Asking);
+            assert_eq!(task_after(&updates).state, TaskState::InputRequired);
             assert_eq!(output(&updates), "Draft\n\nOK?");
         }
     }

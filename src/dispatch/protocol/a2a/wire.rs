@@ -1,4 +1,4 @@
-//! How each version and binding of A2A spells a request.
+//! Builds requests in the wire format of each A2A version and binding.
 
 use reqwest::header::{ACCEPT, HeaderValue};
 use reqwest::{Method, Request};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::dispatch::protocol::endpoint::{Endpoint, below};
+use crate::dispatch::protocol::endpoint::{AgentEndpoint, with_path_segments};
 use crate::dispatch::{Call, CallError};
 use crate::outbound::parse_url;
 
@@ -19,8 +19,9 @@ pub(super) enum Version {
 }
 
 impl Version {
-    /// Cards of 0.2 are common, and 0.3 changed none of the messages that the router sends.
-    pub(super) fn named(name: &str) -> Option<Self> {
+    /// Version 0.2 is treated as 0.3. Cards that declare 0.2 are common, and 0.3 changed none of
+    /// the messages that the router sends.
+    pub(super) fn from_name(name: &str) -> Option<Self> {
         match name.split('.').collect::<Vec<_>>()[..] {
             ["1", ..] => Some(Self::V1),
             ["0", "2" | "3", ..] => Some(Self::V03),
@@ -38,12 +39,13 @@ pub(super) enum Binding {
 }
 
 impl Binding {
-    pub(super) fn named(name: &str) -> Option<Self> {
+    pub(super) fn from_name(name: &str) -> Option<Self> {
         Self::deserialize(Value::from(name.to_ascii_uppercase())).ok()
     }
 }
 
-/// The way to an agent, as its card gives it. The store keeps this.
+/// How to reach an agent, according to its card. This is stored, so its field names must not
+/// change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Interface {
     pub url: String,
@@ -56,20 +58,21 @@ pub(super) struct Interface {
     pub gives_data: bool,
 }
 
-/// Where a conversation stands with an agent. The store keeps this.
+/// The ids that link a conversation to the agent's context and task. This is stored, so its field
+/// names must not change.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Thread {
+pub(super) struct TaskIds {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_id: Option<String>,
-    /// The task that waits for an answer.
+    /// The task that is waiting for the user's answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<String>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Operation<'a> {
-    Send(&'a str, &'a Thread),
-    Stream(&'a str, &'a Thread),
+    Send(&'a str, &'a TaskIds),
+    Stream(&'a str, &'a TaskIds),
     Get(&'a str),
     Cancel(&'a str),
 }
@@ -78,14 +81,15 @@ impl Interface {
     pub(super) fn request(
         &self,
         operation: Operation,
-        endpoint: &Endpoint,
+        endpoint: &AgentEndpoint,
         call: &Call,
     ) -> Result<Request, CallError> {
         let url = parse_url(&self.url).map_err(CallError::new)?;
         let params = self.params(operation);
         let (method, url, body) = match self.binding {
             Binding::Rpc => {
-                let (id, method) = (Uuid::now_v7(), self.rpc_method(operation));
+                let id = Uuid::now_v7();
+                let method = self.rpc_method(operation);
                 let body = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
                 (Method::POST, url, Some(body))
             }
@@ -94,13 +98,17 @@ impl Interface {
                     Version::V1 => self.tenant.as_deref(),
                     Version::V03 => Some("v1"),
                 };
-                let at = |path: &[&str]| below(&url, prefix.into_iter().chain(path.to_vec()));
+                let url_for = |path: &[&str]| {
+                    with_path_segments(&url, prefix.into_iter().chain(path.to_vec()))
+                };
                 match operation {
-                    Operation::Send(..) => (Method::POST, at(&["message:send"]), Some(params)),
-                    Operation::Stream(..) => (Method::POST, at(&["message:stream"]), Some(params)),
-                    Operation::Get(id) => (Method::GET, at(&["tasks", id]), None),
+                    Operation::Send(..) => (Method::POST, url_for(&["message:send"]), Some(params)),
+                    Operation::Stream(..) => {
+                        (Method::POST, url_for(&["message:stream"]), Some(params))
+                    }
+                    Operation::Get(id) => (Method::GET, url_for(&["tasks", id]), None),
                     Operation::Cancel(id) => {
-                        let url = at(&["tasks", &format!("{id}:cancel")]);
+                        let url = url_for(&["tasks", &format!("{id}:cancel")]);
                         (Method::POST, url, Some(json!({})))
                     }
                 }
@@ -119,15 +127,15 @@ impl Interface {
     }
 
     fn rpc_method(&self, operation: Operation) -> &'static str {
-        let (current, older) = match operation {
+        let (v1, v03) = match operation {
             Operation::Send(..) => ("SendMessage", "message/send"),
             Operation::Stream(..) => ("SendStreamingMessage", "message/stream"),
             Operation::Get(_) => ("GetTask", "tasks/get"),
             Operation::Cancel(_) => ("CancelTask", "tasks/cancel"),
         };
         match self.version {
-            Version::V1 => current,
-            Version::V03 => older,
+            Version::V1 => v1,
+            Version::V03 => v03,
         }
     }
 
@@ -135,15 +143,16 @@ impl Interface {
         let mut params = match operation {
             Operation::Get(id) => json!({"id": id, "historyLength": 0}),
             Operation::Cancel(id) => json!({"id": id}),
-            Operation::Send(text, thread) | Operation::Stream(text, thread) => {
-                // A new task must give its id at once, or it could not be cancelled. A task that
-                // is known must not: it would show the question that is only now being answered.
-                let waits = matches!(operation, Operation::Stream(..)) || thread.task_id.is_some();
+            Operation::Send(text, ids) | Operation::Stream(text, ids) => {
+                // A new task must return its id immediately, or it could not be cancelled. An
+                // existing task must not return immediately, because it would still show the
+                // question that this message answers.
+                let blocking = matches!(operation, Operation::Stream(..)) || ids.task_id.is_some();
                 let configuration = match self.version {
-                    Version::V1 => json!({"historyLength": 0, "returnImmediately": !waits}),
-                    Version::V03 => json!({"historyLength": 0, "blocking": waits}),
+                    Version::V1 => json!({"historyLength": 0, "returnImmediately": !blocking}),
+                    Version::V03 => json!({"historyLength": 0, "blocking": blocking}),
                 };
-                json!({"message": self.message(text, thread), "configuration": configuration})
+                json!({"message": self.message(text, ids), "configuration": configuration})
             }
         };
         if let Some(tenant) = &self.tenant {
@@ -152,7 +161,7 @@ impl Interface {
         params
     }
 
-    fn message(&self, text: &str, thread: &Thread) -> Value {
+    fn message(&self, text: &str, ids: &TaskIds) -> Value {
         let mut message = match (self.version, self.binding) {
             (Version::V1, _) => json!({"role": "ROLE_USER", "parts": [{"text": text}]}),
             (Version::V03, Binding::Rest) => {
@@ -163,10 +172,7 @@ impl Interface {
             }
         };
         message["messageId"] = Uuid::now_v7().to_string().into();
-        for (name, id) in [
-            ("contextId", &thread.context_id),
-            ("taskId", &thread.task_id),
-        ] {
+        for (name, id) in [("contextId", &ids.context_id), ("taskId", &ids.task_id)] {
             if let Some(id) = id {
                 message[name] = id.as_str().into();
             }

@@ -1,7 +1,7 @@
 //! Protocol `mcp`: one tool of a Model Context Protocol server, over Streamable HTTP.
 
-mod form;
-mod listing;
+mod discovery;
+mod elicitation;
 mod session;
 mod tool;
 mod transport;
@@ -14,32 +14,33 @@ use rmcp::model::{CallToolRequestParams, CallToolResponse, ErrorCode, JsonObject
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::form::Form;
-pub(super) use self::listing::discover;
-use self::listing::{NEEDS_BODY, Usage, look_up};
-use self::session::Session;
-use super::briefing;
-use super::endpoint::{Endpoint, template_failed};
-use super::facts::Facts;
+pub(super) use self::discovery::discover;
+use self::discovery::{NEEDS_BODY, ToolMetadata, find_tool};
+use self::elicitation::ElicitationForm;
+use self::session::McpSession;
+use super::discovery_cache::DiscoveryCache;
+use super::endpoint::{AgentEndpoint, template_failed};
+use super::prompt;
 use crate::agent::AgentSpec;
 use crate::agent::template::JsonTemplate;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 
-/// A busy server may ask to be called again without asking anything else. This keeps that from
-/// becoming a tight loop; the call's timeout ends it.
-const BUSY_PAUSE: Duration = Duration::from_millis(100);
+/// A busy server may ask to be called again without requesting any input. This delay prevents a
+/// tight loop, and the call's timeout ends the retries.
+const BUSY_RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// A call that waits for the user. The store keeps this, so it holds what the arguments were made
-/// from and not the arguments, which may hold some of the request's `context`.
+/// A call that is waiting for the user's input. This is stored, so its field names must not change.
+/// It holds the values that the arguments were built from rather than the arguments, which may
+/// contain parts of the request's `context`.
 #[derive(Serialize, Deserialize)]
-struct Paused {
+struct PausedCall {
     input: Value,
     previous: IndexMap<String, Value>,
     request_state: Option<String>,
-    forms: Vec<Form>,
+    forms: Vec<ElicitationForm>,
 }
 
-impl Paused {
+impl PausedCall {
     fn next_question(&self) -> Option<Reply> {
         let form = self.forms.iter().find(|form| !form.is_done())?;
         Some(Reply::question(form.question()).with_state(json!(self)))
@@ -47,33 +48,33 @@ impl Paused {
 }
 
 pub(super) struct McpAgent {
-    endpoint: Arc<Endpoint>,
+    endpoint: Arc<AgentEndpoint>,
     name: String,
     tool: String,
     body: Option<JsonTemplate>,
     output_pointer: Option<String>,
-    usage: Facts<Usage>,
+    metadata: DiscoveryCache<ToolMetadata>,
 }
 
 impl McpAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: Endpoint) -> Result<Self, String> {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
         Ok(Self {
             endpoint: Arc::new(endpoint),
             name: spec.name.clone(),
             tool: spec.tool.clone().unwrap_or_default(),
             body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
             output_pointer: spec.output_pointer.clone(),
-            usage: Facts::of(spec),
+            metadata: DiscoveryCache::from_spec(spec),
         })
     }
 
-    fn arguments(&self, usage: &Usage, call: &Call) -> Result<JsonObject, CallError> {
+    fn arguments(&self, metadata: &ToolMetadata, call: &Call) -> Result<JsonObject, CallError> {
         let Some(body) = &self.body else {
-            let name = usage.text_argument.clone();
+            let name = metadata.text_argument.clone();
             let name = name.ok_or_else(|| template_failed(format!("its tool {NEEDS_BODY}")))?;
             return Ok(JsonObject::from_iter([(
                 name,
-                briefing::request(call).into(),
+                prompt::with_previous_outputs(call).into(),
             )]));
         };
         let body = body
@@ -86,55 +87,59 @@ impl McpAgent {
 
     async fn run(
         &self,
-        session: &mut Session,
+        session: &mut McpSession,
         mut params: CallToolRequestParams,
         call: &Call,
     ) -> Result<Reply, CallError> {
         loop {
-            let asked = match session.call(params.clone()).await? {
+            let input_required = match session.call(params.clone()).await? {
                 CallToolResponse::Complete(result) if result.is_error == Some(true) => {
                     return Err(self
                         .endpoint
-                        .reported("its tool failed", &tool::text(&result)));
+                        .agent_error("its tool failed", &tool::text(&result)));
                 }
                 CallToolResponse::Complete(result) => {
                     let output = tool::output(result, self.output_pointer.as_deref())?;
                     return Ok(Reply::new(output));
                 }
-                CallToolResponse::InputRequired(asked) => asked,
+                CallToolResponse::InputRequired(input_required) => input_required,
                 _ => {
                     let message = "answered with a task, which the router did not offer to follow";
                     return Err(CallError::of(CallErrorCode::BadReply, message));
                 }
             };
             let previous = call.previous.iter();
-            let paused = Paused {
+            let paused = PausedCall {
                 input: call.input.to_value(),
                 previous: previous
                     .map(|(name, output)| (name.clone(), output.to_value()))
                     .collect(),
-                request_state: asked.request_state,
-                forms: Form::all(asked.input_requests.unwrap_or_default())?,
+                request_state: input_required.request_state,
+                forms: ElicitationForm::from_requests(
+                    input_required.input_requests.unwrap_or_default(),
+                )?,
             };
             if let Some(question) = paused.next_question() {
                 return Ok(question);
             }
-            (params.request_state, params.input_responses) = (paused.request_state, None);
-            tokio::time::sleep(BUSY_PAUSE).await;
+            params.request_state = paused.request_state;
+            params.input_responses = None;
+            tokio::time::sleep(BUSY_RETRY_DELAY).await;
         }
     }
 
-    /// Forgets how to call the tool if the error may mean that the server has changed.
-    fn noting(&self, error: CallError, code: Option<ErrorCode>) -> CallError {
+    /// Clears the cached tool metadata if the error suggests that the server has changed.
+    fn invalidate_if_stale(&self, error: CallError, code: Option<ErrorCode>) -> CallError {
         let codes = [
             ErrorCode::INVALID_REQUEST,
             ErrorCode::METHOD_NOT_FOUND,
             ErrorCode::HEADER_MISMATCH,
             ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
         ];
-        match error.status == Some(404) || code.is_some_and(|c| codes.contains(&c)) {
-            true => self.usage.outdated_by(error),
-            false => error,
+        if error.status == Some(404) || code.is_some_and(|c| codes.contains(&c)) {
+            self.metadata.invalidate(error)
+        } else {
+            error
         }
     }
 }
@@ -143,9 +148,9 @@ impl McpAgent {
 impl AgentCaller for McpAgent {
     async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
         let mut params = CallToolRequestParams::new(self.tool.clone());
-        let has_moved_on = briefing::has_moved_on(&call, &self.name);
-        let state = call.state.take().filter(|_| !has_moved_on);
-        if let Some(mut paused) = state.and_then(|state| Paused::deserialize(state).ok()) {
+        let user_has_moved_on = prompt::user_has_moved_on(&call, &self.name);
+        let state = call.state.take().filter(|_| !user_has_moved_on);
+        if let Some(mut paused) = state.and_then(|state| PausedCall::deserialize(state).ok()) {
             if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
                 form.answer(&call.input);
             }
@@ -158,29 +163,29 @@ impl AgentCaller for McpAgent {
                 .collect();
             call.input = paused.input.into();
             params.request_state = paused.request_state;
-            params.input_responses = Some(Form::responses(paused.forms));
+            params.input_responses = Some(ElicitationForm::responses(paused.forms));
         }
-        let ask = || async { Ok(look_up(&self.endpoint, &self.tool, Some(&call)).await?.1) };
-        let usage = self.usage.get_or(ask).await?;
-        params.arguments = Some(self.arguments(&usage, &call)?);
+        let discover = || async { Ok(find_tool(&self.endpoint, &self.tool, Some(&call)).await?.1) };
+        let metadata = self.metadata.get_or_discover(discover).await?;
+        params.arguments = Some(self.arguments(&metadata, &call)?);
 
-        // rmcp remembers a tool list only if it is not the answer to its first request.
-        let revision = Some(&usage.revision).filter(|_| !usage.mirrors_arguments);
-        let opened = Session::open(&self.endpoint, revision, Some(&call)).await;
-        let mut session = opened.map_err(|error| self.usage.outdated_by(error))?;
-        if usage.mirrors_arguments
+        // rmcp caches a tool list only if it is not the response to its first request.
+        let revision = Some(&metadata.revision).filter(|_| !metadata.mirrors_arguments);
+        let opened = McpSession::open(&self.endpoint, revision, Some(&call)).await;
+        let mut session = opened.map_err(|error| self.metadata.invalidate(error))?;
+        if metadata.mirrors_arguments
             && let Err(error) = session.tools().await
         {
-            return Err(self.noting(error, session.error_code));
+            return Err(self.invalidate_if_stale(error, session.error_code));
         }
         let mut result = self.run(&mut session, params.clone(), &call).await;
         if params.request_state.take().is_some()
             && session.error_code == Some(ErrorCode::INVALID_PARAMS)
         {
-            // The server no longer knows its question, so the call starts over.
+            // The server no longer recognises the state of its question, so the call starts again.
             params.input_responses = None;
             result = self.run(&mut session, params, &call).await;
         }
-        result.map_err(|error| self.noting(error, session.error_code))
+        result.map_err(|error| self.invalidate_if_stale(error, session.error_code))
     }
 }

@@ -1,5 +1,5 @@
-//! One call's connection to an MCP server. No two calls share one, so that a caller's headers,
-//! and whatever a server keeps in a session, never serve another.
+//! One call's connection to an MCP server. Calls never share a connection, so that one caller's
+//! headers and server-side session state are never used for another caller.
 
 use std::sync::Arc;
 
@@ -15,19 +15,19 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio_util::sync::DropGuard;
 
-use super::transport::{Http, Link};
-use crate::dispatch::protocol::endpoint::Endpoint;
-use crate::dispatch::protocol::events::cut_short;
-use crate::dispatch::protocol::farewell::in_background;
+use super::transport::{McpHttpClient, TransportState};
+use crate::dispatch::protocol::cleanup::spawn_cleanup;
+use crate::dispatch::protocol::endpoint::AgentEndpoint;
+use crate::dispatch::protocol::events::incomplete_reply;
 use crate::dispatch::{Call, CallError, CallErrorCode};
 
-/// Thousands of tools, and an end to a server whose cursor never runs out.
+/// This allows thousands of tools, and stops the listing if a server's cursor never ends.
 const MAX_TOOL_PAGES: usize = 100;
-/// The member by which rmcp marks the error that it makes up for a stream that ended early.
+/// The field with which rmcp marks the error that it generates when a stream ends early.
 const STREAM_ENDED: &str = "io.modelcontextprotocol/transportClosed";
 
-pub(super) struct Session {
-    link: Arc<Link>,
+pub(super) struct McpSession {
+    state: Arc<TransportState>,
     peer: Peer<RoleClient>,
     service: Option<RunningService<RoleClient, ClientConfig>>,
     pub revision: ProtocolVersion,
@@ -35,29 +35,33 @@ pub(super) struct Session {
     is_busy: bool,
     /// The code of the server's last JSON-RPC error.
     pub error_code: Option<ErrorCode>,
-    _over: DropGuard,
+    _finish_on_drop: DropGuard,
 }
 
-impl Session {
-    /// Connects in a revision that is known to work, or else finds one.
+impl McpSession {
+    /// Connects with a protocol revision that is known to work, or negotiates one if none is given.
     pub(super) async fn open(
-        endpoint: &Arc<Endpoint>,
+        endpoint: &Arc<AgentEndpoint>,
         revision: Option<&ProtocolVersion>,
         call: Option<&Call>,
     ) -> Result<Self, CallError> {
-        let link = Arc::new(Link::new(endpoint, call)?);
-        let over = link.over.clone().drop_guard();
-        // The link has the URL, which rmcp then cannot put in a log.
+        let state = Arc::new(TransportState::new(endpoint, call)?);
+        let finished = state.finished.clone().drop_guard();
+        // The URL is kept in the transport state and not in this config, so that rmcp cannot log
+        // it.
         let config = StreamableHttpClientTransportConfig::default();
-        let transport = StreamableHttpClientTransport::with_client(Http(Arc::clone(&link)), config);
+        let transport =
+            StreamableHttpClientTransport::with_client(McpHttpClient(Arc::clone(&state)), config);
         let mut client = ClientConfig::default();
         client.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
         client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        // An older server asks within the running call, which cannot wait for a user's next turn.
-        let can_pause = revision.map_or(call.is_some(), |revision| !revision.has_initialize());
-        client.capabilities.elicitation = can_pause.then(ElicitationCapability::default);
+        // An older server requests input during the running call, which cannot wait for the user's
+        // next turn.
+        let supports_elicitation =
+            revision.map_or(call.is_some(), |revision| !revision.has_initialize());
+        client.capabilities.elicitation = supports_elicitation.then(ElicitationCapability::default);
         let service = match revision {
-            // With no handshake to make, a call is a single request.
+            // This revision has no handshake, so a call is a single request.
             Some(revision) if !revision.has_initialize() => {
                 let server = ServerPeerInfo::new(revision.clone(), ServerCapabilities::default());
                 Ok(serve_directly(client, transport, Some(server)))
@@ -67,30 +71,30 @@ impl Session {
                     .await
             }
             None => {
-                let either = ClientLifecycleMode::Auto {
+                let auto_detect = ClientLifecycleMode::Auto {
                     preferred_versions: vec![ProtocolVersion::LATEST],
                     legacy_version: None,
                 };
-                serve_client_with_lifecycle(client, transport, either).await
+                serve_client_with_lifecycle(client, transport, auto_detect).await
             }
         };
-        let service = service.map_err(|error| failed_handshake(&link, error))?;
-        let server = service.peer_info().ok_or_else(cut_short)?;
+        let service = service.map_err(|error| handshake_error(&state, error))?;
+        let server = service.peer_info().ok_or_else(incomplete_reply)?;
         Ok(Self {
-            link,
+            state,
             peer: service.peer().clone(),
             service: Some(service),
             revision: server.protocol_version.clone(),
             is_busy: false,
             error_code: None,
-            _over: over,
+            _finish_on_drop: finished,
         })
     }
 
     pub(super) async fn tools(&mut self) -> Result<Vec<Tool>, CallError> {
-        let listing = self.peer.list_all_tools_with_max_pages(MAX_TOOL_PAGES);
-        let result = self.link.over.run_until_cancelled(listing).await;
-        self.settle(result).map(|list| list.items)
+        let pending = self.peer.list_all_tools_with_max_pages(MAX_TOOL_PAGES);
+        let result = self.state.finished.run_until_cancelled(pending).await;
+        self.map_result(result).map(|list| list.items)
     }
 
     pub(super) async fn call(
@@ -98,42 +102,44 @@ impl Session {
         params: CallToolRequestParams,
     ) -> Result<CallToolResponse, CallError> {
         self.is_busy = true;
-        let calling = self.peer.call_tool_once(params);
-        let result = self.link.over.run_until_cancelled(calling).await;
+        let pending = self.peer.call_tool_once(params);
+        let result = self.state.finished.run_until_cancelled(pending).await;
         self.is_busy = result.is_none();
-        self.settle(result)
+        self.map_result(result)
     }
 
-    fn settle<T>(&mut self, result: Option<Result<T, ServiceError>>) -> Result<T, CallError> {
-        let endpoint = &self.link.endpoint;
-        Err(match (result, self.link.failure.get()) {
+    fn map_result<T>(&mut self, result: Option<Result<T, ServiceError>>) -> Result<T, CallError> {
+        let endpoint = &self.state.endpoint;
+        Err(match (result, self.state.failure.get()) {
             (Some(Ok(value)), _) => return Ok(value),
             (_, Some(failure)) => failure.clone(),
-            (None | Some(Err(ServiceError::TransportClosed)), _) => cut_short(),
+            (None | Some(Err(ServiceError::TransportClosed)), _) => incomplete_reply(),
             (Some(Err(ServiceError::McpError(error))), _)
                 if error
                     .data
                     .as_ref()
                     .is_some_and(|data| data.get(STREAM_ENDED).is_some()) =>
             {
-                cut_short()
+                incomplete_reply()
             }
             (Some(Err(ServiceError::McpError(error))), _) => {
                 self.error_code = Some(error.code);
-                reported(endpoint, &error)
+                rpc_error(endpoint, &error)
             }
-            (Some(Err(other)), _) => not_mcp(endpoint, &other),
+            (Some(Err(other)), _) => protocol_error(endpoint, &other),
         })
     }
 }
 
-impl Drop for Session {
-    /// In the current revision, closing the reply cancels a call. An older server must be told,
-    /// which rmcp does as long as its service lives; then it deletes the session.
+impl Drop for McpSession {
+    /// In the current revision, closing the response cancels a call. An older server needs a
+    /// cancellation notification, which rmcp sends only while its service is alive. The service is
+    /// therefore kept until then, after which rmcp deletes the session.
     fn drop(&mut self) {
         if self.is_busy && self.revision.has_initialize() {
-            let (service, sent) = (self.service.take(), self.link.cancel_sent.clone());
-            in_background(async move {
+            let service = self.service.take();
+            let sent = self.state.cancel_sent.clone();
+            spawn_cleanup(async move {
                 sent.cancelled().await;
                 drop(service);
             });
@@ -141,23 +147,23 @@ impl Drop for Session {
     }
 }
 
-fn reported(endpoint: &Endpoint, error: &ErrorData) -> CallError {
-    endpoint.reported(&format!("reported error {}", error.code.0), &error.message)
+fn rpc_error(endpoint: &AgentEndpoint, error: &ErrorData) -> CallError {
+    endpoint.agent_error(&format!("reported error {}", error.code.0), &error.message)
 }
 
-fn not_mcp(endpoint: &Endpoint, error: &impl ToString) -> CallError {
+fn protocol_error(endpoint: &AgentEndpoint, error: &impl ToString) -> CallError {
     let cause = endpoint.excerpt(&error.to_string());
     let message = format!("does not answer as an MCP server should: {cause}");
     CallError::of(CallErrorCode::BadReply, message)
 }
 
-fn failed_handshake(link: &Link, error: ClientInitializeError) -> CallError {
-    match (link.failure.get(), error) {
+fn handshake_error(state: &TransportState, error: ClientInitializeError) -> CallError {
+    match (state.failure.get(), error) {
         (Some(failure), _) => failure.clone(),
         (_, ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => {
-            failed_handshake(link, *fallback)
+            handshake_error(state, *fallback)
         }
-        (_, ClientInitializeError::JsonRpcError(error)) => reported(&link.endpoint, &error),
-        (_, other) => not_mcp(&link.endpoint, &other),
+        (_, ClientInitializeError::JsonRpcError(error)) => rpc_error(&state.endpoint, &error),
+        (_, other) => protocol_error(&state.endpoint, &other),
     }
 }

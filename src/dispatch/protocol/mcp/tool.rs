@@ -1,21 +1,24 @@
-//! A tool's two ends: the argument that takes the text, and the output in its result.
+//! Chooses the tool argument that receives the request's text, and extracts the output from a
+//! tool's result.
 
 use rmcp::model::{CallToolResult, JsonObject};
 use serde_json::{Value, json};
 
 use crate::agent::Content;
 use crate::dispatch::CallError;
-use crate::dispatch::protocol::endpoint::pointed_at;
+use crate::dispatch::protocol::endpoint::apply_output_pointer;
 
-/// Whether a schema allows this type, as `str | None` allows a string.
-pub(super) fn allows(schema: &Value, kind: &str) -> bool {
+/// Whether a schema allows the given type. For example, the schema for Python's `str | None` allows
+/// a string.
+pub(super) fn allows_type(schema: &Value, kind: &str) -> bool {
     let listed = |key: &str| schema[key].as_array().into_iter().flatten();
     schema["type"] == kind
         || listed("type").any(|listed| listed == kind)
         || listed("anyOf").any(|choice| choice["type"] == kind)
 }
 
-/// The argument that takes a request's text: the only required one, else the only string.
+/// Returns the argument that receives a request's text. This is the only required argument or, if
+/// none is required, the only string argument.
 pub(super) fn text_argument(schema: &JsonObject) -> Option<String> {
     let properties = schema.get("properties")?.as_object()?;
     let required = schema.get("required").and_then(Value::as_array);
@@ -24,7 +27,11 @@ pub(super) fn text_argument(schema: &JsonObject) -> Option<String> {
         .flatten()
         .filter_map(Value::as_str)
         .collect();
-    let is_text = |name: &&str| properties.get(*name).is_some_and(|s| allows(s, "string"));
+    let is_text = |name: &&str| {
+        properties
+            .get(*name)
+            .is_some_and(|s| allows_type(s, "string"))
+    };
     if candidates.is_empty() {
         candidates.extend(properties.keys().map(String::as_str).filter(is_text));
     }
@@ -34,7 +41,7 @@ pub(super) fn text_argument(schema: &JsonObject) -> Option<String> {
     }
 }
 
-/// The text of a result's blocks, one on each line.
+/// Returns the text of a result's content blocks, joined with newlines.
 pub(super) fn text(result: &CallToolResult) -> String {
     let texts = result.content.iter().filter_map(|block| {
         if let Some(block) = block.as_text() {
@@ -51,10 +58,10 @@ pub(super) fn output(result: CallToolResult, pointer: Option<&str>) -> Result<Co
     let text = text(&result);
     let data = result.structured_content.filter(|data| !data.is_null());
     if pointer.is_some_and(|pointer| !pointer.is_empty()) {
-        // Many tools give their JSON as text.
-        let in_data = data.and_then(|data| pointed_at(data.into(), pointer).ok());
+        // Many tools return their JSON as text, so the pointer is tried on the text too.
+        let in_data = data.and_then(|data| apply_output_pointer(data.into(), pointer).ok());
         return in_data.map_or_else(
-            || pointed_at(Content::from_body(text.as_bytes()), pointer),
+            || apply_output_pointer(Content::from_body(text.as_bytes()), pointer),
             Ok,
         );
     }
@@ -72,7 +79,8 @@ mod tests {
 
     #[test]
     fn the_text_goes_to_the_only_argument_that_can_take_it() {
-        let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
+        let text = json!({"type": "string"});
+        let number = json!({"type": "integer"});
         let optional = json!({"anyOf": [text, {"type": "null"}]});
         for (properties, required, expected) in [
             (json!({"q": text, "n": number}), json!([]), Some("q")),

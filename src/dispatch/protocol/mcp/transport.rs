@@ -1,5 +1,5 @@
-//! The HTTP side of rmcp's client, made to keep the router's rules: the address guard, the size
-//! caps, and the headers of the one call that it serves.
+//! The HTTP transport for rmcp's client. It applies the router's address guard and size limits, and
+//! sends the headers of the one call that it serves.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -12,14 +12,14 @@ use rmcp::model::{
     ServerJsonRpcMessage,
 };
 use rmcp::transport::streamable_http_client::{
-    SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as Posted,
+    SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as PostResponse,
 };
 use sse_stream::Sse;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::dispatch::protocol::endpoint::{Endpoint, leased};
-use crate::dispatch::protocol::events::{Events, cut_short};
+use crate::dispatch::protocol::endpoint::{AgentEndpoint, leased_body};
+use crate::dispatch::protocol::events::{EventReader, incomplete_reply};
 use crate::dispatch::{Call, CallError};
 use crate::json;
 use crate::outbound::{Lease, Response, start_of};
@@ -27,26 +27,29 @@ use crate::outbound::{Lease, Response, start_of};
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
-type Headers = HashMap<HeaderName, HeaderValue>;
-type Failure = StreamableHttpError<CallError>;
+type ExtraHeaders = HashMap<HeaderName, HeaderValue>;
+type TransportError = StreamableHttpError<CallError>;
 type EventStream = BoxStream<'static, Result<Sse, SseError>>;
 
-/// rmcp works in tasks of its own, which share this with the call.
-pub(super) struct Link {
-    pub endpoint: Arc<Endpoint>,
+/// The state that a call shares with the background tasks in which rmcp runs.
+pub(super) struct TransportState {
+    pub endpoint: Arc<AgentEndpoint>,
     url: Url,
     headers: HeaderMap,
     lease: Lease,
-    /// The first failure, in our own words: rmcp would wrap it, or try again.
+    /// The first failure, kept as a [`CallError`] because rmcp would wrap it or retry.
     pub failure: OnceLock<CallError>,
-    /// Ends every request that still waits, once the call has failed or is over.
-    pub over: CancellationToken,
-    /// Set once the server has been told that a request is given up.
+    /// Cancelled when the call has failed or finished, which aborts every pending request.
+    pub finished: CancellationToken,
+    /// Cancelled once the server has been notified that a request is cancelled.
     pub cancel_sent: CancellationToken,
 }
 
-impl Link {
-    pub(super) fn new(endpoint: &Arc<Endpoint>, call: Option<&Call>) -> Result<Self, CallError> {
+impl TransportState {
+    pub(super) fn new(
+        endpoint: &Arc<AgentEndpoint>,
+        call: Option<&Call>,
+    ) -> Result<Self, CallError> {
         let url = match call {
             Some(call) => endpoint.url(call)?,
             None => endpoint.sample_url().clone(),
@@ -60,63 +63,63 @@ impl Link {
             headers,
             lease: call.map(|call| call.lease.clone()).unwrap_or_default(),
             failure: OnceLock::new(),
-            over: CancellationToken::new(),
+            finished: CancellationToken::new(),
             cancel_sent: CancellationToken::new(),
         })
     }
 
-    fn request(&self, method: Method, session: Option<&str>, headers: Headers) -> Request {
+    fn request(&self, method: Method, session: Option<&str>, headers: ExtraHeaders) -> Request {
         let mut request = Request::new(method, self.url.clone());
-        let all = request.headers_mut();
-        all.clone_from(&self.headers);
-        all.extend(headers);
-        all.extend(session.and_then(|id| Some((SESSION_ID, id.parse().ok()?))));
+        let request_headers = request.headers_mut();
+        request_headers.clone_from(&self.headers);
+        request_headers.extend(headers);
+        request_headers.extend(session.and_then(|id| Some((SESSION_ID, id.parse().ok()?))));
         request
     }
 
-    fn fail(&self, error: CallError) -> Failure {
+    fn fail(&self, error: CallError) -> TransportError {
         let _ = self.failure.set(error.clone());
-        self.over.cancel();
-        Failure::Client(error)
+        self.finished.cancel();
+        TransportError::Client(error)
     }
 
-    async fn until_over<T>(
+    async fn until_finished<T>(
         &self,
         work: impl Future<Output = Result<T, CallError>>,
-    ) -> Result<T, Failure> {
-        match self.over.run_until_cancelled(work).await {
+    ) -> Result<T, TransportError> {
+        match self.finished.run_until_cancelled(work).await {
             Some(result) => result.map_err(|error| self.fail(error)),
-            None => Err(Failure::TransportChannelClosed),
+            None => Err(TransportError::TransportChannelClosed),
         }
     }
 
-    async fn ask(
+    async fn send_rpc(
         self: &Arc<Self>,
         request: Request,
         id: RequestId,
         is_probe: bool,
-    ) -> Result<Posted, CallError> {
-        let response = self.endpoint.exchange(request).await?;
+    ) -> Result<PostResponse, CallError> {
+        let response = self.endpoint.send_any_status(request).await?;
         let status = response.status().as_u16();
         if status == 400 || (is_probe && matches!(status, 404..=406 | 415 | 422 | 500 | 501)) {
-            let error = rejection(response).await;
-            return Ok(Posted::Json(
+            let error = rpc_error_from(response).await;
+            return Ok(PostResponse::Json(
                 ServerJsonRpcMessage::error(error, Some(id)),
                 None,
             ));
         }
         if !response.status().is_success() {
-            return Err(self.endpoint.refusal(response).await);
+            return Err(self.endpoint.status_error(response).await);
         }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);
-        let mut events = Events::new(&self.endpoint, response, &self.lease);
+        let mut events = EventReader::new(&self.endpoint, response, &self.lease);
         if events.is_stream {
-            return Ok(Posted::Sse(self.stream(events), session));
+            return Ok(PostResponse::Sse(self.stream(events), session));
         }
-        const SHAPE: &str = "an MCP response to the request";
-        let data = events.next().await?.ok_or_else(cut_short)?;
-        let message = match self.endpoint.parse(&data, SHAPE)? {
+        const EXPECTED: &str = "an MCP response to the request";
+        let data = events.next().await?.ok_or_else(incomplete_reply)?;
+        let message = match self.endpoint.parse(&data, EXPECTED)? {
             // An error's id may be null, or one that was never sent.
             ServerJsonRpcMessage::Error(error) => {
                 ServerJsonRpcMessage::error(error.error, Some(id))
@@ -124,21 +127,21 @@ impl Link {
             ServerJsonRpcMessage::Response(reply) if reply.id.to_string() == id.to_string() => {
                 ServerJsonRpcMessage::Response(reply)
             }
-            _ => return Err(self.endpoint.unexpected(&data, SHAPE)),
+            _ => return Err(self.endpoint.unexpected_reply(&data, EXPECTED)),
         };
-        Ok(Posted::Json(message, session))
+        Ok(PostResponse::Json(message, session))
     }
 
-    fn stream(self: &Arc<Self>, events: Events) -> EventStream {
-        let next = |(link, mut events): (Arc<Self>, Events)| async move {
-            let event = link.until_over(events.next_event()).await.ok()??;
+    fn stream(self: &Arc<Self>, events: EventReader) -> EventStream {
+        let next = |(state, mut events): (Arc<Self>, EventReader)| async move {
+            let event = state.until_finished(events.next_event()).await.ok()??;
             let event = Sse {
                 event: None,
                 data: Some(event.data).filter(|data| !data.is_empty()),
                 id: event.id,
                 retry: event.retry,
             };
-            Some((Ok(event), (link, events)))
+            Some((Ok(event), (state, events)))
         };
         stream::unfold((Arc::clone(self), events), next)
             .fuse()
@@ -146,10 +149,12 @@ impl Link {
     }
 }
 
-/// The JSON-RPC error in a refusal. Older servers turn `server/discover` away in many ways, and
-/// rmcp tells by the error's code whether to go on with the older handshake.
-async fn rejection(response: Response) -> ErrorData {
-    let (status, body) = (response.status(), start_of(response).await);
+/// Extracts the JSON-RPC error from an error response. Older servers reject `server/discover` in
+/// many different ways, and rmcp uses the error code to decide whether to fall back to the older
+/// handshake.
+async fn rpc_error_from(response: Response) -> ErrorData {
+    let status = response.status();
+    let body = start_of(response).await;
     match serde_json::from_str(&body) {
         Ok(ServerJsonRpcMessage::Error(reply)) => reply.error,
         _ => ErrorData::new(ErrorCode::INVALID_REQUEST, format!("{status} {body}"), None),
@@ -157,9 +162,9 @@ async fn rejection(response: Response) -> ErrorData {
 }
 
 #[derive(Clone)]
-pub(super) struct Http(pub Arc<Link>);
+pub(super) struct McpHttpClient(pub Arc<TransportState>);
 
-impl StreamableHttpClient for Http {
+impl StreamableHttpClient for McpHttpClient {
     type Error = CallError;
 
     async fn post_message(
@@ -168,32 +173,36 @@ impl StreamableHttpClient for Http {
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         _auth: Option<String>,
-        mut headers: Headers,
-    ) -> Result<Posted, Failure> {
-        let (link, mut body) = (&self.0, Vec::new());
+        mut headers: ExtraHeaders,
+    ) -> Result<PostResponse, TransportError> {
+        let state = &self.0;
+        let mut body = Vec::new();
         json::write(&mut body, &message);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let mut request = link.request(Method::POST, session.as_deref(), headers);
-        *request.body_mut() = Some(leased(body, &link.lease).map_err(|error| link.fail(error))?);
+        let mut request = state.request(Method::POST, session.as_deref(), headers);
+        *request.body_mut() =
+            Some(leased_body(body, &state.lease).map_err(|error| state.fail(error))?);
         match message {
-            ClientJsonRpcMessage::Request(asked) => {
-                let is_probe = matches!(asked.request, ClientRequest::DiscoverRequest(_));
-                link.until_over(link.ask(request, asked.id, is_probe)).await
+            ClientJsonRpcMessage::Request(rpc_request) => {
+                let is_probe = matches!(rpc_request.request, ClientRequest::DiscoverRequest(_));
+                state
+                    .until_finished(state.send_rpc(request, rpc_request.id, is_probe))
+                    .await
             }
-            ClientJsonRpcMessage::Notification(told)
+            ClientJsonRpcMessage::Notification(notification)
                 if matches!(
-                    told.notification,
+                    notification.notification,
                     ClientNotification::CancelledNotification(_)
                 ) =>
             {
-                let _ = link.endpoint.send(request).await;
-                link.cancel_sent.cancel();
-                Ok(Posted::Accepted)
+                let _ = state.endpoint.send(request).await;
+                state.cancel_sent.cancel();
+                Ok(PostResponse::Accepted)
             }
-            _ => link
-                .until_over(link.endpoint.send(request))
+            _ => state
+                .until_finished(state.endpoint.send(request))
                 .await
-                .map(|_| Posted::Accepted),
+                .map(|_| PostResponse::Accepted),
         }
     }
 
@@ -202,29 +211,32 @@ impl StreamableHttpClient for Http {
         _uri: Arc<str>,
         session: Arc<str>,
         _auth: Option<String>,
-        headers: Headers,
-    ) -> Result<(), Failure> {
+        headers: ExtraHeaders,
+    ) -> Result<(), TransportError> {
         // A server may refuse this, and then lets the session expire by itself.
         let request = self.0.request(Method::DELETE, Some(&session), headers);
         let _ = self.0.endpoint.send(request).await;
         Ok(())
     }
 
-    /// Resumes a reply that the server has paused. The stream for a server's own news is of no
-    /// use to a single call.
+    /// Resumes a response stream that the server has paused. The standalone stream for
+    /// server-initiated messages is not opened, because a single call has no use for it.
     async fn get_stream(
         &self,
         _uri: Arc<str>,
         session: Option<Arc<str>>,
         last_event_id: Option<String>,
         _auth: Option<String>,
-        mut headers: Headers,
-    ) -> Result<EventStream, Failure> {
-        let link = &self.0;
+        mut headers: ExtraHeaders,
+    ) -> Result<EventStream, TransportError> {
+        let state = &self.0;
         let last = last_event_id.and_then(|id| id.parse().ok());
-        headers.insert(LAST_EVENT_ID, last.ok_or(Failure::ServerDoesNotSupportSse)?);
-        let request = link.request(Method::GET, session.as_deref(), headers);
-        let response = link.until_over(link.endpoint.send(request)).await?;
-        Ok(link.stream(Events::new(&link.endpoint, response, &link.lease)))
+        headers.insert(
+            LAST_EVENT_ID,
+            last.ok_or(TransportError::ServerDoesNotSupportSse)?,
+        );
+        let request = state.request(Method::GET, session.as_deref(), headers);
+        let response = state.until_finished(state.endpoint.send(request)).await?;
+        Ok(state.stream(EventReader::new(&state.endpoint, response, &state.lease)))
     }
 }

@@ -6,20 +6,24 @@ use crate::outbound::HostRule;
 
 fn read_at(card: &Value, registered: &str, guard: &AddressGuard) -> Result<Card, String> {
     let registered = registered.parse().unwrap();
-    read(card, &registered, &places(&registered)[0], guard)
+    parse_card(card, &registered, &candidate_urls(&registered)[0], guard)
 }
 
 fn interface(card: &Value) -> Result<Interface, String> {
     read_at(card, "http://a/", &AddressGuard::default()).map(|card| card.interface)
 }
 
-fn called(named: &str, registered: &str) -> Result<String, String> {
-    let card = read_at(&json!({"url": named}), registered, &AddressGuard::default());
+fn call_url(advertised: &str, registered: &str) -> Result<String, String> {
+    let card = read_at(
+        &json!({"url": advertised}),
+        registered,
+        &AddressGuard::default(),
+    );
     card.map(|card| card.interface.url)
 }
 
 #[test]
-fn the_first_interface_that_the_router_speaks_is_chosen() {
+fn the_first_supported_interface_is_chosen() {
     let offer = |binding, version| json!({"url": "http://a/x", "protocolBinding": binding, "protocolVersion": version, "tenant": "t"});
     let offers = [
         offer("GRPC", "1.0"),
@@ -33,8 +37,8 @@ fn the_first_interface_that_the_router_speaks_is_chosen() {
     );
     assert_eq!(chosen.tenant.as_deref(), Some("t"));
 
-    let fault = interface(&json!({"supportedInterfaces": offers[..1]})).unwrap_err();
-    assert!(fault.contains("offers GRPC 1.0"), "{fault}");
+    let problem = interface(&json!({"supportedInterfaces": offers[..1]})).unwrap_err();
+    assert!(problem.contains("offers GRPC 1.0"), "{problem}");
 }
 
 #[test]
@@ -53,8 +57,8 @@ fn an_older_card_is_read_in_either_spelling_of_its_version() {
 }
 
 #[test]
-fn the_registered_origin_wins_over_the_cards() {
-    for (named, registered, expected) in [
+fn the_registered_origin_overrides_the_origin_in_the_card() {
+    for (advertised, registered, expected) in [
         ("http://localhost:8000", "http://a:9/", "http://a:9/"),
         (
             "http://box:8000/rpc",
@@ -74,15 +78,15 @@ fn the_registered_origin_wins_over_the_cards() {
         ("https://a/rpc", "https://a/billing", "https://a/rpc"),
         ("/rpc", "https://a/", "https://a/rpc"),
     ] {
-        assert_eq!(called(named, registered).unwrap(), expected);
+        assert_eq!(call_url(advertised, registered).unwrap(), expected);
     }
 }
 
 #[test]
 fn a_card_registered_by_its_own_url_may_point_elsewhere_but_not_at_the_routers_machine() {
     let card = "https://a/cards/billing.json";
-    assert_eq!(called("https://b/rpc", card).unwrap(), "https://b/rpc");
-    for home in [
+    assert_eq!(call_url("https://b/rpc", card).unwrap(), "https://b/rpc");
+    for local_host in [
         "localhost:8000",
         "x.localhost.",
         "0.0.0.0",
@@ -92,17 +96,17 @@ fn a_card_registered_by_its_own_url_may_point_elsewhere_but_not_at_the_routers_m
         "a:8000",
     ] {
         assert_eq!(
-            called(&format!("http://{home}/rpc"), card).unwrap(),
+            call_url(&format!("http://{local_host}/rpc"), card).unwrap(),
             "https://a/rpc"
         );
     }
 }
 
 #[test]
-fn the_address_rules_hold_for_a_cards_url() {
+fn the_address_rules_apply_to_the_url_in_a_card() {
     for registered in ["http://a/", "http://a/card.json"] {
-        for named in ["http://169.254.169.254/", "file:///x", "http://u:p@b/"] {
-            assert!(called(named, registered).is_err(), "{named}");
+        for advertised in ["http://169.254.169.254/", "file:///x", "http://u:p@b/"] {
+            assert!(call_url(advertised, registered).is_err(), "{advertised}");
         }
     }
     let allowed = Some(vec![HostRule::parse("a").unwrap()]);
@@ -117,13 +121,14 @@ fn the_address_rules_hold_for_a_cards_url() {
 #[test]
 fn a_card_at_the_root_counts_only_if_it_names_the_registered_path() {
     let registered = "http://a/rpc".parse().unwrap();
-    let (root, guard) = (&places(&registered)[2], AddressGuard::default());
+    let root = &candidate_urls(&registered)[2];
+    let guard = AddressGuard::default();
     assert_eq!(root.as_str(), "http://a/.well-known/agent-card.json");
     assert_eq!(
-        address("http://box/rpc", &registered, root, &guard),
+        resolve_call_url("http://box/rpc", &registered, root, &guard),
         Ok(registered.clone())
     );
-    assert!(address("http://a/other", &registered, root, &guard).is_err());
+    assert!(resolve_call_url("http://a/other", &registered, root, &guard).is_err());
 }
 
 #[test]
@@ -148,23 +153,23 @@ fn cards() -> impl Strategy<Value = Value> {
         1 => any::<Option<bool>>().prop_map(Value::from),
     ];
     let object = move |inner| prop::collection::vec((key, inner), 0..6).prop_map(Value::from_iter);
-    let member = leaf.prop_recursive(3, 16, 3, move |inner| {
+    let field = leaf.prop_recursive(3, 16, 3, move |inner| {
         let list = prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from);
         prop_oneof![list, object(inner)]
     });
-    object(member.boxed())
+    object(field.boxed())
 }
 
 proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn no_card_takes_calls_away_from_a_registered_base(card in cards()) {
+    fn no_card_redirects_calls_away_from_a_registered_base_url(card in cards()) {
         if let Ok(card) = read_at(&card, "https://a/x", &AddressGuard::default()) {
             prop_assert!(card.interface.url.starts_with("https://a/"));
             prop_assert!(card.profile.examples.iter().all(|text| !text.trim().is_empty()));
-            let facts = serde_json::to_value(&card.interface).unwrap();
-            prop_assert!(!facts.as_object().unwrap().values().any(Value::is_null));
+            let stored = serde_json::to_value(&card.interface).unwrap();
+            prop_assert!(!stored.as_object().unwrap().values().any(Value::is_null));
         }
     }
 }

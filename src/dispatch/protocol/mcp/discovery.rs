@@ -1,4 +1,4 @@
-//! Finds a tool in its server's list, and learns from it how the tool is called.
+//! Finds a tool in its server's tool list, and derives the metadata that is needed to call it.
 
 use std::sync::Arc;
 
@@ -6,20 +6,20 @@ use rmcp::model::{ProtocolVersion, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::session::Session;
+use super::session::McpSession;
 use super::tool;
 use crate::agent::AgentSpec;
 use crate::dispatch::protocol::Discovery;
-use crate::dispatch::protocol::endpoint::Endpoint;
+use crate::dispatch::protocol::endpoint::AgentEndpoint;
 use crate::dispatch::{Call, CallError};
 use crate::outbound::without_query;
 
 pub(super) const NEEDS_BODY: &str =
     r#"has no single string argument for the text; give a body such as {"query": "{{input}}"}"#;
 
-/// How to call the tool. The store keeps this.
+/// How to call the tool. This is stored, so its field names must not change.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Usage {
+pub(super) struct ToolMetadata {
     pub revision: ProtocolVersion,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text_argument: Option<String>,
@@ -27,21 +27,24 @@ pub(super) struct Usage {
     pub mirrors_arguments: bool,
 }
 
-pub(super) async fn look_up(
-    endpoint: &Arc<Endpoint>,
+pub(super) async fn find_tool(
+    endpoint: &Arc<AgentEndpoint>,
     name: &str,
     call: Option<&Call>,
-) -> Result<(Tool, Usage), CallError> {
-    let tried = |what: &str, error: CallError| {
+) -> Result<(Tool, ToolMetadata), CallError> {
+    let with_context = |what: &str, error: CallError| {
         let url = endpoint
             .redactor
             .clean(&without_query(endpoint.sample_url()));
         let message = format!("gave no tool list; tried {what} at {url}: {error}");
         CallError { message, ..error }
     };
-    let opened = Session::open(endpoint, None, call).await;
-    let mut session = opened.map_err(|error| tried("the MCP handshake", error))?;
-    let tools = session.tools().await.map_err(|e| tried("tools/list", e))?;
+    let opened = McpSession::open(endpoint, None, call).await;
+    let mut session = opened.map_err(|error| with_context("the MCP handshake", error))?;
+    let tools = session
+        .tools()
+        .await
+        .map_err(|e| with_context("tools/list", e))?;
     let Some(tool) = tools.iter().find(|tool| tool.name == name) else {
         let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
         let names = endpoint.excerpt(&names.join(", "));
@@ -49,7 +52,7 @@ pub(super) async fn look_up(
             "has no tool {name:?}; its tools are [{names}]"
         )));
     };
-    let usage = Usage {
+    let metadata = ToolMetadata {
         revision: session.revision.clone(),
         text_argument: tool::text_argument(&tool.input_schema),
         mirrors_arguments: !session.revision.has_initialize()
@@ -57,15 +60,16 @@ pub(super) async fn look_up(
                 .to_string()
                 .contains("\"x-mcp-header\""),
     };
-    Ok((tool.clone(), usage))
+    Ok((tool.clone(), metadata))
 }
 
 pub(in crate::dispatch::protocol) async fn discover(
     spec: &AgentSpec,
-    endpoint: &Arc<Endpoint>,
+    endpoint: &Arc<AgentEndpoint>,
 ) -> Result<Discovery, CallError> {
-    let (tool, usage) = look_up(endpoint, spec.tool.as_deref().unwrap_or_default(), None).await?;
-    if spec.body.is_none() && usage.text_argument.is_none() {
+    let (tool, metadata) =
+        find_tool(endpoint, spec.tool.as_deref().unwrap_or_default(), None).await?;
+    if spec.body.is_none() && metadata.text_argument.is_none() {
         let arguments = tool
             .input_schema
             .get("properties")
@@ -75,7 +79,8 @@ pub(in crate::dispatch::protocol) async fn discover(
             .flatten()
             .map(|(name, _)| &**name)
             .collect();
-        let (name, names) = (&tool.name, endpoint.excerpt(&names.join(", ")));
+        let name = &tool.name;
+        let names = endpoint.excerpt(&names.join(", "));
         return Err(CallError::new(format!(
             "its tool {name}({names}) {NEEDS_BODY}"
         )));
@@ -87,6 +92,6 @@ pub(in crate::dispatch::protocol) async fn discover(
             .map(|text| text.trim().to_owned())
             .or(tool.title),
         examples: Vec::new(),
-        metadata: Some(json!(usage)),
+        metadata: Some(json!(metadata)),
     })
 }

@@ -1,10 +1,10 @@
-//! Puts the members of a call into words, for agents that take nothing but text. `context` is
-//! never among them: it may hold a user's token, and these words go to a language model.
+//! Renders a call as a text prompt, for agents that accept only text. The prompt never includes
+//! `context`, because that may contain a user's token and the prompt goes to a language model.
 
 use crate::agent::{Role, Turn};
 use crate::dispatch::{Call, FallbackCause};
 
-/// Why the fallback agent has the request.
+/// Returns a sentence that tells the fallback agent why it received the request.
 pub(super) fn fallback_note(call: &Call) -> Option<&'static str> {
     call.fallback.as_ref().map(|fallback| match fallback.cause {
         FallbackCause::NoMatch => "You get this request because no other agent suits it.",
@@ -13,19 +13,21 @@ pub(super) fn fallback_note(call: &Call) -> Option<&'static str> {
     })
 }
 
-/// The input, after the outputs of the agents that ran before this one.
-pub(super) fn request(call: &Call) -> String {
-    compose(call, [previous(call)])
+/// Returns the input, preceded by the outputs of the agents that ran before this one.
+pub(super) fn with_previous_outputs(call: &Call) -> String {
+    compose(call, [previous_outputs_section(call)])
 }
 
-/// The input, after all else that an agent needs to know. One that `remembers` this
-/// conversation is told only what was said since its own last answer.
-pub(super) fn message(call: &Call, agent: &str, remembers: bool) -> String {
-    let unseen = match remembers {
-        true => since_last_answer(call, agent),
-        false => &call.history,
+/// Returns the input, preceded by the instructions, the history and the outputs of earlier agents.
+/// An agent that has its own session for this conversation (`has_session`) gets only the turns
+/// since its last answer.
+pub(super) fn with_history(call: &Call, agent: &str, has_session: bool) -> String {
+    let unseen = if has_session {
+        since_last_answer(call, agent)
+    } else {
+        &call.history
     };
-    let said = unseen.iter().filter_map(|turn| {
+    let transcript = unseen.iter().filter_map(|turn| {
         let speaker = match turn.role {
             Role::System => return None,
             Role::User => "user",
@@ -38,32 +40,33 @@ pub(super) fn message(call: &Call, agent: &str, remembers: bool) -> String {
     let instructions = instructions.chain(fallback_note(call)).map(String::from);
     let sections = [
         section("Instructions", instructions),
-        section("Earlier in this conversation", said),
-        previous(call),
+        section("Earlier in this conversation", transcript),
+        previous_outputs_section(call),
     ];
     compose(call, sections)
 }
 
-/// Whether the user has talked to others since this agent's last answer. What comes then is a new
-/// request, and no answer to a question that it asked.
-pub(super) fn has_moved_on(call: &Call, agent: &str) -> bool {
+/// Whether the user has talked to other agents since this agent's last answer. If so, the input is
+/// a new request and not the answer to a question that this agent asked.
+pub(super) fn user_has_moved_on(call: &Call, agent: &str) -> bool {
     let since = since_last_answer(call, agent);
     since.iter().any(|turn| turn.role == Role::User)
 }
 
-/// The turns after an agent's last answer. An answer that names no agent may be its own.
+/// Returns the turns after an agent's last answer. An answer that names no agent is assumed to be
+/// this agent's.
 fn since_last_answer<'a>(call: &'a Call, agent: &str) -> &'a [Turn] {
-    let own = |turn: &Turn| {
+    let is_own_answer = |turn: &Turn| {
         turn.role == Role::Assistant && turn.agent.as_deref().is_none_or(|name| name == agent)
     };
     &call.history[call
         .history
         .iter()
-        .rposition(own)
+        .rposition(is_own_answer)
         .map_or(0, |last| last + 1)..]
 }
 
-fn previous(call: &Call) -> Option<String> {
+fn previous_outputs_section(call: &Call) -> Option<String> {
     let outputs = call.previous.iter();
     let lines = outputs.map(|(agent, output)| format!("{agent}: {}", output.as_str()));
     section("What other agents answered to this request", lines)
@@ -74,7 +77,7 @@ fn section(title: &str, lines: impl Iterator<Item = String>) -> Option<String> {
     (!lines.is_empty()).then(|| format!("{title}:\n{}\n\n", lines.join("\n")))
 }
 
-/// With nothing to add, the agent gets the input exactly as it came.
+/// If all sections are empty, the agent gets the input unchanged.
 fn compose(call: &Call, sections: impl IntoIterator<Item = Option<String>>) -> String {
     let mut text: String = sections.into_iter().flatten().collect();
     if !text.is_empty() {
@@ -91,14 +94,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_input_alone_is_sent_as_it_came_and_the_context_never() {
+    fn a_bare_input_is_sent_unchanged_and_the_context_is_never_sent() {
         let mut call = Call::new(json!({"a": 1}), Instant::now());
         call.context = Some(json!({"token": "secret"}).into());
-        assert_eq!(message(&call, "billing", false), r#"{"a":1}"#);
+        assert_eq!(with_history(&call, "billing", false), r#"{"a":1}"#);
     }
 
     #[test]
-    fn an_agent_that_remembers_is_told_only_what_it_missed() {
+    fn an_agent_with_a_session_gets_only_the_turns_it_has_not_seen() {
         let mut call = Call::new("and now?", Instant::now());
         call.previous.insert("sales".into(), "10% off".into());
         call.history = [
@@ -110,12 +113,12 @@ mod tests {
         ]
         .into();
         assert_eq!(
-            message(&call, "billing", true),
+            with_history(&call, "billing", true),
             "Instructions:\nBe brief.\n\n\
              Earlier in this conversation:\nuser: weather\nsky: rain\n\n\
              What other agents answered to this request:\nsales: 10% off\n\n\
              Request:\nand now?"
         );
-        assert!(message(&call, "billing", false).contains("user: refund\nbilling: done\n"));
+        assert!(with_history(&call, "billing", false).contains("user: refund\nbilling: done\n"));
     }
 }

@@ -1,17 +1,18 @@
-//! Turns the forms that a tool wants filled in into questions, one field at a time, and a user's
-//! words into their values.
+//! Handles MCP elicitation. It turns the forms that a tool wants filled in into questions, one
+//! field at a time, and parses the user's answers into field values.
 
 use rmcp::model::{InputRequests, InputResponses, JsonObject};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::tool::allows;
+use super::tool::allows_type;
 use crate::agent::Content;
 use crate::dispatch::CallError;
 
-/// One request for input, with the answers so far. The store keeps this.
+/// One request for input, with the answers so far. This is stored, so its field names must not
+/// change.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Form {
+pub(super) struct ElicitationForm {
     key: String,
     message: String,
     fields: JsonObject,
@@ -22,8 +23,8 @@ pub(super) struct Form {
     accepted: Option<bool>,
 }
 
-impl Form {
-    pub(super) fn all(requests: InputRequests) -> Result<Vec<Self>, CallError> {
+impl ElicitationForm {
+    pub(super) fn from_requests(requests: InputRequests) -> Result<Vec<Self>, CallError> {
         let forms = requests.into_iter();
         forms
             .map(|(key, request)| Self::new(key, &json!(request)))
@@ -37,7 +38,8 @@ impl Form {
                 "asks for {method}, which the router does not offer"
             )));
         }
-        let (params, schema) = (&request["params"], &request["params"]["requestedSchema"]);
+        let params = &request["params"];
+        let schema = &params["requestedSchema"];
         let fields = schema["properties"]
             .as_object()
             .cloned()
@@ -62,12 +64,12 @@ impl Form {
         self.accepted.is_some()
     }
 
-    fn field(&self) -> Option<(&String, &Value)> {
+    fn current_field(&self) -> Option<(&String, &Value)> {
         self.fields.get_key_value(self.open.first()?)
     }
 
     pub(super) fn question(&self) -> String {
-        let Some((name, field)) = self.field() else {
+        let Some((name, field)) = self.current_field() else {
             return format!("{} (yes or no)", self.message);
         };
         let mut question = self.message.clone();
@@ -76,18 +78,18 @@ impl Form {
         }
         let hint = match choices(field) {
             choices if !choices.is_empty() => choices.join(", "),
-            _ if allows(field, "boolean") => "yes or no".into(),
-            _ if allows(field, "integer") => "a whole number".into(),
-            _ if allows(field, "number") => "a number".into(),
+            _ if allows_type(field, "boolean") => "yes or no".into(),
+            _ if allows_type(field, "integer") => "a whole number".into(),
+            _ if allows_type(field, "number") => "a number".into(),
             _ => return question,
         };
         format!("{question} ({hint})")
     }
 
-    /// Text answers the question that was asked, and an object any fields that it names. An
-    /// answer that does not fit changes nothing, so the question is asked again.
+    /// Records an answer. Text answers the current question, and an object answers every field that
+    /// it names. An invalid answer changes nothing, so the question is asked again.
     pub(super) fn answer(&mut self, answer: &Content) {
-        let Some((name, field)) = self.field() else {
+        let Some((name, field)) = self.current_field() else {
             self.accepted = yes_or_no(answer.as_str());
             return;
         };
@@ -97,7 +99,8 @@ impl Form {
                 self.values.extend(values);
             }
             _ => {
-                let value = value(field, answer.as_str().trim()).map(|value| (name.clone(), value));
+                let value =
+                    parse_value(field, answer.as_str().trim()).map(|value| (name.clone(), value));
                 self.values.extend(value);
             }
         }
@@ -142,22 +145,22 @@ fn yes_or_no(text: &str) -> Option<bool> {
     }
 }
 
-fn value(field: &Value, text: &str) -> Option<Value> {
+fn parse_value(field: &Value, text: &str) -> Option<Value> {
     let choices = choices(field);
     let choose = |text: &str| {
         let text = text.trim().to_lowercase();
         let choice = choices.iter().find(|choice| choice.to_lowercase() == text);
         choice.map(|&choice| Value::from(choice))
     };
-    if allows(field, "array") {
+    if allows_type(field, "array") {
         text.split(',').map(choose).collect()
     } else if !choices.is_empty() {
         choose(text)
-    } else if allows(field, "boolean") {
+    } else if allows_type(field, "boolean") {
         yes_or_no(text).map(Value::from)
-    } else if allows(field, "integer") {
+    } else if allows_type(field, "integer") {
         text.parse::<i64>().ok().map(Value::from)
-    } else if allows(field, "number") {
+    } else if allows_type(field, "number") {
         text.parse().ok().map(Value::Number)
     } else {
         Some(text.into())
@@ -168,23 +171,23 @@ fn value(field: &Value, text: &str) -> Option<Value> {
 mod tests {
     use super::*;
 
-    fn form(fields: Value) -> Form {
+    fn form(fields: Value) -> ElicitationForm {
         let params = json!({"message": "Book?", "requestedSchema": {"properties": fields}});
-        Form::new(
+        ElicitationForm::new(
             "k".into(),
             &json!({"method": "elicitation/create", "params": params}),
         )
         .unwrap()
     }
 
-    fn trip() -> Form {
+    fn trip() -> ElicitationForm {
         form(
             json!({"seats": {"type": "integer"}, "pay": {"title": "Currency", "enum": ["EUR", "USD"]}}),
         )
     }
 
     #[test]
-    fn fields_are_asked_for_in_turn_until_each_answer_fits() {
+    fn fields_are_asked_for_in_turn_until_each_answer_is_valid() {
         let mut form = trip();
         for (question, answer) in [
             ("Book?\nseats? (a whole number)", "a few"),
@@ -198,7 +201,7 @@ mod tests {
             form.answer(&answer.into());
         }
         assert_eq!(
-            Form::responses(vec![form])["k"],
+            ElicitationForm::responses(vec![form])["k"],
             json!({"action": "accept", "content": {"seats": 2, "pay": "EUR"}})
         );
     }
@@ -222,7 +225,7 @@ mod tests {
 
     #[test]
     fn a_request_for_anything_but_a_users_input_is_an_error() {
-        let error = Form::new("k".into(), &json!({"method": "roots/list"})).unwrap_err();
+        let error = ElicitationForm::new("k".into(), &json!({"method": "roots/list"})).unwrap_err();
         assert!(error.message.contains("roots/list"));
     }
 }

@@ -1,0 +1,52 @@
+//! Caches the metadata that is needed to call an agent. It comes from discovery at registration or,
+//! failing that, from the agent's first call.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use serde::de::DeserializeOwned;
+
+use crate::agent::AgentSpec;
+use crate::dispatch::CallError;
+use crate::outbound::Retry;
+
+pub(super) struct DiscoveryCache<T>(ArcSwapOption<T>);
+
+impl<T: DeserializeOwned> DiscoveryCache<T> {
+    pub(super) fn from_spec(spec: &AgentSpec) -> Self {
+        let stored = spec.discovered.as_ref();
+        let metadata = stored.and_then(|metadata| T::deserialize(metadata).ok());
+        Self(ArcSwapOption::from_pointee(metadata))
+    }
+
+    /// Returns the cached metadata, or runs `discover` and caches its result. Concurrent calls each
+    /// run their own discovery, so that none waits for another's timeout or fails because of
+    /// another's credentials.
+    pub(super) async fn get_or_discover<F>(
+        &self,
+        discover: impl FnOnce() -> F,
+    ) -> Result<Arc<T>, CallError>
+    where
+        F: Future<Output = Result<T, CallError>>,
+    {
+        if let Some(metadata) = self.0.load_full() {
+            return Ok(metadata);
+        }
+        let metadata = Arc::new(Box::pin(discover()).await?);
+        self.0.store(Some(Arc::clone(&metadata)));
+        Ok(metadata)
+    }
+
+    /// Clears the cache after an error which suggests that the agent was upgraded or moved. The
+    /// error is made retryable, and the next attempt runs discovery again.
+    pub(super) fn invalidate(&self, error: CallError) -> CallError {
+        self.0.store(None);
+        match error.retry {
+            Retry::Never => CallError {
+                retry: Retry::Soon,
+                ..error
+            },
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Accumulates an answer that arrives as several text segments, which may grow concurrently or be
+//! resent in full. Only text that can be a prefix of the final answer is streamed to the client.
+
+use indexmap::IndexMap;
+
+use crate::dispatch::{CallError, CallErrorCode, Deltas};
+
+/// The text that is inserted between two segments.
+const SEPARATOR: &str = "\n\n";
+
+#[derive(Default)]
+struct TextSegment {
+    text: String,
+    is_complete: bool,
+}
+
+#[derive(Default)]
+pub(super) struct TextAccumulator {
+    segments: IndexMap<String, TextSegment>,
+    /// The index of the segment that is being streamed.
+    current: usize,
+    /// How many bytes of the current segment have been streamed.
+    offset: usize,
+    streamed: String,
+    /// Whether any text was changed after it had been streamed.
+    rewritten: bool,
+}
+
+impl TextAccumulator {
+    pub(super) fn append(&mut self, id: &str, text: &str, is_complete: bool) {
+        let segment = self.segments.entry(id.to_owned()).or_default();
+        segment.text.push_str(text);
+        segment.is_complete = is_complete;
+    }
+
+    pub(super) fn replace(&mut self, id: &str, text: String, is_complete: bool) {
+        let entry = self.segments.entry(id.to_owned());
+        let index = entry.index();
+        let segment = entry.or_default();
+        self.rewritten |= (index < self.current && text != segment.text)
+            || (index == self.current
+                && text.get(..self.offset) != segment.text.get(..self.offset));
+        *segment = TextSegment { text, is_complete };
+    }
+
+    /// Returns the text that has become ready to stream since the last call. A segment is held back
+    /// until the one before it is complete.
+    fn next_delta(&mut self) -> &str {
+        let start = self.streamed.len();
+        while !self.rewritten
+            && let Some((_, segment)) = self.segments.get_index(self.current)
+        {
+            if self.offset == 0 && !segment.text.is_empty() && !self.streamed.is_empty() {
+                self.streamed.push_str(SEPARATOR);
+            }
+            self.streamed.push_str(&segment.text[self.offset..]);
+            self.offset = segment.text.len();
+            if !segment.is_complete || self.current + 1 == self.segments.len() {
+                break;
+            }
+            self.current += 1;
+            self.offset = 0;
+        }
+        &self.streamed[start..]
+    }
+
+    pub(super) async fn send_deltas(&mut self, deltas: &Deltas) {
+        if deltas.is_wanted() {
+            deltas.send(self.next_delta()).await;
+        }
+    }
+
+    /// Returns the whole answer, with `last` appended as a final segment.
+    pub(super) fn text(&self, last: &str) -> Result<String, CallError> {
+        let texts = self.segments.values().map(|segment| segment.text.as_str());
+        let texts: Vec<&str> = texts.chain([last]).filter(|t| !t.is_empty()).collect();
+        let text = texts.join(SEPARATOR);
+        if !text.starts_with(&self.streamed) {
+            let message = "changed text that had been streamed already; call it without stream";
+            return Err(CallError::of(CallErrorCode::BadReply, message));
+        }
+        Ok(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_segment_is_not_streamed_until_the_previous_one_is_complete() {
+        let mut accumulator = TextAccumulator::default();
+        accumulator.append("a", "one", false);
+        accumulator.append("b", "two", false);
+        assert_eq!(accumulator.next_delta(), "one");
+        accumulator.replace("a", "one!".into(), true);
+        assert_eq!(accumulator.next_delta(), "!\n\ntwo");
+        assert_eq!(accumulator.text("?").unwrap(), "one!\n\ntwo\n\n?");
+    }
+
+    #[test]
+    fn rewriting_is_an_error_only_once_the_text_has_been_streamed() {
+        let mut accumulator = TextAccumulator::default();
+        accumulator.append("a", "first draft", false);
+        accumulator.replace("a", "draft".into(), false);
+        assert_eq!(accumulator.next_delta(), "draft");
+        accumulator.replace("a", "the real thing".into(), true);
+        assert_eq!(accumulator.next_delta(), "");
+        assert_eq!(
+            accumulator.text("").unwrap_err().code,
+            CallErrorCode::BadReply
+        );
+    }
+
+    proptest! {
+            #![proptest_config(crate::seeded())]
+
+            #[test]
+            fn a_streamed_answer_is_the_plain_one_and_starts_with_its_deltas(
+                steps in prop::collection::vec(("[abc]", "[xé]{0,2}", any::<(bool, bool)>()), 0..8),
+            ) {
+                let mut plain = TextAccumulator::default();
+    let mut streamed = TextAccumulator::default();
+                let mut deltas = String::new();
+                for (id, text, (append, is_complete)) in steps {
+                    for accumulator in [&mut plain, &mut streamed] {
+                        if append { accumulator.append(&id, &text, is_complete) } else { accumulator.replace(&id, text.clone(), is_complete) }
+                    }
+                    deltas.push_str(streamed.next_delta());
+                }
+                let plain = plain.text("").unwrap();
+                prop_assert_eq!(streamed.text("").ok(), plain.starts_with(&deltas).then_some(plain));
+            }
+        }
+}
