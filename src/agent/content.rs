@@ -75,12 +75,11 @@ impl Content {
         Self(Arc::new(Repr::Json(json)))
     }
 
-    /// A reply's body: JSON if it is JSON, else text.
-    pub(crate) fn from_body(body: &[u8]) -> Self {
-        let body = json::without_bom(body);
-        match serde_json::from_slice(body) {
+    /// Parses a reply's decoded body as JSON, or keeps it as text if it is not JSON.
+    pub(crate) fn from_body(body: &str) -> Self {
+        match serde_json::from_str(body) {
             Ok(json) => Self::from_json(json),
-            Err(_) => String::from_utf8_lossy(body).into_owned().into(),
+            Err(_) => body.into(),
         }
     }
 
@@ -168,8 +167,7 @@ mod tests {
 
     #[test]
     fn a_body_keeps_every_digit_and_loses_its_line_breaks() {
-        let body =
-            b"\xEF\xBB\xBF{\r\n \"id\": 123456789012345678901234567890,\r\n \"a b\": 1.10}\n";
+        let body = "{\r\n \"id\": 123456789012345678901234567890,\r\n \"a b\": 1.10}\n";
         let content = Content::from_body(body);
         assert_eq!(
             content.as_str(),
@@ -179,19 +177,16 @@ mod tests {
 
     #[test]
     fn a_body_that_is_a_json_string_or_no_json_is_text() {
-        assert_eq!(Content::from_body(br#""a\nb""#).as_text(), Some("a\nb"));
-        assert_eq!(Content::from_body(b"{oops").as_text(), Some("{oops"));
-        assert_eq!(Content::from_body(b"").as_text(), Some(""));
+        assert_eq!(Content::from_body(r#""a\nb""#).as_text(), Some("a\nb"));
+        assert_eq!(Content::from_body("{oops").as_text(), Some("{oops"));
+        assert_eq!(Content::from_body("").as_text(), Some(""));
     }
 
     #[test]
     fn only_text_with_content_and_objects_with_members_are_inputs() {
         for bad in ["\" \\n\"", "{}", "{ }", "[1]", "3", "true"] {
-            assert!(
-                Content::from_body(bad.as_bytes()).check_input().is_err(),
-                "{bad}"
-            );
+            assert!(Content::from_body(bad).check_input().is_err(), "{bad}");
         }
-        assert!(Content::from_body(br#"{"a":null}"#).check_input().is_ok());
+        assert!(Content::from_body(r#"{"a":null}"#).check_input().is_ok());
     }
 }

@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn an_escape_counts_as_one_character() {
         let input = format!(r#"{{"a":"{}"}}"#, r"\u00e9".repeat(20));
-        assert_eq!(content(&Content::from_body(input.as_bytes()), 28), None);
+        assert_eq!(content(&Content::from_body(&input), 28), None);
     }
 
     #[test]

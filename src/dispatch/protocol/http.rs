@@ -1,18 +1,21 @@
 //! Protocol `http`: any service that takes a request and answers with JSON or text.
 
+use std::borrow::Cow;
+
 use reqwest::Method;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use serde::de::IgnoredAny;
 
+use super::charset::Charset;
 use super::endpoint::{AgentEndpoint, apply_output_pointer, template_failed};
 use crate::agent::template::JsonTemplate;
 use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::json;
-use crate::outbound::CappedBody;
+use crate::outbound::{CappedBody, Lease, ReadError};
+use crate::{json, truncate};
 
 /// A reply that could still be JSON after this many bytes is read to its end without streaming.
 const SNIFF_BYTES: usize = 1024;
+const REPLY_REQUIREMENTS: &str = "it must be uncompressed JSON or text, in UTF-8 or in the charset that its Content-Type declares";
 
 pub(super) struct HttpAgent {
     endpoint: AgentEndpoint,
@@ -48,6 +51,31 @@ impl HttpAgent {
             body
         }))
     }
+
+    fn decode<'a>(
+        &self,
+        body: &'a [u8],
+        charset: &Charset,
+        lease: &Lease,
+    ) -> Result<Cow<'a, str>, CallError> {
+        let text = charset.decode(body).map_err(|error| {
+            let cause = self.endpoint.excerpt(&error.to_string());
+            CallError::of(
+                CallErrorCode::BadReply,
+                format!("{cause}; {REPLY_REQUIREMENTS}"),
+            )
+        })?;
+        reject_binary(&text)?;
+        // The limits were applied to the encoded bytes, and the text can be three times as large.
+        let max_bytes = self.endpoint.client.max_reply_bytes;
+        if text.len() > max_bytes {
+            return Err(ReadError::TooLarge(max_bytes).into());
+        }
+        if text.len() > body.len() && !lease.take(text.len() - body.len()) {
+            return Err(ReadError::Overloaded.into());
+        }
+        Ok(text)
+    }
 }
 
 #[async_trait::async_trait]
@@ -59,51 +87,51 @@ impl AgentCaller for HttpAgent {
             .endpoint
             .request(self.method.clone(), url, body, Some(&call))?;
         let response = self.endpoint.send(request).await?;
-        let is_latin1 = is_latin1(response.headers());
+        let charset = Charset::from_headers(response.headers());
         let body = self.endpoint.body(response, &call.lease);
-        let mut body = if deltas.is_wanted() && self.output_pointer.is_none() && !is_latin1 {
-            Box::pin(send_deltas(body, &deltas)).await?
+        let body = if deltas.is_wanted() && self.output_pointer.is_none() {
+            Box::pin(read_and_stream(body, &charset, &deltas)).await?
         } else {
             body.bytes().await?
         };
-        check_text(&body)?;
-        // Many servers claim this charset by default, and send UTF-8 all the same.
-        if is_latin1 && str::from_utf8(&body).is_err() {
-            body = String::from_iter(body.into_iter().map(char::from)).into_bytes();
-        }
-        apply_output_pointer(Content::from_body(&body), self.output_pointer.as_deref())
+        let text = self.decode(&body, &charset, &call.lease)?;
+        apply_output_pointer(Content::from_body(&text), self.output_pointer.as_deref())
             .map(Reply::new)
     }
 }
 
-fn is_latin1(headers: &HeaderMap) -> bool {
-    let media_type = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
-    let charset = media_type.and_then(|it| it.rsplit_once('='));
-    charset.is_some_and(|(_, name)| name.trim_matches('"').eq_ignore_ascii_case("iso-8859-1"))
-}
-
-/// Images, archives, compressed replies and UTF-16 all have a zero byte near their start.
-fn check_text(body: &[u8]) -> Result<(), CallError> {
-    if body[..body.len().min(SNIFF_BYTES)].contains(&0) {
-        let message = "its reply is not text; it must be JSON or text, in UTF-8 and not compressed";
+/// Rejects binary data that happens to decode, as any bytes do in a single-byte charset. Images,
+/// archives and compressed replies all have a zero byte near their start.
+fn reject_binary(text: &str) -> Result<(), CallError> {
+    if truncate::head(text, SNIFF_BYTES).contains('\0') {
+        let message = format!("its reply is not text; {REPLY_REQUIREMENTS}");
         return Err(CallError::of(CallErrorCode::BadReply, message));
     }
     Ok(())
 }
 
-/// Reads the whole body, and streams it as text as soon as it can no longer be JSON.
-async fn send_deltas(mut body: CappedBody, deltas: &Deltas) -> Result<Vec<u8>, CallError> {
+/// Reads the whole body, and streams it as text as soon as it can no longer be JSON. Streaming
+/// stops at the first chunk that needs conversion, and the dispatcher sends the rest once the whole
+/// body has been decoded.
+async fn read_and_stream(
+    mut body: CappedBody,
+    charset: &Charset,
+    deltas: &Deltas,
+) -> Result<Vec<u8>, CallError> {
     let mut received = Vec::new();
     let mut sent_bytes = 0;
     let mut is_text = false;
     while let Some(chunk) = body.chunk().await? {
-        let sniffing = !is_text && received.len() < SNIFF_BYTES;
+        let sniffing = received.len() < SNIFF_BYTES;
         received.extend_from_slice(&chunk);
-        check_text(&received)?;
-        let unsent = whole_chars(&json::without_bom(&received)[sent_bytes..]);
-        is_text |= sniffing && rules_out_json(unsent);
+        if sniffing {
+            let start = charset.verbatim_text(&received, 0);
+            reject_binary(start)?;
+            is_text = is_text || rules_out_json(start.as_bytes());
+        }
         if is_text {
-            deltas.send(&String::from_utf8_lossy(unsent)).await;
+            let unsent = charset.verbatim_text(&received, sent_bytes);
+            deltas.send(unsent).await;
             sent_bytes += unsent.len();
         }
     }
@@ -116,16 +144,6 @@ fn rules_out_json(start: &[u8]) -> bool {
     let last_unambiguous = start.iter().rposition(|byte| !b"+-.eE".contains(byte));
     let start = &start[..last_unambiguous.map_or(0, |last| last + 1)];
     serde_json::from_slice::<IgnoredAny>(start).is_err_and(|error| !error.is_eof())
-}
-
-/// The bytes without a last character that has not fully arrived.
-fn whole_chars(bytes: &[u8]) -> &[u8] {
-    let tail = bytes.len().saturating_sub(3)..bytes.len();
-    let unfinished = tail.into_iter().find(|&start| {
-        str::from_utf8(&bytes[start..])
-            .is_err_and(|e| e.valid_up_to() == 0 && e.error_len().is_none())
-    });
-    &bytes[..unfinished.unwrap_or(bytes.len())]
 }
 
 #[cfg(test)]
@@ -141,19 +159,16 @@ mod tests {
         ] {
             for end in 0..=json.len() {
                 assert!(
-                    !rules_out_json(whole_chars(&json.as_bytes()[..end])),
+                    !rules_out_json(
+                        Charset::default()
+                            .verbatim_text(&json.as_bytes()[..end], 0)
+                            .as_bytes()
+                    ),
                     "{json} at {end}"
                 );
             }
         }
         assert!(rules_out_json(b"Hello"));
         assert!(rules_out_json(b"42 is"));
-    }
-
-    #[test]
-    fn a_character_split_between_chunks_is_held_back() {
-        assert_eq!(whole_chars(&"a😀".as_bytes()[..4]), b"a");
-        assert_eq!(whole_chars("a😀".as_bytes()), "a😀".as_bytes());
-        assert_eq!(whole_chars(b"a\xFF"), b"a\xFF");
     }
 }

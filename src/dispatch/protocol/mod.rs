@@ -2,6 +2,7 @@
 
 mod a2a;
 mod adk;
+mod charset;
 mod cleanup;
 mod discovery_cache;
 mod endpoint;

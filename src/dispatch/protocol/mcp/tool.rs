@@ -61,7 +61,12 @@ pub(super) fn output(result: CallToolResult, pointer: Option<&str>) -> Result<Co
         // Many tools return their JSON as text, so the pointer is tried on the text too.
         let in_data = data.and_then(|data| apply_output_pointer(data.into(), pointer).ok());
         return in_data.map_or_else(
-            || apply_output_pointer(Content::from_body(text.as_bytes()), pointer),
+            || {
+                apply_output_pointer(
+                    Content::from_body(text.trim_start_matches('\u{feff}')),
+                    pointer,
+                )
+            },
             Ok,
         );
     }
