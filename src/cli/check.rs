@@ -1,10 +1,10 @@
-//! `decision-router check`.
+//! `decision-router check`, which validates the configuration and asks each model a test question.
 
 use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::terminal::harmless;
+use super::terminal::sanitize;
 use super::{Failure, note, print};
 use crate::config::{Config, Overrides};
 use crate::decision::{Ask, Candidate, Query, Questions, Stage, Verdict};
@@ -20,24 +20,25 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
         .into_iter()
         .chain(routers)
     {
-        for idle in settings.unused_warnings(reads_questions) {
-            note(&format!("warning: [{table}] {idle}"));
+        for warning in settings.unused_warnings(reads_questions) {
+            note(&format!("warning: [{table}] {warning}"));
         }
     }
     let mut failed = 0;
     for stage in chain.stages() {
-        let (name, started) = (stage.model.name(), Instant::now());
+        let name = stage.model.name();
+        let started = Instant::now();
         let line = match ask(stage, started + config.routing.timeout()).await {
             Ok(answer) => format!(
                 "The model {name} answers in {} ms: {answer}.\n",
                 started.elapsed().as_millis()
             ),
-            Err(why) => {
+            Err(error) => {
                 failed += 1;
-                format!("The model {name} failed: {why}\n")
+                format!("The model {name} failed: {error}\n")
             }
         };
-        print(&harmless(&line))?;
+        print(&sanitize(&line))?;
     }
     match failed {
         0 => Ok(()),
@@ -67,7 +68,7 @@ async fn ask(stage: &Stage, deadline: Instant) -> Result<String, String> {
     let Verdict::Choice(choice) = answer.map_err(|error| error.to_string())?.verdict else {
         return Err("it made no choice".into());
     };
-    let chosen = choice.chosen.map_or("nobody", |place| agents[place].0);
+    let chosen = choice.chosen.map_or("no agent", |index| agents[index].0);
     let probability = choice
         .probability()
         .map_or("no probability".into(), |p| format!("{p:.2}"));

@@ -1,4 +1,4 @@
-//! Talks to a running router, and says in users' words why that failed.
+//! The HTTP client for a running router. It turns failed requests into messages and exit codes.
 
 use std::time::Duration;
 
@@ -13,13 +13,13 @@ use super::{Failure, note};
 use crate::agent::Headers;
 use crate::outbound::{describe, parse_url};
 
-const SERVER: &str = "http://127.0.0.1:8080";
+const DEFAULT_SERVER: &str = "http://127.0.0.1:8080";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Five times what a request may take by default, and time enough to encode a large import.
-pub(super) const PATIENCE: Duration = Duration::from_secs(600);
-/// How often a request waits for a rate limit to admit it, and for how long at most each time.
-const RATE_LIMIT_WAITS: usize = 5;
-const LONGEST_WAIT_SECS: u64 = 60;
+/// Five times the server's default request timeout, and long enough to embed a large import.
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
+/// How many times a rate-limited request is retried, and the longest wait before each retry.
+const RATE_LIMIT_RETRIES: usize = 5;
+const MAX_RETRY_AFTER_SECS: u64 = 60;
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -34,7 +34,7 @@ pub(super) struct Connection {
         hide_env_values = true
     )]
     pub server: Option<String>,
-    /// A key that may do everything. Prefer the variable: other users can see a process's flags
+    /// A key with full access. Prefer the environment variable: other users can see a process's flags
     #[arg(
         long,
         global = true,
@@ -63,22 +63,22 @@ pub(super) enum Needs {
 
 pub(super) struct Client {
     http: reqwest::Client,
-    /// Without a slash at its end.
+    /// The base URL, without a trailing slash.
     server: String,
     authorization: Option<HeaderValue>,
     pub timeout: Duration,
 }
 
-/// A router's reply, whatever its status.
-pub(super) struct Reply {
+/// A router's response, with any status.
+pub(super) struct ApiResponse {
     pub status: StatusCode,
     pub body: String,
-    /// There unless the status is a success.
-    pub problem: Option<Problem>,
+    /// The parsed error body, if the status is not a success.
+    pub problem: Option<ApiProblem>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Problem {
+pub(super) struct ApiProblem {
     code: String,
     pub detail: String,
     #[serde(default)]
@@ -91,26 +91,28 @@ pub(super) struct FieldProblem {
     pub message: String,
 }
 
-fn given(value: &Option<String>) -> Option<&str> {
+fn non_empty(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|v| !v.is_empty())
 }
 
-/// The value of `--server`, which may leave out `http://`. The error never quotes it.
+/// Parses the value of `--server`, which may omit `http://`. The error never quotes the value,
+/// since it may contain a password.
 pub(super) fn parse_server(text: &str) -> Result<Url, Failure> {
     let scheme = if text.contains("://") { "" } else { "http://" };
     let usable = |url: &Url| url.query().is_none() && url.fragment().is_none();
     let url = parse_url(&format!("{scheme}{text}")).ok().filter(usable);
     url.ok_or_else(|| {
         Failure::usage(format!(
-            "--server or ROUTER_SERVER must be a URL such as {SERVER}, with no user, password or query"
+            "--server or ROUTER_SERVER must be a URL such as {DEFAULT_SERVER}, with no user, password or query"
         ))
     })
 }
 
 impl Client {
     pub(super) fn new(connection: &Connection, needs: Needs) -> Result<Self, Failure> {
-        let url = parse_server(given(&connection.server).unwrap_or(SERVER))?;
-        let (admin, api) = (given(&connection.admin_key), given(&connection.api_key));
+        let url = parse_server(non_empty(&connection.server).unwrap_or(DEFAULT_SERVER))?;
+        let admin = non_empty(&connection.admin_key);
+        let api = non_empty(&connection.api_key);
         let key = match needs {
             Needs::Route => api.or(admin),
             Needs::Admin => admin.or(api),
@@ -139,11 +141,11 @@ impl Client {
             http: builder.build().map_err(|e| Failure::failed(describe(e)))?,
             server: url.as_str().trim_end_matches('/').to_owned(),
             authorization: key.map(header).transpose()?,
-            timeout: PATIENCE,
+            timeout: REQUEST_TIMEOUT,
         })
     }
 
-    /// The reply to a request that must succeed.
+    /// Sends a request and parses its response. Any status other than a success is an error.
     pub(super) async fn ask<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -160,8 +162,8 @@ impl Client {
         method: Method,
         path: &str,
         body: Option<String>,
-    ) -> Result<Reply, Failure> {
-        let mut waits = 0..RATE_LIMIT_WAITS;
+    ) -> Result<ApiResponse, Failure> {
+        let mut retries = 0..RATE_LIMIT_RETRIES;
         let response = loop {
             let url = format!("{}{path}", self.server);
             let mut request = self.http.request(method.clone(), url).timeout(self.timeout);
@@ -173,12 +175,15 @@ impl Client {
                     .header(CONTENT_TYPE, "application/json")
                     .body(body.clone());
             }
-            let response = request.send().await.map_err(|error| self.lost(error))?;
+            let response = request
+                .send()
+                .await
+                .map_err(|error| self.transport_failure(error))?;
             let wait = response.headers().get(RETRY_AFTER);
             match wait.and_then(|secs| secs.to_str().ok()?.parse().ok()) {
-                Some(secs @ ..=LONGEST_WAIT_SECS)
+                Some(secs @ ..=MAX_RETRY_AFTER_SECS)
                     if response.status() == StatusCode::TOO_MANY_REQUESTS
-                        && waits.next().is_some() =>
+                        && retries.next().is_some() =>
                 {
                     note(&format!(
                         "The key is over its rate limit; waiting {secs} s."
@@ -189,27 +194,31 @@ impl Client {
             }
         };
         let status = response.status();
-        let body = response.text().await.map_err(|error| self.lost(error))?;
+        let body = response
+            .text()
+            .await
+            .map_err(|error| self.transport_failure(error))?;
         let problem = serde_json::from_str(&body).ok();
-        Ok(Reply {
+        Ok(ApiResponse {
             status,
             problem: problem.filter(|_| !status.is_success()),
             body,
         })
     }
 
-    pub(super) fn check(&self, reply: &Reply) -> Result<(), Failure> {
-        let Some(Problem { code, detail, .. }) = &reply.problem else {
-            return match reply.status.is_success() {
-                true => Ok(()),
-                false => Err(self.foreign(reply)),
+    pub(super) fn check(&self, reply: &ApiResponse) -> Result<(), Failure> {
+        let Some(ApiProblem { code, detail, .. }) = &reply.problem else {
+            return if reply.status.is_success() {
+                Ok(())
+            } else {
+                Err(self.not_a_router(reply))
             };
         };
         let (code, hint) = match (code.as_str(), &self.authorization) {
             ("unauthorized", None) => {
-                let why =
+                let message =
                     "the router needs a key: set ROUTER_ADMIN_KEY, or ROUTER_API_KEY to route";
-                return Err(Failure::new(Failure::REFUSED, why));
+                return Err(Failure::new(Failure::REFUSED, message));
             }
             ("unauthorized" | "forbidden", Some(_)) => (
                 Failure::REFUSED,
@@ -222,28 +231,30 @@ impl Client {
         Err(Failure::new(code, format!("{detail}{hint}")))
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T, Failure> {
-        serde_json::from_str(&reply.body).map_err(|_| self.foreign(reply))
+    pub(super) fn parse<T: DeserializeOwned>(&self, reply: &ApiResponse) -> Result<T, Failure> {
+        serde_json::from_str(&reply.body).map_err(|_| self.not_a_router(reply))
     }
 
-    fn foreign(&self, reply: &Reply) -> Failure {
-        let why = format!(
+    fn not_a_router(&self, reply: &ApiResponse) -> Failure {
+        let message = format!(
             "{} answered {}, but not as a router does; check --server or ROUTER_SERVER",
             self.server, reply.status
         );
-        Failure::new(Failure::UNREACHABLE, why)
+        Failure::new(Failure::UNREACHABLE, message)
     }
 
-    fn lost(&self, error: reqwest::Error) -> Failure {
-        let (server, connected) = (&self.server, !error.is_connect());
+    fn transport_failure(&self, error: reqwest::Error) -> Failure {
+        let server = &self.server;
+        let connected = !error.is_connect();
         let cause = describe(error);
-        let why = match connected {
-            true => format!("the router at {server} gave no reply: {cause}"),
-            false => format!(
+        let message = if connected {
+            format!("the router at {server} gave no reply: {cause}")
+        } else {
+            format!(
                 "cannot reach a router at {server}: {cause}\n\
                  Start one with `decision-router serve` or `decision-router demo`, or name another with --server or ROUTER_SERVER."
-            ),
+            )
         };
-        Failure::new(Failure::UNREACHABLE, why)
+        Failure::new(Failure::UNREACHABLE, message)
     }
 }

@@ -1,4 +1,4 @@
-//! Why a command failed, as the user is told, and the code that the process exits with.
+//! The error type of all commands: a message for the user, and the process's exit code.
 
 pub(super) struct Failure {
     pub message: String,
@@ -6,30 +6,31 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    /// Something went wrong while doing what was asked.
+    /// The command was valid, but failed while running.
     pub(super) const FAILED: u8 = 1;
     /// The arguments or the configuration are not valid; clap uses the same code.
     pub(super) const USAGE: u8 = 2;
+    /// No agent was selected for the request.
     pub(super) const NO_MATCH: u8 = 3;
     /// Some agents answered, or were imported, and some were not.
     pub(super) const PARTIAL: u8 = 4;
-    /// Nothing answers at the server's URL, or something that is no router.
+    /// Nothing answers at the server's URL, or what answers is not a router.
     pub(super) const UNREACHABLE: u8 = 5;
     /// The key is missing, unknown, or not allowed to do this.
     pub(super) const REFUSED: u8 = 6;
 
-    pub(super) fn new(code: u8, why: impl ToString) -> Self {
+    pub(super) fn new(code: u8, error: impl ToString) -> Self {
         Self {
-            message: why.to_string(),
+            message: error.to_string(),
             code,
         }
     }
 
-    pub(super) fn failed(why: impl ToString) -> Self {
-        Self::new(Self::FAILED, why)
+    pub(super) fn failed(error: impl ToString) -> Self {
+        Self::new(Self::FAILED, error)
     }
 
-    pub(super) fn usage(why: impl ToString) -> Self {
-        Self::new(Self::USAGE, why)
+    pub(super) fn usage(error: impl ToString) -> Self {
+        Self::new(Self::USAGE, error)
     }
 }

@@ -1,4 +1,4 @@
-//! `decision-router health`, for images that have no curl.
+//! `decision-router health`, a readiness check for container images that have no curl.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use super::{Failure, print};
 use crate::config::{Config, Overrides};
 use crate::outbound::describe;
 
-/// Within the five seconds that a container's health check allows.
+/// Less than the five seconds that a container's health check allows.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Args)]
@@ -39,7 +39,7 @@ pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
             format!("http://{}", reachable(config.server.listen))
         }
     };
-    let unready = |error| {
+    let not_ready = |error| {
         Failure::failed(format!(
             "the server at {server} is not ready: {}",
             describe(error)
@@ -49,14 +49,14 @@ pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
         .no_proxy()
         .timeout(TIMEOUT)
         .build()
-        .map_err(unready)?;
+        .map_err(not_ready)?;
     let response = client
         .get(format!("{}/readyz", server.trim_end_matches('/')))
         .send()
         .await;
     response
         .and_then(|response| response.error_for_status())
-        .map_err(unready)?;
+        .map_err(not_ready)?;
     print("ok\n")
 }
 

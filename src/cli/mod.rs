@@ -1,4 +1,4 @@
-//! The command line.
+//! The command-line interface: parses the arguments and runs the chosen command.
 
 mod agents;
 mod check;
@@ -23,15 +23,15 @@ use crate::config::{AccessFlags, Overrides};
 
 const NAME: &str = "decision-router";
 
-const ABOUT_ALL: &str = "\
+const AFTER_HELP: &str = "\
 Examples:
   decision-router demo
   decision-router serve --config router.toml
   decision-router route \"I was charged twice\"
 
 Exit codes:
-  0 done, 1 failed, 2 invalid arguments, file or request, 3 no agent fits, 4 done in part,
-  5 no router answers, 6 the key is missing or refused";
+  0 success, 1 failure, 2 invalid arguments, file or request, 3 no agent matches,
+  4 partial success, 5 the router is unreachable, 6 the key is missing or refused";
 
 const SERVE_EXAMPLES: &str = "\
 Examples:
@@ -45,9 +45,9 @@ Examples:
   decision-router completions zsh > ~/.zfunc/_decision-router
   decision-router completions fish | source";
 
-/// Sends each request to the agents best suited to it, as judged by a decision model.
+/// Sends each request to the agents best suited to it, as chosen by a decision model.
 #[derive(Parser)]
-#[command(name = NAME, version, after_help = ABOUT_ALL)]
+#[command(name = NAME, version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -67,22 +67,22 @@ enum Command {
     /// List, add, remove, import and export a running router's agents
     #[command(after_help = agents::EXAMPLES)]
     Agents(agents::AgentsArgs),
-    /// Measure routing on labelled cases, and tune it; calls no agent
+    /// Evaluate and tune routing on labelled cases, without calling any agent
     #[command(after_help = eval::EXAMPLES)]
     Eval(eval::EvalArgs),
     /// Validate the configuration, then ask each model one question
     #[command(after_help = "Example:\n  decision-router check --config router.toml")]
     Check(Overrides),
-    /// Exit with 0 if the server is ready, and else with 1, as a container's health check
+    /// Exit with 0 if the server is ready and 1 otherwise, for a container's health check
     #[command(after_help = "Example:\n  decision-router health --server http://127.0.0.1:8080")]
     Health(health::HealthArgs),
     /// Print the OpenAPI description
     #[command(after_help = "Example:\n  decision-router openapi > openapi.yaml")]
     Openapi,
-    /// Print a script that completes these commands in a shell
+    /// Print a shell completion script
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions {
-        /// The shell
+        /// The shell to generate completions for
         shell: clap_complete::Shell,
     },
 }
@@ -124,12 +124,12 @@ fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Fa
     };
     let runtime = runtime.enable_all().build().map_err(Failure::failed)?;
     let outcome = runtime.block_on(command);
-    // A name lookup or an encoding that nobody waits for must not hold up the exit.
+    // An abandoned DNS lookup or embedding task must not delay the exit.
     runtime.shutdown_background();
     outcome
 }
 
-/// Writes to standard output. A reader that has left, as `head` does, is no failure.
+/// Writes to standard output. A closed pipe, as when piping into `head`, is not an error.
 fn print(text: &str) -> Result<(), Failure> {
     let mut out = std::io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
@@ -140,12 +140,12 @@ fn print(text: &str) -> Result<(), Failure> {
 
 fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
     let json = serde_json::to_string_pretty(value).map_err(Failure::failed)?;
-    print(&terminal::harmless(&(json + "\n")))
+    print(&terminal::sanitize(&(json + "\n")))
 }
 
-/// Tells the user something on standard error, where no pipe takes it for data.
+/// Prints a message to standard error, so that it does not mix with piped output.
 fn note(text: &str) {
-    writeln!(std::io::stderr(), "{}", terminal::harmless(text)).ok();
+    writeln!(std::io::stderr(), "{}", terminal::sanitize(text)).ok();
 }
 
 #[cfg(test)]

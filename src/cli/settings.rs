@@ -11,7 +11,7 @@ pub(super) struct SettingFlags {
     /// Use the settings [routers.NAME] of the config file
     #[arg(long, value_name = "NAME")]
     pub router: Option<String>,
-    /// Choice mode: offer "none of these", and select nobody unless the winner is this probable
+    /// Choice mode: offer "none of these", and select no agent unless the chosen one has at least this probability
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
     min_probability: Option<String>,
     /// Threshold mode: keep only the N most probable agents
@@ -23,7 +23,7 @@ pub(super) struct SettingFlags {
     /// Consider only agents with one of these tags, separated by commas
     #[arg(long, value_name = "TAGS")]
     tags: Option<String>,
-    /// The agent that gets what no other does
+    /// The agent that receives the request when no other is selected
     #[arg(long, value_name = "NAME")]
     fallback_agent: Option<String>,
     /// The question that a remote model is asked in choice mode
@@ -38,8 +38,9 @@ pub(super) struct SettingFlags {
 }
 
 impl SettingFlags {
-    /// The settings that were given, as members of a request. They are checked where those are.
-    pub(super) fn members(&self, activation_threshold: Option<&str>) -> Map<String, Value> {
+    /// Returns the flags that were given as request fields. They are validated later, by the code
+    /// that validates requests.
+    pub(super) fn to_fields(&self, activation_threshold: Option<&str>) -> Map<String, Value> {
         let optional = |flag: Option<&str>, read: fn(&str) -> Value| {
             let given = flag.filter(|text| !text.is_empty());
             given.map(|text| {
@@ -56,7 +57,7 @@ impl SettingFlags {
         };
         let list = |text: &str| text.split(',').map(str::trim).collect();
         let text = |flag: &Option<String>| flag.as_deref().map(Value::from);
-        let members = [
+        let fields = [
             (
                 "activation_threshold",
                 optional(activation_threshold, number),
@@ -80,11 +81,11 @@ impl SettingFlags {
             ("timeout_ms", self.timeout_ms.map(Value::from)),
         ];
         let given = |(name, value): (&str, Option<Value>)| Some((name.to_owned(), value?));
-        members.into_iter().filter_map(given).collect()
+        fields.into_iter().filter_map(given).collect()
     }
 }
 
-/// A setting's error, in terms of its flag.
-pub(super) fn of_flag(error: &FieldError) -> String {
+/// Formats a setting's error with the name of its flag.
+pub(super) fn flag_error(error: &FieldError) -> String {
     format!("--{} {}", error.field.replace('_', "-"), error.message)
 }

@@ -26,7 +26,7 @@ pub(super) struct Telemetry(Option<SdkTracerProvider>);
 impl Telemetry {
     /// Must be called outside the runtime, as the exporter's client blocks.
     pub(super) fn start(json: bool, default_level: &str) -> Result<Self, Failure> {
-        let level = variable("RUST_LOG").unwrap_or_else(|| default_level.into());
+        let level = env_var("RUST_LOG").unwrap_or_else(|| default_level.into());
         let level = EnvFilter::try_new(level).unwrap_or_else(|error| {
             note(&format!(
                 "RUST_LOG is not valid ({error}), so the level is {default_level}"
@@ -41,25 +41,25 @@ impl Telemetry {
 }
 
 fn subscriber(json: bool, level: EnvFilter, provider: Option<&SdkTracerProvider>) -> Dispatch {
-    let colour = std::io::stderr().is_terminal() && variable("NO_COLOR").is_none();
+    let colour = std::io::stderr().is_terminal() && env_var("NO_COLOR").is_none();
     let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
-    let log = match json {
-        true => log
-            .json()
+    let log = if json {
+        log.json()
             .flatten_event(true)
             .with_span_list(false)
             .with_current_span(false)
-            .boxed(),
-        false => log.with_ansi(colour).boxed(),
+            .boxed()
+    } else {
+        log.with_ansi(colour).boxed()
     };
     let log = log.with_filter(level.and(filter_fn(is_loggable)));
     let logging = tracing_subscriber::registry().with(log);
-    // An `Option` of a layer would have every span made even while it is `None`.
+    // An `Option` of a layer would cause every span to be created even while it is `None`.
     let Some(provider) = provider else {
         return logging.into();
     };
-    let own_spans =
-        filter_fn(|meta| meta.is_span() && is_own(meta)).with_max_level_hint(LevelFilter::INFO);
+    let own_spans = filter_fn(|meta| meta.is_span() && is_from_this_crate(meta))
+        .with_max_level_hint(LevelFilter::INFO);
     let traces = tracing_opentelemetry::layer().with_tracer(provider.tracer(SERVICE));
     logging.with(traces.with_filter(own_spans)).into()
 }
@@ -72,34 +72,34 @@ impl Drop for Telemetry {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+fn env_var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn is_own(meta: &Metadata) -> bool {
+fn is_from_this_crate(meta: &Metadata) -> bool {
     meta.target().starts_with(env!("CARGO_CRATE_NAME"))
 }
 
-/// Libraries log URLs and whole messages, so none gets through at any `RUST_LOG`. Events carry
-/// their own request id, which makes spans mere noise in a log.
+/// Libraries log URLs and whole messages, so their events are dropped whatever `RUST_LOG` says.
+/// Spans are dropped too, because each event already carries its request id.
 fn is_loggable(meta: &Metadata) -> bool {
-    meta.is_event() && is_own(meta)
+    meta.is_event() && is_from_this_crate(meta)
 }
 
 fn wants_traces() -> bool {
     let disabled =
-        variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let endpoint = variable("OTEL_EXPORTER_OTLP_ENDPOINT")
-        .or_else(|| variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
+        env_var("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let endpoint = env_var("OTEL_EXPORTER_OTLP_ENDPOINT")
+        .or_else(|| env_var("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
     !disabled
-        && variable("OTEL_TRACES_EXPORTER")
+        && env_var("OTEL_TRACES_EXPORTER")
             .map_or(endpoint.is_some(), |exporters| exporters.contains("otlp"))
 }
 
 fn provider() -> Result<SdkTracerProvider, Failure> {
-    let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
-        .or_else(|| variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
-    // Left to itself the exporter would choose JSON, which is not the standard's default.
+    let protocol = env_var("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        .or_else(|| env_var("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    // By default the exporter would choose JSON, which is not the standard's default.
     let protocol = match protocol.as_deref() {
         None | Some("http/protobuf") => Protocol::HttpBinary,
         Some("http/json") => Protocol::HttpJson,
@@ -115,28 +115,28 @@ fn provider() -> Result<SdkTracerProvider, Failure> {
         .build();
     let exporter = exporter
         .map_err(|error| Failure::usage(format!("the OTEL_* variables are not valid: {error}")))?;
-    let attributes = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+    let attributes = env_var("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
     let mut resource = Resource::builder();
-    if variable("OTEL_SERVICE_NAME").is_none() && !attributes.contains("service.name") {
+    if env_var("OTEL_SERVICE_NAME").is_none() && !attributes.contains("service.name") {
         resource = resource.with_service_name(SERVICE);
     }
     Ok(SdkTracerProvider::builder()
         .with_resource(resource.build())
-        .with_batch_exporter(Reporting {
+        .with_batch_exporter(LoggingExporter {
             exporter,
             failing: false.into(),
         })
         .build())
 }
 
-/// An exporter that says when its collector stops taking spans, which the SDK keeps to itself.
+/// An exporter that logs when exports start to fail and when they recover, which the SDK does not.
 #[derive(Debug)]
-struct Reporting {
+struct LoggingExporter {
     exporter: opentelemetry_otlp::SpanExporter,
     failing: AtomicBool,
 }
 
-impl SpanExporter for Reporting {
+impl SpanExporter for LoggingExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.exporter.export(batch).await;
         match (&outcome, self.failing.swap(outcome.is_err(), Relaxed)) {
@@ -161,7 +161,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_span_is_made_while_none_is_exported() {
+    fn no_span_is_created_when_tracing_is_off() {
         for level in ["warn", "trace"] {
             let _default = subscriber(false, level.into(), None).set_default();
             assert!(tracing::info_span!("request").is_disabled(), "{level}");

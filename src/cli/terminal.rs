@@ -1,36 +1,37 @@
-//! What is safe to write to a terminal, and how it is laid out.
+//! Terminal output: escaping of untrusted text, colours, tables and progress bars.
 
 use std::io::IsTerminal;
 
 use console::{Alignment, measure_text_width, pad_str};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// Characters that a terminal obeys, or that reorder the text around them.
-fn is_steering(c: char) -> bool {
+/// Whether a terminal interprets the character as a command, or it reorders the text around it.
+fn needs_escaping(c: char) -> bool {
     let bidi = matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     bidi || matches!(c, '\u{2028}' | '\u{2029}') || (c.is_control() && !matches!(c, '\n' | '\t'))
 }
 
-/// The text with each steering character spelled as JSON would, so that JSON keeps its meaning.
-pub(super) fn harmless(text: &str) -> String {
+/// Replaces control characters with JSON escapes, so that JSON output still parses to the same text.
+pub(super) fn sanitize(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        match is_steering(c) {
-            true => out.push_str(&format!("\\u{:04x}", u32::from(c))),
-            false => out.push(c),
+        if needs_escaping(c) {
+            out.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            out.push(c);
         }
     }
     out
 }
 
-/// Harmless text on one line of at most `width` columns.
+/// Sanitizes the text, and puts it on one line of at most `width` columns.
 pub(super) fn one_line(text: &str, width: usize) -> String {
     let words: Vec<&str> = text.split_whitespace().collect();
-    console::truncate_str(&harmless(&words.join(" ")), width, "...").into_owned()
+    console::truncate_str(&sanitize(&words.join(" ")), width, "...").into_owned()
 }
 
-/// The lines, cut to the terminal's width if standard output is one.
-pub(super) fn fitted(text: &str) -> String {
+/// Truncates each line to the terminal's width, if standard output is a terminal.
+pub(super) fn fit_to_terminal(text: &str) -> String {
     let Some((_, columns)) = console::Term::stdout().size_checked() else {
         return text.to_owned();
     };
@@ -38,9 +39,10 @@ pub(super) fn fitted(text: &str) -> String {
     text.lines().map(cut).collect()
 }
 
-/// It draws on standard error, only if that is a terminal, and is gone once it is dropped.
-pub(super) fn progress_bar(total: usize, of: &str) -> ProgressBar {
-    let template = format!("{{wide_bar}} {{pos}}/{{len}} {of}, {{eta}} left");
+/// Returns a progress bar that draws on standard error if that is a terminal, and is cleared when
+/// it is dropped.
+pub(super) fn progress_bar(total: usize, unit: &str) -> ProgressBar {
+    let template = format!("{{wide_bar}} {{pos}}/{{len}} {unit}, {{eta}} left");
     let style =
         ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(total as u64).with_style(style);
@@ -50,14 +52,14 @@ pub(super) fn progress_bar(total: usize, of: &str) -> ProgressBar {
     bar.with_finish(ProgressFinish::AndClear)
 }
 
-/// Emphasis, where standard output is a terminal whose user has not set `NO_COLOR`.
+/// Applies colours and emphasis if standard output is a terminal and `NO_COLOR` is not set.
 #[derive(Clone, Copy)]
 pub(super) struct Paint(bool);
 
 impl Paint {
     pub(super) fn for_stdout() -> Self {
-        let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self(!refused && std::io::stdout().is_terminal() && console::colors_enabled())
+        let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self(!no_color && std::io::stdout().is_terminal() && console::colors_enabled())
     }
 
     fn with(self, style: console::Style, text: &str) -> String {
@@ -72,16 +74,16 @@ impl Paint {
         self.with(console::Style::new().dim(), text)
     }
 
-    pub(super) fn good(self, text: &str) -> String {
+    pub(super) fn green(self, text: &str) -> String {
         self.with(console::Style::new().green(), text)
     }
 
-    pub(super) fn bad(self, text: &str) -> String {
+    pub(super) fn red(self, text: &str) -> String {
         self.with(console::Style::new().red(), text)
     }
 }
 
-/// Rows in columns, each aligned as its letter in `layout` says: `l` or `r`.
+/// Formats rows as a table. `layout` has one letter per column: `l` aligns it left, `r` right.
 pub(super) fn table(indent: &str, layout: &str, rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
@@ -106,15 +108,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn harmless_json_means_the_same() {
+    fn sanitized_json_parses_to_the_same_text() {
         let text = "\u{1b}[2J \u{9b}1m \u{202e}txt \u{7f} a\r\nb\r 請求";
-        let json = harmless(&serde_json::to_string(text).unwrap());
-        assert!(!json.contains(is_steering));
+        let json = sanitize(&serde_json::to_string(text).unwrap());
+        assert!(!json.contains(needs_escaping));
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
     }
 
     #[test]
-    fn wide_characters_keep_columns_straight() {
+    fn columns_stay_aligned_with_wide_characters() {
         let rows = [["請求", "1"], ["abc", "10"]].map(|row| row.map(String::from).to_vec());
         assert_eq!(table("", "lr", &rows), "請求   1\nabc   10\n");
     }

@@ -1,11 +1,11 @@
-//! The flags and environment variables that beat the config file.
+//! The flags and environment variables that override the config file.
 
 use std::ffi::OsString;
 
 use clap::Args;
 
 #[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Settings (each beats the config file)")]
+#[command(next_help_heading = "Settings (each overrides the config file)")]
 pub(crate) struct Overrides {
     #[command(flatten)]
     pub routing: RoutingFlags,
@@ -27,13 +27,13 @@ pub(crate) struct Overrides {
     pub log_format: Option<String>,
 }
 
-/// The overrides that say where a server is reached and by whom, which the demo takes too.
+/// The overrides for the server's address and access control, which `demo` also accepts.
 #[derive(Args, Clone, Default)]
 pub(crate) struct AccessFlags {
     /// The address and port to serve on [default: 127.0.0.1:8080]
     #[arg(long, env = "ROUTER_LISTEN", value_name = "ADDRESS")]
     pub listen: Option<String>,
-    /// A key that may do everything. Prefer the variable: other users can see a process's flags
+    /// A key with full access. Prefer the environment variable: other users can see a process's flags
     #[arg(
         long,
         env = "ROUTER_ADMIN_KEY",
@@ -44,21 +44,21 @@ pub(crate) struct AccessFlags {
     /// Serve beyond loopback without keys, so that anyone who can connect may register and call agents
     #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = yes_or_no)]
     pub allow_anonymous: bool,
-    /// The host names that clients reach a server without keys by, separated by commas
+    /// The host names that clients may use for a server that has no keys, separated by commas
     #[arg(long, env = "ROUTER_ALLOWED_HOSTS", value_name = "HOSTS")]
     pub allowed_hosts: Option<String>,
 }
 
-/// The overrides that bear on decisions, which commands that serve nothing take too.
+/// The overrides that affect decisions, which commands that start no server also accept.
 #[derive(Args, Clone, Default)]
 pub(crate) struct RoutingFlags {
     /// The TOML config file
     #[arg(long, short, env = "ROUTER_CONFIG", value_name = "FILE")]
     pub config: Option<OsString>,
-    /// The one decision model to use: local, systemone, openai-decisions or chat [default: local]
+    /// The kind of the single decision model to use: local, systemone, openai-decisions or chat [default: local]
     #[arg(long, env = "ROUTER_MODEL_KIND", value_name = "KIND")]
     pub model_kind: Option<String>,
-    /// The remote model's full endpoint
+    /// The full URL of the remote model's endpoint
     #[arg(
         long,
         env = "ROUTER_MODEL_URL",
@@ -77,7 +77,7 @@ pub(crate) struct RoutingFlags {
         hide_env_values = true
     )]
     pub model_api_key: Option<String>,
-    /// Call every agent that is at least this probable, and not only the likeliest
+    /// Call every agent with at least this probability, instead of only the most probable one
     #[arg(
         long,
         env = "ROUTER_ACTIVATION_THRESHOLD",
@@ -90,8 +90,8 @@ pub(crate) struct RoutingFlags {
     pub tool_execution_mode: Option<String>,
 }
 
-/// Reads a switch's variable. An empty one is off, and so that no typing error opens a server,
-/// an unknown word is refused.
+/// Parses a boolean environment variable. An empty value is false. An unknown word is refused, so
+/// that a typo cannot open a server to everyone.
 fn yes_or_no(word: &str) -> Result<bool, &'static str> {
     match word.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),

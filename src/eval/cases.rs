@@ -1,76 +1,77 @@
-//! Labelled cases: a request, and the agents that should get it.
+//! Reads and validates labelled cases. A case is a request and the agents that should receive it.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::files::Row;
-use super::{FileError, Roster, TextFile};
+use super::files::CsvRow;
+use super::{AgentSet, FileError, TextFile};
 use crate::json;
 use crate::routing::{Request, RouteRequest, Router};
 
-/// The members of a case that are those of a `POST /route`.
-const REQUEST_MEMBERS: [&str; 3] = ["input", "decision_input", "history"];
-/// No name holds any of these, so each can stand between two names in a cell.
-const BETWEEN_NAMES: [char; 7] = [',', ';', '|', '\n', '\t', '+', '&'];
+/// The fields of a case that are passed on as the body of a `POST /route`.
+const REQUEST_FIELDS: [&str; 3] = ["input", "decision_input", "history"];
+/// An agent's name cannot contain any of these characters, so each can separate names in a cell.
+const NAME_SEPARATORS: [char; 7] = [',', ';', '|', '\n', '\t', '+', '&'];
 
-type Members = IndexMap<String, Box<RawValue>>;
+type CaseFields = IndexMap<String, Box<RawValue>>;
 
-/// A case whose request is yet to be checked, which takes a router.
-pub(super) struct Draft {
+/// A case whose request has not been validated yet, because validation needs a router.
+pub(super) struct UncheckedCase {
     line: usize,
-    request: Members,
+    request: CaseFields,
     expected: Vec<usize>,
 }
 
 pub(super) struct Case {
     pub line: usize,
     pub request: Request,
-    /// Ascending places in the roster; none if the request is out of scope.
+    /// Agent indices in ascending order. Empty if the request is out of scope.
     pub expected: Vec<usize>,
-    /// Whether another agent should get it than the one that answered last, if one did.
+    /// Whether the request should move away from the agent that answered last. `None` if the
+    /// history names no agent.
     pub switches: Option<bool>,
 }
 
-/// The file's cases, and the names of the members or columns that mean nothing here.
+/// Returns the file's cases, and the names of the fields or columns that were ignored.
 pub(super) fn read(
     file: &TextFile,
-    roster: &Roster,
-) -> Result<(Vec<Draft>, IndexSet<String>), FileError> {
-    let records: Vec<(usize, Result<Members, String>)> = if file.is_json() {
-        let members = |json: &RawValue| {
-            let members = serde_json::from_str(json.get());
-            members.map_err(|_| "must be an object with input and expected".to_owned())
+    agents: &AgentSet,
+) -> Result<(Vec<UncheckedCase>, IndexSet<String>), FileError> {
+    let records: Vec<(usize, Result<CaseFields, String>)> = if file.is_json() {
+        let parse = |json: &RawValue| {
+            let fields = serde_json::from_str(json.get());
+            fields.map_err(|_| "must be an object with input and expected".to_owned())
         };
         let records = file.records("cases", "input")?.into_iter();
-        records.map(|r| (r.line, members(r.json))).collect()
+        records.map(|r| (r.line, parse(r.json))).collect()
     } else {
         let rows = file.rows(&["input", "expected"])?.into_iter();
-        rows.map(|Row { line, cells }| (line, cells.and_then(members)))
+        rows.map(|CsvRow { line, cells }| (line, cells.and_then(row_to_fields)))
             .collect()
     };
     let mut ignored = IndexSet::new();
-    let drafts = file.gather(records.into_iter().map(|(line, members)| {
-        let draft = members.and_then(|mut request| {
-            let expected = expected(request.shift_remove("expected").as_deref(), roster)?;
-            let others = request.extract_if(.., |name, _| !REQUEST_MEMBERS.contains(&&**name));
+    let cases = file.collect_results(records.into_iter().map(|(line, fields)| {
+        let unchecked = fields.and_then(|mut request| {
+            let expected = parse_expected(request.shift_remove("expected").as_deref(), agents)?;
+            let others = request.extract_if(.., |name, _| !REQUEST_FIELDS.contains(&&**name));
             ignored.extend(others.map(|(name, _)| name));
-            Ok(Draft {
+            Ok(UncheckedCase {
                 line,
                 request,
                 expected,
             })
         });
-        (line, draft)
+        (line, unchecked)
     }))?;
-    match drafts.is_empty() {
-        true => Err(file.error("holds no cases")),
-        false => Ok((drafts, ignored)),
+    if cases.is_empty() {
+        return Err(file.error("holds no cases"));
     }
+    Ok((cases, ignored))
 }
 
-fn members(cells: IndexMap<String, String>) -> Result<Members, String> {
-    let member = |(name, cell): (String, String)| {
+fn row_to_fields(cells: IndexMap<String, String>) -> Result<CaseFields, String> {
+    let field = |(name, cell): (String, String)| {
         let value = match name.as_str() {
             "history" | "decision_input" if cell.is_empty() => json::raw(&Value::Null),
             "history" => RawValue::from_string(cell)
@@ -79,55 +80,57 @@ fn members(cells: IndexMap<String, String>) -> Result<Members, String> {
         };
         Ok((name, value))
     };
-    cells.into_iter().map(member).collect()
+    cells.into_iter().map(field).collect()
 }
 
-fn expected(json: Option<&RawValue>, roster: &Roster) -> Result<Vec<usize>, String> {
+fn parse_expected(json: Option<&RawValue>, agents: &AgentSet) -> Result<Vec<usize>, String> {
     let json = json.ok_or("expected is required; give [] where no agent fits")?;
     let cell = serde_json::from_str::<Option<String>>(json.get()).map(Vec::from_iter);
     let cells = cell.or_else(|_| serde_json::from_str(json.get()));
     let cells = cells.map_err(|_| "expected must be a name or a list of names")?;
     // A list that a script wrote into a cell comes with brackets and quotes.
-    let wrapping = |c: char| c.is_whitespace() || matches!(c, '[' | ']' | '"' | '\'');
-    let names = cells.iter().flat_map(|cell| cell.split(BETWEEN_NAMES));
-    let names = names.map(|name| name.trim_matches(wrapping));
-    let places = names.filter(|name| !name.is_empty());
-    let places: Result<Vec<_>, _> = places.map(|name| roster.expected(name)).collect();
-    let mut places = places?;
-    places.sort_unstable();
-    places.dedup();
-    Ok(places)
+    let is_list_syntax = |c: char| c.is_whitespace() || matches!(c, '[' | ']' | '"' | '\'');
+    let names = cells.iter().flat_map(|cell| cell.split(NAME_SEPARATORS));
+    let names = names.map(|name| name.trim_matches(is_list_syntax));
+    let indices = names.filter(|name| !name.is_empty());
+    let indices: Result<Vec<_>, _> = indices.map(|name| agents.resolve_expected(name)).collect();
+    let mut indices = indices?;
+    indices.sort_unstable();
+    indices.dedup();
+    Ok(indices)
 }
 
-/// Checks the requests as `POST /route` would.
+/// Validates the requests as `POST /route` would.
 pub(super) fn check(
-    drafts: Vec<Draft>,
+    cases: Vec<UncheckedCase>,
     file: &TextFile,
-    roster: &Roster,
+    agents: &AgentSet,
     router: &Router,
 ) -> Result<Vec<Case>, FileError> {
     let fallback = router.settings.fallback_agent.as_deref();
-    let fallback = fallback.and_then(|name| roster.place(name));
-    file.gather(drafts.into_iter().map(|mut draft| {
-        // To expect the fallback agent is to expect that no candidate is selected.
-        draft.expected.retain(|&place| Some(place) != fallback);
-        let request = RouteRequest::from_json(&json::raw(&draft.request), |it| router.validate(it));
-        let case = request.map(|mut request| {
-            request.dry_run = true;
-            let turns = request.history.as_deref().unwrap_or_default();
-            let last = turns.iter().rev().find_map(|turn| turn.agent.as_deref());
-            let stays = |name| {
-                roster
-                    .place(name)
-                    .is_some_and(|p| draft.expected.contains(&p))
-            };
-            Case {
-                line: draft.line,
-                switches: last.map(|name| !stays(name)),
-                request,
-                expected: draft.expected,
-            }
-        });
-        (draft.line, case.map_err(|invalid| invalid.to_string()))
+    let fallback = fallback.and_then(|name| agents.index_of(name));
+    file.collect_results(cases.into_iter().map(|mut unchecked| {
+        // A case that expects the fallback agent expects that no candidate is selected.
+        unchecked.expected.retain(|&index| Some(index) != fallback);
+        let case =
+            RouteRequest::from_json(&json::raw(&unchecked.request), |it| router.validate(it)).map(
+                |mut request| {
+                    request.dry_run = true;
+                    let turns = request.history.as_deref().unwrap_or_default();
+                    let last = turns.iter().rev().find_map(|turn| turn.agent.as_deref());
+                    let stays = |name| {
+                        agents
+                            .index_of(name)
+                            .is_some_and(|index| unchecked.expected.contains(&index))
+                    };
+                    Case {
+                        line: unchecked.line,
+                        switches: last.map(|name| !stays(name)),
+                        request,
+                        expected: unchecked.expected,
+                    }
+                },
+            );
+        (unchecked.line, case.map_err(|invalid| invalid.to_string()))
     }))
 }

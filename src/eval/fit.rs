@@ -1,50 +1,55 @@
-//! Finds the bars that suit recorded probabilities best. No I/O happens here.
+//! Finds the thresholds that score best on recorded predictions, by grid search. It does no I/O.
 
-use super::Trial;
-use super::measures::{Pairs, Share, is_right};
+use super::Prediction;
+use super::metrics::{PairCounts, Proportion, is_correct};
 use crate::routing::Mode;
 
-/// With fewer cases than this, an agent's own threshold would be fitted to chance.
-const CASES_FOR_OWN_BAR: usize = 8;
-/// An own threshold has to put this many more mistakes right than it makes.
-const GAIN_FOR_OWN_BAR: usize = 3;
-/// What a cascade may give up against its best score, to spare the later models.
+/// With fewer cases than this, an agent's own threshold would be fitted to noise.
+const MIN_CASES_PER_AGENT: usize = 8;
+/// An agent's own threshold must fix this many more mistakes than it causes.
+const MIN_GAIN_PER_AGENT: usize = 3;
+/// How far a cascade may fall below its best score in order to save calls to the later models.
 const CASCADE_TOLERANCE: f64 = 0.005;
-/// How often a model must be right where it is sure, when no later one is there to compare with.
-const SURE_ACCURACY: f64 = 0.96;
+/// The accuracy that a model's confident answers must reach when there is no later model to
+/// compare it with.
+const TARGET_ACCURACY: f64 = 0.96;
 
-/// One case, as the first model answered it, and as the later ones did if there are any.
+/// One case with the first model's prediction, and that of the later models if there are any.
 #[derive(Clone, Copy)]
-pub(super) struct Sample<'a> {
+pub(super) struct TuningSample<'a> {
     pub expected: &'a [usize],
-    pub first: &'a Trial,
-    pub later: Option<&'a Trial>,
+    pub first: &'a Prediction,
+    pub later: Option<&'a Prediction>,
 }
 
 /// The settings that turn probabilities into a selection.
 #[derive(Clone)]
-pub(super) struct Bars {
+pub(super) struct Thresholds {
     pub mode: Mode,
     /// `min_probability` or `activation_threshold`.
     pub shared: f64,
-    /// By place in the roster.
-    pub own: Vec<Option<f64>>,
+    /// Each agent's own threshold, by agent index.
+    pub per_agent: Vec<Option<f64>>,
     pub max_agents: usize,
     pub accept_above: Option<f64>,
 }
 
-/// Adds up a score over cases.
+/// Accumulates a score over cases.
 #[derive(Default)]
-pub(super) struct Tally {
-    pairs: Pairs,
-    right: usize,
+pub(super) struct ScoreCounter {
+    pairs: PairCounts,
+    correct: usize,
     cases: usize,
 }
 
-impl Tally {
-    pub(super) fn add(&mut self, bars: &Bars, sample: &Sample) {
-        let selected = bars.select(bars.standing(sample));
-        self.right += usize::from(is_right(bars.mode, sample.expected, selected.as_deref()));
+impl ScoreCounter {
+    pub(super) fn add(&mut self, thresholds: &Thresholds, sample: &TuningSample) {
+        let selected = thresholds.select(thresholds.accepted(sample));
+        self.correct += usize::from(is_correct(
+            thresholds.mode,
+            sample.expected,
+            selected.as_deref(),
+        ));
         self.pairs
             .add(sample.expected, &selected.unwrap_or_default());
         self.cases += 1;
@@ -56,118 +61,132 @@ impl Tally {
             .retrieval()
             .f1
             .filter(|_| mode == Mode::Threshold);
-        f1.unwrap_or(self.right as f64 / self.cases.max(1) as f64)
+        f1.unwrap_or(self.correct as f64 / self.cases.max(1) as f64)
     }
 }
 
-/// Two decimals: finer bars would only follow the noise.
+/// The thresholds to try. Steps finer than two decimals would only fit noise.
 fn grid() -> impl DoubleEndedIterator<Item = f64> {
     (1..100).map(|step| f64::from(step) / 100.0)
 }
 
-/// The middle one of the bars that score best, which is furthest from the cases on either side.
+/// Returns the best threshold and its score. Among equally good thresholds it takes the middle
+/// one, which is furthest from the cases on either side.
 fn best(mut score: impl FnMut(f64) -> f64) -> (f64, f64) {
-    let mut scored: Vec<_> = grid().map(|bar| (bar, score(bar))).collect();
+    let mut scored: Vec<_> = grid()
+        .map(|threshold| (threshold, score(threshold)))
+        .collect();
     let top = scored.iter().map(|&(_, s)| s).fold(f64::MIN, f64::max);
     scored.retain(|&(_, score)| score >= top);
     scored[scored.len() / 2]
 }
 
-impl Bars {
-    pub(super) fn accepts(&self, first: &Trial) -> bool {
-        first.failure.is_none() && self.accept_above.is_none_or(|bar| first.confidence >= bar)
+impl Thresholds {
+    /// Whether the chain would stop at the first model's answer.
+    pub(super) fn accepts(&self, first: &Prediction) -> bool {
+        first.failure.is_none()
+            && self
+                .accept_above
+                .is_none_or(|threshold| first.confidence >= threshold)
     }
 
-    /// The answer that the chain would let stand.
-    fn standing<'a>(&self, sample: &Sample<'a>) -> &'a Trial {
+    /// The prediction that the chain would accept.
+    fn accepted<'a>(&self, sample: &TuningSample<'a>) -> &'a Prediction {
         let later = sample.later.filter(|later| later.failure.is_none());
         later
             .filter(|_| !self.accepts(sample.first))
             .unwrap_or(sample.first)
     }
 
-    /// Whom the router would select on this answer.
-    fn select(&self, trial: &Trial) -> Option<Vec<usize>> {
-        let ranked = trial.ranked.iter();
+    /// The agents that the router would select, or `None` if the models failed.
+    fn select(&self, prediction: &Prediction) -> Option<Vec<usize>> {
+        let ranked = prediction.ranked.iter();
         let passed: Vec<_> = match self.mode {
-            _ if trial.failure.is_some() => return None,
-            _ if trial.ranked.is_empty() => return Some(trial.selected.clone()),
+            _ if prediction.failure.is_some() => return None,
+            _ if prediction.ranked.is_empty() => return Some(prediction.selected.clone()),
             Mode::Choice => ranked
                 .take(1)
-                .filter(|(_, p)| *p >= self.shared.max(trial.none.unwrap_or(0.0)))
+                .filter(|(_, p)| *p >= self.shared.max(prediction.none.unwrap_or(0.0)))
                 .collect(),
             Mode::Threshold => ranked
-                .filter(|(place, p)| *p >= self.own[*place].unwrap_or(self.shared))
+                .filter(|(index, p)| *p >= self.per_agent[*index].unwrap_or(self.shared))
                 .take(self.max_agents)
                 .collect(),
         };
-        Some(passed.into_iter().map(|&(place, _)| place).collect())
+        Some(passed.into_iter().map(|&(index, _)| index).collect())
     }
 
-    pub(super) fn is_right(&self, sample: &Sample) -> bool {
-        let selected = self.select(self.standing(sample));
-        is_right(self.mode, sample.expected, selected.as_deref())
+    pub(super) fn is_correct(&self, sample: &TuningSample) -> bool {
+        let selected = self.select(self.accepted(sample));
+        is_correct(self.mode, sample.expected, selected.as_deref())
     }
 
-    fn score(&self, samples: &[Sample]) -> f64 {
-        let mut tally = Tally::default();
-        samples.iter().for_each(|sample| tally.add(self, sample));
-        tally.score(self.mode)
+    fn score(&self, samples: &[TuningSample]) -> f64 {
+        let mut counter = ScoreCounter::default();
+        samples.iter().for_each(|sample| counter.add(self, sample));
+        counter.score(self.mode)
     }
 
-    /// These bars with the best shared one.
-    pub(super) fn with_shared(mut self, samples: &[Sample]) -> Self {
-        (self.shared, _) = best(|bar| {
-            self.shared = bar;
+    /// Sets the shared threshold to the one that scores best.
+    pub(super) fn fit_shared(mut self, samples: &[TuningSample]) -> Self {
+        (self.shared, _) = best(|threshold| {
+            self.shared = threshold;
             self.score(samples)
         });
         self
     }
 
-    /// These bars with an own one for each agent that plainly does better with it.
-    pub(super) fn with_own(mut self, samples: &[Sample]) -> Self {
-        let mut seen = vec![Vec::new(); self.own.len()];
+    /// Gives each agent a threshold of its own if that is clearly better than its current one.
+    pub(super) fn fit_per_agent(mut self, samples: &[TuningSample]) -> Self {
+        let mut observed = vec![Vec::new(); self.per_agent.len()];
         for sample in samples {
-            for &(place, p) in &self.standing(sample).ranked {
-                seen[place].push((p, sample.expected.contains(&place)));
+            for &(index, p) in &self.accepted(sample).ranked {
+                observed[index].push((p, sample.expected.contains(&index)));
             }
         }
-        for (own, seen) in self.own.iter_mut().zip(seen) {
-            if seen.iter().filter(|(_, expected)| *expected).count() < CASES_FOR_OWN_BAR {
+        for (own, observed) in self.per_agent.iter_mut().zip(observed) {
+            if observed.iter().filter(|(_, expected)| *expected).count() < MIN_CASES_PER_AGENT {
                 continue;
             }
-            let right = |bar| seen.iter().filter(|(p, yes)| (*p >= bar) == *yes).count();
-            let (bar, _) = best(|bar| right(bar) as f64);
-            if right(bar) >= right(own.unwrap_or(self.shared)) + GAIN_FOR_OWN_BAR {
-                *own = Some(bar);
+            let correct = |threshold| {
+                observed
+                    .iter()
+                    .filter(|(p, expected)| (*p >= threshold) == *expected)
+                    .count()
+            };
+            let (threshold, _) = best(|threshold| correct(threshold) as f64);
+            if correct(threshold) >= correct(own.unwrap_or(self.shared)) + MIN_GAIN_PER_AGENT {
+                *own = Some(threshold);
             }
         }
         self
     }
 
-    /// These bars with the lowest `accept_above` that costs next to nothing.
-    pub(super) fn with_cascade(mut self, samples: &[Sample]) -> Self {
-        let score = |bar| {
-            self.accept_above = Some(bar);
-            (bar, self.score(samples))
+    /// Sets `accept_above` to the lowest value whose score is within the tolerance of the best.
+    pub(super) fn fit_cascade(mut self, samples: &[TuningSample]) -> Self {
+        let score = |threshold| {
+            self.accept_above = Some(threshold);
+            (threshold, self.score(samples))
         };
         let scored: Vec<_> = grid().map(score).collect();
         let top = scored.iter().map(|&(_, score)| score).fold(0.0, f64::max);
         let enough = scored.iter().find(|(_, s)| *s >= top - CASCADE_TOLERANCE);
-        self.accept_above = enough.map(|&(bar, _)| bar);
+        self.accept_above = enough.map(|&(threshold, _)| threshold);
         self
     }
 
-    /// These bars with the lowest `accept_above` at which a lone model can be relied on. There is
-    /// none if it never can, and none is needed if it always can.
-    pub(super) fn with_reliable(mut self, samples: &[Sample]) -> Self {
-        let judged = samples
+    /// Sets `accept_above` to the lowest value at which a single model reaches the target accuracy.
+    /// It is unset if the model never reaches the target, or reaches it without a threshold.
+    pub(super) fn fit_single_model(mut self, samples: &[TuningSample]) -> Self {
+        let outcomes = samples
             .iter()
-            .map(|s| (s.first.confidence, self.is_right(s)));
-        let judged: Vec<_> = judged.collect();
-        let reliable = |&bar: &f64| {
-            let sure = judged.iter().filter(|(confidence, _)| *confidence >= bar);
-            Share::of(sure.map(|&(_, right)| right)).share >= Some(SURE_ACCURACY)
+            .map(|s| (s.first.confidence, self.is_correct(s)));
+        let outcomes: Vec<_> = outcomes.collect();
+        let reliable = |&threshold: &f64| {
+            let confident = outcomes
+                .iter()
+                .filter(|(confidence, _)| *confidence >= threshold);
+            Proportion::of(confident.map(|&(_, correct)| correct)).share >= Some(TARGET_ACCURACY)
         };
         self.accept_above = grid().find(reliable).filter(|_| !reliable(&0.0));
         self

@@ -1,25 +1,25 @@
-//! Measures a router on labelled cases, and tunes it. Each case is a dry run through the code
-//! that serves `POST /route`.
+//! Evaluates a router on labelled cases, and tunes its thresholds. Each case is a dry run through
+//! the code that serves `POST /route`.
 
+mod agents;
 mod cases;
 mod files;
 mod fit;
-mod measures;
+mod metrics;
+mod prediction;
 mod proposal;
 mod report;
-mod roster;
-mod trial;
 mod tune;
 
 use std::sync::Arc;
 
+use agents::AgentSet;
 use cases::Case;
 pub(crate) use files::{FileError, TextFile, decode};
 use indicatif::ProgressBar;
-pub(crate) use measures::Share;
-pub(crate) use report::{Remark, Report};
-use roster::Roster;
-use trial::Trial;
+pub(crate) use metrics::Proportion;
+use prediction::Prediction;
+pub(crate) use report::{MessageCount, Report};
 pub(crate) use tune::Tuning;
 
 use crate::config::Config;
@@ -28,14 +28,17 @@ use crate::decision::{ModelKind, ModelSettings};
 use crate::registry::Rules;
 use crate::routing::{Mode, Router};
 
-/// Keeps a remote model busy, and stays under the rate limits of providers' lowest tiers.
+/// High enough to keep a remote model busy, and low enough for the rate limits of providers'
+/// lowest tiers.
 const REMOTE_CONCURRENCY: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum EvalError {
     #[error(transparent)]
     File(#[from] FileError),
-    #[error("there are no agents: name a file of them with --agents, or a --config that has some")]
+    #[error(
+        "there are no agents: pass an agents file with --agents, or a --config file that defines some"
+    )]
     NoAgents,
     #[error("--tune needs at least {min} cases, got {0}", min = tune::MIN_CASES)]
     TooFewCases(usize),
@@ -46,10 +49,10 @@ pub(crate) enum EvalError {
 }
 
 /// What to evaluate.
-pub(crate) struct Plan {
-    /// Its `routing` holds the settings under evaluation.
+pub(crate) struct EvalOptions {
+    /// `config.routing` holds the settings under evaluation.
     pub config: Config,
-    /// The named router that those settings are of.
+    /// The named router that those settings come from, if any.
     pub router: Option<String>,
     pub agents: Option<TextFile>,
     pub cases: TextFile,
@@ -60,13 +63,14 @@ pub(crate) struct Plan {
 
 pub(crate) struct Evaluation {
     router: Arc<Router>,
-    pub roster: Roster,
+    pub agents: AgentSet,
     cases: Vec<Case>,
     notes: Vec<String>,
-    /// The heading in the config file under which tuned settings belong.
-    table: String,
-    /// Whether the first model is `local` with no keys of its own, so that its entry can be rewritten.
-    plain_local_first: bool,
+    /// The header of the config file's table in which the tuned settings belong.
+    toml_table: String,
+    /// Whether the first model is `local` with default settings, in which case the proposed TOML
+    /// can replace its whole entry.
+    first_model_is_default_local: bool,
     concurrency: usize,
     tune: bool,
     progress: ProgressBar,
@@ -74,15 +78,15 @@ pub(crate) struct Evaluation {
 
 impl Evaluation {
     /// Reads the files, then loads the models.
-    pub(crate) async fn prepare(plan: Plan) -> Result<Self, EvalError> {
-        let config = &plan.config;
-        let roster = Roster::read(&config.agents, plan.agents.as_ref(), &config.limits)?;
-        if roster.specs().len() == 0 {
+    pub(crate) async fn prepare(options: EvalOptions) -> Result<Self, EvalError> {
+        let config = &options.config;
+        let agents = AgentSet::read(&config.agents, options.agents.as_ref(), &config.limits)?;
+        if agents.specs().len() == 0 {
             return Err(EvalError::NoAgents);
         }
-        let (drafts, ignored) = cases::read(&plan.cases, &roster)?;
-        if plan.tune && drafts.len() < tune::MIN_CASES {
-            return Err(EvalError::TooFewCases(drafts.len()));
+        let (unchecked, ignored) = cases::read(&options.cases, &agents)?;
+        if options.tune && unchecked.len() < tune::MIN_CASES {
+            return Err(EvalError::TooFewCases(unchecked.len()));
         }
         let rules = Rules {
             limits: config.limits,
@@ -90,37 +94,39 @@ impl Evaluation {
             client: None,
         };
         let router = config
-            .router_over(roster.entries(&rules), None, rules)
+            .router_over(agents.entries(&rules), None, rules)
             .await;
         let router = router.map_err(|error| EvalError::Start(error.to_string()))?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut models = config.models.iter();
-        let usual = match models.any(|model| matches!(model.kind, ModelKind::Remote(_))) {
-            true => REMOTE_CONCURRENCY,
-            false => cores,
+        let has_remote = models.any(|model| matches!(model.kind, ModelKind::Remote(_)));
+        let default_concurrency = if has_remote {
+            REMOTE_CONCURRENCY
+        } else {
+            cores
         };
         let mut evaluation = Self {
-            cases: cases::check(drafts, &plan.cases, &roster, &router)?,
+            cases: cases::check(unchecked, &options.cases, &agents, &router)?,
             router: Arc::new(router),
-            roster,
+            agents,
             notes: Vec::new(),
-            table: plan
+            toml_table: options
                 .router
                 .map_or("[routing]".into(), |name| format!("[routers.\"{name}\"]")),
-            plain_local_first: config.models.first().is_some_and(is_plain_local),
-            concurrency: plan.concurrency.unwrap_or(usual),
-            tune: plan.tune,
-            progress: plan.progress,
+            first_model_is_default_local: config.models.first().is_some_and(is_default_local),
+            concurrency: options.concurrency.unwrap_or(default_concurrency),
+            tune: options.tune,
+            progress: options.progress,
         };
         evaluation.notes = evaluation.notes(config, Vec::from_iter(ignored));
         Ok(evaluation)
     }
 
     pub(crate) async fn run(&self) -> Result<Report, EvalError> {
-        let trials = self.trials(&self.router).await;
-        let mut report = self.report(&trials);
+        let predictions = self.predict(&self.router).await;
+        let mut report = self.report(&predictions);
         if self.tune && report.undecided.count < report.cases {
-            report.tuning = Some(self.tune(&trials, &report).await?);
+            report.tuning = Some(self.tune(&predictions, &report).await?);
         }
         Ok(report)
     }
@@ -132,14 +138,16 @@ impl Evaluation {
         }
     }
 
+    /// Whether the settings force the router to select an agent for every request.
     fn must_choose(&self) -> bool {
         self.mode() == Mode::Choice && self.router.settings.min_probability.is_none()
     }
 
-    /// What would make the figures mislead someone who did not know it.
+    /// Notes about the input files that a reader needs in order to interpret the results.
     fn notes(&self, config: &Config, ignored: Vec<String>) -> Vec<String> {
-        let count = |holds: &dyn Fn(&Case) -> bool| self.cases.iter().filter(|c| holds(c)).count();
-        let specs = self.roster.specs();
+        let count =
+            |matches: &dyn Fn(&Case) -> bool| self.cases.iter().filter(|c| matches(c)).count();
+        let specs = self.agents.specs();
         let examples: std::collections::HashSet<&str> = specs
             .flat_map(|spec| spec.examples.iter().map(String::as_str))
             .collect();
@@ -148,19 +156,19 @@ impl Evaluation {
         let counted = [
             (
                 count(&|case| examples.contains(case.request.model_input().as_str())),
-                "cases that are also an agent's example, which flatters the figures",
+                "cases that are also an agent's example, which inflates the scores",
             ),
             (
                 count(&|case| choice && case.expected.len() > 1),
-                "cases that expect several agents, of which only --activation-threshold can select more than one",
+                "cases that expect several agents, which needs --activation-threshold, since choice mode selects only one",
             ),
             (
                 count(&|case| forced && case.expected.is_empty()),
-                "out-of-scope cases, which only --min-probability can turn away",
+                "out-of-scope cases, which only --min-probability can reject",
             ),
             (
                 config.agents.iter().filter(|a| a.name.is_empty()).count(),
-                "agents of the config file that are left out, because only a call would tell their name",
+                "agents of the config file that are left out, because their name is only known after discovery",
             ),
         ];
         let counted = counted.into_iter().filter(|&(count, _)| count > 0);
@@ -172,6 +180,6 @@ impl Evaluation {
     }
 }
 
-fn is_plain_local(model: &ModelSettings) -> bool {
+fn is_default_local(model: &ModelSettings) -> bool {
     matches!(&model.kind, ModelKind::Local(local) if *local == LocalSettings::default())
 }

@@ -1,28 +1,37 @@
-//! Tuned settings as TOML to paste.
+//! Renders the tuned settings as TOML that the user can paste into the config file.
 
 use super::tune::Cascade;
 use super::{Evaluation, Tuning};
 
 impl Evaluation {
-    /// Only what is valid in any config file is live; what belongs inside an entry that is there
-    /// already, with keys unknown here, is a comment that says where it goes.
+    /// Only lines that are valid in any config file are left uncommented. A setting that belongs
+    /// inside an existing entry, whose other keys are not known here, becomes a comment that says
+    /// where to put it.
     pub(super) fn toml(&self, tuning: &Tuning) -> String {
         let mut lines = Vec::new();
-        let bars = [
+        let thresholds = [
             ("min_probability", tuning.min_probability),
             ("activation_threshold", tuning.activation_threshold),
         ];
-        match bars.iter().find_map(|(name, bar)| Some((name, (*bar)?))) {
-            Some((name, bar)) => lines.extend([self.table.clone(), format!("{name} = {bar}")]),
-            None => lines.push(format!("# Keep {} as it is.", self.table)),
+        match thresholds
+            .iter()
+            .find_map(|(name, threshold)| Some((name, (*threshold)?)))
+        {
+            Some((name, threshold)) => {
+                lines.extend([self.toml_table.clone(), format!("{name} = {threshold}")])
+            }
+            None => lines.push(format!("# Keep {} as it is.", self.toml_table)),
         }
         if let Some(Cascade { accept_above, .. }) = &tuning.cascade {
-            let entry = match (self.router.chain.stages().len(), self.plain_local_first) {
+            let entry = match (
+                self.router.chain.stages().len(),
+                self.first_model_is_default_local,
+            ) {
                 (1, _) => {
-                    "# In this model's [[models]] entry, if you put a second model behind it:\n# "
+                    "# In this model's [[models]] entry, if you add a second model after it:\n# "
                 }
                 (_, true) => {
-                    "# In place of the first [[models]] entry:\n[[models]]\nkind = \"local\"\n"
+                    "# Instead of the first [[models]] entry:\n[[models]]\nkind = \"local\"\n"
                 }
                 (_, false) => "# In the first [[models]] entry:\n# ",
             };
@@ -32,8 +41,12 @@ impl Evaluation {
             let heading = "# In these agents' own records (--save-agents writes them there):";
             lines.extend([String::new(), heading.into()]);
         }
-        let own = tuning.agent_thresholds.iter();
-        lines.extend(own.map(|(name, bar)| format!("# activation_threshold = {bar:<4}  # {name}")));
+        let per_agent = tuning.agent_thresholds.iter();
+        lines.extend(
+            per_agent.map(|(name, threshold)| {
+                format!("# activation_threshold = {threshold:<4}  # {name}")
+            }),
+        );
         lines.join("\n") + "\n"
     }
 }

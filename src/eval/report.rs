@@ -1,4 +1,4 @@
-//! What an evaluation found. Its JSON is the output of `eval --json`.
+//! Builds the report of an evaluation. Serialised, it is the output of `eval --json`.
 
 use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,14 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::measures::{Latency, Pairs, Retrieval, Share, calibration_error, is_right};
-use super::{Case, Evaluation, Trial, Tuning};
+use super::metrics::{
+    Latency, PairCounts, PrecisionRecall, Proportion, calibration_error, is_correct,
+};
+use super::{Case, Evaluation, Prediction, Tuning};
 use crate::decision::Usage;
 use crate::routing::Mode;
 
-/// As many as someone would work on at once.
-const CONFUSIONS: usize = 10;
-const SAMPLES: usize = 3;
+/// About as many confused pairs as a user would work on at once.
+const MAX_CONFUSIONS: usize = 10;
+const MAX_SAMPLES: usize = 3;
 
 #[derive(Serialize)]
 pub(crate) struct Report {
@@ -23,22 +25,22 @@ pub(crate) struct Report {
     pub score: f64,
     #[serde(flatten)]
     pub accuracy: Accuracy,
-    pub turned_away: Share,
-    pub wrongly_turned_away: Share,
+    pub turned_away: Proportion,
+    pub wrongly_turned_away: Proportion,
     #[serde(flatten)]
-    pub retrieval: Retrieval,
+    pub retrieval: PrecisionRecall,
     pub calibration_error: Option<f64>,
     pub switches: Accuracy,
     pub stays: Accuracy,
-    pub undecided: Share,
+    pub undecided: Proportion,
     pub latency_ms: Option<Latency>,
     pub usage: Usage,
     pub models: Vec<ModelReport>,
     pub agents: Vec<AgentReport>,
     pub confusions: Vec<Confusion>,
-    pub failures: Vec<Remark>,
-    pub warnings: Vec<Remark>,
-    /// About the files, not about any one decision.
+    pub failures: Vec<MessageCount>,
+    pub warnings: Vec<MessageCount>,
+    /// Notes about the input files, as opposed to warnings about individual decisions.
     pub notes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tuning: Option<Tuning>,
@@ -46,15 +48,15 @@ pub(crate) struct Report {
 
 #[derive(Serialize)]
 pub(crate) struct Accuracy {
-    pub top1: Share,
-    pub end_to_end: Share,
+    pub top1: Proportion,
+    pub end_to_end: Proportion,
 }
 
 #[derive(Serialize)]
 pub(crate) struct ModelReport {
     pub name: String,
-    pub answered: Share,
-    pub right: Share,
+    pub answered: Proportion,
+    pub right: Proportion,
     pub failures: u64,
 }
 
@@ -64,83 +66,103 @@ pub(crate) struct AgentReport {
     pub expected: usize,
     pub selected: usize,
     #[serde(flatten)]
-    pub retrieval: Retrieval,
+    pub retrieval: PrecisionRecall,
 }
 
-/// Null, on either side, is no agent.
+/// A pair of agents that were confused. Null on either side means no agent.
 #[derive(Serialize)]
 pub(crate) struct Confusion {
     pub expected: Option<String>,
     pub selected: Option<String>,
     pub count: usize,
-    pub samples: Vec<Sample>,
+    pub samples: Vec<SampleInput>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Sample {
+pub(crate) struct SampleInput {
     pub line: usize,
     pub input: String,
 }
 
-/// A message, how many cases got it, and the line of the first.
+/// A message, the number of cases that produced it, and the line of the first such case.
 #[derive(Serialize)]
-pub(crate) struct Remark {
+pub(crate) struct MessageCount {
     pub message: String,
     pub count: usize,
     pub line: usize,
 }
 
-type Tried<'a> = (&'a Case, &'a Trial);
+type CaseResult<'a> = (&'a Case, &'a Prediction);
 
 impl Evaluation {
-    pub(super) fn report(&self, trials: &[Trial]) -> Report {
+    pub(super) fn report(&self, predictions: &[Prediction]) -> Report {
         let mode = self.mode();
-        let all = || self.cases.iter().zip(trials);
-        let decided = || all().filter(|(_, trial)| trial.failure.is_none());
+        let all = || self.cases.iter().zip(predictions);
+        let decided = || all().filter(|(_, prediction)| prediction.failure.is_none());
         let turned_away = |out_of_scope| {
             let cases = all().filter(|(case, _)| case.expected.is_empty() == out_of_scope);
-            Share::of(cases.map(|(_, t)| t.failure.is_none() && t.selected.is_empty()))
+            Proportion::of(cases.map(|(_, t)| t.failure.is_none() && t.selected.is_empty()))
         };
         let turns = |switches| all().filter(move |(case, _)| case.switches == Some(switches));
-        let (mut pairs, mut usage) = (Pairs::default(), Usage::default());
-        for (case, trial) in all() {
-            pairs.add(&case.expected, &trial.selected);
-            usage += trial.usage;
+        let mut pairs = PairCounts::default();
+        let mut usage = Usage::default();
+        for (case, prediction) in all() {
+            pairs.add(&case.expected, &prediction.selected);
+            usage += prediction.usage;
         }
-        let (overall, retrieval) = (accuracy(mode, all()), pairs.retrieval());
+        let overall = accuracy(mode, all());
+        let retrieval = pairs.retrieval();
         let score = retrieval.f1.filter(|_| mode == Mode::Threshold);
         Report {
             mode,
-            cases: trials.len(),
+            cases: predictions.len(),
             score: score.or(overall.end_to_end.share).unwrap_or(0.0),
             accuracy: overall,
             turned_away: turned_away(true),
             wrongly_turned_away: turned_away(false),
             retrieval,
-            calibration_error: calibration_error(all().filter_map(|tried| statement(mode, tried))),
+            calibration_error: calibration_error(
+                all().filter_map(|(case, prediction)| calibration_point(mode, case, prediction)),
+            ),
             switches: accuracy(mode, turns(true)),
             stays: accuracy(mode, turns(false)),
-            undecided: Share::of(trials.iter().map(|trial| trial.failure.is_some())),
-            latency_ms: Latency::of(decided().map(|(_, trial)| trial.duration_ms).collect()),
+            undecided: Proportion::of(
+                predictions
+                    .iter()
+                    .map(|prediction| prediction.failure.is_some()),
+            ),
+            latency_ms: Latency::of(
+                decided()
+                    .map(|(_, prediction)| prediction.duration_ms)
+                    .collect(),
+            ),
             usage,
-            models: self.models(trials),
-            agents: self.agents(trials),
+            models: self.models(predictions),
+            agents: self.agents(predictions),
             confusions: self.confusions(decided()),
-            failures: remarks(all().map(|(case, trial)| (case, trial.failure.as_slice()))),
-            warnings: remarks(all().map(|(case, trial)| (case, trial.warnings.as_slice()))),
+            failures: count_messages(
+                all().map(|(case, prediction)| (case, prediction.failure.as_slice())),
+            ),
+            warnings: count_messages(
+                all().map(|(case, prediction)| (case, prediction.warnings.as_slice())),
+            ),
             notes: self.notes.clone(),
             tuning: None,
         }
     }
 
-    fn models(&self, trials: &[Trial]) -> Vec<ModelReport> {
+    fn models(&self, predictions: &[Prediction]) -> Vec<ModelReport> {
         let stages = self.router.chain.stages().iter().enumerate();
-        let reports = stages.map(|(place, stage)| {
-            let own = |trial: &Trial| trial.stage == Some(place);
-            let answered = self.cases.iter().zip(trials).filter(|(_, t)| own(t));
+        let reports = stages.map(|(index, stage)| {
+            let is_from_stage = |prediction: &Prediction| prediction.stage == Some(index);
+            let answered = self
+                .cases
+                .iter()
+                .zip(predictions)
+                .filter(|(_, t)| is_from_stage(t));
             ModelReport {
                 name: stage.model.name().to_owned(),
-                answered: Share::of(trials.iter().map(own)),
+                answered: Proportion::of(predictions.iter().map(is_from_stage)),
                 right: accuracy(self.mode(), answered).end_to_end,
                 failures: stage.counts.failures.load(Relaxed),
             }
@@ -148,83 +170,97 @@ impl Evaluation {
         reports.collect()
     }
 
-    fn agents(&self, trials: &[Trial]) -> Vec<AgentReport> {
-        let mut each = vec![Pairs::default(); self.roster.specs().len()];
-        for (case, trial) in self.cases.iter().zip(trials) {
-            for &place in &case.expected {
-                each[place].expected += 1;
-                each[place].both += usize::from(trial.selected.contains(&place));
+    fn agents(&self, predictions: &[Prediction]) -> Vec<AgentReport> {
+        let mut counts = vec![PairCounts::default(); self.agents.specs().len()];
+        for (case, prediction) in self.cases.iter().zip(predictions) {
+            for &index in &case.expected {
+                counts[index].expected += 1;
+                counts[index].both += usize::from(prediction.selected.contains(&index));
             }
-            for &place in &trial.selected {
-                each[place].selected += 1;
+            for &index in &prediction.selected {
+                counts[index].selected += 1;
             }
         }
-        let report = |(place, pairs): (usize, Pairs)| AgentReport {
-            name: self.roster.name(place).to_owned(),
+        let report = |(index, pairs): (usize, PairCounts)| AgentReport {
+            name: self.agents.name(index).to_owned(),
             expected: pairs.expected,
             selected: pairs.selected,
             retrieval: pairs.retrieval(),
         };
-        each.into_iter().enumerate().map(report).collect()
+        counts.into_iter().enumerate().map(report).collect()
     }
 
-    /// Pairs each agent that a wrong case missed with each that it got in error.
-    fn confusions<'a>(&self, decided: impl Iterator<Item = Tried<'a>>) -> Vec<Confusion> {
+    /// For every wrong case, pairs each agent that was missed with each that was selected in error.
+    fn confusions<'a>(&self, decided: impl Iterator<Item = CaseResult<'a>>) -> Vec<Confusion> {
         let only_in = |these: &[usize], those: &[usize]| {
-            let only = these.iter().filter(|place| !those.contains(place));
+            let only = these.iter().filter(|index| !those.contains(index));
             let only: Vec<_> = only.copied().map(Some).collect();
             if only.is_empty() { vec![None] } else { only }
         };
         let mut found = IndexMap::<_, Vec<&Case>>::new();
-        // A router that may turn nothing away has not confused what it had to send somewhere.
-        let fair = decided.filter(|(case, _)| !(self.must_choose() && case.expected.is_empty()));
-        for (case, trial) in fair.filter(|&tried| !right(self.mode(), tried)) {
-            for missed in only_in(&case.expected, &trial.selected) {
-                for extra in only_in(&trial.selected, &case.expected) {
+        // If the router must select an agent, an out-of-scope case is not a confusion.
+        let relevant =
+            decided.filter(|(case, _)| !(self.must_choose() && case.expected.is_empty()));
+        for (case, prediction) in
+            relevant.filter(|(case, prediction)| !is_case_correct(self.mode(), case, prediction))
+        {
+            for missed in only_in(&case.expected, &prediction.selected) {
+                for extra in only_in(&prediction.selected, &case.expected) {
                     found.entry((missed, extra)).or_default().push(case);
                 }
             }
         }
         found.sort_by_key(|&pair, cases| (Reverse(cases.len()), pair));
-        let name = |place: Option<usize>| place.map(|place| self.roster.name(place).to_owned());
-        let sample = |case: &&Case| Sample {
+        let name = |index: Option<usize>| index.map(|index| self.agents.name(index).to_owned());
+        let sample = |case: &&Case| SampleInput {
             line: case.line,
             input: case.request.model_input().as_str().to_owned(),
         };
-        let worst = found.into_iter().take(CONFUSIONS);
+        let worst = found.into_iter().take(MAX_CONFUSIONS);
         let worst = worst.map(|((missed, extra), cases)| Confusion {
             expected: name(missed),
             selected: name(extra),
             count: cases.len(),
-            samples: cases.iter().take(SAMPLES).map(sample).collect(),
+            samples: cases.iter().take(MAX_SAMPLES).map(sample).collect(),
         });
         worst.collect()
     }
 }
 
-fn right(mode: Mode, (case, trial): Tried) -> bool {
-    let selected = trial.failure.is_none().then_some(&*trial.selected);
-    is_right(mode, &case.expected, selected)
+fn is_case_correct(mode: Mode, case: &Case, prediction: &Prediction) -> bool {
+    let selected = prediction
+        .failure
+        .is_none()
+        .then_some(&*prediction.selected);
+    is_correct(mode, &case.expected, selected)
 }
 
-fn accuracy<'a>(mode: Mode, tried: impl Iterator<Item = Tried<'a>> + Clone) -> Accuracy {
-    let in_scope = tried.clone().filter(|(case, _)| !case.expected.is_empty());
-    let first = |(case, trial): Tried| trial.best().is_some_and(|p| case.expected.contains(&p));
+fn accuracy<'a>(mode: Mode, results: impl Iterator<Item = CaseResult<'a>> + Clone) -> Accuracy {
+    let in_scope = results
+        .clone()
+        .filter(|(case, _)| !case.expected.is_empty());
+    let top_is_expected = |(case, prediction): CaseResult| {
+        prediction
+            .best()
+            .is_some_and(|p| case.expected.contains(&p))
+    };
     Accuracy {
-        top1: Share::of(in_scope.map(first)),
-        end_to_end: Share::of(tried.map(|tried| right(mode, tried))),
+        top1: Proportion::of(in_scope.map(top_is_expected)),
+        end_to_end: Proportion::of(
+            results.map(|(case, prediction)| is_case_correct(mode, case, prediction)),
+        ),
     }
 }
 
-/// The best agent's probability, and whether it was right. A model that had to choose an agent
-/// for a request that none fits has stated nothing about it.
-fn statement(mode: Mode, (case, trial): Tried) -> Option<(f64, bool)> {
-    let forced = mode == Mode::Choice && trial.none.is_none() && case.expected.is_empty();
-    let &(best, p) = trial.ranked.first().filter(|_| !forced)?;
+/// Returns the top agent's probability, and whether that agent was expected. An out-of-scope case
+/// is left out if the model was forced to choose an agent, as its probability then means nothing.
+fn calibration_point(mode: Mode, case: &Case, prediction: &Prediction) -> Option<(f64, bool)> {
+    let forced = mode == Mode::Choice && prediction.none.is_none() && case.expected.is_empty();
+    let &(best, p) = prediction.ranked.first().filter(|_| !forced)?;
     Some((p, case.expected.contains(&best)))
 }
 
-fn remarks<'a>(all: impl Iterator<Item = (&'a Case, &'a [String])>) -> Vec<Remark> {
+fn count_messages<'a>(all: impl Iterator<Item = (&'a Case, &'a [String])>) -> Vec<MessageCount> {
     let mut found = IndexMap::new();
     for (case, messages) in all {
         for message in messages {
@@ -232,10 +268,10 @@ fn remarks<'a>(all: impl Iterator<Item = (&'a Case, &'a [String])>) -> Vec<Remar
         }
     }
     found.sort_by_key(|_, &(count, _)| Reverse(count));
-    let remark = |(message, (count, line)): (&String, _)| Remark {
+    let to_count = |(message, (count, line)): (&String, _)| MessageCount {
         message: message.clone(),
         count,
         line,
     };
-    found.into_iter().map(remark).collect()
+    found.into_iter().map(to_count).collect()
 }

@@ -1,4 +1,4 @@
-//! Proposes settings, and measures what they gain on cases that had no part in choosing them.
+//! Proposes settings, and metrics their gain on held-out cases by cross-validation.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,57 +7,61 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::fit::{Bars, Sample, Tally};
-use super::measures::{Pairs, Share};
-use super::{EvalError, Evaluation, Report, Trial};
+use super::fit::{ScoreCounter, Thresholds, TuningSample};
+use super::metrics::{PairCounts, Proportion};
+use super::{EvalError, Evaluation, Prediction, Report};
 use crate::agent::Threshold;
 use crate::decision::{Chain, Stage};
 use crate::routing::{Mode, Router, RoutingSettings};
 
-/// Each fold is scored by bars that were fitted to the four others.
+/// Each fold is scored with thresholds that were fitted to the other four.
 const FOLDS: u8 = 5;
-/// Four cases a fold; with fewer, a gain says nothing.
+/// Four cases per fold. With fewer, a measured gain would be meaningless.
 pub(super) const MIN_CASES: usize = 20;
-/// Where the search starts. Any bar makes the model answer the same question.
-const START: f64 = 0.5;
+/// The threshold with which the models are asked. Its value does not affect the question.
+const INITIAL_THRESHOLD: f64 = 0.5;
 
 #[derive(Serialize)]
 pub(crate) struct Tuning {
-    /// The mode that the settings are for, which says what the scores measure.
+    /// The mode that the settings are for, which determines what the scores measure.
     pub mode: Mode,
-    /// The score of the present settings.
+    /// The score of the current settings.
     pub before: f64,
-    /// The held-out score with the tuned shared bar and `accept_above`.
+    /// The held-out score with the tuned shared threshold and `accept_above`.
     pub after: f64,
-    /// The held-out score with the agents' own thresholds too, if they add to it.
+    /// The held-out score with the agents' own thresholds too, if they improve it.
     pub after_with_agent_thresholds: Option<f64>,
-    /// Null where the present setting is as good.
+    /// Null if the current setting scores as well.
     pub min_probability: Option<f64>,
     pub activation_threshold: Option<f64>,
     pub agent_thresholds: IndexMap<String, f64>,
     pub cascade: Option<Cascade>,
-    /// Cases that a model failed on while tuning; they count as wrong.
+    /// Cases that a model failed on while tuning. They count as wrong.
     pub failures: usize,
     pub toml: String,
 }
 
-/// The first model's `accept_above`, and how that model does with it on held-out cases.
+/// The first model's `accept_above`, and how that model performs with it on held-out cases.
 #[derive(Serialize)]
 pub(crate) struct Cascade {
     pub accept_above: f64,
-    pub answered: Share,
-    pub right: Share,
+    pub answered: Proportion,
+    pub right: Proportion,
 }
 
 impl Evaluation {
-    pub(super) async fn tune(&self, now: &[Trial], report: &Report) -> Result<Tuning, EvalError> {
-        let several = self.cases.iter().any(|case| case.expected.len() > 1);
-        let mode = if several {
+    pub(super) async fn tune(
+        &self,
+        current: &[Prediction],
+        report: &Report,
+    ) -> Result<Tuning, EvalError> {
+        let multi_label = self.cases.iter().any(|case| case.expected.len() > 1);
+        let mode = if multi_label {
             Mode::Threshold
         } else {
             self.mode()
         };
-        let (first, later) = self.answers(mode, now).await;
+        let (first, later) = self.predict_by_stage(mode, current).await;
         if first
             .iter()
             .chain(later.iter().flatten())
@@ -65,69 +69,89 @@ impl Evaluation {
         {
             return Err(EvalError::NoProbabilities);
         }
-        let samples = self.cases.iter().enumerate().map(|(index, case)| Sample {
-            expected: &case.expected,
-            first: &first[index],
-            later: later.as_ref().map(|later| &later[index]),
-        });
-        let samples: Vec<Sample> = samples.collect();
-        let (start, cascaded) = (self.bars(mode), later.is_some());
-        let shared = |samples: &[Sample]| match start.clone().with_shared(samples) {
-            bars if cascaded => bars.with_cascade(samples).with_shared(samples),
-            bars => bars.with_reliable(samples),
+        let samples = self
+            .cases
+            .iter()
+            .enumerate()
+            .map(|(index, case)| TuningSample {
+                expected: &case.expected,
+                first: &first[index],
+                later: later.as_ref().map(|later| &later[index]),
+            });
+        let samples: Vec<TuningSample> = samples.collect();
+        let start = self.initial_thresholds(mode);
+        let cascaded = later.is_some();
+        let fit = |samples: &[TuningSample]| match start.clone().fit_shared(samples) {
+            thresholds if cascaded => thresholds.fit_cascade(samples).fit_shared(samples),
+            thresholds => thresholds.fit_single_model(samples),
         };
 
-        let (mut plain, mut with_own, mut accepted) = (Tally::default(), Tally::default(), vec![]);
+        let mut shared_score = ScoreCounter::default();
+        let mut per_agent_score = ScoreCounter::default();
+        // For each held-out case, whether it is correct, if the first model's answer is accepted.
+        let mut accepted = Vec::new();
         let folds: Vec<u8> = self
             .cases
             .iter()
             .map(|c| fold(c.request.model_input().as_str()))
             .collect();
         for held_out in 0..FOLDS {
-            let part = |held: bool| {
-                let part = samples.iter().zip(&folds);
-                let part = part.filter(|&(_, &fold)| (fold == held_out) == held);
+            let split = |is_held_out: bool| {
+                let all = samples.iter().zip(&folds);
+                let part = all.filter(|&(_, &fold)| (fold == held_out) == is_held_out);
                 part.map(|(sample, _)| *sample).collect::<Vec<_>>()
             };
-            let bars = shared(&part(false));
-            let own = bars.clone().with_own(&part(false));
-            for sample in &part(true) {
-                plain.add(&bars, sample);
-                with_own.add(&own, sample);
-                let sure = bars.accepts(sample.first);
-                accepted.push(sure.then(|| bars.is_right(sample)));
+            let (training, test) = (split(false), split(true));
+            let thresholds = fit(&training);
+            let per_agent = thresholds.clone().fit_per_agent(&training);
+            for sample in &test {
+                shared_score.add(&thresholds, sample);
+                per_agent_score.add(&per_agent, sample);
+                let confident = thresholds.accepts(sample.first);
+                accepted.push(confident.then(|| thresholds.is_correct(sample)));
             }
         }
 
-        let before = match mode == report.mode {
-            true => report.score,
-            false => self.f1(now),
+        let before = if mode == report.mode {
+            report.score
+        } else {
+            self.f1(current)
         };
-        let (bars, after) = (shared(&samples), plain.score(mode));
-        let own_helps = with_own.score(mode) > after.max(before);
-        let bar = Some(bars.shared).filter(|_| after > before || own_helps);
-        let own = bars.clone().with_own(&samples).own.into_iter().enumerate();
-        let own = own.filter(|&(place, bar)| own_helps && bar != start.own[place]);
-        let own = own.filter_map(|(place, bar)| Some((self.roster.name(place).to_owned(), bar?)));
-        let failed =
-            |s: &&Sample| s.first.failure.is_some() || s.later.is_some_and(|l| l.failure.is_some());
+        let thresholds = fit(&samples);
+        let after = shared_score.score(mode);
+        let per_agent_helps = per_agent_score.score(mode) > after.max(before);
+        let threshold = Some(thresholds.shared).filter(|_| after > before || per_agent_helps);
+        let per_agent = thresholds
+            .clone()
+            .fit_per_agent(&samples)
+            .per_agent
+            .into_iter()
+            .enumerate();
+        let changed = per_agent
+            .filter(|&(index, threshold)| per_agent_helps && threshold != start.per_agent[index]);
+        let changed = changed.filter_map(|(index, threshold)| {
+            Some((self.agents.name(index).to_owned(), threshold?))
+        });
+        let failed = |s: &&TuningSample| {
+            s.first.failure.is_some() || s.later.is_some_and(|l| l.failure.is_some())
+        };
         let mut tuning = Tuning {
             mode,
             before,
             after,
-            after_with_agent_thresholds: own_helps.then(|| with_own.score(mode)),
-            // A cascade's score was measured with this bar, so the two go together.
-            min_probability: bar
-                .or(cascaded.then_some(bars.shared))
+            after_with_agent_thresholds: per_agent_helps.then(|| per_agent_score.score(mode)),
+            // A cascade's score was measured with this threshold, so both are proposed together.
+            min_probability: threshold
+                .or(cascaded.then_some(thresholds.shared))
                 .filter(|_| mode == Mode::Choice),
-            activation_threshold: bar
-                .or(cascaded.then_some(bars.shared))
+            activation_threshold: threshold
+                .or(cascaded.then_some(thresholds.shared))
                 .filter(|_| mode == Mode::Threshold),
-            agent_thresholds: own.collect(),
-            cascade: bars.accept_above.map(|accept_above| Cascade {
+            agent_thresholds: changed.collect(),
+            cascade: thresholds.accept_above.map(|accept_above| Cascade {
                 accept_above,
-                answered: Share::of(accepted.iter().map(Option::is_some)),
-                right: Share::of(accepted.iter().flatten().copied()),
+                answered: Proportion::of(accepted.iter().map(Option::is_some)),
+                right: Proportion::of(accepted.iter().flatten().copied()),
             }),
             failures: samples.iter().filter(failed).count(),
             toml: String::new(),
@@ -136,47 +160,61 @@ impl Evaluation {
         Ok(tuning)
     }
 
-    fn f1(&self, trials: &[Trial]) -> f64 {
-        let mut pairs = Pairs::default();
-        for (case, trial) in self.cases.iter().zip(trials) {
-            pairs.add(&case.expected, &trial.selected);
+    fn f1(&self, predictions: &[Prediction]) -> f64 {
+        let mut pairs = PairCounts::default();
+        for (case, prediction) in self.cases.iter().zip(predictions) {
+            pairs.add(&case.expected, &prediction.selected);
         }
         pairs.retrieval().f1.unwrap_or(0.0)
     }
 
-    fn bars(&self, mode: Mode) -> Bars {
-        let own = self.roster.specs().map(|spec| spec.activation_threshold);
+    fn initial_thresholds(&self, mode: Mode) -> Thresholds {
+        let per_agent = self.agents.specs().map(|spec| spec.activation_threshold);
         let first = self.router.chain.stages().first();
-        Bars {
+        Thresholds {
             mode,
-            shared: START,
-            own: own.map(|bar| bar.map(Threshold::get)).collect(),
+            shared: INITIAL_THRESHOLD,
+            per_agent: per_agent
+                .map(|threshold| threshold.map(Threshold::get))
+                .collect(),
             max_agents: self.router.settings.max_agents,
             accept_above: first.and_then(|stage| stage.accept_above.map(Threshold::get)),
         }
     }
 
-    /// What the first model answers to every case, and what the later ones do, when they are
-    /// asked as they would be with a bar in this mode.
-    async fn answers(&self, mode: Mode, now: &[Trial]) -> (Vec<Trial>, Option<Vec<Trial>>) {
+    /// Returns the first model's predictions for every case and, if there are more models, those
+    /// of the rest of the chain. The models are asked as they are when this mode has a threshold.
+    async fn predict_by_stage(
+        &self,
+        mode: Mode,
+        current: &[Prediction],
+    ) -> (Vec<Prediction>, Option<Vec<Prediction>>) {
         let mut settings = self.router.settings.clone();
-        let bar = match mode {
+        let threshold = match mode {
             Mode::Choice => &mut settings.min_probability,
             Mode::Threshold => &mut settings.activation_threshold,
         };
-        *bar = bar.or(START.try_into().ok());
+        *threshold = threshold.or(INITIAL_THRESHOLD.try_into().ok());
         match self.router.chain.stages().len() {
-            1 if settings == self.router.settings => (now.to_vec(), None),
-            1 => (self.trials(&self.part(0..1, &settings)).await, None),
+            1 if settings == self.router.settings => (current.to_vec(), None),
+            1 => (
+                self.predict(&self.router_with_models(0..1, &settings))
+                    .await,
+                None,
+            ),
             all => (
-                self.trials(&self.part(0..1, &settings)).await,
-                Some(self.trials(&self.part(1..all, &settings)).await),
+                self.predict(&self.router_with_models(0..1, &settings))
+                    .await,
+                Some(
+                    self.predict(&self.router_with_models(1..all, &settings))
+                        .await,
+                ),
             ),
         }
     }
 
-    /// The router with only some of its models.
-    fn part(&self, models: Range<usize>, settings: &RoutingSettings) -> Arc<Router> {
+    /// Returns a copy of the router that has only some of its models.
+    fn router_with_models(&self, models: Range<usize>, settings: &RoutingSettings) -> Arc<Router> {
         let stages = self.router.chain.stages()[models]
             .iter()
             .map(|stage| Stage {
@@ -196,7 +234,8 @@ impl Evaluation {
     }
 }
 
-/// By the input, so that the order of a file changes nothing and repeats never straddle folds.
+/// Assigns a fold by the hash of the input, so that the order of the cases does not matter and
+/// duplicates always fall in the same fold.
 fn fold(input: &str) -> u8 {
     Sha256::digest(input)[0] % FOLDS
 }

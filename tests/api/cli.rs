@@ -1,11 +1,11 @@
-//! The commands that are clients of a running router.
+//! Tests of the commands that are clients of a running router.
 
 use serde_json::{Value, json};
 
 use crate::support::{Mock, Model, Ran, TestApp, command, routing};
 
 /// Clears the screen, sets a colour by a C1 code, reverses text, and overwrites the line.
-const STEERING: &str = "\u{1b}[2J\u{9b}31m\u{202e}\rtext";
+const CONTROL_CHARACTERS: &str = "\u{1b}[2J\u{9b}31m\u{202e}\rtext";
 
 async fn piped(server: &str, args: &[&str], stdin: &str) -> Ran {
     Ran::of(
@@ -24,7 +24,7 @@ async fn import(app: &TestApp, agents: impl ToString) -> Ran {
 }
 
 #[tokio::test]
-async fn route_shows_bars_and_outputs_and_exits_by_the_outcome() {
+async fn route_prints_probabilities_and_outputs_and_sets_the_exit_code() {
     let (app, _model, agents) = routing("", &["a", "b", "failing"]).await;
     let ran = run(&app, "route a=0.8 b=0.2")
         .await
@@ -77,8 +77,8 @@ async fn route_shows_bars_and_outputs_and_exits_by_the_outcome() {
 #[tokio::test]
 async fn control_characters_never_reach_the_terminal() {
     let (app, _model, _) = routing("", &[]).await;
-    let agent = Mock::start(async |_| STEERING).await;
-    app.register(json!({"name": "a", "url": agent.url, "description": STEERING}))
+    let agent = Mock::start(async |_| CONTROL_CHARACTERS).await;
+    app.register(json!({"name": "a", "url": agent.url, "description": CONTROL_CHARACTERS}))
         .await;
     for args in [
         "route x",
@@ -93,12 +93,15 @@ async fn control_characters_never_reach_the_terminal() {
             "{args}"
         );
     }
-    assert_eq!(run(&app, "route --json x").await.json()["output"], STEERING);
+    assert_eq!(
+        run(&app, "route --json x").await.json()["output"],
+        CONTROL_CHARACTERS
+    );
 }
 
 #[tokio::test]
 async fn a_missing_server_and_a_refused_key_have_codes_of_their_own() {
-    // Bound, so that nobody else has the port, but not listening.
+    // Bound, so that no other process takes the port, but not listening.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = socket.local_addr().unwrap().to_string();
@@ -173,7 +176,7 @@ async fn a_large_export_imports_whole_and_in_order_within_the_body_limit() {
 }
 
 #[tokio::test]
-async fn secrets_are_left_out_of_an_export_and_outlive_an_import() {
+async fn secrets_are_left_out_of_an_export_and_kept_by_an_import() {
     let (app, _model, agents) = routing("", &[]).await;
     app.register(json!({"name": "a", "url": agents.url, "headers": {"X-Key": "s3cret"}}))
         .await;
@@ -232,7 +235,7 @@ async fn an_export_with_config_agents_can_be_evaluated_and_imported() {
 }
 
 #[tokio::test]
-async fn completions_know_the_commands() {
+async fn completions_include_the_commands_and_flags() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         let ran = Ran::of(command().args(["completions", shell]), b"").await;
         ran.exits(0).says("export").says("dry-run");
@@ -240,7 +243,7 @@ async fn completions_know_the_commands() {
 }
 
 #[tokio::test]
-async fn health_takes_a_server_as_the_other_clients_do() {
+async fn health_accepts_the_same_server_flag_as_the_other_clients() {
     let (app, _model, _agents) = routing("", &[]).await;
     let address = app.address.to_string();
     piped(&address, &["health"], "").await.exits(0).says("ok");

@@ -1,4 +1,4 @@
-//! `decision-router eval`, on a model whose probabilities each case dictates.
+//! Tests of `decision-router eval`, with a mock model that reads its probabilities from the input.
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -7,18 +7,19 @@ use crate::support::{Mock, Model, Ran, Seen, command, each};
 
 const AGENTS: &str = r#"[{"name": "a"}, {"name": "b"}, {"name": "c", "tags": ["rare"]}]"#;
 
-struct Bench {
+struct Fixture {
     dir: TempDir,
     model: Model,
 }
 
-impl Bench {
+impl Fixture {
     async fn start() -> Self {
-        let (dir, model) = (tempfile::tempdir().unwrap(), Model::start().await);
-        let bench = Self { dir, model };
-        bench.configure("");
-        bench.write("agents.json", AGENTS);
-        bench
+        let dir = tempfile::tempdir().unwrap();
+        let model = Model::start().await;
+        let fixture = Self { dir, model };
+        fixture.configure("");
+        fixture.write("agents.json", AGENTS);
+        fixture
     }
 
     fn write(&self, name: &str, text: &str) {
@@ -43,7 +44,7 @@ impl Bench {
     }
 }
 
-/// Each case so many times, with inputs that differ.
+/// Builds JSON Lines from (count, input, expected) entries. A suffix makes each input unique.
 fn cases(kinds: &[(usize, &str, &str)]) -> String {
     let all = kinds.iter().flat_map(|&(times, input, expected)| {
         let case = move |n| json!({"input": format!("{input} #{n}"), "expected": expected});
@@ -61,8 +62,9 @@ fn counts(share: &Value) -> (u64, u64) {
 
 #[tokio::test]
 async fn choice_mode_is_measured_and_no_agent_is_called() {
-    let (bench, agents) = (Bench::start().await, Mock::agents().await);
-    bench.write("agents.json", &agents.named(&["a", "b"]).to_string());
+    let fixture = Fixture::start().await;
+    let agents = Mock::agents().await;
+    fixture.write("agents.json", &agents.named(&["a", "b"]).to_string());
     let cases = cases(&[
         (3, "a=0.75 b=0.25", "a"),
         (2, "a=0.75 b=0.25", "b"),
@@ -70,7 +72,7 @@ async fn choice_mode_is_measured_and_no_agent_is_called() {
         (1, "a=0.125 b=0.0 none=0.875", ""),
         (1, "a=0.75 b=0.25", ""),
     ]);
-    let report = bench.report(&cases, "--min-probability 0.6").await;
+    let report = fixture.report(&cases, "--min-probability 0.6").await;
     assert_eq!(counts(&report["top1"]), (4, 6));
     assert_eq!(counts(&report["end_to_end"]), (4, 8));
     assert_eq!(counts(&report["turned_away"]), (1, 2));
@@ -85,12 +87,12 @@ async fn choice_mode_is_measured_and_no_agent_is_called() {
     assert_eq!(each(&worst["samples"], "line"), json!([4, 5]));
     assert_eq!(
         report["usage"]["input_tokens"],
-        10 * bench.model.seen().len()
+        10 * fixture.model.seen().len()
     );
     assert!(agents.seen().is_empty());
 
     let gate = async |min: &str| {
-        bench
+        fixture
             .eval(&cases, &format!("--min-probability 0.6 --min-score {min}"))
             .await
     };
@@ -112,7 +114,7 @@ async fn threshold_mode_counts_pairs_of_a_case_and_an_agent() {
         (1, "a=0.9 c=0.6", "a,b"),
         (1, "c=0.6", ""),
     ]);
-    let report = Bench::start()
+    let report = Fixture::start()
         .await
         .report(cases, "--activation-threshold 0.5")
         .await;
@@ -124,28 +126,26 @@ async fn threshold_mode_counts_pairs_of_a_case_and_an_agent() {
 
 #[tokio::test]
 async fn a_case_without_a_decision_is_wrong_even_with_a_fallback() {
-    let (bench, cases) = (
-        Bench::start().await,
-        "input,expected\na=0.9,a\nnone=0.9,c\ndown,\n",
-    );
+    let fixture = Fixture::start().await;
+    let cases = "input,expected\na=0.9,a\nnone=0.9,c\ndown,\n";
     for flags in [
         "--min-probability 0.5",
         "--min-probability 0.5 --fallback-agent c",
     ] {
-        let report = bench.report(cases, flags).await;
+        let report = fixture.report(cases, flags).await;
         assert_eq!(counts(&report["undecided"]), (1, 3));
         assert_eq!(
             report["end_to_end"]["count"],
             1 + usize::from(flags.ends_with('c'))
         );
         assert_eq!(report["models"][0]["failures"], 1);
-        bench
+        fixture
             .eval(cases, flags)
             .await
             .says("first at line 4")
             .says("the model is down");
     }
-    bench
+    fixture
         .eval("input,expected\ndown,a", "")
         .await
         .exits(1)
@@ -153,19 +153,23 @@ async fn a_case_without_a_decision_is_wrong_even_with_a_fallback() {
 }
 
 #[tokio::test]
-async fn turns_that_switch_agent_are_counted_apart() {
+async fn turns_that_switch_agent_are_counted_separately() {
     let history = json!([{"role": "assistant", "content": "Hello", "agent": "A"}]);
     let turn = |expected| json!({"input": "a=0.9", "expected": [expected], "history": history});
     let cases = json!([turn("a"), turn("a"), turn("b"), {"input": "b=0.9", "expected": "b"}]);
-    let report = Bench::start().await.report(format!("{cases:#}"), "").await;
+    let report = Fixture::start()
+        .await
+        .report(format!("{cases:#}"), "")
+        .await;
     assert_eq!(counts(&report["stays"]["top1"]), (2, 2));
     assert_eq!(counts(&report["switches"]["top1"]), (0, 1));
 }
 
 #[tokio::test]
-async fn flags_beat_a_named_router_which_beats_routing() {
-    let (bench, cases) = (Bench::start().await, "input,expected\na=0.9 c=0.4,c");
-    bench.configure("[routing]\nactivation_threshold = 0.3\n[routers.rare]\ntags = [\"rare\"]\nactivation_threshold = 0.5");
+async fn flags_override_a_named_router_which_overrides_routing() {
+    let fixture = Fixture::start().await;
+    let cases = "input,expected\na=0.9 c=0.4,c";
+    fixture.configure("[routing]\nactivation_threshold = 0.3\n[routers.rare]\ntags = [\"rare\"]\nactivation_threshold = 0.5");
     for (flags, selected) in [
         ("", [1, 0, 1]),
         ("--router rare", [0, 0, 0]),
@@ -177,26 +181,26 @@ async fn flags_beat_a_named_router_which_beats_routing() {
         ("--candidates b,c", [0, 0, 1]),
         ("--max-agents 1", [1, 0, 0]),
     ] {
-        let report = bench.report(cases, flags).await;
+        let report = fixture.report(cases, flags).await;
         assert_eq!(
             each(&report["agents"], "selected"),
             json!(selected),
             "{flags}"
         );
     }
-    bench
+    fixture
         .eval(cases, "--router raer")
         .await
         .exits(2)
         .says("did you mean rare?");
-    let ran = bench.eval(cases, "--min-probability 1.5").await;
+    let ran = fixture.eval(cases, "--min-probability 1.5").await;
     ran.exits(2)
         .says("--min-probability must be strictly between 0 and 1");
 }
 
 #[tokio::test]
-async fn cases_are_read_as_people_save_them() {
-    let bench = Bench::start().await;
+async fn cases_are_read_in_every_documented_format() {
+    let fixture = Fixture::start().await;
     let plain = "input,expected\n\"a=0.9 b=0.9 é, \"\"x\"\"\",\"a, b\"\nc=0.1,\n";
     let utf16 = format!("\u{feff}{plain}");
     let utf16: Vec<u8> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -210,11 +214,11 @@ async fn cases_are_read_as_people_save_them() {
         r#"{"cases": [{"input": "a=0.9 b=0.9 é, \"x\"", "expected": "a;b"}, {"input": "c=0.1", "expected": null}]}"#,
     ];
     for form in forms.map(str::as_bytes).into_iter().chain([&utf16[..]]) {
-        let report = bench
+        let report = fixture
             .report(form, "--activation-threshold 0.5 --concurrency 1")
             .await;
         assert_eq!(counts(&report["end_to_end"]), (2, 2));
-        let asked = bench.model.seen().into_iter().rev().nth(1).unwrap();
+        let asked = fixture.model.seen().into_iter().rev().nth(1).unwrap();
         assert!(
             asked.text.contains(r#"a=0.9 b=0.9 é, \"x\"""#),
             "{}",
@@ -225,7 +229,7 @@ async fn cases_are_read_as_people_save_them() {
 
 #[tokio::test]
 async fn an_ambiguous_file_is_refused_with_its_line() {
-    let bench = Bench::start().await;
+    let fixture = Fixture::start().await;
     for (cases, message) in [
         (
             &b"input,expected\nx,a\n\ny,zed"[..],
@@ -261,88 +265,88 @@ async fn an_ambiguous_file_is_refused_with_its_line() {
             "line 2: is not valid JSON",
         ),
     ] {
-        bench.eval(cases, "").await.exits(2).says(message);
+        fixture.eval(cases, "").await.exits(2).says(message);
     }
-    bench.write("agents.json", "[{\"name\": \"a\"},\n{\"name\": \"A\"}]");
-    bench
+    fixture.write("agents.json", "[{\"name\": \"a\"},\n{\"name\": \"A\"}]");
+    fixture
         .eval("", "")
         .await
         .exits(2)
         .says("agents.json: line 2: the name \"A\" is taken");
-    assert!(bench.model.seen().is_empty());
+    assert!(fixture.model.seen().is_empty());
 }
 
 #[tokio::test]
 async fn a_tuned_min_probability_pastes_into_the_config_and_gives_its_gain() {
-    let bench = Bench::start().await;
+    let fixture = Fixture::start().await;
     let cases = cases(&[(20, "a=0.9 b=0.1", "a"), (20, "a=0.6 b=0.4", "")]);
-    let tuning = &bench.report(&cases, "--tune").await["tuning"];
+    let tuning = &fixture.report(&cases, "--tune").await["tuning"];
     assert_eq!(
         (&tuning["before"], &tuning["after"]),
         (&json!(0.5), &json!(1.0))
     );
-    bench.configure(tuning["toml"].as_str().unwrap());
-    let again = bench.report(&cases, "--tune").await;
+    fixture.configure(tuning["toml"].as_str().unwrap());
+    let again = fixture.report(&cases, "--tune").await;
     assert_eq!(again["score"], 1.0);
     assert_eq!(again["tuning"]["min_probability"], Value::Null);
 }
 
 #[tokio::test]
-async fn a_bar_that_fits_only_its_own_case_gains_nothing() {
-    let bench = Bench::start().await;
+async fn an_overfitted_threshold_is_not_proposed() {
+    let fixture = Fixture::start().await;
     let cases = cases(&[(30, "a=0.9", "a"), (1, "a=0.89", "")]);
-    let tuning = &bench.report(&cases, "--tune").await["tuning"];
+    let tuning = &fixture.report(&cases, "--tune").await["tuning"];
     assert_eq!(tuning["after"], tuning["before"]);
     assert_eq!(tuning["min_probability"], Value::Null);
 }
 
 #[tokio::test]
-async fn cases_with_several_labels_tune_thresholds_for_all_and_for_each() {
-    let bench = Bench::start().await;
+async fn multi_label_cases_tune_shared_and_per_agent_thresholds() {
+    let fixture = Fixture::start().await;
     let cases = cases(&[
         (30, "a=0.9 b=0.3 c=0.1", "a,b"),
         (30, "a=0.6 b=0.1 c=0.3", "c"),
     ]);
-    let tuning = &bench
+    let tuning = &fixture
         .report(&cases, "--tune --save-agents agents.json")
         .await["tuning"];
     assert_eq!(tuning["after"], 6.0 / 7.0);
     assert_eq!(tuning["after_with_agent_thresholds"], 1.0);
     assert_eq!(tuning["agent_thresholds"], json!({"a": 0.76}));
-    bench.configure(tuning["toml"].as_str().unwrap());
-    assert_eq!(bench.report(&cases, "").await["f1"], 1.0);
+    fixture.configure(tuning["toml"].as_str().unwrap());
+    assert_eq!(fixture.report(&cases, "").await["f1"], 1.0);
 
     let secret = AGENTS.replace(r#""tags": ["rare"]"#, r#""headers": {"x-key": "s3cret"}"#);
-    bench.write("agents.json", &secret);
-    let ran = bench
+    fixture.write("agents.json", &secret);
+    let ran = fixture
         .eval(&cases, "--tune --save-agents ./agents.json")
         .await;
     ran.exits(2).says("name another file");
 }
 
 #[tokio::test]
-async fn a_tuned_accept_above_hands_over_just_the_doubtful_cases() {
-    let bench = Bench::start().await;
-    let wise = Mock::start(async |mut seen: Seen| {
+async fn a_tuned_accept_above_passes_only_uncertain_cases_to_the_next_model() {
+    let fixture = Fixture::start().await;
+    let second_model = Mock::start(async |mut seen: Seen| {
         seen.json["state"] =
             json!({"request": seen.json["state"].to_string().replace("b=0.3", "b=0.99")});
         Model::answer(&seen)
     })
     .await;
-    bench.configure(&Model::config_for(&wise));
+    fixture.configure(&Model::config_for(&second_model));
     let cases = cases(&[(30, "a=0.9 b=0.1", "a"), (10, "a=0.7 b=0.3", "b")]);
-    let tuning = &bench.report(&cases, "--tune").await["tuning"];
+    let tuning = &fixture.report(&cases, "--tune").await["tuning"];
     assert_eq!(
         (&tuning["before"], &tuning["after"]),
         (&json!(0.75), &json!(1.0))
     );
-    let bar = &tuning["cascade"]["accept_above"];
+    let threshold = &tuning["cascade"]["accept_above"];
     let toml = tuning["toml"].as_str().unwrap();
-    bench.configure(&format!(
-        "accept_above = {bar}\n{}{toml}",
-        Model::config_for(&wise)
+    fixture.configure(&format!(
+        "accept_above = {threshold}\n{}{toml}",
+        Model::config_for(&second_model)
     ));
-    let report = bench.report(&cases, "").await;
+    let report = fixture.report(&cases, "").await;
     assert_eq!(report["score"], 1.0);
     assert_eq!(counts(&report["models"][1]["answered"]), (10, 40));
 }

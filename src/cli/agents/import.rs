@@ -1,5 +1,5 @@
-//! `decision-router agents import`: what a file changes on a server. The whole file is checked
-//! before the first write.
+//! `decision-router agents import`, which works out and applies the changes that a file makes to a
+//! server's agents. The whole file is validated before the first write.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use super::upload::Uploader;
-use super::{Record, agents, all, member};
+use super::{AgentJson, agent_count, fetch_all, field};
 use crate::agent::{AgentSpec, name_key};
 use crate::cli::client::Client;
 use crate::cli::{Failure, note, print};
@@ -17,65 +17,69 @@ use crate::json;
 use crate::limits::Limits;
 use crate::outbound::REDACTED;
 
-/// Without these, an agent cannot be called as it was.
-const ADDRESSING: [&str; 6] = ["url", "body", "output_pointer", "model", "app", "tool"];
-/// Without these, it does not get the requests that it got.
-const PROFILE: [&str; 3] = ["description", "examples", "tags"];
+/// The fields that determine how an agent is called. It cannot work if one of them is redacted.
+const CALL_FIELDS: [&str; 6] = ["url", "body", "output_pointer", "model", "app", "tool"];
+/// The fields that determine which requests an agent receives.
+const ROUTING_FIELDS: [&str; 3] = ["description", "examples", "tags"];
 
-enum Step {
-    Create(Record),
-    /// It has yet to say its name, so only the server can tell whether it is new.
-    Discover(Record),
-    Replace(Record),
+enum ImportStep {
+    Create(AgentJson),
+    /// The agent's name has yet to be discovered, so only the server can tell whether it is new.
+    Discover(AgentJson),
+    Replace(AgentJson),
     Keep,
-    /// Its record lacks a secret.
+    /// A field that is needed to call the agent is redacted.
     Skip,
 }
 
-struct Planner {
-    /// The server's agents, by their name's key.
-    present: HashMap<String, Record>,
-    /// The line of each name so far.
+struct ImportPlanner {
+    /// The server's agents, keyed by normalised name.
+    existing: HashMap<String, AgentJson>,
+    /// The line on which each name was seen, for reporting duplicates.
     lines: HashMap<String, usize>,
     notes: Vec<String>,
 }
 
 pub(super) async fn run(client: &Client, path: &Path) -> Result<(), Failure> {
     let file = TextFile::open(path).map_err(Failure::usage)?;
-    // An export that failed leaves an empty file or pipe; one of no agents is `[]`.
+    // A failed export leaves an empty file or pipe, whereas an export of no agents is `[]`.
     if file.is_blank() {
         return Err(Failure::usage(file.error("is empty")));
     }
     let records = file.records("agents", "name").map_err(Failure::usage)?;
-    let keyed = |agent: Record| (name_key(&member::<String>(&agent, "name")), agent);
-    let mut planner = Planner {
-        present: all(client, None).await?.into_iter().map(keyed).collect(),
+    let keyed = |agent: AgentJson| (name_key(&field::<String>(&agent, "name")), agent);
+    let mut planner = ImportPlanner {
+        existing: fetch_all(client, None)
+            .await?
+            .into_iter()
+            .map(keyed)
+            .collect(),
         lines: HashMap::new(),
         notes: Vec::new(),
     };
     let steps = records
         .iter()
         .map(|r| (r.line, planner.step(r.json, r.line)));
-    let steps = file.gather(steps).map_err(Failure::usage)?;
+    let steps = file.collect_results(steps).map_err(Failure::usage)?;
 
     let sent = steps
         .iter()
-        .filter(|it| !matches!(it, Step::Keep | Step::Skip));
+        .filter(|it| !matches!(it, ImportStep::Keep | ImportStep::Skip));
     let mut uploader = Uploader::new(client, sent.count());
     let (mut created, mut replaced, mut kept, mut skipped) = (0, 0, 0, 0);
     for step in steps {
         let count = match step {
-            Step::Create(agent) => {
+            ImportStep::Create(agent) => {
                 uploader.create(agent);
                 Ok(&mut created)
             }
-            Step::Discover(agent) => match uploader.discover(&agent).await {
+            ImportStep::Discover(agent) => match uploader.discover(&agent).await {
                 Ok(new) => Ok(if new { &mut created } else { &mut kept }),
                 Err(failure) => Err(failure),
             },
-            Step::Replace(agent) => uploader.put(agent).await.map(|()| &mut replaced),
-            Step::Keep => Ok(&mut kept),
-            Step::Skip => Ok(&mut skipped),
+            ImportStep::Replace(agent) => uploader.put(agent).await.map(|()| &mut replaced),
+            ImportStep::Keep => Ok(&mut kept),
+            ImportStep::Skip => Ok(&mut skipped),
         };
         *count.map_err(interrupted)? += 1;
     }
@@ -89,7 +93,7 @@ pub(super) async fn run(client: &Client, path: &Path) -> Result<(), Failure> {
         0 => Ok(()),
         _ => Err(Failure::new(
             Failure::PARTIAL,
-            format!("{} not imported", agents(skipped)),
+            format!("{} not imported", agent_count(skipped)),
         )),
     }
 }
@@ -99,96 +103,102 @@ fn interrupted(failure: Failure) -> Failure {
     Failure::new(failure.code, format!("{}\n{advice}", failure.message))
 }
 
-/// The server's limits may be higher than the defaults, so they are left to it.
-fn spec(record: &Record) -> Result<AgentSpec, String> {
-    AgentSpec::from_json(&json::raw(record), &Limits::lifted()).map_err(|why| why.to_string())
+/// The server's limits may be higher than the defaults, so only the server enforces them.
+fn parse_spec(record: &AgentJson) -> Result<AgentSpec, String> {
+    AgentSpec::from_json(&json::raw(record), &Limits::lifted()).map_err(|reason| reason.to_string())
 }
 
-impl Planner {
-    fn step(&mut self, json: &RawValue, line: usize) -> Result<Step, String> {
-        let mut record: Record =
+impl ImportPlanner {
+    fn step(&mut self, json: &RawValue, line: usize) -> Result<ImportStep, String> {
+        let mut record: AgentJson =
             serde_json::from_str(json.get()).map_err(|_| "must be a JSON object")?;
-        let name: String = member(&record, "name");
+        let name: String = field(&record, "name");
         let key = name_key(&name);
         if let (Some(line), false) = (self.lines.insert(key.clone(), line), name.is_empty()) {
             return Err(format!("the name {name:?} is taken by line {line}"));
         }
-        let present = self.present.get(&key);
-        if present.is_some_and(|agent| member::<String>(agent, "source") == "config") {
-            let why = "comes from the server's config file, and is left as it is";
-            self.notes.push(format!("{name} {why}."));
-            return Ok(Step::Keep);
+        let existing = self.existing.get(&key);
+        if existing.is_some_and(|agent| field::<String>(agent, "source") == "config") {
+            let reason = "comes from the server's config file, and is left as it is";
+            self.notes.push(format!("{name} {reason}."));
+            return Ok(ImportStep::Keep);
         }
-        let hidden = |field: &&str| {
+        let redacted = |field: &&str| {
             record
                 .get(*field)
                 .is_some_and(|v| v.get().contains(REDACTED))
         };
-        if let Some(field) = ADDRESSING.into_iter().find(hidden) {
-            let why = format!("its {field} holds {REDACTED}; put the real value in the file");
-            self.notes.push(format!("{name} is not imported: {why}."));
-            return Ok(Step::Skip);
+        if let Some(field) = CALL_FIELDS.into_iter().find(redacted) {
+            let reason = format!("its {field} holds {REDACTED}; put the real value in the file");
+            self.notes
+                .push(format!("{name} is not imported: {reason}."));
+            return Ok(ImportStep::Skip);
         }
-        // Examples from real traffic may well hold that word, so it stops nothing here.
-        if let Some(field) = PROFILE.into_iter().find(hidden) {
+        // Examples from real traffic may contain that marker, so it only causes a warning here.
+        if let Some(field) = ROUTING_FIELDS.into_iter().find(redacted) {
             let fix = "if that hides a secret, put the real text in the file, and import it again";
             self.notes
                 .push(format!("{name} has {REDACTED} in its {field}: {fix}."));
         }
 
-        let given = spec(&record)?;
-        let present = present.map(spec).and_then(Result::ok);
-        let (headers, lacking) = headers(&given, present.as_ref())?;
-        if !lacking.is_empty() {
-            let (lacking, fix) = (
-                lacking.join(", "),
-                "put the values in the file, and import it again",
-            );
+        let imported = parse_spec(&record)?;
+        let existing = existing.map(parse_spec).and_then(Result::ok);
+        let (headers, missing) = merge_headers(&imported, existing.as_ref())?;
+        if !missing.is_empty() {
+            let missing = missing.join(", ");
+            let fix = "put the values in the file, and import it again";
             self.notes
-                .push(format!("{name} lacks the headers {lacking}: {fix}."));
+                .push(format!("{name} lacks the headers {missing}: {fix}."));
         }
         record.insert("headers".into(), json::raw(&headers));
-        let brings_secrets = headers.values().any(|value| *value != REDACTED);
-        Ok(match present {
-            None if name.is_empty() => Step::Discover(record),
-            None => Step::Create(record),
-            Some(present) if !brings_secrets && is_same(&given, &present) => Step::Keep,
-            Some(_) => Step::Replace(record),
+        let has_header_values = headers.values().any(|value| *value != REDACTED);
+        Ok(match existing {
+            None if name.is_empty() => ImportStep::Discover(record),
+            None => ImportStep::Create(record),
+            Some(existing) if !has_header_values && is_same(&imported, &existing) => {
+                ImportStep::Keep
+            }
+            Some(_) => ImportStep::Replace(record),
         })
     }
 }
 
-/// The headers to send, which keep all that the server has, and those whose value nobody has.
-fn headers<'a>(
-    given: &'a AgentSpec,
-    present: Option<&'a AgentSpec>,
+/// Returns the headers to send, which include all that the server already has, and the names of
+/// the redacted headers for which neither the file nor the server has a value.
+fn merge_headers<'a>(
+    imported: &'a AgentSpec,
+    existing: Option<&'a AgentSpec>,
 ) -> Result<(IndexMap<&'a str, &'a str>, Vec<&'a str>), String> {
-    let (hidden, real): (Vec<_>, Vec<_>) =
-        given.headers.exposed().partition(|(_, v)| *v == REDACTED);
-    let among =
+    let (redacted, real): (Vec<_>, Vec<_>) = imported
+        .headers
+        .exposed()
+        .partition(|(_, v)| *v == REDACTED);
+    let contains =
         |all: &[(&str, &str)], name: &str| all.iter().any(|(n, _)| n.eq_ignore_ascii_case(name));
-    let stored = present.iter().flat_map(|present| present.headers.exposed());
-    let kept: Vec<_> = stored.filter(|(name, _)| !among(&real, name)).collect();
-    if let (Some((header, _)), Some(present)) = (kept.first(), present)
-        && !present.same_origin(given)
+    let stored = existing
+        .iter()
+        .flat_map(|existing| existing.headers.exposed());
+    let kept: Vec<_> = stored.filter(|(name, _)| !contains(&real, name)).collect();
+    if let (Some((header, _)), Some(existing)) = (kept.first(), existing)
+        && !existing.same_origin(imported)
     {
         return Err(format!(
             "{} moves to another origin, which its stored header {header} may not follow; \
              give that header's value, or remove the agent first",
-            given.name
+            imported.name
         ));
     }
-    let lacking = hidden.iter().map(|&(name, _)| name);
-    let lacking = lacking.filter(|name| !among(&kept, name)).collect();
-    Ok((kept.into_iter().chain(real).collect(), lacking))
+    let missing = redacted.iter().map(|&(name, _)| name);
+    let missing = missing.filter(|name| !contains(&kept, name)).collect();
+    Ok((kept.into_iter().chain(real).collect(), missing))
 }
 
-/// Headers aside.
-fn is_same(given: &AgentSpec, present: &AgentSpec) -> bool {
-    let mut given = AgentSpec {
-        headers: present.headers.clone(),
-        ..given.clone()
+/// Whether two agents are equal, ignoring their headers.
+fn is_same(imported: &AgentSpec, existing: &AgentSpec) -> bool {
+    let mut imported = AgentSpec {
+        headers: existing.headers.clone(),
+        ..imported.clone()
     };
-    given.fill_description();
-    json::raw(&given.redacted()).get() == json::raw(&present.redacted()).get()
+    imported.fill_description();
+    json::raw(&imported.redacted()).get() == json::raw(&existing.redacted()).get()
 }

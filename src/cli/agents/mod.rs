@@ -1,4 +1,4 @@
-//! `decision-router agents`: the registry of a running router.
+//! `decision-router agents`, which manages the agents of a running router.
 
 mod add;
 mod import;
@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::client::{Client, Connection, Needs};
-use super::terminal::{Paint, fitted, harmless, one_line, table};
+use super::terminal::{Paint, fit_to_terminal, one_line, sanitize, table};
 use super::{Failure, note, print, print_json};
 use crate::agent::template::RESERVED;
 use crate::agent::{READ_ONLY, check_name};
@@ -41,15 +41,15 @@ const IMPORT_EXAMPLES: &str = "\
 Example:
   decision-router agents import agents.json
 
-Agents that the file does not name are left alone, and so are the headers of those that it does,
-unless it gives new values. Importing a file again changes nothing.";
+Agents that are not in the file are left unchanged. Stored headers are kept unless the file gives
+new values. Importing the same file again changes nothing.";
 
 const EXPORT_EXAMPLES: &str = "\
 Example:
   decision-router agents export > agents.json";
 
-/// The most that the server gives at once.
-const PAGE: usize = 1000;
+/// The largest page that the server returns.
+const PAGE_SIZE: usize = 1000;
 const URL_COLUMNS: usize = 44;
 const DESCRIPTION_COLUMNS: usize = 48;
 
@@ -66,10 +66,10 @@ enum Action {
     /// List the agents
     #[command(after_help = LIST_EXAMPLES)]
     List {
-        /// Only those with this tag
+        /// Only agents with this tag
         #[arg(long)]
         tag: Option<String>,
-        /// Print their whole records as JSON
+        /// Print the full records as JSON
         #[arg(long)]
         json: bool,
     },
@@ -79,11 +79,11 @@ enum Action {
     /// Delete agents
     #[command(after_help = REMOVE_EXAMPLES)]
     Remove {
-        /// Their names
+        /// The names of the agents
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
     },
-    /// Create or replace the agents of a file
+    /// Create or replace agents from a file
     #[command(after_help = IMPORT_EXAMPLES)]
     Import {
         /// JSON or JSON Lines; - is standard input
@@ -92,54 +92,59 @@ enum Action {
     /// Print the agents as JSON, without their secrets
     #[command(after_help = EXPORT_EXAMPLES)]
     Export {
-        /// Only those with this tag
+        /// Only agents with this tag
         #[arg(long)]
         tag: Option<String>,
     },
 }
 
-/// An agent's members as they were written, so that none is lost or changed on its way.
-type Record = IndexMap<String, Box<RawValue>>;
+/// An agent's fields as raw JSON, so that none is lost or changed in transit.
+type AgentJson = IndexMap<String, Box<RawValue>>;
 
-fn member<T: DeserializeOwned + Default>(record: &Record, name: &str) -> T {
+/// Parses one field, or returns the default if the field is missing or has another type.
+fn field<T: DeserializeOwned + Default>(record: &AgentJson, name: &str) -> T {
     let parsed = record
         .get(name)
         .map(|json| serde_json::from_str(json.get()));
     parsed.and_then(Result::ok).unwrap_or_default()
 }
 
-fn path(name: &str) -> String {
+fn agent_path(name: &str) -> String {
     format!("/agents/{}", utf8_percent_encode(name, RESERVED))
 }
 
-/// Such as "1 agent".
-fn agents(count: usize) -> String {
+/// Formats a count, such as "1 agent" or "2 agents".
+fn agent_count(count: usize) -> String {
     format!("{count} agent{}", if count == 1 { "" } else { "s" })
 }
 
 pub(super) async fn run(args: AgentsArgs) -> Result<(), Failure> {
     let client = Client::new(&args.connection, Needs::Admin)?;
     match args.action {
-        Action::List { tag, json: true } => print_json(&all(&client, tag).await?),
-        Action::List { tag, json: false } => list(tag.is_some(), &all(&client, tag).await?),
+        Action::List { tag, json: true } => print_json(&fetch_all(&client, tag).await?),
+        Action::List { tag, json: false } => list(tag.is_some(), &fetch_all(&client, tag).await?),
         Action::Add(agent) => add::run(&client, &agent).await,
         Action::Remove { names } => remove(&client, &names).await,
         Action::Import { file } => import::run(&client, &file).await,
-        Action::Export { tag } => export(all(&client, tag).await?),
+        Action::Export { tag } => export(fetch_all(&client, tag).await?),
     }
 }
 
-async fn all(client: &Client, tag: Option<String>) -> Result<Vec<Record>, Failure> {
+async fn fetch_all(client: &Client, tag: Option<String>) -> Result<Vec<AgentJson>, Failure> {
     #[derive(Deserialize)]
     struct Page {
-        agents: Vec<Record>,
+        agents: Vec<AgentJson>,
         next_cursor: Option<String>,
     }
     let encoded = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
     let tag = encoded(&tag.unwrap_or_default());
-    let (mut agents, mut next) = (Vec::new(), Some(String::new()));
+    let mut agents = Vec::new();
+    let mut next = Some(String::new());
     while let Some(cursor) = next {
-        let path = format!("/agents?limit={PAGE}&tag={tag}&cursor={}", encoded(&cursor));
+        let path = format!(
+            "/agents?limit={PAGE_SIZE}&tag={tag}&cursor={}",
+            encoded(&cursor)
+        );
         let page: Page = client.ask(Method::GET, &path, None).await?;
         agents.extend(page.agents);
         next = page.next_cursor;
@@ -147,18 +152,19 @@ async fn all(client: &Client, tag: Option<String>) -> Result<Vec<Record>, Failur
     Ok(agents)
 }
 
-fn list(by_tag: bool, agents: &[Record]) -> Result<(), Failure> {
+fn list(by_tag: bool, agents: &[AgentJson]) -> Result<(), Failure> {
     if agents.is_empty() {
-        note(match by_tag {
-            true => "No agent has that tag.",
-            false => "No agents. Register one with `decision-router agents add`.",
+        note(if by_tag {
+            "No agent has that tag."
+        } else {
+            "No agents. Register one with `decision-router agents add`."
         });
         return Ok(());
     }
-    let row = |agent: &Record| {
-        let text = |name, width| one_line(&member::<String>(agent, name), width);
+    let row = |agent: &AgentJson| {
+        let text = |name, width| one_line(&field::<String>(agent, name), width);
         let mut state = match text("breaker", usize::MAX).as_str() {
-            _ if !member::<bool>(agent, "enabled") => "disabled".to_owned(),
+            _ if !field::<bool>(agent, "enabled") => "disabled".to_owned(),
             "closed" => "enabled".to_owned(),
             breaker => format!("breaker {breaker}"),
         };
@@ -169,7 +175,7 @@ fn list(by_tag: bool, agents: &[Record]) -> Result<(), Failure> {
             text("name", usize::MAX),
             text("protocol", usize::MAX),
             state,
-            member::<Vec<String>>(agent, "examples").len().to_string(),
+            field::<Vec<String>>(agent, "examples").len().to_string(),
             text("url", URL_COLUMNS),
             text("description", DESCRIPTION_COLUMNS),
         ]
@@ -184,7 +190,11 @@ fn list(by_tag: bool, agents: &[Record]) -> Result<(), Failure> {
     ];
     let header = header.map(|name| Paint::for_stdout().bold(name)).to_vec();
     let rows = std::iter::once(header).chain(agents.iter().map(row));
-    print(&fitted(&table("", "lllrll", &Vec::from_iter(rows))))
+    print(&fit_to_terminal(&table(
+        "",
+        "lllrll",
+        &Vec::from_iter(rows),
+    )))
 }
 
 async fn remove(client: &Client, names: &[String]) -> Result<(), Failure> {
@@ -192,24 +202,25 @@ async fn remove(client: &Client, names: &[String]) -> Result<(), Failure> {
         check_name(name).map_err(|rule| Failure::usage(format!("the name {name:?} {rule}")))?;
     }
     for name in names {
-        client.check(&client.send(Method::DELETE, &path(name), None).await?)?;
-        print(&harmless(&format!("Removed {name}.\n")))?;
+        client.check(&client.send(Method::DELETE, &agent_path(name), None).await?)?;
+        print(&sanitize(&format!("Removed {name}.\n")))?;
     }
     Ok(())
 }
 
-fn export(mut records: Vec<Record>) -> Result<(), Failure> {
+fn export(mut records: Vec<AgentJson>) -> Result<(), Failure> {
     for record in &mut records {
         record.retain(|name, _| !READ_ONLY.contains(&name.as_str()));
     }
     print_json(&records)?;
-    let has_secrets = |record: &&Record| record.values().any(|json| json.get().contains(REDACTED));
-    let total = agents(records.len());
+    let has_secrets =
+        |record: &&AgentJson| record.values().any(|json| json.get().contains(REDACTED));
+    let total = agent_count(records.len());
     note(&match records.iter().filter(has_secrets).count() {
         0 => format!("Exported {total}. Secrets are always left out; these had none."),
         count => format!(
-            "Exported {total}. Secrets were left out of {count}, and stand as {REDACTED:?}: \
-             an import keeps those that its server has, and names the rest."
+            "Exported {total}. Secrets were left out of {count}, and replaced with {REDACTED:?}: \
+             an import keeps the secrets that its server has, and lists the missing ones."
         ),
     });
     Ok(())

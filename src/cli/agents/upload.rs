@@ -1,24 +1,25 @@
-//! Sends agents in bodies that the server takes: many to a request, or one over several.
+//! Uploads agents within the server's body limit, by batching small agents into one request and
+//! splitting a large agent over several.
 
 use indicatif::ProgressBar;
 use reqwest::{Method, StatusCode};
 use serde_json::value::RawValue;
 
-use super::{Record, member, path};
+use super::{AgentJson, agent_path, field};
 use crate::cli::Failure;
-use crate::cli::client::{Client, FieldProblem, Reply};
+use crate::cli::client::{ApiResponse, Client, FieldProblem};
 use crate::cli::terminal::progress_bar;
 use crate::json;
 
-/// Within what proxies take by default, and encoded in well under a minute.
-const BODY_BYTES: usize = 256 * 1024;
+/// Small enough for the default limits of proxies, and to be embedded in well under a minute.
+const INITIAL_MAX_BODY_BYTES: usize = 256 * 1024;
 
 pub(super) struct Uploader<'a> {
     client: &'a Client,
-    /// Shrinks when the server says that a body is too large.
-    budget: usize,
-    /// New agents that wait to share a request.
-    waiting: Vec<Record>,
+    /// The body size to stay within. It shrinks when the server rejects a body as too large.
+    max_body_bytes: usize,
+    /// New agents that are queued to be sent in batches.
+    queued: Vec<AgentJson>,
     progress: ProgressBar,
 }
 
@@ -26,24 +27,24 @@ impl<'a> Uploader<'a> {
     pub(super) fn new(client: &'a Client, agents: usize) -> Self {
         Self {
             client,
-            budget: BODY_BYTES,
-            waiting: Vec::new(),
+            max_body_bytes: INITIAL_MAX_BODY_BYTES,
+            queued: Vec::new(),
             progress: progress_bar(agents, "agents"),
         }
     }
 
-    /// It is stored by the next [`Self::flush`].
-    pub(super) fn create(&mut self, agent: Record) {
-        self.waiting.push(agent);
+    /// Queues a new agent, which the next [`Self::flush`] sends.
+    pub(super) fn create(&mut self, agent: AgentJson) {
+        self.queued.push(agent);
     }
 
-    /// Stores the waiting agents in their order, which becomes that of registration.
+    /// Sends the queued agents in order, which becomes their registration order.
     pub(super) async fn flush(&mut self) -> Result<(), Failure> {
-        let agents = std::mem::take(&mut self.waiting);
+        let agents = std::mem::take(&mut self.queued);
         let bodies: Vec<_> = agents.iter().map(json::raw).collect();
         let mut done = 0;
         while done < agents.len() {
-            let batch = done..done + self.fitting(&bodies[done..]);
+            let batch = done..done + self.batch_len(&bodies[done..]);
             if batch.len() == 1 {
                 self.put(agents[done].clone()).await?;
             } else {
@@ -60,23 +61,23 @@ impl<'a> Uploader<'a> {
     }
 
     /// Creates or replaces an agent. The examples that do not fit follow in further requests.
-    pub(super) async fn put(&mut self, mut agent: Record) -> Result<(), Failure> {
-        let path = path(&member::<String>(&agent, "name"));
-        let examples: Vec<Box<RawValue>> = member(&agent, "examples");
+    pub(super) async fn put(&mut self, mut agent: AgentJson) -> Result<(), Failure> {
+        let path = agent_path(&field::<String>(&agent, "name"));
+        let examples: Vec<Box<RawValue>> = field(&agent, "examples");
         let mut done = 0;
         loop {
-            let some = &examples[done..done + self.fitting(&examples[done..])];
-            agent.insert("examples".into(), json::raw(&some));
+            let batch = &examples[done..done + self.batch_len(&examples[done..])];
+            agent.insert("examples".into(), json::raw(&batch));
             let (method, path, body) = match done {
                 0 => (Method::PUT, path.clone(), json::raw(&agent)),
                 _ => {
-                    let body = json::raw(&serde_json::json!({ "examples": some }));
+                    let body = json::raw(&serde_json::json!({ "examples": batch }));
                     (Method::POST, format!("{path}/examples"), body)
                 }
             };
-            if let Some(reply) = self.send(method, &path, &body, some.len() > 1).await? {
+            if let Some(reply) = self.send(method, &path, &body, batch.len() > 1).await? {
                 self.check(&reply, std::slice::from_ref(&agent))?;
-                done += some.len();
+                done += batch.len();
                 if done == examples.len() {
                     self.progress.inc(1);
                     return Ok(());
@@ -85,8 +86,8 @@ impl<'a> Uploader<'a> {
         }
     }
 
-    /// Registers an agent that tells its own name. False if that name is taken.
-    pub(super) async fn discover(&mut self, agent: &Record) -> Result<bool, Failure> {
+    /// Registers an agent whose name the server discovers. Returns false if that name is taken.
+    pub(super) async fn discover(&mut self, agent: &AgentJson) -> Result<bool, Failure> {
         self.flush().await?;
         let body = Some(json::raw(agent).to_string());
         let reply = self.client.send(Method::POST, "/agents", body).await?;
@@ -99,39 +100,39 @@ impl<'a> Uploader<'a> {
         }
     }
 
-    /// How many of the items go in one body: at least one, if there is one.
-    fn fitting(&self, items: &[Box<RawValue>]) -> usize {
+    /// Returns how many of the items fit in one body. It is at least one, unless there are none.
+    fn batch_len(&self, items: &[Box<RawValue>]) -> usize {
         let mut size = 0;
         let fitting = items.iter().take_while(|item| {
             size += item.get().len() + 1;
-            size <= self.budget
+            size <= self.max_body_bytes
         });
         fitting.count().max(1).min(items.len())
     }
 
-    /// `None` if the body is too large, and should be sent again in smaller parts.
+    /// Returns `None` if the body is too large and should be sent again in smaller parts.
     async fn send(
         &mut self,
         method: Method,
         path: &str,
         body: &RawValue,
-        divisible: bool,
-    ) -> Result<Option<Reply>, Failure> {
+        can_split: bool,
+    ) -> Result<Option<ApiResponse>, Failure> {
         let reply = self
             .client
             .send(method, path, Some(body.to_string()))
             .await?;
-        if reply.status == StatusCode::PAYLOAD_TOO_LARGE && divisible {
-            self.budget = self.budget.min(body.get().len()) / 2;
+        if reply.status == StatusCode::PAYLOAD_TOO_LARGE && can_split {
+            self.max_body_bytes = self.max_body_bytes.min(body.get().len()) / 2;
             return Ok(None);
         }
         Ok(Some(reply))
     }
 
-    /// Names the agent at fault, where the server gives only its place in a request.
-    fn check(&self, reply: &Reply, sent: &[Record]) -> Result<(), Failure> {
-        let name = |agent| match member::<String>(agent, "name") {
-            name if name.is_empty() => member(agent, "url"),
+    /// Checks the response, and names the failing agent where the server gives only its index.
+    fn check(&self, reply: &ApiResponse, sent: &[AgentJson]) -> Result<(), Failure> {
+        let name = |agent| match field::<String>(agent, "name") {
+            name if name.is_empty() => field(agent, "url"),
             name => name,
         };
         let named = |FieldProblem { field, message }: &FieldProblem| {

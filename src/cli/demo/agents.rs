@@ -17,21 +17,22 @@ use tokio::net::TcpListener;
 use super::answers;
 use crate::agent::{AgentSpec, Content};
 
-/// Between two words: slow enough to see, and a whole answer still takes under a second.
+/// The pause between two words. It makes streaming visible, and an answer still takes under a second.
 const WORD_PAUSE: Duration = Duration::from_millis(15);
 
 #[derive(Clone, Copy)]
-pub(super) struct Sample {
+pub(super) struct SampleAgent {
     pub name: &'static str,
     description: &'static str,
     examples: &'static [&'static str],
-    /// Before its first word. They differ, so that a timeline shows who waits for whom.
-    thinks_ms: u64,
+    /// The delay before the first word. It differs between agents, so that a timeline shows which
+    /// agent waits for which.
+    delay_ms: u64,
     answer: fn(&str) -> String,
 }
 
-pub(super) const SAMPLES: [Sample; 5] = [
-    Sample {
+pub(super) const SAMPLES: [SampleAgent; 5] = [
+    SampleAgent {
         name: "billing",
         description: "Invoices, charges, refunds and subscriptions",
         examples: &[
@@ -42,10 +43,10 @@ pub(super) const SAMPLES: [Sample; 5] = [
             "Cancel my subscription",
             "How do I change my payment method?",
         ],
-        thinks_ms: 120,
+        delay_ms: 120,
         answer: answers::billing,
     },
-    Sample {
+    SampleAgent {
         name: "support",
         description: "Technical problems: crashes, errors, slowness and signing in",
         examples: &[
@@ -56,10 +57,10 @@ pub(super) const SAMPLES: [Sample; 5] = [
             "How do I reset my password?",
             "The screen freezes and nothing works",
         ],
-        thinks_ms: 300,
+        delay_ms: 300,
         answer: answers::support,
     },
-    Sample {
+    SampleAgent {
         name: "weather",
         description: "Weather forecasts: rain, sun, wind and temperature",
         examples: &[
@@ -70,10 +71,10 @@ pub(super) const SAMPLES: [Sample; 5] = [
             "Should I bring a coat tonight?",
             "Will there be snow next week?",
         ],
-        thinks_ms: 60,
+        delay_ms: 60,
         answer: answers::weather,
     },
-    Sample {
+    SampleAgent {
         name: "travel",
         description: "Books flights, trains and hotels",
         examples: &[
@@ -84,10 +85,10 @@ pub(super) const SAMPLES: [Sample; 5] = [
             "Plan a weekend trip for two",
             "What is the cheapest way to get to Madrid?",
         ],
-        thinks_ms: 420,
+        delay_ms: 420,
         answer: answers::travel,
     },
-    Sample {
+    SampleAgent {
         name: "math",
         description: "Arithmetic: sums, products and percentages",
         examples: &[
@@ -98,12 +99,12 @@ pub(super) const SAMPLES: [Sample; 5] = [
             "Work out 1000 minus 364",
             "Add 17 and 25",
         ],
-        thinks_ms: 20,
+        delay_ms: 20,
         answer: answers::math,
     },
 ];
 
-/// The agents' records, and the future that serves them.
+/// Returns the agents' records, and the future that serves them.
 pub(super) async fn start() -> io::Result<(Vec<AgentSpec>, impl Future<Output = io::Result<()>>)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let address = listener.local_addr()?;
@@ -122,22 +123,22 @@ pub(super) async fn start() -> io::Result<(Vec<AgentSpec>, impl Future<Output = 
                 post(move |body| reply(sample, body)),
             )
         });
-    // Otherwise the kernel would gather the words up.
+    // Without TCP_NODELAY, the kernel would combine several words into one packet.
     let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or(()));
     Ok((specs.into(), axum::serve(listener, routes).into_future()))
 }
 
-async fn reply(sample: Sample, body: Bytes) -> impl IntoResponse {
+async fn reply(sample: SampleAgent, body: Bytes) -> impl IntoResponse {
     #[derive(Deserialize)]
-    struct Request {
+    struct AgentInput {
         input: Content,
     }
-    let request = serde_json::from_slice::<Request>(&body);
+    let request = serde_json::from_slice::<AgentInput>(&body);
     let input = request
         .as_ref()
         .map_or("", |request| request.input.as_str());
     let answer = format!("Sample answer: {}", (sample.answer)(input));
-    tokio::time::sleep(Duration::from_millis(sample.thinks_ms)).await;
+    tokio::time::sleep(Duration::from_millis(sample.delay_ms)).await;
     let words: Vec<String> = answer.split_inclusive(' ').map(String::from).collect();
     let words = stream::iter(words).then(async |word| {
         tokio::time::sleep(WORD_PAUSE).await;

@@ -1,12 +1,12 @@
-//! What the sample agents say. They pick words out of the request, and act on nothing.
+//! The sample agents' answers. They are built from keywords in the request, and have no side effects.
 
 use super::sums;
 
-/// What the agents read of a request, so that no answer grows with it.
+/// Limits on how much of a request is read, so that a long request cannot cause a long answer.
 const MAX_WORDS: usize = 200;
 const MAX_WORD_BYTES: usize = 40;
-/// Words that follow "in", "to" or "for" without being a place.
-const NO_PLACES: [&str; 16] = [
+/// Words that follow "in", "to" or "for" but are not locations.
+const NON_LOCATIONS: [&str; 16] = [
     "a", "an", "the", "my", "me", "be", "go", "get", "fly", "book", "travel", "change", "rain",
     "today", "tomorrow", "tonight",
 ];
@@ -19,19 +19,22 @@ fn words(input: &str) -> Vec<&str> {
         .collect()
 }
 
-/// What goes with the first cue that a word of the input starts with.
-fn cued(input: &str, cues: &[(&str, &'static str)]) -> Option<&'static str> {
+/// Returns the phrase of the first entry that has a keyword with which a word of the input starts.
+/// An entry's keywords are separated by spaces.
+fn match_keywords(input: &str, entries: &[(&str, &'static str)]) -> Option<&'static str> {
     let words: Vec<String> = words(input)
         .iter()
         .map(|word| word.to_lowercase())
         .collect();
-    let heard = |cue: &str| words.iter().any(|word| word.starts_with(cue));
-    let found = cues.iter().find(|(cues, _)| cues.split(' ').any(heard));
-    found.map(|&(_, said)| said)
+    let is_present = |keyword: &str| words.iter().any(|word| word.starts_with(keyword));
+    let found = entries
+        .iter()
+        .find(|(keywords, _)| keywords.split(' ').any(is_present));
+    found.map(|&(_, phrase)| phrase)
 }
 
-/// The name after one of these words: a capitalised one if there is any.
-fn place(input: &str, after: &[&str]) -> Option<String> {
+/// Finds the location that follows one of the words in `after`, preferring a capitalised name.
+fn find_location(input: &str, after: &[&str]) -> Option<String> {
     let words = words(input);
     let starts =
         (1..words.len()).filter(|&at| after.iter().any(|w| w.eq_ignore_ascii_case(words[at - 1])));
@@ -43,13 +46,13 @@ fn place(input: &str, after: &[&str]) -> Option<String> {
     proper.find(|name| !name.is_empty()).or_else(|| {
         let mut plain = starts.map(|at| words[at]);
         plain
-            .rfind(|word| !NO_PLACES.contains(word))
+            .rfind(|word| !NON_LOCATIONS.contains(word))
             .map(String::from)
     })
 }
 
-/// The same made-up number for the same text.
-fn made_up(text: &str) -> u32 {
+/// Returns an arbitrary number that is always the same for the same text.
+fn fake_number(text: &str) -> u32 {
     let bytes = text
         .bytes()
         .map(|byte| u32::from(byte.to_ascii_lowercase()));
@@ -57,7 +60,7 @@ fn made_up(text: &str) -> u32 {
 }
 
 pub(super) fn billing(input: &str) -> String {
-    let action = cued(
+    let action = match_keywords(
         input,
         &[
             ("twice double duplicate", "refund the second charge"),
@@ -76,12 +79,12 @@ pub(super) fn billing(input: &str) -> String {
         amount
             .map(|amount| format!(" ({amount})"))
             .unwrap_or_default(),
-        made_up(input)
+        fake_number(input)
     )
 }
 
 pub(super) fn support(input: &str) -> String {
-    let advice = cued(
+    let advice = match_keywords(
         input,
         &[
             (
@@ -105,32 +108,33 @@ pub(super) fn support(input: &str) -> String {
     format!(
         "{}. If that does not help, quote ticket S-{}.",
         advice.unwrap_or("Try turning it off and on again"),
-        made_up(input)
+        fake_number(input)
     )
 }
 
 pub(super) fn weather(input: &str) -> String {
     const SKIES: [&str; 4] = ["sunny", "cloudy", "rainy", "windy"];
-    let place = place(input, &["in", "for", "at", "to"]).unwrap_or_else(|| "your area".into());
+    let location =
+        find_location(input, &["in", "for", "at", "to"]).unwrap_or_else(|| "your area".into());
     let days = [
         ("tomorrow", "tomorrow"),
         ("tonight", "tonight"),
         ("weekend", "this weekend"),
     ];
-    let day = cued(input, &days).unwrap_or("today");
-    let number = made_up(&format!("{place} {day}"));
+    let day = match_keywords(input, &days).unwrap_or("today");
+    let number = fake_number(&format!("{location} {day}"));
     let (sky, degrees) = (SKIES[number as usize % SKIES.len()], 8 + number % 19);
-    format!("My made-up forecast for {place} {day} is {sky}, at {degrees} °C.")
+    format!("My made-up forecast for {location} {day} is {sky}, at {degrees} °C.")
 }
 
 pub(super) fn travel(input: &str) -> String {
     let kinds = [("hotel room", "a hotel in"), ("train", "a train to")];
-    let kind = cued(input, &kinds).unwrap_or("a flight to");
-    let Some(to) = place(input, &["to"]).or_else(|| place(input, &["in"])) else {
+    let kind = match_keywords(input, &kinds).unwrap_or("a flight to");
+    let Some(to) = find_location(input, &["to"]).or_else(|| find_location(input, &["in"])) else {
         return "Tell me where you want to go, as in \"a flight to Rome\".".into();
     };
-    let from = place(input, &["from"]).map(|from| format!(" from {from}"));
-    let price = 60 + made_up(&format!("{kind} {to}")) % 240;
+    let from = find_location(input, &["from"]).map(|from| format!(" from {from}"));
+    let price = 60 + fake_number(&format!("{kind} {to}")) % 240;
     format!(
         "I would book {kind} {to}{}, at a made-up €{price}.",
         from.unwrap_or_default()
@@ -160,7 +164,7 @@ mod tests {
     }
 
     #[test]
-    fn sums_are_worked_out() {
+    fn arithmetic_is_evaluated() {
         for (request, answer) in [
             ("What is 15% of 240?", "15 % * 240 = 36"),
             ("2 plus 3 times (4 - -1).", "2 + 3 * ( 4 - - 1 ) = 17"),

@@ -1,11 +1,11 @@
-//! The arithmetic of the `math` sample agent.
+//! Parses and evaluates arithmetic expressions for the `math` sample agent.
 
-/// Also bounds how deeply brackets nest.
+/// This also limits how deeply brackets nest.
 const MAX_TOKENS: usize = 64;
 /// Ten decimals hide the error of binary fractions, as in 0.1 + 0.2.
 const ROUNDING: f64 = 1e10;
 
-/// The sum in a request, and its value.
+/// Returns the arithmetic expression in a request, and its value.
 pub(super) fn find(input: &str) -> Option<(String, f64)> {
     let mut spaced = input.to_lowercase().replace([',', '?', '!', '='], "");
     for sign in ["+", "-", "*", "/", "^", "%", "(", ")"] {

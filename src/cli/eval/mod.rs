@@ -1,4 +1,4 @@
-//! `decision-router eval`.
+//! `decision-router eval`, which evaluates and tunes routing on labelled cases.
 
 mod text;
 
@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::settings::{SettingFlags, of_flag};
+use super::settings::{SettingFlags, flag_error};
 use super::terminal::{Paint, progress_bar};
 use super::{Failure, print, print_json};
 use crate::config::{Config, Overrides, RoutingFlags};
-use crate::eval::{EvalError, Evaluation, Plan, Report, TextFile, Tuning};
+use crate::eval::{EvalError, EvalOptions, Evaluation, Report, TextFile, Tuning};
 use crate::json::{self, Fields, nearest};
 use crate::outbound::REDACTED;
 
@@ -23,7 +23,7 @@ Examples:
   decision-router eval --config router.toml --cases cases.csv --min-score 0.9
 
 A case is {\"input\": \"I was charged twice\", \"expected\": [\"billing\"]}, or a CSV row under the
-header input,expected. An empty `expected` means that no agent fits.";
+header input,expected. An empty `expected` means that no agent should be selected.";
 
 #[derive(Args)]
 pub(super) struct EvalArgs {
@@ -36,7 +36,7 @@ pub(super) struct EvalArgs {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
-    /// Propose settings, and measure their gain on held-out cases. Asks the models up to three times a case
+    /// Propose settings, and measure their gain on held-out cases. Asks the models up to three times per case
     #[arg(long)]
     tune: bool,
     /// Write the agents with their tuned thresholds to this file, for `agents import`
@@ -45,10 +45,13 @@ pub(super) struct EvalArgs {
     /// Exit with 1 below this score, such as 0.9 or 90%: end-to-end accuracy, or F1 in threshold mode
     #[arg(long, value_name = "SCORE", value_parser = parse_score)]
     min_score: Option<f64>,
-    /// How many cases are decided at once [default: one a core; 8 with a remote model]
+    /// How many cases are decided at once [default: one per core; 8 with a remote model]
     #[arg(long, value_name = "N")]
     concurrency: Option<NonZeroUsize>,
-    #[command(flatten, next_help_heading = "Settings (each beats the config file)")]
+    #[command(
+        flatten,
+        next_help_heading = "Settings (each overrides the config file)"
+    )]
     shared: RoutingFlags,
     #[command(flatten)]
     settings: SettingFlags,
@@ -75,8 +78,8 @@ impl From<EvalError> for Failure {
 pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
     let open = |path| TextFile::open(path).map_err(Failure::usage);
     let progress = progress_bar(0, "decisions");
-    let plan = Plan {
-        config: config(&args)?,
+    let options = EvalOptions {
+        config: load_config(&args)?,
         router: args.settings.router.clone(),
         agents: args.agents.as_deref().map(open).transpose()?,
         cases: open(&args.cases)?,
@@ -84,28 +87,30 @@ pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
         tune: args.tune,
         progress: progress.clone(),
     };
-    let evaluation = Evaluation::prepare(plan).await?;
+    let evaluation = Evaluation::prepare(options).await?;
     let report = evaluation.run().await;
     progress.finish_and_clear();
     let report = report?;
-    match args.json {
-        true => print_json(&report)?,
-        false => print(&text::report(&report, Paint::for_stdout()))?,
+    if args.json {
+        print_json(&report)?;
+    } else {
+        print(&text::report(&report, Paint::for_stdout()))?;
     }
     if let (Some(path), Some(tuning)) = (&args.save_agents, &report.tuning) {
         save_agents(path, args.agents.as_deref(), &evaluation, tuning)?;
     }
-    verdict(&report, args.min_score)
+    check_score(&report, args.min_score)
 }
 
-/// The configuration, with the named router's settings and then the flags laid over `routing`.
-fn config(args: &EvalArgs) -> Result<Config, Failure> {
+/// Loads the configuration. The named router's settings override `routing`, and the flags override
+/// both.
+fn load_config(args: &EvalArgs) -> Result<Config, Failure> {
     let mut overrides = Overrides {
         routing: args.shared.clone(),
         ..Overrides::default()
     };
     let threshold = overrides.routing.activation_threshold.take();
-    // Nothing listens, so the lack of a key endangers nothing.
+    // This command starts no server, so it is safe to run without a key.
     overrides.access.allow_anonymous = true;
     let mut config = Config::load(&overrides).map_err(Failure::usage)?;
     let base = match &args.settings.router {
@@ -116,10 +121,10 @@ fn config(args: &EvalArgs) -> Result<Config, Failure> {
             Failure::usage(format!("the config file has no [routers.{name}]{hint}"))
         })?,
     };
-    let flags = json::raw(&args.settings.members(threshold.as_deref()));
+    let flags = json::raw(&args.settings.to_fields(threshold.as_deref()));
     let settings = Fields::read(&flags, |flags| base.read_overrides(flags, &config.limits));
     config.routing = settings.map_err(|invalid| {
-        Failure::usage(Vec::from_iter(invalid.errors().iter().map(of_flag)).join("; "))
+        Failure::usage(Vec::from_iter(invalid.errors().iter().map(flag_error)).join("; "))
     })?;
     Ok(config)
 }
@@ -130,25 +135,26 @@ fn save_agents(
     evaluation: &Evaluation,
     tuning: &Tuning,
 ) -> Result<(), Failure> {
-    // The file gets no secrets, so it must not take the place of the one that holds them.
+    // The saved file contains no secrets, so it must not overwrite a source file that has some.
     let mut headers = evaluation
-        .roster
+        .agents
         .specs()
         .flat_map(|spec| spec.headers.exposed());
-    let real = |path: &Path| path.canonicalize().ok();
-    if source.is_some_and(|source| real(source).is_some() && real(source) == real(path))
+    let canonical = |path: &Path| path.canonicalize().ok();
+    if source
+        .is_some_and(|source| canonical(source).is_some() && canonical(source) == canonical(path))
         && headers.any(|(_, value)| value != REDACTED)
     {
-        let why = "--save-agents leaves header values out; name another file than --agents";
-        return Err(Failure::usage(why));
+        let message = "--save-agents leaves header values out; name another file than the one given to --agents";
+        return Err(Failure::usage(message));
     }
-    let agents = evaluation.roster.specs().map(|spec| {
+    let agents = evaluation.agents.specs().map(|spec| {
         let mut changes = json!({});
         if spec.url.is_empty() {
             changes["url"] = json!(null);
         }
-        if let Some(bar) = tuning.agent_thresholds.get(&spec.name) {
-            changes["activation_threshold"] = json!(bar);
+        if let Some(threshold) = tuning.agent_thresholds.get(&spec.name) {
+            changes["activation_threshold"] = json!(threshold);
         }
         json::merge_patch(&json::raw(&spec.redacted()), &json::raw(&changes))
     });
@@ -157,7 +163,8 @@ fn save_agents(
         .map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
 }
 
-fn verdict(report: &Report, min_score: Option<f64>) -> Result<(), Failure> {
+/// Fails if no case was decided, or if the score is below `--min-score`.
+fn check_score(report: &Report, min_score: Option<f64>) -> Result<(), Failure> {
     if let (Some(first), true) = (
         report.failures.first(),
         report.undecided.count == report.cases,

@@ -1,14 +1,14 @@
-//! An evaluation's report, for people.
+//! Renders an evaluation's report as text for the terminal.
 
 use crate::cli::terminal::{Paint, one_line, table};
-use crate::eval::{Remark, Report, Share, Tuning};
+use crate::eval::{MessageCount, Proportion, Report, Tuning};
 use crate::routing::Mode;
 
-/// What fits a screen beside the rest; `--json` has them all.
+/// As many as fit on a screen with the rest of the report. `--json` lists all of them.
 const AGENTS_SHOWN: usize = 15;
-const REMARKS_SHOWN: usize = 5;
+const MESSAGES_SHOWN: usize = 5;
 const SAMPLE_COLUMNS: usize = 84;
-const REMARK_COLUMNS: usize = 400;
+const MESSAGE_COLUMNS: usize = 400;
 
 pub(super) fn score_name(mode: Mode) -> &'static str {
     match mode {
@@ -27,26 +27,28 @@ pub(super) fn report(report: &Report, paint: Paint) -> String {
         Mode::Choice => "choice",
         Mode::Threshold => "threshold",
     };
-    let (cases, count) = (report.cases, report.agents.len());
-    let agents_title = match count > AGENTS_SHOWN {
-        true => "The weakest agents (--json lists all)",
-        false => "Agents",
+    let cases = report.cases;
+    let count = report.agents.len();
+    let agents_title = if count > AGENTS_SHOWN {
+        "Lowest-scoring agents (--json lists all)"
+    } else {
+        "Agents"
     };
     let notes = report.notes.iter();
-    let notes = notes.map(|note| format!("  {}\n", one_line(note, REMARK_COLUMNS)));
+    let notes = notes.map(|note| format!("  {}\n", one_line(note, MESSAGE_COLUMNS)));
     let sections = [
         (
             &*format!("{cases} cases, {count} agents, {mode} mode"),
-            measures(report),
+            metrics(report),
         ),
         ("Models", models(report)),
         (agents_title, agents(report)),
         ("Most confused (expected -> selected)", confusions(report)),
         (
             "Cases without a decision, which count as wrong",
-            remarks(&report.failures),
+            messages(&report.failures),
         ),
-        ("Warnings", remarks(&report.warnings)),
+        ("Warnings", messages(&report.warnings)),
         ("Notes", notes.collect()),
         (
             "Tuning",
@@ -58,16 +60,17 @@ pub(super) fn report(report: &Report, paint: Paint) -> String {
     sections.collect::<Vec<_>>().join("\n")
 }
 
-fn measures(report: &Report) -> String {
-    let counted = |name: &str, share: Share| {
+fn metrics(report: &Report) -> String {
+    let counted = |name: &str, share: Proportion| {
         let detail = format!("{} of {}", share.count, share.of);
         (share.of > 0).then(|| vec![name.to_owned(), percent(share.share), detail])
     };
     let plain = |name: &str, value: String| Some(vec![name.to_owned(), value]);
-    let if_any = |name, share: Share| counted(name, share).filter(|_| share.count > 0);
+    let if_any = |name, share: Proportion| counted(name, share).filter(|_| share.count > 0);
     let threshold_mode = report.mode == Mode::Threshold;
     let retrieval = |name, value| plain(name, percent(value)).filter(|_| threshold_mode);
-    let (read, written) = (report.usage.input_tokens, report.usage.output_tokens);
+    let input = report.usage.input_tokens;
+    let output = report.usage.output_tokens;
     let rows = [
         counted("Top-1 accuracy", report.accuracy.top1),
         counted("  on turns that switch agent", report.switches.top1),
@@ -75,8 +78,8 @@ fn measures(report: &Report) -> String {
         counted("End-to-end accuracy", report.accuracy.end_to_end),
         counted("  on turns that switch agent", report.switches.end_to_end),
         counted("  on turns that stay", report.stays.end_to_end),
-        counted("Out of scope, turned away", report.turned_away),
-        if_any("In scope, turned away", report.wrongly_turned_away),
+        counted("Out of scope, rejected", report.turned_away),
+        if_any("In scope, rejected", report.wrongly_turned_away),
         retrieval("Precision", report.retrieval.precision),
         retrieval("Recall", report.retrieval.recall),
         retrieval("F1", report.retrieval.f1),
@@ -88,15 +91,15 @@ fn measures(report: &Report) -> String {
             let tail = format!("p95 {:.1} ms, p99 {:.1} ms", ms.p95, ms.p99);
             vec!["Median latency".into(), format!("{:.1} ms", ms.p50), tail]
         }),
-        (read + written > 0).then(|| {
-            let parts = format!("{read} in, {written} out");
-            vec!["Tokens".into(), (read + written).to_string(), parts]
+        (input + output > 0).then(|| {
+            let parts = format!("{input} in, {output} out");
+            vec!["Tokens".into(), (input + output).to_string(), parts]
         }),
     ];
     table("  ", "lrl", &Vec::from_iter(rows.into_iter().flatten()))
 }
 
-fn headed(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+fn table_with_header(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let header = header.iter().map(ToString::to_string).collect();
     let rows: Vec<_> = std::iter::once(header).chain(rows).collect();
     table("  ", "lrrrrr", &rows)
@@ -111,7 +114,7 @@ fn models(report: &Report) -> String {
             model.failures.to_string(),
         ]
     });
-    headed(&["", "answered", "right", "failures"], rows)
+    table_with_header(&["", "answered", "correct", "failures"], rows)
 }
 
 fn agents(report: &Report) -> String {
@@ -128,7 +131,7 @@ fn agents(report: &Report) -> String {
             percent(agent.retrieval.f1),
         ]
     });
-    headed(
+    table_with_header(
         &["", "expected", "selected", "precision", "recall", "F1"],
         rows,
     )
@@ -138,7 +141,7 @@ fn confusions(report: &Report) -> String {
     let mut text = String::new();
     for confusion in &report.confusions {
         let [expected, selected] = [&confusion.expected, &confusion.selected]
-            .map(|name| name.as_deref().unwrap_or("(nobody)"));
+            .map(|name| name.as_deref().unwrap_or("(no agent)"));
         text += &format!("  {expected} -> {selected}: {}\n", confusion.count);
         for sample in &confusion.samples {
             let input = one_line(&sample.input, SAMPLE_COLUMNS);
@@ -148,15 +151,15 @@ fn confusions(report: &Report) -> String {
     text
 }
 
-fn remarks(remarks: &[Remark]) -> String {
-    let shown = remarks.iter().take(REMARKS_SHOWN).map(|remark| {
-        let message = one_line(&remark.message, REMARK_COLUMNS);
+fn messages(messages: &[MessageCount]) -> String {
+    let shown = messages.iter().take(MESSAGES_SHOWN).map(|entry| {
+        let message = one_line(&entry.message, MESSAGE_COLUMNS);
         format!(
             "  {}, first at line {}: {message}\n",
-            remark.count, remark.line
+            entry.count, entry.line
         )
     });
-    let more = remarks.len().saturating_sub(REMARKS_SHOWN);
+    let more = messages.len().saturating_sub(MESSAGES_SHOWN);
     let more = (more > 0).then(|| format!("  and {more} other messages (--json lists all)\n"));
     shown.chain(more).collect()
 }
@@ -166,13 +169,13 @@ fn tuning(tuning: &Tuning) -> String {
         let gain = format!("{:+.1} points", (score - tuning.before) * 100.0);
         vec![name.to_owned(), percent(score), gain]
     };
-    let now = format!("Present {}", score_name(tuning.mode));
+    let current = format!("Current {}", score_name(tuning.mode));
     let mut rows = vec![
-        vec![now, percent(tuning.before)],
+        vec![current, percent(tuning.before)],
         scored("Tuned, on held-out cases", tuning.after),
     ];
-    let own = tuning.after_with_agent_thresholds;
-    rows.extend(own.map(|score| scored("  with the agents' own thresholds", score)));
+    let per_agent = tuning.after_with_agent_thresholds;
+    rows.extend(per_agent.map(|score| scored("  with the agents' own thresholds", score)));
     rows.extend(tuning.cascade.as_ref().map(|cascade| {
         vec![
             format!(
@@ -180,7 +183,7 @@ fn tuning(tuning: &Tuning) -> String {
                 cascade.accept_above
             ),
             percent(cascade.answered.share),
-            format!("{} of them right", percent(cascade.right.share)),
+            format!("{} of them correct", percent(cascade.right.share)),
         ]
     }));
     if tuning.failures > 0 {

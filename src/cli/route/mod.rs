@@ -1,4 +1,4 @@
-//! `decision-router route`.
+//! `decision-router route`, which sends one request to a running router and prints the result.
 
 mod view;
 
@@ -11,9 +11,9 @@ use reqwest::Method;
 use serde_json::value::RawValue;
 pub(super) use view::Routed;
 
-use super::client::{Client, Connection, Needs, PATIENCE};
+use super::client::{Client, Connection, Needs, REQUEST_TIMEOUT};
 use super::settings::SettingFlags;
-use super::terminal::{Paint, harmless};
+use super::terminal::{Paint, sanitize};
 use super::{Failure, print};
 use crate::eval::decode;
 use crate::json;
@@ -24,13 +24,13 @@ Examples:
   decision-router route --activation-threshold 0.5 \"Refund me; the app crashes\"
   decision-router route --dry-run --json < ticket.txt
 
-Exits with 3 if no agent fits, and with 4 if only some of the selected agents answered.";
+Exits with 3 if no agent matches, and with 4 if only some of the selected agents answered.";
 
 #[derive(Args)]
 pub(super) struct RouteArgs {
-    /// The request; without it, or with -, standard input is read
+    /// The request; if it is omitted or is -, standard input is read
     text: Vec<String>,
-    /// Decide only, and call no agent
+    /// Only make the decision, without calling any agent
     #[arg(long, short = 'n')]
     dry_run: bool,
     /// Print the router's reply as JSON
@@ -39,21 +39,21 @@ pub(super) struct RouteArgs {
     /// The request is a JSON object, not text
     #[arg(long)]
     object: bool,
-    /// Call this agent, and ask no model
+    /// Call this agent directly, without asking a model
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// Continue this conversation, or start it
     #[arg(long, value_name = "ID")]
     conversation_id: Option<String>,
-    /// What the model judges in place of the request
+    /// The text that the decision model reads instead of the request
     #[arg(long, value_name = "TEXT")]
     decision_input: Option<String>,
-    /// A JSON object for the agents alone
+    /// A JSON object that is passed to the agents, but not to the decision model
     #[arg(long, value_name = "JSON")]
     context: Option<String>,
     #[command(flatten)]
     settings: SettingFlags,
-    /// Call every agent that is at least this probable, and not only the likeliest
+    /// Call every agent with at least this probability, instead of only the most probable one
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
     activation_threshold: Option<String>,
     /// How several agents are called: NONE, SEQUENTIAL, PARALLEL or PARALLEL_SUBSCRIBE
@@ -62,7 +62,7 @@ pub(super) struct RouteArgs {
     /// SEQUENTIAL: give each agent the outputs of those before it
     #[arg(long)]
     pass_outputs: bool,
-    /// What one agent's failure does to the others: continue or abort
+    /// What happens to the other calls when one agent fails: continue or abort
     #[arg(long, value_name = "WHAT")]
     on_error: Option<String>,
     #[command(flatten)]
@@ -71,15 +71,15 @@ pub(super) struct RouteArgs {
 
 pub(super) async fn run(args: RouteArgs) -> Result<(), Failure> {
     let mut client = Client::new(&args.connection, Needs::Route)?;
-    client.timeout = PATIENCE + Duration::from_millis(args.settings.timeout_ms.unwrap_or(0));
+    client.timeout = REQUEST_TIMEOUT + Duration::from_millis(args.settings.timeout_ms.unwrap_or(0));
     let reply = client
         .send(Method::POST, "/route", Some(args.request()?))
         .await?;
-    // The problem of a request whose agents all failed holds the decision too.
+    // When all the agents failed, the error response contains the decision too.
     let routed = client.parse::<Routed>(&reply);
     match &routed {
         _ if args.json && (routed.is_ok() || reply.problem.is_some()) => {
-            print(&(harmless(&reply.body) + "\n"))?;
+            print(&(sanitize(&reply.body) + "\n"))?;
         }
         Ok(routed) => print(&routed.view(Paint::for_stdout()))?,
         Err(_) => {}
@@ -98,7 +98,9 @@ impl RouteArgs {
             let parsed = RawValue::from_string(text.to_owned());
             parsed.map_err(|error| Failure::usage(format!("{what} is not valid JSON: {error}")))
         };
-        let mut members = self.settings.members(self.activation_threshold.as_deref());
+        let mut fields = self
+            .settings
+            .to_fields(self.activation_threshold.as_deref());
         for (name, text) in [
             ("agent", &self.agent),
             ("conversation_id", &self.conversation_id),
@@ -107,18 +109,16 @@ impl RouteArgs {
             ("tool_execution_mode", &self.tool_execution_mode),
             ("on_error", &self.on_error),
         ] {
-            members.extend(text.as_deref().map(|text| (name.into(), text.into())));
+            fields.extend(text.as_deref().map(|text| (name.into(), text.into())));
         }
         for (name, set) in [
             ("dry_run", self.dry_run),
             ("pass_outputs", self.pass_outputs),
         ] {
-            members.extend(set.then(|| (name.into(), true.into())));
+            fields.extend(set.then(|| (name.into(), true.into())));
         }
-        let members = members
-            .iter()
-            .map(|(name, v)| (name.as_str(), json::raw(v)));
-        let mut request: IndexMap<_, _> = members.collect();
+        let fields = fields.iter().map(|(name, v)| (name.as_str(), json::raw(v)));
+        let mut request: IndexMap<_, _> = fields.collect();
         let input = match (self.input()?, self.object) {
             (text, true) => as_json("the request", &text)?,
             (text, false) => json::raw(&text),
@@ -136,7 +136,7 @@ impl RouteArgs {
                 "give the request, as in: decision-router route \"I was charged twice\"",
             )),
             words if words.is_empty() || words == ["-"] => {
-                let unreadable = |why| Failure::usage(format!("standard input: {why}"));
+                let unreadable = |message| Failure::usage(format!("standard input: {message}"));
                 let mut bytes = Vec::new();
                 let read = std::io::stdin().read_to_end(&mut bytes);
                 read.map_err(|error| unreadable(error.to_string()))?;

@@ -1,4 +1,4 @@
-//! Reads files of agents and of cases in the forms in which people save them.
+//! Reads agent and case files in the formats that editors, spreadsheets and shells commonly write.
 
 mod records;
 mod table;
@@ -7,26 +7,26 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
-pub(super) use table::Row;
+pub(super) use table::CsvRow;
 
 use crate::json;
 
 /// Enough to show what kinds of mistake a file has.
 const MAX_PROBLEMS: usize = 20;
 
-/// What is wrong with a file, a line each.
+/// The problems found in a file, displayed one per line.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.join("\n       "))]
 pub(crate) struct FileError(Vec<String>);
 
-/// A file's text, with `\n` for every kind of line break.
+/// A file's text, with every kind of line break normalised to `\n`.
 pub(crate) struct TextFile {
     name: String,
     text: String,
 }
 
 impl TextFile {
-    /// The path `-` is standard input.
+    /// Reads and decodes a file. The path `-` means standard input.
     pub(crate) fn open(path: &Path) -> Result<Self, FileError> {
         let mut bytes = Vec::new();
         let (name, read) = match path.to_str() {
@@ -40,21 +40,22 @@ impl TextFile {
             ),
         };
         read.map_err(|error| FileError(vec![format!("{name}: cannot be read: {error}")]))?;
-        Self::of(name, &bytes)
+        Self::from_bytes(name, &bytes)
     }
 
-    fn of(name: String, bytes: &[u8]) -> Result<Self, FileError> {
-        let text = decode(bytes).map_err(|why| FileError(vec![format!("{name}: {why}")]))?;
-        // Files that were joined keep each part's byte order mark, and DOS ends one with Ctrl-Z.
+    fn from_bytes(name: String, bytes: &[u8]) -> Result<Self, FileError> {
+        let text =
+            decode(bytes).map_err(|message| FileError(vec![format!("{name}: {message}")]))?;
+        // Concatenated files keep each part's byte order mark, and DOS ends a file with Ctrl-Z.
         let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
         let text = text.replace('\r', "\n").replace("\n\u{feff}", "\n");
         let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
         let mut file = Self {
             name,
-            text: unfenced(text),
+            text: strip_fence(text),
         };
         if file.is_json() {
-            file.text = uncommented(&file.text);
+            file.text = strip_comments(&file.text);
         }
         Ok(file)
     }
@@ -67,30 +68,33 @@ impl TextFile {
         let extension = Path::new(&self.name).extension().unwrap_or_default();
         match extension.to_ascii_lowercase().to_str() {
             Some("json" | "jsonl" | "ndjson") => true,
-            // A title or a first cell may open with a bracket too, but is no JSON object.
+            // A CSV title or first cell may also start with a bracket, so require a whole object.
             Some("csv" | "tsv") => {
                 self.text.lines().next().is_some_and(|first| {
                     serde_json::from_str::<serde_json::Map<_, _>>(first).is_ok()
                 })
             }
-            _ => uncommented(&self.text).trim_start().starts_with(['[', '{']),
+            _ => strip_comments(&self.text)
+                .trim_start()
+                .starts_with(['[', '{']),
         }
     }
 
-    pub(crate) fn error(&self, why: impl Display) -> FileError {
-        FileError(vec![format!("{}: {why}", self.name)])
+    pub(crate) fn error(&self, message: impl Display) -> FileError {
+        FileError(vec![format!("{}: {message}", self.name)])
     }
 
-    fn error_at(&self, line: usize, why: impl Display) -> FileError {
-        self.error(format_args!("line {line}: {why}"))
+    fn error_at(&self, line: usize, message: impl Display) -> FileError {
+        self.error(format_args!("line {line}: {message}"))
     }
 
-    /// All the values, or else the problems, each with its line.
-    pub(crate) fn gather<T>(
+    /// Returns all the values, or else an error that lists the problems with their line numbers.
+    pub(crate) fn collect_results<T>(
         &self,
         items: impl IntoIterator<Item = (usize, Result<T, String>)>,
     ) -> Result<Vec<T>, FileError> {
-        let (mut values, mut problems) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut problems = Vec::new();
         for (line, item) in items {
             match item {
                 Ok(value) => values.push(value),
@@ -98,18 +102,19 @@ impl TextFile {
                     problems.push(format!("and more, from line {line} on"));
                     break;
                 }
-                Err(why) => problems.extend(self.error_at(line, why).0),
+                Err(message) => problems.extend(self.error_at(line, message).0),
             }
         }
-        match problems.is_empty() {
-            true => Ok(values),
-            false => Err(FileError(problems)),
+        if problems.is_empty() {
+            Ok(values)
+        } else {
+            Err(FileError(problems))
         }
     }
 }
 
-/// Without the Markdown fence around a file that was copied from a chat. Lines keep their numbers.
-fn unfenced(text: &str) -> String {
+/// Removes the Markdown fence around text that was copied from a chat. Line numbers are preserved.
+fn strip_fence(text: &str) -> String {
     let opened = text.trim_start().strip_prefix("```");
     let inner = opened.and_then(|rest| rest.trim_end().strip_suffix("\n```"));
     let before = &text[..text.len() - text.trim_start().len()];
@@ -119,8 +124,8 @@ fn unfenced(text: &str) -> String {
     }
 }
 
-/// JSON with its comment lines emptied. No string spans lines, so none is touched.
-fn uncommented(json: &str) -> String {
+/// Empties the comment lines in JSON. A JSON string cannot span lines, so no string is affected.
+fn strip_comments(json: &str) -> String {
     let is_comment = |line: &str| {
         ["//", "#"]
             .iter()
@@ -156,14 +161,14 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
     }
 }
 
-/// Turns rising offsets into line numbers in one pass over the text.
-struct Lines<'a> {
+/// Converts increasing offsets to line numbers in one pass over the text.
+struct LineCounter<'a> {
     text: &'a str,
     offset: usize,
     line: usize,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> LineCounter<'a> {
     fn new(text: &'a str) -> Self {
         Self {
             text,
@@ -172,8 +177,8 @@ impl<'a> Lines<'a> {
         }
     }
 
-    /// The line on which a slice of the text starts.
-    fn of(&mut self, part: &str) -> usize {
+    /// Returns the line on which a slice of the text starts.
+    fn line_of(&mut self, part: &str) -> usize {
         let offset = part.as_ptr().addr() - self.text.as_ptr().addr();
         self.line += self.text[self.offset..offset].matches('\n').count();
         self.offset = offset;

@@ -1,21 +1,22 @@
-//! CSV, as spreadsheets save it: any usual separator, a title above the header, empty rows.
+//! Reads CSV as spreadsheets save it, allowing any common separator, a title above the header, and
+//! empty rows.
 
 use csv::{ReaderBuilder, StringRecord};
 use indexmap::IndexMap;
 
-use super::{FileError, Lines, TextFile};
+use super::{FileError, LineCounter, TextFile};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// More lines than any title has.
-const HEADER_WITHIN: usize = 100;
+/// How many lines are searched for the header. No title is expected to be longer.
+const MAX_HEADER_LINE: usize = 100;
 
-pub(in crate::eval) struct Row {
+pub(in crate::eval) struct CsvRow {
     pub line: usize,
-    /// The cells by their column's name, in lower case; or why the row cannot be trusted.
+    /// The cells by lower-case column name, or the reason why the row is malformed.
     pub cells: Result<IndexMap<String, String>, String>,
 }
 
-struct Header {
+struct CsvHeader {
     offset: usize,
     separator: u8,
     names: Vec<String>,
@@ -29,52 +30,55 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
         .from_reader(text.as_bytes())
 }
 
-fn names(record: &StringRecord) -> Vec<String> {
+fn column_names(record: &StringRecord) -> Vec<String> {
     let name = |cell: &str| cell.trim().trim_matches('"').trim().to_lowercase();
     record.iter().map(name).collect()
 }
 
 impl TextFile {
-    /// The rows under the first line that names all the `required` columns.
-    pub(in crate::eval) fn rows(&self, required: &[&str]) -> Result<Vec<Row>, FileError> {
+    /// Returns the rows below the first line that names all the `required` columns.
+    pub(in crate::eval) fn rows(&self, required: &[&str]) -> Result<Vec<CsvRow>, FileError> {
         let header = self.header(required).ok_or_else(|| {
             self.error(format_args!(
                 "is neither JSON nor CSV with a header row that names the columns {}",
                 required.join(" and ")
             ))
         })?;
-        let (text, mut lines) = (&self.text[header.offset..], Lines::new(&self.text));
+        let text = &self.text[header.offset..];
+        let mut lines = LineCounter::new(&self.text);
         for name in required {
             if header.names.iter().filter(|other| other == name).count() > 1 {
-                let why = format!("two columns are named {name}; rename or remove one");
-                return Err(self.error_at(lines.of(text), why));
+                let message = format!("two columns are named {name}; rename or remove one");
+                return Err(self.error_at(lines.line_of(text), message));
             }
         }
-        let (mut reader, mut record) = (reader(text, header.separator), StringRecord::new());
-        let (mut rows, mut start) = (Vec::new(), 0);
+        let mut reader = reader(text, header.separator);
+        let mut record = StringRecord::new();
+        let mut rows = Vec::new();
+        let mut start = 0;
         while reader.read_record(&mut record).map_err(|e| self.error(e))? {
             let end = reader.position().byte() as usize;
-            let written = text[start..end].trim_start_matches('\n');
+            let raw_row = text[start..end].trim_start_matches('\n');
             start = end;
             let blank = record.iter().all(|cell| cell.trim().is_empty());
-            if !blank && names(&record) != header.names {
-                rows.push(Row {
-                    line: lines.of(written),
-                    cells: header.cells(&record, written, required),
+            if !blank && column_names(&record) != header.names {
+                rows.push(CsvRow {
+                    line: lines.line_of(raw_row),
+                    cells: header.cells(&record, raw_row, required),
                 });
             }
         }
         Ok(rows)
     }
 
-    fn header(&self, required: &[&str]) -> Option<Header> {
+    fn header(&self, required: &[&str]) -> Option<CsvHeader> {
         let mut offset = 0;
-        for line in self.text.split_inclusive('\n').take(HEADER_WITHIN) {
+        for line in self.text.split_inclusive('\n').take(MAX_HEADER_LINE) {
             for separator in SEPARATORS {
                 let first = reader(line, separator).into_records().flatten().next();
-                let names = names(&first.unwrap_or_default());
+                let names = column_names(&first.unwrap_or_default());
                 if required.iter().all(|name| names.iter().any(|n| n == name)) {
-                    return Some(Header {
+                    return Some(CsvHeader {
                         offset,
                         separator,
                         names,
@@ -87,15 +91,15 @@ impl TextFile {
     }
 }
 
-impl Header {
+impl CsvHeader {
     fn cells(
         &self,
         record: &StringRecord,
-        written: &str,
+        raw_row: &str,
         required: &[&str],
     ) -> Result<IndexMap<String, String>, String> {
-        // The parser forgives a stray quote, and takes the rows after it into the cell.
-        let quoted = |cell: &str| written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+        // The parser accepts an unclosed quote, and reads the following rows as part of the cell.
+        let quoted = |cell: &str| raw_row.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
         if record.iter().any(|c| c.contains('\n') && !quoted(c)) {
             return Err("a quote is never closed; inside a quoted cell, write it twice".into());
         }

@@ -1,25 +1,25 @@
-//! The arithmetic of the measures.
+//! Computes the evaluation's metrics: proportions, precision and recall, calibration and latency.
 
 use serde::Serialize;
 
 use crate::routing::Mode;
 
-/// The number that published calibration errors use.
+/// The number of bins that published calibration errors use.
 const CALIBRATION_BINS: usize = 10;
 
-/// How many of some cases something holds for.
+/// How many cases in a set meet a condition.
 #[derive(Clone, Copy, Serialize)]
-pub(crate) struct Share {
-    /// Null if there are no such cases.
+pub(crate) struct Proportion {
+    /// Null if the set is empty.
     pub share: Option<f64>,
     pub count: usize,
     pub of: usize,
 }
 
-impl Share {
-    pub(super) fn of(holds: impl IntoIterator<Item = bool>) -> Self {
-        let tally = |(count, of), holds| (count + usize::from(holds), of + 1);
-        let (count, of) = holds.into_iter().fold((0, 0), tally);
+impl Proportion {
+    pub(super) fn of(matches: impl IntoIterator<Item = bool>) -> Self {
+        let add = |(count, of), matches| (count + usize::from(matches), of + 1);
+        let (count, of) = matches.into_iter().fold((0, 0), add);
         Self {
             share: ratio(count, of),
             count,
@@ -32,30 +32,30 @@ fn ratio(count: usize, of: usize) -> Option<f64> {
     (of > 0).then(|| count as f64 / of as f64)
 }
 
-/// Counts of pairs of a case and an agent.
+/// Counts of (case, agent) pairs, from which precision and recall are computed.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Pairs {
+pub(super) struct PairCounts {
     pub expected: usize,
     pub selected: usize,
     pub both: usize,
 }
 
 #[derive(Clone, Copy, Serialize)]
-pub(crate) struct Retrieval {
+pub(crate) struct PrecisionRecall {
     pub precision: Option<f64>,
     pub recall: Option<f64>,
     pub f1: Option<f64>,
 }
 
-impl Pairs {
+impl PairCounts {
     pub(super) fn add(&mut self, expected: &[usize], selected: &[usize]) {
         self.expected += expected.len();
         self.selected += selected.len();
         self.both += selected.iter().filter(|s| expected.contains(s)).count();
     }
 
-    pub(super) fn retrieval(self) -> Retrieval {
-        Retrieval {
+    pub(super) fn retrieval(self) -> PrecisionRecall {
+        PrecisionRecall {
             precision: ratio(self.both, self.selected),
             recall: ratio(self.both, self.expected),
             f1: ratio(2 * self.both, self.expected + self.selected),
@@ -63,24 +63,26 @@ impl Pairs {
     }
 }
 
-/// Whether a selection is the right one; `None` is a case that got no decision. Choice mode
-/// selects one agent, so any of the expected ones will do.
-pub(super) fn is_right(mode: Mode, expected: &[usize], selected: Option<&[usize]>) -> bool {
+/// Whether a selection is correct. `None` means that the case got no decision. Choice mode
+/// selects only one agent, so any of the expected agents counts as correct.
+pub(super) fn is_correct(mode: Mode, expected: &[usize], selected: Option<&[usize]>) -> bool {
     selected.is_some_and(|selected| {
         let complete = match mode {
             Mode::Choice => selected.is_empty() == expected.is_empty(),
             Mode::Threshold => selected.len() == expected.len(),
         };
-        complete && selected.iter().all(|place| expected.contains(place))
+        complete && selected.iter().all(|index| expected.contains(index))
     })
 }
 
-/// The expected calibration error of statements, each a probability and whether it came true.
-pub(super) fn calibration_error(statements: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
-    let (mut gaps, mut count) = ([0.0; CALIBRATION_BINS], 0);
-    for (p, true_) in statements {
+/// The expected calibration error. Each point is a probability and whether the prediction was
+/// correct.
+pub(super) fn calibration_error(points: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
+    let mut gaps = [0.0; CALIBRATION_BINS];
+    let mut count = 0;
+    for (p, correct) in points {
         let bin = (p * CALIBRATION_BINS as f64) as usize;
-        gaps[bin.min(CALIBRATION_BINS - 1)] += p - f64::from(true_);
+        gaps[bin.min(CALIBRATION_BINS - 1)] += p - f64::from(correct);
         count += 1;
     }
     (count > 0).then(|| gaps.into_iter().map(f64::abs).sum::<f64>() / f64::from(count))

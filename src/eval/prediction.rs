@@ -1,57 +1,57 @@
-//! Routes the cases, and keeps what the measures need of each decision.
+//! Routes the cases, and keeps the parts of each decision that the metrics and the tuning need.
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 
-use super::{Case, Evaluation, Roster};
+use super::{AgentSet, Case, Evaluation};
 use crate::decision::Usage;
 use crate::dispatch::FallbackCause;
 use crate::routing::{Decision, Mode, Router};
 
-/// The lowest bar that tuning tries. What is less probable matters only if it is the best.
+/// The lowest threshold that tuning tries. A less probable agent matters only if it ranks first.
 const NEGLIGIBLE: f64 = 0.01;
 
-/// What came of one case.
+/// The router's result for one case.
 #[derive(Clone, Default)]
-pub(super) struct Trial {
-    /// Why there is no decision. Such a case counts as wrong in every measure.
+pub(super) struct Prediction {
+    /// Why there is no decision. Such a case counts as wrong in every metric.
     pub failure: Option<String>,
-    /// Places in the roster, the fallback agent aside.
+    /// The indices of the selected agents, not counting the fallback agent.
     pub selected: Vec<usize>,
-    /// The agents that stood a chance, most probable first.
+    /// Agent indices with their probabilities, most probable first, without the negligible ones.
     pub ranked: Vec<(usize, f64)>,
     /// The probability of "none of these".
     pub none: Option<f64>,
-    /// What `accept_above` is compared with.
+    /// The value that is compared with `accept_above`.
     pub confidence: f64,
-    /// The place in the chain of the model whose answer stands.
+    /// The index in the chain of the model whose answer was accepted.
     pub stage: Option<usize>,
     pub duration_ms: f64,
     pub usage: Usage,
     pub warnings: Vec<String>,
 }
 
-impl Trial {
+impl Prediction {
     /// The most probable agent, whether or not it was selected.
     pub(super) fn best(&self) -> Option<usize> {
-        let ranked = self.ranked.first().map(|&(place, _)| place);
+        let ranked = self.ranked.first().map(|&(index, _)| index);
         ranked.or(self.selected.first().copied())
     }
 
-    fn failed(why: impl ToString) -> Self {
+    fn failed(error: impl ToString) -> Self {
         Self {
-            failure: Some(why.to_string()),
+            failure: Some(error.to_string()),
             ..Self::default()
         }
     }
 
-    fn of(decision: Decision, router: &Router, roster: &Roster) -> Self {
+    fn from_decision(decision: Decision, router: &Router, agents: &AgentSet) -> Self {
         if decision.fallback_cause == Some(FallbackCause::DecisionFailed) {
             return Self::failed(decision.warnings.join("; "));
         }
         let known = decision.probabilities.iter();
-        let known = known.filter_map(|(name, &p)| Some((roster.place(name)?, p)));
+        let known = known.filter_map(|(name, &p)| Some((agents.index_of(name)?, p)));
         let mut ranked: Vec<_> = known.collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
         let each = ranked.iter().map(|&(_, p)| p);
@@ -69,7 +69,7 @@ impl Trial {
             .and_then(|accepted| stages.position(|stage| Arc::ptr_eq(stage, accepted)));
         Self {
             failure: None,
-            selected: selected.filter_map(|name| roster.place(name)).collect(),
+            selected: selected.filter_map(|name| agents.index_of(name)).collect(),
             ranked,
             none: decision.none_probability,
             confidence,
@@ -82,26 +82,31 @@ impl Trial {
 }
 
 impl Evaluation {
-    /// One trial for each case, in their order, under this router's settings.
-    pub(super) async fn trials(&self, router: &Arc<Router>) -> Vec<Trial> {
+    /// Returns one prediction for each case, in the cases' order, under this router's settings.
+    pub(super) async fn predict(&self, router: &Arc<Router>) -> Vec<Prediction> {
         self.progress.inc_length(self.cases.len() as u64);
         let attempt = async |(index, case): (usize, &Case)| {
             let mut request = case.request.clone();
             request.settings = router.settings.clone();
             let own = Arc::clone(router);
-            // A task each, so that the cases spread over the cores.
+            // Each case gets its own task, so that the cases spread over the cores.
             let task = tokio::spawn(async move { own.route_valid(&request).await });
-            let trial = match task.await {
-                Ok(Ok(outcome)) => Trial::of(outcome.decision, router, &self.roster),
-                Ok(Err(error)) => Trial::failed(error),
-                Err(error) => Trial::failed(error),
+            let prediction = match task.await {
+                Ok(Ok(outcome)) => {
+                    Prediction::from_decision(outcome.decision, router, &self.agents)
+                }
+                Ok(Err(error)) => Prediction::failed(error),
+                Err(error) => Prediction::failed(error),
             };
             self.progress.inc(1);
-            (index, trial)
+            (index, prediction)
         };
         let attempts = stream::iter(self.cases.iter().enumerate()).map(attempt);
-        let mut trials: Vec<_> = attempts.buffer_unordered(self.concurrency).collect().await;
-        trials.sort_by_key(|&(index, _)| index);
-        trials.into_iter().map(|(_, trial)| trial).collect()
+        let mut predictions: Vec<_> = attempts.buffer_unordered(self.concurrency).collect().await;
+        predictions.sort_by_key(|&(index, _)| index);
+        predictions
+            .into_iter()
+            .map(|(_, prediction)| prediction)
+            .collect()
     }
 }

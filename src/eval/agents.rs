@@ -1,4 +1,4 @@
-//! The agents under evaluation, none of which is ever called.
+//! Loads the agents under evaluation. None of them is ever called.
 
 use std::sync::Arc;
 
@@ -12,42 +12,42 @@ use crate::limits::Limits;
 use crate::outbound::REDACTED;
 use crate::registry::{Entry, Rules};
 
-/// The agents by their name's key. Cases and trials refer to one by its place here.
+/// The agents, keyed by normalised name. Cases and predictions refer to an agent by its index here.
 #[derive(Default)]
-pub(crate) struct Roster(IndexMap<String, AgentSpec>);
+pub(crate) struct AgentSet(IndexMap<String, AgentSpec>);
 
-impl Roster {
-    /// The config file's agents, then the file's, which replace those of the same name.
+impl AgentSet {
+    /// Combines the config file's agents with those in `file`, which replace any of the same name.
     pub(super) fn read(
         configured: &[AgentSpec],
         file: Option<&TextFile>,
         limits: &Limits,
     ) -> Result<Self, FileError> {
-        let mut roster = Self::default();
-        let listed = file.map(|file| listed(file, limits)).transpose()?;
+        let mut agents = Self::default();
+        let from_file = file.map(|file| read_file(file, limits)).transpose()?;
         let named = configured.iter().filter(|spec| !spec.name.is_empty());
-        let all = named.cloned().chain(listed.into_iter().flatten());
-        roster
+        let all = named.cloned().chain(from_file.into_iter().flatten());
+        agents
             .0
             .extend(all.map(|spec| (name_key(&spec.name), spec)));
-        Ok(roster)
+        Ok(agents)
     }
 
     pub(crate) fn specs(&self) -> impl ExactSizeIterator<Item = &AgentSpec> {
         self.0.values()
     }
 
-    pub(super) fn name(&self, place: usize) -> &str {
-        &self.0[place].name
+    pub(super) fn name(&self, index: usize) -> &str {
+        &self.0[index].name
     }
 
-    pub(super) fn place(&self, name: &str) -> Option<usize> {
+    pub(super) fn index_of(&self, name: &str) -> Option<usize> {
         self.0.get_index_of(&name_key(name))
     }
 
-    /// The place of an agent that a case expects.
-    pub(super) fn expected(&self, name: &str) -> Result<usize, String> {
-        self.place(name).ok_or_else(|| {
+    /// Returns the index of an agent that a case expects, or an error message with a hint.
+    pub(super) fn resolve_expected(&self, name: &str) -> Result<usize, String> {
+        self.index_of(name).ok_or_else(|| {
             let hint = match nearest(name, self.specs().map(|spec| spec.name.as_str())) {
                 Some(near) => format!("did you mean {near:?}?"),
                 None => "leave expected empty where no agent fits".into(),
@@ -57,23 +57,24 @@ impl Roster {
     }
 
     pub(super) fn entries(&self, rules: &Rules) -> Vec<Option<Arc<Entry>>> {
-        let entry = |(place, spec): (usize, &AgentSpec)| {
-            let entry = Entry::fixed(spec.clone(), Arc::new(Uncalled), place, rules);
+        let entry = |(index, spec): (usize, &AgentSpec)| {
+            let entry = Entry::fixed(spec.clone(), Arc::new(DryRunCaller), index, rules);
             Some(Arc::new(entry))
         };
         self.specs().enumerate().map(entry).collect()
     }
 }
 
-fn listed(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileError> {
+fn read_file(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileError> {
     let mut lines = IndexMap::new();
     let records = file.records("agents", "name")?;
-    file.gather(records.iter().map(|record| {
+    file.collect_results(records.iter().map(|record| {
         let spec = Fields::read(record.json, |fields| {
             if !fields.has("name") {
                 fields.reject("name", "is required");
             }
-            // An export hides what a variable put into a URL, and what is left may be no URL.
+            // An export redacts the parts of a URL that came from environment variables, so the
+            // result may not be a valid URL.
             if json::lookup(record.json, ["url"]).is_some_and(|url| url.get().contains(REDACTED)) {
                 fields.ignore(&["url"]);
             }
@@ -88,11 +89,11 @@ fn listed(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileError>
     }))
 }
 
-/// Every case is a dry run, so nothing reaches this.
-struct Uncalled;
+/// A placeholder that is never invoked, because every case is a dry run.
+struct DryRunCaller;
 
 #[async_trait::async_trait]
-impl AgentCaller for Uncalled {
+impl AgentCaller for DryRunCaller {
     async fn call(&self, _: Call, _: Deltas) -> Result<Reply, CallError> {
         Err(CallError::new("an evaluation calls no agent"))
     }
