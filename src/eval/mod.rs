@@ -19,8 +19,7 @@ pub(crate) use files::{FileError, TextFile, decode};
 use indicatif::ProgressBar;
 pub(crate) use metrics::Proportion;
 use prediction::Prediction;
-pub(crate) use report::{MessageCount, Report};
-pub(crate) use tune::Tuning;
+pub(crate) use report::{MessageCount, Report, Tuning};
 
 use crate::config::Config;
 use crate::decision::local::LocalSettings;

@@ -1,7 +1,7 @@
 //! Renders the tuned settings as TOML that the user can paste into the config file.
 
-use super::tune::Cascade;
-use super::{Evaluation, Tuning};
+use super::Evaluation;
+use super::report::{Cascade, Tuning};
 
 impl Evaluation {
     /// Only lines that are valid in any config file are left uncommented. A setting that belongs

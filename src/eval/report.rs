@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::metrics::{
     Latency, PairCounts, PrecisionRecall, Proportion, calibration_error, is_correct,
 };
-use super::{Case, Evaluation, Prediction, Tuning};
+use super::{Case, Evaluation, Prediction};
 use crate::decision::Usage;
 use crate::routing::Mode;
 
@@ -90,6 +90,34 @@ pub(crate) struct MessageCount {
     pub message: String,
     pub count: usize,
     pub line: usize,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Tuning {
+    /// The mode that the settings are for, which determines what the scores measure.
+    pub mode: Mode,
+    /// The score of the current settings.
+    pub before: f64,
+    /// The held-out score with the tuned shared threshold and `accept_above`.
+    pub after: f64,
+    /// The held-out score with the agents' own thresholds too, if they improve it.
+    pub after_with_agent_thresholds: Option<f64>,
+    /// Null if the current setting scores as well.
+    pub min_probability: Option<f64>,
+    pub activation_threshold: Option<f64>,
+    pub agent_thresholds: IndexMap<String, f64>,
+    pub cascade: Option<Cascade>,
+    /// Cases that a model failed on while tuning. They count as wrong.
+    pub failures: usize,
+    pub toml: String,
+}
+
+/// The first model's `accept_above`, and how that model performs with it on held-out cases.
+#[derive(Serialize)]
+pub(crate) struct Cascade {
+    pub accept_above: f64,
+    pub answered: Proportion,
+    pub right: Proportion,
 }
 
 type CaseResult<'a> = (&'a Case, &'a Prediction);

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::fit::{ScoreCounter, Thresholds, TuningSample};
 use super::metrics::{PairCounts, Proportion};
-use super::{EvalError, Evaluation, Prediction, Report};
+use super::report::{Cascade, Report, Tuning};
+use super::{EvalError, Evaluation, Prediction};
 use crate::agent::Threshold;
 use crate::decision::{Chain, Stage};
 use crate::routing::{Mode, Router, RoutingSettings};
@@ -20,34 +20,6 @@ const FOLDS: u8 = 5;
 pub(super) const MIN_CASES: usize = 20;
 /// The threshold with which the models are asked. Its value does not affect the question.
 const INITIAL_THRESHOLD: f64 = 0.5;
-
-#[derive(Serialize)]
-pub(crate) struct Tuning {
-    /// The mode that the settings are for, which determines what the scores measure.
-    pub mode: Mode,
-    /// The score of the current settings.
-    pub before: f64,
-    /// The held-out score with the tuned shared threshold and `accept_above`.
-    pub after: f64,
-    /// The held-out score with the agents' own thresholds too, if they improve it.
-    pub after_with_agent_thresholds: Option<f64>,
-    /// Null if the current setting scores as well.
-    pub min_probability: Option<f64>,
-    pub activation_threshold: Option<f64>,
-    pub agent_thresholds: IndexMap<String, f64>,
-    pub cascade: Option<Cascade>,
-    /// Cases that a model failed on while tuning. They count as wrong.
-    pub failures: usize,
-    pub toml: String,
-}
-
-/// The first model's `accept_above`, and how that model performs with it on held-out cases.
-#[derive(Serialize)]
-pub(crate) struct Cascade {
-    pub accept_above: f64,
-    pub answered: Proportion,
-    pub right: Proportion,
-}
 
 impl Evaluation {
     pub(super) async fn tune(
