@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{AgentJson, agent_path, field};
+use super::{agent_path, field};
 use crate::agent::check_name;
 use crate::cli::client::Client;
 use crate::cli::terminal::sanitize;
@@ -81,6 +81,14 @@ pub(super) struct AddArgs {
     replace: bool,
 }
 
+/// The agent's record, as it is sent to the server.
+#[derive(Serialize)]
+struct AddBody<'a> {
+    #[serde(flatten)]
+    args: &'a AddArgs,
+    headers: IndexMap<&'a str, &'a str>,
+}
+
 /// Rejects NaN and infinity, which would serialise as null and so mean "no threshold".
 fn parse_finite(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|p: &f64| p.is_finite());
@@ -93,8 +101,6 @@ pub(super) async fn run(client: &Client, args: &AddArgs) -> Result<(), Failure> 
     let pairs = pairs.map(|pair| pair.map(|(name, value)| (name.trim(), value.trim())));
     let headers: Option<IndexMap<_, _>> = pairs.collect();
     let headers = headers.ok_or_else(|| Failure::usage("--header must be \"NAME: VALUE\""))?;
-    let mut record: AgentJson = serde_json::from_str(json::raw(args).get()).unwrap_or_default();
-    record.insert("headers".into(), json::raw(&headers));
     let (method, path) = match args.name.as_deref().filter(|_| args.replace) {
         Some(name) => {
             check_name(name).map_err(|rule| Failure::usage(format!("name {rule}")))?;
@@ -102,7 +108,7 @@ pub(super) async fn run(client: &Client, args: &AddArgs) -> Result<(), Failure> 
         }
         None => (Method::POST, "/agents".into()),
     };
-    let body = json::raw(&record).to_string();
+    let body = json::raw(&AddBody { args, headers }).to_string();
     let reply = client.send(method, &path, Some(body)).await?;
     if let (409, Some(name), false) = (reply.status.as_u16(), &args.name, args.replace) {
         let message = format!("the name {name:?} is taken; --replace replaces that agent");

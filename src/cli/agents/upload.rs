@@ -3,6 +3,7 @@
 
 use indicatif::ProgressBar;
 use reqwest::{Method, StatusCode};
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{AgentJson, agent_path, field};
@@ -13,6 +14,12 @@ use crate::json;
 
 /// Small enough for the default limits of proxies, and to be embedded in well under a minute.
 const INITIAL_MAX_BODY_BYTES: usize = 256 * 1024;
+
+/// The body of `POST /agents/{name}/examples`.
+#[derive(Serialize)]
+struct ExamplesBody<'a> {
+    examples: &'a [Box<RawValue>],
+}
 
 pub(super) struct Uploader<'a> {
     client: &'a Client,
@@ -71,7 +78,7 @@ impl<'a> Uploader<'a> {
             let (method, path, body) = match done {
                 0 => (Method::PUT, path.clone(), json::raw(&agent)),
                 _ => {
-                    let body = json::raw(&serde_json::json!({ "examples": batch }));
+                    let body = json::raw(&ExamplesBody { examples: batch });
                     (Method::POST, format!("{path}/examples"), body)
                 }
             };

@@ -158,8 +158,9 @@ fn save_agents(
         }
         json::merge_patch(&json::raw(&spec.redacted()), &json::raw(&changes))
     });
-    let lines: Vec<String> = agents.map(|agent| format!("  {agent}")).collect();
-    std::fs::write(path, format!("[\n{}\n]\n", lines.join(",\n")))
+    // Pretty-printing does not reach inside raw values, so each agent stays on one line.
+    let text = serde_json::to_string_pretty(&Vec::from_iter(agents)).map_err(Failure::failed)?;
+    std::fs::write(path, text + "\n")
         .map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
 }
 
