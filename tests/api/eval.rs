@@ -350,3 +350,38 @@ async fn a_tuned_accept_above_passes_only_uncertain_cases_to_the_next_model() {
     assert_eq!(report["score"], 1.0);
     assert_eq!(counts(&report["models"][1]["answered"]), (10, 40));
 }
+
+#[tokio::test]
+async fn utf16_is_read_in_both_byte_orders_with_or_without_a_byte_order_mark() {
+    let fixture = Fixture::start().await;
+    for mark in ["\u{feff}", ""] {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let text = format!("{mark}input,expected\nb=0.9 é,b\n");
+            let bytes: Vec<u8> = text.encode_utf16().flat_map(to_bytes).collect();
+            assert_eq!(fixture.report(bytes, "").await["score"], 1.0);
+            assert!(fixture.model.last().text.contains("b=0.9 é"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn undecodable_text_is_refused_with_its_file_its_line_and_the_fix() {
+    let fixture = Fixture::start().await;
+    let utf16 = |ending: &[u8]| {
+        let units = "\u{feff}input,expected\nx,a\ny,a".encode_utf16();
+        [&Vec::from_iter(units.flat_map(u16::to_le_bytes)), ending].concat()
+    };
+    for cases in [
+        // Half of a code unit, and half of a surrogate pair.
+        utf16(b"b"),
+        utf16(b"\x00\xd8"),
+        // Mac OS Roman, with that system's line breaks.
+        b"input,expected\rx,a\rcaf\x8e,a".to_vec(),
+        // A replacement character in the file is not the error.
+        b"input,expected\r\n\xef\xbf\xbd,a\r\ncaf\xe9,a".to_vec(),
+    ] {
+        let ran = fixture.eval(cases, "").await.exits(2);
+        ran.says("standard input: line 3: is not UTF-8")
+            .says("save the file as UTF-8");
+    }
+}

@@ -140,7 +140,7 @@ impl RouteArgs {
                 let mut bytes = Vec::new();
                 let read = std::io::stdin().read_to_end(&mut bytes);
                 read.map_err(|error| unreadable(error.to_string()))?;
-                let text = decode(&bytes).map_err(unreadable)?;
+                let text = decode(&bytes).map_err(|error| unreadable(error.to_string()))?;
                 Ok(text
                     .trim_start_matches('\u{feff}')
                     .trim_end_matches(['\r', '\n'])

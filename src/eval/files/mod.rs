@@ -7,9 +7,8 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::{DecoderResult, UTF_8, UTF_16BE, UTF_16LE};
 pub(super) use table::CsvRow;
-
-use crate::json;
 
 /// Enough to show what kinds of mistake a file has.
 const MAX_PROBLEMS: usize = 20;
@@ -18,6 +17,14 @@ const MAX_PROBLEMS: usize = 20;
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.join("\n       "))]
 pub(crate) struct FileError(Vec<String>);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "line {line}: is not UTF-8 or UTF-16 text; save the file as UTF-8 (in a spreadsheet, as \"CSV UTF-8\")"
+)]
+pub(crate) struct DecodeError {
+    line: usize,
+}
 
 /// A file's text, with every kind of line break normalised to `\n`.
 pub(crate) struct TextFile {
@@ -47,8 +54,7 @@ impl TextFile {
         let text =
             decode(bytes).map_err(|message| FileError(vec![format!("{name}: {message}")]))?;
         // Concatenated files keep each part's byte order mark, and DOS ends a file with Ctrl-Z.
-        let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
-        let text = text.replace('\r', "\n").replace("\n\u{feff}", "\n");
+        let text = normalize_line_breaks(&text).replace("\n\u{feff}", "\n");
         let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
         let mut file = Self {
             name,
@@ -137,28 +143,31 @@ fn strip_comments(json: &str) -> String {
     Vec::from_iter(lines).join("\n")
 }
 
-/// UTF-8, or the UTF-16 that PowerShell's `>` and Excel's "Unicode text" write. Which legacy code
-/// page a file is in cannot be told from its bytes, so none is guessed.
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| "is not valid UTF-16; save it as UTF-8".to_owned())
+/// Decodes text in the encoding that its byte order mark names, or else as UTF-8. PowerShell's `>`
+/// and Excel's "Unicode text" write UTF-16. A legacy code page cannot be identified from the
+/// bytes, so it is an error.
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
+    // The manual promises UTF-16 without requiring a byte order mark. Without one, the first
+    // character shows the byte order, as long as it is ASCII.
+    let without_bom = match bytes {
+        [1..=0x7F, 0, ..] => UTF_16LE,
+        [0, 1..=0x7F, ..] => UTF_16BE,
+        _ => UTF_8,
     };
-    match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes),
-        [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
-            Err("is a workbook or an archive, not text; save it as \"CSV UTF-8\"".into())
-        }
-        _ => {
-            let bytes = json::without_bom(bytes);
-            str::from_utf8(bytes).map(String::from).map_err(|error| {
-                let before = &bytes[..error.valid_up_to()];
-                let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-                format!("line {line}: is not UTF-8 text; save the file as UTF-8")
-            })
-        }
+    let mut decoder = without_bom.new_decoder();
+    let capacity = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(capacity.unwrap_or_default());
+    match decoder.decode_to_string_without_replacement(bytes, &mut text, true) {
+        (DecoderResult::InputEmpty, _) => Ok(text),
+        _ => Err(DecodeError {
+            line: normalize_line_breaks(&text).matches('\n').count() + 1,
+        }),
     }
+}
+
+fn normalize_line_breaks(text: &str) -> String {
+    let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
+    text.replace('\r', "\n")
 }
 
 /// Converts increasing offsets to line numbers in one pass over the text.
