@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{FileError, TextFile};
-use crate::agent::{AgentSpec, name_key};
+use crate::agent::{AgentSpec, Threshold, name_key};
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 use crate::json::{self, Fields, nearest};
 use crate::limits::Limits;
@@ -39,6 +39,11 @@ impl AgentSet {
 
     pub(super) fn name(&self, index: usize) -> &str {
         &self.0[index].name
+    }
+
+    /// The agent's own `activation_threshold`.
+    pub(super) fn threshold(&self, index: usize) -> Option<Threshold> {
+        self.0[index].activation_threshold
     }
 
     pub(super) fn index_of(&self, name: &str) -> Option<usize> {

@@ -2,7 +2,8 @@
 
 use super::Prediction;
 use super::metrics::{PairCounts, Proportion, is_correct};
-use crate::routing::Mode;
+use crate::agent::Threshold;
+use crate::routing::{Mode, RoutingSettings, planner};
 
 /// With fewer cases than this, an agent's own threshold would be fitted to noise.
 const MIN_CASES_PER_AGENT: usize = 8;
@@ -26,11 +27,10 @@ pub(super) struct TuningSample<'a> {
 #[derive(Clone)]
 pub(super) struct Thresholds {
     pub mode: Mode,
-    /// `min_probability` or `activation_threshold`.
-    pub shared: f64,
+    /// The router's settings, in which the search varies the shared threshold of this mode.
+    pub settings: RoutingSettings,
     /// Each agent's own threshold, by agent index.
-    pub per_agent: Vec<Option<f64>>,
-    pub max_agents: usize,
+    pub per_agent: Vec<Option<Threshold>>,
     pub accept_above: Option<f64>,
 }
 
@@ -82,12 +82,29 @@ fn best(mut score: impl FnMut(f64) -> f64) -> (f64, f64) {
 }
 
 impl Thresholds {
+    /// The threshold that applies to all agents: `min_probability` or `activation_threshold`.
+    pub(super) fn shared(&self) -> Option<f64> {
+        let shared = match self.mode {
+            Mode::Choice => self.settings.min_probability,
+            Mode::Threshold => self.settings.activation_threshold,
+        };
+        shared.map(Threshold::get)
+    }
+
+    fn set_shared(&mut self, value: f64) {
+        let shared = match self.mode {
+            Mode::Choice => &mut self.settings.min_probability,
+            Mode::Threshold => &mut self.settings.activation_threshold,
+        };
+        *shared = value.try_into().ok();
+    }
+
     /// Whether the chain would stop at the first model's answer.
     pub(super) fn accepts(&self, first: &Prediction) -> bool {
         first.failure.is_none()
             && self
                 .accept_above
-                .is_none_or(|threshold| first.confidence >= threshold)
+                .is_none_or(|threshold| first.confidence() >= threshold)
     }
 
     /// The prediction that the chain would accept.
@@ -100,20 +117,14 @@ impl Thresholds {
 
     /// The agents that the router would select, or `None` if the models failed.
     fn select(&self, prediction: &Prediction) -> Option<Vec<usize>> {
-        let ranked = prediction.ranked.iter();
-        let passed: Vec<_> = match self.mode {
-            _ if prediction.failure.is_some() => return None,
-            _ if prediction.ranked.is_empty() => return Some(prediction.selected.clone()),
-            Mode::Choice => ranked
-                .take(1)
-                .filter(|(_, p)| *p >= self.shared.max(prediction.none.unwrap_or(0.0)))
-                .collect(),
-            Mode::Threshold => ranked
-                .filter(|(index, p)| *p >= self.per_agent[*index].unwrap_or(self.shared))
-                .take(self.max_agents)
-                .collect(),
-        };
-        Some(passed.into_iter().map(|&(index, _)| index).collect())
+        if prediction.failure.is_some() {
+            return None;
+        }
+        Some(match &prediction.verdict {
+            Some(verdict) => verdict.select(&self.settings, &self.per_agent),
+            // No model was asked, so the thresholds make no difference.
+            None => prediction.selected.clone(),
+        })
     }
 
     pub(super) fn is_correct(&self, sample: &TuningSample) -> bool {
@@ -129,15 +140,20 @@ impl Thresholds {
 
     /// Sets the shared threshold to the one that scores best.
     pub(super) fn fit_shared(mut self, samples: &[TuningSample]) -> Self {
-        (self.shared, _) = best(|threshold| {
-            self.shared = threshold;
+        let (shared, _) = best(|threshold| {
+            self.set_shared(threshold);
             self.score(samples)
         });
+        self.set_shared(shared);
         self
     }
 
     /// Gives each agent a threshold of its own if that is clearly better than its current one.
     pub(super) fn fit_per_agent(mut self, samples: &[TuningSample]) -> Self {
+        // The planner ignores the agents' own thresholds in choice mode.
+        if self.mode == Mode::Choice {
+            return self;
+        }
         let mut observed = vec![Vec::new(); self.per_agent.len()];
         for sample in samples {
             for &(index, p) in &self.accepted(sample).ranked {
@@ -155,8 +171,10 @@ impl Thresholds {
                     .count()
             };
             let (threshold, _) = best(|threshold| correct(threshold) as f64);
-            if correct(threshold) >= correct(own.unwrap_or(self.shared)) + MIN_GAIN_PER_AGENT {
-                *own = Some(threshold);
+            if correct(threshold)
+                >= correct(planner::threshold(*own, &self.settings)) + MIN_GAIN_PER_AGENT
+            {
+                *own = threshold.try_into().ok();
             }
         }
         self
@@ -180,7 +198,7 @@ impl Thresholds {
     pub(super) fn fit_single_model(mut self, samples: &[TuningSample]) -> Self {
         let outcomes = samples
             .iter()
-            .map(|s| (s.first.confidence, self.is_correct(s)));
+            .map(|s| (s.first.confidence(), self.is_correct(s)));
         let outcomes: Vec<_> = outcomes.collect();
         let reliable = |&threshold: &f64| {
             let confident = outcomes

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 
 use super::{AgentSet, Case, Evaluation};
-use crate::decision::Usage;
+use crate::agent::Threshold;
+use crate::decision::{ChainResult, Choice, Usage, Verdict};
 use crate::dispatch::FallbackCause;
-use crate::routing::{Decision, Mode, Router};
+use crate::routing::{Decision, Router, RoutingSettings, planner};
 
 /// The lowest threshold that tuning tries. A less probable agent matters only if it ranks first.
 const NEGLIGIBLE: f64 = 0.01;
@@ -23,8 +24,8 @@ pub(super) struct Prediction {
     pub ranked: Vec<(usize, f64)>,
     /// The probability of "none of these".
     pub none: Option<f64>,
-    /// The value that is compared with `accept_above`.
-    pub confidence: f64,
+    /// The accepted answer. `None` if no model answered.
+    pub verdict: Option<RecordedVerdict>,
     /// The index in the chain of the model whose answer was accepted.
     pub stage: Option<usize>,
     pub duration_ms: f64,
@@ -32,7 +33,93 @@ pub(super) struct Prediction {
     pub warnings: Vec<String>,
 }
 
+/// A model's verdict, kept so that tuning can run the planner on it again with other thresholds.
+///
+/// It leaves out the candidates that no threshold tried by tuning can select. With hundreds of
+/// agents those are nearly all, and they would dominate both the memory and the search time.
+#[derive(Clone)]
+pub(super) struct RecordedVerdict {
+    verdict: Verdict,
+    /// The agent index of each candidate in `verdict`.
+    agents: Vec<usize>,
+    /// The confidence of the complete verdict.
+    confidence: f64,
+}
+
+impl RecordedVerdict {
+    fn new(result: &ChainResult, agents: &AgentSet) -> Option<Self> {
+        let verdict = &result.accepted()?.answer.verdict;
+        let chosen = match verdict {
+            Verdict::Choice(choice) => choice.chosen,
+            Verdict::Relevance(_) => None,
+        };
+        let candidates = result.questions.candidates.iter();
+        let agent_indices: Vec<usize> = candidates
+            .map(|candidate| agents.index_of(&candidate.name))
+            .collect::<Option<_>>()?;
+        let is_selectable = |&(candidate, p): &(usize, f64)| {
+            let own = agents.threshold(agent_indices[candidate]);
+            p >= NEGLIGIBLE || own.is_some_and(|own| p >= own.get())
+        };
+        let selectable = planner::probabilities(verdict).filter(is_selectable);
+        let mut kept: Vec<usize> = selectable
+            .map(|(candidate, _)| candidate)
+            .chain(chosen)
+            .collect();
+        // The planner breaks ties by the order of the candidates, so that order must be preserved.
+        kept.sort_unstable();
+        kept.dedup();
+        Some(Self {
+            verdict: subset(verdict, &kept),
+            agents: kept
+                .iter()
+                .map(|&candidate| agent_indices[candidate])
+                .collect(),
+            confidence: verdict.confidence(),
+        })
+    }
+
+    /// The indices of the agents that the planner selects. `per_agent` holds each agent's own
+    /// threshold, by agent index.
+    pub(super) fn select(
+        &self,
+        settings: &RoutingSettings,
+        per_agent: &[Option<Threshold>],
+    ) -> Vec<usize> {
+        let own_threshold = |candidate: usize| per_agent[self.agents[candidate]];
+        let selected = planner::select(&self.verdict, settings, own_threshold).indices;
+        selected
+            .into_iter()
+            .map(|candidate| self.agents[candidate])
+            .collect()
+    }
+}
+
+/// Restricts a verdict to the `kept` candidates, which must include the chosen one.
+fn subset(verdict: &Verdict, kept: &[usize]) -> Verdict {
+    match verdict {
+        Verdict::Choice(choice) => Verdict::Choice(Choice {
+            chosen: kept.iter().position(|&index| Some(index) == choice.chosen),
+            probabilities: kept
+                .iter()
+                .filter_map(|&index| choice.probabilities.get(index).copied())
+                .collect(),
+            none: choice.none,
+        }),
+        Verdict::Relevance(answers) => {
+            Verdict::Relevance(kept.iter().map(|&index| answers[index]).collect())
+        }
+    }
+}
+
 impl Prediction {
+    /// The value that the chain compares with `accept_above`.
+    pub(super) fn confidence(&self) -> f64 {
+        self.verdict
+            .as_ref()
+            .map_or(0.0, |verdict| verdict.confidence)
+    }
+
     /// The most probable agent, whether or not it was selected.
     pub(super) fn best(&self) -> Option<usize> {
         let ranked = self.ranked.first().map(|&(index, _)| index);
@@ -54,11 +141,6 @@ impl Prediction {
         let known = known.filter_map(|(name, &p)| Some((agents.index_of(name)?, p)));
         let mut ranked: Vec<_> = known.collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let each = ranked.iter().map(|&(_, p)| p);
-        let confidence = match decision.mode {
-            Mode::Choice => each.chain(decision.none_probability).fold(0.0, f64::max),
-            Mode::Threshold => each.map(|p| p.max(1.0 - p)).fold(1.0, f64::min),
-        };
         ranked.truncate(ranked.partition_point(|&(_, p)| p >= NEGLIGIBLE).max(1));
         ranked.shrink_to_fit();
         let selected = decision.selected.iter();
@@ -72,7 +154,10 @@ impl Prediction {
             selected: selected.filter_map(|name| agents.index_of(name)).collect(),
             ranked,
             none: decision.none_probability,
-            confidence,
+            verdict: decision
+                .answers
+                .as_deref()
+                .and_then(|result| RecordedVerdict::new(result, agents)),
             stage,
             duration_ms: decision.duration_ms,
             usage: decision.usage.unwrap_or_default(),

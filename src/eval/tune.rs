@@ -92,7 +92,10 @@ impl Evaluation {
         let thresholds = fit(&samples);
         let after = shared_score.score(mode);
         let per_agent_helps = per_agent_score.score(mode) > after.max(before);
-        let threshold = Some(thresholds.shared).filter(|_| after > before || per_agent_helps);
+        // A cascade's score was measured with this threshold, so both are proposed together.
+        let shared = thresholds
+            .shared()
+            .filter(|_| after > before || per_agent_helps || cascaded);
         let per_agent = thresholds
             .clone()
             .fit_per_agent(&samples)
@@ -102,7 +105,7 @@ impl Evaluation {
         let changed = per_agent
             .filter(|&(index, threshold)| per_agent_helps && threshold != start.per_agent[index]);
         let changed = changed.filter_map(|(index, threshold)| {
-            Some((self.agents.name(index).to_owned(), threshold?))
+            Some((self.agents.name(index).to_owned(), threshold?.get()))
         });
         let failed = |s: &&TuningSample| {
             s.first.failure.is_some() || s.later.is_some_and(|l| l.failure.is_some())
@@ -112,13 +115,8 @@ impl Evaluation {
             before,
             after,
             after_with_agent_thresholds: per_agent_helps.then(|| per_agent_score.score(mode)),
-            // A cascade's score was measured with this threshold, so both are proposed together.
-            min_probability: threshold
-                .or(cascaded.then_some(thresholds.shared))
-                .filter(|_| mode == Mode::Choice),
-            activation_threshold: threshold
-                .or(cascaded.then_some(thresholds.shared))
-                .filter(|_| mode == Mode::Threshold),
+            min_probability: shared.filter(|_| mode == Mode::Choice),
+            activation_threshold: shared.filter(|_| mode == Mode::Threshold),
             agent_thresholds: changed.collect(),
             cascade: thresholds.accept_above.map(|accept_above| Cascade {
                 accept_above,
@@ -145,11 +143,8 @@ impl Evaluation {
         let first = self.router.chain.stages().first();
         Thresholds {
             mode,
-            shared: INITIAL_THRESHOLD,
-            per_agent: per_agent
-                .map(|threshold| threshold.map(Threshold::get))
-                .collect(),
-            max_agents: self.router.settings.max_agents,
+            settings: self.router.settings.clone(),
+            per_agent: per_agent.collect(),
             accept_above: first.and_then(|stage| stage.accept_above.map(Threshold::get)),
         }
     }
