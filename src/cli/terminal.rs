@@ -11,7 +11,7 @@ fn needs_escaping(c: char) -> bool {
     bidi || matches!(c, '\u{2028}' | '\u{2029}') || (c.is_control() && !matches!(c, '\n' | '\t'))
 }
 
-/// Replaces control characters with JSON escapes, so that JSON output still parses to the same text.
+/// Replaces control characters with JSON escapes, so that JSON output keeps its meaning.
 pub(super) fn sanitize(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {

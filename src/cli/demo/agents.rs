@@ -17,7 +17,8 @@ use tokio::net::TcpListener;
 use super::answers;
 use crate::agent::{AgentSpec, Content};
 
-/// The pause between two words. It makes streaming visible, and an answer still takes under a second.
+/// The pause between two words. It makes streaming visible, and an answer still takes under a
+/// second.
 const WORD_PAUSE: Duration = Duration::from_millis(15);
 
 #[derive(Clone, Copy)]

@@ -1,4 +1,5 @@
-//! The sample agents' answers. They are built from keywords in the request, and have no side effects.
+//! The sample agents' answers. They are built from keywords in the request, and have no side
+//! effects.
 
 use super::sums;
 
