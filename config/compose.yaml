@@ -9,7 +9,7 @@ x-router: &router
   environment:
     ROUTER_ADMIN_KEY: ${ROUTER_ADMIN_KEY:?choose a key}
     ROUTER_STORE: postgres://router@postgres/router
-    # Apart from the URL, where it would have to be percent-encoded.
+    # Passed separately, because inside the URL it would have to be percent-encoded.
     PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password}
   depends_on:
     postgres:
@@ -40,7 +40,7 @@ services:
     volumes:
       - database:/var/lib/postgresql/data
     healthcheck:
-      # Over TCP, which opens only once the first set-up is done.
+      # Checks over TCP, because the port opens only after the initial set-up has finished.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=router]
       interval: 2s
       retries: 30

@@ -1,5 +1,5 @@
-# Two routers on a PostgreSQL database of yours, for Kubernetes 1.30 or later. Push the image to
-# your registry and name it below, then:
+# Two routers that use your own PostgreSQL database, for Kubernetes 1.30 or later. Push the image
+# to your registry and set its name below, then run:
 #
 #   kubectl create secret generic decision-router \
 #     --from-literal=ROUTER_ADMIN_KEY=... --from-literal=ROUTER_API_KEY=... \
@@ -22,7 +22,7 @@ spec:
       labels:
         app.kubernetes.io/name: decision-router
     spec:
-      # The pause before SIGTERM, server.shutdown_timeout_ms, and a little more.
+      # Covers the pause before SIGTERM plus server.shutdown_timeout_ms, with a small margin.
       terminationGracePeriodSeconds: 140
       automountServiceAccountToken: false
       # A Service named "router" would otherwise add ROUTER_* variables.
@@ -43,7 +43,7 @@ spec:
           ports:
             - name: http
               containerPort: 8080
-          # The port opens once the agents are loaded, and any new examples encoded.
+          # The port opens only after the agents are loaded and any new examples are encoded.
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
@@ -64,7 +64,8 @@ spec:
             requests:
               cpu: 500m
               memory: 256Mi
-            # Parsing and replying copy what limits.max_buffered_bytes (512 MiB) lets in.
+            # Parsing and replying make copies of the bodies that limits.max_buffered_bytes
+            # (512 MiB) admits.
             limits:
               memory: 3Gi
           securityContext:
