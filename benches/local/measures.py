@@ -1,4 +1,4 @@
-"""The local model's cost against its targets. Exits with 1 if one is missed."""
+"""Measures the local model's cost against its targets, and exits with 1 if one is missed."""
 
 import json
 import os
@@ -37,7 +37,7 @@ WHENS = ("today", "by friday", "next week", "right now", "before noon", "in marc
 
 
 def agents(count: int) -> list[dict[str, Any]]:
-    """Up to 1,500 agents with ten examples each. No two examples are the same text."""
+    """Generates up to 1,500 agents with ten examples each. No two examples are the same."""
     draw = random.Random(1)
     topics = [(v, t, o) for v in VERBS.split() for t in THINGS.split() for o in OWNERS.split()]
     draw.shuffle(topics)
@@ -71,7 +71,7 @@ class Router:
         return text
 
     def decide(self, **settings: Any) -> float:
-        """The decision's own time in milliseconds. No agent is called."""
+        """Returns the duration of one decision in milliseconds. No agent is called."""
         reply = self.call("/route", {"input": REQUEST, "dry_run": True, **settings})
         return float(json.loads(reply)["decision"]["duration_ms"])
 
@@ -101,9 +101,10 @@ def router(store: Path, cores: list[int], log_level: str = "info") -> Iterator[R
 
 
 def passes_per_choice(measured: Router, folder: Path) -> tuple[float, float]:
-    """The median choice and the median bare pass, taken in turns so that noise hits both.
+    """Returns the median times of a choice and of a bare encoder pass, in milliseconds.
 
-    The bare pass is the ONNX run alone, as a router with two agents logs it.
+    The two are measured alternately, so that noise affects both. The bare pass is the ONNX run
+    alone, as logged by a router with two agents.
     """
     level = "info,decision_router::decision::local::encoder=trace"
     with router(Path(tempfile.mkdtemp(dir=folder), "bare.db"), CORES, level) as bare:
@@ -120,7 +121,7 @@ def passes_per_choice(measured: Router, folder: Path) -> tuple[float, float]:
 
 
 def throughput(store: Path, cores: list[int]) -> float:
-    """Choices a second, for four clients."""
+    """Returns the number of choices per second with four clients."""
     with router(store, cores) as measured, ThreadPoolExecutor(4) as clients:
 
         def client(until: float) -> int:
@@ -160,7 +161,7 @@ def report(measure: str, value: float, low: float = 0, high: float = float("inf"
 
 
 def two_cores_over_one(store: Path) -> bool:
-    """Taken in turns, since a shared machine's pace drifts by a third from one run to the next."""
+    """Alternates the two setups, since a shared machine's speed drifts by a third between runs."""
     runs = [(throughput(store, CORES[:1]), throughput(store, CORES)) for _ in range(LOAD_RUNS)]
     ratios = sorted(two / one for one, two in runs)
     one, two = (median(column) for column in zip(*runs, strict=True))

@@ -38,7 +38,7 @@ def speed(upstream: Server) -> None:
 
 
 def memory(upstream: Server) -> None:
-    """One run, sampled along its million requests."""
+    """Samples memory during a single run of a million requests."""
     samples, requests = [], 0
     with rig.router(upstream) as router:
         while requests < 1_000_000 and len(samples) < 100:
@@ -53,12 +53,12 @@ def memory(upstream: Server) -> None:
 
 
 def at_once(server: Server, count: int) -> float:
-    """The seconds from the first connection to the last reply."""
+    """Returns the time in seconds from the first connection to the last reply."""
     body = json.dumps(REQUEST)
     head = f"POST /route HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
     request = f"{head}\r\n\r\n{body}".encode()
     with ExitStack() as stack:
-        # Bare sockets, since an event loop would take longer over this than the router does.
+        # This uses plain sockets, because an event loop would be slower than the router itself.
         clients = [stack.enter_context(socket.socket()) for _ in range(count)]
         started = time.perf_counter()
         for client in clients:
@@ -104,7 +104,7 @@ def fan_out(upstream: Server) -> None:
 
 
 def cost(router: Server, request: dict[str, Any]) -> float:
-    """The router's CPU time for one request, in microseconds."""
+    """Returns the router's CPU time for one request, in microseconds."""
     before = router.cpu_seconds()
     load = rig.wrk(router, request, 2, connections=8)
     return (router.cpu_seconds() - before) / load.requests * 1e6

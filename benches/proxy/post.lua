@@ -1,4 +1,4 @@
--- Has wrk post the file in $BODY, and report as JSON.
+-- Makes wrk post the file named by $BODY, and print its results as JSON.
 wrk.method = "POST"
 wrk.body = assert(io.open(os.getenv("BODY"))):read("*a")
 wrk.headers["Content-Type"] = "application/json"

@@ -1,4 +1,4 @@
-"""The servers and the load. What is measured has one core, and everything else has another."""
+"""Runs the servers and the load. The measured server has one core, and the rest share another."""
 
 import json
 import os
@@ -22,7 +22,7 @@ class Server:
     pid: int
 
     def megabytes(self, field: str = "VmRSS") -> float:
-        """Resident memory: now, or with `VmHWM` at its highest."""
+        """Returns the current resident memory, or the peak if `field` is `VmHWM`."""
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
@@ -51,7 +51,7 @@ def free_port() -> int:
 
 @contextmanager
 def serving(command: list[str], config: str, port: int, core: int) -> Iterator[Server]:
-    """Runs a server on one core. The path of its config file ends the command."""
+    """Runs a server on one core. The path of its config file is appended to the command."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "config")
         path.write_text(config)
@@ -91,11 +91,11 @@ def nginx(locations: str, core: int, upstreams: str = "") -> Iterator[Server]:
 
 
 def upstream() -> Any:
-    """A System One server and agents, all with fixed replies."""
+    """Starts a System One server and agents, all with fixed replies."""
 
     def reading(path: str, reply: Any, pause: float = 0) -> str:
         text = json.dumps(reply, separators=(",", ":"))
-        # nginx takes at most 4 KB in one argument.
+        # nginx accepts at most 4 KB in one argument.
         echoes = "".join(f"echo -n '{text[at : at + 4000]}';" for at in range(0, len(text), 4000))
         sleep = f"echo_sleep {pause};" if pause else ""
         return f"location = {path} {{ echo_read_request_body; {sleep} {echoes} }}"
@@ -132,7 +132,7 @@ def upstream() -> Any:
 
 
 def baseline(target: Server) -> Any:
-    """nginx as a plain one-hop proxy, with connections kept alive."""
+    """Starts nginx as a plain one-hop proxy, with connections kept alive."""
     reuse = "keepalive 64; keepalive_requests 100000000;"
     pool = f"upstream u {{ server 127.0.0.1:{target.port}; {reuse} }}"
     proxy = 'proxy_pass http://u/agent; proxy_http_version 1.1; proxy_set_header Connection "";'
@@ -140,7 +140,7 @@ def baseline(target: Server) -> Any:
 
 
 def router(target: Server, model: str = "/model", agent: str = "/agent", agents: int = 3) -> Any:
-    """The router with its metrics on, its cache off and its log at `warn`."""
+    """Starts the router with metrics on, the cache off and the log level at `warn`."""
     port, base = free_port(), f"http://127.0.0.1:{target.port}"
     config = f"""
         server.listen = "127.0.0.1:{port}"

@@ -1,4 +1,4 @@
-//! Keys, roles, and which sites may call a server.
+//! Tests of keys, roles, and which origins and hosts may call a server.
 
 use reqwest::Method;
 use serde_json::json;
@@ -64,7 +64,7 @@ async fn once_a_key_is_set_every_data_route_needs_one_with_the_right_role() {
 }
 
 #[tokio::test]
-async fn without_keys_a_web_page_cannot_drive_the_server() {
+async fn without_keys_a_web_page_cannot_control_the_server() {
     let config = "[server]\ncors_origins = ['https://app.test']\nallowed_hosts = ['router.test']";
     let (app, _model, _agents) = routing(config, &["a"]).await;
     let get = |path, name: &'static str, value: &str| {
@@ -102,8 +102,8 @@ async fn without_keys_a_web_page_cannot_drive_the_server() {
 }
 
 #[tokio::test]
-async fn only_a_clear_yes_opens_a_server_without_keys() {
-    for (word, says) in [
+async fn allow_anonymous_must_be_explicitly_true_to_open_a_server_without_keys() {
+    for (word, expected) in [
         ("", "there is no key"),
         ("no", "there is no key"),
         ("flase", "true or false"),
@@ -115,7 +115,7 @@ async fn only_a_clear_yes_opens_a_server_without_keys() {
         let refusal = check.output().await.unwrap();
         assert_eq!(refusal.status.code(), Some(2));
         assert!(
-            String::from_utf8_lossy(&refusal.stderr).contains(says),
+            String::from_utf8_lossy(&refusal.stderr).contains(expected),
             "{refusal:?}"
         );
     }

@@ -1,4 +1,4 @@
-//! The registry's routes.
+//! Tests of the agent registry's routes.
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ async fn a_new_agent_has_its_defaults_and_can_be_put_back_as_it_was_read() {
 }
 
 #[tokio::test]
-async fn an_array_is_stored_whole_or_not_at_all() {
+async fn an_array_of_agents_is_stored_atomically() {
     let (app, _model, agents) = routing("", &["a"]).await;
     assert!(
         app.post("/agents", agents.named(&["b", "A"]))
@@ -70,7 +70,7 @@ async fn an_array_is_stored_whole_or_not_at_all() {
 async fn each_bad_field_is_named_and_nothing_changes() {
     let (app, _model, agents) = routing("", &["a"]).await;
     let before = app.get("/agents").await.json;
-    for (field, value, says) in [
+    for (field, value, expected) in [
         ("name", json!(".."), "dots alone"),
         (
             "url",
@@ -107,7 +107,7 @@ async fn each_bad_field_is_named_and_nothing_changes() {
                 .await,
         ] {
             assert!(
-                refusal.problem(422, "invalid_request").contains(says),
+                refusal.problem(422, "invalid_request").contains(expected),
                 "{field}: {}",
                 refusal.text
             );
@@ -175,7 +175,7 @@ async fn a_stale_etag_stops_a_write() {
 }
 
 #[tokio::test]
-async fn racing_additions_of_examples_all_count() {
+async fn concurrent_additions_of_examples_are_all_kept() {
     let (app, _model, _agents) = routing("", &["a"]).await;
     let add = |n: usize| {
         app.post(
@@ -305,7 +305,7 @@ async fn headers_do_not_follow_an_agent_to_another_origin() {
 }
 
 #[tokio::test]
-async fn agents_of_the_config_file_come_first_are_read_only_and_hide_their_variables() {
+async fn config_file_agents_come_first_are_read_only_and_hide_their_variables() {
     let (model, agents) = (Model::start().await, Mock::agents().await);
     let fixed = format!(
         "[[agents]]\nname = 'fixed'\nurl = '{}/fixed?key=${{TOKEN}}'\nbody = {{ k = '${{TOKEN}}' }}",
@@ -341,7 +341,7 @@ async fn agents_of_the_config_file_come_first_are_read_only_and_hide_their_varia
 }
 
 #[tokio::test]
-async fn allowed_agent_hosts_narrows_what_can_be_registered() {
+async fn allowed_agent_hosts_restricts_what_can_be_registered() {
     let (model, allowed, other) = (
         Model::start().await,
         Mock::agents().await,

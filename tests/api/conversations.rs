@@ -1,4 +1,4 @@
-//! `conversation_id`, and `/conversations/{id}`.
+//! Tests of `conversation_id` and the `/conversations/{id}` routes.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ fn turn(input: &str) -> Value {
     json!({"input": input, "conversation_id": "c 1"})
 }
 
-async fn said(app: &TestApp) -> Value {
+async fn stored_texts(app: &TestApp) -> Value {
     each(
         &app.get("/conversations/c%201").await.expect(200)["history"],
         "content",
@@ -44,23 +44,26 @@ async fn the_history_and_who_answered_survive_a_restart_until_deleted() {
 }
 
 #[tokio::test]
-async fn dry_runs_and_failures_leave_no_turn_and_a_given_history_takes_the_stored_ones_place() {
+async fn dry_runs_and_failures_leave_no_turn_and_a_given_history_replaces_the_stored_one() {
     let (app, _model, agents) = routing("", &["a", "fail"]).await;
     app.route(turn("a=0.99")).await;
     app.route(json!({"input": "a=0.98", "conversation_id": "c 1", "dry_run": true}))
         .await;
     app.post("/route", turn("fail=0.99")).await.expect(502);
-    assert_eq!(said(&app).await, json!(["a=0.99", "a answers"]));
+    assert_eq!(stored_texts(&app).await, json!(["a=0.99", "a answers"]));
 
     let given = json!([{"role": "user", "content": "mine"}]);
     app.route(json!({"input": "a=0.97", "conversation_id": "c 1", "history": given}))
         .await;
     assert_eq!(agents.last().json["history"], given);
-    assert_eq!(said(&app).await, json!(["mine", "a=0.97", "a answers"]));
+    assert_eq!(
+        stored_texts(&app).await,
+        json!(["mine", "a=0.97", "a answers"])
+    );
 }
 
 #[tokio::test]
-async fn what_decision_input_kept_from_the_model_stays_from_it_on_later_turns() {
+async fn an_input_hidden_by_decision_input_stays_hidden_from_the_model_on_later_turns() {
     let (app, model, agents) = routing("", &["a", "b"]).await;
     app.route(
         json!({"input": "private diff", "decision_input": "a=0.99", "conversation_id": "c 1"}),
@@ -93,15 +96,15 @@ async fn one_id_from_two_keys_is_two_conversations_and_a_rotated_key_keeps_its_o
     app.delete("/conversations/c%201").await.expect(204);
 
     app.key = Some("new".into());
-    assert_eq!(said(&app).await, json!(["one", "a answers"]));
+    assert_eq!(stored_texts(&app).await, json!(["one", "a answers"]));
 }
 
 #[tokio::test]
-async fn racing_requests_lose_no_turn() {
+async fn concurrent_requests_lose_no_turn() {
     let (app, _model, _agents) = routing("", &["a"]).await;
     futures_util::future::join_all((0..20).map(|n| app.route(turn(&n.to_string())))).await;
-    let said = said(&app).await;
-    let exchanges = said
+    let texts = stored_texts(&app).await;
+    let exchanges = texts
         .as_array()
         .unwrap()
         .chunks(2)
@@ -114,7 +117,7 @@ async fn racing_requests_lose_no_turn() {
 }
 
 #[tokio::test]
-async fn the_history_is_bounded_in_turns_and_bytes() {
+async fn the_history_is_limited_in_turns_and_bytes() {
     let (app, _model, _agents) =
         routing("[conversations]\nmax_turns = 4\nmax_bytes = 400", &["a"]).await;
     for input in ["one", "two", &format!("start{}end", "é".repeat(1000))] {
@@ -122,7 +125,7 @@ async fn the_history_is_bounded_in_turns_and_bytes() {
     }
     let clipped = format!("start{} [...] {}end", "é".repeat(22), "é".repeat(23));
     assert_eq!(
-        said(&app).await,
+        stored_texts(&app).await,
         json!(["two", "a answers", clipped, "a answers"])
     );
 }

@@ -1,4 +1,4 @@
-//! `decision-router demo`, with the real local model.
+//! Tests of `decision-router demo`, with the real local model.
 
 use std::process::Stdio;
 

@@ -1,4 +1,4 @@
-//! The library, and through it the execution modes with agents that block their thread.
+//! Tests of the library API, including the execution modes with agents that block their thread.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -17,11 +17,11 @@ use crate::support::soon;
 
 const AGENTS: usize = 5;
 
-/// Says yes to everyone with this probability, and chooses the first.
-struct Eager(f64);
+/// A model that gives every agent this probability, and picks the first agent in a choice.
+struct FixedModel(f64);
 
 #[async_trait]
-impl DecisionModel for Eager {
+impl DecisionModel for FixedModel {
     fn name(&self) -> &str {
         "eager"
     }
@@ -36,17 +36,17 @@ impl DecisionModel for Eager {
     }
 }
 
-struct Does<F>(F);
+struct FnAgent<F>(F);
 
 #[async_trait]
-impl<F: Fn(Call) -> A + Send + Sync, A: Future<Output = String> + Send> AgentCaller for Does<F> {
+impl<F: Fn(Call) -> A + Send + Sync, A: Future<Output = String> + Send> AgentCaller for FnAgent<F> {
     async fn call(&self, call: Call, _: Deltas) -> Result<Reply, CallError> {
         Ok(Reply::new(self.0(call).await))
     }
 }
 
-/// Five agents, all of which are selected and do `work` with their number.
-fn five<A>(
+/// Returns a builder with five agents, all of which are selected and call `work` with their index.
+fn five_agents<A>(
     mode: ToolExecutionMode,
     work: impl Fn(usize) -> A + Send + Sync + 'static,
 ) -> RouterBuilder
@@ -55,14 +55,14 @@ where
 {
     let work = Arc::new(work);
     let builder = Router::builder()
-        .model(Eager(0.9))
+        .model(FixedModel(0.9))
         .activation_threshold(0.5)
         .tool_execution_mode(mode);
     (0..AGENTS).fold(builder, |builder, number| {
         let work = Arc::clone(&work);
         builder.agent(Agent::new(
             &format!("agent-{number}"),
-            Does(move |_| work(number)),
+            FnAgent(move |_| work(number)),
         ))
     })
 }
@@ -80,11 +80,11 @@ fn outputs(outcome: &Outcome) -> Vec<&str> {
     outputs.values().map(|output| output.as_str()).collect()
 }
 
-/// Five calls that each note when they begin and end, around `pause`.
+/// Runs five calls that each await `pause`, and returns a log of when each began and ended.
 async fn timeline<P: Future + Send + 'static>(mode: ToolExecutionMode, pause: fn() -> P) -> String {
     let log = Arc::new(Mutex::new(String::new()));
     let shared = Arc::clone(&log);
-    route(five(mode, move |number| {
+    route(five_agents(mode, move |number| {
         let log = Arc::clone(&shared);
         async move {
             log.lock().unwrap().push_str(&format!("({number}"));
@@ -102,7 +102,7 @@ async fn blocking_calls_run_one_after_another_on_the_requests_own_thread_unless_
     for mode in [ToolExecutionMode::None, Sequential, Parallel] {
         let block = || async { thread::sleep(Duration::from_millis(10)) };
         assert_eq!(timeline(mode, block).await, "(0)(1)(2)(3)(4)", "{mode}");
-        let outcome = route(five(mode, async |_| {
+        let outcome = route(five_agents(mode, async |_| {
             format!("{:?}", thread::current().id())
         }))
         .await;
@@ -116,7 +116,7 @@ async fn blocking_calls_run_one_after_another_on_the_requests_own_thread_unless_
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn five_blocking_calls_overlap_on_two_cores_under_parallel_subscribe() {
     let all_inside = Arc::new(Barrier::new(AGENTS));
-    let outcome = route(five(ParallelSubscribe, move |number| {
+    let outcome = route(five_agents(ParallelSubscribe, move |number| {
         let all_inside = Arc::clone(&all_inside);
         async move {
             all_inside.wait();
@@ -147,11 +147,11 @@ async fn a_given_executor_starts_the_calls_and_is_not_held_while_they_wait() {
         .spawn(move || tasks.iter().for_each(|task| task()))
         .unwrap();
     let all_waiting = Arc::new(tokio::sync::Barrier::new(AGENTS));
-    let builder = five(ParallelSubscribe, move |_| {
+    let builder = five_agents(ParallelSubscribe, move |_| {
         let all_waiting = Arc::clone(&all_waiting);
         async move {
             let started_on = thread::current().name().unwrap().to_owned();
-            // A timer can be made only inside the runtime's context.
+            // A timer can be created only inside the runtime's context.
             tokio::join!(all_waiting.wait(), tokio::time::sleep(Duration::ZERO));
             started_on
         }
@@ -161,9 +161,9 @@ async fn a_given_executor_starts_the_calls_and_is_not_held_while_they_wait() {
 }
 
 #[tokio::test]
-async fn the_other_modes_leave_the_executor_alone() {
+async fn the_other_modes_do_not_use_the_executor() {
     for mode in [ToolExecutionMode::None, Sequential, Parallel] {
-        let outcome = route(five(mode, async |_| String::new()).executor(drop)).await;
+        let outcome = route(five_agents(mode, async |_| String::new()).executor(drop)).await;
         assert_eq!(outcome.status, Status::Ok);
     }
 }
@@ -171,7 +171,7 @@ async fn the_other_modes_leave_the_executor_alone() {
 #[tokio::test]
 async fn a_call_that_panics_is_an_error_result_in_every_mode() {
     for &mode in ToolExecutionMode::ALL {
-        let outcome = route(five(mode, async |number| {
+        let outcome = route(five_agents(mode, async |number| {
             if number == 1 {
                 panic!("boom")
             } else {
@@ -210,7 +210,7 @@ fn the_modes_are_listed_in_order_and_parse_by_their_exact_names() {
 
 #[tokio::test]
 async fn the_builder_refuses_a_missing_model_and_lists_every_bad_setting() {
-    let agent = |name| Agent::new(name, Does(async |_| String::new()));
+    let agent = |name| Agent::new(name, FnAgent(async |_| String::new()));
     let builder = Router::builder()
         .activation_threshold(1.5)
         .min_probability(f64::NAN)
@@ -237,7 +237,7 @@ async fn the_builder_refuses_a_missing_model_and_lists_every_bad_setting() {
 
 #[tokio::test]
 async fn a_request_overrides_the_routers_settings_under_the_same_rules() {
-    let router = five(Parallel, async |number| number.to_string())
+    let router = five_agents(Parallel, async |number| number.to_string())
         .build()
         .await
         .unwrap();
@@ -252,7 +252,7 @@ async fn a_request_overrides_the_routers_settings_under_the_same_rules() {
 }
 
 #[tokio::test]
-async fn an_unsure_model_hands_over_and_its_answer_stands_only_if_the_next_one_fails() {
+async fn a_low_confidence_answer_is_accepted_only_if_the_next_model_fails() {
     struct Failing(Arc<AtomicUsize>);
 
     #[async_trait]
@@ -271,18 +271,18 @@ async fn an_unsure_model_hands_over_and_its_answer_stands_only_if_the_next_one_f
     let first = |p| {
         let builder = Router::builder()
             .activation_threshold(0.5)
-            .model_if_sure(Eager(p), 0.9);
-        builder.agent(Agent::new("a", Does(async |_| String::new())))
+            .model_if_sure(FixedModel(p), 0.9);
+        builder.agent(Agent::new("a", FnAgent(async |_| String::new())))
     };
-    for sure in [0.95, 0.05] {
-        let outcome = route(first(sure).model(Failing(Arc::clone(&asked)))).await;
+    for confident in [0.95, 0.05] {
+        let outcome = route(first(confident).model(Failing(Arc::clone(&asked)))).await;
         assert_eq!(
             (outcome.decision.probabilities["a"], asked.load(SeqCst)),
-            (sure, 0)
+            (confident, 0)
         );
     }
     assert_eq!(
-        route(first(0.6).model(Eager(0.7)))
+        route(first(0.6).model(FixedModel(0.7)))
             .await
             .decision
             .probabilities["a"],

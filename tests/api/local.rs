@@ -1,16 +1,16 @@
-//! The `local` model, with the real encoder.
+//! Tests of the `local` model, with the real encoder.
 
 use serde_json::{Value, json};
 
 use crate::support::{Mock, Model, TestApp, each};
 
 const LOCAL: &str = "[[models]]\nkind = \"local\"\n";
-/// Has the router log how many texts it encodes.
-const CATALOG_LOG: (&str, &str) = ("RUST_LOG", "info,decision_router::decision::local=debug");
+/// Makes the router log how many texts it encodes.
+const ENCODING_LOG: (&str, &str) = ("RUST_LOG", "info,decision_router::decision::local=debug");
 
-/// Four agents with a line of description each, and no examples.
-async fn desk(config: &str) -> (TestApp, Mock) {
-    let app = TestApp::start_with(config, &[CATALOG_LOG]).await;
+/// Starts a router with four agents, each with a one-line description and no examples.
+async fn four_agents(config: &str) -> (TestApp, Mock) {
+    let app = TestApp::start_with(config, &[ENCODING_LOG]).await;
     let agents = Mock::agents().await;
     let record = |(name, description): (&str, &str)| {
         let url = format!("{}/{name}", agents.url);
@@ -36,8 +36,8 @@ async fn say(app: &TestApp, input: &str) -> Value {
 }
 
 #[tokio::test]
-async fn with_no_model_configured_descriptions_route_and_strangers_are_turned_away() {
-    let (app, _agents) = desk("").await;
+async fn with_no_model_configured_descriptions_route_and_unrelated_requests_match_no_agent() {
+    let (app, _agents) = four_agents("").await;
     let reply = app.route(json!({"input": "I was charged twice"})).await;
     assert_eq!(reply["output"], "billing answers");
     assert_eq!(reply["decision"]["model"], "local");
@@ -51,7 +51,7 @@ async fn with_no_model_configured_descriptions_route_and_strangers_are_turned_aw
 
 #[tokio::test]
 async fn a_two_part_request_gets_both_agents_each_with_its_own_probability() {
-    let (app, _agents) = desk("").await;
+    let (app, _agents) = four_agents("").await;
     let input = "Weather in Oslo, and book me a flight there";
     let request = json!({"input": input, "activation_threshold": 0.5});
     let reply = app.route(request).await;
@@ -64,8 +64,8 @@ async fn a_two_part_request_gets_both_agents_each_with_its_own_probability() {
 }
 
 #[tokio::test]
-async fn a_follow_up_stays_and_a_new_topic_leaves() {
-    let (app, _agents) = desk("").await;
+async fn a_follow_up_stays_with_its_agent_and_a_new_topic_switches() {
+    let (app, _agents) = four_agents("").await;
     for (input, agent) in [
         ("What time is it in Lisbon?", "time"),
         ("and in Tokyo?", "time"),
@@ -78,8 +78,8 @@ async fn a_follow_up_stays_and_a_new_topic_leaves() {
 }
 
 #[tokio::test]
-async fn a_history_without_agent_names_still_holds_a_follow_up() {
-    let (app, _agents) = desk("").await;
+async fn a_history_without_agent_names_still_keeps_a_follow_up_with_its_agent() {
+    let (app, _agents) = four_agents("").await;
     for (asked, answered, agent) in [
         ("What time is it in Lisbon?", "14:05", "time"),
         ("Will it rain in Lisbon?", "No.", "weather"),
@@ -94,7 +94,7 @@ async fn a_history_without_agent_names_still_holds_a_follow_up() {
 
 #[tokio::test]
 async fn a_request_goes_to_the_same_agent_at_turn_eight_with_the_whole_history() {
-    let (app, agents) = desk("").await;
+    let (app, agents) = four_agents("").await;
     let request = "Please refund my last invoice";
     assert_eq!(say(&app, request).await, json!(["billing"]));
     for day in 1..=6 {
@@ -106,8 +106,8 @@ async fn a_request_goes_to_the_same_agent_at_turn_eight_with_the_whole_history()
 }
 
 #[tokio::test]
-async fn a_taught_example_counts_at_once_and_no_text_is_encoded_twice() {
-    let (app, _agents) = desk("").await;
+async fn an_added_example_takes_effect_at_once_and_no_text_is_encoded_twice() {
+    let (app, _agents) = four_agents("").await;
     let input = "My flight was cancelled";
     let request = json!({"input": input});
     assert_eq!(selected(&app, request.clone()).await, json!(["flights"]));
@@ -130,7 +130,7 @@ async fn a_taught_example_counts_at_once_and_no_text_is_encoded_twice() {
 
 #[tokio::test]
 async fn overlaps_name_the_pair_and_the_example_that_shows_it() {
-    let (app, agents) = desk("").await;
+    let (app, agents) = four_agents("").await;
     assert_eq!(
         app.get("/overlaps").await.expect(200)["overlaps"],
         json!([])
@@ -145,9 +145,10 @@ async fn overlaps_name_the_pair_and_the_example_that_shows_it() {
 }
 
 #[tokio::test]
-async fn the_remote_model_sees_only_what_the_local_one_is_unsure_of() {
+async fn the_remote_model_is_asked_only_when_the_local_one_is_not_confident() {
     let remote = Model::start().await;
-    let (app, _agents) = desk(&format!("{LOCAL}accept_above = 0.9\n{}", remote.config())).await;
+    let (app, _agents) =
+        four_agents(&format!("{LOCAL}accept_above = 0.9\n{}", remote.config())).await;
     let reply = app.route(json!({"input": "Refund my invoice"})).await;
     assert_eq!(reply["decision"]["model"], "local");
     assert!(remote.seen().is_empty());
@@ -156,9 +157,9 @@ async fn the_remote_model_sees_only_what_the_local_one_is_unsure_of() {
 }
 
 #[tokio::test]
-async fn a_shortlist_leaves_the_remote_model_the_likeliest_agents() {
+async fn a_shortlist_shows_the_remote_model_only_the_most_probable_agents() {
     let remote = Model::start().await;
-    let (app, _agents) = desk(&format!("{}shortlist = 2\n", remote.config())).await;
+    let (app, _agents) = four_agents(&format!("{}shortlist = 2\n", remote.config())).await;
     let input = "Book a flight to Rome and refund my last invoice";
     app.route(json!({"input": input, "activation_threshold": 0.5}))
         .await;

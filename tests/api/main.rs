@@ -1,5 +1,5 @@
-//! Tests of the real binary over HTTP, and of the library through its public surface. They are
-//! one program, since linking is the slow part of a test build.
+//! Tests of the real binary over HTTP, and of the library through its public API. They are
+//! built as one test binary, because linking is the slow part of a test build.
 
 #![cfg(test)]
 
@@ -13,11 +13,11 @@ mod demo;
 mod dispatch;
 mod eval;
 mod faults;
-mod front;
 mod layers;
 mod library;
 mod local;
 mod models;
+mod openai_api;
 mod problems;
 mod protocols;
 mod route;

@@ -1,4 +1,4 @@
-//! Remote decision models, as a caller of `POST /route` meets them.
+//! Tests of remote decision models, as seen by a caller of `POST /route`.
 
 use std::future::{pending, ready};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tokio::sync::Barrier;
 
 use crate::support::{Mock, Model, Seen, TestApp, json_reply, routing};
 
-/// A router with this config, and the agents `a` and `b`.
+/// Starts a router with this config, and the agents `a` and `b`.
 async fn router(config: &str) -> (TestApp, Mock) {
     let (app, agents) = (TestApp::start(config).await, Mock::agents().await);
     app.register(agents.named(&["a", "b"])).await;
@@ -33,7 +33,7 @@ fn warns(reply: &Value, text: &str) -> bool {
     warnings.iter().any(|w| w.as_str().unwrap().contains(text))
 }
 
-async fn taking_26_options() -> Mock {
+async fn model_with_26_option_limit() -> Mock {
     Mock::start(async |seen: Seen| {
         let options = seen.json["questions"]["agent"]["criteria"].as_object();
         match options.unwrap().len() {
@@ -46,7 +46,7 @@ async fn taking_26_options() -> Mock {
 
 #[tokio::test]
 async fn any_of_600_agents_can_win_with_a_model_that_takes_26_options() {
-    let (model, agents) = (taking_26_options().await, Mock::agents().await);
+    let (model, agents) = (model_with_26_option_limit().await, Mock::agents().await);
     let app = TestApp::start(&Model::config_for(&model)).await;
     register_numbered(&app, &agents, 600).await;
     for name in ["n0", "n24", "n25", "n313", "n599"] {
@@ -54,7 +54,7 @@ async fn any_of_600_agents_can_win_with_a_model_that_takes_26_options() {
         let reply = app.route(request).await;
         assert_eq!(reply["output"], format!("{name} answers"));
         assert_eq!(reply["decision"]["probabilities"][name], 0.9);
-        // 24 heats and a final.
+        // There are 24 calls for the groups and one for the final round.
         let usage = json!({"input_tokens": 250, "output_tokens": 50});
         assert_eq!(reply["decision"]["usage"], usage);
     }
@@ -64,7 +64,7 @@ async fn any_of_600_agents_can_win_with_a_model_that_takes_26_options() {
 
 #[tokio::test]
 async fn a_400_from_the_model_is_explained_and_not_retried() {
-    let (model, agents) = (taking_26_options().await, Mock::agents().await);
+    let (model, agents) = (model_with_26_option_limit().await, Mock::agents().await);
     let app = TestApp::start(&(Model::config_for(&model) + "max_options = 255")).await;
     register_numbered(&app, &agents, 27).await;
     let reply = app.post("/route", json!({"input": "n1=0.9"})).await;
@@ -77,7 +77,7 @@ async fn a_400_from_the_model_is_explained_and_not_retried() {
 }
 
 #[tokio::test]
-async fn a_senseless_answer_is_a_model_failure_and_not_a_pick() {
+async fn an_invalid_answer_is_a_model_failure_and_selects_no_agent() {
     let echo = |seen: Seen| ready(json_reply(json!({"answers": seen.json["state"]})));
     let model = Mock::start(echo).await;
     let (app, agents) = router(&Model::config_for(&model)).await;
@@ -140,7 +140,7 @@ async fn a_refused_question_leaves_its_agent_out_with_a_warning() {
 }
 
 #[tokio::test]
-async fn a_busy_model_is_asked_again_no_sooner_than_it_says() {
+async fn a_busy_model_is_retried_no_sooner_than_its_retry_after() {
     let model = Mock::start(async |seen: Seen| match seen.number {
         0 => rejection(529, json!({})),
         1 => ([("retry-after", "1")], rejection(429, json!({}))).into_response(),
@@ -156,7 +156,7 @@ async fn a_busy_model_is_asked_again_no_sooner_than_it_says() {
 }
 
 #[tokio::test]
-async fn a_model_hands_over_when_its_retries_are_spent_or_its_wait_would_pass_the_deadline() {
+async fn the_next_model_is_asked_when_retries_are_exhausted_or_the_wait_would_pass_the_deadline() {
     let broken = Mock::start(async |_| rejection(503, json!({"detail": "restarting"}))).await;
     let limited = Mock::start(async |_| {
         let reply = rejection(429, json!({"error": "slow down"}));
@@ -173,7 +173,7 @@ async fn a_model_hands_over_when_its_retries_are_spent_or_its_wait_would_pass_th
 }
 
 #[tokio::test]
-async fn a_silent_model_is_hung_up_on_at_its_own_timeout_or_the_requests() {
+async fn a_call_to_an_unresponsive_model_is_cancelled_at_its_own_timeout_or_the_requests() {
     let model = Mock::start(|_| pending::<()>()).await;
     for (keys, timeout_ms) in [("timeout_ms = 50\nretries = 0", 60_000), ("", 50)] {
         let (app, _agents) = router(&(Model::config_for(&model) + keys)).await;
@@ -235,7 +235,7 @@ async fn the_model_sees_the_head_and_tail_of_a_long_input_and_the_agent_all_of_i
 }
 
 #[tokio::test]
-async fn questions_past_max_questions_go_in_concurrent_batches() {
+async fn questions_beyond_max_questions_go_in_concurrent_batches() {
     let barrier = Arc::new(Barrier::new(3));
     let model = Mock::start(move |seen| {
         let barrier = Arc::clone(&barrier);

@@ -1,4 +1,4 @@
-//! Bad input, and the problems that it gets.
+//! Tests of invalid input, and of the problem responses that it produces.
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::support::{Reply, each, routing};
 #[tokio::test]
 async fn each_bad_value_is_named_before_any_model_is_asked() {
     let (app, model, _agents) = routing("", &["a", "b"]).await;
-    for (field, value, says) in [
+    for (field, value, expected) in [
         ("input", json!(null), "input is required"),
         ("input", json!(" \n"), "must not be blank"),
         ("input", json!({}), "at least one member"),
@@ -82,7 +82,7 @@ async fn each_bad_value_is_named_before_any_model_is_asked() {
         request[field] = value;
         let refusal = app.post("/route", request).await;
         assert!(
-            refusal.problem(422, "invalid_request").contains(says),
+            refusal.problem(422, "invalid_request").contains(expected),
             "{}",
             refusal.text
         );
@@ -98,7 +98,7 @@ async fn each_bad_value_is_named_before_any_model_is_asked() {
 }
 
 #[tokio::test]
-async fn json_is_read_whatever_its_type_and_however_windows_saved_it() {
+async fn json_is_accepted_with_any_content_type_a_byte_order_mark_and_crlf() {
     let (app, _model, agents) = routing("", &["a"]).await;
     let request = app
         .request(Method::POST, "/route")
@@ -110,10 +110,10 @@ async fn json_is_read_whatever_its_type_and_however_windows_saved_it() {
 }
 
 #[tokio::test]
-async fn the_frameworks_own_refusals_are_problems_too() {
+async fn rejections_by_the_framework_are_problem_responses_too() {
     let (app, _model, _agents) = routing("", &["a"]).await;
     let post = |body: &[u8]| Reply::to(app.request(Method::POST, "/route").body(body.to_vec()));
-    for (body, says) in [
+    for (body, expected) in [
         (&b""[..], "is empty"),
         (b"{\"input\": }", "line 1 column 11"),
         (b"\xFF\xFE{\0}\0", "UTF-8"),
@@ -123,7 +123,7 @@ async fn the_frameworks_own_refusals_are_problems_too() {
             post(body)
                 .await
                 .problem(400, "malformed_json")
-                .contains(says)
+                .contains(expected)
         );
     }
     assert_eq!(
@@ -138,7 +138,7 @@ async fn the_frameworks_own_refusals_are_problems_too() {
 }
 
 #[tokio::test]
-async fn the_committed_openapi_file_is_the_one_that_the_code_gives() {
+async fn the_committed_openapi_file_matches_the_generated_one() {
     let (app, _model, _agents) = routing("", &[]).await;
     let current = app.get("/openapi.yaml").await.text == include_str!("../../openapi.yaml");
     assert!(
@@ -181,7 +181,7 @@ async fn the_openapi_file_describes_exactly_the_fields_that_are_read() {
 }
 
 #[tokio::test]
-async fn a_bad_query_parameter_is_explained_in_users_words() {
+async fn a_bad_query_parameter_is_explained_in_plain_language() {
     let (app, _model, _agents) = routing("", &[]).await;
     for (path, detail) in [
         (

@@ -1,4 +1,4 @@
-//! `POST /route`: who is selected, and what the reply says about it.
+//! Tests of `POST /route`: which agents are selected, and how the reply reports the decision.
 
 use reqwest::Method;
 use serde_json::json;
@@ -54,7 +54,7 @@ async fn choice_mode_calls_only_the_most_probable_agent() {
 }
 
 #[tokio::test]
-async fn threshold_mode_calls_every_agent_at_or_above_the_bar_after_one_model_call() {
+async fn threshold_mode_calls_every_agent_at_or_above_the_threshold_after_one_model_call() {
     let (app, model, _agents) =
         routing("[routing]\nactivation_threshold = 0.5", &["a", "b", "c"]).await;
     let reply = app.route(json!({"input": "a=0.5 b=0.49 c=0.9"})).await;
@@ -75,7 +75,7 @@ async fn threshold_mode_calls_every_agent_at_or_above_the_bar_after_one_model_ca
 }
 
 #[tokio::test]
-async fn an_agents_own_bar_beats_the_default_and_both_are_in_the_reply() {
+async fn an_agents_own_threshold_overrides_the_default_and_both_are_in_the_reply() {
     let (app, _model, _agents) =
         routing("[routing]\nactivation_threshold = 0.5", &["a", "b"]).await;
     app.send(
@@ -88,17 +88,17 @@ async fn an_agents_own_bar_beats_the_default_and_both_are_in_the_reply() {
     let reply = app.route(json!({"input": "a=0.55 b=0.55"})).await;
     assert_eq!(reply["decision"]["selected"], json!(["b"]));
 
-    let nobody = app.route(json!({"input": "a=0.55 b=0.1"})).await;
+    let unmatched = app.route(json!({"input": "a=0.55 b=0.1"})).await;
     assert_eq!(
-        (&nobody["status"], &nobody["output"]),
+        (&unmatched["status"], &unmatched["output"]),
         (&json!("no_match"), &json!({}))
     );
     assert_eq!(
-        nobody["decision"]["probabilities"],
+        unmatched["decision"]["probabilities"],
         json!({"a": 0.55, "b": 0.1})
     );
     assert_eq!(
-        nobody["decision"]["thresholds"],
+        unmatched["decision"]["thresholds"],
         json!({"a": 0.6, "b": 0.5})
     );
 }
@@ -122,26 +122,26 @@ async fn a_winner_below_min_probability_is_not_called() {
     assert_eq!(reply["output"], "desk answers");
     assert_eq!(reply["decision"]["reason"], "fallback");
     assert_eq!(reply["decision"]["fallback_cause"], "no_match");
-    let told = json!({"cause": "no_match", "probabilities": {"a": 0.4, "b": 0.3}});
-    assert_eq!(agents.last().json["fallback"], told);
+    let expected = json!({"cause": "no_match", "probabilities": {"a": 0.4, "b": 0.3}});
+    assert_eq!(agents.last().json["fallback"], expected);
 }
 
 #[tokio::test]
-async fn a_lone_candidate_is_called_unasked_unless_a_bar_is_set() {
+async fn a_single_candidate_is_called_without_a_model_unless_a_threshold_is_set() {
     let (app, model, _agents) = routing("", &["a"]).await;
     let reply = app.route(json!({"input": "anything"})).await;
     assert_eq!(reply["decision"]["reason"], "only_candidate");
     assert!(model.seen().is_empty());
-    for bar in ["activation_threshold", "min_probability"] {
+    for setting in ["activation_threshold", "min_probability"] {
         let reply = app
-            .route(json!({"input": "a=0.1 none=0.9", bar: 0.5}))
+            .route(json!({"input": "a=0.1 none=0.9", setting: 0.5}))
             .await;
         assert_eq!(reply["status"], "no_match");
     }
 }
 
 #[tokio::test]
-async fn when_the_model_is_down_the_reply_and_a_metric_say_fallback_and_why() {
+async fn when_the_model_is_down_the_reply_and_a_metric_report_the_fallback_and_its_cause() {
     let (app, _model, _agents) = routing("", &["a", "b", "desk"]).await;
     let failed = app.post("/route", json!({"input": "down"})).await;
     assert!(
@@ -166,7 +166,7 @@ async fn when_the_model_is_down_the_reply_and_a_metric_say_fallback_and_why() {
 }
 
 #[tokio::test]
-async fn the_fallback_stands_in_for_missing_candidates_but_not_for_a_failing_agent() {
+async fn the_fallback_is_called_for_missing_candidates_but_not_for_a_failing_agent() {
     let (app, model, agents) =
         routing("[routing]\nfallback_agent = 'desk'", &["fail", "b", "desk"]).await;
     let reply = app.route(json!({"input": "x", "tags": ["nobody"]})).await;
@@ -197,7 +197,7 @@ async fn a_named_agent_is_called_without_a_model_and_an_unknown_one_is_named() {
     app.send(Method::PATCH, "/agents/b", json!({"enabled": false}))
         .await
         .expect(200);
-    for (request, says) in [
+    for (request, expected) in [
         (
             json!({"input": "x", "agent": "biling"}),
             r#""biling"; did you mean "billing"?"#,
@@ -214,7 +214,7 @@ async fn a_named_agent_is_called_without_a_model_and_an_unknown_one_is_named() {
     ] {
         let refusal = app.post("/route", request).await;
         assert!(
-            refusal.problem(422, "invalid_request").contains(says),
+            refusal.problem(422, "invalid_request").contains(expected),
             "{}",
             refusal.text
         );
@@ -223,7 +223,7 @@ async fn a_named_agent_is_called_without_a_model_and_an_unknown_one_is_named() {
 }
 
 #[tokio::test]
-async fn agents_gives_the_order_and_tags_narrow_the_candidates() {
+async fn the_agents_setting_gives_the_order_and_tags_restrict_the_candidates() {
     let (app, _model, _agents) =
         routing("[routing]\nactivation_threshold = 0.5", &["a", "b", "c"]).await;
     let all = "a=0.7 b=0.8 c=0.9";
@@ -246,7 +246,7 @@ async fn agents_gives_the_order_and_tags_narrow_the_candidates() {
 }
 
 #[tokio::test]
-async fn a_named_router_lies_over_the_defaults_and_under_the_request() {
+async fn a_named_router_overrides_the_defaults_and_the_request_overrides_both() {
     let config = "[routing]\ntool_execution_mode = 'sequential'\n\
                   [routers.few]\nagents = ['b', 'c', 'gone']\nactivation_threshold = 0.5\n\
                   relevance_question_template = 'Is it for {{name}}?'";
@@ -283,7 +283,7 @@ async fn the_model_sees_decision_input_and_never_the_context() {
 }
 
 #[tokio::test]
-async fn a_dry_run_decides_and_calls_nobody() {
+async fn a_dry_run_decides_and_calls_no_agent() {
     let (app, _model, agents) = routing("", &["a", "b"]).await;
     let reply = app
         .route(json!({"input": "b=0.9", "dry_run": true, "activation_threshold": 0.5}))
@@ -297,7 +297,7 @@ async fn a_dry_run_decides_and_calls_nobody() {
 }
 
 #[tokio::test]
-async fn settings_without_effect_are_noted() {
+async fn settings_without_effect_produce_warnings() {
     let (app, _model, _agents) = routing("", &["a", "b"]).await;
     let reply = app
         .route(json!({"input": "a=0.99", "pass_outputs": true, "fallback_agent": "gone"}))

@@ -1,4 +1,4 @@
-//! `"stream": true`.
+//! Tests of requests with `"stream": true`.
 
 use std::io;
 use std::sync::atomic::AtomicUsize;
@@ -14,14 +14,18 @@ use crate::support::{Mock, Seen, TestApp, eventually, routing, soon};
 
 type Chunks = mpsc::UnboundedSender<io::Result<&'static [u8]>>;
 
-/// A router whose one agent answers its first call with the chunks that the test sends.
-async fn fed_by_hand() -> (TestApp, Mock, Chunks) {
+/// Starts a router whose only agent answers its first call with the chunks that the test sends.
+async fn manually_streamed_agent() -> (TestApp, Mock, Chunks) {
     let (app, _model, _) = routing("", &[]).await;
-    let (chunks, fed) = mpsc::unbounded_channel();
-    let fed = Mutex::new(Some(fed));
+    let (chunks, receiver) = mpsc::unbounded_channel();
+    let receiver = Mutex::new(Some(receiver));
     let agent = Mock::start(move |_| {
-        let mut fed = fed.lock().unwrap().take().expect("it was called again");
-        async { Body::from_stream(stream::poll_fn(move |cx| fed.poll_recv(cx))) }
+        let mut receiver = receiver
+            .lock()
+            .unwrap()
+            .take()
+            .expect("it was called again");
+        async { Body::from_stream(stream::poll_fn(move |cx| receiver.poll_recv(cx))) }
     })
     .await;
     app.register(json!({"name": "a", "url": agent.url, "retries": 2}))
@@ -40,7 +44,7 @@ fn text_of(events: &[(String, Value)], agent: &str) -> String {
 
 #[tokio::test]
 async fn the_decision_comes_first_and_text_as_it_arrives() {
-    let (app, _agent, chunks) = fed_by_hand().await;
+    let (app, _agent, chunks) = manually_streamed_agent().await;
     let mut events = app.stream("/route", json!({"input": "x"})).await;
     let (name, decision) = events.next().await.unwrap();
     assert_eq!((&*name, &decision["selected"]), ("decision", &json!(["a"])));
@@ -93,7 +97,7 @@ async fn the_deltas_add_up_to_the_plain_reply_in_every_mode() {
 
 #[tokio::test]
 async fn a_reply_cut_short_is_an_error_and_is_not_sent_again_after_a_delta() {
-    let (app, agent, chunks) = fed_by_hand().await;
+    let (app, agent, chunks) = manually_streamed_agent().await;
     let mut events = app.stream("/route", json!({"input": "x"})).await;
     chunks.send(Ok(b"The answer is")).unwrap();
     while events.next().await.unwrap().0 != "delta" {}
@@ -107,8 +111,8 @@ async fn a_reply_cut_short_is_an_error_and_is_not_sent_again_after_a_delta() {
 }
 
 #[tokio::test]
-async fn an_idle_stream_gets_comments_and_a_hang_up_cancels_the_agent() {
-    let (app, _agent, chunks) = fed_by_hand().await;
+async fn an_idle_stream_gets_comments_and_a_client_disconnect_cancels_the_agent() {
+    let (app, _agent, chunks) = manually_streamed_agent().await;
     let mut events = app.stream("/route", json!({"input": "x"})).await;
     events.next().await.unwrap();
     assert_eq!(events.next_raw().await.unwrap(), ": keep-alive");
@@ -117,7 +121,7 @@ async fn an_idle_stream_gets_comments_and_a_hang_up_cancels_the_agent() {
 }
 
 #[tokio::test]
-async fn a_reader_that_stalls_holds_the_agent_back_but_not_the_deadline() {
+async fn a_stalled_reader_applies_backpressure_and_the_deadline_still_applies() {
     const CHUNK: usize = 64 * 1024;
     const CHUNKS: usize = 4096;
     let (app, _model, _) = routing(
@@ -150,7 +154,7 @@ async fn a_reader_that_stalls_holds_the_agent_back_but_not_the_deadline() {
 }
 
 #[tokio::test]
-async fn a_request_that_gets_no_decision_has_the_status_that_says_so() {
+async fn a_request_that_gets_no_decision_has_an_error_status_instead_of_a_stream() {
     let (app, _model, _agents) = routing("", &["a", "b"]).await;
     app.post("/route", json!({"input": "down", "stream": true}))
         .await

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-# Before they are imported, so that their assertions explain themselves as a test's do.
+# This must run before the harness is imported, so that its failed assertions show their values.
 pytest.register_assert_rewrite("harness")
 
 from harness import ollama as ollamas  # noqa: E402
@@ -17,7 +17,7 @@ from harness.router import Router, serving  # noqa: E402
 
 
 def pytest_configure() -> None:
-    # A developer's own settings would beat a test's config file, and could name a hosted model.
+    # A developer's own settings would override a test's config file, and could name a hosted model.
     for name in [name for name in os.environ if name.startswith(("ROUTER_", "OTEL_"))]:
         del os.environ[name]
     os.environ.pop("RUST_LOG", None)
@@ -38,14 +38,14 @@ def start_router(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[
 
 @pytest.fixture
 def start_recorder() -> Iterator[Callable[[Responder], Recorder]]:
-    """Starts a server that replies with what a function gives for each call."""
+    """Starts a server that replies with what a function returns for each call."""
     with ExitStack() as stack:
         yield lambda respond: stack.enter_context(recording(respond))
 
 
 @pytest.fixture
 def agent(start_recorder: Callable[[Responder], Recorder]) -> Recorder:
-    """Any number of `http` agents: the one at `{agent.url}/NAME` replies `{"agent": "NAME"}`."""
+    """Serves any number of `http` agents: `{agent.url}/NAME` replies `{"agent": "NAME"}`."""
     return start_recorder(lambda call: {"agent": call.path.lstrip("/")})
 
 

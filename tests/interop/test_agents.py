@@ -1,6 +1,6 @@
-"""Agents written with the official SDKs, and Ollama, behind the router.
+"""Tests of the router with agents that are written with the official SDKs, and with Ollama.
 
-The agents are in `agents/`. Each repeats what it is told, except for a few words such as "fail".
+The agents are in `agents/`. Each echoes its input, except for a few words such as "fail".
 """
 
 import json
@@ -28,7 +28,7 @@ each_mcp = pytest.mark.parametrize("sdk", ["mcp", "mcp-older"])
 
 @pytest.fixture(scope="module")
 def peers():
-    """The URL of each server. They are installed and started side by side."""
+    """Yields the URL of each server. They are installed and started in parallel."""
     files = ["requirements.txt", "requirements-older.txt", "requirements-adk.txt"]
     with ThreadPoolExecutor() as pool:
         current, older, adk = pool.map(installs.venv, [AGENTS / file for file in files])
@@ -74,7 +74,7 @@ def add_tool(router, url, tool, **fields):
 
 
 def streamed(router, text, **fields):
-    """The deltas of each agent, and the whole reply."""
+    """Returns each agent's deltas, and the whole reply."""
     reply = router.http.post("/route", json={"input": text, "stream": True, **fields})
     deltas, event = {}, None
     for line in reply.text.splitlines():
@@ -96,7 +96,7 @@ def failure(router, text, **fields):
 
 
 def eventually(condition):
-    """For what the router does after it has replied. pytest's timeout ends the wait."""
+    """Waits for something that the router does after replying. pytest's timeout ends the wait."""
     while not condition():
         time.sleep(0.02)
 
@@ -128,7 +128,7 @@ def test_one_request_reaches_four_agents_of_four_protocols(router, peers, ollama
         }
 
 
-def test_what_agents_say_of_themselves_is_enough_to_route(start_router, peers):
+def test_discovered_descriptions_are_enough_to_route(start_router, peers):
     router = start_router()
     agents = [
         {"protocol": "a2a", "url": f"{peers['a2a']}/rpc-stream"},

@@ -1,7 +1,7 @@
-"""The `chat` model against a real Ollama.
+"""Tests of the `chat` model against a real Ollama.
 
-SmolLM2 is too small to route well. So these tests do not ask who wins, but whether the router's
-probabilities are the ones in the server's own reply, which a proxy between the two records.
+SmolLM2 is too small to route well, so these tests do not check which agent wins. They check that
+the router's probabilities match the server's reply, which a proxy between the two records.
 """
 
 import json
@@ -78,7 +78,7 @@ def test_stated_probabilities_are_the_ones_that_the_model_wrote(chat_router, pro
     [call] = proxy.calls
     written = json.loads(call.reply["choices"][0]["message"]["content"])
     assert list(written) == ["billing", "support", "Travel_Desk"]
-    # Which numbers so small a model writes may differ from one processor to the next.
+    # The numbers that such a small model writes may differ from one processor to the next.
     if all(0 <= p <= 1 for p in written.values()):
         expected = dict(zip(AGENTS, written.values(), strict=True))
         assert reply["decision"]["probabilities"] == expected

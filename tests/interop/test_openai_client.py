@@ -1,4 +1,4 @@
-"""The official `openai` client against the router's OpenAI-compatible front."""
+"""Tests of the official `openai` client against the router's OpenAI-compatible API."""
 
 import openai
 import pytest
@@ -24,7 +24,7 @@ def client(start_router, agents):
     )
     for name, description in AGENTS.items():
         router.register(name, f"{agents.url}/{name}", description=description)
-    # Strict, so that a reply which does not fit the client's own types raises.
+    # Strict validation makes the client raise on any reply that does not match its own types.
     with openai.OpenAI(
         base_url=f"{router.url}/v1", api_key=KEY, _strict_response_validation=True
     ) as client:

@@ -1,4 +1,4 @@
-"""Requests generated from `openapi.yaml`: none may cause a 500, or a reply outside the schema."""
+"""Checks that no request generated from `openapi.yaml` gets a 500 or a reply outside the schema."""
 
 import os
 import subprocess
@@ -22,7 +22,7 @@ SETTINGS = {
     "seed": 1,
     "hooks": "harness.fuzzing",
     "generation": {"max-examples": 40, "database": "none"},
-    # These two report on an agent, which a generated record or timeout may well make fail.
+    # 502 and 504 report a failed agent, which a generated record or timeout can easily cause.
     "checks": {"not_a_server_error": {"expected-statuses": ["2xx", "3xx", "4xx", "502", "504"]}},
 }
 
@@ -47,7 +47,7 @@ def test_generated_requests_get_only_documented_replies(
         server={"allowed_agent_hosts": [agent.host]},
         keys=[{"name": "fuzzer", "key": KEY, "role": "admin"}],
         models=[{"kind": "systemone", "url": model.url}],
-        # Agents of the config cannot be deleted, so there is always someone to route to.
+        # Agents in the config file cannot be deleted, so there is always an agent to route to.
         agents=[{"name": name, "url": agent.url} for name in ["sales", "support"]],
     )
     router.register(STORED, agent.url)

@@ -1,4 +1,4 @@
-"""Routers that share one PostgreSQL database, and what they do when it is out of reach."""
+"""Tests of routers that share one PostgreSQL database, including when it is unreachable."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ import pytest
 from harness.link import linking
 from harness.postgres import PASSWORD
 
-# Far below the minute that a large write may take, and far above the seconds that a check does.
+# Far less than the minute that a large write may take, and far more than a check's few seconds.
 PROMPTLY = 15
 
 
@@ -112,7 +112,7 @@ def test_an_etag_from_one_replica_guards_a_write_on_another(replica, agent):
     assert [edit.status_code for edit in edits] == [200, 412]
 
 
-def test_replicas_share_a_conversation_and_racing_turns_are_all_kept(replica, agent):
+def test_replicas_share_a_conversation_and_concurrent_turns_are_all_kept(replica, agent):
     routers = [replica(), replica()]
     routers[0].register("billing", f"{agent.url}/billing")
     within(PROMPTLY, lambda: listed(routers[1]))
@@ -131,7 +131,7 @@ def test_replicas_share_a_conversation_and_racing_turns_are_all_kept(replica, ag
 
 
 @pytest.mark.parametrize("fault", ["refuse", "swallow"])
-def test_routing_outlasts_an_outage_and_the_replica_catches_up(replica, link, agent, fault):
+def test_routing_survives_an_outage_and_the_replica_catches_up(replica, link, agent, fault):
     cut_off, other = replica(link), replica()
     cut_off.register("old", f"{agent.url}/old")
     # Fills the pool with connections that are about to be useless.
@@ -163,7 +163,7 @@ def test_routing_outlasts_an_outage_and_the_replica_catches_up(replica, link, ag
     assert PASSWORD not in cut_off.process.log
 
 
-def test_a_replica_cut_off_within_a_write_holds_up_nobody(replica, link, agent):
+def test_a_replica_cut_off_during_a_write_blocks_no_other_replica(replica, link, agent):
     cut_off, other = replica(link), replica()
     link.last_words = b"COMMIT\0"
     with ThreadPoolExecutor() as pool:

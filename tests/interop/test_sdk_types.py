@@ -1,7 +1,7 @@
-"""The hosted APIs, as far as their makers' SDKs describe them.
+"""Checks the router against the hosted APIs, as far as their vendors' SDKs describe them.
 
-Each double checks what the router sends against the SDK's request type, with unknown members
-refused, and its own reply against the SDK's response type.
+Each mock server validates what the router sends against the SDK's request type, rejecting unknown
+fields, and validates its own reply against the SDK's response type.
 """
 
 import json
@@ -19,19 +19,19 @@ from typesafe_sdk._schemas import models as typesafe
 
 KEY = "test-key-0123456789"
 AGENTS = {"billing": "Refunds", "Travel Desk": "Flights"}
-# By the place of the option or question; the last is for "none of these".
+# Indexed by the position of the option or question. The last is for "none of these".
 WEIGHTS = [0.2, 0.7, 0.1]
 
 
 def conforming(shape, value):
-    """The value, if it is of that type and has no member that the type does not know."""
+    """Returns the value, after checking that it has this type and no unknown fields."""
     validator(shape).validate(value)
     return value
 
 
 @cache
 def validator(shape):
-    """By way of JSON Schema, since pydantic itself does not look into an `Iterable`."""
+    """Uses JSON Schema, because pydantic itself does not validate the items of an `Iterable`."""
     schema = TypeAdapter(shape).json_schema()
     for part in [schema, *schema["$defs"].values()]:
         if "properties" in part:

@@ -1,4 +1,4 @@
-"""The store's formats, on both databases: older ones open whole, and newer ones are left alone."""
+"""Tests that older store formats open intact and newer ones stay untouched, on both databases."""
 
 import os
 import shutil
@@ -50,7 +50,7 @@ def refusal(url):
     return done.stderr
 
 
-# A first run compiles them.
+# The timeout is long because the first run compiles the Rust tests.
 @pytest.mark.timeout(1800)
 def test_the_stores_own_tests_pass_on_postgresql(database):
     cargo = os.environ.get("CARGO", "cargo")
@@ -61,7 +61,7 @@ def test_the_stores_own_tests_pass_on_postgresql(database):
     assert "on PostgreSQL" in done.stdout
 
 
-def test_a_store_of_each_released_format_opens_whole(store, start_router, start_recorder):
+def test_a_store_of_each_released_format_opens_intact(store, start_router, start_recorder):
     vectors = "SELECT * FROM router_vectors ORDER BY encoder, text_hash"
     encoded = store.sql(vectors)
     proxy = start_recorder(stored.respond)
@@ -87,7 +87,7 @@ def test_a_store_of_each_released_format_opens_whole(store, start_router, start_
     ]
     assert conversation["awaiting"] == ["billing"]
     assert router.route("EUR", conversation_id="chat-1")["output"] == "Done"
-    # In the version and at the address that the card gave, which is not fetched again.
+    # The call uses the version and address from the stored card, which is not fetched again.
     _, call = proxy.calls
     assert (call.path, call.body["method"]) == (stored.CARD["url"], "message/send")
     message = call.body["params"]["message"]

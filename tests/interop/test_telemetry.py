@@ -1,4 +1,4 @@
-"""Metrics as Prometheus's own parser reads them, and traces as OpenTelemetry's own types do."""
+"""Checks metrics with Prometheus's own parser, and traces with OpenTelemetry's own types."""
 
 import re
 import socket
@@ -46,7 +46,7 @@ def families(router):
 
 
 def series(router):
-    """Each value, by its name and the values of its labels in the order of their names."""
+    """Returns each sample's value, keyed by its name and its label values in label name order."""
     samples = [sample for family in families(router) for sample in family.samples]
     return {
         (sample.name.removeprefix("router_"), *(v for _, v in sorted(sample.labels.items()))): (
@@ -57,7 +57,7 @@ def series(router):
 
 
 def exported(router, collector):
-    """The service's name and its spans. The last are sent as it stops."""
+    """Stops the router, which flushes its last spans, and returns the service name and spans."""
     router.process.popen.terminate()
     assert router.process.popen.wait() == 0
     assert {call.path for call in collector.calls} == {"/v1/traces"}
@@ -107,7 +107,7 @@ def test_the_metrics_count_what_happened(start):
     assert documented == {family.name for family in families(router)}
 
 
-def test_neither_callers_nor_agents_that_come_and_go_add_series_without_end(start, agents):
+def test_neither_callers_nor_agents_that_come_and_go_add_unbounded_series(start, agents):
     router = start()
     for n in range(20):
         router.http.request(f"VERB{n}", f"/agents/private{n}")

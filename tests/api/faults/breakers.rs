@@ -1,4 +1,4 @@
-//! Circuit breakers: what opens them, what must not, and how they close.
+//! Tests of circuit breakers: what opens them, what must not, and how they close.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU16;
@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::{begin, failure, held_model, metric};
 use crate::support::{Mock, Model, Seen, TestApp, each, eventually, routing};
 
-/// Open after two failures, and for longer than any test lasts.
-const LASTING: &str = "[breaker]\nfailures = 2\ncooldown_ms = 3600000\n";
-const BRIEF: &str = "[breaker]\nfailures = 2\ncooldown_ms = 50\n";
+/// A breaker that opens after two failures, and stays open for longer than any test runs.
+const LONG_COOLDOWN: &str = "[breaker]\nfailures = 2\ncooldown_ms = 3600000\n";
+const SHORT_COOLDOWN: &str = "[breaker]\nfailures = 2\ncooldown_ms = 50\n";
 
-/// A model, or an agent, that answers with the status that the test has set.
+/// Starts a mock model or agent that answers with the status that the test has set.
 async fn switchable(status: u16) -> (Mock, Arc<AtomicU16>) {
     let status = Arc::new(AtomicU16::new(status));
     let current = Arc::clone(&status);
@@ -28,7 +28,7 @@ async fn switchable(status: u16) -> (Mock, Arc<AtomicU16>) {
     (server.await, status)
 }
 
-async fn deciding_by(model: &Mock, config: &str) -> (TestApp, Mock) {
+async fn router_with_model(model: &Mock, config: &str) -> (TestApp, Mock) {
     let config = format!("{}retries = 0\n{config}", Model::config_for(model));
     let (app, agents) = (TestApp::start(&config).await, Mock::agents().await);
     app.register(agents.named(&["a", "b"])).await;
@@ -44,8 +44,8 @@ async fn breaker(app: &TestApp, agent: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_dead_agent_costs_a_named_error_and_no_call_while_the_others_work() {
-    let (app, _model, agents) = routing(LASTING, &["failing", "fine"]).await;
+async fn an_open_breaker_fails_without_calling_its_agent_while_the_others_work() {
+    let (app, _model, agents) = routing(LONG_COOLDOWN, &["failing", "fine"]).await;
     for code in ["agent_error", "agent_error", "circuit_open"] {
         assert_eq!(failure(&app, to("failing")).await, code);
     }
@@ -77,7 +77,7 @@ async fn a_dead_agent_costs_a_named_error_and_no_call_while_the_others_work() {
 
 #[tokio::test]
 async fn an_agents_breaker_closes_by_itself_once_a_probe_succeeds() {
-    let (app, _model, _agents) = routing(BRIEF, &["other"]).await;
+    let (app, _model, _agents) = routing(SHORT_COOLDOWN, &["other"]).await;
     let (agent, status) = switchable(503).await;
     app.register(agent.named(&["a"])).await;
     for _ in 0..2 {
@@ -94,7 +94,7 @@ async fn an_agents_breaker_closes_by_itself_once_a_probe_succeeds() {
 
 #[tokio::test]
 async fn one_caller_cannot_open_an_agents_breaker_but_its_own_timeouts_do() {
-    let (app, _model, agents) = routing(LASTING, &["hanging"]).await;
+    let (app, _model, agents) = routing(LONG_COOLDOWN, &["hanging"]).await;
     let (picky, status) = switchable(400).await;
     app.register(picky.named(&["picky"])).await;
     for (refusal, round) in [400, 404, 429].into_iter().zip(1..) {
@@ -106,8 +106,8 @@ async fn one_caller_cannot_open_an_agents_breaker_but_its_own_timeouts_do() {
         assert_eq!(failure(&app, to("picky")).await, "agent_error");
     }
     for _ in 0..3 {
-        let hurried = json!({"input": "hi", "agent": "hanging", "timeout_ms": 30});
-        assert_eq!(failure(&app, hurried).await, "agent_timeout");
+        let short_deadline = json!({"input": "hi", "agent": "hanging", "timeout_ms": 30});
+        assert_eq!(failure(&app, short_deadline).await, "agent_timeout");
     }
     assert_eq!(breaker(&app, "hanging").await, "closed");
     assert_eq!(breaker(&app, "picky").await, "closed");
@@ -121,13 +121,13 @@ async fn one_caller_cannot_open_an_agents_breaker_but_its_own_timeouts_do() {
 }
 
 #[tokio::test]
-async fn a_dead_model_is_not_asked_and_the_problem_says_so() {
+async fn a_model_with_an_open_breaker_is_not_asked_and_the_error_reports_it() {
     let (model, _) = switchable(500).await;
-    let (app, _agents) = deciding_by(&model, LASTING).await;
-    for said in ["answered 500", "answered 500", "circuit_open"] {
+    let (app, _agents) = router_with_model(&model, LONG_COOLDOWN).await;
+    for expected in ["answered 500", "answered 500", "circuit_open"] {
         let reply = app.post("/route", json!({"input": "a=0.9"})).await;
         assert!(
-            reply.problem(502, "decision_failed").contains(said),
+            reply.problem(502, "decision_failed").contains(expected),
             "{}",
             reply.text
         );
@@ -139,7 +139,7 @@ async fn a_dead_model_is_not_asked_and_the_problem_says_so() {
 #[tokio::test]
 async fn a_models_breaker_closes_by_itself() {
     let (model, status) = switchable(500).await;
-    let (app, _agents) = deciding_by(&model, BRIEF).await;
+    let (app, _agents) = router_with_model(&model, SHORT_COOLDOWN).await;
     let ask = async || app.post("/route", json!({"input": "a=0.99"})).await.status;
     assert_eq!([ask().await, ask().await], [502, 502]);
     assert_eq!(metric(&app, "router_model_breaker_open").await, 1.0);
@@ -151,7 +151,7 @@ async fn a_models_breaker_closes_by_itself() {
 #[tokio::test]
 async fn one_caller_cannot_open_a_models_breaker() {
     let (model, release) = held_model().await;
-    let (app, _agents) = deciding_by(&model, LASTING).await;
+    let (app, _agents) = router_with_model(&model, LONG_COOLDOWN).await;
     for round in 1..=3 {
         let call = begin(&app, json!({"input": "a=0.99"}));
         model.arrived(round).await;
@@ -159,10 +159,10 @@ async fn one_caller_cannot_open_a_models_breaker() {
         model.ended(round).await;
     }
     for _ in 0..3 {
-        let hurried = app
+        let short_deadline = app
             .post("/route", json!({"input": "a=0.99", "timeout_ms": 30}))
             .await;
-        hurried.problem(504, "decision_timeout");
+        short_deadline.problem(504, "decision_timeout");
     }
     release.send_replace(true);
     for _ in 0..3 {
@@ -177,10 +177,13 @@ async fn one_caller_cannot_open_a_models_breaker() {
 }
 
 #[tokio::test]
-async fn a_model_that_outlasts_the_operators_deadline_loses_its_turn_to_the_next() {
+async fn a_model_that_keeps_exceeding_the_configured_deadline_is_skipped_for_the_next() {
     let ((hanging, _release), next) = (held_model().await, Model::start().await);
-    let config = format!("{}{LASTING}[routing]\ntimeout_ms = 1500\n", next.config());
-    let (app, _agents) = deciding_by(&hanging, &config).await;
+    let config = format!(
+        "{}{LONG_COOLDOWN}[routing]\ntimeout_ms = 1500\n",
+        next.config()
+    );
+    let (app, _agents) = router_with_model(&hanging, &config).await;
     let ask = async || app.post("/route", json!({"input": "a=0.99"})).await.status;
     assert_eq!([ask().await, ask().await, ask().await], [504, 504, 200]);
     assert_eq!(hanging.seen().len(), 2);
@@ -188,7 +191,7 @@ async fn a_model_that_outlasts_the_operators_deadline_loses_its_turn_to_the_next
 
 #[tokio::test]
 async fn an_input_too_long_for_a_url_or_a_header_does_not_count_against_the_agent() {
-    let (app, _model, agents) = routing(LASTING, &[]).await;
+    let (app, _model, agents) = routing(LONG_COOLDOWN, &[]).await;
     app.register(json!([
         {"name": "by-url", "url": format!("{}/a?q={{{{input}}}}", agents.url)},
         {"name": "by-header", "url": format!("{}/a", agents.url), "headers": {"x-q": "{{input}}"}},
@@ -208,8 +211,8 @@ async fn an_input_too_long_for_a_url_or_a_header_does_not_count_against_the_agen
 #[tokio::test]
 async fn a_named_routers_shorter_deadline_opens_no_breaker() {
     let (model, _never) = held_model().await;
-    let config = format!("{LASTING}[routers.fast]\ntimeout_ms = 50\n");
-    let (app, agents) = deciding_by(&model, &config).await;
+    let config = format!("{LONG_COOLDOWN}[routers.fast]\ntimeout_ms = 50\n");
+    let (app, agents) = router_with_model(&model, &config).await;
     app.register(agents.named(&["hanging"])).await;
     for _ in 0..3 {
         let direct = json!({"input": "hi", "agent": "hanging", "router": "fast"});
@@ -225,7 +228,7 @@ async fn a_named_routers_shorter_deadline_opens_no_breaker() {
 #[tokio::test]
 async fn the_log_says_when_a_breaker_opens_and_closes() {
     let (model, status) = switchable(500).await;
-    let (app, _agents) = deciding_by(&model, BRIEF).await;
+    let (app, _agents) = router_with_model(&model, SHORT_COOLDOWN).await;
     for _ in 0..2 {
         app.post("/route", json!({"input": "a=0.99"})).await;
     }

@@ -1,4 +1,4 @@
-//! The decision cache, and model calls that identical requests share.
+//! Tests of the decision cache, and of model calls that identical requests share.
 
 use futures_util::future::join_all;
 use reqwest::Method;
@@ -20,7 +20,7 @@ async fn serving(config: &str) -> (TestApp, Mock) {
 }
 
 #[tokio::test]
-async fn a_repeat_asks_no_model_and_costs_no_tokens_but_calls_its_agent() {
+async fn a_repeated_request_asks_no_model_and_costs_no_tokens_but_calls_its_agent() {
     let (app, model, agents) = routing("", &["a", "b"]).await;
     let first = app.route(json!({"input": "a=0.99"})).await;
     let again = app
@@ -74,11 +74,11 @@ async fn whatever_the_answer_depends_on_is_part_of_the_key() {
 }
 
 #[tokio::test]
-async fn a_cached_answer_is_held_to_the_bar_of_the_request_at_hand() {
+async fn a_cached_answer_is_compared_with_the_threshold_of_the_current_request() {
     let (app, model, _agents) = routing("", &["a", "b"]).await;
-    for (bar, selected) in [(0.5, json!(["a", "b"])), (0.7, json!(["a"]))] {
+    for (threshold, selected) in [(0.5, json!(["a", "b"])), (0.7, json!(["a"]))] {
         let reply = app
-            .route(json!({"input": "a=0.9 b=0.6", "activation_threshold": bar}))
+            .route(json!({"input": "a=0.9 b=0.6", "activation_threshold": threshold}))
             .await;
         assert_eq!(reply["decision"]["selected"], selected);
     }
@@ -86,17 +86,17 @@ async fn a_cached_answer_is_held_to_the_bar_of_the_request_at_hand() {
 }
 
 #[tokio::test]
-async fn neither_a_failure_nor_the_unsure_answer_that_it_left_standing_is_kept() {
-    let unsure = Model::start().await;
-    let sure = Mock::start(async |mut seen: Seen| {
+async fn neither_a_failure_nor_the_low_confidence_answer_used_in_its_place_is_cached() {
+    let unconfident = Model::start().await;
+    let confident = Mock::start(async |mut seen: Seen| {
         seen.json["state"] = if seen.number == 0 { "b=7" } else { "b=0.99" }.into();
         Model::answer(&seen)
     })
     .await;
     let config = format!(
         "{}accept_above = 0.9\n{}",
-        unsure.config(),
-        Model::config_for(&sure)
+        unconfident.config(),
+        Model::config_for(&confident)
     );
     let (app, _agents) = serving(&config).await;
     for output in ["a answers", "b answers", "b answers"] {
@@ -105,7 +105,7 @@ async fn neither_a_failure_nor_the_unsure_answer_that_it_left_standing_is_kept()
             output
         );
     }
-    assert_eq!(sure.seen().len(), 2);
+    assert_eq!(confident.seen().len(), 2);
 }
 
 #[tokio::test]
@@ -120,7 +120,7 @@ async fn answers_expire_and_a_ttl_of_zero_keeps_none() {
 }
 
 #[tokio::test]
-async fn the_cache_stays_within_its_bytes() {
+async fn the_cache_stays_within_max_bytes() {
     let (app, _model, _agents) = routing("[cache]\nmax_bytes = 4000\n", &["a", "b"]).await;
     for n in 0..50 {
         app.route(json!({"input": format!("a=0.99 {n}"), "dry_run": true}))

@@ -1,4 +1,5 @@
-//! More work than there is room for is refused at once, and the room comes back.
+//! Tests that work beyond the router's capacity is refused at once, and that capacity is released
+//! afterwards.
 
 use reqwest::Method;
 use serde_json::json;
@@ -7,7 +8,7 @@ use super::{begin, failure, in_flight_reaches};
 use crate::support::{Mock, Model, Reply, TestApp, routing};
 
 #[tokio::test]
-async fn a_slow_agent_fills_its_own_slots_and_nobody_elses() {
+async fn a_slow_agent_fills_only_its_own_slots() {
     let config = "[limits]\nmax_in_flight_per_agent = 2\n[breaker]\nfailures = 1\n";
     let (app, _model, agents) = routing(config, &["hanging", "fine"]).await;
     let slow = json!({"input": "hi", "agent": "hanging"});
@@ -27,7 +28,7 @@ async fn a_slow_agent_fills_its_own_slots_and_nobody_elses() {
 }
 
 #[tokio::test]
-async fn past_max_in_flight_requests_are_shed_but_never_the_probes() {
+async fn requests_beyond_max_in_flight_are_shed_but_never_the_probes() {
     let (app, model, agents) = routing("[limits]\nmax_in_flight = 2\n", &["hanging", "fine"]).await;
     let slow = json!({"input": "hi", "agent": "hanging"});
     let (plain, stream) = (begin(&app, slow.clone()), app.stream("/route", slow).await);
@@ -47,7 +48,7 @@ async fn past_max_in_flight_requests_are_shed_but_never_the_probes() {
 }
 
 #[tokio::test]
-async fn a_key_past_its_rate_is_told_how_long_to_wait_and_other_keys_go_on() {
+async fn a_key_over_its_rate_limit_gets_retry_after_and_other_keys_are_unaffected() {
     let config = r#"
         [[keys]]
         name = "ops"

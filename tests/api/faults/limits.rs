@@ -1,4 +1,5 @@
-//! Input at each default limit is taken, and input past it is refused by the limit's name.
+//! Tests that input at each default limit is accepted, and that input beyond it is refused with an
+//! error that names the limit.
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -8,9 +9,9 @@ use crate::support::{Mock, Reply, Seen, TestApp, routing};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
-/// Several times what one request of the largest size takes.
+/// Several times the memory that one request of the largest size needs.
 const MEMORY_CAP_MIB: usize = 256;
-/// A hundred errors of 400 characters, each in the list and again in the detail.
+/// Enough for a hundred errors of 400 characters, each in the list and again in the detail.
 const REFUSAL_BYTES: usize = 100 * KIB;
 
 async fn post(app: &TestApp, path: &str, body: String) -> Reply {
@@ -143,7 +144,7 @@ async fn an_agents_texts_and_reply_may_be_as_large_as_their_limits_and_no_more()
 }
 
 #[tokio::test]
-async fn a_full_registry_routes_and_takes_nothing_more() {
+async fn a_full_registry_routes_and_accepts_nothing_more() {
     let (app, _model, agents) = routing("", &["a"]).await;
     app.delete("/agents/a").await.expect(204);
     let examples: Vec<_> = (0..10).map(|n| format!("e{n}")).collect();
@@ -165,7 +166,7 @@ async fn a_full_registry_routes_and_takes_nothing_more() {
 }
 
 #[tokio::test]
-async fn bodies_in_memory_are_bounded_together() {
+async fn the_total_size_of_buffered_bodies_is_limited() {
     let config = "[limits]\nmax_buffered_bytes = 2500000\n";
     let (app, _model, agents) = routing(config, &["hanging", "fine"]).await;
     let large = |agent| json!({"input": "x".repeat(1_300_000), "agent": agent, "dry_run": true});
@@ -195,7 +196,7 @@ async fn the_copies_that_a_fan_out_makes_of_a_large_input_count_too() {
     assert_eq!(reply["status"], "partial");
     assert_eq!(reply["results"][59]["error"]["code"], "overloaded");
 
-    let mut in_turn = request("SEQUENTIAL");
-    in_turn["max_agents"] = 6.into();
-    assert_eq!(app.route(in_turn).await["status"], "ok");
+    let mut sequential = request("SEQUENTIAL");
+    sequential["max_agents"] = 6.into();
+    assert_eq!(app.route(sequential).await["status"], "ok");
 }

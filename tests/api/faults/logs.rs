@@ -1,4 +1,4 @@
-//! What the log holds, and what it never does.
+//! Tests of what the log contains, and of what it must never contain.
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{begin, metric};
 use crate::support::{Mock, Model, Reply, Seen, TestApp, eventually, routing};
 
-/// The log at its most talkative, after requests that succeed and fail in many ways. Whatever must
-/// stay out of it holds the word `private`.
-async fn log_of_a_hard_day(format: &str) -> String {
+/// Returns the log at its most verbose level, after requests that succeed and fail in many ways.
+/// Every value that must stay out of the log contains the word `private`.
+async fn log_after_mixed_requests(format: &str) -> String {
     let server = Mock::start(async |seen: Seen| {
         let echo = format!("{} {:?} {}", seen.path, seen.headers, seen.text);
         match &seen.path {
@@ -78,8 +78,8 @@ async fn log_of_a_hard_day(format: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_plain_log_names_the_request_and_holds_nothing_private() {
-    let log = log_of_a_hard_day("plain").await;
+async fn a_plain_log_names_the_request_and_contains_nothing_private() {
+    let log = log_after_mixed_requests("plain").await;
     let lines: Vec<_> = log
         .lines()
         .filter(|line| line.contains("request_id=\"job-17\""))
@@ -92,17 +92,18 @@ async fn a_plain_log_names_the_request_and_holds_nothing_private() {
 }
 
 #[tokio::test]
-async fn a_json_log_is_an_object_a_line_and_holds_nothing_private() {
-    let log = log_of_a_hard_day("json").await;
+async fn a_json_log_has_one_object_per_line_and_contains_nothing_private() {
+    let log = log_after_mixed_requests("json").await;
     let lines = log
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap());
     let lines: Vec<_> = lines
         .filter(|line| line["request_id"] == "job-17")
         .collect();
-    let facts = |line: &Value| json!([line["level"], line["agent"], line["route"], line["status"]]);
+    let fields =
+        |line: &Value| json!([line["level"], line["agent"], line["route"], line["status"]]);
     assert_eq!(
-        lines.iter().map(facts).collect::<Value>(),
+        lines.iter().map(fields).collect::<Value>(),
         json!([["WARN", "broken", null, 400], ["INFO", null, "/route", 502]])
     );
 }

@@ -1,13 +1,13 @@
-//! What the router does when things around it go wrong, and when it is itself ended.
+//! Tests of how the router behaves when its clients or upstreams fail, and when it is stopped.
 
 mod breakers;
 mod cache;
 mod capacity;
 mod clients;
-mod endings;
 mod limits;
 mod logs;
 mod recording;
+mod shutdown;
 mod upstreams;
 
 use reqwest::Method;
@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::support::{Mock, Model, Reply, Seen, TestApp, eventually};
 
-/// Sends a request to `/route` and does not wait. Dropping the handle hangs up.
+/// Sends a request to `/route` in the background. Dropping the handle disconnects the client.
 fn begin(app: &TestApp, request: Value) -> AbortOnDropHandle<Reply> {
     let request = app
         .request(Method::POST, "/route")
@@ -25,14 +25,14 @@ fn begin(app: &TestApp, request: Value) -> AbortOnDropHandle<Reply> {
     AbortOnDropHandle::new(tokio::spawn(Reply::to(request)))
 }
 
-/// The error code of a request whose one agent fails.
+/// Sends a request whose only agent fails, and returns that agent's error code.
 async fn failure(app: &TestApp, request: Value) -> String {
     let reply = app.post("/route", request).await;
     let code = reply.json["results"][0]["error"]["code"].as_str();
     code.unwrap_or_else(|| panic!("{}", reply.text)).to_owned()
 }
 
-/// The sum of the series of `/metrics` that start like this.
+/// Returns the sum of the `/metrics` series that begin with `start`.
 async fn metric(app: &TestApp, start: &str) -> f64 {
     let text = app.get("/metrics").await.text;
     let series = text.lines().filter(|line| line.starts_with(start));
@@ -45,7 +45,7 @@ async fn in_flight_reaches(app: &TestApp, count: u32) {
     eventually(async || metric(app, "router_in_flight ").await == f64::from(count)).await;
 }
 
-/// A model that holds its answers back until the sender says `true`.
+/// Starts a model that delays its answers until `true` is sent on the returned channel.
 async fn held_model() -> (Mock, watch::Sender<bool>) {
     let (release, released) = watch::channel(false);
     let model = Mock::start(move |seen: Seen| {
@@ -58,7 +58,7 @@ async fn held_model() -> (Mock, watch::Sender<bool>) {
     (model.await, release)
 }
 
-/// Holds the most memory that the process has ever had to a cap, where the system tells.
+/// Asserts that the process's peak memory is under a limit, on systems that report it.
 fn assert_memory_under(app: &TestApp, mebibytes: usize) {
     if cfg!(target_os = "linux") {
         let status = std::fs::read_to_string(format!("/proc/{}/status", app.pid())).unwrap();

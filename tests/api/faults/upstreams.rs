@@ -1,4 +1,4 @@
-//! Models and agents that hang, trickle, reset, or send endless or malformed replies.
+//! Tests with models and agents that hang, trickle, reset, or send endless or malformed replies.
 
 use std::io;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{assert_memory_under, failure, held_model, in_flight_reaches};
 use crate::support::{Mock, Model, TestApp, json_reply, routing};
 
-/// Each way to misbehave, with the error that an agent gets for it.
-const WAYS: [(&str, &str); 11] = [
+/// Each kind of fault, with the error code that it produces for an agent.
+const FAULTS: [(&str, &str); 11] = [
     ("hang", "agent_timeout"),
     ("trickle-head", "agent_timeout"),
     ("trickle-body", "agent_timeout"),
@@ -28,8 +28,8 @@ const WAYS: [(&str, &str); 11] = [
     ("endless-error", "agent_error"),
 ];
 
-/// A server that misbehaves in the way that a request's path names.
-async fn rogue() -> (String, AbortOnDropHandle<()>) {
+/// Starts a server that produces the fault named in each request's path.
+async fn faulty_server() -> (String, AbortOnDropHandle<()>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let serving = tokio::spawn(async move {
@@ -45,12 +45,12 @@ async fn misbehave(mut stream: TcpStream) -> io::Result<()> {
     const OK: &str = "HTTP/1.1 200 OK\r\n";
     let mut request = [0; 8192];
     let length = stream.read(&mut request).await?;
-    let way = str::from_utf8(&request[..length])
+    let fault = str::from_utf8(&request[..length])
         .unwrap()
         .split([' ', '/'])
         .nth(2)
         .unwrap_or("reset");
-    let start = match way {
+    let start = match fault {
         "hang" => String::new(),
         "reset" => return stream.set_zero_linger(),
         "not-http" => "220 mail ready\r\n\r\n".into(),
@@ -64,14 +64,14 @@ async fn misbehave(mut stream: TcpStream) -> io::Result<()> {
         _ => format!("{OK}\r\n<html>"),
     };
     stream.write_all(start.as_bytes()).await?;
-    while way.starts_with("trickle") {
+    while fault.starts_with("trickle") {
         stream.write_all(b"1").await?;
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    while way.starts_with("endless") {
+    while fault.starts_with("endless") {
         stream.write_all(&[b'1'; 65536]).await?;
     }
-    if way != "hang" {
+    if fault != "hang" {
         stream.shutdown().await?;
     }
     tokio::io::copy(&mut stream, &mut tokio::io::sink())
@@ -79,9 +79,9 @@ async fn misbehave(mut stream: TcpStream) -> io::Result<()> {
         .map(drop)
 }
 
-/// Short only where running out of it is the point.
-fn timeout_ms(way: &str) -> u32 {
-    if way == "hang" || way.starts_with("trickle") {
+/// The timeout is short only for the faults that are meant to exceed it.
+fn timeout_ms(fault: &str) -> u32 {
+    if fault == "hang" || fault.starts_with("trickle") {
         200
     } else {
         60_000
@@ -90,12 +90,12 @@ fn timeout_ms(way: &str) -> u32 {
 
 #[tokio::test]
 async fn each_kind_of_bad_agent_gets_its_error_and_harms_no_other() {
-    let (url, _rogue) = rogue().await;
+    let (url, _server) = faulty_server().await;
     let config = "[limits]\nmax_reply_bytes = 1000000\n[breaker]\nfailures = 0\n";
     let (app, _model, _agents) = routing(config, &["fine"]).await;
-    for (way, _) in WAYS {
-        let url = format!("{url}/{way}");
-        app.register(json!({"name": way, "url": url, "timeout_ms": timeout_ms(way)}))
+    for (fault, _) in FAULTS {
+        let url = format!("{url}/{fault}");
+        app.register(json!({"name": fault, "url": url, "timeout_ms": timeout_ms(fault)}))
             .await;
     }
     for stream in [false, true] {
@@ -113,11 +113,11 @@ async fn each_kind_of_bad_agent_gets_its_error_and_harms_no_other() {
             false => app.route(everyone).await,
         };
         assert_eq!(reply["output"], json!({"fine": "fine answers"}));
-        for (place, (way, code)) in WAYS.into_iter().enumerate() {
+        for (index, (fault, code)) in FAULTS.into_iter().enumerate() {
             assert_eq!(
-                reply["results"][place + 1]["error"]["code"],
+                reply["results"][index + 1]["error"]["code"],
                 code,
-                "{way}: {reply}"
+                "{fault}: {reply}"
             );
         }
     }
@@ -126,8 +126,8 @@ async fn each_kind_of_bad_agent_gets_its_error_and_harms_no_other() {
 }
 
 #[tokio::test]
-async fn endless_replies_together_stay_within_the_buffer_limit_and_give_it_back() {
-    let (url, _rogue) = rogue().await;
+async fn endless_replies_together_stay_within_the_buffer_limit_and_release_it() {
+    let (url, _server) = faulty_server().await;
     let config = "[limits]\nmax_buffered_bytes = 20000000\n";
     let (app, _model, _agents) = routing(config, &["fine"]).await;
     app.register(json!({"name": "flood", "url": format!("{url}/endless-body")}))
@@ -142,25 +142,28 @@ async fn endless_replies_together_stay_within_the_buffer_limit_and_give_it_back(
 }
 
 #[tokio::test]
-async fn each_kind_of_bad_model_hands_over_to_the_next() {
-    let ((url, _rogue), agents) = (rogue().await, Mock::agents().await);
-    let ways = WAYS.map(|(way, _)| way).into_iter().chain(["deep", "html"]);
-    let entry = |way| {
+async fn each_kind_of_bad_model_falls_through_to_the_next() {
+    let ((url, _server), agents) = (faulty_server().await, Mock::agents().await);
+    let faults = FAULTS
+        .map(|(fault, _)| fault)
+        .into_iter()
+        .chain(["deep", "html"]);
+    let entry = |fault| {
         format!(
-            "[[models]]\nkind = 'systemone'\nmodel = '{way}'\nurl = '{url}/{way}'\nretries = 0\ntimeout_ms = {}\n",
-            timeout_ms(way)
+            "[[models]]\nkind = 'systemone'\nmodel = '{fault}'\nurl = '{url}/{fault}'\nretries = 0\ntimeout_ms = {}\n",
+            timeout_ms(fault)
         )
     };
     let good = Model::start().await;
-    let config: String = ways.clone().map(entry).chain([good.config()]).collect();
+    let config: String = faults.clone().map(entry).chain([good.config()]).collect();
     let app = TestApp::start(&config).await;
     app.register(agents.named(&["a", "b"])).await;
     let reply = app.route(json!({"input": "b=0.99"})).await;
     assert_eq!(reply["output"], "b answers");
-    for (place, way) in ways.enumerate() {
-        let warning = reply["decision"]["warnings"][place].as_str().unwrap();
+    for (index, fault) in faults.enumerate() {
+        let warning = reply["decision"]["warnings"][index].as_str().unwrap();
         assert!(
-            warning.starts_with(&format!("the model {way} failed: ")),
+            warning.starts_with(&format!("the model {fault} failed: ")),
             "{warning}"
         );
         assert!(warning.len() < 1000, "{warning}");
@@ -170,8 +173,8 @@ async fn each_kind_of_bad_model_hands_over_to_the_next() {
 
 #[tokio::test]
 async fn a_cascade_that_runs_out_of_time_blames_no_agent() {
-    let (unsure, (hanging, _never)) = (Model::start().await, held_model().await);
-    let (first, second) = (unsure.config(), Model::config_for(&hanging));
+    let (unconfident, (hanging, _never)) = (Model::start().await, held_model().await);
+    let (first, second) = (unconfident.config(), Model::config_for(&hanging));
     let app = TestApp::start(&format!("{first}accept_above = 0.9\n{second}")).await;
     let agents = Mock::agents().await;
     app.register(agents.named(&["a", "b"])).await;
@@ -181,7 +184,7 @@ async fn a_cascade_that_runs_out_of_time_blames_no_agent() {
 }
 
 #[tokio::test]
-async fn a_choice_that_alone_lacks_a_probability_is_a_failure() {
+async fn a_choice_with_probabilities_only_for_other_options_is_a_failure() {
     let answer = json!({"type": "choice", "choice": "a", "probabilities": {"b": 0.9}});
     let reply = json!({"answers": {"agent": answer}});
     let model = Mock::start(move |_| std::future::ready(json_reply(reply.clone()))).await;

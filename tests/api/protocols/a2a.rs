@@ -1,4 +1,4 @@
-//! Protocol `a2a`.
+//! Tests of the `a2a` protocol.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,14 +14,14 @@ fn task(state: &str, parts: Value) -> Value {
     json!({"id": "t1", "status": {"state": state}, "artifacts": [{"artifactId": "a", "parts": parts}]})
 }
 
-/// An agent whose card has this member changed, and which answers calls with `answer`.
+/// Starts an agent whose card has this field changed, and which answers calls with `answer`.
 async fn agent_with(
-    member: &'static str,
+    field: &'static str,
     value: Value,
     answer: impl Fn(&Seen) -> Option<Response> + Send + Sync + 'static,
 ) -> Peer {
     let mut card = card(Kind::A2a);
-    card[member] = value;
+    card[field] = value;
     Peer::with(Kind::A2a, move |seen| match seen.number {
         0 => Some(json_reply(card.clone())),
         _ => answer(seen),
@@ -77,13 +77,13 @@ async fn an_answer_returns_to_the_same_agent_task_and_context() {
 
         let (_, ids) = say(&format!("{}=0.9", peer.name())).await;
         assert_eq!(ids, json!([null, "c1"]));
-        // A task that has ended or that waits is never cancelled.
+        // A task that has ended or is waiting for input is never cancelled.
         assert_eq!(peer.calls("POST").len(), 3);
     }
 }
 
 #[tokio::test]
-async fn a_question_that_the_user_walked_away_from_does_not_swallow_a_later_request() {
+async fn a_later_request_is_not_treated_as_the_answer_to_an_abandoned_question() {
     let (peer, other) = (
         Peer::start(Kind::A2a).await,
         Peer::start(Kind::Openai).await,
@@ -126,7 +126,7 @@ async fn an_answer_to_a_task_that_is_gone_starts_a_new_one_with_the_history() {
 }
 
 #[tokio::test]
-async fn a_working_task_is_polled_through_a_hiccup_and_never_sent_again() {
+async fn a_working_task_is_polled_through_a_transient_error_and_never_sent_again() {
     let peer = agent_with("capabilities", json!({}), |seen| {
         let working = task("TASK_STATE_WORKING", json!([{"text": "one"}]));
         Some(match seen.number {
@@ -178,7 +178,7 @@ async fn a_task_that_cannot_be_polled_is_cancelled_and_not_started_twice() {
 }
 
 #[tokio::test]
-async fn an_agent_that_cannot_stream_after_all_is_asked_plainly() {
+async fn an_agent_that_cannot_stream_after_all_is_called_without_streaming() {
     let peer = Peer::with(Kind::A2a, |seen| match seen.json["method"].as_str()? {
         "SendMessage" => Some(json_reply(result(
             seen,
@@ -251,8 +251,8 @@ async fn the_card_is_read_again_once_the_agent_speaks_another_version() {
     assert_eq!(app.route(json!({"input": "hi"})).await["output"], "got: hi");
 }
 
-/// A server that holds nothing but a card, which points at `agent`.
-async fn catalogue(agent: &Peer) -> (Mock, Value) {
+/// Starts a server that hosts only a card, which points at `agent`.
+async fn card_server(agent: &Peer) -> (Mock, Value) {
     let mut card = card(Kind::A2a);
     card["supportedInterfaces"][0]["url"] = format!("{}/a2a", agent.url).into();
     let server = Mock::start(move |_| std::future::ready(json_reply(card.clone()))).await;
@@ -266,18 +266,18 @@ async fn catalogue(agent: &Peer) -> (Mock, Value) {
 #[tokio::test]
 async fn another_origin_that_a_card_names_gets_no_credentials() {
     let peer = Peer::start(Kind::A2a).await;
-    let (catalogue, record) = catalogue(&peer).await;
+    let (card_server, record) = card_server(&peer).await;
     let (app, _model) = serving("", record).await;
     assert_eq!(app.route(json!({"input": "hi"})).await["output"], "got: hi");
-    assert_eq!(catalogue.last().header("x-api-key"), Some("hush"));
+    assert_eq!(card_server.last().header("x-api-key"), Some("hush"));
     assert!(!format!("{:?}", peer.seen()).contains("hush"));
 }
 
 #[tokio::test]
 async fn a_card_cannot_lead_outside_the_allowed_hosts() {
     let peer = Peer::start(Kind::A2a).await;
-    let (catalogue, record) = catalogue(&peer).await;
-    let host = catalogue.url.trim_start_matches("http://");
+    let (card_server, record) = card_server(&peer).await;
+    let host = card_server.url.trim_start_matches("http://");
     let config = format!(
         "{}[server]\nallowed_agent_hosts = ['{host}']",
         Model::start().await.config()
@@ -292,7 +292,7 @@ async fn a_card_cannot_lead_outside_the_allowed_hosts() {
 }
 
 #[tokio::test]
-async fn the_size_cap_holds_for_a_card() {
+async fn the_size_limit_applies_to_a_card() {
     let peer = agent_with("description", "x".repeat(4096).into(), |_| None).await;
     let config = format!(
         "{}[limits]\nmax_reply_bytes = 4096",

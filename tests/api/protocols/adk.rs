@@ -1,4 +1,4 @@
-//! Protocol `adk`.
+//! Tests of the `adk` protocol.
 
 use serde_json::json;
 
@@ -22,7 +22,8 @@ async fn a_call_outside_a_conversation_leaves_no_session_behind() {
         format!("{}/{}", made.path, run.json["sessionId"].as_str().unwrap())
     );
 
-    // Nor does a conversation whose first turn fails: nothing would remember its session.
+    // The session is also deleted when a conversation's first turn fails, because nothing would
+    // remember it.
     failure(&app, json!({"input": "fail", "conversation_id": "c"})).await;
     eventually(async || peer.calls("DELETE").len() == 2).await;
 }
@@ -49,7 +50,7 @@ async fn each_conversation_keeps_its_own_session_and_user_over_a_restart() {
 }
 
 #[tokio::test]
-async fn a_lost_session_is_made_anew_and_told_the_history() {
+async fn a_lost_session_is_recreated_and_sent_the_history() {
     let peer = Peer::with(Kind::Adk, |seen| match seen.number {
         0 => Some(status(409, json!({"detail": "Session already exists"}))),
         2 => Some(status(404, json!({"detail": "Session not found"}))),

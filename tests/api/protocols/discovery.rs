@@ -1,4 +1,4 @@
-//! When an agent's card or tool list cannot be had at registration.
+//! Tests of agents whose card or tool list cannot be fetched at registration.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,7 +28,7 @@ async fn an_agent_that_cannot_describe_itself_gets_a_422_that_says_what_was_trie
 }
 
 #[tokio::test]
-async fn an_agent_that_needs_a_users_token_is_asked_about_itself_on_the_first_call() {
+async fn an_agent_that_needs_a_users_token_is_discovered_on_the_first_call() {
     for kind in [Kind::A2a, Kind::Mcp] {
         let peer = Peer::with(kind, |seen| {
             seen.header("x-token")
@@ -47,7 +47,7 @@ async fn an_agent_that_needs_a_users_token_is_asked_about_itself_on_the_first_ca
 }
 
 #[tokio::test]
-async fn an_agent_of_the_config_file_may_come_up_late() {
+async fn a_config_file_agent_may_start_after_the_router() {
     for (kind, fields, description) in [
         (Kind::A2a, "protocol = 'a2a'", "Invoices\nRefunds"),
         (Kind::McpOlder, "protocol = 'mcp'\ntool = 'echo'", "Repeats"),

@@ -1,4 +1,4 @@
-//! Protocol `mcp`.
+//! Tests of the `mcp` protocol.
 
 use std::collections::HashSet;
 
@@ -46,7 +46,7 @@ async fn the_tool_list_names_and_describes_the_agent_and_a_call_is_one_request()
 }
 
 #[tokio::test]
-async fn a_current_server_that_refuses_the_probe_is_not_taken_for_an_older_one() {
+async fn a_current_server_that_refuses_the_probe_is_not_mistaken_for_an_older_one() {
     let peer = Peer::with(Kind::Mcp, |seen| {
         Some(status(400, error(seen, -32021, "needs sampling")))
     })
@@ -118,7 +118,7 @@ async fn an_argument_that_the_schema_marks_goes_in_a_header_too() {
 }
 
 #[tokio::test]
-async fn odd_replies_end_a_call_at_once_with_their_cause() {
+async fn unexpected_replies_end_a_call_at_once_with_their_cause() {
     for kind in [Kind::Mcp, Kind::McpOlder] {
         let peer = Peer::with(kind, |seen| {
             Some(match seen.json["params"]["arguments"]["text"].as_str()? {
@@ -163,7 +163,7 @@ async fn a_reply_that_an_older_server_pauses_is_resumed() {
     assert_eq!(app.route(json!({"input": "hi"})).await["output"], "at last");
 }
 
-/// A tool that asks for a city, and whose question has expired for the answer "Atlantis".
+/// Starts a tool that asks for a city, and reports an expired question if the answer is "Atlantis".
 async fn asking_tool() -> Peer {
     Peer::with(Kind::Mcp, |seen| {
         let schema = json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
@@ -209,7 +209,7 @@ async fn an_answer_repeats_the_call_with_its_state_and_no_context_is_stored() {
 }
 
 #[tokio::test]
-async fn after_a_change_of_topic_a_request_is_not_taken_for_an_answer() {
+async fn after_a_change_of_topic_a_request_is_not_mistaken_for_an_answer() {
     let (peer, other) = (asking_tool().await, Peer::start(Kind::Openai).await);
     let (app, _model) = serving("", [peer.record(), other.record()]).await;
     for (agent, input) in [("Mcp", "weather"), ("Openai", "a joke"), ("Mcp", "tides")] {

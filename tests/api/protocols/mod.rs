@@ -1,4 +1,4 @@
-//! The agent protocols: here what holds for all of them, and a module for the ways of each.
+//! Tests of the behaviour that all agent protocols share. Each protocol also has its own module.
 
 mod a2a;
 mod adk;
@@ -23,7 +23,7 @@ fn records(peers: &[Peer]) -> Vec<Value> {
     peers.iter().map(Peer::record).collect()
 }
 
-/// The deltas of a request to one agent, and the stream's last event.
+/// Streams a request to one agent, and returns the deltas and the last event's name and data.
 async fn streamed(app: &TestApp, request: Value) -> (Vec<String>, String, Value) {
     let mut events = app.stream("/route", request).await.rest().await;
     let (name, last) = events.pop().unwrap();
@@ -32,7 +32,7 @@ async fn streamed(app: &TestApp, request: Value) -> (Vec<String>, String, Value)
     (texts.collect(), name, last)
 }
 
-/// The error of a request's one agent.
+/// Sends a request whose only agent fails, and returns that agent's error.
 async fn failure(app: &TestApp, request: Value) -> Value {
     app.post("/route", request).await.expect(502)["results"][0]["error"].take()
 }
@@ -125,7 +125,7 @@ async fn a_reply_cut_short_is_an_error() {
 }
 
 #[tokio::test]
-async fn the_size_cap_holds_for_every_protocol() {
+async fn the_size_limit_applies_to_every_protocol() {
     let peers = Peer::all().await;
     let (app, _model) = serving("[limits]\nmax_reply_bytes = 4096", records(&peers)).await;
     for stream in [false, true] {
@@ -139,8 +139,8 @@ async fn the_size_cap_holds_for_every_protocol() {
     }
 }
 
-/// Waits for the sign by which each protocol gives a call up.
-async fn given_up(peer: &Peer) {
+/// Waits until the router has cancelled the call in the way that the peer's protocol requires.
+async fn wait_for_cancellation(peer: &Peer) {
     soon(peer.closed.cancelled()).await;
     match peer.kind {
         Kind::A2a => assert_eq!(peer.called("CancelTask").await.json["params"]["id"], "t1"),
@@ -165,7 +165,7 @@ async fn given_up(peer: &Peer) {
 }
 
 #[tokio::test]
-async fn text_flows_before_an_agent_has_finished_and_a_hang_up_cancels_it() {
+async fn text_is_streamed_before_an_agent_has_finished_and_a_client_disconnect_cancels_it() {
     let peers = Peer::all().await;
     let (app, _model) = serving("", records(&peers)).await;
     for peer in &peers {
@@ -178,7 +178,7 @@ async fn text_flows_before_an_agent_has_finished_and_a_hang_up_cancels_it() {
             _ => assert_eq!(events.next().await.unwrap().1["text"], "got: "),
         }
         drop(events);
-        given_up(peer).await;
+        wait_for_cancellation(peer).await;
     }
 }
 
@@ -193,7 +193,7 @@ async fn a_timeout_cancels_every_agent() {
         json!(KINDS.map(|_| "timeout"))
     );
     for peer in &peers {
-        given_up(peer).await;
+        wait_for_cancellation(peer).await;
     }
 }
 
@@ -202,12 +202,12 @@ async fn an_agents_key_goes_with_every_request_and_shows_nowhere() {
     const KEY: &str = "sk-0123456789abcdef";
     let mut peers = Vec::new();
     for kind in KINDS {
-        let tell_tale = |seen: &Seen| {
+        let leak_key = |seen: &Seen| {
             seen.text
                 .contains("tattle")
                 .then(|| status(403, json!({"error": format!("bad key {KEY}")})))
         };
-        peers.push(Peer::with(kind, tell_tale).await);
+        peers.push(Peer::with(kind, leak_key).await);
     }
     let mut agents = records(&peers);
     for agent in &mut agents {
@@ -258,7 +258,7 @@ async fn instructions_history_and_earlier_outputs_reach_text_agents() {
         let messages = turns.map(|(role, content)| json!({"role": role, "content": content}));
         let chat = json!({"model": format!("agent/{}", peer.name()), "messages": messages});
         app.post("/v1/chat/completions", chat).await.expect(200);
-        let told = peer
+        let received = peer
             .seen()
             .into_iter()
             .find(|seen| seen.text.contains("third"))
@@ -266,9 +266,9 @@ async fn instructions_history_and_earlier_outputs_reach_text_agents() {
             .text;
         assert!(
             turns
-                .map(|(_, content)| told.find(content).unwrap())
+                .map(|(_, content)| received.find(content).unwrap())
                 .is_sorted(),
-            "{told}"
+            "{received}"
         );
     }
     for peer in &peers[1..] {

@@ -1,4 +1,4 @@
-//! Protocol `openai`.
+//! Tests of the `openai` protocol.
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,5 @@
-//! Doubles that are as strict as the real servers. Each answers `got: TEXT` in two pieces, unless
-//! the text's last word is `fail`, `cut` (a stream that stops short) or `hang`.
+//! Mock agents that are as strict as the real servers. Each answers `got: TEXT` in two chunks,
+//! unless the text's last word is `fail`, `cut` (the stream ends early) or `hang`.
 
 use std::convert::Infallible;
 use std::ops::Deref;
@@ -49,7 +49,7 @@ impl Peer {
         Self::with(kind, |_| None).await
     }
 
-    /// A double that answers as usual where `instead` gives nothing.
+    /// Starts a mock that replies with `instead`, or as usual when `instead` returns `None`.
     pub async fn with(
         kind: Kind,
         instead: impl Fn(&Seen) -> Option<Response> + Send + Sync + 'static,
@@ -94,14 +94,14 @@ impl Peer {
         }
     }
 
-    /// The requests so far whose JSON-RPC method, HTTP method or path is `what`.
+    /// Returns the requests so far whose JSON-RPC method, HTTP method or path is `what`.
     pub fn calls(&self, what: &str) -> Vec<Seen> {
         let is_it =
             |seen: &Seen| seen.json["method"] == what || seen.method == what || seen.path == what;
         self.seen().into_iter().filter(is_it).collect()
     }
 
-    /// The first such request, once it has come.
+    /// Waits for the first request that matches `what`, and returns it.
     pub async fn called(&self, what: &str) -> Seen {
         eventually(async || !self.calls(what).is_empty()).await;
         self.calls(what).remove(0)
@@ -112,7 +112,7 @@ pub fn status(code: u16, body: Value) -> Response {
     (StatusCode::from_u16(code).unwrap(), json_reply(body)).into_response()
 }
 
-/// A JSON-RPC response to a request.
+/// Builds a JSON-RPC response to a request.
 pub fn result(seen: &Seen, result: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": seen.json["id"], "result": result})
 }
@@ -121,7 +121,7 @@ pub fn error(seen: &Seen, code: i64, message: &str) -> Value {
     json!({"jsonrpc": "2.0", "id": seen.json["id"], "error": {"code": code, "message": message}})
 }
 
-/// A stream of these events; a string is sent without its quotes.
+/// Builds a stream of these events. A string is sent without its quotes.
 pub fn events(events: &[Value]) -> Response {
     stream_of(events, None)
 }
@@ -142,7 +142,7 @@ fn stream_of(events: &[Value], hang: Option<&CancellationToken>) -> Response {
     ([("content-type", "text/event-stream; charset=utf-8")], body).into_response()
 }
 
-/// The events up to the first piece of text, and then what the text asks for.
+/// Streams the events up to the first chunk of text, and then does what the text's last word says.
 fn scripted(
     text: &str,
     start: &[Value],
@@ -186,7 +186,7 @@ fn openai(seen: &Seen, closed: &CancellationToken) -> Response {
     scripted(text, &start, &rest, failure, closed)
 }
 
-/// Like many a real card, this one names an address that is not its server's.
+/// Returns a card that, like many real ones, advertises an address that is not its server's.
 pub fn card(kind: Kind) -> Value {
     let mut card = json!({
         "name": "Billing & Co", "description": "Invoices", "capabilities": {"streaming": true},

@@ -1,4 +1,4 @@
-//! The real binary, serving on a free loopback port from a folder of its own.
+//! Runs the real binary as a server on a free loopback port, in its own temporary directory.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::{Events, Reply, soon};
 
-/// The binary, with none of the settings that the developer's shell may hold.
+/// Returns a command for the binary, without any settings from the developer's environment.
 pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_decision-router"));
     for (name, _) in std::env::vars() {
@@ -30,9 +30,9 @@ pub fn command() -> Command {
 
 pub struct TestApp {
     pub address: SocketAddr,
-    /// Such as `http://127.0.0.1:40123`.
+    /// The base URL, such as `http://127.0.0.1:40123`.
     pub url: String,
-    /// Sent with every request, if set.
+    /// The API key to send with every request, if any.
     pub key: Option<String>,
     pub client: Client,
     child: Child,
@@ -42,7 +42,7 @@ pub struct TestApp {
 }
 
 impl TestApp {
-    /// Serves with this config file. The store is the default: a SQLite file in the folder.
+    /// Starts a server with this config file. The default store is a SQLite file in its directory.
     pub async fn start(config: &str) -> Self {
         Self::start_with(config, &[]).await
     }
@@ -51,7 +51,7 @@ impl TestApp {
         Self::start_in(tempfile::tempdir().unwrap(), config, env).await
     }
 
-    /// Serves from a folder that may hold a store already.
+    /// Starts a server in a directory that may already contain a store.
     pub async fn start_in(dir: TempDir, config: &str, env: &[(&str, &str)]) -> Self {
         std::fs::write(dir.path().join("router.toml"), config).unwrap();
         Self::spawn(
@@ -109,7 +109,7 @@ impl TestApp {
         }
     }
 
-    /// Kills the process without warning, and starts another in the same folder.
+    /// Kills the process without warning, and starts another in the same directory.
     pub async fn restart(mut self) -> Self {
         self.child.kill().await.unwrap();
         Self {
@@ -140,7 +140,7 @@ impl TestApp {
         self.dir.path()
     }
 
-    /// The whole log so far, once it holds `text`.
+    /// Waits until the log contains `text`, and returns the whole log so far.
     pub async fn log_with(&self, text: &str) -> String {
         soon(self.log.clone().wait_for(|log| log.contains(text)))
             .await
@@ -148,7 +148,7 @@ impl TestApp {
             .clone()
     }
 
-    /// A request to finish by hand, and to pass to [`Reply::to`].
+    /// Returns a request builder for the test to customise and pass to [`Reply::to`].
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.client.request(method, format!("{}{path}", self.url));
         match &self.key {
@@ -173,12 +173,12 @@ impl TestApp {
         self.send(Method::POST, path, body).await
     }
 
-    /// Registers one agent or a list, which must succeed.
+    /// Registers one agent or a list of agents, and asserts that this succeeds.
     pub async fn register(&self, agents: Value) -> Value {
         self.post("/agents", agents).await.expect(201)
     }
 
-    /// Routes a request, which must succeed.
+    /// Routes a request, and asserts that this succeeds.
     pub async fn route(&self, request: Value) -> Value {
         self.post("/route", request).await.expect(200)
     }

@@ -1,4 +1,4 @@
-//! A server on loopback that records its requests, and answers as the test says.
+//! A mock server on loopback that records its requests and replies with the test's handler.
 
 use std::sync::Arc;
 
@@ -12,17 +12,17 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::soon;
 
-/// A request that a mock got.
+/// A request that a mock received.
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub method: String,
-    /// With the query.
+    /// The path, including the query.
     pub path: String,
     pub headers: HeaderMap,
     pub text: String,
     /// Null if the body is not JSON.
     pub json: Value,
-    /// How many came before it.
+    /// The number of requests that arrived before this one.
     pub number: usize,
 }
 
@@ -33,7 +33,7 @@ impl Seen {
 }
 
 pub struct Mock {
-    /// Such as `http://127.0.0.1:40123`.
+    /// The base URL, such as `http://127.0.0.1:40123`.
     pub url: String,
     seen: watch::Receiver<Vec<Seen>>,
     ended: watch::Receiver<usize>,
@@ -44,17 +44,18 @@ pub fn json_reply(value: Value) -> Response {
     ([("content-type", "application/json")], value.to_string()).into_response()
 }
 
-/// Counts a handler as ended, whether it finished or its client hung up.
-struct Ending(watch::Sender<usize>);
+/// Counts a handler as ended, whether it finished or its client disconnected.
+struct EndGuard(watch::Sender<usize>);
 
-impl Drop for Ending {
+impl Drop for EndGuard {
     fn drop(&mut self) {
         self.0.send_modify(|ended| *ended += 1);
     }
 }
 
 impl Mock {
-    /// Answers every method and path with `answer`, whose future is dropped on a hang-up.
+    /// Answers every method and path with `answer`. Its future is dropped if the client
+    /// disconnects.
     pub async fn start<F, R>(answer: impl Fn(Seen) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = R> + Send + 'static,
@@ -79,7 +80,7 @@ impl Mock {
                 seen.number = all.len();
                 all.push(seen.clone());
             });
-            let _ending = Ending(end);
+            let _guard = EndGuard(end);
             answer(seen).await.into_response()
         });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -93,8 +94,8 @@ impl Mock {
         }
     }
 
-    /// Any number of agents. `/NAME` answers `"NAME answers"`, but a name that starts with `fail`
-    /// answers 500, and one that starts with `hang` never answers.
+    /// Serves any number of agents. `/NAME` replies with `"NAME answers"`, except that a name that
+    /// starts with `fail` returns 500, and a name that starts with `hang` never replies.
     pub async fn agents() -> Self {
         Self::start(async |seen: Seen| match &seen.path[1..] {
             name if name.starts_with("fail") => {
@@ -106,7 +107,7 @@ impl Mock {
         .await
     }
 
-    /// Records for agents at `/NAME` of this server.
+    /// Returns an agent record for each name, pointing at `/NAME` on this server.
     pub fn named(&self, names: &[&str]) -> Value {
         names
             .iter()
@@ -114,7 +115,7 @@ impl Mock {
             .collect()
     }
 
-    /// The requests so far.
+    /// Returns the requests received so far.
     pub fn seen(&self) -> Vec<Seen> {
         self.seen.borrow().clone()
     }
@@ -123,14 +124,14 @@ impl Mock {
         self.seen.borrow().last().expect("no request came").clone()
     }
 
-    /// Waits until this many requests have come.
+    /// Waits until this many requests have arrived.
     pub async fn arrived(&self, count: usize) {
         soon(self.seen.clone().wait_for(|seen| seen.len() >= count))
             .await
             .unwrap();
     }
 
-    /// Waits until this many have been answered, or dropped by their client.
+    /// Waits until this many requests have been answered, or dropped by their client.
     pub async fn ended(&self, count: usize) {
         soon(self.ended.clone().wait_for(|ended| *ended >= count))
             .await

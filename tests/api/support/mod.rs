@@ -1,4 +1,4 @@
-//! What the tests share: the router as a process, and the servers that stand around it.
+//! Shared test support: the router as a child process, and mock models and agents for it to call.
 
 mod app;
 mod mock;
@@ -14,27 +14,28 @@ pub use model::Model;
 pub use reply::{Events, Reply};
 pub use run::Ran;
 
-/// Far longer than anything takes, even on a busy machine; it only ends a test that would hang.
+/// The timeout for every wait. It is far longer than anything takes, even on a busy machine,
+/// because its only purpose is to end a test that would otherwise hang.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-/// Waits for an event that should come.
+/// Waits for an expected event, and panics if it does not happen within [`PATIENCE`].
 pub async fn soon<T>(event: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, event)
         .await
         .expect("the awaited event never came")
 }
 
-/// Asks until the answer is yes, for state that announces no change.
-pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+/// Polls until the condition is true. Use it for state that has no change notification.
+pub async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
     soon(async {
-        while !holds().await {
+        while !condition().await {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     })
     .await;
 }
 
-/// A router with a [`Model`], and the named agents of [`Mock::agents`] registered.
+/// Starts a router with a [`Model`], and registers the named agents from [`Mock::agents`].
 pub async fn routing(config: &str, names: &[&str]) -> (TestApp, Model, Mock) {
     let (model, agents) = (Model::start().await, Mock::agents().await);
     let app = TestApp::start(&format!("{}{config}", model.config())).await;
@@ -42,11 +43,11 @@ pub async fn routing(config: &str, names: &[&str]) -> (TestApp, Model, Mock) {
     (app, model, agents)
 }
 
-/// One member of each item of a list.
-pub fn each(list: &serde_json::Value, member: &str) -> serde_json::Value {
+/// Returns the given field of each item in a list.
+pub fn each(list: &serde_json::Value, field: &str) -> serde_json::Value {
     list.as_array()
         .unwrap()
         .iter()
-        .map(|item| item[member].clone())
+        .map(|item| item[field].clone())
         .collect()
 }

@@ -1,4 +1,4 @@
-//! A System One server whose answers the input dictates.
+//! A mock System One server whose answers are controlled by the request's input.
 
 use std::ops::Deref;
 
@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 use super::{Mock, Seen, json_reply};
 
 /// Gives each option or question the probability that the input states, as in `a=0.9 b=0.1`, and
-/// the others 0.01. `none=0.8` stands for the option that is no agent's. The input `down` is
-/// answered with 400.
+/// gives the others 0.01. `none=0.8` sets the "none of these" option. The input `down` gets a 400
+/// response.
 pub struct Model(Mock);
 
 impl Deref for Model {
@@ -24,12 +24,12 @@ impl Model {
         Self(Mock::start(async |seen: Seen| Self::answer(&seen)).await)
     }
 
-    /// The config file's entry for this model. Other tables may follow it.
+    /// Returns the config file entry for this model. Other tables may follow it.
     pub fn config(&self) -> String {
         Self::config_for(&self.0)
     }
 
-    /// The entry for a System One server of the test's own.
+    /// Returns the config file entry for a System One server that the test provides.
     pub fn config_for(server: &Mock) -> String {
         format!(
             "[[models]]\nkind = \"systemone\"\nmodel = \"double\"\nurl = \"{}\"\n",

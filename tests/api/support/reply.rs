@@ -1,4 +1,4 @@
-//! The router's replies, plain and streamed.
+//! Reads the router's replies, both buffered and streamed.
 
 use reqwest::header::HeaderMap;
 use reqwest::{RequestBuilder, Response};
@@ -34,14 +34,14 @@ impl Reply {
             .map_or("", |value| value.to_str().unwrap())
     }
 
-    /// The body of a reply that must have this status.
+    /// Asserts that the reply has this status, and returns its body.
     #[track_caller]
     pub fn expect(self, status: u16) -> Value {
         assert_eq!(self.status, status, "{}", self.text);
         self.json
     }
 
-    /// The `detail` of a reply that must be this problem.
+    /// Asserts that the reply is a problem with this status and code, and returns its `detail`.
     #[track_caller]
     pub fn problem(&self, status: u16, code: &str) -> &str {
         assert_eq!(
@@ -56,7 +56,7 @@ impl Reply {
     }
 }
 
-/// Server-sent events. Dropping this hangs up.
+/// A stream of server-sent events. Dropping it disconnects from the server.
 pub struct Events {
     response: Response,
     unread: Vec<u8>,
@@ -75,7 +75,7 @@ impl Events {
         }
     }
 
-    /// The next event or comment, as it was written.
+    /// Returns the next event or comment, exactly as it was sent.
     pub async fn next_raw(&mut self) -> Option<String> {
         loop {
             if let Some(end) = self.unread.windows(2).position(|pair| pair == b"\n\n") {
@@ -87,7 +87,7 @@ impl Events {
         }
     }
 
-    /// The next event's name (empty if it has none) and data (a string if it is not JSON).
+    /// Returns the next event's name (empty if it has none) and data (a string if it is not JSON).
     pub async fn next(&mut self) -> Option<(String, Value)> {
         loop {
             let frame = self.next_raw().await?;
@@ -99,7 +99,7 @@ impl Events {
         }
     }
 
-    /// All the events that are still to come.
+    /// Reads the stream to its end, and returns the remaining events.
     pub async fn rest(mut self) -> Vec<(String, Value)> {
         let mut events = Vec::new();
         while let Some(event) = self.next().await {

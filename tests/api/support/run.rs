@@ -1,4 +1,4 @@
-//! The binary as a command that runs to its end.
+//! Runs the binary as a one-off command, and captures its exit code and output.
 
 use std::process::Stdio;
 
@@ -19,7 +19,7 @@ impl Ran {
     pub async fn of(command: &mut Command, stdin: &[u8]) -> Self {
         let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = piped.stderr(Stdio::piped()).spawn().unwrap();
-        // A command that fails early never reads it.
+        // A command that fails early never reads its input, so the write may fail.
         child.stdin.take().unwrap().write_all(stdin).await.ok();
         let output = soon(child.wait_with_output()).await.unwrap();
         Self {
@@ -29,14 +29,14 @@ impl Ran {
         }
     }
 
-    /// A command that must have exited with this code.
+    /// Asserts that the command exited with this code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);
         self
     }
 
-    /// A command that must have written this, to either stream, white space aside.
+    /// Asserts that the command wrote this text to either stream, ignoring white space differences.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         let all = format!("{}{}", self.stdout, self.stderr);

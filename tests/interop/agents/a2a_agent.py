@@ -53,7 +53,7 @@ class Billing(AgentExecutor):
 
 def agent(binding: str, mode: str) -> Mount:
     interface = AgentInterface(
-        # As many real cards do, this one names an address that only its own machine could use.
+        # Like many real cards, this one advertises an address that works only on its own machine.
         url="http://localhost:1/",
         protocol_binding={"rpc": "JSONRPC", "rest": "HTTP+JSON"}[binding],
         protocol_version="1.0",

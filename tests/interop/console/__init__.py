@@ -1,1 +1,1 @@
-"""The console and the API reference, in a real browser."""
+"""Tests of the console and the API reference, in a real browser."""

@@ -1,4 +1,4 @@
-"""A browser, and a router whose decisions the input dictates."""
+"""Fixtures for a browser, and for a router whose decisions are controlled by the input."""
 
 import json
 import re
@@ -27,7 +27,7 @@ def page(browser: Browser) -> Iterator[Page]:
 
 @pytest.fixture
 def model(start_recorder: Callable[[Responder], Recorder]) -> Recorder:
-    """A System One server that gives what the input states, as in `a=0.9 b=0.1`, and else 0."""
+    """A System One server that returns the probabilities in the input (`a=0.9 b=0.1`), or 0."""
 
     def answer(call: Call) -> dict[str, Any]:
         stated = dict(re.findall(r"(\w+)=(0\.\d+)", json.dumps(call.body["state"])))

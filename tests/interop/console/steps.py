@@ -1,8 +1,8 @@
-"""What a user does in the console, and the parts of it that they look at."""
+"""User actions in the console, and locators for the parts of it that tests inspect."""
 
 from playwright.sync_api import Locator, Page
 
-# Shown as markup, it would add an element, and try to run.
+# If this were rendered as HTML, it would add elements and try to run scripts.
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
 
 
@@ -33,5 +33,5 @@ def verdict(page: Page) -> Locator:
 
 
 def injected(page: Page) -> Locator:
-    """The elements that `MARKUP` would have made."""
+    """Locates the elements that `MARKUP` would create if it were rendered as HTML."""
     return page.locator("body :is(img[onerror], script, b)")

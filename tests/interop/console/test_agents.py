@@ -1,4 +1,4 @@
-"""The Agents view."""
+"""Tests of the Agents view."""
 
 import pytest
 from playwright.sync_api import expect
@@ -110,7 +110,7 @@ def test_an_edit_does_not_overwrite_someone_elses(page, router):
     assert stored(router, "billing")["description"] == "mine"
 
 
-def test_an_agent_of_the_config_file_is_read_only(page, serve, agent):
+def test_a_config_file_agent_is_read_only(page, serve, agent):
     page.goto(f"{serve(agents=[{'name': 'fixed', 'url': agent.url}]).url}/#agents")
     expect(page.get_by_role("switch")).to_be_disabled()
     press(page, "View fixed")
@@ -145,11 +145,11 @@ def test_an_open_breaker_is_shown(page, router, start_recorder):
     page.goto(f"{router.url}/#agents")
     field(page, "State").select_option(label="Breaker open")
     expect(rows(page, "Agents")).to_contain_text(["downbreaker"])
-    # This router has only a remote model, and so no overlaps to give: that is no fault.
+    # This router has only a remote model, so it cannot report overlaps. That is not an error.
     expect(page.locator(".notice")).to_have_count(0)
 
 
-def test_agents_that_overlap_are_warned_of(page, serve, agent):
+def test_overlapping_agents_produce_a_warning(page, serve, agent):
     router = serve(models=[{"kind": "local"}])
     router.register("refunds", agent.url, examples=["I want my money back", "Refund my order"])
     router.register("returns", agent.url, examples=["I want my money back now", "Refund an order"])

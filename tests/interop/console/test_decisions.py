@@ -1,4 +1,4 @@
-"""The Decisions view."""
+"""Tests of the Decisions view."""
 
 import json
 
@@ -62,7 +62,7 @@ def test_a_correction_adds_an_example_and_relabels_the_exported_case(page, route
     ]
 
 
-def test_a_correction_to_an_agent_of_the_config_file_only_labels(page, serve, agent):
+def test_a_correction_to_a_config_file_agent_only_labels(page, serve, agent):
     router = serve(agents=[{"name": name, "url": agent.url} for name in "ab"])
     router.route("a=0.9 b=0.1")
     page.goto(f"{router.url}/#decisions")

@@ -1,4 +1,4 @@
-"""The Try view."""
+"""Tests of the Try view."""
 
 import json
 import subprocess
@@ -15,7 +15,7 @@ from harness import installs
 
 @pytest.fixture
 def talker():
-    """An OpenAI-compatible agent that says one word, and the next once it is told to go on."""
+    """An OpenAI-compatible agent that streams one word, and a second once `go_on` is set."""
     go_on = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -40,7 +40,7 @@ def talker():
 
 
 def spans(page):
-    """Where each call's bar begins and ends on the screen, once the request is over."""
+    """Waits for the request to end, and returns where each call's bar begins and ends on screen."""
     expect(page.get_by_role("button", name="Stop")).to_be_hidden()
     boxes = [bar.bounding_box() for bar in rows(page, "Timeline").locator(".span").all()]
     return [(box["x"], box["x"] + box["width"]) for box in boxes[1:]]

@@ -1,4 +1,4 @@
-"""What the interop tests share. A new test module needs no change here:
+"""Shared support for the interop tests. A new test module needs no change here:
 
 - `installs` gives it a venv, a conda-forge program or a Debian package, on first use;
 - `processes.running` starts its server and stops it again;

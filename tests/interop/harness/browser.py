@@ -1,4 +1,4 @@
-"""Debian's Chromium, driven by Playwright, and a page that may not complain."""
+"""Drives Debian's Chromium with Playwright, and fails a test if its page reports an error."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_play
 
 from harness import installs
 
-# Chromium would otherwise call its maker's servers.
+# Chromium would otherwise call its vendor's servers.
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -17,7 +17,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-# Far longer than anything takes, even on a busy machine; it only ends a wait that would hang.
+# This is far longer than anything takes, even on a busy machine. It only ends a wait that hangs.
 PATIENCE_MS = 30_000
 # Chromium logs every 4xx reply as an error, however well the page handles it.
 REFUSAL = re.compile(r"Failed to load resource: the server responded with a status of 4\d\d")
@@ -33,19 +33,19 @@ def chromium() -> Iterator[Browser]:
 
 @contextmanager
 def watched_page(browser: Browser) -> Iterator[Page]:
-    """Fails on a script's error, a breach of the policy, or a missing file."""
-    complaints: list[str] = []
+    """Yields a page that fails the test on a script error, a CSP violation or a missing file."""
+    errors: list[str] = []
 
     def logged(message: ConsoleMessage) -> None:
         refused = REFUSAL.match(message.text) and "/console/" not in message.location["url"]
         if message.type in ("error", "warning") and not refused:
-            complaints.append(f"{message.text} at {message.location['url']}")
+            errors.append(f"{message.text} at {message.location['url']}")
 
     permissions = ["clipboard-read", "clipboard-write"]
     with browser.new_context(permissions=permissions) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.on("console", logged)
-        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("pageerror", lambda error: errors.append(str(error)))
         yield page
-    assert complaints == []
+    assert errors == []

@@ -1,7 +1,7 @@
-"""Hooks that take schemathesis past the router's first checks.
+"""Hooks that get schemathesis past the router's initial validation.
 
 It cannot guess the one agent URL that is allowed, or the name of anything stored. So three in four
-of those that it generates are replaced, and the rest try the checks themselves.
+of the values that it generates are replaced, and the rest exercise the validation itself.
 """
 
 import os
@@ -9,7 +9,7 @@ from typing import Any
 
 import schemathesis
 
-# The name of an agent and the id of a conversation, which the test makes.
+# The name of an agent and the id of a conversation, both of which the test creates.
 STORED = "stored"
 
 

@@ -1,6 +1,6 @@
 """Installs what a test needs on first use, and keeps it outside the repository's files.
 
-It uses the standard library alone, since `run` calls it to make the first venv.
+It uses only the standard library, because `run` calls it to create the first venv.
 """
 
 import fcntl
@@ -21,7 +21,7 @@ class InstallError(Exception):
 
 
 def once(name: str, recipe: str, make: Callable[[Path], object]) -> Path:
-    """The folder that `make` fills. It is made anew if `recipe` changes or `make` was cut short."""
+    """Returns the folder that `make` fills, rebuilt after a new `recipe` or an interrupted run."""
     folder = CACHE / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(f"{folder}.lock", "w") as lock:
@@ -48,7 +48,7 @@ def call(*command: str | Path, env: dict[str, str] | None = None) -> None:
 
 
 def venv(requirements: Path) -> Path:
-    """The `bin` folder of a venv with these packages. The file pins all, as `pip freeze` does."""
+    """Returns the `bin` folder of a venv. The file must pin every package, like `pip freeze`."""
 
     def make(folder: Path) -> None:
         call(sys.executable, "-m", "venv", folder)
@@ -59,7 +59,7 @@ def venv(requirements: Path) -> Path:
 
 
 def conda(*specs: str) -> Path:
-    """The `bin` folder of an environment with these conda-forge packages, such as `a=1.2`."""
+    """Returns the `bin` folder of an environment with these conda-forge packages (`a=1.2`)."""
 
     def make(folder: Path) -> None:
         tool = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
@@ -71,7 +71,7 @@ def conda(*specs: str) -> Path:
 
 
 def debian(program: str, *packages: str) -> Path:
-    """A program on PATH. If it is missing and we are root, these packages are installed."""
+    """Finds a program on PATH. If it is missing and we are root, installs these packages first."""
     if not shutil.which(program) and shutil.which("apt-get") and os.geteuid() == 0:
         call("apt-get", "update")
         quiet = {"DEBIAN_FRONTEND": "noninteractive"}

@@ -1,4 +1,4 @@
-"""The network between a router and our PostgreSQL: a TCP proxy that fails on request."""
+"""A TCP proxy between a router and the test's PostgreSQL, which simulates network failures."""
 
 import socket
 import threading
@@ -24,13 +24,13 @@ class Link:
     def __init__(self, target: int) -> None:
         self.loses_notices = False
         self.notices = 0
-        # The link falls silent as soon as a router sends this.
+        # The proxy starts dropping all traffic as soon as a router sends these bytes.
         self.last_words: bytes | None = None
         self.silent = threading.Event()
         self._target = target
         self._connections: list[_Connection] = []
         self._listener: socket.socket | None = None
-        # Keeps the port ours while nothing listens on it.
+        # Keeps the port reserved while nothing listens on it.
         self._holder = socket.socket()
         self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._holder.bind(("127.0.0.1", 0))
@@ -38,7 +38,7 @@ class Link:
         self.mend()
 
     def refuse(self) -> None:
-        """As a server that has stopped: connections end, and new ones are refused."""
+        """Simulates a stopped server: open connections are closed, and new ones are refused."""
         if self._listener:
             self._listener.shutdown(socket.SHUT_RDWR)
             self._listener.close()
@@ -47,13 +47,13 @@ class Link:
             connection.close()
 
     def swallow(self) -> None:
-        """As a firewall that drops packets: nothing arrives, and neither end is told."""
+        """Simulates a firewall that drops packets: nothing arrives, and neither end is notified."""
         self.silent.set()
         for connection in self._connections:
             connection.silent = True
 
     def mend(self) -> None:
-        """New connections work. Silent ones stay so, as after a failover."""
+        """Lets new connections work again. Silenced ones stay silent, as after a failover."""
         self.silent.clear()
         self.last_words = None
         if self._listener is None:
@@ -85,7 +85,7 @@ class Link:
             connection.close()
 
     def _carry_replies(self, connection: _Connection) -> None:
-        """A message is a letter and its length, and `A` marks a notice."""
+        """Each message starts with a type letter and its length. Type `A` is a notification."""
         with connection.server.makefile("rb") as replies:
             while head := replies.read(5):
                 message = head + replies.read(int.from_bytes(head[1:]) - 4)

@@ -14,7 +14,7 @@ PACKAGE = "ollama=0.24.0=cpu*"
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 MODEL = "smollm2"
-# Left alone, this model writes until its context is full, and its threads spin on a busy machine.
+# By default this model writes until its context is full, and its threads spin on a busy machine.
 MODELFILE = '''FROM {folder}
 TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
 {{{{ .Content }}}}<|im_end|>
@@ -28,7 +28,7 @@ PARAMETER num_thread 1
 
 @dataclass
 class Ollama:
-    # Without a path: the OpenAI routes are under `/v1`.
+    # The URL has no path. The OpenAI routes are under `/v1`.
     url: str
     model: str = MODEL
 
@@ -44,7 +44,7 @@ def serving() -> Iterator[Ollama]:
 
 @contextmanager
 def _server(program: Path, home: Path) -> Iterator[dict[str, str]]:
-    """Yields the environment of a client. A home of its own keeps the user's Ollama untouched."""
+    """Yields the environment for a client. A separate home leaves the user's Ollama untouched."""
     env = {
         "HOME": str(home),
         "OLLAMA_MODELS": str(home / "models"),

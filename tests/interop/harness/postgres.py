@@ -1,4 +1,4 @@
-"""A PostgreSQL server of our own, on loopback, whose files go when it ends."""
+"""Runs a private PostgreSQL server on loopback, and deletes its files when it stops."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from harness.processes import running
 
 USER = "router"
 PASSWORD = "private-password"
-# PostgreSQL refuses to run as root, which then has it run as nobody.
+# PostgreSQL refuses to run as root, so under root it is run as the user `nobody`.
 NOBODY = 65534
 
 
@@ -28,7 +28,7 @@ class Database:
     name: str
 
     def url(self, port: int | None = None) -> str:
-        """Where it is, or where a proxy in front of it is."""
+        """Returns the database's URL, or the URL of a proxy in front of it on `port`."""
         address = f"127.0.0.1:{port or self.port}"
         return f"postgres://{USER}:{PASSWORD}@{address}/{self.name}?sslmode=disable"
 
@@ -38,12 +38,12 @@ class Database:
 
     def dump(self) -> str:
         lines = self._run("pg_dump", "--inserts", "--no-owner", "--no-privileges").splitlines()
-        # These hold a random key, and older releases of psql do not know them.
+        # These lines contain a random key, and older releases of psql do not support them.
         fences = ("\\restrict", "\\unrestrict")
         return "".join(f"{line}\n" for line in lines if not line.startswith(fences))
 
     def sibling(self) -> "Database":
-        """A new, empty database on the same server."""
+        """Creates a new, empty database on the same server."""
         name = f"test_{uuid.uuid4().hex}"
         self.sql(f"CREATE DATABASE {name}")
         return Database(self.programs, self.port, name)
@@ -61,7 +61,7 @@ def _programs() -> Path:
         initdb = debians[-1] if debians else shutil.which("initdb")
         return Path(initdb).resolve().parent if initdb else None
 
-    # A cache in root's home would be out of nobody's reach.
+    # The user `nobody` could not read a cached installation in root's home directory.
     if installed() is None and os.geteuid() == 0:
         installs.debian("pg_ctlcluster", "postgresql")
     return installed() or installs.conda("postgresql=17")
@@ -81,14 +81,14 @@ def serving() -> Iterator[Database]:
         login = ["--username", USER, "--pwfile", password, "--auth=md5"]
         plain = ["--encoding=UTF8", "--locale=C", "--no-sync"]
         installs.call(*as_user, programs / "initdb", *login, *plain, data)
-        # It cannot be told to choose a port itself.
+        # PostgreSQL cannot pick a free port itself.
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        place = ["-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        with running([*as_user, programs / "postgres", *place, "-F"], cwd=folder) as process:
+        options = ["-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        with running([*as_user, programs / "postgres", *options, "-F"], cwd=folder) as process:
             process.wait_for("ready to accept connections")
             try:
                 yield Database(programs, port, "postgres")
             finally:
-                # SIGTERM would have it wait for its clients.
+                # SIGTERM would make it wait for its clients.
                 process.popen.send_signal(signal.SIGINT)

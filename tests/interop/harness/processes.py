@@ -26,11 +26,11 @@ class Process:
 
     @property
     def log(self) -> str:
-        """Its standard output and error."""
+        """The program's combined standard output and standard error."""
         return "".join(self._lines)
 
     def wait_for(self, pattern: str, seconds: float = START_SECONDS) -> re.Match[str]:
-        """The first match in its log, as soon as there is one."""
+        """Waits until the log matches `pattern`, and returns the first match."""
         with self._changed:
             self._changed.wait_for(lambda: self._ended or re.search(pattern, self.log), seconds)
         found = re.search(pattern, self.log)
@@ -53,7 +53,7 @@ class Process:
 def running(
     command: Sequence[str | Path], env: Mapping[str, str] | None = None, cwd: Path | None = None
 ) -> Iterator[Process]:
-    """Starts a program with `env` added to ours. On leaving, it and its children are ended."""
+    """Starts a program with extra variables from `env`, and stops it and its children on exit."""
     popen = subprocess.Popen(
         command,
         env={**os.environ, **(env or {})},

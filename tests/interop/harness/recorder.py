@@ -1,4 +1,4 @@
-"""A small JSON server on loopback that remembers its calls: an agent, a model or a proxy."""
+"""A small JSON server on loopback that records its calls. It acts as an agent, model or proxy."""
 
 import json
 import threading
@@ -18,19 +18,19 @@ class Call:
     method: str
     path: str
     headers: Message
-    # JSON if it is JSON, else text.
+    # The parsed body if it is JSON, and otherwise its text.
     body: Any
     raw: bytes
     reply: Any = None
 
 
-# Gives the JSON (or the bytes) to reply with, or a status and the JSON.
+# Returns the JSON (or the bytes) to reply with, or a status and the JSON.
 Responder = Callable[[Call], Any]
 
 
 @dataclass
 class Recorder:
-    # Host and port, as `server.allowed_agent_hosts` takes them.
+    # The host and port, in the form that `server.allowed_agent_hosts` expects.
     host: str = ""
     calls: list[Call] = field(default_factory=list)
 
@@ -60,7 +60,7 @@ def recording(respond: Responder) -> Iterator[Recorder]:
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))
-            # A router hangs up on a call that it no longer needs.
+            # The router disconnects from a call that it no longer needs.
             with suppress(ConnectionError):
                 self.end_headers()
                 self.wfile.write(data)

@@ -1,4 +1,4 @@
-"""The router under test, as a user runs it."""
+"""Runs the router under test in the same way as a user would."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ CLIENT_SECONDS = 150
 @dataclass
 class Router:
     url: str
-    # Takes paths, and sends the first key of the config, if there is one.
+    # This client takes relative paths, and sends the config's first key if there is one.
     http: httpx.Client
     process: Process
 
@@ -45,7 +45,7 @@ def binary() -> str:
 def serving(
     folder: Path, config: Mapping[str, Any], env: Mapping[str, str] | None = None
 ) -> Iterator[Router]:
-    """A router with this config file, working in `folder`. Its store is in memory by default."""
+    """Starts a router in `folder` with this config. Its store is in memory by default."""
     file = folder / "router.toml"
     file.write_text(tomli_w.dumps({"store": {"url": "memory"}, **config}))
     command = [binary(), "serve", "--config", file, "--listen", "127.0.0.1:0"]

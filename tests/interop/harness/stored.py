@@ -1,8 +1,8 @@
-"""What the stores in `stores/` hold, and the command that makes those of a new format:
+"""Defines the contents of the fixtures in `stores/`. To create the fixtures for a new format:
 
     cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 2
 
-Stores of a released format are never made again: they stand for what users have.
+The fixtures of a released format are never regenerated, because they represent users' stores.
 """
 
 import sys
@@ -15,7 +15,7 @@ from harness.recorder import Call, Recorder, recording
 from harness.router import serving
 
 FOLDER = Path(__file__).parents[1] / "stores"
-# The agents are reached through a proxy, so that their URLs need not hold a port of the day.
+# The agents are reached through a proxy, so that their URLs do not contain a temporary port.
 HOST = "http://agents.invalid"
 AGENTS: list[dict[str, Any]] = [
     {
@@ -56,7 +56,7 @@ TOOL = {"name": "find", "inputSchema": {"type": "object", "properties": {"q": {"
 
 
 def respond(call: Call) -> Any:
-    """The agents, as their proxy sees them."""
+    """Acts as the agents' proxy, and replies on behalf of each agent."""
     path = call.path.removeprefix(HOST)
     if path.startswith("/weather"):
         return {"forecast": "rain"}

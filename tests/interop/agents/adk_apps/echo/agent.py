@@ -1,4 +1,4 @@
-"""An ADK LlmAgent with a tool. A scripted model stands in for Gemini; all else is ADK's own."""
+"""An ADK LlmAgent with a tool. A scripted model replaces Gemini, and the rest is the real ADK."""
 
 from collections.abc import AsyncGenerator
 

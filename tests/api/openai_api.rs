@@ -1,4 +1,4 @@
-//! The OpenAI-compatible front.
+//! Tests of the OpenAI-compatible API.
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ fn chat(model: &str, input: &str) -> Value {
     json!({"model": model, "temperature": 1, "messages": [{"role": "user", "content": input}]})
 }
 
-/// The message, which must be the same plain and streamed.
+/// Returns the assistant's message, after asserting that it is the same with and without streaming.
 async fn answer(app: &TestApp, request: Value) -> String {
     let plain = app.post(CHAT, request.clone()).await.expect(200);
     let mut events = app.stream(CHAT, request).await.rest().await;
@@ -61,7 +61,7 @@ async fn the_model_name_picks_the_router_a_named_one_or_an_agent() {
 }
 
 #[tokio::test]
-async fn system_messages_go_to_the_agent_alone_and_earlier_answers_get_their_agent_back() {
+async fn system_messages_go_only_to_the_agent_and_earlier_answers_are_attributed_to_their_agent() {
     let (app, model, agents) = routing("", &["alpha", "b"]).await;
     let first = answer(&app, chat("router", "alpha=0.99")).await;
     let messages = json!([
@@ -113,7 +113,7 @@ async fn usage_is_streamed_only_when_asked_for() {
 }
 
 #[tokio::test]
-async fn errors_take_openais_shape_and_forbid_repeating_a_call_that_reached_an_agent() {
+async fn errors_use_the_openai_format_and_forbid_retrying_a_call_that_reached_an_agent() {
     let (app, _model, _agents) = routing("", &["a", "fail"]).await;
     let image = json!({"model": "router", "messages": [{"role": "user", "content": [{"type": "image_url"}]}]});
     for (request, status, code, should_retry) in [

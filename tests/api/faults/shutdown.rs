@@ -1,4 +1,4 @@
-//! The process is killed, or told to stop, while it is busy.
+//! Tests that kill the process, or signal it to stop, while it is busy.
 
 use std::collections::HashMap;
 
@@ -48,7 +48,7 @@ async fn all_agents(app: &TestApp) -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn every_acknowledged_write_survives_a_kill_and_none_is_half_there() {
+async fn every_acknowledged_write_survives_a_kill_and_none_is_partially_applied() {
     let model = Model::start().await;
     let mut app = TestApp::start(&model.config()).await;
     let (acknowledged, mut pairs) = watch::channel(Vec::new());
