@@ -7,7 +7,8 @@ use crate::support::{Mock, Model, Reply, TestApp, command, routing};
 
 #[tokio::test]
 async fn once_a_key_is_set_every_data_route_needs_one_with_the_right_role() {
-    let (model, agents) = (Model::start().await, Mock::agents().await);
+    let model = Model::start().await;
+    let agents = Mock::agents().await;
     let keys = [
         ("ROUTER_ADMIN_KEY", "admin-key\n"),
         ("ROUTER_API_KEY", "route-key"),

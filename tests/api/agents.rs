@@ -306,7 +306,8 @@ async fn headers_do_not_follow_an_agent_to_another_origin() {
 
 #[tokio::test]
 async fn config_file_agents_come_first_are_read_only_and_hide_their_variables() {
-    let (model, agents) = (Model::start().await, Mock::agents().await);
+    let model = Model::start().await;
+    let agents = Mock::agents().await;
     let fixed = format!(
         "[[agents]]\nname = 'fixed'\nurl = '{}/fixed?key=${{TOKEN}}'\nbody = {{ k = '${{TOKEN}}' }}",
         agents.url
@@ -342,11 +343,9 @@ async fn config_file_agents_come_first_are_read_only_and_hide_their_variables() 
 
 #[tokio::test]
 async fn allowed_agent_hosts_restricts_what_can_be_registered() {
-    let (model, allowed, other) = (
-        Model::start().await,
-        Mock::agents().await,
-        Mock::agents().await,
-    );
+    let model = Model::start().await;
+    let allowed = Mock::agents().await;
+    let other = Mock::agents().await;
     let rule = format!(
         "[server]\nallowed_agent_hosts = ['{}']",
         allowed.url.trim_start_matches("http://")

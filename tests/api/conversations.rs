@@ -76,7 +76,8 @@ async fn an_input_hidden_by_decision_input_stays_hidden_from_the_model_on_later_
 
 #[tokio::test]
 async fn one_id_from_two_keys_is_two_conversations_and_a_rotated_key_keeps_its_own() {
-    let (model, agents) = (Model::start().await, Mock::agents().await);
+    let model = Model::start().await;
+    let agents = Mock::agents().await;
     let keys = [("ops", "old"), ("ops", "new"), ("web", "web")]
         .map(|(name, key)| format!("[[keys]]\nname = '{name}'\nkey = '{key}'\nrole = 'admin'\n"));
     let mut app = TestApp::start(&(model.config() + &keys.concat())).await;

@@ -22,7 +22,8 @@ async fn the_demo_shows_two_requests_and_its_curl_lines_work() {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let (mut stdout, mut shown) = (BufReader::new(demo.stdout.take().unwrap()), String::new());
+    let mut stdout = BufReader::new(demo.stdout.take().unwrap());
+    let mut shown = String::new();
     // The first start may have to download the encoder, so this wait has no limit.
     while !shown.contains("Ctrl-C") {
         assert_ne!(stdout.read_line(&mut shown).await.unwrap(), 0, "{shown}");

@@ -13,7 +13,8 @@ use crate::support::{Mock, Model, Seen, TestApp, json_reply, routing};
 
 /// Starts a router with this config, and the agents `a` and `b`.
 async fn router(config: &str) -> (TestApp, Mock) {
-    let (app, agents) = (TestApp::start(config).await, Mock::agents().await);
+    let app = TestApp::start(config).await;
+    let agents = Mock::agents().await;
     app.register(agents.named(&["a", "b"])).await;
     (app, agents)
 }
@@ -46,7 +47,8 @@ async fn model_with_26_option_limit() -> Mock {
 
 #[tokio::test]
 async fn any_of_600_agents_can_win_with_a_model_that_takes_26_options() {
-    let (model, agents) = (model_with_26_option_limit().await, Mock::agents().await);
+    let model = model_with_26_option_limit().await;
+    let agents = Mock::agents().await;
     let app = TestApp::start(&Model::config_for(&model)).await;
     register_numbered(&app, &agents, 600).await;
     for name in ["n0", "n24", "n25", "n313", "n599"] {
@@ -64,7 +66,8 @@ async fn any_of_600_agents_can_win_with_a_model_that_takes_26_options() {
 
 #[tokio::test]
 async fn a_400_from_the_model_is_explained_and_not_retried() {
-    let (model, agents) = (model_with_26_option_limit().await, Mock::agents().await);
+    let model = model_with_26_option_limit().await;
+    let agents = Mock::agents().await;
     let app = TestApp::start(&(Model::config_for(&model) + "max_options = 255")).await;
     register_numbered(&app, &agents, 27).await;
     let reply = app.post("/route", json!({"input": "n1=0.9"})).await;

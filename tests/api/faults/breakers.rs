@@ -30,7 +30,8 @@ async fn switchable(status: u16) -> (Mock, Arc<AtomicU16>) {
 
 async fn router_with_model(model: &Mock, config: &str) -> (TestApp, Mock) {
     let config = format!("{}retries = 0\n{config}", Model::config_for(model));
-    let (app, agents) = (TestApp::start(&config).await, Mock::agents().await);
+    let app = TestApp::start(&config).await;
+    let agents = Mock::agents().await;
     app.register(agents.named(&["a", "b"])).await;
     (app, agents)
 }
@@ -178,7 +179,8 @@ async fn one_caller_cannot_open_a_models_breaker() {
 
 #[tokio::test]
 async fn a_model_that_keeps_exceeding_the_configured_deadline_is_skipped_for_the_next() {
-    let ((hanging, _release), next) = (held_model().await, Model::start().await);
+    let (hanging, _release) = held_model().await;
+    let next = Model::start().await;
     let config = format!(
         "{}{LONG_COOLDOWN}[routing]\ntimeout_ms = 1500\n",
         next.config()

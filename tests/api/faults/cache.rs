@@ -14,7 +14,8 @@ async fn is_cached(app: &TestApp, request: &Value) -> bool {
 }
 
 async fn serving(config: &str) -> (TestApp, Mock) {
-    let (app, agents) = (TestApp::start(config).await, Mock::agents().await);
+    let app = TestApp::start(config).await;
+    let agents = Mock::agents().await;
     app.register(agents.named(&["a", "b"])).await;
     (app, agents)
 }
@@ -26,7 +27,8 @@ async fn a_repeated_request_asks_no_model_and_costs_no_tokens_but_calls_its_agen
     let again = app
         .route(json!({"input": "a=0.99", "context": {"user": 2}}))
         .await;
-    let (first, again) = (&first["decision"], &again["decision"]);
+    let first = &first["decision"];
+    let again = &again["decision"];
     assert_eq!(
         json!([first["cached"], again["cached"], again["usage"]]),
         json!([false, true, null])

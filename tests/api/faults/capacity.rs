@@ -31,7 +31,8 @@ async fn a_slow_agent_fills_only_its_own_slots() {
 async fn requests_beyond_max_in_flight_are_shed_but_never_the_probes() {
     let (app, model, agents) = routing("[limits]\nmax_in_flight = 2\n", &["hanging", "fine"]).await;
     let slow = json!({"input": "hi", "agent": "hanging"});
-    let (plain, stream) = (begin(&app, slow.clone()), app.stream("/route", slow).await);
+    let plain = begin(&app, slow.clone());
+    let stream = app.stream("/route", slow).await;
     agents.arrived(2).await;
 
     let shed = app.post("/route", json!({"input": "fine=0.99"})).await;
@@ -60,7 +61,8 @@ async fn a_key_over_its_rate_limit_gets_retry_after_and_other_keys_are_unaffecte
         requests_per_minute = 1
         burst = 2
     "#;
-    let (model, agents) = (Model::start().await, Mock::agents().await);
+    let model = Model::start().await;
+    let agents = Mock::agents().await;
     let mut app = TestApp::start(&format!("{}{config}", model.config())).await;
     app.key = Some("ops-key".into());
     app.register(agents.named(&["a"])).await;

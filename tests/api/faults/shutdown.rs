@@ -33,7 +33,8 @@ async fn write(
 }
 
 async fn all_agents(app: &TestApp) -> Vec<Value> {
-    let (mut agents, mut cursor) = (Vec::new(), String::new());
+    let mut agents = Vec::new();
+    let mut cursor = String::new();
     loop {
         let mut page = app
             .get(&format!("/agents?limit=1000&cursor={cursor}"))
@@ -94,7 +95,8 @@ mod sigterm {
 
     #[tokio::test]
     async fn every_request_in_flight_is_answered_and_its_turn_is_kept() {
-        let ((model, release), agents) = (held_model().await, Mock::agents().await);
+        let (model, release) = held_model().await;
+        let agents = Mock::agents().await;
         let config = format!("{}timeout_ms = 110000\n", Model::config_for(&model));
         let mut app = TestApp::start(&config).await;
         app.register(agents.named(&["a", "b"])).await;

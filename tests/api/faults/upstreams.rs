@@ -100,17 +100,16 @@ async fn each_kind_of_bad_agent_gets_its_error_and_harms_no_other() {
     }
     for stream in [false, true] {
         let everyone = json!({"input": "hi", "activation_threshold": 0.005});
-        let reply = match stream {
-            true => {
-                app.stream("/route", everyone)
-                    .await
-                    .rest()
-                    .await
-                    .pop()
-                    .unwrap()
-                    .1
-            }
-            false => app.route(everyone).await,
+        let reply = if stream {
+            app.stream("/route", everyone)
+                .await
+                .rest()
+                .await
+                .pop()
+                .unwrap()
+                .1
+        } else {
+            app.route(everyone).await
         };
         assert_eq!(reply["output"], json!({"fine": "fine answers"}));
         for (index, (fault, code)) in FAULTS.into_iter().enumerate() {
@@ -143,7 +142,8 @@ async fn endless_replies_together_stay_within_the_buffer_limit_and_release_it() 
 
 #[tokio::test]
 async fn each_kind_of_bad_model_falls_through_to_the_next() {
-    let ((url, _server), agents) = (faulty_server().await, Mock::agents().await);
+    let (url, _server) = faulty_server().await;
+    let agents = Mock::agents().await;
     let faults = FAULTS
         .map(|(fault, _)| fault)
         .into_iter()
@@ -173,8 +173,10 @@ async fn each_kind_of_bad_model_falls_through_to_the_next() {
 
 #[tokio::test]
 async fn a_cascade_that_runs_out_of_time_blames_no_agent() {
-    let (unconfident, (hanging, _never)) = (Model::start().await, held_model().await);
-    let (first, second) = (unconfident.config(), Model::config_for(&hanging));
+    let unconfident = Model::start().await;
+    let (hanging, _never) = held_model().await;
+    let first = unconfident.config();
+    let second = Model::config_for(&hanging);
     let app = TestApp::start(&format!("{first}accept_above = 0.9\n{second}")).await;
     let agents = Mock::agents().await;
     app.register(agents.named(&["a", "b"])).await;
@@ -188,10 +190,8 @@ async fn a_choice_with_probabilities_only_for_other_options_is_a_failure() {
     let answer = json!({"type": "choice", "choice": "a", "probabilities": {"b": 0.9}});
     let reply = json!({"answers": {"agent": answer}});
     let model = Mock::start(move |_| std::future::ready(json_reply(reply.clone()))).await;
-    let (app, agents) = (
-        TestApp::start(&Model::config_for(&model)).await,
-        Mock::agents().await,
-    );
+    let app = TestApp::start(&Model::config_for(&model)).await;
+    let agents = Mock::agents().await;
     app.register(agents.named(&["a", "b"])).await;
     let failed = app.post("/route", json!({"input": "hi"})).await;
     assert!(

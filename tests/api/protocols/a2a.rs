@@ -52,7 +52,8 @@ async fn a_url_is_enough_given_fields_win_and_the_card_is_read_once() {
 #[tokio::test]
 async fn an_answer_returns_to_the_same_agent_task_and_context() {
     for kind in [Kind::A2a, Kind::A2aOlder, Kind::A2aRest] {
-        let (peer, other) = (Peer::start(kind).await, Peer::start(Kind::Openai).await);
+        let peer = Peer::start(kind).await;
+        let other = Peer::start(Kind::Openai).await;
         let (app, _model) = serving("", [other.record(), peer.record()]).await;
         let say = async |input: &str| {
             let reply = app
@@ -84,10 +85,8 @@ async fn an_answer_returns_to_the_same_agent_task_and_context() {
 
 #[tokio::test]
 async fn a_later_request_is_not_treated_as_the_answer_to_an_abandoned_question() {
-    let (peer, other) = (
-        Peer::start(Kind::A2a).await,
-        Peer::start(Kind::Openai).await,
-    );
+    let peer = Peer::start(Kind::A2a).await;
+    let other = Peer::start(Kind::Openai).await;
     let (app, _model) = serving("", [other.record(), peer.record()]).await;
     for (agent, input) in [(&peer, "convert"), (&other, "news"), (&peer, "invoice")] {
         let input = format!("{}=0.9 {input}", agent.name());

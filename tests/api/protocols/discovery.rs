@@ -77,7 +77,8 @@ async fn a_config_file_agent_may_start_after_the_router() {
 #[tokio::test]
 async fn variables_in_a_url_wait_for_a_call_with_mcp_and_are_refused_with_a2a() {
     let peer = Peer::start(Kind::Mcp).await;
-    let (mut record, url) = (peer.record(), format!("{}/{{{{context.team}}}}", peer.url));
+    let mut record = peer.record();
+    let url = format!("{}/{{{{context.team}}}}", peer.url);
     record["url"] = url.as_str().into();
     let (app, _model) = serving("", record).await;
     let reply = app

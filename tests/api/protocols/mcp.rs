@@ -210,7 +210,8 @@ async fn an_answer_repeats_the_call_with_its_state_and_no_context_is_stored() {
 
 #[tokio::test]
 async fn after_a_change_of_topic_a_request_is_not_mistaken_for_an_answer() {
-    let (peer, other) = (asking_tool().await, Peer::start(Kind::Openai).await);
+    let peer = asking_tool().await;
+    let other = Peer::start(Kind::Openai).await;
     let (app, _model) = serving("", [peer.record(), other.record()]).await;
     for (agent, input) in [("Mcp", "weather"), ("Openai", "a joke"), ("Mcp", "tides")] {
         app.route(json!({"input": input, "agent": agent, "conversation_id": "c"}))

@@ -130,9 +130,10 @@ async fn the_size_limit_applies_to_every_protocol() {
     let (app, _model) = serving("[limits]\nmax_reply_bytes = 4096", records(&peers)).await;
     for stream in [false, true] {
         let request = json!({"input": "x".repeat(4096), "activation_threshold": 0.005});
-        let problem = match stream {
-            true => streamed(&app, request).await.2,
-            false => app.post("/route", request).await.expect(502),
+        let problem = if stream {
+            streamed(&app, request).await.2
+        } else {
+            app.post("/route", request).await.expect(502)
         };
         let codes = each(&each(&problem["results"], "error"), "code");
         assert_eq!(codes, json!(KINDS.map(|_| "reply_too_large")));
@@ -151,10 +152,8 @@ async fn wait_for_cancellation(peer: &Peer) {
         ),
         Kind::Adk => assert!(peer.called("DELETE").await.path.contains("/sessions/")),
         Kind::McpOlder => {
-            let (cancel, call) = (
-                peer.called("notifications/cancelled").await,
-                peer.called("tools/call").await,
-            );
+            let cancel = peer.called("notifications/cancelled").await;
+            let call = peer.called("tools/call").await;
             assert_eq!(cancel.json["params"]["requestId"], call.json["id"]);
             let session =
                 |seen: &Seen| seen.header("mcp-session-id") == call.header("mcp-session-id");

@@ -81,7 +81,8 @@ impl Peer {
     }
 
     pub fn record(&self) -> Value {
-        let (name, url) = (self.name(), &self.url);
+        let name = self.name();
+        let url = &self.url;
         match self.kind {
             Kind::Openai => {
                 json!({"name": name, "protocol": "openai", "url": format!("{url}/v1"), "model": "m"})
@@ -266,9 +267,10 @@ fn a2a(kind: Kind, seen: &Seen, closed: &CancellationToken) -> Response {
         )
     };
     let text = message["parts"][0]["text"].as_str().unwrap();
-    let first = match message["taskId"].is_string() {
-        true => state("task", "input-required", "Which currency?"),
-        false => state("task", "submitted", "Thinking..."),
+    let first = if message["taskId"].is_string() {
+        state("task", "input-required", "Which currency?")
+    } else {
+        state("task", "submitted", "Thinking...")
     };
     if text.ends_with("convert") {
         return events(&[
@@ -301,19 +303,18 @@ fn adk(seen: &Seen, closed: &CancellationToken) -> Response {
         let parts = json!([{"text": "hmm", "thought": true}, {"text": text}]);
         json!({"author": "app", "partial": partial, "content": {"parts": parts}})
     };
-    let (whole, failure) = (
-        says(&format!("got: {text}"), false),
-        json!({"error": "it broke"}),
-    );
-    match seen.json["streaming"] == true {
-        true => scripted(
+    let whole = says(&format!("got: {text}"), false);
+    let failure = json!({"error": "it broke"});
+    if seen.json["streaming"] == true {
+        scripted(
             text,
             &[says("got: ", true)],
             &[says(text, true), whole],
             failure,
             closed,
-        ),
-        false => scripted(text, &[], &[whole], failure, closed),
+        )
+    } else {
+        scripted(text, &[], &[whole], failure, closed)
     }
 }
 
@@ -322,10 +323,8 @@ pub fn tool(name: &str, property: Value) -> Value {
 }
 
 fn mcp(kind: Kind, seen: &Seen, closed: &CancellationToken) -> Response {
-    let (method, params) = (
-        seen.json["method"].as_str().unwrap_or_default(),
-        &seen.json["params"],
-    );
+    let method = seen.json["method"].as_str().unwrap_or_default();
+    let params = &seen.json["params"];
     assert_eq!(
         seen.header("accept"),
         Some("application/json, text/event-stream")
@@ -372,7 +371,8 @@ fn mcp(kind: Kind, seen: &Seen, closed: &CancellationToken) -> Response {
                     json!({"content": content, "structuredContent": {"result": text}, "isError": is_error}),
                 )
             };
-            let (whole, failure) = (says(&format!("got: {text}"), false), says("it broke", true));
+            let whole = says(&format!("got: {text}"), false);
+            let failure = says("it broke", true);
             scripted(text, &["".into(), progress], &[whole], failure, closed)
         }
         _ => StatusCode::ACCEPTED.into_response(),

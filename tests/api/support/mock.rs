@@ -61,7 +61,8 @@ impl Mock {
         F: Future<Output = R> + Send + 'static,
         R: IntoResponse,
     {
-        let ((record, seen), (end, ended)) = (watch::channel(Vec::new()), watch::channel(0));
+        let (record, seen) = watch::channel(Vec::new());
+        let (end, ended) = watch::channel(0);
         let answer = Arc::new(answer);
         let routes = axum::Router::new().fallback(move |request: Request| async move {
             let (parts, body) = request.into_parts();

@@ -37,7 +37,8 @@ pub async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
 
 /// Starts a router with a [`Model`], and registers the named agents from [`Mock::agents`].
 pub async fn routing(config: &str, names: &[&str]) -> (TestApp, Model, Mock) {
-    let (model, agents) = (Model::start().await, Mock::agents().await);
+    let model = Model::start().await;
+    let agents = Mock::agents().await;
     let app = TestApp::start(&format!("{}{config}", model.config())).await;
     app.register(agents.named(names)).await;
     (app, model, agents)
