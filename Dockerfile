@@ -1,7 +1,7 @@
-# Both are Debian 12, so the program finds the C library that it was linked against.
-ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-bookworm
+# Both are Debian 13, so the program finds the C library that it was linked against.
+ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-trixie
 # Holds that library, the CA certificates and the user nonroot, and no shell.
-ARG RUN_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+ARG RUN_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /build
