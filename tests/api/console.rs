@@ -1,30 +1,34 @@
-//! The console's files. What they do in a browser is tested in `tests/interop`.
+//! Tests how the console's files are served. What they do in a browser is tested in
+//! `tests/interop`.
 
 use std::path::Path;
 
 use crate::support::{Model, TestApp};
 
-async fn keyed() -> TestApp {
+async fn app_with_key() -> TestApp {
     let keys = "[[keys]]\nname = \"ops\"\nkey = \"an-admin-key-for-tests\"\nrole = \"admin\"\n";
     TestApp::start(&format!("{}{keys}", Model::start().await.config())).await
 }
 
-/// The paths of the files under a folder, each after `prefix`.
+/// Returns the relative path of every file under a folder, with `prefix` in front of each.
 fn files(folder: &Path, prefix: &str) -> Vec<String> {
     let entries = folder.read_dir().unwrap().map(Result::unwrap);
     entries
         .map(|entry| (entry.path(), entry.file_name().into_string().unwrap()))
         .filter(|(_, name)| !name.starts_with('.'))
-        .flat_map(|(path, name)| match path.is_dir() {
-            true => files(&path, &format!("{prefix}{name}/")),
-            false => vec![format!("{prefix}{name}")],
+        .flat_map(|(path, name)| {
+            if path.is_dir() {
+                files(&path, &format!("{prefix}{name}/"))
+            } else {
+                vec![format!("{prefix}{name}")]
+            }
         })
         .collect()
 }
 
 #[tokio::test]
 async fn every_file_is_served_without_a_key_under_a_strict_policy() {
-    let app = keyed().await;
+    let app = app_with_key().await;
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/frontends/console/assets");
     let files = files(&folder, "");
     assert!(files.iter().any(|file| file == "try/view.js"));
@@ -54,7 +58,7 @@ async fn every_file_is_served_without_a_key_under_a_strict_policy() {
 
 #[tokio::test]
 async fn the_description_is_also_served_as_json() {
-    let description = keyed().await.get("/openapi.json").await.expect(200);
+    let description = app_with_key().await.get("/openapi.json").await.expect(200);
     assert_eq!(description["openapi"], "3.1.0");
     assert!(description["paths"]["/route"]["post"]["responses"]["422"].is_object());
 }
