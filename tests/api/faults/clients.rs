@@ -1,4 +1,5 @@
-//! Clients that hang, trickle, reset, or send endless or malformed requests.
+//! Tests with clients that stall, send slowly, reset the connection, or send endless or malformed
+//! requests.
 
 use std::time::Duration;
 
@@ -12,42 +13,43 @@ use crate::support::{Mock, Seen, TestApp, eventually, routing, soon};
 
 const POST: &str = "POST /route HTTP/1.1\r\nhost: localhost\r\n";
 
-async fn sending(app: &TestApp, start: &str) -> TcpStream {
+/// Opens a connection and sends the start of a request.
+async fn connect_and_send(app: &TestApp, start: &str) -> TcpStream {
     let mut stream = TcpStream::connect(app.address).await.unwrap();
     stream.write_all(start.as_bytes()).await.unwrap();
     stream
 }
 
-/// What the server says before it closes, to a client that sends `start` and then `more` forever.
-async fn told(app: &TestApp, start: &str, more: &str) -> String {
-    let mut stream = sending(app, start).await;
+/// Sends `start`, then sends `repeated` forever, and returns all that the server writes before it
+/// closes the connection.
+async fn read_until_closed(app: &TestApp, start: &str, repeated: &str) -> String {
+    let mut stream = connect_and_send(app, start).await;
     let (mut reader, mut writer) = stream.split();
-    let going_on = async {
-        while !more.is_empty() && writer.write_all(more.as_bytes()).await.is_ok() {
+    let keep_sending = async {
+        while !repeated.is_empty() && writer.write_all(repeated.as_bytes()).await.is_ok() {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         std::future::pending().await
     };
     let mut reply = Vec::new();
-    tokio::select! { _ = soon(reader.read_to_end(&mut reply)) => {}, () = going_on => {} }
+    tokio::select! { _ = soon(reader.read_to_end(&mut reply)) => {}, () = keep_sending => {} }
     String::from_utf8(reply).unwrap()
 }
 
 #[tokio::test]
-async fn a_client_that_dawdles_is_cut_off() {
+async fn a_slow_client_is_disconnected() {
     let (app, _model, _agents) = routing("[limits]\nclient_timeout_ms = 1000\n", &["a"]).await;
-    let (head, body) = (
-        format!("{POST}x-padding: "),
-        format!("{POST}content-length: 999999\r\n\r\n"),
-    );
-    let ways = [
+    let in_headers = format!("{POST}x-padding: ");
+    let in_body = format!("{POST}content-length: 999999\r\n\r\n");
+    let cases = [
         ("", ""),
-        (&head, ""),
-        (&head, "x"),
-        (&body, ""),
-        (&body, " "),
+        (&in_headers, ""),
+        (&in_headers, "x"),
+        (&in_body, ""),
+        (&in_body, " "),
     ];
-    let replies = join_all(ways.map(|(start, more)| told(&app, start, more))).await;
+    let replies =
+        join_all(cases.map(|(start, repeated)| read_until_closed(&app, start, repeated))).await;
     assert_eq!(replies[..3], ["", "", ""]);
     for reply in &replies[3..] {
         assert!(
@@ -61,18 +63,16 @@ async fn a_client_that_dawdles_is_cut_off() {
 async fn clients_that_have_not_finished_sending_hold_no_slot() {
     let (app, _model, _agents) = routing("[limits]\nmax_in_flight = 1\n", &["a"]).await;
     let start = format!("{POST}content-length: 99\r\n\r\n{{");
-    let _stalled = join_all((0..20).map(|_| sending(&app, &start))).await;
+    let _stalled = join_all((0..20).map(|_| connect_and_send(&app, &start))).await;
     app.route(json!({"input": "hi"})).await;
 }
 
 #[tokio::test]
-async fn an_endless_or_malformed_request_gets_a_refusal_that_arrives() {
+async fn an_endless_or_malformed_request_receives_an_error_response() {
     let (app, _model, agents) = routing("[limits]\nmax_body_bytes = 100000\n", &["a"]).await;
-    let (chunked, filler) = (
-        format!("{POST}transfer-encoding: chunked\r\n\r\n"),
-        "x".repeat(0x8000),
-    );
-    let ways = [
+    let chunked = format!("{POST}transfer-encoding: chunked\r\n\r\n");
+    let filler = "x".repeat(0x8000);
+    let cases = [
         (chunked.clone(), format!("8000\r\n{filler}\r\n"), 413),
         (
             format!("{POST}content-length: 1000000000000\r\n\r\n"),
@@ -88,8 +88,8 @@ async fn an_endless_or_malformed_request_gets_a_refusal_that_arrives() {
         ),
         ("\x16\x03\x01 not HTTP\r\n\r\n".into(), String::new(), 400),
     ];
-    for (start, more, status) in ways {
-        let reply = told(&app, &start, &more).await;
+    for (start, repeated, status) in cases {
+        let reply = read_until_closed(&app, &start, &repeated).await;
         assert!(
             reply.starts_with(&format!("HTTP/1.1 {status}")),
             "{start}: {reply}"
@@ -101,9 +101,9 @@ async fn an_endless_or_malformed_request_gets_a_refusal_that_arrives() {
 }
 
 #[tokio::test]
-async fn a_reset_frees_the_slot_and_the_agent() {
+async fn a_connection_reset_frees_the_slot_and_cancels_the_agent_call() {
     let (app, _model, agents) = routing("", &["hanging"]).await;
-    let stream = sending(
+    let stream = connect_and_send(
         &app,
         &format!("{POST}content-length: 14\r\n\r\n{{\"input\":\"hi\"}}"),
     )
@@ -116,13 +116,13 @@ async fn a_reset_frees_the_slot_and_the_agent() {
 }
 
 #[tokio::test]
-async fn a_client_that_never_reads_its_reply_keeps_the_memory_only_for_a_while() {
+async fn a_client_that_never_reads_its_reply_holds_its_buffer_only_until_the_timeout() {
     let config = "[limits]\nclient_timeout_ms = 2000\nmax_buffered_bytes = 16000000\n";
     let (app, _model, _agents) = routing(config, &["a"]).await;
-    let wordy = Mock::start(async |_: Seen| "x".repeat(15_000_000)).await;
-    app.register(wordy.named(&["wordy"])).await;
-    let body = json!({"input": "hi", "agent": "wordy"}).to_string();
-    let mut stream = sending(
+    let verbose = Mock::start(async |_: Seen| "x".repeat(15_000_000)).await;
+    app.register(verbose.named(&["verbose"])).await;
+    let body = json!({"input": "hi", "agent": "verbose"}).to_string();
+    let mut stream = connect_and_send(
         &app,
         &format!("{POST}content-length: {}\r\n\r\n{body}", body.len()),
     )
@@ -137,20 +137,20 @@ async fn a_client_that_never_reads_its_reply_keeps_the_memory_only_for_a_while()
 }
 
 #[tokio::test]
-async fn after_a_refusal_the_connection_is_usable_or_says_that_it_closes() {
+async fn after_an_early_error_the_connection_is_reusable_or_marked_as_closing() {
     let (app, _model, _agents) = routing("", &["a"]).await;
-    let refused = "POST /nowhere HTTP/1.1\r\nhost: localhost\r\n";
+    let unknown_route = "POST /nowhere HTTP/1.1\r\nhost: localhost\r\n";
     for length in [
         "content-length: 2",
         "content-length: 9999999",
         "transfer-encoding: chunked",
     ] {
-        let reply = told(&app, &format!("{refused}{length}\r\n\r\n"), "").await;
+        let reply = read_until_closed(&app, &format!("{unknown_route}{length}\r\n\r\n"), "").await;
         assert!(reply.contains("connection: close"), "{reply}");
     }
     let next = "GET /healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n";
-    let both = format!("{refused}content-length: 2\r\n\r\n{{}}{next}");
-    let replies = told(&app, &both, "").await;
-    let (refusal, _) = replies.split_once("HTTP/1.1 200").unwrap();
-    assert!(!refusal.contains("connection: close"), "{replies}");
+    let both = format!("{unknown_route}content-length: 2\r\n\r\n{{}}{next}");
+    let replies = read_until_closed(&app, &both, "").await;
+    let (first_reply, _) = replies.split_once("HTTP/1.1 200").unwrap();
+    assert!(!first_reply.contains("connection: close"), "{replies}");
 }
