@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{assert_memory_under, in_flight_reaches};
-use crate::support::{Mock, Seen, TestApp, eventually, routing, soon};
+use crate::support::{Mock, PATIENCE, Seen, TestApp, eventually, routing, soon};
 
 const POST: &str = "POST /route HTTP/1.1\r\nhost: localhost\r\n";
 
@@ -62,8 +62,18 @@ async fn a_slow_client_is_disconnected() {
 #[tokio::test]
 async fn clients_that_have_not_finished_sending_hold_no_slot() {
     let (app, _model, _agents) = routing("[limits]\nmax_in_flight = 1\n", &["a"]).await;
-    let start = format!("{POST}content-length: 99\r\n\r\n{{");
-    let _stalled = join_all((0..20).map(|_| connect_and_send(&app, &start))).await;
+    let head = format!("{POST}expect: 100-continue\r\ncontent-length: 99\r\n\r\n");
+    let mut stalled = Vec::new();
+    for _ in 0..20 {
+        let mut stream = connect_and_send(&app, &head).await;
+        // The server sends this only once the handler has started to read the body.
+        let expected = "HTTP/1.1 100 Continue\r\n\r\n";
+        let mut received = vec![0; expected.len()];
+        soon(stream.read_exact(&mut received)).await.unwrap();
+        assert_eq!(str::from_utf8(&received).unwrap(), expected);
+        stream.write_all(b"{").await.unwrap();
+        stalled.push(stream);
+    }
     app.route(json!({"input": "hi"})).await;
 }
 
@@ -102,13 +112,21 @@ async fn an_endless_or_malformed_request_receives_an_error_response() {
 
 #[tokio::test]
 async fn a_connection_reset_frees_the_slot_and_cancels_the_agent_call() {
-    let (app, _model, agents) = routing("", &["hanging"]).await;
+    // No timeout may expire while the test waits, or it would free both without the reset.
+    let timeout_ms = 2 * PATIENCE.as_secs() * 1000;
+    let config = format!("[routing]\ntimeout_ms = {timeout_ms}\n");
+    let (app, _model, agents) = routing(&config, &["a"]).await;
+    let mut hanging = agents.named(&["hanging"]);
+    hanging[0]["timeout_ms"] = timeout_ms.into();
+    app.register(hanging).await;
+    let body = json!({"input": "hi", "agent": "hanging"}).to_string();
     let stream = connect_and_send(
         &app,
-        &format!("{POST}content-length: 14\r\n\r\n{{\"input\":\"hi\"}}"),
+        &format!("{POST}content-length: {}\r\n\r\n{body}", body.len()),
     )
     .await;
     agents.arrived(1).await;
+    in_flight_reaches(&app, 1).await;
     stream.set_zero_linger().unwrap();
     drop(stream);
     in_flight_reaches(&app, 0).await;
@@ -127,7 +145,10 @@ async fn a_client_that_never_reads_its_reply_holds_its_buffer_only_until_the_tim
         &format!("{POST}content-length: {}\r\n\r\n{body}", body.len()),
     )
     .await;
-    assert_eq!(soon(stream.read_u8()).await.unwrap(), b'H');
+    // An error reply would be small, and would pass the checks below without holding any memory.
+    let mut status = [0; 12];
+    soon(stream.read_exact(&mut status)).await.unwrap();
+    assert_eq!(str::from_utf8(&status).unwrap(), "HTTP/1.1 200");
 
     let large = json!({"input": "x".repeat(2_000_000), "agent": "a", "dry_run": true});
     eventually(async || app.post("/route", large.clone()).await.status == 200).await;
