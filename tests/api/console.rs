@@ -57,6 +57,23 @@ async fn every_file_is_served_without_a_key_under_a_strict_policy() {
 }
 
 #[tokio::test]
+async fn only_the_swagger_ui_files_that_the_reference_loads_are_served() {
+    let app = app_with_key().await;
+    for (path, media_type) in [
+        ("/console/swagger-ui-bundle.js", "text/javascript"),
+        ("/console/swagger-ui.css", "text/css"),
+    ] {
+        let reply = app.get(path).await;
+        assert_eq!(reply.status, 200, "{path} is not built in");
+        assert!(reply.header("content-type").starts_with(media_type));
+        assert_eq!(reply.header("content-encoding"), "gzip");
+    }
+    for path in ["/console/index.html", "/console/oauth2-redirect.html"] {
+        app.get(path).await.problem(404, "not_found");
+    }
+}
+
+#[tokio::test]
 async fn the_description_is_also_served_as_json() {
     let description = app_with_key().await.get("/openapi.json").await.expect(200);
     assert_eq!(description["openapi"], "3.1.0");

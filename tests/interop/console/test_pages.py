@@ -1,4 +1,4 @@
-"""What holds across the views: keys, the keyboard, phones, the policy, and the API reference."""
+"""Tests what all views share (keys, keyboard use, phone layout, the CSP), and the API reference."""
 
 import pytest
 from playwright.sync_api import expect
@@ -130,7 +130,9 @@ def test_no_view_is_wider_than_a_phone_and_dark_follows_the_system(page, router,
         expect(rows(page, view).last).to_contain_text(long)
         assert_fits()
     page.get_by_role("link", name="API").click()
-    expect(page.get_by_role("heading", name="Route a request")).to_be_visible()
+    page.get_by_text("Route a request", exact=True).click()
+    expect(page.get_by_role("heading", name="Responses")).to_be_visible()
+    expect(page.locator("html")).to_have_class("dark-mode")
     assert_fits()
 
 
@@ -142,13 +144,64 @@ def test_the_browser_refuses_to_turn_a_string_into_markup(browser, router):
             page.evaluate("document.body.innerHTML = '<b>bold</b>'")
 
 
+def requested_urls(page):
+    """A list that collects the URL of every request that the page makes from now on."""
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
+    return urls
+
+
 def test_the_reference_shows_every_operation_and_schema_without_a_key(page, keyed):
     api = keyed.http.get("/openapi.json").json()
     summaries = [one["summary"] for path in api["paths"].values() for one in path.values()]
-    page.goto(f"{keyed.url}/docs#schema-Problem")
-    expect(page.get_by_role("heading", name="Problem", exact=True)).to_be_in_viewport()
-    shown = page.get_by_role("heading", level=3).all_text_contents()
-    assert sorted(shown) == sorted([*summaries, *api["components"]["schemas"]])
-    expect(page.locator("#route")).to_contain_text("activation_threshold")
-    dangling = "links => links.map(a => a.hash).filter(id => !document.querySelector(id))"
-    assert page.locator("main a[href^='#']").evaluate_all(dangling) == []
+    urls = requested_urls(page)
+    page.goto(f"{keyed.url}/docs#/Routing/route")
+    page.get_by_role("tab", name="Schema").first.click()
+    expect(page.locator("#operations-Routing-route")).to_contain_text("activation_threshold")
+    shown = page.locator(".opblock-summary-description").all_text_contents()
+    assert sorted(shown) == sorted(summaries)
+    schemas = page.locator(".models .json-schema-2020-12__title")
+    expect(schemas).to_have_text(list(api["components"]["schemas"]))
+
+    # Swagger UI resolves an operation's references, and reports broken ones, when it is opened.
+    closed = page.locator(".opblock-summary-control[aria-expanded=false]")
+    for _ in summaries[1:]:
+        closed.first.click()
+    expect(page.get_by_role("heading", name="Responses")).to_have_count(len(summaries))
+    expect(page.locator(".errors-wrapper")).to_have_count(0)
+    assert [url for url in urls if not url.startswith(f"{keyed.url}/")] == []
+
+
+def test_the_reference_takes_no_settings_from_the_query_string(page, keyed):
+    urls = requested_urls(page)
+    page.goto(f"{keyed.url}/docs?url=/other.json&configUrl=/other-config.json&docExpansion=none")
+    expect(page.get_by_text("Route a request", exact=True)).to_be_visible()
+    assert [url for url in urls[1:] if "other" in url] == []
+
+
+def test_the_reference_works_behind_a_path_prefix_and_links_to_the_console(page, keyed):
+    prefix = f"{keyed.url}/some/prefix"
+
+    def proxy(intercepted):
+        url = intercepted.request.url.replace(prefix, keyed.url)
+        intercepted.fulfill(response=intercepted.fetch(url=url))
+
+    page.route(f"{prefix}/**", proxy)
+    urls = requested_urls(page)
+    page.goto(f"{prefix}/docs")
+    page.get_by_role("button", name="Authorize", exact=True).click()
+    page.locator(".auth-container input").fill(ADMIN_KEY)
+    press(page, "Apply credentials")
+    press(page, "Close")
+    page.get_by_text("List the agents", exact=True).click()
+    press(page, "Try it out")
+    press(page, "Execute")
+    expect(page.locator(".live-responses-table")).to_contain_text("billing")
+    assert page.context.storage_state() == {"cookies": [], "origins": []}
+
+    page.get_by_role("navigation").get_by_role("link", name="Agents").click()
+    enter(page, ADMIN_KEY)
+    expect(rows(page, "Agents")).to_have_count(1)
+    page.get_by_role("link", name="API").click()
+    expect(page.get_by_text("Route a request", exact=True)).to_be_visible()
+    assert [url for url in urls if not url.startswith(f"{prefix}/")] == []
