@@ -41,7 +41,7 @@ def test_an_agent_of_ones_own_is_routed_to_beside_the_demos():
     serve = "HTTPServer.serve_forever"
     announce = f"serve = {serve}\n{serve} = lambda it: (print('port', it.server_port), serve(it))"
     agent = f"from http.server import HTTPServer\n{announce}\n" + block("HTTPServer")
-    [command] = re.findall(r"cargo run --release -- (\w+)", block("cargo test"))
+    [command] = re.findall(r"cargo run -- (\w+)", block("cargo test"))
     with (
         running([sys.executable, "-uc", agent.replace("9001", "0")]) as shipping,
         running(["decision-router", command], LISTEN) as demo,
