@@ -434,14 +434,16 @@ async fn tuning_maps_a_subset_of_candidates_back_to_their_agents() {
 }
 
 #[tokio::test]
-async fn utf16_is_read_in_both_byte_orders_with_or_without_a_byte_order_mark() {
+async fn utf16_is_read_in_both_byte_orders_and_needs_its_byte_order_mark() {
     let fixture = Fixture::start().await;
-    for mark in ["\u{feff}", ""] {
-        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-            let text = format!("{mark}input,expected\nb=0.9 é,b\n");
-            let bytes: Vec<u8> = text.encode_utf16().flat_map(to_bytes).collect();
-            assert_eq!(fixture.report(bytes, "").await["score"], 1.0);
-            assert!(fixture.model.last().text.contains("b=0.9 é"));
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let encode = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(to_bytes));
+        let marked = encode("\u{feff}input,expected\nb=0.9 é,b\n");
+        assert_eq!(fixture.report(marked, "").await["score"], 1.0);
+        assert!(fixture.model.last().text.contains("b=0.9 é"));
+        for text in ["input,expected\nb=0.9,b\n", "input,expected\nb=0.9 é,b\n"] {
+            let ran = fixture.eval(encode(text), "").await.exits(2);
+            ran.says("line 1: is not UTF-8, or UTF-16 with a byte order mark");
         }
     }
 }

@@ -7,7 +7,7 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{DecoderResult, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{DecoderResult, UTF_8};
 pub(super) use table::CsvRow;
 
 /// Enough to show what kinds of mistake a file has.
@@ -20,7 +20,7 @@ pub(crate) struct FileError(Vec<String>);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "line {line}: is not UTF-8 or UTF-16 text; save the file as UTF-8 (in a spreadsheet, as \"CSV UTF-8\")"
+    "line {line}: is not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8 (in a spreadsheet, as \"CSV UTF-8\")"
 )]
 pub(crate) struct DecodeError {
     line: usize,
@@ -147,22 +147,20 @@ fn strip_comments(json: &str) -> String {
 /// and Excel's "Unicode text" write UTF-16. A legacy code page cannot be identified from the
 /// bytes, so it is an error.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
-    // The manual promises UTF-16 without requiring a byte order mark. Without one, the first
-    // character shows the byte order, as long as it is ASCII.
-    let without_bom = match bytes {
-        [1..=0x7F, 0, ..] => UTF_16LE,
-        [0, 1..=0x7F, ..] => UTF_16BE,
-        _ => UTF_8,
-    };
-    let mut decoder = without_bom.new_decoder();
+    let mut decoder = UTF_8.new_decoder();
     let capacity = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
     let mut text = String::with_capacity(capacity.unwrap_or_default());
-    match decoder.decode_to_string_without_replacement(bytes, &mut text, true) {
-        (DecoderResult::InputEmpty, _) => Ok(text),
-        _ => Err(DecodeError {
-            line: normalize_line_breaks(&text).matches('\n').count() + 1,
-        }),
-    }
+    let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    // A zero byte is valid UTF-8, but no text file has one.
+    let invalid_at = match text.find('\0') {
+        Some(offset) => offset,
+        None if result == DecoderResult::InputEmpty => return Ok(text),
+        None => text.len(),
+    };
+    let lines_before = normalize_line_breaks(&text[..invalid_at]);
+    Err(DecodeError {
+        line: lines_before.matches('\n').count() + 1,
+    })
 }
 
 fn normalize_line_breaks(text: &str) -> String {
