@@ -80,3 +80,15 @@ def test_without_inputs_it_names_the_setting(page, serve, agent):
     expect(rows(page, "Decisions")).to_contain_text([reply["id"]])
     expect(page.get_by_text("server.record_inputs = true")).to_be_visible()
     expect(page.get_by_role("button", name="Export as cases")).to_be_disabled()
+
+
+def test_a_failed_decision_shows_its_error_and_is_not_a_case(page, serve, agent, start_recorder):
+    model = start_recorder(lambda call: (400, {}))
+    router = serve(
+        models=[{"kind": "systemone", "url": model.url, "model": "broken"}],
+        agents=[{"name": name, "url": agent.url} for name in "ab"],
+    )
+    assert router.http.post("/route", json={"input": "hello"}).status_code == 502
+    page.goto(f"{router.url}/#decisions")
+    expect(rows(page, "Decisions").locator(".badge")).to_have_text(["undecided", "decision failed"])
+    expect(page.get_by_role("button", name="Export as cases")).to_be_disabled()

@@ -5,7 +5,8 @@
  * @typedef {{id: string, time_ms: number, input?: unknown, input_truncated: boolean,
  *   router?: string, dry_run: boolean, mode: string, reason: string, fallback_cause?: string,
  *   model: ?string, duration_ms: number, selected: string[], failed: string[],
- *   probabilities: Record<string, number>, probability: ?number}} Entry
+ *   probabilities: Record<string, number>, probability: ?number, error?: string,
+ *   abandoned?: boolean}} Entry
  */
 
 /** The router keeps no labels, so a correction lasts as long as the tab. */

@@ -29,7 +29,7 @@ const KINDS = {
  * @param {Entry} entry
  * @returns {import("../dom.js").Child[]} Who got it, and who nearly did.
  */
-function destination({ selected, failed, probabilities, reason }) {
+function destination({ selected, failed, probabilities, reason, error, abandoned }) {
   const known = new Map(Object.entries(probabilities));
   const weighed = (name) => (known.has(name) ? `${name} ${percent(known.get(name))}` : name);
   const chips = selected.map((name) =>
@@ -43,8 +43,10 @@ function destination({ selected, failed, probabilities, reason }) {
   const closest = others.slice(0, RUNNERS_UP).map(([name]) => weighed(name));
   const why =
     reason === "fallback" ? badge("fallback", "warn") : reason !== "model" && badge(words(reason));
+  const unmatched = selected.length === 0 && reason !== "undecided" && badge("no match", "warn");
+  const ending = error ? badge(words(error), "bad") : abandoned && badge("abandoned", "warn");
   return [
-    el("div.badges", {}, chips, selected.length === 0 && badge("no match", "warn"), why),
+    el("div.badges", {}, chips, unmatched, why, ending),
     closest.length > 0 && el("p.hint", {}, `Next: ${closest.join(", ")}`),
   ];
 }
