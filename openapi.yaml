@@ -1325,14 +1325,16 @@ components:
           - type: 'null'
     BreakerState:
       type: string
-      description: '`closed`: calls go through. `open`: they fail at once. `half_open`: one may go, as a probe.'
+      description: |-
+        The state of a circuit breaker. `closed`: calls are allowed. `open`: calls fail immediately.
+        `half_open`: one call is allowed, to test whether the upstream has recovered.
       enum:
       - closed
       - open
       - half_open
     CallError:
       type: object
-      description: Why a call gave no output.
+      description: The error from a failed call to an agent.
       required:
       - code
       - message
@@ -1342,17 +1344,17 @@ components:
           description: The kind of failure.
         message:
           type: string
-          description: What happened. Callers see it, so it holds no secret.
+          description: A description of the failure. It is shown to callers, so it contains no secrets.
         status:
           type:
           - integer
           - 'null'
           format: int32
-          description: The HTTP status of the agent's reply, if that was the failure.
+          description: The HTTP status of the agent's reply, if that status was the failure.
           minimum: 0
     CallErrorCode:
       type: string
-      description: The kind of a call's failure.
+      description: The reason that a call to an agent failed.
       enum:
       - agent_unreachable
       - agent_timeout
@@ -1577,7 +1579,7 @@ components:
           description: Whether `server.record_inputs` is on.
     FallbackCause:
       type: string
-      description: Why the fallback agent got a request.
+      description: Why a request was sent to the fallback agent.
       enum:
       - no_match
       - no_agents
@@ -1630,7 +1632,7 @@ components:
           - Why is my invoice so high?
     OnError:
       type: string
-      description: What the failure of one call does to the others.
+      description: What happens to the other calls of a request when one call fails.
       enum:
       - continue
       - abort
@@ -1769,19 +1771,19 @@ components:
           type: array
           items:
             type: string
-          description: The two agents.
+          description: The names of the two agents.
         score:
           type: number
           format: double
-          description: 'From 0 to 1: how much of their traffic is at stake.'
+          description: The fraction of their traffic that is affected, from 0 to 1.
         examples:
           type: array
           items:
             $ref: '#/components/schemas/OverlapExample'
-          description: The texts that show it.
+          description: The texts that demonstrate the overlap.
     OverlapExample:
       type: object
-      description: An agent's own text that another agent would get.
+      description: One of an agent's own texts that would be routed to another agent.
       required:
       - text
       - agent
@@ -1789,13 +1791,13 @@ components:
       properties:
         text:
           type: string
-          description: An example, or the description of an agent that has none.
+          description: An example, or the description of an agent that has no examples.
         agent:
           type: string
-          description: The agent that it belongs to.
+          description: The agent that the text belongs to.
         goes_to:
           type: string
-          description: The agent that would get it.
+          description: The agent that the text would be routed to.
     Overlaps:
       type: object
       required:
@@ -2099,7 +2101,7 @@ components:
           description: The agent that gave this answer, if known.
     Usage:
       type: object
-      description: The tokens that a decision took.
+      description: The number of tokens that a decision used.
       required:
       - input_tokens
       - output_tokens
