@@ -1,4 +1,4 @@
-//! Sends each request to the agents best suited to it, as judged by a decision model.
+//! Sends each request to the agents best suited to it, as chosen by a decision model.
 //!
 //! This is the core of the `decision-router` service, for programs that bring their own
 //! [`DecisionModel`] and their own in-process agents ([`AgentCaller`]). The routing rules and the
@@ -21,15 +21,15 @@
 //!
 //!     async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
 //!         let mut candidates = query.questions.candidates.iter();
-//!         let place = candidates.position(|agent| query.input.as_str().contains(&agent.name));
-//!         Ok(Answer::chosen(Some(place.unwrap_or(0))))
+//!         let index = candidates.position(|agent| query.input.as_str().contains(&agent.name));
+//!         Ok(Answer::chosen(Some(index.unwrap_or(0))))
 //!     }
 //! }
 //!
-//! struct Says(&'static str);
+//! struct FixedReply(&'static str);
 //!
 //! #[async_trait]
-//! impl AgentCaller for Says {
+//! impl AgentCaller for FixedReply {
 //!     async fn call(&self, _: Call, _: Deltas) -> Result<Reply, CallError> {
 //!         Ok(Reply::new(self.0))
 //!     }
@@ -39,8 +39,8 @@
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let router = Router::builder()
 //!     .model(ByName)
-//!     .agent(Agent::new("support", Says("Try again.")).description("Bugs and outages"))
-//!     .agent(Agent::new("billing", Says("Refunded.")).description("Invoices and refunds"))
+//!     .agent(Agent::new("support", FixedReply("Try again.")).description("Bugs and outages"))
+//!     .agent(Agent::new("billing", FixedReply("Refunded.")).description("Invoices and refunds"))
 //!     .build()
 //!     .await?;
 //!
@@ -84,7 +84,7 @@ pub use routing::{
     RouterBuilder, Status,
 };
 
-/// Property tests try the same cases on every run.
+/// Returns a proptest configuration with a fixed seed, so that every run tries the same cases.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {

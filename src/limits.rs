@@ -1,4 +1,4 @@
-//! The `[limits]` settings: every bound on size, count and time that an operator can move.
+//! The `[limits]` settings: every limit on size, count and time that an operator can change.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use crate::json::Fields;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
-/// The deepest JSON that the parser can follow without risk to its stack.
-const DEEPEST_JSON: usize = 128;
+/// The deepest nesting that the JSON parser can handle without risking a stack overflow.
+const MAX_JSON_DEPTH: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Limits {
@@ -29,20 +29,21 @@ pub(crate) struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            // A million tokens of text: more than any agent's model reads.
+            // This is about a million tokens of text, which is more than any agent's model reads.
             max_body_bytes: 4 * MIB,
             max_reply_bytes: 16 * MIB,
             max_buffered_bytes: 512 * MIB,
             max_in_flight: 4096,
-            // A quarter of all, so that one stuck agent leaves room for the others.
+            // This is a quarter of `max_in_flight`, so that one stuck agent leaves capacity for
+            // the others.
             max_in_flight_per_agent: 1024,
             max_agents: 10_000,
             max_examples: 100_000,
-            // About the 512 tokens that a sentence encoder reads.
+            // This is roughly the 512 tokens that a sentence encoder reads.
             max_example_bytes: 2 * KIB,
             max_question_bytes: 2 * KIB,
             max_description_bytes: 8 * KIB,
-            max_json_depth: DEEPEST_JSON,
+            max_json_depth: MAX_JSON_DEPTH,
             client_timeout: Duration::from_secs(30),
         }
     }
@@ -68,7 +69,7 @@ impl Limits {
         ] {
             *limit = fields.count(name).unwrap_or(*limit);
         }
-        let depth = fields.within("max_json_depth", 1..=DEEPEST_JSON);
+        let depth = fields.within("max_json_depth", 1..=MAX_JSON_DEPTH);
         let client_timeout = fields.millis("client_timeout_ms");
         Self {
             max_json_depth: depth.unwrap_or(limits.max_json_depth),
@@ -77,7 +78,8 @@ impl Limits {
         }
     }
 
-    /// For what was accepted earlier: a limit lowered since must not lose stored agents.
+    /// Returns the limits for reading agents that were accepted earlier. Texts may have any
+    /// length, so that lowering a limit does not make stored agents unreadable.
     pub(crate) fn lifted() -> Self {
         Self {
             max_example_bytes: usize::MAX,
@@ -87,7 +89,7 @@ impl Limits {
     }
 }
 
-/// Checks a text against the limit that the setting `limits.{setting}` gives.
+/// Checks that a text has at most `max` bytes. The error names the setting `limits.{setting}`.
 pub(crate) fn fits(text: &str, max: usize, setting: &str) -> Result<(), String> {
     match text.len() {
         len if len > max => Err(format!(

@@ -1,6 +1,6 @@
 //! The `decision-router` command.
 
-/// Routing makes many small allocations, which this serves faster than the system's allocator.
+/// Routing makes many small allocations, which mimalloc serves faster than the system allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

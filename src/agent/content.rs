@@ -1,4 +1,4 @@
-//! Text or JSON: the one type of inputs, contexts and outputs.
+//! The type of inputs, contexts and outputs, each of which is either text or JSON.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,12 +17,12 @@ pub struct Content(Arc<Repr>);
 
 enum Repr {
     Text(String),
-    /// Never a JSON string, and always on one line.
+    /// This is never a JSON string, and it is always on one line.
     Json(Box<RawValue>),
 }
 
 impl Content {
-    /// The text itself, or the JSON text of any other value.
+    /// Returns the text itself, or the JSON text of any other value.
     pub fn as_str(&self) -> &str {
         match &*self.0 {
             Repr::Text(text) => text,
@@ -30,19 +30,19 @@ impl Content {
         }
     }
 
-    /// The text, if this is text.
+    /// Returns the text, or `None` for any other JSON value.
     pub fn as_text(&self) -> Option<&str> {
         matches!(*self.0, Repr::Text(_)).then(|| self.as_str())
     }
 
-    /// The value as a tree. JSON that a tree cannot hold comes back as a string.
+    /// Returns the content as a [`Value`]. JSON that a `Value` cannot hold is returned as a string.
     pub fn to_value(&self) -> Value {
         let tree = self.as_json().map(|json| serde_json::from_str(json.get()));
         tree.and_then(Result::ok)
             .unwrap_or_else(|| self.as_str().into())
     }
 
-    /// The JSON, if this is not text.
+    /// Returns the JSON, or `None` if the content is text.
     pub(crate) fn as_json(&self) -> Option<&RawValue> {
         match &*self.0 {
             Repr::Text(_) => None,
@@ -83,7 +83,7 @@ impl Content {
         }
     }
 
-    /// The rule for what can be routed.
+    /// Checks that this content is a valid input for routing.
     pub(crate) fn check_input(&self) -> Result<(), &'static str> {
         match self.as_text() {
             Some(text) if text.trim_start().is_empty() => Err("must not be blank"),
@@ -94,7 +94,7 @@ impl Content {
         }
     }
 
-    /// The OpenAPI schema that matches [`Self::check_input`].
+    /// Returns the OpenAPI schema that matches [`Self::check_input`].
     pub(crate) fn input_schema() -> impl Into<RefOr<Schema>> {
         let text = ObjectBuilder::new()
             .schema_type(Type::String)
@@ -176,14 +176,14 @@ mod tests {
     }
 
     #[test]
-    fn a_body_that_is_a_json_string_or_no_json_is_text() {
+    fn a_body_that_is_a_json_string_or_not_json_is_text() {
         assert_eq!(Content::from_body(r#""a\nb""#).as_text(), Some("a\nb"));
         assert_eq!(Content::from_body("{oops").as_text(), Some("{oops"));
         assert_eq!(Content::from_body("").as_text(), Some(""));
     }
 
     #[test]
-    fn only_text_with_content_and_objects_with_members_are_inputs() {
+    fn only_non_blank_text_and_non_empty_objects_are_valid_inputs() {
         for bad in ["\" \\n\"", "{}", "{ }", "[1]", "3", "true"] {
             assert!(Content::from_body(bad).check_input().is_err(), "{bad}");
         }

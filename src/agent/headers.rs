@@ -1,4 +1,4 @@
-//! Headers that a user gives for an agent or a model. Their values are secrets.
+//! The HTTP headers that a user configures for an agent or a model. Their values are secrets.
 
 use indexmap::IndexMap;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -8,15 +8,15 @@ use serde_json::Value;
 
 use crate::outbound::REDACTED;
 
-/// These frame a message, so the HTTP client alone may set them.
-const FRAMING: [&str; 5] = [
+/// These headers control message framing, so only the HTTP client may set them.
+const FRAMING_HEADERS: [&str; 5] = [
     "connection",
     "content-length",
     "te",
     "transfer-encoding",
     "upgrade",
 ];
-/// More than any server accepts.
+/// This is more than any server accepts.
 const MAX_HEADERS: usize = 100;
 
 /// Valid header names and values. They serialise with the values hidden.
@@ -25,14 +25,14 @@ const MAX_HEADERS: usize = 100;
 pub(crate) struct Headers(IndexMap<String, SecretString>);
 
 impl Headers {
-    /// The names with their real values.
+    /// Returns the names with their unredacted values.
     pub(crate) fn exposed(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0
             .iter()
             .map(|(name, value)| (name.as_str(), value.expose_secret()))
     }
 
-    /// The headers as they go on the wire, for values that are no templates.
+    /// Returns the headers to send. Values are used as they are, and not rendered as templates.
     pub(crate) fn to_map(&self) -> HeaderMap {
         let pairs = self.exposed();
         pairs
@@ -40,7 +40,8 @@ impl Headers {
             .collect()
     }
 
-    /// A header value that stays out of debug output, if the text can be one.
+    /// Returns a header value that is hidden from debug output, or `None` if the text is not a
+    /// valid header value.
     pub(crate) fn value(text: &str) -> Option<HeaderValue> {
         let mut value = HeaderValue::from_bytes(text.as_bytes()).ok()?;
         value.set_sensitive(true);
@@ -52,13 +53,14 @@ impl Headers {
         self.0.retain(|other, _| !other.eq_ignore_ascii_case(name));
     }
 
-    /// Puts the stored value in place of each `<redacted>`. The error is a name that has none.
+    /// Replaces each `<redacted>` with the stored value. The error is the name of a header that
+    /// has no stored value.
     pub(crate) fn restore(&mut self, stored: &Self) -> Result<(), String> {
         for (name, value) in &mut self.0 {
             if value.expose_secret() == REDACTED {
-                let mut kept = stored.0.iter().rev();
-                let kept = kept.find(|(other, _)| other.eq_ignore_ascii_case(name));
-                *value = kept.ok_or_else(|| name.clone())?.1.clone();
+                let mut candidates = stored.0.iter().rev();
+                let found = candidates.find(|(other, _)| other.eq_ignore_ascii_case(name));
+                *value = found.ok_or_else(|| name.clone())?.1.clone();
             }
         }
         Ok(())
@@ -80,14 +82,15 @@ impl TryFrom<IndexMap<String, Value>> for Headers {
             let parsed: HeaderName = name
                 .parse()
                 .map_err(|_| "must have valid header names: no spaces, colons or accents")?;
-            if FRAMING.contains(&parsed.as_str()) {
+            if FRAMING_HEADERS.contains(&parsed.as_str()) {
                 return Err(format!("must not set {name}, which the router sets itself"));
             }
             let text = value.as_str().filter(|text| Self::value(text).is_some());
             let text = text.ok_or_else(|| {
                 format!("must give {name} a string without line breaks or control characters")
             })?;
-            // The later spelling wins, so that a patch replaces a header whatever its case.
+            // The last of two names that differ only in case is kept, so that a patch replaces a
+            // header regardless of its case.
             headers.retain(|other, _| !other.eq_ignore_ascii_case(&name));
             headers.insert(name, text.into());
         }

@@ -1,5 +1,5 @@
-//! The plain types that every layer shares: an agent's record, what agents are told and what
-//! they answer.
+//! The plain types that every layer shares: an agent's definition, and the content that is sent to
+//! agents and returned by them.
 
 mod content;
 mod headers;

@@ -1,4 +1,4 @@
-//! The rules for an agent's name.
+//! Validates and compares agent names.
 
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -6,7 +6,7 @@ use unicode_normalization::char::is_combining_mark;
 const MAX_CHARS: usize = 64;
 
 /// Many scripts write vowels and tones as combining marks, so those count as letters.
-fn allowed(c: char) -> bool {
+fn is_allowed(c: char) -> bool {
     c.is_alphanumeric() || is_combining_mark(c) || matches!(c, '_' | '.' | '-' | ' ')
 }
 
@@ -16,7 +16,7 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
         Err(format!(
             "must have 1 to {MAX_CHARS} characters, got {chars}"
         ))
-    } else if let Some(bad) = name.chars().find(|&c| !allowed(c)) {
+    } else if let Some(bad) = name.chars().find(|&c| !is_allowed(c)) {
         Err(format!(
             "must hold only letters, digits, inner spaces and _ . -, got {bad:?}"
         ))
@@ -29,7 +29,8 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
     }
 }
 
-/// The form in which names are compared: letter case and the way accents are encoded aside.
+/// Returns the key by which names are compared. It ignores letter case and differences in the
+/// Unicode encoding of accents.
 pub(crate) fn name_key(name: &str) -> String {
     if name.is_ascii() {
         return name.to_ascii_lowercase();
@@ -37,10 +38,10 @@ pub(crate) fn name_key(name: &str) -> String {
     name.to_uppercase().to_lowercase().nfc().collect()
 }
 
-/// A valid name close to what an agent calls itself, if there is one.
+/// Derives a valid name from the title that an agent reports for itself, if that is possible.
 pub(crate) fn name_like(title: &str) -> Option<String> {
     let words: Vec<&str> = title
-        .split(|c| c == ' ' || !allowed(c))
+        .split(|c| c == ' ' || !is_allowed(c))
         .filter(|w| !w.is_empty())
         .collect();
     let name: String = words.join(" ").chars().take(MAX_CHARS).collect();
@@ -71,7 +72,7 @@ mod tests {
     }
 
     #[test]
-    fn names_that_look_alike_share_a_key() {
+    fn names_that_differ_only_in_case_or_normalisation_share_a_key() {
         assert_eq!(name_key("CAFÉ"), name_key("cafe\u{301}"));
         assert_eq!(name_key("Straße"), name_key("STRASSE"));
     }

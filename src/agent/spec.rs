@@ -14,7 +14,7 @@ use crate::json::{self, Fields, Invalid};
 use crate::limits::{Limits, fits};
 use crate::outbound::{AddressGuard, Redactor};
 
-/// Long enough for an LLM agent that uses a few tools.
+/// This is long enough for an LLM agent that uses a few tools.
 const DEFAULT_TIMEOUT_MS: u64 = 60_000;
 const MAX_RETRIES: u32 = 10;
 const MAX_TAGS: usize = 64;
@@ -98,7 +98,7 @@ pub(crate) struct AgentSpec {
     /// `mcp`: the tool's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
-    /// What the protocol learned from the agent itself, such as the version that it speaks.
+    /// What the protocol learned from the agent itself, such as its protocol version.
     #[serde(skip)]
     pub discovered: Option<Value>,
     /// The values of the config file's `${VAR}` references, which may be in any field.
@@ -254,7 +254,7 @@ impl AgentSpec {
         json::raw(&(self.protocol, &self.url, &self.app, &self.tool)).to_string()
     }
 
-    /// Whether both agents are reached at one scheme, host and port.
+    /// Returns whether both agents have the same scheme, host and port.
     pub(crate) fn same_origin(&self, other: &Self) -> bool {
         let origin = |spec: &Self| UrlTemplate::parse(&spec.url).map(|url| url.sample().origin());
         origin(self) == origin(other)

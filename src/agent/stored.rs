@@ -14,7 +14,7 @@ use crate::limits::Limits;
 pub(crate) struct UnknownFields(IndexMap<String, Box<RawValue>>);
 
 impl UnknownFields {
-    /// The names, separated by commas, or `None` if there are no fields.
+    /// Returns the names, separated by commas, or `None` if there are no fields.
     pub(crate) fn names(&self) -> Option<String> {
         let names: Vec<&str> = self.0.keys().map(String::as_str).collect();
         (!names.is_empty()).then(|| names.join(", "))

@@ -1,5 +1,5 @@
-//! Templates in an agent's body, headers and URL. Each is parsed once and filled in one pass,
-//! so what users type is never read as a template.
+//! Templates in an agent's body, headers and URL. Each is parsed once and rendered in one pass,
+//! so user input is never interpreted as a template.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::value::RawValue;
@@ -8,8 +8,8 @@ use url::Url;
 use super::Content;
 use crate::json;
 
-/// The members of a call that a template may name.
-const MEMBERS: [&str; 6] = [
+/// The fields of a call that a template may use as variables.
+const VARIABLE_NAMES: [&str; 6] = [
     "input",
     "history",
     "conversation_id",
@@ -17,19 +17,20 @@ const MEMBERS: [&str; 6] = [
     "previous",
     "fallback",
 ];
-/// Servers take less, and many drop the connection over it. That would count as their outage, and
-/// so let one caller open an agent's breaker.
+/// The limit for a rendered URL or header value. Servers accept less than this, and many drop the
+/// connection when they get more. That would count as an outage of the agent, which would let one
+/// caller open the agent's breaker.
 const MAX_LINE_BYTES: usize = 32 * 1024;
 
-/// All but the characters that mean nothing special anywhere in a URL.
+/// The characters to percent-encode: all except those with no special meaning anywhere in a URL.
 pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
 
-/// Gives a member of the call by its name, or `None` if it is empty.
-pub(crate) type Members<'a> = &'a (dyn Fn(&str) -> Option<Content> + Sync);
+/// Looks up a field of the call by its name, and returns `None` if the field is empty.
+pub(crate) type Variables<'a> = &'a (dyn Fn(&str) -> Option<Content> + Sync);
 
 /// A piece of a text that may hold `{{variables}}`.
 #[derive(Debug, PartialEq)]
@@ -41,47 +42,50 @@ pub(crate) enum Token<'a> {
 /// Splits a text at its variables. Braces around anything but a dotted name are plain text.
 pub(crate) fn tokens(text: &str) -> Vec<Token<'_>> {
     let in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.' | ' ');
-    let (mut tokens, mut done, mut at) = (Vec::new(), 0, 0);
-    while let Some(found) = text[at..].find("{{") {
-        let open = at + found;
+    let mut tokens = Vec::new();
+    let mut consumed = 0;
+    let mut offset = 0;
+    while let Some(found) = text[offset..].find("{{") {
+        let open = offset + found;
         let inside = &text[open + 2..];
         let end = inside.find(|c| !in_name(c)).unwrap_or(inside.len());
-        at = open + 1;
+        offset = open + 1;
         if inside[end..].starts_with("}}") && !inside[..end].trim().is_empty() {
-            tokens.extend((done < open).then(|| Token::Literal(&text[done..open])));
+            tokens.extend((consumed < open).then(|| Token::Literal(&text[consumed..open])));
             tokens.push(Token::Variable(inside[..end].trim()));
-            at = open + 2 + end + 2;
-            done = at;
+            offset = open + 2 + end + 2;
+            consumed = offset;
         }
     }
-    tokens.extend((done < text.len()).then(|| Token::Literal(&text[done..])));
+    tokens.extend((consumed < text.len()).then(|| Token::Literal(&text[consumed..])));
     tokens
 }
 
-/// A member of the call, or a dotted path into one.
+/// A field of the call, or a dotted path into one.
 #[derive(Debug)]
 struct Variable(String);
 
 impl Variable {
     fn parse(path: &str) -> Result<Self, String> {
-        let member = path.split('.').next().unwrap_or_default();
-        if MEMBERS.contains(&member) {
+        let name = path.split('.').next().unwrap_or_default();
+        if VARIABLE_NAMES.contains(&name) {
             return Ok(Self(path.to_owned()));
         }
-        let known = MEMBERS.join(", ");
+        let known = VARIABLE_NAMES.join(", ");
         Err(format!(
             "must not use the variable {{{{{path}}}}}; the known ones are {known}"
         ))
     }
 
-    /// Only `input` and `context` have to be there: the others are empty on a first turn.
-    fn value(&self, members: Members) -> Result<Option<Content>, String> {
-        let (member, path) = self.0.split_once('.').unwrap_or((&self.0, ""));
-        let value = members(member).and_then(|whole| match path {
+    /// Returns the variable's value. A missing value is an error only for `input` and `context`,
+    /// because the other fields are empty on the first turn of a conversation.
+    fn value(&self, variables: Variables) -> Result<Option<Content>, String> {
+        let (name, path) = self.0.split_once('.').unwrap_or((&self.0, ""));
+        let value = variables(name).and_then(|whole| match path {
             "" => Some(whole),
             _ => json::lookup(whole.as_json()?, path.split('.')).map(Content::from_json),
         });
-        if value.is_none() && matches!(member, "input" | "context") {
+        if value.is_none() && matches!(name, "input" | "context") {
             return Err(format!("the request has no {}", self.0));
         }
         Ok(value)
@@ -113,22 +117,22 @@ impl TextTemplate {
             .all(|piece| matches!(piece, Piece::Literal(_)))
     }
 
-    pub(crate) fn render(&self, members: Members) -> Result<String, String> {
+    pub(crate) fn render(&self, variables: Variables) -> Result<String, String> {
         self.fill(|variable, out| {
-            out.extend(variable.value(members)?.as_ref().map(Content::as_str));
+            out.extend(variable.value(variables)?.as_ref().map(Content::as_str));
             Ok(())
         })
     }
 
     fn fill(
         &self,
-        put: impl Fn(&Variable, &mut String) -> Result<(), String>,
+        write_variable: impl Fn(&Variable, &mut String) -> Result<(), String>,
     ) -> Result<String, String> {
         let mut out = String::new();
         for piece in &self.0 {
             match piece {
                 Piece::Literal(text) => out.push_str(text),
-                Piece::Variable(variable) => put(variable, &mut out)?,
+                Piece::Variable(variable) => write_variable(variable, &mut out)?,
             }
         }
         Ok(out)
@@ -138,40 +142,43 @@ impl TextTemplate {
 /// A JSON value whose strings may hold variables.
 #[derive(Debug)]
 pub(crate) struct JsonTemplate {
-    /// Each string with variables, after the JSON text that leads up to it.
+    /// Each string that has variables, paired with the JSON text that precedes it.
     slots: Vec<(String, TextTemplate)>,
     rest: String,
 }
 
 impl JsonTemplate {
     pub(crate) fn parse(json: &RawValue) -> Result<Self, String> {
-        let (json, mut slots, mut done) = (json.get(), Vec::new(), 0);
+        let json = json.get();
+        let mut slots = Vec::new();
+        let mut consumed = 0;
         for span in json::string_values(json) {
             let text: String = serde_json::from_str(&json[span.clone()])
                 .map_err(|_| "must hold only valid Unicode text")?;
             let template = TextTemplate::parse(&text)?;
             if !template.is_plain() {
-                slots.push((json[done..span.start].to_owned(), template));
-                done = span.end;
+                slots.push((json[consumed..span.start].to_owned(), template));
+                consumed = span.end;
             }
         }
         Ok(Self {
             slots,
-            rest: json[done..].to_owned(),
+            rest: json[consumed..].to_owned(),
         })
     }
 
-    /// The JSON text. A string that is one variable alone becomes that variable's value.
-    pub(crate) fn render(&self, members: Members) -> Result<Vec<u8>, String> {
+    /// Renders the JSON text. A string that consists of a single variable is replaced by that
+    /// variable's value, which keeps its type.
+    pub(crate) fn render(&self, variables: Variables) -> Result<Vec<u8>, String> {
         let mut out = Vec::new();
         for (before, template) in &self.slots {
             out.extend_from_slice(before.as_bytes());
             match template.0.as_slice() {
-                [Piece::Variable(variable)] => match variable.value(members)? {
+                [Piece::Variable(variable)] => match variable.value(variables)? {
                     None if variable.0 == "history" => out.extend_from_slice(b"[]"),
                     value => json::write(&mut out, &value),
                 },
-                _ => json::write(&mut out, &template.render(members)?),
+                _ => json::write(&mut out, &template.render(variables)?),
             }
         }
         out.extend_from_slice(self.rest.as_bytes());
@@ -179,13 +186,14 @@ impl JsonTemplate {
     }
 }
 
-/// No encoding hides such a segment from URL parsers, and it would climb out of the path.
+/// Returns whether the path has a `.` or `..` segment, which would allow path traversal. URL
+/// parsers resolve such a segment even if it is percent-encoded.
 fn has_dot_segment(url: &str) -> bool {
     let path = url.split(['?', '#']).next().unwrap_or_default();
     path.split('/').any(|segment| matches!(segment, "." | ".."))
 }
 
-/// The rule for a URL or a header's value, once it is filled in.
+/// Checks the length of a rendered URL or header value.
 pub(crate) fn check_line(what: &str, text: &str) -> Result<(), String> {
     match text.len() {
         ..=MAX_LINE_BYTES => Ok(()),
@@ -223,17 +231,17 @@ impl UrlTemplate {
         Ok(Self { template, sample })
     }
 
-    /// The URL with a stand-in for each variable; its origin is that of every rendering.
+    /// Returns the URL with a placeholder for each variable. Every rendered URL shares its origin.
     pub(crate) fn sample(&self) -> &Url {
         &self.sample
     }
 
-    pub(crate) fn render(&self, members: Members) -> Result<Url, String> {
+    pub(crate) fn render(&self, variables: Variables) -> Result<Url, String> {
         if self.template.is_plain() {
             return Ok(self.sample.clone());
         }
         let text = self.template.fill(|variable, out| {
-            let value = variable.value(members)?;
+            let value = variable.value(variables)?;
             out.extend(utf8_percent_encode(
                 value.as_ref().map_or("", Content::as_str),
                 RESERVED,
@@ -260,16 +268,16 @@ mod tests {
 
     fn with_input(input: impl Into<Content>) -> impl Fn(&str) -> Option<Content> + Sync {
         let input = input.into();
-        move |member| (member == "input").then(|| input.clone())
+        move |name| (name == "input").then(|| input.clone())
     }
 
-    fn body(template: &Value, members: Members) -> Result<Value, String> {
-        let rendered = JsonTemplate::parse(&json::raw(template))?.render(members)?;
+    fn body(template: &Value, variables: Variables) -> Result<Value, String> {
+        let rendered = JsonTemplate::parse(&json::raw(template))?.render(variables)?;
         Ok(serde_json::from_slice(&rendered).unwrap())
     }
 
     #[test]
-    fn a_variable_alone_keeps_its_type_and_among_text_becomes_text() {
+    fn a_lone_variable_keeps_its_type_and_one_inside_text_becomes_text() {
         let template = json!({
             "n": "{{ input.a.0 }}", "s": "n={{input.a}}{{fallback}}", "{{input}}": "{{history}}",
             "id": "{{conversation_id}}", "braces": "{{\"a\": 1}}",
@@ -281,14 +289,14 @@ mod tests {
     }
 
     #[test]
-    fn a_missing_input_or_context_member_is_named() {
+    fn the_error_names_a_missing_input_or_context_field() {
         let error = body(&json!("{{context.user}}"), &with_input("hi")).unwrap_err();
         assert_eq!(error, "the request has no context.user");
         assert!(body(&json!("{{input.a}}"), &with_input("hi")).is_err());
     }
 
     #[test]
-    fn a_variable_cannot_stand_in_the_origin() {
+    fn a_variable_is_rejected_in_the_origin() {
         for url in [
             "http://{{input}}/",
             "http://a.{{input}}/",
@@ -303,13 +311,13 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn users_text_stays_text_in_a_body(text in r#"(\{\{context\}\}|["\\\n{}é,:]){0,8}"#) {
+        fn user_input_is_escaped_in_a_body(text in r#"(\{\{context\}\}|["\\\n{}é,:]){0,8}"#) {
             let rendered = body(&json!(["{{input}}", "<{{input}}>"]), &with_input(text.as_str()));
             prop_assert_eq!(rendered, Ok(json!([text, format!("<{text}>")])));
         }
 
         #[test]
-        fn users_text_stays_in_its_place_in_a_url(text in r"[./\\?#&=@%2e é]{1,5}") {
+        fn user_input_cannot_change_the_structure_of_a_url(text in r"[./\\?#&=@%2e é]{1,5}") {
             let template = UrlTemplate::parse("http://a/x/{{input}}/y?q={{input}}").unwrap();
             match template.render(&with_input(text.as_str())) {
                 Ok(url) => {

@@ -1,4 +1,4 @@
-//! The bar that a probability has to reach.
+//! A validated threshold, which is the minimum value that a probability must reach.
 
 use serde::{Deserialize, Serialize};
 

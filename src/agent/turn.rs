@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Who spoke.
+/// The author of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -20,9 +20,9 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Turn {
-    /// Who spoke.
+    /// The author of the message.
     pub role: Role,
-    /// What was said.
+    /// The text of the message.
     pub content: String,
     /// The agent that gave this answer, if known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -30,7 +30,7 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// A message that no particular agent gave.
+    /// Creates a message that is not attributed to any agent.
     pub fn new(role: Role, content: impl Into<String>) -> Self {
         Self {
             role,
@@ -39,7 +39,7 @@ impl Turn {
         }
     }
 
-    /// An agent's answer.
+    /// Creates a message that holds an agent's answer.
     pub fn answer(agent: impl Into<String>, content: impl Into<String>) -> Self {
         Self {
             agent: Some(agent.into()),

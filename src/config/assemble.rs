@@ -26,7 +26,7 @@ pub(crate) enum StartError {
 }
 
 impl Config {
-    /// The configured models, ready to be asked.
+    /// Loads the configured decision models.
     pub(crate) async fn chain(&self, store: Option<&Arc<Store>>) -> Result<Chain, StartError> {
         let local = [ModelSettings::default()];
         let models = if self.models.is_empty() {
@@ -49,7 +49,8 @@ impl Config {
 
     /// Builds the service's router, with the agents of the config file and those in the store.
     pub(crate) async fn router(&self, store: &Arc<Store>) -> Result<Router, StartError> {
-        let (guard, proxy) = (self.server.guard.clone(), self.server.agent_proxy.as_ref());
+        let guard = self.server.guard.clone();
+        let proxy = self.server.agent_proxy.as_ref();
         let client = AgentClient::new(guard, proxy, self.limits.max_reply_bytes);
         let client = Arc::new(client.map_err(|error| StartError::Client(describe(error)))?);
         let rules = Rules {
@@ -57,31 +58,31 @@ impl Config {
             breaker: self.breaker,
             client: Some(client),
         };
-        let mut fixed = Vec::new();
-        for (place, spec) in self.agents.iter().enumerate() {
+        let mut configured = Vec::new();
+        for (index, spec) in self.agents.iter().enumerate() {
             let entry =
-                (!spec.name.is_empty()).then(|| Entry::configured(spec.clone(), place, &rules));
-            fixed.push(
+                (!spec.name.is_empty()).then(|| Entry::configured(spec.clone(), index, &rules));
+            configured.push(
                 entry
                     .transpose()
                     .map_err(RegistryError::from)?
                     .map(Arc::new),
             );
         }
-        self.router_over(fixed, Some(Arc::clone(store)), rules)
+        self.router_over(configured, Some(Arc::clone(store)), rules)
             .await
     }
 
-    /// A router with these settings and models, over the given agents.
+    /// Builds a router for the given agents, with this configuration's settings and models.
     pub(crate) async fn router_over(
         &self,
-        fixed: Vec<Option<Arc<Entry>>>,
+        configured: Vec<Option<Arc<Entry>>>,
         store: Option<Arc<Store>>,
         rules: Rules,
     ) -> Result<Router, StartError> {
         let chain = Arc::new(self.chain(store.as_ref()).await?);
         Ok(Router {
-            registry: Registry::open(fixed, store.clone(), Arc::clone(&chain), rules).await?,
+            registry: Registry::open(configured, store.clone(), Arc::clone(&chain), rules).await?,
             chain,
             settings: self.routing.clone(),
             routers: self.routers.clone(),

@@ -1,4 +1,4 @@
-//! Expands `${VAR}` and `${VAR:-default}` in the config file's strings. `$${` stands for `${`.
+//! Expands `${VAR}` and `${VAR:-default}` in the config file's strings. `$${` is a literal `${`.
 
 use serde_json::Value;
 
@@ -7,12 +7,13 @@ use crate::json::Invalid;
 
 #[derive(Default)]
 pub(super) struct Expansion {
-    /// What the variables held, all of which is treated as secret.
+    /// The values of the variables, all of which are treated as secrets.
     pub values: Vec<String>,
     pub invalid: Invalid,
 }
 
-/// `from_file` tells by its path whether a value is the file's own.
+/// Expands the strings in `tree`. `from_file` returns whether the value at a path came from the
+/// config file; other values are left unchanged.
 pub(super) fn expand(tree: &mut Value, env: Env, from_file: impl Fn(&str) -> bool) -> Expansion {
     let mut expansion = Expansion::default();
     expansion.walk("", tree, env, &from_file);
@@ -23,8 +24,8 @@ impl Expansion {
     fn walk(&mut self, path: &str, value: &mut Value, env: Env, from_file: &dyn Fn(&str) -> bool) {
         match value {
             _ if !from_file(path) => {}
-            Value::String(text) => match self.fill(text, env) {
-                Ok(filled) => *text = filled,
+            Value::String(text) => match self.expand_string(text, env) {
+                Ok(expanded) => *text = expanded,
                 Err(message) => self.invalid.add(path, message),
             },
             Value::Array(items) => {
@@ -32,20 +33,21 @@ impl Expansion {
                     self.walk(&format!("{path}[{index}]"), item, env, from_file);
                 }
             }
-            Value::Object(members) => {
+            Value::Object(fields) => {
                 let dot = if path.is_empty() { "" } else { "." };
-                for (key, member) in members {
-                    self.walk(&format!("{path}{dot}{key}"), member, env, from_file);
+                for (key, field) in fields {
+                    self.walk(&format!("{path}{dot}{key}"), field, env, from_file);
                 }
             }
             _ => {}
         }
     }
 
-    fn fill(&mut self, mut text: &str, env: Env) -> Result<String, String> {
+    fn expand_string(&mut self, mut text: &str, env: Env) -> Result<String, String> {
         let mut out = String::new();
         while let Some((before, after)) = text.split_once("${") {
-            // The second is a dollar sign before a template's variable, as in "${{input.price}}".
+            // The second condition matches a dollar sign before a template variable, as in
+            // "${{input.price}}".
             if before.ends_with('$') || after.starts_with('{') {
                 out.extend([before.strip_suffix('$').unwrap_or(before), "${"]);
                 text = after;
@@ -74,7 +76,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn values_expand_once_and_keys_never() {
+    fn values_are_expanded_once_and_keys_are_not_expanded() {
         let mut tree =
             json!({"${A}": ["x${A}y", "$${A}", "${B:-b}", "${{input}}"], "n": {"m": "${B}"}});
         let expansion = expand(

@@ -1,4 +1,4 @@
-//! The config file, from its bytes to a JSON tree.
+//! Reads the config file and converts its TOML to a JSON tree.
 
 use std::path::Path;
 
@@ -10,14 +10,15 @@ use crate::routing::RoutingOverrides;
 use crate::truncate;
 
 pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
-    let failed = |why: String| ConfigError(vec![format!("{}: {why}", path.display())]);
+    let failed = |reason: String| ConfigError(vec![format!("{}: {reason}", path.display())]);
     let bytes = std::fs::read(path).map_err(|error| failed(format!("cannot be read: {error}")))?;
     let text = str::from_utf8(json::without_bom(&bytes));
     text.map(String::from)
         .map_err(|_| failed("is not UTF-8 text; save it as UTF-8".into()))
 }
 
-/// The parser's own message quotes the line, which may hold a key.
+/// Parses TOML into a JSON tree. An error gives only the position and the cause, because the
+/// parser's full message quotes the line, which may contain a secret key.
 pub(super) fn parse_toml(text: &str) -> Result<Value, String> {
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
         let before = truncate::head(text, error.span().map_or(0, |span| span.start));
@@ -35,7 +36,7 @@ pub(super) fn parse_toml(text: &str) -> Result<Value, String> {
         )
     })?;
     let mut tree = to_json(table.into());
-    switch_off(&mut tree);
+    replace_false_with_null(&mut tree);
     Ok(tree)
 }
 
@@ -50,13 +51,13 @@ fn to_json(value: toml::Value) -> Value {
             .into_iter()
             .map(|(key, value)| (key, to_json(value)))
             .collect(),
-        // JSON has no dates, and would make null, which means "off", of nan.
+        // JSON has no dates, and `nan` would become null, which turns a setting off.
         other => other.to_string().into(),
     }
 }
 
-/// TOML has no null, so `false` is how a named router turns off what `[routing]` turns on.
-fn switch_off(tree: &mut Value) {
+/// TOML has no null, so a named router uses `false` to turn off a setting that `[routing]` sets.
+fn replace_false_with_null(tree: &mut Value) {
     let routers = tree
         .get_mut("routers")
         .and_then(Value::as_object_mut)

@@ -1,5 +1,5 @@
-//! Reads the config file, lays flags and environment variables over it, and assembles a router
-//! from the settings that the modules below own.
+//! Reads the config file, overrides it with flags and environment variables, and builds a router.
+//! Lower-level modules define their own settings, which this module combines.
 
 mod assemble;
 mod expand;
@@ -28,10 +28,10 @@ use crate::outbound::{BreakerSettings, Redactor};
 use crate::routing::{ConversationSettings, RoutingSettings};
 use crate::store::StoreUrl;
 
-/// Gives an environment variable by its name.
+/// Looks up an environment variable by its name.
 pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// Settings that are valid, each by itself and together.
+/// Settings that have been validated, both individually and in combination.
 pub(crate) struct Config {
     pub server: ServerSettings,
     pub keys: Vec<Key>,
@@ -42,20 +42,20 @@ pub(crate) struct Config {
     pub conversations: ConversationSettings,
     pub routing: RoutingSettings,
     pub routers: IndexMap<String, RoutingSettings>,
-    /// Empty if none is configured, which means the local one.
+    /// Empty if no model is configured, in which case the local model is used.
     pub models: Vec<ModelSettings>,
     pub agents: Vec<AgentSpec>,
-    /// What `${VAR}` brought into the file.
+    /// The values of the config file's `${VAR}` references.
     secrets: Redactor,
 }
 
-/// Everything that is wrong with a configuration, a line each.
+/// All the errors in a configuration, one per line.
 #[derive(Debug, thiserror::Error)]
 #[error("the configuration is not valid:\n  {}", .0.join("\n  "))]
 pub(crate) struct ConfigError(Vec<String>);
 
 impl Config {
-    /// The configuration of this process.
+    /// Loads the configuration from the config file, the flags and this process's environment.
     pub(crate) fn load(overrides: &Overrides) -> Result<Self, ConfigError> {
         let text = overrides
             .file()
@@ -70,15 +70,16 @@ impl Config {
             .file()
             .map_or("settings".into(), |path| path.display().to_string());
         let mut tree =
-            parse_toml(text).map_err(|why| ConfigError(vec![format!("{file}: {why}")]))?;
-        // First, so that what a flag replaces needs none of its variables.
+            parse_toml(text).map_err(|reason| ConfigError(vec![format!("{file}: {reason}")]))?;
+        // Overrides are applied before expansion, so that the variables in an overridden value do
+        // not have to be set.
         let flags = overrides.apply(&mut tree);
         let expansion = expand::expand(&mut tree, env, |path| flags.source(path).is_none());
         let secrets = Redactor::default().with(expansion.values.iter().map(String::as_str));
         let json = json::raw(&tree);
         let config = Fields::read(&json, |fields| Self::read(fields, &secrets));
 
-        // A variable that is not set is the cause of whatever else is wrong with its value.
+        // An unset variable causes any other error in the same field, so only it is reported.
         let unset = expansion.invalid.errors();
         let invalid = config
             .as_ref()
@@ -98,14 +99,15 @@ impl Config {
             .ok_or(ConfigError(lines))
     }
 
-    /// A section with errors reads as its default, so that the others are still checked.
+    /// Reads every section. One that has errors is replaced by its default, so that the other
+    /// sections are still checked.
     fn read(fields: &mut Fields, secrets: &Redactor) -> Option<Self> {
         let limits = fields.section("limits", Limits::read).unwrap_or_default();
         let server = fields.section("server", ServerSettings::read);
         let keys = fields.each("keys", Key::read).unwrap_or_default();
         if let Some(server) = &server {
-            let none = keys.is_empty() && fields.is_clean("keys");
-            fields.part("", server.check_access(&keys, none));
+            let keyless = keys.is_empty() && fields.is_clean("keys");
+            fields.part("", server.check_access(&keys, keyless));
         }
         let defaults = RoutingSettings::default();
         let routing = fields.section("routing", |routing| {
@@ -172,7 +174,9 @@ fn read_agents(
                 "is taken by an earlier agent; names ignore letter case",
             );
         }
-        if let (Some(server), false) = (server, spec.url.is_empty()) {
+        if let Some(server) = server
+            && !spec.url.is_empty()
+        {
             agent.part("", spec.check_address(&server.guard));
         }
         spec

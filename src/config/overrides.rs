@@ -1,5 +1,5 @@
-//! Lays flags and environment variables over the config file's tree before anything is checked,
-//! so the same rules hold for all three.
+//! Overrides values in the config file's tree with flags and environment variables. This happens
+//! before validation, so the same rules apply to all three sources.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Overrides, RoutingFlags};
 
-/// The flag behind each value that one gave, by the value's path.
+/// Maps the path of each overridden value to the flag and environment variable that can set it.
 #[derive(Default)]
 pub(super) struct Sources(Vec<(String, String)>);
 
@@ -25,14 +25,9 @@ impl Sources {
             .push((path, format!("--{flag} or ROUTER_{variable}")));
     }
 
-    /// Sets a key of a table. Where the file has something else than a table, its error stands.
-    fn set(
-        &mut self,
-        (path, table): (&str, &mut Value),
-        key: &str,
-        flag: &str,
-        value: Option<Value>,
-    ) {
+    /// Sets a key of a table. If the file has something other than a table at `path`, it is left
+    /// unchanged so that validation reports it.
+    fn set(&mut self, path: &str, table: &mut Value, key: &str, flag: &str, value: Option<Value>) {
         let Some(value) = value else { return };
         if table.is_object() || table.is_null() {
             table[key] = value;
@@ -41,8 +36,9 @@ impl Sources {
     }
 }
 
-/// Compose files and shells pass a variable that is not set as an empty one.
-fn given(value: &Option<String>) -> Option<Value> {
+/// Treats an empty value as absent, because Compose files and shells pass an unset variable as an
+/// empty string.
+fn non_empty(value: &Option<String>) -> Option<Value> {
     value
         .as_deref()
         .filter(|value| !value.is_empty())
@@ -60,7 +56,7 @@ impl Overrides {
 
     pub(super) fn apply(&self, tree: &mut Value) -> Sources {
         let mut sources = Sources::default();
-        let threshold = given(&self.routing.activation_threshold).map(|text| {
+        let threshold = non_empty(&self.routing.activation_threshold).map(|text| {
             text.as_str()
                 .and_then(|text| text.parse::<f64>().ok())
                 .filter(|p| p.is_finite())
@@ -73,7 +69,7 @@ impl Overrides {
             .filter(|hosts| !hosts.is_empty());
         let hosts = hosts.map(|hosts| hosts.split(',').map(str::trim).collect());
         for (section, key, flag, value) in [
-            ("server", "listen", "listen", given(&self.access.listen)),
+            ("server", "listen", "listen", non_empty(&self.access.listen)),
             (
                 "server",
                 "allow_anonymous",
@@ -85,9 +81,9 @@ impl Overrides {
                 "server",
                 "log_format",
                 "log-format",
-                given(&self.log_format),
+                non_empty(&self.log_format),
             ),
-            ("store", "url", "store", given(&self.store)),
+            ("store", "url", "store", non_empty(&self.store)),
             (
                 "routing",
                 "activation_threshold",
@@ -98,18 +94,19 @@ impl Overrides {
                 "routing",
                 "tool_execution_mode",
                 "tool-execution-mode",
-                given(&self.routing.tool_execution_mode),
+                non_empty(&self.routing.tool_execution_mode),
             ),
         ] {
-            sources.set((section, &mut tree[section]), key, flag, value);
+            sources.set(section, &mut tree[section], key, flag, value);
         }
-        // An empty key is kept, to stop start-up: dropping it would leave the server open.
+        // An empty key is kept so that start-up fails. Dropping it would leave the server without
+        // authentication.
         for (name, role, flag, key) in [
             ("admin", "admin", "admin-key", &self.access.admin_key),
             ("api", "route", "api-key", &self.api_key),
         ] {
             if let Some(key) = key
-                && let Some(keys) = list(&mut tree["keys"])
+                && let Some(keys) = ensure_array(&mut tree["keys"])
             {
                 sources.add(format!("keys[{}].key", keys.len()), flag);
                 keys.push(json!({"name": name, "role": role, "key": key}));
@@ -121,21 +118,20 @@ impl Overrides {
 }
 
 impl RoutingFlags {
-    /// A kind makes that model the only one. The other flags amend the first remote model.
+    /// Applies the model flags. `--model-kind` makes a model of that kind the only one, and the
+    /// other flags modify the first remote model.
     fn apply_model(&self, tree: &mut Value, sources: &mut Sources) {
-        let kind = given(&self.model_kind);
+        let kind = non_empty(&self.model_kind);
         let remote = [
-            ("url", "model-url", given(&self.model_url)),
-            ("api_key", "model-api-key", given(&self.model_api_key)),
+            ("url", "model-url", non_empty(&self.model_url)),
+            ("api_key", "model-api-key", non_empty(&self.model_api_key)),
         ];
-        let (model, for_remote) = (
-            given(&self.model),
-            remote.iter().any(|(.., value)| value.is_some()),
-        );
-        if kind.is_none() && model.is_none() && !for_remote {
+        let model = non_empty(&self.model);
+        let has_remote_flags = remote.iter().any(|(.., value)| value.is_some());
+        if kind.is_none() && model.is_none() && !has_remote_flags {
             return;
         }
-        let Some(models) = list(&mut tree["models"]) else {
+        let Some(models) = ensure_array(&mut tree["models"]) else {
             return;
         };
         if let Some(kind) = &kind {
@@ -143,28 +139,28 @@ impl RoutingFlags {
             models.truncate(1);
         }
         if models.is_empty() {
-            models.push(if for_remote {
+            models.push(if has_remote_flags {
                 json!({})
             } else {
                 json!({"kind": "local"})
             });
             sources.add("models[0].kind".into(), "model-kind");
         }
-        let place = models
+        let index = models
             .iter()
             .position(|model| model["kind"] != "local")
             .unwrap_or(0);
-        let path = format!("models[{place}]");
+        let path = format!("models[{index}]");
         for (key, flag, value) in [("kind", "model-kind", kind), ("model", "model", model)]
             .into_iter()
             .chain(remote)
         {
-            sources.set((&path, &mut models[place]), key, flag, value);
+            sources.set(&path, &mut models[index], key, flag, value);
         }
     }
 }
 
-fn list(value: &mut Value) -> Option<&mut Vec<Value>> {
+fn ensure_array(value: &mut Value) -> Option<&mut Vec<Value>> {
     if value.is_null() {
         *value = json!([]);
     }

@@ -12,10 +12,10 @@ use crate::agent::check_name;
 use crate::json::{Fields, Invalid};
 use crate::outbound::{AddressGuard, HostRule, parse_url};
 
-const LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
-/// A little more than a request may take by default.
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(130);
-const NO_MATCH_MESSAGE: &str = "Sorry, none of the agents here can help with that.";
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
+/// This is slightly longer than the default request timeout.
+const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(130);
+const DEFAULT_NO_MATCH_MESSAGE: &str = "Sorry, none of the agents here can help with that.";
 const MAX_WORKER_THREADS: usize = 4096;
 
 #[derive(Clone, PartialEq)]
@@ -31,7 +31,7 @@ pub(crate) struct ServerSettings {
     pub record_inputs: bool,
     pub json_logs: bool,
     pub shutdown_timeout: Duration,
-    /// What the OpenAI-compatible front answers when nobody is selected.
+    /// The reply of the OpenAI-compatible front end when no agent is selected.
     pub no_match_message: String,
 }
 
@@ -45,7 +45,9 @@ enum LogFormat {
 impl ServerSettings {
     pub(super) fn read(fields: &mut Fields) -> Self {
         Self {
-            listen: fields.parse("listen", parse_listen).unwrap_or(LISTEN),
+            listen: fields
+                .parse("listen", parse_listen)
+                .unwrap_or(DEFAULT_LISTEN),
             allow_anonymous: fields.get("allow_anonymous").unwrap_or(false),
             allowed_hosts: fields.get("allowed_hosts").unwrap_or_default(),
             cors_origins: fields
@@ -65,14 +67,15 @@ impl ServerSettings {
             json_logs: fields.get("log_format") == Some(LogFormat::Json),
             shutdown_timeout: fields
                 .millis("shutdown_timeout_ms")
-                .unwrap_or(SHUTDOWN_TIMEOUT),
+                .unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT),
             no_match_message: fields
                 .get("no_match_message")
-                .unwrap_or_else(|| NO_MATCH_MESSAGE.into()),
+                .unwrap_or_else(|| DEFAULT_NO_MATCH_MESSAGE.into()),
         }
     }
 
-    /// Refuses a server that strangers could use by accident, and a key with two meanings.
+    /// Rejects a configuration that would accidentally expose the server without authentication,
+    /// or in which two keys have the same secret.
     pub(super) fn check_access(&self, keys: &[Key], keyless: bool) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         if keyless && !self.allow_anonymous && !self.listen.ip().is_loopback() {
@@ -126,12 +129,12 @@ pub(crate) enum KeyRole {
 }
 
 pub(crate) struct Key {
-    /// Owns the conversations. Two keys may share a name, which is how one is rotated.
+    /// Conversations belong to this name. Two keys may share a name, which allows key rotation.
     pub name: String,
     pub secret: SecretString,
     pub role: KeyRole,
     pub requests_per_minute: Option<NonZeroU32>,
-    /// How many requests may come at once; by default, a minute's worth.
+    /// How many requests may arrive at once. The default is `requests_per_minute`.
     pub burst: Option<NonZeroU32>,
 }
 
@@ -154,7 +157,8 @@ impl Key {
             _ => {}
         }
         let mut rate = |name| fields.within(name, 1..=u32::MAX).and_then(NonZeroU32::new);
-        let (requests_per_minute, burst) = (rate("requests_per_minute"), rate("burst"));
+        let requests_per_minute = rate("requests_per_minute");
+        let burst = rate("burst");
         if burst.is_some() && requests_per_minute.is_none() {
             fields.reject("burst", "needs requests_per_minute beside it");
         }

@@ -65,7 +65,7 @@ fn errors_quote_no_secret() {
 }
 
 #[test]
-fn a_server_beyond_loopback_needs_a_key_or_the_operators_word() {
+fn a_non_loopback_address_needs_a_key_or_allow_anonymous() {
     let open = |change: fn(&mut Overrides)| {
         let mut flags = Overrides::default();
         flags.access.listen = Some("0.0.0.0:8080".into());
@@ -87,7 +87,7 @@ fn a_server_beyond_loopback_needs_a_key_or_the_operators_word() {
 }
 
 #[test]
-fn flags_beat_the_file_and_spare_it_the_variables_that_they_replace() {
+fn flags_override_the_file_and_overridden_variables_need_not_be_set() {
     let text = "store.url = '${UNSET}'\n[routing]\nactivation_threshold = 0.2\ntool_execution_mode = 'parallel'";
     let flags = RoutingFlags {
         activation_threshold: Some("0.7".into()),
@@ -175,10 +175,8 @@ fn every_shipped_config_loads() {
 #[test]
 fn the_reference_file_states_the_real_defaults_and_its_examples_are_valid() {
     let reference = include_str!("../../config/reference.toml");
-    let (stated, real) = (
-        parse(reference, &Overrides::default()).unwrap(),
-        parse("", &Overrides::default()).unwrap(),
-    );
+    let documented = parse(reference, &Overrides::default()).unwrap();
+    let defaults = parse("", &Overrides::default()).unwrap();
     let settings = |c: &Config| {
         (
             c.limits,
@@ -190,7 +188,7 @@ fn the_reference_file_states_the_real_defaults_and_its_examples_are_valid() {
             c.store.to_string(),
         )
     };
-    assert!(settings(&stated) == settings(&real));
+    assert!(settings(&documented) == settings(&defaults));
     let lines = reference.lines().map(|line| {
         line.strip_prefix('#')
             .filter(|rest| !rest.starts_with(' '))
@@ -210,7 +208,7 @@ fn a_named_router_can_turn_off_what_the_defaults_turn_on() {
 }
 
 #[test]
-fn a_key_that_lacks_its_quotes_is_not_shown() {
+fn an_unquoted_key_is_not_shown_in_errors() {
     let text = "keys = [{ name = 'a', key = 123456 }]\nmodels = [{ kind = 'systemone', api_key = 1234.56 }]";
     assert_eq!(
         errors(text, &Overrides::default()),

@@ -1,5 +1,5 @@
-//! Reads an object member by member, so that one reply lists everything that is wrong with it.
-//! Request bodies, agents and the config file all come through here.
+//! Reads a JSON object field by field and collects the errors, so that one reply can list them all.
+//! Request bodies, agents and the config file are all read this way.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -13,16 +13,16 @@ use serde_json::value::RawValue;
 use super::invalid::MAX_ERRORS;
 use super::{Invalid, unknown_field};
 
-/// The members of an object that have not been read yet, and the errors so far.
+/// The fields of an object that have not been read yet, and the errors found so far.
 #[derive(Default)]
 pub(crate) struct Fields<'a> {
-    members: IndexMap<String, &'a RawValue>,
+    unread: IndexMap<String, &'a RawValue>,
     known: Vec<&'static str>,
     invalid: Invalid,
 }
 
 impl<'a> Fields<'a> {
-    /// Passes the fields of `json` to `read`. Those that it does not ask for are errors.
+    /// Passes the fields of `json` to `read`. Any field that it does not ask for is an error.
     pub(crate) fn read<T>(
         json: &'a RawValue,
         read: impl FnOnce(&mut Self) -> T,
@@ -38,7 +38,7 @@ impl<'a> Fields<'a> {
         let mut fields = Self::new(json)?;
         let result = read(&mut fields);
         let value = fields.part("", result);
-        for name in fields.members.keys().take(MAX_ERRORS) {
+        for name in fields.unread.keys().take(MAX_ERRORS) {
             fields.invalid.add(name, unknown_field(name, &fields.known));
         }
         match value {
@@ -48,33 +48,33 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn new(json: &'a RawValue) -> Result<Self, Invalid> {
-        let members = serde_json::from_str(json.get())
+        let unread = serde_json::from_str(json.get())
             .map_err(|_| Invalid::field("", "must be a JSON object"))?;
         Ok(Self {
-            members,
+            unread,
             known: Vec::with_capacity(32),
             invalid: Invalid::default(),
         })
     }
 
-    /// The fields that have not been read.
+    /// Returns the fields that have not been read.
     pub(crate) fn unread(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
-        self.members
+        self.unread
             .iter()
             .map(|(name, value)| (name.as_str(), *value))
     }
 
-    /// The errors so far.
+    /// Returns the errors found so far.
     pub(crate) fn errors(&mut self) -> &mut Invalid {
         &mut self.invalid
     }
 
-    /// Whether an unread member of this name is there, and is not null.
+    /// Returns whether there is an unread field with this name whose value is not null.
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.members.get(name).is_some_and(|v| v.get() != "null")
+        self.unread.get(name).is_some_and(|v| v.get() != "null")
     }
 
-    /// Whether nothing is wrong so far with this member or its parts.
+    /// Returns whether this field, and everything nested in it, has had no error so far.
     pub(crate) fn is_clean(&self, name: &str) -> bool {
         self.invalid
             .errors()
@@ -84,18 +84,21 @@ impl<'a> Fields<'a> {
 
     fn take(&mut self, name: &'static str) -> Option<&'a RawValue> {
         self.known.push(name);
-        // A scan beats hashing: a body has few members, and most names asked for are absent.
-        let at = self.members.keys().position(|key| key == name)?;
-        self.members.shift_remove_index(at).map(|(_, value)| value)
+        // A linear scan is faster than hashing, because a body has few fields and most of the
+        // names that are looked up are absent.
+        let index = self.unread.keys().position(|key| key == name)?;
+        self.unread
+            .shift_remove_index(index)
+            .map(|(_, value)| value)
     }
 
-    /// A member that may be absent (`None`) or null (`Some(None)`).
+    /// Reads a field that may be absent (`None`) or null (`Some(None)`).
     fn nullable<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<Option<T>> {
         let parsed = serde_json::from_str(self.take(name)?.get());
-        self.check(name, parsed.map_err(|error| explain(&error)))
+        self.check(name, parsed.map_err(|error| describe_error(&error)))
     }
 
-    /// An optional member; null counts as absent.
+    /// Reads an optional field. Null counts as absent.
     pub(crate) fn get<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<T> {
         self.nullable(name).flatten()
     }
@@ -105,7 +108,7 @@ impl<'a> Fields<'a> {
         self.nullable(name)?.or_else(from_null)
     }
 
-    /// A member that must be there.
+    /// Reads a required field.
     pub(crate) fn require<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<T> {
         if !self.has(name) {
             self.reject(name, "is required");
@@ -113,7 +116,7 @@ impl<'a> Fields<'a> {
         self.get(name)
     }
 
-    /// An optional member that has a rule of its own.
+    /// Reads an optional field, and validates or converts it with `rule`.
     pub(crate) fn parse<T: Deserialize<'a>, U, E: Display>(
         &mut self,
         name: &'static str,
@@ -123,7 +126,7 @@ impl<'a> Fields<'a> {
         self.check(name, rule(value))
     }
 
-    /// An optional whole number within a range.
+    /// Reads an optional integer that must be within `range`.
     pub(crate) fn within<T>(&mut self, name: &'static str, range: RangeInclusive<T>) -> Option<T>
     where
         T: Deserialize<'a> + PartialOrd + Display,
@@ -131,17 +134,17 @@ impl<'a> Fields<'a> {
         self.parse(name, |value| check_range(value, range))
     }
 
-    /// An optional count of one or more.
+    /// Reads an optional count, which must be at least one.
     pub(crate) fn count(&mut self, name: &'static str) -> Option<usize> {
         self.parse(name, check_count)
     }
 
-    /// An optional number of milliseconds, from one to a day's worth.
+    /// Reads an optional duration in milliseconds, between one millisecond and one day.
     pub(crate) fn millis(&mut self, name: &'static str) -> Option<Duration> {
         self.parse(name, check_millis).map(Duration::from_millis)
     }
 
-    /// A nested object. An absent one reads as empty, so that its defaults apply.
+    /// Reads a nested object. An absent object is read as an empty one, so that its defaults apply.
     pub(crate) fn section<T>(
         &mut self,
         name: &'static str,
@@ -151,7 +154,7 @@ impl<'a> Fields<'a> {
         self.part(name, Self::read(json, read))
     }
 
-    /// A list of objects; those with errors are left out.
+    /// Reads a list of objects. Objects that have errors are left out of the result.
     pub(crate) fn each<T>(
         &mut self,
         name: &'static str,
@@ -169,23 +172,23 @@ impl<'a> Fields<'a> {
         Some(values)
     }
 
-    /// Accepts members without reading them.
+    /// Accepts these fields without reading them.
     pub(crate) fn ignore(&mut self, names: &[&str]) {
-        self.members
+        self.unread
             .retain(|name, _| !names.contains(&name.as_str()));
     }
 
-    /// Notes an error; the message continues the field's name.
+    /// Records an error. The message is shown after the field's name, as in "is required".
     pub(crate) fn reject(&mut self, name: &str, message: impl Display) {
         self.invalid.add(name, message);
     }
 
-    /// The value, or else notes the error against `name`.
+    /// Returns the value, or records the error under `name`.
     pub(crate) fn check<T>(&mut self, name: &str, result: Result<T, impl Display>) -> Option<T> {
         self.invalid.check(name, result)
     }
 
-    /// The value of a part that stands at `path`, or else notes its errors.
+    /// Returns the nested value at `path`, or records its errors under that path.
     pub(crate) fn part<T>(&mut self, path: &str, result: Result<T, Invalid>) -> Option<T> {
         self.invalid.part(path, result)
     }
@@ -206,24 +209,29 @@ fn check_range<T: PartialOrd + Display>(value: T, range: RangeInclusive<T>) -> R
     }
 }
 
-/// The rule for a count, which is at least one.
+/// Checks a count, which must be at least one.
 pub(crate) fn check_count(count: usize) -> Result<usize, String> {
     check_range(count, 1..=usize::MAX >> 4)
 }
 
-/// The rule for a number of milliseconds, which is between one millisecond and one day.
+/// Checks a number of milliseconds, which must be between one millisecond and one day.
 pub(crate) fn check_millis(millis: u64) -> Result<u64, String> {
     check_range(millis, 1..=86_400_000)
 }
 
-/// Puts serde's complaint in users' words. A value of the wrong type is not quoted, since it may
-/// be a secret in the wrong place.
-fn explain(error: &serde_json::Error) -> String {
+/// Rewrites a serde error as a message for users. A value of the wrong type is not quoted, because
+/// it may be a secret that was put in the wrong field.
+fn describe_error(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let text = text.rsplit_once(" at line ").map_or(&*text, |(t, _)| t);
     let Some((got, expected)) = text.rsplit_once(", expected ") else {
-        let own_words = text.starts_with("must ") || text.starts_with("is ");
-        return format!("{}{text}", if own_words { "" } else { "is not valid: " });
+        let is_custom_message = text.starts_with("must ") || text.starts_with("is ");
+        let prefix = if is_custom_message {
+            ""
+        } else {
+            "is not valid: "
+        };
+        return format!("{prefix}{text}");
     };
     let expected = match expected {
         "u32" if got.starts_with("invalid value: integer") && !got.contains('-') => {

@@ -1,4 +1,4 @@
-//! What is wrong with a request or with settings: each invalid value, by its path.
+//! Validation errors for a request or for settings. Each error names an invalid value by its path.
 
 use std::fmt::{self, Display};
 
@@ -7,9 +7,9 @@ use utoipa::ToSchema;
 
 use crate::truncate;
 
-/// More errors than this help nobody, and a hostile body could hold a million.
+/// A longer list would not be useful, and a malicious body could cause a million errors.
 pub(super) const MAX_ERRORS: usize = 100;
-/// A message may quote the bad value, which may be megabytes long.
+/// A message may quote the invalid value, which may be megabytes long.
 const MAX_MESSAGE_CHARS: usize = 400;
 
 /// One invalid value.
@@ -31,12 +31,12 @@ impl Display for FieldError {
     }
 }
 
-/// Everything that is wrong with a request or with a router's settings.
+/// All the validation errors of a request or of a router's settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Invalid(Vec<FieldError>);
 
 impl Invalid {
-    /// The invalid values, in the order in which they were found.
+    /// Returns the invalid values, in the order in which they were found.
     pub fn errors(&self) -> &[FieldError] {
         &self.0
     }
@@ -47,7 +47,7 @@ impl Invalid {
         invalid
     }
 
-    /// Notes an error. The message continues the field's name: "must be ...", "is required".
+    /// Records an error. The message is shown after the field's name: "must be ...", "is required".
     pub(crate) fn add(&mut self, field: &str, message: impl Display) {
         if !self.is_full() {
             self.0.push(FieldError {
@@ -57,11 +57,11 @@ impl Invalid {
         }
     }
 
-    /// Takes over the errors of a part, which stands at `path`.
-    pub(crate) fn absorb(&mut self, path: &str, part: Self) {
-        for FieldError { field, message } in part.0 {
-            let joined = path.is_empty() || field.is_empty() || field.starts_with('[');
-            let dot = if joined { "" } else { "." };
+    /// Adds the errors of the nested value at `path`, prefixing their fields with that path.
+    pub(crate) fn absorb(&mut self, path: &str, nested: Self) {
+        for FieldError { field, message } in nested.0 {
+            let omit_dot = path.is_empty() || field.is_empty() || field.starts_with('[');
+            let dot = if omit_dot { "" } else { "." };
             self.add(&format!("{path}{dot}{field}"), message);
         }
     }
@@ -73,17 +73,17 @@ impl Invalid {
 
     /// Returns the value, or adds its errors with `path` before their fields.
     pub(crate) fn part<T>(&mut self, path: &str, result: Result<T, Self>) -> Option<T> {
-        result.map_err(|part| self.absorb(path, part)).ok()
+        result.map_err(|nested| self.absorb(path, nested)).ok()
     }
 
-    /// These errors as those of a part that stands at `path`.
+    /// Returns these errors with their fields prefixed by `path`.
     pub(crate) fn under(self, path: &str) -> Self {
-        let mut whole = Self::default();
-        whole.absorb(path, self);
-        whole
+        let mut prefixed = Self::default();
+        prefixed.absorb(path, self);
+        prefixed
     }
 
-    /// The value, if nothing was wrong.
+    /// Returns `value` if there are no errors, and otherwise the errors.
     pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() {
             Ok(value)

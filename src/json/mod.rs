@@ -1,5 +1,6 @@
-//! JSON handled as text. Inputs and outputs pass through the router without becoming a tree,
-//! which keeps every digit of their numbers and makes memory follow their size in bytes.
+//! Functions that work on JSON as text. Inputs and outputs pass through the router without being
+//! parsed into a tree, which preserves every digit of their numbers and keeps memory use
+//! proportional to their size in bytes.
 
 mod fields;
 mod invalid;
@@ -16,7 +17,7 @@ pub(crate) use fields::{Fields, check_count, check_millis, from_null};
 pub use invalid::{FieldError, Invalid};
 pub(crate) use spelling::{nearest, unknown_field};
 
-/// Drops the byte order mark that Windows editors put first.
+/// Removes the byte order mark that Windows editors write at the start of a file.
 pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
 }
@@ -26,7 +27,7 @@ pub(crate) fn raw(value: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).unwrap_or_default()
 }
 
-/// The name that an enum's variant has in JSON, so that logs say what replies say.
+/// Returns the JSON name of an enum variant, so that logs use the same names as replies.
 pub(crate) fn name(variant: &impl Serialize) -> String {
     raw(variant).get().trim_matches('"').to_owned()
 }
@@ -37,11 +38,12 @@ pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     debug_assert!(written.is_ok());
 }
 
-/// The string literals of a JSON text, quotes included, keys too.
+/// Returns the byte range of each string literal in a JSON text, including keys. A range includes
+/// the quotes.
 pub(crate) fn literals(json: &str) -> impl Iterator<Item = Range<usize>> {
-    let mut at = 0;
+    let mut offset = 0;
     std::iter::from_fn(move || {
-        let start = at + json.get(at..)?.find('"')?;
+        let start = offset + json.get(offset..)?.find('"')?;
         let mut end = start + 1;
         loop {
             end += json.get(end..)?.find('"')?;
@@ -49,44 +51,48 @@ pub(crate) fn literals(json: &str) -> impl Iterator<Item = Range<usize>> {
             let escaped = escapes.take_while(|&&byte| byte == b'\\').count() % 2 == 1;
             end += 1;
             if !escaped {
-                at = end;
+                offset = end;
                 return Some(start..end);
             }
         }
     })
 }
 
-/// Where the string values (not the keys) of a JSON text stand, quotes included.
+/// Returns the byte range of each string value (not key) in a JSON text, including the quotes.
 pub(crate) fn string_values(json: &str) -> impl Iterator<Item = Range<usize>> {
     literals(json).filter(|span| !json[span.end..].trim_start().starts_with(':'))
 }
 
-/// The same JSON with each of its string values changed.
+/// Returns the JSON with `change` applied to each of its string values.
 pub(crate) fn map_strings(json: &RawValue, change: impl Fn(&str) -> String) -> Box<RawValue> {
-    let (json, mut out, mut done) = (json.get(), String::new(), 0);
+    let json = json.get();
+    let mut out = String::new();
+    let mut copied_to = 0;
     for span in string_values(json) {
         let text: String = serde_json::from_str(&json[span.clone()]).unwrap_or_default();
-        out.extend([&json[done..span.start], raw(&change(&text)).get()]);
-        done = span.end;
+        out.extend([&json[copied_to..span.start], raw(&change(&text)).get()]);
+        copied_to = span.end;
     }
-    RawValue::from_string(out + &json[done..]).unwrap_or_default()
+    RawValue::from_string(out + &json[copied_to..]).unwrap_or_default()
 }
 
-/// A JSON text as pairs of what stands between two string literals, and the literal after it.
-fn stretches(json: &str) -> impl Iterator<Item = (&str, &str)> {
-    let mut at = 0;
+/// Splits a JSON text into pairs of the text before a string literal and that literal. The last
+/// pair has the rest of the text and an empty literal.
+fn split_at_literals(json: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut offset = 0;
     let spans = literals(json).chain(std::iter::once(json.len()..json.len()));
     spans.map(move |span| {
-        let between = &json[at..span.start];
-        at = span.end;
+        let between = &json[offset..span.start];
+        offset = span.end;
         (between, &json[span])
     })
 }
 
-/// How deeply arrays and objects nest.
+/// Returns the maximum nesting depth of arrays and objects.
 pub(crate) fn depth(json: &str) -> usize {
-    let (mut level, mut deepest) = (0usize, 0);
-    for byte in stretches(json).flat_map(|(between, _)| between.bytes()) {
+    let mut level = 0usize;
+    let mut deepest = 0;
+    for byte in split_at_literals(json).flat_map(|(between, _)| between.bytes()) {
         match byte {
             b'[' | b'{' => level += 1,
             b']' | b'}' => level = level.saturating_sub(1),
@@ -97,17 +103,17 @@ pub(crate) fn depth(json: &str) -> usize {
     deepest
 }
 
-/// The same JSON on one line, without the white space between its tokens.
+/// Returns the JSON on one line, without the white space between its tokens.
 pub(crate) fn compact(json: &str) -> String {
     let mut out = String::with_capacity(json.len());
-    for (between, literal) in stretches(json) {
+    for (between, literal) in split_at_literals(json) {
         out.extend(between.split_ascii_whitespace());
         out.push_str(literal);
     }
     out
 }
 
-/// Follows member names and array indices into a value.
+/// Returns the nested value at a path of field names and array indices.
 pub(crate) fn lookup(
     json: &RawValue,
     path: impl IntoIterator<Item = impl AsRef<str>>,
@@ -117,13 +123,13 @@ pub(crate) fn lookup(
             let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
             items.get(step.as_ref().parse::<usize>().ok()?).copied()
         } else {
-            let members: IndexMap<Cow<str>, &RawValue> = serde_json::from_str(value.get()).ok()?;
-            members.get(step.as_ref()).copied()
+            let fields: IndexMap<Cow<str>, &RawValue> = serde_json::from_str(value.get()).ok()?;
+            fields.get(step.as_ref()).copied()
         }
     })
 }
 
-/// Follows a JSON Pointer (RFC 6901).
+/// Returns the value that a JSON Pointer (RFC 6901) refers to.
 pub(crate) fn pointer<'a>(json: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
     let steps = pointer.split('/').skip(1);
     lookup(json, steps.map(|s| s.replace("~1", "/").replace("~0", "~")))
@@ -131,20 +137,20 @@ pub(crate) fn pointer<'a>(json: &'a RawValue, pointer: &str) -> Option<&'a RawVa
 
 /// Applies a JSON merge patch (RFC 7396).
 pub(crate) fn merge_patch(target: &RawValue, patch: &RawValue) -> Box<RawValue> {
-    type Members = IndexMap<String, Box<RawValue>>;
-    let Ok(changes) = serde_json::from_str::<Members>(patch.get()) else {
+    type Object = IndexMap<String, Box<RawValue>>;
+    let Ok(changes) = serde_json::from_str::<Object>(patch.get()) else {
         return patch.to_owned();
     };
-    let mut members: Members = serde_json::from_str(target.get()).unwrap_or_default();
+    let mut fields: Object = serde_json::from_str(target.get()).unwrap_or_default();
     for (name, change) in changes {
         if change.get() == "null" {
-            members.shift_remove(&name);
+            fields.shift_remove(&name);
         } else {
-            let member = members.entry(name).or_default();
-            *member = merge_patch(member, &change);
+            let field = fields.entry(name).or_default();
+            *field = merge_patch(field, &change);
         }
     }
-    raw(&members)
+    raw(&fields)
 }
 
 #[cfg(test)]
@@ -171,7 +177,7 @@ mod tests {
     fn walk(value: &Value, strings: &mut Vec<String>) -> usize {
         let children: Vec<&Value> = match value {
             Value::Array(items) => items.iter().collect(),
-            Value::Object(members) => members.values().collect(),
+            Value::Object(fields) => fields.values().collect(),
             leaf => {
                 strings.extend(leaf.as_str().map(String::from));
                 return 0;
@@ -194,7 +200,7 @@ mod tests {
         }
 
         #[test]
-        fn scanning_any_text_is_safe(text in r#"[a"\\{}\[\] é]{0,24}"#) {
+        fn scanning_malformed_json_does_not_panic(text in r#"[a"\\{}\[\] é]{0,24}"#) {
             prop_assert!(depth(&text) <= text.len());
             prop_assert!(compact(&text).len() <= text.len());
         }
