@@ -28,8 +28,7 @@ pub(crate) struct Discovery {
     pub name: Option<String>,
     pub description: Option<String>,
     pub examples: Vec<String>,
-    /// Stored as [`AgentSpec::discovered`]. It must not contain nulls, because the store drops
-    /// them.
+    /// Stored as [`AgentSpec::discovered`].
     pub metadata: Option<Value>,
 }
 
