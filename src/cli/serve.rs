@@ -1,4 +1,4 @@
-//! `decision-router serve`.
+//! `decision-router serve`, which starts the server and shuts it down gracefully on a signal.
 
 use std::io;
 
@@ -23,15 +23,15 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     })
 }
 
-/// A server that is listening, with its models loaded and the `specs` registered.
+/// Loads the models, registers `specs` and returns a server that is listening.
 pub(super) async fn start(config: &Config, specs: Vec<AgentSpec>) -> Result<Server, Failure> {
     let listen = config.server.listen;
-    let unusable = |error| {
+    let listen_error = |error| {
         Failure::failed(format!(
             "cannot listen on {listen}: {error}; choose another address with --listen"
         ))
     };
-    let socket = Server::bind(listen).map_err(unusable)?;
+    let socket = Server::bind(listen).map_err(listen_error)?;
     if config.models.is_empty() {
         tracing::info!("no [[models]] are configured, so the local model decides");
     }
@@ -44,28 +44,29 @@ pub(super) async fn start(config: &Config, specs: Vec<AgentSpec>) -> Result<Serv
         tracing::warn!("there are no keys: anyone who can connect may register and call agents");
     }
     let front_ends = frontends::all(&service);
-    let server = Server::listen(socket, service, front_ends).map_err(unusable)?;
-    let address = server.address().map_err(unusable)?;
+    let server = Server::listen(socket, service, front_ends).map_err(listen_error)?;
+    let address = server.address().map_err(listen_error)?;
     tracing::info!(agents, models, "listening on http://{address}");
     Ok(server)
 }
 
-/// Serves until a first signal, drains, and gives up on draining at a second.
+/// Serves until the first signal, and then drains the requests in flight. A second signal stops the
+/// server immediately.
 pub(super) async fn serve(server: Server, mut stop: StopSignals) -> Result<(), Failure> {
-    let (drain, told_to_drain) = tokio::sync::oneshot::channel();
+    let (drain, drain_requested) = tokio::sync::oneshot::channel();
     let signals = async {
         stop.next().await;
         drain.send(()).ok();
         stop.next().await;
     };
     tokio::select! {
-        () = server.run(async { told_to_drain.await.unwrap_or(()) }) => Ok(()),
+        () = server.run(async { drain_requested.await.unwrap_or(()) }) => Ok(()),
         () = signals => Err(Failure::failed("stopped with requests in flight")),
     }
 }
 
-/// SIGTERM and Ctrl-C. They are caught from the moment that this is made, since the first
-/// process of a container would otherwise ignore them.
+/// Listens for SIGTERM and Ctrl-C. The handlers are installed as soon as this value is created,
+/// because PID 1 in a container would otherwise ignore the signals.
 pub(super) struct StopSignals {
     #[cfg(unix)]
     signals: [tokio::signal::unix::Signal; 2],
@@ -78,11 +79,11 @@ pub(super) struct StopSignals {
 
 impl StopSignals {
     pub(super) fn new() -> Result<Self, Failure> {
-        Self::catch().map_err(|error| Failure::failed(format!("cannot catch signals: {error}")))
+        Self::install().map_err(|error| Failure::failed(format!("cannot catch signals: {error}")))
     }
 
     #[cfg(unix)]
-    fn catch() -> io::Result<Self> {
+    fn install() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         Ok(Self {
             signals: [
@@ -93,7 +94,7 @@ impl StopSignals {
     }
 
     #[cfg(windows)]
-    fn catch() -> io::Result<Self> {
+    fn install() -> io::Result<Self> {
         use tokio::signal::windows::{ctrl_c, ctrl_shutdown};
         Ok(Self {
             signals: (ctrl_c()?, ctrl_shutdown()?),

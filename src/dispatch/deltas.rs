@@ -1,45 +1,45 @@
-//! The bounded channel that takes an agent's text to a streaming caller.
+//! The bounded channel that carries an agent's text to a streaming caller.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-/// Keeps one event small, however much text comes at once.
+/// Longer text is split, so that each event stays small.
 const MAX_DELTA_BYTES: usize = 16 * 1024;
 
-/// Where the deltas of a request go. Sending waits while the reader is behind.
+/// Receives the deltas of a request. Sending waits while the reader is behind.
 #[async_trait::async_trait]
 pub(crate) trait DeltaSink: Send + Sync {
     async fn delta(&self, agent: &str, text: &str);
 
-    /// Told of each result as soon as it is known. It never waits, so no reader holds up a run.
+    /// Called with each result as soon as it is known. It never waits, so a slow reader cannot
+    /// delay a run.
     fn result(&self, _result: &super::AgentResult) {}
 }
 
-/// Takes an agent's text as it arises. The default one drops it.
+/// Streams an agent's text to the caller as it is produced. The default value discards the text.
 #[derive(Clone, Default)]
-pub struct Deltas(Option<Arc<Stream>>);
+pub struct Deltas(Option<Arc<DeltaStream>>);
 
-struct Stream {
+struct DeltaStream {
     sink: Arc<dyn DeltaSink>,
     agent: String,
     sent: AtomicUsize,
-    /// Whether the reader ever kept the agent waiting.
-    held_up: AtomicBool,
+    /// Whether the agent ever had to wait for the reader.
+    backpressured: AtomicBool,
 }
 
 impl Deltas {
     pub(crate) fn new(sink: Arc<dyn DeltaSink>, agent: &str) -> Self {
-        let (sent, held_up) = Default::default();
-        Self(Some(Arc::new(Stream {
+        Self(Some(Arc::new(DeltaStream {
             sink,
             agent: agent.to_owned(),
-            sent,
-            held_up,
+            sent: AtomicUsize::new(0),
+            backpressured: AtomicBool::new(false),
         })))
     }
 
-    /// Whether anybody reads the deltas. If not, an agent may as well answer in one piece.
+    /// Whether the caller reads the deltas. If not, the agent does not need to stream its answer.
     pub fn is_wanted(&self) -> bool {
         self.0.is_some()
     }
@@ -51,7 +51,7 @@ impl Deltas {
             let (piece, rest) = text.split_at(text.floor_char_boundary(MAX_DELTA_BYTES));
             let mut sending = stream.sink.delta(&stream.agent, piece);
             if futures_util::poll!(&mut sending).is_pending() {
-                stream.held_up.store(true, Relaxed);
+                stream.backpressured.store(true, Relaxed);
                 sending.await;
             }
             stream.sent.fetch_add(piece.len(), Relaxed);
@@ -66,9 +66,9 @@ impl Deltas {
             .map_or(0, |stream| stream.sent.load(Relaxed))
     }
 
-    pub(crate) fn was_held_up(&self) -> bool {
+    pub(crate) fn was_backpressured(&self) -> bool {
         self.0
             .as_ref()
-            .is_some_and(|stream| stream.held_up.load(Relaxed))
+            .is_some_and(|stream| stream.backpressured.load(Relaxed))
     }
 }

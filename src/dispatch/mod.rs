@@ -21,11 +21,11 @@ pub(crate) use run::{Job, Run};
 pub(crate) use target::{Health, Target};
 pub(crate) use worker::Executor;
 
-/// Something that answers requests.
+/// The interface through which the router calls an agent.
 #[async_trait::async_trait]
 pub trait AgentCaller: Send + Sync {
-    /// Answers one request. Text may be sent through `deltas` as it arises; what is sent must be
-    /// the start of the reply's text, and the router sends the rest. The future is dropped at
-    /// the deadline, or when the caller hangs up.
+    /// Answers one request. Text may be sent through `deltas` as it is produced. That text must be
+    /// a prefix of the reply's text, and the router sends the rest. The future is dropped at the
+    /// deadline, or when the client disconnects.
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError>;
 }

@@ -12,17 +12,17 @@ use super::{CallError, CallErrorCode, Reply};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ResultStatus {
-    /// It answered.
+    /// The agent answered.
     Ok,
-    /// Its output is a question for the user.
+    /// The agent's output is a question for the user.
     InputRequired,
-    /// It failed.
+    /// The call failed.
     Error,
-    /// It ran out of time.
+    /// The call timed out.
     Timeout,
-    /// It was stopped because another call failed.
+    /// The call was cancelled because another call failed.
     Cancelled,
-    /// It was never started.
+    /// The call was never started.
     Skipped,
 }
 
@@ -49,9 +49,9 @@ pub struct AgentResult {
     pub status: ResultStatus,
     /// When the call started, counted from the start of the request.
     pub started_ms: f64,
-    /// How long it took.
+    /// How long the call took.
     pub duration_ms: f64,
-    /// Why it gave no output.
+    /// The error, if the call gave no output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<CallError>,
     #[serde(skip)]

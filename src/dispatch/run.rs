@@ -26,7 +26,8 @@ pub(crate) struct Run<'a> {
     pub executor: &'a Executor,
     /// When the request started.
     pub started: Instant,
-    /// Whether the deadline is the operator's, and not one that the caller shortened.
+    /// Whether the deadline is the one that the operator configured, and the caller has not
+    /// shortened it.
     pub full_deadline: bool,
     pub sink: Option<Arc<dyn DeltaSink>>,
 }
@@ -53,7 +54,7 @@ impl Run<'_> {
 
     async fn sequentially(&self, mut call: Call, jobs: Vec<Job<'_>>, results: &mut [AgentResult]) {
         for (job, result) in jobs.into_iter().zip(results) {
-            self.one(&call, job, result).await;
+            self.run_job(&call, job, result).await;
             if self.aborts(result) || Instant::now() >= call.deadline {
                 break;
             }
@@ -71,7 +72,7 @@ impl Run<'_> {
         let mut running = FuturesUnordered::new();
         for (job, result) in jobs.into_iter().zip(results) {
             running.push(async move {
-                self.one(call, job, result).await;
+                self.run_job(call, job, result).await;
                 self.aborts(result)
             });
         }
@@ -82,7 +83,7 @@ impl Run<'_> {
         }
     }
 
-    async fn one(&self, call: &Call, job: Job<'_>, result: &mut AgentResult) {
+    async fn run_job(&self, call: &Call, job: Job<'_>, result: &mut AgentResult) {
         let Job { target, state } = job;
         let start = Instant::now();
         let waited = start - self.started;
@@ -93,7 +94,8 @@ impl Run<'_> {
             .map(|sink| Deltas::new(sink, &target.name));
         let terms = Terms {
             worker: (self.mode == ToolExecutionMode::ParallelSubscribe).then_some(self.executor),
-            // An agent that was left less than half of the time is not at fault for missing the deadline.
+            // An agent that got less than half of the request's time is not at fault for missing
+            // the deadline.
             fair_deadline: self.full_deadline && call.deadline - start > waited,
         };
         let span = tracing::info_span!(

@@ -76,7 +76,7 @@ impl Target {
         let outcome = with_retries(self.retries, call.deadline, retry_policy, attempt).await;
         match &outcome {
             Ok(_) => permit.succeeded(),
-            Err(error) if error.outage && !deltas.was_held_up() => permit.failed(),
+            Err(error) if error.outage && !deltas.was_backpressured() => permit.failed(),
             Err(_) => {}
         }
         outcome

@@ -129,13 +129,13 @@ fn add_errors(path: &str, operation: &mut Operation, writes: bool, errors: &Erro
         (
             keyed,
             "403",
-            "`forbidden`: the key's role, or the request's Host or Origin",
+            "`forbidden`: the key's role, or the request's Host or Origin, is not allowed",
         ),
         (named, "404", "`not_found`"),
         (
             has_body,
             "408",
-            "`request_timeout`: the body came too slowly",
+            "`request_timeout`: the request body arrived too slowly",
         ),
         (
             edits,

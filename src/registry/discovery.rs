@@ -1,4 +1,5 @@
-//! Lets agents that can describe themselves fill in what their registration left out.
+//! Discovery fills in the fields that a registration left out, for agents whose protocol lets them
+//! describe themselves.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +13,11 @@ use crate::json::Invalid;
 use crate::limits::Limits;
 use crate::truncate;
 
-/// A card or a tool list is a small, static thing.
+/// An agent card or a tool list is small and static, so it should arrive quickly.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
-/// For an agent of the config file: quick while it may be starting alongside us, then patient.
-const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+/// The backoff for agents in the config file. It starts short, because the agent may be starting at
+/// the same time as the router.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(250))
     .with_max_delay(Duration::from_secs(10))
     .without_max_times();
@@ -27,40 +29,43 @@ pub(super) fn needs_discovery(spec: &AgentSpec) -> bool {
 pub(super) async fn discover(spec: &AgentSpec, rules: &Rules) -> Result<Discovery, Invalid> {
     let limit = DISCOVERY_TIMEOUT.min(spec.timeout());
     let answer = tokio::time::timeout(limit, protocol::discover(spec, rules.client()?)).await;
-    let late = |_| {
+    let timed_out = |_| {
         Err(format!(
             "its card or tool list did not come within {} s",
             limit.as_secs_f64()
         ))
     };
-    let failed = |tried| {
+    let failed = |cause| {
         Invalid::field(
             "url",
-            format!("must lead to an agent that can be used as registered: {tried}"),
+            format!("must lead to an agent that can be used as registered: {cause}"),
         )
     };
-    answer.unwrap_or_else(late).map_err(failed)
+    answer.unwrap_or_else(timed_out).map_err(failed)
 }
 
-/// Given fields win. What an agent says of itself is cut to the limits, as the user cannot mend it.
-pub(super) fn complete(
+/// Fills the empty fields of `spec` with discovered values. Text that is too long is truncated
+/// instead of rejected, because the user cannot fix it.
+pub(super) fn fill_in(
     spec: &mut AgentSpec,
     found: Discovery,
     limits: &Limits,
 ) -> Result<(), Invalid> {
-    let cut = |text: &str, max: usize| truncate::head(text, max).trim().to_owned();
+    let truncated = |text: &str, max: usize| truncate::head(text, max).trim().to_owned();
     if spec.name.is_empty() {
         let name = found.name.as_deref().and_then(name_like);
         spec.name = name.ok_or_else(|| Invalid::field("name", "is required"))?;
     }
-    if let (true, Some(description)) = (spec.description.is_empty(), &found.description) {
-        spec.description = cut(description, limits.max_description_bytes);
+    if spec.description.is_empty()
+        && let Some(description) = &found.description
+    {
+        spec.description = truncated(description, limits.max_description_bytes);
     }
     if spec.examples.is_empty() {
         let examples = found
             .examples
             .iter()
-            .map(|example| cut(example, limits.max_example_bytes));
+            .map(|example| truncated(example, limits.max_example_bytes));
         spec.examples = examples.filter(|example| !example.is_empty()).collect();
     }
     spec.discovered = found.metadata.or(spec.discovered.take());
@@ -68,36 +73,40 @@ pub(super) fn complete(
 }
 
 impl Registry {
-    /// Asks the agent at `place` in the config file about itself, until it answers.
-    pub(crate) async fn discover_configured(self: Arc<Self>, place: usize, spec: AgentSpec) {
+    /// Runs discovery for the agent at `index` in the config file, and retries until it succeeds.
+    pub(crate) async fn discover_configured(self: Arc<Self>, index: usize, spec: AgentSpec) {
         if !needs_discovery(&spec) {
             return;
         }
-        for (attempt, pause) in RETRIES.build().enumerate() {
-            match self.try_configured(place, spec.clone()).await {
+        for (attempt, delay) in BACKOFF.build().enumerate() {
+            match self.try_discover_configured(index, spec.clone()).await {
                 Ok(()) => return,
                 Err(error) if attempt == 0 => {
                     tracing::warn!(
-                        "agents[{place}] of the config file is not ready, and will be asked again: {error}"
+                        "agents[{index}] of the config file is not ready, and will be asked again: {error}"
                     );
                 }
                 Err(_) => {}
             }
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(delay).await;
         }
     }
 
-    async fn try_configured(&self, place: usize, mut spec: AgentSpec) -> Result<(), RegistryError> {
+    async fn try_discover_configured(
+        &self,
+        index: usize,
+        mut spec: AgentSpec,
+    ) -> Result<(), RegistryError> {
         let found = discover(&spec, &self.rules).await?;
         let unnamed = spec.name.is_empty();
-        complete(&mut spec, found, &self.rules.limits)?;
+        fill_in(&mut spec, found, &self.rules.limits)?;
         let mut contents = self.contents.lock().await;
         if unnamed && self.snapshot().get(&spec.name).is_some() {
             let message = format!("its name {:?} is taken; give it another", spec.name);
             return Err(RegistryError::Conflict(message));
         }
         let mut next = contents.clone();
-        next.fixed[place] = Some(Arc::new(Entry::configured(spec, place, &self.rules)?));
-        Ok(self.adopt(&mut contents, next).await?)
+        next.fixed[index] = Some(Arc::new(Entry::configured(spec, index, &self.rules)?));
+        Ok(self.publish(&mut contents, next).await?)
     }
 }

@@ -1,4 +1,5 @@
-//! What a write asks for, and the records that it comes to. No I/O happens here.
+//! Describes a write to the registry, and computes the records that result from it. This module
+//! does no I/O.
 
 use std::collections::HashSet;
 
@@ -10,7 +11,8 @@ use crate::json::Invalid;
 use crate::limits::Limits;
 
 pub(crate) enum Edit {
-    /// `listed` tells an array of one from a lone object, for the paths in errors.
+    /// `listed` is true if the body was an array, even of one agent. Error paths then start with an
+    /// index.
     Create { specs: Vec<AgentSpec>, listed: bool },
     One {
         name: String,
@@ -41,7 +43,7 @@ pub(super) struct Change {
 }
 
 impl Edit {
-    /// The path in errors of the change's record at `index`.
+    /// Returns the path that errors use for the record at `index` in the change.
     pub(super) fn path(&self, index: usize) -> String {
         match self {
             Self::Create { listed: true, .. } => format!("[{index}]"),
@@ -49,7 +51,8 @@ impl Edit {
         }
     }
 
-    /// What this edit does to these agents. Names and descriptions may still await discovery.
+    /// Computes the change that this edit makes to `agents`. Names and descriptions may still be
+    /// empty, because discovery runs afterwards.
     pub(super) fn apply(&self, agents: &Snapshot, rules: &Rules) -> Result<Change, RegistryError> {
         let (name, precondition, action) = match self {
             Self::One {
@@ -58,11 +61,12 @@ impl Edit {
                 action,
             } => (name, precondition, action),
             Self::Create { specs, .. } => {
-                let (mut specs, mut invalid) = (specs.clone(), Invalid::default());
+                let mut specs = specs.clone();
+                let mut invalid = Invalid::default();
                 for (index, spec) in specs.iter_mut().enumerate() {
                     invalid.absorb(
                         &self.path(index),
-                        succeed(spec, None, rules).err().unwrap_or_default(),
+                        inherit(spec, None, rules).err().unwrap_or_default(),
                     );
                 }
                 return Ok(invalid.or(Change {
@@ -121,15 +125,16 @@ impl Edit {
             let why = format!("a new origin or protocol may not suit its fields {fields}");
             return Err(needs_newer_release(name, &why));
         }
-        succeed(&mut spec, current.map(|entry| &entry.spec), rules)?;
+        inherit(&mut spec, current.map(|entry| &entry.spec), rules)?;
         Ok(Change {
             specs: vec![spec],
             remove: None,
         })
     }
 
-    /// Checks the finished records against the other agents.
-    pub(super) fn check_fit(
+    /// Checks the completed records for name conflicts, and against the limits on the total number
+    /// of agents and examples.
+    pub(super) fn check_conflicts_and_limits(
         &self,
         change: &Change,
         agents: &Snapshot,
@@ -138,24 +143,25 @@ impl Edit {
         let mut seen = HashSet::new();
         let (mut added_agents, mut added_examples) = (0, 0isize);
         for spec in &change.specs {
-            let (name, earlier) = (&spec.name, agents.get(&spec.name));
+            let name = &spec.name;
+            let previous = agents.get(name);
             if !seen.insert(name_key(name)) {
                 return Err(RegistryError::Conflict(format!(
                     "the name {name:?} is given twice; names ignore letter case"
                 )));
             }
-            if let (Self::Create { .. }, Some(taken)) = (self, earlier) {
+            if let (Self::Create { .. }, Some(taken)) = (self, previous) {
                 let taken = &taken.spec.name;
                 return Err(RegistryError::Conflict(format!(
                     "the name {taken:?} is taken; PUT /agents/{taken} replaces that agent"
                 )));
             }
-            added_agents += usize::from(earlier.is_none());
+            added_agents += usize::from(previous.is_none());
             added_examples += spec.examples.len() as isize;
-            added_examples -= earlier.map_or(0, |entry| entry.spec.examples.len() as isize);
+            added_examples -= previous.map_or(0, |entry| entry.spec.examples.len() as isize);
         }
         let examples: usize = agents.all().map(|entry| entry.spec.examples.len()).sum();
-        for (what, now, added, max) in [
+        for (what, count, added, max) in [
             (
                 "agents",
                 agents.all().len(),
@@ -169,10 +175,10 @@ impl Edit {
                 limits.max_examples,
             ),
         ] {
-            if added > 0 && now + added > max {
+            if added > 0 && count + added > max {
                 let rule = format!(
                     "would number {}, and limits.max_{what} allows {max}",
-                    now + added
+                    count + added
                 );
                 return Err(Invalid::field(what, rule).into());
             }
@@ -187,42 +193,42 @@ fn needs_newer_release(name: &str, why: &str) -> RegistryError {
     ))
 }
 
-/// Makes `spec` the successor of `earlier`: hidden headers and what was discovered carry over,
-/// as far as they still belong to it.
-fn succeed(
+/// Copies redacted header values and discovered metadata from the `previous` version of the agent,
+/// where they still apply. If the origin is new, this also checks that its address is allowed.
+fn inherit(
     spec: &mut AgentSpec,
-    earlier: Option<&AgentSpec>,
+    previous: Option<&AgentSpec>,
     rules: &Rules,
 ) -> Result<(), Invalid> {
-    let same_origin = earlier.filter(|earlier| earlier.same_origin(spec));
+    let same_origin = previous.filter(|previous| previous.same_origin(spec));
     if same_origin.is_none() {
         spec.check_address(&rules.client()?.guard)?;
     }
     let kept = same_origin
-        .map(|earlier| earlier.headers.clone())
+        .map(|previous| previous.headers.clone())
         .unwrap_or_default();
     spec.headers.restore(&kept).map_err(|header| {
-        let rule = match (earlier, same_origin) {
+        let rule = match (previous, same_origin) {
             (Some(_), None) => "must be given again, or removed, since the URL's origin changes",
             _ => "must have its real value: none is stored for <redacted> to keep",
         };
         Invalid::field(&format!("headers.{header}"), rule)
     })?;
-    // Leaving the description out is the way to have it discovered afresh.
-    let unchanged = earlier.filter(|earlier| {
-        earlier.identity() == spec.identity()
-            && earlier.body.is_some() == spec.body.is_some()
+    // Omitting the description is how a user asks for discovery to run again.
+    let unchanged = previous.filter(|previous| {
+        previous.identity() == spec.identity()
+            && previous.body.is_some() == spec.body.is_some()
             && !spec.description.is_empty()
     });
-    spec.discovered = unchanged.and_then(|earlier| earlier.discovered.clone());
+    spec.discovered = unchanged.and_then(|previous| previous.discovered.clone());
     Ok(())
 }
 
 impl Precondition {
     fn check(&self, current: Option<&Entry>) -> Result<(), RegistryError> {
         let etag = current.map(Entry::etag);
-        // Proxies that compress a reply weaken its tag, and people leave out the quotes.
-        let bare = |tag: &str| {
+        // Proxies that compress a reply make its ETag weak, and users often omit the quotes.
+        let normalize = |tag: &str| {
             tag.trim()
                 .trim_start_matches("W/")
                 .trim_matches('"')
@@ -231,7 +237,7 @@ impl Precondition {
         let matches = |tags: &String| {
             let Some(etag) = &etag else { return false };
             tags.split(',')
-                .any(|tag| tag.trim() == "*" || bare(tag) == bare(etag))
+                .any(|tag| tag.trim() == "*" || normalize(tag) == normalize(etag))
         };
         if self.if_match.as_ref().is_none_or(matches)
             && !self.if_none_match.as_ref().is_some_and(matches)

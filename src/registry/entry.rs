@@ -1,4 +1,4 @@
-//! A registered agent: its record, and the forms in which models and the dispatcher need it.
+//! A registered agent: its spec, and the values that the models and the dispatcher need for it.
 
 use std::sync::Arc;
 
@@ -15,7 +15,8 @@ use crate::limits::Limits;
 use crate::outbound::{AgentClient, BreakerSettings};
 use crate::store::AgentRow;
 
-/// `api`: registered over REST. `config`: from the config file, and so read-only.
+/// Where the agent comes from: `api` if it was registered over REST, or `config` if it is in the
+/// config file, which makes it read-only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Source {
@@ -24,11 +25,11 @@ pub(crate) enum Source {
 }
 
 pub(crate) struct Entry {
-    /// The name in the form in which names are compared.
+    /// The normalised name, which is used to compare names.
     pub key: String,
     pub spec: AgentSpec,
     pub source: Source,
-    /// Rises with the order of registration. The agents of the config file are below zero.
+    /// Increases in the order of registration. It is negative for agents from the config file.
     pub position: i64,
     /// The registry's version when the agent was last written; 0 if it is not stored.
     pub revision: i64,
@@ -40,12 +41,12 @@ pub(crate) struct Entry {
     pub(super) unsupported: Option<Invalid>,
 }
 
-/// The settings that hold for every agent.
+/// The settings that apply to every agent.
 #[derive(Clone, Default)]
 pub(crate) struct Rules {
     pub limits: Limits,
     pub breaker: BreakerSettings,
-    /// A router whose agents all run in process needs none.
+    /// `None` for a router whose agents all run in this process.
     pub client: Option<Arc<AgentClient>>,
 }
 
@@ -57,14 +58,14 @@ impl Rules {
 }
 
 impl Entry {
-    /// The agent at `place` in the config file or the library's builder.
+    /// Creates the entry for the agent at `index` in the config file or the library's builder.
     pub(crate) fn fixed(
         spec: AgentSpec,
         caller: Arc<dyn AgentCaller>,
-        place: usize,
+        index: usize,
         rules: &Rules,
     ) -> Self {
-        let position = i64::from(i32::MIN) + place as i64;
+        let position = i64::from(i32::MIN) + index as i64;
         Self {
             source: Source::Config,
             position,
@@ -72,56 +73,56 @@ impl Entry {
         }
     }
 
-    /// A remote agent of the config file.
+    /// Creates the entry for a remote agent from the config file.
     pub(crate) fn configured(
         spec: AgentSpec,
-        place: usize,
+        index: usize,
         rules: &Rules,
     ) -> Result<Self, Invalid> {
-        let caller = remote(&spec, rules)?;
-        Ok(Self::fixed(spec, caller, place, rules))
+        let caller = remote_caller(&spec, rules)?;
+        Ok(Self::fixed(spec, caller, index, rules))
     }
 
-    /// A stored agent. The parts that have not changed since `earlier` are reused.
+    /// Creates the entry for a stored agent, and reuses the parts of `previous` that are unchanged.
     pub(super) fn stored(
         agent: StoredAgent,
         row: &AgentRow,
-        earlier: Option<&Self>,
+        previous: Option<&Self>,
         rules: &Rules,
     ) -> Result<Self, Invalid> {
         let mut spec = agent.spec;
         let caller = if agent.unsupported.is_some() {
-            // The name may be the very field that could not be read.
+            // The name itself may be the field that could not be read.
             if spec.name.is_empty() {
                 spec.name.clone_from(&row.key);
             }
             Arc::new(UnsupportedAgent)
         } else {
-            remote(&spec, rules)?
+            remote_caller(&spec, rules)?
         };
         Ok(Self {
             position: row.position,
             revision: row.revision,
             unknown_fields: agent.unknown_fields,
             unsupported: agent.unsupported,
-            ..Self::new(spec, caller, earlier, rules)
+            ..Self::new(spec, caller, previous, rules)
         })
     }
 
     fn new(
         mut spec: AgentSpec,
         caller: Arc<dyn AgentCaller>,
-        earlier: Option<&Self>,
+        previous: Option<&Self>,
         rules: &Rules,
     ) -> Self {
         spec.fill_description();
         let candidate = Candidate::new(&spec.name, &spec.description, spec.examples.clone());
-        let candidate = match earlier.filter(|e| e.candidate.revision == candidate.revision) {
-            Some(earlier) => Arc::clone(&earlier.candidate),
+        let candidate = match previous.filter(|e| e.candidate.revision == candidate.revision) {
+            Some(previous) => Arc::clone(&previous.candidate),
             None => Arc::new(candidate),
         };
-        let health = match earlier.filter(|earlier| earlier.spec.identity() == spec.identity()) {
-            Some(earlier) => Arc::clone(&earlier.target.health),
+        let health = match previous.filter(|previous| previous.spec.identity() == spec.identity()) {
+            Some(previous) => Arc::clone(&previous.target.health),
             None => Arc::new(Health::new(
                 &spec.name,
                 rules.breaker,
@@ -155,7 +156,7 @@ impl Entry {
     }
 }
 
-fn remote(spec: &AgentSpec, rules: &Rules) -> Result<Arc<dyn AgentCaller>, Invalid> {
+fn remote_caller(spec: &AgentSpec, rules: &Rules) -> Result<Arc<dyn AgentCaller>, Invalid> {
     protocol::caller(spec, rules.client()?).map_err(|problem| Invalid::field("", problem))
 }
 

@@ -1,5 +1,6 @@
-//! The agents. Requests read an immutable snapshot and never wait; one writer at a time makes the
-//! next one: validate, discover, encode, commit, publish.
+//! The registry of agents. Requests read an immutable snapshot and never wait. Writes are
+//! serialised, and each one builds the next snapshot in these steps: validate, discover, encode,
+//! commit and publish.
 
 mod discovery;
 mod edit;
@@ -42,28 +43,28 @@ pub(crate) enum RegistryError {
 
 pub(crate) struct Registry {
     snapshot: ArcSwap<Snapshot>,
-    /// Whoever holds this is the writer.
+    /// This lock serialises writes.
     contents: Mutex<Contents>,
     chain: Arc<Chain>,
-    /// A library's router, whose agents are all given up front, has none.
+    /// `None` for a router built through the library, whose agents are all given up front.
     store: Option<Arc<Store>>,
     rules: Rules,
 }
 
-/// What snapshots are made from.
+/// The data from which snapshots are built.
 #[derive(Clone, Default)]
 struct Contents {
-    /// The agents of the config file, or of the library's builder, by their place there.
+    /// The agents from the config file or the library's builder, in the order given there.
     fixed: Vec<Option<Arc<Entry>>>,
-    /// The store's agents by their name's key, in the order of registration.
+    /// The stored agents by normalised name, in the order of registration.
     stored: IndexMap<String, Arc<Entry>>,
     /// The store's version that `stored` reflects.
     version: i64,
 }
 
 impl Registry {
-    /// A registry of the fixed agents and the store's, ready to be routed on. A `None` keeps the
-    /// place of an agent that has yet to say its name.
+    /// Opens a registry of the fixed and the stored agents, and prepares the models for them. A
+    /// `None` in `fixed` reserves the index of an agent whose name has not been discovered yet.
     pub(crate) async fn open(
         fixed: Vec<Option<Arc<Entry>>>,
         store: Option<Arc<Store>>,
@@ -77,22 +78,22 @@ impl Registry {
             store,
             rules,
         };
-        let start = Contents {
+        let initial = Contents {
             fixed,
             ..Contents::default()
         };
-        let next = registry.caught_up(&start).await?.unwrap_or(start);
+        let next = registry.load_changes(&initial).await?.unwrap_or(initial);
         for (key, stored) in &next.stored {
             if next.fixed.iter().flatten().any(|fixed| fixed.key == *key) {
                 let agent = &stored.spec.name;
                 tracing::warn!(
                     agent,
-                    "a stored agent is hidden by the config file's of the same name"
+                    "a stored agent is hidden by an agent of the same name in the config file"
                 );
             }
         }
         registry
-            .adopt(&mut *registry.contents.lock().await, next)
+            .publish(&mut *registry.contents.lock().await, next)
             .await?;
         Ok(Arc::new(registry))
     }
@@ -101,9 +102,9 @@ impl Registry {
         self.snapshot.load_full()
     }
 
-    /// The snapshot of these contents, with the models ready for it.
-    async fn prepared(&self, contents: &Contents) -> Result<Snapshot, ModelError> {
-        let snapshot = Snapshot::of(
+    /// Builds a snapshot of `contents`, and prepares the models for its agents.
+    async fn prepare_snapshot(&self, contents: &Contents) -> Result<Snapshot, ModelError> {
+        let snapshot = Snapshot::new(
             contents
                 .fixed
                 .iter()
@@ -118,9 +119,10 @@ impl Registry {
         Ok(snapshot)
     }
 
-    /// Makes contents that need no commit the current ones.
-    async fn adopt(&self, contents: &mut Contents, next: Contents) -> Result<(), ModelError> {
-        self.snapshot.store(Arc::new(self.prepared(&next).await?));
+    /// Replaces the current contents and snapshot with `next`, without writing to the store.
+    async fn publish(&self, contents: &mut Contents, next: Contents) -> Result<(), ModelError> {
+        self.snapshot
+            .store(Arc::new(self.prepare_snapshot(&next).await?));
         *contents = next;
         Ok(())
     }

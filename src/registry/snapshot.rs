@@ -1,4 +1,4 @@
-//! The agents at one moment.
+//! An immutable view of the registered agents at one point in time.
 
 use std::sync::Arc;
 
@@ -12,13 +12,13 @@ use crate::json::nearest;
 #[derive(Default)]
 pub(crate) struct Snapshot {
     agents: IndexMap<String, Arc<Entry>>,
-    /// What routing derived from these agents, such as the questions about them.
+    /// Caches values that routing derives from these agents, such as the questions about them.
     pub memo: Memo,
 }
 
 impl Snapshot {
-    /// Of two agents with one name, the first hides the second.
-    pub(super) fn of<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> Self {
+    /// If two entries have the same name, the first hides the second.
+    pub(super) fn new<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> Self {
         let mut agents = IndexMap::new();
         for entry in entries {
             agents
@@ -31,17 +31,18 @@ impl Snapshot {
         }
     }
 
-    /// Every agent, in the order of registration.
+    /// Returns every agent, in the order of registration.
     pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = &Arc<Entry>> {
         self.agents.values()
     }
 
-    /// The agent of this name, in any letter case.
+    /// Looks up an agent by name, ignoring case.
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<Entry>> {
         self.agents.get(&name_key(name))
     }
 
-    /// Says that no agent has this name, and which one may be meant.
+    /// Returns the error message for an unknown name, which suggests a similar name if there is
+    /// one.
     pub(crate) fn not_found_message(&self, name: &str) -> String {
         let shown: String = name.chars().take(100).collect();
         match nearest(name, self.all().map(|entry| entry.spec.name.as_str())) {

@@ -1,4 +1,4 @@
-//! Keeps the snapshot up with what other replicas write to the store.
+//! Keeps the snapshot in sync with the changes that other replicas write to the store.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +10,11 @@ use super::{Contents, Entry, Registry, RegistryError};
 use crate::agent::StoredAgent;
 use crate::store::{AgentRow, Store, StoreError};
 
-/// Even a write whose notice was lost is routable within a second.
+/// Short enough that a write is routable within a second, even if its notification was lost.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 
 impl Registry {
-    /// Follows the store for as long as it is polled, through outages too.
+    /// Syncs with the store until the future is dropped. It keeps running during outages.
     pub(crate) async fn sync(self: Arc<Self>) {
         let Some(store) = &self.store else { return };
         let changed = Notify::new();
@@ -27,9 +27,9 @@ impl Registry {
                 let polled = self.poll(store).await;
                 match (&polled, failing) {
                     (Err(error), false) => {
-                        tracing::error!(%error, "cannot follow the store; routing goes on with the agents known");
+                        tracing::error!(%error, "cannot sync with the store; routing continues with the last known agents");
                     }
-                    (Ok(()), true) => tracing::warn!("following the store again"),
+                    (Ok(()), true) => tracing::warn!("syncing with the store again"),
                     _ => {}
                 }
                 failing = polled.is_err();
@@ -43,7 +43,8 @@ impl Registry {
 
     async fn poll(&self, store: &Store) -> Result<(), RegistryError> {
         let version = store.version().await?;
-        // A writer catches up by itself, and the poll must go on noticing outages meanwhile.
+        // Waiting for the lock would stop the poll from detecting outages, and a writer that holds
+        // it catches up by itself.
         match self.contents.try_lock() {
             Ok(mut contents) if contents.version != version => self.catch_up(&mut contents).await,
             _ => Ok(()),
@@ -51,14 +52,15 @@ impl Registry {
     }
 
     pub(super) async fn catch_up(&self, contents: &mut Contents) -> Result<(), RegistryError> {
-        if let Some(next) = self.caught_up(contents).await? {
-            self.adopt(contents, next).await?;
+        if let Some(next) = self.load_changes(contents).await? {
+            self.publish(contents, next).await?;
         }
         Ok(())
     }
 
-    /// The contents with the store's agents as they are now, unless nothing has changed.
-    pub(super) async fn caught_up(
+    /// Returns `contents` updated with the store's current agents, or `None` if nothing has
+    /// changed.
+    pub(super) async fn load_changes(
         &self,
         contents: &Contents,
     ) -> Result<Option<Contents>, StoreError> {
@@ -69,14 +71,14 @@ impl Registry {
         if version == contents.version {
             return Ok(None);
         }
-        // After a restore from a backup, revisions that we know may mean other records.
-        let known = if version > contents.version {
+        // After a restore from a backup, a known revision number may refer to a different record.
+        let since_version = if version > contents.version {
             contents.version
         } else {
             0
         };
-        let mut rows = store.agents(known).await?;
-        let have = |key: &str, revision| {
+        let mut rows = store.agents(since_version).await?;
+        let is_loaded = |key: &str, revision| {
             contents
                 .stored
                 .get(key)
@@ -84,16 +86,16 @@ impl Registry {
         };
         if rows
             .iter()
-            .any(|row| row.record.is_empty() && !have(&row.key, row.revision))
+            .any(|row| row.record.is_empty() && !is_loaded(&row.key, row.revision))
         {
             rows = store.agents(0).await?;
         }
         let mut stored = IndexMap::with_capacity(rows.len());
         for row in rows {
-            let earlier = contents.stored.get(&row.key);
-            let entry = match earlier {
-                Some(earlier) if row.record.is_empty() => Arc::clone(earlier),
-                _ => Arc::new(self.load_entry(&row, earlier.map(|entry| &**entry))?),
+            let previous = contents.stored.get(&row.key);
+            let entry = match previous {
+                Some(previous) if row.record.is_empty() => Arc::clone(previous),
+                _ => Arc::new(self.load_entry(&row, previous.map(|entry| &**entry))?),
             };
             stored.insert(row.key, entry);
         }
@@ -104,9 +106,9 @@ impl Registry {
         }))
     }
 
-    fn load_entry(&self, row: &AgentRow, earlier: Option<&Entry>) -> Result<Entry, StoreError> {
+    fn load_entry(&self, row: &AgentRow, previous: Option<&Entry>) -> Result<Entry, StoreError> {
         let entry = StoredAgent::parse(&row.record)
-            .and_then(|agent| Entry::stored(agent, row, earlier, &self.rules))
+            .and_then(|agent| Entry::stored(agent, row, previous, &self.rules))
             .map_err(|why| StoreError::Unreadable(format!("agent {}: {why}", row.key)))?;
         let agent = &entry.spec.name;
         if let Some(error) = &entry.unsupported {

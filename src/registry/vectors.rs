@@ -7,10 +7,11 @@ use crate::store::{Store, StoreError};
 
 pub(crate) struct StoredVectors(pub Arc<Store>);
 
-/// The vectors are only a cache, so their failures stop nothing.
-fn or_logged<T: Default>(outcome: Result<T, StoreError>) -> T {
-    outcome.unwrap_or_else(|error| {
-        tracing::warn!(%error, "the stored vectors are out of reach; texts may be encoded again");
+/// Logs an error and returns the default value. The vectors are only a cache, so a failure is not
+/// fatal.
+fn log_and_default<T: Default>(result: Result<T, StoreError>) -> T {
+    result.unwrap_or_else(|error| {
+        tracing::warn!(%error, "the stored vectors are unavailable; texts may be encoded again");
         T::default()
     })
 }
@@ -18,16 +19,16 @@ fn or_logged<T: Default>(outcome: Result<T, StoreError>) -> T {
 #[async_trait::async_trait]
 impl VectorStore for StoredVectors {
     async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<u8>)> {
-        let rows = or_logged(self.0.vectors(encoder, texts).await).into_iter();
+        let rows = log_and_default(self.0.vectors(encoder, texts).await).into_iter();
         rows.filter_map(|(hash, vector)| Some((hash.try_into().ok()?, vector)))
             .collect()
     }
 
     async fn save(&self, encoder: &str, vectors: &[(TextHash, &[u8])]) {
-        or_logged(self.0.save_vectors(encoder, vectors).await);
+        log_and_default(self.0.save_vectors(encoder, vectors).await);
     }
 
     async fn retain(&self, encoder: &str, texts: &[TextHash]) {
-        or_logged(self.0.retain_vectors(encoder, texts).await);
+        log_and_default(self.0.retain_vectors(encoder, texts).await);
     }
 }

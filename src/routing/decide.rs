@@ -106,7 +106,7 @@ impl<'a> Decider<'a> {
             .await;
         self.report_failures(&result.failures, decision);
 
-        // An unconfident answer is useless if the later models left no time to call an agent.
+        // A low-confidence answer is useless if the later models left no time to call an agent.
         let in_time = Instant::now() < query.deadline;
         let usable = in_time || request.dry_run || result.failures.is_empty();
         let Some(accepted) = result.accepted().filter(|_| usable) else {

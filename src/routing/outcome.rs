@@ -1,4 +1,4 @@
-//! What routing a request comes to.
+//! The result of routing a request: the decision, the agents' outputs, or an error.
 
 use std::sync::Arc;
 
@@ -16,33 +16,33 @@ use crate::json::Invalid;
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// Unique to this request.
+    /// The unique id of this request.
     pub id: String,
-    /// How it went as a whole.
+    /// The overall status.
     pub status: Status,
-    /// Choice mode: the agent's output, or null. Threshold mode: the outputs by agent.
+    /// In choice mode, the agent's output or null. In threshold mode, the outputs by agent name.
     #[schema(value_type = serde_json::Value)]
     pub output: Output,
-    /// Who was selected, and why.
+    /// Which agents were selected, and why.
     pub decision: Decision,
-    /// The mode in effect.
+    /// The execution mode that was used.
     pub tool_execution_mode: ToolExecutionMode,
-    /// One for each selected agent, in the order of `decision.selected`.
+    /// One result for each selected agent, in the order of `decision.selected`.
     pub results: Vec<AgentResult>,
 }
 
-/// How a request went as a whole.
+/// The overall status of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
     /// Every selected agent answered.
     Ok,
-    /// Some answered, and some did not.
+    /// Some of the selected agents answered, and some did not.
     Partial,
-    /// An agent's output is a question back, and none failed.
+    /// An agent's output is a question for the user, and no agent failed.
     InputRequired,
-    /// Nobody was selected.
+    /// No agent was selected.
     NoMatch,
 }
 
@@ -51,15 +51,15 @@ pub enum Status {
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Output {
-    /// A dry run, or no match in choice mode.
+    /// There is no output, because this was a dry run or no agent matched in choice mode.
     None,
-    /// Choice mode: the chosen agent's output.
+    /// The chosen agent's output, in choice mode.
     One(Content),
-    /// Threshold mode: the output of each agent that answered, by its name.
+    /// The output of each agent that answered, by agent name, in threshold mode.
     Many(IndexMap<String, Content>),
 }
 
-/// The kind of question that was asked.
+/// The routing mode, which determines the kind of question that the model is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -80,20 +80,20 @@ impl Mode {
     }
 }
 
-/// Why the selected agents were selected.
+/// The reason why the agents were selected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
     /// The model chose them.
     Model,
-    /// There was nobody else.
+    /// The agent was the only candidate.
     OnlyCandidate,
     /// The request named the agent.
     Direct,
-    /// The agent had asked a question, and this is taken for the answer.
+    /// The agent had asked a question, and the input is treated as the answer.
     Continuation,
-    /// It is the fallback agent.
+    /// The request went to the fallback agent.
     Fallback,
 }
 
@@ -109,50 +109,51 @@ impl Reason {
     }
 }
 
-/// Who was selected, and why.
+/// Which agents were selected, and why.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct Decision {
-    /// The kind of question.
+    /// The routing mode.
     pub mode: Mode,
     /// Why these agents were selected.
     pub reason: Reason,
-    /// Why the fallback agent was.
+    /// Why the fallback agent was selected, if it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_cause: Option<FallbackCause>,
-    /// The model whose answer stands, if one answered.
+    /// The model whose answer was accepted, if any model answered.
     #[schema(required)]
     pub model: Option<String>,
-    /// Whether that answer was one given to an identical request.
+    /// Whether the model's answer was reused from an identical request.
     pub cached: bool,
-    /// How long deciding took.
+    /// How long the decision took.
     pub duration_ms: f64,
     /// The agents to call, in the candidates' order.
     pub selected: Vec<String>,
-    /// What the model gave each candidate; empty if it gave no probabilities.
+    /// The probability of each candidate. It is empty if the model gave no probabilities.
     pub probabilities: IndexMap<String, f64>,
     /// The probability of "none of these", where that was an option.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub none_probability: Option<f64>,
-    /// Choice mode: what the winner had to reach, if anything.
+    /// In choice mode, the probability that the winner had to reach, if one was set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_probability: Option<f64>,
-    /// Threshold mode: what each candidate had to reach.
+    /// In threshold mode, the probability that each candidate had to reach.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thresholds: Option<IndexMap<String, f64>>,
-    /// The tokens that this request spent on deciding.
+    /// The tokens that this request used for the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// What the caller should know: a model that failed, a setting without effect, a trimmed input.
+    /// Warnings for the caller, such as a failed model, a setting that had no effect, or a
+    /// truncated input.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// Every model's answer, if the decision rests on one.
+    /// Every model's answer, if the decision is based on one.
     #[serde(skip)]
     pub(crate) answers: Option<Arc<ChainResult>>,
 }
 
 impl Decision {
-    /// A decision that selects nobody yet.
+    /// Creates a decision in which no agent is selected yet.
     pub(super) fn new(settings: &RoutingSettings) -> Self {
         let mode = Mode::of(settings);
         let threshold_mode = mode == Mode::Threshold;
@@ -201,16 +202,16 @@ pub enum RouteError {
     /// No model answered in time.
     #[error("{0}")]
     DecisionTimeout(String),
-    /// There was no room for another call to any model.
+    /// The router had no capacity for another call to any model.
     #[error("{0}")]
     Overloaded(String),
     /// No selected agent answered.
     #[error("no selected agent answered: {}", first_error(.results))]
     #[non_exhaustive]
     AgentsFailed {
-        /// Who was selected, and why.
+        /// Which agents were selected, and why.
         decision: Box<Decision>,
-        /// How each call went.
+        /// The result of each call.
         results: Vec<AgentResult>,
     },
 }

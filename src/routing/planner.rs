@@ -18,12 +18,12 @@ pub(super) fn questions(candidates: Vec<Arc<Candidate>>, settings: &RoutingSetti
             settings.min_probability.is_some(),
         ),
         Some(_) => {
-            let each = candidates.iter().map(|c| {
+            let questions = candidates.iter().map(|c| {
                 settings
                     .relevance_question_template
                     .render(&c.name, &c.description)
             });
-            Ask::Relevance(each.collect())
+            Ask::Relevance(questions.collect())
         }
     };
     Questions::new(candidates, ask)
@@ -32,7 +32,7 @@ pub(super) fn questions(candidates: Vec<Arc<Candidate>>, settings: &RoutingSetti
 /// The candidates that a verdict selects.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Selection {
-    /// Ascending.
+    /// The indices of the selected candidates, in ascending order.
     pub indices: Vec<usize>,
     pub warnings: Vec<String>,
 }
@@ -56,7 +56,8 @@ pub(crate) fn select(
             let mut passed: Vec<_> = probabilities(verdict)
                 .filter(|&(index, p)| p >= threshold(own_threshold(index), settings))
                 .collect();
-            let (reached, max) = (passed.len(), settings.max_agents);
+            let reached = passed.len();
+            let max = settings.max_agents;
             let mut warnings = Vec::new();
             if reached > max {
                 passed.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -116,7 +117,7 @@ pub(super) fn changes_topic(
         .iter()
         .filter(|&&index| !waiting(index))
         .any(|&index| {
-            let known = probabilities(verdict).find(|&(of, _)| of == index);
+            let known = probabilities(verdict).find(|&(candidate, _)| candidate == index);
             known.is_none_or(|(_, p)| p >= TOPIC_CHANGE_THRESHOLD)
         })
 }
@@ -161,7 +162,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_clear_winner_takes_a_turn_from_a_waiting_agent() {
+    fn only_a_clear_winner_changes_the_topic_while_an_agent_waits() {
         let first_waits = |index| index == 0;
         assert!(!changes_topic(&yes_no(&[0.1, 0.6]), &[1], first_waits));
         assert!(!changes_topic(&yes_no(&[0.9, 0.1]), &[0], first_waits));

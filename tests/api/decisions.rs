@@ -1,4 +1,4 @@
-//! `GET /decisions`: what is kept of each decision, and how the list is narrowed.
+//! `GET /decisions`: what is recorded for each decision, and how the list is filtered.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use crate::support::{TestApp, each, routing};
 
 const RECORDING: &str = "[server]\nrecord_inputs = true\n";
 
-async fn listed(app: &TestApp, query: &str) -> Value {
+async fn list_decisions(app: &TestApp, query: &str) -> Value {
     app.get(&format!("/decisions?{query}")).await.expect(200)["decisions"].take()
 }
 
@@ -49,7 +49,7 @@ async fn a_decision_is_kept_without_its_input_by_default() {
 }
 
 #[tokio::test]
-async fn what_the_model_judged_is_recorded_and_the_context_never() {
+async fn the_decision_input_is_recorded_but_the_context_is_not() {
     let (app, _model, _agents) = routing(RECORDING, &["a"]).await;
     let long = "€".repeat(1000);
     for request in [
@@ -59,7 +59,7 @@ async fn what_the_model_judged_is_recorded_and_the_context_never() {
     ] {
         app.route(request).await;
     }
-    let list = listed(&app, "").await;
+    let list = list_decisions(&app, "").await;
     let start = "€".repeat(682);
     assert_eq!(
         each(&list, "input"),
@@ -92,12 +92,16 @@ async fn filters_narrow_the_list_and_combine() {
         ("below=0.6&no_match=false", json!(["b=0.55"])),
         ("fallback=false&limit=1", json!(["a=0.1"])),
     ] {
-        assert_eq!(each(&listed(&app, query).await, "input"), inputs, "{query}");
+        assert_eq!(
+            each(&list_decisions(&app, query).await, "input"),
+            inputs,
+            "{query}"
+        );
     }
 }
 
 #[tokio::test]
-async fn a_filter_that_makes_no_sense_is_refused_by_name() {
+async fn an_invalid_filter_is_rejected_with_its_name() {
     let (app, _model, _agents) = routing("", &["a"]).await;
     for (name, value) in [
         ("below", "60"),
@@ -115,23 +119,26 @@ async fn only_the_ten_highest_probabilities_are_kept() {
     let names: Vec<String> = (10..25).map(|number| format!("n{number}")).collect();
     let (app, _model, _agents) =
         routing("", &names.iter().map(String::as_str).collect::<Vec<_>>()).await;
-    let stated: Vec<String> = (10..25).map(|n| format!("n{n}=0.{n}")).collect();
-    app.route(json!({"input": stated.join(" "), "activation_threshold": 0.5}))
+    let probabilities: Vec<String> = (10..25).map(|n| format!("n{n}=0.{n}")).collect();
+    app.route(json!({"input": probabilities.join(" "), "activation_threshold": 0.5}))
         .await;
-    let list = listed(&app, "").await;
+    let list = list_decisions(&app, "").await;
     let kept = list[0]["probabilities"].as_object().unwrap();
     assert!(kept.keys().eq(names.iter().rev().take(10)), "{kept:?}");
 }
 
 #[tokio::test]
-async fn the_oldest_decision_makes_way_for_the_thousand_and_first() {
+async fn the_oldest_decision_is_evicted_when_the_log_is_full() {
     let (app, _model, _agents) = routing("", &["old", "new"]).await;
     let to = |agent| json!({"input": "hello", "agent": agent, "dry_run": true});
     app.route(to("old")).await;
     for _ in 1..1000 {
         app.route(to("new")).await;
     }
-    assert_eq!(listed(&app, "agent=old").await[0]["reason"], "direct");
+    assert_eq!(
+        list_decisions(&app, "agent=old").await[0]["reason"],
+        "direct"
+    );
     app.route(to("new")).await;
-    assert_eq!(listed(&app, "agent=old").await, json!([]));
+    assert_eq!(list_decisions(&app, "agent=old").await, json!([]));
 }

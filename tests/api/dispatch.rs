@@ -57,7 +57,7 @@ async fn slow_agents_overlap_in_the_parallel_modes() {
 }
 
 #[tokio::test]
-async fn in_sequence_a_whole_body_is_read_before_the_next_call_which_gets_it_as_previous() {
+async fn sequential_mode_reads_each_whole_reply_and_passes_it_to_the_next_call() {
     let (app, _model, _) = routing(THRESHOLD, &[]).await;
     let finished = Arc::new(AtomicUsize::new(0));
     let agents = Mock::start(move |_| {
@@ -137,7 +137,7 @@ async fn abort_cancels_running_calls_and_skips_the_rest() {
 }
 
 #[tokio::test]
-async fn calls_end_at_their_own_timeout_or_the_requests() {
+async fn a_call_ends_at_the_agent_timeout_or_the_request_timeout() {
     let (app, _model, _agents) = routing(THRESHOLD, &["a", "hang", "c"]).await;
     let request = json!({"input": "a=0.9 hang=0.9 c=0.9", "timeout_ms": 3000, "tool_execution_mode": "SEQUENTIAL"});
     assert_eq!(
@@ -157,11 +157,9 @@ async fn calls_end_at_their_own_timeout_or_the_requests() {
 }
 
 #[tokio::test]
-async fn a_hang_up_drops_the_upstream_call_and_nothing_is_retried() {
-    let (model, agents) = (
-        Mock::start(async |_| std::future::pending::<()>().await).await,
-        Mock::agents().await,
-    );
+async fn a_client_disconnect_drops_the_upstream_call_and_nothing_is_retried() {
+    let model = Mock::start(async |_| std::future::pending::<()>().await).await;
+    let agents = Mock::agents().await;
     let app = TestApp::start(&Model::config_for(&model)).await;
     app.register(json!({"name": "hang", "url": format!("{}/hang", agents.url), "retries": 3}))
         .await;
@@ -182,11 +180,9 @@ async fn a_hang_up_drops_the_upstream_call_and_nothing_is_retried() {
 }
 
 #[tokio::test]
-async fn a_model_that_outlasts_the_routers_own_deadline_opens_its_breaker() {
-    let (model, agents) = (
-        Mock::start(async |_| std::future::pending::<()>().await).await,
-        Mock::agents().await,
-    );
+async fn a_model_that_misses_the_configured_deadline_opens_its_breaker() {
+    let model = Mock::start(async |_| std::future::pending::<()>().await).await;
+    let agents = Mock::agents().await;
     let settings = "[routing]\ntimeout_ms = 1000\n[breaker]\nfailures = 1\ncooldown_ms = 600000";
     let app = TestApp::start(&(Model::config_for(&model) + settings)).await;
     app.register(agents.named(&["a", "b"])).await;
@@ -207,7 +203,7 @@ async fn a_model_that_outlasts_the_routers_own_deadline_opens_its_breaker() {
 }
 
 #[tokio::test]
-async fn a_call_is_sent_again_only_with_retries_and_only_if_that_could_help() {
+async fn a_call_is_retried_only_if_retries_are_set_and_the_error_is_transient() {
     let (app, _model, _) = routing("", &[]).await;
     let agent = Mock::start(async |seen: Seen| match (seen.path.as_str(), seen.number) {
         ("/refuses", _) => StatusCode::BAD_REQUEST,
@@ -314,11 +310,9 @@ async fn a_redirect_is_not_followed() {
 
 #[tokio::test]
 async fn agents_are_reached_through_a_proxy_only_if_the_config_names_one() {
-    let (model, agents, proxy) = (
-        Model::start().await,
-        Mock::agents().await,
-        Mock::start(async |_| "by proxy").await,
-    );
+    let model = Model::start().await;
+    let agents = Mock::agents().await;
+    let proxy = Mock::start(async |_| "by proxy").await;
     let env = [("HTTP_PROXY", proxy.url.as_str()), ("NO_PROXY", "")];
     for (server, output) in [
         (String::new(), "a answers"),
@@ -347,7 +341,7 @@ async fn a_router_that_is_its_own_agent_stops_after_eight_hops() {
 }
 
 #[tokio::test]
-async fn a_reply_in_latin_1_is_decoded_and_one_that_is_no_text_is_an_error() {
+async fn a_reply_in_latin_1_is_decoded_and_a_binary_reply_is_an_error() {
     let (app, _model, _) = routing("", &[]).await;
     let service = Mock::start(async |seen: Seen| {
         let (kind, body): (_, &[u8]) = match seen.json["input"].as_str().unwrap() {
@@ -474,7 +468,7 @@ async fn a_reply_is_decoded_by_its_byte_order_mark_or_declared_charset() {
 }
 
 #[tokio::test]
-async fn a_reply_with_a_sloppy_content_type_is_still_read() {
+async fn a_reply_with_a_malformed_content_type_is_still_read() {
     assert_outputs(&[
         ("text/plain; charset=binary", b"hello", json!("hello")),
         ("text/plain; charset=utf8", "café".as_bytes(), json!("café")),

@@ -1,4 +1,5 @@
-//! `decision-router demo`: the router with sample agents, and a short tour of it.
+//! `decision-router demo`, which starts the router with sample agents and shows a few example
+//! requests.
 
 mod agents;
 mod answers;
@@ -25,8 +26,8 @@ Examples:
 It reads no config file and stores nothing. The first run downloads the local model.";
 
 const CONFIG: &str = "server.record_inputs = true\nstore.url = \"memory\"";
-const FOR_ONE: &str = "Will I need an umbrella in Lisbon tomorrow?";
-const FOR_SEVERAL: &str = "I was charged twice and the app crashes";
+const CHOICE_INPUT: &str = "Will I need an umbrella in Lisbon tomorrow?";
+const THRESHOLD_INPUT: &str = "I was charged twice and the app crashes";
 const THRESHOLD: f64 = 0.5;
 
 pub(super) fn run(access: AccessFlags) -> Result<(), Failure> {
@@ -47,16 +48,17 @@ pub(super) fn run(access: AccessFlags) -> Result<(), Failure> {
             () = stop.next() => return Ok(()),
         };
         let address = reachable(server.address().map_err(Failure::failed)?);
-        let touring = async {
+        let run_tour = async {
             tour(&format!("http://{address}"), overrides.access.admin_key).await?;
             std::future::pending().await
         };
-        tokio::select! { stopped = serve(server, stop) => stopped, failed = touring => failed }
+        tokio::select! { stopped = serve(server, stop) => stopped, failed = run_tour => failed }
     })
 }
 
 async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
-    let (paint, keyed) = (Paint::for_stdout(), admin_key.is_some());
+    let paint = Paint::for_stdout();
+    let has_key = admin_key.is_some();
     let connection = Connection {
         server: Some(url.to_owned()),
         admin_key,
@@ -67,8 +69,8 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
     print(&format!(
         "A router with the local model, and sample agents: {names}.\n"
     ))?;
-    let one = json!({"input": FOR_ONE});
-    let several = json!({"input": FOR_SEVERAL, "activation_threshold": THRESHOLD});
+    let one = json!({"input": CHOICE_INPUT});
+    let several = json!({"input": THRESHOLD_INPUT, "activation_threshold": THRESHOLD});
     for (title, request) in [
         ("The likeliest agent".to_owned(), &one),
         (format!("Every agent that reaches {THRESHOLD}"), &several),
@@ -80,7 +82,7 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
         print(&format!("\n{title}\n{}", routed.view(paint)))?;
     }
     let curl = |flags: &str, path: &str, body: serde_json::Value| {
-        let key = if keyed {
+        let key = if has_key {
             " -H \"Authorization: Bearer $ROUTER_ADMIN_KEY\""
         } else {
             ""
@@ -88,7 +90,7 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
         format!("  curl{flags} {url}{path}{key} -d '{body}'\n")
     };
     let trip = "Weather in Oslo, and book me a flight there";
-    let tries = [
+    let commands = [
         curl("", "/route", json!({"input": "What is 15% of 240?"})),
         curl(
             " -N",
@@ -104,7 +106,7 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
     print(&format!(
         "\n{}\n{}\nOpen the console at {}\nCtrl-C stops the demo.\n",
         paint.bold("Route a request, stream two agents, teach one:"),
-        tries.concat(),
+        commands.concat(),
         paint.bold(&format!("{url}/")),
     ))
 }

@@ -119,7 +119,7 @@ impl<'a> AssistantMessage<'a> {
     }
 }
 
-/// The decision's tokens. The router does not know what the agents spend.
+/// The tokens used for the decision. The router does not know how many the agents use.
 #[derive(Serialize)]
 struct CompletionUsage {
     prompt_tokens: u64,

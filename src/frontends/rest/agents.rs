@@ -55,7 +55,7 @@ pub(super) struct AgentPage<'a> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct ListParams {
-    /// The most agents on a page.
+    /// The maximum number of agents on a page.
     #[param(minimum = 1, maximum = 1000, default = 100)]
     limit: Option<usize>,
     /// The `next_cursor` of the previous page.
@@ -109,7 +109,7 @@ pub(super) async fn list(
     let matches = |entry: &Entry| {
         entry.position > after && tag.as_ref().is_none_or(|tag| entry.spec.tags.contains(tag))
     };
-    // One more than the page holds tells whether there is another page.
+    // Taking one extra agent shows whether there is another page.
     let mut page = rest.service.agents(&admin, matches, limit + 1);
     let has_more = page.len() > limit;
     page.truncate(limit);
@@ -210,8 +210,8 @@ pub(super) async fn read(
     put, path = "/agents/{name}", tag = "Agents", operation_id = "put_agent", request_body = AgentSpec,
     params(("name" = String, Path, example = "billing"), ("If-Match" = Option<String>, Header)),
     responses(
-        (status = 200, description = "It was replaced", body = AgentView),
-        (status = 201, description = "It was created", body = AgentView),
+        (status = 200, description = "The agent was replaced", body = AgentView),
+        (status = 201, description = "The agent was created", body = AgentView),
     )
 )]
 pub(super) async fn put(
@@ -248,7 +248,7 @@ pub(super) async fn patch(
 #[utoipa::path(
     delete, path = "/agents/{name}", tag = "Agents", operation_id = "delete_agent",
     params(("name" = String, Path, example = "billing"), ("If-Match" = Option<String>, Header)),
-    responses((status = 204, description = "It was deleted"))
+    responses((status = 204, description = "The agent was deleted"))
 )]
 pub(super) async fn delete(
     admin: Admin,

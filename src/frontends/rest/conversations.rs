@@ -17,7 +17,7 @@ pub(super) struct Conversation {
     history: Vec<Turn>,
     /// The agents that asked a question, and will get the answer.
     awaiting: Vec<String>,
-    /// When it expires unless it gets another turn, in seconds since 1970.
+    /// When the conversation expires unless it gets another turn, as Unix time in seconds.
     expires_at: i64,
 }
 
@@ -48,7 +48,7 @@ pub(super) async fn read(
 #[utoipa::path(
     delete, path = "/conversations/{id}", tag = "Routing", operation_id = "delete_conversation",
     params(("id" = String, Path, example = "chat-17")),
-    responses((status = 204, description = "It was deleted"))
+    responses((status = 204, description = "The conversation was deleted"))
 )]
 pub(super) async fn delete(
     principal: Principal,

@@ -15,7 +15,7 @@ use crate::service::{Admin, DecisionFilter, DecisionRecord};
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct DecisionParams {
-    /// The most decisions to list.
+    /// The maximum number of decisions to list.
     #[param(minimum = 1, maximum = 1000, default = 100)]
     limit: Option<usize>,
     /// Lists only the decisions that selected this agent.
@@ -31,7 +31,7 @@ pub(super) struct DecisionParams {
 
 #[derive(Serialize, ToSchema)]
 struct Decisions {
-    /// Newest first.
+    /// The decisions, newest first.
     decisions: Vec<Arc<DecisionRecord>>,
     /// Whether `server.record_inputs` is on.
     records_inputs: bool,

@@ -13,14 +13,14 @@ use crate::service::Admin;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct OverlapParams {
-    /// The most pairs to list.
+    /// The maximum number of pairs to list.
     #[param(minimum = 1, maximum = 1000, default = 100)]
     limit: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct Overlaps {
-    /// The most severe first.
+    /// The pairs, with the most severe overlap first.
     overlaps: Vec<Overlap>,
 }
 

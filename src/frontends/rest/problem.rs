@@ -31,7 +31,7 @@ pub(in crate::frontends) struct ProblemDetails<'a> {
     status: u16,
     title: &'static str,
     code: ErrorCode,
-    /// The cause and the fix.
+    /// What went wrong, and how to fix it.
     detail: String,
     /// One entry for each invalid value.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]

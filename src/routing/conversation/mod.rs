@@ -1,4 +1,4 @@
-//! Conversations: what a request knows of earlier turns, and what it leaves for later ones.
+//! Loads a conversation's earlier turns for a request, and saves the new turns for later requests.
 
 mod record;
 
@@ -16,16 +16,16 @@ use crate::registry::Entry;
 use crate::store::{Store, StoreError};
 use crate::truncate;
 
-/// The turns that a model may see. More would let an old topic outweigh the request at hand.
+/// How many recent turns a model sees. More would let an old topic outweigh the current request.
 const WINDOW_TURNS: usize = 6;
-/// And of each, this much.
+/// How much of each turn a model sees.
 const WINDOW_TURN_BYTES: usize = 4096;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The `[conversations]` settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ConversationSettings {
-    /// Counted from the last turn.
+    /// How long a conversation is kept after its last turn.
     pub ttl: Duration,
     pub max_turns: usize,
     pub max_bytes: usize,
@@ -63,7 +63,7 @@ pub(crate) struct Conversations {
     settings: ConversationSettings,
 }
 
-/// A conversation as its owner may read it.
+/// The parts of a conversation that its owner can read.
 pub(crate) struct Transcript {
     pub history: Vec<Turn>,
     /// The agents whose question has not been answered.
@@ -97,7 +97,7 @@ impl Conversations {
             }))
     }
 
-    /// Deletes expired conversations, for as long as it is polled.
+    /// Periodically deletes expired conversations, until the future is dropped.
     pub(crate) async fn sweep(self) {
         loop {
             if let Err(error) = self.store.sweep_conversations().await {
@@ -117,8 +117,8 @@ impl Conversations {
             .transpose()
     }
 
-    /// Adds an update to whatever the conversation holds by now. A failure is only a warning,
-    /// since the agents have acted and the caller needs their outputs.
+    /// Applies an update to the latest stored version of the conversation. A failure is returned as
+    /// a warning, because the agents have already acted and the caller needs their outputs.
     pub(super) async fn save(
         &self,
         context: &RequestContext,
@@ -128,10 +128,11 @@ impl Conversations {
         if update.changes_nothing() {
             return None;
         }
-        let (Self { store, settings }, owner, id) =
-            (self.clone(), Arc::clone(&context.owner), id.to_owned());
-        // On a task of its own, so that a hang-up now cannot lose a turn that took place.
-        let saving = tokio::spawn(async move {
+        let Self { store, settings } = self.clone();
+        let owner = Arc::clone(&context.owner);
+        let id = id.to_owned();
+        // The save runs in its own task, so that a client disconnect cannot lose a completed turn.
+        let task = tokio::spawn(async move {
             let apply = |stored: Option<&str>| {
                 let record = stored
                     .map(StoredConversation::parse)
@@ -143,18 +144,18 @@ impl Conversations {
                 .update_conversation((&owner, &id), settings.ttl, apply)
                 .await
         });
-        let error = saving.await.unwrap_or(Err(StoreError::Down)).err()?;
+        let error = task.await.unwrap_or(Err(StoreError::Down)).err()?;
         tracing::warn!(request_id = context.request_id(), %error, "a turn could not be saved");
         Some("this turn could not be saved to the conversation: the store is unavailable".into())
     }
 }
 
-/// What one request knows of its conversation.
+/// A conversation as it was loaded for one request.
 #[derive(Default)]
 pub(super) struct Conversation {
-    /// What the agents get.
+    /// The history that is sent to the agents.
     pub history: Arc<[Turn]>,
-    /// What a model gets.
+    /// The recent turns that are shown to a model.
     pub window: Vec<Turn>,
     pub warning: Option<String>,
     record: StoredConversation,
@@ -162,13 +163,13 @@ pub(super) struct Conversation {
 
 impl Conversation {
     pub(super) async fn load(
-        stored: Option<&Conversations>,
+        conversations: Option<&Conversations>,
         request: &Request,
         context: &RequestContext,
     ) -> Self {
         let mut conversation = Self::default();
-        if let (Some(stored), Some(id)) = (stored, &request.conversation_id) {
-            match Box::pin(stored.load(&context.owner, id)).await {
+        if let (Some(conversations), Some(id)) = (conversations, &request.conversation_id) {
+            match Box::pin(conversations.load(&context.owner, id)).await {
                 Ok(found) => conversation.record = found.unwrap_or_default().0,
                 Err(error) => {
                     tracing::warn!(request_id = context.request_id(), %error, "a conversation could not be read");
@@ -182,7 +183,7 @@ impl Conversation {
         if let Some(given) = &request.history {
             conversation.window = window(given.iter().map(|turn| (turn, turn.content.as_str())));
             conversation.history = Arc::clone(given);
-            // Chat clients send answers back without saying whose they were.
+            // Chat clients send earlier answers back without the name of the agent that gave them.
             let answer = conversation
                 .window
                 .last_mut()
@@ -221,7 +222,7 @@ impl Conversation {
     pub(super) fn awaits(&self, agent: &Entry) -> bool {
         self.record
             .agent_state(agent)
-            .is_some_and(|agent_state| agent_state.awaiting)
+            .is_some_and(|state| state.awaiting)
     }
 
     pub(super) fn state(&self, agent: &Entry) -> Option<Value> {
@@ -229,16 +230,16 @@ impl Conversation {
     }
 }
 
-/// The last turns, each with the text that a model may see of it.
+/// Returns the most recent turns, with their text truncated to what a model may see.
 fn window<'a>(turns: impl DoubleEndedIterator<Item = (&'a Turn, &'a str)>) -> Vec<Turn> {
-    let clipped = |text| truncate::ends(text, WINDOW_TURN_BYTES, truncate::GAP);
+    let truncated = |text| truncate::ends(text, WINDOW_TURN_BYTES, truncate::GAP);
     let latest = turns
         .rev()
         .filter(|(turn, _)| turn.role != Role::System)
         .take(WINDOW_TURNS);
     let shown = latest.map(|(turn, text)| Turn {
-        agent: turn.agent.as_deref().map(clipped),
-        ..Turn::new(turn.role, clipped(text))
+        agent: turn.agent.as_deref().map(truncated),
+        ..Turn::new(turn.role, truncated(text))
     });
     let mut window: Vec<Turn> = shown.collect();
     window.reverse();

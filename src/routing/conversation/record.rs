@@ -1,5 +1,5 @@
-//! A conversation as it is stored, and how an update changes it. This is part of the store's
-//! format: members may be added, and none may change its meaning.
+//! The stored form of a conversation, and how an update changes it. These types are part of the
+//! store's format, so fields may be added, but an existing field must keep its meaning.
 
 use std::sync::Arc;
 
@@ -17,13 +17,14 @@ use crate::routing::Request;
 use crate::store::StoreError;
 use crate::truncate;
 
-/// What a turn weighs beside its texts, so that empty turns are bounded too.
+/// The size that is counted for each turn in addition to its text, so that `max_bytes` also limits
+/// empty turns.
 const TURN_OVERHEAD_BYTES: usize = 48;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct StoredConversation {
     pub turns: Vec<StoredTurn>,
-    /// By the key of the agent's name.
+    /// Keyed by the agent's normalised name.
     #[serde(rename = "threads")]
     agent_states: IndexMap<String, AgentState>,
 }
@@ -32,12 +33,13 @@ pub(super) struct StoredConversation {
 pub(super) struct StoredTurn {
     #[serde(flatten)]
     pub turn: Turn,
-    /// What the model judged in this turn's place, and sees of it later.
+    /// The decision input that the model saw instead of this turn's content. Later decisions see it
+    /// too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     decision_input: Option<String>,
 }
 
-/// What one agent has going in the conversation.
+/// One agent's state in the conversation.
 #[derive(Serialize, Deserialize)]
 pub(super) struct AgentState {
     agent: String,
@@ -48,18 +50,19 @@ pub(super) struct AgentState {
     pub awaiting: bool,
 }
 
-/// One request and its answers.
+/// The changes that one request and its answers make to a conversation.
 pub(in crate::routing) struct ConversationUpdate {
-    /// A history that the request brought, which replaces the stored one.
-    given: Option<Arc<[Turn]>>,
+    /// The history that was sent with the request, which replaces the stored one.
+    history: Option<Arc<[Turn]>>,
     /// Empty if every agent failed, since the caller will send the same input again.
     turns: Vec<StoredTurn>,
     /// `None` for an agent that refused the request.
     agent_states: Vec<(String, Option<AgentState>)>,
 }
 
-/// A URL may hold a secret, which has no place in a conversation.
-fn address(agent: &Entry) -> String {
+/// Returns a digest of the agent's address. A URL may contain a secret, so it must not be stored in
+/// a conversation.
+fn address_digest(agent: &Entry) -> String {
     let digest = Sha256::digest(agent.spec.identity());
     digest[..12]
         .iter()
@@ -94,20 +97,21 @@ impl ConversationUpdate {
         selected: &[&Entry],
         results: &[AgentResult],
     ) -> Self {
-        let (mut answers, mut agent_states) = (Vec::new(), Vec::new());
+        let mut answers = Vec::new();
+        let mut agent_states = Vec::new();
         for (agent, result) in selected.iter().zip(results) {
             if let Some(reply) = &result.reply {
                 answers.push(StoredTurn::new(Turn::answer(
                     &result.agent,
                     reply.output.as_str(),
                 )));
-                let agent_state = AgentState {
+                let state = AgentState {
                     agent: result.agent.clone(),
-                    address: address(agent),
+                    address: address_digest(agent),
                     state: reply.state.clone(),
                     awaiting: reply.input_required,
                 };
-                agent_states.push((agent.key.clone(), Some(agent_state)));
+                agent_states.push((agent.key.clone(), Some(state)));
             } else if result
                 .error
                 .as_ref()
@@ -116,7 +120,7 @@ impl ConversationUpdate {
                 agent_states.push((agent.key.clone(), None));
             }
         }
-        let asked = (results.is_empty() || !answers.is_empty()).then(|| StoredTurn {
+        let user_turn = (results.is_empty() || !answers.is_empty()).then(|| StoredTurn {
             turn: Turn::new(Role::User, request.input.as_str()),
             decision_input: request
                 .decision_input
@@ -125,8 +129,8 @@ impl ConversationUpdate {
                 .map(String::from),
         });
         Self {
-            given: request.history.clone(),
-            turns: asked.into_iter().chain(answers).collect(),
+            history: request.history.clone(),
+            turns: user_turn.into_iter().chain(answers).collect(),
             agent_states,
         }
     }
@@ -147,19 +151,16 @@ impl StoredConversation {
         json::raw(self).to_string()
     }
 
-    /// The agent's agent_state, unless the agent has moved since.
+    /// Returns the agent's state, unless the agent's address has changed since it was saved.
     pub(super) fn agent_state(&self, agent: &Entry) -> Option<&AgentState> {
         self.agent_states
             .get(&agent.key)
-            .filter(|agent_state| agent_state.address == address(agent))
+            .filter(|state| state.address == address_digest(agent))
     }
 
     pub(super) fn awaiting(&self) -> impl Iterator<Item = &str> {
-        let waiting = self
-            .agent_states
-            .values()
-            .filter(|agent_state| agent_state.awaiting);
-        waiting.map(|agent_state| agent_state.agent.as_str())
+        let waiting = self.agent_states.values().filter(|state| state.awaiting);
+        waiting.map(|state| state.agent.as_str())
     }
 
     pub(super) fn apply(
@@ -167,42 +168,42 @@ impl StoredConversation {
         update: ConversationUpdate,
         limits: &ConversationSettings,
     ) -> Self {
-        let answered = update
-            .agent_states
-            .iter()
-            .any(|(_, agent_state)| agent_state.is_some());
+        let answered = update.agent_states.iter().any(|(_, state)| state.is_some());
         for (key, _) in update
             .agent_states
             .iter()
-            .filter(|(_, agent_state)| agent_state.is_none())
+            .filter(|(_, state)| state.is_none())
         {
-            // The task that waited is gone, or the agent would have taken the answer.
+            // The agent refused the answer, so the task that was waiting for it no longer exists.
             self.agent_states
-                .retain(|of, agent_state| of != key || !agent_state.awaiting);
+                .retain(|agent_key, state| agent_key != key || !state.awaiting);
         }
         if answered {
             self.agent_states
                 .values_mut()
-                .for_each(|agent_state| agent_state.awaiting = false);
+                .for_each(|state| state.awaiting = false);
         }
         self.agent_states.extend(
             update
                 .agent_states
                 .into_iter()
-                .filter_map(|(key, agent_state)| Some((key, agent_state?))),
+                .filter_map(|(key, state)| Some((key, state?))),
         );
         self.agent_states
-            .retain(|_, agent_state| agent_state.awaiting || agent_state.state.is_some());
-        if let (Some(given), false) = (update.given, update.turns.is_empty()) {
-            let spoken = given.iter().filter(|turn| turn.role != Role::System);
-            self.turns = spoken.cloned().map(StoredTurn::new).collect();
+            .retain(|_, state| state.awaiting || state.state.is_some());
+        if let Some(history) = update.history
+            && !update.turns.is_empty()
+        {
+            let non_system = history.iter().filter(|turn| turn.role != Role::System);
+            self.turns = non_system.cloned().map(StoredTurn::new).collect();
         }
         self.turns.extend(update.turns);
         self.truncate(limits);
         self
     }
 
-    /// Drops the oldest turns. No single text may crowd out the turns around it.
+    /// Drops the oldest turns that exceed the limits. Each text is truncated to a quarter of
+    /// `max_bytes`, so that one long text cannot displace all the other turns.
     fn truncate(&mut self, limits: &ConversationSettings) {
         let (mut bytes, mut kept) = (0, 0);
         for stored in self.turns.iter_mut().rev().take(limits.max_turns) {
