@@ -80,7 +80,7 @@ impl Limits {
 
     /// Returns the limits for reading agents that were accepted earlier. Texts may have any
     /// length, so that lowering a limit does not make stored agents unreadable.
-    pub(crate) fn lifted() -> Self {
+    pub(crate) fn for_stored_agents() -> Self {
         Self {
             max_example_bytes: usize::MAX,
             max_description_bytes: usize::MAX,
@@ -90,7 +90,7 @@ impl Limits {
 }
 
 /// Checks that a text has at most `max` bytes. The error names the setting `limits.{setting}`.
-pub(crate) fn fits(text: &str, max: usize, setting: &str) -> Result<(), String> {
+pub(crate) fn check_length(text: &str, max: usize, setting: &str) -> Result<(), String> {
     match text.len() {
         len if len > max => Err(format!(
             "must be at most {max} bytes (limits.{setting}), got {len}"

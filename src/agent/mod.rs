@@ -13,7 +13,7 @@ mod turn;
 
 pub use content::Content;
 pub(crate) use headers::Headers;
-pub(crate) use name::{check_name, name_key, name_like};
+pub(crate) use name::{check_name, name_from_title, name_key};
 pub(crate) use redacted::RedactedAgent;
 pub(crate) use spec::{AgentSpec, Protocol, READ_ONLY, check_examples};
 pub(crate) use stored::{StoredAgent, UnknownFields};

@@ -39,7 +39,7 @@ pub(crate) fn name_key(name: &str) -> String {
 }
 
 /// Derives a valid name from the title that an agent reports for itself, if that is possible.
-pub(crate) fn name_like(title: &str) -> Option<String> {
+pub(crate) fn name_from_title(title: &str) -> Option<String> {
     let words: Vec<&str> = title
         .split(|c| c == ' ' || !is_allowed(c))
         .filter(|w| !w.is_empty())
@@ -80,9 +80,9 @@ mod tests {
     #[test]
     fn a_title_becomes_a_valid_name() {
         assert_eq!(
-            name_like("Flights & Hotels (beta)").unwrap(),
+            name_from_title("Flights & Hotels (beta)").unwrap(),
             "Flights Hotels beta"
         );
-        assert_eq!(name_like("!!"), None);
+        assert_eq!(name_from_title("!!"), None);
     }
 }

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::template::{JsonTemplate, TextTemplate, UrlTemplate};
 use super::{Headers, Threshold, check_name};
 use crate::json::{self, Fields, Invalid};
-use crate::limits::{Limits, fits};
+use crate::limits::{Limits, check_length};
 use crate::outbound::{AddressGuard, Redactor};
 
 /// This is long enough for an LLM agent that uses a few tools.
@@ -222,7 +222,7 @@ impl AgentSpec {
             self.description.clear();
         }
         let max = limits.max_description_bytes;
-        if let Err(message) = fits(&self.description, max, "max_description_bytes") {
+        if let Err(message) = check_length(&self.description, max, "max_description_bytes") {
             invalid.add("description", message);
         }
         let bad_tag = |tag: &String| tag.trim().is_empty() || tag.len() > MAX_TAG_BYTES;
@@ -345,7 +345,7 @@ pub(crate) fn check_examples(examples: &[String], limits: &Limits) -> Result<(),
     for (index, example) in examples.iter().enumerate() {
         let checked = match example.trim() {
             "" => Err("must not be blank".to_owned()),
-            _ => fits(example, limits.max_example_bytes, "max_example_bytes"),
+            _ => check_length(example, limits.max_example_bytes, "max_example_bytes"),
         };
         if let Err(message) = checked {
             invalid.add(&format!("examples[{index}]"), message);

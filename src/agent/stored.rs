@@ -36,7 +36,7 @@ impl StoredAgent {
         let mut fields = Fields::new(json)?;
         let spec = AgentSpec {
             discovered: fields.get("discovered"),
-            ..AgentSpec::read(&mut fields, &Limits::lifted())
+            ..AgentSpec::read(&mut fields, &Limits::for_stored_agents())
         };
         let unknown = fields
             .unread()

@@ -194,7 +194,7 @@ fn has_dot_segment(url: &str) -> bool {
 }
 
 /// Checks the length of a rendered URL or header value.
-pub(crate) fn check_line(what: &str, text: &str) -> Result<(), String> {
+pub(crate) fn check_rendered_length(what: &str, text: &str) -> Result<(), String> {
     match text.len() {
         ..=MAX_LINE_BYTES => Ok(()),
         bytes => Err(format!(
@@ -251,7 +251,7 @@ impl UrlTemplate {
         if has_dot_segment(&text) {
             return Err("a value in the URL's path must not be \".\" or \"..\"".into());
         }
-        check_line("the URL", &text)?;
+        check_rendered_length("the URL", &text)?;
         let url = Url::parse(&text)
             .ok()
             .filter(|url| url.origin() == self.sample.origin());

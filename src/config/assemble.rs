@@ -7,7 +7,7 @@ use crate::decision::local::VectorStore;
 use crate::decision::{Chain, ModelError, ModelSettings};
 use crate::dispatch::Executor;
 use crate::outbound::{AgentClient, describe};
-use crate::registry::{Entry, Registry, RegistryError, Rules, StoredVectors};
+use crate::registry::{Entry, Registry, RegistryError, RegistrySettings, StoredVectors};
 use crate::routing::{Conversations, Router};
 use crate::store::{Store, StoreError};
 
@@ -53,7 +53,7 @@ impl Config {
         let proxy = self.server.agent_proxy.as_ref();
         let client = AgentClient::new(guard, proxy, self.limits.max_reply_bytes);
         let client = Arc::new(client.map_err(|error| StartError::Client(describe(error)))?);
-        let rules = Rules {
+        let rules = RegistrySettings {
             limits: self.limits,
             breaker: self.breaker,
             client: Some(client),
@@ -69,16 +69,16 @@ impl Config {
                     .map(Arc::new),
             );
         }
-        self.router_over(configured, Some(Arc::clone(store)), rules)
+        self.router_with_agents(configured, Some(Arc::clone(store)), rules)
             .await
     }
 
     /// Builds a router for the given agents, with this configuration's settings and models.
-    pub(crate) async fn router_over(
+    pub(crate) async fn router_with_agents(
         &self,
         configured: Vec<Option<Arc<Entry>>>,
         store: Option<Arc<Store>>,
-        rules: Rules,
+        rules: RegistrySettings,
     ) -> Result<Router, StartError> {
         let chain = Arc::new(self.chain(store.as_ref()).await?);
         Ok(Router {

@@ -67,7 +67,7 @@ impl Call {
     }
 
     /// Returns the value of the template variable `name`, or `None` if it is unknown or empty.
-    pub(crate) fn member(&self, name: &str) -> Option<Content> {
+    pub(crate) fn variable(&self, name: &str) -> Option<Content> {
         fn content(value: &impl Serialize) -> Content {
             Content::from_json(&json::raw(value))
         }

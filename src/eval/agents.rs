@@ -10,7 +10,7 @@ use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 use crate::json::{self, Fields, nearest};
 use crate::limits::Limits;
 use crate::outbound::REDACTED;
-use crate::registry::{Entry, Rules};
+use crate::registry::{Entry, RegistrySettings};
 
 /// The agents, keyed by normalised name. Cases and predictions refer to an agent by its index here.
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl AgentSet {
         })
     }
 
-    pub(super) fn entries(&self, rules: &Rules) -> Vec<Option<Arc<Entry>>> {
+    pub(super) fn entries(&self, rules: &RegistrySettings) -> Vec<Option<Arc<Entry>>> {
         let entry = |(index, spec): (usize, &AgentSpec)| {
             let entry = Entry::fixed(spec.clone(), Arc::new(DryRunCaller), index, rules);
             Some(Arc::new(entry))

@@ -24,7 +24,7 @@ pub(crate) use report::{MessageCount, Report, Tuning};
 use crate::config::Config;
 use crate::decision::local::LocalSettings;
 use crate::decision::{ModelKind, ModelSettings};
-use crate::registry::Rules;
+use crate::registry::RegistrySettings;
 use crate::routing::{Mode, Router};
 
 /// High enough to keep a remote model busy, and low enough for the rate limits of providers'
@@ -87,13 +87,13 @@ impl Evaluation {
         if options.tune && unchecked.len() < tune::MIN_CASES {
             return Err(EvalError::TooFewCases(unchecked.len()));
         }
-        let rules = Rules {
+        let rules = RegistrySettings {
             limits: config.limits,
             breaker: config.breaker,
             client: None,
         };
         let router = config
-            .router_over(agents.entries(&rules), None, rules)
+            .router_with_agents(agents.entries(&rules), None, rules)
             .await;
         let router = router.map_err(|error| EvalError::Start(error.to_string()))?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);

@@ -166,7 +166,7 @@ impl<'a> Fields<'a> {
             match Self::read(item, &mut read) {
                 Ok(value) => values.push(value),
                 Err(_) if self.invalid.is_full() => break,
-                Err(invalid) => self.invalid.absorb(&format!("{name}[{index}]"), invalid),
+                Err(invalid) => self.invalid.extend_at(&format!("{name}[{index}]"), invalid),
             }
         }
         Some(values)

@@ -58,7 +58,7 @@ impl Invalid {
     }
 
     /// Adds the errors of the nested value at `path`, prefixing their fields with that path.
-    pub(crate) fn absorb(&mut self, path: &str, nested: Self) {
+    pub(crate) fn extend_at(&mut self, path: &str, nested: Self) {
         for FieldError { field, message } in nested.0 {
             let omit_dot = path.is_empty() || field.is_empty() || field.starts_with('[');
             let dot = if omit_dot { "" } else { "." };
@@ -73,13 +73,13 @@ impl Invalid {
 
     /// Returns the value, or adds its errors with `path` before their fields.
     pub(crate) fn part<T>(&mut self, path: &str, result: Result<T, Self>) -> Option<T> {
-        result.map_err(|nested| self.absorb(path, nested)).ok()
+        result.map_err(|nested| self.extend_at(path, nested)).ok()
     }
 
     /// Returns these errors with their fields prefixed by `path`.
-    pub(crate) fn under(self, path: &str) -> Self {
+    pub(crate) fn prefixed(self, path: &str) -> Self {
         let mut prefixed = Self::default();
-        prefixed.absorb(path, self);
+        prefixed.extend_at(path, self);
         prefixed
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::{Entry, Registry, RegistryError, Rules};
-use crate::agent::{AgentSpec, name_like};
+use super::{Entry, Registry, RegistryError, RegistrySettings};
+use crate::agent::{AgentSpec, name_from_title};
 use crate::dispatch::protocol::{self, Discovery};
 use crate::json::Invalid;
 use crate::limits::Limits;
@@ -26,7 +26,10 @@ pub(super) fn needs_discovery(spec: &AgentSpec) -> bool {
     protocol::describes_itself(spec.protocol) && spec.discovered.is_none()
 }
 
-pub(super) async fn discover(spec: &AgentSpec, rules: &Rules) -> Result<Discovery, Invalid> {
+pub(super) async fn discover(
+    spec: &AgentSpec,
+    rules: &RegistrySettings,
+) -> Result<Discovery, Invalid> {
     let limit = DISCOVERY_TIMEOUT.min(spec.timeout());
     let answer = tokio::time::timeout(limit, protocol::discover(spec, rules.client()?)).await;
     let timed_out = |_| {
@@ -53,7 +56,7 @@ pub(super) fn fill_in(
 ) -> Result<(), Invalid> {
     let truncated = |text: &str, max: usize| truncate::head(text, max).trim().to_owned();
     if spec.name.is_empty() {
-        let name = found.name.as_deref().and_then(name_like);
+        let name = found.name.as_deref().and_then(name_from_title);
         spec.name = name.ok_or_else(|| Invalid::field("name", "is required"))?;
     }
     if spec.description.is_empty()
@@ -69,7 +72,7 @@ pub(super) fn fill_in(
         spec.examples = examples.filter(|example| !example.is_empty()).collect();
     }
     spec.discovered = found.metadata.or(spec.discovered.take());
-    spec.check_profile(&Limits::lifted())
+    spec.check_profile(&Limits::for_stored_agents())
 }
 
 impl Registry {

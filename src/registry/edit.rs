@@ -5,15 +5,18 @@ use std::collections::HashSet;
 
 use serde_json::value::RawValue;
 
-use super::{Entry, RegistryError, Rules, Snapshot, Source};
+use super::{Entry, RegistryError, RegistrySettings, Snapshot, Source};
 use crate::agent::{AgentSpec, check_name, name_key};
 use crate::json::Invalid;
 use crate::limits::Limits;
 
 pub(crate) enum Edit {
-    /// `listed` is true if the body was an array, even of one agent. Error paths then start with an
+    /// `is_array` is true if the body was an array, even of one agent. Error paths then start with an
     /// index.
-    Create { specs: Vec<AgentSpec>, listed: bool },
+    Create {
+        specs: Vec<AgentSpec>,
+        is_array: bool,
+    },
     One {
         name: String,
         precondition: Precondition,
@@ -46,14 +49,18 @@ impl Edit {
     /// Returns the path that errors use for the record at `index` in the change.
     pub(super) fn path(&self, index: usize) -> String {
         match self {
-            Self::Create { listed: true, .. } => format!("[{index}]"),
+            Self::Create { is_array: true, .. } => format!("[{index}]"),
             _ => String::new(),
         }
     }
 
     /// Computes the change that this edit makes to `agents`. Names and descriptions may still be
     /// empty, because discovery runs afterwards.
-    pub(super) fn apply(&self, agents: &Snapshot, rules: &Rules) -> Result<Change, RegistryError> {
+    pub(super) fn apply(
+        &self,
+        agents: &Snapshot,
+        rules: &RegistrySettings,
+    ) -> Result<Change, RegistryError> {
         let (name, precondition, action) = match self {
             Self::One {
                 name,
@@ -64,7 +71,7 @@ impl Edit {
                 let mut specs = specs.clone();
                 let mut invalid = Invalid::default();
                 for (index, spec) in specs.iter_mut().enumerate() {
-                    invalid.absorb(
+                    invalid.extend_at(
                         &self.path(index),
                         inherit(spec, None, rules).err().unwrap_or_default(),
                     );
@@ -103,7 +110,7 @@ impl Edit {
             Action::AddExamples(examples) => {
                 let mut spec = existing()?.spec.clone();
                 spec.examples.extend_from_slice(examples);
-                spec.check_profile(&Limits::lifted())?;
+                spec.check_profile(&Limits::for_stored_agents())?;
                 return Ok(Change {
                     specs: vec![spec],
                     remove: None,
@@ -198,7 +205,7 @@ fn needs_newer_release(name: &str, why: &str) -> RegistryError {
 fn inherit(
     spec: &mut AgentSpec,
     previous: Option<&AgentSpec>,
-    rules: &Rules,
+    rules: &RegistrySettings,
 ) -> Result<(), Invalid> {
     let same_origin = previous.filter(|previous| previous.same_origin(spec));
     if same_origin.is_none() {

@@ -43,14 +43,14 @@ pub(crate) struct Entry {
 
 /// The settings that apply to every agent.
 #[derive(Clone, Default)]
-pub(crate) struct Rules {
+pub(crate) struct RegistrySettings {
     pub limits: Limits,
     pub breaker: BreakerSettings,
     /// `None` for a router whose agents all run in this process.
     pub client: Option<Arc<AgentClient>>,
 }
 
-impl Rules {
+impl RegistrySettings {
     pub(super) fn client(&self) -> Result<&Arc<AgentClient>, Invalid> {
         let client = self.client.as_ref();
         client.ok_or_else(|| Invalid::field("url", "cannot be called by this router"))
@@ -63,7 +63,7 @@ impl Entry {
         spec: AgentSpec,
         caller: Arc<dyn AgentCaller>,
         index: usize,
-        rules: &Rules,
+        rules: &RegistrySettings,
     ) -> Self {
         let position = i64::from(i32::MIN) + index as i64;
         Self {
@@ -77,7 +77,7 @@ impl Entry {
     pub(crate) fn configured(
         spec: AgentSpec,
         index: usize,
-        rules: &Rules,
+        rules: &RegistrySettings,
     ) -> Result<Self, Invalid> {
         let caller = remote_caller(&spec, rules)?;
         Ok(Self::fixed(spec, caller, index, rules))
@@ -88,7 +88,7 @@ impl Entry {
         agent: StoredAgent,
         row: &AgentRow,
         previous: Option<&Self>,
-        rules: &Rules,
+        rules: &RegistrySettings,
     ) -> Result<Self, Invalid> {
         let mut spec = agent.spec;
         let caller = if agent.unsupported.is_some() {
@@ -113,7 +113,7 @@ impl Entry {
         mut spec: AgentSpec,
         caller: Arc<dyn AgentCaller>,
         previous: Option<&Self>,
-        rules: &Rules,
+        rules: &RegistrySettings,
     ) -> Self {
         spec.fill_description();
         let candidate = Candidate::new(&spec.name, &spec.description, spec.examples.clone());
@@ -156,7 +156,10 @@ impl Entry {
     }
 }
 
-fn remote_caller(spec: &AgentSpec, rules: &Rules) -> Result<Arc<dyn AgentCaller>, Invalid> {
+fn remote_caller(
+    spec: &AgentSpec,
+    rules: &RegistrySettings,
+) -> Result<Arc<dyn AgentCaller>, Invalid> {
     protocol::caller(spec, rules.client()?).map_err(|problem| Invalid::field("", problem))
 }
 

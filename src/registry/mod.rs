@@ -14,12 +14,12 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 pub(crate) use edit::{Action, Edit, Precondition};
-pub(crate) use entry::{Entry, Rules, Source};
+pub(crate) use entry::{Entry, RegistrySettings, Source};
 use indexmap::IndexMap;
 pub(crate) use snapshot::Snapshot;
 use tokio::sync::Mutex;
 pub(crate) use vectors::StoredVectors;
-pub(crate) use write::Written;
+pub(crate) use write::WriteResult;
 
 use crate::decision::{Chain, ModelError};
 use crate::json::Invalid;
@@ -48,7 +48,7 @@ pub(crate) struct Registry {
     chain: Arc<Chain>,
     /// `None` for a router built through the library, whose agents are all given up front.
     store: Option<Arc<Store>>,
-    rules: Rules,
+    rules: RegistrySettings,
 }
 
 /// The data from which snapshots are built.
@@ -69,7 +69,7 @@ impl Registry {
         fixed: Vec<Option<Arc<Entry>>>,
         store: Option<Arc<Store>>,
         chain: Arc<Chain>,
-        rules: Rules,
+        rules: RegistrySettings,
     ) -> Result<Arc<Self>, RegistryError> {
         let registry = Self {
             snapshot: ArcSwap::default(),

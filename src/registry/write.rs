@@ -25,7 +25,7 @@ const CONTENTION_TIMEOUT: Duration = Duration::from_secs(30);
 /// time.
 type Discoveries = HashMap<(usize, String), Discovery>;
 
-pub(crate) struct Written {
+pub(crate) struct WriteResult {
     pub entries: Vec<Arc<Entry>>,
     /// Whether the write created at least one agent.
     pub created: bool,
@@ -35,13 +35,13 @@ impl Registry {
     /// Applies an edit. On success, it is durable and visible to routing. The write runs in its own
     /// task, so that a client disconnect cannot cancel it between the commit and publishing the
     /// snapshot.
-    pub(crate) async fn write(self: &Arc<Self>, edit: Edit) -> Result<Written, RegistryError> {
+    pub(crate) async fn write(self: &Arc<Self>, edit: Edit) -> Result<WriteResult, RegistryError> {
         let registry = Arc::clone(self);
         let task = tokio::spawn(async move { registry.write_with_retries(&edit).await });
         task.await.unwrap_or(Err(StoreError::Down.into()))
     }
 
-    async fn write_with_retries(&self, edit: &Edit) -> Result<Written, RegistryError> {
+    async fn write_with_retries(&self, edit: &Edit) -> Result<WriteResult, RegistryError> {
         let mut discoveries = Discoveries::new();
         let mut deadline = None;
         loop {
@@ -83,7 +83,7 @@ impl Registry {
                 Some(Discovery::default())
             };
             match discovery.map(|discovery| fill_in(spec, discovery, &self.rules.limits)) {
-                Some(Err(errors)) => invalid.absorb(&edit.path(index), errors),
+                Some(Err(errors)) => invalid.extend_at(&edit.path(index), errors),
                 Some(Ok(())) => {}
                 None => undiscovered.push(index),
             }
@@ -102,7 +102,7 @@ impl Registry {
         let mut answers = requests.buffered(CONCURRENT_DISCOVERIES);
         let mut found = Discoveries::new();
         while let Some((index, answer)) = answers.next().await {
-            let discovery = answer.map_err(|errors| errors.under(&edit.path(index)))?;
+            let discovery = answer.map_err(|errors| errors.prefixed(&edit.path(index)))?;
             found.insert((index, change.specs[index].identity()), discovery);
         }
         Ok(found)
@@ -114,12 +114,12 @@ impl Registry {
         &self,
         contents: &mut Contents,
         change: Change,
-    ) -> Result<Option<Written>, RegistryError> {
+    ) -> Result<Option<WriteResult>, RegistryError> {
         let store = self.store.as_ref().ok_or(StoreError::Down)?;
         let mut next = contents.clone();
         next.version += 1;
         let mut rows = Vec::new();
-        let mut written = Written {
+        let mut written = WriteResult {
             entries: Vec::new(),
             created: false,
         };

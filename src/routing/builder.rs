@@ -13,7 +13,7 @@ use crate::decision::{Chain, DecisionModel, Stage};
 use crate::dispatch::{AgentCaller, Executor};
 use crate::json::{self, Invalid};
 use crate::limits::Limits;
-use crate::registry::{Entry, Registry, Rules};
+use crate::registry::{Entry, Registry, RegistrySettings};
 
 /// An agent that runs in this process.
 #[must_use]
@@ -121,7 +121,7 @@ impl RouterBuilder {
 
     /// Validates the settings and the agents, and lets the models prepare for the agents.
     pub async fn build(self) -> Result<Router, Invalid> {
-        let rules = Rules::default();
+        let rules = RegistrySettings::default();
         let limits = rules.limits;
         let mut errors = Invalid::default();
         let settings = RoutingSettings::default().apply(self.overrides, &limits, &mut errors);
@@ -153,7 +153,11 @@ fn stages(models: Vec<(Arc<dyn DecisionModel>, Option<f64>)>, errors: &mut Inval
     stages.collect()
 }
 
-fn entries(agents: Vec<Agent>, rules: &Rules, errors: &mut Invalid) -> Vec<Option<Arc<Entry>>> {
+fn entries(
+    agents: Vec<Agent>,
+    rules: &RegistrySettings,
+    errors: &mut Invalid,
+) -> Vec<Option<Arc<Entry>>> {
     let mut keys = HashSet::new();
     let entries = agents.into_iter().enumerate().map(|(index, mut agent)| {
         let path = format!("agents[{index}]");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Admin, Principal, Service, ServiceError};
 use crate::decision::local::Overlap;
-use crate::registry::{Edit, Entry, Written};
+use crate::registry::{Edit, Entry, WriteResult};
 
 impl Service {
     /// Returns the names of the agents that the caller can route to.
@@ -39,7 +39,11 @@ impl Service {
     }
 
     /// Applies an edit. On success it is stored, and the next request is routed with it.
-    pub(crate) async fn edit_agents(&self, _: &Admin, edit: Edit) -> Result<Written, ServiceError> {
+    pub(crate) async fn edit_agents(
+        &self,
+        _: &Admin,
+        edit: Edit,
+    ) -> Result<WriteResult, ServiceError> {
         Ok(self.router.registry.write(edit).await?)
     }
 

@@ -65,7 +65,7 @@ impl Service {
         if !agents.is_empty() {
             let edit = Edit::Create {
                 specs: agents,
-                listed: true,
+                is_array: true,
             };
             router.registry.write(edit).await?;
         }

@@ -14,7 +14,7 @@ use crate::routing::{
     RouteRequest,
 };
 
-/// Routers may be each other's agents, but nobody nests them this deep on purpose.
+/// Routers may be each other's agents, but nesting this deep can only be a loop.
 const MAX_HOPS: u16 = 8;
 
 /// What a front end knows about a request to route, apart from its content.

@@ -155,7 +155,7 @@ def test_routing_survives_an_outage_and_the_replica_catches_up(replica, link, ag
     assert "\nrouter_store_up 0\n" in cut_off.http.get("/metrics").text
     other.register("new", f"{agent.url}/new")
 
-    link.mend()
+    link.restore()
     within(2 * PROMPTLY, lambda: reached(cut_off) == ["old", "new"])
     within(PROMPTLY, lambda: try_to_register(cut_off, agent, "later").status_code != 503)
     assert len(cut_off.http.get("/conversations/c").json()["history"]) == 24
@@ -172,7 +172,7 @@ def test_a_replica_cut_off_during_a_write_blocks_no_other_replica(replica, link,
         blocked = pool.submit(try_to_register, other, agent, "kept")
         assert stuck.result(PROMPTLY).status_code == 503
         assert blocked.result(PROMPTLY).status_code == 201
-    link.mend()
+    link.restore()
     within(2 * PROMPTLY, lambda: reached(cut_off) == ["kept"])
 
 

@@ -105,7 +105,8 @@ fn interrupted(failure: Failure) -> Failure {
 
 /// The server's limits may be higher than the defaults, so only the server enforces them.
 fn parse_spec(record: &AgentJson) -> Result<AgentSpec, String> {
-    AgentSpec::from_json(&json::raw(record), &Limits::lifted()).map_err(|reason| reason.to_string())
+    AgentSpec::from_json(&json::raw(record), &Limits::for_stored_agents())
+        .map_err(|reason| reason.to_string())
 }
 
 impl ImportPlanner {

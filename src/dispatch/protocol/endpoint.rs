@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use crate::agent::template::{TextTemplate, UrlTemplate, check_line};
+use crate::agent::template::{TextTemplate, UrlTemplate, check_rendered_length};
 use crate::agent::{AgentSpec, Content, Headers};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
@@ -53,7 +53,7 @@ impl AgentEndpoint {
     /// Returns the registered URL with this call's variables filled in.
     pub(super) fn url(&self, call: &Call) -> Result<Url, CallError> {
         self.url
-            .render(&|name| call.member(name))
+            .render(&|name| call.variable(name))
             .map_err(template_failed)
     }
 
@@ -84,9 +84,9 @@ impl AgentEndpoint {
         let Some(call) = call else { return Ok(headers) };
         for (name, template) in &self.templated_headers {
             let text = template
-                .render(&|name| call.member(name))
+                .render(&|name| call.variable(name))
                 .map_err(template_failed)?;
-            check_line(name.as_str(), &text).map_err(template_failed)?;
+            check_rendered_length(name.as_str(), &text).map_err(template_failed)?;
             let value = Headers::value(&text).ok_or_else(|| {
                 template_failed(format!(
                     "the value for the header {name} holds a control character"

@@ -41,7 +41,7 @@ impl HttpAgent {
     fn request_body(&self, call: &Call) -> Result<Option<Vec<u8>>, CallError> {
         if let Some(template) = &self.body {
             return template
-                .render(&|name| call.member(name))
+                .render(&|name| call.variable(name))
                 .map(Some)
                 .map_err(template_failed);
         }

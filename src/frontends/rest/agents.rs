@@ -138,15 +138,15 @@ pub(super) async fn list(
     )
 )]
 pub(super) async fn create(admin: Admin, rest: State, body: JsonBody) -> Result<Response, Problem> {
-    let listed = body.json.get().starts_with('[');
-    let specs = if listed {
+    let is_array = body.json.get().starts_with('[');
+    let specs = if is_array {
         read_list(&body.json, rest.service.limits())?
     } else {
         vec![AgentSpec::from_json(&body.json, rest.service.limits())?]
     };
-    let edit = Edit::Create { specs, listed };
+    let edit = Edit::Create { specs, is_array };
     let entries = rest.service.edit_agents(&admin, edit).await?.entries;
-    let response = match (listed, entries.first()) {
+    let response = match (is_array, entries.first()) {
         (false, Some(entry)) => {
             let location = format!(
                 "/agents/{}",
@@ -184,7 +184,7 @@ fn read_list(json: &RawValue, limits: &Limits) -> Result<Vec<AgentSpec>, Invalid
         match AgentSpec::from_json(item, limits) {
             Ok(spec) => specs.push(spec),
             Err(_) if invalid.is_full() => break,
-            Err(errors) => invalid.absorb(&format!("[{index}]"), errors),
+            Err(errors) => invalid.extend_at(&format!("[{index}]"), errors),
         }
     }
     invalid.or(specs)

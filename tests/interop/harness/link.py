@@ -35,7 +35,7 @@ class Link:
         self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._holder.bind(("127.0.0.1", 0))
         self.port: int = self._holder.getsockname()[1]
-        self.mend()
+        self.restore()
 
     def refuse(self) -> None:
         """Simulates a stopped server: open connections are closed, and new ones are refused."""
@@ -52,7 +52,7 @@ class Link:
         for connection in self._connections:
             connection.silent = True
 
-    def mend(self) -> None:
+    def restore(self) -> None:
         """Lets new connections work again. Silenced ones stay silent, as after a failover."""
         self.silent.clear()
         self.last_words = None

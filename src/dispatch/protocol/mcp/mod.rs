@@ -78,7 +78,7 @@ impl McpAgent {
             )]));
         };
         let body = body
-            .render(&|name| call.member(name))
+            .render(&|name| call.variable(name))
             .map_err(template_failed)?;
         serde_json::from_slice(&body).map_err(|_| {
             template_failed("its body must give an object, which holds the tool's arguments".into())
