@@ -5,6 +5,7 @@
 
 mod access;
 mod agents;
+mod charsets;
 mod cli;
 mod console;
 mod conversations;
