@@ -71,13 +71,13 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
         '408':
-          description: '`request_timeout`: the body came too slowly'
+          description: '`request_timeout`: the request body arrived too slowly'
           content:
             application/problem+json:
               schema:
@@ -158,7 +158,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -195,7 +195,7 @@ paths:
         example: chat-17
       responses:
         '204':
-          description: It was deleted
+          description: The conversation was deleted
         '401':
           description: '`unauthorized`: the key is missing or wrong'
           content:
@@ -203,7 +203,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -238,7 +238,7 @@ paths:
       parameters:
       - name: limit
         in: query
-        description: The most decisions to list.
+        description: The maximum number of decisions to list.
         required: false
         schema:
           type: integer
@@ -286,7 +286,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -313,7 +313,7 @@ paths:
       parameters:
       - name: limit
         in: query
-        description: The most agents on a page.
+        description: The maximum number of agents on a page.
         required: false
         schema:
           type: integer
@@ -346,7 +346,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -401,13 +401,13 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
         '408':
-          description: '`request_timeout`: the body came too slowly'
+          description: '`request_timeout`: the request body arrived too slowly'
           content:
             application/problem+json:
               schema:
@@ -473,7 +473,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -517,13 +517,13 @@ paths:
         required: true
       responses:
         '200':
-          description: It was replaced
+          description: The agent was replaced
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/Agent'
         '201':
-          description: It was created
+          description: The agent was created
           content:
             application/json:
               schema:
@@ -541,7 +541,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -553,7 +553,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '408':
-          description: '`request_timeout`: the body came too slowly'
+          description: '`request_timeout`: the request body arrived too slowly'
           content:
             application/problem+json:
               schema:
@@ -615,7 +615,7 @@ paths:
           - 'null'
       responses:
         '204':
-          description: It was deleted
+          description: The agent was deleted
         '401':
           description: '`unauthorized`: the key is missing or wrong'
           content:
@@ -623,7 +623,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -706,7 +706,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -718,7 +718,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '408':
-          description: '`request_timeout`: the body came too slowly'
+          description: '`request_timeout`: the request body arrived too slowly'
           content:
             application/problem+json:
               schema:
@@ -806,7 +806,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -818,7 +818,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '408':
-          description: '`request_timeout`: the body came too slowly'
+          description: '`request_timeout`: the request body arrived too slowly'
           content:
             application/problem+json:
               schema:
@@ -869,7 +869,7 @@ paths:
       parameters:
       - name: limit
         in: query
-        description: The most pairs to list.
+        description: The maximum number of pairs to list.
         required: false
         schema:
           type: integer
@@ -890,7 +890,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -970,7 +970,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -1001,7 +1001,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/json:
               schema:
@@ -1039,7 +1039,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/json:
               schema:
@@ -1103,7 +1103,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin'
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/json:
               schema:
@@ -1115,7 +1115,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '408':
-          description: '`request_timeout`: the body came too slowly'
+          description: '`request_timeout`: the request body arrived too slowly'
           content:
             application/json:
               schema:
@@ -1317,11 +1317,11 @@ components:
         duration_ms:
           type: number
           format: double
-          description: How long it took.
+          description: How long the call took.
         error:
           oneOf:
           - $ref: '#/components/schemas/CallError'
-            description: Why it gave no output.
+            description: The error, if the call gave no output.
           - type: 'null'
     BreakerState:
       type: string
@@ -1387,7 +1387,7 @@ components:
         expires_at:
           type: integer
           format: int64
-          description: When it expires unless it gets another turn, in seconds since 1970.
+          description: When the conversation expires unless it gets another turn, as Unix time in seconds.
     CreatedAgents:
       oneOf:
       - $ref: '#/components/schemas/Agent'
@@ -1397,7 +1397,7 @@ components:
       description: The stored agent, or a list if a list was sent.
     Decision:
       type: object
-      description: Who was selected, and why.
+      description: Which agents were selected, and why.
       required:
       - mode
       - reason
@@ -1409,27 +1409,27 @@ components:
       properties:
         mode:
           $ref: '#/components/schemas/Mode'
-          description: The kind of question.
+          description: The routing mode.
         reason:
           $ref: '#/components/schemas/Reason'
           description: Why these agents were selected.
         fallback_cause:
           oneOf:
           - $ref: '#/components/schemas/FallbackCause'
-            description: Why the fallback agent was.
+            description: Why the fallback agent was selected, if it was.
           - type: 'null'
         model:
           type:
           - string
           - 'null'
-          description: The model whose answer stands, if one answered.
+          description: The model whose answer was accepted, if any model answered.
         cached:
           type: boolean
-          description: Whether that answer was one given to an identical request.
+          description: Whether the model's answer was reused from an identical request.
         duration_ms:
           type: number
           format: double
-          description: How long deciding took.
+          description: How long the decision took.
         selected:
           type: array
           items:
@@ -1437,7 +1437,7 @@ components:
           description: The agents to call, in the candidates' order.
         probabilities:
           type: object
-          description: What the model gave each candidate; empty if it gave no probabilities.
+          description: The probability of each candidate. It is empty if the model gave no probabilities.
           additionalProperties:
             type: number
             format: double
@@ -1454,12 +1454,12 @@ components:
           - number
           - 'null'
           format: double
-          description: 'Choice mode: what the winner had to reach, if anything.'
+          description: In choice mode, the probability that the winner had to reach, if one was set.
         thresholds:
           type:
           - object
           - 'null'
-          description: 'Threshold mode: what each candidate had to reach.'
+          description: In threshold mode, the probability that each candidate had to reach.
           additionalProperties:
             type: number
             format: double
@@ -1468,13 +1468,15 @@ components:
         usage:
           oneOf:
           - $ref: '#/components/schemas/Usage'
-            description: The tokens that this request spent on deciding.
+            description: The tokens that this request used for the decision.
           - type: 'null'
         warnings:
           type: array
           items:
             type: string
-          description: 'What the caller should know: a model that failed, a setting without effect, a trimmed input.'
+          description: |-
+            Warnings for the caller, such as a failed model, a setting that had no effect, or a
+            truncated input.
     DecisionRecord:
       type: object
       description: A summary of one routed request.
@@ -1573,7 +1575,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/DecisionRecord'
-          description: Newest first.
+          description: The decisions, newest first.
         records_inputs:
           type: boolean
           description: Whether `server.record_inputs` is on.
@@ -1607,7 +1609,7 @@ components:
           example: ok
     Mode:
       type: string
-      description: The kind of question that was asked.
+      description: The routing mode, which determines the kind of question that the model is asked.
       enum:
       - choice
       - threshold
@@ -1742,23 +1744,23 @@ components:
       properties:
         id:
           type: string
-          description: Unique to this request.
+          description: The unique id of this request.
         status:
           $ref: '#/components/schemas/Status'
-          description: How it went as a whole.
+          description: The overall status.
         output:
-          description: 'Choice mode: the agent''s output, or null. Threshold mode: the outputs by agent.'
+          description: In choice mode, the agent's output or null. In threshold mode, the outputs by agent name.
         decision:
           $ref: '#/components/schemas/Decision'
-          description: Who was selected, and why.
+          description: Which agents were selected, and why.
         tool_execution_mode:
           $ref: '#/components/schemas/ToolExecutionMode'
-          description: The mode in effect.
+          description: The execution mode that was used.
         results:
           type: array
           items:
             $ref: '#/components/schemas/AgentResult'
-          description: One for each selected agent, in the order of `decision.selected`.
+          description: One result for each selected agent, in the order of `decision.selected`.
     Overlap:
       type: object
       description: Two agents that would take each other's traffic.
@@ -1807,7 +1809,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Overlap'
-          description: The most severe first.
+          description: The pairs, with the most severe overlap first.
     Problem:
       type: object
       description: An error in the format of RFC 9457.
@@ -1828,7 +1830,7 @@ components:
           $ref: '#/components/schemas/ProblemCode'
         detail:
           type: string
-          description: The cause and the fix.
+          description: What went wrong, and how to fix it.
         errors:
           type: array
           items:
@@ -1886,7 +1888,7 @@ components:
       - mcp
     Reason:
       type: string
-      description: Why the selected agents were selected.
+      description: The reason why the agents were selected.
       enum:
       - model
       - only_candidate
@@ -1905,7 +1907,7 @@ components:
       - skipped
     Role:
       type: string
-      description: Who spoke.
+      description: The author of a message.
       enum:
       - user
       - assistant
@@ -2061,13 +2063,15 @@ components:
           description: JSON on one line. A chat completion ends with `[DONE]`.
     Source:
       type: string
-      description: '`api`: registered over REST. `config`: from the config file, and so read-only.'
+      description: |-
+        Where the agent comes from: `api` if it was registered over REST, or `config` if it is in the
+        config file, which makes it read-only.
       enum:
       - api
       - config
     Status:
       type: string
-      description: How a request went as a whole.
+      description: The overall status of a request.
       enum:
       - ok
       - partial
@@ -2090,10 +2094,10 @@ components:
       properties:
         role:
           $ref: '#/components/schemas/Role'
-          description: Who spoke.
+          description: The author of the message.
         content:
           type: string
-          description: What was said.
+          description: The text of the message.
         agent:
           type:
           - string
