@@ -17,7 +17,7 @@ pub(super) fn check(headers: &HeaderMap, service: &Service) -> Result<(), HttpEr
         .get(HOST)
         .map(|host| host.to_str().unwrap_or_default());
     if (keyless || !settings.allowed_hosts.is_empty())
-        && !host.is_none_or(|host| is_allowed_host(host, settings))
+        && !host.is_none_or(|host| is_allowed_host(host, settings, keyless))
     {
         return Err(HttpError::ForeignHost);
     }
@@ -37,7 +37,7 @@ pub(super) fn check(headers: &HeaderMap, service: &Service) -> Result<(), HttpEr
     }
 }
 
-fn is_allowed_host(host: &str, settings: &ServerSettings) -> bool {
+fn is_allowed_host(host: &str, settings: &ServerSettings, keyless: bool) -> bool {
     // This covers nearly every request, without the cost of parsing.
     if host
         .strip_prefix("127.0.0.1:")
@@ -48,11 +48,13 @@ fn is_allowed_host(host: &str, settings: &ServerSettings) -> bool {
     let Some(parsed) = HostRule::parse(host) else {
         return false;
     };
-    // An IP address cannot be rebound, so a server that is open on purpose accepts any.
+    // An IP address cannot be rebound, and is how scrapers address one replica, so a server that
+    // may listen beyond loopback accepts any.
+    let accepts_any_ip = !keyless || settings.allow_anonymous;
     let is_own = match &parsed.host {
         Host::Domain(name) => name == "localhost",
-        Host::Ipv4(ip) => ip.is_loopback() || settings.allow_anonymous,
-        Host::Ipv6(ip) => ip.is_loopback() || settings.allow_anonymous,
+        Host::Ipv4(ip) => ip.is_loopback() || accepts_any_ip,
+        Host::Ipv6(ip) => ip.is_loopback() || accepts_any_ip,
     };
     is_own
         || settings

@@ -76,6 +76,7 @@ async fn without_keys_a_web_page_cannot_control_the_server() {
         ("origin", "null"),
         ("origin", "http://127.0.0.1:1"),
         ("host", "evil.test"),
+        ("host", "10.1.2.3:8080"),
         ("host", "127.0.0.1.evil.test:8080"),
     ] {
         get("/agents", name, value).await.problem(403, "forbidden");
@@ -100,6 +101,31 @@ async fn without_keys_a_web_page_cannot_control_the_server() {
         ),
         (200, "https://app.test")
     );
+}
+
+#[tokio::test]
+async fn with_keys_allowed_hosts_restricts_names_but_not_ip_addresses() {
+    let model = Model::start().await;
+    let env = [
+        ("ROUTER_ADMIN_KEY", "admin-key"),
+        ("ROUTER_ALLOWED_HOSTS", "router.test"),
+    ];
+    let app = TestApp::start_with(&model.config(), &env).await;
+    for (host, key, status) in [
+        ("10.1.2.3:8080", "admin-key", 200),
+        ("[fd00::1]:8080", "admin-key", 200),
+        ("router.test", "admin-key", 200),
+        ("10.1.2.3:8080", "wrong", 401),
+        ("other.test", "admin-key", 403),
+        ("10.1.2.3.other.test", "admin-key", 403),
+    ] {
+        let scrape = app.request(Method::GET, "/metrics").header("host", host);
+        assert_eq!(
+            Reply::to(scrape.bearer_auth(key)).await.status,
+            status,
+            "{host}"
+        );
+    }
 }
 
 #[tokio::test]
