@@ -4,7 +4,7 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::extract::{MatchedPath, Request};
-use axum::http::{HeaderValue, Method, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode, Version};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry_http::HeaderExtractor;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
@@ -14,12 +14,19 @@ use tracing::field::Empty;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use crate::dispatch::millis;
-use crate::json;
 use crate::outbound::REQUEST_ID;
 use crate::routing::new_request_id;
 use crate::service::{ErrorCode, Service};
+use crate::{json, truncate};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
+/// The caller chooses these, and may make them as long as the headers. Real ones are far shorter.
+const MAX_METHOD_BYTES: usize = 32;
+const MAX_PATH_BYTES: usize = 1024;
+/// The methods that OpenTelemetry's conventions know. Any other is reported as `_OTHER`.
+const KNOWN_METHODS: [&str; 10] = [
+    "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY",
+];
 /// The status that nginx logs for a client that disconnected before its response.
 const CLIENT_CLOSED_REQUEST: u16 = 499;
 
@@ -81,16 +88,22 @@ impl Drop for RequestLog {
         let elapsed = self.started.elapsed();
         self.service
             .count_request(Arc::clone(&self.route), status, elapsed);
+        let code = || code.map(|code| json::name(&code));
         self.span
-            .record("http.response.status_code", i64::from(status))
-            .record("otel.status_code", (status >= 500).then_some("ERROR"));
+            .record("http.response.status_code", i64::from(status));
+        if status >= 500 && !self.span.is_disabled() {
+            let error_type = code().unwrap_or_else(|| status.to_string());
+            self.span
+                .record("otel.status_code", "ERROR")
+                .record("error.type", error_type);
+        }
         if !self.is_probe() {
             tracing::info!(
                 request_id = self.request_id_text(),
-                method = %self.method,
+                method = %truncate::head(self.method.as_str(), MAX_METHOD_BYTES),
                 route = &*self.route,
                 status,
-                code = code.map(|code| json::name(&code)),
+                code = code(),
                 duration_ms = millis(elapsed),
                 "{}",
                 if status == CLIENT_CLOSED_REQUEST { "the client hung up" } else { "answered" }
@@ -109,17 +122,28 @@ fn route_label(request: &Request) -> Arc<str> {
     }
 }
 
+/// Returns a span that follows OpenTelemetry's conventions for HTTP servers.
 fn request_span(request: &Request, route: &str, request_id: &str) -> Span {
-    let method = request.method().as_str();
     let span = tracing::info_span!(
         "request",
         request_id,
-        otel.name = %format_args!("{method} {route}"),
+        otel.name = span_name(request, route),
         otel.kind = "server",
         otel.status_code = Empty,
-        http.request.method = method,
-        http.route = route,
+        http.request.method = known_method(request).unwrap_or("_OTHER"),
+        http.request.method_original = known_method(request)
+            .is_none()
+            .then(|| truncate::head(request.method().as_str(), MAX_METHOD_BYTES)),
+        http.route = is_matched(request).then_some(route),
+        url.scheme = "http",
+        url.path = redacted_path(request.uri().path()),
+        network.protocol.version = if request.version() == Version::HTTP_10 {
+            "1.0"
+        } else {
+            "1.1"
+        },
         http.response.status_code = Empty,
+        "error.type" = Empty,
     );
     if !span.is_disabled() {
         let parent = TraceContextPropagator::new().extract(&HeaderExtractor(request.headers()));
@@ -127,4 +151,30 @@ fn request_span(request: &Request, route: &str, request_id: &str) -> Span {
         span.set_parent(parent).ok();
     }
     span
+}
+
+fn span_name(request: &Request, route: &str) -> String {
+    let method = known_method(request).unwrap_or("HTTP");
+    if is_matched(request) {
+        format!("{method} {route}")
+    } else {
+        method.into()
+    }
+}
+
+fn is_matched(request: &Request) -> bool {
+    request.extensions().get::<MatchedPath>().is_some()
+}
+
+fn known_method(request: &Request) -> Option<&str> {
+    Some(request.method().as_str()).filter(|method| KNOWN_METHODS.contains(method))
+}
+
+/// A conversation's id is left out, because other users of the same key could read it with that.
+fn redacted_path(path: &str) -> String {
+    let path = truncate::head(path, MAX_PATH_BYTES);
+    match path.split_once("/conversations/") {
+        Some((prefix, _)) => format!("{prefix}/conversations/REDACTED"),
+        None => path.into(),
+    }
 }
