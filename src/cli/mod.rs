@@ -7,6 +7,8 @@ mod demo;
 mod eval;
 mod failure;
 mod health;
+mod log_queue;
+mod otlp;
 mod route;
 mod serve;
 mod settings;
@@ -145,7 +147,9 @@ fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
 
 /// Prints a message to standard error, so that it does not mix with piped output.
 fn note(text: &str) {
-    writeln!(std::io::stderr(), "{}", terminal::sanitize(text)).ok();
+    let line = format!("{}\n", terminal::sanitize(text));
+    log_queue::Stderr.write_all(line.as_bytes()).ok();
+    log_queue::flush(log_queue::EXIT_TIMEOUT);
 }
 
 #[cfg(test)]

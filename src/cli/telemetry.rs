@@ -1,48 +1,55 @@
 //! Sets up the log and, if the `OTEL_*` variables ask for it, the export of traces.
 
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::IsTerminal;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::panic::PanicHookInfo;
 use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{Protocol, WithExportConfig};
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
+use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Dispatch, Metadata};
 use tracing_subscriber::filter::{FilterExt, LevelFilter, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, fmt};
 
-use super::{Failure, note};
+use super::otlp::{self, env_var};
+use super::{Failure, NAME, log_queue};
 
-const SERVICE: &str = "decision-router";
+/// A panic may end the process, so its line is flushed. It usually ends only one request, so the
+/// wait must not hold up the others for long.
+const PANIC_FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// Sends the last spans when it is dropped.
+/// Sends the last spans and log lines when it is dropped.
 pub(super) struct Telemetry(Option<SdkTracerProvider>);
 
 impl Telemetry {
     /// Must be called outside the runtime, as the exporter's client blocks.
     pub(super) fn start(json: bool, default_level: &str) -> Result<Self, Failure> {
+        let (provider, mut warnings) = otlp::provider();
         let level = env_var("RUST_LOG").unwrap_or_else(|| default_level.into());
         let level = EnvFilter::try_new(level).unwrap_or_else(|error| {
-            note(&format!(
+            warnings.push(format!(
                 "RUST_LOG is not valid ({error}), so the level is {default_level}"
             ));
             EnvFilter::new(default_level)
         });
-        let provider = wants_traces().then(provider).transpose()?;
+        log_queue::start().map_err(Failure::failed)?;
         let subscriber = subscriber(json, level, provider.as_ref());
         subscriber.try_init().map_err(Failure::failed)?;
+        std::panic::set_hook(Box::new(log_panic));
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
         Ok(Self(provider))
     }
 }
 
 fn subscriber(json: bool, level: EnvFilter, provider: Option<&SdkTracerProvider>) -> Dispatch {
     let colour = std::io::stderr().is_terminal() && env_var("NO_COLOR").is_none();
-    let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let log = fmt::layer()
+        .with_writer(|| log_queue::Stderr)
+        .with_target(false);
     let log = if json {
         log.json()
             .flatten_event(true)
@@ -60,7 +67,7 @@ fn subscriber(json: bool, level: EnvFilter, provider: Option<&SdkTracerProvider>
     };
     let own_spans = filter_fn(|meta| meta.is_span() && is_from_this_crate(meta))
         .with_max_level_hint(LevelFilter::INFO);
-    let traces = tracing_opentelemetry::layer().with_tracer(provider.tracer(SERVICE));
+    let traces = tracing_opentelemetry::layer().with_tracer(provider.tracer(NAME));
     logging.with(traces.with_filter(own_spans)).into()
 }
 
@@ -69,11 +76,22 @@ impl Drop for Telemetry {
         if let Some(Err(error)) = self.0.take().map(|provider| provider.shutdown()) {
             tracing::warn!(%error, "the last spans were not exported");
         }
+        log_queue::flush(log_queue::EXIT_TIMEOUT);
     }
 }
 
-fn env_var(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+/// Replaces the default hook, which would block on standard error and break a JSON log.
+fn log_panic(panic: &PanicHookInfo) {
+    let backtrace = Backtrace::capture();
+    let has_backtrace = backtrace.status() == BacktraceStatus::Captured;
+    tracing::error!(
+        location = panic.location().map(tracing::field::display),
+        // A formatted message is left out, because it may quote an input.
+        reason = panic.payload().downcast_ref::<&str>(),
+        backtrace = has_backtrace.then(|| backtrace.to_string()),
+        "the router panicked, which is a bug"
+    );
+    log_queue::flush(PANIC_FLUSH_TIMEOUT);
 }
 
 fn is_from_this_crate(meta: &Metadata) -> bool {
@@ -86,76 +104,6 @@ fn is_loggable(meta: &Metadata) -> bool {
     meta.is_event() && is_from_this_crate(meta)
 }
 
-fn wants_traces() -> bool {
-    let disabled =
-        env_var("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let endpoint = env_var("OTEL_EXPORTER_OTLP_ENDPOINT")
-        .or_else(|| env_var("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
-    !disabled
-        && env_var("OTEL_TRACES_EXPORTER")
-            .map_or(endpoint.is_some(), |exporters| exporters.contains("otlp"))
-}
-
-fn provider() -> Result<SdkTracerProvider, Failure> {
-    let protocol = env_var("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
-        .or_else(|| env_var("OTEL_EXPORTER_OTLP_PROTOCOL"));
-    // By default the exporter would choose JSON, which is not the standard's default.
-    let protocol = match protocol.as_deref() {
-        None | Some("http/protobuf") => Protocol::HttpBinary,
-        Some("http/json") => Protocol::HttpJson,
-        Some(_) => {
-            return Err(Failure::usage(
-                "traces are exported over HTTP: set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use port 4318",
-            ));
-        }
-    };
-    let exporter = opentelemetry_otlp::SpanExporter::builder()
-        .with_http()
-        .with_protocol(protocol)
-        .build();
-    let exporter = exporter
-        .map_err(|error| Failure::usage(format!("the OTEL_* variables are not valid: {error}")))?;
-    let attributes = env_var("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
-    let mut resource = Resource::builder();
-    if env_var("OTEL_SERVICE_NAME").is_none() && !attributes.contains("service.name") {
-        resource = resource.with_service_name(SERVICE);
-    }
-    Ok(SdkTracerProvider::builder()
-        .with_resource(resource.build())
-        .with_batch_exporter(LoggingExporter {
-            exporter,
-            failing: false.into(),
-        })
-        .build())
-}
-
-/// An exporter that logs when exports start to fail and when they recover, which the SDK does not.
-#[derive(Debug)]
-struct LoggingExporter {
-    exporter: opentelemetry_otlp::SpanExporter,
-    failing: AtomicBool,
-}
-
-impl SpanExporter for LoggingExporter {
-    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let outcome = self.exporter.export(batch).await;
-        match (&outcome, self.failing.swap(outcome.is_err(), Relaxed)) {
-            (Err(error), false) => tracing::warn!(%error, "spans cannot be exported"),
-            (Ok(()), true) => tracing::warn!("spans are exported again"),
-            _ => {}
-        }
-        outcome
-    }
-
-    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
-        self.exporter.shutdown_with_timeout(timeout)
-    }
-
-    fn set_resource(&mut self, resource: &Resource) {
-        self.exporter.set_resource(resource);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -166,5 +114,28 @@ mod tests {
             let _default = subscriber(false, level.into(), None).set_default();
             assert!(tracing::info_span!("request").is_disabled(), "{level}");
         }
+    }
+
+    /// No request can make the binary panic, so this test runs itself as the child process.
+    #[test]
+    fn a_panic_is_logged_without_its_formatted_message_even_if_the_process_then_ends() {
+        const IS_CHILD: &str = "PANICKING_TEST_CHILD";
+        if let Some(input) = env_var(IS_CHILD) {
+            let _telemetry = Telemetry::start(true, "info").ok();
+            tracing::info!("before");
+            std::panic::catch_unwind(|| input[99..].len()).ok();
+            std::process::exit(0);
+        }
+        let child = std::process::Command::new(std::env::current_exe().unwrap())
+            .args(["--exact", std::thread::current().name().unwrap()])
+            .env(IS_CHILD, "private")
+            .env("OTEL_SDK_DISABLED", "true")
+            .env_remove("RUST_LOG")
+            .output();
+        let log = String::from_utf8(child.unwrap().stderr).unwrap();
+        let lines: Vec<serde_json::Value> = log.lines().map(|line| line.parse().unwrap()).collect();
+        assert_eq!(lines[0]["message"], "before");
+        assert!(lines[1]["location"].as_str().unwrap().contains(file!()));
+        assert!(!log.contains("private"), "{log}");
     }
 }

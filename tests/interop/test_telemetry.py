@@ -158,6 +158,7 @@ def test_a_request_is_one_trace_from_the_caller_to_each_agent(
     assert attributes(named["decision"]).items() >= {("model", "m"), ("reason", "model")}
     failed = [name for name, span in named.items() if span.status.code == Status.STATUS_CODE_ERROR]
     assert failed == ["broken"]
+    assert [attributes(named[name])["status"] for name in ("fine", "broken")] == ["ok", "error"]
     assert len(agents.calls) == 2
     for call in agents.calls:
         span = named[call.path.removesuffix("?private").lstrip("/")]
@@ -182,6 +183,82 @@ def test_the_standard_variables_are_obeyed(start, start_recorder, agents):
     assert {span.trace_id.hex() for span in spans} == {TRACE}
 
 
+def test_the_request_span_follows_the_http_conventions(start, start_recorder):
+    collector = start_recorder(lambda _: b"")
+    router = start(
+        OTEL_EXPORTER_OTLP_ENDPOINT=collector.url,
+        OTEL_RESOURCE_ATTRIBUTES="service.name=named-by-attribute",
+    )
+    router.http.post("/route?private", json={"input": "hi", "agent": "broken"})
+    router.http.get("/agents/fine")
+    router.http.get("/conversations/private")
+    router.http.request("PURGE", "/nowhere")
+    service, spans = exported(router, collector)
+
+    assert service == "named-by-attribute"
+    served = {s.name: attributes(s) for s in spans if s.kind == Span.SPAN_KIND_SERVER}
+    assert {found["url.scheme"] for found in served.values()} == {"http"}
+    assert {found["network.protocol.version"] for found in served.values()} == {"1.1"}
+    keys = ["http.request.method", "http.route", "url.path", "error.type"]
+    assert {name: [found.get(key) for key in keys] for name, found in served.items()} == {
+        "POST /route": ["POST", "/route", "/route", "agents_failed"],
+        "GET /agents/{name}": ["GET", "/agents/{name}", "/agents/fine", None],
+        "GET /conversations/{id}": ["GET", "/conversations/{id}", "/conversations/REDACTED", None],
+        "HTTP": ["_OTHER", None, "/nowhere", None],
+    }
+    assert served["HTTP"]["http.request.method_original"] == "PURGE"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "media_type", "warns"),
+    [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "HTTP/protobuf", "x-protobuf", False),
+        ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "Http/JSON", "json", False),
+        ("OTEL_TRACES_EXPORTER", "OTLP", "x-protobuf", False),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", "x-protobuf", True),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip", "x-protobuf", True),
+        ("OTEL_TRACES_EXPORTER", "zipkin", "x-protobuf", True),
+        ("OTEL_TRACES_SAMPLER", "xray", "x-protobuf", True),
+        ("OTEL_TRACES_SAMPLER_ARG", "half", "x-protobuf", True),
+        ("OTEL_SDK_DISABLED", "yes", "x-protobuf", True),
+    ],
+)
+def test_values_match_in_any_case_and_a_bad_one_is_ignored_with_a_warning(
+    start, start_recorder, name, value, media_type, warns
+):
+    collector = start_recorder(lambda _: b"")
+    router = start(OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, **{name: value})
+    router.route("hi", agent="fine")
+    router.process.popen.terminate()
+    assert router.process.popen.wait() == 0
+    assert collector.calls[0].headers["content-type"] == f"application/{media_type}"
+    assert (f"{name} is ignored" in router.process.log) == warns
+    assert "private" not in router.process.log
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "warns"),
+    [
+        ("OTEL_TRACES_SAMPLER", "Always_Off", False),
+        ("OTEL_TRACES_EXPORTER", "NONE", False),
+        ("OTEL_SDK_DISABLED", "True", False),
+        ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "private", True),
+        ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "http://127.0.0.1:0/a private", True),
+    ],
+)
+def test_nothing_is_exported_when_that_is_turned_off_or_the_endpoint_is_invalid(
+    start, start_recorder, name, value, warns
+):
+    collector = start_recorder(lambda _: b"")
+    router = start(OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, **{name: value})
+    router.route("hi", agent="fine")
+    router.process.popen.terminate()
+    assert router.process.popen.wait() == 0
+    assert not collector.calls
+    assert ("traces are not exported" in router.process.log) == warns
+    assert "private" not in router.process.log
+
+
 def test_a_collector_that_is_down_harms_no_request(start):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -190,6 +267,9 @@ def test_a_collector_that_is_down_harms_no_request(start):
         router.route("hi", agent="fine")
         router.process.wait_for("spans cannot be exported")
         router.route("hi", agent="fine")
+        router.process.popen.terminate()
+        assert router.process.popen.wait() == 0
+    assert router.process.log.count("spans cannot be exported") == 1
     assert "private" not in router.process.log
 
 
