@@ -7,7 +7,7 @@ use super::{Failure, block_on};
 use crate::agent::AgentSpec;
 use crate::config::{Config, Overrides};
 use crate::frontends;
-use crate::server::Server;
+use crate::server::{FileBudget, Server};
 use crate::service::Service;
 
 pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
@@ -16,7 +16,7 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     block_on(async {
         let mut stop = StopSignals::new()?;
         let server = tokio::select! {
-            server = start(&config, Vec::new()) => server?,
+            server = start(config, Vec::new()) => server?,
             () = stop.next() => return Ok(()),
         };
         serve(server, stop).await
@@ -24,7 +24,7 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
 }
 
 /// Loads the models, registers `specs` and returns a server that is listening.
-pub(super) async fn start(config: &Config, specs: Vec<AgentSpec>) -> Result<Server, Failure> {
+pub(super) async fn start(mut config: Config, specs: Vec<AgentSpec>) -> Result<Server, Failure> {
     let listen = config.server.listen;
     let listen_error = |error| {
         Failure::failed(format!(
@@ -35,7 +35,16 @@ pub(super) async fn start(config: &Config, specs: Vec<AgentSpec>) -> Result<Serv
     if config.models.is_empty() {
         tracing::info!("no [[models]] are configured, so the local model decides");
     }
-    let service = Service::start(config, specs)
+    let files = FileBudget::of_process(config.limits.max_in_flight);
+    if files.max_in_flight < config.limits.max_in_flight {
+        config.limits.max_in_flight = files.max_in_flight;
+        tracing::warn!(
+            open_files = files.open_files,
+            max_in_flight = files.max_in_flight,
+            "limits.max_in_flight is lowered to fit the limit on open files; raise that with ulimit -n"
+        );
+    }
+    let service = Service::start(&config, specs)
         .await
         .map_err(Failure::failed)?;
     let agents = service.agent_count();
@@ -44,7 +53,8 @@ pub(super) async fn start(config: &Config, specs: Vec<AgentSpec>) -> Result<Serv
         tracing::warn!("there are no keys: anyone who can connect may register and call agents");
     }
     let front_ends = frontends::all(&service);
-    let server = Server::listen(socket, service, front_ends).map_err(listen_error)?;
+    let server =
+        Server::listen(socket, service, front_ends, files.max_connections).map_err(listen_error)?;
     let address = server.address().map_err(listen_error)?;
     tracing::info!(agents, models, "listening on http://{address}");
     Ok(server)

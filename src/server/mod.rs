@@ -4,6 +4,7 @@
 //! It has its own accept loop because `axum::serve` cannot limit the number of connections, time
 //! out a client that stalls, or serve the connections that wait in the backlog at shutdown.
 
+mod activity;
 mod body;
 mod connection;
 mod drain_body;
@@ -11,7 +12,9 @@ mod error;
 mod extract;
 mod front_end;
 mod middleware;
+mod open_files;
 mod params;
+mod pool;
 mod request_log;
 mod site_check;
 pub(crate) mod sse;
@@ -21,16 +24,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::body::{JsonBody, json_response, json_response_with_lease};
 pub(crate) use self::error::HttpError;
 pub(crate) use self::extract::Incoming;
 pub(crate) use self::front_end::{FrontEnd, FrontEndState};
+pub(crate) use self::open_files::FileBudget;
 pub(crate) use self::params::{Params, PathName, page_size};
+use self::pool::Pool;
 use self::request_log::RequestLog;
 use crate::service::Service;
 
@@ -46,6 +50,7 @@ pub(crate) struct Server {
     listener: TcpListener,
     service: Arc<Service>,
     routes: axum::Router,
+    pool: Arc<Pool>,
 }
 
 impl Server {
@@ -66,11 +71,13 @@ impl Server {
         socket: TcpSocket,
         service: Arc<Service>,
         front_ends: Vec<FrontEnd>,
+        max_connections: usize,
     ) -> io::Result<Self> {
         Ok(Self {
             listener: socket.listen(BACKLOG)?,
             routes: middleware::router(Arc::clone(&service), front_ends),
             service,
+            pool: Pool::new(max_connections),
         })
     }
 
@@ -84,31 +91,22 @@ impl Server {
             listener,
             service,
             routes,
+            pool,
         } = self;
-        let limits = service.limits();
-        let permits = Arc::new(Semaphore::new(max_connections(limits.max_in_flight)));
+        let timeout = service.limits().client_timeout;
         let open = TaskTracker::new();
-        let closing = CancellationToken::new();
-        let serve = |stream: TcpStream, permit: Option<OwnedSemaphorePermit>| {
-            let serving = connection::serve(
-                stream,
-                routes.clone(),
-                limits.client_timeout,
-                closing.child_token(),
-                open.token(),
+        let serve = |stream: TcpStream| {
+            let (routes, slot, token) = (routes.clone(), pool.insert(), open.token());
+            // The slot outlives the stream, so that the file is free by the time the slot is.
+            tokio::spawn(
+                async move { connection::serve(stream, routes, timeout, &slot, token).await },
             );
-            tokio::spawn(async move { (serving.await, permit) });
         };
         let accepting = async {
+            let mut pressure = None;
             loop {
-                let permit = Arc::clone(&permits).acquire_owned().await.ok();
-                match listener.accept().await {
-                    Ok((stream, _)) => serve(stream, permit),
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a connection");
-                        tokio::time::sleep(ACCEPT_PAUSE).await;
-                    }
-                }
+                serve(accept(&listener, &pool).await);
+                pool.make_room(&mut pressure).await;
             }
         };
         tokio::select! { () = accepting => {}, () = stop => {} }
@@ -124,11 +122,11 @@ impl Server {
                     .and_then(|()| TcpStream::from_std(stream))
                     .ok()
             });
-            waiting.for_each(|stream| serve(stream, None));
+            waiting.for_each(serve);
         }
         open.close();
         tokio::time::timeout(DRAIN_GRACE, open.wait()).await.ok();
-        closing.cancel();
+        pool.drain();
         if tokio::time::timeout(service.settings().shutdown_timeout, open.wait())
             .await
             .is_err()
@@ -142,29 +140,23 @@ impl Server {
     }
 }
 
-/// Keeps the connections below the limit on open files. Each client may need three: its own, one
-/// to a model and one to an agent.
-fn max_connections(max_in_flight: usize) -> usize {
-    /// Files for the store, the logs and so on.
-    const RESERVED_FILES: usize = 64;
-    /// Idle clients and probes are not in flight, but must still be able to connect.
-    const SPARE: usize = 8192;
-    let by_files = open_file_limit().saturating_sub(RESERVED_FILES) / 3;
-    by_files.clamp(1, max_in_flight + SPARE)
-}
-
-/// Raises the soft limit to the hard limit, and returns it.
-#[cfg(unix)]
-fn open_file_limit() -> usize {
-    /// The lowest soft limit in common use, which is that of macOS.
-    const ASSUMED: u64 = 256;
-    rlimit::increase_nofile_limit(u64::MAX)
-        .unwrap_or(ASSUMED)
-        .try_into()
-        .unwrap_or(usize::MAX)
-}
-
-#[cfg(not(unix))]
-fn open_file_limit() -> usize {
-    usize::MAX
+/// Returns the next connection, even if the process has run out of files.
+async fn accept(listener: &TcpListener, pool: &Pool) -> TcpStream {
+    loop {
+        let mut accepted = listener.accept().await;
+        if accepted.is_err() && pool.free_a_file() {
+            // Without a free file, `accept` fails even if no client is waiting.
+            let retried = listener.accept().now_or_never();
+            pool.refill_spare_files();
+            let Some(retried) = retried else { continue };
+            accepted = retried;
+        }
+        match accepted {
+            Ok((stream, _)) => return stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
 }

@@ -44,7 +44,7 @@ pub(super) fn run(access: AccessFlags) -> Result<(), Failure> {
             .map_err(|error| Failure::failed(format!("cannot start the sample agents: {error}")))?;
         let _samples = AbortOnDropHandle::new(tokio::spawn(serving));
         let server = tokio::select! {
-            server = start(&config, specs) => server?,
+            server = start(config, specs) => server?,
             () = stop.next() => return Ok(()),
         };
         let address = reachable(server.address().map_err(Failure::failed)?);

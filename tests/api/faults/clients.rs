@@ -11,10 +11,10 @@ use tokio::net::TcpStream;
 use super::{assert_memory_under, in_flight_reaches};
 use crate::support::{Mock, PATIENCE, Seen, TestApp, eventually, routing, soon};
 
-const POST: &str = "POST /route HTTP/1.1\r\nhost: localhost\r\n";
+pub(super) const POST: &str = "POST /route HTTP/1.1\r\nhost: localhost\r\n";
 
 /// Opens a connection and sends the start of a request.
-async fn connect_and_send(app: &TestApp, start: &str) -> TcpStream {
+pub(super) async fn connect_and_send(app: &TestApp, start: &str) -> TcpStream {
     let mut stream = TcpStream::connect(app.address).await.unwrap();
     stream.write_all(start.as_bytes()).await.unwrap();
     stream
@@ -56,6 +56,29 @@ async fn a_slow_client_is_disconnected() {
             reply.starts_with("HTTP/1.1 408") && reply.contains("client_timeout_ms"),
             "{reply}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_connection_is_closed_when_it_has_been_idle_after_a_reply() {
+    let (app, _model, _agents) = routing("[limits]\nclient_timeout_ms = 1000\n", &["a"]).await;
+    let probe = "GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n";
+    let reply = read_until_closed(&app, probe, "").await;
+    assert!(
+        reply.starts_with("HTTP/1.1 200") && !reply.contains("connection: close"),
+        "{reply}"
+    );
+}
+
+#[tokio::test]
+async fn headers_are_accepted_below_64_kib_and_refused_from_128_kib() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    for (bytes, status) in [(64 * 1024 - 1, 200), (128 * 1024, 431)] {
+        let start = "GET /healthz HTTP/1.1\r\nconnection: close\r\nx-padding: ";
+        let padding = "x".repeat(bytes - start.len() - 4);
+        let reply = read_until_closed(&app, &format!("{start}{padding}\r\n\r\n"), "").await;
+        assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{reply}");
+        assert_eq!(reply.ends_with("\r\n\r\n"), status == 431, "{reply}");
     }
 }
 

@@ -138,3 +138,56 @@ async fn a_mistyped_log_level_does_not_silence_the_log() {
     let app = TestApp::start_with(&model.config(), &[("RUST_LOG", "bogus==x")]).await;
     app.log_with("RUST_LOG is not valid").await;
 }
+
+#[tokio::test]
+async fn probes_are_never_logged_and_at_the_level_warn_only_failures_are() {
+    let model = Model::start().await;
+    let agents = Mock::agents().await;
+    // The harness needs the line that gives the address.
+    for (level, lines) in [("info", 5), ("warn,decision_router::cli::serve=info", 2)] {
+        let config = format!("{}[breaker]\nfailures = 1\n", model.config());
+        let app = TestApp::start_with(&config, &[("RUST_LOG", level)]).await;
+        app.register(agents.named(&["a", "failing"])).await;
+        app.get("/healthz").await;
+        app.get("/readyz").await;
+        app.route(json!({"input": "hi", "agent": "a"})).await;
+        app.post("/route", json!({"input": "hi", "agent": "failing"}))
+            .await;
+        let logged = async || {
+            let log = app.log_with("").await;
+            let (_, after_start) = log.split_once("listening on").unwrap();
+            after_start
+                .lines()
+                .skip(1)
+                .map(String::from)
+                .collect::<Vec<_>>()
+        };
+        eventually(async || logged().await.len() >= lines).await;
+        let logged = logged().await;
+        let warnings = logged.iter().filter(|line| line.contains("WARN")).count();
+        assert_eq!((logged.len(), warnings), (lines, 2), "{logged:#?}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_id_that_is_too_long_or_not_visible_is_replaced_by_the_replys_id() {
+    let (app, _model, agents) = routing("", &["a"]).await;
+    for (sent, is_kept) in [
+        ("x".repeat(128), true),
+        ("x".repeat(129), false),
+        ("a b".into(), false),
+    ] {
+        let request = app
+            .request(Method::POST, "/route")
+            .header("x-request-id", &sent);
+        let reply = Reply::to(request.body(r#"{"input": "hi"}"#)).await;
+        let expected = if is_kept {
+            &sent
+        } else {
+            reply.json["id"].as_str().unwrap()
+        };
+        assert_eq!(reply.header("x-request-id"), expected);
+        assert_eq!(agents.last().header("x-request-id"), Some(expected));
+        app.log_with(&format!("request_id=\"{expected}\"")).await;
+    }
+}

@@ -4,7 +4,10 @@ mod breakers;
 mod cache;
 mod capacity;
 mod clients;
+#[cfg(unix)]
+mod connections;
 mod limits;
+mod log_reader;
 mod logs;
 mod recording;
 mod shutdown;

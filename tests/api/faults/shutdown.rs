@@ -84,6 +84,22 @@ async fn every_acknowledged_write_survives_a_kill_and_none_is_partially_applied(
     }
 }
 
+#[test]
+fn the_example_deployments_allow_the_whole_shutdown_timeout() {
+    let number_after = |text: &str, name: &str| -> u64 {
+        let (_, rest) = text.split_once(name).unwrap();
+        let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
+        numbers.next().unwrap().parse().unwrap()
+    };
+    let reference = include_str!("../../../config/reference.toml");
+    let compose = include_str!("../../../config/compose.yaml");
+    let kubernetes = include_str!("../../../config/kubernetes.yaml");
+    let timeout = number_after(reference, "shutdown_timeout_ms = ") / 1000;
+    assert!(number_after(compose, "stop_grace_period: ") > timeout);
+    let pause = number_after(kubernetes, "seconds: ");
+    assert!(number_after(kubernetes, "terminationGracePeriodSeconds: ") > pause + timeout);
+}
+
 #[cfg(unix)]
 mod sigterm {
     use futures_util::future::join_all;
@@ -149,6 +165,17 @@ mod sigterm {
     }
 
     #[tokio::test]
+    async fn ctrl_c_stops_the_server_as_sigterm_does() {
+        let (mut app, _model, _agents) = routing("", &["a"]).await;
+        let kill = tokio::process::Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", app.pid())])
+            .status();
+        assert!(kill.await.unwrap().success());
+        assert_eq!(app.exited().await.code(), Some(0));
+        app.log_with("shutting down").await;
+    }
+
+    #[tokio::test]
     async fn the_wait_ends_at_the_shutdown_timeout_or_at_a_second_signal() {
         for (config, signals) in [("[server]\nshutdown_timeout_ms = 100\n", 1), ("", 2)] {
             let (mut app, _model, agents) = routing(config, &["hanging"]).await;
@@ -158,7 +185,7 @@ mod sigterm {
                 app.terminate().await;
                 app.log_with("shutting down").await;
             }
-            assert_eq!(app.exited().await.success(), signals == 1);
+            assert_eq!(app.exited().await.code(), Some(signals - 1));
             agents.ended(1).await;
         }
     }

@@ -13,9 +13,14 @@ use tokio::sync::watch;
 
 use super::{Events, Reply, soon};
 
+const BINARY: &str = env!("CARGO_BIN_EXE_decision-router");
+
 /// Returns a command for the binary, without any settings from the developer's environment.
 pub fn command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_decision-router"));
+    isolated(Command::new(BINARY))
+}
+
+fn isolated(mut command: Command) -> Command {
     for (name, _) in std::env::vars() {
         if name.starts_with("ROUTER_") || name.starts_with("OTEL_") || name == "RUST_LOG" {
             command.env_remove(name);
@@ -37,6 +42,7 @@ pub struct TestApp {
     pub client: Client,
     child: Child,
     log: watch::Receiver<String>,
+    log_paused: watch::Sender<bool>,
     env: Vec<(String, String)>,
     dir: TempDir,
 }
@@ -63,8 +69,26 @@ impl TestApp {
         .await
     }
 
+    /// Starts a server that may have at most this many files open.
+    #[cfg(unix)]
+    pub async fn start_with_file_limit(config: &str, files: usize) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("router.toml"), config).unwrap();
+        let mut shell = isolated(Command::new("sh"));
+        shell.args([
+            "-c",
+            &format!(r#"ulimit -n {files} && exec "$0" "$@""#),
+            BINARY,
+        ]);
+        Self::spawn_command(shell, dir, Vec::new()).await
+    }
+
     async fn spawn(dir: TempDir, env: Vec<(String, String)>) -> Self {
-        let mut child = command()
+        Self::spawn_command(command(), dir, env).await
+    }
+
+    async fn spawn_command(mut command: Command, dir: TempDir, env: Vec<(String, String)>) -> Self {
+        let mut child = command
             .args(["serve", "--config", "router.toml"])
             .env("ROUTER_LISTEN", "127.0.0.1:0")
             .envs(env.iter().cloned())
@@ -74,9 +98,11 @@ impl TestApp {
             .unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
         let (logged, mut log) = watch::channel(String::new());
+        let (log_paused, mut paused) = watch::channel(false);
         tokio::spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
                 logged.send_modify(|log| log.extend([&line, "\n"]));
+                paused.wait_for(|paused| !paused).await.ok();
             }
         });
         const MARK: &str = "listening on http://";
@@ -104,6 +130,7 @@ impl TestApp {
             client,
             child,
             log,
+            log_paused,
             env,
             dir,
         }
@@ -138,6 +165,11 @@ impl TestApp {
 
     pub fn dir(&self) -> &Path {
         self.dir.path()
+    }
+
+    /// Stops or resumes reading the server's log.
+    pub fn pause_log(&self, paused: bool) {
+        self.log_paused.send_replace(paused);
     }
 
     /// Waits until the log contains `text`, and returns the whole log so far.
