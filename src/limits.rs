@@ -50,6 +50,12 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// What a request's or an agent call's connection and task are charged to the memory budget.
+    /// A very small budget is charged less, so that it still admits some requests.
+    pub(crate) fn connection_bytes(&self) -> usize {
+        (self.max_buffered_bytes / 256).min(16 * KIB)
+    }
+
     pub(crate) fn read(fields: &mut Fields) -> Self {
         let mut limits = Self::default();
         for (name, limit) in [

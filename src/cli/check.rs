@@ -13,7 +13,7 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     let config = Config::load(overrides).map_err(Failure::usage)?;
     print("The configuration is valid.\n")?;
     let chain = config.chain(None).await.map_err(Failure::failed)?;
-    let reads_questions = chain.stages().iter().any(|it| it.model.reads_questions());
+    let reads_questions = chain.reads_questions();
     let routers = config.routers.iter();
     let routers = routers.map(|(name, settings)| (format!("routers.{name}"), settings));
     for (table, settings) in [("routing".into(), &config.routing)]

@@ -146,6 +146,11 @@ impl Chain {
         &self.stages
     }
 
+    /// Whether the wording of a question matters to any of the models.
+    pub(crate) fn reads_questions(&self) -> bool {
+        self.stages.iter().any(|it| it.model.reads_questions())
+    }
+
     pub(crate) fn encoder(&self) -> Option<&LocalModel> {
         self.encoder.as_deref()
     }

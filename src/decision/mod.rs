@@ -40,7 +40,8 @@ pub trait DecisionModel: Send + Sync {
         Ok(())
     }
 
-    /// Whether the wording of a question matters to this model.
+    /// Whether the wording of a question matters to this model. If it matters to none of a router's
+    /// models, their questions may be blank.
     fn reads_questions(&self) -> bool {
         true
     }

@@ -88,19 +88,31 @@ fn split_at_literals(json: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-/// Returns the maximum nesting depth of arrays and objects.
-pub(crate) fn depth(json: &str) -> usize {
+/// What it would cost to parse a JSON text.
+#[derive(Default)]
+pub(crate) struct Shape {
+    /// The maximum nesting depth of arrays and objects.
+    pub depth: usize,
+    /// The number of values in all arrays and objects. An empty one counts as if it held one.
+    pub values: usize,
+}
+
+pub(crate) fn shape(json: &str) -> Shape {
     let mut level = 0usize;
-    let mut deepest = 0;
+    let mut shape = Shape::default();
     for byte in split_at_literals(json).flat_map(|(between, _)| between.bytes()) {
         match byte {
-            b'[' | b'{' => level += 1,
+            b'[' | b'{' => {
+                level += 1;
+                shape.depth = shape.depth.max(level);
+                shape.values += 1;
+            }
+            b',' => shape.values += 1,
             b']' | b'}' => level = level.saturating_sub(1),
-            _ => continue,
+            _ => {}
         }
-        deepest = deepest.max(level);
     }
-    deepest
+    shape
 }
 
 /// Returns the JSON on one line, without the white space between its tokens.
@@ -193,7 +205,7 @@ mod tests {
         fn scanning_the_text_agrees_with_walking_the_tree(value in values()) {
             let text = serde_json::to_string_pretty(&value).unwrap();
             let mut strings = Vec::new();
-            prop_assert_eq!(depth(&text), walk(&value, &mut strings));
+            prop_assert_eq!(shape(&text).depth, walk(&value, &mut strings));
             prop_assert_eq!(compact(&text), value.to_string());
             let found = string_values(&text).map(|span| serde_json::from_str(&text[span]).unwrap());
             prop_assert_eq!(found.collect::<Vec<String>>(), strings);
@@ -201,7 +213,7 @@ mod tests {
 
         #[test]
         fn scanning_malformed_json_does_not_panic(text in r#"[a"\\{}\[\] é]{0,24}"#) {
-            prop_assert!(depth(&text) <= text.len());
+            prop_assert!(shape(&text).depth <= text.len());
             prop_assert!(compact(&text).len() <= text.len());
         }
     }

@@ -1,4 +1,7 @@
-//! A shared limit on the total number of bytes that all requests and replies keep in memory.
+//! A limit that many callers share, such as the bytes that all requests keep in memory.
+//!
+//! A caller may use all of the limit. What it holds cannot be taken back when others arrive, so
+//! each caller's account also has a small guaranteed amount, which it gets even beyond the limit.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -9,44 +12,103 @@ use bytes::Bytes;
 /// A body up to this size uses less memory than its connection's buffers, so it is not counted.
 const SMALL_BODY_BYTES: usize = 8 * 1024;
 
-/// The number of bytes that are still available.
 #[derive(Clone, Debug)]
-pub(crate) struct Budget(Arc<AtomicUsize>);
+pub(crate) struct Budget {
+    limit: usize,
+    used: Arc<AtomicUsize>,
+}
 
 impl Budget {
-    pub(crate) fn new(bytes: usize) -> Self {
-        Self(Arc::new(AtomicUsize::new(bytes)))
+    pub(crate) fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            used: Arc::default(),
+        }
     }
 
-    pub(crate) fn lease(&self) -> Lease {
-        Lease(Some(Arc::new(LeaseState {
+    /// The amount in use, which exceeds the limit by at most the accounts' guaranteed amounts.
+    pub(crate) fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    pub(crate) fn account(&self, guaranteed: usize) -> Arc<Account> {
+        Arc::new(Account {
             budget: self.clone(),
-            bytes: AtomicUsize::new(0),
-        })))
+            guaranteed,
+            held: AtomicUsize::new(0),
+        })
+    }
+
+    /// Returns a lease on an account of its own, which has no guaranteed amount.
+    #[cfg(test)]
+    pub(crate) fn lease(&self) -> Lease {
+        self.account(0).lease()
     }
 }
 
-/// One request's share of the budget, which is released when the last clone is dropped. The default
+/// One caller's use of a budget.
+#[derive(Debug)]
+pub(crate) struct Account {
+    budget: Budget,
+    guaranteed: usize,
+    held: AtomicUsize,
+}
+
+impl Account {
+    pub(crate) fn lease(self: &Arc<Self>) -> Lease {
+        Lease(Some(Arc::new(LeaseState {
+            account: Arc::clone(self),
+            held: AtomicUsize::new(0),
+        })))
+    }
+
+    /// Whether anything more could be taken now.
+    pub(crate) fn has_room(&self) -> bool {
+        self.budget.used() < self.budget.limit || self.held.load(Relaxed) < self.guaranteed
+    }
+
+    fn take(&self, amount: usize) -> bool {
+        let add_within = |counter: &AtomicUsize, max| {
+            let sum = |now: usize| now.checked_add(amount).filter(|&sum| sum <= max);
+            counter.fetch_update(Relaxed, Relaxed, sum).is_ok()
+        };
+        if add_within(&self.budget.used, self.budget.limit) {
+            self.held.fetch_add(amount, Relaxed);
+        } else if add_within(&self.held, self.guaranteed) {
+            self.budget.used.fetch_add(amount, Relaxed);
+        } else {
+            return amount == 0;
+        }
+        true
+    }
+
+    fn give_back(&self, amount: usize) {
+        self.held.fetch_sub(amount, Relaxed);
+        self.budget.used.fetch_sub(amount, Relaxed);
+    }
+}
+
+/// One request's share of a budget, which is released when the last clone is dropped. The default
 /// lease belongs to no budget and grants every reservation.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lease(Option<Arc<LeaseState>>);
 
 #[derive(Debug)]
 struct LeaseState {
-    budget: Budget,
-    bytes: AtomicUsize,
+    account: Arc<Account>,
+    held: AtomicUsize,
 }
 
 impl Lease {
-    /// Reserves more bytes. Returns `false` if the budget does not have that many available.
+    /// Reserves more. Returns `false` if the budget does not have that much available.
     #[must_use]
-    pub(crate) fn take(&self, bytes: usize) -> bool {
+    pub(crate) fn take(&self, amount: usize) -> bool {
         let Some(state) = &self.0 else { return true };
-        let taken = state
-            .budget
-            .0
-            .fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes));
-        taken.map(|_| state.bytes.fetch_add(bytes, Relaxed)).is_ok()
+        let taken = state.account.take(amount);
+        if taken {
+            state.held.fetch_add(amount, Relaxed);
+        }
+        taken
     }
 
     /// Wraps a body to send, so that it counts against the budget for as long as it is in memory.
@@ -62,8 +124,8 @@ impl Lease {
     /// Releases reserved bytes before the lease is dropped.
     pub(crate) fn give_back(&self, bytes: usize) {
         if let Some(state) = &self.0 {
-            state.bytes.fetch_sub(bytes, Relaxed);
-            state.budget.0.fetch_add(bytes, Relaxed);
+            state.held.fetch_sub(bytes, Relaxed);
+            state.account.give_back(bytes);
         }
     }
 }
@@ -84,7 +146,7 @@ impl Drop for LeasedBody {
 
 impl Drop for LeaseState {
     fn drop(&mut self) {
-        self.budget.0.fetch_add(*self.bytes.get_mut(), Relaxed);
+        self.account.give_back(*self.held.get_mut());
     }
 }
 
@@ -104,5 +166,23 @@ mod tests {
         drop(first);
         assert!(second.take(7));
         assert!(!second.take(1));
+    }
+
+    #[test]
+    fn an_account_gets_its_guaranteed_amount_beyond_the_limit_and_no_more() {
+        let budget = Budget::new(10);
+        let busy = budget.account(2).lease();
+        let quiet = budget.account(2).lease();
+        assert!(busy.take(10));
+        assert!(!busy.take(1));
+        assert!(quiet.take(2));
+        assert!(!quiet.take(1));
+        assert_eq!(budget.used(), 12);
+
+        busy.give_back(2);
+        assert!(!busy.take(1), "the excess is repaid first");
+        assert!(!busy.take(usize::MAX));
+        drop((busy, quiet));
+        assert_eq!(budget.used(), 0);
     }
 }

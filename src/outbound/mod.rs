@@ -14,7 +14,7 @@ mod trace;
 
 pub(crate) use address::{parse_url, without_query};
 pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState};
-pub(crate) use budget::{Budget, Lease};
+pub(crate) use budget::{Account, Budget, Lease};
 pub(crate) use client::{AgentClient, HttpClient, PRODUCT, Response, describe};
 pub(crate) use guard::{AddressGuard, HostRule};
 pub(crate) use redact::{REDACTED, Redactor};

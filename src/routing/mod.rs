@@ -84,7 +84,11 @@ impl Router {
         events: Option<Arc<EventSender>>,
     ) -> Result<Outcome, RouteError> {
         let snapshot = self.registry.snapshot();
-        let candidates = Candidates::of(&snapshot, request)?;
+        let wording_is_read = self.chain.reads_questions();
+        let candidates = Candidates::of(&snapshot, request, wording_is_read, &context.lease)?;
+        if !context.lease.take(candidates.decision_bytes(request)) {
+            return Err(RouteError::out_of_memory("the decision"));
+        }
         let conversation = Conversation::load(self.conversations.as_ref(), request, context).await;
         let decider = Decider {
             chain: &self.chain,
@@ -94,6 +98,10 @@ impl Router {
             conversation: &conversation,
         };
         let (decision, selected) = decider.decide().await?;
+        let calls = concurrent_calls(request, selected.len());
+        if !context.lease.take(calls * self.limits.connection_bytes()) {
+            return Err(RouteError::out_of_memory("the calls to the agents"));
+        }
         if let Some(events) = &events {
             events.send(RouteEvent::Decision(Box::new(decision.clone())));
         }
@@ -142,6 +150,16 @@ impl Router {
             full_deadline: request.has_full_timeout,
             sink: events.map(|events| events as _),
         }
+    }
+}
+
+fn concurrent_calls(request: &Request, selected: usize) -> usize {
+    if request.dry_run {
+        0
+    } else if request.settings.tool_execution_mode == ToolExecutionMode::Sequential {
+        selected.min(1)
+    } else {
+        selected
     }
 }
 

@@ -202,7 +202,8 @@ pub enum RouteError {
     /// No model answered in time.
     #[error("{0}")]
     DecisionTimeout(String),
-    /// The router had no capacity for another call to any model.
+    /// The router had no memory for the request, or no capacity for another call to any model. No
+    /// agent was called.
     #[error("{0}")]
     Overloaded(String),
     /// No selected agent answered.
@@ -214,6 +215,14 @@ pub enum RouteError {
         /// The result of each call.
         results: Vec<AgentResult>,
     },
+}
+
+impl RouteError {
+    pub(super) fn out_of_memory(needed_for: &str) -> Self {
+        Self::Overloaded(format!(
+            "the server has no memory left for {needed_for} (limits.max_buffered_bytes); try again shortly"
+        ))
+    }
 }
 
 fn first_error(results: &[AgentResult]) -> &str {

@@ -11,20 +11,25 @@ use crate::decision::{Ask, Candidate, Choice, Questions, Relevance, Verdict};
 /// get the request instead.
 const TOPIC_CHANGE_THRESHOLD: f64 = 0.75;
 
-pub(super) fn questions(candidates: Vec<Arc<Candidate>>, settings: &RoutingSettings) -> Questions {
+/// `is_read` is false if no model reads the wording, which then need not be rendered.
+pub(super) fn questions(
+    candidates: Vec<Arc<Candidate>>,
+    settings: &RoutingSettings,
+    is_read: bool,
+) -> Questions {
+    let template = &settings.relevance_question_template;
     let ask = match settings.activation_threshold {
         None => Ask::choice(
             settings.choice_question.as_str(),
             settings.min_probability.is_some(),
         ),
-        Some(_) => {
-            let questions = candidates.iter().map(|c| {
-                settings
-                    .relevance_question_template
-                    .render(&c.name, &c.description)
-            });
-            Ask::Relevance(questions.collect())
+        Some(_) if is_read => {
+            let pieces = candidates
+                .iter()
+                .map(|agent| Vec::from_iter(template.pieces(&agent.name, &agent.description)));
+            Ask::Relevance(pieces.map(|pieces| pieces.concat()).collect())
         }
+        Some(_) => Ask::Relevance(vec![String::new(); candidates.len()]),
     };
     Questions::new(candidates, ask)
 }

@@ -170,7 +170,8 @@ pub(crate) struct Request {
     pub settings: RoutingSettings,
     /// Whether the request itself lists the candidates.
     pub(super) lists_agents: bool,
-    /// Whether its questions differ from those of its router's other requests.
+    /// Whether its candidates, or the wording that a model reads, differ from those of its router's
+    /// other requests.
     pub(super) has_own_questions: bool,
     /// Whether its timeout is the longest that any caller can have. If not, a model or an agent
     /// that misses the deadline may still be healthy.
@@ -181,6 +182,14 @@ impl Request {
     /// What the model decides on.
     pub(crate) fn model_input(&self) -> &Content {
         self.decision_input.as_ref().unwrap_or(&self.input)
+    }
+
+    /// The number of items in all of its lists, each of which takes memory beyond its text.
+    pub(crate) fn list_items(&self) -> usize {
+        let names = [&self.settings.agents, &self.settings.tags].into_iter();
+        names.flatten().map(|names| names.len()).sum::<usize>()
+            + self.history.as_ref().map_or(0, |turns| turns.len())
+            + self.instructions.len()
     }
 }
 
@@ -225,7 +234,8 @@ impl Router {
             stream: request.stream,
             router: request.router,
             lists_agents,
-            has_own_questions: !settings.has_same_questions(base),
+            has_own_questions: !settings.has_same_candidates(base)
+                || (self.chain.reads_questions() && !settings.has_same_wording(base)),
             has_full_timeout: settings.timeout() >= self.longest_timeout(),
             settings,
         })

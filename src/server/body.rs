@@ -1,18 +1,13 @@
-//! Reads JSON request bodies within the limits, and writes JSON responses.
+//! Reads JSON request bodies within the limits.
 
 use axum::body::{Body, HttpBody};
-use axum::http::HeaderValue;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use http_body_util::BodyExt;
-use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::HttpError;
 use crate::json;
-use crate::outbound::Lease;
-use crate::service::{Admission, Service, Upload};
+use crate::limits::Limits;
+use crate::service::{Admission, Allowance, Upload};
 
 /// The JSON body of an admitted request. Its `Content-Type` is ignored.
 pub(crate) struct JsonBody {
@@ -21,39 +16,53 @@ pub(crate) struct JsonBody {
 }
 
 impl JsonBody {
-    pub(super) async fn read(body: Body, service: &Service) -> Result<Self, HttpError> {
-        let limits = service.limits();
-        let upload = service.begin_upload()?;
+    pub(super) async fn read(
+        body: Body,
+        allowance: &Allowance,
+        limits: &Limits,
+    ) -> Result<Self, HttpError> {
+        let upload = allowance.begin_upload()?;
         let reading = collect(body, limits.max_body_bytes, &upload);
         let bytes = tokio::time::timeout(limits.client_timeout, reading).await;
         let bytes = bytes.map_err(|_| HttpError::BodyTimeout)??;
-        let admission = upload.admit()?;
-        Ok(Self {
-            json: parse(bytes, limits.max_json_depth)?,
-            admission,
-        })
+        let (json, values) = parse(bytes, limits.max_json_depth)?;
+        let admission = upload.admit(values)?;
+        Ok(Self { json, admission })
     }
 }
 
+/// Reads a body, and charges for its buffer's capacity. The buffer grows only as bytes arrive, so
+/// announcing a large body reserves nothing.
 async fn collect(mut body: Body, max: usize, upload: &Upload<'_>) -> Result<Vec<u8>, HttpError> {
-    if body.size_hint().lower() > max as u64 {
+    let announced = body.size_hint().exact().unwrap_or(max as u64);
+    if announced > max as u64 {
         return Err(HttpError::BodyTooLarge { max });
     }
     let mut bytes = Vec::new();
+    let mut charged = 0;
     while let Some(frame) = body.frame().await {
         let frame =
             frame.map_err(|_| HttpError::MalformedBody("broke off before its end".into()))?;
         let data = frame.data_ref().map_or(&[][..], |data| data);
-        if data.len() > max - bytes.len() {
+        let needed = bytes.len() + data.len();
+        if needed > max {
             return Err(HttpError::BodyTooLarge { max });
         }
-        upload.charge(data.len())?;
+        if needed > charged {
+            let capacity = (charged + charged / 2).min(announced as usize).max(needed);
+            upload.charge(capacity - charged)?;
+            charged = capacity;
+            bytes.reserve_exact(capacity - bytes.len());
+        }
         bytes.extend_from_slice(data);
     }
+    bytes.shrink_to_fit();
+    upload.refund(charged - bytes.len());
     Ok(bytes)
 }
 
-fn parse(mut bytes: Vec<u8>, max_depth: usize) -> Result<Box<RawValue>, HttpError> {
+/// Returns the JSON, and the number of values in it.
+fn parse(mut bytes: Vec<u8>, max_depth: usize) -> Result<(Box<RawValue>, usize), HttpError> {
     use HttpError::MalformedBody;
     bytes.drain(..bytes.len() - json::without_bom(&bytes).len());
     let text = String::from_utf8(bytes)
@@ -61,39 +70,13 @@ fn parse(mut bytes: Vec<u8>, max_depth: usize) -> Result<Box<RawValue>, HttpErro
     if text.trim_start().is_empty() {
         return Err(MalformedBody("is empty; send a JSON object".into()));
     }
-    if json::depth(&text) > max_depth {
+    let shape = json::shape(&text);
+    if shape.depth > max_depth {
         return Err(MalformedBody(format!(
             "nests deeper than {max_depth} levels (limits.max_json_depth)"
         )));
     }
-    RawValue::from_string(text)
-        .map_err(|error| MalformedBody(format!("is not valid JSON: {error}")))
-}
-
-pub(crate) fn json_response(value: &impl Serialize) -> Response {
-    json_response_with_lease(value, Lease::default())
-}
-
-/// Keeps the request charged to the memory budget until the whole response has been sent.
-pub(crate) fn json_response_with_lease(value: &impl Serialize, lease: Lease) -> Response {
-    struct Leased {
-        bytes: Vec<u8>,
-        _lease: Lease,
-    }
-    impl AsRef<[u8]> for Leased {
-        fn as_ref(&self) -> &[u8] {
-            &self.bytes
-        }
-    }
-    let mut bytes = Vec::with_capacity(1024);
-    json::write(&mut bytes, value);
-    let body = Body::from(Bytes::from_owner(Leased {
-        bytes,
-        _lease: lease,
-    }));
-    let mut response = body.into_response();
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+    let json = RawValue::from_string(text)
+        .map_err(|error| MalformedBody(format!("is not valid JSON: {error}")))?;
+    Ok((json, shape.values))
 }

@@ -6,8 +6,10 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
+use super::response::json_body;
 use crate::dispatch::ResultStatus;
-use crate::json::{self, FieldError, Invalid};
+use crate::json::{FieldError, Invalid};
+use crate::outbound::Lease;
 use crate::routing::RouteError;
 use crate::service::{ErrorCode, ServiceError};
 
@@ -90,9 +92,10 @@ impl HttpError {
         status: StatusCode,
         media_type: &'static str,
         body: &impl Serialize,
+        lease: Lease,
     ) -> Response {
         let content_type = [(CONTENT_TYPE, HeaderValue::from_static(media_type))];
-        let mut response = (status, content_type, json::raw(body).to_string()).into_response();
+        let mut response = (status, content_type, json_body(body, lease)).into_response();
         let headers = response.headers_mut();
         if status == StatusCode::UNAUTHORIZED {
             headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

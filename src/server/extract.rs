@@ -33,15 +33,21 @@ impl<S: FrontEndState> FromRequestParts<S> for Admin {
         let admin = state
             .service()
             .authenticate_admin(bearer_key(&parts.headers));
-        Ok(admin.map_err(HttpError::from)?)
+        let admin = admin.map_err(HttpError::from)?;
+        parts.extensions.insert(admin.clone());
+        Ok(admin)
     }
 }
 
+/// The body of an admin request. The handler must extract [`Admin`] first.
 impl<S: FrontEndState> FromRequest<S> for JsonBody {
     type Rejection = S::Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, S::Error> {
-        Ok(Self::read(request.into_body(), state.service()).await?)
+        let (mut parts, body) = request.into_parts();
+        let admin = parts.extensions.remove::<Admin>();
+        let admin = admin.ok_or(HttpError::from(ServiceError::Internal))?;
+        Ok(Self::read(body, admin.allowance(), state.service().limits()).await?)
     }
 }
 
@@ -58,7 +64,8 @@ impl Incoming {
         let principal = service.authenticate(bearer_key(&parts.headers))?;
         let log: Arc<RequestLog> = parts.extensions.remove().ok_or(ServiceError::Internal)?;
         let trace = Trace::continuing(&parts.headers, log.request_id.clone());
-        let JsonBody { json, admission } = JsonBody::read(body, service).await?;
+        let JsonBody { json, admission } =
+            JsonBody::read(body, principal.allowance(), service.limits()).await?;
         let arrival = Arrival {
             id: log.id.clone(),
             started: log.started,

@@ -16,6 +16,7 @@ mod open_files;
 mod params;
 mod pool;
 mod request_log;
+mod response;
 mod site_check;
 pub(crate) mod sse;
 
@@ -28,7 +29,7 @@ use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::body::{JsonBody, json_response, json_response_with_lease};
+pub(crate) use self::body::JsonBody;
 pub(crate) use self::error::HttpError;
 pub(crate) use self::extract::Incoming;
 pub(crate) use self::front_end::{FrontEnd, FrontEndState};
@@ -36,6 +37,7 @@ pub(crate) use self::open_files::FileBudget;
 pub(crate) use self::params::{Params, PathName, page_size};
 use self::pool::Pool;
 use self::request_log::RequestLog;
+pub(crate) use self::response::{json_response, json_response_with_lease};
 use crate::service::Service;
 
 /// As large as the default `max_in_flight`, so that such a burst of connections is not refused.

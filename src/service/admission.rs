@@ -1,75 +1,142 @@
 //! Admission control, which enforces `limits.max_in_flight` and `limits.max_buffered_bytes`. A
 //! request that does not fit is refused at once, and never queued.
+//!
+//! Each key has one account for routing, and an admin key has another for admin requests. Their
+//! guaranteed amounts keep them working while somebody else fills a limit.
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
 use super::ServiceError;
 use crate::limits::Limits;
-use crate::outbound::{Budget, Lease};
+use crate::outbound::{Account, Budget, Lease};
+
+/// While one key fills a limit, the other keys together are guaranteed this fraction of it.
+const OTHER_KEYS_DIVISOR: usize = 4;
+/// Admin requests together are guaranteed this fraction of the memory, which by default holds the
+/// largest import several times.
+const ADMIN_MEMORY_DIVISOR: usize = 8;
+/// Enough to edit any one agent, however small the budget is.
+const MIN_ADMIN_BYTES: usize = 256 * 1024;
+/// Writes are serialised, so this only has to hold a burst of them.
+const ADMIN_SLOTS: usize = 64;
+/// About what a parsed JSON value takes beyond its text, as an item of a list or a node of a tree.
+const BYTES_PER_PARSED_VALUE: usize = 64;
 
 pub(super) struct Capacity {
-    /// One permit for each request that may be in flight.
-    slots: Arc<Semaphore>,
-    max_in_flight: usize,
+    slots: Budget,
     memory: Budget,
+    limits: Limits,
+}
+
+/// A key's accounts for one kind of request.
+#[derive(Clone)]
+pub(crate) struct Allowance {
+    slots: Arc<Account>,
+    memory: Arc<Account>,
+    overhead_bytes: usize,
 }
 
 /// A request whose body is still arriving. It is charged for memory, but it holds no slot yet, so
 /// that slow clients cannot lock out the others.
 pub(crate) struct Upload<'a> {
-    slots: &'a Arc<Semaphore>,
+    slots: &'a Arc<Account>,
     lease: Lease,
 }
 
 /// A request that counts as in flight until this is dropped.
 pub(crate) struct Admission {
     lease: Lease,
-    _slot: OwnedSemaphorePermit,
+    /// How many parsed values the lease is charged for.
+    parsed_values: usize,
+    _slot: Lease,
 }
 
 impl Capacity {
     pub(super) fn new(limits: &Limits) -> Self {
         Self {
-            slots: Arc::new(Semaphore::new(limits.max_in_flight)),
-            max_in_flight: limits.max_in_flight,
+            slots: Budget::new(limits.max_in_flight),
             memory: Budget::new(limits.max_buffered_bytes),
+            limits: *limits,
         }
     }
 
     pub(super) fn in_flight(&self) -> usize {
-        self.max_in_flight - self.slots.available_permits()
+        self.slots.used()
     }
 
-    /// Fails if no slot is free now, which saves reading a body that would be refused.
-    pub(super) fn begin_upload(&self) -> Result<Upload<'_>, ServiceError> {
-        if self.slots.available_permits() == 0 {
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.memory.used()
+    }
+
+    /// Creates the allowance for routing of one of `keys` keys.
+    pub(super) fn routing_allowance(&self, keys: usize) -> Allowance {
+        let share = |limit: usize| match keys {
+            0 | 1 => 0,
+            _ => limit.div_ceil(OTHER_KEYS_DIVISOR * (keys - 1)),
+        };
+        self.allowance(
+            share(self.limits.max_in_flight),
+            share(self.limits.max_buffered_bytes),
+        )
+    }
+
+    /// Creates the allowance for the admin requests of one of `admin_keys` keys.
+    pub(super) fn admin_allowance(&self, admin_keys: usize) -> Allowance {
+        let bytes = self.limits.max_buffered_bytes / ADMIN_MEMORY_DIVISOR / admin_keys;
+        self.allowance(ADMIN_SLOTS, bytes.max(MIN_ADMIN_BYTES))
+    }
+
+    fn allowance(&self, guaranteed_slots: usize, guaranteed_bytes: usize) -> Allowance {
+        Allowance {
+            slots: self.slots.account(guaranteed_slots),
+            memory: self.memory.account(guaranteed_bytes),
+            overhead_bytes: self.limits.connection_bytes(),
+        }
+    }
+}
+
+impl Allowance {
+    /// Begins the admission of a request whose body has yet to be read. This fails if no slot is
+    /// free now, which saves reading a body that would be refused.
+    pub(crate) fn begin_upload(&self) -> Result<Upload<'_>, ServiceError> {
+        if !self.slots.has_room() {
             return Err(ServiceError::TooManyInFlight);
         }
         Ok(Upload {
             slots: &self.slots,
-            lease: self.memory.lease(),
+            lease: self.reserve(self.overhead_bytes)?,
         })
+    }
+
+    /// Returns a lease on this much memory, for a request that needs no slot.
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<Lease, ServiceError> {
+        let lease = self.memory.lease();
+        charge(&lease, bytes)?;
+        Ok(lease)
     }
 }
 
 impl Upload<'_> {
     /// Charges the request for more bytes of its body.
     pub(crate) fn charge(&self, bytes: usize) -> Result<(), ServiceError> {
-        if self.lease.take(bytes) {
-            Ok(())
-        } else {
-            Err(ServiceError::OutOfMemory)
-        }
+        charge(&self.lease, bytes)
     }
 
-    /// Takes a slot, once the whole body has arrived.
-    pub(crate) fn admit(self) -> Result<Admission, ServiceError> {
-        let slot = Arc::clone(self.slots).try_acquire_owned();
+    pub(crate) fn refund(&self, bytes: usize) {
+        self.lease.give_back(bytes);
+    }
+
+    /// Takes a slot once the whole body has arrived, and charges for parsing its JSON values.
+    pub(crate) fn admit(self, json_values: usize) -> Result<Admission, ServiceError> {
+        let slot = self.slots.lease();
+        if !slot.take(1) {
+            return Err(ServiceError::TooManyInFlight);
+        }
+        self.charge(json_values * BYTES_PER_PARSED_VALUE)?;
         Ok(Admission {
             lease: self.lease,
-            _slot: slot.map_err(|_| ServiceError::TooManyInFlight)?,
+            parsed_values: json_values,
+            _slot: slot,
         })
     }
 }
@@ -78,5 +145,21 @@ impl Admission {
     /// The request's share of the memory budget. A reply keeps a clone until it has been sent.
     pub(crate) fn lease(&self) -> Lease {
         self.lease.clone()
+    }
+
+    /// Releases the charge for all but `count` of the body's values, once the others are known to
+    /// stay text.
+    pub(super) fn keep_parsed_values(&mut self, count: usize) {
+        let released = self.parsed_values.saturating_sub(count);
+        self.parsed_values -= released;
+        self.lease.give_back(released * BYTES_PER_PARSED_VALUE);
+    }
+}
+
+fn charge(lease: &Lease, bytes: usize) -> Result<(), ServiceError> {
+    if lease.take(bytes) {
+        Ok(())
+    } else {
+        Err(ServiceError::OutOfMemory)
     }
 }

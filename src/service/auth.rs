@@ -9,86 +9,123 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::ServiceError;
+use super::admission::Capacity;
+use super::{Allowance, ServiceError};
 use crate::config::{Key, KeyRole};
 
 /// An authenticated caller that may route requests.
-pub(crate) struct Principal {
-    name: Arc<str>,
-}
+pub(crate) struct Principal(Arc<Caller>);
 
 impl Principal {
     /// The name of the caller's key, which is empty on a server without keys.
     pub(crate) fn name(&self) -> &Arc<str> {
-        &self.name
+        &self.0.name
+    }
+
+    pub(crate) fn allowance(&self) -> &Allowance {
+        &self.0.routing
     }
 }
 
 /// Proof that the caller may use the admin operations.
-pub(crate) struct Admin(());
+#[derive(Clone)]
+pub(crate) struct Admin(Allowance);
 
-pub(super) struct Keys(Vec<KnownKey>);
+impl Admin {
+    pub(crate) fn allowance(&self) -> &Allowance {
+        &self.0
+    }
+}
 
-struct KnownKey {
-    /// All digests have the same length, so comparing them does not reveal the length of a key.
-    digest: [u8; 32],
+pub(super) struct Caller {
     name: Arc<str>,
-    role: KeyRole,
+    routing: Allowance,
+    /// `None` unless the caller has the role `admin`.
+    admin: Option<Allowance>,
     limiter: Option<DefaultDirectRateLimiter>,
 }
 
+pub(super) enum Keys {
+    /// Every request comes from this caller.
+    None(Arc<Caller>),
+    Required(Vec<KnownKey>),
+}
+
+pub(super) struct KnownKey {
+    /// All digests have the same length, so comparing them does not reveal the length of a key.
+    digest: [u8; 32],
+    caller: Arc<Caller>,
+}
+
 impl Keys {
-    pub(super) fn new(keys: &[Key]) -> Self {
+    pub(super) fn new(keys: &[Key], capacity: &Capacity) -> Self {
+        if keys.is_empty() {
+            return Self::None(Arc::new(Caller {
+                name: Arc::default(),
+                routing: capacity.routing_allowance(1),
+                admin: Some(capacity.admin_allowance(1)),
+                limiter: None,
+            }));
+        }
+        let is_admin = |key: &Key| key.role == KeyRole::Admin;
+        let admin_keys = keys.iter().filter(|key| is_admin(key)).count();
         let known = keys.iter().map(|key| KnownKey {
             digest: Sha256::digest(key.secret.expose_secret()).into(),
-            name: key.name.as_str().into(),
-            role: key.role,
-            limiter: key.requests_per_minute.map(|rate| {
-                RateLimiter::direct(Quota::per_minute(rate).allow_burst(key.burst.unwrap_or(rate)))
+            caller: Arc::new(Caller {
+                name: key.name.as_str().into(),
+                routing: capacity.routing_allowance(keys.len()),
+                admin: is_admin(key).then(|| capacity.admin_allowance(admin_keys)),
+                limiter: key.requests_per_minute.map(|rate| {
+                    let burst = key.burst.unwrap_or(rate);
+                    RateLimiter::direct(Quota::per_minute(rate).allow_burst(burst))
+                }),
             }),
         });
-        Self(known.collect())
+        Self::Required(known.collect())
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        matches!(self, Self::None(_))
     }
 
     pub(super) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {
-        self.check(key, KeyRole::Route)
+        let caller = self.identify(key)?;
+        caller.count_request()?;
+        Ok(Principal(Arc::clone(caller)))
     }
 
     pub(super) fn authenticate_admin(&self, key: Option<&str>) -> Result<Admin, ServiceError> {
-        self.check(key, KeyRole::Admin).map(|_| Admin(()))
+        let caller = self.identify(key)?;
+        let allowance = caller.admin.clone().ok_or(ServiceError::NotAdmin)?;
+        caller.count_request()?;
+        Ok(Admin(allowance))
     }
 
-    fn check(&self, key: Option<&str>, required: KeyRole) -> Result<Principal, ServiceError> {
-        if self.is_empty() {
-            return Ok(Principal {
-                name: Arc::default(),
-            });
-        }
+    fn identify(&self, key: Option<&str>) -> Result<&Arc<Caller>, ServiceError> {
+        let known = match self {
+            Self::None(anonymous) => return Ok(anonymous),
+            Self::Required(known) => known,
+        };
         let digest = Sha256::digest(key.ok_or(ServiceError::MissingKey)?);
-        let matching = self
-            .0
+        let matching = known
             .iter()
             .filter(|known| known.digest.ct_eq(&digest).into());
         // Folding compares every key, so the time taken does not reveal which one matched.
-        let known = matching.fold(None, |_, known| Some(known));
-        let known = known.ok_or(ServiceError::UnknownKey)?;
-        if required == KeyRole::Admin && known.role != KeyRole::Admin {
-            return Err(ServiceError::NotAdmin);
-        }
-        if let Some(limiter) = &known.limiter
-            && let Err(not_until) = limiter.check()
-        {
+        let caller = matching.fold(None, |_, known| Some(&known.caller));
+        caller.ok_or(ServiceError::UnknownKey)
+    }
+}
+
+impl Caller {
+    fn count_request(&self) -> Result<(), ServiceError> {
+        let Some(limiter) = &self.limiter else {
+            return Ok(());
+        };
+        limiter.check().map_err(|not_until| {
             let wait = not_until.wait_time_from(limiter.clock().now());
-            return Err(ServiceError::RateLimited {
+            ServiceError::RateLimited {
                 retry_after_secs: wait.as_secs_f64().ceil().max(1.0) as u32,
-            });
-        }
-        Ok(Principal {
-            name: Arc::clone(&known.name),
+            }
         })
     }
 }

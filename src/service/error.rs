@@ -71,7 +71,7 @@ pub(crate) enum ServiceError {
     #[error("too many requests are in flight (limits.max_in_flight); try again shortly")]
     TooManyInFlight,
     #[error(
-        "the server has no memory left for the body (limits.max_buffered_bytes); try again shortly"
+        "the server has no memory left for the request (limits.max_buffered_bytes); try again shortly"
     )]
     OutOfMemory,
     #[error("the server is shutting down")]

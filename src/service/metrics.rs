@@ -81,6 +81,7 @@ pub(super) struct Gauges<'a> {
     pub agents: &'a Snapshot,
     pub chain: &'a Chain,
     pub in_flight: usize,
+    pub buffered_bytes: usize,
     pub store_up: bool,
 }
 
@@ -249,6 +250,11 @@ fn register_gauges(gauges: &Gauges, registry: &mut Registry) {
         gauges.agents.all().len() as u64,
     );
     gauge("in_flight", "Requests in flight", gauges.in_flight as u64);
+    gauge(
+        "buffered_bytes",
+        "Memory that counts towards limits.max_buffered_bytes",
+        gauges.buffered_bytes as u64,
+    );
     gauge(
         "cache_bytes",
         "Size of the decision cache",

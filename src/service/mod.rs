@@ -22,7 +22,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use self::admission::Capacity;
-pub(crate) use self::admission::{Admission, Upload};
+pub(crate) use self::admission::{Admission, Allowance, Upload};
 use self::auth::Keys;
 pub(crate) use self::auth::{Admin, Principal};
 pub(crate) use self::decision_log::{DecisionFilter, DecisionRecord};
@@ -82,13 +82,14 @@ impl Service {
         background.spawn(Arc::clone(&router.registry).sync());
         background.spawn(conversations.clone().sweep());
 
+        let capacity = Capacity::new(&config.limits);
         Ok(Arc::new(Self {
             router,
             store,
             conversations,
             settings: config.server.clone(),
-            keys: Keys::new(&config.keys),
-            capacity: Capacity::new(&config.limits),
+            keys: Keys::new(&config.keys, &capacity),
+            capacity,
             recorder: Recorder::new(config.server.record_inputs),
             background: Mutex::new(background),
             draining: AtomicBool::new(false),
@@ -148,11 +149,6 @@ impl Service {
         self.keys.authenticate_admin(key)
     }
 
-    /// Begins the admission of a request whose body has yet to be read.
-    pub(crate) fn begin_upload(&self) -> Result<Upload<'_>, ServiceError> {
-        self.capacity.begin_upload()
-    }
-
     /// Counts a request of any kind that a front end has answered, or that its client abandoned.
     pub(crate) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
         self.recorder.metrics.count_request(route, status, elapsed);
@@ -169,6 +165,7 @@ impl Service {
             agents: &self.router.registry.snapshot(),
             chain: &self.router.chain,
             in_flight: self.capacity.in_flight(),
+            buffered_bytes: self.capacity.buffered_bytes(),
             store_up: self.store.is_up(),
         })
     }

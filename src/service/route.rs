@@ -30,10 +30,11 @@ pub(crate) struct Arrival {
 
 impl Arrival {
     /// Sets the request's deadline, and refuses a request that has looped.
-    fn begin(self, request: &Request) -> Result<(RequestContext, Admission), ServiceError> {
+    fn begin(mut self, request: &Request) -> Result<(RequestContext, Admission), ServiceError> {
         if self.trace.hops >= MAX_HOPS {
             return Err(ServiceError::RoutingLoop);
         }
+        self.admission.keep_parsed_values(request.list_items());
         let context = RequestContext {
             id: self.id,
             owner: Arc::clone(self.principal.name()),

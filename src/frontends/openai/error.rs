@@ -6,6 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::json;
+use crate::outbound::Lease;
 use crate::server::HttpError;
 use crate::service::ErrorCode;
 
@@ -85,9 +86,12 @@ impl IntoResponse for OpenAiError {
         } else {
             self.cause.status()
         };
-        let mut response = self
-            .cause
-            .response(status, ErrorBody::MEDIA_TYPE, &self.body());
+        let mut response = self.cause.response(
+            status,
+            ErrorBody::MEDIA_TYPE,
+            &self.body(),
+            Lease::default(),
+        );
         // SDKs retry a failed call by themselves, which is safe only if no agent has seen it.
         let safe_to_retry = matches!(
             code,

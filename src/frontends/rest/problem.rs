@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 
 use crate::dispatch::AgentResult;
 use crate::json::FieldError;
+use crate::outbound::Lease;
 use crate::routing::{Decision, RouteError};
 use crate::server::HttpError;
 use crate::service::{ErrorCode, ServiceError};
@@ -69,11 +70,21 @@ impl Problem {
             results,
         }
     }
+
+    /// Keeps the request charged until the response, which may hold a whole decision, is sent.
+    pub(super) fn into_response_with_lease(self, lease: Lease) -> Response {
+        let Self(error) = &self;
+        error.response(
+            error.status(),
+            ProblemDetails::MEDIA_TYPE,
+            &self.details(),
+            lease,
+        )
+    }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        self.0
-            .response(self.0.status(), ProblemDetails::MEDIA_TYPE, &self.details())
+        self.into_response_with_lease(Lease::default())
     }
 }

@@ -49,8 +49,10 @@ pub(super) async fn route(rest: State, incoming: Incoming) -> Result<Response, P
         return Ok(sse::response(events, log, |event| [render(event)]));
     }
     let lease = arrival.admission.lease();
-    let outcome = rest.service.route(arrival, &request).await?;
-    Ok(json_response_with_lease(&outcome, lease))
+    Ok(match rest.service.route(arrival, &request).await {
+        Ok(outcome) => json_response_with_lease(&outcome, lease),
+        Err(error) => Problem::from(error).into_response_with_lease(lease),
+    })
 }
 
 #[derive(Serialize)]

@@ -103,12 +103,14 @@ impl RoutingSettings {
         check("timeout_ms", self.timeout_ms, router.timeout_ms);
     }
 
-    /// Whether both settings give the same candidates, and word their questions in the same way.
-    pub(super) fn has_same_questions(&self, other: &Self) -> bool {
+    pub(super) fn has_same_candidates(&self, other: &Self) -> bool {
         self.agents == other.agents
             && self.tags == other.tags
             && self.fallback_agent == other.fallback_agent
-            && self.choice_question == other.choice_question
+    }
+
+    pub(super) fn has_same_wording(&self, other: &Self) -> bool {
+        self.choice_question == other.choice_question
             && self.relevance_question_template == other.relevance_question_template
     }
 

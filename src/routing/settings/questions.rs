@@ -47,15 +47,18 @@ impl RelevanceTemplate {
         self.0.is_some()
     }
 
-    /// Returns the question about one agent.
-    pub(crate) fn render(&self, name: &str, description: &str) -> String {
+    /// Returns the pieces that make up the question about one agent.
+    pub(crate) fn pieces<'a>(
+        &'a self,
+        name: &'a str,
+        description: &'a str,
+    ) -> impl Iterator<Item = &'a str> {
         let template = self.0.as_deref().unwrap_or(DEFAULT_RELEVANCE_TEMPLATE);
-        let pieces = tokens(template).into_iter().map(|token| match token {
+        tokens(template).into_iter().map(move |token| match token {
             Token::Literal(text) => text,
             Token::Variable("name") => name,
             Token::Variable(_) => description,
-        });
-        pieces.collect()
+        })
     }
 }
 

@@ -6,9 +6,11 @@ mod capacity;
 mod clients;
 #[cfg(unix)]
 mod connections;
+mod fairness;
 mod limits;
 mod log_reader;
 mod logs;
+mod memory;
 mod recording;
 mod shutdown;
 mod upstreams;
