@@ -1,4 +1,4 @@
-"""Takes each measure five times, and prints its median beside its target."""
+"""Takes each measure, and prints it beside its target. A time is the median of five runs."""
 
 import http.client
 import json
@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
+import budget
 import rig
 from rig import Server
 
@@ -137,6 +138,15 @@ def scaling(upstream: Server) -> None:
         compare(measure, lambda: cost(router, small), lambda: cost(router, large))
 
 
+def memory_budget(upstream: Server) -> None:
+    for flood in budget.floods():
+        result = budget.run(upstream, flood)
+        statuses = ", ".join(f"{count:,} with {status}" for status, count in result.statuses.items())
+        figure = f"{result.growth:.1f} times the budget; {statuses}"
+        target = f"at most {budget.ALLOWED_GROWTH}"
+        report(flood.name, figure, target, result.growth <= budget.ALLOWED_GROWTH)
+
+
 def main() -> None:
     measures = {
         "speed": speed,
@@ -144,6 +154,7 @@ def main() -> None:
         "burst": burst,
         "fan-out": fan_out,
         "scaling": scaling,
+        "budget": memory_budget,
     }
     names = sys.argv[1:] or list(measures)
     if unknown := set(names) - set(measures):

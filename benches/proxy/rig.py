@@ -50,13 +50,16 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(command: list[str], config: str, port: int, core: int) -> Iterator[Server]:
+def serving(
+    command: list[str], config: str, port: int, core: int, env: dict[str, str] | None = None
+) -> Iterator[Server]:
     """Runs a server on one core. The path of its config file is appended to the command."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "config")
         path.write_text(config)
         pinned = ["taskset", "-c", str(core), *command, str(path)]
-        process = subprocess.Popen(pinned, cwd=folder, env={**os.environ, "RUST_LOG": "warn"})
+        environment = {**os.environ, "RUST_LOG": "warn", **(env or {})}
+        process = subprocess.Popen(pinned, cwd=folder, env=environment)
         try:
             for _ in range(200):
                 with socket.socket() as probe:
@@ -78,7 +81,7 @@ def nginx(locations: str, core: int, upstreams: str = "") -> Iterator[Server]:
     config = f"""
         load_module /usr/lib/nginx/modules/ngx_http_echo_module.so;
         daemon off; master_process off; pid nginx.pid; error_log stderr error;
-        events {{ worker_connections 4096; }}
+        events {{ worker_connections 8192; }}
         http {{
             access_log off; default_type application/json; keepalive_requests 100000000;
             client_max_body_size 4m; client_body_buffer_size 2m;
@@ -124,6 +127,8 @@ def upstream() -> Any:
         reading("/agent/reading", answer),
         reading("/agent/100ms", answer, 0.1),
         reading("/agent/1s", answer, 1),
+        reading("/agent/3s", answer, 3),
+        "location = /agent/escapes { default_type text/plain; echo_duplicate 1000000 '\x01'; }",
         reading("/model/all-of-20", yes_no(20, 20)),
         *(reading(f"/model/choice-{count}", choice(count)) for count in AGENT_COUNTS),
         *(reading(f"/model/threshold-{count}", yes_no(count, 1)) for count in AGENT_COUNTS),
@@ -139,12 +144,20 @@ def baseline(target: Server) -> Any:
     return nginx(f"location = /route {{ {proxy} }}", MEASURED_CORE, pool)
 
 
-def router(target: Server, model: str = "/model", agent: str = "/agent", agents: int = 3) -> Any:
+def router(
+    target: Server,
+    model: str = "/model",
+    agent: str = "/agent",
+    agents: int = 3,
+    settings: str = "",
+    env: dict[str, str] | None = None,
+) -> Any:
     """Starts the router with metrics on, the cache off and the log level at `warn`."""
     port, base = free_port(), f"http://127.0.0.1:{target.port}"
     config = f"""
         server.listen = "127.0.0.1:{port}"
         cache.ttl_secs = 0
+        {settings}
         [[models]]
         kind = "systemone"
         url = "{base}{model}"
@@ -159,7 +172,7 @@ def router(target: Server, model: str = "/model", agent: str = "/agent", agents:
             url = "{base}{agent}"
         """
     command = [os.path.abspath(os.environ["DECISION_ROUTER_BIN"]), "serve", "--config"]
-    return serving(command, config, port, MEASURED_CORE)
+    return serving(command, config, port, MEASURED_CORE, env)
 
 
 def wrk(server: Server, body: Any, seconds: int, connections: int = 32) -> Load:
