@@ -14,6 +14,7 @@ mod demo;
 mod dispatch;
 mod eval;
 mod faults;
+mod hub;
 mod layers;
 mod library;
 mod local;

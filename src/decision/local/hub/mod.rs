@@ -15,7 +15,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use reqwest::{Client, StatusCode};
+use reqwest::header::LOCATION;
+use reqwest::redirect::Policy;
+use reqwest::{Client, Response, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
 use tokio::time::Instant;
 
 use super::hashed_file::HashedFile;
@@ -28,6 +31,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A slow download may take as long as it needs, but must not stall for longer than this.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRIES: u32 = 2;
+/// A hub needs two or three: for a renamed repository, and to the host that serves large files.
+const MAX_REDIRECTS: usize = 10;
+/// The values of a variable that `huggingface_hub` reads as true, in any letter case.
+const TRUE_VALUES: [&str; 4] = ["1", "on", "yes", "true"];
 /// No new attempt begins after this long.
 const RETRY_WINDOW: Duration = Duration::from_secs(60);
 /// The maximum size of an ONNX file.
@@ -53,6 +60,9 @@ pub(super) struct Checksum {
 pub(super) struct Hub {
     endpoint: String,
     cache: PathBuf,
+    /// Whether only the cache may be used.
+    offline: bool,
+    token: Option<SecretString>,
 }
 
 struct DownloadError {
@@ -80,14 +90,22 @@ impl From<reqwest::Error> for DownloadError {
 
 impl Hub {
     pub(super) fn from_env() -> Result<Self, String> {
-        let endpoint = std::env::var("HF_ENDPOINT").ok();
-        let endpoint = endpoint.as_deref().filter(|it| !it.trim().is_empty());
+        let variable = |name| {
+            let value = std::env::var(name).ok()?;
+            Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+        };
+        let is_true = |value: String| TRUE_VALUES.contains(&value.to_lowercase().as_str());
+        let endpoint = variable("HF_ENDPOINT");
         let cache = dirs::cache_dir().ok_or(
             "this user has no cache folder for the model; set HOME or XDG_CACHE_HOME, \
              or name a folder with its files as the model",
         )?;
         let cache = cache.join("decision-router").join("models");
-        Self::new(endpoint.unwrap_or(DEFAULT_ENDPOINT), cache)
+        Ok(Self {
+            offline: variable("HF_HUB_OFFLINE").is_some_and(is_true),
+            token: variable("HF_TOKEN").map(SecretString::from),
+            ..Self::new(endpoint.as_deref().unwrap_or(DEFAULT_ENDPOINT), cache)?
+        })
     }
 
     pub(super) fn new(endpoint: &str, cache: PathBuf) -> Result<Self, String> {
@@ -98,7 +116,12 @@ impl Hub {
             )
         })?;
         let endpoint = without_query(&url).trim_end_matches('/').to_owned();
-        Ok(Self { endpoint, cache })
+        Ok(Self {
+            endpoint,
+            cache,
+            offline: false,
+            token: None,
+        })
     }
 
     /// Returns the URL of the web page that lists the repository's files.
@@ -124,6 +147,13 @@ impl Hub {
         if let Some(file) = read_cached(&folder, names, checksum).await {
             return Ok(file);
         }
+        if self.offline {
+            return Err(format!(
+                "{} has no intact {}, and HF_HUB_OFFLINE forbids a download until it is unset",
+                folder.display(),
+                names.join(" or ")
+            ));
+        }
         let _lock = lock(&folder).await;
         if let Some(file) = read_cached(&folder, names, checksum).await {
             return Ok(file);
@@ -132,7 +162,7 @@ impl Hub {
         for file_name in names {
             let url = format!("{}/{name}/resolve/{revision}/{file_name}", self.endpoint);
             let deadline = Instant::now() + RETRY_WINDOW;
-            let attempt = || download(&url, file_name, checksum);
+            let attempt = || download(&url, self.token.as_ref(), file_name, checksum);
             match with_retries(RETRIES, deadline, |it: &DownloadError| it.retry, attempt).await {
                 Ok(Some(file)) => return save_to_cache(folder.join(file_name), file).await,
                 Ok(None) => {}
@@ -177,23 +207,61 @@ async fn lock(folder: &Path) -> Option<std::fs::File> {
     Some(file)
 }
 
-/// Returns `None` if the server has no such file.
-async fn download(
-    url: &str,
-    name: &str,
-    checksum: Option<Checksum>,
-) -> Result<Option<HashedFile>, DownloadError> {
-    // Unlike the other clients, this one follows redirects, because a hub serves large files from
-    // another host.
+/// Follows redirects, because a hub serves large files from another host. The token is sent only
+/// until the first redirect that leaves the hub's origin. reqwest's own policy is not relied on for
+/// this, because it compares each URL only with the previous one.
+async fn get(url: &str, mut token: Option<&SecretString>) -> Result<Response, DownloadError> {
+    let secret = token.map_or("", ExposeSecret::expose_secret);
+    if !secret.bytes().all(|it| it.is_ascii_graphic()) {
+        let cause = "HF_TOKEN must contain only visible ASCII characters";
+        return Err(DownloadError::permanent(cause));
+    }
     let client = Client::builder()
         .user_agent(PRODUCT)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
+        .redirect(Policy::none())
         .build()?;
-    let mut response = client.get(url).send().await?;
+    let mut request = client.get(url);
+    for _ in 0..=MAX_REDIRECTS {
+        if let Some(token) = token {
+            request = request.bearer_auth(token.expose_secret());
+        }
+        let response = request.send().await?;
+        let location = response.headers().get(LOCATION);
+        let location = location.filter(|_| response.status().is_redirection());
+        let Some(next) = location.and_then(|it| response.url().join(it.to_str().ok()?).ok()) else {
+            return Ok(response);
+        };
+        token = token.filter(|_| next.origin() == response.url().origin());
+        request = client.get(next);
+    }
+    Err(DownloadError::permanent("it is redirected too many times"))
+}
+
+/// Returns `None` if the server has no such file.
+async fn download(
+    url: &str,
+    token: Option<&SecretString>,
+    name: &str,
+    checksum: Option<Checksum>,
+) -> Result<Option<HashedFile>, DownloadError> {
+    let mut response = get(url, token).await?;
+    if response.status() == StatusCode::UNAUTHORIZED && token.is_some() {
+        // An expired token in the environment must not prevent the download of a public model.
+        response = get(url, None).await?;
+    }
     match response.status() {
         StatusCode::OK => tracing::info!("downloading {url}"),
         StatusCode::NOT_FOUND => return Ok(None),
+        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+            let advice = match token {
+                Some(_) => "check that HF_TOKEN is valid and has access to this model",
+                None => "a private or gated model needs HF_TOKEN",
+            };
+            let cause = format!("the server answered {status}; {advice}");
+            return Err(DownloadError::permanent(cause));
+        }
         status => {
             return Err(DownloadError {
                 cause: format!("the server answered {status}"),
