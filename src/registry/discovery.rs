@@ -103,13 +103,17 @@ impl Registry {
         let found = discover(&spec, &self.rules).await?;
         let unnamed = spec.name.is_empty();
         fill_in(&mut spec, found, &self.rules.limits)?;
+        let entry = Entry::configured(spec, index, &self.rules)?;
+        // Encoding can be slow, so it is done before the lock is taken.
+        self.chain.prepare(&[Arc::clone(&entry.candidate)]).await?;
         let mut contents = self.contents.lock().await;
-        if unnamed && self.snapshot().get(&spec.name).is_some() {
-            let message = format!("its name {:?} is taken; give it another", spec.name);
+        let name = &entry.spec.name;
+        if unnamed && self.snapshot().get(name).is_some() {
+            let message = format!("its name {name:?} is taken; give it another");
             return Err(RegistryError::Conflict(message));
         }
         let mut next = contents.clone();
-        next.fixed[index] = Some(Arc::new(Entry::configured(spec, index, &self.rules)?));
+        next.fixed[index] = Some(Arc::new(entry));
         Ok(self.publish(&mut contents, next).await?)
     }
 }

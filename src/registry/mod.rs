@@ -1,10 +1,11 @@
-//! The registry of agents. Requests read an immutable snapshot and never wait. Writes are
-//! serialised, and each one builds the next snapshot in these steps: validate, discover, encode,
-//! commit and publish.
+//! The registry of agents. Requests read an immutable snapshot and never wait. A write builds the
+//! next snapshot in these steps: validate, discover, encode, commit and publish. Writes are
+//! serialised, except for discovery and encoding, which are slow.
 
 mod discovery;
 mod edit;
 mod entry;
+mod prepare;
 mod snapshot;
 mod sync;
 mod vectors;
@@ -45,6 +46,9 @@ pub(crate) struct Registry {
     snapshot: ArcSwap<Snapshot>,
     /// This lock serialises writes.
     contents: Mutex<Contents>,
+    /// Large imports take turns. Otherwise each could pass the check of the limits, and together
+    /// they could fill the memory with embeddings before all but one were rejected.
+    large_import: Mutex<()>,
     chain: Arc<Chain>,
     /// `None` for a router built through the library, whose agents are all given up front.
     store: Option<Arc<Store>>,
@@ -74,6 +78,7 @@ impl Registry {
         let registry = Self {
             snapshot: ArcSwap::default(),
             contents: Mutex::default(),
+            large_import: Mutex::default(),
             chain,
             store,
             rules,

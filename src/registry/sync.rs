@@ -45,10 +45,21 @@ impl Registry {
         let version = store.version().await?;
         // Waiting for the lock would stop the poll from detecting outages, and a writer that holds
         // it catches up by itself.
-        match self.contents.try_lock() {
-            Ok(mut contents) if contents.version != version => self.catch_up(&mut contents).await,
-            _ => Ok(()),
+        let current = match self.contents.try_lock() {
+            Ok(contents) if contents.version != version => contents.clone(),
+            _ => return Ok(()),
+        };
+        if let Some(next) = self.load_changes(&current).await? {
+            // Encoding can be slow, so it is done before the lock is taken.
+            self.prepare_snapshot(&next).await?;
+            let mut contents = self.contents.lock().await;
+            if contents.version == current.version {
+                let fixed = contents.fixed.clone();
+                let next = Contents { fixed, ..next };
+                self.publish(&mut contents, next).await?;
+            }
         }
+        Ok(())
     }
 
     pub(super) async fn catch_up(&self, contents: &mut Contents) -> Result<(), RegistryError> {

@@ -1,5 +1,5 @@
-//! Applies one write: runs discovery, commits the change to the store and publishes the new
-//! snapshot.
+//! Applies one write: runs discovery, prepares the models, commits the change to the store and
+//! publishes the new snapshot.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,8 +10,9 @@ use tokio::time::Instant;
 
 use super::discovery::{discover, fill_in, needs_discovery};
 use super::edit::Change;
+use super::prepare::NewCandidates;
 use super::{Contents, Edit, Entry, Registry, RegistryError};
-use crate::agent::{StoredAgent, name_key};
+use crate::agent::{AgentSpec, StoredAgent, name_key};
 use crate::dispatch::protocol::Discovery;
 use crate::json::Invalid;
 use crate::store::{AgentRow, StoreError};
@@ -43,6 +44,8 @@ impl Registry {
 
     async fn write_with_retries(&self, edit: &Edit) -> Result<WriteResult, RegistryError> {
         let mut discoveries = Discoveries::new();
+        let mut prepared = NewCandidates::default();
+        let mut import_turn = None;
         let mut deadline = None;
         loop {
             let mut contents = self.contents.lock().await;
@@ -57,7 +60,26 @@ impl Registry {
                 continue;
             }
             edit.check_conflicts_and_limits(&change, &snapshot, &self.rules.limits)?;
-            if let Some(written) = self.commit(&mut contents, change).await? {
+            change
+                .specs
+                .iter_mut()
+                .for_each(AgentSpec::fill_description);
+            // A write steps aside to encode only once, so that other writes cannot starve it.
+            if prepared.is_empty() {
+                let new = NewCandidates::of(&change.specs, &snapshot);
+                if !new.is_empty() {
+                    drop((contents, snapshot, change));
+                    if new.is_large_import() && import_turn.is_none() {
+                        drop(new);
+                        import_turn = Some(self.large_import.lock().await);
+                    } else {
+                        new.prepare(&self.chain).await?;
+                        prepared = new;
+                    }
+                    continue;
+                }
+            }
+            if let Some(written) = self.commit(&mut contents, change, &prepared).await? {
                 return Ok(written);
             }
             if *deadline.get_or_insert(Instant::now() + CONTENTION_TIMEOUT) < Instant::now() {
@@ -114,6 +136,7 @@ impl Registry {
         &self,
         contents: &mut Contents,
         change: Change,
+        prepared: &NewCandidates,
     ) -> Result<Option<WriteResult>, RegistryError> {
         let store = self.store.as_ref().ok_or(StoreError::Down)?;
         let mut next = contents.clone();
@@ -123,8 +146,7 @@ impl Registry {
             entries: Vec::new(),
             created: false,
         };
-        for mut spec in change.specs {
-            spec.fill_description();
+        for spec in change.specs {
             let key = name_key(&spec.name);
             let previous = next.stored.get(&key).map(|entry| &**entry);
             let last = next.stored.last().map_or(0, |(_, last)| last.position);
@@ -142,7 +164,9 @@ impl Registry {
                 revision: next.version,
                 record: agent.to_record(),
             };
-            let entry = Arc::new(Entry::stored(agent, &row, previous, &self.rules)?);
+            let mut entry = Entry::stored(agent, &row, previous, &self.rules)?;
+            prepared.attach(&mut entry);
+            let entry = Arc::new(entry);
             rows.push(row);
             next.stored.insert(entry.key.clone(), Arc::clone(&entry));
             written.entries.push(entry);
