@@ -19,8 +19,8 @@ use crate::outbound::{Breaker, BreakerSettings, Redactor};
 pub(crate) struct Chain {
     stages: Vec<Arc<Stage>>,
     cache: Option<Arc<AnswerCache>>,
-    /// The local encoder, which is loaded only if a model is `local` or has a shortlist.
-    encoder: Option<Arc<LocalModel>>,
+    /// The local encoders, which are loaded only if a model is `local` or has a shortlist.
+    encoders: Vec<Arc<LocalModel>>,
 }
 
 /// The answers and failures that one query produced.
@@ -88,7 +88,7 @@ impl Chain {
         Self {
             stages: stages.into_iter().map(Arc::new).collect(),
             cache: None,
-            encoder: None,
+            encoders: Vec::new(),
         }
     }
 
@@ -107,9 +107,9 @@ impl Chain {
                 locals.push(Arc::new(LocalModel::load(settings, vectors.clone()).await?));
             }
         }
-        let mut encoder = locals.first().cloned();
-        if encoder.is_none() && models.iter().any(|model| model.shortlist.is_some()) {
-            encoder = Some(Arc::new(
+        let mut encoders = locals.clone();
+        if encoders.is_empty() && models.iter().any(|model| model.shortlist.is_some()) {
+            encoders.push(Arc::new(
                 LocalModel::load(&LocalSettings::default(), vectors).await?,
             ));
         }
@@ -121,7 +121,7 @@ impl Chain {
                 ModelKind::Remote(settings) => {
                     let remote = RemoteModel::new((**settings).clone(), secrets)?;
                     Some(Stage {
-                        shortlist: encoder.clone().zip(model.shortlist),
+                        shortlist: encoders.first().cloned().zip(model.shortlist),
                         breaker: Some(Breaker::new(
                             format!("the model {}", remote.name()),
                             breaker,
@@ -137,7 +137,7 @@ impl Chain {
         }
         Ok(Self {
             cache: AnswerCache::new(cache),
-            encoder,
+            encoders,
             ..Self::of(stages)
         })
     }
@@ -152,7 +152,14 @@ impl Chain {
     }
 
     pub(crate) fn encoder(&self) -> Option<&LocalModel> {
-        self.encoder.as_deref()
+        self.encoders.first().map(|encoder| &**encoder)
+    }
+
+    /// For a caller that limits its own concurrency, and needs every answer more than a quick one.
+    pub(crate) fn disable_load_shedding(&self) {
+        for encoder in &self.encoders {
+            encoder.disable_load_shedding();
+        }
     }
 
     pub(crate) fn cache_bytes(&self) -> u64 {

@@ -96,6 +96,7 @@ impl Evaluation {
             .router_with_agents(agents.entries(&rules), None, rules)
             .await;
         let router = router.map_err(|error| EvalError::Start(error.to_string()))?;
+        router.chain.disable_load_shedding();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut models = config.models.iter();
         let has_remote = models.any(|model| matches!(model.kind, ModelKind::Remote(_)));

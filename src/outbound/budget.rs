@@ -111,6 +111,12 @@ impl Lease {
         taken
     }
 
+    /// A number that is the same for all the leases of one account, and differs between accounts.
+    pub(crate) fn account_id(&self) -> usize {
+        let state = self.0.as_ref();
+        state.map_or(0, |state| Arc::as_ptr(&state.account).addr())
+    }
+
     /// Wraps a body to send, so that it counts against the budget for as long as it is in memory.
     /// Returns `None` if the budget has no room for it.
     pub(crate) fn outgoing(&self, bytes: Vec<u8>) -> Option<Bytes> {

@@ -2,14 +2,14 @@
 //! memory nor in the store.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
-use tokio::sync::Mutex;
 
 use super::embedding::Embedding;
+use super::embedding_cache::EmbeddingCache;
 use super::pool::EncoderPool;
 use super::profile::{AgentProfile, ReferenceKind, ReferenceText, reference_texts};
 use super::{TextHash, VectorStore};
@@ -18,8 +18,8 @@ use crate::decision::{Candidate, ModelError, Questions};
 /// How many texts are loaded from or saved to the store at once. A batch takes about a second to
 /// encode, which is the most work that a crash can lose.
 const TEXTS_PER_BATCH: usize = 256;
-/// How many texts one pool job encodes. A request that arrives during an import waits for at most
-/// this many.
+/// How many texts one pool job encodes. A write that arrives during an import waits for at most
+/// this many at each step.
 const TEXTS_PER_JOB: usize = 2;
 
 type Embeddings = HashMap<TextHash, Arc<Embedding>>;
@@ -31,17 +31,8 @@ pub(super) struct ProfileIndex {
     store: Option<Arc<dyn VectorStore>>,
     /// The key that identifies this index's entries in a `Memo`.
     owner: u64,
-    /// The lock is held while a batch is encoded, so that concurrent callers do not each encode it.
-    /// A decision among agents that are already prepared never takes the lock.
-    cache: Mutex<EmbeddingCache>,
+    cache: Arc<EmbeddingCache>,
     store_pruned: AtomicBool,
-}
-
-/// Weak references to the embeddings that are still in use by some profile.
-#[derive(Default)]
-struct EmbeddingCache {
-    embeddings: HashMap<TextHash, Weak<Embedding>>,
-    len_after_last_prune: usize,
 }
 
 impl ProfileIndex {
@@ -50,7 +41,7 @@ impl ProfileIndex {
             pool,
             store,
             owner: fastrand::u64(..),
-            cache: Mutex::default(),
+            cache: Arc::new(EmbeddingCache::new()),
             store_pruned: AtomicBool::new(false),
         }
     }
@@ -101,8 +92,7 @@ impl ProfileIndex {
             && !self.store_pruned.swap(true, Ordering::Relaxed)
             && !agents.is_empty()
         {
-            let cache = self.cache.lock().await;
-            let texts: Vec<TextHash> = cache.embeddings.keys().copied().collect();
+            let texts = self.cache.hashes();
             store.retain(&self.pool.encoder.id, &texts).await;
         }
     }
@@ -126,14 +116,14 @@ impl ProfileIndex {
             }
             Ok(())
         };
-        self.pool.run(assemble).await
+        self.pool.run_background(assemble).await
     }
 
     /// Returns one embedding for each text, in the same order.
     async fn embeddings(&self, texts: &[&str]) -> Result<Vec<Arc<Embedding>>, ModelError> {
         let hashes: Vec<TextHash> = texts.iter().map(|it| Sha256::digest(it).into()).collect();
-        let mut cache = self.cache.lock().await;
-        let mut found = cache.get_many(&hashes);
+        let cached = |hash: &TextHash| Some((*hash, self.cache.get(hash)?));
+        let mut found: Embeddings = hashes.iter().filter_map(cached).collect();
         let missing = |found: &Embeddings| {
             let mut seen = HashSet::new();
             let all = hashes.iter().zip(texts);
@@ -144,7 +134,6 @@ impl ProfileIndex {
         };
         found.extend(self.load(missing(&found)).await?);
         found.extend(self.encode(missing(&found)).await?);
-        cache.add(&found);
         Ok(hashes.iter().map(|hash| Arc::clone(&found[hash])).collect())
     }
 
@@ -156,12 +145,14 @@ impl ProfileIndex {
         let hashes: Vec<TextHash> = texts.keys().copied().collect();
         let stored = store.load(&self.pool.encoder.id, &hashes).await;
         let dimensions = self.pool.encoder.dimensions;
+        let cache = Arc::clone(&self.cache);
         let decode = move |(hash, bytes): (TextHash, Vec<u8>)| {
-            let embedding = Embedding::from_bytes(texts.get(&hash)?, &bytes, dimensions)?;
-            Some((hash, Arc::new(embedding)))
+            let text = texts.get(&hash)?;
+            let create = || Embedding::from_bytes(text, &bytes, dimensions).ok_or(());
+            Some((hash, cache.get_or_create(hash, create).ok()?))
         };
         let decode_all = move |_: &_| Ok(stored.into_iter().filter_map(decode).collect());
-        self.pool.run(decode_all).await
+        self.pool.run_background(decode_all).await
     }
 
     async fn encode(&self, texts: Vec<(TextHash, String)>) -> Result<Embeddings, ModelError> {
@@ -170,9 +161,11 @@ impl ProfileIndex {
         }
         let jobs: Vec<Vec<_>> = texts.chunks(TEXTS_PER_JOB).map(<[_]>::to_vec).collect();
         let run = |job: Vec<(TextHash, String)>| {
-            self.pool.run(move |worker| {
-                let encode =
-                    |(hash, text): (_, String)| Ok((hash, Arc::new(worker.encode(&text)?)));
+            let cache = Arc::clone(&self.cache);
+            self.pool.run_background(move |worker| {
+                let encode = |(hash, text): (_, String)| {
+                    Ok((hash, cache.get_or_create(hash, || worker.encode(&text))?))
+                };
                 job.into_iter().map(encode).collect::<Result<Vec<_>, _>>()
             })
         };
@@ -186,23 +179,5 @@ impl ProfileIndex {
             store.save(&self.pool.encoder.id, &rows).await;
         }
         Ok(encoded.into_iter().collect())
-    }
-}
-
-impl EmbeddingCache {
-    fn get_many(&self, hashes: &[TextHash]) -> Embeddings {
-        let lookup = |hash: &TextHash| Some((*hash, self.embeddings.get(hash)?.upgrade()?));
-        hashes.iter().filter_map(lookup).collect()
-    }
-
-    fn add(&mut self, embeddings: &Embeddings) {
-        let weak = embeddings
-            .iter()
-            .map(|(hash, it)| (*hash, Arc::downgrade(it)));
-        self.embeddings.extend(weak);
-        if self.embeddings.len() > 2 * self.len_after_last_prune {
-            self.embeddings.retain(|_, it| it.strong_count() > 0);
-            self.len_after_last_prune = self.embeddings.len();
-        }
     }
 }

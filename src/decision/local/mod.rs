@@ -1,12 +1,15 @@
 //! The `local` decision model, which runs a sentence encoder in the router's own process.
 //!
-//! `files` and `hub` locate the encoder's files, and `pool` runs the `encoder`. `index` builds a
-//! `profile` of embeddings for each agent. For a request, `classifier` uses `segment` to choose the
-//! parts of the input to embed, `features` to compare them with the profiles, and `scoring` and
-//! `follow_up` to compute the probabilities.
+//! `files` and `hub` locate the encoder's files. `pool` runs the `encoder`, and uses `backlog` to
+//! shed load. `index` builds a `profile` of embeddings for each agent. For a request, `classifier`
+//! uses `segment` to choose the parts of the input to embed, `features` to compare them with the
+//! profiles, and `scoring` and `follow_up` to compute the probabilities.
 
+mod backlog;
 mod classifier;
+mod cost;
 mod embedding;
+mod embedding_cache;
 mod encoder;
 mod features;
 mod files;
@@ -24,8 +27,10 @@ mod segment;
 #[cfg(test)]
 mod tests;
 mod text;
+mod threads;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use classifier::Classifier;
 use files::{DEFAULT_MODEL, ModelSource};
@@ -100,6 +105,11 @@ impl LocalModel {
         }
     }
 
+    /// Makes decisions wait for the encoder however busy it is.
+    pub(crate) fn disable_load_shedding(&self) {
+        self.pool.sheds_load.store(false, Ordering::Relaxed);
+    }
+
     /// Returns the indices of the `count` most probable candidates, in ascending order. The agent
     /// that answered last is always included.
     pub(crate) async fn shortlist(
@@ -134,9 +144,9 @@ impl LocalModel {
         task: fn(&Classifier) -> Result<T, ModelError>,
     ) -> Result<T, ModelError> {
         let agents = self.index.for_questions(&query.questions).await?;
-        let query = query.clone();
-        let job = move |worker: &_| task(&Classifier::new(worker, &query, &agents)?);
-        self.pool.run(job).await
+        let owned = query.clone();
+        let job = move |worker: &_| task(&Classifier::new(worker, &owned, &agents)?);
+        self.pool.run_decision(query, job).await
     }
 }
 

@@ -65,7 +65,7 @@ struct OverlapSearch {
 type AgentPair = (usize, usize);
 
 /// Returns up to `limit` pairs, with the largest overlap first. The work is split into small jobs
-/// so that it does not block routing.
+/// so that it does not hold up writes.
 pub(super) async fn find(
     pool: &Arc<EncoderPool>,
     agents: Vec<Arc<Candidate>>,
@@ -85,7 +85,7 @@ pub(super) async fn find(
         };
         Ok((search.pairs_sharing_an_example(), Arc::new(search)))
     };
-    let (mut candidate_pairs, search) = pool.run(start).await?;
+    let (mut candidate_pairs, search) = pool.run_background(start).await?;
     for first in (0..count).step_by(AGENTS_PER_JOB) {
         let search = Arc::clone(&search);
         let job = first..count.min(first + AGENTS_PER_JOB);
@@ -94,7 +94,7 @@ pub(super) async fn find(
                 .flat_map(|it| search.nearest_agents(it))
                 .collect::<Vec<_>>())
         };
-        for (pair, cosine) in pool.run(scan).await? {
+        for (pair, cosine) in pool.run_background(scan).await? {
             candidate_pairs.entry(pair).or_insert(cosine);
         }
     }
@@ -105,7 +105,8 @@ pub(super) async fn find(
     for index in top_k(&priorities, pairs_to_test) {
         let search = Arc::clone(&search);
         let (a, b) = pairs[index];
-        overlaps.extend(pool.run(move |_| Ok(search.test_pair(a, b))).await?);
+        let test = move |_: &_| Ok(search.test_pair(a, b));
+        overlaps.extend(pool.run_background(test).await?);
     }
     overlaps.sort_by(|a, b| b.score.total_cmp(&a.score));
     overlaps.truncate(limit);

@@ -1,30 +1,35 @@
-//! A thread pool that runs the encoder outside the async runtime's threads. It runs one job per
-//! core at a time, in order of arrival.
+//! Runs the encoder outside the async runtime's threads.
 //!
-//! A short text gains little from several cores, so each job runs on a single thread.
+//! Decisions and background work, such as encoding agents' examples, each have their own queue and
+//! one thread per core. Neither waits for the other, either can use every core, and the operating
+//! system shares the cores when both are busy. Only decisions are ever refused.
 
 use std::num::NonZero;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use rten::ThreadPool;
-use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::backlog::{Backlog, MAX_WAIT};
+use super::cost;
 use super::embedding::Embedding;
 use super::encoder::Encoder;
 use super::files::ModelFiles;
-use crate::decision::ModelError;
+use super::threads::{Slot, Threads, single_thread};
+use crate::decision::{Fault, ModelError, Query};
 
 pub(super) struct EncoderPool {
     pub encoder: Encoder,
     pub size: usize,
     /// The number of texts that have been encoded so far.
     pub passes: AtomicU64,
-    permits: Arc<Semaphore>,
-    /// The idle threads. They form a stack so that light traffic stays on the thread whose CPU
-    /// caches are warm.
-    idle: Mutex<Vec<Arc<ThreadPool>>>,
+    /// If false, decisions wait for as long as it takes.
+    pub sheds_load: AtomicBool,
+    backlog: Backlog,
+    decisions: Arc<Threads>,
+    background: Arc<Threads>,
 }
 
 /// The handle through which a running job uses the encoder.
@@ -38,49 +43,70 @@ impl EncoderPool {
     /// Blocks while the encoder loads.
     pub(super) fn load(files: ModelFiles) -> Result<Self, String> {
         let size = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let thread = new_thread();
         Ok(Self {
-            encoder: Encoder::load(files, &thread)?,
+            encoder: Encoder::load(files, &single_thread())?,
             size,
             passes: AtomicU64::new(0),
-            permits: Arc::new(Semaphore::new(size)),
-            idle: Mutex::new(vec![thread]),
+            sheds_load: AtomicBool::new(true),
+            backlog: Backlog::new(size),
+            decisions: Threads::new(size),
+            background: Threads::new(size),
         })
     }
 
-    /// Runs a job on the pool. If this future is dropped, a queued job does not start, and a
-    /// running job stops before it encodes its next text.
-    pub(super) async fn run<T: Send + 'static>(
+    /// Runs the job that decides this query, or refuses it if the encoder is overloaded.
+    pub(super) async fn run_decision<T: Send + 'static>(
+        self: &Arc<Self>,
+        query: &Query,
+        job: impl FnOnce(&EncoderWorker) -> Result<T, ModelError> + Send + 'static,
+    ) -> Result<T, ModelError> {
+        let tokens = cost::estimate(query);
+        let slot = if self.sheds_load.load(Ordering::Relaxed) {
+            let overloaded = || {
+                let message = "the local encoder has more requests than it can decide in time";
+                ModelError::of(Fault::Overloaded, message)
+            };
+            let caller = query.lease.account_id();
+            let waiting = self.backlog.admit(caller, tokens, query.deadline);
+            let _waiting = waiting.ok_or_else(overloaded)?;
+            let slot = timeout(MAX_WAIT, self.decisions.slot()).await;
+            slot.map_err(|_| overloaded())?
+        } else {
+            self.decisions.slot().await
+        };
+        let started = Instant::now();
+        let result = self.run(slot, job).await?;
+        self.backlog.record(tokens, started.elapsed());
+        Ok(result)
+    }
+
+    /// Runs a job that is not part of a decision. Callers split long work into short jobs, and
+    /// queue at most `size` of them at a time, so that they take turns.
+    pub(super) async fn run_background<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl FnOnce(&EncoderWorker) -> Result<T, ModelError> + Send + 'static,
     ) -> Result<T, ModelError> {
-        let permit = Arc::clone(&self.permits).acquire_owned().await;
+        self.run(self.background.slot().await, job).await
+    }
+
+    /// If this future is dropped, the job stops before it encodes its next text.
+    async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        slot: Slot,
+        job: impl FnOnce(&EncoderWorker) -> Result<T, ModelError> + Send + 'static,
+    ) -> Result<T, ModelError> {
         let cancellation = CancellationToken::new();
         let _cancel_on_drop = cancellation.clone().drop_guard();
         let pool = Arc::clone(self);
-        let work = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            let thread = pool.idle().pop().unwrap_or_else(new_thread);
-            let worker = EncoderWorker {
+        let work = slot.run(move |thread| {
+            job(&EncoderWorker {
                 pool,
-                thread,
+                thread: Arc::clone(thread),
                 cancellation,
-            };
-            let result = worker.thread.run(|| job(&worker));
-            worker.pool.idle().push(worker.thread);
-            result
+            })
         });
-        let join_error = |_| ModelError::new("the local model failed unexpectedly on this input");
-        work.await.map_err(join_error)?
+        work.await
     }
-
-    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<Arc<ThreadPool>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn new_thread() -> Arc<ThreadPool> {
-    Arc::new(ThreadPool::with_num_threads(1))
 }
 
 impl EncoderWorker {

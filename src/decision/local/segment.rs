@@ -8,19 +8,19 @@ use crate::truncate;
 
 /// The most segments in addition to the whole text, so that an input takes at most eight encoder
 /// passes.
-const MAX_SEGMENTS: usize = 7;
+pub(super) const MAX_SEGMENTS: usize = 7;
 /// How much is read from each end of an input. This is about 1,400 words, which is far more than a
 /// typical message has.
 const INPUT_END_BYTES: usize = 8 * 1024;
 /// In a text with more words than this, one sentence has little effect on the embedding of the
 /// whole.
-const LONG_TEXT_WORDS: usize = 32;
+pub(super) const LONG_TEXT_WORDS: usize = 32;
 /// Between `LONG_TEXT_WORDS` and this length, weight shifts gradually from the whole text to its
 /// sentences. A few sentences usually describe one problem, and a closing "Can you help?" says
 /// little by itself.
 const VERY_LONG_TEXT_WORDS: usize = 2 * LONG_TEXT_WORDS;
 /// When a text is too long for the encoder's window, this much of each end represents the whole.
-const WHOLE_END_BYTES: usize = 256;
+pub(super) const WHOLE_END_BYTES: usize = 256;
 /// A sentence with more words than this is split into chunks.
 const MAX_SEGMENT_WORDS: usize = 32;
 /// A clause with fewer words than this, such as a greeting, is not a request.

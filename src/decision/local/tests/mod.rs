@@ -2,9 +2,9 @@
 
 mod conversations;
 mod deciding;
+mod overload;
 mod preparing;
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::OnceCell;

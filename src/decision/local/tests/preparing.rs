@@ -102,7 +102,7 @@ async fn a_cancelled_job_stops_encoding() {
     let (started, has_started) = tokio::sync::oneshot::channel();
     let (cancel, was_cancelled) = std::sync::mpsc::channel();
     let (report, reported) = tokio::sync::oneshot::channel();
-    let job = model.pool.run(move |worker| {
+    let job = model.pool.run_background(move |worker| {
         started.send(()).unwrap();
         was_cancelled.recv().unwrap();
         report.send(worker.encode("hello").is_ok()).unwrap();
