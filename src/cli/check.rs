@@ -12,6 +12,9 @@ use crate::decision::{Ask, Candidate, Query, Questions, Stage, Verdict};
 pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     let config = Config::load(overrides).map_err(Failure::usage)?;
     print("The configuration is valid.\n")?;
+    for warning in config.store.warnings() {
+        note(&format!("warning: {warning}"));
+    }
     let chain = config.chain(None).await.map_err(Failure::failed)?;
     let reads_questions = chain.reads_questions();
     let routers = config.routers.iter();

@@ -8,7 +8,7 @@ use crate::decision::{Chain, ModelError, ModelSettings};
 use crate::dispatch::Executor;
 use crate::outbound::{AgentClient, describe};
 use crate::registry::{Entry, Registry, RegistryError, RegistrySettings, StoredVectors};
-use crate::routing::{Conversations, Router};
+use crate::routing::Router;
 use crate::store::{Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -82,7 +82,7 @@ impl Config {
     ) -> Result<Router, StartError> {
         let chain = Arc::new(self.chain(store.as_ref()).await?);
         Ok(Router {
-            registry: Registry::open(configured, store.clone(), Arc::clone(&chain), rules).await?,
+            registry: Registry::open(configured, store, Arc::clone(&chain), rules).await?,
             chain,
             settings: self.routing.clone(),
             routers: self.routers.clone(),
@@ -93,7 +93,7 @@ impl Config {
                 .map(Executor::pool)
                 .transpose()?
                 .unwrap_or_default(),
-            conversations: store.map(|store| Conversations::new(store, self.conversations)),
+            conversations: None,
         })
     }
 }

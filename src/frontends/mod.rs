@@ -13,7 +13,13 @@ use self::rest::Rest;
 use crate::server::FrontEnd;
 use crate::service::Service;
 
+/// The 5xx statuses with which routing a request can end.
+const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 508];
+
 pub(crate) fn all(service: &Arc<Service>) -> Vec<FrontEnd> {
+    for route in ["/route", "/v1/chat/completions"] {
+        service.start_request_counts(route, &SERVER_ERRORS);
+    }
     // The console and the OpenAPI file use the REST API's error format.
     let rest = axum::Router::from(rest::routes())
         .merge(console::routes())

@@ -59,6 +59,7 @@ impl Account {
         Lease(Some(Arc::new(LeaseState {
             account: Arc::clone(self),
             held: AtomicUsize::new(0),
+            prepaid: AtomicUsize::new(0),
         })))
     }
 
@@ -97,6 +98,8 @@ pub(crate) struct Lease(Option<Arc<LeaseState>>);
 struct LeaseState {
     account: Arc<Account>,
     held: AtomicUsize,
+    /// The part of `held` that is not in use yet.
+    prepaid: AtomicUsize,
 }
 
 impl Lease {
@@ -104,9 +107,26 @@ impl Lease {
     #[must_use]
     pub(crate) fn take(&self, amount: usize) -> bool {
         let Some(state) = &self.0 else { return true };
-        let taken = state.account.take(amount);
+        let prepaid = state
+            .prepaid
+            .update(Relaxed, Relaxed, |left| left.saturating_sub(amount));
+        let rest = amount.saturating_sub(prepaid);
+        let taken = state.account.take(rest);
         if taken {
-            state.held.fetch_add(amount, Relaxed);
+            state.held.fetch_add(rest, Relaxed);
+        } else {
+            state.prepaid.fetch_add(prepaid, Relaxed);
+        }
+        taken
+    }
+
+    /// Reserves an amount for later calls of [`Self::take`], so that other requests cannot get it
+    /// first.
+    #[must_use]
+    pub(crate) fn prepay(&self, amount: usize) -> bool {
+        let taken = self.take(amount);
+        if taken && let Some(state) = &self.0 {
+            state.prepaid.fetch_add(amount, Relaxed);
         }
         taken
     }
@@ -172,6 +192,19 @@ mod tests {
         drop(first);
         assert!(second.take(7));
         assert!(!second.take(1));
+    }
+
+    #[test]
+    fn a_prepaid_amount_is_kept_for_its_lease() {
+        let budget = Budget::new(10);
+        let (lease, other) = (budget.lease(), budget.lease());
+        assert!(lease.prepay(6));
+        assert!(!other.take(5) && other.take(3));
+        assert!(!lease.take(8));
+        assert!(lease.take(2) && lease.take(5));
+        assert!(!lease.take(1));
+        drop(lease);
+        assert_eq!(budget.used(), 3);
     }
 
     #[test]

@@ -17,7 +17,9 @@ pub use builder::{Agent, RouterBuilder};
 use candidates::Candidates;
 pub(crate) use context::{RequestContext, new_request_id};
 use conversation::{Conversation, ConversationUpdate};
-pub(crate) use conversation::{ConversationSettings, Conversations, Transcript};
+pub(crate) use conversation::{
+    ConversationCounts, ConversationSettings, Conversations, LoadError, Transcript,
+};
 use decide::Decider;
 use indexmap::IndexMap;
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
@@ -89,7 +91,8 @@ impl Router {
         if !context.lease.take(candidates.decision_bytes(request)) {
             return Err(RouteError::out_of_memory("the decision"));
         }
-        let conversation = Conversation::load(self.conversations.as_ref(), request, context).await;
+        let conversation =
+            Conversation::load(self.conversations.as_ref(), request, context).await?;
         let decider = Decider {
             chain: &self.chain,
             request,

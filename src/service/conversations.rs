@@ -1,7 +1,7 @@
 //! The service's operations on stored conversations. A caller sees only those of its own key.
 
 use super::{Principal, Service, ServiceError};
-use crate::routing::Transcript;
+use crate::routing::{LoadError, Transcript};
 
 impl Service {
     pub(crate) async fn conversation(
@@ -9,8 +9,15 @@ impl Service {
         principal: &Principal,
         id: &str,
     ) -> Result<Transcript, ServiceError> {
-        let transcript = self.conversations.transcript(principal.name(), id).await?;
-        transcript.ok_or_else(not_found)
+        let lease = principal
+            .allowance()
+            .reserve(self.limits().connection_bytes())?;
+        let transcript = self.conversations.transcript(principal.name(), id, lease);
+        match transcript.await {
+            Ok(transcript) => transcript.ok_or_else(not_found),
+            Err(LoadError::OutOfMemory) => Err(ServiceError::OutOfMemory),
+            Err(LoadError::Store(error)) => Err(error.into()),
+        }
     }
 
     pub(crate) async fn delete_conversation(

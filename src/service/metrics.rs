@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use prometheus_client::encoding::EncodeLabelSet;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
@@ -19,6 +19,7 @@ use crate::decision::{Chain, Stage};
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::outbound::BreakerState;
 use crate::registry::Snapshot;
+use crate::routing::{ConversationCounts, Reason};
 
 /// In seconds. The range covers everything from a cached decision to a slow agent.
 const BUCKETS: [f64; 14] = [
@@ -64,10 +65,20 @@ pub(super) struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         let histogram: fn() -> Histogram = || Histogram::new(BUCKETS);
+        let decisions = Family::<DecisionLabels, Counter>::default();
+        // Prometheus cannot see the increase that creates a series, so those that alerts depend on
+        // start at 0.
+        for reason in [UNDECIDED, Reason::Fallback.name()] {
+            drop(decisions.get_or_create(&DecisionLabels {
+                model: String::new(),
+                reason,
+                cause: "decision_failed",
+            }));
+        }
         Self {
             requests: Family::default(),
             request_durations: Family::new_with_constructor(histogram),
-            decisions: Family::default(),
+            decisions,
             decision_durations: Family::new_with_constructor(histogram),
             results: Family::default(),
             agent_durations: Family::new_with_constructor(histogram),
@@ -83,6 +94,7 @@ pub(super) struct Gauges<'a> {
     pub in_flight: usize,
     pub buffered_bytes: usize,
     pub store_up: bool,
+    pub conversations: &'a ConversationCounts,
 }
 
 /// `prometheus_client` does not escape label values, and a model may be named after a Windows
@@ -108,6 +120,13 @@ fn cause_label(ended: &EndedRequest) -> &'static str {
 }
 
 impl Metrics {
+    pub(super) fn start_series(&self, route: Arc<str>, status: u16) {
+        drop(
+            self.requests
+                .get_or_create(&RequestLabels { route, status }),
+        );
+    }
+
     pub(super) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
         self.request_durations
             .get_or_create(&[("route", Arc::clone(&route))])
@@ -145,6 +164,7 @@ impl Metrics {
         self.register(&mut registry);
         register_models(gauges.chain.stages(), &mut registry);
         register_gauges(gauges, &mut registry);
+        register_conversations(gauges.conversations, &mut registry);
         let mut text = String::new();
         let written = prometheus_client::encoding::text::encode(&mut text, &registry);
         debug_assert!(written.is_ok());
@@ -227,6 +247,34 @@ fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
     );
 }
 
+fn register_conversations(counts: &ConversationCounts, registry: &mut Registry) {
+    let evicted = Family::<[(&str, &str); 1], Counter>::default();
+    for (limit, count) in [
+        ("key", &counts.evicted_by_key_limit),
+        ("total", &counts.evicted_by_total_limit),
+        ("disk", &counts.evicted_by_full_disk),
+    ] {
+        evicted
+            .get_or_create(&[("limit", limit)])
+            .inc_by(count.load(Relaxed));
+    }
+    registry.register(
+        "conversations_evicted",
+        "Conversations that were deleted before they expired",
+        evicted,
+    );
+    registry.register(
+        "conversation_bytes",
+        "Size of the stored conversations at the last sweep",
+        ConstGauge::new(counts.stored_bytes.load(Relaxed)),
+    );
+    registry.register(
+        "unsaved_turns",
+        "Turns that could not be saved to their conversation",
+        ConstCounter::new(counts.unsaved_turns.load(Relaxed)),
+    );
+}
+
 fn register_gauges(gauges: &Gauges, registry: &mut Registry) {
     let breakers = Family::<Labels<1>, Gauge>::default();
     for entry in gauges
@@ -262,7 +310,7 @@ fn register_gauges(gauges: &Gauges, registry: &mut Registry) {
     );
     gauge(
         "store_up",
-        "1 while the store answers",
+        "1 while the store answers and accepts writes",
         gauges.store_up.into(),
     );
 }

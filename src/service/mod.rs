@@ -61,7 +61,7 @@ impl Service {
         agents: Vec<AgentSpec>,
     ) -> Result<Arc<Self>, StartError> {
         let store = config.open_store().await?;
-        let router = config.router(&store).await?;
+        let mut router = config.router(&store).await?;
         if !agents.is_empty() {
             let edit = Edit::Create {
                 specs: agents,
@@ -70,6 +70,7 @@ impl Service {
             router.registry.write(edit).await?;
         }
         let conversations = Conversations::new(Arc::clone(&store), config.conversations);
+        router.conversations = Some(conversations.clone());
 
         let mut background = JoinSet::new();
         for (index, spec) in config.agents.iter().enumerate() {
@@ -108,6 +109,7 @@ impl Service {
     /// Stops the background tasks and closes the store.
     pub(crate) async fn shutdown(&self) {
         self.background.lock().await.shutdown().await;
+        self.conversations.finish_saves().await;
         self.store.close().await;
     }
 
@@ -149,6 +151,13 @@ impl Service {
         self.keys.authenticate_admin(key)
     }
 
+    /// Starts a route's request counts for these statuses at 0, so that an alert sees the first one.
+    pub(crate) fn start_request_counts(&self, route: &str, statuses: &[u16]) {
+        for &status in statuses {
+            self.recorder.metrics.start_series(route.into(), status);
+        }
+    }
+
     /// Counts a request of any kind that a front end has answered, or that its client abandoned.
     pub(crate) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
         self.recorder.metrics.count_request(route, status, elapsed);
@@ -167,6 +176,7 @@ impl Service {
             in_flight: self.capacity.in_flight(),
             buffered_bytes: self.capacity.buffered_bytes(),
             store_up: self.store.is_up(),
+            conversations: self.conversations.counts(),
         })
     }
 }

@@ -2,60 +2,87 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{BULK_TIMEOUT, ROW_TIMEOUT, Store, StoreError};
+use super::{Access, ROW_TIMEOUT, Store, StoreError};
 
-fn now_millis() -> i64 {
+/// The size that is counted for each conversation in addition to its record: its id and indexes.
+pub(super) const ROW_OVERHEAD_BYTES: u64 = 256;
+/// Larger than a page, so that the probe needs new space as a real turn does.
+const PROBE_BYTES: usize = 16 * 1024;
+
+pub(crate) struct ConversationRow {
+    /// `None` if it is larger than the reader asked for.
+    pub record: Option<String>,
+    pub bytes: usize,
+    /// Unix time in milliseconds.
+    pub expires_at: i64,
+}
+
+pub(super) fn now_millis() -> i64 {
     SystemTime::UNIX_EPOCH
         .elapsed()
         .map_or(0, |since| since.as_millis() as i64)
 }
 
 impl Store {
-    /// Returns a conversation's record and its expiry time in Unix milliseconds.
+    /// Returns a conversation, with its record if that has at most `max_bytes`.
     pub(crate) async fn conversation(
         &self,
         owner: &str,
         id: &str,
-    ) -> Result<Option<(String, i64)>, StoreError> {
-        const SELECT: &str = "SELECT record, expires_at FROM router_conversations \
+        max_bytes: usize,
+    ) -> Result<Option<ConversationRow>, StoreError> {
+        const SELECT: &str = "SELECT CASE WHEN octet_length(record) <= $4 THEN record END, \
+            octet_length(record), expires_at FROM router_conversations \
             WHERE owner = $1 AND id = $2 AND expires_at > $3";
-        let read = async {
-            on_pool!(self, |pool| {
-                let select = sqlx::query_as(SELECT)
-                    .bind(owner)
-                    .bind(id)
-                    .bind(now_millis());
-                Ok(select.fetch_optional(pool).await?)
-            })
-        };
-        self.run_if_up(ROW_TIMEOUT, read).await
+        let max_bytes = i64::try_from(max_bytes).unwrap_or(i64::MAX);
+        let row: Option<(Option<String>, i32, i64)> =
+            transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
+                let select = sqlx::query_as(SELECT).bind(owner).bind(id);
+                let select = select.bind(now_millis()).bind(max_bytes);
+                select.fetch_optional(connection).await?
+            })?;
+        Ok(row.map(|(record, bytes, expires_at)| ConversationRow {
+            record,
+            bytes: bytes as usize,
+            expires_at,
+        }))
     }
 
     /// Rewrites a conversation while holding a lock on its row, so that concurrent updates are
-    /// serialised.
+    /// serialised. Returns the number of bytes by which it grew.
     pub(crate) async fn update_conversation(
         &self,
         (owner, id): (&str, &str),
         ttl: Duration,
         update: impl FnOnce(Option<&str>) -> Result<String, StoreError>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<u64, StoreError> {
         const LOCK: &str = "INSERT INTO router_conversations VALUES ($1, $2, 0, '') \
             ON CONFLICT (owner, id) DO UPDATE SET id = excluded.id RETURNING record, expires_at";
         const UPDATE: &str = "UPDATE router_conversations SET expires_at = $3, record = $4 \
             WHERE owner = $1 AND id = $2";
-        let write = async {
-            on_pool!(self, |pool| {
-                let mut transaction = pool.begin_with(self.begin_statement()).await?;
-                let lock = sqlx::query_as(LOCK).bind(owner).bind(id);
-                let (old, expires_at): (String, i64) = lock.fetch_one(&mut *transaction).await?;
-                let new = update((expires_at > now_millis()).then_some(&old))?;
-                let query = sqlx::query(UPDATE).bind(owner).bind(id);
-                let query = query.bind(now_millis() + ttl.as_millis() as i64).bind(new);
-                query.execute(&mut *transaction).await?;
-                Ok(transaction.commit().await?)
-            })
-        };
-        self.run_if_up(ROW_TIMEOUT, write).await
+        transaction!(self, Access::Save, ROW_TIMEOUT, |connection| {
+            let lock = sqlx::query_as(LOCK).bind(owner).bind(id);
+            let (old, expires_at): (String, i64) = lock.fetch_one(&mut *connection).await?;
+            let new = update((expires_at > now_millis()).then_some(&old))?;
+            let overhead = if old.is_empty() {
+                ROW_OVERHEAD_BYTES
+            } else {
+                0
+            };
+            let growth = new.len().saturating_sub(old.len()) as u64 + overhead;
+            let query = sqlx::query(UPDATE).bind(owner).bind(id);
+            let query = query.bind(now_millis() + ttl.as_millis() as i64).bind(new);
+            query.execute(connection).await?;
+            growth
+        })
+    }
+
+    /// Tests whether writes work again, by saving an expired conversation under an id that no
+    /// request can have.
+    pub(crate) async fn probe_writes(&self) -> Result<(), StoreError> {
+        let record = |_: Option<&str>| Ok(" ".repeat(PROBE_BYTES));
+        let save = self.update_conversation(("", ""), Duration::ZERO, record);
+        save.await.map(drop)
     }
 
     /// Deletes a conversation, and returns whether it existed.
@@ -66,25 +93,9 @@ impl Store {
     ) -> Result<bool, StoreError> {
         const DELETE: &str =
             "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND expires_at > $3";
-        let delete = async {
-            on_pool!(self, |pool| {
-                let query = sqlx::query(DELETE).bind(owner).bind(id).bind(now_millis());
-                Ok(query.execute(pool).await?.rows_affected() > 0)
-            })
-        };
-        self.run_if_up(ROW_TIMEOUT, delete).await
-    }
-
-    /// Deletes the expired conversations, and returns how many there were.
-    pub(crate) async fn sweep_conversations(&self) -> Result<u64, StoreError> {
-        const DELETE: &str = "DELETE FROM router_conversations WHERE expires_at <= $1";
-        let delete = async {
-            on_pool!(self, |pool| Ok(sqlx::query(DELETE)
-                .bind(now_millis())
-                .execute(pool)
-                .await?
-                .rows_affected()))
-        };
-        self.run_if_up(BULK_TIMEOUT, delete).await
+        transaction!(self, Access::Delete, ROW_TIMEOUT, |connection| {
+            let query = sqlx::query(DELETE).bind(owner).bind(id).bind(now_millis());
+            query.execute(connection).await?.rows_affected() > 0
+        })
     }
 }

@@ -1,43 +1,76 @@
 //! Stores agents, conversations and vectors in SQLite or PostgreSQL. Records are JSON text that the
 //! layers above write and read. Each query is written once and runs on both databases.
 
-/// Runs the same code on whichever pool the store has.
-macro_rules! on_pool {
-    ($store:expr, |$pool:ident| $body:expr) => {
-        match &$store.pool {
-            $crate::store::Pool::Sqlite($pool) => $body,
-            $crate::store::Pool::Postgres($pool) => $body,
-        }
-    };
+/// Runs the same code on whichever database the store has, with a timeout. Every access is one
+/// transaction, except for a read of SQLite, which needs none.
+macro_rules! transaction {
+    ($store:expr, $access:expr, $limit:expr, |$connection:ident| $body:expr) => {{
+        use sqlx::Connection;
+        let operation = async {
+            match &$store.database {
+                $crate::store::Database::Sqlite(pools, _)
+                    if $access == $crate::store::Access::Read =>
+                {
+                    let mut pooled = pools.readers.acquire().await?;
+                    let $connection = &mut *pooled;
+                    Ok($body)
+                }
+                $crate::store::Database::Sqlite(pools, file) => {
+                    let mut pooled = pools.writers.acquire().await?;
+                    let begin = $store.begin_sqlite_write(file.as_ref(), $access);
+                    let mut transaction = pooled.begin_with(begin).await?;
+                    let $connection = &mut *transaction;
+                    let value = $body;
+                    transaction.commit().await?;
+                    Ok(value)
+                }
+                $crate::store::Database::Postgres(pools) => {
+                    let pool = pools.for_access($access);
+                    let begin = $crate::store::postgres::begin($limit);
+                    let mut transaction = pool.begin_with(begin).await?;
+                    let $connection = &mut *transaction;
+                    let value = $body;
+                    transaction.commit().await?;
+                    Ok(value)
+                }
+            }
+        };
+        $store.run($access, $limit, Box::pin(operation)).await
+    }};
 }
 
 mod agents;
 mod conversations;
+mod health;
 mod open;
 mod postgres;
+mod retention;
+mod sqlite;
 #[cfg(test)]
 mod tests;
+mod url;
 mod vectors;
 mod watch;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(crate) use agents::AgentRow;
-pub(crate) use open::StoreUrl;
-use sqlx::{PgPool, SqliteConnection, SqlitePool};
+pub(crate) use retention::StorageLimits;
+use sqlx::{Pool, Postgres, Sqlite, SqliteConnection};
 use tokio::sync::Mutex;
+
+pub(crate) use self::url::StoreUrl;
 
 /// A database that takes this long for one row is treated as down.
 const ROW_TIMEOUT: Duration = Duration::from_secs(3);
-/// Long enough to read or write the largest registry, or to wait for SQLite's single connection.
+/// Long enough to read or write the largest registry, or to wait for SQLite's single writer.
 const BULK_TIMEOUT: Duration = Duration::from_secs(60);
-/// How often the database is checked for liveness while an operation is running.
-const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The number of rows in one statement. It keeps round trips few, and stays far below either
 /// database's limit on parameters.
 const BATCH_ROWS: usize = 500;
+/// How many conversations a caller should update at once. More would leave no connection for other
+/// writes, or make them wait in a long queue.
+pub(crate) const CONCURRENT_SAVES: u32 = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -57,80 +90,62 @@ pub(crate) enum StoreError {
     Unreadable(String),
 }
 
-enum Pool {
-    Sqlite(SqlitePool),
-    Postgres(PgPool),
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    /// A write of agents or vectors.
+    Write,
+    /// A write of a conversation, which must leave disk space for the other kinds.
+    Save,
+    /// A deletion. It may succeed on a full disk, so it does not show that writes work.
+    Delete,
+}
+
+/// Reads have their own connections, so they never wait behind a write that is blocked.
+struct Pools<D: sqlx::Database> {
+    readers: Pool<D>,
+    writers: Pool<D>,
+}
+
+impl<D: sqlx::Database> Pools<D> {
+    fn for_access(&self, access: Access) -> &Pool<D> {
+        if access == Access::Read {
+            &self.readers
+        } else {
+            &self.writers
+        }
+    }
+
+    async fn close(&self) {
+        self.readers.close().await;
+        self.writers.close().await;
+    }
+}
+
+enum Database {
+    /// An in-memory database has no file.
+    Sqlite(Pools<Sqlite>, Option<sqlite::File>),
+    Postgres(Pools<Postgres>),
 }
 
 pub(crate) struct Store {
-    pool: Pool,
-    /// Whether the last poll of the registry version succeeded.
-    up: AtomicBool,
+    database: Database,
+    health: health::Health,
     /// Keeps an in-memory database alive. It is deleted when its last connection closes, and a pool
     /// may close any of its own connections.
     _memory_connection: Option<Mutex<SqliteConnection>>,
 }
 
 impl Store {
-    pub(crate) fn is_up(&self) -> bool {
-        self.up.load(Relaxed)
-    }
-
-    /// Closes the pool. For SQLite this checkpoints the write-ahead log, so that the database file
-    /// is complete by itself.
+    /// Closes the connections. For SQLite this checkpoints the write-ahead log, so that the
+    /// database file is complete by itself.
     pub(crate) async fn close(&self) {
-        let close = async { on_pool!(self, |pool| pool.close().await) };
-        tokio::time::timeout(ROW_TIMEOUT, close).await.ok();
-    }
-
-    /// Returns the statement that begins a write transaction.
-    fn begin_statement(&self) -> &'static str {
-        match self.pool {
-            Pool::Sqlite(_) => "BEGIN IMMEDIATE",
-            Pool::Postgres(_) => postgres::BEGIN,
-        }
-    }
-
-    /// Runs an operation with a timeout, and fails as soon as a remote database is known to be
-    /// down.
-    async fn run_if_up<T>(
-        &self,
-        limit: Duration,
-        operation: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
-        if matches!(self.pool, Pool::Sqlite(_)) {
-            return self.with_timeout(limit, operation).await;
-        }
-        if !self.is_up() {
-            return Err(StoreError::Down);
-        }
-        tokio::select! {
-            biased;
-            outcome = self.with_timeout(limit, operation) => outcome,
-            outcome = Box::pin(self.wait_for_outage()) => outcome,
-        }
-    }
-
-    /// Returns an error once the database stops responding. A quick query is the only way to tell a
-    /// slow operation from a dead connection.
-    async fn wait_for_outage<T>(&self) -> Result<T, StoreError> {
-        loop {
-            tokio::time::sleep(HEALTH_CHECK_INTERVAL).await;
-            self.version().await?;
-        }
-    }
-
-    async fn with_timeout<T>(
-        &self,
-        limit: Duration,
-        operation: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
-        let limit = match self.pool {
-            Pool::Sqlite(_) => BULK_TIMEOUT,
-            Pool::Postgres(_) => limit,
+        let close = async {
+            match &self.database {
+                Database::Sqlite(pools, _) => pools.close().await,
+                Database::Postgres(pools) => pools.close().await,
+            }
         };
-        tokio::time::timeout(limit, operation)
-            .await
-            .unwrap_or(Err(StoreError::Down))
+        tokio::time::timeout(ROW_TIMEOUT, close).await.ok();
     }
 }

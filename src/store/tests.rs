@@ -1,6 +1,8 @@
 //! One test suite that runs on every database. PostgreSQL is included when `TEST_POSTGRES_URL`
 //! names a server on which the tests may create schemas, which `tests/interop/run` sets up.
 
+use std::collections::HashMap;
+
 use futures_util::future::join_all;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions};
@@ -30,7 +32,11 @@ async fn for_each_database(test: impl AsyncFn(StoreUrl)) {
         // The store must not depend on the default isolation level.
         ("default_transaction_isolation", "serializable"),
     ]);
-    test(StoreUrl::Postgres(Box::new(options))).await;
+    test(StoreUrl::Postgres {
+        options: Box::new(options),
+        ignored: Vec::new(),
+    })
+    .await;
 }
 
 async fn open(url: &StoreUrl) -> Store {
@@ -38,9 +44,14 @@ async fn open(url: &StoreUrl) -> Store {
 }
 
 async fn execute(store: &Store, statement: &'static str) {
-    on_pool!(store, |pool| {
-        sqlx::query(statement).execute(pool).await.unwrap();
-    });
+    let outcome: Result<u64, StoreError> =
+        transaction!(store, Access::Write, ROW_TIMEOUT, |connection| {
+            sqlx::query(statement)
+                .execute(connection)
+                .await?
+                .rows_affected()
+        });
+    outcome.unwrap();
 }
 
 fn row(key: &str, position: i64, revision: i64, record: &str) -> AgentRow {
@@ -58,7 +69,11 @@ async fn append(store: &Store, key: (&str, &str), ttl: Duration, text: &str) {
 }
 
 async fn stored_record(store: &Store, owner: &str, id: &str) -> Option<String> {
-    Some(store.conversation(owner, id).await.unwrap()?.0)
+    store
+        .conversation(owner, id, usize::MAX)
+        .await
+        .unwrap()?
+        .record
 }
 
 #[tokio::test]
@@ -160,7 +175,7 @@ async fn a_conversation_belongs_to_its_owner_and_a_failed_update_leaves_it_alone
                 .await
                 .unwrap_err();
         }
-        assert_eq!(store.sweep_conversations().await.unwrap(), 0);
+        assert_eq!(store.delete_expired_conversations().await.unwrap(), 0);
         assert_eq!(stored_record(&store, "two", "chat").await, None);
         assert!(!store.delete_conversation("two", "chat").await.unwrap());
         assert_eq!(stored_record(&store, "one", "chat").await.unwrap(), "mine");
@@ -179,8 +194,60 @@ async fn an_expired_conversation_is_gone_before_the_sweep_removes_it() {
             assert_eq!(stored_record(&store, "", id).await, None);
         }
         append(&store, ("", "revived"), DAY, "new").await;
-        assert_eq!(store.sweep_conversations().await.unwrap(), 1);
+        assert_eq!(store.delete_expired_conversations().await.unwrap(), 1);
         assert_eq!(stored_record(&store, "", "revived").await.unwrap(), "new");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_record_larger_than_the_reader_allows_is_only_measured() {
+    for_each_database(async |url| {
+        let store = open(&url).await;
+        append(&store, ("", "c"), DAY, "éé").await;
+        for (max_bytes, expected) in [(3, None), (4, Some("éé"))] {
+            let row = store
+                .conversation("", "c", max_bytes)
+                .await
+                .unwrap()
+                .unwrap();
+            assert_eq!((row.bytes, row.record.as_deref()), (4, expected));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn cutoffs_keep_the_newest_conversations_within_each_limit() {
+    for_each_database(async |url| {
+        const ROW: u64 = conversations::ROW_OVERHEAD_BYTES + 1;
+        let store = open(&url).await;
+        // Conversation `n` expires at `n`. The first five belong to `quiet`.
+        let fill = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 255) \
+            INSERT INTO router_conversations \
+            SELECT CASE WHEN n <= 5 THEN 'quiet' ELSE 'busy' END, CAST(n AS TEXT), n, 'x' FROM numbers";
+        execute(&store, fill).await;
+        let usage = |busy: u64, quiet: u64| HashMap::from([("busy".to_owned(), busy * ROW), ("quiet".to_owned(), quiet * ROW)]);
+        assert_eq!(store.conversation_usage().await.unwrap(), usage(250, 5));
+
+        let limits = StorageLimits { owners: [("busy".into(), 10 * ROW)].into(), total: 13 * ROW };
+        let cutoffs = store.cutoffs(&limits).await.unwrap();
+        assert_eq!(cutoffs.owners, HashMap::from([("busy".into(), 245)]));
+        assert_eq!(cutoffs.total, Some(2));
+        let deleted = store.delete_conversations_until(245, Some("busy")).await;
+        assert_eq!(deleted.unwrap(), 240);
+        assert_eq!(store.delete_conversations_until(2, None).await.unwrap(), 2);
+        assert_eq!(store.conversation_usage().await.unwrap(), usage(10, 3));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn concurrent_first_opens_all_succeed() {
+    for_each_database(async |url| {
+        for store in join_all((0..8).map(|_| open(&url))).await {
+            assert_eq!(store.version().await.unwrap(), 0);
+        }
     })
     .await;
 }

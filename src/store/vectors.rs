@@ -2,7 +2,7 @@
 
 use sqlx::QueryBuilder;
 
-use super::{BATCH_ROWS, BULK_TIMEOUT, Store, StoreError};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Store, StoreError};
 
 /// Builds a statement whose `WHERE` clause matches an encoder and a list of hashes.
 macro_rules! query_by_hashes {
@@ -27,17 +27,13 @@ impl Store {
     ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StoreError> {
         let mut found = Vec::new();
         for batch in hashes.chunks(BATCH_ROWS) {
-            let read = async {
-                on_pool!(self, |pool| {
+            let rows: Vec<(Vec<u8>, Vec<u8>)> =
+                transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
                     let mut select = query_by_hashes!("SELECT text_hash, vector", encoder, batch);
-                    Ok(select
-                        .build_query_as()
-                        .persistent(false)
-                        .fetch_all(pool)
-                        .await?)
-                })
-            };
-            found.extend(self.run_if_up(BULK_TIMEOUT, read).await?);
+                    let select = select.build_query_as().persistent(false);
+                    select.fetch_all(connection).await?
+                })?;
+            found.extend(rows);
         }
         Ok(found)
     }
@@ -48,21 +44,21 @@ impl Store {
         vectors: &[([u8; 32], &[u8])],
     ) -> Result<(), StoreError> {
         for batch in vectors.chunks(BATCH_ROWS) {
-            let write = async {
-                on_pool!(self, |pool| {
-                    let mut insert = QueryBuilder::new("INSERT INTO router_vectors ");
-                    insert.push_values(batch, |mut values, (hash, vector)| {
-                        values
-                            .push_bind(encoder)
-                            .push_bind(&hash[..])
-                            .push_bind(*vector);
-                    });
-                    let insert = insert.push(" ON CONFLICT DO NOTHING").build();
-                    insert.persistent(false).execute(pool).await?;
+            transaction!(self, Access::Write, BULK_TIMEOUT, |connection| {
+                let mut insert = QueryBuilder::new("INSERT INTO router_vectors ");
+                insert.push_values(batch, |mut values, (hash, vector)| {
+                    values
+                        .push_bind(encoder)
+                        .push_bind(&hash[..])
+                        .push_bind(*vector);
                 });
-                Ok(())
-            };
-            self.run_if_up(BULK_TIMEOUT, write).await?;
+                let insert = insert.push(" ON CONFLICT DO NOTHING").build();
+                insert
+                    .persistent(false)
+                    .execute(connection)
+                    .await?
+                    .rows_affected()
+            })?;
         }
         Ok(())
     }
@@ -75,18 +71,19 @@ impl Store {
     ) -> Result<(), StoreError> {
         const SELECT: &str = "SELECT text_hash FROM router_vectors WHERE encoder = $1";
         let keep: std::collections::HashSet<&[u8]> = keep.iter().map(|hash| &hash[..]).collect();
-        let delete = async {
-            on_pool!(self, |pool| {
+        let mut stale: Vec<Vec<u8>> =
+            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
                 let select = sqlx::query_scalar(SELECT).bind(encoder);
-                let mut stale: Vec<Vec<u8>> = select.fetch_all(pool).await?;
-                stale.retain(|hash| !keep.contains(hash.as_slice()));
-                for batch in stale.chunks(BATCH_ROWS) {
-                    let mut query = query_by_hashes!("DELETE", encoder, batch);
-                    query.build().persistent(false).execute(pool).await?;
-                }
-            });
-            Ok(())
-        };
-        self.run_if_up(BULK_TIMEOUT, delete).await
+                select.fetch_all(connection).await?
+            })?;
+        stale.retain(|hash| !keep.contains(hash.as_slice()));
+        for batch in stale.chunks(BATCH_ROWS) {
+            transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
+                let mut delete = query_by_hashes!("DELETE", encoder, batch);
+                let delete = delete.build().persistent(false);
+                delete.execute(connection).await?.rows_affected()
+            })?;
+        }
+        Ok(())
     }
 }

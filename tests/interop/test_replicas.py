@@ -7,9 +7,7 @@ import pytest
 
 from harness.link import linking
 from harness.postgres import PASSWORD
-
-# Far less than the minute that a large write may take, and far more than a check's few seconds.
-PROMPTLY = 15
+from harness.waiting import PROMPTLY, within
 
 
 @pytest.fixture
@@ -31,16 +29,6 @@ def replica(start_router, start_recorder, database):
         routing={"activation_threshold": 0.5},
         store={"url": database.url(link and link.port)},
     )
-
-
-def within(seconds, condition):
-    deadline = time.monotonic() + seconds
-    while True:
-        late = time.monotonic() > deadline
-        if condition():
-            return
-        assert not late, f"not within {seconds} s"
-        time.sleep(0.01)
 
 
 def listed(router):
@@ -151,6 +139,8 @@ def test_routing_survives_an_outage_and_the_replica_catches_up(replica, link, ag
     missing, unsaved = turn["decision"]["warnings"]
     assert "earlier turns are missing" in missing
     assert "could not be saved" in unsaved
+    assert [record["name"] for record in listed(cut_off)] == ["old"]
+    assert cut_off.http.get("/conversations/c").json()["code"] == "store_unavailable"
     assert cut_off.http.get("/readyz").status_code == 200
     assert "\nrouter_store_up 0\n" in cut_off.http.get("/metrics").text
     other.register("new", f"{agent.url}/new")

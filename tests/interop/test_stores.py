@@ -112,6 +112,7 @@ def test_a_store_from_a_newer_release_is_refused_untouched(store):
 def test_a_store_that_cannot_be_opened_stops_the_start_with_the_cause(database, tmp_path):
     assert "password authentication failed" in refusal(database.url().replace("@", "x@"))
     assert "does not exist" in refusal(database.url().replace("test_", "gone_"))
+    assert "TLS" in refusal(database.url().replace("disable", "verify-full"))
     notes = tmp_path / "notes.txt"
     notes.write_text("not a database\n" * 100)
     assert "file is not a database" in refusal(f"sqlite://{notes}")

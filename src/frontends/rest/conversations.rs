@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Problem, State};
 use crate::agent::Turn;
-use crate::server::{PathName, json_response};
+use crate::server::{PathName, json_response_with_lease};
 use crate::service::Principal;
 
 #[derive(Serialize, ToSchema)]
@@ -36,12 +36,13 @@ pub(super) async fn read(
 ) -> Result<Response, Problem> {
     let found = rest.service.conversation(&principal, &id).await?;
     let expires_at = found.expires_at / 1000;
-    Ok(json_response(&Conversation {
+    let conversation = Conversation {
         id,
         history: found.history,
         awaiting: found.awaiting,
         expires_at,
-    }))
+    };
+    Ok(json_response_with_lease(&conversation, found.lease))
 }
 
 /// Delete a conversation

@@ -1,154 +1,30 @@
 //! Loads a conversation's earlier turns for a request, and saves the new turns for later requests.
 
 mod record;
+mod settings;
+mod storage;
+mod sweep;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 pub(super) use record::ConversationUpdate;
 use record::{StoredConversation, StoredTurn};
 use serde_json::Value;
+pub(crate) use settings::ConversationSettings;
+pub(crate) use storage::{Conversations, LoadError, Transcript};
+pub(crate) use sweep::ConversationCounts;
+use tokio::time::{Instant, timeout};
 
-use super::{Request, RequestContext};
+use super::{Request, RequestContext, RouteError};
 use crate::agent::{Role, Turn, name_key};
-use crate::json::Fields;
 use crate::registry::Entry;
-use crate::store::{Store, StoreError};
+use crate::store::StoreError;
 use crate::truncate;
 
 /// How many recent turns a model sees. More would let an old topic outweigh the current request.
 const WINDOW_TURNS: usize = 6;
 /// How much of each turn a model sees.
 const WINDOW_TURN_BYTES: usize = 4096;
-const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
-
-/// The `[conversations]` settings.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct ConversationSettings {
-    /// How long a conversation is kept after its last turn.
-    pub ttl: Duration,
-    pub max_turns: usize,
-    pub max_bytes: usize,
-}
-
-impl Default for ConversationSettings {
-    fn default() -> Self {
-        // A megabyte is about as much history as the largest models read.
-        Self {
-            ttl: Duration::from_secs(24 * 60 * 60),
-            max_turns: 200,
-            max_bytes: 1 << 20,
-        }
-    }
-}
-
-impl ConversationSettings {
-    pub(crate) fn read(fields: &mut Fields) -> Self {
-        let default = Self::default();
-        let ttl = fields
-            .within("ttl_secs", 1..=u32::MAX)
-            .map(|secs| Duration::from_secs(secs.into()));
-        Self {
-            ttl: ttl.unwrap_or(default.ttl),
-            max_turns: fields.count("max_turns").unwrap_or(default.max_turns),
-            max_bytes: fields.count("max_bytes").unwrap_or(default.max_bytes),
-        }
-    }
-}
-
-/// The stored conversations.
-#[derive(Clone)]
-pub(crate) struct Conversations {
-    store: Arc<Store>,
-    settings: ConversationSettings,
-}
-
-/// The parts of a conversation that its owner can read.
-pub(crate) struct Transcript {
-    pub history: Vec<Turn>,
-    /// The agents whose question has not been answered.
-    pub awaiting: Vec<String>,
-    /// Unix time in milliseconds.
-    pub expires_at: i64,
-}
-
-impl Conversations {
-    pub(crate) fn new(store: Arc<Store>, settings: ConversationSettings) -> Self {
-        Self { store, settings }
-    }
-
-    /// Returns whether the conversation existed.
-    pub(crate) async fn delete(&self, owner: &str, id: &str) -> Result<bool, StoreError> {
-        self.store.delete_conversation(owner, id).await
-    }
-
-    pub(crate) async fn transcript(
-        &self,
-        owner: &str,
-        id: &str,
-    ) -> Result<Option<Transcript>, StoreError> {
-        Ok(self
-            .load(owner, id)
-            .await?
-            .map(|(record, expires_at)| Transcript {
-                awaiting: record.awaiting().map(String::from).collect(),
-                history: record.turns.into_iter().map(|stored| stored.turn).collect(),
-                expires_at,
-            }))
-    }
-
-    /// Periodically deletes expired conversations, until the future is dropped.
-    pub(crate) async fn sweep(self) {
-        loop {
-            if let Err(error) = self.store.sweep_conversations().await {
-                tracing::debug!(%error, "expired conversations are left for the next sweep");
-            }
-            tokio::time::sleep(SWEEP_INTERVAL).await;
-        }
-    }
-
-    async fn load(
-        &self,
-        owner: &str,
-        id: &str,
-    ) -> Result<Option<(StoredConversation, i64)>, StoreError> {
-        let row = self.store.conversation(owner, id).await?;
-        row.map(|(json, expires_at)| Ok((StoredConversation::parse(&json)?, expires_at)))
-            .transpose()
-    }
-
-    /// Applies an update to the latest stored version of the conversation. A failure is returned as
-    /// a warning, because the agents have already acted and the caller needs their outputs.
-    pub(super) async fn save(
-        &self,
-        context: &RequestContext,
-        id: &str,
-        update: ConversationUpdate,
-    ) -> Option<String> {
-        if update.changes_nothing() {
-            return None;
-        }
-        let Self { store, settings } = self.clone();
-        let owner = Arc::clone(&context.owner);
-        let id = id.to_owned();
-        // The save runs in its own task, so that a client disconnect cannot lose a completed turn.
-        let task = tokio::spawn(async move {
-            let apply = |stored: Option<&str>| {
-                let record = stored
-                    .map(StoredConversation::parse)
-                    .transpose()?
-                    .unwrap_or_default();
-                Ok(record.apply(update, &settings).to_json())
-            };
-            store
-                .update_conversation((&owner, &id), settings.ttl, apply)
-                .await
-        });
-        let error = task.await.unwrap_or(Err(StoreError::Down)).err()?;
-        tracing::warn!(request_id = context.request_id(), %error, "a turn could not be saved");
-        Some("this turn could not be saved to the conversation: the store is unavailable".into())
-    }
-}
 
 /// A conversation as it was loaded for one request.
 #[derive(Default)]
@@ -162,16 +38,31 @@ pub(super) struct Conversation {
 }
 
 impl Conversation {
+    /// Fails if the memory budget has no room for the history. If the store fails, the request
+    /// continues without the earlier turns.
     pub(super) async fn load(
         conversations: Option<&Conversations>,
         request: &Request,
         context: &RequestContext,
-    ) -> Self {
+    ) -> Result<Self, RouteError> {
+        let out_of_memory = || RouteError::out_of_memory("the conversation's history");
         let mut conversation = Self::default();
+        let mut stored_bytes = 0;
         if let (Some(conversations), Some(id)) = (conversations, &request.conversation_id) {
-            match Box::pin(conversations.load(&context.owner, id)).await {
-                Ok(found) => conversation.record = found.unwrap_or_default().0,
-                Err(error) => {
+            // A store that does not answer must leave time for the models and the agents.
+            let limit = context.deadline.saturating_duration_since(Instant::now()) / 2;
+            let load = Box::pin(conversations.load(&context.owner, id, &context.lease));
+            match timeout(limit, load)
+                .await
+                .unwrap_or(Err(StoreError::Down.into()))
+            {
+                Ok(None) => {}
+                Ok(Some(loaded)) => {
+                    conversation.record = loaded.record;
+                    stored_bytes = loaded.charged_bytes;
+                }
+                Err(LoadError::OutOfMemory) => return Err(out_of_memory()),
+                Err(LoadError::Store(error)) => {
                     tracing::warn!(request_id = context.request_id(), %error, "a conversation could not be read");
                     let warning =
                         "the conversation's earlier turns are missing: the store is unavailable";
@@ -179,10 +70,22 @@ impl Conversation {
                 }
             }
         }
+        let instructions = request.instructions.iter().cloned();
         let turns = std::mem::take(&mut conversation.record.turns);
         if let Some(given) = &request.history {
             conversation.window = window(given.iter().map(|turn| (turn, turn.content.as_str())));
-            conversation.history = Arc::clone(given);
+            let unused_bytes = turns.iter().map(|stored| stored.turn.content.len()).sum();
+            context.lease.give_back(unused_bytes);
+            conversation.history = if request.instructions.is_empty() {
+                Arc::clone(given)
+            } else if context
+                .lease
+                .take(copy_bytes(request.instructions.iter().chain(&**given)))
+            {
+                instructions.chain(given.iter().cloned()).collect()
+            } else {
+                return Err(out_of_memory());
+            };
             // Chat clients send earlier answers back without the name of the agent that gave them.
             let answer = conversation
                 .window
@@ -191,19 +94,20 @@ impl Conversation {
             if let (Some(answer), Some(stored)) = (answer, turns.last()) {
                 answer.agent = answer.agent.take().or_else(|| stored.turn.agent.clone());
             }
-        } else if !turns.is_empty() {
+        } else if !turns.is_empty() || !request.instructions.is_empty() {
+            // Without room for the copy that is sent to an agent, histories could fill the budget
+            // and leave every call to fail.
+            let sent_bytes = if request.dry_run { 0 } else { stored_bytes };
+            if !context.lease.take(copy_bytes(request.instructions.iter()))
+                || !context.lease.prepay(sent_bytes)
+            {
+                return Err(out_of_memory());
+            }
             conversation.window = window(turns.iter().map(StoredTurn::model_input));
-            conversation.history = turns.into_iter().map(|stored| stored.turn).collect();
+            let turns = turns.into_iter().map(|stored| stored.turn);
+            conversation.history = instructions.chain(turns).collect();
         }
-        if !request.instructions.is_empty() {
-            conversation.history = request
-                .instructions
-                .iter()
-                .chain(&*conversation.history)
-                .cloned()
-                .collect();
-        }
-        conversation
+        Ok(conversation)
     }
 
     /// The agent that gave the latest answer, spelled as it is registered.
@@ -228,6 +132,11 @@ impl Conversation {
     pub(super) fn state(&self, agent: &Entry) -> Option<Value> {
         self.record.agent_state(agent)?.state.clone()
     }
+}
+
+fn copy_bytes<'a>(turns: impl Iterator<Item = &'a Turn>) -> usize {
+    let text_bytes = |turn: &Turn| turn.content.len() + turn.agent.as_ref().map_or(0, String::len);
+    turns.map(|turn| size_of::<Turn>() + text_bytes(turn)).sum()
 }
 
 /// Returns the most recent turns, with their text truncated to what a model may see.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::ConversationSettings;
+use super::settings::ConversationSettings;
 use crate::agent::{Content, Role, Turn};
 use crate::dispatch::{AgentResult, CallErrorCode};
 use crate::json;

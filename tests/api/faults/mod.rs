@@ -13,6 +13,7 @@ mod logs;
 mod memory;
 mod recording;
 mod shutdown;
+mod store;
 mod upstreams;
 
 use reqwest::Method;

@@ -72,11 +72,13 @@ def conda(*specs: str) -> Path:
 
 def debian(program: str, *packages: str) -> Path:
     """Finds a program on PATH. If it is missing and we are root, installs these packages first."""
-    if not shutil.which(program) and shutil.which("apt-get") and os.geteuid() == 0:
+    # Debian puts servers in /usr/sbin, which is not on every user's PATH.
+    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
+    if not shutil.which(program, path=path) and shutil.which("apt-get") and os.geteuid() == 0:
         call("apt-get", "update")
         quiet = {"DEBIAN_FRONTEND": "noninteractive"}
         call("apt-get", "install", "-y", "--no-install-recommends", *packages, env=quiet)
-    found = shutil.which(program)
+    found = shutil.which(program, path=path)
     if found is None:
         raise InstallError(f"needs {program} on PATH (Debian: {' '.join(packages)})")
     return Path(found)

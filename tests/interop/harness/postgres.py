@@ -36,8 +36,9 @@ class Database:
         quiet = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align"]
         return self._run("psql", *quiet, "--set=ON_ERROR_STOP=1", input=script)
 
-    def dump(self) -> str:
-        lines = self._run("pg_dump", "--inserts", "--no-owner", "--no-privileges").splitlines()
+    def dump(self, *options: str) -> str:
+        plain = ["--inserts", "--no-owner", "--no-privileges"]
+        lines = self._run("pg_dump", *plain, *options).splitlines()
         # These lines contain a random key, and older releases of psql do not support them.
         fences = ("\\restrict", "\\unrestrict")
         return "".join(f"{line}\n" for line in lines if not line.startswith(fences))

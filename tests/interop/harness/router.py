@@ -1,7 +1,7 @@
 """Runs the router under test in the same way as a user would."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,11 @@ class Router:
         assert reply.status_code == 200, reply.text
         return reply.json()
 
+    def metric(self, series: str) -> float:
+        lines = self.http.get("/metrics").text.splitlines()
+        (line,) = [line for line in lines if line.startswith(f"{series} ")]
+        return float(line.removeprefix(series))
+
 
 def binary() -> str:
     path = os.environ.get("DECISION_ROUTER_BIN")
@@ -43,12 +48,15 @@ def binary() -> str:
 
 @contextmanager
 def serving(
-    folder: Path, config: Mapping[str, Any], env: Mapping[str, str] | None = None
+    folder: Path,
+    config: Mapping[str, Any],
+    env: Mapping[str, str] | None = None,
+    launcher: Sequence[str] = (),
 ) -> Iterator[Router]:
     """Starts a router in `folder` with this config. Its store is in memory by default."""
     file = folder / "router.toml"
     file.write_text(tomli_w.dumps({"store": {"url": "memory"}, **config}))
-    command = [binary(), "serve", "--config", file, "--listen", "127.0.0.1:0"]
+    command = [*launcher, binary(), "serve", "--config", file, "--listen", "127.0.0.1:0"]
     keys = config.get("keys")
     headers = {"Authorization": f"Bearer {keys[0]['key']}"} if keys else {}
     with running(command, env, cwd=folder) as process:

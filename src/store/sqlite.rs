@@ -1,0 +1,190 @@
+//! Connections and disk space for SQLite.
+//!
+//! Every write, even a deletion, goes to the write-ahead log first, and the log is reused only once
+//! it has been copied into the database file. A database that has filled its disk can do neither,
+//! so its growth is stopped before that point.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, ConnectOptions, Sqlite, SqliteConnection, SqlitePool};
+use tokio::time::Instant;
+
+use super::{Access, BULK_TIMEOUT, Database, Pools, Store, StoreError};
+
+const READERS: u32 = 4;
+/// How long a write waits for another program's lock.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+/// The same once a write has failed, so that the queued writes do not each wait in full.
+const SHORT_LOCK_TIMEOUT: Duration = Duration::from_millis(20);
+/// The log is normally reused at 4 MB. If it grew beyond this size, it shrinks again.
+const LOG_BYTES: u64 = 5 << 20;
+/// The disk space that conversations leave free for the log, for deletions and for agents.
+const RESERVED_BYTES: u64 = 8 << 20;
+/// SQLite's own upper limit.
+const MAX_PAGES: u64 = 0xffff_fffe;
+const SQLITE_BUSY: i32 = 5;
+const SQLITE_FULL: i32 = 13;
+
+pub(super) struct File {
+    path: PathBuf,
+    page_bytes: u64,
+}
+
+/// Opens a database that lasts as long as the returned connection.
+pub(super) async fn open_memory() -> Result<(Database, SqliteConnection), StoreError> {
+    let options: SqliteConnectOptions = "sqlite::memory:".parse()?;
+    let connection = options.connect().await?;
+    // Without a write-ahead log, a read cannot run beside a write.
+    let writers = pool(options, 1);
+    let readers = writers.clone();
+    Ok((
+        Database::Sqlite(Pools { readers, writers }, None),
+        connection,
+    ))
+}
+
+/// Opens a file without changing its contents, and creates it if it is missing.
+pub(super) async fn open_file(path: &Path) -> Result<Database, StoreError> {
+    create_private_file(path)?;
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .synchronous(SqliteSynchronous::Full)
+        .pragma("journal_size_limit", LOG_BYTES.to_string());
+    // SQLite allows one writer at a time, and waiting in the pool is fairer than waiting on its
+    // locks.
+    let writers = pool(options.clone(), 1);
+    let readers = pool(options, READERS);
+    let page_size = sqlx::query_scalar("PRAGMA page_size");
+    let file = File {
+        path: path.into(),
+        page_bytes: page_size.fetch_one(&writers).await?,
+    };
+    Ok(Database::Sqlite(Pools { readers, writers }, Some(file)))
+}
+
+/// Switches a file to write-ahead logging, which is permanent. SQLite does not wait for the lock
+/// that this needs, so it is retried while another process is doing the same.
+pub(super) async fn enable_wal(pools: &Pools<Sqlite>) -> Result<(), StoreError> {
+    let deadline = Instant::now() + LOCK_TIMEOUT;
+    loop {
+        let switch = sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&pools.writers);
+        match switch.await {
+            Err(error) if has_code(&error, SQLITE_BUSY) && Instant::now() < deadline => {
+                tokio::time::sleep(SHORT_LOCK_TIMEOUT).await;
+            }
+            outcome => return Ok(outcome.map(drop)?),
+        }
+    }
+}
+
+fn pool(options: SqliteConnectOptions, connections: u32) -> SqlitePool {
+    SqlitePoolOptions::new()
+        .max_connections(connections)
+        .test_before_acquire(false)
+        .acquire_timeout(BULK_TIMEOUT)
+        // Reopening would fail while the process has no file descriptors to spare.
+        .idle_timeout(None)
+        .max_lifetime(None)
+        .connect_lazy_with(options.disable_statement_logging())
+}
+
+/// The file holds agents' headers, so only its owner may read it.
+fn create_private_file(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn has_code(error: &sqlx::Error, primary_code: i32) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    let extended_code = code.and_then(|code| code.parse::<i32>().ok());
+    extended_code.is_some_and(|code| code & 0xff == primary_code)
+}
+
+impl File {
+    /// Returns `None` if the file system does not report its free space.
+    #[cfg(unix)]
+    fn free_disk_bytes(&self) -> Option<u64> {
+        let disk = rustix::fs::statvfs(&self.path).ok()?;
+        (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    #[cfg(not(unix))]
+    fn free_disk_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// Returns the number of pages that the database may grow to.
+    fn max_pages(&self, access: Access) -> Option<u64> {
+        let reserved = if access == Access::Save {
+            RESERVED_BYTES
+        } else {
+            0
+        };
+        // A new page needs space twice: in the log, and then in the file.
+        let growth = self.free_disk_bytes()?.saturating_sub(reserved) / 2;
+        let bytes = fs::metadata(&self.path).ok()?.len() + growth;
+        Some((bytes / self.page_bytes).clamp(1, MAX_PAGES))
+    }
+}
+
+impl StoreError {
+    /// Whether a SQLite database had no room for a write.
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Database(error) if has_code(error, SQLITE_FULL))
+    }
+}
+
+impl Store {
+    pub(super) fn begin_sqlite_write(
+        &self,
+        file: Option<&File>,
+        access: Access,
+    ) -> AssertSqlSafe<String> {
+        let lock_timeout = if self.is_writable() {
+            LOCK_TIMEOUT
+        } else {
+            SHORT_LOCK_TIMEOUT
+        };
+        let max_pages = file.and_then(|file| file.max_pages(access));
+        AssertSqlSafe(format!(
+            "PRAGMA busy_timeout = {}; PRAGMA max_page_count = {}; BEGIN IMMEDIATE",
+            lock_timeout.as_millis(),
+            max_pages.unwrap_or(MAX_PAGES)
+        ))
+    }
+
+    /// Lets SQLite reuse its log from the start, which overlapping reads can otherwise prevent.
+    pub(crate) async fn checkpoint(&self) -> Result<(), StoreError> {
+        const CHECKPOINT: &str = "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(RESTART)";
+        if let Database::Sqlite(pools, Some(_)) = &self.database {
+            sqlx::raw_sql(CHECKPOINT).execute(&pools.writers).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns the unused bytes inside a SQLite file, which deleting conversations increases.
+    /// Returns `None` if deleting would not help: the disk has room again, or something else has
+    /// taken the space that was reserved for the log.
+    pub(crate) async fn reusable_bytes(&self) -> Result<Option<u64>, StoreError> {
+        let Database::Sqlite(pools, Some(file)) = &self.database else {
+            return Ok(None);
+        };
+        let near_reserve = RESERVED_BYTES / 4..RESERVED_BYTES * 2;
+        let free = file.free_disk_bytes();
+        if !free.is_some_and(|bytes| near_reserve.contains(&bytes)) {
+            return Ok(None);
+        }
+        let count = sqlx::query_scalar("PRAGMA freelist_count");
+        let pages: u64 = count.fetch_one(&pools.readers).await?;
+        Ok(Some(pages * file.page_bytes))
+    }
+}
