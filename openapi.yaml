@@ -1181,6 +1181,11 @@ components:
             description: Increases with every change. The `ETag` is this number in quotes.
           breaker:
             $ref: '#/components/schemas/BreakerState'
+          warnings:
+            type: array
+            items:
+              type: string
+            description: 'In the reply to a write: the values that it gave which will not have their full effect.'
       description: A registered agent. It can be edited and sent back, because read-only fields are ignored.
     AgentFields:
       type: object

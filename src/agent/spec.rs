@@ -21,7 +21,7 @@ const MAX_TAGS: usize = 64;
 const MAX_TAG_BYTES: usize = 128;
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 /// The fields that a listing adds to an agent, and that a write therefore ignores.
-pub(crate) const READ_ONLY: [&str; 3] = ["source", "revision", "breaker"];
+pub(crate) const READ_ONLY: [&str; 4] = ["source", "revision", "breaker", "warnings"];
 
 /// How the router talks to an agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -76,6 +76,9 @@ pub(crate) struct AgentSpec {
     /// How long one attempt may take.
     #[schema(required = false, default = 60000, minimum = 1, maximum = 86400000)]
     pub timeout_ms: u64,
+    /// Whether `timeout_ms` was given, and is not just the default.
+    #[serde(skip)]
+    pub sets_timeout: bool,
     /// How many times a failed call is retried. Leave it at 0 unless the agent is idempotent.
     #[schema(required = false, default = 0, maximum = 10)]
     pub retries: u32,
@@ -132,6 +135,7 @@ impl AgentSpec {
         use Protocol::{A2a, Adk, Http, Mcp, Openai};
         fields.ignore(&READ_ONLY);
         let protocol: Protocol = fields.get("protocol").unwrap_or_default();
+        let timeout_ms = fields.parse("timeout_ms", json::check_millis);
         let mut spec = Self {
             name: fields
                 .parse("name", |name: String| check_name(&name).map(|()| name))
@@ -146,9 +150,8 @@ impl AgentSpec {
             tags: fields.get("tags").unwrap_or_default(),
             enabled: fields.get("enabled").unwrap_or(true),
             activation_threshold: fields.get("activation_threshold"),
-            timeout_ms: fields
-                .parse("timeout_ms", json::check_millis)
-                .unwrap_or(DEFAULT_TIMEOUT_MS),
+            timeout_ms: timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS),
+            sets_timeout: timeout_ms.is_some(),
             retries: fields.within("retries", 0..=MAX_RETRIES).unwrap_or(0),
             method: protocol.optional(fields, "method", &[Http], parse_method),
             body: protocol.optional(fields, "body", &[Http, Mcp], parse_body),
@@ -246,6 +249,18 @@ impl AgentSpec {
 
     pub(crate) fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms)
+    }
+
+    /// Returns a warning if the agent's timeout is longer than any request may take.
+    pub(crate) fn timeout_warning(&self, longest_request: Duration) -> Option<String> {
+        (self.timeout() > longest_request).then(|| {
+            format!(
+                "timeout_ms is {}, but a request ends after {} ms; raise routing.timeout_ms to \
+                 give the agent that long",
+                self.timeout_ms,
+                longest_request.as_millis()
+            )
+        })
     }
 
     /// Identifies the remote service behind the agent. Its breaker, discovery metadata and

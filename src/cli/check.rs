@@ -15,6 +15,9 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     for warning in config.store.warnings() {
         note(&format!("warning: {warning}"));
     }
+    for warning in config.agent_warnings() {
+        note(&format!("warning: {warning}"));
+    }
     let chain = config.chain(None).await.map_err(Failure::failed)?;
     let reads_questions = chain.reads_questions();
     let routers = config.routers.iter();

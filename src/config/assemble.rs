@@ -39,6 +39,22 @@ impl Config {
         Ok(Chain::load(models, self.cache, self.breaker, &self.secrets, vectors).await?)
     }
 
+    /// Returns a warning for each agent in the config file whose timeout can never be reached.
+    pub(crate) fn agent_warnings(&self) -> Vec<String> {
+        let named = self.routers.values().map(|router| router.timeout());
+        let longest = named.fold(self.routing.timeout(), Ord::max);
+        let warnings = self.agents.iter().enumerate().filter_map(|(index, spec)| {
+            let warning = spec
+                .timeout_warning(longest)
+                .filter(|_| spec.sets_timeout)?;
+            Some(match spec.name.as_str() {
+                "" => format!("agents[{index}]: {warning}"),
+                name => format!("the agent {name}: {warning}"),
+            })
+        });
+        warnings.collect()
+    }
+
     pub(crate) async fn open_store(&self) -> Result<Arc<Store>, StartError> {
         let store = Store::open(&self.store).await;
         store.map(Arc::new).map_err(|error| StartError::Store {
@@ -49,6 +65,9 @@ impl Config {
 
     /// Builds the service's router, with the agents of the config file and those in the store.
     pub(crate) async fn router(&self, store: &Arc<Store>) -> Result<Router, StartError> {
+        for warning in self.agent_warnings() {
+            tracing::warn!("{warning}");
+        }
         let guard = self.server.guard.clone();
         let proxy = self.server.agent_proxy.as_ref();
         let client = AgentClient::new(guard, proxy, self.limits.max_reply_bytes);

@@ -241,7 +241,7 @@ impl Router {
         })
     }
 
-    fn longest_timeout(&self) -> Duration {
+    pub(crate) fn longest_timeout(&self) -> Duration {
         let named = self.routers.values().map(RoutingSettings::timeout);
         named.fold(self.settings.timeout(), Duration::max)
     }

@@ -47,6 +47,13 @@ impl Service {
         Ok(self.router.registry.write(edit).await?)
     }
 
+    /// Returns and logs a warning if the agent's timeout can never be reached.
+    pub(crate) fn warn_of_timeout(&self, _: &Admin, entry: &Entry) -> Option<String> {
+        let warning = entry.spec.timeout_warning(self.router.longest_timeout())?;
+        tracing::warn!("the agent {}: {warning}", entry.spec.name);
+        Some(warning)
+    }
+
     /// Returns the pairs of enabled agents that the local encoder is most likely to confuse.
     pub(crate) async fn overlaps(
         &self,

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod access;
+mod agent_warnings;
 mod agents;
 mod charsets;
 mod cli;

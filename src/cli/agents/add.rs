@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{agent_path, field};
+use super::{agent_path, field, note_warnings};
 use crate::agent::check_name;
 use crate::cli::client::Client;
 use crate::cli::terminal::sanitize;
@@ -115,6 +115,7 @@ pub(super) async fn run(client: &Client, args: &AddArgs) -> Result<(), Failure> 
         return Err(Failure::failed(message));
     }
     client.check(&reply)?;
+    note_warnings(&reply);
     let name: String = field(&client.parse(&reply)?, "name");
     print(&sanitize(&format!("Registered {name}.\n")))
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::client::{Client, Connection, Needs};
+use super::client::{ApiResponse, Client, Connection, Needs};
 use super::terminal::{Paint, fit_to_terminal, one_line, sanitize, table};
 use super::{Failure, note, print, print_json};
 use crate::agent::template::RESERVED;
@@ -107,6 +107,18 @@ fn field<T: DeserializeOwned + Default>(record: &AgentJson, name: &str) -> T {
         .get(name)
         .map(|json| serde_json::from_str(json.get()));
     parsed.and_then(Result::ok).unwrap_or_default()
+}
+
+/// Prints the warnings in the reply to a write of one or more agents.
+fn note_warnings(reply: &ApiResponse) {
+    let one = serde_json::from_str(&reply.body).map(|agent| vec![agent]);
+    let agents: Result<Vec<AgentJson>, _> = one.or_else(|_| serde_json::from_str(&reply.body));
+    for agent in agents.unwrap_or_default() {
+        let name: String = field(&agent, "name");
+        for warning in field::<Vec<String>>(&agent, "warnings") {
+            note(&format!("warning: the agent {name}: {warning}"));
+        }
+    }
 }
 
 fn agent_path(name: &str) -> String {

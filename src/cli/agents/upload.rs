@@ -6,7 +6,7 @@ use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{AgentJson, agent_path, field};
+use super::{AgentJson, agent_path, field, note_warnings};
 use crate::cli::Failure;
 use crate::cli::client::{ApiResponse, Client, FieldProblem};
 use crate::cli::terminal::progress_bar;
@@ -136,8 +136,10 @@ impl<'a> Uploader<'a> {
         Ok(Some(reply))
     }
 
-    /// Checks the response, and names the failing agent where the server gives only its index.
+    /// Prints the response's warnings, or returns its error. The error names the failing agent
+    /// where the server gives only its index.
     fn check(&self, reply: &ApiResponse, sent: &[AgentJson]) -> Result<(), Failure> {
+        self.progress.suspend(|| note_warnings(reply));
         let name = |agent| match field::<String>(agent, "name") {
             name if name.is_empty() => field(agent, "url"),
             name => name,

@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Problem, State};
 use crate::agent::template::RESERVED;
 use crate::agent::{AgentSpec, RedactedAgent, check_examples};
-use crate::json::{Fields, Invalid};
+use crate::json::{self, Fields, Invalid};
 use crate::limits::Limits;
 use crate::outbound::BreakerState;
 use crate::registry::{Action, Edit, Entry, Precondition, Source};
@@ -29,6 +29,21 @@ pub(super) struct AgentView<'a> {
     /// Increases with every change. The `ETag` is this number in quotes.
     revision: i64,
     breaker: BreakerState,
+    /// In the reply to a write: the values that it gave which will not have their full effect.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
+}
+
+impl<'a> AgentView<'a> {
+    /// Shows an agent that has just been written. The default timeout never causes a warning.
+    fn written(entry: &'a Entry, sets_timeout: bool, admin: &Admin, rest: &State) -> Self {
+        let warning = sets_timeout.then(|| rest.service.warn_of_timeout(admin, entry));
+        Self {
+            warnings: Vec::from_iter(warning.flatten()),
+            ..entry.into()
+        }
+    }
 }
 
 impl<'a> From<&'a Entry> for AgentView<'a> {
@@ -39,6 +54,7 @@ impl<'a> From<&'a Entry> for AgentView<'a> {
             source: entry.source,
             revision: entry.revision,
             breaker,
+            warnings: Vec::new(),
         }
     }
 }
@@ -144,24 +160,21 @@ pub(super) async fn create(admin: Admin, rest: State, body: JsonBody) -> Result<
     } else {
         vec![AgentSpec::from_json(&body.json, rest.service.limits())?]
     };
+    let sets_timeout = Vec::from_iter(specs.iter().map(|spec| spec.sets_timeout));
     let edit = Edit::Create { specs, is_array };
     let entries = rest.service.edit_agents(&admin, edit).await?.entries;
-    let response = match (is_array, entries.first()) {
-        (false, Some(entry)) => {
-            let location = format!(
-                "/agents/{}",
-                utf8_percent_encode(&entry.spec.name, RESERVED)
-            );
-            let headers = [(ETAG, entry.etag()), (LOCATION, location)];
-            (
-                headers,
-                json_response(&CreatedAgents::One(Box::new((&**entry).into()))),
-            )
-                .into_response()
-        }
-        _ => json_response(&CreatedAgents::Many(
-            entries.iter().map(|entry| (&**entry).into()).collect(),
-        )),
+    let views = entries.iter().zip(sets_timeout);
+    let mut views =
+        views.map(|(entry, sets_timeout)| AgentView::written(entry, sets_timeout, &admin, &rest));
+    let response = if !is_array && let (Some(entry), Some(view)) = (entries.first(), views.next()) {
+        let location = format!(
+            "/agents/{}",
+            utf8_percent_encode(&entry.spec.name, RESERVED)
+        );
+        let headers = [(ETAG, entry.etag()), (LOCATION, location)];
+        (headers, json_response(&CreatedAgents::One(Box::new(view)))).into_response()
+    } else {
+        json_response(&CreatedAgents::Many(views.collect()))
     };
     Ok((StatusCode::CREATED, response).into_response())
 }
@@ -202,7 +215,7 @@ pub(super) async fn read(
     PathName(name): PathName,
 ) -> Result<Response, Problem> {
     let entry = rest.service.agent(&admin, &name)?;
-    Ok(agent_response(&entry))
+    Ok(agent_response(&entry, &(&*entry).into()))
 }
 
 /// Create or replace an agent
@@ -298,25 +311,31 @@ async fn write(
         if_match: header(IF_MATCH),
         if_none_match: header(IF_NONE_MATCH),
     };
+    let sets_timeout = match &action {
+        Action::Put(spec) => spec.sets_timeout,
+        Action::Patch(patch) => {
+            json::lookup(patch, ["timeout_ms"]).is_some_and(|value| value.get() != "null")
+        }
+        _ => false,
+    };
     let edit = Edit::One {
         name,
         precondition,
         action,
     };
     let written = rest.service.edit_agents(admin, edit).await?;
-    Ok(match written.entries.first() {
-        Some(entry) if written.created => {
-            (StatusCode::CREATED, agent_response(entry)).into_response()
-        }
-        Some(entry) => agent_response(entry),
-        None => StatusCode::NO_CONTENT.into_response(),
-    })
+    let Some(entry) = written.entries.first() else {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    };
+    let view = AgentView::written(entry, sets_timeout, admin, &rest);
+    let status = if written.created {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    };
+    Ok((status, agent_response(entry, &view)).into_response())
 }
 
-fn agent_response(entry: &Entry) -> Response {
-    (
-        [(ETAG, entry.etag())],
-        json_response(&AgentView::from(entry)),
-    )
-        .into_response()
+fn agent_response(entry: &Entry, view: &AgentView) -> Response {
+    ([(ETAG, entry.etag())], json_response(view)).into_response()
 }
