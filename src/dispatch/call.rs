@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::agent::{Content, Turn};
 use crate::json;
-use crate::outbound::{Lease, Trace};
+use crate::outbound::{Lease, Probe, Trace};
 
 /// One request to one agent. Its serialised form is the body that an `http` agent receives.
 #[derive(Clone, Debug, Serialize)]
@@ -43,6 +43,9 @@ pub struct Call {
     pub(crate) trace: Trace,
     #[serde(skip)]
     pub(crate) lease: Lease,
+    /// Set if the agent's breaker is half-open, and is waiting for this call.
+    #[serde(skip)]
+    pub(crate) probe: Option<Probe>,
 }
 
 fn is_empty(context: &Option<Content>) -> bool {
@@ -63,7 +66,14 @@ impl Call {
             deadline,
             trace: Trace::default(),
             lease: Lease::default(),
+            probe: None,
         }
+    }
+
+    /// Reports that the agent has begun a successful reply to the input. A reply to a handshake does
+    /// not count, because an agent that fails every call may still complete those.
+    pub(crate) fn answer_began(&self) {
+        self.probe.iter().for_each(Probe::answer_began);
     }
 
     /// Returns the value of the template variable `name`, or `None` if it is unknown or empty.

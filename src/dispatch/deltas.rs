@@ -1,8 +1,10 @@
 //! The bounded channel that carries an agent's text to a streaming caller.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use crate::outbound::{Lease, Probe};
 
 /// Longer text is split, so that each event stays small.
 const MAX_DELTA_BYTES: usize = 16 * 1024;
@@ -10,7 +12,7 @@ const MAX_DELTA_BYTES: usize = 16 * 1024;
 /// Receives the deltas of a request. Sending waits while the reader is behind.
 #[async_trait::async_trait]
 pub(crate) trait DeltaSink: Send + Sync {
-    async fn delta(&self, agent: &str, text: &str);
+    async fn delta(&self, agent: &str, text: &str, lease: &Lease);
 
     /// Called with each result as soon as it is known. It never waits, so a slow reader cannot
     /// delay a run.
@@ -24,16 +26,20 @@ pub struct Deltas(Option<Arc<DeltaStream>>);
 struct DeltaStream {
     sink: Arc<dyn DeltaSink>,
     agent: String,
+    lease: Lease,
+    probe: OnceLock<Probe>,
     sent: AtomicUsize,
     /// Whether the agent ever had to wait for the reader.
     backpressured: AtomicBool,
 }
 
 impl Deltas {
-    pub(crate) fn new(sink: Arc<dyn DeltaSink>, agent: &str) -> Self {
+    pub(crate) fn new(sink: Arc<dyn DeltaSink>, agent: &str, lease: &Lease) -> Self {
         Self(Some(Arc::new(DeltaStream {
             sink,
             agent: agent.to_owned(),
+            lease: lease.clone(),
+            probe: OnceLock::new(),
             sent: AtomicUsize::new(0),
             backpressured: AtomicBool::new(false),
         })))
@@ -48,14 +54,23 @@ impl Deltas {
     pub async fn send(&self, mut text: &str) {
         let Some(stream) = &self.0 else { return };
         while !text.is_empty() {
+            stream.probe.get().into_iter().for_each(Probe::answer_began);
             let (piece, rest) = text.split_at(text.floor_char_boundary(MAX_DELTA_BYTES));
-            let mut sending = stream.sink.delta(&stream.agent, piece);
+            let mut sending = stream.sink.delta(&stream.agent, piece, &stream.lease);
             if futures_util::poll!(&mut sending).is_pending() {
                 stream.backpressured.store(true, Relaxed);
                 sending.await;
             }
             stream.sent.fetch_add(piece.len(), Relaxed);
             text = rest;
+        }
+    }
+
+    /// Makes the first text count as the probe's success. An agent in this process has no other way
+    /// to show that its answer has begun.
+    pub(super) fn report_to(&self, probe: &Probe) {
+        if let Some(stream) = &self.0 {
+            stream.probe.get_or_init(|| probe.clone());
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::outbound::{ReadError, Retry};
+use crate::outbound::{OverBudget, ReadError, Retry};
 
 /// The reason that a call to an agent failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -71,6 +71,13 @@ impl CallError {
             outage: true,
             ..Self::of(code, message)
         }
+    }
+}
+
+impl From<OverBudget> for CallError {
+    fn from(_: OverBudget) -> Self {
+        let message = "the router has no memory left for the call (limits.max_buffered_bytes)";
+        Self::of(CallErrorCode::Overloaded, message)
     }
 }
 

@@ -3,10 +3,12 @@
 mod call;
 mod deltas;
 mod error;
+mod memory;
 mod mode;
 pub(crate) mod protocol;
 mod result;
 mod run;
+mod span;
 mod target;
 mod worker;
 
@@ -18,6 +20,7 @@ pub use mode::{OnError, ToolExecutionMode, UnknownMode};
 pub(crate) use result::millis;
 pub use result::{AgentResult, ResultStatus};
 pub(crate) use run::{Job, Run};
+pub(crate) use span::AgentKind;
 pub(crate) use target::{Health, Target};
 pub(crate) use worker::Executor;
 

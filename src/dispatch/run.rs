@@ -7,8 +7,8 @@ use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 use tokio::time::Instant;
 use tracing::Instrument;
-use tracing::field::Empty;
 
+use super::span::AgentSpan;
 use super::target::Terms;
 use super::{AgentResult, Call, DeltaSink, Deltas, Executor, OnError, Target, ToolExecutionMode};
 
@@ -85,35 +85,24 @@ impl Run<'_> {
 
     async fn run_job(&self, call: &Call, job: Job<'_>, result: &mut AgentResult) {
         let Job { target, state } = job;
-        let start = Instant::now();
-        let waited = start - self.started;
-        result.start(waited);
+        result.start(self.started.elapsed());
         let deltas = self
             .sink
             .clone()
-            .map(|sink| Deltas::new(sink, &target.name));
+            .map(|sink| Deltas::new(sink, &target.name, &call.lease));
         let terms = Terms {
             worker: (self.mode == ToolExecutionMode::ParallelSubscribe).then_some(self.executor),
-            // An agent that got less than half of the request's time is not at fault for missing
-            // the deadline.
-            fair_deadline: self.full_deadline && call.deadline - start > waited,
+            full_timeout: self.full_deadline.then(|| call.deadline - self.started),
         };
-        let span = tracing::info_span!(
-            "agent",
-            agent = target.name,
-            status = Empty,
-            otel.kind = "client",
-            otel.status_code = Empty
-        );
+        let span = AgentSpan::start(&target.name, &target.kind);
         let call = Call {
             state,
             ..call.clone()
         };
         let calling = target.call(call, deltas.unwrap_or_default(), terms);
-        let outcome = calling.instrument(span.clone()).await;
+        let outcome = calling.instrument(span.span.clone()).await;
         result.finish(outcome, self.started.elapsed());
-        span.record("status", result.status.name());
-        span.record("otel.status_code", result.error.as_ref().map(|_| "ERROR"));
+        span.finish(result);
         self.report(result);
     }
 

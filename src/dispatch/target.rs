@@ -1,7 +1,9 @@
 //! Calls one agent, applying its concurrency limit, circuit breaker, timeout and retries.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -9,13 +11,18 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::CallErrorCode::{AgentTimeout, CircuitOpen, Overloaded};
-use super::{AgentCaller, Call, CallError, Deltas, Executor, Reply};
-use crate::outbound::{Breaker, BreakerSettings, Retry, with_retries};
+use super::memory::{serialized_bytes, value_bytes};
+use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
+use crate::outbound::{Breaker, BreakerSettings, Charge, Retry, with_retries};
+
+/// The share of a timeout that an agent must have had for running out of time to be its own failure.
+/// It is less than all, because even a prompt request takes some time to arrive and be routed.
+const FAIR_SHARE: f64 = 0.9;
 
 /// An agent's circuit breaker and concurrency limit. They are kept when the agent is edited, unless
 /// its address changes.
 pub(crate) struct Health {
-    pub breaker: Breaker,
+    pub breaker: Arc<Breaker>,
     in_flight_permits: Semaphore,
 }
 
@@ -23,7 +30,7 @@ impl Health {
     pub(crate) fn new(agent: &str, breaker: BreakerSettings, max_in_flight: usize) -> Self {
         let in_flight_permits = Semaphore::new(max_in_flight.min(Semaphore::MAX_PERMITS));
         Self {
-            breaker: Breaker::new(format!("the agent {agent}"), breaker),
+            breaker: Arc::new(Breaker::new(format!("the agent {agent}"), breaker)),
             in_flight_permits,
         }
     }
@@ -32,6 +39,7 @@ impl Health {
 /// An agent that is ready to be called.
 pub(crate) struct Target {
     pub name: String,
+    pub kind: AgentKind,
     pub caller: Arc<dyn AgentCaller>,
     pub timeout: Duration,
     pub retries: u32,
@@ -43,14 +51,14 @@ pub(crate) struct Target {
 pub(super) struct Terms<'a> {
     /// The executor that starts the call, or `None` to start it on the request's own task.
     pub worker: Option<&'a Executor>,
-    /// Whether missing the request's deadline counts as a failure of the agent.
-    pub fair_deadline: bool,
+    /// The request's whole timeout, unless it is shorter than the longest that a caller can have.
+    pub full_timeout: Option<Duration>,
 }
 
 impl Target {
     pub(super) async fn call(
         &self,
-        call: Call,
+        mut call: Call,
         deltas: Deltas,
         terms: Terms<'_>,
     ) -> Result<Reply, CallError> {
@@ -65,7 +73,20 @@ impl Target {
                 format!("{name} keeps failing, so it is not called until a probe succeeds");
             return Err(CallError::of(CircuitOpen, message));
         };
+        call.probe = self.health.breaker.probe(&permit);
+        if let Some(probe) = &call.probe {
+            deltas.report_to(probe);
+        }
+        // Each attempt gets its own copy of the state.
+        let state_bytes = call.state.as_ref().map_or(0, value_bytes);
+        let _state = Charge::new(&call.lease, state_bytes)?;
+        let is_down = AtomicBool::new(false);
         let retry_policy = |error: &CallError| {
+            // An attempt that lacked time or resources says nothing about the agent, so the result
+            // of the attempt before it still applies.
+            if error.outage || !matches!(error.code, AgentTimeout | Overloaded) {
+                is_down.store(error.outage, Relaxed);
+            }
             if deltas.sent() > 0 {
                 Retry::Never
             } else {
@@ -76,7 +97,7 @@ impl Target {
         let outcome = with_retries(self.retries, call.deadline, retry_policy, attempt).await;
         match &outcome {
             Ok(_) => permit.succeeded(),
-            Err(error) if error.outage && !deltas.was_backpressured() => permit.failed(),
+            Err(_) if is_down.load(Relaxed) && !deltas.was_backpressured() => permit.failed(),
             Err(_) => {}
         }
         outcome
@@ -89,7 +110,8 @@ impl Target {
         terms: Terms<'_>,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
-        let agent_deadline = Instant::now() + self.timeout;
+        let started = Instant::now();
+        let agent_deadline = started + self.timeout;
         let deadline = agent_deadline.min(call.deadline);
         let pending_reply = call_and_flush(
             Arc::clone(&self.caller),
@@ -99,9 +121,15 @@ impl Target {
             },
             deltas.clone(),
         );
+        // A call may have to wait for a worker thread.
+        let started_on_worker = terms.worker.map(|_| Arc::new(OnceLock::new()));
         let pending_reply = async {
-            let Some(worker) = terms.worker else {
+            let (Some(worker), Some(started)) = (terms.worker, started_on_worker.clone()) else {
                 return pending_reply.await;
+            };
+            let pending_reply = async move {
+                started.get_or_init(Instant::now);
+                pending_reply.await
             };
             let dropped = || {
                 Err(CallError::of(
@@ -120,37 +148,49 @@ impl Target {
                 message: format!("{name}: {error}"),
                 ..error
             }),
-            Err(_) if deadline == agent_deadline => {
-                let seconds = self.timeout.as_secs_f64();
-                Err(CallError::outage(
-                    AgentTimeout,
-                    format!("{name} did not answer within {seconds} s"),
-                ))
-            }
             Err(_) => {
-                let message =
-                    format!("{name} had not answered when the request's timeout_ms ran out");
-                Err(CallError {
-                    outage: terms.fair_deadline,
-                    ..CallError::of(AgentTimeout, message)
-                })
+                let started = started_on_worker.map_or(Some(started), |at| at.get().copied());
+                let time_given = started.map_or(Duration::ZERO, |started| deadline - started);
+                Err(self.timeout_error(deadline == agent_deadline, time_given, terms))
             }
+        }
+    }
+
+    fn timeout_error(&self, is_own_timeout: bool, time_given: Duration, terms: Terms) -> CallError {
+        let name = &self.name;
+        let was_fair = |timeout: Duration| time_given >= timeout.mul_f64(FAIR_SHARE);
+        if is_own_timeout {
+            let seconds = self.timeout.as_secs_f64();
+            let message = format!("{name} did not answer within {seconds} s");
+            return CallError {
+                outage: was_fair(self.timeout),
+                ..CallError::outage(AgentTimeout, message)
+            };
+        }
+        let message = format!("{name} had not answered when the request's timeout_ms ran out");
+        CallError {
+            outage: terms.full_timeout.is_some_and(was_fair),
+            ..CallError::of(AgentTimeout, message)
         }
     }
 }
 
 /// Calls the agent and then sends any text that it has not streamed, so that the deltas contain the
-/// whole text whether or not the agent streams.
+/// whole text whether or not the agent streams. The reply is all that stays charged after a call.
 async fn call_and_flush(
     caller: Arc<dyn AgentCaller>,
     call: Call,
     deltas: Deltas,
 ) -> Result<Reply, CallError> {
+    let mut charge = Charge::empty(&call.lease);
     let pending_reply = AssertUnwindSafe(async { caller.call(call, deltas.clone()).await });
     let reply = pending_reply
         .catch_unwind()
         .await
         .map_err(|_| CallError::new("the call panicked"))??;
+    // The response holds the output as JSON, in which a control character takes six bytes.
+    let state_bytes = reply.state.as_ref().map_or(0, value_bytes);
+    charge.add(serialized_bytes(&reply.output) + state_bytes)?;
     if let Some(unsent) = reply
         .output
         .as_text()
@@ -158,5 +198,6 @@ async fn call_and_flush(
     {
         deltas.send(unsent).await;
     }
+    charge.keep();
     Ok(reply)
 }

@@ -78,7 +78,7 @@ pub(crate) fn map_strings(json: &RawValue, change: impl Fn(&str) -> String) -> B
 
 /// Splits a JSON text into pairs of the text before a string literal and that literal. The last
 /// pair has the rest of the text and an empty literal.
-fn split_at_literals(json: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(crate) fn split_at_literals(json: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut offset = 0;
     let spans = literals(json).chain(std::iter::once(json.len()..json.len()));
     spans.map(move |span| {

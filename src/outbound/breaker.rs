@@ -1,7 +1,7 @@
 //! A circuit breaker. Calls to an upstream that keeps failing get an immediate error instead of
 //! each waiting for a timeout.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -62,7 +62,15 @@ pub(crate) struct Breaker {
 struct BreakerInner {
     failures: u32,
     open_until: Option<Instant>,
-    probing: bool,
+    /// The number of the probe that the breaker is waiting for.
+    probe: Option<u64>,
+    probes_started: u64,
+}
+
+impl BreakerInner {
+    fn awaits(&self, probe: Option<u64>) -> bool {
+        probe.is_some() && probe == self.probe
+    }
 }
 
 impl Breaker {
@@ -78,11 +86,14 @@ impl Breaker {
     pub(crate) fn admit(&self) -> Option<Permit<'_>> {
         let mut inner = self.lock();
         let probe = match inner.open_until {
-            None => false,
-            Some(until) if inner.probing || Instant::now() < until => return None,
-            Some(_) => true,
+            None => None,
+            Some(until) if inner.probe.is_some() || Instant::now() < until => return None,
+            Some(_) => {
+                inner.probes_started += 1;
+                inner.probe = Some(inner.probes_started);
+                inner.probe
+            }
         };
-        inner.probing |= probe;
         Some(Permit {
             breaker: self,
             probe,
@@ -97,8 +108,41 @@ impl Breaker {
         }
     }
 
+    /// Returns a handle through which the permit's call reports its first bytes, if it is a probe.
+    pub(crate) fn probe(self: &Arc<Self>, permit: &Permit) -> Option<Probe> {
+        permit.probe.map(|number| Probe {
+            breaker: Arc::clone(self),
+            number,
+        })
+    }
+
+    fn close(&self, inner: &mut BreakerInner) {
+        inner.failures = 0;
+        inner.probe = None;
+        if inner.open_until.take().is_some() {
+            tracing::warn!("{} answers again, and its breaker is closed", self.upstream);
+        }
+    }
+
     fn lock(&self) -> MutexGuard<'_, BreakerInner> {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The call that tests whether an upstream has recovered. A long answer must not keep all other
+/// calls out, so it succeeds at its first bytes, and from then on is an ordinary call.
+#[derive(Clone, Debug)]
+pub(crate) struct Probe {
+    breaker: Arc<Breaker>,
+    number: u64,
+}
+
+impl Probe {
+    pub(crate) fn answer_began(&self) {
+        let mut inner = self.breaker.lock();
+        if inner.awaits(Some(self.number)) {
+            self.breaker.close(&mut inner);
+        }
     }
 }
 
@@ -106,19 +150,12 @@ impl Breaker {
 /// call counts as neither a success nor a failure.
 pub(crate) struct Permit<'a> {
     breaker: &'a Breaker,
-    probe: bool,
+    probe: Option<u64>,
 }
 
 impl Permit<'_> {
     pub(crate) fn succeeded(self) {
-        let mut inner = self.breaker.lock();
-        inner.failures = 0;
-        if inner.open_until.take().is_some() {
-            tracing::warn!(
-                "{} answers again, and its breaker is closed",
-                self.breaker.upstream
-            );
-        }
+        self.breaker.close(&mut self.breaker.lock());
     }
 
     pub(crate) fn failed(self) {
@@ -126,7 +163,7 @@ impl Permit<'_> {
         let mut inner = self.breaker.lock();
         inner.failures = inner.failures.saturating_add(1);
         // Calls that started before the breaker opened must not delay the probe when they fail.
-        let may_open = self.probe || inner.open_until.is_none();
+        let may_open = inner.awaits(self.probe) || inner.open_until.is_none();
         if may_open && failures > 0 && inner.failures >= failures {
             let previous = inner.open_until.replace(Instant::now() + cooldown);
             if previous.is_none() {
@@ -141,8 +178,8 @@ impl Permit<'_> {
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        if self.probe {
-            self.breaker.lock().probing = false;
+        if let Some(number) = self.probe {
+            self.breaker.lock().probe.take_if(|probe| *probe == number);
         }
     }
 }
@@ -179,6 +216,25 @@ mod tests {
         assert!(breaker.admit().is_none());
         probe.succeeded();
         assert_eq!(breaker.state(), BreakerState::Closed);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_probe_whose_answer_has_begun_is_an_ordinary_call() {
+        let breaker = Arc::new(tripped());
+        tokio::time::advance(COOLDOWN).await;
+        let permit = breaker.admit().unwrap();
+        let probe = breaker.probe(&permit).unwrap();
+        probe.answer_began();
+        assert_eq!(breaker.state(), BreakerState::Closed);
+
+        breaker.admit().unwrap().failed();
+        breaker.admit().unwrap().failed();
+        tokio::time::advance(COOLDOWN).await;
+        let _next_probe = breaker.admit().unwrap();
+        probe.answer_began();
+        permit.failed();
+        assert_eq!(breaker.state(), BreakerState::HalfOpen);
+        assert!(breaker.admit().is_none());
     }
 
     #[tokio::test(start_paused = true)]

@@ -4,18 +4,20 @@
 //! a cluster, goes directly to the hyper client that reqwest is built on. This skips reqwest's
 //! redirect and retry layers, which parse the URL twice and cannot be removed.
 
-use std::error::Error;
 use std::time::Duration;
 
 use hyper::header::{ACCEPT, HeaderValue, USER_AGENT};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use reqwest::{Body, ClientBuilder, Proxy, Request, redirect};
+use tokio::net::TcpStream;
+use tower::util::MapResponse;
 use url::Url;
 
-use super::AddressGuard;
+use super::connection::PlainConnection;
 use super::resolver::Resolver;
+use super::{AddressGuard, SendError};
 
 /// The product name and version that the router identifies itself with, as in `User-Agent`.
 pub(crate) const PRODUCT: &str = concat!("decision-router/", env!("CARGO_PKG_VERSION"));
@@ -27,13 +29,34 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 const KEEPALIVE_PROBES: u32 = 3;
 /// Idle connections to a model are kept for long, because a new TLS connection is slow and a call
 /// that fails on a stale one is safe to retry.
-const MODEL_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
-/// Shorter than the 5 s after which uvicorn and Node close an idle connection. A request sent just
-/// as they close it would fail, and a call to an agent is not safe to retry.
-const AGENT_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+const MODEL_IDLE_TIMEOUTS: IdleTimeouts = IdleTimeouts {
+    plain: Duration::from_secs(90),
+    tls_or_proxy: Duration::from_secs(90),
+};
+/// A request that is sent just as the agent closes an idle connection is lost, and it cannot be sent
+/// again, because the failure looks the same as when the agent has read the request. So the router
+/// gives up a connection before any server does: gunicorn waits 2 s, and the least that most can be
+/// set to is 1 s. A busy agent's connections are still reused.
+const AGENT_IDLE_TIMEOUTS: IdleTimeouts = IdleTimeouts {
+    // A new plain connection costs so little that this also allows for fractions of a second.
+    plain: Duration::from_millis(250),
+    tls_or_proxy: Duration::from_millis(750),
+};
+/// A connection's read buffer is outside the memory budget, and by default grows to 400 KB. This is
+/// also the limit for a reply's headers, and as much as the router accepts in a request.
+const MAX_BUFFER_BYTES: usize = 64 * 1024;
 
 pub(crate) type Response = hyper::Response<Body>;
-type PlainClient = hyper_util::client::legacy::Client<HttpConnector<Resolver>, Body>;
+type PlainConnector =
+    MapResponse<HttpConnector<Resolver>, fn(TokioIo<TcpStream>) -> PlainConnection>;
+type PlainClient = hyper_util::client::legacy::Client<PlainConnector, Body>;
+
+/// How long an unused connection is kept for another call.
+#[derive(Clone, Copy)]
+struct IdleTimeouts {
+    plain: Duration,
+    tls_or_proxy: Duration,
+}
 
 /// An HTTP client that never follows redirects, because a redirect would send custom headers,
 /// including API keys, to another origin.
@@ -50,7 +73,12 @@ impl HttpClient {
         let uri = url.and_then(|url| url.as_str().parse().ok());
         let direct = uri.is_some_and(|uri| Matcher::from_system().intercept(&uri).is_none());
         let builder = ClientBuilder::new();
-        Self::new(builder, direct, Resolver::Unrestricted, MODEL_IDLE_TIMEOUT)
+        Self::new(
+            builder,
+            direct,
+            Resolver::unrestricted(),
+            MODEL_IDLE_TIMEOUTS,
+        )
     }
 
     fn for_agents(proxy: Option<&Url>) -> reqwest::Result<Self> {
@@ -59,47 +87,40 @@ impl HttpClient {
             builder = builder.proxy(Proxy::all(proxy.clone())?);
         }
         let direct = proxy.is_none();
-        Self::new(builder, direct, Resolver::Guarded, AGENT_IDLE_TIMEOUT)
+        Self::new(builder, direct, Resolver::guarded(), AGENT_IDLE_TIMEOUTS)
     }
 
     fn new(
         builder: ClientBuilder,
         direct: bool,
         resolver: Resolver,
-        idle_timeout: Duration,
+        idle: IdleTimeouts,
     ) -> reqwest::Result<Self> {
         let reqwest_client = builder
-            .dns_resolver(resolver)
+            .dns_resolver(resolver.clone())
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_keepalive(KEEPALIVE)
             .tcp_keepalive_interval(KEEPALIVE)
             .tcp_keepalive_retries(KEEPALIVE_PROBES)
-            .pool_idle_timeout(idle_timeout)
+            .pool_idle_timeout(idle.tls_or_proxy)
             .redirect(redirect::Policy::none());
         Ok(Self {
             reqwest_client: reqwest_client.build()?,
-            plain: direct.then(|| plain_client(resolver, idle_timeout)),
+            plain: direct.then(|| plain_client(resolver, idle.plain)),
         })
     }
 
-    /// Sends the request and returns the response, whatever its status. An error is the root cause
-    /// of the failure and contains no URL.
-    pub(crate) async fn send(&self, mut request: Request) -> Result<Response, String> {
+    /// Sends the request and returns the response, whatever its status.
+    pub(crate) async fn send(&self, mut request: Request) -> Result<Response, SendError> {
         for (name, default) in [(USER_AGENT, PRODUCT), (ACCEPT, "*/*")] {
             let header = request.headers_mut().entry(name);
             header.or_insert(HeaderValue::from_static(default));
         }
         match &self.plain {
             Some(plain) if request.url().scheme() == "http" => {
-                let reply = plain.request(request.try_into().map_err(describe)?).await;
-                Ok(reply.map_err(|error| root_cause(&error))?.map(Body::wrap))
+                Ok(plain.request(request.try_into()?).await?.map(Body::wrap))
             }
-            _ => Ok(self
-                .reqwest_client
-                .execute(request)
-                .await
-                .map_err(describe)?
-                .into()),
+            _ => Ok(self.reqwest_client.execute(request).await?.into()),
         }
     }
 }
@@ -114,7 +135,8 @@ fn plain_client(resolver: Resolver, idle_timeout: Duration) -> PlainClient {
     hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(idle_timeout)
-        .build(connector)
+        .http1_max_buf_size(MAX_BUFFER_BYTES)
+        .build(PlainConnector::new(connector, PlainConnection))
 }
 
 /// The HTTP client for agents, with the address rules and reply size limit that apply to all
@@ -139,16 +161,6 @@ impl AgentClient {
     }
 }
 
-/// Returns the root cause of a failed call. Unlike reqwest's own message, it contains no URL.
-pub(crate) fn describe(error: reqwest::Error) -> String {
-    root_cause(&error.without_url())
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    let causes = std::iter::successors(Some(error), |&cause| cause.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use axum::http::{HeaderMap, StatusCode, Uri};
@@ -161,7 +173,7 @@ mod tests {
     fn both_clients() -> [HttpClient; 2] {
         [true, false].map(|direct| {
             let builder = ClientBuilder::new().no_proxy().tls_certs_only([]);
-            HttpClient::new(builder, direct, Resolver::Guarded, AGENT_IDLE_TIMEOUT).unwrap()
+            HttpClient::new(builder, direct, Resolver::guarded(), AGENT_IDLE_TIMEOUTS).unwrap()
         })
     }
 
@@ -199,7 +211,9 @@ mod tests {
         not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let url = format!("http://{}/?key=secret", not_listening.local_addr().unwrap());
         for client in both_clients() {
-            let cause = client.send(post(&url)).await.unwrap_err();
+            let error = client.send(post(&url)).await.unwrap_err();
+            assert!(!error.is_local() && !error.is_disconnect());
+            let cause = error.to_string();
             assert!(
                 cause.contains("refused") && !cause.contains("secret"),
                 "{cause}"

@@ -5,7 +5,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use reqwest::Body;
 
-use super::{Lease, Response, describe};
+use super::{Charge, Lease, OverBudget, Response, describe};
 
 /// Enough of an error reply to explain it.
 const MAX_ERROR_REPLY_BYTES: usize = 16 * 1024;
@@ -20,10 +20,17 @@ pub(crate) enum ReadError {
     Broken(String),
 }
 
+impl From<OverBudget> for ReadError {
+    fn from(_: OverBudget) -> Self {
+        Self::Overloaded
+    }
+}
+
 /// A reply body that fails once it exceeds its size limit or the memory that the request can lease.
+/// What was read stays charged until this is dropped.
 pub(crate) struct CappedBody {
     body: Body,
-    lease: Lease,
+    charge: Charge,
     max: usize,
     read: usize,
 }
@@ -32,7 +39,7 @@ impl CappedBody {
     pub(crate) fn new(response: Response, max: usize, lease: &Lease) -> Self {
         Self {
             body: response.into_body(),
-            lease: lease.clone(),
+            charge: Charge::empty(lease),
             max,
             read: 0,
         }
@@ -40,26 +47,29 @@ impl CappedBody {
 
     /// Returns the next chunk, or `None` at the end of the body.
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
-        let announced = self.body.size_hint().lower();
-        if announced > (self.max - self.read) as u64 {
-            return Err(self.abort(ReadError::TooLarge(self.max)));
+        let chunk = self.uncharged_chunk().await?;
+        self.charge.add(chunk.as_ref().map_or(0, Bytes::len))?;
+        Ok(chunk)
+    }
+
+    /// Like [`Self::chunk`], for a reader that discards most of the body and charges for the rest.
+    pub(crate) async fn uncharged_chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
+        let room = self.max - self.read;
+        if self.body.size_hint().lower() > room as u64 {
+            return Err(ReadError::TooLarge(self.max));
         }
         match next_chunk(&mut self.body).await {
-            Ok(None) => Ok(None),
-            Ok(Some(chunk)) if chunk.len() > self.max - self.read => {
-                Err(self.abort(ReadError::TooLarge(self.max)))
+            Ok(Some(chunk)) if chunk.len() > room => Err(ReadError::TooLarge(self.max)),
+            Ok(chunk) => {
+                self.read += chunk.as_ref().map_or(0, Bytes::len);
+                Ok(chunk)
             }
-            Ok(Some(chunk)) if self.lease.take(chunk.len()) => {
-                self.read += chunk.len();
-                Ok(Some(chunk))
-            }
-            Ok(Some(_)) => Err(self.abort(ReadError::Overloaded)),
-            Err(error) => Err(self.abort(ReadError::Broken(describe(error)))),
+            Err(error) => Err(ReadError::Broken(describe(error))),
         }
     }
 
-    /// Reads the whole body.
-    pub(crate) async fn bytes(mut self) -> Result<Vec<u8>, ReadError> {
+    /// Reads the rest of the body.
+    pub(crate) async fn read_to_end(&mut self) -> Result<Vec<u8>, ReadError> {
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             body.extend_from_slice(&chunk);
@@ -67,11 +77,17 @@ impl CappedBody {
         Ok(body)
     }
 
-    /// Releases the memory of what was read so far, which is useless after an error, so that other
-    /// requests can use it.
-    fn abort(&mut self, error: ReadError) -> ReadError {
-        self.lease.give_back(std::mem::take(&mut self.read));
-        error
+    /// Reads the whole body, which stays charged until the request ends.
+    pub(crate) async fn bytes(mut self) -> Result<Vec<u8>, ReadError> {
+        let body = self.read_to_end().await?;
+        self.charge.keep();
+        Ok(body)
+    }
+
+    /// Reads and discards the rest of the body, which lets another call reuse the connection.
+    pub(crate) async fn drain(mut self) -> Result<(), ReadError> {
+        while self.uncharged_chunk().await?.is_some() {}
+        Ok(())
     }
 }
 

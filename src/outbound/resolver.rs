@@ -1,36 +1,169 @@
 //! Resolves host names for both the reqwest client and the plain hyper client.
+//!
+//! The system's resolver blocks a thread and cannot be cancelled. Lookups therefore run on threads
+//! of their own, not in tokio's blocking pool, and concurrent lookups of one name share a thread.
+//! A name server that never answers then holds one thread for each of its names, and nothing else.
 
+use std::collections::HashMap;
 use std::error::Error;
-use std::net::SocketAddr;
+use std::io;
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use hyper_util::client::legacy::connect::dns::Name;
 use reqwest::dns::Addrs;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::guard;
+use super::send_error::{Exhausted, is_exhaustion};
 
-type LookupFuture = BoxFuture<'static, Result<Addrs, Box<dyn Error + Send + Sync>>>;
+/// How many different names are looked up at once. A waiting thread uses little memory, and this
+/// many are needed only when hundreds of names get no answer.
+const MAX_LOOKUPS: usize = 512;
+/// Lookups that are answered take milliseconds, so after this long the threads are all stuck.
+const MAX_WAIT_FOR_THREAD: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy)]
-pub(super) enum Resolver {
-    Unrestricted,
-    /// Checks the same addresses that are then connected to, which prevents DNS rebinding.
-    Guarded,
+type BoxError = Box<dyn Error + Send + Sync>;
+type LookupFuture = BoxFuture<'static, Result<Addrs, BoxError>>;
+type Lookup = Result<Vec<SocketAddr>, LookupError>;
+type PendingLookup = watch::Receiver<Option<Lookup>>;
+
+#[derive(Clone, Debug)]
+enum LookupError {
+    Local(Exhausted),
+    Unresolved(String),
+}
+
+#[derive(Clone)]
+pub(super) struct Resolver(Arc<Lookups>);
+
+struct Lookups {
+    resolve: Box<dyn Fn(&str) -> Lookup + Send + Sync>,
+    pending: Mutex<HashMap<String, PendingLookup>>,
+    threads: Arc<Semaphore>,
 }
 
 impl Resolver {
-    fn look_up(self, name: &str) -> LookupFuture {
-        let name = name.to_owned();
-        Box::pin(async move {
-            let found: Vec<SocketAddr> = tokio::net::lookup_host((name, 0)).await?.collect();
-            let usable = match self {
-                Self::Unrestricted => found,
-                Self::Guarded => guard::filter_allowed(found)?,
-            };
-            Ok(Box::new(usable.into_iter()) as Addrs)
+    pub(super) fn unrestricted() -> Self {
+        Self::new(|name| ask_system(name).map(without_unroutable))
+    }
+
+    /// Checks the same addresses that are then connected to, which prevents DNS rebinding.
+    pub(super) fn guarded() -> Self {
+        Self::new(|name| {
+            let allowed = guard::filter_allowed(ask_system(name)?);
+            allowed
+                .map(without_unroutable)
+                .map_err(LookupError::Unresolved)
         })
     }
+
+    fn new(resolve: impl Fn(&str) -> Lookup + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Lookups {
+            resolve: Box::new(resolve),
+            pending: Mutex::default(),
+            threads: Arc::new(Semaphore::new(MAX_LOOKUPS)),
+        }))
+    }
+
+    fn look_up(&self, name: &str) -> LookupFuture {
+        let (lookups, name) = (Arc::clone(&self.0), name.to_owned());
+        Box::pin(async move {
+            let mut pending = lookups.join_or_start(name).await?;
+            let lookup = pending.wait_for(Option::is_some).await?.clone();
+            match lookup.unwrap_or(Ok(Vec::new())) {
+                Ok(addresses) => Ok(Box::new(addresses.into_iter()) as Addrs),
+                Err(LookupError::Local(error)) => Err(error.into()),
+                Err(LookupError::Unresolved(message)) => Err(message.into()),
+            }
+        })
+    }
+}
+
+impl Lookups {
+    async fn join_or_start(self: Arc<Self>, name: String) -> Result<PendingLookup, Exhausted> {
+        if let Some(lookup) = self.pending().get(&name) {
+            return Ok(lookup.clone());
+        }
+        let thread = Arc::clone(&self.threads).acquire_owned();
+        match tokio::time::timeout(MAX_WAIT_FOR_THREAD, thread).await {
+            Ok(Ok(thread)) => Ok(self.start(name, thread)),
+            _ => Err(Exhausted(format!(
+                "{MAX_LOOKUPS} other host names are waiting for a name server"
+            ))),
+        }
+    }
+
+    fn start(self: Arc<Self>, name: String, thread: OwnedSemaphorePermit) -> PendingLookup {
+        let (sender, receiver) = watch::channel(None);
+        let lookup = self
+            .pending()
+            .entry(name.clone())
+            .or_insert(receiver.clone())
+            .clone();
+        // Another call may have started this lookup in the meantime.
+        if !lookup.same_channel(&receiver) {
+            return lookup;
+        }
+        let (lookups, key, result) = (Arc::clone(&self), name.clone(), sender.clone());
+        let spawned = std::thread::Builder::new()
+            .name("router-dns".into())
+            .spawn(move || {
+                lookups.finish(&key, (lookups.resolve)(&key), &result);
+                drop(thread);
+            });
+        if let Err(error) = spawned {
+            let error = Exhausted(format!("no thread for a name lookup: {error}"));
+            self.finish(&name, Err(LookupError::Local(error)), &sender);
+        }
+        lookup
+    }
+
+    fn finish(&self, name: &str, lookup: Lookup, waiters: &watch::Sender<Option<Lookup>>) {
+        self.pending().remove(name);
+        waiters.send_replace(Some(lookup));
+    }
+
+    fn pending(&self) -> MutexGuard<'_, HashMap<String, PendingLookup>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn ask_system(name: &str) -> Lookup {
+    let error = match (name, 0).to_socket_addrs() {
+        Ok(addresses) => return Ok(addresses.collect()),
+        Err(error) => error,
+    };
+    // A resolver that cannot open a file or a socket may report only that the name is unknown.
+    // The cause is then left in `errno`, or shows when another file is opened.
+    let causes = [Some(io::Error::last_os_error()), io::pipe().err()];
+    let mut causes = causes.iter().flatten().chain([&error]);
+    // The resolver's own test for IPv6 leaves this code behind on a machine that has none.
+    let is_local = |cause: &&io::Error| {
+        is_exhaustion(cause) && cause.kind() != io::ErrorKind::AddrNotAvailable
+    };
+    Err(match causes.find(is_local) {
+        Some(cause) => LookupError::Local(Exhausted(cause.to_string())),
+        None => LookupError::Unresolved(error.to_string()),
+    })
+}
+
+/// Removes the IPv6 addresses that this machine cannot reach, if there is an IPv4 address to use.
+/// Connecting to one fails with the same error as running out of ports, and that error would hide
+/// the server's own failure at its IPv4 address. Connecting a UDP socket sends nothing.
+fn without_unroutable(mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+    let has_route = |mut address: SocketAddr| {
+        // Some systems refuse to connect to port 0.
+        address.set_port(80);
+        UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok_and(|udp| udp.connect(address).is_ok())
+    };
+    if addresses.iter().any(SocketAddr::is_ipv4) {
+        addresses.retain(|&address| address.is_ipv4() || has_route(address));
+    }
+    addresses
 }
 
 impl reqwest::dns::Resolve for Resolver {
@@ -41,7 +174,7 @@ impl reqwest::dns::Resolve for Resolver {
 
 impl tower::Service<Name> for Resolver {
     type Response = Addrs;
-    type Error = Box<dyn Error + Send + Sync>;
+    type Error = BoxError;
     type Future = LookupFuture;
 
     fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Self::Error>> {
@@ -50,5 +183,78 @@ impl tower::Service<Name> for Resolver {
 
     fn call(&mut self, name: Name) -> LookupFuture {
         self.look_up(name.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::RwLock;
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    /// Gives loopback for every name, but holds back names that start with `silent` while `silence`
+    /// is locked.
+    #[derive(Default)]
+    struct NameServer {
+        silence: RwLock<()>,
+        questions: AtomicUsize,
+    }
+
+    fn resolver(server: &Arc<NameServer>) -> Resolver {
+        let server = Arc::clone(server);
+        Resolver::new(move |name| {
+            server.questions.fetch_add(1, Relaxed);
+            if name.starts_with("silent") {
+                drop(server.silence.read());
+            }
+            Ok(vec![([127, 0, 0, 1], 0).into()])
+        })
+    }
+
+    fn runtime() -> tokio::runtime::Builder {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_time().max_blocking_threads(1);
+        builder
+    }
+
+    #[test]
+    fn a_silent_name_holds_one_thread_and_delays_neither_other_names_nor_blocking_work() {
+        let server = Arc::default();
+        let resolver = resolver(&server);
+        let silence = server.silence.write().unwrap();
+        runtime().build().unwrap().block_on(async {
+            for _ in 0..2 * MAX_LOOKUPS {
+                let abandoned = tokio::task::unconstrained(resolver.look_up("silent"));
+                assert!(abandoned.now_or_never().is_none());
+            }
+            let mut waiting = resolver.look_up("silent");
+            assert!(futures_util::poll!(&mut waiting).is_pending());
+            assert_eq!(resolver.look_up("other").await.unwrap().count(), 1);
+            tokio::task::spawn_blocking(|| ()).await.unwrap();
+
+            drop(silence);
+            assert_eq!(waiting.await.unwrap().count(), 1);
+            assert_eq!(server.questions.load(Relaxed), 2);
+            assert_eq!(resolver.look_up("silent").await.unwrap().count(), 1);
+            assert_eq!(server.questions.load(Relaxed), 3);
+        });
+    }
+
+    #[test]
+    fn a_lookup_that_gets_no_thread_fails_as_the_routers_own_fault() {
+        let server = Arc::default();
+        let resolver = resolver(&server);
+        resolver.0.threads.forget_permits(MAX_LOOKUPS - 1);
+        let _silence = server.silence.write().unwrap();
+        let runtime = runtime().start_paused(true).build().unwrap();
+        runtime.block_on(async {
+            assert!(resolver.look_up("silent").now_or_never().is_none());
+            let error = resolver.look_up("other").await.err().unwrap();
+            assert!(error.is::<Exhausted>(), "{error}");
+        });
     }
 }

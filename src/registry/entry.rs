@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::agent::{AgentSpec, StoredAgent, UnknownFields, name_key};
 use crate::decision::Candidate;
 use crate::dispatch::{
-    AgentCaller, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target, protocol,
+    AgentCaller, AgentKind, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target, protocol,
 };
 use crate::json::Invalid;
 use crate::limits::Limits;
@@ -132,6 +132,7 @@ impl Entry {
         let name = spec.name.clone();
         let target = Target {
             name,
+            kind: AgentKind::of(&spec),
             caller,
             timeout: spec.timeout(),
             retries: spec.retries,

@@ -398,3 +398,15 @@ async fn null_in_a_patch_removes_a_header_in_any_case_and_must_name_a_field() {
     let all = app.get("/agents?limit=&cursor=&tag=").await.expect(200);
     assert_eq!(all["agents"][0]["name"], "a");
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_new_sqlite_store_is_readable_only_by_its_owner() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    for name in ["decision-router.db", "decision-router.db-wal"] {
+        let file = std::fs::metadata(app.dir().join(name)).unwrap();
+        assert_eq!(file.permissions().mode() & 0o777, 0o600, "{name}");
+    }
+}

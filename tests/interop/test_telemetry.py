@@ -159,6 +159,13 @@ def test_a_request_is_one_trace_from_the_caller_to_each_agent(
     failed = [name for name, span in named.items() if span.status.code == Status.STATUS_CODE_ERROR]
     assert failed == ["broken"]
     assert [attributes(named[name])["status"] for name in ("fine", "broken")] == ["ok", "error"]
+    assert attributes(named["broken"])["error.type"] == "agent_error"
+    assert "error.type" not in attributes(named["fine"])
+    assert attributes(named["fine"]).items() >= {
+        ("gen_ai.operation.name", "invoke_agent"),
+        ("gen_ai.agent.name", "fine"),
+        ("gen_ai.provider.name", "http"),
+    }
     assert len(agents.calls) == 2
     for call in agents.calls:
         span = named[call.path.removesuffix("?private").lstrip("/")]

@@ -9,18 +9,21 @@ use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
+use super::answer_limit::{AnswerLimit, AnswerSize};
 use super::cleanup::CleanupGuard;
-use super::endpoint::{AgentEndpoint, with_path_segments};
+use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
 use super::events::{EventReader, incomplete_reply};
 use super::prompt;
 use super::text_accumulator::TextAccumulator;
 use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
-use crate::outbound::Response;
+use crate::outbound::{Lease, Response};
 
 /// The user id for all calls outside a conversation. They share one id because ADK keeps a
 /// permanent record of every user.
 const SHARED_USER_ID: &str = "decision-router";
+/// The fields of an event that may be large, and that are skipped or kept as text.
+const UNPARSED_FIELDS: [&str; 4] = ["actions", "args", "output", "response"];
 
 pub(super) struct AdkAgent {
     endpoint: Arc<AgentEndpoint>,
@@ -47,8 +50,12 @@ impl AdkAgent {
     }
 
     async fn post(&self, url: Url, body: Value, call: &Call) -> Result<Response, CallError> {
-        let body = Some(body.to_string().into_bytes());
-        let request = self.endpoint.request(Method::POST, url, body, Some(call))?;
+        let bytes = Some(body.to_string().into_bytes());
+        // Only the bytes are charged, so the tree must not be kept while the agent works.
+        drop(body);
+        let request = self
+            .endpoint
+            .request(Method::POST, url, bytes, Some(call))?;
         self.endpoint.send(request).await
     }
 
@@ -72,7 +79,7 @@ impl AdkAgent {
             .await
         {
             // Reading the response to its end lets the run reuse the connection.
-            Ok(response) => drop(self.endpoint.body(response, &call.lease).bytes().await?),
+            Ok(response) => self.endpoint.body(response, &call.lease).drain().await?,
             Err(error) if error.status == Some(409) => {}
             Err(error) => {
                 cleanup.disarm();
@@ -91,25 +98,23 @@ impl AdkAgent {
         call: &Call,
         deltas: &Deltas,
     ) -> Result<Reply, CallError> {
-        let text = prompt::with_history(call, &self.name, has_session);
+        let text = || prompt::with_history(call, &self.name, has_session);
         let body = json!({
             "appName": self.app,
             "userId": user_id(call, session),
             "sessionId": session,
-            "newMessage": {"role": "user", "parts": [{"text": text}]},
+            "newMessage": {"role": "user", "parts": [{"text": text()}]},
             "streaming": deltas.is_wanted(),
         });
         let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
         let response = self.post(url, body, call).await?;
+        call.answer_began();
         let mut events = EventReader::new(&self.endpoint, response, &call.lease);
         let mut run = AdkRun::default();
+        let mut limit = AnswerLimit::new(&self.endpoint, &call.lease);
         while let Some(data) = events.next().await? {
-            let batch = if events.is_stream {
-                vec![self.endpoint.parse(&data, "an ADK event")?]
-            } else {
-                self.endpoint.parse(&data, "a list of ADK events")?
-            };
-            batch.into_iter().for_each(|event| run.apply(event));
+            self.apply_events(&mut run, data, events.is_stream, &call.lease)?;
+            limit.update(run.size(deltas))?;
             run.text.send_deltas(deltas).await;
         }
         if let Some(failure) = &run.failure {
@@ -120,6 +125,23 @@ impl AdkAgent {
             Some(_) => reply.with_state(json!({"session": session})),
             None => reply,
         })
+    }
+
+    fn apply_events(
+        &self,
+        run: &mut AdkRun,
+        data: String,
+        is_stream: bool,
+        lease: &Lease,
+    ) -> Result<(), CallError> {
+        let _parsing = reserve_for_parsing(&data, &UNPARSED_FIELDS, lease)?;
+        let batch = if is_stream {
+            vec![self.endpoint.parse(&data, "an ADK event")?]
+        } else {
+            self.endpoint.parse(&data, "a list of ADK events")?
+        };
+        batch.into_iter().for_each(|event| run.apply(event));
+        Ok(())
     }
 }
 
@@ -151,7 +173,7 @@ struct AdkEvent {
     content: Option<AdkContent>,
     partial: Option<bool>,
     output: Option<Content>,
-    error: Option<Value>,
+    error: Option<Content>,
     error_code: Option<String>,
     error_message: Option<String>,
 }
@@ -184,7 +206,9 @@ struct AdkRun {
     unfinished: HashMap<String, usize>,
     /// The result of a workflow or of the last tool. It is the output if the run produces no text.
     data: Option<Content>,
-    failure: Option<Value>,
+    failure: Option<Content>,
+    /// The total length of the keys of `unfinished`.
+    author_bytes: usize,
 }
 
 impl AdkRun {
@@ -199,20 +223,29 @@ impl AdkRun {
         }
         self.data = event.output.or(self.data.take());
         if text.is_empty() {
-            let reason = event.error_message.or(event.error_code).map(Value::from);
+            let reason = event.error_message.or(event.error_code).map(Content::from);
             self.failure = event.error.or(reason).or(self.failure.take());
             return;
         }
         // An app that produces more text after a model error has recovered from that error.
         self.failure = None;
         let author = event.author.unwrap_or_default();
-        let segment = self.unfinished.remove(&author).unwrap_or(self.event_count);
+        let unfinished = self.unfinished.remove(&author);
+        self.author_bytes -= unfinished.map_or(0, |_| author.len());
+        let segment = unfinished.unwrap_or(self.event_count);
         if event.partial == Some(true) {
             self.text.append(&segment.to_string(), &text, false);
+            self.author_bytes += author.len();
             self.unfinished.insert(author, segment);
         } else {
             self.text.replace(&segment.to_string(), text, true);
         }
+    }
+
+    fn size(&self, deltas: &Deltas) -> AnswerSize {
+        let kept = self.data.iter().chain(&self.failure);
+        let kept_bytes: usize = kept.map(|content| content.as_str().len()).sum();
+        self.text.size(deltas) + AnswerSize::overhead(kept_bytes + self.author_bytes)
     }
 
     fn output(self) -> Result<Content, CallError> {

@@ -7,7 +7,7 @@ use arc_swap::ArcSwapOption;
 use serde::de::DeserializeOwned;
 
 use crate::agent::AgentSpec;
-use crate::dispatch::CallError;
+use crate::dispatch::{CallError, CallErrorCode};
 use crate::outbound::Retry;
 
 pub(super) struct DiscoveryCache<T>(ArcSwapOption<T>);
@@ -40,6 +40,9 @@ impl<T: DeserializeOwned> DiscoveryCache<T> {
     /// Clears the cache after an error which suggests that the agent was upgraded or moved. The
     /// error is made retryable, and the next attempt runs discovery again.
     pub(super) fn invalidate(&self, error: CallError) -> CallError {
+        if error.code == CallErrorCode::Overloaded {
+            return error;
+        }
         self.0.store(None);
         match error.retry {
             Retry::Never => CallError {

@@ -6,19 +6,28 @@ use std::sync::Arc;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Body, Method, Request};
 use serde::Deserialize;
-use serde_json::Value;
 use url::Url;
 
 use crate::agent::template::{TextTemplate, UrlTemplate, check_rendered_length};
 use crate::agent::{AgentSpec, Content, Headers};
+use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
-use crate::outbound::{AgentClient, CappedBody, Lease, Redactor, Response, Retry, start_of};
+use crate::outbound::{
+    AgentClient, CappedBody, Charge, Lease, OverBudget, Redactor, Response, Retry, SendError,
+    start_of,
+};
 use crate::truncate;
 
 /// How much of a text is searched for secrets before an excerpt is taken. This is far more than an
 /// excerpt shows, so that a secret is not truncated before it is recognised.
 const EXCERPT_SCAN_BYTES: usize = 16 * 1024;
+/// A server may refuse a body larger than this by closing the connection, and its 413 can get lost.
+/// A smaller body is sent in one write, and is below the default limit of every common server.
+const LARGE_BODY_BYTES: usize = 16 * 1024;
+/// A message up to this size is not measured before it is parsed. Most events are far smaller, and
+/// each thread holds only one parsed message at a time.
+const SMALL_MESSAGE_BYTES: usize = 8 * 1024;
 
 pub(super) struct AgentEndpoint {
     pub client: Arc<AgentClient>,
@@ -135,13 +144,31 @@ impl AgentEndpoint {
         self.client.guard.check(request.url()).map_err(|rule| {
             CallError::of(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
         })?;
-        self.client.http.send(request).await.map_err(|cause| {
-            let cause = self.redactor.excerpt(&cause);
-            CallError::outage(
-                CallErrorCode::AgentUnreachable,
-                format!("cannot be reached: {cause}"),
-            )
-        })
+        let body = request.body().and_then(Body::as_bytes);
+        let body_bytes = body.map_or(0, <[u8]>::len);
+        let sent = self.client.http.send(request).await;
+        sent.map_err(|error| self.send_error(&error, body_bytes))
+    }
+
+    fn send_error(&self, error: &SendError, body_bytes: usize) -> CallError {
+        use CallErrorCode::{AgentUnreachable, Overloaded};
+        let cause = self.redactor.excerpt(&error.to_string());
+        let (code, message) = if error.is_local() {
+            let message = format!("the router lacks the resources for another call: {cause}");
+            (Overloaded, message)
+        } else if error.is_disconnect() && body_bytes > LARGE_BODY_BYTES {
+            let message = format!(
+                "closed the connection, perhaps because a request of {body_bytes} bytes is too \
+                 large for it: {cause}"
+            );
+            (AgentUnreachable, message)
+        } else {
+            return CallError::outage(AgentUnreachable, format!("cannot be reached: {cause}"));
+        };
+        CallError {
+            retry: Retry::Soon,
+            ..CallError::of(code, message)
+        }
     }
 
     pub(super) async fn status_error(&self, response: Response) -> CallError {
@@ -194,12 +221,13 @@ impl AgentEndpoint {
 
     /// Like [`Self::agent_error`], for a JSON `error` field that is either a string or an object
     /// with a `message`.
-    pub(super) fn agent_error_from_json(&self, error: &Value) -> CallError {
-        let message = error["message"].as_str().or(error.as_str());
-        let reason = message.map_or_else(|| error.to_string(), String::from);
-        match error["code"].as_i64() {
-            Some(code) => self.agent_error(&format!("reported error {code}"), &reason),
-            None => self.agent_error("reported an error", &reason),
+    pub(super) fn agent_error_from_json(&self, error: &Content) -> CallError {
+        let reason = ErrorFields::of(error).message;
+        let reason = reason.as_ref().and_then(Content::as_text);
+        let reason = reason.unwrap_or(error.as_str());
+        match error_code(error) {
+            Some(code) => self.agent_error(&format!("reported error {code}"), reason),
+            None => self.agent_error("reported an error", reason),
         }
     }
 
@@ -211,13 +239,42 @@ impl AgentEndpoint {
     }
 }
 
+#[derive(Default, Deserialize)]
+struct ErrorFields {
+    code: Option<Content>,
+    message: Option<Content>,
+}
+
+impl ErrorFields {
+    fn of(error: &Content) -> Self {
+        let object = Some(error).filter(|error| error.is_object());
+        let fields = object.and_then(|object| serde_json::from_str(object.as_str()).ok());
+        fields.unwrap_or_default()
+    }
+}
+
+/// Returns the numeric `code` of a JSON `error` field.
+pub(super) fn error_code(error: &Content) -> Option<i64> {
+    ErrorFields::of(error).code?.as_json()?.get().parse().ok()
+}
+
+/// Reserves the memory for parsing a message. The values under the keys in `unparsed` must be ones
+/// that the parser skips or keeps as text.
+pub(super) fn reserve_for_parsing(
+    data: &str,
+    unparsed: &[&str],
+    lease: &Lease,
+) -> Result<Charge, OverBudget> {
+    match data.len() {
+        ..=SMALL_MESSAGE_BYTES => Ok(Charge::empty(lease)),
+        _ => Charge::new(lease, tree_bytes(data, unparsed)),
+    }
+}
+
 /// Wraps a request body so that it counts against the memory lease, because each agent in a fan-out
 /// gets its own copy of the input.
 pub(super) fn leased_body(body: Vec<u8>, lease: &Lease) -> Result<Body, CallError> {
-    lease.outgoing(body).map(Body::from).ok_or_else(|| {
-        let message = "the router has no memory left for the call (limits.max_buffered_bytes)";
-        CallError::of(CallErrorCode::Overloaded, message)
-    })
+    Ok(lease.outgoing(body).ok_or(OverBudget)?.into())
 }
 
 /// Appends segments to a URL's path, and keeps its query.

@@ -12,17 +12,23 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
 
 use super::endpoint::AgentEndpoint;
 use crate::dispatch::{CallError, CallErrorCode};
 use crate::json;
-use crate::outbound::{CappedBody, Lease, Response, Retry};
+use crate::outbound::{CappedBody, Charge, Lease, ReadError, Response, Retry};
 
 /// How long to wait for the end of a stream after its last event. The end normally follows
 /// immediately, and reading it lets the next call reuse the connection. A server that keeps the
 /// stream open delays the call by no more than this.
 const END_GRACE: Duration = Duration::from_millis(10);
+/// A stream may be this many times as long as `max_reply_bytes`, which limits what is kept of it.
+/// An event that carries one token is about sixty times as long as that token.
+const STREAM_LENGTH_FACTOR: usize = 64;
+/// The line buffer is reused, but a larger one is freed because it is no longer charged.
+const KEPT_LINE_BYTES: usize = 4 * 1024;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct SseEvent {
@@ -71,6 +77,12 @@ impl SseParser {
             _ => {}
         }
         self.line.clear();
+        self.line.shrink_to(KEPT_LINE_BYTES);
+    }
+
+    /// The size of the event that is not complete yet.
+    fn buffered_bytes(&self) -> usize {
+        self.line.len() + self.event.data.len() + self.event.id.as_ref().map_or(0, String::len)
     }
 
     /// Handles the end of the stream. Some servers omit the blank line after their last event, so
@@ -83,13 +95,17 @@ impl SseParser {
     }
 }
 
+/// Only the event that is being read is charged. Whoever takes an event must either drop it before
+/// waiting for anything, or charge for it.
 pub(super) struct EventReader {
     /// `None` once the body has been read to its end.
     body: Option<CappedBody>,
+    /// The rest of the last chunk, which is still in the connection's buffer.
+    unparsed: Bytes,
     parser: SseParser,
+    charge: Charge,
+    max_event_bytes: usize,
     pub is_stream: bool,
-    /// How many bytes of the memory lease the reply has used, if it is not a stream.
-    pub leased_bytes: usize,
 }
 
 impl EventReader {
@@ -97,36 +113,74 @@ impl EventReader {
         let media_type = response.headers().get(CONTENT_TYPE);
         let media_type =
             media_type.and_then(|media_type| media_type.to_str().ok()?.split(';').next());
+        let is_stream =
+            media_type.is_some_and(|k| k.trim().eq_ignore_ascii_case("text/event-stream"));
+        let max_event_bytes = endpoint.client.max_reply_bytes;
+        let factor = if is_stream { STREAM_LENGTH_FACTOR } else { 1 };
+        let max_body_bytes = max_event_bytes.saturating_mul(factor);
         Self {
-            is_stream: media_type
-                .is_some_and(|k| k.trim().eq_ignore_ascii_case("text/event-stream")),
-            body: Some(endpoint.body(response, lease)),
+            body: Some(CappedBody::new(response, max_body_bytes, lease)),
+            unparsed: Bytes::new(),
             parser: SseParser::default(),
-            leased_bytes: 0,
+            charge: Charge::empty(lease),
+            max_event_bytes,
+            is_stream,
         }
     }
 
     pub(super) async fn next_event(&mut self) -> Result<Option<SseEvent>, CallError> {
-        if let Some(body) = self.body.take_if(|_| !self.is_stream) {
-            let body = body.bytes().await?;
-            self.leased_bytes = body.len();
+        if let Some(mut body) = self.body.take_if(|_| !self.is_stream) {
+            let body = body.read_to_end().await?;
             return Ok(Some(SseEvent {
                 data: String::from_utf8_lossy(json::without_bom(&body)).into_owned(),
                 ..SseEvent::default()
             }));
         }
-        while self.parser.ready.is_empty()
-            && let Some(body) = &mut self.body
-        {
-            match body.chunk().await? {
-                Some(chunk) => self.parser.feed(&chunk),
-                None => {
-                    self.body = None;
-                    self.parser.end();
-                }
+        while self.parser.ready.is_empty() && self.body.is_some() {
+            if self.unparsed.is_empty() {
+                self.read_chunk().await?;
+            } else {
+                self.parse_line()?;
             }
         }
+        self.charge.shrink_to(0);
         Ok(self.parser.ready.pop_front())
+    }
+
+    async fn read_chunk(&mut self) -> Result<(), CallError> {
+        let Some(body) = &mut self.body else {
+            return Ok(());
+        };
+        let charged = self.charge.set(self.parser.buffered_bytes());
+        charged.map_err(ReadError::from)?;
+        match body.uncharged_chunk().await {
+            Ok(Some(chunk)) => self.unparsed = chunk,
+            Ok(None) => {
+                self.body = None;
+                self.parser.end();
+            }
+            Err(ReadError::TooLarge(max)) => {
+                let message = format!(
+                    "its stream is longer than {max} bytes ({STREAM_LENGTH_FACTOR} times \
+                     limits.max_reply_bytes)"
+                );
+                return Err(CallError::of(CallErrorCode::ReplyTooLarge, message));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Parses one line at a time, so that a chunk of many small events never becomes a long queue.
+    fn parse_line(&mut self) -> Result<(), ReadError> {
+        let is_line_end = |byte: &u8| matches!(byte, b'\r' | b'\n');
+        let line_end = self.unparsed.iter().position(is_line_end);
+        let length = line_end.map_or(self.unparsed.len(), |end| end + 1);
+        self.parser.feed(&self.unparsed.split_to(length));
+        if self.parser.buffered_bytes() > self.max_event_bytes {
+            return Err(ReadError::TooLarge(self.max_event_bytes));
+        }
+        Ok(())
     }
 
     /// Returns the next document that is not blank.
@@ -142,7 +196,7 @@ impl EventReader {
     /// Drains a reply whose last event has been read.
     pub(super) async fn close(self) {
         if let Some(body) = self.body {
-            let _ = tokio::time::timeout(END_GRACE, body.bytes()).await;
+            let _ = tokio::time::timeout(END_GRACE, body.drain()).await;
         }
     }
 }

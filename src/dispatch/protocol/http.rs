@@ -10,7 +10,7 @@ use super::endpoint::{AgentEndpoint, apply_output_pointer, template_failed};
 use crate::agent::template::JsonTemplate;
 use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::outbound::{CappedBody, Lease, ReadError};
+use crate::outbound::{CappedBody, ReadError};
 use crate::{json, truncate};
 
 /// A reply that could still be JSON after this many bytes is read to its end without streaming.
@@ -52,12 +52,7 @@ impl HttpAgent {
         }))
     }
 
-    fn decode<'a>(
-        &self,
-        body: &'a [u8],
-        charset: &Charset,
-        lease: &Lease,
-    ) -> Result<Cow<'a, str>, CallError> {
+    fn decode<'a>(&self, body: &'a [u8], charset: &Charset) -> Result<Cow<'a, str>, CallError> {
         let text = charset.decode(body).map_err(|error| {
             let cause = self.endpoint.excerpt(&error.to_string());
             CallError::of(
@@ -66,13 +61,10 @@ impl HttpAgent {
             )
         })?;
         reject_binary(&text)?;
-        // The limits were applied to the encoded bytes, and the text can be three times as large.
+        // The limit was applied to the encoded bytes, and the text can be three times as large.
         let max_bytes = self.endpoint.client.max_reply_bytes;
         if text.len() > max_bytes {
             return Err(ReadError::TooLarge(max_bytes).into());
-        }
-        if text.len() > body.len() && !lease.take(text.len() - body.len()) {
-            return Err(ReadError::Overloaded.into());
         }
         Ok(text)
     }
@@ -87,14 +79,15 @@ impl AgentCaller for HttpAgent {
             .endpoint
             .request(self.method.clone(), url, body, Some(&call))?;
         let response = self.endpoint.send(request).await?;
+        call.answer_began();
         let charset = Charset::from_headers(response.headers());
-        let body = self.endpoint.body(response, &call.lease);
+        let mut reader = self.endpoint.body(response, &call.lease);
         let body = if deltas.is_wanted() && self.output_pointer.is_none() {
-            Box::pin(read_and_stream(body, &charset, &deltas)).await?
+            Box::pin(read_and_stream(&mut reader, &charset, &deltas)).await?
         } else {
-            body.bytes().await?
+            reader.read_to_end().await?
         };
-        let text = self.decode(&body, &charset, &call.lease)?;
+        let text = self.decode(&body, &charset)?;
         apply_output_pointer(Content::from_body(&text), self.output_pointer.as_deref())
             .map(Reply::new)
     }
@@ -114,7 +107,7 @@ fn reject_binary(text: &str) -> Result<(), CallError> {
 /// stops at the first chunk that needs conversion, and the dispatcher sends the rest once the whole
 /// body has been decoded.
 async fn read_and_stream(
-    mut body: CappedBody,
+    body: &mut CappedBody,
     charset: &Charset,
     deltas: &Deltas,
 ) -> Result<Vec<u8>, CallError> {

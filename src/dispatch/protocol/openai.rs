@@ -5,15 +5,16 @@ use std::borrow::Cow;
 use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use url::Url;
 
-use super::endpoint::{AgentEndpoint, with_path_segments};
+use super::answer_limit::{AnswerLimit, AnswerSize};
+use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
 use super::events::{EventReader, incomplete_reply};
 use super::prompt;
-use crate::agent::{AgentSpec, Role};
+use crate::agent::{AgentSpec, Content, Role};
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 use crate::json;
+use crate::outbound::Lease;
 
 pub(super) struct OpenaiAgent {
     endpoint: AgentEndpoint,
@@ -37,7 +38,7 @@ struct OpenaiMessage<'a> {
 #[derive(Deserialize)]
 struct OpenaiCompletion {
     choices: Option<Vec<OpenaiChoice>>,
-    error: Option<Value>,
+    error: Option<Content>,
 }
 
 #[derive(Deserialize)]
@@ -72,72 +73,111 @@ impl OpenaiAgent {
         Self { endpoint, model }
     }
 
-    async fn read(&self, mut events: EventReader, deltas: &Deltas) -> Result<String, CallError> {
-        const EXPECTED: &str = "a chat completion";
-        let mut text = String::new();
-        let mut finished = false;
-        let mut wants_tools = false;
+    async fn read(
+        &self,
+        mut events: EventReader,
+        deltas: &Deltas,
+        lease: &Lease,
+    ) -> Result<String, CallError> {
+        let mut answer = AnswerSoFar::default();
+        let mut limit = AnswerLimit::new(&self.endpoint, lease);
         while let Some(data) = events.next().await? {
             if data.trim() == "[DONE]" {
-                finished = true;
+                answer.finished = true;
                 break;
             }
-            let completion: OpenaiCompletion = self.endpoint.parse(&data, EXPECTED)?;
-            if let Some(error) = completion.error {
-                return Err(self.endpoint.agent_error_from_json(&error));
+            let start = answer.text.len();
+            if let Some(choice) = self.first_choice(data, events.is_stream, lease)? {
+                answer.apply(choice)?;
+                answer.finished |= !events.is_stream;
             }
-            let choice = match completion.choices.into_iter().flatten().next() {
-                Some(choice) if events.is_stream || choice.message.is_some() => choice,
-                // Chunks that carry usage or content filter results have no choices.
-                None if events.is_stream => continue,
-                _ => return Err(self.endpoint.unexpected_reply(&data, EXPECTED)),
-            };
-            if let Some(reason @ ("error" | "content_filter")) = choice.finish_reason.as_deref() {
-                return Err(CallError::new(format!("stopped its answer: {reason}")));
-            }
-            finished |= !events.is_stream || choice.finish_reason.is_some_and(|r| !r.is_empty());
-            let start = text.len();
-            let answer = choice.delta.or(choice.message).unwrap_or_default();
-            match answer.content {
-                Some(OpenaiContent::Text(piece)) => text.push_str(&piece),
-                Some(OpenaiContent::Parts(parts)) => {
-                    text.extend(parts.into_iter().filter_map(|p| p.text))
-                }
-                None => {}
-            }
-            text.extend(answer.refusal);
-            wants_tools |= answer.tool_calls.is_some_and(|calls| !calls.is_empty());
-            deltas.send(&text[start..]).await;
+            limit.update(AnswerSize::content(answer.text.len()))?;
+            deltas.send(&answer.text[start..]).await;
         }
-        if !finished {
+        if !answer.finished {
             return Err(incomplete_reply());
         }
         events.close().await;
-        if wants_tools && text.is_empty() {
+        if answer.wants_tools && answer.text.is_empty() {
             let message = "answered with tool calls alone, and the router runs no tools";
             return Err(CallError::new(message));
         }
-        Ok(text)
+        Ok(answer.text)
+    }
+
+    fn first_choice(
+        &self,
+        data: String,
+        is_stream: bool,
+        lease: &Lease,
+    ) -> Result<Option<OpenaiChoice>, CallError> {
+        const EXPECTED: &str = "a chat completion";
+        let _parsing = reserve_for_parsing(&data, &[], lease)?;
+        let completion: OpenaiCompletion = self.endpoint.parse(&data, EXPECTED)?;
+        if let Some(error) = completion.error {
+            return Err(self.endpoint.agent_error_from_json(&error));
+        }
+        match completion.choices.into_iter().flatten().next() {
+            Some(choice) if is_stream || choice.message.is_some() => Ok(Some(choice)),
+            // Chunks that carry usage or content filter results have no choices.
+            None if is_stream => Ok(None),
+            _ => Err(self.endpoint.unexpected_reply(&data, EXPECTED)),
+        }
+    }
+
+    fn request_body(&self, call: &Call, stream: bool) -> Vec<u8> {
+        let mut body = Vec::new();
+        let request = OpenaiRequest {
+            model: &self.model,
+            messages: messages(call),
+            stream,
+        };
+        json::write(&mut body, &request);
+        body
+    }
+}
+
+#[derive(Default)]
+struct AnswerSoFar {
+    text: String,
+    finished: bool,
+    wants_tools: bool,
+}
+
+impl AnswerSoFar {
+    fn apply(&mut self, choice: OpenaiChoice) -> Result<(), CallError> {
+        if let Some(reason @ ("error" | "content_filter")) = choice.finish_reason.as_deref() {
+            return Err(CallError::new(format!("stopped its answer: {reason}")));
+        }
+        self.finished |= choice.finish_reason.is_some_and(|r| !r.is_empty());
+        let answer = choice.delta.or(choice.message).unwrap_or_default();
+        match answer.content {
+            Some(OpenaiContent::Text(piece)) => self.text.push_str(&piece),
+            Some(OpenaiContent::Parts(parts)) => {
+                self.text.extend(parts.into_iter().filter_map(|p| p.text))
+            }
+            None => {}
+        }
+        self.text.extend(answer.refusal);
+        self.wants_tools |= answer.tool_calls.is_some_and(|calls| !calls.is_empty());
+        Ok(())
     }
 }
 
 #[async_trait::async_trait]
 impl AgentCaller for OpenaiAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
-        let mut body = Vec::new();
-        let request = OpenaiRequest {
-            model: &self.model,
-            messages: messages(&call),
-            stream: deltas.is_wanted(),
-        };
-        json::write(&mut body, &request);
+        let body = self.request_body(&call, deltas.is_wanted());
         let url = completions_url(self.endpoint.url(&call)?);
         let request = self
             .endpoint
             .request(Method::POST, url, Some(body), Some(&call))?;
         let response = self.endpoint.send(request).await?;
+        call.answer_began();
         let events = EventReader::new(&self.endpoint, response, &call.lease);
-        self.read(events, &deltas).await.map(Reply::new)
+        self.read(events, &deltas, &call.lease)
+            .await
+            .map(Reply::new)
     }
 }
 

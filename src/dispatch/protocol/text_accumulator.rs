@@ -3,10 +3,13 @@
 
 use indexmap::IndexMap;
 
+use super::answer_limit::AnswerSize;
 use crate::dispatch::{CallError, CallErrorCode, Deltas};
 
 /// The text that is inserted between two segments.
 const SEPARATOR: &str = "\n\n";
+/// What a segment takes besides its text, including its entries in the protocol's own tables.
+const SEGMENT_BYTES: usize = 256;
 
 #[derive(Default)]
 struct TextSegment {
@@ -24,23 +27,46 @@ pub(super) struct TextAccumulator {
     streamed: String,
     /// Whether any text was changed after it had been streamed.
     rewritten: bool,
+    segments_size: AnswerSize,
 }
 
 impl TextAccumulator {
     pub(super) fn append(&mut self, id: &str, text: &str, is_complete: bool) {
-        let segment = self.segments.entry(id.to_owned()).or_default();
+        let index = self.index_of(id);
+        let segment = &mut self.segments[index];
+        self.segments_size.content += text.len();
         segment.text.push_str(text);
         segment.is_complete = is_complete;
     }
 
     pub(super) fn replace(&mut self, id: &str, text: String, is_complete: bool) {
-        let entry = self.segments.entry(id.to_owned());
-        let index = entry.index();
-        let segment = entry.or_default();
+        let index = self.index_of(id);
+        let segment = &mut self.segments[index];
+        self.segments_size.content -= segment.text.len();
+        self.segments_size.content += text.len();
         self.rewritten |= (index < self.current && text != segment.text)
             || (index == self.current
                 && text.get(..self.offset) != segment.text.get(..self.offset));
         *segment = TextSegment { text, is_complete };
+    }
+
+    /// Returns the index of a segment, which is added if it is new.
+    fn index_of(&mut self, id: &str) -> usize {
+        self.segments.get_index_of(id).unwrap_or_else(|| {
+            self.segments_size.overhead += SEGMENT_BYTES + 2 * id.len();
+            let segment = TextSegment::default();
+            self.segments.insert_full(id.to_owned(), segment).0
+        })
+    }
+
+    /// The size includes the copy that is kept of the text once it has been sent to `deltas`.
+    pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
+        let copy = if deltas.is_wanted() {
+            self.streamed.len().max(self.segments_size.content)
+        } else {
+            0
+        };
+        self.segments_size + AnswerSize::overhead(copy)
     }
 
     /// Returns the text that has become ready to stream since the last call. A segment is held back

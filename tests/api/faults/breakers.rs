@@ -3,13 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
+use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use super::{begin, failure, held_model, metric};
-use crate::support::{Mock, Model, Seen, TestApp, each, eventually, routing};
+use crate::support::{Mock, Model, Seen, TestApp, each, eventually, routing, soon};
 
 /// A breaker that opens after two failures, and stays open for longer than any test runs.
 const LONG_COOLDOWN: &str = "[breaker]\nfailures = 2\ncooldown_ms = 3600000\n";
@@ -240,4 +245,96 @@ async fn the_log_says_when_a_breaker_opens_and_closes() {
     eventually(async || app.post("/route", json!({"input": "a=0.99"})).await.status == 200).await;
     app.log_with("answers again, and its breaker is closed")
         .await;
+}
+
+#[tokio::test]
+async fn a_call_counts_once_however_often_it_is_retried() {
+    let (app, _model, agents) = routing(LONG_COOLDOWN, &[]).await;
+    app.register(json!({"name": "a", "url": format!("{}/failing", agents.url), "retries": 2}))
+        .await;
+    for (attempts, state) in [(3, "closed"), (6, "open")] {
+        assert_eq!(failure(&app, to("a")).await, "agent_error");
+        assert_eq!(agents.seen().len(), attempts);
+        assert_eq!(breaker(&app, "a").await, state);
+    }
+}
+
+#[tokio::test]
+async fn the_configured_deadline_counts_against_an_agent_unless_a_slow_upload_used_it_up() {
+    let config = "[breaker]\nfailures = 1\ncooldown_ms = 3600000\n[routing]\ntimeout_ms = 2000\n";
+    let (app, _model, _agents) = routing(config, &["hanging"]).await;
+    let body = to("hanging").to_string();
+    let head = format!(
+        "POST /route HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
+         expect: 100-continue\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
+    let mut client = TcpStream::connect(app.address).await.unwrap();
+    client.write_all(head.as_bytes()).await.unwrap();
+    // The interim response shows that the request's time is running.
+    soon(client.read_u8()).await.unwrap();
+    tokio::time::sleep(Duration::from_millis(600)).await;
+    client.write_all(body.as_bytes()).await.unwrap();
+    let mut reply = String::new();
+    soon(client.read_to_string(&mut reply)).await.unwrap();
+    assert!(reply.contains("agent_timeout"), "{reply}");
+    assert_eq!(breaker(&app, "hanging").await, "closed");
+
+    eventually(async || failure(&app, to("hanging")).await == "circuit_open").await;
+}
+
+#[tokio::test]
+async fn a_probe_excludes_other_calls_only_until_its_first_bytes() {
+    let (begin_answer, answer_may_begin) = tokio::sync::watch::channel(false);
+    let agent = Mock::start(move |seen: Seen| {
+        let mut may_begin = answer_may_begin.clone();
+        async move {
+            match seen.number {
+                0 | 1 => StatusCode::BAD_GATEWAY.into_response(),
+                2 => {
+                    may_begin.wait_for(|may| *may).await.ok();
+                    let start = stream::iter([std::io::Result::Ok("It begins")]);
+                    Body::from_stream(start.chain(stream::pending())).into_response()
+                }
+                _ => "done".into_response(),
+            }
+        }
+    })
+    .await;
+    let (app, _model, _agents) = routing(SHORT_COOLDOWN, &[]).await;
+    app.register(agent.named(&["a"])).await;
+    for _ in 0..2 {
+        failure(&app, to("a")).await;
+    }
+    eventually(async || breaker(&app, "a").await == "half_open").await;
+    let mut probe = app.stream("/route", to("a")).await;
+    agent.arrived(3).await;
+    assert_eq!(failure(&app, to("a")).await, "circuit_open");
+
+    begin_answer.send_replace(true);
+    while probe.next().await.unwrap().0 != "delta" {}
+    assert_eq!(app.route(to("a")).await["output"], "done");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn running_out_of_files_is_an_overload_and_opens_no_breaker() {
+    let names: Vec<_> = (0..64).map(|n| format!("a{n}")).collect();
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let (app, _model, _agents) = routing("[breaker]\nfailures = 1\n", &names).await;
+    let open_files = std::fs::read_dir(format!("/proc/{}/fd", app.pid())).unwrap();
+    let limit = open_files.count() as u64 + 8;
+    let files = rlimit::Resource::NOFILE;
+    rlimit::prlimit(app.pid() as i32, files, Some((limit, limit)), None).unwrap();
+
+    let everyone =
+        json!({"input": "hi", "activation_threshold": 0.005, "tool_execution_mode": "PARALLEL"});
+    let reply = app.route(everyone).await;
+    assert_eq!(reply["status"], "partial");
+    let results = reply["results"].as_array().unwrap();
+    for error in results.iter().filter_map(|result| result.get("error")) {
+        assert_eq!(error["code"], "overloaded", "{error}");
+        assert!(error["message"].as_str().unwrap().contains("open files"));
+    }
+    assert_eq!(metric(&app, "router_agent_breaker_open").await, 0.0);
 }

@@ -1,5 +1,6 @@
 //! Tests of how the router behaves when its clients or upstreams fail, and when it is stopped.
 
+mod agent_connections;
 mod breakers;
 mod cache;
 mod capacity;

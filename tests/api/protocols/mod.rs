@@ -4,6 +4,7 @@ mod a2a;
 mod adk;
 mod discovery;
 mod mcp;
+mod memory;
 mod openai;
 mod peers;
 
@@ -178,6 +179,26 @@ async fn text_is_streamed_before_an_agent_has_finished_and_a_client_disconnect_c
         }
         drop(events);
         wait_for_cancellation(peer).await;
+    }
+}
+
+#[tokio::test]
+async fn a_probe_closes_the_breaker_as_soon_as_its_answer_begins() {
+    for kind in KINDS {
+        let outage = |seen: &Seen| seen.text.contains("outage").then(|| status(503, json!({})));
+        let peer = Peer::with(kind, outage).await;
+        let config = "[breaker]\nfailures = 1\ncooldown_ms = 1\n";
+        let (app, _model) = serving(config, peer.record()).await;
+        let request = |input| json!({"input": input, "agent": peer.name()});
+        let path = format!("/agents/{}", peer.name());
+        let breaker_is = async |state| app.get(&path).await.json["breaker"] == state;
+        failure(&app, request("outage")).await;
+        eventually(async || breaker_is("half_open").await).await;
+
+        let _unfinished = app.stream("/route", request("hang")).await;
+        eventually(async || breaker_is("closed").await).await;
+        assert_eq!(app.route(request("hi")).await["output"], "got: hi");
+        assert!(!peer.closed.is_cancelled(), "{kind:?}");
     }
 }
 

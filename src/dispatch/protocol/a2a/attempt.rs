@@ -4,12 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use reqwest::Request;
 use serde_json::json;
 
-use super::task::{A2aTask, TaskState, TaskUpdate, UpdateKind};
+use super::task::{A2aTask, TaskState, TaskUpdate, UNPARSED_FIELDS, UpdateKind};
 use super::wire::{Binding, Interface, Operation, TaskIds, Version};
+use crate::dispatch::protocol::answer_limit::AnswerLimit;
 use crate::dispatch::protocol::cleanup::CleanupGuard;
-use crate::dispatch::protocol::endpoint::AgentEndpoint;
+use crate::dispatch::protocol::endpoint::{AgentEndpoint, error_code, reserve_for_parsing};
 use crate::dispatch::protocol::events::{EventReader, incomplete_reply};
 use crate::dispatch::{Call, CallError, Deltas, Reply};
 use crate::outbound::Retry;
@@ -29,6 +31,7 @@ pub(super) struct MessageAttempt<'a> {
     call: &'a Call,
     deltas: &'a Deltas,
     task: A2aTask,
+    limit: AnswerLimit,
     cancel: Option<CleanupGuard>,
     /// Whether the agent has accepted the message.
     pub was_accepted: bool,
@@ -49,6 +52,7 @@ impl<'a> MessageAttempt<'a> {
             call,
             deltas,
             task: A2aTask::new(wraps_data),
+            limit: AnswerLimit::new(endpoint, &call.lease),
             cancel: None,
             was_accepted: false,
             error_code: None,
@@ -57,17 +61,26 @@ impl<'a> MessageAttempt<'a> {
 
     pub(super) async fn run(
         &mut self,
-        text: &str,
+        text: String,
         ids: &TaskIds,
         streams: bool,
     ) -> Result<(), CallError> {
         self.cancel_on_drop(ids.task_id.as_deref())?;
         let operation = if streams {
-            Operation::Stream(text, ids)
+            Operation::Stream(&text, ids)
         } else {
-            Operation::Send(text, ids)
+            Operation::Send(&text, ids)
         };
-        let mut result = self.perform(operation).await.map(drop);
+        let request = self.request(operation);
+        // Only the request's body is charged, so the text must not be kept while the agent works.
+        drop(text);
+        let mut result = match request {
+            Ok(request) => {
+                self.perform(request, streams && ids.task_id.is_some())
+                    .await
+            }
+            Err(error) => Err(error),
+        };
         if result.is_ok() {
             result = self.poll().await;
         }
@@ -83,23 +96,22 @@ impl<'a> MessageAttempt<'a> {
 
     fn cancel_on_drop(&mut self, task_id: Option<&str>) -> Result<(), CallError> {
         if let (None, Some(id)) = (&self.cancel, task_id) {
-            let cancel = self
-                .interface
-                .request(Operation::Cancel(id), self.endpoint, self.call)?;
+            let cancel = self.request(Operation::Cancel(id))?;
             self.cancel = Some(CleanupGuard::new(self.endpoint, cancel));
         }
         Ok(())
     }
 
-    /// Sends a request and applies its reply to the task. Returns the number of bytes that a
-    /// non-streamed reply has taken from the memory lease.
-    async fn perform(&mut self, operation: Operation<'_>) -> Result<usize, CallError> {
-        let request = self
-            .interface
-            .request(operation, self.endpoint, self.call)?;
+    fn request(&self, operation: Operation) -> Result<Request, CallError> {
+        self.interface.request(operation, self.endpoint, self.call)
+    }
+
+    /// Sends a request and applies its reply to the task. `is_answer` says that the request is a
+    /// streamed answer to the task's question.
+    async fn perform(&mut self, request: Request, is_answer: bool) -> Result<(), CallError> {
         let response = self.endpoint.send(request).await?;
+        self.call.answer_began();
         let mut events = EventReader::new(self.endpoint, response, &self.call.lease);
-        let is_answer = matches!(operation, Operation::Stream(_, ids) if ids.task_id.is_some());
         let mut last = None;
         loop {
             let data = match events.next().await {
@@ -110,6 +122,8 @@ impl<'a> MessageAttempt<'a> {
                 Err(error) => return Err(error),
             };
             let kind = self.apply_update(&data)?;
+            drop(data);
+            self.limit.update(self.task.size(self.deltas))?;
             // Text is not streamed if structured data may still replace it as the output.
             if !self.interface.gives_data && !matches!(self.task.state, TaskState::Failed(_)) {
                 self.task.artifacts.send_deltas(self.deltas).await;
@@ -124,22 +138,22 @@ impl<'a> MessageAttempt<'a> {
                 TaskState::Completed | TaskState::Failed(_) => true,
             };
             if is_finished || !events.is_stream {
-                let leased_bytes = events.leased_bytes;
                 events.close().await;
-                return Ok(leased_bytes);
+                return Ok(());
             }
         }
         match self.task.state {
-            TaskState::InputRequired if last == Some(UpdateKind::Snapshot) => Ok(0),
+            TaskState::InputRequired if last == Some(UpdateKind::Snapshot) => Ok(()),
             _ => Err(incomplete_reply()),
         }
     }
 
     fn apply_update(&mut self, data: &str) -> Result<UpdateKind, CallError> {
         const EXPECTED: &str = "an A2A task or message";
+        let _parsing = reserve_for_parsing(data, &UNPARSED_FIELDS, &self.call.lease)?;
         let update: TaskUpdate = self.endpoint.parse(data, EXPECTED)?;
         if let Some(error) = &update.error {
-            self.error_code = error["code"].as_i64();
+            self.error_code = error_code(error);
             return Err(self.endpoint.agent_error_from_json(error));
         }
         let kind = self.task.apply(update);
@@ -156,14 +170,11 @@ impl<'a> MessageAttempt<'a> {
             let id = self.task.ids.task_id.clone().ok_or_else(incomplete_reply)?;
             tokio::time::sleep(interval).await;
             interval = MAX_POLL_INTERVAL.min(interval + interval / 2);
-            match self.perform(Operation::Get(&id)).await {
-                Ok(bytes) if self.task.state == TaskState::Working => {
-                    // Each poll's reply supersedes the previous one, so their sizes must not add up
-                    // against the memory budget.
-                    self.call.lease.give_back(bytes);
-                    failures = 0;
-                }
-                Ok(_) => {}
+            match self
+                .perform(self.request(Operation::Get(&id))?, false)
+                .await
+            {
+                Ok(()) => failures = 0,
                 Err(error) if error.retry != Retry::Never && failures < MAX_POLL_FAILURES => {
                     interval = MAX_POLL_INTERVAL.min(interval * 4);
                     failures += 1;

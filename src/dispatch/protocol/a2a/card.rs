@@ -6,7 +6,7 @@ use url::{Host, Url};
 
 use super::wire::{Binding, Interface, Version};
 use crate::dispatch::protocol::Discovery;
-use crate::dispatch::protocol::endpoint::{AgentEndpoint, with_path_segments};
+use crate::dispatch::protocol::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{AddressGuard, Lease, parse_url, without_query};
@@ -39,6 +39,9 @@ pub(super) async fn fetch(
             Err(error) => error,
         };
         tried.push(format!("GET {}: {error}", without_query(&card_url)));
+        if error.code == CallErrorCode::Overloaded {
+            return Err(error);
+        }
         let is_unreachable = error.code == CallErrorCode::AgentUnreachable;
         first_error.get_or_insert(error);
         if is_unreachable {
@@ -75,13 +78,15 @@ async fn download(
 ) -> Result<Value, CallError> {
     let request = endpoint.request(Method::GET, url.clone(), None, call)?;
     let lease = call.map_or_else(Lease::default, |call| call.lease.clone());
-    let body = endpoint.body(endpoint.send(request).await?, &lease);
-    let body = body.bytes().await?;
+    let mut reader = endpoint.body(endpoint.send(request).await?, &lease);
+    let body = reader.read_to_end().await?;
     if body.len() > MAX_CARD_BYTES {
         let message = format!("the card is larger than {MAX_CARD_BYTES} bytes");
         return Err(CallError::of(CallErrorCode::ReplyTooLarge, message));
     }
-    endpoint.parse(&String::from_utf8_lossy(json::without_bom(&body)), "JSON")
+    let text = String::from_utf8_lossy(json::without_bom(&body));
+    let _parsing = reserve_for_parsing(&text, &[], &lease)?;
+    endpoint.parse(&text, "JSON")
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

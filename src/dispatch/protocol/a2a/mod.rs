@@ -75,7 +75,7 @@ impl AgentCaller for A2aAgent {
                 None => prompt::with_history(&call, &self.name, ids.context_id.is_some()),
             };
             let mut attempt = MessageAttempt::new(&self.endpoint, &interface, &call, &deltas);
-            let error = match attempt.run(&text, &ids, streams).await {
+            let error = match attempt.run(text, &ids, streams).await {
                 Ok(()) => return attempt.reply(ids),
                 Err(error) if attempt.was_accepted => return Err(error),
                 Err(error) => error,

@@ -3,20 +3,27 @@
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::wire::TaskIds;
 use crate::agent::Content;
-use crate::dispatch::CallError;
+use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::text_accumulator::TextAccumulator;
+use crate::dispatch::{CallError, Deltas};
 use crate::json;
+
+/// The fields of an update that may be large, and that are skipped or kept as text.
+pub(super) const UNPARSED_FIELDS: [&str; 3] = ["data", "history", "metadata"];
+/// What a data part takes besides its text.
+const DATA_PART_BYTES: usize = 64;
 
 /// A JSON-RPC response, a task, a message or an update. The protocol versions wrap these
 /// differently but use the same field names, so one type can parse them all.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct TaskUpdate {
-    pub error: Option<Value>,
+    pub error: Option<Content>,
     #[serde(
         alias = "task",
         alias = "message",
@@ -25,7 +32,7 @@ pub(super) struct TaskUpdate {
     )]
     result: Option<Box<TaskUpdate>>,
     /// A task's id, or that of a JSON-RPC request, which may be a number.
-    id: Option<Value>,
+    id: Option<Content>,
     task_id: Option<String>,
     context_id: Option<String>,
     status: Option<TaskStatus>,
@@ -70,8 +77,8 @@ struct FileLink {
 /// ADK sends its reasoning and its tool calls as ordinary parts, marked with this metadata.
 #[derive(Deserialize)]
 struct PartMetadata {
-    adk_thought: Option<Value>,
-    adk_type: Option<Value>,
+    adk_thought: Option<Content>,
+    adk_type: Option<IgnoredAny>,
 }
 
 /// The combined text and data of a list of parts.
@@ -86,7 +93,8 @@ impl PartContents {
         let mut contents = Self::default();
         for part in parts.into_iter().flatten() {
             let is_internal = |metadata: PartMetadata| {
-                metadata.adk_thought == Some(true.into()) || metadata.adk_type.is_some()
+                metadata.adk_thought == Some(Value::Bool(true).into())
+                    || metadata.adk_type.is_some()
             };
             if part.metadata.is_some_and(is_internal) {
                 continue;
@@ -103,6 +111,13 @@ impl PartContents {
             }));
         }
         contents
+    }
+}
+
+fn data_size(data: &[Content]) -> AnswerSize {
+    AnswerSize {
+        content: data.iter().map(|part| part.as_str().len()).sum(),
+        overhead: data.len() * DATA_PART_BYTES,
     }
 }
 
@@ -138,6 +153,7 @@ pub(super) struct A2aTask {
     /// Version 0.3 over HTTP+JSON nests a part's data inside a second `data` field.
     data_is_wrapped: bool,
     data: IndexMap<String, Vec<Content>>,
+    data_size: AnswerSize,
     message: PartContents,
 }
 
@@ -163,7 +179,11 @@ impl A2aTask {
             update = *inner;
         }
         let non_empty = |id: &String| !id.is_empty();
-        let own_id = update.id.as_ref().and_then(Value::as_str).map(String::from);
+        let own_id = update
+            .id
+            .as_ref()
+            .and_then(Content::as_text)
+            .map(String::from);
         let own_id = own_id.filter(|_| update.status.is_some());
         let kind = match (&own_id, &update.artifact) {
             (Some(_), _) => UpdateKind::Snapshot,
@@ -205,13 +225,25 @@ impl A2aTask {
     fn apply_artifact(&mut self, artifact: PartList, index: usize, append: bool, last: bool) {
         let id = artifact.artifact_id.unwrap_or_else(|| index.to_string());
         let contents = PartContents::new(artifact.parts, self.data_is_wrapped);
+        self.data_size = self.data_size + data_size(&contents.data);
         if append {
             self.artifacts.append(&id, &contents.text, last);
             self.data.entry(id).or_default().extend(contents.data);
         } else {
             self.artifacts.replace(&id, contents.text, last);
-            self.data.insert(id, contents.data);
+            let replaced = data_size(&self.data.insert(id, contents.data).unwrap_or_default());
+            self.data_size.content -= replaced.content;
+            self.data_size.overhead -= replaced.overhead;
         }
+    }
+
+    /// A status message arrives in one piece, so the size limit has been applied to it already.
+    pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
+        let ids = self.ids.task_id.iter().chain(&self.ids.context_id);
+        let text_bytes: usize = ids.chain([&self.message.text]).map(String::len).sum();
+        let data = data_size(&self.message.data);
+        let status = AnswerSize::overhead(text_bytes + data.content + data.overhead);
+        self.artifacts.size(deltas) + self.data_size + status
     }
 
     /// Returns the message of the latest status.

@@ -21,13 +21,17 @@ use self::session::McpSession;
 use super::discovery_cache::DiscoveryCache;
 use super::endpoint::{AgentEndpoint, template_failed};
 use super::prompt;
-use crate::agent::AgentSpec;
 use crate::agent::template::JsonTemplate;
+use crate::agent::{AgentSpec, Content};
+use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
+use crate::outbound::Charge;
 
 /// A busy server may ask to be called again without requesting any input. This delay prevents a
 /// tight loop, and the call's timeout ends the retries.
 const BUSY_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// While a tool runs, its arguments are held once here and twice by rmcp.
+const ARGUMENT_COPIES: usize = 3;
 
 /// A call that is waiting for the user's input. This is stored, so its field names must not change.
 /// It holds the values that the arguments were built from rather than the arguments, which may
@@ -68,18 +72,25 @@ impl McpAgent {
         })
     }
 
-    fn arguments(&self, metadata: &ToolMetadata, call: &Call) -> Result<JsonObject, CallError> {
+    /// Builds the tool's arguments, and adds their memory to `charge`.
+    fn arguments(
+        &self,
+        metadata: &ToolMetadata,
+        call: &Call,
+        charge: &mut Charge,
+    ) -> Result<JsonObject, CallError> {
         let Some(body) = &self.body else {
             let name = metadata.text_argument.clone();
             let name = name.ok_or_else(|| template_failed(format!("its tool {NEEDS_BODY}")))?;
-            return Ok(JsonObject::from_iter([(
-                name,
-                prompt::with_previous_outputs(call).into(),
-            )]));
+            let text = prompt::with_previous_outputs(call);
+            charge.add(ARGUMENT_COPIES * text.len())?;
+            return Ok(JsonObject::from_iter([(name, text.into())]));
         };
         let body = body
             .render(&|name| call.variable(name))
             .map_err(template_failed)?;
+        let tree_bytes = tree_bytes(&String::from_utf8_lossy(&body), &[]);
+        charge.add(ARGUMENT_COPIES * (body.len() + tree_bytes))?;
         serde_json::from_slice(&body).map_err(|_| {
             template_failed("its body must give an object, which holds the tool's arguments".into())
         })
@@ -88,7 +99,7 @@ impl McpAgent {
     async fn run(
         &self,
         session: &mut McpSession,
-        mut params: CallToolRequestParams,
+        params: &mut CallToolRequestParams,
         call: &Call,
     ) -> Result<Reply, CallError> {
         loop {
@@ -108,6 +119,8 @@ impl McpAgent {
                     return Err(CallError::of(CallErrorCode::BadReply, message));
                 }
             };
+            let contents = call.previous.values().chain([&call.input]);
+            let _parsing = Charge::new(&call.lease, contents.map(parsed_bytes).sum())?;
             let previous = call.previous.iter();
             let paused = PausedCall {
                 input: call.input.to_value(),
@@ -144,14 +157,22 @@ impl McpAgent {
     }
 }
 
+/// Returns the memory that [`Content::to_value`] needs.
+fn parsed_bytes(content: &Content) -> usize {
+    let tree = content.as_json().map(|json| tree_bytes(json.get(), &[]));
+    content.as_str().len() + tree.unwrap_or(0)
+}
+
 #[async_trait::async_trait]
 impl AgentCaller for McpAgent {
     async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
         let mut params = CallToolRequestParams::new(self.tool.clone());
+        let mut charge = Charge::empty(&call.lease);
         let user_has_moved_on = prompt::user_has_moved_on(&call, &self.name);
         let state = call.state.take().filter(|_| !user_has_moved_on);
         if let Some(mut paused) = state.and_then(|state| PausedCall::deserialize(state).ok()) {
             if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
+                charge.add(ARGUMENT_COPIES * parsed_bytes(&call.input))?;
                 form.answer(&call.input);
             }
             if let Some(question) = paused.next_question() {
@@ -167,7 +188,7 @@ impl AgentCaller for McpAgent {
         }
         let discover = || async { Ok(find_tool(&self.endpoint, &self.tool, Some(&call)).await?.1) };
         let metadata = self.metadata.get_or_discover(discover).await?;
-        params.arguments = Some(self.arguments(&metadata, &call)?);
+        params.arguments = Some(self.arguments(&metadata, &call, &mut charge)?);
 
         // rmcp caches a tool list only if it is not the response to its first request.
         let revision = Some(&metadata.revision).filter(|_| !metadata.mirrors_arguments);
@@ -178,13 +199,13 @@ impl AgentCaller for McpAgent {
         {
             return Err(self.invalidate_if_stale(error, session.error_code));
         }
-        let mut result = self.run(&mut session, params.clone(), &call).await;
-        if params.request_state.take().is_some()
-            && session.error_code == Some(ErrorCode::INVALID_PARAMS)
-        {
+        let is_resumed = params.request_state.is_some();
+        let mut result = self.run(&mut session, &mut params, &call).await;
+        if is_resumed && session.error_code == Some(ErrorCode::INVALID_PARAMS) {
             // The server no longer recognises the state of its question, so the call starts again.
+            params.request_state = None;
             params.input_responses = None;
-            result = self.run(&mut session, params, &call).await;
+            result = self.run(&mut session, &mut params, &call).await;
         }
         result.map_err(|error| self.invalidate_if_stale(error, session.error_code))
     }

@@ -2,7 +2,7 @@
 //! sends the headers of the one call that it serves.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -14,15 +14,18 @@ use rmcp::model::{
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as PostResponse,
 };
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use sse_stream::Sse;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::protocol::endpoint::{AgentEndpoint, leased_body};
 use crate::dispatch::protocol::events::{EventReader, incomplete_reply};
 use crate::dispatch::{Call, CallError};
 use crate::json;
-use crate::outbound::{Lease, Response, start_of};
+use crate::outbound::{Charge, Lease, OverBudget, Probe, Response, start_of};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -31,12 +34,22 @@ type ExtraHeaders = HashMap<HeaderName, HeaderValue>;
 type TransportError = StreamableHttpError<CallError>;
 type EventStream = BoxStream<'static, Result<Sse, SseError>>;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Discover,
+    CallTool,
+    Other,
+}
+
 /// The state that a call shares with the background tasks in which rmcp runs.
 pub(super) struct TransportState {
     pub endpoint: Arc<AgentEndpoint>,
     url: Url,
     headers: HeaderMap,
     lease: Lease,
+    /// The memory of the responses that rmcp has parsed for the current request.
+    responses: Mutex<Charge>,
+    probe: Option<Probe>,
     /// The first failure, kept as a [`CallError`] because rmcp would wrap it or retry.
     pub failure: OnceLock<CallError>,
     /// Cancelled when the call has failed or finished, which aborts every pending request.
@@ -57,11 +70,14 @@ impl TransportState {
         let mut headers = endpoint.headers(&url, call)?;
         let accepted = HeaderValue::from_static("application/json, text/event-stream");
         headers.insert(ACCEPT, accepted);
+        let lease = call.map(|call| call.lease.clone()).unwrap_or_default();
         Ok(Self {
             endpoint: Arc::clone(endpoint),
             url,
             headers,
-            lease: call.map(|call| call.lease.clone()).unwrap_or_default(),
+            responses: Mutex::new(Charge::empty(&lease)),
+            lease,
+            probe: call.and_then(|call| call.probe.clone()),
             failure: OnceLock::new(),
             finished: CancellationToken::new(),
             cancel_sent: CancellationToken::new(),
@@ -75,6 +91,32 @@ impl TransportState {
         request_headers.extend(headers);
         request_headers.extend(session.and_then(|id| Some((SESSION_ID, id.parse().ok()?))));
         request
+    }
+
+    /// Releases the memory of the responses so far, which the caller has dropped.
+    pub(super) fn release_responses(&self) {
+        self.responses().shrink_to(0);
+    }
+
+    fn responses(&self) -> MutexGuard<'_, Charge> {
+        self.responses
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Charges for a message that rmcp is about to parse. It keeps a response, and drops anything
+    /// else, such as a progress notification, at once.
+    fn charge_for(&self, message: &str) -> Result<(), OverBudget> {
+        #[derive(Deserialize)]
+        struct Notification {
+            #[serde(rename = "method")]
+            _method: IgnoredAny,
+        }
+        let bytes = message.len() + tree_bytes(message, &[]);
+        match serde_json::from_str::<Notification>(message) {
+            Ok(_) => Charge::new(&self.lease, bytes).map(drop),
+            Err(_) => self.responses().add(bytes),
+        }
     }
 
     fn fail(&self, error: CallError) -> TransportError {
@@ -97,11 +139,12 @@ impl TransportState {
         self: &Arc<Self>,
         request: Request,
         id: RequestId,
-        is_probe: bool,
+        purpose: Purpose,
     ) -> Result<PostResponse, CallError> {
         let response = self.endpoint.send_any_status(request).await?;
         let status = response.status().as_u16();
-        if status == 400 || (is_probe && matches!(status, 404..=406 | 415 | 422 | 500 | 501)) {
+        let is_discovery = purpose == Purpose::Discover;
+        if status == 400 || (is_discovery && matches!(status, 404..=406 | 415 | 422 | 500 | 501)) {
             let error = rpc_error_from(response).await;
             return Ok(PostResponse::Json(
                 ServerJsonRpcMessage::error(error, Some(id)),
@@ -111,6 +154,9 @@ impl TransportState {
         if !response.status().is_success() {
             return Err(self.endpoint.status_error(response).await);
         }
+        if purpose == Purpose::CallTool {
+            self.probe.iter().for_each(Probe::answer_began);
+        }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);
         let mut events = EventReader::new(&self.endpoint, response, &self.lease);
@@ -119,6 +165,7 @@ impl TransportState {
         }
         const EXPECTED: &str = "an MCP response to the request";
         let data = events.next().await?.ok_or_else(incomplete_reply)?;
+        self.charge_for(&data)?;
         let message = match self.endpoint.parse(&data, EXPECTED)? {
             // An error's id may be null, or one that was never sent.
             ServerJsonRpcMessage::Error(error) => {
@@ -135,6 +182,8 @@ impl TransportState {
     fn stream(self: &Arc<Self>, events: EventReader) -> EventStream {
         let next = |(state, mut events): (Arc<Self>, EventReader)| async move {
             let event = state.until_finished(events.next_event()).await.ok()??;
+            let charged = state.charge_for(&event.data);
+            charged.map_err(|error| state.fail(error.into())).ok()?;
             let event = Sse {
                 event: None,
                 data: Some(event.data).filter(|data| !data.is_empty()),
@@ -184,9 +233,13 @@ impl StreamableHttpClient for McpHttpClient {
             Some(leased_body(body, &state.lease).map_err(|error| state.fail(error))?);
         match message {
             ClientJsonRpcMessage::Request(rpc_request) => {
-                let is_probe = matches!(rpc_request.request, ClientRequest::DiscoverRequest(_));
+                let purpose = match rpc_request.request {
+                    ClientRequest::DiscoverRequest(_) => Purpose::Discover,
+                    ClientRequest::CallToolRequest(_) => Purpose::CallTool,
+                    _ => Purpose::Other,
+                };
                 state
-                    .until_finished(state.send_rpc(request, rpc_request.id, is_probe))
+                    .until_finished(state.send_rpc(request, rpc_request.id, purpose))
                     .await
             }
             ClientJsonRpcMessage::Notification(notification)

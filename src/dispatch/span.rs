@@ -1,0 +1,75 @@
+//! The span of one call to an agent, which follows OpenTelemetry's conventions for `invoke_agent`.
+
+use tracing::Span;
+use tracing::field::Empty;
+
+use super::{AgentResult, ResultStatus};
+use crate::agent::{AgentSpec, Protocol};
+use crate::json;
+
+/// What a span says about an agent, apart from its name.
+pub(crate) struct AgentKind {
+    provider: &'static str,
+    model: Option<String>,
+}
+
+impl AgentKind {
+    pub(crate) fn of(spec: &AgentSpec) -> Self {
+        Self {
+            // The conventions name a provider after its API, whoever serves that API.
+            provider: match spec.protocol {
+                Protocol::Http => "http",
+                Protocol::Openai => "openai",
+                Protocol::A2a => "a2a",
+                Protocol::Adk => "adk",
+                Protocol::Mcp => "mcp",
+            },
+            model: spec.model.as_ref().map(|model| spec.secrets.clean(model)),
+        }
+    }
+}
+
+/// Records how the call ended. If it is dropped before that, the call was cancelled.
+pub(super) struct AgentSpan {
+    pub span: Span,
+    is_finished: bool,
+}
+
+impl AgentSpan {
+    /// `gen_ai.conversation.id` is left out, because a conversation's id gives access to its turns.
+    pub(super) fn start(agent: &str, kind: &AgentKind) -> Self {
+        let span = tracing::info_span!(
+            "agent",
+            agent,
+            status = Empty,
+            "error.type" = Empty,
+            gen_ai.operation.name = "invoke_agent",
+            gen_ai.agent.name = agent,
+            gen_ai.provider.name = kind.provider,
+            gen_ai.request.model = kind.model.as_deref(),
+            otel.kind = "client",
+            otel.status_code = Empty
+        );
+        Self {
+            span,
+            is_finished: false,
+        }
+    }
+
+    pub(super) fn finish(mut self, result: &AgentResult) {
+        self.is_finished = true;
+        self.span.record("status", result.status.name());
+        if let Some(error) = &result.error {
+            self.span.record("error.type", json::name(&error.code));
+            self.span.record("otel.status_code", "ERROR");
+        }
+    }
+}
+
+impl Drop for AgentSpan {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            self.span.record("status", ResultStatus::Cancelled.name());
+        }
+    }
+}
