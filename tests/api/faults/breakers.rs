@@ -338,3 +338,34 @@ async fn running_out_of_files_is_an_overload_and_opens_no_breaker() {
     }
     assert_eq!(metric(&app, "router_agent_breaker_open").await, 0.0);
 }
+
+#[tokio::test]
+async fn a_reply_that_is_cut_off_counts_but_one_that_is_too_large_or_read_slowly_does_not() {
+    let agent = Mock::start(async |seen: Seen| {
+        let text = stream::repeat_with(|| Ok("x".repeat(65_536)));
+        if seen.path == "/cut" {
+            let broken = stream::iter([Err(std::io::Error::other("broken"))]);
+            Body::from_stream(text.take(20).chain(broken))
+        } else {
+            Body::from_stream(text)
+        }
+    })
+    .await;
+    let config = "[breaker]\nfailures = 1\ncooldown_ms = 3600000\n";
+    let (app, _model, _agents) = routing(config, &[]).await;
+    app.register(agent.named(&["cut", "endless"])).await;
+    assert_eq!(failure(&app, to("cut")).await, "bad_reply");
+    assert_eq!(breaker(&app, "cut").await, "open");
+    assert_eq!(failure(&app, to("endless")).await, "reply_too_large");
+    assert_eq!(breaker(&app, "endless").await, "closed");
+
+    let config = format!("{config}[limits]\nmax_reply_bytes = 200000000\n");
+    let (app, _model, _agents) = routing(&config, &[]).await;
+    app.register(json!({"name": "a", "url": agent.url, "timeout_ms": 3000}))
+        .await;
+    let _unread = app.stream("/route", to("a")).await;
+    agent.arrived(3).await;
+    let timeouts = r#"router_agent_results_total{agent="a",status="timeout"}"#;
+    eventually(async || metric(&app, timeouts).await == 1.0).await;
+    assert_eq!(breaker(&app, "a").await, "closed");
+}
