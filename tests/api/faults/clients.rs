@@ -174,7 +174,13 @@ async fn a_client_that_never_reads_its_reply_holds_its_buffer_only_until_the_tim
     assert_eq!(str::from_utf8(&status).unwrap(), "HTTP/1.1 200");
 
     let large = json!({"input": "x".repeat(2_000_000), "agent": "a", "dry_run": true});
-    eventually(async || app.post("/route", large.clone()).await.status == 200).await;
+    // A refusal closes the connection, which can fail the upload before the 503 is read.
+    eventually(async || {
+        let upload = app.request(reqwest::Method::POST, "/route");
+        let sent = upload.body(large.to_string()).send().await;
+        sent.is_ok_and(|reply| reply.status() == 200)
+    })
+    .await;
     let mut rest = Vec::new();
     soon(stream.read_to_end(&mut rest)).await.ok();
     assert!(rest.len() < 15_000_000);
