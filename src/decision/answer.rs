@@ -243,9 +243,20 @@ pub(crate) enum Fault {
     Overloaded,
     /// The model's circuit breaker is open.
     CircuitOpen,
+    /// The model's server asked not to be called until a time that has not yet come.
+    Paused,
 }
 
 impl Fault {
+    /// Whether this counts towards the model's breaker. The other faults are the router's own, or
+    /// can be caused by a single caller's input.
+    pub(super) fn is_outage(self) -> bool {
+        matches!(
+            self,
+            Self::Unavailable | Self::Timeout | Self::Status(500..)
+        )
+    }
+
     /// Returns the error code to log, and the server's HTTP status if that was the failure.
     pub(crate) fn logged(self) -> (&'static str, Option<u16>) {
         let code = match self {
@@ -256,6 +267,7 @@ impl Fault {
             Self::Refused => "refused",
             Self::Overloaded => "overloaded",
             Self::CircuitOpen => "circuit_open",
+            Self::Paused => "retry_after",
         };
         (code, None)
     }

@@ -17,9 +17,9 @@ use super::{Answer, Ask, ModelError, Query, Questions, Stage, Verdict};
 use crate::json::{self, Fields};
 
 type CacheKey = [u8; 32];
-/// A call in flight is shared only by requests with the same time limit, because the remaining time
-/// determines whether the call is retried.
-type InFlightKey = (CacheKey, Duration);
+/// A call in flight is shared only by requests that have the same time limit and agree on whether
+/// they can hand over, because those determine whether the call is retried.
+type InFlightKey = (CacheKey, Duration, bool);
 type InFlightCall = WeakShared<BoxFuture<'static, Result<Answer, ModelError>>>;
 
 /// The `[cache]` settings.
@@ -84,33 +84,26 @@ impl AnswerCache {
         stage_index: usize,
         stage: &Arc<Stage>,
         query: &Query,
-        time_given: Duration,
     ) -> Result<(Answer, bool), ModelError> {
         let key = key(stage_index, query);
         if let Some(answer) = self.answers.get(&key) {
             stage.counts.cache_hits.fetch_add(1, Relaxed);
             return Ok((answer, true));
         }
+        let in_flight_key = (key, query.terms.timeout, query.terms.can_hand_over);
         // The guard is declared first so that it is dropped after the call that it cleans up.
         let _guard = InFlightGuard {
             cache: self,
-            key: (key, time_given),
+            key: in_flight_key,
         };
         let (shared_call, joined) = {
             let mut in_flight = self.in_flight();
-            match in_flight
-                .get(&(key, time_given))
-                .and_then(WeakShared::upgrade)
-            {
+            match in_flight.get(&in_flight_key).and_then(WeakShared::upgrade) {
                 Some(shared_call) => (shared_call, true),
                 None => {
                     let call = Arc::clone(self).call(key, Arc::clone(stage), query.clone());
                     let shared_call = call.in_current_span().boxed().shared();
-                    in_flight.extend(
-                        shared_call
-                            .downgrade()
-                            .map(|weak| ((key, time_given), weak)),
-                    );
+                    in_flight.extend(shared_call.downgrade().map(|weak| (in_flight_key, weak)));
                     (shared_call, false)
                 }
             }

@@ -3,16 +3,16 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 use super::cache::AnswerCache;
 use super::local::{LocalModel, LocalSettings, VectorStore};
 use super::remote::RemoteModel;
+use super::terms::Terms;
 use super::{
-    Answer, CacheSettings, Candidate, DecisionModel, Fault, ModelError, ModelKind, ModelSettings,
-    Query, Questions, Stage, Usage,
+    Allowance, Answer, CacheSettings, Candidate, DecisionModel, Fault, ModelError, ModelKind,
+    ModelSettings, Query, Questions, Stage, Usage,
 };
 use crate::outbound::{Breaker, BreakerSettings, Redactor};
 
@@ -121,6 +121,7 @@ impl Chain {
                 ModelKind::Remote(settings) => {
                     let remote = RemoteModel::new((**settings).clone(), secrets)?;
                     Some(Stage {
+                        api: settings.api,
                         shortlist: encoders.first().cloned().zip(model.shortlist),
                         breaker: Some(Breaker::new(
                             format!("the model {}", remote.name()),
@@ -177,13 +178,7 @@ impl Chain {
     }
 
     /// Asks the models in order until one is confident, or the query's deadline passes.
-    /// `full_deadline` is false if the caller shortened `time_given`.
-    pub(crate) async fn decide(
-        &self,
-        query: &Query,
-        time_given: Duration,
-        full_deadline: bool,
-    ) -> ChainResult {
+    pub(crate) async fn decide(&self, mut query: Query, allowance: Allowance) -> ChainResult {
         let mut answers = Vec::with_capacity(1);
         let mut failures = Vec::new();
         for (index, stage) in self.stages.iter().enumerate() {
@@ -191,9 +186,12 @@ impl Chain {
                 model: stage.model.name().to_owned(),
                 error,
             };
-            // A timeout is not held against a model that had less than half of the time.
-            let had_enough_time = full_deadline && query.deadline - Instant::now() > time_given / 2;
-            match timeout_at(query.deadline, self.ask(index, query, time_given)).await {
+            let mut later = self.stages[index + 1..].iter();
+            let has_alternative = allowance.has_fallback
+                || !answers.is_empty()
+                || later.any(|stage| !stage.breaker_is_open());
+            query.terms = Terms::new(allowance, has_alternative && !allowance.waits_for_models);
+            match timeout_at(query.deadline, self.ask(index, &query)).await {
                 Ok(Ok((answer, cached))) => {
                     let answer = StageAnswer {
                         stage: Arc::clone(stage),
@@ -208,7 +206,6 @@ impl Chain {
                 }
                 Ok(Err(error)) => failures.push(failure(error)),
                 Err(_) => {
-                    stage.record_timeout(had_enough_time);
                     let message = "it had not answered when the request's timeout_ms ran out";
                     failures.push(failure(ModelError::of(Fault::Timeout, message)));
                     break;
@@ -216,21 +213,16 @@ impl Chain {
             }
         }
         ChainResult {
-            questions: Arc::clone(&query.questions),
+            questions: query.questions,
             answers,
             failures,
         }
     }
 
-    async fn ask(
-        &self,
-        index: usize,
-        query: &Query,
-        time_given: Duration,
-    ) -> Result<(Answer, bool), ModelError> {
+    async fn ask(&self, index: usize, query: &Query) -> Result<(Answer, bool), ModelError> {
         let stage = &self.stages[index];
         match self.cache.as_ref().filter(|_| stage.breaker.is_some()) {
-            Some(cache) => cache.ask(index, stage, query, time_given).await,
+            Some(cache) => cache.ask(index, stage, query).await,
             None => Ok((stage.ask(query).await?, false)),
         }
     }

@@ -8,7 +8,9 @@ pub(crate) mod local;
 mod query;
 mod remote;
 mod settings;
+mod span;
 mod stage;
+mod terms;
 
 use std::sync::Arc;
 
@@ -19,7 +21,9 @@ pub(crate) use chain::{Chain, ChainResult, Failure, StageAnswer};
 pub(crate) use query::Memo;
 pub use query::{Ask, Candidate, Query, Questions};
 pub(crate) use settings::{ModelKind, ModelSettings};
+pub(crate) use span::ModelApi;
 pub(crate) use stage::Stage;
+pub(crate) use terms::Allowance;
 
 /// Decides which agents should get a request.
 #[async_trait::async_trait]

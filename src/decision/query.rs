@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::time::Instant;
 
+use super::terms::Terms;
 use crate::agent::{Content, Turn};
-use crate::outbound::Lease;
+use crate::outbound::{Lease, Trace};
 
 /// An agent as a model sees it.
 #[derive(Debug)]
@@ -124,6 +125,11 @@ pub struct Query {
     /// The candidates, and the questions to answer about them.
     pub questions: Arc<Questions>,
     pub(crate) lease: Lease,
+    /// Whether `questions` were built for this request alone, so that what a model derives from
+    /// them is charged to `lease`.
+    pub(crate) has_own_questions: bool,
+    pub(crate) terms: Terms,
+    pub(crate) trace: Trace,
 }
 
 impl Query {
@@ -136,6 +142,9 @@ impl Query {
             deadline,
             questions,
             lease: Lease::default(),
+            has_own_questions: false,
+            terms: Terms::default(),
+            trace: Trace::default(),
         }
     }
 }

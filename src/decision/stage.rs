@@ -1,24 +1,33 @@
 //! One stage of the chain: a model together with its shortlist, circuit breaker and counters.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::time::Instant;
+use tracing::{Instrument, Span};
 
 use super::local::LocalModel;
-use super::{Answer, DecisionModel, Fault, ModelError, Query};
+use super::{Answer, DecisionModel, Fault, ModelApi, ModelError, Query, span};
 use crate::agent::Threshold;
-use crate::outbound::Breaker;
+use crate::outbound::{Breaker, BreakerState, Permit, Retry};
+
+/// A mistaken `Retry-After` must not disable a model until the router is restarted.
+const MAX_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Stage {
     pub model: Arc<dyn DecisionModel>,
+    pub api: ModelApi,
     pub accept_above: Option<Threshold>,
     /// The encoder that preselects the candidates, and how many it selects.
     pub shortlist: Option<(Arc<LocalModel>, usize)>,
     /// Only a remote model has a breaker, and only its answers are cached.
     pub breaker: Option<Breaker>,
+    /// When the server's last `Retry-After` ends.
+    pub paused_until: Mutex<Option<Instant>>,
     pub counts: StageCounters,
 }
 
@@ -37,101 +46,171 @@ impl Stage {
     pub(crate) fn new(model: Arc<dyn DecisionModel>) -> Self {
         Self {
             model,
+            api: ModelApi::IN_PROCESS,
             accept_above: None,
             shortlist: None,
             breaker: None,
+            paused_until: Mutex::default(),
             counts: StageCounters::default(),
         }
     }
 
+    pub(super) fn breaker_is_open(&self) -> bool {
+        let breaker = self.breaker.as_ref();
+        breaker.is_some_and(|breaker| breaker.state() == BreakerState::Open)
+    }
+
     /// Asks the model, validates its answer and updates the counters.
     pub(crate) async fn ask(&self, query: &Query) -> Result<Answer, ModelError> {
-        let outcome = self.ask_through_breaker(query).await;
-        let StageCounters {
-            answers,
-            failures,
-            input_tokens,
-            output_tokens,
-            ..
-        } = &self.counts;
-        let counter = if outcome.is_ok() { answers } else { failures };
-        counter.fetch_add(1, Relaxed);
-        if let Ok(Answer {
-            usage: Some(usage), ..
-        }) = &outcome
-        {
-            input_tokens.fetch_add(usage.input_tokens, Relaxed);
-            output_tokens.fetch_add(usage.output_tokens, Relaxed);
-        }
-        outcome
-    }
-
-    /// Records a call that was dropped at the request's deadline. The deadline may pass before the
-    /// model's own timeouts and retries end, and a model that hangs must still open its breaker.
-    pub(super) fn record_timeout(&self, counts_for_breaker: bool) {
-        self.counts.failures.fetch_add(1, Relaxed);
-        if let Some(permit) = self
-            .breaker
-            .as_ref()
-            .filter(|_| counts_for_breaker)
-            .and_then(Breaker::admit)
-        {
-            permit.failed();
-        }
-    }
-
-    async fn ask_through_breaker(&self, query: &Query) -> Result<Answer, ModelError> {
-        let Some(breaker) = &self.breaker else {
-            return self.ask_with_shortlist(query).await;
+        let mut call = PendingCall {
+            counts: &self.counts,
+            query,
+            permit: None,
+            span: Span::none(),
+            finished: false,
         };
-        let permit = breaker.admit().ok_or_else(|| {
-            let message =
-                "circuit_open: it keeps failing, so it is not asked until a probe succeeds";
-            ModelError::of(Fault::CircuitOpen, message)
-        })?;
-        let outcome = self.ask_with_shortlist(query).await;
-        match outcome.as_ref().map_err(|error| error.fault) {
-            Ok(_) => permit.succeeded(),
-            Err(Fault::Unavailable | Fault::Timeout | Fault::Status(500..)) => permit.failed(),
-            // A single caller's input can cause the other faults, so they do not count.
-            Err(_) => {}
-        }
+        let outcome = self.ask_with_shortlist(query, &mut call).await;
+        call.finish(&outcome);
         outcome
     }
 
-    async fn ask_with_shortlist(&self, query: &Query) -> Result<Answer, ModelError> {
+    async fn ask_with_shortlist<'a>(
+        &'a self,
+        query: &Query,
+        call: &mut PendingCall<'a>,
+    ) -> Result<Answer, ModelError> {
+        call.permit = self.admit(query)?;
         let total = query.questions.candidates.len();
         let Some((encoder, count)) = self.shortlist.as_ref().filter(|(_, count)| *count < total)
         else {
-            return self.ask_model(query).await;
+            return self.ask_model(query, call).await;
         };
-        let indices = Box::pin(encoder.shortlist(query, *count)).await?;
-        let questions = Arc::new(query.questions.subset(&indices));
-        let answer = self
-            .ask_model(&Query {
-                questions,
-                ..query.clone()
-            })
-            .await?;
+        // Asking about every candidate instead would multiply the calls just when load is highest.
+        let indices = Box::pin(encoder.shortlist(query, *count))
+            .await
+            .map_err(|error| {
+                ModelError::of(error.fault, format!("its shortlist failed: {error}"))
+            })?;
+        let shortlisted = Box::new(Query {
+            questions: Arc::new(query.questions.subset(&indices)),
+            has_own_questions: true,
+            ..query.clone()
+        });
+        let answer = self.ask_model(&shortlisted, call).await?;
         Ok(Answer {
             verdict: answer.verdict.widened(&indices, total),
             ..answer
         })
     }
 
-    async fn ask_model(&self, query: &Query) -> Result<Answer, ModelError> {
+    /// Returns the breaker's permit, or the reason why the model is skipped.
+    fn admit(&self, query: &Query) -> Result<Option<Permit<'_>>, ModelError> {
+        // A request with nothing to hand over to loses nothing by trying.
+        if query.terms.can_hand_over
+            && let Some(until) = *self.paused_until()
+            && let Some(left) = until.checked_duration_since(Instant::now())
+        {
+            let seconds = left.as_secs_f64().ceil();
+            let message = format!("it is not asked for another {seconds} s (its Retry-After)");
+            return Err(ModelError::of(Fault::Paused, message));
+        }
+        let Some(breaker) = &self.breaker else {
+            return Ok(None);
+        };
+        breaker.admit().map(Some).ok_or_else(|| {
+            let message =
+                "circuit_open: it keeps failing, so it is not asked until a probe succeeds";
+            ModelError::of(Fault::CircuitOpen, message)
+        })
+    }
+
+    /// Only this step reports to the breaker, so a failure of the shortlist never counts.
+    async fn ask_model(
+        &self,
+        query: &Query,
+        call: &mut PendingCall<'_>,
+    ) -> Result<Answer, ModelError> {
+        call.span = span::start(self.api, self.model.name());
         let decision = AssertUnwindSafe(self.model.decide(query)).catch_unwind();
-        let answer = decision
+        let outcome = decision
+            .instrument(call.span.clone())
             .await
-            .map_err(|_| ModelError::of(Fault::BadAnswer, "it panicked"))??;
-        let checked = answer.verdict.check(&query.questions);
-        checked.map_err(|reason| ModelError::of(Fault::BadAnswer, reason))?;
-        Ok(answer)
+            .unwrap_or_else(|_| Err(ModelError::of(Fault::BadAnswer, "it panicked")))
+            .and_then(|answer| match answer.verdict.check(&query.questions) {
+                Ok(()) => Ok(answer),
+                Err(reason) => Err(ModelError::of(Fault::BadAnswer, reason)),
+            });
+        match (&outcome, call.permit.take()) {
+            (Ok(_), Some(permit)) => permit.succeeded(),
+            (Err(error), Some(permit)) if error.fault.is_outage() => permit.failed(),
+            _ => {}
+        }
+        if let Err(error) = &outcome
+            && let Retry::After(wait) = error.retry
+        {
+            let mut until = self.paused_until();
+            *until = (*until).max(Some(Instant::now() + wait.min(MAX_PAUSE)));
+        }
+        outcome
+    }
+
+    fn paused_until(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.paused_until
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl std::fmt::Debug for Stage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.model.name())
+    }
+}
+
+/// Counts a call once, however many requests wait for it and even if it is cut off.
+struct PendingCall<'a> {
+    counts: &'a StageCounters,
+    query: &'a Query,
+    permit: Option<Permit<'a>>,
+    span: Span,
+    finished: bool,
+}
+
+impl PendingCall<'_> {
+    fn finish(mut self, outcome: &Result<Answer, ModelError>) {
+        self.finished = true;
+        let counts = self.counts;
+        let answer = match outcome {
+            Ok(answer) => answer,
+            Err(error) => return self.record_failure(error.fault),
+        };
+        span::record_answer(&self.span, answer);
+        counts.answers.fetch_add(1, Relaxed);
+        if let Some(usage) = answer.usage {
+            counts.input_tokens.fetch_add(usage.input_tokens, Relaxed);
+            counts.output_tokens.fetch_add(usage.output_tokens, Relaxed);
+        }
+    }
+
+    fn record_failure(&self, fault: Fault) {
+        self.counts.failures.fetch_add(1, Relaxed);
+        span::record_failure(&self.span, fault);
+    }
+}
+
+impl Drop for PendingCall<'_> {
+    fn drop(&mut self) {
+        // A call is dropped before its deadline only because its clients have disconnected.
+        if self.finished || Instant::now() < self.query.deadline {
+            return;
+        }
+        self.record_failure(Fault::Timeout);
+        // The deadline may pass before the model's own timeouts and retries end, and a model that
+        // hangs must still open its breaker.
+        if let Some(permit) = self.permit.take()
+            && self.query.terms.is_failing()
+        {
+            permit.failed();
+        }
     }
 }

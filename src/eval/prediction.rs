@@ -173,6 +173,8 @@ impl Evaluation {
         let attempt = async |(index, case): (usize, &Case)| {
             let mut request = case.request.clone();
             request.settings = router.settings.clone();
+            // Otherwise one rate limit would keep most of the cases from the model under test.
+            request.waits_for_models = true;
             let own = Arc::clone(router);
             // Each case gets its own task, so that the cases spread over the cores.
             let task = tokio::spawn(async move { own.route_valid(&request).await });

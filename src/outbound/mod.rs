@@ -16,13 +16,13 @@ mod send_error;
 mod trace;
 
 pub(crate) use address::{parse_url, without_query};
-pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Probe};
+pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Permit, Probe};
 pub(crate) use budget::{Account, Budget, Lease};
 pub(crate) use charge::{Charge, OverBudget};
 pub(crate) use client::{AgentClient, HttpClient, PRODUCT, Response};
 pub(crate) use guard::{AddressGuard, HostRule};
 pub(crate) use redact::{REDACTED, Redactor};
 pub(crate) use reply::{CappedBody, ReadError, start_of};
-pub(crate) use retry::{Retry, with_retries};
+pub(crate) use retry::{Backoff, Retry, with_retries};
 pub(crate) use send_error::{SendError, describe};
 pub(crate) use trace::{REQUEST_ID, Trace};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::Instant;
@@ -49,30 +49,43 @@ impl Retry {
     }
 }
 
-/// Runs `attempt`, and retries it up to `retries` times. If a delay would reach the deadline, the
-/// error is returned immediately, so that the caller gets the real error while there is still time
-/// to do something else.
+/// The delays before the retries of one call.
+pub(crate) struct Backoff(ExponentialBackoff);
+
+impl Backoff {
+    pub(crate) fn new(retries: u32) -> Self {
+        Self(BACKOFF.with_max_times(retries as usize).build())
+    }
+
+    /// Returns the delay before the next attempt, or `None` to give up. A delay never reaches the
+    /// deadline, so that the caller gets the real error while there is still time to do something
+    /// else.
+    pub(crate) fn next_delay(&mut self, retry: Retry, deadline: Instant) -> Option<Duration> {
+        let delay = match (self.0.next()?, retry) {
+            (_, Retry::Never) => return None,
+            (delay, Retry::Soon) | (_, Retry::After(delay)) => delay,
+        };
+        (delay < deadline.saturating_duration_since(Instant::now())).then_some(delay)
+    }
+}
+
+/// Runs `attempt`, and retries it up to `retries` times before the deadline.
 pub(crate) async fn with_retries<T, E, F: Future<Output = Result<T, E>>>(
     retries: u32,
     deadline: Instant,
     classify: impl Fn(&E) -> Retry,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, E> {
-    let mut delays = None;
+    let mut backoff = None;
     loop {
         let error = match attempt().await {
             Ok(value) => return Ok(value),
             Err(error) => error,
         };
-        let delays = delays.get_or_insert_with(|| BACKOFF.with_max_times(retries as usize).build());
-        let delay = match (delays.next(), classify(&error)) {
-            (Some(delay), Retry::Soon) => delay,
-            (Some(_), Retry::After(delay)) => delay,
-            _ => return Err(error),
-        };
-        if delay >= deadline.saturating_duration_since(Instant::now()) {
+        let backoff = backoff.get_or_insert_with(|| Backoff::new(retries));
+        let Some(delay) = backoff.next_delay(classify(&error), deadline) else {
             return Err(error);
-        }
+        };
         tokio::time::sleep(delay).await;
     }
 }

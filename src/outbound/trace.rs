@@ -1,4 +1,4 @@
-//! Propagates the headers that link a call to an agent with the request that caused it.
+//! Propagates the headers that link a call to an agent or a model with the request that caused it.
 
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry_http::HeaderInjector;
@@ -35,13 +35,18 @@ impl Trace {
         }
     }
 
-    /// Adds the trace headers to an outgoing call. If spans are exported, the current span is the
-    /// call's parent. Otherwise the caller's span is the parent, so that its trace stays connected.
+    /// Adds the request's id, its hop count and its trace context to a call to an agent.
     pub(crate) fn inject(&self, headers: &mut HeaderMap) {
         headers.insert(HOPS, self.hops.saturating_add(1).into());
         if let Some(request_id) = &self.request_id {
             headers.insert(REQUEST_ID, request_id.clone());
         }
+        self.inject_context(headers);
+    }
+
+    /// Adds `traceparent` and `tracestate`. If spans are exported, the current span is the call's
+    /// parent. Otherwise the caller's span is the parent, so that its trace stays connected.
+    pub(crate) fn inject_context(&self, headers: &mut HeaderMap) {
         if let Some(parent) = &self.parent {
             headers.insert(TRACEPARENT, parent.clone());
         }

@@ -10,7 +10,7 @@ use tracing::field::Empty;
 use super::conversation::Conversation;
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
 use crate::decision::{
-    Ask, Chain, Failure, Fault, Query, Questions, Relevance, StageAnswer, Verdict,
+    Allowance, Ask, Chain, Failure, Fault, Query, Questions, Relevance, StageAnswer, Verdict,
 };
 use crate::dispatch::{FallbackCause, millis};
 use crate::registry::Entry;
@@ -32,12 +32,16 @@ impl<'a> Decider<'a> {
             "decision",
             model = Empty,
             reason = Empty,
-            otel.status_code = Empty
+            otel.status_code = Empty,
+            "error.type" = Empty,
         );
         let settings = &self.request.settings;
         let mut decision = Decision::new(settings);
         let selected = self.select(&mut decision).instrument(span.clone()).await;
-        span.record("otel.status_code", selected.is_err().then_some("ERROR"));
+        if let Err(error) = &selected {
+            span.record("otel.status_code", "ERROR")
+                .record("error.type", error_type(error));
+        }
         let selected = selected?;
         decision.selected = selected
             .iter()
@@ -100,14 +104,17 @@ impl<'a> Decider<'a> {
         let request = self.request;
         let agents = &self.candidates.agents;
         let query = self.query(!waiting.is_empty());
-        let result = self
-            .chain
-            .decide(&query, request.settings.timeout(), request.has_full_timeout)
-            .await;
+        let allowance = Allowance {
+            timeout: request.settings.timeout(),
+            is_longest_timeout: request.has_full_timeout,
+            has_fallback: self.candidates.fallback.is_some() || !waiting.is_empty(),
+            waits_for_models: request.waits_for_models,
+        };
+        let result = self.chain.decide(query, allowance).await;
         self.report_failures(&result.failures, decision);
 
         // A low-confidence answer is useless if the later models left no time to call an agent.
-        let in_time = Instant::now() < query.deadline;
+        let in_time = Instant::now() < self.context.deadline;
         let usable = in_time || request.dry_run || result.failures.is_empty();
         let Some(accepted) = result.accepted().filter(|_| usable) else {
             let selected = if waiting.is_empty() {
@@ -154,6 +161,9 @@ impl<'a> Decider<'a> {
         };
         let input = self.request.model_input().clone();
         Query {
+            has_own_questions: self.request.has_own_questions
+                || !Arc::ptr_eq(&questions, &self.candidates.questions),
+            trace: self.context.trace.clone(),
             history: self.conversation.window.clone(),
             last_agent: self.conversation.last_agent(&self.candidates.agents),
             lease: self.context.lease.clone(),
@@ -224,6 +234,16 @@ impl<'a> Decider<'a> {
         decision.reason = Reason::Fallback;
         decision.fallback_cause = Some(cause);
         Some(vec![fallback])
+    }
+}
+
+/// Returns the `code` that the caller gets for a decision's error.
+fn error_type(error: &RouteError) -> &'static str {
+    match error {
+        RouteError::NoAgents => "no_agents",
+        RouteError::DecisionTimeout(_) => "decision_timeout",
+        RouteError::Overloaded(_) => "overloaded",
+        _ => "decision_failed",
     }
 }
 

@@ -176,6 +176,8 @@ pub(crate) struct Request {
     /// Whether its timeout is the longest that any caller can have. If not, a model or an agent
     /// that misses the deadline may still be healthy.
     pub(super) has_full_timeout: bool,
+    /// Whether a slow or rate-limited model is waited for even if something else could take over.
+    pub(crate) waits_for_models: bool,
 }
 
 impl Request {
@@ -237,6 +239,7 @@ impl Router {
             has_own_questions: !settings.has_same_candidates(base)
                 || (self.chain.reads_questions() && !settings.has_same_wording(base)),
             has_full_timeout: settings.timeout() >= self.longest_timeout(),
+            waits_for_models: false,
             settings,
         })
     }

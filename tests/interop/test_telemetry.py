@@ -147,9 +147,11 @@ def test_a_request_is_one_trace_from_the_caller_to_each_agent(
     service, spans = exported(router, collector)
 
     assert service == "decision-router"
-    assert sorted(span.name for span in spans) == ["POST /route", "agent", "agent", "decision"]
+    names = sorted(span.name for span in spans)
+    assert names == ["POST /route", "agent", "agent", "decide m", "decision"]
     assert {span.trace_id.hex() for span in spans} == {TRACE}
     named = {attributes(span).get("agent", span.name): span for span in spans}
+    assert named.pop("decide m").parent_span_id == named["decision"].span_id
     request = named.pop("POST /route")
     assert (request.parent_span_id.hex(), request.kind) == (CALLER, Span.SPAN_KIND_SERVER)
     assert attributes(request)["request_id"] == "job-17"

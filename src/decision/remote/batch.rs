@@ -78,6 +78,14 @@ impl QuestionBatch {
         }
     }
 
+    /// Truncates the question and each item's text to `max_chars` characters.
+    pub(super) fn shorten(&mut self, max_chars: usize) {
+        let texts = self.items.iter_mut().map(|item| &mut item.text);
+        for text in texts.chain(&mut self.question) {
+            *text = trim::text(text, max_chars).into_owned();
+        }
+    }
+
     /// Returns the index of the item with this id. Servers usually keep our order, so checking
     /// `index_hint` first avoids a hash lookup.
     pub(super) fn find(&self, id: &str, index_hint: usize) -> Option<usize> {

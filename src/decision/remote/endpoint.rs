@@ -1,22 +1,27 @@
 //! Sends requests to a model's server, with a timeout, retries, and limits on concurrency and reply
 //! size. Error messages are redacted so that they contain no secrets.
 
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use bytes::Bytes;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, Request, StatusCode};
+use reqwest::{Method, Request};
 use secrecy::ExposeSecret;
-use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use url::Url;
 
+use super::format::{BodyTemplate, ExtraFields};
+use super::hint::hint;
+use super::plan::out_of_memory;
+use super::state::PromptState;
 use super::{RemoteSettings, bad_answer, error_body};
 use crate::agent::Headers;
 use crate::decision::{Fault, ModelError, Query};
 use crate::outbound::{
-    CappedBody, HttpClient, Lease, ReadError, Redactor, Response, Retry, start_of, with_retries,
-    without_query,
+    Backoff, CappedBody, HttpClient, ReadError, Redactor, Response, Retry, start_of, without_query,
 };
 
 /// An answer about ten thousand agents takes less than half of this.
@@ -26,6 +31,21 @@ const MAX_REPLY_BYTES: usize = 4 * 1024 * 1024;
 const MAX_ERROR_BODY_BYTES: usize = 16 * 1024;
 /// The headers that a provider's support team uses to look up a call.
 const REQUEST_ID_HEADERS: [&str; 3] = ["x-typesafe-request-id", "x-request-id", "cf-ray"];
+/// How long retries may go on when there is nothing to hand over to. The vendors' own clients give
+/// up after the same time.
+const RETRY_WINDOW: Duration = Duration::from_secs(30);
+/// A `Retry-After` up to this long delays a request no more than the first backoff would, so it is
+/// no reason to hand over.
+const MAX_BRIEF_WAIT: Duration = Duration::from_millis(200);
+
+/// One HTTP call of a decision.
+pub(super) struct Outgoing<'a> {
+    pub template: &'a BodyTemplate,
+    pub state: &'a PromptState,
+    pub query: &'a Query,
+    /// When the decision's first failed call began. The retries of all its calls are timed from then.
+    pub failing_since: &'a OnceLock<Instant>,
+}
 
 pub(super) struct ModelEndpoint {
     http: HttpClient,
@@ -34,6 +54,9 @@ pub(super) struct ModelEndpoint {
     timeout: Duration,
     retries: u32,
     permits: Semaphore,
+    /// Whether the last attempt to finish timed out.
+    stalled: AtomicBool,
+    extra_body: ExtraFields,
     model: String,
     /// The secrets that are sent to this server, which it could therefore echo back.
     sent_secrets: Redactor,
@@ -62,6 +85,8 @@ impl ModelEndpoint {
             timeout: settings.timeout,
             retries: settings.retries,
             permits: Semaphore::new(settings.max_concurrency),
+            stalled: AtomicBool::new(false),
+            extra_body: settings.extra_body.clone(),
             model: settings.model.clone(),
             sent_secrets: Redactor::default().with(sent()),
             secrets: secrets.with(sent()),
@@ -69,44 +94,106 @@ impl ModelEndpoint {
     }
 
     /// Returns the body of a successful reply. Its size is charged to the query's lease.
-    pub(super) async fn post(&self, body: Bytes, query: &Query) -> Result<Vec<u8>, ModelError> {
-        let attempt = || self.attempt(body.clone(), &query.lease);
-        with_retries(self.retries, query.deadline, |e| e.retry, attempt).await
+    pub(super) async fn post(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
+        let started = Instant::now();
+        match self.attempt(call).await {
+            Ok(reply) => Ok(reply),
+            Err(error) => Box::pin(self.retry(call, started, error)).await,
+        }
     }
 
-    async fn attempt(&self, body: Bytes, lease: &Lease) -> Result<Vec<u8>, ModelError> {
-        let millis = self.timeout.as_millis();
-        // The wait for a permit has its own timeout, because it is not the server's fault.
+    /// Retries a call whose first attempt began at `started`, and failed with `error`.
+    async fn retry(
+        &self,
+        call: &Outgoing<'_>,
+        started: Instant,
+        mut error: ModelError,
+    ) -> Result<Vec<u8>, ModelError> {
+        let can_hand_over = call.query.terms.can_hand_over;
+        let window = if can_hand_over {
+            self.timeout.min(RETRY_WINDOW)
+        } else {
+            RETRY_WINDOW
+        };
+        let since = *call.failing_since.get_or_init(|| started);
+        let last_start = call.query.deadline.min(since + window);
+        // A model whose timeout is longer than the window may need all of it.
+        let end = since + window.max(self.timeout);
+        let mut backoff = Backoff::new(self.retries);
+        while let Some(delay) = backoff.next_delay(error.retry, last_start) {
+            if can_hand_over && matches!(error.retry, Retry::After(_)) && delay > MAX_BRIEF_WAIT {
+                break;
+            }
+            sleep(delay).await;
+            match timeout_at(end, self.attempt(call)).await {
+                Ok(Ok(reply)) => return Ok(reply),
+                Ok(Err(next)) => error = next,
+                // This attempt had less than its timeout, so only the last one shows a fault. The
+                // wait that the server asked for has passed.
+                Err(_) => return Err(ModelError::of(error.fault, error.to_string())),
+            }
+        }
+        Err(error)
+    }
+
+    async fn attempt(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
+        let terms = &call.query.terms;
         let _permit = match self.permits.try_acquire() {
             Ok(permit) => permit,
-            Err(_) => match Box::pin(timeout(self.timeout, self.permits.acquire())).await {
-                Ok(Ok(permit)) => permit,
-                _ => {
-                    let message = format!("it stayed at max_concurrency for {millis} ms");
-                    return Err(ModelError::of(Fault::Overloaded, message));
-                }
-            },
+            Err(_) => Box::pin(self.wait_for_permit(terms.can_hand_over)).await?,
         };
-        let reply = timeout(self.timeout, self.send(body, lease)).await;
-        reply.unwrap_or_else(|_| {
+        let timer = terms.time_reply();
+        let reply = timeout(self.timeout, self.send(call)).await;
+        drop(timer);
+        // Reading first keeps healthy calls from contending for the flag.
+        if self.stalled.load(Relaxed) != reply.is_err() {
+            self.stalled.store(reply.is_err(), Relaxed);
+        }
+        let reply = reply.unwrap_or_else(|_| {
+            let millis = self.timeout.as_millis();
             let message = format!("it did not answer within {millis} ms (timeout_ms)");
             Err(model_error(Fault::Timeout, Retry::Soon, message))
-        })
+        });
+        terms.set_failing(reply.as_ref().is_err_and(|error| error.fault.is_outage()));
+        reply
     }
 
-    async fn send(&self, body: Bytes, lease: &Lease) -> Result<Vec<u8>, ModelError> {
+    /// This wait has its own timeout, because it is not the server's fault.
+    async fn wait_for_permit(
+        &self,
+        can_hand_over: bool,
+    ) -> Result<SemaphorePermit<'_>, ModelError> {
+        let message = match timeout(self.timeout, self.permits.acquire()).await {
+            // A call of its own would make the request wait for a second timeout.
+            Ok(Ok(_)) if can_hand_over && self.stalled.load(Relaxed) => {
+                "it was at max_concurrency, and the call ahead of this one timed out".into()
+            }
+            Ok(Ok(permit)) => return Ok(permit),
+            _ => {
+                let millis = self.timeout.as_millis();
+                format!("it stayed at max_concurrency for {millis} ms")
+            }
+        };
+        Err(ModelError::of(Fault::Overloaded, message))
+    }
+
+    /// The body is built here, so that a call that waits for a permit or a retry holds none.
+    async fn send(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
+        let lease = &call.query.lease;
         let url = self.url.as_ref();
         let url = url.ok_or_else(|| ModelError::new("it has no url"))?;
+        let body = call.template.render(&call.state.json, call.state.len);
         let mut request = Request::new(Method::POST, url.clone());
         *request.headers_mut() = self.headers.clone();
-        *request.body_mut() = Some(body.into());
+        call.query.trace.inject_context(request.headers_mut());
+        *request.body_mut() = Some(lease.outgoing(body).ok_or_else(out_of_memory)?.into());
         let response = self.http.send(request).await.map_err(|cause| {
             let message = format!("it cannot be reached at {}: {cause}", without_query(url));
             let message = self.secrets.excerpt(&message);
             model_error(Fault::Unavailable, Retry::Soon, message)
         })?;
         if !response.status().is_success() {
-            return Err(Box::pin(self.status_error(response)).await);
+            return Err(Box::pin(self.status_error(response, call.template)).await);
         }
         let body = CappedBody::new(response, MAX_REPLY_BYTES, lease);
         body.bytes().await.map_err(|error| {
@@ -119,7 +206,7 @@ impl ModelEndpoint {
         })
     }
 
-    async fn status_error(&self, response: Response) -> ModelError {
+    async fn status_error(&self, response: Response, sent: &BodyTemplate) -> ModelError {
         let status = response.status();
         let headers = response.headers();
         let retry = Retry::for_reply(status, headers);
@@ -129,13 +216,14 @@ impl ModelEndpoint {
         let id = id.map(|id| format!(" (request id {})", self.secrets.excerpt(id)));
         let body = start_of(response).await;
         let detail = error_body::message(&body);
-        let detail = self.secrets.excerpt(detail.as_deref().unwrap_or(&body));
+        let detail = detail.as_deref().unwrap_or(&body);
+        let advice = self.advice(status.as_u16(), detail, sent);
+        let detail = self.secrets.excerpt(detail);
         let message = format!(
-            "it answered {}{}{detail}{}{}",
+            "it answered {}{}{detail}{}{advice}",
             status.as_u16(),
             if detail.is_empty() { "" } else { ": " },
             id.unwrap_or_default(),
-            hint(status, &detail).map_or(String::new(), |hint| format!("; {hint}")),
         );
         let fault = Fault::Status(status.as_u16());
         if detail.contains("refused to answer question") {
@@ -151,12 +239,27 @@ impl ModelEndpoint {
 
     /// Returns a redacted error for a reply that has a success status but could not be read. Some
     /// gateways report their errors with a success status, so their message is preferred.
-    pub(super) fn invalid_reply_error(&self, error: &ModelError, reply: &[u8]) -> ModelError {
+    pub(super) fn invalid_reply_error(
+        &self,
+        error: &ModelError,
+        reply: &[u8],
+        sent: &BodyTemplate,
+    ) -> ModelError {
         let short = Some(reply).filter(|reply| reply.len() <= MAX_ERROR_BODY_BYTES);
         match short.and_then(|reply| error_body::message(str::from_utf8(reply).ok()?)) {
-            Some(detail) => bad_answer(format!("it reported: {}", self.secrets.excerpt(&detail))),
+            Some(detail) => {
+                let advice = self.advice(200, &detail, sent);
+                let detail = self.secrets.excerpt(&detail);
+                bad_answer(format!("it reported: {detail}{advice}"))
+            }
             None => ModelError::of(error.fault, self.secrets.excerpt(&error.to_string())),
         }
+    }
+
+    /// Returns the end of an error message, which names the setting to change if one is known.
+    fn advice(&self, status: u16, detail: &str, sent: &BodyTemplate) -> String {
+        let hint = hint(status, detail, sent, &self.extra_body);
+        hint.map_or(String::new(), |hint| format!("; {hint}"))
     }
 
     /// Redacts the model name that a reply reports, so that it is safe to show.
@@ -173,27 +276,4 @@ fn model_error(fault: Fault, retry: Retry, message: String) -> ModelError {
     let mut error = ModelError::of(fault, message);
     error.retry = retry;
     error
-}
-
-/// Suggests the setting that is most likely to fix a rejected call.
-fn hint(status: StatusCode, detail: &str) -> Option<&'static str> {
-    const LOWER_LIMITS: &str = "lower max_input_chars, max_options or max_questions";
-    let detail = detail.to_lowercase();
-    let mentions = |words: &[&str]| words.iter().any(|word| detail.contains(word));
-    Some(match status.as_u16() {
-        300..=399 => "redirects are not followed, so set url to the final one",
-        401 | 403 => "check api_key",
-        404 | 405 => "check model, and that url is the full endpoint with its path",
-        413 => LOWER_LIMITS,
-        400 | 422 if mentions(&["top_logprobs"]) => "lower top_logprobs",
-        400 | 422 if mentions(&["logprobs"]) => super::format::USE_STATED_HINT,
-        400 | 422 if mentions(&["max_tokens_exceeded", "context length"]) => LOWER_LIMITS,
-        400 | 422 if mentions(&["options", "choices", "criteria"]) => {
-            "check that max_options is within the server's limit"
-        }
-        400 | 422 if mentions(&["questions"]) => {
-            "check that max_questions is within the server's limit"
-        }
-        _ => return None,
-    })
 }

@@ -30,6 +30,15 @@ fn extract_message(value: &Value) -> Option<String> {
             let text = MESSAGE_FIELDS
                 .iter()
                 .find_map(|&key| extract_message(fields.get(key)?))?;
+            // OpenRouter's own message only says that the provider returned an error.
+            let passed_on = || message(fields.get("metadata")?.get("raw")?.as_str()?);
+            if let Some(cause) = passed_on() {
+                return Some(format!("{text}: {cause}"));
+            }
+            let param = fields.get("param").and_then(Value::as_str);
+            if let Some(param) = param.filter(|param| !text.contains(param)) {
+                return Some(format!("{param}: {text}"));
+            }
             match fields.get("loc").and_then(Value::as_array) {
                 Some(segments) => format!("{}: {text}", path(segments)),
                 None => text,

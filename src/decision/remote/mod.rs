@@ -1,13 +1,15 @@
 //! Decision models that are called over HTTP.
 //!
-//! This file runs the calls for one query. `batch` builds the text of the questions, `state`
-//! describes the request being routed, `format` encodes both in a wire format, and `endpoint` sends
-//! the result.
+//! This file runs the calls for one query. `plan` divides the questions among calls, `batch` builds
+//! their text, `state` describes the request being routed, `format` encodes both in a wire format,
+//! and `endpoint` sends the result.
 
 mod batch;
 mod endpoint;
 mod error_body;
 mod format;
+mod hint;
+mod plan;
 mod rounds;
 mod settings;
 mod state;
@@ -15,41 +17,30 @@ mod state;
 mod tests;
 mod trim;
 
-use futures_util::{StreamExt, stream};
+use std::sync::{Arc, OnceLock};
 
-use self::batch::QuestionBatch;
-use self::endpoint::ModelEndpoint;
-use self::format::BodyTemplate;
+use futures_util::{StreamExt, stream};
+use tokio::time::Instant;
+
+use self::endpoint::{ModelEndpoint, Outgoing};
 pub(crate) use self::format::Format;
+use self::plan::{CallPlan, CallPlanner, PreparedRequest, Reservation};
 pub(crate) use self::settings::RemoteSettings;
 use self::state::PromptState;
-use super::{Answer, Ask, DecisionModel, Fault, ModelError, Query, Questions, Verdict};
-use crate::outbound::{Redactor, describe};
+use super::{Answer, DecisionModel, Fault, ModelError, Query, Verdict};
+use crate::outbound::{Lease, Redactor, describe};
 
 /// The maximum number of concurrent calls for one decision, so that a very large decision leaves
 /// capacity for the others.
 const MAX_CALLS_PER_DECISION: usize = 64;
+/// About what a call takes in memory while it waits, beside its body.
+const PENDING_CALL_BYTES: usize = 2048;
 
 pub(crate) struct RemoteModel {
     settings: RemoteSettings,
     endpoint: ModelEndpoint,
     /// Distinguishes this model's entries in a `Memo` from those of other models.
     memo_key: u64,
-}
-
-/// The questions of one call, with the request body that asks them already encoded.
-struct PreparedRequest {
-    batch: QuestionBatch,
-    template: BodyTemplate,
-}
-
-/// The first calls of a decision. They depend only on the questions, so the plan is cached.
-enum CallPlan {
-    Single(Box<PreparedRequest>),
-    /// Yes/no questions that are split over several calls, in their original order.
-    Batches(Vec<PreparedRequest>),
-    /// The first round of a choice that has too many options for one call.
-    Groups(Vec<PreparedRequest>),
 }
 
 impl RemoteModel {
@@ -62,101 +53,6 @@ impl RemoteModel {
             memo_key: fastrand::u64(..),
         })
     }
-
-    fn plan_calls(&self, questions: &Questions) -> CallPlan {
-        let all: Vec<usize> = (0..questions.candidates.len()).collect();
-        match questions.ask {
-            Ask::Choice { .. } if all.len() > self.max_finalists(questions) => {
-                CallPlan::Groups(self.prepare_groups(questions, &all))
-            }
-            Ask::Relevance(_) if all.len() > self.settings.max_questions => {
-                let batches = even_groups(&all, self.settings.max_questions);
-                let requests = batches.map(|batch| self.prepare_request(questions, batch, false));
-                CallPlan::Batches(requests.collect())
-            }
-            _ => CallPlan::Single(
-                self.prepare_request(questions, &all, allows_none(questions))
-                    .into(),
-            ),
-        }
-    }
-
-    fn prepare_request(
-        &self,
-        questions: &Questions,
-        indices: &[usize],
-        with_none: bool,
-    ) -> PreparedRequest {
-        let batch = QuestionBatch::new(questions, indices, with_none, self.settings.max_examples);
-        let template = BodyTemplate::new(&*self.settings.wire, &batch, &self.settings.body());
-        PreparedRequest { batch, template }
-    }
-
-    /// Makes one call and validates its verdict, whose indices are relative to the batch.
-    async fn ask(
-        &self,
-        request: &PreparedRequest,
-        state: &PromptState,
-        query: &Query,
-    ) -> Result<Answer, ModelError> {
-        // Many servers reject a choice with a single option, and its answer is already known.
-        if request.batch.question.is_some() && request.batch.items.len() == 1 {
-            return Ok(Answer::choice([1.0], None));
-        }
-        let body = request.template.render(&state.json);
-        let reply = self.endpoint.post(body, query).await?;
-        let answer = self.settings.wire.read(&request.batch, &reply);
-        query.lease.give_back(reply.len());
-        let checked = answer.and_then(|answer| {
-            let valid = answer.verdict.check(&request.batch.questions);
-            valid.map(|()| answer).map_err(bad_answer)
-        });
-        match checked {
-            Ok(mut answer) => {
-                answer.model = answer.model.map(|name| self.endpoint.model_name(name));
-                Ok(answer)
-            }
-            Err(error) => Err(self.endpoint.invalid_reply_error(&error, &reply)),
-        }
-    }
-
-    /// Makes the calls concurrently, and adds their usage and warnings to `total`. The first
-    /// failure cancels the remaining calls.
-    async fn ask_each(
-        &self,
-        requests: &[PreparedRequest],
-        state: &PromptState,
-        query: &Query,
-        total: &mut Answer,
-    ) -> Result<Vec<Verdict>, ModelError> {
-        let call =
-            |index: usize| async move { (index, self.ask(&requests[index], state, query).await) };
-        let mut calls = stream::iter(0..requests.len())
-            .map(call)
-            .buffer_unordered(MAX_CALLS_PER_DECISION.min(self.settings.max_concurrency));
-        let mut verdicts = vec![None; requests.len()];
-        while let Some((index, answer)) = calls.next().await {
-            verdicts[index] = Some(accumulate(total, answer?));
-        }
-        Ok(verdicts.into_iter().flatten().collect())
-    }
-
-    async fn ask_in_batches(
-        &self,
-        batches: &[PreparedRequest],
-        state: &PromptState,
-        query: &Query,
-    ) -> Result<Answer, ModelError> {
-        let mut total = Answer::relevance([]);
-        let mut all = Vec::with_capacity(query.questions.candidates.len());
-        for verdict in self.ask_each(batches, state, query, &mut total).await? {
-            if let Verdict::Relevance(answers) = verdict {
-                all.extend(answers);
-            }
-        }
-        total.verdict = Verdict::Relevance(all);
-        Ok(total)
-    }
 }
 
 #[async_trait::async_trait]
@@ -166,36 +62,116 @@ impl DecisionModel for RemoteModel {
     }
 
     async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
-        let questions = &query.questions;
-        let plan = questions
-            .memo
-            .get_or(self.memo_key, || self.plan_calls(questions));
-        let state = PromptState::new(query, &self.settings);
+        let call = ModelCall {
+            model: self,
+            query,
+            state: PromptState::new(query, &self.settings),
+            failing_since: OnceLock::new(),
+        };
+        let plan = call.plan();
         // The less common paths are boxed to keep the future of the common path small.
-        let mut answer = match &*plan {
-            CallPlan::Single(request) => self.ask(request, &state, query).await,
-            CallPlan::Batches(requests) => {
-                Box::pin(self.ask_in_batches(requests, &state, query)).await
-            }
-            CallPlan::Groups(requests) => {
-                Box::pin(self.ask_in_rounds(requests, &state, query)).await
-            }
+        let mut answer = match plan.as_ref().as_ref().map_err(Clone::clone)? {
+            CallPlan::Single(request) => call.ask(request).await,
+            CallPlan::Batches(requests) => Box::pin(call.ask_in_batches(requests)).await,
+            CallPlan::Groups(requests) => Box::pin(call.ask_in_rounds(requests)).await,
         }?;
-        answer.warnings.extend(state.warning);
+        answer.warnings.extend(call.state.warning);
         Ok(answer)
     }
 }
 
-fn allows_none(questions: &Questions) -> bool {
-    matches!(questions.ask, Ask::Choice { allow_none, .. } if allow_none)
+/// One decision, which may take several HTTP calls.
+struct ModelCall<'a> {
+    model: &'a RemoteModel,
+    query: &'a Query,
+    state: PromptState,
+    failing_since: OnceLock<Instant>,
 }
 
-/// Splits `indices` into as few groups of at most `max` as possible. The sizes of the groups differ
-/// by at most one.
-fn even_groups(indices: &[usize], max: usize) -> impl Iterator<Item = &[usize]> {
-    let groups = indices.len().div_ceil(max);
-    let boundary = move |group: usize| group * indices.len() / groups;
-    (0..groups).map(move |group| &indices[boundary(group)..boundary(group + 1)])
+impl ModelCall<'_> {
+    /// The plan for a router's questions is cached, and belongs to no request. The plan for a
+    /// request's own questions is charged to that request.
+    fn plan(&self) -> Arc<Result<CallPlan, ModelError>> {
+        if self.query.has_own_questions {
+            return Arc::new(self.planner(&self.query.lease).plan());
+        }
+        let key = self.model.memo_key.wrapping_add(self.state.room as u64);
+        let memo = &self.query.questions.memo;
+        memo.get_or(key, || self.planner(&Lease::default()).plan())
+    }
+
+    fn planner<'a>(&'a self, lease: &'a Lease) -> CallPlanner<'a> {
+        CallPlanner {
+            settings: &self.model.settings,
+            questions: &self.query.questions,
+            room: self.state.room,
+            lease,
+        }
+    }
+
+    /// Makes one call and validates its verdict, whose indices are relative to the batch.
+    async fn ask(&self, request: &PreparedRequest) -> Result<Answer, ModelError> {
+        // Many servers reject a choice with a single option, and its answer is already known.
+        if request.batch.question.is_some() && request.batch.items.len() == 1 {
+            return Ok(Answer::choice([1.0], None));
+        }
+        let endpoint = &self.model.endpoint;
+        let outgoing = Outgoing {
+            template: &request.template,
+            state: &self.state,
+            query: self.query,
+            failing_since: &self.failing_since,
+        };
+        let reply = endpoint.post(&outgoing).await?;
+        let answer = self.model.settings.wire.read(&request.batch, &reply);
+        self.query.lease.give_back(reply.len());
+        let checked = answer.and_then(|answer| {
+            let valid = answer.verdict.check(&request.batch.questions);
+            valid.map(|()| answer).map_err(bad_answer)
+        });
+        let mut answer = checked
+            .map_err(|error| endpoint.invalid_reply_error(&error, &reply, &request.template))?;
+        answer.model = answer.model.map(|name| endpoint.model_name(name));
+        if request.shortened {
+            let warning = "long descriptions or questions were shortened for the model, to fit \
+                           max_request_bytes";
+            answer.warnings.push(warning.into());
+        }
+        Ok(answer)
+    }
+
+    /// Makes the calls concurrently, and adds their usage and warnings to `total`. The first
+    /// failure cancels the remaining calls.
+    async fn ask_each(
+        &self,
+        requests: &[PreparedRequest],
+        total: &mut Answer,
+    ) -> Result<Vec<Verdict>, ModelError> {
+        let concurrency = MAX_CALLS_PER_DECISION.min(self.model.settings.max_concurrency);
+        let pending_bytes = concurrency.min(requests.len()) * PENDING_CALL_BYTES;
+        let _memory = Reservation::new(&self.query.lease, pending_bytes)?;
+        let call = |index: usize| async move { (index, self.ask(&requests[index]).await) };
+        let mut calls = stream::iter(0..requests.len())
+            .map(call)
+            .buffer_unordered(concurrency);
+        let mut verdicts = vec![None; requests.len()];
+        while let Some((index, answer)) = calls.next().await {
+            verdicts[index] = Some(accumulate(total, answer?));
+        }
+        Ok(verdicts.into_iter().flatten().collect())
+    }
+
+    async fn ask_in_batches(&self, batches: &[PreparedRequest]) -> Result<Answer, ModelError> {
+        let mut total = Answer::relevance([]);
+        let mut all = Vec::with_capacity(self.query.questions.candidates.len());
+        for verdict in self.ask_each(batches, &mut total).await? {
+            if let Verdict::Relevance(answers) = verdict {
+                all.extend(answers);
+            }
+        }
+        total.verdict = Verdict::Relevance(all);
+        Ok(total)
+    }
 }
 
 /// Adds the usage, model name and warnings of one call to `total`, and returns its verdict.

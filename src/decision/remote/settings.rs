@@ -9,6 +9,7 @@ use url::Url;
 use super::format::{BodySettings, ExtraFields, Format, WireFormat};
 use super::trim::MIN_CHARS;
 use crate::agent::Headers;
+use crate::decision::ModelApi;
 use crate::json::Fields;
 use crate::outbound::parse_url;
 
@@ -19,6 +20,8 @@ const DEFAULT_RETRIES: u32 = 2;
 const MAX_RETRIES: u32 = 10;
 /// Even at three bytes a character, this leaves room for questions in Ollama's 64 KiB body.
 const DEFAULT_MAX_INPUT_CHARS: usize = 16_000;
+/// A smaller body has no room for a prompt, two options and an input.
+const MIN_REQUEST_BYTES: usize = 4096;
 /// A quarter of the default limit on requests in flight, the same as for one agent.
 const DEFAULT_MAX_CONCURRENCY: usize = 1024;
 /// Every example costs tokens in every call, and the first few help the most.
@@ -29,6 +32,7 @@ const RESERVED_FIELDS: [&str; 6] = ["model", "state", "input", "questions", "mes
 #[derive(Clone, Debug)]
 pub(crate) struct RemoteSettings {
     pub(super) wire: Arc<dyn WireFormat>,
+    pub(crate) api: ModelApi,
     /// `None` only if a validation error was also reported, which stops start-up.
     pub(super) url: Option<Url>,
     pub(super) model: String,
@@ -39,6 +43,7 @@ pub(crate) struct RemoteSettings {
     pub(super) retries: u32,
     pub(super) max_options: usize,
     pub(super) max_questions: usize,
+    pub(super) max_request_bytes: usize,
     pub(super) max_input_chars: usize,
     pub(super) max_examples: usize,
     pub(super) max_concurrency: usize,
@@ -64,7 +69,13 @@ impl RemoteSettings {
             fields.reject("model", "is required: the name that the server knows it by");
         }
         let model = fields.parse("model", not_blank);
+        let max_input_chars = fields
+            .within("max_input_chars", MIN_CHARS..=usize::MAX)
+            .unwrap_or(DEFAULT_MAX_INPUT_CHARS);
+        // Whoever raises max_input_chars has a server that accepts that much.
+        let default_bytes = default_limits.bytes.max(max_input_chars.saturating_mul(4));
         Self {
+            api: format.api(url.as_ref().and_then(Url::host_str)),
             url,
             model: model.unwrap_or_else(|| profile.model.unwrap_or_default().into()),
             api_key: fields.parse("api_key", api_key),
@@ -79,9 +90,10 @@ impl RemoteSettings {
             max_questions: fields
                 .within("max_questions", 1..=profile.max_limits.questions)
                 .unwrap_or(default_limits.questions),
-            max_input_chars: fields
-                .within("max_input_chars", MIN_CHARS..=usize::MAX)
-                .unwrap_or(DEFAULT_MAX_INPUT_CHARS),
+            max_request_bytes: fields
+                .within("max_request_bytes", MIN_REQUEST_BYTES..=usize::MAX)
+                .unwrap_or(default_bytes),
+            max_input_chars,
             max_examples: fields.get("max_examples").unwrap_or(DEFAULT_MAX_EXAMPLES),
             max_concurrency: fields
                 .count("max_concurrency")

@@ -14,8 +14,17 @@ use crate::json;
 /// would keep a conversation with the same agent after its topic has changed.
 const MAX_PREVIOUS_TURN_CHARS: usize = 500;
 
+/// The eighths of a request that can be set aside for the state. The questions are divided among
+/// calls once for each of these, rather than for each size of input. The largest holds the default
+/// `max_input_chars` at three bytes a character.
+const STATE_EIGHTHS: [usize; 3] = [1, 3, 6];
+
 pub(super) struct PromptState {
     pub json: Box<RawValue>,
+    /// The bytes that the state takes in a request.
+    pub len: usize,
+    /// The bytes that are left for the rest of a request.
+    pub room: usize,
     pub warning: Option<String>,
 }
 
@@ -39,24 +48,45 @@ struct PreviousTurn<'a> {
 
 impl PromptState {
     pub(super) fn new(query: &Query, settings: &RemoteSettings) -> Self {
-        let max = settings.max_input_chars;
-        let trimmed = trim::content(&query.input, max);
-        let request = trimmed.as_ref().unwrap_or(&query.input);
-        let state = match previous_turn(query, MAX_PREVIOUS_TURN_CHARS.min(max)) {
-            None if request.is_object() => json::raw(request),
-            previous_turn => json::raw(&StateFields {
-                request,
-                previous_turn,
-            }),
-        };
-        Self {
-            json: state,
-            warning: trimmed.map(|_| {
-                format!(
-                    "the input was trimmed to {max} characters (max_input_chars) for the model, \
-                     which saw its head and tail; agents get all of it"
-                )
-            }),
+        let max_bytes = settings.max_request_bytes;
+        let shares = STATE_EIGHTHS.map(|eighths| max_bytes / 8 * eighths);
+        let mut max = settings.max_input_chars;
+        let mut trimmed = None;
+        loop {
+            trimmed = trim::content(trimmed.as_ref().unwrap_or(&query.input), max).or(trimmed);
+            let request = trimmed.as_ref().unwrap_or(&query.input);
+            let json = match previous_turn(query, MAX_PREVIOUS_TURN_CHARS.min(max)) {
+                None if request.is_object() => json::raw(request),
+                previous_turn => json::raw(&StateFields {
+                    request,
+                    previous_turn,
+                }),
+            };
+            let len = settings.wire.state_len(&json);
+            let [.., largest] = shares;
+            if len > largest && max > trim::MIN_CHARS {
+                // Characters differ in size, so a tenth more is cut to end this in a few steps.
+                let chars = max.min(json.get().chars().count());
+                max = (chars.saturating_mul(largest / 10 * 9) / len).max(trim::MIN_CHARS);
+                continue;
+            }
+            let share = shares.into_iter().find(|&share| len <= share);
+            let setting = if max == settings.max_input_chars {
+                "max_input_chars"
+            } else {
+                "max_request_bytes"
+            };
+            return Self {
+                json,
+                len,
+                room: max_bytes - share.unwrap_or(largest),
+                warning: trimmed.map(|_| {
+                    format!(
+                        "the input was trimmed to {max} characters ({setting}) for the model, \
+                         which saw its head and tail; agents get all of it"
+                    )
+                }),
+            };
         }
     }
 }

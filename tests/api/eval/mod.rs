@@ -128,6 +128,25 @@ async fn threshold_mode_counts_pairs_of_a_case_and_an_agent() {
 }
 
 #[tokio::test]
+async fn a_rate_limited_model_is_waited_for_even_with_a_fallback() {
+    use axum::response::IntoResponse;
+
+    let fixture = Fixture::start().await;
+    let limited = Mock::start(async |seen: crate::support::Seen| {
+        let status = axum::http::StatusCode::TOO_MANY_REQUESTS;
+        match seen.number {
+            0 => (status, [("retry-after", "1")]).into_response(),
+            _ => Model::answer(&seen),
+        }
+    })
+    .await;
+    fixture.write("router.toml", &Model::config_for(&limited));
+    let cases = cases(&[(20, "a=0.9", "a")]);
+    let report = fixture.report(cases, "--fallback-agent c").await;
+    assert_eq!(counts(&report["top1"]), (20, 20));
+}
+
+#[tokio::test]
 async fn a_case_without_a_decision_is_wrong_even_with_a_fallback() {
     let fixture = Fixture::start().await;
     let cases = "input,expected\na=0.9,a\nnone=0.9,c\ndown,\n";

@@ -8,10 +8,12 @@ mod clients;
 #[cfg(unix)]
 mod connections;
 mod fairness;
+mod handover;
 mod limits;
 mod log_reader;
 mod logs;
 mod memory;
+mod model_breakers;
 mod recording;
 mod shutdown;
 mod store;

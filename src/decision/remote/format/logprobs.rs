@@ -3,7 +3,8 @@
 
 use serde_json::Value;
 
-use super::chat::{self, TokenLogprobs, TopLogprob};
+use super::chat::{self, ChatChoice, TokenLogprobs, TopLogprob};
+use super::opening::{Opening, is_word, strip_punctuation};
 use super::{BodySettings, CallLimits, EncodedQuestions, FormatProfile, WireFormat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
@@ -46,6 +47,7 @@ impl WireFormat for Logprobs {
         let limits = |options| CallLimits {
             options,
             questions: 1,
+            bytes: CallLimits::PORTABLE_BYTES,
         };
         FormatProfile {
             url: chat::URL,
@@ -100,29 +102,31 @@ impl WireFormat for Logprobs {
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
         chat::read(batch, reply, |completion| {
-            let tokens = completion.logprobs.as_ref();
-            let positions = tokens.and_then(|tokens| tokens.content.as_deref());
-            let positions = positions.unwrap_or_default();
             if batch.question.is_none() {
-                let probabilities = label_probabilities(positions, &["Yes", "No"])?;
+                let probabilities = label_probabilities(completion, &["Yes", "No"], batch)?;
                 return Ok(Answer::relevance([Relevance::Probability(
                     probabilities[0],
                 )]));
             }
             let letters = LETTERS.split_inclusive(|_| true).take(batch.items.len());
-            let probabilities = label_probabilities(positions, &letters.collect::<Vec<_>>())?;
+            let probabilities =
+                label_probabilities(completion, &letters.collect::<Vec<_>>(), batch)?;
             batch.choice_by_index(None, probabilities.into_iter().map(Some).collect())
         })
     }
 }
 
 /// Returns the probability of each label at the first token of the answer, normalised over all
-/// labels. The sampled token is ignored, because even at temperature 0 it is not always the most
-/// probable one.
+/// labels. The sampled text only shows whether the model was answering, because even at temperature
+/// 0 its token is not always the most probable one.
 fn label_probabilities(
-    positions: &[TokenLogprobs],
+    completion: &ChatChoice,
     labels: &[&str],
+    batch: &QuestionBatch,
 ) -> Result<Vec<f64>, ModelError> {
+    let tokens = completion.logprobs.as_ref();
+    let positions = tokens.and_then(|tokens| tokens.content.as_deref());
+    let positions = positions.unwrap_or_default();
     let no_logprobs = || {
         bad_answer(format!(
             "its reply holds no top_logprobs; {USE_STATED_HINT}"
@@ -131,15 +135,29 @@ fn label_probabilities(
     if positions.is_empty() {
         return Err(no_logprobs());
     }
-    for position in positions {
+    let opening = Opening::of(&sampled_text(completion, positions), labels, &batch.items);
+    if opening == Opening::Sentence {
+        return Err(wrote_a_sentence());
+    }
+    for (index, position) in positions.iter().enumerate() {
         // Some servers list only the sampled token, which says nothing about the alternatives.
         let top = position.top_logprobs.as_ref().filter(|top| top.len() > 1);
         let masses = label_masses(top.ok_or_else(no_logprobs)?, labels)?;
         let total: f64 = masses.iter().sum();
-        if total >= MIN_LABEL_MASS {
+        let best = (0..labels.len()).max_by(|&a, &b| masses[a].total_cmp(&masses[b]));
+        // Where the model wrote no label, "I" or "A" is just another way to begin a sentence.
+        let may_be_prose = batch.question.is_some() && best.is_some_and(|b| is_word(labels[b]));
+        let token = position.token.as_deref().unwrap_or_default();
+        let is_lead_in = strip_punctuation(token).is_empty() && index + 1 < positions.len();
+        if total >= MIN_LABEL_MASS && !(may_be_prose && is_lead_in) {
+            // "Billing" may be sampled as "B" and "illing", whichever agent B stands for.
+            let is_label = |label: &&str| label.eq_ignore_ascii_case(strip_punctuation(token));
+            if opening == Opening::Other && (may_be_prose || labels.iter().any(is_label)) {
+                return Err(wrote_a_sentence());
+            }
             return Ok(masses.into_iter().map(|mass| mass / total).collect());
         }
-        if !strip_punctuation(position.token.as_deref().unwrap_or_default()).is_empty() {
+        if !is_lead_in {
             break;
         }
     }
@@ -147,6 +165,23 @@ fn label_probabilities(
         "it did not begin its answer with one of the labels; for a thinking model, set \
          extra_body = { reasoning_effort = \"none\" } or probabilities = \"stated\"",
     ))
+}
+
+fn wrote_a_sentence() -> ModelError {
+    bad_answer("it began a sentence instead of answering with one of the labels")
+}
+
+/// Returns what the model wrote. Some servers give it only as tokens.
+fn sampled_text(completion: &ChatChoice, positions: &[TokenLogprobs]) -> String {
+    let message = completion.message.as_ref();
+    match message.and_then(|message| message.content.as_deref()) {
+        Some(content) if !content.is_empty() => content.to_owned(),
+        _ => {
+            let tokens = positions.iter().filter_map(|it| it.token.as_deref());
+            let text: String = tokens.collect();
+            text.replace(['Ġ', '▁'], " ").replace('Ċ', "\n")
+        }
+    }
 }
 
 /// Returns the probability of each label, summed over all its spellings.
@@ -164,10 +199,4 @@ fn label_masses(top: &[TopLogprob], labels: &[&str]) -> Result<Vec<f64>, ModelEr
         }
     }
     Ok(masses)
-}
-
-/// Strips the whitespace and punctuation around a token. Some servers show a space as the
-/// tokenizer's `Ġ` or `▁`.
-fn strip_punctuation(token: &str) -> &str {
-    token.trim_matches(|c: char| c.is_whitespace() || "Ġ▁*`\"'()[].,:".contains(c))
 }

@@ -4,6 +4,7 @@
 mod chat;
 mod logprobs;
 mod openai;
+mod opening;
 mod reply;
 mod stated;
 mod systemone;
@@ -11,7 +12,6 @@ mod systemone;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 
 pub(super) use self::logprobs::USE_STATED_HINT;
 use super::batch::QuestionBatch;
-use crate::decision::{Answer, ModelError};
+use crate::decision::{Answer, ModelApi, ModelError};
 use crate::json::{self, Fields};
 
 /// A wire format.
@@ -39,6 +39,22 @@ enum ProbabilitySource {
 }
 
 impl Format {
+    pub(super) fn api(self, host: Option<&str>) -> ModelApi {
+        let provider = match self {
+            Self::SystemOne => "typesafe",
+            _ if host.is_some_and(|host| host.ends_with(".openai.azure.com")) => "azure.ai.openai",
+            _ => "openai",
+        };
+        let operation = match self {
+            Self::Chat => "chat",
+            Self::SystemOne | Self::OpenaiDecisions => ModelApi::DECIDE,
+        };
+        ModelApi {
+            operation,
+            provider,
+        }
+    }
+
     /// Reads the settings that are specific to this format, and returns its implementation.
     pub(super) fn wire(self, fields: &mut Fields) -> Arc<dyn WireFormat> {
         match self {
@@ -72,13 +88,6 @@ pub(super) trait WireFormat: Debug + Send + Sync {
 
     /// Decodes a successful reply. The caller validates the numbers and redacts any error.
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError>;
-}
-
-/// The questions of one call in a wire format. They are encoded once and reused for every
-/// request that asks them.
-pub(super) trait EncodedQuestions: Send + Sync {
-    /// Serialises the body of a request that asks these questions about `state`.
-    fn write_body(&self, out: &mut Vec<u8>, model: &str, state: &RawValue, extra: &ExtraFields);
 
     /// Returns how many bytes the state takes up in a body. By default it is sent inside a JSON
     /// string, where each quote and backslash is escaped.
@@ -90,6 +99,13 @@ pub(super) trait EncodedQuestions: Send + Sync {
                 .filter(|byte| matches!(byte, b'"' | b'\\'))
                 .count()
     }
+}
+
+/// The questions of one call in a wire format. They are encoded once and reused for every
+/// request that asks them.
+pub(super) trait EncodedQuestions: Send + Sync {
+    /// Serialises the body of a request that asks these questions about `state`.
+    fn write_body(&self, out: &mut Vec<u8>, model: &str, state: &RawValue, extra: &ExtraFields);
 }
 
 /// The fields at the end of a request body, with their values already encoded.
@@ -104,28 +120,33 @@ pub(super) struct FormatProfile {
     pub vendor_limits: CallLimits,
     /// The default limits on any other host.
     pub portable_limits: CallLimits,
-    /// The highest limits that the settings may specify.
+    /// The most options and questions that the settings may specify.
     pub max_limits: CallLimits,
     /// The fields that `omit` may name.
     pub omittable: &'static [&'static str],
 }
 
-/// The maximum number of options and of questions in one call.
+/// The maximum number of options, of questions and of bytes in one call.
 #[derive(Clone, Copy)]
 pub(super) struct CallLimits {
     pub options: usize,
     pub questions: usize,
+    pub bytes: usize,
 }
 
 impl CallLimits {
+    /// Ollama's limit on a body. It is also within TypeSafe's 32k tokens, even at two bytes a token.
+    const PORTABLE_BYTES: usize = 64 * 1024;
     /// The limits of Ollama and vLLM, which are the strictest of the servers for general models.
     const PORTABLE: Self = Self {
         options: 26,
         questions: 64,
+        bytes: Self::PORTABLE_BYTES,
     };
     const UNLIMITED: Self = Self {
         options: usize::MAX,
         questions: usize::MAX,
+        bytes: usize::MAX,
     };
 }
 
@@ -143,7 +164,6 @@ pub(super) struct BodyTemplate {
     model: String,
     questions: Box<dyn EncodedQuestions>,
     extra: ExtraFields,
-    /// The size of a body with a minimal state, which lets `render` allocate only once.
     base_len: usize,
 }
 
@@ -172,11 +192,21 @@ impl BodyTemplate {
         }
     }
 
-    /// Returns the body of a request about `state`.
-    pub(super) fn render(&self, state: &RawValue) -> Bytes {
-        let mut body = Vec::with_capacity(self.base_len + self.questions.state_len(state));
+    /// Returns the size of a body with a minimal state.
+    pub(super) fn base_len(&self) -> usize {
+        self.base_len
+    }
+
+    /// Whether the body has this option, from the format or from `extra_body`.
+    pub(super) fn has_field(&self, name: &str) -> bool {
+        self.extra.contains_key(name)
+    }
+
+    /// Returns the body of a request about `state`, which takes `state_len` bytes in it.
+    pub(super) fn render(&self, state: &RawValue, state_len: usize) -> Vec<u8> {
+        let mut body = Vec::with_capacity(self.base_len + state_len);
         self.questions
             .write_body(&mut body, &self.model, state, &self.extra);
-        body.into()
+        body
     }
 }

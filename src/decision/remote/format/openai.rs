@@ -80,6 +80,8 @@ impl WireFormat for OpenaiDecisions {
             vendor_limits: CallLimits {
                 options: 255,
                 questions: 400,
+                // Within a context of 922k tokens, even at two bytes a token.
+                bytes: 1024 * 1024,
             },
             portable_limits: CallLimits::PORTABLE,
             max_limits: CallLimits::UNLIMITED,

@@ -12,6 +12,7 @@ use crate::decision::{Answer, ModelError, Relevance};
 const DEFAULT_LIMITS: CallLimits = CallLimits {
     options: 26,
     questions: 26,
+    bytes: CallLimits::PORTABLE_BYTES,
 };
 /// A total up to this value is treated as 1 plus a rounding error.
 const MAX_ROUNDED_TOTAL: f64 = 1.005;

@@ -75,6 +75,7 @@ impl WireFormat for SystemOne {
             vendor_limits: CallLimits {
                 options: 255,
                 questions: 256,
+                bytes: CallLimits::PORTABLE_BYTES,
             },
             portable_limits: CallLimits::PORTABLE,
             max_limits: CallLimits::UNLIMITED,
@@ -106,6 +107,10 @@ impl WireFormat for SystemOne {
             None => read(reply, |answers| relevance(batch, answers)),
         }
     }
+
+    fn state_len(&self, state: &RawValue) -> usize {
+        state.get().len()
+    }
 }
 
 /// The `questions` field of a request.
@@ -120,10 +125,6 @@ impl EncodedQuestions for EncodedSystemOne {
             extra,
         };
         json::write(out, &request);
-    }
-
-    fn state_len(&self, state: &RawValue) -> usize {
-        state.get().len()
     }
 }
 

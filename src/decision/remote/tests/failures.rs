@@ -106,3 +106,23 @@ async fn a_huge_reply_is_not_read() {
     let error = model.decide(&yes_no(&["a"])).await.unwrap_err();
     assert!(error.to_string().contains("larger than"), "{error}");
 }
+
+#[tokio::test]
+async fn a_requests_own_questions_and_their_body_need_room_in_the_budget_until_it_is_answered() {
+    let reply = json!({"answers": {"a": {"noul": 0.5}}});
+    let model = TestModel::replying(Format::SystemOne, json!({}), reply).await;
+    let mut query = query(&["a"], Ask::Relevance(vec!["x".repeat(20_000)]));
+    for (has_own_questions, bytes, fits) in [
+        (false, 15_000, false),
+        (false, 30_000, true),
+        (true, 30_000, false),
+        (true, 100_000, true),
+    ] {
+        query.has_own_questions = has_own_questions;
+        query.lease = Budget::new(bytes).lease();
+        let fault = model.decide(&query).await.err().map(|error| error.fault);
+        assert_eq!(fault, (!fits).then_some(Fault::Overloaded), "{bytes}");
+        assert!(query.lease.take(bytes), "everything is released");
+    }
+    assert_eq!(model.bodies().len(), 2);
+}

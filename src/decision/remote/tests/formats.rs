@@ -4,7 +4,8 @@ use serde_json::value::RawValue;
 
 use super::*;
 use crate::agent::{Role, Turn};
-use crate::decision::remote::PreparedRequest;
+use crate::decision::remote::batch::QuestionBatch;
+use crate::decision::remote::format::BodyTemplate;
 use crate::decision::{Fault, Relevance, Usage, Verdict};
 
 const AGENTS: [&str; 2] = ["post", "pay"];
@@ -196,10 +197,9 @@ async fn stated_probabilities_are_found_among_words_and_never_add_up_to_more_tha
 fn options_of_a_chat_request_can_be_replaced_and_omitted() {
     let options = |config: Value| {
         let settings = settings(Format::Chat, &config).unwrap();
-        let model = RemoteModel::new(settings, &Redactor::default()).unwrap();
-        let PreparedRequest { template, .. } =
-            model.prepare_request(&choice(&AGENTS, false).questions, &[0, 1], false);
-        let body = String::from_utf8(template.render(RawValue::NULL).into()).unwrap();
+        let batch = QuestionBatch::new(&choice(&AGENTS, false).questions, &[0, 1], false, 0);
+        let template = BodyTemplate::new(&*settings.wire, &batch, &settings.body());
+        let body = String::from_utf8(template.render(RawValue::NULL, 0)).unwrap();
         body.rsplit_once("],").unwrap().1.to_owned()
     };
     assert_eq!(

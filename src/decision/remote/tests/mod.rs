@@ -3,6 +3,8 @@
 mod bodies;
 mod failures;
 mod formats;
+mod labels;
+mod retries;
 mod splitting;
 
 use std::sync::{Arc, Mutex};
@@ -111,4 +113,17 @@ fn limits_are_the_vendors_on_its_host_and_portable_elsewhere() {
     assert_eq!(limits(Format::SystemOne, elsewhere), (26, 64));
     let five = json!({"model": "m", "top_logprobs": 5});
     assert_eq!(limits(Format::Chat, five), (5, 1));
+}
+
+#[test]
+fn the_default_size_of_a_request_has_room_for_max_input_chars() {
+    let bytes = |config| {
+        settings(Format::SystemOne, &config)
+            .unwrap()
+            .max_request_bytes
+    };
+    assert_eq!(bytes(json!({})), 65_536);
+    assert_eq!(bytes(json!({"max_input_chars": 100_000})), 400_000);
+    let both = json!({"max_input_chars": 100_000, "max_request_bytes": 5000});
+    assert_eq!(bytes(both), 5000);
 }

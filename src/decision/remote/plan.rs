@@ -1,0 +1,189 @@
+//! Divides questions among calls, so that each call is within the model's limits on options,
+//! questions and bytes.
+
+use super::RemoteSettings;
+use super::batch::QuestionBatch;
+use super::format::BodyTemplate;
+use super::trim::MIN_CHARS;
+use crate::decision::{Ask, Fault, ModelError, Questions};
+use crate::outbound::Lease;
+
+/// What an item's ids, index and candidate take in memory, beside its text.
+const ITEM_OVERHEAD_BYTES: usize = 128;
+
+/// The questions of one call, with the request body that asks them already encoded.
+pub(super) struct PreparedRequest {
+    pub batch: QuestionBatch,
+    pub template: BodyTemplate,
+    /// Whether texts were shortened to make the body fit.
+    pub shortened: bool,
+    _memory: Reservation,
+}
+
+/// The first calls of a decision.
+pub(super) enum CallPlan {
+    Single(Box<PreparedRequest>),
+    /// Yes/no questions that are split over several calls, in their original order.
+    Batches(Vec<PreparedRequest>),
+    /// The first round of a choice that is too large for one call.
+    Groups(Vec<PreparedRequest>),
+}
+
+pub(super) struct CallPlanner<'a> {
+    pub settings: &'a RemoteSettings,
+    pub questions: &'a Questions,
+    /// The bytes that a body may take without its state.
+    pub room: usize,
+    /// Is charged for each request that is prepared, until that request is dropped.
+    pub lease: &'a Lease,
+}
+
+/// The result of preparing one call.
+enum Fit {
+    Fits(Box<PreparedRequest>),
+    TooLarge { bytes: usize },
+}
+
+impl CallPlanner<'_> {
+    pub(super) fn plan(&self) -> Result<CallPlan, ModelError> {
+        let all: Vec<usize> = (0..self.questions.candidates.len()).collect();
+        if let Some(request) = self.single(&all)? {
+            return Ok(CallPlan::Single(request));
+        }
+        let requests = self.split(&all)?;
+        Ok(if self.is_choice() {
+            CallPlan::Groups(requests)
+        } else {
+            CallPlan::Batches(requests)
+        })
+    }
+
+    /// Returns how many agents a call can decide among. "None of these" also counts as an option.
+    pub(super) fn max_finalists(&self) -> usize {
+        self.max_items() - usize::from(self.allows_none())
+    }
+
+    /// Prepares the call that decides among these agents, if one call can.
+    pub(super) fn single(
+        &self,
+        indices: &[usize],
+    ) -> Result<Option<Box<PreparedRequest>>, ModelError> {
+        if indices.len() > self.max_finalists() {
+            return Ok(None);
+        }
+        Ok(match self.prepare(indices, self.allows_none())? {
+            Fit::Fits(request) => Some(request),
+            Fit::TooLarge { .. } => None,
+        })
+    }
+
+    /// Prepares one call for each group of these agents. A group does not offer "none of these",
+    /// because the final round decides whether its best agent is good enough.
+    pub(super) fn split(&self, indices: &[usize]) -> Result<Vec<PreparedRequest>, ModelError> {
+        let mut requests = Vec::new();
+        self.split_into(indices, self.max_items(), &mut requests)?;
+        Ok(requests)
+    }
+
+    fn split_into(
+        &self,
+        indices: &[usize],
+        max: usize,
+        requests: &mut Vec<PreparedRequest>,
+    ) -> Result<(), ModelError> {
+        for group in even_groups(indices, max) {
+            match self.prepare(group, false)? {
+                Fit::Fits(request) => requests.push(*request),
+                Fit::TooLarge { bytes } => {
+                    let fitting = group.len() * self.room / bytes;
+                    self.split_into(group, fitting.max(self.min_items()), requests)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A group that cannot be split any further always fits, because its texts are shortened.
+    fn prepare(&self, indices: &[usize], with_none: bool) -> Result<Fit, ModelError> {
+        let settings = self.settings;
+        let encode =
+            |batch: &QuestionBatch| BodyTemplate::new(&*settings.wire, batch, &settings.body());
+        let mut batch =
+            QuestionBatch::new(self.questions, indices, with_none, settings.max_examples);
+        let mut template = encode(&batch);
+        let bytes = template.base_len();
+        if bytes > self.room && indices.len() > self.min_items() {
+            return Ok(Fit::TooLarge { bytes });
+        }
+        let mut max_chars = self.room;
+        while template.base_len() > self.room && max_chars > MIN_CHARS {
+            max_chars = (max_chars / 5 * 4).max(MIN_CHARS);
+            batch.shorten(max_chars);
+            template = encode(&batch);
+        }
+        // The texts are held by the batch's questions, by its items and by the template.
+        let memory = 3 * bytes + ITEM_OVERHEAD_BYTES * indices.len();
+        Ok(Fit::Fits(Box::new(PreparedRequest {
+            shortened: template.base_len() < bytes,
+            batch,
+            template,
+            _memory: Reservation::new(self.lease, memory)?,
+        })))
+    }
+
+    fn is_choice(&self) -> bool {
+        matches!(self.questions.ask, Ask::Choice { .. })
+    }
+
+    fn allows_none(&self) -> bool {
+        matches!(self.questions.ask, Ask::Choice { allow_none, .. } if allow_none)
+    }
+
+    fn max_items(&self) -> usize {
+        if self.is_choice() {
+            self.settings.max_options
+        } else {
+            self.settings.max_questions
+        }
+    }
+
+    /// A round of a choice must compare two agents to eliminate one.
+    fn min_items(&self) -> usize {
+        if self.is_choice() { 2 } else { 1 }
+    }
+}
+
+/// Splits `indices` into as few groups of at most `max` as possible. The sizes of the groups differ
+/// by at most one.
+fn even_groups(indices: &[usize], max: usize) -> impl Iterator<Item = &[usize]> {
+    let groups = indices.len().div_ceil(max);
+    let boundary = move |group: usize| group * indices.len() / groups;
+    (0..groups).map(move |group| &indices[boundary(group)..boundary(group + 1)])
+}
+
+/// Bytes that are charged to a request until this is dropped.
+pub(super) struct Reservation {
+    lease: Lease,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub(super) fn new(lease: &Lease, bytes: usize) -> Result<Self, ModelError> {
+        if !lease.take(bytes) {
+            return Err(out_of_memory());
+        }
+        let lease = lease.clone();
+        Ok(Self { lease, bytes })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.lease.give_back(self.bytes);
+    }
+}
+
+pub(super) fn out_of_memory() -> ModelError {
+    let message = "the router has no memory left for its questions (limits.max_buffered_bytes)";
+    ModelError::of(Fault::Overloaded, message)
+}

@@ -1,0 +1,62 @@
+//! Tests of which chat replies count as an answer.
+
+use super::*;
+use crate::decision::{Fault, Verdict};
+
+/// Asks a model that writes these tokens, each with a probability of 0.98.
+async fn reply_with(tokens: &[&str], query: &Query) -> Result<Answer, ModelError> {
+    let position = |token: &&str| {
+        let top = [(*token, 0.98f64), ("B", 0.02)];
+        let top = top.map(|(token, p)| json!({"token": token, "logprob": p.ln()}));
+        json!({"token": token, "top_logprobs": top})
+    };
+    let content: Value = tokens.iter().map(position).collect();
+    let choice = json!({"message": {"content": tokens.concat()}, "logprobs": {"content": content}});
+    let model = TestModel::replying(Format::Chat, json!({}), json!({"choices": [choice]})).await;
+    model.decide(query).await
+}
+
+fn ten_agents() -> Query {
+    let names: Vec<String> = (0..10).map(|n| format!("desk{n}")).collect();
+    choice(&names, false)
+}
+
+#[tokio::test]
+async fn a_word_that_begins_a_sentence_is_not_a_label() {
+    let choices: [&[&str]; 8] = [
+        &["I", " cannot", " help", " with"],
+        &["I", "'m", " sorry", ","],
+        &["I", "’d", " say"],
+        &["**", "I", " cannot"],
+        &["A", " refund", " is", " due"],
+        &["a", " good", " choice"],
+        &["E", "-mail", " them"],
+        &["B", "illing"],
+    ];
+    for tokens in choices {
+        let error = reply_with(tokens, &ten_agents()).await.unwrap_err();
+        assert_eq!(error.fault, Fault::BadAnswer, "{tokens:?}");
+    }
+    let yes_no = reply_with(&["No", " puedo", " ayudar"], &yes_no(&["a"])).await;
+    assert_eq!(yes_no.unwrap_err().fault, Fault::BadAnswer);
+}
+
+#[tokio::test]
+async fn a_label_may_be_followed_by_punctuation_or_its_agents_name() {
+    let cases: [(&[&str], usize); 7] = [
+        (&["I"], 8),
+        (&["I", "."], 8),
+        (&["I", "\n\n", "The"], 8),
+        (&["**", "A", "**"], 0),
+        (&["A", ".", " desk", "0"], 0),
+        (&["A", " desk", "0"], 0),
+        (&["C", " is", " best"], 2),
+    ];
+    for (tokens, expected) in cases {
+        let verdict = reply_with(tokens, &ten_agents()).await.unwrap().verdict;
+        let is_expected = matches!(verdict, Verdict::Choice(c) if c.chosen == Some(expected));
+        assert!(is_expected, "{tokens:?}");
+    }
+    let reasoned = reply_with(&["No", ",", " it", " is"], &yes_no(&["a"])).await;
+    reasoned.unwrap();
+}
