@@ -188,6 +188,10 @@ impl ModelEndpoint {
         call.query.trace.inject_context(request.headers_mut());
         *request.body_mut() = Some(lease.outgoing(body).ok_or_else(out_of_memory)?.into());
         let response = self.http.send(request).await.map_err(|cause| {
+            if cause.is_local() {
+                let message = format!("the router has no resources left to call it: {cause}");
+                return ModelError::of(Fault::Overloaded, self.secrets.excerpt(&message));
+            }
             let message = format!("it cannot be reached at {}: {cause}", without_query(url));
             let message = self.secrets.excerpt(&message);
             model_error(Fault::Unavailable, Retry::Soon, message)

@@ -24,11 +24,11 @@ use tokio::time::Instant;
 
 use self::endpoint::{ModelEndpoint, Outgoing};
 pub(crate) use self::format::Format;
-use self::plan::{CallPlan, CallPlanner, PreparedRequest, Reservation};
+use self::plan::{CallPlan, CallPlanner, PreparedRequest, out_of_memory};
 pub(crate) use self::settings::RemoteSettings;
 use self::state::PromptState;
 use super::{Answer, DecisionModel, Fault, ModelError, Query, Verdict};
-use crate::outbound::{Lease, Redactor, describe};
+use crate::outbound::{Charge, Lease, Redactor, describe};
 
 /// The maximum number of concurrent calls for one decision, so that a very large decision leaves
 /// capacity for the others.
@@ -149,7 +149,7 @@ impl ModelCall<'_> {
     ) -> Result<Vec<Verdict>, ModelError> {
         let concurrency = MAX_CALLS_PER_DECISION.min(self.model.settings.max_concurrency);
         let pending_bytes = concurrency.min(requests.len()) * PENDING_CALL_BYTES;
-        let _memory = Reservation::new(&self.query.lease, pending_bytes)?;
+        let _memory = Charge::new(&self.query.lease, pending_bytes).map_err(|_| out_of_memory())?;
         let call = |index: usize| async move { (index, self.ask(&requests[index]).await) };
         let mut calls = stream::iter(0..requests.len())
             .map(call)

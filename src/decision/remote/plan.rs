@@ -6,7 +6,7 @@ use super::batch::QuestionBatch;
 use super::format::BodyTemplate;
 use super::trim::MIN_CHARS;
 use crate::decision::{Ask, Fault, ModelError, Questions};
-use crate::outbound::Lease;
+use crate::outbound::{Charge, Lease};
 
 /// What an item's ids, index and candidate take in memory, beside its text.
 const ITEM_OVERHEAD_BYTES: usize = 128;
@@ -17,7 +17,7 @@ pub(super) struct PreparedRequest {
     pub template: BodyTemplate,
     /// Whether texts were shortened to make the body fit.
     pub shortened: bool,
-    _memory: Reservation,
+    _memory: Charge,
 }
 
 /// The first calls of a decision.
@@ -127,7 +127,7 @@ impl CallPlanner<'_> {
             shortened: template.base_len() < bytes,
             batch,
             template,
-            _memory: Reservation::new(self.lease, memory)?,
+            _memory: Charge::new(self.lease, memory).map_err(|_| out_of_memory())?,
         })))
     }
 
@@ -159,28 +159,6 @@ fn even_groups(indices: &[usize], max: usize) -> impl Iterator<Item = &[usize]> 
     let groups = indices.len().div_ceil(max);
     let boundary = move |group: usize| group * indices.len() / groups;
     (0..groups).map(move |group| &indices[boundary(group)..boundary(group + 1)])
-}
-
-/// Bytes that are charged to a request until this is dropped.
-pub(super) struct Reservation {
-    lease: Lease,
-    bytes: usize,
-}
-
-impl Reservation {
-    pub(super) fn new(lease: &Lease, bytes: usize) -> Result<Self, ModelError> {
-        if !lease.take(bytes) {
-            return Err(out_of_memory());
-        }
-        let lease = lease.clone();
-        Ok(Self { lease, bytes })
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.lease.give_back(self.bytes);
-    }
 }
 
 pub(super) fn out_of_memory() -> ModelError {

@@ -117,3 +117,22 @@ async fn a_model_that_is_down_counts_and_an_unusable_answer_does_not() {
         assert_eq!(metric(&app, OPEN).await, open, "{}", reply.text);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn running_out_of_files_is_an_overload_and_does_not_count() {
+    let (model, _release) = held_model().await;
+    let (app, agents) = serving(&model, 1, "max_questions = 1\nretries = 0\n").await;
+    let names: Vec<_> = (0..60).map(|n| format!("n{n}")).collect();
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    app.register(agents.named(&names)).await;
+    let open_files = std::fs::read_dir(format!("/proc/{}/fd", app.pid())).unwrap();
+    let limit = open_files.count() as u64 + 8;
+    let files = rlimit::Resource::NOFILE;
+    rlimit::prlimit(app.pid() as i32, files, Some((limit, limit)), None).unwrap();
+
+    let request = json!({"input": "hi", "activation_threshold": 0.5});
+    let reply = app.post("/route", request).await;
+    assert!(reply.problem(503, "overloaded").contains("open files"));
+    assert_eq!(metric(&app, OPEN).await, 0.0);
+}
