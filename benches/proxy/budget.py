@@ -43,18 +43,19 @@ class Result:
 
 
 def floods() -> Iterator[Flood]:
-    template = {"activation_threshold": 0.5, "relevance_question_template": "{{description}}" * 130}
+    template = "word " * 380 + "{{description}}" * 8
     yield Flood(
         "100 requests with their own question template, 2,000 agents",
         100,
-        {"input": "hi", **template},
+        {"input": "hi", "activation_threshold": 0.5, "relevance_question_template": template},
         agents=2000,
         model="/agent/3s",
     )
     turn = {"input": "hi", "agent": "a0", "conversation_id": "long"}
     long_turn = {**turn, "agent": "quick", "input": "word " * 20_000}
     yield Flood("4,000 turns of one 1 MB conversation", 4000, turn, earlier=(long_turn,) * 10)
-    yield Flood("200 lists of 100,000 tags", 200, {"input": "hi", "tags": ["a"] * 100_000})
+    tagged = {"input": "hi", "agent": "a0", "tags": ["a"] * 100_000}
+    yield Flood("200 lists of 100,000 tags", 200, tagged)
     yield Flood("300 inputs of 1 MB", 300, {"input": "x" * MB})
     message = {"role": "user", "content": "x" * MB}
     chat = {"model": "router", "messages": [message]}
