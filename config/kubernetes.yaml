@@ -64,10 +64,9 @@ spec:
             requests:
               cpu: 500m
               memory: 256Mi
-            # Parsing and replying make copies of the bodies that limits.max_buffered_bytes
-            # (512 MiB) admits.
+            # The idle size, plus three times limits.max_buffered_bytes (512 MiB).
             limits:
-              memory: 3Gi
+              memory: 2Gi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
