@@ -53,7 +53,13 @@ impl Limits {
     /// What a request's or an agent call's connection and task are charged to the memory budget.
     /// A very small budget is charged less, so that it still admits some requests.
     pub(crate) fn connection_bytes(&self) -> usize {
-        (self.max_buffered_bytes / 256).min(16 * KIB)
+        (self.max_buffered_bytes / 256).clamp(1, 32 * KIB)
+    }
+
+    /// A connection without a request is not charged, so their number is bounded instead. This is
+    /// more than the requests that the budget and all its reserves can admit.
+    pub(crate) fn max_connections(&self) -> usize {
+        (self.max_buffered_bytes / self.connection_bytes()).max(256) * 2
     }
 
     pub(crate) fn read(fields: &mut Fields) -> Self {

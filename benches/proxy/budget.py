@@ -57,6 +57,7 @@ def floods() -> Iterator[Flood]:
     tagged = {"input": "hi", "agent": "a0", "tags": ["a"] * 100_000}
     yield Flood("200 lists of 100,000 tags", 200, tagged)
     yield Flood("300 inputs of 1 MB", 300, {"input": "x" * MB})
+    yield Flood("4,000 inputs of 100 KB", 4000, {"input": "x" * 100_000})
     message = {"role": "user", "content": "x" * MB}
     chat = {"model": "router", "messages": [message]}
     yield Flood("300 chat messages of 1 MB", 300, chat, path="/v1/chat/completions")

@@ -53,8 +53,8 @@ pub(super) async fn start(mut config: Config, specs: Vec<AgentSpec>) -> Result<S
         tracing::warn!("there are no keys: anyone who can connect may register and call agents");
     }
     let front_ends = frontends::all(&service);
-    let server =
-        Server::listen(socket, service, front_ends, files.max_connections).map_err(listen_error)?;
+    let connections = files.max_connections.min(config.limits.max_connections());
+    let server = Server::listen(socket, service, front_ends, connections).map_err(listen_error)?;
     let address = server.address().map_err(listen_error)?;
     tracing::info!(agents, models, "listening on http://{address}");
     Ok(server)

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{assert_memory_under, in_flight_reaches};
-use crate::support::{Mock, PATIENCE, Seen, TestApp, eventually, routing, soon};
+use crate::support::{Mock, PATIENCE, Reply, Seen, TestApp, eventually, routing, soon};
 
 pub(super) const POST: &str = "POST /route HTTP/1.1\r\nhost: localhost\r\n";
 
@@ -174,7 +174,7 @@ async fn a_client_that_never_reads_its_reply_holds_its_buffer_only_until_the_tim
     assert_eq!(str::from_utf8(&status).unwrap(), "HTTP/1.1 200");
 
     let large = json!({"input": "x".repeat(2_000_000), "agent": "a", "dry_run": true});
-    // A refusal closes the connection, which can fail the upload before the 503 is read.
+    // On a busy machine, the short client timeout may also close this client's connection.
     eventually(async || {
         let upload = app.request(reqwest::Method::POST, "/route");
         let sent = upload.body(large.to_string()).send().await;
@@ -203,4 +203,15 @@ async fn after_an_early_error_the_connection_is_reusable_or_marked_as_closing() 
     let replies = read_until_closed(&app, &both, "").await;
     let (first_reply, _) = replies.split_once("HTTP/1.1 200").unwrap();
     assert!(!first_reply.contains("connection: close"), "{replies}");
+}
+
+#[tokio::test]
+async fn an_upload_that_is_refused_part_way_still_gets_its_reply() {
+    let (app, _model, _agents) = routing("[limits]\nmax_buffered_bytes = 1000000\n", &["a"]).await;
+    let body = json!({"input": "x".repeat(2_000_000)}).to_string();
+    for _ in 0..20 {
+        let request = app.request(reqwest::Method::POST, "/route");
+        let reply = Reply::to(request.body(body.clone())).await;
+        reply.problem(503, "overloaded");
+    }
 }

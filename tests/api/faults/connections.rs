@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 
 use super::begin;
 use super::clients::{POST, connect_and_send};
-use crate::support::{Mock, Model, TestApp, eventually, soon};
+use crate::support::{Mock, Model, TestApp, eventually, routing, soon};
 
 /// The limit on open files, and the requests and connections that it allows.
 const FILES: usize = 120;
@@ -70,6 +70,16 @@ async fn hundreds_of_idle_connections_at_1024_files_lock_nobody_out() {
     }
     app.log_with("max_in_flight=300").await;
     app.log_with("too many connections").await;
+}
+
+#[tokio::test]
+async fn a_small_memory_budget_bounds_the_idle_connections() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let config = format!("[limits]\nclient_timeout_ms = {NEVER_MS}\nmax_buffered_bytes = 1000000");
+    let (app, _model, _agents) = routing(&config, &["a"]).await;
+    let mut idle = open(&app, 520, "").await;
+    assert_eq!(soon(idle[0].read(&mut [0])).await.unwrap(), 0);
+    assert_operators_get_in(&app).await;
 }
 
 #[tokio::test]
