@@ -5,6 +5,7 @@ use http_body_util::BodyExt;
 use serde_json::value::RawValue;
 
 use super::HttpError;
+use super::connection::BUFFER_BYTES;
 use crate::json;
 use crate::limits::Limits;
 use crate::service::{Admission, Allowance, Upload};
@@ -32,12 +33,14 @@ impl JsonBody {
 }
 
 /// Reads a body, and charges for its buffer's capacity. The buffer grows only as bytes arrive, so
-/// announcing a large body reserves nothing.
+/// announcing a large body reserves nothing. The connection's own buffer grows along with it, and
+/// does not shrink again.
 async fn collect(mut body: Body, max: usize, upload: &Upload<'_>) -> Result<Vec<u8>, HttpError> {
     let announced = body.size_hint().exact().unwrap_or(max as u64);
     if announced > max as u64 {
         return Err(HttpError::BodyTooLarge { max });
     }
+    let cost = |capacity: usize| capacity + capacity.min(BUFFER_BYTES);
     let mut bytes = Vec::new();
     let mut charged = 0;
     while let Some(frame) = body.frame().await {
@@ -50,14 +53,14 @@ async fn collect(mut body: Body, max: usize, upload: &Upload<'_>) -> Result<Vec<
         }
         if needed > charged {
             let capacity = (charged + charged / 2).min(announced as usize).max(needed);
-            upload.charge(capacity - charged)?;
+            upload.charge(cost(capacity) - cost(charged))?;
             charged = capacity;
             bytes.reserve_exact(capacity - bytes.len());
         }
         bytes.extend_from_slice(data);
     }
     bytes.shrink_to_fit();
-    upload.refund(charged - bytes.len());
+    upload.refund(cost(charged) - cost(bytes.len()));
     Ok(bytes)
 }
 

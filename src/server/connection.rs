@@ -2,6 +2,7 @@
 //! each wait for the client, so that a full pool can evict it sooner.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
@@ -29,7 +30,7 @@ use super::drain_body;
 use super::pool::{Command, Slot};
 
 /// Limits a request's headers, and how much of a body or a stream a connection buffers.
-const BUFFER_BYTES: usize = 64 * 1024;
+pub(super) const BUFFER_BYTES: usize = 64 * 1024;
 /// A client that blocks our writes must read this much within its timeout, which by default is
 /// about 9 KB a second.
 const PROGRESS_BYTES: usize = 256 * 1024;
@@ -78,8 +79,7 @@ pub(super) async fn serve(
     // Closing with unread bytes resets the connection, and the client may never see our error.
     if served.is_ok() {
         activity.begin_wait(Awaited::Close);
-        let mut sink = tokio::io::sink();
-        let discarding = tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut sink));
+        let discarding = tokio::time::timeout(LINGER, poll_fn(|cx| discard(&mut stream, cx)));
         let evicted = async {
             loop {
                 if let Command::Evict(wait) = slot.next_command().await
@@ -90,6 +90,18 @@ pub(super) async fn serve(
             }
         };
         tokio::select! { _ = discarding => {}, () = evicted => {} }
+    }
+}
+
+/// Reads to the end. Unlike `tokio::io::copy`, it keeps no buffer for each refused client.
+fn discard(stream: &mut TcpStream, cx: &mut Context) -> Poll<io::Result<()>> {
+    let mut space = [MaybeUninit::uninit(); 8 * 1024];
+    loop {
+        let mut buffer = ReadBuf::uninit(&mut space);
+        ready!(Pin::new(&mut *stream).poll_read(cx, &mut buffer))?;
+        if buffer.filled().is_empty() {
+            return Poll::Ready(Ok(()));
+        }
     }
 }
 

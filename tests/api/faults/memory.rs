@@ -45,7 +45,7 @@ async fn the_metric_shows_the_budget_in_use_and_returns_to_zero() {
         json!({"input": "hi", "decision_input": "x".repeat(MB)}),
     );
     agents.arrived(1).await;
-    assert!((MB..MB + MB / 10).contains(&buffered(&app).await));
+    assert!((MB..MB + MB / 5).contains(&buffered(&app).await));
     drop(held);
     eventually(async || buffered(&app).await == 0).await;
 }
