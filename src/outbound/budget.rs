@@ -124,8 +124,10 @@ impl Lease {
     /// first.
     #[must_use]
     pub(crate) fn prepay(&self, amount: usize) -> bool {
-        let taken = self.take(amount);
-        if taken && let Some(state) = &self.0 {
+        let Some(state) = &self.0 else { return true };
+        let taken = state.account.take(amount);
+        if taken {
+            state.held.fetch_add(amount, Relaxed);
             state.prepaid.fetch_add(amount, Relaxed);
         }
         taken
@@ -198,7 +200,7 @@ mod tests {
     fn a_prepaid_amount_is_kept_for_its_lease() {
         let budget = Budget::new(10);
         let (lease, other) = (budget.lease(), budget.lease());
-        assert!(lease.prepay(6));
+        assert!(lease.prepay(4) && lease.prepay(2));
         assert!(!other.take(5) && other.take(3));
         assert!(!lease.take(8));
         assert!(lease.take(2) && lease.take(5));

@@ -102,7 +102,8 @@ impl Router {
         };
         let (decision, selected) = decider.decide().await?;
         let calls = concurrent_calls(request, selected.len());
-        if !context.lease.take(calls * self.limits.connection_bytes()) {
+        // A small reply then fits in place of its connection, even if the budget has filled up.
+        if !context.lease.prepay(calls * self.limits.connection_bytes()) {
             return Err(RouteError::out_of_memory("the calls to the agents"));
         }
         if let Some(events) = &events {
