@@ -141,7 +141,7 @@ def scaling(upstream: Server) -> None:
 def memory_budget(upstream: Server) -> None:
     for flood in budget.floods():
         result = budget.run(upstream, flood)
-        statuses = ", ".join(f"{count:,} with {status}" for status, count in result.statuses.items())
+        statuses = ", ".join(f"{n:,} with {status}" for status, n in result.statuses.items())
         figure = f"{result.growth:.1f} times the budget; {statuses}"
         target = f"at most {budget.ALLOWED_GROWTH}"
         report(flood.name, figure, target, result.growth <= budget.ALLOWED_GROWTH)
