@@ -131,6 +131,7 @@ impl Stage {
         call: &mut PendingCall<'_>,
     ) -> Result<Answer, ModelError> {
         call.span = span::start(self.api, self.model.name());
+        let pause_at_start = *self.paused_until();
         let decision = AssertUnwindSafe(self.model.decide(query)).catch_unwind();
         let outcome = decision
             .instrument(call.span.clone())
@@ -145,11 +146,17 @@ impl Stage {
             (Err(error), Some(permit)) if error.fault.is_outage() => permit.failed(),
             _ => {}
         }
-        if let Err(error) = &outcome
-            && let Retry::After(wait) = error.retry
-        {
-            let mut until = self.paused_until();
-            *until = (*until).max(Some(Instant::now() + wait.min(MAX_PAUSE)));
+        match outcome.as_ref().map_err(|error| error.retry) {
+            Err(Retry::After(wait)) => {
+                let mut until = self.paused_until();
+                *until = (*until).max(Some(Instant::now() + wait.min(MAX_PAUSE)));
+            }
+            // A call that began before the pause says nothing about it.
+            Ok(_) if pause_at_start.is_some() => {
+                self.paused_until()
+                    .take_if(|until| Some(*until) == pause_at_start);
+            }
+            _ => {}
         }
         outcome
     }

@@ -126,5 +126,7 @@ async fn a_rejected_max_tokens_names_a_setting_that_fixes_it() {
         for setting in advice.split(", or ") {
             ask(setting).await.expect(200);
         }
+        let pinned = ask("extra_body = { provider = { require_parameters = true } }").await;
+        assert!(pinned.problem(502, "decision_failed").ends_with(advice));
     }
 }

@@ -28,7 +28,8 @@ pub(super) fn hint(
     sent: &BodyTemplate,
     extra_body: &ExtraFields,
 ) -> Option<String> {
-    let detail = detail.to_lowercase();
+    // OpenRouter begins every error with these words, which are not about its option `provider`.
+    let detail = detail.to_lowercase().replace("provider returned error", "");
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| detail.contains(phrase));
     let names = |field: &str| {
         let mut words = detail.split(|c: char| !c.is_alphanumeric() && c != '_');

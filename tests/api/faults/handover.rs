@@ -61,6 +61,9 @@ async fn a_request_with_nothing_to_hand_over_to_still_asks_a_rate_limited_model(
     assert_eq!(app.route(with_fallback).await["output"], "desk answers");
     let reply = app.route(json!({"input": "b=0.9"})).await;
     assert_eq!(reply["output"], "b answers");
+
+    let after_its_answer = json!({"input": "b=0.8", "fallback_agent": "desk"});
+    assert_eq!(app.route(after_its_answer).await["output"], "b answers");
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::chat::{self, ChatChoice, TokenLogprobs, TopLogprob};
-use super::opening::{Opening, is_word, strip_punctuation};
+use super::opening::{Opening, is_lead_in, is_word, strip_punctuation};
 use super::{BodySettings, CallLimits, EncodedQuestions, FormatProfile, WireFormat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
@@ -23,6 +23,8 @@ const DEFAULT_TOP_LOGPROBS: usize = 20;
 const MAX_TOKENS: usize = 4;
 /// If the labels together have less probability than this, the model was writing something else.
 const MIN_LABEL_MASS: f64 = 0.05;
+/// The same, for a model that did write something else, such as "Sorry".
+const MIN_UNWRITTEN_LABEL_MASS: f64 = 0.25;
 /// A logprob may exceed 0 only by a rounding error.
 const MAX_LOGPROB: f64 = 0.001;
 
@@ -148,11 +150,13 @@ fn label_probabilities(
         // Where the model wrote no label, "I" or "A" is just another way to begin a sentence.
         let may_be_prose = batch.question.is_some() && best.is_some_and(|b| is_word(labels[b]));
         let token = position.token.as_deref().unwrap_or_default();
-        let is_lead_in = strip_punctuation(token).is_empty() && index + 1 < positions.len();
+        let is_lead_in = is_lead_in(token) && index + 1 < positions.len();
         if total >= MIN_LABEL_MASS && !(may_be_prose && is_lead_in) {
             // "Billing" may be sampled as "B" and "illing", whichever agent B stands for.
             let is_label = |label: &&str| label.eq_ignore_ascii_case(strip_punctuation(token));
-            if opening == Opening::Other && (may_be_prose || labels.iter().any(is_label)) {
+            let is_doubtful =
+                may_be_prose || total < MIN_UNWRITTEN_LABEL_MASS || labels.iter().any(is_label);
+            if opening == Opening::Other && is_doubtful {
                 return Err(wrote_a_sentence());
             }
             return Ok(masses.into_iter().map(|mass| mass / total).collect());

@@ -4,6 +4,10 @@ use crate::decision::remote::batch::BatchItem;
 
 /// The labels that can begin a sentence, in English or in the Romance languages.
 const WORDS: [&str; 7] = ["A", "E", "I", "O", "U", "Y", "No"];
+/// After any of those, these words introduce the reason for an answer, as in "A is the best".
+const REASONS: [&str; 4] = ["is", "because", "it", "this"];
+/// A model may write this before its label.
+const LEAD_IN: &str = "Answer";
 
 /// How a reply begins.
 #[derive(Debug, PartialEq)]
@@ -18,18 +22,23 @@ pub(super) enum Opening {
 impl Opening {
     /// `items` holds what each label stands for, which a model may repeat after the label.
     pub(super) fn of(text: &str, labels: &[&str], items: &[BatchItem]) -> Self {
-        let text = text.trim_start_matches(is_punctuation);
-        let end = text.find(|c: char| !c.is_alphanumeric());
-        let (first, rest) = text.split_at(end.unwrap_or(text.len()));
+        let (first, rest) = match first_word(text) {
+            (LEAD_IN, rest) => first_word(rest),
+            split => split,
+        };
         let Some(index) = labels.iter().position(|l| l.eq_ignore_ascii_case(first)) else {
-            return if text.is_empty() {
+            return if first.is_empty() && rest.is_empty() {
                 Self::Label
             } else {
                 Self::Other
             };
         };
         let label = labels[index];
-        let next = rest.trim_start_matches([' ', '\u{a0}']);
+        let gaps = [" ", "\u{a0}", "...", "…"];
+        let next = match gaps.iter().find_map(|gap| rest.strip_prefix(gap)) {
+            Some(next) => next.trim_start_matches([' ', '*', '"', '“']),
+            None => rest,
+        };
         let continuation = match rest.strip_prefix(['\'', '’', '-']) {
             Some(joined) => joined,
             // After any other label, a comma introduces the reason for the answer.
@@ -43,12 +52,25 @@ impl Opening {
             let written = strip_punctuation(written);
             item.id.eq_ignore_ascii_case(written) || starts_with(&item.id, continuation)
         });
-        if continuation.starts_with(char::is_alphanumeric) && !repeats_id {
+        let gives_reason = REASONS.contains(&first_word(continuation).0);
+        if continuation.starts_with(char::is_alphanumeric) && !repeats_id && !gives_reason {
             Self::Sentence
         } else {
             Self::Label
         }
     }
+}
+
+/// Returns the first word after any punctuation, and the text that follows it.
+fn first_word(text: &str) -> (&str, &str) {
+    let text = text.trim_start_matches(is_punctuation);
+    let end = text.find(|c: char| !c.is_alphanumeric());
+    text.split_at(end.unwrap_or(text.len()))
+}
+
+/// Whether the answer may still follow this token.
+pub(super) fn is_lead_in(token: &str) -> bool {
+    matches!(strip_punctuation(token), "" | LEAD_IN)
 }
 
 pub(super) fn is_word(label: &str) -> bool {

@@ -5,8 +5,17 @@ use crate::decision::{Fault, Verdict};
 
 /// Asks a model that writes these tokens, each with a probability of 0.98.
 async fn reply_with(tokens: &[&str], query: &Query) -> Result<Answer, ModelError> {
+    reply_beside(tokens, ("B", 0.02), query).await
+}
+
+/// Asks a model that writes these tokens, and gives some probability to another at each position.
+async fn reply_beside(
+    tokens: &[&str],
+    other: (&str, f64),
+    query: &Query,
+) -> Result<Answer, ModelError> {
     let position = |token: &&str| {
-        let top = [(*token, 0.98f64), ("B", 0.02)];
+        let top = [(*token, 1.0 - other.1), other];
         let top = top.map(|(token, p)| json!({"token": token, "logprob": p.ln()}));
         json!({"token": token, "top_logprobs": top})
     };
@@ -23,7 +32,11 @@ fn ten_agents() -> Query {
 
 #[tokio::test]
 async fn a_word_that_begins_a_sentence_is_not_a_label() {
-    let choices: [&[&str]; 8] = [
+    let choices: [&[&str]; 12] = [
+        &["I", " **", "cannot", "**"],
+        &["I", "...", " I", " cannot"],
+        &["A", " \"", "refund", "\""],
+        &["Answer", ":", " I", " cannot"],
         &["I", " cannot", " help", " with"],
         &["I", "'m", " sorry", ","],
         &["I", "’d", " say"],
@@ -43,7 +56,11 @@ async fn a_word_that_begins_a_sentence_is_not_a_label() {
 
 #[tokio::test]
 async fn a_label_may_be_followed_by_punctuation_or_its_agents_name() {
-    let cases: [(&[&str], usize); 7] = [
+    let cases: [(&[&str], usize); 11] = [
+        (&["A", " is", " the", " best"], 0),
+        (&["E", " because", " it"], 4),
+        (&["**", "I", "**", " The"], 8),
+        (&["Answer", ":", " A"], 0),
         (&["I"], 8),
         (&["I", "."], 8),
         (&["I", "\n\n", "The"], 8),
@@ -57,6 +74,16 @@ async fn a_label_may_be_followed_by_punctuation_or_its_agents_name() {
         let is_expected = matches!(verdict, Verdict::Choice(c) if c.chosen == Some(expected));
         assert!(is_expected, "{tokens:?}");
     }
-    let reasoned = reply_with(&["No", ",", " it", " is"], &yes_no(&["a"])).await;
-    reasoned.unwrap();
+    for tokens in [["No", ",", " it", " is"], ["No", " it", " is", " not"]] {
+        reply_with(&tokens, &yes_no(&["a"])).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_label_that_the_model_did_not_write_must_have_been_likely() {
+    let (tokens, query) = (["Sorry", ",", " I", " cannot"], ten_agents());
+    let unlikely = reply_beside(&tokens, ("C", 0.06), &query).await;
+    assert_eq!(unlikely.unwrap_err().fault, Fault::BadAnswer);
+    let likely = reply_beside(&["The", " best", " one"], ("C", 0.4), &query).await;
+    assert!(matches!(likely.unwrap().verdict, Verdict::Choice(c) if c.chosen == Some(2)));
 }
