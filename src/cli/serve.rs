@@ -35,7 +35,7 @@ pub(super) async fn start(mut config: Config, specs: Vec<AgentSpec>) -> Result<S
     if config.models.is_empty() {
         tracing::info!("no [[models]] are configured, so the local model decides");
     }
-    let files = FileBudget::of_process(config.limits.max_in_flight);
+    let files = FileBudget::of_process(config.limits.max_in_flight, config.keys.len());
     if files.max_in_flight < config.limits.max_in_flight {
         config.limits.max_in_flight = files.max_in_flight;
         tracing::warn!(

@@ -1,5 +1,7 @@
 //! Divides the process's limit on open files between requests and connections.
 
+use crate::service::peak_in_flight;
+
 /// Files for the store, the logs and so on.
 const RESERVED_FILES: usize = 64;
 /// A request may need its own connection, one to a model and one to an agent.
@@ -20,19 +22,22 @@ pub(crate) struct FileBudget {
 
 impl FileBudget {
     /// Raises the soft limit on open files to the hard limit, and divides that.
-    pub(crate) fn of_process(max_in_flight: usize) -> Self {
-        Self::new(open_file_limit(), max_in_flight)
+    pub(crate) fn of_process(max_in_flight: usize, keys: usize) -> Self {
+        Self::new(open_file_limit(), max_in_flight, keys)
     }
 
-    fn new(open_files: usize, max_in_flight: usize) -> Self {
+    fn new(open_files: usize, max_in_flight: usize, keys: usize) -> Self {
         let usable = open_files.saturating_sub(RESERVED_FILES);
         let spare = (usable / 16).max(MIN_SPARE_CONNECTIONS);
         let requests = (usable.saturating_sub(spare) / FILES_PER_REQUEST).max(1);
-        let max_in_flight = max_in_flight.min(requests);
+        let max_in_flight = (1..=max_in_flight.min(requests))
+            .rfind(|&max| peak_in_flight(max, keys) <= requests)
+            .unwrap_or(1);
+        let useful = peak_in_flight(max_in_flight, keys).saturating_add(MAX_SPARE_CONNECTIONS);
         Self {
             open_files,
             max_in_flight,
-            max_connections: (requests + spare).min(max_in_flight + MAX_SPARE_CONNECTIONS),
+            max_connections: (requests + spare).min(useful),
         }
     }
 }
@@ -65,11 +70,17 @@ mod tests {
             (13_171, 4096, 4915),
             (usize::MAX, 4096, 12_288),
         ] {
-            let budget = FileBudget::new(open_files, 4096);
+            let budget = FileBudget::new(open_files, 4096, 1);
             assert_eq!(
                 (budget.max_in_flight, budget.max_connections),
                 (requests, connections)
             );
         }
+    }
+
+    #[test]
+    fn the_reserves_of_other_keys_fit_too() {
+        let lowered = |keys| FileBudget::new(1024, 4096, keys).max_in_flight;
+        assert_eq!([2, 3, 101].map(lowered), [240, 240, 200]);
     }
 }

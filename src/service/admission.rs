@@ -70,13 +70,9 @@ impl Capacity {
 
     /// Creates the allowance for routing of one of `keys` keys.
     pub(super) fn routing_allowance(&self, keys: usize) -> Allowance {
-        let share = |limit: usize| match keys {
-            0 | 1 => 0,
-            _ => limit.div_ceil(OTHER_KEYS_DIVISOR * (keys - 1)),
-        };
         self.allowance(
-            share(self.limits.max_in_flight),
-            share(self.limits.max_buffered_bytes),
+            reserve_per_key(self.limits.max_in_flight, keys),
+            reserve_per_key(self.limits.max_buffered_bytes, keys),
         )
     }
 
@@ -153,6 +149,19 @@ impl Admission {
         let released = self.parsed_values.saturating_sub(count);
         self.parsed_values -= released;
         self.lease.give_back(released * BYTES_PER_PARSED_VALUE);
+    }
+}
+
+/// The most routing requests that can be in flight, including the keys' reserves.
+pub(crate) fn peak_in_flight(max_in_flight: usize, keys: usize) -> usize {
+    let reserves = reserve_per_key(max_in_flight, keys) * keys.saturating_sub(1);
+    max_in_flight.saturating_add(reserves)
+}
+
+fn reserve_per_key(limit: usize, keys: usize) -> usize {
+    match keys {
+        0 | 1 => 0,
+        _ => limit.div_ceil(OTHER_KEYS_DIVISOR * (keys - 1)),
     }
 }
 

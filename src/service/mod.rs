@@ -22,7 +22,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use self::admission::Capacity;
-pub(crate) use self::admission::{Admission, Allowance, Upload};
+pub(crate) use self::admission::{Admission, Allowance, Upload, peak_in_flight};
 use self::auth::Keys;
 pub(crate) use self::auth::{Admin, Principal};
 pub(crate) use self::decision_log::{DecisionFilter, DecisionRecord};

@@ -171,6 +171,38 @@ async fn while_every_request_is_in_flight_operators_get_in_and_further_requests_
 }
 
 #[tokio::test]
+async fn operators_get_in_while_two_keys_hold_all_the_requests_that_they_may() {
+    let (model, agents) = (Model::start().await, Mock::agents().await);
+    let key = |name| format!("[[keys]]\nname = '{name}'\nkey = '{name}-key'\nrole = 'admin'\n");
+    let config = format!(
+        "{}{}{}[routing]\ntimeout_ms = {NEVER_MS}\n",
+        model.config(),
+        key("one"),
+        key("two")
+    );
+    let mut app = TestApp::start_with_file_limit(&config, 400).await;
+    app.key = Some("one-key".into());
+    let url = format!("{}/hanging", agents.url);
+    app.register(json!({"name": "hanging", "url": url, "timeout_ms": NEVER_MS}))
+        .await;
+    let mut held = Vec::new();
+    for key in ["one-key", "two-key"] {
+        app.key = Some(key.into());
+        loop {
+            let request = begin(&app, json!({"input": "hi"}));
+            eventually(async || request.is_finished() || agents.seen().len() > held.len()).await;
+            if request.is_finished() {
+                request.await.unwrap().problem(503, "overloaded");
+                break;
+            }
+            held.push(request);
+        }
+    }
+    assert_eq!(held.len(), 105);
+    assert_operators_get_in(&app).await;
+}
+
+#[tokio::test]
 async fn a_reply_closes_its_connection_only_while_the_server_is_nearly_full() {
     let (app, _model, _agents) = start(FILES).await;
     let closes = async || app.get("/healthz").await.header("connection") == "close";
