@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::outbound;
+
 /// What a request allows its models.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Allowance {
@@ -36,9 +38,7 @@ pub(crate) struct Terms {
 
 impl Terms {
     pub(super) fn new(allowance: Allowance, can_hand_over: bool) -> Self {
-        // The router's own work takes a little of the time. If more is missing, it went to a slow
-        // upload, a queue or another model, and this model might have answered with all of it.
-        let fair_wait = allowance.timeout / 10 * 9;
+        let fair_wait = outbound::fair_wait(allowance.timeout);
         Self {
             can_hand_over,
             timeout: allowance.timeout,

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::agent::{Content, Turn};
 use crate::json;
-use crate::outbound::{Lease, Probe, Trace};
+use crate::outbound::{Lease, Probe, Response, Trace};
 
 /// One request to one agent. Its serialised form is the body that an `http` agent receives.
 #[derive(Clone, Debug, Serialize)]
@@ -70,10 +70,13 @@ impl Call {
         }
     }
 
-    /// Reports that the agent has begun a successful reply to the input. A reply to a handshake does
-    /// not count, because an agent that fails every call may still complete those.
-    pub(crate) fn answer_began(&self) {
-        self.probe.iter().for_each(Probe::answer_began);
+    /// Marks a successful reply to the input, whose first bytes close a half-open breaker. A reply
+    /// to a handshake does not count, because an agent that fails every call may still complete those.
+    pub(crate) fn mark_answer(&self, mut response: Response) -> Response {
+        if let Some(probe) = &self.probe {
+            response.extensions_mut().insert(probe.clone());
+        }
+        response
     }
 
     /// Returns the value of the template variable `name`, or `None` if it is unknown or empty.

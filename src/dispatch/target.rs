@@ -13,11 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::CallErrorCode::{AgentTimeout, CircuitOpen, Overloaded};
 use super::memory::{serialized_bytes, value_bytes};
 use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
-use crate::outbound::{Breaker, BreakerSettings, Charge, Retry, with_retries};
-
-/// The share of a timeout that an agent must have had for running out of time to be its own failure.
-/// It is less than all, because even a prompt request takes some time to arrive and be routed.
-const FAIR_SHARE: f64 = 0.9;
+use crate::outbound::{Breaker, BreakerSettings, Charge, Retry, fair_wait, with_retries};
 
 /// An agent's circuit breaker and concurrency limit. They are kept when the agent is edited, unless
 /// its address changes.
@@ -158,7 +154,7 @@ impl Target {
 
     fn timeout_error(&self, is_own_timeout: bool, time_given: Duration, terms: Terms) -> CallError {
         let name = &self.name;
-        let was_fair = |timeout: Duration| time_given >= timeout.mul_f64(FAIR_SHARE);
+        let was_fair = |timeout: Duration| time_given >= fair_wait(timeout);
         if is_own_timeout {
             let seconds = self.timeout.as_secs_f64();
             let message = format!("{name} did not answer within {seconds} s");

@@ -146,6 +146,13 @@ impl Probe {
     }
 }
 
+/// How much of a timeout a server must have had for running out of time to be its own failure. The
+/// router's own work takes a little. If more is missing, it went to a slow upload, a queue or an
+/// earlier call, and the server might have answered with all of it.
+pub(crate) fn fair_wait(timeout: Duration) -> Duration {
+    timeout / 10 * 9
+}
+
 /// A permit for one call. If it is dropped without an outcome, as when the client disconnects, the
 /// call counts as neither a success nor a failure.
 pub(crate) struct Permit<'a> {

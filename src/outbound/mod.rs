@@ -16,7 +16,7 @@ mod send_error;
 mod trace;
 
 pub(crate) use address::{parse_url, without_query};
-pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Permit, Probe};
+pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Permit, Probe, fair_wait};
 pub(crate) use budget::{Account, Budget, Lease};
 pub(crate) use charge::{Charge, OverBudget};
 pub(crate) use client::{AgentClient, HttpClient, PRODUCT, Response};

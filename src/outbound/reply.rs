@@ -5,7 +5,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use reqwest::Body;
 
-use super::{Charge, Lease, OverBudget, Response, describe};
+use super::{Charge, Lease, OverBudget, Probe, Response, describe};
 
 /// Enough of an error reply to explain it.
 const MAX_ERROR_REPLY_BYTES: usize = 16 * 1024;
@@ -33,11 +33,15 @@ pub(crate) struct CappedBody {
     charge: Charge,
     max: usize,
     read: usize,
+    /// From the response's extensions. It succeeds at the first bytes, and not at the headers, which
+    /// a streaming server sends before it does any work.
+    probe: Option<Probe>,
 }
 
 impl CappedBody {
-    pub(crate) fn new(response: Response, max: usize, lease: &Lease) -> Self {
+    pub(crate) fn new(mut response: Response, max: usize, lease: &Lease) -> Self {
         Self {
+            probe: response.extensions_mut().remove(),
             body: response.into_body(),
             charge: Charge::empty(lease),
             max,
@@ -62,6 +66,7 @@ impl CappedBody {
             Ok(Some(chunk)) if chunk.len() > room => Err(ReadError::TooLarge(self.max)),
             Ok(chunk) => {
                 self.read += chunk.as_ref().map_or(0, Bytes::len);
+                self.probe.take().iter().for_each(Probe::answer_began);
                 Ok(chunk)
             }
             Err(error) => Err(ReadError::Broken(describe(error))),

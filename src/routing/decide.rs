@@ -248,12 +248,15 @@ fn error_type(error: &RouteError) -> &'static str {
 }
 
 fn decision_error(failures: &[Failure], in_time: bool) -> RouteError {
-    let all = |fault| failures.iter().all(|failure| failure.error.fault == fault);
+    let faults = || failures.iter().map(|failure| failure.error.fault);
+    let mut not_skipped = faults()
+        .filter(|fault| !matches!(fault, Fault::Paused | Fault::CircuitOpen))
+        .peekable();
     let detail: Vec<String> = failures.iter().map(Failure::to_string).collect();
     let detail = detail.join("; ");
-    if !in_time || all(Fault::Timeout) {
+    if !in_time || faults().all(|fault| fault == Fault::Timeout) {
         RouteError::DecisionTimeout(detail)
-    } else if all(Fault::Overloaded) {
+    } else if not_skipped.peek().is_some() && not_skipped.all(|fault| fault == Fault::Overloaded) {
         RouteError::Overloaded(detail)
     } else {
         RouteError::DecisionFailed(detail)

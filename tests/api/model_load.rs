@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -71,6 +71,16 @@ async fn a_full_encoder_answers_503_and_recovers() {
     assert_eq!(reply.header("retry-after"), "1");
     let request = json!({"input": "Will it rain?", "dry_run": true});
     eventually(async || app.post("/route", request.clone()).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_full_encoder_answers_503_while_the_other_model_is_skipped() {
+    let limit = (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "600")]);
+    let limited = Mock::start(move |_| std::future::ready(limit)).await;
+    let app = start(&format!("{}{LOCAL}", Model::config_for(&limited))).await;
+    app.route(json!({"input": "Will it rain?", "dry_run": true}))
+        .await;
+    first_shed_reply(&app).await.problem(503, "overloaded");
 }
 
 #[tokio::test]

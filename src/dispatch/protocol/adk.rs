@@ -107,8 +107,7 @@ impl AdkAgent {
             "streaming": deltas.is_wanted(),
         });
         let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
-        let response = self.post(url, body, call).await?;
-        call.answer_began();
+        let response = call.mark_answer(self.post(url, body, call).await?);
         let mut events = EventReader::new(&self.endpoint, response, &call.lease);
         let mut run = AdkRun::default();
         let mut limit = AnswerLimit::new(&self.endpoint, &call.lease);

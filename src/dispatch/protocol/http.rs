@@ -78,8 +78,7 @@ impl AgentCaller for HttpAgent {
         let request = self
             .endpoint
             .request(self.method.clone(), url, body, Some(&call))?;
-        let response = self.endpoint.send(request).await?;
-        call.answer_began();
+        let response = call.mark_answer(self.endpoint.send(request).await?);
         let charset = Charset::from_headers(response.headers());
         let mut reader = self.endpoint.body(response, &call.lease);
         let body = if deltas.is_wanted() && self.output_pointer.is_none() {

@@ -172,8 +172,7 @@ impl AgentCaller for OpenaiAgent {
         let request = self
             .endpoint
             .request(Method::POST, url, Some(body), Some(&call))?;
-        let response = self.endpoint.send(request).await?;
-        call.answer_began();
+        let response = call.mark_answer(self.endpoint.send(request).await?);
         let events = EventReader::new(&self.endpoint, response, &call.lease);
         self.read(events, &deltas, &call.lease)
             .await

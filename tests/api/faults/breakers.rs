@@ -316,6 +316,21 @@ async fn a_probe_excludes_other_calls_only_until_its_first_bytes() {
     assert_eq!(app.route(to("a")).await["output"], "done");
 }
 
+#[tokio::test]
+async fn a_probe_that_gets_only_headers_opens_the_breaker_again() {
+    let silent = async |_| Body::from_stream(stream::pending::<std::io::Result<String>>());
+    let agent = Mock::start(silent).await;
+    let (app, _model, _agents) = routing(SHORT_COOLDOWN, &[]).await;
+    app.register(json!({"name": "a", "url": agent.url, "timeout_ms": 500}))
+        .await;
+    for _ in 0..2 {
+        assert_eq!(failure(&app, to("a")).await, "agent_timeout");
+    }
+    eventually(async || breaker(&app, "a").await == "half_open").await;
+    assert_eq!(failure(&app, to("a")).await, "agent_timeout");
+    assert_ne!(breaker(&app, "a").await, "closed");
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn running_out_of_files_is_an_overload_and_opens_no_breaker() {

@@ -51,7 +51,8 @@ async fn a_stalled_reader_delays_no_request_and_is_told_how_many_lines_it_lost()
 
     app.pause_log(false);
     let (written, lost) = written_and_lost(&app.log_with("log lines were lost").await);
-    assert_eq!(written + lost, MANY + 1);
+    // The line about `/route` is logged after its reply, and so perhaps after the pause.
+    assert!([MANY, MANY + 1].contains(&(written + lost)));
     app.delete("/agents/a").await.expect(204);
     app.log_with("DELETE").await;
 }

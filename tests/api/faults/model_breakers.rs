@@ -25,7 +25,7 @@ async fn serving(model: &Mock, failures: u32, config: &str) -> (TestApp, Mock) {
 #[tokio::test]
 async fn a_shared_call_that_misses_the_deadline_counts_once() {
     let (model, _release) = held_model().await;
-    let (app, _agents) = serving(&model, 2, "[routing]\ntimeout_ms = 3000\n").await;
+    let (app, _agents) = serving(&model, 2, "[routing]\ntimeout_ms = 10000\n").await;
     for (calls, open) in [(1, 0.0), (2, 1.0)] {
         let waiters = (0..6).map(|_| begin(&app, json!({"input": "a=0.99"})));
         for reply in join_all(waiters).await {

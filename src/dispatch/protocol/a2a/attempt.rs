@@ -109,8 +109,7 @@ impl<'a> MessageAttempt<'a> {
     /// Sends a request and applies its reply to the task. `is_answer` says that the request is a
     /// streamed answer to the task's question.
     async fn perform(&mut self, request: Request, is_answer: bool) -> Result<(), CallError> {
-        let response = self.endpoint.send(request).await?;
-        self.call.answer_began();
+        let response = self.call.mark_answer(self.endpoint.send(request).await?);
         let mut events = EventReader::new(self.endpoint, response, &self.call.lease);
         let mut last = None;
         loop {

@@ -141,7 +141,7 @@ impl TransportState {
         id: RequestId,
         purpose: Purpose,
     ) -> Result<PostResponse, CallError> {
-        let response = self.endpoint.send_any_status(request).await?;
+        let mut response = self.endpoint.send_any_status(request).await?;
         let status = response.status().as_u16();
         let is_discovery = purpose == Purpose::Discover;
         if status == 400 || (is_discovery && matches!(status, 404..=406 | 415 | 422 | 500 | 501)) {
@@ -154,8 +154,8 @@ impl TransportState {
         if !response.status().is_success() {
             return Err(self.endpoint.status_error(response).await);
         }
-        if purpose == Purpose::CallTool {
-            self.probe.iter().for_each(Probe::answer_began);
+        if let (Purpose::CallTool, Some(probe)) = (purpose, &self.probe) {
+            response.extensions_mut().insert(probe.clone());
         }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);
