@@ -1,7 +1,11 @@
 //! Queries that measure the stored conversations and delete the oldest. Every turn renews a
-//! conversation's expiry time, so that time also orders them by age.
+//! conversation's expiry time, so that time also orders them by age. The exception is a
+//! conversation that expires later than a turn saved now would. It was saved before the TTL was
+//! lowered, so it counts as older than the rest.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 
@@ -10,20 +14,67 @@ use super::{Access, BULK_TIMEOUT, Store, StoreError};
 
 /// Few enough that a deletion needs little space in the log, and holds up other writes only briefly.
 const DELETE_BATCH_ROWS: usize = 100;
+/// How far another replica's clock may be ahead without its turns seeming to have a longer TTL.
+const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 pub(crate) struct StorageLimits {
     /// The limits of the owners that exceed theirs.
     pub owners: HashMap<String, u64>,
     pub total: u64,
+    pub ttl: Duration,
 }
 
-/// For each limit that is exceeded, the expiry time of the newest conversation that does not fit.
-/// Replicas that enforce a limit at the same time find the same cutoff, so they do not delete twice
-/// as much.
-#[derive(Default)]
-pub(crate) struct Cutoffs {
-    pub owners: HashMap<String, i64>,
-    pub total: Option<i64>,
+/// The conversations that do not fit within one limit. Replicas that enforce a limit at the same
+/// time find the same cutoffs, so they do not delete twice as much.
+pub(crate) struct Excess {
+    /// `None` for the total limit.
+    pub owner: Option<String>,
+    pub limit: u64,
+    counted_bytes: u64,
+    /// Whether some conversation exceeds the limit by itself.
+    has_oversized: bool,
+    /// The expiry time of the newest conversation that does not fit.
+    cutoff: Option<i64>,
+    /// The same among those that were saved with a longer TTL.
+    longer_ttl_cutoff: Option<i64>,
+}
+
+impl Excess {
+    fn new(owner: Option<String>, limit: u64) -> Self {
+        Self {
+            owner,
+            limit,
+            counted_bytes: 0,
+            has_oversized: false,
+            cutoff: None,
+            longer_ttl_cutoff: None,
+        }
+    }
+
+    /// Notes a conversation that exceeds the limit by itself, and returns whether it does.
+    fn check_oversized(&mut self, bytes: u64) -> bool {
+        self.has_oversized |= bytes > self.limit;
+        bytes > self.limit
+    }
+
+    /// Counts the next older conversation, and returns whether it fits.
+    fn add(&mut self, bytes: u64, expires_at: i64, has_longer_ttl: bool) -> bool {
+        self.counted_bytes += bytes;
+        if self.counted_bytes <= self.limit {
+            return true;
+        }
+        if has_longer_ttl {
+            self.longer_ttl_cutoff.get_or_insert(expires_at);
+        } else {
+            self.cutoff.get_or_insert(expires_at);
+        }
+        false
+    }
+}
+
+/// Returns the latest expiry time that a conversation saved with this TTL can have.
+fn latest_expiry(ttl: Duration) -> i64 {
+    now_millis() + (ttl + CLOCK_SKEW).as_millis() as i64
 }
 
 impl Store {
@@ -41,61 +92,94 @@ impl Store {
         Ok(usage.collect())
     }
 
-    /// Finds the conversations that exceed the limits. Those that exceed their owner's limit do not
-    /// count towards the total, so they cannot displace another owner's.
-    pub(crate) async fn cutoffs(&self, limits: &StorageLimits) -> Result<Cutoffs, StoreError> {
+    /// Finds the conversations that exceed each owner's limit, and then the total limit. Those that
+    /// exceed their owner's limit do not count towards the total, so they cannot displace another
+    /// owner's. One that exceeds a limit by itself displaces nothing.
+    pub(crate) async fn excess(&self, limits: StorageLimits) -> Result<Vec<Excess>, StoreError> {
         const SELECT: &str = "SELECT owner, expires_at, octet_length(record) \
-            FROM router_conversations ORDER BY expires_at DESC";
-        let mut cutoffs = Cutoffs::default();
-        let mut owners_room = limits.owners.clone();
-        let mut total_bytes = 0;
+            FROM router_conversations WHERE expires_at BETWEEN $1 AND $2 ORDER BY expires_at DESC";
+        let owners = limits.owners.into_iter();
+        let mut owners: HashMap<_, _> = owners
+            .map(|(owner, limit)| (owner.clone(), Excess::new(Some(owner), limit)))
+            .collect();
+        let mut total = Excess::new(None, limits.total);
         transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let mut rows = sqlx::query_as::<_, (String, i64, i32)>(SELECT).fetch(connection);
-            while let Some((owner, expires_at, bytes)) = rows.try_next().await? {
-                let bytes = bytes as u64 + ROW_OVERHEAD_BYTES;
-                if let Some(room) = owners_room.get_mut(&owner) {
-                    let fits = bytes <= *room;
-                    *room = room.saturating_sub(bytes);
-                    if !fits {
-                        cutoffs.owners.entry(owner).or_insert(expires_at);
-                        continue;
+            let latest = latest_expiry(limits.ttl);
+            for (from, to) in [(0, latest), (latest + 1, i64::MAX)] {
+                let select = sqlx::query_as::<_, (String, i64, i32)>(SELECT);
+                let mut rows = select.bind(from).bind(to).fetch(&mut *connection);
+                while let Some((owner, expires_at, bytes)) = rows.try_next().await? {
+                    let bytes = bytes as u64 + ROW_OVERHEAD_BYTES;
+                    let mut own = owners.get_mut(&owner);
+                    let oversized = own.as_mut().is_some_and(|own| own.check_oversized(bytes))
+                        || total.check_oversized(bytes);
+                    let has_longer_ttl = expires_at > latest;
+                    let add = |excess: &mut Excess| excess.add(bytes, expires_at, has_longer_ttl);
+                    if !oversized && own.is_none_or(add) {
+                        add(&mut total);
                     }
                 }
-                total_bytes += bytes;
-                if total_bytes > limits.total {
-                    cutoffs.total.get_or_insert(expires_at);
-                }
             }
-            cutoffs
+            owners.into_values().chain([total]).collect()
         })
+    }
+
+    /// Deletes the conversations that exceed a limit, and returns how many there were.
+    pub(crate) async fn delete_excess(
+        &self,
+        excess: &Excess,
+        ttl: Duration,
+    ) -> Result<u64, StoreError> {
+        let owner = excess.owner.as_deref();
+        let mut deleted = 0;
+        if excess.has_oversized {
+            let min_bytes = (excess.limit + 1).saturating_sub(ROW_OVERHEAD_BYTES);
+            deleted += self
+                .delete_conversations(owner, min_bytes, || 0..=i64::MAX)
+                .await?;
+        }
+        if let Some(cutoff) = excess.longer_ttl_cutoff {
+            // The start moves with the clock, which spares the turns that are saved meanwhile.
+            let expiry = || latest_expiry(ttl) + 1..=cutoff;
+            deleted += self.delete_conversations(owner, 0, expiry).await?;
+        }
+        if let Some(cutoff) = excess.cutoff {
+            deleted += self.delete_conversations(owner, 0, || 0..=cutoff).await?;
+        }
+        Ok(deleted)
     }
 
     /// Deletes the expired conversations, and returns how many there were.
     pub(crate) async fn delete_expired_conversations(&self) -> Result<u64, StoreError> {
-        self.delete_conversations_until(now_millis(), None).await
+        let now = now_millis();
+        self.delete_conversations(None, 0, || 0..=now).await
     }
 
-    /// Deletes the conversations that expire at or before `cutoff`, of one owner or of all. Returns
-    /// how many there were.
-    pub(crate) async fn delete_conversations_until(
+    /// Deletes the conversations of one owner or of all whose record has at least `min_bytes` and
+    /// whose expiry time is in a range. Returns how many there were.
+    async fn delete_conversations(
         &self,
-        cutoff: i64,
         owner: Option<&str>,
+        min_bytes: u64,
+        expiry: impl Fn() -> RangeInclusive<i64>,
     ) -> Result<u64, StoreError> {
         // The outer condition spares a conversation that got a turn after the subquery ran. Its
         // `+ 0` makes the database find the rows by their primary key.
         const DELETE: &str = "DELETE FROM router_conversations \
-            WHERE expires_at + 0 <= $2 AND (owner, id) IN (\
+            WHERE expires_at + 0 BETWEEN $1 AND $2 AND (owner, id) IN (\
                 SELECT owner, id FROM router_conversations \
                 WHERE expires_at BETWEEN $1 AND $2 AND owner = COALESCE($3, owner) \
-                ORDER BY expires_at LIMIT $4) \
+                    AND octet_length(record) >= $4 \
+                ORDER BY expires_at LIMIT $5) \
             RETURNING expires_at";
         let mut deleted = 0;
         let mut from = 0;
         loop {
             let batch: Vec<i64> = transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-                let delete = sqlx::query_scalar(DELETE).bind(from).bind(cutoff);
-                let delete = delete.bind(owner).bind(DELETE_BATCH_ROWS as i64);
+                let (start, end) = expiry().into_inner();
+                let delete = sqlx::query_scalar(DELETE).bind(start.max(from)).bind(end);
+                let delete = delete.bind(owner).bind(min_bytes as i64);
+                let delete = delete.bind(DELETE_BATCH_ROWS as i64);
                 delete.fetch_all(connection).await?
             })?;
             deleted += batch.len() as u64;

@@ -33,6 +33,12 @@ pub(super) struct File {
     page_bytes: u64,
 }
 
+/// In bytes.
+struct DiskSpace {
+    free: u64,
+    used: u64,
+}
+
 /// Opens a database that lasts as long as the returned connection.
 pub(super) async fn open_memory() -> Result<(Database, SqliteConnection), StoreError> {
     let options: SqliteConnectOptions = "sqlite::memory:".parse()?;
@@ -110,16 +116,32 @@ fn has_code(error: &sqlx::Error, primary_code: i32) -> bool {
 }
 
 impl File {
-    /// Returns `None` if the file system does not report its free space.
+    /// Returns `None` if the file system does not report its space.
     #[cfg(unix)]
-    fn free_disk_bytes(&self) -> Option<u64> {
+    fn disk_space(&self) -> Option<DiskSpace> {
         let disk = rustix::fs::statvfs(&self.path).ok()?;
-        (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+        (disk.f_blocks > 0).then(|| DiskSpace {
+            free: bytes(disk.f_bavail),
+            used: bytes(disk.f_blocks.saturating_sub(disk.f_bfree)),
+        })
     }
 
     #[cfg(not(unix))]
-    fn free_disk_bytes(&self) -> Option<u64> {
+    fn disk_space(&self) -> Option<DiskSpace> {
         None
+    }
+
+    /// Whether the disk is down to the reserve, and the database and its log are at least half of
+    /// what it holds. With much less than the reserve, something else has taken the log's space.
+    fn fills_disk(&self) -> bool {
+        let near_reserve = RESERVED_BYTES / 4..RESERVED_BYTES * 2;
+        let size = |path: &Path| fs::metadata(path).map_or(0, |file| file.len());
+        let mut log = self.path.clone();
+        log.as_mut_os_string().push("-wal");
+        self.disk_space().is_some_and(|disk| {
+            near_reserve.contains(&disk.free) && size(&self.path) + size(&log) >= disk.used / 2
+        })
     }
 
     /// Returns the number of pages that the database may grow to.
@@ -130,7 +152,7 @@ impl File {
             0
         };
         // A new page needs space twice: in the log, and then in the file.
-        let growth = self.free_disk_bytes()?.saturating_sub(reserved) / 2;
+        let growth = self.disk_space()?.free.saturating_sub(reserved) / 2;
         let bytes = fs::metadata(&self.path).ok()?.len() + growth;
         Some((bytes / self.page_bytes).clamp(1, MAX_PAGES))
     }
@@ -172,15 +194,12 @@ impl Store {
     }
 
     /// Returns the unused bytes inside a SQLite file, which deleting conversations increases.
-    /// Returns `None` if deleting would not help: the disk has room again, or something else has
-    /// taken the space that was reserved for the log.
+    /// Returns `None` if the disk has room again, or if something else has filled it.
     pub(crate) async fn reusable_bytes(&self) -> Result<Option<u64>, StoreError> {
         let Database::Sqlite(pools, Some(file)) = &self.database else {
             return Ok(None);
         };
-        let near_reserve = RESERVED_BYTES / 4..RESERVED_BYTES * 2;
-        let free = file.free_disk_bytes();
-        if !free.is_some_and(|bytes| near_reserve.contains(&bytes)) {
+        if !file.fills_disk() {
             return Ok(None);
         }
         let count = sqlx::query_scalar("PRAGMA freelist_count");

@@ -217,8 +217,69 @@ async fn a_record_larger_than_the_reader_allows_is_only_measured() {
     .await;
 }
 
+/// Enforces one owner's limit and the total limit, and returns how many conversations each deleted.
+async fn evict(store: &Store, (owner, limit): (&str, u64), total: u64) -> Vec<u64> {
+    let limits = StorageLimits {
+        owners: [(owner.into(), limit)].into(),
+        total,
+        ttl: DAY,
+    };
+    let mut deleted = Vec::new();
+    for excess in store.excess(limits).await.unwrap() {
+        deleted.push(store.delete_excess(&excess, DAY).await.unwrap());
+    }
+    deleted
+}
+
 #[tokio::test]
-async fn cutoffs_keep_the_newest_conversations_within_each_limit() {
+async fn a_conversation_that_exceeds_a_limit_by_itself_is_evicted_alone() {
+    for_each_database(async |url| {
+        let store = open(&url).await;
+        append(&store, ("quiet", "small"), DAY, "x").await;
+        append(&store, ("busy", "small"), DAY, "x").await;
+        let large = "x".repeat(2000);
+        let size = conversations::ROW_OVERHEAD_BYTES + 2000;
+        for (own, total, deleted) in [(size - 1, 9000, [1, 0]), (size, size - 1, [0, 1])] {
+            append(&store, ("busy", "large"), DAY, &large).await;
+            assert_eq!(evict(&store, ("busy", own), total).await, deleted);
+            assert_eq!(stored_record(&store, "busy", "large").await, None);
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn conversations_from_before_the_ttl_was_lowered_are_evicted_first() {
+    for_each_database(async |url| {
+        const ROW: u64 = conversations::ROW_OVERHEAD_BYTES + 1;
+        let store = open(&url).await;
+        let oldest_first = [
+            ("a", DAY * 6),
+            ("b", DAY * 7),
+            ("c", DAY * 8),
+            ("d", DAY / 2),
+            ("e", DAY),
+        ];
+        for (id, ttl) in oldest_first {
+            append(&store, ("key", id), ttl, "x").await;
+        }
+        for (own, total, expected) in [(5, 5, "abcde"), (4, 5, "bcde"), (5, 3, "cde"), (1, 5, "e")]
+        {
+            evict(&store, ("key", own * ROW), total * ROW).await;
+            let mut kept = String::new();
+            for (id, _) in oldest_first {
+                if stored_record(&store, "key", id).await.is_some() {
+                    kept += id;
+                }
+            }
+            assert_eq!(kept, expected);
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn eviction_keeps_the_newest_conversations_within_each_limit() {
     for_each_database(async |url| {
         const ROW: u64 = conversations::ROW_OVERHEAD_BYTES + 1;
         let store = open(&url).await;
@@ -230,13 +291,7 @@ async fn cutoffs_keep_the_newest_conversations_within_each_limit() {
         let usage = |busy: u64, quiet: u64| HashMap::from([("busy".to_owned(), busy * ROW), ("quiet".to_owned(), quiet * ROW)]);
         assert_eq!(store.conversation_usage().await.unwrap(), usage(250, 5));
 
-        let limits = StorageLimits { owners: [("busy".into(), 10 * ROW)].into(), total: 13 * ROW };
-        let cutoffs = store.cutoffs(&limits).await.unwrap();
-        assert_eq!(cutoffs.owners, HashMap::from([("busy".into(), 245)]));
-        assert_eq!(cutoffs.total, Some(2));
-        let deleted = store.delete_conversations_until(245, Some("busy")).await;
-        assert_eq!(deleted.unwrap(), 240);
-        assert_eq!(store.delete_conversations_until(2, None).await.unwrap(), 2);
+        assert_eq!(evict(&store, ("busy", 10 * ROW), 13 * ROW).await, [240, 2]);
         assert_eq!(store.conversation_usage().await.unwrap(), usage(10, 3));
     })
     .await;

@@ -1,6 +1,7 @@
 """Tests of a SQLite store on a disk that fills up. The disk is a private tmpfs."""
 
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -66,3 +67,22 @@ def test_a_disk_that_another_program_fills_loses_nothing_and_recovers(router, tm
     within(PROMPTLY, lambda: router.metric("router_store_up") == 1)
     assert is_saved(router, "after")
     assert all(router.http.get(f"/conversations/c{n}").status_code == 200 for n in range(30))
+
+
+def test_a_disk_that_another_program_fills_gradually_loses_nothing_and_recovers(router, tmp_path):
+    for n in range(40):
+        assert is_saved(router, f"c{n}", "x" * 50_000)
+    filler = Path(f"/proc/{router.process.popen.pid}/root{tmp_path}/disk/filler")
+    with suppress(OSError), filler.open("wb", buffering=0) as file:
+        for n in range(32):
+            file.write(bytes(1 << 20))
+            if not is_saved(router, f"new{n}"):
+                # The router retries twice a second, and must see each step.
+                time.sleep(0.6)
+    assert router.metric("router_unsaved_turns_total") > 0
+
+    filler.unlink()
+    within(PROMPTLY, lambda: router.metric("router_store_up") == 1)
+    assert is_saved(router, "after")
+    assert router.metric('router_conversations_evicted_total{limit="disk"}') == 0
+    assert all(router.http.get(f"/conversations/c{n}").status_code == 200 for n in range(40))

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::settings::ConversationSettings;
 use crate::store::{StorageLimits, Store, StoreError};
@@ -34,7 +34,7 @@ pub(super) struct Sweeper {
     store: Arc<Store>,
     settings: ConversationSettings,
     pub counts: ConversationCounts,
-    /// The bytes that this replica has added since the last sweep began.
+    /// The bytes that this replica has added since the last measurement began.
     growth: AtomicU64,
     /// Whether a save has found the disk full since the last sweep began.
     disk_full: AtomicBool,
@@ -54,13 +54,16 @@ impl Sweeper {
     }
 
     pub(super) fn record_growth(&self, bytes: u64) {
-        let limit = self
-            .settings
-            .max_bytes_per_key
-            .min(self.settings.max_total_bytes);
-        if self.growth.fetch_add(bytes, Relaxed) + bytes > limit / GROWTH_DIVISOR {
+        self.growth.fetch_add(bytes, Relaxed);
+        if self.has_grown() {
             self.due.notify_one();
         }
+    }
+
+    fn has_grown(&self) -> bool {
+        let settings = &self.settings;
+        let limit = settings.max_bytes_per_key.min(settings.max_total_bytes);
+        self.growth.load(Relaxed) > limit / GROWTH_DIVISOR
     }
 
     pub(super) fn record_full_disk(&self) {
@@ -68,48 +71,66 @@ impl Sweeper {
     }
 
     pub(super) async fn run(&self) {
+        let mut next_measurement = Instant::now();
         loop {
-            if let Err(error) = self.sweep().await {
+            let is_due = Instant::now() >= next_measurement || self.has_grown();
+            if is_due {
+                self.growth.store(0, Relaxed);
+                next_measurement = Instant::now() + SWEEP_INTERVAL;
+            }
+            if let Err(error) = self.sweep(is_due).await {
                 tracing::debug!(%error, "conversations are left for the next sweep");
             }
             if !self.store.is_writable() {
                 self.store.probe_writes().await.ok();
             }
             tokio::select! {
-                () = sleep(SWEEP_INTERVAL) => {}
+                () = sleep_until(next_measurement) => {}
                 () = self.due.notified() => {}
                 () = self.store.write_failed() => sleep(RETRY_INTERVAL).await,
             }
         }
     }
 
-    async fn sweep(&self) -> Result<(), StoreError> {
-        self.growth.store(0, Relaxed);
+    /// Deletes the expired conversations. Measures the rest and evicts some only if that is due, or
+    /// if they have filled the disk.
+    async fn sweep(&self, is_due: bool) -> Result<(), StoreError> {
         let disk_full = self.disk_full.swap(false, Relaxed);
         // The deletions may succeed even if this fails.
         self.store.checkpoint().await.ok();
-        self.store.delete_expired_conversations().await?;
+        let expired = self.store.delete_expired_conversations().await;
+        let disk_full = disk_full && self.store.reusable_bytes().await?.is_some();
+        if !is_due && !disk_full {
+            return expired.map(drop);
+        }
+        // A store that refuses writes can still be measured.
+        let mut usage = self.measure().await?;
+        expired?;
 
-        let mut usage = self.store.conversation_usage().await?;
         let per_key = self.settings.max_bytes_per_key;
         let over_limit = usage.iter().filter(|(_, bytes)| **bytes > per_key);
         let owners: HashMap<_, _> = over_limit
             .map(|(owner, _)| (owner.clone(), per_key))
             .collect();
         if !owners.is_empty() || usage.values().sum::<u64>() > self.settings.max_total_bytes {
-            self.evict(owners, &self.counts.evicted_by_key_limit)
+            self.evict(owners, ("key", &self.counts.evicted_by_key_limit))
                 .await?;
-            usage = self.store.conversation_usage().await?;
+            usage = self.measure().await?;
         }
         if disk_full && let Some(limit) = self.limit_for_full_disk(&usage).await? {
-            self.evict(HashMap::from([limit]), &self.counts.evicted_by_full_disk)
-                .await?;
-            usage = self.store.conversation_usage().await?;
+            let reason = ("disk", &self.counts.evicted_by_full_disk);
+            self.evict(HashMap::from([limit]), reason).await?;
+            self.measure().await?;
         }
-        self.counts
-            .stored_bytes
-            .store(usage.values().sum(), Relaxed);
         Ok(())
+    }
+
+    /// Returns the size of each owner's conversations, and updates the metric of their total.
+    async fn measure(&self) -> Result<HashMap<String, u64>, StoreError> {
+        let usage = self.store.conversation_usage().await?;
+        let total = usage.values().sum();
+        self.counts.stored_bytes.store(total, Relaxed);
+        Ok(usage)
     }
 
     /// Returns the owner that uses the most space and the size to reduce it to, unless deleting
@@ -128,23 +149,26 @@ impl Sweeper {
         Ok(limit.filter(|_| missing > 0))
     }
 
-    /// Enforces the total limit, and the given limits of owners, whose evictions go to `count`.
+    /// Enforces the total limit and the given limits of owners. `reason` is the name and the
+    /// counter under which the evictions for the latter are reported.
     async fn evict(
         &self,
         owners: HashMap<String, u64>,
-        count: &AtomicU64,
+        reason: (&str, &AtomicU64),
     ) -> Result<(), StoreError> {
-        let total = self.settings.max_total_bytes;
-        let cutoffs = self.store.cutoffs(&StorageLimits { owners, total }).await?;
-        for (owner, cutoff) in cutoffs.owners {
-            let deleted = self.store.delete_conversations_until(cutoff, Some(&owner));
-            count.fetch_add(deleted.await?, Relaxed);
-        }
-        if let Some(cutoff) = cutoffs.total {
-            let deleted = self.store.delete_conversations_until(cutoff, None).await?;
-            self.counts
-                .evicted_by_total_limit
-                .fetch_add(deleted, Relaxed);
+        let (total, ttl) = (self.settings.max_total_bytes, self.settings.ttl);
+        let limits = StorageLimits { owners, total, ttl };
+        for excess in self.store.excess(limits).await? {
+            let (limit, counter) = match excess.owner {
+                Some(_) => reason,
+                None => ("total", &self.counts.evicted_by_total_limit),
+            };
+            let count = self.store.delete_excess(&excess, ttl).await?;
+            if count > 0 {
+                counter.fetch_add(count, Relaxed);
+                let (key, limit_bytes) = (excess.owner.as_deref(), excess.limit);
+                tracing::warn!(limit, limit_bytes, key, count, "conversations were evicted");
+            }
         }
         Ok(())
     }

@@ -156,6 +156,49 @@ async fn the_total_limit_evicts_the_conversations_that_have_gone_longest_without
 }
 
 #[tokio::test]
+async fn a_lower_ttl_and_limit_evict_the_oldest_conversations_with_a_warning() {
+    let (app, model, _agents) = routing("", &["a"]).await;
+    let input = "x".repeat(10_000);
+    for n in 0..5 {
+        app.route(turn(&n.to_string(), &input)).await;
+    }
+    let config = model.config() + "[conversations]\nttl_secs = 3600\nmax_bytes_per_key = 35000";
+    std::fs::write(app.dir().join("router.toml"), config).unwrap();
+    let app = app.restart().await;
+    let log = app.log_with("conversations were evicted").await;
+    let warning = log.lines().find(|line| line.contains("were evicted"));
+    let warning = warning.unwrap().replace('"', "").replace(':', "=");
+    for part in ["WARN", "limit=key", "limit_bytes=35000", "count=2"] {
+        assert!(warning.contains(part), "{warning}");
+    }
+
+    app.route(turn("new", &input)).await;
+    eventually(async || evicted(&app, "key").await == 3.0).await;
+    assert!(!exists(&app, "2").await && exists(&app, "3").await && exists(&app, "new").await);
+}
+
+#[tokio::test]
+async fn a_store_that_refuses_deletions_is_measured_but_not_at_every_retry() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    app.route(turn("c", &"x".repeat(10_000))).await;
+    let mut other_program = connect(&app).await;
+    let refuse = "CREATE TRIGGER refuse BEFORE DELETE ON router_conversations \
+        BEGIN SELECT RAISE(ABORT, 'refused'); END; \
+        INSERT INTO router_conversations VALUES ('', 'expired', 1, '')";
+    execute(&mut other_program, refuse).await;
+    let app = app.restart().await;
+    let stored = async || metric(&app, "router_conversation_bytes").await;
+    eventually(async || stored().await > 10_000.0).await;
+
+    let grow = "INSERT INTO router_conversations VALUES ('', 'large', 1, hex(zeroblob(500000)))";
+    execute(&mut other_program, grow).await;
+    let retries = async || app.log_with("").await.matches("cannot write").count();
+    let before = retries().await;
+    eventually(async || retries().await >= before + 3).await;
+    assert!(stored().await < 1_000_000.0);
+}
+
+#[tokio::test]
 async fn turns_whose_history_does_not_fit_in_memory_are_refused_before_any_agent_is_called() {
     const TURNS: usize = 60;
     let (app, _model, _agents) = routing("[limits]\nmax_buffered_bytes = 8000000", &["a"]).await;
