@@ -120,10 +120,9 @@ impl Service {
         events: Option<Arc<EventSender>>,
     ) -> Result<Outcome, RouteError> {
         let mut recording = self.recorder.begin(request, context);
-        let result = self
-            .router
-            .run(request, context, &mut recording.progress, events)
-            .await;
+        let progress = &mut recording.progress;
+        // Boxed, because each layer above would otherwise copy this large future.
+        let result = Box::pin(self.router.run(request, context, progress, events)).await;
         recording.finish(&result);
         result
     }
