@@ -79,7 +79,7 @@ def router(store: Path, cores: list[int], log_level: str = "info") -> Iterator[R
     env |= {"ROUTER_LISTEN": "127.0.0.1:0", "ROUTER_STORE": f"sqlite://{store}"}
     binary = os.path.abspath(os.environ["DECISION_ROUTER_BIN"])
     command = ["taskset", "-c", ",".join(map(str, cores)), binary, "serve"]
-    with tempfile.NamedTemporaryFile() as file:
+    with tempfile.NamedTemporaryFile(dir=store.parent, delete=False) as file:
         log = Path(file.name)
         process = subprocess.Popen(command, env=env | {"RUST_LOG": log_level}, stderr=file)
         try:

@@ -32,7 +32,8 @@ def passes_per_choice(measured: Router, folder: Path) -> tuple[float, float]:
             choices += [measured.decide() for _ in range(10)]
             for _ in range(10):
                 bare.decide()
-        passes = re.findall(r"tokens=(\d+) micros=(\d+)", bare.log.read_text())[-ROUNDS:]
+    # The log is written in the background, so it is complete only after the router has exited.
+    passes = re.findall(r"tokens=(\d+) micros=(\d+)", bare.log.read_text())[-ROUNDS:]
     if {int(tokens) for tokens, _ in passes} != {REQUEST_TOKENS}:
         raise RuntimeError(f"the request is not {REQUEST_TOKENS} tokens long")
     return median(choices), median(int(micros) for _, micros in passes) / 1000
