@@ -96,3 +96,32 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |&cause| cause.source())
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use rustix::io::Errno;
+
+    use super::*;
+
+    #[derive(Debug, thiserror::Error)]
+    #[error("cannot connect")]
+    struct ConnectError(#[source] io::Error);
+
+    fn is_local(code: Errno) -> bool {
+        let cause = io::Error::from_raw_os_error(code.raw_os_error());
+        SendError::new(&ConnectError(cause), true).is_local()
+    }
+
+    #[test]
+    fn running_out_of_files_ports_or_memory_is_not_the_servers_fault() {
+        let files = [Errno::MFILE, Errno::NFILE];
+        let ports = [Errno::ADDRNOTAVAIL, Errno::ADDRINUSE];
+        let memory = [Errno::NOMEM, Errno::NOBUFS];
+        for code in [files, ports, memory].concat() {
+            assert!(is_local(code), "{code}");
+        }
+        for code in [Errno::CONNREFUSED, Errno::TIMEDOUT, Errno::HOSTUNREACH] {
+            assert!(!is_local(code), "{code}");
+        }
+    }
+}

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from harness import postgres
 from harness.link import linking
 from harness.pgbouncer import pooling
 from harness.postgres import PASSWORD, USER
@@ -149,6 +150,29 @@ def test_the_password_may_come_from_the_environment(start_router, database, agen
     model = {"kind": "systemone", "url": agent.url, "model": "m"}
     store = {"url": database.url().replace(f":{PASSWORD}", "")}
     start_router({"PGPASSWORD": PASSWORD}, models=[model], store=store).register("a", agent.url)
+
+
+def test_verify_full_needs_tls_with_a_trusted_certificate_for_the_host(
+    start, database, agent, tmp_path
+):
+    def verified(server):
+        return server.url().replace("sslmode=disable", "sslmode=verify-full")
+
+    with pytest.raises(RuntimeError, match="does not support TLS"):
+        start(verified(database))
+
+    certificate = postgres.self_signed_certificate(tmp_path)
+    with postgres.serving(certificate) as server:
+        with pytest.raises(RuntimeError, match="UnknownIssuer"):
+            start(verified(server))
+        trusted = f"{verified(server)}&sslrootcert={certificate}"
+        with pytest.raises(RuntimeError, match="not valid for name"):
+            start(trusted.replace("127.0.0.1", "localhost"))
+
+        start(trusted).register("a", agent.url)
+        encrypted = "pid IN (SELECT pid FROM pg_stat_ssl WHERE ssl)"
+        assert sessions(server, encrypted) > 0
+        assert sessions(server, f"NOT {encrypted}") == 0
 
 
 def test_an_ignored_url_parameter_is_named_without_its_value(start, database):

@@ -68,8 +68,21 @@ def _programs() -> Path:
     return installed() or installs.conda("postgresql=17")
 
 
+def self_signed_certificate(folder: Path) -> Path:
+    """Writes `server.crt` for 127.0.0.1, with `server.key` beside it, and returns its path."""
+    certificate = folder / "server.crt"
+    installs.call(
+        installs.debian("openssl", "openssl"),
+        *["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1", "-subj", "/CN=test"],
+        *["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"],
+        *["-out", certificate, "-keyout", certificate.with_suffix(".key")],
+    )
+    return certificate
+
+
 @contextmanager
-def serving() -> Iterator[Database]:
+def serving(certificate: Path | None = None) -> Iterator[Database]:
+    """Yields the server's first database. With a certificate, the server also accepts TLS."""
     programs, as_user = _programs(), []
     with tempfile.TemporaryDirectory(prefix="router-postgres-") as name:
         folder = Path(name)
@@ -86,6 +99,11 @@ def serving() -> Iterator[Database]:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         options = ["-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        if certificate:
+            options += ["-c", "ssl=on"]
+            for file in [certificate, certificate.with_suffix(".key")]:
+                copy = shutil.copy(file, data)
+                os.chown(copy, data.stat().st_uid, -1)
         with running([*as_user, programs / "postgres", *options, "-F"], cwd=folder) as process:
             process.wait_for("ready to accept connections")
             try:
