@@ -1270,6 +1270,21 @@ components:
           - string
           - 'null'
           description: '`http` and `mcp`: a JSON Pointer to the part of the reply that is the output.'
+        state_pointer:
+          type:
+          - string
+          - 'null'
+          description: '`http`: a JSON Pointer to a value in the reply, which is `{{state}}` on the agent''s next turn.'
+        system_prompt:
+          type:
+          - string
+          - 'null'
+          description: '`openai`: a system message that is sent before all other messages.'
+        extra_body:
+          type:
+          - object
+          - 'null'
+          description: '`openai`: a JSON template of fields that are added to each request, such as `temperature`.'
         model:
           type:
           - string
@@ -1328,6 +1343,24 @@ components:
           - $ref: '#/components/schemas/CallError'
             description: The error, if the call gave no output.
           - type: 'null'
+        text:
+          type:
+          - string
+          - 'null'
+          description: Text that came beside a structured output.
+        files:
+          type: array
+          items:
+            $ref: '#/components/schemas/ReplyFile'
+          description: The files and images that the agent returned.
+        truncated:
+          type: boolean
+          description: Present and true if the agent stopped at its token limit.
+        warnings:
+          type: array
+          items:
+            type: string
+          description: Anything that the agent returned and that was left out.
     BreakerState:
       type: string
       description: |-
@@ -1604,6 +1637,25 @@ components:
         message:
           type: string
           description: What is wrong with it.
+    FileSource:
+      oneOf:
+      - type: object
+        description: A link, which the router does not follow.
+        required:
+        - url
+        properties:
+          url:
+            type: string
+            description: A link, which the router does not follow.
+      - type: object
+        description: The content in standard base64.
+        required:
+        - data
+        properties:
+          data:
+            type: string
+            description: The content in standard base64.
+      description: Where a file is, or its content.
     Health:
       type: object
       required:
@@ -1900,6 +1952,23 @@ components:
       - direct
       - continuation
       - fallback
+    ReplyFile:
+      allOf:
+      - $ref: '#/components/schemas/FileSource'
+        description: Where the file is, or its content.
+      - type: object
+        properties:
+          name:
+            type:
+            - string
+            - 'null'
+            description: The file's name, if the agent gave one.
+          media_type:
+            type:
+            - string
+            - 'null'
+            description: The media type, if the agent gave one.
+      description: A file or an image that an agent returned.
     ResultStatus:
       type: string
       description: How one agent's call ended.

@@ -76,7 +76,7 @@ pub use decision::{
 };
 pub use dispatch::{
     AgentCaller, AgentResult, Call, CallError, CallErrorCode, Deltas, Fallback, FallbackCause,
-    OnError, Reply, ResultStatus, ToolExecutionMode, UnknownMode,
+    FileSource, OnError, Reply, ReplyFile, ResultStatus, ToolExecutionMode, UnknownMode,
 };
 pub use json::{FieldError, Invalid};
 pub use routing::{

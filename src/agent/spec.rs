@@ -92,6 +92,16 @@ pub(crate) struct AgentSpec {
     /// `http` and `mcp`: a JSON Pointer to the part of the reply that is the output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_pointer: Option<String>,
+    /// `http`: a JSON Pointer to a value in the reply, which is `{{state}}` on the agent's next turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_pointer: Option<String>,
+    /// `openai`: a system message that is sent before all other messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system_prompt: Option<String>,
+    /// `openai`: a JSON template of fields that are added to each request, such as `temperature`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub extra_body: Option<Box<RawValue>>,
     /// `openai`: the model to ask for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -161,6 +171,9 @@ impl AgentSpec {
                 &[Http, Mcp],
                 parse_pointer,
             ),
+            state_pointer: protocol.optional(fields, "state_pointer", &[Http], parse_pointer),
+            system_prompt: protocol.optional(fields, "system_prompt", &[Openai], not_blank),
+            extra_body: protocol.optional(fields, "extra_body", &[Openai], parse_extra_body),
             model: protocol.required(fields, "model", Openai),
             app: protocol.required(fields, "app", Adk),
             tool: protocol.required(fields, "tool", Mcp),
@@ -315,13 +328,15 @@ impl Protocol {
                 format!("is required for protocol {}", json::name(&protocol)),
             );
         }
-        self.optional(fields, name, &[protocol], |text: String| {
-            if text.trim().is_empty() {
-                return Err("must not be blank".into());
-            }
-            Ok(text)
-        })
+        self.optional(fields, name, &[protocol], not_blank)
     }
+}
+
+fn not_blank(text: String) -> Result<String, String> {
+    if text.trim().is_empty() {
+        return Err("must not be blank".into());
+    }
+    Ok(text)
 }
 
 fn read_headers(fields: &mut Fields) -> Headers {
@@ -343,6 +358,20 @@ fn parse_method(method: String) -> Result<String, String> {
 fn parse_body(body: &RawValue) -> Result<Box<RawValue>, String> {
     JsonTemplate::parse(body)?;
     RawValue::from_string(json::compact(body.get())).map_err(|error| error.to_string())
+}
+
+fn parse_extra_body(body: &RawValue) -> Result<Box<RawValue>, String> {
+    let fields: IndexMap<String, &RawValue> =
+        serde_json::from_str(body.get()).map_err(|_| "must be an object")?;
+    for name in ["model", "messages", "stream"] {
+        if fields.contains_key(name) {
+            return Err(format!("must not hold {name}, which the router sets"));
+        }
+    }
+    if fields.get("n").is_some_and(|count| count.get() != "1") {
+        return Err("must not hold an n other than 1, since an agent gives one answer".into());
+    }
+    parse_body(body)
 }
 
 fn parse_pointer(pointer: String) -> Result<String, String> {

@@ -9,13 +9,14 @@ use super::Content;
 use crate::json;
 
 /// The fields of a call that a template may use as variables.
-const VARIABLE_NAMES: [&str; 6] = [
+const VARIABLE_NAMES: [&str; 7] = [
     "input",
     "history",
     "conversation_id",
     "context",
     "previous",
     "fallback",
+    "state",
 ];
 /// The limit for a rendered URL or header value. Servers accept less than this, and many drop the
 /// connection when they get more. That would count as an outage of the agent, which would let one

@@ -1,4 +1,4 @@
-//! The request that is sent to an agent, and the reply that it returns.
+//! The request that is sent to an agent.
 
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ pub struct Call {
     /// Set if the agent is called as the fallback, and explains why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback: Option<Arc<Fallback>>,
-    /// The [`Reply::state`] of this agent's last answer in the conversation.
+    /// The [`Reply::state`](super::Reply::state) of this agent's last answer in the conversation.
     #[serde(skip)]
     pub state: Option<Value>,
     /// The time at which the router stops waiting for the reply.
@@ -91,6 +91,7 @@ impl Call {
             "history" if !self.history.is_empty() => Some(content(&self.history)),
             "previous" if !self.previous.is_empty() => Some(content(&self.previous)),
             "fallback" => self.fallback.as_ref().map(content),
+            "state" => self.state.clone().map(Content::from),
             _ => None,
         }
     }
@@ -117,44 +118,4 @@ pub struct Fallback {
     pub cause: FallbackCause,
     /// The probability that the model gave each candidate.
     pub probabilities: IndexMap<String, f64>,
-}
-
-/// An agent's answer.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Reply {
-    /// Text, or structured data.
-    pub output: Content,
-    /// Whether the output is a question to the user, whose answer should be routed to this agent.
-    pub input_required: bool,
-    /// State that is passed as [`Call::state`] to the agent's next call in this conversation.
-    pub state: Option<Value>,
-}
-
-impl Reply {
-    /// Creates a final answer.
-    pub fn new(output: impl Into<Content>) -> Self {
-        Self {
-            output: output.into(),
-            input_required: false,
-            state: None,
-        }
-    }
-
-    /// Creates a reply that asks the user a question.
-    pub fn question(output: impl Into<Content>) -> Self {
-        Self {
-            input_required: true,
-            ..Self::new(output)
-        }
-    }
-
-    /// Attaches state for the agent's next call in this conversation.
-    #[must_use]
-    pub fn with_state(self, state: Value) -> Self {
-        Self {
-            state: Some(state),
-            ..self
-        }
-    }
 }

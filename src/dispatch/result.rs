@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{CallError, CallErrorCode, Reply};
+use super::{CallError, CallErrorCode, Reply, ReplyFile};
+use crate::agent::Content;
 
 /// How one agent's call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, ToSchema)]
@@ -54,6 +55,20 @@ pub struct AgentResult {
     /// The error, if the call gave no output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<CallError>,
+    /// Text that came beside a structured output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub text: Option<Content>,
+    /// The files and images that the agent returned.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<ReplyFile>,
+    /// Present and true if the agent stopped at its token limit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+    /// Anything that the agent returned and that was left out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The reply, whose files and warnings have been moved to the fields above.
     #[serde(skip)]
     pub(crate) reply: Option<Reply>,
 }
@@ -69,6 +84,10 @@ impl AgentResult {
             started_ms: 0.0,
             duration_ms: 0.0,
             error: None,
+            text: None,
+            files: Vec::new(),
+            truncated: false,
+            warnings: Vec::new(),
             reply: None,
         }
     }
@@ -88,7 +107,13 @@ impl AgentResult {
         };
         self.set_duration(now);
         match outcome {
-            Ok(reply) => self.reply = Some(reply),
+            Ok(mut reply) => {
+                self.text = reply.text.clone();
+                self.files = std::mem::take(&mut reply.files);
+                self.truncated = reply.truncated;
+                self.warnings = std::mem::take(&mut reply.warnings);
+                self.reply = Some(reply);
+            }
             Err(error) => self.error = Some(error),
         }
     }

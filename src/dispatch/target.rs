@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::CallErrorCode::{AgentTimeout, CircuitOpen, Overloaded};
-use super::memory::{serialized_bytes, value_bytes};
+use super::memory::value_bytes;
 use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
 use crate::outbound::{Breaker, BreakerSettings, Charge, Retry, fair_wait, with_retries};
 
@@ -184,14 +184,8 @@ async fn call_and_flush(
         .catch_unwind()
         .await
         .map_err(|_| CallError::new("the call panicked"))??;
-    // The response holds the output as JSON, in which a control character takes six bytes.
-    let state_bytes = reply.state.as_ref().map_or(0, value_bytes);
-    charge.add(serialized_bytes(&reply.output) + state_bytes)?;
-    if let Some(unsent) = reply
-        .output
-        .as_text()
-        .and_then(|text| text.get(deltas.sent()..))
-    {
+    charge.add(reply.bytes())?;
+    if let Some(unsent) = reply.whole_text().get(deltas.sent()..) {
         deltas.send(unsent).await;
     }
     charge.keep();

@@ -1,0 +1,279 @@
+//! An agent's reply, and the rule by which every protocol builds one: whatever the agent returned
+//! reaches the output, the text or the files, or is named in a warning.
+
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::memory::{serialized_bytes, value_bytes};
+use super::{CallError, CallErrorCode};
+use crate::agent::Content;
+use crate::json;
+
+/// An agent chooses how many things it sends that cannot be shown, so only the first are named.
+const MAX_WARNINGS: usize = 8;
+/// The JSON of a file or a warning, apart from its strings.
+const ENTRY_BYTES: usize = 64;
+
+/// An agent's answer.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Reply {
+    /// Text, or structured data.
+    pub output: Content,
+    /// Whether the output is a question to the user, whose answer should be routed to this agent.
+    pub input_required: bool,
+    /// State that is passed as [`Call::state`](super::Call::state) to the agent's next call in this
+    /// conversation.
+    pub state: Option<Value>,
+    /// Text that came beside a structured output.
+    pub text: Option<Content>,
+    /// Files and images.
+    pub files: Vec<ReplyFile>,
+    /// Whether the agent stopped at its token limit.
+    pub truncated: bool,
+    /// Anything that the agent returned and that was left out.
+    pub warnings: Vec<String>,
+}
+
+/// A file or an image that an agent returned.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[non_exhaustive]
+pub struct ReplyFile {
+    /// The file's name, if the agent gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The media type, if the agent gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub media_type: Option<String>,
+    /// Where the file is, or its content.
+    #[serde(flatten)]
+    pub source: FileSource,
+}
+
+/// Where a file is, or its content.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FileSource {
+    /// A link, which the router does not follow.
+    Url(String),
+    /// The content in standard base64.
+    #[schema(value_type = String)]
+    Data(std::sync::Arc<str>),
+}
+
+impl ReplyFile {
+    /// Creates a file. A name or a media type that is empty counts as absent.
+    pub fn new(source: FileSource, name: Option<String>, media_type: Option<String>) -> Self {
+        Self {
+            name: name.filter(|name| !name.is_empty()),
+            media_type: media_type.filter(|media_type| !media_type.is_empty()),
+            source,
+        }
+    }
+
+    /// The memory that the file takes, which is also about its length as JSON.
+    pub(crate) fn bytes(&self) -> usize {
+        let source = match &self.source {
+            FileSource::Url(url) => url.len(),
+            FileSource::Data(data) => data.len(),
+        };
+        let labels = self.name.iter().chain(&self.media_type);
+        ENTRY_BYTES + source + labels.map(String::len).sum::<usize>()
+    }
+}
+
+impl Reply {
+    /// Creates a final answer.
+    pub fn new(output: impl Into<Content>) -> Self {
+        Self {
+            output: output.into(),
+            input_required: false,
+            state: None,
+            text: None,
+            files: Vec::new(),
+            truncated: false,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Creates a reply that asks the user a question.
+    pub fn question(output: impl Into<Content>) -> Self {
+        Self {
+            input_required: true,
+            ..Self::new(output)
+        }
+    }
+
+    /// Attaches state for the agent's next call in this conversation.
+    #[must_use]
+    pub fn with_state(self, state: Value) -> Self {
+        Self {
+            state: Some(state),
+            ..self
+        }
+    }
+
+    /// The text that a stream's deltas add up to: the output, or the text beside it.
+    pub(crate) fn whole_text(&self) -> &str {
+        let beside = self.text.as_ref().map(Content::as_str);
+        self.output.as_text().or(beside).unwrap_or_default()
+    }
+
+    /// The memory that the reply needs until it has been sent. The response holds it as JSON, in
+    /// which a control character takes six bytes.
+    pub(super) fn bytes(&self) -> usize {
+        let contents = self.text.iter().chain([&self.output]);
+        let warnings = self.warnings.iter().map(|text| ENTRY_BYTES + text.len());
+        contents
+            .map(serialized_bytes)
+            .chain(self.files.iter().map(ReplyFile::bytes))
+            .chain(warnings)
+            .chain(self.state.as_ref().map(value_bytes))
+            .sum()
+    }
+}
+
+/// Everything that a remote agent returned in one call, sorted by kind.
+#[derive(Default)]
+pub(crate) struct ReplyParts {
+    /// `Some("")` if the agent sent an empty text, and `None` if it sent no text at all.
+    pub text: Option<String>,
+    pub data: Vec<Content>,
+    pub files: Vec<ReplyFile>,
+    pub truncated: bool,
+    /// Whether the agent sent its reasoning, which is not part of the answer.
+    pub has_reasoning: bool,
+    /// Whether the agent waits for the user's answer.
+    pub input_required: bool,
+    warnings: Vec<String>,
+}
+
+impl ReplyParts {
+    /// Adds a value as text or as data, whichever it is.
+    pub(crate) fn add(&mut self, content: Content) {
+        match (content.as_text(), &mut self.text) {
+            (None, _) => self.data.push(content),
+            (Some(""), Some(_)) => {}
+            (Some(more), Some(text)) if !text.is_empty() => text.extend(["\n\n", more]),
+            (Some(more), text) => *text = Some(more.to_owned()),
+        }
+    }
+
+    /// Records something that the agent returned and that cannot be passed on, such as
+    /// `a part of the unknown kind "video"`. Any of the agent's words in it must be an excerpt.
+    pub(crate) fn leave_out(&mut self, what: &str) {
+        self.warn(format!("left out {what}"));
+    }
+
+    pub(crate) fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Builds the reply. The output is the data if there is any, as an array if there are several
+    /// values, and otherwise the text.
+    pub(crate) fn into_reply(mut self) -> Result<Reply, CallError> {
+        let has_text = self.text.as_ref().is_some_and(|text| !text.is_empty());
+        if !has_text && self.data.is_empty() && self.files.is_empty() {
+            self.check_empty()?;
+        }
+        let text = Content::from(self.text.unwrap_or_default());
+        let data = match self.data.as_slice() {
+            [] => None,
+            [only] => Some(only.clone()),
+            several => Some(Content::from_json(&json::raw(&several))),
+        };
+        Ok(Reply {
+            input_required: self.input_required,
+            text: (has_text && data.is_some()).then(|| text.clone()),
+            files: self.files,
+            truncated: self.truncated,
+            warnings: self.warnings,
+            ..Reply::new(data.unwrap_or(text))
+        })
+    }
+
+    /// A reply with nothing to show is an error if there should have been an answer. An agent that
+    /// only acts may have none, which gets a warning unless it said so with an empty text.
+    fn check_empty(&mut self) -> Result<(), CallError> {
+        if self.truncated {
+            let message = "reached its token limit before it gave any answer";
+            return Err(CallError::new(message));
+        }
+        let lost = if !self.warnings.is_empty() {
+            format!(
+                "sent nothing that can be shown: {}",
+                self.warnings.join("; ")
+            )
+        } else if self.has_reasoning {
+            "sent its reasoning, but no answer".to_owned()
+        } else if self.input_required {
+            self.warn("the agent waits for input, but did not say what it needs".into());
+            return Ok(());
+        } else {
+            if self.text.is_none() {
+                self.warn("the agent finished without sending an answer".into());
+            }
+            return Ok(());
+        };
+        Err(CallError::of(CallErrorCode::BadReply, lost))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parts(contents: impl IntoIterator<Item = Value>) -> ReplyParts {
+        let mut parts = ReplyParts::default();
+        contents.into_iter().for_each(|it| parts.add(it.into()));
+        parts
+    }
+
+    #[test]
+    fn data_is_the_output_and_text_comes_beside_it() {
+        let reply = parts([json!("a"), json!({"n": 1}), json!(""), json!("b"), json!(2)]);
+        let reply = reply.into_reply().unwrap();
+        assert_eq!(reply.output.as_str(), r#"[{"n":1},2]"#);
+        assert_eq!(reply.whole_text(), "a\n\nb");
+
+        let reply = parts([json!("a")]).into_reply().unwrap();
+        assert_eq!(
+            (reply.output.as_text(), reply.text.clone()),
+            (Some("a"), None)
+        );
+    }
+
+    #[test]
+    fn only_an_empty_text_is_an_empty_answer_without_a_warning() {
+        assert_eq!(parts([json!("")]).into_reply(), Ok(Reply::new("")));
+        let warnings = parts([]).into_reply().unwrap().warnings;
+        assert_eq!(warnings, ["the agent finished without sending an answer"]);
+    }
+
+    #[test]
+    fn a_reply_that_has_lost_its_whole_answer_is_an_error() {
+        let error = |change: fn(&mut ReplyParts)| {
+            let mut parts = parts([json!("")]);
+            change(&mut parts);
+            parts.into_reply().unwrap_err().message
+        };
+        assert!(error(|parts| parts.leave_out("a video")).ends_with("left out a video"));
+        assert!(error(|parts| parts.truncated = true).contains("token limit"));
+        assert!(error(|parts| parts.has_reasoning = true).contains("reasoning"));
+    }
+
+    #[test]
+    fn what_is_left_out_beside_an_answer_is_named_once() {
+        let mut parts = parts([json!("a")]);
+        (0..100).for_each(|number| parts.leave_out(&format!("part {}", number / 2)));
+        let warnings = parts.into_reply().unwrap().warnings;
+        assert_eq!(warnings[..2], ["left out part 0", "left out part 1"]);
+        assert_eq!(warnings.len(), MAX_WARNINGS);
+    }
+}
