@@ -4,6 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use indexmap::IndexMap;
+use reqwest::header::HeaderName;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
@@ -33,6 +35,8 @@ pub(crate) struct ServerSettings {
     pub shutdown_timeout: Duration,
     /// The reply of the OpenAI-compatible front end when no agent is selected.
     pub no_match_message: String,
+    /// Request headers to copy into the context, each with the name of its field there.
+    pub context_headers: Vec<(HeaderName, String)>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -71,6 +75,9 @@ impl ServerSettings {
             no_match_message: fields
                 .get("no_match_message")
                 .unwrap_or_else(|| DEFAULT_NO_MATCH_MESSAGE.into()),
+            context_headers: fields
+                .parse("context_headers", parse_context_headers)
+                .unwrap_or_default(),
         }
     }
 
@@ -108,6 +115,24 @@ fn parse_listen(text: String) -> Result<SocketAddr, String> {
     address
         .parse()
         .map_err(|_| format!("must be an address and a port, such as 127.0.0.1:8080, got {text:?}"))
+}
+
+fn parse_context_headers(
+    fields_by_header: IndexMap<String, String>,
+) -> Result<Vec<(HeaderName, String)>, String> {
+    // A template could not refer to a field with any other character.
+    let in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
+    let parsed = fields_by_header.into_iter().map(|(header, field)| {
+        let name = header.parse();
+        let name = name.map_err(|_| format!("must have header names as keys, got {header:?}"))?;
+        if field.is_empty() || !field.chars().all(in_name) {
+            return Err(format!(
+                "must map {header} to a field name of letters, digits, _ and -, such as \"user\", got {field:?}"
+            ));
+        }
+        Ok((name, field))
+    });
+    parsed.collect()
 }
 
 fn parse_origins(origins: Vec<String>) -> Result<Vec<String>, String> {

@@ -1,6 +1,8 @@
 //! The request that is sent to an agent.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -8,6 +10,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
+use super::ForwardedChat;
 use crate::agent::{Content, Turn};
 use crate::json;
 use crate::outbound::{Lease, Probe, Response, Trace};
@@ -39,6 +42,15 @@ pub struct Call {
     /// The time at which the router stops waiting for the reply.
     #[serde(skip)]
     pub deadline: Instant,
+    /// Whether this agent's question in the conversation is still open, so that the input answers it.
+    #[serde(skip)]
+    pub(crate) has_open_question: bool,
+    /// Set if the agent is an `openai` one that gets an OpenAI client's request.
+    #[serde(skip)]
+    pub(crate) chat: Option<Arc<ForwardedChat>>,
+    /// Becomes true once the agent has received the input, in any attempt.
+    #[serde(skip)]
+    pub(crate) received: Option<Arc<AtomicBool>>,
     #[serde(skip)]
     pub(crate) trace: Trace,
     #[serde(skip)]
@@ -64,6 +76,9 @@ impl Call {
             fallback: None,
             state: None,
             deadline,
+            has_open_question: false,
+            chat: None,
+            received: None,
             trace: Trace::default(),
             lease: Lease::default(),
             probe: None,
@@ -73,6 +88,9 @@ impl Call {
     /// Marks a successful reply to the input, whose first bytes close a half-open breaker. A reply
     /// to a handshake does not count, because an agent that fails every call may still complete those.
     pub(crate) fn mark_answer(&self, mut response: Response) -> Response {
+        if let Some(received) = &self.received {
+            received.store(true, Relaxed);
+        }
         if let Some(probe) = &self.probe {
             response.extensions_mut().insert(probe.clone());
         }
@@ -108,6 +126,8 @@ pub enum FallbackCause {
     NoAgents,
     /// Every decision model failed.
     DecisionFailed,
+    /// None of the selected agents received the request.
+    AgentUnavailable,
 }
 
 /// The information that the fallback agent receives about the decision.

@@ -5,6 +5,8 @@ use utoipa::ToSchema;
 
 use crate::outbound::{OverBudget, ReadError, Retry};
 
+const NOT_JSON: &str = "its answer is not JSON, which the request demands";
+
 /// The reason that a call to an agent failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -46,6 +48,9 @@ pub struct CallError {
     /// such failures count towards its circuit breaker.
     #[serde(skip)]
     pub(crate) outage: bool,
+    /// Whether it is certain that the request did not reach the agent.
+    #[serde(skip)]
+    pub(crate) unsent: bool,
 }
 
 impl CallError {
@@ -61,7 +66,27 @@ impl CallError {
             status: None,
             retry: Retry::Never,
             outage: false,
+            unsent: false,
         }
+    }
+
+    /// Creates an error for a request that was stopped before it was sent.
+    pub(crate) fn unsent(code: CallErrorCode, message: impl Into<String>) -> Self {
+        Self {
+            unsent: true,
+            ..Self::of(code, message)
+        }
+    }
+
+    pub(super) fn not_json(agent: &str) -> Self {
+        Self::of(CallErrorCode::BadReply, format!("{agent}: {NOT_JSON}"))
+    }
+
+    /// Whether the agent answered, but not in the JSON that the request demands.
+    pub(crate) fn is_not_json(&self) -> bool {
+        self.message
+            .split_once(": ")
+            .is_some_and(|(_, cause)| cause == NOT_JSON)
     }
 
     /// Creates a retryable error which indicates that the agent is currently down.

@@ -1,6 +1,7 @@
 //! Calling agents: the trait, the protocols that implement it, and the execution modes.
 
 mod call;
+mod chat;
 mod deltas;
 mod error;
 mod memory;
@@ -14,6 +15,7 @@ mod target;
 mod worker;
 
 pub use call::{Call, Fallback, FallbackCause};
+pub(crate) use chat::{ForwardedChat, ToolCall};
 pub(crate) use deltas::DeltaSink;
 pub use deltas::Deltas;
 pub use error::{CallError, CallErrorCode};

@@ -2,11 +2,12 @@
 //! reaches the output, the text or the files, or is named in a warning.
 
 use serde::Serialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::memory::{serialized_bytes, value_bytes};
-use super::{CallError, CallErrorCode};
+use super::{CallError, CallErrorCode, ToolCall};
 use crate::agent::Content;
 use crate::json;
 
@@ -34,6 +35,8 @@ pub struct Reply {
     pub truncated: bool,
     /// Anything that the agent returned and that was left out.
     pub warnings: Vec<String>,
+    /// The calls that the client is to run, if it offered tools.
+    pub(crate) tool_calls: Vec<ToolCall>,
 }
 
 /// A file or an image that an agent returned.
@@ -73,6 +76,12 @@ impl ReplyFile {
         }
     }
 
+    /// What to call the file in a text.
+    pub(crate) fn label(&self) -> &str {
+        let known = self.name.as_deref().or(self.media_type.as_deref());
+        known.unwrap_or("file")
+    }
+
     /// The memory that the file takes, which is also about its length as JSON.
     pub(crate) fn bytes(&self) -> usize {
         let source = match &self.source {
@@ -95,6 +104,7 @@ impl Reply {
             files: Vec::new(),
             truncated: false,
             warnings: Vec::new(),
+            tool_calls: Vec::new(),
         }
     }
 
@@ -121,6 +131,23 @@ impl Reply {
         self.output.as_text().or(beside).unwrap_or_default()
     }
 
+    /// Reduces the reply to its output, for a caller that will parse it as JSON.
+    pub(super) fn require_json(mut self, agent: &str) -> Result<Self, CallError> {
+        let text = self.output.as_text();
+        if text.is_some_and(|text| serde_json::from_str::<IgnoredAny>(text).is_err()) {
+            return Err(CallError::not_json(agent));
+        }
+        if self.text.take().is_some() {
+            self.warnings
+                .push("left out the text beside its JSON".into());
+        }
+        if !std::mem::take(&mut self.files).is_empty() {
+            self.warnings
+                .push("left out the files beside its JSON".into());
+        }
+        Ok(self)
+    }
+
     /// The memory that the reply needs until it has been sent. The response holds it as JSON, in
     /// which a control character takes six bytes.
     pub(super) fn bytes(&self) -> usize {
@@ -129,6 +156,7 @@ impl Reply {
         contents
             .map(serialized_bytes)
             .chain(self.files.iter().map(ReplyFile::bytes))
+            .chain(self.tool_calls.iter().map(ToolCall::bytes))
             .chain(warnings)
             .chain(self.state.as_ref().map(value_bytes))
             .sum()
@@ -142,6 +170,7 @@ pub(crate) struct ReplyParts {
     pub text: Option<String>,
     pub data: Vec<Content>,
     pub files: Vec<ReplyFile>,
+    pub tool_calls: Vec<ToolCall>,
     pub truncated: bool,
     /// Whether the agent sent its reasoning, which is not part of the answer.
     pub has_reasoning: bool,
@@ -177,7 +206,8 @@ impl ReplyParts {
     /// values, and otherwise the text.
     pub(crate) fn into_reply(mut self) -> Result<Reply, CallError> {
         let has_text = self.text.as_ref().is_some_and(|text| !text.is_empty());
-        if !has_text && self.data.is_empty() && self.files.is_empty() {
+        if !has_text && self.data.is_empty() && self.files.is_empty() && self.tool_calls.is_empty()
+        {
             self.check_empty()?;
         }
         let text = Content::from(self.text.unwrap_or_default());
@@ -190,6 +220,7 @@ impl ReplyParts {
             input_required: self.input_required,
             text: (has_text && data.is_some()).then(|| text.clone()),
             files: self.files,
+            tool_calls: self.tool_calls,
             truncated: self.truncated,
             warnings: self.warnings,
             ..Reply::new(data.unwrap_or(text))

@@ -128,6 +128,11 @@ impl AgentResult {
         true
     }
 
+    /// Whether it is certain that the agent did not get the request.
+    pub(crate) fn was_not_received(&self) -> bool {
+        self.status == ResultStatus::Skipped || self.error.as_ref().is_some_and(|it| it.unsent)
+    }
+
     fn set_duration(&mut self, now: Duration) {
         self.duration_ms = ((millis(now) - self.started_ms) * 1000.0).round() / 1000.0;
     }

@@ -16,6 +16,7 @@ use super::{AgentResult, Call, DeltaSink, Deltas, Executor, OnError, Target, Too
 pub(crate) struct Job<'a> {
     pub target: &'a Target,
     pub state: Option<Value>,
+    pub has_open_question: bool,
 }
 
 /// What all the calls of one request share.
@@ -23,6 +24,8 @@ pub(crate) struct Run<'a> {
     pub mode: ToolExecutionMode,
     pub on_error: OnError,
     pub pass_outputs: bool,
+    /// Whether an answer that is not JSON is an error. No text is streamed before that is known.
+    pub requires_json: bool,
     pub executor: &'a Executor,
     /// When the request started.
     pub started: Instant,
@@ -84,11 +87,16 @@ impl Run<'_> {
     }
 
     async fn run_job(&self, call: &Call, job: Job<'_>, result: &mut AgentResult) {
-        let Job { target, state } = job;
+        let Job {
+            target,
+            state,
+            has_open_question,
+        } = job;
         result.start(self.started.elapsed());
         let deltas = self
             .sink
             .clone()
+            .filter(|_| !self.requires_json)
             .map(|sink| Deltas::new(sink, &target.name, &call.lease));
         let terms = Terms {
             worker: (self.mode == ToolExecutionMode::ParallelSubscribe).then_some(self.executor),
@@ -97,10 +105,14 @@ impl Run<'_> {
         let span = AgentSpan::start(&target.name, &target.kind);
         let call = Call {
             state,
+            has_open_question,
             ..call.clone()
         };
         let calling = target.call(call, deltas.unwrap_or_default(), terms);
-        let outcome = calling.instrument(span.span.clone()).await;
+        let mut outcome = calling.instrument(span.span.clone()).await;
+        if self.requires_json {
+            outcome = outcome.and_then(|reply| reply.require_json(&target.name));
+        }
         result.finish(outcome, self.started.elapsed());
         span.finish(result);
         self.report(result);

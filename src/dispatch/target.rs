@@ -62,12 +62,12 @@ impl Target {
         let Ok(_in_flight) = self.health.in_flight_permits.try_acquire() else {
             let message =
                 format!("{name} has too many calls under way (limits.max_in_flight_per_agent)");
-            return Err(CallError::of(Overloaded, message));
+            return Err(CallError::unsent(Overloaded, message));
         };
         let Some(permit) = self.health.breaker.admit() else {
             let message =
                 format!("{name} keeps failing, so it is not called until a probe succeeds");
-            return Err(CallError::of(CircuitOpen, message));
+            return Err(CallError::unsent(CircuitOpen, message));
         };
         call.probe = self.health.breaker.probe(&permit);
         if let Some(probe) = &call.probe {
@@ -77,7 +77,10 @@ impl Target {
         let state_bytes = call.state.as_ref().map_or(0, value_bytes);
         let _state = Charge::new(&call.lease, state_bytes)?;
         let is_down = AtomicBool::new(false);
+        let received = Arc::new(AtomicBool::new(false));
+        call.received = Some(Arc::clone(&received));
         let retry_policy = |error: &CallError| {
+            received.fetch_or(!error.unsent, Relaxed);
             // An attempt that lacked time or resources says nothing about the agent, so the result
             // of the attempt before it still applies.
             if error.outage || !matches!(error.code, AgentTimeout | Overloaded) {
@@ -96,7 +99,10 @@ impl Target {
             Err(_) if is_down.load(Relaxed) && !deltas.was_backpressured() => permit.failed(),
             Err(_) => {}
         }
-        outcome
+        outcome.map_err(|error| CallError {
+            unsent: error.unsent && !received.load(Relaxed),
+            ..error
+        })
     }
 
     async fn attempt(
@@ -128,7 +134,7 @@ impl Target {
                 pending_reply.await
             };
             let dropped = || {
-                Err(CallError::of(
+                Err(CallError::unsent(
                     Overloaded,
                     "the executor did not run the call",
                 ))

@@ -17,7 +17,7 @@ use crate::service::Service;
 const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 508];
 
 pub(crate) fn all(service: &Arc<Service>) -> Vec<FrontEnd> {
-    for route in ["/route", "/v1/chat/completions"] {
+    for route in ["/route", "/v1/chat/completions", "/v1/responses"] {
         service.start_request_counts(route, &SERVER_ERRORS);
     }
     // The console and the OpenAPI file use the REST API's error format.

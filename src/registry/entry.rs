@@ -172,7 +172,7 @@ struct UnsupportedAgent;
 impl AgentCaller for UnsupportedAgent {
     async fn call(&self, _: Call, _: Deltas) -> Result<Reply, CallError> {
         // Not `AgentError`, which would make a conversation drop the task that awaits an answer.
-        Err(CallError::of(
+        Err(CallError::unsent(
             CallErrorCode::AgentUnreachable,
             "its stored settings need a newer release of the router",
         ))

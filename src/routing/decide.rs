@@ -7,12 +7,14 @@ use tokio::time::Instant;
 use tracing::Instrument;
 use tracing::field::Empty;
 
-use super::conversation::Conversation;
+use super::conversation::{Conversation, OpenQuestion};
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
+use crate::agent::name_key;
 use crate::decision::{
     Allowance, Ask, Chain, Failure, Fault, Query, Questions, Relevance, StageAnswer, Verdict,
 };
 use crate::dispatch::{FallbackCause, millis};
+use crate::json::Invalid;
 use crate::registry::Entry;
 
 /// Everything that a decision depends on.
@@ -68,11 +70,13 @@ impl<'a> Decider<'a> {
             conversation,
             ..
         } = *self;
-        let all = candidates.agents.iter().chain(&candidates.fallback);
-        let waiting: Vec<&Entry> = all
-            .map(|entry| &**entry)
-            .filter(|entry| conversation.awaits(entry))
-            .collect();
+        if let Some(agent) = self.tool_caller(decision)? {
+            decision.reason = Reason::Continuation;
+            return Ok(vec![agent]);
+        }
+        let question =
+            conversation.open_question(self.all_agents(), request.model_input().as_str());
+        let is_waiting = !question.agents.is_empty();
         let has_threshold = request.settings.activation_threshold.is_some()
             || request.settings.min_probability.is_some();
         match candidates.agents.as_slice() {
@@ -80,34 +84,65 @@ impl<'a> Decider<'a> {
                 decision.reason = Reason::Direct;
                 Ok(vec![named])
             }
-            all if !waiting.is_empty() && all.iter().all(|entry| conversation.awaits(entry)) => {
+            all if is_waiting && all.iter().all(|entry| question.is_from(entry)) => {
                 decision.reason = Reason::Continuation;
-                Ok(waiting)
+                Ok(question.agents)
             }
             [] => self
                 .fall_back(FallbackCause::NoAgents, decision)
                 .ok_or(RouteError::NoAgents),
-            [only] if !has_threshold && waiting.is_empty() => {
+            [only] if !has_threshold && !is_waiting => {
                 decision.reason = Reason::OnlyCandidate;
                 Ok(vec![only])
             }
-            _ => self.ask_models(waiting, decision).await,
+            _ => self.ask_models(question, decision).await,
         }
     }
 
-    /// `waiting` holds the agents that asked the user a question in this conversation.
+    /// The candidates and the fallback agent.
+    fn all_agents(&self) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let all = self
+            .candidates
+            .agents
+            .iter()
+            .chain(&self.candidates.fallback);
+        all.map(|entry| &**entry)
+    }
+
+    /// If the request ends in a tool result, returns the agent that made the call. If that agent is
+    /// not known, the request is routed as the one that led to the call was.
+    fn tool_caller(&self, decision: &mut Decision) -> Result<Option<&'a Entry>, Invalid> {
+        let chat = self.request.chat.as_ref();
+        let Some(result) = chat.and_then(|chat| chat.tool_result.as_ref()) else {
+            return Ok(None);
+        };
+        let key = result.agent.as_deref().map(name_key);
+        let caller = self.all_agents().find(|it| Some(&it.key) == key.as_ref());
+        if caller.is_some() || self.candidates.direct {
+            return Ok(caller);
+        }
+        if key.is_some() {
+            let rule = "is a tool result for an agent that is not a candidate any more";
+            return Err(Invalid::field(&result.field, rule));
+        }
+        let warning = "this replica does not know which agent made the tool call, so the last user message was routed again";
+        decision.warnings.push(warning.into());
+        Ok(None)
+    }
+
     async fn ask_models(
         &self,
-        waiting: Vec<&'a Entry>,
+        question: OpenQuestion<'a>,
         decision: &mut Decision,
     ) -> Result<Vec<&'a Entry>, RouteError> {
         let request = self.request;
         let agents = &self.candidates.agents;
-        let query = self.query(!waiting.is_empty());
+        let is_waiting = !question.agents.is_empty();
+        let query = self.query(&question);
         let allowance = Allowance {
             timeout: request.settings.timeout(),
             is_longest_timeout: request.has_full_timeout,
-            has_fallback: self.candidates.fallback.is_some() || !waiting.is_empty(),
+            has_fallback: self.candidates.fallback.is_some() || is_waiting,
             waits_for_models: request.waits_for_models,
         };
         let result = self.chain.decide(query, allowance).await;
@@ -117,11 +152,11 @@ impl<'a> Decider<'a> {
         let in_time = Instant::now() < self.context.deadline;
         let usable = in_time || request.dry_run || result.failures.is_empty();
         let Some(accepted) = result.accepted().filter(|_| usable) else {
-            let selected = if waiting.is_empty() {
-                self.fall_back(FallbackCause::DecisionFailed, decision)
-            } else {
+            let selected = if is_waiting {
                 decision.reason = Reason::Continuation;
-                Some(waiting)
+                Some(question.agents)
+            } else {
+                self.fall_back(FallbackCause::DecisionFailed, decision)
             };
             return selected
                 .filter(|_| in_time)
@@ -129,14 +164,17 @@ impl<'a> Decider<'a> {
         };
 
         let indices = self.apply_answer(accepted, decision);
-        let is_waiting = |index: usize| self.conversation.awaits(&agents[index]);
-        let continues = !waiting.is_empty()
-            && !planner::changes_topic(&accepted.answer.verdict, &indices, is_waiting);
+        let has_asked = |index: usize| question.is_from(&agents[index]);
+        let continues = if question.expects_answer {
+            !planner::changes_topic(&accepted.answer.verdict, &indices, has_asked)
+        } else {
+            !indices.is_empty() && indices.iter().copied().all(has_asked)
+        };
         decision.usage = result.usage();
         decision.answers = Some(Arc::new(result));
         if continues {
             decision.reason = Reason::Continuation;
-            Ok(waiting)
+            Ok(question.agents)
         } else if indices.is_empty() {
             Ok(self
                 .fall_back(FallbackCause::NoMatch, decision)
@@ -146,26 +184,38 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn query(&self, agent_is_waiting: bool) -> Query {
+    fn query(&self, open: &OpenQuestion) -> Query {
         let questions = &self.candidates.questions;
         let questions = match &questions.ask {
             // Without the option "none", a bare answer such as "EUR" would be forced on some agent.
             Ask::Choice {
                 question,
                 allow_none: false,
-            } if agent_is_waiting => Arc::new(Questions::new(
+            } if open.expects_answer => Arc::new(Questions::new(
                 questions.candidates.clone(),
                 Ask::choice(question, true),
             )),
             _ => Arc::clone(questions),
         };
         let input = self.request.model_input().clone();
+        let asker = open.agents.last();
+        let (history, last_agent) =
+            match asker.filter(|_| open.is_interrupted && open.expects_answer) {
+                Some(agent) => (
+                    self.conversation.window_ending_in_question(agent),
+                    Some(agent.spec.name.clone()),
+                ),
+                None => (
+                    self.conversation.window.clone(),
+                    self.conversation.last_agent(&self.candidates.agents),
+                ),
+            };
         Query {
             has_own_questions: self.request.has_own_questions
                 || !Arc::ptr_eq(&questions, &self.candidates.questions),
             trace: self.context.trace.clone(),
-            history: self.conversation.window.clone(),
-            last_agent: self.conversation.last_agent(&self.candidates.agents),
+            history,
+            last_agent,
             lease: self.context.lease.clone(),
             ..Query::new(input, questions, self.context.deadline)
         }
@@ -240,6 +290,7 @@ impl<'a> Decider<'a> {
 /// Returns the `code` that the caller gets for a decision's error.
 fn error_type(error: &RouteError) -> &'static str {
     match error {
+        RouteError::Invalid(_) => "invalid_request",
         RouteError::NoAgents => "no_agents",
         RouteError::DecisionTimeout(_) => "decision_timeout",
         RouteError::Overloaded(_) => "overloaded",

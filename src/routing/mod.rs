@@ -1,7 +1,9 @@
 //! Routes one request: finds its candidates, asks the models, selects agents and calls them.
 
 mod builder;
+mod calls;
 mod candidates;
+mod chat;
 mod context;
 mod conversation;
 mod decide;
@@ -14,7 +16,9 @@ mod stream;
 use std::sync::Arc;
 
 pub use builder::{Agent, RouterBuilder};
+use calls::Calls;
 use candidates::Candidates;
+pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
 pub(crate) use context::{RequestContext, new_request_id};
 use conversation::{Conversation, ConversationUpdate};
 pub(crate) use conversation::{
@@ -29,8 +33,7 @@ pub(crate) use settings::{RoutingOverrides, RoutingSettings};
 pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
 use crate::decision::Chain;
-use crate::dispatch::{AgentResult, Call, Executor, Fallback, Job, Run, ToolExecutionMode};
-use crate::json;
+use crate::dispatch::{AgentResult, Executor};
 use crate::limits::Limits;
 use crate::registry::Registry;
 
@@ -88,7 +91,12 @@ impl Router {
         let snapshot = self.registry.snapshot();
         let wording_is_read = self.chain.reads_questions();
         let candidates = Candidates::of(&snapshot, request, wording_is_read, &context.lease)?;
-        if !context.lease.take(candidates.decision_bytes(request)) {
+        let chat = request.chat.as_ref();
+        let chat_bytes = chat.map_or(0, |chat| chat.forwarded.bytes());
+        if !context
+            .lease
+            .take(candidates.decision_bytes(request) + chat_bytes)
+        {
             return Err(RouteError::out_of_memory("the decision"));
         }
         let conversation =
@@ -100,33 +108,30 @@ impl Router {
             candidates: &candidates,
             conversation: &conversation,
         };
-        let (decision, selected) = decider.decide().await?;
-        let calls = concurrent_calls(request, selected.len());
-        // A small reply then fits in place of its connection, even if the budget has filled up.
-        if !context.lease.prepay(calls * self.limits.connection_bytes()) {
-            return Err(RouteError::out_of_memory("the calls to the agents"));
-        }
-        if let Some(events) = &events {
-            events.send(RouteEvent::Decision(Box::new(decision.clone())));
-        }
+        let (decision, mut selected) = decider.decide().await?;
         let decision = progress.decision.insert(decision);
         let results = &mut progress.results;
-
-        if !request.dry_run {
-            let call = agent_call(request, context, &conversation, decision);
-            let jobs = selected.iter().map(|entry| Job {
-                target: &entry.target,
-                state: conversation.state(entry),
-            });
-            let run = self.run_options(request, context, events);
-            run.all(call, jobs.collect(), results).await;
-            log_failures(results, context);
-            if let (Some(conversations), Some(id)) = (&self.conversations, &request.conversation_id)
-            {
-                let update = ConversationUpdate::new(request, &selected, results);
-                let warning = Box::pin(conversations.save(context, id, update)).await;
-                decision.warnings.extend(warning);
-            }
+        let calls = Calls {
+            request,
+            context,
+            conversation: &conversation,
+            executor: &self.executor,
+            connection_bytes: self.limits.connection_bytes(),
+            events,
+        };
+        calls.run(&selected, decision, results).await?;
+        if request.settings.fallback_on_unavailable
+            && let Some(fallback) = candidates.fallback.as_deref()
+            && Box::pin(calls.fail_over(fallback, decision, results)).await
+        {
+            selected = vec![fallback];
+        }
+        if let (Some(conversations), Some(id)) = (&self.conversations, &request.conversation_id)
+            && !request.dry_run
+        {
+            let update = ConversationUpdate::new(request, &selected, results);
+            let warning = Box::pin(conversations.save(context, id, update)).await;
+            decision.warnings.extend(warning);
         }
         let decision = std::mem::replace(decision, Decision::new(&request.settings));
         Outcome::of(
@@ -135,74 +140,5 @@ impl Router {
             decision,
             std::mem::take(results),
         )
-    }
-
-    fn run_options(
-        &self,
-        request: &Request,
-        context: &RequestContext,
-        events: Option<Arc<EventSender>>,
-    ) -> Run<'_> {
-        let settings = &request.settings;
-        Run {
-            mode: settings.tool_execution_mode,
-            on_error: settings.on_error,
-            pass_outputs: settings.pass_outputs
-                && settings.tool_execution_mode == ToolExecutionMode::Sequential,
-            executor: &self.executor,
-            started: context.started,
-            full_deadline: request.has_full_timeout,
-            sink: events.map(|events| events as _),
-        }
-    }
-}
-
-fn concurrent_calls(request: &Request, selected: usize) -> usize {
-    if request.dry_run {
-        0
-    } else if request.settings.tool_execution_mode == ToolExecutionMode::Sequential {
-        selected.min(1)
-    } else {
-        selected
-    }
-}
-
-/// Builds what every selected agent is sent.
-fn agent_call(
-    request: &Request,
-    context: &RequestContext,
-    conversation: &Conversation,
-    decision: &Decision,
-) -> Call {
-    let fallback = decision.fallback_cause.map(|cause| {
-        Arc::new(Fallback {
-            cause,
-            probabilities: decision.probabilities.clone(),
-        })
-    });
-    let conversation_id = request.conversation_id.as_deref();
-    Call {
-        history: Arc::clone(&conversation.history),
-        conversation_id: conversation_id.map(|id| context.scoped_conversation_id(id)),
-        context: request.context.clone(),
-        fallback,
-        trace: context.trace.clone(),
-        lease: context.lease.clone(),
-        ..Call::new(request.input.clone(), context.deadline)
-    }
-}
-
-fn log_failures(results: &[AgentResult], context: &RequestContext) {
-    for result in results {
-        // The message is not logged, because it may quote the agent's reply.
-        if let Some(error) = &result.error {
-            tracing::warn!(
-                request_id = context.request_id(),
-                agent = result.agent,
-                code = json::name(&error.code),
-                status = error.status,
-                "an agent's call failed"
-            );
-        }
     }
 }

@@ -91,7 +91,7 @@ pub enum Reason {
     OnlyCandidate,
     /// The request named the agent.
     Direct,
-    /// The agent had asked a question, and the input is treated as the answer.
+    /// The agent had asked a question or called a tool, and the request is treated as the answer.
     Continuation,
     /// The request went to the fallback agent.
     Fallback,
@@ -150,6 +150,9 @@ pub struct Decision {
     /// Every model's answer, if the decision is based on one.
     #[serde(skip)]
     pub(crate) answers: Option<Arc<ChainResult>>,
+    /// The results of the agents that were selected first, if the fallback agent replaced them.
+    #[serde(skip)]
+    pub(crate) unavailable: Vec<AgentResult>,
 }
 
 impl Decision {
@@ -175,6 +178,7 @@ impl Decision {
             usage: None,
             warnings: Vec::new(),
             answers: None,
+            unavailable: Vec::new(),
         }
     }
 
@@ -218,7 +222,7 @@ pub enum RouteError {
 }
 
 impl RouteError {
-    pub(super) fn out_of_memory(needed_for: &str) -> Self {
+    pub(crate) fn out_of_memory(needed_for: &str) -> Self {
         Self::Overloaded(format!(
             "the server has no memory left for {needed_for} (limits.max_buffered_bytes); try again shortly"
         ))

@@ -4,13 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::settings::setters::routing_setters;
-use super::{Router, RoutingOverrides, RoutingSettings};
+use super::{ChatFeatures, Router, RoutingOverrides, RoutingSettings};
 use crate::agent::{Content, Role, Turn};
-use crate::json::{Fields, Invalid};
+use crate::json::{self, Fields, Invalid};
 
 const MAX_CONVERSATION_ID_BYTES: usize = 256;
 
@@ -53,6 +54,8 @@ pub struct RouteRequest {
     #[schema(ignore, value_type = Object)]
     pub(crate) instructions: Vec<Turn>,
     #[schema(ignore, value_type = Object)]
+    pub(crate) chat: Option<Arc<ChatFeatures>>,
+    #[schema(ignore, value_type = Object)]
     pub(crate) overrides: RoutingOverrides,
 }
 
@@ -71,6 +74,7 @@ impl RouteRequest {
             stream: false,
             router: None,
             instructions: Vec::new(),
+            chat: None,
             overrides: RoutingOverrides::default(),
         }
     }
@@ -107,6 +111,24 @@ impl RouteRequest {
 
     routing_setters!();
 
+    /// Sets fields of the context, in place of any with the same names.
+    pub(crate) fn with_context_fields(mut self, fields: Vec<(String, Content)>) -> Self {
+        if fields.is_empty() {
+            return self;
+        }
+        let given = self
+            .context
+            .as_ref()
+            .map_or(Some("{}"), |it| Some(it.as_json()?.get()));
+        // A context that is not an object is left for validation to report.
+        if let Some(Ok(mut context)) = given.map(serde_json::from_str::<IndexMap<String, Content>>)
+        {
+            context.extend(fields);
+            self.context = Some(Content::from_json(&json::raw(&context)));
+        }
+        self
+    }
+
     /// Reads the body of a `POST /route` and passes it to `validate`. The error lists the fields
     /// of the wrong type together with those that `validate` rejects.
     pub(crate) fn from_json(
@@ -125,6 +147,7 @@ impl RouteRequest {
                 stream: fields.get("stream").unwrap_or(false),
                 router: fields.get("router"),
                 instructions: Vec::new(),
+                chat: None,
                 overrides: RoutingOverrides::read(fields),
             })
         })
@@ -163,6 +186,8 @@ pub(crate) struct Request {
     pub agent: Option<String>,
     pub history: Option<Arc<[Turn]>>,
     pub instructions: Vec<Turn>,
+    /// Set for a request from an OpenAI client.
+    pub chat: Option<Arc<ChatFeatures>>,
     pub conversation_id: Option<String>,
     pub dry_run: bool,
     pub stream: bool,
@@ -231,6 +256,7 @@ impl Router {
             agent: request.agent,
             history: request.history,
             instructions: request.instructions,
+            chat: request.chat,
             conversation_id: request.conversation_id,
             dry_run: request.dry_run,
             stream: request.stream,

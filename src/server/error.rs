@@ -2,7 +2,7 @@
 //! response is left to the front end.
 
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
@@ -12,6 +12,9 @@ use crate::json::{FieldError, Invalid};
 use crate::outbound::Lease;
 use crate::routing::RouteError;
 use crate::service::{ErrorCode, ServiceError};
+
+/// Tells OpenAI's SDKs whether to send a failed request again.
+pub(crate) const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HttpError {

@@ -9,12 +9,34 @@ use axum::http::request::Parts;
 use serde_json::value::RawValue;
 
 use super::{FrontEndState, HttpError, JsonBody, RequestLog};
+use crate::agent::Content;
+use crate::json::Invalid;
 use crate::outbound::Trace;
 use crate::service::{Admin, Arrival, Principal, Service, ServiceError};
 
 fn bearer_key(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
+}
+
+fn context_fields(
+    headers: &HeaderMap,
+    service: &Service,
+) -> Result<Vec<(String, Content)>, Invalid> {
+    let mut fields = Vec::new();
+    for (header, field) in &service.settings().context_headers {
+        let invalid = |rule| Invalid::field(header.as_str(), rule);
+        let mut values = headers.get_all(header).iter();
+        let Some(value) = values.next() else { continue };
+        // A proxy may have added its own value to one that the client made up.
+        if values.any(|other| other != value) {
+            return Err(invalid("is a header that must have only one value"));
+        }
+        let text = str::from_utf8(value.as_bytes());
+        let text = text.map_err(|_| invalid("is a header that must be UTF-8"))?;
+        fields.push((field.clone(), text.into()));
+    }
+    Ok(fields)
 }
 
 impl<S: FrontEndState> FromRequestParts<S> for Principal {
@@ -54,6 +76,8 @@ impl<S: FrontEndState> FromRequest<S> for JsonBody {
 /// An authenticated and admitted request to route, whose body the front end has yet to interpret.
 pub(crate) struct Incoming {
     pub json: Box<RawValue>,
+    /// The values of `server.context_headers`, by the name of their field in the context.
+    pub context_fields: Vec<(String, Content)>,
     pub arrival: Arrival,
     pub log: Arc<RequestLog>,
 }
@@ -66,6 +90,7 @@ impl Incoming {
         let trace = Trace::continuing(&parts.headers, log.request_id.clone());
         let JsonBody { json, admission } =
             JsonBody::read(body, principal.allowance(), service.limits()).await?;
+        let context_fields = context_fields(&parts.headers, service)?;
         let arrival = Arrival {
             id: log.id.clone(),
             started: log.started,
@@ -73,7 +98,12 @@ impl Incoming {
             principal,
             admission,
         };
-        Ok(Self { json, arrival, log })
+        Ok(Self {
+            json,
+            context_fields,
+            arrival,
+            log,
+        })
     }
 }
 

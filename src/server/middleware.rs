@@ -14,6 +14,7 @@ use futures_util::FutureExt;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use tracing::Instrument;
 
+use super::error::SHOULD_RETRY;
 use super::front_end::ErrorFormat;
 use super::{FrontEnd, HttpError, RequestLog, site_check, sse};
 use crate::outbound::REQUEST_ID;
@@ -77,7 +78,7 @@ fn cors(origins: Vec<String>) -> CorsLayer {
         .allow_origin(AllowOrigin::predicate(is_allowed))
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([ETAG, LOCATION, RETRY_AFTER, REQUEST_ID])
+        .expose_headers([ETAG, LOCATION, RETRY_AFTER, REQUEST_ID, SHOULD_RETRY])
 }
 
 async fn handle(

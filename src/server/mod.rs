@@ -30,13 +30,13 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::body::JsonBody;
-pub(crate) use self::error::HttpError;
+pub(crate) use self::error::{HttpError, SHOULD_RETRY};
 pub(crate) use self::extract::Incoming;
 pub(crate) use self::front_end::{FrontEnd, FrontEndState};
 pub(crate) use self::open_files::FileBudget;
 pub(crate) use self::params::{Params, PathName, page_size};
 use self::pool::Pool;
-use self::request_log::RequestLog;
+pub(crate) use self::request_log::RequestLog;
 pub(crate) use self::response::{json_response, json_response_with_lease};
 use crate::service::Service;
 

@@ -77,7 +77,7 @@ impl RequestLog {
         self.outcome.get_or_init(|| (status.as_u16(), code));
     }
 
-    fn request_id_text(&self) -> &str {
+    pub(crate) fn request_id_text(&self) -> &str {
         self.request_id.to_str().unwrap_or_default()
     }
 }

@@ -24,7 +24,8 @@ const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(utoipa::ToSchema)]
 #[expect(dead_code, reason = "describes the stream in the OpenAPI file")]
 pub(crate) struct ServerSentEvent {
-    /// On `/route`: `decision`, `delta`, `result`, and finally `done` or `error`.
+    /// On `/route`: `decision`, `delta`, `result`, and finally `done` or `error`. On
+    /// `/v1/responses`: the `type` of the data.
     #[schema(nullable = false)]
     event: Option<String>,
     /// JSON on one line. A chat completion ends with `[DONE]`.

@@ -156,7 +156,7 @@ impl DecisionRecord {
             let known = selected.filter_map(|name| decision.probabilities.get(name).copied());
             known.reduce(f64::min)
         });
-        let without_output = ended.results.iter().filter(|result| result.reply.is_none());
+        let without_output = ended.all_results().filter(|result| result.reply.is_none());
         Self {
             id: ended.context.id.clone(),
             time_ms: SystemTime::UNIX_EPOCH

@@ -27,3 +27,11 @@ pub(super) struct EndedRequest<'a> {
     pub decision_ms: f64,
     pub results: &'a [AgentResult],
 }
+
+impl EndedRequest<'_> {
+    /// The results, including those of any agents that the fallback agent replaced.
+    pub(super) fn all_results(&self) -> impl Iterator<Item = &AgentResult> {
+        let replaced = self.decision.into_iter().flat_map(|it| &it.unavailable);
+        replaced.chain(self.results)
+    }
+}

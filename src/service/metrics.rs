@@ -114,6 +114,7 @@ fn cause_label(ended: &EndedRequest) -> &'static str {
     match decision.fallback_cause {
         Some(FallbackCause::NoAgents) => "no_agents",
         Some(FallbackCause::DecisionFailed) => "decision_failed",
+        Some(FallbackCause::AgentUnavailable) => "agent_unavailable",
         None if !decision.selected.is_empty() => "",
         _ => "no_match",
     }
@@ -155,7 +156,7 @@ impl Metrics {
                 cause: cause_label(ended),
             })
             .inc();
-        self.count_results(ended.results);
+        self.count_results(ended.all_results());
     }
 
     /// Returns every metric in the OpenMetrics text format.
@@ -171,7 +172,7 @@ impl Metrics {
         text
     }
 
-    fn count_results(&self, results: &[AgentResult]) {
+    fn count_results<'a>(&self, results: impl Iterator<Item = &'a AgentResult>) {
         for result in results {
             let mut agent = [("agent", result.agent.clone())];
             let is_new = self.agent_durations.get(&agent).is_none();

@@ -55,14 +55,14 @@ impl Recording<'_> {
         self.finished = true;
         match result {
             Ok(outcome) => self.record(Ending::Answered, Some(&outcome.decision), &outcome.results),
-            // An invalid request is refused before routing begins, so there is nothing to record.
-            Err(RouteError::Invalid(_)) => {}
+            // A request that was refused before any decision has nothing to record.
+            Err(RouteError::Invalid(_)) if self.progress.decision.is_none() => {}
             Err(error) => {
                 let ending = Ending::Failed(ErrorCode::of_route_error(error));
                 if let RouteError::AgentsFailed { decision, results } = error {
                     self.record(ending, Some(decision), results);
                 } else {
-                    self.record(ending, None, &[]);
+                    self.record(ending, self.progress.decision.as_ref(), &[]);
                 }
             }
         }

@@ -75,6 +75,27 @@ async fn route_prints_probabilities_and_outputs_and_sets_the_exit_code() {
 }
 
 #[tokio::test]
+async fn route_names_an_agents_files_and_warnings() {
+    let images = json!([{"image_url": "https://a.test/cat.png"}, {"image_url": "data:image/png;base64,AA=="}]);
+    let message = json!({"content": "A cat", "audio": {}, "images": images});
+    let reply = json!({"choices": [{"message": message, "finish_reason": "length"}]});
+    let painter =
+        Mock::start(move |_| std::future::ready(crate::support::json_reply(reply.clone()))).await;
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    app.register(
+        json!([{"name": "painter", "protocol": "openai", "url": painter.url, "model": "m"}]),
+    )
+    .await;
+    run(&app, "route painter=0.9")
+        .await
+        .exits(0)
+        .says("file: https://a.test/cat.png")
+        .says("file: image/png, its content is in --json")
+        .says("warning: the agent stopped at its token limit")
+        .says("warning: left out its audio");
+}
+
+#[tokio::test]
 async fn control_characters_never_reach_the_terminal() {
     let (app, _model, _) = routing("", &[]).await;
     let agent = Mock::start(async |_| CONTROL_CHARACTERS).await;

@@ -15,6 +15,7 @@ mod decisions;
 mod demo;
 mod dispatch;
 mod eval;
+mod failover;
 mod faults;
 mod hub;
 mod layers;

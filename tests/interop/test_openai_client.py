@@ -86,8 +86,9 @@ def test_a_header_names_the_conversation(client, agents):
 def test_a_failed_agent_raises_and_is_not_called_again(client, agents, stream):
     request = {"model": "agent/billing", "messages": [{"role": "user", "content": "fail"}]}
     assert client.max_retries > 0
-    with pytest.raises(openai.APIError, match="it broke"):
+    with pytest.raises(openai.APIError, match="billing answered with the status 500") as raised:
         list(client.chat.completions.create(**request, stream=stream))
+    assert "it broke" in raised.value.body["detail"]
     assert len(agents.calls) == 1
 
 

@@ -50,6 +50,20 @@ struct ResultView {
     status: String,
     duration_ms: f64,
     error: Option<ErrorView>,
+    text: Option<String>,
+    #[serde(default)]
+    files: Vec<FileView>,
+    #[serde(default)]
+    truncated: bool,
+    #[serde(default)]
+    warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct FileView {
+    name: Option<String>,
+    media_type: Option<String>,
+    url: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -79,9 +93,15 @@ impl Routed {
                 None => self.output.as_ref(),
             };
             // The indent prevents an agent's output from being mistaken for the command's own.
-            for line in output.map(format_output).unwrap_or_default().lines() {
-                text += format!("    {line}").trim_end();
-                text += "\n";
+            let beside = result.text.as_deref().map(sanitize);
+            for part in beside.into_iter().chain(output.map(format_output)) {
+                for line in part.lines() {
+                    text += format!("    {line}").trim_end();
+                    text += "\n";
+                }
+            }
+            for note in result.notes() {
+                text += &format!("  {}\n", one_line(&note, MESSAGE_COLUMNS));
             }
             if let Some(error) = &result.error {
                 let message = one_line(&error.message, MESSAGE_COLUMNS);
@@ -89,6 +109,27 @@ impl Routed {
             }
         }
         text
+    }
+}
+
+impl ResultView {
+    /// One line for each file and each warning.
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let files = self.files.iter().map(|file| {
+            let location = file.url.as_deref().unwrap_or("its content is in --json");
+            let known = file.name.iter().chain(&file.media_type).map(String::as_str);
+            format!(
+                "file: {}",
+                Vec::from_iter(known.chain([location])).join(", ")
+            )
+        });
+        let truncated = self
+            .truncated
+            .then_some("the agent stopped at its token limit");
+        let warnings = truncated
+            .into_iter()
+            .chain(self.warnings.iter().map(String::as_str));
+        files.chain(warnings.map(|text| format!("warning: {text}")))
     }
 }
 

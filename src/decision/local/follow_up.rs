@@ -173,7 +173,7 @@ impl FollowUpContext {
 }
 
 /// Returns whether the answer has a question, and its last question is about the current topic.
-fn asks_question(answer: &str) -> bool {
+pub(crate) fn asks_question(answer: &str) -> bool {
     let end = truncate::tail(answer, text::MAX_TEXT_BYTES);
     end.rsplit_once(['?', '？']).is_some_and(|(before, _)| {
         let question = before.rsplit(['.', '!', '?']).next().unwrap_or_default();

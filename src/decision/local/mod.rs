@@ -34,6 +34,7 @@ use std::sync::atomic::Ordering;
 
 use classifier::Classifier;
 use files::{DEFAULT_MODEL, ModelSource};
+pub(crate) use follow_up::asks_question;
 use index::ProfileIndex;
 pub(crate) use overlaps::Overlap;
 use pool::EncoderPool;

@@ -142,12 +142,15 @@ impl AgentEndpoint {
     /// Like [`Self::send`], but returns the response whatever its status is.
     pub(super) async fn send_any_status(&self, request: Request) -> Result<Response, CallError> {
         self.client.guard.check(request.url()).map_err(|rule| {
-            CallError::of(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
+            CallError::unsent(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
         })?;
         let body = request.body().and_then(Body::as_bytes);
         let body_bytes = body.map_or(0, <[u8]>::len);
         let sent = self.client.http.send(request).await;
-        sent.map_err(|error| self.send_error(&error, body_bytes))
+        sent.map_err(|error| CallError {
+            unsent: !error.is_disconnect(),
+            ..self.send_error(&error, body_bytes)
+        })
     }
 
     fn send_error(&self, error: &SendError, body_bytes: usize) -> CallError {

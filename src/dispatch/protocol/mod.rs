@@ -42,7 +42,7 @@ pub(crate) fn caller(
     let endpoint = AgentEndpoint::new(spec, client)?;
     Ok(match spec.protocol {
         Protocol::Http => Arc::new(http::HttpAgent::new(spec, endpoint)?),
-        Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)),
+        Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)?),
         Protocol::A2a => Arc::new(a2a::A2aAgent::new(spec, endpoint)),
         Protocol::Adk => Arc::new(adk::AdkAgent::new(spec, endpoint)),
         Protocol::Mcp => Arc::new(mcp::McpAgent::new(spec, endpoint)?),

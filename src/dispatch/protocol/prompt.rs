@@ -10,6 +10,9 @@ pub(super) fn fallback_note(call: &Call) -> Option<&'static str> {
         FallbackCause::NoMatch => "You get this request because no other agent suits it.",
         FallbackCause::NoAgents => "You get this request because no other agent is available.",
         FallbackCause::DecisionFailed => "You get this request because it could not be routed.",
+        FallbackCause::AgentUnavailable => {
+            "You get this request because the agent that suits it is unavailable."
+        }
     })
 }
 
@@ -46,11 +49,8 @@ pub(super) fn with_history(call: &Call, agent: &str, has_session: bool) -> Strin
     compose(call, sections)
 }
 
-/// Whether the user has talked to other agents since this agent's last answer. If so, the input is
-/// a new request and not the answer to a question that this agent asked.
-pub(super) fn user_has_moved_on(call: &Call, agent: &str) -> bool {
-    let since = since_last_answer(call, agent);
-    since.iter().any(|turn| turn.role == Role::User)
+pub(super) fn user_has_moved_on(call: &Call, _: &str) -> bool {
+    !call.has_open_question
 }
 
 /// Returns the turns after an agent's last answer. An answer that names no agent is assumed to be

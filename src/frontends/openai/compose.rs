@@ -1,6 +1,7 @@
 //! Composes one chat message from the agents' answers, in the order of selection. If there are
 //! several, each gets its agent's name as a heading.
 
+use super::markdown;
 use crate::dispatch::AgentResult;
 
 #[derive(Default)]
@@ -8,6 +9,9 @@ pub(super) struct Composer {
     sections: Vec<Section>,
     /// The section that is being written. Later ones buffer their text until they are reached.
     current: usize,
+    /// Nothing is written until an agent answers. If none does, the request fails or goes to the
+    /// fallback agent, and what has been written could not be taken back.
+    has_answer: bool,
 }
 
 struct Section {
@@ -18,9 +22,9 @@ struct Section {
     done: bool,
 }
 
-/// Each method returns the text that can be written now.
+/// `delta` and `result` return the text that can be written now.
 impl Composer {
-    pub(super) fn begin(&mut self, selected: &[String], no_match_message: &str) -> String {
+    pub(super) fn new(selected: &[String]) -> Self {
         let sections = selected.iter().enumerate().map(|(index, agent)| {
             let heading = match (selected.len(), index) {
                 (1, _) => String::new(),
@@ -34,15 +38,14 @@ impl Composer {
                 done: false,
             }
         });
-        self.sections = sections.collect();
-        if selected.is_empty() {
-            no_match_message.to_owned()
-        } else {
-            self.writable()
+        Self {
+            sections: sections.collect(),
+            ..Self::default()
         }
     }
 
     pub(super) fn delta(&mut self, agent: &str, text: &str) -> String {
+        self.has_answer = true;
         if let Some(section) = self.section(agent) {
             section.unwritten.push_str(text);
             section.received += text.len();
@@ -50,33 +53,33 @@ impl Composer {
         self.writable()
     }
 
-    pub(super) fn result(&mut self, result: &AgentResult) -> String {
+    pub(super) fn result(&mut self, result: &AgentResult, request_id: &str) -> String {
+        self.has_answer |= result.reply.is_some();
         let alone = self.sections.len() == 1;
         if let Some(section) = self.section(&result.agent) {
             section.done = true;
             match &result.reply {
                 Some(reply) => {
-                    let skip = if reply.output.as_text().is_some() {
-                        section.received
-                    } else {
-                        0
-                    };
-                    section
-                        .unwritten
-                        .push_str(reply.output.as_str().get(skip..).unwrap_or_default());
+                    let rest = reply
+                        .whole_text()
+                        .get(section.received..)
+                        .unwrap_or_default();
+                    section.unwritten.push_str(rest);
+                    section.received += rest.len();
+                    if let Some(data) = reply.output.as_json() {
+                        section.add_paragraph(data.get());
+                    }
+                    for file in &result.files {
+                        section.add_paragraph(&markdown::file_link(file));
+                    }
                 }
                 // The whole request fails, so the caller gets an error instead.
                 None if alone => {}
-                None => {
-                    let gap = if section.received > 0 { "\n\n" } else { "" };
-                    let why = result
-                        .error
-                        .as_ref()
-                        .map_or(result.status.name(), |error| &error.message);
-                    section
-                        .unwritten
-                        .push_str(&format!("{gap}[No answer: {why}]"));
-                }
+                // The error's message may quote the agent, whose words are not meant for the user.
+                None => section.add_paragraph(&format!(
+                    "This agent could not answer (request id {}).",
+                    markdown::escape(request_id)
+                )),
             }
         }
         self.writable()
@@ -90,7 +93,9 @@ impl Composer {
 
     fn writable(&mut self) -> String {
         let mut text = String::new();
-        while let Some(section) = self.sections.get_mut(self.current) {
+        while self.has_answer
+            && let Some(section) = self.sections.get_mut(self.current)
+        {
             text += &std::mem::take(&mut section.unwritten);
             if !section.done {
                 break;
@@ -98,5 +103,13 @@ impl Composer {
             self.current += 1;
         }
         text
+    }
+}
+
+impl Section {
+    fn add_paragraph(&mut self, text: &str) {
+        let gap = if self.received > 0 { "\n\n" } else { "" };
+        self.unwritten.extend([gap, text]);
+        self.received += text.len();
     }
 }

@@ -5,10 +5,12 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::dispatch::{AgentResult, CallErrorCode};
 use crate::json;
 use crate::outbound::Lease;
-use crate::server::HttpError;
-use crate::service::ErrorCode;
+use crate::routing::RouteError;
+use crate::server::{HttpError, SHOULD_RETRY};
+use crate::service::{ErrorCode, ServiceError};
 
 const NO_SUCH_MODEL: &str =
     "there is no such model: use router, router/NAME or agent/NAME, as GET /v1/models lists them";
@@ -18,6 +20,8 @@ pub(in crate::frontends) struct OpenAiError {
     cause: HttpError,
     /// OpenAI's own code for this error, if it has one that clients look for.
     openai_code: Option<&'static str>,
+    /// Replaces a cause's message that may quote an agent.
+    neutral_message: Option<String>,
 }
 
 impl<E: Into<HttpError>> From<E> for OpenAiError {
@@ -25,6 +29,7 @@ impl<E: Into<HttpError>> From<E> for OpenAiError {
         Self {
             cause: error.into(),
             openai_code: None,
+            neutral_message: None,
         }
     }
 }
@@ -41,22 +46,45 @@ impl ErrorBody {
 }
 
 #[derive(Serialize, ToSchema)]
-struct ErrorFields {
-    message: String,
+pub(super) struct ErrorFields {
+    pub message: String,
     r#type: &'static str,
-    param: Option<String>,
-    code: String,
+    pub param: Option<String>,
+    pub code: String,
+    /// If an agent failed, the whole cause. It may quote the agent, so it is not for end users.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
 }
 
 impl OpenAiError {
     pub(super) fn model_not_found() -> Self {
         Self {
-            cause: HttpError::NotFound(NO_SUCH_MODEL),
             openai_code: Some("model_not_found"),
+            ..HttpError::NotFound(NO_SUCH_MODEL).into()
         }
     }
 
-    pub(super) fn body(&self) -> ErrorBody {
+    /// Chat UIs show an error's message to the user, so it does not repeat what an agent said.
+    pub(super) fn of_routing(error: ServiceError, request_id: &str) -> Self {
+        let neutral_message = match &error {
+            ServiceError::Route(RouteError::AgentsFailed { results, .. })
+                if error.code() == ErrorCode::AgentsFailed =>
+            {
+                let failures: Vec<String> = results.iter().filter_map(describe_failure).collect();
+                let failures = failures.join("; ");
+                Some(format!(
+                    "no selected agent answered: {failures} (request id {request_id})"
+                ))
+            }
+            _ => None,
+        };
+        Self {
+            neutral_message,
+            ..error.into()
+        }
+    }
+
+    pub(super) fn fields(&self) -> ErrorFields {
         let kind = match self.cause.status().as_u16() {
             401 => "authentication_error",
             403 => "permission_error",
@@ -65,17 +93,44 @@ impl OpenAiError {
             _ => "invalid_request_error",
         };
         let field = self.cause.field_errors().first().map(|error| &error.field);
-        ErrorBody {
-            error: ErrorFields {
-                message: self.cause.message(),
-                r#type: kind,
-                param: field.filter(|field| !field.is_empty()).cloned(),
-                code: self
-                    .openai_code
-                    .map_or_else(|| json::name(&self.cause.code()), String::from),
-            },
+        let (message, detail) = match self.neutral_message.clone() {
+            Some(neutral) => (neutral, Some(self.cause.message())),
+            None => (self.cause.message(), None),
+        };
+        ErrorFields {
+            message,
+            r#type: kind,
+            param: field.filter(|field| !field.is_empty()).cloned(),
+            code: self
+                .openai_code
+                .map_or_else(|| json::name(&self.cause.code()), String::from),
+            detail,
         }
     }
+
+    pub(super) fn body(&self) -> ErrorBody {
+        ErrorBody {
+            error: self.fields(),
+        }
+    }
+}
+
+fn describe_failure(result: &AgentResult) -> Option<String> {
+    let (agent, error) = (&result.agent, result.error.as_ref()?);
+    if let Some(status) = error.status {
+        return Some(format!("{agent} answered with the status {status}"));
+    }
+    Some(match error.code {
+        CallErrorCode::AgentUnreachable | CallErrorCode::CircuitOpen => {
+            format!("{agent} is unavailable")
+        }
+        CallErrorCode::AgentError => format!("{agent} reported a failure"),
+        CallErrorCode::BadReply if !error.is_not_json() => {
+            format!("{agent} sent a reply that cannot be used")
+        }
+        // The router wrote all of these messages.
+        _ => error.message.clone(),
+    })
 }
 
 impl IntoResponse for OpenAiError {
@@ -103,7 +158,7 @@ impl IntoResponse for OpenAiError {
         );
         if !safe_to_retry {
             let headers = response.headers_mut();
-            headers.insert("x-should-retry", HeaderValue::from_static("false"));
+            headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
         }
         response
     }

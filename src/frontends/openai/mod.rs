@@ -1,11 +1,16 @@
-//! The OpenAI-compatible API, through which a chat UI or an SDK can talk to all the agents.
+//! The OpenAI-compatible API, through which a chat UI or an SDK can talk to all the agents. Its two
+//! formats, chat completions and responses, differ only in how they are read and written.
 
+mod answer;
 mod authors;
 mod chat;
 mod compose;
 mod error;
+mod markdown;
+mod message;
 mod models;
 mod request;
+mod responses;
 
 use std::sync::Arc;
 
@@ -15,6 +20,7 @@ use utoipa_axum::routes;
 use self::authors::Authors;
 pub(super) use self::error::ErrorBody;
 use self::error::OpenAiError;
+use self::responses::RecentMessages;
 use crate::server::FrontEndState;
 use crate::service::Service;
 
@@ -22,6 +28,7 @@ use crate::service::Service;
 pub(super) struct OpenAi {
     service: Arc<Service>,
     authors: Arc<Authors>,
+    recent_messages: Arc<RecentMessages>,
 }
 
 type State = axum::extract::State<OpenAi>;
@@ -31,6 +38,7 @@ impl OpenAi {
         Self {
             service: Arc::clone(service),
             authors: Arc::default(),
+            recent_messages: Arc::default(),
         }
     }
 }
@@ -48,4 +56,5 @@ pub(super) fn routes() -> OpenApiRouter<OpenAi> {
         .routes(routes!(models::list))
         .routes(routes!(models::read))
         .routes(routes!(chat::complete))
+        .routes(routes!(responses::create))
 }

@@ -1,140 +1,255 @@
-//! Turns a chat completion request into a request to route.
+//! Turns a chat, which came in either format, into a request to route.
+
+use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
 
+use super::authors::TurnDigest;
+use super::message::{ATTACHMENT_TEXT, Author, Message};
 use super::{OpenAi, OpenAiError};
-use crate::agent::{Role, Turn};
-use crate::json::Invalid;
-use crate::routing::RouteRequest;
+use crate::agent::{Content, Role, Turn};
+use crate::dispatch::ForwardedChat;
+use crate::json::{self, Invalid};
+use crate::routing::{
+    ChatFeatures, JsonFormat, Request, RequiredFeature, RouteRequest, ToolResult,
+};
 use crate::service::Principal;
 
-#[derive(Deserialize, ToSchema)]
-#[schema(as = OpenAiChatRequest, example = json!({
-    "model": "router", "messages": [{"role": "user", "content": "I was charged twice"}]
-}))]
-pub(super) struct ChatRequest {
-    /// `router`, `router/NAME` for a named router, or `agent/NAME` for one agent.
-    model: String,
-    #[schema(inline, min_items = 1)]
-    messages: Vec<ChatMessage>,
-    stream: Option<bool>,
-    #[schema(inline)]
-    stream_options: Option<StreamOptions>,
+/// A client's request, with every value in the chat completions format.
+pub(super) struct Chat<'a> {
+    pub model: &'a str,
+    pub stream: bool,
+    pub messages: Vec<Message<'a>>,
+    /// What the client's format calls `messages`.
+    pub messages_field: &'static str,
+    pub user: Option<Content>,
+    pub metadata: Option<Content>,
+    pub tools: Vec<Box<RawValue>>,
+    pub tool_choice: Option<Value>,
+    pub parallel_tool_calls: Option<bool>,
+    pub response_format: Option<Box<RawValue>>,
+    /// What the client's format calls `response_format`.
+    pub format_field: &'static str,
+    pub warnings: Vec<String>,
 }
 
-#[derive(Deserialize, ToSchema)]
-struct ChatMessage {
-    #[schema(example = "user")]
-    role: String,
-    /// Text, or a list of text parts.
-    #[serde(default)]
-    content: Value,
+/// The parts of an HTTP request, other than its body, that say who is asking.
+pub(super) struct Caller<'a> {
+    pub principal: &'a Principal,
+    pub headers: &'a HeaderMap,
+    pub context_fields: Vec<(String, Content)>,
 }
 
-#[derive(Deserialize, ToSchema)]
-struct StreamOptions {
-    include_usage: Option<bool>,
-}
-
-impl ChatMessage {
-    /// Returns the text, and whether the content consists of nothing else.
-    fn text(&self) -> (String, bool) {
-        match &self.content {
-            Value::String(text) => (text.clone(), true),
-            Value::Array(parts) => {
-                let texts: Vec<&str> = parts
-                    .iter()
-                    .filter_map(|part| part["text"].as_str())
-                    .collect();
-                (texts.join("\n"), texts.len() == parts.len())
-            }
-            other => (String::new(), other.is_null()),
-        }
-    }
-
-    /// `None` for tool calls and their results, which mean nothing to the agents.
-    fn turn(&self) -> Option<Turn> {
-        let role = match self.role.as_str() {
-            "user" => Role::User,
-            "assistant" => Role::Assistant,
-            "system" | "developer" => Role::System,
-            _ => return None,
-        };
-        Some(Turn::new(role, self.text().0)).filter(|turn| !turn.content.is_empty())
-    }
-}
-
-impl ChatRequest {
-    pub(super) fn parse(json: &RawValue) -> Result<Self, Invalid> {
-        serde_json::from_str(json.get()).map_err(|error| {
-            Invalid::field("", format!("is not a chat completion request: {error}"))
-        })
-    }
-
-    pub(super) fn to_route_request(
-        &self,
-        headers: &HeaderMap,
+impl Chat<'_> {
+    pub(super) fn into_request(
+        mut self,
         openai: &OpenAi,
-        principal: &Principal,
-    ) -> Result<RouteRequest, OpenAiError> {
-        let last = self
-            .messages
-            .iter()
-            .rposition(|message| message.role == "user");
-        let last = last.ok_or_else(|| Invalid::field("messages", "must hold a user message"))?;
-        let (input, only_text) = self.messages[last].text();
-        let invalid = |rule| Invalid::field(&format!("messages[{last}].content"), rule).into();
-        if !only_text {
-            return Err(invalid(
-                "must hold only text: images and files cannot be routed",
-            ));
-        }
-        if input.trim().is_empty() {
-            return Err(invalid("must not be blank"));
-        }
-
-        let mut request = RouteRequest::new(input);
+        caller: Caller,
+    ) -> Result<Request, OpenAiError> {
+        let owner = caller.principal.name();
+        let last_user = self.last_user_message()?;
+        let mut request = RouteRequest::new(std::mem::take(&mut self.messages[last_user].text));
         match self.model.split_once('/') {
             None if self.model == "router" => {}
             Some(("router", name)) if openai.service.router_names().any(|known| known == name) => {
                 request.router = Some(name.to_owned());
             }
-            Some(("agent", name)) if openai.service.has_enabled_agent(principal, name) => {
+            Some(("agent", name)) if openai.service.has_enabled_agent(caller.principal, name) => {
                 request.agent = Some(name.to_owned());
             }
             _ => return Err(OpenAiError::model_not_found()),
         }
-        request.stream = self.stream.unwrap_or(false);
-        request.conversation_id = headers
-            .get("x-conversation-id")
+        request.stream = self.stream;
+        let conversation_id = caller.headers.get("x-conversation-id");
+        request.conversation_id = conversation_id
             .filter(|id| !id.is_empty())
             .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
 
-        let mut history = Vec::new();
-        for (index, message) in self.messages.iter().enumerate() {
-            match message.turn() {
+        let input = request.input.as_ref().map_or("", Content::as_str);
+        let mut features = ChatFeatures {
+            warnings: std::mem::take(&mut self.warnings),
+            tool_result: self.tool_result(last_user, |id, function| {
+                let digest = TurnDigest::new(owner, input).with_tool_call(id, function);
+                openai.authors.find(&digest)
+            })?,
+            ..ChatFeatures::default()
+        };
+        let mut forwarded = ForwardedChat::default();
+        self.add_messages(last_user, input, &mut features, &mut forwarded);
+        self.add_tools(&mut features, &mut forwarded)?;
+        self.add_format(&mut features, &mut forwarded);
+        features.forwarded = Arc::new(forwarded);
+        request.chat = Some(Arc::new(features));
+
+        let mut history: Vec<Turn> = Vec::new();
+        for (index, message) in self.messages.into_iter().enumerate() {
+            match message.into_turn() {
                 Some(turn) if turn.role == Role::System => request.instructions.push(turn),
-                Some(turn) if index < last => history.push(turn),
+                Some(turn) if index < last_user => history.push(turn),
                 _ => {}
             }
         }
-        openai.authors.attribute(principal.name(), &mut history);
+        openai.authors.attribute(owner, &mut history);
         // A client that names a conversation and sends only its new message gets the stored history.
         request.history = (!history.is_empty()).then(|| history.into());
-        Ok(request)
+
+        // A header comes later, and so wins: a proxy sets it, and the user may have written the body.
+        let from_body = [("user", self.user), ("metadata", self.metadata)].into_iter();
+        let from_body = from_body.filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let context = from_body.chain(caller.context_fields).collect();
+        Ok(openai
+            .service
+            .validate(request.with_context_fields(context))?)
     }
 
-    pub(super) fn includes_usage(&self) -> bool {
-        let options = self.stream_options.as_ref();
-        options.is_some_and(|options| options.include_usage == Some(true))
+    /// Returns the index of the message that is routed.
+    fn last_user_message(&self) -> Result<usize, Invalid> {
+        let is_from_user = |message: &Message| message.author == Author::User;
+        let index = self.messages.iter().rposition(is_from_user);
+        let index =
+            index.ok_or_else(|| Invalid::field(self.messages_field, "must hold a user message"))?;
+        let Message { text, field, .. } = &self.messages[index];
+        if text.trim().is_empty() {
+            return Err(Invalid::field(
+                &format!("{field}.content"),
+                "must not be blank",
+            ));
+        }
+        Ok(index)
     }
 
-    /// Returns the name that the reply repeats, and frees the messages.
-    pub(super) fn into_model(self) -> String {
-        self.model
+    /// Checks how the chat ends. `find_caller` gets the id and the function of a tool call.
+    fn tool_result(
+        &self,
+        last_user: usize,
+        find_caller: impl FnOnce(&str, &str) -> Option<String>,
+    ) -> Result<Option<ToolResult>, Invalid> {
+        let later = &self.messages[last_user + 1..];
+        let Some(last) = later.iter().rfind(|it| it.author != Author::System) else {
+            return Ok(None);
+        };
+        if last.author != Author::Tool {
+            let rule = "must be a user message or a tool result, since it is the last one: an agent cannot continue an assistant's message";
+            return Err(Invalid::field(&last.field, rule));
+        }
+        let mut calls = later.iter().flat_map(|message| &message.tool_calls);
+        let call = calls.rfind(|call| call.id == last.tool_call_id);
+        let call =
+            call.and_then(|call| Some((call.id.as_ref()?, call.function.as_ref()?.name.as_ref()?)));
+        Ok(Some(ToolResult {
+            field: last.field.clone(),
+            agent: call.and_then(|(id, function)| find_caller(id, function)),
+        }))
+    }
+
+    /// The messages themselves are forwarded only if their texts do not say everything.
+    fn add_messages(
+        &self,
+        last_user: usize,
+        input: &str,
+        features: &mut ChatFeatures,
+        forwarded: &mut ForwardedChat,
+    ) {
+        let (earlier, routed) = (&self.messages[..last_user], &self.messages[last_user]);
+        if let Some(result) = &features.tool_result {
+            features.required.push(RequiredFeature {
+                field: result.field.clone(),
+                what: "is a tool result",
+                allows_no_match: false,
+            });
+        }
+        if routed.has_attachments {
+            features.required.push(RequiredFeature {
+                field: format!("{}.content", routed.field),
+                what: "holds an image or a file",
+                allows_no_match: true,
+            });
+            if input == ATTACHMENT_TEXT {
+                let warning =
+                    "the last user message has no text, and only text is used for routing";
+                features.warnings.push(warning.into());
+            }
+        }
+        let is_system = |message: &&Message| message.author == Author::System;
+        if self
+            .messages
+            .iter()
+            .filter(is_system)
+            .any(|it| it.has_attachments)
+        {
+            let warning = "the parts of a system message that are not text were left out";
+            features.warnings.push(warning.into());
+        }
+        let mut earlier = earlier.iter().filter(|message| !is_system(message));
+        if earlier.clone().any(|message| message.has_attachments) {
+            features
+                .optional
+                .push("the images and files of earlier messages");
+        }
+        if earlier.clone().any(Message::involves_tool) {
+            features
+                .optional
+                .push("the earlier tool calls and their results");
+        }
+        if !(features.required.is_empty() && features.optional.is_empty()) {
+            let messages = self.messages.iter().filter(|message| !is_system(message));
+            forwarded.messages = messages.map(|message| (*message.json).to_owned()).collect();
+            forwarded.has_history = earlier.next().is_some();
+        }
+    }
+
+    fn add_tools(
+        &self,
+        features: &mut ChatFeatures,
+        forwarded: &mut ForwardedChat,
+    ) -> Result<(), Invalid> {
+        let choice = self.tool_choice.as_ref();
+        let mode = choice.map(|choice| choice.pointer("/allowed_tools/mode").unwrap_or(choice));
+        forwarded.forces_tool = mode.is_some_and(|mode| mode != "auto" && mode != "none");
+        if self.tools.is_empty() {
+            if forwarded.forces_tool {
+                let rule = "forces a tool call, but tools holds no function";
+                return Err(Invalid::field("tool_choice", rule));
+            }
+            // Servers refuse an empty list of tools, and the other fields without one.
+            return Ok(());
+        }
+        if forwarded.forces_tool {
+            features.required.push(RequiredFeature {
+                field: "tool_choice".into(),
+                what: "forces a tool call",
+                allows_no_match: false,
+            });
+        } else if mode.is_none_or(|mode| mode != "none") {
+            features.optional.push("the tools");
+        }
+        let fields = [
+            ("tools", Some(json::raw(&self.tools))),
+            ("tool_choice", choice.map(json::raw)),
+            (
+                "parallel_tool_calls",
+                self.parallel_tool_calls.as_ref().map(json::raw),
+            ),
+        ];
+        let given = fields
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)));
+        forwarded.fields.extend(given);
+        Ok(())
+    }
+
+    fn add_format(&mut self, features: &mut ChatFeatures, forwarded: &mut ForwardedChat) {
+        let Some(format) = self.response_format.take() else {
+            return;
+        };
+        let kind = json::pointer(&format, "/type").map(Content::from_json);
+        let kind = kind.as_ref().map_or("text", Content::as_str);
+        features.json_format = (kind != "text").then(|| JsonFormat {
+            field: self.format_field,
+            has_schema: kind != "json_object",
+        });
+        forwarded.fields.insert("response_format", format);
     }
 }

@@ -17,7 +17,8 @@ use crate::service::ServiceError;
 /// Asks the decision model which agents should get the input, calls them, and returns their
 /// outputs. With `stream`, the reply is server-sent events: `decision`; `delta` (`agent`, `text`)
 /// as text arrives; `result` for each agent, with its `output`; and finally `done`, which holds the
-/// whole reply, or `error`, which holds the problem.
+/// whole reply, or `error`, which holds the problem. With `fallback_on_unavailable`, a second
+/// `decision` announces the fallback agent.
 #[utoipa::path(
     post, path = "/route", tag = "Routing", request_body = RouteRequest,
     responses(
@@ -40,8 +41,16 @@ use crate::service::ServiceError;
     )
 )]
 pub(super) async fn route(rest: State, incoming: Incoming) -> Result<Response, Problem> {
-    let Incoming { json, arrival, log } = incoming;
-    let request = RouteRequest::from_json(&json, |request| rest.service.validate(request))?;
+    let Incoming {
+        json,
+        context_fields,
+        arrival,
+        log,
+    } = incoming;
+    let request = RouteRequest::from_json(&json, |request| {
+        rest.service
+            .validate(request.with_context_fields(context_fields))
+    })?;
     drop(json);
     if request.stream {
         // Boxed, so that the future of a plain request stays small.

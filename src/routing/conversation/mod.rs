@@ -1,5 +1,6 @@
 //! Loads a conversation's earlier turns for a request, and saves the new turns for later requests.
 
+mod open_question;
 mod record;
 mod settings;
 mod storage;
@@ -7,6 +8,7 @@ mod sweep;
 
 use std::sync::Arc;
 
+pub(super) use open_question::OpenQuestion;
 pub(super) use record::ConversationUpdate;
 use record::{StoredConversation, StoredTurn};
 use serde_json::Value;
@@ -123,10 +125,9 @@ impl Conversation {
         Some(registered.map_or(name, |entry| &entry.spec.name).clone())
     }
 
+    /// Whether the agent has a question open, which need not be the latest one.
     pub(super) fn awaits(&self, agent: &Entry) -> bool {
-        self.record
-            .agent_state(agent)
-            .is_some_and(|state| state.awaiting)
+        self.record.side_turns(agent).is_some()
     }
 
     pub(super) fn state(&self, agent: &Entry) -> Option<Value> {

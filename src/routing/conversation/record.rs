@@ -1,6 +1,7 @@
 //! The stored form of a conversation, and how an update changes it. These types are part of the
 //! store's format, so fields may be added, but an existing field must keep its meaning.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -10,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::settings::ConversationSettings;
 use crate::agent::{Content, Role, Turn};
-use crate::dispatch::{AgentResult, CallErrorCode};
+use crate::dispatch::{AgentResult, CallErrorCode, Reply, ReplyFile};
 use crate::json;
 use crate::registry::Entry;
 use crate::routing::Request;
@@ -20,6 +21,8 @@ use crate::truncate;
 /// The size that is counted for each turn in addition to its text, so that `max_bytes` also limits
 /// empty turns.
 const TURN_OVERHEAD_BYTES: usize = 48;
+/// A question stays open for this many turns with other agents. After more, the user has moved on.
+const MAX_SIDE_TURNS: u8 = 2;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct StoredConversation {
@@ -46,8 +49,11 @@ pub(super) struct AgentState {
     /// A digest of the address that the state belongs to.
     address: String,
     pub state: Option<Value>,
-    /// Whether the agent's last output was a question.
-    pub awaiting: bool,
+    /// Whether the agent's last output was a question that is still open.
+    awaiting: bool,
+    /// How many turns other agents have answered since that question.
+    #[serde(default)]
+    side_turns: u8,
 }
 
 /// The changes that one request and its answers make to a conversation.
@@ -68,6 +74,17 @@ fn address_digest(agent: &Entry) -> String {
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect()
+}
+
+/// Returns what the history keeps of an answer. Of a file, that is only a mention.
+fn answer_text(reply: &Reply, files: &[ReplyFile]) -> String {
+    let contents = reply.text.iter().chain([&reply.output]);
+    let texts = contents.map(|content| Cow::from(content.as_str()));
+    let mentions = files
+        .iter()
+        .map(|file| format!("[{}]", file.label()).into());
+    let pieces: Vec<Cow<str>> = texts.filter(|it| !it.is_empty()).chain(mentions).collect();
+    pieces.join("\n\n")
 }
 
 impl StoredTurn {
@@ -101,15 +118,18 @@ impl ConversationUpdate {
         let mut agent_states = Vec::new();
         for (agent, result) in selected.iter().zip(results) {
             if let Some(reply) = &result.reply {
-                answers.push(StoredTurn::new(Turn::answer(
-                    &result.agent,
-                    reply.output.as_str(),
-                )));
+                // The client will come back with the tool's result, and the turn ends then.
+                if !reply.tool_calls.is_empty() {
+                    continue;
+                }
+                let answer = Turn::answer(&result.agent, answer_text(reply, &result.files));
+                answers.push(StoredTurn::new(answer));
                 let state = AgentState {
                     agent: result.agent.clone(),
                     address: address_digest(agent),
                     state: reply.state.clone(),
                     awaiting: reply.input_required,
+                    side_turns: 0,
                 };
                 agent_states.push((agent.key.clone(), Some(state)));
             } else if result
@@ -158,6 +178,12 @@ impl StoredConversation {
             .filter(|state| state.address == address_digest(agent))
     }
 
+    /// If the agent has a question open, returns how many turns other agents have answered since.
+    pub(super) fn side_turns(&self, agent: &Entry) -> Option<u8> {
+        let state = self.agent_state(agent)?;
+        state.awaiting.then_some(state.side_turns)
+    }
+
     pub(super) fn awaiting(&self) -> impl Iterator<Item = &str> {
         let waiting = self.agent_states.values().filter(|state| state.awaiting);
         waiting.map(|state| state.agent.as_str())
@@ -179,9 +205,10 @@ impl StoredConversation {
                 .retain(|agent_key, state| agent_key != key || !state.awaiting);
         }
         if answered {
-            self.agent_states
-                .values_mut()
-                .for_each(|state| state.awaiting = false);
+            for state in self.agent_states.values_mut().filter(|it| it.awaiting) {
+                state.side_turns = state.side_turns.saturating_add(1);
+                state.awaiting = state.side_turns <= MAX_SIDE_TURNS;
+            }
         }
         self.agent_states.extend(
             update

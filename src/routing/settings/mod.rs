@@ -33,6 +33,9 @@ routing_settings! {
     #[schema(value_type = Option<String>)]
     fallback_agent: Option<Arc<str>> => Option<Arc<str>> = None, agent_name;
 
+    /// Also calls the `fallback_agent` when none of the selected agents received the request.
+    fallback_on_unavailable: bool => bool = false, any_value;
+
     /// The question that the model is asked in choice mode.
     choice_question: String => ChoiceQuestion = Default::default(), ChoiceQuestion::parse;
 
@@ -123,6 +126,9 @@ impl RoutingSettings {
         };
         if self.pass_outputs && self.tool_execution_mode != ToolExecutionMode::Sequential {
             warn("pass_outputs", "unless tool_execution_mode is SEQUENTIAL");
+        }
+        if self.fallback_on_unavailable && self.fallback_agent.is_none() {
+            warn("fallback_on_unavailable", "without a fallback_agent");
         }
         if self.min_probability.is_some() && threshold_mode {
             warn("min_probability", "in threshold mode");

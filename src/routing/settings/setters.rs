@@ -62,6 +62,12 @@ macro_rules! routing_setters {
             self
         }
 
+        /// Also calls the fallback agent when none of the selected agents received the request.
+        pub fn fallback_on_unavailable(mut self, fall_back: bool) -> Self {
+            self.overrides.fallback_on_unavailable = Some(fall_back);
+            self
+        }
+
         /// Under `SEQUENTIAL`, passes each agent the outputs of the earlier ones.
         pub fn pass_outputs(mut self, pass: bool) -> Self {
             self.overrides.pass_outputs = Some(pass);

@@ -88,7 +88,8 @@ async fn a_later_request_is_not_treated_as_the_answer_to_an_abandoned_question()
     let peer = Peer::start(Kind::A2a).await;
     let other = Peer::start(Kind::Openai).await;
     let (app, _model) = serving("", [other.record(), peer.record()]).await;
-    for (agent, input) in [(&peer, "convert"), (&other, "news"), (&peer, "invoice")] {
+    let side = (&other, "news");
+    for (agent, input) in [(&peer, "convert"), side, side, side, (&peer, "invoice")] {
         let input = format!("{}=0.9 {input}", agent.name());
         let reply = app
             .route(json!({"input": input, "conversation_id": "c"}))

@@ -213,7 +213,8 @@ async fn after_a_change_of_topic_a_request_is_not_mistaken_for_an_answer() {
     let peer = asking_tool().await;
     let other = Peer::start(Kind::Openai).await;
     let (app, _model) = serving("", [peer.record(), other.record()]).await;
-    for (agent, input) in [("Mcp", "weather"), ("Openai", "a joke"), ("Mcp", "tides")] {
+    let side = ("Openai", "a joke");
+    for (agent, input) in [("Mcp", "weather"), side, side, side, ("Mcp", "tides")] {
         app.route(json!({"input": input, "agent": agent, "conversation_id": "c"}))
             .await;
     }

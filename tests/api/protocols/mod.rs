@@ -5,6 +5,7 @@ mod adk;
 mod discovery;
 mod mcp;
 mod memory;
+mod open_questions;
 mod openai;
 mod peers;
 

@@ -95,3 +95,89 @@ async fn a_finish_reason_ends_a_stream_as_well_as_done_does() {
         "hi"
     );
 }
+
+#[tokio::test]
+async fn system_prompt_comes_first_and_extra_body_is_added_to_each_request() {
+    let peer = Peer::start(Kind::Openai).await;
+    let mut record = peer.record();
+    record["system_prompt"] = "You sell {{things}}.".into();
+    record["extra_body"] = json!({"max_tokens": 50, "user": "{{context.user}}"});
+    let (app, _model) = serving("", record).await;
+    let history = json!([{"role": "system", "content": "Be terse."}]);
+    app.route(json!({"input": "hi", "history": history, "context": {"user": "u-7"}}))
+        .await;
+    assert_eq!(
+        peer.last().json,
+        json!({"model": "m", "stream": false, "max_tokens": 50, "user": "u-7", "messages": [
+            {"role": "system", "content": "You sell {{things}}.\n\nBe terse."},
+            {"role": "user", "content": "hi"},
+        ]})
+    );
+    for field in ["model", "messages", "stream"] {
+        let mut record = peer.record();
+        record["name"] = "other".into();
+        record["extra_body"] = json!({field: "x"});
+        let reply = app.post("/agents", record).await;
+        assert!(reply.problem(422, "invalid_request").contains(field));
+    }
+}
+
+#[tokio::test]
+async fn whatever_comes_beside_the_text_is_returned_or_named() {
+    let peer = Peer::with(Kind::Openai, |seen| {
+        let reply = seen.json["messages"][0]["content"].as_str()?;
+        Some(json_reply(serde_json::from_str(reply).unwrap()))
+    })
+    .await;
+    let (app, _model) = serving("", peer.record()).await;
+    let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}});
+    let call = json!({"id": "1", "function": {"name": "f"}});
+    for (answer, reason, field, expected) in [
+        (json!({"content": "a"}), "length", "truncated", json!(true)),
+        (json!({"content": "a"}), "stop", "truncated", json!(null)),
+        (
+            json!({"images": [image]}),
+            "stop",
+            "files",
+            json!([{"media_type": "image/png", "data": "AA=="}]),
+        ),
+        (
+            json!({"content": "a", "tool_calls": [call]}),
+            "tool_calls",
+            "warnings",
+            json!(["left out its tool calls, since the router runs no tools"]),
+        ),
+        (
+            json!({"content": [{"text": "a"}, {"type": "video"}]}),
+            "stop",
+            "warnings",
+            json!(["left out a part of the kind \"video\""]),
+        ),
+        (
+            json!({"content": null}),
+            "stop",
+            "warnings",
+            json!(["the agent finished without sending an answer"]),
+        ),
+        (json!({"content": ""}), "stop", "warnings", json!(null)),
+    ] {
+        let request = json!({"input": completion(answer, reason)});
+        assert_eq!(
+            app.route(request.clone()).await["results"][0][field],
+            expected,
+            "{request}"
+        );
+        assert_eq!(
+            streamed(&app, request).await.2["results"][0][field],
+            expected
+        );
+    }
+    for (reason, cause) in [
+        ("length", "token limit"),
+        ("stop", "reasoning, but no answer"),
+    ] {
+        let reply = completion(json!({"content": "", "reasoning_content": "Hmm"}), reason);
+        let error = failure(&app, json!({"input": reply})).await;
+        assert!(message(&error).contains(cause), "{error}");
+    }
+}

@@ -146,6 +146,18 @@ def test_outputs_and_errors_are_shown_as_text_with_every_digit(page, serve, star
     expect(page.get_by_role("alert")).to_contain_text("input")
 
 
+def test_files_and_warnings_are_shown_as_text_beside_the_output(page, serve, start_recorder):
+    message = {"content": "A cat", "audio": {}, "images": [{"image_url": MARKUP}]}
+    painter = start_recorder(lambda _: {"choices": [{"message": message, "finish_reason": "length"}]})
+    router = serve()
+    router.register("painter", painter.url, protocol="openai", model="m")
+    page.goto(router.url)
+    route(page, "hello", dry=False)
+    notes = page.get_by_role("article", name="Output of painter").get_by_role("paragraph")
+    expect(notes).to_contain_text([f"File: {MARKUP}", "token limit", "left out its audio"])
+    expect(injected(page)).to_have_count(0)
+
+
 def test_the_copied_command_sends_the_same_request(page, router, agent):
     installs.debian("curl", "curl")
     text = 'billing=0.9 it\'s $HOME, `true` and "a\\b"\nin two lines'

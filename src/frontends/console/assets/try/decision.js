@@ -14,6 +14,7 @@ const REASONS = new Map([
   ["only_candidate", "It is the only candidate, so no model was asked."],
   ["no_match", "No agent matched, so the fallback agent gets the request."],
   ["no_agents", "There is no candidate, so the fallback agent gets the request."],
+  ["agent_unavailable", "No selected agent was available, so the fallback agent gets the request."],
   ["decision_failed", "Every model failed, so the fallback agent gets the request."],
 ]);
 

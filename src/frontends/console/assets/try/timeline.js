@@ -39,6 +39,16 @@ class Call {
     fill(this.#status, badge(words(result.status), TONES[result.status] ?? "warn"));
     if ("output" in result) this.#show(asText(result.output, 2));
     this.#output.classList.toggle("prose", typeof (result.output ?? "") === "string");
+    if (result.text) {
+      const text = result.text.slice(0, SHOWN_CHARACTERS);
+      this.#output.before(el("pre.prose", { tabindex: 0, dir: "auto" }, text));
+    }
+    const files = (result.files ?? []).map(({ name, media_type, url }) =>
+      `File: ${[name, media_type, url].filter(Boolean).join(", ") || "unnamed"}`);
+    const truncated = result.truncated ? ["The agent stopped at its token limit."] : [];
+    for (const note of [...files, ...truncated, ...(result.warnings ?? [])]) {
+      this.panel.append(el("p.hint", {}, note));
+    }
     if (result.error) this.panel.append(el("p.error", {}, result.error.message));
   }
 

@@ -47,6 +47,8 @@ export function tryView() {
       for await (const { name, data } of routeEvents(request, run.signal)) {
         if (name === "decision") {
           const calls = !request.dry_run && data.selected.length > 0;
+          // A second decision announces the fallback agent.
+          timeline?.end({ status: "error" });
           if (calls) timeline = new Timeline(data, request, stop);
           fill(outcome, decisionCard(data, request, agents, form.setBar), timeline?.element);
           fill(spoken, `Selected: ${names(data.selected) || "no agent"}`);

@@ -1,15 +1,28 @@
 //! Tests of the OpenAI-compatible API.
 
+mod forwarding;
+mod llm;
+mod responses;
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Reply, TestApp, each, routing};
+use crate::support::{Events, Mock, Reply, TestApp, each, json_reply, routing};
 
 const CHAT: &str = "/v1/chat/completions";
 const MANY: &str = "[routers.many]\nactivation_threshold = 0.5";
 
 fn chat(model: &str, input: &str) -> Value {
     json!({"model": model, "temperature": 1, "messages": [{"role": "user", "content": input}]})
+}
+
+fn streamed_text(chunks: &[(String, Value)]) -> String {
+    let deltas = chunks
+        .iter()
+        .map(|(_, chunk)| &chunk["choices"][0]["delta"]);
+    deltas
+        .filter_map(|delta| delta["content"].as_str())
+        .collect()
 }
 
 /// Returns the assistant's message, after asserting that it is the same with and without streaming.
@@ -26,10 +39,7 @@ async fn answer(app: &TestApp, request: Value) -> String {
             .iter()
             .all(|(name, chunk)| name.is_empty() && chunk["object"] == "chat.completion.chunk")
     );
-    let streamed: String = events
-        .iter()
-        .filter_map(|(_, chunk)| chunk["choices"][0]["delta"]["content"].as_str())
-        .collect();
+    let streamed = streamed_text(&events);
     assert_eq!(plain["choices"][0]["message"]["content"], streamed);
     streamed
 }
@@ -55,8 +65,120 @@ async fn the_model_name_picks_the_router_a_named_one_or_an_agent() {
     assert_eq!(answer(&app, chat("agent/a", "c=0.98")).await, "a answers");
     assert_eq!(answer(&app, chat("router/many", "nothing")).await, "Pass.");
     assert_eq!(
-        answer(&app, chat("router/many", "a=0.9 fail=0.9 c=0.9")).await,
-        "### a\n\na answers\n\n### fail\n\n[No answer: fail: answered 500 Internal Server Error: it broke]\n\n### c\n\nc answers"
+        answer(&app, chat("router/many", "a=0.9 c=0.9")).await,
+        "### a\n\na answers\n\n### c\n\nc answers"
+    );
+}
+
+#[tokio::test]
+async fn a_failed_agents_words_become_neither_chat_text_nor_an_errors_message() {
+    let (app, _model, _agents) = routing(MANY, &["a", "c"]).await;
+    let refusal = || {
+        (
+            reqwest::StatusCode::UNAUTHORIZED,
+            json_reply(json!({"error": "bad token"})),
+        )
+    };
+    let locked = Mock::start(move |_| std::future::ready(refusal())).await;
+    app.register(locked.named(&["locked"])).await;
+    let send = |model, stream: bool| {
+        let mut request = chat(model, "a=0.9 locked=0.9");
+        request["stream"] = stream.into();
+        app.request(Method::POST, CHAT)
+            .header("x-request-id", "req-7")
+            .body(request.to_string())
+    };
+
+    let expected =
+        "### a\n\na answers\n\n### locked\n\nThis agent could not answer (request id req-7).";
+    let plain = Reply::to(send("router/many", false)).await;
+    assert_eq!(plain.json["choices"][0]["message"]["content"], expected);
+    assert!(!plain.text.contains("bad token"));
+    let chunks = Events::to(send("router/many", true)).await.rest().await;
+    assert_eq!(streamed_text(&chunks), expected);
+
+    let plain = Reply::to(send("agent/locked", false)).await.expect(502);
+    let (_, last) = Events::to(send("agent/locked", true))
+        .await
+        .rest()
+        .await
+        .pop()
+        .unwrap();
+    for error in [&plain["error"], &last["error"]] {
+        assert_eq!(
+            error["message"],
+            "no selected agent answered: locked answered with the status 401 (request id req-7)"
+        );
+        assert!(error["detail"].as_str().unwrap().contains("bad token"));
+    }
+}
+
+#[tokio::test]
+async fn user_metadata_and_configured_headers_become_the_context_and_a_header_wins() {
+    let (app, model, agents) = routing(
+        "[server]\ncontext_headers = { X-User-Id = 'user', x-team = 'team' }",
+        &["a", "b"],
+    )
+    .await;
+    let url = format!("{}/{{{{context.user}}}}", agents.url);
+    app.register(json!([{"name": "personal", "url": url}]))
+        .await;
+    let mut request = chat("agent/personal", "hi");
+    request["user"] = "u-7".into();
+    assert_eq!(answer(&app, request).await, "u-7 answers");
+
+    let identity = json!({"user": "u-7", "metadata": {"plan": "pro"}});
+    let messages = json!([{"role": "user", "content": "a=0.9"}]);
+    for (path, mut body) in [
+        (CHAT, json!({"model": "router", "messages": messages})),
+        (
+            "/v1/responses",
+            json!({"model": "router", "input": "a=0.9"}),
+        ),
+        ("/route", json!({"input": "a=0.9", "context": identity})),
+    ] {
+        if path != "/route" {
+            body.as_object_mut()
+                .unwrap()
+                .extend(identity.as_object().unwrap().clone());
+        }
+        let request = || app.request(Method::POST, path).body(body.to_string());
+        Reply::to(request()).await.expect(200);
+        assert_eq!(agents.last().json["context"], identity, "{path}");
+
+        let named = request()
+            .header("x-user-id", "Zoë \"z\"".as_bytes())
+            .header("x-team", "7");
+        Reply::to(named).await.expect(200);
+        let expected = json!({"user": "Zoë \"z\"", "metadata": {"plan": "pro"}, "team": "7"});
+        assert_eq!(agents.last().json["context"], expected, "{path}");
+
+        let two_users = request().header("x-user-id", "a").header("x-user-id", "b");
+        let refused = Reply::to(two_users).await;
+        assert!(
+            refused
+                .text
+                .contains("x-user-id is a header that must have only one value"),
+            "{}",
+            refused.text
+        );
+    }
+    assert!(model.seen().iter().all(|seen| !seen.text.contains("u-7")));
+}
+
+#[tokio::test]
+async fn a_page_on_another_origin_can_read_whether_to_retry() {
+    let (app, _model, _agents) =
+        routing("[server]\ncors_origins = ['https://chat.test']", &["fail"]).await;
+    let request = app
+        .request(Method::POST, CHAT)
+        .header("origin", "https://chat.test");
+    let reply = Reply::to(request.body(chat("router", "x").to_string())).await;
+    assert_eq!(reply.header("x-should-retry"), "false");
+    assert!(
+        reply
+            .header("access-control-expose-headers")
+            .contains("x-should-retry")
     );
 }
 

@@ -1,0 +1,119 @@
+//! Protocol `openai`: any server that implements the chat completions API.
+
+mod answer;
+mod request;
+
+use reqwest::Method;
+use url::Url;
+
+use self::answer::{AnswerSoFar, OpenaiChoice, OpenaiCompletion};
+use self::request::RequestTemplate;
+use super::answer_limit::AnswerLimit;
+use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
+use super::events::{EventReader, incomplete_reply};
+use crate::agent::AgentSpec;
+use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
+use crate::outbound::Lease;
+
+pub(super) struct OpenaiAgent {
+    endpoint: AgentEndpoint,
+    template: RequestTemplate,
+}
+
+impl OpenaiAgent {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
+        let template = RequestTemplate::new(spec)?;
+        Ok(Self { endpoint, template })
+    }
+
+    async fn read(
+        &self,
+        mut events: EventReader,
+        deltas: &Deltas,
+        lease: &Lease,
+    ) -> Result<AnswerSoFar, CallError> {
+        let mut answer = AnswerSoFar::default();
+        let mut limit = AnswerLimit::new(&self.endpoint, lease);
+        while let Some(data) = events.next().await? {
+            if data.trim() == "[DONE]" {
+                answer.finished = true;
+                break;
+            }
+            let start = answer.text().len();
+            if let Some(choice) = self.first_choice(data, events.is_stream, lease)? {
+                answer.apply(choice, &self.endpoint)?;
+                answer.finished |= !events.is_stream;
+            }
+            limit.update(answer.size())?;
+            deltas.send(&answer.text()[start..]).await;
+        }
+        if !answer.finished {
+            return Err(incomplete_reply());
+        }
+        events.close().await;
+        Ok(answer)
+    }
+
+    fn first_choice(
+        &self,
+        data: String,
+        is_stream: bool,
+        lease: &Lease,
+    ) -> Result<Option<OpenaiChoice>, CallError> {
+        const EXPECTED: &str = "a chat completion";
+        let _parsing = reserve_for_parsing(&data, &[], lease)?;
+        let completion: OpenaiCompletion = self.endpoint.parse(&data, EXPECTED)?;
+        if let Some(error) = completion.error {
+            return Err(self.endpoint.agent_error_from_json(&error));
+        }
+        match completion.choices.into_iter().flatten().next() {
+            Some(choice) if is_stream || choice.message.is_some() => Ok(Some(choice)),
+            // Chunks that carry usage or content filter results have no choices.
+            None if is_stream => Ok(None),
+            _ => Err(self.endpoint.unexpected_reply(&data, EXPECTED)),
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl AgentCaller for OpenaiAgent {
+    async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
+        let body = self.template.render(&call, deltas.is_wanted())?;
+        let url = completions_url(self.endpoint.url(&call)?);
+        let request = self
+            .endpoint
+            .request(Method::POST, url, Some(body), Some(&call))?;
+        let response = call.mark_answer(self.endpoint.send(request).await?);
+        let events = EventReader::new(&self.endpoint, response, &call.lease);
+        let answer = self.read(events, &deltas, &call.lease).await?;
+        answer.into_reply(call.chat.as_deref())
+    }
+}
+
+fn completions_url(url: Url) -> Url {
+    if url.path().trim_end_matches('/').ends_with("/v1") {
+        with_path_segments(&url, ["chat", "completions"])
+    } else {
+        url
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_url_gets_the_completions_path_and_a_full_url_is_unchanged() {
+        for (given, called) in [
+            ("http://a/v1", "http://a/v1/chat/completions"),
+            ("http://a/x/v1/?v=2", "http://a/x/v1/chat/completions?v=2"),
+            (
+                "http://a/v1/chat/completions",
+                "http://a/v1/chat/completions",
+            ),
+            ("http://a/chat", "http://a/chat"),
+        ] {
+            assert_eq!(completions_url(given.parse().unwrap()).as_str(), called);
+        }
+    }
+}

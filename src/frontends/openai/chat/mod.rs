@@ -1,0 +1,59 @@
+//! `POST /v1/chat/completions`.
+
+mod request;
+mod writer;
+
+use axum::http::HeaderMap;
+use axum::response::Response;
+
+use self::request::ChatRequest;
+use self::writer::CompletionWriter;
+use super::request::Caller;
+use super::{OpenAiError, State, answer};
+use crate::server::Incoming;
+use crate::server::sse::ServerSentEvent;
+
+/// Route a chat
+///
+/// Routes on the text of the last user message, with the earlier messages as history. System
+/// messages go to the agents, and not to the decision model. Tools, images and a response format
+/// are passed on if one agent with the protocol `openai` is selected. Fields that are not listed
+/// here are ignored.
+#[utoipa::path(
+    post, path = "/v1/chat/completions", tag = "OpenAI-compatible", operation_id = "create_chat_completion",
+    request_body = ChatRequest,
+    params(("X-Conversation-Id" = Option<String>, Header, description = "The same as `conversation_id`")),
+    responses(
+        (status = 200, description = "A chat completion, with the router's `decision` as an extra field", content(
+            (Object = "application/json"), (ServerSentEvent = "text/event-stream"),
+        )),
+        (status = 400, description = "The request is not valid, or the selected agents cannot honour it"),
+        (status = 404, description = "`model_not_found`"),
+        (status = 409, description = "`no_agents`"),
+        (status = 502, description = "`decision_failed` or `agents_failed`"),
+        (status = 504, description = "`decision_timeout` or `agents_failed`"),
+        (status = 508, description = "`routing_loop`"),
+    )
+)]
+pub(super) async fn complete(
+    axum::extract::State(openai): State,
+    headers: HeaderMap,
+    Incoming {
+        json,
+        context_fields,
+        arrival,
+        log,
+    }: Incoming,
+) -> Result<Response, OpenAiError> {
+    let caller = Caller {
+        principal: &arrival.principal,
+        headers: &headers,
+        context_fields,
+    };
+    let body = ChatRequest::parse(&json)?;
+    let request = body.to_chat()?.into_request(&openai, caller)?;
+    let include_usage = body.includes_usage();
+    let writer = CompletionWriter::new(&arrival.id, body.into_model(), include_usage);
+    drop(json);
+    answer::respond(openai, arrival, log, request, writer).await
+}

@@ -1,0 +1,126 @@
+//! A message in the chat completions format: what routing needs of it, and its JSON for an agent
+//! that takes it whole.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::agent::{Role, Turn};
+use crate::json::Invalid;
+
+/// The text of a user message that holds only images or files.
+pub(super) const ATTACHMENT_TEXT: &str = "[attachment]";
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Author {
+    #[serde(alias = "developer")]
+    System,
+    User,
+    Assistant,
+    Tool,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct ChatMessage<'a> {
+    #[schema(value_type = String, example = "user")]
+    role: Author,
+    /// Text, or a list of parts.
+    #[serde(borrow)]
+    #[schema(value_type = Option<serde_json::Value>)]
+    content: Option<&'a RawValue>,
+    #[schema(value_type = Option<Vec<Object>>)]
+    tool_calls: Option<Vec<SentToolCall>>,
+    tool_call_id: Option<String>,
+}
+
+/// A tool call in an earlier assistant message.
+#[derive(Deserialize)]
+pub(super) struct SentToolCall {
+    pub id: Option<String>,
+    pub function: Option<SentFunction>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct SentFunction {
+    pub name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct TextPart {
+    #[serde(alias = "refusal")]
+    text: String,
+}
+
+pub(super) struct Message<'a> {
+    /// Where the message is in the client's request, such as `messages[2]`.
+    pub field: String,
+    pub author: Author,
+    pub text: String,
+    /// Whether it has parts that are not text, such as images.
+    pub has_attachments: bool,
+    pub tool_calls: Vec<SentToolCall>,
+    pub tool_call_id: Option<String>,
+    pub json: Cow<'a, RawValue>,
+}
+
+impl<'a> Message<'a> {
+    pub(super) fn parse(field: String, json: Cow<'a, RawValue>) -> Result<Self, Invalid> {
+        let message: ChatMessage = serde_json::from_str(json.get())
+            .map_err(|error| Invalid::field(&field, format!("is not a message: {error}")))?;
+        let content = message
+            .content
+            .map_or(Some((String::new(), false)), read_content);
+        let (mut text, has_attachments) = content.ok_or_else(|| {
+            Invalid::field(
+                &format!("{field}.content"),
+                "must be text or a list of parts",
+            )
+        })?;
+        if has_attachments && message.role == Author::User && text.trim().is_empty() {
+            text = ATTACHMENT_TEXT.to_owned();
+        }
+        Ok(Self {
+            field,
+            author: message.role,
+            text,
+            has_attachments,
+            tool_calls: message.tool_calls.unwrap_or_default(),
+            tool_call_id: message.tool_call_id,
+            json,
+        })
+    }
+
+    pub(super) fn involves_tool(&self) -> bool {
+        !self.tool_calls.is_empty() || matches!(self.author, Author::Tool | Author::Other)
+    }
+
+    /// `None` for tool calls and their results, which only an `openai` agent can use.
+    pub(super) fn into_turn(self) -> Option<Turn> {
+        let role = match self.author {
+            Author::System => Role::System,
+            Author::User => Role::User,
+            Author::Assistant => Role::Assistant,
+            Author::Tool | Author::Other => return None,
+        };
+        (!self.text.is_empty()).then(|| Turn::new(role, self.text))
+    }
+}
+
+/// Returns the text, and whether there is anything else.
+fn read_content(content: &RawValue) -> Option<(String, bool)> {
+    match content.get().as_bytes().first() {
+        Some(b'"') => Some((serde_json::from_str(content.get()).ok()?, false)),
+        Some(b'[') => {
+            let parts: Vec<&RawValue> = serde_json::from_str(content.get()).ok()?;
+            let texts = parts.iter().map(|part| serde_json::from_str(part.get()));
+            let texts: Vec<String> = texts.flatten().map(|part: TextPart| part.text).collect();
+            Some((texts.join("\n"), texts.len() < parts.len()))
+        }
+        _ => Some((String::new(), true)),
+    }
+}

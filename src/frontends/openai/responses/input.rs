@@ -1,0 +1,217 @@
+//! Converts the input items of a response request to chat completion messages.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::recent_messages::OwnMessages;
+use crate::frontends::openai::OpenAiError;
+use crate::frontends::openai::message::Message;
+use crate::json::{self, Invalid};
+use crate::outbound::Lease;
+use crate::routing::RouteError;
+use crate::service::ServiceError;
+
+/// The fields of every kind of item.
+#[derive(Default, Deserialize)]
+struct Item {
+    r#type: Option<String>,
+    id: Option<String>,
+    role: Option<String>,
+    #[serde(alias = "output")]
+    content: Option<Value>,
+    call_id: Option<String>,
+    name: Option<Value>,
+    arguments: Option<Value>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Serialize)]
+struct Converted {
+    #[serde(skip)]
+    field: String,
+    role: String,
+    content: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<String>,
+}
+
+pub(super) struct InputConverter<'a> {
+    recent: &'a OwnMessages,
+    lease: &'a Lease,
+    messages: Vec<Converted>,
+    /// The latest item of a kind that chat completions lack, unless a user message has followed.
+    unknown_item: Option<String>,
+    has_unknown_items: bool,
+}
+
+impl<'a> InputConverter<'a> {
+    pub(super) fn new(recent: &'a OwnMessages, lease: &'a Lease) -> Self {
+        Self {
+            recent,
+            lease,
+            messages: Vec::new(),
+            unknown_item: None,
+            has_unknown_items: false,
+        }
+    }
+
+    pub(super) fn add_message(&mut self, field: String, role: &str, content: Value) {
+        if role == "user" {
+            self.unknown_item = None;
+        }
+        self.messages.push(Converted {
+            field,
+            role: role.to_owned(),
+            content,
+            ..Converted::default()
+        });
+    }
+
+    pub(super) fn add_item(&mut self, field: String, json: &str) -> Result<(), OpenAiError> {
+        let item: Item = serde_json::from_str(json)
+            .map_err(|error| Invalid::field(&field, format!("is not an input item: {error}")))?;
+        match (item.r#type.as_deref(), &item.role) {
+            (None | Some("message"), Some(role)) => {
+                let content = convert_content(item.content, &format!("{field}.content"))?;
+                self.add_message(field, role, content);
+            }
+            (None | Some("item_reference"), _) if item.id.is_some() => {
+                self.add_reference(field, item.id.unwrap_or_default())?
+            }
+            (None | Some("message"), None) => {
+                return Err(Invalid::field(&format!("{field}.role"), "is required").into());
+            }
+            (Some("function_call"), _) => self.add_call(field, item),
+            (Some("function_call_output"), _) => self.messages.push(Converted {
+                content: convert_content(item.content, &format!("{field}.output"))?,
+                field,
+                role: "tool".into(),
+                tool_calls: Vec::new(),
+                tool_call_id: item.call_id,
+            }),
+            // Only the model that wrote it could read it.
+            (Some("reasoning"), _) => {}
+            _ => {
+                self.unknown_item = Some(field);
+                self.has_unknown_items = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_reference(&mut self, field: String, id: String) -> Result<(), OpenAiError> {
+        let rule = "refers to an item that this replica does not have: send the item itself, which clients do with store: false";
+        let text = self
+            .recent
+            .get(id)
+            .ok_or_else(|| Invalid::field(&field, rule))?;
+        // A short request can refer to a long text many times. It is held as text and as JSON.
+        if !self.lease.take(2 * text.as_str().len()) {
+            return Err(ServiceError::from(RouteError::out_of_memory(
+                "the items that input refers to",
+            ))
+            .into());
+        }
+        self.add_message(field, "assistant", text.as_str().into());
+        Ok(())
+    }
+
+    /// Calls that follow each other, and the text before them, are one assistant message.
+    fn add_call(&mut self, field: String, item: Item) {
+        let function = json!({"name": item.name, "arguments": item.arguments});
+        let mut call = json!({"id": item.call_id, "type": "function", "function": function});
+        if let Some(extra_content) = item.extra_content {
+            call["extra_content"] = extra_content;
+        }
+        match self.messages.last_mut() {
+            Some(last) if last.role == "assistant" => last.tool_calls.push(call),
+            _ => self.messages.push(Converted {
+                field,
+                role: "assistant".into(),
+                tool_calls: vec![call],
+                ..Converted::default()
+            }),
+        }
+    }
+
+    pub(super) fn finish(
+        self,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Message<'static>>, Invalid> {
+        const KNOWN: &str = "a message, a function_call or a function_call_output";
+        if let Some(field) = self.unknown_item {
+            return Err(Invalid::field(
+                &field,
+                format!("must be {KNOWN}, since it follows the last user message"),
+            ));
+        }
+        if self.has_unknown_items {
+            warnings.push(format!(
+                "every earlier item that is not {KNOWN} was left out"
+            ));
+        }
+        let messages = self.messages.into_iter().map(|message| {
+            let json = json::raw(&message);
+            Message::parse(message.field, Cow::Owned(json))
+        });
+        messages.collect()
+    }
+}
+
+/// Parts that are all text become one text, which is the only form that some servers take.
+fn convert_content(content: Option<Value>, field: &str) -> Result<Value, Invalid> {
+    let Some(Value::Array(parts)) = content else {
+        return Ok(content.unwrap_or_default());
+    };
+    let converted = parts.into_iter().enumerate().map(|(index, part)| {
+        convert_part(part).map_err(|rule| Invalid::field(&format!("{field}[{index}]"), rule))
+    });
+    let parts: Vec<Value> = converted.collect::<Result<_, _>>()?;
+    let texts: Option<Vec<&str>> = parts.iter().map(|part| part["text"].as_str()).collect();
+    Ok(texts
+        .map(|texts| texts.join("\n"))
+        .map_or(Value::Array(parts), Value::String))
+}
+
+fn convert_part(part: Value) -> Result<Value, &'static str> {
+    let Value::Object(mut part) = part else {
+        return Err("must be an object");
+    };
+    part.retain(|_, value| !value.is_null());
+    let kind = part.shift_remove("type").unwrap_or_default();
+    let mut take = |names: &[(&str, &str)]| -> Map<String, Value> {
+        let renamed = names
+            .iter()
+            .filter_map(|&(from, to)| Some((to.to_owned(), part.shift_remove(from)?)));
+        renamed.collect()
+    };
+    let (kind, value) = match kind.as_str().unwrap_or_default() {
+        "input_text" | "output_text" | "text" | "refusal" => {
+            let text = take(&[("text", "text"), ("refusal", "text")]).shift_remove("text");
+            (
+                "text",
+                text.filter(Value::is_string).ok_or("must have a text")?,
+            )
+        }
+        "input_image" => {
+            let image = take(&[("image_url", "url"), ("detail", "detail")]);
+            if !image.contains_key("url") {
+                return Err("must have an image_url: the router stores no files");
+            }
+            ("image_url", image.into())
+        }
+        "input_file" => {
+            let file = take(&[("file_data", "file_data"), ("filename", "filename")]);
+            if !file.contains_key("file_data") {
+                return Err("must have file_data: the router neither stores nor fetches files");
+            }
+            ("file", file.into())
+        }
+        _ => return Err("must have the type input_text, output_text, input_image or input_file"),
+    };
+    Ok(Map::from_iter([("type".into(), kind.into()), (kind.into(), value)]).into())
+}

@@ -1,0 +1,64 @@
+//! `POST /v1/responses`.
+
+mod input;
+mod object;
+mod recent_messages;
+mod request;
+mod writer;
+
+use axum::http::HeaderMap;
+use axum::response::Response;
+
+pub(super) use self::recent_messages::RecentMessages;
+use self::request::ResponseRequest;
+use self::writer::ResponseWriter;
+use super::request::Caller;
+use super::{OpenAiError, State, answer};
+use crate::server::Incoming;
+use crate::server::sse::ServerSentEvent;
+
+/// Route a chat in the Responses format
+///
+/// Does the same as `POST /v1/chat/completions`. The router stores no responses, so each request
+/// holds the whole chat or names a conversation in its header. Fields that are not listed here are
+/// ignored.
+#[utoipa::path(
+    post, path = "/v1/responses", tag = "OpenAI-compatible", operation_id = "create_response",
+    request_body = ResponseRequest,
+    params(("X-Conversation-Id" = Option<String>, Header, description = "The same as `conversation_id`")),
+    responses(
+        (status = 200, description = "A response, with the router's `decision` as an extra field", content(
+            (Object = "application/json"), (ServerSentEvent = "text/event-stream"),
+        )),
+        (status = 400, description = "The request is not valid, or the selected agents cannot honour it"),
+        (status = 404, description = "`model_not_found`"),
+        (status = 409, description = "`no_agents`"),
+        (status = 502, description = "`decision_failed` or `agents_failed`"),
+        (status = 504, description = "`decision_timeout` or `agents_failed`"),
+        (status = 508, description = "`routing_loop`"),
+    )
+)]
+pub(super) async fn create(
+    axum::extract::State(openai): State,
+    headers: HeaderMap,
+    Incoming {
+        json,
+        context_fields,
+        arrival,
+        log,
+    }: Incoming,
+) -> Result<Response, OpenAiError> {
+    let caller = Caller {
+        principal: &arrival.principal,
+        headers: &headers,
+        context_fields,
+    };
+    let recent = openai.recent_messages.of(arrival.principal.name());
+    let body = ResponseRequest::parse(&json)?;
+    let chat = body.to_chat(&recent, &arrival.admission.lease())?;
+    let request = chat.into_request(&openai, caller)?;
+    let recent = body.allows_storing().then_some(recent);
+    let writer = ResponseWriter::new(&arrival.id, body.into_echo(), recent);
+    drop(json);
+    answer::respond(openai, arrival, log, request, writer).await
+}

@@ -1,0 +1,223 @@
+//! Reads a request for a response, and converts it to the chat completions format.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::input::InputConverter;
+use super::object::Echo;
+use super::recent_messages::OwnMessages;
+use crate::agent::Content;
+use crate::frontends::openai::OpenAiError;
+use crate::frontends::openai::request::Chat;
+use crate::json::{self, Invalid};
+use crate::outbound::Lease;
+
+/// An object whose values stay as the client wrote them.
+type RawObject<'a> = IndexMap<String, &'a RawValue>;
+
+#[derive(Deserialize, ToSchema)]
+#[schema(as = OpenAiResponseRequest, example = json!({"model": "router", "input": "I was charged twice"}))]
+pub(super) struct ResponseRequest<'a> {
+    /// `router`, `router/NAME` for a named router, or `agent/NAME` for one agent.
+    model: String,
+    /// Text, or a list of items.
+    #[serde(borrow)]
+    #[schema(value_type = Value)]
+    input: &'a RawValue,
+    /// A system message for the agents.
+    instructions: Option<String>,
+    stream: Option<bool>,
+    /// Unless this is false, the answer is kept in memory for a later `item_reference`.
+    store: Option<bool>,
+    /// The agents get this as `context.user`.
+    #[schema(value_type = Option<Value>)]
+    user: Option<Content>,
+    /// The agents get this as `context.metadata`.
+    #[schema(value_type = Option<Value>)]
+    metadata: Option<Content>,
+    /// Only functions are passed on.
+    #[schema(value_type = Option<Vec<Object>>)]
+    tools: Option<Vec<RawObject<'a>>>,
+    tool_choice: Option<Value>,
+    parallel_tool_calls: Option<bool>,
+    #[schema(value_type = Option<Object>)]
+    text: Option<TextOptions<'a>>,
+    /// Refused.
+    previous_response_id: Option<Value>,
+    /// Refused.
+    conversation: Option<Value>,
+    /// Refused.
+    prompt: Option<Value>,
+    /// True is refused.
+    background: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct TextOptions<'a> {
+    #[serde(borrow)]
+    format: Option<RawObject<'a>>,
+}
+
+impl<'a> ResponseRequest<'a> {
+    pub(super) fn parse(json: &'a RawValue) -> Result<Self, Invalid> {
+        serde_json::from_str(json.get()).map_err(|error| {
+            Invalid::field("", format!("is not a request for a response: {error}"))
+        })
+    }
+
+    pub(super) fn to_chat(
+        &self,
+        recent: &OwnMessages,
+        lease: &Lease,
+    ) -> Result<Chat<'_>, OpenAiError> {
+        self.check()?;
+        let mut warnings = Vec::new();
+        let all_tools = self.tools.as_deref().unwrap_or_default();
+        let functions = all_tools.iter().filter(|tool| has_type(tool, "function"));
+        let tools: Vec<_> = functions.map(|tool| nested(tool, "function")).collect();
+        if tools.len() < all_tools.len() {
+            warnings.push("the tools that are not functions were left out".into());
+        }
+        let format = self.text.as_ref().and_then(|text| text.format.as_ref());
+        let response_format = format.map(|format| {
+            if has_type(format, "json_schema") {
+                nested(format, "json_schema")
+            } else {
+                json::raw(format)
+            }
+        });
+        Ok(Chat {
+            model: &self.model,
+            stream: self.stream.unwrap_or(false),
+            messages: self.convert_input(recent, lease)?.finish(&mut warnings)?,
+            messages_field: "input",
+            user: self.user.clone(),
+            metadata: self.metadata.clone(),
+            tools,
+            tool_choice: self.tool_choice.as_ref().map(convert_choice).transpose()?,
+            parallel_tool_calls: self.parallel_tool_calls,
+            response_format,
+            format_field: "text.format",
+            warnings,
+        })
+    }
+
+    /// Refuses what would need responses or prompts to be stored.
+    fn check(&self) -> Result<(), Invalid> {
+        const NO_HISTORY: &str = "is not supported: send the earlier messages in input, or name a conversation in the header X-Conversation-Id";
+        let mut invalid = Invalid::default();
+        for (is_given, field, rule) in [
+            (
+                self.previous_response_id.is_some(),
+                "previous_response_id",
+                NO_HISTORY,
+            ),
+            (self.conversation.is_some(), "conversation", NO_HISTORY),
+            (
+                self.prompt.is_some(),
+                "prompt",
+                "is not supported: send instructions",
+            ),
+            (
+                self.background == Some(true),
+                "background",
+                "must be false: the router stores no responses",
+            ),
+        ] {
+            if is_given {
+                invalid.add(field, rule);
+            }
+        }
+        invalid.or(())
+    }
+
+    fn convert_input<'c>(
+        &self,
+        recent: &'c OwnMessages,
+        lease: &'c Lease,
+    ) -> Result<InputConverter<'c>, OpenAiError> {
+        let mut converter = InputConverter::new(recent, lease);
+        if let Some(instructions) = &self.instructions {
+            converter.add_message(
+                "instructions".into(),
+                "system",
+                instructions.as_str().into(),
+            );
+        }
+        if let Ok(text) = serde_json::from_str::<String>(self.input.get()) {
+            if text.trim().is_empty() {
+                return Err(Invalid::field("input", "must not be blank").into());
+            }
+            converter.add_message("input".into(), "user", text.into());
+        } else {
+            let items: Vec<&RawValue> = serde_json::from_str(self.input.get())
+                .map_err(|_| Invalid::field("input", "must be text or a list of items"))?;
+            for (index, item) in items.into_iter().enumerate() {
+                converter.add_item(format!("input[{index}]"), item.get())?;
+            }
+        }
+        Ok(converter)
+    }
+
+    pub(super) fn allows_storing(&self) -> bool {
+        self.store != Some(false)
+    }
+
+    /// Returns what the reply repeats, and frees the rest.
+    pub(super) fn into_echo(self) -> Echo {
+        Echo {
+            model: self.model,
+            metadata: self.metadata,
+            parallel_tool_calls: self.parallel_tool_calls.unwrap_or(true),
+            tool_choice: self.tool_choice.unwrap_or_else(|| "auto".into()),
+            tools: Content::from_json(&json::raw(&self.tools.unwrap_or_default())),
+        }
+    }
+}
+
+fn has_type(object: &RawObject, expected: &str) -> bool {
+    let kind = object.get("type").map(|json| Content::from_json(json));
+    kind.is_some_and(|kind| kind.as_str() == expected)
+}
+
+/// Turns `{"type": kind, ...}` into `{"type": kind, kind: {...}}`, and leaves out null fields.
+fn nested(object: &RawObject, kind: &str) -> Box<RawValue> {
+    #[derive(Serialize)]
+    struct Nested<'a> {
+        r#type: &'a str,
+        #[serde(flatten)]
+        body: IndexMap<&'a str, IndexMap<&'a String, &'a &'a RawValue>>,
+    }
+    let fields = object
+        .iter()
+        .filter(|(name, value)| *name != "type" && value.get() != "null");
+    json::raw(&Nested {
+        r#type: kind,
+        body: IndexMap::from([(kind, fields.collect())]),
+    })
+}
+
+fn convert_choice(choice: &Value) -> Result<Value, Invalid> {
+    let function = |tool: &Value| json!({"type": "function", "function": {"name": tool["name"]}});
+    match choice["type"].as_str() {
+        None if choice.is_string() => Ok(choice.clone()),
+        Some("function") => Ok(function(choice)),
+        Some("allowed_tools") => {
+            let tools = choice["tools"].as_array().into_iter().flatten();
+            let tools: Vec<Value> = tools
+                .filter(|tool| tool["type"] == "function")
+                .map(function)
+                .collect();
+            Ok(
+                json!({"type": "allowed_tools", "allowed_tools": {"mode": choice["mode"], "tools": tools}}),
+            )
+        }
+        _ => Err(Invalid::field(
+            "tool_choice",
+            "must not force a tool other than a function: the router runs no tools",
+        )),
+    }
+}

@@ -1,0 +1,97 @@
+//! What a chat request asks for beyond text, and whether the selected agents can honour that.
+
+use std::sync::Arc;
+
+use crate::agent::Protocol;
+use crate::dispatch::ForwardedChat;
+use crate::json::Invalid;
+use crate::registry::Entry;
+
+#[derive(Default)]
+pub(crate) struct ChatFeatures {
+    pub forwarded: Arc<ForwardedChat>,
+    /// What the request cannot do without.
+    pub required: Vec<RequiredFeature>,
+    /// What an agent may do without, such as "the tools".
+    pub optional: Vec<&'static str>,
+    pub json_format: Option<JsonFormat>,
+    /// Set if the request ends in a tool result.
+    pub tool_result: Option<ToolResult>,
+    /// Warnings that apply whichever agents are selected.
+    pub warnings: Vec<String>,
+}
+
+/// Something that only a single `openai` agent can honour.
+pub(crate) struct RequiredFeature {
+    /// The field of the request that asks for it.
+    pub field: String,
+    /// Continues the field's name, as in "forces a tool call".
+    pub what: &'static str,
+    /// Whether "no agent matches" is a possible answer to such a request.
+    pub allows_no_match: bool,
+}
+
+/// The client will parse the answer as JSON.
+pub(crate) struct JsonFormat {
+    pub field: &'static str,
+    pub has_schema: bool,
+}
+
+pub(crate) struct ToolResult {
+    pub field: String,
+    /// The agent that made the tool call, if this replica remembers it.
+    pub agent: Option<String>,
+}
+
+/// How a request's features are handled for the selected agents.
+#[derive(Default)]
+pub(super) struct ChatPlan {
+    pub forwarded: Option<Arc<ForwardedChat>>,
+    /// Whether the router must check that the answer is JSON, since the agent was not asked for it.
+    pub checks_json: bool,
+    pub warnings: Vec<String>,
+}
+
+impl ChatFeatures {
+    /// Fails if the agents cannot honour the request, in which case none of them may be called.
+    pub(super) fn plan(&self, selected: &[&Entry]) -> Result<ChatPlan, Invalid> {
+        let mut plan = ChatPlan {
+            warnings: self.warnings.clone(),
+            ..ChatPlan::default()
+        };
+        let selection = match selected {
+            [only] if only.spec.protocol == Protocol::Openai => {
+                plan.forwarded = Some(Arc::clone(&self.forwarded));
+                return Ok(plan);
+            }
+            [] => "no agent matches the request".to_owned(),
+            [only] => format!("the selected agent, {}, has another", only.spec.name),
+            several => format!("{} agents were selected", several.len()),
+        };
+        let mut invalid = Invalid::default();
+        for feature in &self.required {
+            if !(selected.is_empty() && feature.allows_no_match) {
+                let needs = "which needs one agent with the protocol openai";
+                let rule = format!("{}, {needs}, but {selection}", feature.what);
+                invalid.add(&feature.field, rule);
+            }
+        }
+        if let Some(format) = &self.json_format {
+            plan.checks_json = true;
+            if selected.len() != 1 {
+                let rule = format!("asks for JSON, which needs exactly one agent, but {selection}");
+                invalid.add(format.field, rule);
+            } else if format.has_schema {
+                plan.warnings.push(format!(
+                    "the schema in {} was neither passed on nor checked: only an agent with the protocol openai takes it",
+                    format.field
+                ));
+            }
+        }
+        let left_out = self.optional.iter().filter(|_| !selected.is_empty());
+        plan.warnings.extend(left_out.map(|what| {
+            format!("{what} were left out: only a single agent with the protocol openai takes them")
+        }));
+        invalid.or(plan)
+    }
+}

@@ -1,0 +1,189 @@
+"""Tests of agent SDKs, with their default settings, against the OpenAI-compatible API."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import agents as sdk
+import openai
+import pytest
+from agents.extensions.handoff_filters import remove_all_tools
+from harness import installs
+
+CLIENTS = Path(__file__).parent / "clients"
+KEY = "a-key-for-the-tests"
+TWO_TURNS = ["Will it rain in Lisbon?", "And tomorrow?"]
+TOOL_TURNS = ["Is it wet in Oslo", "And in Rome"]
+TOOL_ANSWERS = ["The tool says: rain in Oslo", "The tool says: rain in Rome"]
+
+both_ways = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+
+
+def complete(request):
+    """Calls the first tool with the user's last word, and then repeats the tool's result."""
+    last = request["messages"][-1]
+    if last["role"] == "tool":
+        message, reason = {"content": f"The tool says: {last['content']}"}, "stop"
+    else:
+        arguments = json.dumps({"city": last["content"].split()[-1]})
+        function = {"name": request["tools"][0]["function"]["name"], "arguments": arguments}
+        call = {"id": f"call_{len(request['messages'])}", "type": "function", "function": function}
+        message, reason = {"content": None, "tool_calls": [call]}, "tool_calls"
+    return {"choices": [{"message": message, "finish_reason": reason}]}
+
+
+@pytest.fixture
+def peers(start_recorder):
+    def respond(call):
+        if call.path == "/llm":
+            return complete(call.body)
+        return (500, "it broke") if call.body["input"] == "fail" else f"{call.path[1:]} answers"
+
+    return start_recorder(respond)
+
+
+@pytest.fixture
+def router(start_router, peers, monkeypatch):
+    """Starts a router, and points every client at it through the usual environment variables."""
+    router = start_router(keys=[{"name": "ops", "key": KEY, "role": "admin"}])
+    router.register("billing", f"{peers.url}/billing", description="Invoices and refunds")
+    router.register("weather", f"{peers.url}/weather", description="Weather forecasts")
+    llm = {"protocol": "openai", "model": "m", "description": "Writes poems"}
+    router.register("llm", f"{peers.url}/llm", **llm)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{router.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    # The Agents SDK would otherwise send its traces to OpenAI.
+    sdk.set_tracing_disabled(True)
+    return router
+
+
+def assert_follow_up_reached_weather(peers):
+    history = peers.calls[-1].body["history"]
+    assert history[-1] == {"role": "assistant", "content": "weather answers", "agent": "weather"}
+
+
+@both_ways
+def test_openai_makes_a_whole_tool_call_round_trip_in_each_of_two_turns(router, stream):
+    tools = [{"type": "function", "function": {"name": "weather", "strict": True}}]
+    messages, answers = [], []
+    with openai.OpenAI(_strict_response_validation=True) as client:
+
+        def send():
+            request = {"model": "agent/llm", "messages": messages, "tools": tools}
+            if not stream:
+                return client.chat.completions.create(**request).choices[0]
+            with client.chat.completions.stream(**request) as events:
+                return events.get_final_completion().choices[0]
+
+        for question in TOOL_TURNS:
+            messages.append({"role": "user", "content": question})
+            choice = send()
+            (call,) = choice.message.tool_calls
+            assert choice.finish_reason == "tool_calls"
+            result = f"rain in {json.loads(call.function.arguments)['city']}"
+            messages += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": result}]
+            messages.append(send().message)
+            answers.append(messages[-1].content)
+    assert answers == TOOL_ANSWERS
+
+
+def test_responses_and_their_events_match_the_openai_clients_own_types(router):
+    tools = [{"type": "function", "name": "weather", "parameters": {}, "strict": False}]
+    with openai.OpenAI(_strict_response_validation=True) as client:
+        request = {"model": "router", "input": TWO_TURNS[0], "metadata": {"plan": "pro"}}
+        assert client.responses.create(**request).output_text == "weather answers"
+        with client.responses.stream(**request) as events:
+            assert events.get_final_response().output_text == "weather answers"
+        with client.responses.stream(model="agent/llm", input="Oslo", tools=tools) as events:
+            (call,) = events.get_final_response().output
+        assert (call.name, call.arguments) == ("weather", '{"city": "Oslo"}')
+        with pytest.raises(openai.APIError, match="no selected agent answered"):
+            list(client.responses.create(model="agent/billing", input="fail", stream=True))
+
+
+def run_agent(agent, turns, stream):
+    async def chat():
+        items, answers = [], []
+        for turn in turns:
+            items.append({"role": "user", "content": turn})
+            if stream:
+                result = sdk.Runner.run_streamed(agent, items)
+                async for _ in result.stream_events():
+                    pass
+            else:
+                result = await sdk.Runner.run(agent, items)
+            items = result.to_input_list()
+            answers.append(result.final_output)
+        return answers
+
+    return asyncio.run(chat())
+
+
+@both_ways
+def test_the_agents_sdk_holds_a_chat_with_the_router(router, peers, stream):
+    agent = sdk.Agent(name="Assistant", instructions="Be brief.", model="router")
+    assert run_agent(agent, TWO_TURNS, stream) == ["weather answers"] * 2
+    assert_follow_up_reached_weather(peers)
+
+
+@both_ways
+def test_the_agents_sdk_runs_the_tools_that_an_agent_calls(router, stream):
+    @sdk.function_tool
+    def weather(city: str) -> str:
+        return f"rain in {city}"
+
+    agent = sdk.Agent(name="Assistant", model="openai/agent/llm", tools=[weather])
+    assert run_agent(agent, TOOL_TURNS, stream) == TOOL_ANSWERS
+
+
+def test_the_agents_sdk_hands_off_to_an_http_agent_once_the_tool_calls_are_removed(router):
+    billing = sdk.Agent(name="Billing", model="openai/agent/billing")
+
+    def triage(handoff):
+        return sdk.Agent(name="Triage", model="openai/agent/llm", handoffs=[handoff])
+
+    filtered = sdk.handoff(billing, input_filter=remove_all_tools)
+    assert run_agent(triage(filtered), ["A refund"], stream=False) == ["billing answers"]
+    with pytest.raises(openai.BadRequestError, match="is a tool result"):
+        run_agent(triage(billing), ["A refund"], stream=False)
+
+
+@pytest.fixture(scope="module")
+def vercel():
+    """Returns a function that holds a chat through the Vercel AI SDK, and returns the answers."""
+    npm = installs.debian("npm", "npm")
+    files = [CLIENTS / name for name in [".npmrc", "package.json", "package-lock.json", "vercel.mjs"]]
+
+    def make(folder):
+        folder.mkdir()
+        for file in files:
+            shutil.copy(file, folder)
+        installs.call(npm, "ci", "--prefix", folder, "--no-audit", "--no-fund")
+
+    folder = installs.once("vercel", "".join(file.read_text() for file in files), make)
+
+    def chat(**options):
+        command = ["node", folder / "vercel.mjs", json.dumps(options)]
+        return json.loads(subprocess.check_output(command, timeout=120))
+
+    return chat
+
+
+@both_ways
+def test_the_vercel_ai_sdk_holds_a_chat_with_the_router(router, peers, vercel, stream):
+    assert vercel(model="router", turns=TWO_TURNS, stream=stream) == ["weather answers"] * 2
+    assert_follow_up_reached_weather(peers)
+
+
+@both_ways
+def test_the_vercel_ai_sdk_runs_the_tools_that_an_agent_calls(router, vercel, stream):
+    assert vercel(model="agent/llm", turns=TOOL_TURNS, tools=True, stream=stream) == TOOL_ANSWERS
+
+
+@both_ways
+def test_the_vercel_ai_sdk_calls_a_failed_agent_once_with_no_retries(router, peers, vercel, stream):
+    (answer,) = vercel(model="agent/billing", turns=["fail"], maxRetries=0, stream=stream)
+    assert "no selected agent answered" in answer["error"]
+    assert len(peers.calls) == 1
