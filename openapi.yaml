@@ -18,7 +18,8 @@ paths:
         Asks the decision model which agents should get the input, calls them, and returns their
         outputs. With `stream`, the reply is server-sent events: `decision`; `delta` (`agent`, `text`)
         as text arrives; `result` for each agent, with its `output`; and finally `done`, which holds the
-        whole reply, or `error`, which holds the problem.
+        whole reply, or `error`, which holds the problem. With `fallback_on_unavailable`, a second
+        `decision` announces the fallback agent.
       operationId: route
       requestBody:
         content:
@@ -1062,8 +1063,10 @@ paths:
       - OpenAI-compatible
       summary: Route a chat
       description: |-
-        Routes on the last user message, with the earlier messages as history. System messages go to
-        the agents, and not to the decision model. Fields that are not listed here are ignored.
+        Routes on the text of the last user message, with the earlier messages as history. System
+        messages go to the agents, and not to the decision model. Tools, images and a response format
+        are passed on if one agent with the protocol `openai` is selected. Fields that are not listed
+        here are ignored.
       operationId: create_chat_completion
       parameters:
       - name: X-Conversation-Id
@@ -1091,7 +1094,114 @@ paths:
               schema:
                 $ref: '#/components/schemas/ServerSentEvent'
         '400':
-          description: The request is not valid
+          description: The request is not valid, or the selected agents cannot honour it
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '404':
+          description: '`model_not_found`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '408':
+          description: '`request_timeout`: the request body arrived too slowly'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '409':
+          description: '`no_agents`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '413':
+          description: '`too_large`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '502':
+          description: '`decision_failed` or `agents_failed`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '504':
+          description: '`decision_timeout` or `agents_failed`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '508':
+          description: '`routing_loop`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+  /v1/responses:
+    post:
+      tags:
+      - OpenAI-compatible
+      summary: Route a chat in the Responses format
+      description: |-
+        Does the same as `POST /v1/chat/completions`. The router stores no responses, so each request
+        holds the whole chat or names a conversation in its header. Fields that are not listed here are
+        ignored.
+      operationId: create_response
+      parameters:
+      - name: X-Conversation-Id
+        in: header
+        description: The same as `conversation_id`
+        required: false
+        schema:
+          type:
+          - string
+          - 'null'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/OpenAiResponseRequest'
+        required: true
+      responses:
+        '200':
+          description: A response, with the router's `decision` as an extra field
+          content:
+            application/json:
+              schema:
+                type: object
+            text/event-stream:
+              schema:
+                $ref: '#/components/schemas/ServerSentEvent'
+        '400':
+          description: The request is not valid, or the selected agents cannot honour it
           content:
             application/json:
               schema:
@@ -1624,6 +1734,7 @@ components:
       - no_match
       - no_agents
       - decision_failed
+      - agent_unavailable
     FieldError:
       type: object
       description: One invalid value.
@@ -1715,7 +1826,17 @@ components:
                 type: string
                 example: user
               content:
-                description: Text, or a list of text parts.
+                description: Text, or a list of parts.
+              tool_calls:
+                type:
+                - array
+                - 'null'
+                items:
+                  type: object
+              tool_call_id:
+                type:
+                - string
+                - 'null'
           minItems: 1
         stream:
           type:
@@ -1730,6 +1851,44 @@ components:
                 - boolean
                 - 'null'
           - type: 'null'
+        user:
+          description: The agents get this as `context.user`.
+        metadata:
+          description: The agents get this as `context.metadata`.
+        tools:
+          type:
+          - array
+          - 'null'
+          items: {}
+        tool_choice: {}
+        parallel_tool_calls:
+          type:
+          - boolean
+          - 'null'
+        response_format: {}
+        n:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: More than 1 is refused.
+        logprobs:
+          description: True is refused.
+        modalities:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: '`audio` is refused.'
+        functions:
+          type:
+          - array
+          - 'null'
+          items: {}
+          description: Left out with a warning. Use `tools`.
+        function_call:
+          description: Naming a function is refused. Use `tool_choice`.
       example:
         model: router
         messages:
@@ -1757,6 +1916,11 @@ components:
               - 'null'
             code:
               type: string
+            detail:
+              type:
+              - string
+              - 'null'
+              description: If an agent failed, the whole cause. It may quote the agent, so it is not for end users.
     OpenAiModel:
       type: object
       required:
@@ -1788,6 +1952,65 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/OpenAiModel'
+    OpenAiResponseRequest:
+      type: object
+      required:
+      - model
+      - input
+      properties:
+        model:
+          type: string
+          description: '`router`, `router/NAME` for a named router, or `agent/NAME` for one agent.'
+        input:
+          description: Text, or a list of items.
+        instructions:
+          type:
+          - string
+          - 'null'
+          description: A system message for the agents.
+        stream:
+          type:
+          - boolean
+          - 'null'
+        store:
+          type:
+          - boolean
+          - 'null'
+          description: Unless this is false, the answer is kept in memory for a later `item_reference`.
+        user:
+          description: The agents get this as `context.user`.
+        metadata:
+          description: The agents get this as `context.metadata`.
+        tools:
+          type:
+          - array
+          - 'null'
+          items:
+            type: object
+          description: Only functions are passed on.
+        tool_choice: {}
+        parallel_tool_calls:
+          type:
+          - boolean
+          - 'null'
+        text:
+          type:
+          - object
+          - 'null'
+        previous_response_id:
+          description: Refused.
+        conversation:
+          description: Refused.
+        prompt:
+          description: Refused.
+        background:
+          type:
+          - boolean
+          - 'null'
+          description: True is refused.
+      example:
+        model: router
+        input: I was charged twice
     Outcome:
       type: object
       description: 'A routed request: the decision, and what the agents answered.'
@@ -2064,6 +2287,11 @@ components:
           - string
           - 'null'
           description: The agent to call when there is no candidate, no agent is selected, or every model fails.
+        fallback_on_unavailable:
+          type:
+          - boolean
+          - 'null'
+          description: Also calls the `fallback_agent` when none of the selected agents received the request.
         choice_question:
           type:
           - string
@@ -2131,7 +2359,9 @@ components:
       properties:
         event:
           type: string
-          description: 'On `/route`: `decision`, `delta`, `result`, and finally `done` or `error`.'
+          description: |-
+            On `/route`: `decision`, `delta`, `result`, and finally `done` or `error`. On
+            `/v1/responses`: the `type` of the data.
         data:
           type: string
           description: JSON on one line. A chat completion ends with `[DONE]`.

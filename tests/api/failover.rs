@@ -142,11 +142,11 @@ async fn a_stream_announces_the_fallback_agent_and_a_chat_shows_only_its_answer(
 #[tokio::test]
 async fn the_unavailable_agents_failure_is_still_recorded() {
     let (app, _agents, _running) = setup(CONFIG).await;
-    let id = app.route(json!({"input": "down=0.9"})).await["id"].take();
-    let logged = app.get("/decisions").await.text;
-    assert!(
-        logged.contains(id.as_str().unwrap()) && logged.contains("agent_unreachable"),
-        "{logged}"
+    app.route(json!({"input": "down=0.9"})).await;
+    let logged = &app.get("/decisions").await.expect(200)["decisions"][0];
+    assert_eq!(
+        json!([logged["failed"], logged["selected"]]),
+        json!([["down"], ["human"]])
     );
     let metrics = app.get("/metrics").await.text;
     let counts_failure = |line: &str| {

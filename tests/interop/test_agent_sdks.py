@@ -6,10 +6,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import agents as sdk
 import openai
 import pytest
 from agents.extensions.handoff_filters import remove_all_tools
+
+import agents as sdk
 from harness import installs
 
 CLIENTS = Path(__file__).parent / "clients"
@@ -83,7 +84,10 @@ def test_openai_makes_a_whole_tool_call_round_trip_in_each_of_two_turns(router, 
             (call,) = choice.message.tool_calls
             assert choice.finish_reason == "tool_calls"
             result = f"rain in {json.loads(call.function.arguments)['city']}"
-            messages += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": result}]
+            messages += [
+                choice.message,
+                {"role": "tool", "tool_call_id": call.id, "content": result},
+            ]
             messages.append(send().message)
             answers.append(messages[-1].content)
     assert answers == TOOL_ANSWERS
@@ -103,8 +107,11 @@ def test_responses_and_their_events_match_the_openai_clients_own_types(router):
             list(client.responses.create(model="agent/billing", input="fail", stream=True))
 
 
-def run_agent(agent, turns, stream):
-    async def chat():
+@pytest.fixture(scope="module")
+def run_agent():
+    """Returns a function that holds a chat through the Agents SDK, and returns the answers."""
+
+    async def chat(agent, turns, stream):
         items, answers = [], []
         for turn in turns:
             items.append({"role": "user", "content": turn})
@@ -118,18 +125,20 @@ def run_agent(agent, turns, stream):
             answers.append(result.final_output)
         return answers
 
-    return asyncio.run(chat())
+    # The SDK keeps one connection pool, which works only on the loop that first used it.
+    with asyncio.Runner() as runner:
+        yield lambda agent, turns, stream: runner.run(chat(agent, turns, stream))
 
 
 @both_ways
-def test_the_agents_sdk_holds_a_chat_with_the_router(router, peers, stream):
+def test_the_agents_sdk_holds_a_chat_with_the_router(router, peers, run_agent, stream):
     agent = sdk.Agent(name="Assistant", instructions="Be brief.", model="router")
     assert run_agent(agent, TWO_TURNS, stream) == ["weather answers"] * 2
     assert_follow_up_reached_weather(peers)
 
 
 @both_ways
-def test_the_agents_sdk_runs_the_tools_that_an_agent_calls(router, stream):
+def test_the_agents_sdk_runs_the_tools_that_an_agent_calls(router, run_agent, stream):
     @sdk.function_tool
     def weather(city: str) -> str:
         return f"rain in {city}"
@@ -138,7 +147,7 @@ def test_the_agents_sdk_runs_the_tools_that_an_agent_calls(router, stream):
     assert run_agent(agent, TOOL_TURNS, stream) == TOOL_ANSWERS
 
 
-def test_the_agents_sdk_hands_off_to_an_http_agent_once_the_tool_calls_are_removed(router):
+def test_the_agents_sdk_hands_off_to_an_http_agent_without_the_tool_calls(router, run_agent):
     billing = sdk.Agent(name="Billing", model="openai/agent/billing")
 
     def triage(handoff):
@@ -154,7 +163,9 @@ def test_the_agents_sdk_hands_off_to_an_http_agent_once_the_tool_calls_are_remov
 def vercel():
     """Returns a function that holds a chat through the Vercel AI SDK, and returns the answers."""
     npm = installs.debian("npm", "npm")
-    files = [CLIENTS / name for name in [".npmrc", "package.json", "package-lock.json", "vercel.mjs"]]
+    files = [
+        CLIENTS / name for name in [".npmrc", "package.json", "package-lock.json", "vercel.mjs"]
+    ]
 
     def make(folder):
         folder.mkdir()

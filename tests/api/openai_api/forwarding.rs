@@ -68,9 +68,9 @@ async fn choice(app: &TestApp, request: Value) -> (Value, Value) {
 async fn an_openai_agents_tool_calls_come_back_and_their_results_return_to_it_without_a_decision() {
     let Setup {
         app, model, llm, ..
-    } = setup().await;
+    } = &setup().await;
     let options = json!({"tools": tools(), "tool_choice": "required", "parallel_tool_calls": true});
-    let (first, _) = choice(&app, with(chat("router", "other_llm=0.9"), options.clone())).await;
+    let (first, _) = choice(app, with(chat("router", "other_llm=0.9"), options.clone())).await;
     assert_eq!(first["finish_reason"], "tool_calls");
     assert_eq!(
         first["message"],
@@ -86,7 +86,7 @@ async fn an_openai_agents_tool_calls_come_back_and_their_results_return_to_it_wi
     ]
     .concat();
     let (second, decision) = choice(
-        &app,
+        app,
         with(routed(messages.clone()), json!({"tools": tools()})),
     )
     .await;
@@ -104,8 +104,8 @@ async fn an_openai_agents_tool_calls_come_back_and_their_results_return_to_it_wi
 
 #[tokio::test]
 async fn a_tool_result_for_a_call_that_another_replica_made_is_routed_again_with_a_warning() {
-    let Setup { app, .. } = setup().await;
-    let (answer, decision) = choice(&app, routed(tool_round("llm=0.9"))).await;
+    let Setup { app, .. } = &setup().await;
+    let (answer, decision) = choice(app, routed(tool_round("llm=0.9"))).await;
     assert_eq!(answer["message"]["content"], "got: sun");
     assert!(
         decision["warnings"][0]
@@ -117,7 +117,7 @@ async fn a_tool_result_for_a_call_that_another_replica_made_is_routed_again_with
 
 #[tokio::test]
 async fn a_tool_round_trip_is_one_turn_of_a_stored_conversation() {
-    let Setup { app, llm, .. } = setup().await;
+    let Setup { app, llm, .. } = &setup().await;
     for messages in [
         vec![user("plain=0.9")],
         vec![user("llm=0.9")],
@@ -144,25 +144,25 @@ async fn a_tool_round_trip_is_one_turn_of_a_stored_conversation() {
 async fn a_message_with_an_image_is_routed_on_its_text_and_forwarded_whole() {
     let Setup {
         app, model, llm, ..
-    } = setup().await;
+    } = &setup().await;
     let messages =
         json!([user("hi"), {"role": "assistant", "content": "Hello"}, with_image("llm=0.9")]);
     assert_eq!(
-        answer(&app, routed(messages.clone())).await,
+        answer(app, routed(messages.clone())).await,
         "got: a picture"
     );
     assert_eq!(llm.last().json["messages"], messages);
     assert!(!model.last().text.contains("base64"));
 
     let request = json!({"model": "agent/llm", "messages": [with_image("")]});
-    assert_eq!(answer(&app, request).await, "got: a picture");
+    assert_eq!(answer(app, request).await, "got: a picture");
 }
 
 #[tokio::test]
 async fn what_the_selected_agents_cannot_honour_is_refused_before_any_is_called() {
     let Setup {
         app, llm, plain, ..
-    } = setup().await;
+    } = &setup().await;
     let forced = json!({"tools": tools(), "tool_choice": "required"});
     let named = json!({"tools": tools(), "tool_choice": {"type": "function", "function": {"name": "weather"}}});
     let as_json = json!({"response_format": {"type": "json_object"}});
@@ -210,7 +210,7 @@ async fn what_the_selected_agents_cannot_honour_is_refused_before_any_is_called(
         ),
     ] {
         assert_eq!(
-            refused_field(&app, CHAT, request.clone()).await,
+            refused_field(app, CHAT, request.clone()).await,
             field,
             "{request}"
         );
@@ -220,7 +220,7 @@ async fn what_the_selected_agents_cannot_honour_is_refused_before_any_is_called(
 
 #[tokio::test]
 async fn what_an_agent_can_do_without_is_named_in_a_warning() {
-    let Setup { app, .. } = setup().await;
+    let Setup { app, .. } = &setup().await;
     let after = |earlier: Vec<Value>| routed([earlier, vec![user("plain=0.9")]].concat());
     for (request, left_out) in [
         (
@@ -236,7 +236,7 @@ async fn what_an_agent_can_do_without_is_named_in_a_warning() {
             "tool calls and their results were left out",
         ),
     ] {
-        let (answer, decision) = choice(&app, request).await;
+        let (answer, decision) = choice(app, request).await;
         assert_eq!(answer["message"]["content"], "plain answers");
         assert!(
             decision["warnings"][0].as_str().unwrap().contains(left_out),
@@ -244,15 +244,15 @@ async fn what_an_agent_can_do_without_is_named_in_a_warning() {
         );
     }
     let defaults = json!({"tools": [], "tool_choice": "auto", "n": 1, "logprobs": false, "response_format": {"type": "text"}, "user": null});
-    let (_, decision) = choice(&app, with(after(vec![]), defaults)).await;
+    let (_, decision) = choice(app, with(after(vec![]), defaults)).await;
     assert_eq!(decision["warnings"], Value::Null);
 }
 
 #[tokio::test]
 async fn a_json_format_is_passed_to_an_openai_agent_and_checked_for_any_other() {
-    let Setup { app, llm, .. } = setup().await;
+    let Setup { app, llm, .. } = &setup().await;
     let format = json!({"response_format": {"type": "json_schema", "json_schema": {"name": "n", "schema": {}}}});
-    answer(&app, with(chat("agent/llm", "x"), format.clone())).await;
+    answer(app, with(chat("agent/llm", "x"), format.clone())).await;
     assert_eq!(
         llm.last().json["response_format"],
         format["response_format"]
@@ -260,8 +260,7 @@ async fn a_json_format_is_passed_to_an_openai_agent_and_checked_for_any_other() 
 
     let structured = Mock::start(async |_| json_reply(json!({"total": 3}))).await;
     app.register(structured.named(&["structured"])).await;
-    let (answer, decision) =
-        choice(&app, with(chat("agent/structured", "x"), format.clone())).await;
+    let (answer, decision) = choice(app, with(chat("agent/structured", "x"), format.clone())).await;
     assert_eq!(answer["message"]["content"], r#"{"total":3}"#);
     assert!(
         decision["warnings"][0]
@@ -285,16 +284,16 @@ async fn a_json_format_is_passed_to_an_openai_agent_and_checked_for_any_other() 
 
 #[tokio::test]
 async fn an_answer_that_reached_the_token_limit_says_so() {
-    let Setup { app, .. } = setup().await;
+    let Setup { app, .. } = &setup().await;
     for model in ["agent/llm", "router/many"] {
-        let (answer, _) = choice(&app, chat(model, "plain=0.9 llm=0.9 an essay")).await;
+        let (answer, _) = choice(app, chat(model, "plain=0.9 llm=0.9 an essay")).await;
         assert_eq!(answer["finish_reason"], "length");
     }
 }
 
 #[tokio::test]
 async fn an_agents_files_are_in_the_message_and_its_warnings_in_the_decision() {
-    let Setup { app, .. } = setup().await;
+    let Setup { app, .. } = &setup().await;
     let message = json!({
         "content": "Here it is.", "audio": {},
         "images": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}],
@@ -305,7 +304,7 @@ async fn an_agents_files_are_in_the_message_and_its_warnings_in_the_decision() {
         json!([{"name": "painter", "protocol": "openai", "url": painter.url, "model": "m"}]),
     )
     .await;
-    let (answer, decision) = choice(&app, chat("agent/painter", "x")).await;
+    let (answer, decision) = choice(app, chat("agent/painter", "x")).await;
     assert_eq!(
         answer["message"]["content"],
         "Here it is.\n\n![image/png](data:image/png;base64,AA==)"

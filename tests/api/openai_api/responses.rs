@@ -64,12 +64,12 @@ async fn respond(app: &TestApp, request: Value) -> (Value, Vec<String>) {
 async fn a_text_is_routed_and_answered_in_the_events_that_clients_expect() {
     let Setup {
         app, model, plain, ..
-    } = setup().await;
+    } = &setup().await;
     let request = with(
         ask("router", "plain=0.9"),
         json!({"instructions": "Be terse.", "include": [], "tools": []}),
     );
-    let (response, types) = respond(&app, request).await;
+    let (response, types) = respond(app, request).await;
     assert_eq!(text(&response), "plain answers");
     assert_eq!(response["decision"]["selected"], json!(["plain"]));
     assert_eq!(
@@ -92,7 +92,7 @@ async fn a_text_is_routed_and_answered_in_the_events_that_clients_expect() {
     );
     assert!(!model.last().text.contains("Be terse."));
 
-    let (response, _) = respond(&app, ask("router/many", "nobody")).await;
+    let (response, _) = respond(app, ask("router/many", "nobody")).await;
     assert!(
         text(&response).as_str().unwrap().contains("agent"),
         "{response}"
@@ -101,8 +101,8 @@ async fn a_text_is_routed_and_answered_in_the_events_that_clients_expect() {
 
 #[tokio::test]
 async fn an_earlier_answer_is_attributed_to_its_agent_whether_it_is_repeated_or_referred_to() {
-    let Setup { app, plain, .. } = setup().await;
-    let (first, _) = respond(&app, ask("router", "llm=0.9")).await;
+    let Setup { app, plain, .. } = &setup().await;
+    let (first, _) = respond(app, ask("router", "llm=0.9")).await;
     let message = &first["output"][0];
     for earlier in [
         message.clone(),
@@ -112,7 +112,7 @@ async fn an_earlier_answer_is_attributed_to_its_agent_whether_it_is_repeated_or_
             {"role": "user", "content": "llm=0.9"}, {"type": "reasoning", "id": "rs_1", "summary": []}, earlier,
             {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "plain=0.9"}]},
         ]);
-        respond(&app, ask("router", input)).await;
+        respond(app, ask("router", input)).await;
         assert_eq!(
             plain.last().json["history"][1],
             json!({"role": "assistant", "content": "got: llm=0.9", "agent": "llm"})
@@ -151,9 +151,9 @@ async fn an_answer_can_be_referred_to_only_by_its_key_and_not_after_store_false(
 
 #[tokio::test]
 async fn function_calls_make_a_round_trip_through_an_openai_agent() {
-    let Setup { app, llm, .. } = setup().await;
+    let Setup { app, llm, .. } = &setup().await;
     let options = json!({"tools": [weather_tool(), {"type": "web_search"}], "tool_choice": {"type": "function", "name": "weather"}});
-    let (first, types) = respond(&app, with(ask("router", "llm=0.9"), options)).await;
+    let (first, types) = respond(app, with(ask("router", "llm=0.9"), options)).await;
     assert_eq!(llm.last().json["tools"], tools());
     assert_eq!(
         llm.last().json["tool_choice"],
@@ -183,7 +183,7 @@ async fn function_calls_make_a_round_trip_through_an_openai_agent() {
         {"type": "function_call_output", "call_id": "call_1", "output": [{"type": "input_text", "text": "sun"}]},
     ]);
     let (second, _) = respond(
-        &app,
+        app,
         with(ask("router", input), json!({"tools": [weather_tool()]})),
     )
     .await;
@@ -204,14 +204,14 @@ async fn function_calls_make_a_round_trip_through_an_openai_agent() {
 
 #[tokio::test]
 async fn images_files_and_a_schema_reach_an_openai_agent_in_its_own_format() {
-    let Setup { app, llm, .. } = setup().await;
+    let Setup { app, llm, .. } = &setup().await;
     let input = json!([{"role": "user", "content": [
         {"type": "input_text", "text": "llm=0.9"},
         {"type": "input_image", "image_url": "https://a.test/i.png", "detail": "auto", "file_id": null},
         {"type": "input_file", "filename": "a.pdf", "file_data": "data:application/pdf;base64,AA=="},
     ]}]);
     let format = json!({"text": {"format": {"type": "json_schema", "name": "n", "schema": {}, "strict": true}}});
-    respond(&app, with(ask("router", input), format)).await;
+    respond(app, with(ask("router", input), format)).await;
     let sent = llm.last().json;
     assert_eq!(
         sent["messages"][0]["content"],
@@ -231,7 +231,7 @@ async fn images_files_and_a_schema_reach_an_openai_agent_in_its_own_format() {
 async fn what_cannot_be_honoured_is_refused_under_its_own_name() {
     let Setup {
         app, llm, plain, ..
-    } = setup().await;
+    } = &setup().await;
     let asking = |fields| with(ask("agent/llm", "x"), fields);
     let user = json!({"role": "user", "content": "x"});
     let image = |image: Value| json!([{"role": "user", "content": [with(json!({"type": "input_image"}), image)]}]);
@@ -282,7 +282,7 @@ async fn what_cannot_be_honoured_is_refused_under_its_own_name() {
         ),
     ] {
         assert_eq!(
-            refused_field(&app, RESPONSES, request.clone()).await,
+            refused_field(app, RESPONSES, request.clone()).await,
             field,
             "{request}"
         );
@@ -292,8 +292,8 @@ async fn what_cannot_be_honoured_is_refused_under_its_own_name() {
 
 #[tokio::test]
 async fn an_answer_that_reached_the_token_limit_is_incomplete() {
-    let Setup { app, .. } = setup().await;
-    let (response, types) = respond(&app, ask("agent/llm", "an essay")).await;
+    let Setup { app, .. } = &setup().await;
+    let (response, types) = respond(app, ask("agent/llm", "an essay")).await;
     assert_eq!(
         json!([
             response["status"],

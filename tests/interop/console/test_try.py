@@ -148,7 +148,9 @@ def test_outputs_and_errors_are_shown_as_text_with_every_digit(page, serve, star
 
 def test_files_and_warnings_are_shown_as_text_beside_the_output(page, serve, start_recorder):
     message = {"content": "A cat", "audio": {}, "images": [{"image_url": MARKUP}]}
-    painter = start_recorder(lambda _: {"choices": [{"message": message, "finish_reason": "length"}]})
+    painter = start_recorder(
+        lambda _: {"choices": [{"message": message, "finish_reason": "length"}]}
+    )
     router = serve()
     router.register("painter", painter.url, protocol="openai", model="m")
     page.goto(router.url)
