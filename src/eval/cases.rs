@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 
 use super::files::CsvRow;
 use super::{AgentSet, FileError, TextFile};
+use crate::agent::Content;
 use crate::json;
 use crate::routing::{Request, RouteRequest, Router};
 
@@ -20,6 +21,7 @@ type CaseFields = IndexMap<String, Box<RawValue>>;
 pub(super) struct UncheckedCase {
     line: usize,
     request: CaseFields,
+    other_fields: CaseFields,
     expected: Vec<usize>,
 }
 
@@ -31,9 +33,59 @@ pub(super) struct Case {
     /// Whether the request should move away from the agent that answered last. `None` if the
     /// history names no agent.
     pub switches: Option<bool>,
+    /// The fields or columns that play no part in routing.
+    pub other_fields: CaseFields,
 }
 
-/// Returns the file's cases, and the names of the fields or columns that were ignored.
+impl Case {
+    pub(super) fn expected_names<'a>(&self, agents: &'a AgentSet) -> Vec<&'a str> {
+        self.expected
+            .iter()
+            .map(|&index| agents.name(index))
+            .collect()
+    }
+
+    /// Returns a field as text, or `None` if it is absent, null or empty.
+    pub(super) fn value_of(&self, field: &str, agents: &AgentSet) -> Option<String> {
+        let text = match field {
+            "expected" => self.expected_names(agents).join(", "),
+            "input" => self.request.input.as_str().to_owned(),
+            "decision_input" => self.request.decision_input.as_ref()?.as_str().to_owned(),
+            _ => {
+                let json = self
+                    .other_fields
+                    .get(field)
+                    .filter(|json| json.get() != "null")?;
+                Content::from_json(json).as_str().to_owned()
+            }
+        };
+        (!text.is_empty()).then_some(text)
+    }
+}
+
+/// Returns the name of the field to group by, as the cases spell it. The letter case of CSV column
+/// names is not kept, so that of `wanted` may differ.
+pub(super) fn find_field(wanted: &str, other_fields: &IndexSet<String>) -> Result<String, String> {
+    let known: Vec<&str> = other_fields
+        .iter()
+        .map(String::as_str)
+        .chain(["expected", "input", "decision_input"])
+        .collect();
+    let exact = known.iter().find(|&&name| name == wanted);
+    let found = exact.or_else(|| {
+        known
+            .iter()
+            .find(|name| name.to_lowercase() == wanted.to_lowercase())
+    });
+    found.map(|&name| name.to_owned()).ok_or_else(|| {
+        format!(
+            "has no field or column {wanted:?} for --group-by; use one of: {}",
+            known.join(", ")
+        )
+    })
+}
+
+/// Returns the file's cases, and the names of the fields or columns that play no part in routing.
 pub(super) fn read(
     file: &TextFile,
     agents: &AgentSet,
@@ -55,10 +107,12 @@ pub(super) fn read(
         let unchecked = fields.and_then(|mut request| {
             let expected = parse_expected(request.shift_remove("expected").as_deref(), agents)?;
             let others = request.extract_if(.., |name, _| !REQUEST_FIELDS.contains(&&**name));
-            ignored.extend(others.map(|(name, _)| name));
+            let other_fields: CaseFields = others.collect();
+            ignored.extend(other_fields.keys().cloned());
             Ok(UncheckedCase {
                 line,
                 request,
+                other_fields,
                 expected,
             })
         });
@@ -128,6 +182,7 @@ pub(super) fn check(
                         switches: last.map(|name| !stays(name)),
                         request,
                         expected: unchecked.expected,
+                        other_fields: unchecked.other_fields,
                     }
                 },
             );

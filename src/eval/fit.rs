@@ -1,7 +1,7 @@
 //! Finds the thresholds that score best on recorded predictions, by grid search. It does no I/O.
 
 use super::Prediction;
-use super::metrics::{PairCounts, Proportion, is_correct};
+use super::metrics::{MeasureCounter, Proportion, is_correct};
 use crate::agent::Threshold;
 use crate::routing::{Mode, RoutingSettings, planner};
 
@@ -32,37 +32,6 @@ pub(super) struct Thresholds {
     /// Each agent's own threshold, by agent index.
     pub per_agent: Vec<Option<Threshold>>,
     pub accept_above: Option<f64>,
-}
-
-/// Accumulates a score over cases.
-#[derive(Default)]
-pub(super) struct ScoreCounter {
-    pairs: PairCounts,
-    correct: usize,
-    cases: usize,
-}
-
-impl ScoreCounter {
-    pub(super) fn add(&mut self, thresholds: &Thresholds, sample: &TuningSample) {
-        let selected = thresholds.select(thresholds.accepted(sample));
-        self.correct += usize::from(is_correct(
-            thresholds.mode,
-            sample.expected,
-            selected.as_deref(),
-        ));
-        self.pairs
-            .add(sample.expected, &selected.unwrap_or_default());
-        self.cases += 1;
-    }
-
-    pub(super) fn score(&self, mode: Mode) -> f64 {
-        let f1 = self
-            .pairs
-            .retrieval()
-            .f1
-            .filter(|_| mode == Mode::Threshold);
-        f1.unwrap_or(self.correct as f64 / self.cases.max(1) as f64)
-    }
 }
 
 /// The thresholds to try. Steps finer than two decimals would only fit noise.
@@ -132,10 +101,24 @@ impl Thresholds {
         is_correct(self.mode, sample.expected, selected.as_deref())
     }
 
+    /// Counts the selection that these thresholds give.
+    pub(super) fn count(&self, sample: &TuningSample, counter: &mut MeasureCounter) {
+        let prediction = self.accepted(sample);
+        let selected = self.select(prediction);
+        counter.add(
+            self.mode,
+            sample.expected,
+            prediction.best(),
+            selected.as_deref(),
+        );
+    }
+
     fn score(&self, samples: &[TuningSample]) -> f64 {
-        let mut counter = ScoreCounter::default();
-        samples.iter().for_each(|sample| counter.add(self, sample));
-        counter.score(self.mode)
+        let mut counter = MeasureCounter::default();
+        samples
+            .iter()
+            .for_each(|sample| self.count(sample, &mut counter));
+        counter.measures().score(self.mode)
     }
 
     /// Sets the shared threshold to the one that scores best.

@@ -8,7 +8,7 @@ use crate::routing::Mode;
 const CALIBRATION_BINS: usize = 10;
 
 /// How many cases in a set meet a condition.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Proportion {
     /// Null if the set is empty.
     pub share: Option<f64>,
@@ -18,13 +18,15 @@ pub(crate) struct Proportion {
 
 impl Proportion {
     pub(super) fn of(matches: impl IntoIterator<Item = bool>) -> Self {
-        let add = |(count, of), matches| (count + usize::from(matches), of + 1);
-        let (count, of) = matches.into_iter().fold((0, 0), add);
-        Self {
-            share: ratio(count, of),
-            count,
-            of,
-        }
+        let mut proportion = Self::default();
+        matches.into_iter().for_each(|it| proportion.add(it));
+        proportion
+    }
+
+    fn add(&mut self, matches: bool) {
+        self.count += usize::from(matches);
+        self.of += 1;
+        self.share = ratio(self.count, self.of);
     }
 }
 
@@ -48,7 +50,7 @@ pub(crate) struct PrecisionRecall {
 }
 
 impl PairCounts {
-    pub(super) fn add(&mut self, expected: &[usize], selected: &[usize]) {
+    fn add(&mut self, expected: &[usize], selected: &[usize]) {
         self.expected += expected.len();
         self.selected += selected.len();
         self.both += selected.iter().filter(|s| expected.contains(s)).count();
@@ -59,6 +61,117 @@ impl PairCounts {
             precision: ratio(self.both, self.selected),
             recall: ratio(self.both, self.expected),
             f1: ratio(2 * self.both, self.expected + self.selected),
+        }
+    }
+}
+
+/// The main measures of a set of cases.
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Measures {
+    pub top1: Proportion,
+    pub end_to_end: Proportion,
+    pub turned_away: Proportion,
+    pub wrongly_turned_away: Proportion,
+    #[serde(flatten)]
+    pub retrieval: PrecisionRecall,
+}
+
+/// One of the [`Measures`].
+pub(crate) struct Measure {
+    /// Its field in the JSON report.
+    pub field: &'static str,
+    pub title: &'static str,
+    pub value: Option<f64>,
+    lower_is_better: bool,
+}
+
+impl Measure {
+    pub(super) fn is_worse_than(&self, other: &Self) -> bool {
+        self.value.zip(other.value).is_some_and(|(own, other)| {
+            if self.lower_is_better {
+                own > other
+            } else {
+                own < other
+            }
+        })
+    }
+}
+
+impl Measures {
+    /// End-to-end accuracy in choice mode, F1 in threshold mode.
+    pub(crate) fn score(&self, mode: Mode) -> f64 {
+        let f1 = self.retrieval.f1.filter(|_| mode == Mode::Threshold);
+        f1.or(self.end_to_end.share).unwrap_or(0.0)
+    }
+
+    pub(crate) fn list(&self) -> [Measure; 7] {
+        let measure = |field, title, value| Measure {
+            field,
+            title,
+            value,
+            lower_is_better: false,
+        };
+        [
+            measure("top1", "Top-1 accuracy", self.top1.share),
+            measure("end_to_end", "End-to-end accuracy", self.end_to_end.share),
+            measure(
+                "turned_away",
+                "Out of scope, rejected",
+                self.turned_away.share,
+            ),
+            Measure {
+                lower_is_better: true,
+                ..measure(
+                    "wrongly_turned_away",
+                    "In scope, rejected",
+                    self.wrongly_turned_away.share,
+                )
+            },
+            measure("precision", "Precision", self.retrieval.precision),
+            measure("recall", "Recall", self.retrieval.recall),
+            measure("f1", "F1", self.retrieval.f1),
+        ]
+    }
+}
+
+/// Accumulates the [`Measures`] over cases.
+#[derive(Default)]
+pub(super) struct MeasureCounter {
+    top1: Proportion,
+    end_to_end: Proportion,
+    turned_away: Proportion,
+    wrongly_turned_away: Proportion,
+    pairs: PairCounts,
+}
+
+impl MeasureCounter {
+    /// `best` is the most probable agent. `selected` is `None` if the case got no decision.
+    pub(super) fn add(
+        &mut self,
+        mode: Mode,
+        expected: &[usize],
+        best: Option<usize>,
+        selected: Option<&[usize]>,
+    ) {
+        let is_rejected = selected.is_some_and(<[usize]>::is_empty);
+        if expected.is_empty() {
+            self.turned_away.add(is_rejected);
+        } else {
+            self.wrongly_turned_away.add(is_rejected);
+            self.top1
+                .add(best.is_some_and(|best| expected.contains(&best)));
+        }
+        self.end_to_end.add(is_correct(mode, expected, selected));
+        self.pairs.add(expected, selected.unwrap_or_default());
+    }
+
+    pub(super) fn measures(&self) -> Measures {
+        Measures {
+            top1: self.top1,
+            end_to_end: self.end_to_end,
+            turned_away: self.turned_away,
+            wrongly_turned_away: self.wrongly_turned_away,
+            retrieval: self.pairs.retrieval(),
         }
     }
 }

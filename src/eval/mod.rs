@@ -9,8 +9,10 @@ mod metrics;
 mod prediction;
 mod proposal;
 mod report;
+mod results;
 mod tune;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agents::AgentSet;
@@ -19,7 +21,7 @@ pub(crate) use files::{FileError, TextFile, decode};
 use indicatif::ProgressBar;
 pub(crate) use metrics::Proportion;
 use prediction::Prediction;
-pub(crate) use report::{MessageCount, Report, Tuning};
+pub(crate) use report::{Comparison, MessageCount, Report, Tuning};
 
 use crate::config::Config;
 use crate::decision::local::LocalSettings;
@@ -45,6 +47,8 @@ pub(crate) enum EvalError {
     NoProbabilities,
     #[error("{0}")]
     Start(String),
+    #[error("cannot write {path}: {1}", path = .0.display())]
+    Write(PathBuf, std::io::Error),
 }
 
 /// What to evaluate.
@@ -56,6 +60,8 @@ pub(crate) struct EvalOptions {
     pub agents: Option<TextFile>,
     pub cases: TextFile,
     pub concurrency: Option<usize>,
+    /// The field or column by whose values the cases are also scored.
+    pub group_by: Option<String>,
     pub tune: bool,
     pub progress: ProgressBar,
 }
@@ -71,6 +77,7 @@ pub(crate) struct Evaluation {
     /// can replace its whole entry.
     first_model_is_default_local: bool,
     concurrency: usize,
+    group_by: Option<String>,
     tune: bool,
     progress: ProgressBar,
 }
@@ -83,7 +90,14 @@ impl Evaluation {
         if agents.specs().len() == 0 {
             return Err(EvalError::NoAgents);
         }
-        let (unchecked, ignored) = cases::read(&options.cases, &agents)?;
+        let (unchecked, mut ignored) = cases::read(&options.cases, &agents)?;
+        let group_by = options
+            .group_by
+            .map(|wanted| cases::find_field(&wanted, &ignored));
+        let group_by = group_by
+            .transpose()
+            .map_err(|error| options.cases.error(error))?;
+        ignored.retain(|name| Some(name) != group_by.as_ref());
         if options.tune && unchecked.len() < tune::MIN_CASES {
             return Err(EvalError::TooFewCases(unchecked.len()));
         }
@@ -115,6 +129,7 @@ impl Evaluation {
                 .map_or("[routing]".into(), |name| format!("[routers.\"{name}\"]")),
             first_model_is_default_local: config.models.first().is_some_and(is_default_local),
             concurrency: options.concurrency.unwrap_or(default_concurrency),
+            group_by,
             tune: options.tune,
             progress: options.progress,
         };
@@ -122,8 +137,13 @@ impl Evaluation {
         Ok(evaluation)
     }
 
-    pub(crate) async fn run(&self) -> Result<Report, EvalError> {
+    /// Each case's result is written to `results` before any tuning, which may still fail.
+    pub(crate) async fn run(&self, results: Option<&Path>) -> Result<Report, EvalError> {
         let predictions = self.predict(&self.router).await;
+        if let Some(path) = results {
+            let written = self.save_results(&predictions, path);
+            written.map_err(|error| EvalError::Write(path.to_owned(), error))?;
+        }
         let mut report = self.report(&predictions);
         if self.tune && report.undecided.count < report.cases {
             report.tuning = Some(self.tune(&predictions, &report).await?);

@@ -120,6 +120,11 @@ impl Prediction {
             .map_or(0.0, |verdict| verdict.confidence)
     }
 
+    /// The selected agents, or `None` if there is no decision.
+    pub(super) fn selection(&self) -> Option<&[usize]> {
+        self.failure.is_none().then_some(&self.selected)
+    }
+
     /// The most probable agent, whether or not it was selected.
     pub(super) fn best(&self) -> Option<usize> {
         let ranked = self.ranked.first().map(|&(index, _)| index);

@@ -1,7 +1,7 @@
 //! Renders the tuned settings as TOML that the user can paste into the config file.
 
 use super::Evaluation;
-use super::report::{Cascade, Tuning};
+use super::report::{Cascade, Comparison, Tuning};
 
 impl Evaluation {
     /// Only lines that are valid in any config file are left uncommented. A setting that belongs
@@ -9,6 +9,9 @@ impl Evaluation {
     /// where to put it.
     pub(super) fn toml(&self, tuning: &Tuning) -> String {
         let mut lines = Vec::new();
+        if tuning.changes_mode {
+            lines.extend(mode_warning(&tuning.measures));
+        }
         let thresholds = [
             ("min_probability", tuning.min_probability),
             ("activation_threshold", tuning.activation_threshold),
@@ -49,4 +52,23 @@ impl Evaluation {
         );
         lines.join("\n") + "\n"
     }
+}
+
+/// The warning is part of the TOML, so that it is pasted along with the setting.
+fn mode_warning(measures: &Comparison) -> Vec<String> {
+    let mut lines = vec![
+        "# This changes choice mode to threshold mode, because some cases expect several agents."
+            .to_owned(),
+    ];
+    for (before, after) in measures.before.list().iter().zip(measures.after.list()) {
+        if let (Some(from), Some(to)) = (before.value, after.value)
+            && after.is_worse_than(before)
+        {
+            let (title, from, to) = (after.title, from * 100.0, to * 100.0);
+            lines.push(format!(
+                "# Worse: {title} goes from {from:.1}% to {to:.1}%."
+            ));
+        }
+    }
+    lines
 }

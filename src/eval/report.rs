@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::metrics::{
-    Latency, PairCounts, PrecisionRecall, Proportion, calibration_error, is_correct,
+    Latency, MeasureCounter, Measures, PairCounts, PrecisionRecall, Proportion, calibration_error,
+    is_correct,
 };
 use super::{Case, Evaluation, Prediction};
 use crate::decision::Usage;
@@ -24,14 +25,15 @@ pub(crate) struct Report {
     /// End-to-end accuracy in choice mode, F1 in threshold mode.
     pub score: f64,
     #[serde(flatten)]
-    pub accuracy: Accuracy,
-    pub turned_away: Proportion,
-    pub wrongly_turned_away: Proportion,
-    #[serde(flatten)]
-    pub retrieval: PrecisionRecall,
+    pub measures: Measures,
     pub calibration_error: Option<f64>,
     pub switches: Accuracy,
     pub stays: Accuracy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_by: Option<String>,
+    /// In the order in which their values first appear.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Group>,
     pub undecided: Proportion,
     pub latency_ms: Option<Latency>,
     pub usage: Usage,
@@ -50,6 +52,17 @@ pub(crate) struct Report {
 pub(crate) struct Accuracy {
     pub top1: Proportion,
     pub end_to_end: Proportion,
+}
+
+/// The cases that have the same value in the field that the report is grouped by.
+#[derive(Serialize)]
+pub(crate) struct Group {
+    /// Null for the cases that have no value.
+    pub value: Option<String>,
+    pub cases: usize,
+    #[serde(flatten)]
+    pub measures: Measures,
+    pub calibration_error: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -102,6 +115,9 @@ pub(crate) struct Tuning {
     pub after: f64,
     /// The held-out score with the agents' own thresholds too, if they improve it.
     pub after_with_agent_thresholds: Option<f64>,
+    /// Whether the proposal would move the router from choice mode to threshold mode.
+    pub changes_mode: bool,
+    pub measures: Comparison,
     /// Null if the current setting scores as well.
     pub min_probability: Option<f64>,
     pub activation_threshold: Option<f64>,
@@ -110,6 +126,27 @@ pub(crate) struct Tuning {
     /// Cases that a model failed on while tuning. They count as wrong.
     pub failures: usize,
     pub toml: String,
+}
+
+/// The main measures under the current settings, and under the tuned ones on held-out cases.
+#[derive(Serialize)]
+pub(crate) struct Comparison {
+    pub before: Measures,
+    pub after: Measures,
+    /// The fields of the measures that get worse.
+    pub worse: Vec<&'static str>,
+}
+
+impl Comparison {
+    pub(super) fn new(before: Measures, after: Measures) -> Self {
+        let pairs = after.list().into_iter().zip(before.list());
+        let worse = pairs.filter(|(after, before)| after.is_worse_than(before));
+        Self {
+            before,
+            after,
+            worse: worse.map(|(after, _)| after.field).collect(),
+        }
+    }
 }
 
 /// The first model's `accept_above`, and how that model performs with it on held-out cases.
@@ -127,33 +164,22 @@ impl Evaluation {
         let mode = self.mode();
         let all = || self.cases.iter().zip(predictions);
         let decided = || all().filter(|(_, prediction)| prediction.failure.is_none());
-        let turned_away = |out_of_scope| {
-            let cases = all().filter(|(case, _)| case.expected.is_empty() == out_of_scope);
-            Proportion::of(cases.map(|(_, t)| t.failure.is_none() && t.selected.is_empty()))
-        };
         let turns = |switches| all().filter(move |(case, _)| case.switches == Some(switches));
-        let mut pairs = PairCounts::default();
         let mut usage = Usage::default();
-        for (case, prediction) in all() {
-            pairs.add(&case.expected, &prediction.selected);
-            usage += prediction.usage;
-        }
-        let overall = accuracy(mode, all());
-        let retrieval = pairs.retrieval();
-        let score = retrieval.f1.filter(|_| mode == Mode::Threshold);
+        predictions
+            .iter()
+            .for_each(|prediction| usage += prediction.usage);
+        let overall = measures(mode, all());
         Report {
             mode,
             cases: predictions.len(),
-            score: score.or(overall.end_to_end.share).unwrap_or(0.0),
-            accuracy: overall,
-            turned_away: turned_away(true),
-            wrongly_turned_away: turned_away(false),
-            retrieval,
-            calibration_error: calibration_error(
-                all().filter_map(|(case, prediction)| calibration_point(mode, case, prediction)),
-            ),
+            score: overall.score(mode),
+            measures: overall,
+            calibration_error: calibration(mode, all()),
             switches: accuracy(mode, turns(true)),
             stays: accuracy(mode, turns(false)),
+            group_by: self.group_by.clone(),
+            groups: self.groups(predictions),
             undecided: Proportion::of(
                 predictions
                     .iter()
@@ -179,6 +205,24 @@ impl Evaluation {
         }
     }
 
+    fn groups(&self, predictions: &[Prediction]) -> Vec<Group> {
+        let Some(field) = &self.group_by else {
+            return Vec::new();
+        };
+        let mut members = IndexMap::<_, Vec<CaseResult>>::new();
+        for (case, prediction) in self.cases.iter().zip(predictions) {
+            let value = case.value_of(field, &self.agents);
+            members.entry(value).or_default().push((case, prediction));
+        }
+        let groups = members.into_iter().map(|(value, results)| Group {
+            value,
+            cases: results.len(),
+            measures: measures(self.mode(), results.iter().copied()),
+            calibration_error: calibration(self.mode(), results.into_iter()),
+        });
+        groups.collect()
+    }
+
     fn models(&self, predictions: &[Prediction]) -> Vec<ModelReport> {
         let stages = self.router.chain.stages().iter().enumerate();
         let reports = stages.map(|(index, stage)| {
@@ -191,7 +235,7 @@ impl Evaluation {
             ModelReport {
                 name: stage.model.name().to_owned(),
                 answered: Proportion::of(predictions.iter().map(is_from_stage)),
-                right: accuracy(self.mode(), answered).end_to_end,
+                right: measures(self.mode(), answered).end_to_end,
                 failures: stage.counts.failures.load(Relaxed),
             }
         });
@@ -255,29 +299,34 @@ impl Evaluation {
     }
 }
 
-fn is_case_correct(mode: Mode, case: &Case, prediction: &Prediction) -> bool {
-    let selected = prediction
-        .failure
-        .is_none()
-        .then_some(&*prediction.selected);
-    is_correct(mode, &case.expected, selected)
+pub(super) fn is_case_correct(mode: Mode, case: &Case, prediction: &Prediction) -> bool {
+    is_correct(mode, &case.expected, prediction.selection())
 }
 
-fn accuracy<'a>(mode: Mode, results: impl Iterator<Item = CaseResult<'a>> + Clone) -> Accuracy {
-    let in_scope = results
-        .clone()
-        .filter(|(case, _)| !case.expected.is_empty());
-    let top_is_expected = |(case, prediction): CaseResult| {
-        prediction
-            .best()
-            .is_some_and(|p| case.expected.contains(&p))
-    };
-    Accuracy {
-        top1: Proportion::of(in_scope.map(top_is_expected)),
-        end_to_end: Proportion::of(
-            results.map(|(case, prediction)| is_case_correct(mode, case, prediction)),
-        ),
+fn measures<'a>(mode: Mode, results: impl Iterator<Item = CaseResult<'a>>) -> Measures {
+    let mut counter = MeasureCounter::default();
+    for (case, prediction) in results {
+        counter.add(
+            mode,
+            &case.expected,
+            prediction.best(),
+            prediction.selection(),
+        );
     }
+    counter.measures()
+}
+
+fn accuracy<'a>(mode: Mode, results: impl Iterator<Item = CaseResult<'a>>) -> Accuracy {
+    let Measures {
+        top1, end_to_end, ..
+    } = measures(mode, results);
+    Accuracy { top1, end_to_end }
+}
+
+fn calibration<'a>(mode: Mode, results: impl Iterator<Item = CaseResult<'a>>) -> Option<f64> {
+    calibration_error(
+        results.filter_map(|(case, prediction)| calibration_point(mode, case, prediction)),
+    )
 }
 
 /// Returns the top agent's probability, and whether that agent was expected. An out-of-scope case

@@ -1,4 +1,4 @@
-//! Proposes settings, and metrics their gain on held-out cases by cross-validation.
+//! Proposes settings, and measures their gain on held-out cases by cross-validation.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
-use super::fit::{ScoreCounter, Thresholds, TuningSample};
-use super::metrics::{PairCounts, Proportion};
-use super::report::{Cascade, Report, Tuning};
+use super::fit::{Thresholds, TuningSample};
+use super::metrics::{MeasureCounter, Proportion};
+use super::report::{Cascade, Comparison, Report, Tuning};
 use super::{EvalError, Evaluation, Prediction};
 use crate::agent::Threshold;
 use crate::decision::{Chain, Stage};
@@ -58,8 +58,8 @@ impl Evaluation {
             thresholds => thresholds.fit_single_model(samples),
         };
 
-        let mut shared_score = ScoreCounter::default();
-        let mut per_agent_score = ScoreCounter::default();
+        let mut shared_counter = MeasureCounter::default();
+        let mut per_agent_counter = MeasureCounter::default();
         // For each held-out case, whether it is correct, if the first model's answer is accepted.
         let mut accepted = Vec::new();
         let folds: Vec<u8> = self
@@ -77,21 +77,24 @@ impl Evaluation {
             let thresholds = fit(&training);
             let per_agent = thresholds.clone().fit_per_agent(&training);
             for sample in &test {
-                shared_score.add(&thresholds, sample);
-                per_agent_score.add(&per_agent, sample);
+                thresholds.count(sample, &mut shared_counter);
+                per_agent.count(sample, &mut per_agent_counter);
                 let confident = thresholds.accepts(sample.first);
                 accepted.push(confident.then(|| thresholds.is_correct(sample)));
             }
         }
 
-        let before = if mode == report.mode {
-            report.score
-        } else {
-            self.f1(current)
-        };
+        let (with_shared, with_per_agent) =
+            (shared_counter.measures(), per_agent_counter.measures());
+        let before = report.measures.score(mode);
         let thresholds = fit(&samples);
-        let after = shared_score.score(mode);
-        let per_agent_helps = per_agent_score.score(mode) > after.max(before);
+        let after = with_shared.score(mode);
+        let per_agent_helps = with_per_agent.score(mode) > after.max(before);
+        let tuned = if per_agent_helps {
+            with_per_agent
+        } else {
+            with_shared
+        };
         // A cascade's score was measured with this threshold, so both are proposed together.
         let shared = thresholds
             .shared()
@@ -114,7 +117,9 @@ impl Evaluation {
             mode,
             before,
             after,
-            after_with_agent_thresholds: per_agent_helps.then(|| per_agent_score.score(mode)),
+            after_with_agent_thresholds: per_agent_helps.then(|| with_per_agent.score(mode)),
+            changes_mode: mode != report.mode && shared.is_some(),
+            measures: Comparison::new(report.measures, tuned),
             min_probability: shared.filter(|_| mode == Mode::Choice),
             activation_threshold: shared.filter(|_| mode == Mode::Threshold),
             agent_thresholds: changed.collect(),
@@ -128,14 +133,6 @@ impl Evaluation {
         };
         tuning.toml = self.toml(&tuning);
         Ok(tuning)
-    }
-
-    fn f1(&self, predictions: &[Prediction]) -> f64 {
-        let mut pairs = PairCounts::default();
-        for (case, prediction) in self.cases.iter().zip(predictions) {
-            pairs.add(&case.expected, &prediction.selected);
-        }
-        pairs.retrieval().f1.unwrap_or(0.0)
     }
 
     fn initial_thresholds(&self, mode: Mode) -> Thresholds {

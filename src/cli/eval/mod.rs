@@ -2,6 +2,7 @@
 
 mod text;
 
+use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,7 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   decision-router eval --agents agents.json --cases cases.jsonl
   decision-router eval --agents agents.json --cases cases.csv --tune
+  decision-router eval --agents agents.json --cases cases.csv --group-by language
   decision-router eval --config router.toml --cases cases.csv --min-score 0.9
 
 A case is {\"input\": \"I was charged twice\", \"expected\": [\"billing\"]}, or a CSV row under the
@@ -36,6 +38,12 @@ pub(super) struct EvalArgs {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+    /// Also score the cases by their value in this field or column
+    #[arg(long, value_name = "FIELD")]
+    group_by: Option<String>,
+    /// Write each case with its result to this file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    save_results: Option<PathBuf>,
     /// Propose settings, and measure their gain on held-out cases. Asks the models up to three times per case
     #[arg(long)]
     tune: bool,
@@ -69,7 +77,9 @@ fn parse_score(text: &str) -> Result<f64, &'static str> {
 impl From<EvalError> for Failure {
     fn from(error: EvalError) -> Self {
         match error {
-            EvalError::Start(_) | EvalError::NoProbabilities => Self::failed(error),
+            EvalError::Start(_) | EvalError::NoProbabilities | EvalError::Write(..) => {
+                Self::failed(error)
+            }
             _ => Self::usage(error),
         }
     }
@@ -84,11 +94,15 @@ pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
         agents: args.agents.as_deref().map(open).transpose()?,
         cases: open(&args.cases)?,
         concurrency: args.concurrency.map(usize::from),
+        group_by: args.group_by.clone(),
         tune: args.tune,
         progress: progress.clone(),
     };
     let evaluation = Evaluation::prepare(options).await?;
-    let report = evaluation.run().await;
+    if let Some(path) = &args.save_results {
+        check_results_file(path, &args)?;
+    }
+    let report = evaluation.run(args.save_results.as_deref()).await;
     progress.finish_and_clear();
     let report = report?;
     if args.json {
@@ -129,6 +143,37 @@ fn load_config(args: &EvalArgs) -> Result<Config, Failure> {
     Ok(config)
 }
 
+/// Finds a mistake before any model is asked, since that may take long and cost money.
+fn check_results_file(path: &Path, args: &EvalArgs) -> Result<(), Failure> {
+    let inputs = [
+        Some(args.cases.as_path()),
+        args.agents.as_deref(),
+        args.shared.config.as_deref().map(Path::new),
+    ];
+    if inputs
+        .into_iter()
+        .flatten()
+        .any(|input| is_same_file(input, path))
+    {
+        return Err(Failure::usage(
+            "--save-results would overwrite a file that eval reads; name another file",
+        ));
+    }
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if path == "-" || matches!(extension.to_str(), Some("csv" | "tsv" | "xlsx")) {
+        return Err(Failure::usage(
+            "--save-results writes a file of JSON Lines; name one such as results.jsonl",
+        ));
+    }
+    let opened = File::options().append(true).create(true).open(path);
+    opened.map_err(|error| EvalError::Write(path.to_owned(), error))?;
+    Ok(())
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    matches!((one.canonicalize(), other.canonicalize()), (Ok(one), Ok(other)) if one == other)
+}
+
 fn save_agents(
     path: &Path,
     source: Option<&Path>,
@@ -140,9 +185,7 @@ fn save_agents(
         .agents
         .specs()
         .flat_map(|spec| spec.headers.exposed());
-    let canonical = |path: &Path| path.canonicalize().ok();
-    if source
-        .is_some_and(|source| canonical(source).is_some() && canonical(source) == canonical(path))
+    if source.is_some_and(|source| is_same_file(source, path))
         && headers.any(|(_, value)| value != REDACTED)
     {
         let message = "--save-agents leaves header values out; name another file than the one given to --agents";
@@ -161,7 +204,7 @@ fn save_agents(
     // Pretty-printing does not reach inside raw values, so each agent stays on one line.
     let text = serde_json::to_string_pretty(&Vec::from_iter(agents)).map_err(Failure::failed)?;
     std::fs::write(path, text + "\n")
-        .map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
+        .map_err(|error| EvalError::Write(path.to_owned(), error).into())
 }
 
 /// Fails if no case was decided, or if the score is below `--min-score`.

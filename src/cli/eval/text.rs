@@ -1,11 +1,13 @@
 //! Renders an evaluation's report as text for the terminal.
 
 use crate::cli::terminal::{Paint, one_line, table};
-use crate::eval::{MessageCount, Proportion, Report, Tuning};
+use crate::eval::{Comparison, MessageCount, Proportion, Report, Tuning};
 use crate::routing::Mode;
 
 /// As many as fit on a screen with the rest of the report. `--json` lists all of them.
 const AGENTS_SHOWN: usize = 15;
+const GROUPS_SHOWN: usize = 30;
+const GROUP_COLUMNS: usize = 40;
 const MESSAGES_SHOWN: usize = 5;
 const SAMPLE_COLUMNS: usize = 84;
 const MESSAGE_COLUMNS: usize = 400;
@@ -36,10 +38,18 @@ pub(super) fn report(report: &Report, paint: Paint) -> String {
     };
     let notes = report.notes.iter();
     let notes = notes.map(|note| format!("  {}\n", one_line(note, MESSAGE_COLUMNS)));
+    let group_by = one_line(
+        report.group_by.as_deref().unwrap_or_default(),
+        GROUP_COLUMNS,
+    );
     let sections = [
         (
             &*format!("{cases} cases, {count} agents, {mode} mode"),
             metrics(report),
+        ),
+        (
+            &*format!("By {group_by}, lowest score first"),
+            groups(report),
         ),
         ("Models", models(report)),
         (agents_title, agents(report)),
@@ -72,17 +82,17 @@ fn metrics(report: &Report) -> String {
     let input = report.usage.input_tokens;
     let output = report.usage.output_tokens;
     let rows = [
-        counted("Top-1 accuracy", report.accuracy.top1),
+        counted("Top-1 accuracy", report.measures.top1),
         counted("  on turns that switch agent", report.switches.top1),
         counted("  on turns that stay", report.stays.top1),
-        counted("End-to-end accuracy", report.accuracy.end_to_end),
+        counted("End-to-end accuracy", report.measures.end_to_end),
         counted("  on turns that switch agent", report.switches.end_to_end),
         counted("  on turns that stay", report.stays.end_to_end),
-        counted("Out of scope, rejected", report.turned_away),
-        if_any("In scope, rejected", report.wrongly_turned_away),
-        retrieval("Precision", report.retrieval.precision),
-        retrieval("Recall", report.retrieval.recall),
-        retrieval("F1", report.retrieval.f1),
+        counted("Out of scope, rejected", report.measures.turned_away),
+        if_any("In scope, rejected", report.measures.wrongly_turned_away),
+        retrieval("Precision", report.measures.retrieval.precision),
+        retrieval("Recall", report.measures.retrieval.recall),
+        retrieval("F1", report.measures.retrieval.f1),
         report
             .calibration_error
             .and_then(|error| plain("Calibration error", format!("{error:.3}"))),
@@ -100,9 +110,54 @@ fn metrics(report: &Report) -> String {
 }
 
 fn table_with_header(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let columns = header.len();
     let header = header.iter().map(ToString::to_string).collect();
     let rows: Vec<_> = std::iter::once(header).chain(rows).collect();
-    table("  ", "lrrrrr", &rows)
+    table("  ", &format!("l{}", "r".repeat(columns - 1)), &rows)
+}
+
+fn groups(report: &Report) -> String {
+    if report.groups.is_empty() {
+        return String::new();
+    }
+    let mut groups: Vec<_> = report.groups.iter().collect();
+    groups.sort_by(|a, b| {
+        a.measures
+            .score(report.mode)
+            .total_cmp(&b.measures.score(report.mode))
+    });
+    let rows = groups.iter().take(GROUPS_SHOWN).map(|group| {
+        let measures = &group.measures;
+        vec![
+            one_line(
+                group.value.as_deref().unwrap_or("(no value)"),
+                GROUP_COLUMNS,
+            ),
+            group.cases.to_string(),
+            percent(measures.top1.share),
+            percent(measures.end_to_end.share),
+            percent(measures.wrongly_turned_away.share),
+            percent(measures.retrieval.f1),
+        ]
+    });
+    let mut text = table_with_header(
+        &[
+            "",
+            "cases",
+            "top-1",
+            "end to end",
+            "in scope, rejected",
+            "F1",
+        ],
+        rows,
+    );
+    if groups.len() > GROUPS_SHOWN {
+        text += &format!(
+            "  and {} more (--json lists all)\n",
+            groups.len() - GROUPS_SHOWN
+        );
+    }
+    text
 }
 
 fn models(report: &Report) -> String {
@@ -164,18 +219,43 @@ fn messages(messages: &[MessageCount]) -> String {
     shown.chain(more).collect()
 }
 
+fn comparison(measures: &Comparison) -> String {
+    let pairs = measures
+        .before
+        .list()
+        .into_iter()
+        .zip(measures.after.list());
+    let known = pairs.filter(|(before, after)| before.value.or(after.value).is_some());
+    let rows = known.map(|(before, after)| {
+        let change = before
+            .value
+            .zip(after.value)
+            .map(|(from, to)| (to - from) * 100.0);
+        let verdict = if measures.worse.contains(&after.field) {
+            "worse"
+        } else {
+            ""
+        };
+        vec![
+            after.title.to_owned(),
+            percent(before.value),
+            percent(after.value),
+            change.map_or("-".into(), |points| format!("{points:+.1}")),
+            verdict.to_owned(),
+        ]
+    });
+    table_with_header(&["", "current", "tuned, held out", "points", ""], rows)
+}
+
 fn tuning(tuning: &Tuning) -> String {
-    let scored = |name: &str, score: f64| {
-        let gain = format!("{:+.1} points", (score - tuning.before) * 100.0);
-        vec![name.to_owned(), percent(score), gain]
-    };
-    let current = format!("Current {}", score_name(tuning.mode));
-    let mut rows = vec![
-        vec![current, percent(tuning.before)],
-        scored("Tuned, on held-out cases", tuning.after),
-    ];
-    let per_agent = tuning.after_with_agent_thresholds;
-    rows.extend(per_agent.map(|score| scored("  with the agents' own thresholds", score)));
+    let mut rows = Vec::new();
+    if tuning.after_with_agent_thresholds.is_some() {
+        let name = score_name(tuning.mode);
+        rows.push(vec![
+            format!("Tuned {name} without the agents' own thresholds"),
+            percent(tuning.after),
+        ]);
+    }
     rows.extend(tuning.cascade.as_ref().map(|cascade| {
         vec![
             format!(
@@ -192,5 +272,7 @@ fn tuning(tuning: &Tuning) -> String {
             tuning.failures.to_string(),
         ]);
     }
-    format!("{}\n{}", table("  ", "lrl", &rows), tuning.toml)
+    let details = (!rows.is_empty()).then(|| table("  ", "lrl", &rows));
+    let parts = [comparison(&tuning.measures)].into_iter().chain(details);
+    Vec::from_iter(parts.chain([tuning.toml.clone()])).join("\n")
 }

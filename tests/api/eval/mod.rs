@@ -1,6 +1,7 @@
 //! Tests of `decision-router eval`, with a mock model that reads its probabilities from the input.
 
 mod files;
+mod groups;
 mod tuning;
 
 use serde_json::{Value, json};

@@ -159,3 +159,32 @@ async fn tuning_maps_a_subset_of_candidates_back_to_their_agents() {
         assert_eq!(fixture.report(&cases, &flags).await["tuning"]["after"], 1.0);
     }
 }
+
+#[tokio::test]
+async fn a_change_of_mode_is_proposed_only_together_with_what_it_makes_worse() {
+    let fixture = Fixture::start().await;
+    let cases = cases(&[
+        (60, "a=0.9 b=0.8", "a,b"),
+        (7, "c=0.3", "c"),
+        (33, "a=0.9 c=0.4", "a"),
+    ]);
+    let tuning = &fixture.report(&cases, "--tune").await["tuning"];
+    let measures = &tuning["measures"];
+    assert!(tuning["after"].as_f64() > tuning["before"].as_f64());
+    assert_eq!(tuning["changes_mode"], true);
+    assert_eq!(
+        measures["worse"],
+        json!(["end_to_end", "wrongly_turned_away"])
+    );
+    assert_eq!(counts(&measures["before"]["end_to_end"]), (100, 100));
+    assert_eq!(counts(&measures["after"]["wrongly_turned_away"]), (7, 100));
+
+    let ran = fixture.eval(&cases, "--tune").await.exits(0);
+    ran.says("End-to-end accuracy 100.0% 93.0% -7.0 worse")
+        .says("# This changes choice mode to threshold mode")
+        .says("# Worse: In scope, rejected goes from 0.0% to 7.0%.");
+    fixture.configure(tuning["toml"].as_str().unwrap());
+    let applied = fixture.report(&cases, "--tune").await;
+    assert_eq!(applied["end_to_end"], measures["after"]["end_to_end"]);
+    assert_eq!(applied["tuning"]["changes_mode"], false);
+}
