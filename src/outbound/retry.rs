@@ -32,6 +32,12 @@ impl Retry {
         if !transient || header("x-should-retry") == Some("false") {
             return Self::Never;
         }
+        Self::from_headers(headers)
+    }
+
+    /// Reads how long a reply asks its client to wait.
+    pub(crate) fn from_headers(headers: &HeaderMap) -> Self {
+        let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
         let scaled = |text: &str, unit: f64| {
             Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok()
         };

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use crate::support::{Mock, Seen, TestApp, routing};
 
 #[tokio::test]
-async fn a_reply_in_latin_1_is_decoded_and_a_binary_reply_is_an_error() {
+async fn a_reply_in_latin_1_is_decoded_and_a_binary_reply_labelled_as_text_is_an_error() {
     let (app, _model, _) = routing("", &[]).await;
     let service = Mock::start(async |seen: Seen| {
         let (kind, body): (_, &[u8]) = match seen.json["input"].as_str().unwrap() {
             "latin" => ("text/plain; charset=ISO-8859-1", b"caf\xe9"),
             "mislabelled" => ("text/plain; charset=ISO-8859-1", "café".as_bytes()),
-            _ => ("image/png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"),
+            _ => ("text/plain", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"),
         };
         ([("content-type", kind)], body)
     })
@@ -182,7 +182,7 @@ async fn a_reply_that_cannot_be_decoded_is_an_error_that_names_the_cause() {
             b"caf\xe9",
             "unknown charset \"klingon\"",
         ),
-        ("image/png; charset=ISO-8859-1", b"\x89PNG\0\0", "not text"),
+        ("text/html; charset=ISO-8859-1", b"\x89PNG\0\0", "not text"),
         ("text/plain", b"\0h\0i", "not text"),
     ];
     for (index, (content_type, body, cause)) in cases.into_iter().enumerate() {

@@ -16,6 +16,7 @@ mod demo;
 mod dispatch;
 mod eval;
 mod faults;
+mod http_agents;
 mod hub;
 mod layers;
 mod library;

@@ -66,6 +66,9 @@ pub(super) struct AddArgs {
     /// http and mcp: a JSON Pointer to the output in the reply
     #[arg(long, value_name = "POINTER")]
     output_pointer: Option<String>,
+    /// http: a JSON Pointer to a value in the reply, which is {{state}} on the agent's next turn
+    #[arg(long, value_name = "POINTER")]
+    state_pointer: Option<String>,
     /// openai: the model to ask for
     #[arg(long, value_name = "NAME")]
     model: Option<String>,

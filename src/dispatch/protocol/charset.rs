@@ -7,12 +7,25 @@ use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use mime::Mime;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 
+use crate::dispatch::{CallError, CallErrorCode};
+use crate::outbound::Redactor;
+
 #[derive(Debug, thiserror::Error)]
 pub(super) enum DecodeError {
     #[error("its reply is not valid {}", .0.name())]
     Malformed(&'static Encoding),
     #[error("its reply declares the unknown charset {0:?} and is not valid UTF-8")]
     UnknownCharset(String),
+}
+
+impl DecodeError {
+    pub(super) fn into_call_error(self, redactor: &Redactor) -> CallError {
+        let message = format!(
+            "{}; text must be in UTF-8, or in the charset that its Content-Type declares",
+            redactor.excerpt(&self.to_string())
+        );
+        CallError::of(CallErrorCode::BadReply, message)
+    }
 }
 
 /// The `charset` parameter of a reply's `Content-Type`.

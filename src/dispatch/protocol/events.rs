@@ -15,10 +15,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
 
+use super::charset::Charset;
 use super::endpoint::AgentEndpoint;
 use crate::dispatch::{CallError, CallErrorCode};
 use crate::json;
-use crate::outbound::{CappedBody, Charge, Lease, ReadError, Response, Retry};
+use crate::outbound::{CappedBody, Charge, Lease, ReadError, Redactor, Response, Retry};
 
 /// How long to wait for the end of a stream after its last event. The end normally follows
 /// immediately, and reading it lets the next call reuse the connection. A server that keeps the
@@ -31,8 +32,10 @@ const STREAM_LENGTH_FACTOR: usize = 64;
 const KEPT_LINE_BYTES: usize = 4 * 1024;
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct SseEvent {
-    pub data: String,
+pub(super) struct SseEvent<Data = String> {
+    pub data: Data,
+    /// Whether the event's name is `error`.
+    pub is_error: bool,
     pub id: Option<String>,
     /// How many milliseconds to wait before resuming the stream.
     pub retry: Option<u64>,
@@ -43,8 +46,8 @@ pub(super) struct SseEvent {
 struct SseParser {
     line: Vec<u8>,
     after_cr: bool,
-    event: SseEvent,
-    ready: VecDeque<SseEvent>,
+    event: SseEvent<Vec<u8>>,
+    ready: VecDeque<SseEvent<Vec<u8>>>,
 }
 
 impl SseParser {
@@ -63,13 +66,19 @@ impl SseParser {
     }
 
     fn end_line(&mut self) {
-        let line = String::from_utf8_lossy(json::without_bom(&self.line));
-        let (field, value) = line.split_once(':').unwrap_or((&line, ""));
-        let value = value.strip_prefix(' ').unwrap_or(value);
+        let line = json::without_bom(&self.line);
+        let mut halves = line.splitn(2, |&byte| byte == b':');
+        let field = halves.next().unwrap_or_default();
+        let value = halves.next().unwrap_or_default();
+        let value = value.strip_prefix(b" ").unwrap_or(value);
         match field {
-            "data" => self.event.data.extend([value, "\n"]),
-            "id" => self.event.id = Some(value.to_owned()),
-            "retry" => self.event.retry = value.parse().ok(),
+            b"data" => {
+                self.event.data.extend_from_slice(value);
+                self.event.data.push(b'\n');
+            }
+            b"event" => self.event.is_error = value == b"error",
+            b"id" => self.event.id = Some(String::from_utf8_lossy(value).into_owned()),
+            b"retry" => self.event.retry = String::from_utf8_lossy(value).parse().ok(),
             _ if line.is_empty() && self.event != SseEvent::default() => {
                 self.event.data.pop();
                 self.ready.push_back(std::mem::take(&mut self.event));
@@ -95,6 +104,33 @@ impl SseParser {
     }
 }
 
+/// Returns the data of each event in a stream that has been read whole.
+pub(super) fn event_data(stream: &str) -> impl Iterator<Item = String> {
+    let mut parser = SseParser::default();
+    let lines = stream.split_inclusive(['\r', '\n']).chain(["\n", "\n"]);
+    lines.filter_map(move |line| {
+        parser.feed(line.as_bytes());
+        String::from_utf8(parser.ready.pop_front()?.data).ok()
+    })
+}
+
+pub(super) fn max_stream_bytes(endpoint: &AgentEndpoint) -> usize {
+    let max_event_bytes = endpoint.client.max_reply_bytes;
+    max_event_bytes.saturating_mul(STREAM_LENGTH_FACTOR)
+}
+
+/// Converts the error from reading a body that is limited to [`max_stream_bytes`].
+pub(super) fn stream_error(error: ReadError) -> CallError {
+    let ReadError::TooLarge(max) = error else {
+        return error.into();
+    };
+    let message = format!(
+        "its stream is longer than {max} bytes ({STREAM_LENGTH_FACTOR} times \
+         limits.max_reply_bytes)"
+    );
+    CallError::of(CallErrorCode::ReplyTooLarge, message)
+}
+
 /// Only the event that is being read is charged. Whoever takes an event must either drop it before
 /// waiting for anything, or charge for it.
 pub(super) struct EventReader {
@@ -103,6 +139,8 @@ pub(super) struct EventReader {
     /// The rest of the last chunk, which is still in the connection's buffer.
     unparsed: Bytes,
     parser: SseParser,
+    charset: Charset,
+    redactor: Redactor,
     charge: Charge,
     max_event_bytes: usize,
     pub is_stream: bool,
@@ -116,9 +154,14 @@ impl EventReader {
         let is_stream =
             media_type.is_some_and(|k| k.trim().eq_ignore_ascii_case("text/event-stream"));
         let max_event_bytes = endpoint.client.max_reply_bytes;
-        let factor = if is_stream { STREAM_LENGTH_FACTOR } else { 1 };
-        let max_body_bytes = max_event_bytes.saturating_mul(factor);
+        let max_body_bytes = if is_stream {
+            max_stream_bytes(endpoint)
+        } else {
+            max_event_bytes
+        };
         Self {
+            charset: Charset::from_headers(response.headers()),
+            redactor: endpoint.redactor.clone(),
             body: Some(CappedBody::new(response, max_body_bytes, lease)),
             unparsed: Bytes::new(),
             parser: SseParser::default(),
@@ -130,11 +173,11 @@ impl EventReader {
 
     pub(super) async fn next_event(&mut self) -> Result<Option<SseEvent>, CallError> {
         if let Some(mut body) = self.body.take_if(|_| !self.is_stream) {
-            let body = body.read_to_end().await?;
-            return Ok(Some(SseEvent {
-                data: String::from_utf8_lossy(json::without_bom(&body)).into_owned(),
+            let whole = SseEvent {
+                data: body.read_to_end().await?,
                 ..SseEvent::default()
-            }));
+            };
+            return self.decode(whole).map(Some);
         }
         while self.parser.ready.is_empty() && self.body.is_some() {
             if self.unparsed.is_empty() {
@@ -144,7 +187,33 @@ impl EventReader {
             }
         }
         self.charge.shrink_to(0);
-        Ok(self.parser.ready.pop_front())
+        self.take_ready()
+    }
+
+    /// Once [`Self::next_event`] has returned `None`, returns the event that was dropped because its
+    /// last line has no terminator. This is for a protocol that has no other way to notice the loss.
+    pub(super) fn unterminated_event(&mut self) -> Result<Option<SseEvent>, CallError> {
+        self.parser.feed(b"\n\n");
+        self.take_ready()
+    }
+
+    fn take_ready(&mut self) -> Result<Option<SseEvent>, CallError> {
+        let event = self.parser.ready.pop_front();
+        event.map(|event| self.decode(event)).transpose()
+    }
+
+    fn decode(&self, event: SseEvent<Vec<u8>>) -> Result<SseEvent, CallError> {
+        let data = self.charset.decode(&event.data);
+        let data = data.map_err(|error| error.into_call_error(&self.redactor))?;
+        if data.len() > self.max_event_bytes {
+            return Err(ReadError::TooLarge(self.max_event_bytes).into());
+        }
+        Ok(SseEvent {
+            data: data.into_owned(),
+            is_error: event.is_error,
+            id: event.id,
+            retry: event.retry,
+        })
     }
 
     async fn read_chunk(&mut self) -> Result<(), CallError> {
@@ -153,20 +222,12 @@ impl EventReader {
         };
         let charged = self.charge.set(self.parser.buffered_bytes());
         charged.map_err(ReadError::from)?;
-        match body.uncharged_chunk().await {
-            Ok(Some(chunk)) => self.unparsed = chunk,
-            Ok(None) => {
+        match body.uncharged_chunk().await.map_err(stream_error)? {
+            Some(chunk) => self.unparsed = chunk,
+            None => {
                 self.body = None;
                 self.parser.end();
             }
-            Err(ReadError::TooLarge(max)) => {
-                let message = format!(
-                    "its stream is longer than {max} bytes ({STREAM_LENGTH_FACTOR} times \
-                     limits.max_reply_bytes)"
-                );
-                return Err(CallError::of(CallErrorCode::ReplyTooLarge, message));
-            }
-            Err(error) => return Err(error.into()),
         }
         Ok(())
     }
@@ -218,7 +279,7 @@ mod tests {
 
     use super::*;
 
-    fn parse<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<SseEvent> {
+    fn parse<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<SseEvent<Vec<u8>>> {
         let mut parser = SseParser::default();
         chunks.into_iter().for_each(|chunk| parser.feed(chunk));
         parser.end();
@@ -227,7 +288,8 @@ mod tests {
 
     fn data(stream: &str) -> Vec<String> {
         let events = parse([stream.as_bytes()]);
-        events.into_iter().map(|event| event.data).collect()
+        let data = events.into_iter().map(|event| event.data);
+        data.map(|data| String::from_utf8(data).unwrap()).collect()
     }
 
     #[test]
@@ -260,7 +322,7 @@ mod tests {
             let stream = events.collect::<String>().replace('\n', &end);
             for at in 0..=stream.len() {
                 let (first, second) = stream.as_bytes().split_at(at);
-                let read: Vec<_> = parse([first, second]).into_iter().map(|e| e.data).collect();
+                let read: Vec<_> = parse([first, second]).into_iter().map(|e| String::from_utf8(e.data).unwrap()).collect();
                 prop_assert_eq!(&read, &texts);
             }
         }

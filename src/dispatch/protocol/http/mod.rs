@@ -1,0 +1,134 @@
+//! Protocol `http`: any service that takes a request and answers with JSON, text, a stream of
+//! records or a file.
+
+mod accepted;
+mod document;
+mod json_lines;
+mod media;
+mod record;
+mod state;
+mod stream;
+
+use reqwest::{Method, StatusCode};
+use serde::Serialize;
+use serde_json::Value;
+
+use self::json_lines::{Detected, JsonLines};
+use self::media::{Media, MediaKind};
+use self::state::StateCapture;
+use self::stream::RecordSource;
+use super::endpoint::{AgentEndpoint, template_failed};
+use super::events::EventReader;
+use crate::agent::AgentSpec;
+use crate::agent::template::JsonTemplate;
+use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply, ReplyParts};
+use crate::json;
+use crate::outbound::{Lease, Response};
+
+pub(super) struct HttpAgent {
+    endpoint: AgentEndpoint,
+    method: Method,
+    body: Option<JsonTemplate>,
+    output_pointer: Option<String>,
+    state_pointer: Option<String>,
+}
+
+/// The body of a request to an agent that has no `body` template.
+#[derive(Serialize)]
+struct DefaultBody<'a> {
+    #[serde(flatten)]
+    call: &'a Call,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<&'a Value>,
+}
+
+impl HttpAgent {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
+        let method = spec
+            .method
+            .as_deref()
+            .and_then(|method| method.parse().ok());
+        Ok(Self {
+            endpoint,
+            method: method.unwrap_or(Method::POST),
+            body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
+            output_pointer: spec.output_pointer.clone(),
+            state_pointer: spec.state_pointer.clone(),
+        })
+    }
+
+    fn request_body(&self, call: &Call) -> Result<Option<Vec<u8>>, CallError> {
+        if let Some(template) = &self.body {
+            return template
+                .render(&|name| call.variable(name))
+                .map(Some)
+                .map_err(template_failed);
+        }
+        Ok((self.method != Method::GET).then(|| {
+            let mut body = Vec::with_capacity(call.input.as_str().len() + 64);
+            let state = call.state.as_ref();
+            json::write(&mut body, &DefaultBody { call, state });
+            body
+        }))
+    }
+
+    async fn read(
+        &self,
+        response: Response,
+        lease: &Lease,
+        deltas: &Deltas,
+        state: &mut StateCapture<'_>,
+    ) -> Result<ReplyParts, CallError> {
+        let endpoint = &self.endpoint;
+        let media = Media::from_headers(response.headers());
+        let pointer = self.output_pointer.as_deref();
+        let Some(pointer) = pointer.filter(|_| media.kind != MediaKind::File) else {
+            let mut reader = endpoint.body(response, lease);
+            let body = if deltas.is_wanted() && media.is_text() {
+                Box::pin(document::read_and_stream(&mut reader, &media, deltas)).await?
+            } else {
+                reader.read_to_end().await?
+            };
+            return document::parts(endpoint, &body, &media, None, state);
+        };
+        let source = if media.kind == MediaKind::Events {
+            RecordSource::Events(EventReader::new(endpoint, response, lease))
+        } else {
+            match JsonLines::detect(endpoint, response, &media, lease).await? {
+                Detected::Records(lines) => RecordSource::Lines(lines),
+                Detected::Document(body) => {
+                    return document::parts(endpoint, &body, &media, Some(pointer), state);
+                }
+            }
+        };
+        let joining = stream::join(endpoint, source, pointer, lease, deltas, state);
+        Box::pin(joining).await
+    }
+}
+
+#[async_trait::async_trait]
+impl AgentCaller for HttpAgent {
+    async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
+        let url = self.endpoint.url(&call)?;
+        let body = self.request_body(&call)?;
+        let request = self
+            .endpoint
+            .request(self.method.clone(), url, body, Some(&call))?;
+        let mut response = call.mark_answer(self.endpoint.send(request).await?);
+        let is_deferred = response.status() == StatusCode::ACCEPTED;
+        let mut unpolled = None;
+        if is_deferred {
+            (response, unpolled) =
+                Box::pin(accepted::wait_for_result(&self.endpoint, response, &call)).await?;
+        }
+        let mut state = StateCapture::new(self.state_pointer.as_deref());
+        let parts = self.read(response, &call.lease, &deltas, &mut state).await;
+        let mut reply = if is_deferred {
+            accepted::into_reply(parts, unpolled)?
+        } else {
+            parts?.into_reply()?
+        };
+        state.attach(&mut reply, call.state, &call.lease)?;
+        Ok(reply)
+    }
+}
