@@ -123,11 +123,15 @@ impl Registry {
             .map(|index| async move { (index, discover(&change.specs[index], &self.rules).await) });
         let mut answers = requests.buffered(CONCURRENT_DISCOVERIES);
         let mut found = Discoveries::new();
-        while let Some((index, answer)) = answers.next().await {
-            let discovery = answer.map_err(|errors| errors.prefixed(&edit.path(index)))?;
-            found.insert((index, change.specs[index].identity()), discovery);
+        let mut invalid = Invalid::default();
+        while !invalid.is_full()
+            && let Some((index, answer)) = answers.next().await
+        {
+            if let Some(discovery) = invalid.part(&edit.path(index), answer) {
+                found.insert((index, change.specs[index].identity()), discovery);
+            }
         }
-        Ok(found)
+        invalid.or(found)
     }
 
     /// Commits the change and publishes its snapshot. Returns `None` if another replica wrote

@@ -263,6 +263,36 @@ async fn an_import_names_the_agents_whose_texts_may_hide_a_secret() {
 }
 
 #[tokio::test]
+async fn an_import_lists_every_invalid_agent_and_then_writes_nothing() {
+    let (app, _model, agents) = routing("", &[]).await;
+    let good = json!({"name": "good", "url": agents.url});
+    let bad = (0..30).map(|n| format!("{}\n", json!({"name": format!("a{n}")})));
+    let ran = import(&app, format!("{good}\n{}", String::from_iter(bad))).await;
+    let ran = ran.exits(2).says("line 31: url is required");
+    assert_eq!(ran.stderr.matches("url is required").count(), 30);
+    ran.says("errors in 30 agents, so nothing was imported");
+    assert_eq!(app.get("/agents/good").await.status, 404);
+}
+
+#[tokio::test]
+async fn an_import_warns_of_a_variable_and_does_not_expand_it() {
+    let (app, _model, agents) = routing("", &[]).await;
+    let agent = json!({
+        "name": "a", "url": agents.url, "headers": {"x-key": "${PATH} ${KEY:-hush}"},
+        "body": {"price": "${{input}}"}, "examples": ["what does ${HOME} mean?"],
+    });
+    let ran = import(&app, agent).await.exits(0);
+    let ran =
+        ran.says("warning: a has ${PATH}, ${KEY} in its headers, which an import does not expand");
+    assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
+    run(&app, "route x").await.exits(0);
+    assert_eq!(agents.last().header("x-key"), Some("${PATH} ${KEY:-hush}"));
+
+    let ran = import(&app, json!({"name": "b", "url": "${URL}"})).await;
+    ran.exits(2).says("b has ${URL} in its url");
+}
+
+#[tokio::test]
 async fn check_warns_of_a_setting_without_effect() {
     let (model, dir) = (Model::start().await, tempfile::tempdir().unwrap());
     let (config, path) = (model.config(), dir.path().join("router.toml"));

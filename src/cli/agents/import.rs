@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::value::RawValue;
 
-use super::upload::Uploader;
+use super::upload::{Tally, Upload, Uploader, label};
 use super::{AgentJson, agent_count, fetch_all, field};
 use crate::agent::{AgentSpec, name_key};
 use crate::cli::client::Client;
@@ -18,7 +18,17 @@ use crate::limits::Limits;
 use crate::outbound::REDACTED;
 
 /// The fields that determine how an agent is called. It cannot work if one of them is redacted.
-const CALL_FIELDS: [&str; 6] = ["url", "body", "output_pointer", "model", "app", "tool"];
+const CALL_FIELDS: [&str; 9] = [
+    "url",
+    "body",
+    "output_pointer",
+    "state_pointer",
+    "system_prompt",
+    "extra_body",
+    "model",
+    "app",
+    "tool",
+];
 /// The fields that determine which requests an agent receives.
 const ROUTING_FIELDS: [&str; 3] = ["description", "examples", "tags"];
 
@@ -57,45 +67,104 @@ pub(super) async fn run(client: &Client, path: &Path) -> Result<(), Failure> {
         lines: HashMap::new(),
         notes: Vec::new(),
     };
-    let steps = records
-        .iter()
-        .map(|r| (r.line, planner.step(r.json, r.line)));
-    let steps = file.collect_results(steps).map_err(Failure::usage)?;
+    let mut steps = Vec::new();
+    let mut invalid = Vec::new();
+    for record in &records {
+        match planner.step(record.json, record.line) {
+            Ok(step) => steps.push((record.line, step)),
+            Err(reason) => invalid.push((record.line, reason)),
+        }
+    }
+    if !invalid.is_empty() {
+        report(&file, &invalid);
+        let message = format!(
+            "the file has errors in {}, so nothing was imported",
+            agent_count(invalid.len())
+        );
+        return Err(Failure::usage(message));
+    }
 
-    let sent = steps
-        .iter()
-        .filter(|it| !matches!(it, ImportStep::Keep | ImportStep::Skip));
-    let mut uploader = Uploader::new(client, sent.count());
-    let (mut created, mut replaced, mut kept, mut skipped) = (0, 0, 0, 0);
-    for step in steps {
-        let count = match step {
-            ImportStep::Create(agent) => {
-                uploader.create(agent);
-                Ok(&mut created)
-            }
-            ImportStep::Discover(agent) => match uploader.discover(&agent).await {
-                Ok(new) => Ok(if new { &mut created } else { &mut kept }),
-                Err(failure) => Err(failure),
-            },
-            ImportStep::Replace(agent) => uploader.put(agent).await.map(|()| &mut replaced),
-            ImportStep::Keep => Ok(&mut kept),
-            ImportStep::Skip => Ok(&mut skipped),
-        };
-        *count.map_err(interrupted)? += 1;
-    }
-    uploader.flush().await.map_err(interrupted)?;
-    drop(uploader);
+    let count = |is_counted: fn(&ImportStep) -> bool| {
+        steps.iter().filter(|(_, step)| is_counted(step)).count()
+    };
+    let kept = count(|step| matches!(step, ImportStep::Keep));
+    let skipped = count(|step| matches!(step, ImportStep::Skip));
+    let mut uploader = Uploader::new(client, steps.len() - kept - skipped);
+    let uploaded = upload_all(&mut uploader, steps).await;
+    let Tally {
+        added,
+        replaced,
+        unchanged,
+        mut refused,
+    } = uploader.finish();
+    refused.sort();
+    report(&file, &refused);
+    uploaded.map_err(interrupted)?;
     planner.notes.iter().for_each(|text| note(text));
+    let unchanged = unchanged + kept;
     print(&format!(
-        "{created} added, {replaced} replaced, {kept} unchanged.\n"
+        "{added} added, {replaced} replaced, {unchanged} unchanged.\n"
     ))?;
-    match skipped {
-        0 => Ok(()),
-        _ => Err(Failure::new(
-            Failure::PARTIAL,
-            format!("{} not imported", agent_count(skipped)),
-        )),
+    let code = match (skipped, refused.len()) {
+        (0, 0) => return Ok(()),
+        (0, all) if all == records.len() => Failure::USAGE,
+        _ => Failure::PARTIAL,
+    };
+    let left_out = agent_count(skipped + refused.len());
+    Err(Failure::new(code, format!("{left_out} not imported")))
+}
+
+async fn upload_all(
+    uploader: &mut Uploader<'_>,
+    steps: Vec<(usize, ImportStep)>,
+) -> Result<(), Failure> {
+    for (line, step) in steps {
+        match step {
+            ImportStep::Create(agent) => uploader.create(Upload { line, agent }),
+            ImportStep::Discover(agent) => uploader.discover(&Upload { line, agent }).await?,
+            ImportStep::Replace(agent) => uploader.replace(&Upload { line, agent }).await?,
+            ImportStep::Keep | ImportStep::Skip => {}
+        }
     }
+    uploader.flush().await
+}
+
+/// Prints each problem with its line in the file.
+fn report(file: &TextFile, problems: &[(usize, String)]) {
+    for (line, message) in problems {
+        note(
+            &file
+                .error(format_args!("line {line}: {message}"))
+                .to_string(),
+        );
+    }
+}
+
+/// The config file expands `${VAR}`, so an agent that is copied from there would be sent that text
+/// in place of its key. Examples are left out, because they quote users.
+fn warn_of_variables(agent: &AgentJson) {
+    for (field, value) in agent.iter().filter(|(field, _)| *field != "examples") {
+        let names = variable_names(value.get());
+        if !names.is_empty() {
+            let variables = Vec::from_iter(names.iter().map(|name| format!("${{{name}}}")));
+            note(&format!(
+                "warning: {} has {} in its {field}, which an import does not expand; write the \
+                 value instead, or define the agent in the config file.",
+                label(agent),
+                variables.join(", "),
+            ));
+        }
+    }
+}
+
+/// Returns the name in each `${NAME}` and `${NAME:-default}`.
+fn variable_names(text: &str) -> IndexSet<&str> {
+    let names = text.split("${").skip(1).filter_map(|after| {
+        let end = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
+        let (name, rest) = after.split_at(end);
+        (!name.is_empty() && (rest.starts_with('}') || rest.starts_with(":-"))).then_some(name)
+    });
+    names.collect()
 }
 
 fn interrupted(failure: Failure) -> Failure {
@@ -113,6 +182,7 @@ impl ImportPlanner {
     fn step(&mut self, json: &RawValue, line: usize) -> Result<ImportStep, String> {
         let mut record: AgentJson =
             serde_json::from_str(json.get()).map_err(|_| "must be a JSON object")?;
+        warn_of_variables(&record);
         let name: String = field(&record, "name");
         let key = name_key(&name);
         if let (Some(line), false) = (self.lines.insert(key.clone(), line), name.is_empty()) {

@@ -42,7 +42,7 @@ Example:
   decision-router agents import agents.json
 
 Agents that are not in the file are left unchanged. Stored headers are kept unless the file gives
-new values. Importing the same file again changes nothing.";
+new values. Importing the same file again changes nothing. ${VAR} is not expanded.";
 
 const EXPORT_EXAMPLES: &str = "\
 Example:

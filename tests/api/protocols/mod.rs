@@ -4,6 +4,8 @@ mod a2a;
 mod adk;
 mod discovery;
 mod mcp;
+mod mcp_results;
+mod mcp_tools;
 mod memory;
 mod openai;
 mod peers;

@@ -4,18 +4,15 @@ use std::sync::Arc;
 
 use rmcp::model::{ProtocolVersion, Tool};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::session::McpSession;
-use super::tool;
+use super::tool::ToolArguments;
 use crate::agent::AgentSpec;
 use crate::dispatch::protocol::Discovery;
 use crate::dispatch::protocol::endpoint::AgentEndpoint;
 use crate::dispatch::{Call, CallError};
 use crate::outbound::without_query;
-
-pub(super) const NEEDS_BODY: &str =
-    r#"has no single string argument for the text; give a body such as {"query": "{{input}}"}"#;
 
 /// How to call the tool. This is stored, so its field names must not change.
 #[derive(Serialize, Deserialize)]
@@ -25,6 +22,24 @@ pub(super) struct ToolMetadata {
     pub text_argument: Option<String>,
     /// Whether some arguments must be repeated in headers, for which rmcp needs the tool list.
     pub mirrors_arguments: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_no_arguments: bool,
+    /// Suggests a body. It is not stored, because an agent that lacks the body it needs is refused.
+    #[serde(skip)]
+    advice: Option<String>,
+}
+
+impl ToolMetadata {
+    /// Checks that the tool can be called by an agent that has no `body`.
+    pub(super) fn check_without_body(&self) -> Result<(), String> {
+        if self.text_argument.is_some() || self.has_no_arguments {
+            return Ok(());
+        }
+        let advice = self.advice.as_deref();
+        Err(advice
+            .unwrap_or("its tool cannot take a sentence alone; give a body")
+            .to_owned())
+    }
 }
 
 pub(super) async fn find_tool(
@@ -45,16 +60,19 @@ pub(super) async fn find_tool(
         .tools()
         .await
         .map_err(|e| with_context("tools/list", e))?;
-    let Some(tool) = tools.iter().find(|tool| tool.name == name) else {
-        let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
+    let Some(tool) = tools.get(name) else {
+        let names: Vec<&str> = tools.keys().map(String::as_str).collect();
         let names = endpoint.excerpt(&names.join(", "));
         return Err(CallError::new(format!(
             "has no tool {name:?}; its tools are [{names}]"
         )));
     };
+    let arguments = ToolArguments::of(&tool.input_schema);
     let metadata = ToolMetadata {
         revision: session.revision.clone(),
-        text_argument: tool::text_argument(&tool.input_schema),
+        text_argument: arguments.text_argument().map(String::from),
+        has_no_arguments: arguments.is_empty(),
+        advice: Some(endpoint.excerpt(&arguments.advice(name))),
         mirrors_arguments: !session.revision.has_initialize()
             && json!(tool.input_schema)
                 .to_string()
@@ -69,21 +87,8 @@ pub(in crate::dispatch::protocol) async fn discover(
 ) -> Result<Discovery, CallError> {
     let (tool, metadata) =
         find_tool(endpoint, spec.tool.as_deref().unwrap_or_default(), None).await?;
-    if spec.body.is_none() && metadata.text_argument.is_none() {
-        let arguments = tool
-            .input_schema
-            .get("properties")
-            .and_then(Value::as_object);
-        let names: Vec<&str> = arguments
-            .into_iter()
-            .flatten()
-            .map(|(name, _)| &**name)
-            .collect();
-        let name = &tool.name;
-        let names = endpoint.excerpt(&names.join(", "));
-        return Err(CallError::new(format!(
-            "its tool {name}({names}) {NEEDS_BODY}"
-        )));
+    if spec.body.is_none() {
+        metadata.check_without_body().map_err(CallError::new)?;
     }
     Ok(Discovery {
         name: Some(tool.name.into()),

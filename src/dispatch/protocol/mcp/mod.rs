@@ -1,10 +1,12 @@
 //! Protocol `mcp`: one tool of a Model Context Protocol server, over Streamable HTTP.
 
+mod content;
 mod discovery;
 mod elicitation;
 mod session;
 mod tool;
 mod transport;
+mod unreadable;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(super) use self::discovery::discover;
-use self::discovery::{NEEDS_BODY, ToolMetadata, find_tool};
+use self::discovery::{ToolMetadata, find_tool};
 use self::elicitation::ElicitationForm;
 use self::session::McpSession;
 use super::discovery_cache::DiscoveryCache;
@@ -80,8 +82,10 @@ impl McpAgent {
         charge: &mut Charge,
     ) -> Result<JsonObject, CallError> {
         let Some(body) = &self.body else {
-            let name = metadata.text_argument.clone();
-            let name = name.ok_or_else(|| template_failed(format!("its tool {NEEDS_BODY}")))?;
+            metadata.check_without_body().map_err(template_failed)?;
+            let Some(name) = metadata.text_argument.clone() else {
+                return Ok(JsonObject::new());
+            };
             let text = prompt::with_previous_outputs(call);
             charge.add(ARGUMENT_COPIES * text.len())?;
             return Ok(JsonObject::from_iter([(name, text.into())]));
@@ -104,14 +108,9 @@ impl McpAgent {
     ) -> Result<Reply, CallError> {
         loop {
             let input_required = match session.call(params.clone()).await? {
-                CallToolResponse::Complete(result) if result.is_error == Some(true) => {
-                    return Err(self
-                        .endpoint
-                        .agent_error("its tool failed", &tool::text(&result)));
-                }
                 CallToolResponse::Complete(result) => {
-                    let output = tool::output(result, self.output_pointer.as_deref())?;
-                    return Ok(Reply::new(output));
+                    let pointer = self.output_pointer.as_deref();
+                    return content::into_reply(&self.endpoint, result, pointer, &call.lease);
                 }
                 CallToolResponse::InputRequired(input_required) => input_required,
                 _ => {

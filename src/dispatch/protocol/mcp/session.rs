@@ -3,9 +3,11 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ClientConfig, ElicitationCapability, ErrorCode,
-    ErrorData, Implementation, ProtocolVersion, ServerCapabilities, ServerPeerInfo, Tool,
+    ErrorData, Implementation, PaginatedRequestParams, ProtocolVersion, ServerCapabilities,
+    ServerPeerInfo, Tool,
 };
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, Peer, RoleClient, RunningService, ServiceError,
@@ -91,10 +93,30 @@ impl McpSession {
         })
     }
 
-    pub(super) async fn tools(&mut self) -> Result<Vec<Tool>, CallError> {
-        let pending = self.peer.list_all_tools_with_max_pages(MAX_TOOL_PAGES);
-        let result = self.state.finished.run_until_cancelled(pending).await;
-        self.map_result(result).map(|list| list.items)
+    /// Returns the server's tools by name. An empty cursor is a valid one, but some servers send it
+    /// to mean that there are no more pages. They then repeat the page, or reject the cursor.
+    pub(super) async fn tools(&mut self) -> Result<IndexMap<String, Tool>, CallError> {
+        let mut tools = IndexMap::new();
+        let mut cursor = None;
+        for _ in 0..MAX_TOOL_PAGES {
+            let params = PaginatedRequestParams::default().with_cursor(cursor.clone());
+            let pending = self.peer.list_tools(Some(params));
+            let result = self.state.finished.run_until_cancelled(pending).await;
+            let page = match self.map_result(result) {
+                Err(_) if cursor.as_deref() == Some("") && self.error_code.take().is_some() => {
+                    return Ok(tools);
+                }
+                page => page?,
+            };
+            let listed = page.tools.into_iter();
+            tools.extend(listed.map(|tool| (tool.name.to_string(), tool)));
+            if page.next_cursor.is_none() || page.next_cursor == cursor {
+                return Ok(tools);
+            }
+            cursor = page.next_cursor;
+        }
+        let message = format!("its tool list has more than {MAX_TOOL_PAGES} pages");
+        Err(CallError::of(CallErrorCode::BadReply, message))
     }
 
     pub(super) async fn call(

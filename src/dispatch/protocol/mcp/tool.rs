@@ -1,12 +1,21 @@
-//! Chooses the tool argument that receives the request's text, and extracts the output from a
-//! tool's result.
+//! Reads a tool's input schema, to find how a request's text can be passed to the tool.
 
-use rmcp::model::{CallToolResult, JsonObject};
-use serde_json::{Value, json};
+use indexmap::IndexSet;
+use rmcp::model::JsonObject;
+use serde_json::Value;
 
-use crate::agent::Content;
-use crate::dispatch::CallError;
-use crate::dispatch::protocol::endpoint::apply_output_pointer;
+use crate::truncate;
+
+/// The usual names of an argument that takes a sentence.
+const SENTENCE_NAMES: [&str; 8] = [
+    "query", "q", "question", "prompt", "message", "text", "input", "request",
+];
+/// The length of a list of names in advice, which must leave room for the suggested body.
+const MAX_LIST_CHARS: usize = 60;
+/// A validation message is truncated, so a longer body is suggested without the list of names.
+const MAX_SHORT_BODY_BYTES: usize = 160;
+/// More values of an enum than advice has room for.
+const MAX_CHOICES: usize = 32;
 
 /// Whether a schema allows the given type. For example, the schema for Python's `str | None` allows
 /// a string.
@@ -17,69 +26,179 @@ pub(super) fn allows_type(schema: &Value, kind: &str) -> bool {
         || listed("anyOf").any(|choice| choice["type"] == kind)
 }
 
-/// Returns the argument that receives a request's text. This is the only required argument or, if
-/// none is required, the only string argument.
-pub(super) fn text_argument(schema: &JsonObject) -> Option<String> {
-    let properties = schema.get("properties")?.as_object()?;
-    let required = schema.get("required").and_then(Value::as_array);
-    let mut candidates: Vec<&str> = required
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .collect();
-    let is_text = |name: &&str| {
-        properties
-            .get(*name)
-            .is_some_and(|s| allows_type(s, "string"))
-    };
-    if candidates.is_empty() {
-        candidates.extend(properties.keys().map(String::as_str).filter(is_text));
+struct Argument<'a> {
+    name: &'a str,
+    schema: &'a Value,
+    is_required: bool,
+    /// The only values that it may have, or none if it is not an enum.
+    choices: Vec<&'a Value>,
+}
+
+impl Argument<'_> {
+    fn takes_text(&self) -> bool {
+        allows_type(self.schema, "string") && self.choices.is_empty()
     }
-    match candidates[..] {
-        [only] if is_text(&only) => Some(only.to_owned()),
-        _ => None,
+
+    /// Returns a value that is valid whatever the request says.
+    fn fixed_value(&self) -> Option<&Value> {
+        let default = self.schema.get("default").filter(|value| !value.is_null());
+        default.or(self.choices.first().copied())
     }
 }
 
-/// Returns the text of a result's content blocks, joined with newlines.
-pub(super) fn text(result: &CallToolResult) -> String {
-    let texts = result.content.iter().filter_map(|block| {
-        if let Some(block) = block.as_text() {
-            return Some(block.text.clone());
+pub(super) struct ToolArguments<'a> {
+    all: Vec<Argument<'a>>,
+    /// Whether the schema may have more arguments than its `properties` shows.
+    is_composed: bool,
+}
+
+impl<'a> ToolArguments<'a> {
+    pub(super) fn of(schema: &'a JsonObject) -> Self {
+        let required = schema.get("required").and_then(Value::as_array);
+        let required = required.into_iter().flatten().filter_map(Value::as_str);
+        let required: IndexSet<&str> = required.collect();
+        let properties = schema.get("properties").and_then(Value::as_object);
+        let mut names: IndexSet<&str> = properties
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| &**name)
+            .collect();
+        names.extend(&required);
+        let argument = |name| {
+            let property = properties.and_then(|all| all.get(name));
+            let property = property.unwrap_or(&Value::Null);
+            Argument {
+                name,
+                schema: property,
+                is_required: required.contains(name),
+                choices: choices(property, schema),
+            }
+        };
+        let composition = ["$ref", "allOf", "anyOf", "oneOf"];
+        Self {
+            all: names.into_iter().map(argument).collect(),
+            is_composed: composition.iter().any(|key| schema.contains_key(*key)),
         }
-        let block = json!(block);
-        let text = block["resource"]["text"].as_str().or(block["uri"].as_str());
-        text.map(String::from)
-    });
-    texts.collect::<Vec<_>>().join("\n")
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.all.is_empty() && !self.is_composed
+    }
+
+    fn required(&self) -> Vec<&Argument<'a>> {
+        self.all.iter().filter(|it| it.is_required).collect()
+    }
+
+    /// Returns the argument that receives a request's text. This is the only required argument or,
+    /// if none is required, the only string argument. An enum cannot receive it.
+    pub(super) fn text_argument(&self) -> Option<&'a str> {
+        let mut candidates = self.required();
+        if candidates.is_empty() {
+            candidates.extend(self.all.iter().filter(|it| it.takes_text()));
+        }
+        match candidates[..] {
+            [only] if only.takes_text() => Some(only.name),
+            _ => None,
+        }
+    }
+
+    /// Explains that the tool needs a `body`, and suggests one.
+    pub(super) fn advice(&self, tool: &str) -> String {
+        let list =
+            |items: Vec<String>| truncate::preview(&items.join(", "), MAX_LIST_CHARS).into_owned();
+        let names = list(self.all.iter().map(|it| it.name.to_owned()).collect());
+        let body = self.suggested_body();
+        let enums = self
+            .all
+            .iter()
+            .filter(|it| it.choices.len() > 1 && body.contains_key(it.name));
+        let enums = enums.map(|it| {
+            let choices = list(it.choices.iter().map(ToString::to_string).collect());
+            format!("; {} is one of {choices}", it.name)
+        });
+        let enums: String = enums.collect();
+        let body = Value::Object(body).to_string();
+        let signature = match body.len() {
+            ..=MAX_SHORT_BODY_BYTES => format!("{tool}({names})"),
+            _ => tool.to_owned(),
+        };
+        format!(
+            "its tool {signature} cannot take a sentence alone; give a body such as {body}{enums}"
+        )
+    }
+
+    /// Returns a template with the required arguments, and with the input wherever it may fit.
+    fn suggested_body(&self) -> JsonObject {
+        let mut shown = self.required();
+        let texts = || self.all.iter().filter(|it| it.takes_text());
+        let named = |name| texts().find(|it| it.name.eq_ignore_ascii_case(name));
+        let open: Vec<_> = shown
+            .iter()
+            .filter(|it| it.fixed_value().is_none())
+            .collect();
+        let sentence = match open[..] {
+            [only] if only.takes_text() => Some(*only),
+            _ => SENTENCE_NAMES.into_iter().find_map(named),
+        };
+        if shown.is_empty() && sentence.is_none() {
+            shown.extend(self.all.iter().find(|it| !it.choices.is_empty()));
+        }
+        let sentence = sentence.or_else(|| texts().next().filter(|_| shown.is_empty()));
+        // An input that is a sentence has no fields.
+        let source = if sentence.is_some() {
+            "context"
+        } else {
+            "input"
+        };
+        let value = |argument: &Argument| match argument.fixed_value() {
+            Some(value) => value.clone(),
+            None => format!("{{{{{source}.{}}}}}", argument.name).into(),
+        };
+        let mut body: JsonObject = shown
+            .iter()
+            .map(|it| (it.name.to_owned(), value(it)))
+            .collect();
+        body.extend(sentence.map(|it| (it.name.to_owned(), "{{input}}".into())));
+        body
+    }
 }
 
-pub(super) fn output(result: CallToolResult, pointer: Option<&str>) -> Result<Content, CallError> {
-    let text = text(&result);
-    let data = result.structured_content.filter(|data| !data.is_null());
-    if pointer.is_some_and(|pointer| !pointer.is_empty()) {
-        // Many tools return their JSON as text, so the pointer is tried on the text too.
-        let in_data = data.and_then(|data| apply_output_pointer(data.into(), pointer).ok());
-        return in_data.map_or_else(
-            || {
-                apply_output_pointer(
-                    Content::from_body(text.trim_start_matches('\u{feff}')),
-                    pointer,
-                )
-            },
-            Ok,
-        );
+/// Returns the values of an enum, or none if the schema allows others too. Pydantic puts an enum
+/// behind a `$ref`, and an optional one inside `anyOf`.
+fn choices<'a>(property: &'a Value, root: &'a JsonObject) -> Vec<&'a Value> {
+    let listed = |schema: &'a Value| {
+        let schema = referenced(schema, root).unwrap_or(schema);
+        let values = schema["enum"].as_array().into_iter().flatten();
+        values.chain(schema.get("const")).filter(|it| !it.is_null())
+    };
+    let direct: Vec<_> = listed(property).take(MAX_CHOICES).collect();
+    if !direct.is_empty() {
+        return direct;
     }
-    Ok(match data {
-        // The Python SDK wraps the string that a tool returns.
-        Some(data) if data != json!({"result": text}) => data.into(),
-        None if text.is_empty() && !result.content.is_empty() => json!(result.content).into(),
-        _ => text.into(),
-    })
+    let branches = ["anyOf", "oneOf", "allOf"].map(|key| property[key].as_array());
+    let branches = branches.into_iter().flatten().flatten();
+    let branches = branches.filter(|branch| branch["type"] != "null");
+    if branches
+        .clone()
+        .any(|branch| listed(branch).next().is_none())
+    {
+        return Vec::new();
+    }
+    branches.flat_map(listed).take(MAX_CHOICES).collect()
+}
+
+fn referenced<'a>(schema: &Value, root: &'a JsonObject) -> Option<&'a Value> {
+    let (group, name) = schema["$ref"]
+        .as_str()?
+        .strip_prefix("#/")?
+        .split_once('/')?;
+    root.get(group)?.get(name)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -87,7 +206,17 @@ mod tests {
         let text = json!({"type": "string"});
         let number = json!({"type": "integer"});
         let optional = json!({"anyOf": [text, {"type": "null"}]});
+        let state = json!({"type": "string", "enum": ["open", "closed"]});
+        let open_ended = json!({"anyOf": [state, text]});
         for (properties, required, expected) in [
+            (json!({"state": state}), json!(["state"]), None),
+            (
+                json!({"state": {"anyOf": [state, {"type": "null"}]}}),
+                json!([]),
+                None,
+            ),
+            (json!({"state": state, "q": text}), json!([]), Some("q")),
+            (json!({"q": open_ended}), json!(["q"]), Some("q")),
             (json!({"q": text, "n": number}), json!([]), Some("q")),
             (json!({"lang": text, "q": text}), json!(["q"]), Some("q")),
             (json!({"q": optional}), Value::Null, Some("q")),
@@ -97,37 +226,55 @@ mod tests {
             (json!({}), json!(["q"]), None),
         ] {
             let schema = json!({"properties": properties, "required": required});
-            let found = text_argument(schema.as_object().unwrap());
-            assert_eq!(found.as_deref(), expected, "{schema}");
+            let found = ToolArguments::of(schema.as_object().unwrap()).text_argument();
+            assert_eq!(found, expected, "{schema}");
         }
     }
 
-    fn output_of(content: Value, data: Value, pointer: Option<&str>) -> Result<Value, CallError> {
-        let result = json!({"content": content, "structuredContent": data});
-        output(serde_json::from_value(result).unwrap(), pointer).map(|output| output.to_value())
-    }
-
     #[test]
-    fn structured_content_is_the_output_unless_it_only_wraps_the_text() {
-        let hi = json!([{"type": "text", "text": "hi"}]);
-        assert_eq!(
-            output_of(hi.clone(), json!({"result": "hi"}), None),
-            Ok(json!("hi"))
-        );
-        assert_eq!(output_of(hi, json!([1]), None), Ok(json!([1])));
-        let image = json!([{"type": "image", "data": "AA==", "mimeType": "image/png"}]);
-        assert_eq!(output_of(image.clone(), Value::Null, None), Ok(image));
-    }
-
-    #[test]
-    fn a_pointer_looks_in_the_structured_content_and_then_in_the_text() {
-        let at = |pointer| {
-            let text = json!([{"type": "text", "text": r#"{"a": 1, "b": 2}"#}]);
-            output_of(text, json!({"a": 3}), Some(pointer)).ok()
-        };
-        assert_eq!(
-            [at("/a"), at("/b"), at("/c")],
-            [Some(json!(3)), Some(json!(2)), None]
-        );
+    fn the_suggested_body_fits_the_schema() {
+        let text = json!({"type": "string"});
+        let number = json!({"type": "integer"});
+        let unit = json!({"$ref": "#/$defs/Unit"});
+        for (properties, required, expected) in [
+            (
+                json!({"unit": unit}),
+                json!(["unit"]),
+                json!({"unit": "km"}),
+            ),
+            (json!({"unit": unit}), json!([]), json!({"unit": "km"})),
+            (json!({"n": number}), json!([]), json!({})),
+            (
+                json!({"a": text, "b": text}),
+                json!([]),
+                json!({"a": "{{input}}"}),
+            ),
+            (
+                json!({"lang": text, "query": text}),
+                json!([]),
+                json!({"query": "{{input}}"}),
+            ),
+            (
+                json!({"place": text, "unit": unit, "n": number}),
+                json!(["place", "unit"]),
+                json!({"place": "{{input}}", "unit": "km"}),
+            ),
+            (
+                json!({"repo": text, "question": text}),
+                json!(["repo", "question"]),
+                json!({"repo": "{{context.repo}}", "question": "{{input}}"}),
+            ),
+            (
+                json!({"repo": text, "n": number}),
+                json!(["repo", "n"]),
+                json!({"repo": "{{input.repo}}", "n": "{{input.n}}"}),
+            ),
+        ] {
+            let definitions = json!({"Unit": {"type": "string", "enum": ["km", "mi"]}});
+            let schema =
+                json!({"properties": properties, "required": required, "$defs": definitions});
+            let body = ToolArguments::of(schema.as_object().unwrap()).suggested_body();
+            assert_eq!(Value::Object(body), expected, "{schema}");
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Method, Request};
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, ErrorData, RequestId,
@@ -20,12 +20,13 @@ use sse_stream::Sse;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::unreadable::replace_unreadable_blocks;
 use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::protocol::endpoint::{AgentEndpoint, leased_body};
 use crate::dispatch::protocol::events::{EventReader, incomplete_reply};
 use crate::dispatch::{Call, CallError};
 use crate::json;
-use crate::outbound::{Charge, Lease, OverBudget, Probe, Response, start_of};
+use crate::outbound::{Charge, Lease, OverBudget, Probe, Response, start_of, without_query};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -144,7 +145,7 @@ impl TransportState {
         let mut response = self.endpoint.send_any_status(request).await?;
         let status = response.status().as_u16();
         let is_discovery = purpose == Purpose::Discover;
-        if status == 400 || (is_discovery && matches!(status, 404..=406 | 415 | 422 | 500 | 501)) {
+        if status == 400 || (is_discovery && matches!(status, 403..=406 | 415 | 422 | 500 | 501)) {
             let error = rpc_error_from(response).await;
             return Ok(PostResponse::Json(
                 ServerJsonRpcMessage::error(error, Some(id)),
@@ -152,7 +153,7 @@ impl TransportState {
             ));
         }
         if !response.status().is_success() {
-            return Err(self.endpoint.status_error(response).await);
+            return Err(self.status_error(response).await);
         }
         if let (Purpose::CallTool, Some(probe)) = (purpose, &self.probe) {
             response.extensions_mut().insert(probe.clone());
@@ -166,6 +167,7 @@ impl TransportState {
         const EXPECTED: &str = "an MCP response to the request";
         let data = events.next().await?.ok_or_else(incomplete_reply)?;
         self.charge_for(&data)?;
+        let data = replace_unreadable_blocks(data);
         let message = match self.endpoint.parse(&data, EXPECTED)? {
             // An error's id may be null, or one that was never sent.
             ServerJsonRpcMessage::Error(error) => {
@@ -179,6 +181,19 @@ impl TransportState {
         Ok(PostResponse::Json(message, session))
     }
 
+    /// Names the target of a redirect, which usually differs from the URL only by a slash.
+    async fn status_error(&self, response: Response) -> CallError {
+        let is_redirect = response.status().is_redirection();
+        let location = response.headers().get(LOCATION).filter(|_| is_redirect);
+        let target = location.and_then(|location| self.url.join(location.to_str().ok()?).ok());
+        let mut error = self.endpoint.status_error(response).await;
+        if let Some(target) = target {
+            let target = self.endpoint.excerpt(&without_query(&target));
+            error.message = format!("{}; it redirects to {target}", error.message);
+        }
+        error
+    }
+
     fn stream(self: &Arc<Self>, events: EventReader) -> EventStream {
         let next = |(state, mut events): (Arc<Self>, EventReader)| async move {
             let event = state.until_finished(events.next_event()).await.ok()??;
@@ -186,7 +201,7 @@ impl TransportState {
             charged.map_err(|error| state.fail(error.into())).ok()?;
             let event = Sse {
                 event: None,
-                data: Some(event.data).filter(|data| !data.is_empty()),
+                data: Some(replace_unreadable_blocks(event.data)).filter(|data| !data.is_empty()),
                 id: event.id,
                 retry: event.retry,
             };
