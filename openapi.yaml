@@ -1227,6 +1227,10 @@ components:
             type: string
           propertyNames:
             type: string
+        oauth2:
+          oneOf:
+          - $ref: '#/components/schemas/ClientCredentials'
+          - type: 'null'
         tags:
           type: array
           items:
@@ -1402,6 +1406,35 @@ components:
       - template_failed
       - circuit_open
       - overloaded
+    ClientCredentials:
+      type: object
+      description: OAuth 2.0 client credentials, with which the router fetches and renews a bearer token.
+      required:
+      - token_url
+      - client_id
+      - client_secret
+      properties:
+        token_url:
+          type: string
+          description: The authorisation server's token endpoint.
+          example: https://login.example.com/oauth/token
+        client_id:
+          type: string
+          example: router
+        client_secret:
+          type: string
+          description: It is read back as `<redacted>`, and writing `<redacted>` keeps the stored value.
+          example: change-me
+        scope:
+          type:
+          - string
+          - 'null'
+          description: The scopes to ask for, separated by spaces.
+        audience:
+          type:
+          - string
+          - 'null'
+          description: The API that the token is for, which some authorisation servers require.
     Conversation:
       type: object
       required:

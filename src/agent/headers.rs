@@ -1,7 +1,7 @@
 //! The HTTP headers that a user configures for an agent or a model. Their values are secrets.
 
 use indexmap::IndexMap;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
@@ -46,6 +46,14 @@ impl Headers {
         let mut value = HeaderValue::from_bytes(text.as_bytes()).ok()?;
         value.set_sensitive(true);
         Some(value)
+    }
+
+    /// Checks that the headers leave room for a token. The error is about the `oauth2` field.
+    pub(crate) fn check_no_authorization(&self) -> Result<(), &'static str> {
+        if self.0.keys().any(|name| AUTHORIZATION == name.as_str()) {
+            return Err("sets the Authorization header, so remove that from headers");
+        }
+        Ok(())
     }
 
     /// Removes a header, whatever its letter case.

@@ -5,6 +5,7 @@ mod content;
 mod headers;
 mod name;
 mod redacted;
+mod secrets;
 mod spec;
 mod stored;
 pub(crate) mod template;

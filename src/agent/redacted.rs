@@ -10,8 +10,8 @@ use crate::json;
 /// hides its own values. Every other field is redacted, including any that is added later.
 const SHOWN_FIELDS: [&str; 4] = ["name", "protocol", "method", "headers"];
 
-/// An agent that serialises without its header values, and without the values of the config
-/// file's `${VAR}` references.
+/// An agent that serialises without its header values, its client secret, and the values of the
+/// config file's `${VAR}` references.
 pub(crate) struct RedactedAgent<'a>(&'a AgentSpec);
 
 impl AgentSpec {

@@ -12,7 +12,7 @@ use super::template::{JsonTemplate, TextTemplate, UrlTemplate};
 use super::{Headers, Threshold, check_name};
 use crate::json::{self, Fields, Invalid};
 use crate::limits::{Limits, check_length};
-use crate::outbound::{AddressGuard, Redactor};
+use crate::outbound::{AddressGuard, ClientCredentials, Redactor};
 
 /// This is long enough for an LLM agent that uses a few tools.
 const DEFAULT_TIMEOUT_MS: u64 = 60_000;
@@ -63,6 +63,8 @@ pub(crate) struct AgentSpec {
     /// keeps the stored value.
     #[schema(required = false, value_type = IndexMap<String, String>)]
     pub headers: Headers,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oauth2: Option<Box<ClientCredentials>>,
     /// Labels by which a request or a router limits its candidates.
     #[schema(required = false)]
     pub tags: Vec<String>,
@@ -157,6 +159,7 @@ impl AgentSpec {
             examples: fields.get("examples").unwrap_or_default(),
             protocol,
             headers: read_headers(fields),
+            oauth2: ClientCredentials::read(fields).map(Box::new),
             tags: fields.get("tags").unwrap_or_default(),
             enabled: fields.get("enabled").unwrap_or(true),
             activation_threshold: fields.get("activation_threshold"),
@@ -184,12 +187,15 @@ impl AgentSpec {
             let rule = "must hold no variables with protocol a2a, whose card says where calls go";
             fields.reject("url", rule);
         }
+        if spec.oauth2.is_some() {
+            fields.check("oauth2", spec.headers.check_no_authorization());
+        }
         fields.part("", spec.check_profile(limits));
         spec
     }
 
-    /// Returns the agent with a JSON merge patch applied. Header values that the patch does not
-    /// set are `<redacted>` in the result.
+    /// Returns the agent with a JSON merge patch applied. The header values and the client secret
+    /// that the patch does not set are `<redacted>` in the result.
     pub(crate) fn patched(&self, patch: &RawValue, limits: &Limits) -> Result<Self, Invalid> {
         type Object<'a> = IndexMap<String, &'a RawValue>;
         let removed = |patch: &RawValue| {
@@ -219,7 +225,7 @@ impl AgentSpec {
         Self::from_json(&json::raw(&fields), limits)
     }
 
-    /// Returns each field as JSON. Only the header values are hidden.
+    /// Returns each field as JSON. Only the header values and the client secret are hidden.
     pub(super) fn to_unredacted_fields(&self) -> IndexMap<String, Box<RawValue>> {
         #[derive(Serialize)]
         struct Unredacted<'a>(#[serde(with = "AgentSpec")] &'a AgentSpec);
@@ -291,14 +297,6 @@ impl AgentSpec {
     pub(crate) fn check_address(&self, guard: &AddressGuard) -> Result<(), Invalid> {
         let checked = UrlTemplate::parse(&self.url).and_then(|url| guard.check(url.sample()));
         checked.map_err(|rule| Invalid::field("url", rule))
-    }
-
-    /// Returns a redactor that removes this agent's secrets from a text.
-    pub(crate) fn redactor(&self) -> Redactor {
-        // A query often holds a key, and servers echo the URL in their errors.
-        let query = self.url.split_once('?').map_or("", |(_, query)| query);
-        let headers = self.headers.exposed().map(|(_, value)| value);
-        self.secrets.with(headers.chain(query.split('&')))
     }
 }
 

@@ -53,6 +53,9 @@ impl StoredAgent {
         let mut record = self.spec.to_unredacted_fields();
         let headers: IndexMap<&str, &str> = self.spec.headers.exposed().collect();
         record.insert("headers".into(), json::raw(&headers));
+        if let Some(oauth2) = &self.spec.oauth2 {
+            record.insert("oauth2".into(), json::raw(&oauth2.exposed()));
+        }
         if let Some(discovered) = &self.spec.discovered {
             record.insert("discovered".into(), json::raw(discovered));
         }

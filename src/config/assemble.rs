@@ -36,7 +36,15 @@ impl Config {
         };
         let vectors =
             store.map(|store| Arc::new(StoredVectors(Arc::clone(store))) as Arc<dyn VectorStore>);
-        Ok(Chain::load(models, self.cache, self.breaker, &self.secrets, vectors).await?)
+        Ok(Chain::load(
+            models,
+            self.cache,
+            self.breaker,
+            &self.secrets,
+            &self.tls,
+            vectors,
+        )
+        .await?)
     }
 
     /// Returns a warning for each agent in the config file whose timeout can never be reached.
@@ -70,7 +78,7 @@ impl Config {
         }
         let guard = self.server.guard.clone();
         let proxy = self.server.agent_proxy.as_ref();
-        let client = AgentClient::new(guard, proxy, self.limits.max_reply_bytes);
+        let client = AgentClient::new(guard, proxy, &self.tls, self.limits.max_reply_bytes);
         let client = Arc::new(client.map_err(|error| StartError::Client(describe(error)))?);
         let rules = RegistrySettings {
             limits: self.limits,

@@ -24,7 +24,7 @@ use crate::decision::{CacheSettings, ModelSettings};
 use crate::dispatch::protocol::describes_itself;
 use crate::json::{self, Fields, Invalid};
 use crate::limits::Limits;
-use crate::outbound::{BreakerSettings, Redactor};
+use crate::outbound::{BreakerSettings, Redactor, Tls, TlsSettings};
 use crate::routing::{ConversationSettings, RoutingSettings};
 use crate::store::StoreUrl;
 
@@ -45,6 +45,9 @@ pub(crate) struct Config {
     /// Empty if no model is configured, in which case the local model is used.
     pub models: Vec<ModelSettings>,
     pub agents: Vec<AgentSpec>,
+    tls_files: TlsSettings,
+    /// The content of `tls_files`, which only [`Self::load`] reads.
+    tls: Tls,
     /// The values of the config file's `${VAR}` references.
     secrets: Redactor,
 }
@@ -62,13 +65,20 @@ impl Config {
             .map(read_text)
             .transpose()?
             .unwrap_or_default();
-        Self::parse(&text, overrides, &|name| std::env::var(name).ok())
+        let mut config = Self::parse(&text, overrides, &|name| std::env::var(name).ok())?;
+        config.tls = config.tls_files.load().map_err(|invalid| {
+            let file = file_name(overrides);
+            let invalid = invalid.prefixed("tls");
+            let errors = invalid.errors().iter();
+            let lines =
+                errors.map(|it| format!("{file}: {}", config.secrets.clean(&it.to_string())));
+            ConfigError(lines.collect())
+        })?;
+        Ok(config)
     }
 
     pub(crate) fn parse(text: &str, overrides: &Overrides, env: Env) -> Result<Self, ConfigError> {
-        let file = overrides
-            .file()
-            .map_or("settings".into(), |path| path.display().to_string());
+        let file = file_name(overrides);
         let mut tree =
             parse_toml(text).map_err(|reason| ConfigError(vec![format!("{file}: {reason}")]))?;
         // Overrides are applied before expansion, so that the variables in an overridden value do
@@ -133,6 +143,7 @@ impl Config {
         let cache = fields.section("cache", CacheSettings::read);
         let breaker = fields.section("breaker", BreakerSettings::read);
         let conversations = fields.section("conversations", ConversationSettings::read);
+        let tls_files = fields.section("tls", TlsSettings::read);
         let models = fields
             .each("models", ModelSettings::read)
             .unwrap_or_default();
@@ -148,9 +159,16 @@ impl Config {
             routers,
             models,
             agents,
+            tls_files: tls_files?,
+            tls: Tls::default(),
             secrets: secrets.clone(),
         })
     }
+}
+
+fn file_name(overrides: &Overrides) -> String {
+    let file = overrides.file();
+    file.map_or("settings".into(), |path| path.display().to_string())
 }
 
 fn read_agents(
@@ -178,6 +196,9 @@ fn read_agents(
             && !spec.url.is_empty()
         {
             agent.part("", spec.check_address(&server.guard));
+        }
+        if let (Some(server), Some(oauth2)) = (server, &spec.oauth2) {
+            agent.part("", oauth2.check_address(&server.guard));
         }
         spec
     });

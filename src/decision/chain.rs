@@ -14,7 +14,7 @@ use super::{
     Allowance, Answer, CacheSettings, Candidate, DecisionModel, Fault, ModelError, ModelKind,
     ModelSettings, Query, Questions, Stage, Usage,
 };
-use crate::outbound::{Breaker, BreakerSettings, Redactor};
+use crate::outbound::{Breaker, BreakerSettings, Redactor, Tls};
 
 pub(crate) struct Chain {
     stages: Vec<Arc<Stage>>,
@@ -99,6 +99,7 @@ impl Chain {
         cache: CacheSettings,
         breaker: BreakerSettings,
         secrets: &Redactor,
+        tls: &Tls,
         vectors: Option<Arc<dyn VectorStore>>,
     ) -> Result<Self, ModelError> {
         let mut locals = Vec::new();
@@ -119,7 +120,7 @@ impl Chain {
             let stage = match &model.kind {
                 ModelKind::Local(_) => locals.next().map(|local| Stage::new(local)),
                 ModelKind::Remote(settings) => {
-                    let remote = RemoteModel::new((**settings).clone(), secrets)?;
+                    let remote = RemoteModel::new((**settings).clone(), secrets, tls)?;
                     Some(Stage {
                         api: settings.api,
                         shortlist: encoders.first().cloned().zip(model.shortlist),

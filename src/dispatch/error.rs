@@ -89,6 +89,7 @@ impl From<ReadError> for CallError {
                 format!("{error} (limits.max_reply_bytes)"),
             ),
             ReadError::Overloaded => Self::of(CallErrorCode::Overloaded, error.to_string()),
+            ReadError::Undecodable(_) => Self::of(CallErrorCode::BadReply, error.to_string()),
             ReadError::Broken(_) => Self::outage(CallErrorCode::BadReply, error.to_string()),
         }
     }

@@ -83,6 +83,11 @@ fn read_file(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileErr
             if json::lookup(record.json, ["url"]).is_some_and(|url| url.get().contains(REDACTED)) {
                 fields.ignore(&["url"]);
             }
+            if json::lookup(record.json, ["oauth2", "token_url"])
+                .is_some_and(|url| url.get().contains(REDACTED))
+            {
+                fields.ignore(&["oauth2"]);
+            }
             AgentSpec::read_without_url(fields, limits)
         });
         let spec = spec.map_err(|invalid| invalid.to_string());

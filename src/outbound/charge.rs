@@ -27,6 +27,10 @@ impl Charge {
         Ok(charge)
     }
 
+    pub(super) fn lease(&self) -> &Lease {
+        &self.lease
+    }
+
     pub(crate) fn add(&mut self, bytes: usize) -> Result<(), OverBudget> {
         if bytes > 0 && !self.lease.take(bytes) {
             return Err(OverBudget);

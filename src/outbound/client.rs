@@ -17,7 +17,7 @@ use url::Url;
 
 use super::connection::PlainConnection;
 use super::resolver::Resolver;
-use super::{AddressGuard, SendError};
+use super::{SendError, Tls};
 
 /// The product name and version that the router identifies itself with, as in `User-Agent`.
 pub(crate) const PRODUCT: &str = concat!("decision-router/", env!("CARGO_PKG_VERSION"));
@@ -60,6 +60,7 @@ struct IdleTimeouts {
 
 /// An HTTP client that never follows redirects, because a redirect would send custom headers,
 /// including API keys, to another origin.
+#[derive(Clone)]
 pub(crate) struct HttpClient {
     reqwest_client: reqwest::Client,
     /// `None` if calls go through a proxy.
@@ -69,10 +70,10 @@ pub(crate) struct HttpClient {
 impl HttpClient {
     /// Builds the client for a model. The operator chose its URL, so no address guard applies, and
     /// the standard proxy environment variables are honoured.
-    pub(crate) fn for_model(url: Option<&Url>) -> reqwest::Result<Self> {
+    pub(crate) fn for_model(url: Option<&Url>, tls: &Tls) -> reqwest::Result<Self> {
         let uri = url.and_then(|url| url.as_str().parse().ok());
         let direct = uri.is_some_and(|uri| Matcher::from_system().intercept(&uri).is_none());
-        let builder = ClientBuilder::new();
+        let builder = tls.client_builder();
         Self::new(
             builder,
             direct,
@@ -81,8 +82,15 @@ impl HttpClient {
         )
     }
 
-    fn for_agents(proxy: Option<&Url>) -> reqwest::Result<Self> {
-        let mut builder = ClientBuilder::new().no_proxy();
+    /// Builds the client for a model's token endpoint. It honours the same proxy variables, but
+    /// never connects to a refused address.
+    pub(crate) fn for_model_tokens(tls: &Tls) -> reqwest::Result<Self> {
+        let builder = tls.client_builder();
+        Self::new(builder, false, Resolver::guarded(), AGENT_IDLE_TIMEOUTS)
+    }
+
+    pub(super) fn for_agents(proxy: Option<&Url>, tls: &Tls) -> reqwest::Result<Self> {
+        let mut builder = tls.client_builder().no_proxy();
         if let Some(proxy) = proxy {
             builder = builder.proxy(Proxy::all(proxy.clone())?);
         }
@@ -137,28 +145,6 @@ fn plain_client(resolver: Resolver, idle_timeout: Duration) -> PlainClient {
         .pool_idle_timeout(idle_timeout)
         .http1_max_buf_size(MAX_BUFFER_BYTES)
         .build(PlainConnector::new(connector, PlainConnection))
-}
-
-/// The HTTP client for agents, with the address rules and reply size limit that apply to all
-/// agents.
-pub(crate) struct AgentClient {
-    pub http: HttpClient,
-    pub guard: AddressGuard,
-    pub max_reply_bytes: usize,
-}
-
-impl AgentClient {
-    pub(crate) fn new(
-        guard: AddressGuard,
-        proxy: Option<&Url>,
-        max_reply_bytes: usize,
-    ) -> reqwest::Result<Self> {
-        Ok(Self {
-            http: HttpClient::for_agents(proxy)?,
-            guard,
-            max_reply_bytes,
-        })
-    }
 }
 
 #[cfg(test)]

@@ -1,28 +1,38 @@
-//! Infrastructure shared by calls to models and to agents: HTTP clients, address checks, retries,
-//! circuit breakers, memory limits, redaction and trace headers.
+//! Infrastructure shared by calls to models and to agents: HTTP clients, credentials, address
+//! checks, retries, circuit breakers, memory limits, redaction and trace headers.
 
 mod address;
+mod agent_client;
 mod breaker;
 mod budget;
 mod charge;
 mod client;
 mod connection;
+mod decompress;
+mod echo_filter;
 mod guard;
+mod oauth2;
+mod read_error;
 mod redact;
 mod reply;
 mod resolver;
 mod retry;
 mod send_error;
+mod tls;
 mod trace;
 
 pub(crate) use address::{parse_url, without_query};
+pub(crate) use agent_client::AgentClient;
 pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Permit, Probe, fair_wait};
 pub(crate) use budget::{Account, Budget, Lease};
 pub(crate) use charge::{Charge, OverBudget};
-pub(crate) use client::{AgentClient, HttpClient, PRODUCT, Response};
+pub(crate) use client::{HttpClient, PRODUCT, Response};
 pub(crate) use guard::{AddressGuard, HostRule};
+pub(crate) use oauth2::{AuthorizedError, ClientCredentials, TokenError, TokenSource};
+pub(crate) use read_error::ReadError;
 pub(crate) use redact::{REDACTED, Redactor};
-pub(crate) use reply::{CappedBody, ReadError, start_of};
+pub(crate) use reply::{CappedBody, start_of};
 pub(crate) use retry::{Backoff, Retry, with_retries};
 pub(crate) use send_error::{SendError, describe};
+pub(crate) use tls::{Tls, TlsSettings};
 pub(crate) use trace::{REQUEST_ID, Trace};

@@ -1,9 +1,12 @@
 //! Removes secrets from text that came from another system, before the text is shown.
 
-use std::sync::Arc;
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexSet;
 use secrecy::{ExposeSecret, SecretString};
+use url::form_urlencoded::byte_serialize;
 
 use super::{parse_url, without_query};
 use crate::json;
@@ -18,44 +21,105 @@ const MIN_SECRET_LEN: usize = 4;
 const IDENTIFYING_PREFIX_LEN: usize = 10;
 /// Enough of an upstream's error text to explain a failure.
 const MAX_EXCERPT_CHARS: usize = 500;
+/// Stands for a text that is binary data.
+pub(super) const NOT_TEXT: &str = "(binary data, or text that is not UTF-8)";
+/// A token that has been replaced may still be valid, and calls that carry it may still be running.
+const RECENT_TOKENS: usize = 4;
 
-/// A set of secrets, longest first.
+/// The spellings of each of the latest access tokens, newest first.
+type RecentTokens = VecDeque<Vec<SecretString>>;
+
+/// A set of secrets.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Redactor(Arc<[SecretString]>);
+pub(crate) struct Redactor {
+    /// Longest first.
+    fixed: Arc<[SecretString]>,
+    /// Shared by all copies, so that each of them knows a token as soon as it is issued.
+    tokens: Option<Arc<Mutex<RecentTokens>>>,
+}
 
 impl Redactor {
+    /// Returns an empty set that can take access tokens.
+    pub(super) fn for_tokens() -> Self {
+        Self {
+            fixed: Arc::default(),
+            tokens: Some(Arc::default()),
+        }
+    }
+
+    /// Adds a token to this set and to its copies. Returns the spellings of all the recent tokens,
+    /// longest first.
+    pub(super) fn add_token(&self, token: &str) -> Arc<[SecretString]> {
+        if let Some(mut recent) = self.lock_tokens() {
+            recent.push_front(token_spellings(token));
+            recent.truncate(RECENT_TOKENS);
+        }
+        longest_first(self.recent_tokens())
+    }
+
+    /// Returns a copy of this set with the secrets of `other` added, including its later tokens.
+    pub(crate) fn and(&self, other: &Self) -> Self {
+        Self {
+            fixed: longest_first([&*self.fixed, &other.fixed].concat()),
+            tokens: other.tokens.clone().or_else(|| self.tokens.clone()),
+        }
+    }
+
     /// Returns a copy of this set with more secrets added.
     pub(crate) fn with<'a>(&self, secrets: impl IntoIterator<Item = &'a str>) -> Self {
         let variants = secrets.into_iter().flat_map(variants);
         let variants = variants.filter(|secret| secret.len() >= MIN_SECRET_LEN);
         let mut all: Vec<SecretString> = variants.map(Into::into).collect();
-        all.extend(self.0.iter().cloned());
-        all.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
-        Self(all.into())
+        all.extend(self.fixed.iter().cloned());
+        Self {
+            fixed: longest_first(all),
+            tokens: self.tokens.clone(),
+        }
+    }
+
+    fn lock_tokens(&self) -> Option<MutexGuard<'_, RecentTokens>> {
+        let tokens = self.tokens.as_ref()?;
+        Some(tokens.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn recent_tokens(&self) -> Vec<SecretString> {
+        let recent = self.lock_tokens();
+        recent.map_or_else(Vec::new, |it| it.iter().flatten().cloned().collect())
+    }
+
+    /// Returns all the secrets as of now, longest first.
+    fn secrets(&self) -> Arc<[SecretString]> {
+        if self.tokens.is_none() {
+            return Arc::clone(&self.fixed);
+        }
+        longest_first([&*self.fixed, &self.recent_tokens()].concat())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.fixed.is_empty() && self.tokens.is_none()
     }
 
     /// Replaces every complete occurrence of a secret in the text.
     pub(crate) fn clean(&self, text: &str) -> String {
-        let secrets = self.0.iter().map(ExposeSecret::expose_secret);
-        secrets.fold(text.to_owned(), |text, secret| {
-            text.replace(secret, REDACTED)
+        self.secrets().iter().fold(text.to_owned(), |text, secret| {
+            text.replace(secret.expose_secret(), REDACTED)
         })
     }
 
     /// Returns the start of an upstream's error text on one line, with partial secrets removed as
-    /// well as complete ones.
+    /// well as complete ones. Binary data is described instead of quoted.
     pub(crate) fn excerpt(&self, text: &str) -> String {
+        if is_binary(text) {
+            return NOT_TEXT.into();
+        }
+        let secrets = self.secrets();
         let prefixes = || {
-            let tokens = self.0.iter().map(ExposeSecret::expose_secret);
+            let tokens = secrets.iter().map(ExposeSecret::expose_secret);
             tokens.filter_map(|secret| secret.get(..IDENTIFYING_PREFIX_LEN))
         };
         let reveals_secret =
             |word: &str| word.contains("****") || prefixes().any(|prefix| word.contains(prefix));
-        let text = self.clean(text);
+        let text = self.clean(text).replace(char::REPLACEMENT_CHARACTER, "?");
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
         let words = words.filter(|word| !word.is_empty());
         // Compact JSON has no spaces, so words are split further in order to redact only the string
@@ -78,6 +142,41 @@ impl Redactor {
         let words: Vec<String> = words.map(redact_word).collect();
         truncate::preview(&words.join(" "), MAX_EXCERPT_CHARS).into_owned()
     }
+}
+
+fn longest_first(mut secrets: Vec<SecretString>) -> Arc<[SecretString]> {
+    secrets.sort_by_key(|secret| Reverse(secret.expose_secret().len()));
+    secrets.into()
+}
+
+/// Whether the start of a text, which was decoded with replacement characters, is mostly not text.
+/// Half of compressed data does not decode, whereas a page in Latin-1 loses only its accents.
+pub(super) fn is_binary(text: &str) -> bool {
+    const ESCAPE: char = '\x1b';
+    let is_odd = |c: char| {
+        c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace() && c != ESCAPE)
+    };
+    let start = || text.chars().take(MAX_EXCERPT_CHARS);
+    start().filter(|&c| is_odd(c)).count() * 10 > start().count()
+}
+
+/// Returns a token as it is, as a URL holds it, and as the JSON encoders of PHP, .NET and Java
+/// escape the characters of base64.
+fn token_spellings(token: &str) -> Vec<SecretString> {
+    let literal = json::raw(&token);
+    let escaped = &literal.get()[1..literal.get().len() - 1];
+    let spellings = IndexSet::from([
+        token.to_owned(),
+        byte_serialize(token.as_bytes()).collect(),
+        escaped.to_owned(),
+        escaped.replace('/', r"\/"),
+        escaped.replace('+', r"\u002B"),
+        escaped.replace('=', r"\u003d"),
+    ]);
+    let spellings = spellings
+        .into_iter()
+        .filter(|it| it.len() >= MIN_SECRET_LEN);
+    spellings.map(Into::into).collect()
 }
 
 /// Returns the variants in which a secret may appear: unchanged, as the token of `Bearer token`,
@@ -113,6 +212,25 @@ mod tests {
             redactor.clean(r#"tried http://host/s/k3y/card with {"p":"pa\"ss"}"#),
             r#"tried <redacted>/card with {"p":"<redacted>"}"#
         );
+    }
+
+    #[test]
+    fn a_copy_knows_the_tokens_that_are_issued_later_in_each_spelling() {
+        let tokens = Redactor::for_tokens();
+        let copy = Redactor::default().with(["fixed"]).and(&tokens);
+        tokens.add_token("a/b+c=");
+        assert_eq!(
+            copy.clean(r"fixed a/b+c= a\/b+c= a%2Fb%2Bc%3D a/b\u002Bc= a/b+c\u003d"),
+            [REDACTED; 6].join(" ")
+        );
+    }
+
+    #[test]
+    fn binary_data_is_described_and_damaged_text_is_quoted() {
+        let excerpt = |bytes: &[u8]| Redactor::default().excerpt(&String::from_utf8_lossy(bytes));
+        assert_eq!(excerpt(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), NOT_TEXT);
+        assert_eq!(excerpt(b"n\0o\0"), NOT_TEXT);
+        assert_eq!(excerpt(b"Le caf\xe9 est\r\nvide"), "Le caf? est vide");
     }
 
     #[test]

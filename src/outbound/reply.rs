@@ -1,35 +1,21 @@
-//! Reads reply bodies within their size limit and the shared memory budget.
+//! Reads reply bodies within their size limit and the shared memory budget, both of which apply to
+//! the decompressed bytes.
 
 use bytes::Bytes;
-use http_body_util::BodyExt;
-use hyper::body::Body as _;
-use reqwest::Body;
 
-use super::{Charge, Lease, OverBudget, Probe, Response, describe};
+use super::decompress::Decompressed;
+use super::echo_filter::EchoFilter;
+use super::redact::{NOT_TEXT, is_binary};
+use super::{Charge, Lease, Probe, ReadError, Response};
 
 /// Enough of an error reply to explain it.
 const MAX_ERROR_REPLY_BYTES: usize = 16 * 1024;
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum ReadError {
-    #[error("the reply is larger than {0} bytes")]
-    TooLarge(usize),
-    #[error("the router has no memory left for the reply (limits.max_buffered_bytes)")]
-    Overloaded,
-    #[error("the reply broke off: {0}")]
-    Broken(String),
-}
-
-impl From<OverBudget> for ReadError {
-    fn from(_: OverBudget) -> Self {
-        Self::Overloaded
-    }
-}
-
 /// A reply body that fails once it exceeds its size limit or the memory that the request can lease.
 /// What was read stays charged until this is dropped.
 pub(crate) struct CappedBody {
-    body: Body,
+    body: Decompressed,
+    filter: Option<EchoFilter>,
     charge: Charge,
     max: usize,
     read: usize,
@@ -39,13 +25,15 @@ pub(crate) struct CappedBody {
 }
 
 impl CappedBody {
-    pub(crate) fn new(mut response: Response, max: usize, lease: &Lease) -> Self {
+    pub(crate) fn new(response: Response, max: usize, lease: &Lease) -> Self {
+        let (mut head, body) = response.into_parts();
         Self {
-            probe: response.extensions_mut().remove(),
-            body: response.into_body(),
+            body: Decompressed::new(&head.headers, body),
+            filter: head.extensions.remove(),
             charge: Charge::empty(lease),
             max,
             read: 0,
+            probe: head.extensions.remove(),
         }
     }
 
@@ -59,17 +47,30 @@ impl CappedBody {
     /// Like [`Self::chunk`], for a reader that discards most of the body and charges for the rest.
     pub(crate) async fn uncharged_chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
         let room = self.max - self.read;
-        if self.body.size_hint().lower() > room as u64 {
+        if self.body.min_bytes_left() > room as u64 {
             return Err(ReadError::TooLarge(self.max));
         }
-        match next_chunk(&mut self.body).await {
-            Ok(Some(chunk)) if chunk.len() > room => Err(ReadError::TooLarge(self.max)),
-            Ok(chunk) => {
-                self.read += chunk.as_ref().map_or(0, Bytes::len);
-                self.probe.take().iter().for_each(Probe::answer_began);
-                Ok(chunk)
+        let chunk = self.filtered_chunk().await?;
+        let length = chunk.as_ref().map_or(0, Bytes::len);
+        if length > room {
+            return Err(ReadError::TooLarge(self.max));
+        }
+        self.read += length;
+        self.probe.take().iter().for_each(Probe::answer_began);
+        Ok(chunk)
+    }
+
+    async fn filtered_chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
+        loop {
+            let chunk = self.body.chunk(self.charge.lease()).await?;
+            let Some(filter) = &mut self.filter else {
+                return Ok(chunk);
+            };
+            match chunk.map(|chunk| filter.push(&chunk)) {
+                Some(safe) if safe.is_empty() => {}
+                Some(safe) => return Ok(Some(safe)),
+                None => return Ok(filter.finish()),
             }
-            Err(error) => Err(ReadError::Broken(describe(error))),
         }
     }
 
@@ -96,24 +97,22 @@ impl CappedBody {
     }
 }
 
-/// Returns the start of an error reply's body. If reading fails, returns what was read until then.
+/// Returns the start of an error reply's body, or a description of a body that is not text. If the
+/// reply breaks off, returns what was read until then.
 pub(crate) async fn start_of(response: Response) -> String {
-    let mut rest = response.into_body();
+    let mut rest = CappedBody::new(response, usize::MAX, &Lease::default());
     let mut body = Vec::new();
-    while body.len() < MAX_ERROR_REPLY_BYTES
-        && let Ok(Some(chunk)) = next_chunk(&mut rest).await
-    {
-        body.extend_from_slice(&chunk[..chunk.len().min(MAX_ERROR_REPLY_BYTES)]);
-    }
-    String::from_utf8_lossy(&body).into_owned()
-}
-
-/// Returns the next data frame, skipping trailers.
-async fn next_chunk(body: &mut Body) -> reqwest::Result<Option<Bytes>> {
-    while let Some(frame) = body.frame().await {
-        if let Ok(chunk) = frame?.into_data() {
-            return Ok(Some(chunk));
+    while body.len() < MAX_ERROR_REPLY_BYTES {
+        match rest.uncharged_chunk().await {
+            Ok(Some(chunk)) => {
+                body.extend_from_slice(&chunk[..chunk.len().min(MAX_ERROR_REPLY_BYTES)]);
+            }
+            Err(error @ ReadError::Undecodable(_)) => return error.to_string(),
+            Ok(None) | Err(_) => break,
         }
     }
-    Ok(None)
+    match String::from_utf8_lossy(&body) {
+        text if is_binary(&text) => NOT_TEXT.into(),
+        text => text.into_owned(),
+    }
 }

@@ -3,6 +3,24 @@
 use std::error::Error;
 use std::io;
 
+/// The names that rustls gives to failed handshakes, each with the setting that fixes it.
+const TLS_FIXES: [(&str, &str); 5] = [
+    ("UnknownIssuer", "add the server's CA to tls.ca_file"),
+    (
+        "CaUsedAsEndEntity",
+        "a server's own certificate must not have CA:TRUE",
+    ),
+    ("CertificateRequired", "set tls.client_cert_file"),
+    (
+        "UnknownCA",
+        "the server does not trust tls.client_cert_file",
+    ),
+    (
+        "HandshakeFailure",
+        "the server may require tls.client_cert_file",
+    ),
+];
+
 /// Why a request got no reply. The message is the root cause, and contains no URL.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -36,10 +54,11 @@ impl SendError {
         } else {
             Kind::Disconnect
         };
-        Self {
-            message: root_cause(error),
-            kind,
+        let mut message = root_cause(error);
+        if let Some((_, fix)) = TLS_FIXES.iter().find(|(cause, _)| message.contains(cause)) {
+            message.extend(["; ", fix]);
         }
+        Self { message, kind }
     }
 
     /// Whether the router ran out of files, ports or memory, which says nothing about the server.

@@ -200,27 +200,23 @@ fn needs_newer_release(name: &str, why: &str) -> RegistryError {
     ))
 }
 
-/// Copies redacted header values and discovered metadata from the `previous` version of the agent,
-/// where they still apply. If the origin is new, this also checks that its address is allowed.
+/// Copies redacted secrets and discovered metadata from the `previous` version of the agent,
+/// where they still apply. If an origin is new, this also checks that its address is allowed.
 fn inherit(
     spec: &mut AgentSpec,
     previous: Option<&AgentSpec>,
     rules: &RegistrySettings,
 ) -> Result<(), Invalid> {
-    let same_origin = previous.filter(|previous| previous.same_origin(spec));
-    if same_origin.is_none() {
+    if !previous.is_some_and(|previous| previous.same_origin(spec)) {
         spec.check_address(&rules.client()?.guard)?;
     }
-    let kept = same_origin
-        .map(|previous| previous.headers.clone())
-        .unwrap_or_default();
-    spec.headers.restore(&kept).map_err(|header| {
-        let rule = match (previous, same_origin) {
-            (Some(_), None) => "must be given again, or removed, since the URL's origin changes",
-            _ => "must have its real value: none is stored for <redacted> to keep",
-        };
-        Invalid::field(&format!("headers.{header}"), rule)
-    })?;
+    let stored_oauth2 = previous.and_then(|previous| previous.oauth2.as_ref());
+    if let Some(oauth2) = &spec.oauth2
+        && !stored_oauth2.is_some_and(|stored| stored.same_origin(oauth2))
+    {
+        oauth2.check_address(&rules.client()?.guard)?;
+    }
+    spec.restore_secrets(previous)?;
     // Omitting the description is how a user asks for discovery to run again.
     let unchanged = previous.filter(|previous| {
         previous.identity() == spec.identity()

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use super::upload::Uploader;
-use super::{AgentJson, agent_count, fetch_all, field};
+use super::{AgentJson, agent_count, client_secret, fetch_all, field};
 use crate::agent::{AgentSpec, name_key};
 use crate::cli::client::Client;
 use crate::cli::{Failure, note, print};
@@ -18,7 +18,15 @@ use crate::limits::Limits;
 use crate::outbound::REDACTED;
 
 /// The fields that determine how an agent is called. It cannot work if one of them is redacted.
-const CALL_FIELDS: [&str; 6] = ["url", "body", "output_pointer", "model", "app", "tool"];
+const CALL_FIELDS: [&str; 7] = [
+    "url",
+    "oauth2",
+    "body",
+    "output_pointer",
+    "model",
+    "app",
+    "tool",
+];
 /// The fields that determine which requests an agent receives.
 const ROUTING_FIELDS: [&str; 3] = ["description", "examples", "tags"];
 
@@ -127,7 +135,7 @@ impl ImportPlanner {
         let redacted = |field: &&str| {
             record
                 .get(*field)
-                .is_some_and(|v| v.get().contains(REDACTED))
+                .is_some_and(|v| client_secret::hides_a_setting(field, v))
         };
         if let Some(field) = CALL_FIELDS.into_iter().find(redacted) {
             let reason = format!("its {field} holds {REDACTED}; put the real value in the file");
@@ -142,8 +150,14 @@ impl ImportPlanner {
                 .push(format!("{name} has {REDACTED} in its {field}: {fix}."));
         }
 
-        let imported = parse_spec(&record)?;
+        let mut imported = parse_spec(&record)?;
         let existing = existing.map(parse_spec).and_then(Result::ok);
+        self.notes
+            .extend(client_secret::merge(&mut imported, existing.as_ref())?);
+        record.insert(
+            "oauth2".into(),
+            json::raw(&imported.oauth2.as_ref().map(|it| it.exposed())),
+        );
         let (headers, missing) = merge_headers(&imported, existing.as_ref())?;
         if !missing.is_empty() {
             let missing = missing.join(", ");
@@ -152,11 +166,10 @@ impl ImportPlanner {
                 .push(format!("{name} lacks the headers {missing}: {fix}."));
         }
         record.insert("headers".into(), json::raw(&headers));
-        let has_header_values = headers.values().any(|value| *value != REDACTED);
         Ok(match existing {
             None if name.is_empty() => ImportStep::Discover(record),
             None => ImportStep::Create(record),
-            Some(existing) if !has_header_values && is_same(&imported, &existing) => {
+            Some(existing) if !imported.has_secrets() && is_same(&imported, &existing) => {
                 ImportStep::Keep
             }
             Some(_) => ImportStep::Replace(record),

@@ -1,6 +1,7 @@
 //! `decision-router agents`, which manages the agents of a running router.
 
 mod add;
+mod client_secret;
 mod import;
 mod upload;
 

@@ -11,10 +11,10 @@ use serde_json::json;
 use super::settings::{SettingFlags, flag_error};
 use super::terminal::{Paint, progress_bar};
 use super::{Failure, print, print_json};
+use crate::agent::AgentSpec;
 use crate::config::{Config, Overrides, RoutingFlags};
 use crate::eval::{EvalError, EvalOptions, Evaluation, Report, TextFile, Tuning};
 use crate::json::{self, Fields, nearest};
-use crate::outbound::REDACTED;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -136,16 +136,12 @@ fn save_agents(
     tuning: &Tuning,
 ) -> Result<(), Failure> {
     // The saved file contains no secrets, so it must not overwrite a source file that has some.
-    let mut headers = evaluation
-        .agents
-        .specs()
-        .flat_map(|spec| spec.headers.exposed());
     let canonical = |path: &Path| path.canonicalize().ok();
     if source
         .is_some_and(|source| canonical(source).is_some() && canonical(source) == canonical(path))
-        && headers.any(|(_, value)| value != REDACTED)
+        && evaluation.agents.specs().any(AgentSpec::has_secrets)
     {
-        let message = "--save-agents leaves header values out; name another file than the one given to --agents";
+        let message = "--save-agents leaves header values and client secrets out; name another file than the one given to --agents";
         return Err(Failure::usage(message));
     }
     let agents = evaluation.agents.specs().map(|spec| {

@@ -1,9 +1,9 @@
 //! Sends requests to a model's server, with a timeout, retries, and limits on concurrency and reply
 //! size. Error messages are redacted so that they contain no secrets.
 
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -21,7 +21,8 @@ use super::{RemoteSettings, bad_answer, error_body};
 use crate::agent::Headers;
 use crate::decision::{Fault, ModelError, Query};
 use crate::outbound::{
-    Backoff, CappedBody, HttpClient, ReadError, Redactor, Response, Retry, start_of, without_query,
+    AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, ReadError, Redactor, Response,
+    Retry, Tls, TokenError, TokenSource, start_of, without_query,
 };
 
 /// An answer about ten thousand agents takes less than half of this.
@@ -51,6 +52,7 @@ pub(super) struct ModelEndpoint {
     http: HttpClient,
     url: Option<Url>,
     headers: HeaderMap,
+    tokens: Option<Arc<TokenSource>>,
     timeout: Duration,
     retries: u32,
     permits: Semaphore,
@@ -64,7 +66,11 @@ pub(super) struct ModelEndpoint {
 }
 
 impl ModelEndpoint {
-    pub(super) fn new(settings: &RemoteSettings, secrets: &Redactor) -> reqwest::Result<Self> {
+    pub(super) fn new(
+        settings: &RemoteSettings,
+        secrets: &Redactor,
+        tls: &Tls,
+    ) -> reqwest::Result<Self> {
         let key = settings.api_key.as_ref().map(ExposeSecret::expose_secret);
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -78,18 +84,26 @@ impl ModelEndpoint {
             let query = query.iter().map(|(_, value)| value.as_ref());
             headers.chain(query).chain(key)
         };
+        let mut sent_secrets = Redactor::default().with(sent());
+        let mut tokens = None;
+        if let Some(oauth2) = &settings.oauth2 {
+            let http = HttpClient::for_model_tokens(tls)?;
+            let source = tokens.insert(TokenSource::new(oauth2, http, AddressGuard::default()));
+            sent_secrets = sent_secrets.and(source.redactor());
+        }
         Ok(Self {
-            http: HttpClient::for_model(settings.url.as_ref())?,
+            http: HttpClient::for_model(settings.url.as_ref(), tls)?,
             url: settings.url.clone(),
             headers,
+            tokens,
             timeout: settings.timeout,
             retries: settings.retries,
             permits: Semaphore::new(settings.max_concurrency),
             stalled: AtomicBool::new(false),
             extra_body: settings.extra_body.clone(),
             model: settings.model.clone(),
-            sent_secrets: Redactor::default().with(sent()),
-            secrets: secrets.with(sent()),
+            secrets: secrets.and(&sent_secrets),
+            sent_secrets,
         })
     }
 
@@ -187,7 +201,15 @@ impl ModelEndpoint {
         *request.headers_mut() = self.headers.clone();
         call.query.trace.inject_context(request.headers_mut());
         *request.body_mut() = Some(lease.outgoing(body).ok_or_else(out_of_memory)?.into());
-        let response = self.http.send(request).await.map_err(|cause| {
+        let sent = match &self.tokens {
+            Some(tokens) => match Box::pin(tokens.send(&self.http, request, self.timeout)).await {
+                Ok(response) => Ok(response),
+                Err(AuthorizedError::Send(error)) => Err(error),
+                Err(AuthorizedError::Token(error)) => return Err(self.token_error(&error)),
+            },
+            None => self.http.send(request).await,
+        };
+        let response = sent.map_err(|cause| {
             if cause.is_local() {
                 let message = format!("the router has no resources left to call it: {cause}");
                 return ModelError::of(Fault::Overloaded, self.secrets.excerpt(&message));
@@ -202,12 +224,24 @@ impl ModelEndpoint {
         let body = CappedBody::new(response, MAX_REPLY_BYTES, lease);
         body.bytes().await.map_err(|error| {
             let (fault, retry) = match error {
-                ReadError::TooLarge(_) => (Fault::BadAnswer, Retry::Never),
+                ReadError::TooLarge(_) | ReadError::Undecodable(_) => {
+                    (Fault::BadAnswer, Retry::Never)
+                }
                 ReadError::Overloaded => (Fault::Overloaded, Retry::Never),
                 ReadError::Broken(_) => (Fault::Unavailable, Retry::Soon),
             };
             model_error(fault, retry, self.secrets.excerpt(&error.to_string()))
         })
+    }
+
+    fn token_error(&self, error: &TokenError) -> ModelError {
+        let fault = if error.is_local {
+            Fault::Overloaded
+        } else {
+            Fault::Unavailable
+        };
+        let message = self.secrets.clean(&format!("it {error}"));
+        model_error(fault, error.retry, message)
     }
 
     async fn status_error(&self, response: Response, sent: &BodyTemplate) -> ModelError {
@@ -262,6 +296,9 @@ impl ModelEndpoint {
 
     /// Returns the end of an error message, which names the setting to change if one is known.
     fn advice(&self, status: u16, detail: &str, sent: &BodyTemplate) -> String {
+        if self.tokens.is_some() && matches!(status, 401 | 403) {
+            return "; check the scope and audience of oauth2".into();
+        }
         let hint = hint(status, detail, sent, &self.extra_body);
         hint.map_or(String::new(), |hint| format!("; {hint}"))
     }

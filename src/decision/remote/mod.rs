@@ -28,7 +28,7 @@ use self::plan::{CallPlan, CallPlanner, PreparedRequest, out_of_memory};
 pub(crate) use self::settings::RemoteSettings;
 use self::state::PromptState;
 use super::{Answer, DecisionModel, Fault, ModelError, Query, Verdict};
-use crate::outbound::{Charge, Lease, Redactor, describe};
+use crate::outbound::{Charge, Lease, Redactor, Tls, describe};
 
 /// The maximum number of concurrent calls for one decision, so that a very large decision leaves
 /// capacity for the others.
@@ -44,9 +44,13 @@ pub(crate) struct RemoteModel {
 }
 
 impl RemoteModel {
-    /// `secrets` holds the secrets of the config file. The model adds its own API key and headers.
-    pub(crate) fn new(settings: RemoteSettings, secrets: &Redactor) -> Result<Self, ModelError> {
-        let endpoint = ModelEndpoint::new(&settings, secrets);
+    /// `secrets` holds the secrets of the config file. The model adds its own credentials.
+    pub(crate) fn new(
+        settings: RemoteSettings,
+        secrets: &Redactor,
+        tls: &Tls,
+    ) -> Result<Self, ModelError> {
+        let endpoint = ModelEndpoint::new(&settings, secrets, tls);
         Ok(Self {
             endpoint: endpoint.map_err(|error| ModelError::new(describe(error)))?,
             settings,

@@ -11,7 +11,7 @@ use super::trim::MIN_CHARS;
 use crate::agent::Headers;
 use crate::decision::ModelApi;
 use crate::json::Fields;
-use crate::outbound::parse_url;
+use crate::outbound::{AddressGuard, ClientCredentials, parse_url};
 
 /// The timeout for one attempt and the number of retries match those of the vendors' own clients.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,6 +38,7 @@ pub(crate) struct RemoteSettings {
     pub(super) model: String,
     pub(super) api_key: Option<SecretString>,
     pub(super) headers: Headers,
+    pub(super) oauth2: Option<ClientCredentials>,
     /// The timeout for one attempt.
     pub(super) timeout: Duration,
     pub(super) retries: u32,
@@ -74,12 +75,23 @@ impl RemoteSettings {
             .unwrap_or(DEFAULT_MAX_INPUT_CHARS);
         // Whoever raises max_input_chars has a server that accepts that much.
         let default_bytes = default_limits.bytes.max(max_input_chars.saturating_mul(4));
+        let api_key = fields.parse("api_key", api_key);
+        let headers: Headers = fields.get("headers").unwrap_or_default();
+        let oauth2 = ClientCredentials::read(fields);
+        if let Some(oauth2) = &oauth2 {
+            fields.part("", oauth2.check_address(&AddressGuard::default()));
+            fields.check("oauth2", headers.check_no_authorization());
+            if api_key.is_some() {
+                fields.reject("oauth2", "sets the Authorization header, so remove api_key");
+            }
+        }
         Self {
             api: format.api(url.as_ref().and_then(Url::host_str)),
             url,
             model: model.unwrap_or_else(|| profile.model.unwrap_or_default().into()),
-            api_key: fields.parse("api_key", api_key),
-            headers: fields.get("headers").unwrap_or_default(),
+            api_key,
+            headers,
+            oauth2,
             timeout: fields.millis("timeout_ms").unwrap_or(DEFAULT_TIMEOUT),
             retries: fields
                 .within("retries", 0..=MAX_RETRIES)

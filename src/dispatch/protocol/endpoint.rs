@@ -1,7 +1,8 @@
-//! The HTTP layer that all protocols share. It holds an agent's URL and headers, and checks every
-//! request against the address rules before sending it.
+//! The HTTP layer that all protocols share. It holds an agent's URL and credentials, and checks
+//! every request against the address rules before sending it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Body, Method, Request};
@@ -14,8 +15,8 @@ use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{
-    AgentClient, CappedBody, Charge, Lease, OverBudget, Redactor, Response, Retry, SendError,
-    start_of,
+    AgentClient, AuthorizedError, CappedBody, Charge, Lease, OverBudget, Redactor, Response, Retry,
+    SendError, TokenError, TokenSource, start_of,
 };
 use crate::truncate;
 
@@ -35,6 +36,8 @@ pub(super) struct AgentEndpoint {
     url: UrlTemplate,
     plain_headers: HeaderMap,
     templated_headers: Vec<(HeaderName, TextTemplate)>,
+    tokens: Option<Arc<TokenSource>>,
+    timeout: Duration,
 }
 
 impl AgentEndpoint {
@@ -50,12 +53,18 @@ impl AgentEndpoint {
                 templated_headers.push((name, template));
             }
         }
+        let tokens = spec.oauth2.as_ref().map(|it| client.token_sources.get(it));
         Ok(Self {
             client: Arc::clone(client),
-            redactor: spec.redactor(),
+            redactor: match &tokens {
+                Some(tokens) => spec.redactor().and(tokens.redactor()),
+                None => spec.redactor(),
+            },
             url: UrlTemplate::parse(&spec.url)?,
             plain_headers,
             templated_headers,
+            tokens,
+            timeout: spec.timeout(),
         })
     }
 
@@ -146,8 +155,34 @@ impl AgentEndpoint {
         })?;
         let body = request.body().and_then(Body::as_bytes);
         let body_bytes = body.map_or(0, <[u8]>::len);
-        let sent = self.client.http.send(request).await;
+        let http = &self.client.http;
+        let sent = match &self.tokens {
+            // Like the headers, the token goes only to the registered origin.
+            Some(tokens) if request.url().origin() == self.sample_url().origin() => {
+                match Box::pin(tokens.send(http, request, self.timeout)).await {
+                    Ok(response) => Ok(response),
+                    Err(AuthorizedError::Send(error)) => Err(error),
+                    Err(AuthorizedError::Token(error)) => return Err(self.token_error(&error)),
+                }
+            }
+            _ => http.send(request).await,
+        };
         sent.map_err(|error| self.send_error(&error, body_bytes))
+    }
+
+    /// The error has no `status`, because protocols would take that for the agent's own answer.
+    fn token_error(&self, error: &TokenError) -> CallError {
+        let code = if error.is_local {
+            CallErrorCode::Overloaded
+        } else {
+            CallErrorCode::AgentUnreachable
+        };
+        CallError {
+            retry: error.retry,
+            // Refused credentials open no breaker, whose error would hide the cause.
+            outage: !error.is_local && error.retry != Retry::Never,
+            ..CallError::of(code, self.redactor.clean(&error.to_string()))
+        }
     }
 
     fn send_error(&self, error: &SendError, body_bytes: usize) -> CallError {

@@ -2,9 +2,12 @@
 
 mod a2a;
 mod adk;
+mod compression;
 mod discovery;
+mod gateway;
 mod mcp;
 mod memory;
+mod oauth2;
 mod openai;
 mod peers;
 

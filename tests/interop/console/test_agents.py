@@ -1,5 +1,8 @@
 """Tests of the Agents view."""
 
+import json
+from base64 import b64encode
+
 import pytest
 from playwright.sync_api import expect
 
@@ -93,6 +96,24 @@ def test_an_edit_keeps_secrets_and_whatever_was_not_touched(page, serve, agent):
     assert (after["tags"], after["body"]) == (before["tags"], before["body"])
     router.route("hello")
     assert [agent.calls[0].headers[name] for name in ["X-Token", "X-Team"]] == ["s3cret", "a:b"]
+
+
+def test_an_edit_keeps_the_client_secret(page, serve, agent, start_recorder):
+    issuer = start_recorder(lambda _: {"access_token": "a-long-token"})
+    router = serve()
+    oauth2 = {"token_url": issuer.url, "client_id": "id", "client_secret": "s3cret"}
+    router.register("billing", agent.url, oauth2=oauth2)
+    page.goto(f"{router.url}/#agents")
+    press(page, "Edit billing")
+    page.get_by_text("More settings").click()
+    control = field(page, "OAuth 2.0 client")
+    shown = json.loads(control.input_value())
+    assert shown == {**oauth2, "client_secret": "<redacted>"}
+    control.fill(json.dumps({**shown, "scope": "read"}))
+    save(page)
+    router.route("hello")
+    assert issuer.calls[0].body == "grant_type=client_credentials&scope=read"
+    assert issuer.calls[0].headers["Authorization"] == f"Basic {b64encode(b'id:s3cret').decode()}"
 
 
 def test_an_edit_does_not_overwrite_someone_elses(page, router):

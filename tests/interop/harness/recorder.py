@@ -1,6 +1,7 @@
 """A small JSON server on loopback that records its calls. It acts as an agent, model or proxy."""
 
 import json
+import ssl
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -33,16 +34,17 @@ class Recorder:
     # The host and port, in the form that `server.allowed_agent_hosts` expects.
     host: str = ""
     calls: list[Call] = field(default_factory=list)
+    scheme: str = "http"
 
     @property
     def url(self) -> str:
-        return f"http://{self.host}"
+        return f"{self.scheme}://{self.host}"
 
 
 @contextmanager
-def recording(respond: Responder) -> Iterator[Recorder]:
+def recording(respond: Responder, tls: ssl.SSLContext | None = None) -> Iterator[Recorder]:
     """Serves every path. If `respond` raises, the caller gets a 500 and the test fails."""
-    recorder = Recorder()
+    recorder = Recorder(scheme="https" if tls else "http")
     failures: list[Exception] = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -75,6 +77,8 @@ def recording(respond: Responder) -> Iterator[Recorder]:
         request_queue_size = 256
 
     with Server(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         recorder.host = f"127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[POLL_SECONDS], daemon=True).start()
         try:

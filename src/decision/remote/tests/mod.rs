@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::{Format, RemoteModel, RemoteSettings};
 use crate::decision::{Answer, Ask, Candidate, DecisionModel, ModelError, Query, Questions};
 use crate::json::{Fields, Invalid};
-use crate::outbound::Redactor;
+use crate::outbound::{Redactor, Tls};
 
 struct TestModel {
     model: RemoteModel,
@@ -43,7 +43,7 @@ impl TestModel {
         config["model"] = "m".into();
         tokio::spawn(async { axum::serve(listener, server).await });
         let settings = settings(format, &config).unwrap();
-        let model = RemoteModel::new(settings, &Redactor::default()).unwrap();
+        let model = RemoteModel::new(settings, &Redactor::default(), &Tls::default()).unwrap();
         Self { model, calls }
     }
 

@@ -5,7 +5,7 @@ import { button } from "../controls.js";
 import { openDialog } from "../dialog.js";
 import { el } from "../dom.js";
 import { notice, toast } from "../notices.js";
-import { ADDRESS, ADVANCED, BASIC, HEADERS, NAME } from "./fields.js";
+import { ADDRESS, ADVANCED, BASIC, HEADERS, NAME, OAUTH2 } from "./fields.js";
 import { AgentForm } from "./form.js";
 
 /**
@@ -49,6 +49,7 @@ export function addFromA2a(changed) {
     },
     { ...NAME, half: false, attributes: { placeholder: "From the card" } },
     { ...HEADERS, hint: "Name: value, one a line, if the agent needs any." },
+    { ...OAUTH2, hint: "JSON, if the agent needs a token." },
   ];
   const submit = () => create(form, changed);
   openDialog({ title: "Add an A2A agent", content: form.section(fields), action: "Add", submit });
@@ -109,7 +110,7 @@ export function editAgent(agent, changed) {
 function deleteAgent(agent, changed, deleted) {
   openDialog({
     title: `Delete ${agent.name}?`,
-    content: el("p", {}, "Its examples and headers go with it. To keep them, disable it instead."),
+    content: el("p", {}, "Its examples and secrets go with it. To keep them, disable it instead."),
     action: "Delete agent",
     destructive: true,
     async submit() {

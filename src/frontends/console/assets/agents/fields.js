@@ -104,6 +104,20 @@ export const HEADERS = {
   read: readHeaders,
 };
 
+/** @type {Field} */
+export const OAUTH2 = {
+  name: "oauth2",
+  label: "OAuth 2.0 client",
+  hint: "JSON. A stored client_secret reads <redacted>; leave that to keep it.",
+  attributes: {
+    ...CODE,
+    rows: 3,
+    placeholder: '{"token_url": "https://…", "client_id": "…", "client_secret": "…"}',
+  },
+  write: (oauth2) => JSON.stringify(oauth2, null, 2),
+  read: readJson,
+};
+
 /** @type {Field[]} */
 export const BASIC = [
   NAME,
@@ -147,6 +161,7 @@ export const ADVANCED = [
   { ...NUMBER, name: "timeout_ms", label: "Timeout (ms)", attributes: { type: "number" } },
   { ...NUMBER, name: "retries", label: "Retries", attributes: { type: "number" } },
   HEADERS,
+  OAUTH2,
   {
     name: "method",
     label: "Method",

@@ -1,0 +1,59 @@
+//! An agent's write-only values: its header values and its client secret.
+
+use super::AgentSpec;
+use crate::json::Invalid;
+use crate::outbound::{ClientCredentials, REDACTED, Redactor};
+
+const NOTHING_STORED: &str = "must have its real value: none is stored for <redacted> to keep";
+const NEW_ORIGIN: &str = "must be given again, or removed, since the URL's origin changes";
+
+impl AgentSpec {
+    /// Returns a redactor that removes this agent's secrets from a text.
+    pub(crate) fn redactor(&self) -> Redactor {
+        // A query often holds a key, and servers echo the URL in their errors.
+        let query = self.url.split_once('?').map_or("", |(_, query)| query);
+        let headers = self.headers.exposed().map(|(_, value)| value);
+        self.secrets.with(headers.chain(query.split('&')))
+    }
+
+    /// Whether any write-only value is a real one, and not the placeholder.
+    pub(crate) fn has_secrets(&self) -> bool {
+        self.headers.exposed().any(|(_, value)| value != REDACTED)
+            || self
+                .oauth2
+                .as_deref()
+                .is_some_and(ClientCredentials::has_secret)
+    }
+
+    /// Replaces each `<redacted>` with the value in the `stored` version of the agent. A secret
+    /// never follows a URL to another origin, where whoever edits the agent could read it.
+    pub(crate) fn restore_secrets(&mut self, stored: Option<&Self>) -> Result<(), Invalid> {
+        let same_origin = stored.filter(|stored| stored.same_origin(self));
+        let has_moved = stored.is_some() && same_origin.is_none();
+        let mut invalid = Invalid::default();
+        let headers = same_origin.map(|stored| stored.headers.clone());
+        if let Err(header) = self.headers.restore(&headers.unwrap_or_default()) {
+            let rule = if has_moved {
+                NEW_ORIGIN
+            } else {
+                NOTHING_STORED
+            };
+            invalid.add(&format!("headers.{header}"), rule);
+        }
+        if let Some(oauth2) = self.oauth2.as_mut().filter(|it| !it.has_secret()) {
+            let restored = match stored.and_then(|stored| stored.oauth2.as_deref()) {
+                None => Err(NOTHING_STORED),
+                Some(_) if has_moved => Err("must be given again, since the URL's origin changes"),
+                Some(stored) if !stored.same_origin(oauth2) => {
+                    Err("must be given again, since the origin of token_url changes")
+                }
+                Some(stored) => {
+                    oauth2.keep_secret_of(stored);
+                    Ok(())
+                }
+            };
+            invalid.check("oauth2.client_secret", restored);
+        }
+        invalid.or(())
+    }
+}

@@ -1,0 +1,32 @@
+//! What the calls to all agents share.
+
+use url::Url;
+
+use super::oauth2::TokenSources;
+use super::{AddressGuard, HttpClient, Tls};
+
+/// The HTTP client for agents, with the address rules and reply size limit that apply to all
+/// agents.
+pub(crate) struct AgentClient {
+    pub http: HttpClient,
+    pub guard: AddressGuard,
+    pub max_reply_bytes: usize,
+    pub token_sources: TokenSources,
+}
+
+impl AgentClient {
+    pub(crate) fn new(
+        guard: AddressGuard,
+        proxy: Option<&Url>,
+        tls: &Tls,
+        max_reply_bytes: usize,
+    ) -> reqwest::Result<Self> {
+        let http = HttpClient::for_agents(proxy, tls)?;
+        Ok(Self {
+            token_sources: TokenSources::new(http.clone(), guard.clone()),
+            http,
+            guard,
+            max_reply_bytes,
+        })
+    }
+}

@@ -1,0 +1,237 @@
+//! Decompresses a reply's body by its `Content-Encoding`, one bounded chunk at a time.
+//!
+//! The router does not ask for compression, because a server that compresses a stream tends to
+//! buffer it. Some gateways compress regardless. reqwest's own decoders are of no use here: plain
+//! calls do not go through reqwest, and the decoders' memory could not be charged.
+
+use std::io;
+use std::pin::Pin;
+
+use async_compression::tokio::bufread::{
+    BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder,
+};
+use bytes::{Bytes, BytesMut};
+use encoding_rs::Encoding;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use reqwest::Body;
+use reqwest::header::{CONTENT_ENCODING, HeaderMap};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::task::coop::consume_budget;
+use tokio_util::io::StreamReader;
+
+use super::{Charge, Lease, ReadError, describe};
+
+/// How much is decompressed before the size limit is checked again.
+const CHUNK_BYTES: usize = 16 * 1024;
+/// The 32 KiB window of gzip and deflate, with the decoder's tables and one chunk.
+const DEFLATE_MEMORY_BYTES: usize = 64 * 1024;
+/// The largest window that RFC 9659 allows for zstd in HTTP. The decoder refuses a larger one.
+const ZSTD_WINDOW_BYTES: usize = 8 * 1024 * 1024;
+/// A longer label names no encoding, and is not quoted in case it holds a secret.
+const MAX_LABEL_BYTES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Coding {
+    Gzip,
+    Deflate,
+    Brotli,
+    Zstd,
+}
+
+impl Coding {
+    /// Returns `None` for a body that is not compressed.
+    fn of(headers: &HeaderMap) -> Result<Option<Self>, ReadError> {
+        let values = headers.get_all(CONTENT_ENCODING).iter();
+        let labels = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+        let mut labels = labels
+            .map(|label| label.trim_ascii().to_ascii_lowercase())
+            .filter(|label| !means_uncompressed(label));
+        let Some(label) = labels.next() else {
+            return Ok(None);
+        };
+        let cause = match &*label {
+            _ if labels.next().is_some() => "lists several encodings".into(),
+            b"gzip" | b"x-gzip" => return Ok(Some(Self::Gzip)),
+            b"deflate" => return Ok(Some(Self::Deflate)),
+            b"br" => return Ok(Some(Self::Brotli)),
+            b"zstd" => return Ok(Some(Self::Zstd)),
+            _ if label.len() <= MAX_LABEL_BYTES && label.iter().all(u8::is_ascii_graphic) => {
+                format!("is {}", String::from_utf8_lossy(&label))
+            }
+            _ => "is unknown".into(),
+        };
+        Err(ReadError::Undecodable(format!(
+            "its Content-Encoding {cause}, and the router reads only one of gzip, deflate, br and zstd"
+        )))
+    }
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Deflate => "deflate",
+            Self::Brotli => "br",
+            Self::Zstd => "zstd",
+        }
+    }
+
+    /// The memory that the decoder may fill, however little of its output is read.
+    fn memory_bytes(self, first_byte: u8) -> usize {
+        match self {
+            Self::Gzip | Self::Deflate => DEFLATE_MEMORY_BYTES,
+            // The first bits give the window's size: RFC 7932, section 9.1.
+            Self::Brotli if first_byte & 1 == 1 => 1 << (17 + (first_byte >> 1 & 7)),
+            Self::Brotli => 1 << 17,
+            Self::Zstd => ZSTD_WINDOW_BYTES,
+        }
+    }
+}
+
+/// Servers also put "none" or their charset in this header, and every client ignores that.
+fn means_uncompressed(label: &[u8]) -> bool {
+    matches!(label, b"" | b"identity" | b"none") || Encoding::for_label(label).is_some()
+}
+
+/// A reply's body, without its compression.
+pub(super) struct Decompressed(State);
+
+enum State {
+    Plain(Body),
+    /// The decoder starts at the first byte, since an empty body is valid under any label.
+    Unstarted(Body, Result<Coding, ReadError>),
+    Decoding(Box<Decoder>),
+}
+
+impl Decompressed {
+    pub(super) fn new(headers: &HeaderMap, body: Body) -> Self {
+        Self(match Coding::of(headers).transpose() {
+            None => State::Plain(body),
+            Some(coding) => State::Unstarted(body, coding),
+        })
+    }
+
+    /// How many bytes are certain to follow.
+    pub(super) fn min_bytes_left(&self) -> u64 {
+        match &self.0 {
+            State::Plain(body) => body.size_hint().lower(),
+            _ => 0,
+        }
+    }
+
+    /// Returns the next chunk, which is never empty. The decoder is charged to `lease`.
+    pub(super) async fn chunk(&mut self, lease: &Lease) -> Result<Option<Bytes>, ReadError> {
+        loop {
+            match &mut self.0 {
+                State::Plain(body) => return next_chunk(body).await,
+                State::Decoding(decoder) => return decoder.chunk().await,
+                State::Unstarted(body, coding) => {
+                    let Some(first) = next_chunk(body).await? else {
+                        return Ok(None);
+                    };
+                    let rest = std::mem::take(body);
+                    let decoder = Decoder::new(coding.clone()?, first, rest, lease)?;
+                    self.0 = State::Decoding(Box::new(decoder));
+                }
+            }
+        }
+    }
+}
+
+struct Decoder {
+    coding: Coding,
+    reader: Pin<Box<dyn AsyncRead + Send + Sync>>,
+    _memory: Charge,
+}
+
+impl Decoder {
+    fn new(coding: Coding, first: Bytes, rest: Body, lease: &Lease) -> Result<Self, ReadError> {
+        let first_byte = first.first().copied().unwrap_or_default();
+        let memory = Charge::new(lease, coding.memory_bytes(first_byte))?;
+        let rest = rest.into_data_stream().map_err(io::Error::other);
+        let input = StreamReader::new(stream::iter([Ok(first)]).chain(rest));
+        // A body may consist of several compressed members, and stopping after the first would
+        // lose the rest without an error.
+        macro_rules! to_the_end {
+            ($decoder:expr) => {{
+                let mut decoder = $decoder;
+                decoder.multiple_members(true);
+                Box::pin(decoder)
+            }};
+        }
+        let reader: Pin<Box<dyn AsyncRead + Send + Sync>> = match coding {
+            Coding::Gzip => to_the_end!(GzipDecoder::new(input)),
+            // "deflate" means the zlib format, but some servers leave out its header.
+            Coding::Deflate if first_byte & 0x0f == 8 => to_the_end!(ZlibDecoder::new(input)),
+            Coding::Deflate => to_the_end!(DeflateDecoder::new(input)),
+            Coding::Brotli => to_the_end!(BrotliDecoder::new(input)),
+            Coding::Zstd => to_the_end!(ZstdDecoder::new_for_http(input)),
+        };
+        Ok(Self {
+            coding,
+            reader,
+            _memory: memory,
+        })
+    }
+
+    async fn chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
+        // A few bytes can expand to gigabytes without any I/O, during which no timeout could fire.
+        consume_budget().await;
+        let mut chunk = BytesMut::with_capacity(CHUNK_BYTES);
+        match self.reader.read_buf(&mut chunk).await {
+            Ok(0) => Ok(None),
+            Ok(_) => Ok(Some(chunk.freeze())),
+            Err(error) => Err(match error.downcast::<reqwest::Error>() {
+                Ok(error) => ReadError::Broken(describe(error)),
+                Err(error) => ReadError::Undecodable(format!(
+                    "its Content-Encoding is {0}, but its body is not valid {0} ({error})",
+                    self.coding.label()
+                )),
+            }),
+        }
+    }
+}
+
+/// Returns the next data frame that is not empty, skipping trailers.
+async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, ReadError> {
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| ReadError::Broken(describe(error)))?;
+        if let Ok(chunk) = frame.into_data()
+            && !chunk.is_empty()
+        {
+            return Ok(Some(chunk));
+        }
+    }
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn coding(values: &[&'static str]) -> Result<Option<Coding>, String> {
+        let headers = values
+            .iter()
+            .map(|value| (CONTENT_ENCODING, value.parse().unwrap()));
+        Coding::of(&headers.collect()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn labels_are_read_in_any_case_and_those_that_name_no_compression_are_ignored() {
+        assert_eq!(coding(&["identity, X-GZip "]), Ok(Some(Coding::Gzip)));
+        assert_eq!(coding(&["UTF-8", "br"]), Ok(Some(Coding::Brotli)));
+        for label in ["", "identity", "None", "utf-8", "ISO-8859-1"] {
+            assert_eq!(coding(&[label]), Ok(None), "{label}");
+        }
+        assert!(coding(&["gzip", "br"]).unwrap_err().contains("several"));
+    }
+
+    #[test]
+    fn a_brotli_decoder_is_charged_for_the_window_that_its_stream_declares() {
+        let window = |first_byte| Coding::Brotli.memory_bytes(first_byte).ilog2();
+        assert_eq!(
+            [0b1110, 0b0001, 0b1011, 0b1111].map(window),
+            [17, 17, 22, 24]
+        );
+    }
+}

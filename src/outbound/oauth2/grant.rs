@@ -1,0 +1,214 @@
+//! Asks a token endpoint for an access token.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Request};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use url::form_urlencoded;
+
+use super::ClientCredentials;
+use crate::json;
+use crate::outbound::{
+    AddressGuard, CappedBody, HttpClient, Lease, ReadError, Redactor, Response, Retry, start_of,
+    without_query,
+};
+
+/// Room for the largest token that a server accepts in a header, and for others beside it.
+const MAX_REPLY_BYTES: usize = 64 * 1024;
+/// For a token whose lifetime is not stated. Few servers issue tokens that expire sooner.
+const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
+const MAX_LIFETIME: Duration = Duration::from_secs(86_400);
+
+/// Why there is no token. The message names the token endpoint, and holds none of its secrets.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot get a token from {endpoint} (oauth2.token_url): {cause}")]
+pub(crate) struct TokenError {
+    endpoint: String,
+    cause: String,
+    pub retry: Retry,
+    /// Whether the router ran out of files, ports or memory, which says nothing about the server.
+    pub is_local: bool,
+    /// Whether the server may not have found the id and the secret where they were sent.
+    rejects_client: bool,
+}
+
+pub(super) struct Grant {
+    pub token: SecretString,
+    pub lifetime: Duration,
+}
+
+pub(super) struct TokenEndpoint {
+    credentials: ClientCredentials,
+    http: HttpClient,
+    guard: AddressGuard,
+    /// The client secret, and the tokens that this endpoint has issued.
+    pub redactor: Redactor,
+    /// Whether the server last took the id and the secret in the body, and not in a header.
+    wants_secret_in_body: AtomicBool,
+}
+
+impl TokenEndpoint {
+    pub(super) fn new(
+        credentials: ClientCredentials,
+        http: HttpClient,
+        guard: AddressGuard,
+    ) -> Self {
+        let secrets = credentials.secrets();
+        Self {
+            redactor: Redactor::for_tokens().with(secrets.iter().map(String::as_str)),
+            credentials,
+            http,
+            guard,
+            wants_secret_in_body: AtomicBool::new(false),
+        }
+    }
+
+    /// RFC 6749 has two ways to send the secret, and many servers accept only the one that the
+    /// client was registered with. So if the server does not recognise the client, the other way is
+    /// tried.
+    pub(super) async fn fetch(&self) -> Result<Grant, TokenError> {
+        let checked = self.guard.check(&self.credentials.url);
+        checked.map_err(|rule| self.error(format!("it {rule}"), Retry::Never))?;
+        let in_body = self.wants_secret_in_body.load(Relaxed);
+        let first = match self.ask(in_body).await {
+            Err(error) if error.rejects_client => error,
+            outcome => return outcome,
+        };
+        match self.ask(!in_body).await {
+            Ok(grant) => {
+                self.wants_secret_in_body.store(!in_body, Relaxed);
+                Ok(grant)
+            }
+            Err(second) if second.cause == first.cause => Err(first),
+            Err(second) => {
+                let place = if in_body { "a header" } else { "the body" };
+                let cause = format!(
+                    "{}; with the secret in {place}, {}",
+                    first.cause, second.cause
+                );
+                Err(TokenError { cause, ..second })
+            }
+        }
+    }
+
+    /// Any of the server's words in `cause` must be an excerpt.
+    pub(super) fn error(&self, cause: impl Into<String>, retry: Retry) -> TokenError {
+        TokenError {
+            endpoint: without_query(&self.credentials.url),
+            cause: cause.into(),
+            retry,
+            is_local: false,
+            rejects_client: false,
+        }
+    }
+
+    async fn ask(&self, secret_in_body: bool) -> Result<Grant, TokenError> {
+        let sent = self.http.send(self.request(secret_in_body)).await;
+        let response = sent.map_err(|error| {
+            let cause = self.redactor.excerpt(&error.to_string());
+            TokenError {
+                is_local: error.is_local(),
+                ..self.error(format!("it cannot be reached: {cause}"), Retry::Soon)
+            }
+        })?;
+        if !response.status().is_success() {
+            return Err(self.status_error(response).await);
+        }
+        let body = CappedBody::new(response, MAX_REPLY_BYTES, &Lease::default());
+        let body = body.bytes().await.map_err(|error| {
+            let retry = match error {
+                ReadError::Broken(_) => Retry::Soon,
+                _ => Retry::Never,
+            };
+            self.error(self.redactor.excerpt(&error.to_string()), retry)
+        })?;
+        self.read_grant(&body)
+            .map_err(|cause| self.error(cause, Retry::Never))
+    }
+
+    fn request(&self, secret_in_body: bool) -> Request {
+        let credentials = &self.credentials;
+        let mut request = Request::new(Method::POST, credentials.url.clone());
+        let headers = request.headers_mut();
+        let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
+        headers.insert(CONTENT_TYPE, form_type);
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        let mut form = form_urlencoded::Serializer::new(String::new());
+        form.append_pair("grant_type", "client_credentials");
+        form.extend_pairs(credentials.scope.iter().map(|it| ("scope", it)));
+        form.extend_pairs(credentials.audience.iter().map(|it| ("audience", it)));
+        if secret_in_body {
+            form.append_pair("client_id", &credentials.client_id);
+            form.append_pair("client_secret", credentials.client_secret.expose_secret());
+        } else if let Some(basic) = authorization("Basic", &credentials.basic()) {
+            headers.insert(AUTHORIZATION, basic);
+        }
+        *request.body_mut() = Some(form.finish().into());
+        request
+    }
+
+    async fn status_error(&self, response: Response) -> TokenError {
+        let status = response.status();
+        let retry = Retry::for_reply(status, response.headers());
+        let body = start_of(response).await;
+        let reason = match self.stated_error(&serde_json::from_str(&body).unwrap_or_default()) {
+            _ if status.is_redirection() => "redirects are not followed".into(),
+            Some(reason) => reason,
+            // The redactor does not know a token that comes with an error status.
+            None if body.contains("access_token") => String::new(),
+            None => self.redactor.excerpt(&body),
+        };
+        let colon = if reason.is_empty() { "" } else { ": " };
+        TokenError {
+            rejects_client: matches!(status.as_u16(), 400 | 401 | 403 | 422)
+                && !body.contains("invalid_scope"),
+            ..self.error(format!("it answered {status}{colon}{reason}"), retry)
+        }
+    }
+
+    /// Returns the error of RFC 6749, section 5.2, if the reply has one.
+    fn stated_error(&self, reply: &Value) -> Option<String> {
+        let code = reply["error"].as_str()?;
+        Some(match reply["error_description"].as_str() {
+            Some(description) => self.redactor.excerpt(&format!("{code}: {description}")),
+            None => self.redactor.excerpt(code),
+        })
+    }
+
+    /// A successful reply is never quoted, because a token may be anywhere in it.
+    fn read_grant(&self, body: &[u8]) -> Result<Grant, String> {
+        let reply: Value =
+            serde_json::from_slice(json::without_bom(body)).map_err(|_| "its reply is not JSON")?;
+        let token = reply["access_token"].as_str().map(str::trim);
+        let Some(token) = token.filter(|token| !token.is_empty()) else {
+            return Err(match self.stated_error(&reply) {
+                Some(reason) => format!("it reported {reason}"),
+                None => "its reply has no access_token".into(),
+            });
+        };
+        if !token.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return Err("its access_token is not printable ASCII".into());
+        }
+        // Microsoft Entra's first version sends the number as a string.
+        let stated = &reply["expires_in"];
+        let seconds = stated.as_f64().or_else(|| stated.as_str()?.parse().ok());
+        let seconds = seconds.filter(|&seconds| seconds > 0.0);
+        Ok(Grant {
+            token: token.into(),
+            lifetime: seconds.map_or(ASSUMED_LIFETIME, |seconds| {
+                Duration::from_secs_f64(seconds.min(MAX_LIFETIME.as_secs_f64()))
+            }),
+        })
+    }
+}
+
+/// Returns an `Authorization` value that is hidden from debug output.
+pub(super) fn authorization(scheme: &str, credentials: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(format!("{scheme} {credentials}")).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

@@ -1,0 +1,196 @@
+//! Sends requests with a bearer token, which it caches and renews with one fetch at a time.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::{Request, StatusCode};
+use secrecy::ExposeSecret;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+use super::grant::{Grant, TokenEndpoint, authorization};
+use super::{ClientCredentials, TokenError};
+use crate::outbound::echo_filter::EchoFilter;
+use crate::outbound::{AddressGuard, HttpClient, Redactor, Response, Retry, SendError, fair_wait};
+
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
+/// Renewal starts this long before a token expires, or after three quarters of a short lifetime.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
+/// A token is last sent this long before it expires, or after nine tenths of a short lifetime, so
+/// that it does not expire on its way.
+const EXPIRY_MARGIN: Duration = Duration::from_secs(5);
+/// The pause after a failed renewal, for as long as the old token still serves.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+
+/// Why a request that needs a token got no reply.
+#[derive(Debug)]
+pub(crate) enum AuthorizedError {
+    /// The server has not acted on the request: it was not sent, or was answered with 401.
+    Token(TokenError),
+    Send(SendError),
+}
+
+struct Token {
+    header: HeaderValue,
+    filter: EchoFilter,
+}
+
+struct Cached {
+    token: Arc<Token>,
+    renew_at: Instant,
+    usable_until: Instant,
+}
+
+type Outcome = Result<Arc<Token>, TokenError>;
+type PendingFetch = watch::Receiver<Option<Outcome>>;
+
+#[derive(Default)]
+struct State {
+    cached: Option<Cached>,
+    fetch: Option<PendingFetch>,
+}
+
+pub(crate) struct TokenSource {
+    endpoint: TokenEndpoint,
+    state: Mutex<State>,
+}
+
+impl TokenSource {
+    /// `http` and `guard` are for the calls to the token endpoint.
+    pub(crate) fn new(
+        credentials: &ClientCredentials,
+        http: HttpClient,
+        guard: AddressGuard,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            endpoint: TokenEndpoint::new(credentials.clone(), http, guard),
+            state: Mutex::default(),
+        })
+    }
+
+    /// Removes the client secret and this source's recent tokens, including later ones.
+    pub(crate) fn redactor(&self) -> &Redactor {
+        &self.endpoint.redactor
+    }
+
+    /// Sends the request with a token. After a 401 it sends it once more, with a new token.
+    ///
+    /// The wait for a token ends shortly before `call_timeout`, so that the error names the token
+    /// endpoint and does not blame the server.
+    pub(crate) async fn send(
+        self: &Arc<Self>,
+        http: &HttpClient,
+        request: Request,
+        call_timeout: Duration,
+    ) -> Result<Response, AuthorizedError> {
+        let deadline = Instant::now() + fair_wait(call_timeout);
+        let repeat = request.try_clone();
+        let token = self.token(None, deadline).await?;
+        let response = send_with(&token, http, request).await?;
+        match repeat {
+            Some(request) if response.status() == StatusCode::UNAUTHORIZED => {
+                drop(response);
+                let renewed = self.token(Some(&token), deadline).await?;
+                send_with(&renewed, http, request).await
+            }
+            _ => Ok(response),
+        }
+    }
+
+    async fn token(
+        self: &Arc<Self>,
+        rejected: Option<&Arc<Token>>,
+        deadline: Instant,
+    ) -> Result<Arc<Token>, AuthorizedError> {
+        let now = Instant::now();
+        let mut fetch = {
+            let mut state = self.lock();
+            // Only the first of the calls that were rejected together finds its token here.
+            state.cached.take_if(|cached| {
+                now >= cached.usable_until
+                    || rejected.is_some_and(|token| Arc::ptr_eq(token, &cached.token))
+            });
+            match &state.cached {
+                Some(cached) => {
+                    let token = Arc::clone(&cached.token);
+                    if now >= cached.renew_at {
+                        self.start_or_join_fetch(&mut state);
+                    }
+                    return Ok(token);
+                }
+                None => self.start_or_join_fetch(&mut state),
+            }
+        };
+        let wait = deadline.saturating_duration_since(now);
+        let fetched = timeout(wait, fetch.wait_for(Option::is_some)).await;
+        let outcome = fetched.ok().and_then(|fetched| fetched.ok()?.clone());
+        let outcome = outcome.unwrap_or_else(|| Err(self.timed_out(wait)));
+        outcome.map_err(AuthorizedError::Token)
+    }
+
+    /// A fetch is a task of its own, so that it outlives a caller that gives up while others wait.
+    fn start_or_join_fetch(self: &Arc<Self>, state: &mut State) -> PendingFetch {
+        let start = || {
+            let (done, pending) = watch::channel(None);
+            let source = Arc::clone(self);
+            tokio::spawn(async move { done.send_replace(Some(source.fetch().await)) });
+            pending
+        };
+        state.fetch.get_or_insert_with(start).clone()
+    }
+
+    async fn fetch(&self) -> Outcome {
+        let started = Instant::now();
+        let grant = timeout(FETCH_TIMEOUT, self.endpoint.fetch()).await;
+        let grant = grant.unwrap_or_else(|_| Err(self.timed_out(FETCH_TIMEOUT)));
+        let mut state = self.lock();
+        state.fetch = None;
+        match grant {
+            Ok(grant) => {
+                let cached = state.cached.insert(self.cache(&grant, started));
+                Ok(Arc::clone(&cached.token))
+            }
+            Err(error) => {
+                if let Some(cached) = &mut state.cached {
+                    cached.renew_at = Instant::now() + RENEWAL_PAUSE;
+                }
+                Err(error)
+            }
+        }
+    }
+
+    fn cache(&self, grant: &Grant, asked_at: Instant) -> Cached {
+        let token = grant.token.expose_secret();
+        let expiry = asked_at + grant.lifetime;
+        Cached {
+            token: Arc::new(Token {
+                header: authorization("Bearer", token).unwrap_or(HeaderValue::from_static("")),
+                filter: EchoFilter::new(self.redactor().add_token(token)),
+            }),
+            renew_at: expiry - RENEWAL_MARGIN.min(grant.lifetime / 4),
+            usable_until: expiry - EXPIRY_MARGIN.min(grant.lifetime / 10),
+        }
+    }
+
+    fn timed_out(&self, wait: Duration) -> TokenError {
+        let cause = format!("it did not answer within {:.1} s", wait.as_secs_f64());
+        self.endpoint.error(cause, Retry::Soon)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn send_with(
+    token: &Token,
+    http: &HttpClient,
+    mut request: Request,
+) -> Result<Response, AuthorizedError> {
+    let headers = request.headers_mut();
+    headers.insert(AUTHORIZATION, token.header.clone());
+    let mut response = http.send(request).await.map_err(AuthorizedError::Send)?;
+    response.extensions_mut().insert(token.filter.clone());
+    Ok(response)
+}

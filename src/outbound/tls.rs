@@ -1,0 +1,169 @@
+//! The `[tls]` settings: an extra CA and a client certificate for calls to agents, token endpoints
+//! and models.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use memchr::memmem;
+use reqwest::ClientBuilder;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::Verifier;
+
+use crate::json::{self, Fields, Invalid};
+
+/// The parser's own errors quote the file, which may hold a key.
+const DAMAGED: &str = "has a PEM section that is damaged or cut short";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct TlsSettings {
+    ca_file: Option<PathBuf>,
+    client_cert_file: Option<PathBuf>,
+    client_key_file: Option<PathBuf>,
+}
+
+/// The loaded settings. The default trusts the system's CAs, and has no client certificate.
+#[derive(Clone, Default)]
+pub(crate) struct Tls(Option<Arc<ClientConfig>>);
+
+impl Tls {
+    pub(super) fn client_builder(&self) -> ClientBuilder {
+        match &self.0 {
+            Some(config) => ClientBuilder::new().tls_backend_preconfigured((**config).clone()),
+            None => ClientBuilder::new(),
+        }
+    }
+}
+
+impl TlsSettings {
+    pub(crate) fn read(fields: &mut Fields) -> Self {
+        if fields.has("client_key_file") && !fields.has("client_cert_file") {
+            fields.reject("client_key_file", "needs client_cert_file beside it");
+        }
+        let mut path = |name| fields.get::<String>(name).map(PathBuf::from);
+        Self {
+            ca_file: path("ca_file"),
+            client_cert_file: path("client_cert_file"),
+            client_key_file: path("client_key_file"),
+        }
+    }
+
+    /// Reads and checks the files.
+    pub(crate) fn load(&self) -> Result<Tls, Invalid> {
+        if *self == Self::default() {
+            return Ok(Tls::default());
+        }
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let mut invalid = Invalid::default();
+        let roots = self.ca_file.as_deref();
+        let roots = roots.and_then(|path| invalid.part("", read("ca_file", path, roots_in)));
+        let identity = self.client_cert_file.as_deref();
+        let identity = identity.and_then(|path| invalid.part("", self.identity(path, &provider)));
+        invalid.or(())?;
+        let config = client_config(roots.unwrap_or_default(), identity, provider)
+            .map_err(|error| Invalid::field("", format!("cannot be set up: {error}")))?;
+        Ok(Tls(Some(Arc::new(config))))
+    }
+
+    fn identity(
+        &self,
+        cert_file: &Path,
+        provider: &CryptoProvider,
+    ) -> Result<CertifiedKey, Invalid> {
+        let mut chain = read("client_cert_file", cert_file, certificates_in)?;
+        let (setting, key_file) = match &self.client_key_file {
+            Some(key_file) => ("client_key_file", key_file.as_path()),
+            None => ("client_cert_file", cert_file),
+        };
+        read(setting, key_file, |file| {
+            let key = key_in(file, provider)?;
+            // The certificates are searched instead of parsed, because rustls cannot parse the
+            // version 1 certificates that `openssl x509 -req` makes and that servers accept.
+            let public_key = key
+                .public_key()
+                .ok_or("holds a key without a public part")?;
+            let is_own = |cert: &CertificateDer| memmem::find(cert, &public_key).is_some();
+            let own = chain.iter().position(is_own);
+            let own =
+                own.ok_or("holds a key that belongs to no certificate in client_cert_file")?;
+            chain[..=own].rotate_right(1);
+            Ok(CertifiedKey::new(chain, key))
+        })
+    }
+}
+
+fn client_config(
+    roots: Vec<CertificateDer<'static>>,
+    identity: Option<CertifiedKey>,
+    provider: Arc<CryptoProvider>,
+) -> Result<ClientConfig, rustls::Error> {
+    let verifier = Verifier::new_with_extra_roots(roots, Arc::clone(&provider))?;
+    // rustls calls every verifier but its own dangerous. This is the one that reqwest uses.
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match identity {
+        Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+        None => builder.with_no_client_auth(),
+    };
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(config)
+}
+
+/// Passes a file's content to `parse`. An error names the setting and the file.
+fn read<T>(
+    setting: &str,
+    path: &Path,
+    parse: impl FnOnce(&[u8]) -> Result<T, String>,
+) -> Result<T, Invalid> {
+    let name = path.to_string_lossy();
+    if name.contains("-----BEGIN") {
+        let rule = "must be the path of a file, and not its content";
+        return Err(Invalid::field(setting, rule));
+    }
+    std::fs::read(path)
+        .map_err(|error| format!("cannot be read: {error}"))
+        .and_then(|file| parse(json::without_bom(&file)))
+        .map_err(|cause| Invalid::field(setting, format!("is {name:?}, which {cause}")))
+}
+
+fn certificates_in(file: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(file).collect();
+    match certificates.map_err(|_| DAMAGED)? {
+        none if none.is_empty() => Err("holds no PEM certificate (BEGIN CERTIFICATE); a DER or \
+                                        PKCS#12 file must be converted with openssl"
+            .into()),
+        certificates => Ok(certificates),
+    }
+}
+
+fn roots_in(file: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let roots = certificates_in(file)?;
+    for (number, root) in (1..).zip(&roots) {
+        RootCertStore::empty()
+            .add(root.clone())
+            .map_err(|_| format!("holds something other than X.509 as certificate {number}"))?;
+    }
+    Ok(roots)
+}
+
+fn key_in(file: &[u8], provider: &CryptoProvider) -> Result<Arc<dyn SigningKey>, String> {
+    let markers = ["BEGIN ENCRYPTED PRIVATE KEY", "Proc-Type: 4,ENCRYPTED"];
+    let has = |marker: &str| memmem::find(file, marker.as_bytes()).is_some();
+    if markers.into_iter().any(has) {
+        return Err("holds an encrypted key; remove its passphrase with openssl pkey".into());
+    }
+    let key = PrivateKeyDer::from_pem_slice(file).map_err(|error| match error {
+        pem::Error::NoItemsFound => {
+            "holds no PEM private key; set client_key_file to the file that does"
+        }
+        _ => DAMAGED,
+    })?;
+    provider.key_provider.load_private_key(key).map_err(|_| {
+        "holds a key that is not RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519".into()
+    })
+}
