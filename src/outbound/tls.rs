@@ -17,6 +17,8 @@ use crate::json::{self, Fields, Invalid};
 
 /// The parser's own errors quote the file, which may hold a key.
 const DAMAGED: &str = "has a PEM section that is damaged or cut short";
+/// A longer value may be an encoded key that was given in place of its path.
+const MAX_QUOTED_PATH_BYTES: usize = 150;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct TlsSettings {
@@ -128,7 +130,11 @@ fn read<T>(
     std::fs::read(path)
         .map_err(|error| format!("cannot be read: {error}"))
         .and_then(|file| parse(json::without_bom(&file)))
-        .map_err(|cause| Invalid::field(setting, format!("is {name:?}, which {cause}")))
+        .map_err(|cause| match name.len() {
+            ..=MAX_QUOTED_PATH_BYTES => format!("is {name:?}, which {cause}"),
+            _ => cause,
+        })
+        .map_err(|message| Invalid::field(setting, message))
 }
 
 fn certificates_in(file: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {

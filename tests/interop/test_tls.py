@@ -103,7 +103,7 @@ def model(server, **fields):
 def call_agent(start_router, server, tls):
     router = start_router(tls=tls, models=[model(server)])
     router.register("a", server.url)
-    return router.http.post("/route", json={"input": "hi", "agent": "a"}).json()["results"][0]
+    return router.http.post("/route", json={"input": "hi", "agent": "a"}).json()
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
@@ -135,8 +135,8 @@ def test_agents_cards_models_and_token_endpoints_get_the_certificate(pki, start_
 )
 def test_files_work_as_people_save_them(pki, start_router, ca, cert, key):
     with secure_server(pki) as server:
-        result = call_agent(start_router, server, settings(pki, ca, cert, key))
-        assert result.get("output") == "over TLS", result
+        reply = call_agent(start_router, server, settings(pki, ca, cert, key))
+        assert reply.get("output") == "over TLS", reply
 
 
 def test_the_extra_ca_is_trusted_beside_those_of_the_system(pki, start_router):
@@ -161,7 +161,7 @@ def test_a_failed_handshake_names_the_setting(pki, start_router, ca, client, adv
     # In TLS 1.3 the refusal comes after the request was sent, and a reset may overtake it.
     with secure_server(pki, ssl.TLSVersion.TLSv1_2) as server:
         files = [f"{client}.crt", f"{client}.key"] if client else []
-        error = call_agent(start_router, server, settings(pki, ca, *files))["error"]
+        error = call_agent(start_router, server, settings(pki, ca, *files))["results"][0]["error"]
         assert error["code"] == "agent_unreachable"
         assert advice in error["message"]
         assert server.calls == []
@@ -196,6 +196,10 @@ def test_a_key_in_place_of_its_path_is_not_quoted(pki, tmp_path):
     tls = {**settings(pki, cert="rsa.crt"), "client_key_file": (pki / "rsa.key").read_text()}
     error = refusal(tmp_path, tls)
     assert "tls.client_key_file must be the path of a file" in error
+    assert "MII" not in error
+    tls["client_key_file"] = "".join(tls["client_key_file"].splitlines()[1:-1])
+    error = refusal(tmp_path, tls)
+    assert "tls.client_key_file cannot be read" in error
     assert "MII" not in error
 
 
