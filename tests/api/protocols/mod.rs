@@ -2,11 +2,14 @@
 
 mod a2a;
 mod adk;
+mod compression;
 mod discovery;
+mod gateway;
 mod mcp;
 mod mcp_results;
 mod mcp_tools;
 mod memory;
+mod oauth2;
 mod open_questions;
 mod openai;
 mod peers;
