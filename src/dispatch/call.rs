@@ -85,16 +85,16 @@ impl Call {
         }
     }
 
-    /// Marks a successful reply to the input, whose first bytes close a half-open breaker. A reply
-    /// to a handshake does not count, because an agent that fails every call may still complete those.
-    pub(crate) fn mark_answer(&self, mut response: Response) -> Response {
-        if let Some(received) = &self.received {
-            received.store(true, Relaxed);
+    pub(crate) fn answer_marker(&self) -> AnswerMarker {
+        AnswerMarker {
+            received: self.received.clone(),
+            probe: self.probe.clone(),
         }
-        if let Some(probe) = &self.probe {
-            response.extensions_mut().insert(probe.clone());
-        }
-        response
+    }
+
+    /// See [`AnswerMarker::mark`].
+    pub(crate) fn mark_answer(&self, response: Response) -> Response {
+        self.answer_marker().mark(response)
     }
 
     /// Returns the value of the template variable `name`, or `None` if it is unknown or empty.
@@ -112,6 +112,28 @@ impl Call {
             "state" => self.state.clone().map(Content::from),
             _ => None,
         }
+    }
+}
+
+/// The part of a call that learns when the agent has begun to answer.
+#[derive(Default)]
+pub(crate) struct AnswerMarker {
+    received: Option<Arc<AtomicBool>>,
+    probe: Option<Probe>,
+}
+
+impl AnswerMarker {
+    /// Marks a successful reply to the input. It shows that the agent has the input, and its first
+    /// bytes close a half-open breaker. A reply to a handshake does not count, because an agent that
+    /// fails every call may still complete those.
+    pub(crate) fn mark(&self, mut response: Response) -> Response {
+        if let Some(received) = &self.received {
+            received.store(true, Relaxed);
+        }
+        if let Some(probe) = &self.probe {
+            response.extensions_mut().insert(probe.clone());
+        }
+        response
     }
 }
 

@@ -14,6 +14,7 @@ mod span;
 mod target;
 mod worker;
 
+pub(crate) use call::AnswerMarker;
 pub use call::{Call, Fallback, FallbackCause};
 pub(crate) use chat::{ForwardedChat, ToolCall};
 pub(crate) use deltas::DeltaSink;

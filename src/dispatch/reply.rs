@@ -202,12 +202,17 @@ impl ReplyParts {
         }
     }
 
+    /// Whether there is nothing to show.
+    pub(crate) fn is_empty(&self) -> bool {
+        let has_text = self.text.as_ref().is_some_and(|text| !text.is_empty());
+        !has_text && self.data.is_empty() && self.files.is_empty() && self.tool_calls.is_empty()
+    }
+
     /// Builds the reply. The output is the data if there is any, as an array if there are several
     /// values, and otherwise the text.
     pub(crate) fn into_reply(mut self) -> Result<Reply, CallError> {
         let has_text = self.text.as_ref().is_some_and(|text| !text.is_empty());
-        if !has_text && self.data.is_empty() && self.files.is_empty() && self.tool_calls.is_empty()
-        {
+        if self.is_empty() {
             self.check_empty()?;
         }
         let text = Content::from(self.text.unwrap_or_default());

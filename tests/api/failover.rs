@@ -1,7 +1,7 @@
 //! Tests of `fallback_on_unavailable`.
 
 use serde_json::{Value, json};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::support::{Mock, Model, TestApp, each, routing};
@@ -109,6 +109,42 @@ async fn a_request_that_any_selected_agent_may_have_received_is_not_sent_again()
     let reply = app.route(several("down=0.9 down2=0.9")).await;
     assert_failed_over(&reply);
     assert_eq!(reply["output"], json!({"human": "human answers"}));
+}
+
+#[tokio::test]
+async fn an_agent_that_accepted_the_request_and_then_went_down_is_not_replaced() {
+    let (app, _agents, _running) = setup(CONFIG).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    app.register(json!([{"name": "later", "url": url}])).await;
+    let accept_once = async move {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        drop(listener);
+        assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+        let reply = "HTTP/1.1 202 Accepted\r\nlocation: /run\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
+        stream.write_all(reply.as_bytes()).await.unwrap();
+        stream
+    };
+    let (reply, _stream) = tokio::join!(
+        app.post("/route", json!({"input": "later=0.9"})),
+        accept_once
+    );
+    assert!(
+        reply
+            .problem(502, "agents_failed")
+            .contains("a poll for the result failed")
+    );
+}
+
+#[tokio::test]
+async fn the_fallback_agent_answers_for_an_agent_that_has_no_token() {
+    let (app, agents, _running) = setup(CONFIG).await;
+    let oauth2 = json!({"token_url": format!("{}/fail", agents.url), "client_id": "c", "client_secret": "s3cret-value"});
+    app.register(
+        json!([{"name": "locked", "url": format!("{}/locked", agents.url), "oauth2": oauth2}]),
+    )
+    .await;
+    assert_failed_over(&app.route(json!({"input": "locked=0.9"})).await);
 }
 
 #[tokio::test]

@@ -50,6 +50,33 @@ async fn the_location_is_polled_with_the_agents_headers_until_it_has_the_result(
 }
 
 #[tokio::test]
+async fn a_body_is_the_answer_unless_it_lacks_the_output_pointer() {
+    for (pointer, output) in [
+        (Some("/ticket"), "T-1"),
+        (Some("/answer"), "done"),
+        (None, ""),
+    ] {
+        let agent = Mock::start(async |seen: Seen| match &*seen.method {
+            "POST" => (
+                StatusCode::ACCEPTED,
+                [("location", "/run")],
+                json_reply(json!({"ticket": "T-1"})),
+            )
+                .into_response(),
+            _ => json_reply(json!({"answer": "done"})),
+        });
+        let setup = Setup::new("", agent.await, json!({"output_pointer": pointer})).await;
+        let result = setup.result("go".into()).await;
+        match output {
+            "done" => assert_eq!(result, ok("done")),
+            "" => assert_eq!(result["output"], json!({"ticket": "T-1"})),
+            _ => assert_warns(&result, output, "its Location was not polled"),
+        }
+        assert_eq!(setup.agent.last().method == "GET", output == "done");
+    }
+}
+
+#[tokio::test]
 async fn a_polled_result_may_be_a_stream() {
     let agent = Mock::start(async |seen: Seen| match &*seen.method {
         "POST" => at(202, "/run"),

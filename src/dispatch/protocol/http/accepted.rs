@@ -27,43 +27,69 @@ pub(super) enum Unpolled {
     Malformed,
     #[error("answered with a Location at another origin, {0}, which is not polled")]
     OtherOrigin(String),
+    #[error(
+        "answered 202 Accepted with a body, so its Location was not polled; to wait for the result, set an output_pointer that only the result has"
+    )]
+    HasBody,
 }
 
-/// Returns the final response. If the 202 cannot be polled, returns that response and the reason.
+/// The next request for the result.
+pub(super) struct Poll {
+    url: Url,
+    /// The delay that the agent asked for.
+    delay: Option<Duration>,
+}
+
+impl Poll {
+    /// Returns the poll that the response to a request for `base` asks for.
+    pub(super) fn after(
+        endpoint: &AgentEndpoint,
+        response: &Response,
+        base: &Url,
+    ) -> Result<Self, Unpolled> {
+        Ok(Self {
+            url: location(endpoint, response, base)?,
+            delay: requested_delay(response),
+        })
+    }
+}
+
+/// Returns the final response.
 pub(super) async fn wait_for_result(
     endpoint: &AgentEndpoint,
-    mut response: Response,
+    mut next: Poll,
     call: &Call,
-) -> Result<(Response, Option<Unpolled>), CallError> {
-    let mut url = match location(endpoint, &response, &endpoint.url(call)?) {
-        Ok(url) => url,
-        Err(reason) => return Ok((response, Some(reason))),
-    };
+) -> Result<Response, CallError> {
     let mut default_delay = MIN_DELAY;
     loop {
-        let delay = match Retry::from_headers(response.headers()) {
-            Retry::After(delay) => check_requested_delay(delay, call.deadline)?,
-            _ if response.status().is_redirection() => MIN_DELAY,
-            _ => default_delay,
+        let delay = match next.delay {
+            Some(delay) => check_requested_delay(delay, call.deadline)?,
+            None => default_delay,
         };
         default_delay = (2 * default_delay).min(MAX_DEFAULT_DELAY);
-        drop(response);
         tokio::time::sleep(delay).await;
 
-        let attempt = || poll(endpoint, &url, call);
+        let attempt = || poll(endpoint, &next.url, call);
         let polled = with_retries(POLL_RETRIES, call.deadline, |error| error.retry, attempt).await;
-        response = polled.map_err(|error| CallError {
+        let response = polled.map_err(|error| CallError {
             message: format!("accepted the request, but a poll for the result failed: {error}"),
             ..error
         })?;
         if !is_pending(&response) {
-            return Ok((call.mark_answer(response), None));
+            return Ok(call.mark_answer(response));
         }
-        match location(endpoint, &response, &url) {
-            Ok(next) => url = next,
-            Err(Unpolled::NoLocation) => {}
+        match Poll::after(endpoint, &response, &next.url) {
+            Ok(poll) => next = poll,
+            Err(Unpolled::NoLocation) => next.delay = requested_delay(&response),
             Err(reason) => return Err(CallError::of(CallErrorCode::BadReply, reason.to_string())),
         }
+    }
+}
+
+fn requested_delay(response: &Response) -> Option<Duration> {
+    match Retry::from_headers(response.headers()) {
+        Retry::After(delay) => Some(delay),
+        _ => response.status().is_redirection().then_some(Duration::ZERO),
     }
 }
 

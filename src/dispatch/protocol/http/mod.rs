@@ -13,6 +13,7 @@ use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::Value;
 
+use self::accepted::{Poll, Unpolled};
 use self::json_lines::{Detected, JsonLines};
 use self::media::{Media, MediaKind};
 use self::state::StateCapture;
@@ -21,7 +22,7 @@ use super::endpoint::{AgentEndpoint, template_failed};
 use super::events::EventReader;
 use crate::agent::AgentSpec;
 use crate::agent::template::JsonTemplate;
-use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply, ReplyParts};
+use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply, ReplyParts};
 use crate::json;
 use crate::outbound::{Lease, Response};
 
@@ -104,6 +105,31 @@ impl HttpAgent {
         let joining = stream::join(endpoint, source, pointer, lease, deltas, state);
         Box::pin(joining).await
     }
+
+    /// A 202 whose body has an output, such as a ticket's id, is the agent's answer. Otherwise the
+    /// answer is still to come.
+    async fn read_accepted(
+        &self,
+        response: Response,
+        call: &Call,
+        deltas: &Deltas,
+        state: &mut StateCapture<'_>,
+    ) -> Result<Reply, CallError> {
+        let first_poll = Poll::after(&self.endpoint, &response, &self.endpoint.url(call)?);
+        let receipt = self.read(response, &call.lease, deltas, state).await;
+        let has_output = match &receipt {
+            Ok(parts) => !parts.is_empty(),
+            Err(error) => error.code != CallErrorCode::BadReply || deltas.sent() > 0,
+        };
+        match first_poll {
+            Ok(poll) if !has_output => {
+                let result = accepted::wait_for_result(&self.endpoint, poll, call).await?;
+                accepted::into_reply(self.read(result, &call.lease, deltas, state).await, None)
+            }
+            Ok(_) => accepted::into_reply(receipt, Some(Unpolled::HasBody)),
+            Err(reason) => accepted::into_reply(receipt, Some(reason)),
+        }
+    }
 }
 
 #[async_trait::async_trait]
@@ -114,19 +140,13 @@ impl AgentCaller for HttpAgent {
         let request = self
             .endpoint
             .request(self.method.clone(), url, body, Some(&call))?;
-        let mut response = call.mark_answer(self.endpoint.send(request).await?);
-        let is_deferred = response.status() == StatusCode::ACCEPTED;
-        let mut unpolled = None;
-        if is_deferred {
-            (response, unpolled) =
-                Box::pin(accepted::wait_for_result(&self.endpoint, response, &call)).await?;
-        }
+        let response = call.mark_answer(self.endpoint.send(request).await?);
         let mut state = StateCapture::new(self.state_pointer.as_deref());
-        let parts = self.read(response, &call.lease, &deltas, &mut state).await;
-        let mut reply = if is_deferred {
-            accepted::into_reply(parts, unpolled)?
+        let mut reply = if response.status() == StatusCode::ACCEPTED {
+            Box::pin(self.read_accepted(response, &call, &deltas, &mut state)).await?
         } else {
-            parts?.into_reply()?
+            let parts = self.read(response, &call.lease, &deltas, &mut state);
+            parts.await?.into_reply()?
         };
         state.attach(&mut reply, call.state, &call.lease)?;
         Ok(reply)

@@ -55,7 +55,6 @@ impl PausedCall {
 
 pub(super) struct McpAgent {
     endpoint: Arc<AgentEndpoint>,
-    name: String,
     tool: String,
     body: Option<JsonTemplate>,
     output_pointer: Option<String>,
@@ -66,7 +65,6 @@ impl McpAgent {
     pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
         Ok(Self {
             endpoint: Arc::new(endpoint),
-            name: spec.name.clone(),
             tool: spec.tool.clone().unwrap_or_default(),
             body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
             output_pointer: spec.output_pointer.clone(),
@@ -167,8 +165,7 @@ impl AgentCaller for McpAgent {
     async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
         let mut params = CallToolRequestParams::new(self.tool.clone());
         let mut charge = Charge::empty(&call.lease);
-        let user_has_moved_on = prompt::user_has_moved_on(&call, &self.name);
-        let state = call.state.take().filter(|_| !user_has_moved_on);
+        let state = call.state.take().filter(|_| call.has_open_question);
         if let Some(mut paused) = state.and_then(|state| PausedCall::deserialize(state).ok()) {
             if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
                 charge.add(ARGUMENT_COPIES * parsed_bytes(&call.input))?;

@@ -24,9 +24,9 @@ use super::unreadable::replace_unreadable_blocks;
 use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::protocol::endpoint::{AgentEndpoint, leased_body};
 use crate::dispatch::protocol::events::{EventReader, incomplete_reply};
-use crate::dispatch::{Call, CallError};
+use crate::dispatch::{AnswerMarker, Call, CallError};
 use crate::json;
-use crate::outbound::{Charge, Lease, OverBudget, Probe, Response, start_of, without_query};
+use crate::outbound::{Charge, Lease, OverBudget, Response, start_of, without_query};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -50,7 +50,7 @@ pub(super) struct TransportState {
     lease: Lease,
     /// The memory of the responses that rmcp has parsed for the current request.
     responses: Mutex<Charge>,
-    probe: Option<Probe>,
+    answer_marker: AnswerMarker,
     /// The first failure, kept as a [`CallError`] because rmcp would wrap it or retry.
     pub failure: OnceLock<CallError>,
     /// Cancelled when the call has failed or finished, which aborts every pending request.
@@ -78,7 +78,7 @@ impl TransportState {
             headers,
             responses: Mutex::new(Charge::empty(&lease)),
             lease,
-            probe: call.and_then(|call| call.probe.clone()),
+            answer_marker: call.map(Call::answer_marker).unwrap_or_default(),
             failure: OnceLock::new(),
             finished: CancellationToken::new(),
             cancel_sent: CancellationToken::new(),
@@ -155,8 +155,8 @@ impl TransportState {
         if !response.status().is_success() {
             return Err(self.status_error(response).await);
         }
-        if let (Purpose::CallTool, Some(probe)) = (purpose, &self.probe) {
-            response.extensions_mut().insert(probe.clone());
+        if purpose == Purpose::CallTool {
+            response = self.answer_marker.mark(response);
         }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);
