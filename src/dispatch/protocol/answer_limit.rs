@@ -1,7 +1,7 @@
 //! Applies the reply size limit and the memory budget to an answer that is put together from several
 //! events or replies. Only what is kept of them counts.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 
 use super::endpoint::AgentEndpoint;
 use crate::dispatch::CallError;
@@ -30,6 +30,15 @@ impl AnswerSize {
             overhead,
         }
     }
+
+    /// Adds another copy of the answer. Only one of the two becomes the output, so only the larger
+    /// counts as content.
+    pub(super) fn or(self, other: Self) -> Self {
+        Self {
+            content: self.content.max(other.content),
+            overhead: self.overhead + other.overhead + self.content.min(other.content),
+        }
+    }
 }
 
 impl Add for AnswerSize {
@@ -39,6 +48,17 @@ impl Add for AnswerSize {
         Self {
             content: self.content + other.content,
             overhead: self.overhead + other.overhead,
+        }
+    }
+}
+
+impl Sub for AnswerSize {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            content: self.content - other.content,
+            overhead: self.overhead - other.overhead,
         }
     }
 }

@@ -37,6 +37,11 @@ impl<T: DeserializeOwned> DiscoveryCache<T> {
         Ok(metadata)
     }
 
+    /// Replaces the cached metadata with what a call has found out.
+    pub(super) fn replace(&self, metadata: T) {
+        self.0.store(Some(Arc::new(metadata)));
+    }
+
     /// Clears the cache after an error which suggests that the agent was upgraded or moved. The
     /// error is made retryable, and the next attempt runs discovery again.
     pub(super) fn invalidate(&self, error: CallError) -> CallError {

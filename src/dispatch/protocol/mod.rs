@@ -8,6 +8,7 @@ mod cleanup;
 mod discovery_cache;
 mod endpoint;
 mod events;
+mod file_set;
 mod http;
 mod mcp;
 mod openai;

@@ -7,7 +7,7 @@ use super::answer_limit::AnswerSize;
 use crate::dispatch::{CallError, CallErrorCode, Deltas};
 
 /// The text that is inserted between two segments.
-const SEPARATOR: &str = "\n\n";
+pub(super) const SEPARATOR: &str = "\n\n";
 /// What a segment takes besides its text, including its entries in the protocol's own tables.
 const SEGMENT_BYTES: usize = 256;
 
@@ -17,13 +17,23 @@ struct TextSegment {
     is_complete: bool,
 }
 
+/// How far the segments have been compared with the streamed text, or added to it.
+#[derive(Default)]
+struct Cursor {
+    segment: usize,
+    /// The length of the answer before that segment and its separator.
+    segment_start: usize,
+    /// The position in that segment.
+    offset: usize,
+    /// The position in the answer.
+    position: usize,
+}
+
 #[derive(Default)]
 pub(super) struct TextAccumulator {
     segments: IndexMap<String, TextSegment>,
-    /// The index of the segment that is being streamed.
-    current: usize,
-    /// How many bytes of the current segment have been streamed.
-    offset: usize,
+    cursor: Cursor,
+    /// It is ahead of the cursor after a draft has been streamed, or a segment has been resent.
     streamed: String,
     /// Whether any text was changed after it had been streamed.
     rewritten: bool,
@@ -33,6 +43,9 @@ pub(super) struct TextAccumulator {
 impl TextAccumulator {
     pub(super) fn append(&mut self, id: &str, text: &str, is_complete: bool) {
         let index = self.index_of(id);
+        if index < self.cursor.segment && !text.is_empty() {
+            self.cursor = Cursor::default();
+        }
         let segment = &mut self.segments[index];
         self.segments_size.content += text.len();
         segment.text.push_str(text);
@@ -44,10 +57,22 @@ impl TextAccumulator {
         let segment = &mut self.segments[index];
         self.segments_size.content -= segment.text.len();
         self.segments_size.content += text.len();
-        self.rewritten |= (index < self.current && text != segment.text)
-            || (index == self.current
-                && text.get(..self.offset) != segment.text.get(..self.offset));
+        if index == self.cursor.segment {
+            self.cursor.offset = 0;
+            self.cursor.position = self.cursor.segment_start;
+        } else if index < self.cursor.segment && text != segment.text {
+            self.cursor = Cursor::default();
+        }
         *segment = TextSegment { text, is_complete };
+    }
+
+    /// Returns the text of a segment, which is empty if there is no such segment.
+    pub(super) fn segment(&self, id: &str) -> &str {
+        self.segments.get(id).map_or("", |segment| &segment.text)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.segments_size.content == 0
     }
 
     /// Returns the index of a segment, which is added if it is new.
@@ -73,19 +98,33 @@ impl TextAccumulator {
     /// until the one before it is complete.
     fn next_delta(&mut self) -> &str {
         let start = self.streamed.len();
+        let cursor = &mut self.cursor;
         while !self.rewritten
-            && let Some((_, segment)) = self.segments.get_index(self.current)
+            && let Some((_, segment)) = self.segments.get_index(cursor.segment)
         {
-            if self.offset == 0 && !segment.text.is_empty() && !self.streamed.is_empty() {
-                self.streamed.push_str(SEPARATOR);
+            let follows_text = cursor.offset == 0 && cursor.position > 0;
+            let separator = if follows_text && !segment.text.is_empty() {
+                SEPARATOR
+            } else {
+                ""
+            };
+            for text in [separator, &segment.text[cursor.offset..]] {
+                let ahead = &self.streamed[cursor.position..];
+                if let Some(new) = text.strip_prefix(ahead) {
+                    self.streamed.push_str(new);
+                } else if !ahead.starts_with(text) {
+                    self.rewritten = true;
+                    return &self.streamed[start..];
+                }
+                cursor.position += text.len();
             }
-            self.streamed.push_str(&segment.text[self.offset..]);
-            self.offset = segment.text.len();
-            if !segment.is_complete || self.current + 1 == self.segments.len() {
+            cursor.offset = segment.text.len();
+            if !segment.is_complete || cursor.segment + 1 == self.segments.len() {
                 break;
             }
-            self.current += 1;
-            self.offset = 0;
+            cursor.segment += 1;
+            cursor.segment_start = cursor.position;
+            cursor.offset = 0;
         }
         &self.streamed[start..]
     }
@@ -93,6 +132,18 @@ impl TextAccumulator {
     pub(super) async fn send_deltas(&mut self, deltas: &Deltas) {
         if deltas.is_wanted() {
             deltas.send(self.next_delta()).await;
+        }
+    }
+
+    /// Streams the new end of a growing draft, which the segments are expected to repeat. Only the
+    /// start of the answer can be streamed in this way, because a later draft's place is not known.
+    pub(super) async fn send_draft(&mut self, draft: &str, deltas: &Deltas) {
+        if deltas.is_wanted()
+            && self.is_empty()
+            && let Some(new) = draft.get(self.streamed.len()..)
+        {
+            self.streamed.push_str(new);
+            deltas.send(new).await;
         }
     }
 
@@ -140,24 +191,39 @@ mod tests {
         );
     }
 
-    proptest! {
-            #![proptest_config(crate::seeded())]
+    #[test]
+    fn a_segment_that_is_resent_shorter_and_grows_again_is_streamed_once() {
+        let mut accumulator = TextAccumulator::default();
+        accumulator.append("a", "one two", false);
+        assert_eq!(accumulator.next_delta(), "one two");
+        accumulator.replace("a", "one".into(), false);
+        assert_eq!(accumulator.next_delta(), "");
+        accumulator.replace("a", "one two three".into(), true);
+        assert_eq!(accumulator.next_delta(), " three");
+    }
 
-            #[test]
-            fn a_streamed_answer_is_the_plain_one_and_starts_with_its_deltas(
-                steps in prop::collection::vec(("[abc]", "[xé]{0,2}", any::<(bool, bool)>()), 0..8),
-            ) {
-                let mut plain = TextAccumulator::default();
-    let mut streamed = TextAccumulator::default();
-                let mut deltas = String::new();
-                for (id, text, (append, is_complete)) in steps {
-                    for accumulator in [&mut plain, &mut streamed] {
-                        if append { accumulator.append(&id, &text, is_complete) } else { accumulator.replace(&id, text.clone(), is_complete) }
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_streamed_answer_is_the_plain_one_and_starts_with_its_deltas(
+            steps in prop::collection::vec(("[abc]", "[xé]{0,2}", any::<(bool, bool)>()), 0..8),
+        ) {
+            let mut plain = TextAccumulator::default();
+            let mut streamed = TextAccumulator::default();
+            let mut deltas = String::new();
+            for (id, text, (append, is_complete)) in steps {
+                for accumulator in [&mut plain, &mut streamed] {
+                    if append {
+                        accumulator.append(&id, &text, is_complete);
+                    } else {
+                        accumulator.replace(&id, text.clone(), is_complete);
                     }
-                    deltas.push_str(streamed.next_delta());
                 }
-                let plain = plain.text("").unwrap();
-                prop_assert_eq!(streamed.text("").ok(), plain.starts_with(&deltas).then_some(plain));
+                deltas.push_str(streamed.next_delta());
             }
+            let plain = plain.text("").unwrap();
+            prop_assert_eq!(streamed.text("").ok(), plain.starts_with(&deltas).then_some(plain));
         }
+    }
 }

@@ -5,15 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Request;
-use serde_json::json;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::task::{A2aTask, TaskState, TaskUpdate, UNPARSED_FIELDS, UpdateKind};
-use super::wire::{Binding, Interface, Operation, TaskIds, Version};
+use super::parts::PartReader;
+use super::task::A2aTask;
+use super::update::{TaskState, TaskUpdate, UNPARSED_FIELDS, UpdateKind};
+use super::wire::{
+    Binding, Interface, METHOD_NOT_FOUND, Operation, TASK_NOT_FOUND, TaskIds,
+    UNSUPPORTED_OPERATION, UserMessage, Version,
+};
 use crate::dispatch::protocol::answer_limit::AnswerLimit;
 use crate::dispatch::protocol::cleanup::CleanupGuard;
 use crate::dispatch::protocol::endpoint::{AgentEndpoint, error_code, reserve_for_parsing};
 use crate::dispatch::protocol::events::{EventReader, incomplete_reply};
-use crate::dispatch::{Call, CallError, Deltas, Reply};
+use crate::dispatch::{Call, CallError, CallErrorCode, Deltas, Reply};
 use crate::outbound::Retry;
 
 /// Polling starts fast, for agents that answer immediately. The interval then grows by half each
@@ -23,6 +28,22 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How many consecutive failed polls are retried. A poll is safe to repeat, and a transient error
 /// should not lose a running task.
 const MAX_POLL_FAILURES: u32 = 3;
+/// How long to wait for another message after one that belongs to no task. The stream should end
+/// there, but some agents send an answer as several messages, and some never close the stream.
+const NEXT_MESSAGE_WAIT: Duration = Duration::from_secs(1);
+/// How long an answer that has arrived may be held up by a look at the stored task.
+const STORED_TASK_WAIT: Duration = Duration::from_secs(5);
+
+/// The request that a reply belongs to.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Message,
+    /// A streamed answer to the task's question.
+    StreamedAnswer,
+    Poll,
+    /// A look at a task that is known to have ended.
+    StoredTask,
+}
 
 /// One attempt to send a message. Dropping it before it finishes cancels the task.
 pub(super) struct MessageAttempt<'a> {
@@ -30,9 +51,10 @@ pub(super) struct MessageAttempt<'a> {
     interface: &'a Interface,
     call: &'a Call,
     deltas: &'a Deltas,
-    task: A2aTask,
+    task: A2aTask<'a>,
     limit: AnswerLimit,
-    cancel: Option<CleanupGuard>,
+    /// The request that cancels the task, and that task's id.
+    cancel: Option<(CleanupGuard, String)>,
     /// Whether the agent has accepted the message.
     pub was_accepted: bool,
     pub error_code: Option<i64>,
@@ -42,6 +64,7 @@ impl<'a> MessageAttempt<'a> {
     pub(super) fn new(
         endpoint: &'a Arc<AgentEndpoint>,
         interface: &'a Interface,
+        ids: &TaskIds,
         call: &'a Call,
         deltas: &'a Deltas,
     ) -> Self {
@@ -51,7 +74,7 @@ impl<'a> MessageAttempt<'a> {
             interface,
             call,
             deltas,
-            task: A2aTask::new(wraps_data),
+            task: A2aTask::new(ids.clone(), PartReader::new(endpoint, wraps_data)),
             limit: AnswerLimit::new(endpoint, &call.lease),
             cancel: None,
             was_accepted: false,
@@ -59,95 +82,140 @@ impl<'a> MessageAttempt<'a> {
         }
     }
 
-    pub(super) async fn run(
-        &mut self,
-        text: String,
-        ids: &TaskIds,
-        streams: bool,
-    ) -> Result<(), CallError> {
-        self.cancel_on_drop(ids.task_id.as_deref())?;
-        let operation = if streams {
-            Operation::Stream(&text, ids)
-        } else {
-            Operation::Send(&text, ids)
-        };
-        let request = self.request(operation);
-        // Only the request's body is charged, so the text must not be kept while the agent works.
-        drop(text);
-        let mut result = match request {
-            Ok(request) => {
-                self.perform(request, streams && ids.task_id.is_some())
-                    .await
-            }
-            Err(error) => Err(error),
-        };
-        if result.is_ok() {
-            result = self.poll().await;
-        }
+    pub(super) async fn run(&mut self, text: String, streams: bool) -> Result<(), CallError> {
+        let result = self.send_and_follow(text, streams).await;
         // If the message was never accepted, the existing task is still waiting for its answer and
         // must not be cancelled.
-        if (result.is_ok() || !self.was_accepted)
-            && let Some(cancel) = self.cancel.take()
-        {
-            cancel.disarm();
+        if result.is_ok() || !self.was_accepted {
+            self.disarm();
         }
-        result
-    }
-
-    fn cancel_on_drop(&mut self, task_id: Option<&str>) -> Result<(), CallError> {
-        if let (None, Some(id)) = (&self.cancel, task_id) {
-            let cancel = self.request(Operation::Cancel(id))?;
-            self.cancel = Some(CleanupGuard::new(self.endpoint, cancel));
+        result?;
+        if self.task.may_be_incomplete() {
+            self.complete_from_stored_task().await?;
         }
         Ok(())
+    }
+
+    pub(super) fn reply(self) -> Result<Reply, CallError> {
+        self.task.into_reply()
+    }
+
+    async fn send_and_follow(&mut self, text: String, streams: bool) -> Result<(), CallError> {
+        self.cancel_on_drop()?;
+        let message = UserMessage {
+            id: &self.task.user_message_id,
+            text: &text,
+            ids: &self.task.ids,
+        };
+        let (operation, purpose) = match (streams, &message.ids.task_id) {
+            (true, Some(_)) => (Operation::Stream(message), Purpose::StreamedAnswer),
+            (true, None) => (Operation::Stream(message), Purpose::Message),
+            (false, _) => (Operation::Send(message), Purpose::Message),
+        };
+        let request = self.request(operation)?;
+        // Only the request's body is charged, so the text must not be kept while the agent works.
+        drop(text);
+        self.perform(request, purpose).await?;
+        match self.poll().await {
+            Err(error) if streams && self.has_no_stored_task(&error) => {
+                let message = format!(
+                    "{}, and its task cannot be polled: {error}",
+                    incomplete_reply()
+                );
+                Err(CallError::of(CallErrorCode::BadReply, message))
+            }
+            result => result,
+        }
+    }
+
+    fn cancel_on_drop(&mut self) -> Result<(), CallError> {
+        let armed = self.cancel.as_ref().map(|(_, id)| id);
+        if let Some(id) = self
+            .task
+            .ids
+            .task_id
+            .as_ref()
+            .filter(|&id| armed != Some(id))
+        {
+            let id = id.clone();
+            let cancel = self.request(Operation::Cancel(&id))?;
+            self.disarm();
+            self.cancel = Some((CleanupGuard::new(self.endpoint, cancel), id));
+        }
+        Ok(())
+    }
+
+    fn disarm(&mut self) {
+        if let Some((cancel, _)) = self.cancel.take() {
+            cancel.disarm();
+        }
     }
 
     fn request(&self, operation: Operation) -> Result<Request, CallError> {
         self.interface.request(operation, self.endpoint, self.call)
     }
 
-    /// Sends a request and applies its reply to the task. `is_answer` says that the request is a
-    /// streamed answer to the task's question.
-    async fn perform(&mut self, request: Request, is_answer: bool) -> Result<(), CallError> {
+    /// Sends a request and applies its reply to the task, which may still be working afterwards.
+    async fn perform(&mut self, request: Request, purpose: Purpose) -> Result<(), CallError> {
+        self.error_code = None;
         let response = self.call.mark_answer(self.endpoint.send(request).await?);
         let mut events = EventReader::new(self.endpoint, response, &self.call.lease);
         let mut last = None;
+        let mut is_stale = false;
         loop {
-            let data = match events.next().await {
+            let next = if last.is_some() && !self.task.exists {
+                let next = timeout(NEXT_MESSAGE_WAIT, events.next()).await;
+                next.unwrap_or_else(|_| {
+                    let warning = "the agent left its stream open after a message, and anything \
+                                   that it sent later was not read";
+                    self.task.warn(warning.into());
+                    Ok(None)
+                })
+            } else {
+                events.next().await
+            };
+            let data = match next {
                 Ok(Some(data)) => data,
                 Ok(None) => break,
-                // The 0.3 SDK drops the connection when an agent throws before its first event.
-                Err(error) if error.outage && last.is_none() && events.is_stream => break,
+                // A task outlives its stream, which a proxy may cut. The 0.3 SDK also drops the
+                // connection when an agent throws before its first event.
+                Err(error) if error.outage && events.is_stream => match last {
+                    Some(_) if self.task.exists => return Ok(()),
+                    Some(_) => return Err(error),
+                    None => break,
+                },
                 Err(error) => return Err(error),
             };
-            let kind = self.apply_update(&data)?;
+            if is_stale {
+                self.task.resume();
+            }
+            let kind = self.apply_update(&data, purpose)?;
             drop(data);
             self.limit.update(self.task.size(self.deltas))?;
-            // Text is not streamed if structured data may still replace it as the output.
+            // An agent that announces structured output may replace its text with data.
             if !self.interface.gives_data && !matches!(self.task.state, TaskState::Failed(_)) {
                 self.task.artifacts.send_deltas(self.deltas).await;
             }
             // When the message answers a question, the stream may begin with a snapshot of the task
             // that is still in the input-required state.
-            let is_stale_snapshot = last.is_none() && is_answer && kind == UpdateKind::Snapshot;
+            is_stale = purpose == Purpose::StreamedAnswer
+                && (last, kind) == (None, UpdateKind::Snapshot)
+                && self.task.state == TaskState::InputRequired;
             last = Some(kind);
-            let is_finished = match self.task.state {
-                TaskState::Working => false,
-                TaskState::InputRequired => !is_stale_snapshot && kind != UpdateKind::Artifact,
-                TaskState::Completed | TaskState::Failed(_) => true,
-            };
-            if is_finished || !events.is_stream {
+            if !events.is_stream || (self.task.state != TaskState::Working && !is_stale) {
                 events.close().await;
-                return Ok(());
+                break;
             }
         }
-        match self.task.state {
-            TaskState::InputRequired if last == Some(UpdateKind::Snapshot) => Ok(()),
-            _ => Err(incomplete_reply()),
+        match last {
+            Some(UpdateKind::Message) => self.task.state = TaskState::Completed,
+            Some(_) => {}
+            None => return Err(incomplete_reply()),
         }
+        Ok(())
     }
 
-    fn apply_update(&mut self, data: &str) -> Result<UpdateKind, CallError> {
+    fn apply_update(&mut self, data: &str, purpose: Purpose) -> Result<UpdateKind, CallError> {
         const EXPECTED: &str = "an A2A task or message";
         let _parsing = reserve_for_parsing(data, &UNPARSED_FIELDS, &self.call.lease)?;
         let update: TaskUpdate = self.endpoint.parse(data, EXPECTED)?;
@@ -155,29 +223,50 @@ impl<'a> MessageAttempt<'a> {
             self.error_code = error_code(error);
             return Err(self.endpoint.agent_error_from_json(error));
         }
-        let kind = self.task.apply(update);
+        let update = update.unwrapped();
+        let kind = update.kind();
         let kind = kind.ok_or_else(|| self.endpoint.unexpected_reply(data, EXPECTED))?;
+        // A store may be updated a little later than the stream.
+        if purpose == Purpose::StoredTask
+            && update.state().is_none_or(|it| it == TaskState::Working)
+        {
+            return Err(incomplete_reply());
+        }
         self.was_accepted = true;
-        self.cancel_on_drop(self.task.ids.task_id.clone().as_deref())?;
+        self.task.apply(update, kind, &self.call.lease)?;
+        if purpose != Purpose::StoredTask {
+            self.cancel_on_drop()?;
+        }
         Ok(kind)
     }
 
     async fn poll(&mut self) -> Result<(), CallError> {
         let mut interval = MIN_POLL_INTERVAL;
-        let mut failures = 0;
         while self.task.state == TaskState::Working {
-            let id = self.task.ids.task_id.clone().ok_or_else(incomplete_reply)?;
-            tokio::time::sleep(interval).await;
+            self.task.messages.may_have_gaps = true;
+            sleep(interval).await;
             interval = MAX_POLL_INTERVAL.min(interval + interval / 2);
-            match self
-                .perform(self.request(Operation::Get(&id))?, false)
-                .await
-            {
-                Ok(()) => failures = 0,
-                Err(error) if error.retry != Retry::Never && failures < MAX_POLL_FAILURES => {
-                    interval = MAX_POLL_INTERVAL.min(interval * 4);
-                    failures += 1;
-                }
+            self.get_task(Purpose::Poll, interval, MAX_POLL_FAILURES)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Reads the task, and retries transient failures after ever longer waits.
+    async fn get_task(
+        &mut self,
+        purpose: Purpose,
+        mut wait: Duration,
+        mut retries: u32,
+    ) -> Result<(), CallError> {
+        let id = self.task.ids.task_id.clone().ok_or_else(incomplete_reply)?;
+        let operation = match purpose {
+            Purpose::StoredTask => Operation::GetWithHistory(&id),
+            _ => Operation::Get(&id),
+        };
+        loop {
+            match self.perform(self.request(operation)?, purpose).await {
+                Err(error) if error.retry != Retry::Never && retries > 0 => retries -= 1,
                 // Retrying the call would start the task a second time.
                 Err(error) => {
                     return Err(CallError {
@@ -185,27 +274,56 @@ impl<'a> MessageAttempt<'a> {
                         ..error
                     });
                 }
+                Ok(()) => return Ok(()),
             }
+            wait = MAX_POLL_INTERVAL.min(wait * 4);
+            sleep(wait).await;
         }
-        Ok(())
     }
 
-    pub(super) fn reply(self, previous_ids: TaskIds) -> Result<Reply, CallError> {
-        let task = self.task;
-        if let TaskState::Failed(summary) = task.state {
-            return Err(self.endpoint.agent_error(summary, task.reason()));
+    /// Looks for the answer in the stored task. Some agents stream only its state, and some keep
+    /// the answer in its history. A failure loses no answer that has already arrived.
+    async fn complete_from_stored_task(&mut self) -> Result<(), CallError> {
+        if self.task.ids.task_id.is_none() {
+            return Ok(());
         }
-        let output = task.output()?;
-        let needs_input = task.state == TaskState::InputRequired;
-        let ids = TaskIds {
-            context_id: task.ids.context_id.or(previous_ids.context_id),
-            task_id: task.ids.task_id.filter(|_| needs_input),
-        };
-        let reply = if needs_input {
-            Reply::question(output)
+        let is_empty = self.task.is_empty();
+        let has_closing_message = !self.task.messages.closing.is_empty();
+        let retries = if has_closing_message {
+            0
         } else {
-            Reply::new(output)
+            MAX_POLL_FAILURES
         };
-        Ok(reply.with_state(json!(ids)))
+        let time_left = self.call.deadline.saturating_duration_since(Instant::now());
+        let reading = self.get_task(Purpose::StoredTask, MIN_POLL_INTERVAL, retries);
+        let result = if is_empty {
+            reading.await
+        } else {
+            let result = timeout(STORED_TASK_WAIT.min(time_left / 2), reading).await;
+            result.unwrap_or_else(|_| Err(CallError::new("did not answer in time")))
+        };
+        let error = match result {
+            Err(error) if !self.has_no_stored_task(&error) => error,
+            _ => return Ok(()),
+        };
+        if is_empty {
+            let message = format!("sent no answer, and its stored task cannot be read: {error}");
+            return Err(CallError { message, ..error });
+        }
+        if !has_closing_message {
+            self.task.warn(format!(
+                "the agent's stored task may hold more, but cannot be read: {error}"
+            ));
+        }
+        // The reply is built from what has been read, so that must still be within the limits.
+        self.limit.update(self.task.size(self.deltas))
+    }
+
+    /// Whether a failure to read the task means that the agent does not keep its tasks.
+    fn has_no_stored_task(&self, error: &CallError) -> bool {
+        matches!(
+            self.error_code,
+            Some(TASK_NOT_FOUND | UNSUPPORTED_OPERATION | METHOD_NOT_FOUND)
+        ) || matches!(error.status, Some(404 | 405 | 501))
     }
 }

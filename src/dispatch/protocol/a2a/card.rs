@@ -1,5 +1,6 @@
 //! Finds and parses an agent card of version 1.0 or 0.3, and determines the URL to call.
 
+use indexmap::IndexSet;
 use reqwest::Method;
 use serde_json::Value;
 use url::{Host, Url};
@@ -16,6 +17,8 @@ const CARD_NAMES: [&str; 2] = ["agent-card.json", "agent.json"];
 /// Cards are normally a few kilobytes. A card is parsed into a JSON tree, which needs many times
 /// its size in memory.
 const MAX_CARD_BYTES: usize = 1024 * 1024;
+/// Each prefix that a proxy may have replaced can cost the first call one request.
+const MAX_PROXY_PREFIXES: usize = 6;
 
 pub(super) struct Card {
     pub interface: Interface,
@@ -129,11 +132,13 @@ fn parse_card(
             ));
             continue;
         };
-        match resolve_call_url(advertised, registered, card_url, guard) {
-            Ok(url) => {
+        match resolve_call_urls(advertised, registered, card_url, guard) {
+            Ok(urls) => {
+                let mut urls = urls.into_iter().map(String::from);
                 let mut modes = items(&card["defaultOutputModes"]).filter_map(text);
                 let interface = Interface {
-                    url: url.into(),
+                    url: urls.next().unwrap_or_default(),
+                    other_urls: urls.collect(),
                     binding,
                     version,
                     tenant: text(&entry["tenant"]).map(String::from),
@@ -154,7 +159,7 @@ fn parse_card(
 /// describe the agent better than its own description does.
 fn profile(card: &Value) -> Discovery {
     let skills = || items(&card["skills"]);
-    let mut lines = indexmap::IndexSet::new();
+    let mut lines = IndexSet::new();
     lines.extend(text(&card["description"]));
     lines.extend(skills().filter_map(|skill| text(&skill["description"])));
     let examples = skills().flat_map(|skill| items(&skill["examples"]).filter_map(text));
@@ -166,15 +171,16 @@ fn profile(card: &Value) -> Discovery {
     }
 }
 
-/// Returns the URL to call. A card often advertises its server's local address, which is wrong
-/// behind a proxy or in a container, so the registered origin takes precedence. A card may point to
-/// another origin only if the agent was registered by the card's own URL.
-fn resolve_call_url(
+/// Returns the URLs at which the agent may be, the most likely first. A card often advertises its
+/// server's local address, which is wrong behind a proxy or in a container, so the registered origin
+/// takes precedence. A card may point to another origin only if the agent was registered by the
+/// card's own URL.
+fn resolve_call_urls(
     advertised: &str,
     registered: &Url,
     card_url: &Url,
     guard: &AddressGuard,
-) -> Result<Url, String> {
+) -> Result<Vec<Url>, String> {
     let advertised = parse_url(
         card_url
             .join(advertised)
@@ -184,7 +190,7 @@ fn resolve_call_url(
     AddressGuard::default().check(&advertised)?;
     let is_other_origin = advertised.origin() != registered.origin();
     if is_other_origin && is_card_url(registered) && !is_placeholder(&advertised, registered) {
-        return guard.check(&advertised).map(|()| advertised);
+        return guard.check(&advertised).map(|()| vec![advertised]);
     }
     let trimmed = |url: &Url| url.path().trim_end_matches('/').to_owned();
     let base = card_url.path().split_once("/.well-known/");
@@ -195,15 +201,35 @@ fn resolve_call_url(
     {
         return Err("is not the registered one, so this is another agent's card".into());
     }
-    let mut url = registered.clone();
-    // A proxy that serves the agent under a prefix hides that prefix from it.
-    if is_other_origin && !format!("{}/", advertised.path()).starts_with(&format!("{base}/")) {
-        url.set_path(&format!("{base}{}", advertised.path()))
-    } else {
-        url.set_path(advertised.path())
+    let path = advertised.path();
+    let is_under_base = format!("{path}/").starts_with(&format!("{base}/"));
+    let mut paths = IndexSet::new();
+    if is_under_base || !is_other_origin {
+        paths.insert(path.to_owned());
     }
-    url.set_query(registered.query().or(advertised.query()));
-    Ok(url)
+    if !is_under_base {
+        paths.extend(paths_behind_proxy(base, path));
+    }
+    let url_with = |path: String| {
+        let mut url = registered.clone();
+        url.set_path(&path);
+        url.set_query(registered.query().or(advertised.query()));
+        url
+    };
+    Ok(paths.into_iter().map(url_with).collect())
+}
+
+/// A proxy that serves an agent at `base` replaces some prefix of the agent's own `path` with it,
+/// and the card does not say which. The likeliest prefix ends in the same segment as `base`, as
+/// with `/public/shop` and `/inner/shop`. After that come the empty prefix, and ever longer ones.
+fn paths_behind_proxy(base: &str, path: &str) -> impl Iterator<Item = String> {
+    let slashes = path.match_indices('/').map(|(index, _)| index);
+    let prefix_ends = slashes.chain([path.len()]).take(MAX_PROXY_PREFIXES);
+    let last_segment = &base[base.rfind('/').unwrap_or_default()..];
+    let mut prefix_ends: Vec<usize> = prefix_ends.collect();
+    prefix_ends.sort_by_key(|&end| !path[..end].ends_with(last_segment));
+    let paths = prefix_ends.into_iter();
+    paths.map(move |end| format!("{base}{}", &path[end..]))
 }
 
 /// Whether a card's URL can only mean "this server".

@@ -4,9 +4,15 @@
 //! both cases the task's id is known early enough to cancel the task, and a non-streaming call
 //! reads the same events as a streaming one.
 
+mod answer;
+mod artifacts;
 mod attempt;
 mod card;
+mod messages;
+mod parts;
 mod task;
+mod transcript;
+mod update;
 mod wire;
 
 use std::sync::Arc;
@@ -15,19 +21,16 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::attempt::MessageAttempt;
-use self::wire::{Interface, Operation, TaskIds};
+use self::wire::{
+    INVALID_PARAMS, Interface, METHOD_NOT_FOUND, Operation, TASK_NOT_FOUND, TaskIds,
+    UNSUPPORTED_OPERATION, VERSION_NOT_SUPPORTED,
+};
 use super::cleanup::CleanupGuard;
 use super::discovery_cache::DiscoveryCache;
 use super::endpoint::AgentEndpoint;
 use super::{Discovery, prompt};
 use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
-
-const TASK_NOT_FOUND: i64 = -32001;
-const UNSUPPORTED_OPERATION: i64 = -32004;
-const VERSION_NOT_SUPPORTED: i64 = -32009;
-const METHOD_NOT_FOUND: i64 = -32601;
-const INVALID_PARAMS: i64 = -32602;
 
 pub(super) async fn discover(endpoint: &AgentEndpoint) -> Result<Discovery, CallError> {
     let card = card::fetch(endpoint, None).await?;
@@ -69,25 +72,41 @@ impl AgentCaller for A2aAgent {
             let cancel = interface.request(Operation::Cancel(&abandoned), &self.endpoint, &call)?;
             drop(CleanupGuard::new(&self.endpoint, cancel));
         }
+        let mut other_urls = interface.other_urls.iter();
+        let mut current = Arc::clone(&interface);
         loop {
             let text = match ids.task_id {
                 Some(_) => call.input.as_str().to_owned(),
                 None => prompt::with_history(&call, &self.name, ids.context_id.is_some()),
             };
-            let mut attempt = MessageAttempt::new(&self.endpoint, &interface, &call, &deltas);
-            let error = match attempt.run(text, &ids, streams).await {
-                Ok(()) => return attempt.reply(ids),
+            let mut attempt = MessageAttempt::new(&self.endpoint, &current, &ids, &call, &deltas);
+            let result = attempt.run(text, streams).await;
+            if attempt.was_accepted && !interface.other_urls.is_empty() {
+                self.interface.replace(current.at(&current.url));
+            }
+            let error = match result {
+                Ok(()) => return attempt.reply(),
                 Err(error) if attempt.was_accepted => return Err(error),
                 Err(error) => error,
             };
-            // A rejected message has not been processed, so it is safe to send it again without the
-            // stored ids or without streaming.
-            match (attempt.error_code, error.status) {
+            let error_code = attempt.error_code;
+            drop(attempt);
+            // A rejected message has not been processed, so it is safe to send it again to another
+            // path, without the stored ids or without streaming.
+            if matches!(error.status, Some(404 | 405))
+                && let Some(url) = other_urls.next()
+            {
+                current = Arc::new(interface.at(url));
+                continue;
+            }
+            match (error_code, error.status) {
                 (Some(TASK_NOT_FOUND | UNSUPPORTED_OPERATION | INVALID_PARAMS), _)
                 | (_, Some(400 | 404 | 409))
                     if ids != TaskIds::default() =>
                 {
                     ids = TaskIds::default();
+                    other_urls = interface.other_urls.iter();
+                    current = Arc::clone(&interface);
                 }
                 (Some(UNSUPPORTED_OPERATION), _) if streams => streams = false,
                 (Some(METHOD_NOT_FOUND | VERSION_NOT_SUPPORTED), _)

@@ -1,378 +1,243 @@
-//! Tracks the state and output of a task from the updates that an agent sends, in any version and
-//! binding.
+//! Tracks a task through the updates that an agent sends, and builds the reply from it.
 
-use indexmap::IndexMap;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::json;
+use serde_json::value::RawValue;
 
+use super::answer;
+use super::artifacts::{Artifacts, Chunk};
+use super::messages::{Message, Messages};
+use super::parts::PartReader;
+use super::update::{Marks, PartList, TaskState, TaskUpdate, UNPARSED_FIELDS, UpdateKind};
 use super::wire::TaskIds;
 use crate::agent::Content;
+use crate::dispatch::protocol::adk::MAX_TOKENS;
 use crate::dispatch::protocol::answer_limit::AnswerSize;
-use crate::dispatch::protocol::text_accumulator::TextAccumulator;
-use crate::dispatch::{CallError, Deltas};
-use crate::json;
+use crate::dispatch::protocol::endpoint::reserve_for_parsing;
+use crate::dispatch::{CallError, Deltas, Reply};
+use crate::outbound::Lease;
 
-/// The fields of an update that may be large, and that are skipped or kept as text.
-pub(super) const UNPARSED_FIELDS: [&str; 3] = ["data", "history", "metadata"];
-/// What a data part takes besides its text.
-const DATA_PART_BYTES: usize = 64;
+/// How many digests of delivered artifacts and messages are stored with a conversation.
+const MAX_DELIVERED: usize = 32;
 
-/// A JSON-RPC response, a task, a message or an update. The protocol versions wrap these
-/// differently but use the same field names, so one type can parse them all.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct TaskUpdate {
-    pub error: Option<Content>,
-    #[serde(
-        alias = "task",
-        alias = "message",
-        alias = "statusUpdate",
-        alias = "artifactUpdate"
-    )]
-    result: Option<Box<TaskUpdate>>,
-    /// A task's id, or that of a JSON-RPC request, which may be a number.
-    id: Option<Content>,
-    task_id: Option<String>,
-    context_id: Option<String>,
-    status: Option<TaskStatus>,
-    artifacts: Option<Vec<PartList>>,
-    artifact: Option<PartList>,
-    append: Option<bool>,
-    last_chunk: Option<bool>,
-    #[serde(alias = "content")]
-    parts: Option<Vec<A2aPart>>,
-}
-
-#[derive(Deserialize)]
-struct TaskStatus {
-    state: Option<String>,
-    message: Option<PartList>,
-}
-
-/// An artifact, or the message of a status.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PartList {
-    artifact_id: Option<String>,
-    #[serde(alias = "content")]
-    parts: Option<Vec<A2aPart>>,
-}
-
-#[derive(Deserialize)]
-struct A2aPart {
-    text: Option<String>,
-    data: Option<Content>,
-    url: Option<String>,
-    file: Option<FileLink>,
-    metadata: Option<PartMetadata>,
-}
-
-#[derive(Deserialize)]
-struct FileLink {
-    #[serde(alias = "fileWithUri")]
-    uri: Option<String>,
-}
-
-/// ADK sends its reasoning and its tool calls as ordinary parts, marked with this metadata.
-#[derive(Deserialize)]
-struct PartMetadata {
-    adk_thought: Option<Content>,
-    adk_type: Option<IgnoredAny>,
-}
-
-/// The combined text and data of a list of parts.
-#[derive(Default)]
-struct PartContents {
-    text: String,
-    data: Vec<Content>,
-}
-
-impl PartContents {
-    fn new(parts: Option<Vec<A2aPart>>, data_is_wrapped: bool) -> Self {
-        let mut contents = Self::default();
-        for part in parts.into_iter().flatten() {
-            let is_internal = |metadata: PartMetadata| {
-                metadata.adk_thought == Some(Value::Bool(true).into())
-                    || metadata.adk_type.is_some()
-            };
-            if part.metadata.is_some_and(is_internal) {
-                continue;
-            }
-            contents.text.extend(part.text);
-            if let Some(link) = part.url.or(part.file.and_then(|file| file.uri)) {
-                let separator = if contents.text.is_empty() { "" } else { "\n" };
-                contents.text.extend([separator, &link, "\n"]);
-            }
-            contents.data.extend(part.data.map(|data| {
-                let wrapped = data.as_json().filter(|_| data_is_wrapped);
-                let inner = wrapped.and_then(|json| json::lookup(json, ["data"]));
-                inner.map(Content::from_json).unwrap_or(data)
-            }));
-        }
-        contents
-    }
-}
-
-fn data_size(data: &[Content]) -> AnswerSize {
-    AnswerSize {
-        content: data.iter().map(|part| part.as_str().len()).sum(),
-        overhead: data.len() * DATA_PART_BYTES,
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum TaskState {
-    #[default]
-    Working,
-    InputRequired,
-    Completed,
-    /// Holds the error message that describes how the task ended.
-    Failed(&'static str),
-}
-
-impl TaskState {
-    fn from_name(name: &str) -> Self {
-        let name = name.to_ascii_lowercase().replace('_', "-");
-        match name.trim_start_matches("task-state-") {
-            "completed" => Self::Completed,
-            "input-required" | "auth-required" => Self::InputRequired,
-            "failed" => Self::Failed("its task failed"),
-            "rejected" => Self::Failed("rejected the task"),
-            "canceled" | "cancelled" => Self::Failed("its task was cancelled"),
-            _ => Self::Working,
-        }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct A2aTask {
+pub(super) struct A2aTask<'a> {
     pub ids: TaskIds,
     pub state: TaskState,
-    pub artifacts: TextAccumulator,
-    /// Version 0.3 over HTTP+JSON nests a part's data inside a second `data` field.
-    data_is_wrapped: bool,
-    data: IndexMap<String, Vec<Content>>,
-    data_size: AnswerSize,
-    message: PartContents,
+    pub artifacts: Artifacts,
+    pub messages: Messages,
+    pub user_message_id: String,
+    /// Whether the agent has sent a task, as opposed to only messages.
+    pub exists: bool,
+    /// Whether the history of the ended task has been read.
+    has_history: bool,
+    /// The code with which ADK reported that its model failed.
+    error_code: Option<String>,
+    reader: PartReader<'a>,
 }
 
-/// What an update contained.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum UpdateKind {
-    Snapshot,
-    Artifact,
-    Other,
-}
-
-impl A2aTask {
-    pub(super) fn new(data_is_wrapped: bool) -> Self {
+impl<'a> A2aTask<'a> {
+    /// `ids` are those that the user's message is sent with.
+    pub(super) fn new(ids: TaskIds, reader: PartReader<'a>) -> Self {
         Self {
-            data_is_wrapped,
-            ..Self::default()
+            ids,
+            state: TaskState::Working,
+            artifacts: Artifacts::default(),
+            messages: Messages::default(),
+            user_message_id: uuid::Uuid::now_v7().to_string(),
+            exists: false,
+            has_history: false,
+            error_code: None,
+            reader,
         }
     }
 
-    /// Applies an update to the task. Returns `None` if the document is not an A2A update.
-    pub(super) fn apply(&mut self, mut update: TaskUpdate) -> Option<UpdateKind> {
-        while let Some(inner) = update.result.take() {
-            update = *inner;
+    pub(super) fn apply(
+        &mut self,
+        mut update: TaskUpdate,
+        kind: UpdateKind,
+        lease: &Lease,
+    ) -> Result<(), CallError> {
+        if let Some(id) = update
+            .task_id()
+            .filter(|&id| self.ids.task_id.as_deref() != Some(id))
+        {
+            self.ids.task_id = Some(id.to_owned());
+            self.ids.delivered.clear();
         }
-        let non_empty = |id: &String| !id.is_empty();
-        let own_id = update
-            .id
-            .as_ref()
-            .and_then(Content::as_text)
-            .map(String::from);
-        let own_id = own_id.filter(|_| update.status.is_some());
-        let kind = match (&own_id, &update.artifact) {
-            (Some(_), _) => UpdateKind::Snapshot,
-            (None, Some(_)) => UpdateKind::Artifact,
-            (None, None) => UpdateKind::Other,
-        };
-        let task_id = own_id.or(update.task_id).filter(non_empty);
-        self.ids.task_id = task_id.or(self.ids.task_id.take());
-        self.ids.context_id = update
-            .context_id
-            .filter(non_empty)
-            .or(self.ids.context_id.take());
-
-        if let Some(status) = update.status {
-            let state = TaskState::from_name(&status.state.unwrap_or_default());
-            // Some agents send their answer in a working status and then complete without a
-            // message, so the earlier message is kept in that case.
-            if status.message.is_some()
-                || (self.state, state) != (TaskState::Working, TaskState::Completed)
-            {
-                let parts = status.message.and_then(|message| message.parts);
-                self.message = PartContents::new(parts, self.data_is_wrapped);
-            }
-            self.state = state;
-            for (index, artifact) in update.artifacts.into_iter().flatten().enumerate() {
-                self.apply_artifact(artifact, index, false, false);
+        if let Some(id) = update.context_id.take().filter(|id| !id.is_empty()) {
+            self.ids.context_id = Some(id);
+        }
+        self.exists |= kind != UpdateKind::Message;
+        let marks = Marks::of(update.metadata);
+        if let Some(state) = update.state() {
+            let message = update.status.and_then(|status| status.message);
+            self.apply_status(state, message, &marks, kind);
+            let artifacts = update.artifacts.unwrap_or_default();
+            self.artifacts
+                .apply_snapshot(&artifacts, &self.ids.delivered, &mut self.reader);
+            if let Some(history) = update.history.filter(|_| self.may_be_incomplete()) {
+                self.apply_history(history, lease)?;
             }
         } else if let Some(artifact) = update.artifact {
-            let append = update.append == Some(true);
-            let last = update.last_chunk == Some(true);
-            self.apply_artifact(artifact, 0, append, last);
+            let chunk = Chunk {
+                append: update.append == Some(true),
+                is_last: update.last_chunk == Some(true),
+                marks,
+            };
+            self.artifacts
+                .apply_chunk(&artifact, chunk, &mut self.reader);
         } else {
-            self.message = PartContents::new(Some(update.parts?), self.data_is_wrapped);
+            let list = PartList {
+                artifact_id: None,
+                message_id: None,
+                role: None,
+                parts: update.parts,
+                metadata: update.metadata,
+            };
+            if let Some(message) = Message::read(&list, false, &mut self.reader) {
+                self.messages.add_closing(message);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_status(
+        &mut self,
+        state: TaskState,
+        list: Option<PartList>,
+        marks: &Marks,
+        kind: UpdateKind,
+    ) {
+        self.state = state;
+        let has_failed = matches!(state, TaskState::Failed(_));
+        let own_marks = Marks::of(list.as_ref().and_then(|list| list.metadata));
+        let error_code = own_marks.error_code().or(marks.error_code());
+        if has_failed && error_code == Some(MAX_TOKENS) {
+            // ADK fails a task whose model reached its token limit, after sending the text so far.
             self.state = TaskState::Completed;
+            self.reader.reply.truncated = true;
+            return;
         }
-        Some(kind)
+        if has_failed {
+            self.error_code = error_code.map(|code| self.reader.endpoint.excerpt(code));
+            self.messages.reopen();
+        } else if let Some(code) = own_marks.error_code() {
+            // ADK announces an error in a working status, and repeats it if the task fails.
+            if code != MAX_TOKENS {
+                let code = self.reader.endpoint.excerpt(code);
+                self.warn(format!("the agent reported the error {code}, and carried on"));
+            }
+            return;
+        }
+        // The status of a task that has just been submitted may hold the user's own message.
+        let list = list.filter(|list| state != TaskState::Working || !list.is_from_user());
+        let message =
+            list.and_then(|list| Message::read(&list, marks.is_partial(), &mut self.reader));
+        // A status may keep the question of the last turn, unless the agent asks it again.
+        let is_new = |message: &Message| {
+            state == TaskState::InputRequired || !message.is_among(&self.ids.delivered)
+        };
+        match message.filter(is_new) {
+            Some(message) if state == TaskState::Working => {
+                let max_bytes = self.reader.endpoint.client.max_reply_bytes;
+                self.messages
+                    .add_earlier(message, kind == UpdateKind::Snapshot, max_bytes);
+            }
+            Some(message) => self.messages.close_with(message),
+            None => {}
+        }
     }
 
-    fn apply_artifact(&mut self, artifact: PartList, index: usize, append: bool, last: bool) {
-        let id = artifact.artifact_id.unwrap_or_else(|| index.to_string());
-        let contents = PartContents::new(artifact.parts, self.data_is_wrapped);
-        self.data_size = self.data_size + data_size(&contents.data);
-        if append {
-            self.artifacts.append(&id, &contents.text, last);
-            self.data.entry(id).or_default().extend(contents.data);
-        } else {
-            self.artifacts.replace(&id, contents.text, last);
-            let replaced = data_size(&self.data.insert(id, contents.data).unwrap_or_default());
-            self.data_size.content -= replaced.content;
-            self.data_size.overhead -= replaced.overhead;
-        }
+    fn apply_history(&mut self, history: &RawValue, lease: &Lease) -> Result<(), CallError> {
+        let _parsing = reserve_for_parsing(history.get(), &UNPARSED_FIELDS, lease)?;
+        let Ok(history) = serde_json::from_str::<Vec<PartList>>(history.get()) else {
+            self.reader
+                .reply
+                .leave_out("a history that is not a list of messages");
+            return Ok(());
+        };
+        self.has_history = !history.is_empty();
+        let (start, delivered) = (&self.user_message_id, &self.ids.delivered);
+        self.messages
+            .apply_history(&history, start, delivered, &mut self.reader);
+        Ok(())
     }
 
-    /// A status message arrives in one piece, so the size limit has been applied to it already.
+    /// Forgets the status of a snapshot that was taken before the agent read the user's answer.
+    pub(super) fn resume(&mut self) {
+        self.state = TaskState::Working;
+        self.messages = Messages::default();
+        self.has_history = false;
+        self.reader.reset();
+    }
+
+    /// Whether the task has ended, and its stored form may hold more of the answer.
+    pub(super) fn may_be_incomplete(&self) -> bool {
+        let lacks_answer = match self.state {
+            TaskState::Completed => self.artifacts.is_empty(),
+            TaskState::InputRequired => self.messages.closing.is_empty(),
+            TaskState::Working | TaskState::Failed(_) => false,
+        };
+        lacks_answer && self.exists && !self.has_history
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.artifacts.is_empty() && !self.artifacts.has_drafts() && self.messages.is_empty()
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
+        self.reader.reply.warn(warning);
+    }
+
     pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
         let ids = self.ids.task_id.iter().chain(&self.ids.context_id);
-        let text_bytes: usize = ids.chain([&self.message.text]).map(String::len).sum();
-        let data = data_size(&self.message.data);
-        let status = AnswerSize::overhead(text_bytes + data.content + data.overhead);
-        self.artifacts.size(deltas) + self.data_size + status
+        let tool_result = self.reader.tool_result.as_ref().map(Content::as_str);
+        let kept = ids.map(String::as_str).chain(tool_result);
+        let overhead = AnswerSize::overhead(kept.map(str::len).sum());
+        self.artifacts.size(deltas).or(self.messages.size()) + overhead
     }
 
-    /// Returns the message of the latest status.
-    pub(super) fn reason(&self) -> &str {
-        &self.message.text
-    }
-
-    /// Returns the task's output. If the task needs input, its question is appended to the
-    /// artifacts so far. Otherwise the artifacts are the answer, and the status message is used
-    /// only if there are none.
-    pub(super) fn output(&self) -> Result<Content, CallError> {
-        let message = &self.message;
+    pub(super) fn into_reply(mut self) -> Result<Reply, CallError> {
+        if let TaskState::Failed(summary) = self.state {
+            let code = self.error_code.map(|code| format!(" with {code}"));
+            let summary = format!("{summary}{}", code.unwrap_or_default());
+            let reason = self.messages.closing.joined();
+            return Err(self.reader.endpoint.agent_error(&summary, &reason));
+        }
         let needs_input = self.state == TaskState::InputRequired;
-        let text = self
-            .artifacts
-            .text(if needs_input { &message.text } else { "" })?;
-        let mut data: Vec<&Content> = self.data.values().flatten().collect();
-        if needs_input || (text.is_empty() && data.is_empty()) {
-            data = message.data.iter().collect();
+        let has_answer = !self.is_empty();
+        if let Some(call) = self.reader.pending_call.take()
+            && (needs_input || call.pauses_run || self.reader.tool_result.is_none())
+        {
+            call.report(has_answer, &mut self.reader.reply)?;
         }
-        Ok(match data[..] {
-            [] if text.is_empty() => message.text.as_str().into(),
-            [] => text.into(),
-            [one] => one.clone(),
-            _ => Content::from_json(&json::raw(&data)),
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use serde_json::json;
-
-    use super::*;
-
-    fn task_after(updates: &[Value]) -> A2aTask {
-        let mut task = A2aTask::default();
-        for update in updates {
-            task.apply(serde_json::from_str(&update.to_string()).unwrap())
-                .unwrap();
+        if !has_answer {
+            match self.reader.tool_result.take() {
+                Some(result) => self.reader.reply.add(result),
+                None if !needs_input => self.artifacts.deliver_again(),
+                None => {}
+            }
         }
-        task
+        let state = json!(self.next_ids());
+        let mut reader = self.reader;
+        reader.reply.input_required = needs_input;
+        let artifacts = self.artifacts.into_contents(&mut reader)?;
+        answer::combine(artifacts, self.messages, &mut reader)?;
+        Ok(reader.reply.into_reply()?.with_state(state))
     }
 
-    fn status(state: &str, parts: Value) -> Value {
-        json!({"statusUpdate": {"status": {"state": state, "message": {"parts": parts}}}})
-    }
-
-    fn artifact(parts: Value) -> Value {
-        json!({"artifactUpdate": {"artifact": {"artifactId": "a", "parts": parts}, "append": true}})
-    }
-
-    fn output(updates: &[Value]) -> Value {
-        task_after(updates).output().unwrap().to_value()
-    }
-
-    #[test]
-    fn an_answer_sent_as_a_status_and_as_an_artifact_counts_once() {
-        let parts = json!([{"text": "hi"}]);
-        let done = json!({"status": {"state": "completed"}});
-        let working = status("working", parts.clone());
-        assert_eq!(
-            output(&[working.clone(), artifact(parts), done.clone()]),
-            "hi"
-        );
-        assert_eq!(output(&[working, done]), "hi");
-    }
-
-    #[test]
-    fn adks_reasoning_and_tool_calls_are_left_out() {
-        let parts = json!([
-            {"text": "hmm", "metadata": {"adk_thought": true}},
-            {"data": {"name": "f"}, "metadata": {"adk_type": "function_call"}},
-            {"text": "hi", "metadata": {"adk_thought": false}},
-        ]);
-        assert_eq!(output(&[artifact(parts)]), "hi");
-    }
-
-    #[test]
-    fn data_takes_precedence_over_text_and_keeps_every_digit() {
-        let mut task = A2aTask::default();
-        let message = r#"{"parts":[{"text":"see"},{"data":{"n":12345678901234567890123}}]}"#;
-        task.apply(serde_json::from_str(message).unwrap());
-        assert_eq!(
-            task.output().unwrap().as_str(),
-            r#"{"n":12345678901234567890123}"#
-        );
-        assert_eq!(
-            output(&[artifact(json!([{"data": 1}, {"data": 2}]))]),
-            json!([1, 2])
-        );
-    }
-
-    #[test]
-    fn a_file_is_given_by_its_link() {
-        let parts = json!([{"text": "see"}, {"url": "http://a/1"}, {"raw": "AA=="}]);
-        assert_eq!(output(&[artifact(parts)]), "see\nhttp://a/1\n");
-    }
-
-    #[test]
-    fn a_question_follows_the_work_so_far() {
-        for state in [
-            "TASK_STATE_INPUT_REQUIRED",
-            "input-required",
-            "auth-required",
-        ] {
-            let updates = [
-                artifact(json!([{"text": "Draft"}])),
-                status(state, json!([{"text": "OK?"}])),
-            ];
-            assert_eq!(task_after(&updates).state, TaskState::InputRequired);
-            assert_eq!(output(&updates), "Draft\n\nOK?");
+    /// Returns the ids with which the conversation's next message is sent.
+    fn next_ids(&mut self) -> TaskIds {
+        let mut ids = std::mem::take(&mut self.ids);
+        if self.state != TaskState::InputRequired {
+            return TaskIds {
+                context_id: ids.context_id,
+                ..TaskIds::default()
+            };
         }
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn chunks_add_up_to_the_text_of_the_whole_task(
-            chunks in prop::collection::vec("[a \n\"é]{0,4}", 0..6),
-        ) {
-            let parts: Vec<Value> = chunks.iter().map(|text| json!({"text": text})).collect();
-            let streamed: Vec<Value> = parts.iter().map(|part| artifact(json!([part]))).collect();
-            let whole = json!({"id": 1, "result": {"kind": "task", "id": "t",
-                "status": {"state": "completed"}, "artifacts": [{"parts": parts}]}});
-            prop_assert_eq!(output(&streamed), chunks.concat());
-            prop_assert_eq!(output(&[whole]), chunks.concat());
-        }
+        ids.delivered.extend(self.artifacts.digests());
+        ids.delivered.extend(self.messages.latest.iter().cloned());
+        ids.delivered
+            .drain(..ids.delivered.len().saturating_sub(MAX_DELIVERED));
+        ids
     }
 }

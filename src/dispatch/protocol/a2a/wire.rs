@@ -10,6 +10,12 @@ use crate::dispatch::protocol::endpoint::{AgentEndpoint, with_path_segments};
 use crate::dispatch::{Call, CallError};
 use crate::outbound::parse_url;
 
+pub(super) const TASK_NOT_FOUND: i64 = -32001;
+pub(super) const UNSUPPORTED_OPERATION: i64 = -32004;
+pub(super) const VERSION_NOT_SUPPORTED: i64 = -32009;
+pub(super) const METHOD_NOT_FOUND: i64 = -32601;
+pub(super) const INVALID_PARAMS: i64 = -32602;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Version {
     #[serde(rename = "1.0")]
@@ -39,8 +45,14 @@ pub(super) enum Binding {
 }
 
 impl Binding {
+    /// Cards spell the names in many ways, such as `json-rpc`, `HTTP_JSON` and `REST`.
     pub(super) fn from_name(name: &str) -> Option<Self> {
-        Self::deserialize(Value::from(name.to_ascii_uppercase())).ok()
+        let letters = name.replace(|c: char| !c.is_ascii_alphabetic(), "");
+        match &*letters.to_ascii_uppercase() {
+            "JSONRPC" => Some(Self::Rpc),
+            "HTTPJSON" | "REST" => Some(Self::Rest),
+            _ => None,
+        }
     }
 }
 
@@ -49,6 +61,9 @@ impl Binding {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Interface {
     pub url: String,
+    /// Where else the agent may be, if a proxy changes its path and nothing answers at `url`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_urls: Vec<String>,
     pub binding: Binding,
     pub version: Version,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,24 +75,46 @@ pub(super) struct Interface {
 
 /// The ids that link a conversation to the agent's context and task. This is stored, so its field
 /// names must not change.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct TaskIds {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_id: Option<String>,
     /// The task that is waiting for the user's answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<String>,
+    /// Digests of that task's artifacts and messages that the user has been given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delivered: Vec<String>,
+}
+
+/// The user's message.
+#[derive(Clone, Copy)]
+pub(super) struct UserMessage<'a> {
+    pub id: &'a str,
+    pub text: &'a str,
+    pub ids: &'a TaskIds,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Operation<'a> {
-    Send(&'a str, &'a TaskIds),
-    Stream(&'a str, &'a TaskIds),
+    Send(UserMessage<'a>),
+    Stream(UserMessage<'a>),
     Get(&'a str),
+    /// The history repeats the input and every status message, so it is asked for only if needed.
+    GetWithHistory(&'a str),
     Cancel(&'a str),
 }
 
 impl Interface {
+    /// Returns this interface with `url` as its only URL.
+    pub(super) fn at(&self, url: &str) -> Self {
+        Self {
+            url: url.to_owned(),
+            other_urls: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     pub(super) fn request(
         &self,
         operation: Operation,
@@ -106,7 +143,9 @@ impl Interface {
                     Operation::Stream(..) => {
                         (Method::POST, url_for(&["message:stream"]), Some(params))
                     }
-                    Operation::Get(id) => (Method::GET, url_for(&["tasks", id]), None),
+                    Operation::Get(id) | Operation::GetWithHistory(id) => {
+                        (Method::GET, url_for(&["tasks", id]), None)
+                    }
                     Operation::Cancel(id) => {
                         let url = url_for(&["tasks", &format!("{id}:cancel")]);
                         (Method::POST, url, Some(json!({})))
@@ -130,7 +169,7 @@ impl Interface {
         let (v1, v03) = match operation {
             Operation::Send(..) => ("SendMessage", "message/send"),
             Operation::Stream(..) => ("SendStreamingMessage", "message/stream"),
-            Operation::Get(_) => ("GetTask", "tasks/get"),
+            Operation::Get(_) | Operation::GetWithHistory(_) => ("GetTask", "tasks/get"),
             Operation::Cancel(_) => ("CancelTask", "tasks/cancel"),
         };
         match self.version {
@@ -142,17 +181,21 @@ impl Interface {
     fn params(&self, operation: Operation) -> Value {
         let mut params = match operation {
             Operation::Get(id) => json!({"id": id, "historyLength": 0}),
-            Operation::Cancel(id) => json!({"id": id}),
-            Operation::Send(text, ids) | Operation::Stream(text, ids) => {
+            Operation::GetWithHistory(id) | Operation::Cancel(id) => json!({"id": id}),
+            Operation::Send(message) | Operation::Stream(message) => {
                 // A new task must return its id immediately, or it could not be cancelled. An
                 // existing task must not return immediately, because it would still show the
                 // question that this message answers.
-                let blocking = matches!(operation, Operation::Stream(..)) || ids.task_id.is_some();
+                let blocking =
+                    matches!(operation, Operation::Stream(..)) || message.ids.task_id.is_some();
                 let configuration = match self.version {
                     Version::V1 => json!({"historyLength": 0, "returnImmediately": !blocking}),
-                    Version::V03 => json!({"historyLength": 0, "blocking": blocking}),
+                    // Some servers require the list of modes. An empty one accepts every mode.
+                    Version::V03 => {
+                        json!({"historyLength": 0, "blocking": blocking, "acceptedOutputModes": []})
+                    }
                 };
-                json!({"message": self.message(text, ids), "configuration": configuration})
+                json!({"message": self.message(message), "configuration": configuration})
             }
         };
         if let Some(tenant) = &self.tenant {
@@ -161,7 +204,7 @@ impl Interface {
         params
     }
 
-    fn message(&self, text: &str, ids: &TaskIds) -> Value {
+    fn message(&self, UserMessage { id, text, ids }: UserMessage) -> Value {
         let mut message = match (self.version, self.binding) {
             (Version::V1, _) => json!({"role": "ROLE_USER", "parts": [{"text": text}]}),
             (Version::V03, Binding::Rest) => {
@@ -171,7 +214,7 @@ impl Interface {
                 json!({"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]})
             }
         };
-        message["messageId"] = Uuid::now_v7().to_string().into();
+        message["messageId"] = id.into();
         for (name, id) in [("contextId", &ids.context_id), ("taskId", &ids.task_id)] {
             if let Some(id) = id {
                 message[name] = id.as_str().into();

@@ -77,6 +77,21 @@ fn the_registered_origin_overrides_the_origin_in_the_card() {
         ),
         ("https://a/rpc", "https://a/billing", "https://a/rpc"),
         ("/rpc", "https://a/", "https://a/rpc"),
+        (
+            "http://box/inner/shop",
+            "https://a/public/shop",
+            "https://a/public/shop",
+        ),
+        (
+            "http://box/shop/rpc/",
+            "https://a/public/shop",
+            "https://a/public/shop/rpc/",
+        ),
+        (
+            "http://box/workshop",
+            "https://a/shop",
+            "https://a/shop/workshop",
+        ),
     ] {
         assert_eq!(call_url(advertised, registered).unwrap(), expected);
     }
@@ -125,10 +140,10 @@ fn a_card_at_the_root_counts_only_if_it_names_the_registered_path() {
     let guard = AddressGuard::default();
     assert_eq!(root.as_str(), "http://a/.well-known/agent-card.json");
     assert_eq!(
-        resolve_call_url("http://box/rpc", &registered, root, &guard),
-        Ok(registered.clone())
+        resolve_call_urls("http://box/rpc", &registered, root, &guard),
+        Ok(vec![registered.clone()])
     );
-    assert!(resolve_call_url("http://a/other", &registered, root, &guard).is_err());
+    assert!(resolve_call_urls("http://a/other", &registered, root, &guard).is_err());
 }
 
 #[test]
@@ -167,6 +182,7 @@ proptest! {
     fn no_card_redirects_calls_away_from_a_registered_base_url(card in cards()) {
         if let Ok(card) = read_at(&card, "https://a/x", &AddressGuard::default()) {
             prop_assert!(card.interface.url.starts_with("https://a/"));
+            prop_assert!(card.interface.other_urls.iter().all(|url| url.starts_with("https://a/x")));
             prop_assert!(card.profile.examples.iter().all(|text| !text.trim().is_empty()));
             let stored = serde_json::to_value(&card.interface).unwrap();
             prop_assert!(!stored.as_object().unwrap().values().any(Value::is_null));

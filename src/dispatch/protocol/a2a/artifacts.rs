@@ -1,0 +1,234 @@
+//! The artifacts of a task, put together from its updates and snapshots.
+
+use indexmap::IndexMap;
+use indexmap::map::Entry;
+
+use super::parts::{Attachments, Contents, PartReader};
+use super::update::{Marks, PartList};
+use crate::dispatch::protocol::answer_limit::AnswerSize;
+use crate::dispatch::protocol::text_accumulator::{SEPARATOR, TextAccumulator};
+use crate::dispatch::{CallError, Deltas};
+
+/// What an artifact takes in a table, besides its id and its contents.
+const ENTRY_BYTES: usize = 256;
+
+#[derive(Default)]
+struct Artifact {
+    has_words: bool,
+    attachments: Attachments,
+}
+
+/// How an artifact arrived in an event of its own.
+pub(super) struct Chunk {
+    pub append: bool,
+    pub is_last: bool,
+    pub marks: Marks,
+}
+
+#[derive(Default)]
+pub(super) struct Artifacts {
+    text: TextAccumulator,
+    by_id: IndexMap<String, Artifact>,
+    attachments_size: AnswerSize,
+    /// ADK's partial pieces by artifact. The whole text may arrive in the same artifact or in
+    /// another one, so any whole text ends all drafts.
+    drafts: IndexMap<String, String>,
+    draft_bytes: usize,
+    /// Whether pieces may be missing or mixed with those of another author.
+    drafts_are_unreliable: bool,
+    /// The artifacts that an earlier turn delivered, and that have not changed since.
+    delivered: IndexMap<String, Contents>,
+    delivered_size: AnswerSize,
+}
+
+impl Artifacts {
+    pub(super) fn apply_chunk(
+        &mut self,
+        artifact: &PartList,
+        chunk: Chunk,
+        reader: &mut PartReader,
+    ) {
+        let id = artifact.artifact_id.as_deref().unwrap_or("0");
+        if let Some(earlier) = self.take_delivered(id).filter(|_| chunk.append) {
+            self.replace(id, earlier, false);
+        }
+        let follows_text = chunk.append && !self.text.segment(id).is_empty();
+        let mut contents = reader.read(artifact, chunk.marks.is_partial(), follows_text);
+        self.drafts_are_unreliable |=
+            chunk.marks.is_in_branch() || Marks::of(artifact.metadata).is_in_branch();
+        // ADK for Go sends each piece as a replacement, so pieces add up whatever `append` says.
+        self.add_draft(id, &mut contents);
+        if chunk.append {
+            self.append(id, contents, chunk.is_last);
+        } else {
+            self.replace(id, contents, chunk.is_last);
+        }
+    }
+
+    /// Applies the artifacts of a whole task. `delivered` has the digests of those that an earlier
+    /// turn delivered.
+    pub(super) fn apply_snapshot(
+        &mut self,
+        artifacts: &[PartList],
+        delivered: &[String],
+        reader: &mut PartReader,
+    ) {
+        let mut listed = IndexMap::<String, Contents>::new();
+        for (index, artifact) in artifacts.iter().enumerate() {
+            let id = artifact.artifact_id.clone();
+            let contents = reader.read(artifact, false, false);
+            // Some stores list each chunk or each version of an artifact separately.
+            match listed.entry(id.unwrap_or_else(|| index.to_string())) {
+                Entry::Occupied(mut entry) if !is_new_version(&contents, entry.get()) => {
+                    entry.get_mut().extend(contents);
+                }
+                entry => drop(entry.insert_entry(contents)),
+            }
+        }
+        let renamed: Vec<_> = (0..listed.len())
+            .map(|index| self.streamed_id(index, &listed))
+            .collect();
+        for ((id, mut contents), streamed_id) in listed.into_iter().zip(renamed) {
+            let id = streamed_id.unwrap_or(id);
+            self.take_delivered(&id);
+            if !delivered.is_empty()
+                && !self.by_id.contains_key(&id)
+                && delivered.contains(&contents.attachments.digest(&id, &contents.text))
+            {
+                self.delivered_size = self.delivered_size + entry_size(&id, &contents);
+                self.delivered.insert(id, contents);
+                continue;
+            }
+            if !contents.draft.is_empty() {
+                self.drafts_are_unreliable = true;
+                let replaced = self.drafts.swap_remove(&id);
+                self.draft_bytes -= replaced.map_or(0, |draft| draft.len());
+            }
+            self.add_draft(&id, &mut contents);
+            self.replace(&id, contents, false);
+        }
+    }
+
+    /// An agent may store an artifact under another id than it was streamed with. It is recognised
+    /// by its position and by the start of its text.
+    fn streamed_id(&self, index: usize, listed: &IndexMap<String, Contents>) -> Option<String> {
+        let (id, contents) = listed.get_index(index)?;
+        let (known_id, _) = self.by_id.get_index(index)?;
+        let known_text = self.text.segment(known_id);
+        let is_renamed = !self.by_id.contains_key(id)
+            && !listed.contains_key(known_id)
+            && !known_text.is_empty()
+            && contents.text.starts_with(known_text);
+        is_renamed.then(|| known_id.clone())
+    }
+
+    fn take_delivered(&mut self, id: &str) -> Option<Contents> {
+        let contents = self.delivered.swap_remove(id)?;
+        self.delivered_size = self.delivered_size - entry_size(id, &contents);
+        Some(contents)
+    }
+
+    fn add_draft(&mut self, id: &str, contents: &mut Contents) {
+        if contents.has_words {
+            self.drafts = IndexMap::new();
+            self.draft_bytes = 0;
+        }
+        if !contents.draft.is_empty() {
+            self.draft_bytes += contents.draft.len();
+            let draft = self.drafts.entry(id.to_owned()).or_default();
+            draft.push_str(&std::mem::take(&mut contents.draft));
+        }
+    }
+
+    fn append(&mut self, id: &str, contents: Contents, is_last: bool) {
+        self.text.append(id, &contents.text, is_last);
+        let artifact = self.by_id.entry(id.to_owned()).or_default();
+        let size_before = artifact.attachments.size();
+        artifact.has_words |= contents.has_words;
+        artifact.attachments.extend(contents.attachments);
+        self.attachments_size = self.attachments_size + artifact.attachments.size() - size_before;
+    }
+
+    fn replace(&mut self, id: &str, contents: Contents, is_last: bool) {
+        self.text.replace(id, contents.text, is_last);
+        self.attachments_size = self.attachments_size + contents.attachments.size();
+        let artifact = Artifact {
+            has_words: contents.has_words,
+            attachments: contents.attachments,
+        };
+        if let Some(replaced) = self.by_id.insert(id.to_owned(), artifact) {
+            self.attachments_size = self.attachments_size - replaced.attachments.size();
+        }
+    }
+
+    /// Whether this turn has produced no artifact with any content, apart from drafts.
+    pub(super) fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.attachments_size == AnswerSize::default()
+    }
+
+    pub(super) fn has_drafts(&self) -> bool {
+        !self.drafts.is_empty()
+    }
+
+    pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
+        let entries = AnswerSize::overhead(self.by_id.len() * ENTRY_BYTES);
+        let current = self.text.size(deltas) + self.attachments_size + entries;
+        current.or(AnswerSize::content(self.draft_bytes)) + self.delivered_size
+    }
+
+    pub(super) async fn send_deltas(&mut self, deltas: &Deltas) {
+        if let Some((_, draft)) = self.drafts.first().filter(|_| !self.drafts_are_unreliable) {
+            self.text.send_draft(draft, deltas).await;
+        }
+        self.text.send_deltas(deltas).await;
+    }
+
+    /// Identifies the artifacts that a question delivers. Data waits for the task's end.
+    pub(super) fn digests(&self) -> impl Iterator<Item = String> {
+        let artifacts = self.by_id.iter();
+        let artifacts = artifacts.filter(|(_, artifact)| artifact.attachments.data.is_empty());
+        artifacts.map(|(id, artifact)| artifact.attachments.digest(id, self.text.segment(id)))
+    }
+
+    /// Makes the artifacts of earlier turns the answer, for a task that ends with nothing new.
+    pub(super) fn deliver_again(&mut self) {
+        for (id, contents) in std::mem::take(&mut self.delivered) {
+            self.replace(&id, contents, true);
+        }
+    }
+
+    /// Joins all the artifacts. Drafts that no whole text repeats come last.
+    pub(super) fn into_contents(self, reader: &mut PartReader) -> Result<Contents, CallError> {
+        let mut draft = Vec::from_iter(self.drafts.into_values()).join(SEPARATOR);
+        if self
+            .by_id
+            .keys()
+            .any(|id| self.text.segment(id).ends_with(&draft))
+        {
+            draft.clear();
+        } else if !draft.is_empty() {
+            let warning = "the answer ends with text that the agent marked as partial";
+            reader.reply.warn(warning.into());
+        }
+        let mut contents = Contents {
+            text: self.text.text(&draft)?,
+            has_words: !draft.is_empty(),
+            ..Contents::default()
+        };
+        for artifact in self.by_id.into_values() {
+            contents.has_words |= artifact.has_words;
+            contents.attachments.extend(artifact.attachments);
+        }
+        Ok(contents)
+    }
+}
+
+fn is_new_version(contents: &Contents, earlier: &Contents) -> bool {
+    earlier.has_words
+        && contents.text.len() > earlier.text.len()
+        && contents.text.starts_with(&earlier.text)
+}
+
+fn entry_size(id: &str, contents: &Contents) -> AnswerSize {
+    contents.size() + AnswerSize::overhead(ENTRY_BYTES + id.len())
+}

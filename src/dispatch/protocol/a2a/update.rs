@@ -1,0 +1,197 @@
+//! The documents that an agent sends, in any version and binding.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::agent::Content;
+
+/// The fields of an update that may be large, and that are skipped or kept as text.
+pub(super) const UNPARSED_FIELDS: [&str; 3] = ["data", "history", "metadata"];
+
+/// A JSON-RPC response, a task, a message or an update. The protocol versions wrap these
+/// differently but use the same field names, so one type can parse them all.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TaskUpdate<'a> {
+    pub error: Option<Content>,
+    #[serde(
+        borrow,
+        alias = "task",
+        alias = "message",
+        alias = "statusUpdate",
+        alias = "artifactUpdate"
+    )]
+    result: Option<Box<TaskUpdate<'a>>>,
+    /// A task's id, or that of a JSON-RPC request, which may be a number.
+    id: Option<Content>,
+    task_id: Option<String>,
+    pub context_id: Option<String>,
+    pub status: Option<TaskStatus<'a>>,
+    pub artifacts: Option<Vec<PartList<'a>>>,
+    /// It is parsed only if the answer is not in the artifacts.
+    pub history: Option<&'a RawValue>,
+    pub artifact: Option<PartList<'a>>,
+    pub append: Option<bool>,
+    pub last_chunk: Option<bool>,
+    #[serde(alias = "content")]
+    pub parts: Option<Vec<&'a RawValue>>,
+    pub metadata: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct TaskStatus<'a> {
+    state: Option<String>,
+    #[serde(borrow)]
+    pub message: Option<PartList<'a>>,
+}
+
+/// An artifact or a message.
+#[derive(Deserialize)]
+pub(super) struct PartList<'a> {
+    #[serde(rename = "artifactId")]
+    pub artifact_id: Option<String>,
+    #[serde(rename = "messageId")]
+    pub message_id: Option<Content>,
+    pub role: Option<Content>,
+    #[serde(borrow, alias = "content")]
+    pub parts: Option<Vec<&'a RawValue>>,
+    pub metadata: Option<&'a RawValue>,
+}
+
+impl PartList<'_> {
+    pub(super) fn is_from_user(&self) -> bool {
+        let role = self.role.as_ref().map(Content::as_str);
+        matches!(role, Some("user" | "ROLE_USER"))
+    }
+}
+
+/// What an update contains.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum UpdateKind {
+    /// The whole task.
+    Snapshot,
+    Status,
+    Artifact,
+    Message,
+}
+
+impl TaskUpdate<'_> {
+    /// Removes the wrappers around an update.
+    pub(super) fn unwrapped(mut self) -> Self {
+        while let Some(inner) = self.result.take() {
+            self = *inner;
+        }
+        self
+    }
+
+    /// Returns `None` if the document is not an A2A update.
+    pub(super) fn kind(&self) -> Option<UpdateKind> {
+        match (&self.status, &self.artifact, &self.parts) {
+            (Some(_), ..) if self.own_id().is_some() => Some(UpdateKind::Snapshot),
+            (Some(_), ..) => Some(UpdateKind::Status),
+            (None, Some(_), _) => Some(UpdateKind::Artifact),
+            (None, None, Some(_)) => Some(UpdateKind::Message),
+            (None, None, None) => None,
+        }
+    }
+
+    fn own_id(&self) -> Option<&str> {
+        self.status.as_ref().and(self.id.as_ref()?.as_text())
+    }
+
+    pub(super) fn task_id(&self) -> Option<&str> {
+        let id = self.own_id().or(self.task_id.as_deref());
+        id.filter(|id| !id.is_empty())
+    }
+
+    pub(super) fn state(&self) -> Option<TaskState> {
+        let name = self.status.as_ref()?.state.as_deref();
+        Some(TaskState::from_name(name.unwrap_or_default()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum TaskState {
+    #[default]
+    Working,
+    InputRequired,
+    Completed,
+    /// Holds the error message that describes how the task ended.
+    Failed(&'static str),
+}
+
+impl TaskState {
+    fn from_name(name: &str) -> Self {
+        let name = name.to_ascii_lowercase().replace('_', "-");
+        match name.trim_start_matches("task-state-") {
+            "completed" => Self::Completed,
+            "input-required" | "auth-required" => Self::InputRequired,
+            "failed" => Self::Failed("its task failed"),
+            "rejected" => Self::Failed("rejected the task"),
+            "canceled" | "cancelled" => Self::Failed("its task was cancelled"),
+            _ => Self::Working,
+        }
+    }
+}
+
+/// The metadata with which frameworks mark what is not part of the answer. The values may be of
+/// any type, because other agents are free to use the same keys.
+#[derive(Default, Deserialize)]
+pub(super) struct Marks {
+    adk_thought: Option<Content>,
+    /// ADK for Java's name for `adk_thought`.
+    thought: Option<Content>,
+    adk_partial: Option<Content>,
+    adk_is_long_running: Option<Content>,
+    adk_branch: Option<Content>,
+    adk_error_code: Option<Content>,
+    adk_type: Option<Content>,
+    /// Pydantic AI marks reasoning here, and early versions of ADK for Java mark tool calls.
+    #[serde(rename = "type")]
+    plain_type: Option<Content>,
+}
+
+fn is_true(mark: &Option<Content>) -> bool {
+    mark.as_ref().is_some_and(|mark| mark.as_str() == "true")
+}
+
+fn text(mark: &Option<Content>) -> Option<&str> {
+    mark.as_ref()?.as_text().filter(|text| !text.is_empty())
+}
+
+impl Marks {
+    pub(super) fn of(metadata: Option<&RawValue>) -> Self {
+        let marks = metadata.and_then(|metadata| serde_json::from_str(metadata.get()).ok());
+        marks.unwrap_or_default()
+    }
+
+    pub(super) fn is_reasoning(&self) -> bool {
+        is_true(&self.adk_thought)
+            || is_true(&self.thought)
+            || text(&self.plain_type) == Some("thinking")
+    }
+
+    /// Whether this is a piece of a text that will be sent again as a whole.
+    pub(super) fn is_partial(&self) -> bool {
+        is_true(&self.adk_partial)
+    }
+
+    pub(super) fn is_long_running(&self) -> bool {
+        is_true(&self.adk_is_long_running)
+    }
+
+    /// Whether this comes from one of several agents that may run in parallel.
+    pub(super) fn is_in_branch(&self) -> bool {
+        text(&self.adk_branch).is_some()
+    }
+
+    pub(super) fn error_code(&self) -> Option<&str> {
+        text(&self.adk_error_code)
+    }
+
+    /// Returns the kind of step that a part records, such as `function_call`.
+    pub(super) fn step(&self) -> Option<&str> {
+        let is_step = |kind: &&str| matches!(*kind, "function_call" | "function_response");
+        text(&self.adk_type).or(text(&self.plain_type).filter(is_step))
+    }
+}

@@ -1,0 +1,244 @@
+//! Protocol `adk`: an app built with Google's Agent Development Kit, served by `adk api_server` or
+//! by the same API of ADK for Java or Go.
+
+mod run;
+mod tools;
+
+use std::sync::Arc;
+
+use reqwest::{Method, Request};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+use uuid::Uuid;
+
+pub(super) use self::run::MAX_TOKENS;
+use self::run::{AdkRun, UNPARSED_FIELDS};
+pub(super) use self::tools::{PendingCall, ToolCall, ToolResult};
+use super::answer_limit::AnswerLimit;
+use super::cleanup::CleanupGuard;
+use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
+use super::events::EventReader;
+use super::prompt;
+use crate::agent::AgentSpec;
+use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
+use crate::outbound::{Lease, Response};
+
+/// The user id for all calls outside a conversation. They share one id because ADK keeps a
+/// permanent record of every user.
+const SHARED_USER_ID: &str = "decision-router";
+/// A session's id is stored with the conversation, and becomes part of a URL.
+const MAX_SESSION_ID_BYTES: usize = 1024;
+
+pub(super) struct AdkAgent {
+    endpoint: Arc<AgentEndpoint>,
+    name: String,
+    app: String,
+}
+
+/// A session on the ADK server. This is stored, so its field names must not change.
+#[derive(Serialize, Deserialize)]
+struct Session {
+    #[serde(rename = "session")]
+    id: String,
+    /// Absent if it equals the session's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<String>,
+}
+
+impl Session {
+    /// Each conversation gets its own user id, so that what an app remembers about a user does not
+    /// leak into other conversations.
+    fn new(call: &Call) -> Self {
+        Self {
+            id: Uuid::now_v7().to_string(),
+            user: call
+                .conversation_id
+                .is_none()
+                .then(|| SHARED_USER_ID.to_owned()),
+        }
+    }
+
+    fn user(&self) -> &str {
+        self.user.as_ref().unwrap_or(&self.id)
+    }
+}
+
+#[derive(Deserialize)]
+struct CreatedSession {
+    id: String,
+}
+
+struct RunOutcome {
+    result: Result<Reply, CallError>,
+    event_count: usize,
+}
+
+impl AdkAgent {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
+        Self {
+            endpoint: Arc::new(endpoint),
+            name: spec.name.clone(),
+            app: spec.app.clone().unwrap_or_default(),
+        }
+    }
+
+    async fn post(&self, url: Url, body: Value, call: &Call) -> Result<Response, CallError> {
+        let bytes = Some(body.to_string().into_bytes());
+        // Only the bytes are charged, so the tree must not be kept while the agent works.
+        drop(body);
+        let request = self
+            .endpoint
+            .request(Method::POST, url, bytes, Some(call))?;
+        self.endpoint.send(request).await
+    }
+
+    fn sessions_url(&self, session: &Session, call: &Call) -> Result<Url, CallError> {
+        let path = ["apps", &self.app, "users", session.user(), "sessions"];
+        Ok(with_path_segments(&self.endpoint.url(call)?, path))
+    }
+
+    fn session_request(
+        &self,
+        method: Method,
+        session: &Session,
+        call: &Call,
+    ) -> Result<Request, CallError> {
+        let url = with_path_segments(&self.sessions_url(session, call)?, [&*session.id]);
+        self.endpoint.request(method, url, None, Some(call))
+    }
+
+    fn delete_on_drop(&self, session: &Session, call: &Call) -> Result<CleanupGuard, CallError> {
+        let delete = self.session_request(Method::DELETE, session, call)?;
+        Ok(CleanupGuard::new(&self.endpoint, delete))
+    }
+
+    /// Creates a session, which is deleted again unless the returned guard is disarmed.
+    async fn create_session(&self, call: &Call) -> Result<(Session, CleanupGuard), CallError> {
+        let session = Session::new(call);
+        let cleanup = self.delete_on_drop(&session, call)?;
+        let url = self.sessions_url(&session, call)?;
+        let response = match self.post(url, json!({"sessionId": session.id}), call).await {
+            Ok(response) => response,
+            Err(error) if error.status == Some(409) => return Ok((session, cleanup)),
+            Err(mut error) => {
+                cleanup.disarm();
+                if matches!(error.status, Some(404 | 405)) {
+                    error.message += "; check app and url (with ADK for Go, url ends in /api)";
+                }
+                return Err(error);
+            }
+        };
+        // ADK for Java and some versions of ADK for Go ignore the requested id, and choose their own.
+        let mut body = self.endpoint.body(response, &call.lease);
+        let created = serde_json::from_slice(&body.read_to_end().await?);
+        let id = match created {
+            Ok(CreatedSession { id }) if id != session.id => id,
+            _ => return Ok((session, cleanup)),
+        };
+        cleanup.disarm();
+        if matches!(&*id, "" | "." | "..") || id.len() > MAX_SESSION_ID_BYTES {
+            return Err(self.endpoint.unexpected_reply(&id, "a usable session id"));
+        }
+        let user = Some(session.user().to_owned());
+        let session = Session { id, user };
+        let cleanup = self.delete_on_drop(&session, call)?;
+        Ok((session, cleanup))
+    }
+
+    /// Whether a run failed because the server does not have the session. ADK for Java reports that
+    /// like any other exception, so the server is asked for the session.
+    async fn has_lost(&self, session: &Session, outcome: &RunOutcome, call: &Call) -> bool {
+        let Err(error) = &outcome.result else {
+            return false;
+        };
+        let may_be_lost = match (error.status, error.code) {
+            (Some(404), _) => return true,
+            (Some(status), _) => status == 500,
+            (None, CallErrorCode::BadReply) => outcome.event_count == 0,
+            (None, _) => outcome.event_count == 1 && error.message.contains("Session not found"),
+        };
+        if may_be_lost && let Ok(request) = self.session_request(Method::GET, session, call) {
+            let response = self.endpoint.send_any_status(request).await;
+            return response.is_ok_and(|response| response.status() == 404);
+        }
+        false
+    }
+
+    /// Runs the app. Non-streaming calls use `/run_sse` too, because unlike `/run` it reports why
+    /// an agent failed.
+    async fn run(
+        &self,
+        session: &Session,
+        text: String,
+        call: &Call,
+        deltas: &Deltas,
+    ) -> RunOutcome {
+        let body = json!({
+            "appName": self.app,
+            "userId": session.user(),
+            "sessionId": session.id,
+            "newMessage": {"role": "user", "parts": [{"text": text}]},
+            "streaming": deltas.is_wanted(),
+        });
+        drop(text);
+        let mut run = AdkRun::new(&self.endpoint);
+        let mut limit = AnswerLimit::new(&self.endpoint, &call.lease);
+        let read_events = async {
+            let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
+            let response = call.mark_answer(self.post(url, body, call).await?);
+            let mut events = EventReader::new(&self.endpoint, response, &call.lease);
+            while let Some(data) = events.next().await? {
+                self.apply_events(&mut run, data, events.is_stream, &call.lease)?;
+                limit.update(run.size(deltas))?;
+                run.text.send_deltas(deltas).await;
+            }
+            Ok(())
+        };
+        let read: Result<(), CallError> = read_events.await;
+        RunOutcome {
+            event_count: run.event_count,
+            result: read.and_then(|()| run.into_reply()),
+        }
+    }
+
+    fn apply_events(
+        &self,
+        run: &mut AdkRun,
+        data: String,
+        is_stream: bool,
+        lease: &Lease,
+    ) -> Result<(), CallError> {
+        let _parsing = reserve_for_parsing(&data, &UNPARSED_FIELDS, lease)?;
+        let batch = if is_stream {
+            vec![self.endpoint.parse(&data, "an ADK event")?]
+        } else {
+            self.endpoint.parse(&data, "a list of ADK events")?
+        };
+        batch.into_iter().for_each(|event| run.apply(event));
+        Ok(())
+    }
+}
+
+#[async_trait::async_trait]
+impl AgentCaller for AdkAgent {
+    async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
+        let stored = call.state.as_ref();
+        if let Some(session) = stored.and_then(|state| Session::deserialize(state).ok()) {
+            let text = prompt::with_history(&call, &self.name, true);
+            let outcome = self.run(&session, text, &call, &deltas).await;
+            // A session that the server has lost is replaced by one that gets the whole history.
+            if !self.has_lost(&session, &outcome, &call).await {
+                return Ok(outcome.result?.with_state(json!(session)));
+            }
+        }
+        let (session, cleanup) = self.create_session(&call).await?;
+        let text = prompt::with_history(&call, &self.name, false);
+        let reply = self.run(&session, text, &call, &deltas).await.result?;
+        if call.conversation_id.is_none() {
+            return Ok(reply);
+        }
+        cleanup.disarm();
+        Ok(reply.with_state(json!(session)))
+    }
+}

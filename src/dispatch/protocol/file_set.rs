@@ -1,0 +1,76 @@
+//! Collects the files of an answer. A streaming agent often sends a file twice, in a partial event
+//! and again in the complete one, so each file is kept once.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sha2::{Digest, Sha256};
+
+use super::answer_limit::AnswerSize;
+use crate::dispatch::{FileSource, ReplyFile};
+
+/// What a file's entry takes besides the file.
+const ENTRY_BYTES: usize = 192;
+
+#[derive(Default)]
+pub(super) struct FileSet {
+    by_digest: IndexMap<[u8; 32], ReplyFile>,
+    bytes: usize,
+}
+
+impl FileSet {
+    pub(super) fn insert(&mut self, file: ReplyFile) {
+        let source = match &file.source {
+            FileSource::Url(url) => url.as_str(),
+            FileSource::Data(data) => data,
+        };
+        let name = file.name.as_deref().unwrap_or_default();
+        let digest = Sha256::new_with_prefix(name).chain_update("\0");
+        self.insert_with(digest.chain_update(source).finalize().into(), file);
+    }
+
+    fn insert_with(&mut self, digest: [u8; 32], file: ReplyFile) {
+        self.by_digest.entry(digest).or_insert_with(|| {
+            self.bytes += file.bytes();
+            file
+        });
+    }
+
+    pub(super) fn extend(&mut self, other: Self) {
+        for (digest, file) in other.by_digest {
+            self.insert_with(digest, file);
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_digest.is_empty()
+    }
+
+    pub(super) fn digests(&self) -> impl Iterator<Item = &[u8; 32]> {
+        self.by_digest.keys()
+    }
+
+    pub(super) fn size(&self) -> AnswerSize {
+        AnswerSize::content(self.bytes) + AnswerSize::overhead(self.by_digest.len() * ENTRY_BYTES)
+    }
+
+    pub(super) fn into_files(self) -> Vec<ReplyFile> {
+        self.by_digest.into_values().collect()
+    }
+}
+
+/// Converts a file's content to standard base64. ADK for Python uses the URL-safe alphabet, and
+/// Protocol Buffers' JSON allows either alphabet, with or without padding.
+pub(super) fn inline_source(base64: &str) -> FileSource {
+    let standard = base64.chars().filter_map(|character| match character {
+        '-' => Some('+'),
+        '_' => Some('/'),
+        '\r' | '\n' => None,
+        other => Some(other),
+    });
+    let mut standard: String = standard.collect();
+    while !standard.len().is_multiple_of(4) {
+        standard.push('=');
+    }
+    FileSource::Data(Arc::from(standard))
+}
