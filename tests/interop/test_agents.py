@@ -23,19 +23,27 @@ A2A_VARIANTS = [
     for mode in ("stream", "poll")
 ]
 each_a2a = pytest.mark.parametrize("variant", A2A_VARIANTS)
+each_adk = pytest.mark.parametrize(
+    ("peer", "fields"),
+    [("adk", {"protocol": "adk", "app": "echo"}), ("adk-a2a", {"protocol": "a2a"})],
+)
 each_mcp = pytest.mark.parametrize("sdk", ["mcp", "mcp-older"])
 
 
 @pytest.fixture(scope="module")
 def peers():
     """Yields the URL of each server. They are installed and started in parallel."""
-    files = ["requirements.txt", "requirements-older.txt", "requirements-adk.txt"]
+    suffixes = ["", "-older", "-oldest", "-fasta2a", "-adk"]
+    files = [AGENTS / f"requirements{suffix}.txt" for suffix in suffixes]
     with ThreadPoolExecutor() as pool:
-        current, older, adk = pool.map(installs.venv, [AGENTS / file for file in files])
+        current, older, oldest, fasta2a, adk = pool.map(installs.venv, files)
     in_memory = ["--session_service_uri=memory://", "--artifact_service_uri=memory://"]
     commands = {
         "a2a": [current / "python", "a2a_agent.py"],
         "a2a-older": [older / "python", "a2a_agent_older.py"],
+        "a2a-oldest": [oldest / "python", "a2a_agent_oldest.py"],
+        "fasta2a": [fasta2a / "python", "fasta2a_agent.py"],
+        "fasta2a-older": [oldest / "python", "fasta2a_agent.py"],
         "mcp": [current / "python", "mcp_server.py"],
         "mcp-older": [older / "python", "mcp_server.py"],
         "adk": [adk / "adk", "api_server", "--host=127.0.0.1", "--port=0", *in_memory, "adk_apps"],
@@ -172,9 +180,26 @@ def test_an_a2a_task_is_cancelled_when_time_runs_out(a2a, peers, variant):
 
 
 @pytest.mark.parametrize(
-    ("peer", "fields"),
-    [("adk", {"protocol": "adk", "app": "echo"}), ("adk-a2a", {"protocol": "a2a"})],
+    "variant", ["a2a-oldest/stream", "a2a-oldest/poll", "fasta2a/", "fasta2a-older/"]
 )
+@pytest.mark.parametrize("stream", [False, True])
+def test_other_a2a_servers_answer_and_ask_turn_after_turn(a2a, stream):
+    for text, status, output in [
+        ("hi", "ok", "turn 1: hi"),
+        ("messages", "ok", "turn 2: messages"),
+        ("convert", "input_required", "Which currency?"),
+        ("EUR", "ok", "turn 4: EUR"),
+    ]:
+        if stream:
+            deltas, reply = streamed(a2a, text, conversation_id="c")
+            assert "".join(deltas["billing"]) == output
+        else:
+            reply = a2a.route(text, conversation_id="c")
+        assert (reply["status"], reply["output"]) == (status, output)
+        assert "warnings" not in reply["results"][0]
+
+
+@each_adk
 def test_an_adk_agent_answers_once_without_its_thoughts_and_remembers(router, peers, peer, fields):
     router.register("sky", peers[peer], **fields)
     assert router.route("weather")["output"] == "adk turn 2: rain in Oslo"
@@ -183,6 +208,27 @@ def test_an_adk_agent_answers_once_without_its_thoughts_and_remembers(router, pe
     deltas, reply = streamed(router, "two", conversation_id="c")
     assert "".join(deltas["sky"]) == reply["output"] == "adk turn 2: two"
     assert router.route("one", conversation_id="d")["output"] == "adk turn 1: one"
+
+
+@each_adk
+def test_an_adk_agent_that_is_blocked_or_waits_for_confirmation_fails(router, peers, peer, fields):
+    router.register("sky", peers[peer], **fields)
+    for text, cause in [("SAFETY", "SAFETY"), ("refund", 'confirmation of its tool "refund"')]:
+        error = failure(router, text)
+        assert error["code"] == "agent_error"
+        assert cause in error["message"]
+        stream = router.http.post("/route", json={"input": text, "stream": True}).text
+        assert "event: error" in stream
+        assert json.dumps(error["message"]) in stream
+
+
+@each_adk
+def test_an_adk_agents_image_and_token_limit_reach_the_result(router, peers, peer, fields):
+    router.register("sky", peers[peer], **fields)
+    for reply in (router.route("image"), streamed(router, "image")[1]):
+        assert reply["results"][0]["files"] == [{"media_type": "image/png", "data": "+/8="}]
+    for reply in (router.route("MAX_TOKENS"), streamed(router, "MAX_TOKENS")[1]):
+        assert (reply["output"], reply["results"][0]["truncated"]) == ("Once upon", True)
 
 
 def test_adk_keeps_no_session_of_a_call_outside_a_conversation(router, peers):

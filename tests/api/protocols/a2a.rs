@@ -195,12 +195,12 @@ async fn an_agent_that_cannot_stream_after_all_is_called_without_streaming() {
 }
 
 #[tokio::test]
-async fn an_agent_that_announces_data_gives_it_without_deltas() {
+async fn the_text_of_an_agent_that_announces_data_is_held_back_until_the_end() {
     let peer = agent_with(
         "defaultOutputModes",
         json!(["text/plain", "application/json"]),
         |seen| {
-            let text = task("TASK_STATE_WORKING", json!([{"text": "Here it is"}]));
+            let text = task("TASK_STATE_WORKING", json!([{"text": "Let me look"}]));
             let data = task(
                 "TASK_STATE_COMPLETED",
                 json!([{"text": "Here it is"}, {"data": {"n": 1}}]),
@@ -213,7 +213,10 @@ async fn an_agent_that_announces_data_gives_it_without_deltas() {
     .await;
     let (app, _model) = serving("", peer.record()).await;
     let (deltas, _, done) = streamed(&app, json!({"input": "hi"})).await;
-    assert_eq!(json!([deltas, done["output"]]), json!([[], {"n": 1}]));
+    assert_eq!(
+        json!([deltas, done["output"]]),
+        json!([["Here it is"], {"n": 1}])
+    );
 }
 
 #[tokio::test]

@@ -1,12 +1,18 @@
 //! Tests of the behaviour that all agent protocols share. Each protocol also has its own module.
 
 mod a2a;
+mod a2a_answers;
+mod a2a_servers;
 mod adk;
+mod adk_answers;
+mod adk_servers;
 mod discovery;
 mod mcp;
 mod memory;
 mod openai;
 mod peers;
+mod same_answer;
+mod scripted;
 
 use peers::{KINDS, Kind, Peer, status};
 use serde_json::{Value, json};

@@ -85,11 +85,7 @@ impl Artifacts {
                 entry => drop(entry.insert_entry(contents)),
             }
         }
-        let renamed: Vec<_> = (0..listed.len())
-            .map(|index| self.streamed_id(index, &listed))
-            .collect();
-        for ((id, mut contents), streamed_id) in listed.into_iter().zip(renamed) {
-            let id = streamed_id.unwrap_or(id);
+        for (id, mut contents) in listed {
             self.take_delivered(&id);
             if !delivered.is_empty()
                 && !self.by_id.contains_key(&id)
@@ -107,19 +103,6 @@ impl Artifacts {
             self.add_draft(&id, &mut contents);
             self.replace(&id, contents, false);
         }
-    }
-
-    /// An agent may store an artifact under another id than it was streamed with. It is recognised
-    /// by its position and by the start of its text.
-    fn streamed_id(&self, index: usize, listed: &IndexMap<String, Contents>) -> Option<String> {
-        let (id, contents) = listed.get_index(index)?;
-        let (known_id, _) = self.by_id.get_index(index)?;
-        let known_text = self.text.segment(known_id);
-        let is_renamed = !self.by_id.contains_key(id)
-            && !listed.contains_key(known_id)
-            && !known_text.is_empty()
-            && contents.text.starts_with(known_text);
-        is_renamed.then(|| known_id.clone())
     }
 
     fn take_delivered(&mut self, id: &str) -> Option<Contents> {

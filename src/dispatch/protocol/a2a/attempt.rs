@@ -164,13 +164,7 @@ impl<'a> MessageAttempt<'a> {
         let mut is_stale = false;
         loop {
             let next = if last.is_some() && !self.task.exists {
-                let next = timeout(NEXT_MESSAGE_WAIT, events.next()).await;
-                next.unwrap_or_else(|_| {
-                    let warning = "the agent left its stream open after a message, and anything \
-                                   that it sent later was not read";
-                    self.task.warn(warning.into());
-                    Ok(None)
-                })
+                self.next_message(&mut events).await
             } else {
                 events.next().await
             };
@@ -179,11 +173,9 @@ impl<'a> MessageAttempt<'a> {
                 Ok(None) => break,
                 // A task outlives its stream, which a proxy may cut. The 0.3 SDK also drops the
                 // connection when an agent throws before its first event.
-                Err(error) if error.outage && events.is_stream => match last {
-                    Some(_) if self.task.exists => return Ok(()),
-                    Some(_) => return Err(error),
-                    None => break,
-                },
+                Err(error) if error.outage && events.is_stream => {
+                    return last.map(drop).ok_or_else(incomplete_reply);
+                }
                 Err(error) => return Err(error),
             };
             if is_stale {
@@ -192,7 +184,7 @@ impl<'a> MessageAttempt<'a> {
             let kind = self.apply_update(&data, purpose)?;
             drop(data);
             self.limit.update(self.task.size(self.deltas))?;
-            // An agent that announces structured output may replace its text with data.
+            // An agent that announces structured output may replace its text with that output.
             if !self.interface.gives_data && !matches!(self.task.state, TaskState::Failed(_)) {
                 self.task.artifacts.send_deltas(self.deltas).await;
             }
@@ -213,6 +205,22 @@ impl<'a> MessageAttempt<'a> {
             None => return Err(incomplete_reply()),
         }
         Ok(())
+    }
+
+    /// Reads what follows a message that belongs to no task, and that is an answer in itself.
+    async fn next_message(
+        &mut self,
+        events: &mut EventReader,
+    ) -> Result<Option<String>, CallError> {
+        match timeout(NEXT_MESSAGE_WAIT, events.next()).await {
+            Ok(next) if !next.as_ref().is_err_and(|error| error.outage) => next,
+            _ => {
+                let warning = "the agent did not end its stream after its message, so there may \
+                               have been more";
+                self.task.warn(warning.into());
+                Ok(None)
+            }
+        }
     }
 
     fn apply_update(&mut self, data: &str, purpose: Purpose) -> Result<UpdateKind, CallError> {

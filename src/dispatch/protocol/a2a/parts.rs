@@ -258,7 +258,9 @@ impl<'a> PartReader<'a> {
             // Go omits an empty text.
             Some("text") => {}
             None if json::compact(part.get()) == "{}" => {}
-            Some("file" | "data") | None => self.leave_out("a part that cannot be read", part.get()),
+            Some("file" | "data") | None => {
+                self.leave_out("a part that cannot be read", part.get())
+            }
             Some(kind) => self.leave_out("a part of an unknown kind", kind),
         }
     }

@@ -124,7 +124,9 @@ impl<'a> A2aTask<'a> {
             // ADK announces an error in a working status, and repeats it if the task fails.
             if code != MAX_TOKENS {
                 let code = self.reader.endpoint.excerpt(code);
-                self.warn(format!("the agent reported the error {code}, and carried on"));
+                self.warn(format!(
+                    "the agent reported the error {code}, and carried on"
+                ));
             }
             return;
         }

@@ -1,9 +1,10 @@
-"""An ADK LlmAgent with a tool. A scripted model replaces Gemini, and the rest is the real ADK."""
+"""An ADK LlmAgent with tools. A scripted model replaces Gemini, and the rest is the real ADK."""
 
 from collections.abc import AsyncGenerator
 
 from google.adk.agents import LlmAgent
 from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+from google.adk.tools import FunctionTool
 from google.genai import types
 
 
@@ -16,6 +17,11 @@ def forecast(city: str) -> dict[str, str]:
     return {"sky": f"rain in {city}"}
 
 
+def refund() -> dict[str, str]:
+    """Refunds an order."""
+    return {"refund": "R-17"}
+
+
 class Scripted(BaseLlm):
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
@@ -25,6 +31,19 @@ class Scripted(BaseLlm):
             raise RuntimeError("out of order")
         if last.text == "weather":
             yield says(types.Part.from_function_call(name="forecast", args={"city": "Oslo"}))
+            return
+        if last.text == "refund":
+            yield says(types.Part.from_function_call(name="refund", args={}))
+            return
+        if last.text == "image":
+            yield says(types.Part.from_bytes(data=b"\xfb\xff", mime_type="image/png"))
+            return
+        if last.text in ("SAFETY", "MAX_TOKENS"):
+            start = types.Part(text="Once upon")
+            if stream:
+                yield says(start, partial=True)
+            stop = {"error_code": last.text, "finish_reason": types.FinishReason(last.text)}
+            yield says(start).model_copy(update=stop)
             return
         turn = sum(content.role == "user" for content in llm_request.contents)
         pieces = [f"adk turn {turn}: ", last.text or last.function_response.response["sky"]]
@@ -37,5 +56,8 @@ class Scripted(BaseLlm):
 
 
 root_agent = LlmAgent(
-    name="echo", description="Weather forecasts", model=Scripted(model="scripted"), tools=[forecast]
+    name="echo",
+    description="Weather forecasts",
+    model=Scripted(model="scripted"),
+    tools=[forecast, FunctionTool(refund, require_confirmation=True)],
 )
