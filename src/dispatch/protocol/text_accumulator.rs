@@ -149,14 +149,25 @@ impl TextAccumulator {
 
     /// Returns the whole answer, with `last` appended as a final segment.
     pub(super) fn text(&self, last: &str) -> Result<String, CallError> {
+        let text = self.joined(last);
+        self.check_streamed(&text)?;
+        Ok(text)
+    }
+
+    /// Like [`Self::text`], for a caller that adds to the text before it checks it.
+    pub(super) fn joined(&self, last: &str) -> String {
         let texts = self.segments.values().map(|segment| segment.text.as_str());
         let texts: Vec<&str> = texts.chain([last]).filter(|t| !t.is_empty()).collect();
-        let text = texts.join(SEPARATOR);
-        if !text.starts_with(&self.streamed) {
+        texts.join(SEPARATOR)
+    }
+
+    /// Fails unless `answer` starts with the text that has been streamed.
+    pub(super) fn check_streamed(&self, answer: &str) -> Result<(), CallError> {
+        if !answer.starts_with(&self.streamed) {
             let message = "changed text that had been streamed already; call it without stream";
             return Err(CallError::of(CallErrorCode::BadReply, message));
         }
-        Ok(text)
+        Ok(())
     }
 }
 

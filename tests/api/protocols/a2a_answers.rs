@@ -1,16 +1,11 @@
 //! Tests of where an A2A agent may put its answer. Each case is called plain and streamed.
 
 use axum::response::IntoResponse;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::peers::{Kind, Peer, events, result, status};
 use super::scripted::*;
 use super::{failure, message, serving, streamed};
-
-/// A stream in which a task does these things and then completes.
-fn completing(events: impl Into<Vec<Value>>) -> Script {
-    Script::of([vec![submitted()], events.into(), vec![state("COMPLETED")]].concat())
-}
 
 #[tokio::test]
 async fn an_answer_that_is_only_in_the_history_is_this_turns_messages() {
@@ -180,42 +175,6 @@ async fn the_size_limit_applies_to_statuses_only_if_they_are_the_answer() {
     assert_eq!(agent.result(completing(events)).await["output"], "42");
 }
 
-/// A stand-in written from `server/adka2a` of ADK for Go.
-#[tokio::test]
-async fn the_pieces_of_adk_for_go_are_streamed_and_count_once() {
-    let agent = Scripted::start(Kind::A2a).await;
-    let script = completing([
-        go_piece(json!({"text": "hmm", "metadata": {"adk_thought": true}})),
-        go_piece(json!({"text": "It is "})),
-        go_piece(json!({"text": "sunny."})),
-        replace("answer", text("It is sunny.")),
-        last_chunk(go_piece(json!({"data": {}}))),
-    ]);
-    let (plain, deltas, streamed) = agent.call_both_ways(script).await;
-    assert_eq!([plain, streamed], [ok("It is sunny."), ok("It is sunny.")]);
-    assert_eq!(deltas, ["It is ", "sunny."]);
-}
-
-/// A stand-in written from the `a2a` module of ADK for Java, in both of its output modes.
-#[tokio::test]
-async fn the_pieces_of_adk_for_java_count_once_and_its_reasoning_is_not_shown() {
-    let agent = Scripted::start(Kind::A2a).await;
-    let thought = json!({"text": "hmm", "metadata": {"thought": true}});
-    let whole = json!([thought, {"text": "It is sunny.", "metadata": {"thought": false}}]);
-    for last in [append("a", whole.clone()), last_chunk(replace("a", whole))] {
-        let thinking = append("a", json!([thought]));
-        let script = completing([
-            thinking,
-            java_piece("a", "It is "),
-            java_piece("a", "sunny."),
-            last,
-        ]);
-        let (plain, deltas, streamed) = agent.call_both_ways(script).await;
-        assert_eq!([plain, streamed], [ok("It is sunny."), ok("It is sunny.")]);
-        assert_eq!(deltas, ["It is ", "sunny."]);
-    }
-}
-
 #[tokio::test]
 async fn a_file_reaches_the_result_in_every_spelling() {
     let agent = Scripted::start(Kind::A2a).await;
@@ -346,6 +305,36 @@ async fn a_task_is_polled_when_its_stream_ends_early() {
 }
 
 #[tokio::test]
+async fn a_cut_artifact_that_the_stored_task_lacks_gets_a_warning() {
+    let agent = Scripted::start(Kind::A2a).await;
+    let script = |chunk| Script::of([chunk]).storing(task("COMPLETED", json!({})));
+    let chunk = append("a", text("one"));
+    let result = agent.result(script(chunk.clone())).await;
+    assert_eq!(result["output"], "one");
+    assert!(
+        result["warnings"][0]
+            .as_str()
+            .unwrap()
+            .ends_with("may be incomplete")
+    );
+    assert_eq!(agent.result(script(last_chunk(chunk))).await, ok("one"));
+}
+
+#[tokio::test]
+async fn a_question_that_stays_in_the_status_is_not_the_answer() {
+    let agent = Scripted::start(Kind::A2a).await;
+    let request = json!({"input": "yes", "conversation_id": "c"});
+    agent.set(Script::of([says("INPUT_REQUIRED", text("OK?"))]));
+    agent.app.route(request.clone()).await;
+    agent.set(Script::of([says("COMPLETED", text("OK?"))]));
+    let warnings = json!(["the agent finished without sending an answer"]);
+    assert_eq!(
+        answer_of(&agent.app.route(request).await),
+        with(ok(""), "warnings", warnings)
+    );
+}
+
+#[tokio::test]
 async fn an_answer_made_of_statuses_that_may_have_been_missed_says_so() {
     let agent = Scripted::start(Kind::A2a).await;
     let cut = Script::of([submitted(), says("WORKING", text("one "))]);
@@ -374,32 +363,12 @@ async fn text_that_is_rewritten_after_it_was_streamed_fails_only_the_streamed_ca
 }
 
 #[tokio::test]
-async fn adks_pauses_and_model_errors_are_named() {
+async fn streamed_text_may_move_from_an_artifact_to_the_final_message() {
     let agent = Scripted::start(Kind::A2a).await;
-    let call = json!([{
-        "data": {"name": "adk_request_confirmation", "args": {"originalFunctionCall": {"name": "refund"}}},
-        "metadata": {"adk_type": "function_call", "adk_is_long_running": true},
-    }]);
-    let error = agent
-        .error(Script::of([says("INPUT_REQUIRED", call)]))
-        .await;
-    assert!(
-        error.contains(r#"waits for confirmation of its tool "refund""#),
-        "{error}"
-    );
-
-    let stopped = |code: &str| {
-        let mut failed = says("FAILED", text("Stopped"));
-        failed["statusUpdate"]["status"]["message"]["metadata"] = json!({"adk_error_code": code});
-        Script::of([says("WORKING", text("Once upon")), failed])
-    };
-    let error = agent.error(stopped("SAFETY")).await;
-    assert!(
-        error.ends_with("its task failed with SAFETY: Stopped"),
-        "{error}"
-    );
-    assert_eq!(
-        agent.result(stopped("MAX_TOKENS")).await,
-        with(ok("Once upon"), "truncated", true)
-    );
+    let events = [
+        append("a", text("42")),
+        replace("a", json!([])),
+        says("COMPLETED", text("42")),
+    ];
+    assert_eq!(agent.result(Script::of(events)).await, ok("42"));
 }

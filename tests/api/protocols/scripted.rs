@@ -170,6 +170,11 @@ pub fn says(state_name: &str, parts: Value) -> Value {
     event
 }
 
+/// A stream in which a task does these things and then completes.
+pub fn completing(events: impl Into<Vec<Value>>) -> Script {
+    Script::of([vec![submitted()], events.into(), vec![state("COMPLETED")]].concat())
+}
+
 pub fn artifact(id: &str, parts: Value) -> Value {
     json!({"artifactId": id, "parts": parts})
 }

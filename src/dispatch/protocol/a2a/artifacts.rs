@@ -1,5 +1,7 @@
 //! The artifacts of a task, put together from its updates and snapshots.
 
+use std::mem::take;
+
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
@@ -16,6 +18,8 @@ const ENTRY_BYTES: usize = 256;
 struct Artifact {
     has_words: bool,
     attachments: Attachments,
+    /// Whether it last arrived as a chunk that was not marked as the last.
+    awaits_chunks: bool,
 }
 
 /// How an artifact arrived in an event of its own.
@@ -63,6 +67,7 @@ impl Artifacts {
         } else {
             self.replace(id, contents, chunk.is_last);
         }
+        self.by_id[id].awaits_chunks = !chunk.is_last;
     }
 
     /// Applies the artifacts of a whole task. `delivered` has the digests of those that an earlier
@@ -119,7 +124,7 @@ impl Artifacts {
         if !contents.draft.is_empty() {
             self.draft_bytes += contents.draft.len();
             let draft = self.drafts.entry(id.to_owned()).or_default();
-            draft.push_str(&std::mem::take(&mut contents.draft));
+            draft.push_str(&take(&mut contents.draft));
         }
     }
 
@@ -138,6 +143,7 @@ impl Artifacts {
         let artifact = Artifact {
             has_words: contents.has_words,
             attachments: contents.attachments,
+            awaits_chunks: false,
         };
         if let Some(replaced) = self.by_id.insert(id.to_owned(), artifact) {
             self.attachments_size = self.attachments_size - replaced.attachments.size();
@@ -147,6 +153,13 @@ impl Artifacts {
     /// Whether this turn has produced no artifact with any content, apart from drafts.
     pub(super) fn is_empty(&self) -> bool {
         self.text.is_empty() && self.attachments_size == AnswerSize::default()
+    }
+
+    /// Whether an artifact has begun to arrive, and neither its last chunk nor a snapshot followed.
+    pub(super) fn has_unfinished(&self) -> bool {
+        let has_begun = |it: &Artifact| it.has_words || !it.attachments.is_empty();
+        let mut artifacts = self.by_id.values();
+        artifacts.any(|artifact| artifact.awaits_chunks && has_begun(artifact))
     }
 
     pub(super) fn has_drafts(&self) -> bool {
@@ -175,14 +188,14 @@ impl Artifacts {
 
     /// Makes the artifacts of earlier turns the answer, for a task that ends with nothing new.
     pub(super) fn deliver_again(&mut self) {
-        for (id, contents) in std::mem::take(&mut self.delivered) {
+        for (id, contents) in take(&mut self.delivered) {
             self.replace(&id, contents, true);
         }
     }
 
     /// Joins all the artifacts. Drafts that no whole text repeats come last.
-    pub(super) fn into_contents(self, reader: &mut PartReader) -> Result<Contents, CallError> {
-        let mut draft = Vec::from_iter(self.drafts.into_values()).join(SEPARATOR);
+    pub(super) fn take_contents(&mut self, reader: &mut PartReader) -> Contents {
+        let mut draft = Vec::from_iter(take(&mut self.drafts).into_values()).join(SEPARATOR);
         if self
             .by_id
             .keys()
@@ -194,15 +207,19 @@ impl Artifacts {
             reader.reply.warn(warning.into());
         }
         let mut contents = Contents {
-            text: self.text.text(&draft)?,
+            text: self.text.joined(&draft),
             has_words: !draft.is_empty(),
             ..Contents::default()
         };
-        for artifact in self.by_id.into_values() {
+        for artifact in take(&mut self.by_id).into_values() {
             contents.has_words |= artifact.has_words;
             contents.attachments.extend(artifact.attachments);
         }
-        Ok(contents)
+        contents
+    }
+
+    pub(super) fn check_streamed(&self, answer: &str) -> Result<(), CallError> {
+        self.text.check_streamed(answer)
     }
 }
 

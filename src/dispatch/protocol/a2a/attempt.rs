@@ -249,6 +249,7 @@ impl<'a> MessageAttempt<'a> {
     }
 
     async fn poll(&mut self) -> Result<(), CallError> {
+        let is_polled = self.task.state == TaskState::Working;
         let mut interval = MIN_POLL_INTERVAL;
         while self.task.state == TaskState::Working {
             self.task.messages.may_have_gaps = true;
@@ -256,6 +257,11 @@ impl<'a> MessageAttempt<'a> {
             interval = MAX_POLL_INTERVAL.min(interval + interval / 2);
             self.get_task(Purpose::Poll, interval, MAX_POLL_FAILURES)
                 .await?;
+        }
+        if is_polled && self.task.artifacts.has_unfinished() {
+            let warning = "the agent's stream ended during an artifact that its stored task lacks, \
+                           so the answer may be incomplete";
+            self.task.warn(warning.into());
         }
         Ok(())
     }

@@ -159,7 +159,7 @@ pub(super) struct PartReader<'a> {
     pub endpoint: &'a AgentEndpoint,
     /// Version 0.3 over HTTP+JSON nests a part's data inside a second `data` field.
     data_is_wrapped: bool,
-    /// Holds the warnings, and whether there was any text or reasoning.
+    /// Holds the warnings, and whether there was reasoning or an empty text.
     pub reply: ReplyParts,
     /// The result of ADK's last tool call, which is the output if there is nothing else.
     pub tool_result: Option<Content>,
@@ -207,7 +207,9 @@ impl<'a> PartReader<'a> {
                     self.leave_out_unknown(part.kind, raw);
                 }
                 if let Some(text) = part.text {
-                    self.reply.text.get_or_insert_default();
+                    if text.is_empty() {
+                        self.reply.text.get_or_insert_default();
+                    }
                     contents.add_text(&text, is_partial);
                 }
                 if let Some(data) = data {

@@ -222,9 +222,11 @@ impl<'a> A2aTask<'a> {
         let state = json!(self.next_ids());
         let mut reader = self.reader;
         reader.reply.input_required = needs_input;
-        let artifacts = self.artifacts.into_contents(&mut reader)?;
+        let artifacts = self.artifacts.take_contents(&mut reader);
         answer::combine(artifacts, self.messages, &mut reader)?;
-        Ok(reader.reply.into_reply()?.with_state(state))
+        let reply = reader.reply.into_reply()?;
+        self.artifacts.check_streamed(reply.whole_text())?;
+        Ok(reply.with_state(state))
     }
 
     /// Returns the ids with which the conversation's next message is sent.
