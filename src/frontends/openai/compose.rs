@@ -2,7 +2,7 @@
 //! several, each gets its agent's name as a heading.
 
 use super::markdown;
-use crate::dispatch::AgentResult;
+use crate::dispatch::{AgentResult, FileSource, ReplyFile};
 
 #[derive(Default)]
 pub(super) struct Composer {
@@ -69,7 +69,8 @@ impl Composer {
                     if let Some(data) = reply.output.as_json() {
                         section.add_paragraph(data.get());
                     }
-                    for file in &result.files {
+                    let is_linked = |file: &&ReplyFile| matches!(&file.source, FileSource::Url(url) if reply.whole_text().contains(url));
+                    for file in result.files.iter().filter(|file| !is_linked(file)) {
                         section.add_paragraph(&markdown::file_link(file));
                     }
                 }

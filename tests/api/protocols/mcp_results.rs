@@ -59,16 +59,18 @@ async fn images_audio_resources_and_links_are_files() {
             json!({"type": "resource", "resource": {"uri": "file:///a/b%20c.pdf", "blob": "AA=="}}),
             json!({"name": "b c.pdf", "data": "AA=="}),
         ),
-        (
-            json!({"type": "resource_link", "uri": "file:///a.csv", "name": "Sales", "mimeType": "text/csv"}),
-            json!({"name": "Sales", "media_type": "text/csv", "url": "file:///a.csv"}),
-        ),
     ] {
         let alone = shown(&app, json!({"content": [block]})).await;
         assert_eq!(alone, json!({"output": "", "files": [file]}));
         let beside = shown(&app, json!({"content": [text("Here"), block]})).await;
         assert_eq!(beside, json!({"output": "Here", "files": [file]}));
     }
+    let link = json!({"type": "resource_link", "uri": "file:///a.csv", "name": "Sales", "mimeType": "text/csv"});
+    let file = json!({"name": "Sales", "media_type": "text/csv", "url": "file:///a.csv"});
+    assert_eq!(
+        shown(&app, json!({"content": [text("Found:"), link]})).await,
+        json!({"output": "Found:\nfile:///a.csv", "files": [file]})
+    );
     let notes = json!({"type": "resource", "resource": {"uri": "file:///notes.md", "text": "hi"}});
     assert_eq!(
         shown(&app, json!({"content": [text("Found:"), notes]})).await,

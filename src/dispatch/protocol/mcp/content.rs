@@ -65,16 +65,19 @@ pub(super) fn into_reply(
     parts.into_reply()
 }
 
-/// Adds a block's file to `parts`, and returns its text. An embedded text resource has both, because
-/// it is often the answer itself.
+/// Adds a block's file to `parts`, and returns its text. A link and an embedded text resource have
+/// both, because they are often the answer itself.
 fn sort_block(block: ContentBlock, parts: &mut ReplyParts) -> Option<String> {
     match block {
         ContentBlock::Text(block) => return Some(block.text),
         ContentBlock::Image(image) => add_inline(image.data, None, Some(image.mime_type), parts),
         ContentBlock::Audio(audio) => add_inline(audio.data, None, Some(audio.mime_type), parts),
         ContentBlock::ResourceLink(link) => {
-            let file = ReplyFile::new(FileSource::Url(link.uri), Some(link.name), link.mime_type);
-            parts.files.push(file);
+            let source = FileSource::Url(link.uri.clone());
+            parts
+                .files
+                .push(ReplyFile::new(source, Some(link.name), link.mime_type));
+            return Some(link.uri);
         }
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents {
