@@ -203,3 +203,36 @@ async fn a_run_that_waits_for_its_client_names_what_it_waits_for() {
     assert_eq!(result["output"], "I have asked.");
     assert!(result["warnings"][0].as_str().unwrap().contains(cause));
 }
+
+#[tokio::test]
+async fn results_and_citations_that_the_output_lacks_are_named() {
+    let agent = Scripted::start(Kind::Adk).await;
+    let tools = [1, 2].map(|n| tool_result(json!({"n": n})));
+    let sources = json!({"groundingChunks": [{"web": {"uri": "https://a.test"}}]});
+    for (events, output, warning) in [
+        (
+            tools.to_vec(),
+            json!({"n": 2}),
+            "the results of earlier tools",
+        ),
+        (
+            vec![json!({"author": "flow", "output": {"n": 1}}), says("Done.")],
+            json!("Done."),
+            r#"an output of the workflow: {"n":1}"#,
+        ),
+        (
+            vec![with(says("Rain."), "groundingMetadata", sources)],
+            json!("Rain."),
+            "its citations",
+        ),
+    ] {
+        assert_eq!(
+            agent.result(Script::of(events)).await,
+            with(
+                ok(output),
+                "warnings",
+                json!([format!("left out {warning}")])
+            )
+        );
+    }
+}

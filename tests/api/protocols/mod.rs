@@ -3,6 +3,7 @@
 mod a2a;
 mod a2a_answers;
 mod a2a_from_adk;
+mod a2a_repeats;
 mod a2a_servers;
 mod adk;
 mod adk_answers;

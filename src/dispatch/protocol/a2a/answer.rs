@@ -22,9 +22,14 @@ pub(super) fn combine(
     let lacks_text = !artifacts.has_words && (needs_input || artifacts.attachments.is_empty());
     let message = take_answer(&mut messages, lacks_text, reader)?;
 
-    let words = message.joined();
+    let joined = message.join();
+    if !joined.doubtful_repeats.is_empty() {
+        let what = "the messages that the last one seems to repeat";
+        reader.leave_out(what, &joined.doubtful_repeats);
+    }
+    let words = joined.text;
     let has_question = needs_input && !message.is_empty();
-    let is_new = !artifacts.text.contains(words.trim());
+    let is_new = !contains_words(&artifacts.text, words.trim());
     if !artifacts.text.is_empty() {
         reader.reply.text = Some(artifacts.text);
     }
@@ -60,6 +65,15 @@ pub(super) fn combine(
     files.extend(messages.files);
     reader.reply.files = files.into_files();
     Ok(())
+}
+
+/// Whether `text` holds `words`, other than as a part of a longer word or number. Scripts without
+/// spaces have no such boundaries, so only ASCII letters and digits count.
+fn contains_words(text: &str, words: &str) -> bool {
+    let is_word = |c: char| c.is_ascii_alphanumeric();
+    let splits_word = |at: usize| text[..at].ends_with(is_word) && text[at..].starts_with(is_word);
+    let mut starts = text.match_indices(words).map(|(start, _)| start);
+    starts.any(|start| !splits_word(start) && !splits_word(start + words.len()))
 }
 
 /// Takes the messages that may belong to the answer. The earlier ones that remain are taken for

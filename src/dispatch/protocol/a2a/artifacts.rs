@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use super::parts::{Attachments, Contents, PartReader};
+use super::transcript::{has_space_between, is_sentence, starts_sentence};
 use super::update::{Marks, PartList};
+use crate::agent::Content;
 use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::text_accumulator::{SEPARATOR, TextAccumulator};
 use crate::dispatch::{CallError, Deltas};
@@ -82,12 +84,9 @@ impl Artifacts {
         for (index, artifact) in artifacts.iter().enumerate() {
             let id = artifact.artifact_id.clone();
             let contents = reader.read(artifact, false, false);
-            // Some stores list each chunk or each version of an artifact separately.
             match listed.entry(id.unwrap_or_else(|| index.to_string())) {
-                Entry::Occupied(mut entry) if !is_new_version(&contents, entry.get()) => {
-                    entry.get_mut().extend(contents);
-                }
-                entry => drop(entry.insert_entry(contents)),
+                Entry::Occupied(mut entry) => merge_listed(entry.get_mut(), contents, reader),
+                Entry::Vacant(entry) => drop(entry.insert(contents)),
             }
         }
         for (id, mut contents) in listed {
@@ -223,10 +222,27 @@ impl Artifacts {
     }
 }
 
-fn is_new_version(contents: &Contents, earlier: &Contents) -> bool {
-    earlier.has_words
-        && contents.text.len() > earlier.text.len()
-        && contents.text.starts_with(&earlier.text)
+/// Some stores list each chunk or each version of an artifact separately, and do not say which.
+fn merge_listed(earlier: &mut Contents, later: Contents, reader: &mut PartReader) {
+    let (old, new) = (&earlier.text, &later.text);
+    let is_only_data = |it: &Contents| it.text.is_empty() && !it.attachments.data.is_empty();
+    let are_data = is_only_data(earlier) && is_only_data(&later);
+    let stands_alone = are_data || (is_sentence(old) && !has_space_between(old, new));
+    let has_grown = earlier.has_words && new.len() > old.len() && new.starts_with(old);
+    let digest = |it: &Contents| it.attachments.digest("", &it.text);
+    if has_grown || (stands_alone && digest(earlier) == digest(&later)) {
+        *earlier = later;
+    } else if stands_alone
+        && (are_data || starts_sentence(new))
+        && earlier.attachments.files.is_empty()
+    {
+        let data = earlier.attachments.data.first().filter(|_| are_data);
+        let content = data.map_or(old.as_str(), Content::as_str);
+        reader.leave_out("an earlier version of an artifact", content);
+        *earlier = later;
+    } else {
+        earlier.extend(later);
+    }
 }
 
 fn entry_size(id: &str, contents: &Contents) -> AnswerSize {

@@ -235,9 +235,12 @@ impl<'a> MessageAttempt<'a> {
         let kind = update.kind();
         let kind = kind.ok_or_else(|| self.endpoint.unexpected_reply(data, EXPECTED))?;
         // A store may be updated a little later than the stream.
-        if purpose == Purpose::StoredTask
-            && update.state().is_none_or(|it| it == TaskState::Working)
-        {
+        let is_behind = match update.state() {
+            None | Some(TaskState::Working) => true,
+            Some(TaskState::InputRequired) => self.task.state == TaskState::Completed,
+            Some(_) => false,
+        };
+        if purpose == Purpose::StoredTask && is_behind {
             return Err(incomplete_reply());
         }
         self.was_accepted = true;

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::update::{Marks, PartList};
 use crate::agent::Content;
-use crate::dispatch::protocol::adk::{PendingCall, ToolCall, ToolResult};
+use crate::dispatch::protocol::adk::{PendingCall, ToolCall, ToolResult, is_empty_result};
 use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::endpoint::AgentEndpoint;
 use crate::dispatch::protocol::file_set::{FileSet, inline_source};
@@ -163,6 +163,7 @@ pub(super) struct PartReader<'a> {
     pub reply: ReplyParts,
     /// The result of ADK's last tool call, which is the output if there is nothing else.
     pub tool_result: Option<Content>,
+    pub has_earlier_tool_results: bool,
     pub pending_call: Option<PendingCall>,
 }
 
@@ -173,6 +174,7 @@ impl<'a> PartReader<'a> {
             data_is_wrapped,
             reply: ReplyParts::default(),
             tool_result: None,
+            has_earlier_tool_results: false,
             pending_call: None,
         }
     }
@@ -251,6 +253,10 @@ impl<'a> PartReader<'a> {
         } else if matches!(step, "function_response" | "code_execution_result")
             && let Ok(result) = serde_json::from_str::<ToolResult>(data)
         {
+            // A snapshot may show the same result again.
+            let earlier = self.tool_result.take();
+            self.has_earlier_tool_results |=
+                earlier != result.response && earlier.is_some_and(|it| !is_empty_result(&it));
             self.tool_result = result.response;
         }
     }

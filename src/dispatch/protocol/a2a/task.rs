@@ -10,7 +10,7 @@ use super::parts::PartReader;
 use super::update::{Marks, PartList, TaskState, TaskUpdate, UNPARSED_FIELDS, UpdateKind};
 use super::wire::TaskIds;
 use crate::agent::Content;
-use crate::dispatch::protocol::adk::MAX_TOKENS;
+use crate::dispatch::protocol::adk::{EARLIER_RESULTS, MAX_TOKENS};
 use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::endpoint::reserve_for_parsing;
 use crate::dispatch::{CallError, Deltas, Reply};
@@ -74,7 +74,9 @@ impl<'a> A2aTask<'a> {
             let artifacts = update.artifacts.unwrap_or_default();
             self.artifacts
                 .apply_snapshot(&artifacts, &self.ids.delivered, &mut self.reader);
-            if let Some(history) = update.history.filter(|_| self.may_be_incomplete()) {
+            let is_unread = state == TaskState::Completed && !self.has_history;
+            let wants_history = is_unread || self.may_be_incomplete();
+            if let Some(history) = update.history.filter(|_| wants_history) {
                 self.apply_history(history, lease)?;
             }
         } else if let Some(artifact) = update.artifact {
@@ -214,7 +216,12 @@ impl<'a> A2aTask<'a> {
         }
         if !has_answer {
             match self.reader.tool_result.take() {
-                Some(result) => self.reader.reply.add(result),
+                Some(result) => {
+                    if self.reader.has_earlier_tool_results {
+                        self.reader.reply.leave_out(EARLIER_RESULTS);
+                    }
+                    self.reader.reply.add(result);
+                }
                 None if !needs_input => self.artifacts.deliver_again(),
                 None => {}
             }

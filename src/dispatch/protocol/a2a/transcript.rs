@@ -5,6 +5,8 @@ use super::parts::{Attachments, Contents};
 use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::text_accumulator::SEPARATOR;
 
+const SENTENCE_ENDS: [char; 7] = ['.', '!', '?', '…', '。', '！', '？'];
+
 /// The texts are kept in one string, because there may be a message for every token.
 #[derive(Default)]
 pub(super) struct Transcript {
@@ -70,31 +72,107 @@ impl Transcript {
 
     /// Whether `next` is the rest of a text that these messages began.
     pub(super) fn is_continued_by(&self, next: &Self) -> bool {
-        (self.text.ends_with(' ') || next.text.starts_with(' ')) && !self.is_repeated_in(&next.text)
+        let last = self.texts().last().unwrap_or_default().trim_end();
+        let is_finished = starts_sentence(last) && last.ends_with(SENTENCE_ENDS);
+        let restates_end =
+            is_sentence(&next.text) && self.text.trim_end().ends_with(next.text.trim_end());
+        let is_adjacent = next.text.starts_with(' ') || (self.text.ends_with(' ') && !is_finished);
+        is_adjacent && !restates_end && !self.is_repeated_in(&next.text)
     }
 
     pub(super) fn joined(&self) -> String {
-        let last = self.texts().last().unwrap_or_default();
-        let mut pairs = self.texts().zip(self.texts().skip(1));
-        let grows = |(a, b): (&str, &str)| b.len() > a.len() && b.starts_with(a);
-        let repeats_pieces = self.ends.len() > 2 && self.text.strip_suffix(last) == Some(last);
-        if pairs.clone().all(grows) || repeats_pieces {
-            last.to_owned()
-        } else if pairs.all(|(a, b)| are_separate(a, b)) {
-            let mut texts: Vec<&str> = self.texts().collect();
-            texts.dedup();
-            texts.join(SEPARATOR)
-        } else {
-            self.texts().collect()
+        self.join().text
+    }
+
+    pub(super) fn join(&self) -> Joined {
+        let texts = without_restated(self.texts().collect());
+        let Some((last, earlier)) = texts.split_last() else {
+            return Joined::default();
+        };
+        let pairs = || texts.windows(2).map(|pair| (pair[0], pair[1]));
+        let grows = pairs().all(|(a, b)| b.len() > a.len() && b.starts_with(a));
+        if grows || (earlier.len() > 1 && earlier.concat() == *last) {
+            return Joined {
+                text: (*last).to_owned(),
+                doubtful_repeats: earlier.concat(),
+            };
+        }
+        let breaks = pairs().filter(|(a, b)| is_sentence(a) || starts_sentence(b));
+        let are_paragraphs =
+            !pairs().any(|(a, b)| has_space_between(a, b)) && 2 * breaks.count() > earlier.len();
+        Joined {
+            text: texts.join(if are_paragraphs { SEPARATOR } else { "" }),
+            ..Joined::default()
         }
     }
 }
 
-/// Whether two consecutive messages look like paragraphs. Pieces of one text have white space at
-/// some of their boundaries, or are too short to hold a sentence.
-fn are_separate(first: &str, second: &str) -> bool {
-    let is_sentence = first.contains(' ') || first.ends_with(['.', '!', '?', '…', '。']);
-    is_sentence && !first.ends_with(char::is_whitespace) && !second.starts_with(char::is_whitespace)
+#[derive(Default)]
+pub(super) struct Joined {
+    pub text: String,
+    /// The messages that were left out as repeats, although they are short enough to be pieces:
+    /// "1" and "10" may mean 10 or 110.
+    pub doubtful_repeats: String,
+}
+
+/// Removes the messages that a later sentence says again.
+fn without_restated(mut texts: Vec<&str>) -> Vec<&str> {
+    let mut kept = Vec::new();
+    while let Some(text) = texts.pop() {
+        if is_sentence(text) {
+            let restated = count_versions(&texts, text).max(count_pieces(&texts, text));
+            texts.truncate(texts.len() - restated);
+        }
+        kept.push(text);
+    }
+    kept.reverse();
+    kept
+}
+
+/// Counts the last of `earlier` that are `whole` itself, or `whole` while it was still growing.
+fn count_versions(earlier: &[&str], whole: &str) -> usize {
+    let (mut shortest, mut count) = (whole, 0);
+    for text in earlier.iter().rev() {
+        // Equal pieces that end in white space are repeated words or lines of one text.
+        let is_piece = *text == whole && whole.ends_with(char::is_whitespace);
+        if is_piece || !(shortest.starts_with(text) || shortest == text.trim_end()) {
+            break;
+        }
+        (shortest, count) = (text, count + 1);
+    }
+    count
+}
+
+/// Counts the last of `earlier` if several of them add up to `whole`.
+fn count_pieces(earlier: &[&str], whole: &str) -> usize {
+    let mut rest = whole.trim_end();
+    for (index, piece) in earlier.iter().rev().enumerate() {
+        let piece = if index == 0 { piece.trim_end() } else { piece };
+        if index > 0 && piece.trim_start() == rest {
+            return index + 1;
+        }
+        match rest.strip_suffix(piece) {
+            Some(start) if !start.is_empty() => rest = start,
+            _ => break,
+        }
+    }
+    0
+}
+
+/// Whether a text can stand alone, which a token or the middle of a text cannot.
+pub(super) fn is_sentence(text: &str) -> bool {
+    let words = text.trim_end();
+    let has_end = words.ends_with(SENTENCE_ENDS) && words.contains(char::is_alphabetic);
+    !text.starts_with(char::is_whitespace) && (has_end || words.contains(' '))
+}
+
+pub(super) fn starts_sentence(text: &str) -> bool {
+    text.starts_with(char::is_uppercase) && is_sentence(text)
+}
+
+/// Pieces of one text have white space at some of their boundaries, and paragraphs have none.
+pub(super) fn has_space_between(first: &str, second: &str) -> bool {
+    first.ends_with(char::is_whitespace) || second.starts_with(char::is_whitespace)
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 pub(super) use self::run::MAX_TOKENS;
 use self::run::{AdkRun, UNPARSED_FIELDS};
-pub(super) use self::tools::{PendingCall, ToolCall, ToolResult};
+pub(super) use self::tools::{EARLIER_RESULTS, PendingCall, ToolCall, ToolResult, is_empty_result};
 use super::answer_limit::AnswerLimit;
 use super::cleanup::CleanupGuard;
 use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::tools::{PendingCall, ToolCall, ToolResult};
+use super::tools::{EARLIER_RESULTS, PendingCall, ToolCall, ToolResult, is_empty_result};
 use crate::agent::Content;
 use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::endpoint::AgentEndpoint;
@@ -46,6 +46,7 @@ pub(super) struct AdkEvent<'a> {
     output: Option<Content>,
     #[serde(borrow)]
     actions: Option<&'a RawValue>,
+    grounding_metadata: Option<&'a RawValue>,
     long_running_tool_ids: Option<Vec<String>>,
     finish_reason: Option<Content>,
     error: Option<Content>,
@@ -124,6 +125,10 @@ pub(super) struct AdkRun<'a> {
     last_segment: usize,
     /// The last result, unless text has followed it.
     result: Option<RunResult>,
+    /// How many tool results had any content.
+    tool_result_count: usize,
+    /// The last output of a workflow that text or a tool result has followed.
+    earlier_output: Option<Content>,
     files: FileSet,
     pending_calls: IndexMap<String, PendingCall>,
     /// The last failure, and the segment that it interrupted.
@@ -141,6 +146,8 @@ impl<'a> AdkRun<'a> {
             key_bytes: 0,
             last_segment: 0,
             result: None,
+            tool_result_count: 0,
+            earlier_output: None,
             files: FileSet::default(),
             pending_calls: IndexMap::new(),
             failure: None,
@@ -162,9 +169,16 @@ impl<'a> AdkRun<'a> {
         }
         if text.is_empty() && self.result.is_none() {
             self.result = earlier_result;
+        } else if let Some(RunResult::Workflow(output)) = earlier_result {
+            self.earlier_output = Some(output);
         }
         if let Some(output) = event.output.take() {
             self.result = Some(RunResult::Workflow(output));
+            self.earlier_output = None;
+        }
+        let grounding = event.grounding_metadata;
+        if grounding.is_some_and(|it| json::pointer(it, "/groundingChunks/0").is_some()) {
+            self.parts.leave_out("its citations");
         }
         let saved = event
             .actions
@@ -214,6 +228,11 @@ impl<'a> AdkRun<'a> {
                 self.pending_calls.swap_remove(&id);
                 self.key_bytes -= id.len();
             }
+            let has_content = result
+                .response
+                .as_ref()
+                .is_some_and(|it| !is_empty_result(it));
+            self.tool_result_count += usize::from(has_content);
             self.result = result.response.map(RunResult::Tool);
         } else if part.text.is_none() {
             self.leave_out_unknown(raw);
@@ -279,8 +298,13 @@ impl<'a> AdkRun<'a> {
             Some(RunResult::Tool(value) | RunResult::Workflow(value)) => value.as_str().len(),
             None => 0,
         };
+        let output_bytes = self
+            .earlier_output
+            .as_ref()
+            .map_or(0, |it| it.as_str().len());
         let call_bytes = self.pending_calls.len() * PENDING_CALL_BYTES;
-        let overhead = AnswerSize::overhead(result_bytes + self.key_bytes + call_bytes);
+        let overhead =
+            AnswerSize::overhead(result_bytes + output_bytes + self.key_bytes + call_bytes);
         self.text.size(deltas) + self.files.size() + overhead
     }
 
@@ -300,6 +324,13 @@ impl<'a> AdkRun<'a> {
             parts.text = Some(self.text.text("")?);
         }
         let last_text = self.text.segment(&self.last_segment.to_string());
+        if let Some(output) = &self.earlier_output
+            && !adds_nothing(output, last_text)
+            && !parts.text.iter().any(|text| text.contains(output.as_str()))
+        {
+            let output = self.endpoint.excerpt(output.as_str());
+            parts.leave_out(&format!("an output of the workflow: {output}"));
+        }
         match self.result {
             Some(RunResult::Tool(value) | RunResult::Workflow(value))
                 if has_answer && adds_nothing(&value, last_text) => {}
@@ -307,7 +338,13 @@ impl<'a> AdkRun<'a> {
                 let value = self.endpoint.excerpt(value.as_str());
                 parts.leave_out(&format!("the result of the last tool: {value}"));
             }
-            Some(RunResult::Tool(value) | RunResult::Workflow(value)) => parts.add(value),
+            Some(RunResult::Tool(value)) => {
+                if self.tool_result_count > usize::from(!is_empty_result(&value)) {
+                    parts.leave_out(EARLIER_RESULTS);
+                }
+                parts.add(value);
+            }
+            Some(RunResult::Workflow(value)) => parts.add(value),
             None => {}
         }
         parts.files = self.files.into_files();
@@ -315,9 +352,7 @@ impl<'a> AdkRun<'a> {
     }
 }
 
-/// Whether a result only repeats the text before it, or comes from a tool such as `exit_loop` that
-/// returns nothing.
+/// Whether a result is empty, or only repeats the text.
 fn adds_nothing(result: &Content, text: &str) -> bool {
-    let result = json::compact(result.as_str());
-    matches!(&*result, "{}" | r#"{"result":null}"#) || result == json::compact(text)
+    is_empty_result(result) || json::compact(result.as_str()) == json::compact(text)
 }

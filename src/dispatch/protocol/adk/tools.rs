@@ -79,3 +79,14 @@ impl PendingCall {
         Ok(())
     }
 }
+
+/// What is left out when the last of several tool results is the output.
+pub(in crate::dispatch::protocol) const EARLIER_RESULTS: &str = "the results of earlier tools";
+
+/// Whether a result comes from a tool such as `exit_loop`, which returns nothing.
+pub(in crate::dispatch::protocol) fn is_empty_result(result: &Content) -> bool {
+    matches!(
+        &*json::compact(result.as_str()),
+        "{}" | r#"{"result":null}"#
+    )
+}
