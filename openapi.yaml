@@ -1922,6 +1922,11 @@ components:
           description: Left out with a warning. Use `tools`.
         function_call:
           description: Naming a function is refused. Use `tool_choice`.
+        web_search_options:
+          type:
+          - object
+          - 'null'
+          description: Left out with a warning.
       example:
         model: router
         messages:
@@ -2041,6 +2046,25 @@ components:
           - boolean
           - 'null'
           description: True is refused.
+        n:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: More than 1 is refused.
+        top_logprobs:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: More than 0 is refused.
+        include:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: '`message.output_text.logprobs` is refused.'
       example:
         model: router
         input: I was charged twice

@@ -17,6 +17,8 @@ use crate::routing::{
 };
 use crate::service::Principal;
 
+pub(super) const ONE_ANSWER_RULE: &str = "must be 1: an agent acts once, and gives one answer";
+
 /// A client's request, with every value in the chat completions format.
 pub(super) struct Chat<'a> {
     pub model: &'a str,
@@ -130,6 +132,10 @@ impl Chat<'_> {
         let Some(last) = later.iter().rfind(|it| it.author != Author::System) else {
             return Ok(None);
         };
+        if last.author == Author::Other {
+            let rule = "must have the role user, or the role tool if it is a function's result";
+            return Err(Invalid::field(&last.field, rule));
+        }
         if last.author != Author::Tool {
             let rule = "must be a user message or a tool result, since it is the last one: an agent cannot continue an assistant's message";
             return Err(Invalid::field(&last.field, rule));
@@ -205,7 +211,12 @@ impl Chat<'_> {
         features: &mut ChatFeatures,
         forwarded: &mut ForwardedChat,
     ) -> Result<(), Invalid> {
-        let choice = self.tool_choice.as_ref();
+        // Some clients write an empty text for no choice, or a mode as an object.
+        let choice = self.tool_choice.as_ref().filter(|choice| *choice != "");
+        let choice = choice.map(|choice| match &choice["type"] {
+            mode if mode == "auto" || mode == "none" => mode,
+            _ => choice,
+        });
         let mode = choice.map(|choice| choice.pointer("/allowed_tools/mode").unwrap_or(choice));
         forwarded.forces_tool = mode.is_some_and(|mode| mode != "auto" && mode != "none");
         if self.tools.is_empty() {

@@ -235,6 +235,10 @@ async fn what_an_agent_can_do_without_is_named_in_a_warning() {
             after(tool_round("x")),
             "tool calls and their results were left out",
         ),
+        (
+            with(after(vec![]), json!({"web_search_options": {}})),
+            "web_search_options was left out",
+        ),
     ] {
         let (answer, decision) = choice(app, request).await;
         assert_eq!(answer["message"]["content"], "plain answers");
@@ -310,4 +314,31 @@ async fn an_agents_files_are_in_the_message_and_its_warnings_in_the_decision() {
         "Here it is.\n\n![image/png](data:image/png;base64,AA==)"
     );
     assert_eq!(decision["warnings"], json!(["painter: left out its audio"]));
+}
+
+#[tokio::test]
+async fn other_spellings_of_auto_force_no_tool() {
+    let Setup { app, .. } = &setup().await;
+    for auto in [json!(""), json!({"type": "auto"}), json!({"type": "none"})] {
+        let request = with(
+            chat("agent/plain", "x"),
+            json!({"tools": tools(), "tool_choice": auto}),
+        );
+        let (answer, _) = choice(app, request).await;
+        assert_eq!(answer["message"]["content"], "plain answers");
+    }
+}
+
+#[tokio::test]
+async fn a_final_function_message_is_told_which_role_to_use() {
+    let Setup { app, .. } = &setup().await;
+    let request = routed([user("llm=0.9"), json!({"role": "function", "content": "x"})]);
+    let error = app.post(CHAT, request).await.expect(400);
+    assert!(
+        error["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("the role tool"),
+        "{error}"
+    );
 }

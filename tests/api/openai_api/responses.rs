@@ -243,6 +243,12 @@ async fn what_cannot_be_honoured_is_refused_under_its_own_name() {
         (asking(json!({"conversation": "conv_1"})), "conversation"),
         (asking(json!({"prompt": {"id": "p"}})), "prompt"),
         (asking(json!({"background": true})), "background"),
+        (asking(json!({"n": 3})), "n"),
+        (asking(json!({"top_logprobs": 2})), "top_logprobs"),
+        (
+            asking(json!({"include": ["message.output_text.logprobs"]})),
+            "include",
+        ),
         (
             asking(json!({"tools": [{"type": "web_search"}], "tool_choice": "required"})),
             "tool_choice",

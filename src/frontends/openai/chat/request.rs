@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::agent::Content;
 use crate::frontends::openai::message::{ChatMessage, Message};
-use crate::frontends::openai::request::Chat;
+use crate::frontends::openai::request::{Chat, ONE_ANSWER_RULE};
 use crate::json::Invalid;
 
 #[derive(Deserialize, ToSchema)]
@@ -49,6 +49,9 @@ pub(super) struct ChatRequest<'a> {
     functions: Option<Vec<IgnoredAny>>,
     /// Naming a function is refused. Use `tool_choice`.
     function_call: Option<Value>,
+    /// Left out with a warning.
+    #[schema(value_type = Option<Object>)]
+    web_search_options: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -70,7 +73,11 @@ impl<'a> ChatRequest<'a> {
             Message::parse(format!("messages[{index}]"), Cow::Borrowed(json))
         });
         let has_functions = self.functions.as_ref().is_some_and(|all| !all.is_empty());
-        let warning = has_functions.then(|| "functions were left out: send them as tools".into());
+        let warnings = [
+            has_functions.then_some("functions were left out: send them as tools"),
+            self.web_search_options
+                .map(|_| "web_search_options was left out"),
+        ];
         Ok(Chat {
             model: &self.model,
             stream: self.stream.unwrap_or(false),
@@ -88,7 +95,7 @@ impl<'a> ChatRequest<'a> {
             parallel_tool_calls: self.parallel_tool_calls,
             response_format: self.response_format.map(ToOwned::to_owned),
             format_field: "response_format",
-            warnings: warning.into_iter().collect(),
+            warnings: warnings.into_iter().flatten().map(Into::into).collect(),
         })
     }
 
@@ -96,7 +103,7 @@ impl<'a> ChatRequest<'a> {
     fn check(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         if self.n.is_some_and(|n| n > 1.0) {
-            invalid.add("n", "must be 1: an agent acts once, and gives one answer");
+            invalid.add("n", ONE_ANSWER_RULE);
         }
         if self.logprobs == Some(Value::Bool(true)) {
             invalid.add(

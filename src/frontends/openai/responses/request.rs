@@ -11,7 +11,7 @@ use super::object::Echo;
 use super::recent_messages::OwnMessages;
 use crate::agent::Content;
 use crate::frontends::openai::OpenAiError;
-use crate::frontends::openai::request::Chat;
+use crate::frontends::openai::request::{Chat, ONE_ANSWER_RULE};
 use crate::json::{self, Invalid};
 use crate::outbound::Lease;
 
@@ -53,6 +53,12 @@ pub(super) struct ResponseRequest<'a> {
     prompt: Option<Value>,
     /// True is refused.
     background: Option<bool>,
+    /// More than 1 is refused.
+    n: Option<f64>,
+    /// More than 0 is refused.
+    top_logprobs: Option<f64>,
+    /// `message.output_text.logprobs` is refused.
+    include: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -105,7 +111,7 @@ impl<'a> ResponseRequest<'a> {
         })
     }
 
-    /// Refuses what would need responses or prompts to be stored.
+    /// Refuses what would need responses or prompts to be stored, or what no agent's answer gives.
     fn check(&self) -> Result<(), Invalid> {
         const NO_HISTORY: &str = "is not supported: send the earlier messages in input, or name a conversation in the header X-Conversation-Id";
         let mut invalid = Invalid::default();
@@ -125,6 +131,20 @@ impl<'a> ResponseRequest<'a> {
                 self.background == Some(true),
                 "background",
                 "must be false: the router stores no responses",
+            ),
+            (self.n.is_some_and(|n| n > 1.0), "n", ONE_ANSWER_RULE),
+            (
+                self.top_logprobs.is_some_and(|count| count > 0.0),
+                "top_logprobs",
+                "must be 0: the router does not pass them on",
+            ),
+            (
+                self.include
+                    .iter()
+                    .flatten()
+                    .any(|it| it == "message.output_text.logprobs"),
+                "include",
+                "must not ask for logprobs: the router does not pass them on",
             ),
         ] {
             if is_given {
@@ -204,6 +224,7 @@ fn convert_choice(choice: &Value) -> Result<Value, Invalid> {
     let function = |tool: &Value| json!({"type": "function", "function": {"name": tool["name"]}});
     match choice["type"].as_str() {
         None if choice.is_string() => Ok(choice.clone()),
+        Some(mode @ ("auto" | "none")) => Ok(mode.into()),
         Some("function") => Ok(function(choice)),
         Some("allowed_tools") => {
             let tools = choice["tools"].as_array().into_iter().flatten();
