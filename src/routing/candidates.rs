@@ -29,7 +29,6 @@ pub(super) struct Candidates {
 }
 
 /// The candidates, before the questions about them are rendered.
-#[derive(Default)]
 struct Filtered {
     agents: Vec<Arc<Entry>>,
     fallback: Option<Arc<Entry>>,
@@ -65,10 +64,14 @@ impl Candidates {
         if let Some(name) = &request.agent {
             let agent = enabled_agent(snapshot, name)
                 .map_err(|message| Invalid::field("agent", message))?;
+            let mut warnings = Vec::new();
+            let fallback = (settings.fallback_on_unavailable)
+                .then(|| fallback_agent(settings, snapshot, &mut warnings));
             return own(Filtered {
                 agents: vec![Arc::clone(agent)],
+                fallback: fallback.flatten(),
                 direct: true,
-                ..Filtered::default()
+                warnings,
             });
         }
         if request.has_own_questions {
@@ -109,14 +112,7 @@ impl Filtered {
                 }
             }
         }
-        let mut fallback = None;
-        if let Some(name) = &settings.fallback_agent {
-            match snapshot.get(name) {
-                Some(entry) if entry.spec.enabled => fallback = Some(Arc::clone(entry)),
-                Some(_) => warnings.push(format!("the fallback_agent {name:?} is disabled")),
-                None => warnings.push(format!("the fallback_agent {name:?} does not exist")),
-            }
-        }
+        let fallback = fallback_agent(settings, snapshot, &mut warnings);
         let tags: Option<HashSet<&String>> =
             settings.tags.as_ref().map(|tags| tags.iter().collect());
         let agents = listed.into_values().filter(|entry| {
@@ -158,6 +154,20 @@ impl Filtered {
             warnings: self.warnings,
         }
     }
+}
+
+fn fallback_agent(
+    settings: &RoutingSettings,
+    snapshot: &Snapshot,
+    warnings: &mut Vec<String>,
+) -> Option<Arc<Entry>> {
+    let name = settings.fallback_agent.as_ref()?;
+    match snapshot.get(name) {
+        Some(entry) if entry.spec.enabled => return Some(Arc::clone(entry)),
+        Some(_) => warnings.push(format!("the fallback_agent {name:?} is disabled")),
+        None => warnings.push(format!("the fallback_agent {name:?} does not exist")),
+    }
+    None
 }
 
 /// Looks up an agent that a request names. The error continues the name of the request's field.

@@ -190,3 +190,9 @@ async fn the_unavailable_agents_failure_is_still_recorded() {
     };
     assert!(metrics.lines().any(counts_failure), "{metrics}");
 }
+
+#[tokio::test]
+async fn the_fallback_agent_answers_for_an_agent_that_the_request_names() {
+    let (app, _agents, _running) = setup(CONFIG).await;
+    assert_failed_over(&app.route(json!({"input": "hi", "agent": "down"})).await);
+}
