@@ -48,9 +48,8 @@ pub struct Call {
     /// Set if the agent is an `openai` one that gets an OpenAI client's request.
     #[serde(skip)]
     pub(crate) chat: Option<Arc<ForwardedChat>>,
-    /// Becomes true once the agent has received the input, in any attempt.
     #[serde(skip)]
-    pub(crate) received: Option<Arc<AtomicBool>>,
+    pub(crate) delivery: Option<Arc<Delivery>>,
     #[serde(skip)]
     pub(crate) trace: Trace,
     #[serde(skip)]
@@ -78,7 +77,7 @@ impl Call {
             deadline,
             has_open_question: false,
             chat: None,
-            received: None,
+            delivery: None,
             trace: Trace::default(),
             lease: Lease::default(),
             probe: None,
@@ -87,7 +86,7 @@ impl Call {
 
     pub(crate) fn answer_marker(&self) -> AnswerMarker {
         AnswerMarker {
-            received: self.received.clone(),
+            delivery: self.delivery.clone(),
             probe: self.probe.clone(),
         }
     }
@@ -95,6 +94,13 @@ impl Call {
     /// See [`AnswerMarker::mark`].
     pub(crate) fn mark_answer(&self, response: Response) -> Response {
         self.answer_marker().mark(response)
+    }
+
+    /// See [`Delivery::accepted`].
+    pub(crate) fn mark_accepted(&self) {
+        if let Some(delivery) = &self.delivery {
+            delivery.accepted.store(true, Relaxed);
+        }
     }
 
     /// Returns the value of the template variable `name`, or `None` if it is unknown or empty.
@@ -115,10 +121,19 @@ impl Call {
     }
 }
 
+/// How far the input has got, in any attempt of a call.
+#[derive(Debug, Default)]
+pub(crate) struct Delivery {
+    pub received: AtomicBool,
+    /// Whether the agent has started work that outlives the request, and that a retry would start
+    /// a second time.
+    pub accepted: AtomicBool,
+}
+
 /// The part of a call that learns when the agent has begun to answer.
 #[derive(Default)]
 pub(crate) struct AnswerMarker {
-    received: Option<Arc<AtomicBool>>,
+    delivery: Option<Arc<Delivery>>,
     probe: Option<Probe>,
 }
 
@@ -127,8 +142,8 @@ impl AnswerMarker {
     /// bytes close a half-open breaker. A reply to a handshake does not count, because an agent that
     /// fails every call may still complete those.
     pub(crate) fn mark(&self, mut response: Response) -> Response {
-        if let Some(received) = &self.received {
-            received.store(true, Relaxed);
+        if let Some(delivery) = &self.delivery {
+            delivery.received.store(true, Relaxed);
         }
         if let Some(probe) = &self.probe {
             response.extensions_mut().insert(probe.clone());

@@ -77,16 +77,15 @@ impl Target {
         let state_bytes = call.state.as_ref().map_or(0, value_bytes);
         let _state = Charge::new(&call.lease, state_bytes)?;
         let is_down = AtomicBool::new(false);
-        let received = Arc::new(AtomicBool::new(false));
-        call.received = Some(Arc::clone(&received));
+        let delivery = Arc::clone(call.delivery.insert(Arc::default()));
         let retry_policy = |error: &CallError| {
-            received.fetch_or(!error.unsent, Relaxed);
+            delivery.received.fetch_or(!error.unsent, Relaxed);
             // An attempt that lacked time or resources says nothing about the agent, so the result
             // of the attempt before it still applies.
             if error.outage || !matches!(error.code, AgentTimeout | Overloaded) {
                 is_down.store(error.outage, Relaxed);
             }
-            if deltas.sent() > 0 {
+            if deltas.sent() > 0 || delivery.accepted.load(Relaxed) {
                 Retry::Never
             } else {
                 error.retry
@@ -100,7 +99,7 @@ impl Target {
             Err(_) => {}
         }
         outcome.map_err(|error| CallError {
-            unsent: error.unsent && !received.load(Relaxed),
+            unsent: error.unsent && !delivery.received.load(Relaxed),
             ..error
         })
     }

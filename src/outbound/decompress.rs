@@ -11,7 +11,6 @@ use async_compression::tokio::bufread::{
     BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder,
 };
 use bytes::{Bytes, BytesMut};
-use encoding_rs::Encoding;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
@@ -29,8 +28,22 @@ const CHUNK_BYTES: usize = 16 * 1024;
 const DEFLATE_MEMORY_BYTES: usize = 64 * 1024;
 /// The largest window that RFC 9659 allows for zstd in HTTP. The decoder refuses a larger one.
 const ZSTD_WINDOW_BYTES: usize = 8 * 1024 * 1024;
-/// A longer label names no encoding, and is not quoted in case it holds a secret.
-const MAX_LABEL_BYTES: usize = 16;
+/// Encodings that change the body, and that the router cannot undo.
+const UNSUPPORTED: [&str; 13] = [
+    "aes128gcm",
+    "bzip2",
+    "compress",
+    "dcb",
+    "dcz",
+    "exi",
+    "lz4",
+    "lzma",
+    "pack200-gzip",
+    "snappy",
+    "x-bzip2",
+    "x-compress",
+    "xz",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Coding {
@@ -45,26 +58,31 @@ impl Coding {
     fn of(headers: &HeaderMap) -> Result<Option<Self>, ReadError> {
         let values = headers.get_all(CONTENT_ENCODING).iter();
         let labels = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-        let mut labels = labels
-            .map(|label| label.trim_ascii().to_ascii_lowercase())
-            .filter(|label| !means_uncompressed(label));
-        let Some(label) = labels.next() else {
-            return Ok(None);
-        };
-        let cause = match &*label {
-            _ if labels.next().is_some() => "lists several encodings".into(),
-            b"gzip" | b"x-gzip" => return Ok(Some(Self::Gzip)),
-            b"deflate" => return Ok(Some(Self::Deflate)),
-            b"br" => return Ok(Some(Self::Brotli)),
-            b"zstd" => return Ok(Some(Self::Zstd)),
-            _ if label.len() <= MAX_LABEL_BYTES && label.iter().all(u8::is_ascii_graphic) => {
-                format!("is {}", String::from_utf8_lossy(&label))
-            }
-            _ => "is unknown".into(),
+        let mut codings = labels.filter_map(Self::from_label);
+        let cause = match (codings.next(), codings.next()) {
+            (None, _) => return Ok(None),
+            (Some(Ok(coding)), None) => return Ok(Some(coding)),
+            (Some(Err(label)), None) => format!("is {label}"),
+            (Some(_), Some(_)) => "lists several encodings".into(),
         };
         Err(ReadError::Undecodable(format!(
             "its Content-Encoding {cause}, and the router reads only one of gzip, deflate, br and zstd"
         )))
+    }
+
+    /// Returns `None` for a label that names no encoding. Servers also put "binary", a charset or a
+    /// media type in this header, and every client ignores that.
+    fn from_label(label: &[u8]) -> Option<Result<Self, &'static str>> {
+        match &*label.trim_ascii().to_ascii_lowercase() {
+            b"gzip" | b"x-gzip" => Some(Ok(Self::Gzip)),
+            b"deflate" => Some(Ok(Self::Deflate)),
+            b"br" => Some(Ok(Self::Brotli)),
+            b"zstd" => Some(Ok(Self::Zstd)),
+            other => UNSUPPORTED
+                .into_iter()
+                .find(|it| it.as_bytes() == other)
+                .map(Err),
+        }
     }
 
     fn label(self) -> &'static str {
@@ -86,11 +104,6 @@ impl Coding {
             Self::Zstd => ZSTD_WINDOW_BYTES,
         }
     }
-}
-
-/// Servers also put "none" or their charset in this header, and every client ignores that.
-fn means_uncompressed(label: &[u8]) -> bool {
-    matches!(label, b"" | b"identity" | b"none") || Encoding::for_label(label).is_some()
 }
 
 /// A reply's body, without its compression.

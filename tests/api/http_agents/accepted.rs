@@ -184,3 +184,25 @@ async fn an_accepted_request_without_a_result_has_a_warning() {
         "without sending an answer",
     );
 }
+
+#[tokio::test]
+async fn an_accepted_request_is_never_sent_again() {
+    for (poll_status, code) in [(503, "agent_error"), (202, "agent_timeout")] {
+        let agent = Mock::start(move |seen: Seen| {
+            std::future::ready(at(
+                if seen.method == "POST" {
+                    202
+                } else {
+                    poll_status
+                },
+                "/run",
+            ))
+        });
+        let timeout_ms = if poll_status == 202 { 500 } else { 20_000 };
+        let fields = json!({"retries": 1, "timeout_ms": timeout_ms});
+        let setup = Setup::new("", agent.await, fields).await;
+        assert_eq!(setup.say("c", "go").await["error"]["code"], code);
+        let seen = setup.agent.seen();
+        assert_eq!(seen.iter().filter(|it| it.method == "POST").count(), 1);
+    }
+}

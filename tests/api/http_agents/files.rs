@@ -62,3 +62,20 @@ async fn text_under_a_vague_type_stays_text_and_binary_under_a_text_type_is_an_e
     assert_fails(&result, "bad_reply", "a file needs a Content-Type");
     assert!(!result.to_string().contains("PNG"));
 }
+
+#[tokio::test]
+async fn a_credential_in_a_files_name_is_redacted() {
+    let agent = Mock::start(async |seen: Seen| {
+        let name = format!("attachment; filename=\"{}\"", seen.header("x-key").unwrap());
+        (
+            [("content-disposition", name)],
+            chunked("image/png", PNG, 8),
+        )
+    });
+    let fields = json!({"headers": {"x-key": "hush-hush-secret"}});
+    let result = Setup::new("", agent.await, fields)
+        .await
+        .say("c", "go")
+        .await;
+    assert_eq!(result["files"][0]["name"], "<redacted>");
+}

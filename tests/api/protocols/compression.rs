@@ -272,3 +272,13 @@ async fn no_error_quotes_binary_bytes_whatever_the_status() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_label_that_names_no_compression_is_ignored() {
+    let (app, _model) = serving("", json!([{"name": "a", "url": "http://127.0.0.1:1"}])).await;
+    for label in ["binary", "8bit", "chunked", "application/json"] {
+        let agent = replying(200, label, b"an answer".to_vec()).await;
+        let reply = app.route(use_agent(&app, &agent).await).await;
+        assert_eq!(reply["output"], "an answer", "{label}");
+    }
+}

@@ -181,3 +181,29 @@ async fn whatever_comes_beside_the_text_is_returned_or_named() {
         assert!(message(&error).contains(cause), "{error}");
     }
 }
+
+#[tokio::test]
+async fn citations_and_images_in_any_shape_leave_the_text_whole() {
+    let text = || json!({"content": "Rain."});
+    let with = |field: &str, value| completion(super::scripted::with(text(), field, value), "stop");
+    let mut cited = completion(text(), "stop");
+    cited["citations"] = json!(["https://a.test"]);
+    for (reply, warnings) in [
+        (cited, json!(["left out its citations"])),
+        (with("annotations", json!({})), Value::Null),
+        (
+            with("annotations", json!({"a": 1})),
+            json!(["left out its citations"]),
+        ),
+        (
+            with("images", json!(["aGk="])),
+            json!(["left out images in an unknown format"]),
+        ),
+    ] {
+        let peer = Peer::with(Kind::Openai, move |_| Some(json_reply(reply.clone()))).await;
+        let (app, _model) = serving("", peer.record()).await;
+        let routed = app.route(json!({"input": "hi"})).await;
+        assert_eq!(routed["output"], "Rain.");
+        assert_eq!(routed["results"][0]["warnings"], warnings);
+    }
+}

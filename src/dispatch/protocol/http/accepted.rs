@@ -60,6 +60,7 @@ pub(super) async fn wait_for_result(
     mut next: Poll,
     call: &Call,
 ) -> Result<Response, CallError> {
+    call.mark_accepted();
     let mut default_delay = MIN_DELAY;
     loop {
         let delay = match next.delay {

@@ -31,7 +31,7 @@ pub(super) fn parts(
     let Some(text) = decode(endpoint, body, media)? else {
         parts
             .files
-            .extend((!body.is_empty()).then(|| media.file(body)));
+            .extend((!body.is_empty()).then(|| media.file(body, endpoint)));
         return Ok(parts);
     };
     // The limit was applied to the encoded bytes, and the text can be three times as large.

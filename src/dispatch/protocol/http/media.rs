@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap};
 
 use crate::dispatch::protocol::charset::Charset;
+use crate::dispatch::protocol::endpoint::AgentEndpoint;
 use crate::dispatch::{FileSource, ReplyFile};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,9 +51,10 @@ impl Media {
         !matches!(self.kind, MediaKind::File | MediaKind::Unknown)
     }
 
-    pub(super) fn file(&self, body: &[u8]) -> ReplyFile {
+    pub(super) fn file(&self, body: &[u8], endpoint: &AgentEndpoint) -> ReplyFile {
         let source = FileSource::Data(STANDARD.encode(body).into());
-        ReplyFile::new(source, self.file_name.clone(), Some(self.essence.clone()))
+        let name = self.file_name.as_deref().map(|name| endpoint.excerpt(name));
+        ReplyFile::new(source, name, Some(self.essence.clone()))
     }
 }
 

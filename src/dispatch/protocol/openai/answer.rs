@@ -10,12 +10,15 @@ use crate::dispatch::protocol::endpoint::AgentEndpoint;
 use crate::dispatch::{
     CallError, CallErrorCode, FileSource, ForwardedChat, Reply, ReplyFile, ReplyParts, ToolCall,
 };
+use crate::json;
 
 /// A completion, or a chunk of one.
 #[derive(Deserialize)]
 pub(super) struct OpenaiCompletion {
     pub choices: Option<Vec<OpenaiChoice>>,
     pub error: Option<Content>,
+    /// As Perplexity sends them.
+    pub citations: Option<Content>,
 }
 
 #[derive(Deserialize)]
@@ -31,11 +34,11 @@ pub(super) struct OpenaiAnswer {
     refusal: Option<String>,
     tool_calls: Option<Vec<OpenaiToolCall>>,
     /// Generated images, as OpenRouter and LiteLLM send them.
-    images: Option<Vec<OpenaiPart>>,
+    images: Option<OpenaiImages>,
     /// Servers differ in what they call the reasoning.
     reasoning: Option<Content>,
     reasoning_content: Option<Content>,
-    annotations: Option<Vec<IgnoredAny>>,
+    annotations: Option<Content>,
     audio: Option<IgnoredAny>,
     function_call: Option<IgnoredAny>,
 }
@@ -45,6 +48,13 @@ pub(super) struct OpenaiAnswer {
 enum OpenaiContent {
     Text(String),
     Parts(Vec<OpenaiPart>),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum OpenaiImages {
+    Parts(Vec<OpenaiPart>),
+    Unknown(IgnoredAny),
 }
 
 #[derive(Deserialize)]
@@ -120,17 +130,18 @@ impl AnswerSoFar {
             None => {}
         }
         self.add_text(answer.refusal);
-        self.add_parts(answer.images.unwrap_or_default(), endpoint);
+        match answer.images {
+            Some(OpenaiImages::Parts(parts)) => self.add_parts(parts, endpoint),
+            Some(OpenaiImages::Unknown(_)) => self.parts.leave_out("images in an unknown format"),
+            None => {}
+        }
+        self.leave_out_citations(answer.annotations);
         for call in answer.tool_calls.into_iter().flatten() {
             self.add_tool_call(call, is_piece);
         }
         let mut reasoning = answer.reasoning.iter().chain(&answer.reasoning_content);
         self.parts.has_reasoning |= reasoning.any(|text| !text.as_str().is_empty());
         for (is_present, what) in [
-            (
-                answer.annotations.is_some_and(|all| !all.is_empty()),
-                "its citations",
-            ),
             (answer.audio.is_some(), "its audio"),
             (answer.function_call.is_some(), "a function_call"),
         ] {
@@ -139,6 +150,12 @@ impl AnswerSoFar {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn leave_out_citations(&mut self, citations: Option<Content>) {
+        if citations.is_some_and(|it| !matches!(&*json::compact(it.as_str()), "" | "[]" | "{}")) {
+            self.parts.leave_out("its citations");
+        }
     }
 
     fn add_text(&mut self, piece: Option<String>) {

@@ -6,7 +6,7 @@ mod request;
 use reqwest::Method;
 use url::Url;
 
-use self::answer::{AnswerSoFar, OpenaiChoice, OpenaiCompletion};
+use self::answer::{AnswerSoFar, OpenaiCompletion};
 use self::request::RequestTemplate;
 use super::answer_limit::AnswerLimit;
 use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
@@ -40,7 +40,10 @@ impl OpenaiAgent {
                 break;
             }
             let start = answer.text().len();
-            if let Some(choice) = self.first_choice(data, events.is_stream, lease)? {
+            let completion = self.parse(data, events.is_stream, lease)?;
+            answer.leave_out_citations(completion.citations);
+            // Chunks that carry usage or content filter results have no choices.
+            if let Some(choice) = completion.choices.into_iter().flatten().next() {
                 answer.apply(choice, &self.endpoint)?;
                 answer.finished |= !events.is_stream;
             }
@@ -54,24 +57,23 @@ impl OpenaiAgent {
         Ok(answer)
     }
 
-    fn first_choice(
+    fn parse(
         &self,
         data: String,
         is_stream: bool,
         lease: &Lease,
-    ) -> Result<Option<OpenaiChoice>, CallError> {
+    ) -> Result<OpenaiCompletion, CallError> {
         const EXPECTED: &str = "a chat completion";
         let _parsing = reserve_for_parsing(&data, &[], lease)?;
         let completion: OpenaiCompletion = self.endpoint.parse(&data, EXPECTED)?;
         if let Some(error) = completion.error {
             return Err(self.endpoint.agent_error_from_json(&error));
         }
-        match completion.choices.into_iter().flatten().next() {
-            Some(choice) if is_stream || choice.message.is_some() => Ok(Some(choice)),
-            // Chunks that carry usage or content filter results have no choices.
-            None if is_stream => Ok(None),
-            _ => Err(self.endpoint.unexpected_reply(&data, EXPECTED)),
+        let first = completion.choices.iter().flatten().next();
+        if !is_stream && first.is_none_or(|choice| choice.message.is_none()) {
+            return Err(self.endpoint.unexpected_reply(&data, EXPECTED));
         }
+        Ok(completion)
     }
 }
 
