@@ -169,6 +169,29 @@ impl AddAssign for Usage {
     }
 }
 
+/// A kind of text that the local model set aside, because it is not the sender's own request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ignored {
+    /// An earlier message that is quoted or forwarded.
+    Quoted,
+    /// The sender's name, title and contact details.
+    Signature,
+    /// A legal notice, or another standard text at the end of a mail.
+    Footer,
+    /// Greetings or thanks beside a request.
+    Greeting,
+    /// A block between tags.
+    Markup,
+    /// Source code.
+    Code,
+    /// Log lines or a stack trace.
+    Log,
+    /// A clause that the sender negates or dismisses.
+    Negated,
+}
+
 /// A model's answer to a [`Query`](super::Query).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -180,6 +203,7 @@ pub struct Answer {
     pub usage: Option<Usage>,
     /// Warnings for the caller, such as that the input was trimmed.
     pub warnings: Vec<String>,
+    pub(crate) ignored: Vec<Ignored>,
 }
 
 impl Answer {
@@ -222,6 +246,7 @@ impl Answer {
             model: None,
             usage: None,
             warnings: Vec::new(),
+            ignored: Vec::new(),
         }
     }
 }

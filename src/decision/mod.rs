@@ -14,7 +14,7 @@ mod terms;
 
 use std::sync::Arc;
 
-pub use answer::{Answer, ModelError, Relevance, Usage};
+pub use answer::{Answer, Ignored, ModelError, Relevance, Usage};
 pub(crate) use answer::{Choice, Fault, Verdict};
 pub(crate) use cache::CacheSettings;
 pub(crate) use chain::{Chain, ChainResult, Failure, StageAnswer};

@@ -275,6 +275,7 @@ impl<'a> Decider<'a> {
         decision.warnings.extend(selection.warnings);
         decision.model = Some(answer.model.as_deref().unwrap_or(model).to_owned());
         decision.cached = accepted.cached;
+        decision.ignored.clone_from(&answer.ignored);
         selection.indices
     }
 

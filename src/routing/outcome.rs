@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::{Request, RoutingSettings};
 use crate::agent::Content;
-use crate::decision::{ChainResult, Stage, Usage};
+use crate::decision::{ChainResult, Ignored, Stage, Usage};
 use crate::dispatch::{AgentResult, FallbackCause, ResultStatus, ToolExecutionMode};
 use crate::json::Invalid;
 
@@ -143,6 +143,9 @@ pub struct Decision {
     /// The tokens that this request used for the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// The kinds of text in the input that the local model set aside.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<Ignored>,
     /// Warnings for the caller, such as a failed model, a setting that had no effect, or a
     /// truncated input.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -176,6 +179,7 @@ impl Decision {
                 .map(|min| min.get()),
             thresholds: threshold_mode.then(IndexMap::new),
             usage: None,
+            ignored: Vec::new(),
             warnings: Vec::new(),
             answers: None,
             unavailable: Vec::new(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::embedding::Embedding;
 use super::follow_up::FollowUpContext;
 use super::math::max;
+use super::message::{Alternative, Message};
 use super::pool::EncoderWorker;
 use super::profile::AgentProfile;
 use super::scoring::Scores;
@@ -14,13 +15,30 @@ use crate::decision::{Answer, Ask, ModelError, Query, Relevance};
 const PARTIAL_WARNING: &str = "the input is long, so the local model read only its ends and \
     the sentences most likely to contain a request; decision_input can name the part to decide on";
 
+/// The text that was set aside gets its whole share if the sender's own words match an agent with
+/// at most the first of these probabilities, and its least share from the second on.
+const WEAK_MATCH: (f32, f32) = (0.1, 0.35);
+/// The same, when an agent must be chosen, so that even a weak match would get the request.
+const WEAK_FORCED_MATCH: (f32, f32) = (0.0, 0.1);
+
 /// The embedding of each segment, and each segment's prior weight paired with its scores.
 type ScoredSegments = (Vec<Embedding>, Vec<(f32, Scores)>);
+
+/// The model's reading of a message.
+struct Reading {
+    /// The probability of each agent.
+    probabilities: Vec<f32>,
+    /// In a choice, the probability of "none of these".
+    none: f32,
+    /// The share of the decision that the message's alternative text had.
+    alternative_share: f32,
+}
 
 pub(super) struct Classifier<'a> {
     worker: &'a EncoderWorker,
     query: &'a Query,
     agents: &'a [Arc<AgentProfile>],
+    message: Message,
     follow_up: Option<FollowUpContext>,
 }
 
@@ -29,79 +47,119 @@ impl<'a> Classifier<'a> {
         worker: &'a EncoderWorker,
         query: &'a Query,
         agents: &'a [Arc<AgentProfile>],
+        clean_input: bool,
     ) -> Result<Self, ModelError> {
         let history = &query.history;
         let follow_up = match query.last_agent {
             Some(_) => last_agent_index(query)
                 .map(|index| FollowUpContext::known(index, agents.len(), history)),
             None if history.is_empty() => None,
-            None => Some(FollowUpContext::inferred(history, agents.len(), |text| {
-                worker
-                    .encode(text)
-                    .map(|text| Scores::compute(&text, agents))
-            })?),
+            None => Some(FollowUpContext::inferred(
+                history,
+                agents.len(),
+                clean_input,
+                |text| {
+                    worker
+                        .encode(text)
+                        .map(|text| Scores::compute(&text, agents))
+                },
+            )?),
         };
         Ok(Self {
             worker,
             query,
             agents,
+            message: Message::read(&query.input, clean_input),
             follow_up,
         })
     }
 
     pub(super) fn answer(&self) -> Result<Answer, ModelError> {
-        let segmentation = self.segment_input();
+        let segmentation = self.segment(&self.message.request);
         // Rounding errors can push a sum of probabilities slightly above 1, and digits after the
         // sixth are noise.
-        let round_probability =
-            |probability: f32| (f64::from(probability.clamp(0.0, 1.0)) * 1e6).round() / 1e6;
-        let mut answer = match self.query.questions.ask {
-            Ask::Choice { allow_none, .. } => {
-                let (probabilities, none) = self.choice(&segmentation, allow_none)?;
-                let none = allow_none.then(|| round_probability(none));
-                Answer::choice(probabilities.into_iter().map(round_probability), none)
+        let round = |probability: f32| (f64::from(probability.clamp(0.0, 1.0)) * 1e6).round() / 1e6;
+        let ask = &self.query.questions.ask;
+        let allow_none = matches!(
+            ask,
+            Ask::Choice {
+                allow_none: true,
+                ..
             }
-            Ask::Relevance(_) => {
-                let probabilities = self
-                    .relevance(&segmentation)?
-                    .into_iter()
-                    .map(round_probability);
-                Answer::relevance(probabilities.map(Relevance::Probability))
+        );
+        let reading = self.read(&segmentation, allow_none)?;
+        let probabilities = reading.probabilities.into_iter().map(round);
+        let mut answer = match ask {
+            Ask::Choice { .. } => {
+                Answer::choice(probabilities, allow_none.then(|| round(reading.none)))
             }
+            Ask::Relevance(_) => Answer::relevance(probabilities.map(Relevance::Probability)),
         };
         if segmentation.partial {
             answer.warnings.push(PARTIAL_WARNING.into());
         }
+        let decisive = self
+            .message
+            .alternative
+            .as_ref()
+            .filter(|_| reading.alternative_share > 0.5);
+        let ignored = self.message.ignored.iter().copied();
+        answer.ignored = ignored
+            .filter(|&kind| decisive.is_none_or(|it| it.kind != kind))
+            .collect();
         Ok(answer)
     }
 
     /// Returns a score for each agent by which the agents can be ranked.
     pub(super) fn ranking_scores(&self) -> Result<Vec<f32>, ModelError> {
-        let segmentation = self.segment_input();
+        let segmentation = self.segment(&self.message.request);
+        Ok(self.read(&segmentation, false)?.probabilities)
+    }
+
+    fn segment(&self, text: &str) -> Segmentation {
         match self.query.questions.ask {
-            Ask::Choice { .. } => Ok(self.choice(&segmentation, false)?.0),
-            Ask::Relevance(_) => self.relevance(&segmentation),
+            Ask::Choice { .. } => Segmentation::for_choice(text),
+            Ask::Relevance(_) => Segmentation::for_relevance(text),
         }
     }
 
-    fn segment_input(&self) -> Segmentation {
+    fn read(&self, segmentation: &Segmentation, allow_none: bool) -> Result<Reading, ModelError> {
         match self.query.questions.ask {
-            Ask::Choice { .. } => Segmentation::for_choice(&self.query.input),
-            Ask::Relevance(_) => Segmentation::for_relevance(&self.query.input),
+            Ask::Choice { .. } => self.choice(segmentation, allow_none),
+            Ask::Relevance(_) => self.relevance(segmentation),
         }
     }
 
-    /// Returns the probability of each agent, and the probability of "none of these".
-    fn choice(
-        &self,
-        segmentation: &Segmentation,
-        allow_none: bool,
-    ) -> Result<(Vec<f32>, f32), ModelError> {
+    /// Returns the text that was set aside, and its share of the decision, unless that share is 0.
+    fn alternative(&self, match_probability: f32, allow_none: bool) -> Option<(Segmentation, f32)> {
+        let Alternative {
+            text,
+            least_share,
+            most_share,
+            ..
+        } = self.message.alternative.as_ref()?;
+        let (low, high) = if allow_none {
+            WEAK_MATCH
+        } else {
+            WEAK_FORCED_MATCH
+        };
+        let need = ((high - match_probability) / (high - low)).clamp(0.0, 1.0);
+        let share = least_share + need * (most_share - least_share);
+        (share > 0.0).then(|| (self.segment(text), share))
+    }
+
+    fn choice(&self, segmentation: &Segmentation, allow_none: bool) -> Result<Reading, ModelError> {
         let (embeddings, scores) = self.score_segments(segmentation)?;
-        let scores = Scores::weighted_mean(&scores);
+        let mut scores = Scores::weighted_mean(&scores);
         let input_follow_up =
             self.follow_up_probability(&segmentation.segments[0].text, &embeddings[0], &scores);
         let new_topic = 1.0 - input_follow_up * self.any_last_agent_probability();
+        let mut alternative_share = 0.0;
+        if let Some((alternative, share)) = self.alternative(scores.match_probability, allow_none) {
+            let other = Scores::weighted_mean(&self.score_segments(&alternative)?.1);
+            scores.blend(&other, share);
+            alternative_share = new_topic * share * other.match_probability;
+        }
         let match_probability = if allow_none {
             scores.match_probability
         } else {
@@ -112,14 +170,34 @@ impl<'a> Classifier<'a> {
             new_topic * match_probability * probability
                 + input_follow_up * self.last_agent_probability(agent)
         });
-        Ok((
-            probabilities.collect(),
-            new_topic * (1.0 - match_probability),
-        ))
+        Ok(Reading {
+            probabilities: probabilities.collect(),
+            none: new_topic * (1.0 - match_probability),
+            alternative_share,
+        })
     }
 
-    /// Returns each agent's highest probability over all the segments.
-    fn relevance(&self, segmentation: &Segmentation) -> Result<Vec<f32>, ModelError> {
+    fn relevance(&self, segmentation: &Segmentation) -> Result<Reading, ModelError> {
+        let (mut probabilities, match_probability) = self.relevance_of(segmentation)?;
+        let mut alternative_share = 0.0;
+        let own_match = match_probability.max(max(probabilities.iter().copied()));
+        if let Some((alternative, share)) = self.alternative(own_match, true) {
+            let (others, _) = self.relevance_of(&alternative)?;
+            for (own, other) in probabilities.iter_mut().zip(others) {
+                *own = own.max(share * other);
+                alternative_share = f32::max(alternative_share, share * other);
+            }
+        }
+        Ok(Reading {
+            probabilities,
+            none: 0.0,
+            alternative_share,
+        })
+    }
+
+    /// Returns each agent's highest probability over all the segments, and the probability that the
+    /// text as a whole matches an agent.
+    fn relevance_of(&self, segmentation: &Segmentation) -> Result<(Vec<f32>, f32), ModelError> {
         let (embeddings, scores) = self.score_segments(segmentation)?;
         let mean = segmentation.long.then(|| Scores::weighted_mean(&scores));
         let whole = mean.as_ref().unwrap_or(&scores[0].1);
@@ -147,7 +225,7 @@ impl<'a> Classifier<'a> {
                 best[agent] = best[agent].max(as_new_request).max(as_follow_up);
             }
         }
-        Ok(best)
+        Ok((best, whole.match_probability))
     }
 
     fn score_segments(&self, segmentation: &Segmentation) -> Result<ScoredSegments, ModelError> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::embedding::Embedding;
 use super::math::{dot, sigmoid, top_k};
+use super::message::Message;
 use super::profile::AgentProfile;
 use super::scoring::Scores;
 use super::text;
@@ -89,11 +90,12 @@ impl FollowUpContext {
     pub(super) fn inferred<E>(
         history: &[Turn],
         agent_count: usize,
+        clean: bool,
         mut route: impl FnMut(&str) -> Result<Scores, E>,
     ) -> Result<Self, E> {
         let mut last = vec![0.0; agent_count];
         let mut unassigned = 1.0;
-        for exchange in exchanges(history) {
+        for exchange in exchanges(history, clean) {
             let scores = route(&exchange)?;
             for (last, probability) in last.iter_mut().zip(&scores.probabilities) {
                 *last += unassigned * scores.match_probability * probability;
@@ -192,11 +194,11 @@ fn is_fragment(words: &[String]) -> bool {
 
 /// Returns the latest exchanges, newest first. An exchange is a request and its answer, joined into
 /// one text.
-fn exchanges(history: &[Turn]) -> impl Iterator<Item = String> {
-    let as_text = |turns: &[Turn]| {
+fn exchanges(history: &[Turn], clean: bool) -> impl Iterator<Item = String> {
+    let as_text = move |turns: &[Turn]| {
         let messages = turns.iter().filter(|turn| turn.role != Role::System);
-        let texts =
-            messages.map(|turn| truncate::ends(turn.content.trim(), 2 * TURN_END_BYTES, "\n"));
+        let texts = messages.map(|turn| Message::request_in(&turn.content, clean));
+        let texts = texts.map(|text| truncate::ends(text.trim(), 2 * TURN_END_BYTES, "\n"));
         texts.take(2).collect::<Vec<_>>().join(" ")
     };
     let exchanges = history.chunk_by(|_, next| next.role != Role::User).rev();
@@ -234,13 +236,16 @@ mod tests {
     #[test]
     fn exchanges_come_newest_first_and_without_system_turns() {
         let history = history(&["a", "b", "c", "d", "e"]);
-        assert_eq!(exchanges(&history).collect::<Vec<_>>(), ["e", "c d", "a b"]);
+        assert_eq!(
+            exchanges(&history, true).collect::<Vec<_>>(),
+            ["e", "c d", "a b"]
+        );
     }
 
     #[test]
     fn the_last_agent_is_inferred_from_the_latest_exchange_with_a_topic() {
         let history = history(&["rain?", "no", "refund?", "yes", "thanks", "welcome"]);
-        let context = FollowUpContext::inferred(&history, 2, route).unwrap();
+        let context = FollowUpContext::inferred(&history, 2, true, route).unwrap();
         assert_eq!(context.last_agent, [0.0, 1.0]);
     }
 
@@ -252,7 +257,8 @@ mod tests {
 
     #[test]
     fn no_last_agent_is_inferred_from_small_talk() {
-        let context = FollowUpContext::inferred(&history(&["hi", "hello"]), 2, route).unwrap();
+        let context =
+            FollowUpContext::inferred(&history(&["hi", "hello"]), 2, true, route).unwrap();
         assert_eq!(context.total_probability(), 0.0);
     }
 }

@@ -20,11 +20,11 @@ struct JsonField<'a> {
     value: Option<&'a str>,
 }
 
-/// Returns the strings in `json`, which must be valid JSON, one per line. If none of them is prose,
+/// Returns the strings in `json`, which must be valid JSON, in their order. If none of them is prose,
 /// the field names are included too.
 ///
 /// It does not build a tree, because the input may be megabytes of small values.
-pub(super) fn extract_lines(json: &str) -> String {
+pub(super) fn extract_lines(json: &str) -> Vec<String> {
     let mut short = HeadAndTail::default();
     let mut prose = HeadAndTail::default();
     for field in fields(json) {
@@ -54,7 +54,7 @@ pub(super) fn extract_lines(json: &str) -> String {
             (name, value) => name.or(value),
         }
     });
-    lines.collect::<Vec<_>>().join("\n")
+    lines.collect()
 }
 
 /// Returns false for values such as ids, dates, email addresses and URLs.
@@ -117,14 +117,17 @@ mod tests {
         });
         assert_eq!(
             extract_lines(&ticket.to_string()),
-            "Refund\nIt says \"paid\" twice\\"
+            ["Refund", "It says \"paid\" twice\\"]
         );
     }
 
     #[test]
     fn without_prose_the_names_are_read_too() {
         let json = r#"{"forecastDays" : 3, "city" : "Oslo", "tags": ["rain"]}"#;
-        assert_eq!(extract_lines(json), "forecast days\ncity: Oslo\ntags\nrain");
+        assert_eq!(
+            extract_lines(json),
+            ["forecast days", "city: Oslo", "tags", "rain"]
+        );
     }
 
     #[test]
@@ -132,7 +135,7 @@ mod tests {
         let noise = vec!["ok"; 5000];
         let lines =
             extract_lines(&json!({"a": noise, "b": "send my refund", "c": noise}).to_string());
-        assert!(lines.contains("send my refund"));
-        assert!(lines.lines().count() <= 2 * VALUES_AT_EACH_END + 1);
+        assert!(lines.contains(&"send my refund".into()));
+        assert!(lines.len() <= 2 * VALUES_AT_EACH_END + 1);
     }
 }

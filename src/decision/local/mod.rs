@@ -2,7 +2,8 @@
 //!
 //! `files` and `hub` locate the encoder's files. `pool` runs the `encoder`, and uses `backlog` to
 //! shed load. `index` builds a `profile` of embeddings for each agent. For a request, `classifier`
-//! uses `segment` to choose the parts of the input to embed, `features` to compare them with the
+//! uses `message` to find the sender's own words, `segment` to choose the parts of those to embed,
+//! `features` to compare them with the
 //! profiles, and `scoring` and `follow_up` to compute the probabilities.
 
 mod backlog;
@@ -19,6 +20,7 @@ mod hub;
 mod index;
 mod json_text;
 mod math;
+mod message;
 mod overlaps;
 mod pool;
 mod profile;
@@ -42,10 +44,21 @@ use pool::EncoderPool;
 use super::{Answer, Candidate, DecisionModel, ModelError, Query};
 use crate::json::Fields;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct LocalSettings {
     /// A hub model or a folder to use instead of the pinned default.
     pub model: Option<String>,
+    /// Whether quoted mail, signatures and the like are set aside.
+    pub clean_input: bool,
+}
+
+impl Default for LocalSettings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            clean_input: true,
+        }
+    }
 }
 
 impl LocalSettings {
@@ -53,6 +66,7 @@ impl LocalSettings {
     pub(crate) fn read(fields: &mut Fields) -> Self {
         Self {
             model: fields.get("model"),
+            clean_input: fields.get("clean_input").unwrap_or(true),
         }
     }
 }
@@ -75,6 +89,7 @@ pub(crate) trait VectorStore: Send + Sync {
 pub(crate) struct LocalModel {
     pool: Arc<EncoderPool>,
     index: ProfileIndex,
+    clean_input: bool,
 }
 
 impl LocalModel {
@@ -96,13 +111,17 @@ impl LocalModel {
                 folder.display()
             ))
         })?;
-        Ok(Self::new(Arc::new(pool), vectors))
+        Ok(Self {
+            clean_input: settings.clean_input,
+            ..Self::new(Arc::new(pool), vectors)
+        })
     }
 
     fn new(pool: Arc<EncoderPool>, vectors: Option<Arc<dyn VectorStore>>) -> Self {
         Self {
             index: ProfileIndex::new(Arc::clone(&pool), vectors),
             pool,
+            clean_input: true,
         }
     }
 
@@ -145,8 +164,8 @@ impl LocalModel {
         task: fn(&Classifier) -> Result<T, ModelError>,
     ) -> Result<T, ModelError> {
         let agents = self.index.for_questions(&query.questions).await?;
-        let owned = query.clone();
-        let job = move |worker: &_| task(&Classifier::new(worker, &owned, &agents)?);
+        let (owned, clean) = (query.clone(), self.clean_input);
+        let job = move |worker: &_| task(&Classifier::new(worker, &owned, &agents, clean)?);
         self.pool.run_decision(query, job).await
     }
 }

@@ -94,6 +94,17 @@ impl Scores {
         })
     }
 
+    /// Gives another text this share of the decision, to the extent that it matches an agent.
+    pub(super) fn blend(&mut self, other: &Self, share: f32) {
+        let taken = share * other.match_probability;
+        let kept = (1.0 - taken) * self.match_probability;
+        self.match_probability = kept + taken;
+        let fraction = taken / self.match_probability.max(f32::MIN_POSITIVE);
+        for (own, other) in self.probabilities.iter_mut().zip(&other.probabilities) {
+            *own += fraction * (other - *own);
+        }
+    }
+
     /// Combines the scores of an input's segments, each paired with its prior weight. A segment
     /// that matches no agent is treated as background, and gets very little weight.
     pub(super) fn weighted_mean(segments: &[(f32, Self)]) -> Self {

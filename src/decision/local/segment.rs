@@ -2,8 +2,7 @@
 //! may contain a request.
 
 use super::math::top_k;
-use super::{json_text, text};
-use crate::agent::Content;
+use super::text;
 use crate::truncate;
 
 /// The most segments in addition to the whole text, so that an input takes at most eight encoder
@@ -66,19 +65,18 @@ pub(super) struct Segmentation {
 impl Segmentation {
     /// Segments an input that is treated as one request. The result is the whole text and, if that
     /// is long, its sentences.
-    pub(super) fn for_choice(input: &Content) -> Self {
+    pub(super) fn for_choice(input: &str) -> Self {
         Self::new(input, false)
     }
 
     /// Segments an input that may contain several requests. The result is the whole text and its
     /// clauses.
-    pub(super) fn for_relevance(input: &Content) -> Self {
+    pub(super) fn for_relevance(input: &str) -> Self {
         Self::new(input, true)
     }
 
-    fn new(input: &Content, by_clause: bool) -> Self {
-        let lines = (input.as_text().is_none()).then(|| json_text::extract_lines(input.as_str()));
-        let full = lines.as_deref().unwrap_or(input.as_str()).trim();
+    fn new(input: &str, by_clause: bool) -> Self {
+        let full = input.trim();
         let truncated = truncate::ends(full, 2 * INPUT_END_BYTES, "\n");
         let length = text::word_count(&truncated);
         let long = length > LONG_TEXT_WORDS;
@@ -197,9 +195,9 @@ mod tests {
     #[test]
     fn a_short_input_is_split_into_clauses_only_for_relevance() {
         let text = "I was charged twice and the app crashes";
-        assert_eq!(texts(&Segmentation::for_choice(&text.into())), [text]);
+        assert_eq!(texts(&Segmentation::for_choice(text)), [text]);
         assert_eq!(
-            texts(&Segmentation::for_relevance(&text.into())),
+            texts(&Segmentation::for_relevance(text)),
             [text, "I was charged twice", "the app crashes"]
         );
     }
@@ -208,7 +206,7 @@ mod tests {
     fn a_question_in_the_middle_of_a_long_text_is_read() {
         let filler = "Nothing much happened on that day. ".repeat(50);
         let text = format!("{filler}Where is my refund? {filler}");
-        let segmentation = Segmentation::for_choice(&text.into());
+        let segmentation = Segmentation::for_choice(&text);
         assert!(texts(&segmentation).contains(&"Where is my refund?"));
         assert!(segmentation.partial);
     }
@@ -216,7 +214,7 @@ mod tests {
     #[test]
     fn a_huge_input_is_reduced_to_eight_short_segments() {
         for unit in ["x", "é ", "a b, ", "Why not? ", "\n.\n"] {
-            let input = unit.repeat((4 << 20) / unit.len()).into();
+            let input = unit.repeat((4 << 20) / unit.len());
             for segmentation in [
                 Segmentation::for_choice(&input),
                 Segmentation::for_relevance(&input),
@@ -233,6 +231,7 @@ mod tests {
         #[test]
         fn any_input_yields_the_whole_text_and_at_most_seven_parts(text in "(\\PC{0,9}[ ,.\n\"\\\\]){0,80}") {
             for input in [serde_json::json!({ &text: [&text] }).into(), text.into()] {
+                let input = crate::decision::local::message::Message::read(&input, true).request;
                 prop_assert!((1..=8).contains(&Segmentation::for_choice(&input).segments.len()));
                 prop_assert!((1..=8).contains(&Segmentation::for_relevance(&input).segments.len()));
             }

@@ -2,6 +2,7 @@
 
 mod conversations;
 mod deciding;
+mod messages;
 mod overload;
 mod preparing;
 

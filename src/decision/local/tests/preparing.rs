@@ -120,7 +120,15 @@ async fn files_of_another_kind_are_rejected_at_load_time() {
         std::fs::write(folder.path().join(name), "<html>").unwrap();
     }
     let model = folder.path().to_str().map(Into::into);
-    let error = LocalModel::load(&LocalSettings { model }, None).await.err();
+    let error = LocalModel::load(
+        &LocalSettings {
+            model,
+            ..LocalSettings::default()
+        },
+        None,
+    )
+    .await
+    .err();
     let error = error.unwrap().to_string();
     assert!(error.contains("no usable tokenizer"), "{error}");
 }

@@ -1,0 +1,239 @@
+//! Separates the sender's own request from what comes with it in real messages: quoted mail, a
+//! signature, greetings, blocks of markup, code or logs, and clauses that the sender negates.
+//!
+//! Each step takes the text that the one before it left. What it sets aside is kept, since the
+//! request may turn out to be there after all, as with "see below" above a forwarded mail.
+
+/// Declares a regular expression that is compiled when it is first used.
+macro_rules! pattern {
+    ($(#[$doc:meta])* $name:ident = $($part:expr),+ $(,)?) => {
+        $(#[$doc])*
+        static $name: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            #[expect(clippy::expect_used, reason = "the tests use every pattern")]
+            regex::Regex::new(concat!($($part),+)).expect("the pattern is valid")
+        });
+    };
+}
+
+mod blocks;
+mod clauses;
+mod greetings;
+mod html;
+mod negation;
+mod quotes;
+mod signature;
+#[cfg(test)]
+mod tests;
+
+use super::{json_text, text};
+use crate::agent::Content;
+use crate::decision::Ignored;
+use crate::truncate;
+
+/// How much of a text is examined, half from each end. An HTML mail or a block of context is often
+/// many times as long as its request.
+const MAX_BYTES: usize = 256 * 1024;
+/// How many levels of forwarding are searched for a request.
+const MAX_DEPTH: usize = 3;
+/// A request with at most this many words may be a question about the block beside it. A longer one
+/// is an instruction in its own right, such as a chat UI's prompt for a title.
+const SHORT_REQUEST_WORDS: usize = 12;
+
+pattern! {
+    /// A word that points at something else, or asks for help without saying what with.
+    POINTER_WORD = "^(a|about|above|advise|an|and|answer|any|anyone|at|attached|below|bumping|can|check|client|",
+    "could|customer|deal|do|email|e|mail|fix|follow|following|for|forward|forwarded|forwarding|from|fw|fwd|fyi|got|",
+    "handle|help|here|i|idea|ideas|in|into|is|it|just|kindly|look|me|message|my|news|of|on|one|original|our|",
+    "out|please|pls|re|received|reply|s|see|someone|sort|take|care|that|the|these|this|thoughts|thread|to|up|",
+    "update|updates|us|we|what|with|would|you|your)$",
+}
+
+/// How much a part that was set aside may still count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    /// It is not a request.
+    Excluded,
+    /// It is background, which can break a tie but should not get an agent called.
+    Background,
+    /// It may hold the request, if the sender's own words match no agent.
+    Reserve,
+    /// It looks negated, but may be the request even if the other words match an agent.
+    Doubtful,
+}
+
+#[derive(Debug)]
+struct Aside {
+    kind: Ignored,
+    standing: Standing,
+    text: String,
+}
+
+#[derive(Debug, Default)]
+struct Asides(Vec<Aside>);
+
+impl Asides {
+    /// Adds text, to the previous part if that is of the same kind.
+    fn add(&mut self, kind: Ignored, standing: Standing, text: &str) {
+        match self.0.last_mut() {
+            Some(last) if (last.kind, last.standing) == (kind, standing) => {
+                last.text.extend(["\n", text])
+            }
+            _ => self.0.push(Aside {
+                kind,
+                standing,
+                text: text.to_owned(),
+            }),
+        }
+    }
+
+    /// Returns the index of the first part among those that are most likely to hold the request.
+    fn most_likely(&self) -> Option<usize> {
+        let usable = self
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.standing > Standing::Excluded && has_words(&it.text));
+        let best = usable
+            .rev()
+            .max_by_key(|(_, it)| (it.standing, it.kind == Ignored::Quoted));
+        best.map(|(index, _)| index)
+    }
+}
+
+/// A text that the model also reads, and the share of the decision that it gets if it matches an
+/// agent.
+#[derive(Debug, PartialEq)]
+pub(super) struct Alternative {
+    pub text: String,
+    pub kind: Ignored,
+    /// Its share when the request itself matches an agent.
+    pub least_share: f32,
+    /// Its share when the request itself matches none.
+    pub most_share: f32,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Message {
+    /// The sender's own request.
+    pub request: String,
+    pub alternative: Option<Alternative>,
+    /// The kinds of text that are not part of `request`, each once.
+    pub ignored: Vec<Ignored>,
+}
+
+impl Message {
+    /// Reads an input. Unless `clean` is set, all of its text is the request.
+    pub(super) fn read(input: &Content, clean: bool) -> Self {
+        let lines = input
+            .as_json()
+            .map(|json| json_text::extract_lines(json.get()));
+        let texts = match &lines {
+            Some(lines) => lines.iter().map(String::as_str).collect(),
+            None => vec![input.as_str()],
+        };
+        Self::of_texts(&texts, if clean { MAX_DEPTH } else { 0 })
+    }
+
+    /// Returns the sender's own words in an earlier turn.
+    pub(super) fn request_in(turn: &str, clean: bool) -> String {
+        Self::of_texts(&[turn], usize::from(clean)).request
+    }
+
+    fn of_texts(texts: &[&str], depth: usize) -> Self {
+        let bytes = MAX_BYTES / texts.len().max(1);
+        let texts: Vec<String> = texts
+            .iter()
+            .map(|text| truncate::ends(text, bytes, "\n"))
+            .collect();
+        let whole = || Self {
+            request: texts.join("\n"),
+            ..Self::default()
+        };
+        if depth == 0 {
+            return whole();
+        }
+        let mut asides = Asides::default();
+        let own: Vec<String> = texts
+            .iter()
+            .map(|text| own_text(text, &mut asides))
+            .collect();
+        let own = own.join("\n");
+
+        let mut remarks = Asides::default();
+        let mut request = negation::remove(&greetings::remove(&own, &mut remarks), &mut remarks);
+        let only_points = text::words(&request).all(|word| POINTER_WORD.is_match(&word));
+        if only_points && let Some(index) = asides.most_likely() {
+            let aside = asides.0.remove(index);
+            let mut inner = Self::of_texts(&[&aside.text], depth - 1);
+            if aside.standing > Standing::Background || !has_words(&request) {
+                asides.0.extend(remarks.0);
+                inner.note(&asides);
+                return inner;
+            }
+            asides.0.insert(index, aside);
+        }
+        if only_points {
+            // With nothing else to go by, a greeting or a negated clause is the request.
+            request = own;
+        } else {
+            asides.0.extend(remarks.0);
+        }
+        if !has_words(&request) {
+            return whole();
+        }
+        let is_short = text::word_count(&request) <= SHORT_REQUEST_WORDS;
+        let alternative = asides
+            .most_likely()
+            .map(|index| asides.0[index].as_alternative(is_short, depth));
+        let mut message = Self {
+            request,
+            alternative,
+            ignored: Vec::new(),
+        };
+        message.note(&asides);
+        message
+    }
+
+    fn note(&mut self, asides: &Asides) {
+        self.ignored.extend(asides.0.iter().map(|aside| aside.kind));
+        self.ignored.sort_unstable();
+        self.ignored.dedup();
+    }
+}
+
+impl Aside {
+    /// No share reaches 0.9, so that a next model is asked at the usual `accept_above`. That of
+    /// background stays under 0.5, which is the usual threshold for calling an agent.
+    fn as_alternative(&self, request_is_short: bool, depth: usize) -> Alternative {
+        let (least_share, most_share) = match self.standing {
+            Standing::Doubtful => (0.15, 0.85),
+            Standing::Reserve if request_is_short || self.kind != Ignored::Markup => (0.0, 0.85),
+            _ => (0.0, 0.4),
+        };
+        let text = Message::of_texts(&[&self.text], depth - 1).request;
+        Alternative {
+            text,
+            kind: self.kind,
+            least_share,
+            most_share,
+        }
+    }
+}
+
+/// Removes whatever takes up whole lines or blocks.
+fn own_text(text: &str, asides: &mut Asides) -> String {
+    let text = blocks::remove_tagged(text, asides);
+    let text = if html::is_html(&text) {
+        html::to_text(&text, asides)
+    } else {
+        text
+    };
+    let lines: Vec<&str> = text.lines().collect();
+    let lines = quotes::remove(&lines, asides);
+    let lines = blocks::remove_pasted(&lines, asides);
+    signature::remove(&lines, asides).join("\n")
+}
+
+fn has_words(text: &str) -> bool {
+    text.contains(char::is_alphabetic)
+}

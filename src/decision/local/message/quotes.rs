@@ -1,0 +1,112 @@
+//! Finds the earlier messages that a mail quotes or forwards, in the forms that mail clients write.
+
+use super::{Asides, Standing};
+use crate::decision::Ignored;
+
+/// Clients wrap a long "On ... wrote:" line once.
+const MAX_ATTRIBUTION_BYTES: usize = 300;
+
+pattern! {
+    /// "On Monday, Ann wrote:" in the languages of common clients, and the form without a verb.
+    ATTRIBUTION = "(wrote|writes|schrieb|a écrit|escribió|ha scritto|schreef|escreveu|skrev|kirjoitti|napisał|写道)",
+    r"[^.?!]*([^ ]*@[^ ]*)? ?[:：]$|<[^ ]+@[^ ]+> ?:$",
+}
+pattern! {
+    SEPARATOR = r"^[-_=*#]{2,}.*(original|forwarded|ursprünglich|weitergeleitet|origine|transféré|reenviado|reply above|reply message|wrote).*[-_=*#]{2,}$",
+    "|^(begin forwarded message|forwarded message|original message):?$",
+}
+pattern! {
+    HEADER = r"^\**(?:(from|von|de|da|van|fra|från)|(subject|betreff|objet|asunto|oggetto|onderwerp|assunto)",
+    r"|sent|date|to|cc|reply-to|importance|gesendet|datum|an|envoyé|à|enviado(?: el)?|fecha|para|inviato|data|a|verzonden|aan) ?\**:",
+}
+
+/// Returns the lines that the sender wrote.
+pub(super) fn remove<'a>(lines: &[&'a str], asides: &mut Asides) -> Vec<&'a str> {
+    let lower: Vec<String> = lines
+        .iter()
+        .map(|line| line.trim().to_lowercase())
+        .collect();
+    let mut own: Vec<&str> = Vec::new();
+    let mut has_own_text = false;
+    let mut index = 0;
+    while index < lines.len() {
+        let (line, from_here) = (lines[index], &lower[index..]);
+        let mut quote = |text: &str| asides.add(Ignored::Quoted, Standing::Reserve, text);
+        if let Some(quoted) = line.trim_start().strip_prefix('>') {
+            quote(quoted.strip_prefix(' ').unwrap_or(quoted));
+            index += 1;
+        } else if let Some(length) = introduction_length(from_here) {
+            index += length;
+            // If the quoted lines are marked, the sender may have written between or below them.
+            let next = lower[index..].iter().find(|line| !line.is_empty());
+            if !next.is_some_and(|line| line.starts_with('>')) {
+                quote(&lines[index..].join("\n"));
+                break;
+            }
+        } else if let Some(length) = header_length(from_here) {
+            if has_own_text {
+                quote(&lines[index..].join("\n"));
+                break;
+            }
+            // These are the message's own headers, of which only the subject says what it is about.
+            let is_subject = |&at: &usize| {
+                HEADER
+                    .captures(&lower[at])
+                    .is_some_and(|it| it.get(2).is_some())
+            };
+            let subject = (index..index + length).find(is_subject);
+            own.extend(
+                subject
+                    .and_then(|at| lines[at].split_once(':'))
+                    .map(|(_, subject)| subject),
+            );
+            has_own_text = true;
+            index += length;
+        } else {
+            has_own_text |= super::has_words(line);
+            own.push(line);
+            index += 1;
+        }
+    }
+    own
+}
+
+/// If these lines begin with the introduction of a quoted message, returns how many it takes.
+fn introduction_length(lines: &[String]) -> Option<usize> {
+    // Unlike "The courier wrote:", a client's attribution has a date or an address.
+    let is_attribution = |text: &str| {
+        text.len() <= MAX_ATTRIBUTION_BYTES
+            && text.contains(|c: char| c == '@' || c.is_ascii_digit())
+            && ATTRIBUTION.is_match(text)
+    };
+    match lines {
+        [first, ..] if SEPARATOR.is_match(first) || is_attribution(first) => Some(1),
+        [first, second, ..]
+            if is_wrapped(first) && is_attribution(&format!("{first} {second}")) =>
+        {
+            Some(2)
+        }
+        _ => None,
+    }
+}
+
+fn is_wrapped(line: &str) -> bool {
+    let first_word = line.split(' ').next().unwrap_or_default();
+    matches!(first_word, "on" | "am" | "le" | "el" | "il" | "op" | "em")
+        && !line.ends_with(['.', '?', '!'])
+}
+
+/// If these lines begin with a mail's headers, returns how many those take. A form with the fields
+/// "From" and "To", as for a journey, has neither an address nor a subject.
+fn header_length(lines: &[String]) -> Option<usize> {
+    /// No client writes more, and it keeps the search linear.
+    const MAX_HEADERS: usize = 8;
+    let headers: Vec<_> = lines
+        .iter()
+        .take(MAX_HEADERS)
+        .map_while(|line| HEADER.captures(line))
+        .collect();
+    let has = |group| headers.iter().any(|header| header.get(group).is_some());
+    let has_address = lines[..headers.len()].iter().any(|line| line.contains('@'));
+    (headers.len() >= 2 && has(1) && (has(2) || has_address)).then_some(headers.len())
+}
