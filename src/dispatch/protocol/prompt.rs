@@ -49,10 +49,6 @@ pub(super) fn with_history(call: &Call, agent: &str, has_session: bool) -> Strin
     compose(call, sections)
 }
 
-pub(super) fn user_has_moved_on(call: &Call, _: &str) -> bool {
-    !call.has_open_question
-}
-
 /// Returns the turns after an agent's last answer. An answer that names no agent is assumed to be
 /// this agent's.
 fn since_last_answer<'a>(call: &'a Call, agent: &str) -> &'a [Turn] {

@@ -1,13 +1,25 @@
 //! Tests of the behaviour that all agent protocols share. Each protocol also has its own module.
 
 mod a2a;
+mod a2a_answers;
+mod a2a_from_adk;
+mod a2a_servers;
 mod adk;
+mod adk_answers;
+mod adk_servers;
+mod compression;
 mod discovery;
+mod gateway;
 mod mcp;
+mod mcp_results;
+mod mcp_tools;
 mod memory;
+mod oauth2;
 mod open_questions;
 mod openai;
 mod peers;
+mod same_answer;
+mod scripted;
 
 use peers::{KINDS, Kind, Peer, status};
 use serde_json::{Value, json};

@@ -1,10 +1,12 @@
 //! Protocol `mcp`: one tool of a Model Context Protocol server, over Streamable HTTP.
 
+mod content;
 mod discovery;
 mod elicitation;
 mod session;
 mod tool;
 mod transport;
+mod unreadable;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(super) use self::discovery::discover;
-use self::discovery::{NEEDS_BODY, ToolMetadata, find_tool};
+use self::discovery::{ToolMetadata, find_tool};
 use self::elicitation::ElicitationForm;
 use self::session::McpSession;
 use super::discovery_cache::DiscoveryCache;
@@ -53,7 +55,6 @@ impl PausedCall {
 
 pub(super) struct McpAgent {
     endpoint: Arc<AgentEndpoint>,
-    name: String,
     tool: String,
     body: Option<JsonTemplate>,
     output_pointer: Option<String>,
@@ -64,7 +65,6 @@ impl McpAgent {
     pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
         Ok(Self {
             endpoint: Arc::new(endpoint),
-            name: spec.name.clone(),
             tool: spec.tool.clone().unwrap_or_default(),
             body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
             output_pointer: spec.output_pointer.clone(),
@@ -80,8 +80,10 @@ impl McpAgent {
         charge: &mut Charge,
     ) -> Result<JsonObject, CallError> {
         let Some(body) = &self.body else {
-            let name = metadata.text_argument.clone();
-            let name = name.ok_or_else(|| template_failed(format!("its tool {NEEDS_BODY}")))?;
+            metadata.check_without_body().map_err(template_failed)?;
+            let Some(name) = metadata.text_argument.clone() else {
+                return Ok(JsonObject::new());
+            };
             let text = prompt::with_previous_outputs(call);
             charge.add(ARGUMENT_COPIES * text.len())?;
             return Ok(JsonObject::from_iter([(name, text.into())]));
@@ -104,14 +106,9 @@ impl McpAgent {
     ) -> Result<Reply, CallError> {
         loop {
             let input_required = match session.call(params.clone()).await? {
-                CallToolResponse::Complete(result) if result.is_error == Some(true) => {
-                    return Err(self
-                        .endpoint
-                        .agent_error("its tool failed", &tool::text(&result)));
-                }
                 CallToolResponse::Complete(result) => {
-                    let output = tool::output(result, self.output_pointer.as_deref())?;
-                    return Ok(Reply::new(output));
+                    let pointer = self.output_pointer.as_deref();
+                    return content::into_reply(&self.endpoint, result, pointer, &call.lease);
                 }
                 CallToolResponse::InputRequired(input_required) => input_required,
                 _ => {
@@ -168,8 +165,7 @@ impl AgentCaller for McpAgent {
     async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
         let mut params = CallToolRequestParams::new(self.tool.clone());
         let mut charge = Charge::empty(&call.lease);
-        let user_has_moved_on = prompt::user_has_moved_on(&call, &self.name);
-        let state = call.state.take().filter(|_| !user_has_moved_on);
+        let state = call.state.take().filter(|_| call.has_open_question);
         if let Some(mut paused) = state.and_then(|state| PausedCall::deserialize(state).ok()) {
             if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
                 charge.add(ARGUMENT_COPIES * parsed_bytes(&call.input))?;
