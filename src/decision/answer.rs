@@ -204,6 +204,8 @@ pub struct Answer {
     /// Warnings for the caller, such as that the input was trimmed.
     pub warnings: Vec<String>,
     pub(crate) ignored: Vec<Ignored>,
+    /// Whether the model could not read the input, whatever its probabilities are.
+    pub(crate) is_guess: bool,
 }
 
 impl Answer {
@@ -240,6 +242,15 @@ impl Answer {
         Self::new(Verdict::Relevance(answers.into_iter().collect()))
     }
 
+    /// The value that is compared with `accept_above`.
+    pub(crate) fn confidence(&self) -> f64 {
+        if self.is_guess {
+            0.0
+        } else {
+            self.verdict.confidence()
+        }
+    }
+
     pub(crate) fn new(verdict: Verdict) -> Self {
         Self {
             verdict,
@@ -247,6 +258,7 @@ impl Answer {
             usage: None,
             warnings: Vec::new(),
             ignored: Vec::new(),
+            is_guess: false,
         }
     }
 }

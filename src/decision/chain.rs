@@ -65,7 +65,7 @@ impl StageAnswer {
     /// Whether the answer reaches its model's `accept_above`.
     pub(crate) fn is_confident(&self) -> bool {
         let threshold = self.stage.accept_above;
-        threshold.is_none_or(|threshold| self.answer.verdict.confidence() >= threshold.get())
+        threshold.is_none_or(|threshold| self.answer.confidence() >= threshold.get())
     }
 }
 

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::local::LocalModel;
+use super::local::{LocalModel, Shortlist};
 use super::{Answer, DecisionModel, Fault, ModelApi, ModelError, Query, span};
 use crate::agent::Threshold;
 use crate::outbound::{Breaker, BreakerState, Permit, Retry};
@@ -86,7 +86,7 @@ impl Stage {
             return self.ask_model(query, call).await;
         };
         // Asking about every candidate instead would multiply the calls just when load is highest.
-        let indices = Box::pin(encoder.shortlist(query, *count))
+        let Shortlist { indices, warning } = Box::pin(encoder.shortlist(query, *count))
             .await
             .map_err(|error| {
                 ModelError::of(error.fault, format!("its shortlist failed: {error}"))
@@ -96,7 +96,8 @@ impl Stage {
             has_own_questions: true,
             ..query.clone()
         });
-        let answer = self.ask_model(&shortlisted, call).await?;
+        let mut answer = self.ask_model(&shortlisted, call).await?;
+        answer.warnings.extend(warning.map(String::from));
         Ok(Answer {
             verdict: answer.verdict.widened(&indices, total),
             ..answer

@@ -48,7 +48,8 @@ pub(super) struct RecordedVerdict {
 
 impl RecordedVerdict {
     fn new(result: &ChainResult, agents: &AgentSet) -> Option<Self> {
-        let verdict = &result.accepted()?.answer.verdict;
+        let answer = &result.accepted()?.answer;
+        let verdict = &answer.verdict;
         let chosen = match verdict {
             Verdict::Choice(choice) => choice.chosen,
             Verdict::Relevance(_) => None,
@@ -75,7 +76,7 @@ impl RecordedVerdict {
                 .iter()
                 .map(|&candidate| agent_indices[candidate])
                 .collect(),
-            confidence: verdict.confidence(),
+            confidence: answer.confidence(),
         })
     }
 

@@ -167,3 +167,48 @@ async fn a_shortlist_shows_the_remote_model_only_the_most_probable_agents() {
     let asked: Vec<&String> = asked.as_object().unwrap().keys().collect();
     assert_eq!(asked, ["flights", "billing"]);
 }
+
+#[tokio::test]
+async fn text_in_another_language_is_handed_to_the_next_model_in_either_mode() {
+    let remote = Model::start().await;
+    let (app, _agents) =
+        four_agents(&format!("{LOCAL}accept_above = 0.9\n{}", remote.config())).await;
+    for threshold in ["min_probability", "activation_threshold"] {
+        let reply = app
+            .route(json!({"input": "Wo bleibt mein Paket?", threshold: 0.5}))
+            .await;
+        assert_eq!(reply["decision"]["model"], "double-1", "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn a_shortlist_warns_if_its_encoder_cannot_read_the_input() {
+    let remote = Model::start().await;
+    let (app, _agents) = four_agents(&format!("{}shortlist = 2", remote.config())).await;
+    let reply = app.route(json!({"input": "Wo bleibt mein Paket?"})).await;
+    assert!(
+        reply["decision"]["warnings"]
+            .to_string()
+            .contains("the shortlist may lack"),
+        "{reply}"
+    );
+}
+
+#[tokio::test]
+async fn the_decision_lists_what_was_set_aside_and_the_agent_gets_the_whole_input() {
+    let input =
+        "Hello! Will it rain?\n\nRegards,\nAnn Lee\nInvoices and refunds\n\n> Book my flight";
+    let (app, agents) = four_agents("").await;
+    let decision = &app.route(json!({"input": input})).await["decision"];
+    assert_eq!(
+        json!([decision["selected"], decision["ignored"]]),
+        json!([["weather"], ["quoted", "signature", "greeting"]])
+    );
+    assert_eq!(agents.last().json["input"], input);
+
+    let (app, _agents) = four_agents(&format!("{LOCAL}clean_input = false")).await;
+    assert_eq!(
+        app.route(json!({"input": input})).await["decision"].get("ignored"),
+        None
+    );
+}

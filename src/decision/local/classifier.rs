@@ -4,16 +4,23 @@ use std::sync::Arc;
 
 use super::embedding::Embedding;
 use super::follow_up::FollowUpContext;
-use super::math::max;
+use super::math::{max, top_k};
 use super::message::{Alternative, Message};
 use super::pool::EncoderWorker;
 use super::profile::AgentProfile;
+use super::readability;
 use super::scoring::Scores;
 use super::segment::Segmentation;
 use crate::decision::{Answer, Ask, ModelError, Query, Relevance};
 
 const PARTIAL_WARNING: &str = "the input is long, so the local model read only its ends and \
     the sentences most likely to contain a request; decision_input can name the part to decide on";
+
+const UNREADABLE_WARNING: &str = "the local model cannot read this input, which does not seem to be \
+    English: add a remote model after it with accept_above, or set its model to a multilingual encoder";
+/// How much of its probabilities an unreadable input keeps. Their order stays the same, but none
+/// reaches 0.5 if there are three or more options.
+const UNREADABLE_SHARE: f32 = 0.2;
 
 /// The text that was set aside gets its whole share if the sender's own words match an agent with
 /// at most the first of these probabilities, and its least share from the second on.
@@ -32,6 +39,12 @@ struct Reading {
     none: f32,
     /// The share of the decision that the message's alternative text had.
     alternative_share: f32,
+}
+
+/// The agents in the order of a score, for a shortlist.
+pub(super) struct Ranking {
+    pub scores: Vec<f32>,
+    pub is_readable: bool,
 }
 
 pub(super) struct Classifier<'a> {
@@ -87,7 +100,19 @@ impl<'a> Classifier<'a> {
                 ..
             }
         );
-        let reading = self.read(&segmentation, allow_none)?;
+        let mut reading = self.read(&segmentation, allow_none)?;
+        let is_readable = self.is_readable(&reading);
+        if !is_readable {
+            // The rest is spread over the options of a choice, whose probabilities add up to 1.
+            let options = self.agents.len() + usize::from(allow_none);
+            let even = match ask {
+                Ask::Choice { .. } => (1.0 - UNREADABLE_SHARE) / options as f32,
+                Ask::Relevance(_) => 0.0,
+            };
+            for probability in reading.probabilities.iter_mut().chain([&mut reading.none]) {
+                *probability = UNREADABLE_SHARE * *probability + even;
+            }
+        }
         let probabilities = reading.probabilities.into_iter().map(round);
         let mut answer = match ask {
             Ask::Choice { .. } => {
@@ -95,6 +120,10 @@ impl<'a> Classifier<'a> {
             }
             Ask::Relevance(_) => Answer::relevance(probabilities.map(Relevance::Probability)),
         };
+        if !is_readable {
+            answer.is_guess = true;
+            answer.warnings.push(UNREADABLE_WARNING.into());
+        }
         if segmentation.partial {
             answer.warnings.push(PARTIAL_WARNING.into());
         }
@@ -110,10 +139,25 @@ impl<'a> Classifier<'a> {
         Ok(answer)
     }
 
-    /// Returns a score for each agent by which the agents can be ranked.
-    pub(super) fn ranking_scores(&self) -> Result<Vec<f32>, ModelError> {
-        let segmentation = self.segment(&self.message.request);
-        Ok(self.read(&segmentation, false)?.probabilities)
+    pub(super) fn ranking(&self) -> Result<Ranking, ModelError> {
+        let reading = self.read(&self.segment(&self.message.request), false)?;
+        Ok(Ranking {
+            is_readable: self.is_readable(&reading),
+            scores: reading.probabilities,
+        })
+    }
+
+    fn is_readable(&self, reading: &Reading) -> bool {
+        let encoder = self.worker.encoder();
+        let best = top_k(&reading.probabilities, 1)
+            .pop()
+            .map(|best| &*self.agents[best]);
+        !encoder.is_english_only()
+            || readability::is_readable(
+                &self.message.request,
+                |word| encoder.knows_word(word),
+                best,
+            )
     }
 
     fn segment(&self, text: &str) -> Segmentation {

@@ -50,6 +50,13 @@ impl Embedding {
         self.tokens.chunks_exact(self.sign_bits.len())
     }
 
+    /// Whether the text has all of these n-grams, which [`ngrams`] made.
+    pub(super) fn has_ngrams(&self, ngrams: &[u16]) -> bool {
+        ngrams
+            .iter()
+            .all(|ngram| self.ngrams.binary_search(ngram).is_ok())
+    }
+
     /// Serialises the embedding for the store. Parts that are cheap to derive again are left out.
     pub(super) fn to_bytes(&self) -> Vec<u8> {
         let vector = self.vector.iter().flat_map(|x| x.to_le_bytes());
@@ -69,7 +76,7 @@ impl Embedding {
     }
 }
 
-fn ngrams(text: &str) -> Box<[u16]> {
+pub(super) fn ngrams(text: &str) -> Box<[u16]> {
     let mut ngrams = Vec::new();
     for word in text::words(truncate::head(text, text::MAX_TEXT_BYTES)).take(MAX_NGRAM_WORDS) {
         let letters: Vec<char> = format!(" {word} ").chars().collect();

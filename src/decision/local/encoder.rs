@@ -14,6 +14,8 @@ use crate::truncate;
 /// The sequence length that the default encoder was trained on. The cost of a pass grows faster
 /// than linearly with length.
 const MAX_TOKENS: usize = 128;
+/// The size of BERT's English vocabulary, which the default encoder and its relatives share.
+const ENGLISH_VOCABULARY_SIZE: usize = 30_522;
 /// Increment this whenever the same model files would produce different stored bytes for a text.
 const FORMAT_VERSION: u32 = 1;
 
@@ -80,6 +82,15 @@ impl Encoder {
         };
         encoder.dimensions = encoder.encode("hello", thread)?.vector.len();
         Ok(encoder)
+    }
+
+    pub(super) fn is_english_only(&self) -> bool {
+        self.tokenizer.get_vocab_size(false) == ENGLISH_VOCABULARY_SIZE
+    }
+
+    /// Whether a word in lower case is a single token.
+    pub(super) fn knows_word(&self, word: &str) -> bool {
+        self.tokenizer.token_to_id(word).is_some()
     }
 
     /// Embeds one text. Texts are never batched, because a quantised model computes its scale per

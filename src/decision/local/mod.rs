@@ -24,6 +24,7 @@ mod message;
 mod overlaps;
 mod pool;
 mod profile;
+mod readability;
 mod scoring;
 mod segment;
 #[cfg(test)]
@@ -86,6 +87,14 @@ pub(crate) trait VectorStore: Send + Sync {
     async fn retain(&self, encoder: &str, texts: &[TextHash]);
 }
 
+/// The candidates that a remote model is asked about.
+#[derive(Debug)]
+pub(crate) struct Shortlist {
+    /// In ascending order.
+    pub indices: Vec<usize>,
+    pub warning: Option<&'static str>,
+}
+
 pub(crate) struct LocalModel {
     pool: Arc<EncoderPool>,
     index: ProfileIndex,
@@ -130,22 +139,25 @@ impl LocalModel {
         self.pool.sheds_load.store(false, Ordering::Relaxed);
     }
 
-    /// Returns the indices of the `count` most probable candidates, in ascending order. The agent
-    /// that answered last is always included.
+    /// Returns the `count` most probable candidates. The agent that answered last is always included.
     pub(crate) async fn shortlist(
         &self,
         query: &Query,
         count: usize,
-    ) -> Result<Vec<usize>, ModelError> {
+    ) -> Result<Shortlist, ModelError> {
         let mut ranking = self
-            .classify(query, |classifier| classifier.ranking_scores())
+            .classify(query, |classifier| classifier.ranking())
             .await?;
         if let Some(last) = classifier::last_agent_index(query) {
-            ranking[last] = f32::INFINITY;
+            ranking.scores[last] = f32::INFINITY;
         }
-        let mut indices = math::top_k(&ranking, count);
+        let mut indices = math::top_k(&ranking.scores, count);
         indices.sort_unstable();
-        Ok(indices)
+        let warning = "the local encoder cannot read this input, so the shortlist may lack the right agent: remove shortlist, or put a local model with a multilingual encoder first";
+        Ok(Shortlist {
+            indices,
+            warning: (!ranking.is_readable).then_some(warning),
+        })
     }
 
     /// Returns up to `limit` pairs of overlapping agents, with the largest overlap first.

@@ -110,6 +110,10 @@ impl EncoderPool {
 }
 
 impl EncoderWorker {
+    pub(super) fn encoder(&self) -> &Encoder {
+        &self.pool.encoder
+    }
+
     pub(super) fn encode(&self, text: &str) -> Result<Embedding, ModelError> {
         if self.cancellation.is_cancelled() {
             return Err(ModelError::new("the request was cancelled"));

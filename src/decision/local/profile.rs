@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::embedding::Embedding;
+use super::embedding::{Embedding, ngrams};
 use super::math::normalized_sum;
 use super::text;
 use crate::decision::Candidate;
@@ -85,6 +85,14 @@ impl AgentProfile {
             sparseness: 1.0 / (references.len() - topics) as f32,
             references,
         }
+    }
+
+    /// Whether any of the reference texts has this word.
+    pub(super) fn uses_word(&self, word: &str) -> bool {
+        let ngrams = ngrams(word);
+        self.references
+            .iter()
+            .any(|it| it.embedding.has_ngrams(&ngrams))
     }
 
     pub(super) fn summary(&self) -> &Embedding {

@@ -86,7 +86,12 @@ impl Segmentation {
             (true, _) => sentence_chunks(&truncated),
         };
         let mut parts = assign_weights(parts);
-        let partial = parts.len() > MAX_SEGMENTS && truncated.len() > 2 * WHOLE_END_BYTES;
+        let is_covered = long
+            && parts.len() <= MAX_SEGMENTS
+            && parts
+                .iter()
+                .all(|part| part.text.len() <= 2 * WHOLE_END_BYTES);
+        let partial = !is_covered && truncated.len() > 2 * WHOLE_END_BYTES;
         parts = top_segments(parts);
         if long && by_clause {
             parts = top_segments(parts.into_iter().flat_map(split_into_clauses).collect());
@@ -120,11 +125,11 @@ fn whole_weight(length: usize, parts: &[Segment]) -> f32 {
 fn sentence_chunks(text: &str) -> Vec<String> {
     let mut chunks = Vec::new();
     for sentence in text::sentences(text) {
-        let words: Vec<&str> = sentence.split(' ').collect();
+        let words: Vec<&str> = text::split_words(&sentence).collect();
         let size = words
             .len()
             .div_ceil(words.len().div_ceil(MAX_SEGMENT_WORDS));
-        chunks.extend(words.chunks(size).map(|chunk| chunk.join(" ")));
+        chunks.extend(words.chunks(size).map(text::join_words));
     }
     chunks
 }
@@ -135,8 +140,8 @@ fn assign_weights(parts: Vec<String>) -> Vec<Segment> {
     let last = parts.iter().rposition(is_substantial);
     let to_segment = |(index, text): (usize, String)| {
         let spaced = format!(" {} ", text::words(&text).collect::<Vec<_>>().join(" "));
-        let is_request =
-            text.ends_with('?') || REQUEST_PHRASES.iter().any(|it| spaced.contains(it));
+        let is_request = text.ends_with(['?', '？', '؟'])
+            || REQUEST_PHRASES.iter().any(|it| spaced.contains(it));
         let factors = [
             (is_request, REQUEST_WEIGHT),
             (Some(index) == first, FIRST_WEIGHT),
@@ -208,6 +213,14 @@ mod tests {
         let text = format!("{filler}Where is my refund? {filler}");
         let segmentation = Segmentation::for_choice(&text);
         assert!(texts(&segmentation).contains(&"Where is my refund?"));
+        assert!(segmentation.partial);
+    }
+
+    #[test]
+    fn a_question_in_the_middle_of_a_text_without_spaces_is_read() {
+        let filler = "那天没有发生什么特别的事情。".repeat(35);
+        let segmentation = Segmentation::for_choice(&format!("{filler}我的退款在哪里？{filler}"));
+        assert!(texts(&segmentation).contains(&"我的退款在哪里？"));
         assert!(segmentation.partial);
     }
 

@@ -135,9 +135,12 @@ async fn a_shortlist_contains_the_most_probable_agents_and_the_last_agent() {
     let model = model().await;
     let agents = travel_desk();
     let query = relevance(&agents, "Refund my invoice and book a flight to Rome");
-    assert_eq!(model.shortlist(&query, 2).await.unwrap(), [1, 4]);
-    assert_eq!(model.shortlist(&query, 9).await.unwrap(), [0, 1, 2, 3, 4]);
+    assert_eq!(model.shortlist(&query, 2).await.unwrap().indices, [1, 4]);
+    assert_eq!(
+        model.shortlist(&query, 9).await.unwrap().indices,
+        [0, 1, 2, 3, 4]
+    );
     let mut query = choice(&agents, "Please refund the invoice from March");
     query.last_agent = Some("Time".into());
-    assert_eq!(model.shortlist(&query, 2).await.unwrap(), [2, 4]);
+    assert_eq!(model.shortlist(&query, 2).await.unwrap().indices, [2, 4]);
 }

@@ -70,7 +70,7 @@ async fn a_question_wins_over_the_thread_that_it_quotes() {
         model.decide(&query).await.unwrap().ignored,
         [Ignored::Quoted]
     );
-    assert_eq!(model.shortlist(&query, 1).await.unwrap(), [1]);
+    assert_eq!(model.shortlist(&query, 1).await.unwrap().indices, [1]);
 
     let uncleaned = LocalModel {
         clean_input: false,

@@ -2,6 +2,7 @@
 
 mod conversations;
 mod deciding;
+mod languages;
 mod messages;
 mod overload;
 mod preparing;

@@ -1,0 +1,78 @@
+//! Tests of text that the default encoder cannot read.
+
+use super::*;
+
+fn is_flagged(answer: &Answer) -> bool {
+    answer.warnings.iter().any(|it| it.contains("cannot read"))
+}
+
+#[tokio::test]
+async fn another_language_gets_low_probabilities_and_no_confidence_in_either_mode() {
+    let (model, agents) = (model().await, help_desk());
+    for input in [
+        "Wo bleibt mein Paket?",
+        "Me cobraron dos veces",
+        "我的包裹在哪里",
+        "Hello! Где моя посылка? Thanks",
+    ] {
+        let forced = query(&agents, Ask::choice("Who?", false), input);
+        let mut follow_up = choice(&agents, input);
+        follow_up.last_agent = Some("billing".into());
+        for query in [
+            choice(&agents, input),
+            relevance(&agents, input),
+            forced,
+            follow_up,
+        ] {
+            let answer = model.decide(&query).await.unwrap();
+            assert!(
+                is_flagged(&answer) && answer.confidence() == 0.0,
+                "{input}: {answer:?}"
+            );
+            if let Verdict::Choice(choice) = &answer.verdict {
+                assert!(choice.none < Some(0.5), "{input}: {answer:?}");
+            }
+            assert_selects(&model, &query, &[]).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn words_that_an_agents_examples_use_are_readable() {
+    let mut agents = help_desk();
+    agents.push(agent(
+        "versand",
+        "Pakete",
+        &["Wo bleibt mein Paket?", "Meine Lieferung fehlt"],
+    ));
+    agents.push(agent(
+        "cluster",
+        "Kubernetes",
+        &["kubectl rollout fails", "restart the kubelet"],
+    ));
+    for (input, expected) in [
+        ("Wo bleibt meine Lieferung?", "versand"),
+        ("kubelet kubectl rollout", "cluster"),
+    ] {
+        let (model, query) = (model().await, choice(&agents, input));
+        assert!(!is_flagged(&model.decide(&query).await.unwrap()), "{input}");
+        assert_selects(&model, &query, &[expected]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_long_text_without_spaces_warns_of_the_part_that_was_not_read() {
+    let input = "今天的天气很好，我们一起去公园散步吧。".repeat(55);
+    let answer = model()
+        .await
+        .decide(&choice(&help_desk(), input))
+        .await
+        .unwrap();
+    assert!(
+        answer
+            .warnings
+            .iter()
+            .any(|it| it.contains("the input is long")),
+        "{answer:?}"
+    );
+}
