@@ -169,6 +169,29 @@ impl AddAssign for Usage {
     }
 }
 
+/// A kind of text that the local model set aside, because it is not the sender's own request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ignored {
+    /// An earlier message that is quoted or forwarded.
+    Quoted,
+    /// The sender's name, title and contact details.
+    Signature,
+    /// A legal notice, or another standard text at the end of a mail.
+    Footer,
+    /// Greetings or thanks beside a request.
+    Greeting,
+    /// A block between tags.
+    Markup,
+    /// Source code.
+    Code,
+    /// Log lines or a stack trace.
+    Log,
+    /// A clause that the sender negates or dismisses.
+    Negated,
+}
+
 /// A model's answer to a [`Query`](super::Query).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -180,6 +203,9 @@ pub struct Answer {
     pub usage: Option<Usage>,
     /// Warnings for the caller, such as that the input was trimmed.
     pub warnings: Vec<String>,
+    pub(crate) ignored: Vec<Ignored>,
+    /// Whether the model could not read the input, whatever its probabilities are.
+    pub(crate) is_guess: bool,
 }
 
 impl Answer {
@@ -216,12 +242,23 @@ impl Answer {
         Self::new(Verdict::Relevance(answers.into_iter().collect()))
     }
 
+    /// The value that is compared with `accept_above`.
+    pub(crate) fn confidence(&self) -> f64 {
+        if self.is_guess {
+            0.0
+        } else {
+            self.verdict.confidence()
+        }
+    }
+
     pub(crate) fn new(verdict: Verdict) -> Self {
         Self {
             verdict,
             model: None,
             usage: None,
             warnings: Vec::new(),
+            ignored: Vec::new(),
+            is_guess: false,
         }
     }
 }

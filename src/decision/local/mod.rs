@@ -2,7 +2,8 @@
 //!
 //! `files` and `hub` locate the encoder's files. `pool` runs the `encoder`, and uses `backlog` to
 //! shed load. `index` builds a `profile` of embeddings for each agent. For a request, `classifier`
-//! uses `segment` to choose the parts of the input to embed, `features` to compare them with the
+//! uses `message` to find the sender's own words, `segment` to choose the parts of those to embed,
+//! `features` to compare them with the
 //! profiles, and `scoring` and `follow_up` to compute the probabilities.
 
 mod backlog;
@@ -19,9 +20,11 @@ mod hub;
 mod index;
 mod json_text;
 mod math;
+mod message;
 mod overlaps;
 mod pool;
 mod profile;
+mod readability;
 mod scoring;
 mod segment;
 #[cfg(test)]
@@ -42,10 +45,21 @@ use pool::EncoderPool;
 use super::{Answer, Candidate, DecisionModel, ModelError, Query};
 use crate::json::Fields;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct LocalSettings {
     /// A hub model or a folder to use instead of the pinned default.
     pub model: Option<String>,
+    /// Whether quoted mail, signatures and the like are set aside.
+    pub clean_input: bool,
+}
+
+impl Default for LocalSettings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            clean_input: true,
+        }
+    }
 }
 
 impl LocalSettings {
@@ -53,6 +67,7 @@ impl LocalSettings {
     pub(crate) fn read(fields: &mut Fields) -> Self {
         Self {
             model: fields.get("model"),
+            clean_input: fields.get("clean_input").unwrap_or(true),
         }
     }
 }
@@ -72,9 +87,18 @@ pub(crate) trait VectorStore: Send + Sync {
     async fn retain(&self, encoder: &str, texts: &[TextHash]);
 }
 
+/// The candidates that a remote model is asked about.
+#[derive(Debug)]
+pub(crate) struct Shortlist {
+    /// In ascending order.
+    pub indices: Vec<usize>,
+    pub warning: Option<&'static str>,
+}
+
 pub(crate) struct LocalModel {
     pool: Arc<EncoderPool>,
     index: ProfileIndex,
+    clean_input: bool,
 }
 
 impl LocalModel {
@@ -96,13 +120,17 @@ impl LocalModel {
                 folder.display()
             ))
         })?;
-        Ok(Self::new(Arc::new(pool), vectors))
+        Ok(Self {
+            clean_input: settings.clean_input,
+            ..Self::new(Arc::new(pool), vectors)
+        })
     }
 
     fn new(pool: Arc<EncoderPool>, vectors: Option<Arc<dyn VectorStore>>) -> Self {
         Self {
             index: ProfileIndex::new(Arc::clone(&pool), vectors),
             pool,
+            clean_input: true,
         }
     }
 
@@ -111,22 +139,25 @@ impl LocalModel {
         self.pool.sheds_load.store(false, Ordering::Relaxed);
     }
 
-    /// Returns the indices of the `count` most probable candidates, in ascending order. The agent
-    /// that answered last is always included.
+    /// Returns the `count` most probable candidates. The agent that answered last is always included.
     pub(crate) async fn shortlist(
         &self,
         query: &Query,
         count: usize,
-    ) -> Result<Vec<usize>, ModelError> {
+    ) -> Result<Shortlist, ModelError> {
         let mut ranking = self
-            .classify(query, |classifier| classifier.ranking_scores())
+            .classify(query, |classifier| classifier.ranking())
             .await?;
         if let Some(last) = classifier::last_agent_index(query) {
-            ranking[last] = f32::INFINITY;
+            ranking.scores[last] = f32::INFINITY;
         }
-        let mut indices = math::top_k(&ranking, count);
+        let mut indices = math::top_k(&ranking.scores, count);
         indices.sort_unstable();
-        Ok(indices)
+        let warning = "the local encoder cannot read this input, so the shortlist may lack the right agent: remove shortlist, or put a local model with a multilingual encoder first";
+        Ok(Shortlist {
+            indices,
+            warning: (!ranking.is_readable).then_some(warning),
+        })
     }
 
     /// Returns up to `limit` pairs of overlapping agents, with the largest overlap first.
@@ -145,8 +176,8 @@ impl LocalModel {
         task: fn(&Classifier) -> Result<T, ModelError>,
     ) -> Result<T, ModelError> {
         let agents = self.index.for_questions(&query.questions).await?;
-        let owned = query.clone();
-        let job = move |worker: &_| task(&Classifier::new(worker, &owned, &agents)?);
+        let (owned, clean) = (query.clone(), self.clean_input);
+        let job = move |worker: &_| task(&Classifier::new(worker, &owned, &agents, clean)?);
         self.pool.run_decision(query, job).await
     }
 }

@@ -2,8 +2,7 @@
 //! may contain a request.
 
 use super::math::top_k;
-use super::{json_text, text};
-use crate::agent::Content;
+use super::text;
 use crate::truncate;
 
 /// The most segments in addition to the whole text, so that an input takes at most eight encoder
@@ -66,19 +65,18 @@ pub(super) struct Segmentation {
 impl Segmentation {
     /// Segments an input that is treated as one request. The result is the whole text and, if that
     /// is long, its sentences.
-    pub(super) fn for_choice(input: &Content) -> Self {
+    pub(super) fn for_choice(input: &str) -> Self {
         Self::new(input, false)
     }
 
     /// Segments an input that may contain several requests. The result is the whole text and its
     /// clauses.
-    pub(super) fn for_relevance(input: &Content) -> Self {
+    pub(super) fn for_relevance(input: &str) -> Self {
         Self::new(input, true)
     }
 
-    fn new(input: &Content, by_clause: bool) -> Self {
-        let lines = (input.as_text().is_none()).then(|| json_text::extract_lines(input.as_str()));
-        let full = lines.as_deref().unwrap_or(input.as_str()).trim();
+    fn new(input: &str, by_clause: bool) -> Self {
+        let full = input.trim();
         let truncated = truncate::ends(full, 2 * INPUT_END_BYTES, "\n");
         let length = text::word_count(&truncated);
         let long = length > LONG_TEXT_WORDS;
@@ -88,7 +86,12 @@ impl Segmentation {
             (true, _) => sentence_chunks(&truncated),
         };
         let mut parts = assign_weights(parts);
-        let partial = parts.len() > MAX_SEGMENTS && truncated.len() > 2 * WHOLE_END_BYTES;
+        let is_covered = long
+            && parts.len() <= MAX_SEGMENTS
+            && parts
+                .iter()
+                .all(|part| part.text.len() <= 2 * WHOLE_END_BYTES);
+        let partial = !is_covered && truncated.len() > 2 * WHOLE_END_BYTES;
         parts = top_segments(parts);
         if long && by_clause {
             parts = top_segments(parts.into_iter().flat_map(split_into_clauses).collect());
@@ -122,11 +125,11 @@ fn whole_weight(length: usize, parts: &[Segment]) -> f32 {
 fn sentence_chunks(text: &str) -> Vec<String> {
     let mut chunks = Vec::new();
     for sentence in text::sentences(text) {
-        let words: Vec<&str> = sentence.split(' ').collect();
+        let words: Vec<&str> = text::split_words(&sentence).collect();
         let size = words
             .len()
             .div_ceil(words.len().div_ceil(MAX_SEGMENT_WORDS));
-        chunks.extend(words.chunks(size).map(|chunk| chunk.join(" ")));
+        chunks.extend(words.chunks(size).map(text::join_words));
     }
     chunks
 }
@@ -137,8 +140,8 @@ fn assign_weights(parts: Vec<String>) -> Vec<Segment> {
     let last = parts.iter().rposition(is_substantial);
     let to_segment = |(index, text): (usize, String)| {
         let spaced = format!(" {} ", text::words(&text).collect::<Vec<_>>().join(" "));
-        let is_request =
-            text.ends_with('?') || REQUEST_PHRASES.iter().any(|it| spaced.contains(it));
+        let is_request = text.ends_with(['?', '？', '؟'])
+            || REQUEST_PHRASES.iter().any(|it| spaced.contains(it));
         let factors = [
             (is_request, REQUEST_WEIGHT),
             (Some(index) == first, FIRST_WEIGHT),
@@ -197,9 +200,9 @@ mod tests {
     #[test]
     fn a_short_input_is_split_into_clauses_only_for_relevance() {
         let text = "I was charged twice and the app crashes";
-        assert_eq!(texts(&Segmentation::for_choice(&text.into())), [text]);
+        assert_eq!(texts(&Segmentation::for_choice(text)), [text]);
         assert_eq!(
-            texts(&Segmentation::for_relevance(&text.into())),
+            texts(&Segmentation::for_relevance(text)),
             [text, "I was charged twice", "the app crashes"]
         );
     }
@@ -208,15 +211,23 @@ mod tests {
     fn a_question_in_the_middle_of_a_long_text_is_read() {
         let filler = "Nothing much happened on that day. ".repeat(50);
         let text = format!("{filler}Where is my refund? {filler}");
-        let segmentation = Segmentation::for_choice(&text.into());
+        let segmentation = Segmentation::for_choice(&text);
         assert!(texts(&segmentation).contains(&"Where is my refund?"));
+        assert!(segmentation.partial);
+    }
+
+    #[test]
+    fn a_question_in_the_middle_of_a_text_without_spaces_is_read() {
+        let filler = "那天没有发生什么特别的事情。".repeat(35);
+        let segmentation = Segmentation::for_choice(&format!("{filler}我的退款在哪里？{filler}"));
+        assert!(texts(&segmentation).contains(&"我的退款在哪里？"));
         assert!(segmentation.partial);
     }
 
     #[test]
     fn a_huge_input_is_reduced_to_eight_short_segments() {
         for unit in ["x", "é ", "a b, ", "Why not? ", "\n.\n"] {
-            let input = unit.repeat((4 << 20) / unit.len()).into();
+            let input = unit.repeat((4 << 20) / unit.len());
             for segmentation in [
                 Segmentation::for_choice(&input),
                 Segmentation::for_relevance(&input),
@@ -233,6 +244,7 @@ mod tests {
         #[test]
         fn any_input_yields_the_whole_text_and_at_most_seven_parts(text in "(\\PC{0,9}[ ,.\n\"\\\\]){0,80}") {
             for input in [serde_json::json!({ &text: [&text] }).into(), text.into()] {
+                let input = crate::decision::local::message::Message::read(&input, true).request;
                 prop_assert!((1..=8).contains(&Segmentation::for_choice(&input).segments.len()));
                 prop_assert!((1..=8).contains(&Segmentation::for_relevance(&input).segments.len()));
             }

@@ -2,6 +2,8 @@
 
 mod conversations;
 mod deciding;
+mod languages;
+mod messages;
 mod overload;
 mod preparing;
 
