@@ -9,7 +9,6 @@ macro_rules! pattern {
     ($(#[$doc:meta])* $name:ident = $($part:expr),+ $(,)?) => {
         $(#[$doc])*
         static $name: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-            #[expect(clippy::expect_used, reason = "the tests use every pattern")]
             regex::Regex::new(concat!($($part),+)).expect("the pattern is valid")
         });
     };

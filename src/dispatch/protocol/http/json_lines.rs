@@ -13,7 +13,7 @@ use crate::dispatch::protocol::events::{max_stream_bytes, stream_error};
 use crate::outbound::{CappedBody, Charge, Lease, ReadError, Response};
 
 pub(super) enum Detected<'a> {
-    Records(JsonLines<'a>),
+    Records(Box<JsonLines<'a>>),
     /// The whole body, which is not a series of records.
     Document(BytesMut),
 }
@@ -54,7 +54,7 @@ impl<'a> JsonLines<'a> {
             charge: Charge::empty(lease),
         };
         match lines.read_start().await {
-            Ok(true) => Ok(Detected::Records(lines)),
+            Ok(true) => Ok(Detected::Records(Box::new(lines))),
             Ok(false) => Ok(Detected::Document(lines.buffer)),
             Err(ReadError::TooLarge(_)) => Err(lines.too_large().into()),
             Err(error) => Err(error.into()),

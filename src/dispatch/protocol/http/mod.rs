@@ -96,7 +96,7 @@ impl HttpAgent {
             RecordSource::Events(EventReader::new(endpoint, response, lease))
         } else {
             match JsonLines::detect(endpoint, response, &media, lease).await? {
-                Detected::Records(lines) => RecordSource::Lines(lines),
+                Detected::Records(lines) => RecordSource::Lines(*lines),
                 Detected::Document(body) => {
                     return document::parts(endpoint, &body, &media, Some(pointer), state);
                 }
