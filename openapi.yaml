@@ -1651,6 +1651,11 @@ components:
           - $ref: '#/components/schemas/Usage'
             description: The tokens that this request used for the decision.
           - type: 'null'
+        ignored:
+          type: array
+          items:
+            $ref: '#/components/schemas/Ignored'
+          description: The kinds of text in the input that the local model set aside.
         warnings:
           type: array
           items:
@@ -1808,6 +1813,18 @@ components:
         status:
           type: string
           example: ok
+    Ignored:
+      type: string
+      description: A kind of text that the local model set aside, because it is not the sender's own request.
+      enum:
+      - quoted
+      - signature
+      - footer
+      - greeting
+      - markup
+      - code
+      - log
+      - negated
     Mode:
       type: string
       description: The routing mode, which determines the kind of question that the model is asked.
