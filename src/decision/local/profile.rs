@@ -87,12 +87,16 @@ impl AgentProfile {
         }
     }
 
-    /// Whether any of the reference texts has this word.
+    /// Whether any of the reference texts has this word, with or without a final s.
     pub(super) fn uses_word(&self, word: &str) -> bool {
-        let ngrams = ngrams(word);
-        self.references
-            .iter()
-            .any(|it| it.embedding.has_ngrams(&ngrams))
+        let stem = word.strip_suffix('s').unwrap_or(word);
+        let forms = [ngrams(stem), ngrams(&format!("{stem}s"))];
+        let mut forms = forms.iter().filter(|form| !form.is_empty());
+        forms.any(|form| {
+            self.references
+                .iter()
+                .any(|it| it.embedding.has_ngrams(form))
+        })
     }
 
     pub(super) fn summary(&self) -> &Embedding {

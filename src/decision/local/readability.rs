@@ -10,6 +10,14 @@ use crate::truncate;
 const MIN_KNOWN_SHARE: f32 = 0.6;
 /// One unknown word in Latin letters is more likely a name or a code than another language.
 const MIN_UNKNOWN_WORDS: usize = 2;
+/// Words that show a sentence to be English, since other languages seldom have or borrow them.
+const GRAMMAR_WORDS: [&str; 18] = [
+    "and", "from", "how", "my", "need", "our", "please", "that", "the", "this", "what", "when",
+    "where", "which", "why", "with", "you", "your",
+];
+/// The vocabulary lacks words as common as "refund" and "invoice", which can make up most of a short
+/// request. Each grammar word therefore excuses this many unknown words in English letters.
+const UNKNOWN_WORDS_PER_GRAMMAR_WORD: usize = 2;
 /// The last of the Latin letters, apart from those that only Vietnamese uses.
 const LAST_LATIN_LETTER: char = '\u{24f}';
 
@@ -27,9 +35,15 @@ pub(super) fn is_readable(
     let letters =
         |words: &[String]| words.iter().map(|word| word.chars().count()).sum::<usize>() as f32;
     let allowed = (1.0 - MIN_KNOWN_SHARE) * (letters(&known) + letters(&unknown));
+    let grammar = known
+        .iter()
+        .filter(|it| GRAMMAR_WORDS.contains(&it.as_str()));
+    let excused = UNKNOWN_WORDS_PER_GRAMMAR_WORD * grammar.count();
     let is_too_much = |unknown: &[String]| {
+        let is_excused = unknown.len() <= excused && unknown.iter().all(|word| word.is_ascii());
         let is_other_script = |word: &String| word.chars().any(|c| c > LAST_LATIN_LETTER);
         letters(unknown) > allowed
+            && !is_excused
             && (unknown.len() >= MIN_UNKNOWN_WORDS || unknown.iter().any(is_other_script))
     };
     if let Some(agent) = best_agent

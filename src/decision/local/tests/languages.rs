@@ -76,3 +76,19 @@ async fn a_long_text_without_spaces_warns_of_the_part_that_was_not_read() {
         "{answer:?}"
     );
 }
+
+#[tokio::test]
+async fn short_english_requests_are_readable_although_the_vocabulary_lacks_their_nouns() {
+    let model = model().await;
+    for (description, input) in [
+        ("Billing questions", "Refund my invoice"),
+        ("Billing questions", "Please resend the invoice"),
+        ("Accounts", "Deactivate my login"),
+        ("Invoices and refunds", "refund invoice"),
+        ("Refund an invoice", "refunds invoices"),
+    ] {
+        let agents = vec![agent("desk", description, &[])];
+        let answer = model.decide(&choice(&agents, input)).await.unwrap();
+        assert!(!is_flagged(&answer), "{input}");
+    }
+}
