@@ -88,8 +88,10 @@ def test_a_store_of_each_released_format_opens_intact(store, start_router, start
     assert conversation["awaiting"] == ["billing"]
     assert router.route("EUR", conversation_id="chat-1")["output"] == "Done"
     # The call uses the version and address from the stored card, which is not fetched again.
-    _, call = proxy.calls
+    # The task ends without artifacts, so the router also looks for them in the stored task.
+    _, call, lookup = proxy.calls
     assert (call.path, call.body["method"]) == (stored.CARD["url"], "message/send")
+    assert (lookup.path, lookup.body["method"]) == (stored.CARD["url"], "tasks/get")
     message = call.body["params"]["message"]
     assert (message["taskId"], message["contextId"]) == ("t1", "c1")
 

@@ -64,7 +64,8 @@ def respond(call: Call) -> Any:
         return CARD if path.endswith("agent-card.json") else (405, {})
     reply = {"jsonrpc": "2.0", "id": call.body.get("id")}
     if path == "/billing/rpc":
-        answered = "taskId" in call.body["params"]["message"]
+        params = call.body["params"]
+        answered = call.body["method"] == "tasks/get" or "taskId" in params["message"]
         state, text = ("completed", "Done") if answered else ("input-required", "Which currency?")
         message = {"role": "agent", "parts": [{"kind": "text", "text": text}]}
         status = {"state": state, "message": message}
