@@ -86,6 +86,7 @@ def debian(program: str, *packages: str) -> Path:
 
 if __name__ == "__main__":
     try:
-        print(venv(Path(sys.argv[1])))
+        for file in sys.argv[1:]:
+            print(venv(Path(file)))
     except InstallError as error:
         sys.exit(str(error))
