@@ -8,6 +8,7 @@ WORKDIR /build
 
 # The dependencies, in a layer that outlasts edits to the sources.
 COPY Cargo.toml Cargo.lock ./
+COPY math math
 RUN mkdir src && echo 'fn main() {}' > src/main.rs \
  && cargo build --release --locked \
  && rm -r src
@@ -20,7 +21,11 @@ RUN touch src/main.rs src/lib.rs \
 
 # `check` downloads the local model, verifies it and asks it a question.
 ARG HF_ENDPOINT
-RUN XDG_CACHE_HOME=/out/cache /out/decision-router check \
+# Another encoder to include, such as multilingual. It is used only if the settings name it.
+ARG EXTRA_MODEL
+RUN export XDG_CACHE_HOME=/out/cache \
+ && /out/decision-router check \
+ && if [ -n "${EXTRA_MODEL}" ]; then /out/decision-router check --model "${EXTRA_MODEL}"; fi \
  && chmod -R a+rX /out/cache \
  && mkdir -p /out/data
 

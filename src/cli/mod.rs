@@ -6,6 +6,7 @@ mod client;
 mod demo;
 mod eval;
 mod failure;
+mod fit;
 mod health;
 mod log_queue;
 mod otlp;
@@ -72,6 +73,12 @@ enum Command {
     /// Evaluate and tune routing on labelled cases, without calling any agent
     #[command(after_help = eval::EXAMPLES)]
     Eval(eval::EvalArgs),
+    /// Fit the local model's weights to an encoder, and print the encoder's profile
+    #[command(
+        hide = true,
+        after_help = "Example:\n  decision-router fit --model ./encoder tasks > profile.toml"
+    )]
+    Fit(fit::FitArgs),
     /// Validate the configuration, then ask each model one question
     #[command(after_help = "Example:\n  decision-router check --config router.toml")]
     Check(Overrides),
@@ -113,6 +120,7 @@ fn run(command: Command) -> Result<(), Failure> {
         }
         Command::Check(overrides) => block_on(check::run(&overrides)),
         Command::Eval(args) => block_on(eval::run(args)),
+        Command::Fit(args) => block_on(fit::run(args)),
         Command::Health(args) => block_on(health::run(args)),
         Command::Openapi => print(crate::frontends::openapi::yaml()),
     }

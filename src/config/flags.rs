@@ -66,7 +66,7 @@ pub(crate) struct RoutingFlags {
         hide_env_values = true
     )]
     pub model_url: Option<String>,
-    /// The model's name; for local, a hub model or a folder
+    /// The model's name; for local, multilingual, a hub model or a folder
     #[arg(long, env = "ROUTER_MODEL", value_name = "NAME")]
     pub model: Option<String>,
     /// The remote model's key

@@ -105,13 +105,14 @@ impl Chain {
         let mut locals = Vec::new();
         for model in models {
             if let ModelKind::Local(settings) = &model.kind {
-                locals.push(Arc::new(LocalModel::load(settings, vectors.clone()).await?));
+                let local = LocalModel::load(settings, vectors.clone(), &locals).await?;
+                locals.push(Arc::new(local));
             }
         }
         let mut encoders = locals.clone();
         if encoders.is_empty() && models.iter().any(|model| model.shortlist.is_some()) {
             encoders.push(Arc::new(
-                LocalModel::load(&LocalSettings::default(), vectors).await?,
+                LocalModel::load(&LocalSettings::default(), vectors, &[]).await?,
             ));
         }
         let mut locals = locals.into_iter();

@@ -6,7 +6,8 @@ use serde_json::value::RawValue;
 
 use super::files::CsvRow;
 use super::{AgentSet, FileError, TextFile};
-use crate::agent::Content;
+use crate::agent::{Content, Turn};
+use crate::decision::local::fit::LabelledCase;
 use crate::json;
 use crate::routing::{Request, RouteRequest, Router};
 
@@ -23,6 +24,26 @@ pub(super) struct UncheckedCase {
     request: CaseFields,
     other_fields: CaseFields,
     expected: Vec<usize>,
+}
+
+impl UncheckedCase {
+    /// Returns the case's line, and the case as the local model's weights are fitted to it.
+    pub(super) fn into_labelled(self, agents: &AgentSet) -> (usize, Result<LabelledCase, String>) {
+        let labelled = || {
+            let input = self.request.get("input").ok_or("input is required")?;
+            let history = self.request.get("history").map_or("[]", |json| json.get());
+            let history: Vec<Turn> = serde_json::from_str(history)
+                .map_err(|error| format!("history must be a list of turns: {error}"))?;
+            let last_agent = history.iter().rev().find_map(|turn| turn.agent.as_deref());
+            Ok(LabelledCase {
+                input: Content::from_json(input),
+                last_agent: last_agent.and_then(|name| agents.index_of(name)),
+                history,
+                expected: self.expected,
+            })
+        };
+        (self.line, labelled())
+    }
 }
 
 pub(super) struct Case {

@@ -10,6 +10,7 @@ mod prediction;
 mod proposal;
 mod report;
 mod results;
+mod tasks;
 mod tune;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,7 @@ use indicatif::ProgressBar;
 pub(crate) use metrics::Proportion;
 use prediction::Prediction;
 pub(crate) use report::{Comparison, MessageCount, Report, Tuning};
+pub(crate) use tasks::read_tasks;
 
 use crate::config::Config;
 use crate::decision::local::LocalSettings;
@@ -47,6 +49,8 @@ pub(crate) enum EvalError {
     NoProbabilities,
     #[error("{0}")]
     Start(String),
+    #[error("cannot read tasks from {path}: {1}", path = .0.display())]
+    Tasks(PathBuf, String),
     #[error("cannot write {path}: {1}", path = .0.display())]
     Write(PathBuf, std::io::Error),
 }

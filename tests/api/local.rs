@@ -212,3 +212,20 @@ async fn the_decision_lists_what_was_set_aside_and_the_agent_gets_the_whole_inpu
         None
     );
 }
+
+#[tokio::test]
+async fn two_local_models_have_different_names_in_decisions_and_metrics() {
+    let (app, _agents) = four_agents(&format!("{LOCAL}accept_above = 0.9\n{LOCAL}")).await;
+    for (input, model) in [
+        ("Refund my invoice", "local"),
+        ("Hmm, let me think", "local-2"),
+    ] {
+        let reply = app.route(json!({"input": input})).await;
+        assert_eq!(reply["decision"]["model"], model);
+    }
+    let metrics = app.get("/metrics").await.text;
+    for model in ["local", "local-2"] {
+        let series = format!("router_model_calls_total{{model=\"{model}\"");
+        assert!(metrics.contains(&series), "{metrics}");
+    }
+}

@@ -17,6 +17,7 @@ mod dispatch;
 mod eval;
 mod failover;
 mod faults;
+mod fit;
 mod http_agents;
 mod hub;
 mod layers;

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
-use super::embedding::Embedding;
+use decision_router_math::{argmax, max};
+
+use super::features::{self, Features};
 use super::follow_up::FollowUpContext;
-use super::math::{max, top_k};
 use super::message::{Alternative, Message};
 use super::pool::EncoderWorker;
 use super::profile::AgentProfile;
-use super::readability;
 use super::scoring::Scores;
 use super::segment::Segmentation;
+use super::text;
+use super::weights::Weights;
 use crate::decision::{Answer, Ask, ModelError, Query, Relevance};
 
-const PARTIAL_WARNING: &str = "the input is long, so the local model read only its ends and \
+const PARTIAL_WARNING: &str = "the input is long, so the local model read only \
     the sentences most likely to contain a request; decision_input can name the part to decide on";
 
 const UNREADABLE_WARNING: &str = "the local model cannot read this input, which does not seem to be \
-    English: add a remote model after it with accept_above, or set its model to a multilingual encoder";
+    English: add a remote model after it with accept_above, or set model = \"multilingual\" on it";
 /// How much of its probabilities an unreadable input keeps. Their order stays the same, but none
 /// reaches 0.5 if there are three or more options.
 const UNREADABLE_SHARE: f32 = 0.2;
@@ -28,8 +30,14 @@ const WEAK_MATCH: (f32, f32) = (0.1, 0.35);
 /// The same, when an agent must be chosen, so that even a weak match would get the request.
 const WEAK_FORCED_MATCH: (f32, f32) = (0.0, 0.1);
 
-/// The embedding of each segment, and each segment's prior weight paired with its scores.
-type ScoredSegments = (Vec<Embedding>, Vec<(f32, Scores)>);
+/// A choice reads no more than this many words of a long text once it has found a request there.
+const EXCERPT_WORDS: usize = 72;
+/// A request counts as found once a segment has this share of the weight that the next one could have
+/// in the decision.
+const FOUND_SHARE: f32 = 0.5;
+
+/// The features of each segment, and each segment's prior weight paired with its scores.
+type ScoredSegments = (Vec<Vec<Features>>, Vec<(f32, Scores)>);
 
 /// The model's reading of a message.
 struct Reading {
@@ -39,6 +47,8 @@ struct Reading {
     none: f32,
     /// The share of the decision that the message's alternative text had.
     alternative_share: f32,
+    /// Whether some segments were not needed.
+    stopped_early: bool,
 }
 
 /// The agents in the order of a score, for a shortlist.
@@ -49,6 +59,7 @@ pub(super) struct Ranking {
 
 pub(super) struct Classifier<'a> {
     worker: &'a EncoderWorker,
+    weights: &'a Weights,
     query: &'a Query,
     agents: &'a [Arc<AgentProfile>],
     message: Message,
@@ -62,7 +73,7 @@ impl<'a> Classifier<'a> {
         agents: &'a [Arc<AgentProfile>],
         clean_input: bool,
     ) -> Result<Self, ModelError> {
-        let history = &query.history;
+        let (history, weights) = (&query.history, &worker.encoder().profile.weights);
         let follow_up = match query.last_agent {
             Some(_) => last_agent_index(query)
                 .map(|index| FollowUpContext::known(index, agents.len(), history)),
@@ -72,14 +83,14 @@ impl<'a> Classifier<'a> {
                 agents.len(),
                 clean_input,
                 |text| {
-                    worker
-                        .encode(text)
-                        .map(|text| Scores::compute(&text, agents))
+                    let features = features::extract(&worker.encode(text)?, agents);
+                    Ok(Scores::new(&features, weights))
                 },
             )?),
         };
         Ok(Self {
             worker,
+            weights,
             query,
             agents,
             message: Message::read(&query.input, clean_input),
@@ -124,7 +135,7 @@ impl<'a> Classifier<'a> {
             answer.is_guess = true;
             answer.warnings.push(UNREADABLE_WARNING.into());
         }
-        if segmentation.partial {
+        if segmentation.partial || reading.stopped_early {
             answer.warnings.push(PARTIAL_WARNING.into());
         }
         let decisive = self
@@ -148,16 +159,8 @@ impl<'a> Classifier<'a> {
     }
 
     fn is_readable(&self, reading: &Reading) -> bool {
-        let encoder = self.worker.encoder();
-        let best = top_k(&reading.probabilities, 1)
-            .pop()
-            .map(|best| &*self.agents[best]);
-        !encoder.is_english_only()
-            || readability::is_readable(
-                &self.message.request,
-                |word| encoder.knows_word(word),
-                best,
-            )
+        let best = argmax(&reading.probabilities).map(|best| &*self.agents[best]);
+        self.worker.encoder().can_read(&self.message.request, best)
     }
 
     fn segment(&self, text: &str) -> Segmentation {
@@ -193,10 +196,11 @@ impl<'a> Classifier<'a> {
     }
 
     fn choice(&self, segmentation: &Segmentation, allow_none: bool) -> Result<Reading, ModelError> {
-        let (embeddings, scores) = self.score_segments(segmentation)?;
+        let (features, scores) = self.score_segments(segmentation)?;
+        let stopped_early = scores.len() < segmentation.segments.len();
         let mut scores = Scores::weighted_mean(&scores);
         let input_follow_up =
-            self.follow_up_probability(&segmentation.segments[0].text, &embeddings[0], &scores);
+            self.follow_up_probability(&segmentation.whole, &features[0], &scores);
         let new_topic = 1.0 - input_follow_up * self.any_last_agent_probability();
         let mut alternative_share = 0.0;
         if let Some((alternative, share)) = self.alternative(scores.match_probability, allow_none) {
@@ -218,6 +222,7 @@ impl<'a> Classifier<'a> {
             probabilities: probabilities.collect(),
             none: new_topic * (1.0 - match_probability),
             alternative_share,
+            stopped_early,
         })
     }
 
@@ -236,22 +241,22 @@ impl<'a> Classifier<'a> {
             probabilities,
             none: 0.0,
             alternative_share,
+            stopped_early: false,
         })
     }
 
     /// Returns each agent's highest probability over all the segments, and the probability that the
     /// text as a whole matches an agent.
     fn relevance_of(&self, segmentation: &Segmentation) -> Result<(Vec<f32>, f32), ModelError> {
-        let (embeddings, scores) = self.score_segments(segmentation)?;
+        let (features, scores) = self.score_segments(segmentation)?;
         let mean = segmentation.long.then(|| Scores::weighted_mean(&scores));
         let whole = mean.as_ref().unwrap_or(&scores[0].1);
-        let input_follow_up =
-            self.follow_up_probability(&segmentation.segments[0].text, &embeddings[0], whole);
+        let input_follow_up = self.follow_up_probability(&segmentation.whole, &features[0], whole);
 
         let max_weight = max(segmentation.segments.iter().map(|it| it.weight));
         let mut best = vec![0.0_f32; self.agents.len()];
-        for ((segment, embedding), (_, scores)) in
-            segmentation.segments.iter().zip(&embeddings).zip(&scores)
+        for ((segment, features), (_, scores)) in
+            segmentation.segments.iter().zip(&features).zip(&scores)
         {
             let (context, prior) = if segmentation.long {
                 (scores, segment.weight / max_weight)
@@ -260,9 +265,12 @@ impl<'a> Classifier<'a> {
             };
             // A clause with a new topic counts even if the rest of the input is a follow-up.
             let segment_follow_up =
-                input_follow_up.min(self.follow_up_probability(&segment.text, embedding, scores));
+                input_follow_up.min(self.follow_up_probability(&segment.text, features, scores));
             let new_topic = 1.0 - segment_follow_up * self.any_last_agent_probability();
-            for (agent, relevance) in scores.relevance(context, prior).enumerate() {
+            for (agent, relevance) in scores
+                .relevance(features, context, prior, &self.weights.relevance)
+                .enumerate()
+            {
                 let as_follow_up = input_follow_up * self.last_agent_probability(agent);
                 let as_new_request = relevance
                     * (new_topic + segment_follow_up * self.last_agent_probability(agent));
@@ -273,18 +281,27 @@ impl<'a> Classifier<'a> {
     }
 
     fn score_segments(&self, segmentation: &Segmentation) -> Result<ScoredSegments, ModelError> {
-        let scored = segmentation.segments.iter().map(|segment| {
-            let embedding = self.worker.encode(&segment.text)?;
-            let scores = Scores::compute(&embedding, self.agents);
-            Ok((embedding, (segment.weight, scores)))
-        });
-        scored.collect()
+        let is_choice = matches!(self.query.questions.ask, Ask::Choice { .. });
+        let may_stop = is_choice && segmentation.is_excerpt;
+        let (mut words, mut found) = (0, 0.0);
+        let mut scored = ScoredSegments::default();
+        for segment in &segmentation.segments {
+            words += text::word_count(&segment.text);
+            if may_stop && words > EXCERPT_WORDS && found >= FOUND_SHARE * segment.weight {
+                break;
+            }
+            let features = features::extract(&self.worker.encode(&segment.text)?, self.agents);
+            let scores = Scores::new(&features, self.weights);
+            found = scores.weight_in_mean(segment.weight).max(found);
+            scored.extend([(features, (segment.weight, scores))]);
+        }
+        Ok(scored)
     }
 
-    fn follow_up_probability(&self, text: &str, embedding: &Embedding, scores: &Scores) -> f32 {
+    fn follow_up_probability(&self, text: &str, features: &[Features], scores: &Scores) -> f32 {
         let follow_up = self.follow_up.as_ref();
         follow_up.map_or(0.0, |it| {
-            it.follow_up_probability(text, embedding, scores, self.agents)
+            it.follow_up_probability(text, features, scores, self.weights)
         })
     }
 

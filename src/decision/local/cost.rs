@@ -1,7 +1,7 @@
 //! Estimates the work of a decision from sizes alone, so that refusing one costs almost nothing.
 //! Only the proportions matter, because `backlog` measures the time per token.
 
-use super::segment::{LONG_TEXT_WORDS, MAX_SEGMENTS, WHOLE_END_BYTES};
+use super::segment::{LONG_TEXT_WORDS, MAX_SEGMENTS, WINDOW_BYTES};
 use crate::decision::{Ask, Query};
 
 /// These three are typical of English prose.
@@ -18,8 +18,11 @@ const HISTORY_BYTES: usize = 256;
 /// Returns the estimated cost of deciding the query, in tokens.
 pub(super) fn estimate(query: &Query) -> usize {
     let input = query.input.as_str().len();
-    let mut bytes = input.min(2 * WHOLE_END_BYTES);
-    let mut passes = 1;
+    let (mut bytes, mut passes) = if input > WINDOW_BYTES {
+        (0, 0)
+    } else {
+        (input, 1)
+    };
     let is_choice = matches!(query.questions.ask, Ask::Choice { .. });
     if !is_choice || input > LONG_TEXT_WORDS * BYTES_PER_WORD {
         let segmented = input.min(MAX_SEGMENTS * BYTES_PER_SEGMENT);

@@ -3,7 +3,9 @@
 
 use std::slice::ChunksExact;
 
-use super::math::{normalized_sum, sign_bits};
+use decision_router_math::{normalized_sum, shared_counts, sign_bits};
+
+use super::encoder_profile::Pooling;
 use super::text;
 use crate::truncate;
 
@@ -14,12 +16,12 @@ const MAX_NGRAM_WORDS: usize = 96;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Embedding {
-    /// The mean of the token vectors, normalised to unit length.
+    /// The pooled token vectors, normalised to unit length.
     pub vector: Box<[f32]>,
     /// The sign bits of `vector`.
     pub sign_bits: Box<[u64]>,
     /// The sign bits of each token's vector, one token after another.
-    tokens: Box<[u64]>,
+    pub token_bits: Box<[u64]>,
     /// The hashes of the words' character n-grams, without duplicates.
     ngrams: Box<[u16]>,
 }
@@ -27,8 +29,17 @@ pub(super) struct Embedding {
 impl Embedding {
     /// Creates an embedding from the encoder's output. Each entry of `tokens` is a token's vector,
     /// and whether the token is part of the text rather than a special token around it.
-    pub(super) fn new(text: &str, tokens: &[(&[f32], bool)]) -> Self {
-        let vector = normalized_sum(tokens.iter().map(|&(vector, _)| (vector, 1.0)));
+    pub(super) fn new(text: &str, tokens: &[(&[f32], bool)], pooling: Pooling) -> Self {
+        let pooled = match pooling {
+            Pooling::Mean => tokens.len(),
+            Pooling::Cls => 1,
+        };
+        let pooled: Vec<_> = tokens
+            .iter()
+            .take(pooled)
+            .map(|&(vector, _)| (vector, 1.0))
+            .collect();
+        let vector = normalized_sum(&pooled);
         let content = tokens.iter().filter(|(_, is_content)| *is_content);
         Self::from_parts(
             text,
@@ -37,17 +48,17 @@ impl Embedding {
         )
     }
 
-    fn from_parts(text: &str, vector: Box<[f32]>, tokens: Box<[u64]>) -> Self {
+    fn from_parts(text: &str, vector: Box<[f32]>, token_bits: Box<[u64]>) -> Self {
         Self {
-            sign_bits: sign_bits(&vector).collect(),
+            sign_bits: sign_bits(&vector).into(),
             vector,
-            tokens,
+            token_bits,
             ngrams: ngrams(text),
         }
     }
 
     pub(super) fn tokens(&self) -> ChunksExact<'_, u64> {
-        self.tokens.chunks_exact(self.sign_bits.len())
+        self.token_bits.chunks_exact(self.sign_bits.len())
     }
 
     /// Whether the text has all of these n-grams, which [`ngrams`] made.
@@ -60,7 +71,7 @@ impl Embedding {
     /// Serialises the embedding for the store. Parts that are cheap to derive again are left out.
     pub(super) fn to_bytes(&self) -> Vec<u8> {
         let vector = self.vector.iter().flat_map(|x| x.to_le_bytes());
-        let tokens = self.tokens.iter().flat_map(|bits| bits.to_le_bytes());
+        let tokens = self.token_bits.iter().flat_map(|bits| bits.to_le_bytes());
         vector.chain(tokens).collect()
     }
 
@@ -94,40 +105,14 @@ fn hash(letters: &[char]) -> u16 {
     (letters.iter().fold(0, mix) >> (u64::BITS - u16::BITS)) as u16
 }
 
-/// Compares the character n-grams of one text with those of many others.
-pub(super) struct NgramMatcher<'a> {
-    ngrams: &'a [u16],
-    /// A lookup table indexed by hash, which is 1 for the hashes in `ngrams` and 0 for the rest.
-    present: Vec<u8>,
-}
-
-impl<'a> NgramMatcher<'a> {
-    pub(super) fn new(text: &'a Embedding) -> Self {
-        let mut matcher = Self {
-            ngrams: &[],
-            present: vec![0; 1 << u16::BITS],
-        };
-        matcher.set_text(text);
-        matcher
-    }
-
-    pub(super) fn set_text(&mut self, text: &'a Embedding) {
-        for (ngrams, mark) in [(self.ngrams, 0), (&text.ngrams, 1)] {
-            for &ngram in ngrams {
-                self.present[usize::from(ngram)] = mark;
-            }
-        }
-        self.ngrams = &text.ngrams;
-    }
-
-    /// Returns the cosine similarity of the two sets of n-grams.
-    pub(super) fn similarity(&self, other: &Embedding) -> f32 {
-        let present = &self.present[..1 << u16::BITS];
-        let mut shared = 0;
-        for &ngram in &other.ngrams {
-            shared += present[ngram as usize] as u32;
-        }
-        shared as f32 / ((self.ngrams.len() * other.ngrams.len()).max(1) as f32).sqrt()
+/// Returns a function for the cosine similarity of two texts' sets of n-grams. It takes the index of
+/// a text, and that of an earlier one.
+pub(super) fn ngram_similarities(texts: &[&Embedding]) -> impl Fn(usize, usize) -> f32 {
+    let sets: Vec<&[u16]> = texts.iter().map(|it| &*it.ngrams).collect();
+    let shared = shared_counts(&sets);
+    move |later, earlier| {
+        let pairs = (sets[later].len() * sets[earlier].len()).max(1);
+        f32::from(shared[later * sets.len() + earlier]) / (pairs as f32).sqrt()
     }
 }
 
@@ -136,7 +121,11 @@ mod tests {
     use super::*;
 
     fn embedding(text: &str) -> Embedding {
-        Embedding::new(text, &[(&[3.0, 0.0], false), (&[0.0, -4.0], true)])
+        Embedding::new(
+            text,
+            &[(&[3.0, 0.0], false), (&[0.0, -4.0], true)],
+            Pooling::Mean,
+        )
     }
 
     #[test]
@@ -144,6 +133,15 @@ mod tests {
         let embedding = embedding("hi");
         assert_eq!(*embedding.vector, [0.6, -0.8]);
         assert_eq!(embedding.tokens().len(), 1);
+    }
+
+    #[test]
+    fn cls_pooling_takes_the_first_token() {
+        let tokens: [(&[f32], _); 2] = [(&[3.0, 0.0], false), (&[0.0, -4.0], true)];
+        assert_eq!(
+            *Embedding::new("hi", &tokens, Pooling::Cls).vector,
+            [1.0, 0.0]
+        );
     }
 
     #[test]
@@ -165,13 +163,11 @@ mod tests {
 
     #[test]
     fn ngram_similarity_ignores_case_and_tolerates_inflection() {
-        let refund = embedding("Refund!");
-        let weather = embedding("weather");
-        let mut matcher = NgramMatcher::new(&refund);
-        assert_eq!(matcher.similarity(&embedding("refund")), 1.0);
-        assert!(matcher.similarity(&embedding("refunded")) > 0.6);
-        assert_eq!(matcher.similarity(&embedding("?")), 0.0);
-        matcher.set_text(&weather);
-        assert_eq!(matcher.similarity(&refund), 0.0);
+        let texts = ["Refund!", "refund", "refunded", "?", "weather"].map(embedding);
+        let texts = texts.each_ref();
+        let similarity = ngram_similarities(&texts);
+        assert_eq!(similarity(1, 0), 1.0);
+        assert!(similarity(2, 0) > 0.6);
+        assert_eq!((similarity(3, 0), similarity(4, 0)), (0.0, 0.0));
     }
 }

@@ -1,14 +1,16 @@
 //! The sentence encoder: a tokenizer and an ONNX model, run on one text at a time.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use rten::{Model, ModelOptions, NodeId, RunOptions, ThreadPool, Value};
 use tokenizers::{Tokenizer, TruncationParams};
 
 use super::embedding::Embedding;
+use super::encoder_profile::{EncoderProfile, Pooling};
 use super::files::ModelFiles;
-use super::text;
+use super::hashed_file::HashedFile;
+use super::profile::AgentProfile;
+use super::{readability, text};
 use crate::truncate;
 
 /// The sequence length that the default encoder was trained on. The cost of a pass grows faster
@@ -31,6 +33,7 @@ pub(super) struct Encoder {
     /// this encoder.
     pub id: String,
     pub dimensions: usize,
+    pub profile: EncoderProfile,
     tokenizer: Tokenizer,
     model: Model,
     inputs: Vec<(NodeId, ModelInput)>,
@@ -50,10 +53,17 @@ impl Encoder {
         tokenizer.with_padding(None);
         (tokenizer.with_truncation(Some(truncation))).map_err(unusable)?;
 
-        let id = format!(
+        let mut id = format!(
             "{:.16}-{:.16}-{FORMAT_VERSION}",
             files.model.sha256, files.tokenizer.sha256
         );
+        let EncoderProfile {
+            pooling, prefix, ..
+        } = &files.profile;
+        if *pooling != Pooling::Mean || !prefix.is_empty() {
+            let settings = HashedFile::new(format!("{pooling:?} {prefix}").into());
+            id = format!("{id}-{:.8}", settings.sha256);
+        }
         let model = thread.run(|| {
             let mut options = ModelOptions::with_all_ops();
             options.prepack_weights(true).load(files.model.bytes)
@@ -72,6 +82,7 @@ impl Encoder {
         let mut encoder = Self {
             id,
             dimensions: 0,
+            profile: files.profile,
             tokenizer,
             inputs: inputs.collect::<Result<_, _>>()?,
             output: *model
@@ -84,20 +95,20 @@ impl Encoder {
         Ok(encoder)
     }
 
-    pub(super) fn is_english_only(&self) -> bool {
-        self.tokenizer.get_vocab_size(false) == ENGLISH_VOCABULARY_SIZE
-    }
-
-    /// Whether a word in lower case is a single token.
-    pub(super) fn knows_word(&self, word: &str) -> bool {
-        self.tokenizer.token_to_id(word).is_some()
+    /// Only an English encoder is known to be unable to read some texts.
+    pub(super) fn can_read(&self, text: &str, best_agent: Option<&AgentProfile>) -> bool {
+        let is_one_token = |word: &str| self.tokenizer.token_to_id(word).is_some();
+        self.tokenizer.get_vocab_size(false) != ENGLISH_VOCABULARY_SIZE
+            || readability::is_readable(text, is_one_token, best_agent)
     }
 
     /// Embeds one text. Texts are never batched, because a quantised model computes its scale per
     /// batch, so a text's embedding would depend on the other texts in its batch.
     pub(super) fn encode(&self, text: &str, thread: &Arc<ThreadPool>) -> Result<Embedding, String> {
         let text = truncate::head(text, text::MAX_TEXT_BYTES);
-        let tokens = self.tokenizer.encode_fast(text, true);
+        let tokens = self
+            .tokenizer
+            .encode_fast(format!("{}{text}", self.profile.prefix), true);
         let tokens = tokens.map_err(|error| format!("the tokenizer failed: {error}"))?;
         let count = tokens.len();
         let mut inputs = Vec::new();
@@ -111,16 +122,13 @@ impl Encoder {
             inputs.push((node, value.into()));
         }
         let options = RunOptions::default().with_thread_pool(Some(Arc::clone(thread)));
-        let started = Instant::now();
         let outputs = self.model.run_n(inputs, [self.output], Some(options));
-        let micros = started.elapsed().as_micros() as u64;
-        tracing::trace!(tokens = count, micros, "encoder pass");
         let [output] = outputs.map_err(|error| format!("the model failed: {error}"))?;
         match output.into_shape_vec::<f32, 3>() {
             Ok(([1, rows, dimensions], values)) if rows == count && !values.is_empty() => {
                 let is_content = tokens.get_special_tokens_mask().iter().map(|&it| it == 0);
                 let tokens: Vec<_> = values.chunks_exact(dimensions).zip(is_content).collect();
-                Ok(Embedding::new(text, &tokens))
+                Ok(Embedding::new(text, &tokens, self.profile.pooling))
             }
             _ => Err("the model's first output is not a vector for each token".into()),
         }

@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use super::embedding::{Embedding, NgramMatcher};
-use super::math::{cholesky_solve, dot, hamming_distance, max, top_k};
+use decision_router_math::{best_sign_cosine, cholesky_solve, dot, max, push_sign_cosines, top_k};
+
+use super::embedding::{Embedding, ngram_similarities};
 use super::profile::AgentProfile;
 
 /// How many reference texts the scan of sign bits selects for exact comparison. This is enough to
@@ -35,7 +36,7 @@ const COMMON_TOKEN_WEIGHT: f32 = 0.02;
 
 /// The features of one agent for one text. Each is about 0 for an unrelated text, and at most about
 /// 1.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Features {
     /// The total weight of the agent's reference texts in a kernel ridge regression of the text on
     /// its nearest neighbours.
@@ -45,22 +46,46 @@ pub(super) struct Features {
     /// The cosine similarity to the nearest part of the agent's description. The details of an
     /// example cannot affect it.
     pub description: f32,
+    /// The cosine similarity to the agent's summary.
+    pub summary: f32,
     /// The cosine similarity to the agent's nearest reference text.
     pub nearest: f32,
     /// How well the tokens of the agent's reference texts cover the tokens of the text.
     pub coverage: f32,
     /// See [`AgentProfile::sparseness`].
     pub sparseness: f32,
+    /// See [`AgentProfile::focus`].
+    pub focus: f32,
+    /// Falls towards 0 as the text gets longer. It is the same for every agent.
+    pub brevity: f32,
+}
+
+impl Features {
+    /// The features of an agent with one reference text, for a long and unrelated text.
+    pub(super) const UNRELATED: Self = Self {
+        vote: 0.0,
+        centroid: 0.0,
+        description: 0.0,
+        summary: 0.0,
+        nearest: 0.0,
+        coverage: 0.0,
+        sparseness: 1.0,
+        focus: 1.0,
+        brevity: 0.0,
+    };
 }
 
 /// Returns the features of each agent, in the same order as `agents`.
 pub(super) fn extract(text: &Embedding, agents: &[Arc<AgentProfile>]) -> Vec<Features> {
+    let brevity = 1.0 / (text.tokens().len() + 1) as f32;
     let mut features: Vec<Features> = agents
         .iter()
         .map(|agent| Features {
             centroid: dot(&text.vector, &agent.centroid),
             sparseness: agent.sparseness,
-            ..Features::default()
+            focus: agent.focus,
+            brevity,
+            ..Features::UNRELATED
         })
         .collect();
 
@@ -95,6 +120,7 @@ pub(super) fn extract(text: &Embedding, agents: &[Arc<AgentProfile>]) -> Vec<Fea
     for (index, top_agent) in top_agents.into_iter().enumerate() {
         features[top_agent].coverage = coverages[index];
         features[top_agent].description = descriptions[index];
+        features[top_agent].summary = dot(&text.vector, &agents[top_agent].summary().vector);
     }
     features
 }
@@ -104,17 +130,6 @@ struct Neighbour<'a> {
     agent: usize,
     reference: &'a Embedding,
     cosine: f32,
-}
-
-/// Returns the cosine similarity between the sign bits of the text and those of each of the agent's
-/// reference texts.
-fn sign_cosines(text: &Embedding, agent: &AgentProfile) -> impl Iterator<Item = f32> {
-    let references = agent.sign_bits.chunks_exact(text.sign_bits.len());
-    references.map(|sign_bits| sign_cosine(text, hamming_distance(&text.sign_bits, sign_bits)))
-}
-
-fn sign_cosine(text: &Embedding, distance: u32) -> f32 {
-    1.0 - 2.0 * distance as f32 / text.vector.len() as f32
 }
 
 fn neighbours<'a>(
@@ -127,7 +142,16 @@ fn neighbours<'a>(
     let mut starts = Vec::with_capacity(agents.len());
     for (index, agent) in agents.iter().enumerate() {
         starts.push(estimates.len());
-        estimates.extend(sign_cosines(text, agent).map(|cosine| cosine + bonus(index)));
+        push_sign_cosines(
+            &mut estimates,
+            &text.sign_bits,
+            &agent.sign_bits,
+            text.vector.len(),
+        );
+        let bonus = bonus(index);
+        for estimate in &mut estimates[starts[index]..] {
+            *estimate += bonus;
+        }
     }
     let to_neighbour = |index: usize| {
         let agent = starts.partition_point(|&start| start <= index) - 1;
@@ -155,15 +179,16 @@ fn kernel(cosine: f32, ngram_similarity: f32) -> f32 {
 /// the same meaning share their weight, so an agent gains nothing just from having many examples.
 fn ridge_regression(text: &Embedding, neighbours: &[Neighbour]) -> Vec<f32> {
     let count = neighbours.len();
-    let mut ngrams = NgramMatcher::new(text);
-    let to_text = |it: &Neighbour| kernel(it.cosine, ngrams.similarity(it.reference));
-    let target: Vec<f32> = neighbours.iter().map(to_text).collect();
+    let references = neighbours.iter().map(|it| it.reference);
+    let texts: Vec<&Embedding> = references.chain([text]).collect();
+    let ngram_similarity = ngram_similarities(&texts);
+    let to_text = |i: usize| kernel(neighbours[i].cosine, ngram_similarity(count, i));
+    let target: Vec<f32> = (0..count).map(to_text).collect();
     let mut matrix = vec![0.0; count * count];
-    for (i, row) in neighbours.iter().enumerate() {
-        ngrams.set_text(row.reference);
-        for (j, column) in neighbours[..i].iter().enumerate() {
-            let cosine = dot(&row.reference.vector, &column.reference.vector);
-            matrix[i * count + j] = kernel(cosine, ngrams.similarity(column.reference));
+    for i in 0..count {
+        for j in 0..i {
+            let cosine = dot(&texts[i].vector, &texts[j].vector);
+            matrix[i * count + j] = kernel(cosine, ngram_similarity(i, j));
         }
         matrix[i * count + i] = 1.0 + RIDGE_PENALTY;
     }
@@ -173,7 +198,13 @@ fn ridge_regression(text: &Embedding, neighbours: &[Neighbour]) -> Vec<f32> {
 /// Returns the agent's nearest reference texts: at least one, and no more than are needed to reach
 /// `RERANK_TOKENS`.
 fn nearest_references<'a>(text: &Embedding, agent: &'a AgentProfile) -> Vec<&'a Embedding> {
-    let estimates: Vec<f32> = sign_cosines(text, agent).collect();
+    let mut estimates = Vec::new();
+    push_sign_cosines(
+        &mut estimates,
+        &text.sign_bits,
+        &agent.sign_bits,
+        text.vector.len(),
+    );
     let nearest = top_k(&estimates, NEIGHBOURS).into_iter();
     let mut tokens = 0;
     let within_budget = |reference: &&Embedding| {
@@ -187,16 +218,9 @@ fn nearest_references<'a>(text: &Embedding, agent: &'a AgentProfile) -> Vec<&'a 
 
 /// Returns, for each token of the text, its similarity to the most similar token of the references.
 fn token_matches(text: &Embedding, references: &[&Embedding]) -> Vec<f32> {
-    let unrelated = text.vector.len() as u32 / 2;
-    let best = |token: &[u64]| {
-        let mut min_distance = unrelated;
-        for reference in references {
-            for other in reference.tokens() {
-                min_distance = min_distance.min(hamming_distance(token, other));
-            }
-        }
-        sign_cosine(text, min_distance)
-    };
+    let others: Vec<&[u64]> = references.iter().map(|it| &*it.token_bits).collect();
+    let others = others.concat();
+    let best = |token: &[u64]| best_sign_cosine(token, &others, text.vector.len());
     text.tokens().map(best).collect()
 }
 

@@ -1,21 +1,17 @@
-//! Locates an encoder's ONNX model and tokenizer in a folder, in the user's cache, or on the hub.
+//! Locates an encoder's ONNX model, tokenizer and profile in a folder, in the user's cache, or on the hub.
 
 use std::path::{Path, PathBuf};
 
+use super::encoder_profile::{DEFAULT, EncoderProfile, MULTILINGUAL, PinnedFile, PinnedFiles};
 use super::hashed_file::HashedFile;
 use super::hub::{Checksum, Hub, Repository};
 
 pub(super) const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
-const DEFAULT_REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
-const DEFAULT_MODEL_CHECKSUM: Checksum = Checksum {
-    bytes: 22_972_370,
-    sha256: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
-};
-const DEFAULT_TOKENIZER_CHECKSUM: Checksum = Checksum {
-    bytes: 711_661,
-    sha256: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
-};
+/// The value of the `model` setting that selects the built-in multilingual encoder.
+const MULTILINGUAL_MODEL: &str = "multilingual";
 
+/// A folder's own profile, which is optional.
+const PROFILE: &str = "profile.toml";
 const TOKENIZER: &str = "tokenizer.json";
 /// The paths at which export tools put the model, in order of preference. A quantised model is
 /// twice as fast.
@@ -26,6 +22,7 @@ const TOP_LEVEL_MODELS: [&str; 2] = ["model_quantized.onnx", "model.onnx"];
 pub(super) struct ModelFiles {
     pub model: HashedFile,
     pub tokenizer: HashedFile,
+    pub profile: EncoderProfile,
     /// The folder that contains the two files.
     pub folder: PathBuf,
 }
@@ -35,20 +32,27 @@ pub(super) struct ModelFiles {
 pub(super) enum ModelSource {
     Folder(PathBuf),
     Hub(Repository),
+    BuiltIn(&'static PinnedFiles),
 }
 
 impl ModelSource {
-    /// Parses `model` as a folder if that folder exists, and otherwise as `owner/name` with an
-    /// optional `@revision`.
+    /// Parses `model` as a folder if that folder exists, and otherwise as a built-in encoder, or as
+    /// `owner/name` with an optional `@revision`.
     pub(super) fn parse(model: &str) -> Result<Self, String> {
         if Path::new(model).is_dir() {
             return Ok(Self::Folder(model.into()));
         }
-        let (name, revision) = match model.split_once('@') {
-            Some(parts) => parts,
-            None if model == DEFAULT_MODEL => (model, DEFAULT_REVISION),
-            None => (model, "main"),
+        let (name, revision) = model.split_once('@').unwrap_or((model, "main"));
+        let is_default = |files: &&PinnedFiles| {
+            model == files.repository || (name, revision) == (&files.repository, &files.revision)
         };
+        let built_in = match model {
+            MULTILINGUAL_MODEL => MULTILINGUAL.files.as_ref(),
+            _ => DEFAULT.files.as_ref().filter(is_default),
+        };
+        if let Some(files) = built_in {
+            return Ok(Self::BuiltIn(files));
+        }
         // The characters are restricted because these parts end up in a file path and in a URL.
         let is_safe = |part: &str| {
             let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
@@ -62,7 +66,8 @@ impl ModelSource {
                 }))
             }
             _ => Err(format!(
-                "'{model}' is neither a folder that exists nor a hub model such as {DEFAULT_MODEL}"
+                "'{model}' is neither a folder that exists nor a hub model such as {DEFAULT_MODEL}, \
+                 nor '{MULTILINGUAL_MODEL}'"
             )),
         }
     }
@@ -70,7 +75,14 @@ impl ModelSource {
     pub(super) async fn files(&self) -> Result<ModelFiles, String> {
         match self {
             Self::Folder(folder) => from_folder(folder).await,
-            Self::Hub(repository) => from_hub(&Hub::from_env()?, repository).await,
+            Self::Hub(repository) => from_hub(&Hub::from_env()?, repository, None).await,
+            Self::BuiltIn(files) => {
+                let repository = Repository {
+                    name: files.repository.clone(),
+                    revision: files.revision.clone(),
+                };
+                from_hub(&Hub::from_env()?, &repository, Some(files)).await
+            }
         }
     }
 }
@@ -85,26 +97,38 @@ async fn from_folder(folder: &Path) -> Result<ModelFiles, String> {
         let file = HashedFile::read(&path).await;
         file.map_err(|error| format!("{} cannot be read: {error}", path.display()))
     };
+    let tokenizer = read(&[TOKENIZER]).await?;
+    let model = read(&[HUB_MODELS, TOP_LEVEL_MODELS].concat()).await?;
+    let path = folder.join(PROFILE);
+    let profile = if path.exists() {
+        let file = read(&[PROFILE]).await?;
+        toml::from_slice(&file.bytes)
+            .map_err(|error| format!("{} is not a valid profile: {error}", path.display()))?
+    } else {
+        EncoderProfile::of_model(&model.sha256)
+    };
     Ok(ModelFiles {
-        tokenizer: read(&[TOKENIZER]).await?,
-        model: read(&[HUB_MODELS, TOP_LEVEL_MODELS].concat()).await?,
+        model,
+        tokenizer,
+        profile,
         folder: folder.into(),
     })
 }
 
-async fn from_hub(hub: &Hub, repository: &Repository) -> Result<ModelFiles, String> {
-    let pinned = repository.name == DEFAULT_MODEL && repository.revision == DEFAULT_REVISION;
-    let (tokenizer_checksum, model_checksum) = pinned
-        .then_some((DEFAULT_TOKENIZER_CHECKSUM, DEFAULT_MODEL_CHECKSUM))
-        .unzip();
-    let models = if pinned {
-        &HUB_MODELS[..1]
-    } else {
-        &HUB_MODELS
+async fn from_hub(
+    hub: &Hub,
+    repository: &Repository,
+    pinned: Option<&'static PinnedFiles>,
+) -> Result<ModelFiles, String> {
+    let checksum = |file: &'static PinnedFile| Checksum {
+        bytes: file.bytes,
+        sha256: &file.sha256,
     };
+    let tokenizer = pinned.map_or(TOKENIZER, |files| &files.tokenizer.path);
+    let models = pinned.map_or(HUB_MODELS.to_vec(), |files| vec![&files.model.path]);
     let with_advice = |cause: String| {
         format!(
-            "{cause}. The local model needs {TOKENIZER} and {} of {}, once. Connect to the network, \
+            "{cause}. The local model needs {tokenizer} and {} of {}, once. Connect to the network, \
              or set HF_ENDPOINT to a mirror, or copy the two files from {} into a folder and name \
              that as the model (ROUTER_MODEL, or `model` under [[models]])",
             models.join(" or "),
@@ -112,11 +136,15 @@ async fn from_hub(hub: &Hub, repository: &Repository) -> Result<ModelFiles, Stri
             hub.page_url(repository),
         )
     };
-    let tokenizer = hub.file(repository, &[TOKENIZER], tokenizer_checksum).await;
+    let tokenizer_checksum = pinned.map(|files| checksum(&files.tokenizer));
+    let tokenizer = hub.file(repository, &[tokenizer], tokenizer_checksum).await;
     let tokenizer = tokenizer.map_err(with_advice)?;
-    let model = hub.file(repository, models, model_checksum).await;
+    let model_checksum = pinned.map(|files| checksum(&files.model));
+    let model = hub.file(repository, &models, model_checksum).await;
+    let model = model.map_err(with_advice)?;
     Ok(ModelFiles {
-        model: model.map_err(with_advice)?,
+        profile: EncoderProfile::of_model(&model.sha256),
+        model,
         tokenizer,
         folder: hub.folder(repository),
     })
@@ -134,8 +162,16 @@ mod tests {
     }
 
     #[test]
-    fn only_the_default_model_is_pinned_implicitly() {
-        assert_eq!(revision(DEFAULT_MODEL), DEFAULT_REVISION);
+    fn only_the_built_in_encoders_are_pinned() {
+        let default = DEFAULT.files.as_ref().unwrap();
+        for (model, files) in [
+            (DEFAULT_MODEL, default),
+            (&format!("{DEFAULT_MODEL}@{}", default.revision), default),
+            ("multilingual", MULTILINGUAL.files.as_ref().unwrap()),
+        ] {
+            assert_eq!(ModelSource::parse(model), Ok(ModelSource::BuiltIn(files)));
+        }
+        assert_eq!(revision(&format!("{DEFAULT_MODEL}@main")), "main");
         assert_eq!(revision("acme/encoder"), "main");
         assert_eq!(revision("acme/encoder@v1.2"), "v1.2");
     }
@@ -159,6 +195,23 @@ mod tests {
         assert!(error.ends_with("or model.onnx"), "{error}");
         std::fs::write(folder.path().join("model.onnx"), "m").unwrap();
         assert_eq!(source.files().await.unwrap().model.bytes, b"m");
+
+        std::fs::write(
+            folder.path().join(PROFILE),
+            "\u{feff}prefix = 'query: '\r\n",
+        )
+        .unwrap();
+        let profile = source.files().await.unwrap().profile;
+        assert_eq!(
+            (&*profile.prefix, profile.weights),
+            ("query: ", DEFAULT.weights)
+        );
+        std::fs::write(folder.path().join(PROFILE), "pooling = 'max'").unwrap();
+        let error = source.files().await.unwrap_err();
+        assert!(
+            error.contains("profile.toml is not a valid") && error.contains("`cls`"),
+            "{error}"
+        );
     }
 
     #[tokio::test]
@@ -170,9 +223,11 @@ mod tests {
         let hub = Hub::new(&endpoint, cache.path().into()).unwrap();
         let repository = Repository {
             name: DEFAULT_MODEL.into(),
-            revision: DEFAULT_REVISION.into(),
+            revision: "main".into(),
         };
-        let error = from_hub(&hub, &repository).await.unwrap_err();
+        let error = from_hub(&hub, &repository, DEFAULT.files.as_ref())
+            .await
+            .unwrap_err();
         for part in [HUB_MODELS[0], "network", "HF_ENDPOINT", "into a folder"] {
             assert!(error.contains(part), "{error}");
         }

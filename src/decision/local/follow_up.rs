@@ -1,41 +1,27 @@
 //! Follow-up detection: estimates which agent answered last, and whether an input continues the
 //! conversation with that agent.
 
-use std::sync::Arc;
+use decision_router_math::{argmax, sigmoid, top_k};
 
-use super::embedding::Embedding;
-use super::math::{dot, sigmoid, top_k};
+use super::features::Features;
 use super::message::Message;
-use super::profile::AgentProfile;
-use super::scoring::Scores;
+use super::scoring::{Scores, score};
 use super::text;
+use super::weights::Weights;
 use crate::agent::{Role, Turn};
 use crate::truncate;
 
-/// The weights of a logistic regression for the log odds of a follow-up. They were fitted in the
-/// same way as those in `scoring`. The competitor is the best-scoring agent other than the one that
-/// answered last.
-mod weight {
-    pub const INTERCEPT: f32 = 0.45;
-    pub const LAST_SCORE: f32 = 0.75;
-    pub const COMPETITOR_SCORE: f32 = -0.89;
-    pub const COMPETITOR_SPARSENESS: f32 = -1.2;
-    /// The weight of the cosine similarity to the competitor's summary. A new topic matches the
-    /// competitor's purpose, whereas "and in Tokyo?" matches at most a detail of its examples.
-    pub const COMPETITOR_SUMMARY: f32 = -4.3;
-    /// The more agents there are, the better the competitor matches by chance.
-    pub const LOG_AGENTS: f32 = 0.97;
-    /// The weight of the reciprocal of the number of words.
-    pub const BREVITY: f32 = 11.9;
-    pub const IS_FRAGMENT: f32 = 5.2;
-    pub const REFERS_BACK: f32 = 1.4;
-    pub const OPENS_AS_REPLY: f32 = 0.4;
-    pub const WAS_ASKED: f32 = 1.0;
-}
-
-/// The competitor's score, summary cosine and sparseness when there is only one agent. They are
-/// those of an agent without examples that only just matches.
-const DEFAULT_COMPETITOR: (f32, f32, f32) = (8.0, 0.2, 1.0);
+/// Stands in for the competitor when there is only one agent. These are the features of an agent
+/// without examples that only just matches.
+const DEFAULT_COMPETITOR: Features = Features {
+    vote: 0.25,
+    centroid: 0.2,
+    description: 0.2,
+    summary: 0.2,
+    nearest: 0.2,
+    coverage: 0.17,
+    ..Features::UNRELATED
+};
 
 const REPLY_OPENERS: [&str; 9] = [
     "and", "yes", "yeah", "yep", "no", "nope", "ok", "okay", "sure",
@@ -124,22 +110,15 @@ impl FollowUpContext {
     pub(super) fn follow_up_probability(
         &self,
         text: &str,
-        embedding: &Embedding,
+        features: &[Features],
         scores: &Scores,
-        agents: &[Arc<AgentProfile>],
+        weights: &Weights,
     ) -> f32 {
-        let Some(last) = top_k(&self.last_agent, 1).pop() else {
+        let Some(last) = argmax(&self.last_agent) else {
             return 0.0;
         };
         let competitor = top_k(&scores.logits, 2).into_iter().find(|&it| it != last);
-        let (competitor_score, summary, sparseness) = match competitor {
-            Some(competitor) => (
-                scores.logits[competitor],
-                dot(&embedding.vector, &agents[competitor].summary().vector),
-                agents[competitor].sparseness,
-            ),
-            None => DEFAULT_COMPETITOR,
-        };
+        let competitor = competitor.map_or(&DEFAULT_COMPETITOR, |it| &features[it]);
         let words: Vec<String> = text::words(text).collect();
         let length = words.len().max(text.len() / MAX_BYTES_PER_WORD).max(1);
         // Unless it answers a question, a single word could equally well name a new topic.
@@ -148,18 +127,20 @@ impl FollowUpContext {
         let opens_as_reply = words
             .first()
             .is_some_and(|it| REPLY_OPENERS.contains(&&**it));
+        let competitor_score = score(competitor, &weights.score);
+        let weight = &weights.follow_up;
         let probability = sigmoid(
-            weight::INTERCEPT
-                + weight::LAST_SCORE * scores.logits[last]
-                + weight::COMPETITOR_SCORE * competitor_score
-                + weight::COMPETITOR_SPARSENESS * sparseness
-                + weight::COMPETITOR_SUMMARY * summary
-                + weight::LOG_AGENTS * (agents.len() as f32).ln()
-                + weight::BREVITY * brevity
-                + weight::IS_FRAGMENT * f32::from(is_fragment(&words))
-                + weight::REFERS_BACK * f32::from(refers_back)
-                + weight::OPENS_AS_REPLY * f32::from(opens_as_reply)
-                + weight::WAS_ASKED * f32::from(self.asked_question),
+            weight.intercept
+                + weight.last_score * scores.logits[last]
+                + weight.competitor_score * competitor_score
+                + weight.competitor_sparseness * competitor.sparseness
+                + weight.competitor_summary * competitor.summary
+                + weight.log_agents * (features.len() as f32).ln()
+                + weight.brevity * brevity
+                + weight.is_fragment * f32::from(is_fragment(&words))
+                + weight.refers_back * f32::from(refers_back)
+                + weight.opens_as_reply * f32::from(opens_as_reply)
+                + weight.was_asked * f32::from(self.asked_question),
         );
         if self.asked_question && length <= SHORT_ANSWER_WORDS {
             probability.max(SHORT_ANSWER_MIN_PROBABILITY)

@@ -170,7 +170,10 @@ impl ProfileIndex {
             })
         };
         let jobs = stream::iter(jobs).map(run);
-        let encoded = jobs.buffer_unordered(self.pool.size).try_concat().await?;
+        let encoded = jobs
+            .buffer_unordered(self.pool.cores.count)
+            .try_concat()
+            .await?;
         tracing::debug!("encoded {} new texts", encoded.len());
         if let Some(store) = &self.store {
             let bytes: Vec<Vec<u8>> = encoded.iter().map(|(_, it)| it.to_bytes()).collect();

@@ -4,7 +4,8 @@
 //! shed load. `index` builds a `profile` of embeddings for each agent. For a request, `classifier`
 //! uses `message` to find the sender's own words, `segment` to choose the parts of those to embed,
 //! `features` to compare them with the
-//! profiles, and `scoring` and `follow_up` to compute the probabilities.
+//! profiles, and `scoring` and `follow_up` to compute the probabilities. Their `weights` come from
+//! the `encoder_profile`, which `fit` writes.
 
 mod backlog;
 mod classifier;
@@ -12,14 +13,15 @@ mod cost;
 mod embedding;
 mod embedding_cache;
 mod encoder;
+mod encoder_profile;
 mod features;
 mod files;
+pub(crate) mod fit;
 mod follow_up;
 mod hashed_file;
 mod hub;
 mod index;
 mod json_text;
-mod math;
 mod message;
 mod overlaps;
 mod pool;
@@ -31,6 +33,7 @@ mod segment;
 mod tests;
 mod text;
 mod threads;
+mod weights;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -40,14 +43,14 @@ use files::{DEFAULT_MODEL, ModelSource};
 pub(crate) use follow_up::asks_question;
 use index::ProfileIndex;
 pub(crate) use overlaps::Overlap;
-use pool::EncoderPool;
+use pool::{Cores, EncoderPool};
 
 use super::{Answer, Candidate, DecisionModel, ModelError, Query};
 use crate::json::Fields;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct LocalSettings {
-    /// A hub model or a folder to use instead of the pinned default.
+    /// `multilingual`, a hub model or a folder, to use instead of the default encoder.
     pub model: Option<String>,
     /// Whether quoted mail, signatures and the like are set aside.
     pub clean_input: bool,
@@ -96,42 +99,43 @@ pub(crate) struct Shortlist {
 }
 
 pub(crate) struct LocalModel {
+    name: String,
+    settings: LocalSettings,
     pool: Arc<EncoderPool>,
-    index: ProfileIndex,
-    clean_input: bool,
+    index: Arc<ProfileIndex>,
 }
 
 impl LocalModel {
-    /// Loads the encoder, downloading it first if necessary.
+    /// Loads the encoder, downloading it first if necessary. The model shares the cores with the
+    /// `earlier` local models of its chain, and the encoder too if one of them has the same.
     pub(crate) async fn load(
         settings: &LocalSettings,
         vectors: Option<Arc<dyn VectorStore>>,
+        earlier: &[Arc<Self>],
     ) -> Result<Self, ModelError> {
-        let model = settings.model.as_deref().unwrap_or(DEFAULT_MODEL);
-        let source = ModelSource::parse(model).map_err(ModelError::new)?;
-        let files = source.files().await.map_err(ModelError::new)?;
-        let folder = files.folder.clone();
-        let loaded = tokio::task::spawn_blocking(|| EncoderPool::load(files)).await;
-        let pool = loaded.unwrap_or_else(|error| Err(error.to_string()));
-        let pool = pool.map_err(|cause| {
-            ModelError::new(format!(
-                "cannot use the files in {}: {cause}. The local model needs a sentence encoder \
-                 exported to ONNX, such as {DEFAULT_MODEL}",
-                folder.display()
-            ))
-        })?;
+        let (pool, index) = match earlier
+            .iter()
+            .find(|it| it.settings.model == settings.model)
+        {
+            Some(same) => (Arc::clone(&same.pool), Arc::clone(&same.index)),
+            None => {
+                let shared = earlier.first().map(|it| Arc::clone(&it.pool.cores));
+                let pool = load_pool(settings, shared.unwrap_or_else(Cores::all)).await?;
+                (
+                    Arc::clone(&pool),
+                    Arc::new(ProfileIndex::new(pool, vectors)),
+                )
+            }
+        };
         Ok(Self {
-            clean_input: settings.clean_input,
-            ..Self::new(Arc::new(pool), vectors)
-        })
-    }
-
-    fn new(pool: Arc<EncoderPool>, vectors: Option<Arc<dyn VectorStore>>) -> Self {
-        Self {
-            index: ProfileIndex::new(Arc::clone(&pool), vectors),
+            name: match earlier.len() {
+                0 => "local".into(),
+                count => format!("local-{}", count + 1),
+            },
+            settings: settings.clone(),
             pool,
-            clean_input: true,
-        }
+            index,
+        })
     }
 
     /// Makes decisions wait for the encoder however busy it is.
@@ -151,9 +155,10 @@ impl LocalModel {
         if let Some(last) = classifier::last_agent_index(query) {
             ranking.scores[last] = f32::INFINITY;
         }
-        let mut indices = math::top_k(&ranking.scores, count);
+        let mut indices = decision_router_math::top_k(&ranking.scores, count);
         indices.sort_unstable();
-        let warning = "the local encoder cannot read this input, so the shortlist may lack the right agent: remove shortlist, or put a local model with a multilingual encoder first";
+        let warning = "the local encoder cannot read this input, so the shortlist may lack the right \
+            agent: remove shortlist, or put a local model with model = \"multilingual\" first";
         Ok(Shortlist {
             indices,
             warning: (!ranking.is_readable).then_some(warning),
@@ -176,16 +181,35 @@ impl LocalModel {
         task: fn(&Classifier) -> Result<T, ModelError>,
     ) -> Result<T, ModelError> {
         let agents = self.index.for_questions(&query.questions).await?;
-        let (owned, clean) = (query.clone(), self.clean_input);
+        let (owned, clean) = (query.clone(), self.settings.clean_input);
         let job = move |worker: &_| task(&Classifier::new(worker, &owned, &agents, clean)?);
         self.pool.run_decision(query, job).await
     }
 }
 
+async fn load_pool(
+    settings: &LocalSettings,
+    cores: Arc<Cores>,
+) -> Result<Arc<EncoderPool>, ModelError> {
+    let model = settings.model.as_deref().unwrap_or(DEFAULT_MODEL);
+    let source = ModelSource::parse(model).map_err(ModelError::new)?;
+    let files = source.files().await.map_err(ModelError::new)?;
+    let folder = files.folder.clone();
+    let loaded = tokio::task::spawn_blocking(|| EncoderPool::load(files, cores)).await;
+    let pool = loaded.unwrap_or_else(|error| Err(error.to_string()));
+    pool.map(Arc::new).map_err(|cause| {
+        ModelError::new(format!(
+            "cannot use the files in {}: {cause}. The local model needs a sentence encoder \
+             exported to ONNX, such as {DEFAULT_MODEL}",
+            folder.display()
+        ))
+    })
+}
+
 #[async_trait::async_trait]
 impl DecisionModel for LocalModel {
     fn name(&self) -> &str {
-        "local"
+        &self.name
     }
 
     async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {

@@ -7,13 +7,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use decision_router_math::{dot, push_sign_cosines, sign_bits, top_k};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::math::{dot, hamming_distance, sign_bits, top_k};
+use super::features;
 use super::pool::EncoderPool;
 use super::profile::{AgentProfile, ReferenceKind};
 use super::scoring::Scores;
+use super::weights::Weights;
 use crate::decision::{Candidate, ModelError};
 
 /// How many of each agent's nearest neighbours form a candidate pair with it.
@@ -59,6 +61,7 @@ struct OverlapSearch {
     profiles: Vec<Arc<AgentProfile>>,
     /// The sign bits of all the centroids, stored contiguously.
     sign_bits: Vec<u64>,
+    weights: Weights,
 }
 
 /// The indices of two agents, with the lower index first.
@@ -72,7 +75,7 @@ pub(super) async fn find(
     profiles: Vec<Arc<AgentProfile>>,
     limit: usize,
 ) -> Result<Vec<Overlap>, ModelError> {
-    let count = agents.len();
+    let (count, weights) = (agents.len(), pool.encoder.profile.weights);
     let start = move |_: &_| {
         let sign_bits = profiles
             .iter()
@@ -82,6 +85,7 @@ pub(super) async fn find(
             agents,
             profiles,
             sign_bits,
+            weights,
         };
         Ok((search.pairs_sharing_an_example(), Arc::new(search)))
     };
@@ -135,8 +139,9 @@ impl OverlapSearch {
     fn nearest_agents(&self, agent: usize) -> Vec<(AgentPair, f32)> {
         let words = self.sign_bits.len() / self.profiles.len();
         let own = &self.sign_bits[agent * words..][..words];
-        let all = self.sign_bits.chunks_exact(words);
-        let similarities: Vec<f32> = all.map(|it| -(hamming_distance(own, it) as f32)).collect();
+        let dimensions = self.profiles[agent].centroid.len();
+        let mut similarities = Vec::new();
+        push_sign_cosines(&mut similarities, own, &self.sign_bits, dimensions);
         let centroid = |agent: usize| &self.profiles[agent].centroid;
         let with_cosine = |other: usize| {
             let pair = (agent.min(other), agent.max(other));
@@ -206,7 +211,7 @@ impl OverlapSearch {
             let mut rest = profile.references.clone();
             let held_out = rest.remove(reference).embedding;
             let pair = [Arc::new(AgentProfile::new(rest)), Arc::clone(other_profile)];
-            let scores = Scores::compute(&held_out, &pair);
+            let scores = Scores::new(&features::extract(&held_out, &pair), &self.weights);
             let probability = scores.probabilities[1] * scores.match_probability;
             if probability >= MISROUTED_THRESHOLD {
                 misrouted.push((probability, text(example)));

@@ -20,16 +20,33 @@ use super::files::ModelFiles;
 use super::threads::{Slot, Threads, single_thread};
 use crate::decision::{Fault, ModelError, Query};
 
+/// The threads and queues that all the encoders of a chain share.
+pub(super) struct Cores {
+    pub count: usize,
+    backlog: Backlog,
+    decisions: Arc<Threads>,
+    background: Arc<Threads>,
+}
+
+impl Cores {
+    pub(super) fn all() -> Arc<Self> {
+        let count = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Arc::new(Self {
+            count,
+            backlog: Backlog::new(count),
+            decisions: Threads::new(count),
+            background: Threads::new(count),
+        })
+    }
+}
+
 pub(super) struct EncoderPool {
     pub encoder: Encoder,
-    pub size: usize,
+    pub cores: Arc<Cores>,
     /// The number of texts that have been encoded so far.
     pub passes: AtomicU64,
     /// If false, decisions wait for as long as it takes.
     pub sheds_load: AtomicBool,
-    backlog: Backlog,
-    decisions: Arc<Threads>,
-    background: Arc<Threads>,
 }
 
 /// The handle through which a running job uses the encoder.
@@ -41,16 +58,12 @@ pub(super) struct EncoderWorker {
 
 impl EncoderPool {
     /// Blocks while the encoder loads.
-    pub(super) fn load(files: ModelFiles) -> Result<Self, String> {
-        let size = std::thread::available_parallelism().map_or(1, NonZero::get);
+    pub(super) fn load(files: ModelFiles, cores: Arc<Cores>) -> Result<Self, String> {
         Ok(Self {
             encoder: Encoder::load(files, &single_thread())?,
-            size,
+            cores,
             passes: AtomicU64::new(0),
             sheds_load: AtomicBool::new(true),
-            backlog: Backlog::new(size),
-            decisions: Threads::new(size),
-            background: Threads::new(size),
         })
     }
 
@@ -67,26 +80,26 @@ impl EncoderPool {
                 ModelError::of(Fault::Overloaded, message)
             };
             let caller = query.lease.account_id();
-            let waiting = self.backlog.admit(caller, tokens, query.deadline);
+            let waiting = self.cores.backlog.admit(caller, tokens, query.deadline);
             let _waiting = waiting.ok_or_else(overloaded)?;
-            let slot = timeout(MAX_WAIT, self.decisions.slot()).await;
+            let slot = timeout(MAX_WAIT, self.cores.decisions.slot()).await;
             slot.map_err(|_| overloaded())?
         } else {
-            self.decisions.slot().await
+            self.cores.decisions.slot().await
         };
         let started = Instant::now();
         let result = self.run(slot, job).await?;
-        self.backlog.record(tokens, started.elapsed());
+        self.cores.backlog.record(tokens, started.elapsed());
         Ok(result)
     }
 
     /// Runs a job that is not part of a decision. Callers split long work into short jobs, and
-    /// queue at most `size` of them at a time, so that they take turns.
+    /// queue at most one per core at a time, so that they take turns.
     pub(super) async fn run_background<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl FnOnce(&EncoderWorker) -> Result<T, ModelError> + Send + 'static,
     ) -> Result<T, ModelError> {
-        self.run(self.background.slot().await, job).await
+        self.run(self.cores.background.slot().await, job).await
     }
 
     /// If this future is dropped, the job stops before it encodes its next text.

@@ -5,8 +5,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use decision_router_math::{dot, normalized_sum};
+
 use super::embedding::{Embedding, ngrams};
-use super::math::normalized_sum;
 use super::text;
 use crate::decision::Candidate;
 
@@ -61,6 +62,8 @@ pub(super) struct AgentProfile {
     pub centroid: Box<[f32]>,
     /// This is 1 for an agent without examples, and falls towards 0 as their number grows.
     pub sparseness: f32,
+    /// The mean cosine similarity of the references to the centroid. It is 1 if they are all alike.
+    pub focus: f32,
 }
 
 impl AgentProfile {
@@ -76,12 +79,18 @@ impl AgentProfile {
             };
             (&*reference.embedding.vector, weight)
         });
+        let weighted: Vec<_> = weighted.collect();
         let sign_bits = references
             .iter()
             .flat_map(|reference| &reference.embedding.sign_bits);
+        let centroid = normalized_sum(&weighted);
+        let (cosines, weights) = weighted.iter().fold((0.0, 0.0), |sums, (vector, weight)| {
+            (sums.0 + weight * dot(vector, &centroid), sums.1 + weight)
+        });
         Self {
             sign_bits: sign_bits.copied().collect(),
-            centroid: normalized_sum(weighted),
+            centroid,
+            focus: f32::max(cosines / weights, f32::EPSILON),
             sparseness: 1.0 / (references.len() - topics) as f32,
             references,
         }
@@ -139,7 +148,7 @@ mod tests {
     fn the_description_is_every_reference_text_except_the_examples() {
         let examples = vec!["Pay me".into(), "Refund me".into()];
         let texts = reference_texts(&Candidate::new("billing", "Invoices and refunds", examples));
-        let embedding = |text: &str| Embedding::new(text, &[(&[1.0], true)]);
+        let embedding = |text: &str| Embedding::new(text, &[(&[1.0], true)], Default::default());
         let references = texts.iter().map(|(kind, text)| ReferenceText {
             kind: *kind,
             embedding: embedding(text).into(),

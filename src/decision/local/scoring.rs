@@ -1,58 +1,18 @@
 //! Turns the features of one text into scores and probabilities.
-//!
-//! The weights come from logistic regressions that were fitted jointly on public routing tasks with
-//! 3 to 199 agents and 0 to 30 examples each, and then adjusted. docs/models.md describes the
-//! method.
 
-use std::sync::Arc;
+use decision_router_math::{argmax, sigmoid, softmax};
 
-use super::embedding::Embedding;
-use super::features::{self, Features};
-use super::math::{sigmoid, softmax, top_k};
-use super::profile::AgentProfile;
+use super::features::Features;
+use super::weights::{NoneWeights, RelevanceWeights, ScoreWeights, SharpnessWeights, Weights};
 
-/// The weights of an agent's score. The softmax of the scores gives the probabilities of a choice.
-mod score_weight {
-    pub const VOTE: f32 = 4.6;
-    pub const CENTROID: f32 = 7.3;
-    pub const DESCRIPTION: f32 = 4.0;
-    pub const COVERAGE: f32 = 8.2;
-    /// A request resembles an example more than it resembles even an accurate description. Without
-    /// this term, agents with examples would take the traffic of agents without any.
-    pub const SPARSENESS: f32 = 3.2;
-    /// This weight is not fitted. It is large enough for a request that repeats an example to go to
-    /// that example's agent, however different the agent's other examples are.
-    pub const REPEAT: f32 = 8.0;
-    /// At or above this cosine similarity, a text counts as a repeat of a reference text.
-    pub const REPEAT_COSINE: f32 = 0.96;
-}
-
-/// The weights for the log odds that no agent matches, applied to the features of the best agent.
-mod none_weight {
-    pub const INTERCEPT: f32 = 6.3;
-    /// The more agents there are, the better the best one matches by chance.
-    pub const LOG_AGENTS: f32 = 0.47;
-    pub const VOTE: f32 = -2.6;
-    pub const CENTROID: f32 = -11.3;
-    pub const NEAREST: f32 = -9.0;
-    pub const SPARSENESS: f32 = -2.9;
-}
-
-/// The weights for the log odds that an agent should handle a segment.
-mod relevance_weight {
-    pub const INTERCEPT: f32 = -5.4;
-    pub const LOG_AGENTS: f32 = -0.16;
-    pub const SCORE: f32 = 0.15;
-    /// The weight of the agent's score for the whole input, which guards against a clause being
-    /// taken out of context.
-    pub const CONTEXT_SCORE: f32 = 0.17;
-    /// The weight of the square root of the agent's probability in a choice. The root lets a close
-    /// second be relevant too.
-    pub const CHOICE: f32 = 4.6;
-    /// This weight is not fitted. It requires a passing remark in a long message to match better
-    /// than the message's main request.
-    pub const LOG_PRIOR: f32 = 0.5;
-}
+/// This weight is not fitted. It is large enough for a request that repeats an example to go to
+/// that example's agent, however different the agent's other examples are.
+const REPEAT_WEIGHT: f32 = 8.0;
+/// At or above this cosine similarity, a text counts as a repeat of a reference text.
+const REPEAT_COSINE: f32 = 0.96;
+/// This weight is not fitted. It requires a passing remark in a long message to match better than
+/// the message's main request.
+const LOG_PRIOR_WEIGHT: f32 = 0.5;
 
 /// The scores of all the agents for one text.
 #[derive(Debug)]
@@ -66,30 +26,42 @@ pub(super) struct Scores {
 }
 
 impl Scores {
-    pub(super) fn compute(text: &Embedding, agents: &[Arc<AgentProfile>]) -> Self {
-        let features = features::extract(text, agents);
-        let logits: Vec<f32> = features.iter().map(score).collect();
-        let best = top_k(&logits, 1).pop();
+    /// `features` has an entry for each agent.
+    pub(super) fn new(features: &[Features], weights: &Weights) -> Self {
+        let logits: Vec<f32> = features
+            .iter()
+            .map(|it| score(it, &weights.score))
+            .collect();
+        let log_agents = (features.len() as f32).ln();
+        let matches = |best: usize| match_probability(&features[best], log_agents, &weights.none);
         Self {
-            probabilities: softmax(&logits),
-            match_probability: best
-                .map_or(0.0, |best| match_probability(&features[best], agents.len())),
+            probabilities: softmax(&logits, sharpness(features, &weights.sharpness)),
+            match_probability: argmax(&logits).map_or(0.0, matches),
             logits,
         }
     }
 
     /// Returns, for each agent, the probability that it should handle this segment of `context`.
     /// `prior` is the segment's weight divided by the highest weight of any segment.
-    pub(super) fn relevance(&self, context: &Self, prior: f32) -> impl Iterator<Item = f32> {
-        let base = relevance_weight::INTERCEPT
-            + relevance_weight::LOG_AGENTS * (self.logits.len() as f32).ln()
-            + relevance_weight::LOG_PRIOR * prior.ln();
-        (0..self.logits.len()).map(move |agent| {
+    pub(super) fn relevance(
+        &self,
+        features: &[Features],
+        context: &Self,
+        prior: f32,
+        weight: &RelevanceWeights,
+    ) -> impl Iterator<Item = f32> {
+        let base = weight.intercept
+            + weight.log_agents * (self.logits.len() as f32).ln()
+            + LOG_PRIOR_WEIGHT * prior.ln();
+        features.iter().enumerate().map(move |(agent, features)| {
             sigmoid(
-                base + relevance_weight::SCORE * self.logits[agent]
-                    + relevance_weight::CONTEXT_SCORE * context.logits[agent]
-                    + relevance_weight::CHOICE
-                        * (self.probabilities[agent] * self.match_probability).sqrt(),
+                base + weight.score * self.logits[agent]
+                    + weight.context_score * context.logits[agent]
+                    + weight.choice * (self.probabilities[agent] * self.match_probability).sqrt()
+                    + weight.vote * features.vote
+                    + weight.description * features.description
+                    + weight.coverage * features.coverage
+                    + weight.sparseness * features.sparseness,
             )
         })
     }
@@ -105,12 +77,15 @@ impl Scores {
         }
     }
 
-    /// Combines the scores of an input's segments, each paired with its prior weight. A segment
-    /// that matches no agent is treated as background, and gets very little weight.
+    /// Returns the weight of a segment with these scores and this prior weight. A segment that matches
+    /// no agent is treated as background, and gets very little weight.
+    pub(super) fn weight_in_mean(&self, prior: f32) -> f32 {
+        prior * self.match_probability.powi(2) + f32::MIN_POSITIVE
+    }
+
+    /// Combines the scores of an input's segments, each paired with its prior weight.
     pub(super) fn weighted_mean(segments: &[(f32, Self)]) -> Self {
-        let weight_of = |(prior, scores): &(f32, Self)| {
-            prior * scores.match_probability.powi(2) + f32::MIN_POSITIVE
-        };
+        let weight_of = |(prior, scores): &(f32, Self)| scores.weight_in_mean(*prior);
         let total: f32 = segments.iter().map(weight_of).sum();
         let mean = |value: &dyn Fn(&Self) -> f32| -> f32 {
             let terms = segments
@@ -129,24 +104,39 @@ impl Scores {
     }
 }
 
-fn score(features: &Features) -> f32 {
-    let repeat =
-        (features.nearest - score_weight::REPEAT_COSINE) / (1.0 - score_weight::REPEAT_COSINE);
-    score_weight::VOTE * features.vote
-        + score_weight::CENTROID * features.centroid
-        + score_weight::DESCRIPTION * features.description
-        + score_weight::COVERAGE * features.coverage
-        + score_weight::SPARSENESS * features.sparseness
-        + score_weight::REPEAT * repeat.max(0.0)
+pub(super) fn score(features: &Features, weight: &ScoreWeights) -> f32 {
+    let repeat = (features.nearest - REPEAT_COSINE) / (1.0 - REPEAT_COSINE);
+    weight.vote * features.vote
+        + weight.centroid * features.centroid
+        + weight.description * features.description
+        + weight.coverage * features.coverage
+        + weight.sparseness * features.sparseness
+        + REPEAT_WEIGHT * repeat.max(0.0)
 }
 
-fn match_probability(best: &Features, agent_count: usize) -> f32 {
-    let none = none_weight::INTERCEPT
-        + none_weight::LOG_AGENTS * (agent_count as f32).ln()
-        + none_weight::VOTE * best.vote
-        + none_weight::CENTROID * best.centroid
-        + none_weight::NEAREST * best.nearest
-        + none_weight::SPARSENESS * best.sparseness;
+/// Returns the factor by which the scores are multiplied for a choice.
+fn sharpness(features: &[Features], weight: &SharpnessWeights) -> f32 {
+    let log_agents = (features.len() as f32).ln();
+    let sparseness = features.iter().map(|it| it.sparseness).sum::<f32>() / features.len() as f32;
+    let log_factor = weight.log_agents * log_agents
+        + weight.sparseness * sparseness
+        + weight.log_agents_by_sparseness * log_agents * sparseness;
+    log_factor.exp()
+}
+
+fn match_probability(best: &Features, log_agents: f32, weight: &NoneWeights) -> f32 {
+    let none = weight.intercept
+        + weight.log_agents * log_agents
+        + weight.vote * best.vote
+        + weight.centroid * best.centroid
+        + weight.nearest * best.nearest
+        + weight.description * best.description
+        + weight.sparseness * best.sparseness
+        + weight.log_agents_by_sparseness * log_agents * best.sparseness
+        + weight.coverage * best.coverage
+        + weight.relative_centroid * best.centroid / best.focus
+        + weight.focus_by_sparseness * best.focus * best.sparseness
+        + weight.brevity * best.brevity;
     sigmoid(-none)
 }
 
@@ -157,7 +147,7 @@ mod tests {
     fn scores(logits: [f32; 2], match_probability: f32) -> Scores {
         Scores {
             logits: logits.into(),
-            probabilities: softmax(&logits),
+            probabilities: softmax(&logits, 1.0),
             match_probability,
         }
     }

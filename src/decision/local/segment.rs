@@ -1,7 +1,8 @@
 //! Splits an input into the segments to embed: the whole text, and the sentences or clauses that
 //! may contain a request.
 
-use super::math::top_k;
+use decision_router_math::top_k;
+
 use super::text;
 use crate::truncate;
 
@@ -18,8 +19,8 @@ pub(super) const LONG_TEXT_WORDS: usize = 32;
 /// sentences. A few sentences usually describe one problem, and a closing "Can you help?" says
 /// little by itself.
 const VERY_LONG_TEXT_WORDS: usize = 2 * LONG_TEXT_WORDS;
-/// When a text is too long for the encoder's window, this much of each end represents the whole.
-pub(super) const WHOLE_END_BYTES: usize = 256;
+/// About as much text as fits in the encoder's window. A longer text is read by its sentences alone.
+pub(super) const WINDOW_BYTES: usize = 512;
 /// A sentence with more words than this is split into chunks.
 const MAX_SEGMENT_WORDS: usize = 32;
 /// A clause with fewer words than this, such as a greeting, is not a request.
@@ -45,7 +46,7 @@ const REQUEST_PHRASES: [&str; 8] = [
     " d like ",
 ];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Segment {
     pub text: String,
     /// The prior odds that this segment contains the request.
@@ -54,8 +55,12 @@ pub(super) struct Segment {
 
 #[derive(Debug)]
 pub(super) struct Segmentation {
-    /// The segments to embed. The first one is the whole text.
+    /// The text, or its two ends if it does not fit in the window.
+    pub whole: String,
+    /// The segments to embed. The first one is the whole text, unless this is an excerpt.
     pub segments: Vec<Segment>,
+    /// Whether the segments are only parts of the text, with the most likely request first.
+    pub is_excerpt: bool,
     /// Whether the text is so long that its embedding says little about any one segment.
     pub long: bool,
     /// Whether some of the input is not covered by any segment.
@@ -63,14 +68,12 @@ pub(super) struct Segmentation {
 }
 
 impl Segmentation {
-    /// Segments an input that is treated as one request. The result is the whole text and, if that
-    /// is long, its sentences.
+    /// Segments an input that is treated as one request. A long one is split into sentences.
     pub(super) fn for_choice(input: &str) -> Self {
         Self::new(input, false)
     }
 
-    /// Segments an input that may contain several requests. The result is the whole text and its
-    /// clauses.
+    /// Segments an input that may contain several requests. It is split into clauses.
     pub(super) fn for_relevance(input: &str) -> Self {
         Self::new(input, true)
     }
@@ -88,26 +91,28 @@ impl Segmentation {
         let mut parts = assign_weights(parts);
         let is_covered = long
             && parts.len() <= MAX_SEGMENTS
-            && parts
-                .iter()
-                .all(|part| part.text.len() <= 2 * WHOLE_END_BYTES);
-        let partial = !is_covered && truncated.len() > 2 * WHOLE_END_BYTES;
+            && parts.iter().all(|part| part.text.len() <= WINDOW_BYTES);
+        let partial = !is_covered && truncated.len() > WINDOW_BYTES;
         parts = top_segments(parts);
         if long && by_clause {
             parts = top_segments(parts.into_iter().flat_map(split_into_clauses).collect());
         }
-        let whole = Segment {
-            text: truncate::ends(&truncated, 2 * WHOLE_END_BYTES, "\n"),
-            weight: if long && !by_clause {
+        let whole = truncate::ends(&truncated, WINDOW_BYTES, "\n");
+        let is_excerpt = long && truncated.len() > WINDOW_BYTES;
+        if !is_excerpt {
+            let weight = if long && !by_clause {
                 whole_weight(length, &parts)
             } else {
                 WHOLE_WEIGHT
-            },
-        };
-        parts.retain(|part| part.text != whole.text);
-        parts.insert(0, whole);
+            };
+            parts.retain(|part| part.text != whole);
+            let text = whole.clone();
+            parts.insert(0, Segment { text, weight });
+        }
         Self {
+            whole,
             segments: parts,
+            is_excerpt,
             long,
             partial: partial || truncated.len() < full.len(),
         }
@@ -168,7 +173,7 @@ fn split_into_clauses(segment: Segment) -> Vec<Segment> {
     }
 }
 
-/// Keeps the segments with the highest weights, in their original order. Segments nearer to either
+/// Keeps the segments with the highest weights, highest first. Segments nearer to either
 /// end of the text are preferred.
 fn top_segments(segments: Vec<Segment>) -> Vec<Segment> {
     let count = segments.len();
@@ -177,10 +182,8 @@ fn top_segments(segments: Vec<Segment>) -> Vec<Segment> {
         segment.weight * (1.0 - depth / 2.0)
     };
     let ranking_scores: Vec<f32> = segments.iter().enumerate().map(rank).collect();
-    let kept = top_k(&ranking_scores, MAX_SEGMENTS);
-    let numbered = segments.into_iter().enumerate();
-    let segments = numbered.filter(|(index, _)| kept.contains(index));
-    segments.map(|(_, segment)| segment).collect()
+    let kept = top_k(&ranking_scores, MAX_SEGMENTS).into_iter();
+    kept.map(|index| segments[index].clone()).collect()
 }
 
 #[cfg(test)]
@@ -203,7 +206,7 @@ mod tests {
         assert_eq!(texts(&Segmentation::for_choice(text)), [text]);
         assert_eq!(
             texts(&Segmentation::for_relevance(text)),
-            [text, "I was charged twice", "the app crashes"]
+            [text, "the app crashes", "I was charged twice"]
         );
     }
 
@@ -212,7 +215,7 @@ mod tests {
         let filler = "Nothing much happened on that day. ".repeat(50);
         let text = format!("{filler}Where is my refund? {filler}");
         let segmentation = Segmentation::for_choice(&text);
-        assert!(texts(&segmentation).contains(&"Where is my refund?"));
+        assert_eq!(texts(&segmentation)[0], "Where is my refund?");
         assert!(segmentation.partial);
     }
 

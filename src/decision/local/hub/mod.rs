@@ -271,7 +271,7 @@ async fn download(
     }
     let size = checksum.map(|checksum| checksum.bytes);
     let progress = progress_bar(name, size.or(response.content_length()));
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
     while let Some(chunk) = response.chunk().await? {
         bytes.extend_from_slice(&chunk);
         progress.inc(chunk.len() as u64);

@@ -27,6 +27,18 @@ async fn one_line_descriptions_are_enough_in_both_modes() {
 }
 
 #[tokio::test]
+async fn a_complaint_reaches_the_expert_whose_field_it_does_not_name() {
+    let model = model().await;
+    let expert = |field| agent(field, &format!("A {field} expert"), &[]);
+    let agents = ["medical", "legal", "technical"].map(expert).into();
+    for ask in [choice, relevance] {
+        for input in ["I broke my leg", "I broke my leg, what should I do?"] {
+            assert_selects(&model, &ask(&agents, input), &["medical"]).await;
+        }
+    }
+}
+
+#[tokio::test]
 async fn each_part_of_a_request_gets_its_agent() {
     let model = model().await;
     let query = relevance(&help_desk(), "I was charged twice and the app crashes");
@@ -118,7 +130,7 @@ async fn an_input_without_words_gets_a_valid_answer() {
 }
 
 #[tokio::test]
-async fn four_megabytes_take_eight_passes_and_a_warning() {
+async fn four_megabytes_take_seven_passes_and_a_warning() {
     let model = unshared_model(None).await;
     let agents = help_desk();
     model.prepare(&agents).await.unwrap();
@@ -126,8 +138,25 @@ async fn four_megabytes_take_eight_passes_and_a_warning() {
     let input = SMALL_TALK.repeat((4 << 20) / SMALL_TALK.len()) + "Please refund my payment.";
     let query = relevance(&agents, input);
     assert_selects(&model, &query, &["billing"]).await;
-    assert_eq!(take_passes(&model), 8);
+    assert_eq!(take_passes(&model), 7);
     assert_eq!(model.decide(&query).await.unwrap().warnings.len(), 1);
+}
+
+#[tokio::test]
+async fn a_choice_stops_reading_a_long_text_once_it_has_found_a_request() {
+    let model = unshared_model(None).await;
+    let agents = help_desk();
+    model.prepare(&agents).await.unwrap();
+    let story =
+        "We spent the whole of the long weekend at my sister's house by the lake, as we do \
+        every summer. "
+            .repeat(12);
+    take_passes(&model);
+    let query = choice(&agents, format!("{story}Please refund my payment."));
+    assert_selects(&model, &query, &["billing"]).await;
+    assert_eq!(take_passes(&model), 4);
+    assert_selects(&model, &choice(&agents, story), &[]).await;
+    assert_eq!(take_passes(&model), 7);
 }
 
 #[tokio::test]

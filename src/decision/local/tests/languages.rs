@@ -92,3 +92,38 @@ async fn short_english_requests_are_readable_although_the_vocabulary_lacks_their
         assert!(!is_flagged(&answer), "{input}");
     }
 }
+
+/// Returns settings for a copy of the default encoder that has this profile.
+async fn with_profile(folder: &std::path::Path, profile: &str) -> LocalSettings {
+    let files = ModelSource::parse(DEFAULT_MODEL)
+        .unwrap()
+        .files()
+        .await
+        .unwrap();
+    for (name, bytes) in [
+        ("model.onnx", &*files.model.bytes),
+        ("tokenizer.json", &files.tokenizer.bytes),
+        ("profile.toml", profile.as_bytes()),
+    ] {
+        std::fs::write(folder.join(name), bytes).unwrap();
+    }
+    LocalSettings {
+        model: Some(folder.display().to_string()),
+        ..LocalSettings::default()
+    }
+}
+
+#[tokio::test]
+async fn a_second_encoder_has_its_own_profile_and_vectors_and_shares_the_cores() {
+    let first = [Arc::new(model().await)];
+    let folder = tempfile::tempdir().unwrap();
+    let settings = with_profile(folder.path(), "prefix = 'Refund my invoice. '").await;
+    let second = LocalModel::load(&settings, None, &first).await.unwrap();
+    assert!(Arc::ptr_eq(&first[0].pool.cores, &second.pool.cores));
+    assert_ne!(first[0].pool.encoder.id, second.pool.encoder.id);
+
+    let query = choice(&help_desk(), "Who won the 1998 World Cup?");
+    let total = async |model| probabilities(model, &query).await.iter().sum::<f64>();
+    // With a prefix in common, even unrelated texts resemble each other.
+    assert!(total(&first[0]).await < 0.5 && total(&second).await > 0.5);
+}

@@ -73,7 +73,10 @@ async fn a_question_wins_over_the_thread_that_it_quotes() {
     assert_eq!(model.shortlist(&query, 1).await.unwrap().indices, [1]);
 
     let uncleaned = LocalModel {
-        clean_input: false,
+        settings: LocalSettings {
+            clean_input: false,
+            model: None,
+        },
         ..model
     };
     assert_eq!(uncleaned.decide(&query).await.unwrap().ignored, []);

@@ -23,13 +23,22 @@ type Agents = Vec<Arc<Candidate>>;
 async fn model() -> LocalModel {
     static POOL: OnceCell<Arc<EncoderPool>> = OnceCell::const_new();
     let pool = POOL.get_or_init(async || unshared_model(None).await.pool);
-    LocalModel::new(Arc::clone(pool.await), None)
+    with_pool(pool.await, None)
+}
+
+fn with_pool(pool: &Arc<EncoderPool>, store: Option<Arc<dyn VectorStore>>) -> LocalModel {
+    LocalModel {
+        name: "local".into(),
+        settings: LocalSettings::default(),
+        pool: Arc::clone(pool),
+        index: Arc::new(ProfileIndex::new(Arc::clone(pool), store)),
+    }
 }
 
 /// Returns a model with its own encoder, so that a test can count the encoder passes.
 async fn unshared_model(store: Option<Arc<dyn VectorStore>>) -> LocalModel {
     let settings = LocalSettings::default();
-    LocalModel::load(&settings, store).await.unwrap()
+    LocalModel::load(&settings, store, &[]).await.unwrap()
 }
 
 /// Returns the number of encoder passes since the previous call.

@@ -18,7 +18,7 @@ fn occupy(model: &LocalModel) -> Vec<mpsc::Sender<()>> {
         assert!(running.now_or_never().is_none());
         release
     };
-    (0..model.pool.size).map(occupy_one).collect()
+    (0..model.pool.cores.count).map(occupy_one).collect()
 }
 
 /// Queues decisions until one is refused, which must happen without a wait.
@@ -27,7 +27,7 @@ fn fill<'a>(
     query: &'a Query,
 ) -> Vec<BoxFuture<'a, Result<Answer, ModelError>>> {
     let mut waiting = Vec::new();
-    for _ in 0..100 * model.pool.size {
+    for _ in 0..100 * model.pool.cores.count {
         let mut decision = tokio::task::unconstrained(model.decide(query)).boxed();
         if let Some(refused) = (&mut decision).now_or_never() {
             assert_eq!(refused.unwrap_err().fault, Fault::Overloaded);

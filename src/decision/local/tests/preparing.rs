@@ -52,7 +52,7 @@ async fn a_new_example_costs_one_pass_and_takes_effect_immediately() {
 async fn a_restart_encodes_only_what_the_store_lacks_and_decides_the_same() {
     let store = Arc::new(MemoryVectorStore::default());
     let first = unshared_model(Some(store.clone())).await;
-    let restart = || LocalModel::new(Arc::clone(&first.pool), Some(store.clone()));
+    let restart = || with_pool(&first.pool, Some(store.clone()));
     first.prepare(&travel_desk()).await.unwrap();
     let ask = || choice(&travel_desk(), "Is it cold in Rome?");
     let before = probabilities(&first, &ask()).await;
@@ -126,6 +126,7 @@ async fn files_of_another_kind_are_rejected_at_load_time() {
             ..LocalSettings::default()
         },
         None,
+        &[],
     )
     .await
     .err();
