@@ -1,6 +1,5 @@
 """Measures the local model's cost against its targets, and exits with 1 if one is missed."""
 
-import re
 import sys
 import tempfile
 import time
@@ -11,32 +10,10 @@ from typing import Any
 
 from harness import CORES, REQUEST, Router, agents, report, router
 from load import admin, overload
+from speed import against_baseline, speed
 
-REQUEST_TOKENS = 16
-ROUNDS = 300
 LOAD_RUNS = 5
 LOAD_SECONDS = 5
-
-
-def passes_per_choice(measured: Router, folder: Path) -> tuple[float, float]:
-    """Returns the median times of a choice and of a bare encoder pass, in milliseconds.
-
-    The two are measured alternately, so that noise affects both. The bare pass is the ONNX run
-    alone, as logged by a router with two agents.
-    """
-    level = "info,decision_router::decision::local::encoder=trace"
-    with router(Path(tempfile.mkdtemp(dir=folder), "bare.db"), CORES, level) as bare:
-        bare.call("/agents", agents(2))
-        choices = []
-        for _ in range(ROUNDS // 10):
-            choices += [measured.decide() for _ in range(10)]
-            for _ in range(10):
-                bare.decide()
-    # The log is written in the background, so it is complete only after the router has exited.
-    passes = re.findall(r"tokens=(\d+) micros=(\d+)", bare.log.read_text())[-ROUNDS:]
-    if {int(tokens) for tokens, _ in passes} != {REQUEST_TOKENS}:
-        raise RuntimeError(f"the request is not {REQUEST_TOKENS} tokens long")
-    return median(choices), median(int(micros) for _, micros in passes) / 1000
 
 
 def throughput(store: Path, cores: list[int]) -> float:
@@ -81,21 +58,14 @@ def two_cores_over_one(store: Path) -> bool:
     return report(f"{rates}; ratio, from {ratios[0]:.2f} to {ratios[-1]:.2f}", median(ratios), 1.7)
 
 
-def cost(folder: Path) -> bool:
-    store, records, met = folder / "router.db", agents(1500), []
-
-    def choice(measured: Router, size: str, target: float) -> None:
-        whole, bare = passes_per_choice(measured, folder)
-        measure = f"{size}: a choice takes {whole:.2f} ms and a pass {bare:.2f} ms; ratio"
-        met.append(report(measure, whole / bare, high=target))
-
+def scale(folder: Path) -> bool:
+    store, records = folder / "router.db", agents(1500)
     with router(store, CORES) as measured:
         measured.call("/agents", records[:150])
-        choice(measured, "150 agents, 1,500 examples", 1.3)
-    met.append(two_cores_over_one(store))
+    met = [two_cores_over_one(store)]
     with router(store, CORES) as measured:
         import_while_routing(measured, records[150:])
-        choice(measured, "1,500 agents, 15,000 examples", 2.5)
+        met.append(against_baseline(measured, "1,500 agents", 4.0))
         met.append(report("  peak memory in MB", measured.peak_megabytes(), high=250))
     started = time.monotonic()
     with router(store, CORES) as measured:
@@ -108,7 +78,7 @@ def cost(folder: Path) -> bool:
 
 
 def main(names: list[str]) -> bool:
-    measures = {"cost": cost, "overload": overload, "admin": admin}
+    measures = {"speed": speed, "scale": scale, "overload": overload, "admin": admin}
     if unknown := set(names) - set(measures):
         sys.exit(f"unknown measure {min(unknown)}; choose from {', '.join(measures)}")
     met = []
