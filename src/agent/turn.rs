@@ -46,4 +46,10 @@ impl Turn {
             ..Self::new(Role::Assistant, content)
         }
     }
+
+    /// Returns the agent that gave the latest answer, if that answer names one.
+    pub(crate) fn last_agent(history: &[Self]) -> Option<&str> {
+        let answer = history.iter().rfind(|turn| turn.role == Role::Assistant)?;
+        answer.agent.as_deref()
+    }
 }

@@ -34,10 +34,9 @@ impl UncheckedCase {
             let history = self.request.get("history").map_or("[]", |json| json.get());
             let history: Vec<Turn> = serde_json::from_str(history)
                 .map_err(|error| format!("history must be a list of turns: {error}"))?;
-            let last_agent = history.iter().rev().find_map(|turn| turn.agent.as_deref());
             Ok(LabelledCase {
                 input: Content::from_json(input),
-                last_agent: last_agent.and_then(|name| agents.index_of(name)),
+                last_agent: Turn::last_agent(&history).and_then(|name| agents.index_of(name)),
                 history,
                 expected: self.expected,
             })

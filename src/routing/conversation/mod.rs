@@ -114,15 +114,10 @@ impl Conversation {
 
     /// The agent that gave the latest answer, spelled as it is registered.
     pub(super) fn last_agent(&self, candidates: &[Arc<Entry>]) -> Option<String> {
-        let name = self
-            .window
-            .iter()
-            .rfind(|turn| turn.role == Role::Assistant)?
-            .agent
-            .as_ref()?;
+        let name = Turn::last_agent(&self.window)?;
         let key = name_key(name);
         let registered = candidates.iter().find(|entry| entry.key == key);
-        Some(registered.map_or(name, |entry| &entry.spec.name).clone())
+        Some(registered.map_or(name, |entry| &entry.spec.name).into())
     }
 
     /// Whether the agent has a question open, which need not be the latest one.
