@@ -52,7 +52,6 @@ def agents(count: int) -> list[dict[str, Any]]:
 class Router:
     port: int
     pid: int
-    log: Path
 
     def call(self, path: str, body: Any = None) -> Any:
         with closing(HTTPConnection("127.0.0.1", self.port, timeout=900)) as connection:
@@ -74,20 +73,20 @@ class Router:
 
 
 @contextmanager
-def router(store: Path, cores: list[int], log_level: str = "info") -> Iterator[Router]:
+def router(store: Path, cores: list[int]) -> Iterator[Router]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("ROUTER_")}
     env |= {"ROUTER_LISTEN": "127.0.0.1:0", "ROUTER_STORE": f"sqlite://{store}"}
     binary = os.path.abspath(os.environ["DECISION_ROUTER_BIN"])
     command = ["taskset", "-c", ",".join(map(str, cores)), binary, "serve"]
     with tempfile.NamedTemporaryFile(dir=store.parent, delete=False) as file:
         log = Path(file.name)
-        process = subprocess.Popen(command, env=env | {"RUST_LOG": log_level}, stderr=file)
+        process = subprocess.Popen(command, env=env | {"RUST_LOG": "info"}, stderr=file)
         try:
             while not (port := re.search(r"listening on http://[\d.]+:(\d+)", log.read_text())):
                 if process.poll() is not None:
                     raise RuntimeError(log.read_text())
                 time.sleep(0.02)
-            yield Router(int(port[1]), process.pid, log)
+            yield Router(int(port[1]), process.pid)
         finally:
             process.terminate()
             process.wait()
