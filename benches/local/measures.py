@@ -65,7 +65,7 @@ def scale(folder: Path) -> bool:
     met = [two_cores_over_one(store)]
     with router(store, CORES) as measured:
         import_while_routing(measured, records[150:])
-        met.append(against_baseline(measured, "1,500 agents", 4.0))
+        met.append(against_baseline(measured, "1,500 agents", 2.5))
         met.append(report("  peak memory in MB", measured.peak_megabytes(), high=250))
     started = time.monotonic()
     with router(store, CORES) as measured:
