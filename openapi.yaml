@@ -233,8 +233,8 @@ paths:
       - Routing
       summary: List the latest decisions
       description: |-
-        Each replica keeps its own last 1,000 in memory, including the requests that failed and those
-        whose client disconnected.
+        This includes the requests that failed and those whose client disconnected. Each replica keeps
+        its own last 1,000 in memory, unless `decisions.persist` keeps those of all replicas in the store.
       operationId: list_decisions
       parameters:
       - name: limit
@@ -249,6 +249,12 @@ paths:
       - name: agent
         in: query
         description: Lists only the decisions that selected this agent.
+        required: false
+        schema:
+          type: string
+      - name: agent_contains
+        in: query
+        description: Lists only the decisions that selected an agent whose name contains this, in any letter case.
         required: false
         schema:
           type: string
@@ -273,6 +279,50 @@ paths:
           format: double
           maximum: 1
           minimum: 0
+      - name: key
+        in: query
+        description: Lists only the decisions for the key of this name.
+        required: false
+        schema:
+          type: string
+      - name: router
+        in: query
+        description: Lists only the decisions of this named router.
+        required: false
+        schema:
+          type: string
+      - name: conversation_id
+        in: query
+        description: Lists only the decisions of this conversation.
+        required: false
+        schema:
+          type: string
+      - name: request_id
+        in: query
+        description: Lists only the decisions whose reply had this `x-request-id`.
+        required: false
+        schema:
+          type: string
+      - name: since_ms
+        in: query
+        description: Lists only the decisions from this time on, in milliseconds since 1970.
+        required: false
+        schema:
+          type: integer
+          format: int64
+      - name: until_ms
+        in: query
+        description: Lists only the decisions before this time, in milliseconds since 1970.
+        required: false
+        schema:
+          type: integer
+          format: int64
+      - name: cursor
+        in: query
+        description: The `next_cursor` of the previous page.
+        required: false
+        schema:
+          type: string
       responses:
         '200':
           description: The decisions that match every filter
@@ -294,6 +344,348 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /decisions/{id}:
+    get:
+      tags:
+      - Routing
+      summary: Read a decision
+      operationId: read_decision
+      parameters:
+      - name: id
+        in: path
+        description: The `id` of the reply to the request
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The decision
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/LoggedDecision'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /feedback:
+    get:
+      tags:
+      - Learning
+      summary: List the labels
+      operationId: list_labels
+      parameters:
+      - name: limit
+        in: query
+        description: The maximum number of labels on a page.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `next_cursor` of the previous page.
+        required: false
+        schema:
+          type: string
+      - name: source
+        in: query
+        description: Lists only the labels from this source.
+        required: false
+        schema:
+          type: string
+          description: 'Where a label comes from: `feedback`, or the answer of the `model` that the local one learns from.'
+          enum:
+          - feedback
+          - model
+      - name: router
+        in: query
+        description: Lists only the labels of this named router.
+        required: false
+        schema:
+          type: string
+      - name: default_router
+        in: query
+        description: If true, and `router` is not given, lists only the labels of the default router.
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: One page of labels
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/LabelPage'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - Learning
+      summary: Say which agents should get an input
+      description: |-
+        From then on, the same input with no history goes to those agents with any model, and similar
+        inputs move towards them. The label replaces any earlier one for the same input and router.
+      operationId: add_feedback
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewFeedback'
+        required: true
+      responses:
+        '201':
+          description: The label
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SavedFeedback'
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`: no decision has this id'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: '`request_timeout`: the request body arrived too slowly'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: `limits.max_feedback` is reached'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: '`too_large`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - Learning
+      summary: Delete all learned labels
+      description: This applies to every router, and agreement is then measured afresh. Feedback stays.
+      operationId: delete_learned_labels
+      parameters:
+      - name: source
+        in: query
+        description: Must be `model`.
+        required: true
+        schema:
+          type: string
+          pattern: ^model$
+        example: model
+      responses:
+        '204':
+          description: The labels were deleted
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /feedback/{id}:
+    delete:
+      tags:
+      - Learning
+      summary: Delete a label
+      operationId: delete_label
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '204':
+          description: The label was deleted
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /learning:
+    get:
+      tags:
+      - Learning
+      summary: Read the state of learning
+      operationId: read_learning
+      responses:
+        '200':
+          description: The labels and the agreement of each router
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/LearningReport'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -1663,6 +2055,22 @@ components:
           description: |-
             Warnings for the caller, such as a failed model, a setting that had no effect, or a
             truncated input.
+    DecisionFeedback:
+      type: object
+      description: The feedback label for a decision's input and router.
+      required:
+      - id
+      - expected
+      - teach
+      properties:
+        id:
+          type: string
+        expected:
+          type: array
+          items:
+            type: string
+        teach:
+          type: boolean
     DecisionRecord:
       type: object
       description: A summary of one routed request.
@@ -1687,12 +2095,46 @@ components:
           type: integer
           format: int64
           description: When the request ended, in milliseconds since 1970.
-          minimum: 0
+        key:
+          type:
+          - string
+          - 'null'
+          description: The name of the caller's key.
+        request_id:
+          type:
+          - string
+          - 'null'
+          description: The caller's own `x-request-id`, if it sent one.
+        conversation_id:
+          type:
+          - string
+          - 'null'
         input:
           description: What the model decided on, if `server.record_inputs` is on. A long input is truncated.
         input_truncated:
           type: boolean
           description: Whether `input` was truncated.
+        has_history:
+          type: boolean
+          description: Present and true if there were earlier turns.
+        history:
+          type: array
+          items:
+            $ref: '#/components/schemas/Turn'
+          description: The turns that a model is shown, shortened, if `server.record_inputs` is on.
+        agents:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: The candidates, if the request narrowed them to at most 200.
+        agents_omitted:
+          type: boolean
+          description: Present and true if the request narrowed its candidates, but to more than `agents` can list.
+        own_question:
+          type: boolean
+          description: Present and true if the request changed the question's wording.
         router:
           type:
           - string
@@ -1760,11 +2202,19 @@ components:
         decisions:
           type: array
           items:
-            $ref: '#/components/schemas/DecisionRecord'
+            $ref: '#/components/schemas/LoggedDecision'
           description: The decisions, newest first.
+        next_cursor:
+          type:
+          - string
+          - 'null'
+          description: Pass this as `cursor` to get the next page. It is absent on the last page.
         records_inputs:
           type: boolean
           description: Whether `server.record_inputs` is on.
+        persisted:
+          type: boolean
+          description: Present and true if `decisions.persist` is on, so that the list covers every replica.
     FallbackCause:
       type: string
       description: Why a request was sent to the fallback agent.
@@ -1825,6 +2275,152 @@ components:
       - code
       - log
       - negated
+    Label:
+      type: object
+      description: A label. Its `input`, `expected`, `history` and `agents` are a case for `decision-router eval`.
+      required:
+      - id
+      - input
+      - expected
+      - source
+      - teach
+      - time_ms
+      properties:
+        id:
+          type: string
+        input: {}
+        expected:
+          type: array
+          items:
+            type: string
+          description: The agents that should get the input. An empty list means that no agent fits.
+        history:
+          type: array
+          items:
+            $ref: '#/components/schemas/Turn'
+          description: The turns that the model saw before the input.
+        agents:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: The candidates, if the request narrowed them.
+        router:
+          type:
+          - string
+          - 'null'
+        source:
+          $ref: '#/components/schemas/LabelSource'
+        teach:
+          type: boolean
+          description: If false, the label is only a test case.
+        time_ms:
+          type: integer
+          format: int64
+          description: When it was given, in milliseconds since 1970.
+        decision_id:
+          type:
+          - string
+          - 'null'
+        orphaned:
+          type: boolean
+          description: Present and true if an agent that it needs no longer exists, as after a change to the config file.
+    LabelCounts:
+      type: object
+      required:
+      - feedback
+      - model
+      properties:
+        feedback:
+          type: integer
+          minimum: 0
+        model:
+          type: integer
+          minimum: 0
+    LabelPage:
+      type: object
+      required:
+      - labels
+      properties:
+        labels:
+          type: array
+          items:
+            $ref: '#/components/schemas/Label'
+          description: Newest first.
+        next_cursor:
+          type:
+          - string
+          - 'null'
+          description: Pass this as `cursor` to get the next page. It is absent on the last page.
+    LabelSource:
+      type: string
+      description: 'Where a label comes from: `feedback`, or the answer of the `model` that the local one learns from.'
+      enum:
+      - feedback
+      - model
+    LearningPoint:
+      type: object
+      description: The decisions since the previous point.
+      required:
+      - time_ms
+      - decisions
+      - local_share
+      - agreement
+      properties:
+        time_ms:
+          type: integer
+          format: int64
+          description: The time of the last of them, in milliseconds since 1970.
+        decisions:
+          type: integer
+          format: int64
+          minimum: 0
+        local_share:
+          type: number
+          format: double
+        agreement:
+          type:
+          - number
+          - 'null'
+          format: double
+    LearningReport:
+      type: object
+      required:
+      - enabled
+      - model
+      - target_agreement
+      - routers
+      properties:
+        enabled:
+          type: boolean
+          description: Whether a model has `learn` on. Labels are used either way.
+        model:
+          type:
+          - string
+          - 'null'
+          description: The model that learns.
+        target_agreement:
+          type:
+          - number
+          - 'null'
+          format: double
+        routers:
+          type: array
+          items:
+            $ref: '#/components/schemas/RouterReport'
+          description: The default router comes first.
+    LoggedDecision:
+      allOf:
+      - $ref: '#/components/schemas/DecisionRecord'
+        description: These are not parsed, because a later release may have written them.
+      - type: object
+        properties:
+          feedback:
+            oneOf:
+            - $ref: '#/components/schemas/DecisionFeedback'
+            - type: 'null'
+      description: A decision as it was recorded, with the feedback that its input has now.
     Mode:
       type: string
       description: The routing mode, which determines the kind of question that the model is asked.
@@ -1850,6 +2446,44 @@ components:
           description: Requests that the agent should get. Examples that it already has are skipped.
           example:
           - Why is my invoice so high?
+    NewFeedback:
+      type: object
+      description: Which agents should get an input. Give either `decision_id` or `input`.
+      required:
+      - expected
+      properties:
+        decision_id:
+          type:
+          - string
+          - 'null'
+          description: The decision whose input, router, history and candidates the label is for.
+        input:
+          oneOf:
+          - type: string
+            minLength: 1
+          - type: object
+            minProperties: 1
+          description: Text that is not blank, or an object with at least one field.
+        expected:
+          type: array
+          items:
+            type: string
+          description: The names of the agents. An empty list means that no agent fits.
+        router:
+          type:
+          - string
+          - 'null'
+          description: A `[routers.NAME]` of the config file. By default it is the decision's, or else the default router.
+        teach:
+          type:
+          - boolean
+          - 'null'
+          description: If false, the label is kept as a test case, and changes no decision.
+          default: true
+      examples:
+      - input: My parcel never came
+        expected:
+        - billing
     OnError:
       type: string
       description: What happens to the other calls of a request when one call fails.
@@ -2249,6 +2883,7 @@ components:
       - direct
       - continuation
       - fallback
+      - feedback
     ReplyFile:
       allOf:
       - $ref: '#/components/schemas/FileSource'
@@ -2425,6 +3060,74 @@ components:
       - input: I was charged twice and the app crashes
         activation_threshold: 0.5
         tool_execution_mode: SEQUENTIAL
+    RouterReport:
+      type: object
+      required:
+      - router
+      - labels
+      - local_share
+      - agreement
+      - sample_size
+      - threshold
+      - history
+      properties:
+        router:
+          type:
+          - string
+          - 'null'
+          description: Null for the default router.
+        labels:
+          $ref: '#/components/schemas/LabelCounts'
+        local_share:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: |-
+            The share of about the last 1,000 decisions that the local model made alone.
+
+            Dry runs, feedback, failures and requests with their own candidates or question do not count.
+        agreement:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: How often the next model agrees with the local answers that reach `threshold`, or with all of them while that is null.
+        sample_size:
+          type: integer
+          format: int64
+          description: The number of comparisons that `agreement` is worth. Older ones count less.
+          minimum: 0
+        threshold:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: The confidence from which the local model answers alone. While it is null, the next model is always asked.
+        history:
+          type: array
+          items:
+            $ref: '#/components/schemas/LearningPoint'
+          description: Up to 200 points from the last 30 days, oldest first.
+    SavedFeedback:
+      allOf:
+      - $ref: '#/components/schemas/Label'
+      - type: object
+        required:
+        - in_effect
+        properties:
+          in_effect:
+            type: boolean
+            description: |-
+              Whether the same input with no history now goes to exactly the expected agents.
+
+              For "no agent fits" on a decision with narrowed candidates, this is about those candidates.
+          warnings:
+            type: array
+            items:
+              type: string
+            description: The ways in which the label does less than it says.
+      description: A label that has just been saved, and what it does.
     ServerSentEvent:
       type: object
       description: One event of a stream.

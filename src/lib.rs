@@ -60,6 +60,7 @@ mod dispatch;
 mod eval;
 mod frontends;
 mod json;
+mod learning;
 mod limits;
 mod outbound;
 mod registry;

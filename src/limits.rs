@@ -18,6 +18,7 @@ pub(crate) struct Limits {
     pub max_in_flight_per_agent: usize,
     pub max_agents: usize,
     pub max_examples: usize,
+    pub max_feedback: usize,
     pub max_example_bytes: usize,
     pub max_question_bytes: usize,
     pub max_description_bytes: usize,
@@ -39,6 +40,7 @@ impl Default for Limits {
             max_in_flight_per_agent: 1024,
             max_agents: 10_000,
             max_examples: 100_000,
+            max_feedback: 50_000,
             // This is roughly the 512 tokens that a sentence encoder reads.
             max_example_bytes: 2 * KIB,
             max_question_bytes: 2 * KIB,
@@ -75,6 +77,7 @@ impl Limits {
             ),
             ("max_agents", &mut limits.max_agents),
             ("max_examples", &mut limits.max_examples),
+            ("max_feedback", &mut limits.max_feedback),
             ("max_example_bytes", &mut limits.max_example_bytes),
             ("max_question_bytes", &mut limits.max_question_bytes),
             ("max_description_bytes", &mut limits.max_description_bytes),

@@ -6,6 +6,7 @@ mod client;
 mod demo;
 mod eval;
 mod failure;
+mod feedback;
 mod fit;
 mod health;
 mod log_queue;
@@ -70,6 +71,9 @@ enum Command {
     /// List, add, remove, import and export a running router's agents
     #[command(after_help = agents::EXAMPLES)]
     Agents(agents::AgentsArgs),
+    /// Export a running router's labels as cases for eval
+    #[command(after_help = feedback::EXAMPLES)]
+    Feedback(feedback::FeedbackArgs),
     /// Evaluate and tune routing on labelled cases, without calling any agent
     #[command(after_help = eval::EXAMPLES)]
     Eval(eval::EvalArgs),
@@ -113,6 +117,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Demo(args) => demo::run(args),
         Command::Route(args) => block_on(route::run(args)),
         Command::Agents(args) => block_on(agents::run(args)),
+        Command::Feedback(args) => block_on(feedback::run(args)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);

@@ -6,6 +6,7 @@ use super::Config;
 use crate::decision::local::VectorStore;
 use crate::decision::{Chain, ModelError, ModelSettings};
 use crate::dispatch::Executor;
+use crate::learning::LabelError;
 use crate::outbound::{AgentClient, describe};
 use crate::registry::{Entry, Registry, RegistryError, RegistrySettings, StoredVectors};
 use crate::routing::Router;
@@ -19,6 +20,8 @@ pub(crate) enum StartError {
     Model(#[from] ModelError),
     #[error("cannot load the agents: {0}")]
     Agents(#[from] RegistryError),
+    #[error("cannot load the labels: {0}")]
+    Labels(#[from] LabelError),
     #[error("cannot set up the HTTP client: {0}")]
     Client(String),
     #[error("cannot start server.worker_threads: {0}")]
@@ -121,6 +124,7 @@ impl Config {
                 .transpose()?
                 .unwrap_or_default(),
             conversations: None,
+            learning: None,
         })
     }
 }

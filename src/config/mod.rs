@@ -2,6 +2,7 @@
 //! Lower-level modules define their own settings, which this module combines.
 
 mod assemble;
+mod decisions;
 mod expand;
 mod file;
 mod flags;
@@ -13,6 +14,7 @@ mod tests;
 use std::collections::HashSet;
 
 pub(crate) use assemble::StartError;
+pub(crate) use decisions::DecisionLogSettings;
 pub(crate) use flags::{AccessFlags, Overrides, RoutingFlags};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
@@ -40,6 +42,7 @@ pub(crate) struct Config {
     pub breaker: BreakerSettings,
     pub limits: Limits,
     pub conversations: ConversationSettings,
+    pub decisions: DecisionLogSettings,
     pub routing: RoutingSettings,
     pub routers: IndexMap<String, RoutingSettings>,
     /// Empty if no model is configured, in which case the local model is used.
@@ -143,10 +146,14 @@ impl Config {
         let cache = fields.section("cache", CacheSettings::read);
         let breaker = fields.section("breaker", BreakerSettings::read);
         let conversations = fields.section("conversations", ConversationSettings::read);
+        let decisions = fields.section("decisions", DecisionLogSettings::read);
         let tls_files = fields.section("tls", TlsSettings::read);
         let models = fields
             .each("models", ModelSettings::read)
             .unwrap_or_default();
+        if fields.is_clean("models") {
+            fields.part("", ModelSettings::check_order(&models));
+        }
         Some(Self {
             server: server?,
             keys,
@@ -155,6 +162,7 @@ impl Config {
             breaker: breaker?,
             limits,
             conversations: conversations?,
+            decisions: decisions?,
             routing,
             routers,
             models,

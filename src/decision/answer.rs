@@ -9,6 +9,10 @@ use utoipa::ToSchema;
 use super::{Ask, Questions};
 use crate::outbound::Retry;
 
+/// How far a doubt of 1 lowers the log odds of an answer's confidence. Where one model was unsure, the
+/// other is less likely to agree with it.
+const DOUBT_WEIGHT: f64 = 4.0;
+
 /// The answer to one yes/no question.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -206,6 +210,9 @@ pub struct Answer {
     pub(crate) ignored: Vec<Ignored>,
     /// Whether the model could not read the input, whatever its probabilities are.
     pub(crate) is_guess: bool,
+    /// From 0 to 1: what the labels say against the answer beyond its probabilities, such as that their
+    /// source was unsure of similar inputs.
+    pub(crate) doubt: f64,
 }
 
 impl Answer {
@@ -244,10 +251,13 @@ impl Answer {
 
     /// The value that is compared with `accept_above`.
     pub(crate) fn confidence(&self) -> f64 {
+        let confidence = self.verdict.confidence();
         if self.is_guess {
             0.0
+        } else if self.doubt > 0.0 {
+            confidence / (confidence + (1.0 - confidence) * (DOUBT_WEIGHT * self.doubt).exp())
         } else {
-            self.verdict.confidence()
+            confidence
         }
     }
 
@@ -259,6 +269,7 @@ impl Answer {
             warnings: Vec::new(),
             ignored: Vec::new(),
             is_guess: false,
+            doubt: 0.0,
         }
     }
 }

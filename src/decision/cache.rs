@@ -166,7 +166,7 @@ fn key(stage_index: usize, query: &Query) -> CacheKey {
     digest.chain_update(query.input.as_str()).finalize().into()
 }
 
-/// A hash of the questions' wording and of the candidates' revisions.
+/// A hash of the questions' wording, the candidates' revisions and the corrections.
 struct Fingerprint(CacheKey);
 
 impl Fingerprint {
@@ -182,6 +182,7 @@ impl Fingerprint {
         for candidate in &questions.candidates {
             digest.update(candidate.revision.to_le_bytes());
         }
+        digest.update(json::raw(&questions.corrections).get());
         Self(digest.finalize().into())
     }
 }

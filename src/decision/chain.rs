@@ -40,6 +40,8 @@ pub(crate) struct StageAnswer {
     pub answer: Answer,
     /// Whether the answer came from the cache, or from an identical request's call.
     pub cached: bool,
+    /// Whether the answer needed no later model.
+    pub is_confident: bool,
 }
 
 impl ChainResult {
@@ -58,14 +60,6 @@ impl ChainResult {
                 total += usage;
                 total
             })
-    }
-}
-
-impl StageAnswer {
-    /// Whether the answer reaches its model's `accept_above`.
-    pub(crate) fn is_confident(&self) -> bool {
-        let threshold = self.stage.accept_above;
-        threshold.is_none_or(|threshold| self.answer.confidence() >= threshold.get())
     }
 }
 
@@ -135,6 +129,7 @@ impl Chain {
             };
             stages.extend(stage.map(|stage| Stage {
                 accept_above: model.accept_above,
+                learning: model.learning,
                 ..stage
             }));
         }
@@ -156,6 +151,15 @@ impl Chain {
 
     pub(crate) fn encoder(&self) -> Option<&LocalModel> {
         self.encoders.first().map(|encoder| &**encoder)
+    }
+
+    pub(crate) fn encoders(&self) -> &[Arc<LocalModel>] {
+        &self.encoders
+    }
+
+    /// The index of the stage that learns from the later ones.
+    pub(crate) fn learner(&self) -> Option<usize> {
+        self.stages.iter().position(|it| it.learning.is_some())
     }
 
     /// For a caller that limits its own concurrency, and needs every answer more than a quick one.
@@ -180,10 +184,16 @@ impl Chain {
     }
 
     /// Asks the models in order until one is confident, or the query's deadline passes.
-    pub(crate) async fn decide(&self, mut query: Query, allowance: Allowance) -> ChainResult {
+    /// `first` is the index of the first model to ask.
+    pub(crate) async fn decide(
+        &self,
+        first: usize,
+        mut query: Query,
+        allowance: Allowance,
+    ) -> ChainResult {
         let mut answers = Vec::with_capacity(1);
         let mut failures = Vec::new();
-        for (index, stage) in self.stages.iter().enumerate() {
+        for (index, stage) in self.stages.iter().enumerate().skip(first) {
             let failure = |error| Failure {
                 model: stage.model.name().to_owned(),
                 error,
@@ -195,14 +205,14 @@ impl Chain {
             query.terms = Terms::new(allowance, has_alternative && !allowance.waits_for_models);
             match timeout_at(query.deadline, self.ask(index, &query)).await {
                 Ok(Ok((answer, cached))) => {
-                    let answer = StageAnswer {
+                    let is_confident = stage.accepts(&answer, allowance.learned_threshold);
+                    answers.push(StageAnswer {
                         stage: Arc::clone(stage),
                         answer,
                         cached,
-                    };
-                    let confident = answer.is_confident();
-                    answers.push(answer);
-                    if confident {
+                        is_confident,
+                    });
+                    if is_confident {
                         break;
                     }
                 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::time::Instant;
 
+use super::Corrections;
 use super::terms::Terms;
 use crate::agent::{Content, Turn};
 use crate::outbound::{Lease, Trace};
@@ -83,6 +84,7 @@ pub struct Questions {
     pub candidates: Vec<Arc<Candidate>>,
     /// The question to answer about the candidates.
     pub ask: Ask,
+    pub(crate) corrections: Corrections,
     /// Data that models derived from these questions, such as their serialised form.
     pub(crate) memo: Memo,
 }
@@ -93,6 +95,7 @@ impl Questions {
         Self {
             candidates,
             ask,
+            corrections: Corrections::default(),
             memo: Memo::default(),
         }
     }
@@ -106,7 +109,10 @@ impl Questions {
             Ask::Relevance(questions) => Ask::Relevance(pick(questions, indices)),
             choice => choice.clone(),
         };
-        Self::new(pick(&self.candidates, indices), ask)
+        Self {
+            corrections: self.corrections.subset(indices),
+            ..Self::new(pick(&self.candidates, indices), ask)
+        }
     }
 }
 
@@ -124,6 +130,8 @@ pub struct Query {
     pub deadline: Instant,
     /// The candidates, and the questions to answer about them.
     pub questions: Arc<Questions>,
+    /// What each encoder has derived from the router's labels, keyed by its index in the chain.
+    pub(crate) labels: Option<Arc<Memo>>,
     pub(crate) lease: Lease,
     /// Whether `questions` were built for this request alone, so that what a model derives from
     /// them is charged to `lease`.
@@ -141,6 +149,7 @@ impl Query {
             last_agent: None,
             deadline,
             questions,
+            labels: None,
             lease: Lease::default(),
             has_own_questions: false,
             terms: Terms::default(),
@@ -170,7 +179,18 @@ impl Memo {
         owner: u64,
         derive: impl FnOnce() -> T,
     ) -> Arc<T> {
-        self.get(owner).unwrap_or_else(|| {
+        self.get_current_or(owner, |_| true, derive)
+    }
+
+    /// Like [`Self::get_or`], but replaces a cached value that is out of date.
+    pub(crate) fn get_current_or<T: Any + Send + Sync>(
+        &self,
+        owner: u64,
+        is_current: impl FnOnce(&T) -> bool,
+        derive: impl FnOnce() -> T,
+    ) -> Arc<T> {
+        let cached = self.get::<T>(owner).filter(|value| is_current(value));
+        cached.unwrap_or_else(|| {
             let value = Arc::new(derive());
             let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             values.retain(|(id, other)| *id != owner || !other.is::<T>());

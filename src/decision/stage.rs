@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::local::{LocalModel, Shortlist};
-use super::{Answer, DecisionModel, Fault, ModelApi, ModelError, Query, span};
+use super::{Answer, DecisionModel, Fault, LearningSettings, ModelApi, ModelError, Query, span};
 use crate::agent::Threshold;
 use crate::outbound::{Breaker, BreakerState, Permit, Retry};
 
@@ -22,6 +22,7 @@ pub(crate) struct Stage {
     pub model: Arc<dyn DecisionModel>,
     pub api: ModelApi,
     pub accept_above: Option<Threshold>,
+    pub learning: Option<LearningSettings>,
     /// The encoder that preselects the candidates, and how many it selects.
     pub shortlist: Option<(Arc<LocalModel>, usize)>,
     /// Only a remote model has a breaker, and only its answers are cached.
@@ -48,11 +49,20 @@ impl Stage {
             model,
             api: ModelApi::IN_PROCESS,
             accept_above: None,
+            learning: None,
             shortlist: None,
             breaker: None,
             paused_until: Mutex::default(),
             counts: StageCounters::default(),
         }
+    }
+
+    /// Whether an answer is accepted without asking the next model. A model that learns also needs
+    /// to have a `learned_threshold`, and to reach it.
+    pub(super) fn accepts(&self, answer: &Answer, learned_threshold: Option<f64>) -> bool {
+        let reaches = |threshold: f64| answer.confidence() >= threshold;
+        self.accept_above.is_none_or(|it| reaches(it.get()))
+            && (self.learning.is_none() || learned_threshold.is_some_and(reaches))
     }
 
     pub(super) fn breaker_is_open(&self) -> bool {

@@ -21,6 +21,8 @@ pub(crate) struct Allowance {
     pub has_fallback: bool,
     /// Whether to wait for each model as if there were nothing to hand over to.
     pub waits_for_models: bool,
+    /// The confidence from which a model that learns may answer alone, if there is one yet.
+    pub learned_threshold: Option<f64>,
 }
 
 /// The terms of one model's call. Clones share the call's state.

@@ -11,8 +11,6 @@ use crate::decision::local::fit::LabelledCase;
 use crate::json;
 use crate::routing::{Request, RouteRequest, Router};
 
-/// The fields of a case that are passed on as the body of a `POST /route`.
-const REQUEST_FIELDS: [&str; 3] = ["input", "decision_input", "history"];
 /// An agent's name cannot contain any of these characters, so each can separate names in a cell.
 const NAME_SEPARATORS: [char; 7] = [',', ';', '|', '\n', '\t', '+', '&'];
 
@@ -126,7 +124,7 @@ pub(super) fn read(
     let cases = file.collect_results(records.into_iter().map(|(line, fields)| {
         let unchecked = fields.and_then(|mut request| {
             let expected = parse_expected(request.shift_remove("expected").as_deref(), agents)?;
-            let others = request.extract_if(.., |name, _| !REQUEST_FIELDS.contains(&&**name));
+            let others = request.extract_if(.., |name, json| !is_request_field(name, json));
             let other_fields: CaseFields = others.collect();
             ignored.extend(other_fields.keys().cloned());
             Ok(UncheckedCase {
@@ -142,6 +140,13 @@ pub(super) fn read(
         return Err(file.error("holds no cases"));
     }
     Ok((cases, ignored))
+}
+
+/// Whether a field of a case is passed on in the body of a `POST /route`. Only a JSON list narrows the
+/// candidates, so a spreadsheet may use a column named `agents` for something else.
+fn is_request_field(name: &str, json: &RawValue) -> bool {
+    matches!(name, "input" | "decision_input" | "history")
+        || (name == "agents" && json.get().starts_with('['))
 }
 
 fn row_to_fields(cells: IndexMap<String, String>) -> Result<CaseFields, String> {

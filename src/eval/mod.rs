@@ -205,5 +205,6 @@ impl Evaluation {
 }
 
 fn is_default_local(model: &ModelSettings) -> bool {
-    matches!(&model.kind, ModelKind::Local(local) if *local == LocalSettings::default())
+    model.learning.is_none()
+        && matches!(&model.kind, ModelKind::Local(local) if *local == LocalSettings::default())
 }

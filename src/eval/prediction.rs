@@ -179,6 +179,10 @@ impl Evaluation {
         let attempt = async |(index, case): (usize, &Case)| {
             let mut request = case.request.clone();
             request.settings = router.settings.clone();
+            request
+                .settings
+                .agents
+                .clone_from(&case.request.settings.agents);
             // Otherwise one rate limit would keep most of the cases from the model under test.
             request.waits_for_models = true;
             let own = Arc::clone(router);

@@ -194,6 +194,7 @@ impl Evaluation {
             limits: self.router.limits,
             executor: Default::default(),
             conversations: None,
+            learning: None,
         })
     }
 }

@@ -41,6 +41,12 @@ impl Snapshot {
         self.agents.get(&name_key(name))
     }
 
+    /// Returns the names of the agents with these keys, or the key itself where there is no agent.
+    pub(crate) fn names(&self, keys: &[String]) -> Vec<String> {
+        let name = |key| self.agents.get(key).map_or(key, |entry| &entry.spec.name);
+        keys.iter().map(name).cloned().collect()
+    }
+
     /// Returns the error message for an unknown name, which suggests a similar name if there is
     /// one.
     pub(crate) fn not_found_message(&self, name: &str) -> String {

@@ -138,6 +138,7 @@ impl RouterBuilder {
             limits,
             executor: self.executor,
             conversations: None,
+            learning: None,
         })
     }
 }

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use indexmap::IndexMap;
 
+use super::planner::CandidateKeys;
 use super::{Request, RouteError, RoutingSettings, planner};
-use crate::decision::Questions;
+use crate::decision::{Chain, Questions};
 use crate::json::Invalid;
+use crate::learning::{Feedback, RouterAgents, stable_hash};
 use crate::outbound::Lease;
 use crate::registry::{Entry, Snapshot};
 
@@ -19,13 +21,16 @@ const BYTES_PER_NUMBER: usize = 96;
 
 pub(super) struct Candidates {
     /// In the order of the `agents` setting if that is set, and otherwise of registration.
-    pub agents: Vec<Arc<Entry>>,
+    pub agents: Arc<[Arc<Entry>]>,
     pub questions: Arc<Questions>,
     pub fallback: Option<Arc<Entry>>,
     /// Whether the request named one agent, which is then the only candidate.
     pub direct: bool,
     pub warnings: Vec<String>,
     name_bytes: usize,
+    /// The feedback that the questions reflect.
+    feedback: Weak<Feedback>,
+    router_agents: OnceLock<Arc<RouterAgents>>,
 }
 
 /// The candidates, before the questions about them are rendered.
@@ -37,11 +42,12 @@ struct Filtered {
 }
 
 impl Candidates {
-    /// Requests that use their router's questions share one value for each snapshot, so that
+    /// Requests that use their router's questions share one value until the agents or the feedback change, so that
     /// models prepare those questions only once. Any other request is charged for its own.
     pub(super) fn of(
         snapshot: &Snapshot,
         request: &Request,
+        feedback: Option<&Arc<Feedback>>,
         wording_is_read: bool,
         lease: &Lease,
     ) -> Result<Arc<Self>, RouteError> {
@@ -59,7 +65,11 @@ impl Candidates {
             if !lease.take(filtered.questions_bytes(settings, wording_is_read)) {
                 return Err(RouteError::out_of_memory("the request's own questions"));
             }
-            Ok(Arc::new(filtered.with_questions(settings, wording_is_read)))
+            Ok(Arc::new(filtered.with_questions(
+                settings,
+                feedback,
+                wording_is_read,
+            )))
         };
         if let Some(name) = &request.agent {
             let agent = enabled_agent(snapshot, name)
@@ -74,16 +84,58 @@ impl Candidates {
                 warnings,
             });
         }
-        if request.has_own_questions {
+        if request.has_own_questions() {
             return own(Filtered::by(settings, snapshot));
         }
         let mut key = DefaultHasher::new();
         request.router.hash(&mut key);
         settings.activation_threshold.is_some().hash(&mut key);
         settings.min_probability.is_some().hash(&mut key);
-        Ok(snapshot.memo.get_or(key.finish(), || {
-            Filtered::by(settings, snapshot).with_questions(settings, wording_is_read)
+        let is_current =
+            |it: &Self| feedback.is_none_or(|now| it.feedback.as_ptr() == Arc::as_ptr(now));
+        Ok(snapshot.memo.get_current_or(key.finish(), is_current, || {
+            Filtered::by(settings, snapshot).with_questions(settings, feedback, wording_is_read)
         }))
+    }
+
+    /// Returns a router's candidates, for a caller that asks no model about them.
+    pub(super) fn of_settings(snapshot: &Snapshot, settings: &RoutingSettings) -> Self {
+        Filtered::by(settings, snapshot).with_questions(settings, None, false)
+    }
+
+    pub(super) fn keys(&self) -> CandidateKeys<'_> {
+        CandidateKeys {
+            agents: self.agents.iter().map(|entry| &entry.key).collect(),
+            fallback: self.fallback.as_ref().map(|entry| &entry.key),
+        }
+    }
+
+    /// Describes a router's own candidates to the learner.
+    pub(super) fn router_agents(
+        &self,
+        router: &str,
+        settings: &RoutingSettings,
+        snapshot: &Arc<Snapshot>,
+        chain: &Chain,
+    ) -> &Arc<RouterAgents> {
+        self.router_agents.get_or_init(|| {
+            let agents = self.agents.iter().map(|entry| &entry.spec);
+            let agents = agents.map(|it| (&it.name, &it.description, it.activation_threshold));
+            let template = settings.relevance_question_template.pieces("", "");
+            let wording = template.chain([settings.choice_question.as_str()]);
+            let models = chain.stages().iter().map(|stage| stage.model.name());
+            let encoders = chain.encoders().iter().map(|it| it.label_encoder());
+            Arc::new(RouterAgents {
+                router: router.to_owned(),
+                candidates: self.questions.candidates.clone(),
+                fingerprint: stable_hash(&(
+                    Vec::from_iter(agents),
+                    Vec::from_iter(wording.chain(models)),
+                    Vec::from_iter(encoders),
+                )),
+                snapshot: Arc::downgrade(snapshot),
+            })
+        })
     }
 
     /// The memory that a decision among these candidates takes. It has a probability for each, and
@@ -142,16 +194,26 @@ impl Filtered {
         bytes
     }
 
-    fn with_questions(self, settings: &RoutingSettings, wording_is_read: bool) -> Candidates {
+    fn with_questions(
+        self,
+        settings: &RoutingSettings,
+        feedback: Option<&Arc<Feedback>>,
+        wording_is_read: bool,
+    ) -> Candidates {
         let candidates = self.agents.iter().map(|entry| Arc::clone(&entry.candidate));
-        let questions = planner::questions(candidates.collect(), settings, wording_is_read);
+        let mut questions = planner::questions(candidates.collect(), settings, wording_is_read);
+        if let Some(feedback) = feedback {
+            questions.corrections = feedback.corrections(&questions.candidates);
+        }
         Candidates {
             questions: Arc::new(questions),
             name_bytes: self.agents.iter().map(|entry| entry.spec.name.len()).sum(),
-            agents: self.agents,
+            agents: self.agents.into(),
             fallback: self.fallback,
             direct: self.direct,
             warnings: self.warnings,
+            feedback: feedback.map(Arc::downgrade).unwrap_or_default(),
+            router_agents: OnceLock::new(),
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Decides which agents get a request. The request may name one, a conversation may continue with
-//! one, a model may choose, or the fallback agent may take it.
+//! one, feedback may name some, a model may choose, or the fallback agent may take it.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use tracing::Instrument;
 use tracing::field::Empty;
 
 use super::conversation::{Conversation, OpenQuestion};
+use super::learn::{Lesson, LessonSetup};
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
 use crate::agent::name_key;
 use crate::decision::{
@@ -15,11 +16,15 @@ use crate::decision::{
 };
 use crate::dispatch::{FallbackCause, millis};
 use crate::json::Invalid;
+use crate::learning::RouterLabels;
 use crate::registry::Entry;
 
 /// Everything that a decision depends on.
 pub(super) struct Decider<'a> {
     pub chain: &'a Chain,
+    pub labels: Option<&'a RouterLabels>,
+    /// Set if a model learns, and the request has its router's own questions.
+    pub lesson_setup: Option<LessonSetup<'a>>,
     pub request: &'a Request,
     pub context: &'a RequestContext,
     pub candidates: &'a Candidates,
@@ -79,7 +84,10 @@ impl<'a> Decider<'a> {
         let is_waiting = !question.agents.is_empty();
         let has_threshold = request.settings.activation_threshold.is_some()
             || request.settings.min_probability.is_some();
-        match candidates.agents.as_slice() {
+        if !is_waiting && let Some(selected) = self.follow_feedback(decision) {
+            return Ok(selected);
+        }
+        match &*candidates.agents {
             [named] if candidates.direct => {
                 decision.reason = Reason::Direct;
                 Ok(vec![named])
@@ -97,6 +105,24 @@ impl<'a> Decider<'a> {
             }
             _ => self.ask_models(question, decision).await,
         }
+    }
+
+    /// Selects the agents that feedback gave for the same input, if it has no history.
+    fn follow_feedback(&self, decision: &mut Decision) -> Option<Vec<&'a Entry>> {
+        let candidates = self.candidates;
+        if candidates.direct || candidates.agents.is_empty() || !self.conversation.window.is_empty()
+        {
+            return None;
+        }
+        let label = self.labels?.feedback.get(self.request.model_input())?;
+        let indices = planner::labelled(label, &candidates.keys(), &self.request.settings)?;
+        decision.reason = Reason::Feedback;
+        if indices.is_empty() {
+            let fallback = self.fall_back(FallbackCause::NoMatch, decision);
+            return Some(fallback.unwrap_or_default());
+        }
+        let agents = indices.into_iter();
+        agents.map(|index| self.all_agents().nth(index)).collect()
     }
 
     /// The candidates and the fallback agent.
@@ -139,13 +165,20 @@ impl<'a> Decider<'a> {
         let agents = &self.candidates.agents;
         let is_waiting = !question.agents.is_empty();
         let query = self.query(&question);
+        let setup = self.lesson_setup.as_ref();
+        let setup = setup.filter(|_| !query.has_own_questions);
+        let lesson = setup.and_then(|setup| Lesson::new(setup, request, &query).map(Box::new));
         let allowance = Allowance {
             timeout: request.settings.timeout(),
             is_longest_timeout: request.has_full_timeout,
             has_fallback: self.candidates.fallback.is_some() || is_waiting,
             waits_for_models: request.waits_for_models,
+            learned_threshold: lesson.as_ref().and_then(|lesson| lesson.threshold()),
         };
-        let result = self.chain.decide(query, allowance).await;
+        let result = self.chain.decide(0, query, allowance).await;
+        if let Some(lesson) = lesson.filter(|_| !request.dry_run) {
+            lesson.finish(&result, allowance);
+        }
         self.report_failures(&result.failures, decision);
 
         // A low-confidence answer is useless if the later models left no time to call an agent.
@@ -191,10 +224,10 @@ impl<'a> Decider<'a> {
             Ask::Choice {
                 question,
                 allow_none: false,
-            } if open.expects_answer => Arc::new(Questions::new(
-                questions.candidates.clone(),
-                Ask::choice(question, true),
-            )),
+            } if open.expects_answer => Arc::new(Questions {
+                corrections: questions.corrections.clone(),
+                ..Questions::new(questions.candidates.clone(), Ask::choice(question, true))
+            }),
             _ => Arc::clone(questions),
         };
         let input = self.request.model_input().clone();
@@ -211,11 +244,12 @@ impl<'a> Decider<'a> {
                 ),
             };
         Query {
-            has_own_questions: self.request.has_own_questions
+            has_own_questions: self.request.has_own_questions()
                 || !Arc::ptr_eq(&questions, &self.candidates.questions),
             trace: self.context.trace.clone(),
             history,
             last_agent,
+            labels: self.labels.map(|it| Arc::clone(&it.groups)),
             lease: self.context.lease.clone(),
             ..Query::new(input, questions, self.context.deadline)
         }
@@ -267,9 +301,13 @@ impl<'a> Decider<'a> {
         }
         let model = accepted.stage.model.name();
         decision.warnings.extend(answer.warnings.iter().cloned());
-        if !accepted.is_confident() {
+        if !accepted.is_confident {
+            let threshold = match accepted.stage.learning {
+                Some(_) => "the confidence at which it may answer alone",
+                None => "its accept_above",
+            };
             decision.warnings.push(format!(
-                "the answer of {model} is below its accept_above, and is used because no later model answered"
+                "the answer of {model} is below {threshold}, and is used because no later model answered"
             ));
         }
         decision.warnings.extend(selection.warnings);

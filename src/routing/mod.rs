@@ -7,6 +7,8 @@ mod chat;
 mod context;
 mod conversation;
 mod decide;
+mod labels;
+mod learn;
 mod outcome;
 pub(crate) mod planner;
 mod request;
@@ -26,16 +28,19 @@ pub(crate) use conversation::{
 };
 use decide::Decider;
 use indexmap::IndexMap;
+use learn::LessonSetup;
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
 pub(crate) use request::Request;
 pub use request::RouteRequest;
 pub(crate) use settings::{RoutingOverrides, RoutingSettings};
 pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
+use crate::agent::Turn;
 use crate::decision::Chain;
 use crate::dispatch::{AgentResult, Executor};
+use crate::learning::Learning;
 use crate::limits::Limits;
-use crate::registry::Registry;
+use crate::registry::{Entry, Registry};
 
 /// Sends each request to the agents that a decision model selects for it.
 ///
@@ -49,12 +54,17 @@ pub struct Router {
     pub(crate) limits: Limits,
     pub(crate) executor: Executor,
     pub(crate) conversations: Option<Conversations>,
+    pub(crate) learning: Option<Arc<Learning>>,
 }
 
 /// How far a request has got. The caller of [`Router::run`] owns this, so it can still tell what
 /// happened after it has dropped the future.
 #[derive(Default)]
 pub(crate) struct Progress {
+    /// The earlier turns that a model is shown.
+    pub history: Vec<Turn>,
+    /// The candidates, if they are not the router's own.
+    pub own_candidates: Option<Arc<[Arc<Entry>]>>,
     pub decision: Option<Decision>,
     /// One for each selected agent, once the calls have begun.
     pub results: Vec<AgentResult>,
@@ -90,7 +100,19 @@ impl Router {
     ) -> Result<Outcome, RouteError> {
         let snapshot = self.registry.snapshot();
         let wording_is_read = self.chain.reads_questions();
-        let candidates = Candidates::of(&snapshot, request, wording_is_read, &context.lease)?;
+        let router = request.router_name();
+        let labels = self.learning.as_ref().and_then(|it| it.labels(router));
+        let feedback = labels.as_ref().map(|labels| &labels.feedback);
+        let candidates = Candidates::of(
+            &snapshot,
+            request,
+            feedback,
+            wording_is_read,
+            &context.lease,
+        )?;
+        if request.has_own_candidates && !candidates.direct {
+            progress.own_candidates = Some(Arc::clone(&candidates.agents));
+        }
         let chat = request.chat.as_ref();
         let chat_bytes = chat.map_or(0, |chat| chat.forwarded.bytes());
         if !context
@@ -101,8 +123,25 @@ impl Router {
         }
         let conversation =
             Conversation::load(self.conversations.as_ref(), request, context).await?;
+        progress.history.clone_from(&conversation.window);
+        let is_usual = !request.has_own_questions() && !candidates.direct;
+        let learning = (self.learning.as_ref()).filter(|it| it.settings.is_some() && is_usual);
+        let lesson_setup = learning.map(|learning| {
+            let settings = self.settings_of(request.router.as_deref());
+            let router_settings = settings.unwrap_or(&self.settings);
+            LessonSetup {
+                learning,
+                chain: &self.chain,
+                agents: candidates.router_agents(router, router_settings, &snapshot, &self.chain),
+                entries: &candidates.agents,
+                router_settings,
+                labels: labels.as_deref(),
+            }
+        });
         let decider = Decider {
             chain: &self.chain,
+            labels: labels.as_deref(),
+            lesson_setup,
             request,
             context,
             candidates: &candidates,

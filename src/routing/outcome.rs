@@ -95,6 +95,8 @@ pub enum Reason {
     Continuation,
     /// The request went to the fallback agent.
     Fallback,
+    /// Feedback on the same input named them.
+    Feedback,
 }
 
 impl Reason {
@@ -105,6 +107,7 @@ impl Reason {
             Self::Direct => "direct",
             Self::Continuation => "continuation",
             Self::Fallback => "fallback",
+            Self::Feedback => "feedback",
         }
     }
 }

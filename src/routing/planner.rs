@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::RoutingSettings;
 use crate::agent::Threshold;
 use crate::decision::{Ask, Candidate, Choice, Questions, Relevance, Verdict};
+use crate::learning::Label;
 
 /// While an agent waits for the answer to its question, another agent needs this probability to
 /// get the request instead.
@@ -95,6 +96,46 @@ fn choose(choice: &Choice, settings: &RoutingSettings) -> Selection {
         _ => {}
     }
     selection
+}
+
+/// The name keys of the agents that a request can go to.
+pub(super) struct CandidateKeys<'a> {
+    pub agents: Vec<&'a String>,
+    pub fallback: Option<&'a String>,
+}
+
+/// Returns the indices of the agents that a feedback label selects, or `None` if the label does not
+/// apply. The fallback agent's index is the one after the last candidate's.
+pub(super) fn labelled(
+    label: &Label,
+    keys: &CandidateKeys,
+    settings: &RoutingSettings,
+) -> Option<Vec<usize>> {
+    if !label.teach {
+        return None;
+    }
+    if label.rejects(keys.agents.iter().copied()) {
+        return Some(Vec::new());
+    }
+    let max = settings
+        .activation_threshold
+        .map_or(1, |_| settings.max_agents);
+    let index_of = |key| keys.agents.iter().position(|&it| it == key);
+    let mut indices = Vec::from_iter(label.agents.iter().filter_map(index_of).take(max));
+    indices.sort_unstable();
+    if indices.is_empty() && label.agents.contains(keys.fallback?) {
+        indices.push(keys.agents.len());
+    }
+    (!indices.is_empty()).then_some(indices)
+}
+
+/// Whether a selection is the model's own view. It is not if the model chose an agent that missed
+/// `min_probability`, or refused a question.
+pub(super) fn is_definite(verdict: &Verdict, selected: &[usize]) -> bool {
+    match verdict {
+        Verdict::Choice(choice) => choice.chosen == selected.first().copied(),
+        Verdict::Relevance(answers) => !answers.contains(&Relevance::Refused),
+    }
 }
 
 /// Returns the known probabilities, each with its candidate's index.

@@ -195,9 +195,10 @@ pub(crate) struct Request {
     pub settings: RoutingSettings,
     /// Whether the request itself lists the candidates.
     pub(super) lists_agents: bool,
-    /// Whether its candidates, or the wording that a model reads, differ from those of its router's
-    /// other requests.
-    pub(super) has_own_questions: bool,
+    /// Whether its candidates differ from its router's.
+    pub(super) has_own_candidates: bool,
+    /// Whether the wording that a model reads differs from its router's.
+    pub(crate) has_own_wording: bool,
     /// Whether its timeout is the longest that any caller can have. If not, a model or an agent
     /// that misses the deadline may still be healthy.
     pub(super) has_full_timeout: bool,
@@ -209,6 +210,16 @@ impl Request {
     /// What the model decides on.
     pub(crate) fn model_input(&self) -> &Content {
         self.decision_input.as_ref().unwrap_or(&self.input)
+    }
+
+    /// The name of its router, which is empty for the default one.
+    pub(crate) fn router_name(&self) -> &str {
+        self.router.as_deref().unwrap_or_default()
+    }
+
+    /// Whether its questions differ from those of its router's other requests.
+    pub(super) fn has_own_questions(&self) -> bool {
+        self.has_own_candidates || self.has_own_wording
     }
 
     /// The number of items in all of its lists, each of which takes memory beyond its text.
@@ -262,8 +273,8 @@ impl Router {
             stream: request.stream,
             router: request.router,
             lists_agents,
-            has_own_questions: !settings.has_same_candidates(base)
-                || (self.chain.reads_questions() && !settings.has_same_wording(base)),
+            has_own_candidates: !settings.has_same_candidates(base),
+            has_own_wording: self.chain.reads_questions() && !settings.has_same_wording(base),
             has_full_timeout: settings.timeout() >= self.longest_timeout(),
             waits_for_models: false,
             settings,
@@ -275,8 +286,14 @@ impl Router {
         named.fold(self.settings.timeout(), Duration::max)
     }
 
+    /// Each router's name and settings, starting with the default router, whose name is empty.
+    pub(super) fn all_settings(&self) -> impl Iterator<Item = (&str, &RoutingSettings)> {
+        let named = self.routers.iter().map(|(name, it)| (name.as_str(), it));
+        std::iter::once(("", &self.settings)).chain(named)
+    }
+
     /// The settings of a named router, or the default ones.
-    fn settings_of(&self, router: Option<&str>) -> Result<&RoutingSettings, String> {
+    pub(crate) fn settings_of(&self, router: Option<&str>) -> Result<&RoutingSettings, String> {
         let Some(name) = router else {
             return Ok(&self.settings);
         };

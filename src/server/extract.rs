@@ -19,6 +19,12 @@ fn bearer_key(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
 }
 
+fn log_key(parts: &Parts, name: &Arc<str>) {
+    if let Some(log) = parts.extensions.get::<Arc<RequestLog>>() {
+        log.set_key(name);
+    }
+}
+
 fn context_fields(
     headers: &HeaderMap,
     service: &Service,
@@ -44,7 +50,9 @@ impl<S: FrontEndState> FromRequestParts<S> for Principal {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
         let principal = state.service().authenticate(bearer_key(&parts.headers));
-        Ok(principal.map_err(HttpError::from)?)
+        let principal = principal.map_err(HttpError::from)?;
+        log_key(parts, principal.name());
+        Ok(principal)
     }
 }
 
@@ -56,6 +64,7 @@ impl<S: FrontEndState> FromRequestParts<S> for Admin {
             .service()
             .authenticate_admin(bearer_key(&parts.headers));
         let admin = admin.map_err(HttpError::from)?;
+        log_key(parts, admin.name());
         parts.extensions.insert(admin.clone());
         Ok(admin)
     }
@@ -87,6 +96,7 @@ impl Incoming {
         let (mut parts, body) = request.into_parts();
         let principal = service.authenticate(bearer_key(&parts.headers))?;
         let log: Arc<RequestLog> = parts.extensions.remove().ok_or(ServiceError::Internal)?;
+        log.set_key(principal.name());
         let trace = Trace::continuing(&parts.headers, log.request_id.clone());
         let JsonBody { json, admission } =
             JsonBody::read(body, principal.allowance(), service.limits()).await?;
@@ -97,6 +107,7 @@ impl Incoming {
             trace,
             principal,
             admission,
+            selected: Arc::clone(&log.selected),
         };
         Ok(Self {
             json,

@@ -16,7 +16,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use crate::dispatch::millis;
 use crate::outbound::REQUEST_ID;
 use crate::routing::new_request_id;
-use crate::service::{ErrorCode, Service};
+use crate::service::{ErrorCode, SelectedAgents, Service};
 use crate::{json, truncate};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -37,6 +37,9 @@ pub(crate) struct RequestLog {
     pub(super) request_id: HeaderValue,
     pub(super) started: Instant,
     pub(super) span: Span,
+    pub(super) selected: Arc<SelectedAgents>,
+    /// The name of the caller's key.
+    key: OnceLock<Arc<str>>,
     service: Arc<Service>,
     method: Method,
     route: Arc<str>,
@@ -57,6 +60,8 @@ impl RequestLog {
             request_id: request_id.unwrap_or(HeaderValue::from_static("-")),
             started,
             span: Span::none(),
+            selected: Arc::default(),
+            key: OnceLock::new(),
             service: Arc::clone(service),
             method: request.method().clone(),
             route: route_label(request),
@@ -70,6 +75,12 @@ impl RequestLog {
 
     pub(super) fn is_probe(&self) -> bool {
         matches!(&*self.route, "/healthz" | "/readyz")
+    }
+
+    pub(super) fn set_key(&self, name: &Arc<str>) {
+        if !name.is_empty() {
+            self.key.get_or_init(|| Arc::clone(name));
+        }
     }
 
     /// Sets how the request ended. If this is never called, its client disconnected.
@@ -104,6 +115,8 @@ impl Drop for RequestLog {
                 route = &*self.route,
                 status,
                 code = code(),
+                key = self.key.get().map(|name| &**name),
+                agents = self.selected.take(),
                 duration_ms = millis(elapsed),
                 "{}",
                 if status == CLIENT_CLOSED_REQUEST { "the client hung up" } else { "answered" }

@@ -44,7 +44,12 @@ impl Service {
         _: &Admin,
         edit: Edit,
     ) -> Result<WriteResult, ServiceError> {
-        Ok(self.router.registry.write(edit).await?)
+        let written = self.router.registry.write(edit).await?;
+        if written.entries.is_empty() {
+            // A deleted agent's labels went with it. If this fails, the next poll finds that out.
+            self.learning.catch_up().await.ok();
+        }
+        Ok(written)
     }
 
     /// Returns and logs a warning if the agent's timeout can never be reached.

@@ -29,11 +29,19 @@ impl Principal {
 
 /// Proof that the caller may use the admin operations.
 #[derive(Clone)]
-pub(crate) struct Admin(Allowance);
+pub(crate) struct Admin {
+    name: Arc<str>,
+    allowance: Allowance,
+}
 
 impl Admin {
+    /// The name of the caller's key, which is empty on a server without keys.
+    pub(crate) fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
     pub(crate) fn allowance(&self) -> &Allowance {
-        &self.0
+        &self.allowance
     }
 }
 
@@ -98,7 +106,10 @@ impl Keys {
         let caller = self.identify(key)?;
         let allowance = caller.admin.clone().ok_or(ServiceError::NotAdmin)?;
         caller.count_request()?;
-        Ok(Admin(allowance))
+        Ok(Admin {
+            name: Arc::clone(&caller.name),
+            allowance,
+        })
     }
 
     fn identify(&self, key: Option<&str>) -> Result<&Arc<Caller>, ServiceError> {

@@ -1,210 +1,199 @@
-//! The most recent decisions, which each replica keeps in its own memory.
+//! The decision log. A request only appends its record to a bounded queue. Without `persist`, that
+//! queue is the whole log. With it, a background task moves the records to the store in batches.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
+use std::time::Duration;
 
-use serde::{Serialize, Serializer};
-use utoipa::ToSchema;
-use utoipa::openapi::schema::{ObjectBuilder, OneOfBuilder, Schema, Type};
-use utoipa::openapi::{Ref, RefOr};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::ErrorCode;
-use super::ending::{EndedRequest, Ending, UNDECIDED};
-use crate::agent::{Content, name_key};
-use crate::dispatch::FallbackCause;
-use crate::routing::{Decision, Mode, Reason};
-use crate::truncate;
+use super::decision_record::DecisionRecord;
+use crate::config::DecisionLogSettings;
+use crate::store::{Cursor, DecisionFilter, Page, Store, StoreError, now_millis};
 
-/// With the two limits below, this keeps the log to a few megabytes.
-const MAX_RECORDS: usize = 1000;
-/// With thousands of agents, all but the first few probabilities are near zero.
-const MAX_PROBABILITIES: usize = 10;
-const MAX_INPUT_BYTES: usize = 2048;
+/// The most records that are kept without `persist`, which take a few megabytes.
+const MAX_IN_MEMORY: usize = 1000;
+/// This holds about ten seconds of records at 2,000 requests a second.
+const MAX_QUEUED_BYTES: usize = 16 << 20;
+const MAX_BATCH: usize = 500;
+/// On a full disk, the log gives up this fraction of its records at a time.
+const FULL_DISK_DIVISOR: usize = 4;
+const WRITE_INTERVAL: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// Counting the records reads the whole index, so it is not done after every batch.
+const PRUNE_INTERVAL: Duration = Duration::from_secs(1);
+const IDLE_PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+/// How long a read, or the shutdown, waits for the queue to be written.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+struct Queue {
+    /// Oldest first.
+    records: VecDeque<Arc<DecisionRecord>>,
+    bytes: usize,
+}
+
+impl Queue {
+    fn remove_oldest(&mut self, count: usize) {
+        self.bytes -= self
+            .records
+            .drain(..count)
+            .map(|it| it.bytes())
+            .sum::<usize>();
+    }
+}
 
 pub(super) struct DecisionLog {
-    /// Newest first.
-    records: Mutex<VecDeque<Arc<DecisionRecord>>>,
-    record_inputs: bool,
-}
-
-/// A summary of one routed request.
-#[derive(Serialize, ToSchema)]
-pub(crate) struct DecisionRecord {
-    /// The `id` of the reply.
-    id: String,
-    /// When the request ended, in milliseconds since 1970.
-    time_ms: u64,
-    /// What the model decided on, if `server.record_inputs` is on. A long input is truncated.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<serde_json::Value>)]
-    input: Option<Content>,
-    /// Whether `input` was truncated.
-    input_truncated: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    router: Option<String>,
-    dry_run: bool,
-    mode: Mode,
-    #[serde(serialize_with = "reason_or_undecided")]
-    #[schema(required, schema_with = reason_schema)]
-    reason: Option<Reason>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    fallback_cause: Option<FallbackCause>,
-    #[schema(required)]
-    model: Option<String>,
-    /// The time spent on deciding.
-    duration_ms: f64,
-    selected: Vec<String>,
-    /// The selected agents that gave no output.
-    failed: Vec<String>,
-    /// The ten highest probabilities, highest first.
-    #[serde(serialize_with = "as_map")]
-    #[schema(value_type = indexmap::IndexMap<String, f64>)]
-    probabilities: Vec<(String, f64)>,
-    /// The lowest probability among the selected agents, or the highest of all if the model selected none.
-    #[schema(required)]
-    probability: Option<f64>,
-    /// The code of the error that the caller got, if the request failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<ErrorCode>,
-    /// Present and true if the client disconnected before the request ended.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    abandoned: bool,
-}
-
-fn as_map<S: Serializer>(pairs: &[(String, f64)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().map(|(name, p)| (name, p)))
-}
-
-fn reason_or_undecided<S: Serializer>(
-    reason: &Option<Reason>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(reason.map_or(UNDECIDED, Reason::name))
-}
-
-fn reason_schema() -> impl Into<RefOr<Schema>> {
-    let undecided = ObjectBuilder::new()
-        .schema_type(Type::String)
-        .enum_values(Some([UNDECIDED]));
-    OneOfBuilder::new()
-        .item(Ref::from_schema_name("Reason"))
-        .item(undecided)
-        .description(Some(
-            "Why the agents were selected, or `undecided` if the request ended without a decision.",
-        ))
-}
-
-/// Selects records. Each condition that is `None` matches every record.
-pub(crate) struct DecisionFilter {
-    pub limit: usize,
-    pub agent: Option<String>,
-    pub fallback: Option<bool>,
-    pub no_match: Option<bool>,
-    pub below: Option<f64>,
+    pub settings: DecisionLogSettings,
+    store: Arc<Store>,
+    queue: Mutex<Queue>,
+    /// Only the holder of this lock removes records that have been written.
+    writing: tokio::sync::Mutex<()>,
+    /// Whether records have been stored since the background task last looked.
+    has_grown: AtomicBool,
+    /// The records that were lost because the queue was full.
+    pub dropped: AtomicU64,
 }
 
 impl DecisionLog {
-    pub(super) fn new(record_inputs: bool) -> Self {
+    pub(super) fn new(settings: DecisionLogSettings, store: Arc<Store>) -> Self {
         Self {
-            records: Mutex::default(),
-            record_inputs,
+            settings,
+            store,
+            queue: Mutex::default(),
+            writing: Default::default(),
+            has_grown: AtomicBool::new(false),
+            dropped: AtomicU64::new(0),
         }
     }
 
-    pub(super) fn record(&self, ended: &EndedRequest) {
-        let record = Arc::new(DecisionRecord::new(ended, self.record_inputs));
-        let mut records = self.lock();
-        records.truncate(MAX_RECORDS - 1);
-        records.push_front(record);
+    pub(super) fn add(&self, record: DecisionRecord) {
+        let (bytes, record) = (record.bytes(), Arc::new(record));
+        let mut queue = self.queue();
+        if self.settings.persist && queue.bytes + bytes > MAX_QUEUED_BYTES {
+            self.dropped.fetch_add(1, Relaxed);
+            return;
+        }
+        let capacity = MAX_IN_MEMORY.min(self.settings.max_records);
+        if !self.settings.persist && queue.records.len() == capacity {
+            queue.remove_oldest(1);
+        }
+        queue.records.push_back(record);
+        queue.bytes += bytes;
     }
 
-    pub(super) fn list(&self, filter: &DecisionFilter) -> Vec<Arc<DecisionRecord>> {
-        let agent = filter.agent.as_deref().map(name_key);
+    /// Returns the records that match the filter as JSON, newest first.
+    pub(super) async fn list(
+        &self,
+        mut filter: DecisionFilter,
+    ) -> Result<Page<String>, StoreError> {
+        filter.since_ms = filter.since_ms.max(self.oldest_ms());
+        if self.settings.persist {
+            self.flush().await;
+            return self.store.decisions(&filter).await;
+        }
         // Filtering a copy keeps the lock, which every request takes, short.
-        let all = self.lock().clone();
-        let matching = all.into_iter().filter(|record| {
-            let selected = |key: &String| record.selected.iter().any(|name| name_key(name) == *key);
-            let is_fallback = record.reason == Some(Reason::Fallback);
-            agent.as_ref().is_none_or(selected)
-                && filter.fallback.is_none_or(|wanted| wanted == is_fallback)
-                && filter
-                    .no_match
-                    .is_none_or(|wanted| wanted == record.is_no_match())
-                && filter
-                    .below
-                    .is_none_or(|below| record.probability.is_some_and(|p| p < below))
+        let mut records = Vec::from(self.queue().records.clone());
+        records.retain(|record| filter.matches(&record.columns()));
+        records.sort_by(|a, b| (b.time_ms, &b.id).cmp(&(a.time_ms, &a.id)));
+        let page = Page::new(records, filter.limit, |record| Cursor {
+            time_ms: record.time_ms,
+            id: record.id.clone(),
         });
-        matching.take(filter.limit).collect()
+        Ok(page.filter_map(|record| Some(record.to_json())))
     }
 
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Arc<DecisionRecord>>> {
-        self.records.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Returns one record as JSON.
+    pub(super) async fn get(&self, id: &str) -> Result<Option<String>, StoreError> {
+        let oldest_ms = self.oldest_ms();
+        let is_wanted = |it: &&Arc<DecisionRecord>| it.id == id && it.time_ms >= oldest_ms;
+        let queued = self.queue().records.iter().rfind(is_wanted).cloned();
+        if queued.is_some() || !self.settings.persist {
+            return Ok(queued.map(|record| record.to_json()));
+        }
+        if let Some(record) = self.store.decision(id, oldest_ms).await? {
+            return Ok(Some(record));
+        }
+        // It may still be in another replica's queue.
+        sleep(3 * WRITE_INTERVAL).await;
+        self.store.decision(id, oldest_ms).await
     }
-}
 
-impl DecisionRecord {
-    fn new(ended: &EndedRequest, with_input: bool) -> Self {
-        let EndedRequest {
-            request, decision, ..
-        } = *ended;
-        let input = request.model_input();
-        let input_truncated = with_input && input.as_str().len() > MAX_INPUT_BYTES;
-        let probabilities = decision.map(top_probabilities).unwrap_or_default();
-        let lowest_selected = decision.and_then(|decision| {
-            let selected = decision.selected.iter();
-            let known = selected.filter_map(|name| decision.probabilities.get(name).copied());
-            known.reduce(f64::min)
-        });
-        let without_output = ended.all_results().filter(|result| result.reply.is_none());
-        Self {
-            id: ended.context.id.clone(),
-            time_ms: SystemTime::UNIX_EPOCH
-                .elapsed()
-                .map_or(0, |since| since.as_millis() as u64),
-            input: if input_truncated {
-                Some(truncate::head(input.as_str(), MAX_INPUT_BYTES).into())
-            } else {
-                with_input.then(|| input.clone())
-            },
-            input_truncated,
-            router: request.router.clone(),
-            dry_run: request.dry_run,
-            mode: Mode::of(&request.settings),
-            reason: decision.map(|decision| decision.reason),
-            fallback_cause: decision.and_then(|decision| decision.fallback_cause),
-            model: decision.and_then(|decision| decision.model.clone()),
-            duration_ms: ended.decision_ms,
-            selected: decision
-                .map(|decision| decision.selected.clone())
-                .unwrap_or_default(),
-            failed: without_output.map(|result| result.agent.clone()).collect(),
-            probability: lowest_selected.or(probabilities.first().map(|(_, p)| *p)),
-            probabilities,
-            error: match ended.ending {
-                Ending::Failed(code) => Some(code),
-                Ending::Answered | Ending::Abandoned => None,
-            },
-            abandoned: ended.ending == Ending::Abandoned,
+    /// Writes and prunes until the future is dropped. Records that were stored earlier are pruned even
+    /// if `persist` is now off.
+    pub(super) async fn run(self: Arc<Self>) {
+        let idle_interval = IDLE_PRUNE_INTERVAL.min(self.settings.ttl);
+        let mut next_prune = Instant::now();
+        let mut max_records = self.settings.max_records;
+        loop {
+            if Instant::now() >= next_prune {
+                if let Err(error) = self
+                    .store
+                    .prune_decisions(self.oldest_ms(), max_records)
+                    .await
+                {
+                    tracing::debug!(%error, "old decisions are left for the next time");
+                }
+                next_prune = Instant::now() + idle_interval;
+            }
+            if !self.settings.persist {
+                sleep(idle_interval).await;
+                continue;
+            }
+            sleep(WRITE_INTERVAL).await;
+            // The store itself reports that its writes fail.
+            if let Err(error) = self.write().await {
+                if error.is_disk_full()
+                    && let Some(lower) = self.limit_for_full_disk().await
+                {
+                    max_records = max_records.min(lower);
+                    next_prune = Instant::now();
+                    tracing::warn!(
+                        max_records,
+                        "the disk is full, so fewer decisions are kept until the next start"
+                    );
+                }
+                sleep(RETRY_INTERVAL).await;
+            }
+            if self.has_grown.swap(false, Relaxed) {
+                next_prune = next_prune.min(Instant::now() + PRUNE_INTERVAL);
+            }
         }
     }
 
-    /// Whether a model answered, and selected no agent.
-    fn is_no_match(&self) -> bool {
-        (self.reason.is_some() && self.selected.is_empty())
-            || self.fallback_cause == Some(FallbackCause::NoMatch)
+    /// Returns a lower limit on the records, if the store has filled its disk. Without one, the log
+    /// would take all the space that evicting conversations frees.
+    async fn limit_for_full_disk(&self) -> Option<usize> {
+        self.store.reusable_bytes().await.ok()??;
+        let count = self.store.decision_count().await.ok()?;
+        (count > MAX_IN_MEMORY).then_some((count - count / FULL_DISK_DIVISOR).max(MAX_IN_MEMORY))
     }
-}
 
-fn top_probabilities(decision: &Decision) -> Vec<(String, f64)> {
-    let mut ranked: Vec<(&String, &f64)> = decision.probabilities.iter().collect();
-    if ranked.len() > MAX_PROBABILITIES {
-        ranked.select_nth_unstable_by(MAX_PROBABILITIES, |a, b| b.1.total_cmp(a.1));
-        ranked.truncate(MAX_PROBABILITIES);
+    /// Writes the queued records, unless that takes too long. Returns whether it did.
+    pub(super) async fn flush(&self) -> bool {
+        !self.settings.persist || matches!(timeout(FLUSH_TIMEOUT, self.write()).await, Ok(Ok(())))
     }
-    ranked.sort_by(|a, b| b.1.total_cmp(a.1));
-    ranked
-        .into_iter()
-        .map(|(name, p)| (name.clone(), *p))
-        .collect()
+
+    /// Writes the records that are queued now. They stay in the queue until they are stored.
+    async fn write(&self) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        let records = Vec::from(self.queue().records.clone());
+        for batch in records.chunks(MAX_BATCH) {
+            let rows = batch.iter().map(|it| (it.columns(), it.to_json()));
+            self.store.save_decisions(&Vec::from_iter(rows)).await?;
+            self.queue().remove_oldest(batch.len());
+            self.has_grown.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn oldest_ms(&self) -> i64 {
+        now_millis() - self.settings.ttl.as_millis() as i64
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

@@ -1,8 +1,10 @@
 //! How a routed request ended, in the form that the metrics and the decision log take.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use super::ErrorCode;
 use crate::dispatch::AgentResult;
-use crate::routing::{Decision, Request, RequestContext};
+use crate::routing::{Decision, Progress, Request, RequestContext};
 
 /// The `reason` that the metrics and the decision log give a request that ended with no decision.
 pub(super) const UNDECIDED: &str = "undecided";
@@ -20,6 +22,7 @@ pub(super) enum Ending {
 pub(super) struct EndedRequest<'a> {
     pub request: &'a Request,
     pub context: &'a RequestContext,
+    pub progress: &'a Progress,
     pub ending: Ending,
     /// `None` if the request ended before a decision was made.
     pub decision: Option<&'a Decision>,
@@ -33,5 +36,30 @@ impl EndedRequest<'_> {
     pub(super) fn all_results(&self) -> impl Iterator<Item = &AgentResult> {
         let replaced = self.decision.into_iter().flat_map(|it| &it.unavailable);
         replaced.chain(self.results)
+    }
+}
+
+/// The agents that a request selected, which the service passes back for the request's log line.
+#[derive(Default)]
+pub(crate) struct SelectedAgents(Mutex<Option<String>>);
+
+impl SelectedAgents {
+    pub(super) fn set(&self, decision: &Decision) {
+        *self.lock() = Some(decision.selected.join(","));
+    }
+
+    /// Like [`Self::set`], but keeps a later decision that is already there.
+    pub(super) fn set_once(&self, decision: &Decision) {
+        self.lock()
+            .get_or_insert_with(|| decision.selected.join(","));
+    }
+
+    /// Returns the names, separated by commas, or `None` if there was no decision.
+    pub(crate) fn take(&self) -> Option<String> {
+        self.lock().take()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::json::Invalid;
+use crate::learning::LabelError;
 use crate::registry::RegistryError;
 use crate::routing::RouteError;
 use crate::store::StoreError;
@@ -138,6 +139,16 @@ impl From<RegistryError> for ServiceError {
             RegistryError::Precondition(message) => Self::PreconditionFailed(message),
             RegistryError::Store(error) => error.into(),
             RegistryError::Model(_) => Self::Model(error.to_string()),
+        }
+    }
+}
+
+impl From<LabelError> for ServiceError {
+    fn from(error: LabelError) -> Self {
+        match error {
+            LabelError::Store(error) => error.into(),
+            LabelError::Model(_) => Self::Model(error.to_string()),
+            LabelError::Full(_) => Self::Conflict(error.to_string()),
         }
     }
 }

@@ -13,8 +13,8 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::ErrorCode;
 use super::ending::{EndedRequest, Ending, UNDECIDED};
+use super::{ErrorCode, LearningReport};
 use crate::decision::{Chain, Stage};
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::outbound::BreakerState;
@@ -95,6 +95,9 @@ pub(super) struct Gauges<'a> {
     pub buffered_bytes: usize,
     pub store_up: bool,
     pub conversations: &'a ConversationCounts,
+    pub dropped_decisions: u64,
+    pub dropped_lessons: u64,
+    pub learning: &'a LearningReport,
 }
 
 /// `prometheus_client` does not escape label values, and a model may be named after a Windows
@@ -166,6 +169,7 @@ impl Metrics {
         register_models(gauges.chain.stages(), &mut registry);
         register_gauges(gauges, &mut registry);
         register_conversations(gauges.conversations, &mut registry);
+        register_learning(gauges, &mut registry);
         let mut text = String::new();
         let written = prometheus_client::encoding::text::encode(&mut text, &registry);
         debug_assert!(written.is_ok());
@@ -273,6 +277,63 @@ fn register_conversations(counts: &ConversationCounts, registry: &mut Registry) 
         "unsaved_turns",
         "Turns that could not be saved to their conversation",
         ConstCounter::new(counts.unsaved_turns.load(Relaxed)),
+    );
+}
+
+fn register_learning(gauges: &Gauges, registry: &mut Registry) {
+    let labels = Family::<Labels<2>, Gauge>::default();
+    let figures = [(); 4].map(|()| Family::<Labels<1>, Gauge<f64, AtomicU64>>::default());
+    for report in &gauges.learning.routers {
+        let router = [("router", report.router.clone().unwrap_or_default())];
+        let counts = &report.labels;
+        for (source, count) in [("feedback", counts.feedback), ("model", counts.model)] {
+            let series = [router[0].clone(), ("source", source.to_owned())];
+            labels.get_or_create(&series).set(count as i64);
+        }
+        let sample_size = report.agreement.map(|_| report.sample_size as f64);
+        let values = [
+            report.local_share,
+            report.agreement,
+            sample_size,
+            report.threshold,
+        ];
+        for (family, value) in figures.iter().zip(values) {
+            if let Some(value) = value {
+                family.get_or_create(&router).set(value);
+            }
+        }
+    }
+    registry.register("labels", "Labels that are held", labels);
+    let descriptions = [
+        (
+            "learning_local_share",
+            "Share of recent decisions that the local model made alone",
+        ),
+        (
+            "learning_agreement",
+            "Measured agreement of the local model with the next one",
+        ),
+        (
+            "learning_sample_size",
+            "Comparisons behind the measured agreement",
+        ),
+        (
+            "learning_threshold",
+            "Confidence from which the local model answers alone",
+        ),
+    ];
+    for ((name, help), family) in descriptions.into_iter().zip(figures) {
+        registry.register(name, help, family);
+    }
+    registry.register(
+        "learning_dropped",
+        "Decisions and audits that could not be learned from",
+        ConstCounter::new(gauges.dropped_lessons),
+    );
+    registry.register(
+        "decision_log_dropped",
+        "Decisions that were not stored because the queue was full",
+        ConstCounter::new(gauges.dropped_decisions),
     );
 }
 

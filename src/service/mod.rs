@@ -7,8 +7,12 @@ mod agents;
 mod auth;
 mod conversations;
 mod decision_log;
+mod decision_record;
+mod decisions;
 mod ending;
 mod error;
+mod feedback;
+mod learning_report;
 mod metrics;
 mod recorder;
 mod route;
@@ -25,17 +29,23 @@ use self::admission::Capacity;
 pub(crate) use self::admission::{Admission, Allowance, Upload, peak_in_flight};
 use self::auth::Keys;
 pub(crate) use self::auth::{Admin, Principal};
-pub(crate) use self::decision_log::{DecisionFilter, DecisionRecord};
+use self::decision_log::DecisionLog;
+pub(crate) use self::decisions::LoggedDecision;
+pub(crate) use self::ending::SelectedAgents;
 pub(crate) use self::error::{ErrorCode, ServiceError};
+pub(crate) use self::feedback::{LabelView, NewFeedback, SavedFeedback};
+pub(crate) use self::learning_report::LearningReport;
 use self::metrics::Gauges;
 use self::recorder::Recorder;
 pub(crate) use self::route::{Arrival, RouteStream};
 use crate::agent::AgentSpec;
 use crate::config::{Config, ServerSettings, StartError};
+use crate::learning::Learning;
 use crate::limits::Limits;
 use crate::registry::Edit;
 use crate::routing::{Conversations, Router};
 use crate::store::Store;
+pub(crate) use crate::store::{Cursor, DecisionFilter, LabelFilter};
 
 /// How long start-up waits for the config file's agents to describe themselves. Those that are up
 /// answer within this time, so the first request finds them.
@@ -45,11 +55,12 @@ pub(crate) struct Service {
     router: Router,
     store: Arc<Store>,
     conversations: Conversations,
+    learning: Arc<Learning>,
     settings: ServerSettings,
     keys: Keys,
     capacity: Capacity,
     recorder: Recorder,
-    /// Agent discovery, registry sync, and the deletion of expired conversations.
+    /// Agent discovery, syncing with the store, learning, and writing and pruning records.
     background: Mutex<JoinSet<()>>,
     draining: AtomicBool,
 }
@@ -71,6 +82,8 @@ impl Service {
         }
         let conversations = Conversations::new(Arc::clone(&store), config.conversations);
         router.conversations = Some(conversations.clone());
+        let learning = router.open_learning(&store).await?;
+        let decisions = Arc::new(DecisionLog::new(config.decisions, Arc::clone(&store)));
 
         let mut background = JoinSet::new();
         for (index, spec) in config.agents.iter().enumerate() {
@@ -82,16 +95,19 @@ impl Service {
             .ok();
         background.spawn(Arc::clone(&router.registry).sync());
         background.spawn(conversations.clone().sweep());
+        background.spawn(Arc::clone(&learning).run());
+        background.spawn(Arc::clone(&decisions).run());
 
         let capacity = Capacity::new(&config.limits);
         Ok(Arc::new(Self {
             router,
             store,
             conversations,
+            learning,
             settings: config.server.clone(),
             keys: Keys::new(&config.keys, &capacity),
             capacity,
-            recorder: Recorder::new(config.server.record_inputs),
+            recorder: Recorder::new(decisions, config.server.record_inputs),
             background: Mutex::new(background),
             draining: AtomicBool::new(false),
         }))
@@ -110,6 +126,10 @@ impl Service {
     pub(crate) async fn shutdown(&self) {
         self.background.lock().await.shutdown().await;
         self.conversations.finish_saves().await;
+        if !self.recorder.decisions.flush().await {
+            tracing::warn!("the last decisions could not be stored");
+        }
+        self.learning.flush().await;
         self.store.close().await;
     }
 
@@ -163,9 +183,9 @@ impl Service {
         self.recorder.metrics.count_request(route, status, elapsed);
     }
 
-    /// Returns the recent decisions that match the filter, newest first.
-    pub(crate) fn decisions(&self, _: &Admin, filter: &DecisionFilter) -> Vec<Arc<DecisionRecord>> {
-        self.recorder.decisions.list(filter)
+    pub(crate) async fn learning_report(&self, _: &Admin) -> LearningReport {
+        self.learning.flush().await;
+        LearningReport::new(&self.router, &self.learning)
     }
 
     /// Returns every metric in the OpenMetrics text format.
@@ -177,6 +197,9 @@ impl Service {
             buffered_bytes: self.capacity.buffered_bytes(),
             store_up: self.store.is_up(),
             conversations: self.conversations.counts(),
+            dropped_decisions: self.recorder.decisions.dropped.load(Relaxed),
+            dropped_lessons: self.learning.queue.dropped.load(Relaxed),
+            learning: &LearningReport::new(&self.router, &self.learning),
         })
     }
 }

@@ -1,25 +1,30 @@
 //! Records every routed request exactly once, in the metrics and in the decision log, however it
 //! ends: answered, failed, timed out or abandoned by its client.
 
+use std::sync::Arc;
+
 use tokio::time::Instant;
 
 use super::ErrorCode;
 use super::decision_log::DecisionLog;
-use super::ending::{EndedRequest, Ending};
+use super::decision_record::DecisionRecord;
+use super::ending::{EndedRequest, Ending, SelectedAgents};
 use super::metrics::Metrics;
 use crate::dispatch::{AgentResult, millis};
 use crate::routing::{Decision, Outcome, Progress, Request, RequestContext, RouteError};
 
 pub(super) struct Recorder {
     pub metrics: Metrics,
-    pub decisions: DecisionLog,
+    pub decisions: Arc<DecisionLog>,
+    record_inputs: bool,
 }
 
 impl Recorder {
-    pub(super) fn new(record_inputs: bool) -> Self {
+    pub(super) fn new(decisions: Arc<DecisionLog>, record_inputs: bool) -> Self {
         Self {
             metrics: Metrics::default(),
-            decisions: DecisionLog::new(record_inputs),
+            decisions,
+            record_inputs,
         }
     }
 
@@ -27,11 +32,13 @@ impl Recorder {
         &'a self,
         request: &'a Request,
         context: &'a RequestContext,
+        selected: &'a SelectedAgents,
     ) -> Recording<'a> {
         Recording {
             recorder: self,
             request,
             context,
+            selected,
             started: Instant::now(),
             progress: Progress::default(),
             finished: false,
@@ -45,6 +52,7 @@ pub(super) struct Recording<'a> {
     recorder: &'a Recorder,
     request: &'a Request,
     context: &'a RequestContext,
+    selected: &'a SelectedAgents,
     started: Instant,
     pub progress: Progress,
     finished: bool,
@@ -72,6 +80,7 @@ impl Recording<'_> {
         let ended = EndedRequest {
             request: self.request,
             context: self.context,
+            progress: &self.progress,
             ending,
             decision,
             decision_ms: decision
@@ -79,7 +88,11 @@ impl Recording<'_> {
             results,
         };
         self.recorder.metrics.record(&ended);
-        self.recorder.decisions.record(&ended);
+        let record = DecisionRecord::new(&ended, self.recorder.record_inputs);
+        self.recorder.decisions.add(record);
+        if let Some(decision) = decision {
+            self.selected.set(decision);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::{Admission, Principal, Service, ServiceError};
+use super::{Admission, Principal, SelectedAgents, Service, ServiceError};
 use crate::json::Invalid;
 use crate::outbound::{Lease, Trace};
 use crate::routing::{
@@ -26,6 +26,7 @@ pub(crate) struct Arrival {
     pub trace: Trace,
     pub principal: Principal,
     pub admission: Admission,
+    pub selected: Arc<SelectedAgents>,
 }
 
 impl Arrival {
@@ -78,8 +79,9 @@ impl Service {
         arrival: Arrival,
         request: &Request,
     ) -> Result<Outcome, ServiceError> {
+        let selected = Arc::clone(&arrival.selected);
         let (context, _admission) = arrival.begin(request)?;
-        Ok(self.run(request, &context, None).await?)
+        Ok(self.run(request, &context, &selected, None).await?)
     }
 
     /// Routes a request on a task of its own, so that its deadline holds however slowly the events
@@ -89,13 +91,20 @@ impl Service {
         arrival: Arrival,
         request: Request,
     ) -> Result<RouteStream, ServiceError> {
+        let selected = Arc::clone(&arrival.selected);
+        let selected_at_end = Arc::clone(&selected);
         let (context, admission) = arrival.begin(&request)?;
         let lease = admission.lease();
         let (sender, mut receiver) = EventSender::channel();
         let service = Arc::clone(self);
         let routing = async move {
             let result = service
-                .run(&request, &context, Some(Arc::clone(&sender)))
+                .run(
+                    &request,
+                    &context,
+                    &selected_at_end,
+                    Some(Arc::clone(&sender)),
+                )
                 .await;
             drop(admission);
             sender.send(RouteEvent::End(Box::new(result)));
@@ -105,6 +114,10 @@ impl Service {
             RouteEvent::End(result) => RouteEvent::End(Box::new(Ok((*result)?))),
             event => event,
         };
+        // If the client disconnects, its log line is written before the task has ended.
+        if let RouteEvent::Decision(decision) = &first {
+            selected.set_once(decision);
+        }
         Ok(RouteStream {
             first: Some(first),
             rest: receiver,
@@ -117,9 +130,10 @@ impl Service {
         &self,
         request: &Request,
         context: &RequestContext,
+        selected: &SelectedAgents,
         events: Option<Arc<EventSender>>,
     ) -> Result<Outcome, RouteError> {
-        let mut recording = self.recorder.begin(request, context);
+        let mut recording = self.recorder.begin(request, context, selected);
         let progress = &mut recording.progress;
         // Boxed, because each layer above would otherwise copy this large future.
         let result = Box::pin(self.router.run(request, context, progress, events)).await;

@@ -3,6 +3,8 @@
 
 use sqlx::QueryBuilder;
 
+use super::columns::name_list;
+use super::labels::REMOVE_AGENT;
 use super::watch::NOTIFY;
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Database, Store, StoreError};
 
@@ -38,7 +40,7 @@ impl Store {
     }
 
     /// Atomically writes and removes agents as version `base + 1`. Returns `false` if the version
-    /// is no longer `base`, because another replica wrote first.
+    /// is no longer `base`, because another replica wrote first. A removed agent's labels go with it.
     pub(crate) async fn commit(
         &self,
         base: i64,
@@ -73,6 +75,13 @@ impl Store {
                     .bind(key)
                     .execute(&mut *connection)
                     .await?;
+                for statement in REMOVE_AGENT {
+                    let mut query = sqlx::query(statement);
+                    if statement.contains("$1") {
+                        query = query.bind(name_list(&[key]));
+                    }
+                    query.execute(&mut *connection).await?;
+                }
             }
             if matches!(self.database, Database::Postgres(_)) {
                 sqlx::query(NOTIFY).execute(&mut *connection).await?;

@@ -17,7 +17,8 @@ pub(crate) struct ConversationRow {
     pub expires_at: i64,
 }
 
-pub(super) fn now_millis() -> i64 {
+/// Returns the Unix time in milliseconds.
+pub(crate) fn now_millis() -> i64 {
     SystemTime::UNIX_EPOCH
         .elapsed()
         .map_or(0, |since| since.as_millis() as i64)

@@ -1,5 +1,5 @@
-//! Stores agents, conversations and vectors in SQLite or PostgreSQL. Records are JSON text that the
-//! layers above write and read. Each query is written once and runs on both databases.
+//! Stores agents, conversations, decisions, labels and vectors in SQLite or PostgreSQL. Records are JSON
+//! text that the layers above write and read. Each query is written once and runs on both databases.
 
 /// Runs the same code on whichever database the store has, with a timeout. Every access is one
 /// transaction, except for a read of SQLite, which needs none.
@@ -40,8 +40,11 @@ macro_rules! transaction {
 }
 
 mod agents;
+mod columns;
 mod conversations;
+mod decisions;
 mod health;
+mod labels;
 mod open;
 mod postgres;
 mod retention;
@@ -55,6 +58,10 @@ mod watch;
 use std::time::Duration;
 
 pub(crate) use agents::AgentRow;
+pub(crate) use columns::{Cursor, Page};
+pub(crate) use conversations::now_millis;
+pub(crate) use decisions::{DecisionColumns, DecisionFilter};
+pub(crate) use labels::{LabelFilter, LabelRow, LabelVectorRow, LabelVersions};
 pub(crate) use retention::StorageLimits;
 use sqlx::{Pool, Postgres, Sqlite, SqliteConnection};
 use tokio::sync::Mutex;
@@ -95,7 +102,7 @@ enum Access {
     Read,
     /// A write of agents or vectors.
     Write,
-    /// A write of a conversation, which must leave disk space for the other kinds.
+    /// A write that traffic causes, which must leave disk space for the other kinds.
     Save,
     /// A deletion. It may succeed on a full disk, so it does not show that writes work.
     Delete,

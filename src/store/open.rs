@@ -7,8 +7,14 @@ use super::{BULK_TIMEOUT, Database, Store, StoreError, StoreUrl, postgres, sqlit
 
 /// The migration script for each format version, starting at 1. Never edit a released script; add a
 /// new one instead.
-const SQLITE_MIGRATIONS: &[&str] = &[include_str!("migrations/sqlite/0001_initial.sql")];
-const POSTGRES_MIGRATIONS: &[&str] = &[include_str!("migrations/postgres/0001_initial.sql")];
+const SQLITE_MIGRATIONS: &[&str] = &[
+    include_str!("migrations/sqlite/0001_initial.sql"),
+    include_str!("migrations/sqlite/0002_decisions_and_labels.sql"),
+];
+const POSTGRES_MIGRATIONS: &[&str] = &[
+    include_str!("migrations/postgres/0001_initial.sql"),
+    include_str!("migrations/postgres/0002_decisions_and_labels.sql"),
+];
 /// This differs from sqlx's default table name, which another program in the same database may be
 /// using.
 const FORMATS_TABLE: &str = "router_formats";

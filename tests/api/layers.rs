@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// From the top down. Modules on one line may not use each other.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["cli"],
     &["frontends", "eval"],
     &["server"],
     &["service"],
     &["config"],
     &["routing"],
+    &["learning"],
     &["registry"],
     &["decision", "dispatch", "store"],
     &["agent"],

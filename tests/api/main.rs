@@ -21,6 +21,7 @@ mod fit;
 mod http_agents;
 mod hub;
 mod layers;
+mod learning;
 mod library;
 mod local;
 mod model_limits;

@@ -16,13 +16,14 @@ LARGE = "x" * 200_000
 
 
 @pytest.fixture
-def router(tmp_path, agent):
+def router(request, tmp_path, agent):
     if subprocess.run([*UNSHARE, "true"], capture_output=True).returncode != 0:
         pytest.skip("this system does not allow a private mount")
     config = {
         "models": [{"kind": "systemone", "url": agent.url, "model": "m"}],
         "store": {"url": "sqlite://disk/store.db"},
         "keys": [{"name": key, "key": key, "role": "admin"} for key in ("busy", "quiet")],
+        **getattr(request, "param", {}),
     }
     with serving(tmp_path, config, launcher=[*UNSHARE, "sh", "-c", MOUNT, "sh"]) as router:
         router.register("a", f"{agent.url}/a")
@@ -86,3 +87,19 @@ def test_a_disk_that_another_program_fills_gradually_loses_nothing_and_recovers(
     assert is_saved(router, "after")
     assert router.metric('router_conversations_evicted_total{limit="disk"}') == 0
     assert all(router.http.get(f"/conversations/c{n}").status_code == 200 for n in range(40))
+
+
+LOGGING = {"server": {"record_inputs": True}, "decisions": {"persist": True}}
+
+
+@pytest.mark.parametrize("router", [LOGGING], indirect=True)
+def test_a_decision_log_that_fills_the_disk_loses_its_oldest_records_and_goes_on(router):
+    history = [{"role": "user", "content": "x" * 1024}] * 6
+    # Together these are about the size of the disk.
+    ids = [router.route("x" * 2048, history=history, dry_run=True)["id"] for _ in range(3500)]
+    router.process.wait_for("fewer decisions are kept")
+    within(
+        PROMPTLY,
+        lambda: router.http.get("/decisions?limit=1").json()["decisions"][0]["id"] == ids[-1],
+    )
+    assert router.http.get(f"/decisions/{ids[0]}").status_code == 404

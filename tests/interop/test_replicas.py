@@ -24,10 +24,11 @@ def replica(start_router, start_recorder, database):
         return {"answers": {id: {"type": "noul", "noul": 0.9} for id in call.body["questions"]}}
 
     model = {"kind": "systemone", "url": start_recorder(agree).url, "model": "m"}
-    return lambda link=None: start_router(
+    return lambda link=None, **config: start_router(
         models=[model],
         routing={"activation_threshold": 0.5},
         store={"url": database.url(link and link.port)},
+        **config,
     )
 
 
@@ -65,12 +66,27 @@ def test_a_replica_follows_each_write_within_a_second(replica, database, link, a
     within(PROMPTLY, lambda: link.notices == 3)
 
 
+def test_decisions_and_feedback_reach_a_replica_within_a_second(replica, agent):
+    config = {"server": {"record_inputs": True}, "decisions": {"persist": True}}
+    first, second = replica(**config), replica(**config)
+    for name in ["billing", "sales"]:
+        first.register(name, f"{agent.url}/{name}")
+    within(1, lambda: len(listed(second)) == 2)
+    ids = [router.route("hi \0")["id"] for router in (first, second)]
+    feedback = {"decision_id": ids[1], "expected": ["sales"]}
+    assert first.http.post("/feedback", json=feedback).status_code == 201
+    assert [it["id"] for it in first.http.get("/decisions").json()["decisions"]] == ids[::-1]
+    within(1, lambda: second.route("hi \0")["decision"]["selected"] == ["sales"])
+    first.http.delete("/agents/sales")
+    assert second.http.get("/feedback").json() == {"labels": []}
+
+
 def test_replicas_start_together_on_an_empty_database(replica, database, agent):
     with ThreadPoolExecutor() as pool:
         routers = list(pool.map(lambda _: replica(), range(5)))
         tries = pool.map(lambda router: try_to_register(router, agent, "one"), routers)
         assert sorted(reply.status_code for reply in tries) == [201, 409, 409, 409, 409]
-    assert database.sql("SELECT version FROM router_formats") == "1"
+    assert database.sql("SELECT version FROM router_formats ORDER BY 1") == "1\n2"
 
 
 def test_concurrent_writes_on_two_replicas_lose_nothing(replica, agent):

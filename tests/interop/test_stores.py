@@ -98,7 +98,28 @@ def test_a_store_of_each_released_format_opens_intact(store, start_router, start
     assert router.route("contracts", agent="search")["output"] == "found"
     assert encoded
     assert store.sql(vectors) == encoded
+    feedback = {"decision_id": reply["id"], "expected": ["travel"]}
+    assert router.http.post("/feedback", json=feedback).json()["in_effect"]
     assert router.register("new", stored.HOST)["revision"] == len(agents) + 1
+
+
+@pytest.mark.parametrize("store", ["format-2.sqlite", "format-2.sql"], indirect=True)
+def test_stored_decisions_labels_and_measurements_open_intact(store, start_router, agent):
+    vectors = "SELECT * FROM router_label_vectors ORDER BY label_id"
+    encoded = store.sql(vectors)
+    router = start_router(**stored.config(store.url, agent))
+    learned, direct = router.http.get("/decisions").json()["decisions"]
+    assert (learned["input"], learned["key"]) == (stored.LEARNED["input"], "ops")
+    assert (direct["reason"], direct["conversation_id"]) == ("direct", "chat-1")
+    labels = router.http.get("/feedback").json()["labels"]
+    for given in [stored.LEARNED, *stored.FEEDBACK]:
+        assert any(label == label | given for label in labels), given
+    (status,) = router.http.get("/learning").json()["routers"]
+    assert (status["labels"], status["sample_size"]) == ({"feedback": 2, "model": 1}, 1)
+    decision = router.route(stored.FEEDBACK[0]["input"], dry_run=True)["decision"]
+    assert (decision["reason"], decision["selected"]) == ("feedback", ["travel"])
+    assert encoded
+    assert store.sql(vectors) == encoded
 
 
 def test_a_store_from_a_newer_release_is_refused_untouched(store):

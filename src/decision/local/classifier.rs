@@ -6,6 +6,7 @@ use decision_router_math::{argmax, max};
 
 use super::features::{self, Features};
 use super::follow_up::FollowUpContext;
+use super::labels::{self, Classes};
 use super::message::{Alternative, Message};
 use super::pool::EncoderWorker;
 use super::profile::AgentProfile;
@@ -47,6 +48,8 @@ struct Reading {
     none: f32,
     /// The share of the decision that the message's alternative text had.
     alternative_share: f32,
+    /// See [`Answer::doubt`].
+    doubt: f32,
     /// Whether some segments were not needed.
     stopped_early: bool,
 }
@@ -61,6 +64,7 @@ pub(super) struct Classifier<'a> {
     worker: &'a EncoderWorker,
     weights: &'a Weights,
     query: &'a Query,
+    classes: &'a Classes,
     agents: &'a [Arc<AgentProfile>],
     message: Message,
     follow_up: Option<FollowUpContext>,
@@ -70,9 +74,10 @@ impl<'a> Classifier<'a> {
     pub(super) fn new(
         worker: &'a EncoderWorker,
         query: &'a Query,
-        agents: &'a [Arc<AgentProfile>],
+        classes: &'a Classes,
         clean_input: bool,
     ) -> Result<Self, ModelError> {
+        let agents = classes.agents();
         let (history, weights) = (&query.history, &worker.encoder().profile.weights);
         let follow_up = match query.last_agent {
             Some(_) => last_agent_index(query)
@@ -82,16 +87,14 @@ impl<'a> Classifier<'a> {
                 history,
                 agents.len(),
                 clean_input,
-                |text| {
-                    let features = features::extract(&worker.encode(text)?, agents);
-                    Ok(Scores::new(&features, weights))
-                },
+                |text| Ok(score_text(worker, text, classes)?.1),
             )?),
         };
         Ok(Self {
             worker,
             weights,
             query,
+            classes,
             agents,
             message: Message::read(&query.input, clean_input),
             follow_up,
@@ -131,6 +134,7 @@ impl<'a> Classifier<'a> {
             }
             Ask::Relevance(_) => Answer::relevance(probabilities.map(Relevance::Probability)),
         };
+        answer.doubt = reading.doubt.into();
         if !is_readable {
             answer.is_guess = true;
             answer.warnings.push(UNREADABLE_WARNING.into());
@@ -211,6 +215,11 @@ impl<'a> Classifier<'a> {
         let match_probability = if allow_none {
             scores.match_probability
         } else {
+            // Some agent must be chosen, but not with confidence.
+            let spread = (1.0 - UNREADABLE_SHARE) * scores.rejection;
+            for probability in &mut scores.probabilities {
+                *probability += spread * (1.0 / self.agents.len() as f32 - *probability);
+            }
             1.0
         };
         let conditional = scores.probabilities.iter().enumerate();
@@ -222,14 +231,17 @@ impl<'a> Classifier<'a> {
             probabilities: probabilities.collect(),
             none: new_topic * (1.0 - match_probability),
             alternative_share,
+            doubt: scores.doubt,
             stopped_early,
         })
     }
 
     fn relevance(&self, segmentation: &Segmentation) -> Result<Reading, ModelError> {
-        let (mut probabilities, match_probability) = self.relevance_of(segmentation)?;
+        let (mut probabilities, whole) = self.relevance_of(segmentation)?;
         let mut alternative_share = 0.0;
-        let own_match = match_probability.max(max(probabilities.iter().copied()));
+        let own_match = whole
+            .match_probability
+            .max(max(probabilities.iter().copied()));
         if let Some((alternative, share)) = self.alternative(own_match, true) {
             let (others, _) = self.relevance_of(&alternative)?;
             for (own, other) in probabilities.iter_mut().zip(others) {
@@ -237,18 +249,23 @@ impl<'a> Classifier<'a> {
                 alternative_share = f32::max(alternative_share, share * other);
             }
         }
+        // Agents that share one request's probability may all get a clear no, although one of them fits.
+        let mut doubt = whole.doubt;
+        if max(probabilities.iter().copied()) < 0.5 {
+            doubt = doubt.max(self.classes.exclusivity * whole.match_probability);
+        }
         Ok(Reading {
             probabilities,
             none: 0.0,
             alternative_share,
+            doubt,
             stopped_early: false,
         })
     }
 
-    /// Returns each agent's highest probability over all the segments, and the probability that the
-    /// text as a whole matches an agent.
-    fn relevance_of(&self, segmentation: &Segmentation) -> Result<(Vec<f32>, f32), ModelError> {
-        let (features, scores) = self.score_segments(segmentation)?;
+    /// Returns each agent's highest probability over all the segments, and the scores of the whole text.
+    fn relevance_of(&self, segmentation: &Segmentation) -> Result<(Vec<f32>, Scores), ModelError> {
+        let (features, mut scores) = self.score_segments(segmentation)?;
         let mean = segmentation.long.then(|| Scores::weighted_mean(&scores));
         let whole = mean.as_ref().unwrap_or(&scores[0].1);
         let input_follow_up = self.follow_up_probability(&segmentation.whole, &features[0], whole);
@@ -271,13 +288,15 @@ impl<'a> Classifier<'a> {
                 .relevance(features, context, prior, &self.weights.relevance)
                 .enumerate()
             {
+                let exclusive = scores.exclusive_relevance(agent, relevance, whole);
+                let relevance = relevance + self.classes.exclusivity * (exclusive - relevance);
                 let as_follow_up = input_follow_up * self.last_agent_probability(agent);
                 let as_new_request = relevance
                     * (new_topic + segment_follow_up * self.last_agent_probability(agent));
                 best[agent] = best[agent].max(as_new_request).max(as_follow_up);
             }
         }
-        Ok((best, whole.match_probability))
+        Ok((best, mean.unwrap_or_else(|| scores.swap_remove(0).1)))
     }
 
     fn score_segments(&self, segmentation: &Segmentation) -> Result<ScoredSegments, ModelError> {
@@ -290,8 +309,7 @@ impl<'a> Classifier<'a> {
             if may_stop && words > EXCERPT_WORDS && found >= FOUND_SHARE * segment.weight {
                 break;
             }
-            let features = features::extract(&self.worker.encode(&segment.text)?, self.agents);
-            let scores = Scores::new(&features, self.weights);
+            let (features, scores) = score_text(self.worker, &segment.text, self.classes)?;
             found = scores.weight_in_mean(segment.weight).max(found);
             scored.extend([(features, (segment.weight, scores))]);
         }
@@ -316,6 +334,26 @@ impl<'a> Classifier<'a> {
             .as_ref()
             .map_or(0.0, FollowUpContext::total_probability)
     }
+}
+
+/// Returns the agents' features and scores for one text.
+fn score_text(
+    worker: &EncoderWorker,
+    text: &str,
+    classes: &Classes,
+) -> Result<(Vec<Features>, Scores), ModelError> {
+    let weights = &worker.encoder().profile.weights;
+    let embedding = worker.encode(text)?;
+    let mut features = features::extract(&embedding, &classes.profiles);
+    let nobody = features.drain(classes.agent_count..).next();
+    let mut scores = Scores::new(&features, weights);
+    if let Some(nobody) = nobody {
+        scores.reject(&features, &nobody, weights);
+    }
+    if let Some(best) = argmax(&scores.logits) {
+        scores.doubt = labels::doubt(&embedding, &classes.profiles[best]);
+    }
+    Ok((features, scores))
 }
 
 /// Returns the index of the agent that answered last, if it is a candidate.

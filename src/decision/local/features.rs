@@ -198,21 +198,13 @@ fn ridge_regression(text: &Embedding, neighbours: &[Neighbour]) -> Vec<f32> {
 /// Returns the agent's nearest reference texts: at least one, and no more than are needed to reach
 /// `RERANK_TOKENS`.
 fn nearest_references<'a>(text: &Embedding, agent: &'a AgentProfile) -> Vec<&'a Embedding> {
-    let mut estimates = Vec::new();
-    push_sign_cosines(
-        &mut estimates,
-        &text.sign_bits,
-        &agent.sign_bits,
-        text.vector.len(),
-    );
-    let nearest = top_k(&estimates, NEIGHBOURS).into_iter();
     let mut tokens = 0;
     let within_budget = |reference: &&Embedding| {
         let before = tokens;
         tokens += reference.tokens().len();
         before < RERANK_TOKENS
     };
-    let references = nearest.map(|index| &*agent.references[index].embedding);
+    let references = agent.nearest(text, NEIGHBOURS).map(|it| &*it.embedding);
     references.take_while(within_budget).collect()
 }
 

@@ -208,6 +208,8 @@ mod tests {
             _ => ([0.5, 0.5], 0.0),
         };
         Ok(Scores {
+            rejection: 0.0,
+            doubt: 0.0,
             logits: vec![0.0; 2],
             probabilities: probabilities.into(),
             match_probability,

@@ -1,7 +1,8 @@
 //! The `local` decision model, which runs a sentence encoder in the router's own process.
 //!
 //! `files` and `hub` locate the encoder's files. `pool` runs the `encoder`, and uses `backlog` to
-//! shed load. `index` builds a `profile` of embeddings for each agent. For a request, `classifier`
+//! shed load. `index` builds a `profile` of embeddings for each agent, to which `labels`
+//! adds the labelled requests. For a request, `classifier`
 //! uses `message` to find the sender's own words, `segment` to choose the parts of those to embed,
 //! `features` to compare them with the
 //! profiles, and `scoring` and `follow_up` to compute the probabilities. Their `weights` come from
@@ -22,6 +23,8 @@ mod hashed_file;
 mod hub;
 mod index;
 mod json_text;
+mod label_encoding;
+mod labels;
 mod message;
 mod overlaps;
 mod pool;
@@ -42,6 +45,8 @@ use classifier::Classifier;
 use files::{DEFAULT_MODEL, ModelSource};
 pub(crate) use follow_up::asks_question;
 use index::ProfileIndex;
+use labels::Classes;
+pub(crate) use labels::{LabelGroups, LabelVector, NOBODY};
 pub(crate) use overlaps::Overlap;
 use pool::{Cores, EncoderPool};
 
@@ -66,7 +71,7 @@ impl Default for LocalSettings {
 }
 
 impl LocalSettings {
-    /// Reads every key of a `[[models]]` entry except `kind` and `accept_above`.
+    /// Reads every key of a `[[models]]` entry that configures the encoder.
     pub(crate) fn read(fields: &mut Fields) -> Self {
         Self {
             model: fields.get("model"),
@@ -100,6 +105,8 @@ pub(crate) struct Shortlist {
 
 pub(crate) struct LocalModel {
     name: String,
+    /// Its index among the encoders of its chain.
+    position: usize,
     settings: LocalSettings,
     pool: Arc<EncoderPool>,
     index: Arc<ProfileIndex>,
@@ -132,6 +139,7 @@ impl LocalModel {
                 0 => "local".into(),
                 count => format!("local-{}", count + 1),
             },
+            position: earlier.len(),
             settings: settings.clone(),
             pool,
             index,
@@ -182,7 +190,12 @@ impl LocalModel {
     ) -> Result<T, ModelError> {
         let agents = self.index.for_questions(&query.questions).await?;
         let (owned, clean) = (query.clone(), self.settings.clean_input);
-        let job = move |worker: &_| task(&Classifier::new(worker, &owned, &agents, clean)?);
+        let position = self.position as u64;
+        let job = move |worker: &_| {
+            let labels = owned.labels.as_ref().and_then(|it| it.get(position));
+            let classes = Classes::of(agents, labels.as_ref(), &owned.questions, position);
+            task(&Classifier::new(worker, &owned, &classes, clean)?)
+        };
         self.pool.run_decision(query, job).await
     }
 }

@@ -228,6 +228,6 @@ fn examples(profile: &AgentProfile) -> impl Iterator<Item = (usize, usize)> {
     let references = profile.references.iter().enumerate();
     references.filter_map(|(index, reference)| match reference.kind {
         ReferenceKind::Example(example) => Some((index, example)),
-        ReferenceKind::Summary | ReferenceKind::Topic => None,
+        ReferenceKind::Summary | ReferenceKind::Topic | ReferenceKind::Label { .. } => None,
     })
 }

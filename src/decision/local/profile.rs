@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use decision_router_math::{dot, normalized_sum};
+use decision_router_math::{dot, normalized_sum, push_sign_cosines, top_k};
 
 use super::embedding::{Embedding, ngrams};
 use super::text;
@@ -23,6 +23,8 @@ pub(super) enum ReferenceKind {
     Topic,
     /// The agent's example at this index.
     Example(usize),
+    /// A labelled request, with the probability that its source gave to being wrong.
+    Label { doubt: f32 },
 }
 
 /// Returns an agent's reference texts without duplicates. The summary comes first.
@@ -75,7 +77,7 @@ impl AgentProfile {
         let weighted = references.iter().map(|reference| {
             let weight = match reference.kind {
                 ReferenceKind::Topic => 1.0 / topics as f32,
-                ReferenceKind::Summary | ReferenceKind::Example(_) => 1.0,
+                _ => 1.0,
             };
             (&*reference.embedding.vector, weight)
         });
@@ -93,6 +95,61 @@ impl AgentProfile {
             focus: f32::max(cosines / weights, f32::EPSILON),
             sparseness: 1.0 / (references.len() - topics) as f32,
             references,
+        }
+    }
+
+    /// Returns the `count` references whose sign bits are nearest to the text's, nearest first.
+    pub(super) fn nearest(
+        &self,
+        text: &Embedding,
+        count: usize,
+    ) -> impl Iterator<Item = &ReferenceText> + use<'_> {
+        let mut estimates = Vec::new();
+        push_sign_cosines(
+            &mut estimates,
+            &text.sign_bits,
+            &self.sign_bits,
+            text.vector.len(),
+        );
+        let nearest = top_k(&estimates, count).into_iter();
+        nearest.map(|index| &self.references[index])
+    }
+
+    /// Returns the profile without the examples at these indices, which are in ascending order.
+    pub(super) fn without_examples(self: &Arc<Self>, indices: &[usize]) -> Arc<Self> {
+        if indices.is_empty() {
+            return Arc::clone(self);
+        }
+        let is_kept = |it: &&ReferenceText| match it.kind {
+            ReferenceKind::Example(index) => indices.binary_search(&index).is_err(),
+            _ => true,
+        };
+        let kept = self.references.iter().filter(is_kept);
+        Arc::new(Self::new(kept.cloned().collect()))
+    }
+
+    /// Returns the profile that [`Self::new`] would build with the references of `labels` among the
+    /// examples. It reads no reference's vector, so it is fast enough to run within a decision.
+    pub(super) fn with_labels(&self, labels: &Self) -> Self {
+        let texts = (self.references).partition_point(|it| it.kind != ReferenceKind::Topic);
+        let (before, topics) = self.references.split_at(texts);
+        let (bits_before, topic_bits) =
+            (self.sign_bits).split_at(texts * self.summary().sign_bits.len());
+        let own_weight = (texts + topics.len().min(1)) as f32;
+        let label_weight = labels.references.len() as f32;
+        // The length of a profile's weighted sum of vectors is its focus times its weight.
+        let sums = [
+            (&*self.centroid, self.focus * own_weight),
+            (&*labels.centroid, labels.focus * label_weight),
+        ];
+        let centroid = normalized_sum(&sums);
+        let along_centroid = sums.map(|(vector, length)| length * dot(vector, &centroid));
+        Self {
+            references: [before, &labels.references, topics].concat(),
+            sign_bits: [bits_before, &labels.sign_bits, topic_bits].concat().into(),
+            centroid,
+            sparseness: 1.0 / (texts as f32 + label_weight),
+            focus: along_centroid.iter().sum::<f32>() / (own_weight + label_weight),
         }
     }
 
@@ -156,6 +213,29 @@ mod tests {
         let profile = AgentProfile::new(references.collect());
         let expected = ["refunds", "Invoices", "billing: Invoices and refunds"].map(embedding);
         assert!(profile.description().eq(&expected));
+    }
+
+    #[test]
+    fn labels_are_merged_as_if_they_were_examples() {
+        use ReferenceKind::{Example, Summary, Topic};
+        let label = ReferenceKind::Label { doubt: 0.0 };
+        let kinds = [Summary, Example(0), label, label, Topic, Topic];
+        let all = kinds.into_iter().zip(0u8..).map(|(kind, n)| {
+            let vector = [f32::from(n).cos(), f32::from(n).sin(), 1.0];
+            let embedding = Embedding::new("text", &[(&vector, true)], Default::default());
+            ReferenceText {
+                kind,
+                embedding: embedding.into(),
+            }
+        });
+        let whole = AgentProfile::new(all.clone().collect());
+        let (labels, own) = all.partition(|it| it.kind == label);
+        let merged = AgentProfile::new(own).with_labels(&AgentProfile::new(labels));
+        assert!(merged.references.iter().map(|it| it.kind).eq(kinds));
+        assert_eq!(merged.sign_bits, whole.sign_bits);
+        assert_eq!(merged.sparseness, whole.sparseness);
+        assert!((merged.focus - whole.focus).abs() < 1e-5);
+        assert!(dot(&merged.centroid, &whole.centroid) > 0.99999);
     }
 
     #[test]

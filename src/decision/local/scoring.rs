@@ -13,6 +13,11 @@ const REPEAT_COSINE: f32 = 0.96;
 /// This weight is not fitted. It requires a passing remark in a long message to match better than
 /// the message's main request.
 const LOG_PRIOR_WEIGHT: f32 = 0.5;
+/// Labels that name no agent count for nothing unless the nearest has at least the first of these
+/// cosine similarities to the text, and in full from the second on.
+const REJECTION_COSINES: (f32, f32) = (0.3, 0.5);
+/// The highest probability of a second agent, where labels have nearly always named only one.
+const SECOND_REQUEST_SHARE: f32 = 0.6;
 
 /// The scores of all the agents for one text.
 #[derive(Debug)]
@@ -23,6 +28,11 @@ pub(super) struct Scores {
     pub probabilities: Vec<f32>,
     /// The probability that some agent matches.
     pub match_probability: f32,
+    /// The probability that the text is like those that were labelled as fitting no agent.
+    /// `match_probability` already allows for it.
+    pub rejection: f32,
+    /// How unsure the sources of the best agent's labels were about similar texts.
+    pub doubt: f32,
 }
 
 impl Scores {
@@ -37,8 +47,30 @@ impl Scores {
         Self {
             probabilities: softmax(&logits, sharpness(features, &weights.sharpness)),
             match_probability: argmax(&logits).map_or(0.0, matches),
+            rejection: 0.0,
+            doubt: 0.0,
             logits,
         }
+    }
+
+    /// Weighs the best agent against the labels that name no agent, whose features are `nobody`.
+    pub(super) fn reject(&mut self, features: &[Features], nobody: &Features, weights: &Weights) {
+        let Some(best) = argmax(&self.logits) else {
+            return;
+        };
+        // Those labels have no topic in common and no description, so only the nearest ones count.
+        let agent = &features[best];
+        let lead = nobody.nearest - agent.nearest;
+        let rival = Features {
+            centroid: agent.centroid + lead,
+            description: agent.description + lead,
+            sparseness: agent.sparseness,
+            ..*nobody
+        };
+        let (low, high) = REJECTION_COSINES;
+        let closeness = ((nobody.nearest - low) / (high - low)).clamp(0.0, 1.0);
+        self.rejection = closeness * sigmoid(score(&rival, &weights.score) - self.logits[best]);
+        self.match_probability *= 1.0 - self.rejection;
     }
 
     /// Returns, for each agent, the probability that it should handle this segment of `context`.
@@ -54,16 +86,26 @@ impl Scores {
             + weight.log_agents * (self.logits.len() as f32).ln()
             + LOG_PRIOR_WEIGHT * prior.ln();
         features.iter().enumerate().map(move |(agent, features)| {
-            sigmoid(
-                base + weight.score * self.logits[agent]
-                    + weight.context_score * context.logits[agent]
-                    + weight.choice * (self.probabilities[agent] * self.match_probability).sqrt()
-                    + weight.vote * features.vote
-                    + weight.description * features.description
-                    + weight.coverage * features.coverage
-                    + weight.sparseness * features.sparseness,
-            )
+            (1.0 - self.rejection)
+                * sigmoid(
+                    base + weight.score * self.logits[agent]
+                        + weight.context_score * context.logits[agent]
+                        + weight.choice
+                            * (self.probabilities[agent] * self.match_probability).sqrt()
+                        + weight.vote * features.vote
+                        + weight.description * features.description
+                        + weight.coverage * features.coverage
+                        + weight.sparseness * features.sparseness,
+                )
         })
+    }
+
+    /// Returns an agent's probability for this segment of `context` if a request goes to only one
+    /// agent, given its `relevance` otherwise. A similar agent then no longer comes along. One that
+    /// wins a segment of its own is still selected, but never with confidence.
+    pub(super) fn exclusive_relevance(&self, agent: usize, relevance: f32, context: &Self) -> f32 {
+        let as_choice = context.probabilities[agent] * context.match_probability;
+        as_choice.max(SECOND_REQUEST_SHARE * (relevance * self.probabilities[agent]).powi(2))
     }
 
     /// Gives another text this share of the decision, to the extent that it matches an agent.
@@ -100,6 +142,8 @@ impl Scores {
             logits: agents.clone().map(|a| mean(&|it| it.logits[a])).collect(),
             probabilities: agents.map(|a| mean(&|it| it.probabilities[a])).collect(),
             match_probability: mean(&|it| it.match_probability),
+            rejection: mean(&|it| it.rejection),
+            doubt: mean(&|it| it.doubt),
         }
     }
 }
@@ -149,6 +193,8 @@ mod tests {
             logits: logits.into(),
             probabilities: softmax(&logits, 1.0),
             match_probability,
+            rejection: 0.0,
+            doubt: 0.0,
         }
     }
 

@@ -59,13 +59,17 @@ impl QuestionBatch {
                 .collect::<Vec<_>>(),
         );
         let item = |(index, id): (usize, String)| {
-            let text = match (questions.candidates.get(index), &questions.ask) {
-                (None, _) => NONE_TEXT.into(),
-                (Some(agent), Ask::Relevance(texts)) => {
-                    with_examples(texts[index].clone(), agent, examples)
-                }
-                (Some(agent), _) => with_examples(description(agent, &id), agent, examples),
+            let corrections = &questions.corrections;
+            let Some(agent) = questions.candidates.get(index) else {
+                let nobody = corrections.nobody.iter().take(examples);
+                let text = with_examples(NONE_TEXT.into(), nobody.map(|text| &**text));
+                return BatchItem { id, text };
             };
+            let text = match &questions.ask {
+                Ask::Relevance(texts) => texts[index].clone(),
+                Ask::Choice { .. } => description(agent, &id),
+            };
+            let text = with_examples(text, corrections.examples(index, &agent.examples, examples));
             BatchItem { id, text }
         };
         let items: Vec<BatchItem> = ids.into_iter().enumerate().map(item).collect();
@@ -226,13 +230,8 @@ fn description(agent: &Candidate, id: &str) -> String {
     }
 }
 
-/// Appends up to `max` examples. They are sampled evenly from the first to the newest, because
-/// similar examples tend to be adjacent.
-fn with_examples(mut text: String, agent: &Candidate, max: usize) -> String {
-    let all = &agent.examples;
-    let shown = max.min(all.len());
-    for nth in 0..shown {
-        let example = &all[nth * (all.len() - 1) / (shown - 1).max(1)];
+fn with_examples<'a>(mut text: String, examples: impl IntoIterator<Item = &'a str>) -> String {
+    for (nth, example) in examples.into_iter().enumerate() {
         let separator = match nth {
             0 => "\nExamples of its requests: ",
             _ => ", ",
@@ -272,13 +271,12 @@ mod tests {
     }
 
     #[test]
-    fn examples_are_spread_from_the_first_to_the_newest() {
-        let agent = Candidate::new("a", "A", (1..=5).map(|n| n.to_string()).collect());
-        let shown = |max| with_examples("A".into(), &agent, max);
-        assert_eq!(shown(0), "A");
-        assert_eq!(shown(1), "A\nExamples of its requests: \"1\"");
-        assert_eq!(shown(3), "A\nExamples of its requests: \"1\", \"3\", \"5\"");
-        assert_eq!(shown(9), shown(5));
+    fn examples_are_quoted_after_the_text() {
+        assert_eq!(with_examples("A".into(), []), "A");
+        assert_eq!(
+            with_examples("A".into(), ["1", "2"]),
+            "A\nExamples of its requests: \"1\", \"2\""
+        );
     }
 
     proptest! {

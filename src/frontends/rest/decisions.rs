@@ -1,15 +1,15 @@
-//! `GET /decisions`.
-
-use std::sync::Arc;
+//! The routes that read the decision log.
 
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::list_params::{cursor, text_filter};
 use super::{Problem, State};
+use crate::agent::name_key;
 use crate::json::Invalid;
-use crate::server::{Params, json_response, page_size};
-use crate::service::{Admin, DecisionFilter, DecisionRecord};
+use crate::server::{Params, PathName, json_response, page_size};
+use crate::service::{Admin, DecisionFilter, LoggedDecision};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +20,8 @@ pub(super) struct DecisionParams {
     limit: Option<usize>,
     /// Lists only the decisions that selected this agent.
     agent: Option<String>,
+    /// Lists only the decisions that selected an agent whose name contains this, in any letter case.
+    agent_contains: Option<String>,
     /// Lists only the decisions that went to the fallback agent, or only those that did not.
     fallback: Option<bool>,
     /// Lists only the decisions in which the model selected no agent, or only the others.
@@ -27,42 +29,106 @@ pub(super) struct DecisionParams {
     /// Lists only the decisions whose `probability` is below this.
     #[param(minimum = 0, maximum = 1)]
     below: Option<f64>,
+    /// Lists only the decisions for the key of this name.
+    key: Option<String>,
+    /// Lists only the decisions of this named router.
+    router: Option<String>,
+    /// Lists only the decisions of this conversation.
+    conversation_id: Option<String>,
+    /// Lists only the decisions whose reply had this `x-request-id`.
+    request_id: Option<String>,
+    /// Lists only the decisions from this time on, in milliseconds since 1970.
+    since_ms: Option<i64>,
+    /// Lists only the decisions before this time, in milliseconds since 1970.
+    until_ms: Option<i64>,
+    /// The `next_cursor` of the previous page.
+    cursor: Option<String>,
+}
+
+impl DecisionParams {
+    fn into_filter(self) -> Result<DecisionFilter, Invalid> {
+        if let Some(below) = self.below.filter(|below| !(0.0..=1.0).contains(below)) {
+            let rule = format!("must be a probability from 0 to 1, got {below}");
+            return Err(Invalid::field("below", rule));
+        }
+        let mut before = cursor(self.cursor)?;
+        if let Some(until_ms) = self.until_ms.filter(|&it| it <= before.time_ms) {
+            before.time_ms = until_ms;
+            before.id.clear();
+        }
+        let key = |name: String| name_key(&name);
+        Ok(DecisionFilter {
+            limit: page_size(self.limit)?,
+            before,
+            since_ms: self.since_ms.unwrap_or(0),
+            agent: text_filter("agent", self.agent)?.map(key),
+            agent_part: text_filter("agent_contains", self.agent_contains)?.map(key),
+            owner: text_filter("key", self.key)?,
+            router: text_filter("router", self.router)?,
+            conversation_id: text_filter("conversation_id", self.conversation_id)?,
+            request_id: text_filter("request_id", self.request_id)?,
+            fallback: self.fallback,
+            no_match: self.no_match,
+            below: self.below,
+        })
+    }
 }
 
 #[derive(Serialize, ToSchema)]
 struct Decisions {
     /// The decisions, newest first.
-    decisions: Vec<Arc<DecisionRecord>>,
+    decisions: Vec<LoggedDecision>,
+    /// Pass this as `cursor` to get the next page. It is absent on the last page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
     /// Whether `server.record_inputs` is on.
     records_inputs: bool,
+    /// Present and true if `decisions.persist` is on, so that the list covers every replica.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    persisted: bool,
 }
 
 /// List the latest decisions
 ///
-/// Each replica keeps its own last 1,000 in memory, including the requests that failed and those
-/// whose client disconnected.
+/// This includes the requests that failed and those whose client disconnected. Each replica keeps
+/// its own last 1,000 in memory, unless `decisions.persist` keeps those of all replicas in the store.
 #[utoipa::path(
     get, path = "/decisions", tag = "Routing", operation_id = "list_decisions", params(DecisionParams),
-    responses((status = 200, description = "The decisions that match every filter", body = Decisions))
+    responses(
+        (status = 200, description = "The decisions that match every filter", body = Decisions),
+        (status = 503, description = "`store_unavailable`, with Retry-After"),
+    )
 )]
 pub(super) async fn list(
     admin: Admin,
     rest: State,
     Params(params): Params<DecisionParams>,
 ) -> Result<Response, Problem> {
-    let filter = DecisionFilter {
-        limit: page_size(params.limit)?,
-        agent: params.agent,
-        fallback: params.fallback,
-        no_match: params.no_match,
-        below: params.below,
-    };
-    if let Some(below) = filter.below.filter(|below| !(0.0..=1.0).contains(below)) {
-        let rule = format!("must be a probability from 0 to 1, got {below}");
-        return Err(Invalid::field("below", rule).into());
-    }
+    let page = rest
+        .service
+        .decisions(&admin, params.into_filter()?)
+        .await?;
     Ok(json_response(&Decisions {
-        decisions: rest.service.decisions(&admin, &filter),
+        decisions: page.items,
+        next_cursor: page.next.map(|cursor| cursor.to_string()),
         records_inputs: rest.service.settings().record_inputs,
+        persisted: rest.service.persists_decisions(),
     }))
+}
+
+/// Read a decision
+#[utoipa::path(
+    get, path = "/decisions/{id}", tag = "Routing", operation_id = "read_decision",
+    params(("id" = String, Path, description = "The `id` of the reply to the request")),
+    responses(
+        (status = 200, description = "The decision", body = LoggedDecision),
+        (status = 503, description = "`store_unavailable`, with Retry-After"),
+    )
+)]
+pub(super) async fn read(
+    admin: Admin,
+    rest: State,
+    PathName(id): PathName,
+) -> Result<Response, Problem> {
+    Ok(json_response(&rest.service.decision(&admin, &id).await?))
 }

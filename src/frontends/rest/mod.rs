@@ -3,7 +3,9 @@
 mod agents;
 mod conversations;
 mod decisions;
+mod feedback;
 mod health;
+mod list_params;
 mod overlaps;
 mod problem;
 mod route;
@@ -46,6 +48,14 @@ pub(super) fn routes() -> OpenApiRouter<Rest> {
         .routes(routes!(route::route))
         .routes(routes!(conversations::read, conversations::delete))
         .routes(routes!(decisions::list))
+        .routes(routes!(decisions::read))
+        .routes(routes!(
+            feedback::add,
+            feedback::list,
+            feedback::delete_learned
+        ))
+        .routes(routes!(feedback::delete))
+        .routes(routes!(feedback::learning))
         .routes(routes!(agents::list, agents::create))
         .routes(routes!(
             agents::read,

@@ -1,6 +1,6 @@
 """Defines the contents of the fixtures in `stores/`. To create the fixtures for a new format:
 
-    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 2
+    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 3
 
 The fixtures of a released format are never regenerated, because they represent users' stores.
 """
@@ -45,6 +45,11 @@ AGENTS: list[dict[str, Any]] = [
     },
     {"name": "billing", "url": f"{HOST}/billing", "protocol": "a2a"},
 ]
+LEARNED = {"input": "Will it hail in Oslo?", "expected": ["Météo 天気"], "source": "model"}
+FEEDBACK: list[dict[str, Any]] = [
+    {"input": {"subject": "Mon séjour"}, "expected": ["travel", "billing"], "teach": True},
+    {"input": "Sing a song", "expected": [], "teach": False},
+]
 CARD = {
     "name": "Billing",
     "description": "Invoices and currency conversion",
@@ -85,11 +90,14 @@ def respond(call: Call) -> Any:
 
 def config(url: str, proxy: Recorder) -> dict[str, Any]:
     return {
-        "server": {"agent_proxy": proxy.url},
+        "server": {"agent_proxy": proxy.url, "record_inputs": True},
+        # The second model stands in for a remote one.
+        "models": [{"kind": "local", "learn": True}, {"kind": "local"}],
         "keys": [{"name": "ops", "key": "ops-key", "role": "admin"}],
         "store": {"url": url},
         # A century.
         "conversations": {"ttl_secs": 3_155_760_000},
+        "decisions": {"persist": True, "ttl_secs": 3_155_760_000},
     }
 
 
@@ -102,6 +110,10 @@ def _fill(url: str) -> None:
         for agent in AGENTS:
             router.register(**agent)
         router.route("Convert 12 dollars", agent="billing", conversation_id="chat-1")
+        router.route(LEARNED["input"], context={"user": "u1"})
+        for feedback in FEEDBACK:
+            router.http.post("/feedback", json=feedback).raise_for_status()
+        router.http.get("/learning")
 
 
 if __name__ == "__main__":

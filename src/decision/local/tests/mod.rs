@@ -28,6 +28,7 @@ async fn model() -> LocalModel {
 
 fn with_pool(pool: &Arc<EncoderPool>, store: Option<Arc<dyn VectorStore>>) -> LocalModel {
     LocalModel {
+        position: 0,
         name: "local".into(),
         settings: LocalSettings::default(),
         pool: Arc::clone(pool),

@@ -1,6 +1,9 @@
 //! One test suite that runs on every database. PostgreSQL is included when `TEST_POSTGRES_URL`
 //! names a server on which the tests may create schemas, which `tests/interop/run` sets up.
 
+mod decisions;
+mod labels;
+
 use std::collections::HashMap;
 
 use futures_util::future::join_all;

@@ -1,0 +1,87 @@
+//! The local model's background work on labels.
+
+use std::sync::Arc;
+
+use super::LocalModel;
+use super::embedding::Embedding;
+use super::labels::{LabelGroup, LabelVector, has_new_rival};
+use super::message::Message;
+use super::segment::WINDOW_BYTES;
+use crate::agent::Content;
+use crate::decision::{Candidate, ModelError};
+use crate::truncate;
+
+/// How many labels one job compares with the agents, so that other background work gets its turn.
+const LABELS_PER_JOB: usize = 256;
+
+/// A label stands for the sender's own request, as a decision reads it.
+fn label_text(input: &Content, clean_input: bool) -> String {
+    let request = Message::read(input, clean_input).request;
+    truncate::ends(request.trim(), WINDOW_BYTES, "\n")
+}
+
+impl LocalModel {
+    /// Identifies the stored label vectors that this model can use.
+    pub(crate) fn label_encoder(&self) -> String {
+        let suffix = if self.settings.clean_input {
+            ""
+        } else {
+            "-raw"
+        };
+        format!("{}{suffix}", self.pool.encoder.id)
+    }
+
+    pub(crate) async fn encode_label(&self, input: &Content) -> Result<LabelVector, ModelError> {
+        let (input, clean_input) = (input.clone(), self.settings.clean_input);
+        let embedding = self
+            .pool
+            .run_background(move |worker| worker.encode(&label_text(&input, clean_input)));
+        Ok(LabelVector(Arc::new(embedding.await?)))
+    }
+
+    /// Restores each input's vector from its stored bytes, if those are present and valid.
+    pub(crate) async fn decode_labels(
+        &self,
+        stored: Vec<(Content, Option<Vec<u8>>)>,
+    ) -> Result<Vec<Option<LabelVector>>, ModelError> {
+        let (dimensions, clean_input) = (self.pool.encoder.dimensions, self.settings.clean_input);
+        let decode = move |(input, bytes): (Content, Option<Vec<u8>>)| {
+            let text = label_text(&input, clean_input);
+            let embedding = Embedding::from_bytes(&text, &bytes?, dimensions)?;
+            Some(LabelVector(Arc::new(embedding)))
+        };
+        let decode_all = move |_: &_| Ok(stored.into_iter().map(decode).collect());
+        self.pool.run_background(decode_all).await
+    }
+
+    /// Takes at least one vector, each with the doubt of its label's source.
+    pub(crate) async fn label_group(
+        &self,
+        vectors: Vec<(LabelVector, f32)>,
+    ) -> Result<LabelGroup, ModelError> {
+        let build = move |_: &_| Ok(LabelGroup::new(vectors));
+        self.pool.run_background(build).await
+    }
+
+    /// Returns for each label whether one of the agents at the indices `newcomers` may be the right
+    /// one for its input.
+    pub(crate) async fn have_new_rivals(
+        &self,
+        labels: &[LabelVector],
+        agents: &[Arc<Candidate>],
+        newcomers: &[usize],
+    ) -> Result<Vec<bool>, ModelError> {
+        let profiles = Arc::new(self.index.profiles(agents).await?);
+        let mut found = Vec::with_capacity(labels.len());
+        for batch in labels.chunks(LABELS_PER_JOB) {
+            let (batch, newcomers) = (batch.to_vec(), newcomers.to_vec());
+            let profiles = Arc::clone(&profiles);
+            let compare = move |_: &_| {
+                let test = |label| has_new_rival(label, &profiles, &newcomers);
+                Ok(Vec::from_iter(batch.iter().map(test)))
+            };
+            found.extend(self.pool.run_background(compare).await?);
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,175 @@
+//! Labelled requests as the local model uses them. A label is one more reference text of each agent
+//! that it names, and the labels that name nobody form a class of their own.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use decision_router_math::{dot, max, softmax};
+
+use super::embedding::Embedding;
+use super::profile::{AgentProfile, ReferenceKind, ReferenceText};
+use crate::agent::name_key;
+use crate::decision::{Memo, Questions};
+
+/// The key of the group of labels that name no agent. No agent's name is empty.
+pub(crate) const NOBODY: &str = "";
+
+/// The embedding of a label's input.
+#[derive(Clone, Debug)]
+pub(crate) struct LabelVector(pub(super) Arc<Embedding>);
+
+impl LabelVector {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        self.0.to_bytes()
+    }
+
+    pub(crate) fn cosine(&self, other: &Self) -> f32 {
+        dot(&self.0.vector, &other.0.vector)
+    }
+}
+
+/// The labels that name one agent.
+#[derive(Debug)]
+pub(crate) struct LabelGroup {
+    profile: Arc<AgentProfile>,
+    memo: Memo,
+}
+
+/// A group's labels together with its agent's own texts.
+struct Merged {
+    own: Weak<AgentProfile>,
+    overridden: Vec<usize>,
+    profile: Arc<AgentProfile>,
+}
+
+impl LabelGroup {
+    /// Takes at least one vector, each with the doubt of its label's source.
+    pub(super) fn new(vectors: Vec<(LabelVector, f32)>) -> Self {
+        let references = vectors.into_iter().map(|(vector, doubt)| ReferenceText {
+            kind: ReferenceKind::Label { doubt },
+            embedding: vector.0,
+        });
+        Self {
+            profile: Arc::new(AgentProfile::new(references.collect())),
+            memo: Memo::default(),
+        }
+    }
+
+    fn merged_with(&self, own: &Arc<AgentProfile>, overridden: &[usize]) -> Arc<AgentProfile> {
+        let is_current =
+            |it: &Merged| it.own.as_ptr() == Arc::as_ptr(own) && it.overridden == overridden;
+        let merged = self.memo.get_current_or(0, is_current, || Merged {
+            own: Arc::downgrade(own),
+            overridden: overridden.to_vec(),
+            profile: Arc::new(own.without_examples(overridden).with_labels(&self.profile)),
+        });
+        Arc::clone(&merged.profile)
+    }
+}
+
+/// One router's labels as one encoder sees them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LabelGroups {
+    /// By the name key of their agent, or by [`NOBODY`].
+    pub by_class: HashMap<String, Arc<LabelGroup>>,
+    /// From 0 to 1: how strongly the labels show that one request goes to only one agent, even when
+    /// the model may say yes to several.
+    pub exclusivity: f32,
+}
+
+/// The classes that a text is compared with.
+pub(super) struct Classes {
+    /// The candidates' profiles, followed by that of [`NOBODY`] if it has labels.
+    pub profiles: Arc<Vec<Arc<AgentProfile>>>,
+    pub agent_count: usize,
+    /// See [`LabelGroups::exclusivity`].
+    pub exclusivity: f32,
+    groups: Weak<LabelGroups>,
+}
+
+impl Classes {
+    /// Adds the labels to the candidates' own profiles. The result is cached until they change.
+    pub(super) fn of(
+        own: Arc<Vec<Arc<AgentProfile>>>,
+        groups: Option<&Arc<LabelGroups>>,
+        questions: &Questions,
+        owner: u64,
+    ) -> Arc<Self> {
+        let agent_count = own.len();
+        let Some(groups) = groups else {
+            return Arc::new(Self {
+                profiles: own,
+                agent_count,
+                exclusivity: 0.0,
+                groups: Weak::new(),
+            });
+        };
+        let profile = |(index, own): (usize, &Arc<AgentProfile>)| {
+            let overridden = questions.corrections.overridden(index);
+            match groups
+                .by_class
+                .get(&name_key(&questions.candidates[index].name))
+            {
+                Some(group) => group.merged_with(own, overridden),
+                None => own.without_examples(overridden),
+            }
+        };
+        let is_current = |it: &Self| it.groups.as_ptr() == Arc::as_ptr(groups);
+        questions.memo.get_current_or(owner, is_current, || {
+            let nobody = groups
+                .by_class
+                .get(NOBODY)
+                .map(|group| Arc::clone(&group.profile));
+            let agents = own.iter().enumerate().map(profile);
+            Self {
+                profiles: Arc::new(agents.chain(nobody).collect()),
+                agent_count,
+                exclusivity: groups.exclusivity,
+                groups: Arc::downgrade(groups),
+            }
+        })
+    }
+
+    pub(super) fn agents(&self) -> &[Arc<AgentProfile>] {
+        &self.profiles[..self.agent_count]
+    }
+}
+
+/// How many of an agent's nearest reference texts its doubt is averaged over, and how strongly the
+/// nearer ones are preferred.
+const DOUBT_NEIGHBOURS: usize = 16;
+const DOUBT_SHARPNESS: f32 = 15.0;
+
+/// Returns how unsure the sources of an agent's labels were about requests like this one.
+pub(super) fn doubt(text: &Embedding, agent: &AgentProfile) -> f32 {
+    let nearest = agent.nearest(text, DOUBT_NEIGHBOURS).map(|reference| {
+        let doubt = match reference.kind {
+            ReferenceKind::Label { doubt } => doubt,
+            _ => 0.0,
+        };
+        (dot(&text.vector, &reference.embedding.vector), doubt)
+    });
+    let (cosines, doubts): (Vec<f32>, Vec<f32>) = nearest.unzip();
+    dot(&softmax(&cosines, DOUBT_SHARPNESS), &doubts)
+}
+
+/// A new agent may be the right one for a request if its own texts are at least this similar to it,
+/// and fewer than `RIVAL_RANK` other agents' texts are more similar.
+const RIVAL_COSINE: f32 = 0.2;
+const RIVAL_RANK: usize = 5;
+
+/// Whether one of the agents at the indices `newcomers` may be the right one for this label's input.
+pub(super) fn has_new_rival(
+    label: &LabelVector,
+    agents: &[Arc<AgentProfile>],
+    newcomers: &[usize],
+) -> bool {
+    let cosine = |agent: &Arc<AgentProfile>| {
+        let texts = agent.description().map(|it| &it.vector);
+        let vectors = texts.chain([&agent.centroid]);
+        max(vectors.map(|vector| dot(&label.0.vector, vector)))
+    };
+    let best = max(newcomers.iter().map(|&index| cosine(&agents[index])));
+    let mut better = agents.iter().filter(|agent| cosine(agent) > best);
+    best >= RIVAL_COSINE && better.nth(RIVAL_RANK - 1).is_none()
+}

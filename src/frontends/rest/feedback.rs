@@ -1,0 +1,138 @@
+//! The routes for labels and for the state of learning.
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::list_params::{cursor, text_filter};
+use super::{Problem, State};
+use crate::json::{Fields, Invalid};
+use crate::learning::LabelSource;
+use crate::server::{JsonBody, Params, PathName, json_response, page_size};
+use crate::service::{Admin, LabelFilter, LabelView, LearningReport, NewFeedback, SavedFeedback};
+
+/// Say which agents should get an input
+///
+/// From then on, the same input with no history goes to those agents with any model, and similar
+/// inputs move towards them. The label replaces any earlier one for the same input and router.
+#[utoipa::path(
+    post, path = "/feedback", tag = "Learning", operation_id = "add_feedback", request_body = NewFeedback,
+    responses(
+        (status = 201, description = "The label", body = SavedFeedback),
+        (status = 404, description = "`not_found`: no decision has this id"),
+        (status = 409, description = "`conflict`: `limits.max_feedback` is reached"),
+    )
+)]
+pub(super) async fn add(admin: Admin, rest: State, body: JsonBody) -> Result<Response, Problem> {
+    let feedback = Fields::read(&body.json, NewFeedback::read)?;
+    let saved = rest.service.add_feedback(&admin, feedback).await?;
+    Ok((StatusCode::CREATED, json_response(&saved)).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct LabelParams {
+    /// The maximum number of labels on a page.
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<usize>,
+    /// The `next_cursor` of the previous page.
+    cursor: Option<String>,
+    /// Lists only the labels from this source.
+    #[param(inline)]
+    source: Option<LabelSource>,
+    /// Lists only the labels of this named router.
+    router: Option<String>,
+    /// If true, and `router` is not given, lists only the labels of the default router.
+    default_router: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct LabelPage {
+    /// Newest first.
+    labels: Vec<LabelView>,
+    /// Pass this as `cursor` to get the next page. It is absent on the last page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+/// List the labels
+#[utoipa::path(
+    get, path = "/feedback", tag = "Learning", operation_id = "list_labels", params(LabelParams),
+    responses(
+        (status = 200, description = "One page of labels", body = LabelPage),
+        (status = 503, description = "`store_unavailable`, with Retry-After"),
+    )
+)]
+pub(super) async fn list(
+    admin: Admin,
+    rest: State,
+    Params(params): Params<LabelParams>,
+) -> Result<Response, Problem> {
+    let default_router = (params.default_router == Some(true)).then(String::new);
+    let filter = LabelFilter {
+        limit: page_size(params.limit)?,
+        before: cursor(params.cursor)?,
+        source: params.source.map(|source| source.name().to_owned()),
+        router: text_filter("router", params.router)?.or(default_router),
+    };
+    let page = rest.service.labels(&admin, &filter).await?;
+    Ok(json_response(&LabelPage {
+        labels: page.items,
+        next_cursor: page.next.map(|cursor| cursor.to_string()),
+    }))
+}
+
+/// Delete a label
+#[utoipa::path(
+    delete, path = "/feedback/{id}", tag = "Learning", operation_id = "delete_label",
+    params(("id" = String, Path)),
+    responses((status = 204, description = "The label was deleted"))
+)]
+pub(super) async fn delete(
+    admin: Admin,
+    rest: State,
+    PathName(id): PathName,
+) -> Result<StatusCode, Problem> {
+    rest.service.delete_label(&admin, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct DeleteParams {
+    /// Must be `model`.
+    #[param(required = true, value_type = String, pattern = "^model$", example = "model")]
+    source: Option<String>,
+}
+
+/// Delete all learned labels
+///
+/// This applies to every router, and agreement is then measured afresh. Feedback stays.
+#[utoipa::path(
+    delete, path = "/feedback", tag = "Learning", operation_id = "delete_learned_labels", params(DeleteParams),
+    responses((status = 204, description = "The labels were deleted"))
+)]
+pub(super) async fn delete_learned(
+    admin: Admin,
+    rest: State,
+    Params(params): Params<DeleteParams>,
+) -> Result<StatusCode, Problem> {
+    if params.source.as_deref() != Some(LabelSource::Model.name()) {
+        let rule = "must be model; feedback is deleted one label at a time, by its id";
+        return Err(Invalid::field("source", rule).into());
+    }
+    rest.service.delete_learned_labels(&admin).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Read the state of learning
+#[utoipa::path(
+    get, path = "/learning", tag = "Learning", operation_id = "read_learning",
+    responses((status = 200, description = "The labels and the agreement of each router", body = LearningReport))
+)]
+pub(super) async fn learning(admin: Admin, rest: State) -> Response {
+    json_response(&rest.service.learning_report(&admin).await)
+}

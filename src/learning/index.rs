@@ -1,0 +1,274 @@
+//! The labels in memory, which follow the store. Routing reads an immutable view of each router's
+//! labels, and never waits for a change to them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use super::feedback::Feedback;
+use super::label::{Label, LabelSource, MAX_INPUT_BYTES, StoredLabel, TextKey};
+use crate::agent::Content;
+use crate::decision::local::{LabelGroups, LabelVector};
+use crate::decision::{Chain, Memo, ModelError};
+use crate::store::{LabelVectorRow, LabelVersions, Store, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LabelError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the local model could not encode a label: {0}")]
+    Model(#[from] ModelError),
+    #[error(
+        "there are already {0} feedback labels (limits.max_feedback); delete some, or raise the limit"
+    )]
+    Full(usize),
+}
+
+/// One router's labels.
+#[derive(Clone, Default)]
+pub(crate) struct RouterLabels {
+    pub feedback: Arc<Feedback>,
+    /// The [`LabelGroups`] of each encoder, keyed by its index in the chain.
+    pub groups: Arc<Memo>,
+    /// The inputs whose labels came from a model.
+    pub learned: Arc<HashSet<TextKey>>,
+}
+
+impl RouterLabels {
+    pub(crate) fn has_learned(&self, input: &Content) -> bool {
+        input.as_str().len() <= MAX_INPUT_BYTES && self.learned.contains(&TextKey::of(input))
+    }
+}
+
+/// The views by router name, which is empty for the default router.
+pub(super) type Views = ArcSwap<HashMap<String, Arc<RouterLabels>>>;
+
+/// What has changed in a router since its view was built.
+#[derive(Default)]
+struct Changes {
+    feedback: bool,
+    classes: HashSet<String>,
+}
+
+pub(super) struct LabelIndex {
+    store: Arc<Store>,
+    chain: Arc<Chain>,
+    /// The name key of each router's fallback agent.
+    fallbacks: HashMap<String, String>,
+    /// By id.
+    labels: HashMap<String, Arc<Label>>,
+    version: i64,
+    /// These outlive a refresh that fails or is cancelled, so that the next one completes it.
+    changes: HashMap<String, Changes>,
+}
+
+impl LabelIndex {
+    pub(super) fn new(
+        store: Arc<Store>,
+        chain: Arc<Chain>,
+        fallbacks: HashMap<String, String>,
+    ) -> Self {
+        Self {
+            store,
+            chain,
+            fallbacks,
+            labels: HashMap::new(),
+            version: 0,
+            changes: HashMap::new(),
+        }
+    }
+
+    pub(super) fn get(&self, id: &str) -> Option<&Arc<Label>> {
+        self.labels.get(id)
+    }
+
+    /// Returns the labels that came from a model, with their ids.
+    pub(super) fn learned(&self) -> impl Iterator<Item = (&String, &Label)> {
+        let all = self.labels.iter().map(|(id, label)| (id, &**label));
+        all.filter(|(_, label)| label.source == LabelSource::Model)
+    }
+
+    pub(super) fn is_current(&self, versions: LabelVersions) -> bool {
+        self.version == versions.version
+    }
+
+    /// Saves labels together with their vectors, so that no replica has to encode them.
+    pub(super) async fn save(&self, labels: &[StoredLabel]) -> Result<(), LabelError> {
+        let mut vectors = Vec::new();
+        let is_encoded = |id| self.get(id).is_some_and(|it| !it.vectors.is_empty());
+        for label in labels {
+            if label.generalizes() && !is_encoded(&label.id) {
+                for encoder in self.chain.encoders() {
+                    vectors.push(LabelVectorRow {
+                        label_id: label.id.clone(),
+                        encoder: encoder.label_encoder(),
+                        vector: encoder.encode_label(&label.record.input).await?.to_bytes(),
+                    });
+                }
+            }
+        }
+        let rows: Vec<_> = labels.iter().map(StoredLabel::to_row).collect();
+        Ok(self.store.save_labels(&rows, &vectors).await?)
+    }
+
+    /// Reads what was written up to `versions` or later, and publishes the views that it changes.
+    pub(super) async fn refresh(
+        &mut self,
+        versions: LabelVersions,
+        views: &Views,
+    ) -> Result<(), LabelError> {
+        // A lower version means that the store was restored from a backup.
+        let known = if versions.version < self.version {
+            0
+        } else {
+            self.version
+        };
+        let mut after = (known + 1, String::new());
+        loop {
+            let rows = self.store.labels_after(after.0, &after.1).await?;
+            let Some(last) = rows.last() else { break };
+            after = (last.version, last.id.clone());
+            let labels = Vec::from_iter(rows.into_iter().filter_map(StoredLabel::from_row));
+            let mut vectors = self.vectors(&labels).await?;
+            for stored in labels {
+                let label = Label::new(&stored, vectors.remove(&stored.id).unwrap_or_default());
+                self.note_change(&label);
+                if let Some(replaced) = self.labels.insert(stored.id, Arc::new(label)) {
+                    self.note_change(&replaced);
+                }
+            }
+        }
+        if versions.last_deletion > known || known < self.version {
+            let ids = HashSet::<String>::from_iter(self.store.label_ids().await?);
+            let deleted = self.labels.extract_if(|id, _| !ids.contains(id));
+            for (_, label) in Vec::from_iter(deleted) {
+                self.note_change(&label);
+            }
+        }
+        let mut next = HashMap::clone(&views.load());
+        for (router, changes) in &self.changes {
+            let previous = next.get(router).map(|view| RouterLabels::clone(view));
+            let view = self.view(router, changes, previous.unwrap_or_default());
+            next.insert(router.clone(), Arc::new(view.await?));
+        }
+        views.store(Arc::new(next));
+        self.changes.clear();
+        self.version = versions.version;
+        Ok(())
+    }
+
+    fn note_change(&mut self, label: &Label) {
+        let fallback = self.fallbacks.get(&label.router).map(String::as_str);
+        let changes = self.changes.entry(label.router.clone()).or_default();
+        changes.feedback |= label.source == LabelSource::Feedback;
+        let classes = label.classes(fallback);
+        changes.classes.extend(classes.map(String::from));
+    }
+
+    /// Returns each encoder's vector for the labels that generalize, by label id. A label is encoded
+    /// only if it was saved by a router with another encoder, or none.
+    async fn vectors(
+        &self,
+        labels: &[StoredLabel],
+    ) -> Result<HashMap<String, Vec<LabelVector>>, LabelError> {
+        let labels = Vec::from_iter(labels.iter().filter(|label| label.generalizes()));
+        let mut vectors = HashMap::<String, Vec<_>>::new();
+        if labels.is_empty() || self.chain.encoders().is_empty() {
+            return Ok(vectors);
+        }
+        let ids = Vec::from_iter(labels.iter().map(|label| label.id.as_str()));
+        let stored = self.store.label_vectors(&ids).await?;
+        let mut encoded = Vec::new();
+        for encoder in self.chain.encoders() {
+            let name = encoder.label_encoder();
+            let own = stored.iter().filter(|row| row.encoder == name);
+            let bytes: HashMap<_, _> = own.map(|row| (&row.label_id, &row.vector)).collect();
+            let inputs = labels.iter().map(|label| {
+                let bytes = bytes.get(&label.id).map(|bytes| bytes.to_vec());
+                (label.record.input.clone(), bytes)
+            });
+            let decoded = encoder.decode_labels(inputs.collect()).await?;
+            for (label, decoded) in labels.iter().zip(decoded) {
+                let vector = if let Some(vector) = decoded {
+                    vector
+                } else {
+                    let vector = encoder.encode_label(&label.record.input).await?;
+                    encoded.push(LabelVectorRow {
+                        label_id: label.id.clone(),
+                        encoder: name.clone(),
+                        vector: vector.to_bytes(),
+                    });
+                    vector
+                };
+                vectors.entry(label.id.clone()).or_default().push(vector);
+            }
+        }
+        if !encoded.is_empty() {
+            tracing::info!("encoded {} stored labels", encoded.len());
+            // The vectors are only a cache, so a store that refuses writes must not stop the load.
+            self.store.save_labels(&[], &encoded).await.ok();
+        }
+        Ok(vectors)
+    }
+
+    /// Rebuilds the parts of a router's view that have changed.
+    async fn view(
+        &self,
+        router: &str,
+        changes: &Changes,
+        mut view: RouterLabels,
+    ) -> Result<RouterLabels, ModelError> {
+        let fallback = self.fallbacks.get(router).map(String::as_str);
+        let labels = || self.labels.values().filter(|label| label.router == router);
+        let feedback = labels().filter(|label| label.source == LabelSource::Feedback);
+        if changes.feedback {
+            view.feedback = Arc::new(Feedback::new(feedback.collect(), fallback));
+        }
+        let learned = labels().filter(|label| label.source == LabelSource::Model);
+        view.learned = Arc::new(learned.map(|label| label.text).collect());
+
+        let mut members = HashMap::<&str, Vec<&Label>>::new();
+        for label in labels().filter(|label| !label.vectors.is_empty()) {
+            let classes = label.classes(fallback);
+            for class in classes.filter(|&class| changes.classes.contains(class)) {
+                members.entry(class).or_default().push(label);
+            }
+        }
+        // A fixed order makes every replica compute the same probabilities.
+        for labels in members.values_mut() {
+            labels.sort_unstable_by_key(|label| label.text);
+        }
+        let exclusivity = exclusivity(labels().map(|label| &**label));
+        let previous = std::mem::take(&mut view.groups);
+        for (index, encoder) in self.chain.encoders().iter().enumerate() {
+            let groups = previous.get::<LabelGroups>(index as u64);
+            let mut groups = groups.map(Arc::unwrap_or_clone).unwrap_or_default();
+            groups.exclusivity = exclusivity;
+            groups
+                .by_class
+                .retain(|class, _| !changes.classes.contains(class));
+            for (&class, labels) in &members {
+                let vectors = labels
+                    .iter()
+                    .map(|it| (it.vectors[index].clone(), it.doubt));
+                let group = encoder.label_group(vectors.collect()).await?;
+                groups.by_class.insert(class.to_owned(), Arc::new(group));
+            }
+            view.groups.get_or(index as u64, || groups);
+        }
+        Ok(view)
+    }
+}
+
+/// Returns the square of the share of single agents among the labels that could have named several,
+/// so that a few labels with several agents already count for much. It stays low while there are few.
+fn exclusivity<'a>(labels: impl Iterator<Item = &'a Label>) -> f32 {
+    const PRIOR_LABELS: f32 = 10.0;
+    let (mut single, mut all) = (0.0, PRIOR_LABELS);
+    for label in labels.filter(|it| it.is_multi_select && !it.agents.is_empty()) {
+        single += f32::from(label.agents.len() == 1);
+        all += 1.0;
+    }
+    (single / all).powi(2)
+}

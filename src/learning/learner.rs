@@ -1,0 +1,172 @@
+//! Turns a batch of observations into labels and measurements.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::index::{LabelError, LabelIndex};
+use super::label::{LabelSource, StoredLabel, TextKey};
+use super::observation::Observation;
+use super::progress::Progress;
+use super::{Learning, eviction};
+use crate::json;
+use crate::store::now_millis;
+
+/// When the local model misses an agent that is newer than some labels of other agents, those that are
+/// at least this similar to the request are out of date.
+const OUTDATED_COSINE: f32 = 0.5;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+
+impl Learning {
+    /// Applies the queued observations, unless that takes too long.
+    pub(crate) async fn flush(self: &Arc<Self>) {
+        // The batch is on a task of its own, so that it is not lost if the caller stops waiting.
+        let learning = Arc::clone(self);
+        let batch = tokio::spawn(async move { learning.apply_queue().await });
+        tokio::time::timeout(FLUSH_TIMEOUT, batch).await.ok();
+    }
+
+    pub(super) async fn apply_queue(&self) {
+        let mut index = self.index.lock().await;
+        let snapshot = self.registry.snapshot();
+        let mut by_router = HashMap::<_, Vec<_>>::new();
+        for observation in self.queue.take() {
+            // An answer about earlier agents says nothing about the present ones.
+            if observation.agents.snapshot.as_ptr() == Arc::as_ptr(&snapshot) {
+                let batch = by_router.entry(observation.agents.router.clone());
+                batch.or_default().push(observation);
+            }
+        }
+        for (router, mut batch) in by_router {
+            mark_repeats(&index, &mut batch);
+            if let Err(error) = self.learn(&mut index, &router, &batch).await {
+                tracing::debug!(%error, "some decisions are not learned from");
+                self.queue.dropped.fetch_add(batch.len() as u64, Relaxed);
+                // The threshold must still rise if the agreement falls while the store is down.
+                let mut all = HashMap::clone(&self.progress.load());
+                self.measure(all.entry(router).or_default(), &batch);
+                self.progress.store(Arc::new(all));
+            }
+        }
+    }
+
+    fn measure(&self, progress: &mut Progress, batch: &[Observation]) {
+        let now_ms = now_millis();
+        for observation in batch {
+            progress.observe(observation, self.target, now_ms);
+        }
+    }
+
+    /// `batch` is not empty, and is all about one router and one snapshot.
+    async fn learn(
+        &self,
+        index: &mut LabelIndex,
+        router: &str,
+        batch: &[Observation],
+    ) -> Result<(), LabelError> {
+        let agents = &batch[0].agents;
+        let newcomers = self
+            .progress
+            .load()
+            .get(router)
+            .and_then(|it| it.newcomers(agents));
+        if let Some(newcomers) = newcomers
+            && let Some(encoder) = self.chain.encoder()
+        {
+            let ids = eviction::contested(index, encoder, agents, &newcomers).await?;
+            self.store.delete_learned_labels(&ids).await?;
+            let count = ids.len();
+            tracing::info!(
+                router,
+                count,
+                "deleted labels that may belong to a new agent"
+            );
+        }
+
+        let update = |record: Option<&str>| {
+            let mut progress = Progress::parse(record.unwrap_or_default(), self.target);
+            self.measure(&mut progress, batch);
+            json::raw(&progress).get().to_owned()
+        };
+        self.store.update_learning_record(router, update).await?;
+
+        let labels = Vec::from_iter(batch.iter().filter_map(|it| new_label(index, it)));
+        if !labels.is_empty() {
+            index.save(&labels).await?;
+        }
+        self.refresh(index).await?;
+
+        let mut ids = Vec::new();
+        if let Some(progress) = self.progress.load_full().get(router) {
+            let missed = labels.iter().filter(|label| label.record.novelty >= 1.0);
+            for label in missed.filter_map(|label| index.get(&label.id)) {
+                let since_ms = label.agents.iter().map(|key| progress.known_since(key));
+                let before_ms = since_ms.max().unwrap_or(0);
+                ids.extend(eviction::contradicted(
+                    index,
+                    label,
+                    before_ms,
+                    OUTDATED_COSINE,
+                ));
+                // Each search takes up to a few milliseconds, which requests must not wait for.
+                tokio::task::yield_now().await;
+            }
+        }
+        self.delete_learned(index, &ids).await?;
+        self.enforce_limit(index).await
+    }
+
+    pub(super) async fn enforce_limit(&self, index: &mut LabelIndex) -> Result<(), LabelError> {
+        let max = self.settings.map_or(usize::MAX, |it| it.max_learned);
+        let ids = eviction::excess(index.learned(), max);
+        self.delete_learned(index, &ids).await
+    }
+
+    pub(super) async fn delete_learned(
+        &self,
+        index: &mut LabelIndex,
+        ids: &[String],
+    ) -> Result<(), LabelError> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.store.delete_learned_labels(ids).await?;
+        self.refresh(index).await
+    }
+}
+
+/// A request may repeat an input whose label was not yet in use when it arrived.
+fn mark_repeats(index: &LabelIndex, batch: &mut [Observation]) {
+    let mut seen = HashSet::new();
+    for observation in batch {
+        let Some(comparison) = observation.event.comparison() else {
+            continue;
+        };
+        let is_known = comparison.label.as_ref().is_some_and(|(record, _)| {
+            let id = TextKey::of(&record.input).label_id(&observation.agents.router);
+            index.get(&id).is_some() || !seen.insert(id)
+        });
+        observation.kind.is_repeat |= is_known || comparison.is_cached;
+    }
+}
+
+/// Returns the label that an observation gives, unless its input has feedback.
+fn new_label(index: &LabelIndex, observation: &Observation) -> Option<StoredLabel> {
+    let comparison = observation.event.comparison()?;
+    let (record, agents) = comparison.label.clone()?;
+    let mut label = StoredLabel::new(
+        &observation.agents.router,
+        LabelSource::Model,
+        agents,
+        record,
+    );
+    let previous = index.get(&label.id);
+    if previous.is_some_and(|it| it.source == LabelSource::Feedback) {
+        return None;
+    }
+    let predicted = f64::from(comparison.agreed) * observation.confidence;
+    // A repeated input is easy only because of its own label.
+    label.record.novelty = (1.0 - predicted as f32).max(previous.map_or(0.0, |it| it.novelty));
+    Some(label)
+}

@@ -1,0 +1,209 @@
+//! Labels, which come from feedback or from a model's answers, and the measured agreement that lets
+//! the local model answer alone.
+//!
+//! Requests read immutable views, and hand their `observation`s to a `queue`. In the background, the
+//! `learner` writes labels and each router's `progress` to the store, and the `index` reads back what
+//! any replica has written.
+
+mod agreement;
+mod eviction;
+mod feedback;
+mod history;
+mod index;
+mod label;
+mod learner;
+mod observation;
+mod progress;
+mod queue;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+pub(crate) use feedback::Feedback;
+pub(crate) use index::{LabelError, RouterLabels};
+use index::{LabelIndex, Views};
+pub(crate) use label::{
+    Label, LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel, stable_hash,
+};
+pub(crate) use observation::{Comparison, Event, Observation, RequestKind, RouterAgents};
+use progress::Progress;
+pub(crate) use progress::Status;
+use queue::Queue;
+use tokio::sync::Mutex;
+use tokio::time::sleep;
+
+use crate::agent::Threshold;
+use crate::decision::{Chain, LearningSettings};
+use crate::registry::Registry;
+use crate::store::{LabelFilter, Page, Store};
+
+/// Short enough that another replica's label is in use within a second.
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
+/// The pause between batches, which limits the transactions that learning adds to the store.
+const BATCH_INTERVAL: Duration = Duration::from_millis(100);
+/// Feedback outranks a model, so it deletes the learned labels of other agents that are this similar.
+const OVERRULED_COSINE: f32 = 0.75;
+
+pub(crate) struct Learning {
+    store: Arc<Store>,
+    chain: Arc<Chain>,
+    registry: Arc<Registry>,
+    /// `None` unless a model has `learn` on. Labels are used either way.
+    pub settings: Option<LearningSettings>,
+    /// The agreement to reach.
+    target: f64,
+    /// The learning model's `accept_above`, or 0.
+    min_threshold: f64,
+    max_feedback: usize,
+    pub queue: Queue,
+    /// This lock serialises this replica's writes.
+    index: Mutex<LabelIndex>,
+    views: Views,
+    /// By router name.
+    progress: ArcSwap<HashMap<String, Progress>>,
+}
+
+impl Learning {
+    /// Loads the stored labels. `fallbacks` has the name key of each router's fallback agent.
+    pub(crate) async fn open(
+        store: Arc<Store>,
+        chain: Arc<Chain>,
+        registry: Arc<Registry>,
+        fallbacks: HashMap<String, String>,
+        max_feedback: usize,
+    ) -> Result<Arc<Self>, LabelError> {
+        let learner = chain.learner().map(|index| &chain.stages()[index]);
+        let settings = learner.and_then(|stage| stage.learning);
+        let accept_above = learner.and_then(|stage| stage.accept_above);
+        let learning = Self {
+            index: LabelIndex::new(Arc::clone(&store), Arc::clone(&chain), fallbacks).into(),
+            store,
+            chain,
+            registry,
+            settings,
+            target: settings.map_or(1.0, |it| it.target_agreement),
+            min_threshold: accept_above.map_or(0.0, Threshold::get),
+            max_feedback,
+            queue: Queue::new(),
+            views: ArcSwap::default(),
+            progress: ArcSwap::default(),
+        };
+        let mut index = learning.index.lock().await;
+        learning.refresh(&mut index).await?;
+        // The limit may have been lowered. If this fails, the next batch enforces it.
+        learning.enforce_limit(&mut index).await.ok();
+        drop(index);
+        Ok(Arc::new(learning))
+    }
+
+    /// Learns, audits and follows the other replicas' writes, until the future is dropped.
+    pub(crate) async fn run(self: Arc<Self>) {
+        let learn = async {
+            loop {
+                self.queue.wait().await;
+                self.apply_queue().await;
+                sleep(BATCH_INTERVAL).await;
+            }
+        };
+        let poll = async {
+            loop {
+                sleep(POLL_INTERVAL).await;
+                // The registry's sync already reports a store that is down.
+                if let Err(error) = self.refresh(&mut *self.index.lock().await).await {
+                    tracing::debug!(%error, "the labels are not up to date");
+                }
+            }
+        };
+        tokio::join!(learn, poll, self.queue.run_audits());
+    }
+
+    async fn refresh(&self, index: &mut LabelIndex) -> Result<(), LabelError> {
+        let versions = self.store.label_versions().await?;
+        if index.is_current(versions) {
+            return Ok(());
+        }
+        let records = self.store.learning_records().await?.into_iter();
+        let progress = records.map(|(router, it)| (router, Progress::parse(&it, self.target)));
+        self.progress.store(Arc::new(progress.collect()));
+        index.refresh(versions, &self.views).await
+    }
+
+    /// Returns a router's labels, if it has ever had any. The default router's name is empty.
+    pub(crate) fn labels(&self, router: &str) -> Option<Arc<RouterLabels>> {
+        self.views.load().get(router).cloned()
+    }
+
+    /// The confidence from which the local model answers such a request alone, if there is one yet.
+    /// The chain also applies `accept_above`.
+    pub(crate) fn threshold(&self, agents: &RouterAgents, kind: RequestKind) -> Option<f64> {
+        let progress = self.progress.load();
+        progress.get(&agents.router)?.threshold(agents, kind)
+    }
+
+    pub(crate) fn status(&self, agents: &RouterAgents) -> Status {
+        let progress = self.progress.load();
+        let progress = progress.get(&agents.router);
+        let status = progress.map(|it| it.status(agents)).unwrap_or_default();
+        Status {
+            threshold: status.threshold.map(|it| it.max(self.min_threshold)),
+            ..status
+        }
+    }
+
+    /// Saves feedback, and returns the feedback that it replaces. On success, this replica's next
+    /// request is routed with it.
+    pub(crate) async fn add_feedback(
+        &self,
+        label: &StoredLabel,
+    ) -> Result<Option<Arc<Label>>, LabelError> {
+        let mut index = self.index.lock().await;
+        self.refresh(&mut index).await?;
+        let count = (self.views.load().values().map(|it| it.feedback.count())).sum();
+        let previous = index.get(&label.id).cloned();
+        let previous = previous.filter(|it| it.source == LabelSource::Feedback);
+        if count >= self.max_feedback && previous.is_none() {
+            return Err(LabelError::Full(count));
+        }
+        index.save(std::slice::from_ref(label)).await?;
+        self.refresh(&mut index).await?;
+        Ok(previous)
+    }
+
+    /// Deletes the learned labels that the feedback with this id contradicts.
+    pub(crate) async fn overrule_learned(&self, id: &str) -> Result<(), LabelError> {
+        let mut index = self.index.lock().await;
+        let label = index.get(id);
+        let ids = label.map(|it| eviction::contradicted(&index, it, i64::MAX, OVERRULED_COSINE));
+        self.delete_learned(&mut index, &ids.unwrap_or_default())
+            .await
+    }
+
+    /// Returns stored labels, newest first.
+    pub(crate) async fn list(&self, filter: &LabelFilter) -> Result<Page<StoredLabel>, LabelError> {
+        let rows = self.store.labels(filter).await?;
+        Ok(rows.filter_map(StoredLabel::from_row))
+    }
+
+    /// Deletes a label, and returns whether it existed.
+    pub(crate) async fn delete(&self, id: &str) -> Result<bool, LabelError> {
+        let mut index = self.index.lock().await;
+        let existed = self.store.delete_label(id).await?;
+        self.refresh(&mut index).await?;
+        Ok(existed)
+    }
+
+    /// Deletes all that was learned from a model, including what is still queued.
+    pub(crate) async fn delete_all_learned(&self) -> Result<(), LabelError> {
+        let mut index = self.index.lock().await;
+        self.queue.take();
+        self.store.delete_all_learned().await?;
+        self.refresh(&mut index).await
+    }
+
+    /// Reads the latest changes now, rather than at the next poll.
+    pub(crate) async fn catch_up(&self) -> Result<(), LabelError> {
+        self.refresh(&mut *self.index.lock().await).await
+    }
+}

@@ -1,0 +1,62 @@
+//! What routing tells the learner about a decision.
+
+use std::sync::{Arc, Weak};
+
+use serde::{Deserialize, Serialize};
+
+use super::label::LabelRecord;
+use crate::decision::Candidate;
+use crate::registry::Snapshot;
+
+/// A router's candidates, as one snapshot of the registry has them.
+pub(crate) struct RouterAgents {
+    /// Empty for the default router.
+    pub router: String,
+    pub candidates: Vec<Arc<Candidate>>,
+    /// A hash of all that the models' answers depend on, apart from examples and the request.
+    pub fingerprint: u64,
+    pub snapshot: Weak<Snapshot>,
+}
+
+/// Agreement is measured separately for each kind of request.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RequestKind {
+    /// A hash of the mode and its thresholds.
+    pub selection: u64,
+    pub has_history: bool,
+    /// Whether the next model has answered this input before. Agreeing on such inputs says nothing about new ones.
+    pub is_repeat: bool,
+}
+
+pub(crate) struct Observation {
+    pub agents: Arc<RouterAgents>,
+    pub kind: RequestKind,
+    /// The confidence of the local model's answer.
+    pub confidence: f64,
+    pub event: Event,
+}
+
+pub(crate) enum Event {
+    AnsweredAlone,
+    HandedOver(Comparison),
+    /// The check of an answer that was already observed as [`Self::AnsweredAlone`].
+    Audited(Comparison),
+}
+
+pub(crate) struct Comparison {
+    /// Whether both models selected the same agents.
+    pub agreed: bool,
+    /// Whether the next model's answer came from the cache.
+    pub is_cached: bool,
+    /// The next model's answer, with the name keys of its agents, if it is to become a label.
+    pub label: Option<(LabelRecord, Vec<String>)>,
+}
+
+impl Event {
+    pub(super) fn comparison(&self) -> Option<&Comparison> {
+        match self {
+            Self::AnsweredAlone => None,
+            Self::HandedOver(comparison) | Self::Audited(comparison) => Some(comparison),
+        }
+    }
+}

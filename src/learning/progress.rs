@@ -1,0 +1,222 @@
+//! How far one router has got in learning. Replicas share this record through the store.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::agreement::{Agreement, Estimate, MIN_SAMPLE_SIZE};
+use super::history::{History, Point};
+use super::label::stable_hash;
+use super::observation::{Event, Observation, RequestKind, RouterAgents};
+use crate::agent::name_key;
+
+/// Requests may set their own thresholds, so the number of their kinds needs a bound.
+const MAX_MEASUREMENTS: usize = 12;
+/// A description does not show all that a new agent will get, so the next model makes this many
+/// decisions for each candidate, up to a limit, before the local one may answer alone again.
+const TRIAL_DECISIONS_PER_AGENT: usize = 5;
+const MAX_TRIAL_DECISIONS: usize = 400;
+/// An agent that comes back after more than this many others have left counts as new.
+const MAX_FORMER_AGENTS: usize = 200;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Progress {
+    /// The fingerprint of the agents that were measured.
+    fingerprint: u64,
+    /// By name key.
+    agents: HashMap<String, KnownAgent>,
+    measurements: Vec<Measurement>,
+    /// How many more decisions the next model must make since an agent was added.
+    trial_decisions: usize,
+    history: History,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct KnownAgent {
+    /// A hash of the description.
+    description: u64,
+    /// When the agent was first a candidate with this description.
+    since_ms: i64,
+    /// When it stopped being a candidate, if it is not one now.
+    left_ms: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Measurement {
+    kind: RequestKind,
+    agreement: Agreement,
+}
+
+impl Measurement {
+    /// The agreement of the answers that are given alone, or of all answers while there are none.
+    fn estimate(&self) -> Option<Estimate> {
+        let agreement = &self.agreement;
+        agreement.estimate(agreement.threshold.unwrap_or(0.0))
+    }
+}
+
+pub(super) struct Newcomers {
+    /// Their indices among the candidates.
+    pub indices: Vec<usize>,
+    /// Earlier labels were given while all of them were candidates, as before an agent was disabled.
+    pub absent_since_ms: i64,
+}
+
+/// A summary of a router's progress.
+#[derive(Default)]
+pub(crate) struct Status {
+    pub local_share: Option<f64>,
+    pub estimate: Option<Estimate>,
+    pub threshold: Option<f64>,
+    pub history: Vec<Point>,
+}
+
+impl Progress {
+    /// A record that cannot be read is started afresh, as it holds only measurements.
+    pub(super) fn parse(record: &str, target: f64) -> Self {
+        let mut progress: Self = serde_json::from_str(record).unwrap_or_default();
+        // The target may have been raised since the record was written.
+        for measurement in &mut progress.measurements {
+            measurement.agreement.update_threshold(target);
+        }
+        progress
+    }
+
+    fn measurements_for(&self, agents: &RouterAgents) -> &[Measurement] {
+        if self.fingerprint == agents.fingerprint {
+            &self.measurements
+        } else {
+            &[]
+        }
+    }
+
+    pub(super) fn threshold(&self, agents: &RouterAgents, kind: RequestKind) -> Option<f64> {
+        let find = |kind| {
+            let mut measurements = self.measurements_for(agents).iter();
+            Some(&measurements.find(|it| it.kind == kind)?.agreement)
+        };
+        // A repeated input is no harder than a new one, whose threshold serves until it has its own.
+        let own =
+            find(kind).filter(|it| it.compared() >= MIN_SAMPLE_SIZE || it.threshold.is_some());
+        let as_new = RequestKind {
+            is_repeat: false,
+            ..kind
+        };
+        let threshold = own.or_else(|| find(as_new))?.threshold;
+        threshold.filter(|_| self.trial_decisions == 0)
+    }
+
+    /// The kind of request that is reported: the most compared of those without history, and of the
+    /// new inputs unless there are hardly any.
+    fn main_measurement(measurements: &[Measurement]) -> Option<&Measurement> {
+        let first_turns = measurements.iter().filter(|it| !it.kind.has_history);
+        first_turns.max_by_key(|it| {
+            let compared = it.agreement.compared();
+            let is_sample_of_new = !it.kind.is_repeat && compared >= MIN_SAMPLE_SIZE / 2.0;
+            (is_sample_of_new, compared as u64, !it.kind.is_repeat)
+        })
+    }
+
+    pub(super) fn status(&self, agents: &RouterAgents) -> Status {
+        let main = Self::main_measurement(self.measurements_for(agents));
+        Status {
+            local_share: self.history.local_share(),
+            estimate: main.and_then(Measurement::estimate),
+            threshold: main.and_then(|it| self.threshold(agents, it.kind)),
+            history: self.history.0.clone(),
+        }
+    }
+
+    /// Returns the candidates that were not there when the last labels were learned, if there are any.
+    pub(super) fn newcomers(&self, agents: &RouterAgents) -> Option<Newcomers> {
+        if self.fingerprint == agents.fingerprint || self.agents.is_empty() {
+            return None;
+        }
+        let absent = agents
+            .candidates
+            .iter()
+            .enumerate()
+            .filter_map(|(index, agent)| {
+                let known = self.agents.get(&name_key(&agent.name));
+                Some((index, known.map_or(Some(0), |it| it.left_ms)?))
+            });
+        let (indices, times): (_, Vec<i64>) = absent.unzip();
+        Some(Newcomers {
+            indices,
+            absent_since_ms: times.into_iter().min()?,
+        })
+    }
+
+    /// Labels from before this time were given without knowing the agent as it is now.
+    pub(super) fn known_since(&self, key: &str) -> i64 {
+        self.agents.get(key).map_or(0, |agent| agent.since_ms)
+    }
+
+    fn start_afresh(&mut self, agents: &RouterAgents, now_ms: i64) {
+        if self.newcomers(agents).is_some() {
+            let decisions = TRIAL_DECISIONS_PER_AGENT * agents.candidates.len();
+            self.trial_decisions = decisions.min(MAX_TRIAL_DECISIONS);
+        }
+        let mut former = std::mem::take(&mut self.agents);
+        for agent in &agents.candidates {
+            let (key, description) = (name_key(&agent.name), stable_hash(&agent.description));
+            let unchanged = former
+                .remove(&key)
+                .filter(|it| it.description == description);
+            let known = KnownAgent {
+                description,
+                since_ms: unchanged.map_or(now_ms, |it| it.since_ms),
+                left_ms: None,
+            };
+            self.agents.insert(key, known);
+        }
+        let mut former = Vec::from_iter(former);
+        for (_, agent) in &mut former {
+            agent.left_ms.get_or_insert(now_ms);
+        }
+        former.sort_by_key(|(_, agent)| Reverse(agent.left_ms));
+        self.agents
+            .extend(former.into_iter().take(MAX_FORMER_AGENTS));
+        self.fingerprint = agents.fingerprint;
+        self.measurements.clear();
+    }
+
+    fn measurement_mut(&mut self, kind: RequestKind) -> &mut Measurement {
+        let all = &mut self.measurements;
+        let index = all.iter().position(|it| it.kind == kind);
+        let index = index.unwrap_or_else(|| {
+            all.sort_by(|a, b| b.agreement.compared().total_cmp(&a.agreement.compared()));
+            all.truncate(MAX_MEASUREMENTS - 1);
+            all.push(Measurement {
+                kind,
+                agreement: Agreement::default(),
+            });
+            all.len() - 1
+        });
+        &mut all[index]
+    }
+
+    pub(super) fn observe(&mut self, observation: &Observation, target: f64, now_ms: i64) {
+        if self.fingerprint != observation.agents.fingerprint {
+            self.start_afresh(&observation.agents, now_ms);
+        }
+        let (event, confidence) = (&observation.event, observation.confidence);
+        let is_decision = !matches!(event, Event::Audited(_));
+        let measurement = self.measurement_mut(observation.kind);
+        if is_decision {
+            measurement.agreement.add_decision(confidence);
+        }
+        if let Some(comparison) = event.comparison() {
+            (measurement.agreement).add_comparison(confidence, comparison.agreed);
+        }
+        measurement.agreement.update_threshold(target);
+        if is_decision {
+            self.trial_decisions = self.trial_decisions.saturating_sub(1);
+            let main = Self::main_measurement(&self.measurements);
+            let agreement = main.and_then(Measurement::estimate).map(|it| it.agreement);
+            let is_local = matches!(event, Event::AnsweredAlone);
+            self.history.add(now_ms, is_local, agreement);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The router's operations on labels, other than using them in a decision.
+
+use std::sync::Arc;
+
+use super::{Candidates, Router, planner};
+use crate::agent::name_key;
+use crate::learning::{LabelError, Learning, Status, StoredLabel};
+use crate::store::Store;
+
+/// What feedback does to requests with the same input and no history.
+pub(crate) struct FeedbackEffect {
+    /// Whether they go to exactly the expected agents.
+    pub in_effect: bool,
+    /// Whether it decides those requests at all, if only with some of the expected agents.
+    pub applies: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Router {
+    /// Loads the stored labels, and routes with them from then on.
+    pub(crate) async fn open_learning(
+        &mut self,
+        store: &Arc<Store>,
+    ) -> Result<Arc<Learning>, LabelError> {
+        let fallbacks = self.all_settings().filter_map(|(router, settings)| {
+            let fallback = name_key(settings.fallback_agent.as_ref()?);
+            Some((router.to_owned(), fallback))
+        });
+        let learning = Learning::open(
+            Arc::clone(store),
+            Arc::clone(&self.chain),
+            Arc::clone(&self.registry),
+            fallbacks.collect(),
+            self.limits.max_feedback,
+        );
+        Ok(Arc::clone(self.learning.insert(learning.await?)))
+    }
+
+    /// Returns the name of each router and how far it has got in learning, the default router first.
+    pub(crate) fn learning_status(&self) -> impl Iterator<Item = (&str, Status)> {
+        let snapshot = self.registry.snapshot();
+        let learning = self.learning.as_ref().filter(|it| it.settings.is_some());
+        self.all_settings().map(move |(router, settings)| {
+            let status = learning.map(|learning| {
+                let candidates = Candidates::of_settings(&snapshot, settings);
+                learning.status(candidates.router_agents(router, settings, &snapshot, &self.chain))
+            });
+            (router, status.unwrap_or_default())
+        })
+    }
+
+    /// Tells what a feedback label that has been saved does under its router's own settings.
+    pub(crate) fn feedback_effect(&self, label: &StoredLabel) -> FeedbackEffect {
+        let snapshot = self.registry.snapshot();
+        let mut routers = self.all_settings();
+        let settings = routers.find(|(name, _)| *name == label.router);
+        let settings = settings.map_or(&self.settings, |(_, settings)| settings);
+        let candidates = Candidates::of_settings(&snapshot, settings);
+        let keys = candidates.keys();
+        let labels = (self.learning.as_ref()).and_then(|it| it.labels(&label.router));
+        let saved = (labels.as_ref()).and_then(|it| it.feedback.get(&label.record.input));
+        let selected = saved.and_then(|it| planner::labelled(it, &keys, settings));
+
+        let mut warnings = Vec::new();
+        let mut reachable = 0;
+        for entry in label.agents.iter().filter_map(|key| snapshot.get(key)) {
+            let name = &entry.spec.name;
+            if !entry.spec.enabled {
+                warnings.push(format!(
+                    "{name} is disabled, so it gets nothing until it is enabled"
+                ));
+            } else if keys.agents.contains(&&entry.key) || keys.fallback == Some(&entry.key) {
+                reachable += 1;
+            } else {
+                warnings.push(format!(
+                    "{name} is not among this router's agents, so it gets nothing"
+                ));
+            }
+        }
+        let count = selected.as_ref().map(Vec::len);
+        if let Some(count) = count.filter(|&count| count < reachable) {
+            warnings.push(format!(
+                "this router calls only {count} of these agents, because of its mode, its max_agents or its fallback_agent"
+            ));
+        }
+        let is_narrow = label.agents.is_empty() && label.record.candidates.is_some();
+        if label.record.teach && !label.record.history.is_empty() {
+            warnings.push(
+                "the decision had history, so this changes only requests with the same text and no history; \
+                if the text is a request by itself, send it as input to move similar texts too"
+                    .into(),
+            );
+        } else if label.record.teach && is_narrow {
+            warnings.push(
+                "the request narrowed its candidates, so this holds only among those agents".into(),
+            );
+        } else if label.record.teach && label.record.candidates.is_some() {
+            warnings.push(
+                "the request narrowed its candidates, but this holds for requests that do not, too"
+                    .into(),
+            );
+        }
+        FeedbackEffect {
+            in_effect: count == Some(label.agents.len()) || (is_narrow && label.record.teach),
+            applies: selected.is_some(),
+            warnings,
+        }
+    }
+}

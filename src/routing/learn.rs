@@ -1,0 +1,175 @@
+//! Compares the local model's answer with the next model's, for the learner.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::{Request, RoutingSettings, planner};
+use crate::agent::Threshold;
+use crate::decision::{Allowance, Chain, ChainResult, Query, StageAnswer, Verdict};
+use crate::learning::{
+    Comparison, Event, LabelRecord, Learning, MAX_INPUT_BYTES, Observation, RequestKind,
+    RouterAgents, RouterLabels, stable_hash,
+};
+use crate::outbound::Lease;
+use crate::registry::Entry;
+
+/// An audit outlives its request and that request's share of the memory budget, so an input that is
+/// larger than this is not audited.
+const MAX_AUDITED_BYTES: usize = 256 * 1024;
+/// The threshold at which a label is taken from an answer, if the request brought its own.
+const NEUTRAL_THRESHOLD: f64 = 0.5;
+
+/// A request that uses its router's own candidates and question, with a model that learns.
+#[derive(Clone)]
+pub(super) struct Lesson {
+    learning: Arc<Learning>,
+    chain: Arc<Chain>,
+    /// The index of the stage that learns.
+    learner: usize,
+    agents: Arc<RouterAgents>,
+    entries: Arc<[Arc<Entry>]>,
+    kind: RequestKind,
+    settings: RoutingSettings,
+    /// The settings under which an answer becomes a label. One caller's thresholds must not decide
+    /// what is learned for all.
+    label_settings: RoutingSettings,
+    query: Query,
+}
+
+/// What the router knows when it sets up a [`Lesson`].
+pub(super) struct LessonSetup<'a> {
+    pub learning: &'a Arc<Learning>,
+    pub chain: &'a Arc<Chain>,
+    pub agents: &'a Arc<RouterAgents>,
+    pub entries: &'a Arc<[Arc<Entry>]>,
+    pub router_settings: &'a RoutingSettings,
+    pub labels: Option<&'a RouterLabels>,
+}
+
+impl Lesson {
+    pub(super) fn new(setup: &LessonSetup, request: &Request, query: &Query) -> Option<Self> {
+        let settings = &request.settings;
+        let selection = match settings.activation_threshold {
+            Some(threshold) => stable_hash(&(threshold, settings.max_agents)),
+            None => stable_hash(&settings.min_probability),
+        };
+        let neutral = Threshold::try_from(NEUTRAL_THRESHOLD).ok();
+        let own = setup.router_settings;
+        let mut label_settings = own.clone();
+        label_settings.activation_threshold =
+            (settings.activation_threshold).and(own.activation_threshold.or(neutral));
+        label_settings.min_probability =
+            (settings.min_probability).and(own.min_probability.or(neutral));
+        Some(Self {
+            learning: Arc::clone(setup.learning),
+            chain: Arc::clone(setup.chain),
+            learner: setup.chain.learner()?,
+            agents: Arc::clone(setup.agents),
+            entries: Arc::clone(setup.entries),
+            kind: RequestKind {
+                selection,
+                has_history: !query.history.is_empty(),
+                is_repeat: query.history.is_empty()
+                    && setup.labels.is_some_and(|it| it.has_learned(&query.input)),
+            },
+            settings: settings.clone(),
+            label_settings,
+            query: Query {
+                lease: Lease::default(),
+                ..query.clone()
+            },
+        })
+    }
+
+    /// The confidence from which the local model may answer this request alone.
+    pub(super) fn threshold(&self) -> Option<f64> {
+        self.learning.threshold(&self.agents, self.kind)
+    }
+
+    /// Queues what the models' answers show, and sometimes an audit. It never waits.
+    pub(super) fn finish(self, result: &ChainResult, allowance: Allowance) {
+        let stage = &self.chain.stages()[self.learner];
+        let mut answers = result.answers.iter();
+        let Some(local) = answers.find(|it| Arc::ptr_eq(&it.stage, stage)) else {
+            return;
+        };
+        let (verdict, confidence) = (&local.answer.verdict, local.answer.confidence());
+        let learning = Arc::clone(&self.learning);
+        if !local.is_confident {
+            if let Some(next) = trusted_answer(result) {
+                let event = Event::HandedOver(self.compare(verdict, next));
+                learning.queue.observe(self.observation(confidence, event));
+            }
+            return;
+        }
+        let observation = self.observation(confidence, Event::AnsweredAlone);
+        learning.queue.observe(observation);
+        let audit_rate = learning.settings.map_or(0.0, |it| it.audit_rate);
+        if fastrand::f64() < audit_rate && self.query.input.as_str().len() <= MAX_AUDITED_BYTES {
+            let audit = self.audit(verdict.clone(), confidence, allowance);
+            learning.queue.audit(Box::pin(audit));
+        }
+    }
+
+    async fn audit(
+        self,
+        local: Verdict,
+        confidence: f64,
+        allowance: Allowance,
+    ) -> Option<Observation> {
+        let query = Query {
+            deadline: Instant::now() + allowance.timeout,
+            ..self.query.clone()
+        };
+        // No caller waits for an audit, so it is not worth a retry or a call during a Retry-After.
+        let allowance = Allowance {
+            has_fallback: true,
+            ..allowance
+        };
+        let result = self.chain.decide(self.learner + 1, query, allowance).await;
+        let comparison = self.compare(&local, trusted_answer(&result)?);
+        Some(self.observation(confidence, Event::Audited(comparison)))
+    }
+
+    fn observation(&self, confidence: f64, event: Event) -> Observation {
+        Observation {
+            agents: Arc::clone(&self.agents),
+            kind: self.kind,
+            confidence,
+            event,
+        }
+    }
+
+    fn compare(&self, local: &Verdict, next: &StageAnswer) -> Comparison {
+        let (is_cached, next) = (next.cached, &next.answer.verdict);
+        let own_threshold = |index: usize| self.entries[index].spec.activation_threshold;
+        let select = |verdict, settings| planner::select(verdict, settings, own_threshold).indices;
+        let labelled = select(next, &self.label_settings);
+        let input = &self.query.input;
+        let is_label = !self.kind.has_history
+            && input.as_str().len() <= MAX_INPUT_BYTES
+            && planner::is_definite(next, &labelled);
+        let keys = labelled
+            .iter()
+            .map(|&index| self.entries[index].key.clone());
+        // A model that gives no probabilities has the confidence 0.
+        let confidence = Some(next.confidence()).filter(|&it| it > 0.0);
+        let record = LabelRecord {
+            doubt: confidence.map_or(0.0, |it| 1.0 - it as f32),
+            is_multi_select: matches!(next, Verdict::Relevance(_)),
+            ..LabelRecord::new(input.clone())
+        };
+        Comparison {
+            agreed: select(local, &self.settings) == select(next, &self.settings),
+            is_cached,
+            label: is_label.then(|| (record, keys.collect())),
+        }
+    }
+}
+
+/// A model that only stood in for a failed one is not the one to learn from.
+fn trusted_answer(result: &ChainResult) -> Option<&StageAnswer> {
+    let accepted = result.accepted().filter(|_| result.failures.is_empty());
+    accepted.filter(|it| it.is_confident && !it.answer.is_guess)
+}

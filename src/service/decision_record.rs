@@ -1,0 +1,225 @@
+//! The summary of one routed request that the decision log keeps.
+
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+use utoipa::ToSchema;
+use utoipa::openapi::schema::{ObjectBuilder, OneOfBuilder, Schema, Type};
+use utoipa::openapi::{Ref, RefOr};
+
+use super::ErrorCode;
+use super::ending::{EndedRequest, Ending, UNDECIDED};
+use crate::agent::{Content, Turn, name_key};
+use crate::dispatch::FallbackCause;
+use crate::routing::{Decision, Mode, Reason};
+use crate::store::{DecisionColumns, now_millis};
+use crate::{json, truncate};
+
+/// With thousands of agents, all but the first few probabilities are near zero.
+const MAX_PROBABILITIES: usize = 10;
+const MAX_INPUT_BYTES: usize = 2048;
+const MAX_TURN_BYTES: usize = 1024;
+const MAX_CANDIDATES: usize = 200;
+/// About what a record takes in memory apart from its texts, and what each name adds to that.
+const RECORD_BYTES: usize = 512;
+const NAME_BYTES: usize = 48;
+
+/// A summary of one routed request.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct DecisionRecord {
+    /// The `id` of the reply.
+    pub(super) id: String,
+    /// When the request ended, in milliseconds since 1970.
+    pub(super) time_ms: i64,
+    /// The name of the caller's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    key: Option<Arc<str>>,
+    /// The caller's own `x-request-id`, if it sent one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    conversation_id: Option<String>,
+    /// What the model decided on, if `server.record_inputs` is on. A long input is truncated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<serde_json::Value>)]
+    input: Option<Content>,
+    /// Whether `input` was truncated.
+    input_truncated: bool,
+    /// Present and true if there were earlier turns.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_history: bool,
+    /// The turns that a model is shown, shortened, if `server.record_inputs` is on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    history: Vec<Turn>,
+    /// The candidates, if the request narrowed them to at most 200.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agents: Option<Vec<String>>,
+    /// Present and true if the request narrowed its candidates, but to more than `agents` can list.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    agents_omitted: bool,
+    /// Present and true if the request changed the question's wording.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    own_question: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    router: Option<String>,
+    dry_run: bool,
+    mode: Mode,
+    #[serde(serialize_with = "reason_or_undecided")]
+    #[schema(required, schema_with = reason_schema)]
+    reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fallback_cause: Option<FallbackCause>,
+    #[schema(required)]
+    model: Option<String>,
+    /// The time spent on deciding.
+    duration_ms: f64,
+    selected: Vec<String>,
+    /// The selected agents that gave no output.
+    failed: Vec<String>,
+    /// The ten highest probabilities, highest first.
+    #[serde(serialize_with = "as_map")]
+    #[schema(value_type = indexmap::IndexMap<String, f64>)]
+    probabilities: Vec<(String, f64)>,
+    /// The lowest probability among the selected agents, or the highest of all if the model selected none.
+    #[schema(required)]
+    probability: Option<f64>,
+    /// The code of the error that the caller got, if the request failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<ErrorCode>,
+    /// Present and true if the client disconnected before the request ended.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    abandoned: bool,
+}
+
+fn as_map<S: Serializer>(pairs: &[(String, f64)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(name, p)| (name, p)))
+}
+
+fn reason_or_undecided<S: Serializer>(
+    reason: &Option<Reason>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(reason.map_or(UNDECIDED, Reason::name))
+}
+
+fn reason_schema() -> impl Into<RefOr<Schema>> {
+    let undecided = ObjectBuilder::new()
+        .schema_type(Type::String)
+        .enum_values(Some([UNDECIDED]));
+    OneOfBuilder::new()
+        .item(Ref::from_schema_name("Reason"))
+        .item(undecided)
+        .description(Some(
+            "Why the agents were selected, or `undecided` if the request ended without a decision.",
+        ))
+}
+
+impl DecisionRecord {
+    pub(super) fn new(ended: &EndedRequest, with_input: bool) -> Self {
+        let EndedRequest {
+            request, decision, ..
+        } = *ended;
+        let input = request.model_input();
+        let input_truncated = with_input && input.as_str().len() > MAX_INPUT_BYTES;
+        let probabilities = decision.map(top_probabilities).unwrap_or_default();
+        let lowest_selected = decision.and_then(|decision| {
+            let selected = decision.selected.iter();
+            let known = selected.filter_map(|name| decision.probabilities.get(name).copied());
+            known.reduce(f64::min)
+        });
+        let without_output = ended.all_results().filter(|result| result.reply.is_none());
+        let (context, progress) = (ended.context, ended.progress);
+        let candidates = progress.own_candidates.as_ref();
+        let listed = candidates.filter(|all| all.len() <= MAX_CANDIDATES);
+        let history = progress.history.iter().filter(|_| with_input);
+        let history = history.map(|turn| Turn {
+            agent: turn.agent.as_deref().map(shortened),
+            ..Turn::new(turn.role, shortened(&turn.content))
+        });
+        Self {
+            id: context.id.clone(),
+            time_ms: now_millis(),
+            key: (!context.owner.is_empty()).then(|| Arc::clone(&context.owner)),
+            request_id: (context.request_id() != context.id).then(|| context.request_id().into()),
+            conversation_id: request.conversation_id.clone(),
+            has_history: !progress.history.is_empty(),
+            history: history.collect(),
+            agents: listed.map(|all| all.iter().map(|it| it.spec.name.clone()).collect()),
+            own_question: request.has_own_wording,
+            agents_omitted: candidates.is_some() != listed.is_some(),
+            input: if input_truncated {
+                Some(truncate::head(input.as_str(), MAX_INPUT_BYTES).into())
+            } else {
+                with_input.then(|| input.clone())
+            },
+            input_truncated,
+            router: request.router.clone(),
+            dry_run: request.dry_run,
+            mode: Mode::of(&request.settings),
+            reason: decision.map(|decision| decision.reason),
+            fallback_cause: decision.and_then(|decision| decision.fallback_cause),
+            model: decision.and_then(|decision| decision.model.clone()),
+            duration_ms: ended.decision_ms,
+            selected: decision
+                .map(|decision| decision.selected.clone())
+                .unwrap_or_default(),
+            failed: without_output.map(|result| result.agent.clone()).collect(),
+            probability: lowest_selected.or(probabilities.first().map(|(_, p)| *p)),
+            probabilities,
+            error: match ended.ending {
+                Ending::Failed(code) => Some(code),
+                Ending::Answered | Ending::Abandoned => None,
+            },
+            abandoned: ended.ending == Ending::Abandoned,
+        }
+    }
+
+    pub(super) fn to_json(&self) -> String {
+        Box::<str>::from(json::raw(self)).into()
+    }
+
+    pub(super) fn columns(&self) -> DecisionColumns<'_> {
+        DecisionColumns {
+            id: &self.id,
+            time_ms: self.time_ms,
+            owner: self.key.as_deref().unwrap_or_default(),
+            router: self.router.as_deref().unwrap_or_default(),
+            conversation_id: self.conversation_id.as_deref().unwrap_or_default(),
+            request_id: self.request_id.as_ref().unwrap_or(&self.id),
+            agents: self.selected.iter().map(|name| name_key(name)).collect(),
+            is_fallback: self.reason == Some(Reason::Fallback),
+            is_no_match: (self.reason.is_some() && self.selected.is_empty())
+                || self.fallback_cause == Some(FallbackCause::NoMatch),
+            probability: self.probability,
+        }
+    }
+
+    /// About how much memory the record takes.
+    pub(super) fn bytes(&self) -> usize {
+        let names = self.selected.len()
+            + self.failed.len()
+            + self.probabilities.len()
+            + self.agents.as_ref().map_or(0, Vec::len);
+        let turns = self.history.iter().map(|turn| turn.content.len());
+        let input = self.input.as_ref().map_or(0, |it| it.as_str().len());
+        RECORD_BYTES + names * NAME_BYTES + input + turns.sum::<usize>()
+    }
+}
+
+fn shortened(text: &str) -> String {
+    truncate::ends(text, MAX_TURN_BYTES, truncate::GAP)
+}
+
+fn top_probabilities(decision: &Decision) -> Vec<(String, f64)> {
+    let mut ranked: Vec<(&String, &f64)> = decision.probabilities.iter().collect();
+    if ranked.len() > MAX_PROBABILITIES {
+        ranked.select_nth_unstable_by(MAX_PROBABILITIES, |a, b| b.1.total_cmp(a.1));
+        ranked.truncate(MAX_PROBABILITIES);
+    }
+    ranked.sort_by(|a, b| b.1.total_cmp(a.1));
+    ranked
+        .into_iter()
+        .map(|(name, p)| (name.clone(), *p))
+        .collect()
+}

@@ -1,0 +1,240 @@
+//! The service's operations on labels.
+
+use indexmap::IndexSet;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Admin, Service, ServiceError};
+use crate::agent::{Content, Turn, name_key};
+use crate::json::{Fields, Invalid};
+use crate::learning::{LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel};
+use crate::registry::Snapshot;
+use crate::store::{LabelFilter, Page};
+
+/// Which agents should get an input. Give either `decision_id` or `input`.
+#[derive(ToSchema)]
+#[schema(examples(json!({"input": "My parcel never came", "expected": ["billing"]})))]
+pub(crate) struct NewFeedback {
+    /// The decision whose input, router, history and candidates the label is for.
+    decision_id: Option<String>,
+    #[schema(schema_with = Content::input_schema)]
+    input: Option<Content>,
+    /// The names of the agents. An empty list means that no agent fits.
+    expected: Vec<String>,
+    /// A `[routers.NAME]` of the config file. By default it is the decision's, or else the default router.
+    router: Option<String>,
+    /// If false, the label is kept as a test case, and changes no decision.
+    #[schema(value_type = Option<bool>, default = true)]
+    teach: bool,
+}
+
+impl NewFeedback {
+    pub(crate) fn read(fields: &mut Fields) -> Self {
+        match (fields.has("decision_id"), fields.has("input")) {
+            (false, false) => fields.reject("input", "is required, unless decision_id is given"),
+            (true, true) => fields.reject("input", "cannot be given together with decision_id"),
+            _ => {}
+        }
+        if !fields.has("expected") {
+            fields.reject("expected", "is required; give [] where no agent fits");
+        }
+        Self {
+            decision_id: fields.get("decision_id"),
+            input: fields.parse("input", check_input),
+            expected: fields.get("expected").unwrap_or_default(),
+            router: fields.get("router"),
+            teach: fields.get("teach").unwrap_or(true),
+        }
+    }
+}
+
+fn check_input(input: Content) -> Result<Content, String> {
+    input.check_input()?;
+    match input.as_str().len() {
+        ..=MAX_INPUT_BYTES => Ok(input),
+        bytes => Err(format!(
+            "must be at most {MAX_INPUT_BYTES} bytes, got {bytes}; route and label long inputs by a decision_input"
+        )),
+    }
+}
+
+/// A label. Its `input`, `expected`, `history` and `agents` are a case for `decision-router eval`.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Label)]
+pub(crate) struct LabelView {
+    id: String,
+    #[schema(value_type = serde_json::Value)]
+    input: Content,
+    /// The agents that should get the input. An empty list means that no agent fits.
+    expected: Vec<String>,
+    /// The turns that the model saw before the input.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    history: Vec<Turn>,
+    /// The candidates, if the request narrowed them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agents: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    router: Option<String>,
+    source: LabelSource,
+    /// If false, the label is only a test case.
+    teach: bool,
+    /// When it was given, in milliseconds since 1970.
+    time_ms: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decision_id: Option<String>,
+    /// Present and true if an agent that it needs no longer exists, as after a change to the config file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    orphaned: bool,
+}
+
+impl LabelView {
+    fn new(label: StoredLabel, snapshot: &Snapshot) -> Self {
+        let record = label.record;
+        let agents = record.candidates.map(|keys| {
+            let entries = keys.iter().filter_map(|key| snapshot.get(key));
+            let enabled = entries.filter(|entry| entry.spec.enabled);
+            Vec::from_iter(enabled.map(|entry| entry.spec.name.clone()))
+        });
+        Self {
+            id: label.id,
+            input: record.input,
+            expected: snapshot.names(&label.agents),
+            history: record.history,
+            orphaned: label.agents.iter().any(|key| snapshot.get(key).is_none())
+                || agents.as_ref().is_some_and(Vec::is_empty),
+            agents,
+            router: Some(label.router).filter(|name| !name.is_empty()),
+            source: label.source,
+            teach: record.teach,
+            time_ms: label.time_ms,
+            decision_id: record.decision_id,
+        }
+    }
+}
+
+/// A label that has just been saved, and what it does.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct SavedFeedback {
+    #[serde(flatten)]
+    label: LabelView,
+    /// Whether the same input with no history now goes to exactly the expected agents.
+    ///
+    /// For "no agent fits" on a decision with narrowed candidates, this is about those candidates.
+    in_effect: bool,
+    /// The ways in which the label does less than it says.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
+}
+
+impl Service {
+    /// Saves feedback. On success it is stored, and the next request is routed with it.
+    pub(crate) async fn add_feedback(
+        &self,
+        admin: &Admin,
+        feedback: NewFeedback,
+    ) -> Result<SavedFeedback, ServiceError> {
+        let snapshot = self.router.registry.snapshot();
+        let mut errors = Invalid::default();
+        let mut agents = IndexSet::new();
+        for (index, name) in feedback.expected.iter().enumerate() {
+            let Some(entry) = snapshot.get(name) else {
+                let rule = format!(
+                    "must name an agent, but {}",
+                    snapshot.not_found_message(name)
+                );
+                errors.add(&format!("expected[{index}]"), rule);
+                break;
+            };
+            agents.insert(entry.key.clone());
+        }
+        let (mut record, decision_router) = match feedback.input {
+            Some(input) => (LabelRecord::new(input), String::new()),
+            None => (self.record_of(admin, feedback.decision_id.unwrap_or_default())).await?,
+        };
+        let router = feedback
+            .router
+            .or(Some(decision_router).filter(|it| !it.is_empty()));
+        errors.check("router", self.router.settings_of(router.as_deref()));
+        errors.or(())?;
+
+        record.teach = feedback.teach;
+        // A label for an agent that the request had left out is about all the agents.
+        (record.candidates).take_if(|keys| !agents.iter().all(|key| keys.contains(key)));
+        let (router, agents) = (router.unwrap_or_default(), Vec::from_iter(agents));
+        let label = StoredLabel::new(&router, LabelSource::Feedback, agents, record);
+        let replaced = self.learning.add_feedback(&label).await?;
+        let mut effect = self.router.feedback_effect(&label);
+        if effect.applies {
+            self.learning.overrule_learned(&label.id).await?;
+        }
+        if replaced.is_some_and(|old| old.has_other_context(&label)) {
+            let warning = "this replaces earlier feedback on the same text in another conversation, \
+                or among other candidates";
+            effect.warnings.push(warning.into());
+        }
+        Ok(SavedFeedback {
+            label: LabelView::new(label, &snapshot),
+            in_effect: effect.in_effect,
+            warnings: effect.warnings,
+        })
+    }
+
+    /// Returns the record for a label on a decision, and the name of that decision's router.
+    async fn record_of(
+        &self,
+        admin: &Admin,
+        decision_id: String,
+    ) -> Result<(LabelRecord, String), ServiceError> {
+        let request = self.decision(admin, &decision_id).await?.request;
+        let missing = |cause: &str| {
+            let rule = format!("names a decision whose {cause}; give input instead");
+            ServiceError::from(Invalid::field("decision_id", rule))
+        };
+        if request.input_truncated {
+            return Err(missing("input was too long to be kept whole"));
+        }
+        if request.agents_omitted {
+            return Err(missing("own candidates were too many to be kept"));
+        }
+        let input = request.input;
+        let input =
+            input.ok_or_else(|| missing("input was not kept, as server.record_inputs was off"))?;
+        let keys = |names: Vec<String>| names.iter().map(|name| name_key(name)).collect();
+        let record = LabelRecord {
+            history: request.history,
+            candidates: request.agents.map(keys),
+            decision_id: Some(decision_id),
+            ..LabelRecord::new(input)
+        };
+        Ok((record, request.router))
+    }
+
+    /// Returns the labels that match the filter, newest first.
+    pub(crate) async fn labels(
+        &self,
+        _: &Admin,
+        filter: &LabelFilter,
+    ) -> Result<Page<LabelView>, ServiceError> {
+        self.learning.flush().await;
+        let page = self.learning.list(filter).await?;
+        let snapshot = self.router.registry.snapshot();
+        Ok(page.filter_map(|label| Some(LabelView::new(label, &snapshot))))
+    }
+
+    pub(crate) async fn delete_label(&self, _: &Admin, id: &str) -> Result<(), ServiceError> {
+        if self.learning.delete(id).await? {
+            Ok(())
+        } else {
+            let message = "no label has this id; GET /feedback lists them";
+            Err(ServiceError::NotFound(message.into()))
+        }
+    }
+
+    /// Deletes every label that came from a model, and the measured agreement.
+    pub(crate) async fn delete_learned_labels(&self, _: &Admin) -> Result<(), ServiceError> {
+        Ok(self.learning.delete_all_learned().await?)
+    }
+}

@@ -1,0 +1,95 @@
+//! How far each router has got in learning, for `GET /learning` and the metrics.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::learning::{Learning, Status};
+use crate::routing::Router;
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct LearningReport {
+    /// Whether a model has `learn` on. Labels are used either way.
+    enabled: bool,
+    /// The model that learns.
+    #[schema(required)]
+    model: Option<String>,
+    #[schema(required)]
+    target_agreement: Option<f64>,
+    /// The default router comes first.
+    pub(super) routers: Vec<RouterReport>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct RouterReport {
+    /// Null for the default router.
+    #[schema(required)]
+    pub router: Option<String>,
+    pub labels: LabelCounts,
+    /// The share of about the last 1,000 decisions that the local model made alone.
+    ///
+    /// Dry runs, feedback, failures and requests with their own candidates or question do not count.
+    #[schema(required)]
+    pub local_share: Option<f64>,
+    /// How often the next model agrees with the local answers that reach `threshold`, or with all of them while that is null.
+    #[schema(required)]
+    pub agreement: Option<f64>,
+    /// The number of comparisons that `agreement` is worth. Older ones count less.
+    pub sample_size: u64,
+    /// The confidence from which the local model answers alone. While it is null, the next model is always asked.
+    #[schema(required)]
+    pub threshold: Option<f64>,
+    /// Up to 200 points from the last 30 days, oldest first.
+    history: Vec<LearningPoint>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct LabelCounts {
+    pub feedback: usize,
+    pub model: usize,
+}
+
+/// The decisions since the previous point.
+#[derive(Serialize, ToSchema)]
+struct LearningPoint {
+    /// The time of the last of them, in milliseconds since 1970.
+    time_ms: i64,
+    decisions: u64,
+    local_share: f64,
+    #[schema(required)]
+    agreement: Option<f64>,
+}
+
+impl LearningReport {
+    pub(super) fn new(router: &Router, learning: &Learning) -> Self {
+        let report = |(name, status): (&str, Status)| {
+            let labels = learning.labels(name).unwrap_or_default();
+            let history = status.history.iter().map(|point| LearningPoint {
+                time_ms: point.time_ms,
+                decisions: point.decisions,
+                local_share: point.local as f64 / point.decisions as f64,
+                agreement: point.agreement,
+            });
+            RouterReport {
+                router: (!name.is_empty()).then(|| name.to_owned()),
+                labels: LabelCounts {
+                    feedback: labels.feedback.count(),
+                    model: labels.learned.len(),
+                },
+                local_share: status.local_share,
+                agreement: status.estimate.map(|it| it.agreement),
+                sample_size: status
+                    .estimate
+                    .map_or(0, |it| it.sample_size.round() as u64),
+                threshold: status.threshold,
+                history: history.collect(),
+            }
+        };
+        let learner = router.chain.learner();
+        Self {
+            enabled: learner.is_some(),
+            model: learner.map(|index| router.chain.stages()[index].model.name().to_owned()),
+            target_agreement: learning.settings.map(|it| it.target_agreement),
+            routers: router.learning_status().map(report).collect(),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Queries for the stored decision log.
+
+use sqlx::QueryBuilder;
+
+use super::columns::name_list;
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
+
+/// What decisions can be filtered by. Absent text is empty.
+pub(crate) struct DecisionColumns<'a> {
+    pub id: &'a str,
+    pub time_ms: i64,
+    pub owner: &'a str,
+    pub router: &'a str,
+    pub conversation_id: &'a str,
+    pub request_id: &'a str,
+    /// The name keys of the selected agents.
+    pub agents: Vec<String>,
+    pub is_fallback: bool,
+    pub is_no_match: bool,
+    pub probability: Option<f64>,
+}
+
+/// Selects decisions. Each condition that is `None` matches every decision.
+pub(crate) struct DecisionFilter {
+    pub limit: usize,
+    pub before: Cursor,
+    pub since_ms: i64,
+    /// The name key of a selected agent.
+    pub agent: Option<String>,
+    /// A part of the name key of a selected agent.
+    pub agent_part: Option<String>,
+    pub owner: Option<String>,
+    pub router: Option<String>,
+    pub conversation_id: Option<String>,
+    pub request_id: Option<String>,
+    pub fallback: Option<bool>,
+    pub no_match: Option<bool>,
+    pub below: Option<f64>,
+}
+
+impl DecisionFilter {
+    /// Applies the conditions of [`Store::decisions`] to a decision in memory.
+    pub(crate) fn matches(&self, row: &DecisionColumns) -> bool {
+        let equals =
+            |wanted: &Option<String>, value| wanted.as_deref().is_none_or(|it| it == value);
+        let has_part = |part: &String| row.agents.iter().any(|key| key.contains(part));
+        (row.time_ms, row.id) < (self.before.time_ms, self.before.id.as_str())
+            && row.time_ms >= self.since_ms
+            && self.agent.as_ref().is_none_or(|it| row.agents.contains(it))
+            && self.agent_part.as_ref().is_none_or(has_part)
+            && equals(&self.owner, row.owner)
+            && equals(&self.router, row.router)
+            && equals(&self.conversation_id, row.conversation_id)
+            && equals(&self.request_id, row.request_id)
+            && self.fallback.is_none_or(|it| it == row.is_fallback)
+            && self.no_match.is_none_or(|it| it == row.is_no_match)
+            && (self.below).is_none_or(|below| row.probability.is_some_and(|p| p < below))
+    }
+}
+
+fn billionths(probability: f64) -> i64 {
+    (probability * 1e9).round() as i64
+}
+
+impl Store {
+    /// Saves decisions, each with its record. One that is already stored is skipped, so a write whose
+    /// outcome is unknown can be repeated.
+    pub(crate) async fn save_decisions(
+        &self,
+        rows: &[(DecisionColumns<'_>, String)],
+    ) -> Result<(), StoreError> {
+        transaction!(self, Access::Save, BULK_TIMEOUT, |connection| {
+            for batch in rows.chunks(BATCH_ROWS) {
+                let mut insert = QueryBuilder::new("INSERT INTO router_decisions ");
+                insert.push_values(batch, |mut values, (row, record)| {
+                    values.push_bind(row.id).push_bind(row.time_ms);
+                    values.push_bind(row.owner).push_bind(row.router);
+                    values.push_bind(row.conversation_id);
+                    values.push_bind(row.request_id);
+                    values.push_bind(name_list(&row.agents));
+                    values.push_bind(row.is_fallback).push_bind(row.is_no_match);
+                    values.push_bind(row.probability.map(billionths));
+                    values.push_bind(record);
+                });
+                let insert = insert.push(" ON CONFLICT DO NOTHING").build();
+                insert.persistent(false).execute(&mut *connection).await?;
+            }
+        })
+    }
+
+    /// Returns the records that match the filter, newest first.
+    pub(crate) async fn decisions(
+        &self,
+        filter: &DecisionFilter,
+    ) -> Result<Page<String>, StoreError> {
+        // `replace` is the one test for a substring that both databases have and that needs no
+        // escaping.
+        const SELECT: &str = "SELECT time_ms, id, record FROM router_decisions \
+            WHERE (time_ms, id) < ($1, $2) AND time_ms >= $3 \
+                AND ($4 IS NULL OR replace(agents, $4, '') <> agents) \
+                AND ($5 IS NULL OR replace(agents, $5, '') <> agents) \
+                AND owner = COALESCE($6, owner) AND router = COALESCE($7, router) \
+                AND conversation_id = COALESCE($8, conversation_id) \
+                AND request_id = COALESCE($9, request_id) \
+                AND is_fallback = COALESCE($10, is_fallback) \
+                AND is_no_match = COALESCE($11, is_no_match) \
+                AND ($12 IS NULL OR probability < $12) \
+            ORDER BY time_ms DESC, id DESC LIMIT $13";
+        let rows: Vec<(i64, String, String)> =
+            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+                let select = sqlx::query_as(SELECT)
+                    .bind(filter.before.time_ms)
+                    .bind(&filter.before.id)
+                    .bind(filter.since_ms)
+                    .bind(filter.agent.as_ref().map(|key| name_list(&[key])))
+                    .bind(&filter.agent_part)
+                    .bind(&filter.owner)
+                    .bind(&filter.router)
+                    .bind(&filter.conversation_id)
+                    .bind(&filter.request_id)
+                    .bind(filter.fallback)
+                    .bind(filter.no_match)
+                    .bind(filter.below.map(billionths))
+                    .bind(filter.limit as i64 + 1);
+                select.fetch_all(connection).await?
+            })?;
+        let page = Page::new(rows, filter.limit, |(time_ms, id, _)| Cursor {
+            time_ms: *time_ms,
+            id: id.clone(),
+        });
+        Ok(page.filter_map(|(_, _, record)| Some(record)))
+    }
+
+    /// Returns a decision's record, unless it is older than `since_ms`.
+    pub(crate) async fn decision(
+        &self,
+        id: &str,
+        since_ms: i64,
+    ) -> Result<Option<String>, StoreError> {
+        const SELECT: &str = "SELECT record FROM router_decisions WHERE id = $1 AND time_ms >= $2";
+        transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
+            let select = sqlx::query_scalar(SELECT).bind(id).bind(since_ms);
+            select.fetch_optional(connection).await?
+        })
+    }
+
+    pub(crate) async fn decision_count(&self) -> Result<usize, StoreError> {
+        let count: i64 = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+            let select = sqlx::query_scalar("SELECT COUNT(*) FROM router_decisions");
+            select.fetch_one(connection).await?
+        })?;
+        Ok(count as usize)
+    }
+
+    /// Deletes the decisions that are older than `since_ms`, or not among the newest `max_records`.
+    pub(crate) async fn prune_decisions(
+        &self,
+        since_ms: i64,
+        max_records: usize,
+    ) -> Result<(), StoreError> {
+        const NEWEST_BEFORE: &str = "SELECT time_ms, id FROM router_decisions WHERE time_ms < $1 \
+            ORDER BY time_ms DESC, id DESC LIMIT 1 OFFSET $2";
+        const DELETE: &str = "DELETE FROM router_decisions WHERE id IN (\
+            SELECT id FROM router_decisions WHERE (time_ms, id) <= ($1, $2) \
+            ORDER BY time_ms, id LIMIT $3)";
+        let mut cutoff = None;
+        for (before_ms, skipped) in [(since_ms, 0), (i64::MAX, max_records as i64)] {
+            let newest: Option<(i64, String)> =
+                transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+                    let select = sqlx::query_as(NEWEST_BEFORE).bind(before_ms).bind(skipped);
+                    select.fetch_optional(connection).await?
+                })?;
+            cutoff = cutoff.max(newest);
+        }
+        while let Some((time_ms, id)) = &cutoff {
+            let deleted = transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
+                let delete = sqlx::query(DELETE).bind(time_ms).bind(id);
+                let delete = delete.bind(BATCH_ROWS as i64);
+                delete.execute(connection).await?.rows_affected()
+            })?;
+            if deleted < BATCH_ROWS as u64 {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

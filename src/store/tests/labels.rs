@@ -1,0 +1,98 @@
+//! Stored labels and learning records.
+
+use futures_util::future::join_all;
+
+use super::{for_each_database, open};
+use crate::store::{Cursor, LabelFilter, LabelRow, LabelVectorRow, Store};
+
+fn label(id: &str, source: &str, agents: &[&str]) -> LabelRow {
+    LabelRow {
+        id: id.into(),
+        router: String::new(),
+        source: source.into(),
+        agents: agents.iter().map(ToString::to_string).collect(),
+        time_ms: 1,
+        version: 0,
+        record: "{}".into(),
+    }
+}
+
+fn vector(id: &str) -> LabelVectorRow {
+    LabelVectorRow {
+        label_id: id.into(),
+        encoder: "e".into(),
+        vector: vec![0, 255],
+    }
+}
+
+/// Returns the id and the agents of each label that was written after this version.
+async fn since(store: &Store, version: i64) -> Vec<String> {
+    let rows = store.labels_after(version + 1, "").await.unwrap();
+    let describe = |row: LabelRow| format!("{}:{}", row.id, row.agents.join("+"));
+    rows.into_iter().map(describe).collect()
+}
+
+#[tokio::test]
+async fn a_models_label_neither_replaces_nor_deletes_feedback() {
+    for_each_database(async |url| {
+        let store = open(&url).await;
+        let first = [label("1", "feedback", &[]), label("2", "model", &["a"])];
+        let vectors = ["1", "2", "deleted meanwhile"].map(vector);
+        store.save_labels(&first, &vectors).await.unwrap();
+        let second = [label("1", "model", &["b"]), label("2", "model", &["b"])];
+        store.save_labels(&second, &[]).await.unwrap();
+        assert_eq!(since(&store, 0).await, ["1:", "2:b"]);
+        assert_eq!(since(&store, 1).await, ["2:b"]);
+        let filter = LabelFilter {
+            limit: 1,
+            before: Cursor::START,
+            source: Some("feedback".into()),
+            router: None,
+        };
+        let page = store.labels(&filter).await.unwrap();
+        assert_eq!((&*page.items[0].id, page.next), ("1", None));
+
+        let ids = ["1".to_owned(), "2".to_owned()];
+        store.delete_learned_labels(&ids).await.unwrap();
+        store.delete_all_learned().await.unwrap();
+        assert_eq!(store.label_ids().await.unwrap(), ["1"]);
+        assert_eq!(
+            store.label_vectors(&["1", "2"]).await.unwrap(),
+            [vector("1")]
+        );
+        assert!(store.delete_label("1").await.unwrap());
+        assert_eq!(store.label_vectors(&["1"]).await.unwrap(), []);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn removing_an_agent_removes_it_from_the_labels() {
+    for_each_database(async |url| {
+        let store = open(&url).await;
+        let labels = [
+            label("1", "feedback", &["a"]),
+            label("2", "model", &["b", "a", "c"]),
+            label("3", "model", &["aa"]),
+            label("4", "model", &[]),
+        ];
+        store.save_labels(&labels, &[]).await.unwrap();
+        assert!(store.commit(0, &[], Some("a")).await.unwrap());
+        assert_eq!(since(&store, 0).await, ["3:aa", "4:", "2:b+c"]);
+        assert_eq!(store.label_versions().await.unwrap().last_deletion, 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn concurrent_updates_of_a_learning_record_are_all_kept() {
+    for_each_database(async |url| {
+        let stores = [open(&url).await, open(&url).await];
+        let append = |old: Option<&str>| format!("{}x", old.unwrap_or_default());
+        let updates = (0..8).map(|n| stores[n % 2].update_learning_record("shop", append));
+        assert!(join_all(updates).await.iter().all(Result::is_ok));
+        let records = stores[0].learning_records().await.unwrap();
+        assert_eq!(records, [("shop".into(), "x".repeat(8))]);
+    })
+    .await;
+}
