@@ -1,6 +1,11 @@
 """User actions in the console, and locators for the parts of it that tests inspect."""
 
+import json
+from typing import Any
+
 from playwright.sync_api import Locator, Page
+
+from harness.router import Router
 
 # If this were rendered as HTML, it would add elements and try to run scripts.
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
@@ -30,6 +35,18 @@ def route(
 
 def verdict(page: Page) -> Locator:
     return page.get_by_role("region", name="Decision").get_by_role("status")
+
+
+def exported(page: Page, button: str = "Export as cases") -> list[dict[str, Any]]:
+    """Presses a button, and returns the cases in the file that it downloads."""
+    with page.expect_download() as download:
+        press(page, button)
+    return [json.loads(line) for line in download.value.path().read_text().splitlines()]
+
+
+def give_feedback(router: Router, input: Any, expected: list[str], /, **fields: Any) -> None:
+    reply = router.http.post("/feedback", json={"input": input, "expected": expected, **fields})
+    assert reply.status_code == 201, reply.text
 
 
 def injected(page: Page) -> Locator:

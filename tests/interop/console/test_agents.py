@@ -198,5 +198,5 @@ def test_more_than_a_thousand_agents_can_be_searched_and_routed_among(page, serv
     press(page, "Should have gone to…")
     field(page, "Find an agent").fill("n999")
     page.get_by_role("checkbox", name="n999").check()
-    save(page)
-    assert stored(router, "n999")["examples"][-1] == "n777=0.9 n5=0.3"
+    press(page, "Save")
+    expect(rows(page, "Decisions")).to_contain_text(["should be n777 and n999"])

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from console.steps import field, press, route, rows, verdict
+from console.steps import field, give_feedback, press, route, rows, verdict
 
 ADMIN_KEY, ROUTE_KEY = "an-admin-key-for-tests", "a-route-key-for-tests"
 
@@ -58,7 +58,7 @@ def test_a_route_key_opens_only_try_and_stays_out_of_curl(page, keyed):
     command = page.evaluate("navigator.clipboard.readText()")
     assert "Bearer $ROUTER_API_KEY" in command
     assert ROUTE_KEY not in command
-    for view in ["Agents", "Decisions"]:
+    for view in ["Agents", "Learning", "Decisions"]:
         page.get_by_role("link", name=view).click()
         expect(page.get_by_role("heading", level=1)).to_have_text(view)
         expect(page.get_by_text("For admin keys only")).to_be_visible()
@@ -107,6 +107,9 @@ def test_every_view_works_by_keyboard_alone(page, router):
     keys.press("Space")
     keys.press("Enter")
     expect(rows(page, "Decisions")).to_contain_text(["should be billing and support"])
+    # The router's own mode selects one agent, so the correction comes with a warning.
+    expect(page.get_by_role("dialog")).to_contain_text("not in effect")
+    keys.press("Escape")
     expect(correct).to_be_focused()
 
 
@@ -125,9 +128,10 @@ def test_no_view_is_wider_than_a_phone_and_dark_follows_the_system(page, router,
     expect(page.get_by_role("article")).to_contain_text("ok")
     expect(verdict(page)).to_be_in_viewport()
     assert_fits()
-    for view in ["Agents", "Decisions"]:
+    give_feedback(router, long * 9, [long])
+    for view, items in {"Agents": "Agents", "Decisions": "Decisions", "Learning": "Labels"}.items():
         page.get_by_role("link", name=view).click()
-        expect(rows(page, view).last).to_contain_text(long)
+        expect(rows(page, items).last).to_contain_text(long)
         assert_fits()
     page.get_by_role("link", name="API").click()
     page.get_by_text("Route a request", exact=True).click()
@@ -164,11 +168,14 @@ def test_the_reference_shows_every_operation_and_schema_without_a_key(page, keye
     expect(schemas).to_have_text(list(api["components"]["schemas"]))
 
     # Swagger UI resolves an operation's references, and reports broken ones, when it is opened.
-    closed = page.locator(".opblock-summary-control[aria-expanded=false]")
-    for _ in summaries[1:]:
-        closed.first.click()
-    expect(page.get_by_role("heading", name="Responses")).to_have_count(len(summaries))
-    expect(page.locator(".errors-wrapper")).to_have_count(0)
+    # Each is closed again, because every open operation makes the next one slower to render.
+    page.locator(".opblock-summary-control[aria-expanded=true]").click()
+    for operation in page.locator(".opblock").all():
+        control = operation.locator(".opblock-summary-control")
+        control.dispatch_event("click")
+        operation.locator(".responses-wrapper").wait_for()
+        expect(page.locator(".errors-wrapper")).to_have_count(0)
+        control.dispatch_event("click")
     assert [url for url in urls if not url.startswith(f"{keyed.url}/")] == []
 
 

@@ -11,6 +11,25 @@ export function percent(probability) {
 }
 
 /**
+ * Rounds down like {@link percent}, but to a tenth, which matters close to a target.
+ * @param {number} share
+ * @returns {string}
+ */
+export function precisePercent(share) {
+  return `${Math.floor(share * 1000 + 1e-9) / 10}%`;
+}
+
+/**
+ * @param {number} ms Since 1970.
+ * @returns {string} The local time, with the date unless it is today.
+ */
+export function dateTime(ms) {
+  const time = new Date(ms);
+  const today = time.toDateString() === new Date().toDateString();
+  return today ? time.toLocaleTimeString() : time.toLocaleString();
+}
+
+/**
  * @param {number} ms
  * @returns {string}
  */

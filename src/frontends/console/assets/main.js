@@ -5,6 +5,7 @@ import { session } from "./api.js";
 import { decisionsView } from "./decisions/view.js";
 import { fill } from "./dom.js";
 import { askForKey } from "./key.js";
+import { learningView } from "./learning/view.js";
 import { tryView } from "./try/view.js";
 
 /** @typedef {{title: string, element: HTMLElement, refresh: () => unknown}} View */
@@ -14,6 +15,7 @@ const views = new Map([
   ["#try", tryView()],
   ["#agents", agentsView()],
   ["#decisions", decisionsView()],
+  ["#learning", learningView()],
 ]);
 const keyButton = document.getElementById("key");
 

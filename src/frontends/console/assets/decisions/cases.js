@@ -1,32 +1,17 @@
 // What each decision should have been, and decisions as the cases that `eval` reads.
 
+import { labelKey } from "../labels.js";
+
 /**
  * An entry of `GET /decisions`.
  * @typedef {{id: string, time_ms: number, input?: unknown, input_truncated: boolean,
  *   router?: string, dry_run: boolean, mode: string, reason: string, fallback_cause?: string,
  *   model: ?string, duration_ms: number, selected: string[], failed: string[],
  *   probabilities: Record<string, number>, probability: ?number, error?: string,
- *   abandoned?: boolean}} Entry
+ *   abandoned?: boolean, key?: string, conversation_id?: string, has_history?: boolean,
+ *   history?: unknown[], agents?: string[], agents_omitted?: boolean, own_question?: boolean,
+ *   feedback?: {id: string, expected: string[], teach: boolean}}} Entry
  */
-
-/** The router keeps no labels, so a correction lasts as long as the tab. */
-const CORRECTION_ITEM = "decision-router.correction.";
-
-/**
- * @param {Entry} entry
- * @returns {?string[]} The agents that should have got it, if the user has said.
- */
-export function correctionOf(entry) {
-  return JSON.parse(sessionStorage.getItem(CORRECTION_ITEM + entry.id));
-}
-
-/**
- * @param {Entry} entry
- * @param {string[]} expected
- */
-export function keepCorrection(entry, expected) {
-  sessionStorage.setItem(CORRECTION_ITEM + entry.id, JSON.stringify(expected));
-}
 
 /**
  * @param {Entry} entry
@@ -38,37 +23,32 @@ export function isWhole(entry) {
 
 /**
  * @param {Entry} entry
- * @returns {?string[]} Its label; null if nobody judged the input, as when the models were down.
+ * @returns {?string[]} The agents that a model chose, or null if no model made the decision.
  */
-export function expectedOf(entry) {
-  if (entry.fallback_cause === "no_match") return correctionOf(entry) ?? [];
-  return correctionOf(entry) ?? (entry.reason === "model" ? entry.selected : null);
+export function modelChoice({ model, reason, fallback_cause, selected }) {
+  if (model !== null && fallback_cause === "no_match") return [];
+  return reason === "model" ? selected : null;
 }
 
 /**
- * One case for each input: from its latest correction, or else its latest decision.
  * @param {Entry[]} entries The newest first.
- * @returns {{input: unknown, expected: string[]}[]}
+ * @param {import("../labels.js").Label[]} corrections The feedback labels that are stored now.
+ * @returns {import("../export.js").ExportRow[]}
  */
-export function casesOf(entries) {
-  const usable = entries.filter((entry) => isWhole(entry) && expectedOf(entry));
-  const cases = new Map();
-  for (const entry of [...usable.filter(correctionOf), ...usable]) {
-    const key = JSON.stringify(entry.input);
-    if (!cases.has(key)) cases.set(key, { input: entry.input, expected: expectedOf(entry) });
-  }
-  return [...cases.values()];
-}
-
-/**
- * Saves cases as a file of JSON lines.
- * @param {object[]} cases
- */
-export function download(cases) {
-  const lines = cases.map((one) => `${JSON.stringify(one)}\n`);
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-  link.download = "cases.jsonl";
-  link.click();
-  URL.revokeObjectURL(link.href);
+export function exportRows(entries, corrections) {
+  const byInput = new Map(corrections.map((label) => [labelKey(label), label]));
+  return entries.map((entry) => {
+    const { router, input, history, agents } = entry;
+    if (!isWhole(entry)) return { router, omitted: "without the whole input" };
+    // The label has the history and the candidates of the decision that was corrected. Those of
+    // another decision with the same text might call for a different agent.
+    const correction = byInput.get(labelKey(entry));
+    if (correction) return correction;
+    const expected = modelChoice(entry);
+    if (!expected) return { router, omitted: "not decided by a model" };
+    if (entry.own_question) return { router, omitted: "with a custom question" };
+    if (entry.agents_omitted) return { router, omitted: "whose candidates were not kept" };
+    if (entry.has_history && !history) return { router, omitted: "whose history was not kept" };
+    return { router, input, expected, history, agents };
+  });
 }

@@ -1,12 +1,12 @@
-// "Should have gone to": labels a decision, and teaches the agent by one more example.
+// "Should have gone to": stores feedback on a decision, and says whether it took effect.
 
-import { agentPath, call } from "../api.js";
+import { call } from "../api.js";
 import { toggle } from "../controls.js";
 import { openDialog } from "../dialog.js";
 import { el, fill } from "../dom.js";
 import { asText, names, percent } from "../format.js";
-import { badge, toast } from "../notices.js";
-import { expectedOf, keepCorrection } from "./cases.js";
+import { badge, notice, toast } from "../notices.js";
+import { modelChoice } from "./cases.js";
 
 /** The right agent is nearly always among the first few; searching finds the others. */
 const OFFERED = 8;
@@ -14,12 +14,12 @@ const OFFERED = 8;
 /**
  * @param {import("./cases.js").Entry} entry
  * @param {import("../api.js").Agent[]} agents
- * @param {() => void} corrected
+ * @param {(label: import("../labels.js").Label) => void} corrected
  */
 export function correct(entry, agents, corrected) {
-  const several = entry.mode === "threshold";
   const probabilities = new Map(Object.entries(entry.probabilities));
-  const before = expectedOf(entry) ?? [];
+  const before = entry.feedback?.expected ?? modelChoice(entry) ?? [];
+  const several = entry.mode === "threshold" || before.length > 1;
   // An agent that has been deleted since cannot be unticked, so it starts out that way.
   const chosen = new Set(before.filter((name) => agents.some((agent) => agent.name === name)));
   const rank = ({ name }) => Number(chosen.has(name)) + (probabilities.get(name) ?? 0);
@@ -32,7 +32,8 @@ export function correct(entry, agents, corrected) {
   });
   search.placeholder = "Find an agent";
   const options = el("div.options", { role: "group", "aria-label": "Agents" });
-  const teach = toggle({ checked: true });
+  const searchStatus = el("p.hint", { role: "status" });
+  const teach = toggle({ checked: entry.feedback?.teach ?? true });
 
   /**
    * @param {?string} name Null is no agent.
@@ -49,48 +50,48 @@ export function correct(entry, agents, corrected) {
     return el("label", {}, el("input", { type, name: "agent", checked, onchange }), content);
   }
 
-  /** Lists the likeliest agents among those that the search finds. */
-  function offer() {
+  /** @returns {import("../api.js").Agent[]} An exact match first, and then the likeliest. */
+  function matches() {
     const term = search.value.trim().toLowerCase();
+    const isExact = ({ name }) => Number(name.toLowerCase() === term);
     const found = ranked.filter(({ name }) => name.toLowerCase().includes(term));
-    const rows = found.slice(0, Math.max(OFFERED, before.length)).map(({ name, source }) => {
-      const figure =
-        probabilities.has(name) && el("span.figure", {}, percent(probabilities.get(name)));
-      return option(
-        name,
-        el("span", {}, name),
-        source === "config" && badge("config file"),
-        figure,
-      );
-    });
-    fill(options, rows, !several && option(null, el("em", {}, "No agent")));
+    return found.sort((a, b) => isExact(b) - isExact(a));
   }
 
-  /** @param {KeyboardEvent} event Enter in the search would save before anything is picked. */
+  /** Lists the first matches and every ticked agent, so that Save stores only what is visible. */
+  function offer() {
+    const found = matches();
+    const ticked = ranked.filter(({ name }) => chosen.has(name));
+    const listed = new Set([...found.slice(0, OFFERED), ...ticked]);
+    const rows = [...listed].map(({ name, enabled }) => {
+      const figure =
+        probabilities.has(name) && el("span.figure", {}, percent(probabilities.get(name)));
+      return option(name, el("span", {}, name), !enabled && badge("disabled", "warn"), figure);
+    });
+    fill(options, rows, !several && option(null, el("em", {}, "No agent")));
+    const unlisted = found.filter((agent) => !listed.has(agent)).length;
+    fill(
+      searchStatus,
+      found.length === 0 && "No agent has such a name.",
+      unlisted > 0 && `${unlisted} more not shown. Type to narrow the list.`,
+    );
+  }
+
+  /** @param {KeyboardEvent} event Enter in the search ticks the first match, and does not save. */
   function onkeydown(event) {
     if (event.key !== "Enter") return;
     event.preventDefault();
-    options.querySelector("input")?.focus();
+    if (matches().length === 0) return;
+    const first = options.querySelector("input");
+    if (search.value.trim() && !first.checked) first.click();
+    first.focus();
   }
 
-  /** Of several agents, those that had the request already need no example of it. */
   async function submit() {
-    const learns = ({ name }) => chosen.has(name) && !(several && entry.selected.includes(name));
-    const pupils = teach.checked ? agents.filter(learns) : [];
-    const [taught, fixed] = [[], []];
-    for (const { name, source } of pupils) {
-      (source === "config" ? fixed : taught).push(name);
-      const body = { examples: [asText(entry.input)] };
-      if (source !== "config") await call("POST", `${agentPath(name)}/examples`, { body });
-    }
-    keepCorrection(entry, [...chosen]);
-    const report = [
-      taught.length > 0 ? `Added to the examples of ${names(taught)}.` : "Labelled for export.",
-      fixed.length > 0 ? `Examples of ${names(fixed)} must be added in the config file.` : "",
-    ];
-    toast(report.join(" "));
+    const label = await sendFeedback(entry, { expected: [...chosen], teach: teach.checked });
     dialog.close();
-    corrected();
+    corrected(label);
+    reportEffect(label);
   }
 
   offer();
@@ -100,10 +101,47 @@ export function correct(entry, agents, corrected) {
       el("blockquote.clamped", { dir: "auto" }, asText(entry.input)),
       agents.length > OFFERED && search,
       options,
+      searchStatus,
       several && el("p.hint", {}, "Tick every agent that should get it, or none."),
-      el("label.check", {}, teach, "Add the input to the agent's examples"),
+      el("label.check", {}, teach, "Use this correction for routing"),
+      el("p.hint", {}, "Switch this off to keep it only as a test case."),
     ],
     action: "Save",
     submit,
+  });
+}
+
+/**
+ * @param {import("./cases.js").Entry} entry
+ * @param {{expected: string[], teach: boolean}} feedback
+ * @returns {Promise<import("../labels.js").Label & {in_effect: boolean, warnings?: string[]}>}
+ */
+async function sendFeedback(entry, feedback) {
+  const post = (subject) => call("POST", "feedback", { body: { ...subject, ...feedback } });
+  try {
+    return await post({ decision_id: entry.id });
+  } catch (problem) {
+    // A busy router soon drops a decision from its log. The text can replace the id, unless the
+    // decision depended on more than the text.
+    if (problem.status !== 404 || entry.has_history || entry.agents) throw problem;
+    return post({ input: entry.input, router: entry.router });
+  }
+}
+
+/**
+ * A toast disappears by itself, so a warning or an unexpected outcome gets a dialog.
+ * @param {{expected: string[], teach: boolean, in_effect: boolean, warnings?: string[]}} reply
+ */
+function reportEffect({ expected, teach, in_effect, warnings = [] }) {
+  const target = names(expected) || "no agent";
+  let outcome = `Saved, but this text does not go to ${target} yet.`;
+  if (!teach) outcome = "Saved as a test case only. It is not used for routing.";
+  else if (in_effect) outcome = `Saved. This text now goes to ${target}.`;
+  else if (expected.length === 0) outcome = "Saved, but this text still goes to an agent.";
+  const asIntended = in_effect || !teach;
+  if (asIntended && warnings.length === 0) return toast(outcome);
+  openDialog({
+    title: asIntended ? "Saved with a warning" : "The correction is not in effect",
+    content: [el("p", {}, outcome), warnings.map((warning) => notice("warn", warning))],
   });
 }

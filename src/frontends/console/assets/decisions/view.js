@@ -3,19 +3,21 @@
 import { LARGEST_PAGE, call, listAgents } from "../api.js";
 import { button, select } from "../controls.js";
 import { el, fill, newId } from "../dom.js";
-import { asText, count, duration, names, percent, words } from "../format.js";
+import { exportCases } from "../export.js";
+import { asText, count, dateTime, duration, names, percent, words } from "../format.js";
 import { unavailable } from "../key.js";
+import { fetchAllLabels, labelKey } from "../labels.js";
 import { badge, blank, failure, heading, notice, toast } from "../notices.js";
 import { pagedList } from "../paged.js";
-import { casesOf, correctionOf, download, isWhole } from "./cases.js";
+import { exportRows, isWhole, modelChoice } from "./cases.js";
 import { correct } from "./correction.js";
 
 /** @typedef {import("./cases.js").Entry} Entry */
 
 /** A few screens. */
 const ROWS_AT_A_TIME = 50;
-/** Under this, a model is torn enough for its decision to deserve a look. */
-const FIRST_DOUBT = 0.6;
+/** Under this percentage, a model is torn enough for its decision to deserve a look. */
+const FIRST_DOUBT = 60;
 /** The agents that came closest, which is what explains a wrong turn. */
 const RUNNERS_UP = 2;
 const KINDS = {
@@ -24,6 +26,7 @@ const KINDS = {
   no_match: "No match",
   below: "Low probability",
 };
+const ORDERS = { newest: "Newest first", confidence: "Least confident first" };
 
 /**
  * @param {Entry} entry
@@ -56,15 +59,18 @@ function destination({ selected, failed, probabilities, reason, error, abandoned
  * @returns {HTMLElement}
  */
 function circumstances(entry) {
-  const time = new Date(entry.time_ms);
-  const today = time.toDateString() === new Date().toDateString();
   const facts = [
-    today ? time.toLocaleTimeString() : time.toLocaleString(),
+    dateTime(entry.time_ms),
     entry.router && `router ${entry.router}`,
+    entry.key && `key ${entry.key}`,
+    entry.conversation_id && `conversation ${entry.conversation_id}`,
     entry.mode,
     entry.model,
     duration(entry.duration_ms),
     entry.fallback_cause && words(entry.fallback_cause),
+    entry.has_history && "with history",
+    entry.agents && `among ${names(entry.agents)}`,
+    entry.own_question && "custom question",
     entry.dry_run && "dry run",
     entry.input_truncated && "only the start was kept",
   ];
@@ -85,70 +91,97 @@ function inputsAreOff() {
 /** @returns {HTMLElement} */
 function noDecisions() {
   const link = el("a.button.primary", { href: "#try" }, "Try a request");
-  return blank("No decisions yet", "Each request that this replica routes shows up here.", link);
+  return blank("No decisions yet", "Each routed request shows up here.", link);
 }
 
 /** @returns {import("../main.js").View} */
 export function decisionsView() {
   /** @type {Entry[]} */
   let entries = [];
-  let [agents, latest] = [[], 0];
+  let [agents, latest, persisted] = [[], 0, false];
+  /** @type {string | undefined} The cursor of the next older page. */
+  let cursor;
   const known = el("datalist", { id: newId() });
   const agent = el("input", { type: "search", list: known.id, "aria-label": "Agent" });
   agent.placeholder = "Filter by agent";
   const kind = select(KINDS, { "aria-label": "Kind" });
-  const bar = el("input", { type: "number", min: 0, max: 1, step: 0.05, value: FIRST_DOUBT });
-  const below = el("label.inline", { hidden: true }, "Below", bar);
+  const bar = el("input", { type: "number", min: 0, max: 100, step: 5, value: FIRST_DOUBT });
+  const below = el("label.inline", { hidden: true }, "Below", bar, "%");
+  for (const filter of [agent, kind, bar]) filter.addEventListener("input", load);
+  const order = select(ORDERS, { "aria-label": "Order", onchange: () => show() });
+  const older = button("Load older", loadOlder, { class: "small", hidden: true });
+  const exportStatus = el("div.remark", { role: "status" });
   const [tally, remark, body] = [el("span.hint", { role: "status" }), el("div.remark"), el("div")];
   const list = pagedList("Decisions", ROWS_AT_A_TIME, row);
   const nothing = el("p.nothing", {}, "No decision passes these filters.");
-  const toolbar = el("div.toolbar", { oninput: load }, agent, known, kind, below, tally);
+  const toolbar = el("div.toolbar", {}, agent, known, kind, below, order, tally, older);
   const table = el("div.card.rows", {}, toolbar, list.element, nothing);
-  const exporter = button("Export as cases", exportCases, { disabled: true });
+  const exporter = button("Export as cases", exportList, { disabled: true });
 
   /**
    * @param {Entry} entry
    * @returns {HTMLElement}
    */
   function row(entry) {
-    const correction = correctionOf(entry);
+    const { feedback } = entry;
     const input =
       entry.input === undefined
         ? el("p.hint", {}, el("code", {}, entry.id))
         : el("p.clamped", { dir: "auto", title: asText(entry.input) }, asText(entry.input));
-    const label = correction && `should be ${names(correction) || "no agent"}`;
-    const redraw = () => {
-      const fresh = row(entry);
-      element.replaceWith(fresh);
-      fresh.querySelector("button").focus();
-      exporter.disabled = false;
-    };
-    const element = el(
+    const correction = feedback && [
+      badge(`should be ${names(feedback.expected) || "no agent"}`, "good"),
+      !feedback.teach && badge("test case only"),
+    ];
+    const open = () => correct(entry, agents, (label) => showCorrection(entry, label));
+    return el(
       "li.decision",
       {},
       el("div.about", {}, input, circumstances(entry)),
-      el("div.went", {}, destination(entry), label && badge(label, "good")),
+      el("div.went", {}, destination(entry), correction && el("div.badges", {}, correction)),
       isWhole(entry) &&
-        button("Should have gone to…", () => correct(entry, agents, redraw), { class: "small" }),
+        button("Should have gone to…", open, { class: "small", "data-decision": entry.id }),
     );
-    return element;
+  }
+
+  /**
+   * A label belongs to an input and a router, so it applies to every decision that shares both.
+   * @param {Entry} corrected
+   * @param {import("../labels.js").Label} label
+   */
+  function showCorrection(corrected, { id, expected, teach }) {
+    const key = labelKey(corrected);
+    for (const entry of entries) {
+      if (isWhole(entry) && labelKey(entry) === key) entry.feedback = { id, expected, teach };
+    }
+    show(true);
+    table.querySelector(`[data-decision="${CSS.escape(corrected.id)}"]`)?.focus();
   }
 
   /** Exports what the filters show. */
-  function exportCases() {
-    const cases = casesOf(entries);
-    const rest = entries.length - cases.length;
-    download(cases);
-    const skipped =
-      rest > 0 ? ` Left out: ${rest} repeated, cut short or not judged by a model.` : "";
-    toast(`Exported ${count(cases.length, "case")}.${skipped}`);
+  function exportList() {
+    const listed = entries;
+    const loadRows = async () => exportRows(listed, await fetchAllLabels({ source: "feedback" }));
+    const note = cursor && "Older decisions are not included. To add them, use Load older.";
+    exportCases(loadRows, exportStatus, note);
+  }
+
+  /** @param {boolean} [keep] Whether as many rows stay drawn. */
+  function show(keep) {
+    // No probability is as high as 2, so decisions without one come last.
+    const byConfidence = (a, b) => (a.probability ?? 2) - (b.probability ?? 2);
+    list.show(order.value === "confidence" ? entries.toSorted(byConfidence) : entries, keep);
+    fill(tally, count(entries.length, "decision"), !persisted && " on this replica");
+    nothing.hidden = entries.length > 0;
+    older.hidden = !cursor;
+    exporter.disabled = !entries.some((it) => isWhole(it) && (it.feedback || modelChoice(it)));
   }
 
   /** @returns {URLSearchParams} */
   function filters() {
     const query = new URLSearchParams();
-    if (agent.value.trim()) query.set("agent", agent.value.trim());
-    if (kind.value === "below") query.set("below", bar.value || FIRST_DOUBT);
+    if (agent.value.trim()) query.set("agent_contains", agent.value.trim());
+    const percentage = Math.min(Math.max(Number(bar.value || FIRST_DOUBT), 0), 100);
+    if (kind.value === "below") query.set("below", percentage / 100);
     else if (kind.value) query.set(kind.value, true);
     return query;
   }
@@ -158,10 +191,12 @@ export function decisionsView() {
     const [turn, query] = [++latest, filters()];
     const filtered = query.size > 0;
     below.hidden = kind.value !== "below";
+    cursor = undefined;
     query.set("limit", LARGEST_PAGE);
     const reply = await call("GET", `decisions?${query}`).catch((problem) => ({ problem }));
     if (turn !== latest) return;
     entries = reply.decisions ?? [];
+    [cursor, persisted] = [reply.next_cursor, Boolean(reply.persisted)];
     // Taking the filters away in mid-word would take the focus with them.
     const filtering = filtered || toolbar.contains(document.activeElement);
     // The filters stay, or one that is refused could not be mended.
@@ -174,10 +209,22 @@ export function decisionsView() {
       refused && failure(reply.problem),
       reply.records_inputs === false && inputsAreOff(),
     );
-    fill(tally, count(entries.length, "decision"));
-    nothing.hidden = entries.length > 0;
-    exporter.disabled = casesOf(entries).length === 0;
-    list.show(entries);
+    fill(exportStatus);
+    show();
+  }
+
+  /** Appends the next page of the decisions that pass the filters. */
+  async function loadOlder() {
+    if (!cursor) return;
+    const [turn, query] = [++latest, filters()];
+    query.set("limit", LARGEST_PAGE);
+    query.set("cursor", cursor);
+    const reply = await call("GET", `decisions?${query}`).catch((problem) => ({ problem }));
+    if (turn !== latest) return;
+    if (reply.problem) return toast(reply.problem.message);
+    [entries, cursor] = [[...entries, ...reply.decisions], reply.next_cursor];
+    show(true);
+    if (older.hidden) order.focus();
   }
 
   /** The agents come first, since a correction picks among them. */
@@ -190,7 +237,7 @@ export function decisionsView() {
     await load();
   }
 
-  const text = "What this replica decided lately, the newest first.";
+  const text = "Review what the router decided, and correct it.";
   const top = heading("Decisions", text, button("Refresh", refresh), exporter);
-  return { title: "Decisions", element: el("div", {}, top, remark, body), refresh };
+  return { title: "Decisions", element: el("div", {}, top, remark, exportStatus, body), refresh };
 }

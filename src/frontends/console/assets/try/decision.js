@@ -12,6 +12,7 @@ const BARS_AT_A_TIME = 12;
 const STEP = 0.01;
 const REASONS = new Map([
   ["only_candidate", "It is the only candidate, so no model was asked."],
+  ["feedback", "This text has a stored correction, so no model was asked."],
   ["no_match", "No agent matched, so the fallback agent gets the request."],
   ["no_agents", "There is no candidate, so the fallback agent gets the request."],
   ["agent_unavailable", "No selected agent was available, so the fallback agent gets the request."],
