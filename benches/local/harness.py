@@ -73,11 +73,14 @@ class Router:
 
 
 @contextmanager
-def router(store: Path, cores: list[int]) -> Iterator[Router]:
+def router(store: Path, cores: list[int], config: str = "") -> Iterator[Router]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("ROUTER_")}
     env |= {"ROUTER_LISTEN": "127.0.0.1:0", "ROUTER_STORE": f"sqlite://{store}"}
+    env |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
     binary = os.path.abspath(os.environ["DECISION_ROUTER_BIN"])
-    command = ["taskset", "-c", ",".join(map(str, cores)), binary, "serve"]
+    settings = store.with_suffix(".toml")
+    settings.write_text(config, encoding="utf-8")
+    command = ["taskset", "-c", ",".join(map(str, cores)), binary, "serve", "--config", settings]
     with tempfile.NamedTemporaryFile(dir=store.parent, delete=False) as file:
         log = Path(file.name)
         process = subprocess.Popen(command, env=env | {"RUST_LOG": "info"}, stderr=file)
@@ -94,6 +97,6 @@ def router(store: Path, cores: list[int]) -> Iterator[Router]:
 
 def report(measure: str, value: float, low: float = 0, high: float = float("inf")) -> bool:
     met = low <= value <= high
-    target = f"at least {low}" if low else f"at most {high}"
+    target = f"at least {low}" if low > 0 else f"at most {high}"
     print(f"{measure}: {value:.2f} ({target}{'' if met else ', MISSED'})", flush=True)
     return met

@@ -9,6 +9,7 @@ from statistics import median
 from typing import Any
 
 from harness import CORES, REQUEST, Router, agents, report, router
+from labels import labels
 from load import admin, overload
 from speed import against_baseline, speed
 
@@ -78,7 +79,7 @@ def scale(folder: Path) -> bool:
 
 
 def main(names: list[str]) -> bool:
-    measures = {"speed": speed, "scale": scale, "overload": overload, "admin": admin}
+    measures = {it.__name__: it for it in (speed, scale, overload, admin, labels)}
     if unknown := set(names) - set(measures):
         sys.exit(f"unknown measure {min(unknown)}; choose from {', '.join(measures)}")
     met = []

@@ -1,0 +1,201 @@
+#!/usr/bin/env python3
+"""Replays recorded traffic through a router that learns, and checks the figures of learning.
+
+Usage: DECISION_ROUTER_BIN=... benches/local/replay.py DATA_DIR [REPLAY...]
+
+DATA_DIR holds the evaluation tasks. The replays are choice, threshold, hint3, new-agent and
+bounded, which are the default, and short, which CI runs. Exits with 1 if a figure misses its
+target.
+"""
+
+import json
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+sys.dont_write_bytecode = True
+
+from harness import CORES, Router, report, router  # noqa: E402
+from teacher import Teacher, serving  # noqa: E402
+
+TASKS = ("clinc-intents", "banking77")
+
+
+@dataclass(frozen=True)
+class Case:
+    input: str
+    expected: list[str]
+    teacher: str | None
+    probability: float
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    selected: list[str]
+    is_local: bool
+    remote_calls: int
+
+    def agrees(self) -> bool:
+        return self.selected == ([self.case.teacher] if self.case.teacher else [])
+
+
+def read_cases(file: Path) -> list[Case]:
+    """Where a case has no recorded answer, its own label is the teacher's."""
+    cases = []
+    for line in file.read_text(encoding="utf-8").splitlines():
+        case = json.loads(line)
+        own = {"agent": next(iter(case["expected"]), None), "probability": 0.95}
+        answer = case.get("teacher", own)
+        cases.append(Case(case["input"], case["expected"], answer["agent"], answer["probability"]))
+    return cases
+
+
+def read_agents(task: Path, examples: bool = False) -> list[dict[str, Any]]:
+    agents = json.loads((task / "agents.json").read_text(encoding="utf-8"))
+    return [it if examples else it | {"examples": []} for it in agents]
+
+
+@dataclass
+class Replay:
+    router: Router
+    teacher: Teacher
+
+    def register(self, agents: list[dict[str, Any]]) -> None:
+        self.router.call("/agents", [it | {"url": f"{self.teacher.url}agent"} for it in agents])
+
+    def run(self, cases: list[Case]) -> list[Result]:
+        self.teacher.answers |= {it.input: (it.teacher, it.probability) for it in cases}
+        results, counted = [], self.teacher.calls
+        for case in cases:
+            decision = json.loads(self.router.call("/route", {"input": case.input}))["decision"]
+            if any("failed" in warning for warning in decision.get("warnings", [])):
+                raise RuntimeError(decision["warnings"])
+            # An audit runs in the background, so it may be counted with a later request.
+            calls = self.teacher.calls - counted
+            counted += calls
+            results.append(Result(case, decision["selected"], decision["model"] == "local", calls))
+        return results
+
+
+@contextmanager
+def learning(agents: list[dict[str, Any]], routing: str = "", local: str = "") -> Iterator[Replay]:
+    with serving() as teacher, tempfile.TemporaryDirectory() as folder:
+        config = f"{teacher.config(local)}[routing]\n{routing}\n"
+        with router(Path(folder, "store.db"), CORES, config) as running:
+            replay = Replay(running, teacher)
+            replay.register(agents)
+            yield replay
+
+
+def percent(values: list[Any]) -> float:
+    return 100 * sum(values) / len(values) if values else 100
+
+
+def summarize(name: str, results: list[Result], calls: float, gap: float = 1.5) -> list[bool]:
+    """`calls` and `gap` are the limits for remote calls and for lost accuracy, in percent."""
+    right = percent([it.selected == it.case.expected for it in results])
+    cases = [it.case for it in results]
+    teacher = percent([it.expected == ([it.teacher] if it.teacher else []) for it in cases])
+    local = [it.agrees() for it in results if it.is_local]
+    remote = percent([it.remote_calls for it in results])
+    print(f"{name}: {len(local)} of the last {len(results)} were answered locally")
+    print(f"{name}, accuracy %: {right:.2f}, and the teacher's {teacher:.2f}")
+    return [
+        report(f"{name}, remote calls %", remote, high=calls),
+        report(f"{name}, local answers that agree %", percent(local), low=94),
+        report(f"{name}, points below the teacher", teacher - right, -100, gap),
+    ]
+
+
+def whole(task: Path, name: str, calls: float, routing: str = "", local: str = "") -> list[bool]:
+    with learning(read_agents(task), routing, local) as replay:
+        results = replay.run(read_cases(task / "traffic.jsonl"))
+    return summarize(f"{task.name}, {name}", results[-1000:], calls)
+
+
+def choice(data: Path) -> list[bool]:
+    return [met for task in TASKS for met in whole(data / task, "choice", 35)]
+
+
+def threshold(data: Path) -> list[bool]:
+    routing = "activation_threshold = 0.5"
+    return [met for task in TASKS for met in whole(data / task, "threshold", 35, routing)]
+
+
+def bounded(data: Path) -> list[bool]:
+    return whole(data / "banking77", "max_learned 800", 100, local="max_learned = 800")
+
+
+def hint3(data: Path) -> list[bool]:
+    task = data / "hint3-sofmattress"
+    with learning(read_agents(task, examples=True), "min_probability = 0.5") as replay:
+        results = replay.run(read_cases(task / "dev.jsonl"))[-200:]
+    local = [it.agrees() for it in results if it.is_local]
+    print(f"{task.name}: {len(local)} of the last 200 were answered locally")
+    measure = f"{task.name}, local answers that agree %"
+    return [not local or report(measure, percent(local), low=92)]
+
+
+def new_agent(data: Path) -> list[bool]:
+    """Holds back every fifteenth agent. Until they are added, the teacher sends the requests of
+    each to the agent that it most often confuses with it."""
+    met = []
+    for name in TASKS:
+        agents, cases = read_agents(data / name), read_cases(data / name / "traffic.jsonl")
+        held = {it["name"] for it in agents[7::15]}
+        pairs = Counter[tuple[str | None, str | None]]()
+        for case in cases:
+            for expected in case.expected:
+                pairs.update([(case.teacher, expected), (expected, case.teacher)])
+        others = [it["name"] for it in agents if it["name"] not in held]
+        stand_in = {new: max(others, key=lambda it, new=new: pairs[new, it]) for new in held}
+        before = [replace(it, teacher=stand_in.get(it.teacher, it.teacher)) for it in cases[:3000]]
+        with learning([it for it in agents if it["name"] not in held]) as replay:
+            replay.run(before)
+            replay.register([it for it in agents if it["name"] in held])
+            results = replay.run(cases[3000:])
+        for span, part in [("first 500", results[:500]), ("next 1,500", results[500:])]:
+            own = [it.agrees() for it in part if it.case.teacher in held]
+            remote = percent([it.remote_calls for it in part])
+            print(f"{name}, new agents, {span}: {len(own)} are theirs; remote calls {remote:.1f} %")
+            met.append(report(f"{name}, new agents, {span}: they get %", percent(own), low=80))
+    return met
+
+
+def short(data: Path) -> list[bool]:
+    """Replays only the requests of 30 agents, so that each has enough in a fifth of the time."""
+    task = data / "clinc-intents"
+    agents = read_agents(task)[::5]
+    names = {it["name"] for it in agents}
+    cases = [it for it in read_cases(task / "traffic.jsonl") if it.teacher in names]
+    with learning(agents) as replay:
+        results = replay.run(cases)
+    # Over so few requests, the gap to the teacher's accuracy is too noisy to check.
+    return summarize(f"{task.name}, 30 agents", results[-500:], 35, gap=100) + hint3(data)
+
+
+def main() -> None:
+    replays: dict[str, Callable[[Path], list[bool]]] = {
+        "choice": choice,
+        "threshold": threshold,
+        "hint3": hint3,
+        "new-agent": new_agent,
+        "bounded": bounded,
+    }
+    names = sys.argv[2:] or list(replays)
+    replays["short"] = short
+    if len(sys.argv) < 2 or not Path(sys.argv[1]).is_dir() or not set(names) <= set(replays):
+        sys.exit(__doc__)
+    met = [met for name in names for met in replays[name](Path(sys.argv[1]))]
+    if not all(met):
+        sys.exit(f"{met.count(False)} of {len(met)} figures fall short")
+
+
+if __name__ == "__main__":
+    main()
