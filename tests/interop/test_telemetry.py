@@ -104,7 +104,10 @@ def test_the_metrics_count_what_happened(start):
 
     manual = (installs.ROOT / "docs/operating.md").read_text(encoding="utf-8")
     documented = set(re.findall(r"^\| `(router_\w+?)(?:_total)?` \|", manual, re.MULTILINE))
-    assert documented == {family.name for family in families(router)}
+    # These exist only once a model has learned, which `tests/api/learning` covers.
+    gauges = ["local_share", "agreement", "sample_size", "threshold"]
+    learning = {f"router_learning_{name}" for name in gauges}
+    assert documented == {family.name for family in families(router)} | learning
 
 
 def test_neither_callers_nor_agents_that_come_and_go_add_unbounded_series(start, agents):

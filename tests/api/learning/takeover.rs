@@ -111,9 +111,9 @@ async fn the_local_model_takes_over_what_it_learned_for_every_replica_and_after_
     assert_eq!(learned["labels"], json!({"feedback": 0, "model": requests}));
     assert!(learned["agreement"].as_f64().unwrap() >= 0.95);
     assert_eq!(learned["local_share"], 1.0 / (requests + 1) as f64);
-    for field in ["local_share", "agreement", "threshold"] {
+    for field in ["local_share", "agreement", "sample_size", "threshold"] {
         let value = metric(&app, &format!("router_learning_{field}{{router=\"\"}}")).await;
-        assert_eq!(learned[field], value);
+        assert_eq!(learned[field].as_f64(), Some(value));
     }
 
     let other = replica(&app, &teacher.config("audit_rate = 0")).await;
