@@ -182,8 +182,12 @@ impl StoredLabel {
     /// nothing by itself, and "nobody fits" among some of the agents says nothing about the rest.
     pub(crate) fn generalizes(&self) -> bool {
         let record = &self.record;
-        let is_narrow = self.agents.is_empty() && record.candidates.is_some();
-        record.teach && record.history.is_empty() && !is_narrow
+        record.teach && record.history.is_empty() && !self.rejects_only_some()
+    }
+
+    /// Whether the label says that nobody fits among candidates that its request had narrowed.
+    pub(crate) fn rejects_only_some(&self) -> bool {
+        self.agents.is_empty() && self.record.candidates.is_some()
     }
 }
 

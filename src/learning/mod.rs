@@ -111,7 +111,7 @@ impl Learning {
             loop {
                 sleep(POLL_INTERVAL).await;
                 // The registry's sync already reports a store that is down.
-                if let Err(error) = self.refresh(&mut *self.index.lock().await).await {
+                if let Err(error) = self.catch_up().await {
                     tracing::debug!(%error, "the labels are not up to date");
                 }
             }
@@ -202,7 +202,7 @@ impl Learning {
         self.refresh(&mut index).await
     }
 
-    /// Reads the latest changes now, rather than at the next poll.
+    /// Reads what any replica has written since the last time.
     pub(crate) async fn catch_up(&self) -> Result<(), LabelError> {
         self.refresh(&mut *self.index.lock().await).await
     }

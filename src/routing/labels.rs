@@ -83,7 +83,7 @@ impl Router {
                 "this router calls only {count} of these agents, because of its mode, its max_agents or its fallback_agent"
             ));
         }
-        let is_narrow = label.agents.is_empty() && label.record.candidates.is_some();
+        let is_narrow = label.rejects_only_some();
         if label.record.teach && !label.record.history.is_empty() {
             warnings.push(
                 "the decision had history, so this changes only requests with the same text and no history; \

@@ -21,7 +21,6 @@ const MAX_AUDITED_BYTES: usize = 256 * 1024;
 const NEUTRAL_THRESHOLD: f64 = 0.5;
 
 /// A request that uses its router's own candidates and question, with a model that learns.
-#[derive(Clone)]
 pub(super) struct Lesson {
     learning: Arc<Learning>,
     chain: Arc<Chain>,

@@ -4,7 +4,7 @@
 use sqlx::QueryBuilder;
 
 use super::columns::name_list;
-use super::labels::REMOVE_AGENT;
+use super::labels::{BEGIN_DELETION, REMOVE_AGENT};
 use super::watch::NOTIFY;
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Database, Store, StoreError};
 
@@ -75,11 +75,11 @@ impl Store {
                     .bind(key)
                     .execute(&mut *connection)
                     .await?;
+                sqlx::query(BEGIN_DELETION)
+                    .execute(&mut *connection)
+                    .await?;
                 for statement in REMOVE_AGENT {
-                    let mut query = sqlx::query(statement);
-                    if statement.contains("$1") {
-                        query = query.bind(name_list(&[key]));
-                    }
+                    let query = sqlx::query(statement).bind(name_list(&[key]));
                     query.execute(&mut *connection).await?;
                 }
             }

@@ -9,13 +9,13 @@ use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, 
 
 const NEXT_VERSION: &str =
     "UPDATE router_label_versions SET version = version + 1 RETURNING version";
-const NOTE_DELETION: &str = "UPDATE router_label_versions SET last_deletion = version";
+/// Takes the place of [`NEXT_VERSION`] in a write that deletes labels.
+pub(super) const BEGIN_DELETION: &str =
+    "UPDATE router_label_versions SET version = version + 1, last_deletion = version + 1";
 
-/// The statements that remove an agent from all labels, in order. Each that has `$1` takes the
-/// agent's [`name_list`]. A label that names other agents too keeps those.
-pub(super) const REMOVE_AGENT: [&str; 4] = [
-    NEXT_VERSION,
-    NOTE_DELETION,
+/// The statements that remove an agent from all labels, in order. Each takes the agent's
+/// [`name_list`]. A label that names other agents too keeps those.
+pub(super) const REMOVE_AGENT: [&str; 2] = [
     "DELETE FROM router_labels WHERE agents = $1",
     "UPDATE router_labels \
         SET agents = replace(agents, $1, '\n'), version = (SELECT version FROM router_label_versions) \
@@ -212,9 +212,9 @@ impl Store {
     /// Deletes one label of any source, and returns whether it existed.
     pub(crate) async fn delete_label(&self, id: &str) -> Result<bool, StoreError> {
         transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-            for statement in [NEXT_VERSION, NOTE_DELETION] {
-                sqlx::query(statement).execute(&mut *connection).await?;
-            }
+            sqlx::query(BEGIN_DELETION)
+                .execute(&mut *connection)
+                .await?;
             let delete = sqlx::query("DELETE FROM router_labels WHERE id = $1").bind(id);
             delete.execute(connection).await?.rows_affected() > 0
         })
@@ -224,9 +224,9 @@ impl Store {
     pub(crate) async fn delete_learned_labels(&self, ids: &[String]) -> Result<(), StoreError> {
         for batch in ids.chunks(BATCH_ROWS) {
             transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-                for statement in [NEXT_VERSION, NOTE_DELETION] {
-                    sqlx::query(statement).execute(&mut *connection).await?;
-                }
+                sqlx::query(BEGIN_DELETION)
+                    .execute(&mut *connection)
+                    .await?;
                 let mut delete = query_by_ids!(
                     "DELETE FROM router_labels WHERE source = 'model' AND id",
                     batch
@@ -242,8 +242,7 @@ impl Store {
     pub(crate) async fn delete_all_learned(&self) -> Result<(), StoreError> {
         transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
             for statement in [
-                NEXT_VERSION,
-                NOTE_DELETION,
+                BEGIN_DELETION,
                 "DELETE FROM router_labels WHERE source = 'model'",
                 "DELETE FROM router_learning",
             ] {

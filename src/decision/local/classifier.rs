@@ -350,7 +350,9 @@ fn score_text(
     if let Some(nobody) = nobody {
         scores.reject(&features, &nobody, weights);
     }
-    if let Some(best) = argmax(&scores.logits) {
+    if classes.has_labels()
+        && let Some(best) = argmax(&scores.logits)
+    {
         scores.doubt = labels::doubt(&embedding, &classes.profiles[best]);
     }
     Ok((features, scores))

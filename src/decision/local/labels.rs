@@ -84,7 +84,8 @@ pub(super) struct Classes {
     pub agent_count: usize,
     /// See [`LabelGroups::exclusivity`].
     pub exclusivity: f32,
-    groups: Weak<LabelGroups>,
+    /// `None` if the router has no labels.
+    groups: Option<Weak<LabelGroups>>,
 }
 
 impl Classes {
@@ -101,7 +102,7 @@ impl Classes {
                 profiles: own,
                 agent_count,
                 exclusivity: 0.0,
-                groups: Weak::new(),
+                groups: None,
             });
         };
         let profile = |(index, own): (usize, &Arc<AgentProfile>)| {
@@ -114,7 +115,8 @@ impl Classes {
                 None => own.without_examples(overridden),
             }
         };
-        let is_current = |it: &Self| it.groups.as_ptr() == Arc::as_ptr(groups);
+        let is_current =
+            |it: &Self| it.groups.as_ref().map(Weak::as_ptr) == Some(Arc::as_ptr(groups));
         questions.memo.get_current_or(owner, is_current, || {
             let nobody = groups
                 .by_class
@@ -125,9 +127,13 @@ impl Classes {
                 profiles: Arc::new(agents.chain(nobody).collect()),
                 agent_count,
                 exclusivity: groups.exclusivity,
-                groups: Arc::downgrade(groups),
+                groups: Some(Arc::downgrade(groups)),
             }
         })
+    }
+
+    pub(super) fn has_labels(&self) -> bool {
+        self.groups.is_some()
     }
 
     pub(super) fn agents(&self) -> &[Arc<AgentProfile>] {

@@ -13,7 +13,7 @@ use crate::decision::local::follow_up::FollowUpContext;
 use crate::decision::local::index::ProfileIndex;
 use crate::decision::local::message::Message;
 use crate::decision::local::pool::{EncoderPool, EncoderWorker};
-use crate::decision::local::profile::{AgentProfile, ReferenceKind};
+use crate::decision::local::profile::AgentProfile;
 use crate::decision::local::scoring::Scores;
 use crate::decision::local::segment::Segmentation;
 use crate::decision::local::weights::Weights;
@@ -156,10 +156,8 @@ pub(super) async fn collect(
     let profiles = index.profiles(&task.agents).await?;
     let variants = Variant::ALL.map(|variant| {
         let changed = |agent: usize| {
-            Arc::new(with_examples(
-                &profiles[agent],
-                variant.examples_kept(agent),
-            ))
+            let dropped = variant.examples_kept(agent)..task.agents[agent].examples.len();
+            profiles[agent].without_examples(&Vec::from_iter(dropped))
         };
         let groups = variant.groups(profiles.len()).into_iter();
         groups
@@ -207,12 +205,6 @@ pub(super) async fn collect(
 
 /// The profiles of some agents, and their indices in the task.
 type Group = (Vec<Arc<AgentProfile>>, Vec<usize>);
-
-fn with_examples(profile: &AgentProfile, count: usize) -> AgentProfile {
-    let mut references = profile.references.clone();
-    references.retain(|it| !matches!(it.kind, ReferenceKind::Example(index) if index >= count));
-    AgentProfile::new(references)
-}
 
 fn encode(worker: &EncoderWorker, case: &LabelledCase) -> Result<Option<EncodedCase>, ModelError> {
     let request = Message::read(&case.input, true).request;
