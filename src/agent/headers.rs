@@ -61,14 +61,28 @@ impl Headers {
         self.0.retain(|other, _| !other.eq_ignore_ascii_case(name));
     }
 
+    fn get(&self, name: &str) -> Option<&SecretString> {
+        let mut headers = self.0.iter().rev();
+        let found = headers.find(|(other, _)| other.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value)
+    }
+
+    /// Returns the headers whose unredacted value differs from the stored one.
+    pub(super) fn changed_from<'a>(
+        &'a self,
+        stored: &'a Self,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let stored = |name| stored.get(name).map(ExposeSecret::expose_secret);
+        self.exposed()
+            .filter(move |&(name, value)| stored(name) != Some(value))
+    }
+
     /// Replaces each `<redacted>` with the stored value. The error is the name of a header that
     /// has no stored value.
     pub(crate) fn restore(&mut self, stored: &Self) -> Result<(), String> {
         for (name, value) in &mut self.0 {
             if value.expose_secret() == REDACTED {
-                let mut candidates = stored.0.iter().rev();
-                let found = candidates.find(|(other, _)| other.eq_ignore_ascii_case(name));
-                *value = found.ok_or_else(|| name.clone())?.1.clone();
+                *value = stored.get(name).ok_or_else(|| name.clone())?.clone();
             }
         }
         Ok(())

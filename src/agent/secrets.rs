@@ -6,6 +6,13 @@ use crate::outbound::{ClientCredentials, REDACTED, Redactor};
 
 const NOTHING_STORED: &str = "must have its real value: none is stored for <redacted> to keep";
 const NEW_ORIGIN: &str = "must be given again, or removed, since the URL's origin changes";
+const EDITED_PLACEHOLDER: &str =
+    "must be the whole new value, or <redacted> alone to keep the stored one";
+
+/// Whether a value was made by editing the placeholder, as in `Token <redacted>`.
+fn is_edited_placeholder(value: &str) -> bool {
+    value != REDACTED && value.contains(REDACTED)
+}
 
 impl AgentSpec {
     /// Returns a redactor that removes this agent's secrets from a text.
@@ -32,7 +39,17 @@ impl AgentSpec {
         let has_moved = stored.is_some() && same_origin.is_none();
         let mut invalid = Invalid::default();
         let headers = same_origin.map(|stored| stored.headers.clone());
-        if let Err(header) = self.headers.restore(&headers.unwrap_or_default()) {
+        let headers = headers.unwrap_or_default();
+        for (name, value) in self.headers.changed_from(&headers) {
+            if is_edited_placeholder(value) {
+                invalid.add(&format!("headers.{name}"), EDITED_PLACEHOLDER);
+            }
+        }
+        let secret = self.oauth2.as_ref().map(|it| it.exposed_secret());
+        if secret.is_some_and(is_edited_placeholder) {
+            invalid.add("oauth2.client_secret", EDITED_PLACEHOLDER);
+        }
+        if let Err(header) = self.headers.restore(&headers) {
             let rule = if has_moved {
                 NEW_ORIGIN
             } else {

@@ -84,7 +84,11 @@ impl ClientCredentials {
 
     /// Whether the secret is a real one, and not the placeholder.
     pub(crate) fn has_secret(&self) -> bool {
-        self.client_secret.expose_secret() != REDACTED
+        self.exposed_secret() != REDACTED
+    }
+
+    pub(crate) fn exposed_secret(&self) -> &str {
+        self.client_secret.expose_secret()
     }
 
     /// Whether both send their secret to the same scheme, host and port.
