@@ -16,10 +16,12 @@ paths:
       summary: Route a request
       description: |-
         Asks the decision model which agents should get the input, calls them, and returns their
-        outputs. With `stream`, the reply is server-sent events: `decision`; `delta` (`agent`, `text`)
-        as text arrives; `result` for each agent, with its `output`; and finally `done`, which holds the
-        whole reply, or `error`, which holds the problem. With `fallback_on_unavailable`, a second
-        `decision` announces the fallback agent.
+        outputs. With `stream`, the reply is server-sent events: `decision`, with the
+        `tool_execution_mode`; `delta` (`agent`, `text`) as text arrives; `result` for each agent, with its
+        `output`; and finally `done`, which holds the whole reply, or `error`, which holds the problem.
+        With `fallback_on_unavailable`, a second `decision` announces the fallback agent.
+
+        Takes any key.
       operationId: route
       requestBody:
         content:
@@ -72,7 +74,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -136,7 +138,10 @@ paths:
       tags:
       - Routing
       summary: Read a conversation
-      description: A conversation belongs to the name of the key that created it.
+      description: |-
+        A conversation belongs to the name of the key that created it.
+
+        Takes any key.
       operationId: read_conversation
       parameters:
       - name: id
@@ -159,7 +164,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -186,6 +191,7 @@ paths:
       tags:
       - Routing
       summary: Delete a conversation
+      description: Takes any key.
       operationId: delete_conversation
       parameters:
       - name: id
@@ -204,7 +210,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -235,6 +241,8 @@ paths:
       description: |-
         This includes the requests that failed and those whose client disconnected. Each replica keeps
         its own last 1,000 in memory, unless `decisions.persist` keeps those of all replicas in the store.
+
+        Needs an admin key.
       operationId: list_decisions
       parameters:
       - name: limit
@@ -337,7 +345,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -365,6 +373,7 @@ paths:
       tags:
       - Routing
       summary: Read a decision
+      description: Needs an admin key.
       operationId: read_decision
       parameters:
       - name: id
@@ -387,7 +396,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -415,6 +424,7 @@ paths:
       tags:
       - Learning
       summary: List the labels
+      description: Needs an admin key.
       operationId: list_labels
       parameters:
       - name: limit
@@ -468,7 +478,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -497,7 +507,9 @@ paths:
       summary: Say which agents should get an input
       description: |-
         From then on, the same input with no history goes to those agents with any model, and similar
-        inputs move towards them. The label replaces any earlier one for the same input and router.
+        inputs move towards them. The label replaces any earlier one for the same input, router and key tags.
+
+        Needs an admin key.
       operationId: add_feedback
       requestBody:
         content:
@@ -525,7 +537,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -576,7 +588,10 @@ paths:
       tags:
       - Learning
       summary: Delete all learned labels
-      description: This applies to every router, and agreement is then measured afresh. Feedback stays.
+      description: |-
+        This applies to every router, and agreement is then measured afresh. Feedback stays.
+
+        Needs an admin key without tags.
       operationId: delete_learned_labels
       parameters:
       - name: source
@@ -597,7 +612,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -625,6 +640,7 @@ paths:
       tags:
       - Learning
       summary: Delete a label
+      description: Needs an admin key.
       operationId: delete_label
       parameters:
       - name: id
@@ -642,7 +658,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -670,6 +686,7 @@ paths:
       tags:
       - Learning
       summary: Read the state of learning
+      description: Needs an admin key.
       operationId: read_learning
       responses:
         '200':
@@ -685,7 +702,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -701,7 +718,10 @@ paths:
       tags:
       - Agents
       summary: List the agents
-      description: The agents of the config file come first, followed by the others in the order of registration.
+      description: |-
+        The agents of the config file come first, followed by the others in the order of registration.
+
+        Needs an admin key.
       operationId: list_agents
       parameters:
       - name: limit
@@ -739,7 +759,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -763,6 +783,8 @@ paths:
       description: |-
         An array is stored atomically. For `a2a` and `mcp`, fields that are left out are discovered from
         the agent itself.
+
+        Needs an admin key.
       operationId: create_agents
       requestBody:
         content:
@@ -794,7 +816,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -840,6 +862,7 @@ paths:
       tags:
       - Agents
       summary: Read an agent
+      description: Needs an admin key.
       operationId: read_agent
       parameters:
       - name: name
@@ -866,7 +889,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -887,6 +910,7 @@ paths:
       tags:
       - Agents
       summary: Create or replace an agent
+      description: Needs an admin key.
       operationId: put_agent
       parameters:
       - name: name
@@ -934,7 +958,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -991,6 +1015,7 @@ paths:
       tags:
       - Agents
       summary: Delete an agent
+      description: Needs an admin key.
       operationId: delete_agent
       parameters:
       - name: name
@@ -1016,7 +1041,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -1055,7 +1080,10 @@ paths:
       tags:
       - Agents
       summary: Change an agent
-      description: 'The body is a JSON merge patch: its fields replace the agent''s, and null resets a field.'
+      description: |-
+        The body is a JSON merge patch: its fields replace the agent's, and null resets a field.
+
+        Needs an admin key.
       operationId: patch_agent
       parameters:
       - name: name
@@ -1099,7 +1127,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -1157,7 +1185,10 @@ paths:
       tags:
       - Agents
       summary: Add examples to an agent
-      description: They take effect with the next decision.
+      description: |-
+        They take effect with the next decision.
+
+        Needs an admin key.
       operationId: add_examples
       parameters:
       - name: name
@@ -1199,7 +1230,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -1257,7 +1288,10 @@ paths:
       tags:
       - Agents
       summary: List the agents that overlap
-      description: Lists the pairs of enabled agents that would take each other's traffic, according to the local encoder.
+      description: |-
+        Lists the pairs of enabled agents that would take each other's traffic, according to the local encoder.
+
+        Needs an admin key.
       operationId: list_overlaps
       parameters:
       - name: limit
@@ -1283,7 +1317,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -1306,11 +1340,44 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /key:
+    get:
+      tags:
+      - Operating
+      summary: Read the caller's own key
+      description: Takes any key.
+      operationId: read_key
+      responses:
+        '200':
+          description: The key's name, role and tags
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Key'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /healthz:
     get:
       tags:
       - Operating
       summary: Check that the process is alive
+      description: Needs no key.
       operationId: healthz
       responses:
         '200':
@@ -1326,7 +1393,10 @@ paths:
       tags:
       - Operating
       summary: Check that the server accepts requests
-      description: It stays ready during a database outage, because routing continues.
+      description: |-
+        It stays ready during a database outage, because routing continues.
+
+        Needs no key.
       operationId: readyz
       responses:
         '200':
@@ -1348,6 +1418,7 @@ paths:
       tags:
       - Operating
       summary: Read the metrics
+      description: Needs an admin key without tags.
       operationId: metrics
       responses:
         '200':
@@ -1363,7 +1434,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/problem+json:
               schema:
@@ -1379,6 +1450,7 @@ paths:
       tags:
       - OpenAI-compatible
       summary: List the router and the agents as models
+      description: Takes any key.
       operationId: list_models
       responses:
         '200':
@@ -1394,7 +1466,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/json:
               schema:
@@ -1410,6 +1482,7 @@ paths:
       tags:
       - OpenAI-compatible
       summary: Read one model
+      description: Takes any key.
       operationId: read_model
       parameters:
       - name: id
@@ -1432,7 +1505,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/json:
               schema:
@@ -1459,6 +1532,8 @@ paths:
         messages go to the agents, and not to the decision model. Tools, images and a response format
         are passed on if one agent with the protocol `openai` is selected. Fields that are not listed
         here are ignored.
+
+        Takes any key.
       operationId: create_chat_completion
       parameters:
       - name: X-Conversation-Id
@@ -1498,7 +1573,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/json:
               schema:
@@ -1566,6 +1641,8 @@ paths:
         Does the same as `POST /v1/chat/completions`. The router stores no responses, so each request
         holds the whole chat or names a conversation in its header. Fields that are not listed here are
         ignored.
+
+        Takes any key.
       operationId: create_response
       parameters:
       - name: X-Conversation-Id
@@ -1605,7 +1682,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '403':
-          description: '`forbidden`: the key''s role, or the request''s Host or Origin, is not allowed'
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
           content:
             application/json:
               schema:
@@ -2038,6 +2115,28 @@ components:
             format: double
           propertyNames:
             type: string
+        activation_threshold:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: In threshold mode, the threshold of the agents that have none of their own.
+        own_thresholds:
+          type: array
+          items:
+            type: string
+          description: The candidates whose entry in `thresholds` is their own.
+        max_agents:
+          type:
+          - integer
+          - 'null'
+          description: In threshold mode, the most agents that could be selected.
+          minimum: 0
+        fallback_agent:
+          type:
+          - string
+          - 'null'
+          description: The agent that gets the request if no other does, whether or not that happened.
         usage:
           oneOf:
           - $ref: '#/components/schemas/Usage'
@@ -2100,6 +2199,13 @@ components:
           - string
           - 'null'
           description: The name of the caller's key.
+        key_tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: The tags that the key was limited to.
         request_id:
           type:
           - string
@@ -2275,6 +2381,34 @@ components:
       - code
       - log
       - negated
+    Key:
+      type: object
+      description: What a key is, and may do.
+      required:
+      - name
+      - role
+      - tags
+      properties:
+        name:
+          type:
+          - string
+          - 'null'
+          description: Null on a server without keys.
+        role:
+          $ref: '#/components/schemas/KeyRole'
+        tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: The key reaches only the agents that have one of these tags. Null if it reaches them all.
+    KeyRole:
+      type: string
+      description: 'What a key may do: `route` requests, or as an `admin` also manage agents and read decisions.'
+      enum:
+      - admin
+      - route
     Label:
       type: object
       description: A label. Its `input`, `expected`, `history` and `agents` are a case for `decision-router eval`.
@@ -2310,6 +2444,13 @@ components:
           type:
           - string
           - 'null'
+        key_tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Present if the label is only for the keys that are limited to these tags.
         source:
           $ref: '#/components/schemas/LabelSource'
         teach:
@@ -2409,7 +2550,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/RouterReport'
-          description: The default router comes first.
+          description: Each router, starting with the default one, for the caller's own key and then for each narrower set of key tags.
     LoggedDecision:
       allOf:
       - $ref: '#/components/schemas/DecisionRecord'
@@ -3076,6 +3217,13 @@ components:
           - string
           - 'null'
           description: Null for the default router.
+        key_tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Present if the entry is about the keys that are limited to these tags.
         labels:
           $ref: '#/components/schemas/LabelCounts'
         local_share:

@@ -247,11 +247,7 @@ impl AgentSpec {
         if let Err(message) = check_length(&self.description, max, "max_description_bytes") {
             invalid.add("description", message);
         }
-        let bad_tag = |tag: &String| tag.trim().is_empty() || tag.len() > MAX_TAG_BYTES;
-        if self.tags.len() > MAX_TAGS || self.tags.iter().any(bad_tag) {
-            let rule = format!("must be at most {MAX_TAGS} texts of 1 to {MAX_TAG_BYTES} bytes");
-            invalid.add("tags", rule);
-        }
+        invalid.check("tags", check_tags(&self.tags));
         invalid.or(())
     }
 
@@ -380,6 +376,16 @@ fn parse_pointer(pointer: String) -> Result<String, String> {
         return Err("must be a JSON Pointer, such as /choices/0/text".into());
     }
     Ok(pointer)
+}
+
+pub(crate) fn check_tags(tags: &[String]) -> Result<(), String> {
+    let is_bad = |tag: &String| tag.trim().is_empty() || tag.len() > MAX_TAG_BYTES;
+    if tags.len() > MAX_TAGS || tags.iter().any(is_bad) {
+        return Err(format!(
+            "must be at most {MAX_TAGS} texts of 1 to {MAX_TAG_BYTES} bytes"
+        ));
+    }
+    Ok(())
 }
 
 pub(crate) fn check_examples(examples: &[String], limits: &Limits) -> Result<(), Invalid> {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use reqwest::header::HeaderName;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use url::Url;
+use utoipa::ToSchema;
 
-use crate::agent::check_name;
+use crate::agent::{Scope, check_name, check_tags};
 use crate::json::{Fields, Invalid};
 use crate::outbound::{AddressGuard, HostRule, parse_url};
 
@@ -82,7 +83,7 @@ impl ServerSettings {
     }
 
     /// Rejects a configuration that would accidentally expose the server without authentication,
-    /// or in which two keys have the same secret.
+    /// or in which one key could pass for another.
     pub(super) fn check_access(&self, keys: &[Key], keyless: bool) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         if keyless && !self.allow_anonymous && !self.listen.ip().is_loopback() {
@@ -102,6 +103,14 @@ impl ServerSettings {
                         other.name, key.name
                     ),
                 );
+            }
+            let namesake = keys[..index].iter().find(|other| other.name == key.name);
+            if namesake.is_some_and(|other| other.scope != key.scope) {
+                let rule = format!(
+                    "must be the same for every key named {}, because they share their conversations",
+                    key.name
+                );
+                invalid.add(&format!("keys[{index}].tags"), rule);
             }
         }
         invalid.or(())
@@ -146,7 +155,8 @@ fn parse_origins(origins: Vec<String>) -> Result<Vec<String>, String> {
     parsed.collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// What a key may do: `route` requests, or as an `admin` also manage agents and read decisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum KeyRole {
     Admin,
@@ -158,6 +168,7 @@ pub(crate) struct Key {
     pub name: String,
     pub secret: SecretString,
     pub role: KeyRole,
+    pub scope: Scope,
     pub requests_per_minute: Option<NonZeroU32>,
     /// How many requests may arrive at once. The default is `requests_per_minute`.
     pub burst: Option<NonZeroU32>,
@@ -191,8 +202,17 @@ impl Key {
             name: name.unwrap_or_default(),
             secret: secret.unwrap_or_default().into(),
             role: fields.get("role").unwrap_or(KeyRole::Route),
+            scope: fields.parse("tags", parse_scope).unwrap_or_default(),
             requests_per_minute,
             burst,
         }
     }
+}
+
+fn parse_scope(tags: Vec<String>) -> Result<Scope, String> {
+    if tags.is_empty() {
+        return Err("must not be empty; leave it out for a key that reaches every agent".into());
+    }
+    check_tags(&tags)?;
+    Ok(Scope::limited_to(tags))
 }

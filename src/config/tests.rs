@@ -218,3 +218,17 @@ fn an_unquoted_key_is_not_shown_in_errors() {
         ]
     );
 }
+
+#[test]
+fn a_keys_tags_are_not_empty_and_equal_those_of_its_namesakes() {
+    let text = "keys = [{ name = 'a', key = '1', tags = ['x', 'y'] }, { name = 'a', key = '2', tags = ['y', 'x'] }, \
+                { name = 'a', key = '3' }]";
+    assert_eq!(
+        errors(text, &Overrides::default()),
+        [
+            "settings: keys[2].tags must be the same for every key named a, because they share their conversations"
+        ]
+    );
+    let text = "keys = [{ name = 'a', key = '1', tags = [] }]";
+    assert!(errors(text, &Overrides::default())[0].contains("keys[0].tags must not be empty"));
+}

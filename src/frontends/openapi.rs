@@ -13,6 +13,20 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 use super::{openai, rest};
 use crate::routing::RoutingOverrides;
 
+/// The ids of the operations that a key with the role `route` may use.
+const FOR_ANY_KEY: [&str; 8] = [
+    "route",
+    "read_conversation",
+    "delete_conversation",
+    "read_key",
+    "list_models",
+    "read_model",
+    "create_chat_completion",
+    "create_response",
+];
+/// The ids of the operations that concern every team.
+const FOR_OPERATORS: [&str; 3] = ["metrics", "reload_config", "delete_learned_labels"];
+
 #[derive(OpenApi)]
 #[openapi(
     info(
@@ -106,14 +120,29 @@ fn add_front_end(
         ];
         for operation in writes.into_iter().flatten() {
             add_errors(&path, operation, true, errors);
+            add_access(operation);
         }
         if let Some(operation) = &mut item.get {
             add_errors(&path, operation, false, errors);
+            add_access(operation);
         }
         // OpenAPI has no syntax for axum's wildcards.
         api.paths.paths.insert(path.replace('*', ""), item);
     }
     api.merge(front_end);
+}
+
+/// Says which key an operation needs. A test compares this with what each route accepts.
+fn add_access(operation: &mut Operation) {
+    let access = match operation.operation_id.as_deref().unwrap_or_default() {
+        _ if operation.security.is_some() => "Needs no key.",
+        id if FOR_ANY_KEY.contains(&id) => "Takes any key.",
+        id if FOR_OPERATORS.contains(&id) => "Needs an admin key without tags.",
+        _ => "Needs an admin key.",
+    };
+    let description = operation.description.take().into_iter();
+    let paragraphs = Vec::from_iter(description.chain([access.to_owned()]));
+    operation.description = Some(paragraphs.join("\n\n"));
 }
 
 /// Adds the errors that every operation of its kind can return, and gives each error its body.
@@ -129,7 +158,7 @@ fn add_errors(path: &str, operation: &mut Operation, writes: bool, errors: &Erro
         (
             keyed,
             "403",
-            "`forbidden`: the key's role, or the request's Host or Origin, is not allowed",
+            "`forbidden`: the key's role or tags, or the request's Host or Origin, is not allowed",
         ),
         (named, "404", "`not_found`"),
         (

@@ -61,7 +61,7 @@ pub(super) fn contradicted(
     let found = index.learned().filter(|(_, other)| {
         let vectors = label.vectors.first().zip(other.vectors.first());
         other.time_ms < before_ms
-            && other.router == label.router
+            && label.applies_to(&other.router)
             && other.agents != label.agents
             && !other.agents.iter().any(|key| label.agents.contains(key))
             && vectors.is_some_and(|(a, b)| a.cosine(b) >= min_cosine)
@@ -116,7 +116,12 @@ mod tests {
             };
             let stored = StoredLabel {
                 time_ms,
-                ..StoredLabel::new("", LabelSource::Model, vec![agent.into()], record)
+                ..StoredLabel::new(
+                    &Default::default(),
+                    LabelSource::Model,
+                    vec![agent.into()],
+                    record,
+                )
             };
             (text.to_owned(), Label::new(&stored, Vec::new()))
         }));

@@ -22,7 +22,17 @@ pub(crate) struct Feedback {
 }
 
 impl Feedback {
+    /// Of several labels for one input, one that teaches is used, and then the one of the narrowest scope.
     pub(super) fn new(mut labels: Vec<&Arc<Label>>, fallback: Option<&str>) -> Self {
+        labels.sort_unstable_by_key(|it| {
+            (
+                it.text,
+                !it.teach,
+                it.router.scope.width(),
+                Reverse(it.time_ms),
+            )
+        });
+        labels.dedup_by_key(|label| label.text);
         labels.sort_unstable_by_key(|label| (Reverse(label.time_ms), label.example.as_deref()));
         let mut examples = HashMap::<_, Vec<_>>::new();
         for label in &labels {
@@ -39,10 +49,6 @@ impl Feedback {
             labels: labels.iter().map(|&it| (it.text, Arc::clone(it))).collect(),
             fallback: fallback.map(String::from),
         }
-    }
-
-    pub(crate) fn count(&self) -> usize {
-        self.labels.len()
     }
 
     /// Returns the input's label, which may be only a test case.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
+use super::ScopedRouter;
 use super::feedback::Feedback;
 use super::label::{Label, LabelSource, MAX_INPUT_BYTES, StoredLabel, TextKey};
-use crate::agent::Content;
+use crate::agent::{Content, Scope};
 use crate::decision::local::{LabelGroups, LabelVector};
 use crate::decision::{Chain, Memo, ModelError};
 use crate::store::{LabelVectorRow, LabelVersions, Store, StoreError};
@@ -25,10 +26,12 @@ pub(crate) enum LabelError {
     Full(usize),
 }
 
-/// One router's labels.
+/// The labels that count in one router's decisions, for the keys of one scope.
 #[derive(Clone, Default)]
 pub(crate) struct RouterLabels {
     pub feedback: Arc<Feedback>,
+    /// How many feedback labels were given for this very scope.
+    pub own_feedback: usize,
     /// The [`LabelGroups`] of each encoder, keyed by its index in the chain.
     pub groups: Arc<Memo>,
     /// The inputs whose labels came from a model.
@@ -41,8 +44,16 @@ impl RouterLabels {
     }
 }
 
-/// The views by router name, which is empty for the default router.
-pub(super) type Views = ArcSwap<HashMap<String, Arc<RouterLabels>>>;
+pub(super) type Views = ArcSwap<HashMap<ScopedRouter, Arc<RouterLabels>>>;
+
+/// The settings that the views depend on.
+#[derive(PartialEq)]
+pub(crate) struct LabelSettings {
+    /// The name key of each router's fallback agent.
+    pub fallbacks: HashMap<String, String>,
+    /// The scopes of the keys.
+    pub scopes: Vec<Scope>,
+}
 
 /// What has changed in a router since its view was built.
 #[derive(Default)]
@@ -54,25 +65,20 @@ struct Changes {
 pub(super) struct LabelIndex {
     store: Arc<Store>,
     chain: Arc<Chain>,
-    /// The name key of each router's fallback agent.
-    fallbacks: HashMap<String, String>,
+    settings: LabelSettings,
     /// By id.
     labels: HashMap<String, Arc<Label>>,
     version: i64,
     /// These outlive a refresh that fails or is cancelled, so that the next one completes it.
-    changes: HashMap<String, Changes>,
+    changes: HashMap<ScopedRouter, Changes>,
 }
 
 impl LabelIndex {
-    pub(super) fn new(
-        store: Arc<Store>,
-        chain: Arc<Chain>,
-        fallbacks: HashMap<String, String>,
-    ) -> Self {
+    pub(super) fn new(store: Arc<Store>, chain: Arc<Chain>, settings: LabelSettings) -> Self {
         Self {
             store,
             chain,
-            fallbacks,
+            settings,
             labels: HashMap::new(),
             version: 0,
             changes: HashMap::new(),
@@ -159,11 +165,17 @@ impl LabelIndex {
     }
 
     fn note_change(&mut self, label: &Label) {
-        let fallback = self.fallbacks.get(&label.router).map(String::as_str);
-        let changes = self.changes.entry(label.router.clone()).or_default();
-        changes.feedback |= label.source == LabelSource::Feedback;
-        let classes = label.classes(fallback);
-        changes.classes.extend(classes.map(String::from));
+        let name = &label.router.name;
+        let fallback = self.settings.fallbacks.get(name).map(String::as_str);
+        for scope in self.settings.scopes.iter().chain([&label.router.scope]) {
+            let router = ScopedRouter::new(name, scope);
+            if label.applies_to(&router) {
+                let changes = self.changes.entry(router).or_default();
+                changes.feedback |= label.source == LabelSource::Feedback;
+                let classes = label.classes(fallback);
+                changes.classes.extend(classes.map(String::from));
+            }
+        }
     }
 
     /// Returns each encoder's vector for the labels that generalize, by label id. A label is encoded
@@ -215,15 +227,25 @@ impl LabelIndex {
     /// Rebuilds the parts of a router's view that have changed.
     async fn view(
         &self,
-        router: &str,
+        router: &ScopedRouter,
         changes: &Changes,
         mut view: RouterLabels,
     ) -> Result<RouterLabels, ModelError> {
-        let fallback = self.fallbacks.get(router).map(String::as_str);
-        let labels = || self.labels.values().filter(|label| label.router == router);
+        let fallback = self
+            .settings
+            .fallbacks
+            .get(&router.name)
+            .map(String::as_str);
+        let labels = || {
+            self.labels
+                .values()
+                .filter(|label| label.applies_to(router))
+        };
         let feedback = labels().filter(|label| label.source == LabelSource::Feedback);
         if changes.feedback {
-            view.feedback = Arc::new(Feedback::new(feedback.collect(), fallback));
+            let feedback = Vec::from_iter(feedback);
+            view.own_feedback = feedback.iter().filter(|it| it.router == *router).count();
+            view.feedback = Arc::new(Feedback::new(feedback, fallback));
         }
         let learned = labels().filter(|label| label.source == LabelSource::Model);
         view.learned = Arc::new(learned.map(|label| label.text).collect());
@@ -237,7 +259,7 @@ impl LabelIndex {
         }
         // A fixed order makes every replica compute the same probabilities.
         for labels in members.values_mut() {
-            labels.sort_unstable_by_key(|label| label.text);
+            labels.sort_unstable_by_key(|&label| (label.text, &label.router.scope));
         }
         let exclusivity = exclusivity(labels().map(|label| &**label));
         let previous = std::mem::take(&mut view.groups);

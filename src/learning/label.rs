@@ -8,6 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::ScopedRouter;
 use crate::agent::{Content, Turn};
 use crate::decision::local::{LabelVector, NOBODY};
 use crate::store::{LabelRow, now_millis};
@@ -40,8 +41,8 @@ impl TextKey {
     }
 
     /// The id of this input's label in a router.
-    pub(super) fn label_id(self, router: &str) -> String {
-        Uuid::from_bytes(short_digest(&[&self.0, router.as_bytes()])).to_string()
+    pub(super) fn label_id(self, router: &ScopedRouter) -> String {
+        Uuid::from_bytes(short_digest(&[&self.0, router.id().as_bytes()])).to_string()
     }
 }
 
@@ -118,8 +119,7 @@ impl LabelRecord {
 #[derive(Clone, Debug)]
 pub(crate) struct StoredLabel {
     pub id: String,
-    /// Empty for the default router.
-    pub router: String,
+    pub router: ScopedRouter,
     pub source: LabelSource,
     /// The name keys of the expected agents. It is empty if nobody fits.
     pub agents: Vec<String>,
@@ -129,14 +129,14 @@ pub(crate) struct StoredLabel {
 
 impl StoredLabel {
     pub(crate) fn new(
-        router: &str,
+        router: &ScopedRouter,
         source: LabelSource,
         agents: Vec<String>,
         record: LabelRecord,
     ) -> Self {
         Self {
             id: TextKey::of(&record.input).label_id(router),
-            router: router.to_owned(),
+            router: router.clone(),
             source,
             agents,
             time_ms: now_millis(),
@@ -158,7 +158,7 @@ impl StoredLabel {
         };
         Some(Self {
             id: row.id,
-            router: row.router,
+            router: ScopedRouter::new(&row.router, &row.scope),
             source,
             agents: row.agents,
             time_ms: row.time_ms,
@@ -169,7 +169,8 @@ impl StoredLabel {
     pub(super) fn to_row(&self) -> LabelRow {
         LabelRow {
             id: self.id.clone(),
-            router: self.router.clone(),
+            router: self.router.name.clone(),
+            scope: self.router.scope.clone(),
             source: self.source.name().to_owned(),
             agents: self.agents.clone(),
             time_ms: self.time_ms,
@@ -195,7 +196,7 @@ impl StoredLabel {
 #[derive(Debug)]
 pub(crate) struct Label {
     pub(super) text: TextKey,
-    pub(super) router: String,
+    pub router: ScopedRouter,
     pub(super) source: LabelSource,
     /// The name keys of the expected agents.
     pub agents: Vec<String>,
@@ -237,6 +238,17 @@ impl Label {
 
     pub(crate) fn id(&self) -> String {
         self.text.label_id(&self.router)
+    }
+
+    /// Whether the label counts in this router's decisions. Feedback also holds for the keys that
+    /// reach only some of the agents that it was given about. A model's answer does not, because its
+    /// choice among those may differ.
+    pub(super) fn applies_to(&self, router: &ScopedRouter) -> bool {
+        self.router.name == router.name
+            && match self.source {
+                LabelSource::Feedback => self.router.scope.covers(&router.scope),
+                LabelSource::Model => self.router.scope == router.scope,
+            }
     }
 
     /// Whether the label was given for a request with these earlier turns.
@@ -282,7 +294,7 @@ mod tests {
     #[test]
     fn a_label_id_is_the_same_in_every_release() {
         assert_eq!(
-            TextKey::of_text("Hello").label_id("shop"),
+            TextKey::of_text("Hello").label_id(&ScopedRouter::from_id("shop")),
             "4aa0da09-8150-da83-e24a-ddc80837a3e3"
         );
     }

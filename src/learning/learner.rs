@@ -9,7 +9,7 @@ use super::index::{LabelError, LabelIndex};
 use super::label::{LabelSource, StoredLabel, TextKey};
 use super::observation::Observation;
 use super::progress::Progress;
-use super::{Learning, eviction};
+use super::{Learning, ScopedRouter, eviction};
 use crate::json;
 use crate::store::now_millis;
 
@@ -62,7 +62,7 @@ impl Learning {
     async fn learn(
         &self,
         index: &mut LabelIndex,
-        router: &str,
+        router: &ScopedRouter,
         batch: &[Observation],
     ) -> Result<(), LabelError> {
         let agents = &batch[0].agents;
@@ -78,7 +78,7 @@ impl Learning {
             self.store.delete_learned_labels(&ids).await?;
             let count = ids.len();
             tracing::info!(
-                router,
+                router = router.id(),
                 count,
                 "deleted labels that may belong to a new agent"
             );
@@ -89,7 +89,9 @@ impl Learning {
             self.measure(&mut progress, batch);
             json::raw(&progress).get().to_owned()
         };
-        self.store.update_learning_record(router, update).await?;
+        self.store
+            .update_learning_record(&router.id(), update)
+            .await?;
 
         let labels = Vec::from_iter(batch.iter().filter_map(|it| new_label(index, it)));
         if !labels.is_empty() {

@@ -15,6 +15,7 @@ mod learner;
 mod observation;
 mod progress;
 mod queue;
+mod scoped_router;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 pub(crate) use feedback::Feedback;
-pub(crate) use index::{LabelError, RouterLabels};
+pub(crate) use index::{LabelError, LabelSettings, RouterLabels};
 use index::{LabelIndex, Views};
 pub(crate) use label::{
     Label, LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel, stable_hash,
@@ -31,10 +32,11 @@ pub(crate) use observation::{Comparison, Event, Observation, RequestKind, Router
 use progress::Progress;
 pub(crate) use progress::Status;
 use queue::Queue;
+pub(crate) use scoped_router::ScopedRouter;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
-use crate::agent::Threshold;
+use crate::agent::{Scope, Threshold};
 use crate::decision::{Chain, LearningSettings};
 use crate::registry::Registry;
 use crate::store::{LabelFilter, Page, Store};
@@ -61,24 +63,23 @@ pub(crate) struct Learning {
     /// This lock serialises this replica's writes.
     index: Mutex<LabelIndex>,
     views: Views,
-    /// By router name.
-    progress: ArcSwap<HashMap<String, Progress>>,
+    progress: ArcSwap<HashMap<ScopedRouter, Progress>>,
 }
 
 impl Learning {
-    /// Loads the stored labels. `fallbacks` has the name key of each router's fallback agent.
+    /// Loads the stored labels.
     pub(crate) async fn open(
         store: Arc<Store>,
         chain: Arc<Chain>,
         registry: Arc<Registry>,
-        fallbacks: HashMap<String, String>,
+        label_settings: LabelSettings,
         max_feedback: usize,
     ) -> Result<Arc<Self>, LabelError> {
         let learner = chain.learner().map(|index| &chain.stages()[index]);
         let settings = learner.and_then(|stage| stage.learning);
         let accept_above = learner.and_then(|stage| stage.accept_above);
         let learning = Self {
-            index: LabelIndex::new(Arc::clone(&store), Arc::clone(&chain), fallbacks).into(),
+            index: LabelIndex::new(Arc::clone(&store), Arc::clone(&chain), label_settings).into(),
             store,
             chain,
             registry,
@@ -125,14 +126,34 @@ impl Learning {
             return Ok(());
         }
         let records = self.store.learning_records().await?.into_iter();
-        let progress = records.map(|(router, it)| (router, Progress::parse(&it, self.target)));
+        let progress = records.map(|(id, record)| {
+            (
+                ScopedRouter::from_id(&id),
+                Progress::parse(&record, self.target),
+            )
+        });
         self.progress.store(Arc::new(progress.collect()));
         index.refresh(versions, &self.views).await
     }
 
-    /// Returns a router's labels, if it has ever had any. The default router's name is empty.
-    pub(crate) fn labels(&self, router: &str) -> Option<Arc<RouterLabels>> {
+    /// Returns a router's labels, if it has ever had any.
+    pub(crate) fn labels(&self, router: &ScopedRouter) -> Option<Arc<RouterLabels>> {
         self.views.load().get(router).cloned()
+    }
+
+    /// Returns the narrower scopes whose own feedback on the same input overrides this feedback.
+    pub(crate) fn exceptions_to(&self, label: &StoredLabel) -> Vec<Scope> {
+        let own = &label.router;
+        let views = self.views.load();
+        let exceptions = views.iter().filter(|(router, view)| {
+            let used = view.feedback.get(&label.record.input);
+            router.name == own.name
+                && own.scope.covers(&router.scope)
+                && used.is_some_and(|it| it.router == **router && it.agents != label.agents)
+        });
+        let mut scopes = Vec::from_iter(exceptions.map(|(router, _)| router.scope.clone()));
+        scopes.sort();
+        scopes
     }
 
     /// The confidence from which the local model answers such a request alone, if there is one yet.
@@ -160,7 +181,7 @@ impl Learning {
     ) -> Result<Option<Arc<Label>>, LabelError> {
         let mut index = self.index.lock().await;
         self.refresh(&mut index).await?;
-        let count = (self.views.load().values().map(|it| it.feedback.count())).sum();
+        let count = (self.views.load().values().map(|it| it.own_feedback)).sum();
         let previous = index.get(&label.id).cloned();
         let previous = previous.filter(|it| it.source == LabelSource::Feedback);
         if count >= self.max_feedback && previous.is_none() {
@@ -186,9 +207,15 @@ impl Learning {
         Ok(rows.filter_map(StoredLabel::from_row))
     }
 
-    /// Deletes a label, and returns whether it existed.
-    pub(crate) async fn delete(&self, id: &str) -> Result<bool, LabelError> {
+    /// Deletes a label for a key with this scope, and returns whether the key had such a label.
+    pub(crate) async fn delete(&self, id: &str, scope: &Scope) -> Result<bool, LabelError> {
         let mut index = self.index.lock().await;
+        if !scope.is_unlimited() {
+            self.refresh(&mut index).await?;
+            if !(index.get(id)).is_some_and(|label| scope.covers(&label.router.scope)) {
+                return Ok(false);
+            }
+        }
         let existed = self.store.delete_label(id).await?;
         self.refresh(&mut index).await?;
         Ok(existed)

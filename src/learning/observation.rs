@@ -4,14 +4,14 @@ use std::sync::{Arc, Weak};
 
 use serde::{Deserialize, Serialize};
 
+use super::ScopedRouter;
 use super::label::LabelRecord;
 use crate::decision::Candidate;
 use crate::registry::Snapshot;
 
 /// A router's candidates, as one snapshot of the registry has them.
 pub(crate) struct RouterAgents {
-    /// Empty for the default router.
-    pub router: String,
+    pub router: ScopedRouter,
     pub candidates: Vec<Arc<Candidate>>,
     /// A hash of all that the models' answers depend on, apart from examples and the request.
     pub fingerprint: u64,

@@ -2,11 +2,12 @@
 //! does no I/O.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
 use super::{Entry, RegistryError, RegistrySettings, Snapshot, Source};
-use crate::agent::{AgentSpec, check_name, name_key};
+use crate::agent::{AgentSpec, Scope, check_name, name_key};
 use crate::json::Invalid;
 use crate::limits::Limits;
 
@@ -54,11 +55,12 @@ impl Edit {
         }
     }
 
-    /// Computes the change that this edit makes to `agents`. Names and descriptions may still be
-    /// empty, because discovery runs afterwards.
+    /// Computes the change that a key with this scope makes to `all` agents. Names and descriptions
+    /// may still be empty, because discovery runs afterwards.
     pub(super) fn apply(
         &self,
-        agents: &Snapshot,
+        all: &Arc<Snapshot>,
+        scope: &Scope,
         rules: &RegistrySettings,
     ) -> Result<Change, RegistryError> {
         let (name, precondition, action) = match self {
@@ -71,6 +73,7 @@ impl Edit {
                 let mut specs = specs.clone();
                 let mut invalid = Invalid::default();
                 for (index, spec) in specs.iter_mut().enumerate() {
+                    check_tags_in_scope(spec, scope)?;
                     invalid.extend_at(
                         &self.path(index),
                         inherit(spec, None, rules).err().unwrap_or_default(),
@@ -82,7 +85,16 @@ impl Edit {
                 })?);
             }
         };
+        let agents = all.within(scope);
         let current = agents.get(name).map(|entry| &**entry);
+        if current.is_none() && all.get(name).is_some() && matches!(action, Action::Put(_)) {
+            return Err(name_is_taken(name));
+        }
+        if current.is_some_and(|entry| !scope.manages(&entry.spec.tags)) {
+            return Err(RegistryError::Forbidden(format!(
+                "{name} has a tag that is not one of this key's ({scope}), so this key cannot change it"
+            )));
+        }
         if current.is_some_and(|entry| entry.source == Source::Config) {
             let message = format!("{name} comes from the config file; change it there");
             return Err(RegistryError::Conflict(message));
@@ -124,6 +136,7 @@ impl Edit {
             let rule = "must be the name in the path; to rename an agent, create the new one and delete the old";
             return Err(Invalid::field("name", rule).into());
         }
+        check_tags_in_scope(&spec, scope)?;
         // An unknown field may be a credential for this host, or valid only for this protocol.
         if let Some(current) = current
             && let Some(fields) = current.unknown_fields.names()
@@ -145,6 +158,7 @@ impl Edit {
         &self,
         change: &Change,
         agents: &Snapshot,
+        scope: &Scope,
         limits: &Limits,
     ) -> Result<(), RegistryError> {
         let mut seen = HashSet::new();
@@ -158,6 +172,9 @@ impl Edit {
                 )));
             }
             if let (Self::Create { .. }, Some(taken)) = (self, previous) {
+                if !scope.manages(&taken.spec.tags) {
+                    return Err(name_is_taken(name));
+                }
                 let taken = &taken.spec.name;
                 return Err(RegistryError::Conflict(format!(
                     "the name {taken:?} is taken; PUT /agents/{taken} replaces that agent"
@@ -192,6 +209,24 @@ impl Edit {
         }
         Ok(())
     }
+}
+
+fn name_is_taken(name: &str) -> RegistryError {
+    RegistryError::Conflict(format!("the name {name:?} is taken; choose another"))
+}
+
+fn check_tags_in_scope(spec: &AgentSpec, scope: &Scope) -> Result<(), RegistryError> {
+    if scope.manages(&spec.tags) {
+        return Ok(());
+    }
+    let agent = if spec.name.is_empty() {
+        "each agent"
+    } else {
+        &spec.name
+    };
+    Err(RegistryError::Forbidden(format!(
+        "{agent} must have one or more of this key's tags ({scope}), and no others"
+    )))
 }
 
 fn needs_newer_release(name: &str, why: &str) -> RegistryError {

@@ -33,6 +33,8 @@ pub(crate) enum RegistryError {
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
     Conflict(String),
     #[error("{0}")]
     Precondition(String),

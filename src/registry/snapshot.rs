@@ -1,17 +1,20 @@
 //! An immutable view of the registered agents at one point in time.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::Entry;
-use crate::agent::name_key;
+use crate::agent::{Scope, name_key};
 use crate::decision::Memo;
 use crate::json::nearest;
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
     agents: IndexMap<String, Arc<Entry>>,
+    /// The scope that has selected these agents.
+    pub scope: Scope,
     /// Caches values that routing derives from these agents, such as the questions about them.
     pub memo: Memo,
 }
@@ -27,8 +30,23 @@ impl Snapshot {
         }
         Self {
             agents,
-            memo: Memo::default(),
+            ..Self::default()
         }
+    }
+
+    /// Returns the agents that a scope reaches. Callers with the same scope share the result, and so
+    /// all that is derived from it.
+    pub(crate) fn within(self: &Arc<Self>, scope: &Scope) -> Arc<Self> {
+        if scope.is_unlimited() {
+            return Arc::clone(self);
+        }
+        let mut key = DefaultHasher::new();
+        scope.hash(&mut key);
+        let has_scope = |cached: &Self| cached.scope == *scope;
+        self.memo.get_current_or(key.finish(), has_scope, || Self {
+            scope: scope.clone(),
+            ..Self::new(self.all().filter(|entry| scope.reaches(&entry.spec.tags)))
+        })
     }
 
     /// Returns every agent, in the order of registration.

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::discovery::{discover, fill_in, needs_discovery};
 use super::edit::Change;
 use super::prepare::NewCandidates;
 use super::{Contents, Edit, Entry, Registry, RegistryError};
-use crate::agent::{AgentSpec, StoredAgent, name_key};
+use crate::agent::{AgentSpec, Scope, StoredAgent, name_key};
 use crate::dispatch::protocol::Discovery;
 use crate::json::Invalid;
 use crate::store::{AgentRow, StoreError};
@@ -33,16 +34,28 @@ pub(crate) struct WriteResult {
 }
 
 impl Registry {
-    /// Applies an edit. On success, it is durable and visible to routing. The write runs in its own
-    /// task, so that a client disconnect cannot cancel it between the commit and publishing the
-    /// snapshot.
-    pub(crate) async fn write(self: &Arc<Self>, edit: Edit) -> Result<WriteResult, RegistryError> {
-        let registry = Arc::clone(self);
-        let task = tokio::spawn(async move { registry.write_with_retries(&edit).await });
-        task.await.unwrap_or(Err(StoreError::Down.into()))
+    /// Applies an edit for a key with this scope. On success, it is durable and visible to routing.
+    ///
+    /// Dropping the future cancels the write only during discovery. The rest runs in its own task, so
+    /// that a client disconnect cannot come between the commit and publishing the snapshot.
+    pub(crate) async fn write(
+        self: &Arc<Self>,
+        edit: Edit,
+        scope: Scope,
+    ) -> Result<WriteResult, RegistryError> {
+        let (registry, abandoned) = (Arc::clone(self), CancellationToken::new());
+        let _cancel_on_drop = abandoned.clone().drop_guard();
+        let write = async move { registry.write_with_retries(&edit, &scope, &abandoned).await };
+        let written = tokio::spawn(write).await;
+        written.unwrap_or(Err(StoreError::Down.into()))
     }
 
-    async fn write_with_retries(&self, edit: &Edit) -> Result<WriteResult, RegistryError> {
+    async fn write_with_retries(
+        &self,
+        edit: &Edit,
+        scope: &Scope,
+        abandoned: &CancellationToken,
+    ) -> Result<WriteResult, RegistryError> {
         let mut discoveries = Discoveries::new();
         let mut prepared = NewCandidates::default();
         let mut import_turn = None;
@@ -51,15 +64,17 @@ impl Registry {
             let mut contents = self.contents.lock().await;
             self.catch_up(&mut contents).await?;
             let snapshot = self.snapshot();
-            let mut change = edit.apply(&snapshot, &self.rules)?;
+            let mut change = edit.apply(&snapshot, scope, &self.rules)?;
             let undiscovered = self.fill_in_all(edit, &mut change, &discoveries)?;
             if !undiscovered.is_empty() {
                 // Agents may be slow to answer, and other writes need not wait for them.
                 drop(contents);
-                discoveries.extend(self.discover_all(edit, &change, undiscovered).await?);
+                let discovery = self.discover_all(edit, &change, undiscovered);
+                let found = abandoned.run_until_cancelled(discovery).await;
+                discoveries.extend(found.ok_or_else(|| Invalid::field("", "it was cancelled"))??);
                 continue;
             }
-            edit.check_conflicts_and_limits(&change, &snapshot, &self.rules.limits)?;
+            edit.check_conflicts_and_limits(&change, &snapshot, scope, &self.rules.limits)?;
             change
                 .specs
                 .iter_mut()

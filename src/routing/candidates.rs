@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use indexmap::IndexMap;
 
 use super::planner::CandidateKeys;
-use super::{Request, RouteError, RoutingSettings, planner};
+use super::{Request, RequestContext, RouteError, RoutingSettings, planner};
+use crate::agent::Scope;
 use crate::decision::{Chain, Questions};
 use crate::json::Invalid;
-use crate::learning::{Feedback, RouterAgents, stable_hash};
-use crate::outbound::Lease;
+use crate::learning::{Feedback, RouterAgents, ScopedRouter, stable_hash};
 use crate::registry::{Entry, Snapshot};
 
 /// What a list of candidates takes for each of them: pointers, and a question without its text.
@@ -42,16 +42,26 @@ struct Filtered {
 }
 
 impl Candidates {
-    /// Requests that use their router's questions share one value until the agents or the feedback change, so that
-    /// models prepare those questions only once. Any other request is charged for its own.
+    /// Returns the candidates among `all` agents that the request's key reaches.
+    ///
+    /// Requests of one scope that use their router's questions share one value until the agents or the
+    /// feedback change, so that models prepare those questions only once. Any other request is charged
+    /// for its own.
     pub(super) fn of(
-        snapshot: &Snapshot,
+        all: &Arc<Snapshot>,
         request: &Request,
+        context: &RequestContext,
         feedback: Option<&Arc<Feedback>>,
         wording_is_read: bool,
-        lease: &Lease,
     ) -> Result<Arc<Self>, RouteError> {
-        let settings = &request.settings;
+        let (settings, lease) = (&request.settings, &context.lease);
+        let snapshot = &all.within(&context.scope);
+        // The router's own fallback agent serves every key.
+        let fallbacks = if request.has_own_fallback {
+            snapshot
+        } else {
+            all
+        };
         if request.lists_agents
             && let Some(names) = &settings.agents
         {
@@ -76,7 +86,7 @@ impl Candidates {
                 .map_err(|message| Invalid::field("agent", message))?;
             let mut warnings = Vec::new();
             let fallback = (settings.fallback_on_unavailable)
-                .then(|| fallback_agent(settings, snapshot, &mut warnings));
+                .then(|| fallback_agent(settings, fallbacks, &mut warnings));
             return own(Filtered {
                 agents: vec![Arc::clone(agent)],
                 fallback: fallback.flatten(),
@@ -85,7 +95,7 @@ impl Candidates {
             });
         }
         if request.has_own_questions() {
-            return own(Filtered::by(settings, snapshot));
+            return own(Filtered::by(settings, snapshot, fallbacks));
         }
         let mut key = DefaultHasher::new();
         request.router.hash(&mut key);
@@ -94,13 +104,21 @@ impl Candidates {
         let is_current =
             |it: &Self| feedback.is_none_or(|now| it.feedback.as_ptr() == Arc::as_ptr(now));
         Ok(snapshot.memo.get_current_or(key.finish(), is_current, || {
-            Filtered::by(settings, snapshot).with_questions(settings, feedback, wording_is_read)
+            Filtered::by(settings, snapshot, all).with_questions(
+                settings,
+                feedback,
+                wording_is_read,
+            )
         }))
     }
 
     /// Returns a router's candidates, for a caller that asks no model about them.
-    pub(super) fn of_settings(snapshot: &Snapshot, settings: &RoutingSettings) -> Self {
-        Filtered::by(settings, snapshot).with_questions(settings, None, false)
+    pub(super) fn of_settings(
+        all: &Arc<Snapshot>,
+        scope: &Scope,
+        settings: &RoutingSettings,
+    ) -> Self {
+        Filtered::by(settings, &all.within(scope), all).with_questions(settings, None, false)
     }
 
     pub(super) fn keys(&self) -> CandidateKeys<'_> {
@@ -113,7 +131,7 @@ impl Candidates {
     /// Describes a router's own candidates to the learner.
     pub(super) fn router_agents(
         &self,
-        router: &str,
+        router: &ScopedRouter,
         settings: &RoutingSettings,
         snapshot: &Arc<Snapshot>,
         chain: &Chain,
@@ -126,7 +144,7 @@ impl Candidates {
             let models = chain.stages().iter().map(|stage| stage.model.name());
             let encoders = chain.encoders().iter().map(|it| it.label_encoder());
             Arc::new(RouterAgents {
-                router: router.to_owned(),
+                router: router.clone(),
                 candidates: self.questions.candidates.clone(),
                 fingerprint: stable_hash(&(
                     Vec::from_iter(agents),
@@ -148,8 +166,9 @@ impl Candidates {
 }
 
 impl Filtered {
-    /// Applies the settings `agents`, `tags` and `fallback_agent` to the registered agents.
-    fn by(settings: &RoutingSettings, snapshot: &Snapshot) -> Self {
+    /// Applies the settings `agents` and `tags` to `snapshot`, and looks up `fallback_agent` in
+    /// `fallbacks`.
+    fn by(settings: &RoutingSettings, snapshot: &Snapshot, fallbacks: &Snapshot) -> Self {
         let mut warnings = Vec::new();
         let mut listed: IndexMap<&str, &Arc<Entry>> = IndexMap::new();
         match &settings.agents {
@@ -158,13 +177,14 @@ impl Filtered {
                 for name in names.iter() {
                     if let Some(entry) = snapshot.get(name) {
                         listed.insert(&entry.key, entry);
-                    } else {
+                    } else if snapshot.scope.is_unlimited() {
+                        // A limited key is not told, because the name may be another team's.
                         warnings.push(format!("agents lists {name:?}, which does not exist"));
                     }
                 }
             }
         }
-        let fallback = fallback_agent(settings, snapshot, &mut warnings);
+        let fallback = fallback_agent(settings, fallbacks, &mut warnings);
         let tags: Option<HashSet<&String>> =
             settings.tags.as_ref().map(|tags| tags.iter().collect());
         let agents = listed.into_values().filter(|entry| {

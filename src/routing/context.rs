@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use crate::agent::Scope;
 use crate::outbound::{Lease, Trace};
 
 pub(crate) struct RequestContext {
@@ -13,6 +14,8 @@ pub(crate) struct RequestContext {
     pub id: String,
     /// The name of the caller's key, or empty if there is none.
     pub owner: Arc<str>,
+    /// The agents that the caller's key reaches.
+    pub scope: Scope,
     pub started: Instant,
     /// The one deadline that the models and the agents share.
     pub deadline: Instant,
@@ -33,6 +36,7 @@ impl RequestContext {
         Self {
             id: new_request_id(),
             owner: Arc::default(),
+            scope: Scope::default(),
             started,
             deadline: started + timeout,
             trace: Trace::default(),

@@ -44,6 +44,8 @@ impl<'a> Decider<'a> {
         );
         let settings = &self.request.settings;
         let mut decision = Decision::new(settings);
+        decision.fallback_agent =
+            (self.candidates.fallback.as_ref()).map(|it| it.spec.name.clone());
         let selected = self.select(&mut decision).instrument(span.clone()).await;
         if let Err(error) = &selected {
             span.record("otel.status_code", "ERROR")
@@ -289,6 +291,8 @@ impl<'a> Decider<'a> {
                 let threshold = |index| planner::threshold(own_threshold(index), settings);
                 let thresholds = (0..answers.len()).map(|index| (name(index), threshold(index)));
                 decision.thresholds = Some(thresholds.collect());
+                let own = (0..answers.len()).filter(|&index| own_threshold(index).is_some());
+                decision.own_thresholds = own.map(name).collect();
                 let refused =
                     (0..answers.len()).filter(|&index| answers[index] == Relevance::Refused);
                 decision.warnings.extend(refused.map(|index| {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Candidates, Router, planner};
-use crate::agent::name_key;
-use crate::learning::{LabelError, Learning, Status, StoredLabel};
+use super::{Candidates, Router, RoutingSettings, planner};
+use crate::agent::{Scope, name_key};
+use crate::learning::{LabelError, LabelSettings, Learning, ScopedRouter, Status, StoredLabel};
 use crate::store::Store;
 
 /// What feedback does to requests with the same input and no history.
@@ -17,10 +17,11 @@ pub(crate) struct FeedbackEffect {
 }
 
 impl Router {
-    /// Loads the stored labels, and routes with them from then on.
+    /// Loads the stored labels, and routes with them from then on. `scopes` are those of the keys.
     pub(crate) async fn open_learning(
         &mut self,
         store: &Arc<Store>,
+        scopes: Vec<Scope>,
     ) -> Result<Arc<Learning>, LabelError> {
         let fallbacks = self.all_settings().filter_map(|(router, settings)| {
             let fallback = name_key(settings.fallback_agent.as_ref()?);
@@ -30,35 +31,54 @@ impl Router {
             Arc::clone(store),
             Arc::clone(&self.chain),
             Arc::clone(&self.registry),
-            fallbacks.collect(),
+            LabelSettings {
+                fallbacks: fallbacks.collect(),
+                scopes,
+            },
             self.limits.max_feedback,
         );
         Ok(Arc::clone(self.learning.insert(learning.await?)))
     }
 
-    /// Returns the name of each router and how far it has got in learning, the default router first.
-    pub(crate) fn learning_status(&self) -> impl Iterator<Item = (&str, Status)> {
+    /// Returns how far each router has got in learning for the keys of one scope, the default router first.
+    pub(crate) fn learning_status(
+        &self,
+        scope: &Scope,
+    ) -> impl Iterator<Item = (ScopedRouter, Status)> {
         let snapshot = self.registry.snapshot();
         let learning = self.learning.as_ref().filter(|it| it.settings.is_some());
-        self.all_settings().map(move |(router, settings)| {
+        self.all_settings().map(move |(name, settings)| {
+            let router = ScopedRouter::new(name, scope);
             let status = learning.map(|learning| {
-                let candidates = Candidates::of_settings(&snapshot, settings);
-                learning.status(candidates.router_agents(router, settings, &snapshot, &self.chain))
+                let candidates = Candidates::of_settings(&snapshot, scope, settings);
+                learning.status(candidates.router_agents(&router, settings, &snapshot, &self.chain))
             });
             (router, status.unwrap_or_default())
         })
     }
 
+    /// Whether the keys of a scope can be routed to the agent with this name key, if it exists.
+    pub(crate) fn can_reach(&self, router: &ScopedRouter, key: &str) -> bool {
+        let fallback = self.settings_or_default(router).fallback_agent.as_deref();
+        let snapshot = self.registry.snapshot();
+        let entry = snapshot.get(key);
+        entry.is_none_or(|entry| router.scope.reaches(&entry.spec.tags))
+            || fallback.is_some_and(|name| name_key(name) == key)
+    }
+
+    fn settings_or_default(&self, router: &ScopedRouter) -> &RoutingSettings {
+        self.routers.get(&router.name).unwrap_or(&self.settings)
+    }
+
     /// Tells what a feedback label that has been saved does under its router's own settings.
     pub(crate) fn feedback_effect(&self, label: &StoredLabel) -> FeedbackEffect {
         let snapshot = self.registry.snapshot();
-        let mut routers = self.all_settings();
-        let settings = routers.find(|(name, _)| *name == label.router);
-        let settings = settings.map_or(&self.settings, |(_, settings)| settings);
-        let candidates = Candidates::of_settings(&snapshot, settings);
+        let settings = self.settings_or_default(&label.router);
+        let candidates = Candidates::of_settings(&snapshot, &label.router.scope, settings);
         let keys = candidates.keys();
         let labels = (self.learning.as_ref()).and_then(|it| it.labels(&label.router));
         let saved = (labels.as_ref()).and_then(|it| it.feedback.get(&label.record.input));
+        let saved = saved.filter(|it| it.router == label.router);
         let selected = saved.and_then(|it| planner::labelled(it, &keys, settings));
 
         let mut warnings = Vec::new();
@@ -100,6 +120,10 @@ impl Router {
                     .into(),
             );
         }
+        let exceptions = self.learning.iter().flat_map(|it| it.exceptions_to(label));
+        warnings.extend(exceptions.map(|scope| {
+            format!("the keys with the tags {scope} keep their own feedback on this text")
+        }));
         FeedbackEffect {
             in_effect: count == Some(label.agents.len()) || (is_narrow && label.record.teach),
             applies: selected.is_some(),

@@ -38,7 +38,7 @@ pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 use crate::agent::Turn;
 use crate::decision::Chain;
 use crate::dispatch::{AgentResult, Executor};
-use crate::learning::Learning;
+use crate::learning::{Learning, ScopedRouter};
 use crate::limits::Limits;
 use crate::registry::{Entry, Registry};
 
@@ -100,16 +100,10 @@ impl Router {
     ) -> Result<Outcome, RouteError> {
         let snapshot = self.registry.snapshot();
         let wording_is_read = self.chain.reads_questions();
-        let router = request.router_name();
-        let labels = self.learning.as_ref().and_then(|it| it.labels(router));
+        let router = ScopedRouter::new(request.router_name(), &context.scope);
+        let labels = self.learning.as_ref().and_then(|it| it.labels(&router));
         let feedback = labels.as_ref().map(|labels| &labels.feedback);
-        let candidates = Candidates::of(
-            &snapshot,
-            request,
-            feedback,
-            wording_is_read,
-            &context.lease,
-        )?;
+        let candidates = Candidates::of(&snapshot, request, context, feedback, wording_is_read)?;
         if request.has_own_candidates && !candidates.direct {
             progress.own_candidates = Some(Arc::clone(&candidates.agents));
         }
@@ -132,7 +126,7 @@ impl Router {
             LessonSetup {
                 learning,
                 chain: &self.chain,
-                agents: candidates.router_agents(router, router_settings, &snapshot, &self.chain),
+                agents: candidates.router_agents(&router, router_settings, &snapshot, &self.chain),
                 entries: &candidates.agents,
                 router_settings,
                 labels: labels.as_deref(),

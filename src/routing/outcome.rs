@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Request, RoutingSettings};
-use crate::agent::Content;
+use crate::agent::{Content, Threshold};
 use crate::decision::{ChainResult, Ignored, Stage, Usage};
 use crate::dispatch::{AgentResult, FallbackCause, ResultStatus, ToolExecutionMode};
 use crate::json::Invalid;
@@ -143,6 +143,18 @@ pub struct Decision {
     /// In threshold mode, the probability that each candidate had to reach.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thresholds: Option<IndexMap<String, f64>>,
+    /// In threshold mode, the threshold of the agents that have none of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activation_threshold: Option<f64>,
+    /// The candidates whose entry in `thresholds` is their own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub own_thresholds: Vec<String>,
+    /// In threshold mode, the most agents that could be selected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_agents: Option<usize>,
+    /// The agent that gets the request if no other does, whether or not that happened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_agent: Option<String>,
     /// The tokens that this request used for the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
@@ -153,6 +165,9 @@ pub struct Decision {
     /// truncated input.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// How the selected agents are called. A stream announces it, and an outcome has its own field.
+    #[serde(skip)]
+    pub(crate) tool_execution_mode: ToolExecutionMode,
     /// Every model's answer, if the decision is based on one.
     #[serde(skip)]
     pub(crate) answers: Option<Arc<ChainResult>>,
@@ -181,9 +196,14 @@ impl Decision {
                 .filter(|_| !threshold_mode)
                 .map(|min| min.get()),
             thresholds: threshold_mode.then(IndexMap::new),
+            activation_threshold: settings.activation_threshold.map(Threshold::get),
+            own_thresholds: Vec::new(),
+            max_agents: threshold_mode.then_some(settings.max_agents),
+            fallback_agent: None,
             usage: None,
             ignored: Vec::new(),
             warnings: Vec::new(),
+            tool_execution_mode: settings.tool_execution_mode.in_effect(),
             answers: None,
             unavailable: Vec::new(),
         }
@@ -281,13 +301,12 @@ impl Outcome {
                     .collect(),
             ),
         };
-        let tool_execution_mode = request.settings.tool_execution_mode.in_effect();
         Ok(Self {
             id,
             status,
             output,
+            tool_execution_mode: decision.tool_execution_mode,
             decision,
-            tool_execution_mode,
             results,
         })
     }

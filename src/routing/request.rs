@@ -195,6 +195,8 @@ pub(crate) struct Request {
     pub settings: RoutingSettings,
     /// Whether the request itself lists the candidates.
     pub(super) lists_agents: bool,
+    /// Whether its fallback agent differs from its router's.
+    pub(super) has_own_fallback: bool,
     /// Whether its candidates differ from its router's.
     pub(super) has_own_candidates: bool,
     /// Whether the wording that a model reads differs from its router's.
@@ -273,6 +275,7 @@ impl Router {
             stream: request.stream,
             router: request.router,
             lists_agents,
+            has_own_fallback: settings.fallback_agent != base.fallback_agent,
             has_own_candidates: !settings.has_same_candidates(base),
             has_own_wording: self.chain.reads_questions() && !settings.has_same_wording(base),
             has_full_timeout: settings.timeout() >= self.longest_timeout(),

@@ -12,7 +12,7 @@ use super::{FrontEndState, HttpError, JsonBody, RequestLog};
 use crate::agent::Content;
 use crate::json::Invalid;
 use crate::outbound::Trace;
-use crate::service::{Admin, Arrival, Principal, Service, ServiceError};
+use crate::service::{Admin, Arrival, Operator, Principal, Service, ServiceError};
 
 fn bearer_key(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
@@ -67,6 +67,15 @@ impl<S: FrontEndState> FromRequestParts<S> for Admin {
         log_key(parts, admin.name());
         parts.extensions.insert(admin.clone());
         Ok(admin)
+    }
+}
+
+impl<S: FrontEndState> FromRequestParts<S> for Operator {
+    type Rejection = S::Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
+        let admin = Admin::from_request_parts(parts, state).await?;
+        Ok(admin.into_operator().map_err(HttpError::from)?)
     }
 }
 

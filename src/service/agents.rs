@@ -3,37 +3,43 @@
 use std::sync::Arc;
 
 use super::{Admin, Principal, Service, ServiceError};
+use crate::agent::Scope;
 use crate::decision::local::Overlap;
-use crate::registry::{Edit, Entry, WriteResult};
+use crate::registry::{Edit, Entry, Snapshot, WriteResult};
 
 impl Service {
+    /// Every operation that shows agents to a caller takes them from here.
+    pub(super) fn agents_within(&self, scope: &Scope) -> Arc<Snapshot> {
+        self.router.registry.snapshot().within(scope)
+    }
+
     /// Returns the names of the agents that the caller can route to.
-    pub(crate) fn enabled_agent_names(&self, _: &Principal) -> Vec<String> {
-        let snapshot = self.router.registry.snapshot();
+    pub(crate) fn enabled_agent_names(&self, principal: &Principal) -> Vec<String> {
+        let snapshot = self.agents_within(principal.scope());
         let enabled = snapshot.all().filter(|entry| entry.spec.enabled);
         enabled.map(|entry| entry.spec.name.clone()).collect()
     }
 
     /// Whether the caller can route to an agent of this name, in any letter case.
-    pub(crate) fn has_enabled_agent(&self, _: &Principal, name: &str) -> bool {
-        let snapshot = self.router.registry.snapshot();
+    pub(crate) fn has_enabled_agent(&self, principal: &Principal, name: &str) -> bool {
+        let snapshot = self.agents_within(principal.scope());
         snapshot.get(name).is_some_and(|entry| entry.spec.enabled)
     }
 
     /// Returns up to `limit` agents that match the filter, in the order of registration.
     pub(crate) fn agents(
         &self,
-        _: &Admin,
+        admin: &Admin,
         filter: impl Fn(&Entry) -> bool,
         limit: usize,
     ) -> Vec<Arc<Entry>> {
-        let snapshot = self.router.registry.snapshot();
+        let snapshot = self.agents_within(admin.scope());
         let matching = snapshot.all().filter(|entry| filter(entry));
         matching.take(limit).cloned().collect()
     }
 
-    pub(crate) fn agent(&self, _: &Admin, name: &str) -> Result<Arc<Entry>, ServiceError> {
-        let snapshot = self.router.registry.snapshot();
+    pub(crate) fn agent(&self, admin: &Admin, name: &str) -> Result<Arc<Entry>, ServiceError> {
+        let snapshot = self.agents_within(admin.scope());
         let not_found = || ServiceError::NotFound(snapshot.not_found_message(name));
         snapshot.get(name).cloned().ok_or_else(not_found)
     }
@@ -41,10 +47,14 @@ impl Service {
     /// Applies an edit. On success it is stored, and the next request is routed with it.
     pub(crate) async fn edit_agents(
         &self,
-        _: &Admin,
+        admin: &Admin,
         edit: Edit,
     ) -> Result<WriteResult, ServiceError> {
-        let written = self.router.registry.write(edit).await?;
+        let written = self
+            .router
+            .registry
+            .write(edit, admin.scope().clone())
+            .await?;
         if written.entries.is_empty() {
             // A deleted agent's labels went with it. If this fails, the next poll finds that out.
             self.learning.catch_up().await.ok();
@@ -62,7 +72,7 @@ impl Service {
     /// Returns the pairs of enabled agents that the local encoder is most likely to confuse.
     pub(crate) async fn overlaps(
         &self,
-        _: &Admin,
+        admin: &Admin,
         limit: usize,
     ) -> Result<Vec<Overlap>, ServiceError> {
         let encoder = self.router.chain.encoder().ok_or_else(|| {
@@ -70,7 +80,7 @@ impl Service {
                 "overlaps are found by the local encoder; add a model of kind local, or a shortlist";
             ServiceError::Conflict(message.into())
         })?;
-        let snapshot = self.router.registry.snapshot();
+        let snapshot = self.agents_within(admin.scope());
         let enabled = snapshot.all().filter(|entry| entry.spec.enabled);
         let candidates = enabled.map(|entry| Arc::clone(&entry.candidate)).collect();
         let overlaps = encoder.overlaps(candidates, limit).await;

@@ -1,16 +1,21 @@
-//! API keys, with their roles and rate limits. The service's operations take a [`Principal`] or an
-//! [`Admin`], which only this module can create, so a front end cannot skip authentication.
+//! API keys, with their roles, scopes and rate limits. The service's operations take a [`Principal`],
+//! an [`Admin`] or an [`Operator`], which only this module can create, so a front end cannot skip
+//! authentication.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use secrecy::ExposeSecret;
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use utoipa::ToSchema;
 
 use super::admission::Capacity;
 use super::{Allowance, ServiceError};
+use crate::agent::Scope;
 use crate::config::{Key, KeyRole};
 
 /// An authenticated caller that may route requests.
@@ -25,12 +30,41 @@ impl Principal {
     pub(crate) fn allowance(&self) -> &Allowance {
         &self.0.routing
     }
+
+    pub(super) fn scope(&self) -> &Scope {
+        &self.0.scope
+    }
+
+    pub(crate) fn key(&self) -> KeyView<'_> {
+        KeyView {
+            name: Some(&*self.0.name).filter(|name| !name.is_empty()),
+            role: match self.0.admin {
+                Some(_) => KeyRole::Admin,
+                None => KeyRole::Route,
+            },
+            tags: &self.0.scope,
+        }
+    }
 }
 
-/// Proof that the caller may use the admin operations.
+/// What a key is, and may do.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Key)]
+pub(crate) struct KeyView<'a> {
+    /// Null on a server without keys.
+    #[schema(required)]
+    name: Option<&'a str>,
+    role: KeyRole,
+    /// The key reaches only the agents that have one of these tags. Null if it reaches them all.
+    #[schema(required, value_type = Option<Vec<String>>)]
+    tags: &'a Scope,
+}
+
+/// Proof that the caller may use the admin operations, within its scope.
 #[derive(Clone)]
 pub(crate) struct Admin {
     name: Arc<str>,
+    scope: Scope,
     allowance: Allowance,
 }
 
@@ -43,10 +77,23 @@ impl Admin {
     pub(crate) fn allowance(&self) -> &Allowance {
         &self.allowance
     }
+
+    pub(super) fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    pub(crate) fn into_operator(self) -> Result<Operator, ServiceError> {
+        let operator = self.scope.is_unlimited().then_some(Operator(()));
+        operator.ok_or(ServiceError::LimitedAdmin)
+    }
 }
+
+/// Proof that the caller is an admin of the whole deployment.
+pub(crate) struct Operator(());
 
 pub(super) struct Caller {
     name: Arc<str>,
+    scope: Scope,
     routing: Allowance,
     /// `None` unless the caller has the role `admin`.
     admin: Option<Allowance>,
@@ -70,6 +117,7 @@ impl Keys {
         if keys.is_empty() {
             return Self::None(Arc::new(Caller {
                 name: Arc::default(),
+                scope: Scope::default(),
                 routing: capacity.routing_allowance(1),
                 admin: Some(capacity.admin_allowance(1)),
                 limiter: None,
@@ -81,6 +129,7 @@ impl Keys {
             digest: Sha256::digest(key.secret.expose_secret()).into(),
             caller: Arc::new(Caller {
                 name: key.name.as_str().into(),
+                scope: key.scope.clone(),
                 routing: capacity.routing_allowance(keys.len()),
                 admin: is_admin(key).then(|| capacity.admin_allowance(admin_keys)),
                 limiter: key.requests_per_minute.map(|rate| {
@@ -96,6 +145,23 @@ impl Keys {
         matches!(self, Self::None(_))
     }
 
+    /// Returns `scope`, followed by the narrower scopes that keys have.
+    pub(super) fn scopes_within(&self, scope: &Scope) -> Vec<Scope> {
+        let mut scopes = vec![scope.clone()];
+        if let Self::Required(known) = self {
+            let of_keys = known.iter().map(|known| &known.caller.scope);
+            scopes.extend(of_keys.filter(|other| scope.covers(other)).cloned());
+        }
+        scopes.sort_by_key(|scope| (Reverse(scope.width()), scope.clone()));
+        scopes.dedup();
+        scopes
+    }
+
+    /// The scopes whose decisions and labels an admin can list, or `None` for all.
+    pub(super) fn scopes_visible_to(&self, admin: &Admin) -> Option<Vec<Scope>> {
+        (!admin.scope.is_unlimited()).then(|| self.scopes_within(&admin.scope))
+    }
+
     pub(super) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {
         let caller = self.identify(key)?;
         caller.count_request()?;
@@ -108,6 +174,7 @@ impl Keys {
         caller.count_request()?;
         Ok(Admin {
             name: Arc::clone(&caller.name),
+            scope: caller.scope.clone(),
             allowance,
         })
     }

@@ -9,7 +9,7 @@ use utoipa::openapi::{Ref, RefOr};
 
 use super::ErrorCode;
 use super::ending::{EndedRequest, Ending, UNDECIDED};
-use crate::agent::{Content, Turn, name_key};
+use crate::agent::{Content, Scope, Turn, name_key};
 use crate::dispatch::FallbackCause;
 use crate::routing::{Decision, Mode, Reason};
 use crate::store::{DecisionColumns, now_millis};
@@ -35,6 +35,10 @@ pub(crate) struct DecisionRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     key: Option<Arc<str>>,
+    /// The tags that the key was limited to.
+    #[serde(skip_serializing_if = "Scope::is_unlimited")]
+    #[schema(value_type = Option<Vec<String>>)]
+    key_tags: Scope,
     /// The caller's own `x-request-id`, if it sent one.
     #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<String>,
@@ -141,6 +145,7 @@ impl DecisionRecord {
             id: context.id.clone(),
             time_ms: now_millis(),
             key: (!context.owner.is_empty()).then(|| Arc::clone(&context.owner)),
+            key_tags: context.scope.clone(),
             request_id: (context.request_id() != context.id).then(|| context.request_id().into()),
             conversation_id: request.conversation_id.clone(),
             has_history: !progress.history.is_empty(),
@@ -184,6 +189,7 @@ impl DecisionRecord {
             id: &self.id,
             time_ms: self.time_ms,
             owner: self.key.as_deref().unwrap_or_default(),
+            scope: self.key_tags.clone(),
             router: self.router.as_deref().unwrap_or_default(),
             conversation_id: self.conversation_id.as_deref().unwrap_or_default(),
             request_id: self.request_id.as_ref().unwrap_or(&self.id),

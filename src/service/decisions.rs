@@ -7,7 +7,8 @@ use utoipa::ToSchema;
 
 use super::decision_record::DecisionRecord;
 use super::{Admin, Service, ServiceError};
-use crate::agent::{Content, Turn};
+use crate::agent::{Content, Scope, Turn};
+use crate::learning::ScopedRouter;
 use crate::store::{DecisionFilter, Page};
 
 /// A decision as it was recorded, with the feedback that its input has now.
@@ -38,6 +39,7 @@ pub(super) struct LoggedRequest {
     pub input: Option<Content>,
     pub input_truncated: bool,
     pub router: String,
+    pub key_tags: Scope,
     pub history: Vec<Turn>,
     pub agents: Option<Vec<String>>,
     pub agents_omitted: bool,
@@ -52,16 +54,20 @@ impl Service {
     /// Returns the decisions that match the filter, newest first.
     pub(crate) async fn decisions(
         &self,
-        _: &Admin,
+        admin: &Admin,
         filter: DecisionFilter,
     ) -> Result<Page<LoggedDecision>, ServiceError> {
+        let filter = DecisionFilter {
+            scopes: self.keys.scopes_visible_to(admin),
+            ..filter
+        };
         let page = self.recorder.decisions.list(filter).await?;
-        Ok(page.filter_map(|record| self.with_feedback(&record)))
+        Ok(page.filter_map(|record| self.show_decision(admin, &record)))
     }
 
     pub(crate) async fn decision(
         &self,
-        _: &Admin,
+        admin: &Admin,
         id: &str,
     ) -> Result<LoggedDecision, ServiceError> {
         // The OpenAI-compatible API puts a prefix before the id.
@@ -72,7 +78,7 @@ impl Service {
             Ok(id) => self.recorder.decisions.get(&id.to_string()).await?,
             Err(_) => None,
         };
-        let decision = record.and_then(|record| self.with_feedback(&record));
+        let decision = record.and_then(|record| self.show_decision(admin, &record));
         decision.ok_or_else(|| {
             ServiceError::NotFound(if self.persists_decisions() {
                 "no decision has this id; it may have passed decisions.ttl_secs or decisions.max_records".into()
@@ -82,14 +88,20 @@ impl Service {
         })
     }
 
-    fn with_feedback(&self, record: &str) -> Option<LoggedDecision> {
+    /// Adds the feedback to a record. Returns `None` if the decision is another team's.
+    fn show_decision(&self, admin: &Admin, record: &str) -> Option<LoggedDecision> {
         let request: LoggedRequest = serde_json::from_str(record).unwrap_or_default();
-        let labels = self.learning.labels(&request.router);
+        if !admin.scope().covers(&request.key_tags) {
+            return None;
+        }
+        let router = ScopedRouter::new(&request.router, &request.key_tags);
+        let labels = self.learning.labels(&router);
         let input = request.input.as_ref().filter(|_| !request.input_truncated);
         let label = (labels.as_ref().zip(input)).and_then(|(it, input)| it.feedback.get(input));
         // What is right for "yes, please" in one conversation says nothing about another.
         let history = &request.history;
         let label = label.filter(|it| history.is_empty() || it.has_history(history));
+        let label = label.filter(|it| self.shows_label(admin, &it.router, &it.agents));
         Some(LoggedDecision {
             fields: serde_json::from_str(record).ok()?,
             feedback: label.map(|label| DecisionFeedback {

@@ -67,6 +67,12 @@ pub(crate) enum ServiceError {
     UnknownKey,
     #[error("this key may only route; this needs one with the role admin")]
     NotAdmin,
+    #[error(
+        "this key is limited to tags; this concerns every team, and needs an admin key without tags"
+    )]
+    LimitedAdmin,
+    #[error("{0}")]
+    Forbidden(String),
     #[error("this key is over its requests_per_minute; try again in {retry_after_secs} s")]
     RateLimited { retry_after_secs: u32 },
     #[error("too many requests are in flight (limits.max_in_flight); try again shortly")]
@@ -105,7 +111,7 @@ impl ServiceError {
     pub(crate) fn code(&self) -> ErrorCode {
         match self {
             Self::MissingKey | Self::UnknownKey => ErrorCode::Unauthorized,
-            Self::NotAdmin => ErrorCode::Forbidden,
+            Self::NotAdmin | Self::LimitedAdmin | Self::Forbidden(_) => ErrorCode::Forbidden,
             Self::RateLimited { .. } => ErrorCode::RateLimited,
             Self::TooManyInFlight | Self::OutOfMemory | Self::ShuttingDown => ErrorCode::Overloaded,
             Self::RoutingLoop => ErrorCode::RoutingLoop,
@@ -135,6 +141,7 @@ impl From<RegistryError> for ServiceError {
         match error {
             RegistryError::Invalid(invalid) => Self::Invalid(invalid),
             RegistryError::NotFound(message) => Self::NotFound(message),
+            RegistryError::Forbidden(message) => Self::Forbidden(message),
             RegistryError::Conflict(message) => Self::Conflict(message),
             RegistryError::Precondition(message) => Self::PreconditionFailed(message),
             RegistryError::Store(error) => error.into(),

@@ -4,10 +4,10 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Admin, Service, ServiceError};
-use crate::agent::{Content, Turn, name_key};
+use super::{Admin, Operator, Service, ServiceError};
+use crate::agent::{Content, Scope, Turn, name_key};
 use crate::json::{Fields, Invalid};
-use crate::learning::{LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel};
+use crate::learning::{LabelRecord, LabelSource, MAX_INPUT_BYTES, ScopedRouter, StoredLabel};
 use crate::registry::Snapshot;
 use crate::store::{LabelFilter, Page};
 
@@ -76,6 +76,10 @@ pub(crate) struct LabelView {
     agents: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     router: Option<String>,
+    /// Present if the label is only for the keys that are limited to these tags.
+    #[serde(skip_serializing_if = "Scope::is_unlimited")]
+    #[schema(value_type = Option<Vec<String>>)]
+    key_tags: Scope,
     source: LabelSource,
     /// If false, the label is only a test case.
     teach: bool,
@@ -94,7 +98,8 @@ impl LabelView {
         let record = label.record;
         let agents = record.candidates.map(|keys| {
             let entries = keys.iter().filter_map(|key| snapshot.get(key));
-            let enabled = entries.filter(|entry| entry.spec.enabled);
+            let reached = entries.filter(|entry| label.router.scope.reaches(&entry.spec.tags));
+            let enabled = reached.filter(|entry| entry.spec.enabled);
             Vec::from_iter(enabled.map(|entry| entry.spec.name.clone()))
         });
         Self {
@@ -105,7 +110,8 @@ impl LabelView {
             orphaned: label.agents.iter().any(|key| snapshot.get(key).is_none())
                 || agents.as_ref().is_some_and(Vec::is_empty),
             agents,
-            router: Some(label.router).filter(|name| !name.is_empty()),
+            router: Some(label.router.name).filter(|name| !name.is_empty()),
+            key_tags: label.router.scope,
             source: label.source,
             teach: record.teach,
             time_ms: label.time_ms,
@@ -136,7 +142,7 @@ impl Service {
         admin: &Admin,
         feedback: NewFeedback,
     ) -> Result<SavedFeedback, ServiceError> {
-        let snapshot = self.router.registry.snapshot();
+        let snapshot = self.agents_within(admin.scope());
         let mut errors = Invalid::default();
         let mut agents = IndexSet::new();
         for (index, name) in feedback.expected.iter().enumerate() {
@@ -150,20 +156,34 @@ impl Service {
             };
             agents.insert(entry.key.clone());
         }
-        let (mut record, decision_router) = match feedback.input {
-            Some(input) => (LabelRecord::new(input), String::new()),
+        let (mut record, mut router) = match feedback.input {
+            Some(input) => (
+                LabelRecord::new(input),
+                ScopedRouter::new("", admin.scope()),
+            ),
             None => (self.record_of(admin, feedback.decision_id.unwrap_or_default())).await?,
         };
-        let router = feedback
+        let name = feedback
             .router
-            .or(Some(decision_router).filter(|it| !it.is_empty()));
-        errors.check("router", self.router.settings_of(router.as_deref()));
+            .or(Some(router.name).filter(|it| !it.is_empty()));
+        errors.check("router", self.router.settings_of(name.as_deref()));
         errors.or(())?;
+        router.name = name.unwrap_or_default();
+        if let Some(index) = (feedback.expected.iter())
+            .position(|name| !self.router.can_reach(&router, &name_key(name)))
+        {
+            let rule = format!(
+                "must name an agent that the decision's key reaches with its tags ({}); \
+                add one of them to the agent, or give input instead",
+                router.scope
+            );
+            return Err(Invalid::field(&format!("expected[{index}]"), rule).into());
+        }
 
         record.teach = feedback.teach;
         // A label for an agent that the request had left out is about all the agents.
         (record.candidates).take_if(|keys| !agents.iter().all(|key| keys.contains(key)));
-        let (router, agents) = (router.unwrap_or_default(), Vec::from_iter(agents));
+        let agents = Vec::from_iter(agents);
         let label = StoredLabel::new(&router, LabelSource::Feedback, agents, record);
         let replaced = self.learning.add_feedback(&label).await?;
         let mut effect = self.router.feedback_effect(&label);
@@ -182,12 +202,12 @@ impl Service {
         })
     }
 
-    /// Returns the record for a label on a decision, and the name of that decision's router.
+    /// Returns the record for a label on a decision, and that decision's router and scope.
     async fn record_of(
         &self,
         admin: &Admin,
         decision_id: String,
-    ) -> Result<(LabelRecord, String), ServiceError> {
+    ) -> Result<(LabelRecord, ScopedRouter), ServiceError> {
         let request = self.decision(admin, &decision_id).await?.request;
         let missing = |cause: &str| {
             let rule = format!("names a decision whose {cause}; give input instead");
@@ -209,23 +229,44 @@ impl Service {
             decision_id: Some(decision_id),
             ..LabelRecord::new(input)
         };
-        Ok((record, request.router))
+        Ok((
+            record,
+            ScopedRouter::new(&request.router, &request.key_tags),
+        ))
     }
 
     /// Returns the labels that match the filter, newest first.
     pub(crate) async fn labels(
         &self,
-        _: &Admin,
-        filter: &LabelFilter,
+        admin: &Admin,
+        filter: LabelFilter,
     ) -> Result<Page<LabelView>, ServiceError> {
+        let filter = LabelFilter {
+            scopes: self.keys.scopes_visible_to(admin),
+            ..filter
+        };
         self.learning.flush().await;
-        let page = self.learning.list(filter).await?;
+        let page = self.learning.list(&filter).await?;
         let snapshot = self.router.registry.snapshot();
-        Ok(page.filter_map(|label| Some(LabelView::new(label, &snapshot))))
+        Ok(page.filter_map(|label| {
+            let is_shown = self.shows_label(admin, &label.router, &label.agents);
+            is_shown.then(|| LabelView::new(label, &snapshot))
+        }))
     }
 
-    pub(crate) async fn delete_label(&self, _: &Admin, id: &str) -> Result<(), ServiceError> {
-        if self.learning.delete(id).await? {
+    /// Whether a label is the admin's team's, and none of its agents has moved to another team since.
+    pub(super) fn shows_label(
+        &self,
+        admin: &Admin,
+        router: &ScopedRouter,
+        agents: &[String],
+    ) -> bool {
+        let own = ScopedRouter::new(&router.name, admin.scope());
+        own.scope.covers(&router.scope) && agents.iter().all(|key| self.router.can_reach(&own, key))
+    }
+
+    pub(crate) async fn delete_label(&self, admin: &Admin, id: &str) -> Result<(), ServiceError> {
+        if self.learning.delete(id, admin.scope()).await? {
             Ok(())
         } else {
             let message = "no label has this id; GET /feedback lists them";
@@ -234,7 +275,7 @@ impl Service {
     }
 
     /// Deletes every label that came from a model, and the measured agreement.
-    pub(crate) async fn delete_learned_labels(&self, _: &Admin) -> Result<(), ServiceError> {
+    pub(crate) async fn delete_learned_labels(&self, _: &Operator) -> Result<(), ServiceError> {
         Ok(self.learning.delete_all_learned().await?)
     }
 }

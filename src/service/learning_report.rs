@@ -3,7 +3,8 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::learning::{Learning, Status};
+use crate::agent::Scope;
+use crate::learning::{Learning, ScopedRouter, Status};
 use crate::routing::Router;
 
 #[derive(Serialize, ToSchema)]
@@ -15,7 +16,7 @@ pub(crate) struct LearningReport {
     model: Option<String>,
     #[schema(required)]
     target_agreement: Option<f64>,
-    /// The default router comes first.
+    /// Each router, starting with the default one, for the caller's own key and then for each narrower set of key tags.
     pub(super) routers: Vec<RouterReport>,
 }
 
@@ -24,6 +25,10 @@ pub(super) struct RouterReport {
     /// Null for the default router.
     #[schema(required)]
     pub router: Option<String>,
+    /// Present if the entry is about the keys that are limited to these tags.
+    #[serde(skip_serializing_if = "Scope::is_unlimited")]
+    #[schema(value_type = Option<Vec<String>>)]
+    pub key_tags: Scope,
     pub labels: LabelCounts,
     /// The share of about the last 1,000 decisions that the local model made alone.
     ///
@@ -60,9 +65,9 @@ struct LearningPoint {
 }
 
 impl LearningReport {
-    pub(super) fn new(router: &Router, learning: &Learning) -> Self {
-        let report = |(name, status): (&str, Status)| {
-            let labels = learning.labels(name).unwrap_or_default();
+    pub(super) fn new(router: &Router, learning: &Learning, scopes: &[Scope]) -> Self {
+        let report = |(router, status): (ScopedRouter, Status)| {
+            let labels = learning.labels(&router).unwrap_or_default();
             let history = status.history.iter().map(|point| LearningPoint {
                 time_ms: point.time_ms,
                 decisions: point.decisions,
@@ -70,9 +75,10 @@ impl LearningReport {
                 agreement: point.agreement,
             });
             RouterReport {
-                router: (!name.is_empty()).then(|| name.to_owned()),
+                router: Some(router.name).filter(|name| !name.is_empty()),
+                key_tags: router.scope,
                 labels: LabelCounts {
-                    feedback: labels.feedback.count(),
+                    feedback: labels.own_feedback,
                     model: labels.learned.len(),
                 },
                 local_share: status.local_share,
@@ -84,12 +90,15 @@ impl LearningReport {
                 history: history.collect(),
             }
         };
+        let statuses = scopes
+            .iter()
+            .flat_map(|scope| router.learning_status(scope));
         let learner = router.chain.learner();
         Self {
             enabled: learner.is_some(),
             model: learner.map(|index| router.chain.stages()[index].model.name().to_owned()),
             target_agreement: learning.settings.map(|it| it.target_agreement),
-            routers: router.learning_status().map(report).collect(),
+            routers: statuses.map(report).collect(),
         }
     }
 }

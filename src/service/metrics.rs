@@ -100,10 +100,10 @@ pub(super) struct Gauges<'a> {
     pub learning: &'a LearningReport,
 }
 
-/// `prometheus_client` does not escape label values, and a model may be named after a Windows
-/// folder.
-fn model_label(stage: &Stage) -> String {
-    stage.model.name().replace(['\\', '"', '\n'], "_")
+/// `prometheus_client` does not escape label values. A model may be named after a Windows folder, and
+/// a tag may hold anything.
+fn label_value(text: &str) -> String {
+    text.replace(['\\', '"', '\n'], "_")
 }
 
 fn cause_label(ended: &EndedRequest) -> &'static str {
@@ -144,7 +144,9 @@ impl Metrics {
         let stage = ended.decision.and_then(|decision| decision.stage());
         let model = [(
             "model",
-            stage.map(|stage| model_label(stage)).unwrap_or_default(),
+            stage
+                .map(|stage| label_value(stage.model.name()))
+                .unwrap_or_default(),
         )];
         self.decision_durations
             .get_or_create(&model)
@@ -223,7 +225,7 @@ fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
     let [calls, tokens, lookups] = [(); 3].map(|()| Family::<Labels<2>, Counter>::default());
     let breakers = Family::<Labels<1>, Gauge>::default();
     for stage in stages {
-        let model = ("model", model_label(stage));
+        let model = ("model", label_value(stage.model.name()));
         let counts = &stage.counts;
         let add = |family: &Family<_, Counter>, label, value: &str, count: &AtomicU64| {
             family
@@ -281,13 +283,16 @@ fn register_conversations(counts: &ConversationCounts, registry: &mut Registry) 
 }
 
 fn register_learning(gauges: &Gauges, registry: &mut Registry) {
-    let labels = Family::<Labels<2>, Gauge>::default();
-    let figures = [(); 4].map(|()| Family::<Labels<1>, Gauge<f64, AtomicU64>>::default());
+    let labels = Family::<Vec<_>, Gauge>::default();
+    let figures = [(); 4].map(|()| Family::<Vec<_>, Gauge<f64, AtomicU64>>::default());
     for report in &gauges.learning.routers {
-        let router = [("router", report.router.clone().unwrap_or_default())];
+        let mut router = vec![("router", report.router.clone().unwrap_or_default())];
+        if !report.key_tags.is_unlimited() {
+            router.push(("key_tags", label_value(&report.key_tags.to_string())));
+        }
         let counts = &report.labels;
         for (source, count) in [("feedback", counts.feedback), ("model", counts.model)] {
-            let series = [router[0].clone(), ("source", source.to_owned())];
+            let series = [&router[..], &[("source", source.to_owned())]].concat();
             labels.get_or_create(&series).set(count as i64);
         }
         let sample_size = report.agreement.map(|_| report.sample_size as f64);

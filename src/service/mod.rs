@@ -28,7 +28,7 @@ use tokio::task::JoinSet;
 use self::admission::Capacity;
 pub(crate) use self::admission::{Admission, Allowance, Upload, peak_in_flight};
 use self::auth::Keys;
-pub(crate) use self::auth::{Admin, Principal};
+pub(crate) use self::auth::{Admin, KeyView, Operator, Principal};
 use self::decision_log::DecisionLog;
 pub(crate) use self::decisions::LoggedDecision;
 pub(crate) use self::ending::SelectedAgents;
@@ -38,7 +38,7 @@ pub(crate) use self::learning_report::LearningReport;
 use self::metrics::Gauges;
 use self::recorder::Recorder;
 pub(crate) use self::route::{Arrival, RouteStream};
-use crate::agent::AgentSpec;
+use crate::agent::{AgentSpec, Scope};
 use crate::config::{Config, ServerSettings, StartError};
 use crate::learning::Learning;
 use crate::limits::Limits;
@@ -78,11 +78,14 @@ impl Service {
                 specs: agents,
                 is_array: true,
             };
-            router.registry.write(edit).await?;
+            router.registry.write(edit, Scope::default()).await?;
         }
         let conversations = Conversations::new(Arc::clone(&store), config.conversations);
         router.conversations = Some(conversations.clone());
-        let learning = router.open_learning(&store).await?;
+        let capacity = Capacity::new(&config.limits);
+        let keys = Keys::new(&config.keys, &capacity);
+        let scopes = keys.scopes_within(&Scope::default());
+        let learning = router.open_learning(&store, scopes).await?;
         let decisions = Arc::new(DecisionLog::new(config.decisions, Arc::clone(&store)));
 
         let mut background = JoinSet::new();
@@ -98,14 +101,13 @@ impl Service {
         background.spawn(Arc::clone(&learning).run());
         background.spawn(Arc::clone(&decisions).run());
 
-        let capacity = Capacity::new(&config.limits);
         Ok(Arc::new(Self {
             router,
             store,
             conversations,
             learning,
             settings: config.server.clone(),
-            keys: Keys::new(&config.keys, &capacity),
+            keys,
             capacity,
             recorder: Recorder::new(decisions, config.server.record_inputs),
             background: Mutex::new(background),
@@ -183,13 +185,21 @@ impl Service {
         self.recorder.metrics.count_request(route, status, elapsed);
     }
 
-    pub(crate) async fn learning_report(&self, _: &Admin) -> LearningReport {
+    pub(crate) async fn learning_report(&self, admin: &Admin) -> LearningReport {
         self.learning.flush().await;
-        LearningReport::new(&self.router, &self.learning)
+        self.learning_within(admin.scope())
+    }
+
+    fn learning_within(&self, scope: &Scope) -> LearningReport {
+        LearningReport::new(
+            &self.router,
+            &self.learning,
+            &self.keys.scopes_within(scope),
+        )
     }
 
     /// Returns every metric in the OpenMetrics text format.
-    pub(crate) fn metrics(&self, _: &Admin) -> String {
+    pub(crate) fn metrics(&self, _: &Operator) -> String {
         self.recorder.metrics.encode(&Gauges {
             agents: &self.router.registry.snapshot(),
             chain: &self.router.chain,
@@ -199,7 +209,7 @@ impl Service {
             conversations: self.conversations.counts(),
             dropped_decisions: self.recorder.decisions.dropped.load(Relaxed),
             dropped_lessons: self.learning.queue.dropped.load(Relaxed),
-            learning: &LearningReport::new(&self.router, &self.learning),
+            learning: &self.learning_within(&Scope::default()),
         })
     }
 }

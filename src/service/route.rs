@@ -39,6 +39,7 @@ impl Arrival {
         let context = RequestContext {
             id: self.id,
             owner: Arc::clone(self.principal.name()),
+            scope: self.principal.scope().clone(),
             started: self.started,
             deadline: self.started + request.settings.timeout(),
             trace: self.trace,

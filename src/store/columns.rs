@@ -4,10 +4,17 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::agent::Scope;
+
 /// Writes name keys so that [`name_list`] of one of them is a substring exactly if it is in the list.
 pub(super) fn name_list(keys: &[impl AsRef<str>]) -> String {
     let lines = keys.iter().flat_map(|key| [key.as_ref(), "\n"]);
     std::iter::once("\n").chain(lines).collect()
+}
+
+/// Writes scopes so that a `key_tags` column between line feeds is a substring exactly if it is one of them.
+pub(super) fn scope_list(scopes: &[Scope]) -> String {
+    name_list(&Vec::from_iter(scopes.iter().map(Scope::to_column)))
 }
 
 pub(super) fn parse_name_list(list: &str) -> Vec<String> {

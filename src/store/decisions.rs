@@ -2,14 +2,16 @@
 
 use sqlx::QueryBuilder;
 
-use super::columns::name_list;
+use super::columns::{name_list, scope_list};
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
+use crate::agent::Scope;
 
 /// What decisions can be filtered by. Absent text is empty.
 pub(crate) struct DecisionColumns<'a> {
     pub id: &'a str,
     pub time_ms: i64,
     pub owner: &'a str,
+    pub scope: Scope,
     pub router: &'a str,
     pub conversation_id: &'a str,
     pub request_id: &'a str,
@@ -30,6 +32,8 @@ pub(crate) struct DecisionFilter {
     /// A part of the name key of a selected agent.
     pub agent_part: Option<String>,
     pub owner: Option<String>,
+    /// The scopes that the caller's key may have had.
+    pub scopes: Option<Vec<Scope>>,
     pub router: Option<String>,
     pub conversation_id: Option<String>,
     pub request_id: Option<String>,
@@ -49,6 +53,10 @@ impl DecisionFilter {
             && self.agent.as_ref().is_none_or(|it| row.agents.contains(it))
             && self.agent_part.as_ref().is_none_or(has_part)
             && equals(&self.owner, row.owner)
+            && self
+                .scopes
+                .as_ref()
+                .is_none_or(|it| it.contains(&row.scope))
             && equals(&self.router, row.router)
             && equals(&self.conversation_id, row.conversation_id)
             && equals(&self.request_id, row.request_id)
@@ -74,7 +82,8 @@ impl Store {
                 let mut insert = QueryBuilder::new("INSERT INTO router_decisions ");
                 insert.push_values(batch, |mut values, (row, record)| {
                     values.push_bind(row.id).push_bind(row.time_ms);
-                    values.push_bind(row.owner).push_bind(row.router);
+                    values.push_bind(row.owner).push_bind(row.scope.to_column());
+                    values.push_bind(row.router);
                     values.push_bind(row.conversation_id);
                     values.push_bind(row.request_id);
                     values.push_bind(name_list(&row.agents));
@@ -105,7 +114,8 @@ impl Store {
                 AND is_fallback = COALESCE($10, is_fallback) \
                 AND is_no_match = COALESCE($11, is_no_match) \
                 AND ($12 IS NULL OR probability < $12) \
-            ORDER BY time_ms DESC, id DESC LIMIT $13";
+                AND ($13 IS NULL OR replace($13, '\n' || key_tags || '\n', '') <> $13) \
+            ORDER BY time_ms DESC, id DESC LIMIT $14";
         let rows: Vec<(i64, String, String)> =
             transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
                 let select = sqlx::query_as(SELECT)
@@ -121,6 +131,7 @@ impl Store {
                     .bind(filter.fallback)
                     .bind(filter.no_match)
                     .bind(filter.below.map(billionths))
+                    .bind(filter.scopes.as_deref().map(scope_list))
                     .bind(filter.limit as i64 + 1);
                 select.fetch_all(connection).await?
             })?;

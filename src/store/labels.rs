@@ -4,8 +4,9 @@
 
 use sqlx::QueryBuilder;
 
-use super::columns::{name_list, parse_name_list};
+use super::columns::{name_list, parse_name_list, scope_list};
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
+use crate::agent::Scope;
 
 const NEXT_VERSION: &str =
     "UPDATE router_label_versions SET version = version + 1 RETURNING version";
@@ -34,6 +35,7 @@ pub(crate) struct LabelRow {
     pub id: String,
     /// Empty for the default router.
     pub router: String,
+    pub scope: Scope,
     /// `feedback` or `model`.
     pub source: String,
     /// The name keys of the expected agents.
@@ -44,13 +46,14 @@ pub(crate) struct LabelRow {
     pub record: String,
 }
 
-type RawRow = (String, String, String, String, i64, i64, String);
+type RawRow = (String, String, String, String, String, i64, i64, String);
 
 impl From<RawRow> for LabelRow {
-    fn from((id, router, source, agents, time_ms, version, record): RawRow) -> Self {
+    fn from((id, router, key_tags, source, agents, time_ms, version, record): RawRow) -> Self {
         Self {
             id,
             router,
+            scope: Scope::from_column(&key_tags),
             source,
             agents: parse_name_list(&agents),
             time_ms,
@@ -73,12 +76,13 @@ pub(crate) struct LabelFilter {
     pub before: Cursor,
     pub source: Option<String>,
     pub router: Option<String>,
+    pub scopes: Option<Vec<Scope>>,
 }
 
 macro_rules! select_labels {
     ($rest:literal) => {
         concat!(
-            "SELECT id, router, source, agents, time_ms, version, record FROM router_labels ",
+            "SELECT id, router, key_tags, source, agents, time_ms, version, record FROM router_labels ",
             $rest
         )
     };
@@ -137,7 +141,8 @@ impl Store {
         const SELECT: &str = select_labels!(
             "WHERE (time_ms, id) < ($1, $2) \
                 AND source = COALESCE($3, source) AND router = COALESCE($4, router) \
-            ORDER BY time_ms DESC, id DESC LIMIT $5"
+                AND ($5 IS NULL OR replace($5, '\n' || key_tags || '\n', '') <> $5) \
+            ORDER BY time_ms DESC, id DESC LIMIT $6"
         );
         let rows: Vec<RawRow> = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
             let select = sqlx::query_as(SELECT)
@@ -145,6 +150,7 @@ impl Store {
                 .bind(&filter.before.id)
                 .bind(&filter.source)
                 .bind(&filter.router)
+                .bind(filter.scopes.as_deref().map(scope_list))
                 .bind(filter.limit as i64 + 1);
             select.fetch_all(connection).await?
         })?;
@@ -185,7 +191,7 @@ impl Store {
         labels: &[LabelRow],
         vectors: &[LabelVectorRow],
     ) -> Result<(), StoreError> {
-        const UPSERT: &str = "INSERT INTO router_labels VALUES ($1, $2, $3, $4, $5, $6, $7) \
+        const UPSERT: &str = "INSERT INTO router_labels VALUES ($1, $2, $3, $4, $5, $6, $7, $8) \
             ON CONFLICT (id) DO UPDATE SET source = excluded.source, agents = excluded.agents, \
                 time_ms = excluded.time_ms, version = excluded.version, record = excluded.record \
             WHERE excluded.source = 'feedback' OR router_labels.source = 'model'";
@@ -197,6 +203,7 @@ impl Store {
             let version: i64 = next.fetch_one(&mut *connection).await?;
             for row in labels {
                 let upsert = sqlx::query(UPSERT).bind(&row.id).bind(&row.router);
+                let upsert = upsert.bind(row.scope.to_column());
                 let upsert = upsert.bind(&row.source).bind(name_list(&row.agents));
                 let upsert = upsert.bind(row.time_ms).bind(version).bind(&row.record);
                 upsert.execute(&mut *connection).await?;
@@ -251,7 +258,7 @@ impl Store {
         })
     }
 
-    /// Returns the name and the learning record of each router that has one.
+    /// Returns each learning record, with the id of its router and scope.
     pub(crate) async fn learning_records(&self) -> Result<Vec<(String, String)>, StoreError> {
         transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
             let select = sqlx::query_as("SELECT router, record FROM router_learning");

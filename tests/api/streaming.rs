@@ -169,3 +169,23 @@ async fn a_request_that_gets_no_decision_has_an_error_status_instead_of_a_stream
         ["decision", "done"]
     );
 }
+
+#[tokio::test]
+async fn the_decision_event_holds_every_setting_that_selected_and_orders_the_calls() {
+    let config = "[routing]\nactivation_threshold = 0.4\nmax_agents = 2\nfallback_agent = 'HUMAN'\n\
+        tool_execution_mode = 'SEQUENTIAL'";
+    let (app, _model, agents) = routing(config, &["a", "human"]).await;
+    app.register(json!({"name": "b", "url": agents.url, "activation_threshold": 0.4}))
+        .await;
+    let mut events = app.stream("/route", json!({"input": "a=0.9"})).await;
+    let (_, decision) = events.next().await.unwrap();
+    for (field, value) in [
+        ("activation_threshold", json!(0.4)),
+        ("own_thresholds", json!(["b"])),
+        ("max_agents", json!(2)),
+        ("fallback_agent", json!("human")),
+        ("tool_execution_mode", json!("SEQUENTIAL")),
+    ] {
+        assert_eq!(decision[field], value);
+    }
+}

@@ -10,12 +10,14 @@ use super::{Problem, State};
 use crate::json::{Fields, Invalid};
 use crate::learning::LabelSource;
 use crate::server::{JsonBody, Params, PathName, json_response, page_size};
-use crate::service::{Admin, LabelFilter, LabelView, LearningReport, NewFeedback, SavedFeedback};
+use crate::service::{
+    Admin, LabelFilter, LabelView, LearningReport, NewFeedback, Operator, SavedFeedback,
+};
 
 /// Say which agents should get an input
 ///
 /// From then on, the same input with no history goes to those agents with any model, and similar
-/// inputs move towards them. The label replaces any earlier one for the same input and router.
+/// inputs move towards them. The label replaces any earlier one for the same input, router and key tags.
 #[utoipa::path(
     post, path = "/feedback", tag = "Learning", operation_id = "add_feedback", request_body = NewFeedback,
     responses(
@@ -76,8 +78,9 @@ pub(super) async fn list(
         before: cursor(params.cursor)?,
         source: params.source.map(|source| source.name().to_owned()),
         router: text_filter("router", params.router)?.or(default_router),
+        scopes: None,
     };
-    let page = rest.service.labels(&admin, &filter).await?;
+    let page = rest.service.labels(&admin, filter).await?;
     Ok(json_response(&LabelPage {
         labels: page.items,
         next_cursor: page.next.map(|cursor| cursor.to_string()),
@@ -116,7 +119,7 @@ pub(super) struct DeleteParams {
     responses((status = 204, description = "The labels were deleted"))
 )]
 pub(super) async fn delete_learned(
-    admin: Admin,
+    operator: Operator,
     rest: State,
     Params(params): Params<DeleteParams>,
 ) -> Result<StatusCode, Problem> {
@@ -124,7 +127,7 @@ pub(super) async fn delete_learned(
         let rule = "must be model; feedback is deleted one label at a time, by its id";
         return Err(Invalid::field("source", rule).into());
     }
-    rest.service.delete_learned_labels(&admin).await?;
+    rest.service.delete_learned_labels(&operator).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

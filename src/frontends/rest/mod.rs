@@ -5,6 +5,7 @@ mod conversations;
 mod decisions;
 mod feedback;
 mod health;
+mod key;
 mod list_params;
 mod overlaps;
 mod problem;
@@ -65,6 +66,7 @@ pub(super) fn routes() -> OpenApiRouter<Rest> {
         ))
         .routes(routes!(agents::add_examples))
         .routes(routes!(overlaps::list))
+        .routes(routes!(key::read))
         .routes(routes!(health::live))
         .routes(routes!(health::ready))
         .routes(routes!(health::metrics))

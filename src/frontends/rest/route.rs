@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{Problem, State};
 use crate::agent::Content;
-use crate::dispatch::AgentResult;
-use crate::routing::{Outcome, RouteEvent, RouteRequest};
+use crate::dispatch::{AgentResult, ToolExecutionMode};
+use crate::routing::{Decision, Outcome, RouteEvent, RouteRequest};
 use crate::server::sse::{self, ServerSentEvent, json_event};
 use crate::server::{Incoming, json_response_with_lease};
 use crate::service::ServiceError;
@@ -15,10 +15,10 @@ use crate::service::ServiceError;
 /// Route a request
 ///
 /// Asks the decision model which agents should get the input, calls them, and returns their
-/// outputs. With `stream`, the reply is server-sent events: `decision`; `delta` (`agent`, `text`)
-/// as text arrives; `result` for each agent, with its `output`; and finally `done`, which holds the
-/// whole reply, or `error`, which holds the problem. With `fallback_on_unavailable`, a second
-/// `decision` announces the fallback agent.
+/// outputs. With `stream`, the reply is server-sent events: `decision`, with the
+/// `tool_execution_mode`; `delta` (`agent`, `text`) as text arrives; `result` for each agent, with its
+/// `output`; and finally `done`, which holds the whole reply, or `error`, which holds the problem.
+/// With `fallback_on_unavailable`, a second `decision` announces the fallback agent.
 #[utoipa::path(
     post, path = "/route", tag = "Routing", request_body = RouteRequest,
     responses(
@@ -65,6 +65,13 @@ pub(super) async fn route(rest: State, incoming: Incoming) -> Result<Response, P
 }
 
 #[derive(Serialize)]
+struct DecisionEvent<'a> {
+    #[serde(flatten)]
+    decision: &'a Decision,
+    tool_execution_mode: ToolExecutionMode,
+}
+
+#[derive(Serialize)]
 struct DeltaEvent {
     agent: String,
     text: String,
@@ -80,7 +87,13 @@ struct ResultEvent<'a> {
 
 fn render(event: RouteEvent) -> Event {
     match event {
-        RouteEvent::Decision(decision) => json_event(Some("decision"), &decision),
+        RouteEvent::Decision(decision) => {
+            let event = DecisionEvent {
+                decision: &decision,
+                tool_execution_mode: decision.tool_execution_mode,
+            };
+            json_event(Some("decision"), &event)
+        }
         RouteEvent::Delta { agent, text } => json_event(Some("delta"), &DeltaEvent { agent, text }),
         RouteEvent::Result(result) => {
             let event = ResultEvent {

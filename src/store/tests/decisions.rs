@@ -1,6 +1,7 @@
 //! The stored decision log.
 
 use super::{for_each_database, open};
+use crate::agent::Scope;
 use crate::store::{Cursor, DecisionColumns, DecisionFilter};
 
 fn decision(id: &str, time_ms: i64) -> DecisionColumns<'_> {
@@ -8,6 +9,7 @@ fn decision(id: &str, time_ms: i64) -> DecisionColumns<'_> {
         id,
         time_ms,
         owner: "",
+        scope: Scope::default(),
         router: "",
         conversation_id: "",
         request_id: id,
@@ -26,6 +28,7 @@ fn all() -> DecisionFilter {
         agent: None,
         agent_part: None,
         owner: None,
+        scopes: None,
         router: None,
         conversation_id: None,
         request_id: None,
@@ -41,6 +44,7 @@ async fn each_filter_selects_the_same_decisions_as_it_does_in_memory() {
         let store = open(&url).await;
         let wanted = DecisionColumns {
             owner: "web",
+            scope: Scope::limited_to(["a'\n".into()]),
             router: "shop",
             conversation_id: "c'1",
             agents: vec!["請求".into(), "a_b".into()],
@@ -57,10 +61,17 @@ async fn each_filter_selects_the_same_decisions_as_it_does_in_memory() {
         let rows = [(wanted, "wanted".into()), (other, "other".into())];
         store.save_decisions(&rows).await.unwrap();
         store.save_decisions(&rows).await.unwrap();
-        let changes: [fn(&mut DecisionFilter); 10] = [
+        let changes: [fn(&mut DecisionFilter); 11] = [
             |it| it.agent = Some("請求".into()),
             |it| it.agent_part = Some("_".into()),
             |it| it.owner = Some("web".into()),
+            |it| {
+                it.scopes = Some(
+                    ["b", "a'\n"]
+                        .map(|tag| Scope::limited_to([tag.into()]))
+                        .into(),
+                )
+            },
             |it| it.router = Some("shop".into()),
             |it| it.conversation_id = Some("c'1".into()),
             |it| it.request_id = Some("1".into()),

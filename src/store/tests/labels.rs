@@ -3,12 +3,14 @@
 use futures_util::future::join_all;
 
 use super::{for_each_database, open};
+use crate::agent::Scope;
 use crate::store::{Cursor, LabelFilter, LabelRow, LabelVectorRow, Store};
 
 fn label(id: &str, source: &str, agents: &[&str]) -> LabelRow {
     LabelRow {
         id: id.into(),
         router: String::new(),
+        scope: Scope::default(),
         source: source.into(),
         agents: agents.iter().map(ToString::to_string).collect(),
         time_ms: 1,
@@ -48,6 +50,7 @@ async fn a_models_label_neither_replaces_nor_deletes_feedback() {
             before: Cursor::START,
             source: Some("feedback".into()),
             router: None,
+            scopes: None,
         };
         let page = store.labels(&filter).await.unwrap();
         assert_eq!((&*page.items[0].id, page.next), ("1", None));
@@ -62,6 +65,30 @@ async fn a_models_label_neither_replaces_nor_deletes_feedback() {
         );
         assert!(store.delete_label("1").await.unwrap());
         assert_eq!(store.label_vectors(&["1"]).await.unwrap(), []);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn labels_can_be_listed_by_their_scope() {
+    for_each_database(async |url| {
+        let store = open(&url).await;
+        let scope = Scope::limited_to(["shop".into()]);
+        let teams = LabelRow {
+            scope: scope.clone(),
+            version: 1,
+            ..label("1", "feedback", &[])
+        };
+        let rows = [teams, label("2", "feedback", &[])];
+        store.save_labels(&rows, &[]).await.unwrap();
+        let filter = LabelFilter {
+            limit: 9,
+            before: Cursor::START,
+            source: None,
+            router: None,
+            scopes: Some(vec![scope]),
+        };
+        assert_eq!(store.labels(&filter).await.unwrap().items, rows[..1]);
     })
     .await;
 }

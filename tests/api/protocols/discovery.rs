@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::peers::{Kind, Peer, status};
 use super::{failure, message, serving};
-use crate::support::{Model, TestApp, eventually};
+use crate::support::{Mock, Model, Seen, TestApp, eventually};
 
 #[tokio::test]
 async fn an_agent_that_cannot_describe_itself_gets_a_422_that_says_what_was_tried() {
@@ -95,4 +95,33 @@ async fn variables_in_a_url_wait_for_a_call_with_mcp_and_are_refused_with_a2a() 
             .problem(422, "invalid_request")
             .contains("no variables")
     );
+}
+
+#[tokio::test]
+async fn a_registration_ends_if_its_client_disconnects_during_discovery() {
+    let app = TestApp::start(&Model::start().await.config()).await;
+    let peer = Peer::with(Kind::A2a, |_| None).await;
+    let (release, released) = tokio::sync::watch::channel(false);
+    let (client, target) = (app.client.clone(), peer.url.clone());
+    let slow = Mock::start(move |seen: Seen| {
+        let (mut released, card) = (
+            released.clone(),
+            client.get(format!("{target}{}", seen.path)),
+        );
+        async move {
+            released.wait_for(|released| *released).await.ok();
+            card.send().await.unwrap().text().await.unwrap()
+        }
+    })
+    .await;
+    let record = json!({"name": "slow", "url": slow.url, "protocol": "a2a"});
+    tokio::select! {
+        reply = app.post("/agents", record) => panic!("{reply:?}"),
+        () = slow.arrived(1) => {}
+    }
+    app.log_with("the client hung up").await;
+    release.send_replace(true);
+    slow.ended(1).await;
+    app.register(peer.record()).await;
+    app.get("/agents/slow").await.problem(404, "not_found");
 }

@@ -145,6 +145,12 @@ impl TestApp {
         }
     }
 
+    /// Sends this key with the requests from now on.
+    pub fn with_key(&mut self, key: &str) -> &Self {
+        self.key = Some(key.into());
+        self
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.id().unwrap()
     }
