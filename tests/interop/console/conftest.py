@@ -2,12 +2,14 @@
 
 import json
 import re
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
 from playwright.sync_api import Browser, Page
 
+from console.steps import ADMIN_KEY, ROUTE_KEY
 from harness.browser import chromium, watched_page
 from harness.recorder import Call, Recorder, Responder
 from harness.router import Router
@@ -20,9 +22,18 @@ def browser() -> Iterator[Browser]:
 
 
 @pytest.fixture
-def page(browser: Browser) -> Iterator[Page]:
+def page(browser: Browser, start_router: Callable[..., Router]) -> Iterator[Page]:
+    """Depends on `start_router` so that it closes first, and cannot poll a stopped router."""
     with watched_page(browser) as page:
         yield page
+
+
+@pytest.fixture
+def release(start_recorder: Callable[[Responder], Recorder]) -> Iterator[threading.Event]:
+    """An event for a slow server to wait on. It is set before the servers are stopped."""
+    event = threading.Event()
+    yield event
+    event.set()
 
 
 @pytest.fixture
@@ -63,3 +74,13 @@ def router(serve: Callable[..., Router], agent: Recorder) -> Router:
     for name in ["billing", "support", "sales"]:
         router.register(name, f"{agent.url}/{name}", description=f"All about {name}")
     return router
+
+
+@pytest.fixture
+def keyed(serve: Callable[..., Router], agent: Recorder) -> Router:
+    """A router with an admin key, a route key and one agent."""
+    keys = [
+        {"name": "ops", "key": ADMIN_KEY, "role": "admin"},
+        {"name": "app", "key": ROUTE_KEY, "role": "route"},
+    ]
+    return serve(keys=keys, agents=[{"name": "billing", "url": agent.url}])

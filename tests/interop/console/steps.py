@@ -3,10 +3,11 @@
 import json
 from typing import Any
 
-from playwright.sync_api import Locator, Page
+from playwright.sync_api import Locator, Page, expect
 
 from harness.router import Router
 
+ADMIN_KEY, ROUTE_KEY = "an-admin-key-for-tests", "a-route-key-for-tests"
 # If this were rendered as HTML, it would add elements and try to run scripts.
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
 
@@ -31,6 +32,27 @@ def route(
     field(page, "Execution").select_option(label=execution)
     page.get_by_role("switch", name="Dry run").set_checked(dry)
     press(page, "Route")
+
+
+def copied_command(page: Page) -> str:
+    press(page, "Copy as curl")
+    expect(page.get_by_text("Copied as curl")).to_be_visible()
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def enter_key(page: Page, key: str) -> None:
+    field(page, "API key").fill(key)
+    press(page, "Continue")
+
+
+def save(page: Page, action: str = "Save") -> None:
+    """Submits the topmost dialog, and waits for all dialogs to close."""
+    press(page.get_by_role("dialog").last, action)
+    expect(page.locator("dialog")).to_have_count(0)
+
+
+def stored(router: Router, name: str) -> dict[str, Any]:
+    return router.http.get(f"/agents/{name}").json()
 
 
 def verdict(page: Page) -> Locator:

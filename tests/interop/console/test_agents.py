@@ -1,21 +1,9 @@
 """Tests of the Agents view."""
 
-import json
-from base64 import b64encode
-
 import pytest
 from playwright.sync_api import expect
 
-from console.steps import MARKUP, field, injected, press, route, rows, verdict
-
-
-def stored(router, name):
-    return router.http.get(f"/agents/{name}").json()
-
-
-def save(page, action="Save"):
-    press(page.get_by_role("dialog").last, action)
-    expect(page.get_by_role("dialog")).to_have_count(0)
+from console.steps import MARKUP, field, injected, press, route, rows, save, stored, verdict
 
 
 def test_an_empty_router_leads_to_its_first_agent(page, serve, agent):
@@ -71,66 +59,6 @@ def test_an_agent_of_any_name_is_routed_to_disabled_and_deleted(page, serve, age
     expect(page.get_by_text("Add your first agent")).to_be_visible()
 
 
-def test_an_edit_keeps_secrets_and_whatever_was_not_touched(page, serve, agent):
-    router = serve()
-    before = router.register(
-        "billing",
-        agent.url,
-        headers={"X-Token": "s3cret"},
-        examples=["two\nlines"],
-        tags=["a, b"],
-        body={"id": 2**63 + 1, "q": "{{input}}"},
-    )
-    page.goto(f"{router.url}/#agents")
-    press(page, "Edit billing")
-    page.get_by_text("More settings").click()
-    assert field(page, "Headers").input_value().lower() == "x-token: <redacted>"
-    field(page, "Headers").fill("no colon")
-    press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("headers must be written as Name: value")
-    field(page, "Headers").fill("X-Token: <redacted>\nX-Team: a:b")
-    field(page, "Examples").fill("two lines\nanother")
-    save(page)
-    after = stored(router, "billing")
-    assert after["examples"] == ["two\nlines", "another"]
-    assert (after["tags"], after["body"]) == (before["tags"], before["body"])
-    router.route("hello")
-    assert [agent.calls[0].headers[name] for name in ["X-Token", "X-Team"]] == ["s3cret", "a:b"]
-
-
-def test_an_edit_keeps_the_client_secret(page, serve, agent, start_recorder):
-    issuer = start_recorder(lambda _: {"access_token": "a-long-token"})
-    router = serve()
-    oauth2 = {"token_url": issuer.url, "client_id": "id", "client_secret": "s3cret"}
-    router.register("billing", agent.url, oauth2=oauth2)
-    page.goto(f"{router.url}/#agents")
-    press(page, "Edit billing")
-    page.get_by_text("More settings").click()
-    control = field(page, "OAuth 2.0 client")
-    shown = json.loads(control.input_value())
-    assert shown == {**oauth2, "client_secret": "<redacted>"}
-    control.fill(json.dumps({**shown, "scope": "read"}))
-    save(page)
-    router.route("hello")
-    assert issuer.calls[0].body == "grant_type=client_credentials&scope=read"
-    assert issuer.calls[0].headers["Authorization"] == f"Basic {b64encode(b'id:s3cret').decode()}"
-
-
-def test_an_edit_does_not_overwrite_someone_elses(page, router):
-    page.goto(f"{router.url}/#agents")
-    press(page, "Edit billing")
-    router.http.patch("/agents/billing", json={"description": "theirs"})
-    field(page, "Description").fill("mine")
-    press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
-    press(page, "Cancel")
-    expect(rows(page, "Agents").first).to_contain_text("theirs")
-    press(page, "Edit billing")
-    field(page, "Description").fill("mine")
-    save(page)
-    assert stored(router, "billing")["description"] == "mine"
-
-
 def test_a_config_file_agent_is_read_only(page, serve, agent):
     page.goto(f"{serve(agents=[{'name': 'fixed', 'url': agent.url}]).url}/#agents")
     expect(page.get_by_role("switch")).to_be_disabled()
@@ -159,13 +87,25 @@ def test_an_a2a_agent_needs_only_its_url(page, router, start_recorder):
         expect(rows(page, "Agents").last).to_contain_text(text)
 
 
-def test_an_open_breaker_is_shown(page, router, start_recorder):
-    router.register("down", start_recorder(lambda _: (503, "down")).url)
-    for _ in range(50):
-        router.http.post("/route", json={"input": "hello", "agent": "down"})
+def test_breaker_badges_follow_the_breaker(page, serve, start_recorder):
+    router = serve(breaker={"failures": 1, "cooldown_ms": 600_000})
+    url = start_recorder(lambda _: (503, "down")).url
+    for name in ["up", "down"]:
+        router.register(name, url)
+    page.clock.install()
     page.goto(f"{router.url}/#agents")
+    edit = page.get_by_role("button", name="Edit down")
+    edit.focus()
+    router.http.post("/route", json={"input": "hello", "agent": "down"})
+    page.clock.fast_forward(5000)
+    expect(rows(page, "Agents").last).to_contain_text("downbreaker open")
+    expect(edit).to_be_focused()
     field(page, "State").select_option(label="Breaker open")
-    expect(rows(page, "Agents")).to_contain_text(["downbreaker"])
+    expect(rows(page, "Agents")).to_have_count(1)
+    # A new URL gives the agent a new breaker.
+    router.http.patch("/agents/down", json={"url": f"{url}/new"}).raise_for_status()
+    page.clock.fast_forward(60_000)
+    expect(rows(page, "Agents")).to_have_count(0)
     # This router has only a remote model, so it cannot report overlaps. That is not an error.
     expect(page.locator(".notice")).to_have_count(0)
 
@@ -175,28 +115,35 @@ def test_overlapping_agents_produce_a_warning(page, serve, agent):
     router.register("refunds", agent.url, examples=["I want my money back", "Refund my order"])
     router.register("returns", agent.url, examples=["I want my money back now", "Refund an order"])
     page.goto(f"{router.url}/#agents")
-    page.get_by_text("1 pair of agents would take each other's requests").click()
-    expect(page.get_by_text("but would go to").first).to_be_visible()
+    page.get_by_text("1 pair of agents may take each other's requests").click()
+    # The router sends an agent's own example to that agent, so the page must not say otherwise.
+    expect(page.get_by_text("from refunds also fits returns").first).to_be_visible()
+    expect(page.locator(".overlaps")).not_to_contain_text("would go to")
 
 
 def test_more_than_a_thousand_agents_can_be_searched_and_routed_among(page, serve, agent):
     router = serve()
-    many = [{"name": f"n{i}", "url": agent.url, "examples": [f"topic-{i}."]} for i in range(1001)]
+    many = [{"name": f"n{i}", "url": agent.url, "examples": [f"topic-{i}."]} for i in range(999)]
+    many += [{"name": name, "url": agent.url} for name in ["off-topic", "Topic"]]
     assert router.http.post("/agents", json=many).status_code == 201
     page.goto(f"{router.url}/#agents")
     expect(page.get_by_text("1,001 agents")).to_be_visible()
     expect(rows(page, "Agents")).to_have_count(50)
     press(page, "Show more")
     expect(rows(page, "Agents")).to_have_count(100)
-    page.get_by_role("searchbox").fill("TOPIC-1000.")
-    expect(rows(page, "Agents").get_by_role("heading")).to_have_text(["n1000"])
+    page.get_by_role("searchbox").fill("TOPIC-998.")
+    found = rows(page, "Agents").get_by_role("heading")
+    expect(found).to_have_text(["n998"])
+    page.get_by_role("searchbox").fill("topic")
+    expect(found).to_have_count(50)
+    assert found.all_text_contents()[:3] == ["Topic", "off-topic", "n0"]
     page.get_by_role("link", name="Try").click()
     route(page, "n777=0.9 n5=0.3", "Threshold")
     expect(verdict(page)).to_have_text("Goes to n777")
     expect(rows(page, "Probabilities")).to_have_count(12)
     page.get_by_role("link", name="Decisions").click()
     press(page, "Should have gone to…")
-    field(page, "Find an agent").fill("n999")
-    page.get_by_role("checkbox", name="n999").check()
+    field(page, "Find an agent").fill("n998")
+    page.get_by_role("checkbox", name="n998").check()
     press(page, "Save")
-    expect(rows(page, "Decisions")).to_contain_text(["should be n777 and n999"])
+    expect(rows(page, "Decisions")).to_contain_text(["should be n777 and n998"])

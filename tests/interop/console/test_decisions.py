@@ -120,6 +120,20 @@ def test_a_correction_is_stored_and_says_whether_it_took_effect(page, serve, age
     expect(page.get_by_text("has a stored correction")).to_be_visible()
 
 
+def test_a_correction_is_not_shown_on_the_same_text_in_another_conversation(page, router):
+    for earlier in ["one", "two", "two"]:
+        router.route("billing=0.9", history=[{"role": "user", "content": earlier}])
+    page.goto(f"{router.url}/#decisions")
+    decisions = rows(page, "Decisions")
+    for row, name, marked in [(0, "sales", [1, 1, 0]), (2, "support", [0, 0, 1])]:
+        correct(page, decisions.nth(row), name)
+        press(page, "Close")
+        expect(page.locator("dialog")).to_have_count(0)
+        assert [it.get_by_text("should be").count() for it in decisions.all()] == marked
+        logged = router.http.get("/decisions").json()["decisions"]
+        assert ["feedback" in it for it in logged] == marked
+
+
 def test_the_search_lists_an_exact_name_first_and_keeps_the_ticked_agent(page, serve, agent):
     longer = [f"pay{number}" for number in range(9)]
     router = serve(agents=[{"name": name, "url": agent.url} for name in ["other", *longer, "pay"]])

@@ -33,6 +33,31 @@ def test_without_learning_the_labels_are_still_paged_deleted_and_exported(page, 
     assert router.http.get("/feedback?router=shop").json()["labels"] == []
 
 
+def test_the_labels_of_a_removed_router_are_listed_and_deleted(page, serve, agent, tmp_path):
+    config = {
+        "store": {"url": f"sqlite://{tmp_path}/router.db"},
+        "agents": [{"name": "a", "url": agent.url}],
+    }
+    earlier = serve(**config, routers={"shop": {}, "old": {}})
+    for name in ["shop", "old"]:
+        give_feedback(earlier, f"for {name}", ["a"], router=name)
+    page.goto(f"{serve(**config, routers={'shop': {}}).url}/#learning")
+    field(page, "Router").select_option(label="All routers")
+    labels = rows(page, "Labels")
+    expect(labels.locator(".badges")).to_have_text(["arouter removed", "a"])
+
+    # The second click of a double click lands on the row that has moved up.
+    labels.first.get_by_role("button").hover()
+    page.mouse.down()
+    page.mouse.up()
+    expect(labels).to_have_count(1)
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    with page.expect_response("**/feedback?*"):
+        press(page, "Refresh")
+    expect(labels).to_contain_text(["for shop"])
+
+
 def test_learning_is_plotted_and_learned_labels_can_be_forgotten(page, serve, agent, model):
     router = serve(
         models=[

@@ -1,25 +1,9 @@
-"""Tests what all views share (keys, keyboard use, phone layout, the CSP), and the API reference."""
+"""Tests what all views share (keyboard use, phone layout, the CSP), and the API reference."""
 
 import pytest
 from playwright.sync_api import expect
 
-from console.steps import field, give_feedback, press, route, rows, verdict
-
-ADMIN_KEY, ROUTE_KEY = "an-admin-key-for-tests", "a-route-key-for-tests"
-
-
-@pytest.fixture
-def keyed(serve, agent):
-    keys = [
-        {"name": "ops", "key": ADMIN_KEY, "role": "admin"},
-        {"name": "app", "key": ROUTE_KEY, "role": "route"},
-    ]
-    return serve(keys=keys, agents=[{"name": "billing", "url": agent.url}])
-
-
-def enter(page, key):
-    field(page, "API key").fill(key)
-    press(page, "Continue")
+from console.steps import ADMIN_KEY, enter_key, field, give_feedback, press, route, rows, verdict
 
 
 def tab_to(page, target):
@@ -28,43 +12,6 @@ def tab_to(page, target):
         if target.evaluate("element => element === document.activeElement"):
             return
     pytest.fail(f"Tab does not reach {target}")
-
-
-def test_the_key_is_asked_for_and_kept_for_the_tab_alone(page, keyed):
-    page.goto(f"{keyed.url}/#agents")
-    for wrong, why in {"wrong": "not one of this server's", "“pasted”": "only ASCII"}.items():
-        enter(page, wrong)
-        expect(page.get_by_role("alert")).to_contain_text(why)
-    enter(page, ADMIN_KEY)
-    expect(rows(page, "Agents")).to_have_count(1)
-    page.reload()
-    expect(rows(page, "Agents")).to_have_count(1)
-    assert page.context.storage_state() == {"cookies": [], "origins": []}
-    press(page, "Key")
-    with page.expect_event("load"):
-        press(page, "Forget key")
-    press(page, "Cancel")
-    expect(page.get_by_text("A key is needed")).to_be_visible()
-
-
-def test_a_route_key_opens_only_try_and_stays_out_of_curl(page, keyed):
-    page.goto(keyed.url)
-    enter(page, ROUTE_KEY)
-    expect(page.get_by_role("dialog")).to_have_count(0)
-    route(page, "hello")
-    expect(verdict(page)).to_have_text("Goes to billing")
-    press(page, "Copy as curl")
-    expect(page.get_by_text("Copied as curl")).to_be_visible()
-    command = page.evaluate("navigator.clipboard.readText()")
-    assert "Bearer $ROUTER_API_KEY" in command
-    assert ROUTE_KEY not in command
-    for view in ["Agents", "Learning", "Decisions"]:
-        page.get_by_role("link", name=view).click()
-        expect(page.get_by_role("heading", level=1)).to_have_text(view)
-        expect(page.get_by_text("For admin keys only")).to_be_visible()
-    press(page, "Use another key")
-    enter(page, ADMIN_KEY)
-    expect(rows(page, "Decisions")).to_have_count(1)
 
 
 def test_every_view_works_by_keyboard_alone(page, router):
@@ -207,7 +154,7 @@ def test_the_reference_works_behind_a_path_prefix_and_links_to_the_console(page,
     assert page.context.storage_state() == {"cookies": [], "origins": []}
 
     page.get_by_role("navigation").get_by_role("link", name="Agents").click()
-    enter(page, ADMIN_KEY)
+    enter_key(page, ADMIN_KEY)
     expect(rows(page, "Agents")).to_have_count(1)
     page.get_by_role("link", name="API").click()
     expect(page.get_by_text("Route a request", exact=True)).to_be_visible()

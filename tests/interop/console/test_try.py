@@ -1,7 +1,6 @@
 """Tests of the Try view."""
 
 import json
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -9,8 +8,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from console.steps import MARKUP, field, injected, press, route, rows, verdict
-from harness import installs
+from console.steps import MARKUP, ROUTE_KEY, enter_key, field, injected, press, route, rows, verdict
 
 
 @pytest.fixture
@@ -74,6 +72,31 @@ def test_the_slider_shows_at_once_what_the_router_then_does(page, router, agent,
     expect(verdict(page)).to_have_text("Goes to billing and support")
 
 
+def test_the_slider_applies_the_routers_limits_for_a_route_key(page, serve, agent):
+    agents = [{"name": name, "url": agent.url} for name in ["a", "b", "c", "desk"]]
+    agents.append({"name": "own", "url": agent.url, "activation_threshold": 0.5})
+    router = serve(
+        keys=[{"name": "app", "key": ROUTE_KEY, "role": "route"}],
+        agents=agents,
+        routers={"few": {"activation_threshold": 0.5, "max_agents": 2, "fallback_agent": "desk"}},
+    )
+    page.goto(router.url)
+    enter_key(page, ROUTE_KEY)
+    field(page, "Router").select_option("few")
+    text = "a=0.3 b=0.6 c=0.2 own=0.4"
+    route(page, text)
+    expect(verdict(page)).to_have_text("Goes to b")
+    for threshold, preview, selected in [
+        (0.1, "Would go to a and b", ["a", "b"]),
+        (0.35, "Would go to b", ["b"]),
+        (0.9, "Would fall back to desk", ["desk"]),
+    ]:
+        page.get_by_role("slider").fill(str(threshold))
+        expect(verdict(page)).to_have_text(preview)
+        actual = router.route(text, router="few", activation_threshold=threshold, dry_run=True)
+        assert actual["decision"]["selected"] == selected
+
+
 def test_choice_mode_overrides_the_config_and_shows_none_of_these(page, serve, agent):
     agents = [{"name": name, "url": agent.url} for name in ["a", "b", "desk"]]
     router = serve(agents=agents, routing={"activation_threshold": 0.3, "fallback_agent": "desk"})
@@ -84,7 +107,7 @@ def test_choice_mode_overrides_the_config_and_shows_none_of_these(page, serve, a
     route(page, "a=0.6 b=0.4", mode="Choice")
     expect(verdict(page)).to_have_text("Goes to a")
     page.get_by_role("slider").fill("0.7")
-    expect(verdict(page)).to_have_text("No agent would match")
+    expect(verdict(page)).to_have_text("Would fall back to desk")
     route(page, "a=0.1 b=0.1 none=0.8", mode="Choice")
     expect(verdict(page)).to_have_text("Goes to desk")
     expect(page.get_by_text("so the fallback agent gets the request")).to_be_visible()
@@ -130,6 +153,58 @@ def test_output_shows_as_it_streams_and_can_be_stopped(page, serve, talker):
     expect(output).to_have_text("talkerokfirst second")
 
 
+def test_stop_skips_the_later_calls_of_a_sequential_router(page, serve, agent, talker):
+    router = serve(routing={"tool_execution_mode": "SEQUENTIAL", "activation_threshold": 0.5})
+    router.register("talker", talker.url, protocol="openai", model="m")
+    router.register("later", agent.url)
+    page.goto(router.url)
+    route(page, "talker=0.9 later=0.9", dry=False)
+    expect(page.get_by_role("article")).to_have_text(["talkerstreamingfirst", "laterwaiting"])
+    press(page, "Stop")
+    expect(page.get_by_role("article")).to_have_text(["talkercancelledfirst", "laterskipped"])
+    assert agent.calls == []
+
+
+def test_the_answer_and_stop_are_on_screen_among_many_agents(page, serve, agent, talker):
+    router = serve(agents=[{"name": f"n{number}", "url": agent.url} for number in range(11)])
+    router.register("talker", talker.url, protocol="openai", model="m")
+    page.goto(router.url)
+    for width, height in [(1280, 600), (360, 640)]:
+        page.set_viewport_size({"width": width, "height": height})
+        route(page, "talker=0.9", dry=False)
+        expect(page.get_by_role("article")).to_have_text("talkerstreamingfirst")
+        expect(page.get_by_role("article")).to_be_in_viewport(ratio=1)
+        expect(page.get_by_role("button", name="Stop")).to_be_in_viewport(ratio=1)
+        press(page, "Stop")
+
+
+def test_a_hanging_model_can_be_stopped_after_an_earlier_result(
+    page, serve, agent, start_recorder, release
+):
+    model = start_recorder(lambda _: release.wait())
+    router = serve(
+        models=[{"kind": "systemone", "url": model.url, "model": "hanging"}],
+        agents=[{"name": "a", "url": agent.url}],
+    )
+    page.goto(router.url)
+    route(page, "a single candidate needs no model")
+    expect(verdict(page)).to_have_text("Goes to a")
+    route(page, "a threshold does", "Threshold")
+    press(page, "Stop")
+    expect(page.get_by_role("heading", name="Stopped")).to_be_visible()
+    expect(verdict(page)).to_have_count(0)
+
+
+def test_ignored_text_and_warnings_are_shown(page, serve, agent):
+    agents = [{"name": name, "url": agent.url} for name in ["refunds", "weather"]]
+    router = serve(models=[{"kind": "local"}], agents=agents, routing={"fallback_agent": "gone"})
+    page.goto(router.url)
+    route(page, "I want a refund\n\n> Will it rain tomorrow?\n> It looks cloudy.")
+    decision = page.get_by_role("region", name="Decision")
+    expect(decision).to_contain_text("The model ignored a quoted message.")
+    expect(decision).to_contain_text('the fallback_agent "gone" does not exist')
+
+
 def test_outputs_and_errors_are_shown_as_text_with_every_digit(page, serve, start_recorder):
     replies = {"/text": MARKUP, "/json": {"id": 2**63 + 1}, "/broken": (500, MARKUP)}
     router, url = serve(), start_recorder(lambda call: replies[call.path]).url
@@ -158,17 +233,3 @@ def test_files_and_warnings_are_shown_as_text_beside_the_output(page, serve, sta
     notes = page.get_by_role("article", name="Output of painter").get_by_role("paragraph")
     expect(notes).to_contain_text([f"File: {MARKUP}", "token limit", "left out its audio"])
     expect(injected(page)).to_have_count(0)
-
-
-def test_the_copied_command_sends_the_same_request(page, router, agent):
-    installs.debian("curl", "curl")
-    text = 'billing=0.9 it\'s $HOME, `true` and "a\\b"\nin two lines'
-    page.goto(router.url)
-    route(page, text, "Threshold", dry=False)
-    expect(page.get_by_role("article")).to_contain_text("ok")
-    press(page, "Copy as curl")
-    expect(page.get_by_text("Copied as curl")).to_be_visible()
-    command = page.evaluate("navigator.clipboard.readText()")
-    reply = subprocess.run(["sh", "-c", command], capture_output=True, check=True).stdout
-    assert json.loads(reply)["output"] == {"billing": {"agent": "billing"}}
-    assert [call.body["input"] for call in agent.calls] == [text, text]

@@ -12,7 +12,9 @@ export const LARGEST_PAGE = 1000;
  * @typedef {{mode: string, reason: string, fallback_cause?: string, model: ?string,
  *   cached: boolean, duration_ms: number, selected: string[], warnings?: string[],
  *   probabilities: Record<string, number>, thresholds?: Record<string, number>,
- *   none_probability?: number, min_probability?: number}} Decision
+ *   none_probability?: number, min_probability?: number, fallback_agent?: string,
+ *   activation_threshold?: number, max_agents?: number, own_thresholds?: string[],
+ *   ignored?: string[], tool_execution_mode?: string}} Decision
  */
 
 /** A refusal by the router, or a failure to reach it (status 0). */
@@ -51,13 +53,28 @@ export function parseJson(text) {
 }
 
 /**
- * @typedef {{body?: unknown, revision?: number, key?: string, signal?: AbortSignal}} Options
+ * Parses JSON that will be sent on, so that a number such as `1.0` is written back as it was.
+ * @param {string} text
+ * @returns {any}
+ */
+export function parseExactJson(text) {
+  if (!JSON.rawJSON) return JSON.parse(text);
+  return JSON.parse(text, (_, value, { source }) =>
+    typeof value === "number" && String(value) !== source ? JSON.rawJSON(source) : value,
+  );
+}
+
+/**
+ * @typedef {{body?: unknown, revision?: number, key?: string, signal?: AbortSignal,
+ *   background?: boolean, parse?: (text: string) => any}} Options
  * @param {string} method
  * @param {string} path Relative to the console.
  * @param {Options} [options] With `revision`, a write fails if the agent has changed since.
+ *   With `background`, a 401 does not ask for a key.
  * @returns {Promise<Response>} Rejects with a {@link Problem} unless the status is 2xx.
  */
-export async function send(method, path, { body, revision, key = session.key, signal } = {}) {
+export async function send(method, path, options = {}) {
+  const { body, revision, key = session.key, signal, background } = options;
   const headers = new Headers();
   if (key) headers.set("Authorization", `Bearer ${key}`);
   if (body !== undefined) headers.set("Content-Type", "application/json");
@@ -68,7 +85,7 @@ export async function send(method, path, { body, revision, key = session.key, si
     throw signal?.aborted ? error : new Problem({ status: 0, detail });
   });
   if (response.ok) return response;
-  if (response.status === 401) session.dispatchEvent(new Event("refused"));
+  if (response.status === 401 && !background) session.dispatchEvent(new Event("refused"));
   // A proxy's error page is no problem document.
   const problem = await response.json().catch(() => null);
   const { status } = response;
@@ -83,7 +100,7 @@ export async function send(method, path, { body, revision, key = session.key, si
  */
 export async function call(method, path, options) {
   const text = await (await send(method, path, options)).text();
-  return text ? parseJson(text) : null;
+  return text ? (options?.parse ?? parseJson)(text) : null;
 }
 
 /**
@@ -94,17 +111,27 @@ export function agentPath(name) {
   return `agents/${encodeURIComponent(name)}`;
 }
 
-/** @returns {Promise<Agent[]>} Every agent, from however many pages. */
-export async function listAgents() {
+/**
+ * @param {Options} [options]
+ * @returns {Promise<Agent[]>} Every agent, from however many pages.
+ */
+export async function listAgents(options) {
   const agents = [];
   let cursor = "";
   do {
     const page = await call(
       "GET",
       `agents?${new URLSearchParams({ limit: LARGEST_PAGE, cursor })}`,
+      options,
     );
     agents.push(...page.agents);
     cursor = page.next_cursor;
   } while (cursor);
   return agents;
+}
+
+/** @returns {Promise<string[]>} The named routers. A key of any role may list them. */
+export async function listRouters() {
+  const { data } = await call("GET", "v1/models", { background: true });
+  return data.flatMap(({ id }) => id.match(/^router\/(.+)/s)?.[1] ?? []);
 }

@@ -3,13 +3,27 @@
 import { el, newId } from "./dom.js";
 
 /**
+ * The second click of a double click is ignored, even if another button has moved under the pointer.
  * @param {string} label
  * @param {(event: MouseEvent) => unknown} onclick
  * @param {Record<string, unknown>} [attributes]
  * @returns {HTMLButtonElement}
  */
 export function button(label, onclick, attributes = {}) {
-  return el("button", { type: "button", onclick, ...attributes }, label);
+  const once = (event) => (event.detail > 1 ? event.preventDefault() : onclick(event));
+  return el("button", { type: "button", onclick: once, ...attributes }, label);
+}
+
+/**
+ * A collapsed part of a form. It opens if a control in it is invalid, so that the browser can say why.
+ * @param {string} summary
+ * @param {...import("./dom.js").Child} content
+ * @returns {HTMLDetailsElement}
+ */
+export function disclosure(summary, ...content) {
+  const details = el("details", {}, el("summary", {}, summary), content);
+  details.addEventListener("invalid", () => (details.open = true), { capture: true });
+  return details;
 }
 
 /**

@@ -2,21 +2,26 @@
 
 import { button } from "./controls.js";
 import { el, fill, newId } from "./dom.js";
-import { failure } from "./notices.js";
+import { failure, toast } from "./notices.js";
 
 /**
  * @param {object} options
  * @param {string} options.title
  * @param {import("./dom.js").Child} options.content
  * @param {string} [options.action] The label of the button that submits; without it, there is none.
- * @param {() => Promise<unknown>} [options.submit] If it rejects, the dialog stays and says why.
+ * @param {(signal: AbortSignal) => Promise<unknown>} [options.submit] If it rejects, the dialog
+ *   stays and says why. The signal is aborted if the user closes the dialog in the meantime.
  * @param {boolean} [options.destructive]
  * @param {import("./dom.js").Child} [options.aside] Stands across from the buttons.
  * @returns {HTMLDialogElement}
  */
 export function openDialog({ title, content, action, submit, destructive, aside }) {
   const [titleId, errors] = [newId(), el("div.errors")];
-  const cancel = button(action ? "Cancel" : "Close", () => dialog.close());
+  const cancelled = new AbortController();
+  const cancel = button(action ? "Cancel" : "Close", () => {
+    cancelled.abort();
+    dialog.close();
+  });
   const confirm = action && el(destructive ? "button.danger" : "button.primary", {}, action);
   const form = el(
     "form",
@@ -27,6 +32,7 @@ export function openDialog({ title, content, action, submit, destructive, aside 
     el("footer", {}, aside, el("div.actions", {}, cancel, confirm)),
   );
   const dialog = el("dialog", { "aria-labelledby": titleId, onclose: () => dialog.remove() }, form);
+  dialog.addEventListener("cancel", () => cancelled.abort());
 
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
@@ -35,10 +41,11 @@ export function openDialog({ title, content, action, submit, destructive, aside 
     form.ariaBusy = "true";
     fill(errors);
     try {
-      await submit();
+      await submit(cancelled.signal);
       dialog.close();
     } catch (error) {
-      fill(errors, failure(error));
+      if (dialog.open) fill(errors, failure(error));
+      else if (error.name !== "AbortError") toast(error.message);
     } finally {
       form.ariaBusy = null;
     }

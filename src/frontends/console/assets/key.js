@@ -19,17 +19,17 @@ export function askForKey() {
     content: field("API key", input, hint),
     aside: session.key && button("Forget key", forget),
     action: "Continue",
-    submit: () => adopt(input.value.trim()),
+    submit: (signal) => adopt(input.value.trim(), signal),
   });
 }
 
-/** @param {string} key */
-async function adopt(key) {
+/**
+ * @param {string} key
+ * @param {AbortSignal} signal
+ */
+async function adopt(key, signal) {
   if (!/^[ -~]+$/.test(key)) throw new Error("a key has only ASCII characters; paste it again");
-  await call("GET", "agents?limit=1", { key }).catch((problem) => {
-    // A key that is forbidden here is a good one, of the role route.
-    if (problem.status !== 403) throw problem;
-  });
+  await call("GET", "key", { key, signal });
   session.key = key;
   session.dispatchEvent(new Event("changed"));
 }

@@ -1,11 +1,12 @@
 // The dialogs that add, change and delete an agent.
 
-import { agentPath, call } from "../api.js";
-import { button } from "../controls.js";
+import { agentPath, call, parseExactJson } from "../api.js";
+import { button, disclosure } from "../controls.js";
 import { openDialog } from "../dialog.js";
 import { el } from "../dom.js";
+import { readOnlyReason } from "../identity.js";
 import { notice, toast } from "../notices.js";
-import { ADDRESS, ADVANCED, BASIC, HEADERS, NAME, OAUTH2 } from "./fields.js";
+import { ADDRESS, ADVANCED, BASIC, HEADERS, NAME, OAUTH2, TAGS } from "./fields.js";
 import { AgentForm } from "./form.js";
 
 /**
@@ -18,105 +19,157 @@ import { AgentForm } from "./form.js";
  * @returns {HTMLElement[]}
  */
 function allFields(form) {
-  const basic = form.section(BASIC);
-  return [basic, el("details", {}, el("summary", {}, "More settings"), form.section(ADVANCED))];
+  return [form.section(BASIC), disclosure("More settings", form.section(ADVANCED))];
+}
+
+/**
+ * Saves the form, and reports the result with any warnings.
+ * @param {AgentForm} form
+ * @param {(body: object) => Promise<Agent>} write
+ * @param {string} verb
+ * @param {Changed} changed
+ */
+async function save(form, write, verb, changed) {
+  try {
+    const { name, warnings = [] } = await form.submit(write);
+    toast([`${verb} ${name}`, ...warnings].join(". "));
+    changed(name);
+  } catch (error) {
+    // The router may have stored the agent just before the user cancelled.
+    if (error.name === "AbortError") changed();
+    throw error;
+  }
 }
 
 /**
  * @param {AgentForm} form
  * @param {Changed} changed
+ * @param {AbortSignal} signal
  */
-async function create(form, changed) {
-  const { name } = await form.submit((body) => call("POST", "agents", { body }));
-  toast(`Added ${name}`);
-  changed(name);
+function create(form, changed, signal) {
+  return save(form, (body) => call("POST", "agents", { body, signal }), "Added", changed);
 }
 
-/** @param {Changed} changed */
-export function addAgent(changed) {
-  const form = new AgentForm({});
-  const submit = () => create(form, changed);
+/**
+ * @param {?string[]} keyTags
+ * @param {Changed} changed
+ */
+export function addAgent(keyTags, changed) {
+  const form = new AgentForm({ tags: keyTags ?? undefined });
+  const submit = (signal) => create(form, changed, signal);
   openDialog({ title: "Add an agent", content: allFields(form), action: "Add", submit });
 }
 
-/** @param {Changed} changed */
-export function addFromA2a(changed) {
-  const form = new AgentForm({ protocol: "a2a" });
+/**
+ * @param {?string[]} keyTags
+ * @param {Changed} changed
+ */
+export function addFromA2a(keyTags, changed) {
+  const form = new AgentForm({ protocol: "a2a", tags: keyTags ?? undefined });
   const fields = [
     {
       ...ADDRESS,
       hint: "The router reads the agent's card for a name, a description and examples.",
     },
     { ...NAME, half: false, attributes: { placeholder: "From the card" } },
+    { ...TAGS, half: false },
     { ...HEADERS, hint: "Name: value, one a line, if the agent needs any." },
     { ...OAUTH2, hint: "JSON, if the agent needs a token." },
   ];
-  const submit = () => create(form, changed);
+  const submit = (signal) => create(form, changed, signal);
   openDialog({ title: "Add an A2A agent", content: form.section(fields), action: "Add", submit });
 }
 
 /**
- * Writes to an agent, unless someone else has changed it since it was listed.
+ * Writes to an agent, unless someone else has changed it since it was read.
  * @param {string} method
  * @param {Agent} agent
- * @param {object | undefined} body
- * @param {Changed} changed Is called on such a clash, so that a second attempt starts afresh.
+ * @param {{body?: object, signal?: AbortSignal}} options
+ * @param {() => Promise<string>} onConflict Returns the message to fail with.
  * @returns {Promise<?Agent>}
  */
-export async function writeAgent(method, { name, revision }, body, changed) {
+export async function writeAgent(method, { name, revision }, options, onConflict) {
   try {
-    return await call(method, agentPath(name), { body, revision });
+    return await call(method, agentPath(name), { ...options, revision, parse: parseExactJson });
   } catch (problem) {
     if (problem.status !== 412 && problem.status !== 404) throw problem;
-    changed();
-    throw new Error(`${name} was changed elsewhere, so nothing was saved. Open it and try again.`);
+    throw new Error(await onConflict());
   }
 }
 
 /**
- * @param {Agent} agent
+ * @param {Agent} listed
+ * @param {?string[]} keyTags
  * @param {Changed} changed
  */
-export function editAgent(agent, changed) {
-  const form = new AgentForm(agent);
-  if (agent.source === "config") {
-    const why = notice("accent", "This agent comes from the config file. Change it there.");
-    openDialog({ title: agent.name, content: [why, allFields(form)] });
+export function editAgent(listed, keyTags, changed) {
+  const { name } = listed;
+  const reason = readOnlyReason(listed, keyTags);
+  const form = new AgentForm(listed, Boolean(reason));
+  if (reason) {
+    openDialog({ title: name, content: [notice("accent", reason), allFields(form)] });
     return;
   }
+  /** @type {?Agent} The version that the form is based on, or null once it has been deleted. */
+  let agent = listed;
+
+  /** @returns {Promise<{label: string, theirs: string}[]>} The fields that both sides changed. */
+  async function reload() {
+    changed();
+    agent = await call("GET", agentPath(name), { parse: parseExactJson }).catch((problem) => {
+      if (problem.status !== 404) throw problem;
+      return null;
+    });
+    return agent ? form.rebase(agent) : [];
+  }
+
+  async function onSaveConflict() {
+    const conflicts = await reload();
+    if (!agent) return `${name} was deleted elsewhere. Save again to add it back.`;
+    return [
+      `${name} was changed elsewhere, so nothing was saved.`,
+      "The form now has those changes and yours. Save again to store it.",
+      ...conflicts.map(({ label, theirs }) => `Your ${label} will replace “${theirs}”.`),
+    ].join(" ");
+  }
+
+  async function onDeleteConflict() {
+    await reload();
+    return agent
+      ? `${name} was changed elsewhere, so it was not deleted. Cancel to see the changes.`
+      : `${name} has already been deleted.`;
+  }
+
   const remove = () =>
-    deleteAgent(agent, changed, () => {
+    confirmDelete(name, async () => {
+      if (agent) await writeAgent("DELETE", agent, {}, onDeleteConflict);
+      toast(`Deleted ${name}`);
       dialog.close();
       changed();
     });
   const dialog = openDialog({
-    title: `Edit ${agent.name}`,
+    title: `Edit ${name}`,
     content: allFields(form),
     aside: button("Delete", remove, { class: "destructive" }),
     action: "Save",
-    async submit() {
-      await form.submit((body) => writeAgent("PUT", agent, body, changed));
-      toast(`Saved ${agent.name}`);
-      changed(agent.name);
+    submit(signal) {
+      if (!agent) return create(form, changed, signal);
+      const write = (body) => writeAgent("PUT", agent, { body, signal }, onSaveConflict);
+      return save(form, write, "Saved", changed);
     },
   });
 }
 
 /**
- * @param {Agent} agent
- * @param {Changed} changed
- * @param {() => void} deleted
+ * @param {string} name
+ * @param {() => Promise<void>} submit
  */
-function deleteAgent(agent, changed, deleted) {
+function confirmDelete(name, submit) {
   openDialog({
-    title: `Delete ${agent.name}?`,
+    title: `Delete ${name}?`,
     content: el("p", {}, "Its examples and secrets go with it. To keep them, disable it instead."),
     action: "Delete agent",
     destructive: true,
-    async submit() {
-      await writeAgent("DELETE", agent, undefined, changed);
-      toast(`Deleted ${agent.name}`);
-      deleted();
-    },
+    submit,
   });
 }

@@ -1,6 +1,6 @@
 // An agent's fields as the text of a form, and back.
 
-import { parseJson } from "../api.js";
+import { parseExactJson } from "../api.js";
 
 /**
  * @typedef {object} Field
@@ -47,6 +47,18 @@ function readExamples(text, before = []) {
 }
 
 /**
+ * A stored tag that contains a comma stays whole unless it is edited.
+ * @param {string} text
+ * @param {string[]} [before]
+ * @returns {string[]}
+ */
+function readTags(text, before = []) {
+  const whole = before.filter((tag) => tag.includes(",") && text.includes(tag));
+  const rest = whole.reduce((left, tag) => left.replace(tag, ""), text);
+  return [...whole, ...items(rest, ",")];
+}
+
+/**
  * @param {string} text
  * @returns {Record<string, string>}
  */
@@ -65,7 +77,7 @@ function readHeaders(text) {
  */
 function readJson(text) {
   try {
-    return parseJson(text);
+    return parseExactJson(text);
   } catch (error) {
     throw new Error(`must be JSON: ${error.message}`);
   }
@@ -74,7 +86,14 @@ function readJson(text) {
 const PROTOCOLS = { http: "HTTP", openai: "OpenAI-compatible", a2a: "A2A", adk: "ADK", mcp: "MCP" };
 const METHODS = { "": "POST", GET: "GET", PUT: "PUT", PATCH: "PATCH", DELETE: "DELETE" };
 const CODE = { class: "code", spellcheck: "false", autocapitalize: "off" };
-const NUMBER = { half: true, read: Number };
+const NUMBER = { half: true, write: JSON.stringify, read: Number };
+const JSON_TEXT = { write: (value) => JSON.stringify(value, null, 2), read: readJson };
+/** The empty pointer selects the whole reply, while an empty control means no pointer. */
+const POINTER = {
+  half: true,
+  write: (pointer) => pointer || '""',
+  read: (text) => (text === '""' ? "" : text),
+};
 
 /** @type {Field} */
 export const NAME = {
@@ -95,7 +114,7 @@ export const ADDRESS = {
 export const HEADERS = {
   name: "headers",
   label: "Headers",
-  hint: "Name: value, one a line. Stored values read <redacted>; leave that to keep them.",
+  hint: "Name: value, one a line. A stored value reads <redacted>; leave that to keep it, or replace the whole value.",
   attributes: { ...CODE, rows: 2 },
   write: (headers) =>
     Object.entries(headers)
@@ -106,6 +125,7 @@ export const HEADERS = {
 
 /** @type {Field} */
 export const OAUTH2 = {
+  ...JSON_TEXT,
   name: "oauth2",
   label: "OAuth 2.0 client",
   hint: "JSON. A stored client_secret reads <redacted>; leave that to keep it.",
@@ -114,8 +134,16 @@ export const OAUTH2 = {
     rows: 3,
     placeholder: '{"token_url": "https://…", "client_id": "…", "client_secret": "…"}',
   },
-  write: (oauth2) => JSON.stringify(oauth2, null, 2),
-  read: readJson,
+};
+
+/** @type {Field} */
+export const TAGS = {
+  name: "tags",
+  label: "Tags",
+  half: true,
+  attributes: { placeholder: "Separated by commas" },
+  write: (tags) => tags.join(", "),
+  read: readTags,
 };
 
 /** @type {Field[]} */
@@ -144,14 +172,7 @@ export const BASIC = [
 
 /** @type {Field[]} */
 export const ADVANCED = [
-  {
-    name: "tags",
-    label: "Tags",
-    half: true,
-    attributes: { placeholder: "Separated by commas" },
-    write: (tags) => tags.join(", "),
-    read: (text) => items(text, ","),
-  },
+  TAGS,
   {
     ...NUMBER,
     name: "activation_threshold",
@@ -171,18 +192,40 @@ export const ADVANCED = [
     write: (method) => (method === "POST" ? "" : method),
   },
   {
+    ...POINTER,
     name: "output_pointer",
     label: "Output pointer",
-    half: true,
     protocols: ["http", "mcp"],
     attributes: { ...CODE, placeholder: "/answer" },
   },
   {
+    ...POINTER,
+    name: "state_pointer",
+    label: "State pointer",
+    half: false,
+    hint: "A value in the reply that the agent gets back as {{state}} on its next turn.",
+    protocols: ["http"],
+    attributes: { ...CODE, placeholder: "/session_id" },
+  },
+  {
+    ...JSON_TEXT,
     name: "body",
     label: "Body template",
     protocols: ["http", "mcp"],
     attributes: { ...CODE, rows: 3, placeholder: '{"question": "{{input}}"}' },
-    write: (body) => JSON.stringify(body, null, 2),
-    read: readJson,
+  },
+  {
+    name: "system_prompt",
+    label: "System prompt",
+    protocols: ["openai"],
+    attributes: { rows: 3, dir: "auto" },
+  },
+  {
+    ...JSON_TEXT,
+    name: "extra_body",
+    label: "Extra body",
+    hint: "JSON. These fields are added to each request.",
+    protocols: ["openai"],
+    attributes: { ...CODE, rows: 3, placeholder: '{"temperature": 0.2}' },
   },
 ];

@@ -14,10 +14,15 @@ export class AgentForm {
   /** @type {Map<string, Entry>} */
   #entries = new Map();
   #agent;
+  #readOnly;
 
-  /** @param {Partial<import("../api.js").Agent>} agent What the form starts from. */
-  constructor(agent) {
+  /**
+   * @param {Partial<import("../api.js").Agent>} agent What the form starts from.
+   * @param {boolean} [readOnly]
+   */
+  constructor(agent, readOnly = false) {
     this.#agent = agent;
+    this.#readOnly = readOnly;
   }
 
   /**
@@ -52,23 +57,54 @@ export class AgentForm {
   }
 
   /**
+   * Starts from a newer version of the agent. Edited controls keep their text, and the others
+   * take the new values.
+   * @param {import("../api.js").Agent} agent
+   * @returns {{label: string, theirs: string}[]} The fields that both sides changed differently.
+   */
+  rebase(agent) {
+    this.#agent = agent;
+    const conflicts = [];
+    for (const entry of this.#entries.values()) {
+      const { spec, control, first } = entry;
+      const typed = control.value;
+      this.#load(entry);
+      if (typed === first) continue;
+      control.value = typed;
+      if (entry.first !== first && entry.first !== typed) {
+        conflicts.push({ label: spec.label, theirs: entry.first });
+      }
+    }
+    this.#showProtocol();
+    return conflicts;
+  }
+
+  /** @param {Entry} entry Its control gets the agent's value. */
+  #load(entry) {
+    const { name, options = {}, write = String } = entry.spec;
+    const value = this.#agent[name];
+    entry.control.value = value == null ? (Object.keys(options)[0] ?? "") : write(value);
+    entry.first = entry.control.value;
+  }
+
+  /**
    * @param {Field} spec
    * @returns {HTMLElement}
    */
   #add(spec) {
-    const { name, options, attributes = {}, write = String } = spec;
+    const { name, options, attributes = {} } = spec;
     const control = options
       ? select(options)
       : el(attributes.rows ? "textarea" : "input", attributes);
-    const value = this.#agent[name];
-    if (value != null) control.value = write(value);
+    control.dataset.field = name;
     // The API has no renaming.
-    if (this.#agent.source === "config" || (name === "name" && value)) {
+    if (this.#readOnly || (name === "name" && this.#agent.name)) {
       control[options ? "disabled" : "readOnly"] = true;
     }
     const element = field(spec.label, control, spec.hint);
     element.classList.toggle("half", Boolean(spec.half));
-    this.#entries.set(name, { spec, control, element, first: control.value });
+    this.#entries.set(name, { spec, control, element });
+    this.#load(this.#entries.get(name));
     return element;
   }
 

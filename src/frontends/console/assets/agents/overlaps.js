@@ -28,14 +28,14 @@ export async function listOverlaps() {
  */
 export function overlapWarning(overlaps) {
   const atLeast = overlaps.length === WORST_PAIRS ? "At least " : "";
-  const title = `${atLeast}${count(overlaps.length, "pair")} of agents would take each other's requests`;
+  const title = `${atLeast}${count(overlaps.length, "pair")} of agents may take each other's requests`;
   const pairs = overlaps.map(({ agents, score, examples }) =>
     el(
       "li",
       {},
       el("p", {}, el("strong", {}, agents.join(" and ")), " ", badge(`${percent(score)} overlap`)),
       examples.map(({ text, agent, goes_to }) =>
-        el("p", {}, el("q", {}, text), ` belongs to ${agent}, but would go to ${goes_to}`),
+        el("p", {}, el("q", {}, text), ` from ${agent} also fits ${goes_to}`),
       ),
     ),
   );
@@ -43,6 +43,7 @@ export function overlapWarning(overlaps) {
     "details.notice.overlaps",
     { "data-tone": "warn" },
     el("summary", {}, title),
+    el("p", {}, "Requests that resemble these texts may go to either agent."),
     el("p", {}, "Sharpen their descriptions, move the examples, or merge the agents."),
     el("ul", {}, pairs),
   );

@@ -1,12 +1,14 @@
 // Agents: find, add, change and switch off the agents that the router chooses among.
 
-import { listAgents } from "../api.js";
+import { listAgents, parseExactJson } from "../api.js";
 import { button, select, toggle } from "../controls.js";
 import { el, fill } from "../dom.js";
 import { count } from "../format.js";
+import { loadIdentity, readOnlyReason } from "../identity.js";
 import { unavailable } from "../key.js";
 import { badge, blank, heading, toast } from "../notices.js";
 import { pagedList } from "../paged.js";
+import { pollBreakers } from "./breakers.js";
 import { addAgent, addFromA2a, editAgent, writeAgent } from "./editor.js";
 import { listOverlaps, overlapWarning } from "./overlaps.js";
 
@@ -40,10 +42,23 @@ function matches({ name, description, url, protocol, tags, examples }, terms) {
 
 /**
  * @param {Agent} agent
+ * @param {string[]} terms In lower case.
+ * @returns {number} Lowest for the exact name, then for other matches in the name.
+ */
+function searchRank(agent, terms) {
+  const [name, query] = [agent.name.toLowerCase(), terms.join(" ")];
+  if (name === query) return 0;
+  if (name.startsWith(query)) return 1;
+  return terms.every((term) => name.includes(term)) ? 2 : 3;
+}
+
+/**
+ * @param {Agent} agent
  * @returns {import("../dom.js").Child[]}
  */
 function badges(agent) {
   return [
+    el("h2", {}, agent.name),
     !agent.enabled && badge("disabled"),
     agent.breaker === "open" && badge("breaker open", "bad"),
     agent.breaker === "half_open" && badge("breaker half open", "warn"),
@@ -56,6 +71,8 @@ function badges(agent) {
 export function agentsView() {
   /** @type {Agent[]} */
   let agents = [];
+  /** @type {?string[]} */
+  let keyTags = null;
   let latest = 0;
   const search = el("input", {
     type: "search",
@@ -70,8 +87,8 @@ export function agentsView() {
   const toolbar = el("div.toolbar", {}, search, state, tally);
   const table = el("div.card.rows", {}, toolbar, list.element, nothing);
   const adders = () => [
-    button("Add from A2A URL", () => addFromA2a(changed)),
-    button("Add agent", () => addAgent(changed), { class: "primary" }),
+    button("Add from A2A URL", () => addFromA2a(keyTags, changed)),
+    button("Add agent", () => addAgent(keyTags, changed), { class: "primary" }),
   ];
   const actions = el("div.actions", { hidden: true }, adders());
   const top = heading("Agents", "The services that the router chooses among.", actions);
@@ -82,19 +99,20 @@ export function agentsView() {
    */
   function row(agent) {
     const { name, enabled, examples, protocol, url } = agent;
-    const fixed = agent.source === "config";
+    const fixed = Boolean(readOnlyReason(agent, keyTags));
     const label = { "aria-label": `${name} enabled` };
+    const onclick = (event) => event.detail > 1 && event.preventDefault();
     const onchange = (event) => setEnabled(agent, event.target);
     const action = fixed ? "View" : "Edit";
     const open = { class: "small", "aria-label": `${action} ${name}`, "data-agent": name };
     return el(
       "li.agent",
       { "data-disabled": !enabled },
-      toggle({ ...label, checked: enabled, disabled: fixed, onchange }),
+      toggle({ ...label, checked: enabled, disabled: fixed, onclick, onchange }),
       el(
         "div.about",
         {},
-        el("div.badges", {}, el("h2", {}, name), badges(agent)),
+        el("div.badges", { "data-badges": name }, badges(agent)),
         agent.description !== name && el("p.clamped", { dir: "auto" }, agent.description),
       ),
       el(
@@ -103,7 +121,7 @@ export function agentsView() {
         el("code", { title: url }, url),
         `${protocol} · ${count(examples.length, "example")}`,
       ),
-      button(action, () => editAgent(agent, changed), open),
+      button(action, () => editAgent(agent, keyTags, changed), open),
     );
   }
 
@@ -112,8 +130,13 @@ export function agentsView() {
    * @param {HTMLInputElement} control
    */
   async function setEnabled(agent, control) {
+    const body = { enabled: control.checked };
+    const onConflict = async () => {
+      changed();
+      return `${agent.name} was changed elsewhere, so nothing was saved. Try again.`;
+    };
     try {
-      Object.assign(agent, await writeAgent("PATCH", agent, { enabled: control.checked }, changed));
+      Object.assign(agent, await writeAgent("PATCH", agent, { body }, onConflict));
       const [fresh, focused] = [row(agent), document.activeElement === control];
       control.closest("li").replaceWith(fresh);
       if (focused) fresh.querySelector("input").focus();
@@ -128,10 +151,25 @@ export function agentsView() {
   function show(keep) {
     const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const found = agents.filter((agent) => IN_STATE[state.value](agent) && matches(agent, terms));
+    found.sort((a, b) => searchRank(a, terms) - searchRank(b, terms));
     const all = count(agents.length, "agent");
     fill(tally, found.length < agents.length ? `${found.length} of ${all}` : all);
     nothing.hidden = found.length > 0;
     list.show(found, keep);
+  }
+
+  /**
+   * Redraws only the badges where it can, so that the focus stays.
+   * @param {Map<string, string>} breakers
+   */
+  function showBreakers(breakers) {
+    const stale = agents.filter((it) => (breakers.get(it.name) ?? it.breaker) !== it.breaker);
+    for (const agent of stale) {
+      agent.breaker = breakers.get(agent.name);
+      const shown = table.querySelector(`[data-badges="${CSS.escape(agent.name)}"]`);
+      if (shown) fill(shown, badges(agent));
+    }
+    if (stale.length > 0 && state.value === "failing") show(true);
   }
 
   /** Finding overlaps may take a while, so the list does not wait for it. */
@@ -144,8 +182,12 @@ export function agentsView() {
   /** Reads the agents again. */
   async function refresh() {
     const turn = ++latest;
-    const listed = await listAgents().catch((problem) => problem);
+    const [listed, identity] = await Promise.all([
+      listAgents({ parse: parseExactJson }).catch((problem) => problem),
+      loadIdentity(),
+    ]);
     if (turn !== latest) return;
+    keyTags = identity?.tags;
     agents = Array.isArray(listed) ? listed : [];
     actions.hidden = agents.length === 0;
     if (!Array.isArray(listed)) fill(body, unavailable(listed));
@@ -166,6 +208,7 @@ export function agentsView() {
     (opener ?? top.querySelector("h1")).focus();
   }
 
+  pollBreakers(table, showBreakers);
   return { title: "Agents", element: el("div", {}, top, warning, body), refresh };
 }
 

@@ -5,6 +5,7 @@ import { button, select } from "../controls.js";
 import { el, fill, newId } from "../dom.js";
 import { exportCases } from "../export.js";
 import { asText, count, dateTime, duration, names, percent, words } from "../format.js";
+import { loadIdentity } from "../identity.js";
 import { unavailable } from "../key.js";
 import { fetchAllLabels, labelKey } from "../labels.js";
 import { badge, blank, failure, heading, notice, toast } from "../notices.js";
@@ -144,14 +145,17 @@ export function decisionsView() {
   }
 
   /**
-   * A label belongs to an input and a router, so it applies to every decision that shares both.
+   * A label belongs to an input and a router, so it applies to every decision that shares both,
+   * unless that decision had another history. It replaces the label that such a decision had.
    * @param {Entry} corrected
    * @param {import("../labels.js").Label} label
    */
   function showCorrection(corrected, { id, expected, teach }) {
     const key = labelKey(corrected);
     for (const entry of entries) {
-      if (isWhole(entry) && labelKey(entry) === key) entry.feedback = { id, expected, teach };
+      if (!isWhole(entry) || labelKey(entry) !== key) continue;
+      const applies = !entry.history?.length || asText(entry.history) === asText(corrected.history);
+      entry.feedback = applies ? { id, expected, teach } : undefined;
     }
     show(true);
     table.querySelector(`[data-decision="${CSS.escape(corrected.id)}"]`)?.focus();
@@ -229,7 +233,7 @@ export function decisionsView() {
 
   /** The agents come first, since a correction picks among them. */
   async function refresh() {
-    agents = await listAgents().catch(() => agents);
+    [agents] = await Promise.all([listAgents().catch(() => agents), loadIdentity()]);
     fill(
       known,
       agents.map(({ name }) => el("option", { value: name })),

@@ -17,11 +17,14 @@ const SOURCES = { "": "All labels", feedback: "Feedback", model: "Learned" };
 
 /**
  * @param {() => unknown} onDelete Called after a label has been deleted.
- * @returns {{element: HTMLElement, show: (routerFilter: LabelFilter) => Promise<void>}}
+ * @returns {{element: HTMLElement,
+ *   show: (routerFilter: LabelFilter, namedRouters: string[]) => Promise<void>}}
  */
 export function labelList(onDelete) {
   /** @type {LabelFilter} */
   let routerFilter = {};
+  /** @type {string[]} */
+  let namedRouters = [];
   /** @type {string | undefined} */
   let cursor;
   let latestRequest = 0;
@@ -96,7 +99,7 @@ export function labelList(onDelete) {
       "li.label",
       {},
       el("div", {}, input, el("p.hint", {}, details(label))),
-      el("div.badges", {}, badges(label)),
+      el("div.badges", {}, badges(label, namedRouters)),
       button("Delete", () => remove(label, element), attributes),
     );
     return element;
@@ -129,8 +132,9 @@ export function labelList(onDelete) {
       el("div.card.rows", {}, toolbar, list, empty, more),
       errors,
     ),
-    async show(next) {
-      routerFilter = next;
+    async show(nextFilter, nextRouters) {
+      routerFilter = nextFilter;
+      namedRouters = nextRouters;
       await loadPage();
     },
   };
@@ -153,13 +157,15 @@ function details({ time_ms, source, router, history, agents }) {
 
 /**
  * @param {Label} label
+ * @param {string[]} namedRouters
  * @returns {import("../dom.js").Child[]}
  */
-function badges({ expected, source, teach, orphaned }) {
+function badges({ expected, source, teach, orphaned, router }, namedRouters) {
   const tone = source === "model" ? "accent" : "good";
   return [
     expected.length > 0 ? expected.map((name) => badge(name, tone)) : badge("no agent", "warn"),
     !teach && badge("test case only"),
     orphaned && badge("agent deleted", "bad"),
+    router && !namedRouters.includes(router) && badge("router removed", "bad"),
   ];
 }

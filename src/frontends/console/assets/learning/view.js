@@ -2,13 +2,14 @@
 // The Learning view: how much the local model answers, how well it agrees with the next model, and
 // the labels that it learns from.
 
-import { call } from "../api.js";
+import { call, listRouters } from "../api.js";
 import { button, select } from "../controls.js";
 import { openDialog } from "../dialog.js";
 import { el, fill } from "../dom.js";
 import { count, precisePercent } from "../format.js";
+import { loadIdentity } from "../identity.js";
 import { unavailable } from "../key.js";
-import { blank, heading, toast } from "../notices.js";
+import { blank, heading, notice, toast } from "../notices.js";
 import { labelList } from "./labels.js";
 import { plot } from "./plot.js";
 
@@ -32,10 +33,28 @@ import { plot } from "./plot.js";
  * @property {RouterStatus[]} routers
  */
 
+/**
+ * @typedef {object} Overview
+ * @property {string[]} namedRouters
+ * @property {Status} [status] Absent for a key with tags, which may not read it.
+ */
+
+/** The value of the option that lists every label. No router can have this name. */
+const ALL_ROUTERS = "*";
+
+/** @returns {Promise<Overview>} */
+async function fetchOverview() {
+  const identity = await loadIdentity();
+  if (identity?.role === "admin" && identity.tags) return { namedRouters: await listRouters() };
+  /** @type {Status} */
+  const status = await call("GET", "learning");
+  return { status, namedRouters: status.routers.flatMap(({ router }) => router ?? []) };
+}
+
 /** @returns {import("../main.js").View} */
 export function learningView() {
-  /** @type {Status | undefined} */
-  let status;
+  /** @type {Overview} */
+  let overview = { namedRouters: [] };
   let latestRequest = 0;
   const routerChoice = select({}, { "aria-label": "Router", hidden: true, onchange: changeRouter });
   const forgetButton = button("Forget learned labels…", () => confirmForget(refresh), {
@@ -50,39 +69,46 @@ export function learningView() {
   /** @returns {Promise<boolean>} Whether the status was loaded and is shown. */
   async function loadStatus() {
     const request = ++latestRequest;
-    /** @type {Status | import("../api.js").Problem} */
-    const reply = await call("GET", "learning").catch((problem) => problem);
+    /** @type {Overview | import("../api.js").Problem} */
+    const reply = await fetchOverview().catch((problem) => problem);
     if (request !== latestRequest) return false;
     if (reply instanceof Error) {
       routerChoice.hidden = forgetButton.hidden = true;
       fill(body, unavailable(reply));
       return false;
     }
-    status = reply;
-    const chosen = routerChoice.value;
-    const options = reply.routers.map(({ router }) =>
-      el(
-        "option",
-        { value: router ?? "", selected: router === chosen },
-        router ?? "Default router",
-      ),
+    overview = reply;
+    const { status, namedRouters } = reply;
+    const choices = [
+      ["", "Default router"],
+      ...namedRouters.map((name) => [name, name]),
+      [ALL_ROUTERS, "All routers"],
+    ];
+    const options = choices.map(([value, label]) =>
+      el("option", { value, selected: value === routerChoice.value }, label),
     );
-    fill(routerChoice, options).hidden = options.length < 2;
-    forgetButton.hidden = !reply.enabled && reply.routers.every((it) => it.labels.model === 0);
+    fill(routerChoice, options).hidden = namedRouters.length === 0;
+    if (routerChoice.hidden) routerChoice.value = "";
+    forgetButton.hidden = !status?.enabled && !status?.routers.some((it) => it.labels.model > 0);
     showSummary();
     if (body.firstChild !== content) fill(body, content);
     return true;
   }
 
   function showSummary() {
-    const router = status?.routers[routerChoice.selectedIndex];
-    fill(summary, status?.enabled && router ? progress(status, router) : learningIsOff());
+    const { status } = overview;
+    const router = status?.routers.find((it) => (it.router ?? "") === routerChoice.value);
+    if (!status) fill(summary, limitedByTags());
+    else if (!status.enabled) fill(summary, learningIsOff());
+    else if (router) fill(summary, progress(status, router));
+    else fill(summary, notice("accent", "Each router learns by itself. Choose one for its figures."));
   }
 
+  /** Only the unfiltered list has the labels of a router that was removed from the config. */
   function showLabels() {
-    if (routerChoice.hidden) return labels.show({});
-    const router = routerChoice.value;
-    return labels.show(router ? { router } : { default_router: "true" });
+    const router = routerChoice.hidden ? ALL_ROUTERS : routerChoice.value;
+    const filter = router ? { router } : { default_router: "true" };
+    return labels.show(router === ALL_ROUTERS ? {} : filter, overview.namedRouters);
   }
 
   function changeRouter() {
@@ -97,6 +123,15 @@ export function learningView() {
   const text = "What the router has learned from your feedback and from the next model.";
   const top = heading("Learning", text, routerChoice, button("Refresh", refresh), forgetButton);
   return { title: "Learning", element: el("div", {}, top, body), refresh };
+}
+
+/** @returns {HTMLElement} */
+function limitedByTags() {
+  return notice(
+    "accent",
+    "Your key is limited to tags, so this view lists only your team's labels. The learning figures ",
+    "and forgetting the learned labels concern all teams, and need an admin key without tags.",
+  );
 }
 
 /** @returns {HTMLElement} */

@@ -28,7 +28,7 @@ function curl(body) {
   return lines.filter(Boolean).join(" \\\n  ");
 }
 
-/** @param {object} request The body of `POST /route`. */
+/** @param {object} request The body that was sent to `POST /route`, without `stream`. */
 export async function copyAsCurl(request) {
   const command = curl(request);
   try {

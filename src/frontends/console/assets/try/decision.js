@@ -12,28 +12,39 @@ const BARS_AT_A_TIME = 12;
 const STEP = 0.01;
 const REASONS = new Map([
   ["only_candidate", "It is the only candidate, so no model was asked."],
+  ["continuation", "This continues with the agent that asked a question."],
   ["feedback", "This text has a stored correction, so no model was asked."],
   ["no_match", "No agent matched, so the fallback agent gets the request."],
   ["no_agents", "There is no candidate, so the fallback agent gets the request."],
   ["agent_unavailable", "No selected agent was available, so the fallback agent gets the request."],
   ["decision_failed", "Every model failed, so the fallback agent gets the request."],
 ]);
+const IGNORED = new Map([
+  ["quoted", "a quoted message"],
+  ["signature", "a signature"],
+  ["footer", "a legal notice"],
+  ["greeting", "a greeting"],
+  ["log", "log lines"],
+  ["negated", "a negated clause"],
+]);
 
 /**
  * @param {import("../api.js").Decision} decision
  * @param {object} request What was sent.
- * @param {import("../api.js").Agent[]} agents
  * @param {(mode: string, bar: number) => void} onSlide
  * @returns {HTMLElement}
  */
-export function decisionCard(decision, request, agents, onSlide) {
+export function decisionCard(decision, request, onSlide) {
   const { selected, model } = decision;
   const routed = selected.length > 0 ? `Goes to ${names(selected)}` : "No agent matches";
   const verdict = el("p.verdict", { role: "status" }, routed);
   const weighed = Object.keys(decision.probabilities).length > 0;
   const reason = REASONS.get(decision.fallback_cause ?? decision.reason);
   const why = reason ?? (!weighed && "The model gave no probabilities.");
+  const explanation = el("p.hint", {}, why);
+  const ignored = (decision.ignored ?? []).map((kind) => IGNORED.get(kind) ?? words(kind));
   const facts = [
+    request.router && badge(`router ${request.router}`),
     badge(`${words(decision.mode)} mode`),
     model && badge(model),
     decision.cached && badge("cached"),
@@ -46,8 +57,8 @@ export function decisionCard(decision, request, agents, onSlide) {
    * @param {?string[]} called Null when the slider is back where the decision was made.
    */
   function onMove(bar, called) {
-    const would = called?.length ? `Would go to ${names(called)}` : "No agent would match";
-    fill(verdict, called ? would : routed);
+    fill(verdict, called ? previewText(called, decision) : routed);
+    explanation.hidden = Boolean(called);
     onSlide(decision.mode, bar);
   }
 
@@ -56,14 +67,25 @@ export function decisionCard(decision, request, agents, onSlide) {
     { "aria-label": "Decision" },
     el("header", {}, el("h2", {}, "Decision"), el("div.badges", {}, facts)),
     verdict,
-    why && el("p.hint", {}, why),
-    weighed && chart(decision, contestOf(decision, request.activation_threshold, agents), onMove),
+    explanation,
+    ignored.length > 0 && el("p.hint", {}, `The model ignored ${names(ignored)}.`),
     decision.warnings?.length > 0 &&
       notice(
         "warn",
         decision.warnings.map((w) => el("p", {}, w)),
       ),
+    weighed && chart(decision, contestOf(decision), onMove),
   );
+}
+
+/**
+ * @param {string[]} called
+ * @param {import("../api.js").Decision} decision
+ * @returns {string}
+ */
+function previewText(called, { fallback_agent }) {
+  if (called.length > 0) return `Would go to ${names(called)}`;
+  return fallback_agent ? `Would fall back to ${fallback_agent}` : "No agent would match";
 }
 
 /**
@@ -75,6 +97,8 @@ export function decisionCard(decision, request, agents, onSlide) {
 function chart(decision, contest, onMove) {
   const isChoice = decision.mode !== "threshold";
   const slider = el("input", { type: "range", id: newId(), min: 0, max: 1, step: STEP, oninput });
+  // An agent's open question overrides the threshold, so a preview would be wrong.
+  slider.disabled = decision.reason === "continuation";
   const label = el("label", { for: slider.id }, isChoice ? "Minimum" : "Threshold");
   const [reading, caveat] = [el("span.figure"), el("p.hint")];
   const rows = new Map();
@@ -104,7 +128,8 @@ function chart(decision, contest, onMove) {
     rows.forEach((row, name) => mark(row, called.has(name)));
     const asksOtherwise = isChoice && bar > 0 !== contest.bar > 0;
     const shift = "A minimum adds “none of these” as an option, so route again for exact figures.";
-    fill(caveat, asksOtherwise && shift);
+    const atLimit = !isChoice && preview?.length === decision.max_agents;
+    fill(caveat, asksOtherwise && shift, atLimit && `max_agents is ${decision.max_agents}.`);
     onMove(bar, preview);
   }
 

@@ -1,9 +1,10 @@
 // The form in which a request is written.
 
-import { parseJson } from "../api.js";
-import { button, field, segments, select, toggle } from "../controls.js";
+import { parseExactJson, session } from "../api.js";
+import { button, disclosure, field, segments, select, toggle } from "../controls.js";
 import { el, fill } from "../dom.js";
-import { copyAsCurl } from "./curl.js";
+import { Conversation } from "./conversation.js";
+import { loadDraft, saveDraft } from "./draft.js";
 
 const MODES = { "": "Default", choice: "Choice", threshold: "Threshold" };
 const MODE_HINTS = {
@@ -28,7 +29,7 @@ const SAMPLES = 3;
  */
 function inputOf(text) {
   try {
-    return text.trimStart().startsWith("{") ? parseJson(text) : text;
+    return text.trimStart().startsWith("{") ? parseExactJson(text) : text;
   } catch {
     return text;
   }
@@ -37,10 +38,13 @@ function inputOf(text) {
 /**
  * @param {(request: object) => void} route Is given the body of `POST /route`.
  * @returns {{element: HTMLFormElement, setBar: (mode: string, bar: number) => void,
- *   suggest: (agents: import("../api.js").Agent[]) => void}}
+ *   suggest: (agents: import("../api.js").Agent[]) => void, setRouters: (names: string[]) => void,
+ *   setBusy: (busy: boolean) => void,
+ *   addTurn: (request: object, selected: string[], results: object[]) => void}}
  */
 export function requestForm(route) {
-  const input = el("textarea", { rows: 4, required: true, dir: "auto", onkeydown });
+  const draft = loadDraft();
+  const input = el("textarea", { rows: 3, required: true, dir: "auto", onkeydown });
   input.placeholder = "What would a user ask?";
   const probability = { type: "number", min: 0.001, max: 0.999, step: "any" };
   const threshold = el("input", { ...probability, required: true, value: FIRST_THRESHOLD });
@@ -49,22 +53,36 @@ export function requestForm(route) {
     threshold: field("Activation threshold", threshold),
     choice: field("Minimum probability", minimum),
   };
-  const [execution, dryRun] = [select(EXECUTION_MODES), toggle({ checked: true })];
+  const [execution, dryRun] = [select(EXECUTION_MODES), toggle({ checked: draft.dryRun ?? true })];
   const [modeHint, samples] = [el("p.hint"), el("div.samples")];
   const modes = segments("Mode", "mode", MODES);
   modes.append(modeHint);
-  const copy = button("Copy as curl", () => form.reportValidity() && copyAsCurl(request()));
+  const router = select({});
+  const routerField = field("Router", router);
+  const context = el("textarea.code", { rows: 2, spellcheck: "false" });
+  context.placeholder = '{"user": "ada"}';
+  const contextHint = "A JSON object for the agents. No model sees it.";
+  const contextPanel = disclosure("Send a context", field("Context", context, contextHint));
+  const conversation = new Conversation(draft.conversation, update);
+  const submit = button("Route", () => {}, { type: "submit", class: "primary" });
+  let sampleTexts = [];
   const form = el(
     "form.card.request",
-    { onsubmit, onchange: showMode, "aria-label": "Try a request" },
+    // The browser would restore some of the controls, and fire no event to say so.
+    { onsubmit, oninput: update, autocomplete: "off", "aria-label": "Try a request" },
+    conversation.transcript,
     field("Request", input, "Text or a JSON object. Enter routes; Shift+Enter adds a line."),
+    routerField,
     modes,
     el("div.pair", {}, field("Execution", execution), Object.values(bars)),
     el("label.check", {}, dryRun, "Dry run", el("span.hint", {}, "Decide, but call no agent")),
-    el("div.actions", {}, el("button.primary", {}, "Route"), copy),
+    conversation.control,
+    contextPanel,
+    el("div.actions", {}, submit),
     samples,
   );
   const mode = form.elements.mode;
+  const saved = { input, router, mode, threshold, minimum, execution, context };
 
   /** @returns {object} Null turns off what the router's own settings may have turned on. */
   function request() {
@@ -74,6 +92,9 @@ export function requestForm(route) {
     };
     return {
       input: inputOf(input.value),
+      router: router.value || undefined,
+      context: context.value.trim() ? inputOf(context.value) : undefined,
+      ...conversation.requestFields(),
       ...settings[mode.value],
       tool_execution_mode: execution.value || undefined,
       dry_run: dryRun.checked || undefined,
@@ -83,14 +104,14 @@ export function requestForm(route) {
   /** @param {SubmitEvent} event */
   function onsubmit(event) {
     event.preventDefault();
-    route(request());
+    if (!submit.ariaDisabled) route(request());
   }
 
   /** @param {KeyboardEvent} event */
   function onkeydown(event) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    form.requestSubmit();
+    if (!event.repeat) form.requestSubmit();
   }
 
   /** A hidden control is disabled too, or its value could keep the form from being sent. */
@@ -101,6 +122,21 @@ export function requestForm(route) {
     }
   }
 
+  /** Brings the rest of the form, and the saved draft, in line with the controls' values. */
+  function update() {
+    showMode();
+    const isObject = typeof inputOf(context.value.trim() || "{}") === "object";
+    context.setCustomValidity(isObject ? "" : 'Enter a JSON object, such as {"user": "ada"}.');
+    // A sample replaces the text, so none is offered while the text is the user's own.
+    samples.hidden = input.value.trim() !== "" && !sampleTexts.includes(input.value);
+    const values = Object.entries(saved).map(([name, control]) => [name, control.value]);
+    saveDraft({
+      values: Object.fromEntries(values),
+      dryRun: dryRun.checked,
+      conversation: conversation.state,
+    });
+  }
+
   /**
    * @param {string} text
    * @returns {HTMLElement}
@@ -108,25 +144,53 @@ export function requestForm(route) {
   function sample(text) {
     return button(text, () => {
       input.value = text;
-      form.requestSubmit();
+      update();
+      if (dryRun.checked) form.requestSubmit();
+      else input.focus();
     });
   }
 
-  showMode();
+  /** @param {string[]} names */
+  function setRouters(names) {
+    const option = (value, label) => el("option", { value, selected: value === router.value }, label);
+    fill(router, option("", "Default"), names.map((name) => option(name, name)));
+    routerField.hidden = names.length === 0;
+  }
+
+  setRouters(draft.values?.router ? [draft.values.router] : []);
+  for (const [name, control] of Object.entries(saved)) {
+    control.value = draft.values?.[name] ?? control.value;
+  }
+  contextPanel.open = context.value !== "";
+  update();
+  // A conversation belongs to the key that started it.
+  session.addEventListener("changed", () => conversation.restart());
   return {
     element: form,
+    setRouters,
     setBar(name, bar) {
       mode.value = name;
       bars[name].querySelector("input").value = bar || "";
-      showMode();
+      update();
+    },
+    setBusy(busy) {
+      // Disabling the button would take the focus from it.
+      submit.ariaDisabled = busy ? "true" : null;
+    },
+    addTurn(sent, selected, results) {
+      const unchanged = JSON.stringify(inputOf(input.value)) === JSON.stringify(sent.input);
+      if (conversation.record(sent, selected, results) && unchanged) input.value = "";
+      update();
     },
     suggest(agents) {
       const taught = agents.filter((agent) => agent.enabled && agent.examples.length > 0);
-      const buttons = taught.slice(0, SAMPLES).map((agent) => sample(agent.examples[0]));
+      sampleTexts = taught.slice(0, SAMPLES).map((agent) => agent.examples[0]);
+      const buttons = sampleTexts.map(sample);
       fill(
         samples,
         buttons.length > 0 && [el("p.hint", {}, "From your agents' examples"), buttons],
       );
+      update();
     },
   };
 }

@@ -9,32 +9,18 @@
  * @typedef {object} Contest
  * @property {Contender[]} contenders The most probable first.
  * @property {number} bar The threshold or minimum probability that was in force; 0 is none.
- * @property {(bar: number) => string[]} select
+ * @property {(bar: number) => string[]} select Without the fallback agent.
  */
-
-/**
- * @param {number[]} values
- * @returns {number | undefined}
- */
-function commonest(values) {
-  const counts = new Map();
-  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
-  return [...counts].sort((a, b) => b[1] - a[1])[0]?.[0];
-}
 
 /**
  * @param {import("../api.js").Decision} decision
- * @param {number | undefined} asked The request's `activation_threshold`.
- * @param {import("../api.js").Agent[]} agents Empty if the key may not list them.
  * @returns {Contest}
  */
-export function contestOf(decision, asked, agents) {
+export function contestOf(decision) {
   const contenders = Object.entries(decision.probabilities)
     .map(([name, probability]) => ({ name, probability }))
     .sort((a, b) => b.probability - a.probability);
-  return decision.mode === "threshold"
-    ? byThreshold(decision, contenders, asked, agents)
-    : byChoice(decision, contenders);
+  return (decision.mode === "threshold" ? byThreshold : byChoice)(decision, contenders);
 }
 
 /**
@@ -55,29 +41,19 @@ function byChoice(decision, contenders) {
 }
 
 /**
- * A decision gives each agent's bar, but not whose it is; that is inferred where it is not known.
  * @param {import("../api.js").Decision} decision
  * @param {Contender[]} contenders
- * @param {number | undefined} asked
- * @param {import("../api.js").Agent[]} agents
  * @returns {Contest}
  */
-function byThreshold(decision, contenders, asked, agents) {
-  const bars = new Map(Object.entries(decision.thresholds));
-  const own = new Set(agents.filter((agent) => agent.activation_threshold).map(({ name }) => name));
-  const shared = [...bars].filter(([name]) => !own.has(name)).map(([, bar]) => bar);
-  const bar = asked ?? commonest(shared) ?? commonest([...bars.values()]);
+function byThreshold(decision, contenders) {
+  const own = new Set(decision.own_thresholds);
   for (const contender of contenders) {
-    const itsBar = bars.get(contender.name);
-    if (own.has(contender.name) || itsBar !== bar) contender.ownBar = itsBar;
+    if (own.has(contender.name)) contender.ownBar = decision.thresholds[contender.name];
   }
-  const reaching = (bar) => contenders.filter((one) => one.probability >= (one.ownBar ?? bar));
-  // The router's `max_agents` shows only in a decision that it has cut short.
-  const cut = decision.reason === "model" && reaching(bar).length > decision.selected.length;
-  const most = cut ? decision.selected.length : Infinity;
-  const select = (bar) =>
-    reaching(bar)
-      .slice(0, most)
-      .map(({ name }) => name);
-  return { contenders, bar, select };
+  const select = (bar) => {
+    const reaching = contenders.filter((one) => one.probability >= (one.ownBar ?? bar));
+    const kept = new Set(reaching.slice(0, decision.max_agents).map(({ name }) => name));
+    return Object.keys(decision.probabilities).filter((name) => kept.has(name));
+  };
+  return { contenders, bar: decision.activation_threshold, select };
 }

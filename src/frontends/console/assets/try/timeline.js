@@ -1,6 +1,5 @@
 // The calls of one request as they happen: when each ran, and what it answered.
 
-import { button } from "../controls.js";
 import { el, fill, measure } from "../dom.js";
 import { asText, duration, words } from "../format.js";
 import { badge } from "../notices.js";
@@ -68,7 +67,7 @@ function lane(name) {
   return el("li.lane", {}, el("span.name", { title: name }, name), track, el("span.figure"));
 }
 
-/** The card of a request's calls. */
+/** The cards of a request's calls and of their answers. */
 export class Timeline {
   #calls;
   #sequential;
@@ -79,18 +78,13 @@ export class Timeline {
   #facts = el("div.badges");
   #axis = el("span.axis");
 
-  /**
-   * @param {import("../api.js").Decision} decision
-   * @param {object} request What was sent.
-   * @param {() => void} stop
-   */
-  constructor(decision, request, stop) {
+  /** @param {import("../api.js").Decision} decision */
+  constructor(decision) {
     this.#calls = new Map(decision.selected.map((name) => [name, new Call(name)]));
-    this.#sequential = request.tool_execution_mode === "SEQUENTIAL";
+    this.#sequential = decision.tool_execution_mode === "SEQUENTIAL";
     this.#decidedMs = decision.duration_ms;
     this.#began = performance.now() - decision.duration_ms;
     this.#deciding.dataset.status = "decision";
-    fill(this.#facts, button("Stop", stop, { class: "small" }));
     const calls = [...this.#calls.values()];
     this.element = el(
       "section.card.timeline",
@@ -103,6 +97,11 @@ export class Timeline {
         calls.map((call) => call.lane),
       ),
       el("div.lane", { "aria-hidden": "true" }, this.#axis),
+    );
+    this.answers = el(
+      "section.card",
+      { "aria-label": "Answers" },
+      el("header", {}, el("h2", {}, calls.length > 1 ? "Answers" : "Answer")),
       el(
         "div.outputs",
         {},

@@ -1,10 +1,12 @@
 // Try: route a request, and see why it went where it did.
 
-import { Problem, listAgents } from "../api.js";
+import { Problem, listAgents, listRouters } from "../api.js";
 import { button } from "../controls.js";
 import { el, fill } from "../dom.js";
 import { names } from "../format.js";
+import { loadIdentity } from "../identity.js";
 import { blank, failure, heading } from "../notices.js";
+import { copyAsCurl } from "./curl.js";
 import { decisionCard } from "./decision.js";
 import { routeEvents } from "./events.js";
 import { requestForm } from "./form.js";
@@ -28,65 +30,99 @@ export function tryView() {
   const outcome = el("div.outcome", {}, invitation());
   // A screen reader tells of changes to a region that was there before, not of a new card.
   const spoken = el("p.unseen", { role: "status" });
-  let agents = [];
-  /** @type {AbortController | undefined} */
+  /** @type {AbortController | undefined} Set while a request runs. */
   let current;
+  /** @type {object | undefined} The latest request. */
+  let sent;
+  const activity = el("span");
+  const stop = button("Stop", () => current?.abort(), { class: "small" });
+  const progress = el("div.running", { hidden: true }, activity, stop);
+  const copy = button("Copy as curl", () => copyAsCurl(sent), { hidden: true });
 
   /** @param {object} request */
   async function route(request) {
-    current?.abort();
     const run = (current = new AbortController());
-    let [decided, timeline] = [false, undefined];
-    const stop = () => run.abort();
+    let [card, decision, timeline] = [undefined, undefined, undefined];
+    const results = [];
+    [sent, copy.hidden] = [request, false];
     // The last outcome stays, dimmed, so that a quick decision does not make the page jump.
     if (!outcome.querySelector("section")) {
-      fill(outcome, blank("Deciding…", "Waiting for the decision model.", button("Stop", stop)));
+      fill(outcome, blank("Deciding…", "Waiting for the decision model."));
     }
     outcome.ariaBusy = "true";
+    showProgress("Deciding…");
     try {
       for await (const { name, data } of routeEvents(request, run.signal)) {
+        // The last event has the warnings that arose after the decision, too.
+        if (card && data.decision?.warnings?.length > (decision.warnings?.length ?? 0)) {
+          card.replaceWith(decisionCard(data.decision, request, form.setBar));
+        }
         if (name === "decision") {
           const calls = !request.dry_run && data.selected.length > 0;
           // A second decision announces the fallback agent.
           timeline?.end({ status: "error" });
-          if (calls) timeline = new Timeline(data, request, stop);
-          fill(outcome, decisionCard(data, request, agents, form.setBar), timeline?.element);
+          if (calls) timeline = new Timeline(data);
+          [card, decision] = [decisionCard(data, request, form.setBar), data];
+          fill(outcome, timeline?.answers, card, timeline?.element);
           fill(spoken, `Selected: ${names(data.selected) || "no agent"}`);
-          [decided, outcome.ariaBusy] = [true, null];
-          reveal();
+          outcome.ariaBusy = null;
+          if (calls) showProgress("Waiting for the agents…");
+          reveal(outcome.firstElementChild);
         } else if (name === "delta") timeline?.delta(data);
-        else if (name === "result") timeline?.result(data);
-        else if (name === "done") timeline?.end(data);
-        else if (name === "error") throw new Problem(data);
+        else if (name === "result") {
+          results.push(data);
+          timeline?.result(data);
+        } else if (name === "done") {
+          timeline?.end(data);
+          const answers = decision.selected.flatMap((it) => results.filter((r) => r.agent === it));
+          form.addTurn(request, decision.selected, answers);
+        } else if (name === "error") throw new Problem(data);
       }
     } catch (error) {
       const stopped = run.signal.aborted;
       timeline?.end({ status: stopped ? "stopped" : "error" });
-      if (run !== current) return;
       outcome.ariaBusy = null;
-      if (!decided && stopped) fill(outcome, invitation());
-      else if (!decided) fill(outcome, error.code === "no_agents" ? noAgents() : failure(error));
+      if (!card && stopped) fill(outcome, blank("Stopped", "No decision had arrived."));
+      else if (!card) fill(outcome, error.code === "no_agents" ? noAgents() : failure(error));
       // Each failed call has already said why.
-      else if (!stopped && error.code !== "agents_failed") outcome.append(failure(error));
-      if (!stopped) reveal();
+      else if (!stopped && error.code !== "agents_failed") outcome.prepend(failure(error));
+      if (!stopped) reveal(outcome.firstElementChild);
+    } finally {
+      current = undefined;
+      showProgress(undefined);
     }
   }
 
-  /** On a phone the outcome stands below the form, out of sight. */
-  function reveal() {
-    outcome.firstElementChild.scrollIntoView({ block: "nearest" });
+  /** @param {string | undefined} text What the request is waiting for, until it ends. */
+  function showProgress(text) {
+    const stopHadFocus = document.activeElement === stop;
+    fill(activity, text);
+    progress.hidden = !text;
+    form.setBusy(Boolean(text));
+    if (!text && stopHadFocus) form.element.querySelector(".primary").focus({ preventScroll: true });
   }
 
   /** Routing needs no list of agents, so a key that may not read it loses only the hints. */
   async function refresh() {
+    loadIdentity();
+    listRouters().then(form.setRouters, () => {});
     const listed = await listAgents().catch(() => null);
-    agents = listed ?? [];
-    form.suggest(agents);
-    if (outcome.ariaBusy || outcome.querySelector("section")) return;
-    fill(outcome, listed && !agents.some((agent) => agent.enabled) ? noAgents() : invitation());
+    form.suggest(listed ?? []);
+    if (outcome.ariaBusy || outcome.querySelector("section, [role=alert]")) return;
+    fill(outcome, listed && !listed.some((agent) => agent.enabled) ? noAgents() : invitation());
   }
 
-  const top = heading("Try", "See where a request goes, and why.");
-  const element = el("div", {}, top, el("div.try", {}, form.element, outcome), spoken);
+  const top = heading("Try", "See where a request goes, and why.", copy);
+  const element = el("div", {}, top, el("div.try", {}, form.element, progress, outcome), spoken);
   return { title: "Try", element, refresh };
+}
+
+/**
+ * Scrolls a card to the top unless it starts in the upper half of the window, since an answer grows
+ * downwards. On a phone, the outcome is below the form.
+ * @param {HTMLElement} card
+ */
+function reveal(card) {
+  const { top } = card.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) card.scrollIntoView({ block: "start" });
 }
