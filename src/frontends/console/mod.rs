@@ -73,6 +73,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "try/draft.js",
     "try/events.js",
     "try/form.js",
+    "try/samples.js",
     "try/selection.js",
     "try/timeline.js",
     "try/view.js",

@@ -135,8 +135,10 @@ def test_cancel_and_escape_stop_a_slow_registration(page, router):
             press(page, "Add from A2A URL")
             field(page, "URL").fill(f"http://127.0.0.1:{silent.getsockname()[1]}")
             press(page, "Add")
-            with silent.accept()[0], page.expect_event("requestfailed") as aborted:
-                dismiss()
-            assert (aborted.value.method, aborted.value.failure) == ("POST", "net::ERR_ABORTED")
+            with silent.accept()[0] as discovery, discovery.makefile("rb") as received:
+                with page.expect_event("requestfailed"):
+                    dismiss()
+                # This returns when the router closes the connection, and has given up on the card.
+                discovery.settimeout(PROMPTLY)
+                assert received.read().startswith(b"GET /.well-known/")
             expect(page.locator("dialog")).to_have_count(0)
-    assert len(router.http.get("/agents").json()["agents"]) == 3

@@ -50,7 +50,7 @@ def test_an_agent_of_any_name_is_routed_to_disabled_and_deleted(page, serve, age
     route(page, "hello", "Threshold")
     expect(rows(page, "Probabilities")).to_have_text([f"{name}0%"])
     page.get_by_role("link", name="Agents").click()
-    page.get_by_role("switch", name=f"{name} enabled").click()
+    page.get_by_role("switch", name=f"{name} enabled").dblclick(delay=100)
     expect(rows(page, "Agents")).to_contain_text(["disabled"])
     assert stored(router, name)["enabled"] is False
     press(page, f"Edit {name}")

@@ -94,6 +94,12 @@ def test_an_admin_key_with_tags_manages_its_own_agents_and_labels(page, serve, a
     press(page, "Add agent")
     field(page, "Name").fill("returns")
     field(page, "URL").fill(agent.url)
+    page.get_by_text("More settings").click()
+    expect(field(page, "Tags")).to_have_value("shop")
+    field(page, "Tags").fill("hr")
+    press(page, "Add")
+    expect(page.get_by_role("alert")).to_contain_text("tag")
+    field(page, "Tags").fill("shop")
     save(page, "Add")
     assert stored(router, "returns")["tags"] == ["shop"]
     press(page, "Add from A2A URL")
@@ -111,3 +117,5 @@ def test_an_admin_key_with_tags_manages_its_own_agents_and_labels(page, serve, a
     expect(rows(page, "Labels")).to_contain_text(["shared=0.9"])
     expect(page.get_by_text("need an admin key without tags")).to_be_visible()
     expect(page.get_by_role("button", name="Forget learned labels…")).to_be_hidden()
+    press(rows(page, "Labels"), "Delete")
+    expect(page.get_by_text("No labels yet")).to_be_visible()

@@ -198,11 +198,18 @@ def test_a_hanging_model_can_be_stopped_after_an_earlier_result(
 def test_ignored_text_and_warnings_are_shown(page, serve, agent):
     agents = [{"name": name, "url": agent.url} for name in ["refunds", "weather"]]
     router = serve(models=[{"kind": "local"}], agents=agents, routing={"fallback_agent": "gone"})
+
+    def warn_in_last_event(intercepted):
+        start, marker, end = intercepted.fetch().text().rpartition('"warnings":[')
+        intercepted.fulfill(body=f'{start}{marker}"a late warning",{end}')
+
+    page.route("**/route", warn_in_last_event)
     page.goto(router.url)
     route(page, "I want a refund\n\n> Will it rain tomorrow?\n> It looks cloudy.")
     decision = page.get_by_role("region", name="Decision")
     expect(decision).to_contain_text("The model ignored a quoted message.")
     expect(decision).to_contain_text('the fallback_agent "gone" does not exist')
+    expect(decision).to_contain_text("a late warning")
 
 
 def test_outputs_and_errors_are_shown_as_text_with_every_digit(page, serve, start_recorder):

@@ -3,7 +3,7 @@
 import { el, newId } from "./dom.js";
 
 /**
- * The second click of a double click is ignored, even if another button has moved under the pointer.
+ * Ignores the second click of a double click, even if the first was on another button.
  * @param {string} label
  * @param {(event: MouseEvent) => unknown} onclick
  * @param {Record<string, unknown>} [attributes]
@@ -15,7 +15,16 @@ export function button(label, onclick, attributes = {}) {
 }
 
 /**
- * A collapsed part of a form. It opens if a control in it is invalid, so that the browser can say why.
+ * @param {string} label
+ * @param {"primary" | "danger"} style
+ * @returns {HTMLButtonElement} It submits its form, but only once for a double click.
+ */
+export function submitButton(label, style) {
+  return button(label, () => {}, { type: "submit", class: style });
+}
+
+/**
+ * A collapsed part of a form. It opens on an invalid control, so that the browser can say why.
  * @param {string} summary
  * @param {...import("./dom.js").Child} content
  * @returns {HTMLDetailsElement}

@@ -1,6 +1,6 @@
 // A modal form. The browser's own dialog keeps the focus inside, and gives it back on closing.
 
-import { button } from "./controls.js";
+import { button, submitButton } from "./controls.js";
 import { el, fill, newId } from "./dom.js";
 import { failure, toast } from "./notices.js";
 
@@ -22,7 +22,7 @@ export function openDialog({ title, content, action, submit, destructive, aside 
     cancelled.abort();
     dialog.close();
   });
-  const confirm = action && el(destructive ? "button.danger" : "button.primary", {}, action);
+  const confirm = action && submitButton(action, destructive ? "danger" : "primary");
   const form = el(
     "form",
     { onsubmit, autocomplete: "off" },

@@ -114,7 +114,7 @@ export const ADDRESS = {
 export const HEADERS = {
   name: "headers",
   label: "Headers",
-  hint: "Name: value, one a line. A stored value reads <redacted>; leave that to keep it, or replace the whole value.",
+  hint: "Name: value, one a line. Leave <redacted> to keep a stored value, or replace it whole.",
   attributes: { ...CODE, rows: 2 },
   write: (headers) =>
     Object.entries(headers)

@@ -101,7 +101,7 @@ export function learningView() {
     if (!status) fill(summary, limitedByTags());
     else if (!status.enabled) fill(summary, learningIsOff());
     else if (router) fill(summary, progress(status, router));
-    else fill(summary, notice("accent", "Each router learns by itself. Choose one for its figures."));
+    else fill(summary, notice("accent", "Choose a router to see its figures."));
   }
 
   /** Only the unfiltered list has the labels of a router that was removed from the config. */
@@ -129,8 +129,9 @@ export function learningView() {
 function limitedByTags() {
   return notice(
     "accent",
-    "Your key is limited to tags, so this view lists only your team's labels. The learning figures ",
-    "and forgetting the learned labels concern all teams, and need an admin key without tags.",
+    "Your key is limited to tags, so this view lists only your team's labels. ",
+    "The learning figures and forgetting the learned labels concern all teams, ",
+    "and need an admin key without tags.",
   );
 }
 

@@ -51,7 +51,8 @@ export class Conversation {
   state;
   #onChange;
   #switch = toggle({ onchange: () => this.restart() });
-  #turns = el("ul", { "aria-label": "Conversation", tabindex: 0 });
+  #turns = el("ul", { "aria-label": "Conversation" });
+  #scroller = el("div.turns", {}, this.#turns);
 
   /**
    * @param {State | undefined} state
@@ -64,7 +65,7 @@ export class Conversation {
     const hint = el("span.hint", {}, "Send the earlier turns too");
     this.control = el("label.check", {}, this.#switch, "Conversation", hint);
     const restart = button("New conversation", () => this.restart(), { class: "small" });
-    this.transcript = el("div.transcript", {}, this.#turns, restart);
+    this.transcript = el("div.transcript", {}, this.#scroller, restart);
     this.#render();
   }
 
@@ -108,6 +109,7 @@ export class Conversation {
   #render() {
     const turns = this.state?.turns ?? [];
     this.transcript.hidden = turns.length === 0;
-    fill(this.#turns, turns.map(turnRow)).scrollTop = this.#turns.scrollHeight;
+    fill(this.#turns, turns.map(turnRow));
+    this.#scroller.scrollTop = 0;
   }
 }

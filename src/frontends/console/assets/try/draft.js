@@ -1,5 +1,5 @@
 // @ts-check
-// Keeps the Try form for as long as the tab lasts, so that it survives a visit to the API reference.
+// Keeps the Try form while the tab is open, so that it survives a visit to the API reference.
 
 /**
  * @typedef {object} Draft

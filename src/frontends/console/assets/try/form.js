@@ -1,10 +1,11 @@
 // The form in which a request is written.
 
 import { parseExactJson, session } from "../api.js";
-import { button, disclosure, field, segments, select, toggle } from "../controls.js";
+import { disclosure, field, segments, select, submitButton, toggle } from "../controls.js";
 import { el, fill } from "../dom.js";
 import { Conversation } from "./conversation.js";
 import { loadDraft, saveDraft } from "./draft.js";
+import { sampleList } from "./samples.js";
 
 const MODES = { "": "Default", choice: "Choice", threshold: "Threshold" };
 const MODE_HINTS = {
@@ -20,8 +21,6 @@ const EXECUTION_MODES = {
 };
 /** More likely than not. */
 const FIRST_THRESHOLD = 0.5;
-/** Enough to show the idea, without crowding the form. */
-const SAMPLES = 3;
 
 /**
  * @param {string} text
@@ -54,7 +53,7 @@ export function requestForm(route) {
     choice: field("Minimum probability", minimum),
   };
   const [execution, dryRun] = [select(EXECUTION_MODES), toggle({ checked: draft.dryRun ?? true })];
-  const [modeHint, samples] = [el("p.hint"), el("div.samples")];
+  const [modeHint, samples] = [el("p.hint"), sampleList(useSample)];
   const modes = segments("Mode", "mode", MODES);
   modes.append(modeHint);
   const router = select({});
@@ -64,8 +63,7 @@ export function requestForm(route) {
   const contextHint = "A JSON object for the agents. No model sees it.";
   const contextPanel = disclosure("Send a context", field("Context", context, contextHint));
   const conversation = new Conversation(draft.conversation, update);
-  const submit = button("Route", () => {}, { type: "submit", class: "primary" });
-  let sampleTexts = [];
+  const submit = submitButton("Route", "primary");
   const form = el(
     "form.card.request",
     // The browser would restore some of the controls, and fire no event to say so.
@@ -79,7 +77,7 @@ export function requestForm(route) {
     conversation.control,
     contextPanel,
     el("div.actions", {}, submit),
-    samples,
+    samples.element,
   );
   const mode = form.elements.mode;
   const saved = { input, router, mode, threshold, minimum, execution, context };
@@ -127,8 +125,7 @@ export function requestForm(route) {
     showMode();
     const isObject = typeof inputOf(context.value.trim() || "{}") === "object";
     context.setCustomValidity(isObject ? "" : 'Enter a JSON object, such as {"user": "ada"}.');
-    // A sample replaces the text, so none is offered while the text is the user's own.
-    samples.hidden = input.value.trim() !== "" && !sampleTexts.includes(input.value);
+    samples.setDraft(input.value);
     const values = Object.entries(saved).map(([name, control]) => [name, control.value]);
     saveDraft({
       values: Object.fromEntries(values),
@@ -137,23 +134,20 @@ export function requestForm(route) {
     });
   }
 
-  /**
-   * @param {string} text
-   * @returns {HTMLElement}
-   */
-  function sample(text) {
-    return button(text, () => {
-      input.value = text;
-      update();
-      if (dryRun.checked) form.requestSubmit();
-      else input.focus();
-    });
+  /** @param {string} text A sample, which is routed at once only if that calls no agent. */
+  function useSample(text) {
+    input.value = text;
+    update();
+    if (dryRun.checked) form.requestSubmit();
+    else input.focus();
   }
 
   /** @param {string[]} names */
   function setRouters(names) {
-    const option = (value, label) => el("option", { value, selected: value === router.value }, label);
-    fill(router, option("", "Default"), names.map((name) => option(name, name)));
+    const options = ["", ...names].map((value) =>
+      el("option", { value, selected: value === router.value }, value || "Default"),
+    );
+    fill(router, options);
     routerField.hidden = names.length === 0;
   }
 
@@ -183,13 +177,7 @@ export function requestForm(route) {
       update();
     },
     suggest(agents) {
-      const taught = agents.filter((agent) => agent.enabled && agent.examples.length > 0);
-      sampleTexts = taught.slice(0, SAMPLES).map((agent) => agent.examples[0]);
-      const buttons = sampleTexts.map(sample);
-      fill(
-        samples,
-        buttons.length > 0 && [el("p.hint", {}, "From your agents' examples"), buttons],
-      );
+      samples.setAgents(agents);
       update();
     },
   };

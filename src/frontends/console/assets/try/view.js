@@ -27,7 +27,7 @@ function noAgents() {
 /** @returns {import("../main.js").View} */
 export function tryView() {
   const form = requestForm(route);
-  const outcome = el("div.outcome", {}, invitation());
+  const outcome = el("div.outcome", { tabindex: -1 }, invitation());
   // A screen reader tells of changes to a region that was there before, not of a new card.
   const spoken = el("p.unseen", { role: "status" });
   /** @type {AbortController | undefined} Set while a request runs. */
@@ -99,7 +99,7 @@ export function tryView() {
     fill(activity, text);
     progress.hidden = !text;
     form.setBusy(Boolean(text));
-    if (!text && stopHadFocus) form.element.querySelector(".primary").focus({ preventScroll: true });
+    if (!text && stopHadFocus) outcome.focus({ preventScroll: true });
   }
 
   /** Routing needs no list of agents, so a key that may not read it loses only the hints. */
@@ -108,7 +108,7 @@ export function tryView() {
     listRouters().then(form.setRouters, () => {});
     const listed = await listAgents().catch(() => null);
     form.suggest(listed ?? []);
-    if (outcome.ariaBusy || outcome.querySelector("section, [role=alert]")) return;
+    if (outcome.ariaBusy || outcome.querySelector("section")) return;
     fill(outcome, listed && !listed.some((agent) => agent.enabled) ? noAgents() : invitation());
   }
 
