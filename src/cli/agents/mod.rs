@@ -3,9 +3,8 @@
 mod add;
 mod client_secret;
 mod import;
+mod plan;
 mod upload;
-
-use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use indexmap::IndexMap;
@@ -37,13 +36,6 @@ Examples:
 const REMOVE_EXAMPLES: &str = "\
 Example:
   decision-router agents remove billing \"Travel Desk\"";
-
-const IMPORT_EXAMPLES: &str = "\
-Example:
-  decision-router agents import agents.json
-
-Agents that are not in the file are left unchanged. Stored headers are kept unless the file gives
-new values. Importing the same file again changes nothing. ${VAR} is not expanded.";
 
 const EXPORT_EXAMPLES: &str = "\
 Example:
@@ -85,11 +77,8 @@ enum Action {
         names: Vec<String>,
     },
     /// Create or replace agents from a file
-    #[command(after_help = IMPORT_EXAMPLES)]
-    Import {
-        /// JSON or JSON Lines; - is standard input
-        file: PathBuf,
-    },
+    #[command(after_help = import::EXAMPLES)]
+    Import(import::ImportArgs),
     /// Print the agents as JSON, without their secrets
     #[command(after_help = EXPORT_EXAMPLES)]
     Export {
@@ -138,7 +127,7 @@ pub(super) async fn run(args: AgentsArgs) -> Result<(), Failure> {
         Action::List { tag, json: false } => list(tag.is_some(), &fetch_all(&client, tag).await?),
         Action::Add(agent) => add::run(&client, &agent).await,
         Action::Remove { names } => remove(&client, &names).await,
-        Action::Import { file } => import::run(&client, &file).await,
+        Action::Import(import) => import::run(&client, &import).await,
         Action::Export { tag } => export(fetch_all(&client, tag).await?),
     }
 }

@@ -9,9 +9,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{AgentJson, agent_path, field, note_warnings};
-use crate::cli::Failure;
 use crate::cli::client::{ApiResponse, Client};
 use crate::cli::terminal::progress_bar;
+use crate::cli::{Failure, note};
 use crate::json;
 
 /// Small enough for the default limits of proxies, and to be embedded in well under a minute.
@@ -76,8 +76,19 @@ impl<'a> Uploader<'a> {
         self.queued.push(upload);
     }
 
-    pub(super) async fn replace(&mut self, upload: &Upload) -> Result<(), Failure> {
-        self.tally.replaced += usize::from(self.put(upload).await?);
+    /// Replaces an agent, and prints `warning` if the server takes it.
+    pub(super) async fn replace(
+        &mut self,
+        upload: &Upload,
+        warning: Option<String>,
+    ) -> Result<(), Failure> {
+        if self.put(upload).await? {
+            self.tally.replaced += 1;
+            if let Some(warning) = warning {
+                self.progress
+                    .suspend(|| note(&format!("warning: {warning}")));
+            }
+        }
         Ok(())
     }
 
