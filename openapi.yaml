@@ -1372,6 +1372,60 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /config/reload:
+    post:
+      tags:
+      - Operating
+      summary: Read the config file again
+      description: |-
+        SIGHUP does the same. Only the replica that gets this request reloads. Requests in flight finish
+        under the old settings.
+
+        Needs an admin key without tags.
+      operationId: reload_config
+      responses:
+        '200':
+          description: The next request has the new settings
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ConfigChanges'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: the server has no config file'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`: the file cannot be used, and nothing has changed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /healthz:
     get:
       tags:
@@ -2014,6 +2068,27 @@ components:
           - string
           - 'null'
           description: The API that the token is for, which some authorisation servers require.
+    ConfigChanges:
+      type: object
+      description: How the config file differs from the settings that were in use.
+      required:
+      - changed
+      - needs_restart
+      properties:
+        changed:
+          type: array
+          items:
+            type: string
+          description: The sections whose changes are now in effect. `tls` is also listed if only its files changed.
+          example:
+          - keys
+        needs_restart:
+          type: array
+          items:
+            type: string
+          description: The settings that keep their old values until the server is restarted.
+          example:
+          - server.listen
     Conversation:
       type: object
       required:

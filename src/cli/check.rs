@@ -18,7 +18,7 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     for warning in config.agent_warnings() {
         note(&format!("warning: {warning}"));
     }
-    let chain = config.chain(None).await.map_err(Failure::failed)?;
+    let chain = config.chain(None, None).await.map_err(Failure::failed)?;
     let reads_questions = chain.reads_questions();
     let routers = config.routers.iter();
     let routers = routers.map(|(name, settings)| (format!("routers.{name}"), settings));

@@ -11,6 +11,7 @@ mod fit;
 mod health;
 mod log_queue;
 mod otlp;
+mod reload;
 mod route;
 mod serve;
 mod settings;

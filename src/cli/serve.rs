@@ -1,13 +1,18 @@
-//! `decision-router serve`, which starts the server and shuts it down gracefully on a signal.
+//! `decision-router serve`, which starts the server, and on a signal reloads it or shuts it down
+//! gracefully.
 
 use std::io;
+use std::sync::Arc;
 
+use tokio::sync::mpsc;
+
+use super::reload::{self, ReloadSignals, Reloader};
 use super::telemetry::Telemetry;
 use super::{Failure, block_on};
 use crate::agent::AgentSpec;
 use crate::config::{Config, Overrides};
-use crate::frontends;
-use crate::server::{FileBudget, Server};
+use crate::frontends::FrontEnds;
+use crate::server::{FileBudget, Routes, Server};
 use crate::service::Service;
 
 pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
@@ -15,8 +20,9 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     let _telemetry = Telemetry::start(config.server.json_logs, "info")?;
     block_on(async {
         let mut stop = StopSignals::new()?;
+        let reloads = reload::signals().map_err(cannot_catch)?;
         let server = tokio::select! {
-            server = start(config, Vec::new()) => server?,
+            server = start(config, Vec::new(), reloads) => server?,
             () = stop.next() => return Ok(()),
         };
         serve(server, stop).await
@@ -24,7 +30,11 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
 }
 
 /// Loads the models, registers `specs` and returns a server that is listening.
-pub(super) async fn start(mut config: Config, specs: Vec<AgentSpec>) -> Result<Server, Failure> {
+pub(super) async fn start(
+    config: Config,
+    specs: Vec<AgentSpec>,
+    signals: ReloadSignals,
+) -> Result<Server, Failure> {
     let listen = config.server.listen;
     let listen_error = |error| {
         Failure::failed(format!(
@@ -37,24 +47,33 @@ pub(super) async fn start(mut config: Config, specs: Vec<AgentSpec>) -> Result<S
     }
     let files = FileBudget::of_process(config.limits.max_in_flight, config.keys.len());
     if files.max_in_flight < config.limits.max_in_flight {
-        config.limits.max_in_flight = files.max_in_flight;
         tracing::warn!(
             open_files = files.open_files,
             max_in_flight = files.max_in_flight,
             "limits.max_in_flight is lowered to fit the limit on open files; raise that with ulimit -n"
         );
     }
-    let service = Service::start(&config, specs)
+    if config.keys.is_empty() && !listen.ip().is_loopback() {
+        tracing::warn!("there are no keys: anyone who can connect may register and call agents");
+    }
+    let max_in_flight = files.max_in_flight.min(config.limits.max_in_flight);
+    let connections = files.max_connections.min(config.limits.max_connections());
+    let (reload_requests, requests) = mpsc::channel(1);
+    let service = Service::start(config, specs, max_in_flight, reload_requests)
         .await
         .map_err(Failure::failed)?;
     let agents = service.agent_count();
     let models = Vec::from_iter(service.model_names()).join(", ");
-    if config.keys.is_empty() && !listen.ip().is_loopback() {
-        tracing::warn!("there are no keys: anyone who can connect may register and call agents");
-    }
-    let front_ends = frontends::all(&service);
-    let connections = files.max_connections.min(config.limits.max_connections());
-    let server = Server::listen(socket, service, front_ends, connections).map_err(listen_error)?;
+    let front_ends = FrontEnds::default();
+    let routes = Routes::new(Arc::clone(&service), front_ends.serving(&service));
+    let server = Server::listen(socket, Arc::clone(&routes), connections).map_err(listen_error)?;
+    let reloader = Reloader {
+        routes,
+        front_ends,
+        requests,
+        signals,
+    };
+    tokio::spawn(reloader.run());
     let address = server.address().map_err(listen_error)?;
     tracing::info!(agents, models, "listening on http://{address}");
     Ok(server)
@@ -75,6 +94,10 @@ pub(super) async fn serve(server: Server, mut stop: StopSignals) -> Result<(), F
     }
 }
 
+fn cannot_catch(error: io::Error) -> Failure {
+    Failure::failed(format!("cannot catch signals: {error}"))
+}
+
 /// Listens for SIGTERM and Ctrl-C. The handlers are installed as soon as this value is created,
 /// because PID 1 in a container would otherwise ignore the signals.
 pub(super) struct StopSignals {
@@ -89,7 +112,7 @@ pub(super) struct StopSignals {
 
 impl StopSignals {
     pub(super) fn new() -> Result<Self, Failure> {
-        Self::install().map_err(|error| Failure::failed(format!("cannot catch signals: {error}")))
+        Self::install().map_err(cannot_catch)
     }
 
     #[cfg(unix)]

@@ -1,11 +1,13 @@
-//! Turns a configuration into a working router.
+//! Turns a configuration into a working router. After a reload, that router takes over the parts of
+//! the running one whose settings are the same.
 
 use std::sync::Arc;
 
 use super::Config;
 use crate::decision::local::VectorStore;
-use crate::decision::{Chain, ModelError, ModelSettings};
+use crate::decision::{Chain, ChainSettings, ModelError, ModelSettings};
 use crate::dispatch::Executor;
+use crate::json::Invalid;
 use crate::learning::LabelError;
 use crate::outbound::{AgentClient, describe};
 use crate::registry::{Entry, Registry, RegistryError, RegistrySettings, StoredVectors};
@@ -28,9 +30,20 @@ pub(crate) enum StartError {
     Workers(#[from] std::io::Error),
 }
 
+/// A router that is in use, with the configuration that it was built from.
+#[derive(Clone, Copy)]
+pub(crate) struct Running<'a> {
+    pub config: &'a Config,
+    pub router: &'a Router,
+}
+
 impl Config {
     /// Loads the configured decision models.
-    pub(crate) async fn chain(&self, store: Option<&Arc<Store>>) -> Result<Chain, StartError> {
+    pub(crate) async fn chain(
+        &self,
+        store: Option<&Arc<Store>>,
+        running: Option<&Chain>,
+    ) -> Result<Chain, StartError> {
         let local = [ModelSettings::default()];
         let models = if self.models.is_empty() {
             &local[..]
@@ -39,15 +52,14 @@ impl Config {
         };
         let vectors =
             store.map(|store| Arc::new(StoredVectors(Arc::clone(store))) as Arc<dyn VectorStore>);
-        Ok(Chain::load(
+        let settings = ChainSettings {
             models,
-            self.cache,
-            self.breaker,
-            &self.secrets,
-            &self.tls,
-            vectors,
-        )
-        .await?)
+            cache: self.cache,
+            breaker: self.breaker,
+            secrets: &self.secrets,
+            tls: &self.tls,
+        };
+        Ok(Chain::load(settings, vectors, running).await?)
     }
 
     /// Returns a warning for each agent in the config file whose timeout can never be reached.
@@ -75,32 +87,34 @@ impl Config {
     }
 
     /// Builds the service's router, with the agents of the config file and those in the store.
-    pub(crate) async fn router(&self, store: &Arc<Store>) -> Result<Router, StartError> {
+    pub(crate) async fn router(
+        &self,
+        store: &Arc<Store>,
+        running: Option<Running<'_>>,
+    ) -> Result<Router, StartError> {
         for warning in self.agent_warnings() {
             tracing::warn!("{warning}");
         }
-        let guard = self.server.guard.clone();
-        let proxy = self.server.agent_proxy.as_ref();
-        let client = AgentClient::new(guard, proxy, &self.tls, self.limits.max_reply_bytes);
-        let client = Arc::new(client.map_err(|error| StartError::Client(describe(error)))?);
         let rules = RegistrySettings {
             limits: self.limits,
             breaker: self.breaker,
-            client: Some(client),
+            client: Some(self.agent_client(running)?),
         };
         let mut configured = Vec::new();
-        for (index, spec) in self.agents.iter().enumerate() {
-            let entry =
-                (!spec.name.is_empty()).then(|| Entry::configured(spec.clone(), index, &rules));
-            configured.push(
-                entry
-                    .transpose()
-                    .map_err(RegistryError::from)?
-                    .map(Arc::new),
-            );
+        for index in 0..self.agents.len() {
+            let entry = self.configured_agent(index, &rules, running).await;
+            configured.push(entry.map_err(RegistryError::from)?.map(Arc::new));
         }
-        self.router_with_agents(configured, Some(Arc::clone(store)), rules)
-            .await
+        let Some(Running { router, .. }) = running else {
+            return self
+                .router_with_agents(configured, Some(Arc::clone(store)), rules)
+                .await;
+        };
+        let chain = Arc::new(self.chain(Some(store), Some(&router.chain)).await?);
+        let registry = router
+            .registry
+            .reopen(configured, Arc::clone(&chain), rules);
+        Ok(self.router_of(registry.await?, chain, router.executor.clone()))
     }
 
     /// Builds a router for the given agents, with this configuration's settings and models.
@@ -110,21 +124,63 @@ impl Config {
         store: Option<Arc<Store>>,
         rules: RegistrySettings,
     ) -> Result<Router, StartError> {
-        let chain = Arc::new(self.chain(store.as_ref()).await?);
-        Ok(Router {
-            registry: Registry::open(configured, store, Arc::clone(&chain), rules).await?,
+        let chain = Arc::new(self.chain(store.as_ref(), None).await?);
+        let registry = Registry::open(configured, store, Arc::clone(&chain), rules).await?;
+        let executor = self.server.worker_threads.map(Executor::pool).transpose()?;
+        Ok(self.router_of(registry, chain, executor.unwrap_or_default()))
+    }
+
+    fn router_of(&self, registry: Arc<Registry>, chain: Arc<Chain>, executor: Executor) -> Router {
+        Router {
+            registry,
             chain,
             settings: self.routing.clone(),
             routers: self.routers.clone(),
             limits: self.limits,
-            executor: self
-                .server
-                .worker_threads
-                .map(Executor::pool)
-                .transpose()?
-                .unwrap_or_default(),
+            executor,
             conversations: None,
             learning: None,
-        })
+        }
+    }
+
+    /// Keeping the running client keeps the agents' connections, sessions and tokens.
+    fn agent_client(&self, running: Option<Running>) -> Result<Arc<AgentClient>, StartError> {
+        let (guard, proxy) = (&self.server.guard, &self.server.agent_proxy);
+        let max_reply_bytes = self.limits.max_reply_bytes;
+        if let Some(Running { config, router }) = running
+            && (guard, proxy) == (&config.server.guard, &config.server.agent_proxy)
+            && (&self.tls, max_reply_bytes) == (&config.tls, config.limits.max_reply_bytes)
+            && let Some(client) = &router.registry.rules.client
+        {
+            return Ok(Arc::clone(client));
+        }
+        let client = AgentClient::new(guard.clone(), proxy.as_ref(), &self.tls, max_reply_bytes);
+        let client = client.map_err(|error| StartError::Client(describe(error)))?;
+        Ok(Arc::new(client))
+    }
+
+    /// Returns the entry of the config file's agent at `index`, unless its name has yet to be discovered.
+    async fn configured_agent(
+        &self,
+        index: usize,
+        rules: &RegistrySettings,
+        running: Option<Running<'_>>,
+    ) -> Result<Option<Entry>, Invalid> {
+        let spec = &self.agents[index];
+        let mut namesake = None;
+        if let Some(Running { config, router }) = running {
+            let is_same = |&old: &usize| config.tree["agents"][old] == self.tree["agents"][index];
+            if let Some(old) = std::iter::once(index)
+                .chain(0..config.agents.len())
+                .find(is_same)
+                && let Some(entry) = router.registry.configured(old).await
+            {
+                let entry = entry.under(rules, &router.registry.rules)?;
+                return Ok(Some(entry.configured_at(index)));
+            }
+            namesake = router.registry.snapshot().get(&spec.name).cloned();
+        }
+        let entry = || Entry::configured(spec.clone(), index, namesake.as_deref(), rules);
+        (!spec.name.is_empty()).then(entry).transpose()
     }
 }

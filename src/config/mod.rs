@@ -7,16 +7,19 @@ mod expand;
 mod file;
 mod flags;
 mod overrides;
+mod reload;
 mod server;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
 
-pub(crate) use assemble::StartError;
+pub(crate) use assemble::{Running, StartError};
 pub(crate) use decisions::DecisionLogSettings;
 pub(crate) use flags::{AccessFlags, Overrides, RoutingFlags};
 use indexmap::IndexMap;
+pub(crate) use reload::{ConfigChanges, RereadError};
+use serde_json::Value;
 use serde_json::value::RawValue;
 pub(crate) use server::{Key, KeyRole, ServerSettings};
 
@@ -25,6 +28,7 @@ use crate::agent::{AgentSpec, check_name, name_key};
 use crate::decision::{CacheSettings, ModelSettings};
 use crate::dispatch::protocol::describes_itself;
 use crate::json::{self, Fields, Invalid};
+use crate::learning::stable_hash;
 use crate::limits::Limits;
 use crate::outbound::{BreakerSettings, Redactor, Tls, TlsSettings};
 use crate::routing::{ConversationSettings, RoutingSettings};
@@ -53,12 +57,23 @@ pub(crate) struct Config {
     tls: Tls,
     /// The values of the config file's `${VAR}` references.
     secrets: Redactor,
+    /// The settings as they were written, after overriding and expansion. A reload compares these.
+    tree: Value,
+    overrides: Overrides,
 }
 
 /// All the errors in a configuration, one per line.
 #[derive(Debug, thiserror::Error)]
 #[error("the configuration is not valid:\n  {}", .0.join("\n  "))]
 pub(crate) struct ConfigError(Vec<String>);
+
+impl From<ConfigError> for Invalid {
+    fn from(ConfigError(lines): ConfigError) -> Self {
+        let mut invalid = Self::default();
+        lines.iter().for_each(|line| invalid.add("", line));
+        invalid
+    }
+}
 
 impl Config {
     /// Loads the configuration from the config file, the flags and this process's environment.
@@ -89,8 +104,7 @@ impl Config {
         let flags = overrides.apply(&mut tree);
         let expansion = expand::expand(&mut tree, env, |path| flags.source(path).is_none());
         let secrets = Redactor::default().with(expansion.values.iter().map(String::as_str));
-        let json = json::raw(&tree);
-        let config = Fields::read(&json, |fields| Self::read(fields, &secrets));
+        let config = Self::from_tree(tree, overrides, &secrets);
 
         // An unset variable causes any other error in the same field, so only it is reported.
         let unset = expansion.invalid.errors();
@@ -107,9 +121,22 @@ impl Config {
         let lines: Vec<String> = lines.collect();
         config
             .ok()
-            .flatten()
             .filter(|_| lines.is_empty())
             .ok_or(ConfigError(lines))
+    }
+
+    fn from_tree(tree: Value, overrides: &Overrides, secrets: &Redactor) -> Result<Self, Invalid> {
+        // `read` has already recorded why it gives nothing.
+        let read = |fields: &mut Fields| Self::read(fields, secrets).ok_or_else(Invalid::default);
+        let mut config = Fields::try_read(&json::raw(&tree), read)?;
+        for (index, model) in config.models.iter_mut().enumerate() {
+            model.fingerprint = stable_hash(&tree["models"][index]);
+        }
+        Ok(Self {
+            tree,
+            overrides: overrides.clone(),
+            ..config
+        })
     }
 
     /// Reads every section. One that has errors is replaced by its default, so that the other
@@ -170,6 +197,8 @@ impl Config {
             tls_files: tls_files?,
             tls: Tls::default(),
             secrets: secrets.clone(),
+            tree: Value::Null,
+            overrides: Overrides::default(),
         })
     }
 }

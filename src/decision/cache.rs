@@ -54,6 +54,7 @@ impl CacheSettings {
 }
 
 pub(super) struct AnswerCache {
+    pub settings: CacheSettings,
     answers: moka::sync::Cache<CacheKey, Answer>,
     in_flight: Mutex<HashMap<InFlightKey, InFlightCall>>,
 }
@@ -66,6 +67,7 @@ impl AnswerCache {
                 .max_capacity(settings.max_bytes)
                 .weigher(|_, answer| size_in_bytes(answer));
             Arc::new(Self {
+                settings,
                 answers: answers.build(),
                 in_flight: Mutex::default(),
             })
@@ -81,11 +83,10 @@ impl AnswerCache {
     /// call.
     pub(super) async fn ask(
         self: &Arc<Self>,
-        stage_index: usize,
         stage: &Arc<Stage>,
         query: &Query,
     ) -> Result<(Answer, bool), ModelError> {
-        let key = key(stage_index, query);
+        let key = key(stage.id, query);
         if let Some(answer) = self.answers.get(&key) {
             stage.counts.cache_hits.fetch_add(1, Relaxed);
             return Ok((answer, true));
@@ -153,13 +154,13 @@ impl Drop for InFlightGuard<'_> {
 
 /// Hashes everything that an answer depends on: the model, the questions and the input that the
 /// model is shown.
-fn key(stage_index: usize, query: &Query) -> CacheKey {
+fn key(stage_id: u64, query: &Query) -> CacheKey {
     let questions = query
         .questions
         .memo
         .get_or(0, || Fingerprint::of(&query.questions));
     let is_text = query.input.as_text().is_some();
-    let context = json::raw(&(stage_index, is_text, &query.history, &query.last_agent));
+    let context = json::raw(&(stage_id, is_text, &query.history, &query.last_agent));
     let digest = Sha256::new()
         .chain_update(questions.0)
         .chain_update(context.get());

@@ -7,20 +7,20 @@ use std::sync::Arc;
 use tokio::time::timeout_at;
 
 use super::cache::AnswerCache;
-use super::local::{LocalModel, LocalSettings, VectorStore};
-use super::remote::RemoteModel;
+use super::local::LocalModel;
 use super::terms::Terms;
 use super::{
-    Allowance, Answer, CacheSettings, Candidate, DecisionModel, Fault, ModelError, ModelKind,
-    ModelSettings, Query, Questions, Stage, Usage,
+    Allowance, Answer, Candidate, DecisionModel, Fault, ModelError, Query, Questions, Stage, Usage,
 };
-use crate::outbound::{Breaker, BreakerSettings, Redactor, Tls};
+use crate::outbound::{BreakerSettings, Tls};
 
 pub(crate) struct Chain {
-    stages: Vec<Arc<Stage>>,
-    cache: Option<Arc<AnswerCache>>,
+    pub(super) stages: Vec<Arc<Stage>>,
+    pub(super) cache: Option<Arc<AnswerCache>>,
     /// The local encoders, which are loaded only if a model is `local` or has a shortlist.
-    encoders: Vec<Arc<LocalModel>>,
+    pub(super) encoders: Vec<Arc<LocalModel>>,
+    /// What the remote models were set up with, apart from their own settings.
+    pub(super) outbound: (BreakerSettings, Tls),
 }
 
 /// The answers and failures that one query produced.
@@ -83,61 +83,8 @@ impl Chain {
             stages: stages.into_iter().map(Arc::new).collect(),
             cache: None,
             encoders: Vec::new(),
+            outbound: Default::default(),
         }
-    }
-
-    /// Creates a chain of the configured models, and loads the local encoder if any of them needs
-    /// it.
-    pub(crate) async fn load(
-        models: &[ModelSettings],
-        cache: CacheSettings,
-        breaker: BreakerSettings,
-        secrets: &Redactor,
-        tls: &Tls,
-        vectors: Option<Arc<dyn VectorStore>>,
-    ) -> Result<Self, ModelError> {
-        let mut locals = Vec::new();
-        for model in models {
-            if let ModelKind::Local(settings) = &model.kind {
-                let local = LocalModel::load(settings, vectors.clone(), &locals).await?;
-                locals.push(Arc::new(local));
-            }
-        }
-        let mut encoders = locals.clone();
-        if encoders.is_empty() && models.iter().any(|model| model.shortlist.is_some()) {
-            encoders.push(Arc::new(
-                LocalModel::load(&LocalSettings::default(), vectors, &[]).await?,
-            ));
-        }
-        let mut locals = locals.into_iter();
-        let mut stages = Vec::new();
-        for model in models {
-            let stage = match &model.kind {
-                ModelKind::Local(_) => locals.next().map(|local| Stage::new(local)),
-                ModelKind::Remote(settings) => {
-                    let remote = RemoteModel::new((**settings).clone(), secrets, tls)?;
-                    Some(Stage {
-                        api: settings.api,
-                        shortlist: encoders.first().cloned().zip(model.shortlist),
-                        breaker: Some(Breaker::new(
-                            format!("the model {}", remote.name()),
-                            breaker,
-                        )),
-                        ..Stage::new(Arc::new(remote))
-                    })
-                }
-            };
-            stages.extend(stage.map(|stage| Stage {
-                accept_above: model.accept_above,
-                learning: model.learning,
-                ..stage
-            }));
-        }
-        Ok(Self {
-            cache: AnswerCache::new(cache),
-            encoders,
-            ..Self::of(stages)
-        })
     }
 
     pub(crate) fn stages(&self) -> &[Arc<Stage>] {
@@ -203,7 +150,7 @@ impl Chain {
                 || !answers.is_empty()
                 || later.any(|stage| !stage.breaker_is_open());
             query.terms = Terms::new(allowance, has_alternative && !allowance.waits_for_models);
-            match timeout_at(query.deadline, self.ask(index, &query)).await {
+            match timeout_at(query.deadline, self.ask(stage, &query)).await {
                 Ok(Ok((answer, cached))) => {
                     let is_confident = stage.accepts(&answer, allowance.learned_threshold);
                     answers.push(StageAnswer {
@@ -231,10 +178,9 @@ impl Chain {
         }
     }
 
-    async fn ask(&self, index: usize, query: &Query) -> Result<(Answer, bool), ModelError> {
-        let stage = &self.stages[index];
+    async fn ask(&self, stage: &Arc<Stage>, query: &Query) -> Result<(Answer, bool), ModelError> {
         match self.cache.as_ref().filter(|_| stage.breaker.is_some()) {
-            Some(cache) => cache.ask(index, stage, query).await,
+            Some(cache) => cache.ask(stage, query).await,
             None => Ok((stage.ask(query).await?, false)),
         }
     }

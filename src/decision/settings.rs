@@ -16,6 +16,8 @@ pub(crate) struct ModelSettings {
     pub shortlist: Option<usize>,
     /// Set for a local model that learns from the next one.
     pub learning: Option<LearningSettings>,
+    /// A hash of the entry as it was written.
+    pub fingerprint: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +65,7 @@ impl Default for ModelSettings {
             accept_above: None,
             shortlist: None,
             learning: None,
+            fingerprint: 0,
         }
     }
 }
@@ -102,6 +105,7 @@ impl ModelSettings {
                 accept_above,
                 shortlist: None,
                 learning: LearningSettings::read(fields),
+                fingerprint: 0,
             };
         };
         Self {
@@ -109,6 +113,7 @@ impl ModelSettings {
             accept_above,
             shortlist: fields.within("shortlist", 2..=usize::MAX),
             learning: None,
+            fingerprint: 0,
         }
     }
 }

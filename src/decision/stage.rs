@@ -19,6 +19,8 @@ use crate::outbound::{Breaker, BreakerState, Permit, Retry};
 const MAX_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Stage {
+    /// A hash of the settings that its answers depend on. It differs between the stages of a loaded chain.
+    pub id: u64,
     pub model: Arc<dyn DecisionModel>,
     pub api: ModelApi,
     pub accept_above: Option<Threshold>,
@@ -46,6 +48,7 @@ pub(crate) struct StageCounters {
 impl Stage {
     pub(crate) fn new(model: Arc<dyn DecisionModel>) -> Self {
         Self {
+            id: 0,
             model,
             api: ModelApi::IN_PROCESS,
             accept_above: None,

@@ -16,10 +16,11 @@ use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
 use crate::outbound::{Breaker, BreakerSettings, Charge, Retry, fair_wait, with_retries};
 
 /// An agent's circuit breaker and concurrency limit. They are kept when the agent is edited, unless
-/// its address changes.
+/// its address changes, and when the config file is reloaded, unless their settings change.
 pub(crate) struct Health {
     pub breaker: Arc<Breaker>,
     in_flight_permits: Semaphore,
+    pub settings: (BreakerSettings, usize),
 }
 
 impl Health {
@@ -28,6 +29,7 @@ impl Health {
         Self {
             breaker: Arc::new(Breaker::new(format!("the agent {agent}"), breaker)),
             in_flight_permits,
+            settings: (breaker, max_in_flight),
         }
     }
 }

@@ -16,16 +16,26 @@ use crate::service::Service;
 /// The 5xx statuses with which routing a request can end.
 const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 508];
 
-pub(crate) fn all(service: &Arc<Service>) -> Vec<FrontEnd> {
-    for route in ["/route", "/v1/chat/completions", "/v1/responses"] {
-        service.start_request_counts(route, &SERVER_ERRORS);
+/// What the front ends remember between requests, which a reload keeps.
+#[derive(Default)]
+pub(crate) struct FrontEnds {
+    openai: openai::Memory,
+}
+
+impl FrontEnds {
+    /// Returns the routes of every front end, for one service.
+    pub(crate) fn serving(&self, service: &Arc<Service>) -> Vec<FrontEnd> {
+        for route in ["/route", "/v1/chat/completions", "/v1/responses"] {
+            service.start_request_counts(route, &SERVER_ERRORS);
+        }
+        // The console and the OpenAPI file use the REST API's error format.
+        let rest = axum::Router::from(rest::routes())
+            .merge(console::routes())
+            .merge(openapi::routes());
+        let openai = OpenAi::new(service, &self.openai);
+        vec![
+            FrontEnd::new("/", rest, Rest::new(service)),
+            FrontEnd::new("/v1/", openai::routes().into(), openai),
+        ]
     }
-    // The console and the OpenAPI file use the REST API's error format.
-    let rest = axum::Router::from(rest::routes())
-        .merge(console::routes())
-        .merge(openapi::routes());
-    vec![
-        FrontEnd::new("/", rest, Rest::new(service)),
-        FrontEnd::new("/v1/", openai::routes().into(), OpenAi::new(service)),
-    ]
 }

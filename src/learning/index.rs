@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use tokio::sync::Mutex;
 
 use super::ScopedRouter;
 use super::feedback::Feedback;
@@ -85,6 +86,34 @@ impl LabelIndex {
         }
     }
 
+    /// Takes over the labels and the views of the index that a reload replaces. Returns false if their
+    /// vectors are of other encoders, so that they have to be read from the store.
+    pub(super) async fn take_over(
+        &mut self,
+        previous: &Mutex<Self>,
+        previous_views: &Views,
+        views: &Views,
+    ) -> Result<bool, ModelError> {
+        let previous = previous.lock().await;
+        let encoders =
+            |it: &Self| Vec::from_iter(it.chain.encoders().iter().map(|it| it.label_encoder()));
+        if encoders(self) != encoders(&previous) {
+            return Ok(false);
+        }
+        self.labels = previous.labels.clone();
+        self.version = previous.version;
+        if self.settings == previous.settings && previous.changes.is_empty() {
+            views.store(previous_views.load_full());
+            return Ok(true);
+        }
+        drop(previous);
+        for label in Vec::from_iter(self.labels.values().cloned()) {
+            self.note_change(&label);
+        }
+        self.publish(views).await?;
+        Ok(true)
+    }
+
     pub(super) fn get(&self, id: &str) -> Option<&Arc<Label>> {
         self.labels.get(id)
     }
@@ -152,6 +181,13 @@ impl LabelIndex {
                 self.note_change(&label);
             }
         }
+        self.publish(views).await?;
+        self.version = versions.version;
+        Ok(())
+    }
+
+    /// Rebuilds and replaces the views that have changes.
+    async fn publish(&mut self, views: &Views) -> Result<(), ModelError> {
         let mut next = HashMap::clone(&views.load());
         for (router, changes) in &self.changes {
             let previous = next.get(router).map(|view| RouterLabels::clone(view));
@@ -160,7 +196,6 @@ impl LabelIndex {
         }
         views.store(Arc::new(next));
         self.changes.clear();
-        self.version = versions.version;
         Ok(())
     }
 

@@ -67,13 +67,14 @@ pub(crate) struct Learning {
 }
 
 impl Learning {
-    /// Loads the stored labels.
+    /// Loads the stored labels, or takes them from the `running` instance that a reload replaces.
     pub(crate) async fn open(
         store: Arc<Store>,
         chain: Arc<Chain>,
         registry: Arc<Registry>,
         label_settings: LabelSettings,
         max_feedback: usize,
+        running: Option<&Self>,
     ) -> Result<Arc<Self>, LabelError> {
         let learner = chain.learner().map(|index| &chain.stages()[index]);
         let settings = learner.and_then(|stage| stage.learning);
@@ -92,7 +93,17 @@ impl Learning {
             progress: ArcSwap::default(),
         };
         let mut index = learning.index.lock().await;
-        learning.refresh(&mut index).await?;
+        if let Some(running) = running
+            && (index.take_over(&running.index, &running.views, &learning.views)).await?
+        {
+            let mut progress = HashMap::clone(&running.progress.load());
+            progress
+                .values_mut()
+                .for_each(|it| it.set_target(learning.target));
+            learning.progress.store(Arc::new(progress));
+        } else {
+            learning.refresh(&mut index).await?;
+        }
         // The limit may have been lowered. If this fails, the next batch enforces it.
         learning.enforce_limit(&mut index).await.ok();
         drop(index);

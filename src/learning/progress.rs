@@ -76,11 +76,15 @@ impl Progress {
     /// A record that cannot be read is started afresh, as it holds only measurements.
     pub(super) fn parse(record: &str, target: f64) -> Self {
         let mut progress: Self = serde_json::from_str(record).unwrap_or_default();
-        // The target may have been raised since the record was written.
-        for measurement in &mut progress.measurements {
+        progress.set_target(target);
+        progress
+    }
+
+    /// Sets the thresholds for a target, which may have been raised since they were measured.
+    pub(super) fn set_target(&mut self, target: f64) {
+        for measurement in &mut self.measurements {
             measurement.agreement.update_threshold(target);
         }
-        progress
     }
 
     fn measurements_for(&self, agents: &RouterAgents) -> &[Measurement] {

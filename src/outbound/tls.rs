@@ -29,11 +29,22 @@ pub(crate) struct TlsSettings {
 
 /// The loaded settings. The default trusts the system's CAs, and has no client certificate.
 #[derive(Clone, Default)]
-pub(crate) struct Tls(Option<Arc<ClientConfig>>);
+pub(crate) struct Tls {
+    config: Option<Arc<ClientConfig>>,
+    roots: Vec<CertificateDer<'static>>,
+    client_chain: Vec<CertificateDer<'static>>,
+}
+
+/// The client's key need not be compared, because its certificate holds the public part.
+impl PartialEq for Tls {
+    fn eq(&self, other: &Self) -> bool {
+        self.roots == other.roots && self.client_chain == other.client_chain
+    }
+}
 
 impl Tls {
     pub(super) fn client_builder(&self) -> ClientBuilder {
-        match &self.0 {
+        match &self.config {
             Some(config) => ClientBuilder::new().tls_backend_preconfigured((**config).clone()),
             None => ClientBuilder::new(),
         }
@@ -65,9 +76,15 @@ impl TlsSettings {
         let identity = self.client_cert_file.as_deref();
         let identity = identity.and_then(|path| invalid.part("", self.identity(path, &provider)));
         invalid.or(())?;
-        let config = client_config(roots.unwrap_or_default(), identity, provider)
+        let roots = roots.unwrap_or_default();
+        let client_chain = identity.iter().flat_map(|it| it.cert.clone()).collect();
+        let config = client_config(roots.clone(), identity, provider)
             .map_err(|error| Invalid::field("", format!("cannot be set up: {error}")))?;
-        Ok(Tls(Some(Arc::new(config))))
+        Ok(Tls {
+            config: Some(Arc::new(config)),
+            roots,
+            client_chain,
+        })
     }
 
     fn identity(

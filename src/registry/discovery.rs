@@ -78,7 +78,8 @@ pub(super) fn fill_in(
 impl Registry {
     /// Runs discovery for the agent at `index` in the config file, and retries until it succeeds.
     pub(crate) async fn discover_configured(self: Arc<Self>, index: usize, spec: AgentSpec) {
-        if !needs_discovery(&spec) {
+        let known = self.configured(index).await;
+        if !needs_discovery(known.as_ref().map_or(&spec, |entry| &entry.spec)) {
             return;
         }
         for (attempt, delay) in BACKOFF.build().enumerate() {
@@ -103,12 +104,13 @@ impl Registry {
         let found = discover(&spec, &self.rules).await?;
         let unnamed = spec.name.is_empty();
         fill_in(&mut spec, found, &self.rules.limits)?;
-        let entry = Entry::configured(spec, index, &self.rules)?;
+        let previous = self.configured(index).await;
+        let entry = Entry::configured(spec, index, previous.as_deref(), &self.rules)?;
         // Encoding can be slow, so it is done before the lock is taken.
         self.chain.prepare(&[Arc::clone(&entry.candidate)]).await?;
         let mut contents = self.contents.lock().await;
         let name = &entry.spec.name;
-        if unnamed && self.snapshot().get(name).is_some() {
+        if unnamed && previous.is_none() && self.snapshot().get(name).is_some() {
             let message = format!("its name {name:?} is taken; give it another");
             return Err(RegistryError::Conflict(message));
         }

@@ -65,22 +65,48 @@ impl Entry {
         index: usize,
         rules: &RegistrySettings,
     ) -> Self {
-        let position = i64::from(i32::MIN) + index as i64;
-        Self {
-            source: Source::Config,
-            position,
-            ..Self::new(spec, caller, None, rules)
-        }
+        Self::new(spec, caller, None, rules).configured_at(index)
     }
 
-    /// Creates the entry for a remote agent from the config file.
+    /// Creates the entry for a remote agent from the config file, and reuses the parts of `previous`
+    /// that are unchanged.
     pub(crate) fn configured(
         spec: AgentSpec,
         index: usize,
+        previous: Option<&Self>,
         rules: &RegistrySettings,
     ) -> Result<Self, Invalid> {
         let caller = remote_caller(&spec, rules)?;
-        Ok(Self::fixed(spec, caller, index, rules))
+        Ok(Self::new(spec, caller, previous, rules).configured_at(index))
+    }
+
+    pub(crate) fn configured_at(self, index: usize) -> Self {
+        Self {
+            source: Source::Config,
+            position: i64::from(i32::MIN) + index as i64,
+            ..self
+        }
+    }
+
+    /// Returns the same agent under other `rules` than its `own`.
+    pub(crate) fn under(
+        &self,
+        rules: &RegistrySettings,
+        own: &RegistrySettings,
+    ) -> Result<Self, Invalid> {
+        let caller = if self.unsupported.is_some() || Arc::ptr_eq(rules.client()?, own.client()?) {
+            Arc::clone(&self.target.caller)
+        } else {
+            remote_caller(&self.spec, rules)?
+        };
+        Ok(Self {
+            source: self.source,
+            position: self.position,
+            revision: self.revision,
+            unknown_fields: self.unknown_fields.clone(),
+            unsupported: self.unsupported.clone(),
+            ..Self::new(self.spec.clone(), caller, Some(self), rules)
+        })
     }
 
     /// Creates the entry for a stored agent, and reuses the parts of `previous` that are unchanged.
@@ -121,14 +147,12 @@ impl Entry {
             Some(previous) => Arc::clone(&previous.candidate),
             None => Arc::new(candidate),
         };
-        let health = match previous.filter(|previous| previous.spec.identity() == spec.identity()) {
-            Some(previous) => Arc::clone(&previous.target.health),
-            None => Arc::new(Health::new(
-                &spec.name,
-                rules.breaker,
-                rules.limits.max_in_flight_per_agent,
-            )),
-        };
+        let max_in_flight = rules.limits.max_in_flight_per_agent;
+        let health = previous
+            .filter(|previous| previous.spec.identity() == spec.identity())
+            .map(|previous| Arc::clone(&previous.target.health))
+            .filter(|health| health.settings == (rules.breaker, max_in_flight))
+            .unwrap_or_else(|| Arc::new(Health::new(&spec.name, rules.breaker, max_in_flight)));
         let name = spec.name.clone();
         let target = Target {
             name,

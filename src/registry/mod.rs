@@ -54,7 +54,7 @@ pub(crate) struct Registry {
     chain: Arc<Chain>,
     /// `None` for a router built through the library, whose agents are all given up front.
     store: Option<Arc<Store>>,
-    rules: RegistrySettings,
+    pub rules: RegistrySettings,
 }
 
 /// The data from which snapshots are built.
@@ -77,19 +77,46 @@ impl Registry {
         chain: Arc<Chain>,
         rules: RegistrySettings,
     ) -> Result<Arc<Self>, RegistryError> {
-        let registry = Self {
+        let registry = Self::empty(store, chain, rules);
+        let initial = Contents {
+            fixed,
+            ..Contents::default()
+        };
+        let next = registry.load_changes(&initial).await?.unwrap_or(initial);
+        registry.start_with(next).await
+    }
+
+    /// Opens a registry with other fixed agents, models or rules. It takes the stored agents from this
+    /// one, so that a reload also works while the store is down.
+    pub(crate) async fn reopen(
+        &self,
+        fixed: Vec<Option<Arc<Entry>>>,
+        chain: Arc<Chain>,
+        rules: RegistrySettings,
+    ) -> Result<Arc<Self>, RegistryError> {
+        let mut next = self.contents.lock().await.clone();
+        next.fixed = fixed;
+        for entry in next.stored.values_mut() {
+            *entry = Arc::new(entry.under(&rules, &self.rules)?);
+            // On one core, thousands of agents would otherwise hold up the requests.
+            tokio::task::coop::consume_budget().await;
+        }
+        let registry = Self::empty(self.store.clone(), chain, rules);
+        registry.start_with(next).await
+    }
+
+    fn empty(store: Option<Arc<Store>>, chain: Arc<Chain>, rules: RegistrySettings) -> Self {
+        Self {
             snapshot: ArcSwap::default(),
             contents: Mutex::default(),
             large_import: Mutex::default(),
             chain,
             store,
             rules,
-        };
-        let initial = Contents {
-            fixed,
-            ..Contents::default()
-        };
-        let next = registry.load_changes(&initial).await?.unwrap_or(initial);
+        }
+    }
+
+    async fn start_with(self, next: Contents) -> Result<Arc<Self>, RegistryError> {
         for (key, stored) in &next.stored {
             if next.fixed.iter().flatten().any(|fixed| fixed.key == *key) {
                 let agent = &stored.spec.name;
@@ -99,10 +126,13 @@ impl Registry {
                 );
             }
         }
-        registry
-            .publish(&mut *registry.contents.lock().await, next)
-            .await?;
-        Ok(Arc::new(registry))
+        self.publish(&mut *self.contents.lock().await, next).await?;
+        Ok(Arc::new(self))
+    }
+
+    /// Returns the agent at `index` in the config file, unless its name has yet to be discovered.
+    pub(crate) async fn configured(&self, index: usize) -> Option<Arc<Entry>> {
+        self.contents.lock().await.fixed.get(index)?.clone()
     }
 
     pub(crate) fn snapshot(&self) -> Arc<Snapshot> {

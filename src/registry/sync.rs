@@ -62,6 +62,11 @@ impl Registry {
         Ok(())
     }
 
+    /// Reads what has been written to the store since the last poll.
+    pub(crate) async fn read_store(&self) -> Result<(), RegistryError> {
+        self.catch_up(&mut *self.contents.lock().await).await
+    }
+
     pub(super) async fn catch_up(&self, contents: &mut Contents) -> Result<(), RegistryError> {
         if let Some(next) = self.load_changes(contents).await? {
             self.publish(contents, next).await?;

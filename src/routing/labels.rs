@@ -22,6 +22,7 @@ impl Router {
         &mut self,
         store: &Arc<Store>,
         scopes: Vec<Scope>,
+        running: Option<&Learning>,
     ) -> Result<Arc<Learning>, LabelError> {
         let fallbacks = self.all_settings().filter_map(|(router, settings)| {
             let fallback = name_key(settings.fallback_agent.as_ref()?);
@@ -36,6 +37,7 @@ impl Router {
                 scopes,
             },
             self.limits.max_feedback,
+            running,
         );
         Ok(Arc::clone(self.learning.insert(learning.await?)))
     }

@@ -26,8 +26,8 @@ use tokio::time::Sleep;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::activity::{Activity, Awaited, Wait};
-use super::drain_body;
 use super::pool::{Command, Slot};
+use super::{Routes, drain_body};
 
 /// Limits a request's headers, and how much of a body or a stream a connection buffers.
 pub(super) const BUFFER_BYTES: usize = 64 * 1024;
@@ -39,7 +39,7 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(
     mut stream: TcpStream,
-    routes: axum::Router,
+    routes: &Routes,
     timeout: Duration,
     slot: &Slot,
     open: TaskTrackerToken,
@@ -56,7 +56,7 @@ pub(super) async fn serve(
             timeout,
             stall: None,
         });
-        let service = service_fn(|request| Box::pin(respond(routes.clone(), request, slot)));
+        let service = service_fn(|request| Box::pin(respond(routes.router(), request, slot)));
         let mut builder = http1::Builder::new();
         builder
             .timer(TokioTimer::new())

@@ -17,6 +17,7 @@ mod params;
 mod pool;
 mod request_log;
 mod response;
+mod routes;
 mod site_check;
 pub(crate) mod sse;
 
@@ -38,7 +39,7 @@ pub(crate) use self::params::{Params, PathName, page_size};
 use self::pool::Pool;
 pub(crate) use self::request_log::RequestLog;
 pub(crate) use self::response::{json_response, json_response_with_lease};
-use crate::service::Service;
+pub(crate) use self::routes::Routes;
 
 /// As large as the default `max_in_flight`, so that such a burst of connections is not refused.
 const BACKLOG: u32 = 4096;
@@ -50,8 +51,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Server {
     listener: TcpListener,
-    service: Arc<Service>,
-    routes: axum::Router,
+    routes: Arc<Routes>,
     pool: Arc<Pool>,
 }
 
@@ -71,14 +71,12 @@ impl Server {
 
     pub(crate) fn listen(
         socket: TcpSocket,
-        service: Arc<Service>,
-        front_ends: Vec<FrontEnd>,
+        routes: Arc<Routes>,
         max_connections: usize,
     ) -> io::Result<Self> {
         Ok(Self {
             listener: socket.listen(BACKLOG)?,
-            routes: middleware::router(Arc::clone(&service), front_ends),
-            service,
+            routes,
             pool: Pool::new(max_connections),
         })
     }
@@ -91,17 +89,16 @@ impl Server {
     pub(crate) async fn run(self, stop: impl Future<Output = ()>) {
         let Self {
             listener,
-            service,
             routes,
             pool,
         } = self;
-        let timeout = service.limits().client_timeout;
+        let timeout = routes.service().limits().client_timeout;
         let open = TaskTracker::new();
         let serve = |stream: TcpStream| {
-            let (routes, slot, token) = (routes.clone(), pool.insert(), open.token());
+            let (routes, slot, token) = (Arc::clone(&routes), pool.insert(), open.token());
             // The slot outlives the stream, so that the file is free by the time the slot is.
             tokio::spawn(
-                async move { connection::serve(stream, routes, timeout, &slot, token).await },
+                async move { connection::serve(stream, &routes, timeout, &slot, token).await },
             );
         };
         let accepting = async {
@@ -114,7 +111,7 @@ impl Server {
         tokio::select! { () = accepting => {}, () = stop => {} }
 
         tracing::info!("shutting down once the requests in flight are answered");
-        service.begin_draining();
+        routes.service().begin_draining();
         // Clients in the backlog believe that they are connected, and may have sent a request.
         if let Ok(listener) = listener.into_std() {
             let waiting = std::iter::from_fn(|| listener.accept().ok()).take(BACKLOG as usize);
@@ -129,7 +126,8 @@ impl Server {
         open.close();
         tokio::time::timeout(DRAIN_GRACE, open.wait()).await.ok();
         pool.drain();
-        if tokio::time::timeout(service.settings().shutdown_timeout, open.wait())
+        let shutdown_timeout = routes.service().settings().shutdown_timeout;
+        if tokio::time::timeout(shutdown_timeout, open.wait())
             .await
             .is_err()
         {
@@ -138,7 +136,7 @@ impl Server {
                 "server.shutdown_timeout_ms has passed; dropping the rest"
             );
         }
-        service.shutdown().await;
+        routes.service().shutdown().await;
     }
 }
 

@@ -59,6 +59,7 @@ impl Service {
             // A deleted agent's labels went with it. If this fails, the next poll finds that out.
             self.learning.catch_up().await.ok();
         }
+        self.update_successor().await;
         Ok(written)
     }
 

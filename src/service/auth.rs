@@ -97,7 +97,12 @@ pub(super) struct Caller {
     routing: Allowance,
     /// `None` unless the caller has the role `admin`.
     admin: Option<Allowance>,
-    limiter: Option<DefaultDirectRateLimiter>,
+    limiter: Option<Arc<Limiter>>,
+}
+
+struct Limiter {
+    quota: Quota,
+    state: DefaultDirectRateLimiter,
 }
 
 pub(super) enum Keys {
@@ -113,7 +118,8 @@ pub(super) struct KnownKey {
 }
 
 impl Keys {
-    pub(super) fn new(keys: &[Key], capacity: &Capacity) -> Self {
+    /// A key that is also among the `running` ones keeps what it has used of an unchanged rate limit.
+    pub(super) fn new(keys: &[Key], capacity: &Capacity, running: Option<&Self>) -> Self {
         if keys.is_empty() {
             return Self::None(Arc::new(Caller {
                 name: Arc::default(),
@@ -125,6 +131,17 @@ impl Keys {
         }
         let is_admin = |key: &Key| key.role == KeyRole::Admin;
         let admin_keys = keys.iter().filter(|key| is_admin(key)).count();
+        let limiter = |key: &Key| {
+            let rate = key.requests_per_minute?;
+            let quota = Quota::per_minute(rate).allow_burst(key.burst.unwrap_or(rate));
+            let secret = Some(key.secret.expose_secret());
+            let kept = running.and_then(|keys| keys.identify(secret).ok()?.limiter.clone());
+            let kept = kept.filter(|limiter| limiter.quota == quota);
+            Some(kept.unwrap_or_else(|| {
+                let state = RateLimiter::direct(quota);
+                Arc::new(Limiter { quota, state })
+            }))
+        };
         let known = keys.iter().map(|key| KnownKey {
             digest: Sha256::digest(key.secret.expose_secret()).into(),
             caller: Arc::new(Caller {
@@ -132,10 +149,7 @@ impl Keys {
                 scope: key.scope.clone(),
                 routing: capacity.routing_allowance(keys.len()),
                 admin: is_admin(key).then(|| capacity.admin_allowance(admin_keys)),
-                limiter: key.requests_per_minute.map(|rate| {
-                    let burst = key.burst.unwrap_or(rate);
-                    RateLimiter::direct(Quota::per_minute(rate).allow_burst(burst))
-                }),
+                limiter: limiter(key),
             }),
         });
         Self::Required(known.collect())
@@ -196,7 +210,7 @@ impl Keys {
 
 impl Caller {
     fn count_request(&self) -> Result<(), ServiceError> {
-        let Some(limiter) = &self.limiter else {
+        let Some(limiter) = self.limiter.as_ref().map(|it| &it.state) else {
             return Ok(());
         };
         limiter.check().map_err(|not_until| {

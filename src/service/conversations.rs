@@ -12,7 +12,10 @@ impl Service {
         let lease = principal
             .allowance()
             .reserve(self.limits().connection_bytes())?;
-        let transcript = self.conversations.transcript(principal.name(), id, lease);
+        let transcript = self
+            .shared
+            .conversations
+            .transcript(principal.name(), id, lease);
         match transcript.await {
             Ok(transcript) => transcript.ok_or_else(not_found),
             Err(LoadError::OutOfMemory) => Err(ServiceError::OutOfMemory),
@@ -25,7 +28,11 @@ impl Service {
         principal: &Principal,
         id: &str,
     ) -> Result<(), ServiceError> {
-        let existed = self.conversations.delete(principal.name(), id).await?;
+        let existed = self
+            .shared
+            .conversations
+            .delete(principal.name(), id)
+            .await?;
         existed.then_some(()).ok_or_else(not_found)
     }
 }

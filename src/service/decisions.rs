@@ -48,7 +48,7 @@ pub(super) struct LoggedRequest {
 impl Service {
     /// Whether the decision log is in the store, and so covers every replica.
     pub(crate) fn persists_decisions(&self) -> bool {
-        self.recorder.decisions.settings.persist
+        self.shared.recorder.decisions.settings.persist
     }
 
     /// Returns the decisions that match the filter, newest first.
@@ -61,7 +61,7 @@ impl Service {
             scopes: self.keys.scopes_visible_to(admin),
             ..filter
         };
-        let page = self.recorder.decisions.list(filter).await?;
+        let page = self.shared.recorder.decisions.list(filter).await?;
         Ok(page.filter_map(|record| self.show_decision(admin, &record)))
     }
 
@@ -75,7 +75,7 @@ impl Service {
             .trim_start_matches("chatcmpl-")
             .trim_start_matches("resp_");
         let record = match uuid::Uuid::try_parse(id) {
-            Ok(id) => self.recorder.decisions.get(&id.to_string()).await?,
+            Ok(id) => self.shared.recorder.decisions.get(&id.to_string()).await?,
             Err(_) => None,
         };
         let decision = record.and_then(|record| self.show_decision(admin, &record));

@@ -190,6 +190,7 @@ impl Service {
         if effect.applies {
             self.learning.overrule_learned(&label.id).await?;
         }
+        self.update_successor().await;
         if replaced.is_some_and(|old| old.has_other_context(&label)) {
             let warning = "this replaces earlier feedback on the same text in another conversation, \
                 or among other candidates";
@@ -267,6 +268,7 @@ impl Service {
 
     pub(crate) async fn delete_label(&self, admin: &Admin, id: &str) -> Result<(), ServiceError> {
         if self.learning.delete(id, admin.scope()).await? {
+            self.update_successor().await;
             Ok(())
         } else {
             let message = "no label has this id; GET /feedback lists them";
@@ -276,6 +278,8 @@ impl Service {
 
     /// Deletes every label that came from a model, and the measured agreement.
     pub(crate) async fn delete_learned_labels(&self, _: &Operator) -> Result<(), ServiceError> {
-        Ok(self.learning.delete_all_learned().await?)
+        self.learning.delete_all_learned().await?;
+        self.update_successor().await;
+        Ok(())
     }
 }

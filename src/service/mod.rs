@@ -15,14 +15,16 @@ mod feedback;
 mod learning_report;
 mod metrics;
 mod recorder;
+mod reload;
 mod route;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::sync::Mutex;
+use arc_swap::ArcSwap;
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
 use self::admission::Capacity;
@@ -37,9 +39,11 @@ pub(crate) use self::feedback::{LabelView, NewFeedback, SavedFeedback};
 pub(crate) use self::learning_report::LearningReport;
 use self::metrics::Gauges;
 use self::recorder::Recorder;
+pub(crate) use self::reload::ReloadRequest;
 pub(crate) use self::route::{Arrival, RouteStream};
 use crate::agent::{AgentSpec, Scope};
-use crate::config::{Config, ServerSettings, StartError};
+pub(crate) use crate::config::ConfigChanges;
+use crate::config::{Config, Running, ServerSettings, StartError};
 use crate::learning::Learning;
 use crate::limits::Limits;
 use crate::registry::Edit;
@@ -47,96 +51,145 @@ use crate::routing::{Conversations, Router};
 use crate::store::Store;
 pub(crate) use crate::store::{Cursor, DecisionFilter, LabelFilter};
 
-/// How long start-up waits for the config file's agents to describe themselves. Those that are up
-/// answer within this time, so the first request finds them.
+/// How long start-up and a reload wait for the config file's agents to describe themselves. Those that
+/// are up answer within this time, so the first request finds them.
 const DISCOVERY_GRACE: Duration = Duration::from_secs(1);
 
+/// The service under one configuration.
 pub(crate) struct Service {
+    config: Config,
     router: Router,
+    learning: Arc<Learning>,
+    keys: Keys,
+    /// Agent discovery, syncing with the store, and learning.
+    tasks: Mutex<JoinSet<()>>,
+    shared: Arc<Shared>,
+}
+
+/// The parts that last from start-up to shutdown, whatever is reloaded.
+struct Shared {
     store: Arc<Store>,
     conversations: Conversations,
-    learning: Arc<Learning>,
-    settings: ServerSettings,
-    keys: Keys,
     capacity: Capacity,
     recorder: Recorder,
-    /// Agent discovery, syncing with the store, learning, and writing and pruning records.
-    background: Mutex<JoinSet<()>>,
+    /// Writing and pruning records.
+    tasks: Mutex<JoinSet<()>>,
     draining: AtomicBool,
+    reload_requests: mpsc::Sender<ReloadRequest>,
+    latest: ArcSwap<Weak<Service>>,
 }
 
 impl Service {
     /// Opens the store, loads the models, registers `agents` and starts the background tasks.
+    /// `max_in_flight` takes the place of the configured limit.
     pub(crate) async fn start(
-        config: &Config,
+        config: Config,
         agents: Vec<AgentSpec>,
+        max_in_flight: usize,
+        reload_requests: mpsc::Sender<ReloadRequest>,
     ) -> Result<Arc<Self>, StartError> {
         let store = config.open_store().await?;
-        let mut router = config.router(&store).await?;
+        let conversations = Conversations::new(Arc::clone(&store), config.conversations);
+        let decisions = Arc::new(DecisionLog::new(config.decisions, Arc::clone(&store)));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(conversations.clone().sweep());
+        tasks.spawn(Arc::clone(&decisions).run());
+        let shared = Shared {
+            store,
+            conversations,
+            capacity: Capacity::new(&Limits {
+                max_in_flight,
+                ..config.limits
+            }),
+            recorder: Recorder::new(decisions),
+            tasks: Mutex::new(tasks),
+            draining: AtomicBool::new(false),
+            reload_requests,
+            latest: ArcSwap::default(),
+        };
+        let service = Self::build(config, Arc::new(shared), None).await?;
         if !agents.is_empty() {
             let edit = Edit::Create {
                 specs: agents,
                 is_array: true,
             };
-            router.registry.write(edit, Scope::default()).await?;
+            let registry = &service.router.registry;
+            registry.write(edit, Scope::default()).await?;
         }
-        let conversations = Conversations::new(Arc::clone(&store), config.conversations);
-        router.conversations = Some(conversations.clone());
-        let capacity = Capacity::new(&config.limits);
-        let keys = Keys::new(&config.keys, &capacity);
-        let scopes = keys.scopes_within(&Scope::default());
-        let learning = router.open_learning(&store, scopes).await?;
-        let decisions = Arc::new(DecisionLog::new(config.decisions, Arc::clone(&store)));
+        Ok(service)
+    }
 
-        let mut background = JoinSet::new();
+    /// Builds the service for a configuration, from the parts of the `running` one that still suit it.
+    async fn build(
+        config: Config,
+        shared: Arc<Shared>,
+        running: Option<&Self>,
+    ) -> Result<Arc<Self>, StartError> {
+        let running_router = running.map(|it| Running {
+            config: &it.config,
+            router: &it.router,
+        });
+        let mut router = config.router(&shared.store, running_router).await?;
+        router.conversations = Some(shared.conversations.clone());
+        let keys = Keys::new(&config.keys, &shared.capacity, running.map(|it| &it.keys));
+        let scopes = keys.scopes_within(&Scope::default());
+        let learning = running.map(|it| &*it.learning);
+        let learning = router
+            .open_learning(&shared.store, scopes, learning)
+            .await?;
+
+        let mut tasks = JoinSet::new();
         for (index, spec) in config.agents.iter().enumerate() {
-            background.spawn(Arc::clone(&router.registry).discover_configured(index, spec.clone()));
+            tasks.spawn(Arc::clone(&router.registry).discover_configured(index, spec.clone()));
         }
-        let all_discovered = async { while background.join_next().await.is_some() {} };
+        let all_discovered = async { while tasks.join_next().await.is_some() {} };
         tokio::time::timeout(DISCOVERY_GRACE, all_discovered)
             .await
             .ok();
-        background.spawn(Arc::clone(&router.registry).sync());
-        background.spawn(conversations.clone().sweep());
-        background.spawn(Arc::clone(&learning).run());
-        background.spawn(Arc::clone(&decisions).run());
+        tasks.spawn(Arc::clone(&router.registry).sync());
+        tasks.spawn(Arc::clone(&learning).run());
 
-        Ok(Arc::new(Self {
+        let service = Arc::new(Self {
+            config,
             router,
-            store,
-            conversations,
             learning,
-            settings: config.server.clone(),
             keys,
-            capacity,
-            recorder: Recorder::new(decisions, config.server.record_inputs),
-            background: Mutex::new(background),
-            draining: AtomicBool::new(false),
-        }))
+            tasks: Mutex::new(tasks),
+            shared,
+        });
+        let latest = Arc::new(Arc::downgrade(&service));
+        service.shared.latest.store(latest);
+        Ok(service)
     }
 
     /// Marks the service as shutting down. It keeps serving the requests that still arrive.
     pub(crate) fn begin_draining(&self) {
-        self.draining.store(true, Relaxed);
+        self.shared.draining.store(true, Relaxed);
     }
 
     pub(crate) fn is_draining(&self) -> bool {
-        self.draining.load(Relaxed)
+        self.shared.draining.load(Relaxed)
     }
 
     /// Stops the background tasks and closes the store.
     pub(crate) async fn shutdown(&self) {
-        self.background.lock().await.shutdown().await;
-        self.conversations.finish_saves().await;
-        if !self.recorder.decisions.flush().await {
+        self.shared.tasks.lock().await.shutdown().await;
+        self.shared.conversations.finish_saves().await;
+        if !self.shared.recorder.decisions.flush().await {
             tracing::warn!("the last decisions could not be stored");
         }
+        self.stop_tasks().await;
+        self.shared.store.close().await;
+    }
+
+    /// Stops this service's own tasks, once it has learned from its requests so far.
+    async fn stop_tasks(&self) {
         self.learning.flush().await;
-        self.store.close().await;
+        self.tasks.lock().await.shutdown().await;
     }
 
     pub(crate) fn settings(&self) -> &ServerSettings {
-        &self.settings
+        &self.config.server
     }
 
     pub(crate) fn limits(&self) -> &Limits {
@@ -176,13 +229,19 @@ impl Service {
     /// Starts a route's request counts for these statuses at 0, so that an alert sees the first one.
     pub(crate) fn start_request_counts(&self, route: &str, statuses: &[u16]) {
         for &status in statuses {
-            self.recorder.metrics.start_series(route.into(), status);
+            self.shared
+                .recorder
+                .metrics
+                .start_series(route.into(), status);
         }
     }
 
     /// Counts a request of any kind that a front end has answered, or that its client abandoned.
     pub(crate) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
-        self.recorder.metrics.count_request(route, status, elapsed);
+        self.shared
+            .recorder
+            .metrics
+            .count_request(route, status, elapsed);
     }
 
     pub(crate) async fn learning_report(&self, admin: &Admin) -> LearningReport {
@@ -200,14 +259,14 @@ impl Service {
 
     /// Returns every metric in the OpenMetrics text format.
     pub(crate) fn metrics(&self, _: &Operator) -> String {
-        self.recorder.metrics.encode(&Gauges {
+        self.shared.recorder.metrics.encode(&Gauges {
             agents: &self.router.registry.snapshot(),
             chain: &self.router.chain,
-            in_flight: self.capacity.in_flight(),
-            buffered_bytes: self.capacity.buffered_bytes(),
-            store_up: self.store.is_up(),
-            conversations: self.conversations.counts(),
-            dropped_decisions: self.recorder.decisions.dropped.load(Relaxed),
+            in_flight: self.shared.capacity.in_flight(),
+            buffered_bytes: self.shared.capacity.buffered_bytes(),
+            store_up: self.shared.store.is_up(),
+            conversations: self.shared.conversations.counts(),
+            dropped_decisions: self.shared.recorder.decisions.dropped.load(Relaxed),
             dropped_lessons: self.learning.queue.dropped.load(Relaxed),
             learning: &self.learning_within(&Scope::default()),
         })

@@ -16,15 +16,13 @@ use crate::routing::{Decision, Outcome, Progress, Request, RequestContext, Route
 pub(super) struct Recorder {
     pub metrics: Metrics,
     pub decisions: Arc<DecisionLog>,
-    record_inputs: bool,
 }
 
 impl Recorder {
-    pub(super) fn new(decisions: Arc<DecisionLog>, record_inputs: bool) -> Self {
+    pub(super) fn new(decisions: Arc<DecisionLog>) -> Self {
         Self {
             metrics: Metrics::default(),
             decisions,
-            record_inputs,
         }
     }
 
@@ -33,12 +31,14 @@ impl Recorder {
         request: &'a Request,
         context: &'a RequestContext,
         selected: &'a SelectedAgents,
+        record_inputs: bool,
     ) -> Recording<'a> {
         Recording {
             recorder: self,
             request,
             context,
             selected,
+            record_inputs,
             started: Instant::now(),
             progress: Progress::default(),
             finished: false,
@@ -53,6 +53,7 @@ pub(super) struct Recording<'a> {
     request: &'a Request,
     context: &'a RequestContext,
     selected: &'a SelectedAgents,
+    record_inputs: bool,
     started: Instant,
     pub progress: Progress,
     finished: bool,
@@ -88,7 +89,7 @@ impl Recording<'_> {
             results,
         };
         self.recorder.metrics.record(&ended);
-        let record = DecisionRecord::new(&ended, self.recorder.record_inputs);
+        let record = DecisionRecord::new(&ended, self.record_inputs);
         self.recorder.decisions.add(record);
         if let Some(decision) = decision {
             self.selected.set(decision);

@@ -43,8 +43,10 @@ pub(super) fn run(access: AccessFlags) -> Result<(), Failure> {
         let (specs, serving) = samples
             .map_err(|error| Failure::failed(format!("cannot start the sample agents: {error}")))?;
         let _samples = AbortOnDropHandle::new(tokio::spawn(serving));
+        // SIGHUP is not caught, so closing the terminal ends the demo.
+        let reloads = Box::pin(futures_util::stream::empty());
         let server = tokio::select! {
-            server = start(config, specs) => server?,
+            server = start(config, specs, reloads) => server?,
             () = stop.next() => return Ok(()),
         };
         let address = reachable(server.address().map_err(Failure::failed)?);

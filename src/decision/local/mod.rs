@@ -113,10 +113,12 @@ pub(crate) struct LocalModel {
 }
 
 impl LocalModel {
-    /// Loads the encoder, downloading it first if necessary. The model shares the cores with the
-    /// `earlier` local models of its chain, and the encoder too if one of them has the same.
+    /// Creates the local model at `position` among those of its chain. It shares the cores with the
+    /// `earlier` models, and the encoder too if one of them has the same. Otherwise it loads the
+    /// encoder, downloading it first if necessary.
     pub(crate) async fn load(
         settings: &LocalSettings,
+        position: usize,
         vectors: Option<Arc<dyn VectorStore>>,
         earlier: &[Arc<Self>],
     ) -> Result<Self, ModelError> {
@@ -135,11 +137,11 @@ impl LocalModel {
             }
         };
         Ok(Self {
-            name: match earlier.len() {
+            name: match position {
                 0 => "local".into(),
                 count => format!("local-{}", count + 1),
             },
-            position: earlier.len(),
+            position,
             settings: settings.clone(),
             pool,
             index,

@@ -31,14 +31,20 @@ pub(super) struct OpenAi {
     recent_messages: Arc<RecentMessages>,
 }
 
+#[derive(Default)]
+pub(super) struct Memory {
+    authors: Arc<Authors>,
+    recent_messages: Arc<RecentMessages>,
+}
+
 type State = axum::extract::State<OpenAi>;
 
 impl OpenAi {
-    pub(super) fn new(service: &Arc<Service>) -> Self {
+    pub(super) fn new(service: &Arc<Service>, memory: &Memory) -> Self {
         Self {
             service: Arc::clone(service),
-            authors: Arc::default(),
-            recent_messages: Arc::default(),
+            authors: Arc::clone(&memory.authors),
+            recent_messages: Arc::clone(&memory.recent_messages),
         }
     }
 }

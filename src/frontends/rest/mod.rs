@@ -9,6 +9,7 @@ mod key;
 mod list_params;
 mod overlaps;
 mod problem;
+mod reload;
 mod route;
 
 use std::sync::Arc;
@@ -67,6 +68,7 @@ pub(super) fn routes() -> OpenApiRouter<Rest> {
         .routes(routes!(agents::add_examples))
         .routes(routes!(overlaps::list))
         .routes(routes!(key::read))
+        .routes(routes!(reload::reload))
         .routes(routes!(health::live))
         .routes(routes!(health::ready))
         .routes(routes!(health::metrics))

@@ -18,7 +18,7 @@ mod memory;
 mod oauth2;
 mod open_questions;
 mod openai;
-mod peers;
+pub mod peers;
 mod same_answer;
 mod scripted;
 

@@ -158,9 +158,14 @@ impl TestApp {
     /// Sends SIGTERM.
     #[cfg(unix)]
     pub async fn terminate(&self) {
+        self.signal("TERM").await;
+    }
+
+    #[cfg(unix)]
+    pub async fn signal(&self, name: &str) {
         let kill = Command::new("sh")
             .arg("-c")
-            .arg(format!("kill -TERM {}", self.pid()))
+            .arg(format!("kill -{name} {}", self.pid()))
             .status();
         assert!(kill.await.unwrap().success());
     }

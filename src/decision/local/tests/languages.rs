@@ -118,7 +118,7 @@ async fn a_second_encoder_has_its_own_profile_and_vectors_and_shares_the_cores()
     let first = [Arc::new(model().await)];
     let folder = tempfile::tempdir().unwrap();
     let settings = with_profile(folder.path(), "prefix = 'Refund my invoice. '").await;
-    let second = LocalModel::load(&settings, None, &first).await.unwrap();
+    let second = LocalModel::load(&settings, 1, None, &first).await.unwrap();
     assert!(Arc::ptr_eq(&first[0].pool.cores, &second.pool.cores));
     assert_ne!(first[0].pool.encoder.id, second.pool.encoder.id);
 

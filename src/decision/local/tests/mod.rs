@@ -39,7 +39,7 @@ fn with_pool(pool: &Arc<EncoderPool>, store: Option<Arc<dyn VectorStore>>) -> Lo
 /// Returns a model with its own encoder, so that a test can count the encoder passes.
 async fn unshared_model(store: Option<Arc<dyn VectorStore>>) -> LocalModel {
     let settings = LocalSettings::default();
-    LocalModel::load(&settings, store, &[]).await.unwrap()
+    LocalModel::load(&settings, 0, store, &[]).await.unwrap()
 }
 
 /// Returns the number of encoder passes since the previous call.

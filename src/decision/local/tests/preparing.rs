@@ -125,6 +125,7 @@ async fn files_of_another_kind_are_rejected_at_load_time() {
             model,
             ..LocalSettings::default()
         },
+        0,
         None,
         &[],
     )

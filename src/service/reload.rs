@@ -1,0 +1,60 @@
+//! Replaces a service with one that has the config file's present settings.
+//!
+//! A service never changes, so a request finishes under the settings that it began with. The next
+//! service takes over every part whose settings are the same. Until the last request of the old one
+//! has ended, both use the store as two replicas would.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::{Operator, Service, ServiceError};
+use crate::config::{ConfigChanges, RereadError};
+use crate::json::Invalid;
+
+/// An admin's request to reload, which holds the way back for the result.
+pub(crate) type ReloadRequest = oneshot::Sender<Result<ConfigChanges, ServiceError>>;
+
+impl Service {
+    /// Has the server reload its config file. On success, the next request has the new settings.
+    pub(crate) async fn request_reload(&self, _: &Operator) -> Result<ConfigChanges, ServiceError> {
+        let (request, result) = oneshot::channel();
+        self.shared.reload_requests.send(request).await.ok();
+        result.await.unwrap_or(Err(ServiceError::ShuttingDown))
+    }
+
+    /// Starts the next service and passes it to `switch`, which must send it all new requests. If
+    /// this fails, nothing has changed.
+    pub(crate) async fn reload(
+        &self,
+        switch: impl FnOnce(Arc<Self>),
+    ) -> Result<ConfigChanges, ServiceError> {
+        let (config, changes) = self.config.reread().map_err(|error| match error {
+            RereadError::NoFile => ServiceError::Conflict(error.to_string()),
+            RereadError::Invalid(errors) => Invalid::from(errors).into(),
+        })?;
+        let next = Self::build(config, Arc::clone(&self.shared), Some(self)).await;
+        let next = next.map_err(|error| Invalid::field("", error))?;
+        // A write that commits after this catch-up finds `next` to be the latest, and tells it.
+        next.catch_up().await;
+        switch(next);
+        self.stop_tasks().await;
+        Ok(changes)
+    }
+
+    /// Makes a write visible to the requests that follow, if a reload has replaced this service.
+    pub(super) async fn update_successor(&self) {
+        let latest = self.shared.latest.load().upgrade();
+        if let Some(latest) = latest.filter(|latest| !std::ptr::eq(&**latest, self)) {
+            latest.catch_up().await;
+        }
+    }
+
+    /// If this fails, the next poll of the store does it.
+    async fn catch_up(&self) {
+        if self.shared.store.is_up() {
+            self.router.registry.read_store().await.ok();
+            self.learning.catch_up().await.ok();
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Tests of `agents import` with `--dry-run` and `--prune`.
+
+use serde_json::{Value, json};
+
+use crate::protocols::peers::{Kind, Peer};
+use crate::support::{Ran, TestApp, command, each, routing};
+use crate::teams::teams;
+
+async fn import(app: &TestApp, agents: &Value, flags: &[&str]) -> Ran {
+    let mut command = command();
+    command.args(["agents", "import", "-", "--server", &app.url]);
+    command.envs(app.key.iter().map(|key| ("ROUTER_ADMIN_KEY", key)));
+    Ran::of(command.args(flags), agents.to_string().as_bytes()).await
+}
+
+async fn names(app: &TestApp) -> Value {
+    each(&app.get("/agents").await.json["agents"], "name")
+}
+
+#[tokio::test]
+async fn a_dry_run_shows_what_the_import_then_does() {
+    let config = "[[agents]]\nname = 'fixed'\nurl = 'http://127.0.0.1:9/'";
+    let (app, _model, agents) = routing(config, &["same", "edited", "gone"]).await;
+    let examples = json!({"examples": ["kept", "added in the console"]});
+    app.post("/agents/edited/examples", examples)
+        .await
+        .expect(200);
+    let mut file = agents.named(&["same", "edited", "new"]);
+    file[1]["examples"] = json!(["kept"]);
+    file[1]["retries"] = 1.into();
+    let before = app.get("/agents").await.text;
+
+    let dropped =
+        r#"edited drops 1 of its 2 stored examples, which the file lacks: "added in the console""#;
+    let plan = import(&app, &file, &["--dry-run", "--prune"])
+        .await
+        .exits(0);
+    assert_eq!(
+        plan.stdout,
+        format!(
+            "replace  edited: examples, retries\n         {dropped}\nadd      new\nremove   gone\n\
+             Dry run: 1 to add, 1 to replace, 1 to remove, 1 unchanged.\n"
+        )
+    );
+    import(&app, &file, &["--dry-run"])
+        .await
+        .says("0 to remove");
+    assert_eq!(app.get("/agents").await.text, before);
+
+    let done = import(&app, &file, &["--prune"]).await.exits(0);
+    done.says(dropped)
+        .says("Removed gone. 1 added, 1 replaced, 1 removed, 1 unchanged.");
+    assert_eq!(names(&app).await, json!(["fixed", "same", "edited", "new"]));
+}
+
+#[tokio::test]
+async fn nothing_is_pruned_if_an_agent_of_the_file_is_not_imported() {
+    let config = "[limits]\nmax_description_bytes = 10";
+    let (app, _model, agents) = routing(config, &["a", "old"]).await;
+    let mut file = agents.named(&["a", "renamed"]);
+    file[1]["description"] = "longer than the server allows".into();
+    let ran = import(&app, &file, &["--prune"]).await;
+    assert_ne!(ran.says("1 agent not imported, so none is removed").code, 0);
+    assert_eq!(names(&app).await, json!(["a", "old"]));
+}
+
+#[tokio::test]
+async fn pruning_keeps_an_agent_whose_name_the_file_leaves_to_discovery() {
+    let peer = Peer::with(Kind::A2a, |_| None).await;
+    let (app, _model, _agents) = routing("", &["old"]).await;
+    let file = json!([{"url": peer.url, "protocol": "a2a"}]);
+    import(&app, &file, &["--prune"])
+        .await
+        .says("1 added, 0 replaced, 1 removed");
+    import(&app, &file, &["--prune", "--dry-run"])
+        .await
+        .says("0 to remove, 1 unchanged");
+    import(&app, &file, &["--prune"])
+        .await
+        .says("0 removed, 1 unchanged");
+}
+
+#[tokio::test]
+async fn a_limited_key_writes_and_prunes_only_the_agents_that_it_manages() {
+    let (mut app, _model, agents) = teams("").await;
+    let mut file = agents.named(&["orders"]);
+    let refused = import(app.with_key("shop-admin"), &file, &["--prune"]).await;
+    refused
+        .exits(2)
+        .says("orders must have one or more of this key's tags (shop)");
+    file[0]["tags"] = json!(["shop"]);
+    import(&app, &file, &["--prune"])
+        .await
+        .exits(0)
+        .says("1 removed");
+    assert_eq!(
+        names(app.with_key("root")).await,
+        json!(["orders", "payroll", "payslips", "faq", "human"])
+    );
+}
