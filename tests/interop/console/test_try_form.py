@@ -35,6 +35,29 @@ def test_a_follow_up_stays_with_its_agent_even_in_a_dry_run(page, serve, agent):
     expect(turns).to_have_text(["You", "travel"])
 
 
+def test_the_answer_to_an_agents_question_goes_to_its_task(page, router, start_recorder):
+    def respond(call):
+        if call.method == "GET":
+            interface = {"url": peer.url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
+            return {"name": "asker", "description": "Asks", "supportedInterfaces": [interface]}
+        question = {"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "How many?"}]}
+        status = {"state": "TASK_STATE_INPUT_REQUIRED", "message": question}
+        task = {"id": "task-1", "contextId": "c", "status": status}
+        return {"jsonrpc": "2.0", "id": call.body["id"], "result": {"task": task}}
+
+    peer = start_recorder(respond)
+    router.register("asker", peer.url, protocol="a2a")
+    page.goto(router.url)
+    page.get_by_role("switch", name="Conversation").check()
+    route(page, "asker=0.6", "Threshold", dry=False)
+    expect(rows(page, "Conversation").last).to_have_text("askerHow many?")
+    route(page, "billing=0.6 three", "Threshold", dry=False)
+    expect(rows(page, "Conversation")).to_have_count(4)
+    expect(page.get_by_text("continues with the agent that asked")).to_be_visible()
+    expect(page.get_by_role("slider")).to_be_disabled()
+    assert peer.calls[-1].body["params"]["message"]["taskId"] == "task-1"
+
+
 def test_the_copied_command_sends_the_same_turn_router_and_context(page, serve, start_recorder):
     installs.debian("curl", "curl")
     agent = start_recorder(lambda _: {"text": MARKUP, "session": "s-1"})
