@@ -5,6 +5,9 @@
 #     --from-literal=ROUTER_ADMIN_KEY=... --from-literal=ROUTER_API_KEY=... \
 #     --from-literal=ROUTER_STORE=postgres://user:password@host/database
 #   kubectl apply -f config/kubernetes.yaml
+#
+# These keys are environment variables, so changing one takes a restart. To rotate keys without
+# one, mount a config file from a Secret: see "Reloading" in docs/configuration.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
