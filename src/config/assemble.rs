@@ -9,7 +9,7 @@ use crate::decision::{Chain, ChainSettings, ModelError, ModelSettings};
 use crate::dispatch::Executor;
 use crate::json::Invalid;
 use crate::learning::LabelError;
-use crate::outbound::{AgentClient, describe};
+use crate::outbound::{AgentClient, SendError};
 use crate::registry::{Entry, Registry, RegistryError, RegistrySettings, StoredVectors};
 use crate::routing::Router;
 use crate::store::{Store, StoreError};
@@ -25,7 +25,7 @@ pub(crate) enum StartError {
     #[error("cannot load the labels: {0}")]
     Labels(#[from] LabelError),
     #[error("cannot set up the HTTP client: {0}")]
-    Client(String),
+    Client(#[from] SendError),
     #[error("cannot start server.worker_threads: {0}")]
     Workers(#[from] std::io::Error),
 }
@@ -155,8 +155,7 @@ impl Config {
             return Ok(Arc::clone(client));
         }
         let client = AgentClient::new(guard.clone(), proxy.as_ref(), &self.tls, max_reply_bytes);
-        let client = client.map_err(|error| StartError::Client(describe(error)))?;
-        Ok(Arc::new(client))
+        Ok(Arc::new(client?))
     }
 
     /// Returns the entry of the config file's agent at `index`, unless its name has yet to be discovered.

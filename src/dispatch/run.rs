@@ -38,7 +38,12 @@ pub(crate) struct Run<'a> {
 impl Run<'_> {
     /// Fills `results` with one result for each job, in the jobs' order. If the future is dropped,
     /// they show which calls had finished, and which were running or had not started.
-    pub(crate) async fn all(&self, call: Call, jobs: Vec<Job<'_>>, results: &mut Vec<AgentResult>) {
+    pub(crate) async fn all(
+        &self,
+        call: &mut Call,
+        jobs: Vec<Job<'_>>,
+        results: &mut Vec<AgentResult>,
+    ) {
         *results = jobs
             .iter()
             .map(|job| AgentResult::pending(&job.target.name))
@@ -55,9 +60,9 @@ impl Run<'_> {
         }
     }
 
-    async fn sequentially(&self, mut call: Call, jobs: Vec<Job<'_>>, results: &mut [AgentResult]) {
+    async fn sequentially(&self, call: &mut Call, jobs: Vec<Job<'_>>, results: &mut [AgentResult]) {
         for (job, result) in jobs.into_iter().zip(results) {
-            self.run_job(&call, job, result).await;
+            self.run_job(call, job, result).await;
             if self.aborts(result) || Instant::now() >= call.deadline {
                 break;
             }
@@ -70,8 +75,7 @@ impl Run<'_> {
         }
     }
 
-    async fn concurrently(&self, call: Call, jobs: Vec<Job<'_>>, results: &mut [AgentResult]) {
-        let call = &call;
+    async fn concurrently(&self, call: &Call, jobs: Vec<Job<'_>>, results: &mut [AgentResult]) {
         let mut running = FuturesUnordered::new();
         for (job, result) in jobs.into_iter().zip(results) {
             running.push(async move {
@@ -103,12 +107,12 @@ impl Run<'_> {
             full_timeout: self.full_deadline.then(|| call.deadline - self.started),
         };
         let span = AgentSpan::start(&target.name, &target.kind);
-        let call = Call {
+        let mut call = Call {
             state,
             has_open_question,
             ..call.clone()
         };
-        let calling = target.call(call, deltas.unwrap_or_default(), terms);
+        let calling = target.call(&mut call, deltas.unwrap_or_default(), terms);
         let mut outcome = calling.instrument(span.span.clone()).await;
         if self.requires_json {
             outcome = outcome.and_then(|reply| reply.require_json(&target.name));

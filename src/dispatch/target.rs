@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::CallErrorCode::{AgentTimeout, CircuitOpen, Overloaded};
 use super::memory::value_bytes;
 use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
-use crate::outbound::{Breaker, BreakerSettings, Charge, Retry, fair_wait, with_retries};
+use crate::outbound::{Breaker, BreakerSettings, Charge, Lease, Retry, fair_wait, with_retries};
 
 /// An agent's circuit breaker and concurrency limit. They are kept when the agent is edited, unless
 /// its address changes, and when the config file is reloaded, unless their settings change.
@@ -56,7 +56,7 @@ pub(super) struct Terms<'a> {
 impl Target {
     pub(super) async fn call(
         &self,
-        mut call: Call,
+        call: &mut Call,
         deltas: Deltas,
         terms: Terms<'_>,
     ) -> Result<Reply, CallError> {
@@ -93,7 +93,7 @@ impl Target {
                 error.retry
             }
         };
-        let attempt = || self.attempt(&call, &deltas, terms);
+        let attempt = || self.attempt(call, &deltas, terms);
         let outcome = with_retries(self.retries, call.deadline, retry_policy, attempt).await;
         match &outcome {
             Ok(_) => permit.succeeded(),
@@ -116,34 +116,33 @@ impl Target {
         let started = Instant::now();
         let agent_deadline = started + self.timeout;
         let deadline = agent_deadline.min(call.deadline);
-        let pending_reply = call_and_flush(
-            Arc::clone(&self.caller),
-            Call {
-                deadline,
-                ..call.clone()
-            },
-            deltas.clone(),
-        );
         // A call may have to wait for a worker thread.
         let started_on_worker = terms.worker.map(|_| Arc::new(OnceLock::new()));
         let pending_reply = async {
+            let own_call = || Call {
+                deadline,
+                ..call.clone()
+            };
             let (Some(worker), Some(started)) = (terms.worker, started_on_worker.clone()) else {
-                return pending_reply.await;
+                return call_and_flush(&*self.caller, own_call, &call.lease, deltas).await;
             };
-            let pending_reply = async move {
+            let (caller, call, deltas) = (
+                Arc::clone(&self.caller),
+                Box::new(own_call()),
+                deltas.clone(),
+            );
+            let pending_reply = Box::pin(async move {
                 started.get_or_init(Instant::now);
-                pending_reply.await
-            };
+                let lease = call.lease.clone();
+                call_and_flush(&*caller, || *call, &lease, &deltas).await
+            });
             let dropped = || {
                 Err(CallError::unsent(
                     Overloaded,
                     "the executor did not run the call",
                 ))
             };
-            worker
-                .start(pending_reply.boxed())
-                .await
-                .unwrap_or_else(dropped)
+            worker.start(pending_reply).await.unwrap_or_else(dropped)
         };
         match timeout_at(deadline, pending_reply).await {
             Ok(Ok(reply)) => Ok(reply),
@@ -180,13 +179,20 @@ impl Target {
 
 /// Calls the agent and then sends any text that it has not streamed, so that the deltas contain the
 /// whole text whether or not the agent streams. The reply is all that stays charged after a call.
+///
+/// The `Call` is built at the last moment, because this future and every one above it would otherwise
+/// have to hold it.
 async fn call_and_flush(
-    caller: Arc<dyn AgentCaller>,
-    call: Call,
-    deltas: Deltas,
+    caller: &dyn AgentCaller,
+    call: impl FnOnce() -> Call,
+    lease: &Lease,
+    deltas: &Deltas,
 ) -> Result<Reply, CallError> {
-    let mut charge = Charge::empty(&call.lease);
-    let pending_reply = AssertUnwindSafe(async { caller.call(call, deltas.clone()).await });
+    let mut charge = Charge::empty(lease);
+    let pending_reply = AssertUnwindSafe(async {
+        let reply = caller.call(call(), deltas.clone());
+        reply.await
+    });
     let reply = pending_reply
         .catch_unwind()
         .await

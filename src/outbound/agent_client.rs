@@ -3,7 +3,7 @@
 use url::Url;
 
 use super::oauth2::TokenSources;
-use super::{AddressGuard, HttpClient, Tls};
+use super::{AddressGuard, HttpClient, SendError, Tls};
 
 /// The HTTP client for agents, with the address rules and reply size limit that apply to all
 /// agents.
@@ -20,7 +20,7 @@ impl AgentClient {
         proxy: Option<&Url>,
         tls: &Tls,
         max_reply_bytes: usize,
-    ) -> reqwest::Result<Self> {
+    ) -> Result<Self, SendError> {
         let http = HttpClient::for_agents(proxy, tls)?;
         Ok(Self {
             token_sources: TokenSources::new(http.clone(), guard.clone()),

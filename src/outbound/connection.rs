@@ -1,4 +1,4 @@
-//! The plain client's connection, on which a reply can still be read after a write has failed.
+//! The direct client's connection, on which a reply can still be read after a write has failed.
 //!
 //! A server that refuses a large request often replies at once and closes the connection. hyper
 //! gives up at the first failed write, even though that reply is waiting to be read.
@@ -13,9 +13,11 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
+use super::write_joined;
+
 /// Discards what is written after the server has closed the connection. The next read then gives
 /// the server's reply, or the end of the stream if it sent none.
-pub(super) struct PlainConnection(pub TokioIo<TcpStream>);
+pub(super) struct TcpConnection(pub TokioIo<TcpStream>);
 
 fn discard_if_closed(error: io::Error, bytes: usize) -> io::Result<usize> {
     match error.kind() {
@@ -24,7 +26,7 @@ fn discard_if_closed(error: io::Error, bytes: usize) -> io::Result<usize> {
     }
 }
 
-impl Write for PlainConnection {
+impl Write for TcpConnection {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
@@ -35,7 +37,8 @@ impl Write for PlainConnection {
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         let total = || slices.iter().map(|slice| slice.len()).sum();
-        let written = Pin::new(&mut self.0).poll_write_vectored(cx, slices);
+        let written = write_joined(slices, |bytes| Pin::new(&mut self.0).poll_write(cx, bytes))
+            .unwrap_or_else(|| Pin::new(&mut self.0).poll_write_vectored(cx, slices));
         written.map(|result| result.or_else(|error| discard_if_closed(error, total())))
     }
 
@@ -52,7 +55,7 @@ impl Write for PlainConnection {
     }
 }
 
-impl Read for PlainConnection {
+impl Read for TcpConnection {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -62,7 +65,7 @@ impl Read for PlainConnection {
     }
 }
 
-impl Connection for PlainConnection {
+impl Connection for TcpConnection {
     fn connected(&self) -> Connected {
         Connected::new()
     }

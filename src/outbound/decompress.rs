@@ -1,7 +1,7 @@
 //! Decompresses a reply's body by its `Content-Encoding`, one bounded chunk at a time.
 //!
 //! The router does not ask for compression, because a server that compresses a stream tends to
-//! buffer it. Some gateways compress regardless. reqwest's own decoders are of no use here: plain
+//! buffer it. Some gateways compress regardless. reqwest's own decoders are of no use here: direct
 //! calls do not go through reqwest, and the decoders' memory could not be charged.
 
 use std::io;

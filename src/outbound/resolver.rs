@@ -1,4 +1,4 @@
-//! Resolves host names for both the reqwest client and the plain hyper client.
+//! Resolves host names for direct calls and for those through a proxy.
 //!
 //! The system's resolver blocks a thread and cannot be cancelled. Lookups therefore run on threads
 //! of their own, not in tokio's blocking pool, and concurrent lookups of one name share a thread.

@@ -61,6 +61,14 @@ impl SendError {
         Self { message, kind }
     }
 
+    pub(super) fn while_connecting(error: &(dyn Error + 'static)) -> Self {
+        Self::new(error, true)
+    }
+
+    pub(super) fn after_connecting(error: &(dyn Error + 'static)) -> Self {
+        Self::new(error, false)
+    }
+
     /// Whether the router ran out of files, ports or memory, which says nothing about the server.
     pub(crate) fn is_local(&self) -> bool {
         self.kind == Kind::Local
@@ -76,12 +84,6 @@ impl From<reqwest::Error> for SendError {
     fn from(error: reqwest::Error) -> Self {
         let is_connect = error.is_connect();
         Self::new(&error.without_url(), is_connect)
-    }
-}
-
-impl From<hyper_util::client::legacy::Error> for SendError {
-    fn from(error: hyper_util::client::legacy::Error) -> Self {
-        Self::new(&error, error.is_connect())
     }
 }
 

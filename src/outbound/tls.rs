@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use memchr::memmem;
-use reqwest::ClientBuilder;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -43,11 +42,11 @@ impl PartialEq for Tls {
 }
 
 impl Tls {
-    pub(super) fn client_builder(&self) -> ClientBuilder {
-        match &self.config {
-            Some(config) => ClientBuilder::new().tls_backend_preconfigured((**config).clone()),
-            None => ClientBuilder::new(),
+    pub(super) fn client_config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
+        if let Some(config) = &self.config {
+            return Ok(Arc::clone(config));
         }
+        client_config(Vec::new(), None, Arc::new(aws_lc_rs::default_provider())).map(Arc::new)
     }
 }
 

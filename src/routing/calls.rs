@@ -127,11 +127,11 @@ impl Calls<'_> {
             state: self.conversation.state(entry),
             has_open_question: self.conversation.awaits(entry),
         });
-        let call = Call {
+        let mut call = Call {
             chat: plan.forwarded,
             ..self.shared_call(decision)
         };
-        run.all(call, jobs.collect(), results).await;
+        run.all(&mut call, jobs.collect(), results).await;
         self.log_failures(results);
     }
 

@@ -28,6 +28,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::activity::{Activity, Awaited, Wait};
 use super::pool::{Command, Slot};
 use super::{Routes, drain_body};
+use crate::outbound::write_joined;
 
 /// Limits a request's headers, and how much of a body or a stream a connection buffers.
 pub(super) const BUFFER_BYTES: usize = 64 * 1024;
@@ -180,7 +181,8 @@ impl WriteTimeout<'_> {
     fn poll_send(&self, cx: &mut Context, slices: &[IoSlice]) -> Poll<io::Result<usize>> {
         loop {
             ready!(self.socket.poll_write_ready(cx))?;
-            match self.socket.try_write_vectored(slices) {
+            let joined = write_joined(slices, |bytes| self.socket.try_write(bytes));
+            match joined.unwrap_or_else(|| self.socket.try_write_vectored(slices)) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 result => return Poll::Ready(result),
             }

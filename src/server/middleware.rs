@@ -2,15 +2,18 @@
 //! CORS and panic recovery. One function does most of that, because a stack of layers would cost
 //! more than routing does.
 
+use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{CONNECTION, ETAG, LOCATION, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Uri};
-use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use axum::routing::Route;
 use futures_util::FutureExt;
+use tower::layer::layer_fn;
+use tower::{Service as _, service_fn};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use tracing::Instrument;
 
@@ -63,9 +66,12 @@ pub(super) fn router(service: Arc<Service>, front_ends: Vec<FrontEnd>) -> axum::
     }
     // A layer of the router runs after the route is matched, so it can read `MatchedPath`.
     // `with_state` builds the fallback handlers now, instead of on each request.
-    routes
-        .layer(from_fn_with_state(middleware, handle))
-        .with_state(())
+    let wrap = move |route: Route| {
+        // axum clones this service for every request, so it holds only a pointer.
+        let wrapped = Arc::new((Arc::clone(&middleware), route));
+        service_fn(move |request| handle(Arc::clone(&wrapped), request))
+    };
+    routes.layer(layer_fn(wrap)).with_state(())
 }
 
 fn cors(origins: Vec<String>) -> CorsLayer {
@@ -82,10 +88,10 @@ fn cors(origins: Vec<String>) -> CorsLayer {
 }
 
 async fn handle(
-    State(middleware): State<Arc<Middleware>>,
+    wrapped: Arc<(Arc<Middleware>, Route)>,
     mut request: Request,
-    next: Next,
-) -> Response {
+) -> Result<Response, Infallible> {
+    let (middleware, route) = &*wrapped;
     let service = &middleware.service;
     let log = Arc::new(RequestLog::begin(service, &request));
     request.extensions_mut().insert(Arc::clone(&log));
@@ -96,9 +102,9 @@ async fn handle(
     {
         render_error(error)
     } else {
-        let handling = AssertUnwindSafe(next.run(request)).catch_unwind();
+        let handling = AssertUnwindSafe(route.clone().call(request)).catch_unwind();
         let handled = handling.instrument(log.span.clone()).await;
-        handled.unwrap_or_else(|_| render_error(ServiceError::Internal.into()))
+        handled.unwrap_or_else(|_| Ok(render_error(ServiceError::Internal.into())))?
     };
 
     // A stream reports its own status when it ends.
@@ -114,5 +120,5 @@ async fn handle(
     if service.is_draining() {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    response
+    Ok(response)
 }

@@ -1,7 +1,9 @@
-//! The summary of one routed request that the decision log keeps.
+//! The summary of one routed request that the decision log keeps. Its short names are stored inline,
+//! because many small allocations that outlive their requests slow down the allocator.
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 use utoipa::openapi::schema::{ObjectBuilder, OneOfBuilder, Schema, Type};
@@ -74,17 +76,18 @@ pub(crate) struct DecisionRecord {
     reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fallback_cause: Option<FallbackCause>,
-    #[schema(required)]
-    model: Option<String>,
+    #[schema(required, value_type = Option<String>)]
+    model: Option<CompactString>,
     /// The time spent on deciding.
     duration_ms: f64,
-    selected: Vec<String>,
+    #[schema(value_type = Vec<String>)]
+    selected: Vec<CompactString>,
     /// The selected agents that gave no output.
     failed: Vec<String>,
     /// The ten highest probabilities, highest first.
     #[serde(serialize_with = "as_map")]
     #[schema(value_type = indexmap::IndexMap<String, f64>)]
-    probabilities: Vec<(String, f64)>,
+    probabilities: Vec<(CompactString, f64)>,
     /// The lowest probability among the selected agents, or the highest of all if the model selected none.
     #[schema(required)]
     probability: Option<f64>,
@@ -96,7 +99,7 @@ pub(crate) struct DecisionRecord {
     abandoned: bool,
 }
 
-fn as_map<S: Serializer>(pairs: &[(String, f64)], serializer: S) -> Result<S::Ok, S::Error> {
+fn as_map<S: Serializer>(pairs: &[(CompactString, f64)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(pairs.iter().map(|(name, p)| (name, p)))
 }
 
@@ -164,10 +167,10 @@ impl DecisionRecord {
             mode: Mode::of(&request.settings),
             reason: decision.map(|decision| decision.reason),
             fallback_cause: decision.and_then(|decision| decision.fallback_cause),
-            model: decision.and_then(|decision| decision.model.clone()),
+            model: decision.and_then(|decision| decision.model.as_ref().map(Into::into)),
             duration_ms: ended.decision_ms,
             selected: decision
-                .map(|decision| decision.selected.clone())
+                .map(|decision| decision.selected.iter().map(Into::into).collect())
                 .unwrap_or_default(),
             failed: without_output.map(|result| result.agent.clone()).collect(),
             probability: lowest_selected.or(probabilities.first().map(|(_, p)| *p)),
@@ -217,7 +220,7 @@ fn shortened(text: &str) -> String {
     truncate::ends(text, MAX_TURN_BYTES, truncate::GAP)
 }
 
-fn top_probabilities(decision: &Decision) -> Vec<(String, f64)> {
+fn top_probabilities(decision: &Decision) -> Vec<(CompactString, f64)> {
     let mut ranked: Vec<(&String, &f64)> = decision.probabilities.iter().collect();
     if ranked.len() > MAX_PROBABILITIES {
         ranked.select_nth_unstable_by(MAX_PROBABILITIES, |a, b| b.1.total_cmp(a.1));
@@ -226,6 +229,6 @@ fn top_probabilities(decision: &Decision) -> Vec<(String, f64)> {
     ranked.sort_by(|a, b| b.1.total_cmp(a.1));
     ranked
         .into_iter()
-        .map(|(name, p)| (name.clone(), *p))
+        .map(|(name, p)| (name.into(), *p))
         .collect()
 }

@@ -1,13 +1,16 @@
 """Tests of `[tls]` against an OpenSSL server that demands a client certificate."""
 
+import shutil
 import ssl
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import tomli_w
 
 from harness import installs
+from harness.processes import running
 from harness.recorder import recording
 from harness.router import binary
 
@@ -209,3 +212,47 @@ def refusal(folder, tls):
     ran = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
     assert ran.returncode == 2, ran.stderr
     return ran.stderr
+
+
+def test_a_reload_reads_renewed_files(pki, start_router, tmp_path):
+    def install(name):
+        for suffix in ["crt", "key"]:
+            shutil.copy(pki / f"{name}.{suffix}", tmp_path / f"client.{suffix}")
+
+    install("stranger")
+    tls = settings(pki, cert=tmp_path / "client.crt", key=tmp_path / "client.key")
+    with secure_server(pki, ssl.TLSVersion.TLSv1_2) as server:
+        router = start_router(tls=tls, models=[model(server, retries=0)])
+        for name in "ab":
+            router.register(name, server.url)
+        assert "does not trust" in router.http.post("/route", json={"input": "hi"}).text
+        assert router.http.post("/config/reload").json()["changed"] == []
+        install("ec")
+        assert router.http.post("/config/reload").json()["changed"] == ["tls"]
+        assert router.route("hi")["output"] == "over TLS"
+
+
+@pytest.fixture
+def http2_agents(pki, start_router, agent):
+    """A router with the agents `refuse`, `goaway` and `reset` of an HTTP/2 server."""
+    script = Path(__file__).parent / "agents/http2_server.mjs"
+    node = installs.debian("node", "nodejs")
+    with running([node, script, pki / "server.crt", pki / "server.key"]) as server:
+        port = server.wait_for(r"listening on port (\d+)")[1]
+        router = start_router(tls=settings(pki), models=[model(agent)])
+        for name in ["refuse", "goaway", "reset"]:
+            router.register(name, f"https://127.0.0.1:{port}/{name}")
+        yield router
+
+
+@pytest.mark.parametrize("name", ["refuse", "goaway"])
+def test_a_request_that_an_http2_server_turns_down_is_sent_again(http2_agents, name):
+    outputs = [http2_agents.route(f"call {n}", agent=name)["output"] for n in range(1, 9)]
+    assert [(it["input"], it["read"]) for it in outputs] == [(f"call {n}", n) for n in range(1, 9)]
+    assert 1 < outputs[-1]["connection"] < len(outputs)
+
+
+def test_a_request_that_an_http2_server_has_read_is_not_sent_again(http2_agents):
+    reply = http2_agents.http.post("/route", json={"input": "pay", "agent": "reset"})
+    assert reply.status_code == 502
+    assert http2_agents.route("next", agent="refuse")["output"]["read"] == 2

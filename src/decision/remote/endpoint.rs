@@ -22,7 +22,7 @@ use crate::agent::Headers;
 use crate::decision::{Fault, ModelError, Query};
 use crate::outbound::{
     AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, ReadError, Redactor, Response,
-    Retry, Tls, TokenError, TokenSource, start_of, without_query,
+    Retry, SendError, Tls, TokenError, TokenSource, start_of, without_query,
 };
 
 /// An answer about ten thousand agents takes less than half of this.
@@ -70,7 +70,7 @@ impl ModelEndpoint {
         settings: &RemoteSettings,
         secrets: &Redactor,
         tls: &Tls,
-    ) -> reqwest::Result<Self> {
+    ) -> Result<Self, SendError> {
         let key = settings.api_key.as_ref().map(ExposeSecret::expose_secret);
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -198,7 +198,14 @@ impl ModelEndpoint {
         let url = url.ok_or_else(|| ModelError::new("it has no url"))?;
         let body = call.template.render(&call.state.json, call.state.len);
         let mut request = Request::new(Method::POST, url.clone());
-        *request.headers_mut() = self.headers.clone();
+        // A plain clone would be full, and grow twice as the client adds its own headers.
+        let headers = request.headers_mut();
+        headers.reserve(self.headers.len() + 4);
+        headers.extend(
+            self.headers
+                .iter()
+                .map(|(name, value)| (name.clone(), value.clone())),
+        );
         call.query.trace.inject_context(request.headers_mut());
         *request.body_mut() = Some(lease.outgoing(body).ok_or_else(out_of_memory)?.into());
         let sent = match &self.tokens {

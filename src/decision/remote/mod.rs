@@ -28,7 +28,7 @@ use self::plan::{CallPlan, CallPlanner, PreparedRequest, out_of_memory};
 pub(crate) use self::settings::RemoteSettings;
 use self::state::PromptState;
 use super::{Answer, DecisionModel, Fault, ModelError, Query, Verdict};
-use crate::outbound::{Charge, Lease, Redactor, Tls, describe};
+use crate::outbound::{Charge, Lease, Redactor, Tls};
 
 /// The maximum number of concurrent calls for one decision, so that a very large decision leaves
 /// capacity for the others.
@@ -52,7 +52,7 @@ impl RemoteModel {
     ) -> Result<Self, ModelError> {
         let endpoint = ModelEndpoint::new(&settings, secrets, tls);
         Ok(Self {
-            endpoint: endpoint.map_err(|error| ModelError::new(describe(error)))?,
+            endpoint: endpoint.map_err(|error| ModelError::new(error.to_string()))?,
             settings,
             memo_key: fastrand::u64(..),
         })
