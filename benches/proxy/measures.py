@@ -1,4 +1,4 @@
-"""Takes each measure, and prints it beside its target. A time is the median of five runs."""
+"""Takes each measure, and prints it beside its target. A figure is the median of several runs."""
 
 import http.client
 import json
@@ -6,16 +6,19 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
+from urllib.request import urlopen
 
 import budget
 import rig
-from rig import Server
+from rig import Load, Server
 
 RUNS = 5
+# The machine's speed drifts within seconds, so rates are compared in many short rounds.
+ROUNDS = 21
 REQUEST = {"input": "I was charged twice for my subscription this month"}
 
 
@@ -23,19 +26,52 @@ def report(measure: str, figure: str, target: str, reached: bool) -> None:
     print(f"| {measure} | {figure} | {target} | {'yes' if reached else 'NO'} |", flush=True)
 
 
+def rate_ratio(ours: Sequence[Load], theirs: Sequence[Load]) -> tuple[float, str]:
+    ratios = sorted(our.rate / their.rate for our, their in zip(ours, theirs, strict=True))
+    low, middle, high = quantiles(ratios)
+    rates = " against ".join(f"{median(it.rate for it in runs):,.0f}" for runs in (ours, theirs))
+    return middle, f"{middle:.3f} times (quartiles {low:.3f} and {high:.3f}); {rates}"
+
+
 def speed(upstream: Server) -> None:
-    with rig.baseline(upstream) as proxy, rig.router(upstream) as router:
-        rig.wrk(router, REQUEST, 1)
-        runs = [(rig.wrk(proxy, REQUEST, 5), rig.wrk(router, REQUEST, 5)) for _ in range(RUNS)]
-    ratios = sorted(ours.rate / theirs.rate for theirs, ours in runs)
-    rates = f"{median(o.rate for _, o in runs):,.0f} against {median(t.rate for t, _ in runs):,.0f}"
-    figure = f"{median(ratios):.3f} times ({ratios[0]:.3f} to {ratios[-1]:.3f}); {rates}"
-    report("Requests a second, 3 agents", figure, "at least 0.24", median(ratios) >= 0.24)
-    tail = median(ours.p99_ms / ours.p50_ms for _, ours in runs)
-    times = (
-        f"{median(o.p99_ms for _, o in runs):.1f} and {median(o.p50_ms for _, o in runs):.1f} ms"
-    )
-    report("p99 over p50", f"{tail:.2f} times; {times}", "at most 3", tail <= 3)
+    kind = "TLS" if upstream.ca_file else "plain HTTP"
+    with ExitStack() as stack:
+        starts = [rig.router(upstream), rig.baseline(upstream)]
+        if earlier := os.environ.get("EARLIER_BIN"):
+            starts.append(rig.router(upstream, binary=earlier))
+        servers = [stack.enter_context(start) for start in starts]
+        rounds = [[rig.wrk(server, REQUEST, 1) for server in servers] for _ in range(ROUNDS + 1)]
+        peak = servers[0].megabytes("VmHWM")
+    # The first round opens the connections.
+    ours, nginx, *others = zip(*rounds[1:], strict=True)
+    ratio, figure = rate_ratio(ours, nginx)
+    report(f"Requests a second over nginx, {kind}", figure, "at least 0.24", ratio >= 0.24)
+    for theirs in others:
+        ratio, figure = rate_ratio(ours, theirs)
+        report(f"Requests a second over EARLIER_BIN, {kind}", figure, "at least 1", ratio >= 1)
+    tail = median(it.p99_ms / it.p50_ms for it in ours)
+    times = f"{median(it.p99_ms for it in ours):.1f} and {median(it.p50_ms for it in ours):.1f} ms"
+    report(f"p99 over p50, {kind}", f"{tail:.2f} times; {times}", "at most 3", tail <= 3)
+    report(f"Peak memory, {kind}", f"{peak:.1f} MB", "under 40 MB", peak < 40)
+
+
+def tls(_: Server) -> None:
+    with rig.certificates() as folder, rig.upstream(folder) as upstream:
+        speed(upstream)
+
+
+def persist(upstream: Server) -> None:
+    """Sends a little over 2,000 requests a second for long enough that old records are pruned."""
+    settings = "decisions.persist = true\nserver.record_inputs = true"
+    with rig.router(upstream, settings=settings) as router:
+        load = rig.wrk(router, REQUEST, 60, pause_ms=13)
+        with urlopen(f"{router.url}/metrics") as reply:
+            lines = reply.read().decode().splitlines()
+    series = "router_decision_log_dropped_total "
+    dropped = next(int(line.removeprefix(series)) for line in lines if line.startswith(series))
+    figure = f"{dropped:,} of {load.requests:,}, at {load.rate:,.0f} a second"
+    reached = dropped == 0 and load.rate >= 2000
+    report("Records dropped with `decisions.persist`", figure, "none at 2,000 a second", reached)
 
 
 def memory(upstream: Server) -> None:
@@ -150,6 +186,8 @@ def memory_budget(upstream: Server) -> None:
 def main() -> None:
     measures = {
         "speed": speed,
+        "tls": tls,
+        "persist": persist,
         "memory": memory,
         "burst": burst,
         "fan-out": fan_out,

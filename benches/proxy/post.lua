@@ -3,6 +3,12 @@ wrk.method = "POST"
 wrk.body = assert(io.open(os.getenv("BODY"))):read("*a")
 wrk.headers["Content-Type"] = "application/json"
 
+-- Each connection waits this long between requests.
+local pause_ms = tonumber(os.getenv("PAUSE_MS") or "0")
+if pause_ms > 0 then
+  function delay() return pause_ms end
+end
+
 function done(summary, latency)
   local errors = summary.errors
   io.write(string.format(

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 MEASURED_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 AGENT_COUNTS = (3, 20, 200)
@@ -20,6 +21,12 @@ AGENT_COUNTS = (3, 20, 200)
 class Server:
     port: int
     pid: int
+    # Set for a server that uses TLS.
+    ca_file: Path | None = None
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.ca_file else 'http'}://127.0.0.1:{self.port}"
 
     def megabytes(self, field: str = "VmRSS") -> float:
         """Returns the current resident memory, or the peak if `field` is `VmHWM`."""
@@ -75,9 +82,29 @@ def serving(
 
 
 @contextmanager
-def nginx(locations: str, core: int, upstreams: str = "") -> Iterator[Server]:
+def certificates() -> Iterator[Path]:
+    """Gives a folder with `ca.pem`, and a `server.pem` and `server.key` for loopback."""
+    with tempfile.TemporaryDirectory() as folder:
+        new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+        for arguments in (
+            "-subj /CN=ca -keyout ca.key -out ca.pem",
+            "-subj /CN=localhost -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key "
+            "-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1",
+        ):
+            command = f"{new} {arguments}".split()
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        yield Path(folder)
+
+
+@contextmanager
+def nginx(
+    locations: str, core: int, upstreams: str = "", tls: Path | None = None
+) -> Iterator[Server]:
     port = free_port()
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    listen = f"listen 127.0.0.1:{port} backlog=4096"
+    if tls:
+        listen += f" ssl; ssl_certificate {tls}/server.pem; ssl_certificate_key {tls}/server.key"
     config = f"""
         load_module /usr/lib/nginx/modules/ngx_http_echo_module.so;
         daemon off; master_process off; pid nginx.pid; error_log stderr error;
@@ -87,14 +114,14 @@ def nginx(locations: str, core: int, upstreams: str = "") -> Iterator[Server]:
             client_max_body_size 4m; client_body_buffer_size 2m;
             {" ".join(f"{kind}_temp_path .;" for kind in kinds)}
             {upstreams}
-            server {{ listen 127.0.0.1:{port} backlog=4096; {locations} }}
+            server {{ {listen}; {locations} }}
         }}"""
     with serving(["nginx", "-e", "stderr", "-p", ".", "-c"], config, port, core) as server:
-        yield server
+        yield Server(port, server.pid, tls and tls / "ca.pem")
 
 
-def upstream() -> Any:
-    """Starts a System One server and agents, all with fixed replies."""
+def upstream(tls: Path | None = None) -> Any:
+    """Starts a System One server and agents, all with fixed replies. `tls` holds certificates."""
 
     def reading(path: str, reply: Any, pause: float = 0) -> str:
         text = json.dumps(reply, separators=(",", ":"))
@@ -133,14 +160,15 @@ def upstream() -> Any:
         *(reading(f"/model/choice-{count}", choice(count)) for count in AGENT_COUNTS),
         *(reading(f"/model/threshold-{count}", yes_no(count, 1)) for count in AGENT_COUNTS),
     ]
-    return nginx("\n".join(locations), LOAD_CORE)
+    return nginx("\n".join(locations), LOAD_CORE, tls=tls)
 
 
 def baseline(target: Server) -> Any:
     """Starts nginx as a plain one-hop proxy, with connections kept alive."""
     reuse = "keepalive 64; keepalive_requests 100000000;"
     pool = f"upstream u {{ server 127.0.0.1:{target.port}; {reuse} }}"
-    proxy = 'proxy_pass http://u/agent; proxy_http_version 1.1; proxy_set_header Connection "";'
+    proxy = f"proxy_pass {urlsplit(target.url).scheme}://u/agent; proxy_http_version 1.1;"
+    proxy += 'proxy_set_header Connection "";'
     return nginx(f"location = /route {{ {proxy} }}", MEASURED_CORE, pool)
 
 
@@ -151,9 +179,10 @@ def router(
     agents: int = 3,
     settings: str = "",
     env: dict[str, str] | None = None,
+    binary: str | None = None,
 ) -> Any:
     """Starts the router with metrics on, the cache off and the log level at `warn`."""
-    port, base = free_port(), f"http://127.0.0.1:{target.port}"
+    port, base = free_port(), target.url
     config = f"""
         server.listen = "127.0.0.1:{port}"
         cache.ttl_secs = 0
@@ -171,17 +200,20 @@ def router(
             description = "Invoices, refunds and payments of the customers in region {n}"
             url = "{base}{agent}"
         """
-    command = [os.path.abspath(os.environ["DECISION_ROUTER_BIN"]), "serve", "--config"]
+    command = [os.path.abspath(binary or os.environ["DECISION_ROUTER_BIN"]), "serve", "--config"]
+    if target.ca_file:
+        env = {"SSL_CERT_FILE": str(target.ca_file), **(env or {})}
     return serving(command, config, port, MEASURED_CORE, env)
 
 
-def wrk(server: Server, body: Any, seconds: int, connections: int = 32) -> Load:
+def wrk(server: Server, body: Any, seconds: int, connections: int = 32, pause_ms: int = 0) -> Load:
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(body, file)
         file.flush()
         script, url = Path(__file__).with_name("post.lua"), f"http://127.0.0.1:{server.port}/route"
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url]
-        output = subprocess.check_output(command, env={**os.environ, "BODY": file.name}, text=True)
+        env = {**os.environ, "BODY": file.name, "PAUSE_MS": str(pause_ms)}
+        output = subprocess.check_output(command, env=env, text=True)
     load = Load(**json.loads(output.splitlines()[-1]))
     if load.errors:
         raise RuntimeError(f"{load.errors} of {load.requests} requests failed")
