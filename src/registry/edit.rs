@@ -172,7 +172,7 @@ impl Edit {
                 )));
             }
             if let (Self::Create { .. }, Some(taken)) = (self, previous) {
-                if !scope.manages(&taken.spec.tags) {
+                if taken.source == Source::Config || !scope.manages(&taken.spec.tags) {
                     return Err(name_is_taken(name));
                 }
                 let taken = &taken.spec.name;

@@ -98,3 +98,40 @@ async fn a_limited_key_writes_and_prunes_only_the_agents_that_it_manages() {
         json!(["orders", "payroll", "payslips", "faq", "human"])
     );
 }
+
+#[tokio::test]
+async fn a_record_without_a_name_is_said_not_to_update_an_agent_and_never_prunes_it() {
+    let (peer, moved) = tokio::join!(
+        Peer::with(Kind::A2a, |_| None),
+        Peer::with(Kind::A2a, |_| None)
+    );
+    let (app, _model, _agents) = routing("", &[]).await;
+    import(&app, &json!([{"url": peer.url, "protocol": "a2a"}]), &[])
+        .await
+        .exits(0);
+    let edited = json!([{"url": format!("{}/", peer.url), "protocol": "a2a", "enabled": false}]);
+    import(&app, &edited, &["--prune"])
+        .await
+        .says("give the record that name")
+        .says("0 removed");
+    let elsewhere = json!([{"url": moved.url, "protocol": "a2a"}]);
+    import(&app, &elsewhere, &["--prune"])
+        .await
+        .says("is taken")
+        .says("so none is removed");
+    assert_eq!(
+        each(&app.get("/agents").await.json["agents"], "enabled"),
+        json!([true])
+    );
+}
+
+#[tokio::test]
+async fn a_name_that_another_team_has_taken_stops_only_that_agent() {
+    let (mut app, _model, agents) = teams("").await;
+    let record = |name| json!({"name": name, "url": agents.url, "tags": ["shop"]});
+    let file = json!(["a", "payroll", "b"].map(record));
+    let ran = import(app.with_key("shop-admin"), &file, &[]).await;
+    ran.exits(4)
+        .says("line 1: payroll: the name")
+        .says("2 added");
+}

@@ -113,7 +113,9 @@ pub(super) async fn run(client: &Client, args: &AddArgs) -> Result<(), Failure> 
     };
     let body = json::raw(&AddBody { args, headers }).to_string();
     let reply = client.send(method, &path, Some(body)).await?;
-    if let (409, Some(name), false) = (reply.status.as_u16(), &args.name, args.replace) {
+    if let (409, Some(name), false) = (reply.status.as_u16(), &args.name, args.replace)
+        && reply.body.contains("PUT /agents/")
+    {
         let message = format!("the name {name:?} is taken; --replace replaces that agent");
         return Err(Failure::failed(message));
     }

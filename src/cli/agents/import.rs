@@ -165,8 +165,8 @@ async fn upload_all(
     for (line, step) in steps {
         match step {
             ImportStep::Create(agent) => uploader.create(Upload { line, agent }),
-            ImportStep::Discover { agent, .. } => {
-                uploader.discover(&Upload { line, agent }).await?
+            ImportStep::Discover { agent, is_known } => {
+                uploader.discover(&Upload { line, agent }, is_known).await?;
             }
             ImportStep::Replace { agent, dropped, .. } => {
                 uploader.replace(&Upload { line, agent }, dropped).await?;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::value::RawValue;
+use url::Url;
 
 use super::upload::label;
 use super::{AgentJson, client_secret, field};
@@ -35,7 +36,7 @@ pub(super) enum ImportStep {
     /// The agent's name has yet to be discovered, so only the server can tell whether it is new.
     Discover {
         agent: AgentJson,
-        /// Whether a stored agent has the same address.
+        /// Whether stored agents have the same address.
         is_known: bool,
     },
     Replace {
@@ -91,17 +92,29 @@ impl ImportPlanner {
         missing.map(|(_, agent)| field(agent, "name")).collect()
     }
 
-    /// Notes the stored agents that a record without a name may be about, and returns whether there are any.
-    fn match_by_address(&mut self, record: &AgentJson) -> bool {
-        let address = |agent| ["url", "protocol"].map(|name| field::<String>(agent, name));
+    /// Keeps the stored agents that a record without a name may be about from being pruned, and returns
+    /// whether there are any.
+    fn note_unnamed(&mut self, record: &AgentJson) -> bool {
+        let address = |agent| {
+            let url = Url::parse(&field::<String>(agent, "url")).ok();
+            (url, field::<String>(agent, "protocol"))
+        };
         let tool: String = field(record, "tool");
-        let matching = self.existing.iter().filter(|(_, agent)| {
+        let matching = self.existing.values().filter(|agent| {
             address(agent) == address(record)
                 && (tool.is_empty() || tool == field::<String>(agent, "tool"))
         });
-        let keys = Vec::from_iter(matching.map(|(key, _)| key.clone()));
-        self.unnamed.extend(keys.iter().cloned());
-        !keys.is_empty()
+        let mut is_known = false;
+        for agent in matching {
+            let name: String = field(agent, "name");
+            self.notes.push(format!(
+                "{name} has the address of a record without a name, and is left as it is; \
+                 give the record that name for it to be compared and updated."
+            ));
+            self.unnamed.insert(name_key(&name));
+            is_known = true;
+        }
+        is_known
     }
 
     pub(super) fn step(&mut self, json: &RawValue, line: usize) -> Result<ImportStep, String> {
@@ -109,11 +122,11 @@ impl ImportPlanner {
             serde_json::from_str(json.get()).map_err(|_| "must be a JSON object")?;
         warn_of_variables(&record);
         let name: String = field(&record, "name");
+        let is_known = name.is_empty() && self.note_unnamed(&record);
         let key = name_key(&name);
         if let (Some(line), false) = (self.lines.insert(key.clone(), line), name.is_empty()) {
             return Err(format!("the name {name:?} is taken by line {line}"));
         }
-        let is_known = name.is_empty() && self.match_by_address(&record);
         let existing = self.existing.get(&key);
         if existing.is_some_and(|agent| field::<String>(agent, "source") == "config") {
             let reason = "comes from the server's config file, and is left as it is";

@@ -108,6 +108,14 @@ impl<'a> Uploader<'a> {
             let Some(reply) = self.send(Method::POST, "/agents", &body, true).await? else {
                 continue;
             };
+            // The reply does not say which name another team has taken.
+            if reply.status == StatusCode::CONFLICT {
+                for upload in &uploads[batch.clone()] {
+                    self.tally.added += usize::from(self.put(upload).await?);
+                }
+                done = batch.end;
+                continue;
+            }
             let refused = reasons_by_index(&reply, batch.len());
             if refused.is_empty() {
                 self.check(&reply)?;
@@ -157,12 +165,17 @@ impl<'a> Uploader<'a> {
         }
     }
 
-    /// Registers an agent whose name the server discovers, unless that name is taken.
-    pub(super) async fn discover(&mut self, upload: &Upload) -> Result<(), Failure> {
+    /// Registers an agent whose name the server discovers, unless that name is taken. That is
+    /// expected only if its address `is_known`.
+    pub(super) async fn discover(
+        &mut self,
+        upload: &Upload,
+        is_known: bool,
+    ) -> Result<(), Failure> {
         self.flush().await?;
         let body = Some(json::raw(&upload.agent).to_string());
         let reply = self.client.send(Method::POST, "/agents", body).await?;
-        if reply.status == StatusCode::CONFLICT {
+        if reply.status == StatusCode::CONFLICT && is_known {
             self.tally.unchanged += 1;
         } else if self.is_stored(&reply, upload)? {
             self.tally.added += 1;
@@ -213,7 +226,9 @@ impl<'a> Uploader<'a> {
     fn is_stored(&mut self, reply: &ApiResponse, upload: &Upload) -> Result<bool, Failure> {
         match self.check(reply) {
             Ok(()) => Ok(true),
-            Err(failure) if failure.code == Failure::USAGE => {
+            Err(failure)
+                if failure.code == Failure::USAGE || reply.status == StatusCode::CONFLICT =>
+            {
                 self.refuse(upload, &failure.message);
                 Ok(false)
             }
