@@ -115,7 +115,7 @@ def test_an_admin_key_with_tags_manages_its_own_agents_and_labels(page, serve, a
     page.get_by_role("link", name="Learning").click()
     expect(rows(page, "Labels")).to_have_count(1)
     expect(rows(page, "Labels")).to_contain_text(["shared=0.9"])
-    expect(page.get_by_text("need an admin key without tags")).to_be_visible()
+    expect(rows(page, "Labels")).to_contain_text(["for keys with the tags shop"])
     expect(page.get_by_role("button", name="Forget learned labels…")).to_be_hidden()
     press(rows(page, "Labels"), "Delete")
     expect(page.get_by_text("No labels yet")).to_be_visible()

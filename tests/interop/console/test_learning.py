@@ -4,7 +4,17 @@ import re
 
 from playwright.sync_api import expect
 
-from console.steps import MARKUP, exported, field, give_feedback, injected, press, rows
+from console.steps import (
+    ADMIN_KEY,
+    MARKUP,
+    enter_key,
+    exported,
+    field,
+    give_feedback,
+    injected,
+    press,
+    rows,
+)
 from harness.waiting import PROMPTLY, within
 
 
@@ -88,3 +98,18 @@ def test_learning_is_plotted_and_learned_labels_can_be_forgotten(page, serve, ag
     expect(progress).to_contain_text("0 learned, 1 feedback")
     field(page, "Source").select_option(label="All labels")
     expect(rows(page, "Labels")).to_contain_text(["my invoice"])
+
+
+def test_each_team_has_its_own_figures(page, serve, model):
+    keys = [{"name": "ops", "key": ADMIN_KEY, "role": "admin"}]
+    keys += [{"name": tag, "key": tag, "role": "admin", "tags": [tag]} for tag in ["hr", "shop"]]
+    models = [{"kind": "local", "learn": True}, {"kind": "systemone", "url": model.url}]
+    page.goto(f"{serve(keys=keys, models=models, routers={'a': {}}).url}/#learning")
+    enter_key(page, ADMIN_KEY)
+    titles = page.locator(".progress h2")
+    expect(titles).to_have_text(["Progress", "Progress for hr", "Progress for shop"])
+    expect(field(page, "Router").locator("option")).to_have_count(3)
+    press(page, "Key")
+    enter_key(page, "shop")
+    expect(titles).to_have_text(["Progress for shop"])
+    expect(page.get_by_role("button", name="Forget learned labels…")).to_be_hidden()

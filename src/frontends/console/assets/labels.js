@@ -12,6 +12,7 @@ import { LARGEST_PAGE, call } from "./api.js";
  * @property {unknown[]} [history]
  * @property {string[]} [agents] The candidates, if the request narrowed them.
  * @property {string} [router] Absent for the default router.
+ * @property {string[]} [key_tags] Present if it is only for the keys that are limited to these tags.
  * @property {"feedback" | "model"} source
  * @property {boolean} teach False if the label is only a test case.
  * @property {number} time_ms
@@ -31,15 +32,16 @@ function sortFields(_, value) {
 }
 
 /**
- * The router has one label for each input and router, and ignores letter case, spacing and the
- * order of an object's fields.
- * @param {{input?: unknown, router?: string}} item A decision with its input, a label or a case.
+ * The router has one label for each input, router and set of key tags, and ignores letter case,
+ * spacing and the order of an object's fields.
+ * @param {{input?: unknown, router?: string, key_tags?: string[]}} item A decision with its input,
+ *   a label or a case.
  * @returns {string} A key that is equal for the items that would share a label.
  */
-export function labelKey({ input, router }) {
+export function labelKey({ input, router, key_tags }) {
   const given = typeof input === "string" ? input : JSON.stringify(input, sortFields);
   const text = given.trim().replace(/\s+/g, " ").toLowerCase().normalize();
-  return JSON.stringify([router, text]);
+  return JSON.stringify([router, key_tags, text]);
 }
 
 /**

@@ -37,12 +37,13 @@ export function modelChoice({ model, reason, fallback_cause, selected }) {
  */
 export function exportRows(entries, corrections) {
   const byInput = new Map(corrections.map((label) => [labelKey(label), label]));
+  const byId = new Map(corrections.map((label) => [label.id, label]));
   return entries.map((entry) => {
     const { router, input, history, agents } = entry;
     if (!isWhole(entry)) return { router, omitted: "without the whole input" };
     // The label has the history and the candidates of the decision that was corrected. Those of
     // another decision with the same text might call for a different agent.
-    const correction = byInput.get(labelKey(entry));
+    const correction = byInput.get(labelKey(entry)) ?? byId.get(entry.feedback?.id);
     if (correction) return correction;
     const expected = modelChoice(entry);
     if (!expected) return { router, omitted: "not decided by a model" };

@@ -144,11 +144,12 @@ export function labelList(onDelete) {
  * @param {Label} label
  * @returns {string}
  */
-function details({ time_ms, source, router, history, agents }) {
+function details({ time_ms, source, router, key_tags, history, agents }) {
   const parts = [
     dateTime(time_ms),
     source === "model" ? "learned" : "feedback",
     router && `router ${router}`,
+    key_tags && `for keys with the tags ${key_tags.join(", ")}`,
     history && `after ${count(history.length, "turn")}`,
     agents && `among ${names(agents)}`,
   ];

@@ -2,7 +2,7 @@
 // The Learning view: how much the local model answers, how well it agrees with the next model, and
 // the labels that it learns from.
 
-import { call, listRouters } from "../api.js";
+import { call } from "../api.js";
 import { button, select } from "../controls.js";
 import { openDialog } from "../dialog.js";
 import { el, fill } from "../dom.js";
@@ -16,6 +16,7 @@ import { plot } from "./plot.js";
 /**
  * @typedef {object} RouterStatus
  * @property {string | null} router Null is the default router.
+ * @property {string[]} [key_tags] Present if it is about the keys that are limited to these tags.
  * @property {{feedback: number, model: number}} labels
  * @property {number | null} local_share
  * @property {number | null} agreement
@@ -36,7 +37,8 @@ import { plot } from "./plot.js";
 /**
  * @typedef {object} Overview
  * @property {string[]} namedRouters
- * @property {Status} [status] Absent for a key with tags, which may not read it.
+ * @property {Status} [status] Absent until it has been loaded.
+ * @property {boolean} [mayForget] False for a key with tags.
  */
 
 /** The value of the option that lists every label. No router can have this name. */
@@ -45,10 +47,10 @@ const ALL_ROUTERS = "*";
 /** @returns {Promise<Overview>} */
 async function fetchOverview() {
   const identity = await loadIdentity();
-  if (identity?.role === "admin" && identity.tags) return { namedRouters: await listRouters() };
   /** @type {Status} */
   const status = await call("GET", "learning");
-  return { status, namedRouters: status.routers.flatMap(({ router }) => router ?? []) };
+  const namedRouters = [...new Set(status.routers.flatMap(({ router }) => router ?? []))];
+  return { status, namedRouters, mayForget: !identity?.tags };
 }
 
 /** @returns {import("../main.js").View} */
@@ -61,7 +63,7 @@ export function learningView() {
     class: "destructive",
     hidden: true,
   });
-  const summary = el("div");
+  const summary = el("div.learning");
   const labels = labelList(loadStatus);
   const content = el("div.learning", {}, summary, labels.element);
   const body = el("div");
@@ -78,7 +80,7 @@ export function learningView() {
       return false;
     }
     overview = reply;
-    const { status, namedRouters } = reply;
+    const { status, namedRouters, mayForget } = reply;
     const choices = [
       ["", "Default router"],
       ...namedRouters.map((name) => [name, name]),
@@ -89,7 +91,8 @@ export function learningView() {
     );
     fill(routerChoice, options).hidden = namedRouters.length === 0;
     if (routerChoice.hidden) routerChoice.value = "";
-    forgetButton.hidden = !status?.enabled && !status?.routers.some((it) => it.labels.model > 0);
+    const hasLearned = status?.enabled || status?.routers.some((it) => it.labels.model > 0);
+    forgetButton.hidden = !hasLearned || !mayForget;
     showSummary();
     if (body.firstChild !== content) fill(body, content);
     return true;
@@ -97,10 +100,11 @@ export function learningView() {
 
   function showSummary() {
     const { status } = overview;
-    const router = status?.routers.find((it) => (it.router ?? "") === routerChoice.value);
-    if (!status) fill(summary, limitedByTags());
-    else if (!status.enabled) fill(summary, learningIsOff());
-    else if (router) fill(summary, progress(status, router));
+    if (!status) return;
+    const teams = status.routers.filter((it) => (it.router ?? "") === routerChoice.value);
+    const cards = teams.map((team) => progress(status, team));
+    if (!status.enabled) fill(summary, learningIsOff());
+    else if (cards.length > 0) fill(summary, cards);
     else fill(summary, notice("accent", "Choose a router to see its figures."));
   }
 
@@ -123,16 +127,6 @@ export function learningView() {
   const text = "What the router has learned from your feedback and from the next model.";
   const top = heading("Learning", text, routerChoice, button("Refresh", refresh), forgetButton);
   return { title: "Learning", element: el("div", {}, top, body), refresh };
-}
-
-/** @returns {HTMLElement} */
-function limitedByTags() {
-  return notice(
-    "accent",
-    "Your key is limited to tags, so this view lists only your team's labels. ",
-    "The learning figures and forgetting the learned labels concern all teams, ",
-    "and need an admin key without tags.",
-  );
 }
 
 /** @returns {HTMLElement} */
@@ -173,11 +167,12 @@ function progress({ model, target_agreement: target }, router) {
       `${labels.model.toLocaleString("en")} learned, ${labels.feedback.toLocaleString("en")} feedback`,
     ),
   ];
+  const title = router.key_tags ? `Progress for ${router.key_tags.join(", ")}` : "Progress";
   const noHistory = "The plot starts after about 50 decisions. Dry runs do not count.";
   return el(
     "section.card.progress",
-    { "aria-label": "Progress" },
-    el("header", {}, el("h2", {}, "Progress"), el("span.hint", {}, model)),
+    { "aria-label": title },
+    el("header", {}, el("h2", {}, title), el("span.hint", {}, model)),
     el("dl", {}, figures),
     history.length > 0 ? plot(history, target) : el("p.hint", {}, noHistory),
   );
