@@ -33,7 +33,7 @@ pub(crate) struct AccessFlags {
     /// The address and port to serve on [default: 127.0.0.1:8080]
     #[arg(long, env = "ROUTER_LISTEN", value_name = "ADDRESS")]
     pub listen: Option<String>,
-    /// A key with full access. Prefer the environment variable: other users can see a process's flags
+    /// A key with the role admin. Prefer the environment variable: other users can see a process's flags
     #[arg(
         long,
         env = "ROUTER_ADMIN_KEY",

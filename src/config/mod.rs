@@ -53,7 +53,7 @@ pub(crate) struct Config {
     pub models: Vec<ModelSettings>,
     pub agents: Vec<AgentSpec>,
     tls_files: TlsSettings,
-    /// The content of `tls_files`, which only [`Self::load`] reads.
+    /// The content of `tls_files`, which [`Self::parse`] does not read.
     tls: Tls,
     /// The values of the config file's `${VAR}` references.
     secrets: Redactor,
@@ -67,14 +67,6 @@ pub(crate) struct Config {
 #[error("the configuration is not valid:\n  {}", .0.join("\n  "))]
 pub(crate) struct ConfigError(Vec<String>);
 
-impl From<ConfigError> for Invalid {
-    fn from(ConfigError(lines): ConfigError) -> Self {
-        let mut invalid = Self::default();
-        lines.iter().for_each(|line| invalid.add("", line));
-        invalid
-    }
-}
-
 impl Config {
     /// Loads the configuration from the config file, the flags and this process's environment.
     pub(crate) fn load(overrides: &Overrides) -> Result<Self, ConfigError> {
@@ -83,7 +75,11 @@ impl Config {
             .map(read_text)
             .transpose()?
             .unwrap_or_default();
-        let mut config = Self::parse(&text, overrides, &|name| std::env::var(name).ok())?;
+        Self::from_text(&text, overrides)
+    }
+
+    fn from_text(text: &str, overrides: &Overrides) -> Result<Self, ConfigError> {
+        let mut config = Self::parse(text, overrides, &|name| std::env::var(name).ok())?;
         config.tls = config.tls_files.load().map_err(|invalid| {
             let file = file_name(overrides);
             let invalid = invalid.prefixed("tls");

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::file::read_text;
 use super::{Config, ConfigError, file_name};
 
 /// The settings of the listener, the log, the store and the budgets, which are set up only once.
@@ -37,7 +38,7 @@ pub(crate) struct ConfigChanges {
 pub(crate) enum RereadError {
     #[error("there is nothing to read again: start the server with --config and a regular file")]
     NoFile,
-    #[error(transparent)]
+    #[error("{}", .0.0.join("; "))]
     Invalid(#[from] ConfigError),
 }
 
@@ -47,12 +48,15 @@ impl Config {
     pub(crate) fn reread(&self) -> Result<(Self, ConfigChanges), RereadError> {
         // A pipe is empty the second time, which would reset every setting.
         let is_pipe = |file: &Path| file.metadata().is_ok_and(|it| !it.is_file());
-        if self.overrides.file().is_none_or(is_pipe) {
-            return Err(RereadError::NoFile);
-        }
+        let file = self.overrides.file().filter(|file| !is_pipe(file));
+        let file = file.ok_or(RereadError::NoFile)?;
         let invalid = |line| ConfigError(vec![format!("{}: {line}", file_name(&self.overrides))]);
-        let written = Self::load(&self.overrides)?;
-        // A file that is read while it is being saved may be empty, and that is valid.
+        // An empty file is valid, but it is also what a server sees while an editor saves it.
+        let text = read_text(file)?;
+        if text.trim().is_empty() {
+            return Err(invalid("is empty".to_owned()).into());
+        }
+        let written = Self::from_text(&text, &self.overrides)?;
         if written.keys.is_empty() && !self.keys.is_empty() {
             let rule =
                 "keys must not all be removed from a running server; restart it to let in anyone";

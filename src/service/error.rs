@@ -90,6 +90,8 @@ pub(crate) enum ServiceError {
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error("{0}")]
+    UnusableConfig(String),
+    #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
@@ -115,7 +117,7 @@ impl ServiceError {
             Self::RateLimited { .. } => ErrorCode::RateLimited,
             Self::TooManyInFlight | Self::OutOfMemory | Self::ShuttingDown => ErrorCode::Overloaded,
             Self::RoutingLoop => ErrorCode::RoutingLoop,
-            Self::Invalid(_) => ErrorCode::InvalidRequest,
+            Self::Invalid(_) | Self::UnusableConfig(_) => ErrorCode::InvalidRequest,
             Self::NotFound(_) => ErrorCode::NotFound,
             Self::Conflict(_) => ErrorCode::Conflict,
             Self::PreconditionFailed(_) => ErrorCode::PreconditionFailed,

@@ -10,7 +10,6 @@ use tokio::sync::oneshot;
 
 use super::{Operator, Service, ServiceError};
 use crate::config::{ConfigChanges, RereadError};
-use crate::json::Invalid;
 
 /// An admin's request to reload, which holds the way back for the result.
 pub(crate) type ReloadRequest = oneshot::Sender<Result<ConfigChanges, ServiceError>>;
@@ -31,10 +30,10 @@ impl Service {
     ) -> Result<ConfigChanges, ServiceError> {
         let (config, changes) = self.config.reread().map_err(|error| match error {
             RereadError::NoFile => ServiceError::Conflict(error.to_string()),
-            RereadError::Invalid(errors) => Invalid::from(errors).into(),
+            RereadError::Invalid(_) => ServiceError::UnusableConfig(error.to_string()),
         })?;
         let next = Self::build(config, Arc::clone(&self.shared), Some(self)).await;
-        let next = next.map_err(|error| Invalid::field("", error))?;
+        let next = next.map_err(|error| ServiceError::UnusableConfig(error.to_string()))?;
         // A write that commits after this catch-up finds `next` to be the latest, and tells it.
         next.catch_up().await;
         switch(next);

@@ -56,7 +56,8 @@ async fn a_file_that_cannot_be_used_is_a_422_that_names_the_cause() {
     app.with_key("k");
     for (config, cause) in [
         ("[[keys]\nkey = 'hunter2'".into(), "line 1"),
-        (String::new(), "keys must not all be removed"),
+        (String::new(), "router.toml: is empty"),
+        (model.clone(), "keys must not all be removed"),
         (format!("{key}[tls]\nca_file = 'gone.pem'"), "gone.pem"),
         (format!("{key}[store]\nurl = 'nowhere'"), "store.url"),
         (
@@ -71,6 +72,9 @@ async fn a_file_that_cannot_be_used_is_a_422_that_names_the_cause() {
             "{detail}"
         );
     }
+    let refused = try_reload(&app, &format!("{key}tags = []")).await;
+    let detail = refused.problem(422, "invalid_request");
+    assert!(detail.starts_with("router.toml: keys[0].tags"), "{detail}");
     let unchanged = reload(&app, &format!("{model}{key}")).await;
     assert_eq!(unchanged, json!({"changed": [], "needs_restart": []}));
 }
