@@ -3003,7 +3003,7 @@ components:
           description: The agent that the text belongs to.
         goes_to:
           type: string
-          description: The agent that the text would be routed to.
+          description: The agent that the text fits better, if it is left out of its own agent's examples.
     Overlaps:
       type: object
       required:

@@ -66,6 +66,8 @@ struct Label {
     #[serde(skip_serializing_if = "Option::is_none")]
     agents: Option<Vec<String>>,
     source: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_tags: Option<Vec<String>>,
     #[serde(skip_serializing)]
     router: Option<String>,
     #[serde(default, skip_serializing)]

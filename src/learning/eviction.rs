@@ -50,6 +50,14 @@ pub(super) fn excess<'a>(
     std::iter::from_fn(from_largest).take(count).collect()
 }
 
+/// Returns the ids of the learned labels for the input of `feedback`, wherever that applies.
+pub(super) fn same_input(index: &LabelIndex, feedback: &Label) -> Vec<String> {
+    let learned = index.learned();
+    let found =
+        learned.filter(|(_, it)| it.text == feedback.text && feedback.applies_to(&it.router));
+    found.map(|(id, _)| id.clone()).collect()
+}
+
 /// Returns the ids of the learned labels from before `before_ms` that share no agent with `label`,
 /// although their inputs have at least this cosine similarity to its own.
 pub(super) fn contradicted(

@@ -93,7 +93,10 @@ impl Learning {
             .update_learning_record(&router.id(), update)
             .await?;
 
-        let labels = Vec::from_iter(batch.iter().filter_map(|it| new_label(index, it)));
+        let mut labels = Vec::from_iter(batch.iter().filter_map(|it| new_label(index, it)));
+        // A test case may also have been given for a wider scope.
+        let feedback = self.labels(router).unwrap_or_default().feedback.clone();
+        labels.retain(|new| feedback.get(&new.record.input).is_none_or(|it| it.teach));
         if !labels.is_empty() {
             index.save(&labels).await?;
         }

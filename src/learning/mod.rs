@@ -200,6 +200,12 @@ impl Learning {
         }
         index.save(std::slice::from_ref(label)).await?;
         self.refresh(&mut index).await?;
+        // Saving has replaced the input's learned label only in this very scope.
+        let ids = index
+            .get(&label.id)
+            .map(|it| eviction::same_input(&index, it));
+        self.delete_learned(&mut index, &ids.unwrap_or_default())
+            .await?;
         Ok(previous)
     }
 

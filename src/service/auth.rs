@@ -162,18 +162,30 @@ impl Keys {
     /// Returns `scope`, followed by the narrower scopes that keys have.
     pub(super) fn scopes_within(&self, scope: &Scope) -> Vec<Scope> {
         let mut scopes = vec![scope.clone()];
-        if let Self::Required(known) = self {
-            let of_keys = known.iter().map(|known| &known.caller.scope);
-            scopes.extend(of_keys.filter(|other| scope.covers(other)).cloned());
-        }
+        let of_keys = self.callers().map(|caller| &caller.scope);
+        scopes.extend(of_keys.filter(|other| scope.covers(other)).cloned());
         scopes.sort_by_key(|scope| (Reverse(scope.width()), scope.clone()));
         scopes.dedup();
         scopes
     }
 
-    /// The scopes whose decisions and labels an admin can list, or `None` for all.
-    pub(super) fn scopes_visible_to(&self, admin: &Admin) -> Option<Vec<Scope>> {
-        (!admin.scope.is_unlimited()).then(|| self.scopes_within(&admin.scope))
+    /// Whether some key with the role `route` has a scope that matches.
+    pub(super) fn has_route_key(&self, matches: impl Fn(&Scope) -> bool) -> bool {
+        self.callers()
+            .any(|it| it.admin.is_none() && matches(&it.scope))
+    }
+
+    /// Whether some key reaches no more than this scope does.
+    pub(super) fn has_key_within(&self, scope: &Scope) -> bool {
+        scope.is_unlimited() || self.callers().any(|it| scope.covers(&it.scope))
+    }
+
+    fn callers(&self) -> impl Iterator<Item = &Caller> {
+        let known = match self {
+            Self::None(_) => &[][..],
+            Self::Required(known) => known,
+        };
+        known.iter().map(|known| &*known.caller)
     }
 
     pub(super) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {

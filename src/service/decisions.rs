@@ -58,7 +58,7 @@ impl Service {
         filter: DecisionFilter,
     ) -> Result<Page<LoggedDecision>, ServiceError> {
         let filter = DecisionFilter {
-            scopes: self.keys.scopes_visible_to(admin),
+            scope: admin.scope().clone(),
             ..filter
         };
         let page = self.shared.recorder.decisions.list(filter).await?;

@@ -191,6 +191,17 @@ impl Service {
             self.learning.overrule_learned(&label.id).await?;
         }
         self.update_successor().await;
+        let scope = &router.scope;
+        if !self.keys.has_key_within(scope) {
+            effect.in_effect = false;
+            let warning = format!("no key has only the tags {scope} any more; give input instead");
+            effect.warnings.push(warning);
+        } else if (self.keys).has_route_key(|other| other != scope && other.covers(scope)) {
+            let warning = format!(
+                "this holds only for keys with no tags beyond {scope}, and a route key reaches more"
+            );
+            effect.warnings.push(warning);
+        }
         if replaced.is_some_and(|old| old.has_other_context(&label)) {
             let warning = "this replaces earlier feedback on the same text in another conversation, \
                 or among other candidates";
@@ -243,7 +254,7 @@ impl Service {
         filter: LabelFilter,
     ) -> Result<Page<LabelView>, ServiceError> {
         let filter = LabelFilter {
-            scopes: self.keys.scopes_visible_to(admin),
+            scope: admin.scope().clone(),
             ..filter
         };
         self.learning.flush().await;

@@ -1,9 +1,10 @@
-//! The parts that the decision and label tables have in common: a list of agents in one column, and
-//! paging from the newest row to the oldest.
+//! The parts that the decision and label tables have in common: a list of agents in one column, the
+//! filter by key tags, and paging from the newest row to the oldest.
 
 use std::fmt;
 use std::str::FromStr;
 
+use super::{Access, BULK_TIMEOUT, Store, StoreError};
 use crate::agent::Scope;
 
 /// Writes name keys so that [`name_list`] of one of them is a substring exactly if it is in the list.
@@ -12,13 +13,28 @@ pub(super) fn name_list(keys: &[impl AsRef<str>]) -> String {
     std::iter::once("\n").chain(lines).collect()
 }
 
-/// Writes scopes so that a `key_tags` column between line feeds is a substring exactly if it is one of them.
-pub(super) fn scope_list(scopes: &[Scope]) -> String {
-    name_list(&Vec::from_iter(scopes.iter().map(Scope::to_column)))
-}
-
 pub(super) fn parse_name_list(list: &str) -> Vec<String> {
     list.lines().skip(1).map(String::from).collect()
+}
+
+impl Store {
+    /// Returns a [`name_list`] of the `key_tags` values that `select` finds and `scope` covers, or `None`
+    /// if it covers any.
+    pub(super) async fn covered_key_tags(
+        &self,
+        select: &'static str,
+        scope: &Scope,
+    ) -> Result<Option<String>, StoreError> {
+        if scope.is_unlimited() {
+            return Ok(None);
+        }
+        let mut found: Vec<String> =
+            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+                sqlx::query_scalar(select).fetch_all(connection).await?
+            })?;
+        found.retain(|column| scope.covers(&Scope::from_column(column)));
+        Ok(Some(name_list(&found)))
+    }
 }
 
 /// A position in a list that is ordered by time and id. The next page holds the rows before it.

@@ -2,7 +2,7 @@
 
 use sqlx::QueryBuilder;
 
-use super::columns::{name_list, scope_list};
+use super::columns::name_list;
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
 use crate::agent::Scope;
 
@@ -32,8 +32,8 @@ pub(crate) struct DecisionFilter {
     /// A part of the name key of a selected agent.
     pub agent_part: Option<String>,
     pub owner: Option<String>,
-    /// The scopes that the caller's key may have had.
-    pub scopes: Option<Vec<Scope>>,
+    /// A scope that covers that of the decision's key.
+    pub scope: Scope,
     pub router: Option<String>,
     pub conversation_id: Option<String>,
     pub request_id: Option<String>,
@@ -53,10 +53,7 @@ impl DecisionFilter {
             && self.agent.as_ref().is_none_or(|it| row.agents.contains(it))
             && self.agent_part.as_ref().is_none_or(has_part)
             && equals(&self.owner, row.owner)
-            && self
-                .scopes
-                .as_ref()
-                .is_none_or(|it| it.contains(&row.scope))
+            && self.scope.covers(&row.scope)
             && equals(&self.router, row.router)
             && equals(&self.conversation_id, row.conversation_id)
             && equals(&self.request_id, row.request_id)
@@ -116,6 +113,8 @@ impl Store {
                 AND ($12 IS NULL OR probability < $12) \
                 AND ($13 IS NULL OR replace($13, '\n' || key_tags || '\n', '') <> $13) \
             ORDER BY time_ms DESC, id DESC LIMIT $14";
+        const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_decisions";
+        let key_tags = self.covered_key_tags(KEY_TAGS, &filter.scope).await?;
         let rows: Vec<(i64, String, String)> =
             transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
                 let select = sqlx::query_as(SELECT)
@@ -131,7 +130,7 @@ impl Store {
                     .bind(filter.fallback)
                     .bind(filter.no_match)
                     .bind(filter.below.map(billionths))
-                    .bind(filter.scopes.as_deref().map(scope_list))
+                    .bind(&key_tags)
                     .bind(filter.limit as i64 + 1);
                 select.fetch_all(connection).await?
             })?;

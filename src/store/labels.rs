@@ -4,7 +4,7 @@
 
 use sqlx::QueryBuilder;
 
-use super::columns::{name_list, parse_name_list, scope_list};
+use super::columns::{name_list, parse_name_list};
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
 use crate::agent::Scope;
 
@@ -76,7 +76,8 @@ pub(crate) struct LabelFilter {
     pub before: Cursor,
     pub source: Option<String>,
     pub router: Option<String>,
-    pub scopes: Option<Vec<Scope>>,
+    /// A scope that covers the label's.
+    pub scope: Scope,
 }
 
 macro_rules! select_labels {
@@ -144,13 +145,15 @@ impl Store {
                 AND ($5 IS NULL OR replace($5, '\n' || key_tags || '\n', '') <> $5) \
             ORDER BY time_ms DESC, id DESC LIMIT $6"
         );
+        const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_labels";
+        let key_tags = self.covered_key_tags(KEY_TAGS, &filter.scope).await?;
         let rows: Vec<RawRow> = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
             let select = sqlx::query_as(SELECT)
                 .bind(filter.before.time_ms)
                 .bind(&filter.before.id)
                 .bind(&filter.source)
                 .bind(&filter.router)
-                .bind(filter.scopes.as_deref().map(scope_list))
+                .bind(&key_tags)
                 .bind(filter.limit as i64 + 1);
             select.fetch_all(connection).await?
         })?;

@@ -361,3 +361,50 @@ async fn the_local_model_learns_separately_for_each_team() {
         assert!(metrics.contains(series), "{metrics}");
     }
 }
+
+#[tokio::test]
+async fn a_test_case_for_all_keys_is_not_learned_by_a_team() {
+    let (mut app, _model, _agents) = teams("[[models]]\nkind = 'local'\nlearn = true").await;
+    let input = "orders=0.9";
+    selected(&mut app, "shop", input).await;
+    let learned =
+        async |app: &TestApp| app.get("/feedback?source=model").await.json["labels"].take();
+    assert_ne!(learned(app.with_key("root")).await, json!([]));
+    give(
+        &mut app,
+        "root",
+        json!({"input": input, "expected": [], "teach": false}),
+    )
+    .await;
+    selected(&mut app, "shop", input).await;
+    assert_eq!(learned(app.with_key("root")).await, json!([]));
+}
+
+#[tokio::test]
+async fn a_team_that_gains_a_tag_still_lists_its_past_and_is_told_what_has_no_effect() {
+    let (mut app, model, _agents) = teams("[server]\nrecord_inputs = true").await;
+    let id = app.with_key("shop").route(json!({"input": "x"})).await["id"].take();
+    let feedback = json!({"decision_id": id, "expected": ["orders"]});
+    // The route key gains the tag first, and then the admin key.
+    let route_key = "key = 'shop'\ntags = ['shop'";
+    for (tags, in_effect, warning) in [
+        (route_key, true, "a route key reaches more"),
+        ("['shop'", false, "no key has only"),
+    ] {
+        let keys = keys().replace(tags, &format!("{tags}, 'gifts'"));
+        std::fs::write(app.dir().join("router.toml"), model.config() + &keys).unwrap();
+        app.with_key("root")
+            .post("/config/reload", Value::Null)
+            .await
+            .expect(200);
+        let saved = give(&mut app, "shop-admin", feedback.clone()).await;
+        assert_eq!(saved["in_effect"], in_effect);
+        assert!(saved["warnings"].to_string().contains(warning), "{saved}");
+        for (path, list) in [("/feedback", "labels"), ("/decisions", "decisions")] {
+            assert_eq!(
+                each(&app.get(path).await.json[list], "key_tags"),
+                json!([["shop"]])
+            );
+        }
+    }
+}

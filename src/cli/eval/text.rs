@@ -30,6 +30,7 @@ pub(super) fn report(report: &Report, paint: Paint) -> String {
         Mode::Threshold => "threshold",
     };
     let cases = report.cases;
+    let plural = if cases == 1 { "" } else { "s" };
     let count = report.agents.len();
     let agents_title = if count > AGENTS_SHOWN {
         "Lowest-scoring agents (--json lists all)"
@@ -44,7 +45,7 @@ pub(super) fn report(report: &Report, paint: Paint) -> String {
     );
     let sections = [
         (
-            &*format!("{cases} cases, {count} agents, {mode} mode"),
+            &*format!("{cases} case{plural}, {count} agents, {mode} mode"),
             metrics(report),
         ),
         (

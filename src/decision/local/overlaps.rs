@@ -52,7 +52,7 @@ pub(crate) struct OverlapExample {
     pub text: String,
     /// The agent that the text belongs to.
     pub agent: String,
-    /// The agent that the text would be routed to.
+    /// The agent that the text fits better, if it is left out of its own agent's examples.
     pub goes_to: String,
 }
 

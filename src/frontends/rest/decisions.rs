@@ -64,7 +64,7 @@ impl DecisionParams {
             agent: text_filter("agent", self.agent)?.map(key),
             agent_part: text_filter("agent_contains", self.agent_contains)?.map(key),
             owner: text_filter("key", self.key)?,
-            scopes: None,
+            scope: Default::default(),
             router: text_filter("router", self.router)?,
             conversation_id: text_filter("conversation_id", self.conversation_id)?,
             request_id: text_filter("request_id", self.request_id)?,

@@ -78,7 +78,7 @@ pub(super) async fn list(
         before: cursor(params.cursor)?,
         source: params.source.map(|source| source.name().to_owned()),
         router: text_filter("router", params.router)?.or(default_router),
-        scopes: None,
+        scope: Default::default(),
     };
     let page = rest.service.labels(&admin, filter).await?;
     Ok(json_response(&LabelPage {

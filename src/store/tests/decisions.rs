@@ -28,7 +28,7 @@ fn all() -> DecisionFilter {
         agent: None,
         agent_part: None,
         owner: None,
-        scopes: None,
+        scope: Default::default(),
         router: None,
         conversation_id: None,
         request_id: None,
@@ -65,13 +65,7 @@ async fn each_filter_selects_the_same_decisions_as_it_does_in_memory() {
             |it| it.agent = Some("請求".into()),
             |it| it.agent_part = Some("_".into()),
             |it| it.owner = Some("web".into()),
-            |it| {
-                it.scopes = Some(
-                    ["b", "a'\n"]
-                        .map(|tag| Scope::limited_to([tag.into()]))
-                        .into(),
-                )
-            },
+            |it| it.scope = Scope::limited_to(["b", "a'\n"].map(String::from)),
             |it| it.router = Some("shop".into()),
             |it| it.conversation_id = Some("c'1".into()),
             |it| it.request_id = Some("1".into()),

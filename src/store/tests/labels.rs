@@ -50,7 +50,7 @@ async fn a_models_label_neither_replaces_nor_deletes_feedback() {
             before: Cursor::START,
             source: Some("feedback".into()),
             router: None,
-            scopes: None,
+            scope: Default::default(),
         };
         let page = store.labels(&filter).await.unwrap();
         assert_eq!((&*page.items[0].id, page.next), ("1", None));
@@ -86,7 +86,7 @@ async fn labels_can_be_listed_by_their_scope() {
             before: Cursor::START,
             source: None,
             router: None,
-            scopes: Some(vec![scope]),
+            scope,
         };
         assert_eq!(store.labels(&filter).await.unwrap().items, rows[..1]);
     })
