@@ -62,6 +62,7 @@ mod frontends;
 mod json;
 mod learning;
 mod limits;
+mod mutex;
 mod outbound;
 mod registry;
 mod routing;

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -15,6 +15,7 @@ use tracing::Instrument;
 
 use super::{Answer, Ask, ModelError, Query, Questions, Stage, Verdict};
 use crate::json::{self, Fields};
+use crate::mutex::lock;
 
 type CacheKey = [u8; 32];
 /// A call in flight is shared only by requests that have the same time limit and agree on whether
@@ -130,9 +131,7 @@ impl AnswerCache {
     }
 
     fn in_flight(&self) -> MutexGuard<'_, HashMap<InFlightKey, InFlightCall>> {
-        self.in_flight
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.in_flight)
     }
 }
 

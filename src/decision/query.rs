@@ -2,13 +2,14 @@
 
 use std::any::Any;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
 
 use super::Corrections;
 use super::terms::Terms;
 use crate::agent::{Content, Turn};
+use crate::mutex::lock;
 use crate::outbound::{Lease, Trace};
 
 /// An agent as a model sees it.
@@ -167,7 +168,7 @@ impl Memo {
     /// Returns the cached value, if there is one. `owner` distinguishes models of the same type,
     /// and can be a random number that each model generates.
     pub(crate) fn get<T: Any + Send + Sync>(&self, owner: u64) -> Option<Arc<T>> {
-        let values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let values = lock(&self.0);
         let mut owned = values.iter().filter(|(id, _)| *id == owner);
         owned.find_map(|(_, value)| Arc::clone(value).downcast().ok())
     }
@@ -192,7 +193,7 @@ impl Memo {
         let cached = self.get::<T>(owner).filter(|value| is_current(value));
         cached.unwrap_or_else(|| {
             let value = Arc::new(derive());
-            let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut values = lock(&self.0);
             values.retain(|(id, other)| *id != owner || !other.is::<T>());
             values.push((owner, value.clone()));
             value

@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -13,6 +13,7 @@ use tracing::{Instrument, Span};
 use super::local::{LocalModel, Shortlist};
 use super::{Answer, DecisionModel, Fault, LearningSettings, ModelApi, ModelError, Query, span};
 use crate::agent::Threshold;
+use crate::mutex::lock;
 use crate::outbound::{Breaker, BreakerState, Permit, Retry};
 
 /// A mistaken `Retry-After` must not disable a model until the router is restarted.
@@ -176,9 +177,7 @@ impl Stage {
     }
 
     fn paused_until(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.paused_until
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.paused_until)
     }
 }
 

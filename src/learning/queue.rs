@@ -2,13 +2,14 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Notify, mpsc};
 
 use super::observation::Observation;
+use crate::mutex::lock;
 
 /// A few seconds of work for the encoder, and at most 16 MiB of inputs.
 const MAX_OBSERVATIONS: usize = 1024;
@@ -77,8 +78,6 @@ impl Queue {
     }
 
     fn observations(&self) -> MutexGuard<'_, Vec<Observation>> {
-        self.observations
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.observations)
     }
 }

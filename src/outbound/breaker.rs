@@ -1,7 +1,7 @@
 //! A circuit breaker. Calls to an upstream that keeps failing get an immediate error instead of
 //! each waiting for a timeout.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use crate::json::Fields;
+use crate::mutex::lock;
 
 /// The `[breaker]` settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -125,7 +126,7 @@ impl Breaker {
     }
 
     fn lock(&self) -> MutexGuard<'_, BreakerInner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.inner)
     }
 }
 

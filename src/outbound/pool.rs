@@ -1,7 +1,7 @@
 //! The open connections of one client that can take another request, by origin.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use hyper::client::conn::{http1, http2};
@@ -9,6 +9,8 @@ use hyper::header::HeaderValue;
 use reqwest::Body;
 use tokio::sync::Notify;
 use tokio::time::Instant;
+
+use crate::mutex::lock;
 
 /// The handle through which requests are sent on a connection. Once it is dropped, the connection
 /// closes after the replies that are under way.
@@ -140,8 +142,4 @@ impl Origin {
         lock(&self.senders).push((sender, Instant::now()));
         self.added.notify_one();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use indexmap::IndexSet;
 use secrecy::{ExposeSecret, SecretString};
@@ -10,6 +10,7 @@ use url::form_urlencoded::byte_serialize;
 
 use super::{parse_url, without_query};
 use crate::json;
+use crate::mutex::lock;
 use crate::truncate;
 
 /// The placeholder that replaces a secret.
@@ -79,7 +80,7 @@ impl Redactor {
 
     fn lock_tokens(&self) -> Option<MutexGuard<'_, RecentTokens>> {
         let tokens = self.tokens.as_ref()?;
-        Some(tokens.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(lock(tokens))
     }
 
     fn recent_tokens(&self) -> Vec<SecretString> {

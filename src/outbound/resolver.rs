@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::io;
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::guard;
 use super::send_error::{Exhausted, is_exhaustion};
+use crate::mutex::lock;
 
 /// How many different names are looked up at once. A waiting thread uses little memory, and this
 /// many are needed only when hundreds of names get no answer.
@@ -128,7 +129,7 @@ impl Lookups {
     }
 
     fn pending(&self) -> MutexGuard<'_, HashMap<String, PendingLookup>> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pending)
     }
 }
 

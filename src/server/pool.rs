@@ -4,13 +4,14 @@
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::net::TcpSocket;
 use tokio::sync::Notify;
 
 use super::activity::{Activity, Wait};
+use crate::mutex::lock;
 
 /// How long a client is safe from eviction. One that opens many connections at once can take this
 /// long to send its requests.
@@ -204,8 +205,4 @@ impl Drop for Slot {
         self.pool.count.fetch_sub(1, Relaxed);
         self.pool.one_closed.notify_waiters();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

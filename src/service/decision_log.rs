@@ -4,13 +4,14 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
 use super::decision_record::DecisionRecord;
 use crate::config::DecisionLogSettings;
+use crate::mutex::lock;
 use crate::store::{Cursor, DecisionFilter, Page, Store, StoreError, now_millis};
 
 /// The most records that are kept without `persist`, which take a few megabytes.
@@ -194,6 +195,6 @@ impl DecisionLog {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queue)
     }
 }

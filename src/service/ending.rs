@@ -1,9 +1,10 @@
 //! How a routed request ended, in the form that the metrics and the decision log take.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::ErrorCode;
 use crate::dispatch::AgentResult;
+use crate::mutex::lock;
 use crate::routing::{Decision, Progress, Request, RequestContext};
 
 /// The `reason` that the metrics and the decision log give a request that ended with no decision.
@@ -60,6 +61,6 @@ impl SelectedAgents {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

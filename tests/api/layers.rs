@@ -18,7 +18,7 @@ const LAYERS: [&[&str]; 14] = [
     &["outbound"],
     &["limits"],
     &["json"],
-    &["truncate"],
+    &["truncate", "mutex"],
 ];
 
 fn layer(module: &str) -> Option<usize> {

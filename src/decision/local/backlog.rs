@@ -9,10 +9,12 @@
 //! so that one busy key cannot keep the others out.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use crate::mutex::lock;
 
 /// The longest predicted wait under sustained load. It is enough to keep every thread busy, and
 /// leaves time for an answer to a client that gives up after two seconds.
@@ -115,7 +117,7 @@ impl Backlog {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -2,10 +2,11 @@
 //! which `overlaps` relies on to recognise a shared example.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::TextHash;
 use super::embedding::Embedding;
+use crate::mutex::lock;
 
 pub(super) struct EmbeddingCache {
     table: Mutex<Table>,
@@ -57,8 +58,4 @@ impl EmbeddingCache {
     pub(super) fn hashes(&self) -> Vec<TextHash> {
         lock(&self.table).embeddings.keys().copied().collect()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

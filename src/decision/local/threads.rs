@@ -4,12 +4,13 @@
 //! A short text gains little from several cores, so each job runs on a single thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use rten::ThreadPool;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::decision::ModelError;
+use crate::mutex::lock;
 
 type Job = Box<dyn FnOnce(&Arc<ThreadPool>) + Send>;
 
@@ -43,7 +44,7 @@ impl Threads {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<mpsc::Sender<Job>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.idle)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sends requests with a bearer token, which it caches and renews with one fetch at a time.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderValue};
@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::grant::{Grant, TokenEndpoint, authorization};
 use super::{ClientCredentials, TokenError};
+use crate::mutex::lock;
 use crate::outbound::echo_filter::EchoFilter;
 use crate::outbound::{AddressGuard, HttpClient, Redactor, Response, Retry, SendError, fair_wait};
 
@@ -179,7 +180,7 @@ impl TokenSource {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

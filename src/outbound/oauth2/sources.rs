@@ -2,13 +2,14 @@
 //! Some authorisation servers charge for each token, and some revoke the last when they issue one.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::{ClientCredentials, TokenSource};
+use crate::mutex::lock;
 use crate::outbound::{AddressGuard, HttpClient};
 
 /// An agent's card is fetched before the agent exists, and its first call should find that token.
@@ -39,7 +40,7 @@ impl TokenSources {
 
     pub(crate) fn get(&self, credentials: &ClientCredentials) -> Arc<TokenSource> {
         let key: [u8; 32] = Sha256::digest(credentials.exposed().to_string()).into();
-        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = lock(&self.entries);
         if let Some(entry) = entries.get(&key) {
             return Arc::clone(&entry.source);
         }

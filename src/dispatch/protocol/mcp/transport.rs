@@ -2,7 +2,7 @@
 //! sends the headers of the one call that it serves.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
@@ -26,6 +26,7 @@ use crate::dispatch::protocol::endpoint::{AgentEndpoint, leased_body};
 use crate::dispatch::protocol::events::{EventReader, incomplete_reply};
 use crate::dispatch::{AnswerMarker, Call, CallError};
 use crate::json;
+use crate::mutex::lock;
 use crate::outbound::{Charge, Lease, OverBudget, Response, start_of, without_query};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -100,9 +101,7 @@ impl TransportState {
     }
 
     fn responses(&self) -> MutexGuard<'_, Charge> {
-        self.responses
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.responses)
     }
 
     /// Charges for a message that rmcp is about to parse. It keeps a response, and drops anything
