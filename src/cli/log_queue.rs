@@ -4,9 +4,11 @@
 //! prints to standard output, which blocks if that is the same stalled pipe.
 
 use std::io::{self, ErrorKind, Write};
-use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
+
+use crate::mutex::lock;
 
 /// Several thousand lines, which covers a short pause of the reader.
 const MAX_QUEUED_BYTES: usize = 1024 * 1024;
@@ -44,7 +46,7 @@ impl Write for Stderr {
         let Some(writer) = WRITER.get() else {
             return io::stderr().write(line);
         };
-        let mut queue = lock();
+        let mut queue = lock(&QUEUE);
         // The writer's own line is the count of lost lines, which must not be lost itself.
         if queue.lines.len() < MAX_QUEUED_BYTES || thread::current().id() == *writer {
             queue.lines.extend_from_slice(line);
@@ -78,7 +80,7 @@ pub(super) fn start() -> io::Result<()> {
 /// Waits until the queue has been written, but for no longer than `timeout`.
 pub(super) fn flush(timeout: Duration) {
     let is_busy = |queue: &mut Queue| !queue.is_writer_idle && !queue.is_stalled;
-    let waited = WRITER_IDLE.wait_timeout_while(lock(), timeout, is_busy);
+    let waited = WRITER_IDLE.wait_timeout_while(lock(&QUEUE), timeout, is_busy);
     let (mut queue, wait) = waited.unwrap_or_else(PoisonError::into_inner);
     queue.is_stalled |= wait.timed_out();
 }
@@ -86,7 +88,7 @@ pub(super) fn flush(timeout: Duration) {
 /// Swaps `batch` with the queue's buffer, so that both are reused and logging does not allocate.
 fn write_next_batch(batch: &mut Vec<u8>) {
     batch.clear();
-    let mut queue = lock();
+    let mut queue = lock(&QUEUE);
     while queue.lines.is_empty() {
         queue.is_writer_idle = true;
         WRITER_IDLE.notify_all();
@@ -98,7 +100,7 @@ fn write_next_batch(batch: &mut Vec<u8>) {
     drop(queue);
 
     let unwritten = write_lines(batch);
-    let mut queue = lock();
+    let mut queue = lock(&QUEUE);
     queue.is_stalled = false;
     queue.lost_lines += unwritten.iter().filter(|byte| **byte == b'\n').count();
     if unwritten.is_empty() && queue.lost_lines > 0 {
@@ -128,8 +130,4 @@ fn write_lines(mut lines: &[u8]) -> &[u8] {
         }
     }
     lines
-}
-
-fn lock() -> MutexGuard<'static, Queue> {
-    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
 }
