@@ -37,12 +37,7 @@ impl Trace {
 
     /// Adds the request's id, its hop count and its trace context to a call to an agent.
     pub(crate) fn inject(&self, headers: &mut HeaderMap) {
-        let hops = match self.hops {
-            // The usual value needs no allocation.
-            0 => const { HeaderValue::from_static("1") },
-            hops => hops.saturating_add(1).into(),
-        };
-        headers.insert(HOPS, hops);
+        headers.insert(HOPS, self.hops.saturating_add(1).into());
         if let Some(request_id) = &self.request_id {
             headers.insert(REQUEST_ID, request_id.clone());
         }

@@ -104,12 +104,7 @@ pub(super) struct Gauges<'a> {
 /// `prometheus_client` does not escape label values. A model may be named after a Windows folder, and
 /// a tag may hold anything.
 fn label_value(text: &str) -> String {
-    const SPECIAL: [char; 3] = ['\\', '"', '\n'];
-    if text.contains(SPECIAL) {
-        text.replace(SPECIAL, "_")
-    } else {
-        text.to_owned()
-    }
+    text.replace(['\\', '"', '\n'], "_")
 }
 
 fn cause_label(ended: &EndedRequest) -> Option<&'static str> {
