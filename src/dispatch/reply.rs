@@ -66,6 +66,16 @@ pub enum FileSource {
     Data(std::sync::Arc<str>),
 }
 
+impl FileSource {
+    /// Returns the link, or the content in base64.
+    pub(super) fn as_str(&self) -> &str {
+        match self {
+            Self::Url(url) => url,
+            Self::Data(data) => data,
+        }
+    }
+}
+
 impl ReplyFile {
     /// Creates a file. A name or a media type that is empty counts as absent.
     pub fn new(source: FileSource, name: Option<String>, media_type: Option<String>) -> Self {
@@ -84,12 +94,8 @@ impl ReplyFile {
 
     /// The memory that the file takes, which is also about its length as JSON.
     pub(crate) fn bytes(&self) -> usize {
-        let source = match &self.source {
-            FileSource::Url(url) => url.len(),
-            FileSource::Data(data) => data.len(),
-        };
         let labels = self.name.iter().chain(&self.media_type);
-        ENTRY_BYTES + source + labels.map(String::len).sum::<usize>()
+        ENTRY_BYTES + self.source.as_str().len() + labels.map(String::len).sum::<usize>()
     }
 }
 
@@ -202,16 +208,22 @@ impl ReplyParts {
         }
     }
 
+    fn has_text(&self) -> bool {
+        self.text.as_ref().is_some_and(|text| !text.is_empty())
+    }
+
     /// Whether there is nothing to show.
     pub(crate) fn is_empty(&self) -> bool {
-        let has_text = self.text.as_ref().is_some_and(|text| !text.is_empty());
-        !has_text && self.data.is_empty() && self.files.is_empty() && self.tool_calls.is_empty()
+        !self.has_text()
+            && self.data.is_empty()
+            && self.files.is_empty()
+            && self.tool_calls.is_empty()
     }
 
     /// Builds the reply. The output is the data if there is any, as an array if there are several
     /// values, and otherwise the text.
     pub(crate) fn into_reply(mut self) -> Result<Reply, CallError> {
-        let has_text = self.text.as_ref().is_some_and(|text| !text.is_empty());
+        let has_text = self.has_text();
         if self.is_empty() {
             self.check_empty()?;
         }

@@ -7,6 +7,8 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use crate::mutex::lock;
+
 type WorkerTask = Box<dyn FnOnce() + Send>;
 
 /// Runs tasks on other threads.
@@ -31,7 +33,7 @@ impl Executor {
         let tasks = Arc::new(Mutex::new(tasks));
         for number in 0..threads {
             let tasks = Arc::clone(&tasks);
-            let next = move || tasks.lock().ok()?.recv().ok();
+            let next = move || lock(&tasks).recv().ok();
             let thread = std::thread::Builder::new().name(format!("router-worker-{number}"));
             thread.spawn(move || std::iter::from_fn(next).for_each(|task| task()))?;
         }

@@ -29,9 +29,7 @@ impl DecodeError {
 }
 
 /// The `charset` parameter of a reply's `Content-Type`.
-#[derive(Default)]
 pub(super) enum Charset {
-    #[default]
     Undeclared,
     Known(&'static Encoding),
     /// Read as UTF-8, which is what labels such as `utf8mb4` and `binary` mean in practice.

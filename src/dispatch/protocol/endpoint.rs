@@ -86,8 +86,13 @@ impl AgentEndpoint {
         matches!(error.status, Some(401 | 403)) && !self.templated_headers.is_empty()
     }
 
-    /// Returns the headers for a request to `url`. The agent's configured headers are sent only to
-    /// its registered origin. Outside a call, headers that contain variables are omitted.
+    /// The agent's configured headers and its token are sent only to its registered origin.
+    fn is_registered_origin(&self, url: &Url) -> bool {
+        url.origin() == self.sample_url().origin()
+    }
+
+    /// Returns the headers for a request to `url`. Outside a call, headers that contain variables
+    /// are omitted.
     pub(super) fn headers(&self, url: &Url, call: Option<&Call>) -> Result<HeaderMap, CallError> {
         let mut headers = HeaderMap::with_capacity(8);
         if let Some(call) = call {
@@ -95,7 +100,7 @@ impl AgentEndpoint {
         }
         let has_agent_headers =
             !(self.plain_headers.is_empty() && self.templated_headers.is_empty());
-        if !has_agent_headers || url.origin() != self.url.sample().origin() {
+        if !has_agent_headers || !self.is_registered_origin(url) {
             return Ok(headers);
         }
         headers.extend(self.plain_headers.clone());
@@ -157,8 +162,7 @@ impl AgentEndpoint {
         let body_bytes = body.map_or(0, <[u8]>::len);
         let http = &self.client.http;
         let sent = match &self.tokens {
-            // Like the headers, the token goes only to the registered origin.
-            Some(tokens) if request.url().origin() == self.sample_url().origin() => {
+            Some(tokens) if self.is_registered_origin(request.url()) => {
                 match Box::pin(tokens.send(http, request, self.timeout)).await {
                     Ok(response) => Ok(response),
                     Err(AuthorizedError::Send(error)) => Err(error),
@@ -257,16 +261,20 @@ impl AgentEndpoint {
         }
     }
 
+    /// Like [`Self::agent_error`], for a generic error that may have a numeric code.
+    pub(super) fn reported_error(&self, code: Option<i64>, reason: &str) -> CallError {
+        match code {
+            Some(code) => self.agent_error(&format!("reported error {code}"), reason),
+            None => self.agent_error("reported an error", reason),
+        }
+    }
+
     /// Like [`Self::agent_error`], for a JSON `error` field that is either a string or an object
     /// with a `message`.
     pub(super) fn agent_error_from_json(&self, error: &Content) -> CallError {
         let reason = ErrorFields::of(error).message;
         let reason = reason.as_ref().and_then(Content::as_text);
-        let reason = reason.unwrap_or(error.as_str());
-        match error_code(error) {
-            Some(code) => self.agent_error(&format!("reported error {code}"), reason),
-            None => self.agent_error("reported an error", reason),
-        }
+        self.reported_error(error_code(error), reason.unwrap_or(error.as_str()))
     }
 
     /// Returns the start of text that came from an agent, with secrets redacted. The text may be

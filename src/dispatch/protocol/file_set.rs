@@ -20,10 +20,7 @@ pub(super) struct FileSet {
 
 impl FileSet {
     pub(super) fn insert(&mut self, file: ReplyFile) {
-        let source = match &file.source {
-            FileSource::Url(url) => url.as_str(),
-            FileSource::Data(data) => data,
-        };
+        let source = file.source.as_str();
         let name = file.name.as_deref().unwrap_or_default();
         let digest = Sha256::new_with_prefix(name).chain_update("\0");
         self.insert_with(digest.chain_update(source).finalize().into(), file);

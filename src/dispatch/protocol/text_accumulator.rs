@@ -147,14 +147,15 @@ impl TextAccumulator {
         }
     }
 
-    /// Returns the whole answer, with `last` appended as a final segment.
-    pub(super) fn text(&self, last: &str) -> Result<String, CallError> {
-        let text = self.joined(last);
+    /// Returns the whole answer, or an error if it does not start with the streamed text.
+    pub(super) fn text(&self) -> Result<String, CallError> {
+        let text = self.joined("");
         self.check_streamed(&text)?;
         Ok(text)
     }
 
-    /// Like [`Self::text`], for a caller that adds to the text before it checks it.
+    /// Joins the segments, with `last` as a final one. The caller must pass its finished answer to
+    /// [`Self::check_streamed`].
     pub(super) fn joined(&self, last: &str) -> String {
         let texts = self.segments.values().map(|segment| segment.text.as_str());
         let texts: Vec<&str> = texts.chain([last]).filter(|t| !t.is_empty()).collect();
@@ -185,7 +186,8 @@ mod tests {
         assert_eq!(accumulator.next_delta(), "one");
         accumulator.replace("a", "one!".into(), true);
         assert_eq!(accumulator.next_delta(), "!\n\ntwo");
-        assert_eq!(accumulator.text("?").unwrap(), "one!\n\ntwo\n\n?");
+        assert_eq!(accumulator.text().unwrap(), "one!\n\ntwo");
+        assert_eq!(accumulator.joined("?"), "one!\n\ntwo\n\n?");
     }
 
     #[test]
@@ -197,7 +199,7 @@ mod tests {
         accumulator.replace("a", "the real thing".into(), true);
         assert_eq!(accumulator.next_delta(), "");
         assert_eq!(
-            accumulator.text("").unwrap_err().code,
+            accumulator.text().unwrap_err().code,
             CallErrorCode::BadReply
         );
     }
@@ -233,8 +235,8 @@ mod tests {
                 }
                 deltas.push_str(streamed.next_delta());
             }
-            let plain = plain.text("").unwrap();
-            prop_assert_eq!(streamed.text("").ok(), plain.starts_with(&deltas).then_some(plain));
+            let plain = plain.text().unwrap();
+            prop_assert_eq!(streamed.text().ok(), plain.starts_with(&deltas).then_some(plain));
         }
     }
 }

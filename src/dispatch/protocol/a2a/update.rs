@@ -110,9 +110,8 @@ impl TaskUpdate<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum TaskState {
-    #[default]
     Working,
     InputRequired,
     Completed,

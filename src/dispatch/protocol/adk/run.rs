@@ -101,7 +101,7 @@ impl AdkEvent<'_> {
                 Some(endpoint.agent_error(&what, message))
             }
             (None, None) if message.is_empty() => None,
-            (None, None) => Some(endpoint.agent_error("reported an error", message)),
+            (None, None) => Some(endpoint.reported_error(None, message)),
         }
     }
 }
@@ -321,7 +321,7 @@ impl<'a> AdkRun<'a> {
             return Err(incomplete_reply());
         }
         if !self.text.is_empty() {
-            parts.text = Some(self.text.text("")?);
+            parts.text = Some(self.text.text()?);
         }
         let last_text = self.text.segment(&self.last_segment.to_string());
         if let Some(output) = &self.earlier_output

@@ -174,7 +174,7 @@ mod tests {
             for end in 0..=json.len() {
                 assert!(
                     !rules_out_json(
-                        Charset::default()
+                        Charset::Undeclared
                             .verbatim_text(&json.as_bytes()[..end], 0)
                             .as_bytes()
                     ),

@@ -1,8 +1,6 @@
 //! Reads a reply that may have one JSON value on each line (NDJSON). Some servers, such as n8n,
 //! label that as `application/json`, so the first lines decide.
 
-use std::ops::Range;
-
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::media::{Media, MediaKind};
@@ -65,7 +63,7 @@ impl<'a> JsonLines<'a> {
     async fn read_start(&mut self) -> Result<bool, ReadError> {
         self.read_line().await?;
         let is_labelled = self.media.kind == MediaKind::JsonLines;
-        if !is_labelled && self.read_line().await?.is_empty() {
+        if !is_labelled && !self.read_line().await? {
             return Ok(false);
         }
         let start = self.media.charset.decode(&self.buffer).unwrap_or_default();
@@ -100,9 +98,9 @@ impl<'a> JsonLines<'a> {
         Ok((!line.is_empty()).then(|| text.into_owned()))
     }
 
-    /// Adds the next line that is not blank to the buffer, after any blank ones. Returns where that
-    /// line is, which is an empty range at the end of the body.
-    async fn read_line(&mut self) -> Result<Range<usize>, ReadError> {
+    /// Adds the next line that is not blank to the buffer, after any blank ones. Returns false if
+    /// the body has no such line left.
+    async fn read_line(&mut self) -> Result<bool, ReadError> {
         let mut start = self.buffer.len();
         while self.fill().await? {
             if start == self.buffer.len() {
@@ -114,7 +112,7 @@ impl<'a> JsonLines<'a> {
                 break;
             }
         }
-        Ok(start..self.buffer.len())
+        Ok(start < self.buffer.len())
     }
 
     /// Waits until there are unread bytes. Returns false at the end of the body.

@@ -58,10 +58,7 @@ impl<'a> Record<'a> {
 
     pub(super) fn to_error(self, endpoint: &AgentEndpoint) -> CallError {
         let reason = REASON_POINTERS.into_iter().find_map(|at| self.text(at));
-        endpoint.agent_error(
-            "reported an error",
-            reason.as_deref().unwrap_or(self.0.get()),
-        )
+        endpoint.reported_error(None, reason.as_deref().unwrap_or(self.0.get()))
     }
 
     /// Whether this record's text takes the place of all earlier text, as it does when Dify's

@@ -99,7 +99,7 @@ impl JoinedAnswer<'_> {
                 return Err(record.to_error(self.endpoint));
             }
             None if raw.is_error => {
-                return Err(self.endpoint.agent_error("reported an error", &raw.text));
+                return Err(self.endpoint.reported_error(None, &raw.text));
             }
             None if raw.text.is_empty() || raw.text.trim() == "[DONE]" => {}
             None if raw.is_unterminated => return Err(incomplete_reply()),
@@ -150,7 +150,7 @@ impl JoinedAnswer<'_> {
 
     fn finish(mut self) -> Result<ReplyParts, CallError> {
         if self.has_text {
-            self.parts.text = Some(self.text.text("")?);
+            self.parts.text = Some(self.text.text()?);
         } else if self.parts.data.is_empty() && self.parts.files.is_empty() {
             let message = format!(
                 "no record of its stream has anything at the output_pointer {:?}; remove the \

@@ -173,7 +173,7 @@ impl Drop for McpSession {
 }
 
 fn rpc_error(endpoint: &AgentEndpoint, error: &ErrorData) -> CallError {
-    endpoint.agent_error(&format!("reported error {}", error.code.0), &error.message)
+    endpoint.reported_error(Some(error.code.0.into()), &error.message)
 }
 
 fn protocol_error(endpoint: &AgentEndpoint, error: &impl ToString) -> CallError {

@@ -2,7 +2,7 @@
 //! sends the headers of the one call that it serves.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
@@ -97,11 +97,7 @@ impl TransportState {
 
     /// Releases the memory of the responses so far, which the caller has dropped.
     pub(super) fn release_responses(&self) {
-        self.responses().shrink_to(0);
-    }
-
-    fn responses(&self) -> MutexGuard<'_, Charge> {
-        lock(&self.responses)
+        lock(&self.responses).shrink_to(0);
     }
 
     /// Charges for a message that rmcp is about to parse. It keeps a response, and drops anything
@@ -115,7 +111,7 @@ impl TransportState {
         let bytes = message.len() + tree_bytes(message, &[]);
         match serde_json::from_str::<Notification>(message) {
             Ok(_) => Charge::new(&self.lease, bytes).map(drop),
-            Err(_) => self.responses().add(bytes),
+            Err(_) => lock(&self.responses).add(bytes),
         }
     }
 
