@@ -45,7 +45,7 @@ pub struct Call {
     /// Whether this agent's question in the conversation is still open, so that the input answers it.
     #[serde(skip)]
     pub(crate) has_open_question: bool,
-    /// Set if the agent is an `openai` one that gets an OpenAI client's request.
+    /// Set if an OpenAI client's request is forwarded to an `openai` agent.
     #[serde(skip)]
     pub(crate) chat: Option<Arc<ForwardedChat>>,
     #[serde(skip)]
@@ -121,16 +121,17 @@ impl Call {
     }
 }
 
-/// How far the input has got, in any attempt of a call.
+/// Whether the input has reached the agent, in any attempt of a call.
 #[derive(Debug, Default)]
 pub(crate) struct Delivery {
+    /// Whether the agent has, or may have, received the input.
     pub received: AtomicBool,
     /// Whether the agent has started work that outlives the request, and that a retry would start
     /// a second time.
     pub accepted: AtomicBool,
 }
 
-/// The part of a call that learns when the agent has begun to answer.
+/// Records that the agent has begun to answer. A background task can hold it without the [`Call`].
 #[derive(Default)]
 pub(crate) struct AnswerMarker {
     delivery: Option<Arc<Delivery>>,

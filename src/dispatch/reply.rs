@@ -11,7 +11,7 @@ use super::{CallError, CallErrorCode, ToolCall};
 use crate::agent::Content;
 use crate::json;
 
-/// An agent chooses how many things it sends that cannot be shown, so only the first are named.
+/// An agent may send any number of things that cannot be shown, so the warnings are capped.
 const MAX_WARNINGS: usize = 8;
 /// The JSON of a file or a warning, apart from its strings.
 const ENTRY_BYTES: usize = 64;
@@ -86,7 +86,7 @@ impl ReplyFile {
         }
     }
 
-    /// What to call the file in a text.
+    /// Returns the label that refers to the file in a text.
     pub(crate) fn label(&self) -> &str {
         let known = self.name.as_deref().or(self.media_type.as_deref());
         known.unwrap_or("file")
@@ -245,7 +245,8 @@ impl ReplyParts {
     }
 
     /// A reply with nothing to show is an error if there should have been an answer. An agent that
-    /// only acts may have none, which gets a warning unless it said so with an empty text.
+    /// only performs an action may have no answer. That gets a warning, unless the agent sent an
+    /// empty text.
     fn check_empty(&mut self) -> Result<(), CallError> {
         if self.truncated {
             let message = "reached its token limit before it gave any answer";

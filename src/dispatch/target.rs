@@ -46,10 +46,11 @@ pub(crate) struct Target {
 
 /// Options that apply to a single call.
 #[derive(Clone, Copy)]
-pub(super) struct Terms<'a> {
+pub(super) struct CallOptions<'a> {
     /// The executor that starts the call, or `None` to start it on the request's own task.
     pub worker: Option<&'a Executor>,
-    /// The request's whole timeout, unless it is shorter than the longest that a caller can have.
+    /// The request's timeout, or `None` if it is shorter than the longest that a caller can have.
+    /// Exceeding a shorter one does not count against the agent's breaker.
     pub full_timeout: Option<Duration>,
 }
 
@@ -58,7 +59,7 @@ impl Target {
         &self,
         call: &mut Call,
         deltas: Deltas,
-        terms: Terms<'_>,
+        options: CallOptions<'_>,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
         let Ok(_in_flight) = self.health.in_flight_permits.try_acquire() else {
@@ -82,8 +83,8 @@ impl Target {
         let delivery = Arc::clone(call.delivery.insert(Arc::default()));
         let retry_policy = |error: &CallError| {
             delivery.received.fetch_or(!error.unsent, Relaxed);
-            // An attempt that lacked time or resources says nothing about the agent, so the result
-            // of the attempt before it still applies.
+            // An attempt that lacked time or resources does not show whether the agent is down, so
+            // the result of the attempt before it still applies.
             if error.outage || !matches!(error.code, AgentTimeout | Overloaded) {
                 is_down.store(error.outage, Relaxed);
             }
@@ -93,7 +94,7 @@ impl Target {
                 error.retry
             }
         };
-        let attempt = || self.attempt(call, &deltas, terms);
+        let attempt = || self.attempt(call, &deltas, options);
         let outcome = with_retries(self.retries, call.deadline, retry_policy, attempt).await;
         match &outcome {
             Ok(_) => permit.succeeded(),
@@ -110,20 +111,20 @@ impl Target {
         &self,
         call: &Call,
         deltas: &Deltas,
-        terms: Terms<'_>,
+        options: CallOptions<'_>,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
         let started = Instant::now();
         let agent_deadline = started + self.timeout;
         let deadline = agent_deadline.min(call.deadline);
         // A call may have to wait for a worker thread.
-        let started_on_worker = terms.worker.map(|_| Arc::new(OnceLock::new()));
+        let started_on_worker = options.worker.map(|_| Arc::new(OnceLock::new()));
         let pending_reply = async {
             let own_call = || Call {
                 deadline,
                 ..call.clone()
             };
-            let (Some(worker), Some(started)) = (terms.worker, started_on_worker.clone()) else {
+            let (Some(worker), Some(started)) = (options.worker, started_on_worker.clone()) else {
                 return call_and_flush(&*self.caller, own_call, &call.lease, deltas).await;
             };
             let (caller, call, deltas) = (
@@ -153,12 +154,17 @@ impl Target {
             Err(_) => {
                 let started = started_on_worker.map_or(Some(started), |at| at.get().copied());
                 let time_given = started.map_or(Duration::ZERO, |started| deadline - started);
-                Err(self.timeout_error(deadline == agent_deadline, time_given, terms))
+                Err(self.timeout_error(deadline == agent_deadline, time_given, options))
             }
         }
     }
 
-    fn timeout_error(&self, is_own_timeout: bool, time_given: Duration, terms: Terms) -> CallError {
+    fn timeout_error(
+        &self,
+        is_own_timeout: bool,
+        time_given: Duration,
+        options: CallOptions,
+    ) -> CallError {
         let name = &self.name;
         let was_fair = |timeout: Duration| time_given >= fair_wait(timeout);
         if is_own_timeout {
@@ -171,7 +177,7 @@ impl Target {
         }
         let message = format!("{name} had not answered when the request's timeout_ms ran out");
         CallError {
-            outage: terms.full_timeout.is_some_and(was_fair),
+            outage: options.full_timeout.is_some_and(was_fair),
             ..CallError::of(AgentTimeout, message)
         }
     }

@@ -177,7 +177,7 @@ impl AgentEndpoint {
         })
     }
 
-    /// The error has no `status`, because protocols would take that for the agent's own answer.
+    /// The error has no `status`, because protocols would mistake it for the agent's own status.
     fn token_error(&self, error: &TokenError) -> CallError {
         let code = if error.is_local {
             CallErrorCode::Overloaded
@@ -186,7 +186,8 @@ impl AgentEndpoint {
         };
         CallError {
             retry: error.retry,
-            // Refused credentials open no breaker, whose error would hide the cause.
+            // Refused credentials do not count towards the breaker, because `circuit_open` would
+            // hide the cause.
             outage: !error.is_local && error.retry != Retry::Never,
             ..CallError::unsent(code, self.redactor.clean(&error.to_string()))
         }

@@ -25,8 +25,8 @@ use crate::outbound::{CappedBody, Charge, Lease, ReadError, Redactor, Response, 
 /// immediately, and reading it lets the next call reuse the connection. A server that keeps the
 /// stream open delays the call by no more than this.
 const END_GRACE: Duration = Duration::from_millis(10);
-/// A stream may be this many times as long as `max_reply_bytes`, which limits what is kept of it.
-/// An event that carries one token is about sixty times as long as that token.
+/// A stream may be this many times as long as `max_reply_bytes`, because an event that carries one
+/// token is about sixty times as long as that token. `max_reply_bytes` still limits what is kept.
 const STREAM_LENGTH_FACTOR: usize = 64;
 /// The line buffer is reused, but a larger one is freed because it is no longer charged.
 const KEPT_LINE_BYTES: usize = 4 * 1024;
@@ -151,8 +151,8 @@ impl EventReader {
         let media_type = response.headers().get(CONTENT_TYPE);
         let media_type =
             media_type.and_then(|media_type| media_type.to_str().ok()?.split(';').next());
-        let is_stream =
-            media_type.is_some_and(|k| k.trim().eq_ignore_ascii_case("text/event-stream"));
+        let is_stream = media_type
+            .is_some_and(|essence| essence.trim().eq_ignore_ascii_case("text/event-stream"));
         let max_event_bytes = endpoint.client.max_reply_bytes;
         let max_body_bytes = if is_stream {
             max_stream_bytes(endpoint)

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::answer_limit::AnswerSize;
 use crate::dispatch::{FileSource, ReplyFile};
 
-/// What a file's entry takes besides the file.
+/// The memory overhead of each file's entry.
 const ENTRY_BYTES: usize = 192;
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use crate::dispatch::{CallError, CallErrorCode, Deltas};
 
 /// The text that is inserted between two segments.
 pub(super) const SEPARATOR: &str = "\n\n";
-/// What a segment takes besides its text, including its entries in the protocol's own tables.
+/// The memory overhead of each segment, including its entries in the protocol's own tables.
 const SEGMENT_BYTES: usize = 256;
 
 #[derive(Default)]
@@ -33,7 +33,8 @@ struct Cursor {
 pub(super) struct TextAccumulator {
     segments: IndexMap<String, TextSegment>,
     cursor: Cursor,
-    /// It is ahead of the cursor after a draft has been streamed, or a segment has been resent.
+    /// The text that has been streamed. It is ahead of the cursor after a draft has been streamed,
+    /// or a segment has been resent.
     streamed: String,
     /// Whether any text was changed after it had been streamed.
     rewritten: bool,
@@ -136,7 +137,7 @@ impl TextAccumulator {
     }
 
     /// Streams the new end of a growing draft, which the segments are expected to repeat. Only the
-    /// start of the answer can be streamed in this way, because a later draft's place is not known.
+    /// start of the answer can be streamed in this way, because a later draft's offset is unknown.
     pub(super) async fn send_draft(&mut self, draft: &str, deltas: &Deltas) {
         if deltas.is_wanted()
             && self.is_empty()

@@ -12,7 +12,7 @@ use crate::outbound::ReadError;
 
 /// Adds the answer to the reply. It is the artifacts, or else the closing message, or else all the
 /// earlier messages. A message is added to the artifacts only if it is a question, or if they have
-/// no words of their own.
+/// no text other than links.
 pub(super) fn combine(
     artifacts: Contents,
     mut messages: Messages,
@@ -76,7 +76,7 @@ fn contains_words(text: &str, words: &str) -> bool {
     starts.any(|start| !splits_word(start) && !splits_word(start + words.len()))
 }
 
-/// Takes the messages that may belong to the answer. The earlier ones that remain are taken for
+/// Takes the messages that may belong to the answer. The earlier ones that remain are treated as
 /// progress notes.
 fn take_answer(
     messages: &mut Messages,

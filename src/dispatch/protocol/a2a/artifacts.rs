@@ -13,7 +13,7 @@ use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::text_accumulator::{SEPARATOR, TextAccumulator};
 use crate::dispatch::{CallError, Deltas};
 
-/// What an artifact takes in a table, besides its id and its contents.
+/// The memory of an artifact's table entry, apart from its id and its contents.
 const ENTRY_BYTES: usize = 256;
 
 #[derive(Default)]
@@ -178,7 +178,8 @@ impl Artifacts {
         self.text.send_deltas(deltas).await;
     }
 
-    /// Identifies the artifacts that a question delivers. Data waits for the task's end.
+    /// Returns the digests of the artifacts that are delivered together with a question. Artifacts
+    /// with data are not among them, because data is delivered only when the task ends.
     pub(super) fn digests(&self) -> impl Iterator<Item = String> {
         let artifacts = self.by_id.iter();
         let artifacts = artifacts.filter(|(_, artifact)| artifact.attachments.data.is_empty());

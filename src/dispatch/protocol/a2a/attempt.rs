@@ -31,7 +31,7 @@ const MAX_POLL_FAILURES: u32 = 3;
 /// How long to wait for another message after one that belongs to no task. The stream should end
 /// there, but some agents send an answer as several messages, and some never close the stream.
 const NEXT_MESSAGE_WAIT: Duration = Duration::from_secs(1);
-/// How long an answer that has arrived may be held up by a look at the stored task.
+/// How long reading the stored task may delay an answer that has already arrived.
 const STORED_TASK_WAIT: Duration = Duration::from_secs(5);
 
 /// The request that a reply belongs to.
@@ -41,7 +41,7 @@ enum Purpose {
     /// A streamed answer to the task's question.
     StreamedAnswer,
     Poll,
-    /// A look at a task that is known to have ended.
+    /// A read of a task that is known to have ended.
     StoredTask,
 }
 
@@ -96,7 +96,7 @@ impl<'a> MessageAttempt<'a> {
         Ok(())
     }
 
-    pub(super) fn reply(self) -> Result<Reply, CallError> {
+    pub(super) fn into_reply(self) -> Result<Reply, CallError> {
         self.task.into_reply()
     }
 
@@ -269,7 +269,7 @@ impl<'a> MessageAttempt<'a> {
         Ok(())
     }
 
-    /// Reads the task, and retries transient failures after ever longer waits.
+    /// Reads the task, and retries transient failures with exponential backoff.
     async fn get_task(
         &mut self,
         purpose: Purpose,

@@ -7,14 +7,14 @@ use sha2::{Digest, Sha256};
 
 use super::update::{Marks, PartList};
 use crate::agent::Content;
-use crate::dispatch::protocol::adk::{PendingCall, ToolCall, ToolResult, is_empty_result};
+use crate::dispatch::protocol::adk::{AdkToolCall, AdkToolResult, PendingCall, is_empty_result};
 use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::endpoint::AgentEndpoint;
 use crate::dispatch::protocol::file_set::{FileSet, inline_source};
 use crate::dispatch::{FileSource, ReplyFile, ReplyParts};
 use crate::json;
 
-/// What a data part takes besides its text.
+/// The memory overhead of each data part.
 const DATA_PART_BYTES: usize = 64;
 
 #[derive(Default, Deserialize)]
@@ -184,8 +184,8 @@ impl<'a> PartReader<'a> {
         *self = Self::new(self.endpoint, self.data_is_wrapped);
     }
 
-    /// `is_partial` is the mark of the event that carried the list, and `follows_text` says that
-    /// the parts are appended to text.
+    /// `is_partial` is true if the event that carried the list is marked as partial, and
+    /// `follows_text` is true if the parts are appended to earlier text.
     pub(super) fn read(
         &mut self,
         list: &PartList,
@@ -240,7 +240,7 @@ impl<'a> PartReader<'a> {
     fn read_step(&mut self, step: &str, marks: &Marks, data: Option<&RawValue>) {
         let data = data.map_or("", RawValue::get);
         if step == "function_call"
-            && let Ok(call) = serde_json::from_str::<ToolCall>(data)
+            && let Ok(call) = serde_json::from_str::<AdkToolCall>(data)
         {
             let call = PendingCall::new(&call, self.endpoint);
             let is_paused = self
@@ -251,7 +251,7 @@ impl<'a> PartReader<'a> {
                 self.pending_call = Some(call);
             }
         } else if matches!(step, "function_response" | "code_execution_result")
-            && let Ok(result) = serde_json::from_str::<ToolResult>(data)
+            && let Ok(result) = serde_json::from_str::<AdkToolResult>(data)
         {
             // A snapshot may show the same result again.
             let earlier = self.tool_result.take();

@@ -160,9 +160,12 @@ impl<'a> A2aTask<'a> {
             return Ok(());
         };
         self.has_history = !history.is_empty();
-        let (start, delivered) = (&self.user_message_id, &self.ids.delivered);
-        self.messages
-            .apply_history(&history, start, delivered, &mut self.reader);
+        self.messages.apply_history(
+            &history,
+            &self.user_message_id,
+            &self.ids.delivered,
+            &mut self.reader,
+        );
         Ok(())
     }
 

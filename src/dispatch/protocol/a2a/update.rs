@@ -28,7 +28,7 @@ pub(super) struct TaskUpdate<'a> {
     pub context_id: Option<String>,
     pub status: Option<TaskStatus<'a>>,
     pub artifacts: Option<Vec<PartList<'a>>>,
-    /// It is parsed only if the answer is not in the artifacts.
+    /// Kept as text, because it is not needed until the task has completed or asks for input.
     pub history: Option<&'a RawValue>,
     pub artifact: Option<PartList<'a>>,
     pub append: Option<bool>,

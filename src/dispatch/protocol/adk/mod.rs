@@ -14,7 +14,9 @@ use uuid::Uuid;
 
 pub(super) use self::run::MAX_TOKENS;
 use self::run::{AdkRun, UNPARSED_FIELDS};
-pub(super) use self::tools::{EARLIER_RESULTS, PendingCall, ToolCall, ToolResult, is_empty_result};
+pub(super) use self::tools::{
+    AdkToolCall, AdkToolResult, EARLIER_RESULTS, PendingCall, is_empty_result,
+};
 use super::answer_limit::AnswerLimit;
 use super::cleanup::CleanupGuard;
 use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};

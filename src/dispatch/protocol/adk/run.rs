@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::tools::{EARLIER_RESULTS, PendingCall, ToolCall, ToolResult, is_empty_result};
+use super::tools::{AdkToolCall, AdkToolResult, EARLIER_RESULTS, PendingCall, is_empty_result};
 use crate::agent::Content;
 use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::endpoint::AgentEndpoint;
@@ -32,7 +32,7 @@ const IGNORED_PART_FIELDS: [&str; 8] = [
     "toolResponse",
     "videoMetadata",
 ];
-/// About the most that a pending call takes besides its id, because it holds only excerpts.
+/// The approximate maximum memory of a pending call, apart from its id. It holds only excerpts.
 const PENDING_CALL_BYTES: usize = 2048;
 
 #[derive(Deserialize)]
@@ -68,9 +68,9 @@ struct AdkPart<'a> {
     #[serde(alias = "fileData")]
     inline_data: Option<AdkFile>,
     #[serde(borrow)]
-    function_call: Option<ToolCall<'a>>,
-    function_response: Option<ToolResult>,
-    code_execution_result: Option<ToolResult>,
+    function_call: Option<AdkToolCall<'a>>,
+    function_response: Option<AdkToolResult>,
+    code_execution_result: Option<AdkToolResult>,
 }
 
 #[derive(Deserialize)]

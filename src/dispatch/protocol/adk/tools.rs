@@ -10,7 +10,7 @@ use crate::dispatch::{CallError, ReplyParts};
 use crate::json;
 
 #[derive(Deserialize)]
-pub(in crate::dispatch::protocol) struct ToolCall<'a> {
+pub(in crate::dispatch::protocol) struct AdkToolCall<'a> {
     pub id: Option<String>,
     name: Option<String>,
     #[serde(borrow)]
@@ -18,7 +18,7 @@ pub(in crate::dispatch::protocol) struct ToolCall<'a> {
 }
 
 #[derive(Deserialize)]
-pub(in crate::dispatch::protocol) struct ToolResult {
+pub(in crate::dispatch::protocol) struct AdkToolResult {
     pub id: Option<String>,
     /// A tool's response, or the output of code that the model ran.
     #[serde(alias = "output")]
@@ -33,7 +33,7 @@ pub(in crate::dispatch::protocol) struct PendingCall {
 }
 
 impl PendingCall {
-    pub(in crate::dispatch::protocol) fn new(call: &ToolCall, endpoint: &AgentEndpoint) -> Self {
+    pub(in crate::dispatch::protocol) fn new(call: &AdkToolCall, endpoint: &AgentEndpoint) -> Self {
         let argument = |path: &[&str]| {
             let value = call.args.and_then(|args| json::lookup(args, path));
             let value = value.map(Content::from_json);

@@ -11,9 +11,9 @@ use crate::dispatch::protocol::endpoint::AgentEndpoint;
 use crate::dispatch::{Call, CallError, CallErrorCode, Reply, ReplyParts};
 use crate::outbound::{Response, Retry, parse_url, with_retries};
 
-/// The first delay if the agent names none, and the shortest that it can ask for.
+/// The first delay if the agent requests none, and the shortest that it can request.
 const MIN_DELAY: Duration = Duration::from_millis(100);
-/// The delay doubles up to this, if the agent names none.
+/// The delay doubles up to this, if the agent requests none.
 const MAX_DEFAULT_DELAY: Duration = Duration::from_secs(2);
 /// A poll starts no work, so it is safe to retry whatever the agent's `retries` is.
 const POLL_RETRIES: u32 = 3;
@@ -110,7 +110,7 @@ pub(super) fn into_reply(
     parts.text.take_if(|text| text.is_empty());
     match unpolled {
         None => parts.into_reply(),
-        // An agent that only acts has no result, so this is not a lost answer.
+        // An agent that only performs an action has no result, so this is not a lost answer.
         Some(reason @ Unpolled::NoLocation) => {
             let mut reply = parts.into_reply()?;
             reply.warnings.push(format!("the agent {reason}"));

@@ -1,5 +1,5 @@
 //! Reads a reply that may have one JSON value on each line (NDJSON). Some servers, such as n8n,
-//! label that as `application/json`, so the first lines decide.
+//! label that as `application/json`, so the format is detected from the first lines.
 
 use bytes::{Buf, Bytes, BytesMut};
 
@@ -16,7 +16,7 @@ pub(super) enum Detected<'a> {
     Document(BytesMut),
 }
 
-/// Only the lines that have not been taken are charged.
+/// Only the lines that have not been returned yet count against the memory budget.
 pub(super) struct JsonLines<'a> {
     endpoint: &'a AgentEndpoint,
     media: &'a Media,

@@ -37,8 +37,8 @@ impl<'a> StateCapture<'a> {
         self.pointer.is_some()
     }
 
-    /// Keeps the record's state in place of any earlier record's. An empty string is no state,
-    /// because servers use it in records that precede their choice of an id.
+    /// Keeps the record's state in place of any earlier record's. An empty string is ignored,
+    /// because servers send it until they have chosen an id.
     pub(super) fn observe(&mut self, record: Record) {
         let value = self.pointer.and_then(|pointer| record.get(pointer));
         let Some(value) = value.filter(|value| value.get() != "\"\"") else {

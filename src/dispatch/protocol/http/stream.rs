@@ -1,4 +1,4 @@
-//! Joins the values that `output_pointer` selects in a stream of records, and streams the text on.
+//! Joins the values that `output_pointer` selects in a stream of records, and streams their text.
 
 use super::json_lines::JsonLines;
 use super::record::Record;
@@ -13,7 +13,7 @@ use crate::outbound::Lease;
 
 /// The id of the only segment of the text.
 const SEGMENT: &str = "";
-/// What a value that is not text takes besides its JSON.
+/// The memory overhead of each value that is not text.
 const VALUE_BYTES: usize = 96;
 
 pub(super) enum RecordSource<'a> {

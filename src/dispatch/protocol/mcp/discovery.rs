@@ -24,7 +24,8 @@ pub(super) struct ToolMetadata {
     pub mirrors_arguments: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_no_arguments: bool,
-    /// Suggests a body. It is not stored, because an agent that lacks the body it needs is refused.
+    /// The error message that suggests a `body`. It is not stored, because discovery rejects an
+    /// agent that needs a body and has none.
     #[serde(skip)]
     advice: Option<String>,
 }

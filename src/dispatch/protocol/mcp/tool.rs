@@ -14,7 +14,7 @@ const SENTENCE_NAMES: [&str; 8] = [
 const MAX_LIST_CHARS: usize = 60;
 /// A validation message is truncated, so a longer body is suggested without the list of names.
 const MAX_SHORT_BODY_BYTES: usize = 160;
-/// More values of an enum than advice has room for.
+/// How many values of an enum are read. The advice has room for fewer than this.
 const MAX_CHOICES: usize = 32;
 
 /// Whether a schema allows the given type. For example, the schema for Python's `str | None` allows

@@ -10,7 +10,7 @@ use crate::json;
 
 /// The key in a placeholder's `_meta` that holds the type of the block that it replaced.
 const MARK: &str = "decision-router/unreadable";
-/// More than a reply has warnings for. Further unreadable blocks are removed.
+/// Further unreadable blocks are removed. This is above the limit on a reply's warnings.
 const MAX_PLACEHOLDERS: usize = 16;
 
 pub(super) fn replace_unreadable_blocks(message: String) -> String {

@@ -17,7 +17,7 @@ use crate::json;
 pub(super) struct OpenaiCompletion {
     pub choices: Option<Vec<OpenaiChoice>>,
     pub error: Option<Content>,
-    /// As Perplexity sends them.
+    /// Perplexity sends its citations here, and not in the message's `annotations`.
     pub citations: Option<Content>,
 }
 
@@ -91,7 +91,7 @@ struct OpenaiFunction {
 #[derive(Default)]
 pub(super) struct AnswerSoFar {
     parts: ReplyParts,
-    /// Each with the index by which later chunks continue it.
+    /// Each call is paired with the index that later chunks use to continue it.
     tool_calls: Vec<(Option<u64>, ToolCall)>,
     /// The size of the files and the tool calls.
     other_bytes: usize,

@@ -46,7 +46,7 @@ impl RequestTemplate {
         })
     }
 
-    /// A field that the client sent wins over the same field of `extra_body`, since the client
+    /// A field that the client sent overrides the same field of `extra_body`, since the client
     /// depends on it.
     pub(super) fn render(&self, call: &Call, stream: bool) -> Result<Vec<u8>, CallError> {
         let extra_body = self.extra_body.as_ref();
