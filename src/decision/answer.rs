@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 use super::{Ask, Questions};
 use crate::outbound::Retry;
 
-/// How far a doubt of 1 lowers the log odds of an answer's confidence. Where one model was unsure, the
-/// other is less likely to agree with it.
+/// How far a doubt of 1 lowers the log odds of an answer's confidence. The model that supplied the
+/// labels is less likely to agree with the answer if it was unsure of similar inputs.
 const DOUBT_WEIGHT: f64 = 4.0;
 
 /// The answer to one yes/no question.
@@ -210,8 +210,8 @@ pub struct Answer {
     pub(crate) ignored: Vec<Ignored>,
     /// Whether the model could not read the input, whatever its probabilities are.
     pub(crate) is_guess: bool,
-    /// From 0 to 1: what the labels say against the answer beyond its probabilities, such as that their
-    /// source was unsure of similar inputs.
+    /// Uncertainty, from 0 to 1, that the labels indicate and the probabilities do not show. It is
+    /// high, for example, if the source of the labels was unsure of similar inputs.
     pub(crate) doubt: f64,
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -92,14 +92,14 @@ impl AnswerCache {
             stage.counts.cache_hits.fetch_add(1, Relaxed);
             return Ok((answer, true));
         }
-        let in_flight_key = (key, query.terms.timeout, query.terms.can_hand_over);
+        let in_flight_key = (key, query.context.timeout, query.context.can_hand_over);
         // The guard is declared first so that it is dropped after the call that it cleans up.
         let _guard = InFlightGuard {
             cache: self,
             key: in_flight_key,
         };
         let (shared_call, joined) = {
-            let mut in_flight = self.in_flight();
+            let mut in_flight = lock(&self.in_flight);
             match in_flight.get(&in_flight_key).and_then(WeakShared::upgrade) {
                 Some(shared_call) => (shared_call, true),
                 None => {
@@ -129,10 +129,6 @@ impl AnswerCache {
         self.answers.insert(key, answer.clone());
         Ok(answer)
     }
-
-    fn in_flight(&self) -> MutexGuard<'_, HashMap<InFlightKey, InFlightCall>> {
-        lock(&self.in_flight)
-    }
 }
 
 /// Removes a call from the in-flight table once it has finished, or its last waiter has gone.
@@ -143,7 +139,7 @@ struct InFlightGuard<'a> {
 
 impl Drop for InFlightGuard<'_> {
     fn drop(&mut self) {
-        let mut in_flight = self.cache.in_flight();
+        let mut in_flight = lock(&self.cache.in_flight);
         let shared_call = in_flight.get(&self.key).and_then(WeakShared::upgrade);
         if shared_call.is_none_or(|shared_call| shared_call.peek().is_some()) {
             in_flight.remove(&self.key);

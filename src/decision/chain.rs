@@ -7,8 +7,8 @@ use std::sync::Arc;
 use tokio::time::timeout_at;
 
 use super::cache::AnswerCache;
+use super::call_context::CallContext;
 use super::local::LocalModel;
-use super::terms::Terms;
 use super::{
     Allowance, Answer, Candidate, DecisionModel, Fault, ModelError, Query, Questions, Stage, Usage,
 };
@@ -19,7 +19,7 @@ pub(crate) struct Chain {
     pub(super) cache: Option<Arc<AnswerCache>>,
     /// The local encoders, which are loaded only if a model is `local` or has a shortlist.
     pub(super) encoders: Vec<Arc<LocalModel>>,
-    /// What the remote models were set up with, apart from their own settings.
+    /// The settings that all remote models share. A reload rebuilds their stages if these change.
     pub(super) outbound: (BreakerSettings, Tls),
 }
 
@@ -40,7 +40,7 @@ pub(crate) struct StageAnswer {
     pub answer: Answer,
     /// Whether the answer came from the cache, or from an identical request's call.
     pub cached: bool,
-    /// Whether the answer needed no later model.
+    /// Whether the answer was confident enough to be accepted without asking the next model.
     pub is_confident: bool,
 }
 
@@ -109,7 +109,8 @@ impl Chain {
         self.stages.iter().position(|it| it.learning.is_some())
     }
 
-    /// For a caller that limits its own concurrency, and needs every answer more than a quick one.
+    /// Makes decisions wait for a busy encoder instead of being refused. This is for a caller that
+    /// limits its own concurrency and needs every answer.
     pub(crate) fn disable_load_shedding(&self) {
         for encoder in &self.encoders {
             encoder.disable_load_shedding();
@@ -149,7 +150,8 @@ impl Chain {
             let has_alternative = allowance.has_fallback
                 || !answers.is_empty()
                 || later.any(|stage| !stage.breaker_is_open());
-            query.terms = Terms::new(allowance, has_alternative && !allowance.waits_for_models);
+            query.context =
+                CallContext::new(allowance, has_alternative && !allowance.waits_for_models);
             match timeout_at(query.deadline, self.ask(stage, &query)).await {
                 Ok(Ok((answer, cached))) => {
                     let is_confident = stage.accepts(&answer, allowance.learned_threshold);

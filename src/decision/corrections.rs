@@ -30,14 +30,14 @@ impl Corrections {
         }
     }
 
-    /// Returns the indices of the examples that the candidate at `index` has lost.
+    /// Returns the indices of the examples of the candidate at `index` that feedback overrides.
     pub(super) fn overridden(&self, index: usize) -> &[usize] {
         self.agents.get(index).map_or(&[], |it| &it.overridden)
     }
 
     /// Returns up to `max` examples for the candidate at `index`. The newest feedback gets half of
-    /// the places, and any that the agent's own examples leave. Those are sampled evenly from the
-    /// first to the newest, because similar examples tend to be adjacent.
+    /// the slots, and any that the agent's own examples do not fill. The agent's own examples are
+    /// sampled evenly from the first to the newest, because similar ones tend to be adjacent.
     pub(super) fn examples<'a>(
         &'a self,
         index: usize,
@@ -74,7 +74,7 @@ mod tests {
     }
 
     #[test]
-    fn feedback_takes_half_of_the_places_and_hides_the_examples_that_it_overrides() {
+    fn feedback_takes_half_of_the_slots_and_hides_the_examples_that_it_overrides() {
         let corrections = Corrections {
             agents: vec![AgentCorrections {
                 added: ["x", "y", "z"].map(Arc::from).into(),

@@ -88,7 +88,7 @@ fn stage_id(
     let mut hasher = DefaultHasher::new();
     let encoder = encoder.map(|it| (it.name(), it.label_encoder()));
     (model.fingerprint, encoder).hash(&mut hasher);
-    // An entry may be written twice.
+    // Identical entries must still get different ids.
     while earlier.iter().any(|stage| stage.id == hasher.finish()) {
         hasher.write_u8(0);
     }

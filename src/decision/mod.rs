@@ -3,6 +3,7 @@
 
 mod answer;
 mod cache;
+mod call_context;
 mod chain;
 mod corrections;
 mod load;
@@ -12,13 +13,13 @@ mod remote;
 mod settings;
 mod span;
 mod stage;
-mod terms;
 
 use std::sync::Arc;
 
 pub use answer::{Answer, Ignored, ModelError, Relevance, Usage};
 pub(crate) use answer::{Choice, Fault, Verdict};
 pub(crate) use cache::CacheSettings;
+pub(crate) use call_context::Allowance;
 pub(crate) use chain::{Chain, ChainResult, Failure, StageAnswer};
 pub(crate) use corrections::{AgentCorrections, Corrections};
 pub(crate) use load::ChainSettings;
@@ -27,7 +28,6 @@ pub use query::{Ask, Candidate, Query, Questions};
 pub(crate) use settings::{LearningSettings, ModelKind, ModelSettings};
 pub(crate) use span::ModelApi;
 pub(crate) use stage::Stage;
-pub(crate) use terms::Allowance;
 
 /// Decides which agents should get a request.
 #[async_trait::async_trait]

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 
 use super::Corrections;
-use super::terms::Terms;
+use super::call_context::CallContext;
 use crate::agent::{Content, Turn};
 use crate::mutex::lock;
 use crate::outbound::{Lease, Trace};
@@ -75,6 +75,14 @@ impl Ask {
             allow_none,
         }
     }
+
+    pub(super) fn is_choice(&self) -> bool {
+        matches!(self, Self::Choice { .. })
+    }
+
+    pub(super) fn allows_none(&self) -> bool {
+        matches!(self, Self::Choice { allow_none, .. } if *allow_none)
+    }
 }
 
 /// The part of a query that is the same for many requests.
@@ -137,7 +145,7 @@ pub struct Query {
     /// Whether `questions` were built for this request alone, so that what a model derives from
     /// them is charged to `lease`.
     pub(crate) has_own_questions: bool,
-    pub(crate) terms: Terms,
+    pub(crate) context: CallContext,
     pub(crate) trace: Trace,
 }
 
@@ -153,7 +161,7 @@ impl Query {
             labels: None,
             lease: Lease::default(),
             has_own_questions: false,
-            terms: Terms::default(),
+            context: CallContext::default(),
             trace: Trace::default(),
         }
     }

@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -35,7 +35,7 @@ pub(crate) struct Stage {
     pub counts: StageCounters,
 }
 
-/// Counters of a model's activity since start-up.
+/// Counters of a model's activity since its stage was created.
 #[derive(Debug, Default)]
 pub(crate) struct StageCounters {
     pub answers: AtomicU64,
@@ -121,8 +121,8 @@ impl Stage {
     /// Returns the breaker's permit, or the reason why the model is skipped.
     fn admit(&self, query: &Query) -> Result<Option<Permit<'_>>, ModelError> {
         // A request with nothing to hand over to loses nothing by trying.
-        if query.terms.can_hand_over
-            && let Some(until) = *self.paused_until()
+        if query.context.can_hand_over
+            && let Some(until) = *lock(&self.paused_until)
             && let Some(left) = until.checked_duration_since(Instant::now())
         {
             let seconds = left.as_secs_f64().ceil();
@@ -146,7 +146,7 @@ impl Stage {
         call: &mut PendingCall<'_>,
     ) -> Result<Answer, ModelError> {
         call.span = span::start(self.api, self.model.name());
-        let pause_at_start = *self.paused_until();
+        let pause_at_start = *lock(&self.paused_until);
         let decision = AssertUnwindSafe(self.model.decide(query)).catch_unwind();
         let outcome = decision
             .instrument(call.span.clone())
@@ -163,21 +163,16 @@ impl Stage {
         }
         match outcome.as_ref().map_err(|error| error.retry) {
             Err(Retry::After(wait)) => {
-                let mut until = self.paused_until();
+                let mut until = lock(&self.paused_until);
                 *until = (*until).max(Some(Instant::now() + wait.min(MAX_PAUSE)));
             }
-            // A call that began before the pause says nothing about it.
+            // A success ends only the pause that was already set when the call began.
             Ok(_) if pause_at_start.is_some() => {
-                self.paused_until()
-                    .take_if(|until| Some(*until) == pause_at_start);
+                lock(&self.paused_until).take_if(|until| Some(*until) == pause_at_start);
             }
             _ => {}
         }
         outcome
-    }
-
-    fn paused_until(&self) -> MutexGuard<'_, Option<Instant>> {
-        lock(&self.paused_until)
     }
 }
 
@@ -228,7 +223,7 @@ impl Drop for PendingCall<'_> {
         // The deadline may pass before the model's own timeouts and retries end, and a model that
         // hangs must still open its breaker.
         if let Some(permit) = self.permit.take()
-            && self.query.terms.is_failing()
+            && self.query.context.is_failing()
         {
             permit.failed();
         }

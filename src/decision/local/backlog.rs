@@ -9,7 +9,7 @@
 //! so that one busy key cannot keep the others out.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -32,9 +32,9 @@ const DEADLINE_SHARE: f64 = 0.75;
 /// How much of the earlier measurements is kept with each new one. This averages over about 16
 /// decisions, and so follows a change in the inputs within a second or two.
 const DECAY: f64 = 15.0 / 16.0;
-/// Stands in for measurements at start-up: one short text on a slow core.
-const FIRST_SECONDS: f64 = 0.008;
-const FIRST_TOKENS: f64 = 20.0;
+/// These two are the estimate before anything is measured: one short text on a slow core.
+const INITIAL_SECONDS: f64 = 0.008;
+const INITIAL_TOKENS: f64 = 20.0;
 
 pub(super) struct Backlog {
     threads: usize,
@@ -63,8 +63,8 @@ impl Backlog {
         let state = State {
             waiting_tokens: HashMap::new(),
             burst_started: None,
-            recent_seconds: FIRST_SECONDS,
-            recent_tokens: FIRST_TOKENS,
+            recent_seconds: INITIAL_SECONDS,
+            recent_tokens: INITIAL_TOKENS,
         };
         Self {
             threads,
@@ -81,7 +81,7 @@ impl Backlog {
         deadline: Instant,
     ) -> Option<Waiting<'_>> {
         let now = Instant::now();
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         if state.waiting_tokens.is_empty() {
             state.burst_started = None;
         } else {
@@ -111,13 +111,9 @@ impl Backlog {
 
     /// Records how long a thread took for a decision with this estimated cost.
     pub(super) fn record(&self, tokens: usize, took: Duration) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.recent_seconds = state.recent_seconds * DECAY + took.as_secs_f64();
         state.recent_tokens = state.recent_tokens * DECAY + tokens.max(1) as f64;
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
     }
 }
 
@@ -129,7 +125,7 @@ impl State {
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        let waiting = &mut self.backlog.state().waiting_tokens;
+        let waiting = &mut lock(&self.backlog.state).waiting_tokens;
         *waiting.entry(self.caller).or_insert(self.tokens) -= self.tokens;
         waiting.retain(|_, tokens| *tokens > 0);
     }

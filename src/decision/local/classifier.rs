@@ -25,23 +25,23 @@ const UNREADABLE_WARNING: &str = "the local model cannot read this input, which 
 /// reaches 0.5 if there are three or more options.
 const UNREADABLE_SHARE: f32 = 0.2;
 
-/// The text that was set aside gets its whole share if the sender's own words match an agent with
-/// at most the first of these probabilities, and its least share from the second on.
+/// The range of the probability that the sender's own words match an agent, over which the share of
+/// the alternative text falls from its `most_share` to its `least_share`.
 const WEAK_MATCH: (f32, f32) = (0.1, 0.35);
 /// The same, when an agent must be chosen, so that even a weak match would get the request.
 const WEAK_FORCED_MATCH: (f32, f32) = (0.0, 0.1);
 
 /// A choice reads no more than this many words of a long text once it has found a request there.
 const EXCERPT_WORDS: usize = 72;
-/// A request counts as found once a segment has this share of the weight that the next one could have
-/// in the decision.
+/// A request counts as found once a segment's weight in the decision is at least this fraction of
+/// the highest weight that the next segment could have.
 const FOUND_SHARE: f32 = 0.5;
 
 /// The features of each segment, and each segment's prior weight paired with its scores.
 type ScoredSegments = (Vec<Vec<Features>>, Vec<(f32, Scores)>);
 
-/// The model's reading of a message.
-struct Reading {
+/// The model's output for a message, before it is rounded and adjusted for unreadable text.
+struct Prediction {
     /// The probability of each agent.
     probabilities: Vec<f32>,
     /// In a choice, the probability of "none of these".
@@ -54,7 +54,7 @@ struct Reading {
     stopped_early: bool,
 }
 
-/// The agents in the order of a score, for a shortlist.
+/// Each agent's score, in candidate order, from which a shortlist is chosen.
 pub(super) struct Ranking {
     pub scores: Vec<f32>,
     pub is_readable: bool,
@@ -107,15 +107,9 @@ impl<'a> Classifier<'a> {
         // sixth are noise.
         let round = |probability: f32| (f64::from(probability.clamp(0.0, 1.0)) * 1e6).round() / 1e6;
         let ask = &self.query.questions.ask;
-        let allow_none = matches!(
-            ask,
-            Ask::Choice {
-                allow_none: true,
-                ..
-            }
-        );
-        let mut reading = self.read(&segmentation, allow_none)?;
-        let is_readable = self.is_readable(&reading);
+        let allow_none = ask.allows_none();
+        let mut prediction = self.predict(&segmentation, allow_none)?;
+        let is_readable = self.is_readable(&prediction);
         if !is_readable {
             // The rest is spread over the options of a choice, whose probabilities add up to 1.
             let options = self.agents.len() + usize::from(allow_none);
@@ -123,30 +117,34 @@ impl<'a> Classifier<'a> {
                 Ask::Choice { .. } => (1.0 - UNREADABLE_SHARE) / options as f32,
                 Ask::Relevance(_) => 0.0,
             };
-            for probability in reading.probabilities.iter_mut().chain([&mut reading.none]) {
+            for probability in prediction
+                .probabilities
+                .iter_mut()
+                .chain([&mut prediction.none])
+            {
                 *probability = UNREADABLE_SHARE * *probability + even;
             }
         }
-        let probabilities = reading.probabilities.into_iter().map(round);
+        let probabilities = prediction.probabilities.into_iter().map(round);
         let mut answer = match ask {
             Ask::Choice { .. } => {
-                Answer::choice(probabilities, allow_none.then(|| round(reading.none)))
+                Answer::choice(probabilities, allow_none.then(|| round(prediction.none)))
             }
             Ask::Relevance(_) => Answer::relevance(probabilities.map(Relevance::Probability)),
         };
-        answer.doubt = reading.doubt.into();
+        answer.doubt = prediction.doubt.into();
         if !is_readable {
             answer.is_guess = true;
             answer.warnings.push(UNREADABLE_WARNING.into());
         }
-        if segmentation.partial || reading.stopped_early {
+        if segmentation.partial || prediction.stopped_early {
             answer.warnings.push(PARTIAL_WARNING.into());
         }
         let decisive = self
             .message
             .alternative
             .as_ref()
-            .filter(|_| reading.alternative_share > 0.5);
+            .filter(|_| prediction.alternative_share > 0.5);
         let ignored = self.message.ignored.iter().copied();
         answer.ignored = ignored
             .filter(|&kind| decisive.is_none_or(|it| it.kind != kind))
@@ -155,15 +153,15 @@ impl<'a> Classifier<'a> {
     }
 
     pub(super) fn ranking(&self) -> Result<Ranking, ModelError> {
-        let reading = self.read(&self.segment(&self.message.request), false)?;
+        let prediction = self.predict(&self.segment(&self.message.request), false)?;
         Ok(Ranking {
-            is_readable: self.is_readable(&reading),
-            scores: reading.probabilities,
+            is_readable: self.is_readable(&prediction),
+            scores: prediction.probabilities,
         })
     }
 
-    fn is_readable(&self, reading: &Reading) -> bool {
-        let best = argmax(&reading.probabilities).map(|best| &*self.agents[best]);
+    fn is_readable(&self, prediction: &Prediction) -> bool {
+        let best = argmax(&prediction.probabilities).map(|best| &*self.agents[best]);
         self.worker.encoder().can_read(&self.message.request, best)
     }
 
@@ -174,7 +172,11 @@ impl<'a> Classifier<'a> {
         }
     }
 
-    fn read(&self, segmentation: &Segmentation, allow_none: bool) -> Result<Reading, ModelError> {
+    fn predict(
+        &self,
+        segmentation: &Segmentation,
+        allow_none: bool,
+    ) -> Result<Prediction, ModelError> {
         match self.query.questions.ask {
             Ask::Choice { .. } => self.choice(segmentation, allow_none),
             Ask::Relevance(_) => self.relevance(segmentation),
@@ -199,7 +201,11 @@ impl<'a> Classifier<'a> {
         (share > 0.0).then(|| (self.segment(text), share))
     }
 
-    fn choice(&self, segmentation: &Segmentation, allow_none: bool) -> Result<Reading, ModelError> {
+    fn choice(
+        &self,
+        segmentation: &Segmentation,
+        allow_none: bool,
+    ) -> Result<Prediction, ModelError> {
         let (features, scores) = self.score_segments(segmentation)?;
         let stopped_early = scores.len() < segmentation.segments.len();
         let mut scores = Scores::weighted_mean(&scores);
@@ -227,7 +233,7 @@ impl<'a> Classifier<'a> {
             new_topic * match_probability * probability
                 + input_follow_up * self.last_agent_probability(agent)
         });
-        Ok(Reading {
+        Ok(Prediction {
             probabilities: probabilities.collect(),
             none: new_topic * (1.0 - match_probability),
             alternative_share,
@@ -236,7 +242,7 @@ impl<'a> Classifier<'a> {
         })
     }
 
-    fn relevance(&self, segmentation: &Segmentation) -> Result<Reading, ModelError> {
+    fn relevance(&self, segmentation: &Segmentation) -> Result<Prediction, ModelError> {
         let (mut probabilities, whole) = self.relevance_of(segmentation)?;
         let mut alternative_share = 0.0;
         let own_match = whole
@@ -249,12 +255,13 @@ impl<'a> Classifier<'a> {
                 alternative_share = f32::max(alternative_share, share * other);
             }
         }
-        // Agents that share one request's probability may all get a clear no, although one of them fits.
+        // If a request's probability is split among similar agents, each may get a confident no even
+        // though one of them fits.
         let mut doubt = whole.doubt;
         if max(probabilities.iter().copied()) < 0.5 {
             doubt = doubt.max(self.classes.exclusivity * whole.match_probability);
         }
-        Ok(Reading {
+        Ok(Prediction {
             probabilities,
             none: 0.0,
             alternative_share,
@@ -300,8 +307,7 @@ impl<'a> Classifier<'a> {
     }
 
     fn score_segments(&self, segmentation: &Segmentation) -> Result<ScoredSegments, ModelError> {
-        let is_choice = matches!(self.query.questions.ask, Ask::Choice { .. });
-        let may_stop = is_choice && segmentation.is_excerpt;
+        let may_stop = self.query.questions.ask.is_choice() && segmentation.is_excerpt;
         let (mut words, mut found) = (0, 0.0);
         let mut scored = ScoredSegments::default();
         for segment in &segmentation.segments {

@@ -2,7 +2,7 @@
 //! Only the proportions matter, because `backlog` measures the time per token.
 
 use super::segment::{LONG_TEXT_WORDS, MAX_SEGMENTS, WINDOW_BYTES};
-use crate::decision::{Ask, Query};
+use crate::decision::Query;
 
 /// These three are typical of English prose.
 const BYTES_PER_TOKEN: usize = 4;
@@ -23,8 +23,7 @@ pub(super) fn estimate(query: &Query) -> usize {
     } else {
         (input, 1)
     };
-    let is_choice = matches!(query.questions.ask, Ask::Choice { .. });
-    if !is_choice || input > LONG_TEXT_WORDS * BYTES_PER_WORD {
+    if !query.questions.ask.is_choice() || input > LONG_TEXT_WORDS * BYTES_PER_WORD {
         let segmented = input.min(MAX_SEGMENTS * BYTES_PER_SEGMENT);
         bytes += segmented;
         passes += segmented.div_ceil(BYTES_PER_SEGMENT);

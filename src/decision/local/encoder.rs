@@ -95,7 +95,8 @@ impl Encoder {
         Ok(encoder)
     }
 
-    /// Only an English encoder is known to be unable to read some texts.
+    /// Whether the encoder can read the text. Only an encoder with the English vocabulary is
+    /// checked, and any other is assumed to read every text.
     pub(super) fn can_read(&self, text: &str, best_agent: Option<&AgentProfile>) -> bool {
         let is_one_token = |word: &str| self.tokenizer.token_to_id(word).is_some();
         self.tokenizer.get_vocab_size(false) != ENGLISH_VOCABULARY_SIZE

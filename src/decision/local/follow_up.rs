@@ -11,7 +11,7 @@ use super::weights::Weights;
 use crate::agent::{Role, Turn};
 use crate::truncate;
 
-/// Stands in for the competitor when there is only one agent. These are the features of an agent
+/// Used as the competitor when there is only one agent. These are the features of an agent
 /// without examples that only just matches.
 const DEFAULT_COMPETITOR: Features = Features {
     vote: 0.25,

@@ -14,7 +14,7 @@ use crate::truncate;
 /// How many labels one job compares with the agents, so that other background work gets its turn.
 const LABELS_PER_JOB: usize = 256;
 
-/// A label stands for the sender's own request, as a decision reads it.
+/// Returns the text to embed for a label: the sender's own request, extracted as in a decision.
 fn label_text(input: &Content, clean_input: bool) -> String {
     let request = Message::read(input, clean_input).request;
     truncate::ends(request.trim(), WINDOW_BYTES, "\n")
@@ -54,7 +54,7 @@ impl LocalModel {
         self.pool.run_background(decode_all).await
     }
 
-    /// Takes at least one vector, each with the doubt of its label's source.
+    /// Builds a group from at least one vector, each paired with the doubt of its label's source.
     pub(crate) async fn label_group(
         &self,
         vectors: Vec<(LabelVector, f32)>,

@@ -43,7 +43,7 @@ struct Merged {
 }
 
 impl LabelGroup {
-    /// Takes at least one vector, each with the doubt of its label's source.
+    /// Builds a group from at least one vector, each paired with the doubt of its label's source.
     pub(super) fn new(vectors: Vec<(LabelVector, f32)>) -> Self {
         let references = vectors.into_iter().map(|(vector, doubt)| ReferenceText {
             kind: ReferenceKind::Label { doubt },
@@ -67,7 +67,7 @@ impl LabelGroup {
     }
 }
 
-/// One router's labels as one encoder sees them.
+/// One router's labels, embedded by one encoder.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LabelGroups {
     /// By the name key of their agent, or by [`NOBODY`].

@@ -1,12 +1,11 @@
 //! The `local` decision model, which runs a sentence encoder in the router's own process.
 //!
 //! `files` and `hub` locate the encoder's files. `pool` runs the `encoder`, and uses `backlog` to
-//! shed load. `index` builds a `profile` of embeddings for each agent, to which `labels`
-//! adds the labelled requests. For a request, `classifier`
-//! uses `message` to find the sender's own words, `segment` to choose the parts of those to embed,
-//! `features` to compare them with the
-//! profiles, and `scoring` and `follow_up` to compute the probabilities. Their `weights` come from
-//! the `encoder_profile`, which `fit` writes.
+//! shed load. `index` builds a `profile` of embeddings for each agent, to which `labels` adds the
+//! labelled requests. For a request, `classifier` uses `message` to find the sender's own words,
+//! `segment` to choose the parts of those to embed, `features` to compare them with the profiles,
+//! and `scoring` and `follow_up` to compute the probabilities. Their `weights` come from the
+//! `encoder_profile`, which `fit` writes.
 
 mod backlog;
 mod classifier;

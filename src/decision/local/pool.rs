@@ -43,7 +43,7 @@ impl Cores {
 pub(super) struct EncoderPool {
     pub encoder: Encoder,
     pub cores: Arc<Cores>,
-    /// The number of texts that have been encoded so far.
+    /// The number of texts that have been encoded so far. Only tests read it.
     pub passes: AtomicU64,
     /// If false, decisions wait for as long as it takes.
     pub sheds_load: AtomicBool,
@@ -94,7 +94,7 @@ impl EncoderPool {
     }
 
     /// Runs a job that is not part of a decision. Callers split long work into short jobs, and
-    /// queue at most one per core at a time, so that they take turns.
+    /// queue at most one per core at a time, so that no caller starves the others.
     pub(super) async fn run_background<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl FnOnce(&EncoderWorker) -> Result<T, ModelError> + Send + 'static,

@@ -1,6 +1,6 @@
 //! The local model's representation of an agent: the embeddings of its reference texts, which
 //! requests are compared with. The reference texts are the agent's name with its description, each
-//! example, and each clause of the description.
+//! example, each labelled request, and each clause of the description.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -23,7 +23,8 @@ pub(super) enum ReferenceKind {
     Topic,
     /// The agent's example at this index.
     Example(usize),
-    /// A labelled request, with the probability that its source gave to being wrong.
+    /// A labelled request. `doubt` is its source's own estimate of the probability that the label
+    /// is wrong.
     Label { doubt: f32 },
 }
 
@@ -55,7 +56,8 @@ pub(super) struct ReferenceText {
 
 #[derive(Debug)]
 pub(super) struct AgentProfile {
-    /// The list is never empty, and the summary comes first.
+    /// The list is never empty. Its order is the summary, examples, labels and topics. The profile
+    /// of a label group has only labels.
     pub references: Vec<ReferenceText>,
     /// The sign bits of the references' vectors, stored contiguously so that they are fast to scan.
     pub sign_bits: Box<[u64]>,

@@ -13,8 +13,8 @@ const REPEAT_COSINE: f32 = 0.96;
 /// This weight is not fitted. It requires a passing remark in a long message to match better than
 /// the message's main request.
 const LOG_PRIOR_WEIGHT: f32 = 0.5;
-/// Labels that name no agent count for nothing unless the nearest has at least the first of these
-/// cosine similarities to the text, and in full from the second on.
+/// The range of cosine similarity between the text and the nearest label that names no agent, over
+/// which the weight of those labels rises from 0 to 1.
 const REJECTION_COSINES: (f32, f32) = (0.3, 0.5);
 /// The highest probability of a second agent, where labels have nearly always named only one.
 const SECOND_REQUEST_SHARE: f32 = 0.6;
@@ -101,8 +101,8 @@ impl Scores {
     }
 
     /// Returns an agent's probability for this segment of `context` if a request goes to only one
-    /// agent, given its `relevance` otherwise. A similar agent then no longer comes along. One that
-    /// wins a segment of its own is still selected, but never with confidence.
+    /// agent, given its `relevance` otherwise. An agent that only resembles the best one is then not
+    /// selected. One that wins a segment of its own still is, but never with high confidence.
     pub(super) fn exclusive_relevance(&self, agent: usize, relevance: f32, context: &Self) -> f32 {
         let as_choice = context.probabilities[agent] * context.match_probability;
         as_choice.max(SECOND_REQUEST_SHARE * (relevance * self.probabilities[agent]).powi(2))

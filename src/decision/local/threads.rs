@@ -4,7 +4,7 @@
 //! A short text gains little from several cores, so each job runs on a single thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use rten::ThreadPool;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -42,10 +42,6 @@ impl Threads {
             threads: Arc::clone(self),
         }
     }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<mpsc::Sender<Job>>> {
-        lock(&self.idle)
-    }
 }
 
 impl Slot {
@@ -55,13 +51,13 @@ impl Slot {
         job: impl FnOnce(&Arc<ThreadPool>) -> Result<T, ModelError> + Send + 'static,
     ) -> Result<T, ModelError> {
         let Self { threads, permit } = self;
-        let idle = threads.idle().pop();
+        let idle = lock(&threads.idle).pop();
         let sender = idle.map_or_else(start_thread, Ok)?;
         let (reply, result) = oneshot::channel();
         let own_sender = sender.clone();
         let job: Job = Box::new(move |thread| {
             let outcome = catch_unwind(AssertUnwindSafe(|| job(thread)));
-            threads.idle().push(own_sender);
+            lock(&threads.idle).push(own_sender);
             drop(permit);
             if let Ok(outcome) = outcome {
                 reply.send(outcome).ok();
@@ -106,6 +102,6 @@ mod tests {
         let failed = threads.slot().await.run::<()>(|_| panic!()).await;
         assert!(failed.unwrap_err().to_string().contains("unexpectedly"));
         assert_eq!(threads.slot().await.run(|_| Ok(7)).await.unwrap(), 7);
-        assert_eq!(threads.idle().len(), 1);
+        assert_eq!(lock(&threads.idle).len(), 1);
     }
 }

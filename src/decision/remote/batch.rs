@@ -83,7 +83,7 @@ impl QuestionBatch {
     }
 
     /// Truncates the question and each item's text to `max_chars` characters.
-    pub(super) fn shorten(&mut self, max_chars: usize) {
+    pub(super) fn truncate(&mut self, max_chars: usize) {
         let texts = self.items.iter_mut().map(|item| &mut item.text);
         for text in texts.chain(&mut self.question) {
             *text = trim::text(text, max_chars).into_owned();
@@ -114,7 +114,7 @@ impl QuestionBatch {
         for (index_hint, (id, p)) in given.into_iter().enumerate() {
             probabilities.resize(self.items.len(), None);
             if probabilities[offered(id, index_hint)?].replace(p).is_some() {
-                return Err(bad_answer(format!("it judged {id:?} twice")));
+                return Err(answered_twice(id));
             }
         }
         let pick = pick.map(|id| offered(id, 0)).transpose()?;
@@ -157,8 +157,7 @@ impl QuestionBatch {
             if let Some(slot) = answers.get_mut(index)
                 && std::mem::replace(slot, answer) != Relevance::NotAsked
             {
-                let id = &self.items[index].id;
-                return Err(bad_answer(format!("it judged {id:?} twice")));
+                return Err(answered_twice(&self.items[index].id));
             }
         }
         match answers.iter().position(|a| *a == Relevance::NotAsked) {
@@ -178,6 +177,10 @@ impl QuestionBatch {
             _ => Err(ModelError::refused("it refused to judge this input")),
         }
     }
+}
+
+fn answered_twice(id: &str) -> ModelError {
+    bad_answer(format!("it judged {id:?} twice"))
 }
 
 /// Returns an id for each name that every server accepts: it uses only `[A-Za-z0-9_.-]` and is

@@ -123,7 +123,7 @@ impl ModelEndpoint {
         started: Instant,
         mut error: ModelError,
     ) -> Result<Vec<u8>, ModelError> {
-        let can_hand_over = call.query.terms.can_hand_over;
+        let can_hand_over = call.query.context.can_hand_over;
         let window = if can_hand_over {
             self.timeout.min(RETRY_WINDOW)
         } else {
@@ -142,8 +142,8 @@ impl ModelEndpoint {
             match timeout_at(end, self.attempt(call)).await {
                 Ok(Ok(reply)) => return Ok(reply),
                 Ok(Err(next)) => error = next,
-                // This attempt had less than its timeout, so only the last one shows a fault. The
-                // wait that the server asked for has passed.
+                // This attempt was cut off before its own timeout, so the previous error is
+                // reported. Its `Retry-After` is dropped, because that wait has passed.
                 Err(_) => return Err(ModelError::of(error.fault, error.to_string())),
             }
         }
@@ -151,12 +151,12 @@ impl ModelEndpoint {
     }
 
     async fn attempt(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
-        let terms = &call.query.terms;
+        let context = &call.query.context;
         let _permit = match self.permits.try_acquire() {
             Ok(permit) => permit,
-            Err(_) => Box::pin(self.wait_for_permit(terms.can_hand_over)).await?,
+            Err(_) => Box::pin(self.wait_for_permit(context.can_hand_over)).await?,
         };
-        let timer = terms.time_reply();
+        let timer = context.time_reply();
         let reply = timeout(self.timeout, self.send(call)).await;
         drop(timer);
         // Reading first keeps healthy calls from contending for the flag.
@@ -168,7 +168,7 @@ impl ModelEndpoint {
             let message = format!("it did not answer within {millis} ms (timeout_ms)");
             Err(model_error(Fault::Timeout, Retry::Soon, message))
         });
-        terms.set_failing(reply.as_ref().is_err_and(|error| error.fault.is_outage()));
+        context.set_failing(reply.as_ref().is_err_and(|error| error.fault.is_outage()));
         reply
     }
 
@@ -178,7 +178,7 @@ impl ModelEndpoint {
         can_hand_over: bool,
     ) -> Result<SemaphorePermit<'_>, ModelError> {
         let message = match timeout(self.timeout, self.permits.acquire()).await {
-            // A call of its own would make the request wait for a second timeout.
+            // Calling a stalled server now would make the request wait for a second timeout.
             Ok(Ok(_)) if can_hand_over && self.stalled.load(Relaxed) => {
                 "it was at max_concurrency, and the call ahead of this one timed out".into()
             }
@@ -191,14 +191,15 @@ impl ModelEndpoint {
         Err(ModelError::of(Fault::Overloaded, message))
     }
 
-    /// The body is built here, so that a call that waits for a permit or a retry holds none.
+    /// The body is built here, so that it takes no memory while a call waits for a permit or a retry.
     async fn send(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
         let lease = &call.query.lease;
         let url = self.url.as_ref();
         let url = url.ok_or_else(|| ModelError::new("it has no url"))?;
         let body = call.template.render(&call.state.json, call.state.len);
         let mut request = Request::new(Method::POST, url.clone());
-        // A plain clone would be full, and grow twice as the client adds its own headers.
+        // A cloned map would have no spare capacity, and would be reallocated twice as the client
+        // adds its own headers.
         let headers = request.headers_mut();
         headers.reserve(self.headers.len() + 4);
         headers.extend(

@@ -136,7 +136,7 @@ impl ModelCall<'_> {
         let mut answer = checked
             .map_err(|error| endpoint.invalid_reply_error(&error, &reply, &request.template))?;
         answer.model = answer.model.map(|name| endpoint.model_name(name));
-        if request.shortened {
+        if request.truncated {
             let warning = "long descriptions or questions were shortened for the model, to fit \
                            max_request_bytes";
             answer.warnings.push(warning.into());

@@ -5,7 +5,7 @@ use super::RemoteSettings;
 use super::batch::QuestionBatch;
 use super::format::BodyTemplate;
 use super::trim::MIN_CHARS;
-use crate::decision::{Ask, Fault, ModelError, Questions};
+use crate::decision::{Fault, ModelError, Questions};
 use crate::outbound::{Charge, Lease};
 
 /// What an item's ids, index and candidate take in memory, beside its text.
@@ -15,8 +15,8 @@ const ITEM_OVERHEAD_BYTES: usize = 128;
 pub(super) struct PreparedRequest {
     pub batch: QuestionBatch,
     pub template: BodyTemplate,
-    /// Whether texts were shortened to make the body fit.
-    pub shortened: bool,
+    /// Whether texts were truncated to make the body fit.
+    pub truncated: bool,
     _memory: Charge,
 }
 
@@ -34,7 +34,7 @@ pub(super) struct CallPlanner<'a> {
     pub questions: &'a Questions,
     /// The bytes that a body may take without its state.
     pub room: usize,
-    /// Is charged for each request that is prepared, until that request is dropped.
+    /// The lease that is charged for each prepared request, until that request is dropped.
     pub lease: &'a Lease,
 }
 
@@ -51,7 +51,7 @@ impl CallPlanner<'_> {
             return Ok(CallPlan::Single(request));
         }
         let requests = self.split(&all)?;
-        Ok(if self.is_choice() {
+        Ok(if self.questions.ask.is_choice() {
             CallPlan::Groups(requests)
         } else {
             CallPlan::Batches(requests)
@@ -60,7 +60,7 @@ impl CallPlanner<'_> {
 
     /// Returns how many agents a call can decide among. "None of these" also counts as an option.
     pub(super) fn max_finalists(&self) -> usize {
-        self.max_items() - usize::from(self.allows_none())
+        self.max_items() - usize::from(self.questions.ask.allows_none())
     }
 
     /// Prepares the call that decides among these agents, if one call can.
@@ -71,10 +71,12 @@ impl CallPlanner<'_> {
         if indices.len() > self.max_finalists() {
             return Ok(None);
         }
-        Ok(match self.prepare(indices, self.allows_none())? {
-            Fit::Fits(request) => Some(request),
-            Fit::TooLarge { .. } => None,
-        })
+        Ok(
+            match self.prepare(indices, self.questions.ask.allows_none())? {
+                Fit::Fits(request) => Some(request),
+                Fit::TooLarge { .. } => None,
+            },
+        )
     }
 
     /// Prepares one call for each group of these agents. A group does not offer "none of these",
@@ -103,7 +105,7 @@ impl CallPlanner<'_> {
         Ok(())
     }
 
-    /// A group that cannot be split any further always fits, because its texts are shortened.
+    /// A group that cannot be split any further always fits, because its texts are truncated.
     fn prepare(&self, indices: &[usize], with_none: bool) -> Result<Fit, ModelError> {
         let settings = self.settings;
         let encode =
@@ -118,29 +120,21 @@ impl CallPlanner<'_> {
         let mut max_chars = self.room;
         while template.base_len() > self.room && max_chars > MIN_CHARS {
             max_chars = (max_chars / 5 * 4).max(MIN_CHARS);
-            batch.shorten(max_chars);
+            batch.truncate(max_chars);
             template = encode(&batch);
         }
         // The texts are held by the batch's questions, by its items and by the template.
         let memory = 3 * bytes + ITEM_OVERHEAD_BYTES * indices.len();
         Ok(Fit::Fits(Box::new(PreparedRequest {
-            shortened: template.base_len() < bytes,
+            truncated: template.base_len() < bytes,
             batch,
             template,
             _memory: Charge::new(self.lease, memory).map_err(|_| out_of_memory())?,
         })))
     }
 
-    fn is_choice(&self) -> bool {
-        matches!(self.questions.ask, Ask::Choice { .. })
-    }
-
-    fn allows_none(&self) -> bool {
-        matches!(self.questions.ask, Ask::Choice { allow_none, .. } if allow_none)
-    }
-
     fn max_items(&self) -> usize {
-        if self.is_choice() {
+        if self.questions.ask.is_choice() {
             self.settings.max_options
         } else {
             self.settings.max_questions
@@ -149,7 +143,7 @@ impl CallPlanner<'_> {
 
     /// A round of a choice must compare two agents to eliminate one.
     fn min_items(&self) -> usize {
-        if self.is_choice() { 2 } else { 1 }
+        if self.questions.ask.is_choice() { 2 } else { 1 }
     }
 }
 

@@ -19,14 +19,14 @@ impl ModelCall<'_> {
         let planner = self.planner(&self.query.lease);
         let mut total = Answer::chosen(None);
         let verdicts = self.ask_each(first_round, &mut total).await?;
-        let mut standings = Standings::of(first_round, &verdicts);
+        let mut round = RoundResult::of(first_round, &verdicts);
         let final_round = loop {
-            if let Some(request) = standings.final_round(&planner)? {
+            if let Some(request) = round.final_round(&planner)? {
                 break request;
             }
-            let groups = planner.split(&standings.winners)?;
+            let groups = planner.split(&round.winners)?;
             let verdicts = self.ask_each(&groups, &mut total).await?;
-            standings = Standings::of(&groups, &verdicts);
+            round = RoundResult::of(&groups, &verdicts);
         };
         let verdict = accumulate(&mut total, self.ask(&final_round).await?);
         let candidates = self.query.questions.candidates.len();
@@ -36,14 +36,14 @@ impl ModelCall<'_> {
 }
 
 /// The result of a round, as candidate indices.
-struct Standings {
+struct RoundResult {
     /// In ascending order.
     winners: Vec<usize>,
     /// The most probable comes first.
     runners_up: Vec<usize>,
 }
 
-impl Standings {
+impl RoundResult {
     fn of(groups: &[PreparedRequest], verdicts: &[Verdict]) -> Self {
         let mut winners = Vec::new();
         let mut runners_up = Vec::new();
@@ -71,8 +71,8 @@ impl Standings {
         &self,
         planner: &CallPlanner,
     ) -> Result<Option<Box<PreparedRequest>>, ModelError> {
-        let places = planner.max_finalists().saturating_sub(self.winners.len());
-        let mut joining = self.runners_up.len().min(places);
+        let free_slots = planner.max_finalists().saturating_sub(self.winners.len());
+        let mut joining = self.runners_up.len().min(free_slots);
         loop {
             let mut finalists = [&self.winners, &self.runners_up[..joining]].concat();
             finalists.sort_unstable();

@@ -73,7 +73,7 @@ impl RemoteSettings {
         let max_input_chars = fields
             .within("max_input_chars", MIN_CHARS..=usize::MAX)
             .unwrap_or(DEFAULT_MAX_INPUT_CHARS);
-        // Whoever raises max_input_chars has a server that accepts that much.
+        // A raised `max_input_chars` implies that the server accepts a request of that size.
         let default_bytes = default_limits.bytes.max(max_input_chars.saturating_mul(4));
         let api_key = fields.parse("api_key", api_key);
         let headers: Headers = fields.get("headers").unwrap_or_default();

@@ -65,7 +65,7 @@ impl PromptState {
             let len = settings.wire.state_len(&json);
             let [.., largest] = shares;
             if len > largest && max > trim::MIN_CHARS {
-                // Characters differ in size, so a tenth more is cut to end this in a few steps.
+                // Characters differ in size, so an extra tenth is cut to make the loop converge quickly.
                 let chars = max.min(json.get().chars().count());
                 max = (chars.saturating_mul(largest / 10 * 9) / len).max(trim::MIN_CHARS);
                 continue;

@@ -37,8 +37,8 @@ pub(super) fn best_weights(sets: &[&SampleSet]) -> Option<Weights> {
     fit_follow_up(sets, weights)
 }
 
-/// A sample of a choice, and how to judge it.
-struct Choice<'a> {
+/// A sample of a choice, with the parameters of its loss.
+struct ChoiceSample<'a> {
     sample: &'a Sample,
     /// A task with no out-of-scope case says nothing about how often one occurs.
     can_be_out_of_scope: bool,
@@ -46,7 +46,7 @@ struct Choice<'a> {
     error_cost: f32,
 }
 
-impl Choice<'_> {
+impl ChoiceSample<'_> {
     fn loss(&self, weights: &Weights) -> f32 {
         let scores = Scores::new(&self.sample.segments[0], weights);
         let matches = scores.match_probability;
@@ -55,12 +55,12 @@ impl Choice<'_> {
             return log_loss(1.0 - matches) + self.error_cost * accepted;
         };
         let probability = scores.probabilities[agent];
-        let judged = if self.can_be_out_of_scope {
+        let in_scope = if self.can_be_out_of_scope {
             matches
         } else {
             1.0
         };
-        log_loss(probability * judged) + self.error_cost * below_threshold(probability * matches)
+        log_loss(probability * in_scope) + self.error_cost * below_threshold(probability * matches)
     }
 }
 
@@ -72,7 +72,7 @@ fn fit_choice(sets: &[&SampleSet]) -> Option<Weights> {
         let odds = out_of_scope_odds(set);
         let each_none = each * odds * (samples.len() - none) as f32 / none as f32;
         for sample in samples {
-            let choice = Choice {
+            let choice = ChoiceSample {
                 sample,
                 can_be_out_of_scope: none > 0,
                 error_cost: choice_error_cost(set, sample),
@@ -82,7 +82,7 @@ fn fit_choice(sets: &[&SampleSet]) -> Option<Weights> {
         }
     }
     let sections = ["score", "sharpness", "none"];
-    fit_sections(Weights::default(), &sections, &terms, Choice::loss)
+    fit_sections(Weights::default(), &sections, &terms, ChoiceSample::loss)
 }
 
 /// The odds to which a set's out-of-scope cases are weighted. A group's own cases are few, so those
@@ -181,7 +181,9 @@ fn fit_sections<T>(
             .and_then(serde_json::from_value)
             .ok()
     }
-    terms.first()?;
+    if terms.is_empty() {
+        return None;
+    }
     let table: IndexMap<String, IndexMap<String, f32>> = convert(weights)?;
     let with = |parameters: &[f32]| {
         let mut table = table.clone();
@@ -193,7 +195,7 @@ fn fit_sections<T>(
         }
         convert(table)
     };
-    // Parameters that are not finite make no weights, and the search must not move to them.
+    // Parameters that are not finite cannot be converted. An infinite loss keeps the search from them.
     let losses = |parameters: &[f32]| match with(parameters) {
         Some(weights) => terms.iter().map(|(_, it)| loss(it, &weights)).collect(),
         None => vec![f32::INFINITY; terms.len()],

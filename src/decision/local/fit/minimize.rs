@@ -4,8 +4,9 @@
 
 use decision_router_math::{cholesky_solve, dot};
 
+/// The step size of the finite differences.
 const DIFFERENCE: f32 = 0.004;
-/// A penalty on the squares of the parameters. It decides between terms that say the same thing.
+/// An L2 penalty on the parameters, which keeps the solution unique when terms are collinear.
 const RIDGE: f32 = 2e-5;
 const MAX_STEPS: usize = 80;
 /// A step that lowers the mean loss by less than this ends the search.

@@ -21,8 +21,8 @@ use crate::decision::local::weights::Weights;
 /// Most users have far fewer agents than public tasks do, so each task is also cut into groups of
 /// these sizes, in turn.
 const GROUP_SIZES: [usize; 4] = [2, 3, 4, 6];
-/// In a group, one case in this many is asked of the next group, where no agent fits it.
-const STRANGER_INTERVAL: usize = 8;
+/// One case in this many is given to the group after its own, where it is out of scope.
+const OUT_OF_SCOPE_INTERVAL: usize = 8;
 
 /// How a task's agents are changed, so that the weights suit any number of agents and examples.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -233,15 +233,15 @@ fn sample(
     groups: &[Group],
 ) -> Option<Sample> {
     let is_own =
-        |(_, members): &Group| case.expected.first().is_some_and(|it| members.contains(it));
+        |(_, indices): &Group| case.expected.first().is_some_and(|it| indices.contains(it));
     let own = groups.iter().position(is_own).unwrap_or(position);
-    let is_stranger = position.is_multiple_of(STRANGER_INTERVAL);
-    let (profiles, members) = &groups[(own + usize::from(is_stranger)) % groups.len()];
-    let in_group = |agent: &usize| members.iter().position(|member| member == agent);
+    let is_out_of_scope = position.is_multiple_of(OUT_OF_SCOPE_INTERVAL);
+    let (profiles, indices) = &groups[(own + usize::from(is_out_of_scope)) % groups.len()];
+    let in_group = |agent: &usize| indices.iter().position(|index| index == agent);
     let follow_up = match &case.last_agent {
         Some(last) => Some(FollowUpContext::known(
             in_group(last)?,
-            members.len(),
+            indices.len(),
             &case.history,
         )),
         None => None,

@@ -1,6 +1,6 @@
 //! Finds blocks that a program or a paste put into a message: text between tags, code, and logs.
 
-use super::{Asides, Standing, html};
+use super::{Asides, Priority, html};
 use crate::decision::Ignored;
 
 /// Each tag that is never closed costs a search to the end of the text.
@@ -35,12 +35,7 @@ pub(super) fn remove_tagged(text: &str, asides: &mut Asides) -> String {
         if index % 2 == 0 {
             remove_elements(part, &mut own, asides);
         } else {
-            let kind = if part.lines().any(|line| LOG_LINE.is_match(line)) {
-                Ignored::Log
-            } else {
-                Ignored::Code
-            };
-            asides.add(kind, Standing::Reserve, part);
+            asides.add(log_or_code(part.lines()), Priority::Fallback, part);
             own.push('\n');
         }
     }
@@ -65,9 +60,9 @@ fn remove_elements(mut text: &str, own: &mut String, asides: &mut Asides) {
         if REQUEST_TAG.is_match(&lower) {
             own.extend([content, "\n"]);
         } else if BACKGROUND_TAG.is_match(&lower) {
-            asides.add(Ignored::Markup, Standing::Background, content);
+            asides.add(Ignored::Markup, Priority::Background, content);
         } else {
-            asides.add(Ignored::Markup, Standing::Reserve, content);
+            asides.add(Ignored::Markup, Priority::Fallback, content);
         }
         text = rest;
     }
@@ -78,7 +73,7 @@ fn remove_elements(mut text: &str, own: &mut String, asides: &mut Asides) {
 pub(super) fn remove_pasted<'a>(mut lines: &[&'a str], asides: &mut Asides) -> Vec<&'a str> {
     let is_pasted = |line: &str| LOG_LINE.is_match(line) || CODE_LINE.is_match(line);
     let continues =
-        |line: &&&str| is_pasted(line) || line.starts_with(['\t']) || line.starts_with("  ");
+        |line: &&&str| is_pasted(line) || line.starts_with('\t') || line.starts_with("  ");
     let mut own = Vec::new();
     while let [first, rest @ ..] = lines {
         let length = if !rest.is_empty() && is_pasted(first) {
@@ -90,14 +85,18 @@ pub(super) fn remove_pasted<'a>(mut lines: &[&'a str], asides: &mut Asides) -> V
         if length == 1 {
             own.push(*first);
         } else {
-            let is_log = block.iter().any(|line| LOG_LINE.is_match(line));
-            asides.add(
-                if is_log { Ignored::Log } else { Ignored::Code },
-                Standing::Reserve,
-                &block.join("\n"),
-            );
+            let kind = log_or_code(block.iter().copied());
+            asides.add(kind, Priority::Fallback, &block.join("\n"));
         }
         lines = later;
     }
     own
+}
+
+fn log_or_code<'a>(mut lines: impl Iterator<Item = &'a str>) -> Ignored {
+    if lines.any(|line| LOG_LINE.is_match(line)) {
+        Ignored::Log
+    } else {
+        Ignored::Code
+    }
 }

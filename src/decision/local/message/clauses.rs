@@ -1,4 +1,5 @@
-//! Splits a text into clauses that add up to it again, so that some can be taken out.
+//! Splits a text into clauses without losing any character, so that some can be removed and the
+//! rest joined again.
 
 use crate::decision::local::text;
 

@@ -1,7 +1,7 @@
 //! Finds the greetings before a request, and the thanks after it.
 
 use super::clauses::{self, Clause};
-use super::{Asides, Standing};
+use super::{Asides, Priority};
 use crate::decision::Ignored;
 
 /// Small talk that ends in "anyway" is taken to be no longer than this many clauses.
@@ -39,16 +39,16 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
         .count();
     let mut opening = all.iter().take(MAX_SMALL_TALK_CLAUSES);
     if start > 0
-        && let Some(turn) =
+        && let Some(anyway) =
             opening.position(|it| matches!(&*it.words, "anyway " | "anyways " | "anyhow "))
     {
-        start = start.max(turn + 1);
+        start = start.max(anyway + 1);
     }
     let mut end = all.len();
     if let Some(closing) = (start..end).rfind(|&index| is_closing_before_name(&all[index..])) {
         asides.add(
             Ignored::Signature,
-            Standing::Excluded,
+            Priority::Excluded,
             &clauses::join(&all[closing..]),
         );
         end = closing;
@@ -61,7 +61,7 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
         .chain(&all[end..signed_at])
         .filter(|it| !it.words.is_empty())
     {
-        asides.add(Ignored::Greeting, Standing::Excluded, removed.text);
+        asides.add(Ignored::Greeting, Priority::Excluded, removed.text);
     }
     let request = clauses::join(&all[start..end]);
     match all[start..end]
@@ -77,7 +77,7 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
                 .unwrap_or_default();
             asides.add(
                 Ignored::Greeting,
-                Standing::Excluded,
+                Priority::Excluded,
                 &request[..request.len() - rest.len()],
             );
             rest.to_owned()

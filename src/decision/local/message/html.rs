@@ -3,7 +3,7 @@
 
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 
-use super::{Asides, Standing};
+use super::{Asides, Priority};
 use crate::decision::Ignored;
 
 pattern! {
@@ -40,7 +40,7 @@ struct OpenElement {
     /// How many elements with this name are open.
     depth: usize,
     /// `None` if a reader would not see the text at all.
-    kind: Option<(Ignored, Standing)>,
+    kind: Option<(Ignored, Priority)>,
     text: String,
 }
 
@@ -55,13 +55,13 @@ impl OpenElement {
         let kind = if INVISIBLE.is_match(name) {
             None
         } else if name == "blockquote" || (name == "div" && QUOTE_CLASS.is_match(&labels)) {
-            Some((Ignored::Quoted, Standing::Reserve))
+            Some((Ignored::Quoted, Priority::Fallback))
         } else if name == "pre" && labels.is_empty() {
-            Some((Ignored::Code, Standing::Reserve))
+            Some((Ignored::Code, Priority::Fallback))
         } else if matches!(name, "div" | "table" | "pre") && labels.contains("signature") {
-            Some((Ignored::Signature, Standing::Excluded))
+            Some((Ignored::Signature, Priority::Excluded))
         } else if name == "footer" {
-            Some((Ignored::Footer, Standing::Excluded))
+            Some((Ignored::Footer, Priority::Excluded))
         } else {
             return None;
         };
@@ -74,8 +74,8 @@ impl OpenElement {
     }
 
     fn close(self, asides: &mut Asides) {
-        if let Some((kind, standing)) = self.kind {
-            asides.add(kind, standing, &self.text);
+        if let Some((kind, priority)) = self.kind {
+            asides.add(kind, priority, &self.text);
         }
     }
 }
@@ -111,7 +111,9 @@ pub(super) fn to_text(html: &str, asides: &mut Asides) -> String {
             element.close(asides);
         }
     }
-    open.into_iter().for_each(|element| element.close(asides));
+    if let Some(element) = open {
+        element.close(asides);
+    }
     own
 }
 

@@ -49,13 +49,13 @@ pattern! {
 
 /// How much a part that was set aside may still count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum Priority {
     /// It is not a request.
     Excluded,
     /// It is background, which can break a tie but should not get an agent called.
     Background,
     /// It may hold the request, if the sender's own words match no agent.
-    Reserve,
+    Fallback,
     /// It looks negated, but may be the request even if the other words match an agent.
     Doubtful,
 }
@@ -63,7 +63,7 @@ enum Standing {
 #[derive(Debug)]
 struct Aside {
     kind: Ignored,
-    standing: Standing,
+    priority: Priority,
     text: String,
 }
 
@@ -72,14 +72,14 @@ struct Asides(Vec<Aside>);
 
 impl Asides {
     /// Adds text, to the previous part if that is of the same kind.
-    fn add(&mut self, kind: Ignored, standing: Standing, text: &str) {
+    fn add(&mut self, kind: Ignored, priority: Priority, text: &str) {
         match self.0.last_mut() {
-            Some(last) if (last.kind, last.standing) == (kind, standing) => {
+            Some(last) if (last.kind, last.priority) == (kind, priority) => {
                 last.text.extend(["\n", text])
             }
             _ => self.0.push(Aside {
                 kind,
-                standing,
+                priority,
                 text: text.to_owned(),
             }),
         }
@@ -91,10 +91,10 @@ impl Asides {
             .0
             .iter()
             .enumerate()
-            .filter(|(_, it)| it.standing > Standing::Excluded && has_words(&it.text));
+            .filter(|(_, it)| it.priority > Priority::Excluded && has_words(&it.text));
         let best = usable
             .rev()
-            .max_by_key(|(_, it)| (it.standing, it.kind == Ignored::Quoted));
+            .max_by_key(|(_, it)| (it.priority, it.kind == Ignored::Quoted));
         best.map(|(index, _)| index)
     }
 }
@@ -164,15 +164,15 @@ impl Message {
         if only_points && let Some(index) = asides.most_likely() {
             let aside = asides.0.remove(index);
             let mut inner = Self::of_texts(&[&aside.text], depth - 1);
-            if aside.standing > Standing::Background || !has_words(&request) {
+            if aside.priority > Priority::Background || !has_words(&request) {
                 asides.0.extend(remarks.0);
-                inner.note(&asides);
+                inner.record_ignored(&asides);
                 return inner;
             }
             asides.0.insert(index, aside);
         }
         if only_points {
-            // With nothing else to go by, a greeting or a negated clause is the request.
+            // If there is no other text, a greeting or a negated clause is the request.
             request = own;
         } else {
             asides.0.extend(remarks.0);
@@ -189,11 +189,11 @@ impl Message {
             alternative,
             ignored: Vec::new(),
         };
-        message.note(&asides);
+        message.record_ignored(&asides);
         message
     }
 
-    fn note(&mut self, asides: &Asides) {
+    fn record_ignored(&mut self, asides: &Asides) {
         self.ignored.extend(asides.0.iter().map(|aside| aside.kind));
         self.ignored.sort_unstable();
         self.ignored.dedup();
@@ -201,12 +201,12 @@ impl Message {
 }
 
 impl Aside {
-    /// No share reaches 0.9, so that a next model is asked at the usual `accept_above`. That of
-    /// background stays under 0.5, which is the usual threshold for calling an agent.
+    /// No share reaches 0.9, so that the next model is asked at the usual `accept_above`. The share
+    /// of background text stays under 0.5, which is the usual threshold for calling an agent.
     fn as_alternative(&self, request_is_short: bool, depth: usize) -> Alternative {
-        let (least_share, most_share) = match self.standing {
-            Standing::Doubtful => (0.15, 0.85),
-            Standing::Reserve if request_is_short || self.kind != Ignored::Markup => (0.0, 0.85),
+        let (least_share, most_share) = match self.priority {
+            Priority::Doubtful => (0.15, 0.85),
+            Priority::Fallback if request_is_short || self.kind != Ignored::Markup => (0.0, 0.85),
             _ => (0.0, 0.4),
         };
         let text = Message::of_texts(&[&self.text], depth - 1).request;

@@ -2,7 +2,7 @@
 //! topic, and would take "Don't cancel my order" for a request to cancel it.
 
 use super::clauses::{self, Clause};
-use super::{Asides, Standing};
+use super::{Asides, Priority};
 use crate::decision::Ignored;
 
 /// How many clauses a dismissed topic may take up before the sender names the real one.
@@ -57,16 +57,16 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
             || later
                 .first()
                 .is_some_and(|next| CONTRAST.is_match(&next.words));
-        let standing = if DISMISSAL.is_match(words) {
-            Standing::Excluded
+        let priority = if DISMISSAL.is_match(words) {
+            Priority::Excluded
         } else if DISLIKE.is_match(words) {
             if !has_contrast {
                 own.push_str(clause.text);
                 continue;
             }
-            Standing::Doubtful
+            Priority::Doubtful
         } else if REFUSAL.is_match(words) && !NOT_A_REFUSAL.is_match(words) {
-            Standing::Doubtful
+            Priority::Doubtful
         } else {
             own.push_str(clause.text);
             continue;
@@ -74,13 +74,13 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
         let (negated, rest) = clause
             .text
             .split_at(contrast.map_or(clause.text.len(), |found| found.start()));
-        asides.add(Ignored::Negated, standing, negated);
+        asides.add(Ignored::Negated, priority, negated);
         own.push_str(rest);
         let mut following = later.iter().take(MAX_DISMISSED_CLAUSES);
-        if standing == Standing::Excluded
+        if priority == Priority::Excluded
             && let Some(count) = following.position(|it| FOCUS.is_match(without_filler(it)))
         {
-            asides.add(Ignored::Negated, standing, &clauses::join(&later[..count]));
+            asides.add(Ignored::Negated, priority, &clauses::join(&later[..count]));
             index += count;
         }
     }

@@ -1,9 +1,9 @@
 //! Finds the earlier messages that a mail quotes or forwards, in the forms that mail clients write.
 
-use super::{Asides, Standing};
+use super::{Asides, Priority};
 use crate::decision::Ignored;
 
-/// Clients wrap a long "On ... wrote:" line once.
+/// The longest "On ... wrote:" line, which a client may wrap onto a second line.
 const MAX_ATTRIBUTION_BYTES: usize = 300;
 
 pattern! {
@@ -31,7 +31,7 @@ pub(super) fn remove<'a>(lines: &[&'a str], asides: &mut Asides) -> Vec<&'a str>
     let mut index = 0;
     while index < lines.len() {
         let (line, from_here) = (lines[index], &lower[index..]);
-        let mut quote = |text: &str| asides.add(Ignored::Quoted, Standing::Reserve, text);
+        let mut quote = |text: &str| asides.add(Ignored::Quoted, Priority::Fallback, text);
         if let Some(quoted) = line.trim_start().strip_prefix('>') {
             quote(quoted.strip_prefix(' ').unwrap_or(quoted));
             index += 1;
@@ -99,7 +99,7 @@ fn is_wrapped(line: &str) -> bool {
 /// If these lines begin with a mail's headers, returns how many those take. A form with the fields
 /// "From" and "To", as for a journey, has neither an address nor a subject.
 fn header_length(lines: &[String]) -> Option<usize> {
-    /// No client writes more, and it keeps the search linear.
+    /// No client writes more headers than this, and the limit keeps the search linear.
     const MAX_HEADERS: usize = 8;
     let headers: Vec<_> = lines
         .iter()

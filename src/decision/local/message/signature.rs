@@ -1,6 +1,6 @@
 //! Finds a mail's signature and its legal footer, which follow the sender's text.
 
-use super::{Asides, Standing, greetings, has_words};
+use super::{Asides, Priority, greetings, has_words};
 use crate::decision::Ignored;
 
 /// A name or a job title has no more words than this.
@@ -41,16 +41,16 @@ pub(super) fn remove<'a>(lines: &[&'a str], asides: &mut Asides) -> Vec<&'a str>
             && FOOTER.is_match(&lower)
             && !CLOSING.is_match(paragraph[0].trim())
         {
-            asides.add(Ignored::Footer, Standing::Excluded, &lower);
+            asides.add(Ignored::Footer, Priority::Excluded, &lower);
             continue;
         }
-        is_signed |= has_request && !is_personal && !announces_more && is_business_card(paragraph);
+        is_signed |= has_request && !is_personal && !announces_more && is_contact_block(paragraph);
         for line in paragraph {
             let (trimmed, lower) = (line.trim(), line.trim().to_lowercase());
             let is_closing = has_request && (CLOSING.is_match(trimmed) || DEVICE.is_match(&lower));
             is_signed = is_closing || (is_signed && !PERSONAL.is_match(&lower));
             if is_signed && has_words(line) {
-                asides.add(Ignored::Signature, Standing::Excluded, line);
+                asides.add(Ignored::Signature, Priority::Excluded, line);
             } else if !is_signed {
                 has_request = has_request || !greetings::is_all(line);
                 own.push(line);
@@ -64,7 +64,7 @@ pub(super) fn remove<'a>(lines: &[&'a str], asides: &mut Asides) -> Vec<&'a str>
 }
 
 /// Whether the paragraph is a name with a title or contact details, and no sentence.
-fn is_business_card(paragraph: &[&str]) -> bool {
+fn is_contact_block(paragraph: &[&str]) -> bool {
     let (name, details) = paragraph[0]
         .split_once([',', '|'])
         .unwrap_or((paragraph[0], ""));

@@ -1,3 +1,5 @@
+//! Tests of which parts of a message are taken as the request, and which are set aside.
+
 use proptest::prelude::*;
 use serde_json::json;
 

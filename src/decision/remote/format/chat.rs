@@ -89,17 +89,25 @@ struct ChatReply<'a> {
 #[derive(Deserialize)]
 pub(super) struct ChatChoice<'a> {
     #[serde(borrow)]
-    pub message: Option<ChatReplyMessage<'a>>,
+    message: Option<ChatReplyMessage<'a>>,
     #[serde(borrow)]
     pub logprobs: Option<ChoiceLogprobs<'a>>,
     #[serde(borrow)]
     finish_reason: Option<BorrowedStr<'a>>,
 }
 
+impl ChatChoice<'_> {
+    /// Returns the text that the model wrote, which is empty if the reply has none.
+    pub(super) fn text(&self) -> &str {
+        let content = self.message.as_ref().and_then(|it| it.content.as_deref());
+        content.unwrap_or_default()
+    }
+}
+
 #[derive(Deserialize)]
-pub(super) struct ChatReplyMessage<'a> {
+struct ChatReplyMessage<'a> {
     #[serde(borrow)]
-    pub content: Option<BorrowedStr<'a>>,
+    content: Option<BorrowedStr<'a>>,
     #[serde(borrow)]
     refusal: Option<BorrowedStr<'a>>,
 }

@@ -51,11 +51,12 @@ impl WireFormat for Logprobs {
             questions: 1,
             bytes: CallLimits::PORTABLE_BYTES,
         };
+        let default_limits = limits(self.top.min(LETTERS.len()));
         FormatProfile {
             url: chat::URL,
             model: None,
-            vendor_limits: limits(self.top.min(LETTERS.len())),
-            portable_limits: limits(self.top.min(LETTERS.len())),
+            vendor_limits: default_limits,
+            portable_limits: default_limits,
             max_limits: limits(LETTERS.len()),
             omittable: &["temperature", "max_tokens", "max_completion_tokens"],
         }
@@ -177,14 +178,13 @@ fn wrote_a_sentence() -> ModelError {
 
 /// Returns what the model wrote. Some servers give it only as tokens.
 fn sampled_text(completion: &ChatChoice, positions: &[TokenLogprobs]) -> String {
-    let message = completion.message.as_ref();
-    match message.and_then(|message| message.content.as_deref()) {
-        Some(content) if !content.is_empty() => content.to_owned(),
-        _ => {
+    match completion.text() {
+        "" => {
             let tokens = positions.iter().filter_map(|it| it.token.as_deref());
             let text: String = tokens.collect();
             text.replace(['Ġ', '▁'], " ").replace('Ċ', "\n")
         }
+        text => text.to_owned(),
     }
 }
 

@@ -12,10 +12,11 @@ const LEAD_IN: &str = "Answer";
 /// How a reply begins.
 #[derive(Debug, PartialEq)]
 pub(super) enum Opening {
-    /// With a label that stands by itself, or with no text that says otherwise.
+    /// With a label that is not the start of a sentence. A reply without text also counts.
     Label,
     /// With the letters of a label, as the start of a sentence.
     Sentence,
+    /// With something other than a label.
     Other,
 }
 

@@ -71,12 +71,9 @@ impl WireFormat for Stated {
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
         chat::read(batch, reply, |completion| {
-            let message = completion.message.as_ref();
-            let text = message.and_then(|message| message.content.as_deref());
-            let OrderedFields(stated) =
-                extract_object(text.unwrap_or_default()).ok_or_else(|| {
-                    bad_answer("it did not state its probabilities as a JSON object of numbers")
-                })?;
+            let OrderedFields(stated) = extract_object(completion.text()).ok_or_else(|| {
+                bad_answer("it did not state its probabilities as a JSON object of numbers")
+            })?;
             let stated = stated.iter().map(|(id, p)| (&**id, *p));
             if batch.question.is_none() {
                 return batch.relevance((0..).zip(stated).filter_map(|(index_hint, (id, p))| {

@@ -1,4 +1,4 @@
-//! Tests of how long a model is retried, on a paused clock.
+//! Tests of how long a model is retried.
 
 use std::future::ready;
 
@@ -18,7 +18,7 @@ async fn a_silent_model_gets_one_timeout_before_a_hand_over_and_otherwise_30_sec
         let settings = settings(Format::SystemOne, &config).unwrap();
         let model = RemoteModel::new(settings, &Redactor::default(), &Tls::default()).unwrap();
         let mut query = yes_no(&["a"]);
-        query.terms.can_hand_over = can_hand_over;
+        query.context.can_hand_over = can_hand_over;
         let started = Instant::now();
         model.decide(&query).await.unwrap_err();
         let seconds = started.elapsed().as_secs();

@@ -1,5 +1,5 @@
-//! What the chain tells a model about the request that it is asked for, and whether that model is
-//! at fault if the request's deadline cuts its call off.
+//! The limits that a request sets on a model's call, and the state that shows whether the model is
+//! at fault if the request's deadline cancels the call.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -21,13 +21,14 @@ pub(crate) struct Allowance {
     pub has_fallback: bool,
     /// Whether to wait for each model as if there were nothing to hand over to.
     pub waits_for_models: bool,
-    /// The confidence from which a model that learns may answer alone, if there is one yet.
+    /// The confidence that a learning model must reach for its answer to be accepted. It is `None`
+    /// until a threshold has been learned.
     pub learned_threshold: Option<f64>,
 }
 
-/// The terms of one model's call. Clones share the call's state.
+/// The limits and the state of one model's call. Clones share the state.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Terms {
+pub(crate) struct CallContext {
     /// Whether the request can be served without this model.
     pub can_hand_over: bool,
     /// The request's `timeout_ms`.
@@ -38,7 +39,7 @@ pub(crate) struct Terms {
     failing: Arc<AtomicBool>,
 }
 
-impl Terms {
+impl CallContext {
     pub(super) fn new(allowance: Allowance, can_hand_over: bool) -> Self {
         let fair_wait = outbound::fair_wait(allowance.timeout);
         Self {
@@ -62,22 +63,22 @@ impl Terms {
     /// Measures the wait for one reply, until the returned timer is dropped.
     pub(super) fn time_reply(&self) -> ReplyTimer<'_> {
         ReplyTimer {
-            terms: self,
+            context: self,
             started: Instant::now(),
         }
     }
 }
 
 pub(super) struct ReplyTimer<'a> {
-    terms: &'a Terms,
+    context: &'a CallContext,
     started: Instant,
 }
 
 impl Drop for ReplyTimer<'_> {
     fn drop(&mut self) {
-        let fair_wait = self.terms.fair_wait;
+        let fair_wait = self.context.fair_wait;
         if fair_wait.is_some_and(|fair_wait| self.started.elapsed() >= fair_wait) {
-            self.terms.set_failing(true);
+            self.context.set_failing(true);
         }
     }
 }
