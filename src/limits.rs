@@ -106,10 +106,19 @@ impl Limits {
 
 /// Checks that a text has at most `max` bytes. The error names the setting `limits.{setting}`.
 pub(crate) fn check_length(text: &str, max: usize, setting: &str) -> Result<(), String> {
-    match text.len() {
-        len if len > max => Err(format!(
+    let len = text.len();
+    if len > max {
+        return Err(format!(
             "must be at most {max} bytes (limits.{setting}), got {len}"
-        )),
-        _ => Ok(()),
+        ));
     }
+    Ok(())
+}
+
+/// Like [`check_length`], for a text that must not be blank either.
+pub(crate) fn check_text(text: &str, max: usize, setting: &str) -> Result<(), String> {
+    if text.trim().is_empty() {
+        return Err("must not be blank".to_owned());
+    }
+    check_length(text, max, setting)
 }

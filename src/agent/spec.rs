@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::template::{JsonTemplate, TextTemplate, UrlTemplate};
 use super::{Headers, Threshold, check_name};
 use crate::json::{self, Fields, Invalid};
-use crate::limits::{Limits, check_length};
+use crate::limits::{Limits, check_length, check_text};
 use crate::outbound::{AddressGuard, ClientCredentials, Redactor};
 
 /// This is long enough for an LLM agent that uses a few tools.
@@ -244,9 +244,8 @@ impl AgentSpec {
             self.description.clear();
         }
         let max = limits.max_description_bytes;
-        if let Err(message) = check_length(&self.description, max, "max_description_bytes") {
-            invalid.add("description", message);
-        }
+        let length = check_length(&self.description, max, "max_description_bytes");
+        invalid.check("description", length);
         invalid.check("tags", check_tags(&self.tags));
         invalid.or(())
     }
@@ -391,11 +390,7 @@ pub(crate) fn check_tags(tags: &[String]) -> Result<(), String> {
 pub(crate) fn check_examples(examples: &[String], limits: &Limits) -> Result<(), Invalid> {
     let mut invalid = Invalid::default();
     for (index, example) in examples.iter().enumerate() {
-        let checked = match example.trim() {
-            "" => Err("must not be blank".to_owned()),
-            _ => check_length(example, limits.max_example_bytes, "max_example_bytes"),
-        };
-        if let Err(message) = checked {
+        if let Err(message) = check_text(example, limits.max_example_bytes, "max_example_bytes") {
             invalid.add(&format!("examples[{index}]"), message);
         }
     }

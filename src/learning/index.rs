@@ -56,6 +56,12 @@ pub(crate) struct LabelSettings {
     pub scopes: Vec<Scope>,
 }
 
+impl LabelSettings {
+    fn fallback(&self, router: &str) -> Option<&str> {
+        self.fallbacks.get(router).map(String::as_str)
+    }
+}
+
 /// What has changed in a router since its view was built.
 #[derive(Default)]
 struct Changes {
@@ -201,7 +207,7 @@ impl LabelIndex {
 
     fn note_change(&mut self, label: &Label) {
         let name = &label.router.name;
-        let fallback = self.settings.fallbacks.get(name).map(String::as_str);
+        let fallback = self.settings.fallback(name);
         for scope in self.settings.scopes.iter().chain([&label.router.scope]) {
             let router = ScopedRouter::new(name, scope);
             if label.applies_to(&router) {
@@ -266,11 +272,7 @@ impl LabelIndex {
         changes: &Changes,
         mut view: RouterLabels,
     ) -> Result<RouterLabels, ModelError> {
-        let fallback = self
-            .settings
-            .fallbacks
-            .get(&router.name)
-            .map(String::as_str);
+        let fallback = self.settings.fallback(&router.name);
         let labels = || {
             self.labels
                 .values()

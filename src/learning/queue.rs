@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
@@ -41,7 +41,7 @@ impl Queue {
     }
 
     pub(crate) fn observe(&self, observation: Observation) {
-        let mut observations = self.observations();
+        let mut observations = lock(&self.observations);
         if observations.len() < MAX_OBSERVATIONS {
             observations.push(observation);
             self.arrived.notify_one();
@@ -61,7 +61,7 @@ impl Queue {
     }
 
     pub(super) fn take(&self) -> Vec<Observation> {
-        std::mem::take(&mut self.observations())
+        std::mem::take(&mut lock(&self.observations))
     }
 
     /// Runs the audits until the future is dropped.
@@ -75,9 +75,5 @@ impl Queue {
             }
         };
         audits.for_each_concurrent(CONCURRENT_AUDITS, run).await;
-    }
-
-    fn observations(&self) -> MutexGuard<'_, Vec<Observation>> {
-        lock(&self.observations)
     }
 }

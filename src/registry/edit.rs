@@ -40,10 +40,18 @@ pub(crate) struct Precondition {
 }
 
 /// The records to write, and the key of the agent to remove.
-#[derive(Default)]
 pub(super) struct Change {
     pub specs: Vec<AgentSpec>,
     pub remove: Option<String>,
+}
+
+impl Change {
+    fn write(specs: Vec<AgentSpec>) -> Self {
+        Self {
+            specs,
+            remove: None,
+        }
+    }
 }
 
 impl Edit {
@@ -74,15 +82,9 @@ impl Edit {
                 let mut invalid = Invalid::default();
                 for (index, spec) in specs.iter_mut().enumerate() {
                     check_tags_in_scope(spec, scope)?;
-                    invalid.extend_at(
-                        &self.path(index),
-                        inherit(spec, None, rules).err().unwrap_or_default(),
-                    );
+                    invalid.part(&self.path(index), inherit(spec, None, rules));
                 }
-                return Ok(invalid.or(Change {
-                    specs,
-                    remove: None,
-                })?);
+                return Ok(invalid.or(Change::write(specs))?);
             }
         };
         let agents = all.within(scope);
@@ -113,8 +115,8 @@ impl Edit {
         let mut spec = match action {
             Action::Delete => {
                 return Ok(Change {
+                    specs: Vec::new(),
                     remove: Some(existing()?.key.clone()),
-                    ..Change::default()
                 });
             }
             Action::Put(spec) => (**spec).clone(),
@@ -123,10 +125,7 @@ impl Edit {
                 let mut spec = existing()?.spec.clone();
                 spec.examples.extend_from_slice(examples);
                 spec.check_profile(&Limits::for_stored_agents())?;
-                return Ok(Change {
-                    specs: vec![spec],
-                    remove: None,
-                });
+                return Ok(Change::write(vec![spec]));
             }
         };
         if spec.name.is_empty() {
@@ -146,10 +145,7 @@ impl Edit {
             return Err(needs_newer_release(name, &why));
         }
         inherit(&mut spec, current.map(|entry| &entry.spec), rules)?;
-        Ok(Change {
-            specs: vec![spec],
-            remove: None,
-        })
+        Ok(Change::write(vec![spec]))
     }
 
     /// Checks the completed records for name conflicts, and against the limits on the total number

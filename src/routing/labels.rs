@@ -68,7 +68,7 @@ impl Router {
             || fallback.is_some_and(|name| name_key(name) == key)
     }
 
-    fn settings_or_default(&self, router: &ScopedRouter) -> &RoutingSettings {
+    pub(super) fn settings_or_default(&self, router: &ScopedRouter) -> &RoutingSettings {
         self.routers.get(&router.name).unwrap_or(&self.settings)
     }
 

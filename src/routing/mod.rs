@@ -121,8 +121,7 @@ impl Router {
         let is_usual = !request.has_own_questions() && !candidates.direct;
         let learning = (self.learning.as_ref()).filter(|it| it.settings.is_some() && is_usual);
         let lesson_setup = learning.map(|learning| {
-            let settings = self.settings_of(request.router.as_deref());
-            let router_settings = settings.unwrap_or(&self.settings);
+            let router_settings = self.settings_or_default(&router);
             LessonSetup {
                 learning,
                 chain: &self.chain,

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::agent::template::{Token, tokens};
-use crate::limits::{Limits, check_length};
+use crate::limits::{Limits, check_text};
 
 const DEFAULT_CHOICE_QUESTION: &str = "Which agent is best suited to handle this request?";
 const DEFAULT_RELEVANCE_TEMPLATE: &str =
@@ -64,10 +64,7 @@ impl RelevanceTemplate {
 
 /// Checks a question, and returns `None` if it only repeats the default.
 fn custom_text(text: String, default: &str, limits: &Limits) -> Result<Option<Arc<str>>, String> {
-    if text.trim().is_empty() {
-        return Err("must not be blank".to_owned());
-    }
-    check_length(&text, limits.max_question_bytes, "max_question_bytes")?;
+    check_text(&text, limits.max_question_bytes, "max_question_bytes")?;
     Ok((text != default).then(|| text.into()))
 }
 
