@@ -1,8 +1,8 @@
 //! The bounded queues through which requests hand work to the learner without waiting.
 
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::Mutex;
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
