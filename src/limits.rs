@@ -52,14 +52,14 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// What a request's or an agent call's connection and task are charged to the memory budget.
+    /// The bytes charged to the memory budget for the connection and task of a request or agent call.
     /// A very small budget is charged less, so that it still admits some requests.
     pub(crate) fn connection_bytes(&self) -> usize {
         (self.max_buffered_bytes / 256).clamp(1, 32 * KIB)
     }
 
-    /// A connection without a request is not charged, so their number is bounded instead. This is
-    /// more than the requests that the budget and all its reserves can admit.
+    /// Connections without a request are not charged, so their number is limited instead. The limit
+    /// exceeds the number of requests that the budget and all its reserves can admit.
     pub(crate) fn max_connections(&self) -> usize {
         (self.max_buffered_bytes / self.connection_bytes()).max(256) * 2
     }

@@ -48,7 +48,7 @@ impl Headers {
         Some(value)
     }
 
-    /// Checks that the headers leave room for a token. The error is about the `oauth2` field.
+    /// Checks that the headers do not set `Authorization`. The error is about the `oauth2` field.
     pub(crate) fn check_no_authorization(&self) -> Result<(), &'static str> {
         if self.0.keys().any(|name| AUTHORIZATION == name.as_str()) {
             return Err("sets the Authorization header, so remove that from headers");

@@ -32,8 +32,8 @@ impl AgentSpec {
                 .is_some_and(ClientCredentials::has_secret)
     }
 
-    /// Replaces each `<redacted>` with the value in the `stored` version of the agent. A secret
-    /// never follows a URL to another origin, where whoever edits the agent could read it.
+    /// Replaces each `<redacted>` with the value in the `stored` version of the agent. A secret is
+    /// not kept if the URL's origin changes, because whoever edits the agent could read it there.
     pub(crate) fn restore_secrets(&mut self, stored: Option<&Self>) -> Result<(), Invalid> {
         let same_origin = stored.filter(|stored| stored.same_origin(self));
         let has_moved = stored.is_some() && same_origin.is_none();

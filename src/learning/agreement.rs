@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The lowest confidence of each band, which are also the possible thresholds, except for the first.
+/// The lowest confidence of each band. All but the first are also the possible thresholds.
 const BANDS: [f64; 16] = [
     0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.999,
 ];
@@ -19,7 +19,7 @@ const TOTAL_MEMORY: f64 = 1000.0;
 /// To lower the threshold, the measured agreement must exceed the target by this many standard errors.
 /// To keep it, it need only reach the target, or the noise of the audits would keep moving it.
 const STANDARD_ERRORS: f64 = 1.0;
-/// With fewer comparisons, a lucky run would too often pass for agreement.
+/// With fewer comparisons, the target would too often be reached by chance.
 pub(super) const MIN_SAMPLE_SIZE: f64 = 50.0;
 /// A band whose comparisons have faded below this weight counts as having none.
 const MIN_WEIGHT: f64 = 0.5;
@@ -98,7 +98,7 @@ impl Agreement {
     /// Estimates the agreement of the answers that reach a confidence.
     pub(super) fn estimate(&self, threshold: f64) -> Option<Estimate> {
         let (mut total, mut agreed, mut variance) = (0.0, 0.0, 0.0);
-        // The traffic of a band without comparisons is judged by the next band below it.
+        // The traffic of a band without comparisons is estimated from the next band below it.
         let mut weight = 0.0;
         for band in self.bands[band_of(threshold)..].iter().rev() {
             weight += band.decisions;
@@ -119,11 +119,12 @@ impl Agreement {
         let is_reached = |threshold: f64| {
             // Easy requests must not make up for a band that is unknown, or wrong more often than not.
             let lowest = &self.bands[band_of(threshold)];
-            let is_sound = lowest.compared >= MIN_WEIGHT && lowest.agreed > lowest.compared / 2.0;
-            let is_held = self.threshold.is_some_and(|present| threshold >= present);
-            let estimate = self.estimate(threshold).filter(|_| is_sound);
+            let is_mostly_right =
+                lowest.compared >= MIN_WEIGHT && lowest.agreed > lowest.compared / 2.0;
+            let is_in_use = self.threshold.is_some_and(|present| threshold >= present);
+            let estimate = self.estimate(threshold).filter(|_| is_mostly_right);
             estimate.is_some_and(|it| {
-                let agreement = if is_held {
+                let agreement = if is_in_use {
                     it.agreement
                 } else {
                     it.lower_bound()

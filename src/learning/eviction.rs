@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, HashMap};
 use super::index::LabelIndex;
 use super::label::Label;
 use super::observation::RouterAgents;
-use super::progress::Newcomers;
+use super::progress::NewAgents;
 use crate::agent::name_key;
 use crate::decision::ModelError;
 use crate::decision::local::LocalModel;
@@ -77,26 +77,26 @@ pub(super) fn contradicted(
     found.map(|(id, _)| id.clone()).collect()
 }
 
-/// Returns the ids of the learned labels that might have named one of the `newcomers`, had it been a
-/// candidate. Kept, they would make the local model send that agent's requests elsewhere, with so much
-/// confidence that the next model would never be asked.
-pub(super) async fn contested(
+/// Returns the ids of the learned labels that might have named one of the `new_agents`, had it been a
+/// candidate. If they were kept, the local model would send that agent's requests elsewhere, with so
+/// much confidence that the next model would never be asked.
+pub(super) async fn outdated_by_new_agents(
     index: &LabelIndex,
     encoder: &LocalModel,
     agents: &RouterAgents,
-    newcomers: &Newcomers,
+    new_agents: &NewAgents,
 ) -> Result<Vec<String>, ModelError> {
-    let keys = newcomers.indices.iter();
+    let keys = new_agents.indices.iter();
     let keys = Vec::from_iter(keys.map(|&index| name_key(&agents.candidates[index].name)));
     let others = index.learned().filter(|(_, label)| {
         label.router == agents.router
-            && label.time_ms >= newcomers.absent_since_ms
+            && label.time_ms >= new_agents.absent_since_ms
             && !label.agents.iter().any(|key| keys.contains(key))
     });
     let (ids, vectors): (Vec<_>, Vec<_>) = others
         .filter_map(|(id, label)| Some((id, label.vectors.first()?.clone())))
         .unzip();
-    let found = encoder.have_new_rivals(&vectors, &agents.candidates, &newcomers.indices);
+    let found = encoder.have_new_rivals(&vectors, &agents.candidates, &new_agents.indices);
     let found = ids.into_iter().zip(found.await?);
     let found = found.filter(|(_, has_rival)| *has_rival);
     Ok(found.map(|(id, _)| id.clone()).collect())

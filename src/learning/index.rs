@@ -1,4 +1,4 @@
-//! The labels in memory, which follow the store. Routing reads an immutable view of each router's
+//! The labels in memory, kept in sync with the store. Routing reads an immutable view of each router's
 //! labels, and never waits for a change to them.
 
 use std::collections::{HashMap, HashSet};
@@ -31,7 +31,7 @@ pub(crate) enum LabelError {
 #[derive(Clone, Default)]
 pub(crate) struct RouterLabels {
     pub feedback: Arc<Feedback>,
-    /// How many feedback labels were given for this very scope.
+    /// How many feedback labels were given for exactly this scope.
     pub own_feedback: usize,
     /// The [`LabelGroups`] of each encoder, keyed by its index in the chain.
     pub groups: Arc<Memo>,
@@ -287,15 +287,15 @@ impl LabelIndex {
         let learned = labels().filter(|label| label.source == LabelSource::Model);
         view.learned = Arc::new(learned.map(|label| label.text).collect());
 
-        let mut members = HashMap::<&str, Vec<&Label>>::new();
+        let mut labels_by_class = HashMap::<&str, Vec<&Label>>::new();
         for label in labels().filter(|label| !label.vectors.is_empty()) {
             let classes = label.classes(fallback);
             for class in classes.filter(|&class| changes.classes.contains(class)) {
-                members.entry(class).or_default().push(label);
+                labels_by_class.entry(class).or_default().push(label);
             }
         }
         // A fixed order makes every replica compute the same probabilities.
-        for labels in members.values_mut() {
+        for labels in labels_by_class.values_mut() {
             labels.sort_unstable_by_key(|&label| (label.text, &label.router.scope));
         }
         let exclusivity = exclusivity(labels().map(|label| &**label));
@@ -307,7 +307,7 @@ impl LabelIndex {
             groups
                 .by_class
                 .retain(|class, _| !changes.classes.contains(class));
-            for (&class, labels) in &members {
+            for (&class, labels) in &labels_by_class {
                 let vectors = labels
                     .iter()
                     .map(|it| (it.vectors[index].clone(), it.doubt));
@@ -320,8 +320,9 @@ impl LabelIndex {
     }
 }
 
-/// Returns the square of the share of single agents among the labels that could have named several,
-/// so that a few labels with several agents already count for much. It stays low while there are few.
+/// Among the labels that could have named several agents, returns the share that name only one. The
+/// share is squared, so that a few labels with several agents already lower it a lot. A prior keeps it
+/// low while there are few labels.
 fn exclusivity<'a>(labels: impl Iterator<Item = &'a Label>) -> f32 {
     const PRIOR_LABELS: f32 = 10.0;
     let (mut single, mut all) = (0.0, PRIOR_LABELS);

@@ -16,7 +16,7 @@ use crate::{json, truncate};
 
 /// The size of the longest input that can have a label. It is enough for a long mail.
 pub(crate) const MAX_INPUT_BYTES: usize = 16 * 1024;
-/// A remote model is shown less of an example than this.
+/// The size to which an example is truncated, which is more than a remote model is shown.
 const EXAMPLE_BYTES: usize = 1024;
 
 /// Identifies an input, regardless of letter case, spacing, the Unicode encoding of accents, and the
@@ -91,7 +91,7 @@ pub(crate) struct LabelRecord {
     /// From 0 to 1: how far the local model was from giving this answer by itself.
     #[serde(default)]
     pub novelty: f32,
-    /// The probability that its source gave to being wrong.
+    /// One minus the confidence of its source, or 0 if the source gave none.
     #[serde(default)]
     pub doubt: f32,
     /// Whether its source answered a yes/no question about each agent, and so could have named several.

@@ -8,13 +8,13 @@ use std::time::Duration;
 use super::index::{LabelError, LabelIndex};
 use super::label::{LabelSource, StoredLabel, TextKey};
 use super::observation::Observation;
-use super::progress::Progress;
+use super::progress::LearningProgress;
 use super::{Learning, ScopedRouter, eviction};
 use crate::json;
 use crate::store::now_millis;
 
-/// When the local model misses an agent that is newer than some labels of other agents, those that are
-/// at least this similar to the request are out of date.
+/// When the local model fails to select an agent, the labels of other agents are out of date if they are
+/// older than that agent and at least this similar to the request.
 const OUTDATED_COSINE: f32 = 0.5;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -51,7 +51,7 @@ impl Learning {
         }
     }
 
-    fn measure(&self, progress: &mut Progress, batch: &[Observation]) {
+    fn measure(&self, progress: &mut LearningProgress, batch: &[Observation]) {
         let now_ms = now_millis();
         for observation in batch {
             progress.observe(observation, self.target, now_ms);
@@ -66,15 +66,15 @@ impl Learning {
         batch: &[Observation],
     ) -> Result<(), LabelError> {
         let agents = &batch[0].agents;
-        let newcomers = self
+        let new_agents = self
             .progress
             .load()
             .get(router)
-            .and_then(|it| it.newcomers(agents));
-        if let Some(newcomers) = newcomers
+            .and_then(|it| it.new_agents(agents));
+        if let Some(new_agents) = new_agents
             && let Some(encoder) = self.chain.encoder()
         {
-            let ids = eviction::contested(index, encoder, agents, &newcomers).await?;
+            let ids = eviction::outdated_by_new_agents(index, encoder, agents, &new_agents).await?;
             self.store.delete_learned_labels(&ids).await?;
             let count = ids.len();
             tracing::info!(
@@ -85,7 +85,7 @@ impl Learning {
         }
 
         let update = |record: Option<&str>| {
-            let mut progress = Progress::parse(record.unwrap_or_default(), self.target);
+            let mut progress = LearningProgress::parse(record.unwrap_or_default(), self.target);
             self.measure(&mut progress, batch);
             json::raw(&progress).get().to_owned()
         };

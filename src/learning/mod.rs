@@ -29,7 +29,7 @@ pub(crate) use label::{
     Label, LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel, stable_hash,
 };
 pub(crate) use observation::{Comparison, Event, Observation, RequestKind, RouterAgents};
-use progress::Progress;
+use progress::LearningProgress;
 pub(crate) use progress::Status;
 use queue::Queue;
 pub(crate) use scoped_router::ScopedRouter;
@@ -45,7 +45,7 @@ use crate::store::{LabelFilter, Page, Store};
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
 /// The pause between batches, which limits the transactions that learning adds to the store.
 const BATCH_INTERVAL: Duration = Duration::from_millis(100);
-/// Feedback outranks a model, so it deletes the learned labels of other agents that are this similar.
+/// Feedback overrides a model, so it deletes the learned labels of other agents that are this similar.
 const OVERRULED_COSINE: f32 = 0.75;
 
 pub(crate) struct Learning {
@@ -63,7 +63,7 @@ pub(crate) struct Learning {
     /// This lock serialises this replica's writes.
     index: Mutex<LabelIndex>,
     views: Views,
-    progress: ArcSwap<HashMap<ScopedRouter, Progress>>,
+    progress: ArcSwap<HashMap<ScopedRouter, LearningProgress>>,
 }
 
 impl Learning {
@@ -110,7 +110,7 @@ impl Learning {
         Ok(Arc::new(learning))
     }
 
-    /// Learns, audits and follows the other replicas' writes, until the future is dropped.
+    /// Learns, audits and syncs with the other replicas' writes, until the future is dropped.
     pub(crate) async fn run(self: Arc<Self>) {
         let learn = async {
             loop {
@@ -140,7 +140,7 @@ impl Learning {
         let progress = records.map(|(id, record)| {
             (
                 ScopedRouter::from_id(&id),
-                Progress::parse(&record, self.target),
+                LearningProgress::parse(&record, self.target),
             )
         });
         self.progress.store(Arc::new(progress.collect()));
@@ -200,7 +200,7 @@ impl Learning {
         }
         index.save(std::slice::from_ref(label)).await?;
         self.refresh(&mut index).await?;
-        // Saving has replaced the input's learned label only in this very scope.
+        // Saving has replaced the input's learned label only in the feedback's own scope.
         let ids = index
             .get(&label.id)
             .map(|it| eviction::same_input(&index, it));

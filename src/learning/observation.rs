@@ -24,7 +24,8 @@ pub(crate) struct RequestKind {
     /// A hash of the mode and its thresholds.
     pub selection: u64,
     pub has_history: bool,
-    /// Whether the next model has answered this input before. Agreeing on such inputs says nothing about new ones.
+    /// Whether the next model has answered this input before. Agreeing on such inputs says nothing
+    /// about new ones.
     pub is_repeat: bool,
 }
 

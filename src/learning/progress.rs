@@ -15,20 +15,21 @@ use crate::agent::name_key;
 const MAX_MEASUREMENTS: usize = 12;
 /// A description does not show all that a new agent will get, so the next model makes this many
 /// decisions for each candidate, up to a limit, before the local one may answer alone again.
-const TRIAL_DECISIONS_PER_AGENT: usize = 5;
-const MAX_TRIAL_DECISIONS: usize = 400;
+const WARMUP_DECISIONS_PER_AGENT: usize = 5;
+const MAX_WARMUP_DECISIONS: usize = 400;
 /// An agent that comes back after more than this many others have left counts as new.
 const MAX_FORMER_AGENTS: usize = 200;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(super) struct LearningProgress {
     /// The fingerprint of the agents that were measured.
     fingerprint: u64,
     /// By name key.
     agents: HashMap<String, KnownAgent>,
     measurements: Vec<Measurement>,
     /// How many more decisions the next model must make since an agent was added.
-    trial_decisions: usize,
+    #[serde(rename = "trial_decisions")]
+    warmup_decisions: usize,
     history: History,
 }
 
@@ -56,10 +57,11 @@ impl Measurement {
     }
 }
 
-pub(super) struct Newcomers {
+pub(super) struct NewAgents {
     /// Their indices among the candidates.
     pub indices: Vec<usize>,
-    /// Earlier labels were given while all of them were candidates, as before an agent was disabled.
+    /// Labels from before this time were given while all of these agents were candidates. It is 0
+    /// unless every one of them is returning, for example after it was disabled.
     pub absent_since_ms: i64,
 }
 
@@ -72,8 +74,8 @@ pub(crate) struct Status {
     pub history: Vec<Point>,
 }
 
-impl Progress {
-    /// A record that cannot be read is started afresh, as it holds only measurements.
+impl LearningProgress {
+    /// A record that cannot be read is replaced by an empty one, as it holds only measurements.
     pub(super) fn parse(record: &str, target: f64) -> Self {
         let mut progress: Self = serde_json::from_str(record).unwrap_or_default();
         progress.set_target(target);
@@ -100,7 +102,8 @@ impl Progress {
             let mut measurements = self.measurements_for(agents).iter();
             Some(&measurements.find(|it| it.kind == kind)?.agreement)
         };
-        // A repeated input is no harder than a new one, whose threshold serves until it has its own.
+        // A repeated input is no harder than a new one, so the threshold for new inputs is used until
+        // repeated ones have their own.
         let own =
             find(kind).filter(|it| it.compared() >= MIN_SAMPLE_SIZE || it.threshold.is_some());
         let as_new = RequestKind {
@@ -108,11 +111,11 @@ impl Progress {
             ..kind
         };
         let threshold = own.or_else(|| find(as_new))?.threshold;
-        threshold.filter(|_| self.trial_decisions == 0)
+        threshold.filter(|_| self.warmup_decisions == 0)
     }
 
-    /// The kind of request that is reported: the most compared of those without history, and of the
-    /// new inputs unless there are hardly any.
+    /// Returns the measurement to report, which is the one with the most comparisons among requests
+    /// without history. New inputs are preferred to repeated ones, unless there are hardly any.
     fn main_measurement(measurements: &[Measurement]) -> Option<&Measurement> {
         let first_turns = measurements.iter().filter(|it| !it.kind.has_history);
         first_turns.max_by_key(|it| {
@@ -133,7 +136,7 @@ impl Progress {
     }
 
     /// Returns the candidates that were not there when the last labels were learned, if there are any.
-    pub(super) fn newcomers(&self, agents: &RouterAgents) -> Option<Newcomers> {
+    pub(super) fn new_agents(&self, agents: &RouterAgents) -> Option<NewAgents> {
         if self.fingerprint == agents.fingerprint || self.agents.is_empty() {
             return None;
         }
@@ -146,7 +149,7 @@ impl Progress {
                 Some((index, known.map_or(Some(0), |it| it.left_ms)?))
             });
         let (indices, times): (_, Vec<i64>) = absent.unzip();
-        Some(Newcomers {
+        Some(NewAgents {
             indices,
             absent_since_ms: times.into_iter().min()?,
         })
@@ -157,10 +160,10 @@ impl Progress {
         self.agents.get(key).map_or(0, |agent| agent.since_ms)
     }
 
-    fn start_afresh(&mut self, agents: &RouterAgents, now_ms: i64) {
-        if self.newcomers(agents).is_some() {
-            let decisions = TRIAL_DECISIONS_PER_AGENT * agents.candidates.len();
-            self.trial_decisions = decisions.min(MAX_TRIAL_DECISIONS);
+    fn reset_for(&mut self, agents: &RouterAgents, now_ms: i64) {
+        if self.new_agents(agents).is_some() {
+            let decisions = WARMUP_DECISIONS_PER_AGENT * agents.candidates.len();
+            self.warmup_decisions = decisions.min(MAX_WARMUP_DECISIONS);
         }
         let mut former = std::mem::take(&mut self.agents);
         for agent in &agents.candidates {
@@ -203,7 +206,7 @@ impl Progress {
 
     pub(super) fn observe(&mut self, observation: &Observation, target: f64, now_ms: i64) {
         if self.fingerprint != observation.agents.fingerprint {
-            self.start_afresh(&observation.agents, now_ms);
+            self.reset_for(&observation.agents, now_ms);
         }
         let (event, confidence) = (&observation.event, observation.confidence);
         let is_decision = !matches!(event, Event::Audited(_));
@@ -216,7 +219,7 @@ impl Progress {
         }
         measurement.agreement.update_threshold(target);
         if is_decision {
-            self.trial_decisions = self.trial_decisions.saturating_sub(1);
+            self.warmup_decisions = self.warmup_decisions.saturating_sub(1);
             let main = Self::main_measurement(&self.measurements);
             let agreement = main.and_then(Measurement::estimate).map(|it| it.agreement);
             let is_local = matches!(event, Event::AnsweredAlone);

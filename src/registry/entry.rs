@@ -88,13 +88,15 @@ impl Entry {
         }
     }
 
-    /// Returns the same agent under other `rules` than its `own`.
+    /// Rebuilds the entry for new `rules`. `previous_rules` are those that it was built with.
     pub(crate) fn under(
         &self,
         rules: &RegistrySettings,
-        own: &RegistrySettings,
+        previous_rules: &RegistrySettings,
     ) -> Result<Self, Invalid> {
-        let caller = if self.unsupported.is_some() || Arc::ptr_eq(rules.client()?, own.client()?) {
+        let keeps_caller =
+            self.unsupported.is_some() || Arc::ptr_eq(rules.client()?, previous_rules.client()?);
+        let caller = if keeps_caller {
             Arc::clone(&self.target.caller)
         } else {
             remote_caller(&self.spec, rules)?

@@ -48,8 +48,8 @@ pub(crate) struct Registry {
     snapshot: ArcSwap<Snapshot>,
     /// This lock serialises writes.
     contents: Mutex<Contents>,
-    /// Large imports take turns. Otherwise each could pass the check of the limits, and together
-    /// they could fill the memory with embeddings before all but one were rejected.
+    /// This lock serialises large imports. Otherwise each could pass the check of the limits, and
+    /// together they could fill the memory with embeddings before all but one were rejected.
     large_import: Mutex<()>,
     chain: Arc<Chain>,
     /// `None` for a router built through the library, whose agents are all given up front.

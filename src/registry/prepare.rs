@@ -20,7 +20,7 @@ pub(super) struct NewCandidates {
 }
 
 impl NewCandidates {
-    /// Collects the `specs` that a model would not see as one of the current `agents`.
+    /// Collects the `specs` that are new, or whose name, description or examples have changed.
     pub(super) fn of(specs: &[AgentSpec], agents: &Snapshot) -> Self {
         let mut new = Self::default();
         for spec in specs {

@@ -34,8 +34,8 @@ impl Snapshot {
         }
     }
 
-    /// Returns the agents that a scope reaches. Callers with the same scope share the result, and so
-    /// all that is derived from it.
+    /// Returns the agents that a scope reaches. Callers with the same scope share the result, and
+    /// therefore also the values in its `memo`.
     pub(crate) fn within(self: &Arc<Self>, scope: &Scope) -> Arc<Self> {
         if scope.is_unlimited() {
             return Arc::clone(self);

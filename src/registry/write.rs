@@ -58,7 +58,7 @@ impl Registry {
     ) -> Result<WriteResult, RegistryError> {
         let mut discoveries = Discoveries::new();
         let mut prepared = NewCandidates::default();
-        let mut import_turn = None;
+        let mut import_guard = None;
         let mut deadline = None;
         loop {
             let mut contents = self.contents.lock().await;
@@ -79,14 +79,14 @@ impl Registry {
                 .specs
                 .iter_mut()
                 .for_each(AgentSpec::fill_description);
-            // A write steps aside to encode only once, so that other writes cannot starve it.
+            // A write releases the lock to encode only once, so that other writes cannot starve it.
             if prepared.is_empty() {
                 let new = NewCandidates::of(&change.specs, &snapshot);
                 if !new.is_empty() {
                     drop((contents, snapshot, change));
-                    if new.is_large_import() && import_turn.is_none() {
+                    if new.is_large_import() && import_guard.is_none() {
                         drop(new);
-                        import_turn = Some(self.large_import.lock().await);
+                        import_guard = Some(self.large_import.lock().await);
                     } else {
                         new.prepare(&self.chain).await?;
                         prepared = new;

@@ -33,7 +33,7 @@ impl Calls<'_> {
         results: &mut Vec<AgentResult>,
     ) -> Result<(), RouteError> {
         let plan = self.plan(selected)?;
-        // A small reply then fits in place of its connection, even if the budget has filled up.
+        // A small reply can then reuse its connection's memory, even if the budget has filled up.
         let bytes = self.concurrent_calls(selected.len()) * self.connection_bytes;
         if !self.context.lease.prepay(bytes) {
             return Err(RouteError::out_of_memory("the calls to the agents"));
@@ -50,11 +50,11 @@ impl Calls<'_> {
         decision: &mut Decision,
         results: &mut Vec<AgentResult>,
     ) -> bool {
-        let is_due = !results.is_empty()
+        let should_call = !results.is_empty()
             && results.iter().all(AgentResult::was_not_received)
             && results.iter().all(|it| it.agent != fallback.spec.name)
             && Instant::now() < self.context.deadline;
-        if !is_due {
+        if !should_call {
             return false;
         }
         let plan = match self.plan(&[fallback]) {

@@ -14,9 +14,9 @@ use crate::json::Invalid;
 use crate::learning::{Feedback, RouterAgents, ScopedRouter, stable_hash};
 use crate::registry::{Entry, Snapshot};
 
-/// What a list of candidates takes for each of them: pointers, and a question without its text.
+/// The memory for each candidate in a list: pointers, and a question without its text.
 const BYTES_PER_CANDIDATE: usize = 64;
-/// What a decision takes for each number that it gives a candidate, apart from the name.
+/// The memory for each probability or threshold in a decision, apart from the candidate's name.
 const BYTES_PER_NUMBER: usize = 96;
 
 pub(super) struct Candidates {
@@ -71,7 +71,7 @@ impl Candidates {
                     .map_err(|message| Invalid::field(&format!("agents[{index}]"), message))?;
             }
         }
-        let own = |filtered: Filtered| {
+        let unshared = |filtered: Filtered| {
             if !lease.take(filtered.questions_bytes(settings, wording_is_read)) {
                 return Err(RouteError::out_of_memory("the request's own questions"));
             }
@@ -87,7 +87,7 @@ impl Candidates {
             let mut warnings = Vec::new();
             let fallback = (settings.fallback_on_unavailable)
                 .then(|| fallback_agent(settings, fallbacks, &mut warnings));
-            return own(Filtered {
+            return unshared(Filtered {
                 agents: vec![Arc::clone(agent)],
                 fallback: fallback.flatten(),
                 direct: true,
@@ -95,7 +95,7 @@ impl Candidates {
             });
         }
         if request.has_own_questions() {
-            return own(Filtered::by(settings, snapshot, fallbacks));
+            return unshared(Filtered::by(settings, snapshot, fallbacks));
         }
         let mut key = DefaultHasher::new();
         request.router.hash(&mut key);

@@ -8,7 +8,7 @@ use tracing::Instrument;
 use tracing::field::Empty;
 
 use super::conversation::{Conversation, OpenQuestion};
-use super::learn::{Lesson, LessonSetup};
+use super::learn::{LearningContext, LearningRequest};
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
 use crate::agent::name_key;
 use crate::decision::{
@@ -24,7 +24,7 @@ pub(super) struct Decider<'a> {
     pub chain: &'a Chain,
     pub labels: Option<&'a RouterLabels>,
     /// Set if a model learns, and the request has its router's own questions.
-    pub lesson_setup: Option<LessonSetup<'a>>,
+    pub learning: Option<LearningContext<'a>>,
     pub request: &'a Request,
     pub context: &'a RequestContext,
     pub candidates: &'a Candidates,
@@ -86,7 +86,7 @@ impl<'a> Decider<'a> {
         let is_waiting = !question.agents.is_empty();
         let has_threshold = request.settings.activation_threshold.is_some()
             || request.settings.min_probability.is_some();
-        if !is_waiting && let Some(selected) = self.follow_feedback(decision) {
+        if !is_waiting && let Some(selected) = self.select_by_feedback(decision) {
             return Ok(selected);
         }
         match &*candidates.agents {
@@ -110,7 +110,7 @@ impl<'a> Decider<'a> {
     }
 
     /// Selects the agents that feedback gave for the same input, if it has no history.
-    fn follow_feedback(&self, decision: &mut Decision) -> Option<Vec<&'a Entry>> {
+    fn select_by_feedback(&self, decision: &mut Decision) -> Option<Vec<&'a Entry>> {
         let candidates = self.candidates;
         if candidates.direct || candidates.agents.is_empty() || !self.conversation.window.is_empty()
         {
@@ -167,19 +167,19 @@ impl<'a> Decider<'a> {
         let agents = &self.candidates.agents;
         let is_waiting = !question.agents.is_empty();
         let query = self.query(&question);
-        let setup = self.lesson_setup.as_ref();
-        let setup = setup.filter(|_| !query.has_own_questions);
-        let lesson = setup.and_then(|setup| Lesson::new(setup, request, &query).map(Box::new));
+        let learning = self.learning.as_ref().filter(|_| !query.has_own_questions);
+        let learning =
+            learning.and_then(|it| LearningRequest::new(it, request, &query).map(Box::new));
         let allowance = Allowance {
             timeout: request.settings.timeout(),
             is_longest_timeout: request.has_full_timeout,
             has_fallback: self.candidates.fallback.is_some() || is_waiting,
             waits_for_models: request.waits_for_models,
-            learned_threshold: lesson.as_ref().and_then(|lesson| lesson.threshold()),
+            learned_threshold: learning.as_ref().and_then(|it| it.threshold()),
         };
         let result = self.chain.decide(0, query, allowance).await;
-        if let Some(lesson) = lesson.filter(|_| !request.dry_run) {
-            lesson.finish(&result, allowance);
+        if let Some(learning) = learning.filter(|_| !request.dry_run) {
+            learning.finish(&result, allowance);
         }
         self.report_failures(&result.failures, decision);
 

@@ -11,7 +11,7 @@ use crate::store::Store;
 pub(crate) struct FeedbackEffect {
     /// Whether they go to exactly the expected agents.
     pub in_effect: bool,
-    /// Whether it decides those requests at all, if only with some of the expected agents.
+    /// Whether it decides those requests at all, even if it selects only some of the expected agents.
     pub applies: bool,
     pub warnings: Vec<String>,
 }
@@ -42,7 +42,8 @@ impl Router {
         Ok(Arc::clone(self.learning.insert(learning.await?)))
     }
 
-    /// Returns how far each router has got in learning for the keys of one scope, the default router first.
+    /// Returns each router's learning status for the keys of one scope, starting with the default
+    /// router.
     pub(crate) fn learning_status(
         &self,
         scope: &Scope,
@@ -72,7 +73,7 @@ impl Router {
         self.routers.get(&router.name).unwrap_or(&self.settings)
     }
 
-    /// Tells what a feedback label that has been saved does under its router's own settings.
+    /// Returns the effect of a saved feedback label under its router's own settings.
     pub(crate) fn feedback_effect(&self, label: &StoredLabel) -> FeedbackEffect {
         let snapshot = self.registry.snapshot();
         let settings = self.settings_or_default(&label.router);

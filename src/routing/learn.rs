@@ -17,11 +17,11 @@ use crate::registry::Entry;
 /// An audit outlives its request and that request's share of the memory budget, so an input that is
 /// larger than this is not audited.
 const MAX_AUDITED_BYTES: usize = 256 * 1024;
-/// The threshold at which a label is taken from an answer, if the request brought its own.
+/// The threshold at which an answer becomes a label, if the request sets one and its router does not.
 const NEUTRAL_THRESHOLD: f64 = 0.5;
 
 /// A request that uses its router's own candidates and question, with a model that learns.
-pub(super) struct Lesson {
+pub(super) struct LearningRequest {
     learning: Arc<Learning>,
     chain: Arc<Chain>,
     /// The index of the stage that learns.
@@ -36,8 +36,8 @@ pub(super) struct Lesson {
     query: Query,
 }
 
-/// What the router knows when it sets up a [`Lesson`].
-pub(super) struct LessonSetup<'a> {
+/// The router's state from which a [`LearningRequest`] is built.
+pub(super) struct LearningContext<'a> {
     pub learning: &'a Arc<Learning>,
     pub chain: &'a Arc<Chain>,
     pub agents: &'a Arc<RouterAgents>,
@@ -46,31 +46,33 @@ pub(super) struct LessonSetup<'a> {
     pub labels: Option<&'a RouterLabels>,
 }
 
-impl Lesson {
-    pub(super) fn new(setup: &LessonSetup, request: &Request, query: &Query) -> Option<Self> {
+impl LearningRequest {
+    pub(super) fn new(context: &LearningContext, request: &Request, query: &Query) -> Option<Self> {
         let settings = &request.settings;
         let selection = match settings.activation_threshold {
             Some(threshold) => stable_hash(&(threshold, settings.max_agents)),
             None => stable_hash(&settings.min_probability),
         };
         let neutral = Threshold::try_from(NEUTRAL_THRESHOLD).ok();
-        let own = setup.router_settings;
+        let own = context.router_settings;
         let mut label_settings = own.clone();
         label_settings.activation_threshold =
             (settings.activation_threshold).and(own.activation_threshold.or(neutral));
         label_settings.min_probability =
             (settings.min_probability).and(own.min_probability.or(neutral));
         Some(Self {
-            learning: Arc::clone(setup.learning),
-            chain: Arc::clone(setup.chain),
-            learner: setup.chain.learner()?,
-            agents: Arc::clone(setup.agents),
-            entries: Arc::clone(setup.entries),
+            learning: Arc::clone(context.learning),
+            chain: Arc::clone(context.chain),
+            learner: context.chain.learner()?,
+            agents: Arc::clone(context.agents),
+            entries: Arc::clone(context.entries),
             kind: RequestKind {
                 selection,
                 has_history: !query.history.is_empty(),
                 is_repeat: query.history.is_empty()
-                    && setup.labels.is_some_and(|it| it.has_learned(&query.input)),
+                    && context
+                        .labels
+                        .is_some_and(|it| it.has_learned(&query.input)),
             },
             settings: settings.clone(),
             label_settings,
@@ -86,7 +88,7 @@ impl Lesson {
         self.learning.threshold(&self.agents, self.kind)
     }
 
-    /// Queues what the models' answers show, and sometimes an audit. It never waits.
+    /// Queues an observation of the models' answers, and sometimes an audit. It never waits.
     pub(super) fn finish(self, result: &ChainResult, allowance: Allowance) {
         let stage = &self.chain.stages()[self.learner];
         let mut answers = result.answers.iter();
@@ -167,7 +169,8 @@ impl Lesson {
     }
 }
 
-/// A model that only stood in for a failed one is not the one to learn from.
+/// Returns the accepted answer if it may be learned from. It must be confident, must not be a guess,
+/// and must not come from a model that was asked only because another had failed.
 fn trusted_answer(result: &ChainResult) -> Option<&StageAnswer> {
     let accepted = result.accepted().filter(|_| result.failures.is_empty());
     accepted.filter(|it| it.is_confident && !it.answer.is_guess)

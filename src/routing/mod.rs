@@ -28,7 +28,7 @@ pub(crate) use conversation::{
 };
 use decide::Decider;
 use indexmap::IndexMap;
-use learn::LessonSetup;
+use learn::LearningContext;
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
 pub(crate) use request::Request;
 pub use request::RouteRequest;
@@ -118,11 +118,12 @@ impl Router {
         let conversation =
             Conversation::load(self.conversations.as_ref(), request, context).await?;
         progress.history.clone_from(&conversation.window);
-        let is_usual = !request.has_own_questions() && !candidates.direct;
-        let learning = (self.learning.as_ref()).filter(|it| it.settings.is_some() && is_usual);
-        let lesson_setup = learning.map(|learning| {
+        let has_router_questions = !request.has_own_questions() && !candidates.direct;
+        let learning = self.learning.as_ref();
+        let learning = learning.filter(|it| it.settings.is_some() && has_router_questions);
+        let learning = learning.map(|learning| {
             let router_settings = self.settings_or_default(&router);
-            LessonSetup {
+            LearningContext {
                 learning,
                 chain: &self.chain,
                 agents: candidates.router_agents(&router, router_settings, &snapshot, &self.chain),
@@ -134,7 +135,7 @@ impl Router {
         let decider = Decider {
             chain: &self.chain,
             labels: labels.as_deref(),
-            lesson_setup,
+            learning,
             request,
             context,
             candidates: &candidates,

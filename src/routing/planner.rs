@@ -12,11 +12,12 @@ use crate::learning::Label;
 /// get the request instead.
 const TOPIC_CHANGE_THRESHOLD: f64 = 0.75;
 
-/// `is_read` is false if no model reads the wording, which then need not be rendered.
+/// Builds the questions about the candidates. If no model reads the wording, the question about each
+/// agent is left empty.
 pub(super) fn questions(
     candidates: Vec<Arc<Candidate>>,
     settings: &RoutingSettings,
-    is_read: bool,
+    wording_is_read: bool,
 ) -> Questions {
     let template = &settings.relevance_question_template;
     let ask = match settings.activation_threshold {
@@ -24,7 +25,7 @@ pub(super) fn questions(
             settings.choice_question.as_str(),
             settings.min_probability.is_some(),
         ),
-        Some(_) if is_read => {
+        Some(_) if wording_is_read => {
             let pieces = candidates
                 .iter()
                 .map(|agent| Vec::from_iter(template.pieces(&agent.name, &agent.description)));
@@ -129,8 +130,8 @@ pub(super) fn labelled(
     (!indices.is_empty()).then_some(indices)
 }
 
-/// Whether a selection is the model's own view. It is not if the model chose an agent that missed
-/// `min_probability`, or refused a question.
+/// Whether a selection is exactly the model's answer. It is not if the model chose an agent that
+/// missed `min_probability`, or refused a question.
 pub(super) fn is_definite(verdict: &Verdict, selected: &[usize]) -> bool {
     match verdict {
         Verdict::Choice(choice) => choice.chosen == selected.first().copied(),

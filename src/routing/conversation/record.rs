@@ -76,7 +76,7 @@ fn address_digest(agent: &Entry) -> String {
         .collect()
 }
 
-/// Returns what the history keeps of an answer. Of a file, that is only a mention.
+/// Returns the text that the history keeps for an answer. A file is represented only by its label.
 fn answer_text(reply: &Reply, files: &[ReplyFile]) -> String {
     let contents = reply.text.iter().chain([&reply.output]);
     let texts = contents.map(|content| Cow::from(content.as_str()));

@@ -95,17 +95,16 @@ impl Conversations {
         id: &str,
         lease: Lease,
     ) -> Result<Option<Transcript>, LoadError> {
-        let loaded = self.load(owner, id, &lease).await?;
-        Ok(loaded.map(
-            |Loaded {
-                 record, expires_at, ..
-             }| Transcript {
-                awaiting: record.awaiting().map(String::from).collect(),
-                history: record.turns.into_iter().map(|stored| stored.turn).collect(),
-                expires_at,
-                lease,
-            },
-        ))
+        let Some(loaded) = self.load(owner, id, &lease).await? else {
+            return Ok(None);
+        };
+        let record = loaded.record;
+        Ok(Some(Transcript {
+            awaiting: record.awaiting().map(String::from).collect(),
+            history: record.turns.into_iter().map(|stored| stored.turn).collect(),
+            expires_at: loaded.expires_at,
+            lease,
+        }))
     }
 
     /// Reads a conversation, and charges its size to the lease.
@@ -157,7 +156,7 @@ impl Conversations {
         let lease = context.lease.clone();
         // The save runs in its own task, so that a client disconnect cannot lose a completed turn.
         let task = tokio::spawn(async move {
-            let written = conversations.write((&owner, &id), update, deadline).await;
+            let written = conversations.write(&owner, &id, update, deadline).await;
             drop(lease);
             match &written {
                 Ok(growth) => conversations.sweeper.record_growth(*growth),
@@ -180,7 +179,8 @@ impl Conversations {
 
     async fn write(
         &self,
-        key: (&str, &str),
+        owner: &str,
+        id: &str,
         update: ConversationUpdate,
         start_by: Instant,
     ) -> Result<u64, StoreError> {
@@ -194,7 +194,7 @@ impl Conversations {
             Ok(record.apply(update, &self.settings).to_json())
         };
         self.store
-            .update_conversation(key, self.settings.ttl, apply)
+            .update_conversation((owner, id), self.settings.ttl, apply)
             .await
     }
 }

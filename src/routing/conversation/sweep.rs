@@ -113,13 +113,13 @@ impl Sweeper {
             .map(|(owner, _)| (owner.clone(), per_key))
             .collect();
         if !owners.is_empty() || usage.values().sum::<u64>() > self.settings.max_total_bytes {
-            self.evict(owners, ("key", &self.counts.evicted_by_key_limit))
+            self.evict(owners, "key", &self.counts.evicted_by_key_limit)
                 .await?;
             usage = self.measure().await?;
         }
         if disk_full && let Some(limit) = self.limit_for_full_disk(&usage).await? {
-            let reason = ("disk", &self.counts.evicted_by_full_disk);
-            self.evict(HashMap::from([limit]), reason).await?;
+            let counter = &self.counts.evicted_by_full_disk;
+            self.evict(HashMap::from([limit]), "disk", counter).await?;
             self.measure().await?;
         }
         Ok(())
@@ -149,18 +149,19 @@ impl Sweeper {
         Ok(limit.filter(|_| missing > 0))
     }
 
-    /// Enforces the total limit and the given limits of owners. `reason` is the name and the
-    /// counter under which the evictions for the latter are reported.
+    /// Enforces the total limit and the given limits of owners. Evictions for an owner's limit are
+    /// logged under `owner_limit_name` and added to `owner_counter`.
     async fn evict(
         &self,
         owners: HashMap<String, u64>,
-        reason: (&str, &AtomicU64),
+        owner_limit_name: &str,
+        owner_counter: &AtomicU64,
     ) -> Result<(), StoreError> {
         let (total, ttl) = (self.settings.max_total_bytes, self.settings.ttl);
         let limits = StorageLimits { owners, total, ttl };
         for excess in self.store.excess(limits).await? {
             let (limit, counter) = match excess.owner {
-                Some(_) => reason,
+                Some(_) => (owner_limit_name, owner_counter),
                 None => ("total", &self.counts.evicted_by_total_limit),
             };
             let count = self.store.delete_excess(&excess, ttl).await?;
