@@ -10,7 +10,7 @@ use crate::routing::RoutingOverrides;
 use crate::truncate;
 
 pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
-    let failed = |reason: String| ConfigError(vec![format!("{}: {reason}", path.display())]);
+    let failed = |reason: String| ConfigError::in_file(path.display(), reason);
     let bytes = std::fs::read(path).map_err(|error| failed(format!("cannot be read: {error}")))?;
     let text = str::from_utf8(json::without_bom(&bytes));
     text.map(String::from)

@@ -13,6 +13,7 @@ mod server;
 mod tests;
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 pub(crate) use assemble::{Running, StartError};
 pub(crate) use decisions::DecisionLogSettings;
@@ -67,6 +68,12 @@ pub(crate) struct Config {
 #[error("the configuration is not valid:\n  {}", .0.join("\n  "))]
 pub(crate) struct ConfigError(Vec<String>);
 
+impl ConfigError {
+    fn in_file(file: impl Display, reason: impl Display) -> Self {
+        Self(vec![format!("{file}: {reason}")])
+    }
+}
+
 impl Config {
     /// Loads the configuration from the config file, the flags and this process's environment.
     pub(crate) fn load(overrides: &Overrides) -> Result<Self, ConfigError> {
@@ -93,8 +100,7 @@ impl Config {
 
     pub(crate) fn parse(text: &str, overrides: &Overrides, env: Env) -> Result<Self, ConfigError> {
         let file = file_name(overrides);
-        let mut tree =
-            parse_toml(text).map_err(|reason| ConfigError(vec![format!("{file}: {reason}")]))?;
+        let mut tree = parse_toml(text).map_err(|reason| ConfigError::in_file(&file, reason))?;
         // Overrides are applied before expansion, so that the variables in an overridden value do
         // not have to be set.
         let flags = overrides.apply(&mut tree);
@@ -225,13 +231,13 @@ fn read_agents(
                 "is taken by an earlier agent; names ignore letter case",
             );
         }
-        if let Some(server) = server
-            && !spec.url.is_empty()
-        {
-            agent.part("", spec.check_address(&server.guard));
-        }
-        if let (Some(server), Some(oauth2)) = (server, &spec.oauth2) {
-            agent.part("", oauth2.check_address(&server.guard));
+        if let Some(server) = server {
+            if !spec.url.is_empty() {
+                agent.part("", spec.check_address(&server.guard));
+            }
+            if let Some(oauth2) = &spec.oauth2 {
+                agent.part("", oauth2.check_address(&server.guard));
+            }
         }
         spec
     });

@@ -8,7 +8,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::file::read_text;
-use super::{Config, ConfigError, file_name};
+use super::{Config, ConfigError};
 
 /// The settings of the listener, the log, the store and the budgets, which are set up only once.
 /// An empty list stands for every setting of the section.
@@ -50,24 +50,24 @@ impl Config {
         let is_pipe = |file: &Path| file.metadata().is_ok_and(|it| !it.is_file());
         let file = self.overrides.file().filter(|file| !is_pipe(file));
         let file = file.ok_or(RereadError::NoFile)?;
-        let invalid = |line| ConfigError(vec![format!("{}: {line}", file_name(&self.overrides))]);
+        let invalid = |reason: &str| ConfigError::in_file(file.display(), reason);
         // An empty file is valid, but it is also what a server sees while an editor saves it.
         let text = read_text(file)?;
         if text.trim().is_empty() {
-            return Err(invalid("is empty".to_owned()).into());
+            return Err(invalid("is empty").into());
         }
         let written = Self::from_text(&text, &self.overrides)?;
         if written.keys.is_empty() && !self.keys.is_empty() {
             let rule =
                 "keys must not all be removed from a running server; restart it to let in anyone";
-            return Err(invalid(rule.to_owned()).into());
+            return Err(invalid(rule).into());
         }
         let mut tree = written.tree;
         let needs_restart = keep_startup_settings(&mut tree, &self.tree);
         let next = Self::from_tree(tree, &self.overrides, &written.secrets);
         let next = Self {
             tls: written.tls,
-            ..next.map_err(|errors| invalid(written.secrets.clean(&errors.to_string())))?
+            ..next.map_err(|errors| invalid(&written.secrets.clean(&errors.to_string())))?
         };
         let mut changed = IndexSet::<String>::from_iter(differing_fields(&next.tree, &self.tree));
         changed.extend((next.tls != self.tls).then(|| "tls".to_owned()));

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use reqwest::header::HeaderName;
+use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -80,6 +80,12 @@ impl ServerSettings {
                 .parse("context_headers", parse_context_headers)
                 .unwrap_or_default(),
         }
+    }
+
+    /// Whether `cors_origins` covers the value of a request's `Origin` header.
+    pub(crate) fn allows_origin(&self, origin: &HeaderValue) -> bool {
+        let mut origins = self.cors_origins.iter();
+        origins.any(|allowed| allowed == "*" || origin == allowed)
     }
 
     /// Rejects a configuration that would accidentally expose the server without authentication,

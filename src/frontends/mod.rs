@@ -19,7 +19,7 @@ const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 508];
 /// What the front ends remember between requests, which a reload keeps.
 #[derive(Default)]
 pub(crate) struct FrontEnds {
-    openai: openai::Memory,
+    openai: Arc<openai::Caches>,
 }
 
 impl FrontEnds {

@@ -1,7 +1,7 @@
 //! What a connection is waiting for. Its own task records this, and the pool reads it to choose
 //! which connections to close.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use crate::mutex::lock;
@@ -55,13 +55,13 @@ impl Activity {
 
     /// Returns `None` while it is the client that waits for the server.
     pub(super) fn current_wait(&self) -> Option<Wait> {
-        let waits = self.lock();
+        let waits = lock(&self.0);
         waits.outgoing.or(waits.incoming)
     }
 
     /// Starts a wait, unless the same one is already under way.
     pub(super) fn begin_wait(&self, awaited: Awaited) {
-        let mut waits = self.lock();
+        let mut waits = lock(&self.0);
         let wait = waits.direction(awaited);
         if wait.is_none_or(|wait| wait.awaited != awaited) {
             *wait = Some(Wait::begin(awaited));
@@ -69,13 +69,9 @@ impl Activity {
     }
 
     pub(super) fn end_wait(&self, awaited: Awaited) {
-        let mut waits = self.lock();
+        let mut waits = lock(&self.0);
         let wait = waits.direction(awaited);
         wait.take_if(|wait| wait.awaited == awaited);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Waits> {
-        lock(&self.0)
     }
 }
 

@@ -47,9 +47,8 @@ pub(super) fn router(service: Arc<Service>, front_ends: Vec<FrontEnd>) -> axum::
         routes = routes.merge(front_end.routes);
         error_formats.push(front_end.errors);
     }
-    let origins = service.settings().cors_origins.clone();
     let middleware = Arc::new(Middleware {
-        service,
+        service: Arc::clone(&service),
         error_formats,
     });
     let reject = |error: fn() -> HttpError| {
@@ -61,8 +60,8 @@ pub(super) fn router(service: Arc<Service>, front_ends: Vec<FrontEnd>) -> axum::
             HttpError::NotFound("there is no such route; /openapi.yaml lists them")
         }))
         .method_not_allowed_fallback(reject(|| HttpError::MethodNotAllowed));
-    if !origins.is_empty() {
-        routes = routes.layer(cors(origins));
+    if !service.settings().cors_origins.is_empty() {
+        routes = routes.layer(cors(service));
     }
     // A layer of the router runs after the route is matched, so it can read `MatchedPath`.
     // `with_state` builds the fallback handlers now, instead of on each request.
@@ -74,12 +73,8 @@ pub(super) fn router(service: Arc<Service>, front_ends: Vec<FrontEnd>) -> axum::
     routes.layer(layer_fn(wrap)).with_state(())
 }
 
-fn cors(origins: Vec<String>) -> CorsLayer {
-    let is_allowed = move |origin: &HeaderValue, _: &_| {
-        origins
-            .iter()
-            .any(|allowed| allowed == "*" || origin == allowed)
-    };
+fn cors(service: Arc<Service>) -> CorsLayer {
+    let is_allowed = move |origin: &HeaderValue, _: &_| service.settings().allows_origin(origin);
     CorsLayer::new()
         .allow_origin(AllowOrigin::predicate(is_allowed))
         .allow_methods(AllowMethods::mirror_request())

@@ -24,13 +24,13 @@ pub(super) fn check(headers: &HeaderMap, service: &Service) -> Result<(), HttpEr
     let Some(origin) = headers.get(ORIGIN).filter(|_| keyless) else {
         return Ok(());
     };
-    let origin = origin.to_str().unwrap_or_default();
     let same_origin = origin
+        .to_str()
+        .unwrap_or_default()
         .split_once("://")
         .zip(host)
         .is_some_and(|((_, from), to)| from.eq_ignore_ascii_case(to));
-    let mut allowed = settings.cors_origins.iter();
-    if same_origin || allowed.any(|allowed| allowed == "*" || allowed == origin) {
+    if same_origin || settings.allows_origin(origin) {
         Ok(())
     } else {
         Err(HttpError::ForeignOrigin)

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
@@ -72,7 +72,7 @@ impl DecisionLog {
 
     pub(super) fn add(&self, record: DecisionRecord) {
         let (bytes, record) = (record.bytes(), Arc::new(record));
-        let mut queue = self.queue();
+        let mut queue = lock(&self.queue);
         if self.settings.persist && queue.bytes + bytes > MAX_QUEUED_BYTES {
             self.dropped.fetch_add(1, Relaxed);
             return;
@@ -96,7 +96,7 @@ impl DecisionLog {
             return self.store.decisions(&filter).await;
         }
         // Filtering a copy keeps the lock, which every request takes, short.
-        let mut records = Vec::from(self.queue().records.clone());
+        let mut records = Vec::from(lock(&self.queue).records.clone());
         records.retain(|record| filter.matches(&record.columns()));
         records.sort_by(|a, b| (b.time_ms, &b.id).cmp(&(a.time_ms, &a.id)));
         let page = Page::new(records, filter.limit, |record| Cursor {
@@ -110,7 +110,7 @@ impl DecisionLog {
     pub(super) async fn get(&self, id: &str) -> Result<Option<String>, StoreError> {
         let oldest_ms = self.oldest_ms();
         let is_wanted = |it: &&Arc<DecisionRecord>| it.id == id && it.time_ms >= oldest_ms;
-        let queued = self.queue().records.iter().rfind(is_wanted).cloned();
+        let queued = lock(&self.queue).records.iter().rfind(is_wanted).cloned();
         if queued.is_some() || !self.settings.persist {
             return Ok(queued.map(|record| record.to_json()));
         }
@@ -180,11 +180,11 @@ impl DecisionLog {
     /// Writes the records that are queued now. They stay in the queue until they are stored.
     async fn write(&self) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
-        let records = Vec::from(self.queue().records.clone());
+        let records = Vec::from(lock(&self.queue).records.clone());
         for batch in records.chunks(MAX_BATCH) {
             let rows = batch.iter().map(|it| (it.columns(), it.to_json()));
             self.store.save_decisions(&Vec::from_iter(rows)).await?;
-            self.queue().remove_oldest(batch.len());
+            lock(&self.queue).remove_oldest(batch.len());
             self.has_grown.store(true, Relaxed);
         }
         Ok(())
@@ -192,9 +192,5 @@ impl DecisionLog {
 
     fn oldest_ms(&self) -> i64 {
         now_millis() - self.settings.ttl.as_millis() as i64
-    }
-
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        lock(&self.queue)
     }
 }

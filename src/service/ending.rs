@@ -1,6 +1,6 @@
 //! How a routed request ended, in the form that the metrics and the decision log take.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 use super::ErrorCode;
 use crate::dispatch::AgentResult;
@@ -46,21 +46,16 @@ pub(crate) struct SelectedAgents(Mutex<Option<String>>);
 
 impl SelectedAgents {
     pub(super) fn set(&self, decision: &Decision) {
-        *self.lock() = Some(decision.selected.join(","));
+        *lock(&self.0) = Some(decision.selected.join(","));
     }
 
     /// Like [`Self::set`], but keeps a later decision that is already there.
     pub(super) fn set_once(&self, decision: &Decision) {
-        self.lock()
-            .get_or_insert_with(|| decision.selected.join(","));
+        lock(&self.0).get_or_insert_with(|| decision.selected.join(","));
     }
 
     /// Returns the names, separated by commas, or `None` if there was no decision.
     pub(crate) fn take(&self) -> Option<String> {
-        self.lock().take()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<String>> {
-        lock(&self.0)
+        lock(&self.0).take()
     }
 }

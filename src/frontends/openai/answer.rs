@@ -148,7 +148,7 @@ impl Answer {
     }
 
     fn finish(&self, outcome: Outcome) -> Ending {
-        let authors = &self.openai.authors;
+        let authors = &self.openai.caches.authors;
         let mut ending = Ending {
             decision: outcome.decision,
             tool_calls: Vec::new(),

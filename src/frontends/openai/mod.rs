@@ -27,24 +27,22 @@ use crate::service::Service;
 #[derive(Clone)]
 pub(super) struct OpenAi {
     service: Arc<Service>,
-    authors: Arc<Authors>,
-    recent_messages: Arc<RecentMessages>,
+    caches: Arc<Caches>,
 }
 
 #[derive(Default)]
-pub(super) struct Memory {
-    authors: Arc<Authors>,
-    recent_messages: Arc<RecentMessages>,
+pub(super) struct Caches {
+    authors: Authors,
+    recent_messages: RecentMessages,
 }
 
 type State = axum::extract::State<OpenAi>;
 
 impl OpenAi {
-    pub(super) fn new(service: &Arc<Service>, memory: &Memory) -> Self {
+    pub(super) fn new(service: &Arc<Service>, caches: &Arc<Caches>) -> Self {
         Self {
             service: Arc::clone(service),
-            authors: Arc::clone(&memory.authors),
-            recent_messages: Arc::clone(&memory.recent_messages),
+            caches: Arc::clone(caches),
         }
     }
 }

@@ -74,7 +74,7 @@ impl Chat<'_> {
             warnings: std::mem::take(&mut self.warnings),
             tool_result: self.tool_result(last_user, |id, function| {
                 let digest = TurnDigest::new(owner, input).with_tool_call(id, function);
-                openai.authors.find(&digest)
+                openai.caches.authors.find(&digest)
             })?,
             ..ChatFeatures::default()
         };
@@ -93,7 +93,7 @@ impl Chat<'_> {
                 _ => {}
             }
         }
-        openai.authors.attribute(owner, &mut history);
+        openai.caches.authors.attribute(owner, &mut history);
         // A client that names a conversation and sends only its new message gets the stored history.
         request.history = (!history.is_empty()).then(|| history.into());
 

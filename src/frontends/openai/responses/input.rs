@@ -14,7 +14,7 @@ use crate::routing::RouteError;
 use crate::service::ServiceError;
 
 /// The fields of every kind of item.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Item {
     r#type: Option<String>,
     id: Option<String>,

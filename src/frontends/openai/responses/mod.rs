@@ -53,7 +53,7 @@ pub(super) async fn create(
         headers: &headers,
         context_fields,
     };
-    let recent = openai.recent_messages.of(arrival.principal.name());
+    let recent = openai.caches.recent_messages.of(arrival.principal.name());
     let body = ResponseRequest::parse(&json)?;
     let chat = body.to_chat(&recent, &arrival.admission.lease())?;
     let request = chat.into_request(&openai, caller)?;
