@@ -166,7 +166,7 @@ impl Config {
         running: Option<Running<'_>>,
     ) -> Result<Option<Entry>, Invalid> {
         let spec = &self.agents[index];
-        let mut namesake = None;
+        let mut same_name = None;
         if let Some(Running { config, router }) = running {
             let is_same = |&old: &usize| config.tree["agents"][old] == self.tree["agents"][index];
             if let Some(old) = std::iter::once(index)
@@ -177,9 +177,9 @@ impl Config {
                 let entry = entry.under(rules, &router.registry.rules)?;
                 return Ok(Some(entry.configured_at(index)));
             }
-            namesake = router.registry.snapshot().get(&spec.name).cloned();
+            same_name = router.registry.snapshot().get(&spec.name).cloned();
         }
-        let entry = || Entry::configured(spec.clone(), index, namesake.as_deref(), rules);
+        let entry = || Entry::configured(spec.clone(), index, same_name.as_deref(), rules);
         (!spec.name.is_empty()).then(entry).transpose()
     }
 }

@@ -108,7 +108,7 @@ impl Config {
         let secrets = Redactor::default().with(expansion.values.iter().map(String::as_str));
         let config = Self::from_tree(tree, overrides, &secrets);
 
-        // An unset variable causes any other error in the same field, so only it is reported.
+        // Any other error in a field with an unset variable follows from that, and is not reported.
         let unset = expansion.invalid.errors();
         let invalid = config
             .as_ref()
@@ -128,7 +128,7 @@ impl Config {
     }
 
     fn from_tree(tree: Value, overrides: &Overrides, secrets: &Redactor) -> Result<Self, Invalid> {
-        // `read` has already recorded why it gives nothing.
+        // If `read` returns `None`, it has already recorded the errors in `fields`.
         let read = |fields: &mut Fields| Self::read(fields, secrets).ok_or_else(Invalid::default);
         let mut config = Fields::try_read(&json::raw(&tree), read)?;
         for (index, model) in config.models.iter_mut().enumerate() {

@@ -119,7 +119,7 @@ impl Overrides {
 
 impl RoutingFlags {
     /// Applies the model flags. `--model-kind` makes a model of that kind the only one, and the
-    /// other flags modify the first remote model.
+    /// other flags modify the first remote model, or the first model if all are local.
     fn apply_model(&self, tree: &mut Value, sources: &mut Sources) {
         let kind = non_empty(&self.model_kind);
         let remote = [

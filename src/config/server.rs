@@ -89,7 +89,7 @@ impl ServerSettings {
     }
 
     /// Rejects a configuration that would accidentally expose the server without authentication,
-    /// or in which one key could pass for another.
+    /// or in which one key could be mistaken for another.
     pub(super) fn check_access(&self, keys: &[Key], keyless: bool) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         if keyless && !self.allow_anonymous && !self.listen.ip().is_loopback() {
@@ -110,8 +110,8 @@ impl ServerSettings {
                     ),
                 );
             }
-            let namesake = keys[..index].iter().find(|other| other.name == key.name);
-            if namesake.is_some_and(|other| other.scope != key.scope) {
+            let same_name = keys[..index].iter().find(|other| other.name == key.name);
+            if same_name.is_some_and(|other| other.scope != key.scope) {
                 let rule = format!(
                     "must be the same for every key named {}, because they share their conversations",
                     key.name

@@ -220,7 +220,7 @@ fn an_unquoted_key_is_not_shown_in_errors() {
 }
 
 #[test]
-fn a_keys_tags_are_not_empty_and_equal_those_of_its_namesakes() {
+fn a_keys_tags_are_not_empty_and_equal_those_of_keys_with_the_same_name() {
     let text = "keys = [{ name = 'a', key = '1', tags = ['x', 'y'] }, { name = 'a', key = '2', tags = ['y', 'x'] }, \
                 { name = 'a', key = '3' }]";
     assert_eq!(

@@ -147,38 +147,46 @@ fn add_access(operation: &mut Operation) {
 
 /// Adds the errors that every operation of its kind can return, and gives each error its body.
 fn add_errors(path: &str, operation: &mut Operation, writes: bool, errors: &ErrorResponses) {
-    let keyed = operation.security.is_none();
+    let needs_key = operation.security.is_none();
     let has_body = operation.request_body.is_some();
-    let named = path.contains('{');
-    let edits = writes && path.starts_with("/agents/");
-    let checked = has_body || (!named && operation.parameters.is_some());
+    let has_path_param = path.contains('{');
+    let edits_agent = writes && path.starts_with("/agents/");
+    let is_validated = has_body || (!has_path_param && operation.parameters.is_some());
     for (applies, status, description) in [
         (has_body, "400", "`malformed_json`"),
-        (keyed, "401", "`unauthorized`: the key is missing or wrong"),
         (
-            keyed,
+            needs_key,
+            "401",
+            "`unauthorized`: the key is missing or wrong",
+        ),
+        (
+            needs_key,
             "403",
             "`forbidden`: the key's role or tags, or the request's Host or Origin, is not allowed",
         ),
-        (named, "404", "`not_found`"),
+        (has_path_param, "404", "`not_found`"),
         (
             has_body,
             "408",
             "`request_timeout`: the request body arrived too slowly",
         ),
         (
-            edits,
+            edits_agent,
             "409",
             "`conflict`: the agent comes from the config file, or needs a newer release",
         ),
-        (edits, "412", "`precondition_failed`: the agent has changed"),
+        (
+            edits_agent,
+            "412",
+            "`precondition_failed`: the agent has changed",
+        ),
         (has_body, "413", "`too_large`"),
         (
-            checked && errors.uses_422,
+            is_validated && errors.uses_422,
             "422",
             "`invalid_request`, with `errors`",
         ),
-        (keyed, "429", "`rate_limited`, with Retry-After"),
+        (needs_key, "429", "`rate_limited`, with Retry-After"),
         (
             writes || path.starts_with("/conversations"),
             "503",

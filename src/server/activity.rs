@@ -53,7 +53,7 @@ impl Activity {
         }))
     }
 
-    /// Returns `None` while it is the client that waits for the server.
+    /// Returns `None` while the client is waiting for the server.
     pub(super) fn current_wait(&self) -> Option<Wait> {
         let waits = lock(&self.0);
         waits.outgoing.or(waits.incoming)

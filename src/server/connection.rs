@@ -1,5 +1,5 @@
 //! Serves one client's connection, with a timeout wherever the client can stall. It records
-//! each wait for the client, so that a full pool can evict it sooner.
+//! each wait for the client, so that a full pool can evict the connection before it times out.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -126,7 +126,7 @@ async fn respond(
     let activity = slot.activity();
     activity.end_wait(Awaited::Headers);
     let mut response = drain_body::handle(routes, request, activity).await?;
-    if slot.is_crowded() {
+    if slot.is_pool_nearly_full() {
         let headers = response.headers_mut();
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
@@ -219,10 +219,10 @@ impl AsyncWrite for WriteTimeout<'_> {
         let Poll::Ready(written) = self.poll_send(cx, slices)? else {
             self.activity.begin_wait(Awaited::Read);
             let timeout = self.timeout;
-            let (time_left, _) = self
+            let (timer, _) = self
                 .stall
                 .get_or_insert_with(|| (Box::pin(tokio::time::sleep(timeout)), 0));
-            ready!(time_left.as_mut().poll(cx));
+            ready!(timer.as_mut().poll(cx));
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         };
         if let Some((_, total)) = &mut self.stall {

@@ -20,7 +20,7 @@ pub(crate) const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-re
 pub(crate) enum HttpError {
     #[error(transparent)]
     Service(#[from] ServiceError),
-    /// The text continues "the body".
+    /// The text completes a sentence that starts with "the body".
     #[error("the body {0}")]
     MalformedBody(String),
     #[error("the body is larger than {max} bytes (limits.max_body_bytes)")]

@@ -92,7 +92,7 @@ impl<S: FrontEndState> FromRequest<S> for JsonBody {
 }
 
 /// An authenticated and admitted request to route, whose body the front end has yet to interpret.
-pub(crate) struct Incoming {
+pub(crate) struct AdmittedRequest {
     pub json: Box<RawValue>,
     /// The values of `server.context_headers`, by the name of their field in the context.
     pub context_fields: Vec<(String, Content)>,
@@ -100,7 +100,7 @@ pub(crate) struct Incoming {
     pub log: Arc<RequestLog>,
 }
 
-impl Incoming {
+impl AdmittedRequest {
     async fn read(request: Request, service: &Service) -> Result<Self, HttpError> {
         let (mut parts, body) = request.into_parts();
         let principal = service.authenticate(bearer_key(&parts.headers))?;
@@ -127,7 +127,7 @@ impl Incoming {
     }
 }
 
-impl<S: FrontEndState> FromRequest<S> for Incoming {
+impl<S: FrontEndState> FromRequest<S> for AdmittedRequest {
     type Rejection = S::Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, S::Error> {

@@ -16,10 +16,10 @@ use crate::mutex::lock;
 /// How long a client is safe from eviction. One that opens many connections at once can take this
 /// long to send its requests.
 const GRACE: Duration = Duration::from_millis(500);
-/// The grace once the pool has been full for all of [`GRACE`]. New clients then queue behind the
-/// stalled ones, and each poolful of those delays them by this much.
+/// The grace period once the pool has been full for all of [`GRACE`]. New clients then queue behind
+/// the stalled ones, and wait this long for every `max_connections` of those.
 const SHORT_GRACE: Duration = Duration::from_millis(100);
-/// How often a full pool looks for connections whose grace has ended.
+/// How often a full pool looks for connections whose grace period has ended.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// Enough to accept a probe, a scrape and a few admins at the same time.
 const SPARE_FILES: usize = 8;
@@ -50,14 +50,14 @@ pub(super) enum Command {
     Drain,
 }
 
-/// A connection's place in the pool, which it keeps until this is dropped.
+/// A connection's entry in the pool, which is removed when this is dropped.
 pub(super) struct Slot {
     pool: Arc<Pool>,
     id: u64,
     handle: Arc<Handle>,
 }
 
-/// A period in which the pool is full again and again.
+/// A period in which the pool repeatedly goes over its limit.
 #[derive(Clone, Copy)]
 pub(super) struct Pressure {
     began: Instant,
@@ -116,7 +116,8 @@ impl Pool {
         *pressure = Some(Pressure { began, last_seen });
     }
 
-    /// Frees a file for a new connection, and returns whether it is free already.
+    /// Closes a spare file for a new connection and returns true. If none is left, it evicts
+    /// connections and returns false, because those close their files only later.
     pub(super) fn free_a_file(&self) -> bool {
         let is_free = lock(&self.spare_files).pop().is_some();
         if !is_free {
@@ -142,7 +143,8 @@ impl Pool {
         self.count.load(Relaxed) > self.max_connections
     }
 
-    /// The room that an eviction makes. Evicting one at a time would scan the pool for each.
+    /// The most connections that are evicted at once. Evicting one at a time would scan the whole
+    /// pool for each.
     fn headroom(&self) -> usize {
         self.max_connections.div_ceil(16)
     }
@@ -183,8 +185,8 @@ impl Slot {
     }
 
     /// Whether the pool is nearly full. A connection should then close after its reply: the client
-    /// is told of that, whereas an eviction could cross with its next request.
-    pub(super) fn is_crowded(&self) -> bool {
+    /// is told of that, whereas an eviction could race with its next request.
+    pub(super) fn is_pool_nearly_full(&self) -> bool {
         self.pool.count.load(Relaxed) > self.pool.max_connections - self.pool.headroom()
     }
 

@@ -183,7 +183,8 @@ fn known_method(request: &Request) -> Option<&str> {
     Some(request.method().as_str()).filter(|method| KNOWN_METHODS.contains(method))
 }
 
-/// A conversation's id is left out, because other users of the same key could read it with that.
+/// A conversation's id is left out, because other users of the same key could use it to read the
+/// conversation.
 fn redacted_path(path: &str) -> String {
     let path = truncate::head(path, MAX_PATH_BYTES);
     match path.split_once("/conversations/") {

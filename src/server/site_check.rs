@@ -1,5 +1,6 @@
-//! Keeps web pages from using a server that has no keys through their visitors' browsers. A page
-//! could call it directly, which shows in `Origin`, or by DNS rebinding, which shows in `Host`.
+//! Protects a server that has no keys from requests that web pages make in their visitors'
+//! browsers. The `Origin` header reveals a cross-origin request, and the `Host` header reveals DNS
+//! rebinding.
 
 use axum::http::HeaderMap;
 use axum::http::header::{HOST, ORIGIN};

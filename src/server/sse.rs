@@ -32,7 +32,7 @@ pub(crate) struct ServerSentEvent {
     data: String,
 }
 
-/// Streams the events that `render` returns for each of the request's own.
+/// Streams the server-sent events that `render` returns for each routing event.
 pub(crate) fn response<I>(
     events: RouteStream,
     log: Arc<RequestLog>,

@@ -68,7 +68,7 @@ impl Capacity {
         self.memory.used()
     }
 
-    /// Creates the allowance for routing of one of `keys` keys.
+    /// Creates the allowance for the routing requests of one of `keys` keys.
     pub(super) fn routing_allowance(&self, keys: usize) -> Allowance {
         self.allowance(
             reserve_per_key(self.limits.max_in_flight, keys),
@@ -143,8 +143,8 @@ impl Admission {
         self.lease.clone()
     }
 
-    /// Releases the charge for all but `count` of the body's values, once the others are known to
-    /// stay text.
+    /// Releases the charge for all but `count` of the body's JSON values, once it is known that the
+    /// others will not be parsed.
     pub(super) fn keep_parsed_values(&mut self, count: usize) {
         let released = self.parsed_values.saturating_sub(count);
         self.parsed_values -= released;

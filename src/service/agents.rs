@@ -8,7 +8,7 @@ use crate::decision::local::Overlap;
 use crate::registry::{Edit, Entry, Snapshot, WriteResult};
 
 impl Service {
-    /// Every operation that shows agents to a caller takes them from here.
+    /// Returns the agents that a caller with this scope may see.
     pub(super) fn agents_within(&self, scope: &Scope) -> Arc<Snapshot> {
         self.router.registry.snapshot().within(scope)
     }
@@ -56,7 +56,8 @@ impl Service {
             .write(edit, admin.scope().clone())
             .await?;
         if written.entries.is_empty() {
-            // A deleted agent's labels went with it. If this fails, the next poll finds that out.
+            // Deleting an agent also deletes its labels from the store. If reading that change
+            // fails, the next poll reads it.
             self.learning.catch_up().await.ok();
         }
         self.update_successor().await;

@@ -118,7 +118,8 @@ pub(super) struct KnownKey {
 }
 
 impl Keys {
-    /// A key that is also among the `running` ones keeps what it has used of an unchanged rate limit.
+    /// A key that is also among the `running` ones keeps its rate limiter, unless its limit
+    /// changed.
     pub(super) fn new(keys: &[Key], capacity: &Capacity, running: Option<&Self>) -> Self {
         if keys.is_empty() {
             return Self::None(Arc::new(Caller {
@@ -175,7 +176,7 @@ impl Keys {
             .any(|it| it.admin.is_none() && matches(&it.scope))
     }
 
-    /// Whether some key reaches no more than this scope does.
+    /// Whether this scope is unlimited, or covers the scope of some key.
     pub(super) fn has_key_within(&self, scope: &Scope) -> bool {
         scope.is_unlimited() || self.callers().any(|it| scope.covers(&it.scope))
     }

@@ -19,7 +19,7 @@ const MAX_IN_MEMORY: usize = 1000;
 /// This holds about ten seconds of records at 2,000 requests a second.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 const MAX_BATCH: usize = 500;
-/// On a full disk, the log gives up this fraction of its records at a time.
+/// On a full disk, the log deletes this fraction of its records at a time.
 const FULL_DISK_DIVISOR: usize = 4;
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);

@@ -141,8 +141,8 @@ impl DecisionRecord {
         let listed = candidates.filter(|all| all.len() <= MAX_CANDIDATES);
         let history = progress.history.iter().filter(|_| with_input);
         let history = history.map(|turn| Turn {
-            agent: turn.agent.as_deref().map(shortened),
-            ..Turn::new(turn.role, shortened(&turn.content))
+            agent: turn.agent.as_deref().map(truncated),
+            ..Turn::new(turn.role, truncated(&turn.content))
         });
         Self {
             id: context.id.clone(),
@@ -216,7 +216,7 @@ impl DecisionRecord {
     }
 }
 
-fn shortened(text: &str) -> String {
+fn truncated(text: &str) -> String {
     truncate::ends(text, MAX_TURN_BYTES, truncate::GAP)
 }
 

@@ -88,7 +88,7 @@ impl Service {
         })
     }
 
-    /// Adds the feedback to a record. Returns `None` if the decision is another team's.
+    /// Adds the feedback to a record. Returns `None` if the decision belongs to another team.
     fn show_decision(&self, admin: &Admin, record: &str) -> Option<LoggedDecision> {
         let request: LoggedRequest = serde_json::from_str(record).unwrap_or_default();
         if !admin.scope().covers(&request.key_tags) {
@@ -97,8 +97,11 @@ impl Service {
         let router = ScopedRouter::new(&request.router, &request.key_tags);
         let labels = self.learning.labels(&router);
         let input = request.input.as_ref().filter(|_| !request.input_truncated);
-        let label = (labels.as_ref().zip(input)).and_then(|(it, input)| it.feedback.get(input));
-        // What is right for "yes, please" in one conversation says nothing about another.
+        let label = labels
+            .as_ref()
+            .zip(input)
+            .and_then(|(it, input)| it.feedback.get(input));
+        // The right agent for an input such as "yes, please" depends on the conversation.
         let history = &request.history;
         let label = label.filter(|it| history.is_empty() || it.has_history(history));
         let label = label.filter(|it| self.shows_label(admin, &it.router, &it.agents));

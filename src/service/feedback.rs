@@ -161,7 +161,10 @@ impl Service {
                 LabelRecord::new(input),
                 ScopedRouter::new("", admin.scope()),
             ),
-            None => (self.record_of(admin, feedback.decision_id.unwrap_or_default())).await?,
+            None => {
+                let id = feedback.decision_id.unwrap_or_default();
+                self.record_of(admin, id).await?
+            }
         };
         let name = feedback
             .router
@@ -169,9 +172,8 @@ impl Service {
         errors.check("router", self.router.settings_of(name.as_deref()));
         errors.or(())?;
         router.name = name.unwrap_or_default();
-        if let Some(index) = (feedback.expected.iter())
-            .position(|name| !self.router.can_reach(&router, &name_key(name)))
-        {
+        let is_unreachable = |name: &String| !self.router.can_reach(&router, &name_key(name));
+        if let Some(index) = feedback.expected.iter().position(is_unreachable) {
             let rule = format!(
                 "must name an agent that the decision's key reaches with its tags ({}); \
                 add one of them to the agent, or give input instead",
@@ -181,8 +183,11 @@ impl Service {
         }
 
         record.teach = feedback.teach;
-        // A label for an agent that the request had left out is about all the agents.
-        (record.candidates).take_if(|keys| !agents.iter().all(|key| keys.contains(key)));
+        // If an expected agent was not among the request's candidates, the label applies to all
+        // agents.
+        record
+            .candidates
+            .take_if(|keys| !agents.iter().all(|key| keys.contains(key)));
         let agents = Vec::from_iter(agents);
         let label = StoredLabel::new(&router, LabelSource::Feedback, agents, record);
         let replaced = self.learning.add_feedback(&label).await?;
@@ -192,11 +197,12 @@ impl Service {
         }
         self.update_successor().await;
         let scope = &router.scope;
+        let is_wider = |other: &Scope| other != scope && other.covers(scope);
         if !self.keys.has_key_within(scope) {
             effect.in_effect = false;
             let warning = format!("no key has only the tags {scope} any more; give input instead");
             effect.warnings.push(warning);
-        } else if (self.keys).has_route_key(|other| other != scope && other.covers(scope)) {
+        } else if self.keys.has_route_key(is_wider) {
             let warning = format!(
                 "this holds only for keys with no tags beyond {scope}, and a route key reaches more"
             );
@@ -266,7 +272,8 @@ impl Service {
         }))
     }
 
-    /// Whether a label is the admin's team's, and none of its agents has moved to another team since.
+    /// Whether a label belongs to the admin's team, and none of its agents has since moved to
+    /// another team.
     pub(super) fn shows_label(
         &self,
         admin: &Admin,

@@ -97,7 +97,7 @@ pub(super) struct Gauges<'a> {
     pub store_up: bool,
     pub conversations: &'a ConversationCounts,
     pub dropped_decisions: u64,
-    pub dropped_lessons: u64,
+    pub dropped_observations: u64,
     pub learning: &'a LearningReport,
 }
 
@@ -173,6 +173,11 @@ impl Metrics {
         register_gauges(gauges, &mut registry);
         register_conversations(gauges.conversations, &mut registry);
         register_learning(gauges, &mut registry);
+        registry.register(
+            "decision_log_dropped",
+            "Decisions that were not stored because the queue was full",
+            ConstCounter::new(gauges.dropped_decisions),
+        );
         let mut text = String::new();
         let written = prometheus_client::encoding::text::encode(&mut text, &registry);
         debug_assert!(written.is_ok());
@@ -335,12 +340,7 @@ fn register_learning(gauges: &Gauges, registry: &mut Registry) {
     registry.register(
         "learning_dropped",
         "Decisions and audits that could not be learned from",
-        ConstCounter::new(gauges.dropped_lessons),
-    );
-    registry.register(
-        "decision_log_dropped",
-        "Decisions that were not stored because the queue was full",
-        ConstCounter::new(gauges.dropped_decisions),
+        ConstCounter::new(gauges.dropped_observations),
     );
 }
 

@@ -1,4 +1,4 @@
-//! The one way into the router for every front end. It authenticates callers, limits the requests
+//! The entry point to the router for every front end. It authenticates callers, limits the requests
 //! in flight, sets each request's deadline, records how it ends, and runs the background tasks. It
 //! knows nothing about HTTP.
 
@@ -72,16 +72,17 @@ struct Shared {
     conversations: Conversations,
     capacity: Capacity,
     recorder: Recorder,
-    /// Writing and pruning records.
+    /// Sweeping conversations, and writing and pruning the decision log.
     tasks: Mutex<JoinSet<()>>,
     draining: AtomicBool,
     reload_requests: mpsc::Sender<ReloadRequest>,
+    /// The most recently built service, through which a replaced one passes on its writes.
     latest: ArcSwap<Weak<Service>>,
 }
 
 impl Service {
     /// Opens the store, loads the models, registers `agents` and starts the background tasks.
-    /// `max_in_flight` takes the place of the configured limit.
+    /// `max_in_flight` overrides the configured limit.
     pub(crate) async fn start(
         config: Config,
         agents: Vec<AgentSpec>,
@@ -119,7 +120,7 @@ impl Service {
         Ok(service)
     }
 
-    /// Builds the service for a configuration, from the parts of the `running` one that still suit it.
+    /// Builds the service for a configuration, and reuses the unchanged parts of the `running` one.
     async fn build(
         config: Config,
         shared: Arc<Shared>,
@@ -267,7 +268,7 @@ impl Service {
             store_up: self.shared.store.is_up(),
             conversations: self.shared.conversations.counts(),
             dropped_decisions: self.shared.recorder.decisions.dropped.load(Relaxed),
-            dropped_lessons: self.learning.queue.dropped.load(Relaxed),
+            dropped_observations: self.learning.queue.dropped.load(Relaxed),
             learning: &self.learning_within(&Scope::default()),
         })
     }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::{Operator, Service, ServiceError};
 use crate::config::{ConfigChanges, RereadError};
 
-/// An admin's request to reload, which holds the way back for the result.
+/// An admin's request to reload, which is the channel on which the result is sent.
 pub(crate) type ReloadRequest = oneshot::Sender<Result<ConfigChanges, ServiceError>>;
 
 impl Service {
@@ -34,7 +34,7 @@ impl Service {
         })?;
         let next = Self::build(config, Arc::clone(&self.shared), Some(self)).await;
         let next = next.map_err(|error| ServiceError::UnusableConfig(error.to_string()))?;
-        // A write that commits after this catch-up finds `next` to be the latest, and tells it.
+        // A write that commits after this catch-up reaches `next` through `update_successor`.
         next.catch_up().await;
         switch(next);
         self.stop_tasks().await;
@@ -49,7 +49,7 @@ impl Service {
         }
     }
 
-    /// If this fails, the next poll of the store does it.
+    /// Reads the latest agents and labels from the store. If this fails, the next poll reads them.
     async fn catch_up(&self) {
         if self.shared.store.is_up() {
             self.router.registry.read_store().await.ok();

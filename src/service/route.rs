@@ -135,7 +135,8 @@ impl Service {
         events: Option<Arc<EventSender>>,
     ) -> Result<Outcome, RouteError> {
         let record_inputs = self.settings().record_inputs;
-        let mut recording = (self.shared.recorder).begin(request, context, selected, record_inputs);
+        let recorder = &self.shared.recorder;
+        let mut recording = recorder.begin(request, context, selected, record_inputs);
         let progress = &mut recording.progress;
         // Boxed, because each layer above would otherwise copy this large future.
         let result = Box::pin(self.router.run(request, context, progress, events)).await;

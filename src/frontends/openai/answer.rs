@@ -22,22 +22,22 @@ pub(super) trait ReplyWriter: Send + 'static {
     /// An event is serialised only when it is sent, so that few copies of a long text exist at once.
     type Event: Into<Event> + Send + 'static;
 
-    fn whole(self, text: String, ending: Ending) -> impl Serialize;
+    fn whole(self, text: String, details: AnswerDetails) -> impl Serialize;
     fn start(&mut self, decision: Decision) -> Vec<Self::Event>;
     fn text(&mut self, text: String) -> Vec<Self::Event>;
-    fn end(&mut self, ending: Ending) -> Vec<Self::Event>;
+    fn end(&mut self, details: AnswerDetails) -> Vec<Self::Event>;
     fn fail(&mut self, error: &OpenAiError) -> Vec<Self::Event>;
 }
 
 /// Everything in an answer apart from its text.
-pub(super) struct Ending {
+pub(super) struct AnswerDetails {
     /// Its warnings include those of the agents' results.
     pub decision: Decision,
     pub tool_calls: Vec<ToolCall>,
     pub truncated: bool,
 }
 
-impl Ending {
+impl AnswerDetails {
     /// The tokens used for the decision. The router does not know how many the agents use.
     pub(super) fn usage(&self) -> Usage {
         self.decision.usage.unwrap_or_default()
@@ -58,7 +58,7 @@ pub(super) async fn respond(
 ) -> Result<Response, OpenAiError> {
     let service = Arc::clone(&openai.service);
     let question = TurnDigest::new(arrival.principal.name(), request.input.as_str());
-    let mut answer = Answer {
+    let mut answer = AnswerBuilder {
         openai,
         request_id: log.request_id_text().to_owned(),
         composer: None,
@@ -82,7 +82,7 @@ pub(super) async fn respond(
     Ok(json_response_with_lease(&reply, lease))
 }
 
-struct Answer {
+struct AnswerBuilder {
     openai: OpenAi,
     request_id: String,
     /// `None` until there is a decision.
@@ -92,10 +92,10 @@ struct Answer {
     digest: TurnDigest,
 }
 
-impl Answer {
+impl AnswerBuilder {
     fn whole_text(&mut self, outcome: &Outcome) -> String {
         let mut composer = Composer::new(&outcome.decision.selected);
-        let mut text = self.opening(&outcome.decision);
+        let mut text = self.no_match_text(&outcome.decision);
         let results = outcome.results.iter();
         text.extend(results.map(|result| composer.result(result, &self.request_id)));
         self.digest.add(&text);
@@ -107,7 +107,7 @@ impl Answer {
         let text = match event {
             // A second decision announces the fallback agent.
             RouteEvent::Decision(decision) => {
-                let text = self.opening(&decision);
+                let text = self.no_match_text(&decision);
                 if self
                     .composer
                     .replace(Composer::new(&decision.selected))
@@ -138,8 +138,8 @@ impl Answer {
         events
     }
 
-    /// The text that a decision gives by itself.
-    fn opening(&self, decision: &Decision) -> String {
+    /// Returns `server.no_match_message` if no agent was selected, and otherwise an empty text.
+    fn no_match_text(&self, decision: &Decision) -> String {
         if decision.selected.is_empty() {
             self.openai.service.settings().no_match_message.clone()
         } else {
@@ -147,9 +147,9 @@ impl Answer {
         }
     }
 
-    fn finish(&self, outcome: Outcome) -> Ending {
+    fn finish(&self, outcome: Outcome) -> AnswerDetails {
         let authors = &self.openai.caches.authors;
-        let mut ending = Ending {
+        let mut details = AnswerDetails {
             decision: outcome.decision,
             tool_calls: Vec::new(),
             truncated: false,
@@ -162,15 +162,15 @@ impl Answer {
                 let digest = self.question.clone().with_tool_call(&call.id, &call.name);
                 authors.remember(&digest, agent);
             }
-            ending.tool_calls.extend(reply.tool_calls);
-            ending.truncated |= result.truncated;
+            details.tool_calls.extend(reply.tool_calls);
+            details.truncated |= result.truncated;
             let warnings = result
                 .warnings
                 .iter()
                 .map(|text| format!("{agent}: {text}"));
-            ending.decision.warnings.extend(warnings);
+            details.decision.warnings.extend(warnings);
         }
-        ending
+        details
     }
 
     fn error(&self, error: ServiceError) -> OpenAiError {

@@ -20,7 +20,7 @@ pub(in crate::frontends) struct OpenAiError {
     cause: HttpError,
     /// OpenAI's own code for this error, if it has one that clients look for.
     openai_code: Option<&'static str>,
-    /// Replaces a cause's message that may quote an agent.
+    /// Replaces the cause's message, if that may quote an agent.
     neutral_message: Option<String>,
 }
 

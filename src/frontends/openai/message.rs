@@ -1,5 +1,5 @@
-//! A message in the chat completions format: what routing needs of it, and its JSON for an agent
-//! that takes it whole.
+//! Parses a message in the chat completions format. It extracts the fields that routing needs, and
+//! keeps the JSON so that the message can be forwarded unchanged to an `openai` agent.
 
 use std::borrow::Cow;
 
@@ -111,7 +111,7 @@ impl<'a> Message<'a> {
     }
 }
 
-/// Returns the text, and whether there is anything else.
+/// Returns the text, and whether the content also has parts that are not text.
 fn read_content(content: &RawValue) -> Option<(String, bool)> {
     match content.get().as_bytes().first() {
         Some(b'"') => Some((serde_json::from_str(content.get()).ok()?, false)),

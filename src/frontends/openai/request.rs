@@ -38,7 +38,7 @@ pub(super) struct Chat<'a> {
 }
 
 /// The parts of an HTTP request, other than its body, that say who is asking.
-pub(super) struct Caller<'a> {
+pub(super) struct RequestHead<'a> {
     pub principal: &'a Principal,
     pub headers: &'a HeaderMap,
     pub context_fields: Vec<(String, Content)>,
@@ -48,9 +48,9 @@ impl Chat<'_> {
     pub(super) fn into_request(
         mut self,
         openai: &OpenAi,
-        caller: Caller,
+        head: RequestHead,
     ) -> Result<Request, OpenAiError> {
-        let owner = caller.principal.name();
+        let owner = head.principal.name();
         let last_user = self.last_user_message()?;
         let mut request = RouteRequest::new(std::mem::take(&mut self.messages[last_user].text));
         match self.model.split_once('/') {
@@ -58,13 +58,13 @@ impl Chat<'_> {
             Some(("router", name)) if openai.service.router_names().any(|known| known == name) => {
                 request.router = Some(name.to_owned());
             }
-            Some(("agent", name)) if openai.service.has_enabled_agent(caller.principal, name) => {
+            Some(("agent", name)) if openai.service.has_enabled_agent(head.principal, name) => {
                 request.agent = Some(name.to_owned());
             }
             _ => return Err(OpenAiError::model_not_found()),
         }
         request.stream = self.stream;
-        let conversation_id = caller.headers.get("x-conversation-id");
+        let conversation_id = head.headers.get("x-conversation-id");
         request.conversation_id = conversation_id
             .filter(|id| !id.is_empty())
             .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
@@ -97,10 +97,11 @@ impl Chat<'_> {
         // A client that names a conversation and sends only its new message gets the stored history.
         request.history = (!history.is_empty()).then(|| history.into());
 
-        // A header comes later, and so wins: a proxy sets it, and the user may have written the body.
+        // Fields from headers come last, so that they override those from the body. A proxy sets
+        // the headers, whereas the user may have written the body.
         let from_body = [("user", self.user), ("metadata", self.metadata)].into_iter();
         let from_body = from_body.filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let context = from_body.chain(caller.context_fields).collect();
+        let context = from_body.chain(head.context_fields).collect();
         Ok(openai
             .service
             .validate(request.with_context_fields(context))?)
@@ -122,11 +123,13 @@ impl Chat<'_> {
         Ok(index)
     }
 
-    /// Checks how the chat ends. `find_caller` gets the id and the function of a tool call.
+    /// Checks that the chat ends with a user message or a tool result, and returns the tool result
+    /// if there is one. `find_agent` returns the agent that made a tool call, given its id and
+    /// function.
     fn tool_result(
         &self,
         last_user: usize,
-        find_caller: impl FnOnce(&str, &str) -> Option<String>,
+        find_agent: impl FnOnce(&str, &str) -> Option<String>,
     ) -> Result<Option<ToolResult>, Invalid> {
         let later = &self.messages[last_user + 1..];
         let Some(last) = later.iter().rfind(|it| it.author != Author::System) else {
@@ -146,11 +149,12 @@ impl Chat<'_> {
             call.and_then(|call| Some((call.id.as_ref()?, call.function.as_ref()?.name.as_ref()?)));
         Ok(Some(ToolResult {
             field: last.field.clone(),
-            agent: call.and_then(|(id, function)| find_caller(id, function)),
+            agent: call.and_then(|(id, function)| find_agent(id, function)),
         }))
     }
 
-    /// The messages themselves are forwarded only if their texts do not say everything.
+    /// Records the features that the messages use. Their JSON is forwarded only if they hold more
+    /// than text, such as images or tool calls.
     fn add_messages(
         &self,
         last_user: usize,
@@ -224,7 +228,8 @@ impl Chat<'_> {
                 let rule = "forces a tool call, but tools holds no function";
                 return Err(Invalid::field("tool_choice", rule));
             }
-            // Servers refuse an empty list of tools, and the other fields without one.
+            // Servers refuse an empty list of tools, and also the other tool fields if there is no
+            // list.
             return Ok(());
         }
         if forwarded.forces_tool {

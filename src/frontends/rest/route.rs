@@ -9,7 +9,7 @@ use crate::agent::Content;
 use crate::dispatch::{AgentResult, ToolExecutionMode};
 use crate::routing::{Decision, Outcome, RouteEvent, RouteRequest};
 use crate::server::sse::{self, ServerSentEvent, json_event};
-use crate::server::{Incoming, json_response_with_lease};
+use crate::server::{AdmittedRequest, json_response_with_lease};
 use crate::service::ServiceError;
 
 /// Route a request
@@ -40,13 +40,13 @@ use crate::service::ServiceError;
         (status = 508, description = "`routing_loop`"),
     )
 )]
-pub(super) async fn route(rest: State, incoming: Incoming) -> Result<Response, Problem> {
-    let Incoming {
+pub(super) async fn route(rest: State, admitted: AdmittedRequest) -> Result<Response, Problem> {
+    let AdmittedRequest {
         json,
         context_fields,
         arrival,
         log,
-    } = incoming;
+    } = admitted;
     let request = RouteRequest::from_json(&json, |request| {
         rest.service
             .validate(request.with_context_fields(context_fields))

@@ -8,9 +8,9 @@ use axum::response::Response;
 
 use self::request::ChatRequest;
 use self::writer::CompletionWriter;
-use super::request::Caller;
+use super::request::RequestHead;
 use super::{OpenAiError, State, answer};
-use crate::server::Incoming;
+use crate::server::AdmittedRequest;
 use crate::server::sse::ServerSentEvent;
 
 /// Route a chat
@@ -38,20 +38,20 @@ use crate::server::sse::ServerSentEvent;
 pub(super) async fn complete(
     axum::extract::State(openai): State,
     headers: HeaderMap,
-    Incoming {
+    AdmittedRequest {
         json,
         context_fields,
         arrival,
         log,
-    }: Incoming,
+    }: AdmittedRequest,
 ) -> Result<Response, OpenAiError> {
-    let caller = Caller {
+    let head = RequestHead {
         principal: &arrival.principal,
         headers: &headers,
         context_fields,
     };
     let body = ChatRequest::parse(&json)?;
-    let request = body.to_chat()?.into_request(&openai, caller)?;
+    let request = body.to_chat()?.into_request(&openai, head)?;
     let include_usage = body.includes_usage();
     let writer = CompletionWriter::new(&arrival.id, body.into_model(), include_usage);
     drop(json);

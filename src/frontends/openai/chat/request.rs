@@ -99,7 +99,7 @@ impl<'a> ChatRequest<'a> {
         })
     }
 
-    /// Refuses what no agent's answer could give.
+    /// Refuses the options that the router cannot honour, whichever agent answers.
     fn check(&self) -> Result<(), Invalid> {
         let mut invalid = Invalid::default();
         if self.n.is_some_and(|n| n > 1.0) {
@@ -131,7 +131,7 @@ impl<'a> ChatRequest<'a> {
         options.is_some_and(|options| options.include_usage == Some(true))
     }
 
-    /// Returns the name that the reply repeats, and frees the rest.
+    /// Returns the model name, which the reply repeats, and frees the rest of the request.
     pub(super) fn into_model(self) -> String {
         self.model
     }

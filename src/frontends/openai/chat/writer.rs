@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::agent::Content;
 use crate::dispatch::ToolCall;
 use crate::frontends::openai::OpenAiError;
-use crate::frontends::openai::answer::{Ending, ReplyWriter, unix_time};
+use crate::frontends::openai::answer::{AnswerDetails, ReplyWriter, unix_time};
 use crate::routing::Decision;
 use crate::server::sse::json_event;
 
@@ -93,8 +93,8 @@ struct CompletionUsage {
 }
 
 impl CompletionUsage {
-    fn of(ending: &Ending) -> Self {
-        let usage = ending.usage();
+    fn of(details: &AnswerDetails) -> Self {
+        let usage = details.usage();
         Self {
             prompt_tokens: usage.input_tokens,
             completion_tokens: usage.output_tokens,
@@ -103,10 +103,10 @@ impl CompletionUsage {
     }
 }
 
-fn finish_reason(ending: &Ending) -> &'static str {
-    if ending.truncated {
+fn finish_reason(details: &AnswerDetails) -> &'static str {
+    if details.truncated {
         "length"
-    } else if ending.tool_calls.is_empty() {
+    } else if details.tool_calls.is_empty() {
         "stop"
     } else {
         "tool_calls"
@@ -164,10 +164,10 @@ impl CompletionWriter {
 impl ReplyWriter for CompletionWriter {
     type Event = Event;
 
-    fn whole(self, text: String, ending: Ending) -> impl Serialize {
-        let (usage, reason) = (CompletionUsage::of(&ending), finish_reason(&ending));
-        let has_content = !text.is_empty() || ending.tool_calls.is_empty();
-        let calls = ending.tool_calls.into_iter();
+    fn whole(self, text: String, details: AnswerDetails) -> impl Serialize {
+        let (usage, reason) = (CompletionUsage::of(&details), finish_reason(&details));
+        let has_content = !text.is_empty() || details.tool_calls.is_empty();
+        let calls = details.tool_calls.into_iter();
         let message = AssistantMessage {
             role: Some("assistant"),
             content: Some(has_content.then_some(text)),
@@ -177,7 +177,7 @@ impl ReplyWriter for CompletionWriter {
         };
         Completion {
             usage: Some(usage),
-            decision: Some(ending.decision),
+            decision: Some(details.decision),
             ..self.completion(ChoiceContent::Message(message), Some(reason))
         }
     }
@@ -203,9 +203,9 @@ impl ReplyWriter for CompletionWriter {
         vec![json_event(None, &self.chunk(delta))]
     }
 
-    fn end(&mut self, ending: Ending) -> Vec<Event> {
-        let (usage, reason) = (CompletionUsage::of(&ending), finish_reason(&ending));
-        let calls = ending.tool_calls.into_iter().enumerate();
+    fn end(&mut self, details: AnswerDetails) -> Vec<Event> {
+        let (usage, reason) = (CompletionUsage::of(&details), finish_reason(&details));
+        let calls = details.tool_calls.into_iter().enumerate();
         let mut chunks: Vec<Completion> = calls
             .map(|(index, call)| {
                 let tool_calls = vec![CompletionToolCall::new(Some(index), call)];
@@ -216,9 +216,9 @@ impl ReplyWriter for CompletionWriter {
             })
             .collect();
         // Whatever changes a decision after the first chunk also adds a warning to it.
-        let has_changed = ending.decision.warnings.len() != self.sent_warnings;
+        let has_changed = details.decision.warnings.len() != self.sent_warnings;
         chunks.push(Completion {
-            decision: has_changed.then_some(ending.decision),
+            decision: has_changed.then_some(details.decision),
             ..self.completion(
                 ChoiceContent::Delta(AssistantMessage::default()),
                 Some(reason),

@@ -93,7 +93,7 @@ impl<'a> InputConverter<'a> {
                 tool_calls: Vec::new(),
                 tool_call_id: item.call_id,
             }),
-            // Only the model that wrote it could read it.
+            // A reasoning item is of use only to the model that wrote it.
             (Some("reasoning"), _) => {}
             _ => {
                 self.unknown_item = Some(field);

@@ -12,9 +12,9 @@ use axum::response::Response;
 pub(super) use self::recent_messages::RecentMessages;
 use self::request::ResponseRequest;
 use self::writer::ResponseWriter;
-use super::request::Caller;
+use super::request::RequestHead;
 use super::{OpenAiError, State, answer};
-use crate::server::Incoming;
+use crate::server::AdmittedRequest;
 use crate::server::sse::ServerSentEvent;
 
 /// Route a chat in the Responses format
@@ -41,14 +41,14 @@ use crate::server::sse::ServerSentEvent;
 pub(super) async fn create(
     axum::extract::State(openai): State,
     headers: HeaderMap,
-    Incoming {
+    AdmittedRequest {
         json,
         context_fields,
         arrival,
         log,
-    }: Incoming,
+    }: AdmittedRequest,
 ) -> Result<Response, OpenAiError> {
-    let caller = Caller {
+    let head = RequestHead {
         principal: &arrival.principal,
         headers: &headers,
         context_fields,
@@ -56,7 +56,7 @@ pub(super) async fn create(
     let recent = openai.caches.recent_messages.of(arrival.principal.name());
     let body = ResponseRequest::parse(&json)?;
     let chat = body.to_chat(&recent, &arrival.admission.lease())?;
-    let request = chat.into_request(&openai, caller)?;
+    let request = chat.into_request(&openai, head)?;
     let recent = body.allows_storing().then_some(recent);
     let writer = ResponseWriter::new(&arrival.id, body.into_echo(), recent);
     drop(json);

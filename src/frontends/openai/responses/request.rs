@@ -111,11 +111,12 @@ impl<'a> ResponseRequest<'a> {
         })
     }
 
-    /// Refuses what would need responses or prompts to be stored, or what no agent's answer gives.
+    /// Refuses the options that need stored responses or prompts, and those that the router cannot
+    /// honour, whichever agent answers.
     fn check(&self) -> Result<(), Invalid> {
         const NO_HISTORY: &str = "is not supported: send the earlier messages in input, or name a conversation in the header X-Conversation-Id";
         let mut invalid = Invalid::default();
-        for (is_given, field, rule) in [
+        for (is_refused, field, rule) in [
             (
                 self.previous_response_id.is_some(),
                 "previous_response_id",
@@ -147,7 +148,7 @@ impl<'a> ResponseRequest<'a> {
                 "must not ask for logprobs: the router does not pass them on",
             ),
         ] {
-            if is_given {
+            if is_refused {
                 invalid.add(field, rule);
             }
         }
@@ -186,7 +187,7 @@ impl<'a> ResponseRequest<'a> {
         self.store != Some(false)
     }
 
-    /// Returns what the reply repeats, and frees the rest.
+    /// Returns the fields that the reply repeats, and frees the rest of the request.
     pub(super) fn into_echo(self) -> Echo {
         Echo {
             model: self.model,

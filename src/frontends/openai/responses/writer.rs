@@ -10,7 +10,7 @@ use super::object::{self, Echo, FunctionCall, OutputItem, OutputText, ResponseOb
 use super::recent_messages::OwnMessages;
 use crate::agent::Content;
 use crate::frontends::openai::OpenAiError;
-use crate::frontends::openai::answer::{Ending, ReplyWriter, unix_time};
+use crate::frontends::openai::answer::{AnswerDetails, ReplyWriter, unix_time};
 use crate::frontends::openai::error::ErrorFields;
 use crate::routing::Decision;
 use crate::server::sse::json_event;
@@ -125,27 +125,27 @@ impl ResponseWriter {
         }
     }
 
-    /// Fills in the response. Its output is the message, unless that would be empty beside tool
-    /// calls, and then the calls.
-    fn complete(&mut self, text: String, ending: Ending) {
-        let status = if ending.truncated {
+    /// Fills in the response. Its output is the message followed by the tool calls. An empty
+    /// message is left out if there are calls.
+    fn complete(&mut self, text: String, details: AnswerDetails) {
+        let status = if details.truncated {
             Status::Incomplete
         } else {
             Status::Completed
         };
         self.response.status = status;
-        self.response.incomplete_details = ending
+        self.response.incomplete_details = details
             .truncated
             .then(|| json!({"reason": "max_output_tokens"}));
-        self.response.usage = Some(object::usage(ending.usage()));
-        if !text.is_empty() || ending.tool_calls.is_empty() {
+        self.response.usage = Some(object::usage(details.usage()));
+        if !text.is_empty() || details.tool_calls.is_empty() {
             let part = OutputText::new(text);
             if let Some(recent) = &self.recent {
                 recent.insert(self.message_id(), part.text.clone());
             }
             self.response.output.push(self.message(status, vec![part]));
         }
-        for (index, call) in ending.tool_calls.into_iter().enumerate() {
+        for (index, call) in details.tool_calls.into_iter().enumerate() {
             self.response
                 .output
                 .push(OutputItem::FunctionCall(FunctionCall {
@@ -157,7 +157,7 @@ impl ResponseWriter {
                     extra_content: call.extra_content,
                 }));
         }
-        self.response.decision = Some(ending.decision);
+        self.response.decision = Some(details.decision);
     }
 
     fn emit(&mut self, kind: &'static str, position: Option<Position>, payload: Payload) {
@@ -237,8 +237,8 @@ impl ResponseWriter {
 impl ReplyWriter for ResponseWriter {
     type Event = ResponseEvent;
 
-    fn whole(mut self, text: String, ending: Ending) -> impl Serialize {
-        self.complete(text, ending);
+    fn whole(mut self, text: String, details: AnswerDetails) -> impl Serialize {
+        self.complete(text, details);
         self.response
     }
 
@@ -264,12 +264,12 @@ impl ReplyWriter for ResponseWriter {
         std::mem::take(&mut self.events)
     }
 
-    fn end(&mut self, ending: Ending) -> Vec<ResponseEvent> {
+    fn end(&mut self, details: AnswerDetails) -> Vec<ResponseEvent> {
         let text = self.text.take();
-        if text.is_none() && ending.tool_calls.is_empty() {
+        if text.is_none() && details.tool_calls.is_empty() {
             self.announce_message();
         }
-        self.complete(text.unwrap_or_default(), ending);
+        self.complete(text.unwrap_or_default(), details);
         for (index, item) in self.response.output.clone().into_iter().enumerate() {
             match item {
                 OutputItem::FunctionCall(call) => self.emit_call(index, call),
