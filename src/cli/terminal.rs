@@ -87,11 +87,14 @@ impl Paint {
 pub(super) fn table(indent: &str, layout: &str, rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
-        cells.map(|cell| measure_text_width(cell)).max()
+        cells
+            .map(|cell| measure_text_width(cell))
+            .max()
+            .unwrap_or(0)
     };
     let columns = layout.chars().enumerate().map(|(column, side)| match side {
-        'r' => (width(column).unwrap_or(0), Alignment::Right),
-        _ => (width(column).unwrap_or(0), Alignment::Left),
+        'r' => (width(column), Alignment::Right),
+        _ => (width(column), Alignment::Left),
     });
     let columns: Vec<_> = columns.collect();
     let line = |row: &Vec<String>| {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde_json::value::RawValue;
 
 use super::{FileError, TextFile};
 use crate::agent::{AgentSpec, Threshold, name_key};
@@ -13,7 +14,6 @@ use crate::outbound::REDACTED;
 use crate::registry::{Entry, RegistrySettings};
 
 /// The agents, keyed by normalised name. Cases and predictions refer to an agent by its index here.
-#[derive(Default)]
 pub(crate) struct AgentSet(IndexMap<String, AgentSpec>);
 
 impl AgentSet {
@@ -23,14 +23,10 @@ impl AgentSet {
         file: Option<&TextFile>,
         limits: &Limits,
     ) -> Result<Self, FileError> {
-        let mut agents = Self::default();
         let from_file = file.map(|file| read_file(file, limits)).transpose()?;
         let named = configured.iter().filter(|spec| !spec.name.is_empty());
         let all = named.cloned().chain(from_file.into_iter().flatten());
-        agents
-            .0
-            .extend(all.map(|spec| (name_key(&spec.name), spec)));
-        Ok(agents)
+        Ok(Self(all.map(|spec| (name_key(&spec.name), spec)).collect()))
     }
 
     pub(crate) fn specs(&self) -> impl ExactSizeIterator<Item = &AgentSpec> {
@@ -80,12 +76,11 @@ fn read_file(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileErr
             }
             // An export redacts the parts of a URL that came from environment variables, so the
             // result may not be a valid URL.
-            if json::lookup(record.json, ["url"]).is_some_and(|url| url.get().contains(REDACTED)) {
+            let is_redacted = |url: &RawValue| url.get().contains(REDACTED);
+            if json::lookup(record.json, ["url"]).is_some_and(is_redacted) {
                 fields.ignore(&["url"]);
             }
-            if json::lookup(record.json, ["oauth2", "token_url"])
-                .is_some_and(|url| url.get().contains(REDACTED))
-            {
+            if json::lookup(record.json, ["oauth2", "token_url"]).is_some_and(is_redacted) {
                 fields.ignore(&["oauth2"]);
             }
             AgentSpec::read_without_url(fields, limits)

@@ -39,15 +39,23 @@ fn grid() -> impl DoubleEndedIterator<Item = f64> {
     (1..100).map(|step| f64::from(step) / 100.0)
 }
 
-/// Returns the best threshold and its score. Among equally good thresholds it takes the middle
-/// one, which is furthest from the cases on either side.
-fn best(mut score: impl FnMut(f64) -> f64) -> (f64, f64) {
+/// Among equally good thresholds, this takes the middle one, which is furthest from the cases on
+/// either side.
+fn best_threshold(mut score: impl FnMut(f64) -> f64) -> f64 {
     let mut scored: Vec<_> = grid()
         .map(|threshold| (threshold, score(threshold)))
         .collect();
     let top = scored.iter().map(|&(_, s)| s).fold(f64::MIN, f64::max);
     scored.retain(|&(_, score)| score >= top);
-    scored[scored.len() / 2]
+    scored[scored.len() / 2].0
+}
+
+/// The setting that holds the threshold for all agents in this mode.
+pub(super) fn shared_setting(mode: Mode, settings: &mut RoutingSettings) -> &mut Option<Threshold> {
+    match mode {
+        Mode::Choice => &mut settings.min_probability,
+        Mode::Threshold => &mut settings.activation_threshold,
+    }
 }
 
 impl Thresholds {
@@ -61,11 +69,7 @@ impl Thresholds {
     }
 
     fn set_shared(&mut self, value: f64) {
-        let shared = match self.mode {
-            Mode::Choice => &mut self.settings.min_probability,
-            Mode::Threshold => &mut self.settings.activation_threshold,
-        };
-        *shared = value.try_into().ok();
+        *shared_setting(self.mode, &mut self.settings) = value.try_into().ok();
     }
 
     /// Whether the chain would stop at the first model's answer.
@@ -123,7 +127,7 @@ impl Thresholds {
 
     /// Sets the shared threshold to the one that scores best.
     pub(super) fn fit_shared(mut self, samples: &[TuningSample]) -> Self {
-        let (shared, _) = best(|threshold| {
+        let shared = best_threshold(|threshold| {
             self.set_shared(threshold);
             self.score(samples)
         });
@@ -153,7 +157,7 @@ impl Thresholds {
                     .filter(|(p, expected)| (*p >= threshold) == *expected)
                     .count()
             };
-            let (threshold, _) = best(|threshold| correct(threshold) as f64);
+            let threshold = best_threshold(|threshold| correct(threshold) as f64);
             if correct(threshold)
                 >= correct(planner::threshold(*own, &self.settings)) + MIN_GAIN_PER_AGENT
             {

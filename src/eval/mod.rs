@@ -156,10 +156,7 @@ impl Evaluation {
     }
 
     fn mode(&self) -> Mode {
-        match self.router.settings.activation_threshold {
-            Some(_) => Mode::Threshold,
-            None => Mode::Choice,
-        }
+        Mode::of(&self.router.settings)
     }
 
     /// Whether the settings force the router to select an agent for every request.

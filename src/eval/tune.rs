@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
-use super::fit::{Thresholds, TuningSample};
+use super::fit::{Thresholds, TuningSample, shared_setting};
 use super::metrics::{MeasureCounter, Proportion};
 use super::report::{Cascade, Comparison, Report, Tuning};
 use super::{EvalError, Evaluation, Prediction};
@@ -154,27 +154,19 @@ impl Evaluation {
         current: &[Prediction],
     ) -> (Vec<Prediction>, Option<Vec<Prediction>>) {
         let mut settings = self.router.settings.clone();
-        let threshold = match mode {
-            Mode::Choice => &mut settings.min_probability,
-            Mode::Threshold => &mut settings.activation_threshold,
-        };
+        let threshold = shared_setting(mode, &mut settings);
         *threshold = threshold.or(INITIAL_THRESHOLD.try_into().ok());
-        match self.router.chain.stages().len() {
-            1 if settings == self.router.settings => (current.to_vec(), None),
-            1 => (
-                self.predict(&self.router_with_models(0..1, &settings))
-                    .await,
-                None,
-            ),
-            all => (
-                self.predict(&self.router_with_models(0..1, &settings))
-                    .await,
-                Some(
-                    self.predict(&self.router_with_models(1..all, &settings))
-                        .await,
-                ),
-            ),
+        let stages = self.router.chain.stages().len();
+        if stages == 1 && settings == self.router.settings {
+            return (current.to_vec(), None);
         }
+        let first_model = self.router_with_models(0..1, &settings);
+        let first = self.predict(&first_model).await;
+        if stages == 1 {
+            return (first, None);
+        }
+        let later_models = self.router_with_models(1..stages, &settings);
+        (first, Some(self.predict(&later_models).await))
     }
 
     /// Returns a copy of the router that has only some of its models.

@@ -164,12 +164,11 @@ pub(super) fn is_binary(text: &str) -> bool {
 /// Returns a token as it is, as a URL holds it, and as the JSON encoders of PHP, .NET and Java
 /// escape the characters of base64.
 fn token_spellings(token: &str) -> Vec<SecretString> {
-    let literal = json::raw(&token);
-    let escaped = &literal.get()[1..literal.get().len() - 1];
+    let escaped = json_escaped(token);
     let spellings = IndexSet::from([
         token.to_owned(),
         byte_serialize(token.as_bytes()).collect(),
-        escaped.to_owned(),
+        escaped.clone(),
         escaped.replace('/', r"\/"),
         escaped.replace('+', r"\u002B"),
         escaped.replace('=', r"\u003d"),
@@ -185,11 +184,16 @@ fn token_spellings(token: &str) -> Vec<SecretString> {
 fn variants(secret: &str) -> IndexSet<String> {
     let secret = secret.trim();
     let token = secret.split_whitespace().last().unwrap_or_default();
-    let literal = json::raw(&secret);
-    let escaped = &literal.get()[1..literal.get().len() - 1];
+    let escaped = json_escaped(secret);
     let url = parse_url(secret).map(|url| without_query(&url));
     let url = url.as_deref().unwrap_or_default().trim_end_matches('/');
-    [secret, token, escaped, url].map(String::from).into()
+    [secret, token, &escaped, url].map(String::from).into()
+}
+
+/// Returns the text as it appears between the quotes of a JSON string.
+fn json_escaped(text: &str) -> String {
+    let literal = json::raw(&text);
+    literal.get()[1..literal.get().len() - 1].to_owned()
 }
 
 #[cfg(test)]

@@ -27,9 +27,8 @@ pub(crate) enum Retry {
 impl Retry {
     /// Classifies an unsuccessful reply by its status and headers.
     pub(crate) fn for_reply(status: StatusCode, headers: &HeaderMap) -> Self {
-        let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
         let transient = matches!(status.as_u16(), 408 | 429 | 500 | 502..=507 | 509..);
-        if !transient || header("x-should-retry") == Some("false") {
+        if !transient || header(headers, "x-should-retry") == Some("false") {
             return Self::Never;
         }
         Self::from_headers(headers)
@@ -37,7 +36,6 @@ impl Retry {
 
     /// Reads how long a reply asks its client to wait.
     pub(crate) fn from_headers(headers: &HeaderMap) -> Self {
-        let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
         let scaled = |text: &str, unit: f64| {
             Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok()
         };
@@ -45,14 +43,18 @@ impl Retry {
             let date = httpdate::parse_http_date(date).ok()?;
             Some(date.duration_since(SystemTime::now()).unwrap_or_default())
         };
-        let wait = header("retry-after-ms")
+        let wait = header(headers, "retry-after-ms")
             .and_then(|text| scaled(text, 0.001))
             .or_else(|| {
-                header(RETRY_AFTER.as_str())
+                header(headers, RETRY_AFTER.as_str())
                     .and_then(|text| scaled(text, 1.0).or_else(|| until(text)))
             });
         wait.map_or(Self::Soon, Self::After)
     }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
 }
 
 /// The delays before the retries of one call.

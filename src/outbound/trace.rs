@@ -9,7 +9,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 pub(crate) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// How many routers a request has passed through.
-pub(crate) const HOPS: HeaderName = HeaderName::from_static("x-router-hops");
+const HOPS: HeaderName = HeaderName::from_static("x-router-hops");
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 

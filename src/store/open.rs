@@ -3,7 +3,7 @@
 use sqlx::migrate::{AppliedMigration, Migrate, MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Pool, SqlSafeStr, SqlStr};
 
-use super::{BULK_TIMEOUT, Database, Store, StoreError, StoreUrl, postgres, sqlite};
+use super::{Database, Store, StoreError, StoreUrl, postgres, sqlite};
 
 /// The migration script for each format version, starting at 1. Never edit a released script; add a
 /// new one instead.
@@ -60,7 +60,7 @@ impl Store {
             Database::Postgres(pools) => {
                 let migrator = migrator(POSTGRES_MIGRATIONS);
                 if !has_current_format(&pools.writers, &migrator).await? {
-                    let begin = postgres::begin_migration(BULK_TIMEOUT).into_sql_str();
+                    let begin = postgres::begin_migration().into_sql_str();
                     migrate(&pools.writers, &migrator, begin).await?;
                 }
             }

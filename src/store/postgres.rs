@@ -9,7 +9,7 @@ use std::time::Duration;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Row};
 
-use super::{CONCURRENT_SAVES, Database, Pools, ROW_TIMEOUT, StoreError};
+use super::{BULK_TIMEOUT, CONCURRENT_SAVES, Database, Pools, ROW_TIMEOUT, StoreError};
 
 /// With the listener's connection, a replica uses ten, so nine replicas fit within PostgreSQL's
 /// default limit of 100.
@@ -37,8 +37,8 @@ pub(super) fn begin(limit: Duration) -> AssertSqlSafe<String> {
     ))
 }
 
-pub(super) fn begin_migration(limit: Duration) -> AssertSqlSafe<String> {
-    let AssertSqlSafe(begin) = begin(limit);
+pub(super) fn begin_migration() -> AssertSqlSafe<String> {
+    let AssertSqlSafe(begin) = begin(BULK_TIMEOUT);
     AssertSqlSafe(format!(
         "{begin}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
     ))

@@ -53,11 +53,7 @@ impl Store {
                         .push_bind(*vector);
                 });
                 let insert = insert.push(" ON CONFLICT DO NOTHING").build();
-                insert
-                    .persistent(false)
-                    .execute(connection)
-                    .await?
-                    .rows_affected()
+                insert.persistent(false).execute(connection).await?;
             })?;
         }
         Ok(())
@@ -81,7 +77,7 @@ impl Store {
             transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
                 let mut delete = query_by_hashes!("DELETE", encoder, batch);
                 let delete = delete.build().persistent(false);
-                delete.execute(connection).await?.rows_affected()
+                delete.execute(connection).await?;
             })?;
         }
         Ok(())

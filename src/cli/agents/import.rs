@@ -180,11 +180,7 @@ async fn upload_all(
 /// Prints each problem with its line in the file.
 fn report(file: &TextFile, problems: &[(usize, String)]) {
     for (line, message) in problems {
-        note(
-            &file
-                .error(format_args!("line {line}: {message}"))
-                .to_string(),
-        );
+        note(&file.error_at(*line, message).to_string());
     }
 }
 

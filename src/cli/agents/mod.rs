@@ -99,6 +99,10 @@ fn field<T: DeserializeOwned + Default>(record: &AgentJson, name: &str) -> T {
     parsed.and_then(Result::ok).unwrap_or_default()
 }
 
+fn is_from_config(agent: &AgentJson) -> bool {
+    field::<String>(agent, "source") == "config"
+}
+
 /// Prints the warnings in the reply to a write of one or more agents.
 fn note_warnings(reply: &ApiResponse) {
     let one = serde_json::from_str(&reply.body).map(|agent| vec![agent]);
@@ -170,7 +174,7 @@ fn list(by_tag: bool, agents: &[AgentJson]) -> Result<(), Failure> {
             "closed" => "enabled".to_owned(),
             breaker => format!("breaker {breaker}"),
         };
-        if text("source", usize::MAX) == "config" {
+        if is_from_config(agent) {
             state += ", config";
         }
         vec![

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use url::Url;
 
 use super::upload::label;
-use super::{AgentJson, client_secret, field};
+use super::{AgentJson, client_secret, field, is_from_config};
 use crate::agent::{AgentSpec, Scope, name_key};
 use crate::cli::note;
 use crate::dispatch::protocol::describes_itself;
@@ -86,7 +86,7 @@ impl ImportPlanner {
         let missing = self.existing.iter().filter(|&(key, agent)| {
             !self.lines.contains_key(key)
                 && !self.unnamed.contains(key)
-                && field::<String>(agent, "source") != "config"
+                && !is_from_config(agent)
                 && self.scope.manages(&field::<Vec<String>>(agent, "tags"))
         });
         missing.map(|(_, agent)| field(agent, "name")).collect()
@@ -128,7 +128,7 @@ impl ImportPlanner {
             return Err(format!("the name {name:?} is taken by line {line}"));
         }
         let existing = self.existing.get(&key);
-        if existing.is_some_and(|agent| field::<String>(agent, "source") == "config") {
+        if existing.is_some_and(is_from_config) {
             let reason = "comes from the server's config file, and is left as it is";
             self.notes.push(format!("{name} {reason}."));
             return Ok(ImportStep::Keep);

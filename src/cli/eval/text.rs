@@ -2,6 +2,7 @@
 
 use crate::cli::terminal::{Paint, one_line, table};
 use crate::eval::{Comparison, MessageCount, Proportion, Report, Tuning};
+use crate::json;
 use crate::routing::Mode;
 
 /// As many as fit on a screen with the rest of the report. `--json` lists all of them.
@@ -25,10 +26,7 @@ fn percent(share: impl Into<Option<f64>>) -> String {
 }
 
 pub(super) fn report(report: &Report, paint: Paint) -> String {
-    let mode = match report.mode {
-        Mode::Choice => "choice",
-        Mode::Threshold => "threshold",
-    };
+    let mode = json::name(&report.mode);
     let cases = report.cases;
     let plural = if cases == 1 { "" } else { "s" };
     let count = report.agents.len();

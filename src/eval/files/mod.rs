@@ -90,12 +90,12 @@ impl TextFile {
         FileError(vec![format!("{}: {message}", self.name)])
     }
 
-    fn error_at(&self, line: usize, message: impl Display) -> FileError {
+    pub(crate) fn error_at(&self, line: usize, message: impl Display) -> FileError {
         self.error(format_args!("line {line}: {message}"))
     }
 
     /// Returns all the values, or else an error that lists the problems with their line numbers.
-    pub(crate) fn collect_results<T>(
+    pub(super) fn collect_results<T>(
         &self,
         items: impl IntoIterator<Item = (usize, Result<T, String>)>,
     ) -> Result<Vec<T>, FileError> {

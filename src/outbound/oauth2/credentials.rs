@@ -29,7 +29,7 @@ pub(crate) struct ClientCredentials {
     /// It is read back as `<redacted>`, and writing `<redacted>` keeps the stored value.
     #[serde(serialize_with = "hide")]
     #[schema(value_type = String, example = "change-me")]
-    pub(super) client_secret: SecretString,
+    client_secret: SecretString,
     /// The scopes to ask for, separated by spaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) scope: Option<String>,
@@ -103,13 +103,13 @@ impl ClientCredentials {
     /// Returns the fields with the secret in clear text.
     pub(crate) fn exposed(&self) -> Value {
         let mut fields = serde_json::to_value(self).unwrap_or_default();
-        fields["client_secret"] = self.client_secret.expose_secret().into();
+        fields["client_secret"] = self.exposed_secret().into();
         fields
     }
 
     /// Returns the secrets in every form in which they are sent, and so may be echoed.
     pub(crate) fn secrets(&self) -> Vec<String> {
-        let secret = self.client_secret.expose_secret();
+        let secret = self.exposed_secret();
         let mut secrets = vec![secret.to_owned(), form_encoded(secret), self.basic()];
         // A query often holds a key, and servers echo the URL in their errors.
         let query = self.url.query().into_iter().flat_map(|it| it.split('&'));
@@ -120,7 +120,7 @@ impl ClientCredentials {
     /// The credentials of an `Authorization: Basic` header: RFC 6749, section 2.3.1.
     pub(super) fn basic(&self) -> String {
         let id = form_encoded(&self.client_id);
-        let secret = form_encoded(self.client_secret.expose_secret());
+        let secret = form_encoded(self.exposed_secret());
         STANDARD.encode(format!("{id}:{secret}"))
     }
 }

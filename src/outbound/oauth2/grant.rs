@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Request};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde_json::Value;
 use url::form_urlencoded;
 
@@ -143,7 +143,7 @@ impl TokenEndpoint {
         form.extend_pairs(credentials.audience.iter().map(|it| ("audience", it)));
         if secret_in_body {
             form.append_pair("client_id", &credentials.client_id);
-            form.append_pair("client_secret", credentials.client_secret.expose_secret());
+            form.append_pair("client_secret", credentials.exposed_secret());
         } else if let Some(basic) = authorization("Basic", &credentials.basic()) {
             headers.insert(AUTHORIZATION, basic);
         }
