@@ -56,7 +56,7 @@ struct LabelPage {
     next_cursor: Option<String>,
 }
 
-/// Serialising a label gives its case.
+/// A label as the server lists it. It serialises as a case for `eval`.
 #[derive(Deserialize, Serialize)]
 struct Label {
     input: Box<RawValue>,
@@ -110,7 +110,9 @@ pub(super) async fn run(args: FeedbackArgs) -> Result<(), Failure> {
 
 fn reason_to_leave_out(label: &Label, router: Option<&str>) -> Option<String> {
     match label.router.as_deref() {
-        own if own == router => (label.orphaned).then(|| "whose agents no longer exist".into()),
+        own if own == router => label
+            .orphaned
+            .then(|| "whose agents no longer exist".into()),
         Some(other) => Some(format!("of another router; use --router {other:?}")),
         None => Some("of the default router; omit --router".into()),
     }

@@ -57,9 +57,9 @@ impl AgentSet {
         })
     }
 
-    pub(super) fn entries(&self, rules: &RegistrySettings) -> Vec<Option<Arc<Entry>>> {
+    pub(super) fn entries(&self, settings: &RegistrySettings) -> Vec<Option<Arc<Entry>>> {
         let entry = |(index, spec): (usize, &AgentSpec)| {
-            let entry = Entry::fixed(spec.clone(), Arc::new(DryRunCaller), index, rules);
+            let entry = Entry::fixed(spec.clone(), Arc::new(DryRunCaller), index, settings);
             Some(Arc::new(entry))
         };
         self.specs().enumerate().map(entry).collect()

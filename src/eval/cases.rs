@@ -25,7 +25,7 @@ pub(super) struct UncheckedCase {
 }
 
 impl UncheckedCase {
-    /// Returns the case's line, and the case as the local model's weights are fitted to it.
+    /// Returns the case's line, and the case in the form that fitting the local model's weights needs.
     pub(super) fn into_labelled(self, agents: &AgentSet) -> (usize, Result<LabelledCase, String>) {
         let labelled = || {
             let input = self.request.get("input").ok_or("input is required")?;
@@ -81,8 +81,8 @@ impl Case {
     }
 }
 
-/// Returns the name of the field to group by, as the cases spell it. The letter case of CSV column
-/// names is not kept, so that of `wanted` may differ.
+/// Returns the name of the field to group by, as the cases spell it. CSV column names are read in
+/// lower case, so `wanted` also matches in another letter case.
 pub(super) fn find_field(wanted: &str, other_fields: &IndexSet<String>) -> Result<String, String> {
     let known: Vec<&str> = other_fields
         .iter()

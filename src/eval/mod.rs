@@ -105,13 +105,13 @@ impl Evaluation {
         if options.tune && unchecked.len() < tune::MIN_CASES {
             return Err(EvalError::TooFewCases(unchecked.len()));
         }
-        let rules = RegistrySettings {
+        let registry_settings = RegistrySettings {
             limits: config.limits,
             breaker: config.breaker,
             client: None,
         };
         let router = config
-            .router_with_agents(agents.entries(&rules), None, rules)
+            .router_with_agents(agents.entries(&registry_settings), None, registry_settings)
             .await;
         let router = router.map_err(|error| EvalError::Start(error.to_string()))?;
         router.chain.disable_load_shedding();

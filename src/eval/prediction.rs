@@ -183,11 +183,11 @@ impl Evaluation {
                 .settings
                 .agents
                 .clone_from(&case.request.settings.agents);
-            // Otherwise one rate limit would keep most of the cases from the model under test.
+            // Otherwise, after one rate limit, most of the cases would skip the model under test.
             request.waits_for_models = true;
-            let own = Arc::clone(router);
+            let task_router = Arc::clone(router);
             // Each case gets its own task, so that the cases spread over the cores.
-            let task = tokio::spawn(async move { own.route_valid(&request).await });
+            let task = tokio::spawn(async move { task_router.route_valid(&request).await });
             let prediction = match task.await {
                 Ok(Ok(outcome)) => {
                     Prediction::from_decision(outcome.decision, router, &self.agents)

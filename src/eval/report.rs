@@ -231,7 +231,7 @@ impl Evaluation {
                 .cases
                 .iter()
                 .zip(predictions)
-                .filter(|(_, t)| is_from_stage(t));
+                .filter(|(_, prediction)| is_from_stage(prediction));
             ModelReport {
                 name: stage.model.name().to_owned(),
                 answered: Proportion::of(predictions.iter().map(is_from_stage)),

@@ -37,7 +37,7 @@ impl Evaluation {
         if first
             .iter()
             .chain(later.iter().flatten())
-            .all(|t| t.ranked.is_empty())
+            .all(|prediction| prediction.ranked.is_empty())
         {
             return Err(EvalError::NoProbabilities);
         }
@@ -60,7 +60,8 @@ impl Evaluation {
 
         let mut shared_counter = MeasureCounter::default();
         let mut per_agent_counter = MeasureCounter::default();
-        // For each held-out case, whether it is correct, if the first model's answer is accepted.
+        // For each held-out case: `None` if the first model's answer is not accepted, or else whether
+        // that answer is correct.
         let mut accepted = Vec::new();
         let folds: Vec<u8> = self
             .cases
@@ -147,7 +148,8 @@ impl Evaluation {
     }
 
     /// Returns the first model's predictions for every case and, if there are more models, those
-    /// of the rest of the chain. The models are asked as they are when this mode has a threshold.
+    /// of the rest of the chain. The models are asked the question that they get when this mode has a
+    /// threshold.
     async fn predict_by_stage(
         &self,
         mode: Mode,

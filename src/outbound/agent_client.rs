@@ -1,4 +1,4 @@
-//! What the calls to all agents share.
+//! The HTTP client, limits and tokens that the calls to all agents share.
 
 use url::Url;
 

@@ -147,9 +147,9 @@ impl Probe {
     }
 }
 
-/// How much of a timeout a server must have had for running out of time to be its own failure. The
-/// router's own work takes a little. If more is missing, it went to a slow upload, a queue or an
-/// earlier call, and the server might have answered with all of it.
+/// The part of a timeout that a server must have been given for a timeout to count as its failure.
+/// The rest allows for the router's own work. If the server got less, the time went to a slow upload,
+/// a queue or an earlier call, and it might have answered within the whole timeout.
 pub(crate) fn fair_wait(timeout: Duration) -> Duration {
     timeout / 10 * 9
 }

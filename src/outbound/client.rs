@@ -1,6 +1,6 @@
 //! The HTTP client for models and agents.
 //!
-//! A client whose calls may go through a proxy uses reqwest. Any other takes the faster way in `direct`.
+//! A client whose calls may go through a proxy uses reqwest. Any other uses `direct`, which is faster.
 
 use std::sync::Arc;
 

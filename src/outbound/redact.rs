@@ -22,7 +22,7 @@ const MIN_SECRET_LEN: usize = 4;
 const IDENTIFYING_PREFIX_LEN: usize = 10;
 /// Enough of an upstream's error text to explain a failure.
 const MAX_EXCERPT_CHARS: usize = 500;
-/// Stands for a text that is binary data.
+/// The placeholder that replaces binary data in a message.
 pub(super) const NOT_TEXT: &str = "(binary data, or text that is not UTF-8)";
 /// A token that has been replaced may still be valid, and calls that carry it may still be running.
 const RECENT_TOKENS: usize = 4;

@@ -19,8 +19,8 @@ pub(crate) struct CappedBody {
     charge: Charge,
     max: usize,
     read: usize,
-    /// From the response's extensions. It succeeds at the first bytes, and not at the headers, which
-    /// a streaming server sends before it does any work.
+    /// The breaker's probe, if this call is one. It succeeds at the body's first bytes, and not at the
+    /// headers, which a streaming server sends before it does any work.
     probe: Option<Probe>,
 }
 

@@ -19,7 +19,7 @@ pub(super) fn parse_name_list(list: &str) -> Vec<String> {
 
 impl Store {
     /// Returns a [`name_list`] of the `key_tags` values that `select` finds and `scope` covers, or `None`
-    /// if it covers any.
+    /// if the scope is unlimited.
     pub(super) async fn covered_key_tags(
         &self,
         select: &'static str,

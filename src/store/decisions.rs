@@ -32,7 +32,7 @@ pub(crate) struct DecisionFilter {
     /// A part of the name key of a selected agent.
     pub agent_part: Option<String>,
     pub owner: Option<String>,
-    /// A scope that covers that of the decision's key.
+    /// Matches the decisions whose key has a scope that this one covers.
     pub scope: Scope,
     pub router: Option<String>,
     pub conversation_id: Option<String>,

@@ -76,7 +76,7 @@ pub(crate) struct LabelFilter {
     pub before: Cursor,
     pub source: Option<String>,
     pub router: Option<String>,
-    /// A scope that covers the label's.
+    /// Matches the labels whose scope this one covers.
     pub scope: Scope,
 }
 
@@ -188,7 +188,7 @@ impl Store {
     }
 
     /// Writes labels in order, and vectors of any labels that then exist. A label replaces the one
-    /// with its id, except that a model's never replaces feedback.
+    /// with its id, except that a model's label never replaces feedback.
     pub(crate) async fn save_labels(
         &self,
         labels: &[LabelRow],

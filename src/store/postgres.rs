@@ -66,7 +66,7 @@ pub(super) fn pool(options: PgConnectOptions, connections: u32) -> PgPool {
         .max_connections(connections)
         .acquire_timeout(ROW_TIMEOUT)
         .test_before_acquire(false)
-        .before_acquire(|connection, about| Box::pin(is_usable(connection, about.age)))
+        .before_acquire(|connection, metadata| Box::pin(is_usable(connection, metadata.age)))
         .after_release(|connection, _| Box::pin(ping(connection)))
         .connect_lazy_with(options)
 }

@@ -18,7 +18,7 @@ const DELETE_BATCH_ROWS: usize = 100;
 const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 pub(crate) struct StorageLimits {
-    /// The limits of the owners that exceed theirs.
+    /// The limit in bytes of each owner that exceeds its limit.
     pub owners: HashMap<String, u64>,
     pub total: u64,
     pub ttl: Duration,

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use indexmap::IndexMap;
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -113,7 +113,9 @@ pub(super) async fn run(client: &Client, args: &AddArgs) -> Result<(), Failure> 
     };
     let body = json::raw(&AddBody { args, headers }).to_string();
     let reply = client.send(method, &path, Some(body)).await?;
-    if let (409, Some(name), false) = (reply.status.as_u16(), &args.name, args.replace)
+    if let Some(name) = &args.name
+        && !args.replace
+        && reply.status == StatusCode::CONFLICT
         && reply.body.contains("PUT /agents/")
     {
         let message = format!("the name {name:?} is taken; --replace replaces that agent");

@@ -8,7 +8,7 @@ use crate::json;
 use crate::outbound::REDACTED;
 
 /// Whether the JSON of a field holds `<redacted>` in a place where the server cannot restore it.
-pub(super) fn hides_a_setting(field: &str, value: &RawValue) -> bool {
+pub(super) fn has_redacted_setting(field: &str, value: &RawValue) -> bool {
     if field != "oauth2" {
         return value.get().contains(REDACTED);
     }

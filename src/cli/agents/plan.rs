@@ -54,7 +54,7 @@ pub(super) enum ImportStep {
 pub(super) struct ImportPlanner {
     /// The server's agents, keyed by normalised name.
     existing: IndexMap<String, AgentJson>,
-    /// That of the key with which the file is imported.
+    /// The scope of the key with which the file is imported.
     scope: Scope,
     /// The line on which each name was seen.
     lines: HashMap<String, usize>,
@@ -81,7 +81,7 @@ impl ImportPlanner {
         }
     }
 
-    /// Returns the names of the stored agents that the key manages, and that no record was about.
+    /// Returns the names of the stored agents that the key manages, and that the file does not define.
     pub(super) fn missing_from_file(&self) -> Vec<String> {
         let missing = self.existing.iter().filter(|&(key, agent)| {
             !self.lines.contains_key(key)
@@ -92,8 +92,8 @@ impl ImportPlanner {
         missing.map(|(_, agent)| field(agent, "name")).collect()
     }
 
-    /// Keeps the stored agents that a record without a name may be about from being pruned, and returns
-    /// whether there are any.
+    /// A record without a name may define any stored agent that has its address. Protects those agents
+    /// from pruning, and returns whether there are any.
     fn note_unnamed(&mut self, record: &AgentJson) -> bool {
         let address = |agent| {
             let url = Url::parse(&field::<String>(agent, "url")).ok();
@@ -124,7 +124,9 @@ impl ImportPlanner {
         let name: String = field(&record, "name");
         let is_known = name.is_empty() && self.note_unnamed(&record);
         let key = name_key(&name);
-        if let (Some(line), false) = (self.lines.insert(key.clone(), line), name.is_empty()) {
+        if let Some(line) = self.lines.insert(key.clone(), line)
+            && !name.is_empty()
+        {
             return Err(format!("the name {name:?} is taken by line {line}"));
         }
         let existing = self.existing.get(&key);
@@ -136,7 +138,7 @@ impl ImportPlanner {
         let redacted = |field: &&str| {
             record
                 .get(*field)
-                .is_some_and(|v| client_secret::hides_a_setting(field, v))
+                .is_some_and(|v| client_secret::has_redacted_setting(field, v))
         };
         if let Some(field) = CALL_FIELDS.into_iter().find(redacted) {
             let reason = format!("its {field} holds {REDACTED}; put the real value in the file");
@@ -273,8 +275,8 @@ fn dropped_examples(imported: &AgentSpec, existing: &AgentSpec) -> Option<String
     ))
 }
 
-/// The config file expands `${VAR}`, so an agent that is copied from there would be sent that text
-/// in place of its key. Examples are left out, because they quote users.
+/// The config file expands `${VAR}`, but an import does not, so an agent that is copied from there
+/// would be sent that text in place of its key. Examples are not checked, because they quote users.
 fn warn_of_variables(agent: &AgentJson) {
     for (field, value) in agent.iter().filter(|(field, _)| *field != "examples") {
         let names = variable_names(value.get());

@@ -23,7 +23,7 @@ struct ExamplesBody<'a> {
     examples: &'a [Box<RawValue>],
 }
 
-/// An agent to send, and its place in the file.
+/// An agent to send, and its line in the file.
 pub(super) struct Upload {
     pub line: usize,
     pub agent: AgentJson,
@@ -76,7 +76,7 @@ impl<'a> Uploader<'a> {
         self.queued.push(upload);
     }
 
-    /// Replaces an agent, and prints `warning` if the server takes it.
+    /// Replaces an agent, and prints `warning` if the server accepts it.
     pub(super) async fn replace(
         &mut self,
         upload: &Upload,
@@ -221,7 +221,7 @@ impl<'a> Uploader<'a> {
         self.client.check(reply)
     }
 
-    /// Returns whether the server took the agent. Only a failure that is not the fault of this
+    /// Returns whether the server accepted the agent. Only a failure that is not the fault of this
     /// agent is an error.
     fn is_stored(&mut self, reply: &ApiResponse, upload: &Upload) -> Result<bool, Failure> {
         match self.check(reply) {

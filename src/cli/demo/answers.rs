@@ -1,7 +1,7 @@
 //! The sample agents' answers. They are built from keywords in the request, and have no side
 //! effects.
 
-use super::sums;
+use super::arithmetic;
 
 /// Limits on how much of a request is read, so that a long request cannot cause a long answer.
 const MAX_WORDS: usize = 200;
@@ -143,7 +143,7 @@ pub(super) fn travel(input: &str) -> String {
 }
 
 pub(super) fn math(input: &str) -> String {
-    match sums::find(input) {
+    match arithmetic::find(input) {
         Some((sum, value)) if value.is_finite() => format!("{sum} = {value}"),
         Some((sum, _)) => format!("{sum} has no value."),
         None => "Give me a sum, such as \"12 times 7\" or \"(3 + 4) * 19\".".into(),

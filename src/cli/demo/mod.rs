@@ -3,7 +3,7 @@
 
 mod agents;
 mod answers;
-mod sums;
+mod arithmetic;
 
 use reqwest::Method;
 use serde_json::json;

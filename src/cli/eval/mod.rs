@@ -205,10 +205,9 @@ fn save_agents(
 
 /// Fails if no case was decided, or if the score is below `--min-score`.
 fn check_score(report: &Report, min_score: Option<f64>) -> Result<(), Failure> {
-    if let (Some(first), true) = (
-        report.failures.first(),
-        report.undecided.count == report.cases,
-    ) {
+    if let Some(first) = report.failures.first()
+        && report.undecided.count == report.cases
+    {
         return Err(Failure::failed(format!(
             "no case was decided: {}",
             first.message

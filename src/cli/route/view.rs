@@ -93,8 +93,8 @@ impl Routed {
                 None => self.output.as_ref(),
             };
             // The indent prevents an agent's output from being mistaken for the command's own.
-            let beside = result.text.as_deref().map(sanitize);
-            for part in beside.into_iter().chain(output.map(format_output)) {
+            let agent_text = result.text.as_deref().map(sanitize);
+            for part in agent_text.into_iter().chain(output.map(format_output)) {
                 for line in part.lines() {
                     text += format!("    {line}").trim_end();
                     text += "\n";
@@ -144,8 +144,8 @@ fn format_output(output: &Content) -> String {
 impl DecisionView {
     fn chart(&self, paint: Paint) -> String {
         let agents = self.probabilities.iter().map(|(name, &p)| {
-            let needs = self.thresholds.get(name).copied().or(self.min_probability);
-            (name.as_str(), p, needs, self.selected.contains(name))
+            let threshold = self.thresholds.get(name).copied().or(self.min_probability);
+            (name.as_str(), p, threshold, self.selected.contains(name))
         });
         let none = self.none_probability;
         let none = none.map(|p| ("(none of these)", p, None, false));
@@ -154,10 +154,10 @@ impl DecisionView {
         let total = all.len();
         let mut others = 0..OTHERS_SHOWN;
         all.retain(|&(.., selected)| selected || others.next().is_some());
-        let row = |&(name, p, needs, selected): &(&str, f64, Option<f64>, bool)| {
+        let row = |&(name, p, threshold, selected): &(&str, f64, Option<f64>, bool)| {
             let filled = ((p * BAR_CELLS as f64).round() as usize).min(BAR_CELLS);
             let (full, empty) = ("█".repeat(filled), "░".repeat(BAR_CELLS - filled));
-            let needs = needs
+            let needs = threshold
                 .map(|threshold| format!("needs {threshold}"))
                 .unwrap_or_default();
             let (full, remark) = if selected {

@@ -35,7 +35,7 @@ const MAX_PLAIN_BUFFER_BYTES: usize = 64 * 1024;
 /// Without this, an HTTP/2 connection whose packets are dropped would get every call for many minutes.
 #[cfg(target_os = "linux")]
 const MAX_UNACKNOWLEDGED: std::time::Duration = std::time::Duration::from_secs(30);
-/// How often a request is sent again after an HTTP/2 server has said that it did not process it.
+/// How many times a request is sent again after an HTTP/2 server has said that it did not process it.
 const MAX_REFUSALS: usize = 2;
 
 type Response = hyper::Response<Incoming>;
@@ -118,7 +118,8 @@ impl DirectClient {
             "http" => self.idle.plain,
             _ => self.idle.tls_or_proxy,
         };
-        (self.pool).origin(&url[..Position::AfterPort], host, idle_timeout)
+        self.pool
+            .origin(&url[..Position::AfterPort], host, idle_timeout)
     }
 
     /// Opens a connection, but takes one that is freed first, as under a server's limit on connections.

@@ -47,7 +47,7 @@ pub(super) struct TokenEndpoint {
     guard: AddressGuard,
     /// The client secret, and the tokens that this endpoint has issued.
     pub redactor: Redactor,
-    /// Whether the server last took the id and the secret in the body, and not in a header.
+    /// Whether the server last accepted the id and the secret in the body, and not in a header.
     wants_secret_in_body: AtomicBool,
 }
 
@@ -95,7 +95,7 @@ impl TokenEndpoint {
         }
     }
 
-    /// Any of the server's words in `cause` must be an excerpt.
+    /// Any text from the server in `cause` must have gone through [`Redactor::excerpt`].
     pub(super) fn error(&self, cause: impl Into<String>, retry: Retry) -> TokenError {
         TokenError {
             endpoint: without_query(&self.credentials.url),

@@ -21,7 +21,7 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 /// A token is last sent this long before it expires, or after nine tenths of a short lifetime, so
 /// that it does not expire on its way.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(5);
-/// The pause after a failed renewal, for as long as the old token still serves.
+/// The pause after a failed renewal, for as long as the old token is still usable.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
 
 /// Why a request that needs a token got no reply.

@@ -14,7 +14,7 @@ use super::*;
 use crate::json::{self, Fields};
 use crate::outbound::{AddressGuard, HttpClient, Tls, start_of};
 
-const PATIENT: Duration = Duration::from_secs(600);
+const LONG_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A token endpoint that issues `t0`, `t1` and so on, and an API that replies with the token sent.
 struct Servers {
@@ -75,7 +75,7 @@ impl Servers {
     }
 
     async fn hundred_calls(&self) -> Vec<String> {
-        join_all((0..100).map(|_| self.call(PATIENT))).await
+        join_all((0..100).map(|_| self.call(LONG_TIMEOUT))).await
     }
 
     fn fetches(&self) -> usize {
@@ -91,7 +91,7 @@ impl Servers {
     }
 }
 
-async fn skip(seconds: u64) {
+async fn advance_clock(seconds: u64) {
     tokio::time::pause();
     tokio::time::advance(Duration::from_secs(seconds)).await;
     tokio::time::resume();
@@ -106,10 +106,10 @@ async fn a_hundred_calls_at_once_after_an_expiry_share_one_fetch() {
     ] {
         let servers = Servers::start(expires_in, 9).await;
         assert_eq!(servers.hundred_calls().await, ["t0"; 100]);
-        skip(lifetime / 2).await;
+        advance_clock(lifetime / 2).await;
         assert_eq!(servers.hundred_calls().await, ["t0"; 100]);
         assert_eq!(servers.fetches(), 1);
-        skip(lifetime / 2).await;
+        advance_clock(lifetime / 2).await;
         assert_eq!(servers.hundred_calls().await, ["t1"; 100]);
         assert_eq!(servers.fetches(), 2);
     }
@@ -118,26 +118,26 @@ async fn a_hundred_calls_at_once_after_an_expiry_share_one_fetch() {
 #[tokio::test]
 async fn a_token_is_renewed_before_it_expires_and_no_call_waits_for_that() {
     let servers = Servers::start(json!(3600), 1).await;
-    assert_eq!(servers.call(PATIENT).await, "t0");
-    skip(3540).await;
+    assert_eq!(servers.call(LONG_TIMEOUT).await, "t0");
+    advance_clock(3540).await;
     assert_eq!(servers.hundred_calls().await, ["t0"; 100]);
     servers.fetch_arrived(2).await;
     servers.answers.add_permits(1);
-    while servers.call(PATIENT).await != "t1" {}
+    while servers.call(LONG_TIMEOUT).await != "t1" {}
     assert_eq!(servers.fetches(), 2);
 }
 
 #[tokio::test]
 async fn a_failed_renewal_fails_no_call_until_the_token_has_expired() {
     let servers = Servers::start(json!(3600), 1).await;
-    assert_eq!(servers.call(PATIENT).await, "t0");
+    assert_eq!(servers.call(LONG_TIMEOUT).await, "t0");
     servers.answers.close();
-    skip(3540).await;
+    advance_clock(3540).await;
     assert_eq!(servers.hundred_calls().await, ["t0"; 100]);
     servers.fetch_arrived(2).await;
     assert_eq!(servers.hundred_calls().await, ["t0"; 100]);
 
-    skip(60).await;
+    advance_clock(60).await;
     let fetches = servers.fetches();
     for error in servers.hundred_calls().await {
         assert!(error.ends_with("it answered 502 Bad Gateway"), "{error}");
@@ -150,14 +150,14 @@ async fn a_call_that_runs_out_of_time_names_the_endpoint_and_its_fetch_serves_th
     let servers = Servers::start(json!(3600), 0).await;
     let wait = async {
         servers.fetch_arrived(1).await;
-        skip(2).await;
+        advance_clock(2).await;
     };
     let (error, ()) = tokio::join!(servers.call(Duration::from_secs(2)), wait);
     let expected = "/token (oauth2.token_url): it did not answer within 1.8 s";
     assert!(error.ends_with(expected), "{error}");
     servers.answers.add_permits(1);
     assert_eq!(
-        (&*servers.call(PATIENT).await, servers.fetches()),
+        (&*servers.call(LONG_TIMEOUT).await, servers.fetches()),
         ("t0", 1)
     );
 }
@@ -167,10 +167,10 @@ async fn a_fetch_that_gets_no_answer_ends_so_that_another_can_start() {
     let servers = Servers::start(json!(3600), 0).await;
     let wait = async {
         servers.fetch_arrived(1).await;
-        skip(10).await;
+        advance_clock(10).await;
     };
-    let (error, ()) = tokio::join!(servers.call(PATIENT), wait);
+    let (error, ()) = tokio::join!(servers.call(LONG_TIMEOUT), wait);
     assert!(error.ends_with("within 10.0 s"), "{error}");
     servers.answers.add_permits(2);
-    assert_eq!(servers.call(PATIENT).await, "t1");
+    assert_eq!(servers.call(LONG_TIMEOUT).await, "t1");
 }
