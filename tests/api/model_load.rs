@@ -1,8 +1,5 @@
 //! Tests of the decision models under load: overload, bursts and long imports.
 
-use std::cell::Cell;
-use std::time::Duration;
-
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
@@ -34,10 +31,6 @@ async fn start(config: &str) -> TestApp {
     app
 }
 
-fn cores() -> usize {
-    std::thread::available_parallelism().unwrap().get()
-}
-
 async fn selected(app: &TestApp, input: &str) -> Value {
     app.route(json!({"input": input, "dry_run": true})).await["decision"]["selected"].take()
 }
@@ -48,19 +41,35 @@ fn slow_request() -> Value {
     json!({"input": input, "dry_run": true})
 }
 
-/// Keeps several seconds of work in flight, and returns the first reply that is not the local
-/// model's decision.
+/// Overloads the encoder, and returns the first reply that is not the local model's decision.
 async fn first_shed_reply(app: &TestApp) -> Reply {
-    let send = || app.post("/route", slow_request());
-    let mut in_flight: FuturesUnordered<_> = (0..24 * cores()).map(|_| send()).collect();
-    for _ in 0..60 * cores() {
-        let reply = in_flight.next().await.unwrap();
-        if reply.json["decision"]["model"] != "local" {
-            return reply;
+    let mut load = Load::new(|| app.post("/route", slow_request()));
+    soon(load.next_shed_reply()).await
+}
+
+/// Sends two more requests for each one that the local model decides. The queue grows until the
+/// router sheds, and then stays full, however fast the machine is.
+struct Load<F, R> {
+    send: F,
+    in_flight: FuturesUnordered<R>,
+}
+
+impl<F: Fn() -> R, R: Future<Output = Reply>> Load<F, R> {
+    fn new(send: F) -> Self {
+        Self {
+            send,
+            in_flight: FuturesUnordered::new(),
         }
-        in_flight.push(send());
     }
-    panic!("no request was shed");
+
+    async fn next_shed_reply(&mut self) -> Reply {
+        loop {
+            match self.in_flight.next().await {
+                Some(reply) if reply.json["decision"]["model"] != "local" => return reply,
+                _ => self.in_flight.extend([(self.send)(), (self.send)()]),
+            }
+        }
+    }
 }
 
 #[tokio::test]
@@ -110,23 +119,15 @@ async fn one_key_cannot_keep_admins_and_other_keys_from_the_encoder() {
     app.register(three_agents()).await;
 
     let is_full = Notify::new();
-    let busy_request = async || {
+    let mut load = Load::new(|| {
         let request = app.client.post(format!("{}/route", app.url));
-        Reply::to(request.bearer_auth(BUSY).body(slow_request().to_string())).await
-    };
-    let clients = 12 * cores();
-    // The load is sustained once every client has had a reply to its part of the first burst.
-    let in_first_burst = Cell::new(clients);
-    let busy_client = async |_| {
-        busy_request().await;
-        in_first_burst.update(|count| count - 1);
+        Reply::to(request.bearer_auth(BUSY).body(slow_request().to_string()))
+    });
+    let busy_key = async {
         loop {
-            if busy_request().await.status == 503 {
-                if in_first_burst.get() == 0 {
-                    is_full.notify_waiters();
-                }
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
+            let reply = load.next_shed_reply().await;
+            assert!(reply.problem(503, "overloaded").contains("local encoder"));
+            is_full.notify_waiters();
         }
     };
     let others = async {
@@ -138,7 +139,7 @@ async fn one_key_cannot_keep_admins_and_other_keys_from_the_encoder() {
         assert_eq!(selected(&app, "What time is it?").await, json!(["time"]));
     };
     tokio::select! {
-        _ = join_all((0..clients).map(busy_client)) => {}
+        _ = busy_key => {}
         () = soon(others) => {}
     }
 }

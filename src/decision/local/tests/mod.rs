@@ -19,11 +19,14 @@ use crate::truncate;
 
 type Agents = Vec<Arc<Candidate>>;
 
-/// Returns a model with its own profile index. Loading is slow, so the encoder is shared.
+/// Returns a model with its own profile index. Loading is slow, so the encoder is shared. It sheds
+/// no load, because the load would come from other tests.
 async fn model() -> LocalModel {
     static POOL: OnceCell<Arc<EncoderPool>> = OnceCell::const_new();
     let pool = POOL.get_or_init(async || unshared_model(None).await.pool);
-    with_pool(pool.await, None)
+    let model = with_pool(pool.await, None);
+    model.disable_load_shedding();
+    model
 }
 
 fn with_pool(pool: &Arc<EncoderPool>, store: Option<Arc<dyn VectorStore>>) -> LocalModel {
