@@ -14,6 +14,7 @@ use super::scoring::Scores;
 use super::segment::Segmentation;
 use super::text;
 use super::weights::Weights;
+use crate::agent::name_key;
 use crate::decision::{Answer, Ask, ModelError, Query, Relevance};
 
 const PARTIAL_WARNING: &str = "the input is long, so the local model read only \
@@ -366,12 +367,7 @@ fn score_text(
 
 /// Returns the index of the agent that answered last, if it is a candidate.
 pub(super) fn last_agent_index(query: &Query) -> Option<usize> {
-    let name = query.last_agent.as_ref()?.to_lowercase();
+    let key = name_key(query.last_agent.as_ref()?);
     let mut candidates = query.questions.candidates.iter();
-    candidates.position(|it| {
-        it.name
-            .chars()
-            .flat_map(char::to_lowercase)
-            .eq(name.chars())
-    })
+    candidates.position(|it| name_key(&it.name) == key)
 }

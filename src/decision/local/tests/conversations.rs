@@ -34,6 +34,15 @@ async fn a_follow_up_stays_with_its_agent() {
     assert_next(&RAIN, "weather", "What about Saturday?", "weather").await;
 }
 
+#[test]
+fn the_last_agent_is_matched_as_the_registry_matches_names() {
+    let agents = ["time", "ΟΔΟΣ", "Café"].map(|name| agent(name, "Helps", &[]));
+    for (name, index) in [("TIME", 0), ("ΟΔΟΣ", 1), ("οδος", 1), ("cafe\u{301}", 2)] {
+        let query = with_history(&LISBON, Some(name), choice(&agents.to_vec(), "and now?"));
+        assert_eq!(classifier::last_agent_index(&query), Some(index), "{name}");
+    }
+}
+
 #[tokio::test]
 async fn a_follow_up_of_a_follow_up_stays_too() {
     let turns = [LISBON, ["and in Paris?", "15:05."]].concat();
