@@ -49,7 +49,7 @@ pub(super) struct Case {
     /// Agent indices in ascending order. Empty if the request is out of scope.
     pub expected: Vec<usize>,
     /// Whether the request should move away from the agent that answered last. `None` if the
-    /// history names no agent.
+    /// latest answer names no agent.
     pub switches: Option<bool>,
     /// The fields or columns that play no part in routing.
     pub other_fields: CaseFields,
@@ -196,7 +196,7 @@ pub(super) fn check(
                 |mut request| {
                     request.dry_run = true;
                     let turns = request.history.as_deref().unwrap_or_default();
-                    let last = turns.iter().rev().find_map(|turn| turn.agent.as_deref());
+                    let last = Turn::last_agent(turns);
                     let stays = |name| {
                         agents
                             .index_of(name)

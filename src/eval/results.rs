@@ -19,6 +19,8 @@ struct SavedCase<'a> {
     decision_input: Option<&'a Content>,
     #[serde(skip_serializing_if = "Option::is_none")]
     history: Option<&'a [Turn]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agents: Option<&'a [String]>,
     expected: Vec<&'a str>,
     #[serde(flatten)]
     other_fields: IndexMap<&'a str, &'a RawValue>,
@@ -62,6 +64,7 @@ impl Evaluation {
             input: &case.request.input,
             decision_input: case.request.decision_input.as_ref(),
             history: case.request.history.as_deref(),
+            agents: case.request.own_agents(),
             expected: case.expected_names(&self.agents),
             other_fields: other_fields
                 .map(|(name, json)| (&**name, &**json))

@@ -72,6 +72,22 @@ async fn saved_results_keep_each_case_and_can_be_evaluated_again() {
 }
 
 #[tokio::test]
+async fn a_saved_case_keeps_its_candidates() {
+    let fixture = Fixture::start().await;
+    let cases = json!([
+        {"input": "a=0.6 b=0.3", "expected": "b", "agents": ["c", "b"]},
+        {"input": "a=0.6 b=0.3", "expected": "a"},
+    ]);
+    fixture
+        .report(cases.to_string(), "--save-results out.jsonl")
+        .await;
+    let saved = std::fs::read_to_string(fixture.dir.path().join("out.jsonl")).unwrap();
+    let lines = saved.lines().map(|line| line.parse::<Value>().unwrap());
+    assert_eq!(each(&lines.collect(), "agents"), json!([["c", "b"], null]));
+    assert_eq!(fixture.report(&saved, "").await["top1"]["share"], 1.0);
+}
+
+#[tokio::test]
 async fn a_mistake_in_these_flags_is_reported_before_any_model_is_asked() {
     let fixture = Fixture::start().await;
     for (flags, code, message) in [

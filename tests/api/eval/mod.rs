@@ -179,7 +179,14 @@ async fn a_case_without_a_decision_is_wrong_even_with_a_fallback() {
 async fn turns_that_switch_agent_are_counted_separately() {
     let history = json!([{"role": "assistant", "content": "Hello", "agent": "A"}]);
     let turn = |expected| json!({"input": "a=0.9", "expected": [expected], "history": history});
-    let cases = json!([turn("a"), turn("a"), turn("b"), {"input": "b=0.9", "expected": "b"}]);
+    let ends_unattributed = json!([history[0], {"role": "assistant", "content": "Bye"}]);
+    let cases = json!([
+        turn("a"),
+        turn("a"),
+        turn("b"),
+        {"input": "b=0.9", "expected": "b"},
+        {"input": "b=0.9", "expected": "b", "history": ends_unattributed},
+    ]);
     let report = Fixture::start()
         .await
         .report(format!("{cases:#}"), "")
