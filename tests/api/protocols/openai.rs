@@ -131,8 +131,15 @@ async fn whatever_comes_beside_the_text_is_returned_or_named() {
     .await;
     let (app, _model) = serving("", peer.record()).await;
     let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}});
+    let url_safe = json!({"image_url": {"url": "data:image/png;base64,ab-_cw"}});
     let call = json!({"id": "1", "function": {"name": "f"}});
     for (answer, reason, field, expected) in [
+        (
+            json!({"images": [url_safe]}),
+            "stop",
+            "files",
+            json!([{"media_type": "image/png", "data": "ab+/cw=="}]),
+        ),
         (json!({"content": "a"}), "length", "truncated", json!(true)),
         (json!({"content": "a"}), "stop", "truncated", json!(null)),
         (

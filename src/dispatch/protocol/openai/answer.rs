@@ -7,6 +7,7 @@ use uuid::Uuid;
 use crate::agent::Content;
 use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::endpoint::AgentEndpoint;
+use crate::dispatch::protocol::file_set::inline_source;
 use crate::dispatch::{
     CallError, CallErrorCode, FileSource, ForwardedChat, Reply, ReplyFile, ReplyParts, ToolCall,
 };
@@ -246,7 +247,7 @@ fn image(url: String) -> ReplyFile {
     let inline = url.strip_prefix("data:");
     match inline.and_then(|inline| inline.split_once(";base64,")) {
         Some((media_type, data)) => {
-            ReplyFile::new(FileSource::Data(data.into()), None, Some(media_type.into()))
+            ReplyFile::new(inline_source(data), None, Some(media_type.into()))
         }
         None => ReplyFile::new(FileSource::Url(url), None, None),
     }
