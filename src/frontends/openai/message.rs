@@ -12,6 +12,7 @@ use crate::json::Invalid;
 
 /// The text of a user message that holds only images or files.
 pub(super) const ATTACHMENT_TEXT: &str = "[attachment]";
+pub(super) const CONTENT_RULE: &str = "must be text or a list of parts";
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,13 +76,10 @@ impl<'a> Message<'a> {
         let content = message
             .content
             .map_or(Some((String::new(), false)), read_content);
-        let (mut text, has_attachments) = content.ok_or_else(|| {
-            Invalid::field(
-                &format!("{field}.content"),
-                "must be text or a list of parts",
-            )
-        })?;
-        if has_attachments && message.role == Author::User && text.trim().is_empty() {
+        let (mut text, has_attachments) =
+            content.ok_or_else(|| Invalid::field(&format!("{field}.content"), CONTENT_RULE))?;
+        let is_list = message.content.is_some_and(|it| it.get().starts_with('['));
+        if is_list && has_attachments && message.role == Author::User && text.trim().is_empty() {
             text = ATTACHMENT_TEXT.to_owned();
         }
         Ok(Self {
@@ -111,7 +109,8 @@ impl<'a> Message<'a> {
     }
 }
 
-/// Returns the text, and whether the content also has parts that are not text.
+/// Returns the text, and whether the content also has parts that are not text. Content of another
+/// type counts as such a part, so that it is refused only in the message that is routed.
 fn read_content(content: &RawValue) -> Option<(String, bool)> {
     match content.get().as_bytes().first() {
         Some(b'"') => Some((serde_json::from_str(content.get()).ok()?, false)),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::authors::TurnDigest;
-use super::message::{ATTACHMENT_TEXT, Author, Message};
+use super::message::{ATTACHMENT_TEXT, Author, CONTENT_RULE, Message};
 use super::{OpenAi, OpenAiError};
 use crate::agent::{Content, Role, Turn};
 use crate::dispatch::ForwardedChat;
@@ -113,12 +113,14 @@ impl Chat<'_> {
         let index = self.messages.iter().rposition(is_from_user);
         let index =
             index.ok_or_else(|| Invalid::field(self.messages_field, "must hold a user message"))?;
-        let Message { text, field, .. } = &self.messages[index];
-        if text.trim().is_empty() {
-            return Err(Invalid::field(
-                &format!("{field}.content"),
-                "must not be blank",
-            ));
+        let message = &self.messages[index];
+        if message.text.trim().is_empty() {
+            let rule = if message.has_attachments {
+                CONTENT_RULE
+            } else {
+                "must not be blank"
+            };
+            return Err(Invalid::field(&format!("{}.content", message.field), rule));
         }
         Ok(index)
     }

@@ -159,6 +159,23 @@ async fn a_message_with_an_image_is_routed_on_its_text_and_forwarded_whole() {
 }
 
 #[tokio::test]
+async fn content_that_is_neither_text_nor_a_list_is_not_routed_as_an_attachment() {
+    let Setup { app, .. } = &setup().await;
+    for content in [json!(42), json!(true), json!({"text": "llm=0.9"})] {
+        let message = json!({"role": "user", "content": content});
+        for (path, field) in [(CHAT, "messages"), ("/v1/responses", "input")] {
+            let request = json!({"model": "agent/llm", field: [message]});
+            assert_eq!(
+                app.post(path, request).await.expect(400)["error"]["message"],
+                format!("{field}[0].content must be text or a list of parts")
+            );
+        }
+        let as_history = routed([message, user("plain=0.9")]);
+        app.post(CHAT, as_history).await.expect(200);
+    }
+}
+
+#[tokio::test]
 async fn what_the_selected_agents_cannot_honour_is_refused_before_any_is_called() {
     let Setup {
         app, llm, plain, ..
