@@ -174,7 +174,7 @@ impl Config {
                 .find(is_same)
                 && let Some(entry) = router.registry.configured(old).await
             {
-                let entry = entry.under(rules, &router.registry.rules)?;
+                let entry = entry.with_rules(rules, &router.registry.rules)?;
                 return Ok(Some(entry.configured_at(index)));
             }
             same_name = router.registry.snapshot().get(&spec.name).cloned();

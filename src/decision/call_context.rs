@@ -12,7 +12,7 @@ use crate::outbound;
 
 /// What a request allows its models.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Allowance {
+pub(crate) struct RequestLimits {
     /// The request's `timeout_ms`.
     pub timeout: Duration,
     /// Whether no request can have a longer timeout.
@@ -35,17 +35,17 @@ pub(crate) struct CallContext {
     pub timeout: Duration,
     /// How long the server must have been silent for a cut-off to be its fault. `None` if another
     /// request could have given it more time.
-    fair_wait: Option<Duration>,
+    min_time_for_outage: Option<Duration>,
     failing: Arc<AtomicBool>,
 }
 
 impl CallContext {
-    pub(super) fn new(allowance: Allowance, can_hand_over: bool) -> Self {
-        let fair_wait = outbound::fair_wait(allowance.timeout);
+    pub(super) fn new(limits: RequestLimits, can_hand_over: bool) -> Self {
+        let min_time_for_outage = outbound::min_time_for_outage(limits.timeout);
         Self {
             can_hand_over,
-            timeout: allowance.timeout,
-            fair_wait: allowance.is_longest_timeout.then_some(fair_wait),
+            timeout: limits.timeout,
+            min_time_for_outage: limits.is_longest_timeout.then_some(min_time_for_outage),
             failing: Arc::default(),
         }
     }
@@ -76,8 +76,10 @@ pub(super) struct ReplyTimer<'a> {
 
 impl Drop for ReplyTimer<'_> {
     fn drop(&mut self) {
-        let fair_wait = self.context.fair_wait;
-        if fair_wait.is_some_and(|fair_wait| self.started.elapsed() >= fair_wait) {
+        let min_time_for_outage = self.context.min_time_for_outage;
+        if min_time_for_outage
+            .is_some_and(|min_time_for_outage| self.started.elapsed() >= min_time_for_outage)
+        {
             self.context.set_failing(true);
         }
     }

@@ -10,7 +10,8 @@ use super::cache::AnswerCache;
 use super::call_context::CallContext;
 use super::local::LocalModel;
 use super::{
-    Allowance, Answer, Candidate, DecisionModel, Fault, ModelError, Query, Questions, Stage, Usage,
+    Answer, Candidate, DecisionModel, Fault, ModelError, Query, Questions, RequestLimits, Stage,
+    Usage,
 };
 use crate::outbound::{BreakerSettings, Tls};
 
@@ -137,7 +138,7 @@ impl Chain {
         &self,
         first: usize,
         mut query: Query,
-        allowance: Allowance,
+        limits: RequestLimits,
     ) -> ChainResult {
         let mut answers = Vec::with_capacity(1);
         let mut failures = Vec::new();
@@ -147,14 +148,13 @@ impl Chain {
                 error,
             };
             let mut later = self.stages[index + 1..].iter();
-            let has_alternative = allowance.has_fallback
+            let has_alternative = limits.has_fallback
                 || !answers.is_empty()
                 || later.any(|stage| !stage.breaker_is_open());
-            query.context =
-                CallContext::new(allowance, has_alternative && !allowance.waits_for_models);
+            query.context = CallContext::new(limits, has_alternative && !limits.waits_for_models);
             match timeout_at(query.deadline, self.ask(stage, &query)).await {
                 Ok(Ok((answer, cached))) => {
-                    let is_confident = stage.accepts(&answer, allowance.learned_threshold);
+                    let is_confident = stage.accepts(&answer, limits.learned_threshold);
                     answers.push(StageAnswer {
                         stage: Arc::clone(stage),
                         answer,

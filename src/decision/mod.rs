@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub use answer::{Answer, Ignored, ModelError, Relevance, Usage};
 pub(crate) use answer::{Choice, Fault, Verdict};
 pub(crate) use cache::CacheSettings;
-pub(crate) use call_context::Allowance;
+pub(crate) use call_context::RequestLimits;
 pub(crate) use chain::{Chain, ChainResult, Failure, StageAnswer};
 pub(crate) use corrections::{AgentCorrections, Corrections};
 pub(crate) use load::ChainSettings;

@@ -13,7 +13,9 @@ use tokio::time::{Instant, timeout_at};
 use super::CallErrorCode::{AgentTimeout, CircuitOpen, Overloaded};
 use super::memory::value_bytes;
 use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
-use crate::outbound::{Breaker, BreakerSettings, Charge, Lease, Retry, fair_wait, with_retries};
+use crate::outbound::{
+    Breaker, BreakerSettings, Charge, Lease, Retry, min_time_for_outage, with_retries,
+};
 
 /// An agent's circuit breaker and concurrency limit. They are kept when the agent is edited, unless
 /// its address changes, and when the config file is reloaded, unless their settings change.
@@ -166,18 +168,18 @@ impl Target {
         options: CallOptions,
     ) -> CallError {
         let name = &self.name;
-        let was_fair = |timeout: Duration| time_given >= fair_wait(timeout);
+        let had_enough_time = |timeout: Duration| time_given >= min_time_for_outage(timeout);
         if is_own_timeout {
             let seconds = self.timeout.as_secs_f64();
             let message = format!("{name} did not answer within {seconds} s");
             return CallError {
-                outage: was_fair(self.timeout),
+                outage: had_enough_time(self.timeout),
                 ..CallError::outage(AgentTimeout, message)
             };
         }
         let message = format!("{name} had not answered when the request's timeout_ms ran out");
         CallError {
-            outage: options.full_timeout.is_some_and(was_fair),
+            outage: options.full_timeout.is_some_and(had_enough_time),
             ..CallError::of(AgentTimeout, message)
         }
     }

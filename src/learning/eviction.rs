@@ -96,9 +96,9 @@ pub(super) async fn outdated_by_new_agents(
     let (ids, vectors): (Vec<_>, Vec<_>) = others
         .filter_map(|(id, label)| Some((id, label.vectors.first()?.clone())))
         .unzip();
-    let found = encoder.have_new_rivals(&vectors, &agents.candidates, &new_agents.indices);
+    let found = encoder.may_belong_to_new_agents(&vectors, &agents.candidates, &new_agents.indices);
     let found = ids.into_iter().zip(found.await?);
-    let found = found.filter(|(_, has_rival)| *has_rival);
+    let found = found.filter(|(_, is_outdated)| *is_outdated);
     Ok(found.map(|(id, _)| id.clone()).collect())
 }
 

@@ -150,7 +150,7 @@ impl Probe {
 /// The part of a timeout that a server must have been given for a timeout to count as its failure.
 /// The rest allows for the router's own work. If the server got less, the time went to a slow upload,
 /// a queue or an earlier call, and it might have answered within the whole timeout.
-pub(crate) fn fair_wait(timeout: Duration) -> Duration {
+pub(crate) fn min_time_for_outage(timeout: Duration) -> Duration {
     timeout / 10 * 9
 }
 

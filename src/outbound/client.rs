@@ -105,7 +105,7 @@ mod tests {
     use reqwest::Method;
 
     use super::*;
-    use crate::outbound::start_of;
+    use crate::outbound::read_error_body;
 
     /// Returns one client that calls hyper directly and one that always uses reqwest.
     fn both_clients() -> [HttpClient; 2] {
@@ -144,7 +144,7 @@ mod tests {
             let expected = format!(
                 r#"/a%20b?c=d hello ("accept", "*/*") ("content-length", "5") ("host", "localhost:{port}") ("user-agent", "{PRODUCT}")"#
             );
-            assert_eq!(start_of(reply).await, expected);
+            assert_eq!(read_error_body(reply).await, expected);
         }
     }
 

@@ -27,7 +27,9 @@ mod trace;
 
 pub(crate) use address::{parse_url, without_query};
 pub(crate) use agent_client::AgentClient;
-pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Permit, Probe, fair_wait};
+pub(crate) use breaker::{
+    Breaker, BreakerSettings, BreakerState, Permit, Probe, min_time_for_outage,
+};
 pub(crate) use budget::{Account, Budget, Lease};
 pub(crate) use charge::{Charge, OverBudget};
 pub(crate) use client::{HttpClient, PRODUCT, Response};
@@ -35,7 +37,7 @@ pub(crate) use guard::{AddressGuard, HostRule};
 pub(crate) use oauth2::{AuthorizedError, ClientCredentials, TokenError, TokenSource};
 pub(crate) use read_error::ReadError;
 pub(crate) use redact::{REDACTED, Redactor};
-pub(crate) use reply::{CappedBody, start_of};
+pub(crate) use reply::{CappedBody, read_error_body};
 pub(crate) use retry::{Backoff, Retry, with_retries};
 pub(crate) use send_error::{SendError, describe};
 pub(crate) use small_write::write_joined;

@@ -99,7 +99,7 @@ impl CappedBody {
 
 /// Returns the start of an error reply's body, or a description of a body that is not text. If the
 /// reply breaks off, returns what was read until then.
-pub(crate) async fn start_of(response: Response) -> String {
+pub(crate) async fn read_error_body(response: Response) -> String {
     let mut rest = CappedBody::new(response, usize::MAX, &Lease::default());
     let mut body = Vec::new();
     while body.len() < MAX_ERROR_REPLY_BYTES {

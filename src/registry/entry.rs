@@ -89,7 +89,7 @@ impl Entry {
     }
 
     /// Rebuilds the entry for new `rules`. `previous_rules` are those that it was built with.
-    pub(crate) fn under(
+    pub(crate) fn with_rules(
         &self,
         rules: &RegistrySettings,
         previous_rules: &RegistrySettings,

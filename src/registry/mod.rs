@@ -97,7 +97,7 @@ impl Registry {
         let mut next = self.contents.lock().await.clone();
         next.fixed = fixed;
         for entry in next.stored.values_mut() {
-            *entry = Arc::new(entry.under(&rules, &self.rules)?);
+            *entry = Arc::new(entry.with_rules(&rules, &self.rules)?);
             // On one core, thousands of agents would otherwise hold up the requests.
             tokio::task::coop::consume_budget().await;
         }

@@ -12,7 +12,7 @@ use super::learn::{LearningContext, LearningRequest};
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
 use crate::agent::name_key;
 use crate::decision::{
-    Allowance, Ask, Chain, Failure, Fault, Query, Questions, Relevance, StageAnswer, Verdict,
+    Ask, Chain, Failure, Fault, Query, Questions, Relevance, RequestLimits, StageAnswer, Verdict,
 };
 use crate::dispatch::{FallbackCause, millis};
 use crate::json::Invalid;
@@ -170,16 +170,16 @@ impl<'a> Decider<'a> {
         let learning = self.learning.as_ref().filter(|_| !query.has_own_questions);
         let learning =
             learning.and_then(|it| LearningRequest::new(it, request, &query).map(Box::new));
-        let allowance = Allowance {
+        let limits = RequestLimits {
             timeout: request.settings.timeout(),
             is_longest_timeout: request.has_full_timeout,
             has_fallback: self.candidates.fallback.is_some() || is_waiting,
             waits_for_models: request.waits_for_models,
             learned_threshold: learning.as_ref().and_then(|it| it.threshold()),
         };
-        let result = self.chain.decide(0, query, allowance).await;
+        let result = self.chain.decide(0, query, limits).await;
         if let Some(learning) = learning.filter(|_| !request.dry_run) {
-            learning.finish(&result, allowance);
+            learning.finish(&result, limits);
         }
         self.report_failures(&result.failures, decision);
 

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{Request, RoutingSettings, planner};
 use crate::agent::Threshold;
-use crate::decision::{Allowance, Chain, ChainResult, Query, StageAnswer, Verdict};
+use crate::decision::{Chain, ChainResult, Query, RequestLimits, StageAnswer, Verdict};
 use crate::learning::{
     Comparison, Event, LabelRecord, Learning, MAX_INPUT_BYTES, Observation, RequestKind,
     RouterAgents, RouterLabels, stable_hash,
@@ -89,7 +89,7 @@ impl LearningRequest {
     }
 
     /// Queues an observation of the models' answers, and sometimes an audit. It never waits.
-    pub(super) fn finish(self, result: &ChainResult, allowance: Allowance) {
+    pub(super) fn finish(self, result: &ChainResult, limits: RequestLimits) {
         let stage = &self.chain.stages()[self.learner];
         let mut answers = result.answers.iter();
         let Some(local) = answers.find(|it| Arc::ptr_eq(&it.stage, stage)) else {
@@ -108,7 +108,7 @@ impl LearningRequest {
         learning.queue.observe(observation);
         let audit_rate = learning.settings.map_or(0.0, |it| it.audit_rate);
         if fastrand::f64() < audit_rate && self.query.input.as_str().len() <= MAX_AUDITED_BYTES {
-            let audit = self.audit(verdict.clone(), confidence, allowance);
+            let audit = self.audit(verdict.clone(), confidence, limits);
             learning.queue.audit(Box::pin(audit));
         }
     }
@@ -117,18 +117,18 @@ impl LearningRequest {
         self,
         local: Verdict,
         confidence: f64,
-        allowance: Allowance,
+        limits: RequestLimits,
     ) -> Option<Observation> {
         let query = Query {
-            deadline: Instant::now() + allowance.timeout,
+            deadline: Instant::now() + limits.timeout,
             ..self.query.clone()
         };
         // No caller waits for an audit, so it is not worth a retry or a call during a Retry-After.
-        let allowance = Allowance {
+        let limits = RequestLimits {
             has_fallback: true,
-            ..allowance
+            ..limits
         };
-        let result = self.chain.decide(self.learner + 1, query, allowance).await;
+        let result = self.chain.decide(self.learner + 1, query, limits).await;
         let comparison = self.compare(&local, trusted_answer(&result)?);
         Some(self.observation(confidence, Event::Audited(comparison)))
     }

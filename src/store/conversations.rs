@@ -53,7 +53,8 @@ impl Store {
     /// serialised. Returns the number of bytes by which it grew.
     pub(crate) async fn update_conversation(
         &self,
-        (owner, id): (&str, &str),
+        owner: &str,
+        id: &str,
         ttl: Duration,
         update: impl FnOnce(Option<&str>) -> Result<String, StoreError>,
     ) -> Result<u64, StoreError> {
@@ -82,7 +83,7 @@ impl Store {
     /// request can have.
     pub(crate) async fn probe_writes(&self) -> Result<(), StoreError> {
         let record = |_: Option<&str>| Ok(" ".repeat(PROBE_BYTES));
-        let save = self.update_conversation(("", ""), Duration::ZERO, record);
+        let save = self.update_conversation("", "", Duration::ZERO, record);
         save.await.map(drop)
     }
 

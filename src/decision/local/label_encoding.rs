@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::LocalModel;
 use super::embedding::Embedding;
-use super::labels::{LabelGroup, LabelVector, has_new_rival};
+use super::labels::{LabelGroup, LabelVector, may_belong_to_new_agent};
 use super::message::Message;
 use super::segment::WINDOW_BYTES;
 use crate::agent::Content;
@@ -63,21 +63,21 @@ impl LocalModel {
         self.pool.run_background(build).await
     }
 
-    /// Returns for each label whether one of the agents at the indices `newcomers` may be the right
+    /// Returns for each label whether one of the agents at the indices `new_agents` may be the right
     /// one for its input.
-    pub(crate) async fn have_new_rivals(
+    pub(crate) async fn may_belong_to_new_agents(
         &self,
         labels: &[LabelVector],
         agents: &[Arc<Candidate>],
-        newcomers: &[usize],
+        new_agents: &[usize],
     ) -> Result<Vec<bool>, ModelError> {
         let profiles = Arc::new(self.index.profiles(agents).await?);
         let mut found = Vec::with_capacity(labels.len());
         for batch in labels.chunks(LABELS_PER_JOB) {
-            let (batch, newcomers) = (batch.to_vec(), newcomers.to_vec());
+            let (batch, new_agents) = (batch.to_vec(), new_agents.to_vec());
             let profiles = Arc::clone(&profiles);
             let compare = move |_: &_| {
-                let test = |label| has_new_rival(label, &profiles, &newcomers);
+                let test = |label| may_belong_to_new_agent(label, &profiles, &new_agents);
                 Ok(Vec::from_iter(batch.iter().map(test)))
             };
             found.extend(self.pool.run_background(compare).await?);

@@ -160,22 +160,22 @@ pub(super) fn doubt(text: &Embedding, agent: &AgentProfile) -> f32 {
 }
 
 /// A new agent may be the right one for a request if its own texts are at least this similar to it,
-/// and fewer than `RIVAL_RANK` other agents' texts are more similar.
-const RIVAL_COSINE: f32 = 0.2;
-const RIVAL_RANK: usize = 5;
+/// and fewer than `NEW_AGENT_RANK` other agents' texts are more similar.
+const NEW_AGENT_COSINE: f32 = 0.2;
+const NEW_AGENT_RANK: usize = 5;
 
-/// Whether one of the agents at the indices `newcomers` may be the right one for this label's input.
-pub(super) fn has_new_rival(
+/// Whether one of the agents at the indices `new_agents` may be the right one for this label's input.
+pub(super) fn may_belong_to_new_agent(
     label: &LabelVector,
     agents: &[Arc<AgentProfile>],
-    newcomers: &[usize],
+    new_agents: &[usize],
 ) -> bool {
     let cosine = |agent: &Arc<AgentProfile>| {
         let texts = agent.description().map(|it| &it.vector);
         let vectors = texts.chain([&agent.centroid]);
         max(vectors.map(|vector| dot(&label.0.vector, vector)))
     };
-    let best = max(newcomers.iter().map(|&index| cosine(&agents[index])));
+    let best = max(new_agents.iter().map(|&index| cosine(&agents[index])));
     let mut better = agents.iter().filter(|agent| cosine(agent) > best);
-    best >= RIVAL_COSINE && better.nth(RIVAL_RANK - 1).is_none()
+    best >= NEW_AGENT_COSINE && better.nth(NEW_AGENT_RANK - 1).is_none()
 }

@@ -22,7 +22,7 @@ use crate::agent::Headers;
 use crate::decision::{Fault, ModelError, Query};
 use crate::outbound::{
     AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, ReadError, Redactor, Response,
-    Retry, SendError, Tls, TokenError, TokenSource, start_of, without_query,
+    Retry, SendError, Tls, TokenError, TokenSource, read_error_body, without_query,
 };
 
 /// An answer about ten thousand agents takes less than half of this.
@@ -260,7 +260,7 @@ impl ModelEndpoint {
             .iter()
             .find_map(|&h| headers.get(h)?.to_str().ok());
         let id = id.map(|id| format!(" (request id {})", self.secrets.excerpt(id)));
-        let body = start_of(response).await;
+        let body = read_error_body(response).await;
         let detail = error_body::message(&body);
         let detail = detail.as_deref().unwrap_or(&body);
         let advice = self.advice(status.as_u16(), detail, sent);

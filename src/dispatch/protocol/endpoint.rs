@@ -16,7 +16,7 @@ use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{
     AgentClient, AuthorizedError, CappedBody, Charge, Lease, OverBudget, Redactor, Response, Retry,
-    SendError, TokenError, TokenSource, start_of,
+    SendError, TokenError, TokenSource, read_error_body,
 };
 use crate::truncate;
 
@@ -217,7 +217,7 @@ impl AgentEndpoint {
     pub(super) async fn status_error(&self, response: Response) -> CallError {
         let status = response.status();
         let retry = Retry::for_reply(status, response.headers());
-        let message = match self.redactor.excerpt(&start_of(response).await) {
+        let message = match self.redactor.excerpt(&read_error_body(response).await) {
             _ if status.is_redirection() => {
                 format!("answered {status}; redirects are not followed, so register the final URL")
             }

@@ -6,7 +6,7 @@ use reqwest::{Method, Request};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::outbound::{HttpClient, SendError, Tls, start_of};
+use crate::outbound::{HttpClient, SendError, Tls, read_error_body};
 
 const REPLY: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 
@@ -27,7 +27,7 @@ impl Fixture {
     async fn get(&self) -> Result<String, SendError> {
         let url = format!("http://{}/", self.listener.local_addr().unwrap());
         let request = Request::new(Method::GET, url.parse().unwrap());
-        Ok(start_of(self.client.send(request).await?).await)
+        Ok(read_error_body(self.client.send(request).await?).await)
     }
 
     /// Makes a call that is answered on a new connection, and returns the server's end of that.

@@ -13,8 +13,8 @@ use url::form_urlencoded;
 use super::ClientCredentials;
 use crate::json;
 use crate::outbound::{
-    AddressGuard, CappedBody, HttpClient, Lease, ReadError, Redactor, Response, Retry, start_of,
-    without_query,
+    AddressGuard, CappedBody, HttpClient, Lease, ReadError, Redactor, Response, Retry,
+    read_error_body, without_query,
 };
 
 /// Room for the largest token that a server accepts in a header, and for others beside it.
@@ -154,7 +154,7 @@ impl TokenEndpoint {
     async fn status_error(&self, response: Response) -> TokenError {
         let status = response.status();
         let retry = Retry::for_reply(status, response.headers());
-        let body = start_of(response).await;
+        let body = read_error_body(response).await;
         let reason = match self.stated_error(&serde_json::from_str(&body).unwrap_or_default()) {
             _ if status.is_redirection() => "redirects are not followed".into(),
             Some(reason) => reason,

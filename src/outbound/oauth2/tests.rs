@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::*;
 use crate::json::{self, Fields};
-use crate::outbound::{AddressGuard, HttpClient, Tls, start_of};
+use crate::outbound::{AddressGuard, HttpClient, Tls, read_error_body};
 
 const LONG_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -68,7 +68,7 @@ impl Servers {
     async fn call(&self, timeout: Duration) -> String {
         let request = Request::new(Method::GET, self.url.parse().unwrap());
         match self.source.send(&self.http, request, timeout).await {
-            Ok(response) => start_of(response).await,
+            Ok(response) => read_error_body(response).await,
             Err(AuthorizedError::Token(error)) => error.to_string(),
             Err(AuthorizedError::Send(error)) => panic!("{error}"),
         }

@@ -194,7 +194,7 @@ impl Conversations {
             Ok(record.apply(update, &self.settings).to_json())
         };
         self.store
-            .update_conversation((owner, id), self.settings.ttl, apply)
+            .update_conversation(owner, id, self.settings.ttl, apply)
             .await
     }
 }

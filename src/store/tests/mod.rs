@@ -66,9 +66,12 @@ fn row(key: &str, position: i64, revision: i64, record: &str) -> AgentRow {
     }
 }
 
-async fn append(store: &Store, key: (&str, &str), ttl: Duration, text: &str) {
+async fn append(store: &Store, (owner, id): (&str, &str), ttl: Duration, text: &str) {
     let update = |old: Option<&str>| Ok(format!("{}{text}", old.unwrap_or_default()));
-    store.update_conversation(key, ttl, update).await.unwrap();
+    store
+        .update_conversation(owner, id, ttl, update)
+        .await
+        .unwrap();
 }
 
 async fn stored_record(store: &Store, owner: &str, id: &str) -> Option<String> {
@@ -174,7 +177,7 @@ async fn a_conversation_belongs_to_its_owner_and_a_failed_update_leaves_it_alone
         for id in ["chat", "new"] {
             let fail = |_: Option<&str>| Err(StoreError::Down);
             store
-                .update_conversation(("one", id), DAY, fail)
+                .update_conversation("one", id, DAY, fail)
                 .await
                 .unwrap_err();
         }

@@ -27,7 +27,7 @@ use crate::dispatch::protocol::events::{EventReader, incomplete_reply};
 use crate::dispatch::{AnswerMarker, Call, CallError};
 use crate::json;
 use crate::mutex::lock;
-use crate::outbound::{Charge, Lease, OverBudget, Response, start_of, without_query};
+use crate::outbound::{Charge, Lease, OverBudget, Response, read_error_body, without_query};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -213,7 +213,7 @@ impl TransportState {
 /// handshake.
 async fn rpc_error_from(response: Response) -> ErrorData {
     let status = response.status();
-    let body = start_of(response).await;
+    let body = read_error_body(response).await;
     match serde_json::from_str(&body) {
         Ok(ServerJsonRpcMessage::Error(reply)) => reply.error,
         _ => ErrorData::new(ErrorCode::INVALID_REQUEST, format!("{status} {body}"), None),
