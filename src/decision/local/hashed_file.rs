@@ -12,8 +12,7 @@ pub(super) struct HashedFile {
 
 impl HashedFile {
     pub(super) fn new(bytes: Vec<u8>) -> Self {
-        let digest = Sha256::digest(&bytes);
-        let sha256 = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let sha256 = hex::encode(Sha256::digest(&bytes));
         Self { bytes, sha256 }
     }
 

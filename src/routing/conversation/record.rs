@@ -70,10 +70,7 @@ pub(in crate::routing) struct ConversationUpdate {
 /// a conversation.
 fn address_digest(agent: &Entry) -> String {
     let digest = Sha256::digest(agent.spec.identity());
-    digest[..12]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex::encode(&digest[..12])
 }
 
 /// Returns the text that the history keeps for an answer. A file is represented only by its label.

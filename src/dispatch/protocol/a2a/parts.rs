@@ -92,8 +92,7 @@ impl Attachments {
             digest.update("\0");
         }
         self.files.digests().for_each(|file| digest.update(file));
-        let start = digest.finalize().into_iter().take(8);
-        start.map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(&digest.finalize()[..8])
     }
 }
 
