@@ -1814,6 +1814,16 @@ components:
             description: Increases with every change. The `ETag` is this number in quotes.
           breaker:
             $ref: '#/components/schemas/BreakerState'
+          generated_examples:
+            type: array
+            items:
+              type: string
+            description: The examples that `[llm]` has written, which only the local model uses.
+          generation:
+            oneOf:
+            - $ref: '#/components/schemas/Generation'
+              description: Present until those examples are in use.
+            - type: 'null'
           warnings:
             type: array
             items:
@@ -2436,6 +2446,45 @@ components:
             type: string
             description: The content in standard base64.
       description: Where a file is, or its content.
+    Generation:
+      oneOf:
+      - type: object
+        description: The agent is waiting for its turn.
+        required:
+        - state
+        properties:
+          state:
+            type: string
+            enum:
+            - pending
+      - type: object
+        description: The LLM is writing them.
+        required:
+        - state
+        properties:
+          state:
+            type: string
+            enum:
+            - writing
+      - type: object
+        description: The last attempt gave no examples.
+        required:
+        - error
+        - retry_ms
+        - state
+        properties:
+          error:
+            type: string
+            description: The cause.
+          retry_ms:
+            type: integer
+            format: int64
+            description: When the next attempt is due, in milliseconds since 1970.
+          state:
+            type: string
+            enum:
+            - failed
+      description: How far the writing of an agent's examples has got.
     Health:
       type: object
       required:
@@ -2610,12 +2659,12 @@ components:
       properties:
         enabled:
           type: boolean
-          description: Whether a model has `learn` on. Labels are used either way.
+          description: Whether a model has `learn` or `target_agreement`. Labels are used either way.
         model:
           type:
           - string
           - 'null'
-          description: The model that learns.
+          description: The model whose agreement is measured.
         target_agreement:
           type:
           - number

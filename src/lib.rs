@@ -58,6 +58,7 @@ mod config;
 mod decision;
 mod dispatch;
 mod eval;
+mod examples;
 mod frontends;
 mod json;
 mod learning;

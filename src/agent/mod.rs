@@ -2,6 +2,7 @@
 //! agents and returned by them.
 
 mod content;
+mod digest;
 mod headers;
 mod name;
 mod redacted;
@@ -14,11 +15,14 @@ mod threshold;
 mod turn;
 
 pub use content::Content;
+pub(crate) use digest::{TextKey, stable_hash};
 pub(crate) use headers::Headers;
 pub(crate) use name::{check_name, name_from_title, name_key};
 pub(crate) use redacted::RedactedAgent;
 pub(crate) use scope::Scope;
-pub(crate) use spec::{AgentSpec, Protocol, READ_ONLY, check_examples, check_tags};
+pub(crate) use spec::{
+    AgentSpec, NO_EXAMPLES_WARNING, Protocol, READ_ONLY, check_examples, check_tags,
+};
 pub(crate) use stored::{StoredAgent, UnknownFields};
 pub(crate) use threshold::Threshold;
 pub use turn::{Role, Turn};

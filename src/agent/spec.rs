@@ -21,7 +21,17 @@ const MAX_TAGS: usize = 64;
 const MAX_TAG_BYTES: usize = 128;
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 /// The fields that a listing adds to an agent, and that a write therefore ignores.
-pub(crate) const READ_ONLY: [&str; 4] = ["source", "revision", "breaker", "warnings"];
+pub(crate) const READ_ONLY: [&str; 6] = [
+    "source",
+    "revision",
+    "breaker",
+    "warnings",
+    "generated_examples",
+    "generation",
+];
+pub(crate) const NO_EXAMPLES_WARNING: &str = "without examples, the local model sends about one \
+    request in three to the wrong agent; give each agent 10 or more, or start the router with --llm \
+    PROVIDER/NAME, which writes them";
 
 /// How the router talks to an agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

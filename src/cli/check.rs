@@ -7,10 +7,17 @@ use tokio::time::{Instant, timeout_at};
 use super::terminal::sanitize;
 use super::{Failure, note, print};
 use crate::config::{Config, Overrides};
-use crate::decision::{Ask, Candidate, Query, Questions, Stage, Verdict};
+use crate::decision::{Answer, Candidate, Query, Stage};
+use crate::routing::planner;
+
+const INPUT: &str = "Will it rain tomorrow?";
+const SAMPLE_AGENTS: [(&str, &str); 2] = [
+    ("billing", "Invoices and refunds"),
+    ("weather", "Weather forecasts"),
+];
 
 pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
-    let config = Config::load(overrides).map_err(Failure::usage)?;
+    let mut config = Config::load(overrides).map_err(Failure::usage)?;
     print("The configuration is valid.\n")?;
     for warning in config.store.warnings() {
         note(&format!("warning: {warning}"));
@@ -18,6 +25,7 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     for warning in config.agent_warnings() {
         note(&format!("warning: {warning}"));
     }
+    config.add_llm_to_models();
     let chain = config.chain(None, None).await.map_err(Failure::failed)?;
     let reads_questions = chain.reads_questions();
     let routers = config.routers.iter();
@@ -33,12 +41,8 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     let mut failed = 0;
     for stage in chain.stages() {
         let name = stage.model.name();
-        let started = Instant::now();
-        let line = match ask(stage, started + config.routing.timeout()).await {
-            Ok(answer) => format!(
-                "The model {name} answers in {} ms: {answer}.\n",
-                started.elapsed().as_millis()
-            ),
+        let line = match ask(stage, &config).await {
+            Ok(report) => format!("The model {name} {report}"),
             Err(error) => {
                 failed += 1;
                 format!("The model {name} failed: {error}\n")
@@ -55,28 +59,67 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     }
 }
 
-async fn ask(stage: &Stage, deadline: Instant) -> Result<String, String> {
-    const INPUT: &str = "Will it rain tomorrow?";
-    let agents = [
-        ("billing", "Invoices and refunds"),
-        ("weather", "Weather forecasts"),
-    ];
-    let candidates =
-        agents.map(|(name, description)| Arc::new(Candidate::new(name, description, Vec::new())));
-    let questions = Questions::new(
-        candidates.into(),
-        Ask::choice("Which agent should handle this request?", false),
-    );
-    let query = Query::new(INPUT, Arc::new(questions), deadline);
-    let answer = timeout_at(deadline, stage.ask(&query))
+/// Returns the config file's agents, or samples if it has too few for a decision.
+fn candidates(config: &Config) -> Vec<Arc<Candidate>> {
+    let named = (config.agents.iter()).filter(|spec| spec.enabled && !spec.name.is_empty());
+    let own = Vec::from_iter(named.cloned().map(|mut spec| {
+        spec.fill_description();
+        Arc::new(Candidate::new(spec.name, spec.description, spec.examples))
+    }));
+    if own.len() >= SAMPLE_AGENTS.len() {
+        return own;
+    }
+    let sample = |(name, description)| Arc::new(Candidate::new(name, description, Vec::new()));
+    SAMPLE_AGENTS.map(sample).into()
+}
+
+/// Makes one decision under `[routing]`, and describes it.
+async fn ask(stage: &Stage, config: &Config) -> Result<String, String> {
+    let settings = &config.routing;
+    let questions = Arc::new(planner::questions(candidates(config), settings, true));
+    let agents = &questions.candidates;
+    let prepared = stage.model.prepare(agents).await;
+    prepared.map_err(|error| error.to_string())?;
+    let started = Instant::now();
+    let query = Query::new(INPUT, Arc::clone(&questions), started + settings.timeout());
+    let answer = timeout_at(query.deadline, stage.ask(&query))
         .await
-        .map_err(|_| "it did not answer within routing.timeout_ms")?;
-    let Verdict::Choice(choice) = answer.map_err(|error| error.to_string())?.verdict else {
-        return Err("it made no choice".into());
+        .map_err(|_| "it did not answer within routing.timeout_ms")?
+        .map_err(|error| error.to_string())?;
+    let millis = started.elapsed().as_millis();
+
+    let selected = planner::select(&answer.verdict, settings, |_| None).indices;
+    let selected = Vec::from_iter(selected.into_iter().map(|index| {
+        let known = planner::probabilities(&answer.verdict).find(|it| it.0 == index);
+        let probability = known.map_or("no probability".into(), |(_, p)| format!("{p:.2}"));
+        format!("{} ({probability})", agents[index].name)
+    }));
+    let selected = if selected.is_empty() {
+        "no agent".into()
+    } else {
+        selected.join(", ")
     };
-    let chosen = choice.chosen.map_or("no agent", |index| agents[index].0);
-    let probability = choice
-        .probability()
-        .map_or("no probability".into(), |p| format!("{p:.2}"));
-    Ok(format!("{INPUT:?} goes to {chosen} ({probability})"))
+    let mut report = format!("answers in {millis} ms: {INPUT:?} goes to {selected}.\n");
+    if let Some(remote) = &stage.remote {
+        if let Some(found) = remote.found_settings() {
+            report += &format!("  Its server accepts: {found}\n");
+        }
+        let (count, cost) = (agents.len(), cost(&answer));
+        report += &format!("  A decision among {count} agents takes {cost}.\n");
+    }
+    Ok(report)
+}
+
+fn cost(answer: &Answer) -> String {
+    let calls = match answer.calls {
+        1 => "1 call".into(),
+        calls => format!("{calls} calls"),
+    };
+    match answer.usage {
+        Some(usage) => format!(
+            "{calls}, with {} input and {} output tokens",
+            usage.input_tokens, usage.output_tokens
+        ),
+        None => format!("{calls}, whose tokens the server does not report"),
+    }
 }

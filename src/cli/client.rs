@@ -7,11 +7,11 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use reqwest::{Method, StatusCode, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use url::{Host, Url};
+use url::Url;
 
 use super::{Failure, note};
 use crate::agent::Headers;
-use crate::outbound::{describe, parse_url};
+use crate::outbound::{describe, is_loopback, parse_url};
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8080";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -125,11 +125,7 @@ impl Client {
             .connect_timeout(CONNECT_TIMEOUT)
             // A redirect would turn a write into a GET, and so into a false success.
             .redirect(redirect::Policy::none());
-        let loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
+        let loopback = is_loopback(&url);
         if loopback {
             builder = builder.no_proxy();
         }

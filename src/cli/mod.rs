@@ -24,14 +24,14 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::failure::Failure;
-use crate::config::{AccessFlags, Overrides};
+use crate::config::Overrides;
 
 const NAME: &str = "decision-router";
 
 const AFTER_HELP: &str = "\
 Examples:
   decision-router demo
-  decision-router serve --config router.toml
+  decision-router serve --llm openai/gpt-6-luna
   decision-router route \"I was charged twice\"
 
 Exit codes:
@@ -41,6 +41,7 @@ Exit codes:
 const SERVE_EXAMPLES: &str = "\
 Examples:
   decision-router serve
+  OPENAI_API_KEY=... decision-router serve --llm openai/gpt-6-luna
   decision-router serve --config router.toml
   ROUTER_ADMIN_KEY=... decision-router serve --listen 0.0.0.0:8080";
 
@@ -62,7 +63,7 @@ struct Cli {
 enum Command {
     /// Run the router with sample agents, and show what it does
     #[command(after_help = demo::EXAMPLES)]
-    Demo(AccessFlags),
+    Demo(demo::DemoArgs),
     /// Run the service
     #[command(after_help = SERVE_EXAMPLES)]
     Serve(Overrides),
@@ -85,7 +86,9 @@ enum Command {
     )]
     Fit(fit::FitArgs),
     /// Validate the configuration, then ask each model one question
-    #[command(after_help = "Example:\n  decision-router check --config router.toml")]
+    #[command(
+        after_help = "Examples:\n  decision-router check --config router.toml\n  decision-router check --llm openai/gpt-6-luna"
+    )]
     Check(Overrides),
     /// Exit with 0 if the server is ready and 1 otherwise, for a container's health check
     #[command(after_help = "Example:\n  decision-router health --server http://127.0.0.1:8080")]

@@ -3,10 +3,15 @@
 
 use std::sync::Arc;
 
-use super::Config;
+use super::{Config, KeyRole};
+use crate::agent::NO_EXAMPLES_WARNING;
 use crate::decision::local::VectorStore;
-use crate::decision::{Chain, ChainSettings, ModelError, ModelSettings};
+use crate::decision::{
+    Chain, ChainSettings, Llm, LlmSettings, ModelError, ModelKind, ModelSettings,
+};
 use crate::dispatch::Executor;
+use crate::dispatch::protocol::describes_itself;
+use crate::examples::ExampleWriter;
 use crate::json::Invalid;
 use crate::learning::LabelError;
 use crate::outbound::{AgentClient, SendError};
@@ -62,7 +67,52 @@ impl Config {
         Ok(Chain::load(settings, vectors, running).await?)
     }
 
-    /// Returns a warning for each agent in the config file whose timeout can never be reached.
+    /// Returns `[llm]` if it is to write examples, which only the local encoder reads.
+    pub(crate) fn example_llm(&self) -> Option<&LlmSettings> {
+        let llm = self.llm.as_ref();
+        llm.filter(|llm| llm.write_examples && self.uses_encoder())
+    }
+
+    fn uses_encoder(&self) -> bool {
+        self.models.is_empty() || self.models.iter().any(ModelSettings::uses_encoder)
+    }
+
+    pub(crate) fn example_writer(
+        &self,
+        chain: &Arc<Chain>,
+    ) -> Result<Option<ExampleWriter>, ModelError> {
+        let Some(settings) = self.example_llm() else {
+            return Ok(None);
+        };
+        let admins = self.keys.iter().filter(|key| key.role == KeyRole::Admin);
+        Ok(Some(ExampleWriter {
+            llm: Llm::new(&settings.remote, &self.secrets, &self.tls)?,
+            chain: Arc::clone(chain),
+            readers: admins.map(|key| key.scope.clone()).collect(),
+        }))
+    }
+
+    /// Whether the local model is left with nothing but the description of an agent without examples.
+    pub(crate) fn needs_own_examples(&self) -> bool {
+        let learns = |model: &ModelSettings| model.learning.is_some_and(|it| it.learn);
+        self.llm.is_none() && self.uses_encoder() && !self.models.iter().any(learns)
+    }
+
+    /// Makes `[llm]` the last decision model, unless it is one already.
+    pub(crate) fn add_llm_to_models(&mut self) {
+        let mut entries = self.tree["models"].as_array().into_iter().flatten();
+        if let Some(llm) = &self.llm
+            && !entries.any(|entry| entry["kind"] == "llm")
+        {
+            self.models.push(ModelSettings {
+                kind: ModelKind::Remote(Box::new(llm.remote.clone())),
+                ..ModelSettings::default()
+            });
+        }
+    }
+
+    /// Returns a warning for each agent in the config file whose timeout can never be reached, and one
+    /// for all that lack examples.
     pub(crate) fn agent_warnings(&self) -> Vec<String> {
         let named = self.routers.values().map(|router| router.timeout());
         let longest = named.fold(self.routing.timeout(), Ord::max);
@@ -75,7 +125,11 @@ impl Config {
                 name => format!("the agent {name}: {warning}"),
             })
         });
-        warnings.collect()
+        let mut agents = self.agents.iter();
+        let lacks_examples = self.needs_own_examples()
+            && agents.any(|spec| spec.examples.is_empty() && !describes_itself(spec.protocol));
+        let no_examples = lacks_examples.then(|| NO_EXAMPLES_WARNING.to_owned());
+        warnings.chain(no_examples).collect()
     }
 
     pub(crate) async fn open_store(&self) -> Result<Arc<Store>, StartError> {
@@ -99,6 +153,7 @@ impl Config {
             limits: self.limits,
             breaker: self.breaker,
             client: Some(self.agent_client(running)?),
+            generates_examples: self.example_llm().is_some(),
         };
         let mut configured = Vec::new();
         for index in 0..self.agents.len() {

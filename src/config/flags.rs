@@ -25,6 +25,33 @@ pub(crate) struct Overrides {
     /// How logs are written: plain or json [default: plain]
     #[arg(long, env = "ROUTER_LOG_FORMAT", value_name = "FORMAT")]
     pub log_format: Option<String>,
+    /// Whether `[llm]` stays out of the chain of models unless `[[models]]` names it.
+    #[arg(skip)]
+    pub decides_locally: bool,
+}
+
+/// The overrides for `[llm]`, which `demo` also accepts.
+#[derive(Args, Clone, Default)]
+pub(crate) struct LlmFlags {
+    /// The chat model that writes the agents' examples, and decides where the local model cannot, such as openai/gpt-6-luna
+    #[arg(long, env = "ROUTER_LLM", value_name = "PROVIDER/NAME")]
+    pub llm: Option<String>,
+    /// The full URL of its chat completions endpoint, in place of a provider
+    #[arg(
+        long,
+        env = "ROUTER_LLM_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub llm_url: Option<String>,
+    /// Its key [default: the provider's usual variable, such as OPENAI_API_KEY]
+    #[arg(
+        long,
+        env = "ROUTER_LLM_API_KEY",
+        value_name = "KEY",
+        hide_env_values = true
+    )]
+    pub llm_api_key: Option<String>,
 }
 
 /// The overrides for the server's address and access control, which `demo` also accepts.
@@ -55,7 +82,9 @@ pub(crate) struct RoutingFlags {
     /// The TOML config file
     #[arg(long, short, env = "ROUTER_CONFIG", value_name = "FILE")]
     pub config: Option<OsString>,
-    /// The kind of the single decision model to use: local, systemone, openai-decisions or chat [default: local]
+    #[command(flatten)]
+    pub llm: LlmFlags,
+    /// The kind of the single decision model to use: local, llm, chat, systemone, openai-decisions or gemini-decisions [default: local]
     #[arg(long, env = "ROUTER_MODEL_KIND", value_name = "KIND")]
     pub model_kind: Option<String>,
     /// The full URL of the remote model's endpoint

@@ -7,6 +7,7 @@ mod expand;
 mod file;
 mod flags;
 mod overrides;
+mod providers;
 mod reload;
 mod server;
 #[cfg(test)]
@@ -17,7 +18,7 @@ use std::fmt::Display;
 
 pub(crate) use assemble::{Running, StartError};
 pub(crate) use decisions::DecisionLogSettings;
-pub(crate) use flags::{AccessFlags, Overrides, RoutingFlags};
+pub(crate) use flags::{AccessFlags, LlmFlags, Overrides, RoutingFlags};
 use indexmap::IndexMap;
 pub(crate) use reload::{ConfigChanges, RereadError};
 use serde_json::Value;
@@ -25,11 +26,10 @@ use serde_json::value::RawValue;
 pub(crate) use server::{Key, KeyRole, ServerSettings};
 
 use self::file::{parse_toml, read_text};
-use crate::agent::{AgentSpec, check_name, name_key};
-use crate::decision::{CacheSettings, ModelSettings};
+use crate::agent::{AgentSpec, check_name, name_key, stable_hash};
+use crate::decision::{CacheSettings, LlmSettings, ModelSettings};
 use crate::dispatch::protocol::describes_itself;
 use crate::json::{self, Fields, Invalid};
-use crate::learning::stable_hash;
 use crate::limits::Limits;
 use crate::outbound::{BreakerSettings, Redactor, Tls, TlsSettings};
 use crate::routing::{ConversationSettings, RoutingSettings};
@@ -52,6 +52,7 @@ pub(crate) struct Config {
     pub routers: IndexMap<String, RoutingSettings>,
     /// Empty if no model is configured, in which case the local model is used.
     pub models: Vec<ModelSettings>,
+    pub llm: Option<LlmSettings>,
     pub agents: Vec<AgentSpec>,
     tls_files: TlsSettings,
     /// The content of `tls_files`, which [`Self::parse`] does not read.
@@ -85,7 +86,7 @@ impl Config {
         Self::from_text(&text, overrides)
     }
 
-    fn from_text(text: &str, overrides: &Overrides) -> Result<Self, ConfigError> {
+    pub(crate) fn from_text(text: &str, overrides: &Overrides) -> Result<Self, ConfigError> {
         let mut config = Self::parse(text, overrides, &|name| std::env::var(name).ok())?;
         config.tls = config.tls_files.load().map_err(|invalid| {
             let file = file_name(overrides);
@@ -98,14 +99,19 @@ impl Config {
         Ok(config)
     }
 
-    pub(crate) fn parse(text: &str, overrides: &Overrides, env: Env) -> Result<Self, ConfigError> {
+    fn parse(text: &str, overrides: &Overrides, env: Env) -> Result<Self, ConfigError> {
         let file = file_name(overrides);
         let mut tree = parse_toml(text).map_err(|reason| ConfigError::in_file(&file, reason))?;
         // Overrides are applied before expansion, so that the variables in an overridden value do
         // not have to be set.
         let flags = overrides.apply(&mut tree);
-        let expansion = expand::expand(&mut tree, env, |path| flags.source(path).is_none());
+        let mut expansion = expand::expand(&mut tree, env, |path| flags.source(path).is_none());
         let secrets = Redactor::default().with(expansion.values.iter().map(String::as_str));
+        if let Some(llm) = tree.get_mut("llm").and_then(Value::as_object_mut)
+            && let Err(invalid) = providers::fill_in(llm, env)
+        {
+            expansion.invalid.extend_at("", invalid);
+        }
         let config = Self::from_tree(tree, overrides, &secrets);
 
         // Any other error in a field with an unset variable follows from that, and is not reported.
@@ -132,7 +138,9 @@ impl Config {
         let read = |fields: &mut Fields| Self::read(fields, secrets).ok_or_else(Invalid::default);
         let mut config = Fields::try_read(&json::raw(&tree), read)?;
         for (index, model) in config.models.iter_mut().enumerate() {
-            model.fingerprint = stable_hash(&tree["models"][index]);
+            let entry = &tree["models"][index];
+            let llm = (entry["kind"] == "llm").then(|| &tree["llm"]);
+            model.fingerprint = stable_hash(&(entry, llm));
         }
         Ok(Self {
             tree,
@@ -177,8 +185,14 @@ impl Config {
         let conversations = fields.section("conversations", ConversationSettings::read);
         let decisions = fields.section("decisions", DecisionLogSettings::read);
         let tls_files = fields.section("tls", TlsSettings::read);
+        // An `[llm]` with errors still stands for a model, so that only those errors are reported.
+        let mut llm = None;
+        if let Some(table) = fields.get("llm") {
+            let checked = Fields::read(table, |table| llm = Some(LlmSettings::read(table)));
+            fields.part("llm", checked);
+        }
         let models = fields
-            .each("models", ModelSettings::read)
+            .each("models", |model| ModelSettings::read(model, llm.as_ref()))
             .unwrap_or_default();
         if fields.is_clean("models") {
             fields.part("", ModelSettings::check_order(&models));
@@ -195,6 +209,7 @@ impl Config {
             routing,
             routers,
             models,
+            llm,
             agents,
             tls_files: tls_files?,
             tls: Tls::default(),

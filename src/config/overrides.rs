@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Overrides, RoutingFlags};
+use super::{LlmFlags, Overrides, RoutingFlags};
 
 /// Maps the path of each overridden value to the flag and environment variable that can set it.
 #[derive(Default)]
@@ -112,15 +112,36 @@ impl Overrides {
                 keys.push(json!({"name": name, "role": role, "key": key}));
             }
         }
-        self.routing.apply_model(tree, &mut sources);
+        self.routing.llm.apply(&mut tree["llm"], &mut sources);
+        let hands_over = tree["llm"].is_object() && !self.decides_locally;
+        self.routing.apply_model(tree, hands_over, &mut sources);
         sources
+    }
+}
+
+impl LlmFlags {
+    fn apply(&self, llm: &mut Value, sources: &mut Sources) {
+        let (model, url) = (non_empty(&self.llm), non_empty(&self.llm_url));
+        let provider = |model: &Value| Some(model.as_str()?.split_once('/')?.0.to_lowercase());
+        // The file's key is for the file's provider.
+        if let Some((model, table)) = model.as_ref().zip(llm.as_object_mut())
+            && !table.contains_key("url")
+            && (table.get("model")).is_some_and(|own| provider(own) != provider(model))
+        {
+            table.remove("api_key");
+        }
+        sources.set("llm", llm, "model", "llm", model);
+        sources.set("llm", llm, "url", "llm-url", url);
+        let key = non_empty(&self.llm_api_key);
+        sources.set("llm", llm, "api_key", "llm-api-key", key);
     }
 }
 
 impl RoutingFlags {
     /// Applies the model flags. `--model-kind` makes a model of that kind the only one, and the
-    /// other flags modify the first remote model, or the first model if all are local.
-    fn apply_model(&self, tree: &mut Value, sources: &mut Sources) {
+    /// other flags modify the first remote model, or the first model if all are local. Where nothing
+    /// names a model, the local one `hands_over` to `[llm]`.
+    fn apply_model(&self, tree: &mut Value, hands_over: bool, sources: &mut Sources) {
         let kind = non_empty(&self.model_kind);
         let remote = [
             ("url", "model-url", non_empty(&self.model_url)),
@@ -128,7 +149,7 @@ impl RoutingFlags {
         ];
         let model = non_empty(&self.model);
         let has_remote_flags = remote.iter().any(|(.., value)| value.is_some());
-        if kind.is_none() && model.is_none() && !has_remote_flags {
+        if kind.is_none() && model.is_none() && !has_remote_flags && !hands_over {
             return;
         }
         let Some(models) = ensure_array(&mut tree["models"]) else {
@@ -138,7 +159,10 @@ impl RoutingFlags {
             models.retain(|model| model["kind"] == *kind);
             models.truncate(1);
         }
-        if models.is_empty() {
+        if models.is_empty() && hands_over && kind.is_none() && !has_remote_flags {
+            models.push(json!({"kind": "local", "target_agreement": 0.95}));
+            models.push(json!({"kind": "llm"}));
+        } else if models.is_empty() {
             models.push(if has_remote_flags {
                 json!({})
             } else {
@@ -148,7 +172,7 @@ impl RoutingFlags {
         }
         let index = models
             .iter()
-            .position(|model| model["kind"] != "local")
+            .position(|model| model["kind"] != "local" && model["kind"] != "llm")
             .unwrap_or(0);
         let path = format!("models[{index}]");
         for (key, flag, value) in [("kind", "model-kind", kind), ("model", "model", model)]

@@ -41,7 +41,7 @@ fn every_error_is_reported_at_once_with_its_file_key_and_fix() {
         "r.toml: routers.a.max_agent is not a known field; did you mean max_agents?",
         "r.toml: agents[0].url must be an http or https URL",
         "r.toml: agents[0].name is required",
-        "r.toml: models[0].kind must be one of `systemone`, `openai-decisions`, `chat`, `local`, got gpt",
+        "r.toml: models[0].kind must be one of `systemone`, `openai-decisions`, `gemini-decisions`, `chat`, `llm`, `local`, got gpt",
         "r.toml: limit is not a known field; did you mean limits?",
     ];
     for start in expected {
@@ -231,4 +231,120 @@ fn a_keys_tags_are_not_empty_and_equal_those_of_keys_with_the_same_name() {
     );
     let text = "keys = [{ name = 'a', key = '1', tags = [] }]";
     assert!(errors(text, &Overrides::default())[0].contains("keys[0].tags must not be empty"));
+}
+
+fn llm(model: &str) -> Overrides {
+    let mut overrides = Overrides::default();
+    overrides.routing.llm.llm = Some(model.into());
+    overrides
+}
+
+#[test]
+fn each_provider_has_its_url_and_its_key_variable() {
+    for (provider, base, variable) in [
+        ("openai", "api.openai.com/v1", "OPENAI"),
+        ("anthropic", "api.anthropic.com/v1", "ANTHROPIC"),
+        (
+            "gemini",
+            "generativelanguage.googleapis.com/v1beta/openai",
+            "GEMINI",
+        ),
+        ("openrouter", "openrouter.ai/api/v1", "OPENROUTER"),
+        ("groq", "api.groq.com/openai/v1", "GROQ"),
+        ("mistral", "api.mistral.ai/v1", "MISTRAL"),
+        ("deepseek", "api.deepseek.com", "DEEPSEEK"),
+        ("xai", "api.x.ai/v1", "XAI"),
+        ("together", "api.together.ai/v1", "TOGETHER"),
+        ("fireworks", "api.fireworks.ai/inference/v1", "FIREWORKS"),
+    ] {
+        let flags = llm(&format!("{provider}/maker/name"));
+        let expected = serde_json::json!({
+            "model": "maker/name",
+            "url": format!("https://{base}/chat/completions"),
+            "api_key": format!("value-of-{variable}_API_KEY"),
+        });
+        assert_eq!(parse("", &flags).unwrap().tree["llm"], expected);
+        let missing = format!(
+            "--llm or ROUTER_LLM: llm.model needs the environment variable {variable}_API_KEY, which is not set"
+        );
+        for value in [None, Some(String::new())] {
+            let error = Config::parse("", &flags, &|_| value.clone()).err().unwrap();
+            assert_eq!(error.0, [&*missing]);
+        }
+    }
+}
+
+#[test]
+fn ollama_needs_no_key_and_has_the_limits_of_its_example_file() {
+    let config = Config::parse("", &llm("ollama/llama3.2"), &|_| None).unwrap();
+    let mut example = parse_toml(include_str!("../../config/ollama.toml")).unwrap();
+    let example = example["models"][0].as_object_mut().unwrap();
+    example.remove("kind");
+    assert_eq!(config.tree["llm"].as_object().unwrap(), example);
+}
+
+#[test]
+fn a_providers_key_goes_to_no_other_url() {
+    let mut flags = llm("openai/m");
+    flags.routing.llm.llm_url = Some("http://127.0.0.1:1/".into());
+    let expected = serde_json::json!({"model": "openai/m", "url": "http://127.0.0.1:1/"});
+    assert_eq!(parse("", &flags).unwrap().tree["llm"], expected);
+
+    let file = "llm = { model = 'openai/m', api_key = 'own' }";
+    let key = |model| parse(file, &llm(model)).unwrap().tree["llm"]["api_key"].take();
+    assert_eq!(key("openai/other"), "own");
+    assert_eq!(key("groq/m"), "value-of-GROQ_API_KEY");
+}
+
+#[test]
+fn llm_alone_follows_a_local_model_that_measures_agreement_and_stores_nothing() {
+    let mut flags = llm("groq/m");
+    flags.routing.model = Some("multilingual".into());
+    let models = parse("", &flags).unwrap().models;
+    let learning = models[0].learning.unwrap();
+    assert_eq!((learning.learn, learning.target_agreement), (false, 0.95));
+    assert!(matches!(&models[0].kind, ModelKind::Local(it) if it.model.is_some()));
+    assert!(matches!(
+        models[1..],
+        [ModelSettings {
+            kind: ModelKind::Remote(_),
+            ..
+        }]
+    ));
+    let own = parse("models = [{ kind = 'local' }]", &llm("groq/m")).unwrap();
+    assert_eq!(own.models.len(), 1);
+}
+
+#[test]
+fn a_mistake_around_llm_is_reported_once_with_its_fix() {
+    for (text, expected) in [
+        (
+            "llm.model = 'gpt-6-luna'",
+            "llm.model must be PROVIDER/NAME",
+        ),
+        (
+            "llm.model = 'opnai/m'",
+            "The providers are openai, anthropic,",
+        ),
+        ("llm.model = 'openai/'", "llm.model must not be blank"),
+        ("llm.url = 'http://127.0.0.1:1/'", "llm.model is required"),
+        (
+            "llm = { model = 'xai/m', retries = 99 }",
+            "llm.retries must be at most 10",
+        ),
+        (
+            "models = [{ kind = 'llm' }]",
+            "needs an [llm] table or --llm",
+        ),
+        (
+            "models = [{ kind = 'local', target_agreement = 0.9 }]",
+            "models[0].target_agreement needs a model to agree with",
+        ),
+    ] {
+        let errors = errors(text, &Overrides::default());
+        assert!(
+            errors.len() == 1 && errors[0].contains(expected),
+            "{errors:?}"
+        );
+    }
 }

@@ -208,6 +208,8 @@ pub struct Answer {
     /// Warnings for the caller, such as that the input was trimmed.
     pub warnings: Vec<String>,
     pub(crate) ignored: Vec<Ignored>,
+    /// How many times the model was called for this answer.
+    pub(crate) calls: usize,
     /// Whether the model could not read the input, whatever its probabilities are.
     pub(crate) is_guess: bool,
     /// Uncertainty, from 0 to 1, that the labels indicate and the probabilities do not show. It is
@@ -268,6 +270,7 @@ impl Answer {
             usage: None,
             warnings: Vec::new(),
             ignored: Vec::new(),
+            calls: 1,
             is_guess: false,
             doubt: 0.0,
         }
@@ -285,6 +288,8 @@ pub(crate) enum Fault {
     Status(u16),
     /// The model's answer is invalid.
     BadAnswer,
+    /// The server's reply has a success status, but holds an error or lacks what was asked for.
+    Unsupported,
     /// The model refused to decide on this input.
     Refused,
     /// The router had no capacity left for the call.
@@ -311,7 +316,7 @@ impl Fault {
             Self::Status(status) => return ("model_error", Some(status)),
             Self::Unavailable => "model_unreachable",
             Self::Timeout => "model_timeout",
-            Self::BadAnswer => "bad_reply",
+            Self::BadAnswer | Self::Unsupported => "bad_reply",
             Self::Refused => "refused",
             Self::Overloaded => "overloaded",
             Self::CircuitOpen => "circuit_open",

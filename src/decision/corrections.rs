@@ -17,7 +17,7 @@ pub(crate) struct Corrections {
 pub(crate) struct AgentCorrections {
     /// Requests that should go to this agent, newest first.
     pub added: Vec<Arc<str>>,
-    /// The indices of the agent's own examples that feedback overrides, in ascending order.
+    /// The indices of the agent's examples that feedback overrides, in ascending order.
     pub overridden: Vec<usize>,
 }
 

@@ -105,12 +105,14 @@ fn new_stage(
         ModelKind::Local(_) => encoder.cloned().map(|local| Stage::new(local)),
         ModelKind::Remote(settings) => {
             let remote = RemoteModel::new((**settings).clone(), chain.secrets, chain.tls)?;
+            let remote = Arc::new(remote);
             let name = format!("the model {}", remote.name());
             Some(Stage {
+                remote: Some(Arc::clone(&remote)),
                 api: settings.api,
                 shortlist: encoder.cloned().zip(model.shortlist),
                 breaker: Some(Breaker::new(name, chain.breaker)),
-                ..Stage::new(Arc::new(remote))
+                ..Stage::new(remote)
             })
         }
     };

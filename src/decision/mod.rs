@@ -25,7 +25,8 @@ pub(crate) use corrections::{AgentCorrections, Corrections};
 pub(crate) use load::ChainSettings;
 pub(crate) use query::Memo;
 pub use query::{Ask, Candidate, Query, Questions};
-pub(crate) use settings::{LearningSettings, ModelKind, ModelSettings};
+pub(crate) use remote::Llm;
+pub(crate) use settings::{LearningSettings, LlmSettings, ModelKind, ModelSettings};
 pub(crate) use span::ModelApi;
 pub(crate) use stage::Stage;
 

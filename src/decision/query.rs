@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Corrections;
 use super::call_context::CallContext;
-use crate::agent::{Content, Turn};
+use crate::agent::{Content, TextKey, Turn};
 use crate::mutex::lock;
 use crate::outbound::{Lease, Trace};
 
@@ -25,6 +25,8 @@ pub struct Candidate {
     /// A value that changes whenever the name, description or examples do. It can be compared only
     /// within one process.
     pub revision: u64,
+    /// The examples that an LLM wrote, once there are any. Only the local model reads them.
+    pub(crate) generated: Option<Vec<String>>,
     /// Data that models derived from this agent. It lives for as long as any request can refer to
     /// the agent.
     pub(crate) memo: Memo,
@@ -46,8 +48,20 @@ impl Candidate {
             description,
             examples,
             revision: hasher.finish(),
+            generated: None,
             memo: Memo::default(),
         }
+    }
+
+    /// The agent's own examples, followed by the generated ones.
+    pub(crate) fn all_examples(&self) -> impl Iterator<Item = &String> {
+        self.examples.iter().chain(self.generated.iter().flatten())
+    }
+
+    /// The key of each of [`Self::all_examples`].
+    pub(crate) fn example_keys(&self) -> Arc<Vec<TextKey>> {
+        let keys = || Vec::from_iter(self.all_examples().map(|it| TextKey::of_text(it)));
+        self.memo.get_or(0, keys)
     }
 }
 

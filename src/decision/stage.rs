@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::local::{LocalModel, Shortlist};
+use super::remote::RemoteModel;
 use super::{Answer, DecisionModel, Fault, LearningSettings, ModelApi, ModelError, Query, span};
 use crate::agent::Threshold;
 use crate::mutex::lock;
@@ -23,6 +24,8 @@ pub(crate) struct Stage {
     /// A hash of the settings that its answers depend on. It differs between the stages of a loaded chain.
     pub id: u64,
     pub model: Arc<dyn DecisionModel>,
+    /// The same model, if it is remote.
+    pub remote: Option<Arc<RemoteModel>>,
     pub api: ModelApi,
     pub accept_above: Option<Threshold>,
     pub learning: Option<LearningSettings>,
@@ -51,6 +54,7 @@ impl Stage {
         Self {
             id: 0,
             model,
+            remote: None,
             api: ModelApi::IN_PROCESS,
             accept_above: None,
             learning: None,

@@ -8,6 +8,7 @@ use crate::agent::{AgentSpec, Protocol};
 use crate::json;
 
 /// What a span says about an agent, apart from its name.
+#[derive(Clone)]
 pub(crate) struct AgentKind {
     provider: &'static str,
     model: Option<String>,

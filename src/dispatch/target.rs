@@ -37,6 +37,7 @@ impl Health {
 }
 
 /// An agent that is ready to be called.
+#[derive(Clone)]
 pub(crate) struct Target {
     pub name: String,
     pub kind: AgentKind,

@@ -3,6 +3,7 @@
 
 mod agents;
 mod cases;
+mod examples;
 mod files;
 mod fit;
 mod metrics;
@@ -67,6 +68,9 @@ pub(crate) struct EvalOptions {
     /// The field or column by whose values the cases are also scored.
     pub group_by: Option<String>,
     pub tune: bool,
+    /// Counts the agents whose examples have been generated.
+    pub example_progress: ProgressBar,
+    /// Counts the decisions.
     pub progress: ProgressBar,
 }
 
@@ -87,7 +91,7 @@ pub(crate) struct Evaluation {
 }
 
 impl Evaluation {
-    /// Reads the files, then loads the models.
+    /// Reads the files, then loads the models and any generated examples.
     pub(crate) async fn prepare(options: EvalOptions) -> Result<Self, EvalError> {
         let config = &options.config;
         let agents = AgentSet::read(&config.agents, options.agents.as_ref(), &config.limits)?;
@@ -109,6 +113,7 @@ impl Evaluation {
             limits: config.limits,
             breaker: config.breaker,
             client: None,
+            generates_examples: config.example_llm().is_some(),
         };
         let router = config
             .router_with_agents(agents.entries(&registry_settings), None, registry_settings)
@@ -138,6 +143,14 @@ impl Evaluation {
             progress: options.progress,
         };
         evaluation.notes = evaluation.notes(config, Vec::from_iter(ignored));
+        let Router {
+            chain, registry, ..
+        } = &*evaluation.router;
+        let writer = config.example_writer(chain);
+        if let Some(writer) = writer.map_err(|error| EvalError::Start(error.to_string()))? {
+            let notes = examples::generate(&writer, registry, &options.example_progress).await?;
+            evaluation.notes.extend(notes);
+        }
         Ok(evaluation)
     }
 

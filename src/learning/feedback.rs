@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::label::{Label, MAX_INPUT_BYTES, TextKey};
-use crate::agent::{Content, name_key};
+use super::label::{Label, MAX_INPUT_BYTES};
+use crate::agent::{Content, TextKey, name_key};
 use crate::decision::local::NOBODY;
 use crate::decision::{AgentCorrections, Candidate, Corrections};
 
@@ -74,9 +74,7 @@ impl Feedback {
         };
         let examples = |key: &str| self.examples.get(key).cloned().unwrap_or_default();
         let agents = candidates.iter().zip(&keys).map(|(agent, key)| {
-            let own = agent.memo.get_or(0, || {
-                Vec::from_iter(agent.examples.iter().map(|it| TextKey::of_text(it)))
-            });
+            let own = agent.example_keys();
             AgentCorrections {
                 added: examples(key),
                 overridden: (0..own.len()).filter(|&n| is_replaced(&own[n])).collect(),

@@ -9,8 +9,8 @@ use tokio::sync::Mutex;
 
 use super::ScopedRouter;
 use super::feedback::Feedback;
-use super::label::{Label, LabelSource, MAX_INPUT_BYTES, StoredLabel, TextKey};
-use crate::agent::{Content, Scope};
+use super::label::{Label, LabelSource, MAX_INPUT_BYTES, StoredLabel};
+use crate::agent::{Content, Scope, TextKey};
 use crate::decision::local::{LabelGroups, LabelVector};
 use crate::decision::{Chain, Memo, ModelError};
 use crate::store::{LabelVectorRow, LabelVersions, Store, StoreError};

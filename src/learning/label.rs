@@ -3,13 +3,10 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-use unicode_normalization::UnicodeNormalization;
 use utoipa::ToSchema;
-use uuid::Uuid;
 
 use super::ScopedRouter;
-use crate::agent::{Content, Turn};
+use crate::agent::{Content, TextKey, Turn, stable_hash};
 use crate::decision::local::{LabelVector, NOBODY};
 use crate::store::{LabelRow, now_millis};
 use crate::{json, truncate};
@@ -18,44 +15,6 @@ use crate::{json, truncate};
 pub(crate) const MAX_INPUT_BYTES: usize = 16 * 1024;
 /// The size to which an example is truncated, which is more than a remote model is shown.
 const EXAMPLE_BYTES: usize = 1024;
-
-/// Identifies an input, regardless of letter case, spacing, the Unicode encoding of accents, and the
-/// order of an object's fields.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct TextKey([u8; 16]);
-
-impl TextKey {
-    pub(crate) fn of(input: &Content) -> Self {
-        if let Some(text) = input.as_text() {
-            return Self::of_text(text);
-        }
-        let mut object = input.to_value();
-        object.sort_all_objects();
-        Self::of_text(json::raw(&object).get())
-    }
-
-    pub(super) fn of_text(text: &str) -> Self {
-        let words: Vec<&str> = text.split_whitespace().collect();
-        let normalized: String = words.join(" ").to_lowercase().nfc().collect();
-        Self(short_digest(&[normalized.as_bytes()]))
-    }
-
-    /// The id of this input's label in a router.
-    pub(super) fn label_id(self, router: &ScopedRouter) -> String {
-        Uuid::from_bytes(short_digest(&[&self.0, router.id().as_bytes()])).to_string()
-    }
-}
-
-/// Returns a hash that is the same in every process and every release.
-pub(crate) fn stable_hash(value: &impl Serialize) -> u64 {
-    u64::from_le_bytes(short_digest(&[json::raw(value).get().as_bytes()]))
-}
-
-fn short_digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
-    let digest = parts.iter().fold(Sha256::new(), Digest::chain_update);
-    let digest = digest.finalize();
-    std::array::from_fn(|index| digest[index])
-}
 
 /// Where a label comes from: `feedback`, or the answer of the `model` that the local one learns from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -135,7 +94,7 @@ impl StoredLabel {
         record: LabelRecord,
     ) -> Self {
         Self {
-            id: TextKey::of(&record.input).label_id(router),
+            id: TextKey::of(&record.input).id_for(&router.id()),
             router: router.clone(),
             source,
             agents,
@@ -237,7 +196,7 @@ impl Label {
     }
 
     pub(crate) fn id(&self) -> String {
-        self.text.label_id(&self.router)
+        self.text.id_for(&self.router.id())
     }
 
     /// Whether the label counts in this router's decisions. Feedback also holds for the keys that
@@ -284,17 +243,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_same_text_may_differ_in_case_spacing_and_accent_encoding() {
-        let key = |body: &str| TextKey::of(&Content::from_body(body));
-        assert_eq!(key("Un caf\u{e9}, svp"), key(" un  CAFE\u{301},\r\nsvp\n"));
-        assert_eq!(key(r#"{"a": "\u00e9", "b": 1}"#), key(r#"{"b":1,"a":"é"}"#));
-        assert_ne!(key("a bc"), key("ab c"));
-    }
-
-    #[test]
     fn a_label_id_is_the_same_in_every_release() {
         assert_eq!(
-            TextKey::of_text("Hello").label_id(&ScopedRouter::from_id("shop")),
+            TextKey::of_text("Hello").id_for(&ScopedRouter::from_id("shop").id()),
             "4aa0da09-8150-da83-e24a-ddc80837a3e3"
         );
     }

@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::index::{LabelError, LabelIndex};
-use super::label::{LabelSource, StoredLabel, TextKey};
+use super::label::{LabelSource, StoredLabel};
 use super::observation::Observation;
 use super::progress::LearningProgress;
 use super::{Learning, ScopedRouter, eviction};
+use crate::agent::TextKey;
 use crate::json;
 use crate::store::now_millis;
 
@@ -149,7 +150,7 @@ fn mark_repeats(index: &LabelIndex, batch: &mut [Observation]) {
             continue;
         };
         let is_known = comparison.label.as_ref().is_some_and(|(record, _)| {
-            let id = TextKey::of(&record.input).label_id(&observation.agents.router);
+            let id = TextKey::of(&record.input).id_for(&observation.agents.router.id());
             index.get(&id).is_some() || !seen.insert(id)
         });
         observation.kind.is_repeat |= is_known || comparison.is_cached;

@@ -25,9 +25,7 @@ use arc_swap::ArcSwap;
 pub(crate) use feedback::Feedback;
 pub(crate) use index::{LabelError, LabelSettings, RouterLabels};
 use index::{LabelIndex, Views};
-pub(crate) use label::{
-    Label, LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel, stable_hash,
-};
+pub(crate) use label::{Label, LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel};
 pub(crate) use observation::{Comparison, Event, Observation, RequestKind, RouterAgents};
 use progress::LearningProgress;
 pub(crate) use progress::Status;
@@ -52,7 +50,7 @@ pub(crate) struct Learning {
     store: Arc<Store>,
     chain: Arc<Chain>,
     registry: Arc<Registry>,
-    /// `None` unless a model has `learn` on. Labels are used either way.
+    /// `None` unless a model has `learn` or `target_agreement`. Labels are used either way.
     pub settings: Option<LearningSettings>,
     /// The agreement to reach.
     target: f64,

@@ -13,7 +13,7 @@ use crate::registry::Snapshot;
 pub(crate) struct RouterAgents {
     pub router: ScopedRouter,
     pub candidates: Vec<Arc<Candidate>>,
-    /// A hash of all that the models' answers depend on, apart from examples and the request.
+    /// A hash of all that the models' answers depend on, apart from own examples and the request.
     pub fingerprint: u64,
     pub snapshot: Weak<Snapshot>,
 }

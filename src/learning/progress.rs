@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::agreement::{Agreement, Estimate, MIN_SAMPLE_SIZE};
 use super::history::{History, Point};
-use super::label::stable_hash;
 use super::observation::{Event, Observation, RequestKind, RouterAgents};
-use crate::agent::name_key;
+use crate::agent::{name_key, stable_hash};
 
 /// Requests may set their own thresholds, so the number of their kinds needs a bound.
 const MAX_MEASUREMENTS: usize = 12;

@@ -15,7 +15,7 @@ use super::timeouts::{
     AGENT_IDLE_TIMEOUTS, CONNECT_TIMEOUT, IdleTimeouts, KEEPALIVE, KEEPALIVE_PROBES,
     MODEL_IDLE_TIMEOUTS,
 };
-use super::{SendError, Tls};
+use super::{SendError, Tls, is_loopback};
 
 /// The product name and version that the router identifies itself with, as in `User-Agent`.
 pub(crate) const PRODUCT: &str = concat!("decision-router/", env!("CARGO_PKG_VERSION"));
@@ -34,19 +34,15 @@ enum Transport {
 }
 
 impl HttpClient {
-    /// Builds the client for a model. The operator chose its URL, so no address guard applies, and
-    /// the standard proxy environment variables are honoured.
+    /// Builds the client for a model. The operator chose its URL, so no address guard applies.
     pub(crate) fn for_model(url: Option<&Url>, tls: &Tls) -> Result<Self, SendError> {
-        let uri = url.and_then(|url| url.as_str().parse().ok());
-        let direct = uri.is_some_and(|uri| Matcher::from_system().intercept(&uri).is_none());
-        let proxied = (!direct).then(ClientBuilder::new);
+        let proxied = url.and_then(system_proxy);
         Self::new(proxied, tls, Resolver::unrestricted(), MODEL_IDLE_TIMEOUTS)
     }
 
-    /// Builds the client for a model's token endpoint. It honours the same proxy variables, but
-    /// never connects to a refused address.
-    pub(crate) fn for_model_tokens(tls: &Tls) -> Result<Self, SendError> {
-        let proxied = Some(ClientBuilder::new());
+    /// Builds the client for a model's token endpoint, which never connects to a refused address.
+    pub(crate) fn for_model_tokens(url: &Url, tls: &Tls) -> Result<Self, SendError> {
+        let proxied = system_proxy(url);
         Self::new(proxied, tls, Resolver::guarded(), AGENT_IDLE_TIMEOUTS)
     }
 
@@ -97,6 +93,13 @@ impl HttpClient {
             Transport::Proxied(client) => Ok(client.execute(request).await?.into()),
         }
     }
+}
+
+/// Returns the settings for calls to `url`, if the standard environment variables name a proxy for it.
+fn system_proxy(url: &Url) -> Option<ClientBuilder> {
+    let uri = url.as_str().parse().ok().filter(|_| !is_loopback(url))?;
+    let proxy = Matcher::from_system().intercept(&uri);
+    proxy.map(|_| ClientBuilder::new())
 }
 
 #[cfg(test)]

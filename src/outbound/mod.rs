@@ -25,7 +25,7 @@ mod timeouts;
 mod tls;
 mod trace;
 
-pub(crate) use address::{parse_url, without_query};
+pub(crate) use address::{is_loopback, parse_url, without_query};
 pub(crate) use agent_client::AgentClient;
 pub(crate) use breaker::{
     Breaker, BreakerSettings, BreakerState, Permit, Probe, min_time_for_outage,

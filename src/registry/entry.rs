@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::agent::{AgentSpec, StoredAgent, UnknownFields, name_key};
+use crate::agent::{AgentSpec, StoredAgent, TextKey, UnknownFields, name_key};
 use crate::decision::Candidate;
 use crate::dispatch::{
     AgentCaller, AgentKind, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target, protocol,
@@ -14,6 +14,9 @@ use crate::json::Invalid;
 use crate::limits::Limits;
 use crate::outbound::{AgentClient, BreakerSettings};
 use crate::store::AgentRow;
+
+/// With this many examples of its own, an agent gains nothing from generated ones.
+const ENOUGH_EXAMPLES: usize = 10;
 
 /// Where the agent comes from: `api` if it was registered over REST, or `config` if it is in the
 /// config file, which makes it read-only.
@@ -24,6 +27,7 @@ pub(crate) enum Source {
     Config,
 }
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     /// The normalised name, which is used to compare names.
     pub key: String,
@@ -34,6 +38,8 @@ pub(crate) struct Entry {
     /// The registry's version when the agent was last written; 0 if it is not stored.
     pub revision: i64,
     pub candidate: Arc<Candidate>,
+    /// The id of its generated examples, if it is to have any.
+    pub examples_id: Option<String>,
     pub target: Target,
     /// Fields of the stored record that this release does not know, which a write preserves.
     pub(super) unknown_fields: UnknownFields,
@@ -48,6 +54,8 @@ pub(crate) struct RegistrySettings {
     pub breaker: BreakerSettings,
     /// `None` for a router whose agents all run in this process.
     pub client: Option<Arc<AgentClient>>,
+    /// Whether agents with few examples get generated ones.
+    pub generates_examples: bool,
 }
 
 impl RegistrySettings {
@@ -143,6 +151,10 @@ impl Entry {
         previous: Option<&Self>,
         rules: &RegistrySettings,
     ) -> Self {
+        let awaits_description = spec.description.is_empty()
+            && spec.discovered.is_none()
+            && protocol::describes_itself(spec.protocol);
+        let needs_examples = rules.generates_examples && spec.examples.len() < ENOUGH_EXAMPLES;
         spec.fill_description();
         let candidate = Candidate::new(&spec.name, &spec.description, spec.examples.clone());
         let candidate = match previous.filter(|e| e.candidate.revision == candidate.revision) {
@@ -166,6 +178,8 @@ impl Entry {
         };
         let key = name_key(&spec.name);
         Self {
+            examples_id: (needs_examples && !awaits_description)
+                .then(|| TextKey::of_text(&spec.description).id_for(&key)),
             key,
             spec,
             source: Source::Api,
@@ -176,6 +190,12 @@ impl Entry {
             unknown_fields: UnknownFields::default(),
             unsupported: None,
         }
+    }
+
+    /// The id of the generated examples that this agent is still waiting for.
+    pub(crate) fn missing_examples(&self) -> Option<&str> {
+        let id = self.examples_id.as_deref();
+        id.filter(|_| self.candidate.generated.is_none())
     }
 
     pub(crate) fn etag(&self) -> String {

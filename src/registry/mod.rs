@@ -5,6 +5,7 @@
 mod discovery;
 mod edit;
 mod entry;
+mod generated;
 mod prepare;
 mod snapshot;
 mod sync;
@@ -66,6 +67,13 @@ struct Contents {
     stored: IndexMap<String, Arc<Entry>>,
     /// The store's version that `stored` reflects.
     version: i64,
+    generated: generated::Generated,
+}
+
+impl Contents {
+    fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.fixed.iter().flatten().chain(self.stored.values())
+    }
 }
 
 impl Registry {
@@ -82,7 +90,8 @@ impl Registry {
             fixed,
             ..Contents::default()
         };
-        let next = registry.load_changes(&initial).await?.unwrap_or(initial);
+        let mut next = registry.load_changes(&initial).await?.unwrap_or(initial);
+        registry.add_stored_examples(&mut next).await?;
         registry.start_with(next).await
     }
 
@@ -140,14 +149,9 @@ impl Registry {
     }
 
     /// Builds a snapshot of `contents`, and prepares the models for its agents.
-    async fn prepare_snapshot(&self, contents: &Contents) -> Result<Snapshot, ModelError> {
-        let snapshot = Snapshot::new(
-            contents
-                .fixed
-                .iter()
-                .flatten()
-                .chain(contents.stored.values()),
-        );
+    async fn prepare_snapshot(&self, contents: &mut Contents) -> Result<Snapshot, ModelError> {
+        contents.attach_generated();
+        let snapshot = Snapshot::new(contents.entries());
         let candidates: Vec<_> = snapshot
             .all()
             .map(|entry| Arc::clone(&entry.candidate))
@@ -157,9 +161,9 @@ impl Registry {
     }
 
     /// Replaces the current contents and snapshot with `next`, without writing to the store.
-    async fn publish(&self, contents: &mut Contents, next: Contents) -> Result<(), ModelError> {
+    async fn publish(&self, contents: &mut Contents, mut next: Contents) -> Result<(), ModelError> {
         self.snapshot
-            .store(Arc::new(self.prepare_snapshot(&next).await?));
+            .store(Arc::new(self.prepare_snapshot(&mut next).await?));
         *contents = next;
         Ok(())
     }

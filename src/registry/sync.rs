@@ -49,13 +49,13 @@ impl Registry {
             Ok(contents) if contents.version != version => contents.clone(),
             _ => return Ok(()),
         };
-        if let Some(next) = self.load_changes(&current).await? {
+        if let Some(mut next) = self.load_changes(&current).await? {
             // Encoding can be slow, so it is done before the lock is taken.
-            self.prepare_snapshot(&next).await?;
+            self.prepare_snapshot(&mut next).await?;
             let mut contents = self.contents.lock().await;
             if contents.version == current.version {
-                let fixed = contents.fixed.clone();
-                let next = Contents { fixed, ..next };
+                next.fixed.clone_from(&contents.fixed);
+                next.generated.clone_from(&contents.generated);
                 self.publish(&mut contents, next).await?;
             }
         }
@@ -117,6 +117,7 @@ impl Registry {
         }
         Ok(Some(Contents {
             fixed: contents.fixed.clone(),
+            generated: contents.generated.clone(),
             stored,
             version,
         }))

@@ -161,15 +161,12 @@ impl Registry {
         let mut next = contents.clone();
         next.version += 1;
         let mut rows = Vec::new();
-        let mut written = WriteResult {
-            entries: Vec::new(),
-            created: false,
-        };
+        let mut created = false;
         for spec in change.specs {
             let key = name_key(&spec.name);
             let previous = next.stored.get(&key).map(|entry| &**entry);
             let last = next.stored.last().map_or(0, |(_, last)| last.position);
-            written.created |= previous.is_none();
+            created |= previous.is_none();
             let agent = StoredAgent {
                 spec,
                 unknown_fields: previous
@@ -185,15 +182,13 @@ impl Registry {
             };
             let mut entry = Entry::stored(agent, &row, previous, &self.rules)?;
             prepared.attach(&mut entry);
-            let entry = Arc::new(entry);
             rows.push(row);
-            next.stored.insert(entry.key.clone(), Arc::clone(&entry));
-            written.entries.push(entry);
+            next.stored.insert(entry.key.clone(), Arc::new(entry));
         }
         if let Some(key) = &change.remove {
             next.stored.shift_remove(key);
         }
-        let snapshot = self.prepare_snapshot(&next).await?;
+        let snapshot = self.prepare_snapshot(&mut next).await?;
         if !store
             .commit(contents.version, &rows, change.remove.as_deref())
             .await?
@@ -201,7 +196,9 @@ impl Registry {
             return Ok(None);
         }
         self.snapshot.store(Arc::new(snapshot));
+        let entries = rows.iter().filter_map(|row| next.stored.get(&row.key));
+        let entries = entries.cloned().collect();
         *contents = next;
-        Ok(Some(written))
+        Ok(Some(WriteResult { entries, created }))
     }
 }

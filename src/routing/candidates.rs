@@ -8,10 +8,10 @@ use indexmap::IndexMap;
 
 use super::planner::CandidateKeys;
 use super::{Request, RequestContext, RouteError, RoutingSettings, planner};
-use crate::agent::Scope;
+use crate::agent::{Scope, stable_hash};
 use crate::decision::{Chain, Questions};
 use crate::json::Invalid;
-use crate::learning::{Feedback, RouterAgents, ScopedRouter, stable_hash};
+use crate::learning::{Feedback, RouterAgents, ScopedRouter};
 use crate::registry::{Entry, Snapshot};
 
 /// The memory for each candidate in a list: pointers, and a question without its text.
@@ -143,12 +143,18 @@ impl Candidates {
             let wording = template.chain([settings.choice_question.as_str()]);
             let models = chain.stages().iter().map(|stage| stage.model.name());
             let encoders = chain.encoders().iter().map(|it| it.label_encoder());
+            // Generated examples change the local model so much that it must be measured again.
+            let generated = self
+                .agents
+                .iter()
+                .filter(|it| it.candidate.generated.is_some());
+            let generated = generated.map(|entry| entry.key.as_str());
             Arc::new(RouterAgents {
                 router: router.clone(),
                 candidates: self.questions.candidates.clone(),
                 fingerprint: stable_hash(&(
                     Vec::from_iter(agents),
-                    Vec::from_iter(wording.chain(models)),
+                    Vec::from_iter(wording.chain(models).chain(generated)),
                     Vec::from_iter(encoders),
                 )),
                 snapshot: Arc::downgrade(snapshot),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{Request, RoutingSettings, planner};
-use crate::agent::Threshold;
+use crate::agent::{Threshold, stable_hash};
 use crate::decision::{Chain, ChainResult, Query, RequestLimits, StageAnswer, Verdict};
 use crate::learning::{
     Comparison, Event, LabelRecord, Learning, MAX_INPUT_BYTES, Observation, RequestKind,
-    RouterAgents, RouterLabels, stable_hash,
+    RouterAgents, RouterLabels,
 };
 use crate::outbound::Lease;
 use crate::registry::Entry;
@@ -148,7 +148,8 @@ impl LearningRequest {
         let select = |verdict, settings| planner::select(verdict, settings, own_threshold).indices;
         let labelled = select(next, &self.label_settings);
         let input = &self.query.input;
-        let is_label = !self.kind.has_history
+        let is_label = self.learning.settings.is_some_and(|it| it.learn)
+            && !self.kind.has_history
             && input.as_str().len() <= MAX_INPUT_BYTES
             && planner::is_definite(next, &labelled);
         let keys = labelled

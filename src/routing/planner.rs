@@ -14,7 +14,7 @@ const TOPIC_CHANGE_THRESHOLD: f64 = 0.75;
 
 /// Builds the questions about the candidates. If no model reads the wording, the question about each
 /// agent is left empty.
-pub(super) fn questions(
+pub(crate) fn questions(
     candidates: Vec<Arc<Candidate>>,
     settings: &RoutingSettings,
     wording_is_read: bool,

@@ -1,10 +1,11 @@
 //! The service's operations on the registered agents.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use super::{Admin, Principal, Service, ServiceError};
-use crate::agent::Scope;
+use crate::agent::{NO_EXAMPLES_WARNING, Scope};
 use crate::decision::local::Overlap;
+use crate::examples::Generation;
 use crate::registry::{Edit, Entry, Snapshot, WriteResult};
 
 impl Service {
@@ -69,6 +70,20 @@ impl Service {
         let warning = entry.spec.timeout_warning(self.router.longest_timeout())?;
         tracing::warn!("the agent {}: {warning}", entry.spec.name);
         Some(warning)
+    }
+
+    /// Returns a warning if the agent will be routed badly for lack of examples. It is logged once.
+    pub(crate) fn warn_of_no_examples(&self, _: &Admin, entry: &Entry) -> Option<String> {
+        static LOGGED: Once = Once::new();
+        (entry.spec.examples.is_empty() && self.config.needs_own_examples()).then(|| {
+            LOGGED.call_once(|| tracing::warn!("{NO_EXAMPLES_WARNING}"));
+            NO_EXAMPLES_WARNING.into()
+        })
+    }
+
+    /// Returns how far the agent's generated examples have got, unless it is not waiting for any.
+    pub(crate) fn generation(&self, _: &Admin, entry: &Entry) -> Option<Generation> {
+        self.generator.as_ref()?.generation(entry)
     }
 
     /// Returns the pairs of enabled agents that the local encoder is most likely to confuse.

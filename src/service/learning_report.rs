@@ -9,9 +9,9 @@ use crate::routing::Router;
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct LearningReport {
-    /// Whether a model has `learn` on. Labels are used either way.
+    /// Whether a model has `learn` or `target_agreement`. Labels are used either way.
     enabled: bool,
-    /// The model that learns.
+    /// The model whose agreement is measured.
     #[schema(required)]
     model: Option<String>,
     #[schema(required)]

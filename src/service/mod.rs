@@ -44,6 +44,7 @@ pub(crate) use self::route::{Arrival, RouteStream};
 use crate::agent::{AgentSpec, Scope};
 pub(crate) use crate::config::ConfigChanges;
 use crate::config::{Config, Running, ServerSettings, StartError};
+use crate::examples::Generator;
 use crate::learning::Learning;
 use crate::limits::Limits;
 use crate::registry::Edit;
@@ -60,8 +61,10 @@ pub(crate) struct Service {
     config: Config,
     router: Router,
     learning: Arc<Learning>,
+    /// `None` unless an LLM writes examples.
+    generator: Option<Arc<Generator>>,
     keys: Keys,
-    /// Agent discovery, syncing with the store, and learning.
+    /// Agent discovery, syncing with the store, learning, and writing examples.
     tasks: Mutex<JoinSet<()>>,
     shared: Arc<Shared>,
 }
@@ -138,6 +141,10 @@ impl Service {
         let learning = router
             .open_learning(&shared.store, scopes, learning)
             .await?;
+        let generator = config.example_writer(&router.chain)?.map(|writer| {
+            let (registry, store) = (Arc::clone(&router.registry), Arc::clone(&shared.store));
+            Arc::new(Generator::new(writer, registry, store))
+        });
 
         let mut tasks = JoinSet::new();
         for (index, spec) in config.agents.iter().enumerate() {
@@ -149,11 +156,15 @@ impl Service {
             .ok();
         tasks.spawn(Arc::clone(&router.registry).sync());
         tasks.spawn(Arc::clone(&learning).run());
+        if let Some(generator) = &generator {
+            tasks.spawn(Arc::clone(generator).run());
+        }
 
         let service = Arc::new(Self {
             config,
             router,
             learning,
+            generator,
             keys,
             tasks: Mutex::new(tasks),
             shared,

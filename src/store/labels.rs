@@ -2,8 +2,6 @@
 //! one version number. That serialises the writes of all replicas, and lets each replica find the
 //! rows that it has not read.
 
-use sqlx::QueryBuilder;
-
 use super::columns::{name_list, parse_name_list};
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
 use crate::agent::Scope;
@@ -87,19 +85,6 @@ macro_rules! select_labels {
             $rest
         )
     };
-}
-
-/// Builds a statement that ends in a list of ids.
-macro_rules! query_by_ids {
-    ($start:literal, $ids:expr) => {{
-        let mut query = QueryBuilder::new(concat!($start, " IN ("));
-        let mut list = query.separated(", ");
-        for id in $ids {
-            list.push_bind(id);
-        }
-        query.push(")");
-        query
-    }};
 }
 
 impl Store {

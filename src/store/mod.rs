@@ -1,5 +1,6 @@
-//! Stores agents, conversations, decisions, labels and vectors in SQLite or PostgreSQL. Records are JSON
-//! text that the layers above write and read. Each query is written once and runs on both databases.
+//! Stores agents, their generated examples, conversations, decisions, labels and vectors in SQLite or
+//! PostgreSQL. Records are JSON text that the layers above write and read. Each query is written once
+//! and runs on both databases.
 
 /// Runs the same code on whichever database the store has, with a timeout. Every access is one
 /// transaction, except for a read of SQLite, which needs none.
@@ -39,10 +40,24 @@ macro_rules! transaction {
     }};
 }
 
+/// Builds a statement that ends in a list of ids.
+macro_rules! query_by_ids {
+    ($start:literal, $ids:expr) => {{
+        let mut query = sqlx::QueryBuilder::new(concat!($start, " IN ("));
+        let mut list = query.separated(", ");
+        for id in $ids {
+            list.push_bind(id);
+        }
+        query.push(")");
+        query
+    }};
+}
+
 mod agents;
 mod columns;
 mod conversations;
 mod decisions;
+mod examples;
 mod health;
 mod labels;
 mod open;
@@ -61,6 +76,7 @@ pub(crate) use agents::AgentRow;
 pub(crate) use columns::{Cursor, Page};
 pub(crate) use conversations::now_millis;
 pub(crate) use decisions::{DecisionColumns, DecisionFilter};
+pub(crate) use examples::ExamplesRow;
 pub(crate) use labels::{LabelFilter, LabelRow, LabelVectorRow, LabelVersions};
 pub(crate) use retention::StorageLimits;
 use sqlx::{Pool, Postgres, Sqlite, SqliteConnection};
@@ -100,7 +116,7 @@ pub(crate) enum StoreError {
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
     Read,
-    /// A write of agents or vectors.
+    /// A write of agents, examples or vectors.
     Write,
     /// A write that traffic causes, which must leave disk space for the other kinds.
     Save,

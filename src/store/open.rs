@@ -10,10 +10,12 @@ use super::{Database, Store, StoreError, StoreUrl, postgres, sqlite};
 const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("migrations/sqlite/0001_initial.sql"),
     include_str!("migrations/sqlite/0002_decisions_and_labels.sql"),
+    include_str!("migrations/sqlite/0003_generated_examples.sql"),
 ];
 const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0001_initial.sql"),
     include_str!("migrations/postgres/0002_decisions_and_labels.sql"),
+    include_str!("migrations/postgres/0003_generated_examples.sql"),
 ];
 /// This differs from sqlx's default table name, which another program in the same database may be
 /// using.

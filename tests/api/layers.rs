@@ -11,7 +11,7 @@ const LAYERS: [&[&str]; 14] = [
     &["service"],
     &["config"],
     &["routing"],
-    &["learning"],
+    &["learning", "examples"],
     &["registry"],
     &["decision", "dispatch", "store"],
     &["agent"],

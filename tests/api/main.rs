@@ -24,6 +24,7 @@ mod import;
 mod layers;
 mod learning;
 mod library;
+mod llm;
 mod local;
 mod model_limits;
 mod model_load;

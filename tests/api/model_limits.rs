@@ -77,7 +77,14 @@ async fn texts_that_cannot_be_split_are_shortened_with_a_warning() {
 
 #[tokio::test]
 async fn the_example_for_ollama_stays_within_its_default_context() {
-    let model = Mock::start(async |_| chat_reply(&["A"])).await;
+    let model = Mock::start(async |seen: Seen| {
+        let ids = seen.json["response_format"]["json_schema"]["schema"]["properties"].as_object();
+        match ids.and_then(|ids| ids.keys().next()) {
+            Some(id) => chat_reply(&[&json!({id: 1}).to_string()]),
+            None => chat_reply(&["A"]),
+        }
+    })
+    .await;
     let config = include_str!("../../config/ollama.toml");
     let app = TestApp::start(&config.replace("http://127.0.0.1:11434", &model.url)).await;
     register(&app, 255, 100).await;
@@ -91,7 +98,7 @@ async fn the_example_for_ollama_stays_within_its_default_context() {
 #[tokio::test]
 async fn a_refusal_in_words_is_a_failure_and_not_the_ninth_option() {
     let model = Mock::start(async |_| chat_reply(&["I", " cannot", " help", " with"])).await;
-    let app = TestApp::start(&chat_config(&model)).await;
+    let app = TestApp::start(&(chat_config(&model) + "probabilities = 'logprobs'")).await;
     register(&app, 10, 1).await;
     let request = json!({"input": "x", "dry_run": true});
     let reply = app.post("/route", request).await;
@@ -100,7 +107,7 @@ async fn a_refusal_in_words_is_a_failure_and_not_the_ninth_option() {
 }
 
 #[tokio::test]
-async fn a_rejected_max_tokens_names_a_setting_that_fixes_it() {
+async fn a_rejected_option_of_a_fixed_form_names_the_cause_and_a_setting_that_fixes_it() {
     let message = "Unsupported parameter: 'max_tokens' is not supported with this model. \
                    Use 'max_completion_tokens' instead.";
     let direct = json!({"error": {"message": message, "param": "max_tokens"}});
@@ -120,13 +127,33 @@ async fn a_rejected_max_tokens_names_a_setting_that_fixes_it() {
             let request = json!({"input": "x", "dry_run": true});
             app.post("/route", request).await
         };
-        let rejected = ask("").await;
+        let provider = "extra_body = { provider = { require_parameters = true } }";
+        let rejected = ask(&format!("probabilities = 'logprobs'\n{provider}")).await;
         let detail = rejected.problem(502, "decision_failed");
-        let (_, advice) = detail.split_once("; set ").expect(detail);
-        for setting in advice.split(", or ") {
-            ask(setting).await.expect(200);
-        }
-        let pinned = ask("extra_body = { provider = { require_parameters = true } }").await;
-        assert!(pinned.problem(502, "decision_failed").ends_with(advice));
+        let advice = format!(r#"{message}; probabilities = "auto" "#);
+        assert!(detail.contains(&advice), "{detail}");
+        ask(r#"probabilities = "auto""#).await.expect(200);
     }
+}
+
+#[tokio::test]
+async fn a_prompt_beyond_the_models_window_names_a_setting_that_fixes_it() {
+    let model = Mock::start(async |seen: Seen| match seen.text.len() / 3 {
+        ..=2050 => (StatusCode::OK, Model::answer(&seen)),
+        tokens => {
+            let error = format!("prompt for 26 options has {tokens} tokens, but the limit is 2050");
+            (StatusCode::BAD_REQUEST, json_reply(json!({"error": error})))
+        }
+    })
+    .await;
+    let ask = async |setting: &str| {
+        let app = TestApp::start(&(Model::config_for(&model) + setting)).await;
+        register(&app, 26, 30).await;
+        app.post("/route", json!({"input": "n9=0.9", "dry_run": true}))
+            .await
+    };
+    let rejected = ask("").await;
+    let detail = rejected.problem(502, "decision_failed");
+    assert!(detail.contains("lower max_request_bytes"), "{detail}");
+    ask("max_request_bytes = 6000").await.expect(200);
 }

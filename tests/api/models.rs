@@ -116,7 +116,8 @@ async fn spellings_are_added_up_and_missing_logprobs_name_the_setting() {
         json_reply(json!({"choices": [{"message": {"content": "Yes"}, "logprobs": logprobs}]}))
     })
     .await;
-    let (app, _agents) = router(&Model::config_for(&model).replace("systemone", "chat")).await;
+    let config = Model::config_for(&model).replace("systemone", "chat");
+    let (app, _agents) = router(&(config + "probabilities = 'logprobs'")).await;
     let request = |input| json!({"input": input, "agents": ["a"], "activation_threshold": 0.5});
     let reply = app.route(request("one")).await;
     assert_eq!(reply["status"], "no_match");
@@ -124,7 +125,7 @@ async fn spellings_are_added_up_and_missing_logprobs_name_the_setting() {
     assert!((yes - 0.4).abs() < 1e-9, "{yes}");
     let reply = app.post("/route", request("two")).await;
     let detail = reply.problem(502, "decision_failed");
-    assert!(detail.contains(r#"probabilities = "stated""#), "{detail}");
+    assert!(detail.contains(r#"probabilities = "auto""#), "{detail}");
 }
 
 #[tokio::test]

@@ -6,6 +6,8 @@ mod import;
 mod plan;
 mod upload;
 
+use std::sync::Once;
+
 use clap::{Args, Subcommand};
 use indexmap::IndexMap;
 use percent_encoding::utf8_percent_encode;
@@ -18,7 +20,8 @@ use super::client::{ApiResponse, Client, Connection, Needs};
 use super::terminal::{Paint, fit_to_terminal, one_line, sanitize, table};
 use super::{Failure, note, print, print_json};
 use crate::agent::template::RESERVED;
-use crate::agent::{READ_ONLY, check_name};
+use crate::agent::{NO_EXAMPLES_WARNING, READ_ONLY, check_name};
+use crate::json;
 use crate::outbound::REDACTED;
 
 pub(super) const EXAMPLES: &str = "\
@@ -38,8 +41,9 @@ Example:
   decision-router agents remove billing \"Travel Desk\"";
 
 const EXPORT_EXAMPLES: &str = "\
-Example:
-  decision-router agents export > agents.json";
+Examples:
+  decision-router agents export > agents.json
+  decision-router agents export --with-generated > agents.json";
 
 /// The largest page that the server returns.
 const PAGE_SIZE: usize = 1000;
@@ -85,6 +89,9 @@ enum Action {
         /// Only agents with this tag
         #[arg(long)]
         tag: Option<String>,
+        /// Add the examples that the LLM has written to each agent's own
+        #[arg(long)]
+        with_generated: bool,
     },
 }
 
@@ -105,12 +112,18 @@ fn is_from_config(agent: &AgentJson) -> bool {
 
 /// Prints the warnings in the reply to a write of one or more agents.
 fn note_warnings(reply: &ApiResponse) {
+    // An import may take many writes, each of which has this warning.
+    static NO_EXAMPLES: Once = Once::new();
     let one = serde_json::from_str(&reply.body).map(|agent| vec![agent]);
     let agents: Result<Vec<AgentJson>, _> = one.or_else(|_| serde_json::from_str(&reply.body));
     for agent in agents.unwrap_or_default() {
         let name: String = field(&agent, "name");
         for warning in field::<Vec<String>>(&agent, "warnings") {
-            note(&format!("warning: the agent {name}: {warning}"));
+            if warning == NO_EXAMPLES_WARNING {
+                NO_EXAMPLES.call_once(|| note(&format!("warning: {warning}")));
+            } else {
+                note(&format!("warning: the agent {name}: {warning}"));
+            }
         }
     }
 }
@@ -132,7 +145,10 @@ pub(super) async fn run(args: AgentsArgs) -> Result<(), Failure> {
         Action::Add(agent) => add::run(&client, &agent).await,
         Action::Remove { names } => remove(&client, &names).await,
         Action::Import(import) => import::run(&client, &import).await,
-        Action::Export { tag } => export(fetch_all(&client, tag).await?),
+        Action::Export {
+            tag,
+            with_generated,
+        } => export(fetch_all(&client, tag).await?, with_generated),
     }
 }
 
@@ -181,7 +197,11 @@ fn list(by_tag: bool, agents: &[AgentJson]) -> Result<(), Failure> {
             text("name", usize::MAX),
             text("protocol", usize::MAX),
             state,
-            field::<Vec<String>>(agent, "examples").len().to_string(),
+            match ["examples", "generated_examples"].map(|it| field::<Vec<String>>(agent, it).len())
+            {
+                [own, 0] => own.to_string(),
+                [own, generated] => format!("{own} + {generated}"),
+            },
             text("url", URL_COLUMNS),
             text("description", DESCRIPTION_COLUMNS),
         ]
@@ -214,8 +234,23 @@ async fn remove(client: &Client, names: &[String]) -> Result<(), Failure> {
     Ok(())
 }
 
-fn export(mut records: Vec<AgentJson>) -> Result<(), Failure> {
+fn export(mut records: Vec<AgentJson>, with_generated: bool) -> Result<(), Failure> {
+    let waiting = records
+        .iter()
+        .filter(|it| it.contains_key("generation"))
+        .count();
+    if with_generated && waiting > 0 {
+        note(&format!(
+            "warning: the examples of {} are not written yet",
+            agent_count(waiting)
+        ));
+    }
     for record in &mut records {
+        if with_generated {
+            let lists =
+                ["examples", "generated_examples"].map(|it| field::<Vec<String>>(record, it));
+            record.insert("examples".into(), json::raw(&lists.concat()));
+        }
         record.retain(|name, _| !READ_ONLY.contains(&name.as_str()));
     }
     print_json(&records)?;

@@ -5,6 +5,7 @@ mod agents;
 mod answers;
 mod arithmetic;
 
+use clap::Args;
 use reqwest::Method;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,11 +17,12 @@ use super::serve::{StopSignals, serve, start};
 use super::telemetry::Telemetry;
 use super::terminal::Paint;
 use super::{Failure, block_on, print};
-use crate::config::{AccessFlags, Config, Overrides};
+use crate::config::{AccessFlags, Config, LlmFlags, Overrides};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
   decision-router demo
+  decision-router demo --llm openai/gpt-6-luna
   decision-router demo --listen 127.0.0.1:9000
 
 It reads no config file and stores nothing. The first run downloads the local model.";
@@ -30,12 +32,21 @@ const CHOICE_INPUT: &str = "Will I need an umbrella in Lisbon tomorrow?";
 const THRESHOLD_INPUT: &str = "I was charged twice and the app crashes";
 const THRESHOLD: f64 = 0.5;
 
-pub(super) fn run(access: AccessFlags) -> Result<(), Failure> {
-    let overrides = Overrides {
+#[derive(Args)]
+pub(super) struct DemoArgs {
+    #[command(flatten)]
+    llm: LlmFlags,
+    #[command(flatten)]
+    access: AccessFlags,
+}
+
+pub(super) fn run(DemoArgs { llm, access }: DemoArgs) -> Result<(), Failure> {
+    let mut overrides = Overrides {
         access,
         ..Overrides::default()
     };
-    let config = Config::parse(CONFIG, &overrides, &|_| None).map_err(Failure::usage)?;
+    overrides.routing.llm = llm;
+    let config = Config::from_text(CONFIG, &overrides).map_err(Failure::usage)?;
     let _telemetry = Telemetry::start(false, "warn")?;
     block_on(async {
         let mut stop = StopSignals::new()?;
@@ -68,9 +79,7 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
     };
     let client = Client::new(&connection, Needs::Admin)?;
     let names = agents::SAMPLES.map(|sample| sample.name).join(", ");
-    print(&format!(
-        "A router with the local model, and sample agents: {names}.\n"
-    ))?;
+    print(&format!("A router with sample agents: {names}.\n"))?;
     let one = json!({"input": CHOICE_INPUT});
     let several = json!({"input": THRESHOLD_INPUT, "activation_threshold": THRESHOLD});
     for (title, request) in [

@@ -20,6 +20,7 @@ use crate::json::{self, Fields, nearest};
 pub(super) const EXAMPLES: &str = "\
 Examples:
   decision-router eval --agents agents.json --cases cases.jsonl
+  decision-router eval --agents agents.json --cases cases.jsonl --llm openai/gpt-6-luna
   decision-router eval --agents agents.json --cases cases.csv --tune
   decision-router eval --agents agents.json --cases cases.csv --group-by language
   decision-router eval --config router.toml --cases cases.csv --min-score 0.9
@@ -96,6 +97,7 @@ pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
         concurrency: args.concurrency.map(usize::from),
         group_by: args.group_by.clone(),
         tune: args.tune,
+        example_progress: progress_bar(0, "agents' examples"),
         progress: progress.clone(),
     };
     let evaluation = Evaluation::prepare(options).await?;
@@ -121,6 +123,7 @@ pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
 fn load_config(args: &EvalArgs) -> Result<Config, Failure> {
     let mut overrides = Overrides {
         routing: args.shared.clone(),
+        decides_locally: true,
         ..Overrides::default()
     };
     let threshold = overrides.routing.activation_threshold.take();

@@ -41,6 +41,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use classifier::Classifier;
+use decision_router_math::{dot, top_k};
 use files::{DEFAULT_MODEL, ModelSource};
 pub(crate) use follow_up::asks_question;
 use index::ProfileIndex;
@@ -164,7 +165,7 @@ impl LocalModel {
         if let Some(last) = classifier::last_agent_index(query) {
             ranking.scores[last] = f32::INFINITY;
         }
-        let mut indices = decision_router_math::top_k(&ranking.scores, count);
+        let mut indices = top_k(&ranking.scores, count);
         indices.sort_unstable();
         let warning = "the local encoder cannot read this input, so the shortlist may lack the right \
             agent: remove shortlist, or put a local model with model = \"multilingual\" first";
@@ -182,6 +183,21 @@ impl LocalModel {
     ) -> Result<Vec<Overlap>, ModelError> {
         let profiles = self.index.profiles(&agents).await?;
         overlaps::find(&self.pool, agents, profiles, limit).await
+    }
+
+    /// Returns the indices of the `count` of `others` whose descriptions are nearest to the agent's,
+    /// nearest first.
+    pub(crate) async fn nearest(
+        &self,
+        agent: &Arc<Candidate>,
+        others: &[Arc<Candidate>],
+        count: usize,
+    ) -> Result<Vec<usize>, ModelError> {
+        let own = self.index.profiles(std::slice::from_ref(agent)).await?;
+        let others = self.index.profiles(others).await?;
+        let own = &own[0].summary().vector;
+        let cosines = Vec::from_iter(others.iter().map(|it| dot(own, &it.summary().vector)));
+        Ok(top_k(&cosines, count))
     }
 
     async fn classify<T: Send + 'static>(

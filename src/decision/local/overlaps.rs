@@ -201,7 +201,8 @@ impl OverlapSearch {
         let (both, own_only): (Vec<_>, Vec<_>) =
             all.iter().partition(|(reference, _)| shared(*reference));
 
-        let text = |example: usize| agent.examples[example].as_str();
+        let texts = Vec::from_iter(agent.all_examples());
+        let text = |example: usize| texts[example].as_str();
         let mut misrouted: Vec<_> = both
             .iter()
             .map(|&(_, example)| (1.0, text(example)))

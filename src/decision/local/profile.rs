@@ -37,7 +37,7 @@ pub(super) fn reference_texts(agent: &Candidate) -> Vec<(ReferenceKind, String)>
     } else {
         format!("{name}: {description}")
     };
-    let examples = agent.examples.iter().enumerate();
+    let examples = agent.all_examples().enumerate();
     let examples = examples.map(|(index, text)| (ReferenceKind::Example(index), text.clone()));
     let topics = text::clauses(description, 1, MAX_TOPICS).into_iter();
     let mut seen = HashSet::new();

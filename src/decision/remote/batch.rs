@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use super::{bad_answer, trim};
+use crate::agent::name_key;
 use crate::decision::{Answer, Ask, Candidate, Choice, ModelError, Questions, Relevance, Verdict};
 
 /// The id of a choice question.
@@ -33,6 +34,8 @@ pub(super) struct QuestionBatch {
     /// The questions that an answer to this batch is validated against.
     pub questions: Questions,
     by_id: HashMap<String, usize>,
+    /// By the [`name_key`] of each id, and of each real name that is no id.
+    by_name: HashMap<String, usize>,
 }
 
 impl QuestionBatch {
@@ -73,8 +76,11 @@ impl QuestionBatch {
             BatchItem { id, text }
         };
         let items: Vec<BatchItem> = ids.into_iter().enumerate().map(item).collect();
+        let names = questions.candidates.iter().map(|agent| &agent.name);
+        let names = names.zip(0..).chain(items.iter().map(|it| &it.id).zip(0..));
         Self {
             question,
+            by_name: names.map(|(name, index)| (name_key(name), index)).collect(),
             by_id: items.iter().map(|item| item.id.clone()).zip(0..).collect(),
             items,
             indices: indices.to_vec(),
@@ -97,6 +103,12 @@ impl QuestionBatch {
             Some(item) if item.id == id => Some(index_hint),
             _ => self.by_id.get(id).copied(),
         }
+    }
+
+    /// Returns the index of the item that a chat model means: by its id or its real name, in any
+    /// letter case.
+    pub(super) fn find_as_written(&self, name: &str) -> Option<usize> {
+        self.by_name.get(&name_key(name.trim())).copied()
     }
 
     /// Builds the answer to a choice. The model's own pick is accepted even when probabilities are

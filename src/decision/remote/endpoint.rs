@@ -6,23 +6,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request};
 use secrecy::ExposeSecret;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use url::Url;
 
-use super::format::{BodyTemplate, ExtraFields};
 use super::hint::hint;
 use super::plan::out_of_memory;
-use super::state::PromptState;
-use super::{RemoteSettings, bad_answer, error_body};
+use super::{Format, RemoteSettings, error_body};
 use crate::agent::Headers;
-use crate::decision::{Fault, ModelError, Query};
+use crate::decision::call_context::CallContext;
+use crate::decision::{Fault, ModelError};
 use crate::outbound::{
-    AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, ReadError, Redactor, Response,
-    Retry, SendError, Tls, TokenError, TokenSource, read_error_body, without_query,
+    AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, Lease, ReadError, Redactor,
+    Response, Retry, SendError, Tls, TokenError, TokenSource, Trace, read_error_body,
+    without_query,
 };
 
 /// An answer about ten thousand agents takes less than half of this.
@@ -39,27 +39,26 @@ const RETRY_WINDOW: Duration = Duration::from_secs(30);
 /// no reason to hand over.
 const MAX_BRIEF_WAIT: Duration = Duration::from_millis(200);
 
-/// One HTTP call of a decision.
+/// One HTTP call.
 pub(super) struct Outgoing<'a> {
-    pub template: &'a BodyTemplate,
-    pub state: &'a PromptState,
-    pub query: &'a Query,
+    /// Builds the body for each attempt, so that it takes no memory while the call waits.
+    pub body: &'a (dyn Fn() -> Vec<u8> + Sync),
+    pub context: &'a CallContext,
+    pub deadline: Instant,
+    pub lease: &'a Lease,
+    pub trace: &'a Trace,
     /// When the decision's first failed call began. The retries of all its calls are timed from then.
     pub failing_since: &'a OnceLock<Instant>,
 }
 
 pub(super) struct ModelEndpoint {
+    pub settings: RemoteSettings,
     http: HttpClient,
-    url: Option<Url>,
     headers: HeaderMap,
     tokens: Option<Arc<TokenSource>>,
-    timeout: Duration,
-    retries: u32,
     permits: Semaphore,
     /// Whether the last attempt to finish timed out.
     stalled: AtomicBool,
-    extra_body: ExtraFields,
-    model: String,
     /// The secrets that are sent to this server, which it could therefore echo back.
     sent_secrets: Redactor,
     secrets: Redactor,
@@ -67,15 +66,20 @@ pub(super) struct ModelEndpoint {
 
 impl ModelEndpoint {
     pub(super) fn new(
-        settings: &RemoteSettings,
+        settings: RemoteSettings,
         secrets: &Redactor,
         tls: &Tls,
-    ) -> Result<Self, SendError> {
+    ) -> Result<Self, ModelError> {
+        let no_client = |error: SendError| ModelError::new(error.to_string());
         let key = settings.api_key.as_ref().map(ExposeSecret::expose_secret);
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if let Some(bearer) = key.and_then(|key| Headers::value(&format!("Bearer {key}"))) {
-            headers.insert(AUTHORIZATION, bearer);
+        let (key_header, scheme) = match settings.format {
+            Format::GeminiDecisions => (HeaderName::from_static("x-goog-api-key"), ""),
+            _ => (AUTHORIZATION, "Bearer "),
+        };
+        if let Some(value) = key.and_then(|key| Headers::value(&format!("{scheme}{key}"))) {
+            headers.insert(key_header, value);
         }
         headers.extend(settings.headers.to_map());
         let query: Vec<_> = settings.url.iter().flat_map(Url::query_pairs).collect();
@@ -87,27 +91,23 @@ impl ModelEndpoint {
         let mut sent_secrets = Redactor::default().with(sent());
         let mut tokens = None;
         if let Some(oauth2) = &settings.oauth2 {
-            let http = HttpClient::for_model_tokens(tls)?;
+            let http = HttpClient::for_model_tokens(&oauth2.url, tls).map_err(no_client)?;
             let source = tokens.insert(TokenSource::new(oauth2, http, AddressGuard::default()));
             sent_secrets = sent_secrets.and(source.redactor());
         }
         Ok(Self {
-            http: HttpClient::for_model(settings.url.as_ref(), tls)?,
-            url: settings.url.clone(),
+            http: HttpClient::for_model(settings.url.as_ref(), tls).map_err(no_client)?,
             headers,
             tokens,
-            timeout: settings.timeout,
-            retries: settings.retries,
             permits: Semaphore::new(settings.max_concurrency),
             stalled: AtomicBool::new(false),
-            extra_body: settings.extra_body.clone(),
-            model: settings.model.clone(),
             secrets: secrets.and(&sent_secrets),
             sent_secrets,
+            settings,
         })
     }
 
-    /// Returns the body of a successful reply. Its size is charged to the query's lease.
+    /// Returns the body of a successful reply. Its size is charged to the call's lease.
     pub(super) async fn post(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
         let started = Instant::now();
         match self.attempt(call).await {
@@ -123,17 +123,17 @@ impl ModelEndpoint {
         started: Instant,
         mut error: ModelError,
     ) -> Result<Vec<u8>, ModelError> {
-        let can_hand_over = call.query.context.can_hand_over;
+        let can_hand_over = call.context.can_hand_over;
         let window = if can_hand_over {
-            self.timeout.min(RETRY_WINDOW)
+            self.settings.timeout.min(RETRY_WINDOW)
         } else {
             RETRY_WINDOW
         };
         let since = *call.failing_since.get_or_init(|| started);
-        let last_start = call.query.deadline.min(since + window);
+        let last_start = call.deadline.min(since + window);
         // A model whose timeout is longer than the window may need all of it.
-        let end = since + window.max(self.timeout);
-        let mut backoff = Backoff::new(self.retries);
+        let end = since + window.max(self.settings.timeout);
+        let mut backoff = Backoff::new(self.settings.retries);
         while let Some(delay) = backoff.next_delay(error.retry, last_start) {
             if can_hand_over && matches!(error.retry, Retry::After(_)) && delay > MAX_BRIEF_WAIT {
                 break;
@@ -151,20 +151,20 @@ impl ModelEndpoint {
     }
 
     async fn attempt(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
-        let context = &call.query.context;
+        let context = call.context;
         let _permit = match self.permits.try_acquire() {
             Ok(permit) => permit,
             Err(_) => Box::pin(self.wait_for_permit(context.can_hand_over)).await?,
         };
         let timer = context.time_reply();
-        let reply = timeout(self.timeout, self.send(call)).await;
+        let reply = timeout(self.settings.timeout, self.send(call)).await;
         drop(timer);
         // Reading first keeps healthy calls from contending for the flag.
         if self.stalled.load(Relaxed) != reply.is_err() {
             self.stalled.store(reply.is_err(), Relaxed);
         }
         let reply = reply.unwrap_or_else(|_| {
-            let millis = self.timeout.as_millis();
+            let millis = self.settings.timeout.as_millis();
             let message = format!("it did not answer within {millis} ms (timeout_ms)");
             Err(model_error(Fault::Timeout, Retry::Soon, message))
         });
@@ -177,26 +177,25 @@ impl ModelEndpoint {
         &self,
         can_hand_over: bool,
     ) -> Result<SemaphorePermit<'_>, ModelError> {
-        let message = match timeout(self.timeout, self.permits.acquire()).await {
+        let message = match timeout(self.settings.timeout, self.permits.acquire()).await {
             // Calling a stalled server now would make the request wait for a second timeout.
             Ok(Ok(_)) if can_hand_over && self.stalled.load(Relaxed) => {
                 "it was at max_concurrency, and the call ahead of this one timed out".into()
             }
             Ok(Ok(permit)) => return Ok(permit),
             _ => {
-                let millis = self.timeout.as_millis();
+                let millis = self.settings.timeout.as_millis();
                 format!("it stayed at max_concurrency for {millis} ms")
             }
         };
         Err(ModelError::of(Fault::Overloaded, message))
     }
 
-    /// The body is built here, so that it takes no memory while a call waits for a permit or a retry.
     async fn send(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
-        let lease = &call.query.lease;
-        let url = self.url.as_ref();
+        let lease = call.lease;
+        let url = self.settings.url.as_ref();
         let url = url.ok_or_else(|| ModelError::new("it has no url"))?;
-        let body = call.template.render(&call.state.json, call.state.len);
+        let body = (call.body)();
         let mut request = Request::new(Method::POST, url.clone());
         // A cloned map would have no spare capacity, and would be reallocated twice as the client
         // adds its own headers.
@@ -207,14 +206,16 @@ impl ModelEndpoint {
                 .iter()
                 .map(|(name, value)| (name.clone(), value.clone())),
         );
-        call.query.trace.inject_context(request.headers_mut());
+        call.trace.inject_context(request.headers_mut());
         *request.body_mut() = Some(lease.outgoing(body).ok_or_else(out_of_memory)?.into());
         let sent = match &self.tokens {
-            Some(tokens) => match Box::pin(tokens.send(&self.http, request, self.timeout)).await {
-                Ok(response) => Ok(response),
-                Err(AuthorizedError::Send(error)) => Err(error),
-                Err(AuthorizedError::Token(error)) => return Err(self.token_error(&error)),
-            },
+            Some(tokens) => {
+                match Box::pin(tokens.send(&self.http, request, self.settings.timeout)).await {
+                    Ok(response) => Ok(response),
+                    Err(AuthorizedError::Send(error)) => Err(error),
+                    Err(AuthorizedError::Token(error)) => return Err(self.token_error(&error)),
+                }
+            }
             None => self.http.send(request).await,
         };
         let response = sent.map_err(|cause| {
@@ -227,7 +228,7 @@ impl ModelEndpoint {
             model_error(Fault::Unavailable, Retry::Soon, message)
         })?;
         if !response.status().is_success() {
-            return Err(Box::pin(self.status_error(response, call.template)).await);
+            return Err(Box::pin(self.status_error(response)).await);
         }
         let body = CappedBody::new(response, MAX_REPLY_BYTES, lease);
         body.bytes().await.map_err(|error| {
@@ -252,7 +253,7 @@ impl ModelEndpoint {
         model_error(fault, error.retry, message)
     }
 
-    async fn status_error(&self, response: Response, sent: &BodyTemplate) -> ModelError {
+    async fn status_error(&self, response: Response) -> ModelError {
         let status = response.status();
         let headers = response.headers();
         let retry = Retry::for_reply(status, headers);
@@ -263,7 +264,7 @@ impl ModelEndpoint {
         let body = read_error_body(response).await;
         let detail = error_body::message(&body);
         let detail = detail.as_deref().unwrap_or(&body);
-        let advice = self.advice(status.as_u16(), detail, sent);
+        let advice = self.advice(status.as_u16(), detail);
         let detail = self.secrets.excerpt(detail);
         let message = format!(
             "it answered {}{}{detail}{}{advice}",
@@ -272,8 +273,7 @@ impl ModelEndpoint {
             id.unwrap_or_default(),
         );
         let fault = Fault::Status(status.as_u16());
-        if detail.contains("refused to answer question") {
-            // OpenRouter turns the refusal of one question into a 502 for the whole call.
+        if error_body::refuses_input(&body) {
             ModelError::refused(message)
         } else if body.contains("insufficient_quota") {
             // OpenAI returns 429 when credit has run out, and a retry does not help with that.
@@ -285,35 +285,31 @@ impl ModelEndpoint {
 
     /// Returns a redacted error for a reply that has a success status but could not be read. Some
     /// gateways report their errors with a success status, so their message is preferred.
-    pub(super) fn invalid_reply_error(
-        &self,
-        error: &ModelError,
-        reply: &[u8],
-        sent: &BodyTemplate,
-    ) -> ModelError {
-        let short = Some(reply).filter(|reply| reply.len() <= MAX_ERROR_BODY_BYTES);
-        match short.and_then(|reply| error_body::message(str::from_utf8(reply).ok()?)) {
-            Some(detail) => {
-                let advice = self.advice(200, &detail, sent);
-                let detail = self.secrets.excerpt(&detail);
-                bad_answer(format!("it reported: {detail}{advice}"))
-            }
-            None => ModelError::of(error.fault, self.secrets.excerpt(&error.to_string())),
-        }
+    pub(super) fn invalid_reply_error(&self, error: &ModelError, reply: &[u8]) -> ModelError {
+        let body = str::from_utf8(reply).ok();
+        let body = body.filter(|body| body.len() <= MAX_ERROR_BODY_BYTES);
+        let Some((body, detail)) = body.zip(body.and_then(error_body::message)) else {
+            return ModelError::of(error.fault, self.secrets.excerpt(&error.to_string()));
+        };
+        let status = error_body::status(body);
+        let fault = if error_body::refuses_input(body) {
+            Fault::Refused
+        } else {
+            status.map_or(Fault::Unsupported, Fault::Status)
+        };
+        let advice = self.advice(status.unwrap_or(200), &detail);
+        let detail = self.secrets.excerpt(&detail);
+        ModelError::of(fault, format!("it reported: {detail}{advice}"))
     }
 
     /// Returns the end of an error message, which names the setting to change if one is known.
-    fn advice(&self, status: u16, detail: &str, sent: &BodyTemplate) -> String {
-        if self.tokens.is_some() && matches!(status, 401 | 403) {
-            return "; check the scope and audience of oauth2".into();
-        }
-        let hint = hint(status, detail, sent, &self.extra_body);
-        hint.map_or(String::new(), |hint| format!("; {hint}"))
+    fn advice(&self, status: u16, detail: &str) -> String {
+        hint(status, detail, &self.settings).map_or(String::new(), |hint| format!("; {hint}"))
     }
 
     /// Redacts the model name that a reply reports, so that it is safe to show.
     pub(super) fn model_name(&self, name: String) -> String {
-        if name == self.model {
+        if name == self.settings.model {
             name
         } else {
             self.sent_secrets.clean(&name)

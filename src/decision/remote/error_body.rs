@@ -1,4 +1,4 @@
-//! Extracts the error message from a reply body, in any of the shapes that model servers use.
+//! Reads an error from a reply body, in any of the shapes that model servers use.
 
 use serde_json::Value;
 
@@ -13,6 +13,26 @@ const MESSAGE_FIELDS: [&str; 7] = [
     "error_type",
     "code",
 ];
+
+/// The words with which servers refuse an input, whatever the request's options. OpenRouter turns
+/// the refusal of one question into a 502 for the whole call.
+const INPUT_REFUSALS: [&str; 3] = [
+    "content filter",
+    "content policy",
+    "refused to answer question",
+];
+
+pub(super) fn refuses_input(body: &str) -> bool {
+    let body = body.to_lowercase().replace('_', " ");
+    INPUT_REFUSALS.iter().any(|words| body.contains(words))
+}
+
+/// Returns the HTTP status that a gateway passes on inside an error.
+pub(super) fn status(body: &str) -> Option<u16> {
+    let body: Value = serde_json::from_str(body).ok()?;
+    let code = body["error"]["code"].as_u64()?.try_into().ok();
+    code.filter(|code| (400..600).contains(code))
+}
 
 /// Returns the server's error message, if the body is JSON in a known shape.
 pub(super) fn message(body: &str) -> Option<String> {

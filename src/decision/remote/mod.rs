@@ -1,16 +1,19 @@
 //! Decision models that are called over HTTP.
 //!
-//! This file runs the calls for one query. `plan` divides the questions among calls, `batch` builds
-//! their text, `state` describes the request being routed, `format` encodes both in a wire format,
-//! and `endpoint` sends the result.
+//! This file runs the calls for one query. `search` chooses a `form` for the request, `plan` divides
+//! the questions among calls, `batch` builds their text, `state` describes the request being routed,
+//! `format` encodes both in a wire format, and `endpoint` sends the result.
 
 mod batch;
 mod endpoint;
 mod error_body;
+mod form;
 mod format;
 mod hint;
+mod llm;
 mod plan;
 mod rounds;
+mod search;
 mod settings;
 mod state;
 #[cfg(test)]
@@ -23,8 +26,12 @@ use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
 use self::endpoint::{ModelEndpoint, Outgoing};
+use self::form::Form;
 pub(crate) use self::format::Format;
+use self::format::Probabilities;
+pub(crate) use self::llm::Llm;
 use self::plan::{CallPlan, CallPlanner, PreparedRequest, out_of_memory};
+use self::search::{FormSearch, refuses_form};
 pub(crate) use self::settings::RemoteSettings;
 use self::state::PromptState;
 use super::{Answer, DecisionModel, Fault, ModelError, Query, Verdict};
@@ -36,11 +43,15 @@ const MAX_CALLS_PER_DECISION: usize = 64;
 /// About what a call takes in memory while it waits, beside its body.
 const PENDING_CALL_BYTES: usize = 2048;
 
+/// Logprobs take a call for each yes/no question, which is worth it only for this many.
+const MAX_LOGPROBS_QUESTIONS: usize = 8;
+
 pub(crate) struct RemoteModel {
-    settings: RemoteSettings,
     endpoint: ModelEndpoint,
-    /// Distinguishes this model's entries in a `Memo` from those of other models.
-    memo_key: u64,
+    /// The forms that suit a decision of any size.
+    forms: FormSearch,
+    /// With `probabilities = "auto"`, the forms for a small decision, which begin with logprobs.
+    small_forms: Option<FormSearch>,
 }
 
 impl RemoteModel {
@@ -50,63 +61,114 @@ impl RemoteModel {
         secrets: &Redactor,
         tls: &Tls,
     ) -> Result<Self, ModelError> {
-        let endpoint = ModelEndpoint::new(&settings, secrets, tls);
+        let is_auto = settings.probabilities == Some(Probabilities::Auto);
+        let mut forms = Form::all(&settings);
+        forms.retain(|form| !(is_auto && form.uses_logprobs));
         Ok(Self {
-            endpoint: endpoint.map_err(|error| ModelError::new(error.to_string()))?,
-            settings,
-            memo_key: fastrand::u64(..),
+            forms: FormSearch::new(forms),
+            small_forms: is_auto.then(|| FormSearch::new(Form::all(&settings))),
+            endpoint: ModelEndpoint::new(settings, secrets, tls)?,
         })
+    }
+
+    /// Returns the settings that `probabilities = "auto"` has found, as TOML on one line.
+    pub(crate) fn found_settings(&self) -> Option<&str> {
+        let form = self.small_forms.as_ref()?.found().or(self.forms.found())?;
+        Some(&form.description)
+    }
+
+    async fn ask(&self, query: &Query, state: &PromptState) -> Result<Answer, ModelError> {
+        let call = |form| ModelCall {
+            endpoint: &self.endpoint,
+            form,
+            query,
+            state,
+            failing_since: OnceLock::new(),
+        };
+        let ask = |form| call(form).run();
+        let small_forms = self.small_forms.as_ref();
+        if let Some(forms) = small_forms.filter(|forms| call(forms.first()).suits_logprobs()) {
+            let uses_logprobs = || forms.found().is_some_and(|form| form.uses_logprobs);
+            match Box::pin(forms.ask(ask)).await {
+                // The model wrote no label for this input, which says nothing about other inputs.
+                Err(error) if error.fault == Fault::BadAnswer && uses_logprobs() => {}
+                outcome => return outcome,
+            }
+        }
+        self.forms.ask(ask).await
+    }
+
+    /// Suggests `probabilities = "auto"` for an error that a chat model's own settings may cause.
+    fn suggest_auto(&self, error: ModelError) -> ModelError {
+        let is_fixed = self.endpoint.settings.probabilities.is_some() && self.small_forms.is_none();
+        if !is_fixed || !(refuses_form(error.fault) || error.fault == Fault::BadAnswer) {
+            return error;
+        }
+        let advice = r#"probabilities = "auto" looks for a request that the server accepts"#;
+        ModelError::of(error.fault, format!("{error}; {advice}"))
     }
 }
 
 #[async_trait::async_trait]
 impl DecisionModel for RemoteModel {
     fn name(&self) -> &str {
-        &self.settings.model
+        &self.endpoint.settings.model
     }
 
     async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
-        let call = ModelCall {
-            model: self,
-            query,
-            state: PromptState::new(query, &self.settings),
-            failing_since: OnceLock::new(),
-        };
-        let plan = call.plan();
-        // The less common paths are boxed to keep the future of the common path small.
-        let mut answer = match plan.as_ref().as_ref().map_err(Clone::clone)? {
-            CallPlan::Single(request) => call.ask(request).await,
-            CallPlan::Batches(requests) => Box::pin(call.ask_in_batches(requests)).await,
-            CallPlan::Groups(requests) => Box::pin(call.ask_in_rounds(requests)).await,
-        }?;
-        answer.warnings.extend(call.state.warning);
+        let state = PromptState::new(query, &self.endpoint.settings);
+        let answer = self.ask(query, &state).await;
+        let mut answer = answer.map_err(|error| self.suggest_auto(error))?;
+        answer.warnings.extend(state.warning);
         Ok(answer)
     }
 }
 
-/// One decision, which may take several HTTP calls.
+/// One decision in one form, which may take several HTTP calls.
 struct ModelCall<'a> {
-    model: &'a RemoteModel,
+    endpoint: &'a ModelEndpoint,
+    form: &'a Form,
     query: &'a Query,
-    state: PromptState,
+    state: &'a PromptState,
     failing_since: OnceLock<Instant>,
 }
 
 impl ModelCall<'_> {
+    async fn run(self) -> Result<Answer, ModelError> {
+        // The less common paths are boxed to keep the future of the common path small.
+        match self.plan().as_ref().as_ref().map_err(Clone::clone)? {
+            CallPlan::Single(request) => self.ask(request).await,
+            CallPlan::Batches(requests) => Box::pin(self.ask_in_batches(requests)).await,
+            CallPlan::Groups(requests) => Box::pin(self.ask_in_rounds(requests)).await,
+        }
+    }
+
+    /// Whether this form, which uses logprobs, decides in few enough calls.
+    fn suits_logprobs(&self) -> bool {
+        let questions = &self.query.questions;
+        let count = questions.candidates.len();
+        if questions.ask.is_choice() {
+            count <= self.form.settings.max_options
+                && matches!(*self.plan(), Ok(CallPlan::Single(_)))
+        } else {
+            count <= MAX_LOGPROBS_QUESTIONS
+        }
+    }
+
     /// The plan for a router's questions is cached, and belongs to no request. The plan for a
     /// request's own questions is charged to that request.
     fn plan(&self) -> Arc<Result<CallPlan, ModelError>> {
         if self.query.has_own_questions {
             return Arc::new(self.planner(&self.query.lease).plan());
         }
-        let key = self.model.memo_key.wrapping_add(self.state.room as u64);
+        let key = self.form.memo_key.wrapping_add(self.state.room as u64);
         let memo = &self.query.questions.memo;
         memo.get_or(key, || self.planner(&Lease::default()).plan())
     }
 
     fn planner<'a>(&'a self, lease: &'a Lease) -> CallPlanner<'a> {
         CallPlanner {
-            settings: &self.model.settings,
+            settings: &self.form.settings,
             questions: &self.query.questions,
             room: self.state.room,
             lease,
@@ -117,24 +179,33 @@ impl ModelCall<'_> {
     async fn ask(&self, request: &PreparedRequest) -> Result<Answer, ModelError> {
         // Many servers reject a choice with a single option, and its answer is already known.
         if request.batch.question.is_some() && request.batch.items.len() == 1 {
-            return Ok(Answer::choice([1.0], None));
+            return Ok(Answer {
+                calls: 0,
+                ..Answer::choice([1.0], None)
+            });
         }
-        let endpoint = &self.model.endpoint;
+        let Self {
+            endpoint,
+            query,
+            state,
+            ..
+        } = *self;
         let outgoing = Outgoing {
-            template: &request.template,
-            state: &self.state,
-            query: self.query,
+            body: &|| request.template.render(&state.json, state.len),
+            context: &query.context,
+            deadline: query.deadline,
+            lease: &query.lease,
+            trace: &query.trace,
             failing_since: &self.failing_since,
         };
         let reply = endpoint.post(&outgoing).await?;
-        let answer = self.model.settings.wire.read(&request.batch, &reply);
-        self.query.lease.give_back(reply.len());
+        let answer = self.form.settings.wire.read(&request.batch, &reply);
+        query.lease.give_back(reply.len());
         let checked = answer.and_then(|answer| {
             let valid = answer.verdict.check(&request.batch.questions);
             valid.map(|()| answer).map_err(bad_answer)
         });
-        let mut answer = checked
-            .map_err(|error| endpoint.invalid_reply_error(&error, &reply, &request.template))?;
+        let mut answer = checked.map_err(|error| endpoint.invalid_reply_error(&error, &reply))?;
         answer.model = answer.model.map(|name| endpoint.model_name(name));
         if request.truncated {
             let warning = "long descriptions or questions were shortened for the model, to fit \
@@ -151,7 +222,7 @@ impl ModelCall<'_> {
         requests: &[PreparedRequest],
         total: &mut Answer,
     ) -> Result<Vec<Verdict>, ModelError> {
-        let concurrency = MAX_CALLS_PER_DECISION.min(self.model.settings.max_concurrency);
+        let concurrency = MAX_CALLS_PER_DECISION.min(self.form.settings.max_concurrency);
         let pending_bytes = concurrency.min(requests.len()) * PENDING_CALL_BYTES;
         let _memory = Charge::new(&self.query.lease, pending_bytes).map_err(|_| out_of_memory())?;
         let call = |index: usize| async move { (index, self.ask(&requests[index]).await) };
@@ -166,7 +237,7 @@ impl ModelCall<'_> {
     }
 
     async fn ask_in_batches(&self, batches: &[PreparedRequest]) -> Result<Answer, ModelError> {
-        let mut total = Answer::relevance([]);
+        let mut total = empty_total();
         let mut all = Vec::with_capacity(self.query.questions.candidates.len());
         for verdict in self.ask_each(batches, &mut total).await? {
             if let Verdict::Relevance(answers) = verdict {
@@ -178,8 +249,17 @@ impl ModelCall<'_> {
     }
 }
 
+/// Returns an answer that has taken no call yet, and whose verdict is still to be set.
+fn empty_total() -> Answer {
+    Answer {
+        calls: 0,
+        ..Answer::chosen(None)
+    }
+}
+
 /// Adds the usage, model name and warnings of one call to `total`, and returns its verdict.
 fn accumulate(total: &mut Answer, part: Answer) -> Verdict {
+    total.calls += part.calls;
     if let Some(usage) = part.usage {
         *total.usage.get_or_insert_default() += usage;
     }
@@ -194,4 +274,8 @@ fn accumulate(total: &mut Answer, part: Answer) -> Verdict {
 
 fn bad_answer(message: impl Into<String>) -> ModelError {
     ModelError::of(Fault::BadAnswer, message)
+}
+
+fn unsupported(message: impl Into<String>) -> ModelError {
+    ModelError::of(Fault::Unsupported, message)
 }

@@ -2,7 +2,7 @@
 //! groups, and the winner of each group advances to the next round, so every agent can win.
 
 use super::plan::{CallPlanner, PreparedRequest};
-use super::{ModelCall, accumulate};
+use super::{ModelCall, accumulate, empty_total};
 use crate::decision::{Answer, ModelError, Verdict};
 
 /// A runner-up with at least this probability joins the final round if there is room. Without its
@@ -17,7 +17,7 @@ impl ModelCall<'_> {
         first_round: &[PreparedRequest],
     ) -> Result<Answer, ModelError> {
         let planner = self.planner(&self.query.lease);
-        let mut total = Answer::chosen(None);
+        let mut total = empty_total();
         let verdicts = self.ask_each(first_round, &mut total).await?;
         let mut round = RoundResult::of(first_round, &verdicts);
         let final_round = loop {

@@ -1,4 +1,4 @@
-//! Reads and validates the settings in a remote model's `[[models]]` entry.
+//! Reads and validates the settings of a remote model.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 use url::Url;
 
-use super::format::{BodySettings, ExtraFields, Format, WireFormat};
+use super::format::{BodySettings, ExtraFields, Format, Probabilities, WireFormat};
 use super::trim::MIN_CHARS;
 use crate::agent::Headers;
 use crate::decision::ModelApi;
@@ -31,7 +31,11 @@ const RESERVED_FIELDS: [&str; 6] = ["model", "state", "input", "questions", "mes
 
 #[derive(Clone, Debug)]
 pub(crate) struct RemoteSettings {
+    pub(super) format: Format,
     pub(super) wire: Arc<dyn WireFormat>,
+    /// `None` unless this is a chat model.
+    pub(super) probabilities: Option<Probabilities>,
+    pub(super) top_logprobs: Option<usize>,
     pub(crate) api: ModelApi,
     /// `None` only if a validation error was also reported, which stops start-up.
     pub(super) url: Option<Url>,
@@ -56,7 +60,13 @@ pub(crate) struct RemoteSettings {
 impl RemoteSettings {
     /// Reads every key of a `[[models]]` entry except `kind`, `accept_above` and `shortlist`.
     pub(crate) fn read(format: Format, fields: &mut Fields) -> Self {
-        let wire = format.wire(fields);
+        let is_chat = format == Format::Chat;
+        let probabilities = is_chat.then(|| fields.get("probabilities").unwrap_or_default());
+        let top_logprobs = match probabilities {
+            None | Some(Probabilities::Stated) => None,
+            Some(_) => fields.within("top_logprobs", 2..=usize::MAX),
+        };
+        let wire = format.wire(probabilities);
         let profile = wire.profile();
         let vendor_url = Url::parse(profile.url).ok();
         let url = fields.parse("url", |url: String| parse_url(&url));
@@ -114,7 +124,10 @@ impl RemoteSettings {
             omit: fields
                 .parse("omit", |names| omit(names, profile.omittable))
                 .unwrap_or_default(),
+            format,
             wire,
+            probabilities,
+            top_logprobs,
         }
     }
 

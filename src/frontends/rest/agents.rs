@@ -11,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Problem, State};
 use crate::agent::template::RESERVED;
 use crate::agent::{AgentSpec, RedactedAgent, check_examples};
+use crate::examples::Generation;
 use crate::json::{self, Fields, Invalid};
 use crate::limits::Limits;
 use crate::outbound::BreakerState;
@@ -29,6 +30,13 @@ pub(super) struct AgentView<'a> {
     /// Increases with every change. The `ETag` is this number in quotes.
     revision: i64,
     breaker: BreakerState,
+    /// The examples that `[llm]` has written, which only the local model uses.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    generated_examples: Vec<String>,
+    /// Present until those examples are in use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generation: Option<Generation>,
     /// In the reply to a write: the values that it gave which will not have their full effect.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
@@ -36,25 +44,25 @@ pub(super) struct AgentView<'a> {
 }
 
 impl<'a> AgentView<'a> {
+    fn new(entry: &'a Entry, admin: &Admin, rest: &State) -> Self {
+        let generated = entry.candidate.generated.iter().flatten();
+        Self {
+            spec: entry.spec.redacted(),
+            source: entry.source,
+            revision: entry.revision,
+            breaker: entry.target.health.breaker.state(),
+            generated_examples: generated.map(|it| entry.spec.secrets.clean(it)).collect(),
+            generation: rest.service.generation(admin, entry),
+            warnings: Vec::new(),
+        }
+    }
+
     /// Shows an agent that has just been written. The default timeout never causes a warning.
     fn written(entry: &'a Entry, sets_timeout: bool, admin: &Admin, rest: &State) -> Self {
         let warning = sets_timeout.then(|| rest.service.warn_of_timeout(admin, entry));
         Self {
             warnings: Vec::from_iter(warning.flatten()),
-            ..entry.into()
-        }
-    }
-}
-
-impl<'a> From<&'a Entry> for AgentView<'a> {
-    fn from(entry: &'a Entry) -> Self {
-        let breaker = entry.target.health.breaker.state();
-        Self {
-            spec: entry.spec.redacted(),
-            source: entry.source,
-            revision: entry.revision,
-            breaker,
-            warnings: Vec::new(),
+            ..Self::new(entry, admin, rest)
         }
     }
 }
@@ -134,7 +142,10 @@ pub(super) async fn list(
         .filter(|_| has_more)
         .map(|last| last.position.to_string());
     Ok(json_response(&AgentPage {
-        agents: page.iter().map(|entry| (&**entry).into()).collect(),
+        agents: page
+            .iter()
+            .map(|entry| AgentView::new(entry, &admin, &rest))
+            .collect(),
         next_cursor,
     }))
 }
@@ -163,9 +174,18 @@ pub(super) async fn create(admin: Admin, rest: State, body: JsonBody) -> Result<
     let sets_timeout = Vec::from_iter(specs.iter().map(|spec| spec.sets_timeout));
     let edit = Edit::Create { specs, is_array };
     let entries = rest.service.edit_agents(&admin, edit).await?.entries;
-    let views = entries.iter().zip(sets_timeout);
-    let mut views =
-        views.map(|(entry, sets_timeout)| AgentView::written(entry, sets_timeout, &admin, &rest));
+    let mut has_warned = false;
+    let mut views = entries
+        .iter()
+        .zip(sets_timeout)
+        .map(|(entry, sets_timeout)| {
+            let mut view = AgentView::written(entry, sets_timeout, &admin, &rest);
+            if !has_warned && let Some(warning) = rest.service.warn_of_no_examples(&admin, entry) {
+                view.warnings.push(warning);
+                has_warned = true;
+            }
+            view
+        });
     let response = if !is_array && let (Some(entry), Some(view)) = (entries.first(), views.next()) {
         let location = format!(
             "/agents/{}",
@@ -215,7 +235,10 @@ pub(super) async fn read(
     PathName(name): PathName,
 ) -> Result<Response, Problem> {
     let entry = rest.service.agent(&admin, &name)?;
-    Ok(agent_response(&entry, &(&*entry).into()))
+    Ok(agent_response(
+        &entry,
+        &AgentView::new(&entry, &admin, &rest),
+    ))
 }
 
 /// Create or replace an agent
@@ -327,8 +350,9 @@ async fn write(
     let Some(entry) = written.entries.first() else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
-    let view = AgentView::written(entry, sets_timeout, admin, &rest);
+    let mut view = AgentView::written(entry, sets_timeout, admin, &rest);
     let status = if written.created {
+        (view.warnings).extend(rest.service.warn_of_no_examples(admin, entry));
         StatusCode::CREATED
     } else {
         StatusCode::OK

@@ -23,7 +23,7 @@ pub(crate) struct ClientCredentials {
     #[schema(example = "https://login.example.com/oauth/token")]
     token_url: String,
     #[serde(skip)]
-    pub(super) url: Url,
+    pub(crate) url: Url,
     #[schema(example = "router")]
     pub(super) client_id: String,
     /// It is read back as `<redacted>`, and writing `<redacted>` keeps the stored value.

@@ -2,6 +2,7 @@
 //! names a server on which the tests may create schemas, which `tests/interop/run` sets up.
 
 mod decisions;
+mod examples;
 mod labels;
 
 use std::collections::HashMap;

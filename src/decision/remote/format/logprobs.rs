@@ -6,18 +6,13 @@ use serde_json::Value;
 use super::chat::{self, ChatChoice, TokenLogprobs, TopLogprob};
 use super::opening::{Opening, is_lead_in, is_word, strip_punctuation};
 use super::{BodySettings, CallLimits, EncodedQuestions, FormatProfile, WireFormat};
-use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
+use crate::decision::remote::{bad_answer, unsupported};
 use crate::decision::{Answer, ModelError, Relevance};
-use crate::json::Fields;
 
-pub(in crate::decision::remote) const USE_STATED_HINT: &str =
-    r#"if the server has no logprobs, set probabilities = "stated""#;
 /// Labels are single letters, because a longer label could begin with the same token as a shorter
 /// one.
 const LETTERS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
-/// The most alternatives per token that OpenAI, Ollama and vLLM return.
-const DEFAULT_TOP_LOGPROBS: usize = 20;
 /// Leaves room for a line break or an asterisk before the label. Reasoning models reject a limit of
 /// 1.
 const MAX_TOKENS: usize = 4;
@@ -25,40 +20,36 @@ const MAX_TOKENS: usize = 4;
 const MIN_LABEL_MASS: f64 = 0.05;
 /// The same, for a model that did write something else, such as "Sorry".
 const MIN_UNWRITTEN_LABEL_MASS: f64 = 0.25;
-/// A logprob may exceed 0 only by a rounding error.
-const MAX_LOGPROB: f64 = 0.001;
+/// The alternatives for one token may add up to more than 1 only by rounding.
+const MAX_LISTED_MASS: f64 = 1.1;
+/// No model is this sure that a token is wrong, unless the sampler has already ruled it out.
+const RULED_OUT: f64 = 1e-30;
+/// A lone alternative with at least this probability leaves nothing for any other.
+const CERTAIN: f64 = 0.999_999;
 
-#[derive(Debug)]
-pub(super) struct Logprobs {
-    top: usize,
-}
-
-impl Logprobs {
-    pub(super) fn read(fields: &mut Fields) -> Self {
-        let top = fields.within("top_logprobs", 2..=usize::MAX);
-        Self {
-            top: top.unwrap_or(DEFAULT_TOP_LOGPROBS),
-        }
-    }
+#[derive(Debug, Default)]
+pub(in crate::decision::remote) struct Logprobs {
+    /// The number of alternatives to ask for.
+    pub top: usize,
+    /// Whether the request has the temperature 0.
+    pub is_greedy: bool,
 }
 
 impl WireFormat for Logprobs {
     fn profile(&self) -> FormatProfile {
-        // One call answers one question. Only the top tokens get a probability, so their number
-        // limits the number of options.
-        let limits = |options| CallLimits {
-            options,
+        // One call answers one question.
+        let limits = CallLimits {
+            options: LETTERS.len(),
             questions: 1,
             bytes: CallLimits::PORTABLE_BYTES,
         };
-        let default_limits = limits(self.top.min(LETTERS.len()));
         FormatProfile {
             url: chat::URL,
             model: None,
-            vendor_limits: default_limits,
-            portable_limits: default_limits,
-            max_limits: limits(LETTERS.len()),
-            omittable: &["temperature", "max_tokens", "max_completion_tokens"],
+            vendor_limits: limits,
+            portable_limits: limits,
+            max_limits: limits,
+            omittable: chat::OMITTABLE,
         }
     }
 
@@ -106,70 +97,102 @@ impl WireFormat for Logprobs {
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
         chat::read(batch, reply, |completion| {
             if batch.question.is_none() {
-                let probabilities = label_probabilities(completion, &["Yes", "No"], batch)?;
+                let probabilities = self.label_probabilities(completion, &["Yes", "No"], batch)?;
                 return Ok(Answer::relevance([Relevance::Probability(
                     probabilities[0],
                 )]));
             }
             let letters = LETTERS.split_inclusive(|_| true).take(batch.items.len());
             let probabilities =
-                label_probabilities(completion, &letters.collect::<Vec<_>>(), batch)?;
+                self.label_probabilities(completion, &letters.collect::<Vec<_>>(), batch)?;
             batch.choice_by_index(None, probabilities.into_iter().map(Some).collect())
         })
     }
 }
 
-/// Returns the probability of each label at the first token of the answer, normalised over all
-/// labels. The sampled text only shows whether the model was answering, because even at temperature
-/// 0 its token is not always the most probable one.
-fn label_probabilities(
-    completion: &ChatChoice,
-    labels: &[&str],
-    batch: &QuestionBatch,
-) -> Result<Vec<f64>, ModelError> {
-    let tokens = completion.logprobs.as_ref();
-    let positions = tokens.and_then(|tokens| tokens.content.as_deref());
-    let positions = positions.unwrap_or_default();
-    let no_logprobs = || {
-        bad_answer(format!(
-            "its reply holds no top_logprobs; {USE_STATED_HINT}"
-        ))
-    };
-    if positions.is_empty() {
-        return Err(no_logprobs());
-    }
-    let opening = Opening::of(&sampled_text(completion, positions), labels, &batch.items);
-    if opening == Opening::Sentence {
-        return Err(wrote_a_sentence());
-    }
-    for (index, position) in positions.iter().enumerate() {
-        // Some servers list only the sampled token, which says nothing about the alternatives.
-        let top = position.top_logprobs.as_ref().filter(|top| top.len() > 1);
-        let masses = label_masses(top.ok_or_else(no_logprobs)?, labels)?;
-        let total: f64 = masses.iter().sum();
-        let best = (0..labels.len()).max_by(|&a, &b| masses[a].total_cmp(&masses[b]));
-        // Where the model wrote no label, "I" or "A" is just another way to begin a sentence.
-        let may_be_prose = batch.question.is_some() && best.is_some_and(|b| is_word(labels[b]));
-        let token = position.token.as_deref().unwrap_or_default();
-        let is_lead_in = is_lead_in(token) && index + 1 < positions.len();
-        if total >= MIN_LABEL_MASS && !(may_be_prose && is_lead_in) {
-            // "Billing" may be sampled as "B" and "illing", whichever agent B stands for.
-            let is_label = |label: &&str| label.eq_ignore_ascii_case(strip_punctuation(token));
-            let is_doubtful =
-                may_be_prose || total < MIN_UNWRITTEN_LABEL_MASS || labels.iter().any(is_label);
-            if opening == Opening::Other && is_doubtful {
-                return Err(wrote_a_sentence());
+impl Logprobs {
+    /// Returns the probability of each label at the first token of the answer, given that the model
+    /// answers with a label. The sampled text only shows whether the model was answering, because its
+    /// token is not always the most probable one.
+    fn label_probabilities(
+        &self,
+        completion: &ChatChoice,
+        labels: &[&str],
+        batch: &QuestionBatch,
+    ) -> Result<Vec<f64>, ModelError> {
+        let tokens = completion.logprobs.as_ref();
+        let positions = tokens.and_then(|tokens| tokens.content.as_deref());
+        let positions = positions.unwrap_or_default();
+        if positions.is_empty() {
+            return Err(no_alternatives());
+        }
+        let opening = Opening::of(&sampled_text(completion, positions), labels, &batch.items);
+        if opening == Opening::Sentence {
+            return Err(wrote_a_sentence());
+        }
+        for (index, position) in positions.iter().enumerate() {
+            let top = position.top_logprobs.as_deref().unwrap_or_default();
+            let masses = label_masses(top, labels);
+            let total: f64 = masses.iter().sum();
+            let best = (0..labels.len()).max_by(|&a, &b| masses[a].total_cmp(&masses[b]));
+            // Where the model wrote no label, "I" or "A" is just another way to begin a sentence.
+            let may_be_prose = batch.question.is_some() && best.is_some_and(|b| is_word(labels[b]));
+            let token = position.token.as_deref().unwrap_or_default();
+            let is_lead_in = is_lead_in(token) && index + 1 < positions.len();
+            if total >= MIN_LABEL_MASS && !(may_be_prose && is_lead_in) {
+                // "Billing" may be sampled as "B" and "illing", whichever agent B stands for.
+                let is_label = |label: &&str| label.eq_ignore_ascii_case(strip_punctuation(token));
+                let is_doubtful =
+                    may_be_prose || total < MIN_UNWRITTEN_LABEL_MASS || labels.iter().any(is_label);
+                if opening == Opening::Other && is_doubtful {
+                    return Err(wrote_a_sentence());
+                }
+                self.check_distribution(top)?;
+                let total = total + unlisted_label_mass(top, &masses);
+                return Ok(masses.into_iter().map(|mass| mass / total).collect());
             }
-            return Ok(masses.into_iter().map(|mass| mass / total).collect());
+            if top.is_empty() {
+                return Err(no_alternatives());
+            }
+            if !is_lead_in {
+                break;
+            }
         }
-        if !is_lead_in {
-            break;
+        Err(bad_answer(
+            "it did not begin its answer with one of the labels; it may be a thinking model",
+        ))
+    }
+
+    /// Checks that the alternatives for a token can be the model's own probabilities.
+    fn check_distribution(&self, top: &[TopLogprob]) -> Result<(), ModelError> {
+        let masses = || top.iter().map(TopLogprob::probability);
+        let total: f64 = masses().sum();
+        let is_certain = total >= CERTAIN && masses().filter(|&p| p > RULED_OUT).count() == 1;
+        if total > MAX_LISTED_MASS {
+            let message = format!("its logprobs are probabilities that add up to {total:.1}");
+            Err(unsupported(message))
+        } else if is_certain && (self.is_greedy || top.len() > 1) {
+            let message = "its logprobs were taken after sampling, so every answer looks certain";
+            Err(unsupported(message))
+        } else if top.len() == 1 && total <= 0.5 {
+            // The server lists only the sampled token, and another may be more probable.
+            Err(no_alternatives())
+        } else {
+            Ok(())
         }
     }
-    Err(bad_answer(
-        "it did not begin its answer with one of the labels; for a thinking model, set \
-         extra_body = { reasoning_effort = \"none\" } or probabilities = \"stated\"",
-    ))
+}
+
+/// Returns the most probability that the labels which the server did not list can have together.
+fn unlisted_label_mass(top: &[TopLogprob], label_masses: &[f64]) -> f64 {
+    let listed = || top.iter().map(TopLogprob::probability);
+    let unlisted_labels = label_masses.iter().filter(|&&mass| mass == 0.0).count();
+    let least_listed = listed().fold(1.0, f64::min);
+    (1.0 - listed().sum::<f64>()).clamp(0.0, unlisted_labels as f64 * least_listed)
+}
+
+fn no_alternatives() -> ModelError {
+    unsupported("its reply holds no top_logprobs")
 }
 
 fn wrote_a_sentence() -> ModelError {
@@ -178,7 +201,7 @@ fn wrote_a_sentence() -> ModelError {
 
 /// Returns what the model wrote. Some servers give it only as tokens.
 fn sampled_text(completion: &ChatChoice, positions: &[TokenLogprobs]) -> String {
-    match completion.text() {
+    match completion.text().as_str() {
         "" => {
             let tokens = positions.iter().filter_map(|it| it.token.as_deref());
             let text: String = tokens.collect();
@@ -189,18 +212,13 @@ fn sampled_text(completion: &ChatChoice, positions: &[TokenLogprobs]) -> String 
 }
 
 /// Returns the probability of each label, summed over all its spellings.
-fn label_masses(top: &[TopLogprob], labels: &[&str]) -> Result<Vec<f64>, ModelError> {
+fn label_masses(top: &[TopLogprob], labels: &[&str]) -> Vec<f64> {
     let mut masses = vec![0.0; labels.len()];
-    for TopLogprob { token, logprob } in top {
-        let logprob = logprob.unwrap_or(f64::NEG_INFINITY);
-        if logprob > MAX_LOGPROB {
-            let message = format!("it gave the logprob {logprob}, which is above 0");
-            return Err(bad_answer(message));
-        }
-        let word = strip_punctuation(token);
+    for alternative in top {
+        let word = strip_punctuation(&alternative.token);
         if let Some(index) = labels.iter().position(|l| l.eq_ignore_ascii_case(word)) {
-            masses[index] += logprob.exp();
+            masses[index] += alternative.probability();
         }
     }
-    Ok(masses)
+    masses
 }

@@ -17,23 +17,28 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-pub(super) use self::logprobs::USE_STATED_HINT;
+pub(super) use self::chat::read_object;
+pub(super) use self::logprobs::Logprobs;
+pub(super) use self::stated::Stated;
 use super::batch::QuestionBatch;
 use crate::decision::{Answer, ModelApi, ModelError};
-use crate::json::{self, Fields};
+use crate::json;
 
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {
     SystemOne,
     OpenaiDecisions,
+    GeminiDecisions,
     Chat,
 }
 
-/// The `probabilities` setting of a chat model.
-#[derive(Deserialize)]
+/// How a chat model gives its probabilities.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum ProbabilitySource {
+pub(super) enum Probabilities {
+    #[default]
+    Auto,
     Logprobs,
     Stated,
 }
@@ -42,12 +47,13 @@ impl Format {
     pub(super) fn api(self, host: Option<&str>) -> ModelApi {
         let provider = match self {
             Self::SystemOne => "typesafe",
+            Self::GeminiDecisions => "gcp.gemini",
             _ if host.is_some_and(|host| host.ends_with(".openai.azure.com")) => "azure.ai.openai",
             _ => "openai",
         };
         let operation = match self {
             Self::Chat => "chat",
-            Self::SystemOne | Self::OpenaiDecisions => ModelApi::DECIDE,
+            _ => ModelApi::DECIDE,
         };
         ModelApi {
             operation,
@@ -55,17 +61,14 @@ impl Format {
         }
     }
 
-    /// Reads the settings that are specific to this format, and returns its implementation.
-    pub(super) fn wire(self, fields: &mut Fields) -> Arc<dyn WireFormat> {
-        match self {
-            Self::SystemOne => Arc::new(systemone::SystemOne),
-            Self::OpenaiDecisions => Arc::new(openai::OpenaiDecisions),
-            Self::Chat => match fields.get("probabilities") {
-                Some(ProbabilitySource::Stated) => Arc::new(stated::Stated),
-                Some(ProbabilitySource::Logprobs) | None => {
-                    Arc::new(logprobs::Logprobs::read(fields))
-                }
-            },
+    /// Returns the implementation whose defaults and limits apply to a model of this format.
+    pub(super) fn wire(self, probabilities: Option<Probabilities>) -> Arc<dyn WireFormat> {
+        match (self, probabilities) {
+            (Self::SystemOne, _) => Arc::new(systemone::SystemOne::TypeSafe),
+            (Self::GeminiDecisions, _) => Arc::new(systemone::SystemOne::Gemini),
+            (Self::OpenaiDecisions, _) => Arc::new(openai::OpenaiDecisions),
+            (Self::Chat, Some(Probabilities::Logprobs)) => Arc::new(Logprobs::default()),
+            (Self::Chat, _) => Arc::new(Stated),
         }
     }
 }
@@ -89,16 +92,17 @@ pub(super) trait WireFormat: Debug + Send + Sync {
     /// Decodes a successful reply. The caller validates the numbers and redacts any error.
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError>;
 
-    /// Returns how many bytes the state takes up in a body. By default it is sent inside a JSON
-    /// string, where each quote and backslash is escaped.
+    /// Returns how many bytes the state takes up in a body.
     fn state_len(&self, state: &RawValue) -> usize {
-        let state = state.get();
-        state.len()
-            + state
-                .bytes()
-                .filter(|byte| matches!(byte, b'"' | b'\\'))
-                .count()
+        escaped_len(state)
     }
+}
+
+/// The size of the state inside a JSON string, where each quote and backslash is escaped.
+fn escaped_len(state: &RawValue) -> usize {
+    let state = state.get();
+    let escaped = state.bytes().filter(|byte| matches!(byte, b'"' | b'\\'));
+    state.len() + escaped.count()
 }
 
 /// The questions of one call in a wire format. They are encoded once and reused for every
@@ -195,11 +199,6 @@ impl BodyTemplate {
     /// Returns the size of a body with a minimal state.
     pub(super) fn base_len(&self) -> usize {
         self.base_len
-    }
-
-    /// Whether the body has this option, from the format or from `extra_body`.
-    pub(super) fn has_field(&self, name: &str) -> bool {
-        self.extra.contains_key(name)
     }
 
     /// Returns the body of a request about `state`, which takes `state_len` bytes in it.

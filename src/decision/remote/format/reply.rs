@@ -63,7 +63,9 @@ impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for OrderedFields<'a, V>
 
 #[derive(Deserialize)]
 struct ReportedUsage {
+    #[serde(alias = "total_input_tokens")]
     input_tokens: Option<u64>,
+    #[serde(alias = "total_output_tokens")]
     output_tokens: Option<u64>,
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,

@@ -1,24 +1,26 @@
-//! Asks a chat model to state its probabilities as JSON. This is for servers without logprobs.
+//! Asks a chat model to state its probabilities as JSON. It names only the likely agents, so the
+//! reply stays short however many there are.
 
 use serde_json::{Map, Value, json};
 
-use super::reply::OrderedFields;
 use super::{BodySettings, CallLimits, EncodedQuestions, FormatProfile, WireFormat, chat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError, Relevance};
 
-/// A number and its id take about eight tokens, so a model writes this many within seconds.
+/// The bytes hold 255 agents with their examples, in about half of a context of 128k tokens.
 const DEFAULT_LIMITS: CallLimits = CallLimits {
-    options: 26,
-    questions: 26,
-    bytes: CallLimits::PORTABLE_BYTES,
+    options: 256,
+    questions: 256,
+    bytes: 256 * 1024,
 };
 /// A total up to this value is treated as 1 plus a rounding error.
 const MAX_ROUNDED_TOTAL: f64 = 1.005;
+/// The fields in which a model explains its answer, although it was not asked to.
+const COMMENT_FIELDS: [&str; 3] = ["reason", "reasoning", "explanation"];
 
 #[derive(Debug)]
-pub(super) struct Stated;
+pub(in crate::decision::remote) struct Stated;
 
 impl WireFormat for Stated {
     fn profile(&self) -> FormatProfile {
@@ -28,7 +30,7 @@ impl WireFormat for Stated {
             vendor_limits: DEFAULT_LIMITS,
             portable_limits: DEFAULT_LIMITS,
             max_limits: CallLimits::UNLIMITED,
-            omittable: &["temperature", "response_format"],
+            omittable: chat::OMITTABLE,
         }
     }
 
@@ -41,63 +43,85 @@ impl WireFormat for Stated {
             Some(question) => chat::messages(
                 &format!("The options, each after its id:\n{list}"),
                 &format!(
-                    "{question}\nAnswer with a JSON object alone, which maps each option's id to \
-                     the probability, from 0 to 1, that it is the right one. They add up to 1."
+                    "{question}\nAnswer with a JSON object alone, which maps the id of each likely \
+                     option to the probability, from 0 to 1, that it is the right one. Name one to \
+                     five options, whose probabilities add up to 1."
                 ),
             ),
             None => chat::messages(
                 &format!("The questions, each after its id:\n{list}"),
-                "Judge each question by itself. Answer with a JSON object alone, which maps each \
-                 question's id to the probability, from 0 to 1, that its answer is yes.",
+                "Judge each question by itself. Answer with a JSON object alone, which maps a \
+                 question's id to the probability, from 0 to 1, that its answer is yes. Leave out \
+                 every question whose answer is clearly no, and answer {} if that is all of them.",
             ),
         }
     }
 
     fn options(&self, batch: &QuestionBatch, _: &BodySettings) -> Vec<(&'static str, Value)> {
-        let ids = || batch.items.iter().map(|item| item.id.clone());
-        let properties: Map<_, _> = ids().map(|id| (id, json!({"type": "number"}))).collect();
-        let schema = json!({
-            "type": "object",
-            "properties": properties,
-            "required": ids().collect::<Vec<_>>(),
-            "additionalProperties": false,
-        });
+        let ids = batch.items.iter().map(|item| item.id.clone());
+        let properties: Map<_, _> = ids.map(|id| (id, json!({"type": "number"}))).collect();
+        let schema =
+            json!({"type": "object", "properties": properties, "additionalProperties": false});
+        // OpenAI's `strict` would make every property required.
         let format = json!({
             "type": "json_schema",
-            "json_schema": {"name": "probabilities", "strict": true, "schema": schema},
+            "json_schema": {"name": "probabilities", "schema": schema},
         });
         vec![("temperature", 0.into()), ("response_format", format)]
     }
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
         chat::read(batch, reply, |completion| {
-            let OrderedFields(stated) = extract_object(completion.text()).ok_or_else(|| {
-                bad_answer("it did not state its probabilities as a JSON object of numbers")
-            })?;
-            let stated = stated.iter().map(|(id, p)| (&**id, *p));
+            let object = completion.object()?;
+            let named = named_items(batch, &object);
+            let named = named.filter(|named| !named.is_empty() || batch.question.is_none());
+            let named = named.ok_or_else(|| bad_answer("it named no agent that was offered"))?;
+            let mut stated = vec![0.0_f64; batch.items.len()];
+            for (index, value) in named {
+                stated[index] = probability(value).ok_or_else(|| {
+                    let id = &batch.items[index].id;
+                    bad_answer(format!(
+                        "it gave {id:?} no probability, or one outside 0..1"
+                    ))
+                })?;
+            }
             if batch.question.is_none() {
-                return batch.relevance((0..).zip(stated).filter_map(|(index_hint, (id, p))| {
-                    Some((batch.find(id, index_hint)?, Relevance::Probability(p)))
-                }));
+                let answers = stated.into_iter().map(Relevance::Probability);
+                return Ok(Answer::relevance(answers));
             }
             // Models are bad at addition. A total above 1 is scaled down, while a total below 1
-            // expresses doubt and is kept. A number that is out of range is also kept, so that
-            // validation rejects it.
-            let valid = stated.clone().all(|(_, p)| (0.0..=1.0).contains(&p));
-            let total: f64 = stated.clone().map(|(_, p)| p).sum();
-            let scale = if valid && total > MAX_ROUNDED_TOTAL {
+            // expresses doubt and is kept.
+            let total: f64 = stated.iter().sum();
+            let scale = if total > MAX_ROUNDED_TOTAL {
                 total
             } else {
                 1.0
             };
-            batch.choice(None, stated.map(|(id, p)| (id, p / scale)))
+            batch.choice_by_index(None, stated.iter().map(|p| Some(p / scale)).collect())
         })
     }
 }
 
-/// Extracts the JSON object from a text that may have reasoning, prose or a code fence around it.
-fn extract_object(text: &str) -> Option<OrderedFields<'_, f64>> {
-    let answer = text.rsplit("</think>").next()?;
-    let objects = serde_json::Deserializer::from_str(&answer[answer.find('{')?..]);
-    objects.into_iter().next()?.ok()
+/// Returns the index and the value of each item that the object, or one that it wraps, names. An
+/// empty list means that the model named nothing, and `None` that it wrote something else.
+fn named_items<'a>(
+    batch: &QuestionBatch,
+    object: &'a Map<String, Value>,
+) -> Option<Vec<(usize, &'a Value)>> {
+    let fields = object.iter().filter(|(_, value)| !value.is_object());
+    let named = fields.filter_map(|(key, value)| Some((batch.find_as_written(key)?, value)));
+    let named = Vec::from_iter(named);
+    let is_comment = |key: &String| COMMENT_FIELDS.contains(&key.to_lowercase().as_str());
+    if !named.is_empty() || object.keys().all(is_comment) {
+        return Some(named);
+    }
+    let wrapped = object.values().filter_map(Value::as_object);
+    let wrapped = wrapped.filter_map(|inner| named_items(batch, inner));
+    wrapped.max_by_key(Vec::len)
+}
+
+fn probability(value: &Value) -> Option<f64> {
+    let number = value.as_f64();
+    let number = number.or_else(|| value.as_str()?.trim().parse().ok());
+    number.filter(|p| (0.0..=1.0).contains(p))
 }

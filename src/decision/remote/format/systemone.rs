@@ -1,26 +1,39 @@
 //! The System One format, in which a request holds a state and a map of typed questions about it.
+//! Gemini's decisions have the same questions and answers, and take the state as an `input` text.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::reply::{BorrowedStr, OrderedFields, parse, with_metadata};
-use super::{CallLimits, EncodedQuestions, ExtraFields, FormatProfile, WireFormat};
+use super::{CallLimits, EncodedQuestions, ExtraFields, FormatProfile, WireFormat, escaped_len};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::{CHOICE_ID, QuestionBatch};
 use crate::decision::{Answer, ModelError, Relevance};
 use crate::json;
 
-#[derive(Debug)]
-pub(super) struct SystemOne;
+#[derive(Clone, Copy, Debug)]
+pub(super) enum SystemOne {
+    TypeSafe,
+    Gemini,
+}
 
 #[derive(Serialize)]
 struct SystemOneRequest<'a> {
     model: &'a str,
-    state: &'a RawValue,
+    #[serde(flatten)]
+    subject: Subject<'a>,
     questions: &'a RawValue,
     #[serde(flatten)]
     extra: &'a ExtraFields,
+}
+
+/// What the questions are about.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Subject<'a> {
+    State(&'a RawValue),
+    Input(&'a str),
 }
 
 #[derive(Serialize)]
@@ -46,6 +59,13 @@ struct SystemOneReply<'a, A> {
     #[serde(borrow)]
     result: Option<Box<SystemOneReply<'a, A>>>,
     success: Option<bool>,
+    prompt_feedback: Option<PromptFeedback>,
+}
+
+/// The verdict of Gemini's content filter.
+#[derive(Deserialize)]
+struct PromptFeedback {
+    block_reason: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -67,11 +87,17 @@ struct NoulAnswer<'a> {
 
 impl WireFormat for SystemOne {
     fn profile(&self) -> FormatProfile {
+        let (url, model) = match self {
+            Self::TypeSafe => ("https://api.typesafe.ai/v1/systemone", "jev-latest"),
+            Self::Gemini => (
+                "https://generativelanguage.googleapis.com/v1beta/decisions",
+                "gemini-decision-1",
+            ),
+        };
         FormatProfile {
-            url: "https://api.typesafe.ai/v1/systemone",
-            model: Some("jev-latest"),
-            // Only the token count limits the number of questions. 256 questions of 200 tokens each
-            // leave room for the state in a context of 64k.
+            url,
+            model: Some(model),
+            // 256 questions of 200 tokens each leave room for the state in TypeSafe's context of 64k.
             vendor_limits: CallLimits {
                 options: 255,
                 questions: 256,
@@ -98,30 +124,40 @@ impl WireFormat for SystemOne {
                 .map(|(id, instructions)| (id, SystemOneQuestion::Noul { instructions }))
                 .collect(),
         };
-        Box::new(EncodedSystemOne(json::raw(&questions)))
+        Box::new(EncodedSystemOne(*self, json::raw(&questions)))
     }
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
+        let kind = match self {
+            Self::TypeSafe => "systemone",
+            Self::Gemini => "gemini-decisions",
+        };
         match batch.question {
-            Some(_) => read(reply, |answers| choice(batch, answers)),
-            None => read(reply, |answers| relevance(batch, answers)),
+            Some(_) => read(reply, kind, |answers| choice(batch, answers)),
+            None => read(reply, kind, |answers| relevance(batch, answers)),
         }
     }
 
     fn state_len(&self, state: &RawValue) -> usize {
-        state.get().len()
+        match self {
+            Self::TypeSafe => state.get().len(),
+            Self::Gemini => escaped_len(state),
+        }
     }
 }
 
 /// The `questions` field of a request.
-struct EncodedSystemOne(Box<RawValue>);
+struct EncodedSystemOne(SystemOne, Box<RawValue>);
 
 impl EncodedQuestions for EncodedSystemOne {
     fn write_body(&self, out: &mut Vec<u8>, model: &str, state: &RawValue, extra: &ExtraFields) {
         let request = SystemOneRequest {
             model,
-            state,
-            questions: &self.0,
+            subject: match self.0 {
+                SystemOne::TypeSafe => Subject::State(state),
+                SystemOne::Gemini => Subject::Input(state.get()),
+            },
+            questions: &self.1,
             extra,
         };
         json::write(out, &request);
@@ -130,9 +166,14 @@ impl EncodedQuestions for EncodedSystemOne {
 
 fn read<'a, A: Deserialize<'a>>(
     reply: &'a [u8],
+    kind: &str,
     interpret: impl FnOnce(&[(BorrowedStr<'a>, A)]) -> Result<Answer, ModelError>,
 ) -> Result<Answer, ModelError> {
-    let mut reply: SystemOneReply<A> = parse(reply, "systemone")?;
+    let mut reply: SystemOneReply<A> = parse(reply, kind)?;
+    if let Some(reason) = reply.prompt_feedback.take().and_then(|it| it.block_reason) {
+        let message = format!("its content filter blocked this input ({reason})");
+        return Err(ModelError::refused(message));
+    }
     if reply.success == Some(false) {
         return Err(bad_answer("it reported a failure"));
     }

@@ -42,7 +42,7 @@ async fn openai_decisions_sends_the_state_as_a_string() {
 
 #[tokio::test]
 async fn logprobs_lists_the_options_after_the_state() {
-    let config = json!({"extra_body": {"top_logprobs": 5}});
+    let config = json!({"probabilities": "logprobs", "extra_body": {"top_logprobs": 5}});
     let expected = [
         r#"{"model":"m","messages":[{"role":"system","content":""#,
         SYSTEM,
@@ -64,11 +64,12 @@ async fn stated_lists_the_questions_before_the_state() {
         SYSTEM,
         r#"\n\nThe questions, each after its id:\na: a?"},{"role":"user","content":""#,
         ESCAPED_STATE,
-        r"\n\nJudge each question by itself. Answer with a JSON object alone, which maps each ",
-        r#"question's id to the probability, from 0 to 1, that its answer is yes."}],"#,
+        r"\n\nJudge each question by itself. Answer with a JSON object alone, which maps a ",
+        r"question's id to the probability, from 0 to 1, that its answer is yes. Leave out every ",
+        r#"question whose answer is clearly no, and answer {} if that is all of them."}],"#,
         r#""temperature":0,"response_format":{"type":"json_schema","json_schema":{"#,
-        r#""name":"probabilities","strict":true,"schema":{"type":"object","properties":{"#,
-        r#""a":{"type":"number"}},"required":["a"],"additionalProperties":false}}}}"#,
+        r#""name":"probabilities","schema":{"type":"object","properties":{"#,
+        r#""a":{"type":"number"}},"additionalProperties":false}}}}"#,
     ];
     let body = sent_body(Format::Chat, config, &yes_no(&["a"])).await;
     assert_eq!(body, expected.concat());

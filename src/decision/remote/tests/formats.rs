@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use super::*;
 use crate::agent::{Role, Turn};
 use crate::decision::remote::batch::QuestionBatch;
+use crate::decision::remote::form::Form;
 use crate::decision::remote::format::BodyTemplate;
 use crate::decision::{Fault, Relevance, Usage, Verdict};
 
@@ -12,47 +13,6 @@ const AGENTS: [&str; 2] = ["post", "pay"];
 
 fn choice_reply(answer: &Value) -> Value {
     json!({"answers": {"agent": answer}})
-}
-
-fn completion(positions: &[&[(&str, f64)]]) -> Value {
-    let position = |top: &&[(&str, f64)]| {
-        let each = top
-            .iter()
-            .map(|(t, p)| json!({"token": t, "logprob": p.ln()}));
-        json!({"token": top[0].0, "top_logprobs": each.collect::<Value>()})
-    };
-    let content: Value = positions.iter().map(position).collect();
-    json!({"choices": [{"logprobs": {"content": content}}]})
-}
-
-async fn chat(config: Value, reply: Value, query: &Query) -> Result<Answer, ModelError> {
-    let model = TestModel::replying(Format::Chat, config, reply).await;
-    model.decide(query).await
-}
-
-async fn stated(text: &str, query: &Query) -> Result<Answer, ModelError> {
-    let reply = json!({"choices": [{"message": {"content": text}}]});
-    chat(json!({"probabilities": "stated"}), reply, query).await
-}
-
-/// The probabilities of an answer, in thousandths.
-fn rounded(answer: Answer) -> Vec<f64> {
-    let all: Vec<f64> = match answer.verdict {
-        Verdict::Choice(c) => c
-            .probabilities
-            .into_iter()
-            .chain([c.none])
-            .flatten()
-            .collect(),
-        Verdict::Relevance(answers) => answers
-            .into_iter()
-            .map(|answer| match answer {
-                Relevance::Probability(p) => p,
-                other => panic!("{other:?}"),
-            })
-            .collect(),
-    };
-    all.into_iter().map(|p| (p * 1000.0).round()).collect()
 }
 
 #[tokio::test]
@@ -140,78 +100,59 @@ async fn a_refused_choice_is_a_failure_of_its_own_kind() {
     let error = model.decide(&choice(&AGENTS, false)).await.unwrap_err();
     assert_eq!(error.fault, Fault::Refused);
     let reply = json!({"choices": [{"message": {"content": null, "refusal": "No."}}]});
-    let answer = chat(json!({}), reply, &yes_no(&["pay"])).await.unwrap();
+    let model = TestModel::replying(Format::Chat, json!({}), reply).await;
+    let answer = model.decide(&yes_no(&["pay"])).await.unwrap();
     assert_eq!(answer, Answer::relevance([Relevance::Refused]));
-}
-
-#[tokio::test]
-async fn spellings_of_a_label_are_added_up() {
-    let top = [
-        ("Yes", 0.3),
-        ("No", 0.2),
-        (" no", 0.2),
-        ("NO", 0.1),
-        ("Not", 0.2),
-    ];
-    let answer = chat(json!({}), completion(&[&top]), &yes_no(&["pay"])).await;
-    assert_eq!(rounded(answer.unwrap()), [375.0]);
-}
-
-#[tokio::test]
-async fn the_label_is_read_after_leading_punctuation_but_not_after_words() {
-    let label = [("A", 0.2), ("C", 0.6), ("D", 0.2)];
-    let query = choice(&AGENTS, true);
-    let punctuated = completion(&[&[("**", 0.99), ("A", 0.01)], &label]);
-    let answer = chat(json!({}), punctuated, &query).await.unwrap();
-    assert!(matches!(&answer.verdict, Verdict::Choice(c) if c.chosen.is_none()));
-    assert_eq!(rounded(answer), [250.0, 0.0, 750.0]);
-    let thinking = completion(&[&[("<think>", 0.99), ("A", 0.01)], &label]);
-    let error = chat(json!({}), thinking, &query).await.unwrap_err();
-    assert!(error.to_string().contains("reasoning_effort"), "{error}");
-}
-
-#[tokio::test]
-async fn a_reply_without_alternative_logprobs_names_the_setting_to_change() {
-    let bare = json!({"choices": [{"message": {"content": "A"}, "logprobs": null}]});
-    for reply in [bare, completion(&[]), completion(&[&[("A", 1.0)]])] {
-        let error = chat(json!({}), reply, &choice(&AGENTS, false)).await;
-        let error = error.unwrap_err().to_string();
-        assert!(error.contains(r#"probabilities = "stated""#), "{error}");
-    }
-}
-
-#[tokio::test]
-async fn stated_probabilities_are_found_among_words_and_never_add_up_to_more_than_one() {
-    let text = "<think>{hm}</think>```json\n{\"pay\": 0.9, \"post\": 0.6}\n``` {done}";
-    let answer = stated(text, &choice(&AGENTS, false)).await.unwrap();
-    assert_eq!(rounded(answer), [400.0, 600.0]);
-    let answer = stated(text, &yes_no(&AGENTS)).await.unwrap();
-    assert_eq!(rounded(answer), [600.0, 900.0]);
-    for bad in ["pay", r#"{"pay": 90, "post": 10}"#, r#"{"x": 1}"#, "{}"] {
-        let error = stated(bad, &choice(&AGENTS, false)).await.unwrap_err();
-        assert_eq!(error.fault, Fault::BadAnswer, "{bad}");
-    }
 }
 
 #[test]
 fn options_of_a_chat_request_can_be_replaced_and_omitted() {
     let options = |config: Value| {
-        let settings = settings(Format::Chat, &config).unwrap();
+        let forms = Form::all(&settings(Format::Chat, &config).unwrap());
+        let settings = &forms[0].settings;
         let batch = QuestionBatch::new(&choice(&AGENTS, false).questions, &[0, 1], false, 0);
         let template = BodyTemplate::new(&*settings.wire, &batch, &settings.body());
         let body = String::from_utf8(template.render(RawValue::NULL, 0)).unwrap();
         body.rsplit_once("],").unwrap().1.to_owned()
     };
     assert_eq!(
-        options(json!({"model": "m"})),
+        options(json!({"model": "m", "probabilities": "logprobs"})),
         r#""logprobs":true,"top_logprobs":20,"temperature":0,"max_completion_tokens":4}"#
     );
     let config = json!({
-        "model": "m", "url": "http://localhost/", "omit": ["temperature"],
+        "model": "m", "url": "http://localhost/", "omit": ["temperature"], "probabilities": "logprobs",
         "extra_body": {"max_tokens": 1, "seed": 7},
     });
     assert_eq!(
         options(config),
         r#""logprobs":true,"top_logprobs":20,"max_tokens":1,"seed":7}"#
     );
+}
+
+#[tokio::test]
+async fn gemini_gets_the_state_as_its_input_and_the_key_in_its_own_header() {
+    let reply = json!({
+        "answers": {"agent": {"type": "choice", "choice": "pay", "probabilities": {"pay": 0.8, "post": 0.2}}},
+        "usage": {"total_input_tokens": 31},
+    });
+    let model = TestModel::replying(Format::GeminiDecisions, json!({"api_key": "k"}), reply).await;
+    let answer = model.decide(&choice(&AGENTS, false)).await.unwrap();
+    assert_eq!(answer.verdict, Answer::choice([0.2, 0.8], None).verdict);
+    assert_eq!(answer.usage, Some(Usage::new(31, 0)));
+    let sent = json!({"model": "m", "input": r#"{"request":"a \"parcel\""}"#, "questions": {"agent": {
+        "type": "choice", "instructions": "Who?", "criteria": {"post": "About post", "pay": "About pay"},
+    }}});
+    assert_eq!(model.bodies(), [sent]);
+    let headers = &model.calls.lock().unwrap()[0].0;
+    assert_eq!(headers["x-goog-api-key"], "k");
+    assert!(!headers.contains_key("authorization"));
+}
+
+#[tokio::test]
+async fn an_input_that_gemini_blocks_is_a_refusal() {
+    let reply = json!({"prompt_feedback": {"block_reason": "safety"}});
+    let model = TestModel::replying(Format::GeminiDecisions, json!({}), reply).await;
+    let error = model.decide(&yes_no(&AGENTS)).await.unwrap_err();
+    assert_eq!(error.fault, Fault::Refused);
+    assert!(error.to_string().contains("(safety)"), "{error}");
 }

@@ -21,7 +21,8 @@ async fn reply_beside(
     };
     let content: Value = tokens.iter().map(position).collect();
     let choice = json!({"message": {"content": tokens.concat()}, "logprobs": {"content": content}});
-    let model = TestModel::replying(Format::Chat, json!({}), json!({"choices": [choice]})).await;
+    let config = json!({"probabilities": "logprobs"});
+    let model = TestModel::replying(Format::Chat, config, json!({"choices": [choice]})).await;
     model.decide(query).await
 }
 

@@ -1,10 +1,12 @@
 //! Tests of remote models against a mock server on loopback, whose replies each test defines.
 
 mod bodies;
+mod chat_answers;
 mod failures;
 mod formats;
 mod labels;
 mod retries;
+mod search;
 mod splitting;
 
 use std::sync::{Arc, Mutex};
@@ -93,7 +95,7 @@ fn yes_no(names: &[impl AsRef<str>]) -> Query {
 fn every_bad_key_is_reported() {
     let config = json!({
         "url": "ftp://x", "api_key": " ", "max_options": 27, "max_questions": 2,
-        "extra_body": {"stream": true}, "omit": ["logprobs"],
+        "extra_body": {"stream": true}, "omit": ["logprobs"], "probabilities": "logprobs",
     });
     let invalid = settings(Format::Chat, &config).unwrap_err();
     let fields: Vec<&str> = invalid.errors().iter().map(|e| &*e.field).collect();
@@ -111,8 +113,8 @@ fn limits_are_the_vendors_on_its_host_and_portable_elsewhere() {
     let elsewhere = json!({"url": "http://localhost:11434/v1/systemone"});
     assert_eq!(limits(Format::SystemOne, json!({})), (255, 256));
     assert_eq!(limits(Format::SystemOne, elsewhere), (26, 64));
-    let five = json!({"model": "m", "top_logprobs": 5});
-    assert_eq!(limits(Format::Chat, five), (5, 1));
+    let five = json!({"model": "m", "probabilities": "logprobs", "top_logprobs": 5});
+    assert_eq!(limits(Format::Chat, five), (26, 1));
 }
 
 #[test]

@@ -73,8 +73,8 @@ async fn a_choice_with_one_option_is_never_sent() {
     let model = picking_model(26).await;
     let answer = model.decide(&choice(&["a"], false)).await.unwrap();
     assert_eq!(
-        (answer, model.bodies()),
-        (Answer::choice([1.0], None), vec![])
+        (answer.verdict, answer.calls, model.bodies()),
+        (Answer::choice([1.0], None).verdict, 0, vec![])
     );
 }
 

@@ -8,6 +8,7 @@ import { readOnlyReason } from "../identity.js";
 import { notice, toast } from "../notices.js";
 import { ADDRESS, ADVANCED, BASIC, HEADERS, NAME, OAUTH2, TAGS } from "./fields.js";
 import { AgentForm } from "./form.js";
+import { generatedExamples } from "./generated.js";
 
 /**
  * @typedef {import("../api.js").Agent} Agent
@@ -16,10 +17,11 @@ import { AgentForm } from "./form.js";
 
 /**
  * @param {AgentForm} form
- * @returns {HTMLElement[]}
+ * @param {import("../dom.js").Child} [generated]
+ * @returns {import("../dom.js").Child[]}
  */
-function allFields(form) {
-  return [form.section(BASIC), disclosure("More settings", form.section(ADVANCED))];
+function allFields(form, generated) {
+  return [form.section(BASIC), generated, disclosure("More settings", form.section(ADVANCED))];
 }
 
 /**
@@ -107,7 +109,8 @@ export function editAgent(listed, keyTags, changed) {
   const reason = readOnlyReason(listed, keyTags);
   const form = new AgentForm(listed, Boolean(reason));
   if (reason) {
-    openDialog({ title: name, content: [notice("accent", reason), allFields(form)] });
+    const content = [notice("accent", reason), allFields(form, generatedExamples(listed))];
+    openDialog({ title: name, content });
     return;
   }
   /** @type {?Agent} The version that the form is based on, or null once it has been deleted. */
@@ -140,6 +143,19 @@ export function editAgent(listed, keyTags, changed) {
       : `${name} has already been deleted.`;
   }
 
+  /** @param {string[]} examples */
+  async function keep(examples) {
+    try {
+      await call("POST", `${agentPath(name)}/examples`, { body: { examples } });
+      await reload();
+      generated.remove();
+      toast(`Added the generated examples to ${name}`);
+    } catch (error) {
+      toast(error.message);
+    }
+  }
+
+  const generated = generatedExamples(listed, keep);
   const remove = () =>
     confirmDelete(name, async () => {
       if (agent) await writeAgent("DELETE", agent, {}, onDeleteConflict);
@@ -149,7 +165,7 @@ export function editAgent(listed, keyTags, changed) {
     });
   const dialog = openDialog({
     title: `Edit ${name}`,
-    content: allFields(form),
+    content: allFields(form, generated),
     aside: button("Delete", remove, { class: "destructive" }),
     action: "Save",
     submit(signal) {

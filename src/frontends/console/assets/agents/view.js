@@ -8,9 +8,10 @@ import { loadIdentity, readOnlyReason } from "../identity.js";
 import { unavailable } from "../key.js";
 import { badge, blank, heading, toast } from "../notices.js";
 import { pagedList } from "../paged.js";
-import { pollBreakers } from "./breakers.js";
 import { addAgent, addFromA2a, editAgent, writeAgent } from "./editor.js";
+import { generationBadge, generationProgress } from "./generated.js";
 import { listOverlaps, overlapWarning } from "./overlaps.js";
+import { pollAgents, polledState } from "./poll.js";
 
 /** @typedef {import("../api.js").Agent} Agent */
 
@@ -62,6 +63,7 @@ function badges(agent) {
     !agent.enabled && badge("disabled"),
     agent.breaker === "open" && badge("breaker open", "bad"),
     agent.breaker === "half_open" && badge("breaker half open", "warn"),
+    generationBadge(agent),
     agent.source === "config" && badge("config file"),
     agent.tags.map((tag) => badge(tag, "accent")),
   ];
@@ -82,6 +84,7 @@ export function agentsView() {
   search.placeholder = "Search by name, tag or any word";
   const state = select(STATES, { "aria-label": "State", onchange: () => show() });
   const [tally, warning, body] = [el("span.hint", { role: "status" }), el("div.remark"), el("div")];
+  const progress = el("div.remark");
   const list = pagedList("Agents", ROWS_AT_A_TIME, row);
   const nothing = el("p.nothing", {}, "No agent matches.");
   const toolbar = el("div.toolbar", {}, search, state, tally);
@@ -156,19 +159,22 @@ export function agentsView() {
     fill(tally, found.length < agents.length ? `${found.length} of ${all}` : all);
     nothing.hidden = found.length > 0;
     list.show(found, keep);
+    fill(progress, generationProgress(agents));
   }
 
   /**
    * Redraws only the badges where it can, so that the focus stays.
-   * @param {Map<string, string>} breakers
+   * @param {Map<string, Partial<Agent>>} states
    */
-  function showBreakers(breakers) {
-    const stale = agents.filter((it) => (breakers.get(it.name) ?? it.breaker) !== it.breaker);
+  function showPolled(states) {
+    const differs = (it) => JSON.stringify(states.get(it.name)) !== JSON.stringify(polledState(it));
+    const stale = agents.filter((it) => states.has(it.name) && differs(it));
     for (const agent of stale) {
-      agent.breaker = breakers.get(agent.name);
+      Object.assign(agent, states.get(agent.name));
       const shown = table.querySelector(`[data-badges="${CSS.escape(agent.name)}"]`);
       if (shown) fill(shown, badges(agent));
     }
+    if (stale.length > 0) fill(progress, generationProgress(agents));
     if (stale.length > 0 && state.value === "failing") show(true);
   }
 
@@ -208,8 +214,8 @@ export function agentsView() {
     (opener ?? top.querySelector("h1")).focus();
   }
 
-  pollBreakers(table, showBreakers);
-  return { title: "Agents", element: el("div", {}, top, warning, body), refresh };
+  pollAgents(table, showPolled);
+  return { title: "Agents", element: el("div", {}, top, progress, warning, body), refresh };
 }
 
 /**

@@ -132,12 +132,14 @@ export function learningView() {
 /** @returns {HTMLElement} */
 function learningIsOff() {
   return blank("Learning is off", [
-    "Set ",
+    "Start the router with ",
+    el("code", {}, "--llm"),
+    ", or set ",
+    el("code", {}, "target_agreement"),
+    " or ",
     el("code", {}, "learn = true"),
-    " on a local model that is followed by a remote one in ",
-    el("code", {}, "[[models]]"),
-    ". It then learns from the remote model's answers, and answers alone where the two agree. ",
-    "Feedback works without it.",
+    " on a local model that is followed by a remote one. The local model then answers alone ",
+    "where the two agree. Feedback works without it.",
   ]);
 }
 

@@ -1,7 +1,9 @@
 // @ts-check
-// Polls the agents' circuit breakers, which open and close without any change to an agent.
+// Polls what changes without any write to an agent: its circuit breaker and its generated examples.
 
 import { listAgents } from "../api.js";
+
+/** @typedef {import("../api.js").Agent} Agent */
 
 /** The default `breaker.cooldown_ms`. */
 const MIN_INTERVAL_MS = 5000;
@@ -9,15 +11,23 @@ const MIN_INTERVAL_MS = 5000;
 const INTERVAL_PER_POLL_TIME = 20;
 
 /**
- * @param {HTMLElement} list Nothing is polled while this is not on screen.
- * @param {(breakers: Map<string, string>) => void} onPoll Gets each agent's state, by name.
+ * @param {Agent} agent
+ * @returns {Partial<Agent>}
  */
-export function pollBreakers(list, onPoll) {
+export function polledState({ breaker, generation, generated_examples }) {
+  return { breaker, generation, generated_examples };
+}
+
+/**
+ * @param {HTMLElement} list Nothing is polled while this is not on screen.
+ * @param {(states: Map<string, Partial<Agent>>) => void} onPoll Gets each agent's state, by name.
+ */
+export function pollAgents(list, onPoll) {
   async function poll() {
     const started = performance.now();
     if (list.isConnected && !document.hidden) {
       const agents = await listAgents({ background: true }).catch(() => []);
-      onPoll(new Map(agents.map(({ name, breaker }) => [name, breaker])));
+      onPoll(new Map(agents.map((agent) => [agent.name, polledState(agent)])));
     }
     const elapsed = performance.now() - started;
     setTimeout(poll, Math.max(MIN_INTERVAL_MS, elapsed * INTERVAL_PER_POLL_TIME));

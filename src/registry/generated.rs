@@ -1,0 +1,121 @@
+//! Gives agents the examples that an LLM has written for them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{Contents, Entry, Registry, RegistryError};
+use crate::agent::TextKey;
+use crate::decision::{Candidate, ModelError};
+use crate::store::{ExamplesRow, StoreError};
+
+/// The examples as they were written, each with its key, by [`Entry::examples_id`].
+pub(super) type Generated = HashMap<String, Arc<[(TextKey, String)]>>;
+
+impl Contents {
+    fn add_generated(&mut self, written: &[(String, Vec<String>)]) {
+        for (id, examples) in written {
+            let keyed = examples.iter().map(|it| (TextKey::of_text(it), it.clone()));
+            self.generated.insert(id.clone(), keyed.collect());
+        }
+    }
+
+    /// Brings the agents' candidates up to date with `generated`, and forgets what no agent needs. A
+    /// text is left out if it is any agent's own example, or was written for another agent too.
+    pub(super) fn attach_generated(&mut self) {
+        let mut generated = std::mem::take(&mut self.generated);
+        let ids: HashSet<&String> = self.entries().flat_map(|it| &it.examples_id).collect();
+        generated.retain(|id, _| ids.contains(id));
+
+        let mut is_unique = HashMap::new();
+        for (key, _) in generated.values().flat_map(|examples| examples.iter()) {
+            is_unique
+                .entry(key)
+                .and_modify(|it| *it = false)
+                .or_insert(true);
+        }
+        for entry in self.entries().filter(|_| !generated.is_empty()) {
+            for key in &entry.candidate.example_keys()[..entry.spec.examples.len()] {
+                is_unique.remove(key);
+            }
+        }
+        let is_kept = |key: &TextKey| is_unique.get(key) == Some(&true);
+        for entry in self
+            .fixed
+            .iter_mut()
+            .flatten()
+            .chain(self.stored.values_mut())
+        {
+            let written = entry.examples_id.as_ref().and_then(|id| generated.get(id));
+            let kept = written.map(|all| all.iter().filter(|it| is_kept(&it.0)).map(|it| &it.1));
+            let is_current = match (kept.clone(), &entry.candidate.generated) {
+                (Some(kept), Some(current)) => kept.eq(current),
+                (kept, current) => kept.is_none() && current.is_none(),
+            };
+            if !is_current {
+                set_generated(Arc::make_mut(entry), kept.map(|it| it.cloned().collect()));
+            }
+        }
+        self.generated = generated;
+    }
+}
+
+fn set_generated(entry: &mut Entry, generated: Option<Vec<String>>) {
+    let spec = &entry.spec;
+    entry.candidate = Arc::new(Candidate {
+        generated,
+        ..Candidate::new(&spec.name, &spec.description, spec.examples.clone())
+    });
+}
+
+impl Registry {
+    /// Routes with these examples, each list under its [`Entry::examples_id`], once they are encoded.
+    pub(crate) async fn use_generated(
+        &self,
+        written: &[(String, Vec<String>)],
+    ) -> Result<(), ModelError> {
+        if written.is_empty() {
+            return Ok(());
+        }
+        // Encoding is slow, so it is done without the lock. `encoded` keeps the embeddings alive.
+        let mut encoded = self.contents.lock().await.clone();
+        encoded.add_generated(written);
+        self.prepare_snapshot(&mut encoded).await?;
+        let mut contents = self.contents.lock().await;
+        let mut next = contents.clone();
+        next.add_generated(written);
+        self.publish(&mut contents, next).await
+    }
+
+    /// Routes with the stored examples that agents are waiting for, and returns the state of those
+    /// that have been attempted and are not written yet.
+    pub(crate) async fn load_generated(&self) -> Result<Vec<ExamplesRow>, RegistryError> {
+        let mut rows = self.missing_examples(self.snapshot().all()).await?;
+        self.use_generated(&take_written(&mut rows)).await?;
+        Ok(rows)
+    }
+
+    /// Adds the stored examples to the contents that a router starts with.
+    pub(super) async fn add_stored_examples(&self, first: &mut Contents) -> Result<(), StoreError> {
+        let mut rows = self.missing_examples(first.entries()).await?;
+        first.add_generated(&take_written(&mut rows));
+        Ok(())
+    }
+
+    async fn missing_examples(
+        &self,
+        entries: impl Iterator<Item = &Arc<Entry>>,
+    ) -> Result<Vec<ExamplesRow>, StoreError> {
+        let ids = Vec::from_iter(entries.filter_map(|entry| entry.missing_examples()));
+        match &self.store {
+            Some(store) => store.examples(&ids).await,
+            None => Ok(Vec::new()),
+        }
+    }
+}
+
+fn take_written(rows: &mut Vec<ExamplesRow>) -> Vec<(String, Vec<String>)> {
+    let written = rows.extract_if(.., |row| row.examples.is_some());
+    written
+        .filter_map(|row| Some((row.id, row.examples?)))
+        .collect()
+}
