@@ -1,16 +1,17 @@
 #!/usr/bin/env python3
-"""Replays recorded traffic through a router that learns, and checks the figures of learning.
+"""Replays recorded traffic through a router that learns or has an LLM, and checks its figures.
 
 Usage: DECISION_ROUTER_BIN=... benches/local/replay.py DATA_DIR [REPLAY...]
 
-DATA_DIR holds the evaluation tasks. The replays are choice, threshold, hint3, new-agent and
-bounded, which are the default, and short, which CI runs. Exits with 1 if a figure misses its
-target.
+DATA_DIR holds the evaluation tasks. The replays are choice, threshold, hint3, new-agent,
+bounded, generated and llm, which are the default, and short, which CI runs. Exits with 1 if a
+figure misses its target.
 """
 
 import json
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,12 @@ from harness import CORES, Router, report, router  # noqa: E402
 from teacher import Teacher, serving  # noqa: E402
 
 TASKS = ("clinc-intents", "banking77")
+GENERATED_FLOORS = {
+    "clinc-intents": 92.4,
+    "banking77": 81.3,
+    "campus": 89.5,
+    "hint3-sofmattress": 79.1,
+}
 
 
 @dataclass(frozen=True)
@@ -93,12 +100,35 @@ def learning(agents: list[dict[str, Any]], routing: str = "", local: str = "") -
             yield replay
 
 
+@contextmanager
+def with_llm(task: Path, agents: list[dict[str, Any]], models: str = "") -> Iterator[Replay]:
+    """Yields once the task's recorded examples are in use, and then checks the files on disk."""
+    with serving() as teacher, tempfile.TemporaryDirectory() as folder:
+        teacher.examples = json.loads((task / "generated.json").read_text(encoding="utf-8"))
+        with router(Path(folder, "store.db"), CORES, teacher.llm_config() + models) as running:
+            replay = Replay(running, teacher)
+            replay.register(agents)
+            while '"generation"' in (listed := running.call("/agents?limit=1000")):
+                if '"state":"failed"' in listed:
+                    raise RuntimeError(f"{task.name}: some examples were not written")
+                time.sleep(0.5)
+            yield replay
+            stored = b"".join(file.read_bytes() for file in Path(folder).iterdir())
+        known = json.dumps([agents, teacher.examples], ensure_ascii=False)
+        # A shorter text may be on disk by chance.
+        inputs = [it for it in teacher.answers if len(it) >= 12 and it not in known]
+        if found := [it for it in inputs if it.encode() in stored]:
+            raise RuntimeError(f"{task.name}: requests are on disk: {found[:3]}")
+
+
 def percent(values: list[Any]) -> float:
     return 100 * sum(values) / len(values) if values else 100
 
 
-def summarize(name: str, results: list[Result], calls: float, gap: float = 1.5) -> list[bool]:
-    """`calls` and `gap` are the limits for remote calls and for lost accuracy, in percent."""
+def summarize(
+    name: str, results: list[Result], calls: float, gap: float = 1.5, agree: float = 94
+) -> list[bool]:
+    """The limits for remote calls, lost accuracy and agreement are in percent."""
     right = percent([it.selected == it.case.expected for it in results])
     cases = [it.case for it in results]
     teacher = percent([it.expected == ([it.teacher] if it.teacher else []) for it in cases])
@@ -108,7 +138,7 @@ def summarize(name: str, results: list[Result], calls: float, gap: float = 1.5) 
     print(f"{name}, accuracy %: {right:.2f}, and the teacher's {teacher:.2f}")
     return [
         report(f"{name}, remote calls %", remote, high=calls),
-        report(f"{name}, local answers that agree %", percent(local), low=94),
+        report(f"{name}, local answers that agree %", percent(local), low=agree),
         report(f"{name}, points below the teacher", teacher - right, -100, gap),
     ]
 
@@ -168,6 +198,35 @@ def new_agent(data: Path) -> list[bool]:
     return met
 
 
+def generated(data: Path) -> list[bool]:
+    """Scores the local model alone, on the cases that have a right agent."""
+    met = []
+    for name, floor in GENERATED_FLOORS.items():
+        task = data / name
+        cases = [it for it in read_cases(task / "dev.jsonl") if it.expected]
+        with with_llm(task, read_agents(task), '[[models]]\nkind = "local"\n') as replay:
+            right = percent([it.selected[0] in it.case.expected for it in replay.run(cases)])
+        met.append(report(f"{name}, top-1 with generated examples %", right, low=floor))
+    return met
+
+
+def hand_over(task: Path, step: int, count: int) -> list[Result]:
+    """Replays `count` requests of every `step`th agent, and leaves out the first 500 results."""
+    agents = read_agents(task)[::step]
+    names = {it["name"] for it in agents}
+    cases = [it for it in read_cases(task / "traffic.jsonl") if it.teacher in names]
+    with with_llm(task, agents) as replay:
+        return replay.run(cases[:count])[500:]
+
+
+def llm(data: Path) -> list[bool]:
+    met = []
+    for name, calls in zip(TASKS, (30, 60), strict=True):
+        results = hand_over(data / name, 1, 1500)
+        met += summarize(f"{name}, [llm] alone", results, calls, gap=1, agree=93.5)
+    return met
+
+
 def short(data: Path) -> list[bool]:
     """Replays only the requests of 30 agents, so that each has enough in a fifth of the time."""
     task = data / "clinc-intents"
@@ -177,7 +236,10 @@ def short(data: Path) -> list[bool]:
     with learning(agents) as replay:
         results = replay.run(cases)
     # Over so few requests, the gap to the teacher's accuracy is too noisy to check.
-    return summarize(f"{task.name}, 30 agents", results[-500:], 35, gap=100) + hint3(data)
+    met = summarize(f"{task.name}, 30 agents", results[-500:], 35, gap=100)
+    name = f"{task.name}, 30 agents, [llm] alone"
+    met += summarize(name, hand_over(task, 5, 1000), 30, gap=100, agree=93.5)
+    return met + hint3(data) + generated(data)
 
 
 def main() -> None:
@@ -187,6 +249,8 @@ def main() -> None:
         "hint3": hint3,
         "new-agent": new_agent,
         "bounded": bounded,
+        "generated": generated,
+        "llm": llm,
     }
     names = sys.argv[2:] or list(replays)
     replays["short"] = short

@@ -1,4 +1,4 @@
-"""A System One server on loopback that replays recorded answers."""
+"""A System One and chat server on loopback that replays recorded answers and examples."""
 
 import json
 import threading
@@ -30,10 +30,27 @@ class Teacher:
     calls: int = 0
     # For each input, the agent (None if no agent fits) and its probability.
     answers: dict[str, tuple[str | None, float]] = field(default_factory=dict)
+    # For each agent, the examples that an LLM wrote.
+    examples: dict[str, list[str]] = field(default_factory=dict)
 
     def config(self, local: str = "") -> str:
         """Returns the models of a router that learns from this server."""
         return CONFIG.format(url=self.url, local=local)
+
+    def llm_config(self) -> str:
+        return f'[llm]\nmodel = "teacher"\nurl = "{self.url}chat"\n'
+
+    def chat_reply(self, request: Any) -> Any:
+        """Acts as a model without logprobs. Only decisions count as calls."""
+        subject, _ = json.JSONDecoder().raw_decode(request["messages"][-1]["content"])
+        written: dict[str, Any]
+        if "agent" in subject:
+            written = {"examples": self.examples[subject["agent"]]}
+        else:
+            self.calls += 1
+            agent, probability = self.answers[subject["request"]]
+            written = {agent or NONE_ID: probability}
+        return {"choices": [{"message": {"content": json.dumps(written)}}]}
 
     def reply(self, request: Any) -> Any:
         self.calls += 1
@@ -61,7 +78,8 @@ def serving() -> Iterator[Teacher]:
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             # Every other path is an agent.
-            body = json.dumps(teacher.reply(request) if self.path == "/" else "done").encode()
+            reply = {"/": teacher.reply, "/chat": teacher.chat_reply}.get(self.path)
+            body = json.dumps(reply(request) if reply else "done").encode()
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
