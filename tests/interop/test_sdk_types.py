@@ -93,7 +93,7 @@ def chat(call):
 
 def stated(call):
     asked = conforming(CompletionCreateParamsNonStreaming, call.body)["response_format"]
-    ids = asked["json_schema"]["schema"]["required"]
+    ids = asked["json_schema"]["schema"]["properties"]
     return completion(json.dumps(dict(zip(ids, WEIGHTS, strict=False))))
 
 

@@ -15,6 +15,7 @@ from harness.postgres import PASSWORD
 from harness.router import binary
 
 FORMATS = sorted(file.stem for file in stored.FOLDER.glob("*.sqlite"))
+KINDS = ("sqlite", "sql")
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Store:
     contents: Callable[[], object]
 
 
-@pytest.fixture(params=[f"{name}.{kind}" for name in FORMATS for kind in ("sqlite", "sql")])
+@pytest.fixture(params=[f"{name}.{kind}" for name in FORMATS for kind in KINDS])
 def store(request, tmp_path):
     """A copy of a store that a release made."""
     original = stored.FOLDER / request.param
@@ -65,12 +66,16 @@ def test_a_store_of_each_released_format_opens_intact(store, start_router, start
     vectors = "SELECT * FROM router_vectors ORDER BY encoder, text_hash"
     encoded = store.sql(vectors)
     proxy = start_recorder(stored.respond)
-    router = start_router(**stored.config(store.url, proxy))
+    has_examples = store.sql("SELECT version FROM router_formats WHERE version = 3")
+    config = stored.config_with_llm if has_examples else stored.config
+    router = start_router(**config(store.url, proxy))
 
     agents = router.http.get("/agents").json()["agents"]
     for revision, (given, found) in enumerate(zip(stored.AGENTS, agents, strict=True), 1):
         hidden = dict.fromkeys(given.get("headers", {}), "<redacted>")
         assert found == found | given | {"headers": hidden, "revision": revision}
+        if has_examples:
+            assert found["generated_examples"] == stored.generated(found["name"])
     assert agents[-1]["examples"] == ["Convert my balance"]
 
     reply = router.route("Is it going to snow?", context={"user": "u1"})
@@ -103,11 +108,16 @@ def test_a_store_of_each_released_format_opens_intact(store, start_router, start
     assert router.register("new", stored.HOST)["revision"] == len(agents) + 1
 
 
-@pytest.mark.parametrize("store", ["format-2.sqlite", "format-2.sql"], indirect=True)
-def test_stored_decisions_labels_and_measurements_open_intact(store, start_router, agent):
+@pytest.mark.parametrize(
+    ("store", "config"),
+    [(f"format-2.{kind}", stored.config) for kind in KINDS]
+    + [(f"format-3.{kind}", stored.config_with_llm) for kind in KINDS],
+    indirect=["store"],
+)
+def test_stored_decisions_labels_and_measurements_open_intact(store, config, start_router, agent):
     vectors = "SELECT * FROM router_label_vectors ORDER BY label_id"
     encoded = store.sql(vectors)
-    router = start_router(**stored.config(store.url, agent))
+    router = start_router(**config(store.url, agent))
     learned, direct = router.http.get("/decisions").json()["decisions"]
     assert (learned["input"], learned["key"]) == (stored.LEARNED["input"], "ops")
     assert (direct["reason"], direct["conversation_id"]) == ("direct", "chat-1")

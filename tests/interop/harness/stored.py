@@ -1,10 +1,11 @@
 """Defines the contents of the fixtures in `stores/`. To create the fixtures for a new format:
 
-    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 3
+    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 4
 
 The fixtures of a released format are never regenerated, because they represent users' stores.
 """
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 from harness import postgres
 from harness.recorder import Call, Recorder, recording
 from harness.router import serving
+from harness.waiting import PROMPTLY, within
 
 FOLDER = Path(__file__).parents[1] / "stores"
 # The agents are reached through a proxy, so that their URLs do not contain a temporary port.
@@ -60,9 +62,17 @@ CARD = {
 TOOL = {"name": "find", "inputSchema": {"type": "object", "properties": {"q": {"type": "string"}}}}
 
 
+def generated(agent: str) -> list[str]:
+    return [f"Une question pour {agent}"]
+
+
 def respond(call: Call) -> Any:
-    """Acts as the agents' proxy, and replies on behalf of each agent."""
+    """Acts as the agents' proxy, and replies on behalf of each agent and of the LLM."""
     path = call.path.removeprefix(HOST)
+    if path == "/llm":
+        agent = json.loads(call.body["messages"][-1]["content"])["agent"]
+        content = json.dumps({"examples": generated(agent)})
+        return {"choices": [{"message": {"content": content}}]}
     if path.startswith("/weather"):
         return {"forecast": "rain"}
     if call.method != "POST":
@@ -101,14 +111,19 @@ def config(url: str, proxy: Recorder) -> dict[str, Any]:
     }
 
 
+def config_with_llm(url: str, proxy: Recorder) -> dict[str, Any]:
+    return config(url, proxy) | {"llm": {"model": "writer", "url": f"{proxy.url}/llm"}}
+
+
 def _fill(url: str) -> None:
     with (
         recording(respond) as proxy,
         tempfile.TemporaryDirectory() as folder,
-        serving(Path(folder), config(url, proxy)) as router,
+        serving(Path(folder), config_with_llm(url, proxy)) as router,
     ):
         for agent in AGENTS:
             router.register(**agent)
+        within(PROMPTLY, lambda: '"generation"' not in router.http.get("/agents").text)
         router.route("Convert 12 dollars", agent="billing", conversation_id="chat-1")
         router.route(LEARNED["input"], context={"user": "u1"})
         for feedback in FEEDBACK:
