@@ -2477,9 +2477,11 @@ components:
             type: string
             description: The cause.
           retry_ms:
-            type: integer
+            type:
+            - integer
+            - 'null'
             format: int64
-            description: When the next attempt is due, in milliseconds since 1970.
+            description: When the next attempt is due, in milliseconds since 1970, or null if it takes a new description.
           state:
             type: string
             enum:

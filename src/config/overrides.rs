@@ -123,12 +123,12 @@ impl LlmFlags {
     fn apply(&self, llm: &mut Value, sources: &mut Sources) {
         let (model, url) = (non_empty(&self.llm), non_empty(&self.llm_url));
         let provider = |model: &Value| Some(model.as_str()?.split_once('/')?.0.to_lowercase());
-        // The file's key is for the file's provider.
+        // The file's credentials are for the file's provider.
         if let Some((model, table)) = model.as_ref().zip(llm.as_object_mut())
             && !table.contains_key("url")
             && (table.get("model")).is_some_and(|own| provider(own) != provider(model))
         {
-            table.remove("api_key");
+            table.retain(|name, _| !matches!(name.as_str(), "api_key" | "headers" | "oauth2"));
         }
         sources.set("llm", llm, "model", "llm", model);
         sources.set("llm", llm, "url", "llm-url", url);

@@ -290,7 +290,7 @@ fn a_providers_key_goes_to_no_other_url() {
     let expected = serde_json::json!({"model": "openai/m", "url": "http://127.0.0.1:1/"});
     assert_eq!(parse("", &flags).unwrap().tree["llm"], expected);
 
-    let file = "llm = { model = 'openai/m', api_key = 'own' }";
+    let file = "llm = { model = 'openai/m', api_key = 'own', headers.authorization = 'own' }";
     let key = |model| parse(file, &llm(model)).unwrap().tree["llm"]["api_key"].take();
     assert_eq!(key("openai/other"), "own");
     assert_eq!(key("groq/m"), "value-of-GROQ_API_KEY");

@@ -3,16 +3,22 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use utoipa::ToSchema;
 
 use super::prompt::MAX_EXAMPLES;
 use super::{CONCURRENT_CALLS, ExampleWriter};
+use crate::decision::{Fault, ModelError};
+use crate::outbound::Retry;
 use crate::registry::{Entry, Registry, RegistryError};
 use crate::store::{ExamplesRow, Store, StoreError, now_millis};
 
@@ -42,8 +48,9 @@ pub(crate) enum Generation {
     Failed {
         /// The cause.
         error: String,
-        /// When the next attempt is due, in milliseconds since 1970.
-        retry_ms: i64,
+        /// When the next attempt is due, in milliseconds since 1970, or null if it takes a new description.
+        #[schema(required)]
+        retry_ms: Option<i64>,
     },
 }
 
@@ -52,6 +59,8 @@ pub(crate) struct Generator {
     registry: Arc<Registry>,
     store: Arc<Store>,
     started_ms: i64,
+    /// No call starts before this time, which a rate limit sets.
+    paused_until_ms: AtomicI64,
     /// The attempts for the agents that are still waiting, by id.
     attempts: ArcSwap<HashMap<String, ExamplesRow>>,
 }
@@ -63,32 +72,42 @@ impl Generator {
             registry,
             store,
             started_ms: now_millis(),
+            paused_until_ms: AtomicI64::new(0),
             attempts: ArcSwap::default(),
         }
     }
 
     /// Returns `None` if the agent is not waiting for examples.
     pub(crate) fn generation(&self, agent: &Entry) -> Option<Generation> {
+        if agent.candidate.generated.is_some() && agent.candidate.all_examples().next().is_none() {
+            return Some(Generation::Failed {
+                error:
+                    "another agent has each of its examples too; make its description more specific"
+                        .into(),
+                retry_ms: None,
+            });
+        }
         Some(match self.attempts.load().get(agent.missing_examples()?) {
             None => Generation::Pending,
             Some(row) if row.error.is_empty() => Generation::Writing,
             Some(row) => Generation::Failed {
                 error: row.error.clone(),
-                retry_ms: row.retry_ms,
+                retry_ms: Some(row.retry_ms),
             },
         })
     }
 
-    /// Runs until the future is dropped. The registry's sync already reports a store that is down.
+    /// Runs until the future is dropped. A call that has begun goes on, as it is paid for. The
+    /// registry's sync already reports a store that is down.
     pub(crate) async fn run(self: Arc<Self>) {
         let write = async {
-            let mut calls = JoinSet::new();
+            let mut calls = FuturesUnordered::new();
             loop {
-                if let Err(error) = self.start_due(&mut calls).await {
+                if let Err(error) = self.start_due(&calls).await {
                     tracing::debug!(%error, "the generated examples are not up to date");
                 }
                 tokio::select! {
-                    Some(_) = calls.join_next() => while calls.try_join_next().is_some() {},
+                    Some(_) = calls.next() => {}
                     () = sleep(POLL_INTERVAL) => {}
                 }
             }
@@ -106,12 +125,19 @@ impl Generator {
     }
 
     /// Loads the examples that have been written, and starts the calls for which there is room.
-    async fn start_due(self: &Arc<Self>, calls: &mut JoinSet<()>) -> Result<(), RegistryError> {
+    async fn start_due(
+        self: &Arc<Self>,
+        calls: &FuturesUnordered<JoinHandle<()>>,
+    ) -> Result<(), RegistryError> {
         let rows = self.registry.load_generated().await?.into_iter();
         let mut attempts = HashMap::from_iter(rows.map(|row| (row.id.clone(), row)));
         let snapshot = self.registry.snapshot();
+        // The claims include those from before a reload, and those of other replicas.
+        let is_running = |row: &&ExamplesRow| row.error.is_empty() && row.retry_ms > now_millis();
+        let claims = attempts.values().filter(is_running).count();
+        let mut running = claims.max(calls.iter().filter(|it| !it.is_finished()).count());
         for agent in snapshot.all() {
-            if calls.len() == CONCURRENT_CALLS {
+            if running >= CONCURRENT_CALLS || self.paused_until_ms.load(Relaxed) > now_millis() {
                 break;
             }
             let Some(id) = agent.missing_examples() else {
@@ -126,7 +152,9 @@ impl Generator {
                 && let Some(row) = self.claim(row).await?
             {
                 if row.error.is_empty() {
-                    calls.spawn(Arc::clone(self).write(Arc::clone(agent), row.clone()));
+                    let call = Arc::clone(self).write(Arc::clone(agent), row.clone());
+                    calls.push(tokio::spawn(call));
+                    running += 1;
                 }
                 attempts.insert(id.to_owned(), row);
             }
@@ -209,9 +237,21 @@ impl Generator {
             return Err("the agents have as many examples as limits.max_examples allows".into());
         }
         let written = self.writer.write(agent, &all).await;
+        let written = written.inspect_err(|error| self.pause_if_rate_limited(error));
         let model = self.writer.llm.name();
         // PostgreSQL cannot store a NUL.
         written.map_err(|error| format!("the model {model} failed: {error}").replace('\0', " "))
+    }
+
+    /// Decisions share the provider's rate limit, so the other agents wait too.
+    fn pause_if_rate_limited(&self, error: &ModelError) {
+        let wait_ms = match error.retry {
+            _ if error.fault != Fault::Status(429) => return,
+            Retry::After(wait) => wait.as_millis().min(HOUR_MS as u128) as i64,
+            _ => FIRST_RETRY_MS,
+        };
+        let until_ms = now_millis() + wait_ms;
+        self.paused_until_ms.fetch_max(until_ms, Relaxed);
     }
 }
 

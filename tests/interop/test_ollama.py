@@ -114,7 +114,7 @@ def test_a_model_that_writes_bad_examples_or_none_breaks_nothing(ollama, agent, 
 
     within(120, lambda: all(map(has_been_tried, router.http.get("/agents").json()["agents"])))
     for it in router.http.get("/agents").json()["agents"]:
-        assert "generation" not in it or ollama.model in it["generation"]["error"]
+        assert it.get("generated_examples") or it["generation"]["error"]
     reply = router.route(REQUEST)
     assert (reply["status"], reply["decision"]["model"]) == ("ok", ollama.model)
     (status,) = router.http.get("/learning").json()["routers"]

@@ -22,16 +22,31 @@ const INPUT_REFUSALS: [&str; 3] = [
     "refused to answer question",
 ];
 
+/// The error codes that OpenAI and Anthropic use with these statuses.
+const NAMED_STATUSES: [(&str, u16); 6] = [
+    ("invalid_api_key", 401),
+    ("authentication", 401),
+    ("rate_limit", 429),
+    ("insufficient_quota", 429),
+    ("server_error", 500),
+    ("overloaded", 503),
+];
+
 pub(super) fn refuses_input(body: &str) -> bool {
     let body = body.to_lowercase().replace('_', " ");
     INPUT_REFUSALS.iter().any(|words| body.contains(words))
 }
 
-/// Returns the HTTP status that a gateway passes on inside an error.
+/// Returns the HTTP status that an error under status 200 stands for, if it shows one.
 pub(super) fn status(body: &str) -> Option<u16> {
     let body: Value = serde_json::from_str(body).ok()?;
-    let code = body["error"]["code"].as_u64()?.try_into().ok();
-    code.filter(|code| (400..600).contains(code))
+    let error = &body.get(0).unwrap_or(&body)["error"];
+    let codes = [&error["code"], &error["type"]].map(ToString::to_string);
+    let number = codes[0].trim_matches('"').parse().ok();
+    let is_named = |name: &str| codes.iter().any(|code| code.contains(name));
+    let named = NAMED_STATUSES.iter().find(|(name, _)| is_named(name));
+    let number = number.filter(|code| (400..600).contains(code));
+    number.or(named.map(|&(_, status)| status))
 }
 
 /// Returns the server's error message, if the body is JSON in a known shape.

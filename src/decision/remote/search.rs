@@ -1,7 +1,7 @@
 //! Finds the first form of a request that a server accepts, and remembers it.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -12,6 +12,8 @@ pub(super) struct FormSearch {
     forms: Vec<Form>,
     /// The position of the form in use, counted from 1, or 0 while there is none.
     found: AtomicUsize,
+    /// Whether a form has failed in a search since one was last found.
+    has_failed: AtomicBool,
     /// Held by the request that is searching.
     searching: Mutex<()>,
 }
@@ -22,6 +24,7 @@ impl FormSearch {
         Self {
             found: AtomicUsize::new(usize::from(forms.len() == 1)),
             forms,
+            has_failed: AtomicBool::new(false),
             searching: Mutex::default(),
         }
     }
@@ -76,25 +79,46 @@ impl FormSearch {
     /// If every form fails, the error is that of the last, which has the fewest options to blame.
     async fn search<'a, F: Future<Output = Result<Answer, ModelError>>>(
         &'a self,
-        mut index: usize,
+        start: usize,
         ask: impl Fn(&'a Form) -> F,
     ) -> Result<Answer, ModelError> {
-        let may_be_form = |fault| refuses_form(fault) || fault == Fault::BadAnswer;
-        loop {
-            let form = &self.forms[index];
+        let last = self.forms.len() - 1;
+        let is_repeat = self.has_failed.load(Relaxed);
+        let mut may_be_input = false;
+        let mut index = start;
+        let answer = loop {
+            let error = match ask(&self.forms[index]).await {
+                Ok(answer) => break answer,
+                Err(error) => error,
+            };
+            if !refuses_form(error.fault) && error.fault != Fault::BadAnswer {
+                return Err(error);
+            }
+            self.has_failed.store(true, Relaxed);
+            if index == last {
+                return Err(error);
+            }
+            // A wrong model name would otherwise cost every request a call for each form.
+            if is_repeat
+                && index == start
+                && let Err(error) = ask(&self.forms[last]).await
+                && error.fault != Fault::BadAnswer
+            {
+                return Err(error);
+            }
+            may_be_input |= error.fault == Fault::BadAnswer;
             index += 1;
-            match ask(form).await {
-                Err(error) if may_be_form(error.fault) && index < self.forms.len() => {}
-                Ok(answer) if shows_form_works(&answer) => {
-                    if self.found.fetch_max(index, Relaxed) < index {
-                        let (model, settings) = (&form.settings.model, &form.description);
-                        tracing::info!("the model {model} is asked with {settings}");
-                    }
-                    return Ok(answer);
-                }
-                outcome => return outcome,
+        };
+        // A bad answer counts against its form only if the search before this one failed too.
+        if shows_form_works(&answer) && (is_repeat || !may_be_input) {
+            self.has_failed.store(false, Relaxed);
+            if self.found.fetch_max(index + 1, Relaxed) <= index {
+                let form = &self.forms[index];
+                let (model, settings) = (&form.settings.model, &form.description);
+                tracing::info!("the model {model} is asked with {settings}");
             }
         }
+        Ok(answer)
     }
 }
 

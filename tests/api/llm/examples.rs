@@ -260,3 +260,45 @@ async fn a_neighbour_is_shown_only_if_every_admin_of_the_agent_can_see_it() {
         assert_eq!(shown, expected, "{request}");
     }
 }
+
+#[tokio::test]
+async fn a_rate_limit_pauses_the_calls_for_every_agent() {
+    let limited = || (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "600")]);
+    let server = Mock::start(move |_| std::future::ready(limited())).await;
+    let app = TestApp::start(&(config(&server) + LOCAL)).await;
+    app.register(numbered(20)).await;
+    assert!(failure(&app, "n0").await.contains("429"));
+    eventually(async || !app.get("/agents").await.text.contains("writing")).await;
+    let (calls, listed) = (server.seen().len(), app.get("/agents").await.text);
+    assert!(calls <= 4, "{calls}");
+    assert_eq!(listed.matches("pending").count(), 20 - calls);
+}
+
+#[tokio::test]
+async fn a_reload_keeps_the_calls_that_are_running() {
+    let gate = Arc::new(Semaphore::new(0));
+    let held = Arc::clone(&gate);
+    let server = Mock::start(move |seen| {
+        let gate = Arc::clone(&held);
+        async move {
+            drop(gate.acquire().await);
+            answer(&seen)
+        }
+    })
+    .await;
+    let app = TestApp::start(&(config(&server) + LOCAL)).await;
+    app.register(agents()).await;
+    server.arrived(2).await;
+    app.post("/config/reload", json!({})).await.expect(200);
+    gate.add_permits(2);
+    all_written(&app).await;
+    assert_eq!(server.seen().len(), 2);
+}
+
+#[tokio::test]
+async fn an_agent_whose_examples_all_fit_another_is_shown_as_failed() {
+    let server = Mock::start(async |_| says(json!({"examples": ["I need help"]}))).await;
+    let app = TestApp::start(&(config(&server) + LOCAL)).await;
+    app.register(agents()).await;
+    assert!(failure(&app, "zeta").await.contains("another agent"));
+}

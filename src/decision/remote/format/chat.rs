@@ -139,7 +139,7 @@ impl ChatChoice<'_> {
             objects.into_iter().next()?.ok()
         });
         object.ok_or_else(|| match self.finish_reason.as_deref() {
-            Some("length") => bad_answer("it reached its token limit before it had answered"),
+            Some("length") => bad_answer("it reached its token limit before it had answered; raise that limit, as in extra_body"),
             _ => bad_answer("it did not answer with a JSON object"),
         })
     }

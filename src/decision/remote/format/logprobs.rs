@@ -23,7 +23,7 @@ const MIN_UNWRITTEN_LABEL_MASS: f64 = 0.25;
 /// The alternatives for one token may add up to more than 1 only by rounding.
 const MAX_LISTED_MASS: f64 = 1.1;
 /// No model is this sure that a token is wrong, unless the sampler has already ruled it out.
-const RULED_OUT: f64 = 1e-30;
+const RULED_OUT: f64 = 1e-40;
 /// A lone alternative with at least this probability leaves nothing for any other.
 const CERTAIN: f64 = 0.999_999;
 
@@ -126,7 +126,11 @@ impl Logprobs {
         if positions.is_empty() {
             return Err(no_alternatives());
         }
-        let opening = Opening::of(&sampled_text(completion, positions), labels, &batch.items);
+        let text = sampled_text(completion, positions);
+        if text.trim_start().starts_with("<think") {
+            return Err(unsupported("it is a thinking model, and began to think"));
+        }
+        let opening = Opening::of(&text, labels, &batch.items);
         if opening == Opening::Sentence {
             return Err(wrote_a_sentence());
         }
@@ -159,7 +163,7 @@ impl Logprobs {
             }
         }
         Err(bad_answer(
-            "it did not begin its answer with one of the labels; it may be a thinking model",
+            "it did not begin its answer with one of the labels",
         ))
     }
 

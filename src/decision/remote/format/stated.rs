@@ -17,7 +17,7 @@ const DEFAULT_LIMITS: CallLimits = CallLimits {
 /// A total up to this value is treated as 1 plus a rounding error.
 const MAX_ROUNDED_TOTAL: f64 = 1.005;
 /// The fields in which a model explains its answer, although it was not asked to.
-const COMMENT_FIELDS: [&str; 3] = ["reason", "reasoning", "explanation"];
+const COMMENT_FIELDS: [&str; 4] = ["reason", "reasoning", "explanation", "confidence"];
 
 #[derive(Debug)]
 pub(in crate::decision::remote) struct Stated;
@@ -75,15 +75,18 @@ impl WireFormat for Stated {
             let object = completion.object()?;
             let named = named_items(batch, &object);
             let named = named.filter(|named| !named.is_empty() || batch.question.is_none());
-            let named = named.ok_or_else(|| bad_answer("it named no agent that was offered"))?;
+            let named = named.ok_or_else(|| {
+                bad_answer("its answer is not one of the agents that were offered")
+            })?;
             let mut stated = vec![0.0_f64; batch.items.len()];
             for (index, value) in named {
-                stated[index] = probability(value).ok_or_else(|| {
+                let p = probability(value).ok_or_else(|| {
                     let id = &batch.items[index].id;
                     bad_answer(format!(
                         "it gave {id:?} no probability, or one outside 0..1"
                     ))
                 })?;
+                stated[index] = stated[index].max(p);
             }
             if batch.question.is_none() {
                 let answers = stated.into_iter().map(Relevance::Probability);
@@ -108,20 +111,31 @@ fn named_items<'a>(
     batch: &QuestionBatch,
     object: &'a Map<String, Value>,
 ) -> Option<Vec<(usize, &'a Value)>> {
-    let fields = object.iter().filter(|(_, value)| !value.is_object());
-    let named = fields.filter_map(|(key, value)| Some((batch.find_as_written(key)?, value)));
-    let named = Vec::from_iter(named);
-    let is_comment = |key: &String| COMMENT_FIELDS.contains(&key.to_lowercase().as_str());
-    if !named.is_empty() || object.keys().all(is_comment) {
-        return Some(named);
+    let (mut named, mut wrapped, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    for (key, value) in object {
+        match (value.as_object(), batch.find_as_written(key)) {
+            (Some(inner), _) => wrapped.push(named_items(batch, inner)),
+            (None, Some(index)) => named.push((index, value)),
+            _ if COMMENT_FIELDS.contains(&key.to_lowercase().as_str()) => {}
+            _ => others.push(value),
+        }
     }
-    let wrapped = object.values().filter_map(Value::as_object);
-    let wrapped = wrapped.filter_map(|inner| named_items(batch, inner));
-    wrapped.max_by_key(Vec::len)
+    if !named.is_empty() {
+        let best = named.iter().filter_map(|it| probability(it.1));
+        let best = best.fold(0.0, f64::max);
+        let prefers_other = others.iter().any(|other| probability(other) > Some(best));
+        return (!prefers_other).then_some(named);
+    }
+    let names_nothing = others.is_empty() && wrapped.iter().all(Option::is_some);
+    let inner = wrapped.into_iter().flatten().find(|it| !it.is_empty());
+    inner.or(names_nothing.then(Vec::new))
 }
 
 fn probability(value: &Value) -> Option<f64> {
-    let number = value.as_f64();
-    let number = number.or_else(|| value.as_str()?.trim().parse().ok());
+    let number = match value {
+        Value::Null => Some(0.0),
+        Value::String(text) => text.trim().parse().ok(),
+        value => value.as_f64(),
+    };
     number.filter(|p| (0.0..=1.0).contains(p))
 }

@@ -143,6 +143,7 @@ async fn stated_answers_are_read_as_models_write_them() {
         r#"{"reason": "A claim {probably}", "Claims_Desk": 0.9, "confidence": 0.5}"#,
         r#"{"probabilities": {"claims desk": 0.9}, "meta": {}, "reason": "A claim"}"#,
         r#"{"post": {"Claims_Desk": 0.9}}"#,
+        r#"{"Claims_Desk": 0.9, "claims desk": 0.1, "post": null, "Lawyer": 0.1}"#,
     ] {
         for query in [choice(&agents, false), yes_no(&agents)] {
             assert_eq!(
@@ -163,11 +164,15 @@ async fn only_an_answer_that_names_nothing_means_that_nobody_fits() {
     }
     for text in [
         r#"{"sales": 0.9}"#,
+        r#"{"sales": 0.97, "pay": 0.03}"#,
+        r#"{"answer": {"sales": 0.9}, "meta": {}}"#,
         r#"{"agent": "pay"}"#,
         r#"{"pay": "yes"}"#,
     ] {
-        let error = stated(text, &yes_no(&AGENTS)).await.unwrap_err();
-        assert_eq!(error.fault, Fault::BadAnswer, "{text}");
+        for query in [yes_no(&AGENTS), choice(&AGENTS, false)] {
+            let error = stated(text, &query).await.unwrap_err();
+            assert_eq!(error.fault, Fault::BadAnswer, "{text}");
+        }
     }
 }
 

@@ -74,6 +74,8 @@ async fn an_outage_a_wrong_key_a_rate_limit_or_a_content_filter_is_no_verdict_on
         (400, json!("content_filter")),
         (200, json!("content_filter")),
         (200, json!(429)),
+        (200, json!("503")),
+        (200, json!("rate_limit_exceeded")),
     ] {
         let reply = move |body: Value| {
             ready(match is_odd(&body) {
@@ -103,21 +105,45 @@ async fn an_input_that_every_form_fails_on_downgrades_nobody() {
     }
 }
 
+/// Writes this token in place of a label for the odd input.
+fn without_label(body: &Value, token: &str) -> Response {
+    if !is_odd(body) || body.get("logprobs").is_none() {
+        return answer(body);
+    }
+    let top = json!([{"token": token, "logprob": -0.01}]);
+    let content = json!([{"token": token, "top_logprobs": top}]);
+    ok(&json!({"choices": [{"logprobs": {"content": content}}]}))
+}
+
 #[tokio::test]
-async fn an_input_that_gets_no_label_is_asked_with_stated_probabilities_just_once() {
-    let model = model(|body| {
-        if !is_odd(body) || body.get("logprobs").is_none() {
-            return answer(body);
-        }
-        let top = json!([{"token": "Well", "logprob": -0.01}]);
-        let content = json!([{"token": "Well", "top_logprobs": top}]);
-        ok(&json!({"choices": [{"logprobs": {"content": content}}]}))
-    })
-    .await;
+async fn an_input_that_gets_no_label_is_asked_with_stated_probabilities_and_downgrades_nobody() {
+    let model = model(|body| without_label(body, "Sorry")).await;
+    decide(&model, "odd input").await.0.unwrap();
     assert_still_uses_logprobs(&model).await;
     let (outcome, bodies) = decide(&model, "odd input").await;
     assert_eq!((outcome.is_ok(), bodies.len()), (true, 2));
     assert_still_uses_logprobs(&model).await;
+}
+
+#[tokio::test]
+async fn a_model_that_always_thinks_or_never_writes_a_label_is_not_searched_for_ever() {
+    let thinking = model(|body| without_label(body, "<think>")).await;
+    let wordy = model(|body| without_label(body, "Well")).await;
+    for (model, searches) in [(thinking, 1), (wordy, 2)] {
+        for _ in 0..searches {
+            decide(&model, "odd input").await.0.unwrap();
+        }
+        assert_eq!(decide(&model, "odd input").await.1.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_every_form_is_searched_in_full_only_once() {
+    let model = model(|_| error(404, json!("No such model"))).await;
+    decide(&model, "plain").await.0.unwrap_err();
+    let (outcome, bodies) = decide(&model, "plain").await;
+    assert!(outcome.unwrap_err().to_string().contains("check model"));
+    assert_eq!(bodies.len(), 2);
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ export const LARGEST_PAGE = 1000;
  * @typedef {{name: string, url: string, description: string, examples: string[], tags: string[],
  *   protocol: string, enabled: boolean, source: string, revision: number, breaker: string,
  *   activation_threshold?: number, generated_examples?: string[],
- *   generation?: {state: string, error?: string, retry_ms?: number}}} Agent
+ *   generation?: {state: string, error?: string, retry_ms?: ?number}}} Agent
  * @typedef {{mode: string, reason: string, fallback_cause?: string, model: ?string,
  *   cached: boolean, duration_ms: number, selected: string[], warnings?: string[],
  *   probabilities: Record<string, number>, thresholds?: Record<string, number>,

@@ -46,8 +46,9 @@ export function generationProgress(agents) {
  */
 export function generatedExamples({ generation, generated_examples: examples = [] }, keep) {
   if (generation?.state === "failed") {
-    const next = `Next attempt: ${new Date(Number(generation.retry_ms)).toLocaleString()}`;
-    return notice("warn", `No examples were written: ${generation.error}. ${next}`);
+    const { error, retry_ms: retry } = generation;
+    const next = retry ? `. Next attempt: ${new Date(Number(retry)).toLocaleString()}` : "";
+    return notice("warn", `No examples yet: ${error}${next}`);
   }
   if (generation) return notice("accent", "The LLM is writing examples for this agent.");
   const hint = "The LLM wrote these from the description. Keep them to edit them.";
