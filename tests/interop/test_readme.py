@@ -53,6 +53,19 @@ def test_an_agent_of_ones_own_is_routed_to_beside_the_demos():
     assert list(several["output"]) == ["billing", "shipping"]
 
 
+def test_the_first_command_routes_from_descriptions_alone(start_recorder, agent):
+    content = json.dumps({"b": 0.9, "examples": ["Hello"]})
+    model = start_recorder(lambda _: {"choices": [{"message": {"content": content}}]})
+    env = {**LISTEN, "ROUTER_LLM_URL": model.url}
+    agents = json.dumps([{"name": name, "url": f"{agent.url}/{name}"} for name in "ab"])
+    script = f"""curl localhost:8080/agents -d '{agents}'
+                 curl localhost:8080/route -d '{{"input": "x"}}'"""
+    with running(["bash", "-c", block("--llm")], env) as router:
+        _, routed = replies(script, router.wait_for(r"listening on http://([\d.:]+)")[1])
+    assert routed["output"] == {"agent": "b"}
+    assert all("Authorization" not in call.headers for call in model.calls)
+
+
 def test_a_remote_model_is_one_line_away(start_recorder, agent):
     model = start_recorder(lambda _: {"answers": {"agent": {"type": "choice", "choice": "b"}}})
     env = {**LISTEN, "TYPESAFE_API_KEY": "ts-key", "ROUTER_MODEL_URL": model.url}
@@ -76,7 +89,7 @@ def test_the_containers_key_registers_an_agent():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 def test_every_link_within_the_repository_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
