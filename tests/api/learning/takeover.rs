@@ -265,8 +265,9 @@ async fn feedback_outranks_the_model_and_stays_past_max_learned() {
         json!(["model", ["billing"]])
     );
     ask(&app, VOUCHER).await;
-    for _ in 0..8 {
-        ask(&app, WEATHER).await;
+    // A long random number could make a text too unlike the feedback to be overruled by it.
+    for number in 0..8 {
+        decide(&app, json!({"input": format!("{WEATHER}, {number}?")})).await;
     }
     let learned = each(&labels(&app, "source=model").await, "expected");
     assert_eq!(

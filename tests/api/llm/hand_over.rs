@@ -14,14 +14,14 @@ async fn the_llm_decides_until_the_local_model_is_measured_to_agree_and_no_input
     }
     app.register(agents).await;
     all_written(&app).await;
-    let route = async |text: &str| {
-        let input = format!("{text} Zebra {}", fastrand::u16(..));
+    let route = async |text: &str, round: usize| {
+        let input = format!("{text} Zebra {round}");
         app.route(json!({"input": input})).await["decision"].take()
     };
     let status = async || app.get("/learning").await.expect(200);
     for round in 0.. {
         assert!(round < 100, "{}", status().await);
-        let decisions = json!([route(RAIN).await, route(FROZEN).await]);
+        let decisions = json!([route(RAIN, round).await, route(FROZEN, round).await]);
         assert_eq!(each(&decisions, "selected"), json!([["weather"], ["zeta"]]));
         assert!(round > 20 || each(&decisions, "model") == json!(["double", "double"]));
         if each(&decisions, "model") == json!(["local", "local"]) {
