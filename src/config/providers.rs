@@ -1,4 +1,4 @@
-//! The providers that `[llm]` can name, each of which stands for a URL, a key and any limits.
+//! The providers that `[llm]` can name, each of which stands for a URL and a key.
 
 use serde_json::{Map, Value};
 
@@ -10,7 +10,6 @@ struct Provider {
     url: &'static str,
     /// The environment variable that holds the key.
     variable: Option<&'static str>,
-    limits: &'static [(&'static str, u32)],
 }
 
 const fn hosted(name: &'static str, url: &'static str, variable: &'static str) -> Provider {
@@ -18,7 +17,6 @@ const fn hosted(name: &'static str, url: &'static str, variable: &'static str) -
         name,
         url,
         variable: Some(variable),
-        limits: &[],
     }
 }
 
@@ -34,13 +32,7 @@ const PROVIDERS: [Provider; 11] = [
     hosted("xai", "https://api.x.ai/v1/chat/completions", "XAI_API_KEY"),
     hosted("together", "https://api.together.ai/v1/chat/completions", "TOGETHER_API_KEY"),
     hosted("fireworks", "https://api.fireworks.ai/inference/v1/chat/completions", "FIREWORKS_API_KEY"),
-    Provider {
-        name: "ollama",
-        url: "http://127.0.0.1:11434/v1/chat/completions",
-        variable: None,
-        // The first call loads the model, and a prompt is silently cut at 4,096 tokens.
-        limits: &[("timeout_ms", 60_000), ("max_request_bytes", 10_240), ("max_input_chars", 3500)],
-    },
+    Provider { name: "ollama", url: "http://127.0.0.1:11434/v1/chat/completions", variable: None },
 ];
 
 /// Replaces `PROVIDER/NAME` in an `[llm]` table without a `url` by the settings that it stands for.
@@ -64,9 +56,6 @@ pub(super) fn fill_in(llm: &mut Map<String, Value>, env: Env) -> Result<(), Inva
     })?;
     llm.insert("model".into(), name);
     llm.insert("url".into(), provider.url.into());
-    for &(setting, value) in provider.limits {
-        llm.entry(setting).or_insert(value.into());
-    }
     if let Some(variable) = provider.variable.filter(|_| !has_credentials(llm)) {
         let key = env(variable).filter(|key| !key.trim().is_empty());
         let unset = format!("needs the environment variable {variable}, which is not set");

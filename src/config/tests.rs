@@ -276,11 +276,20 @@ fn each_provider_has_its_url_and_its_key_variable() {
 
 #[test]
 fn ollama_needs_no_key_and_has_the_limits_of_its_example_file() {
-    let config = Config::parse("", &llm("ollama/llama3.2"), &|_| None).unwrap();
-    let mut example = parse_toml(include_str!("../../config/ollama.toml")).unwrap();
-    let example = example["models"][0].as_object_mut().unwrap();
-    example.remove("kind");
-    assert_eq!(config.tree["llm"].as_object().unwrap(), example);
+    let last_model = |text: &str, flags: &Overrides| {
+        let models = Config::parse(text, flags, &|_| None).unwrap().models;
+        format!("{:?}", models.last().unwrap().kind)
+    };
+    let no_flags = Overrides::default();
+    let example = last_model(include_str!("../../config/ollama.toml"), &no_flags);
+    assert_eq!(last_model("", &llm("ollama/llama3.2")), example);
+    let by_url = "url = 'http://127.0.0.1:11434/v1/chat/completions'\nmodel = 'llama3.2'";
+    for table in ["[llm]", "[[models]]\nkind = 'chat'"] {
+        assert_eq!(
+            last_model(&format!("{table}\n{by_url}"), &no_flags),
+            example
+        );
+    }
 }
 
 #[test]

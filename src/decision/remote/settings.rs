@@ -20,6 +20,11 @@ const DEFAULT_RETRIES: u32 = 2;
 const MAX_RETRIES: u32 = 10;
 /// Even at three bytes a character, this leaves room for questions in Ollama's 64 KiB body.
 const DEFAULT_MAX_INPUT_CHARS: usize = 16_000;
+/// Ollama silently cuts a chat prompt at 4,096 tokens, and loads the model during the first call.
+const OLLAMA_PORT: u16 = 11434;
+const OLLAMA_TIMEOUT: Duration = Duration::from_secs(60);
+const OLLAMA_MAX_INPUT_CHARS: usize = 3500;
+const OLLAMA_REQUEST_BYTES: usize = 10_240;
 /// A smaller body has no room for a prompt, two options and an input.
 const MIN_REQUEST_BYTES: usize = 4096;
 /// A quarter of the default limit on requests in flight, the same as for one agent.
@@ -80,11 +85,23 @@ impl RemoteSettings {
             fields.reject("model", "is required: the name that the server knows it by");
         }
         let model = fields.parse("model", not_blank);
+        let is_ollama = is_chat && url.as_ref().and_then(Url::port) == Some(OLLAMA_PORT);
+        let (default_timeout, default_chars, mut default_bytes) = if is_ollama {
+            (OLLAMA_TIMEOUT, OLLAMA_MAX_INPUT_CHARS, OLLAMA_REQUEST_BYTES)
+        } else {
+            (
+                DEFAULT_TIMEOUT,
+                DEFAULT_MAX_INPUT_CHARS,
+                default_limits.bytes,
+            )
+        };
         let max_input_chars = fields
             .within("max_input_chars", MIN_CHARS..=usize::MAX)
-            .unwrap_or(DEFAULT_MAX_INPUT_CHARS);
+            .unwrap_or(default_chars);
         // A raised `max_input_chars` implies that the server accepts a request of that size.
-        let default_bytes = default_limits.bytes.max(max_input_chars.saturating_mul(4));
+        if max_input_chars > default_chars {
+            default_bytes = default_bytes.max(max_input_chars.saturating_mul(4));
+        }
         let api_key = fields.parse("api_key", api_key);
         let headers: Headers = fields.get("headers").unwrap_or_default();
         let oauth2 = ClientCredentials::read(fields);
@@ -102,7 +119,7 @@ impl RemoteSettings {
             api_key,
             headers,
             oauth2,
-            timeout: fields.millis("timeout_ms").unwrap_or(DEFAULT_TIMEOUT),
+            timeout: fields.millis("timeout_ms").unwrap_or(default_timeout),
             retries: fields
                 .within("retries", 0..=MAX_RETRIES)
                 .unwrap_or(DEFAULT_RETRIES),

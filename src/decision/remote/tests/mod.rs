@@ -118,6 +118,22 @@ fn limits_are_the_vendors_on_its_host_and_portable_elsewhere() {
 }
 
 #[test]
+fn a_chat_model_on_ollamas_port_has_small_limits_unless_they_are_set() {
+    let limits = |mut config: Value, port: u16| {
+        config["model"] = json!("m");
+        config["url"] = json!(format!("http://ollama:{port}/v1/chat/completions"));
+        let settings = settings(Format::Chat, &config).unwrap();
+        (settings.max_request_bytes, settings.max_input_chars)
+    };
+    assert_eq!(limits(json!({}), 11434), (10_240, 3500));
+    assert_eq!(limits(json!({}), 8000), (262_144, 16_000));
+    let bytes = json!({"max_request_bytes": 50_000});
+    assert_eq!(limits(bytes, 11434), (50_000, 3500));
+    let chars = json!({"max_input_chars": 8000});
+    assert_eq!(limits(chars, 11434), (32_000, 8000));
+}
+
+#[test]
 fn the_default_size_of_a_request_has_room_for_max_input_chars() {
     let bytes = |config| {
         settings(Format::SystemOne, &config)
