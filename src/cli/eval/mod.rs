@@ -100,10 +100,10 @@ pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
         example_progress: progress_bar(0, "agents' examples"),
         progress: progress.clone(),
     };
-    let evaluation = Evaluation::prepare(options).await?;
     if let Some(path) = &args.save_results {
         check_results_file(path, &args)?;
     }
+    let evaluation = Evaluation::prepare(options).await?;
     let report = evaluation.run(args.save_results.as_deref()).await;
     progress.finish_and_clear();
     let report = report?;

@@ -90,6 +90,8 @@ async fn a_saved_case_keeps_its_candidates() {
 #[tokio::test]
 async fn a_mistake_in_these_flags_is_reported_before_any_model_is_asked() {
     let fixture = Fixture::start().await;
+    // With a local model, `--llm` is asked for examples.
+    fixture.configure("\n[[models]]\nkind = 'local'");
     for (flags, code, message) in [
         ("--group-by chanel", 2, "use one of: channel, expected"),
         ("--save-results ./agents.json", 2, "would overwrite"),
@@ -102,6 +104,8 @@ async fn a_mistake_in_these_flags_is_reported_before_any_model_is_asked() {
         ),
     ] {
         fixture.eval(CSV, flags).await.exits(code).says(message);
+        let with_llm = format!("{flags} --llm m --llm-url {}", fixture.model.url);
+        fixture.eval(CSV, &with_llm).await.exits(code).says(message);
     }
     assert!(fixture.model.seen().is_empty());
 }
