@@ -31,7 +31,7 @@ pub(super) async fn generate(
         examples.map(|examples| (id.to_owned(), examples))
     });
     let results: Vec<_> = results.buffer_unordered(CONCURRENT_CALLS).collect().await;
-    let failures = Vec::from_iter(results.iter().filter_map(|it| it.clone().err()));
+    let failures = Vec::from_iter(results.iter().filter_map(|it| it.as_ref().err().cloned()));
     let written = Vec::from_iter(results.into_iter().flatten());
     if let Some(cause) = failures.first().filter(|_| written.is_empty()) {
         return Err(EvalError::Start(format!(
@@ -65,8 +65,7 @@ async fn cached_or_written(
         return Ok(examples);
     }
     let examples = writer.write(agent, all).await;
-    let examples =
-        examples.map_err(|error| format!("the model {} failed: {error}", writer.llm.name()))?;
+    let examples = examples.map_err(|error| writer.describe(error))?;
     // A cache that cannot be written only makes the next run call the LLM again.
     if let Some(file) = file {
         file.parent().map(std::fs::create_dir_all);

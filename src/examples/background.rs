@@ -238,9 +238,8 @@ impl Generator {
         }
         let written = self.writer.write(agent, &all).await;
         let written = written.inspect_err(|error| self.pause_if_rate_limited(error));
-        let model = self.writer.llm.name();
         // PostgreSQL cannot store a NUL.
-        written.map_err(|error| format!("the model {model} failed: {error}").replace('\0', " "))
+        written.map_err(|error| self.writer.describe(error).replace('\0', " "))
     }
 
     /// Decisions share the provider's rate limit, so the other agents wait too.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub(crate) use background::{Generation, Generator};
 
 use crate::agent::Scope;
-use crate::decision::{Chain, Llm, ModelError};
+use crate::decision::{Chain, Failure, Llm, ModelError};
 use crate::registry::{Entry, Snapshot};
 
 /// Leaves most of a provider's rate limit to decisions.
@@ -35,6 +35,12 @@ impl ExampleWriter {
         let input = prompt::input(&agent.spec, neighbours.iter().map(|entry| &entry.spec));
         let reply = self.llm.ask(prompt::INSTRUCTIONS, &input).await?;
         prompt::examples(&reply)
+    }
+
+    /// Describes an error from [`Self::write`] in the same words as a failed decision.
+    pub(crate) fn describe(&self, error: ModelError) -> String {
+        let model = self.llm.name().to_owned();
+        Failure { model, error }.to_string()
     }
 
     /// The examples may reveal a neighbour's description, so every admin who sees the agent must be
