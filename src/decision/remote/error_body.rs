@@ -14,6 +14,9 @@ const MESSAGE_FIELDS: [&str; 7] = [
     "code",
 ];
 
+/// The other fields that may name the cause. OpenRouter passes a provider's error on in `metadata.raw`.
+const CAUSE_FIELDS: [&str; 3] = ["type", "metadata", "raw"];
+
 /// The words with which servers refuse an input, whatever the request's options. OpenRouter turns
 /// the refusal of one question into a 502 for the whole call.
 const INPUT_REFUSALS: [&str; 3] = [
@@ -33,8 +36,21 @@ const NAMED_STATUSES: [(&str, u16); 6] = [
 ];
 
 pub(super) fn refuses_input(body: &str) -> bool {
-    let body = body.to_lowercase().replace('_', " ");
-    INPUT_REFUSALS.iter().any(|words| body.contains(words))
+    names_refusal(&serde_json::from_str(body).unwrap_or_else(|_| body.into()))
+}
+
+fn names_refusal(value: &Value) -> bool {
+    match value {
+        Value::String(text) => {
+            let text = text.to_lowercase().replace('_', " ");
+            INPUT_REFUSALS.iter().any(|words| text.contains(words))
+        }
+        Value::Array(items) => items.iter().any(names_refusal),
+        value => {
+            let keys = MESSAGE_FIELDS.iter().chain(&CAUSE_FIELDS);
+            keys.filter_map(|&key| value.get(key)).any(names_refusal)
+        }
+    }
 }
 
 /// Returns the HTTP status that an error under status 200 stands for, if it shows one.
@@ -126,6 +142,20 @@ mod tests {
             message(&body.to_string()).unwrap(),
             "body.state: Field required; body.0: Too short"
         );
+    }
+
+    #[test]
+    fn a_refused_input_is_found_in_the_message_the_code_or_a_passed_on_error() {
+        let filtered = json!({"error": {"message": "No", "code": "content_filter"}});
+        for body in [
+            json!({"error": {"message": "Failed", "metadata": {"raw": filtered.to_string()}}}),
+            json!([{"error": {"message": "No", "type": "content_policy_violation"}}]),
+            json!({"detail": "Blocked by the Content Filter"}),
+            filtered,
+        ] {
+            assert!(refuses_input(&body.to_string()), "{body}");
+        }
+        assert!(refuses_input("Blocked by the content filter"));
     }
 
     #[test]

@@ -205,14 +205,13 @@ fn wrote_a_sentence() -> ModelError {
 
 /// Returns what the model wrote. Some servers give it only as tokens.
 fn sampled_text(completion: &ChatChoice, positions: &[TokenLogprobs]) -> String {
-    match completion.text().as_str() {
-        "" => {
-            let tokens = positions.iter().filter_map(|it| it.token.as_deref());
-            let text: String = tokens.collect();
-            text.replace(['Ġ', '▁'], " ").replace('Ċ', "\n")
-        }
-        text => text.to_owned(),
+    let text = completion.text();
+    if !text.is_empty() {
+        return text;
     }
+    let tokens = positions.iter().filter_map(|it| it.token.as_deref());
+    let text: String = tokens.collect();
+    text.replace(['Ġ', '▁'], " ").replace('Ċ', "\n")
 }
 
 /// Returns the probability of each label, summed over all its spellings.

@@ -91,6 +91,20 @@ async fn an_outage_a_wrong_key_a_rate_limit_or_a_content_filter_is_no_verdict_on
 }
 
 #[tokio::test]
+async fn an_error_that_echoes_the_request_is_not_read_as_a_content_filter() {
+    let model = model(|body| match body.get("logprobs") {
+        Some(_) => {
+            let detail = json!({"detail": [{"msg": "logprobs is not permitted", "input": body}]});
+            (StatusCode::UNPROCESSABLE_ENTITY, ok(&detail)).into_response()
+        }
+        None => answer(body),
+    })
+    .await;
+    let input = "What is your content policy?";
+    decide(&model, input).await.0.unwrap();
+}
+
+#[tokio::test]
 async fn an_input_that_every_form_fails_on_downgrades_nobody() {
     let model = model(|body| match is_odd(body) {
         true => error(400, json!("The prompt has too many tokens")),
