@@ -101,6 +101,12 @@ impl Service {
         let enabled = snapshot.all().filter(|entry| entry.spec.enabled);
         let candidates = enabled.map(|entry| Arc::clone(&entry.candidate)).collect();
         let overlaps = encoder.overlaps(candidates, limit).await;
-        overlaps.map_err(|error| ServiceError::Model(error.to_string()))
+        let mut overlaps = overlaps.map_err(|error| ServiceError::Model(error.to_string()))?;
+        for example in overlaps.iter_mut().flat_map(|it| &mut it.examples) {
+            if let Some(entry) = snapshot.get(&example.agent) {
+                example.text = entry.spec.secrets.clean(&example.text);
+            }
+        }
+        Ok(overlaps)
     }
 }

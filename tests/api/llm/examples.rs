@@ -302,3 +302,20 @@ async fn an_agent_whose_examples_all_fit_another_is_shown_as_failed() {
     app.register(agents()).await;
     assert!(failure(&app, "zeta").await.contains("another agent"));
 }
+
+#[tokio::test]
+async fn overlaps_show_generated_examples_without_the_config_files_secrets() {
+    let server = llm().await;
+    let desk = format!(
+        "[[agents]]\nname = 'desk'\nurl = '{URL}'\n\
+        examples = ['Is it sunny in ${{CITY}}?', 'Is my computer stuck?']\n"
+    );
+    let config = config(&server) + LOCAL + &desk;
+    let app = TestApp::start_with(&config, &[("CITY", "Bergen")]).await;
+    app.register(agents()).await;
+    all_written(&app).await;
+    let overlaps = app.get("/overlaps").await.text;
+    for shown in ["My computer is stuck", "Is it sunny in <redacted>?"] {
+        assert!(overlaps.contains(shown), "{overlaps}");
+    }
+}
