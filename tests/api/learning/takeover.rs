@@ -265,6 +265,8 @@ async fn feedback_outranks_the_model_and_stays_past_max_learned() {
         json!(["model", ["billing"]])
     );
     ask(&app, VOUCHER).await;
+    // Labels of one batch have the same time, and this one must be the oldest.
+    status(&app).await;
     // A long random number could make a text too unlike the feedback to be overruled by it.
     for number in 0..8 {
         decide(&app, json!({"input": format!("{WEATHER}, {number}?")})).await;
