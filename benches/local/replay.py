@@ -28,7 +28,8 @@ TASKS = ("clinc-intents", "banking77")
 GENERATED_FLOORS = {
     "clinc-intents": 92.4,
     "banking77": 81.3,
-    "campus": 89.5,
+    # One of its cases is 0.7 points, and the result differs by one case between machines.
+    "campus": 89.0,
     "hint3-sofmattress": 79.1,
 }
 
