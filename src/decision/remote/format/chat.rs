@@ -133,15 +133,24 @@ impl ChatChoice<'_> {
         let text = self.text();
         let answer = text.rsplit("</think>").next().unwrap_or_default();
         let answer = truncate::head(answer, MAX_OBJECT_BYTES);
-        let json = answer.find('{').map(|start| &answer[start..]);
-        let object = json.and_then(|json| {
-            let objects = serde_json::Deserializer::from_str(json);
-            objects.into_iter().next()?.ok()
-        });
-        object.ok_or_else(|| match self.finish_reason.as_deref() {
-            Some("length") => bad_answer("it reached its token limit before it had answered; raise that limit, as in extra_body"),
-            _ => bad_answer("it did not answer with a JSON object"),
-        })
+        let json = answer.find('{').map_or("", |start| &answer[start..]);
+        let mut objects = serde_json::Deserializer::from_str(json).into_iter();
+        let Some(Ok(object)) = objects.next() else {
+            return Err(bad_answer(match self.finish_reason.as_deref() {
+                Some("length") => {
+                    "it reached its token limit before it had answered; raise that limit, as in extra_body"
+                }
+                _ => "it did not answer with a JSON object",
+            }));
+        };
+        // Another object may add to the first or correct it, and nothing shows which.
+        let (first, rest) = json.split_at(objects.byte_offset());
+        let rest = rest.replace(first, "");
+        let mut after_braces = rest.split('{').skip(1);
+        if after_braces.any(|text| text.trim_start().starts_with('"')) {
+            return Err(several_answers());
+        }
+        Ok(object)
     }
 
     fn is_refusal(&self) -> bool {
@@ -198,6 +207,10 @@ impl TopLogprob<'_> {
     pub(super) fn probability(&self) -> f64 {
         self.logprob.map_or(0.0, f64::exp)
     }
+}
+
+pub(super) fn several_answers() -> ModelError {
+    bad_answer("it answered with several JSON objects instead of one")
 }
 
 /// Parses a reply and passes its first completion to `interpret`, unless that is a refusal.

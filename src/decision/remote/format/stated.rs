@@ -73,13 +73,8 @@ impl WireFormat for Stated {
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
         chat::read(batch, reply, |completion| {
             let object = completion.object()?;
-            let named = named_items(batch, &object);
-            let named = named.filter(|named| !named.is_empty() || batch.question.is_none());
-            let named = named.ok_or_else(|| {
-                bad_answer("its answer is not one of the agents that were offered")
-            })?;
             let mut stated = vec![0.0_f64; batch.items.len()];
-            for (index, value) in named {
+            for (index, value) in named_items(batch, &object)? {
                 let p = probability(value).ok_or_else(|| {
                     let id = &batch.items[index].id;
                     bad_answer(format!(
@@ -105,30 +100,48 @@ impl WireFormat for Stated {
     }
 }
 
-/// Returns the index and the value of each item that the object, or one that it wraps, names. An
-/// empty list means that the model named nothing, and `None` that it wrote something else.
+/// The index and the value of each item that one object names.
+type NamedItems<'a> = Vec<(usize, &'a Value)>;
+
+/// Returns the items that the object, or one inside it, names. The list is empty only if the model
+/// answered yes/no questions by naming nothing.
 fn named_items<'a>(
     batch: &QuestionBatch,
     object: &'a Map<String, Value>,
-) -> Option<Vec<(usize, &'a Value)>> {
-    let (mut named, mut wrapped, mut others) = (Vec::new(), Vec::new(), Vec::new());
-    for (key, value) in object {
-        match (value.as_object(), batch.find_as_written(key)) {
-            (Some(inner), _) => wrapped.push(named_items(batch, inner)),
-            (None, Some(index)) => named.push((index, value)),
-            _ if COMMENT_FIELDS.contains(&key.to_lowercase().as_str()) => {}
-            _ => others.push(value),
+) -> Result<NamedItems<'a>, ModelError> {
+    let (mut answers, mut others) = (Vec::new(), Vec::new());
+    let mut objects = vec![object];
+    while let Some(object) = objects.pop() {
+        let mut named = NamedItems::new();
+        for (key, value) in object {
+            let is_comment = COMMENT_FIELDS.contains(&key.to_lowercase().as_str());
+            match (value.as_object(), batch.find_as_written(key)) {
+                (Some(inner), _) if !is_comment || highest(inner.values()).is_some() => {
+                    objects.push(inner);
+                }
+                (None, Some(index)) => named.push((index, value)),
+                _ if is_comment => {}
+                _ => others.push(value),
+            }
         }
+        answers.extend((!named.is_empty()).then_some(named));
     }
-    if !named.is_empty() {
-        let best = named.iter().filter_map(|it| probability(it.1));
-        let best = best.fold(0.0, f64::max);
-        let prefers_other = others.iter().any(|other| probability(other) > Some(best));
-        return (!prefers_other).then_some(named);
+    if answers.len() > 1 {
+        return Err(chat::several_answers());
     }
-    let names_nothing = others.is_empty() && wrapped.iter().all(Option::is_some);
-    let inner = wrapped.into_iter().flatten().find(|it| !it.is_empty());
-    inner.or(names_nothing.then(Vec::new))
+    match answers.pop() {
+        Some(named) if highest(others.iter().copied()) <= highest(named.iter().map(|it| it.1)) => {
+            Ok(named)
+        }
+        None if others.is_empty() && batch.question.is_none() => Ok(Vec::new()),
+        _ => Err(bad_answer(
+            "its answer is not one of the agents that were offered",
+        )),
+    }
+}
+
+fn highest<'a>(values: impl IntoIterator<Item = &'a Value>) -> Option<f64> {
+    values.into_iter().filter_map(probability).reduce(f64::max)
 }
 
 fn probability(value: &Value) -> Option<f64> {

@@ -143,6 +143,8 @@ async fn stated_answers_are_read_as_models_write_them() {
         r#"{"reason": "A claim {probably}", "Claims_Desk": 0.9, "confidence": 0.5}"#,
         r#"{"probabilities": {"claims desk": 0.9}, "meta": {}, "reason": "A claim"}"#,
         r#"{"post": {"Claims_Desk": 0.9}}"#,
+        r#"{"reasoning": {"post": "No parcel"}, "answer": {"Claims_Desk": 0.9}}"#,
+        r#"{"Claims_Desk": 0.9} So my answer is {"Claims_Desk": 0.9}"#,
         r#"{"Claims_Desk": 0.9, "claims desk": 0.1, "post": null, "Lawyer": 0.1}"#,
     ] {
         for query in [choice(&agents, false), yes_no(&agents)] {
@@ -166,12 +168,31 @@ async fn only_an_answer_that_names_nothing_means_that_nobody_fits() {
         r#"{"sales": 0.9}"#,
         r#"{"sales": 0.97, "pay": 0.03}"#,
         r#"{"answer": {"sales": 0.9}, "meta": {}}"#,
+        r#"{"likely": {"sales": 0.97}, "unlikely": {"pay": 0.03}}"#,
         r#"{"agent": "pay"}"#,
         r#"{"pay": "yes"}"#,
     ] {
         for query in [yes_no(&AGENTS), choice(&AGENTS, false)] {
             let error = stated(text, &query).await.unwrap_err();
             assert_eq!(error.fault, Fault::BadAnswer, "{text}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reply_with_several_different_answers_is_not_read_as_the_first() {
+    for text in [
+        r#"[{"post": 0.1}, {"pay": 0.9}]"#,
+        r#"[{"post": 0.1}, { "pa"#,
+        r#"{"post": 0.9} No, it is about money: {"pay": 0.9}"#,
+        r#"I would answer {} if nothing fitted. {"pay": 0.9}"#,
+        r#"{"unlikely": {"post": 0.1}, "likely": {"pay": 0.9}}"#,
+        r#"{"answer": {"post": 0.1, "likely": {"pay": 0.9}}}"#,
+    ] {
+        for query in [yes_no(&AGENTS), choice(&AGENTS, false)] {
+            let error = stated(text, &query).await.unwrap_err();
+            assert_eq!(error.fault, Fault::BadAnswer, "{text}");
+            assert!(error.to_string().contains("several"), "{text}: {error}");
         }
     }
 }
