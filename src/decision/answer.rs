@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Ask, Questions};
-use crate::outbound::Retry;
+use crate::outbound::{Retry, is_outage_status};
 
 /// How far a doubt of 1 lowers the log odds of an answer's confidence. The model that supplied the
 /// labels is less likely to agree with the answer if it was unsure of similar inputs.
@@ -286,6 +286,8 @@ pub(crate) enum Fault {
     Timeout,
     /// The model's server answered with this HTTP status.
     Status(u16),
+    /// The server's reply began, and did not finish.
+    CutOff,
     /// The model's answer is invalid.
     BadAnswer,
     /// The server's reply has a success status, but holds an error or lacks what was asked for.
@@ -304,10 +306,10 @@ impl Fault {
     /// Whether this counts towards the model's breaker. The other faults are the router's own, or
     /// can be caused by a single caller's input.
     pub(super) fn is_outage(self) -> bool {
-        matches!(
-            self,
-            Self::Unavailable | Self::Timeout | Self::Status(500..)
-        )
+        match self {
+            Self::Status(status) => is_outage_status(status),
+            _ => matches!(self, Self::Unavailable | Self::Timeout),
+        }
     }
 
     /// Returns the error code to log, and the server's HTTP status if that was the failure.
@@ -316,7 +318,7 @@ impl Fault {
             Self::Status(status) => return ("model_error", Some(status)),
             Self::Unavailable => "model_unreachable",
             Self::Timeout => "model_timeout",
-            Self::BadAnswer | Self::Unsupported => "bad_reply",
+            Self::CutOff | Self::BadAnswer | Self::Unsupported => "bad_reply",
             Self::Refused => "refused",
             Self::Overloaded => "overloaded",
             Self::CircuitOpen => "circuit_open",

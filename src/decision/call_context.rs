@@ -6,17 +6,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
-use crate::outbound;
-
 /// What a request allows its models.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct RequestLimits {
     /// The request's `timeout_ms`.
     pub timeout: Duration,
-    /// Whether no request can have a longer timeout.
-    pub is_longest_timeout: bool,
     /// Whether an agent takes the request even if no model answers.
     pub has_fallback: bool,
     /// Whether to wait for each model as if there were nothing to hand over to.
@@ -33,19 +27,14 @@ pub(crate) struct CallContext {
     pub can_hand_over: bool,
     /// The request's `timeout_ms`.
     pub timeout: Duration,
-    /// How long the server must have been silent for a cut-off to be its fault. `None` if another
-    /// request could have given it more time.
-    min_time_for_outage: Option<Duration>,
     failing: Arc<AtomicBool>,
 }
 
 impl CallContext {
     pub(super) fn new(limits: RequestLimits, can_hand_over: bool) -> Self {
-        let min_time_for_outage = outbound::min_time_for_outage(limits.timeout);
         Self {
             can_hand_over,
             timeout: limits.timeout,
-            min_time_for_outage: limits.is_longest_timeout.then_some(min_time_for_outage),
             failing: Arc::default(),
         }
     }
@@ -58,29 +47,5 @@ impl CallContext {
     /// Records whether the server's latest reply, or the lack of one, was an outage.
     pub(super) fn set_failing(&self, failing: bool) {
         self.failing.store(failing, Relaxed);
-    }
-
-    /// Measures the wait for one reply, until the returned timer is dropped.
-    pub(super) fn time_reply(&self) -> ReplyTimer<'_> {
-        ReplyTimer {
-            context: self,
-            started: Instant::now(),
-        }
-    }
-}
-
-pub(super) struct ReplyTimer<'a> {
-    context: &'a CallContext,
-    started: Instant,
-}
-
-impl Drop for ReplyTimer<'_> {
-    fn drop(&mut self) {
-        let min_time_for_outage = self.context.min_time_for_outage;
-        if min_time_for_outage
-            .is_some_and(|min_time_for_outage| self.started.elapsed() >= min_time_for_outage)
-        {
-            self.context.set_failing(true);
-        }
     }
 }

@@ -163,6 +163,10 @@ impl Stage {
         match (&outcome, call.permit.take()) {
             (Ok(_), Some(permit)) => permit.succeeded(),
             (Err(error), Some(permit)) if error.fault.is_outage() => permit.failed(),
+            // A server that reports a failure of its own is up.
+            (Err(error), Some(permit)) if matches!(error.fault, Fault::Status(_)) => {
+                permit.succeeded();
+            }
             _ => {}
         }
         match outcome.as_ref().map_err(|error| error.retry) {
@@ -224,8 +228,7 @@ impl Drop for PendingCall<'_> {
             return;
         }
         self.record_failure(Fault::Timeout);
-        // The deadline may pass before the model's own timeouts and retries end, and a model that
-        // hangs must still open its breaker.
+        // The deadline itself does not count, but it must not hide the failure of an earlier attempt.
         if let Some(permit) = self.permit.take()
             && self.query.context.is_failing()
         {

@@ -89,6 +89,24 @@ impl CallError {
             .is_some_and(|(_, cause)| cause == NOT_JSON)
     }
 
+    /// Whether the agent turned this request down, as opposed to being unable to serve it.
+    pub(crate) fn is_rejection(&self) -> bool {
+        self.code == CallErrorCode::AgentError && self.status.is_none_or(|status| status < 500)
+    }
+
+    /// Creates the error for a reply that began and did not finish. Agents do this when a single
+    /// request makes them throw an exception, so it does not count as an outage.
+    pub(crate) fn cut_off(message: impl Into<String>) -> Self {
+        Self {
+            retry: Retry::Soon,
+            ..Self::of(CallErrorCode::BadReply, message)
+        }
+    }
+
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.code == CallErrorCode::BadReply && self.retry == Retry::Soon
+    }
+
     /// Creates a retryable error which indicates that the agent is currently down.
     pub(crate) fn outage(code: CallErrorCode, message: impl Into<String>) -> Self {
         Self {
@@ -115,7 +133,7 @@ impl From<ReadError> for CallError {
             ),
             ReadError::Overloaded => Self::of(CallErrorCode::Overloaded, error.to_string()),
             ReadError::Undecodable(_) => Self::of(CallErrorCode::BadReply, error.to_string()),
-            ReadError::Broken(_) => Self::outage(CallErrorCode::BadReply, error.to_string()),
+            ReadError::Broken(_) => Self::cut_off(error.to_string()),
         }
     }
 }

@@ -9,7 +9,6 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::span::AgentSpan;
-use super::target::CallOptions;
 use super::{AgentResult, Call, DeltaSink, Deltas, Executor, OnError, Target, ToolExecutionMode};
 
 /// An agent to call, with its state in the conversation.
@@ -29,8 +28,6 @@ pub(crate) struct Run<'a> {
     pub executor: &'a Executor,
     /// When the request started.
     pub started: Instant,
-    /// Whether the request's timeout is the longest that a caller can have.
-    pub full_deadline: bool,
     pub sink: Option<Arc<dyn DeltaSink>>,
 }
 
@@ -101,17 +98,14 @@ impl Run<'_> {
             .clone()
             .filter(|_| !self.requires_json)
             .map(|sink| Deltas::new(sink, &target.name, &call.lease));
-        let options = CallOptions {
-            worker: (self.mode == ToolExecutionMode::ParallelSubscribe).then_some(self.executor),
-            full_timeout: self.full_deadline.then(|| call.deadline - self.started),
-        };
+        let worker = (self.mode == ToolExecutionMode::ParallelSubscribe).then_some(self.executor);
         let span = AgentSpan::start(&target.name, &target.kind);
         let mut call = Call {
             state,
             has_open_question,
             ..call.clone()
         };
-        let calling = target.call(&mut call, deltas.unwrap_or_default(), options);
+        let calling = target.call(&mut call, deltas.unwrap_or_default(), worker);
         let mut outcome = calling.instrument(span.span.clone()).await;
         if self.requires_json {
             outcome = outcome.and_then(|reply| reply.require_json(&target.name));

@@ -1,21 +1,19 @@
 //! Calls one agent, applying its concurrency limit, circuit breaker, timeout and retries.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
-use super::CallErrorCode::{AgentTimeout, CircuitOpen, Overloaded};
+use super::CallErrorCode::{AgentError, AgentTimeout, CircuitOpen, Overloaded};
 use super::memory::value_bytes;
 use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
-use crate::outbound::{
-    Breaker, BreakerSettings, Charge, Lease, Retry, min_time_for_outage, with_retries,
-};
+use crate::outbound::{Breaker, BreakerSettings, Charge, Lease, Retry, with_retries};
 
 /// An agent's circuit breaker and concurrency limit. They are kept when the agent is edited, unless
 /// its address changes, and when the config file is reloaded, unless their settings change.
@@ -47,22 +45,13 @@ pub(crate) struct Target {
     pub health: Arc<Health>,
 }
 
-/// Options that apply to a single call.
-#[derive(Clone, Copy)]
-pub(super) struct CallOptions<'a> {
-    /// The executor that starts the call, or `None` to start it on the request's own task.
-    pub worker: Option<&'a Executor>,
-    /// The request's timeout, or `None` if it is shorter than the longest that a caller can have.
-    /// Exceeding a shorter one does not count against the agent's breaker.
-    pub full_timeout: Option<Duration>,
-}
-
 impl Target {
+    /// `worker` starts the call. Without one, it starts on the request's own task.
     pub(super) async fn call(
         &self,
         call: &mut Call,
         deltas: Deltas,
-        options: CallOptions<'_>,
+        worker: Option<&Executor>,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
         let Ok(_in_flight) = self.health.in_flight_permits.try_acquire() else {
@@ -97,11 +86,13 @@ impl Target {
                 error.retry
             }
         };
-        let attempt = || self.attempt(call, &deltas, options);
+        let attempt = || self.attempt(call, &deltas, worker);
         let outcome = with_retries(self.retries, call.deadline, retry_policy, attempt).await;
         match &outcome {
             Ok(_) => permit.succeeded(),
             Err(_) if is_down.load(Relaxed) && !deltas.was_backpressured() => permit.failed(),
+            // An agent that reports a failure of its own is up.
+            Err(error) if error.code == AgentError && !error.outage => permit.succeeded(),
             Err(_) => {}
         }
         outcome.map_err(|error| CallError {
@@ -114,20 +105,18 @@ impl Target {
         &self,
         call: &Call,
         deltas: &Deltas,
-        options: CallOptions<'_>,
+        worker: Option<&Executor>,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
-        let started = Instant::now();
-        let agent_deadline = started + self.timeout;
+        let agent_deadline = Instant::now() + self.timeout;
         let deadline = agent_deadline.min(call.deadline);
-        // A call may have to wait for a worker thread.
-        let started_on_worker = options.worker.map(|_| Arc::new(OnceLock::new()));
+        let is_queued = worker.map(|_| Arc::new(AtomicBool::new(true)));
         let pending_reply = async {
             let own_call = || Call {
                 deadline,
                 ..call.clone()
             };
-            let (Some(worker), Some(started)) = (options.worker, started_on_worker.clone()) else {
+            let Some((worker, is_queued)) = worker.zip(is_queued.clone()) else {
                 return call_and_flush(&*self.caller, own_call, &call.lease, deltas).await;
             };
             let (caller, call, deltas) = (
@@ -136,7 +125,7 @@ impl Target {
                 deltas.clone(),
             );
             let pending_reply = Box::pin(async move {
-                started.get_or_init(Instant::now);
+                is_queued.store(false, Relaxed);
                 let lease = call.lease.clone();
                 call_and_flush(&*caller, || *call, &lease, &deltas).await
             });
@@ -154,34 +143,19 @@ impl Target {
                 message: format!("{name}: {error}"),
                 ..error
             }),
-            Err(_) => {
-                let started = started_on_worker.map_or(Some(started), |at| at.get().copied());
-                let time_given = started.map_or(Duration::ZERO, |started| deadline - started);
-                Err(self.timeout_error(deadline == agent_deadline, time_given, options))
+            Err(_) if deadline == agent_deadline => {
+                let seconds = self.timeout.as_secs_f64();
+                let message = format!("{name} did not answer within {seconds} s");
+                Err(CallError {
+                    // A call that never got a worker thread says nothing about the agent.
+                    outage: !is_queued.is_some_and(|it| it.load(Relaxed)),
+                    ..CallError::outage(AgentTimeout, message)
+                })
             }
-        }
-    }
-
-    fn timeout_error(
-        &self,
-        is_own_timeout: bool,
-        time_given: Duration,
-        options: CallOptions,
-    ) -> CallError {
-        let name = &self.name;
-        let had_enough_time = |timeout: Duration| time_given >= min_time_for_outage(timeout);
-        if is_own_timeout {
-            let seconds = self.timeout.as_secs_f64();
-            let message = format!("{name} did not answer within {seconds} s");
-            return CallError {
-                outage: had_enough_time(self.timeout),
-                ..CallError::outage(AgentTimeout, message)
-            };
-        }
-        let message = format!("{name} had not answered when the request's timeout_ms ran out");
-        CallError {
-            outage: options.full_timeout.is_some_and(had_enough_time),
-            ..CallError::of(AgentTimeout, message)
+            Err(_) => Err(CallError::of(
+                AgentTimeout,
+                format!("{name} had not answered when the request's timeout_ms ran out"),
+            )),
         }
     }
 }

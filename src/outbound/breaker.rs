@@ -147,11 +147,10 @@ impl Probe {
     }
 }
 
-/// The part of a timeout that a server must have been given for a timeout to count as its failure.
-/// The rest allows for the router's own work. If the server got less, the time went to a slow upload,
-/// a queue or an earlier call, and it might have answered within the whole timeout.
-pub(crate) fn min_time_for_outage(timeout: Duration) -> Duration {
-    timeout / 10 * 9
+/// Whether an HTTP status says that the upstream is down. Any other status, including 500, can be
+/// caused by one caller's input, and must not keep the other callers out.
+pub(crate) fn is_outage_status(status: u16) -> bool {
+    matches!(status, 502..=504)
 }
 
 /// A permit for one call. If it is dropped without an outcome, as when the client disconnects, the

@@ -27,9 +27,7 @@ mod trace;
 
 pub(crate) use address::{is_loopback, parse_url, without_query};
 pub(crate) use agent_client::AgentClient;
-pub(crate) use breaker::{
-    Breaker, BreakerSettings, BreakerState, Permit, Probe, min_time_for_outage,
-};
+pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Permit, Probe, is_outage_status};
 pub(crate) use budget::{Account, Budget, Lease};
 pub(crate) use charge::{Charge, OverBudget};
 pub(crate) use client::{HttpClient, PRODUCT, Response};

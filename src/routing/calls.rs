@@ -119,7 +119,6 @@ impl Calls<'_> {
             requires_json: plan.checks_json,
             executor: self.executor,
             started: self.context.started,
-            full_deadline: self.request.has_full_timeout,
             sink: self.events.clone().map(|events| events as _),
         };
         let jobs = agents.iter().map(|entry| Job {

@@ -172,7 +172,6 @@ impl<'a> Decider<'a> {
             learning.and_then(|it| LearningRequest::new(it, request, &query).map(Box::new));
         let limits = RequestLimits {
             timeout: request.settings.timeout(),
-            is_longest_timeout: request.has_full_timeout,
             has_fallback: self.candidates.fallback.is_some() || is_waiting,
             waits_for_models: request.waits_for_models,
             learned_threshold: learning.as_ref().and_then(|it| it.threshold()),

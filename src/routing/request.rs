@@ -201,9 +201,6 @@ pub(crate) struct Request {
     pub(super) has_own_candidates: bool,
     /// Whether the wording that a model reads differs from its router's.
     pub(crate) has_own_wording: bool,
-    /// Whether its timeout is the longest that any caller can have. If not, a model or an agent
-    /// that misses the deadline may still be healthy.
-    pub(super) has_full_timeout: bool,
     /// Whether a slow or rate-limited model is waited for even if something else could take over.
     pub(crate) waits_for_models: bool,
 }
@@ -286,7 +283,6 @@ impl Router {
             has_own_fallback: settings.fallback_agent != base.fallback_agent,
             has_own_candidates: !settings.has_same_candidates(base),
             has_own_wording: self.chain.reads_questions() && !settings.has_same_wording(base),
-            has_full_timeout: settings.timeout() >= self.longest_timeout(),
             waits_for_models: false,
             settings,
         })

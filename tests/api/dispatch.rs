@@ -180,29 +180,6 @@ async fn a_client_disconnect_drops_the_upstream_call_and_nothing_is_retried() {
 }
 
 #[tokio::test]
-async fn a_model_that_misses_the_configured_deadline_opens_its_breaker() {
-    let model = Mock::start(async |_| std::future::pending::<()>().await).await;
-    let agents = Mock::agents().await;
-    let settings = "[routing]\ntimeout_ms = 1000\n[breaker]\nfailures = 1\ncooldown_ms = 600000";
-    let app = TestApp::start(&(Model::config_for(&model) + settings)).await;
-    app.register(agents.named(&["a", "b"])).await;
-    for request in [
-        json!({"input": "x", "timeout_ms": 100}),
-        json!({"input": "x"}),
-    ] {
-        app.post("/route", request)
-            .await
-            .problem(504, "decision_timeout");
-    }
-    assert!(
-        app.post("/route", json!({"input": "x"}))
-            .await
-            .problem(502, "decision_failed")
-            .contains("circuit_open")
-    );
-}
-
-#[tokio::test]
 async fn a_call_is_retried_only_if_retries_are_set_and_the_error_is_transient() {
     let (app, _model, _) = routing("", &[]).await;
     let agent = Mock::start(async |seen: Seen| match (seen.path.as_str(), seen.number) {

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use decision_router::ToolExecutionMode::{self, Parallel, ParallelSubscribe, Sequential};
 use decision_router::{
-    Agent, AgentCaller, Answer, Ask, Call, CallError, DecisionModel, Deltas, ModelError, Outcome,
-    Output, Query, Relevance, Reply, ResultStatus, RouteError, RouteRequest, Router, RouterBuilder,
-    Status, async_trait,
+    Agent, AgentCaller, Answer, Ask, Call, CallError, CallErrorCode, DecisionModel, Deltas,
+    ModelError, Outcome, Output, Query, Relevance, Reply, ResultStatus, RouteError, RouteRequest,
+    Router, RouterBuilder, Status, async_trait,
 };
 
 use crate::support::soon;
@@ -137,6 +137,21 @@ async fn waiting_calls_overlap_in_parallel_and_never_in_sequence() {
         timeline(ToolExecutionMode::None, wait).await,
         "(0(1(2(3(4)))))"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_that_hangs_opens_its_breaker_under_the_default_settings() {
+    let hanging = Agent::new("a", FnAgent(|_| std::future::pending()));
+    let builder = Router::builder().model(FixedModel(0.9)).agent(hanging);
+    let router = builder.build().await.unwrap();
+    let failure = async || match router.route("go").await {
+        Err(RouteError::AgentsFailed { results, .. }) => results[0].error.as_ref().unwrap().code,
+        other => panic!("{other:?}"),
+    };
+    for _ in 0..5 {
+        assert_eq!(failure().await, CallErrorCode::AgentTimeout);
+    }
+    assert_eq!(failure().await, CallErrorCode::CircuitOpen);
 }
 
 #[tokio::test]

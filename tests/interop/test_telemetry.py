@@ -16,7 +16,7 @@ HEADERS = {"traceparent": f"00-{TRACE}-{CALLER}-01", "tracestate": "a=b", "x-req
 
 @pytest.fixture
 def agents(start_recorder):
-    return start_recorder(lambda call: (500, "private") if "broken" in call.path else "private")
+    return start_recorder(lambda call: (503, "private") if "broken" in call.path else "private")
 
 
 @pytest.fixture

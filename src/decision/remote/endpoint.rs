@@ -156,9 +156,7 @@ impl ModelEndpoint {
             Ok(permit) => permit,
             Err(_) => Box::pin(self.wait_for_permit(context.can_hand_over)).await?,
         };
-        let timer = context.time_reply();
         let reply = timeout(self.settings.timeout, self.send(call)).await;
-        drop(timer);
         // Reading first keeps healthy calls from contending for the flag.
         if self.stalled.load(Relaxed) != reply.is_err() {
             self.stalled.store(reply.is_err(), Relaxed);
@@ -237,7 +235,7 @@ impl ModelEndpoint {
                     (Fault::BadAnswer, Retry::Never)
                 }
                 ReadError::Overloaded => (Fault::Overloaded, Retry::Never),
-                ReadError::Broken(_) => (Fault::Unavailable, Retry::Soon),
+                ReadError::Broken(_) => (Fault::CutOff, Retry::Soon),
             };
             model_error(fault, retry, self.secrets.excerpt(&error.to_string()))
         })

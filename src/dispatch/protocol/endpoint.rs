@@ -16,7 +16,7 @@ use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{
     AgentClient, AuthorizedError, CappedBody, Charge, Lease, OverBudget, Redactor, Response, Retry,
-    SendError, TokenError, TokenSource, read_error_body,
+    SendError, TokenError, TokenSource, is_outage_status, read_error_body,
 };
 use crate::truncate;
 
@@ -227,9 +227,7 @@ impl AgentEndpoint {
         CallError {
             status: Some(status.as_u16()),
             retry,
-            // A routing loop does not count against the agent, because any client can claim that
-            // its request has already made many hops.
-            outage: status.is_server_error() && status != reqwest::StatusCode::LOOP_DETECTED,
+            outage: is_outage_status(status.as_u16()),
             ..CallError::new(message)
         }
     }

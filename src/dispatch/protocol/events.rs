@@ -19,7 +19,7 @@ use super::charset::Charset;
 use super::endpoint::AgentEndpoint;
 use crate::dispatch::{CallError, CallErrorCode};
 use crate::json;
-use crate::outbound::{CappedBody, Charge, Lease, ReadError, Redactor, Response, Retry};
+use crate::outbound::{CappedBody, Charge, Lease, ReadError, Redactor, Response};
 
 /// How long to wait for the end of a stream after its last event. The end normally follows
 /// immediately, and reading it lets the next call reuse the connection. A server that keeps the
@@ -263,14 +263,8 @@ impl EventReader {
 }
 
 /// The error for a reply that ended cleanly, but before the protocol marked the answer as complete.
-/// Agents do this when a single request makes them throw an exception, so it does not count as an
-/// outage.
 pub(super) fn incomplete_reply() -> CallError {
-    let message = "its reply ended before the answer was complete";
-    CallError {
-        retry: Retry::Soon,
-        ..CallError::of(CallErrorCode::BadReply, message)
-    }
+    CallError::cut_off("its reply ended before the answer was complete")
 }
 
 #[cfg(test)]

@@ -13,9 +13,7 @@ use super::grant::{Grant, TokenEndpoint, authorization};
 use super::{ClientCredentials, TokenError};
 use crate::mutex::lock;
 use crate::outbound::echo_filter::EchoFilter;
-use crate::outbound::{
-    AddressGuard, HttpClient, Redactor, Response, Retry, SendError, min_time_for_outage,
-};
+use crate::outbound::{AddressGuard, HttpClient, Redactor, Response, Retry, SendError};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// Renewal starts this long before a token expires, or after three quarters of a short lifetime.
@@ -87,7 +85,7 @@ impl TokenSource {
         request: Request,
         call_timeout: Duration,
     ) -> Result<Response, AuthorizedError> {
-        let deadline = Instant::now() + min_time_for_outage(call_timeout);
+        let deadline = Instant::now() + call_timeout / 10 * 9;
         let repeat = request.try_clone();
         let token = self.token(None, deadline).await?;
         let response = send_with(&token, http, request).await?;

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::settings::ConversationSettings;
 use crate::agent::{Content, Role, Turn};
-use crate::dispatch::{AgentResult, CallErrorCode, Reply, ReplyFile};
+use crate::dispatch::{AgentResult, CallError, Reply, ReplyFile};
 use crate::json;
 use crate::registry::Entry;
 use crate::routing::Request;
@@ -129,11 +129,7 @@ impl ConversationUpdate {
                     side_turns: 0,
                 };
                 agent_states.push((agent.key.clone(), Some(state)));
-            } else if result
-                .error
-                .as_ref()
-                .is_some_and(|e| e.code == CallErrorCode::AgentError && !e.outage)
-            {
+            } else if result.error.as_ref().is_some_and(CallError::is_rejection) {
                 agent_states.push((agent.key.clone(), None));
             }
         }

@@ -3,18 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::{begin, failure, held_model, metric};
-use crate::support::{Mock, Model, Seen, TestApp, each, eventually, routing, soon};
+use crate::support::{Mock, Model, Seen, TestApp, each, eventually, json_reply, routing};
 
 /// A breaker that opens after two failures, and stays open for longer than any test runs.
 const LONG_COOLDOWN: &str = "[breaker]\nfailures = 2\ncooldown_ms = 3600000\n";
@@ -51,9 +49,9 @@ async fn breaker(app: &TestApp, agent: &str) -> Value {
 
 #[tokio::test]
 async fn an_open_breaker_fails_without_calling_its_agent_while_the_others_work() {
-    let (app, _model, agents) = routing(LONG_COOLDOWN, &["failing", "fine"]).await;
+    let (app, _model, agents) = routing(LONG_COOLDOWN, &["unavailable", "fine"]).await;
     for code in ["agent_error", "agent_error", "circuit_open"] {
-        assert_eq!(failure(&app, to("failing")).await, code);
+        assert_eq!(failure(&app, to("unavailable")).await, code);
     }
     assert_eq!(agents.seen().len(), 2);
     app.route(to("fine")).await;
@@ -63,13 +61,13 @@ async fn an_open_breaker_fails_without_calling_its_agent_while_the_others_work()
         json!(["open", "closed"])
     );
     assert_eq!(
-        metric(&app, "router_agent_breaker_open{agent=\"failing\"}").await,
+        metric(&app, "router_agent_breaker_open{agent=\"unavailable\"}").await,
         1.0
     );
 
     let patch = async |change| {
         let reply = app
-            .send(reqwest::Method::PATCH, "/agents/failing", change)
+            .send(reqwest::Method::PATCH, "/agents/unavailable", change)
             .await;
         reply.expect(200)["breaker"].take()
     };
@@ -78,7 +76,7 @@ async fn an_open_breaker_fails_without_calling_its_agent_while_the_others_work()
         patch(json!({"url": format!("{}/moved", agents.url)})).await,
         "closed"
     );
-    app.route(to("failing")).await;
+    app.route(to("unavailable")).await;
 }
 
 #[tokio::test]
@@ -128,9 +126,9 @@ async fn one_caller_cannot_open_an_agents_breaker_but_its_own_timeouts_do() {
 
 #[tokio::test]
 async fn a_model_with_an_open_breaker_is_not_asked_and_the_error_reports_it() {
-    let (model, _) = switchable(500).await;
+    let (model, _) = switchable(503).await;
     let (app, _agents) = router_with_model(&model, LONG_COOLDOWN).await;
-    for expected in ["answered 500", "answered 500", "circuit_open"] {
+    for expected in ["answered 503", "answered 503", "circuit_open"] {
         let reply = app.post("/route", json!({"input": "a=0.9"})).await;
         assert!(
             reply.problem(502, "decision_failed").contains(expected),
@@ -144,7 +142,7 @@ async fn a_model_with_an_open_breaker_is_not_asked_and_the_error_reports_it() {
 
 #[tokio::test]
 async fn a_models_breaker_closes_by_itself() {
-    let (model, status) = switchable(500).await;
+    let (model, status) = switchable(503).await;
     let (app, _agents) = router_with_model(&model, SHORT_COOLDOWN).await;
     let ask = async || app.post("/route", json!({"input": "a=0.99"})).await.status;
     assert_eq!([ask().await, ask().await], [502, 502]);
@@ -183,17 +181,17 @@ async fn one_caller_cannot_open_a_models_breaker() {
 }
 
 #[tokio::test]
-async fn a_model_that_keeps_exceeding_the_configured_deadline_is_skipped_for_the_next() {
+async fn a_model_that_hangs_is_skipped_for_the_next_under_the_default_timeouts() {
     let (hanging, _release) = held_model().await;
     let next = Model::start().await;
-    let config = format!(
-        "{}{LONG_COOLDOWN}[routing]\ntimeout_ms = 1500\n",
-        next.config()
-    );
-    let (app, _agents) = router_with_model(&hanging, &config).await;
-    let ask = async || app.post("/route", json!({"input": "a=0.99"})).await.status;
-    assert_eq!([ask().await, ask().await, ask().await], [504, 504, 200]);
-    assert_eq!(hanging.seen().len(), 2);
+    let app = TestApp::start(&(Model::config_for(&hanging) + &next.config())).await;
+    let agents = Mock::agents().await;
+    app.register(agents.named(&["a", "b"])).await;
+    let ask = |n| app.route(json!({"input": format!("a=0.99 {n}")}));
+    join_all((0..5).map(ask)).await;
+    assert_eq!(metric(&app, "router_model_breaker_open").await, 1.0);
+    ask(5).await;
+    assert_eq!(hanging.seen().len(), 5);
 }
 
 #[tokio::test]
@@ -216,15 +214,14 @@ async fn an_input_too_long_for_a_url_or_a_header_does_not_count_against_the_agen
 }
 
 #[tokio::test]
-async fn a_named_routers_shorter_deadline_opens_no_breaker() {
+async fn the_deadline_of_the_whole_request_opens_no_breaker() {
     let (model, _never) = held_model().await;
-    let config = format!("{LONG_COOLDOWN}[routers.fast]\ntimeout_ms = 50\n");
+    let config = format!("{LONG_COOLDOWN}[routing]\ntimeout_ms = 500\n");
     let (app, agents) = router_with_model(&model, &config).await;
     app.register(agents.named(&["hanging"])).await;
     for _ in 0..3 {
-        let direct = json!({"input": "hi", "agent": "hanging", "router": "fast"});
-        assert_eq!(failure(&app, direct).await, "agent_timeout");
-        app.post("/route", json!({"input": "hi", "router": "fast"}))
+        assert_eq!(failure(&app, to("hanging")).await, "agent_timeout");
+        app.post("/route", json!({"input": "hi"}))
             .await
             .problem(504, "decision_timeout");
     }
@@ -234,13 +231,13 @@ async fn a_named_routers_shorter_deadline_opens_no_breaker() {
 
 #[tokio::test]
 async fn the_log_says_when_a_breaker_opens_and_closes() {
-    let (model, status) = switchable(500).await;
+    let (model, status) = switchable(503).await;
     let (app, _agents) = router_with_model(&model, SHORT_COOLDOWN).await;
     for _ in 0..2 {
         app.post("/route", json!({"input": "a=0.99"})).await;
     }
     let log = app.log_with("keeps failing, so its breaker is open").await;
-    assert!(log.contains(r#"code="model_error" status=500"#), "{log}");
+    assert!(log.contains(r#"code="model_error" status=503"#), "{log}");
     status.store(200, Relaxed);
     eventually(async || app.post("/route", json!({"input": "a=0.99"})).await.status == 200).await;
     app.log_with("answers again, and its breaker is closed")
@@ -250,7 +247,7 @@ async fn the_log_says_when_a_breaker_opens_and_closes() {
 #[tokio::test]
 async fn a_call_counts_once_however_often_it_is_retried() {
     let (app, _model, agents) = routing(LONG_COOLDOWN, &[]).await;
-    app.register(json!({"name": "a", "url": format!("{}/failing", agents.url), "retries": 2}))
+    app.register(json!({"name": "a", "url": format!("{}/unavailable", agents.url), "retries": 2}))
         .await;
     for (attempts, state) in [(3, "closed"), (6, "open")] {
         assert_eq!(failure(&app, to("a")).await, "agent_error");
@@ -260,27 +257,36 @@ async fn a_call_counts_once_however_often_it_is_retried() {
 }
 
 #[tokio::test]
-async fn the_configured_deadline_counts_against_an_agent_unless_a_slow_upload_used_it_up() {
-    let config = "[breaker]\nfailures = 1\ncooldown_ms = 3600000\n[routing]\ntimeout_ms = 2000\n";
-    let (app, _model, _agents) = routing(config, &["hanging"]).await;
-    let body = to("hanging").to_string();
-    let head = format!(
-        "POST /route HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
-         expect: 100-continue\r\ncontent-length: {}\r\n\r\n",
-        body.len()
-    );
-    let mut client = TcpStream::connect(app.address).await.unwrap();
-    client.write_all(head.as_bytes()).await.unwrap();
-    // The interim response shows that the request's time is running.
-    soon(client.read_u8()).await.unwrap();
-    tokio::time::sleep(Duration::from_millis(600)).await;
-    client.write_all(body.as_bytes()).await.unwrap();
-    let mut reply = String::new();
-    soon(client.read_to_string(&mut reply)).await.unwrap();
-    assert!(reply.contains("agent_timeout"), "{reply}");
-    assert_eq!(breaker(&app, "hanging").await, "closed");
+async fn of_all_statuses_only_502_503_and_504_open_a_breaker() {
+    for status in [400, 429, 500, 501, 502, 503, 504, 507, 529] {
+        let (server, _) = switchable(status).await;
+        let (app, _agents) = router_with_model(&server, LONG_COOLDOWN).await;
+        app.register(server.named(&["c"])).await;
+        for _ in 0..2 {
+            failure(&app, to("c")).await;
+            app.post("/route", json!({"input": "a=0.99"})).await;
+        }
+        let open = f64::from(matches!(status, 502..=504));
+        for series in ["router_agent_breaker_open", "router_model_breaker_open"] {
+            assert_eq!(metric(&app, series).await, open, "{series}, {status}");
+        }
+    }
+}
 
-    eventually(async || failure(&app, to("hanging")).await == "circuit_open").await;
+#[tokio::test]
+async fn a_probe_that_is_answered_with_500_shows_that_the_server_is_back() {
+    let (server, status) = switchable(503).await;
+    let (app, _agents) = router_with_model(&server, SHORT_COOLDOWN).await;
+    app.register(server.named(&["c"])).await;
+    let open_after_calls = async || {
+        failure(&app, to("c")).await;
+        app.post("/route", json!({"input": "a=0.99"})).await;
+        metric(&app, "router_agent_breaker_open").await
+            + metric(&app, "router_model_breaker_open").await
+    };
+    eventually(async || open_after_calls().await == 2.0).await;
+    status.store(500, Relaxed);
+    eventually(async || open_after_calls().await == 0.0).await;
 }
 
 #[tokio::test]
@@ -355,7 +361,7 @@ async fn running_out_of_files_is_an_overload_and_opens_no_breaker() {
 }
 
 #[tokio::test]
-async fn a_reply_that_is_cut_off_counts_but_one_that_is_too_large_or_read_slowly_does_not() {
+async fn a_reply_that_is_cut_off_too_large_or_read_slowly_does_not_count() {
     let agent = Mock::start(async |seen: Seen| {
         let text = stream::repeat_with(|| Ok("x".repeat(65_536)));
         if seen.path == "/cut" {
@@ -370,7 +376,7 @@ async fn a_reply_that_is_cut_off_counts_but_one_that_is_too_large_or_read_slowly
     let (app, _model, _agents) = routing(config, &[]).await;
     app.register(agent.named(&["cut", "endless"])).await;
     assert_eq!(failure(&app, to("cut")).await, "bad_reply");
-    assert_eq!(breaker(&app, "cut").await, "open");
+    assert_eq!(breaker(&app, "cut").await, "closed");
     assert_eq!(failure(&app, to("endless")).await, "reply_too_large");
     assert_eq!(breaker(&app, "endless").await, "closed");
 
@@ -383,4 +389,21 @@ async fn a_reply_that_is_cut_off_counts_but_one_that_is_too_large_or_read_slowly
     let timeouts = r#"router_agent_results_total{agent="a",status="timeout"}"#;
     eventually(async || metric(&app, timeouts).await == 1.0).await;
     assert_eq!(breaker(&app, "a").await, "closed");
+}
+
+#[tokio::test]
+async fn an_agent_that_answers_500_keeps_its_state_in_the_conversation() {
+    let agent = Mock::start(async |seen: Seen| match seen.number {
+        1 => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        number => json_reply(json!({"id": number})),
+    })
+    .await;
+    let (app, _model, _agents) = routing("", &[]).await;
+    app.register(json!({"name": "a", "url": agent.url, "state_pointer": "/id"}))
+        .await;
+    let turn = json!({"input": "hi", "agent": "a", "conversation_id": "c"});
+    for status in [200, 502, 200] {
+        app.post("/route", turn.clone()).await.expect(status);
+    }
+    assert_eq!(agent.last().json["state"], 0);
 }

@@ -147,11 +147,11 @@ async fn probes_are_never_logged_and_at_the_level_warn_only_failures_are() {
     for (level, lines) in [("info", 5), ("warn,decision_router::cli::serve=info", 2)] {
         let config = format!("{}[breaker]\nfailures = 1\n", model.config());
         let app = TestApp::start_with(&config, &[("RUST_LOG", level)]).await;
-        app.register(agents.named(&["a", "failing"])).await;
+        app.register(agents.named(&["a", "unavailable"])).await;
         app.get("/healthz").await;
         app.get("/readyz").await;
         app.route(json!({"input": "hi", "agent": "a"})).await;
-        app.post("/route", json!({"input": "hi", "agent": "failing"}))
+        app.post("/route", json!({"input": "hi", "agent": "unavailable"}))
             .await;
         let logged = async || {
             let log = app.log_with("").await;

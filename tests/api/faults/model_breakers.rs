@@ -1,14 +1,10 @@
 //! Tests that a model's breaker counts only the model's own failures, and each of them once.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::{begin, held_model, metric};
-use crate::support::{Mock, Model, TestApp, soon};
+use crate::support::{Mock, Model, TestApp};
 
 const OPEN: &str = "router_model_breaker_open";
 const FAILED: &str = "router_model_calls_total{model=\"double\",outcome=\"failed\"}";
@@ -23,41 +19,19 @@ async fn serving(model: &Mock, failures: u32, config: &str) -> (TestApp, Mock) {
 }
 
 #[tokio::test]
-async fn a_shared_call_that_misses_the_deadline_counts_once() {
+async fn a_shared_call_that_times_out_counts_once_even_if_the_deadline_ends_its_retry() {
     let (model, _release) = held_model().await;
-    let (app, _agents) = serving(&model, 2, "[routing]\ntimeout_ms = 10000\n").await;
+    let config = "timeout_ms = 2000\n[routing]\ntimeout_ms = 4000\n";
+    let (app, _agents) = serving(&model, 2, config).await;
     for (calls, open) in [(1, 0.0), (2, 1.0)] {
         let waiters = (0..6).map(|_| begin(&app, json!({"input": "a=0.99"})));
         for reply in join_all(waiters).await {
             reply.unwrap().problem(504, "decision_timeout");
         }
-        assert_eq!(model.seen().len(), calls);
+        assert_eq!(model.seen().len(), 2 * calls);
         assert_eq!(metric(&app, FAILED).await, calls as f64);
         assert_eq!(metric(&app, OPEN).await, open);
     }
-}
-
-#[tokio::test]
-async fn time_that_a_slow_upload_took_is_not_held_against_the_model() {
-    let (model, _release) = held_model().await;
-    let (app, _agents) = serving(&model, 1, "[routing]\ntimeout_ms = 3000\n").await;
-    let body = json!({"input": "a=0.99"}).to_string();
-    let head = format!(
-        "POST /route HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
-         expect: 100-continue\r\ncontent-length: {}\r\n\r\n",
-        body.len()
-    );
-    let mut client = TcpStream::connect(app.address).await.unwrap();
-    client.write_all(head.as_bytes()).await.unwrap();
-    // This interim reply shows that the request's time has started.
-    let mut interim = *b"HTTP/1.1 100 Continue\r\n\r\n";
-    soon(client.read_exact(&mut interim)).await.unwrap();
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    client.write_all(body.as_bytes()).await.unwrap();
-    let mut reply = String::new();
-    soon(client.read_to_string(&mut reply)).await.unwrap();
-    assert!(reply.starts_with("HTTP/1.1 504"), "{reply}");
-    assert_eq!(metric(&app, OPEN).await, 0.0);
 }
 
 #[tokio::test]
@@ -92,7 +66,9 @@ async fn rate_limits_and_a_wait_for_max_concurrency_do_not_count() {
 async fn a_model_that_is_down_counts_and_an_unusable_answer_does_not() {
     let (hanging, _release) = held_model().await;
     let cut_off = Mock::start(async |_| {
-        let chunks = [Ok("{"), Err(std::io::Error::other("cut"))];
+        // The start is long enough to be sent before the failure.
+        let start = std::iter::repeat_with(|| Ok(" ".repeat(65_536))).take(20);
+        let chunks = start.chain([Err(std::io::Error::other("cut"))]);
         axum::body::Body::from_stream(futures_util::stream::iter(chunks))
     })
     .await;
@@ -105,7 +81,7 @@ async fn a_model_that_is_down_counts_and_an_unusable_answer_does_not() {
     let too_large = Mock::start(async |_| " ".repeat(5 << 20)).await;
     for (model, timeout_ms, open) in [
         (hanging, 50, 1.0),
-        (cut_off, 60_000, 1.0),
+        (cut_off, 60_000, 0.0),
         (unreachable, 60_000, 1.0),
         (reports_error, 60_000, 0.0),
         (too_large, 60_000, 0.0),

@@ -96,11 +96,15 @@ impl Mock {
     }
 
     /// Serves any number of agents. `/NAME` replies with `"NAME answers"`, except that a name that
-    /// starts with `fail` returns 500, and a name that starts with `hang` never replies.
+    /// starts with `fail` returns 500, one that starts with `unavailable` returns 503, and one that
+    /// starts with `hang` never replies.
     pub async fn agents() -> Self {
         Self::start(async |seen: Seen| match &seen.path[1..] {
             name if name.starts_with("fail") => {
                 (axum::http::StatusCode::INTERNAL_SERVER_ERROR, "it broke").into_response()
+            }
+            name if name.starts_with("unavailable") => {
+                axum::http::StatusCode::SERVICE_UNAVAILABLE.into_response()
             }
             name if name.starts_with("hang") => std::future::pending().await,
             name => format!("{name} answers").into_response(),

@@ -173,7 +173,7 @@ impl<'a> MessageAttempt<'a> {
                 Ok(None) => break,
                 // A task outlives its stream, which a proxy may cut. The 0.3 SDK also drops the
                 // connection when an agent throws before its first event.
-                Err(error) if error.outage && events.is_stream => {
+                Err(error) if error.is_cut_off() && events.is_stream => {
                     return last.map(drop).ok_or_else(incomplete_reply);
                 }
                 Err(error) => return Err(error),
@@ -213,7 +213,7 @@ impl<'a> MessageAttempt<'a> {
         events: &mut EventReader,
     ) -> Result<Option<String>, CallError> {
         match timeout(NEXT_MESSAGE_WAIT, events.next()).await {
-            Ok(next) if !next.as_ref().is_err_and(|error| error.outage) => next,
+            Ok(next) if !next.as_ref().is_err_and(CallError::is_cut_off) => next,
             _ => {
                 let warning = "the agent did not end its stream after its message, so there may \
                                have been more";
