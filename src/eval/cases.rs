@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::files::CsvRow;
 use super::{AgentSet, FileError, TextFile};
-use crate::agent::{Content, Turn};
+use crate::agent::{Content, Scope, Turn};
 use crate::decision::local::fit::LabelledCase;
 use crate::json;
 use crate::routing::{Request, RouteRequest, Router};
@@ -46,12 +46,14 @@ impl UncheckedCase {
 pub(super) struct Case {
     pub line: usize,
     pub request: Request,
+    /// The agents that the request's key reaches.
+    pub scope: Scope,
     /// Agent indices in ascending order. Empty if the request is out of scope.
     pub expected: Vec<usize>,
     /// Whether the request should move away from the agent that answered last. `None` if the
     /// latest answer names no agent.
     pub switches: Option<bool>,
-    /// The fields or columns that play no part in routing.
+    /// The fields or columns that are not part of the request.
     pub other_fields: CaseFields,
 }
 
@@ -149,6 +151,14 @@ fn is_request_field(name: &str, json: &RawValue) -> bool {
         || (name == "agents" && json.get().starts_with('['))
 }
 
+/// As with `agents`, only a JSON list counts.
+fn scope_of(fields: &CaseFields) -> Scope {
+    let scope = fields
+        .get("key_tags")
+        .map(|json| serde_json::from_str(json.get()));
+    scope.and_then(Result::ok).unwrap_or_default()
+}
+
 fn row_to_fields(cells: IndexMap<String, String>) -> Result<CaseFields, String> {
     let field = |(name, cell): (String, String)| {
         let value = match name.as_str() {
@@ -206,6 +216,7 @@ pub(super) fn check(
                         line: unchecked.line,
                         switches: last.map(|name| !stays(name)),
                         request,
+                        scope: scope_of(&unchecked.other_fields),
                         expected: unchecked.expected,
                         other_fields: unchecked.other_fields,
                     }

@@ -105,7 +105,7 @@ impl Evaluation {
         let group_by = group_by
             .transpose()
             .map_err(|error| options.cases.error(error))?;
-        ignored.retain(|name| Some(name) != group_by.as_ref());
+        ignored.retain(|name| Some(name) != group_by.as_ref() && name != "key_tags");
         if options.tune && unchecked.len() < tune::MIN_CASES {
             return Err(EvalError::TooFewCases(unchecked.len()));
         }

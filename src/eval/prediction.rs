@@ -185,9 +185,9 @@ impl Evaluation {
                 .clone_from(&case.request.settings.agents);
             // Otherwise, after one rate limit, most of the cases would skip the model under test.
             request.waits_for_models = true;
-            let task_router = Arc::clone(router);
+            let (task_router, scope) = (Arc::clone(router), case.scope.clone());
             // Each case gets its own task, so that the cases spread over the cores.
-            let task = tokio::spawn(async move { task_router.route_valid(&request).await });
+            let task = tokio::spawn(async move { task_router.route_valid(&request, scope).await });
             let prediction = match task.await {
                 Ok(Ok(outcome)) => {
                     Prediction::from_decision(outcome.decision, router, &self.agents)

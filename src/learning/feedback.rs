@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::label::{Label, MAX_INPUT_BYTES};
-use crate::agent::{Content, TextKey, name_key};
+use crate::agent::{Content, TextKey, Turn, name_key};
 use crate::decision::local::NOBODY;
 use crate::decision::{AgentCorrections, Candidate, Corrections};
 
@@ -58,6 +58,13 @@ impl Feedback {
             return None;
         }
         self.labels.get(&TextKey::of(input)).map(|label| &**label)
+    }
+
+    /// Like [`Self::get`], unless the label was given in another conversation. The right agent for
+    /// an input such as "yes, please" depends on the earlier turns.
+    pub(crate) fn for_request(&self, input: &Content, history: &[Turn]) -> Option<&Label> {
+        let label = self.get(input)?;
+        (history.is_empty() || label.has_history(history)).then_some(label)
     }
 
     /// Returns the changes to the examples of these candidates.

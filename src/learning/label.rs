@@ -164,7 +164,7 @@ pub(crate) struct Label {
     pub(super) novelty: f32,
     pub(super) doubt: f32,
     pub(super) is_multi_select: bool,
-    pub(super) candidates: Option<Vec<String>>,
+    pub candidates: Option<Vec<String>>,
     /// A hash of the history.
     history: u64,
     /// The text for a remote model's examples, if this is feedback that generalizes.

@@ -31,12 +31,12 @@ pub(crate) fn new_request_id() -> String {
 
 impl RequestContext {
     /// The context of a request that is made in this process, and starts now.
-    pub(crate) fn in_process(timeout: std::time::Duration) -> Self {
+    pub(crate) fn in_process(timeout: std::time::Duration, scope: Scope) -> Self {
         let started = Instant::now();
         Self {
             id: new_request_id(),
             owner: Arc::default(),
-            scope: Scope::default(),
+            scope,
             started,
             deadline: started + timeout,
             trace: Trace::default(),

@@ -69,17 +69,19 @@ impl Router {
             || fallback.is_some_and(|name| name_key(name) == key)
     }
 
-    pub(super) fn settings_or_default(&self, router: &ScopedRouter) -> &RoutingSettings {
+    pub(crate) fn settings_or_default(&self, router: &ScopedRouter) -> &RoutingSettings {
         self.routers.get(&router.name).unwrap_or(&self.settings)
     }
 
-    /// Returns the effect of a saved feedback label under its router's own settings.
-    pub(crate) fn feedback_effect(&self, label: &StoredLabel) -> FeedbackEffect {
+    /// Returns the effect of a saved feedback label on the keys of one scope, under its router's own
+    /// settings.
+    pub(crate) fn feedback_effect(&self, label: &StoredLabel, scope: &Scope) -> FeedbackEffect {
         let snapshot = self.registry.snapshot();
-        let settings = self.settings_or_default(&label.router);
-        let candidates = Candidates::of_settings(&snapshot, &label.router.scope, settings);
+        let router = ScopedRouter::new(&label.router.name, scope);
+        let settings = self.settings_or_default(&router);
+        let candidates = Candidates::of_settings(&snapshot, scope, settings);
         let keys = candidates.keys();
-        let labels = (self.learning.as_ref()).and_then(|it| it.labels(&label.router));
+        let labels = (self.learning.as_ref()).and_then(|it| it.labels(&router));
         let saved = (labels.as_ref()).and_then(|it| it.feedback.get(&label.record.input));
         let saved = saved.filter(|it| it.router == label.router);
         let selected = saved.and_then(|it| planner::labelled(it, &keys, settings));
@@ -128,7 +130,8 @@ impl Router {
             format!("the keys with the tags {scope} keep their own feedback on this text")
         }));
         FeedbackEffect {
-            in_effect: count == Some(label.agents.len()) || (is_narrow && label.record.teach),
+            in_effect: count == Some(label.agents.len())
+                || (is_narrow && saved.is_some_and(|it| it.teach)),
             applies: selected.is_some(),
             warnings,
         }

@@ -35,7 +35,7 @@ pub use request::RouteRequest;
 pub(crate) use settings::{RoutingOverrides, RoutingSettings};
 pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
-use crate::agent::Turn;
+use crate::agent::{Scope, Turn};
 use crate::decision::Chain;
 use crate::dispatch::{AgentResult, Executor};
 use crate::learning::{Learning, ScopedRouter};
@@ -79,12 +79,17 @@ impl Router {
     /// Decides which agents get the request, and calls them. Dropping the future cancels the
     /// calls to the model and to every agent.
     pub async fn route(&self, request: impl Into<RouteRequest>) -> Result<Outcome, RouteError> {
-        self.route_valid(&self.validate(request.into())?).await
+        let request = self.validate(request.into())?;
+        self.route_valid(&request, Scope::default()).await
     }
 
     /// Routes a request that was made in this process and has been validated.
-    pub(crate) async fn route_valid(&self, request: &Request) -> Result<Outcome, RouteError> {
-        let context = RequestContext::in_process(request.settings.timeout());
+    pub(crate) async fn route_valid(
+        &self,
+        request: &Request,
+        scope: Scope,
+    ) -> Result<Outcome, RouteError> {
+        let context = RequestContext::in_process(request.settings.timeout(), scope);
         self.run(request, &context, &mut Progress::default(), None)
             .await
     }

@@ -36,14 +36,7 @@ impl Principal {
     }
 
     pub(crate) fn key(&self) -> KeyView<'_> {
-        KeyView {
-            name: Some(&*self.0.name).filter(|name| !name.is_empty()),
-            role: match self.0.admin {
-                Some(_) => KeyRole::Admin,
-                None => KeyRole::Route,
-            },
-            tags: &self.0.scope,
-        }
+        self.0.key()
     }
 }
 
@@ -53,11 +46,11 @@ impl Principal {
 pub(crate) struct KeyView<'a> {
     /// Null on a server without keys.
     #[schema(required)]
-    name: Option<&'a str>,
-    role: KeyRole,
+    pub(super) name: Option<&'a str>,
+    pub(super) role: KeyRole,
     /// The key reaches only the agents that have one of these tags. Null if it reaches them all.
     #[schema(required, value_type = Option<Vec<String>>)]
-    tags: &'a Scope,
+    pub(super) tags: &'a Scope,
 }
 
 /// Proof that the caller may use the admin operations, within its scope.
@@ -170,15 +163,8 @@ impl Keys {
         scopes
     }
 
-    /// Whether some key with the role `route` has a scope that matches.
-    pub(super) fn has_route_key(&self, matches: impl Fn(&Scope) -> bool) -> bool {
-        self.callers()
-            .any(|it| it.admin.is_none() && matches(&it.scope))
-    }
-
-    /// Whether this scope is unlimited, or covers the scope of some key.
-    pub(super) fn has_key_within(&self, scope: &Scope) -> bool {
-        scope.is_unlimited() || self.callers().any(|it| scope.covers(&it.scope))
+    pub(super) fn views(&self) -> impl Iterator<Item = KeyView<'_>> {
+        self.callers().map(Caller::key)
     }
 
     fn callers(&self) -> impl Iterator<Item = &Caller> {
@@ -222,6 +208,17 @@ impl Keys {
 }
 
 impl Caller {
+    fn key(&self) -> KeyView<'_> {
+        KeyView {
+            name: Some(&*self.name).filter(|name| !name.is_empty()),
+            role: match self.admin {
+                Some(_) => KeyRole::Admin,
+                None => KeyRole::Route,
+            },
+            tags: &self.scope,
+        }
+    }
+
     fn count_request(&self) -> Result<(), ServiceError> {
         let Some(limiter) = self.limiter.as_ref().map(|it| &it.state) else {
             return Ok(());

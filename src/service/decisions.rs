@@ -43,6 +43,12 @@ pub(super) struct LoggedRequest {
     pub history: Vec<Turn>,
     pub agents: Option<Vec<String>>,
     pub agents_omitted: bool,
+    pub has_history: bool,
+    pub own_question: bool,
+    pub reason: String,
+    pub fallback_cause: Option<String>,
+    pub model: Option<String>,
+    pub selected: Vec<String>,
 }
 
 impl Service {
@@ -100,10 +106,7 @@ impl Service {
         let label = labels
             .as_ref()
             .zip(input)
-            .and_then(|(it, input)| it.feedback.get(input));
-        // The right agent for an input such as "yes, please" depends on the conversation.
-        let history = &request.history;
-        let label = label.filter(|it| history.is_empty() || it.has_history(history));
+            .and_then(|(it, input)| it.feedback.for_request(input, &request.history));
         let label = label.filter(|it| self.shows_label(admin, &it.router, &it.agents));
         Some(LoggedDecision {
             fields: serde_json::from_str(record).ok()?,

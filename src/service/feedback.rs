@@ -4,18 +4,20 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Admin, Operator, Service, ServiceError};
-use crate::agent::{Content, Scope, Turn, name_key};
+use super::decisions::LoggedRequest;
+use super::{Admin, KeyView, Operator, Service, ServiceError};
+use crate::agent::{Content, Scope, Turn, check_tags, name_key};
+use crate::config::KeyRole;
 use crate::json::{Fields, Invalid};
 use crate::learning::{LabelRecord, LabelSource, MAX_INPUT_BYTES, ScopedRouter, StoredLabel};
 use crate::registry::Snapshot;
 use crate::store::{LabelFilter, Page};
 
-/// Which agents should get an input. Give either `decision_id` or `input`.
+/// Which agents should get an input. Give `decision_id`, `input` or both.
 #[derive(ToSchema)]
 #[schema(examples(json!({"input": "My parcel never came", "expected": ["billing"]})))]
 pub(crate) struct NewFeedback {
-    /// The decision whose input, router, history and candidates the label is for.
+    /// The decision whose router, key tags, history and candidates the label is for, and whose input unless `input` is given.
     decision_id: Option<String>,
     #[schema(schema_with = Content::input_schema)]
     input: Option<Content>,
@@ -23,6 +25,9 @@ pub(crate) struct NewFeedback {
     expected: Vec<String>,
     /// A `[routers.NAME]` of the config file. By default it is the decision's, or else the default router.
     router: Option<String>,
+    /// Without `decision_id`: the label is only for the keys that are limited to these tags. By default they are the caller's.
+    #[schema(value_type = Option<Vec<String>>, min_items = 1)]
+    key_tags: Option<Scope>,
     /// If false, the label is kept as a test case, and changes no decision.
     #[schema(value_type = Option<bool>, default = true)]
     teach: bool,
@@ -30,10 +35,11 @@ pub(crate) struct NewFeedback {
 
 impl NewFeedback {
     pub(crate) fn read(fields: &mut Fields) -> Self {
-        match (fields.has("decision_id"), fields.has("input")) {
-            (false, false) => fields.reject("input", "is required, unless decision_id is given"),
-            (true, true) => fields.reject("input", "cannot be given together with decision_id"),
-            _ => {}
+        if !fields.has("decision_id") && !fields.has("input") {
+            fields.reject("input", "is required, unless decision_id is given");
+        }
+        if fields.has("decision_id") && fields.has("key_tags") {
+            fields.reject("key_tags", "cannot be given together with decision_id");
         }
         if !fields.has("expected") {
             fields.reject("expected", "is required; give [] where no agent fits");
@@ -43,6 +49,7 @@ impl NewFeedback {
             input: fields.parse("input", check_input),
             expected: fields.get("expected").unwrap_or_default(),
             router: fields.get("router"),
+            key_tags: fields.parse("key_tags", check_key_tags),
             teach: fields.get("teach").unwrap_or(true),
         }
     }
@@ -58,11 +65,16 @@ fn check_input(input: Content) -> Result<Content, String> {
     }
 }
 
-/// A label. Its `input`, `expected`, `history` and `agents` are a case for `decision-router eval`.
+fn check_key_tags(tags: Vec<String>) -> Result<Scope, String> {
+    if tags.is_empty() {
+        return Err("must have at least one tag".into());
+    }
+    check_tags(&tags).map(|()| Scope::limited_to(tags))
+}
+
+/// A request and the agents that should get it, as `decision-router eval` reads them.
 #[derive(Serialize, ToSchema)]
-#[schema(as = Label)]
-pub(crate) struct LabelView {
-    id: String,
+pub(super) struct Case {
     #[schema(value_type = serde_json::Value)]
     input: Content,
     /// The agents that should get the input. An empty list means that no agent fits.
@@ -74,13 +86,22 @@ pub(crate) struct LabelView {
     /// The candidates, if the request narrowed them.
     #[serde(skip_serializing_if = "Option::is_none")]
     agents: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    router: Option<String>,
-    /// Present if the label is only for the keys that are limited to these tags.
+    /// Present if it is only for the keys that are limited to these tags.
     #[serde(skip_serializing_if = "Scope::is_unlimited")]
     #[schema(value_type = Option<Vec<String>>)]
     key_tags: Scope,
     source: LabelSource,
+}
+
+/// A stored case, which routing follows.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Label)]
+pub(crate) struct LabelView {
+    id: String,
+    #[serde(flatten)]
+    pub(super) case: Case,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    router: Option<String>,
     /// If false, the label is only a test case.
     teach: bool,
     /// When it was given, in milliseconds since 1970.
@@ -90,11 +111,11 @@ pub(crate) struct LabelView {
     /// Present and true if an agent that it needs no longer exists, as after a change to the config file.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
-    orphaned: bool,
+    pub(super) orphaned: bool,
 }
 
 impl LabelView {
-    fn new(label: StoredLabel, snapshot: &Snapshot) -> Self {
+    pub(super) fn new(label: StoredLabel, snapshot: &Snapshot) -> Self {
         let record = label.record;
         let agents = record.candidates.map(|keys| {
             let entries = keys.iter().filter_map(|key| snapshot.get(key));
@@ -104,15 +125,17 @@ impl LabelView {
         });
         Self {
             id: label.id,
-            input: record.input,
-            expected: snapshot.names(&label.agents),
-            history: record.history,
             orphaned: label.agents.iter().any(|key| snapshot.get(key).is_none())
                 || agents.as_ref().is_some_and(Vec::is_empty),
-            agents,
+            case: Case {
+                input: record.input,
+                expected: snapshot.names(&label.agents),
+                history: record.history,
+                agents,
+                key_tags: label.router.scope,
+                source: label.source,
+            },
             router: Some(label.router.name).filter(|name| !name.is_empty()),
-            key_tags: label.router.scope,
-            source: label.source,
             teach: record.teach,
             time_ms: label.time_ms,
             decision_id: record.decision_id,
@@ -127,8 +150,14 @@ pub(crate) struct SavedFeedback {
     label: LabelView,
     /// Whether the same input with no history now goes to exactly the expected agents.
     ///
-    /// For "no agent fits" on a decision with narrowed candidates, this is about those candidates.
+    /// It is false if the corrected decision's key does not follow the label, or if only admin keys do while a
+    /// route key reaches further. For "no agent fits" on a decision with narrowed candidates, this is about
+    /// those candidates.
     in_effect: bool,
+    /// The names of the keys whose requests now go to exactly the expected agents.
+    #[serde(skip_serializing_if = "IndexSet::is_empty")]
+    #[schema(required = false, value_type = Vec<String>)]
+    in_effect_for: IndexSet<String>,
     /// The ways in which the label does less than it says.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
@@ -156,16 +185,22 @@ impl Service {
             };
             agents.insert(entry.key.clone());
         }
-        let (mut record, mut router) = match feedback.input {
-            Some(input) => (
-                LabelRecord::new(input),
-                ScopedRouter::new("", admin.scope()),
-            ),
-            None => {
-                let id = feedback.decision_id.unwrap_or_default();
-                self.record_of(admin, id).await?
-            }
+        let request = match &feedback.decision_id {
+            Some(id) => self.corrected_request(admin, id).await?,
+            None => LoggedRequest {
+                key_tags: feedback.key_tags.unwrap_or_else(|| admin.scope().clone()),
+                ..LoggedRequest::default()
+            },
         };
+        let is_own_request = admin.scope().covers(&request.key_tags);
+        if !is_own_request && feedback.decision_id.is_none() {
+            let rule = format!("must be among this key's own tags ({})", admin.scope());
+            errors.add("key_tags", rule);
+        }
+        let (mut record, mut router) = record_of(admin, request, feedback.input).map_err(|cause| {
+            let rule = format!("names a decision {cause}; give input too, or give input and key_tags in place of decision_id");
+            Invalid::field("decision_id", rule)
+        })?;
         let name = feedback
             .router
             .or(Some(router.name).filter(|it| !it.is_empty()));
@@ -175,14 +210,15 @@ impl Service {
         let is_unreachable = |name: &String| !self.router.can_reach(&router, &name_key(name));
         if let Some(index) = feedback.expected.iter().position(is_unreachable) {
             let rule = format!(
-                "must name an agent that the decision's key reaches with its tags ({}); \
-                add one of them to the agent, or give input instead",
+                "must name an agent that the request's key reaches with its tags ({}); \
+                add one of them to the agent, or give only input and expected",
                 router.scope
             );
             return Err(Invalid::field(&format!("expected[{index}]"), rule).into());
         }
 
         record.teach = feedback.teach;
+        record.decision_id = feedback.decision_id;
         // If an expected agent was not among the request's candidates, the label applies to all
         // agents.
         record
@@ -191,23 +227,36 @@ impl Service {
         let agents = Vec::from_iter(agents);
         let label = StoredLabel::new(&router, LabelSource::Feedback, agents, record);
         let replaced = self.learning.add_feedback(&label).await?;
-        let mut effect = self.router.feedback_effect(&label);
+        let mut effect = self.router.feedback_effect(&label, &router.scope);
         if effect.applies {
             self.learning.overrule_learned(&label.id).await?;
         }
         self.update_successor().await;
         let scope = &router.scope;
-        let is_wider = |other: &Scope| other != scope && other.covers(scope);
-        if !self.keys.has_key_within(scope) {
+        let (within, beyond): (Vec<_>, Vec<_>) =
+            self.keys.views().partition(|key| scope.covers(key.tags));
+        let is_followed = |tags| self.router.feedback_effect(&label, tags).in_effect;
+        let followers = within.iter().filter(|key| is_followed(key.tags));
+        let is_route = |key: &KeyView| key.role == KeyRole::Route;
+        let has_shared_key = beyond
+            .iter()
+            .any(|it| is_route(it) && it.tags.covers(scope));
+        if within.is_empty() && !scope.is_unlimited() {
             effect.in_effect = false;
-            let warning = format!("no key has only the tags {scope} any more; give input instead");
+            let warning = format!("no key has only the tags {scope}, so this changes no request");
             effect.warnings.push(warning);
-        } else if self.keys.has_route_key(is_wider) {
-            let warning = format!(
-                "this holds only for keys with no tags beyond {scope}, and a route key reaches more"
-            );
-            effect.warnings.push(warning);
+        } else if has_shared_key || !is_own_request {
+            effect.in_effect &= is_own_request && within.iter().any(is_route);
+            let names = IndexSet::<_>::from_iter(within.iter().filter_map(|key| key.name));
+            effect.warnings.push(format!(
+                "this changes only the requests made with these keys: {}. A key that is shared with \
+                other teams routes as before, until an admin without tags gives this feedback by input",
+                Vec::from_iter(names).join(", ")
+            ));
         }
+        let in_effect_for = followers
+            .filter_map(|key| key.name.map(String::from))
+            .collect();
         if replaced.is_some_and(|old| old.has_other_context(&label)) {
             let warning = "this replaces earlier feedback on the same text in another conversation, \
                 or among other candidates";
@@ -216,41 +265,23 @@ impl Service {
         Ok(SavedFeedback {
             label: LabelView::new(label, &snapshot),
             in_effect: effect.in_effect,
+            in_effect_for,
             warnings: effect.warnings,
         })
     }
 
-    /// Returns the record for a label on a decision, and that decision's router and scope.
-    async fn record_of(
+    /// The error for a decision that has left the log says how to keep its label to its own keys.
+    async fn corrected_request(
         &self,
         admin: &Admin,
-        decision_id: String,
-    ) -> Result<(LabelRecord, ScopedRouter), ServiceError> {
-        let request = self.decision(admin, &decision_id).await?.request;
-        let missing = |cause: &str| {
-            let rule = format!("names a decision whose {cause}; give input instead");
-            ServiceError::from(Invalid::field("decision_id", rule))
-        };
-        if request.input_truncated {
-            return Err(missing("input was too long to be kept whole"));
+        id: &str,
+    ) -> Result<LoggedRequest, ServiceError> {
+        match self.decision(admin, id).await {
+            Err(ServiceError::NotFound(cause)) => Err(ServiceError::NotFound(format!(
+                "{cause}; in place of decision_id, give the decision's input, router and key_tags"
+            ))),
+            found => Ok(found?.request),
         }
-        if request.agents_omitted {
-            return Err(missing("own candidates were too many to be kept"));
-        }
-        let input = request.input;
-        let input =
-            input.ok_or_else(|| missing("input was not kept, as server.record_inputs was off"))?;
-        let keys = |names: Vec<String>| names.iter().map(|name| name_key(name)).collect();
-        let record = LabelRecord {
-            history: request.history,
-            candidates: request.agents.map(keys),
-            decision_id: Some(decision_id),
-            ..LabelRecord::new(input)
-        };
-        Ok((
-            record,
-            ScopedRouter::new(&request.router, &request.key_tags),
-        ))
     }
 
     /// Returns the labels that match the filter, newest first.
@@ -259,17 +290,31 @@ impl Service {
         admin: &Admin,
         filter: LabelFilter,
     ) -> Result<Page<LabelView>, ServiceError> {
-        let filter = LabelFilter {
-            scope: admin.scope().clone(),
-            ..filter
-        };
-        self.learning.flush().await;
-        let page = self.learning.list(&filter).await?;
+        let page = self.stored_labels(admin, filter).await?;
         let snapshot = self.router.registry.snapshot();
-        Ok(page.filter_map(|label| {
-            let is_shown = self.shows_label(admin, &label.router, &label.agents);
-            is_shown.then(|| LabelView::new(label, &snapshot))
-        }))
+        Ok(page.filter_map(|label| Some(LabelView::new(label, &snapshot))))
+    }
+
+    pub(super) async fn stored_labels(
+        &self,
+        admin: &Admin,
+        mut filter: LabelFilter,
+    ) -> Result<Page<StoredLabel>, ServiceError> {
+        filter.scope = admin.scope().clone();
+        self.learning.flush().await;
+        let mut page = self.learning.list(&filter).await?;
+        (page.items).retain(|label| self.shows_label(admin, &label.router, &label.agents));
+        Ok(page)
+    }
+
+    /// Counts the feedback that deleting an agent would affect, including what the admin cannot list.
+    pub(crate) async fn count_corrections(
+        &self,
+        admin: &Admin,
+        agent: &str,
+    ) -> Result<i64, ServiceError> {
+        let entry = self.agent(admin, agent)?;
+        Ok(self.shared.store.count_corrections(&entry.key).await?)
     }
 
     /// Whether a label belongs to the admin's team, and none of its agents has since moved to
@@ -300,4 +345,32 @@ impl Service {
         self.update_successor().await;
         Ok(())
     }
+}
+
+/// Returns the record and the router of an admin's label on a request, or the reason why the request
+/// cannot have one. The label's scope is that of the request's key, and never wider than the admin's.
+pub(super) fn record_of(
+    admin: &Admin,
+    request: LoggedRequest,
+    given_input: Option<Content>,
+) -> Result<(LabelRecord, ScopedRouter), &'static str> {
+    if request.agents_omitted {
+        return Err("whose own candidates were too many to be kept");
+    }
+    let input = match given_input {
+        Some(input) => input,
+        None if request.input_truncated => return Err("whose input was too long to be kept whole"),
+        None => {
+            (request.input).ok_or("whose input was not kept, as server.record_inputs was off")?
+        }
+    };
+    let keys = |names: Vec<String>| names.iter().map(|name| name_key(name)).collect();
+    let record = LabelRecord {
+        history: request.history,
+        candidates: request.agents.map(keys),
+        ..LabelRecord::new(input)
+    };
+    let scope = Some(&request.key_tags).filter(|tags| admin.scope().covers(tags));
+    let router = ScopedRouter::new(&request.router, scope.unwrap_or(admin.scope()));
+    Ok((record, router))
 }

@@ -23,6 +23,7 @@ pub(crate) struct DecisionColumns<'a> {
 }
 
 /// Selects decisions. Each condition that is `None` matches every decision.
+#[derive(Clone)]
 pub(crate) struct DecisionFilter {
     pub limit: usize,
     pub before: Cursor,

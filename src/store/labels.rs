@@ -69,11 +69,14 @@ pub(crate) struct LabelVectorRow {
 }
 
 /// Selects labels. Each condition that is `None` matches every label.
+#[derive(Clone)]
 pub(crate) struct LabelFilter {
     pub limit: usize,
     pub before: Cursor,
     pub source: Option<String>,
     pub router: Option<String>,
+    /// The name key of an expected agent.
+    pub agent: Option<String>,
     /// Matches the labels whose scope this one covers.
     pub scope: Scope,
 }
@@ -128,6 +131,7 @@ impl Store {
             "WHERE (time_ms, id) < ($1, $2) \
                 AND source = COALESCE($3, source) AND router = COALESCE($4, router) \
                 AND ($5 IS NULL OR replace($5, '\n' || key_tags || '\n', '') <> $5) \
+                AND ($7 IS NULL OR replace(agents, $7, '') <> agents) \
             ORDER BY time_ms DESC, id DESC LIMIT $6"
         );
         const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_labels";
@@ -139,7 +143,8 @@ impl Store {
                 .bind(&filter.source)
                 .bind(&filter.router)
                 .bind(&key_tags)
-                .bind(filter.limit as i64 + 1);
+                .bind(filter.limit as i64 + 1)
+                .bind(filter.agent.as_ref().map(|key| name_list(&[key])));
             select.fetch_all(connection).await?
         })?;
         let rows = rows.into_iter().map(LabelRow::from).collect();
@@ -147,6 +152,16 @@ impl Store {
             time_ms: row.time_ms,
             id: row.id.clone(),
         }))
+    }
+
+    /// Counts the feedback labels of every router and scope that name the agent with this name key.
+    pub(crate) async fn count_corrections(&self, agent: &str) -> Result<i64, StoreError> {
+        const COUNT: &str = "SELECT COUNT(*) FROM router_labels \
+            WHERE source = 'feedback' AND replace(agents, $1, '') <> agents";
+        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+            let count = sqlx::query_scalar(COUNT).bind(name_list(&[agent]));
+            count.fetch_one(connection).await?
+        })
     }
 
     /// Returns every stored vector of one batch of labels, which must not be empty.

@@ -135,3 +135,53 @@ async fn a_name_that_another_team_has_taken_stops_only_that_agent() {
         .says("line 1: payroll: the name")
         .says("2 added");
 }
+
+#[tokio::test]
+async fn pruning_names_the_corrections_that_it_deletes_and_needs_a_flag_for_them() {
+    let (app, _model, agents) = routing("", &["old", "kept"]).await;
+    for number in 0..100 {
+        let feedback = json!({"input": format!("text {number}"), "expected": ["old"]});
+        app.post("/feedback", feedback).await.expect(201);
+    }
+    let feedback = json!({"input": "another agent's", "expected": ["kept"]});
+    app.post("/feedback", feedback).await.expect(201);
+    let file = agents.named(&["renamed", "kept"]);
+    let named = r#"old, and 100 corrections that name it: "text 9"#;
+    for flags in [&["--prune", "--dry-run"][..], &["--prune"]] {
+        let refused = import(&app, &file, flags).await.exits(2);
+        refused.says(named).says("--delete-corrections");
+    }
+    let flags = ["--prune", "--delete-corrections", "--dry-run"];
+    import(&app, &file, &flags).await.exits(0).says(named);
+    assert_eq!(names(&app).await, json!(["old", "kept"]));
+
+    let done = import(&app, &file, &flags[..2]).await.exits(0);
+    done.says(&format!("Removed {named}")).says("and 97 more");
+    let left = each(&app.get("/feedback").await.json["labels"], "input");
+    assert_eq!(left, json!(["another agent's"]));
+}
+
+#[tokio::test]
+async fn removing_a_teams_agent_counts_the_corrections_that_its_key_cannot_read() {
+    let (mut app, _model, _agents) = teams("").await;
+    let feedback = json!({"input": "for all keys", "expected": ["orders"]});
+    app.post("/feedback", feedback).await.expect(201);
+    let remove = async |flags: &[&str]| {
+        let mut command = command();
+        command.args([
+            "agents", "remove", "returns", "orders", "--server", &app.url,
+        ]);
+        Ran::of(
+            command.env("ROUTER_ADMIN_KEY", "shop-admin").args(flags),
+            b"",
+        )
+        .await
+    };
+    remove(&[]).await.exits(2).says("orders, and 1 correction");
+    assert_eq!(
+        remove(&["--delete-corrections"]).await.exits(0).stdout,
+        "Removed returns.\nRemoved orders, and 1 correction that names it.\n"
+    );
+    let others = app.with_key("shop-admin").get("/feedback?agent=payroll");
+    others.await.problem(404, "not_found");
+}

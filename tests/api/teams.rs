@@ -387,9 +387,12 @@ async fn a_team_that_gains_a_tag_still_lists_its_past_and_is_told_what_has_no_ef
     let feedback = json!({"decision_id": id, "expected": ["orders"]});
     // The route key gains the tag first, and then the admin key.
     let route_key = "key = 'shop'\ntags = ['shop'";
-    for (tags, in_effect, warning) in [
-        (route_key, true, "a route key reaches more"),
-        ("['shop'", false, "no key has only"),
+    for (tags, warning) in [
+        (
+            route_key,
+            "only the requests made with these keys: shop-admin.",
+        ),
+        ("['shop'", "no key has only"),
     ] {
         let keys = keys().replace(tags, &format!("{tags}, 'gifts'"));
         std::fs::write(app.dir().join("router.toml"), model.config() + &keys).unwrap();
@@ -398,7 +401,7 @@ async fn a_team_that_gains_a_tag_still_lists_its_past_and_is_told_what_has_no_ef
             .await
             .expect(200);
         let saved = give(&mut app, "shop-admin", feedback.clone()).await;
-        assert_eq!(saved["in_effect"], in_effect);
+        assert_eq!(saved["in_effect"], false);
         assert!(saved["warnings"].to_string().contains(warning), "{saved}");
         for (path, list) in [("/feedback", "labels"), ("/decisions", "decisions")] {
             assert_eq!(

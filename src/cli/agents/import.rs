@@ -4,12 +4,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 
 use super::plan::{ImportPlanner, ImportStep};
+use super::removal::{self, Removal};
 use super::upload::{Tally, Upload, Uploader, label};
-use super::{agent_count, fetch_all, field, remove};
-use crate::agent::Scope;
+use super::{agent_count, fetch_all, field};
 use crate::cli::client::Client;
 use crate::cli::terminal::sanitize;
 use crate::cli::{Failure, note, print};
@@ -30,9 +30,12 @@ pub(super) struct ImportArgs {
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Also remove the stored agents that the key manages and the file lacks, with their labels
+    /// Also remove the stored agents that the key manages and the file lacks
     #[arg(long)]
     prune: bool,
+    /// Let --prune remove agents that have corrections, and delete those too
+    #[arg(long, requires = "prune")]
+    delete_corrections: bool,
 }
 
 pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failure> {
@@ -43,7 +46,8 @@ pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failur
     }
     let records = file.records("agents", "name").map_err(Failure::usage)?;
     let existing = fetch_all(client, None).await?;
-    let mut planner = ImportPlanner::new(existing, key_scope(client).await?);
+    let key = client.ask(Method::GET, "/key", None).await?;
+    let mut planner = ImportPlanner::new(existing, field(&key, "tags"));
     let mut steps = Vec::new();
     let mut invalid = Vec::new();
     for record in &records {
@@ -66,14 +70,16 @@ pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failur
     };
     let kept = count(|step| matches!(step, ImportStep::Keep));
     let skipped = count(|step| matches!(step, ImportStep::Skip));
-    let missing = args.prune.then(|| planner.missing_from_file());
+    // An agent that is left out may be the one that is to replace a removed one.
+    let prunes = args.prune && skipped == 0;
+    let missing = prunes.then(|| planner.missing_from_file());
+    let removals = removal::plan(client, missing.unwrap_or_default()).await?;
     if args.dry_run {
         planner.notes.iter().for_each(|text| note(text));
-        // An import that leaves an agent out removes none.
-        show_plan(
-            &steps,
-            &missing.filter(|_| skipped == 0).unwrap_or_default(),
-        )?;
+        show_plan(&steps, &removals)?;
+    }
+    removal::check(&removals, args.delete_corrections)?;
+    if args.dry_run {
         return left_out(skipped, Failure::PARTIAL, args.prune);
     }
 
@@ -89,12 +95,12 @@ pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failur
     report(&file, &refused);
     uploaded.map_err(interrupted)?;
     planner.notes.iter().for_each(|text| note(text));
-    // The agent that was left out may be the one that is to replace a removed one.
-    let missing = missing.filter(|_| skipped == 0 && refused.is_empty());
     let mut removed = String::new();
-    if let Some(names) = missing {
-        remove(client, &names).await.map_err(interrupted)?;
-        removed = format!("{} removed, ", names.len());
+    if prunes && refused.is_empty() {
+        removal::apply(client, &removals)
+            .await
+            .map_err(interrupted)?;
+        removed = format!("{} removed, ", removals.len());
     }
     let unchanged = unchanged + kept;
     print(&format!(
@@ -108,16 +114,6 @@ pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failur
     left_out(skipped + refused.len(), code, args.prune)
 }
 
-async fn key_scope(client: &Client) -> Result<Scope, Failure> {
-    let reply = client.send(Method::GET, "/key", None).await?;
-    // A release without this route has no limited keys.
-    if reply.status != StatusCode::NOT_FOUND {
-        client.check(&reply)?;
-    }
-    let key = serde_json::from_str(&reply.body).unwrap_or_default();
-    Ok(field(&key, "tags"))
-}
-
 /// Fails with `code` if any agents of the file are not imported.
 fn left_out(count: usize, code: u8, prunes: bool) -> Result<(), Failure> {
     if count == 0 {
@@ -128,7 +124,7 @@ fn left_out(count: usize, code: u8, prunes: bool) -> Result<(), Failure> {
     Err(Failure::new(code, message))
 }
 
-fn show_plan(steps: &[(usize, ImportStep)], missing: &[String]) -> Result<(), Failure> {
+fn show_plan(steps: &[(usize, ImportStep)], removals: &[Removal]) -> Result<(), Failure> {
     let mut lines = Vec::new();
     let (mut added, mut replaced, mut unchanged) = (0, 0, 0);
     for (_, step) in steps {
@@ -150,10 +146,14 @@ fn show_plan(steps: &[(usize, ImportStep)], missing: &[String]) -> Result<(), Fa
             ImportStep::Skip => {}
         }
     }
-    lines.extend(missing.iter().map(|name| format!("remove   {name}")));
+    lines.extend(
+        removals
+            .iter()
+            .map(|it| format!("remove   {}", it.description)),
+    );
     lines.push(format!(
         "Dry run: {added} to add, {replaced} to replace, {} to remove, {unchanged} unchanged.\n",
-        missing.len()
+        removals.len()
     ));
     print(&sanitize(&lines.join("\n")))
 }

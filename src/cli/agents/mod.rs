@@ -4,6 +4,7 @@ mod add;
 mod client_secret;
 mod import;
 mod plan;
+mod removal;
 mod upload;
 
 use std::sync::Once;
@@ -17,10 +18,10 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::client::{ApiResponse, Client, Connection, Needs};
-use super::terminal::{Paint, fit_to_terminal, one_line, sanitize, table};
+use super::terminal::{Paint, fit_to_terminal, one_line, table};
 use super::{Failure, note, print, print_json};
 use crate::agent::template::RESERVED;
-use crate::agent::{NO_EXAMPLES_WARNING, READ_ONLY, check_name};
+use crate::agent::{NO_EXAMPLES_WARNING, READ_ONLY};
 use crate::json;
 use crate::outbound::REDACTED;
 
@@ -79,6 +80,9 @@ enum Action {
         /// The names of the agents
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
+        /// Also delete the corrections that name them. Without this, such agents are not removed
+        #[arg(long)]
+        delete_corrections: bool,
     },
     /// Create or replace agents from a file
     #[command(after_help = import::EXAMPLES)]
@@ -143,7 +147,14 @@ pub(super) async fn run(args: AgentsArgs) -> Result<(), Failure> {
         Action::List { tag, json: true } => print_json(&fetch_all(&client, tag).await?),
         Action::List { tag, json: false } => list(tag.is_some(), &fetch_all(&client, tag).await?),
         Action::Add(agent) => add::run(&client, &agent).await,
-        Action::Remove { names } => remove(&client, &names).await,
+        Action::Remove {
+            names,
+            delete_corrections,
+        } => {
+            let removals = removal::plan(&client, names).await?;
+            removal::check(&removals, delete_corrections)?;
+            removal::apply(&client, &removals).await
+        }
         Action::Import(import) => import::run(&client, &import).await,
         Action::Export {
             tag,
@@ -221,17 +232,6 @@ fn list(by_tag: bool, agents: &[AgentJson]) -> Result<(), Failure> {
         "lllrll",
         &Vec::from_iter(rows),
     )))
-}
-
-async fn remove(client: &Client, names: &[String]) -> Result<(), Failure> {
-    for name in names {
-        check_name(name).map_err(|rule| Failure::usage(format!("the name {name:?} {rule}")))?;
-    }
-    for name in names {
-        client.check(&client.send(Method::DELETE, &agent_path(name), None).await?)?;
-        print(&sanitize(&format!("Removed {name}.\n")))?;
-    }
-    Ok(())
 }
 
 fn export(mut records: Vec<AgentJson>, with_generated: bool) -> Result<(), Failure> {

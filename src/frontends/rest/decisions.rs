@@ -8,8 +8,8 @@ use super::list_params::{cursor, text_filter};
 use super::{Problem, State};
 use crate::agent::name_key;
 use crate::json::Invalid;
-use crate::server::{Params, PathName, json_response, page_size};
-use crate::service::{Admin, DecisionFilter, LoggedDecision};
+use crate::server::{Params, PathName, json_response, json_response_with_lease, page_size};
+use crate::service::{Admin, DecisionFilter, Export, LoggedDecision};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -115,6 +115,29 @@ pub(super) async fn list(
         records_inputs: rest.service.settings().record_inputs,
         persisted: rest.service.persists_decisions(),
     }))
+}
+
+/// Export one router's decisions as cases
+///
+/// A case expects the feedback that holds for it, or else the model's choice. Without `router`, it is the
+/// default router. The reply is not paged; `limit` is how many are read at a time.
+#[utoipa::path(
+    get, path = "/decisions/export", tag = "Routing", operation_id = "export_decisions", params(DecisionParams),
+    responses(
+        (status = 200, description = "The cases", body = Export),
+        (status = 503, description = "`overloaded` or `store_unavailable`, with Retry-After"),
+    )
+)]
+pub(super) async fn export(
+    admin: Admin,
+    rest: State,
+    Params(params): Params<DecisionParams>,
+) -> Result<Response, Problem> {
+    let export = rest
+        .service
+        .export_decisions(&admin, params.into_filter()?)
+        .await?;
+    Ok(json_response_with_lease(&export, export.lease.clone()))
 }
 
 /// Read a decision

@@ -7,11 +7,14 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::list_params::{cursor, text_filter};
 use super::{Problem, State};
+use crate::agent::name_key;
 use crate::json::{Fields, Invalid};
 use crate::learning::LabelSource;
-use crate::server::{JsonBody, Params, PathName, json_response, page_size};
+use crate::server::{
+    JsonBody, Params, PathName, json_response, json_response_with_lease, page_size,
+};
 use crate::service::{
-    Admin, LabelFilter, LabelView, LearningReport, NewFeedback, Operator, SavedFeedback,
+    Admin, Export, LabelFilter, LabelView, LearningReport, NewFeedback, Operator, SavedFeedback,
 };
 
 /// Say which agents should get an input
@@ -48,6 +51,22 @@ pub(super) struct LabelParams {
     router: Option<String>,
     /// If true, and `router` is not given, lists only the labels of the default router.
     default_router: Option<bool>,
+    /// Lists only the labels that name this agent.
+    agent: Option<String>,
+}
+
+impl LabelParams {
+    fn into_filter(self) -> Result<LabelFilter, Invalid> {
+        let default_router = (self.default_router == Some(true)).then(String::new);
+        Ok(LabelFilter {
+            limit: page_size(self.limit)?,
+            before: cursor(self.cursor)?,
+            source: self.source.map(|source| source.name().to_owned()),
+            router: text_filter("router", self.router)?.or(default_router),
+            agent: text_filter("agent", self.agent)?.map(|name| name_key(&name)),
+            scope: Default::default(),
+        })
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -57,6 +76,9 @@ struct LabelPage {
     /// Pass this as `cursor` to get the next page. It is absent on the last page.
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
+    /// With `agent`: how many feedback labels name it, for any router and keys. Deleting the agent removes it from them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    corrections: Option<i64>,
 }
 
 /// List the labels
@@ -64,6 +86,7 @@ struct LabelPage {
     get, path = "/feedback", tag = "Learning", operation_id = "list_labels", params(LabelParams),
     responses(
         (status = 200, description = "One page of labels", body = LabelPage),
+        (status = 404, description = "`not_found`: `agent` names no agent"),
         (status = 503, description = "`store_unavailable`, with Retry-After"),
     )
 )]
@@ -72,19 +95,39 @@ pub(super) async fn list(
     rest: State,
     Params(params): Params<LabelParams>,
 ) -> Result<Response, Problem> {
-    let default_router = (params.default_router == Some(true)).then(String::new);
-    let filter = LabelFilter {
-        limit: page_size(params.limit)?,
-        before: cursor(params.cursor)?,
-        source: params.source.map(|source| source.name().to_owned()),
-        router: text_filter("router", params.router)?.or(default_router),
-        scope: Default::default(),
+    let filter = params.into_filter()?;
+    let corrections = match &filter.agent {
+        Some(agent) => Some(rest.service.count_corrections(&admin, agent).await?),
+        None => None,
     };
     let page = rest.service.labels(&admin, filter).await?;
     Ok(json_response(&LabelPage {
         labels: page.items,
         next_cursor: page.next.map(|cursor| cursor.to_string()),
+        corrections,
     }))
+}
+
+/// Export one router's labels as cases
+///
+/// Without `router`, it is the default router. The reply is not paged; `limit` is how many are read at a time.
+#[utoipa::path(
+    get, path = "/feedback/export", tag = "Learning", operation_id = "export_labels", params(LabelParams),
+    responses(
+        (status = 200, description = "The cases", body = Export),
+        (status = 503, description = "`overloaded` or `store_unavailable`, with Retry-After"),
+    )
+)]
+pub(super) async fn export(
+    admin: Admin,
+    rest: State,
+    Params(params): Params<LabelParams>,
+) -> Result<Response, Problem> {
+    let export = rest
+        .service
+        .export_labels(&admin, params.into_filter()?)
+        .await?;
+    Ok(json_response_with_lease(&export, export.lease.clone()))
 }
 
 /// Delete a label

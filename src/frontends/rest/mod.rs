@@ -50,12 +50,14 @@ pub(super) fn routes() -> OpenApiRouter<Rest> {
         .routes(routes!(route::route))
         .routes(routes!(conversations::read, conversations::delete))
         .routes(routes!(decisions::list))
+        .routes(routes!(decisions::export))
         .routes(routes!(decisions::read))
         .routes(routes!(
             feedback::add,
             feedback::list,
             feedback::delete_learned
         ))
+        .routes(routes!(feedback::export))
         .routes(routes!(feedback::delete))
         .routes(routes!(feedback::learning))
         .routes(routes!(agents::list, agents::create))

@@ -50,10 +50,19 @@ async fn a_models_label_neither_replaces_nor_deletes_feedback() {
             before: Cursor::START,
             source: Some("feedback".into()),
             router: None,
+            agent: None,
             scope: Default::default(),
         };
         let page = store.labels(&filter).await.unwrap();
         assert_eq!((&*page.items[0].id, page.next), ("1", None));
+        let naming_b = LabelFilter {
+            source: None,
+            agent: Some("b".into()),
+            ..filter
+        };
+        let page = store.labels(&naming_b).await.unwrap();
+        assert_eq!((&*page.items[0].id, page.next), ("2", None));
+        assert_eq!(store.count_corrections("b").await.unwrap(), 0);
 
         let ids = ["1".to_owned(), "2".to_owned()];
         store.delete_learned_labels(&ids).await.unwrap();
@@ -86,6 +95,7 @@ async fn labels_can_be_listed_by_their_scope() {
             before: Cursor::START,
             source: None,
             router: None,
+            agent: None,
             scope,
         };
         assert_eq!(store.labels(&filter).await.unwrap().items, rows[..1]);

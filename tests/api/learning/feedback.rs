@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{RECORDING, give, label, labels, outcome, replica};
 use crate::support::{each, eventually, routing};
+use crate::teams::teams;
 
 #[tokio::test]
 async fn the_newest_correction_decides_the_same_text_without_a_model() {
@@ -229,8 +230,12 @@ async fn bad_feedback_is_refused_with_its_cause() {
             "[routers.NAME]",
         ),
         (
-            json!({"input": "Hi", "decision_id": unrecorded, "expected": []}),
+            json!({"key_tags": ["a"], "decision_id": unrecorded, "expected": []}),
             "together",
+        ),
+        (
+            json!({"input": "Hi", "key_tags": [], "expected": []}),
+            "at least one tag",
         ),
         (
             json!({"decision_id": unrecorded, "expected": []}),
@@ -261,4 +266,65 @@ async fn bad_feedback_is_refused_with_its_cause() {
         app.delete(path).await.problem(422, "invalid_request");
     }
     assert_eq!(labels(&app, "").await, json!([]));
+}
+
+#[tokio::test]
+async fn a_decision_whose_text_was_not_kept_is_corrected_by_giving_the_text() {
+    let (mut app, _model, _agents) = teams("[routers.web]").await;
+    let request = json!({"input": "faq=0.9", "router": "web"});
+    let id = app.with_key("shop").route(request.clone()).await["id"].take();
+    let feedback = json!({"decision_id": id, "input": "faq=0.9", "expected": []});
+    give(app.with_key("root"), feedback).await;
+    let shop = outcome(app.with_key("shop"), request.clone()).await;
+    assert_eq!(shop, json!(["feedback", []]));
+    let hr = outcome(app.with_key("hr"), request).await;
+    assert_eq!(hr, json!(["model", ["faq"]]));
+}
+
+#[tokio::test]
+async fn a_decision_that_has_left_the_log_is_corrected_for_its_own_team_only() {
+    let (mut app, _model, _agents) = teams(RECORDING).await;
+    let request = json!({"input": "faq=0.9"});
+    let id = app.with_key("shop").route(request.clone()).await["id"].take();
+    app = app.restart().await;
+    let by_id = json!({"decision_id": id, "input": "faq=0.9", "expected": []});
+    let gone = app.with_key("root").post("/feedback", by_id).await;
+    assert!(gone.problem(404, "not_found").contains("key_tags"));
+
+    let feedback = json!({"input": "faq=0.9", "key_tags": ["shop"], "expected": []});
+    let refused = app.with_key("hr-admin").post("/feedback", feedback.clone());
+    let refused = refused.await;
+    let cause = refused.problem(422, "invalid_request");
+    assert!(cause.contains("among this key's own tags (hr)"));
+    give(app.with_key("root"), feedback).await;
+    assert_eq!(each(&labels(&app, "").await, "key_tags"), json!([["shop"]]));
+    let shop = outcome(app.with_key("shop"), request.clone()).await;
+    assert_eq!(shop, json!(["feedback", []]));
+    let hr = outcome(app.with_key("hr"), request).await;
+    assert_eq!(hr, json!(["model", ["faq"]]));
+}
+
+#[tokio::test]
+async fn the_reply_names_exactly_the_keys_whose_requests_follow_the_feedback() {
+    let (mut app, _model, _agents) = teams("").await;
+    for (input, giver, agent, keys) in [
+        ("one", "shop-admin", "orders", json!(["shop-admin", "shop"])),
+        (
+            "two",
+            "root",
+            "payroll",
+            json!(["root", "hr-admin", "hr", "both"]),
+        ),
+    ] {
+        let saved = label(app.with_key(giver), input, &[agent]).await;
+        assert_eq!(
+            (&saved["in_effect"], &saved["in_effect_for"]),
+            (&json!(true), &keys)
+        );
+        for key in ["root", "shop-admin", "shop", "hr-admin", "hr", "both"] {
+            let routed = outcome(app.with_key(key), json!({"input": input})).await;
+            let is_named = keys.as_array().unwrap().contains(&json!(key));
+            assert_eq!(routed == json!(["feedback", [agent]]), is_named, "{key}");
+        }
+    }
 }
