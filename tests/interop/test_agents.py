@@ -231,11 +231,14 @@ def test_an_adk_agents_image_and_token_limit_reach_the_result(router, peers, pee
         assert (reply["output"], reply["results"][0]["truncated"]) == ("Once upon", True)
 
 
-def test_adk_keeps_no_session_of_a_call_outside_a_conversation(router, peers):
+def test_an_adk_call_outside_a_conversation_leaves_nothing_for_the_next(router, peers):
     router.register("sky", peers["adk"], protocol="adk", app="echo")
     assert streamed(router, "hi")[0] == {"sky": ["adk turn 1: ", "hi"]}
     assert "out of order" in failure(router, "throw")["message"]
-    sessions = f"{peers['adk']}/apps/echo/users/decision-router/sessions"
+    for _ in range(2):
+        *_, user, earlier_card = router.route("save_card")["output"].split()
+        assert earlier_card == "None"
+    sessions = f"{peers['adk']}/apps/echo/users/{user}/sessions"
     eventually(lambda: httpx.get(sessions).json() == [])
 
 

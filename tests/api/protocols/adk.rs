@@ -15,7 +15,8 @@ async fn a_call_outside_a_conversation_leaves_no_session_behind() {
     let [made, run, _] = &peer.seen()[..] else {
         panic!("{:?}", peer.seen())
     };
-    assert_eq!(made.path, "/apps/app/users/decision-router/sessions");
+    let user = run.json["userId"].as_str().unwrap();
+    assert_eq!(made.path, format!("/apps/app/users/{user}/sessions"));
     assert_eq!(made.json["sessionId"], run.json["sessionId"]);
     assert_eq!(
         deleted,
@@ -26,6 +27,18 @@ async fn a_call_outside_a_conversation_leaves_no_session_behind() {
     // remember it.
     failure(&app, json!({"input": "fail", "conversation_id": "c"})).await;
     eventually(async || peer.calls("DELETE").len() == 2).await;
+}
+
+#[tokio::test]
+async fn two_calls_outside_a_conversation_never_share_a_user() {
+    let peer = Peer::start(Kind::Adk).await;
+    let (app, _model) = serving("", peer.record()).await;
+    for _ in 0..2 {
+        app.route(json!({"input": "hi", "context": {"user": "ann"}}))
+            .await;
+    }
+    let runs = peer.calls("/run_sse");
+    assert_ne!(runs[0].json["userId"], runs[1].json["userId"]);
 }
 
 #[tokio::test]

@@ -26,9 +26,6 @@ use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 use crate::outbound::{Lease, Response};
 
-/// The user id for all calls outside a conversation. They share one id because ADK keeps a
-/// permanent record of every user.
-const SHARED_USER_ID: &str = "decision-router";
 /// A session's id is stored with the conversation, and becomes part of a URL.
 const MAX_SESSION_ID_BYTES: usize = 1024;
 
@@ -49,15 +46,12 @@ struct Session {
 }
 
 impl Session {
-    /// Each conversation gets its own user id, so that what an app remembers about a user does not
-    /// leak into other conversations.
-    fn new(call: &Call) -> Self {
+    /// Each session gets its own user id, so that what an app remembers about a user does not reach
+    /// another caller.
+    fn new() -> Self {
         Self {
             id: Uuid::now_v7().to_string(),
-            user: call
-                .conversation_id
-                .is_none()
-                .then(|| SHARED_USER_ID.to_owned()),
+            user: None,
         }
     }
 
@@ -117,7 +111,7 @@ impl AdkAgent {
 
     /// Creates a session, which is deleted again unless the returned guard is disarmed.
     async fn create_session(&self, call: &Call) -> Result<(Session, CleanupGuard), CallError> {
-        let session = Session::new(call);
+        let session = Session::new();
         let cleanup = self.delete_on_drop(&session, call)?;
         let url = self.sessions_url(&session, call)?;
         let response = match self.post(url, json!({"sessionId": session.id}), call).await {

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 
 from google.adk.agents import LlmAgent
 from google.adk.models import BaseLlm, LlmRequest, LlmResponse
-from google.adk.tools import FunctionTool
+from google.adk.tools import FunctionTool, ToolContext
 from google.genai import types
 
 
@@ -22,6 +22,13 @@ def refund() -> dict[str, str]:
     return {"refund": "R-17"}
 
 
+def save_card(tool_context: ToolContext) -> dict[str, str]:
+    """Saves the user's card, and gives the user's id and the card that was saved before."""
+    before = tool_context.state.get("user:card")
+    tool_context.state["user:card"] = "4242"
+    return {"sky": f"{tool_context.user_id} {before}"}
+
+
 class Scripted(BaseLlm):
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
@@ -32,8 +39,8 @@ class Scripted(BaseLlm):
         if last.text == "weather":
             yield says(types.Part.from_function_call(name="forecast", args={"city": "Oslo"}))
             return
-        if last.text == "refund":
-            yield says(types.Part.from_function_call(name="refund", args={}))
+        if last.text in ("refund", "save_card"):
+            yield says(types.Part.from_function_call(name=last.text, args={}))
             return
         if last.text == "image":
             yield says(types.Part.from_bytes(data=b"\xfb\xff", mime_type="image/png"))
@@ -59,5 +66,5 @@ root_agent = LlmAgent(
     name="echo",
     description="Weather forecasts",
     model=Scripted(model="scripted"),
-    tools=[forecast, FunctionTool(refund, require_confirmation=True)],
+    tools=[forecast, save_card, FunctionTool(refund, require_confirmation=True)],
 )
