@@ -163,13 +163,15 @@ async fn a_reply_that_an_older_server_pauses_is_resumed() {
     assert_eq!(app.route(json!({"input": "hi"})).await["output"], "at last");
 }
 
-/// Starts a tool that asks for a city, and reports an expired question if the answer is "Atlantis".
+/// Starts a tool that asks for a city, and reports an expired question if the answer is "Atlantis"
+/// or the request was "forgetful".
 async fn asking_tool() -> Peer {
     Peer::with(Kind::Mcp, |seen| {
         let schema = json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
         let form = json!({"method": "elicitation/create", "params": {"message": "Which city?", "requestedSchema": schema}});
         let question = json!({"resultType": "input_required", "inputRequests": {"k": form}, "requestState": "opaque"});
-        if seen.text.contains("Atlantis") {
+        let has_forgotten = seen.text.contains("forgetful") && seen.text.contains("opaque");
+        if seen.text.contains("Atlantis") || has_forgotten {
             return Some(status(400, error(seen, -32602, "Invalid or expired requestState")));
         }
         (is_call(seen) && !seen.text.contains("opaque")).then(|| json_reply(result(seen, question)))
@@ -206,6 +208,30 @@ async fn an_answer_repeats_the_call_with_its_state_and_no_context_is_stored() {
         params["inputResponses"],
         json!({"k": {"action": "accept", "content": {"city": "Oslo"}}})
     );
+}
+
+#[tokio::test]
+async fn the_word_cancel_cancels_a_form_instead_of_filling_it_in() {
+    let peer = asking_tool().await;
+    let (app, _model) = serving("", peer.record()).await;
+    let say = |input| app.route(json!({"input": input, "conversation_id": "c"}));
+    for word in ["cancel", " Cancel! "] {
+        assert_eq!(say("weather").await["status"], "input_required");
+        assert_eq!(say(word).await["status"], "ok");
+        let responses = &peer.last().json["params"]["inputResponses"];
+        assert_eq!(*responses, json!({"k": {"action": "cancel"}}));
+    }
+}
+
+#[tokio::test]
+async fn a_cancelled_call_is_not_started_again_if_the_server_has_forgotten_it() {
+    let peer = asking_tool().await;
+    let (app, _model) = serving("", peer.record()).await;
+    let say = |input| json!({"input": input, "conversation_id": "c"});
+    app.route(say("forgetful")).await;
+    let error = failure(&app, say("cancel")).await;
+    assert!(message(&error).contains("expired"), "{error}");
+    assert_eq!(peer.calls("tools/call").len(), 2);
 }
 
 #[tokio::test]

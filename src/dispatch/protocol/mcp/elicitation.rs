@@ -9,6 +9,8 @@ use super::tool::allows_type;
 use crate::agent::Content;
 use crate::dispatch::CallError;
 
+const CANCEL: &str = "cancel";
+
 /// One request for input, with the answers so far. This is stored, so its field names must not
 /// change.
 #[derive(Debug, Serialize, Deserialize)]
@@ -86,6 +88,13 @@ impl ElicitationForm {
         format!("{question} ({hint})")
     }
 
+    /// Whether the user's answer is the word "cancel", and that is not one of the offered choices.
+    pub(super) fn is_cancelled_by(&self, answer: &Content) -> bool {
+        let offered = self.current_field().map(|(_, field)| choices(field));
+        let mut offered = offered.into_iter().flatten();
+        normalized(answer.as_str()) == CANCEL && !offered.any(|it| normalized(it) == CANCEL)
+    }
+
     /// Records an answer. Text answers the current question, and an object answers every field that
     /// it names. An invalid answer changes nothing, so the question is asked again.
     pub(super) fn answer(&mut self, answer: &Content) {
@@ -108,13 +117,15 @@ impl ElicitationForm {
         self.accepted = self.open.is_empty().then_some(true);
     }
 
+    /// A form that is not done is cancelled.
     pub(super) fn responses(forms: Vec<Self>) -> InputResponses {
         let response = |form: Self| match form.accepted {
             Some(true) => (
                 form.key,
                 json!({"action": "accept", "content": form.values}),
             ),
-            _ => (form.key, json!({"action": "decline"})),
+            Some(false) => (form.key, json!({"action": "decline"})),
+            None => (form.key, json!({"action": "cancel"})),
         };
         forms.into_iter().map(response).collect()
     }
@@ -132,13 +143,12 @@ fn choices(field: &Value) -> Vec<&str> {
         .collect()
 }
 
+fn normalized(answer: &str) -> String {
+    answer.trim().trim_end_matches(['.', '!']).to_lowercase()
+}
+
 fn yes_or_no(text: &str) -> Option<bool> {
-    match text
-        .trim()
-        .trim_end_matches(['.', '!'])
-        .to_lowercase()
-        .as_str()
-    {
+    match normalized(text).as_str() {
         "yes" | "y" | "true" | "ok" => Some(true),
         "no" | "n" | "false" => Some(false),
         _ => None,
@@ -212,6 +222,15 @@ mod tests {
         form.answer(&json!({"seats": 2, "pay": "USD", "other": 1}).into());
         assert!(form.is_done());
         assert_eq!(json!(form.values), json!({"seats": 2, "pay": "USD"}));
+    }
+
+    #[test]
+    fn cancel_cancels_any_form_unless_it_is_one_of_the_choices() {
+        let cancels = |form: ElicitationForm, text: &str| form.is_cancelled_by(&text.into());
+        assert!(cancels(trip(), "cancel") && cancels(form(json!({})), "Cancel."));
+        assert!(!cancels(trip(), "cancel my trip"));
+        let order = form(json!({"order": {"enum": ["Keep", "Cancel"]}}));
+        assert!(!cancels(order, "cancel"));
     }
 
     #[test]

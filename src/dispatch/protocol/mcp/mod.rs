@@ -166,12 +166,16 @@ impl AgentCaller for McpAgent {
         let mut params = CallToolRequestParams::new(self.tool.clone());
         let mut charge = Charge::empty(&call.lease);
         let state = call.state.take().filter(|_| call.has_open_question);
+        let mut is_cancelled = false;
         if let Some(mut paused) = state.and_then(|state| PausedCall::deserialize(state).ok()) {
             if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
                 charge.add(ARGUMENT_COPIES * parsed_bytes(&call.input))?;
-                form.answer(&call.input);
+                is_cancelled = form.is_cancelled_by(&call.input);
+                if !is_cancelled {
+                    form.answer(&call.input);
+                }
             }
-            if let Some(question) = paused.next_question() {
+            if !is_cancelled && let Some(question) = paused.next_question() {
                 return Ok(question);
             }
             let previous = paused.previous.into_iter();
@@ -195,9 +199,9 @@ impl AgentCaller for McpAgent {
         {
             return Err(self.invalidate_if_stale(error, session.error_code));
         }
-        let is_resumed = params.request_state.is_some();
+        let may_restart = params.request_state.is_some() && !is_cancelled;
         let mut result = self.run(&mut session, &mut params, &call).await;
-        if is_resumed && session.error_code == Some(ErrorCode::INVALID_PARAMS) {
+        if may_restart && session.error_code == Some(ErrorCode::INVALID_PARAMS) {
             // The server no longer recognises the state of its question, so the call starts again.
             params.request_state = None;
             params.input_responses = None;
