@@ -17,10 +17,9 @@ fn is_edited_placeholder(value: &str) -> bool {
 impl AgentSpec {
     /// Returns a redactor that removes this agent's secrets from a text.
     pub(crate) fn redactor(&self) -> Redactor {
-        // A query often holds a key, and servers echo the URL in their errors.
-        let query = self.url.split_once('?').map_or("", |(_, query)| query);
-        let headers = self.headers.exposed().map(|(_, value)| value);
-        self.secrets.with(headers.chain(query.split('&')))
+        let query = self.url.split_once('?').map(|(_, query)| query);
+        let redactor = self.secrets.with_query(query);
+        redactor.with_fields(self.headers.exposed())
     }
 
     /// Whether any write-only value is a real one, and not the placeholder.

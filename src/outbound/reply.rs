@@ -4,7 +4,6 @@
 use bytes::Bytes;
 
 use super::decompress::Decompressed;
-use super::echo_filter::EchoFilter;
 use super::redact::{NOT_TEXT, is_binary};
 use super::{Charge, Lease, Probe, ReadError, Response};
 
@@ -15,7 +14,6 @@ const MAX_ERROR_REPLY_BYTES: usize = 16 * 1024;
 /// What was read stays charged until this is dropped.
 pub(crate) struct CappedBody {
     body: Decompressed,
-    filter: Option<EchoFilter>,
     charge: Charge,
     max: usize,
     read: usize,
@@ -29,7 +27,6 @@ impl CappedBody {
         let (mut head, body) = response.into_parts();
         Self {
             body: Decompressed::new(&head.headers, body),
-            filter: head.extensions.remove(),
             charge: Charge::empty(lease),
             max,
             read: 0,
@@ -50,7 +47,7 @@ impl CappedBody {
         if self.body.min_bytes_left() > room as u64 {
             return Err(ReadError::TooLarge(self.max));
         }
-        let chunk = self.filtered_chunk().await?;
+        let chunk = self.body.chunk(self.charge.lease()).await?;
         let length = chunk.as_ref().map_or(0, Bytes::len);
         if length > room {
             return Err(ReadError::TooLarge(self.max));
@@ -58,20 +55,6 @@ impl CappedBody {
         self.read += length;
         self.probe.take().iter().for_each(Probe::answer_began);
         Ok(chunk)
-    }
-
-    async fn filtered_chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
-        loop {
-            let chunk = self.body.chunk(self.charge.lease()).await?;
-            let Some(filter) = &mut self.filter else {
-                return Ok(chunk);
-            };
-            match chunk.map(|chunk| filter.push(&chunk)) {
-                Some(safe) if safe.is_empty() => {}
-                Some(safe) => return Ok(Some(safe)),
-                None => return Ok(filter.finish()),
-            }
-        }
     }
 
     /// Reads the rest of the body.

@@ -82,13 +82,10 @@ impl ModelEndpoint {
             headers.insert(key_header, value);
         }
         headers.extend(settings.headers.to_map());
-        let query: Vec<_> = settings.url.iter().flat_map(Url::query_pairs).collect();
-        let sent = || {
-            let headers = settings.headers.exposed().map(|(_, value)| value);
-            let query = query.iter().map(|(_, value)| value.as_ref());
-            headers.chain(query).chain(key)
-        };
-        let mut sent_secrets = Redactor::default().with(sent());
+        let mut sent_secrets = Redactor::default()
+            .with_credentials(key)
+            .with_fields(settings.headers.exposed())
+            .with_query(settings.url.as_ref().and_then(Url::query));
         let mut tokens = None;
         if let Some(oauth2) = &settings.oauth2 {
             let http = HttpClient::for_model_tokens(&oauth2.url, tls).map_err(no_client)?;

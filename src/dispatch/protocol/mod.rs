@@ -13,6 +13,7 @@ mod http;
 mod mcp;
 mod openai;
 mod prompt;
+mod redacting;
 mod text_accumulator;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::endpoint::AgentEndpoint;
+use self::redacting::RedactingCaller;
 use super::AgentCaller;
 use crate::agent::{AgentSpec, Protocol};
 use crate::outbound::AgentClient;
@@ -41,13 +43,15 @@ pub(crate) fn caller(
     client: &Arc<AgentClient>,
 ) -> Result<Arc<dyn AgentCaller>, String> {
     let endpoint = AgentEndpoint::new(spec, client)?;
-    Ok(match spec.protocol {
+    let redactor = endpoint.redactor.clone();
+    let caller: Arc<dyn AgentCaller> = match spec.protocol {
         Protocol::Http => Arc::new(http::HttpAgent::new(spec, endpoint)?),
         Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)?),
         Protocol::A2a => Arc::new(a2a::A2aAgent::new(spec, endpoint)),
         Protocol::Adk => Arc::new(adk::AdkAgent::new(spec, endpoint)),
         Protocol::Mcp => Arc::new(mcp::McpAgent::new(spec, endpoint)?),
-    })
+    };
+    Ok(RedactingCaller::around(caller, spec, &redactor))
 }
 
 /// Whether agents of this protocol can describe themselves.
@@ -69,8 +73,16 @@ pub(crate) async fn discover(
         Protocol::Mcp => mcp::discover(spec, &endpoint).await,
         Protocol::Http | Protocol::Openai | Protocol::Adk => Ok(Discovery::default()),
     };
+    let redactor = endpoint.redactor.for_answers();
+    let clean = |text: &String| redactor.clean(text);
     match result {
+        Ok(found) => Ok(Discovery {
+            name: found.name.as_ref().map(clean),
+            description: found.description.as_ref().map(clean),
+            examples: found.examples.iter().map(clean).collect(),
+            metadata: found.metadata,
+        }),
         Err(error) if endpoint.may_need_call_headers(&error) => Ok(Discovery::default()),
-        result => result.map_err(|error| endpoint.redactor.clean(&error.message)),
+        Err(error) => Err(endpoint.redactor.clean(&error.message)),
     }
 }

@@ -11,7 +11,7 @@ use url::form_urlencoded::byte_serialize;
 use utoipa::ToSchema;
 
 use crate::json::{Fields, Invalid};
-use crate::outbound::{AddressGuard, REDACTED, parse_url};
+use crate::outbound::{AddressGuard, REDACTED, Redactor, parse_url};
 
 /// Servers accept no more than this in the header that carries the id and the secret.
 const MAX_VALUE_BYTES: usize = 8 * 1024;
@@ -107,14 +107,11 @@ impl ClientCredentials {
         fields
     }
 
-    /// Returns the secrets in every form in which they are sent, and so may be echoed.
-    pub(crate) fn secrets(&self) -> Vec<String> {
-        let secret = self.exposed_secret();
-        let mut secrets = vec![secret.to_owned(), form_encoded(secret), self.basic()];
-        // A query often holds a key, and servers echo the URL in their errors.
-        let query = self.url.query().into_iter().flat_map(|it| it.split('&'));
-        secrets.extend(query.map(String::from));
-        secrets
+    /// Returns a redactor that knows the secret in each form in which it is sent, and takes tokens.
+    pub(super) fn redactor(&self) -> Redactor {
+        Redactor::for_tokens()
+            .with_credentials([self.exposed_secret(), &self.basic()])
+            .with_query(self.url.query())
     }
 
     /// The credentials of an `Authorization: Basic` header: RFC 6749, section 2.3.1.

@@ -57,9 +57,8 @@ impl TokenEndpoint {
         http: HttpClient,
         guard: AddressGuard,
     ) -> Self {
-        let secrets = credentials.secrets();
         Self {
-            redactor: Redactor::for_tokens().with(secrets.iter().map(String::as_str)),
+            redactor: credentials.redactor(),
             credentials,
             http,
             guard,

@@ -12,7 +12,6 @@ use tokio::time::{Instant, timeout};
 use super::grant::{Grant, TokenEndpoint, authorization};
 use super::{ClientCredentials, TokenError};
 use crate::mutex::lock;
-use crate::outbound::echo_filter::EchoFilter;
 use crate::outbound::{AddressGuard, HttpClient, Redactor, Response, Retry, SendError};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,8 +20,11 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 /// A token is last sent this long before it expires, or after nine tenths of a short lifetime, so
 /// that it does not expire on its way.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(5);
-/// The pause after a failed renewal, for as long as the old token is still usable.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+/// The pause after a fetch that may succeed if it is repeated, unless the endpoint asks for another.
+const SHORT_PAUSE: Duration = Duration::from_secs(1);
+/// The pause after a fetch that was refused, or whose token did not help. Authorisation servers lock
+/// a client out after many failed logins, and some charge for each token.
+const LONG_PAUSE: Duration = Duration::from_secs(30);
 
 /// Why a request that needs a token got no reply.
 #[derive(Debug)]
@@ -32,24 +34,24 @@ pub(crate) enum AuthorizedError {
     Send(SendError),
 }
 
-struct Token {
-    header: HeaderValue,
-    filter: EchoFilter,
-}
+/// An `Authorization` header. Two fetches are told apart even if they return the same text.
+type Token = Arc<HeaderValue>;
 
 struct Cached {
-    token: Arc<Token>,
+    token: Token,
     renew_at: Instant,
     usable_until: Instant,
 }
 
-type Outcome = Result<Arc<Token>, TokenError>;
+type Outcome = Result<Token, TokenError>;
 type PendingFetch = watch::Receiver<Option<Outcome>>;
 
 #[derive(Default)]
 struct State {
     cached: Option<Cached>,
     fetch: Option<PendingFetch>,
+    /// Until this time no fetch starts, and this outcome stands in for one.
+    pause: Option<(Instant, Outcome)>,
 }
 
 pub(crate) struct TokenSource {
@@ -89,38 +91,53 @@ impl TokenSource {
         let repeat = request.try_clone();
         let token = self.token(None, deadline).await?;
         let response = send_with(&token, http, request).await?;
-        match repeat {
-            Some(request) if response.status() == StatusCode::UNAUTHORIZED => {
-                drop(response);
-                let renewed = self.token(Some(&token), deadline).await?;
-                send_with(&renewed, http, request).await
-            }
-            _ => Ok(response),
+        let Some(request) = repeat.filter(|_| response.status() == StatusCode::UNAUTHORIZED) else {
+            return Ok(response);
+        };
+        let renewed = self.token(Some(&token), deadline).await?;
+        if Arc::ptr_eq(&renewed, &token) {
+            return Ok(response);
         }
+        drop(response);
+        let response = send_with(&renewed, http, request).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            // The server rejects the request for some other reason than the token's age.
+            let mut state = self.lock();
+            let latest = state.cached.as_ref().map(|cached| {
+                let until = cached.renew_at.min(Instant::now() + LONG_PAUSE);
+                (until, Ok(Arc::clone(&cached.token)))
+            });
+            state.pause = state.pause.take().or(latest);
+        }
+        Ok(response)
     }
 
     async fn token(
         self: &Arc<Self>,
-        rejected: Option<&Arc<Token>>,
+        rejected: Option<&Token>,
         deadline: Instant,
-    ) -> Result<Arc<Token>, AuthorizedError> {
+    ) -> Result<Token, AuthorizedError> {
         let now = Instant::now();
         let mut fetch = {
             let mut state = self.lock();
-            // Only the first of the calls that were rejected together finds its token here.
-            state.cached.take_if(|cached| {
-                now >= cached.usable_until
-                    || rejected.is_some_and(|token| Arc::ptr_eq(token, &cached.token))
+            state.pause.take_if(|(until, _)| now >= *until);
+            // A rejected token stays until it is replaced, because other calls may succeed with it.
+            let usable = state.cached.as_ref().filter(|cached| {
+                now < cached.usable_until
+                    && rejected.is_none_or(|token| !Arc::ptr_eq(token, &cached.token))
             });
-            match &state.cached {
-                Some(cached) => {
+            match (usable, &state.pause) {
+                (Some(cached), pause) => {
                     let token = Arc::clone(&cached.token);
-                    if now >= cached.renew_at {
+                    if now >= cached.renew_at && pause.is_none() {
                         self.start_or_join_fetch(&mut state);
                     }
                     return Ok(token);
                 }
-                None => self.start_or_join_fetch(&mut state),
+                (None, Some((_, outcome))) => {
+                    return outcome.clone().map_err(AuthorizedError::Token);
+                }
+                (None, None) => self.start_or_join_fetch(&mut state),
             }
         };
         let wait = deadline.saturating_duration_since(now);
@@ -149,13 +166,20 @@ impl TokenSource {
         state.fetch = None;
         match grant {
             Ok(grant) => {
+                state.pause = None;
                 let cached = state.cached.insert(self.cache(&grant, started));
                 Ok(Arc::clone(&cached.token))
             }
-            Err(error) => {
-                if let Some(cached) = &mut state.cached {
-                    cached.renew_at = Instant::now() + RENEWAL_PAUSE;
+            Err(mut error) => {
+                let pause = match error.retry {
+                    Retry::Never => LONG_PAUSE,
+                    Retry::Soon => SHORT_PAUSE,
+                    Retry::After(wait) => wait.clamp(SHORT_PAUSE, LONG_PAUSE),
+                };
+                if error.retry != Retry::Never {
+                    error.retry = Retry::After(pause);
                 }
+                state.pause = Some((Instant::now() + pause, Err(error.clone())));
                 Err(error)
             }
         }
@@ -164,11 +188,9 @@ impl TokenSource {
     fn cache(&self, grant: &Grant, asked_at: Instant) -> Cached {
         let token = grant.token.expose_secret();
         let expiry = asked_at + grant.lifetime;
+        self.redactor().add_token(token);
         Cached {
-            token: Arc::new(Token {
-                header: authorization("Bearer", token).unwrap_or(HeaderValue::from_static("")),
-                filter: EchoFilter::new(self.redactor().add_token(token)),
-            }),
+            token: Arc::new(authorization("Bearer", token).unwrap_or(HeaderValue::from_static(""))),
             renew_at: expiry - RENEWAL_MARGIN.min(grant.lifetime / 4),
             usable_until: expiry - EXPIRY_MARGIN.min(grant.lifetime / 10),
         }
@@ -185,13 +207,10 @@ impl TokenSource {
 }
 
 async fn send_with(
-    token: &Token,
+    token: &HeaderValue,
     http: &HttpClient,
     mut request: Request,
 ) -> Result<Response, AuthorizedError> {
-    let headers = request.headers_mut();
-    headers.insert(AUTHORIZATION, token.header.clone());
-    let mut response = http.send(request).await.map_err(AuthorizedError::Send)?;
-    response.extensions_mut().insert(token.filter.clone());
-    Ok(response)
+    request.headers_mut().insert(AUTHORIZATION, token.clone());
+    http.send(request).await.map_err(AuthorizedError::Send)
 }

@@ -42,6 +42,7 @@ impl Servers {
         };
         let api = async |headers: HeaderMap| headers["authorization"].as_bytes()[7..].to_vec();
         let routes = axum::Router::new()
+            .route("/locked", any(async || StatusCode::UNAUTHORIZED))
             .route("/token", any(issue))
             .fallback(api);
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -163,7 +164,7 @@ async fn a_call_that_runs_out_of_time_names_the_endpoint_and_its_fetch_serves_th
 }
 
 #[tokio::test]
-async fn a_fetch_that_gets_no_answer_ends_so_that_another_can_start() {
+async fn a_fetch_that_gets_no_answer_ends_so_that_another_can_start_after_a_pause() {
     let servers = Servers::start(json!(3600), 0).await;
     let wait = async {
         servers.fetch_arrived(1).await;
@@ -172,5 +173,18 @@ async fn a_fetch_that_gets_no_answer_ends_so_that_another_can_start() {
     let (error, ()) = tokio::join!(servers.call(LONG_TIMEOUT), wait);
     assert!(error.ends_with("within 10.0 s"), "{error}");
     servers.answers.add_permits(2);
+    assert_eq!(servers.call(LONG_TIMEOUT).await, error);
+    advance_clock(1).await;
     assert_eq!(servers.call(LONG_TIMEOUT).await, "t1");
+}
+
+#[tokio::test]
+async fn a_401_renews_the_token_again_once_the_pause_after_a_useless_renewal_is_over() {
+    let mut servers = Servers::start(json!(3600), 9).await;
+    servers.url += "/locked";
+    for (seconds, fetches) in [(0, 2), (20, 2), (10, 3), (1, 3)] {
+        advance_clock(seconds).await;
+        servers.hundred_calls().await;
+        assert_eq!(servers.fetches(), fetches);
+    }
 }

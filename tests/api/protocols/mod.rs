@@ -9,6 +9,7 @@ mod adk;
 mod adk_answers;
 mod adk_servers;
 mod compression;
+mod credentials;
 mod discovery;
 mod gateway;
 mod mcp;
@@ -22,10 +23,12 @@ pub mod peers;
 mod same_answer;
 mod scripted;
 
+use std::collections::HashSet;
+
 use peers::{KINDS, Kind, Peer, status};
 use serde_json::{Value, json};
 
-use crate::support::{Model, Seen, TestApp, each, eventually, soon};
+use crate::support::{Mock, Model, Seen, TestApp, each, eventually, soon};
 
 async fn serving(config: &str, agents: impl Into<Value>) -> (TestApp, Model) {
     let model = Model::start().await;
@@ -74,6 +77,37 @@ async fn every_protocol_answers_in_both_modes_under_every_execution_mode() {
         let expected: Value = peers.iter().map(|peer| (peer.name(), "got: all")).collect();
         assert_eq!(app.route(request).await["output"], expected);
     }
+}
+
+#[tokio::test]
+async fn no_session_or_cookie_passes_from_one_caller_to_another() {
+    let keys = "[[keys]]\nname = 'one'\nkey = 'key-of-one-0123456789'\nrole = 'admin'\n\
+                [[keys]]\nname = 'two'\nkey = 'key-of-two-0123456789'\n";
+    let model = Model::start().await;
+    let mut app = TestApp::start(&(model.config() + keys)).await;
+    let baker = Mock::start(async |_| ([("set-cookie", "user=ann")], "hello")).await;
+    let peers = Peer::all().await;
+    app.with_key("key-of-one-0123456789");
+    app.register(records(&peers).into()).await;
+    app.register(baker.named(&["baker"])).await;
+    for conversation in [json!("c"), Value::Null] {
+        for key in ["key-of-one-0123456789", "key-of-two-0123456789"] {
+            let request = json!({
+                "input": "hi", "activation_threshold": 0.005,
+                "conversation_id": conversation, "context": {"user": "ann"},
+            });
+            assert_eq!(app.with_key(key).route(request).await["status"], "ok");
+        }
+    }
+    assert!(baker.seen().iter().all(|it| it.header("cookie").is_none()));
+    let of = |kind| peers.iter().find(|peer| peer.kind == kind).unwrap();
+    let runs = of(Kind::Adk).calls("/run_sse");
+    let users: HashSet<_> = runs.iter().map(|it| it.json["userId"].as_str()).collect();
+    let calls = of(Kind::McpOlder).calls("tools/call");
+    let sessions: HashSet<_> = calls.iter().map(|it| it.header("mcp-session-id")).collect();
+    let messages = of(Kind::A2a).calls("SendStreamingMessage");
+    let new_contexts = messages.iter().filter(|it| !it.text.contains("contextId"));
+    assert_eq!([users.len(), sessions.len(), new_contexts.count()], [4; 3]);
 }
 
 #[tokio::test]

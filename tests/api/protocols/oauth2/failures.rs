@@ -218,3 +218,38 @@ async fn a_stored_token_url_is_not_called_once_the_address_rules_exclude_it() {
     );
     assert_eq!(issuer.fetches(), 0);
 }
+
+#[tokio::test]
+async fn a_wrong_secret_is_not_tried_again_for_each_call() {
+    let (issuer, server) = (Issuer::start().await, Mock::agents().await);
+    let mut record = agent(&server, &issuer.server);
+    record["oauth2"]["client_secret"] = "mistyped".into();
+    let (app, _model) = serving("", record).await;
+    for _ in 0..50 {
+        let error = failure(&app, json!({"input": "hi"})).await;
+        assert!(message(&error).contains("invalid_client"), "{error}");
+    }
+    assert_eq!(issuer.fetches(), 2, "one in a header, and one in the body");
+
+    let corrected = agent(&server, &issuer.server);
+    let written = app.send(reqwest::Method::PUT, "/agents/a", corrected).await;
+    written.expect(200);
+    app.route(json!({"input": "hi"})).await;
+}
+
+#[tokio::test]
+async fn an_agent_that_answers_401_for_its_own_reasons_does_not_cost_a_token_each_time() {
+    let issuer = Issuer::start().await;
+    let server = Mock::start(async |seen: Seen| match seen.json["input"].as_str() {
+        Some("locked account") => StatusCode::UNAUTHORIZED,
+        _ => StatusCode::OK,
+    })
+    .await;
+    let (app, _model) = serving("", agent(&server, &issuer.server)).await;
+    for _ in 0..25 {
+        let error = failure(&app, json!({"input": "locked account"})).await;
+        assert_eq!(error["status"], 401);
+        app.route(json!({"input": "hi"})).await;
+    }
+    assert_eq!((issuer.fetches(), server.seen().len()), (2, 51));
+}

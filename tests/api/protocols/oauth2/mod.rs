@@ -269,7 +269,7 @@ async fn a_token_that_an_agent_echoes_is_in_no_reply_or_log() {
     }
     let refusal = app.post("/route", json!({"input": "its start"})).await;
     assert!(
-        refusal.text.contains("<redacted> is not"),
+        refusal.text.contains("Bearer <redacted>... is not"),
         "{}",
         refusal.text
     );
