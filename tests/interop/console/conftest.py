@@ -84,3 +84,10 @@ def keyed(serve: Callable[..., Router], agent: Recorder) -> Router:
         {"name": "app", "key": ROUTE_KEY, "role": "route"},
     ]
     return serve(keys=keys, agents=[{"name": "billing", "url": agent.url}])
+
+
+@pytest.fixture
+def team_keys() -> list[dict[str, Any]]:
+    """An admin key without tags, and one each for hr and shop, whose secret is that name."""
+    teams = [{"name": tag, "key": tag, "role": "admin", "tags": [tag]} for tag in ["hr", "shop"]]
+    return [{"name": "ops", "key": ADMIN_KEY, "role": "admin"}, *teams]

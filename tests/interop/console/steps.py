@@ -1,11 +1,14 @@
 """User actions in the console, and locators for the parts of it that tests inspect."""
 
 import json
+import os
+import subprocess
+from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Locator, Page, expect
 
-from harness.router import Router
+from harness.router import Router, binary
 
 ADMIN_KEY, ROUTE_KEY = "an-admin-key-for-tests", "a-route-key-for-tests"
 # If this were rendered as HTML, it would add elements and try to run scripts.
@@ -45,6 +48,12 @@ def enter_key(page: Page, key: str) -> None:
     press(page, "Continue")
 
 
+def use_key(page: Page, key: str) -> None:
+    """Enters a valid key, and waits for the page to start again with it."""
+    with page.expect_event("load"):
+        enter_key(page, key)
+
+
 def save(page: Page, action: str = "Save") -> None:
     """Submits the topmost dialog, and waits for all dialogs to close."""
     press(page.get_by_role("dialog").last, action)
@@ -63,7 +72,21 @@ def exported(page: Page, button: str = "Export as cases") -> list[dict[str, Any]
     """Presses a button, and returns the cases in the file that it downloads."""
     with page.expect_download() as download:
         press(page, button)
-    return [json.loads(line) for line in download.value.path().read_text().splitlines()]
+    return json.loads(download.value.path().read_text())["cases"]
+
+
+def run_printed_eval(page: Page, folder: Path, button: str = "Export as cases") -> dict[str, Any]:
+    """Downloads an export to `folder`, and returns the report of the command that is printed."""
+    with page.expect_download() as download:
+        press(page, button)
+    download.value.save_as(folder / download.value.suggested_filename)
+    command = page.get_by_text("decision-router eval").text_content()
+    env = {"PATH": f"{Path(binary()).parent}:{os.defpath}"}
+    ran = subprocess.run(
+        f"{command} --json", shell=True, cwd=folder, env=env, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stderr
+    return json.loads(ran.stdout)
 
 
 def give_feedback(router: Router, input: Any, expected: list[str], /, **fields: Any) -> None:

@@ -4,9 +4,10 @@ import json
 import socket
 from base64 import b64encode
 
+import pytest
 from playwright.sync_api import expect
 
-from console.steps import field, press, rows, save, stored
+from console.steps import MARKUP, field, give_feedback, injected, press, rows, save, stored
 from harness.waiting import PROMPTLY
 
 
@@ -142,3 +143,62 @@ def test_cancel_and_escape_stop_a_slow_registration(page, router):
                 discovery.settimeout(PROMPTLY)
                 assert received.read().startswith(b"GET /.well-known/")
             expect(page.locator("dialog")).to_have_count(0)
+
+
+def test_a_refused_delete_says_what_a_save_would_then_replace(page, router):
+    page.goto(f"{router.url}/#agents")
+    press(page, "Edit billing")
+    field(page, "Description").fill("mine")
+    router.http.patch("/agents/billing", json={"description": "theirs"})
+    press(page, "Delete")
+    press(page, "Delete agent")
+    editor = page.get_by_role("dialog", name="Edit billing")
+    expect(editor.get_by_role("alert")).to_contain_text("Your Description will replace “theirs”")
+    expect(page.locator("dialog")).to_have_count(1)
+    assert stored(router, "billing")["description"] == "theirs"
+
+
+OPENAI = {"protocol": "openai", "model": "m"}
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "loss"),
+    [
+        (
+            {"Headers": "X-Token: mine"},
+            {"headers": {"X-Token": "new"}},
+            "Your Headers will replace",
+        ),
+        ({"Output pointer": "/mine"}, OPENAI, "Output pointer “/mine” will be dropped"),
+        ({"Protocol": "a2a"}, {"output_pointer": "/new"}, "Output pointer “/new” will be dropped"),
+    ],
+    ids=["one secret", "their protocol hides my field", "my protocol hides their field"],
+)
+def test_a_conflict_names_every_value_that_would_be_lost(page, serve, agent, mine, theirs, loss):
+    router = serve()
+    router.register("billing", agent.url, headers={"X-Token": "old"})
+    page.goto(f"{router.url}/#agents")
+    press(page, "Edit billing")
+    page.get_by_text("More settings").click()
+    for label, value in mine.items():
+        control = field(page, label)
+        (control.select_option if label == "Protocol" else control.fill)(value)
+    revision = router.http.patch("/agents/billing", json=theirs).json()["revision"]
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text(loss)
+    assert stored(router, "billing")["revision"] == revision
+
+
+def test_deleting_an_agent_names_its_corrections_first(page, router):
+    for text in [*"abcdef", MARKUP]:
+        give_feedback(router, text, ["billing"])
+    give_feedback(router, "for another agent", ["sales"])
+    page.goto(f"{router.url}/#agents")
+    press(page, "Edit billing")
+    press(page, "Delete")
+    confirmation = page.get_by_role("dialog", name="Delete billing?")
+    for text in ["also deletes 7 corrections", MARKUP, "and 2 more"]:
+        expect(confirmation).to_contain_text(text)
+    expect(injected(page)).to_have_count(0)
+    save(page, "Delete agent and 7 corrections")
+    assert len(router.http.get("/feedback").json()["labels"]) == 1

@@ -1,13 +1,14 @@
 """Tests of the Decisions view."""
 
-import json
 import re
-import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from console.steps import (
+    ADMIN_KEY,
     MARKUP,
+    enter_key,
     exported,
     field,
     give_feedback,
@@ -15,9 +16,9 @@ from console.steps import (
     press,
     route,
     rows,
+    run_printed_eval,
     verdict,
 )
-from harness.router import binary
 from harness.waiting import PROMPTLY, within
 
 CORRECT = "Should have gone to…"
@@ -101,18 +102,12 @@ def test_a_correction_is_stored_and_says_whether_it_took_effect(page, serve, age
     expect(decisions).to_contain_text(["test case only"] * 2)
     assert router.route(text)["decision"]["selected"] == ["a"]
 
-    # The router answers 404 in the same way for a decision that has dropped out of its log.
-    def forget_decision(intercepted):
-        body = {**intercepted.request.post_data_json, "decision_id": "unknown"}
-        intercepted.continue_(post_data=body)
-
-    page.route("**/feedback", forget_decision, times=1)
     correct(page, decisions.last, "b 10%")
     expect(page.get_by_text("This text now goes to b.")).to_be_visible()
     expect(decisions).to_contain_text(["should be b"] * 2)
     page.reload()
     expect(decisions).to_contain_text(["should be b"] * 3)
-    assert exported(page) == [{"input": text, "expected": ["b"]}]
+    assert exported(page) == [{"input": text, "expected": ["b"], "source": "feedback"}]
 
     page.get_by_role("link", name="Try").click()
     route(page, text)
@@ -151,9 +146,7 @@ def test_the_search_lists_an_exact_name_first_and_keeps_the_ticked_agent(page, s
     expect(page.get_by_text("should be pay", exact=True)).to_be_visible()
 
 
-def test_the_export_holds_the_cases_of_one_router_and_eval_accepts_it(
-    page, serve, agent, model, tmp_path
-):
+def test_the_export_holds_the_cases_of_one_router_and_eval_accepts_it(page, serve, agent, tmp_path):
     router = serve(routers={"shop": {}})
     for name in ["a", "b", "gone"]:
         router.register(name, agent.url)
@@ -162,7 +155,8 @@ def test_the_export_holds_the_cases_of_one_router_and_eval_accepts_it(
         {"role": "assistant", "content": "hello", "agent": "gone"},
     ]
     corrected = router.route("a=0.9 yes", history=history)
-    router.route("a=0.9 yes", history=[{"role": "user", "content": "another conversation"}])
+    other_history = [{"role": "user", "content": "another conversation"}]
+    router.route("a=0.9 yes", history=other_history)
     router.http.post("/feedback", json={"decision_id": corrected["id"], "expected": ["b"]})
     router.route({"subject": "a=0.9 b=0.8"}, activation_threshold=0.5)
     router.route("off topic", activation_threshold=0.5, fallback_agent="b")
@@ -180,37 +174,117 @@ def test_the_export_holds_the_cases_of_one_router_and_eval_accepts_it(
 
     press(page, "Export as cases")
     cases = exported(page, "Export")
+    assert [case.pop("source") for case in cases] == ["feedback", *["model"] * 4, "feedback"]
     assert cases == [
         {"input": "a=0.9 custom and corrected", "expected": []},
         {"input": "b=0.9 narrowed", "expected": ["b"], "history": history, "agents": ["b"]},
         {"input": "off topic", "expected": [], "agents": ["a"]},
         {"input": {"subject": "a=0.9 b=0.8"}, "expected": ["a", "b"]},
+        {"input": "a=0.9 yes", "expected": ["a"], "history": other_history},
         {"input": "a=0.9 yes", "expected": ["b"], "history": history},
     ]
     expect(page.get_by_text("Left out")).to_have_text(
-        "Left out: 1 with a custom question, 1 naming a deleted agent, 1 not decided by a model, "
-        "1 without the whole input, 1 repeated, 1 from another router."
+        'Left out: 1 not decided by a model; 1 of the router "shop"; 1 whose agents no longer '
+        "exist; 1 whose input was too long to be kept whole; 1 with a custom question."
     )
     press(page, "Export as cases")
-    page.get_by_role("combobox", name="Router").select_option(label="shop: 1 case")
-    assert exported(page, "Export") == [{"input": "a=0.9 yes", "expected": ["a"]}]
-    expect(page.get_by_text("--cases cases-shop.jsonl --router shop")).to_be_visible()
-
-    (tmp_path / "agents.json").write_text(json.dumps([{"name": name} for name in "ab"]))
-    command = [binary(), "eval", "--agents", "agents.json", "--cases", "-"]
-    command += ["--model-kind", "systemone", "--model-url", model.url, "--model", "double"]
-    command += ["--activation-threshold", "0.5"]
-    lines = "".join(f"{json.dumps(case)}\n" for case in cases)
-    subprocess.run(command, input=lines, text=True, cwd=tmp_path, check=True)
+    assert run_printed_eval(page, tmp_path, "Export")["cases"] == 6
+    press(page, "Export as cases")
+    page.get_by_role("combobox", name="Router").select_option("shop")
+    assert exported(page, "Export") == [
+        {"input": "a=0.9 yes", "expected": ["a"], "source": "model"}
+    ]
 
 
-def test_without_inputs_it_names_the_setting(page, serve, agent):
-    router = serve(server={}, agents=[{"name": "a", "url": agent.url}])
-    reply = router.route("private")
+@pytest.mark.parametrize("view", ["decisions", "learning"])
+def test_the_printed_command_scores_each_teams_cases_with_the_routers_settings(
+    page, serve, team_keys, agent, tmp_path, view
+):
+    names = ["payroll", "cart", "help desk"]
+    settings = {"activation_threshold": 0.3, "agents": names[:2], "fallback_agent": names[2]}
+    router = serve(keys=team_keys, routers={"web": {**settings, "max_agents": 100}})
+    text = "Where is my money?"
+    for name, tag in zip([*names, "unlisted"], ["hr", "shop", "other", "shop"], strict=True):
+        router.register(name, agent.url, tags=[tag], examples=[text], headers={"X-Key": "s3cret"})
+    for key, name in {"hr": "payroll", "shop": "cart"}.items():
+        router.http.headers["Authorization"] = f"Bearer {key}"
+        router.route(text, router="web")
+        give_feedback(router, text, [name], router="web")
+    page.goto(f"{router.url}/#{view}")
+    enter_key(page, ADMIN_KEY)
+    if view == "learning":
+        field(page, "Router").select_option("web")
+    cases = {case["key_tags"][0]: case["expected"] for case in exported(page)}
+    assert cases == {"hr": ["payroll"], "shop": ["cart"]}
+    report = run_printed_eval(page, tmp_path)
+    assert (report["mode"], report["cases"], report["score"]) == ("threshold", 2, 1)
+
+
+def route_as(router, key, text):
+    headers = {"Authorization": f"Bearer {key}"}
+    return router.http.post("/route", json={"input": text}, headers=headers).json()["decision"]
+
+
+@pytest.fixture
+def teams(serve, team_keys, agent):
+    """Starts a router whose agents `a` and `b` serve both teams."""
+    agents = [{"name": name, "url": agent.url, "tags": ["hr", "shop"]} for name in "ab"]
+    return lambda keys=(), **config: serve(keys=[*team_keys, *keys], agents=agents, **config)
+
+
+def test_an_export_follows_a_correction_that_was_given_for_all_keys(page, teams):
+    router = teams()
+    route_as(router, "shop", "a=0.9")
+    give_feedback(router, "a=0.9", ["b"])
     page.goto(f"{router.url}/#decisions")
-    expect(rows(page, "Decisions")).to_contain_text([reply["id"]])
+    enter_key(page, "shop")
+    assert [(it["key_tags"], it["expected"]) for it in exported(page)] == [(["shop"], ["b"])]
+
+
+def test_a_teams_decision_that_has_left_the_log_is_corrected_for_that_team_only(page, teams):
+    router = teams()
+    route_as(router, "shop", "a=0.9")
+    page.goto(f"{router.url}/#decisions")
+    enter_key(page, ADMIN_KEY)
+
+    # The router answers 404 in the same way for a decision that has dropped out of its log.
+    def forget_decision(intercepted):
+        body = {**intercepted.request.post_data_json, "decision_id": "unknown"}
+        intercepted.continue_(post_data=body)
+
+    page.route("**/feedback", forget_decision, times=1)
+    correct(page, rows(page, "Decisions"), "b 0%")
+    expect(page.get_by_text("Saved")).to_be_visible()
+    assert [route_as(router, key, "a=0.9")["selected"] for key in ["shop", "hr"]] == [["b"], ["a"]]
+    expect(page.get_by_text("now goes to b for the key shop.")).to_be_visible()
+
+
+def test_a_teams_correction_says_that_a_shared_key_does_not_follow_it(page, teams):
+    router = teams(keys=[{"name": "bot", "key": "bot"}])
+    route_as(router, "shop", "a=0.9")
+    page.goto(f"{router.url}/#decisions")
+    enter_key(page, "shop")
+    correct(page, rows(page, "Decisions"), "b 0%")
+    dialog = page.get_by_role("dialog", name="The correction is not in effect")
+    expect(dialog).to_contain_text("this text goes to b only for the key shop.")
+    assert route_as(router, "bot", "a=0.9")["selected"] == ["a"]
+
+
+def test_by_default_a_decision_is_corrected_by_typing_its_text(page, teams):
+    router = teams(server={})
+    route_as(router, "shop", "a=0.9")
+    page.goto(f"{router.url}/#decisions")
+    enter_key(page, ADMIN_KEY)
     expect(page.get_by_text("server.record_inputs = true")).to_be_visible()
     expect(page.get_by_role("button", name="Export as cases")).to_be_disabled()
+    expect(rows(page, "Decisions").get_by_role("button")).to_be_visible()
+    correct(page, rows(page, "Decisions"), "b 0%")
+    expect(field(page, "Request")).to_be_focused()
+    expect(page.get_by_role("dialog")).to_contain_text("server.record_inputs = true")
+    field(page, "Request").fill("a=0.9")
+    press(page, "Save")
+    expect(rows(page, "Decisions")).to_contain_text(["should be b"])
+    assert [route_as(router, key, "a=0.9")["selected"] for key in ["shop", "hr"]] == [["b"], ["a"]]
 
 
 def test_a_failed_decision_shows_its_error_and_is_not_a_case(page, serve, agent, start_recorder):

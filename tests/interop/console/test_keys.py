@@ -1,5 +1,9 @@
 """Tests how the console asks for a key, and what it shows for each kind of key."""
 
+import json
+import re
+
+import pytest
 from playwright.sync_api import expect
 
 from console.steps import (
@@ -14,8 +18,10 @@ from console.steps import (
     rows,
     save,
     stored,
+    use_key,
     verdict,
 )
+from harness.waiting import PROMPTLY, within
 
 
 def test_the_key_is_asked_for_and_kept_for_the_tab_alone(page, keyed):
@@ -23,7 +29,7 @@ def test_the_key_is_asked_for_and_kept_for_the_tab_alone(page, keyed):
     for wrong, why in {"wrong": "not one of this server's", "“pasted”": "only ASCII"}.items():
         enter_key(page, wrong)
         expect(page.get_by_role("alert")).to_contain_text(why)
-    enter_key(page, ADMIN_KEY)
+    use_key(page, ADMIN_KEY)
     expect(rows(page, "Agents")).to_have_count(1)
     page.reload()
     expect(rows(page, "Agents")).to_have_count(1)
@@ -37,7 +43,7 @@ def test_the_key_is_asked_for_and_kept_for_the_tab_alone(page, keyed):
 
 def test_a_route_key_opens_only_try_and_stays_out_of_curl(page, keyed):
     page.goto(keyed.url)
-    enter_key(page, ROUTE_KEY)
+    use_key(page, ROUTE_KEY)
     expect(page.get_by_role("dialog")).to_have_count(0)
     route(page, "hello")
     expect(verdict(page)).to_have_text("Goes to billing")
@@ -50,7 +56,7 @@ def test_a_route_key_opens_only_try_and_stays_out_of_curl(page, keyed):
         expect(page.get_by_role("heading", level=1)).to_have_text(view)
         expect(page.get_by_text("For admin keys only")).to_be_visible()
     press(page, "Use another key")
-    enter_key(page, ADMIN_KEY)
+    use_key(page, ADMIN_KEY)
     expect(rows(page, "Decisions")).to_have_count(1)
     expect(field(page, "Key in use").locator("span")).to_have_text(["ops", "admin key"])
 
@@ -77,7 +83,7 @@ def test_an_admin_key_with_tags_manages_its_own_agents_and_labels(page, serve, a
         router.register(name, agent.url, tags=tags)
     give_feedback(router, "my salary", ["payroll"])
     page.goto(router.url)
-    enter_key(page, team_key)
+    use_key(page, team_key)
     expect(field(page, "Key in use").locator("span")).to_have_text(
         ["shoppers", "admin key", "shop"]
     )
@@ -119,3 +125,78 @@ def test_an_admin_key_with_tags_manages_its_own_agents_and_labels(page, serve, a
     expect(page.get_by_role("button", name="Forget learned labels…")).to_be_hidden()
     press(rows(page, "Labels"), "Delete")
     expect(page.get_by_text("No labels yet")).to_be_visible()
+
+
+def test_a_change_of_key_drops_the_answer_context_and_running_request(
+    page, serve, team_keys, agent, start_recorder, release
+):
+    slow = start_recorder(
+        lambda call: "a salary" if call.body["input"] == "one" else release.wait()
+    )
+    router = serve(keys=team_keys)
+    router.register("payroll", slow.url, tags=["hr"])
+    router.register("cart", agent.url, tags=["shop"])
+    page.goto(router.url)
+    use_key(page, "hr")
+    page.get_by_role("switch", name="Conversation").check()
+    page.get_by_text("Send a context").click()
+    field(page, "Context").fill('{"token": "for hr"}')
+    route(page, "one", dry=False)
+    expect(rows(page, "Conversation").last).to_contain_text("a salary")
+    route(page, "two", dry=False)
+    expect(page.get_by_text("Waiting for the agents")).to_be_visible()
+
+    press(page, "Key")
+    enter_key(page, "shop")
+    expect(field(page, "Key in use")).to_contain_text("shop")
+    expect(page.get_by_text("Nothing routed yet")).to_be_visible()
+    expect(page.get_by_text("a salary")).to_have_count(0)
+    expect(field(page, "Request")).to_have_value("")
+    assert "for hr" not in json.dumps(page.evaluate("Object.values(sessionStorage)"))
+    within(PROMPTLY, lambda: router.http.get("/decisions").json()["decisions"][0].get("abandoned"))
+    route(page, "three", dry=False)
+    expect(page.get_by_role("article")).to_contain_text("ok")
+    assert "for hr" not in json.dumps(agent.calls[0].body)
+
+
+@pytest.mark.parametrize("view", ["Agents", "Decisions", "Learning"])
+def test_no_view_shows_the_old_keys_rows_while_the_new_ones_load(
+    page, serve, team_keys, agent, view
+):
+    router = serve(keys=team_keys)
+    router.register("payroll", agent.url, tags=["hr"])
+    router.route("hello")
+    give_feedback(router, "my salary", ["payroll"])
+    page.goto(f"{router.url}/#{view.lower()}")
+    enter_key(page, ADMIN_KEY)
+    expect(page.locator("main")).to_contain_text("payroll")
+    page.route(re.compile(r"/(agents|decisions|feedback)\?"), lambda unanswered: None)
+    press(page, "Key")
+    enter_key(page, "shop")
+    expect(field(page, "Key in use")).to_contain_text("shop")
+    expect(page.locator("main")).not_to_contain_text("payroll")
+
+
+def test_a_key_or_router_that_reaches_no_agent_says_so(page, serve, team_keys, agent):
+    keys = [*team_keys, {"name": "app", "key": ROUTE_KEY, "tags": ["gifts"]}]
+    router = serve(keys=keys, routers={"empty": {"tags": ["nothing"]}})
+    router.register("cart", agent.url, tags=["shop"])
+    page.goto(router.url)
+    enter_key(page, ADMIN_KEY)
+    field(page, "Router").select_option("empty")
+    route(page, "hello")
+    outcome = page.locator(".outcome")
+    expect(outcome).to_contain_text("This router reaches no agent")
+    expect(outcome).to_contain_text("[routers.empty]")
+    for key, tag in {"hr": "hr", ROUTE_KEY: "gifts"}.items():
+        press(page, "Key")
+        use_key(page, key)
+        expect(outcome).to_contain_text("This key reaches no agent")
+        with page.expect_response("**/v1/models"):
+            route(page, "hello")
+        expect(outcome).to_contain_text(f"one of its tags ({tag})")
+    expect(outcome.get_by_role("link")).to_have_count(0)
+    router.http.patch("/agents/cart", json={"enabled": False}).raise_for_status()
+    press(page, "Key")
+    use_key(page, ADMIN_KEY)
+    expect(outcome).to_contain_text("No agent is enabled")

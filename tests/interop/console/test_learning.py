@@ -7,13 +7,13 @@ from playwright.sync_api import expect
 from console.steps import (
     ADMIN_KEY,
     MARKUP,
-    enter_key,
     exported,
     field,
     give_feedback,
     injected,
     press,
     rows,
+    use_key,
 )
 from harness.waiting import PROMPTLY, within
 
@@ -100,16 +100,34 @@ def test_learning_is_plotted_and_learned_labels_can_be_forgotten(page, serve, ag
     expect(rows(page, "Labels")).to_contain_text(["my invoice"])
 
 
-def test_each_team_has_its_own_figures(page, serve, model):
-    keys = [{"name": "ops", "key": ADMIN_KEY, "role": "admin"}]
-    keys += [{"name": tag, "key": tag, "role": "admin", "tags": [tag]} for tag in ["hr", "shop"]]
+def test_each_team_has_its_own_figures(page, serve, model, team_keys):
     models = [{"kind": "local", "learn": True}, {"kind": "systemone", "url": model.url}]
-    page.goto(f"{serve(keys=keys, models=models, routers={'a': {}}).url}/#learning")
-    enter_key(page, ADMIN_KEY)
+    page.goto(f"{serve(keys=team_keys, models=models, routers={'a': {}}).url}/#learning")
+    use_key(page, ADMIN_KEY)
     titles = page.locator(".progress h2")
     expect(titles).to_have_text(["Progress", "Progress for hr", "Progress for shop"])
     expect(field(page, "Router").locator("option")).to_have_count(3)
     press(page, "Key")
-    enter_key(page, "shop")
+    use_key(page, "shop")
     expect(titles).to_have_text(["Progress for shop"])
     expect(page.get_by_role("button", name="Forget learned labels…")).to_be_hidden()
+
+
+def test_holding_enter_on_delete_removes_one_label(page, router):
+    for text in "abc":
+        give_feedback(router, text, ["sales"])
+    page.goto(f"{router.url}/#learning")
+    labels = rows(page, "Labels")
+    labels.first.get_by_role("button").focus()
+    page.keyboard.down("Enter")
+    expect(labels).to_have_count(2)
+    expect(labels.first.get_by_role("button")).to_be_focused()
+    deletes = []
+    page.on("request", lambda it: it.method == "DELETE" and deletes.append(it))
+    page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    with page.expect_response("**/feedback?*"):
+        press(page, "Refresh")
+    assert deletes == []
+    labels.first.get_by_role("button").press("Enter")
+    expect(labels).to_have_count(1)

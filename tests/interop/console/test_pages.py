@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from console.steps import ADMIN_KEY, enter_key, field, give_feedback, press, route, rows, verdict
+from console.steps import ADMIN_KEY, field, give_feedback, press, route, rows, use_key, verdict
 
 
 def tab_to(page, target):
@@ -154,7 +154,7 @@ def test_the_reference_works_behind_a_path_prefix_and_links_to_the_console(page,
     assert page.context.storage_state() == {"cookies": [], "origins": []}
 
     page.get_by_role("navigation").get_by_role("link", name="Agents").click()
-    enter_key(page, ADMIN_KEY)
+    use_key(page, ADMIN_KEY)
     expect(rows(page, "Agents")).to_have_count(1)
     page.get_by_role("link", name="API").click()
     expect(page.get_by_text("Route a request", exact=True)).to_be_visible()

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from console.steps import MARKUP, ROUTE_KEY, enter_key, field, injected, press, route, rows, verdict
+from console.steps import MARKUP, ROUTE_KEY, field, injected, press, route, rows, use_key, verdict
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_the_slider_applies_the_routers_limits_for_a_route_key(page, serve, agen
         routers={"few": {"activation_threshold": 0.5, "max_agents": 2, "fallback_agent": "desk"}},
     )
     page.goto(router.url)
-    enter_key(page, ROUTE_KEY)
+    use_key(page, ROUTE_KEY)
     field(page, "Router").select_option("few")
     text = "a=0.3 b=0.6 c=0.2 own=0.4"
     route(page, text)
@@ -240,3 +240,20 @@ def test_files_and_warnings_are_shown_as_text_beside_the_output(page, serve, sta
     notes = page.get_by_role("article", name="Output of painter").get_by_role("paragraph")
     expect(notes).to_contain_text([f"File: {MARKUP}", "token limit", "left out its audio"])
     expect(injected(page)).to_have_count(0)
+
+
+def test_switching_the_minimum_on_or_off_previews_what_the_router_then_does(page, router, model):
+    page.goto(router.url)
+    route(page, "billing=0.3 support=0.1 none=0.6")
+    expect(verdict(page)).to_have_text("Goes to billing")
+    for minimum in ["0.1", "0.2"]:
+        page.get_by_role("slider").fill(minimum)
+        expect(verdict(page)).to_have_text("No agent would match")
+    expect(rows(page, "Probabilities").first).to_have_text("none of these60%")
+    assert len(model.calls) == 2
+    press(page, "Route")
+    expect(verdict(page)).to_have_text("No agent matches")
+    page.get_by_role("slider").fill("0")
+    expect(verdict(page)).to_have_text("Would go to billing")
+    press(page, "Route")
+    expect(verdict(page)).to_have_text("Goes to billing")

@@ -129,3 +129,18 @@ def test_the_form_is_as_it_was_after_a_visit_to_the_reference(page, router):
     expect(field(page, "Execution")).to_have_value("SEQUENTIAL")
     press(page, "Route")
     expect(verdict(page)).to_have_text("Goes to billing")
+
+
+def test_a_collapsed_context_is_marked_for_as_long_as_it_is_sent(page, router):
+    page.goto(router.url)
+    summary, sign = page.get_by_text("Send a context"), page.get_by_text("sent with each request")
+    for text, is_sent in {'{"user": "ada"}': True, " ": False}.items():
+        summary.click()
+        field(page, "Context").fill(text)
+        summary.click()
+        expect(field(page, "Context")).to_be_hidden()
+        expect(sign).to_be_visible(visible=is_sent)
+        with page.expect_request("**/route") as sent:
+            route(page, "billing=0.9")
+        assert ("context" in sent.value.post_data_json) == is_sent
+        expect(page.get_by_role("button", name="Stop")).to_be_hidden()

@@ -29,14 +29,27 @@ export class Problem extends Error {
 
 /** The key lasts as long as the tab. Emits `refused` when the router wants another. */
 export const session = new (class extends EventTarget {
-  /** @returns {?string} */
-  get key() {
-    return sessionStorage.getItem(KEY_ITEM);
+  /** @type {?string} A page has one key for as long as it lives. */
+  key = sessionStorage.getItem(KEY_ITEM);
+
+  /** @returns {boolean} False once the tab has changed to another key. */
+  get isCurrent() {
+    return this.key === sessionStorage.getItem(KEY_ITEM);
   }
 
-  /** @param {string} key */
-  set key(key) {
-    sessionStorage.setItem(KEY_ITEM, key);
+  /** @param {?string} key Everything that the old key has put in the tab is dropped. */
+  changeKey(key) {
+    sessionStorage.clear();
+    if (key) sessionStorage.setItem(KEY_ITEM, key);
+    this.restart();
+  }
+
+  /** The page is hidden first, because it stays on screen until the new one has arrived. */
+  restart() {
+    document.querySelectorAll("dialog").forEach((dialog) => dialog.remove());
+    document.documentElement.hidden = true;
+    stop();
+    location.reload();
   }
 })();
 
@@ -63,6 +76,18 @@ export function parseExactJson(text) {
   return JSON.parse(text, (_, value, { source }) =>
     typeof value === "number" && String(value) !== source ? JSON.rawJSON(source) : value,
   );
+}
+
+/**
+ * @param {string} text What the user typed as a request.
+ * @returns {string | object} An object, if the text is one in JSON.
+ */
+export function inputOf(text) {
+  try {
+    return text.trimStart().startsWith("{") ? parseExactJson(text) : text;
+  } catch {
+    return text;
+  }
 }
 
 /**
@@ -131,8 +156,14 @@ export async function listAgents(options) {
   return agents;
 }
 
-/** @returns {Promise<string[]>} The named routers. A key of any role may list them. */
-export async function listRouters() {
-  const { data } = await call("GET", "v1/models", { background: true });
-  return data.flatMap(({ id }) => id.match(/^router\/(.+)/s)?.[1] ?? []);
+/**
+ * A key of any role may list these.
+ * @returns {Promise<{routers: string[], agents: string[]}>} The names of the named routers, and of
+ *   the enabled agents that the key reaches.
+ */
+export async function listTargets() {
+  const { data } = await call("GET", "v1/models");
+  const named = (prefix) =>
+    data.flatMap(({ id }) => (id.startsWith(prefix) ? id.slice(prefix.length) : []));
+  return { routers: named("router/"), agents: named("agent/") };
 }

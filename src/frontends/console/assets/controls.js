@@ -25,7 +25,7 @@ export function submitButton(label, style) {
 
 /**
  * A collapsed part of a form. It opens on an invalid control, so that the browser can say why.
- * @param {string} summary
+ * @param {import("./dom.js").Child} summary
  * @param {...import("./dom.js").Child} content
  * @returns {HTMLDetailsElement}
  */

@@ -4,6 +4,8 @@ import { button, submitButton } from "./controls.js";
 import { el, fill, newId } from "./dom.js";
 import { failure, toast } from "./notices.js";
 
+/** @typedef {() => Promise<import("./dom.js").Child | void>} Work It may return a notice. */
+
 /**
  * @param {object} options
  * @param {string} options.title
@@ -13,7 +15,8 @@ import { failure, toast } from "./notices.js";
  *   stays and says why. The signal is aborted if the user closes the dialog in the meantime.
  * @param {boolean} [options.destructive]
  * @param {import("./dom.js").Child} [options.aside] Stands across from the buttons.
- * @returns {HTMLDialogElement}
+ * @returns {HTMLDialogElement & {attempt: (work: Work) => Promise<void>}} `attempt` runs another
+ *   action of the dialog in the same way as `submit`, but leaves it open.
  */
 export function openDialog({ title, content, action, submit, destructive, aside }) {
   const [titleId, errors] = [newId(), el("div.errors")];
@@ -35,14 +38,18 @@ export function openDialog({ title, content, action, submit, destructive, aside 
   dialog.addEventListener("cancel", () => cancelled.abort());
 
   /** @param {SubmitEvent} event */
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
-    if (!submit || form.ariaBusy) return;
+    if (submit) attempt(() => submit(cancelled.signal).then(() => dialog.close()));
+  }
+
+  /** @param {Work} work One runs at a time, and the dialog shows its failure. */
+  async function attempt(work) {
+    if (form.ariaBusy) return;
     form.ariaBusy = "true";
     fill(errors);
     try {
-      await submit(cancelled.signal);
-      dialog.close();
+      fill(errors, await work());
     } catch (error) {
       if (dialog.open) fill(errors, failure(error));
       else if (error.name !== "AbortError") toast(error.message);
@@ -53,5 +60,5 @@ export function openDialog({ title, content, action, submit, destructive, aside 
 
   document.body.append(dialog);
   dialog.showModal();
-  return dialog;
+  return Object.assign(dialog, { attempt });
 }

@@ -1,162 +1,115 @@
 // @ts-check
-// Saves labels and decisions as a file of cases for `decision-router eval`.
+// Saves the router's export of labels or decisions as a file for `decision-router eval`.
 
-import { listAgents } from "./api.js";
+import { call, listAgents, parseExactJson } from "./api.js";
 import { field, select } from "./controls.js";
 import { openDialog } from "./dialog.js";
 import { el, fill } from "./dom.js";
-import { count } from "./format.js";
-import { labelKey } from "./labels.js";
+import { count, shellWord } from "./format.js";
 import { failure, notice } from "./notices.js";
 
-/** @typedef {{input: unknown, expected: string[], history?: unknown[], agents?: string[]}} Case */
-
 /**
- * A case, or the reason why a row gives none. The reason is shown after a count of such rows.
- * @typedef {{router?: string} & ((Case & {orphaned?: boolean}) | {omitted: string})} ExportRow
+ * The reply of `GET /feedback/export` and `GET /decisions/export`.
+ * @typedef {object} Export
+ * @property {object[]} cases
+ * @property {Record<string, number>} left_out
+ * @property {Record<string, string | number | string[] | null>} settings
  */
 
 /**
- * @typedef {object} CaseFile
- * @property {Map<string, Case>} cases By the `labelKey` of their input.
- * @property {Map<string, number>} omitted The number of rows that were left out, by reason.
- */
-
-const DELETED_AGENT = "naming a deleted agent";
-
-/**
- * Downloads the cases of one router. If several routers have cases, the user chooses one.
- * @param {() => Promise<ExportRow[]>} loadRows Of rows with equal inputs, the first is exported.
+ * Downloads the cases of one router. If there are several, the user chooses one.
+ * @param {"feedback" | "decisions"} list
+ * @param {Record<string, string>} filter
+ * @param {string[]} routers The default router is the empty string.
  * @param {HTMLElement} status Receives the report of what was exported and what was left out.
- * @param {string} [note] A sentence to add to the report.
  */
-export async function exportCases(loadRows, status, note) {
-  if (status.ariaBusy) return;
-  status.ariaBusy = "true";
-  fill(status, notice("accent", "Exporting…"));
-  try {
-    const [rows, agents] = await Promise.all([loadRows(), listAgents()]);
-    const files = filesByRouter(rows, new Set(agents.map(({ name }) => name.toLowerCase())));
-    const routers = [...files].filter(([, file]) => file.cases.size > 0);
-
-    /** @param {string} router */
-    const save = (router) => {
-      const file = files.get(router) ?? emptyFile();
-      const others = rows.filter((row) => (row.router ?? "") !== router).length;
-      if (others > 0) file.omitted.set("from another router", others);
-      if (file.cases.size > 0) download([...file.cases.values()], router);
-      fill(status, report(file, router, note));
-    };
-
-    fill(status);
-    if (routers.length > 1) askForRouter(routers, save);
-    else save(routers[0]?.[0] ?? rows[0]?.router ?? "");
-  } catch (error) {
-    fill(status, failure(/** @type {Error} */ (error)));
-  } finally {
-    status.ariaBusy = null;
-  }
-}
-
-/** @returns {CaseFile} */
-function emptyFile() {
-  return { cases: new Map(), omitted: new Map() };
-}
-
-/**
- * @param {ExportRow[]} rows
- * @param {Set<string>} agentNames In lower case, because the router ignores the case of names.
- * @returns {Map<string, CaseFile>} The default router's key is the empty string.
- */
-function filesByRouter(rows, agentNames) {
-  /** @type {Map<string, CaseFile>} */
-  const files = new Map();
-  for (const row of rows) {
-    const router = row.router ?? "";
-    const file = files.get(router) ?? emptyFile();
-    files.set(router, file);
-    const result = toCase(row, (name) => agentNames.has(name.toLowerCase()));
-    if (typeof result === "string" || file.cases.has(labelKey(result))) {
-      const reason = typeof result === "string" ? result : "repeated";
-      file.omitted.set(reason, (file.omitted.get(reason) ?? 0) + 1);
-    } else {
-      file.cases.set(labelKey(result), result);
+export function exportCases(list, filter, routers, status) {
+  /** @param {string} router */
+  async function save(router) {
+    if (status.ariaBusy) return;
+    status.ariaBusy = "true";
+    fill(status, notice("accent", "Exporting…"));
+    try {
+      const query = new URLSearchParams({ ...filter, router, limit: "1000" });
+      /** @type {[Export, object[]]} */
+      const [exported, agents] = await Promise.all([
+        call("GET", `${list}/export?${query}`, { parse: parseExactJson }),
+        listAgents({ parse: parseExactJson }),
+      ]);
+      const file = fileName();
+      if (exported.cases.length > 0) download(file, exported.cases, agents);
+      fill(status, report(exported, file));
+    } catch (error) {
+      fill(status, failure(/** @type {Error} */ (error)));
+    } finally {
+      status.ariaBusy = null;
     }
   }
-  return files;
-}
 
-/**
- * @param {ExportRow} row
- * @param {(name: string) => boolean} exists
- * @returns {Case | string} The case, or the reason why the row is left out.
- */
-function toCase(row, exists) {
-  if ("omitted" in row) return row.omitted;
-  const { input, expected, history } = row;
-  const agents = row.agents?.filter(exists);
-  if (row.orphaned || !expected.every(exists) || agents?.length === 0) return DELETED_AGENT;
-  return { input, expected, history, agents };
-}
-
-/**
- * @param {[string, CaseFile][]} routers
- * @param {(router: string) => void} save
- */
-function askForRouter(routers, save) {
-  const options = routers
-    .toSorted(([a], [b]) => a.localeCompare(b))
-    .map(([name, { cases }]) => [
-      name,
-      `${name || "Default router"}: ${count(cases.size, "case")}`,
-    ]);
-  const choice = select(Object.fromEntries(options));
-  const hint = "These cases come from several routers, and eval runs one router at a time.";
+  const names = [...new Set(routers)].sort();
+  if (names.length <= 1) return void save(names[0] ?? "");
+  const choice = select(Object.fromEntries(names.map((name) => [name, name || "Default router"])));
+  choice.value = names[0];
   openDialog({
     title: "Export the cases of one router",
-    content: field("Router", choice, hint),
+    content: field("Router", choice, "eval runs one router at a time."),
     action: "Export",
-    submit: async () => save(choice.value),
+    submit: async () => void save(choice.value),
   });
 }
 
+/** @returns {string} A new name each time, so that the browser does not rename the file. */
+function fileName() {
+  return `cases-${new Date().toISOString().replace(/\D/g, "").slice(0, 14)}.json`;
+}
+
 /**
- * @param {CaseFile} file
- * @param {string} router
- * @param {string} [note]
+ * @param {Export["settings"]} settings
+ * @param {string} file
+ * @returns {string} It needs no config file, no key and no running router.
+ */
+function evalCommand(settings, file) {
+  const flags = Object.entries(settings).flatMap(([name, value]) => {
+    const flag = name === "agents" ? "candidates" : name.replaceAll("_", "-");
+    const text = [value].flat().join(",");
+    return text ? `--${flag}=${shellWord(text)}` : [];
+  });
+  return [`decision-router eval --agents ${file} --cases ${file}`, ...flags].join(" ");
+}
+
+/**
+ * @param {Export} exported
+ * @param {string} file
  * @returns {HTMLElement}
  */
-function report({ cases, omitted }, router, note) {
-  const reasons = [...omitted].map(([reason, rows]) => `${rows.toLocaleString("en")} ${reason}`);
-  const command = `decision-router eval --cases ${fileName(router)}`;
-  const usage = el("code", {}, router ? `${command} --router ${router}` : command);
+function report({ cases, left_out, settings }, file) {
+  const reasons = Object.entries(left_out).map(([why, n]) => `${n.toLocaleString("en")} ${why}`);
+  const leftOut = reasons.length > 0 && el("p", {}, `Left out: ${reasons.join("; ")}.`);
+  if (cases.length === 0) {
+    return notice("warn", el("p", {}, "There are no cases to export."), leftOut);
+  }
+  const done = `Exported ${count(cases.length, "case")} and the agents.`;
   return notice(
-    cases.size > 0 ? "accent" : "warn",
-    cases.size > 0
-      ? el("p", {}, `Exported ${count(cases.size, "case")} for `, usage, ".")
-      : el("p", {}, "There are no cases to export."),
-    reasons.length > 0 && el("p", {}, `Left out: ${reasons.join(", ")}.`),
-    note && el("p", {}, note),
+    "accent",
+    el("p", {}, `${done} In the folder of the download, run:`),
+    el("code.command", {}, evalCommand(settings, file)),
+    el("p", {}, "That scores the built-in model. To score yours, add --config and your file."),
+    leftOut,
   );
 }
 
 /**
- * @param {string} router
- * @returns {string}
+ * Each record is on a line of its own, so that the file is easy to review.
+ * @param {string} file
+ * @param {object[]} cases
+ * @param {object[]} agents
  */
-function fileName(router) {
-  return router ? `cases-${router}.jsonl` : "cases.jsonl";
-}
-
-/**
- * @param {Case[]} cases
- * @param {string} router
- */
-function download(cases, router) {
-  const lines = cases.map((one) => `${JSON.stringify(one)}\n`);
+function download(file, cases, agents) {
+  const lines = (/** @type {object[]} */ all) => all.map((it) => JSON.stringify(it)).join(",\n");
+  const text = `{"cases": [\n${lines(cases)}\n],\n"agents": [\n${lines(agents)}\n]}\n`;
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-  link.download = fileName(router);
+  link.href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
+  link.download = file;
   link.click();
   URL.revokeObjectURL(link.href);
 }

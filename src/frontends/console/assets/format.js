@@ -76,3 +76,11 @@ export function names(all) {
 export function asText(value, indent) {
   return typeof value === "string" ? value : JSON.stringify(value, null, indent);
 }
+
+/**
+ * @param {string} text
+ * @returns {string} One word of a POSIX shell, in which nothing expands.
+ */
+export function shellWord(text) {
+  return /^[\w.,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

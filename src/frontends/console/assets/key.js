@@ -9,7 +9,7 @@ import { blank, failure } from "./notices.js";
 /** @type {HTMLDialogElement | undefined} */
 let prompt;
 
-/** Opens the prompt, unless it is open. The session emits `changed` once a key is accepted. */
+/** Opens the prompt, unless it is open. */
 export function askForKey() {
   if (prompt?.open) return;
   const input = el("input", { type: "password", required: true, autocomplete: "off" });
@@ -17,7 +17,7 @@ export function askForKey() {
   prompt = openDialog({
     title: session.key ? "Use another key" : "This router needs a key",
     content: field("API key", input, hint),
-    aside: session.key && button("Forget key", forget),
+    aside: session.key && button("Forget key", () => session.changeKey(null)),
     action: "Continue",
     submit: (signal) => adopt(input.value.trim(), signal),
   });
@@ -30,14 +30,7 @@ export function askForKey() {
 async function adopt(key, signal) {
   if (!/^[ -~]+$/.test(key)) throw new Error("a key has only ASCII characters; paste it again");
   await call("GET", "key", { key, signal });
-  session.key = key;
-  session.dispatchEvent(new Event("changed"));
-}
-
-/** Reloading also drops whatever the key has put on the page. */
-function forget() {
-  sessionStorage.clear();
-  location.reload();
+  session.changeKey(key);
 }
 
 /**

@@ -33,11 +33,23 @@ function show() {
   return view;
 }
 
+/**
+ * An action often moves the focus to another button, which a repeating key would press as well.
+ * @param {KeyboardEvent} event
+ */
+function ignoreHeldEnter(event) {
+  if (event.key === "Enter" && event.repeat && !event.target.matches("textarea")) {
+    event.preventDefault();
+  }
+}
+
 keyButton.addEventListener("click", askForKey);
-session.addEventListener("changed", show);
 session.addEventListener("refused", () => {
   keyButton.hidden = false;
   askForKey();
 });
+// The Back button can restore a page from before the key was changed.
+addEventListener("pageshow", () => session.isCurrent || session.restart());
+addEventListener("keydown", ignoreHeldEnter);
 addEventListener("hashchange", () => show().element.querySelector("h1").focus());
 show();

@@ -4,7 +4,9 @@ import { agentPath, call, parseExactJson } from "../api.js";
 import { button, disclosure } from "../controls.js";
 import { openDialog } from "../dialog.js";
 import { el } from "../dom.js";
+import { asText, count } from "../format.js";
 import { readOnlyReason } from "../identity.js";
+import { fetchLabelPage } from "../labels.js";
 import { notice, toast } from "../notices.js";
 import { ADDRESS, ADVANCED, BASIC, HEADERS, NAME, OAUTH2, TAGS } from "./fields.js";
 import { AgentForm } from "./form.js";
@@ -14,6 +16,9 @@ import { generatedExamples } from "./generated.js";
  * @typedef {import("../api.js").Agent} Agent
  * @typedef {(name?: string) => unknown} Changed Is told which agent to point out, if any.
  */
+
+/** How many corrections the confirmation of a delete quotes. */
+const QUOTED = 5;
 
 /**
  * @param {AgentForm} form
@@ -86,13 +91,13 @@ export function addFromA2a(keyTags, changed) {
  * Writes to an agent, unless someone else has changed it since it was read.
  * @param {string} method
  * @param {Agent} agent
- * @param {{body?: object, signal?: AbortSignal}} options
+ * @param {{body?: object, signal?: AbortSignal, part?: string}} options `part` extends the path.
  * @param {() => Promise<string>} onConflict Returns the message to fail with.
  * @returns {Promise<?Agent>}
  */
-export async function writeAgent(method, { name, revision }, options, onConflict) {
+export async function writeAgent(method, { name, revision }, { part = "", ...rest }, onConflict) {
   try {
-    return await call(method, agentPath(name), { ...options, revision, parse: parseExactJson });
+    return await call(method, agentPath(name) + part, { ...rest, revision, parse: parseExactJson });
   } catch (problem) {
     if (problem.status !== 412 && problem.status !== 404) throw problem;
     throw new Error(await onConflict());
@@ -116,61 +121,65 @@ export function editAgent(listed, keyTags, changed) {
   /** @type {?Agent} The version that the form is based on, or null once it has been deleted. */
   let agent = listed;
 
-  /** @returns {Promise<{label: string, theirs: string}[]>} The fields that both sides changed. */
-  async function reload() {
+  /**
+   * The only way in which the form moves to another version, so that it never does so in silence.
+   * @param {?Agent} stored
+   * @returns {string[]} Lines that say what saving the form would now lose.
+   */
+  function adopt(stored) {
+    agent = stored;
     changed();
-    agent = await call("GET", agentPath(name), { parse: parseExactJson }).catch((problem) => {
+    const losses = stored ? form.rebase(stored) : [];
+    return losses.length > 0 ? ["If you save now:", ...losses] : [];
+  }
+
+  async function onConflict() {
+    const path = agentPath(name);
+    const stored = await call("GET", path, { parse: parseExactJson }).catch((problem) => {
       if (problem.status !== 404) throw problem;
       return null;
     });
-    return agent ? form.rebase(agent) : [];
-  }
-
-  async function onSaveConflict() {
-    const conflicts = await reload();
-    if (!agent) return `${name} was deleted elsewhere. Save again to add it back.`;
-    return [
-      `${name} was changed elsewhere, so nothing was saved.`,
-      "The form now has those changes and yours. Save again to store it.",
-      ...conflicts.map(({ label, theirs }) => `Your ${label} will replace “${theirs}”.`),
-    ].join(" ");
-  }
-
-  async function onDeleteConflict() {
-    await reload();
-    return agent
-      ? `${name} was changed elsewhere, so it was not deleted. Cancel to see the changes.`
-      : `${name} has already been deleted.`;
+    const cause = stored
+      ? "was changed elsewhere, so nothing was done. The form now has those changes and yours."
+      : "was deleted elsewhere. Save to add it back.";
+    return [`${name} ${cause}`, ...adopt(stored)].join("\n");
   }
 
   /** @param {string[]} examples */
   async function keep(examples) {
-    try {
-      await call("POST", `${agentPath(name)}/examples`, { body: { examples } });
-      await reload();
-      generated.remove();
-      toast(`Added the generated examples to ${name}`);
-    } catch (error) {
-      toast(error.message);
-    }
+    const options = { part: "/examples", body: { examples } };
+    const losses = adopt(await writeAgent("POST", agent ?? listed, options, onConflict));
+    generated.remove();
+    toast(`Added the generated examples to ${name}`);
+    return losses.length > 0 && notice("warn", losses.join("\n"));
   }
 
-  const generated = generatedExamples(listed, keep);
-  const remove = () =>
-    confirmDelete(name, async () => {
-      if (agent) await writeAgent("DELETE", agent, {}, onDeleteConflict);
-      toast(`Deleted ${name}`);
-      dialog.close();
-      changed();
-    });
+  async function remove() {
+    const corrections = await fetchLabelPage({ agent: name, source: "feedback" }, QUOTED).catch(
+      async (problem) => {
+        throw problem.status === 404 ? new Error(await onConflict()) : problem;
+      },
+    );
+    // A refusal is shown in the editor, beside the changes that caused it.
+    confirmDelete(name, corrections, () =>
+      dialog.attempt(async () => {
+        await writeAgent("DELETE", agent ?? listed, {}, onConflict);
+        toast(`Deleted ${name}`);
+        dialog.close();
+        changed();
+      }),
+    );
+  }
+
+  const generated = generatedExamples(listed, (examples) => dialog.attempt(() => keep(examples)));
   const dialog = openDialog({
     title: `Edit ${name}`,
     content: allFields(form, generated),
-    aside: button("Delete", remove, { class: "destructive" }),
+    aside: button("Delete", () => dialog.attempt(remove), { class: "destructive" }),
     action: "Save",
     submit(signal) {
       if (!agent) return create(form, changed, signal);
-      const write = (body) => writeAgent("PUT", agent, { body, signal }, onSaveConflict);
+      const write = (body) => writeAgent("PUT", agent, { body, signal }, onConflict);
       return save(form, write, "Saved", changed);
     },
   });
@@ -178,13 +187,26 @@ export function editAgent(listed, keyTags, changed) {
 
 /**
  * @param {string} name
+ * @param {{labels: import("../labels.js").Label[], corrections: number}} page Those that name it.
  * @param {() => Promise<void>} submit
  */
-function confirmDelete(name, submit) {
+function confirmDelete(name, { labels, corrections }, submit) {
+  const quote = ({ input }) => el("li.clamped", { dir: "auto" }, el("q", {}, asText(input)));
+  const quotes = labels.map(quote);
+  const rest = corrections - quotes.length;
+  const counted = count(corrections, "correction");
+  const lost = notice(
+    "warn",
+    el("p", {}, `This also deletes ${counted} for ${name}.`),
+    quotes.length > 0 && el("ul", {}, quotes, rest > 0 && el("li", {}, `and ${rest} more`)),
+  );
   openDialog({
     title: `Delete ${name}?`,
-    content: el("p", {}, "Its examples and secrets go with it. To keep them, disable it instead."),
-    action: "Delete agent",
+    content: [
+      el("p", {}, "Its examples and secrets go with it. To keep them, disable it instead."),
+      corrections > 0 && lost,
+    ],
+    action: corrections > 0 ? `Delete agent and ${counted}` : "Delete agent",
     destructive: true,
     submit,
   });

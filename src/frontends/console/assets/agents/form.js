@@ -9,6 +9,20 @@ import { el } from "../dom.js";
  * @typedef {{spec: Field, control: HTMLElement, element: HTMLElement, first: string}} Entry
  */
 
+/**
+ * Every difference counts, because a secret reads the same whether or not it has been changed.
+ * @param {Entry} entry
+ * @returns {string | undefined} What saving the form would lose of this field.
+ */
+function loss({ spec: { label }, control: { value }, element, first }) {
+  if (element.hidden && (value || first)) {
+    return `${label} “${value || first}” will be dropped, as this protocol does not take it.`;
+  }
+  if (value === first) return undefined;
+  const secret = first.includes("<redacted>") ? ", whose secret may just have been changed" : "";
+  return `Your ${label} will replace ${first ? `“${first}”` : "an empty value"}${secret}.`;
+}
+
 /** The form of one agent. */
 export class AgentForm {
   /** @type {Map<string, Entry>} */
@@ -60,23 +74,18 @@ export class AgentForm {
    * Starts from a newer version of the agent. Edited controls keep their text, and the others
    * take the new values.
    * @param {import("../api.js").Agent} agent
-   * @returns {{label: string, theirs: string}[]} The fields that both sides changed differently.
+   * @returns {string[]} A sentence for each value, stored or typed, that saving would now lose.
    */
   rebase(agent) {
     this.#agent = agent;
-    const conflicts = [];
     for (const entry of this.#entries.values()) {
-      const { spec, control, first } = entry;
+      const { control, first } = entry;
       const typed = control.value;
       this.#load(entry);
-      if (typed === first) continue;
-      control.value = typed;
-      if (entry.first !== first && entry.first !== typed) {
-        conflicts.push({ label: spec.label, theirs: entry.first });
-      }
+      if (typed !== first) control.value = typed;
     }
     this.#showProtocol();
-    return conflicts;
+    return [...this.#entries.values()].flatMap((entry) => loss(entry) ?? []);
   }
 
   /** @param {Entry} entry Its control gets the agent's value. */

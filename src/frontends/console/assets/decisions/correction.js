@@ -1,22 +1,23 @@
 // "Should have gone to": stores feedback on a decision, and says whether it took effect.
 
-import { call } from "../api.js";
-import { toggle } from "../controls.js";
+import { call, inputOf } from "../api.js";
+import { field, toggle } from "../controls.js";
 import { openDialog } from "../dialog.js";
 import { el, fill } from "../dom.js";
 import { asText, names, percent } from "../format.js";
 import { badge, notice, toast } from "../notices.js";
-import { modelChoice } from "./cases.js";
+import { isWhole, modelChoice } from "./entry.js";
 
 /** The right agent is nearly always among the first few; searching finds the others. */
 const OFFERED = 8;
 
 /**
- * @param {import("./cases.js").Entry} entry
+ * @param {import("./entry.js").Entry} entry
  * @param {import("../api.js").Agent[]} agents
+ * @param {?string[] | undefined} keyTags
  * @param {(label: import("../labels.js").Label) => void} corrected
  */
-export function correct(entry, agents, corrected) {
+export function correct(entry, agents, keyTags, corrected) {
   const probabilities = new Map(Object.entries(entry.probabilities));
   const before = entry.feedback?.expected ?? modelChoice(entry) ?? [];
   const several = entry.mode === "threshold" || before.length > 1;
@@ -34,6 +35,7 @@ export function correct(entry, agents, corrected) {
   const options = el("div.options", { role: "group", "aria-label": "Agents" });
   const searchStatus = el("p.hint", { role: "status" });
   const teach = toggle({ checked: entry.feedback?.teach ?? true });
+  const typed = !isWhole(entry) && el("textarea", { rows: 3, required: true, dir: "auto" });
 
   /**
    * @param {?string} name Null is no agent.
@@ -88,7 +90,9 @@ export function correct(entry, agents, corrected) {
   }
 
   async function submit() {
-    const label = await sendFeedback(entry, { expected: [...chosen], teach: teach.checked });
+    const input = typed ? inputOf(typed.value) : undefined;
+    const feedback = { input, expected: [...chosen], teach: teach.checked };
+    const label = await sendFeedback(entry, feedback, keyTags);
     dialog.close();
     corrected(label);
     reportEffect(label);
@@ -98,7 +102,8 @@ export function correct(entry, agents, corrected) {
   const dialog = openDialog({
     title: "Should have gone to…",
     content: [
-      el("blockquote.clamped", { dir: "auto" }, asText(entry.input)),
+      entry.input !== undefined && el("blockquote.clamped", { dir: "auto" }, asText(entry.input)),
+      typed && field("Request", typed, whyTyped(entry)),
       agents.length > OFFERED && search,
       options,
       searchStatus,
@@ -112,31 +117,51 @@ export function correct(entry, agents, corrected) {
 }
 
 /**
- * @param {import("./cases.js").Entry} entry
- * @param {{expected: string[], teach: boolean}} feedback
- * @returns {Promise<import("../labels.js").Label & {in_effect: boolean, warnings?: string[]}>}
+ * @param {import("./entry.js").Entry} entry
+ * @returns {string}
  */
-async function sendFeedback(entry, feedback) {
-  const post = (subject) => call("POST", "feedback", { body: { ...subject, ...feedback } });
+function whyTyped({ input_truncated, has_history }) {
+  if (input_truncated) return "Only the start of this request was kept. Paste all of it.";
+  const what = has_history
+    ? "This request and the turns before it were not kept. Type it so that it is clear by itself."
+    : "The text of this request was not kept. Type it as it was sent.";
+  return `${what} To keep texts from now on, set server.record_inputs = true in the config file.`;
+}
+
+/**
+ * @typedef {import("../labels.js").Label &
+ *   {in_effect: boolean, in_effect_for?: string[], warnings?: string[]}} SavedFeedback
+ * @param {import("./entry.js").Entry} entry
+ * @param {{input?: unknown, expected: string[], teach: boolean}} feedback
+ * @param {?string[] | undefined} keyTags
+ * @returns {Promise<SavedFeedback>}
+ */
+async function sendFeedback(entry, feedback, keyTags) {
+  const post = (subject) => call("POST", "feedback", { body: { ...feedback, ...subject } });
   try {
     return await post({ decision_id: entry.id });
   } catch (problem) {
-    // A busy router soon drops a decision from its log. The text can replace the id, unless the
-    // decision depended on more than the text.
-    if (problem.status !== 404 || entry.has_history || entry.agents) throw problem;
-    return post({ input: entry.input, router: entry.router });
+    // A busy router soon drops a decision from its log. Its router and key tags can replace the id,
+    // unless the decision depended on more than the text.
+    if (problem.status !== 404 || entry.history || entry.agents) throw problem;
+    // A team's admin corrects the decision of a shared key only for its own team.
+    const isOwn = !keyTags || entry.key_tags?.every((tag) => keyTags.includes(tag));
+    const input = feedback.input ?? entry.input;
+    return post({ input, router: entry.router, key_tags: isOwn ? entry.key_tags : keyTags });
   }
 }
 
 /**
  * A toast disappears by itself, so a warning or an unexpected outcome gets a dialog.
- * @param {{expected: string[], teach: boolean, in_effect: boolean, warnings?: string[]}} reply
+ * @param {SavedFeedback} reply
  */
-function reportEffect({ expected, teach, in_effect, warnings = [] }) {
+function reportEffect({ expected, teach, in_effect, in_effect_for: keys = [], warnings = [] }) {
   const target = names(expected) || "no agent";
+  const whose = keys.length > 0 ? ` for the key${keys.length > 1 ? "s" : ""} ${names(keys)}` : "";
   let outcome = `Saved, but this text does not go to ${target} yet.`;
   if (!teach) outcome = "Saved as a test case only. It is not used for routing.";
-  else if (in_effect) outcome = `Saved. This text now goes to ${target}.`;
+  else if (in_effect) outcome = `Saved. This text now goes to ${target}${whose}.`;
+  else if (whose) outcome = `Saved, but this text goes to ${target} only${whose}.`;
   else if (expected.length === 0) outcome = "Saved, but this text still goes to an agent.";
   const asIntended = in_effect || !teach;
   if (asIntended && warnings.length === 0) return toast(outcome);

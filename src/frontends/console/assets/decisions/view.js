@@ -7,13 +7,12 @@ import { exportCases } from "../export.js";
 import { asText, count, dateTime, duration, names, percent, words } from "../format.js";
 import { loadIdentity } from "../identity.js";
 import { unavailable } from "../key.js";
-import { fetchAllLabels, labelKey } from "../labels.js";
 import { badge, blank, failure, heading, notice, toast } from "../notices.js";
 import { pagedList } from "../paged.js";
-import { exportRows, isWhole, modelChoice } from "./cases.js";
 import { correct } from "./correction.js";
+import { isWhole, labelKey, modelChoice } from "./entry.js";
 
-/** @typedef {import("./cases.js").Entry} Entry */
+/** @typedef {import("./entry.js").Entry} Entry */
 
 /** A few screens. */
 const ROWS_AT_A_TIME = 50;
@@ -83,9 +82,10 @@ function inputsAreOff() {
   const setting = el("code", {}, "server.record_inputs = true");
   return notice(
     "accent",
-    "Inputs are not kept. To correct and export decisions, set ",
+    "The requests' texts are not kept, so a correction asks you to type the text. To keep them, ",
+    "and to export decisions, set ",
     setting,
-    ".",
+    " in the config file.",
   );
 }
 
@@ -100,6 +100,8 @@ export function decisionsView() {
   /** @type {Entry[]} */
   let entries = [];
   let [agents, latest, persisted] = [[], 0, false];
+  /** @type {?string[] | undefined} */
+  let keyTags;
   /** @type {string | undefined} The cursor of the next older page. */
   let cursor;
   const known = el("datalist", { id: newId() });
@@ -133,14 +135,13 @@ export function decisionsView() {
       badge(`should be ${names(feedback.expected) || "no agent"}`, "good"),
       !feedback.teach && badge("test case only"),
     ];
-    const open = () => correct(entry, agents, (label) => showCorrection(entry, label));
+    const open = () => correct(entry, agents, keyTags, (label) => showCorrection(entry, label));
     return el(
       "li.decision",
       {},
       el("div.about", {}, input, circumstances(entry)),
       el("div.went", {}, destination(entry), correction && el("div.badges", {}, correction)),
-      isWhole(entry) &&
-        button("Should have gone to…", open, { class: "small", "data-decision": entry.id }),
+      button("Should have gone to…", open, { class: "small", "data-decision": entry.id }),
     );
   }
 
@@ -151,9 +152,9 @@ export function decisionsView() {
    * @param {import("../labels.js").Label} label
    */
   function showCorrection(corrected, { id, expected, teach }) {
-    const key = labelKey(corrected);
+    const key = isWhole(corrected) && labelKey(corrected);
     for (const entry of entries) {
-      if (!isWhole(entry) || labelKey(entry) !== key) continue;
+      if (entry !== corrected && (!isWhole(entry) || labelKey(entry) !== key)) continue;
       const applies = !entry.history?.length || asText(entry.history) === asText(corrected.history);
       entry.feedback = applies ? { id, expected, teach } : undefined;
     }
@@ -161,12 +162,10 @@ export function decisionsView() {
     table.querySelector(`[data-decision="${CSS.escape(corrected.id)}"]`)?.focus();
   }
 
-  /** Exports what the filters show. */
+  /** Exports every decision that passes the filters, whether or not it has been loaded. */
   function exportList() {
-    const listed = entries;
-    const loadRows = async () => exportRows(listed, await fetchAllLabels({ source: "feedback" }));
-    const note = cursor && "Older decisions are not included. To add them, use Load older.";
-    exportCases(loadRows, exportStatus, note);
+    const routers = entries.map(({ router }) => router ?? "");
+    exportCases("decisions", Object.fromEntries(filters()), routers, exportStatus);
   }
 
   /** @param {boolean} [keep] Whether as many rows stay drawn. */
@@ -233,7 +232,9 @@ export function decisionsView() {
 
   /** The agents come first, since a correction picks among them. */
   async function refresh() {
-    [agents] = await Promise.all([listAgents().catch(() => agents), loadIdentity()]);
+    const listing = listAgents().catch(() => agents);
+    const [listed, identity] = await Promise.all([listing, loadIdentity()]);
+    [agents, keyTags] = [listed, identity?.tags];
     fill(
       known,
       agents.map(({ name }) => el("option", { value: name })),

@@ -6,7 +6,7 @@ import { button, select } from "../controls.js";
 import { el, fill, newId } from "../dom.js";
 import { exportCases } from "../export.js";
 import { asText, count, dateTime, names } from "../format.js";
-import { fetchAllLabels, fetchLabelPage } from "../labels.js";
+import { fetchLabelPage } from "../labels.js";
 import { badge, failure, toast } from "../notices.js";
 
 /** @typedef {import("../labels.js").Label} Label */
@@ -27,11 +27,13 @@ export function labelList(onDelete) {
   let namedRouters = [];
   /** @type {string | undefined} */
   let cursor;
+  /** @type {Label[]} */
+  let loaded = [];
   let latestRequest = 0;
   const source = select(SOURCES, { "aria-label": "Source", onchange: () => loadPage() });
   const exportStatus = el("div.remark", { role: "status" });
   const exportButton = button("Export as cases", () =>
-    exportCases(() => fetchAllLabels(filter()), exportStatus),
+    exportCases("feedback", { source: source.value }, listedRouters(), exportStatus),
   );
   const list = el("ul", { "aria-label": "Labels" });
   const empty = el("p.nothing", { hidden: true });
@@ -43,6 +45,13 @@ export function labelList(onDelete) {
   /** @returns {LabelFilter} */
   function filter() {
     return source.value ? { ...routerFilter, source: source.value } : routerFilter;
+  }
+
+  /** @returns {string[]} The routers that may have labels which pass the filter. */
+  function listedRouters() {
+    const isUnfiltered = Object.keys(routerFilter).length === 0;
+    const unseen = cursor && isUnfiltered ? ["", ...namedRouters] : [];
+    return [...loaded.map(({ router }) => router ?? ""), ...unseen];
   }
 
   /**
@@ -62,7 +71,7 @@ export function labelList(onDelete) {
     if (request !== latestRequest) return [];
     const failed = page instanceof Error;
     const rows = failed ? [] : page.labels.map(row);
-    if (!failed) cursor = page.next_cursor;
+    if (!failed) [cursor, loaded] = [page.next_cursor, [...(after ? loaded : []), ...page.labels]];
     if (after) list.append(...rows);
     else fill(list, rows);
     fill(errors, failed && failure(page));

@@ -3,15 +3,8 @@
 import { session } from "../api.js";
 import { openDialog } from "../dialog.js";
 import { el } from "../dom.js";
+import { shellWord } from "../format.js";
 import { toast } from "../notices.js";
-
-/**
- * @param {string} text
- * @returns {string} One word of a POSIX shell, in which nothing expands.
- */
-function quote(text) {
-  return `'${text.replaceAll("'", "'\\''")}'`;
-}
 
 /**
  * The key is named, never written out: commands end up in chats and shell histories.
@@ -20,10 +13,10 @@ function quote(text) {
  */
 function curl(body) {
   const lines = [
-    `curl ${quote(new URL("route", document.baseURI).href)}`,
+    `curl ${shellWord(new URL("route", document.baseURI).href)}`,
     session.key && `-H "Authorization: Bearer $ROUTER_API_KEY"`,
     `-H 'Content-Type: application/json'`,
-    `-d ${quote(JSON.stringify(body))}`,
+    `-d ${shellWord(JSON.stringify(body))}`,
   ];
   return lines.filter(Boolean).join(" \\\n  ");
 }

@@ -6,6 +6,12 @@ import { badge, notice } from "../notices.js";
 import { pagedList } from "../paged.js";
 import { contestOf } from "./selection.js";
 
+/**
+ * @typedef {object} SliderActions
+ * @property {(mode: string, bar: number) => void} onSlide
+ * @property {(minimum: number) => Promise<import("../api.js").Decision>} decideWith
+ */
+
 /** The contenders; among many agents, the rest are near zero. */
 const BARS_AT_A_TIME = 12;
 /** The slider's step. A threshold lies strictly between 0 and 1, so it also stops this far short. */
@@ -31,10 +37,10 @@ const IGNORED = new Map([
 /**
  * @param {import("../api.js").Decision} decision
  * @param {object} request What was sent.
- * @param {(mode: string, bar: number) => void} onSlide
+ * @param {SliderActions} actions
  * @returns {HTMLElement}
  */
-export function decisionCard(decision, request, onSlide) {
+export function decisionCard(decision, request, actions) {
   const { selected, model } = decision;
   const routed = selected.length > 0 ? `Goes to ${names(selected)}` : "No agent matches";
   const verdict = el("p.verdict", { role: "status" }, routed);
@@ -52,14 +58,10 @@ export function decisionCard(decision, request, onSlide) {
     request.dry_run && badge("dry run", "accent"),
   ];
 
-  /**
-   * @param {number} bar
-   * @param {?string[]} called Null when the slider is back where the decision was made.
-   */
-  function onMove(bar, called) {
-    fill(verdict, called ? previewText(called, decision) : routed);
-    explanation.hidden = Boolean(called);
-    onSlide(decision.mode, bar);
+  /** @param {?string} preview Null when the slider is back where the decision was made. */
+  function onPreview(preview) {
+    fill(verdict, preview ?? routed);
+    explanation.hidden = Boolean(preview);
   }
 
   return el(
@@ -74,7 +76,7 @@ export function decisionCard(decision, request, onSlide) {
         "warn",
         decision.warnings.map((w) => el("p", {}, w)),
       ),
-    weighed && chart(decision, contestOf(decision), onMove),
+    weighed && chart(decision, actions, onPreview),
   );
 }
 
@@ -90,12 +92,16 @@ function previewText(called, { fallback_agent }) {
 
 /**
  * @param {import("../api.js").Decision} decision
- * @param {import("./selection.js").Contest} contest
- * @param {(bar: number, called: ?string[]) => void} onMove
+ * @param {SliderActions} actions
+ * @param {(preview: ?string) => void} onPreview
  * @returns {HTMLElement}
  */
-function chart(decision, contest, onMove) {
+function chart(decision, { onSlide, decideWith }, onPreview) {
   const isChoice = decision.mode !== "threshold";
+  const own = contestOf(decision);
+  let shown = own;
+  /** @type {Promise<import("./selection.js").Contest> | undefined} */
+  let other;
   const slider = el("input", { type: "range", id: newId(), min: 0, max: 1, step: STEP, oninput });
   // An agent's open question overrides the threshold, so a preview would be wrong.
   slider.disabled = decision.reason === "continuation";
@@ -119,22 +125,39 @@ function chart(decision, contest, onMove) {
     measure(element, { bar }).classList.toggle("barless", bar === 0);
   }
 
-  /** Asks nothing of the router: the probabilities are all that it takes. */
-  function oninput() {
+  /**
+   * A minimum adds “none of these” to the model's options, which changes every probability. So
+   * switching it on or off takes one dry run; any other move needs only the known probabilities.
+   */
+  async function oninput() {
     const bar = Math.min(Math.max(slider.valueAsNumber, isChoice ? 0 : STEP), 1 - STEP);
-    const preview = bar === contest.bar ? null : contest.select(bar);
-    called = new Set(preview ?? decision.selected);
     place(bar);
-    rows.forEach((row, name) => mark(row, called.has(name)));
-    const asksOtherwise = isChoice && bar > 0 !== contest.bar > 0;
-    const shift = "A minimum adds “none of these” as an option, so route again for exact figures.";
-    const atLimit = !isChoice && preview?.length === decision.max_agents;
-    fill(caveat, asksOtherwise && shift, atLimit && `max_agents is ${decision.max_agents}.`);
-    onMove(bar, preview);
+    onSlide(decision.mode, bar);
+    if (bar > 0 === own.bar > 0) return preview(own, bar);
+    if (shown === own) onPreview("Asking the model…");
+    const contest = await (other ??= decideWith(bar).then(contestOf)).catch((error) => error);
+    if (contest instanceof Error) other = undefined;
+    if (slider.valueAsNumber !== bar) return;
+    if (contest instanceof Error) onPreview(`No preview: ${contest.message}`);
+    else preview(contest, bar);
   }
 
-  place(contest.bar);
-  list.show(contest.contenders);
+  /**
+   * @param {import("./selection.js").Contest} contest
+   * @param {number} bar
+   */
+  function preview(contest, bar) {
+    const selected = bar === own.bar ? null : contest.select(bar);
+    called = new Set(selected ?? decision.selected);
+    if (contest !== shown) list.show((shown = contest).contenders);
+    rows.forEach((row, name) => mark(row, called.has(name)));
+    const atLimit = !isChoice && selected?.length === decision.max_agents;
+    fill(caveat, atLimit && `max_agents is ${decision.max_agents}.`);
+    onPreview(selected && previewText(selected, decision));
+  }
+
+  place(own.bar);
+  list.show(own.contenders);
   return element;
 }
 

@@ -1,6 +1,8 @@
 // @ts-check
 // Keeps the Try form while the tab is open, so that it survives a visit to the API reference.
 
+import { session } from "../api.js";
+
 /**
  * @typedef {object} Draft
  * @property {Record<string, string>} [values] The controls' values, by name.
@@ -17,6 +19,8 @@ export function loadDraft() {
 
 /** @param {Draft} draft */
 export function saveDraft(draft) {
+  // A request that ends while the key is being changed must not leave its turns to the new key.
+  if (!session.isCurrent) return;
   try {
     sessionStorage.setItem(STORAGE_KEY, JSON.stringify(draft));
   } catch {

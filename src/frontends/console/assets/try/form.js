@@ -1,8 +1,9 @@
 // The form in which a request is written.
 
-import { parseExactJson, session } from "../api.js";
+import { inputOf } from "../api.js";
 import { disclosure, field, segments, select, submitButton, toggle } from "../controls.js";
 import { el, fill } from "../dom.js";
+import { badge } from "../notices.js";
 import { Conversation } from "./conversation.js";
 import { loadDraft, saveDraft } from "./draft.js";
 import { sampleList } from "./samples.js";
@@ -21,18 +22,6 @@ const EXECUTION_MODES = {
 };
 /** More likely than not. */
 const FIRST_THRESHOLD = 0.5;
-
-/**
- * @param {string} text
- * @returns {string | object} An object, if the text is one in JSON.
- */
-function inputOf(text) {
-  try {
-    return text.trimStart().startsWith("{") ? parseExactJson(text) : text;
-  } catch {
-    return text;
-  }
-}
 
 /**
  * @param {(request: object) => void} route Is given the body of `POST /route`.
@@ -61,7 +50,9 @@ export function requestForm(route) {
   const context = el("textarea.code", { rows: 2, spellcheck: "false" });
   context.placeholder = '{"user": "ada"}';
   const contextHint = "A JSON object for the agents. No model sees it.";
-  const contextPanel = disclosure("Send a context", field("Context", context, contextHint));
+  const contextSign = badge("sent with each request", "accent");
+  const contextTitle = ["Send a context ", contextSign];
+  const contextPanel = disclosure(contextTitle, field("Context", context, contextHint));
   const conversation = new Conversation(draft.conversation, update);
   const submit = submitButton("Route", "primary");
   const form = el(
@@ -125,6 +116,7 @@ export function requestForm(route) {
     showMode();
     const isObject = typeof inputOf(context.value.trim() || "{}") === "object";
     context.setCustomValidity(isObject ? "" : 'Enter a JSON object, such as {"user": "ada"}.');
+    contextSign.hidden = context.value.trim() === "";
     samples.setDraft(input.value);
     const values = Object.entries(saved).map(([name, control]) => [name, control.value]);
     saveDraft({
@@ -157,8 +149,6 @@ export function requestForm(route) {
   }
   contextPanel.open = context.value !== "";
   update();
-  // A conversation belongs to the key that started it.
-  session.addEventListener("changed", () => conversation.restart());
   return {
     element: form,
     setRouters,

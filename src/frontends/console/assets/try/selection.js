@@ -20,6 +20,10 @@ export function contestOf(decision) {
   const contenders = Object.entries(decision.probabilities)
     .map(([name, probability]) => ({ name, probability }))
     .sort((a, b) => b.probability - a.probability);
+  if (contenders.length === 0) {
+    const selected = decision.fallback_cause ? [] : decision.selected;
+    return { contenders, bar: 0, select: () => selected };
+  }
   return (decision.mode === "threshold" ? byThreshold : byChoice)(decision, contenders);
 }
 

@@ -1,6 +1,6 @@
 // Try: route a request, and see why it went where it did.
 
-import { Problem, listAgents, listRouters } from "../api.js";
+import { Problem, call, listAgents, listTargets } from "../api.js";
 import { button } from "../controls.js";
 import { el, fill } from "../dom.js";
 import { names } from "../format.js";
@@ -18,10 +18,48 @@ function invitation() {
   return blank("Nothing routed yet", text);
 }
 
-/** @returns {HTMLElement} */
-function noAgents() {
-  const text = "The router chooses among agents, and none is enabled. Add one, then come back.";
-  return blank("No agents yet", text, el("a.button.primary", { href: "#agents" }, "Go to Agents"));
+/**
+ * @typedef {object} Reach What is known of the key and its agents.
+ * @property {?import("../identity.js").Identity} [identity]
+ * @property {string[]} [enabled] The names of the enabled agents that the key reaches.
+ * @property {?import("../api.js").Agent[]} [agents] Null if the key may not list them.
+ */
+
+/**
+ * Says why a request has no candidate.
+ * @param {Reach} reach
+ * @param {string} [router]
+ * @returns {HTMLElement}
+ */
+function noCandidates({ identity, enabled = [], agents }, router) {
+  const link = agents && el("a.button.primary", { href: "#agents" }, "Go to Agents");
+  const tags = identity?.tags?.join(", ");
+  if (enabled.length > 0) {
+    const section = router ? `[routers.${router}]` : "[routing]";
+    const whose = tags ? `with this key's tags (${tags}) ` : "";
+    const text = `No enabled agent ${whose}passes the agents and tags settings of ${section}.`;
+    return blank("This router reaches no agent", text, link);
+  }
+  if (tags) {
+    const text = `It reaches only the agents with one of its tags (${tags}), and none is enabled.`;
+    return blank("This key reaches no agent", text, link);
+  }
+  if (agents?.length === 0) {
+    const text = "The router chooses among agents. Add one, then come back.";
+    return blank("No agents yet", text, link);
+  }
+  return blank("No agent is enabled", "An admin has to add or enable one.", link);
+}
+
+/**
+ * @param {object} request
+ * @param {number} minimum 0 is none.
+ * @returns {Promise<import("../api.js").Decision>} What the request would get with that minimum.
+ */
+async function dryRun({ input, router, history }, minimum) {
+  const settings = { activation_threshold: null, min_probability: minimum || null };
+  const body = { input, router, history, ...settings, dry_run: true };
+  return (await call("POST", "route", { body })).decision;
 }
 
 /** @returns {import("../main.js").View} */
@@ -44,6 +82,7 @@ export function tryView() {
     const run = (current = new AbortController());
     let [card, decision, timeline] = [undefined, undefined, undefined];
     const results = [];
+    const slider = { onSlide: form.setBar, decideWith: (minimum) => dryRun(request, minimum) };
     [sent, copy.hidden] = [request, false];
     // The last outcome stays, dimmed, so that a quick decision does not make the page jump.
     if (!outcome.querySelector("section")) {
@@ -55,14 +94,14 @@ export function tryView() {
       for await (const { name, data } of routeEvents(request, run.signal)) {
         // The last event has the warnings that arose after the decision, too.
         if (card && data.decision?.warnings?.length > (decision.warnings?.length ?? 0)) {
-          card.replaceWith(decisionCard(data.decision, request, form.setBar));
+          card.replaceWith(decisionCard(data.decision, request, slider));
         }
         if (name === "decision") {
           const calls = !request.dry_run && data.selected.length > 0;
           // A second decision announces the fallback agent.
           timeline?.end({ status: "error" });
           if (calls) timeline = new Timeline(data);
-          [card, decision] = [decisionCard(data, request, form.setBar), data];
+          [card, decision] = [decisionCard(data, request, slider), data];
           fill(outcome, timeline?.answers, card, timeline?.element);
           fill(spoken, `Selected: ${names(data.selected) || "no agent"}`);
           outcome.ariaBusy = null;
@@ -83,7 +122,9 @@ export function tryView() {
       timeline?.end({ status: stopped ? "stopped" : "error" });
       outcome.ariaBusy = null;
       if (!card && stopped) fill(outcome, blank("Stopped", "No decision had arrived."));
-      else if (!card) fill(outcome, error.code === "no_agents" ? noAgents() : failure(error));
+      else if (error.code === "no_agents") {
+        fill(outcome, noCandidates(await loadReach(), request.router));
+      } else if (!card) fill(outcome, failure(error));
       // Each failed call has already said why.
       else if (!stopped && error.code !== "agents_failed") outcome.prepend(failure(error));
       if (!stopped) reveal(outcome.firstElementChild);
@@ -102,14 +143,25 @@ export function tryView() {
     if (!text && stopHadFocus) outcome.focus({ preventScroll: true });
   }
 
-  /** Routing needs no list of agents, so a key that may not read it loses only the hints. */
+  /**
+   * Routing needs none of this, so a key that may not read a part loses only the hints.
+   * @returns {Promise<Reach>}
+   */
+  async function loadReach() {
+    const [identity, targets, agents] = await Promise.all([
+      loadIdentity(),
+      listTargets().catch(() => null),
+      listAgents().catch(() => null),
+    ]);
+    if (targets) form.setRouters(targets.routers);
+    form.suggest(agents ?? []);
+    return { identity, enabled: targets?.agents, agents };
+  }
+
   async function refresh() {
-    loadIdentity();
-    listRouters().then(form.setRouters, () => {});
-    const listed = await listAgents().catch(() => null);
-    form.suggest(listed ?? []);
+    const reach = await loadReach();
     if (outcome.ariaBusy || outcome.querySelector("section")) return;
-    fill(outcome, listed && !listed.some((agent) => agent.enabled) ? noAgents() : invitation());
+    fill(outcome, reach.enabled?.length === 0 ? noCandidates(reach) : invitation());
   }
 
   const top = heading("Try", "See where a request goes, and why.", copy);
