@@ -2,6 +2,7 @@
 //! is asked.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use tokio::time::timeout_at;
@@ -85,6 +86,15 @@ impl Chain {
             cache: None,
             encoders: Vec::new(),
             outbound: Default::default(),
+        }
+    }
+
+    /// Returns a chain of only some of the stages, which shares this one's cache.
+    pub(crate) fn part(&self, stages: Range<usize>) -> Self {
+        Self {
+            stages: self.stages[stages].to_vec(),
+            cache: self.cache.clone(),
+            ..Self::of(Vec::new())
         }
     }
 

@@ -1,7 +1,8 @@
 //! Finds the thresholds that score best on recorded predictions, by grid search. It does no I/O.
 
 use super::Prediction;
-use super::metrics::{MeasureCounter, Proportion, is_correct};
+use super::metrics::{MeasureCounter, Measures, Proportion, is_correct};
+use super::report::Cascade;
 use crate::agent::Threshold;
 use crate::routing::{Mode, RoutingSettings, planner};
 
@@ -16,11 +17,17 @@ const CASCADE_TOLERANCE: f64 = 0.005;
 const TARGET_ACCURACY: f64 = 0.96;
 
 /// One case with the first model's prediction, and that of the later models if there are any.
-#[derive(Clone, Copy)]
 pub(super) struct TuningSample<'a> {
     pub expected: &'a [usize],
-    pub first: &'a Prediction,
-    pub later: Option<&'a Prediction>,
+    pub fold: u8,
+    pub first: Prediction,
+    pub later: Option<Prediction>,
+}
+
+impl TuningSample<'_> {
+    pub(super) fn any(&self, matches: fn(&Prediction) -> bool) -> bool {
+        matches(&self.first) || self.later.as_ref().is_some_and(matches)
+    }
 }
 
 /// The settings that turn probabilities into a selection.
@@ -72,20 +79,16 @@ impl Thresholds {
         *shared_setting(self.mode, &mut self.settings) = value.try_into().ok();
     }
 
-    /// Whether the chain would stop at the first model's answer.
-    pub(super) fn accepts(&self, first: &Prediction) -> bool {
-        first.failure.is_none()
-            && self
-                .accept_above
-                .is_none_or(|threshold| first.confidence() >= threshold)
+    /// Whether the chain would act on the first model's answer: it is confident, or the others failed.
+    fn accepts_first(&self, TuningSample { first, later, .. }: &TuningSample) -> bool {
+        let is_confident = (self.accept_above).is_none_or(|it| first.confidence() >= it);
+        first.failure.is_none() && (is_confident || later.iter().any(|it| it.failure.is_some()))
     }
 
     /// The prediction that the chain would accept.
-    fn accepted<'a>(&self, sample: &TuningSample<'a>) -> &'a Prediction {
-        let later = sample.later.filter(|later| later.failure.is_none());
-        later
-            .filter(|_| !self.accepts(sample.first))
-            .unwrap_or(sample.first)
+    fn accepted<'a>(&self, sample: &'a TuningSample) -> &'a Prediction {
+        let later = (sample.later.as_ref()).filter(|_| !self.accepts_first(sample));
+        later.unwrap_or(&sample.first)
     }
 
     /// The agents that the router would select, or `None` if the models failed.
@@ -100,43 +103,50 @@ impl Thresholds {
         })
     }
 
-    pub(super) fn is_correct(&self, sample: &TuningSample) -> bool {
+    fn is_correct(&self, sample: &TuningSample) -> bool {
         let selected = self.select(self.accepted(sample));
         is_correct(self.mode, sample.expected, selected.as_deref())
     }
 
-    /// Counts the selection that these thresholds give.
-    pub(super) fn count(&self, sample: &TuningSample, counter: &mut MeasureCounter) {
-        let prediction = self.accepted(sample);
-        let selected = self.select(prediction);
-        counter.add(
-            self.mode,
-            sample.expected,
-            prediction.best(),
-            selected.as_deref(),
-        );
+    /// Counts the selections that these thresholds give.
+    pub(super) fn count(&self, samples: &[&TuningSample], counter: &mut MeasureCounter) {
+        for sample in samples {
+            let prediction = self.accepted(sample);
+            let (best, selected) = (prediction.best(), self.select(prediction));
+            counter.add(self.mode, sample.expected, best, selected.as_deref());
+        }
     }
 
-    fn score(&self, samples: &[TuningSample]) -> f64 {
+    pub(super) fn measures(&self, samples: &[&TuningSample]) -> Measures {
         let mut counter = MeasureCounter::default();
-        samples
-            .iter()
-            .for_each(|sample| self.count(sample, &mut counter));
-        counter.measures().score(self.mode)
+        self.count(samples, &mut counter);
+        counter.measures()
+    }
+
+    /// How the first model performs with `accept_above`, if that is set.
+    pub(super) fn cascade(&self, samples: &[&TuningSample]) -> Option<Cascade> {
+        let is_answered = |it: &&&TuningSample| it.first.stage.is_some() && self.accepts_first(it);
+        let answered = samples.iter().filter(is_answered);
+        Some(Cascade {
+            accept_above: self.accept_above?,
+            answered: Proportion::of(samples.iter().map(|it| is_answered(&it))),
+            right: Proportion::of(answered.map(|it| self.is_correct(it))),
+        })
     }
 
     /// Sets the shared threshold to the one that scores best.
-    pub(super) fn fit_shared(mut self, samples: &[TuningSample]) -> Self {
+    pub(super) fn fit_shared(mut self, samples: &[&TuningSample]) -> Self {
         let shared = best_threshold(|threshold| {
             self.set_shared(threshold);
-            self.score(samples)
+            self.measures(samples).score(self.mode)
         });
         self.set_shared(shared);
         self
     }
 
-    /// Gives each agent a threshold of its own if that is clearly better than its current one.
-    pub(super) fn fit_per_agent(mut self, samples: &[TuningSample]) -> Self {
+    /// Fits the shared threshold, and gives each agent one of its own if that is clearly better.
+    pub(super) fn fit_per_agent(mut self, samples: &[&TuningSample]) -> Self {
+        self = self.fit_shared(samples);
         // The planner ignores the agents' own thresholds in choice mode.
         if self.mode == Mode::Choice {
             return self;
@@ -168,10 +178,10 @@ impl Thresholds {
     }
 
     /// Sets `accept_above` to the lowest value whose score is within the tolerance of the best.
-    pub(super) fn fit_cascade(mut self, samples: &[TuningSample]) -> Self {
+    pub(super) fn fit_cascade(mut self, samples: &[&TuningSample]) -> Self {
         let score = |threshold| {
             self.accept_above = Some(threshold);
-            (threshold, self.score(samples))
+            (threshold, self.measures(samples).score(self.mode))
         };
         let scored: Vec<_> = grid().map(score).collect();
         let top = scored.iter().map(|&(_, score)| score).fold(0.0, f64::max);
@@ -182,7 +192,7 @@ impl Thresholds {
 
     /// Sets `accept_above` to the lowest value at which a single model reaches the target accuracy.
     /// It is unset if the model never reaches the target, or reaches it without a threshold.
-    pub(super) fn fit_single_model(mut self, samples: &[TuningSample]) -> Self {
+    pub(super) fn fit_single_model(mut self, samples: &[&TuningSample]) -> Self {
         let outcomes = samples
             .iter()
             .map(|s| (s.first.confidence(), self.is_correct(s)));

@@ -111,10 +111,12 @@ pub(crate) struct Tuning {
     pub mode: Mode,
     /// The score of the current settings.
     pub before: f64,
-    /// The held-out score with the tuned shared threshold and `accept_above`.
+    /// The score with the proposed shared threshold and `accept_above`.
     pub after: f64,
-    /// The held-out score with the agents' own thresholds too, if they improve it.
+    /// The score with the agents' own thresholds too, if any are proposed.
     pub after_with_agent_thresholds: Option<f64>,
+    /// The score to expect on new cases, by cross-validation.
+    pub held_out: f64,
     /// Whether the proposal would move the router from choice mode to threshold mode.
     pub changes_mode: bool,
     pub measures: Comparison,
@@ -128,7 +130,7 @@ pub(crate) struct Tuning {
     pub toml: String,
 }
 
-/// The main measures under the current settings, and under the tuned ones on held-out cases.
+/// The main measures under the current settings, and under the proposed ones.
 #[derive(Serialize)]
 pub(crate) struct Comparison {
     pub before: Measures,
@@ -149,7 +151,7 @@ impl Comparison {
     }
 }
 
-/// The first model's `accept_above`, and how that model performs with it on held-out cases.
+/// The first model's `accept_above`, and how that model performs with it.
 #[derive(Serialize)]
 pub(crate) struct Cascade {
     pub accept_above: f64,

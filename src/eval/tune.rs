@@ -1,4 +1,5 @@
-//! Proposes settings, and measures their gain on held-out cases by cross-validation.
+//! Proposes settings. Cross-validation chooses among the ways to tune them, and the figures that are
+//! reported are those of the proposed settings on all cases.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,11 +8,10 @@ use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
 use super::fit::{Thresholds, TuningSample, shared_setting};
-use super::metrics::{MeasureCounter, Proportion};
-use super::report::{Cascade, Comparison, Report, Tuning};
+use super::metrics::{MeasureCounter, Measures};
+use super::report::{Comparison, Report, Tuning};
 use super::{EvalError, Evaluation, Prediction};
 use crate::agent::Threshold;
-use crate::decision::{Chain, Stage};
 use crate::routing::{Mode, Router, RoutingSettings};
 
 /// Each fold is scored with thresholds that were fitted to the other four.
@@ -21,175 +21,158 @@ pub(super) const MIN_CASES: usize = 20;
 /// The threshold with which the models are asked. Its value does not affect the question.
 const INITIAL_THRESHOLD: f64 = 0.5;
 
+/// Fits some of the thresholds that select agents.
+type Fit = fn(Thresholds, &[&TuningSample]) -> Thresholds;
+
 impl Evaluation {
     pub(super) async fn tune(
         &self,
         current: &[Prediction],
         report: &Report,
     ) -> Result<Tuning, EvalError> {
-        let multi_label = self.cases.iter().any(|case| case.expected.len() > 1);
-        let mode = if multi_label {
-            Mode::Threshold
-        } else {
-            self.mode()
-        };
-        let (first, later) = self.predict_by_stage(mode, current).await;
-        if first
-            .iter()
-            .chain(later.iter().flatten())
-            .all(|prediction| prediction.ranked.is_empty())
-        {
-            return Err(EvalError::NoProbabilities);
+        let mut settings = self.router.settings.clone();
+        let mut samples = self.samples(&settings, current).await;
+        let (mut best_held_out, mut best) = self.advise(&settings, &samples, |it, _| it, report);
+        let mut modes = vec![self.mode()];
+        if self.mode() == Mode::Choice && self.cases.iter().any(|case| case.expected.len() > 1) {
+            modes.push(Mode::Threshold);
         }
+        let fits: [Fit; 2] = [Thresholds::fit_shared, Thresholds::fit_per_agent];
+        let mut has_probabilities = false;
+        for mode in modes {
+            // The models are asked another question once a mode has a threshold.
+            if shared_setting(mode, &mut settings).is_none() {
+                settings = self.router.settings.clone();
+                *shared_setting(mode, &mut settings) = INITIAL_THRESHOLD.try_into().ok();
+                samples = self.samples(&settings, current).await;
+            }
+            has_probabilities |= samples.iter().any(|it| it.any(|it| !it.ranked.is_empty()));
+            for fit in fits {
+                let (held_out, tuning) = self.advise(&settings, &samples, fit, report);
+                if held_out.score(mode) > best_held_out.score(mode) {
+                    (best_held_out, best) = (held_out, tuning);
+                }
+            }
+        }
+        best.toml = self.toml(&best);
+        (has_probabilities.then_some(best)).ok_or(EvalError::NoProbabilities)
+    }
+
+    /// Returns what one way of tuning these settings scores on held-out cases, and what it proposes.
+    fn advise(
+        &self,
+        settings: &RoutingSettings,
+        samples: &[TuningSample],
+        fit: Fit,
+        report: &Report,
+    ) -> (Measures, Tuning) {
+        let (mode, stages) = (Mode::of(settings), self.router.chain.stages());
+        let per_agent = self.agents.specs().map(|spec| spec.activation_threshold);
+        let accept_above = stages[0].accept_above.filter(|_| self.is_cascade());
+        let start = Thresholds {
+            mode,
+            settings: settings.clone(),
+            per_agent: per_agent.collect(),
+            accept_above: accept_above.map(Threshold::get),
+        };
+        let fit = |samples: &[&TuningSample]| match fit(start.clone(), samples) {
+            thresholds if self.is_cascade() => fit(thresholds.fit_cascade(samples), samples),
+            thresholds if stages.len() == 1 => thresholds.fit_single_model(samples),
+            thresholds => thresholds,
+        };
+        let mut held_out = MeasureCounter::default();
+        for fold in 0..FOLDS {
+            let (test, training): (Vec<_>, Vec<_>) = samples.iter().partition(|it| it.fold == fold);
+            fit(&training).count(&test, &mut held_out);
+        }
+        let held_out = held_out.measures();
+
+        let samples = Vec::from_iter(samples);
+        let tuned = fit(&samples);
+        let measures = tuned.measures(&samples);
+        let shared = (tuned.shared()).filter(|_| tuned.settings != self.router.settings);
+        let changed = tuned.per_agent.iter().enumerate();
+        let changed = changed.filter(|&(index, threshold)| *threshold != start.per_agent[index]);
+        let agent_thresholds = IndexMap::from_iter(changed.filter_map(|(index, threshold)| {
+            Some((self.agents.name(index).to_owned(), (*threshold)?.get()))
+        }));
+        let cascade = tuned.cascade(&samples);
+        let only_shared = Thresholds {
+            per_agent: start.per_agent,
+            ..tuned
+        };
+        let failed = (samples.iter()).filter(|it| it.any(|it| it.failure.is_some()));
+        let tuning = Tuning {
+            mode,
+            before: report.measures.score(mode),
+            after: only_shared.measures(&samples).score(mode),
+            after_with_agent_thresholds: (!agent_thresholds.is_empty())
+                .then(|| measures.score(mode)),
+            held_out: held_out.score(mode),
+            changes_mode: mode != report.mode,
+            measures: Comparison::new(report.measures, measures),
+            min_probability: shared.filter(|_| mode == Mode::Choice),
+            activation_threshold: shared.filter(|_| mode == Mode::Threshold),
+            agent_thresholds,
+            cascade,
+            failures: failed.count(),
+            toml: String::new(),
+        };
+        (held_out, tuning)
+    }
+
+    /// Whether `accept_above` decides between the first model and later ones. It does not for a model
+    /// whose agreement is measured, which hands every case over.
+    fn is_cascade(&self) -> bool {
+        matches!(self.router.chain.stages(), [first, _, ..] if first.learning.is_none())
+    }
+
+    /// Returns each case with the models' predictions under these settings.
+    async fn samples(
+        &self,
+        settings: &RoutingSettings,
+        current: &[Prediction],
+    ) -> Vec<TuningSample<'_>> {
+        let stages = self.router.chain.stages().len();
+        let (first, later) = if self.is_cascade() {
+            let first = self.predict_with(0..1, settings).await;
+            (first, self.predict_with(1..stages, settings).await)
+        } else if *settings == self.router.settings {
+            (current.to_vec(), Vec::new())
+        } else {
+            (self.predict_with(0..stages, settings).await, Vec::new())
+        };
+        let mut later = later.into_iter();
         let samples = self
             .cases
             .iter()
-            .enumerate()
-            .map(|(index, case)| TuningSample {
+            .zip(first)
+            .map(|(case, first)| TuningSample {
                 expected: &case.expected,
-                first: &first[index],
-                later: later.as_ref().map(|later| &later[index]),
+                fold: fold(case.request.model_input().as_str()),
+                first,
+                later: later.next(),
             });
-        let samples: Vec<TuningSample> = samples.collect();
-        let start = self.initial_thresholds(mode);
-        let cascaded = later.is_some();
-        let fit = |samples: &[TuningSample]| match start.clone().fit_shared(samples) {
-            thresholds if cascaded => thresholds.fit_cascade(samples).fit_shared(samples),
-            thresholds => thresholds.fit_single_model(samples),
-        };
-
-        let mut shared_counter = MeasureCounter::default();
-        let mut per_agent_counter = MeasureCounter::default();
-        // For each held-out case: `None` if the first model's answer is not accepted, or else whether
-        // that answer is correct.
-        let mut accepted = Vec::new();
-        let folds: Vec<u8> = self
-            .cases
-            .iter()
-            .map(|c| fold(c.request.model_input().as_str()))
-            .collect();
-        for held_out in 0..FOLDS {
-            let split = |is_held_out: bool| {
-                let all = samples.iter().zip(&folds);
-                let part = all.filter(|&(_, &fold)| (fold == held_out) == is_held_out);
-                part.map(|(sample, _)| *sample).collect::<Vec<_>>()
-            };
-            let (training, test) = (split(false), split(true));
-            let thresholds = fit(&training);
-            let per_agent = thresholds.clone().fit_per_agent(&training);
-            for sample in &test {
-                thresholds.count(sample, &mut shared_counter);
-                per_agent.count(sample, &mut per_agent_counter);
-                let confident = thresholds.accepts(sample.first);
-                accepted.push(confident.then(|| thresholds.is_correct(sample)));
-            }
-        }
-
-        let (with_shared, with_per_agent) =
-            (shared_counter.measures(), per_agent_counter.measures());
-        let before = report.measures.score(mode);
-        let thresholds = fit(&samples);
-        let after = with_shared.score(mode);
-        let per_agent_helps = with_per_agent.score(mode) > after.max(before);
-        let tuned = if per_agent_helps {
-            with_per_agent
-        } else {
-            with_shared
-        };
-        // A cascade's score was measured with this threshold, so both are proposed together.
-        let shared = thresholds
-            .shared()
-            .filter(|_| after > before || per_agent_helps || cascaded);
-        let per_agent = thresholds
-            .clone()
-            .fit_per_agent(&samples)
-            .per_agent
-            .into_iter()
-            .enumerate();
-        let changed = per_agent
-            .filter(|&(index, threshold)| per_agent_helps && threshold != start.per_agent[index]);
-        let changed = changed.filter_map(|(index, threshold)| {
-            Some((self.agents.name(index).to_owned(), threshold?.get()))
-        });
-        let failed = |s: &&TuningSample| {
-            s.first.failure.is_some() || s.later.is_some_and(|l| l.failure.is_some())
-        };
-        let mut tuning = Tuning {
-            mode,
-            before,
-            after,
-            after_with_agent_thresholds: per_agent_helps.then(|| with_per_agent.score(mode)),
-            changes_mode: mode != report.mode && shared.is_some(),
-            measures: Comparison::new(report.measures, tuned),
-            min_probability: shared.filter(|_| mode == Mode::Choice),
-            activation_threshold: shared.filter(|_| mode == Mode::Threshold),
-            agent_thresholds: changed.collect(),
-            cascade: thresholds.accept_above.map(|accept_above| Cascade {
-                accept_above,
-                answered: Proportion::of(accepted.iter().map(Option::is_some)),
-                right: Proportion::of(accepted.iter().flatten().copied()),
-            }),
-            failures: samples.iter().filter(failed).count(),
-            toml: String::new(),
-        };
-        tuning.toml = self.toml(&tuning);
-        Ok(tuning)
+        samples.collect()
     }
 
-    fn initial_thresholds(&self, mode: Mode) -> Thresholds {
-        let per_agent = self.agents.specs().map(|spec| spec.activation_threshold);
-        let first = self.router.chain.stages().first();
-        Thresholds {
-            mode,
-            settings: self.router.settings.clone(),
-            per_agent: per_agent.collect(),
-            accept_above: first.and_then(|stage| stage.accept_above.map(Threshold::get)),
-        }
-    }
-
-    /// Returns the first model's predictions for every case and, if there are more models, those
-    /// of the rest of the chain. The models are asked the question that they get when this mode has a
-    /// threshold.
-    async fn predict_by_stage(
+    /// Routes the cases with only some of the models.
+    async fn predict_with(
         &self,
-        mode: Mode,
-        current: &[Prediction],
-    ) -> (Vec<Prediction>, Option<Vec<Prediction>>) {
-        let mut settings = self.router.settings.clone();
-        let threshold = shared_setting(mode, &mut settings);
-        *threshold = threshold.or(INITIAL_THRESHOLD.try_into().ok());
-        let stages = self.router.chain.stages().len();
-        if stages == 1 && settings == self.router.settings {
-            return (current.to_vec(), None);
-        }
-        let first_model = self.router_with_models(0..1, &settings);
-        let first = self.predict(&first_model).await;
-        if stages == 1 {
-            return (first, None);
-        }
-        let later_models = self.router_with_models(1..stages, &settings);
-        (first, Some(self.predict(&later_models).await))
-    }
-
-    /// Returns a copy of the router that has only some of its models.
-    fn router_with_models(&self, models: Range<usize>, settings: &RoutingSettings) -> Arc<Router> {
-        let stages = self.router.chain.stages()[models]
-            .iter()
-            .map(|stage| Stage {
-                accept_above: stage.accept_above,
-                shortlist: stage.shortlist.clone(),
-                ..Stage::new(Arc::clone(&stage.model))
-            });
-        Arc::new(Router {
+        models: Range<usize>,
+        settings: &RoutingSettings,
+    ) -> Vec<Prediction> {
+        let router = Router {
             registry: Arc::clone(&self.router.registry),
-            chain: Arc::new(Chain::of(stages.collect())),
+            chain: Arc::new(self.router.chain.part(models)),
             settings: settings.clone(),
             routers: IndexMap::new(),
             limits: self.router.limits,
             executor: Default::default(),
             conversations: None,
             learning: None,
-        })
+        };
+        self.predict(&Arc::new(router)).await
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) struct EvalArgs {
     /// Write each case with its result to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     save_results: Option<PathBuf>,
-    /// Propose settings, and measure their gain on held-out cases. Asks the models up to three times per case
+    /// Propose settings, and measure their gain on held-out cases. Asks the models several times per case
     #[arg(long)]
     tune: bool,
     /// Write the agents with their tuned thresholds to this file, for `agents import`

@@ -243,13 +243,14 @@ fn comparison(measures: &Comparison) -> String {
             verdict.to_owned(),
         ]
     });
-    table_with_header(&["", "current", "tuned, held out", "points", ""], rows)
+    table_with_header(&["", "current", "tuned", "points", ""], rows)
 }
 
 fn tuning(tuning: &Tuning) -> String {
-    let mut rows = Vec::new();
+    let name = score_name(tuning.mode);
+    let held_out = format!("Tuned {name} on held-out cases");
+    let mut rows = vec![vec![held_out, percent(tuning.held_out)]];
     if tuning.after_with_agent_thresholds.is_some() {
-        let name = score_name(tuning.mode);
         rows.push(vec![
             format!("Tuned {name} without the agents' own thresholds"),
             percent(tuning.after),
@@ -271,7 +272,6 @@ fn tuning(tuning: &Tuning) -> String {
             tuning.failures.to_string(),
         ]);
     }
-    let details = (!rows.is_empty()).then(|| table("  ", "lrl", &rows));
-    let parts = [comparison(&tuning.measures)].into_iter().chain(details);
-    Vec::from_iter(parts.chain([tuning.toml.clone()])).join("\n")
+    let (measures, details) = (comparison(&tuning.measures), table("  ", "lrl", &rows));
+    format!("{measures}\n{details}\n{}", tuning.toml)
 }

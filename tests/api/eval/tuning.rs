@@ -18,6 +18,98 @@ async fn a_tuned_min_probability_pastes_into_the_config_and_gives_its_gain() {
     assert_eq!(again["tuning"]["min_probability"], Value::Null);
 }
 
+/// Tunes the `models`, runs the advised settings, and checks each predicted figure against that run.
+async fn tune_and_verify(fixture: &Fixture, models: &[String], cases: &str) -> Value {
+    fixture.write("agents.json", AGENTS);
+    fixture.write("router.toml", &models.concat());
+    let flags = "--tune --save-agents agents.json";
+    let tuning = fixture.report(cases, flags).await["tuning"].take();
+    let toml = tuning["toml"].as_str().unwrap();
+    fixture.write("router.toml", &(models.concat() + toml));
+
+    let cascade = &tuning["cascade"];
+    if let Some(threshold) = cascade["accept_above"].as_f64() {
+        let mut models = models.to_vec();
+        models[0] += &format!("accept_above = {threshold}\n");
+        if models.len() == 1 {
+            models.push(fixture.model.config());
+        }
+        fixture.write("router.toml", &(models.concat() + toml));
+    }
+    let real = fixture.report(cases, "").await;
+    if !cascade.is_null() {
+        assert_eq!(cascade["answered"], real["models"][0]["answered"], "{toml}");
+        assert_eq!(cascade["right"], real["models"][0]["right"], "{toml}");
+    }
+    for (field, predicted) in tuning["measures"]["after"].as_object().unwrap() {
+        assert_eq!(predicted, &real[field], "{field} with {toml}");
+    }
+    let score = tuning["after_with_agent_thresholds"].as_f64();
+    assert_eq!(score.or(tuning["after"].as_f64()), real["score"].as_f64());
+    assert_eq!(tuning["mode"], real["mode"]);
+    tuning
+}
+
+/// Cases for `a`, whose label is wrong more often the less sure the model is. `no_match` in a hundred
+/// of the unsure ones are for nobody, and `pairs` in a hundred of all are also for `c`.
+fn noisy_cases(seed: u64, no_match: u8, pairs: u8) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let case = |number| {
+        let (a, is_pair) = (random.u8(40..100), random.u8(..100) < pairs);
+        let expected = match random.u8(30..90) < a {
+            true if is_pair => "a,c",
+            true => "a",
+            false if random.u8(..100) < no_match => "",
+            false => "b",
+        };
+        let c = if is_pair && pairs > 20 { 30 } else { 0 };
+        let input = format!("a=0.{a} b=0.{:02} c=0.{c} #{number}", (100 - a) / 2);
+        format!("{}\n", json!({"input": input, "expected": expected}))
+    };
+    (0..80).map(case).collect()
+}
+
+#[tokio::test]
+async fn every_predicted_figure_equals_a_run_with_the_advised_settings() {
+    let fixture = Fixture::start().await;
+    let second = Mock::start(async |mut seen: Seen| {
+        let request = seen.json["state"]["request"].as_str().unwrap();
+        seen.json["state"]["request"] = request.replace("a=0.4", "a=0.0").into();
+        Model::answer(&seen)
+    })
+    .await;
+    let chain = [fixture.model.config(), Model::config_for(&second)];
+    for (seed, no_match, pairs) in [(1, 0, 0), (2, 90, 0), (3, 0, 5), (4, 90, 5), (5, 50, 50)] {
+        let cases = noisy_cases(seed, no_match, pairs);
+        tune_and_verify(&fixture, &chain[..1], &cases).await;
+        tune_and_verify(&fixture, &chain, &cases).await;
+    }
+}
+
+#[tokio::test]
+async fn a_few_cases_for_two_agents_do_not_stop_min_probability_from_being_tuned() {
+    let fixture = Fixture::start().await;
+    // No activation_threshold selects `a` in the first kind of case without `b` in the second.
+    let cases = cases(&[
+        (30, "a=0.5 b=0.1", "a"),
+        (30, "a=0.9 b=0.6", "a"),
+        (20, "a=0.3 b=0.1", ""),
+        (3, "a=0.9 b=0.1", "a,b"),
+    ]);
+    let tuning = tune_and_verify(&fixture, &[fixture.model.config()], &cases).await;
+    assert!(tuning["min_probability"].is_number(), "{tuning}");
+    assert_eq!(tuning["after"], 1.0);
+}
+
+#[tokio::test]
+async fn a_model_whose_agreement_is_measured_gets_no_accept_above() {
+    let fixture = Fixture::start().await;
+    let local = "[[models]]\nkind = 'local'\ntarget_agreement = 0.95\n";
+    let models = [local.to_owned(), fixture.model.config()];
+    let tuning = tune_and_verify(&fixture, &models, &noisy_cases(1, 90, 0)).await;
+    assert_eq!(tuning["cascade"], Value::Null);
+}
+
 #[tokio::test]
 async fn an_overfitted_threshold_is_not_proposed() {
     let fixture = Fixture::start().await;
