@@ -52,22 +52,38 @@ impl Contents {
                 (kept, current) => kept.is_none() && current.is_none(),
             };
             if !is_current {
-                set_generated(Arc::make_mut(entry), kept.map(|it| it.cloned().collect()));
+                Arc::make_mut(entry).candidate =
+                    candidate(entry, kept.map(|it| it.cloned().collect()));
             }
         }
         self.generated = generated;
     }
 }
 
-fn set_generated(entry: &mut Entry, generated: Option<Vec<String>>) {
+fn candidate(entry: &Entry, generated: Option<Vec<String>>) -> Arc<Candidate> {
     let spec = &entry.spec;
-    entry.candidate = Arc::new(Candidate {
+    Arc::new(Candidate {
         generated,
         ..Candidate::new(&spec.name, &spec.description, spec.examples.clone())
-    });
+    })
 }
 
 impl Registry {
+    /// Returns these agents' candidates with every example that was written for them. Routing leaves out
+    /// those that another agent has too, but they are the plainest sign of an overlap.
+    pub(crate) async fn with_all_generated(&self, entries: &[&Arc<Entry>]) -> Vec<Arc<Candidate>> {
+        let generated = &self.contents.lock().await.generated;
+        let complete = |entry: &&Arc<Entry>| {
+            let written = entry.examples_id.as_ref().and_then(|id| generated.get(id));
+            let texts = written.map(|all| Vec::from_iter(all.iter().map(|it| it.1.clone())));
+            if texts == entry.candidate.generated {
+                return Arc::clone(&entry.candidate);
+            }
+            candidate(entry, texts)
+        };
+        entries.iter().map(complete).collect()
+    }
+
     /// Routes with these examples, each list under its [`Entry::examples_id`], once they are encoded.
     pub(crate) async fn use_generated(
         &self,

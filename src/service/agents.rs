@@ -99,7 +99,8 @@ impl Service {
         })?;
         let snapshot = self.agents_within(admin.scope());
         let enabled = snapshot.all().filter(|entry| entry.spec.enabled);
-        let candidates = enabled.map(|entry| Arc::clone(&entry.candidate)).collect();
+        let enabled = Vec::from_iter(enabled);
+        let candidates = self.router.registry.with_all_generated(&enabled).await;
         let overlaps = encoder.overlaps(candidates, limit).await;
         let mut overlaps = overlaps.map_err(|error| ServiceError::Model(error.to_string()))?;
         for example in overlaps.iter_mut().flat_map(|it| &mut it.examples) {

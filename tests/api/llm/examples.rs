@@ -319,3 +319,42 @@ async fn overlaps_show_generated_examples_without_the_config_files_secrets() {
         assert!(overlaps.contains(shown), "{overlaps}");
     }
 }
+
+#[tokio::test]
+async fn overlaps_come_from_generated_examples_and_show_a_team_only_its_own_agents() {
+    let server = Mock::start(async |seen: Seen| {
+        let agent = example_request(&seen).unwrap()["agent"].take();
+        let examples = match agent.as_str().unwrap() {
+            "weather" => recorded_examples("weather"),
+            "upstairs" => json!(["My laptop keeps freezing"]),
+            _ => recorded_examples("zeta"),
+        };
+        says(json!({"examples": examples}))
+    })
+    .await;
+    let keys = "keys = [{ name = 'ops', key = 'ops', role = 'admin' }, \
+                { name = 'it', key = 'it', role = 'admin', tags = ['it'] }]\n";
+    let mut app = TestApp::start(&format!("{keys}{}", config(&server))).await;
+    let agents = json!([
+        {"name": "weather", "url": URL, "description": "Weather forecasts", "tags": ["it"]},
+        {"name": "zeta", "url": URL, "description": "The second floor's desk", "tags": ["it"]},
+        {"name": "repairs", "url": URL, "description": "Mends what is broken", "tags": ["it"]},
+        {"name": "upstairs", "url": URL, "description": "Ask for Maria"},
+    ]);
+    app.with_key("ops").register(agents).await;
+    eventually(async || {
+        let listed = app.get("/agents").await.text;
+        !listed.contains("pending") && !listed.contains("writing")
+    })
+    .await;
+    let all = app.get("/overlaps").await.expect(200)["overlaps"].take();
+    assert_eq!(all[0]["agents"], json!(["zeta", "repairs"]), "{all}");
+    assert!(
+        all.to_string().contains("My laptop keeps freezing"),
+        "{all}"
+    );
+
+    let own = app.with_key("it").get("/overlaps").await.expect(200)["overlaps"].take();
+    assert_eq!(each(&own, "agents"), json!([["zeta", "repairs"]]));
+    assert!(!own.to_string().contains("keeps freezing"), "{own}");
+}
