@@ -4,8 +4,8 @@
 Usage: DECISION_ROUTER_BIN=... benches/local/replay.py DATA_DIR [REPLAY...]
 
 DATA_DIR holds the evaluation tasks. The replays are choice, threshold, hint3, new-agent,
-bounded, generated and llm, which are the default, and short, which CI runs. Exits with 1 if a
-figure misses its target.
+bounded, generated, llm and templated, which are the default, and short, which CI runs. Exits with
+1 if a figure misses its target.
 """
 
 import json
@@ -228,6 +228,27 @@ def llm(data: Path) -> list[bool]:
     return met
 
 
+def templated(data: Path) -> list[bool]:
+    """Sends nine requests from one template before each of 1,000 varied ones, and scores those."""
+    met = []
+    for name, agent in zip(TASKS, ("order_status", "card_arrival"), strict=True):
+        task, cases = data / name, []
+        for varied in read_cases(task / "traffic.jsonl")[:1000]:
+            for _ in range(9):
+                text = f"Track order number {100_000 + 37 * len(cases)}"
+                cases.append(Case(text, [agent], agent, 0.95))
+            cases.append(varied)
+        agents = read_agents(task)
+        for setup, start in [("learn", learning(agents)), ("[llm] alone", with_llm(task, agents))]:
+            with start as replay:
+                results = replay.run(cases)
+            title = f"{name}, templated, {setup}"
+            met += summarize(f"{title}, varied ones", results[9::10], 100, gap=3, agree=92)
+            remote = percent([it.remote_calls for it in results])
+            met.append(report(f"{title}, remote calls for all %", remote, high=20))
+    return met
+
+
 def short(data: Path) -> list[bool]:
     """Replays only the requests of 30 agents, so that each has enough in a fifth of the time."""
     task = data / "clinc-intents"
@@ -252,6 +273,7 @@ def main() -> None:
         "bounded": bounded,
         "generated": generated,
         "llm": llm,
+        "templated": templated,
     }
     names = sys.argv[2:] or list(replays)
     replays["short"] = short

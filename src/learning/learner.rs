@@ -1,16 +1,17 @@
 //! Turns a batch of observations into labels and measurements.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+use tokio::task::JoinHandle;
 
 use super::index::{LabelError, LabelIndex};
 use super::label::{LabelSource, StoredLabel};
 use super::observation::Observation;
 use super::progress::LearningProgress;
 use super::{Learning, ScopedRouter, eviction};
-use crate::agent::TextKey;
 use crate::json;
 use crate::store::now_millis;
 
@@ -22,26 +23,30 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 impl Learning {
     /// Applies the queued observations, unless that takes too long.
     pub(crate) async fn flush(self: &Arc<Self>) {
-        // The batch is on a task of its own, so that it is not lost if the caller stops waiting.
-        let learning = Arc::clone(self);
-        let batch = tokio::spawn(async move { learning.apply_queue().await });
-        tokio::time::timeout(FLUSH_TIMEOUT, batch).await.ok();
+        tokio::time::timeout(FLUSH_TIMEOUT, self.spawn_batch())
+            .await
+            .ok();
     }
 
-    pub(super) async fn apply_queue(&self) {
+    /// A batch has a task of its own, so that it is not lost if the caller stops waiting.
+    pub(super) fn spawn_batch(self: &Arc<Self>) -> JoinHandle<()> {
+        let learning = Arc::clone(self);
+        tokio::spawn(async move { learning.apply_queue().await })
+    }
+
+    async fn apply_queue(&self) {
         let mut index = self.index.lock().await;
-        let snapshot = self.registry.snapshot();
-        let mut by_router = HashMap::<_, Vec<_>>::new();
+        let mut batches = HashMap::<_, Vec<_>>::new();
         for observation in self.queue.take() {
-            // An answer about earlier agents says nothing about the present ones.
-            if observation.agents.snapshot.as_ptr() == Arc::as_ptr(&snapshot) {
-                let batch = by_router.entry(observation.agents.router.clone());
-                batch.or_default().push(observation);
-            }
+            let agents = &observation.agents;
+            let batch = batches.entry((agents.router.clone(), agents.fingerprint));
+            batch.or_default().push(observation);
         }
-        for (router, mut batch) in by_router {
-            mark_repeats(&index, &mut batch);
-            if let Err(error) = self.learn(&mut index, &router, &batch).await {
+        for ((router, fingerprint), batch) in batches {
+            // An answer about earlier agents, or from an earlier model, says nothing about the present.
+            if fingerprint != (self.current_fingerprint)(&router) {
+                self.queue.dropped.fetch_add(batch.len() as u64, Relaxed);
+            } else if let Err(error) = self.learn(&mut index, &router, &batch).await {
                 tracing::debug!(%error, "some decisions are not learned from");
                 self.queue.dropped.fetch_add(batch.len() as u64, Relaxed);
                 // The threshold must still rise if the agreement falls while the store is down.
@@ -59,7 +64,7 @@ impl Learning {
         }
     }
 
-    /// `batch` is not empty, and is all about one router and one snapshot.
+    /// `batch` is not empty, and is all about one router with one fingerprint.
     async fn learn(
         &self,
         index: &mut LabelIndex,
@@ -139,21 +144,6 @@ impl Learning {
         }
         self.store.delete_learned_labels(ids).await?;
         self.refresh(index).await
-    }
-}
-
-/// A request may repeat an input whose label was not yet in use when it arrived.
-fn mark_repeats(index: &LabelIndex, batch: &mut [Observation]) {
-    let mut seen = HashSet::new();
-    for observation in batch {
-        let Some(comparison) = observation.event.comparison() else {
-            continue;
-        };
-        let is_known = comparison.label.as_ref().is_some_and(|(record, _)| {
-            let id = TextKey::of(&record.input).id_for(&observation.agents.router.id());
-            index.get(&id).is_some() || !seen.insert(id)
-        });
-        observation.kind.is_repeat |= is_known || comparison.is_cached;
     }
 }
 

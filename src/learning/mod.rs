@@ -16,6 +16,7 @@ mod observation;
 mod progress;
 mod queue;
 mod scoped_router;
+mod templates;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -31,12 +32,12 @@ use progress::LearningProgress;
 pub(crate) use progress::Status;
 use queue::Queue;
 pub(crate) use scoped_router::ScopedRouter;
+pub(crate) use templates::Wording;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use crate::agent::{Scope, Threshold};
 use crate::decision::{Chain, LearningSettings};
-use crate::registry::Registry;
 use crate::store::{LabelFilter, Page, Store};
 
 /// Short enough that another replica's label is in use within a second.
@@ -46,10 +47,13 @@ const BATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// Feedback overrides a model, so it deletes the learned labels of other agents that are this similar.
 const OVERRULED_COSINE: f32 = 0.75;
 
+/// Returns the [`RouterAgents::fingerprint`] that a router has now.
+pub(crate) type CurrentFingerprint = Box<dyn Fn(&ScopedRouter) -> u64 + Send + Sync>;
+
 pub(crate) struct Learning {
     store: Arc<Store>,
     chain: Arc<Chain>,
-    registry: Arc<Registry>,
+    current_fingerprint: CurrentFingerprint,
     /// `None` unless a model has `learn` or `target_agreement`. Labels are used either way.
     pub settings: Option<LearningSettings>,
     /// The agreement to reach.
@@ -57,7 +61,7 @@ pub(crate) struct Learning {
     /// The learning model's `accept_above`, or 0.
     min_threshold: f64,
     max_feedback: usize,
-    pub queue: Queue,
+    pub queue: Arc<Queue>,
     /// This lock serialises this replica's writes.
     index: Mutex<LabelIndex>,
     views: Views,
@@ -69,7 +73,7 @@ impl Learning {
     pub(crate) async fn open(
         store: Arc<Store>,
         chain: Arc<Chain>,
-        registry: Arc<Registry>,
+        current_fingerprint: CurrentFingerprint,
         label_settings: LabelSettings,
         max_feedback: usize,
         running: Option<&Self>,
@@ -81,12 +85,12 @@ impl Learning {
             index: LabelIndex::new(Arc::clone(&store), Arc::clone(&chain), label_settings).into(),
             store,
             chain,
-            registry,
+            current_fingerprint,
             settings,
             target: settings.map_or(1.0, |it| it.target_agreement),
             min_threshold: accept_above.map_or(0.0, Threshold::get),
             max_feedback,
-            queue: Queue::new(),
+            queue: running.map_or_else(Queue::new, |it| Arc::clone(&it.queue)),
             views: ArcSwap::default(),
             progress: ArcSwap::default(),
         };
@@ -108,12 +112,12 @@ impl Learning {
         Ok(Arc::new(learning))
     }
 
-    /// Learns, audits and syncs with the other replicas' writes, until the future is dropped.
+    /// Learns, and syncs with the other replicas' writes, until the future is dropped.
     pub(crate) async fn run(self: Arc<Self>) {
         let learn = async {
             loop {
                 self.queue.wait().await;
-                self.apply_queue().await;
+                self.spawn_batch().await.ok();
                 sleep(BATCH_INTERVAL).await;
             }
         };
@@ -126,7 +130,7 @@ impl Learning {
                 }
             }
         };
-        tokio::join!(learn, poll, self.queue.run_audits());
+        tokio::join!(learn, poll);
     }
 
     async fn refresh(&self, index: &mut LabelIndex) -> Result<(), LabelError> {
@@ -170,6 +174,11 @@ impl Learning {
     pub(crate) fn threshold(&self, agents: &RouterAgents, kind: RequestKind) -> Option<f64> {
         let progress = self.progress.load();
         progress.get(&agents.router)?.threshold(agents, kind)
+    }
+
+    /// Whether a router's requests with this wording come from a template.
+    pub(crate) fn is_templated(&self, router: &ScopedRouter, wording: Wording) -> bool {
+        (self.progress.load().get(router)).is_some_and(|it| it.is_templated(wording))
     }
 
     pub(crate) fn status(&self, agents: &RouterAgents) -> Status {

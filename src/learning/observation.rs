@@ -1,13 +1,12 @@
 //! What routing tells the learner about a decision.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::ScopedRouter;
 use super::label::LabelRecord;
+use super::{ScopedRouter, Wording};
 use crate::decision::Candidate;
-use crate::registry::Snapshot;
 
 /// A router's candidates, as one snapshot of the registry has them.
 pub(crate) struct RouterAgents {
@@ -15,7 +14,6 @@ pub(crate) struct RouterAgents {
     pub candidates: Vec<Arc<Candidate>>,
     /// A hash of all that the models' answers depend on, apart from own examples and the request.
     pub fingerprint: u64,
-    pub snapshot: Weak<Snapshot>,
 }
 
 /// Agreement is measured separately for each kind of request.
@@ -24,14 +22,17 @@ pub(crate) struct RequestKind {
     /// A hash of the mode and its thresholds.
     pub selection: u64,
     pub has_history: bool,
-    /// Whether the next model has answered this input before. Agreeing on such inputs says nothing
-    /// about new ones.
+    /// Whether the next model has answered this input before, or it comes from a template. Agreeing on
+    /// such inputs says nothing about new ones.
     pub is_repeat: bool,
 }
 
 pub(crate) struct Observation {
     pub agents: Arc<RouterAgents>,
     pub kind: RequestKind,
+    pub wording: Wording,
+    /// A hash of the agents that the local model selected.
+    pub answer: u64,
     /// The confidence of the local model's answer.
     pub confidence: f64,
     pub event: Event,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::agreement::{Agreement, Estimate, MIN_SAMPLE_SIZE};
 use super::history::{History, Point};
 use super::observation::{Event, Observation, RequestKind, RouterAgents};
+use super::templates::{Templates, Wording};
 use crate::agent::{name_key, stable_hash};
 
 /// Requests may set their own thresholds, so the number of their kinds needs a bound.
@@ -30,6 +31,8 @@ pub(super) struct LearningProgress {
     #[serde(rename = "trial_decisions")]
     warmup_decisions: usize,
     history: History,
+    #[serde(default)]
+    templates: Templates,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -94,6 +97,10 @@ impl LearningProgress {
         } else {
             &[]
         }
+    }
+
+    pub(super) fn is_templated(&self, wording: Wording) -> bool {
+        self.templates.contains(wording)
     }
 
     pub(super) fn threshold(&self, agents: &RouterAgents, kind: RequestKind) -> Option<f64> {
@@ -209,11 +216,17 @@ impl LearningProgress {
         }
         let (event, confidence) = (&observation.event, observation.confidence);
         let is_decision = !matches!(event, Event::Audited(_));
-        let measurement = self.measurement_mut(observation.kind);
+        let (mut kind, comparison) = (observation.kind, event.comparison());
+        // The template may have been recognised only after the request arrived.
+        kind.is_repeat |=
+            self.is_templated(observation.wording) || comparison.is_some_and(|it| it.is_cached);
+        let answer = (comparison.is_none_or(|it| it.agreed)).then_some(observation.answer);
+        self.templates.add(observation.wording, answer);
+        let measurement = self.measurement_mut(kind);
         if is_decision {
             measurement.agreement.add_decision(confidence);
         }
-        if let Some(comparison) = event.comparison() {
+        if let Some(comparison) = comparison {
             (measurement.agreement).add_comparison(confidence, comparison.agreed);
         }
         measurement.agreement.update_threshold(target);
@@ -224,5 +237,105 @@ impl LearningProgress {
             let is_local = matches!(event, Event::AnsweredAlone);
             self.history.add(now_ms, is_local, agreement);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::super::observation::Comparison;
+    use super::*;
+
+    /// Returns the share of 2,000 varied requests that got another answer than the next model's, and
+    /// the share of the templated ones that was answered alone. The confidence is calibrated for the
+    /// first, and spread over `confidences` for the second, on which the models always agree.
+    fn run(templated_per_varied: usize, confidences: (f64, f64)) -> (f64, f64) {
+        let agents = Arc::new(RouterAgents {
+            router: Default::default(),
+            candidates: Vec::new(),
+            fingerprint: 1,
+        });
+        let mut progress = LearningProgress::default();
+        // The varied requests draw the same numbers, however many templated ones there are.
+        let mut randoms = [1, 2].map(fastrand::Rng::with_seed);
+        let (mut wrong, mut templated_alone) = (0.0, 0.0);
+        for number in 0..2000 * (templated_per_varied + 1) {
+            let is_varied = number % (templated_per_varied + 1) == 0;
+            let random = &mut randoms[usize::from(is_varied)];
+            let (is_audited, answer) = (random.f64() < 0.05, random.u64(..10));
+            let (wording, confidence, agreed) = if is_varied {
+                let words =
+                    [(); 8].map(|()| String::from_iter([(); 5].map(|()| random.lowercase())));
+                let confidence = 1.0 - random.f64().powi(2) / 2.0;
+                (
+                    Wording::of(&words.join(" ")),
+                    confidence,
+                    random.f64() < confidence,
+                )
+            } else {
+                let confidence = confidences.0 + random.f64() * (confidences.1 - confidences.0);
+                (
+                    Wording::of(&format!("Track order {number}")),
+                    confidence,
+                    true,
+                )
+            };
+            let kind = RequestKind {
+                selection: 0,
+                has_history: false,
+                is_repeat: progress.is_templated(wording),
+            };
+            let is_alone = (progress.threshold(&agents, kind)).is_some_and(|it| confidence >= it);
+            let comparison = || Comparison {
+                agreed,
+                is_cached: false,
+                label: None,
+            };
+            let events = match is_alone {
+                true if is_audited => {
+                    vec![Event::AnsweredAlone, Event::Audited(comparison())]
+                }
+                true => vec![Event::AnsweredAlone],
+                false => vec![Event::HandedOver(comparison())],
+            };
+            for event in events {
+                let observation = Observation {
+                    agents: Arc::clone(&agents),
+                    kind,
+                    wording,
+                    answer: if is_varied { answer } else { 0 },
+                    confidence,
+                    event,
+                };
+                progress.observe(&observation, 0.95, 0);
+            }
+            wrong += f64::from(is_alone && !agreed);
+            templated_alone += f64::from(is_alone && !is_varied);
+        }
+        (
+            wrong / 2000.0,
+            templated_alone / (2000 * templated_per_varied) as f64,
+        )
+    }
+
+    #[test]
+    fn templated_traffic_of_any_confidence_does_not_make_the_rest_less_accurate() {
+        let (wrong_without, _) = run(0, (0.0, 0.0));
+        for confidences in [(0.999, 1.0), (0.6, 0.75)] {
+            let (wrong, templated_alone) = run(9, confidences);
+            assert!(wrong <= wrong_without + 0.01, "{wrong} {wrong_without}");
+            assert!(templated_alone > 0.95, "{templated_alone}");
+        }
+    }
+
+    #[test]
+    fn a_record_without_templates_keeps_its_agents_and_history() {
+        let record = r#"{"fingerprint": 1, "measurements": [], "trial_decisions": 0,
+            "agents": {"billing": {"description": 2, "since_ms": 3, "left_ms": null}},
+            "history": [{"time_ms": 4, "decisions": 2, "local": 1, "agreement": null}]}"#;
+        let progress = LearningProgress::parse(record, 0.95);
+        assert_eq!(progress.known_since("billing"), 3);
+        assert_eq!(progress.history.local_share(), Some(0.5));
     }
 }

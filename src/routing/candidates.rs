@@ -133,7 +133,6 @@ impl Candidates {
         &self,
         router: &ScopedRouter,
         settings: &RoutingSettings,
-        snapshot: &Arc<Snapshot>,
         chain: &Chain,
     ) -> &Arc<RouterAgents> {
         self.router_agents.get_or_init(|| {
@@ -142,6 +141,7 @@ impl Candidates {
             let template = settings.relevance_question_template.pieces("", "");
             let wording = template.chain([settings.choice_question.as_str()]);
             let models = chain.stages().iter().map(|stage| stage.model.name());
+            let remotes = chain.stages().iter().flat_map(|stage| &stage.remote);
             let encoders = chain.encoders().iter().map(|it| it.label_encoder());
             // Generated examples change the local model so much that it must be measured again.
             let generated = self
@@ -156,8 +156,8 @@ impl Candidates {
                     Vec::from_iter(agents),
                     Vec::from_iter(wording.chain(models).chain(generated)),
                     Vec::from_iter(encoders),
+                    Vec::from_iter(remotes.map(|it| it.fingerprint())),
                 )),
-                snapshot: Arc::downgrade(snapshot),
             })
         })
     }

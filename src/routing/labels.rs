@@ -28,10 +28,17 @@ impl Router {
             let fallback = name_key(settings.fallback_agent.as_ref()?);
             Some((router.to_owned(), fallback))
         });
+        let (registry, chain) = (Arc::clone(&self.registry), Arc::clone(&self.chain));
+        let (default, routers) = (self.settings.clone(), self.routers.clone());
+        let current_fingerprint = move |router: &ScopedRouter| {
+            let settings = routers.get(&router.name).unwrap_or(&default);
+            let candidates = Candidates::of_settings(&registry.snapshot(), &router.scope, settings);
+            (candidates.router_agents(router, settings, &chain)).fingerprint
+        };
         let learning = Learning::open(
             Arc::clone(store),
             Arc::clone(&self.chain),
-            Arc::clone(&self.registry),
+            Box::new(current_fingerprint),
             LabelSettings {
                 fallbacks: fallbacks.collect(),
                 scopes,
@@ -54,7 +61,7 @@ impl Router {
             let router = ScopedRouter::new(name, scope);
             let status = learning.map(|learning| {
                 let candidates = Candidates::of_settings(&snapshot, scope, settings);
-                learning.status(candidates.router_agents(&router, settings, &snapshot, &self.chain))
+                learning.status(candidates.router_agents(&router, settings, &self.chain))
             });
             (router, status.unwrap_or_default())
         })

@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use super::{Request, RoutingSettings, planner};
 use crate::agent::{Threshold, stable_hash};
-use crate::decision::{Chain, ChainResult, Query, RequestLimits, StageAnswer, Verdict};
+use crate::decision::{Answer, Chain, ChainResult, Query, RequestLimits, StageAnswer, Verdict};
 use crate::learning::{
     Comparison, Event, LabelRecord, Learning, MAX_INPUT_BYTES, Observation, RequestKind,
-    RouterAgents, RouterLabels,
+    RouterAgents, RouterLabels, Wording,
 };
 use crate::outbound::Lease;
 use crate::registry::Entry;
@@ -29,6 +29,7 @@ pub(super) struct LearningRequest {
     agents: Arc<RouterAgents>,
     entries: Arc<[Arc<Entry>]>,
     kind: RequestKind,
+    wording: Wording,
     settings: RoutingSettings,
     /// The settings under which an answer becomes a label. One caller's thresholds must not decide
     /// what is learned for all.
@@ -60,6 +61,12 @@ impl LearningRequest {
             (settings.activation_threshold).and(own.activation_threshold.or(neutral));
         label_settings.min_probability =
             (settings.min_probability).and(own.min_probability.or(neutral));
+        let wording = Wording::of(query.input.as_str());
+        let is_learned = query.history.is_empty()
+            && (context.labels).is_some_and(|it| it.has_learned(&query.input));
+        let is_templated = context
+            .learning
+            .is_templated(&context.agents.router, wording);
         Some(Self {
             learning: Arc::clone(context.learning),
             chain: Arc::clone(context.chain),
@@ -69,11 +76,9 @@ impl LearningRequest {
             kind: RequestKind {
                 selection,
                 has_history: !query.history.is_empty(),
-                is_repeat: query.history.is_empty()
-                    && context
-                        .labels
-                        .is_some_and(|it| it.has_learned(&query.input)),
+                is_repeat: is_learned || is_templated,
             },
+            wording,
             settings: settings.clone(),
             label_settings,
             query: Query {
@@ -95,30 +100,27 @@ impl LearningRequest {
         let Some(local) = answers.find(|it| Arc::ptr_eq(&it.stage, stage)) else {
             return;
         };
-        let (verdict, confidence) = (&local.answer.verdict, local.answer.confidence());
         let learning = Arc::clone(&self.learning);
         if !local.is_confident {
             if let Some(next) = trusted_answer(result) {
-                let event = Event::HandedOver(self.compare(verdict, next));
-                learning.queue.observe(self.observation(confidence, event));
+                let event = Event::HandedOver(self.compare(&local.answer.verdict, next));
+                learning
+                    .queue
+                    .observe(self.observation(&local.answer, event));
             }
             return;
         }
-        let observation = self.observation(confidence, Event::AnsweredAlone);
+        let observation = self.observation(&local.answer, Event::AnsweredAlone);
         learning.queue.observe(observation);
         let audit_rate = learning.settings.map_or(0.0, |it| it.audit_rate);
         if fastrand::f64() < audit_rate && self.query.input.as_str().len() <= MAX_AUDITED_BYTES {
-            let audit = self.audit(verdict.clone(), confidence, limits);
-            learning.queue.audit(Box::pin(audit));
+            learning
+                .queue
+                .audit(self.audit(local.answer.clone(), limits));
         }
     }
 
-    async fn audit(
-        self,
-        local: Verdict,
-        confidence: f64,
-        limits: RequestLimits,
-    ) -> Option<Observation> {
+    async fn audit(self, local: Answer, limits: RequestLimits) -> Option<Observation> {
         let query = Query {
             deadline: Instant::now() + limits.timeout,
             ..self.query.clone()
@@ -129,24 +131,29 @@ impl LearningRequest {
             ..limits
         };
         let result = self.chain.decide(self.learner + 1, query, limits).await;
-        let comparison = self.compare(&local, trusted_answer(&result)?);
-        Some(self.observation(confidence, Event::Audited(comparison)))
+        let comparison = self.compare(&local.verdict, trusted_answer(&result)?);
+        Some(self.observation(&local, Event::Audited(comparison)))
     }
 
-    fn observation(&self, confidence: f64, event: Event) -> Observation {
+    fn observation(&self, local: &Answer, event: Event) -> Observation {
         Observation {
             agents: Arc::clone(&self.agents),
             kind: self.kind,
-            confidence,
+            wording: self.wording,
+            answer: stable_hash(&self.select(&local.verdict, &self.settings)),
+            confidence: local.confidence(),
             event,
         }
     }
 
+    fn select(&self, verdict: &Verdict, settings: &RoutingSettings) -> Vec<usize> {
+        let own_threshold = |index: usize| self.entries[index].spec.activation_threshold;
+        planner::select(verdict, settings, own_threshold).indices
+    }
+
     fn compare(&self, local: &Verdict, next: &StageAnswer) -> Comparison {
         let (is_cached, next) = (next.cached, &next.answer.verdict);
-        let own_threshold = |index: usize| self.entries[index].spec.activation_threshold;
-        let select = |verdict, settings| planner::select(verdict, settings, own_threshold).indices;
-        let labelled = select(next, &self.label_settings);
+        let labelled = self.select(next, &self.label_settings);
         let input = &self.query.input;
         let is_label = self.learning.settings.is_some_and(|it| it.learn)
             && !self.kind.has_history
@@ -163,7 +170,7 @@ impl LearningRequest {
             ..LabelRecord::new(input.clone())
         };
         Comparison {
-            agreed: select(local, &self.settings) == select(next, &self.settings),
+            agreed: self.select(local, &self.settings) == self.select(next, &self.settings),
             is_cached,
             label: is_label.then(|| (record, keys.collect())),
         }

@@ -131,7 +131,7 @@ impl Router {
             LearningContext {
                 learning,
                 chain: &self.chain,
-                agents: candidates.router_agents(&router, router_settings, &snapshot, &self.chain),
+                agents: candidates.router_agents(&router, router_settings, &self.chain),
                 entries: &candidates.agents,
                 router_settings,
                 labels: labels.as_deref(),

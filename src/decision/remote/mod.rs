@@ -35,6 +35,7 @@ use self::search::{FormSearch, refuses_form};
 pub(crate) use self::settings::RemoteSettings;
 use self::state::PromptState;
 use super::{Answer, DecisionModel, Fault, ModelError, Query, Verdict};
+use crate::agent::stable_hash;
 use crate::outbound::{Charge, Lease, Redactor, Tls};
 
 /// The maximum number of concurrent calls for one decision, so that a very large decision leaves
@@ -69,6 +70,13 @@ impl RemoteModel {
             small_forms: is_auto.then(|| FormSearch::new(Form::all(&settings))),
             endpoint: ModelEndpoint::new(settings, secrets, tls)?,
         })
+    }
+
+    /// A hash of what, besides its name, says which model answers. A new key or limit leaves it as it is.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let settings = &self.endpoint.settings;
+        let url = settings.url.as_ref().map(|url| url.as_str());
+        stable_hash(&(url, &settings.extra_body))
     }
 
     /// Returns the settings that `probabilities = "auto"` has found, as TOML on one line.

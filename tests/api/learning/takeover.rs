@@ -6,9 +6,10 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::{decide, label, labels, metric, outcome, replica};
-use crate::support::{Mock, Model, Ran, Seen, TestApp, command, each, eventually};
+use crate::support::{Mock, Model, Ran, Reply, Seen, TestApp, command, each, eventually};
 
 const LEARN: &str = "[[models]]\nkind = 'local'\nlearn = true\n";
 const WEATHER: &str = "Will it rain tomorrow";
@@ -58,13 +59,23 @@ impl Teacher {
 
     async fn router(&self, local: &str, rest: &str) -> TestApp {
         let app = TestApp::start(&format!("{}{rest}", self.config(local))).await;
+        self.register_agents(&app).await;
+        app
+    }
+
+    async fn register_agents(&self, app: &TestApp) {
         let mut records = self.agents.named(&["weather", "billing", "accounts"]);
         records[0]["description"] = "Weather forecasts".into();
         records[1]["description"] = "Invoices, payments and refunds".into();
         records[2]["description"] = "Logins, passwords and profiles".into();
         app.register(records).await;
-        app
     }
+}
+
+async fn reload(app: &TestApp, config: &str) {
+    std::fs::write(app.dir().join("router.toml"), config).unwrap();
+    let reply = Reply::to(app.request(Method::POST, "/config/reload")).await;
+    reply.expect(200);
 }
 
 /// Also waits until the router has learned from the requests so far.
@@ -83,12 +94,10 @@ async fn ask(app: &TestApp, text: &str) -> Value {
 
 /// Returns the number of requests until the local model had a threshold.
 async fn train(app: &TestApp) -> usize {
-    for round in 1..=100 {
-        for text in [WEATHER, REFUND, VOUCHER] {
-            assert_eq!(ask(app, text).await["model"], "double-1");
-        }
+    for (count, text) in (1..=300).zip([WEATHER, REFUND, VOUCHER].iter().cycle()) {
+        assert_eq!(ask(app, text).await["model"], "double-1");
         if status(app).await["threshold"].is_number() {
-            return round * 3;
+            return count;
         }
     }
     panic!("{}", status(app).await)
@@ -147,6 +156,104 @@ async fn agreeing_on_a_repeated_input_lets_the_local_model_answer_no_other() {
         eventually(async || decide(&app, json!({"input": WEATHER})).await["model"] == "local")
             .await;
         assert_eq!(ask(&app, REFUND).await["model"], "double-1");
+    }
+}
+
+#[tokio::test]
+async fn templated_requests_are_taken_over_without_lowering_the_threshold_for_the_rest() {
+    const OPENINGS: [&str; 5] = ["Kindly send", "We need", "Where is", "Waiting on", "Cancel"];
+    const OWNERS: [&str; 4] = ["my", "our", "that", "another"];
+    const GOODS: [&str; 7] = [
+        "garden chairs",
+        "printer ink",
+        "train tickets",
+        "winter boots",
+        "piano lessons",
+        "cat food",
+        "hotel rooms",
+    ];
+    for setting in ["learn = true", "target_agreement = 0.95"] {
+        let teacher = Teacher::start().await;
+        // The local model cannot know that these refunds are an exception.
+        teacher.rules.lock().unwrap().push(("another", "accounts"));
+        let local = format!("[[models]]\nkind = 'local'\n{setting}\naudit_rate = 0\n");
+        let app = TestApp::start(&(local + &Model::config_for(&teacher.server))).await;
+        teacher.register_agents(&app).await;
+        for round in 0..28 {
+            for number in round * 9..(round + 1) * 9 {
+                let input = format!("Will it rain in district {number}?");
+                let decision = decide(&app, json!({"input": input})).await;
+                assert!(round < 20 || decision["model"] == "local", "{setting}");
+            }
+            let (opening, owner) = (OPENINGS[round % 5], OWNERS[round % 4]);
+            let input = format!("{opening} {owner} refund: {}", GOODS[round % 7]);
+            let expected = if round % 4 == 3 {
+                "accounts"
+            } else {
+                "billing"
+            };
+            let decision = decide(&app, json!({"input": input})).await;
+            assert_eq!(
+                decision["selected"],
+                json!([expected]),
+                "{setting}: {input}"
+            );
+            status(&app).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_a_new_url_of_the_remote_model_resets_the_agreement_on_a_reload() {
+    let (teacher, other) = (Teacher::start().await, Teacher::start().await);
+    let app = teacher.router("", "").await;
+    ask(&app, WEATHER).await;
+    let new_key = teacher.config("audit_rate = 0.5") + "api_key = 'rotated'\n";
+    for (config, sample_size) in [(new_key, 1), (other.config(""), 0)] {
+        status(&app).await;
+        reload(&app, &config).await;
+        assert_eq!(status(&app).await["sample_size"], sample_size);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_is_dropped_and_counted_only_if_its_routers_own_agents_changed_meanwhile() {
+    let gate = Arc::new(Semaphore::new(0));
+    let shared = Arc::clone(&gate);
+    let model = Mock::start(move |seen: Seen| {
+        let gate = Arc::clone(&shared);
+        async move {
+            gate.acquire().await.unwrap().forget();
+            Model::answer(&seen)
+        }
+    })
+    .await;
+    let routing = "[routing]\nagents = ['orders', 'returns']\n";
+    let config = format!("{LEARN}{}{routing}", Model::config_for(&model));
+    let (app, agents) = (TestApp::start(&config).await, Mock::agents().await);
+    app.register(agents.named(&["orders", "returns", "payroll"]))
+        .await;
+    let describe = async |path| {
+        let edit = json!({"description": "Something else"});
+        app.send(Method::PATCH, path, edit).await.expect(200);
+    };
+    for (step, learned, dropped) in [(1, 1, 0.0), (2, 2, 0.0), (3, 2, 1.0), (4, 3, 1.0)] {
+        let change = async {
+            model.arrived(step).await;
+            match step {
+                1 => describe("/agents/payroll").await,
+                3 => describe("/agents/returns").await,
+                _ => reload(&app, &config).await,
+            }
+            gate.add_permits(1);
+        };
+        let input = format!("orders=0.9 #{step}");
+        tokio::join!(decide(&app, json!({"input": input})), change);
+        assert_eq!(status(&app).await["labels"]["model"], learned, "{step}");
+        assert_eq!(
+            metric(&app, "router_learning_dropped_total ").await,
+            dropped
+        );
     }
 }
 
