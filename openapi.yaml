@@ -21,7 +21,7 @@ paths:
         `output`; and finally `done`, which holds the whole reply, or `error`, which holds the problem.
         With `fallback_on_unavailable`, a second `decision` announces the fallback agent.
 
-        Takes any key.
+        Needs a route key or an admin key.
       operationId: route
       requestBody:
         content:
@@ -141,7 +141,7 @@ paths:
       description: |-
         A conversation belongs to the name of the key that created it.
 
-        Takes any key.
+        Needs a route key or an admin key.
       operationId: read_conversation
       parameters:
       - name: id
@@ -191,7 +191,7 @@ paths:
       tags:
       - Routing
       summary: Delete a conversation
-      description: Takes any key.
+      description: Needs a route key or an admin key.
       operationId: delete_conversation
       parameters:
       - name: id
@@ -368,6 +368,141 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /decisions/export:
+    get:
+      tags:
+      - Routing
+      summary: Export one router's decisions as cases
+      description: |-
+        A case expects the feedback that holds for it, or else the model's choice. Without `router`, it is the
+        default router. The reply is not paged; `limit` is how many are read at a time.
+
+        Needs an admin key.
+      operationId: export_decisions
+      parameters:
+      - name: limit
+        in: query
+        description: The maximum number of decisions to list.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      - name: agent
+        in: query
+        description: Lists only the decisions that selected this agent.
+        required: false
+        schema:
+          type: string
+      - name: agent_contains
+        in: query
+        description: Lists only the decisions that selected an agent whose name contains this, in any letter case.
+        required: false
+        schema:
+          type: string
+      - name: fallback
+        in: query
+        description: Lists only the decisions that went to the fallback agent, or only those that did not.
+        required: false
+        schema:
+          type: boolean
+      - name: no_match
+        in: query
+        description: Lists only the decisions in which the model selected no agent, or only the others.
+        required: false
+        schema:
+          type: boolean
+      - name: below
+        in: query
+        description: Lists only the decisions whose `probability` is below this.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 1
+          minimum: 0
+      - name: key
+        in: query
+        description: Lists only the decisions for the key of this name.
+        required: false
+        schema:
+          type: string
+      - name: router
+        in: query
+        description: Lists only the decisions of this named router.
+        required: false
+        schema:
+          type: string
+      - name: conversation_id
+        in: query
+        description: Lists only the decisions of this conversation.
+        required: false
+        schema:
+          type: string
+      - name: request_id
+        in: query
+        description: Lists only the decisions whose reply had this `x-request-id`.
+        required: false
+        schema:
+          type: string
+      - name: since_ms
+        in: query
+        description: Lists only the decisions from this time on, in milliseconds since 1970.
+        required: false
+        schema:
+          type: integer
+          format: int64
+      - name: until_ms
+        in: query
+        description: Lists only the decisions before this time, in milliseconds since 1970.
+        required: false
+        schema:
+          type: integer
+          format: int64
+      - name: cursor
+        in: query
+        description: The `next_cursor` of the previous page.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The cases
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Export'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /decisions/{id}:
     get:
       tags:
@@ -464,6 +599,12 @@ paths:
         required: false
         schema:
           type: boolean
+      - name: agent
+        in: query
+        description: Lists only the labels that name this agent.
+        required: false
+        schema:
+          type: string
       responses:
         '200':
           description: One page of labels
@@ -479,6 +620,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '403':
           description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`: `agent` names no agent'
           content:
             application/problem+json:
               schema:
@@ -605,6 +752,97 @@ paths:
       responses:
         '204':
           description: The labels were deleted
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /feedback/export:
+    get:
+      tags:
+      - Learning
+      summary: Export one router's labels as cases
+      description: |-
+        Without `router`, it is the default router. The reply is not paged; `limit` is how many are read at a time.
+
+        Needs an admin key.
+      operationId: export_labels
+      parameters:
+      - name: limit
+        in: query
+        description: The maximum number of labels on a page.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `next_cursor` of the previous page.
+        required: false
+        schema:
+          type: string
+      - name: source
+        in: query
+        description: Lists only the labels from this source.
+        required: false
+        schema:
+          type: string
+          description: 'Where a label comes from: `feedback`, or the answer of the `model` that the local one learns from.'
+          enum:
+          - feedback
+          - model
+      - name: router
+        in: query
+        description: Lists only the labels of this named router.
+        required: false
+        schema:
+          type: string
+      - name: default_router
+        in: query
+        description: If true, and `router` is not given, lists only the labels of the default router.
+        required: false
+        schema:
+          type: boolean
+      - name: agent
+        in: query
+        description: Lists only the labels that name this agent.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The cases
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Export'
         '401':
           description: '`unauthorized`: the key is missing or wrong'
           content:
@@ -1345,7 +1583,7 @@ paths:
       tags:
       - Operating
       summary: Read the caller's own key
-      description: Takes any key.
+      description: Needs a route key or an admin key.
       operationId: read_key
       responses:
         '200':
@@ -1472,7 +1710,7 @@ paths:
       tags:
       - Operating
       summary: Read the metrics
-      description: Needs an admin key without tags.
+      description: Needs a metrics key, or an admin key without tags.
       operationId: metrics
       responses:
         '200':
@@ -1504,7 +1742,7 @@ paths:
       tags:
       - OpenAI-compatible
       summary: List the router and the agents as models
-      description: Takes any key.
+      description: Needs a route key or an admin key.
       operationId: list_models
       responses:
         '200':
@@ -1536,7 +1774,7 @@ paths:
       tags:
       - OpenAI-compatible
       summary: Read one model
-      description: Takes any key.
+      description: Needs a route key or an admin key.
       operationId: read_model
       parameters:
       - name: id
@@ -1583,11 +1821,11 @@ paths:
       summary: Route a chat
       description: |-
         Routes on the text of the last user message, with the earlier messages as history. System
-        messages go to the agents, and not to the decision model. Tools, images and a response format
-        are passed on if one agent with the protocol `openai` is selected. Fields that are not listed
-        here are ignored.
+        messages go to the agents, and not to the decision model. Tools, images, a response format
+        and sampling and length options are passed on if one agent with the protocol `openai` is selected.
+        Other fields that are not listed here are ignored.
 
-        Takes any key.
+        Needs a route key or an admin key.
       operationId: create_chat_completion
       parameters:
       - name: X-Conversation-Id
@@ -1693,10 +1931,10 @@ paths:
       summary: Route a chat in the Responses format
       description: |-
         Does the same as `POST /v1/chat/completions`. The router stores no responses, so each request
-        holds the whole chat or names a conversation in its header. Fields that are not listed here are
-        ignored.
+        holds the whole chat or names a conversation in its header. Apart from sampling and length
+        options, fields that are not listed here are ignored.
 
-        Takes any key.
+        Needs a route key or an admin key.
       operationId: create_response
       parameters:
       - name: X-Conversation-Id
@@ -2049,6 +2287,41 @@ components:
       - template_failed
       - circuit_open
       - overloaded
+    Case:
+      type: object
+      description: A request and the agents that should get it, as `decision-router eval` reads them.
+      required:
+      - input
+      - expected
+      - source
+      properties:
+        input: {}
+        expected:
+          type: array
+          items:
+            type: string
+          description: The agents that should get the input. An empty list means that no agent fits.
+        history:
+          type: array
+          items:
+            $ref: '#/components/schemas/Turn'
+          description: The turns that the model saw before the input.
+        agents:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: The candidates, if the request narrowed them.
+        key_tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Present if it is only for the keys that are limited to these tags.
+        source:
+          $ref: '#/components/schemas/LabelSource'
     ClientCredentials:
       type: object
       description: OAuth 2.0 client credentials, with which the router fetches and renews a bearer token.
@@ -2291,6 +2564,12 @@ components:
           items:
             type: string
           description: The tags that the key was limited to.
+        teams:
+          type: array
+          items:
+            type: string
+          description: The tags of the teams whose agents were called.
+          uniqueItems: true
         request_id:
           type:
           - string
@@ -2406,6 +2685,29 @@ components:
         persisted:
           type: boolean
           description: Present and true if `decisions.persist` is on, so that the list covers every replica.
+    Export:
+      type: object
+      required:
+      - cases
+      - left_out
+      - settings
+      properties:
+        cases:
+          type: array
+          items:
+            $ref: '#/components/schemas/Case'
+          description: One for each distinct request and set of key tags, newest first.
+        left_out:
+          type: object
+          description: How many labels or decisions gave no case, by a reason that is worded to follow the number.
+          additionalProperties:
+            type: integer
+            minimum: 0
+          propertyNames:
+            type: string
+        settings:
+          type: object
+          description: The router's settings that select agents, for an `eval` that has no config file.
     FallbackCause:
       type: string
       description: Why a request was sent to the fallback agent.
@@ -2531,68 +2833,43 @@ components:
           description: The key reaches only the agents that have one of these tags. Null if it reaches them all.
     KeyRole:
       type: string
-      description: 'What a key may do: `route` requests, or as an `admin` also manage agents and read decisions.'
+      description: |-
+        What a key may do: `route` requests, as an `admin` also manage agents and read decisions, or only
+        read the `metrics`.
       enum:
       - admin
       - route
+      - metrics
     Label:
-      type: object
-      description: A label. Its `input`, `expected`, `history` and `agents` are a case for `decision-router eval`.
-      required:
-      - id
-      - input
-      - expected
-      - source
-      - teach
-      - time_ms
-      properties:
-        id:
-          type: string
-        input: {}
-        expected:
-          type: array
-          items:
+      allOf:
+      - $ref: '#/components/schemas/Case'
+      - type: object
+        required:
+        - id
+        - teach
+        - time_ms
+        properties:
+          id:
             type: string
-          description: The agents that should get the input. An empty list means that no agent fits.
-        history:
-          type: array
-          items:
-            $ref: '#/components/schemas/Turn'
-          description: The turns that the model saw before the input.
-        agents:
-          type:
-          - array
-          - 'null'
-          items:
-            type: string
-          description: The candidates, if the request narrowed them.
-        router:
-          type:
-          - string
-          - 'null'
-        key_tags:
-          type:
-          - array
-          - 'null'
-          items:
-            type: string
-          description: Present if the label is only for the keys that are limited to these tags.
-        source:
-          $ref: '#/components/schemas/LabelSource'
-        teach:
-          type: boolean
-          description: If false, the label is only a test case.
-        time_ms:
-          type: integer
-          format: int64
-          description: When it was given, in milliseconds since 1970.
-        decision_id:
-          type:
-          - string
-          - 'null'
-        orphaned:
-          type: boolean
-          description: Present and true if an agent that it needs no longer exists, as after a change to the config file.
+          router:
+            type:
+            - string
+            - 'null'
+          teach:
+            type: boolean
+            description: If false, the label is only a test case.
+          time_ms:
+            type: integer
+            format: int64
+            description: When it was given, in milliseconds since 1970.
+          decision_id:
+            type:
+            - string
+            - 'null'
+          orphaned:
+            type: boolean
+            description: Present and true if an agent that it needs no longer exists, as after a change to the config file.
+      description: A stored case, which routing follows.
     LabelCounts:
       type: object
       required:
@@ -2620,6 +2897,12 @@ components:
           - string
           - 'null'
           description: Pass this as `cursor` to get the next page. It is absent on the last page.
+        corrections:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: 'With `agent`: how many feedback labels name it, for any router and keys. Deleting the agent removes it from them all.'
     LabelSource:
       type: string
       description: 'Where a label comes from: `feedback`, or the answer of the `model` that the local one learns from.'
@@ -2715,7 +2998,7 @@ components:
           - Why is my invoice so high?
     NewFeedback:
       type: object
-      description: Which agents should get an input. Give either `decision_id` or `input`.
+      description: Which agents should get an input. Give `decision_id`, `input` or both.
       required:
       - expected
       properties:
@@ -2723,7 +3006,7 @@ components:
           type:
           - string
           - 'null'
-          description: The decision whose input, router, history and candidates the label is for.
+          description: The decision whose router, key tags, history and candidates the label is for, and whose input unless `input` is given.
         input:
           oneOf:
           - type: string
@@ -2741,6 +3024,14 @@ components:
           - string
           - 'null'
           description: A `[routers.NAME]` of the config file. By default it is the decision's, or else the default router.
+        key_tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: 'Without `decision_id`: the label is only for the keys that are limited to these tags. By default they are the caller''s.'
+          minItems: 1
         teach:
           type:
           - boolean
@@ -3310,6 +3601,10 @@ components:
           - boolean
           - 'null'
           description: Under `SEQUENTIAL`, passes each agent the outputs of the earlier ones as `previous`.
+        share_history:
+          oneOf:
+          - $ref: '#/components/schemas/ShareHistory'
+          - type: 'null'
         on_error:
           oneOf:
           - $ref: '#/components/schemas/OnError'
@@ -3395,7 +3690,14 @@ components:
             description: |-
               Whether the same input with no history now goes to exactly the expected agents.
 
-              For "no agent fits" on a decision with narrowed candidates, this is about those candidates.
+              It is false if the corrected decision's key does not follow the label, or if only admin keys do while a
+              route key reaches further. For "no agent fits" on a decision with narrowed candidates, this is about
+              those candidates.
+          in_effect_for:
+            type: array
+            items:
+              type: string
+            description: The names of the keys whose requests now go to exactly the expected agents.
           warnings:
             type: array
             items:
@@ -3416,6 +3718,13 @@ components:
         data:
           type: string
           description: JSON on one line. A chat completion ends with `[DONE]`.
+    ShareHistory:
+      type: string
+      description: Which earlier exchanges an agent gets. A request can only narrow the router's setting.
+      enum:
+      - own
+      - team
+      - all
     Source:
       type: string
       description: |-

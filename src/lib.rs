@@ -84,7 +84,7 @@ pub use dispatch::{
 pub use json::{FieldError, Invalid};
 pub use routing::{
     Agent, Decision, Mode, Outcome, Output, Reason, RouteError, RouteRequest, Router,
-    RouterBuilder, Status,
+    RouterBuilder, ShareHistory, Status,
 };
 
 /// Returns a proptest configuration with a fixed seed, so that every run tries the same cases.

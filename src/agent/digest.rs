@@ -1,11 +1,12 @@
 //! Hashes that are the same in every process and every release.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 use uuid::Uuid;
 
-use super::Content;
+use super::{Content, name_key};
 use crate::json;
 
 /// Identifies an input, regardless of letter case, spacing, the Unicode encoding of accents, and the
@@ -37,6 +38,14 @@ impl TextKey {
 
 pub(crate) fn stable_hash(value: &impl Serialize) -> u64 {
     u64::from_le_bytes(short_digest(&[json::raw(value).get().as_bytes()]))
+}
+
+pub(crate) const NAME_DIGEST_LENGTH: usize = 9;
+
+/// Identifies an agent in a few characters that any id may hold. A name may be longer, and hold others.
+pub(crate) fn name_digest(name: &str) -> String {
+    let digest: [u8; 7] = short_digest(&[name_key(name).as_bytes()]);
+    BASE64_URL_SAFE_NO_PAD.encode(digest)[..NAME_DIGEST_LENGTH].to_owned()
 }
 
 fn short_digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {

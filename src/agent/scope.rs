@@ -21,6 +21,16 @@ impl Scope {
         self.0.is_none()
     }
 
+    /// The tags that it is limited to. An unlimited scope has none.
+    pub(crate) fn tags(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().flat_map(|tags| tags.iter())
+    }
+
+    /// Whether a key with this scope can reach an agent that lacks this tag.
+    pub(crate) fn reaches_beyond(&self, tag: &str) -> bool {
+        self.is_unlimited() || self.tags().any(|own| own != tag)
+    }
+
     /// Whether a key with this scope can see and call an agent with these tags.
     pub(crate) fn reaches(&self, tags: &[String]) -> bool {
         let own = self.0.as_ref();
@@ -40,6 +50,11 @@ impl Scope {
             (Some(_), None) => false,
             (Some(own), Some(other)) => own.is_superset(other),
         }
+    }
+
+    /// Whether both are limited to some tag that they have in common.
+    pub(crate) fn shares_tag(&self, other: &Self) -> bool {
+        self.tags().any(|tag| other.tags().any(|it| it == tag))
     }
 
     /// A number that is lower than that of any other scope which covers this one.
@@ -62,8 +77,7 @@ impl Scope {
 /// The tags, separated by commas.
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tags = self.0.iter().flat_map(|tags| tags.iter());
-        f.write_str(&Vec::from_iter(tags.map(String::as_str)).join(", "))
+        f.write_str(&Vec::from_iter(self.tags().map(String::as_str)).join(", "))
     }
 }
 

@@ -1,11 +1,13 @@
 //! An agent's write-only values: its header values and its client secret.
 
-use super::AgentSpec;
+use super::{AgentSpec, Scope};
 use crate::json::Invalid;
 use crate::outbound::{ClientCredentials, REDACTED, Redactor};
 
 const NOTHING_STORED: &str = "must have its real value: none is stored for <redacted> to keep";
 const NEW_ORIGIN: &str = "must be given again, or removed, since the URL's origin changes";
+const NEW_REQUEST: &str = "must be given again, or removed, since a key that is limited to tags \
+    changes the url, method, protocol, app or tool";
 const EDITED_PLACEHOLDER: &str =
     "must be the whole new value, or <redacted> alone to keep the stored one";
 
@@ -31,39 +33,61 @@ impl AgentSpec {
                 .is_some_and(ClientCredentials::has_secret)
     }
 
-    /// Replaces each `<redacted>` with the value in the `stored` version of the agent. A secret is
-    /// not kept if the URL's origin changes, because whoever edits the agent could read it there.
-    pub(crate) fn restore_secrets(&mut self, stored: Option<&Self>) -> Result<(), Invalid> {
-        let same_origin = stored.filter(|stored| stored.same_origin(self));
-        let has_moved = stored.is_some() && same_origin.is_none();
+    pub(super) fn client_secret(&self) -> Option<&str> {
+        self.oauth2.as_ref().map(|it| it.exposed_secret())
+    }
+
+    /// Replaces each `<redacted>` with the value in the `stored` version of the agent, unless the
+    /// editor, whose key has this scope, could read it at the place where it would now be sent. For
+    /// a team's admin that is any other request, since some path or method may echo the headers.
+    pub(crate) fn restore_secrets(
+        &mut self,
+        stored: Option<&Self>,
+        editor: &Scope,
+    ) -> Result<(), Invalid> {
+        let is_team = !editor.is_unlimited();
+        let request = |spec: &Self| {
+            (
+                spec.identity(),
+                spec.method.clone().filter(|it| it != "POST"),
+            )
+        };
+        let cause = match stored {
+            None => Some(NOTHING_STORED),
+            Some(stored) if !stored.same_origin(self) => Some(NEW_ORIGIN),
+            Some(stored) if is_team && request(stored) != request(self) => Some(NEW_REQUEST),
+            Some(_) => None,
+        };
         let mut invalid = Invalid::default();
-        let headers = same_origin.map(|stored| stored.headers.clone());
+        let headers = stored
+            .filter(|_| cause.is_none())
+            .map(|it| it.headers.clone());
         let headers = headers.unwrap_or_default();
         for (name, value) in self.headers.changed_from(&headers) {
             if is_edited_placeholder(value) {
                 invalid.add(&format!("headers.{name}"), EDITED_PLACEHOLDER);
             }
         }
-        let secret = self.oauth2.as_ref().map(|it| it.exposed_secret());
-        if secret.is_some_and(is_edited_placeholder) {
+        if self.client_secret().is_some_and(is_edited_placeholder) {
             invalid.add("oauth2.client_secret", EDITED_PLACEHOLDER);
         }
         if let Err(header) = self.headers.restore(&headers) {
-            let rule = if has_moved {
-                NEW_ORIGIN
-            } else {
-                NOTHING_STORED
-            };
-            invalid.add(&format!("headers.{header}"), rule);
+            invalid.add(
+                &format!("headers.{header}"),
+                cause.unwrap_or(NOTHING_STORED),
+            );
         }
         if let Some(oauth2) = self.oauth2.as_mut().filter(|it| !it.has_secret()) {
-            let restored = match stored.and_then(|stored| stored.oauth2.as_deref()) {
-                None => Err(NOTHING_STORED),
-                Some(_) if has_moved => Err("must be given again, since the URL's origin changes"),
-                Some(stored) if !stored.same_origin(oauth2) => {
+            let restored = match (stored.and_then(|stored| stored.oauth2.as_deref()), cause) {
+                (None, _) => Err(NOTHING_STORED),
+                (_, Some(cause)) => Err(cause),
+                (Some(stored), _) if !stored.same_origin(oauth2) => {
                     Err("must be given again, since the origin of token_url changes")
                 }
-                Some(stored) => {
+                (Some(stored), _) if is_team && stored.url != oauth2.url => Err(
+                    "must be given again, since a key that is limited to tags changes token_url",
+                ),
+                (Some(stored), _) => {
                     oauth2.keep_secret_of(stored);
                     Ok(())
                 }

@@ -209,6 +209,7 @@ pub(crate) fn check_rendered_length(what: &str, text: &str) -> Result<(), String
 pub(crate) struct UrlTemplate {
     template: TextTemplate,
     sample: Url,
+    other_sample: Url,
 }
 
 impl UrlTemplate {
@@ -225,16 +226,25 @@ impl UrlTemplate {
             }
             crate::outbound::parse_url(&url)
         };
-        let sample = filled_with("1")?;
-        if filled_with("2")?.origin() != sample.origin() {
+        let (sample, other_sample) = (filled_with("1")?, filled_with("2")?);
+        if other_sample.origin() != sample.origin() {
             return Err("must have variables only in its path and query, never in its host".into());
         }
-        Ok(Self { template, sample })
+        Ok(Self {
+            template,
+            sample,
+            other_sample,
+        })
     }
 
     /// Returns the URL with a placeholder for each variable. Every rendered URL shares its origin.
     pub(crate) fn sample(&self) -> &Url {
         &self.sample
+    }
+
+    /// Returns two URLs that differ wherever the template has a variable.
+    pub(super) fn samples(&self) -> [&Url; 2] {
+        [&self.sample, &self.other_sample]
     }
 
     pub(crate) fn render(&self, variables: Variables) -> Result<Url, String> {

@@ -1,10 +1,11 @@
 //! Turns a configuration into a working router. After a reload, that router takes over the parts of
 //! the running one whose settings are the same.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Config, KeyRole};
-use crate::agent::NO_EXAMPLES_WARNING;
+use crate::agent::{NO_EXAMPLES_WARNING, name_key};
 use crate::decision::local::VectorStore;
 use crate::decision::{
     Chain, ChainSettings, Llm, LlmSettings, ModelError, ModelKind, ModelSettings,
@@ -154,6 +155,8 @@ impl Config {
             breaker: self.breaker,
             client: Some(self.agent_client(running)?),
             generates_examples: self.example_llm().is_some(),
+            teams: self.teams.clone(),
+            reserved_names: self.names_in_routers(),
         };
         let mut configured = Vec::new();
         for index in 0..self.agents.len() {
@@ -170,6 +173,17 @@ impl Config {
             .registry
             .reopen(configured, Arc::clone(&chain), rules);
         Ok(self.router_of(registry.await?, chain, router.executor.clone()))
+    }
+
+    /// Returns the normalised names that the routers' `agents` and `fallback_agent` refer to.
+    fn names_in_routers(&self) -> HashSet<String> {
+        let mut names = HashSet::new();
+        for router in self.routers.values().chain([&self.routing]) {
+            let listed = router.agents.as_deref().unwrap_or_default();
+            names.extend(listed.iter().map(|name| name_key(name)));
+            names.extend(router.fallback_agent.as_deref().map(name_key));
+        }
+        names
     }
 
     /// Builds a router for the given agents, with this configuration's settings and models.

@@ -10,11 +10,13 @@ mod overrides;
 mod providers;
 mod reload;
 mod server;
+mod teams;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::sync::Arc;
 
 pub(crate) use assemble::{Running, StartError};
 pub(crate) use decisions::DecisionLogSettings;
@@ -26,7 +28,7 @@ use serde_json::value::RawValue;
 pub(crate) use server::{Key, KeyRole, ServerSettings};
 
 use self::file::{parse_toml, read_text};
-use crate::agent::{AgentSpec, check_name, name_key, stable_hash};
+use crate::agent::{AgentSpec, Team, check_name, name_key, stable_hash};
 use crate::decision::{CacheSettings, LlmSettings, ModelSettings};
 use crate::dispatch::protocol::describes_itself;
 use crate::json::{self, Fields, Invalid};
@@ -42,6 +44,7 @@ pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub(crate) struct Config {
     pub server: ServerSettings,
     pub keys: Vec<Key>,
+    teams: Vec<Arc<Team>>,
     pub store: StoreUrl,
     pub cache: CacheSettings,
     pub breaker: BreakerSettings,
@@ -159,6 +162,7 @@ impl Config {
             let keyless = keys.is_empty() && fields.is_clean("keys");
             fields.part("", server.check_access(&keys, keyless));
         }
+        let teams = teams::read_teams(fields, &keys);
         let defaults = RoutingSettings::default();
         let routing = fields.section("routing", |routing| {
             defaults.read_overrides(routing, &limits)
@@ -200,6 +204,7 @@ impl Config {
         Some(Self {
             server: server?,
             keys,
+            teams,
             store: store?.unwrap_or_default(),
             cache: cache?,
             breaker: breaker?,

@@ -161,12 +161,14 @@ fn parse_origins(origins: Vec<String>) -> Result<Vec<String>, String> {
     parsed.collect()
 }
 
-/// What a key may do: `route` requests, or as an `admin` also manage agents and read decisions.
+/// What a key may do: `route` requests, as an `admin` also manage agents and read decisions, or only
+/// read the `metrics`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum KeyRole {
     Admin,
     Route,
+    Metrics,
 }
 
 pub(crate) struct Key {
@@ -204,10 +206,17 @@ impl Key {
         if burst.is_some() && requests_per_minute.is_none() {
             fields.reject("burst", "needs requests_per_minute beside it");
         }
+        let role = fields.get("role").unwrap_or(KeyRole::Route);
+        if role == KeyRole::Metrics && fields.has("tags") {
+            fields.reject(
+                "tags",
+                "must be left out with the role metrics, which covers every team",
+            );
+        }
         Self {
             name: name.unwrap_or_default(),
             secret: secret.unwrap_or_default().into(),
-            role: fields.get("role").unwrap_or(KeyRole::Route),
+            role,
             scope: fields.parse("tags", parse_scope).unwrap_or_default(),
             requests_per_minute,
             burst,

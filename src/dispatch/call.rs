@@ -48,6 +48,9 @@ pub struct Call {
     /// Set if an OpenAI client's request is forwarded to an `openai` agent.
     #[serde(skip)]
     pub(crate) chat: Option<Arc<ForwardedChat>>,
+    /// Whether the client is told how many tokens the agents have used.
+    #[serde(skip)]
+    pub(crate) reports_usage: bool,
     #[serde(skip)]
     pub(crate) delivery: Option<Arc<Delivery>>,
     #[serde(skip)]
@@ -77,6 +80,7 @@ impl Call {
             deadline,
             has_open_question: false,
             chat: None,
+            reports_usage: false,
             delivery: None,
             trace: Trace::default(),
             lease: Lease::default(),

@@ -2,22 +2,35 @@
 //! protocol has: tools and their calls, images and response formats.
 
 use indexmap::IndexMap;
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::agent::Content;
 
 /// What an `openai` agent gets of a client's request besides its text.
-#[derive(Debug, Default)]
+///
+/// Messages are in the chat completions format, and exclude system messages. There are none if they
+/// would hold only text, which the call's input and history then convey.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct ForwardedChat {
-    /// The client's messages other than its system messages, in the chat completions format. This
-    /// is empty if they hold only text, which the call's input and history then convey.
-    pub messages: Vec<Box<RawValue>>,
-    /// Whether `messages` take the place of the call's history, and not only of its input.
-    pub has_history: bool,
-    /// Fields of the request, such as `tools`.
+    /// If there are any, they take the place of the call's history.
+    pub earlier: Vec<ChatExchange>,
+    /// The messages from the user's last one on, which take the place of the call's input.
+    pub current: Vec<Content>,
+    /// The fields of the request that the client depends on, such as `tools`.
     pub fields: IndexMap<&'static str, Box<RawValue>>,
+    /// Its sampling and length options, which the agent's `extra_body` limits.
+    pub options: IndexMap<&'static str, Box<RawValue>>,
     /// Whether the client's `tool_choice` demands a tool call.
     pub forces_tool: bool,
+}
+
+/// A user's message, with the answer and the tool calls that followed it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ChatExchange {
+    /// The agent that gave the answer, if it is known.
+    pub agent: Option<String>,
+    pub messages: Vec<Content>,
 }
 
 impl ForwardedChat {
@@ -25,10 +38,31 @@ impl ForwardedChat {
         self.fields.contains_key("tools")
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        let values = self.messages.iter().chain(self.fields.values());
-        values.map(|json| json.get().len()).sum()
+    pub(crate) fn messages(&self) -> impl Iterator<Item = &Content> {
+        let earlier = self.earlier.iter().flat_map(|exchange| &exchange.messages);
+        earlier.chain(&self.current)
     }
+
+    pub(crate) fn bytes(&self) -> usize {
+        let fields = self
+            .fields
+            .values()
+            .chain(self.options.values())
+            .map(|json| json.get());
+        self.messages()
+            .map(Content::as_str)
+            .chain(fields)
+            .map(str::len)
+            .sum()
+    }
+}
+
+/// The tokens that an agent says it has used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct ChatUsage {
+    pub prompt_tokens: u64,
+    pub completion_tokens: u64,
 }
 
 /// An agent's request that the client run one of its functions.

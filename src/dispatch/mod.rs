@@ -16,7 +16,7 @@ mod worker;
 
 pub(crate) use call::AnswerMarker;
 pub use call::{Call, Fallback, FallbackCause};
-pub(crate) use chat::{ForwardedChat, ToolCall};
+pub(crate) use chat::{ChatExchange, ChatUsage, ForwardedChat, ToolCall};
 pub(crate) use deltas::DeltaSink;
 pub use deltas::Deltas;
 pub use error::{CallError, CallErrorCode};

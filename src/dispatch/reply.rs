@@ -1,13 +1,14 @@
 //! An agent's reply, and the rule by which every protocol builds one: whatever the agent returned
 //! reaches the output, the text or the files, or is named in a warning.
 
+use percent_encoding::percent_encode_byte;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::memory::{serialized_bytes, value_bytes};
-use super::{CallError, CallErrorCode, ToolCall};
+use super::{CallError, CallErrorCode, ChatUsage, ToolCall};
 use crate::agent::Content;
 use crate::json;
 
@@ -37,6 +38,7 @@ pub struct Reply {
     pub warnings: Vec<String>,
     /// The calls that the client is to run, if it offered tools.
     pub(crate) tool_calls: Vec<ToolCall>,
+    pub(crate) usage: ChatUsage,
 }
 
 /// A file or an image that an agent returned.
@@ -73,6 +75,20 @@ impl FileSource {
             Self::Url(url) => url,
             Self::Data(data) => data,
         }
+    }
+
+    /// Like [`Self::as_str`], for a text that may be read as Markdown. It percent-encodes whatever
+    /// would end the link there, or start markup.
+    pub(crate) fn to_text(&self) -> String {
+        let mut text = String::with_capacity(self.as_str().len());
+        for c in self.as_str().chars() {
+            if c.is_ascii_control() || " ()<>\\`*".contains(c) {
+                text += percent_encode_byte(c as u8);
+            } else {
+                text.push(c);
+            }
+        }
+        text
     }
 }
 
@@ -111,6 +127,7 @@ impl Reply {
             truncated: false,
             warnings: Vec::new(),
             tool_calls: Vec::new(),
+            usage: ChatUsage::default(),
         }
     }
 

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
-use super::CallErrorCode::{AgentError, AgentTimeout, CircuitOpen, Overloaded};
+use super::CallErrorCode::{AgentError, AgentTimeout, AgentUnreachable, CircuitOpen, Overloaded};
 use super::memory::value_bytes;
 use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
 use crate::outbound::{Breaker, BreakerSettings, Charge, Lease, Retry, with_retries};
@@ -46,12 +46,14 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// `worker` starts the call. Without one, it starts on the request's own task.
+    /// `worker` starts the call. Without one, it starts on the request's own task. The agent is retried
+    /// only while it `is_enabled`.
     pub(super) async fn call(
         &self,
         call: &mut Call,
         deltas: Deltas,
         worker: Option<&Executor>,
+        is_enabled: impl Fn() -> bool,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
         let Ok(_in_flight) = self.health.in_flight_permits.try_acquire() else {
@@ -86,7 +88,15 @@ impl Target {
                 error.retry
             }
         };
-        let attempt = || self.attempt(call, &deltas, worker);
+        let is_retry = AtomicBool::new(false);
+        let attempt = || async {
+            if is_retry.swap(true, Relaxed) && !is_enabled() {
+                let message =
+                    format!("{name} failed, and was deleted or disabled before its retry");
+                return Err(CallError::unsent(AgentUnreachable, message));
+            }
+            self.attempt(call, &deltas, worker).await
+        };
         let outcome = with_retries(self.retries, call.deadline, retry_policy, attempt).await;
         match &outcome {
             Ok(_) => permit.succeeded(),

@@ -112,8 +112,8 @@ impl Evaluation {
         let registry_settings = RegistrySettings {
             limits: config.limits,
             breaker: config.breaker,
-            client: None,
             generates_examples: config.example_llm().is_some(),
+            ..RegistrySettings::default()
         };
         let router = config
             .router_with_agents(agents.entries(&registry_settings), None, registry_settings)

@@ -14,7 +14,7 @@ use super::{openai, rest};
 use crate::routing::RoutingOverrides;
 
 /// The ids of the operations that a key with the role `route` may use.
-const FOR_ANY_KEY: [&str; 8] = [
+const FOR_ROUTE_KEYS: [&str; 8] = [
     "route",
     "read_conversation",
     "delete_conversation",
@@ -25,7 +25,7 @@ const FOR_ANY_KEY: [&str; 8] = [
     "create_response",
 ];
 /// The ids of the operations that concern every team.
-const FOR_OPERATORS: [&str; 3] = ["metrics", "reload_config", "delete_learned_labels"];
+const FOR_OPERATORS: [&str; 2] = ["reload_config", "delete_learned_labels"];
 
 #[derive(OpenApi)]
 #[openapi(
@@ -136,7 +136,8 @@ fn add_front_end(
 fn add_access(operation: &mut Operation) {
     let access = match operation.operation_id.as_deref().unwrap_or_default() {
         _ if operation.security.is_some() => "Needs no key.",
-        id if FOR_ANY_KEY.contains(&id) => "Takes any key.",
+        "metrics" => "Needs a metrics key, or an admin key without tags.",
+        id if FOR_ROUTE_KEYS.contains(&id) => "Needs a route key or an admin key.",
         id if FOR_OPERATORS.contains(&id) => "Needs an admin key without tags.",
         _ => "Needs an admin key.",
     };

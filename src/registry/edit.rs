@@ -6,10 +6,19 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use super::team_rules::TeamRules;
 use super::{Entry, RegistryError, RegistrySettings, Snapshot, Source};
 use crate::agent::{AgentSpec, Scope, check_name, name_key};
 use crate::json::Invalid;
 use crate::limits::Limits;
+
+/// The key that makes an edit.
+#[derive(Default)]
+pub(crate) struct Editor {
+    /// Empty on a server without keys.
+    pub name: Arc<str>,
+    pub scope: Scope,
+}
 
 pub(crate) enum Edit {
     /// `is_array` is true if the body was an array, even of one agent. Error paths then start with an
@@ -71,6 +80,7 @@ impl Edit {
         scope: &Scope,
         rules: &RegistrySettings,
     ) -> Result<Change, RegistryError> {
+        let team_rules = TeamRules::new(scope, all, rules);
         let (name, precondition, action) = match self {
             Self::One {
                 name,
@@ -81,8 +91,8 @@ impl Edit {
                 let mut specs = specs.clone();
                 let mut invalid = Invalid::default();
                 for (index, spec) in specs.iter_mut().enumerate() {
-                    check_tags_in_scope(spec, scope)?;
-                    invalid.part(&self.path(index), inherit(spec, None, rules));
+                    team_rules.check(spec, None)?;
+                    invalid.part(&self.path(index), inherit(spec, None, scope, rules));
                 }
                 return Ok(invalid.or(Change::write(specs))?);
             }
@@ -135,7 +145,8 @@ impl Edit {
             let rule = "must be the name in the path; to rename an agent, create the new one and delete the old";
             return Err(Invalid::field("name", rule).into());
         }
-        check_tags_in_scope(&spec, scope)?;
+        let previous = current.map(|entry| &entry.spec);
+        team_rules.check(&spec, previous)?;
         // An unknown field may be a credential for this host, or valid only for this protocol.
         if let Some(current) = current
             && let Some(fields) = current.unknown_fields.names()
@@ -144,7 +155,7 @@ impl Edit {
             let why = format!("a new origin or protocol may not suit its fields {fields}");
             return Err(needs_newer_release(name, &why));
         }
-        inherit(&mut spec, current.map(|entry| &entry.spec), rules)?;
+        inherit(&mut spec, previous, scope, rules)?;
         Ok(Change::write(vec![spec]))
     }
 
@@ -155,8 +166,9 @@ impl Edit {
         change: &Change,
         agents: &Snapshot,
         scope: &Scope,
-        limits: &Limits,
+        rules: &RegistrySettings,
     ) -> Result<(), RegistryError> {
+        let limits = &rules.limits;
         let mut seen = HashSet::new();
         let (mut added_agents, mut added_examples) = (0, 0isize);
         for spec in &change.specs {
@@ -174,6 +186,14 @@ impl Edit {
                 let taken = &taken.spec.name;
                 return Err(RegistryError::Conflict(format!(
                     "the name {taken:?} is taken; PUT /agents/{taken} replaces that agent"
+                )));
+            }
+            if previous.is_none()
+                && !scope.is_unlimited()
+                && rules.reserved_names.contains(&name_key(name))
+            {
+                return Err(RegistryError::Conflict(format!(
+                    "the config file refers to the name {name:?}; choose another, or ask an admin without tags to register it"
                 )));
             }
             added_agents += usize::from(previous.is_none());
@@ -211,20 +231,6 @@ fn name_is_taken(name: &str) -> RegistryError {
     RegistryError::Conflict(format!("the name {name:?} is taken; choose another"))
 }
 
-fn check_tags_in_scope(spec: &AgentSpec, scope: &Scope) -> Result<(), RegistryError> {
-    if scope.manages(&spec.tags) {
-        return Ok(());
-    }
-    let agent = if spec.name.is_empty() {
-        "each agent"
-    } else {
-        &spec.name
-    };
-    Err(RegistryError::Forbidden(format!(
-        "{agent} must have one or more of this key's tags ({scope}), and no others"
-    )))
-}
-
 fn needs_newer_release(name: &str, why: &str) -> RegistryError {
     RegistryError::Conflict(format!(
         "{name} was stored by a newer release ({why}); change it through that release, or delete it and create it again"
@@ -236,6 +242,7 @@ fn needs_newer_release(name: &str, why: &str) -> RegistryError {
 fn inherit(
     spec: &mut AgentSpec,
     previous: Option<&AgentSpec>,
+    scope: &Scope,
     rules: &RegistrySettings,
 ) -> Result<(), Invalid> {
     if !previous.is_some_and(|previous| previous.same_origin(spec)) {
@@ -247,7 +254,7 @@ fn inherit(
     {
         oauth2.check_address(&rules.client()?.guard)?;
     }
-    spec.restore_secrets(previous)?;
+    spec.restore_secrets(previous, scope)?;
     // Omitting the description is how a user asks for discovery to run again.
     let unchanged = previous.filter(|previous| {
         previous.identity() == spec.identity()

@@ -1,11 +1,12 @@
 //! A registered agent: its spec, and the values that the models and the dispatcher need for it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::agent::{AgentSpec, StoredAgent, TextKey, UnknownFields, name_key};
+use crate::agent::{AgentSpec, StoredAgent, Team, TextKey, UnknownFields, name_key};
 use crate::decision::Candidate;
 use crate::dispatch::{
     AgentCaller, AgentKind, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target, protocol,
@@ -41,6 +42,7 @@ pub(crate) struct Entry {
     /// The id of its generated examples, if it is to have any.
     pub examples_id: Option<String>,
     pub target: Target,
+    pub teams: Vec<Arc<Team>>,
     /// Fields of the stored record that this release does not know, which a write preserves.
     pub(super) unknown_fields: UnknownFields,
     /// Why this release cannot call or change the stored agent, if it cannot.
@@ -56,6 +58,9 @@ pub(crate) struct RegistrySettings {
     pub client: Option<Arc<AgentClient>>,
     /// Whether agents with few examples get generated ones.
     pub generates_examples: bool,
+    pub teams: Vec<Arc<Team>>,
+    /// The normalised names that the config file refers to, which a team may not take.
+    pub reserved_names: HashSet<String>,
 }
 
 impl RegistrySettings {
@@ -177,7 +182,9 @@ impl Entry {
             health,
         };
         let key = name_key(&spec.name);
+        let teams = rules.teams.iter().filter(|it| spec.tags.contains(&it.tag));
         Self {
+            teams: teams.cloned().collect(),
             examples_id: (needs_examples && !awaits_description)
                 .then(|| TextKey::of_text(&spec.description).id_for(&key)),
             key,

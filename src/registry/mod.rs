@@ -9,13 +9,14 @@ mod generated;
 mod prepare;
 mod snapshot;
 mod sync;
+mod team_rules;
 mod vectors;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
-pub(crate) use edit::{Action, Edit, Precondition};
+pub(crate) use edit::{Action, Edit, Editor, Precondition};
 pub(crate) use entry::{Entry, RegistrySettings, Source};
 use indexmap::IndexMap;
 pub(crate) use snapshot::Snapshot;
@@ -56,6 +57,8 @@ pub(crate) struct Registry {
     /// `None` for a router built through the library, whose agents are all given up front.
     store: Option<Arc<Store>>,
     pub rules: RegistrySettings,
+    /// The registry that has replaced this one after a reload.
+    successor: OnceLock<Arc<Self>>,
 }
 
 /// The data from which snapshots are built.
@@ -122,6 +125,7 @@ impl Registry {
             chain,
             store,
             rules,
+            successor: OnceLock::new(),
         }
     }
 
@@ -146,6 +150,18 @@ impl Registry {
 
     pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
+    }
+
+    pub(crate) fn hand_over_to(&self, successor: &Arc<Self>) {
+        self.successor.get_or_init(|| Arc::clone(successor));
+    }
+
+    /// Whether an agent exists and is enabled at this moment, for a request that selected it earlier.
+    pub(crate) fn is_enabled(&self, name: &str) -> bool {
+        match self.successor.get() {
+            Some(successor) => successor.is_enabled(name),
+            None => (self.snapshot.load().get(name)).is_some_and(|entry| entry.spec.enabled),
+        }
     }
 
     /// Builds a snapshot of `contents`, and prepares the models for its agents.

@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::discovery::{discover, fill_in, needs_discovery};
 use super::edit::Change;
 use super::prepare::NewCandidates;
-use super::{Contents, Edit, Entry, Registry, RegistryError};
-use crate::agent::{AgentSpec, Scope, StoredAgent, name_key};
+use super::{Contents, Edit, Editor, Entry, Registry, RegistryError, Snapshot};
+use crate::agent::{AgentSpec, StoredAgent, name_key};
 use crate::dispatch::protocol::Discovery;
 use crate::json::Invalid;
 use crate::store::{AgentRow, StoreError};
@@ -34,18 +34,22 @@ pub(crate) struct WriteResult {
 }
 
 impl Registry {
-    /// Applies an edit for a key with this scope. On success, it is durable and visible to routing.
+    /// Applies an edit. On success, it is durable and visible to routing.
     ///
     /// Dropping the future cancels the write only during discovery. The rest runs in its own task, so
     /// that a client disconnect cannot come between the commit and publishing the snapshot.
     pub(crate) async fn write(
         self: &Arc<Self>,
         edit: Edit,
-        scope: Scope,
+        editor: Editor,
     ) -> Result<WriteResult, RegistryError> {
         let (registry, abandoned) = (Arc::clone(self), CancellationToken::new());
         let _cancel_on_drop = abandoned.clone().drop_guard();
-        let write = async move { registry.write_with_retries(&edit, &scope, &abandoned).await };
+        let write = async move {
+            registry
+                .write_with_retries(&edit, &editor, &abandoned)
+                .await
+        };
         let written = tokio::spawn(write).await;
         written.unwrap_or(Err(StoreError::Down.into()))
     }
@@ -53,9 +57,10 @@ impl Registry {
     async fn write_with_retries(
         &self,
         edit: &Edit,
-        scope: &Scope,
+        editor: &Editor,
         abandoned: &CancellationToken,
     ) -> Result<WriteResult, RegistryError> {
+        let scope = &editor.scope;
         let mut discoveries = Discoveries::new();
         let mut prepared = NewCandidates::default();
         let mut import_guard = None;
@@ -74,7 +79,7 @@ impl Registry {
                 discoveries.extend(found.ok_or_else(|| Invalid::field("", "it was cancelled"))??);
                 continue;
             }
-            edit.check_conflicts_and_limits(&change, &snapshot, scope, &self.rules.limits)?;
+            edit.check_conflicts_and_limits(&change, &snapshot, scope, &self.rules)?;
             change
                 .specs
                 .iter_mut()
@@ -94,7 +99,9 @@ impl Registry {
                     continue;
                 }
             }
+            let removed = change.remove.as_ref().and_then(|key| snapshot.get(key));
             if let Some(written) = self.commit(&mut contents, change, &prepared).await? {
+                log_change(editor, &snapshot, &written.entries, removed);
                 return Ok(written);
             }
             if *deadline.get_or_insert(Instant::now() + CONTENTION_TIMEOUT) < Instant::now() {
@@ -200,5 +207,24 @@ impl Registry {
         let entries = entries.cloned().collect();
         *contents = next;
         Ok(Some(WriteResult { entries, created }))
+    }
+}
+
+/// Logs who changed which fields. Their values are left out, since any of them may hold a secret.
+fn log_change(
+    editor: &Editor,
+    before: &Snapshot,
+    written: &[Arc<Entry>],
+    removed: Option<&Arc<Entry>>,
+) {
+    let key = Some(&*editor.name).filter(|name| !name.is_empty());
+    for Entry { spec, .. } in written.iter().map(Arc::as_ref) {
+        let previous = before.get(&spec.name).map(|entry| &entry.spec);
+        let action = previous.map_or("registered", |_| "changed");
+        let changed = spec.changed_fields(previous).join(", ");
+        tracing::info!(key, agent = spec.name, changed, "an agent was {action}");
+    }
+    if let Some(entry) = removed {
+        tracing::info!(key, agent = entry.spec.name, "an agent was deleted");
     }
 }

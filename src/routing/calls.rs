@@ -1,26 +1,31 @@
 //! Calls the agents that a decision has selected, and the fallback agent if none of them could be
 //! reached.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use super::chat::ChatPlan;
 use super::conversation::Conversation;
-use super::{Decision, EventSender, Reason, Request, RequestContext, RouteError, RouteEvent};
+use super::sharing::{Share, teams_called};
+use super::{
+    Decision, EventSender, Reason, Request, RequestContext, RouteError, RouteEvent, Router,
+};
 use crate::dispatch::{
-    AgentResult, Call, Executor, Fallback, FallbackCause, Job, Run, ToolExecutionMode,
+    AgentResult, Call, Fallback, FallbackCause, ForwardedChat, Job, Run, Target, ToolExecutionMode,
 };
 use crate::json::{self, Invalid};
-use crate::registry::Entry;
+use crate::registry::{Entry, Snapshot, Source};
 
 /// Everything that the calls of one request depend on.
 pub(super) struct Calls<'a> {
     pub request: &'a Request,
     pub context: &'a RequestContext,
     pub conversation: &'a Conversation,
-    pub executor: &'a Executor,
-    pub connection_bytes: usize,
+    pub router: &'a Router,
+    /// The agents as they were when the request began.
+    pub snapshot: &'a Snapshot,
     pub events: Option<Arc<EventSender>>,
 }
 
@@ -31,14 +36,15 @@ impl Calls<'_> {
         selected: &[&Entry],
         decision: &mut Decision,
         results: &mut Vec<AgentResult>,
+        teams: &mut BTreeSet<String>,
     ) -> Result<(), RouteError> {
         let plan = self.plan(selected)?;
         // A small reply can then reuse its connection's memory, even if the budget has filled up.
-        let bytes = self.concurrent_calls(selected.len()) * self.connection_bytes;
+        let bytes = self.concurrent_calls(selected.len()) * self.router.limits.connection_bytes();
         if !self.context.lease.prepay(bytes) {
             return Err(RouteError::out_of_memory("the calls to the agents"));
         }
-        self.call(selected, plan, decision, results).await;
+        self.call(selected, plan, decision, results, teams).await;
         Ok(())
     }
 
@@ -49,6 +55,7 @@ impl Calls<'_> {
         fallback: &Entry,
         decision: &mut Decision,
         results: &mut Vec<AgentResult>,
+        teams: &mut BTreeSet<String>,
     ) -> bool {
         let should_call = !results.is_empty()
             && results.iter().all(AgentResult::was_not_received)
@@ -73,7 +80,7 @@ impl Calls<'_> {
         decision.reason = Reason::Fallback;
         decision.fallback_cause = Some(FallbackCause::AgentUnavailable);
         decision.selected = vec![fallback.spec.name.clone()];
-        self.call(&[fallback], plan, decision, results).await;
+        self.call(&[fallback], plan, decision, results, teams).await;
         true
     }
 
@@ -98,6 +105,7 @@ impl Calls<'_> {
         plan: ChatPlan,
         decision: &mut Decision,
         results: &mut Vec<AgentResult>,
+        teams: &mut BTreeSet<String>,
     ) {
         for warning in plan.warnings {
             if !decision.warnings.contains(&warning) {
@@ -117,44 +125,28 @@ impl Calls<'_> {
             pass_outputs: settings.pass_outputs
                 && settings.tool_execution_mode == ToolExecutionMode::Sequential,
             requires_json: plan.checks_json,
-            executor: self.executor,
+            executor: &self.router.executor,
             started: self.context.started,
+            deadline: self.context.deadline,
             sink: self.events.clone().map(|events| events as _),
         };
-        let jobs = agents.iter().map(|entry| Job {
-            target: &entry.target,
-            state: self.conversation.state(entry),
-            has_open_question: self.conversation.awaits(entry),
-        });
-        let mut call = Call {
-            chat: plan.forwarded,
-            ..self.shared_call(decision)
-        };
-        run.all(&mut call, jobs.collect(), results).await;
-        self.log_failures(results);
-    }
-
-    /// Builds what every selected agent is sent.
-    fn shared_call(&self, decision: &Decision) -> Call {
-        let Self {
-            request, context, ..
-        } = *self;
         let fallback = decision.fallback_cause.map(|cause| {
             Arc::new(Fallback {
                 cause,
                 probabilities: decision.probabilities.clone(),
             })
         });
-        let conversation_id = request.conversation_id.as_deref();
-        Call {
-            history: Arc::clone(&self.conversation.history),
-            conversation_id: conversation_id.map(|id| context.scoped_conversation_id(id)),
-            context: request.context.clone(),
-            fallback,
-            trace: context.trace.clone(),
-            lease: context.lease.clone(),
-            ..Call::new(request.input.clone(), context.deadline)
-        }
+        let scope = &self.context.scope;
+        teams.extend(agents.iter().flat_map(|agent| teams_called(agent, scope)));
+        let jobs = Vec::from_iter(agents.iter().map(|agent| AgentJob {
+            calls: self,
+            agent,
+            share: Share::new(agent, scope, settings.share_history, self.snapshot),
+            chat: plan.forwarded.as_ref(),
+            fallback: fallback.as_ref(),
+        }));
+        run.all(&jobs, results).await;
+        self.log_failures(results);
     }
 
     fn log_failures(&self, results: &[AgentResult]) {
@@ -170,5 +162,53 @@ impl Calls<'_> {
                 );
             }
         }
+    }
+}
+
+struct AgentJob<'a> {
+    calls: &'a Calls<'a>,
+    agent: &'a Entry,
+    share: Share<'a>,
+    chat: Option<&'a Arc<ForwardedChat>>,
+    fallback: Option<&'a Arc<Fallback>>,
+}
+
+impl Job for AgentJob<'_> {
+    fn target(&self) -> &Target {
+        &self.agent.target
+    }
+
+    fn call(&self) -> Call {
+        let Calls {
+            request,
+            context,
+            conversation,
+            ..
+        } = *self.calls;
+        let conversation_id = request.conversation_id.as_deref();
+        Call {
+            history: self.share.history(&conversation.history),
+            context: request.context.as_ref().map(|it| self.share.context(it)),
+            chat: self.chat.map(|chat| self.share.chat(chat)),
+            reports_usage: request.chat.as_ref().is_some_and(|chat| chat.reports_usage),
+            conversation_id: conversation_id.map(|id| context.scoped_conversation_id(id)),
+            state: conversation.state(self.agent),
+            has_open_question: conversation.awaits(self.agent),
+            fallback: self.fallback.cloned(),
+            trace: context.trace.clone(),
+            lease: context.lease.clone(),
+            ..Call::new(request.input.clone(), context.deadline)
+        }
+    }
+
+    fn is_enabled(&self) -> bool {
+        // A request finishes under the config file that it began with.
+        self.agent.source == Source::Config
+            || self.calls.router.registry.is_enabled(&self.agent.key)
+    }
+
+    fn withheld(&self) -> Option<String> {
+        self.share
+            .withheld_fields(self.calls.request.context.as_ref()?)
     }
 }

@@ -13,10 +13,12 @@ pub(crate) struct ChatFeatures {
     /// What the request cannot do without.
     pub required: Vec<RequiredFeature>,
     /// What an agent may do without, such as "the tools".
-    pub optional: Vec<&'static str>,
+    pub optional: Vec<String>,
     pub json_format: Option<JsonFormat>,
     /// Set if the request ends in a tool result.
     pub tool_result: Option<ToolResult>,
+    /// Whether the reply says how many tokens were used.
+    pub reports_usage: bool,
     /// Warnings that apply whichever agents are selected.
     pub warnings: Vec<String>,
 }
@@ -39,8 +41,9 @@ pub(crate) struct JsonFormat {
 
 pub(crate) struct ToolResult {
     pub field: String,
-    /// The agent that made the tool call, if this replica remembers it.
-    pub agent: Option<String>,
+    /// The [`name_digest`](crate::agent::name_digest) of the agent that made the tool call, unless
+    /// the client had it from elsewhere.
+    pub agent_digest: Option<String>,
 }
 
 /// How a request's features are handled for the selected agents.

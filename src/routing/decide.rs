@@ -10,7 +10,7 @@ use tracing::field::Empty;
 use super::conversation::{Conversation, OpenQuestion};
 use super::learn::{LearningContext, LearningRequest};
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
-use crate::agent::name_key;
+use crate::agent::name_digest;
 use crate::decision::{
     Ask, Chain, Failure, Fault, Query, Questions, Relevance, RequestLimits, StageAnswer, Verdict,
 };
@@ -144,16 +144,17 @@ impl<'a> Decider<'a> {
         let Some(result) = chat.and_then(|chat| chat.tool_result.as_ref()) else {
             return Ok(None);
         };
-        let key = result.agent.as_deref().map(name_key);
-        let caller = self.all_agents().find(|it| Some(&it.key) == key.as_ref());
+        let digest = result.agent_digest.as_ref();
+        let caller =
+            digest.and_then(|digest| self.all_agents().find(|it| name_digest(&it.key) == *digest));
         if caller.is_some() || self.candidates.direct {
             return Ok(caller);
         }
-        if key.is_some() {
+        if digest.is_some() {
             let rule = "is a tool result for an agent that is not a candidate any more";
             return Err(Invalid::field(&result.field, rule));
         }
-        let warning = "this replica does not know which agent made the tool call, so the last user message was routed again";
+        let warning = "the id of the tool call does not say which agent made it, so the last user message was routed again";
         decision.warnings.push(warning.into());
         Ok(None)
     }

@@ -13,8 +13,10 @@ mod outcome;
 pub(crate) mod planner;
 mod request;
 mod settings;
+mod sharing;
 mod stream;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use builder::{Agent, RouterBuilder};
@@ -33,6 +35,7 @@ pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
 pub(crate) use request::Request;
 pub use request::RouteRequest;
 pub(crate) use settings::{RoutingOverrides, RoutingSettings};
+pub use sharing::ShareHistory;
 pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
 use crate::agent::{Scope, Turn};
@@ -68,6 +71,8 @@ pub(crate) struct Progress {
     pub decision: Option<Decision>,
     /// One for each selected agent, once the calls have begun.
     pub results: Vec<AgentResult>,
+    /// The tags of the teams whose agents the request is sent to.
+    pub teams: BTreeSet<String>,
 }
 
 impl Router {
@@ -148,19 +153,19 @@ impl Router {
         };
         let (decision, mut selected) = decider.decide().await?;
         let decision = progress.decision.insert(decision);
-        let results = &mut progress.results;
+        let (results, teams) = (&mut progress.results, &mut progress.teams);
         let calls = Calls {
             request,
             context,
             conversation: &conversation,
-            executor: &self.executor,
-            connection_bytes: self.limits.connection_bytes(),
+            router: self,
+            snapshot: &snapshot,
             events,
         };
-        calls.run(&selected, decision, results).await?;
+        calls.run(&selected, decision, results, teams).await?;
         if request.settings.fallback_on_unavailable
             && let Some(fallback) = candidates.fallback.as_deref()
-            && Box::pin(calls.fail_over(fallback, decision, results)).await
+            && Box::pin(calls.fail_over(fallback, decision, results, teams)).await
         {
             selected = vec![fallback];
         }

@@ -258,7 +258,9 @@ impl RouteError {
 
 fn first_error(results: &[AgentResult]) -> &str {
     let mut errors = results.iter().filter_map(|result| result.error.as_ref());
-    errors.next().map_or("", |error| &error.message)
+    let mut warnings = results.iter().flat_map(|result| &result.warnings);
+    let error = errors.next().map(|error| &error.message);
+    error.or(warnings.next()).map_or("", String::as_str)
 }
 
 impl Outcome {

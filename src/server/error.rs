@@ -115,16 +115,13 @@ impl HttpError {
 
 /// If no agent answered and none of them failed outright, the request timed out.
 pub(super) fn route_error_status(error: &RouteError) -> StatusCode {
-    match error {
-        RouteError::AgentsFailed { results, .. }
-            if results
-                .iter()
-                .all(|result| result.status != ResultStatus::Error) =>
-        {
-            StatusCode::GATEWAY_TIMEOUT
+    if let RouteError::AgentsFailed { results, .. } = error {
+        let has = |status| results.iter().any(|result| result.status == status);
+        if has(ResultStatus::Timeout) && !has(ResultStatus::Error) {
+            return StatusCode::GATEWAY_TIMEOUT;
         }
-        _ => status_of(ErrorCode::of_route_error(error)),
     }
+    status_of(ErrorCode::of_route_error(error))
 }
 
 fn status_of(code: ErrorCode) -> StatusCode {

@@ -12,7 +12,7 @@ use super::{FrontEndState, HttpError, JsonBody, RequestLog};
 use crate::agent::Content;
 use crate::json::Invalid;
 use crate::outbound::Trace;
-use crate::service::{Admin, Arrival, Operator, Principal, Service, ServiceError};
+use crate::service::{Admin, Arrival, Monitor, Operator, Principal, Service, ServiceError};
 
 fn bearer_key(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
@@ -76,6 +76,18 @@ impl<S: FrontEndState> FromRequestParts<S> for Operator {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
         let admin = Admin::from_request_parts(parts, state).await?;
         Ok(admin.into_operator().map_err(HttpError::from)?)
+    }
+}
+
+impl<S: FrontEndState> FromRequestParts<S> for Monitor {
+    type Rejection = S::Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
+        let key = bearer_key(&parts.headers);
+        let monitor = state.service().authenticate_monitor(key);
+        let monitor = monitor.map_err(HttpError::from)?;
+        log_key(parts, monitor.name());
+        Ok(monitor)
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Admin, Principal, Service, ServiceError};
 use crate::agent::{NO_EXAMPLES_WARNING, Scope};
 use crate::decision::local::Overlap;
 use crate::examples::Generation;
-use crate::registry::{Edit, Entry, Snapshot, WriteResult};
+use crate::registry::{Edit, Editor, Entry, Snapshot, WriteResult};
 
 impl Service {
     /// Returns the agents that a caller with this scope may see.
@@ -51,11 +51,11 @@ impl Service {
         admin: &Admin,
         edit: Edit,
     ) -> Result<WriteResult, ServiceError> {
-        let written = self
-            .router
-            .registry
-            .write(edit, admin.scope().clone())
-            .await?;
+        let editor = Editor {
+            name: Arc::clone(admin.name()),
+            scope: admin.scope().clone(),
+        };
+        let written = self.router.registry.write(edit, editor).await?;
         if written.entries.is_empty() {
             // Deleting an agent also deletes its labels from the store. If reading that change
             // fails, the next poll reads it.

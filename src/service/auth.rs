@@ -1,5 +1,5 @@
 //! API keys, with their roles, scopes and rate limits. The service's operations take a [`Principal`],
-//! an [`Admin`] or an [`Operator`], which only this module can create, so a front end cannot skip
+//! an [`Admin`], an [`Operator`] or a [`Monitor`], which only this module can create, so a front end cannot skip
 //! authentication.
 
 use std::cmp::Reverse;
@@ -84,8 +84,18 @@ impl Admin {
 /// Proof that the caller is an admin of the whole deployment.
 pub(crate) struct Operator(());
 
+/// Proof that the caller may read the metrics, with the name of its key.
+pub(crate) struct Monitor(Arc<str>);
+
+impl Monitor {
+    pub(crate) fn name(&self) -> &Arc<str> {
+        &self.0
+    }
+}
+
 pub(super) struct Caller {
     name: Arc<str>,
+    role: KeyRole,
     scope: Scope,
     routing: Allowance,
     /// `None` unless the caller has the role `admin`.
@@ -117,6 +127,7 @@ impl Keys {
         if keys.is_empty() {
             return Self::None(Arc::new(Caller {
                 name: Arc::default(),
+                role: KeyRole::Admin,
                 scope: Scope::default(),
                 routing: capacity.routing_allowance(1),
                 admin: Some(capacity.admin_allowance(1)),
@@ -125,6 +136,10 @@ impl Keys {
         }
         let is_admin = |key: &Key| key.role == KeyRole::Admin;
         let admin_keys = keys.iter().filter(|key| is_admin(key)).count();
+        let routing_keys = keys
+            .iter()
+            .filter(|key| key.role != KeyRole::Metrics)
+            .count();
         let limiter = |key: &Key| {
             let rate = key.requests_per_minute?;
             let quota = Quota::per_minute(rate).allow_burst(key.burst.unwrap_or(rate));
@@ -140,8 +155,9 @@ impl Keys {
             digest: Sha256::digest(key.secret.expose_secret()).into(),
             caller: Arc::new(Caller {
                 name: key.name.as_str().into(),
+                role: key.role,
                 scope: key.scope.clone(),
-                routing: capacity.routing_allowance(keys.len()),
+                routing: capacity.routing_allowance(routing_keys.max(1)),
                 admin: is_admin(key).then(|| capacity.admin_allowance(admin_keys)),
                 limiter: limiter(key),
             }),
@@ -163,8 +179,10 @@ impl Keys {
         scopes
     }
 
+    /// The keys that can route requests.
     pub(super) fn views(&self) -> impl Iterator<Item = KeyView<'_>> {
-        self.callers().map(Caller::key)
+        let routing = self.callers().filter(|it| it.role != KeyRole::Metrics);
+        routing.map(Caller::key)
     }
 
     fn callers(&self) -> impl Iterator<Item = &Caller> {
@@ -177,19 +195,37 @@ impl Keys {
 
     pub(super) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {
         let caller = self.identify(key)?;
+        if caller.role == KeyRole::Metrics {
+            return Err(ServiceError::WrongRole("route or admin"));
+        }
         caller.count_request()?;
         Ok(Principal(Arc::clone(caller)))
     }
 
     pub(super) fn authenticate_admin(&self, key: Option<&str>) -> Result<Admin, ServiceError> {
         let caller = self.identify(key)?;
-        let allowance = caller.admin.clone().ok_or(ServiceError::NotAdmin)?;
+        let allowance = caller
+            .admin
+            .clone()
+            .ok_or(ServiceError::WrongRole("admin"))?;
         caller.count_request()?;
         Ok(Admin {
             name: Arc::clone(&caller.name),
             scope: caller.scope.clone(),
             allowance,
         })
+    }
+
+    pub(super) fn authenticate_monitor(&self, key: Option<&str>) -> Result<Monitor, ServiceError> {
+        let caller = self.identify(key)?;
+        if caller.role == KeyRole::Route {
+            return Err(ServiceError::WrongRole("metrics or admin"));
+        }
+        if !caller.scope.is_unlimited() {
+            return Err(ServiceError::LimitedAdmin);
+        }
+        caller.count_request()?;
+        Ok(Monitor(Arc::clone(&caller.name)))
     }
 
     fn identify(&self, key: Option<&str>) -> Result<&Arc<Caller>, ServiceError> {
@@ -211,10 +247,7 @@ impl Caller {
     fn key(&self) -> KeyView<'_> {
         KeyView {
             name: Some(&*self.name).filter(|name| !name.is_empty()),
-            role: match self.admin {
-                Some(_) => KeyRole::Admin,
-                None => KeyRole::Route,
-            },
+            role: self.role,
             tags: &self.scope,
         }
     }

@@ -1,7 +1,8 @@
 //! The decision log. A request only appends its record to a bounded queue. Without `persist`, that
 //! queue is the whole log. With it, a background task moves the records to the store in batches.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::decision_record::DecisionRecord;
+use super::decision_record::{DecisionRecord, RecordGroup};
 use crate::config::DecisionLogSettings;
 use crate::mutex::lock;
 use crate::store::{Cursor, DecisionFilter, Page, Store, StoreError, now_millis};
@@ -31,18 +32,35 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 struct Queue {
-    /// Oldest first.
-    records: VecDeque<Arc<DecisionRecord>>,
+    /// Oldest first in each group. Records that wait to be stored are all in the default group.
+    groups: HashMap<RecordGroup, VecDeque<Arc<DecisionRecord>>>,
+    count: usize,
     bytes: usize,
 }
 
 impl Queue {
+    fn records(&self) -> impl Iterator<Item = &Arc<DecisionRecord>> {
+        self.groups.values().flatten()
+    }
+
+    fn push(&mut self, group: RecordGroup, record: Arc<DecisionRecord>) {
+        self.count += 1;
+        self.bytes += record.bytes();
+        self.groups.entry(group).or_default().push_back(record);
+    }
+
+    /// Removes the oldest records of the largest group.
     fn remove_oldest(&mut self, count: usize) {
-        self.bytes -= self
-            .records
-            .drain(..count)
-            .map(|it| it.bytes())
-            .sum::<usize>();
+        let groups = self.groups.values_mut();
+        let largest = groups.max_by_key(|it| (it.len(), Reverse(it.front().map(|it| it.time_ms))));
+        for record in largest
+            .into_iter()
+            .flat_map(|records| records.drain(..count))
+        {
+            self.count -= 1;
+            self.bytes -= record.bytes();
+        }
+        self.groups.retain(|_, records| !records.is_empty());
     }
 }
 
@@ -71,18 +89,18 @@ impl DecisionLog {
     }
 
     pub(super) fn add(&self, record: DecisionRecord) {
-        let (bytes, record) = (record.bytes(), Arc::new(record));
+        let record = Arc::new(record);
         let mut queue = lock(&self.queue);
-        if self.settings.persist && queue.bytes + bytes > MAX_QUEUED_BYTES {
+        if !self.settings.persist {
+            queue.push(record.group(), record);
+            if queue.count > MAX_IN_MEMORY.min(self.settings.max_records) {
+                queue.remove_oldest(1);
+            }
+        } else if queue.bytes + record.bytes() <= MAX_QUEUED_BYTES {
+            queue.push(RecordGroup::default(), record);
+        } else {
             self.dropped.fetch_add(1, Relaxed);
-            return;
         }
-        let capacity = MAX_IN_MEMORY.min(self.settings.max_records);
-        if !self.settings.persist && queue.records.len() == capacity {
-            queue.remove_oldest(1);
-        }
-        queue.records.push_back(record);
-        queue.bytes += bytes;
     }
 
     /// Returns the records that match the filter as JSON, newest first.
@@ -96,7 +114,7 @@ impl DecisionLog {
             return self.store.decisions(&filter).await;
         }
         // Filtering a copy keeps the lock, which every request takes, short.
-        let mut records = Vec::from(lock(&self.queue).records.clone());
+        let mut records = Vec::from_iter(lock(&self.queue).records().cloned());
         records.retain(|record| filter.matches(&record.columns()));
         records.sort_by(|a, b| (b.time_ms, &b.id).cmp(&(a.time_ms, &a.id)));
         let page = Page::new(records, filter.limit, |record| Cursor {
@@ -110,7 +128,7 @@ impl DecisionLog {
     pub(super) async fn get(&self, id: &str) -> Result<Option<String>, StoreError> {
         let oldest_ms = self.oldest_ms();
         let is_wanted = |it: &&Arc<DecisionRecord>| it.id == id && it.time_ms >= oldest_ms;
-        let queued = lock(&self.queue).records.iter().rfind(is_wanted).cloned();
+        let queued = lock(&self.queue).records().find(is_wanted).cloned();
         if queued.is_some() || !self.settings.persist {
             return Ok(queued.map(|record| record.to_json()));
         }
@@ -180,7 +198,7 @@ impl DecisionLog {
     /// Writes the records that are queued now. They stay in the queue until they are stored.
     async fn write(&self) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
-        let records = Vec::from(lock(&self.queue).records.clone());
+        let records = Vec::from_iter(lock(&self.queue).records().cloned());
         for batch in records.chunks(MAX_BATCH) {
             let rows = batch.iter().map(|it| (it.columns(), it.to_json()));
             self.store.save_decisions(&Vec::from_iter(rows)).await?;

@@ -1,6 +1,7 @@
 //! The summary of one routed request that the decision log keeps. Its short names are stored inline,
 //! because many small allocations that outlive their requests slow down the allocator.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -26,6 +27,10 @@ const MAX_CANDIDATES: usize = 200;
 const RECORD_BYTES: usize = 512;
 const NAME_BYTES: usize = 48;
 
+/// The records of one key and the same teams. A full log makes room in its largest group, so that a
+/// busy key or team does not push out the records of the others.
+pub(super) type RecordGroup = (Option<Arc<str>>, BTreeSet<String>);
+
 /// A summary of one routed request.
 #[derive(Serialize, ToSchema)]
 pub(crate) struct DecisionRecord {
@@ -41,6 +46,9 @@ pub(crate) struct DecisionRecord {
     #[serde(skip_serializing_if = "Scope::is_unlimited")]
     #[schema(value_type = Option<Vec<String>>)]
     key_tags: Scope,
+    /// The tags of the teams whose agents were called.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    teams: BTreeSet<String>,
     /// The caller's own `x-request-id`, if it sent one.
     #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<String>,
@@ -149,6 +157,7 @@ impl DecisionRecord {
             time_ms: now_millis(),
             key: (!context.owner.is_empty()).then(|| Arc::clone(&context.owner)),
             key_tags: context.scope.clone(),
+            teams: progress.teams.clone(),
             request_id: (context.request_id() != context.id).then(|| context.request_id().into()),
             conversation_id: request.conversation_id.clone(),
             has_history: !progress.history.is_empty(),
@@ -183,6 +192,10 @@ impl DecisionRecord {
         }
     }
 
+    pub(super) fn group(&self) -> RecordGroup {
+        (self.key.clone(), self.teams.clone())
+    }
+
     pub(super) fn to_json(&self) -> String {
         Box::<str>::from(json::raw(self)).into()
     }
@@ -193,6 +206,7 @@ impl DecisionRecord {
             time_ms: self.time_ms,
             owner: self.key.as_deref().unwrap_or_default(),
             scope: self.key_tags.clone(),
+            teams: Scope::limited_to(self.teams.iter().cloned()),
             router: self.router.as_deref().unwrap_or_default(),
             conversation_id: self.conversation_id.as_deref().unwrap_or_default(),
             request_id: self.request_id.as_ref().unwrap_or(&self.id),
@@ -208,6 +222,7 @@ impl DecisionRecord {
     pub(super) fn bytes(&self) -> usize {
         let names = self.selected.len()
             + self.failed.len()
+            + self.teams.len()
             + self.probabilities.len()
             + self.agents.as_ref().map_or(0, Vec::len);
         let turns = self.history.iter().map(|turn| turn.content.len());

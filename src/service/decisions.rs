@@ -1,13 +1,16 @@
 //! The service's operations on the decision log.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::decision_record::DecisionRecord;
+use super::team_view::for_team;
 use super::{Admin, Service, ServiceError};
-use crate::agent::{Content, Scope, Turn};
+use crate::agent::{Content, Scope, Turn, name_key};
 use crate::learning::ScopedRouter;
 use crate::store::{DecisionFilter, Page};
 
@@ -67,8 +70,13 @@ impl Service {
             scope: admin.scope().clone(),
             ..filter
         };
-        let page = self.shared.recorder.decisions.list(filter).await?;
-        Ok(page.filter_map(|record| self.show_decision(admin, &record)))
+        let page = self.shared.recorder.decisions.list(filter.clone()).await?;
+        Ok(page.filter_map(|record| {
+            let decision = self.show_decision(admin, &record)?;
+            // A match on a name that is hidden from this admin would give that name away.
+            let selected = Vec::from_iter(decision.request.selected.iter().map(|it| name_key(it)));
+            filter.matches_agents(&selected).then_some(decision)
+        }))
     }
 
     pub(crate) async fn decision(
@@ -94,11 +102,14 @@ impl Service {
         })
     }
 
-    /// Adds the feedback to a record. Returns `None` if the decision belongs to another team.
+    /// Adds the feedback to a record. Returns `None` if the decision concerns only other teams.
     fn show_decision(&self, admin: &Admin, record: &str) -> Option<LoggedDecision> {
-        let request: LoggedRequest = serde_json::from_str(record).unwrap_or_default();
-        if !admin.scope().covers(&request.key_tags) {
-            return None;
+        let scope = admin.scope();
+        let mut record = Cow::from(record);
+        let mut request: LoggedRequest = serde_json::from_str(&record).unwrap_or_default();
+        if !scope.covers(&request.key_tags) {
+            record = for_team(&record, scope, &self.agents_within(scope))?.into();
+            request = serde_json::from_str(&record).ok()?;
         }
         let router = ScopedRouter::new(&request.router, &request.key_tags);
         let labels = self.learning.labels(&router);
@@ -109,7 +120,7 @@ impl Service {
             .and_then(|(it, input)| it.feedback.for_request(input, &request.history));
         let label = label.filter(|it| self.shows_label(admin, &it.router, &it.agents));
         Some(LoggedDecision {
-            fields: serde_json::from_str(record).ok()?,
+            fields: serde_json::from_str(&record).ok()?,
             feedback: label.map(|label| DecisionFeedback {
                 id: label.id(),
                 expected: self.router.registry.snapshot().names(&label.agents),

@@ -65,8 +65,8 @@ pub(crate) enum ServiceError {
     MissingKey,
     #[error("the key is not one of this server's")]
     UnknownKey,
-    #[error("this key may only route; this needs one with the role admin")]
-    NotAdmin,
+    #[error("this needs a key with the role {0}")]
+    WrongRole(&'static str),
     #[error(
         "this key is limited to tags; this concerns every team, and needs an admin key without tags"
     )]
@@ -113,7 +113,7 @@ impl ServiceError {
     pub(crate) fn code(&self) -> ErrorCode {
         match self {
             Self::MissingKey | Self::UnknownKey => ErrorCode::Unauthorized,
-            Self::NotAdmin | Self::LimitedAdmin | Self::Forbidden(_) => ErrorCode::Forbidden,
+            Self::WrongRole(_) | Self::LimitedAdmin | Self::Forbidden(_) => ErrorCode::Forbidden,
             Self::RateLimited { .. } => ErrorCode::RateLimited,
             Self::TooManyInFlight | Self::OutOfMemory | Self::ShuttingDown => ErrorCode::Overloaded,
             Self::RoutingLoop => ErrorCode::RoutingLoop,

@@ -18,6 +18,7 @@ mod metrics;
 mod recorder;
 mod reload;
 mod route;
+mod team_view;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,7 +32,7 @@ use tokio::task::JoinSet;
 use self::admission::Capacity;
 pub(crate) use self::admission::{Admission, Allowance, Upload, peak_in_flight};
 use self::auth::Keys;
-pub(crate) use self::auth::{Admin, KeyView, Operator, Principal};
+pub(crate) use self::auth::{Admin, KeyView, Monitor, Operator, Principal};
 use self::decision_log::DecisionLog;
 pub(crate) use self::decisions::LoggedDecision;
 pub(crate) use self::ending::SelectedAgents;
@@ -49,7 +50,7 @@ use crate::config::{Config, Running, ServerSettings, StartError};
 use crate::examples::Generator;
 use crate::learning::Learning;
 use crate::limits::Limits;
-use crate::registry::Edit;
+use crate::registry::{Edit, Editor};
 use crate::routing::{Conversations, Router};
 use crate::store::Store;
 pub(crate) use crate::store::{Cursor, DecisionFilter, LabelFilter};
@@ -120,7 +121,7 @@ impl Service {
                 is_array: true,
             };
             let registry = &service.router.registry;
-            registry.write(edit, Scope::default()).await?;
+            registry.write(edit, Editor::default()).await?;
         }
         Ok(service)
     }
@@ -240,6 +241,11 @@ impl Service {
         self.keys.authenticate_admin(key)
     }
 
+    /// Like [`Self::authenticate`], for reading the metrics.
+    pub(crate) fn authenticate_monitor(&self, key: Option<&str>) -> Result<Monitor, ServiceError> {
+        self.keys.authenticate_monitor(key)
+    }
+
     /// Starts a route's request counts for these statuses at 0, so that an alert sees the first one.
     pub(crate) fn start_request_counts(&self, route: &str, statuses: &[u16]) {
         for &status in statuses {
@@ -272,7 +278,7 @@ impl Service {
     }
 
     /// Returns every metric in the OpenMetrics text format.
-    pub(crate) fn metrics(&self, _: &Operator) -> String {
+    pub(crate) fn metrics(&self, _: &Monitor) -> String {
         self.shared.recorder.metrics.encode(&Gauges {
             agents: &self.router.registry.snapshot(),
             chain: &self.router.chain,

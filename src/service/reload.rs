@@ -36,6 +36,7 @@ impl Service {
         let next = next.map_err(|error| ServiceError::UnusableConfig(error.to_string()))?;
         // A write that commits after this catch-up reaches `next` through `update_successor`.
         next.catch_up().await;
+        self.router.registry.hand_over_to(&next.router.registry);
         switch(next);
         self.stop_tasks().await;
         Ok(changes)

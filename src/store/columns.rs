@@ -25,6 +25,16 @@ impl Store {
         select: &'static str,
         scope: &Scope,
     ) -> Result<Option<String>, StoreError> {
+        self.matching_tags(select, scope, Scope::covers).await
+    }
+
+    /// Like [`Self::covered_key_tags`], with another relation between `scope` and each value.
+    pub(super) async fn matching_tags(
+        &self,
+        select: &'static str,
+        scope: &Scope,
+        matches: fn(&Scope, &Scope) -> bool,
+    ) -> Result<Option<String>, StoreError> {
         if scope.is_unlimited() {
             return Ok(None);
         }
@@ -32,7 +42,7 @@ impl Store {
             transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
                 sqlx::query_scalar(select).fetch_all(connection).await?
             })?;
-        found.retain(|column| scope.covers(&Scope::from_column(column)));
+        found.retain(|column| matches(scope, &Scope::from_column(column)));
         Ok(Some(name_list(&found)))
     }
 }

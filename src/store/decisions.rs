@@ -12,6 +12,8 @@ pub(crate) struct DecisionColumns<'a> {
     pub time_ms: i64,
     pub owner: &'a str,
     pub scope: Scope,
+    /// The teams whose agents were called.
+    pub teams: Scope,
     pub router: &'a str,
     pub conversation_id: &'a str,
     pub request_id: &'a str,
@@ -33,7 +35,8 @@ pub(crate) struct DecisionFilter {
     /// A part of the name key of a selected agent.
     pub agent_part: Option<String>,
     pub owner: Option<String>,
-    /// Matches the decisions whose key has a scope that this one covers.
+    /// Matches the decisions whose key has a scope that this one covers, or that called the agents of
+    /// one of its teams.
     pub scope: Scope,
     pub router: Option<String>,
     pub conversation_id: Option<String>,
@@ -48,19 +51,24 @@ impl DecisionFilter {
     pub(crate) fn matches(&self, row: &DecisionColumns) -> bool {
         let equals =
             |wanted: &Option<String>, value| wanted.as_deref().is_none_or(|it| it == value);
-        let has_part = |part: &String| row.agents.iter().any(|key| key.contains(part));
         (row.time_ms, row.id) < (self.before.time_ms, self.before.id.as_str())
             && row.time_ms >= self.since_ms
-            && self.agent.as_ref().is_none_or(|it| row.agents.contains(it))
-            && self.agent_part.as_ref().is_none_or(has_part)
+            && self.matches_agents(&row.agents)
             && equals(&self.owner, row.owner)
-            && self.scope.covers(&row.scope)
+            && (self.scope.covers(&row.scope) || self.scope.shares_tag(&row.teams))
             && equals(&self.router, row.router)
             && equals(&self.conversation_id, row.conversation_id)
             && equals(&self.request_id, row.request_id)
             && self.fallback.is_none_or(|it| it == row.is_fallback)
             && self.no_match.is_none_or(|it| it == row.is_no_match)
             && (self.below).is_none_or(|below| row.probability.is_some_and(|p| p < below))
+    }
+
+    /// Applies the conditions on the name keys of the selected agents.
+    pub(crate) fn matches_agents(&self, selected: &[String]) -> bool {
+        let has_part = |part: &String| selected.iter().any(|key| key.contains(part));
+        self.agent.as_ref().is_none_or(|it| selected.contains(it))
+            && self.agent_part.as_ref().is_none_or(has_part)
     }
 }
 
@@ -87,7 +95,7 @@ impl Store {
                     values.push_bind(name_list(&row.agents));
                     values.push_bind(row.is_fallback).push_bind(row.is_no_match);
                     values.push_bind(row.probability.map(billionths));
-                    values.push_bind(record);
+                    values.push_bind(record).push_bind(row.teams.to_column());
                 });
                 let insert = insert.push(" ON CONFLICT DO NOTHING").build();
                 insert.persistent(false).execute(&mut *connection).await?;
@@ -112,10 +120,15 @@ impl Store {
                 AND is_fallback = COALESCE($10, is_fallback) \
                 AND is_no_match = COALESCE($11, is_no_match) \
                 AND ($12 IS NULL OR probability < $12) \
-                AND ($13 IS NULL OR replace($13, '\n' || key_tags || '\n', '') <> $13) \
+                AND ($13 IS NULL OR replace($13, '\n' || key_tags || '\n', '') <> $13 \
+                    OR replace($15, '\n' || teams || '\n', '') <> $15) \
             ORDER BY time_ms DESC, id DESC LIMIT $14";
         const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_decisions";
         let key_tags = self.covered_key_tags(KEY_TAGS, &filter.scope).await?;
+        const TEAMS: &str = "SELECT DISTINCT teams FROM router_decisions";
+        let teams = self
+            .matching_tags(TEAMS, &filter.scope, Scope::shares_tag)
+            .await?;
         let rows: Vec<(i64, String, String)> =
             transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
                 let select = sqlx::query_as(SELECT)
@@ -132,7 +145,8 @@ impl Store {
                     .bind(filter.no_match)
                     .bind(filter.below.map(billionths))
                     .bind(&key_tags)
-                    .bind(filter.limit as i64 + 1);
+                    .bind(filter.limit as i64 + 1)
+                    .bind(&teams);
                 select.fetch_all(connection).await?
             })?;
         let page = Page::new(rows, filter.limit, |(time_ms, id, _)| Cursor {
@@ -163,34 +177,47 @@ impl Store {
         Ok(count as usize)
     }
 
-    /// Deletes the decisions that are older than `since_ms`, or not among the newest `max_records`.
+    /// Deletes the decisions that are older than `since_ms`, and those above `max_records`. The latter
+    /// are the oldest of the largest groups, where a group has the same key and teams.
     pub(crate) async fn prune_decisions(
         &self,
         since_ms: i64,
         max_records: usize,
     ) -> Result<(), StoreError> {
-        const NEWEST_BEFORE: &str = "SELECT time_ms, id FROM router_decisions WHERE time_ms < $1 \
-            ORDER BY time_ms DESC, id DESC LIMIT 1 OFFSET $2";
+        const GROUPS: &str = "SELECT owner, teams, COUNT(*), MIN(time_ms) FROM router_decisions \
+            GROUP BY owner, teams ORDER BY 3";
+        const NEWEST_EXCESS: &str = "SELECT time_ms, id FROM router_decisions \
+            WHERE owner = $1 AND teams = $2 ORDER BY time_ms DESC, id DESC LIMIT 1 OFFSET $3";
         const DELETE: &str = "DELETE FROM router_decisions WHERE id IN (\
-            SELECT id FROM router_decisions WHERE (time_ms, id) <= ($1, $2) \
-            ORDER BY time_ms, id LIMIT $3)";
-        let mut cutoff = None;
-        for (before_ms, skipped) in [(since_ms, 0), (i64::MAX, max_records as i64)] {
-            let newest: Option<(i64, String)> =
-                transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                    let select = sqlx::query_as(NEWEST_BEFORE).bind(before_ms).bind(skipped);
-                    select.fetch_optional(connection).await?
-                })?;
-            cutoff = cutoff.max(newest);
-        }
-        while let Some((time_ms, id)) = &cutoff {
-            let deleted = transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-                let delete = sqlx::query(DELETE).bind(time_ms).bind(id);
-                let delete = delete.bind(BATCH_ROWS as i64);
-                delete.execute(connection).await?.rows_affected()
+            SELECT id FROM router_decisions \
+            WHERE owner = $1 AND teams = $2 AND (time_ms, id) <= ($3, $4) \
+            ORDER BY time_ms, id LIMIT $5)";
+        let groups: Vec<(String, String, i64, i64)> =
+            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+                sqlx::query_as(GROUPS).fetch_all(connection).await?
             })?;
-            if deleted < BATCH_ROWS as u64 {
-                break;
+        let mut room = max_records as i64;
+        for (index, (owner, teams, count, oldest_ms)) in groups.iter().enumerate() {
+            // The smaller groups come first, and leave what they do not need to the others.
+            let kept = (room / (groups.len() - index) as i64).min(*count);
+            room -= kept;
+            let mut cutoff = (*oldest_ms < since_ms).then(|| (since_ms, String::new()));
+            if kept < *count {
+                let newest_excess = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+                    let select = sqlx::query_as(NEWEST_EXCESS).bind(owner).bind(teams);
+                    select.bind(kept).fetch_optional(connection).await?
+                })?;
+                cutoff = cutoff.max(newest_excess);
+            }
+            while let Some((time_ms, id)) = &cutoff {
+                let deleted = transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
+                    let delete = sqlx::query(DELETE).bind(owner).bind(teams);
+                    let delete = delete.bind(time_ms).bind(id).bind(BATCH_ROWS as i64);
+                    delete.execute(connection).await?.rows_affected()
+                })?;
+                if deleted < BATCH_ROWS as u64 {
+                    break;
+                }
             }
         }
         Ok(())

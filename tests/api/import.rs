@@ -127,7 +127,7 @@ async fn a_record_without_a_name_is_said_not_to_update_an_agent_and_never_prunes
 
 #[tokio::test]
 async fn a_name_that_another_team_has_taken_stops_only_that_agent() {
-    let (mut app, _model, agents) = teams("").await;
+    let (mut app, _model, agents) = teams("[server]\nallowed_agent_hosts = ['127.0.0.1']").await;
     let record = |name| json!({"name": name, "url": agents.url, "tags": ["shop"]});
     let file = json!(["a", "payroll", "b"].map(record));
     let ran = import(app.with_key("shop-admin"), &file, &[]).await;

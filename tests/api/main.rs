@@ -35,6 +35,7 @@ mod placeholders;
 mod problems;
 mod protocols;
 mod reload;
+mod removed_agents;
 mod route;
 mod streaming;
 mod support;

@@ -8,9 +8,10 @@ use axum::response::Response;
 use axum::response::sse::Event;
 use serde::Serialize;
 
-use super::authors::TurnDigest;
+use super::authors::ChatDigest;
 use super::compose::Composer;
-use super::{OpenAi, OpenAiError};
+use super::message::Author;
+use super::{OpenAi, OpenAiError, call_id};
 use crate::decision::Usage;
 use crate::dispatch::ToolCall;
 use crate::routing::{Decision, Outcome, Request, RouteEvent};
@@ -35,13 +36,8 @@ pub(super) struct AnswerDetails {
     pub decision: Decision,
     pub tool_calls: Vec<ToolCall>,
     pub truncated: bool,
-}
-
-impl AnswerDetails {
-    /// The tokens used for the decision. The router does not know how many the agents use.
-    pub(super) fn usage(&self) -> Usage {
-        self.decision.usage.unwrap_or_default()
-    }
+    /// The tokens of the decision, and of the agents that report theirs.
+    pub usage: Usage,
 }
 
 pub(super) fn unix_time() -> u64 {
@@ -54,16 +50,21 @@ pub(super) async fn respond(
     arrival: Arrival,
     log: Arc<RequestLog>,
     request: Request,
+    mut digest: ChatDigest,
     mut writer: impl ReplyWriter,
 ) -> Result<Response, OpenAiError> {
     let service = Arc::clone(&openai.service);
-    let question = TurnDigest::new(arrival.principal.name(), request.input.as_str());
+    digest.start_message(Author::Assistant);
+    let wants_json = request
+        .chat
+        .as_ref()
+        .is_some_and(|it| it.json_format.is_some());
     let mut answer = AnswerBuilder {
         openai,
         request_id: log.request_id_text().to_owned(),
         composer: None,
-        digest: question.clone(),
-        question,
+        wants_json,
+        digest,
     };
     if request.stream {
         let events = service.route_stream(arrival, request).await?;
@@ -87,14 +88,14 @@ struct AnswerBuilder {
     request_id: String,
     /// `None` until there is a decision.
     composer: Option<Composer>,
-    question: TurnDigest,
-    /// The question, followed by the text so far.
-    digest: TurnDigest,
+    wants_json: bool,
+    /// The chat, followed by the text so far.
+    digest: ChatDigest,
 }
 
 impl AnswerBuilder {
     fn whole_text(&mut self, outcome: &Outcome) -> String {
-        let mut composer = Composer::new(&outcome.decision.selected);
+        let mut composer = Composer::new(&outcome.decision.selected, self.wants_json);
         let mut text = self.no_match_text(&outcome.decision);
         let results = outcome.results.iter();
         text.extend(results.map(|result| composer.result(result, &self.request_id)));
@@ -110,7 +111,7 @@ impl AnswerBuilder {
                 let text = self.no_match_text(&decision);
                 if self
                     .composer
-                    .replace(Composer::new(&decision.selected))
+                    .replace(Composer::new(&decision.selected, self.wants_json))
                     .is_none()
                 {
                     events = writer.start(*decision);
@@ -148,21 +149,30 @@ impl AnswerBuilder {
     }
 
     fn finish(&self, outcome: Outcome) -> AnswerDetails {
-        let authors = &self.openai.caches.authors;
+        // A message that several agents wrote must not be shared as if one had written it all.
+        if let [only] = &*outcome.results {
+            self.openai
+                .caches
+                .authors
+                .remember(&self.digest, &only.agent);
+        }
         let mut details = AnswerDetails {
+            usage: outcome.decision.usage.unwrap_or_default(),
             decision: outcome.decision,
             tool_calls: Vec::new(),
             truncated: false,
         };
         for result in outcome.results {
-            let Some(reply) = result.reply else { continue };
             let agent = &result.agent;
-            authors.remember(&self.digest, agent);
-            for call in &reply.tool_calls {
-                let digest = self.question.clone().with_tool_call(&call.id, &call.name);
-                authors.remember(&digest, agent);
+            if let Some(reply) = result.reply {
+                let calls = reply.tool_calls.into_iter().map(|call| ToolCall {
+                    id: call_id::for_client(&call.id, agent),
+                    ..call
+                });
+                details.tool_calls.extend(calls);
+                details.usage +=
+                    Usage::new(reply.usage.prompt_tokens, reply.usage.completion_tokens);
             }
-            details.tool_calls.extend(reply.tool_calls);
             details.truncated |= result.truncated;
             let warnings = result
                 .warnings

@@ -1,28 +1,32 @@
-//! Remembers which agent gave which answer, and made which tool call. Chat clients send both back
-//! without the agent's name, which a follow-up or a tool result needs in order to reach that agent.
+//! Remembers which agent gave which answer. Chat clients send earlier answers back without the
+//! agent's name, which decides where a follow-up goes and which agents may read the answer.
 
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use crate::agent::{Role, Turn};
+use super::message::{Author, Message};
+use crate::agent::Content;
+use crate::json;
 
 /// This many digests and names take a few megabytes.
 const MAX_ENTRIES: u64 = 20_000;
 const TIME_TO_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
-/// A decision looks only at the latest turns.
-const ATTRIBUTED_TURNS: usize = 8;
 
-/// A digest of the caller's name, the question, and an answer or a tool call.
+/// A digest of who is asking, and of all the user's and the assistant's messages up to some point.
 #[derive(Clone)]
-pub(super) struct TurnDigest(Sha256);
+pub(super) struct ChatDigest(Sha256);
 
-impl TurnDigest {
-    pub(super) fn new(owner: &str, question: &str) -> Self {
-        let mut digest = Self(Sha256::new().chain_update(owner).chain_update([0]));
-        digest.add(question);
-        digest.0.update([0]);
-        digest
+impl ChatDigest {
+    pub(super) fn new(key_name: &str, context: Option<&Content>) -> Self {
+        let context = context.and_then(Content::as_json);
+        let user = context.map(|all| json::lookup(all, ["user"]).unwrap_or(all));
+        Self(Sha256::new_with_prefix(json::raw(&(key_name, user)).get()))
+    }
+
+    pub(super) fn start_message(&mut self, author: Author) {
+        // No UTF-8 text holds this byte.
+        self.0.update([0xff, author as u8]);
     }
 
     /// Adds text, without the white space that clients trim and rewrap.
@@ -30,21 +34,13 @@ impl TurnDigest {
         text.split_whitespace().for_each(|word| self.0.update(word));
     }
 
-    /// An id is not enough, because some servers number their calls from 0 in every reply.
-    pub(super) fn with_tool_call(mut self, id: &str, function: &str) -> Self {
-        for part in [id, function] {
-            self.0.update([0]);
-            self.0.update(part);
-        }
-        self
-    }
-
     fn key(&self) -> [u8; 32] {
         self.0.clone().finalize().into()
     }
 }
 
-pub(super) struct Authors(moka::sync::Cache<[u8; 32], String>);
+/// The agent is `None` if different agents have given the same answer to the same chat.
+pub(super) struct Authors(moka::sync::Cache<[u8; 32], Option<String>>);
 
 impl Default for Authors {
     fn default() -> Self {
@@ -59,24 +55,25 @@ impl Default for Authors {
 }
 
 impl Authors {
-    pub(super) fn remember(&self, digest: &TurnDigest, agent: &str) {
-        self.0.insert(digest.key(), agent.to_owned());
+    pub(super) fn remember(&self, digest: &ChatDigest, agent: &str) {
+        let key = digest.key();
+        let known = self.0.get_with(key, || Some(agent.to_owned()));
+        if known.is_some_and(|other| other != agent) {
+            self.0.insert(key, None);
+        }
     }
 
-    pub(super) fn find(&self, digest: &TurnDigest) -> Option<String> {
-        self.0.get(&digest.key())
-    }
-
-    /// Sets the agent of each recent answer that this replica gave.
-    pub(super) fn attribute(&self, owner: &str, history: &mut [Turn]) {
-        for index in (1..history.len()).rev().take(ATTRIBUTED_TURNS) {
-            let (earlier, answer) = (&history[..index], &history[index]);
-            if answer.role == Role::Assistant
-                && let Some(question) = earlier.iter().rfind(|turn| turn.role == Role::User)
+    /// Adds the messages to the digest, and sets the agent of each answer that this replica gave.
+    pub(super) fn attribute(&self, digest: &mut ChatDigest, messages: &mut [Message]) {
+        for message in messages {
+            if matches!(message.author, Author::User | Author::Assistant)
+                && !message.text.trim().is_empty()
             {
-                let mut digest = TurnDigest::new(owner, &question.content);
-                digest.add(&answer.content);
-                history[index].agent = self.find(&digest);
+                digest.start_message(message.author);
+                digest.add(&message.text);
+                if message.author == Author::Assistant {
+                    message.agent = self.0.get(&digest.key()).flatten();
+                }
             }
         }
     }

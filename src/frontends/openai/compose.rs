@@ -2,7 +2,7 @@
 //! several, each gets its agent's name as a heading.
 
 use super::markdown;
-use crate::dispatch::{AgentResult, FileSource, ReplyFile};
+use crate::dispatch::{AgentResult, FileSource, Reply, ReplyFile};
 
 #[derive(Default)]
 pub(super) struct Composer {
@@ -12,6 +12,8 @@ pub(super) struct Composer {
     /// Nothing is written until an agent answers. If none does, the request fails or goes to the
     /// fallback agent, and what has been written could not be taken back.
     has_answer: bool,
+    /// Whether the client parses the message as JSON, and does not render it as Markdown.
+    wants_json: bool,
 }
 
 struct Section {
@@ -19,12 +21,14 @@ struct Section {
     unwritten: String,
     /// The bytes of the agent's text that have arrived.
     received: usize,
+    /// That text, if there are other sections. A call that fails returns none.
+    partial_text: String,
     done: bool,
 }
 
 /// `delta` and `result` return the text that can be written now.
 impl Composer {
-    pub(super) fn new(selected: &[String]) -> Self {
+    pub(super) fn new(selected: &[String], wants_json: bool) -> Self {
         let sections = selected.iter().enumerate().map(|(index, agent)| {
             let heading = match (selected.len(), index) {
                 (1, _) => String::new(),
@@ -35,55 +39,78 @@ impl Composer {
                 agent: agent.clone(),
                 unwritten: heading,
                 received: 0,
+                partial_text: String::new(),
                 done: false,
             }
         });
         Self {
             sections: sections.collect(),
+            wants_json,
             ..Self::default()
         }
     }
 
     pub(super) fn delta(&mut self, agent: &str, text: &str) -> String {
         self.has_answer = true;
+        let is_alone = self.sections.len() == 1;
         if let Some(section) = self.section(agent) {
             section.unwritten.push_str(text);
             section.received += text.len();
+            section.partial_text.extend((!is_alone).then_some(text));
         }
         self.writable()
     }
 
     pub(super) fn result(&mut self, result: &AgentResult, request_id: &str) -> String {
         self.has_answer |= result.reply.is_some();
-        let alone = self.sections.len() == 1;
+        let additions = self.additions(result, request_id);
+        let is_last = self
+            .sections
+            .last()
+            .is_some_and(|it| it.agent == result.agent);
         if let Some(section) = self.section(&result.agent) {
             section.done = true;
-            match &result.reply {
-                Some(reply) => {
-                    let rest = reply
-                        .whole_text()
-                        .get(section.received..)
-                        .unwrap_or_default();
-                    section.unwritten.push_str(rest);
-                    section.received += rest.len();
-                    if let Some(data) = reply.output.as_json() {
-                        section.add_paragraph(data.get());
-                    }
-                    let is_linked = |file: &&ReplyFile| matches!(&file.source, FileSource::Url(url) if reply.whole_text().contains(url));
-                    for file in result.files.iter().filter(|file| !is_linked(file)) {
-                        section.add_paragraph(&markdown::file_link(file));
-                    }
-                }
-                // The whole request fails, so the caller gets an error instead.
-                None if alone => {}
-                // The error's message may quote the agent, whose words are not meant for the user.
-                None => section.add_paragraph(&format!(
-                    "This agent could not answer (request id {}).",
-                    markdown::escape(request_id)
-                )),
+            let partial_text = std::mem::take(&mut section.partial_text);
+            let text = result
+                .reply
+                .as_ref()
+                .map_or(&*partial_text, Reply::whole_text);
+            section.unwritten += text.get(section.received..).unwrap_or_default();
+            if !(is_last && additions.is_empty()) {
+                section.unwritten += &markdown::close_open_block(text);
             }
+            if !text.is_empty() && !additions.is_empty() {
+                section.unwritten += "\n\n";
+            }
+            section.unwritten += &additions.join("\n\n");
         }
         self.writable()
+    }
+
+    /// Returns the paragraphs that follow an agent's own text.
+    fn additions(&self, result: &AgentResult, request_id: &str) -> Vec<String> {
+        let Some(reply) = &result.reply else {
+            // The error's message may quote the agent, whose words are not meant for the user. If the
+            // agent is alone, the whole request fails, so the caller gets an error instead.
+            let id = markdown::escape(request_id);
+            let notice = format!("This agent could not answer (request id {id}).");
+            return Vec::from_iter((self.sections.len() > 1).then_some(notice));
+        };
+        let data = reply.output.as_json().map(|data| {
+            if self.wants_json {
+                data.get().to_owned()
+            } else {
+                markdown::json_block(data)
+            }
+        });
+        let is_linked = |file: &&ReplyFile| {
+            matches!(file.source, FileSource::Url(_))
+                && reply.whole_text().contains(&file.source.to_text())
+        };
+        let files = result.files.iter().filter(|file| !is_linked(file));
+        data.into_iter()
+            .chain(files.map(markdown::file_link))
+            .collect()
     }
 
     fn section(&mut self, agent: &str) -> Option<&mut Section> {
@@ -104,13 +131,5 @@ impl Composer {
             self.current += 1;
         }
         text
-    }
-}
-
-impl Section {
-    fn add_paragraph(&mut self, text: &str) {
-        let gap = if self.received > 0 { "\n\n" } else { "" };
-        self.unwritten.extend([gap, text]);
-        self.received += text.len();
     }
 }

@@ -1,28 +1,59 @@
 //! Writes the Markdown that the router itself adds to a chat message.
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use pulldown_cmark::Parser;
+use serde_json::value::RawValue;
 
 use crate::dispatch::{FileSource, ReplyFile};
 
-/// The characters that would end a link's destination.
-const ENDS_LINK: &AsciiSet = &CONTROLS
-    .add(b' ')
-    .add(b'(')
-    .add(b')')
-    .add(b'<')
-    .add(b'>')
-    .add(b'\\');
+/// The start and the end of each kind of HTML block that a blank line does not end.
+const HTML_BLOCKS: [(&str, &str); 8] = [
+    ("<pre", "</pre>"),
+    ("<script", "</script>"),
+    ("<style", "</style>"),
+    ("<textarea", "</textarea>"),
+    ("<!--", "-->"),
+    ("<![cdata[", "]]>"),
+    ("<!", ">"),
+    ("<?", "?>"),
+];
 
 /// Returns Markdown that shows the text as it is, on one line.
 pub(super) fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if matches!(c, '\\' | '[' | ']' | '<' | '>' | '`' | '*') {
+        // An underscore inside a word starts no emphasis.
+        let starts_emphasis = c == '_' && !escaped.ends_with(char::is_alphanumeric);
+        if starts_emphasis || matches!(c, '\\' | '[' | ']' | '<' | '>' | '`' | '*' | '~' | '&') {
             escaped.push('\\');
         }
         escaped.push(if c.is_control() { ' ' } else { c });
     }
     escaped
+}
+
+/// No line of JSON starts with a backtick, so the data cannot end its block.
+pub(super) fn json_block(data: &RawValue) -> String {
+    format!("```json\n{data}\n```")
+}
+
+/// Returns the line that ends a block which the text leaves open, and which would otherwise hold
+/// everything that follows. It is empty if there is no such block.
+pub(super) fn close_open_block(text: &str) -> String {
+    let continued = format!("{text}\n\nmore");
+    let last = Parser::new(&continued).into_offset_iter().last();
+    let block = last.and_then(|(_, range)| text.get(range.start..));
+    let block = block.unwrap_or_default().trim_start().to_lowercase();
+    let end = match block.chars().next() {
+        Some(mark @ ('`' | '~')) => &block[..block.len() - block.trim_start_matches(mark).len()],
+        _ => match HTML_BLOCKS
+            .iter()
+            .find(|(start, _)| block.starts_with(start))
+        {
+            Some((_, end)) => end,
+            None => return String::new(),
+        },
+    };
+    format!("\n{end}")
 }
 
 /// Returns an image, or a link to any other file.
@@ -35,12 +66,12 @@ pub(super) fn file_link(file: &ReplyFile) -> String {
         ""
     };
     let label = escape(file.label());
-    let encode = |url| utf8_percent_encode(url, ENDS_LINK);
+    let target = file.source.to_text();
     match &file.source {
-        FileSource::Url(url) => format!("{mark}[{label}]({})", encode(url)),
-        FileSource::Data(data) => {
+        FileSource::Url(_) => format!("{mark}[{label}]({target})"),
+        FileSource::Data(_) => {
             let media_type = media_type.essence_str();
-            format!("{mark}[{label}](data:{media_type};base64,{})", encode(data))
+            format!("{mark}[{label}](data:{media_type};base64,{target})")
         }
     }
 }

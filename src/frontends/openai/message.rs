@@ -1,13 +1,16 @@
 //! Parses a message in the chat completions format. It extracts the fields that routing needs, and
-//! keeps the JSON so that the message can be forwarded unchanged to an `openai` agent.
+//! keeps the JSON so that the message can be forwarded to an `openai` agent.
 
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::agent::{Role, Turn};
+use super::call_id;
+use crate::agent::{Content, Role, Turn};
 use crate::json::Invalid;
 
 /// The text of a user message that holds only images or files.
@@ -35,20 +38,8 @@ pub(super) struct ChatMessage<'a> {
     #[schema(value_type = Option<serde_json::Value>)]
     content: Option<&'a RawValue>,
     #[schema(value_type = Option<Vec<Object>>)]
-    tool_calls: Option<Vec<SentToolCall>>,
+    tool_calls: Option<Vec<IgnoredAny>>,
     tool_call_id: Option<String>,
-}
-
-/// A tool call in an earlier assistant message.
-#[derive(Deserialize)]
-pub(super) struct SentToolCall {
-    pub id: Option<String>,
-    pub function: Option<SentFunction>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct SentFunction {
-    pub name: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -64,9 +55,11 @@ pub(super) struct Message<'a> {
     pub text: String,
     /// Whether it has parts that are not text, such as images.
     pub has_attachments: bool,
-    pub tool_calls: Vec<SentToolCall>,
+    calls_tools: bool,
     pub tool_call_id: Option<String>,
-    pub json: Cow<'a, RawValue>,
+    /// The agent that gave this answer, if it is known.
+    pub agent: Option<String>,
+    json: Cow<'a, RawValue>,
 }
 
 impl<'a> Message<'a> {
@@ -87,14 +80,31 @@ impl<'a> Message<'a> {
             author: message.role,
             text,
             has_attachments,
-            tool_calls: message.tool_calls.unwrap_or_default(),
+            calls_tools: message.tool_calls.is_some_and(|calls| !calls.is_empty()),
+            agent: None,
             tool_call_id: message.tool_call_id,
             json,
         })
     }
 
     pub(super) fn involves_tool(&self) -> bool {
-        !self.tool_calls.is_empty() || matches!(self.author, Author::Tool | Author::Other)
+        self.calls_tools || matches!(self.author, Author::Tool | Author::Other)
+    }
+
+    /// Returns the message for an `openai` agent, with the ids that the agents gave their tool calls.
+    pub(super) fn forwarded(&self) -> Content {
+        let parsed = self
+            .involves_tool()
+            .then(|| serde_json::from_str(self.json.get()));
+        let Some(Ok(Value::Object(mut message))) = parsed else {
+            return Content::from_json(&self.json);
+        };
+        restore_id(message.get_mut("tool_call_id"));
+        let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut);
+        for call in calls.into_iter().flatten() {
+            restore_id(call.get_mut("id"));
+        }
+        Value::Object(message).into()
     }
 
     /// `None` for tool calls and their results, which only an `openai` agent can use.
@@ -105,7 +115,18 @@ impl<'a> Message<'a> {
             Author::Assistant => Role::Assistant,
             Author::Tool | Author::Other => return None,
         };
-        (!self.text.is_empty()).then(|| Turn::new(role, self.text))
+        (!self.text.is_empty()).then(|| Turn {
+            agent: self.agent,
+            ..Turn::new(role, self.text)
+        })
+    }
+}
+
+fn restore_id(id: Option<&mut Value>) {
+    if let Some(Value::String(id)) = id
+        && let Some((own_id, _)) = call_id::split(id)
+    {
+        *id = own_id.to_owned();
     }
 }
 

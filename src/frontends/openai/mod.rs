@@ -3,12 +3,14 @@
 
 mod answer;
 mod authors;
+mod call_id;
 mod chat;
 mod compose;
 mod error;
 mod markdown;
 mod message;
 mod models;
+mod options;
 mod request;
 mod responses;
 

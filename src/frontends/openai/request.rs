@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
+use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::authors::TurnDigest;
+use super::authors::ChatDigest;
 use super::message::{ATTACHMENT_TEXT, Author, CONTENT_RULE, Message};
-use super::{OpenAi, OpenAiError};
+use super::{OpenAi, OpenAiError, call_id};
 use crate::agent::{Content, Role, Turn};
-use crate::dispatch::ForwardedChat;
+use crate::dispatch::{ChatExchange, ForwardedChat};
 use crate::json::{self, Invalid};
 use crate::routing::{
     ChatFeatures, JsonFormat, Request, RequiredFeature, RouteRequest, ToolResult,
@@ -34,6 +35,8 @@ pub(super) struct Chat<'a> {
     pub response_format: Option<Box<RawValue>>,
     /// What the client's format calls `response_format`.
     pub format_field: &'static str,
+    pub options: IndexMap<&'static str, Box<RawValue>>,
+    pub reports_usage: bool,
     pub warnings: Vec<String>,
 }
 
@@ -45,14 +48,24 @@ pub(super) struct RequestHead<'a> {
 }
 
 impl Chat<'_> {
+    /// Returns the request, and the digest of the chat so far.
     pub(super) fn into_request(
         mut self,
         openai: &OpenAi,
         head: RequestHead,
-    ) -> Result<Request, OpenAiError> {
-        let owner = head.principal.name();
+    ) -> Result<(Request, ChatDigest), OpenAiError> {
         let last_user = self.last_user_message()?;
-        let mut request = RouteRequest::new(std::mem::take(&mut self.messages[last_user].text));
+        // Fields from headers come last, so that they override those from the body. A proxy sets
+        // the headers, whereas the user may have written the body.
+        let from_body = [
+            ("user", self.user.take()),
+            ("metadata", self.metadata.take()),
+        ]
+        .into_iter();
+        let from_body = from_body.filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let context = from_body.chain(head.context_fields).collect();
+        let mut request =
+            RouteRequest::new(self.messages[last_user].text.as_str()).with_context_fields(context);
         match self.model.split_once('/') {
             None if self.model == "router" => {}
             Some(("router", name)) if openai.service.router_names().any(|known| known == name) => {
@@ -69,19 +82,28 @@ impl Chat<'_> {
             .filter(|id| !id.is_empty())
             .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
 
-        let input = request.input.as_ref().map_or("", Content::as_str);
+        let mut digest = ChatDigest::new(head.principal.name(), request.context.as_ref());
+        openai
+            .caches
+            .authors
+            .attribute(&mut digest, &mut self.messages);
         let mut features = ChatFeatures {
             warnings: std::mem::take(&mut self.warnings),
-            tool_result: self.tool_result(last_user, |id, function| {
-                let digest = TurnDigest::new(owner, input).with_tool_call(id, function);
-                openai.caches.authors.find(&digest)
-            })?,
+            tool_result: self.tool_result(last_user)?,
+            reports_usage: self.reports_usage,
             ..ChatFeatures::default()
         };
         let mut forwarded = ForwardedChat::default();
-        self.add_messages(last_user, input, &mut features, &mut forwarded);
+        self.add_messages(last_user, &mut features, &mut forwarded);
         self.add_tools(&mut features, &mut forwarded)?;
         self.add_format(&mut features, &mut forwarded);
+        if !self.options.is_empty() {
+            let names = Vec::from_iter(self.options.keys().copied()).join(", ");
+            features
+                .optional
+                .push(format!("the sampling and length options ({names})"));
+        }
+        forwarded.options = self.options;
         features.forwarded = Arc::new(forwarded);
         request.chat = Some(Arc::new(features));
 
@@ -93,18 +115,9 @@ impl Chat<'_> {
                 _ => {}
             }
         }
-        openai.caches.authors.attribute(owner, &mut history);
         // A client that names a conversation and sends only its new message gets the stored history.
         request.history = (!history.is_empty()).then(|| history.into());
-
-        // Fields from headers come last, so that they override those from the body. A proxy sets
-        // the headers, whereas the user may have written the body.
-        let from_body = [("user", self.user), ("metadata", self.metadata)].into_iter();
-        let from_body = from_body.filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let context = from_body.chain(head.context_fields).collect();
-        Ok(openai
-            .service
-            .validate(request.with_context_fields(context))?)
+        Ok((openai.service.validate(request)?, digest))
     }
 
     /// Returns the index of the message that is routed.
@@ -126,13 +139,8 @@ impl Chat<'_> {
     }
 
     /// Checks that the chat ends with a user message or a tool result, and returns the tool result
-    /// if there is one. `find_agent` returns the agent that made a tool call, given its id and
-    /// function.
-    fn tool_result(
-        &self,
-        last_user: usize,
-        find_agent: impl FnOnce(&str, &str) -> Option<String>,
-    ) -> Result<Option<ToolResult>, Invalid> {
+    /// if there is one.
+    fn tool_result(&self, last_user: usize) -> Result<Option<ToolResult>, Invalid> {
         let later = &self.messages[last_user + 1..];
         let Some(last) = later.iter().rfind(|it| it.author != Author::System) else {
             return Ok(None);
@@ -145,13 +153,10 @@ impl Chat<'_> {
             let rule = "must be a user message or a tool result, since it is the last one: an agent cannot continue an assistant's message";
             return Err(Invalid::field(&last.field, rule));
         }
-        let mut calls = later.iter().flat_map(|message| &message.tool_calls);
-        let call = calls.rfind(|call| call.id == last.tool_call_id);
-        let call =
-            call.and_then(|call| Some((call.id.as_ref()?, call.function.as_ref()?.name.as_ref()?)));
+        let id = last.tool_call_id.as_deref().and_then(call_id::split);
         Ok(Some(ToolResult {
             field: last.field.clone(),
-            agent: call.and_then(|(id, function)| find_agent(id, function)),
+            agent_digest: id.map(|(_, digest)| digest.to_owned()),
         }))
     }
 
@@ -160,7 +165,6 @@ impl Chat<'_> {
     fn add_messages(
         &self,
         last_user: usize,
-        input: &str,
         features: &mut ChatFeatures,
         forwarded: &mut ForwardedChat,
     ) {
@@ -178,7 +182,7 @@ impl Chat<'_> {
                 what: "holds an image or a file",
                 allows_no_match: true,
             });
-            if input == ATTACHMENT_TEXT {
+            if routed.text == ATTACHMENT_TEXT {
                 let warning =
                     "the last user message has no text, and only text is used for routing";
                 features.warnings.push(warning.into());
@@ -194,21 +198,25 @@ impl Chat<'_> {
             let warning = "the parts of a system message that are not text were left out";
             features.warnings.push(warning.into());
         }
-        let mut earlier = earlier.iter().filter(|message| !is_system(message));
+        let earlier = earlier.iter().filter(|message| !is_system(message));
         if earlier.clone().any(|message| message.has_attachments) {
             features
                 .optional
-                .push("the images and files of earlier messages");
+                .push("the images and files of earlier messages".into());
         }
         if earlier.clone().any(Message::involves_tool) {
             features
                 .optional
-                .push("the earlier tool calls and their results");
+                .push("the earlier tool calls and their results".into());
         }
         if !(features.required.is_empty() && features.optional.is_empty()) {
-            let messages = self.messages.iter().filter(|message| !is_system(message));
-            forwarded.messages = messages.map(|message| (*message.json).to_owned()).collect();
-            forwarded.has_history = earlier.next().is_some();
+            let earlier = Vec::from_iter(earlier);
+            let exchanges = earlier.chunk_by(|_, next| next.author != Author::User);
+            forwarded.earlier = exchanges.map(exchange).collect();
+            let current = self.messages[last_user..]
+                .iter()
+                .filter(|it| !is_system(it));
+            forwarded.current = current.map(Message::forwarded).collect();
         }
     }
 
@@ -241,7 +249,7 @@ impl Chat<'_> {
                 allows_no_match: false,
             });
         } else if mode.is_none_or(|mode| mode != "none") {
-            features.optional.push("the tools");
+            features.optional.push("the tools".into());
         }
         let fields = [
             ("tools", Some(json::raw(&self.tools))),
@@ -269,5 +277,13 @@ impl Chat<'_> {
             has_schema: kind != "json_object",
         });
         forwarded.fields.insert("response_format", format);
+    }
+}
+
+/// The agent that gave the last answer has also had the tool calls and results before it.
+fn exchange(messages: &[&Message]) -> ChatExchange {
+    ChatExchange {
+        agent: messages.last().and_then(|answer| answer.agent.clone()),
+        messages: messages.iter().map(|message| message.forwarded()).collect(),
     }
 }

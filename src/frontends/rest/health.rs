@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Problem, State};
 use crate::server::json_response;
-use crate::service::{Operator, ServiceError};
+use crate::service::{Monitor, ServiceError};
 
 #[derive(Serialize, ToSchema)]
 struct Health {
@@ -46,11 +46,7 @@ pub(super) async fn ready(rest: State) -> Result<Response, Problem> {
     get, path = "/metrics", tag = "Operating", operation_id = "metrics",
     responses((status = 200, description = "The metrics, for Prometheus", body = String, content_type = "application/openmetrics-text"))
 )]
-pub(super) async fn metrics(operator: Operator, rest: State) -> Response {
+pub(super) async fn metrics(monitor: Monitor, rest: State) -> Response {
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    (
-        [(CONTENT_TYPE, media_type)],
-        rest.service.metrics(&operator),
-    )
-        .into_response()
+    ([(CONTENT_TYPE, media_type)], rest.service.metrics(&monitor)).into_response()
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use self::declare::routing_settings;
 use self::questions::{ChoiceQuestion, RelevanceTemplate};
+use super::ShareHistory;
 use crate::agent::{Threshold, check_name};
 use crate::dispatch::{OnError, ToolExecutionMode};
 use crate::json::{self, Fields, Invalid};
@@ -59,6 +60,8 @@ routing_settings! {
     /// Under `SEQUENTIAL`, passes each agent the outputs of the earlier ones as `previous`.
     pass_outputs: bool => bool = false, any_value;
 
+    share_history: ShareHistory => ShareHistory = Default::default(), any_value;
+
     on_error: OnError => OnError = Default::default(), any_value;
 
     /// The time limit for the whole request. It cannot exceed the router's setting.
@@ -104,6 +107,11 @@ impl RoutingSettings {
             router.max_agents as u64,
         );
         check("timeout_ms", self.timeout_ms, router.timeout_ms);
+        if self.share_history > router.share_history {
+            let limit = json::name(&router.share_history);
+            let rule = format!("must be no wider than the router's own, {limit}");
+            errors.add("share_history", rule);
+        }
     }
 
     pub(super) fn has_same_candidates(&self, other: &Self) -> bool {

@@ -74,6 +74,12 @@ macro_rules! routing_setters {
             self
         }
 
+        /// Sets which earlier exchanges an agent gets.
+        pub fn share_history(mut self, share: $crate::ShareHistory) -> Self {
+            self.overrides.share_history = Some(share);
+            self
+        }
+
         /// Sets what happens to the other calls when one call fails.
         pub fn on_error(mut self, on_error: $crate::OnError) -> Self {
             self.overrides.on_error = Some(on_error);

@@ -10,6 +10,7 @@ fn decision(id: &str, time_ms: i64) -> DecisionColumns<'_> {
         time_ms,
         owner: "",
         scope: Scope::default(),
+        teams: Scope::limited_to([]),
         router: "",
         conversation_id: "",
         request_id: id,
@@ -45,6 +46,7 @@ async fn each_filter_selects_the_same_decisions_as_it_does_in_memory() {
         let wanted = DecisionColumns {
             owner: "web",
             scope: Scope::limited_to(["a'\n".into()]),
+            teams: Scope::limited_to(["hr".into(), "it".into()]),
             router: "shop",
             conversation_id: "c'1",
             agents: vec!["請求".into(), "a_b".into()],
@@ -61,11 +63,12 @@ async fn each_filter_selects_the_same_decisions_as_it_does_in_memory() {
         let rows = [(wanted, "wanted".into()), (other, "other".into())];
         store.save_decisions(&rows).await.unwrap();
         store.save_decisions(&rows).await.unwrap();
-        let changes: [fn(&mut DecisionFilter); 11] = [
+        let changes: [fn(&mut DecisionFilter); 12] = [
             |it| it.agent = Some("請求".into()),
             |it| it.agent_part = Some("_".into()),
             |it| it.owner = Some("web".into()),
             |it| it.scope = Scope::limited_to(["b", "a'\n"].map(String::from)),
+            |it| it.scope = Scope::limited_to(["c", "it"].map(String::from)),
             |it| it.router = Some("shop".into()),
             |it| it.conversation_id = Some("c'1".into()),
             |it| it.request_id = Some("1".into()),
@@ -105,6 +108,26 @@ async fn pruning_keeps_the_newest_decisions_within_both_limits() {
         assert_eq!(kept().await, ["2199", "2198", "2197"]);
         store.prune_decisions(599, 3).await.unwrap();
         assert_eq!(kept().await, ["2199", "2198"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn pruning_takes_from_the_keys_that_have_the_most_decisions() {
+    for_each_database(async |url| {
+        let store = open(&url).await;
+        let ids = ["a1", "b1", "b2", "b3", "c1", "c2", "c3", "c4"];
+        let rows = ids.into_iter().zip(0..).map(|(id, time_ms)| {
+            let row = DecisionColumns {
+                owner: &id[..1],
+                ..decision(id, time_ms)
+            };
+            (row, id.to_owned())
+        });
+        store.save_decisions(&Vec::from_iter(rows)).await.unwrap();
+        store.prune_decisions(0, 5).await.unwrap();
+        let kept = store.decisions(&all()).await.unwrap().items;
+        assert_eq!(kept, ["c4", "c3", "b3", "b2", "a1"]);
     })
     .await;
 }

@@ -144,7 +144,7 @@ async fn probes_are_never_logged_and_at_the_level_warn_only_failures_are() {
     let model = Model::start().await;
     let agents = Mock::agents().await;
     // The harness needs the line that gives the address.
-    for (level, lines) in [("info", 5), ("warn,decision_router::cli::serve=info", 2)] {
+    for (level, lines) in [("info", 7), ("warn,decision_router::cli::serve=info", 2)] {
         let config = format!("{}[breaker]\nfailures = 1\n", model.config());
         let app = TestApp::start_with(&config, &[("RUST_LOG", level)]).await;
         app.register(agents.named(&["a", "unavailable"])).await;

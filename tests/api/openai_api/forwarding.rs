@@ -72,9 +72,15 @@ async fn an_openai_agents_tool_calls_come_back_and_their_results_return_to_it_wi
     let options = json!({"tools": tools(), "tool_choice": "required", "parallel_tool_calls": true});
     let (first, _) = choice(app, with(chat("router", "other_llm=0.9"), options.clone())).await;
     assert_eq!(first["finish_reason"], "tool_calls");
+    let ids = each(&first["message"]["tool_calls"], "id");
+    // The client's own history has the ids that it was given, in place of the agent's.
+    let with_client_ids = |json: Value| -> Value {
+        let text = json.to_string().replace("\"call_0\"", &ids[0].to_string());
+        serde_json::from_str(&text.replace("\"call_1\"", &ids[1].to_string())).unwrap()
+    };
     assert_eq!(
         first["message"],
-        json!({"role": "assistant", "content": null, "tool_calls": tool_calls()})
+        with_client_ids(json!({"role": "assistant", "content": null, "tool_calls": tool_calls()}))
     );
     let sent = json!({"model": "other_llm", "messages": [user("other_llm=0.9")], "stream": true});
     assert_eq!(llm.last().json, with(sent, options));
@@ -87,7 +93,10 @@ async fn an_openai_agents_tool_calls_come_back_and_their_results_return_to_it_wi
     .concat();
     let (second, decision) = choice(
         app,
-        with(routed(messages.clone()), json!({"tools": tools()})),
+        with(
+            with_client_ids(routed(messages.clone())),
+            json!({"tools": tools()}),
+        ),
     )
     .await;
     assert_eq!(
@@ -103,7 +112,7 @@ async fn an_openai_agents_tool_calls_come_back_and_their_results_return_to_it_wi
 }
 
 #[tokio::test]
-async fn a_tool_result_for_a_call_that_another_replica_made_is_routed_again_with_a_warning() {
+async fn a_tool_result_for_a_call_that_no_agent_made_is_routed_again_with_a_warning() {
     let Setup { app, .. } = &setup().await;
     let (answer, decision) = choice(app, routed(tool_round("llm=0.9"))).await;
     assert_eq!(answer["message"]["content"], "got: sun");
@@ -111,7 +120,7 @@ async fn a_tool_result_for_a_call_that_another_replica_made_is_routed_again_with
         decision["warnings"][0]
             .as_str()
             .unwrap()
-            .contains("which agent made the tool call")
+            .contains("which agent made it")
     );
 }
 

@@ -17,16 +17,22 @@ pub struct Setup {
 
 pub async fn setup() -> Setup {
     let (app, model, plain) = routing(MANY, &["plain"]).await;
-    let llm = Mock::start(async |seen: Seen| respond(&seen.json)).await;
-    let record = |name| json!({"name": name, "protocol": "openai", "url": llm.url, "model": name});
-    app.register(json!([record("llm"), record("other_llm")]))
-        .await;
+    let llm = register(&app).await;
     Setup {
         app,
         model,
         llm,
         plain,
     }
+}
+
+/// Registers the agents `llm` and `other_llm`, and returns their server.
+pub async fn register(app: &TestApp) -> Mock {
+    let llm = Mock::start(async |seen: Seen| respond(&seen.json)).await;
+    let record = |name| json!({"name": name, "protocol": "openai", "url": llm.url, "model": name});
+    app.register(json!([record("llm"), record("other_llm")]))
+        .await;
+    llm
 }
 
 /// If it is offered tools, it calls `weather` for two cities. It repeats the last tool result, and
@@ -55,10 +61,14 @@ fn respond(request: &Value) -> Response {
             reason,
         )
     };
+    let usage = json!({"prompt_tokens": 100, "completion_tokens": 20});
     if request["stream"] == true {
         let choices = deltas.into_iter().map(|delta| json!({"delta": delta}));
         let choices = choices.chain([json!({"delta": {}, "finish_reason": finish_reason})]);
-        let events = choices.map(|choice| format!("data: {}\n\n", json!({"choices": [choice]})));
+        let chunks = choices.map(|choice| json!({"choices": [choice], "usage": null}));
+        let last = json!({"choices": [], "usage": usage});
+        let last = (request["stream_options"]["include_usage"] == true).then_some(last);
+        let events = chunks.chain(last).map(|chunk| format!("data: {chunk}\n\n"));
         return (
             [("content-type", "text/event-stream")],
             events.collect::<String>(),
@@ -69,7 +79,8 @@ fn respond(request: &Value) -> Response {
         "tool_calls" => json!({"content": null, "tool_calls": tool_calls()}),
         _ => json!({"content": format!("got: {content}")}),
     };
-    json_reply(json!({"choices": [{"message": message, "finish_reason": finish_reason}]}))
+    let choice = json!({"message": message, "finish_reason": finish_reason});
+    json_reply(json!({"choices": [choice], "usage": usage}))
 }
 
 /// The calls that the agent makes.

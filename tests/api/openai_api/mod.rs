@@ -1,7 +1,10 @@
 //! Tests of the OpenAI-compatible API.
 
+mod authors;
 mod forwarding;
 mod llm;
+mod markdown;
+mod options;
 mod responses;
 
 use reqwest::Method;
@@ -13,7 +16,7 @@ const CHAT: &str = "/v1/chat/completions";
 const MANY: &str = "[routers.many]\nactivation_threshold = 0.5";
 
 fn chat(model: &str, input: &str) -> Value {
-    json!({"model": model, "temperature": 1, "messages": [{"role": "user", "content": input}]})
+    json!({"model": model, "messages": [{"role": "user", "content": input}]})
 }
 
 fn streamed_text(chunks: &[(String, Value)]) -> String {

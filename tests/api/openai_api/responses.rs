@@ -179,8 +179,8 @@ async fn function_calls_make_a_round_trip_through_an_openai_agent() {
 
     let input = json!([
         {"role": "user", "content": "llm=0.9"}, first["output"][0], first["output"][1],
-        {"type": "function_call_output", "call_id": "call_0", "output": "rain"},
-        {"type": "function_call_output", "call_id": "call_1", "output": [{"type": "input_text", "text": "sun"}]},
+        {"type": "function_call_output", "call_id": first["output"][0]["call_id"], "output": "rain"},
+        {"type": "function_call_output", "call_id": first["output"][1]["call_id"], "output": [{"type": "input_text", "text": "sun"}]},
     ]);
     let (second, _) = respond(
         app,

@@ -144,10 +144,10 @@ impl Contents {
 
     fn add_file(&mut self, file: ReplyFile, is_partial: bool, follows_text: bool) {
         // Callers that read only the output rely on finding the link in it.
-        if let (FileSource::Url(link), false) = (&file.source, is_partial) {
+        if matches!(file.source, FileSource::Url(_)) && !is_partial {
             let is_first = self.text.is_empty() && !follows_text;
             let separator = if is_first { "" } else { "\n" };
-            self.text.extend([separator, link, "\n"]);
+            self.text.extend([separator, &file.source.to_text(), "\n"]);
         }
         self.attachments.files.insert(file);
     }

@@ -73,11 +73,12 @@ fn sort_block(block: ContentBlock, parts: &mut ReplyParts) -> Option<String> {
         ContentBlock::Image(image) => add_inline(image.data, None, Some(image.mime_type), parts),
         ContentBlock::Audio(audio) => add_inline(audio.data, None, Some(audio.mime_type), parts),
         ContentBlock::ResourceLink(link) => {
-            let source = FileSource::Url(link.uri.clone());
+            let source = FileSource::Url(link.uri);
+            let text = source.to_text();
             parts
                 .files
                 .push(ReplyFile::new(source, Some(link.name), link.mime_type));
-            return Some(link.uri);
+            return Some(text);
         }
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents {

@@ -9,7 +9,8 @@ use crate::dispatch::protocol::answer_limit::AnswerSize;
 use crate::dispatch::protocol::endpoint::AgentEndpoint;
 use crate::dispatch::protocol::file_set::inline_source;
 use crate::dispatch::{
-    CallError, CallErrorCode, FileSource, ForwardedChat, Reply, ReplyFile, ReplyParts, ToolCall,
+    CallError, CallErrorCode, ChatUsage, FileSource, ForwardedChat, Reply, ReplyFile, ReplyParts,
+    ToolCall,
 };
 use crate::json;
 
@@ -20,6 +21,7 @@ pub(super) struct OpenaiCompletion {
     pub error: Option<Content>,
     /// Perplexity sends its citations here, and not in the message's `annotations`.
     pub citations: Option<Content>,
+    pub usage: Option<Content>,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +98,7 @@ pub(super) struct AnswerSoFar {
     tool_calls: Vec<(Option<u64>, ToolCall)>,
     /// The size of the files and the tool calls.
     other_bytes: usize,
+    usage: ChatUsage,
     pub finished: bool,
 }
 
@@ -157,6 +160,12 @@ impl AnswerSoFar {
         if citations.is_some_and(|it| !matches!(&*json::compact(it.as_str()), "" | "[]" | "{}")) {
             self.parts.leave_out("its citations");
         }
+    }
+
+    /// Counts in a format of their own are no reason to lose the answer.
+    pub(super) fn set_usage(&mut self, usage: Option<Content>) {
+        let usage = usage.and_then(|usage| serde_json::from_str(usage.as_str()).ok());
+        self.usage = usage.unwrap_or(self.usage);
     }
 
     fn add_text(&mut self, piece: Option<String>) {
@@ -237,6 +246,7 @@ impl AnswerSoFar {
         let ignored_choice =
             chat.is_some_and(|chat| chat.forces_tool) && self.parts.tool_calls.is_empty();
         let mut reply = self.parts.into_reply()?;
+        reply.usage = self.usage;
         let warning = || "the agent called no tool, although tool_choice demands one".to_owned();
         reply.warnings.extend(ignored_choice.then(warning));
         Ok(reply)

@@ -1,6 +1,7 @@
 //! Protocol `openai`: any server that implements the chat completions API.
 
 mod answer;
+mod options;
 mod request;
 
 use reqwest::Method;
@@ -42,6 +43,7 @@ impl OpenaiAgent {
             let start = answer.text().len();
             let completion = self.parse(data, events.is_stream, lease)?;
             answer.leave_out_citations(completion.citations);
+            answer.set_usage(completion.usage);
             // Chunks that carry usage or content filter results have no choices.
             if let Some(choice) = completion.choices.into_iter().flatten().next() {
                 answer.apply(choice, &self.endpoint)?;
@@ -80,7 +82,7 @@ impl OpenaiAgent {
 #[async_trait::async_trait]
 impl AgentCaller for OpenaiAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
-        let body = self.template.render(&call, deltas.is_wanted())?;
+        let (body, warnings) = self.template.render(&call, deltas.is_wanted())?;
         let url = completions_url(self.endpoint.url(&call)?);
         let request = self
             .endpoint
@@ -88,7 +90,9 @@ impl AgentCaller for OpenaiAgent {
         let response = call.mark_answer(self.endpoint.send(request).await?);
         let events = EventReader::new(&self.endpoint, response, &call.lease);
         let answer = self.read(events, &deltas, &call.lease).await?;
-        answer.into_reply(call.chat.as_deref())
+        let mut reply = answer.into_reply(call.chat.as_deref())?;
+        reply.warnings.extend(warnings);
+        Ok(reply)
     }
 }
 

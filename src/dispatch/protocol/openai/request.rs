@@ -6,8 +6,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::options::add_option;
 use crate::agent::template::JsonTemplate;
-use crate::agent::{AgentSpec, Role};
+use crate::agent::{AgentSpec, Content, Role};
 use crate::dispatch::protocol::endpoint::template_failed;
 use crate::dispatch::protocol::prompt;
 use crate::dispatch::{Call, CallError};
@@ -33,7 +34,7 @@ struct OpenaiRequest<'a> {
 #[serde(untagged)]
 enum OpenaiMessage<'a> {
     Text { role: Role, content: Cow<'a, str> },
-    Forwarded(&'a RawValue),
+    Forwarded(&'a Content),
 }
 
 impl RequestTemplate {
@@ -46,9 +47,12 @@ impl RequestTemplate {
         })
     }
 
-    /// A field that the client sent overrides the same field of `extra_body`, since the client
-    /// depends on it.
-    pub(super) fn render(&self, call: &Call, stream: bool) -> Result<Vec<u8>, CallError> {
+    /// Returns the body, and a warning for each of the client's options that `extra_body` overrides.
+    pub(super) fn render(
+        &self,
+        call: &Call,
+        stream: bool,
+    ) -> Result<(Vec<u8>, Vec<String>), CallError> {
         let extra_body = self.extra_body.as_ref();
         let extra_body = extra_body.map(|template| template.render(&|name| call.variable(name)));
         let extra_body = extra_body.transpose().map_err(template_failed)?;
@@ -57,10 +61,19 @@ impl RequestTemplate {
                 .map_err(|error| template_failed(format!("its extra_body is invalid: {error}")))?,
             None => IndexMap::new(),
         };
+        let include_usage = json::raw(&IndexMap::from([("include_usage", true)]));
         if !stream {
             // OpenAI refuses this field in a request that is not streamed.
             other_fields.shift_remove("stream_options");
+        } else if call.reports_usage {
+            other_fields
+                .entry("stream_options".into())
+                .or_insert(&include_usage);
         }
+        let options = call.chat.iter().flat_map(|chat| &chat.options);
+        let warnings = options
+            .filter_map(|(name, value)| add_option(&mut other_fields, name, value))
+            .collect();
         let forwarded = call.chat.iter().flat_map(|chat| &chat.fields);
         other_fields.extend(forwarded.map(|(&name, value)| (name.into(), &**value)));
         let request = OpenaiRequest {
@@ -71,19 +84,16 @@ impl RequestTemplate {
         };
         let mut body = Vec::new();
         json::write(&mut body, &request);
-        Ok(body)
+        Ok((body, warnings))
     }
 
     /// Consecutive texts with the same role are merged, because many chat templates require roles
     /// to alternate.
     fn messages<'a>(&'a self, call: &'a Call) -> Vec<OpenaiMessage<'a>> {
-        let chat = call
-            .chat
-            .as_deref()
-            .filter(|chat| !chat.messages.is_empty());
+        let chat = call.chat.as_deref().filter(|chat| !chat.current.is_empty());
         let notes = self.system_prompt.as_deref().into_iter();
         let notes = notes.chain(prompt::fallback_note(call));
-        let history_is_forwarded = chat.is_some_and(|chat| chat.has_history);
+        let history_is_forwarded = chat.is_some_and(|chat| !chat.earlier.is_empty());
         let history = call.history.iter();
         let history = history.filter(|turn| turn.role == Role::System || !history_is_forwarded);
         let input = chat.is_none().then(|| prompt::with_previous_outputs(call));
@@ -102,8 +112,8 @@ impl RequestTemplate {
                 _ => messages.push(OpenaiMessage::Text { role, content }),
             }
         }
-        let forwarded = chat.into_iter().flat_map(|chat| &chat.messages);
-        messages.extend(forwarded.map(|message| OpenaiMessage::Forwarded(message)));
+        let forwarded = chat.into_iter().flat_map(|chat| chat.messages());
+        messages.extend(forwarded.map(OpenaiMessage::Forwarded));
         messages
     }
 }

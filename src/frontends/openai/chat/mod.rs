@@ -16,9 +16,9 @@ use crate::server::sse::ServerSentEvent;
 /// Route a chat
 ///
 /// Routes on the text of the last user message, with the earlier messages as history. System
-/// messages go to the agents, and not to the decision model. Tools, images and a response format
-/// are passed on if one agent with the protocol `openai` is selected. Fields that are not listed
-/// here are ignored.
+/// messages go to the agents, and not to the decision model. Tools, images, a response format
+/// and sampling and length options are passed on if one agent with the protocol `openai` is selected.
+/// Other fields that are not listed here are ignored.
 #[utoipa::path(
     post, path = "/v1/chat/completions", tag = "OpenAI-compatible", operation_id = "create_chat_completion",
     request_body = ChatRequest,
@@ -51,9 +51,9 @@ pub(super) async fn complete(
         context_fields,
     };
     let body = ChatRequest::parse(&json)?;
-    let request = body.to_chat()?.into_request(&openai, head)?;
+    let (request, digest) = body.to_chat(&json)?.into_request(&openai, head)?;
     let include_usage = body.includes_usage();
     let writer = CompletionWriter::new(&arrival.id, body.into_model(), include_usage);
     drop(json);
-    answer::respond(openai, arrival, log, request, writer).await
+    answer::respond(openai, arrival, log, request, digest, writer).await
 }

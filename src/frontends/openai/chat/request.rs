@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::agent::Content;
 use crate::frontends::openai::message::{ChatMessage, Message};
+use crate::frontends::openai::options;
 use crate::frontends::openai::request::{Chat, ONE_ANSWER_RULE};
 use crate::json::Invalid;
 
@@ -66,7 +67,7 @@ impl<'a> ChatRequest<'a> {
         })
     }
 
-    pub(super) fn to_chat(&self) -> Result<Chat<'_>, Invalid> {
+    pub(super) fn to_chat(&self, json: &RawValue) -> Result<Chat<'_>, Invalid> {
         self.check()?;
         let messages = self.messages.iter().enumerate();
         let messages = messages.map(|(index, &json)| {
@@ -95,6 +96,8 @@ impl<'a> ChatRequest<'a> {
             parallel_tool_calls: self.parallel_tool_calls,
             response_format: self.response_format.map(ToOwned::to_owned),
             format_field: "response_format",
+            options: options::read(json),
+            reports_usage: self.includes_usage(),
             warnings: warnings.into_iter().flatten().map(Into::into).collect(),
         })
     }

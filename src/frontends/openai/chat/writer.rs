@@ -94,7 +94,7 @@ struct CompletionUsage {
 
 impl CompletionUsage {
     fn of(details: &AnswerDetails) -> Self {
-        let usage = details.usage();
+        let usage = details.usage;
         Self {
             prompt_tokens: usage.input_tokens,
             completion_tokens: usage.output_tokens,

@@ -20,8 +20,8 @@ use crate::server::sse::ServerSentEvent;
 /// Route a chat in the Responses format
 ///
 /// Does the same as `POST /v1/chat/completions`. The router stores no responses, so each request
-/// holds the whole chat or names a conversation in its header. Fields that are not listed here are
-/// ignored.
+/// holds the whole chat or names a conversation in its header. Apart from sampling and length
+/// options, fields that are not listed here are ignored.
 #[utoipa::path(
     post, path = "/v1/responses", tag = "OpenAI-compatible", operation_id = "create_response",
     request_body = ResponseRequest,
@@ -55,10 +55,10 @@ pub(super) async fn create(
     };
     let recent = openai.caches.recent_messages.of(arrival.principal.name());
     let body = ResponseRequest::parse(&json)?;
-    let chat = body.to_chat(&recent, &arrival.admission.lease())?;
-    let request = chat.into_request(&openai, head)?;
+    let chat = body.to_chat(&json, &recent, &arrival.admission.lease())?;
+    let (request, digest) = chat.into_request(&openai, head)?;
     let recent = body.allows_storing().then_some(recent);
     let writer = ResponseWriter::new(&arrival.id, body.into_echo(), recent);
     drop(json);
-    answer::respond(openai, arrival, log, request, writer).await
+    answer::respond(openai, arrival, log, request, digest, writer).await
 }

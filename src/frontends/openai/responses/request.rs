@@ -10,8 +10,8 @@ use super::input::InputConverter;
 use super::object::Echo;
 use super::recent_messages::OwnMessages;
 use crate::agent::Content;
-use crate::frontends::openai::OpenAiError;
 use crate::frontends::openai::request::{Chat, ONE_ANSWER_RULE};
+use crate::frontends::openai::{OpenAiError, options};
 use crate::json::{self, Invalid};
 use crate::outbound::Lease;
 
@@ -76,6 +76,7 @@ impl<'a> ResponseRequest<'a> {
 
     pub(super) fn to_chat(
         &self,
+        json: &RawValue,
         recent: &OwnMessages,
         lease: &Lease,
     ) -> Result<Chat<'_>, OpenAiError> {
@@ -107,6 +108,8 @@ impl<'a> ResponseRequest<'a> {
             parallel_tool_calls: self.parallel_tool_calls,
             response_format,
             format_field: "text.format",
+            options: options::read(json),
+            reports_usage: true,
             warnings,
         })
     }

@@ -137,7 +137,7 @@ impl ResponseWriter {
         self.response.incomplete_details = details
             .truncated
             .then(|| json!({"reason": "max_output_tokens"}));
-        self.response.usage = Some(object::usage(details.usage()));
+        self.response.usage = Some(object::usage(details.usage));
         if !text.is_empty() || details.tool_calls.is_empty() {
             let part = OutputText::new(text);
             if let Some(recent) = &self.recent {

@@ -1,5 +1,9 @@
 //! Tests of keys that are limited to tags.
 
+mod decisions;
+mod registering;
+mod sharing;
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -14,6 +18,8 @@ pub fn keys() -> String {
         ("hr-admin", "role = 'admin'\ntags = ['hr']"),
         ("hr", "tags = ['hr']"),
         ("both", "role = 'admin'\ntags = ['hr', 'shop']"),
+        ("bot", ""),
+        ("prometheus", "role = 'metrics'"),
     ];
     let entry = |(name, rest)| format!("[[keys]]\nname = '{name}'\nkey = '{name}'\n{rest}\n");
     keys.map(entry).concat()
@@ -87,7 +93,8 @@ fn bodies(operation: &str, url: &str, decision: &Value) -> Vec<Value> {
 
 #[tokio::test]
 async fn no_route_shows_or_calls_another_teams_agent() {
-    let config = "[server]\nrecord_inputs = true\n[decisions]\npersist = true\n\
+    let config = "[server]\nrecord_inputs = true\nallowed_agent_hosts = ['127.0.0.1']\n\
+        [decisions]\npersist = true\n\
         [routers.mixed]\nagents = ['payroll', 'orders', 'returns', 'payday']\n\
         [[models]]\nkind = 'local'\nlearn = true\n";
     let (mut app, _model, agents) = teams(config).await;
@@ -98,9 +105,26 @@ async fn no_route_shows_or_calls_another_teams_agent() {
     let request = json!({"input": "taught", "conversation_id": "c"});
     let decision = app.route(request).await["id"].take();
     selected(&mut app, "root", "payroll=0.9").await;
+    // A thread on a shared key goes to HR, then to both teams, and then to the shop.
+    for agents in [&["payroll"][..], &["payslips", "orders"], &["orders"]] {
+        let input = if agents == ["payroll"] {
+            "payday"
+        } else {
+            "hi"
+        };
+        app.route(json!({
+            "input": input, "agents": agents, "activation_threshold": 0.001,
+            "conversation_id": "shared", "context": {"user": "u", "token": "payday"},
+        }))
+        .await;
+    }
     assert!(app.get("/overlaps").await.text.contains("payslips"));
     let (calls, before) = (agents.seen().len(), app.get("/agents").await.text);
 
+    let leaks = |text: &str| {
+        let others = ["payroll", "payslips", "payday", "human"];
+        others.iter().any(|word| text.contains(word))
+    };
     let ids = [&decision, &label["id"]].map(|id| id.as_str().unwrap());
     let parameters = ["PAYROLL", "payrol", "agent/PAYROLL", "c", ids[0], ids[1]];
     let api = app.get("/openapi.json").await.expect(200);
@@ -119,9 +143,8 @@ async fn no_route_shows_or_calls_another_teams_agent() {
                 for path in &paths[..if path.contains('{') { paths.len() } else { 1 }] {
                     for body in &bodies {
                         let reply = app.send(method.clone(), path, body.clone()).await;
-                        let leaked = ["payroll", "payslips", "payday", "human"];
                         assert!(
-                            !leaked.iter().any(|name| reply.text.contains(name)),
+                            !leaks(&reply.text),
                             "{key}: {method} {path} {body} gave {}",
                             reply.text
                         );
@@ -129,6 +152,13 @@ async fn no_route_shows_or_calls_another_teams_agent() {
                 }
             }
         }
+    }
+    for call in agents
+        .seen()
+        .iter()
+        .filter(|it| !it.path.starts_with("/pay"))
+    {
+        assert!(!leaks(&call.text), "{} got {}", call.path, call.text);
     }
     let called = agents.seen().split_off(calls);
     assert!(called.iter().any(|call| call.path == "/orders"));
@@ -154,7 +184,11 @@ async fn the_api_reference_says_which_key_each_route_needs() {
             let mut needed = None;
             for (key, text) in [
                 ("", "Needs no key."),
-                ("shop", "Takes any key."),
+                (
+                    "prometheus",
+                    "Needs a metrics key, or an admin key without tags.",
+                ),
+                ("shop", "Needs a route key or an admin key."),
                 ("shop-admin", "Needs an admin key."),
                 ("root", "Needs an admin key without tags."),
             ] {
@@ -216,37 +250,6 @@ async fn each_team_has_its_own_candidates_and_cache_and_shares_the_routers_fallb
         selected(&mut app, "shop", input).await,
         json!(["model", ["payroll"]])
     );
-}
-
-#[tokio::test]
-async fn a_limited_admin_manages_only_agents_whose_tags_are_all_its_own() {
-    let (mut app, _model, agents) = teams("").await;
-    app.with_key("shop-admin");
-    let agent = |name: &str, tags: Value| json!({"name": name, "url": agents.url, "tags": tags});
-    app.register(agent("gifts", json!(["shop"]))).await;
-    for tags in [json!([]), json!(["hr"]), json!(["shop", "hr"])] {
-        let refused = app.post("/agents", agent("new", tags.clone())).await;
-        assert!(
-            refused
-                .problem(403, "forbidden")
-                .contains("this key's tags (shop)")
-        );
-        let moved = app.send(Method::PATCH, "/agents/gifts", json!({"tags": tags}));
-        moved.await.problem(403, "forbidden");
-    }
-    app.get("/agents/faq").await.expect(200);
-    app.delete("/agents/faq").await.problem(403, "forbidden");
-    let taken = agent("payroll", json!(["shop"]));
-    app.post("/agents", taken.clone())
-        .await
-        .problem(409, "conflict");
-    let replaced = app.send(Method::PUT, "/agents/payroll", taken).await;
-    replaced.problem(409, "conflict");
-    app.delete("/agents/payroll")
-        .await
-        .problem(404, "not_found");
-    app.delete("/agents/gifts").await.expect(204);
-    app.with_key("both").delete("/agents/faq").await.expect(204);
 }
 
 #[tokio::test]
@@ -329,10 +332,10 @@ async fn feedback_on_a_decision_is_for_the_keys_with_that_decisions_tags() {
         .expect(200);
     assert_eq!(
         each(&decisions["decisions"], "key"),
-        json!(["shop", "shop"])
+        json!(["both", "shop", "shop"])
     );
     assert_eq!(
-        decisions["decisions"][1]["feedback"]["expected"],
+        decisions["decisions"][2]["feedback"]["expected"],
         json!(["orders"])
     );
 }

@@ -1,0 +1,138 @@
+//! Decides which of a request's earlier exchanges and context fields an agent gets. An exchange is a
+//! user's turn with the answers to it.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::agent::{Content, Role, Scope, Team, Turn};
+use crate::dispatch::ForwardedChat;
+use crate::json;
+use crate::registry::{Entry, Snapshot};
+
+/// Which earlier exchanges an agent gets. A request can only narrow the router's setting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ShareHistory {
+    /// Only those that it answered itself.
+    Own,
+    /// Only those that its team answered, if the caller's key reaches beyond that team.
+    #[default]
+    Team,
+    /// All of them.
+    All,
+}
+
+/// The part of one request that one agent may see.
+pub(super) struct Share<'a> {
+    agent: &'a Entry,
+    /// Those of the agent's teams that the caller's key reaches beyond.
+    teams: Vec<&'a Team>,
+    setting: ShareHistory,
+    all: &'a Snapshot,
+}
+
+impl<'a> Share<'a> {
+    pub(super) fn new(
+        agent: &'a Entry,
+        key: &Scope,
+        setting: ShareHistory,
+        all: &'a Snapshot,
+    ) -> Self {
+        let teams = agent.teams.iter().map(Arc::as_ref);
+        Self {
+            agent,
+            teams: teams.filter(|team| key.reaches_beyond(&team.tag)).collect(),
+            setting,
+            all,
+        }
+    }
+
+    fn has_every_exchange(&self) -> bool {
+        match self.setting {
+            ShareHistory::Own => false,
+            ShareHistory::Team => self.teams.is_empty(),
+            ShareHistory::All => true,
+        }
+    }
+
+    fn has_answers_of(&self, author: Option<&str>) -> bool {
+        let Some(author) = author.and_then(|name| self.all.get(name)) else {
+            return false;
+        };
+        let is_in_team = |team: &&Team| author.spec.tags.contains(&team.tag);
+        author.key == self.agent.key
+            || (self.setting == ShareHistory::Team && self.teams.iter().all(is_in_team))
+    }
+
+    /// System messages are the caller's instructions to every agent, so they always stay.
+    pub(super) fn history(&self, history: &Arc<[Turn]>) -> Arc<[Turn]> {
+        if self.has_every_exchange() {
+            return Arc::clone(history);
+        }
+        let mut shared = Vec::new();
+        let mut question = None;
+        for turn in history.iter() {
+            match turn.role {
+                Role::System => shared.push(turn),
+                Role::User => question = Some(turn),
+                Role::Assistant if self.has_answers_of(turn.agent.as_deref()) => {
+                    shared.extend(question.take().into_iter().chain([turn]));
+                }
+                Role::Assistant => {}
+            }
+        }
+        shared.into_iter().cloned().collect()
+    }
+
+    pub(super) fn chat(&self, chat: &Arc<ForwardedChat>) -> Arc<ForwardedChat> {
+        if self.has_every_exchange() {
+            return Arc::clone(chat);
+        }
+        let mut shared = ForwardedChat::clone(chat);
+        (shared.earlier).retain(|exchange| self.has_answers_of(exchange.agent.as_deref()));
+        Arc::new(shared)
+    }
+
+    pub(super) fn context(&self, context: &Content) -> Content {
+        if self.teams.is_empty() {
+            return context.clone();
+        }
+        let mut fields = fields(context);
+        fields.retain(|name, _| self.team_without(name).is_none());
+        Content::from_json(&json::raw(&fields))
+    }
+
+    /// Says which setting keeps fields of the context from the agent, if any does.
+    pub(super) fn withheld_fields(&self, context: &Content) -> Option<String> {
+        let mut names = fields(context).into_keys();
+        let tag = &names.find_map(|name| self.team_without(&name))?.tag;
+        Some(format!(
+            "it gets only the fields that [teams.{tag}] context lists"
+        ))
+    }
+
+    fn team_without(&self, field: &str) -> Option<&Team> {
+        let lacks = |team: &&Team| !team.context_fields.iter().any(|it| it == field);
+        self.teams.iter().copied().find(lacks)
+    }
+}
+
+/// Returns the tags of the teams whose admins may see a call to this agent in the decision log. If
+/// one team's key calls an agent that it shares with another team, the request stays the first one's.
+pub(super) fn teams_called(agent: &Entry, key: &Scope) -> impl Iterator<Item = String> {
+    let is_own = |team: &Team| key.tags().any(|tag| *tag == team.tag);
+    let has_own = agent.teams.iter().any(|team| is_own(team));
+    let teams = agent
+        .teams
+        .iter()
+        .filter(move |team| !has_own || is_own(team));
+    teams.map(|team| team.tag.clone())
+}
+
+fn fields(context: &Content) -> IndexMap<String, Content> {
+    serde_json::from_str(context.as_str()).unwrap_or_default()
+}
