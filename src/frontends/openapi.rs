@@ -187,7 +187,7 @@ fn add_errors(path: &str, operation: &mut Operation, writes: bool, errors: &Erro
             "422",
             "`invalid_request`, with `errors`",
         ),
-        (needs_key, "429", "`rate_limited`, with Retry-After"),
+        (has_body, "429", "`rate_limited`, with Retry-After"),
         (
             writes || path.starts_with("/conversations"),
             "503",

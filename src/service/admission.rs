@@ -1,10 +1,13 @@
-//! Admission control, which enforces `limits.max_in_flight` and `limits.max_buffered_bytes`. A
-//! request that does not fit is refused at once, and never queued.
+//! Admission control, which enforces a key's `requests_per_minute`, `limits.max_in_flight` and
+//! `limits.max_buffered_bytes`. A request that does not fit is refused at once, and never queued.
 //!
 //! Each key has one account for routing, and an admin key has another for admin requests. Their
 //! guaranteed amounts keep them working while somebody else fills a limit.
 
 use std::sync::Arc;
+
+use governor::clock::Clock;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
 use super::ServiceError;
 use crate::limits::Limits;
@@ -34,6 +37,13 @@ pub(crate) struct Allowance {
     slots: Arc<Account>,
     memory: Arc<Account>,
     overhead_bytes: usize,
+    limiter: Option<Arc<Limiter>>,
+}
+
+/// A key's rate limit, which both of its allowances share.
+pub(super) struct Limiter {
+    quota: Quota,
+    state: DefaultDirectRateLimiter,
 }
 
 /// A request whose body is still arriving. It is charged for memory, but it holds no slot yet, so
@@ -69,32 +79,68 @@ impl Capacity {
     }
 
     /// Creates the allowance for the routing requests of one of `keys` keys.
-    pub(super) fn routing_allowance(&self, keys: usize) -> Allowance {
+    pub(super) fn routing_allowance(
+        &self,
+        keys: usize,
+        limiter: Option<Arc<Limiter>>,
+    ) -> Allowance {
         self.allowance(
             reserve_per_key(self.limits.max_in_flight, keys),
             reserve_per_key(self.limits.max_buffered_bytes, keys),
+            limiter,
         )
     }
 
     /// Creates the allowance for the admin requests of one of `admin_keys` keys.
-    pub(super) fn admin_allowance(&self, admin_keys: usize) -> Allowance {
+    pub(super) fn admin_allowance(
+        &self,
+        admin_keys: usize,
+        limiter: Option<Arc<Limiter>>,
+    ) -> Allowance {
         let bytes = self.limits.max_buffered_bytes / ADMIN_MEMORY_DIVISOR / admin_keys;
-        self.allowance(ADMIN_SLOTS, bytes.max(MIN_ADMIN_BYTES))
+        self.allowance(ADMIN_SLOTS, bytes.max(MIN_ADMIN_BYTES), limiter)
     }
 
-    fn allowance(&self, guaranteed_slots: usize, guaranteed_bytes: usize) -> Allowance {
+    /// `slots` and `bytes` are the guaranteed amounts.
+    fn allowance(&self, slots: usize, bytes: usize, limiter: Option<Arc<Limiter>>) -> Allowance {
         Allowance {
-            slots: self.slots.account(guaranteed_slots),
-            memory: self.memory.account(guaranteed_bytes),
+            slots: self.slots.account(slots),
+            memory: self.memory.account(bytes),
             overhead_bytes: self.limits.connection_bytes(),
+            limiter,
         }
+    }
+}
+
+impl Limiter {
+    /// Returns the limiter of the key's `previous` allowance, unless its quota has changed.
+    pub(super) fn new(quota: Quota, previous: Option<&Allowance>) -> Arc<Self> {
+        let kept = previous.and_then(|it| it.limiter.clone());
+        kept.filter(|it| it.quota == quota).unwrap_or_else(|| {
+            let state = RateLimiter::direct(quota);
+            Arc::new(Self { quota, state })
+        })
+    }
+
+    fn count_request(&self) -> Result<(), ServiceError> {
+        self.state.check().map_err(|not_until| {
+            let wait = not_until.wait_time_from(self.state.clock().now());
+            ServiceError::RateLimited {
+                retry_after_secs: wait.as_secs_f64().ceil().max(1.0) as u32,
+            }
+        })
     }
 }
 
 impl Allowance {
     /// Begins the admission of a request whose body has yet to be read. This fails if no slot is
     /// free now, which saves reading a body that would be refused.
+    ///
+    /// Only these requests count against the rate limit, so looking at the console costs a key nothing.
     pub(crate) fn begin_upload(&self) -> Result<Upload<'_>, ServiceError> {
+        self.limiter
+            .as_deref()
+            .map_or(Ok(()), Limiter::count_request)?;
         if !self.slots.has_room() {
             return Err(ServiceError::TooManyInFlight);
         }

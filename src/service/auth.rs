@@ -5,15 +5,14 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use governor::clock::Clock;
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::Quota;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use utoipa::ToSchema;
 
-use super::admission::Capacity;
+use super::admission::{Capacity, Limiter};
 use super::{Allowance, ServiceError};
 use crate::agent::Scope;
 use crate::config::{Key, KeyRole};
@@ -100,12 +99,6 @@ pub(super) struct Caller {
     routing: Allowance,
     /// `None` unless the caller has the role `admin`.
     admin: Option<Allowance>,
-    limiter: Option<Arc<Limiter>>,
-}
-
-struct Limiter {
-    quota: Quota,
-    state: DefaultDirectRateLimiter,
 }
 
 pub(super) enum Keys {
@@ -129,9 +122,8 @@ impl Keys {
                 name: Arc::default(),
                 role: KeyRole::Admin,
                 scope: Scope::default(),
-                routing: capacity.routing_allowance(1),
-                admin: Some(capacity.admin_allowance(1)),
-                limiter: None,
+                routing: capacity.routing_allowance(1, None),
+                admin: Some(capacity.admin_allowance(1, None)),
             }));
         }
         let is_admin = |key: &Key| key.role == KeyRole::Admin;
@@ -140,27 +132,23 @@ impl Keys {
             .iter()
             .filter(|key| key.role != KeyRole::Metrics)
             .count();
-        let limiter = |key: &Key| {
-            let rate = key.requests_per_minute?;
-            let quota = Quota::per_minute(rate).allow_burst(key.burst.unwrap_or(rate));
-            let secret = Some(key.secret.expose_secret());
-            let kept = running.and_then(|keys| keys.identify(secret).ok()?.limiter.clone());
-            let kept = kept.filter(|limiter| limiter.quota == quota);
-            Some(kept.unwrap_or_else(|| {
-                let state = RateLimiter::direct(quota);
-                Arc::new(Limiter { quota, state })
-            }))
-        };
-        let known = keys.iter().map(|key| KnownKey {
-            digest: Sha256::digest(key.secret.expose_secret()).into(),
-            caller: Arc::new(Caller {
-                name: key.name.as_str().into(),
-                role: key.role,
-                scope: key.scope.clone(),
-                routing: capacity.routing_allowance(routing_keys.max(1)),
-                admin: is_admin(key).then(|| capacity.admin_allowance(admin_keys)),
-                limiter: limiter(key),
-            }),
+        let known = keys.iter().map(|key| {
+            let secret = key.secret.expose_secret();
+            let previous = running.and_then(|keys| keys.identify(Some(secret)).ok());
+            let limiter = key.requests_per_minute.map(|rate| {
+                let quota = Quota::per_minute(rate).allow_burst(key.burst.unwrap_or(rate));
+                Limiter::new(quota, previous.map(|caller| &caller.routing))
+            });
+            KnownKey {
+                digest: Sha256::digest(secret).into(),
+                caller: Arc::new(Caller {
+                    name: key.name.as_str().into(),
+                    role: key.role,
+                    scope: key.scope.clone(),
+                    routing: capacity.routing_allowance(routing_keys.max(1), limiter.clone()),
+                    admin: is_admin(key).then(|| capacity.admin_allowance(admin_keys, limiter)),
+                }),
+            }
         });
         Self::Required(known.collect())
     }
@@ -198,7 +186,6 @@ impl Keys {
         if caller.role == KeyRole::Metrics {
             return Err(ServiceError::WrongRole("route or admin"));
         }
-        caller.count_request()?;
         Ok(Principal(Arc::clone(caller)))
     }
 
@@ -208,7 +195,6 @@ impl Keys {
             .admin
             .clone()
             .ok_or(ServiceError::WrongRole("admin"))?;
-        caller.count_request()?;
         Ok(Admin {
             name: Arc::clone(&caller.name),
             scope: caller.scope.clone(),
@@ -224,7 +210,6 @@ impl Keys {
         if !caller.scope.is_unlimited() {
             return Err(ServiceError::LimitedAdmin);
         }
-        caller.count_request()?;
         Ok(Monitor(Arc::clone(&caller.name)))
     }
 
@@ -250,17 +235,5 @@ impl Caller {
             role: self.role,
             tags: &self.scope,
         }
-    }
-
-    fn count_request(&self) -> Result<(), ServiceError> {
-        let Some(limiter) = self.limiter.as_ref().map(|it| &it.state) else {
-            return Ok(());
-        };
-        limiter.check().map_err(|not_until| {
-            let wait = not_until.wait_time_from(limiter.clock().now());
-            ServiceError::RateLimited {
-                retry_after_secs: wait.as_secs_f64().ceil().max(1.0) as u32,
-            }
-        })
     }
 }

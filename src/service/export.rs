@@ -183,8 +183,6 @@ fn model_choice(request: &LoggedRequest) -> Result<Vec<String>, &'static str> {
         request.model.is_some() && request.fallback_cause.as_deref() == Some("no_match");
     if request.own_question {
         Err("with a custom question")
-    } else if request.has_history && request.history.is_empty() {
-        Err("whose history was not kept")
     } else if chose_nobody {
         Ok(Vec::new())
     } else if request.reason == "model" {

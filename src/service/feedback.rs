@@ -197,10 +197,13 @@ impl Service {
             let rule = format!("must be among this key's own tags ({})", admin.scope());
             errors.add("key_tags", rule);
         }
-        let (mut record, mut router) = record_of(admin, request, feedback.input).map_err(|cause| {
-            let rule = format!("names a decision {cause}; give input too, or give input and key_tags in place of decision_id");
-            Invalid::field("decision_id", rule)
-        })?;
+        let (mut record, mut router) =
+            record_of(admin, request, feedback.input).map_err(|cause| {
+                let rule = format!(
+                    "names a decision {cause}; give input too, or input and key_tags alone"
+                );
+                Invalid::field("decision_id", rule)
+            })?;
         let name = feedback
             .router
             .or(Some(router.name).filter(|it| !it.is_empty()));
@@ -250,7 +253,7 @@ impl Service {
             let names = IndexSet::<_>::from_iter(within.iter().filter_map(|key| key.name));
             effect.warnings.push(format!(
                 "this changes only the requests made with these keys: {}. A key that is shared with \
-                other teams routes as before, until an admin without tags gives this feedback by input",
+                other teams routes as before, until an admin without tags corrects it",
                 Vec::from_iter(names).join(", ")
             ));
         }
@@ -357,12 +360,14 @@ pub(super) fn record_of(
     if request.agents_omitted {
         return Err("whose own candidates were too many to be kept");
     }
-    let input = match given_input {
-        Some(input) => input,
-        None if request.input_truncated => return Err("whose input was too long to be kept whole"),
-        None => {
-            (request.input).ok_or("whose input was not kept, as server.record_inputs was off")?
+    let input = match (given_input, request.input) {
+        (Some(input), _) => input,
+        (_, None) => return Err("whose input was not kept, as server.record_inputs was off"),
+        _ if request.input_truncated => return Err("whose input was too long to be kept whole"),
+        _ if request.has_history && request.history.is_empty() => {
+            return Err("whose history is not available");
         }
+        (_, Some(input)) => input,
     };
     let keys = |names: Vec<String>| names.iter().map(|name| name_key(name)).collect();
     let record = LabelRecord {

@@ -231,7 +231,7 @@ impl Service {
         !self.keys.is_empty()
     }
 
-    /// Identifies a caller that may route, and counts the request against its key's rate limit.
+    /// Identifies a caller that may route.
     pub(crate) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {
         self.keys.authenticate(key)
     }

@@ -199,7 +199,9 @@ async fn breakers_caches_and_rate_limits_carry_over_until_their_settings_change(
         .concat()
     };
     let mut app = TestApp::start(&config(1, 600, 1)).await;
-    app.with_key("limited").get("/key").await.expect(200);
+    // A request counts even if it is then found to be invalid.
+    let spend = async |app: &TestApp| app.post("/route", json!({})).await.status;
+    assert_eq!(spend(app.with_key("limited")).await, 422);
     app.with_key("k").register(agents.named(&["a"])).await;
     app.register(json!({"name": "stored", "url": down.url}))
         .await;
@@ -214,7 +216,7 @@ async fn breakers_caches_and_rate_limits_carry_over_until_their_settings_change(
         let calls = down.seen().len();
         let breakers = each(&app.get("/agents").await.json["agents"], "breaker");
         let cached = app.route(json!({"input": "a=0.9"})).await["decision"]["cached"].take();
-        let status = app.with_key("limited").get("/key").await.status;
+        let status = spend(app.with_key("limited")).await;
         json!([breakers, down.seen().len() - calls, cached, status])
     };
     assert_eq!(
@@ -227,7 +229,7 @@ async fn breakers_caches_and_rate_limits_carry_over_until_their_settings_change(
     );
     assert_eq!(
         state_after(config(2, 601, 2)).await,
-        json!([["closed", "closed", "closed"], 1, false, 200])
+        json!([["closed", "closed", "closed"], 1, false, 422])
     );
 }
 

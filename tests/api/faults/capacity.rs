@@ -73,6 +73,10 @@ async fn a_key_over_its_rate_limit_gets_retry_after_and_other_keys_are_unaffecte
             .bearer_auth(key);
         Reply::to(request.body(r#"{"input": "hi"}"#)).await
     };
+    for path in ["/key", "/v1/models", "/v1/models/router"] {
+        let request = app.client.get(format!("{}{path}", app.url));
+        Reply::to(request.bearer_auth("app-key")).await.expect(200);
+    }
     assert_eq!(
         [ask("app-key").await.status, ask("app-key").await.status],
         [200, 200]

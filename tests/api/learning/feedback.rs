@@ -313,7 +313,7 @@ async fn the_reply_names_exactly_the_keys_whose_requests_follow_the_feedback() {
             "two",
             "root",
             "payroll",
-            json!(["root", "hr-admin", "hr", "both"]),
+            json!(["root", "hr-admin", "hr", "both", "bot"]),
         ),
     ] {
         let saved = label(app.with_key(giver), input, &[agent]).await;
@@ -321,10 +321,51 @@ async fn the_reply_names_exactly_the_keys_whose_requests_follow_the_feedback() {
             (&saved["in_effect"], &saved["in_effect_for"]),
             (&json!(true), &keys)
         );
-        for key in ["root", "shop-admin", "shop", "hr-admin", "hr", "both"] {
+        for key in [
+            "root",
+            "shop-admin",
+            "shop",
+            "hr-admin",
+            "hr",
+            "both",
+            "bot",
+        ] {
             let routed = outcome(app.with_key(key), json!({"input": input})).await;
             let is_named = keys.as_array().unwrap().contains(&json!(key));
             assert_eq!(routed == json!(["feedback", [agent]]), is_named, "{key}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_team_corrects_a_shared_keys_decision_only_for_itself_and_is_told_so() {
+    let (mut app, _model, _agents) = teams(RECORDING).await;
+    for key in ["bot", "both"] {
+        let request = json!({"input": format!("orders=0.9 from {key}")});
+        let id = app.with_key(key).route(request.clone()).await["id"].take();
+        let feedback = json!({"decision_id": id, "expected": ["returns"]});
+        let saved = give(app.with_key("shop-admin"), feedback).await;
+        assert_eq!(saved["key_tags"], json!(["shop"]));
+        assert_eq!(saved["in_effect"], false);
+        assert_eq!(saved["in_effect_for"], json!(["shop-admin", "shop"]));
+        assert!(saved["warnings"].to_string().contains("routes as before"));
+        let shared = outcome(app.with_key(key), request).await;
+        assert_eq!(shared, json!(["model", ["orders"]]));
+    }
+}
+
+#[tokio::test]
+async fn a_follow_up_whose_history_is_hidden_does_not_become_a_request_by_itself() {
+    let (mut app, _model, _agents) = teams(RECORDING).await;
+    let history = json!([{"role": "assistant", "content": "Sick leave?", "agent": "payroll"}]);
+    let request = json!({"input": "orders=0.9 yes", "history": history});
+    let id = app.route(request).await["id"].take();
+    let mut feedback = json!({"decision_id": id, "expected": ["returns"]});
+    app.with_key("shop-admin");
+    let refused = app.post("/feedback", feedback.clone()).await;
+    assert!(refused.problem(422, "invalid_request").contains("history"));
+    let export = app.get("/decisions/export").await.expect(200);
+    assert_eq!(export["cases"], json!([]));
+    feedback["input"] = "Take my order back".into();
+    assert_eq!(give(&app, feedback).await.get("history"), None);
 }

@@ -54,7 +54,7 @@ async fn a_teams_admin_cannot_correct_a_shared_keys_decision_for_others_or_read_
     let history = json!([{"role": "user", "content": "sick"}]);
     let request = json!({"input": "orders=0.9", "history": history});
     let id = app.with_key("bot").route(request).await["id"].take();
-    let feedback = json!({"decision_id": id, "expected": ["returns"]});
+    let feedback = json!({"decision_id": id, "input": "orders=0.9", "expected": ["returns"]});
     let saved = app.with_key("shop-admin").post("/feedback", feedback).await;
     assert_eq!(saved.expect(201)["key_tags"], json!(["shop"]));
     assert!(!app.get("/feedback").await.text.contains("sick"));

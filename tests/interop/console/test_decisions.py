@@ -297,3 +297,17 @@ def test_a_failed_decision_shows_its_error_and_is_not_a_case(page, serve, agent,
     page.goto(f"{router.url}/#decisions")
     expect(rows(page, "Decisions").locator(".badge")).to_have_text(["undecided", "decision failed"])
     expect(page.get_by_role("button", name="Export as cases")).to_be_disabled()
+
+
+def test_a_team_rewords_a_shared_keys_follow_up_whose_history_it_cannot_see(page, teams):
+    router = teams()
+    router.route("a=0.9 yes", history=[{"role": "user", "content": "for another team"}])
+    page.goto(f"{router.url}/#decisions")
+    enter_key(page, "shop")
+    correct(page, rows(page, "Decisions"), "b 0%")
+    expect(page.get_by_role("dialog")).to_contain_text("clear by itself")
+    field(page, "Request").fill("Cancel my order")
+    press(page, "Save")
+    expect(page.get_by_role("dialog", name="The correction is not in effect")).to_be_visible()
+    (label,) = router.http.get("/feedback").json()["labels"]
+    assert (label["input"], label["key_tags"]) == ("Cancel my order", ["shop"])

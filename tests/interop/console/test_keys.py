@@ -177,6 +177,22 @@ def test_no_view_shows_the_old_keys_rows_while_the_new_ones_load(
     expect(page.locator("main")).not_to_contain_text("payroll")
 
 
+def test_looking_at_every_view_spends_none_of_the_keys_rate_limit(page, serve, agent):
+    key = {"name": "ops", "key": ADMIN_KEY, "role": "admin", "requests_per_minute": 1}
+    router = serve(keys=[key], agents=[{"name": "billing", "url": agent.url}])
+    page.goto(router.url)
+    enter_key(page, ADMIN_KEY)
+    expect(field(page, "Key in use")).to_contain_text("ops")
+    for view, text in {"Agents": "1 agent", "Decisions": "No dec", "Learning": "No lab"}.items():
+        page.get_by_role("link", name=view).click()
+        expect(page.get_by_text(text)).to_be_visible()
+    page.get_by_role("link", name="Try").click()
+    route(page, "hello")
+    expect(verdict(page)).to_have_text("Goes to billing")
+    route(page, "hello again")
+    expect(page.get_by_role("alert")).to_contain_text("requests_per_minute")
+
+
 def test_a_key_or_router_that_reaches_no_agent_says_so(page, serve, team_keys, agent):
     keys = [*team_keys, {"name": "app", "key": ROUTE_KEY, "tags": ["gifts"]}]
     router = serve(keys=keys, routers={"empty": {"tags": ["nothing"]}})

@@ -120,12 +120,13 @@ export function correct(entry, agents, keyTags, corrected) {
  * @param {import("./entry.js").Entry} entry
  * @returns {string}
  */
-function whyTyped({ input_truncated, has_history }) {
+function whyTyped({ input, input_truncated, has_history }) {
   if (input_truncated) return "Only the start of this request was kept. Paste all of it.";
   const what = has_history
-    ? "This request and the turns before it were not kept. Type it so that it is clear by itself."
-    : "The text of this request was not kept. Type it as it was sent.";
-  return `${what} To keep texts from now on, set server.record_inputs = true in the config file.`;
+    ? "The turns before this request are not available, so word it to be clear by itself."
+    : "Type the request as it was sent.";
+  const keep = "Its text was not kept. To keep texts, set server.record_inputs = true.";
+  return input === undefined ? `${what} ${keep}` : what;
 }
 
 /**

@@ -14,10 +14,10 @@
 
 /**
  * @param {Entry} entry
- * @returns {boolean} Whether all of its input is known.
+ * @returns {boolean} Whether all of its input is known, and any turns before it.
  */
-export function isWhole(entry) {
-  return entry.input !== undefined && !entry.input_truncated;
+export function isWhole({ input, input_truncated, has_history, history }) {
+  return input !== undefined && !input_truncated && (!has_history || history !== undefined);
 }
 
 /**
