@@ -20,8 +20,6 @@ const MAX_IN_MEMORY: usize = 1000;
 /// This holds about ten seconds of records at 2,000 requests a second.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 const MAX_BATCH: usize = 500;
-/// On a full disk, the log deletes this fraction of its records at a time.
-const FULL_DISK_DIVISOR: usize = 4;
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// Counting the records reads the whole index, so it is not done after every batch.
@@ -145,12 +143,11 @@ impl DecisionLog {
     pub(super) async fn run(self: Arc<Self>) {
         let idle_interval = IDLE_PRUNE_INTERVAL.min(self.settings.ttl);
         let mut next_prune = Instant::now();
-        let mut max_records = self.settings.max_records;
         loop {
             if Instant::now() >= next_prune {
                 if let Err(error) = self
                     .store
-                    .prune_decisions(self.oldest_ms(), max_records)
+                    .prune_decisions(self.oldest_ms(), self.settings.max_records)
                     .await
                 {
                     tracing::debug!(%error, "old decisions are left for the next time");
@@ -163,31 +160,13 @@ impl DecisionLog {
             }
             sleep(WRITE_INTERVAL).await;
             // The store itself reports that its writes fail.
-            if let Err(error) = self.write().await {
-                if error.is_disk_full()
-                    && let Some(lower) = self.limit_for_full_disk().await
-                {
-                    max_records = max_records.min(lower);
-                    next_prune = Instant::now();
-                    tracing::warn!(
-                        max_records,
-                        "the disk is full, so fewer decisions are kept until the next start"
-                    );
-                }
+            if self.write().await.is_err() {
                 sleep(RETRY_INTERVAL).await;
             }
             if self.has_grown.swap(false, Relaxed) {
                 next_prune = next_prune.min(Instant::now() + PRUNE_INTERVAL);
             }
         }
-    }
-
-    /// Returns a lower limit on the records, if the store has filled its disk. Without one, the log
-    /// would take all the space that evicting conversations frees.
-    async fn limit_for_full_disk(&self) -> Option<usize> {
-        self.store.reusable_bytes().await.ok()??;
-        let count = self.store.decision_count().await.ok()?;
-        (count > MAX_IN_MEMORY).then_some((count - count / FULL_DISK_DIVISOR).max(MAX_IN_MEMORY))
     }
 
     /// Writes the queued records, unless that takes too long. Returns whether it did.

@@ -266,7 +266,6 @@ fn register_conversations(counts: &ConversationCounts, registry: &mut Registry) 
     for (limit, count) in [
         ("key", &counts.evicted_by_key_limit),
         ("total", &counts.evicted_by_total_limit),
-        ("disk", &counts.evicted_by_full_disk),
     ] {
         evicted
             .get_or_create(&[("limit", limit)])

@@ -53,7 +53,13 @@ impl Store {
         const OR_REPLACE: &str = " ON CONFLICT (name_key) DO UPDATE \
             SET revision = excluded.revision, record = excluded.record";
         const DELETE: &str = "DELETE FROM router_agents WHERE name_key = $1";
-        transaction!(self, Access::Write, BULK_TIMEOUT, |connection| {
+        const COUNT: &str = "SELECT COUNT(*) FROM router_agents";
+        // When SQLite moves a row between pages, it can leave a copy that `secure_delete` misses.
+        // Emptying the table overwrites every page, and with it every earlier secret.
+        const REWRITE: &str = "CREATE TEMP TABLE kept AS SELECT * FROM router_agents; \
+            DELETE FROM router_agents; INSERT INTO router_agents SELECT * FROM kept; \
+            DROP TABLE kept";
+        let committed = transaction!(self, Access::Write, BULK_TIMEOUT, |connection| {
             let incremented = sqlx::query(INCREMENT_VERSION)
                 .bind(base)
                 .execute(&mut *connection)
@@ -61,6 +67,9 @@ impl Store {
             if incremented.rows_affected() == 0 {
                 return Ok(false);
             }
+            let before: i64 = sqlx::query_scalar(COUNT)
+                .fetch_one(&mut *connection)
+                .await?;
             for batch in rows.chunks(BATCH_ROWS) {
                 let mut insert = QueryBuilder::new(INSERT);
                 insert.push_values(batch, |mut values, row| {
@@ -83,10 +92,18 @@ impl Store {
                     query.execute(&mut *connection).await?;
                 }
             }
+            let after: i64 = sqlx::query_scalar(COUNT)
+                .fetch_one(&mut *connection)
+                .await?;
+            let only_adds = after - before == rows.len() as i64;
             if matches!(self.database, Database::Postgres(_)) {
                 sqlx::query(NOTIFY).execute(&mut *connection).await?;
+            } else if !only_adds {
+                sqlx::raw_sql(REWRITE).execute(&mut *connection).await?;
             }
             true
-        })
+        })?;
+        self.empty_log().await;
+        Ok(committed)
     }
 }

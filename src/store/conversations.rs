@@ -95,9 +95,13 @@ impl Store {
     ) -> Result<bool, StoreError> {
         const DELETE: &str =
             "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND expires_at > $3";
-        transaction!(self, Access::Delete, ROW_TIMEOUT, |connection| {
+        let existed = transaction!(self, Access::Delete, ROW_TIMEOUT, |connection| {
             let query = sqlx::query(DELETE).bind(owner).bind(id).bind(now_millis());
             query.execute(connection).await?.rows_affected() > 0
-        })
+        })?;
+        if existed {
+            self.empty_log().await;
+        }
+        Ok(existed)
     }
 }

@@ -169,14 +169,6 @@ impl Store {
         })
     }
 
-    pub(crate) async fn decision_count(&self) -> Result<usize, StoreError> {
-        let count: i64 = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_scalar("SELECT COUNT(*) FROM router_decisions");
-            select.fetch_one(connection).await?
-        })?;
-        Ok(count as usize)
-    }
-
     /// Deletes the decisions that are older than `since_ms`, and those above `max_records`. The latter
     /// are the oldest of the largest groups, where a group has the same key and teams.
     pub(crate) async fn prune_decisions(

@@ -12,8 +12,10 @@ use futures_util::TryStreamExt;
 use super::conversations::{ROW_OVERHEAD_BYTES, now_millis};
 use super::{Access, BULK_TIMEOUT, Store, StoreError};
 
-/// Few enough that a deletion needs little space in the log, and holds up other writes only briefly.
+/// Few enough that a deletion holds up other writes only briefly.
 const DELETE_BATCH_ROWS: usize = 100;
+/// SQLite overwrites what it deletes, and on a full disk that must fit in the space kept for its log.
+const DELETE_BATCH_BYTES: i64 = 1 << 20;
 /// How far another replica's clock may be ahead without its turns seeming to have a longer TTL.
 const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
@@ -22,6 +24,19 @@ pub(crate) struct StorageLimits {
     pub owners: HashMap<String, u64>,
     pub total: u64,
     pub ttl: Duration,
+    /// If set, conversations with no turn since this Unix time in milliseconds are left alone, and do
+    /// not count.
+    pub saved_since: Option<i64>,
+}
+
+impl StorageLimits {
+    /// The expiry times of the conversations that the limits apply to.
+    fn expiry(&self) -> RangeInclusive<i64> {
+        match self.saved_since {
+            Some(since) => since + self.ttl.as_millis() as i64..=latest_expiry(self.ttl),
+            None => 0..=i64::MAX,
+        }
+    }
 }
 
 /// The conversations that do not fit within one limit. Replicas that enforce a limit at the same
@@ -95,17 +110,18 @@ impl Store {
     /// Finds the conversations that exceed each owner's limit, and then the total limit. Those that
     /// exceed their owner's limit do not count towards the total, so they cannot displace another
     /// owner's. One that exceeds a limit by itself displaces nothing.
-    pub(crate) async fn excess(&self, limits: StorageLimits) -> Result<Vec<Excess>, StoreError> {
+    pub(crate) async fn excess(&self, limits: &StorageLimits) -> Result<Vec<Excess>, StoreError> {
         const SELECT: &str = "SELECT owner, expires_at, octet_length(record) \
             FROM router_conversations WHERE expires_at BETWEEN $1 AND $2 ORDER BY expires_at DESC";
-        let owners = limits.owners.into_iter();
+        let owners = limits.owners.iter();
         let mut owners: HashMap<_, _> = owners
-            .map(|(owner, limit)| (owner.clone(), Excess::new(Some(owner), limit)))
+            .map(|(owner, &limit)| (owner.clone(), Excess::new(Some(owner.clone()), limit)))
             .collect();
         let mut total = Excess::new(None, limits.total);
         transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+            let (first, last) = limits.expiry().into_inner();
             let latest = latest_expiry(limits.ttl);
-            for (from, to) in [(0, latest), (latest + 1, i64::MAX)] {
+            for (from, to) in [(first, latest), (latest + 1, last)] {
                 let select = sqlx::query_as::<_, (String, i64, i32)>(SELECT);
                 let mut rows = select.bind(from).bind(to).fetch(&mut *connection);
                 while let Some((owner, expires_at, bytes)) = rows.try_next().await? {
@@ -128,23 +144,24 @@ impl Store {
     pub(crate) async fn delete_excess(
         &self,
         excess: &Excess,
-        ttl: Duration,
+        limits: &StorageLimits,
     ) -> Result<u64, StoreError> {
         let owner = excess.owner.as_deref();
         let mut deleted = 0;
         if excess.has_oversized {
             let min_bytes = (excess.limit + 1).saturating_sub(ROW_OVERHEAD_BYTES);
             deleted += self
-                .delete_conversations(owner, min_bytes, || 0..=i64::MAX)
+                .delete_conversations(owner, min_bytes, || limits.expiry())
                 .await?;
         }
         if let Some(cutoff) = excess.longer_ttl_cutoff {
             // The start moves with the clock, which spares the turns that are saved meanwhile.
-            let expiry = || latest_expiry(ttl) + 1..=cutoff;
+            let expiry = || latest_expiry(limits.ttl) + 1..=cutoff;
             deleted += self.delete_conversations(owner, 0, expiry).await?;
         }
         if let Some(cutoff) = excess.cutoff {
-            deleted += self.delete_conversations(owner, 0, || 0..=cutoff).await?;
+            let expiry = || *limits.expiry().start()..=cutoff;
+            deleted += self.delete_conversations(owner, 0, expiry).await?;
         }
         Ok(deleted)
     }
@@ -167,10 +184,16 @@ impl Store {
         // `+ 0` makes the database find the rows by their primary key.
         const DELETE: &str = "DELETE FROM router_conversations \
             WHERE expires_at + 0 BETWEEN $1 AND $2 AND (owner, id) IN (\
-                SELECT owner, id FROM router_conversations \
-                WHERE expires_at BETWEEN $1 AND $2 AND owner = COALESCE($3, owner) \
-                    AND octet_length(record) >= $4 \
-                ORDER BY expires_at LIMIT $5) \
+                SELECT owner, id FROM (\
+                    SELECT owner, id, \
+                        SUM(bytes) OVER (ORDER BY expires_at, owner, id) - bytes AS bytes_before \
+                    FROM (\
+                        SELECT owner, id, expires_at, octet_length(record) AS bytes \
+                        FROM router_conversations \
+                        WHERE expires_at BETWEEN $1 AND $2 AND owner = COALESCE($3, owner) \
+                            AND octet_length(record) >= $4 \
+                        ORDER BY expires_at LIMIT $5) AS oldest) AS batch \
+                WHERE bytes_before < $6) \
             RETURNING expires_at";
         let mut deleted = 0;
         let mut from = 0;
@@ -179,7 +202,9 @@ impl Store {
                 let (start, end) = expiry().into_inner();
                 let delete = sqlx::query_scalar(DELETE).bind(start.max(from)).bind(end);
                 let delete = delete.bind(owner).bind(min_bytes as i64);
-                let delete = delete.bind(DELETE_BATCH_ROWS as i64);
+                let delete = delete
+                    .bind(DELETE_BATCH_ROWS as i64)
+                    .bind(DELETE_BATCH_BYTES);
                 delete.fetch_all(connection).await?
             })?;
             deleted += batch.len() as u64;

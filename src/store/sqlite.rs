@@ -26,17 +26,10 @@ const RESERVED_BYTES: u64 = 8 << 20;
 /// SQLite's own upper limit.
 const MAX_PAGES: u64 = 0xffff_fffe;
 const SQLITE_BUSY: i32 = 5;
-const SQLITE_FULL: i32 = 13;
 
 pub(super) struct File {
     path: PathBuf,
     page_bytes: u64,
-}
-
-/// In bytes.
-struct DiskSpace {
-    free: u64,
-    used: u64,
 }
 
 /// Opens a database that lasts as long as the returned connection.
@@ -58,6 +51,10 @@ pub(super) async fn open_file(path: &Path) -> Result<Database, StoreError> {
     let options = SqliteConnectOptions::new()
         .filename(path)
         .synchronous(SqliteSynchronous::Full)
+        // Otherwise a replaced secret or a deleted conversation stays in the file's unused space.
+        .pragma("secure_delete", "ON")
+        // A container may have no other writable directory.
+        .pragma("temp_store", "MEMORY")
         .pragma("journal_size_limit", LOG_BYTES.to_string());
     // SQLite allows one writer at a time, and waiting in the pool is fairer than waiting on its
     // locks.
@@ -118,30 +115,14 @@ fn has_code(error: &sqlx::Error, primary_code: i32) -> bool {
 impl File {
     /// Returns `None` if the file system does not report its space.
     #[cfg(unix)]
-    fn disk_space(&self) -> Option<DiskSpace> {
+    fn free_bytes(&self) -> Option<u64> {
         let disk = rustix::fs::statvfs(&self.path).ok()?;
-        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
-        (disk.f_blocks > 0).then(|| DiskSpace {
-            free: bytes(disk.f_bavail),
-            used: bytes(disk.f_blocks.saturating_sub(disk.f_bfree)),
-        })
+        (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     #[cfg(not(unix))]
-    fn disk_space(&self) -> Option<DiskSpace> {
+    fn free_bytes(&self) -> Option<u64> {
         None
-    }
-
-    /// Whether the disk is down to the reserve, and the database and its log are at least half of
-    /// what it holds. With much less than the reserve, something else has taken the log's space.
-    fn fills_disk(&self) -> bool {
-        let near_reserve = RESERVED_BYTES / 4..RESERVED_BYTES * 2;
-        let size = |path: &Path| fs::metadata(path).map_or(0, |file| file.len());
-        let mut log = self.path.clone();
-        log.as_mut_os_string().push("-wal");
-        self.disk_space().is_some_and(|disk| {
-            near_reserve.contains(&disk.free) && size(&self.path) + size(&log) >= disk.used / 2
-        })
     }
 
     /// Returns the number of pages that the database may grow to.
@@ -152,16 +133,9 @@ impl File {
             0
         };
         // A new page needs space twice: in the log, and then in the file.
-        let growth = self.disk_space()?.free.saturating_sub(reserved) / 2;
+        let growth = self.free_bytes()?.saturating_sub(reserved) / 2;
         let bytes = fs::metadata(&self.path).ok()?.len() + growth;
         Some((bytes / self.page_bytes).clamp(1, MAX_PAGES))
-    }
-}
-
-impl StoreError {
-    /// Whether a SQLite database had no room for a write.
-    pub(crate) fn is_disk_full(&self) -> bool {
-        matches!(self, Self::Database(error) if has_code(error, SQLITE_FULL))
     }
 }
 
@@ -184,26 +158,12 @@ impl Store {
         ))
     }
 
-    /// Lets SQLite reuse its log from the start, which overlapping reads can otherwise prevent.
-    pub(crate) async fn checkpoint(&self) -> Result<(), StoreError> {
-        const CHECKPOINT: &str = "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(RESTART)";
+    /// Empties SQLite's log, which holds earlier versions of rows that have since been changed or
+    /// deleted. If a long read prevents that, it is left to the next call.
+    pub(crate) async fn empty_log(&self) {
+        const CHECKPOINT: &str = "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)";
         if let Database::Sqlite(pools, Some(_)) = &self.database {
-            sqlx::raw_sql(CHECKPOINT).execute(&pools.writers).await?;
+            sqlx::raw_sql(CHECKPOINT).execute(&pools.writers).await.ok();
         }
-        Ok(())
-    }
-
-    /// Returns the unused bytes inside a SQLite file, which deleting conversations increases.
-    /// Returns `None` if the disk has room again, or if something else has filled it.
-    pub(crate) async fn reusable_bytes(&self) -> Result<Option<u64>, StoreError> {
-        let Database::Sqlite(pools, Some(file)) = &self.database else {
-            return Ok(None);
-        };
-        if !file.fills_disk() {
-            return Ok(None);
-        }
-        let count = sqlx::query_scalar("PRAGMA freelist_count");
-        let pages: u64 = count.fetch_one(&pools.readers).await?;
-        Ok(Some(pages * file.page_bytes))
     }
 }

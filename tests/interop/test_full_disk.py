@@ -36,22 +36,38 @@ def is_saved(router, conversation, text=LARGE):
     return not reply["decision"].get("warnings")
 
 
-def test_a_key_that_fills_the_disk_loses_its_oldest_conversations_and_saves_go_on(router, agent):
-    quiet = {"Authorization": "Bearer quiet"}
-    turn = {"input": "hi", "agent": "a", "conversation_id": "oldest"}
-    assert router.http.post("/route", json=turn, headers=quiet).status_code == 200
-
-    # Together these are twice the size of the disk.
-    for n in range(320):
-        within(PROMPTLY, lambda n=n: is_saved(router, f"c{n}"))
+def fill(router, agent):
+    """Saves conversations until there is no room, and returns the ids of those that were saved."""
+    ids, refusals = [], 0
+    while refusals < 3:
+        assert len(ids) < 320, "twice the size of the disk was saved"
+        if is_saved(router, f"c{len(ids)}"):
+            ids.append(f"c{len(ids)}")
+            refusals = 0
+        else:
+            refusals += 1
+            # The router retries twice a second, and may get space back from its log.
+            time.sleep(0.6)
         agent.calls.clear()
-    assert router.metric("router_unsaved_turns_total") > 0
-    assert router.metric('router_conversations_evicted_total{limit="disk"}') > 160
-    assert router.metric("router_store_up") == 1
-    assert router.http.get("/conversations/c0").status_code == 404
-    assert router.http.get("/conversations/c300").status_code == 200
-    assert router.http.get("/conversations/oldest", headers=quiet).status_code == 200
+    assert len(ids) > 50
+    return ids
+
+
+def test_conversations_that_fill_the_disk_are_kept_and_deleting_some_makes_room(router, agent):
+    ids = fill(router, agent)
+    assert all(router.http.get(f"/conversations/{id}").status_code == 200 for id in ids)
     router.register("b", agent.url)
+
+    for id in ids[:30]:
+        assert router.http.delete(f"/conversations/{id}").status_code == 204
+    assert is_saved(router, "after")
+    assert router.metric("router_store_up") == 1
+
+
+@pytest.mark.parametrize("router", [{"conversations": {"ttl_secs": 20}}], indirect=True)
+def test_conversations_that_fill_the_disk_make_room_when_they_expire(router, agent):
+    fill(router, agent)
+    within(20 + PROMPTLY, lambda: is_saved(router, "after") or time.sleep(0.5))
 
 
 def test_a_disk_that_another_program_fills_loses_nothing_and_recovers(router, tmp_path):
@@ -85,7 +101,6 @@ def test_a_disk_that_another_program_fills_gradually_loses_nothing_and_recovers(
     filler.unlink()
     within(PROMPTLY, lambda: router.metric("router_store_up") == 1)
     assert is_saved(router, "after")
-    assert router.metric('router_conversations_evicted_total{limit="disk"}') == 0
     assert all(router.http.get(f"/conversations/c{n}").status_code == 200 for n in range(40))
 
 
@@ -93,13 +108,11 @@ LOGGING = {"server": {"record_inputs": True}, "decisions": {"persist": True}}
 
 
 @pytest.mark.parametrize("router", [LOGGING], indirect=True)
-def test_a_decision_log_that_fills_the_disk_loses_its_oldest_records_and_goes_on(router):
+def test_a_decision_log_that_fills_the_disk_deletes_nothing_and_routing_goes_on(router):
+    assert is_saved(router, "first")
     history = [{"role": "user", "content": "x" * 1024}] * 6
     # Together these are about the size of the disk.
     ids = [router.route("x" * 2048, history=history, dry_run=True)["id"] for _ in range(3500)]
-    router.process.wait_for("fewer decisions are kept")
-    within(
-        PROMPTLY,
-        lambda: router.http.get("/decisions?limit=1").json()["decisions"][0]["id"] == ids[-1],
-    )
-    assert router.http.get(f"/decisions/{ids[0]}").status_code == 404
+    router.process.wait_for("cannot write to the store")
+    assert router.http.get(f"/decisions/{ids[0]}").status_code == 200
+    assert router.http.get("/conversations/first").status_code == 200

@@ -1,6 +1,7 @@
 """Tests that older store formats open intact and newer ones stay untouched, on both databases."""
 
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -150,3 +151,16 @@ def test_a_store_that_cannot_be_opened_stops_the_start_with_the_cause(database, 
     notes.write_text("not a database\n" * 100)
     assert "file is not a database" in refusal(f"sqlite://{notes}")
     assert notes.read_text() == "not a database\n" * 100
+
+
+def test_the_documented_backup_is_whole_and_only_its_owner_can_read_it(tmp_path):
+    if not shutil.which("sqlite3"):
+        pytest.skip("the sqlite3 program is not installed")
+    manual = (installs.ROOT / "docs" / "operating.md").read_text(encoding="utf-8")
+    (command,) = re.findall(r"^.*sqlite3 .*VACUUM INTO.*$", manual, re.MULTILINE)
+    shutil.copy(stored.FOLDER / f"{FORMATS[-1]}.sqlite", tmp_path / "decision-router.db")
+    subprocess.run(command, shell=True, check=True, cwd=tmp_path, umask=0o022)
+    copy = tmp_path / "copy.db"
+    assert copy.stat().st_mode & 0o777 == 0o600
+    with closing(sqlite3.connect(copy)) as connection:
+        assert connection.execute("SELECT COUNT(*) FROM router_agents").fetchone()[0] > 0

@@ -163,9 +163,6 @@ impl Conversations {
                 Err(error) => {
                     tracing::warn!(request_id, %error, "a turn could not be saved");
                     conversations.counts().unsaved_turns.fetch_add(1, Relaxed);
-                    if error.is_disk_full() {
-                        conversations.sweeper.record_full_disk();
-                    }
                 }
             }
             written

@@ -1,25 +1,23 @@
 //! The background task that deletes expired conversations, evicts the oldest ones when a limit is
-//! exceeded or the disk is full, and retries a store whose writes fail.
+//! exceeded, and retries a store whose writes fail.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::settings::ConversationSettings;
-use crate::store::{StorageLimits, Store, StoreError};
+use crate::store::{StorageLimits, Store, StoreError, now_millis};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// The pause between sweeps while writes fail.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// Measuring reads every row, so it is repeated only after growth by this fraction of a limit.
 const GROWTH_DIVISOR: u64 = 16;
-/// On a full disk, this fraction of the conversations' space is freed for new turns.
-const FULL_DISK_DIVISOR: u64 = 8;
 
 #[derive(Default)]
 pub(crate) struct ConversationCounts {
@@ -27,7 +25,6 @@ pub(crate) struct ConversationCounts {
     pub stored_bytes: AtomicU64,
     pub evicted_by_key_limit: AtomicU64,
     pub evicted_by_total_limit: AtomicU64,
-    pub evicted_by_full_disk: AtomicU64,
 }
 
 pub(super) struct Sweeper {
@@ -36,8 +33,11 @@ pub(super) struct Sweeper {
     pub counts: ConversationCounts,
     /// The bytes that this replica has added since the last measurement began.
     growth: AtomicU64,
-    /// Whether a save has found the disk full since the last sweep began.
-    disk_full: AtomicBool,
+    /// Unix time in milliseconds.
+    started_at: i64,
+    /// Whether the first measurement exceeded a limit. The limit is then new or lower, and must not
+    /// cost the conversations that were saved without it.
+    started_over_limit: OnceLock<bool>,
     due: Notify,
 }
 
@@ -48,7 +48,8 @@ impl Sweeper {
             settings,
             counts: ConversationCounts::default(),
             growth: AtomicU64::new(0),
-            disk_full: AtomicBool::new(false),
+            started_at: now_millis(),
+            started_over_limit: OnceLock::new(),
             due: Notify::new(),
         }
     }
@@ -66,10 +67,6 @@ impl Sweeper {
         self.growth.load(Relaxed) > limit / GROWTH_DIVISOR
     }
 
-    pub(super) fn record_full_disk(&self) {
-        self.disk_full.store(true, Relaxed);
-    }
-
     pub(super) async fn run(&self) {
         let mut next_measurement = Instant::now();
         loop {
@@ -81,6 +78,7 @@ impl Sweeper {
             if let Err(error) = self.sweep(is_due).await {
                 tracing::debug!(%error, "conversations are left for the next sweep");
             }
+            self.store.empty_log().await;
             if !self.store.is_writable() {
                 self.store.probe_writes().await.ok();
             }
@@ -92,34 +90,40 @@ impl Sweeper {
         }
     }
 
-    /// Deletes the expired conversations. Measures the rest and evicts some only if that is due, or
-    /// if they have filled the disk.
+    /// Deletes the expired conversations. Measures the rest and evicts some only if that is due.
     async fn sweep(&self, is_due: bool) -> Result<(), StoreError> {
-        let disk_full = self.disk_full.swap(false, Relaxed);
-        // The deletions may succeed even if this fails.
-        self.store.checkpoint().await.ok();
         let expired = self.store.delete_expired_conversations().await;
-        let disk_full = disk_full && self.store.reusable_bytes().await?.is_some();
-        if !is_due && !disk_full {
+        if !is_due {
             return expired.map(drop);
         }
         // A store that refuses writes can still be measured.
-        let mut usage = self.measure().await?;
+        let usage = self.measure().await?;
         expired?;
 
-        let per_key = self.settings.max_bytes_per_key;
+        let (per_key, total) = (
+            self.settings.max_bytes_per_key,
+            self.settings.max_total_bytes,
+        );
         let over_limit = usage.iter().filter(|(_, bytes)| **bytes > per_key);
         let owners: HashMap<_, _> = over_limit
             .map(|(owner, _)| (owner.clone(), per_key))
             .collect();
-        if !owners.is_empty() || usage.values().sum::<u64>() > self.settings.max_total_bytes {
-            self.evict(owners, "key", &self.counts.evicted_by_key_limit)
-                .await?;
-            usage = self.measure().await?;
+        let is_over_limit = !owners.is_empty() || usage.values().sum::<u64>() > total;
+        if self.started_over_limit.set(is_over_limit).is_ok() && is_over_limit {
+            tracing::warn!(
+                "the stored conversations exceed conversations.max_bytes_per_key or \
+                 max_total_bytes; they are kept until they expire, and the limits apply to new ones"
+            );
         }
-        if disk_full && let Some(limit) = self.limit_for_full_disk(&usage).await? {
-            let counter = &self.counts.evicted_by_full_disk;
-            self.evict(HashMap::from([limit]), "disk", counter).await?;
+        if is_over_limit {
+            let spares_earlier = self.started_over_limit.get() == Some(&true);
+            self.evict(&StorageLimits {
+                owners,
+                total,
+                ttl: self.settings.ttl,
+                saved_since: spares_earlier.then_some(self.started_at),
+            })
+            .await?;
             self.measure().await?;
         }
         Ok(())
@@ -133,38 +137,13 @@ impl Sweeper {
         Ok(usage)
     }
 
-    /// Returns the owner that uses the most space and the size to reduce it to, unless deleting
-    /// more would not help.
-    async fn limit_for_full_disk(
-        &self,
-        usage: &HashMap<String, u64>,
-    ) -> Result<Option<(String, u64)>, StoreError> {
-        let Some(reusable) = self.store.reusable_bytes().await? else {
-            return Ok(None);
-        };
-        let wanted = usage.values().sum::<u64>() / FULL_DISK_DIVISOR;
-        let missing = wanted.saturating_sub(reusable);
-        let largest = usage.iter().max_by_key(|(_, bytes)| **bytes);
-        let limit = largest.map(|(owner, bytes)| (owner.clone(), bytes - missing.min(bytes / 2)));
-        Ok(limit.filter(|_| missing > 0))
-    }
-
-    /// Enforces the total limit and the given limits of owners. Evictions for an owner's limit are
-    /// logged under `owner_limit_name` and added to `owner_counter`.
-    async fn evict(
-        &self,
-        owners: HashMap<String, u64>,
-        owner_limit_name: &str,
-        owner_counter: &AtomicU64,
-    ) -> Result<(), StoreError> {
-        let (total, ttl) = (self.settings.max_total_bytes, self.settings.ttl);
-        let limits = StorageLimits { owners, total, ttl };
+    async fn evict(&self, limits: &StorageLimits) -> Result<(), StoreError> {
         for excess in self.store.excess(limits).await? {
             let (limit, counter) = match excess.owner {
-                Some(_) => (owner_limit_name, owner_counter),
+                Some(_) => ("key", &self.counts.evicted_by_key_limit),
                 None => ("total", &self.counts.evicted_by_total_limit),
             };
-            let count = self.store.delete_excess(&excess, ttl).await?;
+            let count = self.store.delete_excess(&excess, limits).await?;
             if count > 0 {
                 counter.fetch_add(count, Relaxed);
                 let (key, limit_bytes) = (excess.owner.as_deref(), excess.limit);

@@ -208,6 +208,24 @@ async fn an_expired_conversation_is_gone_before_the_sweep_removes_it() {
 }
 
 #[tokio::test]
+async fn deleting_many_large_conversations_fits_in_the_space_kept_for_the_log() {
+    for_each_database(async |url| {
+        let store = open(&url).await;
+        for n in 0..24 {
+            let text = "x".repeat(700_000);
+            append(&store, ("", &n.to_string()), Duration::ZERO, &text).await;
+        }
+        store.empty_log().await;
+        assert_eq!(store.delete_expired_conversations().await.unwrap(), 24);
+        if let StoreUrl::Sqlite(path) = url {
+            let log = std::fs::metadata(path.with_extension("db-wal")).unwrap();
+            assert!(log.len() < 8 << 20, "{}", log.len());
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_record_larger_than_the_reader_allows_is_only_measured() {
     for_each_database(async |url| {
         let store = open(&url).await;
@@ -230,10 +248,11 @@ async fn evict(store: &Store, (owner, limit): (&str, u64), total: u64) -> Vec<u6
         owners: [(owner.into(), limit)].into(),
         total,
         ttl: DAY,
+        saved_since: None,
     };
     let mut deleted = Vec::new();
-    for excess in store.excess(limits).await.unwrap() {
-        deleted.push(store.delete_excess(&excess, DAY).await.unwrap());
+    for excess in store.excess(&limits).await.unwrap() {
+        deleted.push(store.delete_excess(&excess, &limits).await.unwrap());
     }
     deleted
 }

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 
 use futures_util::future::join_all;
+use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, SqliteConnection};
@@ -109,7 +110,7 @@ async fn the_series_for_alerts_exist_before_their_first_event() {
     assert_eq!(counts.iter().sum::<u32>(), 0);
     let text = app.get("/metrics").await.text;
     assert!(text.contains("\nrouter_unsaved_turns_total 0\n"));
-    assert!(text.contains("\nrouter_conversations_evicted_total{limit=\"disk\"} 0\n"));
+    assert!(text.contains("\nrouter_conversations_evicted_total{limit=\"total\"} 0\n"));
 
     app.post("/route", json!({"input": "hi"}))
         .await
@@ -156,25 +157,96 @@ async fn the_total_limit_evicts_the_conversations_that_have_gone_longest_without
 }
 
 #[tokio::test]
-async fn a_lower_ttl_and_limit_evict_the_oldest_conversations_with_a_warning() {
-    let (app, model, _agents) = routing("", &["a"]).await;
-    let input = "x".repeat(10_000);
-    for n in 0..5 {
-        app.route(turn(&n.to_string(), &input)).await;
+async fn a_store_that_starts_over_a_limit_keeps_what_it_has_and_limits_what_is_new() {
+    for (limit, settings) in [
+        ("key", "max_bytes_per_key = 35000"),
+        ("total", "max_total_bytes = 35000"),
+        ("key", "max_bytes_per_key = 35000\nttl_secs = 3600"),
+    ] {
+        let (app, model, _agents) = routing("", &["a"]).await;
+        let input = "x".repeat(10_000);
+        for id in ["0", "1", "2", "large", "large", "large", "large"] {
+            app.route(turn(id, &input)).await;
+        }
+        let config = format!("{}[conversations]\n{settings}", model.config());
+        std::fs::write(app.dir().join("router.toml"), config).unwrap();
+        let app = app.restart().await;
+        for id in ["3", "4", "5", "6"] {
+            app.route(turn(id, &input)).await;
+        }
+        eventually(async || !exists(&app, "3").await).await;
+        for id in ["0", "1", "2", "large", "4", "5", "6"] {
+            assert!(exists(&app, id).await, "{id} with {settings}");
+        }
+        let log = app.log_with("conversations were evicted").await;
+        assert!(log.contains("kept until they expire"), "{log}");
+        let warning = log.lines().find(|line| line.contains("were evicted"));
+        let warning = warning.unwrap().replace('"', "").replace(':', "=");
+        let named = format!("limit={limit}");
+        for part in ["WARN", &named, "limit_bytes=35000", "count=1"] {
+            assert!(warning.contains(part), "{warning}");
+        }
     }
-    let config = model.config() + "[conversations]\nttl_secs = 3600\nmax_bytes_per_key = 35000";
-    std::fs::write(app.dir().join("router.toml"), config).unwrap();
-    let app = app.restart().await;
-    let log = app.log_with("conversations were evicted").await;
-    let warning = log.lines().find(|line| line.contains("were evicted"));
-    let warning = warning.unwrap().replace('"', "").replace(':', "=");
-    for part in ["WARN", "limit=key", "limit_bytes=35000", "count=2"] {
-        assert!(warning.contains(part), "{warning}");
-    }
+}
 
-    app.route(turn("new", &input)).await;
-    eventually(async || evicted(&app, "key").await == 3.0).await;
-    assert!(!exists(&app, "2").await && exists(&app, "3").await && exists(&app, "new").await);
+/// Whether the database or its log has this text anywhere, even in space that is not in use.
+fn is_on_disk(app: &TestApp, text: &str) -> bool {
+    ["", "-wal"].iter().any(|suffix| {
+        let bytes = std::fs::read(app.dir().join(format!("{FILE}{suffix}"))).unwrap();
+        memchr::memmem::find(&bytes, text.as_bytes()).is_some()
+    })
+}
+
+#[tokio::test]
+async fn a_replaced_secret_and_a_deleted_agents_secret_are_gone_from_the_files() {
+    let (app, _model, agents) = routing("", &["a"]).await;
+    let secret = |n: usize| format!("secret-{n}-{}", "x".repeat(n * 37 % 500));
+    for n in 0..100 {
+        let headers = json!({"x-api-key": secret(n)});
+        app.register(json!({"name": format!("n{n}"), "url": agents.url, "headers": headers}))
+            .await;
+    }
+    for n in (0..100).map(|n| n * 7 % 100) {
+        assert!(is_on_disk(&app, &secret(n)));
+        let path = format!("/agents/n{n}");
+        if n % 2 == 0 {
+            let change = json!({"headers": {"x-api-key": "new"}});
+            app.send(Method::PATCH, &path, change).await.expect(200);
+        } else {
+            app.delete(&path).await.expect(204);
+        }
+        assert!(!is_on_disk(&app, &format!("secret-{n}-")), "{n}");
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_conversation_is_gone_from_the_files() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    let text = |n: usize| format!("private-{n}-");
+    // The first fits in a page, and the last takes dozens.
+    let repeats = [1, 300, 10_000];
+    for _ in 0..3 {
+        for (n, count) in repeats.into_iter().enumerate() {
+            app.route(turn(&n.to_string(), &text(n).repeat(count)))
+                .await;
+        }
+    }
+    for n in 0..repeats.len() {
+        assert!(is_on_disk(&app, &text(n)));
+        app.delete(&format!("/conversations/{n}")).await.expect(204);
+        assert!(!is_on_disk(&app, &text(n)), "{n}");
+    }
+}
+
+#[tokio::test]
+async fn an_expired_conversation_is_gone_from_the_files_after_the_sweep() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    app.route(turn("c", &"private ".repeat(2000))).await;
+    let expire = "PRAGMA secure_delete = ON; UPDATE router_conversations SET expires_at = 1";
+    execute(&mut connect(&app).await, expire).await;
+    assert!(is_on_disk(&app, "private"));
+    let app = app.restart().await;
+    eventually(async || !is_on_disk(&app, "private")).await;
 }
 
 #[tokio::test]
