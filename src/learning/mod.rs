@@ -27,7 +27,9 @@ pub(crate) use feedback::Feedback;
 pub(crate) use index::{LabelError, LabelSettings, RouterLabels};
 use index::{LabelIndex, Views};
 pub(crate) use label::{Label, LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel};
-pub(crate) use observation::{Comparison, Event, Observation, RequestKind, RouterAgents};
+pub(crate) use observation::{
+    Comparison, Event, Fingerprint, Observation, RequestKind, RouterAgents,
+};
 use progress::LearningProgress;
 pub(crate) use progress::Status;
 use queue::Queue;
@@ -47,8 +49,8 @@ const BATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// Feedback overrides a model, so it deletes the learned labels of other agents that are this similar.
 const OVERRULED_COSINE: f32 = 0.75;
 
-/// Returns the [`RouterAgents::fingerprint`] that a router has now.
-pub(crate) type CurrentFingerprint = Box<dyn Fn(&ScopedRouter) -> u64 + Send + Sync>;
+/// Returns the fingerprint that a router has now.
+pub(crate) type CurrentFingerprint = Box<dyn Fn(&ScopedRouter) -> Fingerprint + Send + Sync>;
 
 pub(crate) struct Learning {
     store: Arc<Store>,

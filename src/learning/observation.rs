@@ -12,8 +12,17 @@ use crate::decision::Candidate;
 pub(crate) struct RouterAgents {
     pub router: ScopedRouter,
     pub candidates: Vec<Arc<Candidate>>,
-    /// A hash of all that the models' answers depend on, apart from own examples and the request.
-    pub fingerprint: u64,
+    pub fingerprint: Fingerprint,
+}
+
+/// Hashes of all that the models' answers depend on, apart from own examples and the request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Fingerprint {
+    /// The agents, the questions and the models' names.
+    #[serde(rename = "fingerprint")]
+    pub agents: u64,
+    /// Where the remote models are. A record of an earlier release lacks it, and holds for any.
+    pub servers: Option<u64>,
 }
 
 /// Agreement is measured separately for each kind of request.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agreement::{Agreement, Estimate, MIN_SAMPLE_SIZE};
 use super::history::{History, Point};
-use super::observation::{Event, Observation, RequestKind, RouterAgents};
+use super::observation::{Event, Fingerprint, Observation, RequestKind, RouterAgents};
 use super::templates::{Templates, Wording};
 use crate::agent::{name_key, stable_hash};
 
@@ -22,8 +22,9 @@ const MAX_FORMER_AGENTS: usize = 200;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct LearningProgress {
-    /// The fingerprint of the agents that were measured.
-    fingerprint: u64,
+    /// What was measured.
+    #[serde(flatten)]
+    fingerprint: Fingerprint,
     /// By name key.
     agents: HashMap<String, KnownAgent>,
     measurements: Vec<Measurement>,
@@ -91,8 +92,13 @@ impl LearningProgress {
         }
     }
 
+    fn is_about(&self, agents: &RouterAgents) -> bool {
+        let (own, now) = (self.fingerprint, agents.fingerprint);
+        own.agents == now.agents && (own.servers.is_none() || own.servers == now.servers)
+    }
+
     fn measurements_for(&self, agents: &RouterAgents) -> &[Measurement] {
-        if self.fingerprint == agents.fingerprint {
+        if self.is_about(agents) {
             &self.measurements
         } else {
             &[]
@@ -143,7 +149,7 @@ impl LearningProgress {
 
     /// Returns the candidates that were not there when the last labels were learned, if there are any.
     pub(super) fn new_agents(&self, agents: &RouterAgents) -> Option<NewAgents> {
-        if self.fingerprint == agents.fingerprint || self.agents.is_empty() {
+        if self.is_about(agents) || self.agents.is_empty() {
             return None;
         }
         let absent = agents
@@ -191,7 +197,6 @@ impl LearningProgress {
         former.sort_by_key(|(_, agent)| Reverse(agent.left_ms));
         self.agents
             .extend(former.into_iter().take(MAX_FORMER_AGENTS));
-        self.fingerprint = agents.fingerprint;
         self.measurements.clear();
     }
 
@@ -211,9 +216,10 @@ impl LearningProgress {
     }
 
     pub(super) fn observe(&mut self, observation: &Observation, target: f64, now_ms: i64) {
-        if self.fingerprint != observation.agents.fingerprint {
+        if !self.is_about(&observation.agents) {
             self.reset_for(&observation.agents, now_ms);
         }
+        self.fingerprint = observation.agents.fingerprint;
         let (event, confidence) = (&observation.event, observation.confidence);
         let is_decision = !matches!(event, Event::Audited(_));
         let (mut kind, comparison) = (observation.kind, event.comparison());
@@ -247,15 +253,22 @@ mod tests {
     use super::super::observation::Comparison;
     use super::*;
 
+    fn agents() -> Arc<RouterAgents> {
+        Arc::new(RouterAgents {
+            router: Default::default(),
+            candidates: Vec::new(),
+            fingerprint: Fingerprint {
+                agents: u64::MAX,
+                servers: Some(2),
+            },
+        })
+    }
+
     /// Returns the share of 2,000 varied requests that got another answer than the next model's, and
     /// the share of the templated ones that was answered alone. The confidence is calibrated for the
     /// first, and spread over `confidences` for the second, on which the models always agree.
     fn run(templated_per_varied: usize, confidences: (f64, f64)) -> (f64, f64) {
-        let agents = Arc::new(RouterAgents {
-            router: Default::default(),
-            candidates: Vec::new(),
-            fingerprint: 1,
-        });
+        let agents = agents();
         let mut progress = LearningProgress::default();
         // The varied requests draw the same numbers, however many templated ones there are.
         let mut randoms = [1, 2].map(fastrand::Rng::with_seed);
@@ -330,11 +343,12 @@ mod tests {
     }
 
     #[test]
-    fn a_record_without_templates_keeps_its_agents_and_history() {
-        let record = r#"{"fingerprint": 1, "measurements": [], "trial_decisions": 0,
+    fn a_record_of_an_earlier_release_stays_in_use() {
+        let record = r#"{"fingerprint": 18446744073709551615, "measurements": [], "trial_decisions": 0,
             "agents": {"billing": {"description": 2, "since_ms": 3, "left_ms": null}},
             "history": [{"time_ms": 4, "decisions": 2, "local": 1, "agreement": null}]}"#;
         let progress = LearningProgress::parse(record, 0.95);
+        assert!(progress.is_about(&agents()));
         assert_eq!(progress.known_since("billing"), 3);
         assert_eq!(progress.history.local_share(), Some(0.5));
     }

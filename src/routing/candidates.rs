@@ -11,7 +11,7 @@ use super::{Request, RequestContext, RouteError, RoutingSettings, planner};
 use crate::agent::{Scope, stable_hash};
 use crate::decision::{Chain, Questions};
 use crate::json::Invalid;
-use crate::learning::{Feedback, RouterAgents, ScopedRouter};
+use crate::learning::{Feedback, Fingerprint, RouterAgents, ScopedRouter};
 use crate::registry::{Entry, Snapshot};
 
 /// The memory for each candidate in a list: pointers, and a question without its text.
@@ -142,6 +142,7 @@ impl Candidates {
             let wording = template.chain([settings.choice_question.as_str()]);
             let models = chain.stages().iter().map(|stage| stage.model.name());
             let remotes = chain.stages().iter().flat_map(|stage| &stage.remote);
+            let servers = Vec::from_iter(remotes.map(|it| it.fingerprint()));
             let encoders = chain.encoders().iter().map(|it| it.label_encoder());
             // Generated examples change the local model so much that it must be measured again.
             let generated = self
@@ -152,12 +153,14 @@ impl Candidates {
             Arc::new(RouterAgents {
                 router: router.clone(),
                 candidates: self.questions.candidates.clone(),
-                fingerprint: stable_hash(&(
-                    Vec::from_iter(agents),
-                    Vec::from_iter(wording.chain(models).chain(generated)),
-                    Vec::from_iter(encoders),
-                    Vec::from_iter(remotes.map(|it| it.fingerprint())),
-                )),
+                fingerprint: Fingerprint {
+                    agents: stable_hash(&(
+                        Vec::from_iter(agents),
+                        Vec::from_iter(wording.chain(models).chain(generated)),
+                        Vec::from_iter(encoders),
+                    )),
+                    servers: Some(stable_hash(&servers)),
+                },
             })
         })
     }
