@@ -282,6 +282,8 @@ impl Answer {
 pub(crate) enum Fault {
     /// The model could not be reached, or failed internally.
     Unavailable,
+    /// The token endpoint refused to issue a token, which `circuit_open` must not hide.
+    NoToken,
     /// The model took longer than its own timeout.
     Timeout,
     /// The model's server answered with this HTTP status.
@@ -316,7 +318,7 @@ impl Fault {
     pub(crate) fn logged(self) -> (&'static str, Option<u16>) {
         let code = match self {
             Self::Status(status) => return ("model_error", Some(status)),
-            Self::Unavailable => "model_unreachable",
+            Self::Unavailable | Self::NoToken => "model_unreachable",
             Self::Timeout => "model_timeout",
             Self::CutOff | Self::BadAnswer | Self::Unsupported => "bad_reply",
             Self::Refused => "refused",

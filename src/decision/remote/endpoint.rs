@@ -241,6 +241,8 @@ impl ModelEndpoint {
     fn token_error(&self, error: &TokenError) -> ModelError {
         let fault = if error.is_local {
             Fault::Overloaded
+        } else if error.retry == Retry::Never {
+            Fault::NoToken
         } else {
             Fault::Unavailable
         };

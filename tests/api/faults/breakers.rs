@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{begin, failure, held_model, metric};
-use crate::support::{Mock, Model, Seen, TestApp, each, eventually, json_reply, routing};
+use crate::support::{Mock, Model, Seen, TestApp, each, eventually, routing};
 
 /// A breaker that opens after two failures, and stays open for longer than any test runs.
 const LONG_COOLDOWN: &str = "[breaker]\nfailures = 2\ncooldown_ms = 3600000\n";
@@ -389,21 +389,4 @@ async fn a_reply_that_is_cut_off_too_large_or_read_slowly_does_not_count() {
     let timeouts = r#"router_agent_results_total{agent="a",status="timeout"}"#;
     eventually(async || metric(&app, timeouts).await == 1.0).await;
     assert_eq!(breaker(&app, "a").await, "closed");
-}
-
-#[tokio::test]
-async fn an_agent_that_answers_500_keeps_its_state_in_the_conversation() {
-    let agent = Mock::start(async |seen: Seen| match seen.number {
-        1 => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-        number => json_reply(json!({"id": number})),
-    })
-    .await;
-    let (app, _model, _agents) = routing("", &[]).await;
-    app.register(json!({"name": "a", "url": agent.url, "state_pointer": "/id"}))
-        .await;
-    let turn = json!({"input": "hi", "agent": "a", "conversation_id": "c"});
-    for status in [200, 502, 200] {
-        app.post("/route", turn.clone()).await.expect(status);
-    }
-    assert_eq!(agent.last().json["state"], 0);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::peers::{Kind, Peer};
+use super::peers::{Kind, Peer, status};
 use super::serving;
 use crate::support::{Mock, Seen, TestApp, json_reply};
 
@@ -48,6 +48,18 @@ async fn an_answer_returns_to_its_task_after_one_or_two_side_turns_and_a_restart
         );
         assert!(peer.calls("CancelTask").is_empty());
     }
+}
+
+#[tokio::test]
+async fn a_question_stays_open_if_its_agent_answers_500() {
+    let crash = |seen: &Seen| seen.text.contains("crash").then(|| status(500, json!({})));
+    let peer = Peer::with(Kind::A2a, crash).await;
+    let (app, _model) = serving("", peer.record()).await;
+    say(&app, "convert").await;
+    let turn = json!({"input": "crash", "conversation_id": "c"});
+    app.post("/route", turn).await.expect(502);
+    let conversation = app.get("/conversations/c").await.expect(200);
+    assert_eq!(conversation["awaiting"], json!(["A2a"]));
 }
 
 #[tokio::test]

@@ -106,6 +106,10 @@ async fn a_models_failing_token_endpoint_is_named() {
     let oauth2 = oauth2_toml(&issuer).replace("/token", "/token?case=refused");
     let app = TestApp::start(&(model.config() + &oauth2)).await;
     app.register(model.named(&["a", "b"])).await;
+    // Enough failures to open the breaker, whose error would hide the cause.
+    for _ in 0..5 {
+        app.post("/route", json!({"input": "hi"})).await;
+    }
     let reply = app.post("/route", json!({"input": "hi"})).await;
     let expected = format!(
         "a token from {}/token (oauth2.token_url): it answered 401",
