@@ -45,13 +45,15 @@ impl Secret {
     }
 }
 
+/// The spellings of each of the latest access tokens, newest first.
+type RecentTokens = VecDeque<Arc<[Secret]>>;
+
 /// A set of secrets.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Redactor {
     fixed: Arc<[Secret]>,
-    /// The spellings of each of the latest access tokens, newest first. All copies share them, so
-    /// that each knows a token as soon as it is issued.
-    tokens: Option<Arc<Mutex<VecDeque<Arc<[Secret]>>>>>,
+    /// Shared by all copies, so that each of them knows a token as soon as it is issued.
+    tokens: Option<Arc<Mutex<RecentTokens>>>,
 }
 
 impl Redactor {
