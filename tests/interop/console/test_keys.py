@@ -78,7 +78,7 @@ def test_an_admin_key_with_tags_manages_its_own_agents_and_labels(page, serve, a
         {"name": "ops", "key": ADMIN_KEY, "role": "admin"},
         {"name": "shoppers", "key": team_key, "role": "admin", "tags": ["shop"]},
     ]
-    router = serve(keys=keys)
+    router = serve(keys=keys, server={"record_inputs": True, "allowed_agent_hosts": ["127.0.0.1"]})
     for name, tags in {"cart": ["shop"], "shared": ["shop", "hr"], "payroll": ["hr"]}.items():
         router.register(name, agent.url, tags=tags)
     give_feedback(router, "my salary", ["payroll"])
@@ -99,7 +99,7 @@ def test_an_admin_key_with_tags_manages_its_own_agents_and_labels(page, serve, a
     save(page, "Close")
     press(page, "Add agent")
     field(page, "Name").fill("returns")
-    field(page, "URL").fill(agent.url)
+    field(page, "URL").fill(f"{agent.url}/returns")
     page.get_by_text("More settings").click()
     expect(field(page, "Tags")).to_have_value("shop")
     field(page, "Tags").fill("hr")
