@@ -356,12 +356,6 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
         '503':
           description: '`store_unavailable`, with Retry-After'
           content:
@@ -491,12 +485,6 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
         '503':
           description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
@@ -538,12 +526,6 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '404':
           description: '`not_found`'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -632,12 +614,6 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: '`invalid_request`, with `errors`'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -770,12 +746,6 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
         '503':
           description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
@@ -861,12 +831,6 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
         '503':
           description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
@@ -907,12 +871,6 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
         '503':
           description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
@@ -941,12 +899,6 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '403':
           description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1004,12 +956,6 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: '`invalid_request`, with `errors`'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1134,12 +1080,6 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '404':
           description: '`not_found`'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1298,12 +1238,6 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '412':
           description: '`precondition_failed`: the agent has changed'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1572,12 +1506,6 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
   /key:
     get:
       tags:
@@ -1600,12 +1528,6 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '403':
           description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1648,12 +1570,6 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: '`invalid_request`: the file cannot be used, and nothing has changed'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1731,12 +1647,6 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
-        '429':
-          description: '`rate_limited`, with Retry-After'
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
   /v1/models:
     get:
       tags:
@@ -1759,12 +1669,6 @@ paths:
                 $ref: '#/components/schemas/OpenAiError'
         '403':
           description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
-          content:
-            application/json:
-              schema:
-                $ref: '#/components/schemas/OpenAiError'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/json:
               schema:
@@ -1804,12 +1708,6 @@ paths:
                 $ref: '#/components/schemas/OpenAiError'
         '404':
           description: '`not_found`'
-          content:
-            application/json:
-              schema:
-                $ref: '#/components/schemas/OpenAiError'
-        '429':
-          description: '`rate_limited`, with Retry-After'
           content:
             application/json:
               schema:

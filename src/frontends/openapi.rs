@@ -187,7 +187,11 @@ fn add_errors(path: &str, operation: &mut Operation, writes: bool, errors: &Erro
             "422",
             "`invalid_request`, with `errors`",
         ),
-        (has_body, "429", "`rate_limited`, with Retry-After"),
+        (
+            has_body || path.starts_with("/conversations"),
+            "429",
+            "`rate_limited`, with Retry-After",
+        ),
         (
             writes || path.starts_with("/conversations"),
             "503",

@@ -19,6 +19,12 @@ const NAME_ENDINGS: [&str; 14] = [
 ];
 /// These mark a credential whatever the field is called.
 const SCHEMES: [&str; 2] = ["basic", "bearer"];
+/// Generated keys have at least this many characters.
+const MIN_KEY_LEN: usize = 16;
+
+pub(super) fn looks_like_key(value: &str) -> bool {
+    value.len() >= MIN_KEY_LEN && value.contains(char::is_numeric) && !value.contains([' ', '{'])
+}
 
 /// Returns the credentials in a field's value, without the scheme or the cookies' names.
 pub(super) fn credentials_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use secrecy::{ExposeSecret, SecretString};
 use url::form_urlencoded;
 
-use super::credential_fields::credentials_in;
+use super::credential_fields::{credentials_in, looks_like_key};
 use super::{parse_url, without_query};
 use crate::json;
 use crate::mutex::lock;
@@ -92,13 +92,20 @@ impl Redactor {
         self.with_secrets(secrets, true)
     }
 
-    /// Adds the credentials among these names and values, such as a request's headers.
+    /// Adds the credentials among these names and values, such as a request's headers. Any other value
+    /// that may be one is kept out of messages.
     pub(crate) fn with_fields<'a>(
         &self,
         fields: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Self {
-        let fields = fields.into_iter();
-        self.with_credentials(fields.flat_map(|(name, value)| credentials_in(name, value)))
+        let fields = Vec::from_iter(fields);
+        let values = fields.iter().map(|&(_, value)| value);
+        self.with(values.filter(|value| looks_like_key(value)))
+            .with_credentials(
+                fields
+                    .iter()
+                    .flat_map(|(name, value)| credentials_in(name, value)),
+            )
     }
 
     /// Adds a URL's query. Servers echo it in their errors, and a key in it can have any name.

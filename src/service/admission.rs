@@ -121,26 +121,27 @@ impl Limiter {
             Arc::new(Self { quota, state })
         })
     }
+}
 
-    fn count_request(&self) -> Result<(), ServiceError> {
-        self.state.check().map_err(|not_until| {
-            let wait = not_until.wait_time_from(self.state.clock().now());
+impl Allowance {
+    /// Counts a request against the key's rate limit. Only those with a body and those for a
+    /// conversation count, so looking at the console costs a key nothing.
+    pub(super) fn count_request(&self) -> Result<(), ServiceError> {
+        let Some(limiter) = self.limiter.as_ref().map(|it| &it.state) else {
+            return Ok(());
+        };
+        limiter.check().map_err(|not_until| {
+            let wait = not_until.wait_time_from(limiter.clock().now());
             ServiceError::RateLimited {
                 retry_after_secs: wait.as_secs_f64().ceil().max(1.0) as u32,
             }
         })
     }
-}
 
-impl Allowance {
     /// Begins the admission of a request whose body has yet to be read. This fails if no slot is
     /// free now, which saves reading a body that would be refused.
-    ///
-    /// Only these requests count against the rate limit, so looking at the console costs a key nothing.
     pub(crate) fn begin_upload(&self) -> Result<Upload<'_>, ServiceError> {
-        self.limiter
-            .as_deref()
-            .map_or(Ok(()), Limiter::count_request)?;
+        self.count_request()?;
         if !self.slots.has_room() {
             return Err(ServiceError::TooManyInFlight);
         }

@@ -9,6 +9,7 @@ impl Service {
         principal: &Principal,
         id: &str,
     ) -> Result<Transcript, ServiceError> {
+        principal.allowance().count_request()?;
         let lease = principal
             .allowance()
             .reserve(self.limits().connection_bytes())?;
@@ -28,6 +29,7 @@ impl Service {
         principal: &Principal,
         id: &str,
     ) -> Result<(), ServiceError> {
+        principal.allowance().count_request()?;
         let existed = self
             .shared
             .conversations

@@ -84,6 +84,14 @@ async fn a_key_over_its_rate_limit_gets_retry_after_and_other_keys_are_unaffecte
     let refused = ask("app-key").await;
     refused.problem(429, "rate_limited");
     assert!((1..=60).contains(&refused.header("retry-after").parse::<u32>().unwrap()));
+    for method in [reqwest::Method::GET, reqwest::Method::DELETE] {
+        let guess = app
+            .client
+            .request(method, format!("{}/conversations/1", app.url));
+        Reply::to(guess.bearer_auth("app-key"))
+            .await
+            .problem(429, "rate_limited");
+    }
     assert_eq!(agents.seen().len(), 2);
     ask("ops-key").await.expect(200);
 }
