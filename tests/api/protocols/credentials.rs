@@ -98,7 +98,7 @@ async fn every_kind_of_credential_is_replaced_in_answers_and_errors() {
 
 #[tokio::test]
 async fn a_value_that_looks_like_a_key_stays_out_of_errors_whatever_its_header_is_called() {
-    let server = Mock::start(async |_| status(403, format!("{KEY} has expired"))).await;
+    let server = Mock::start(async |_| status(403, format!("{KEY} has expired").into())).await;
     let (app, _model) = serving("", http_agent(&server, json!({"X-Acme": KEY}))).await;
     let error = failure(&app, json!({"input": "hi"})).await;
     assert!(
