@@ -2482,6 +2482,9 @@ components:
         input_truncated:
           type: boolean
           description: Whether `input` was truncated.
+        has_decision_input:
+          type: boolean
+          description: Present and true if the model decided on a `decision_input`, which no agent got.
         has_history:
           type: boolean
           description: Present and true if there were earlier turns.

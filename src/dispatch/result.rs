@@ -133,6 +133,12 @@ impl AgentResult {
         self.status == ResultStatus::Skipped || self.error.as_ref().is_some_and(|it| it.unsent)
     }
 
+    /// Says why a call gave no output, if it failed or its agent was gone.
+    pub(crate) fn cause(&self) -> Option<&str> {
+        let error = self.error.as_ref().map(|error| &error.message);
+        error.or(self.warnings.first()).map(String::as_str)
+    }
+
     fn set_duration(&mut self, now: Duration) {
         self.duration_ms = ((millis(now) - self.started_ms) * 1000.0).round() / 1000.0;
     }

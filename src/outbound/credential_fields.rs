@@ -1,6 +1,6 @@
 //! Tells the headers and query parameters that hold a credential from the ordinary ones.
 
-/// A word of a credential's name ends in one of these, as in `X-Api-Key`, `apikey` and `X-OAuth`.
+/// A credential's name ends in one of these, as in `X-Api-Key`, `apikey` and `X-OAuth`.
 const NAME_ENDINGS: [&str; 14] = [
     "auth",
     "authentication",
@@ -31,16 +31,25 @@ pub(super) fn credentials_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let (name, value) = (name.to_ascii_lowercase(), value.trim());
     if name == "cookie" {
         let cookies = value.split(';').filter_map(|it| it.split_once('='));
-        return cookies.map(|(_, value)| value).collect();
+        let secret = |&(name, value): &(&str, &str)| {
+            let name = name.to_ascii_lowercase();
+            let is_session = name.contains("sess") || name.ends_with("sid");
+            is_session || looks_like_key(value) || is_credential(&name, value)
+        };
+        return cookies.filter(secret).map(|(_, value)| value).collect();
     }
     if let Some((scheme, credential)) = value.split_once(' ')
         && (name.ends_with("authorization") || SCHEMES.contains(&&*scheme.to_ascii_lowercase()))
     {
         return vec![credential];
     }
+    Vec::from_iter(is_credential(&name, value).then_some(value))
+}
+
+/// A name such as `X-Auth-Email` or `X-Api-Key-V2` only hints at a credential, so its value decides.
+fn is_credential(name: &str, value: &str) -> bool {
+    let is_marked = |text: &str| NAME_ENDINGS.iter().any(|end| text.ends_with(end));
     let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
     // `code` is the key of an Azure function.
-    let is_credential =
-        name == "code" || words.any(|word| NAME_ENDINGS.iter().any(|end| word.ends_with(end)));
-    Vec::from_iter(is_credential.then_some(value))
+    name == "code" || is_marked(name) || (words.any(is_marked) && looks_like_key(value))
 }

@@ -205,6 +205,10 @@ impl Entry {
         id.filter(|_| self.candidate.generated.is_none())
     }
 
+    pub(crate) fn team_tags(&self) -> Vec<String> {
+        self.teams.iter().map(|team| team.tag.clone()).collect()
+    }
+
     pub(crate) fn etag(&self) -> String {
         format!("\"{}\"", self.revision)
     }

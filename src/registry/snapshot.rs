@@ -59,6 +59,14 @@ impl Snapshot {
         self.agents.get(&name_key(name))
     }
 
+    /// Returns the tags of the teams that the agent with this name is in. An answer is credited to a
+    /// name only while these stay the same, because the name may pass to another team.
+    pub(crate) fn teams_of(&self, name: &str) -> Vec<String> {
+        self.get(name)
+            .map(|entry| entry.team_tags())
+            .unwrap_or_default()
+    }
+
     /// Returns the names of the agents with these keys, or the key itself where there is no agent.
     pub(crate) fn names(&self, keys: &[String]) -> Vec<String> {
         let name = |key| self.agents.get(key).map_or(key, |entry| &entry.spec.name);

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 
 use super::{RegistryError, RegistrySettings, Snapshot};
 use crate::agent::{AgentSpec, Scope, UrlClaim};
+use crate::outbound::REDACTED;
 
 pub(super) struct TeamRules<'a> {
     scope: &'a Scope,
@@ -42,6 +43,12 @@ impl<'a> TeamRules<'a> {
             return Err(RegistryError::Forbidden(format!(
                 "{agent} must have one or more of this key's tags ({scope}), and no others"
             )));
+        }
+        // One address may serve many sites, so this header is a part of the URL.
+        let mut headers = spec.headers.exposed();
+        if headers.any(|(name, value)| name.eq_ignore_ascii_case("host") && value != REDACTED) {
+            let message = "a key that is limited to tags cannot set an agent's Host header";
+            return Err(RegistryError::Forbidden(message.into()));
         }
         let has_moved = previous.is_none_or(|it| it.identity() != spec.identity());
         let token_url = |spec: &AgentSpec| spec.oauth2.as_ref().map(|it| it.url.clone());

@@ -72,10 +72,8 @@ impl Calls<'_> {
                 return false;
             }
         };
-        let errors = results.iter().filter_map(|result| result.error.as_ref());
-        decision
-            .warnings
-            .extend(errors.map(|error| error.message.clone()));
+        let causes = results.iter().filter_map(AgentResult::cause);
+        decision.warnings.extend(causes.map(String::from));
         decision.unavailable = std::mem::take(results);
         decision.reason = Reason::Fallback;
         decision.fallback_cause = Some(FallbackCause::AgentUnavailable);
@@ -85,8 +83,26 @@ impl Calls<'_> {
     }
 
     fn plan(&self, selected: &[&Entry]) -> Result<ChatPlan, Invalid> {
-        let chat = self.request.chat.as_ref();
-        chat.map_or_else(|| Ok(ChatPlan::default()), |chat| chat.plan(selected))
+        let Some(chat) = &self.request.chat else {
+            return Ok(ChatPlan::default());
+        };
+        if let Some(result) = &chat.tool_result
+            && let Some(digest) = &result.agent_digest
+            && let [agent] = selected
+            && !self.share(agent).has_tool_calls_of(digest)
+        {
+            let rule = format!(
+                "is a tool result for an agent whose exchanges are not shared with {}",
+                agent.spec.name
+            );
+            return Err(Invalid::field(&result.field, rule));
+        }
+        chat.plan(selected)
+    }
+
+    fn share<'s>(&'s self, agent: &'s Entry) -> Share<'s> {
+        let setting = self.request.settings.share_history;
+        Share::new(agent, &self.context.scope, setting, self.snapshot)
     }
 
     fn concurrent_calls(&self, selected: usize) -> usize {
@@ -107,7 +123,11 @@ impl Calls<'_> {
         results: &mut Vec<AgentResult>,
         teams: &mut BTreeSet<String>,
     ) {
-        for warning in plan.warnings {
+        let history = &self.conversation.history;
+        let unshared = agents
+            .iter()
+            .filter_map(|it| self.share(it).warning(history));
+        for warning in plan.warnings.into_iter().chain(unshared) {
             if !decision.warnings.contains(&warning) {
                 decision.warnings.push(warning);
             }
@@ -141,7 +161,7 @@ impl Calls<'_> {
         let jobs = Vec::from_iter(agents.iter().map(|agent| AgentJob {
             calls: self,
             agent,
-            share: Share::new(agent, scope, settings.share_history, self.snapshot),
+            share: self.share(agent),
             chat: plan.forwarded.as_ref(),
             fallback: fallback.as_ref(),
         }));

@@ -126,7 +126,7 @@ impl Router {
             return Err(RouteError::out_of_memory("the decision"));
         }
         let conversation =
-            Conversation::load(self.conversations.as_ref(), request, context).await?;
+            Conversation::load(self.conversations.as_ref(), request, context, &snapshot).await?;
         progress.history.clone_from(&conversation.window);
         let has_router_questions = !request.has_own_questions() && !candidates.direct;
         let learning = self.learning.as_ref();

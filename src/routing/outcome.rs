@@ -257,10 +257,10 @@ impl RouteError {
 }
 
 fn first_error(results: &[AgentResult]) -> &str {
-    let mut errors = results.iter().filter_map(|result| result.error.as_ref());
-    let mut warnings = results.iter().flat_map(|result| &result.warnings);
-    let error = errors.next().map(|error| &error.message);
-    error.or(warnings.next()).map_or("", String::as_str)
+    results
+        .iter()
+        .find_map(AgentResult::cause)
+        .unwrap_or_default()
 }
 
 impl Outcome {

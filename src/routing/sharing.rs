@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::agent::{Content, Role, Scope, Team, Turn};
+use crate::agent::{Content, Role, Scope, Team, Turn, name_digest};
 use crate::dispatch::ForwardedChat;
 use crate::json;
 use crate::registry::{Entry, Snapshot};
@@ -66,6 +66,22 @@ impl<'a> Share<'a> {
         let is_in_team = |team: &&Team| author.spec.tags.contains(&team.tag);
         author.key == self.agent.key
             || (self.setting == ShareHistory::Team && self.teams.iter().all(is_in_team))
+    }
+
+    /// Whether the agent may get the tool calls, and their results, of the agent with this digest.
+    pub(super) fn has_tool_calls_of(&self, digest: &str) -> bool {
+        let mut agents = self.all.all().map(|entry| entry.key.as_str());
+        self.has_every_exchange()
+            || self.has_answers_of(agents.find(|it| name_digest(it) == digest))
+    }
+
+    /// Returns a warning if the agent misses answers that may well be its own.
+    pub(super) fn warning(&self, history: &[Turn]) -> Option<String> {
+        let is_unknown = |turn: &Turn| turn.role == Role::Assistant && turn.agent.is_none();
+        (!self.has_every_exchange() && history.iter().any(is_unknown)).then(|| {
+            let agent = &self.agent.spec.name;
+            format!("{agent} does not get the earlier exchanges whose agent is not known (share_history)")
+        })
     }
 
     /// System messages are the caller's instructions to every agent, so they always stay.

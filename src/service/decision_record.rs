@@ -60,6 +60,9 @@ pub(crate) struct DecisionRecord {
     input: Option<Content>,
     /// Whether `input` was truncated.
     input_truncated: bool,
+    /// Present and true if the model decided on a `decision_input`, which no agent got.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_decision_input: bool,
     /// Present and true if there were earlier turns.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_history: bool,
@@ -160,6 +163,7 @@ impl DecisionRecord {
             teams: progress.teams.clone(),
             request_id: (context.request_id() != context.id).then(|| context.request_id().into()),
             conversation_id: request.conversation_id.clone(),
+            has_decision_input: request.decision_input.is_some(),
             has_history: !progress.history.is_empty(),
             history: history.collect(),
             agents: listed.map(|all| all.iter().map(|it| it.spec.name.clone()).collect()),

@@ -52,6 +52,7 @@ pub(super) struct LoggedRequest {
     pub fallback_cause: Option<String>,
     pub model: Option<String>,
     pub selected: Vec<String>,
+    pub teams: Vec<String>,
 }
 
 impl Service {

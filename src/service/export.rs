@@ -15,6 +15,8 @@ use crate::learning::{LabelSource, ScopedRouter, StoredLabel};
 use crate::outbound::Lease;
 use crate::store::{DecisionFilter, LabelFilter};
 
+const AGENTS_GONE: &str = "whose agents no longer exist";
+
 #[derive(Default, Serialize, ToSchema)]
 pub(crate) struct Export {
     /// One for each distinct request and set of key tags, newest first.
@@ -168,7 +170,7 @@ impl Service {
         (label.agents).retain(|key| snapshot.get(key).is_none_or(|it| is_visible(&it.spec.tags)));
         let view = LabelView::new(label, &snapshot);
         if view.orphaned || !is_shown {
-            Err("whose agents no longer exist".into())
+            Err(AGENTS_GONE.into())
         } else if export.seen.insert(request) {
             Ok(view.case)
         } else {
@@ -185,6 +187,8 @@ fn model_choice(request: &LoggedRequest) -> Result<Vec<String>, &'static str> {
         Err("with a custom question")
     } else if chose_nobody {
         Ok(Vec::new())
+    } else if request.selected.is_empty() && !request.teams.is_empty() {
+        Err(AGENTS_GONE)
     } else if request.reason == "model" {
         Ok(request.selected.iter().map(|name| name_key(name)).collect())
     } else {

@@ -29,7 +29,7 @@ const NEUTRAL_FIELDS: [&str; 20] = [
     "abandoned",
 ];
 
-/// Returns the record without the earlier turns, and with only the names of `agents`, which are those
+/// Returns the record without any text that the team did not get, and with only the names of `agents`, which are those
 /// within `scope`. It is `None` if the decision called no agent of the scope's teams.
 pub(super) fn for_team(record: &str, scope: &Scope, agents: &Snapshot) -> Option<String> {
     let mut fields: Map<String, Value> = serde_json::from_str(record).ok()?;
@@ -37,6 +37,9 @@ pub(super) fn for_team(record: &str, scope: &Scope, agents: &Snapshot) -> Option
     teams.retain(|team| scope.tags().any(|tag| team == tag));
     if teams.is_empty() {
         return None;
+    }
+    if fields.contains_key("has_decision_input") {
+        fields.shift_remove("input");
     }
     let is_own = |name: &str| agents.get(name).is_some();
     fields.retain(|field, value| {

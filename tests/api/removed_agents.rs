@@ -6,7 +6,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use crate::support::{Mock, Seen, each, routing};
+use crate::support::{Mock, Model, Seen, TestApp, each, routing};
 
 /// Returns agents that wait for a permit before each reply. `/busy` replies with 503.
 async fn gated_agents() -> (Mock, Arc<Semaphore>) {
@@ -72,4 +72,40 @@ async fn an_agent_that_is_deleted_during_a_call_is_not_retried() {
             .contains("before its retry")
     );
     assert_eq!(agents.seen().len(), 1);
+}
+
+#[tokio::test]
+async fn a_request_whose_only_agent_is_deleted_during_the_decision_says_so() {
+    let gate = Arc::new(Semaphore::new(0));
+    let waiting = gate.clone();
+    let model = Mock::start(move |seen: Seen| {
+        let gate = waiting.clone();
+        async move {
+            gate.acquire().await.unwrap().forget();
+            Model::answer(&seen)
+        }
+    })
+    .await;
+    let router = "[routers.safe]\nfallback_agent = 'desk'\nfallback_on_unavailable = true";
+    let app = TestApp::start(&format!("{}{router}", Model::config_for(&model))).await;
+    let agents = Mock::agents().await;
+    app.register(agents.named(&["a", "b", "other", "desk"]))
+        .await;
+    let ask = |model, input| {
+        let request = json!({"model": model, "messages": [{"role": "user", "content": input}]});
+        app.post("/v1/chat/completions", request)
+    };
+    let (failed, recovered, ()) =
+        tokio::join!(ask("router", "a=0.9"), ask("router/safe", "b=0.9"), async {
+            model.arrived(2).await;
+            app.delete("/agents/a").await.expect(204);
+            app.delete("/agents/b").await.expect(204);
+            gate.add_permits(2);
+        });
+    let message = failed.expect(502)["error"]["message"].to_string();
+    assert!(message.contains("a was deleted or disabled"), "{message}");
+    assert_eq!(
+        recovered.expect(200)["decision"]["warnings"],
+        json!(["b was deleted or disabled before it could be called"])
+    );
 }

@@ -93,6 +93,7 @@ impl DeltaSink for RedactingSink {
 }
 
 fn clean_reply(mut reply: Reply, redactor: &Redactor) -> Reply {
+    let original = reply.clone();
     for content in reply.text.iter_mut().chain([&mut reply.output]) {
         clean_content(content, redactor);
     }
@@ -107,6 +108,10 @@ fn clean_reply(mut reply: Reply, redactor: &Redactor) -> Reply {
     }
     for text in texts {
         *text = redactor.clean(text);
+    }
+    if reply != original {
+        let warning = "replaced a credential that the agent repeated";
+        reply.warnings.push(warning.into());
     }
     reply
 }

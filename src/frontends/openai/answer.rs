@@ -154,7 +154,7 @@ impl AnswerBuilder {
             self.openai
                 .caches
                 .authors
-                .remember(&self.digest, &only.agent);
+                .remember(&self.digest, &only.agent, &self.openai.service);
         }
         let mut details = AnswerDetails {
             usage: outcome.decision.usage.unwrap_or_default(),

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use super::message::{Author, Message};
 use crate::agent::Content;
 use crate::json;
+use crate::service::Service;
 
 /// This many digests and names take a few megabytes.
 const MAX_ENTRIES: u64 = 20_000;
@@ -39,8 +40,9 @@ impl ChatDigest {
     }
 }
 
-/// The agent is `None` if different agents have given the same answer to the same chat.
-pub(super) struct Authors(moka::sync::Cache<[u8; 32], Option<String>>);
+/// Holds each agent's name with its teams at the time, or `None` if different agents have given the
+/// same answer to the same chat.
+pub(super) struct Authors(moka::sync::Cache<[u8; 32], Option<(String, Vec<String>)>>);
 
 impl Default for Authors {
     fn default() -> Self {
@@ -55,16 +57,23 @@ impl Default for Authors {
 }
 
 impl Authors {
-    pub(super) fn remember(&self, digest: &ChatDigest, agent: &str) {
+    pub(super) fn remember(&self, digest: &ChatDigest, agent: &str, service: &Service) {
         let key = digest.key();
-        let known = self.0.get_with(key, || Some(agent.to_owned()));
-        if known.is_some_and(|other| other != agent) {
+        let known = self
+            .0
+            .get_with(key, || Some((agent.to_owned(), service.teams_of(agent))));
+        if known.is_some_and(|(other, _)| other != agent) {
             self.0.insert(key, None);
         }
     }
 
     /// Adds the messages to the digest, and sets the agent of each answer that this replica gave.
-    pub(super) fn attribute(&self, digest: &mut ChatDigest, messages: &mut [Message]) {
+    pub(super) fn attribute(
+        &self,
+        digest: &mut ChatDigest,
+        messages: &mut [Message],
+        service: &Service,
+    ) {
         for message in messages {
             if matches!(message.author, Author::User | Author::Assistant)
                 && !message.text.trim().is_empty()
@@ -72,7 +81,9 @@ impl Authors {
                 digest.start_message(message.author);
                 digest.add(&message.text);
                 if message.author == Author::Assistant {
-                    message.agent = self.0.get(&digest.key()).flatten();
+                    let known = self.0.get(&digest.key()).flatten();
+                    let known = known.filter(|(agent, teams)| service.teams_of(agent) == *teams);
+                    message.agent = known.map(|(agent, _)| agent);
                 }
             }
         }

@@ -116,7 +116,9 @@ impl OpenAiError {
 }
 
 fn describe_failure(result: &AgentResult) -> Option<String> {
-    let (agent, error) = (&result.agent, result.error.as_ref()?);
+    let (agent, Some(error)) = (&result.agent, &result.error) else {
+        return result.cause().map(String::from);
+    };
     if let Some(status) = error.status {
         return Some(format!("{agent} answered with the status {status}"));
     }

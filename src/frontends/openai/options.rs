@@ -20,9 +20,15 @@ const OPTIONS: [(&str, &str); 11] = [
     ("verbosity", "text.verbosity"),
 ];
 
+/// OpenAI refuses these, and the router does not know which server an agent has.
+const NOT_STANDARD: [&str; 3] = ["top_k", "min_p", "repetition_penalty"];
+
 /// Returns the options that are set, under their names in chat completions. It takes a request in
 /// either format.
-pub(super) fn read(request: &RawValue) -> IndexMap<&'static str, Box<RawValue>> {
+pub(super) fn read(
+    request: &RawValue,
+    warnings: &mut Vec<String>,
+) -> IndexMap<&'static str, Box<RawValue>> {
     let fields: IndexMap<String, &RawValue> =
         serde_json::from_str(request.get()).unwrap_or_default();
     let find = |path: &str| {
@@ -32,5 +38,12 @@ pub(super) fn read(request: &RawValue) -> IndexMap<&'static str, Box<RawValue>> 
     let given = OPTIONS
         .into_iter()
         .filter_map(|(name, path)| Some((name, find(name).or_else(|| find(path))?.to_owned())));
-    given.collect()
+    let mut options = IndexMap::from_iter(given);
+    if options.contains_key("max_completion_tokens") {
+        options.shift_remove("max_tokens");
+    }
+    let left_out = NOT_STANDARD.into_iter().filter(|name| find(name).is_some());
+    warnings
+        .extend(left_out.map(|it| format!("{it} was left out: set it in the agent's extra_body")));
+    options
 }

@@ -86,7 +86,7 @@ impl Chat<'_> {
         openai
             .caches
             .authors
-            .attribute(&mut digest, &mut self.messages);
+            .attribute(&mut digest, &mut self.messages, &openai.service);
         let mut features = ChatFeatures {
             warnings: std::mem::take(&mut self.warnings),
             tool_result: self.tool_result(last_user)?,

@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Request, RequestContext, RouteError};
 use crate::agent::{Role, Turn, name_key};
-use crate::registry::Entry;
+use crate::registry::{Entry, Snapshot};
 use crate::store::StoreError;
 use crate::truncate;
 
@@ -46,6 +46,7 @@ impl Conversation {
         conversations: Option<&Conversations>,
         request: &Request,
         context: &RequestContext,
+        agents: &Snapshot,
     ) -> Result<Self, RouteError> {
         let out_of_memory = || RouteError::out_of_memory("the conversation's history");
         let mut conversation = Self::default();
@@ -73,7 +74,8 @@ impl Conversation {
             }
         }
         let instructions = request.instructions.iter().cloned();
-        let turns = std::mem::take(&mut conversation.record.turns);
+        let mut turns = std::mem::take(&mut conversation.record.turns);
+        turns.iter_mut().for_each(|turn| turn.check_author(agents));
         if let Some(given) = &request.history {
             conversation.window = window(given.iter().map(|turn| (turn, turn.content.as_str())));
             let unused_bytes = turns.iter().map(|stored| stored.turn.content.len()).sum();

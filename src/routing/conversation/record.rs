@@ -13,7 +13,7 @@ use super::settings::ConversationSettings;
 use crate::agent::{Content, Role, Turn};
 use crate::dispatch::{AgentResult, CallError, Reply, ReplyFile};
 use crate::json;
-use crate::registry::Entry;
+use crate::registry::{Entry, Snapshot};
 use crate::routing::Request;
 use crate::store::StoreError;
 use crate::truncate;
@@ -40,6 +40,9 @@ pub(super) struct StoredTurn {
     /// too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     decision_input: Option<String>,
+    /// The teams that the agent was in when it gave this answer, if the router called it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    teams: Option<Vec<String>>,
 }
 
 /// One agent's state in the conversation.
@@ -89,6 +92,16 @@ impl StoredTurn {
         Self {
             turn,
             decision_input: None,
+            teams: None,
+        }
+    }
+
+    /// Makes the answer's agent unknown if its name has passed to other teams since.
+    pub(super) fn check_author(&mut self, agents: &Snapshot) {
+        if let Some(teams) = &self.teams {
+            self.turn
+                .agent
+                .take_if(|name| agents.teams_of(name) != *teams);
         }
     }
 
@@ -120,7 +133,10 @@ impl ConversationUpdate {
                     continue;
                 }
                 let answer = Turn::answer(&result.agent, answer_text(reply, &result.files));
-                answers.push(StoredTurn::new(answer));
+                answers.push(StoredTurn {
+                    teams: Some(agent.team_tags()),
+                    ..StoredTurn::new(answer)
+                });
                 let state = AgentState {
                     agent: result.agent.clone(),
                     address: address_digest(agent),
@@ -140,6 +156,7 @@ impl ConversationUpdate {
                 .as_ref()
                 .map(Content::as_str)
                 .map(String::from),
+            teams: None,
         });
         Self {
             history: request.history.clone(),

@@ -1,10 +1,12 @@
 //! Tests of how a chat's tool results and earlier answers are traced to their agents.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::llm::{Setup, setup, tool_calls, tools};
 use super::{CHAT, chat};
 use crate::support::{Mock, TestApp, each, routing};
+use crate::teams::teams;
 
 fn user(text: &str) -> Value {
     json!({"role": "user", "content": text})
@@ -116,4 +118,29 @@ async fn the_same_words_in_another_users_chat_do_not_change_who_answered() {
         let answer = history.as_array().unwrap().last().unwrap();
         assert_eq!(answer["agent"], author, "{request}");
     }
+}
+
+#[tokio::test]
+async fn a_tool_result_reaches_another_agent_only_if_it_may_see_the_callers_exchanges() {
+    let config = "[routing]\nfallback_agent = 'other_llm'\nfallback_on_unavailable = true";
+    let (mut app, _model, _agents) = teams(config).await;
+    let llm = super::llm::register(&app).await;
+    let patch = async |app: &mut TestApp, agent: &str, patch: Value| {
+        let path = format!("/agents/{agent}");
+        app.send(Method::PATCH, &path, patch).await.expect(200);
+    };
+    patch(&mut app, "llm", json!({"tags": ["hr"]})).await;
+    patch(&mut app, "other_llm", json!({"tags": ["shop"]})).await;
+    let messages = with_tool_round(&app, "llm", vec![user("yes")]).await;
+    let handoff = json!({"model": "agent/other_llm", "messages": messages});
+    let refused = app.post(CHAT, handoff.clone()).await.expect(400);
+    assert_eq!(refused["error"]["param"], "messages[3]");
+
+    patch(&mut app, "llm", json!({"url": "http://127.0.0.1:1/"})).await;
+    let routed = json!({"model": "router", "messages": messages});
+    app.post(CHAT, routed).await.expect(502);
+    assert_eq!(llm.seen().len(), 1);
+
+    patch(&mut app, "other_llm", json!({"tags": ["hr"]})).await;
+    app.post(CHAT, handoff).await.expect(200);
 }

@@ -104,3 +104,23 @@ async fn usage_adds_the_agents_tokens_to_the_decisions() {
     let (_, completed) = events.last().unwrap();
     assert_eq!(completed["response"]["usage"]["total_tokens"], 120);
 }
+
+#[tokio::test]
+async fn one_token_limit_is_sent_and_options_that_only_some_servers_take_get_a_warning() {
+    let Setup { app, llm, .. } = &setup().await;
+    let options = json!({"max_tokens": 5, "max_completion_tokens": 9, "top_k": 3});
+    let reply = app.post(CHAT, with(chat("agent/llm", "x"), options)).await;
+    assert_eq!(
+        reply.expect(200)["decision"]["warnings"],
+        json!(["top_k was left out: set it in the agent's extra_body"])
+    );
+    let sent = llm.last().json;
+    assert_eq!(
+        json!([
+            sent["max_tokens"],
+            sent["max_completion_tokens"],
+            sent["top_k"]
+        ]),
+        json!([null, 9, null])
+    );
+}

@@ -97,6 +97,30 @@ async fn every_kind_of_credential_is_replaced_in_answers_and_errors() {
 }
 
 #[tokio::test]
+async fn a_field_that_only_accompanies_a_credential_stays_and_a_replacement_gets_a_warning() {
+    const TEXT: &str = "Sent to someone@example.com at 9:00 Europe/London";
+    let echo = Mock::start(async |seen: Seen| json_reply(seen.json["input"].clone())).await;
+    let headers = json!({
+        "X-Auth-Email": "someone@example.com", "X-Auth-Key-V2": KEY,
+        "Cookie": "tz=Europe/London; session=hush-hush",
+    });
+    let (app, _model) = serving("", http_agent(&echo, headers)).await;
+    let reply = app.route(json!({"input": TEXT})).await;
+    assert_eq!(
+        json!([reply["output"], reply["results"][0]["warnings"]]),
+        json!([TEXT, null])
+    );
+    let reply = app
+        .route(json!({"input": format!("{KEY} hush-hush")}))
+        .await;
+    assert_eq!(reply["output"], "<redacted> <redacted>");
+    assert_eq!(
+        reply["results"][0]["warnings"],
+        json!(["replaced a credential that the agent repeated"])
+    );
+}
+
+#[tokio::test]
 async fn a_value_that_looks_like_a_key_stays_out_of_errors_whatever_its_header_is_called() {
     let server = Mock::start(async |_| status(403, format!("{KEY} has expired").into())).await;
     let (app, _model) = serving("", http_agent(&server, json!({"X-Acme": KEY}))).await;

@@ -93,3 +93,32 @@ async fn a_busy_key_or_team_pushes_only_its_own_decisions_out_of_the_log() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_teams_admin_does_not_see_a_decision_input_that_its_agent_never_got() {
+    let (mut app, _model, _agents) = teams("[server]\nrecord_inputs = true").await;
+    let request = json!({"input": "x", "decision_input": "orders=0.9 after sick leave"});
+    app.with_key("bot").route(request).await;
+    let seen = listed(&mut app, "shop-admin", "").await;
+    assert_eq!(each(&seen, "input"), json!([null]));
+    assert!(
+        listed(&mut app, "root", "")
+            .await
+            .to_string()
+            .contains("sick")
+    );
+}
+
+#[tokio::test]
+async fn a_teams_export_makes_no_case_of_a_decision_whose_agent_is_gone() {
+    let (mut app, _model, _agents) = teams("[server]\nrecord_inputs = true").await;
+    for input in ["orders=0.9", "returns=0.9"] {
+        app.with_key("bot").route(json!({"input": input})).await;
+    }
+    app.with_key("shop-admin")
+        .delete("/agents/orders")
+        .await
+        .expect(204);
+    let export = app.get("/decisions/export").await.expect(200);
+    assert_eq!(each(&export["cases"], "expected"), json!([["returns"]]));
+}

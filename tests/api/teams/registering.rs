@@ -153,6 +153,24 @@ async fn a_limited_admin_must_give_the_secrets_again_to_send_them_anywhere_new()
 }
 
 #[tokio::test]
+async fn a_limited_admin_cannot_reach_another_site_through_a_host_header() {
+    let (mut app, _model, agents) = teams(LOOPBACK).await;
+    let host = |name| json!({"headers": {"HOST": name}});
+    patch(&app, "orders", host("shop.test")).await.expect(200);
+    app.with_key("shop-admin");
+    let mut new = shop_agent("gifts", &format!("{}/gifts", agents.url));
+    new["headers"] = json!({"Host": "hr.test"});
+    for refused in [
+        app.post("/agents", new).await,
+        patch(&app, "orders", host("hr.test")).await,
+    ] {
+        assert!(refused.problem(403, "forbidden").contains("Host"));
+    }
+    let described = patch(&app, "orders", json!({"description": "Orders"}));
+    described.await.expect(200);
+}
+
+#[tokio::test]
 async fn a_change_is_logged_with_its_key_its_agent_and_its_fields_but_no_value() {
     let (mut app, _model, _agents) = teams("[server]\nlog_format = 'json'").await;
     app.with_key("shop-admin");

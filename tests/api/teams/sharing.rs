@@ -139,6 +139,45 @@ async fn a_message_that_several_teams_answered_together_is_shared_with_none_of_t
 }
 
 #[tokio::test]
+async fn exchanges_do_not_follow_an_agents_name_to_another_team() {
+    let (mut app, _model, agents) = teams("").await;
+    say(&app, &agents, "payroll=0.9 sick leave", json!({})).await;
+    let mut messages = vec![json!({"role": "user", "content": "payroll=0.9 sick leave"})];
+    let request = json!({"model": "router", "messages": messages});
+    let mut reply = app.post("/v1/chat/completions", request).await.expect(200);
+    messages.push(reply["choices"][0]["message"].take());
+
+    app.delete("/agents/payroll").await.expect(204);
+    let url = format!("{}/taken", agents.url);
+    let taken = json!({"name": "payroll", "url": url, "tags": ["shop"]});
+    app.with_key("root").register(taken).await;
+    assert_eq!(say(&app, &agents, "orders=0.9", json!({})).await, json!([]));
+    messages.push(json!({"role": "user", "content": "payroll=0.9"}));
+    let request = json!({"model": "router", "messages": messages});
+    app.post("/v1/chat/completions", request).await.expect(200);
+    assert_eq!(history_of_last_call(&agents), json!([]));
+}
+
+#[tokio::test]
+async fn a_warning_says_when_exchanges_are_withheld_because_their_agent_is_unknown() {
+    let (mut app, _model, _agents) = teams("").await;
+    for (key, author, warns) in [
+        ("bot", None, true),
+        ("bot", Some("payroll"), false),
+        ("shop", None, false),
+    ] {
+        let history = json!([{"role": "user", "content": "a"}, {"role": "assistant", "content": "b", "agent": author}]);
+        let request = json!({"input": "orders=0.9", "history": history});
+        let warnings = app.with_key(key).route(request).await["decision"]["warnings"].take();
+        assert_eq!(
+            warnings.to_string().contains("not known"),
+            warns,
+            "{key}: {warnings}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn settings_for_a_tag_that_is_no_team_are_refused() {
     let dir = tempfile::tempdir().unwrap();
     let config = format!("{}[teams.HR]\ncontext = ['token']", super::keys());

@@ -79,6 +79,7 @@ impl<'a> ChatRequest<'a> {
             self.web_search_options
                 .map(|_| "web_search_options was left out"),
         ];
+        let mut warnings = warnings.into_iter().flatten().map(Into::into).collect();
         Ok(Chat {
             model: &self.model,
             stream: self.stream.unwrap_or(false),
@@ -96,9 +97,9 @@ impl<'a> ChatRequest<'a> {
             parallel_tool_calls: self.parallel_tool_calls,
             response_format: self.response_format.map(ToOwned::to_owned),
             format_field: "response_format",
-            options: options::read(json),
+            options: options::read(json, &mut warnings),
             reports_usage: self.includes_usage(),
-            warnings: warnings.into_iter().flatten().map(Into::into).collect(),
+            warnings,
         })
     }
 

@@ -108,7 +108,7 @@ impl<'a> ResponseRequest<'a> {
             parallel_tool_calls: self.parallel_tool_calls,
             response_format,
             format_field: "text.format",
-            options: options::read(json),
+            options: options::read(json, &mut warnings),
             reports_usage: true,
             warnings,
         })
