@@ -1,6 +1,8 @@
 //! An agent's reply, and the rule by which every protocol builds one: whatever the agent returned
 //! reaches the output, the text or the files, or is named in a warning.
 
+use std::borrow::Cow;
+
 use percent_encoding::percent_encode_byte;
 use serde::Serialize;
 use serde::de::IgnoredAny;
@@ -79,16 +81,20 @@ impl FileSource {
 
     /// Like [`Self::as_str`], for a text that may be read as Markdown. It percent-encodes whatever
     /// would end the link there, or start markup.
-    pub(crate) fn to_text(&self) -> String {
-        let mut text = String::with_capacity(self.as_str().len());
+    pub(crate) fn to_text(&self) -> Cow<'_, str> {
+        let is_unsafe = |c: char| c.is_ascii_control() || " ()<>\\`*".contains(c);
+        if !self.as_str().contains(is_unsafe) {
+            return self.as_str().into();
+        }
+        let mut text = String::new();
         for c in self.as_str().chars() {
-            if c.is_ascii_control() || " ()<>\\`*".contains(c) {
+            if is_unsafe(c) {
                 text += percent_encode_byte(c as u8);
             } else {
                 text.push(c);
             }
         }
-        text
+        text.into()
     }
 }
 

@@ -1,6 +1,6 @@
 //! API keys, with their roles, scopes and rate limits. The service's operations take a [`Principal`],
-//! an [`Admin`], an [`Operator`] or a [`Monitor`], which only this module can create, so a front end cannot skip
-//! authentication.
+//! an [`Admin`], an [`Operator`] or a [`Monitor`], which only this module can create, so a front end
+//! cannot skip authentication.
 
 use std::cmp::Reverse;
 use std::sync::Arc;

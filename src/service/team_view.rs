@@ -29,8 +29,8 @@ const NEUTRAL_FIELDS: [&str; 20] = [
     "abandoned",
 ];
 
-/// Returns the record without any text that the team did not get, and with only the names of `agents`, which are those
-/// within `scope`. It is `None` if the decision called no agent of the scope's teams.
+/// Returns the record without any text that the team did not get, and with only the names of `agents`,
+/// which are those within `scope`. It is `None` if the decision called no agent of the scope's teams.
 pub(super) fn for_team(record: &str, scope: &Scope, agents: &Snapshot) -> Option<String> {
     let mut fields: Map<String, Value> = serde_json::from_str(record).ok()?;
     let teams = fields.get_mut("teams")?.as_array_mut()?;

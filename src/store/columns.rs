@@ -18,17 +18,8 @@ pub(super) fn parse_name_list(list: &str) -> Vec<String> {
 }
 
 impl Store {
-    /// Returns a [`name_list`] of the `key_tags` values that `select` finds and `scope` covers, or `None`
-    /// if the scope is unlimited.
-    pub(super) async fn covered_key_tags(
-        &self,
-        select: &'static str,
-        scope: &Scope,
-    ) -> Result<Option<String>, StoreError> {
-        self.matching_tags(select, scope, Scope::covers).await
-    }
-
-    /// Like [`Self::covered_key_tags`], with another relation between `scope` and each value.
+    /// Returns a [`name_list`] of the lists of tags that `select` finds and that `scope` `matches`, or
+    /// `None` if the scope is unlimited.
     pub(super) async fn matching_tags(
         &self,
         select: &'static str,

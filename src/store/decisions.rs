@@ -124,7 +124,9 @@ impl Store {
                     OR replace($15, '\n' || teams || '\n', '') <> $15) \
             ORDER BY time_ms DESC, id DESC LIMIT $14";
         const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_decisions";
-        let key_tags = self.covered_key_tags(KEY_TAGS, &filter.scope).await?;
+        let key_tags = self
+            .matching_tags(KEY_TAGS, &filter.scope, Scope::covers)
+            .await?;
         const TEAMS: &str = "SELECT DISTINCT teams FROM router_decisions";
         let teams = self
             .matching_tags(TEAMS, &filter.scope, Scope::shares_tag)

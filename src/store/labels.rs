@@ -135,7 +135,9 @@ impl Store {
             ORDER BY time_ms DESC, id DESC LIMIT $6"
         );
         const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_labels";
-        let key_tags = self.covered_key_tags(KEY_TAGS, &filter.scope).await?;
+        let key_tags = self
+            .matching_tags(KEY_TAGS, &filter.scope, Scope::covers)
+            .await?;
         let rows: Vec<RawRow> = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
             let select = sqlx::query_as(SELECT)
                 .bind(filter.before.time_ms)

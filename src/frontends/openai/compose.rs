@@ -105,7 +105,7 @@ impl Composer {
         });
         let is_linked = |file: &&ReplyFile| {
             matches!(file.source, FileSource::Url(_))
-                && reply.whole_text().contains(&file.source.to_text())
+                && reply.whole_text().contains(&*file.source.to_text())
         };
         let files = result.files.iter().filter(|file| !is_linked(file));
         data.into_iter()

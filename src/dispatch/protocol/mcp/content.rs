@@ -74,7 +74,7 @@ fn sort_block(block: ContentBlock, parts: &mut ReplyParts) -> Option<String> {
         ContentBlock::Audio(audio) => add_inline(audio.data, None, Some(audio.mime_type), parts),
         ContentBlock::ResourceLink(link) => {
             let source = FileSource::Url(link.uri);
-            let text = source.to_text();
+            let text = source.to_text().into_owned();
             parts
                 .files
                 .push(ReplyFile::new(source, Some(link.name), link.mime_type));
