@@ -8,10 +8,9 @@ WORKDIR /build
 
 # The dependencies, in a layer that outlasts edits to the sources.
 COPY Cargo.toml Cargo.lock ./
-COPY math math
-RUN mkdir src && echo 'fn main() {}' > src/main.rs \
- && cargo build --release --locked \
- && rm -r src
+COPY src/math src/math
+RUN echo 'fn main() {}' > src/main.rs \
+ && cargo build --release --locked
 
 # Without the touch, cargo would take the empty program for newer than the sources.
 COPY src src

@@ -52,6 +52,7 @@
 //! ```
 
 mod agent;
+mod chain;
 #[doc(hidden)]
 pub mod cli;
 mod config;
@@ -63,8 +64,10 @@ mod frontends;
 mod json;
 mod learning;
 mod limits;
+mod local_model;
 mod mutex;
 mod outbound;
+mod protocols;
 mod registry;
 mod routing;
 mod server;

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-PROFILE = Path(__file__).parents[2] / "src/decision/local/encoders/default.toml"
+PROFILE = Path(__file__).parents[2] / "src/local_model/encoders/default.toml"
 
 
 class Baseline:

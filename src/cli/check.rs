@@ -6,8 +6,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::terminal::sanitize;
 use super::{Failure, note, print};
+use crate::chain::Stage;
 use crate::config::{Config, Overrides};
-use crate::decision::{Answer, Candidate, Query, Stage};
+use crate::decision::{Answer, Candidate, Query};
 use crate::routing::planner;
 
 const INPUT: &str = "Will it rain tomorrow?";

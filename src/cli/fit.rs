@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::terminal::{progress_bar, table};
 use super::{Failure, note, print};
-use crate::decision::local::fit::{Task, fit, source};
 use crate::eval::read_tasks;
+use crate::local_model::fit::{Task, fit, source};
 
 #[derive(Args)]
 pub(super) struct FitArgs {

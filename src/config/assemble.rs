@@ -6,16 +6,15 @@ use std::sync::Arc;
 
 use super::{Config, KeyRole};
 use crate::agent::{NO_EXAMPLES_WARNING, name_key};
-use crate::decision::local::VectorStore;
-use crate::decision::{
-    Chain, ChainSettings, Llm, LlmSettings, ModelError, ModelKind, ModelSettings,
-};
+use crate::chain::{Chain, ChainSettings, LlmSettings, ModelKind, ModelSettings};
+use crate::decision::{Llm, ModelError};
 use crate::dispatch::Executor;
-use crate::dispatch::protocol::describes_itself;
 use crate::examples::ExampleWriter;
 use crate::json::Invalid;
 use crate::learning::LabelError;
+use crate::local_model::VectorStore;
 use crate::outbound::{AgentClient, SendError};
+use crate::protocols::describes_itself;
 use crate::registry::{Entry, Registry, RegistryError, RegistrySettings, StoredVectors};
 use crate::routing::Router;
 use crate::store::{Store, StoreError};

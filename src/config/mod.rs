@@ -29,11 +29,11 @@ pub(crate) use server::{Key, KeyRole, ServerSettings};
 
 use self::file::{parse_toml, read_text};
 use crate::agent::{AgentSpec, Team, check_name, name_key, stable_hash};
-use crate::decision::{CacheSettings, LlmSettings, ModelSettings};
-use crate::dispatch::protocol::describes_itself;
+use crate::chain::{CacheSettings, LlmSettings, ModelSettings};
 use crate::json::{self, Fields, Invalid};
 use crate::limits::Limits;
 use crate::outbound::{BreakerSettings, Redactor, Tls, TlsSettings};
+use crate::protocols::describes_itself;
 use crate::routing::{ConversationSettings, RoutingSettings};
 use crate::store::StoreUrl;
 

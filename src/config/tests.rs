@@ -1,6 +1,6 @@
 use super::flags::RoutingFlags;
 use super::*;
-use crate::decision::ModelKind;
+use crate::chain::ModelKind;
 use crate::dispatch::ToolExecutionMode;
 
 fn parse(text: &str, overrides: &Overrides) -> Result<Config, ConfigError> {

@@ -307,7 +307,7 @@ pub(crate) enum Fault {
 impl Fault {
     /// Whether this counts towards the model's breaker. The other faults are the router's own, or
     /// can be caused by a single caller's input.
-    pub(super) fn is_outage(self) -> bool {
+    pub(crate) fn is_outage(self) -> bool {
         match self {
             Self::Status(status) => is_outage_status(status),
             _ => matches!(self, Self::Unavailable | Self::Timeout),

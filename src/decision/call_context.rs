@@ -31,7 +31,7 @@ pub(crate) struct CallContext {
 }
 
 impl CallContext {
-    pub(super) fn new(limits: RequestLimits, can_hand_over: bool) -> Self {
+    pub(crate) fn new(limits: RequestLimits, can_hand_over: bool) -> Self {
         Self {
             can_hand_over,
             timeout: limits.timeout,
@@ -40,12 +40,12 @@ impl CallContext {
     }
 
     /// Whether the model is at fault if its call is cut off now.
-    pub(super) fn is_failing(&self) -> bool {
+    pub(crate) fn is_failing(&self) -> bool {
         self.failing.load(Relaxed)
     }
 
     /// Records whether the server's latest reply, or the lack of one, was an outage.
-    pub(super) fn set_failing(&self, failing: bool) {
+    pub(crate) fn set_failing(&self, failing: bool) {
         self.failing.store(failing, Relaxed);
     }
 }

@@ -22,7 +22,7 @@ pub(crate) struct AgentCorrections {
 }
 
 impl Corrections {
-    pub(super) fn subset(&self, indices: &[usize]) -> Self {
+    pub(crate) fn subset(&self, indices: &[usize]) -> Self {
         let agents = indices.iter().filter_map(|&index| self.agents.get(index));
         Self {
             agents: agents.cloned().collect(),
@@ -31,14 +31,14 @@ impl Corrections {
     }
 
     /// Returns the indices of the examples of the candidate at `index` that feedback overrides.
-    pub(super) fn overridden(&self, index: usize) -> &[usize] {
+    pub(crate) fn overridden(&self, index: usize) -> &[usize] {
         self.agents.get(index).map_or(&[], |it| &it.overridden)
     }
 
     /// Returns up to `max` examples for the candidate at `index`. The newest feedback gets half of
     /// the slots, and any that the agent's own examples do not fill. The agent's own examples are
     /// sampled evenly from the first to the newest, because similar ones tend to be adjacent.
-    pub(super) fn examples<'a>(
+    pub(crate) fn examples<'a>(
         &'a self,
         index: usize,
         own: &'a [String],

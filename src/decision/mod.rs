@@ -1,34 +1,23 @@
-//! Decision models: the questions that a model is asked, the trait that answers them, its local and
-//! remote implementations, and the chain that tries them in order.
+//! Decision models: the questions that a model is asked, the trait that answers them, and its remote
+//! implementation.
 
 mod answer;
-mod cache;
 mod call_context;
-mod chain;
 mod corrections;
-mod load;
-pub(crate) mod local;
 mod query;
-mod remote;
-mod settings;
-mod span;
-mod stage;
+pub(crate) mod remote;
+pub(crate) mod span;
 
 use std::sync::Arc;
 
 pub use answer::{Answer, Ignored, ModelError, Relevance, Usage};
 pub(crate) use answer::{Choice, Fault, Verdict};
-pub(crate) use cache::CacheSettings;
-pub(crate) use call_context::RequestLimits;
-pub(crate) use chain::{Chain, ChainResult, Failure, StageAnswer};
+pub(crate) use call_context::{CallContext, RequestLimits};
 pub(crate) use corrections::{AgentCorrections, Corrections};
-pub(crate) use load::ChainSettings;
 pub(crate) use query::Memo;
 pub use query::{Ask, Candidate, Query, Questions};
 pub(crate) use remote::Llm;
-pub(crate) use settings::{LearningSettings, LlmSettings, ModelKind, ModelSettings};
 pub(crate) use span::ModelApi;
-pub(crate) use stage::Stage;
 
 /// Decides which agents should get a request.
 #[async_trait::async_trait]

@@ -90,11 +90,11 @@ impl Ask {
         }
     }
 
-    pub(super) fn is_choice(&self) -> bool {
+    pub(crate) fn is_choice(&self) -> bool {
         matches!(self, Self::Choice { .. })
     }
 
-    pub(super) fn allows_none(&self) -> bool {
+    pub(crate) fn allows_none(&self) -> bool {
         matches!(self, Self::Choice { allow_none, .. } if *allow_none)
     }
 }

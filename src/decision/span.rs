@@ -16,15 +16,15 @@ pub(crate) struct ModelApi {
 
 impl ModelApi {
     /// The conventions have no operation for a decision model, and allow a custom one.
-    pub(super) const DECIDE: &str = "decide";
+    pub(crate) const DECIDE: &str = "decide";
 
-    pub(super) const IN_PROCESS: Self = Self {
+    pub(crate) const IN_PROCESS: Self = Self {
         operation: Self::DECIDE,
         provider: "local",
     };
 }
 
-pub(super) fn start(api: ModelApi, model: &str) -> Span {
+pub(crate) fn start(api: ModelApi, model: &str) -> Span {
     tracing::info_span!(
         "model",
         otel.name = %format_args!("{} {model}", api.operation),
@@ -40,7 +40,7 @@ pub(super) fn start(api: ModelApi, model: &str) -> Span {
     )
 }
 
-pub(super) fn record_answer(span: &Span, answer: &Answer) {
+pub(crate) fn record_answer(span: &Span, answer: &Answer) {
     span.record("gen_ai.response.model", answer.model.as_deref());
     if let Some(usage) = answer.usage {
         // OpenTelemetry has no unsigned integers, so a `u64` would be exported as a string.
@@ -51,7 +51,7 @@ pub(super) fn record_answer(span: &Span, answer: &Answer) {
 }
 
 /// The error's message is left out, because it may quote the input.
-pub(super) fn record_failure(span: &Span, fault: Fault) {
+pub(crate) fn record_failure(span: &Span, fault: Fault) {
     span.record("otel.status_code", "ERROR");
     match fault.logged() {
         (_, Some(status)) => span.record("error.type", status.to_string()),

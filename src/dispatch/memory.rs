@@ -13,7 +13,7 @@ const CONTAINER_BYTES: usize = 256;
 
 /// Returns the memory that parsing `json` needs, apart from the text of its strings. Values under
 /// the keys in `unparsed` are left out, because the parser skips them or keeps them as text.
-pub(super) fn tree_bytes(json: &str, unparsed: &[&str]) -> usize {
+pub(crate) fn tree_bytes(json: &str, unparsed: &[&str]) -> usize {
     let (mut bytes, mut depth) = (0, 0_usize);
     // The depth of the object that has the unparsed value which is being skipped.
     let mut skipping = None;
@@ -45,7 +45,7 @@ pub(super) fn tree_bytes(json: &str, unparsed: &[&str]) -> usize {
 }
 
 /// Returns the memory that a parsed value takes, including its strings.
-pub(super) fn value_bytes(value: &Value) -> usize {
+pub(crate) fn value_bytes(value: &Value) -> usize {
     let item = |value| ITEM_BYTES + value_bytes(value);
     match value {
         Value::String(text) => text.len(),
@@ -59,7 +59,7 @@ pub(super) fn value_bytes(value: &Value) -> usize {
 }
 
 /// Returns the length of the content as JSON.
-pub(super) fn serialized_bytes(content: &Content) -> usize {
+pub(crate) fn serialized_bytes(content: &Content) -> usize {
     let Some(text) = content.as_text() else {
         return content.as_str().len();
     };

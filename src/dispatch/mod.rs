@@ -1,12 +1,11 @@
-//! Calling agents: the trait, the protocols that implement it, and the execution modes.
+//! Calling agents: the trait that the protocols implement, and the execution modes.
 
 mod call;
 mod chat;
 mod deltas;
 mod error;
-mod memory;
+pub(crate) mod memory;
 mod mode;
-pub(crate) mod protocol;
 mod reply;
 mod result;
 mod run;

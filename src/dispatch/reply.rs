@@ -72,7 +72,7 @@ pub enum FileSource {
 
 impl FileSource {
     /// Returns the link, or the content in base64.
-    pub(super) fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         match self {
             Self::Url(url) => url,
             Self::Data(data) => data,

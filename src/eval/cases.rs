@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 use super::files::CsvRow;
 use super::{AgentSet, FileError, TextFile};
 use crate::agent::{Content, Scope, Turn};
-use crate::decision::local::fit::LabelledCase;
 use crate::json;
+use crate::local_model::fit::LabelledCase;
 use crate::routing::{Request, RouteRequest, Router};
 
 /// An agent's name cannot contain any of these characters, so each can separate names in a cell.

@@ -26,9 +26,9 @@ use prediction::Prediction;
 pub(crate) use report::{Comparison, MessageCount, Report, Tuning};
 pub(crate) use tasks::read_tasks;
 
+use crate::chain::{ModelKind, ModelSettings};
 use crate::config::Config;
-use crate::decision::local::LocalSettings;
-use crate::decision::{ModelKind, ModelSettings};
+use crate::local_model::LocalSettings;
 use crate::registry::RegistrySettings;
 use crate::routing::{Mode, Router};
 

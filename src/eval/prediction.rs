@@ -6,7 +6,8 @@ use futures_util::{StreamExt, stream};
 
 use super::{AgentSet, Case, Evaluation};
 use crate::agent::Threshold;
-use crate::decision::{ChainResult, Choice, Usage, Verdict};
+use crate::chain::ChainResult;
+use crate::decision::{Choice, Usage, Verdict};
 use crate::dispatch::FallbackCause;
 use crate::routing::{Decision, Router, RoutingSettings, planner};
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{AgentSet, EvalError, TextFile, cases};
 use crate::decision::Candidate;
-use crate::decision::local::fit::Task;
 use crate::limits::Limits;
+use crate::local_model::fit::Task;
 
 const AGENTS_FILE: &str = "agents.json";
 const CASES_FILE: &str = "dev.jsonl";

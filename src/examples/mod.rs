@@ -9,7 +9,8 @@ use std::sync::Arc;
 pub(crate) use background::{Generation, Generator};
 
 use crate::agent::Scope;
-use crate::decision::{Chain, Failure, Llm, ModelError};
+use crate::chain::{Chain, Failure};
+use crate::decision::{Llm, ModelError};
 use crate::registry::{Entry, Snapshot};
 
 /// Leaves most of a provider's rate limit to decisions.

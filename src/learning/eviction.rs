@@ -8,7 +8,7 @@ use super::observation::RouterAgents;
 use super::progress::NewAgents;
 use crate::agent::name_key;
 use crate::decision::ModelError;
-use crate::decision::local::LocalModel;
+use crate::local_model::LocalModel;
 
 /// After a deletion every replica compares all its ids with the store's, so this fraction of the limit
 /// is freed at once.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::label::{Label, MAX_INPUT_BYTES};
 use crate::agent::{Content, TextKey, Turn, name_key};
-use crate::decision::local::NOBODY;
 use crate::decision::{AgentCorrections, Candidate, Corrections};
+use crate::local_model::NOBODY;
 
 /// The most feedback that a remote model is shown for one agent, whatever its `max_examples`.
 const MAX_EXAMPLES: usize = 32;

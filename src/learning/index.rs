@@ -11,8 +11,9 @@ use super::ScopedRouter;
 use super::feedback::Feedback;
 use super::label::{Label, LabelSource, MAX_INPUT_BYTES, StoredLabel};
 use crate::agent::{Content, Scope, TextKey};
-use crate::decision::local::{LabelGroups, LabelVector};
-use crate::decision::{Chain, Memo, ModelError};
+use crate::chain::Chain;
+use crate::decision::{Memo, ModelError};
+use crate::local_model::{LabelGroups, LabelVector};
 use crate::store::{LabelVectorRow, LabelVersions, Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::ScopedRouter;
 use crate::agent::{Content, TextKey, Turn, stable_hash};
-use crate::decision::local::{LabelVector, NOBODY};
+use crate::local_model::{LabelVector, NOBODY};
 use crate::store::{LabelRow, now_millis};
 use crate::{json, truncate};
 

@@ -39,7 +39,7 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use crate::agent::{Scope, Threshold};
-use crate::decision::{Chain, LearningSettings};
+use crate::chain::{Chain, LearningSettings};
 use crate::store::{LabelFilter, Page, Store};
 
 /// Short enough that another replica's label is in use within a second.

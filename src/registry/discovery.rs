@@ -8,9 +8,9 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{Entry, Registry, RegistryError, RegistrySettings};
 use crate::agent::{AgentSpec, name_from_title};
-use crate::dispatch::protocol::{self, Discovery};
 use crate::json::Invalid;
 use crate::limits::Limits;
+use crate::protocols::{self, Discovery};
 use crate::truncate;
 
 /// An agent card or a tool list is small and static, so it should arrive quickly.
@@ -23,7 +23,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .without_max_times();
 
 pub(super) fn needs_discovery(spec: &AgentSpec) -> bool {
-    protocol::describes_itself(spec.protocol) && spec.discovered.is_none()
+    protocols::describes_itself(spec.protocol) && spec.discovered.is_none()
 }
 
 pub(super) async fn discover(
@@ -31,7 +31,7 @@ pub(super) async fn discover(
     rules: &RegistrySettings,
 ) -> Result<Discovery, Invalid> {
     let limit = DISCOVERY_TIMEOUT.min(spec.timeout());
-    let answer = tokio::time::timeout(limit, protocol::discover(spec, rules.client()?)).await;
+    let answer = tokio::time::timeout(limit, protocols::discover(spec, rules.client()?)).await;
     let timed_out = |_| {
         Err(format!(
             "its card or tool list did not come within {} s",

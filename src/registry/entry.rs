@@ -9,11 +9,12 @@ use utoipa::ToSchema;
 use crate::agent::{AgentSpec, StoredAgent, Team, TextKey, UnknownFields, name_key};
 use crate::decision::Candidate;
 use crate::dispatch::{
-    AgentCaller, AgentKind, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target, protocol,
+    AgentCaller, AgentKind, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target,
 };
 use crate::json::Invalid;
 use crate::limits::Limits;
 use crate::outbound::{AgentClient, BreakerSettings};
+use crate::protocols;
 use crate::store::AgentRow;
 
 /// With this many examples of its own, an agent gains nothing from generated ones.
@@ -158,7 +159,7 @@ impl Entry {
     ) -> Self {
         let awaits_description = spec.description.is_empty()
             && spec.discovered.is_none()
-            && protocol::describes_itself(spec.protocol);
+            && protocols::describes_itself(spec.protocol);
         let needs_examples = rules.generates_examples && spec.examples.len() < ENOUGH_EXAMPLES;
         spec.fill_description();
         let candidate = Candidate::new(&spec.name, &spec.description, spec.examples.clone());
@@ -218,7 +219,7 @@ fn remote_caller(
     spec: &AgentSpec,
     rules: &RegistrySettings,
 ) -> Result<Arc<dyn AgentCaller>, Invalid> {
-    protocol::caller(spec, rules.client()?).map_err(|problem| Invalid::field("", problem))
+    protocols::caller(spec, rules.client()?).map_err(|problem| Invalid::field("", problem))
 }
 
 /// Fails every call. The agent stays a candidate, because leaving it out would silently send its

@@ -24,7 +24,8 @@ use tokio::sync::Mutex;
 pub(crate) use vectors::StoredVectors;
 pub(crate) use write::WriteResult;
 
-use crate::decision::{Chain, ModelError};
+use crate::chain::Chain;
+use crate::decision::ModelError;
 use crate::json::Invalid;
 use crate::store::{Store, StoreError};
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::{Entry, Snapshot};
 use crate::agent::AgentSpec;
-use crate::decision::{Candidate, Chain, ModelError};
+use crate::chain::Chain;
+use crate::decision::{Candidate, ModelError};
 
 /// A write with more new descriptions and examples than this, which is about a second of encoding,
 /// is a large import.

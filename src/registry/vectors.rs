@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::decision::local::{TextHash, VectorStore};
+use crate::local_model::{TextHash, VectorStore};
 use crate::store::{Store, StoreError};
 
 pub(crate) struct StoredVectors(pub Arc<Store>);

@@ -14,8 +14,8 @@ use super::edit::Change;
 use super::prepare::NewCandidates;
 use super::{Contents, Edit, Editor, Entry, Registry, RegistryError, Snapshot};
 use crate::agent::{AgentSpec, StoredAgent, name_key};
-use crate::dispatch::protocol::Discovery;
 use crate::json::Invalid;
+use crate::protocols::Discovery;
 use crate::store::{AgentRow, StoreError};
 
 /// How many agent cards and tool lists one import fetches concurrently.

@@ -11,9 +11,8 @@ use super::conversation::{Conversation, OpenQuestion};
 use super::learn::{LearningContext, LearningRequest};
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
 use crate::agent::name_digest;
-use crate::decision::{
-    Ask, Chain, Failure, Fault, Query, Questions, Relevance, RequestLimits, StageAnswer, Verdict,
-};
+use crate::chain::{Chain, Failure, StageAnswer};
+use crate::decision::{Ask, Fault, Query, Questions, Relevance, RequestLimits, Verdict};
 use crate::dispatch::{FallbackCause, millis};
 use crate::json::Invalid;
 use crate::learning::RouterLabels;

@@ -6,7 +6,8 @@ use tokio::time::Instant;
 
 use super::{Request, RoutingSettings, planner};
 use crate::agent::{Threshold, stable_hash};
-use crate::decision::{Answer, Chain, ChainResult, Query, RequestLimits, StageAnswer, Verdict};
+use crate::chain::{Chain, ChainResult, StageAnswer};
+use crate::decision::{Answer, Query, RequestLimits, Verdict};
 use crate::learning::{
     Comparison, Event, LabelRecord, Learning, MAX_INPUT_BYTES, Observation, RequestKind,
     RouterAgents, RouterLabels, Wording,

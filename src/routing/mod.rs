@@ -39,7 +39,7 @@ pub use sharing::ShareHistory;
 pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
 use crate::agent::{Scope, Turn};
-use crate::decision::Chain;
+use crate::chain::Chain;
 use crate::dispatch::{AgentResult, Executor};
 use crate::learning::{Learning, ScopedRouter};
 use crate::limits::Limits;

@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 
 use super::{Request, RoutingSettings};
 use crate::agent::{Content, Threshold};
-use crate::decision::{ChainResult, Ignored, Stage, Usage};
+use crate::chain::{ChainResult, Stage};
+use crate::decision::{Ignored, Usage};
 use crate::dispatch::{AgentResult, FallbackCause, ResultStatus, ToolExecutionMode};
 use crate::json::Invalid;
 

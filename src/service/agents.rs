@@ -4,8 +4,8 @@ use std::sync::{Arc, Once};
 
 use super::{Admin, Principal, Service, ServiceError};
 use crate::agent::{NO_EXAMPLES_WARNING, Scope};
-use crate::decision::local::Overlap;
 use crate::examples::Generation;
+use crate::local_model::Overlap;
 use crate::registry::{Edit, Editor, Entry, Snapshot, WriteResult};
 
 impl Service {

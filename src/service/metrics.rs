@@ -15,7 +15,7 @@ use prometheus_client::registry::Registry;
 
 use super::ending::{EndedRequest, Ending, UNDECIDED};
 use super::{ErrorCode, LearningReport};
-use crate::decision::{Chain, Stage};
+use crate::chain::{Chain, Stage};
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::outbound::BreakerState;
 use crate::registry::Snapshot;

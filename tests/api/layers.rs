@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// From the top down. Modules on one line may not use each other.
-const LAYERS: [&[&str]; 14] = [
+const LAYERS: [&[&str]; 16] = [
     &["cli"],
     &["frontends", "eval"],
     &["server"],
@@ -13,12 +13,14 @@ const LAYERS: [&[&str]; 14] = [
     &["routing"],
     &["learning", "examples"],
     &["registry"],
+    &["chain"],
+    &["local_model", "protocols"],
     &["decision", "dispatch", "store"],
     &["agent"],
     &["outbound"],
     &["limits"],
     &["json"],
-    &["truncate", "mutex"],
+    &["truncate", "mutex", "math"],
 ];
 
 fn layer(module: &str) -> Option<usize> {

@@ -6,7 +6,7 @@ use crate::support::{Mock, Model, TestApp, each};
 
 const LOCAL: &str = "[[models]]\nkind = \"local\"\n";
 /// Makes the router log how many texts it encodes.
-const ENCODING_LOG: (&str, &str) = ("RUST_LOG", "info,decision_router::decision::local=debug");
+const ENCODING_LOG: (&str, &str) = ("RUST_LOG", "info,decision_router::local_model=debug");
 
 /// Starts a router with four agents, each with a one-line description and no examples.
 async fn four_agents(config: &str) -> (TestApp, Mock) {

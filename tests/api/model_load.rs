@@ -11,7 +11,7 @@ use crate::support::{Mock, Model, Ran, Reply, TestApp, command, eventually, soon
 
 const LOCAL: &str = "[[models]]\nkind = \"local\"\n";
 /// Makes the router log how many texts it encodes.
-const ENCODING_LOG: (&str, &str) = ("RUST_LOG", "info,decision_router::decision::local=debug");
+const ENCODING_LOG: (&str, &str) = ("RUST_LOG", "info,decision_router::local_model=debug");
 
 fn agent(name: &str, description: &str) -> Value {
     json!({"name": name, "description": description, "url": "http://agent.invalid/"})

@@ -10,9 +10,9 @@ use super::upload::label;
 use super::{AgentJson, client_secret, field, is_from_config};
 use crate::agent::{AgentSpec, Scope, name_key};
 use crate::cli::note;
-use crate::dispatch::protocol::describes_itself;
 use crate::limits::Limits;
 use crate::outbound::REDACTED;
+use crate::protocols::describes_itself;
 use crate::{json, truncate};
 
 /// The fields that determine how an agent is called. It cannot work if one of them is redacted.

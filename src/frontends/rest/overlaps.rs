@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Problem, State};
-use crate::decision::local::Overlap;
+use crate::local_model::Overlap;
 use crate::server::{Params, json_response, page_size};
 use crate::service::Admin;
 

@@ -3,7 +3,7 @@
 
 use super::Conversation;
 use crate::agent::{Role, Turn};
-use crate::decision::local::asks_question;
+use crate::local_model::asks_question;
 use crate::registry::Entry;
 
 const QUESTION_MARKS: [char; 3] = ['?', '？', '؟'];

@@ -1,0 +1,203 @@
+//! Caches the answers of remote models, and lets identical concurrent requests share one call.
+//!
+//! The cache holds each model's own answers rather than whole decisions. It therefore never
+//! contains a failure, or a low-confidence decision that was used only because a model failed.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, WeakShared};
+use sha2::{Digest, Sha256};
+use tracing::Instrument;
+
+use super::Stage;
+use crate::decision::{Answer, Ask, ModelError, Query, Questions, Verdict};
+use crate::json::{self, Fields};
+use crate::mutex::lock;
+
+type CacheKey = [u8; 32];
+/// A call in flight is shared only by requests that have the same time limit and agree on whether
+/// they can hand over, because those determine whether the call is retried.
+type InFlightKey = (CacheKey, Duration, bool);
+type InFlightCall = WeakShared<BoxFuture<'static, Result<Answer, ModelError>>>;
+
+/// The `[cache]` settings.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct CacheSettings {
+    /// Zero turns the cache off.
+    pub ttl: Duration,
+    pub max_bytes: u64,
+}
+
+impl Default for CacheSettings {
+    fn default() -> Self {
+        // Five minutes covers retries and bursts, and 16 MiB holds about 30,000 small answers.
+        Self {
+            ttl: Duration::from_secs(300),
+            max_bytes: 16 << 20,
+        }
+    }
+}
+
+impl CacheSettings {
+    pub(crate) fn read(fields: &mut Fields) -> Self {
+        let default = Self::default();
+        let ttl = fields
+            .get::<u32>("ttl_secs")
+            .map(|secs| Duration::from_secs(secs.into()));
+        Self {
+            ttl: ttl.unwrap_or(default.ttl),
+            max_bytes: fields.get("max_bytes").unwrap_or(default.max_bytes),
+        }
+    }
+}
+
+pub(super) struct AnswerCache {
+    pub settings: CacheSettings,
+    answers: moka::sync::Cache<CacheKey, Answer>,
+    in_flight: Mutex<HashMap<InFlightKey, InFlightCall>>,
+}
+
+impl AnswerCache {
+    pub(super) fn new(settings: CacheSettings) -> Option<Arc<Self>> {
+        (!settings.ttl.is_zero()).then(|| {
+            let answers = moka::sync::Cache::builder()
+                .time_to_live(settings.ttl)
+                .max_capacity(settings.max_bytes)
+                .weigher(|_, answer| size_in_bytes(answer));
+            Arc::new(Self {
+                settings,
+                answers: answers.build(),
+                in_flight: Mutex::default(),
+            })
+        })
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.answers.run_pending_tasks();
+        self.answers.weighted_size()
+    }
+
+    /// Returns the stage's answer, and whether it came from the cache or from another request's
+    /// call.
+    pub(super) async fn ask(
+        self: &Arc<Self>,
+        stage: &Arc<Stage>,
+        query: &Query,
+    ) -> Result<(Answer, bool), ModelError> {
+        let key = key(stage.id, query);
+        if let Some(answer) = self.answers.get(&key) {
+            stage.counts.cache_hits.fetch_add(1, Relaxed);
+            return Ok((answer, true));
+        }
+        let in_flight_key = (key, query.context.timeout, query.context.can_hand_over);
+        // The guard is declared first so that it is dropped after the call that it cleans up.
+        let _guard = InFlightGuard {
+            cache: self,
+            key: in_flight_key,
+        };
+        let (shared_call, joined) = {
+            let mut in_flight = lock(&self.in_flight);
+            match in_flight.get(&in_flight_key).and_then(WeakShared::upgrade) {
+                Some(shared_call) => (shared_call, true),
+                None => {
+                    let call = Arc::clone(self).call(key, Arc::clone(stage), query.clone());
+                    let shared_call = call.in_current_span().boxed().shared();
+                    in_flight.extend(shared_call.downgrade().map(|weak| (in_flight_key, weak)));
+                    (shared_call, false)
+                }
+            }
+        };
+        let counter = if joined {
+            &stage.counts.cache_hits
+        } else {
+            &stage.counts.cache_misses
+        };
+        counter.fetch_add(1, Relaxed);
+        Ok((shared_call.await?, joined))
+    }
+
+    async fn call(
+        self: Arc<Self>,
+        key: CacheKey,
+        stage: Arc<Stage>,
+        query: Query,
+    ) -> Result<Answer, ModelError> {
+        let answer = stage.ask(&query).await?;
+        self.answers.insert(key, answer.clone());
+        Ok(answer)
+    }
+}
+
+/// Removes a call from the in-flight table once it has finished, or its last waiter has gone.
+struct InFlightGuard<'a> {
+    cache: &'a AnswerCache,
+    key: InFlightKey,
+}
+
+impl Drop for InFlightGuard<'_> {
+    fn drop(&mut self) {
+        let mut in_flight = lock(&self.cache.in_flight);
+        let shared_call = in_flight.get(&self.key).and_then(WeakShared::upgrade);
+        if shared_call.is_none_or(|shared_call| shared_call.peek().is_some()) {
+            in_flight.remove(&self.key);
+        }
+    }
+}
+
+/// Hashes everything that an answer depends on: the model, the questions and the input that the
+/// model is shown.
+fn key(stage_id: u64, query: &Query) -> CacheKey {
+    let questions = query
+        .questions
+        .memo
+        .get_or(0, || Fingerprint::of(&query.questions));
+    let is_text = query.input.as_text().is_some();
+    let context = json::raw(&(stage_id, is_text, &query.history, &query.last_agent));
+    let digest = Sha256::new()
+        .chain_update(questions.0)
+        .chain_update(context.get());
+    digest.chain_update(query.input.as_str()).finalize().into()
+}
+
+/// A hash of the questions' wording, the candidates' revisions and the corrections.
+struct Fingerprint(CacheKey);
+
+impl Fingerprint {
+    fn of(questions: &Questions) -> Self {
+        let wording = match &questions.ask {
+            Ask::Choice {
+                question,
+                allow_none,
+            } => json::raw(&(question, allow_none)),
+            Ask::Relevance(questions) => json::raw(questions),
+        };
+        let mut digest = Sha256::new().chain_update(wording.get());
+        for candidate in &questions.candidates {
+            digest.update(candidate.revision.to_le_bytes());
+        }
+        digest.update(json::raw(&questions.corrections).get());
+        Self(digest.finalize().into())
+    }
+}
+
+fn size_in_bytes(answer: &Answer) -> u32 {
+    /// The bytes taken by the key, the answer's own fields, and the cache's bookkeeping.
+    const OVERHEAD: usize = 512;
+    let verdict_bytes = match &answer.verdict {
+        Verdict::Choice(choice) => size_of_val(choice.probabilities.as_slice()),
+        Verdict::Relevance(answers) => size_of_val(answers.as_slice()),
+    };
+    let text_bytes: usize = answer
+        .warnings
+        .iter()
+        .chain(&answer.model)
+        .map(String::len)
+        .sum();
+    (OVERHEAD + verdict_bytes + text_bytes)
+        .try_into()
+        .unwrap_or(u32::MAX)
+}

@@ -1,0 +1,126 @@
+//! Builds a chain from the `[[models]]` entries. After a reload, it takes over the running chain's
+//! encoders, stages and cache wherever their settings are the same.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use super::cache::AnswerCache;
+use super::{CacheSettings, Chain, ModelKind, ModelSettings, Stage};
+use crate::decision::remote::RemoteModel;
+use crate::decision::{DecisionModel, ModelError};
+use crate::local_model::{LocalModel, LocalSettings, VectorStore};
+use crate::outbound::{Breaker, BreakerSettings, Redactor, Tls};
+
+pub(crate) struct ChainSettings<'a> {
+    pub models: &'a [ModelSettings],
+    pub cache: CacheSettings,
+    pub breaker: BreakerSettings,
+    pub secrets: &'a Redactor,
+    pub tls: &'a Tls,
+}
+
+impl Chain {
+    /// Creates a chain of the configured models, and loads the local encoder if any of them needs it.
+    pub(crate) async fn load(
+        settings: ChainSettings<'_>,
+        vectors: Option<Arc<dyn VectorStore>>,
+        running: Option<&Self>,
+    ) -> Result<Self, ModelError> {
+        let loaded = running.map_or(&[][..], Self::encoders);
+        let encoders = load_encoders(settings.models, vectors, loaded).await?;
+        let outbound = (settings.breaker, settings.tls.clone());
+        let is_reusable =
+            |chain: &Self, stage: &Stage| stage.breaker.is_none() || chain.outbound == outbound;
+        let mut locals = encoders.iter();
+        let mut stages: Vec<Arc<Stage>> = Vec::new();
+        for model in settings.models {
+            let encoder = match model.kind {
+                ModelKind::Local(_) => locals.next(),
+                ModelKind::Remote(_) => model.shortlist.and(encoders.first()),
+            };
+            let id = stage_id(model, encoder, &stages);
+            let kept = running.and_then(|chain| {
+                let same = chain.stages.iter().find(|stage| stage.id == id);
+                same.filter(|stage| is_reusable(chain, stage))
+            });
+            stages.extend(match kept {
+                Some(stage) => Some(Arc::clone(stage)),
+                None => new_stage(id, model, encoder, &settings)?.map(Arc::new),
+            });
+        }
+        let cache = running.and_then(|chain| chain.cache.clone());
+        let cache = cache.filter(|cache| cache.settings == settings.cache);
+        Ok(Self {
+            stages,
+            cache: cache.or_else(|| AnswerCache::new(settings.cache)),
+            encoders,
+            outbound,
+        })
+    }
+}
+
+/// Returns one encoder for each local model, or the default one if only a shortlist needs any.
+async fn load_encoders(
+    models: &[ModelSettings],
+    vectors: Option<Arc<dyn VectorStore>>,
+    loaded: &[Arc<LocalModel>],
+) -> Result<Vec<Arc<LocalModel>>, ModelError> {
+    let mut wanted = Vec::from_iter(models.iter().filter_map(|model| match &model.kind {
+        ModelKind::Local(settings) => Some(settings.clone()),
+        ModelKind::Remote(_) => None,
+    }));
+    if wanted.is_empty() && models.iter().any(|model| model.shortlist.is_some()) {
+        wanted.push(LocalSettings::default());
+    }
+    let mut all = loaded.to_vec();
+    for (position, settings) in wanted.iter().enumerate() {
+        let encoder = LocalModel::load(settings, position, vectors.clone(), &all).await?;
+        all.push(Arc::new(encoder));
+    }
+    Ok(all.split_off(loaded.len()))
+}
+
+/// `encoder` is the local model itself, or a remote model's encoder for its shortlist.
+fn stage_id(
+    model: &ModelSettings,
+    encoder: Option<&Arc<LocalModel>>,
+    earlier: &[Arc<Stage>],
+) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let encoder = encoder.map(|it| (it.name(), it.label_encoder()));
+    (model.fingerprint, encoder).hash(&mut hasher);
+    // Identical entries must still get different ids.
+    while earlier.iter().any(|stage| stage.id == hasher.finish()) {
+        hasher.write_u8(0);
+    }
+    hasher.finish()
+}
+
+fn new_stage(
+    id: u64,
+    model: &ModelSettings,
+    encoder: Option<&Arc<LocalModel>>,
+    chain: &ChainSettings,
+) -> Result<Option<Stage>, ModelError> {
+    let stage = match &model.kind {
+        ModelKind::Local(_) => encoder.cloned().map(|local| Stage::new(local)),
+        ModelKind::Remote(settings) => {
+            let remote = RemoteModel::new((**settings).clone(), chain.secrets, chain.tls)?;
+            let remote = Arc::new(remote);
+            let name = format!("the model {}", remote.name());
+            Some(Stage {
+                remote: Some(Arc::clone(&remote)),
+                api: settings.api,
+                shortlist: encoder.cloned().zip(model.shortlist),
+                breaker: Some(Breaker::new(name, chain.breaker)),
+                ..Stage::new(remote)
+            })
+        }
+    };
+    Ok(stage.map(|stage| Stage {
+        id,
+        accept_above: model.accept_above,
+        learning: model.learning,
+        ..stage
+    }))
+}

@@ -1,0 +1,258 @@
+//! The `local` decision model, which runs a sentence encoder in the router's own process.
+//!
+//! `files` and `hub` locate the encoder's files. `pool` runs the `encoder`, and uses `backlog` to
+//! shed load. `index` builds a `profile` of embeddings for each agent, to which `labels` adds the
+//! labelled requests. For a request, `classifier` uses `message` to find the sender's own words,
+//! `segment` to choose the parts of those to embed, `features` to compare them with the profiles,
+//! and `scoring` and `follow_up` to compute the probabilities. Their `weights` come from the
+//! `encoder_profile`, which `fit` writes.
+
+mod backlog;
+mod classifier;
+mod cost;
+mod embedding;
+mod embedding_cache;
+mod encoder;
+mod encoder_profile;
+mod features;
+mod files;
+pub(crate) mod fit;
+mod follow_up;
+mod hashed_file;
+mod hub;
+mod index;
+mod json_text;
+mod label_encoding;
+mod labels;
+mod message;
+mod overlaps;
+mod pool;
+mod profile;
+mod readability;
+mod scoring;
+mod segment;
+#[cfg(test)]
+mod tests;
+mod text;
+mod threads;
+mod weights;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use classifier::Classifier;
+use decision_router_math::{dot, top_k};
+use files::{DEFAULT_MODEL, ModelSource};
+pub(crate) use follow_up::asks_question;
+use index::ProfileIndex;
+use labels::Classes;
+pub(crate) use labels::{LabelGroups, LabelVector, NOBODY};
+pub(crate) use overlaps::Overlap;
+use pool::{Cores, EncoderPool};
+
+use crate::decision::{Answer, Candidate, DecisionModel, ModelError, Query};
+use crate::json::Fields;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct LocalSettings {
+    /// `multilingual`, a hub model or a folder, to use instead of the default encoder.
+    pub model: Option<String>,
+    /// Whether quoted mail, signatures and the like are set aside.
+    pub clean_input: bool,
+}
+
+impl Default for LocalSettings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            clean_input: true,
+        }
+    }
+}
+
+impl LocalSettings {
+    /// Reads every key of a `[[models]]` entry that configures the encoder.
+    pub(crate) fn read(fields: &mut Fields) -> Self {
+        Self {
+            model: fields.get("model"),
+            clean_input: fields.get("clean_input").unwrap_or(true),
+        }
+    }
+}
+
+/// The SHA-256 of a text.
+pub(crate) type TextHash = [u8; 32];
+
+/// Persists embeddings, so that a restarted router or another replica does not have to compute them
+/// again. It is only a cache: if it fails, the texts are encoded again.
+#[async_trait::async_trait]
+pub(crate) trait VectorStore: Send + Sync {
+    /// Returns the stored vectors of those `texts` that are present, in any order.
+    async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<u8>)>;
+    async fn save(&self, encoder: &str, vectors: &[(TextHash, &[u8])]);
+    /// Deletes this encoder's vectors for all texts other than `texts`. It is enough to do this
+    /// once, at start-up.
+    async fn retain(&self, encoder: &str, texts: &[TextHash]);
+}
+
+/// The candidates that a remote model is asked about.
+#[derive(Debug)]
+pub(crate) struct Shortlist {
+    /// In ascending order.
+    pub indices: Vec<usize>,
+    pub warning: Option<&'static str>,
+}
+
+pub(crate) struct LocalModel {
+    name: String,
+    /// Its index among the encoders of its chain.
+    position: usize,
+    settings: LocalSettings,
+    pool: Arc<EncoderPool>,
+    index: Arc<ProfileIndex>,
+}
+
+impl LocalModel {
+    /// Creates the local model at `position` among those of its chain. It shares the cores with the
+    /// `earlier` models, and the encoder too if one of them has the same. Otherwise it loads the
+    /// encoder, downloading it first if necessary.
+    pub(crate) async fn load(
+        settings: &LocalSettings,
+        position: usize,
+        vectors: Option<Arc<dyn VectorStore>>,
+        earlier: &[Arc<Self>],
+    ) -> Result<Self, ModelError> {
+        let (pool, index) = match earlier
+            .iter()
+            .find(|it| it.settings.model == settings.model)
+        {
+            Some(same) => (Arc::clone(&same.pool), Arc::clone(&same.index)),
+            None => {
+                let shared = earlier.first().map(|it| Arc::clone(&it.pool.cores));
+                let pool = load_pool(settings, shared.unwrap_or_else(Cores::all)).await?;
+                (
+                    Arc::clone(&pool),
+                    Arc::new(ProfileIndex::new(pool, vectors)),
+                )
+            }
+        };
+        Ok(Self {
+            name: match position {
+                0 => "local".into(),
+                count => format!("local-{}", count + 1),
+            },
+            position,
+            settings: settings.clone(),
+            pool,
+            index,
+        })
+    }
+
+    /// Makes decisions wait for the encoder however busy it is.
+    pub(crate) fn disable_load_shedding(&self) {
+        self.pool.sheds_load.store(false, Ordering::Relaxed);
+    }
+
+    /// Returns the `count` most probable candidates. The agent that answered last is always included.
+    pub(crate) async fn shortlist(
+        &self,
+        query: &Query,
+        count: usize,
+    ) -> Result<Shortlist, ModelError> {
+        let mut ranking = self
+            .classify(query, |classifier| classifier.ranking())
+            .await?;
+        if let Some(last) = classifier::last_agent_index(query) {
+            ranking.scores[last] = f32::INFINITY;
+        }
+        let mut indices = top_k(&ranking.scores, count);
+        indices.sort_unstable();
+        let warning = "the local encoder cannot read this input, so the shortlist may lack the right \
+            agent: remove shortlist, or put a local model with model = \"multilingual\" first";
+        Ok(Shortlist {
+            indices,
+            warning: (!ranking.is_readable).then_some(warning),
+        })
+    }
+
+    /// Returns up to `limit` pairs of overlapping agents, with the largest overlap first.
+    pub(crate) async fn overlaps(
+        &self,
+        agents: Vec<Arc<Candidate>>,
+        limit: usize,
+    ) -> Result<Vec<Overlap>, ModelError> {
+        let profiles = self.index.profiles(&agents).await?;
+        overlaps::find(&self.pool, agents, profiles, limit).await
+    }
+
+    /// Returns the indices of the `count` of `others` whose descriptions are nearest to the agent's,
+    /// nearest first.
+    pub(crate) async fn nearest(
+        &self,
+        agent: &Arc<Candidate>,
+        others: &[Arc<Candidate>],
+        count: usize,
+    ) -> Result<Vec<usize>, ModelError> {
+        let own = self.index.profiles(std::slice::from_ref(agent)).await?;
+        let others = self.index.profiles(others).await?;
+        let own = &own[0].summary().vector;
+        let cosines = Vec::from_iter(others.iter().map(|it| dot(own, &it.summary().vector)));
+        Ok(top_k(&cosines, count))
+    }
+
+    async fn classify<T: Send + 'static>(
+        &self,
+        query: &Query,
+        task: fn(&Classifier) -> Result<T, ModelError>,
+    ) -> Result<T, ModelError> {
+        let agents = self.index.for_questions(&query.questions).await?;
+        let (owned, clean) = (query.clone(), self.settings.clean_input);
+        let position = self.position as u64;
+        let job = move |worker: &_| {
+            let labels = owned.labels.as_ref().and_then(|it| it.get(position));
+            let classes = Classes::of(agents, labels.as_ref(), &owned.questions, position);
+            task(&Classifier::new(worker, &owned, &classes, clean)?)
+        };
+        self.pool.run_decision(query, job).await
+    }
+}
+
+async fn load_pool(
+    settings: &LocalSettings,
+    cores: Arc<Cores>,
+) -> Result<Arc<EncoderPool>, ModelError> {
+    let model = settings.model.as_deref().unwrap_or(DEFAULT_MODEL);
+    let source = ModelSource::parse(model).map_err(ModelError::new)?;
+    let files = source.files().await.map_err(ModelError::new)?;
+    let folder = files.folder.clone();
+    let loaded = tokio::task::spawn_blocking(|| EncoderPool::load(files, cores)).await;
+    let pool = loaded.unwrap_or_else(|error| Err(error.to_string()));
+    pool.map(Arc::new).map_err(|cause| {
+        ModelError::new(format!(
+            "cannot use the files in {}: {cause}. The local model needs a sentence encoder \
+             exported to ONNX, such as {DEFAULT_MODEL}",
+            folder.display()
+        ))
+    })
+}
+
+#[async_trait::async_trait]
+impl DecisionModel for LocalModel {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn decide(&self, query: &Query) -> Result<Answer, ModelError> {
+        self.classify(query, |classifier| classifier.answer()).await
+    }
+
+    async fn prepare(&self, agents: &[Arc<Candidate>]) -> Result<(), ModelError> {
+        self.index.profiles(agents).await?;
+        self.index.prune_store_once(agents).await;
+        Ok(())
+    }
+
+    fn reads_questions(&self) -> bool {
+        false
+    }
+}

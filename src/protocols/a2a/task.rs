@@ -1,0 +1,257 @@
+//! Tracks a task through the updates that an agent sends, and builds the reply from it.
+
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::answer;
+use super::artifacts::{Artifacts, Chunk};
+use super::messages::{Message, Messages};
+use super::parts::PartReader;
+use super::update::{Marks, PartList, TaskState, TaskUpdate, UNPARSED_FIELDS, UpdateKind};
+use super::wire::TaskIds;
+use crate::agent::Content;
+use crate::dispatch::{CallError, Deltas, Reply};
+use crate::outbound::Lease;
+use crate::protocols::adk::{EARLIER_RESULTS, MAX_TOKENS};
+use crate::protocols::answer_limit::AnswerSize;
+use crate::protocols::endpoint::reserve_for_parsing;
+
+/// How many digests of delivered artifacts and messages are stored with a conversation.
+const MAX_DELIVERED: usize = 32;
+
+pub(super) struct A2aTask<'a> {
+    pub ids: TaskIds,
+    pub state: TaskState,
+    pub artifacts: Artifacts,
+    pub messages: Messages,
+    pub user_message_id: String,
+    /// Whether the agent has sent a task, as opposed to only messages.
+    pub exists: bool,
+    /// Whether the history of the ended task has been read.
+    has_history: bool,
+    /// The code with which ADK reported that its model failed.
+    error_code: Option<String>,
+    reader: PartReader<'a>,
+}
+
+impl<'a> A2aTask<'a> {
+    /// `ids` are those that the user's message is sent with.
+    pub(super) fn new(ids: TaskIds, reader: PartReader<'a>) -> Self {
+        Self {
+            ids,
+            state: TaskState::Working,
+            artifacts: Artifacts::default(),
+            messages: Messages::default(),
+            user_message_id: uuid::Uuid::now_v7().to_string(),
+            exists: false,
+            has_history: false,
+            error_code: None,
+            reader,
+        }
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        mut update: TaskUpdate,
+        kind: UpdateKind,
+        lease: &Lease,
+    ) -> Result<(), CallError> {
+        if let Some(id) = update
+            .task_id()
+            .filter(|&id| self.ids.task_id.as_deref() != Some(id))
+        {
+            self.ids.task_id = Some(id.to_owned());
+            self.ids.delivered.clear();
+        }
+        if let Some(id) = update.context_id.take().filter(|id| !id.is_empty()) {
+            self.ids.context_id = Some(id);
+        }
+        self.exists |= kind != UpdateKind::Message;
+        let marks = Marks::of(update.metadata);
+        if let Some(state) = update.state() {
+            let message = update.status.and_then(|status| status.message);
+            self.apply_status(state, message, &marks, kind);
+            let artifacts = update.artifacts.unwrap_or_default();
+            self.artifacts
+                .apply_snapshot(&artifacts, &self.ids.delivered, &mut self.reader);
+            let is_unread = state == TaskState::Completed && !self.has_history;
+            let wants_history = is_unread || self.may_be_incomplete();
+            if let Some(history) = update.history.filter(|_| wants_history) {
+                self.apply_history(history, lease)?;
+            }
+        } else if let Some(artifact) = update.artifact {
+            let chunk = Chunk {
+                append: update.append == Some(true),
+                is_last: update.last_chunk == Some(true),
+                marks,
+            };
+            self.artifacts
+                .apply_chunk(&artifact, chunk, &mut self.reader);
+        } else {
+            let list = PartList {
+                artifact_id: None,
+                message_id: None,
+                role: None,
+                parts: update.parts,
+                metadata: update.metadata,
+            };
+            if let Some(message) = Message::read(&list, false, &mut self.reader) {
+                self.messages.add_closing(message);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_status(
+        &mut self,
+        state: TaskState,
+        list: Option<PartList>,
+        marks: &Marks,
+        kind: UpdateKind,
+    ) {
+        self.state = state;
+        let has_failed = matches!(state, TaskState::Failed(_));
+        let own_marks = Marks::of(list.as_ref().and_then(|list| list.metadata));
+        let error_code = own_marks.error_code().or(marks.error_code());
+        if has_failed && error_code == Some(MAX_TOKENS) {
+            // ADK fails a task whose model reached its token limit, after sending the text so far.
+            self.state = TaskState::Completed;
+            self.reader.reply.truncated = true;
+            return;
+        }
+        if has_failed {
+            self.error_code = error_code.map(|code| self.reader.endpoint.excerpt(code));
+            self.messages.reopen();
+        } else if let Some(code) = own_marks.error_code() {
+            // ADK announces an error in a working status, and repeats it if the task fails.
+            if code != MAX_TOKENS {
+                let code = self.reader.endpoint.excerpt(code);
+                self.warn(format!(
+                    "the agent reported the error {code}, and carried on"
+                ));
+            }
+            return;
+        }
+        // The status of a task that has just been submitted may hold the user's own message.
+        let list = list.filter(|list| state != TaskState::Working || !list.is_from_user());
+        let message =
+            list.and_then(|list| Message::read(&list, marks.is_partial(), &mut self.reader));
+        // A status may keep the question of the last turn, unless the agent asks it again.
+        let is_new = |message: &Message| {
+            state == TaskState::InputRequired || !message.is_among(&self.ids.delivered)
+        };
+        match message.filter(is_new) {
+            Some(message) if state == TaskState::Working => {
+                let max_bytes = self.reader.endpoint.client.max_reply_bytes;
+                self.messages
+                    .add_earlier(message, kind == UpdateKind::Snapshot, max_bytes);
+            }
+            Some(message) => self.messages.close_with(message),
+            None => {}
+        }
+    }
+
+    fn apply_history(&mut self, history: &RawValue, lease: &Lease) -> Result<(), CallError> {
+        let _parsing = reserve_for_parsing(history.get(), &UNPARSED_FIELDS, lease)?;
+        let Ok(history) = serde_json::from_str::<Vec<PartList>>(history.get()) else {
+            self.reader
+                .reply
+                .leave_out("a history that is not a list of messages");
+            return Ok(());
+        };
+        self.has_history = !history.is_empty();
+        self.messages.apply_history(
+            &history,
+            &self.user_message_id,
+            &self.ids.delivered,
+            &mut self.reader,
+        );
+        Ok(())
+    }
+
+    /// Forgets the status of a snapshot that was taken before the agent read the user's answer.
+    pub(super) fn resume(&mut self) {
+        self.state = TaskState::Working;
+        self.messages = Messages::default();
+        self.has_history = false;
+        self.reader.reset();
+    }
+
+    /// Whether the task has ended, and its stored form may hold more of the answer.
+    pub(super) fn may_be_incomplete(&self) -> bool {
+        let lacks_answer = match self.state {
+            TaskState::Completed => self.artifacts.is_empty(),
+            TaskState::InputRequired => self.messages.closing.is_empty(),
+            TaskState::Working | TaskState::Failed(_) => false,
+        };
+        lacks_answer && self.exists && !self.has_history
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.artifacts.is_empty() && !self.artifacts.has_drafts() && self.messages.is_empty()
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
+        self.reader.reply.warn(warning);
+    }
+
+    pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
+        let ids = self.ids.task_id.iter().chain(&self.ids.context_id);
+        let tool_result = self.reader.tool_result.as_ref().map(Content::as_str);
+        let kept = ids.map(String::as_str).chain(tool_result);
+        let overhead = AnswerSize::overhead(kept.map(str::len).sum());
+        self.artifacts.size(deltas).or(self.messages.size()) + overhead
+    }
+
+    pub(super) fn into_reply(mut self) -> Result<Reply, CallError> {
+        if let TaskState::Failed(summary) = self.state {
+            let code = self.error_code.map(|code| format!(" with {code}"));
+            let summary = format!("{summary}{}", code.unwrap_or_default());
+            let reason = self.messages.closing.joined();
+            return Err(self.reader.endpoint.agent_error(&summary, &reason));
+        }
+        let needs_input = self.state == TaskState::InputRequired;
+        let has_answer = !self.is_empty();
+        if let Some(call) = self.reader.pending_call.take()
+            && (needs_input || call.pauses_run || self.reader.tool_result.is_none())
+        {
+            call.report(has_answer, &mut self.reader.reply)?;
+        }
+        if !has_answer {
+            match self.reader.tool_result.take() {
+                Some(result) => {
+                    if self.reader.has_earlier_tool_results {
+                        self.reader.reply.leave_out(EARLIER_RESULTS);
+                    }
+                    self.reader.reply.add(result);
+                }
+                None if !needs_input => self.artifacts.deliver_again(),
+                None => {}
+            }
+        }
+        let state = json!(self.next_ids());
+        let mut reader = self.reader;
+        reader.reply.input_required = needs_input;
+        let artifacts = self.artifacts.take_contents(&mut reader);
+        answer::combine(artifacts, self.messages, &mut reader)?;
+        let reply = reader.reply.into_reply()?;
+        self.artifacts.check_streamed(reply.whole_text())?;
+        Ok(reply.with_state(state))
+    }
+
+    /// Returns the ids with which the conversation's next message is sent.
+    fn next_ids(&mut self) -> TaskIds {
+        let mut ids = std::mem::take(&mut self.ids);
+        if self.state != TaskState::InputRequired {
+            return TaskIds {
+                context_id: ids.context_id,
+                ..TaskIds::default()
+            };
+        }
+        ids.delivered.extend(self.artifacts.digests());
+        ids.delivered.extend(self.messages.latest.iter().cloned());
+        ids.delivered
+            .drain(..ids.delivered.len().saturating_sub(MAX_DELIVERED));
+        ids
+    }
+}

@@ -1,0 +1,171 @@
+//! Waits for the result of a request that the agent answered with 202, by polling its `Location`.
+
+use std::time::Duration;
+
+use reqwest::header::LOCATION;
+use reqwest::{Method, StatusCode};
+use tokio::time::Instant;
+use url::Url;
+
+use crate::dispatch::{Call, CallError, CallErrorCode, Reply, ReplyParts};
+use crate::outbound::{Response, Retry, parse_url, with_retries};
+use crate::protocols::endpoint::AgentEndpoint;
+
+/// The first delay if the agent requests none, and the shortest that it can request.
+const MIN_DELAY: Duration = Duration::from_millis(100);
+/// The delay doubles up to this, if the agent requests none.
+const MAX_DEFAULT_DELAY: Duration = Duration::from_secs(2);
+/// A poll starts no work, so it is safe to retry whatever the agent's `retries` is.
+const POLL_RETRIES: u32 = 3;
+
+/// Why a 202 could not be followed to its result.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unpolled {
+    #[error("answered 202 Accepted without a Location at which to wait for a result")]
+    NoLocation,
+    #[error("answered with a Location that is not a usable URL")]
+    Malformed,
+    #[error("answered with a Location at another origin, {0}, which is not polled")]
+    OtherOrigin(String),
+    #[error(
+        "answered 202 Accepted with a body, so its Location was not polled; to wait for the result, set an output_pointer that only the result has"
+    )]
+    HasBody,
+}
+
+/// The next request for the result.
+pub(super) struct Poll {
+    url: Url,
+    /// The delay that the agent asked for.
+    delay: Option<Duration>,
+}
+
+impl Poll {
+    /// Returns the poll that the response to a request for `base` asks for.
+    pub(super) fn after(
+        endpoint: &AgentEndpoint,
+        response: &Response,
+        base: &Url,
+    ) -> Result<Self, Unpolled> {
+        Ok(Self {
+            url: location(endpoint, response, base)?,
+            delay: requested_delay(response),
+        })
+    }
+}
+
+/// Returns the final response.
+pub(super) async fn wait_for_result(
+    endpoint: &AgentEndpoint,
+    mut next: Poll,
+    call: &Call,
+) -> Result<Response, CallError> {
+    call.mark_accepted();
+    let mut default_delay = MIN_DELAY;
+    loop {
+        let delay = match next.delay {
+            Some(delay) => check_requested_delay(delay, call.deadline)?,
+            None => default_delay,
+        };
+        default_delay = (2 * default_delay).min(MAX_DEFAULT_DELAY);
+        tokio::time::sleep(delay).await;
+
+        let attempt = || poll(endpoint, &next.url, call);
+        let polled = with_retries(POLL_RETRIES, call.deadline, |error| error.retry, attempt).await;
+        let response = polled.map_err(|error| CallError {
+            message: format!("accepted the request, but a poll for the result failed: {error}"),
+            ..error
+        })?;
+        if !is_pending(&response) {
+            return Ok(call.mark_answer(response));
+        }
+        match Poll::after(endpoint, &response, &next.url) {
+            Ok(poll) => next = poll,
+            Err(Unpolled::NoLocation) => next.delay = requested_delay(&response),
+            Err(reason) => return Err(CallError::of(CallErrorCode::BadReply, reason.to_string())),
+        }
+    }
+}
+
+fn requested_delay(response: &Response) -> Option<Duration> {
+    match Retry::from_headers(response.headers()) {
+        Retry::After(delay) => Some(delay),
+        _ => response.status().is_redirection().then_some(Duration::ZERO),
+    }
+}
+
+/// Builds the reply to a request that was answered with 202. Such a reply can be empty only because
+/// the result is missing, so it is never an empty answer.
+pub(super) fn into_reply(
+    parts: Result<ReplyParts, CallError>,
+    unpolled: Option<Unpolled>,
+) -> Result<Reply, CallError> {
+    let mut parts = parts.map_err(|error| match &unpolled {
+        Some(reason) => CallError {
+            message: format!("{reason}; {error}"),
+            ..error
+        },
+        None => error,
+    })?;
+    parts.text.take_if(|text| text.is_empty());
+    match unpolled {
+        None => parts.into_reply(),
+        // An agent that only performs an action has no result, so this is not a lost answer.
+        Some(reason @ Unpolled::NoLocation) => {
+            let mut reply = parts.into_reply()?;
+            reply.warnings.push(format!("the agent {reason}"));
+            Ok(reply)
+        }
+        Some(reason) => {
+            parts.warn(format!("the agent {reason}"));
+            parts.into_reply()
+        }
+    }
+}
+
+async fn poll(endpoint: &AgentEndpoint, url: &Url, call: &Call) -> Result<Response, CallError> {
+    let request = endpoint.request(Method::GET, url.clone(), None, Some(call))?;
+    let response = endpoint.send_any_status(request).await?;
+    if response.status().is_success() || is_pending(&response) {
+        Ok(response)
+    } else {
+        Err(endpoint.status_error(response).await)
+    }
+}
+
+/// Whether the result needs another request. A status URL may redirect to the finished result.
+fn is_pending(response: &Response) -> bool {
+    match response.status() {
+        StatusCode::ACCEPTED => true,
+        StatusCode::FOUND | StatusCode::SEE_OTHER => response.headers().contains_key(LOCATION),
+        _ => false,
+    }
+}
+
+/// Resolves the `Location` of the response to a request for `base`.
+fn location(endpoint: &AgentEndpoint, response: &Response, base: &Url) -> Result<Url, Unpolled> {
+    // An empty value would resolve to the URL that starts the work.
+    let header = response.headers().get(LOCATION).filter(|it| !it.is_empty());
+    let text = str::from_utf8(header.ok_or(Unpolled::NoLocation)?.as_bytes()).ok();
+    let url = text.and_then(|text| parse_url(base.join(text).ok()?.as_str()).ok());
+    let url = url.ok_or(Unpolled::Malformed)?;
+    if url.origin() != base.origin() {
+        // The rest of such a URL often holds a signature.
+        let origin = url.origin().ascii_serialization();
+        return Err(Unpolled::OtherOrigin(endpoint.excerpt(&origin)));
+    }
+    Ok(url)
+}
+
+/// Fails at once if the next poll would come too late.
+fn check_requested_delay(delay: Duration, deadline: Instant) -> Result<Duration, CallError> {
+    if delay < deadline.saturating_duration_since(Instant::now()) {
+        return Ok(delay.max(MIN_DELAY));
+    }
+    let message = format!(
+        "accepted the request, but asks to be polled in {} s, which is after the call's deadline; \
+         raise timeout_ms",
+        delay.as_secs_f64().ceil()
+    );
+    Err(CallError::of(CallErrorCode::AgentTimeout, message))
+}

@@ -1,0 +1,188 @@
+//! Reads a reply as a whole: as JSON, as text or as a file.
+
+use std::borrow::Cow;
+
+use serde::de::IgnoredAny;
+
+use super::json_lines::starts_with_records;
+use super::media::{Media, MediaKind};
+use super::record::Record;
+use super::state::StateCapture;
+use crate::agent::Content;
+use crate::dispatch::{CallError, CallErrorCode, Deltas, ReplyParts};
+use crate::outbound::{CappedBody, ReadError};
+use crate::protocols::endpoint::{AgentEndpoint, apply_output_pointer};
+use crate::protocols::events::event_data;
+use crate::truncate;
+
+/// A reply that could still be JSON after this many bytes is read to its end without streaming.
+const SNIFF_BYTES: usize = 1024;
+const RAW_STREAM_WARNING: &str = "the output is the agent's raw stream of records; set \
+    output_pointer to the field of a record that holds its text";
+
+pub(super) fn parts(
+    endpoint: &AgentEndpoint,
+    body: &[u8],
+    media: &Media,
+    pointer: Option<&str>,
+    state: &mut StateCapture,
+) -> Result<ReplyParts, CallError> {
+    let mut parts = ReplyParts::default();
+    let Some(text) = decode(endpoint, body, media)? else {
+        parts
+            .files
+            .extend((!body.is_empty()).then(|| media.file(body, endpoint)));
+        return Ok(parts);
+    };
+    // The limit was applied to the encoded bytes, and the text can be three times as large.
+    let max_bytes = endpoint.client.max_reply_bytes;
+    if text.len() > max_bytes {
+        return Err(ReadError::TooLarge(max_bytes).into());
+    }
+    let whole = Content::from_body(&text);
+    if let Some(json) = whole.as_json() {
+        state.observe(Record(json));
+    } else if pointer.is_none() && is_stream(&text, media) {
+        note_raw_stream(&text, media, &mut parts, state);
+    }
+    parts.add(select(endpoint, whole, pointer)?);
+    Ok(parts)
+}
+
+/// Returns `None` if the body is a file.
+fn decode<'a>(
+    endpoint: &AgentEndpoint,
+    body: &'a [u8],
+    media: &Media,
+) -> Result<Option<Cow<'a, str>>, CallError> {
+    if media.kind == MediaKind::File {
+        return Ok(None);
+    }
+    let text = media.charset.decode(body);
+    let text = text.map_err(|error| error.into_call_error(&endpoint.redactor));
+    match text.and_then(|text| reject_binary(&text).map(|()| text)) {
+        Err(_) if media.kind == MediaKind::Unknown => Ok(None),
+        text => text.map(Some),
+    }
+}
+
+fn is_stream(text: &str, media: &Media) -> bool {
+    match media.kind {
+        MediaKind::Events | MediaKind::JsonLines => !text.is_empty(),
+        _ => starts_with_records(text),
+    }
+}
+
+fn note_raw_stream(text: &str, media: &Media, parts: &mut ReplyParts, state: &mut StateCapture) {
+    parts.warn(RAW_STREAM_WARNING.into());
+    if !state.is_wanted() {
+        return;
+    }
+    let mut observe = |data: &str| {
+        if let Some(record) = Record::parse(data) {
+            state.observe(record);
+        }
+    };
+    if media.kind == MediaKind::Events {
+        event_data(text).for_each(|data| observe(&data));
+    } else {
+        text.lines().for_each(observe);
+    }
+}
+
+/// Applies the pointer. A document may have an `error` field for its own reasons, so that counts as
+/// a failure only if the pointer finds no answer beside it.
+fn select(
+    endpoint: &AgentEndpoint,
+    whole: Content,
+    pointer: Option<&str>,
+) -> Result<Content, CallError> {
+    let selected = apply_output_pointer(whole.clone(), pointer);
+    let Some(record) = pointer.and(whole.as_json()).map(Record) else {
+        return selected;
+    };
+    let has_failed = match &selected {
+        Ok(answer) if !matches!(answer.as_str(), "" | "null") => record.is_n8n_error(),
+        _ => record.reports_error(),
+    };
+    if has_failed {
+        return Err(record.to_error(endpoint));
+    }
+    selected
+}
+
+/// Rejects binary data that happens to decode, as any bytes do in a single-byte charset. Images,
+/// archives and compressed replies all have a zero byte near their start.
+fn reject_binary(text: &str) -> Result<(), CallError> {
+    if truncate::head(text, SNIFF_BYTES).contains('\0') {
+        let message = "its reply is not text; a file needs a Content-Type such as image/png or \
+                       application/octet-stream";
+        return Err(CallError::of(CallErrorCode::BadReply, message));
+    }
+    Ok(())
+}
+
+/// Reads the whole body, and streams it as text as soon as it can no longer be JSON. Streaming
+/// stops at the first chunk that needs conversion, and the dispatcher sends the rest once the whole
+/// body has been decoded.
+pub(super) async fn read_and_stream(
+    body: &mut CappedBody,
+    media: &Media,
+    deltas: &Deltas,
+) -> Result<Vec<u8>, CallError> {
+    let charset = &media.charset;
+    let mut received = Vec::new();
+    let mut sent_bytes = 0;
+    let mut is_text = false;
+    while let Some(chunk) = body.chunk().await? {
+        let sniffing = received.len() < SNIFF_BYTES;
+        received.extend_from_slice(&chunk);
+        if sniffing {
+            let start = charset.verbatim_text(&received, 0);
+            reject_binary(start)?;
+            is_text = is_text || rules_out_json(start.as_bytes());
+        }
+        if is_text {
+            let unsent = charset.verbatim_text(&received, sent_bytes);
+            deltas.send(unsent).await;
+            sent_bytes += unsent.len();
+        }
+    }
+    Ok(received)
+}
+
+fn rules_out_json(start: &[u8]) -> bool {
+    // The parser reports a number that is truncated after its sign, decimal point or exponent as
+    // invalid rather than incomplete, so those trailing bytes are ignored.
+    let last_unambiguous = start.iter().rposition(|byte| !b"+-.eE".contains(byte));
+    let start = &start[..last_unambiguous.map_or(0, |last| last + 1)];
+    serde_json::from_slice::<IgnoredAny>(start).is_err_and(|error| !error.is_eof())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocols::charset::Charset;
+
+    #[test]
+    fn no_prefix_of_a_json_reply_is_mistaken_for_text() {
+        for json in [
+            r#" {"a": [true, null, -1.5e+3], "é\u00e9": "\n"} "#,
+            "-12.5E-3",
+            "false",
+        ] {
+            for end in 0..=json.len() {
+                assert!(
+                    !rules_out_json(
+                        Charset::Undeclared
+                            .verbatim_text(&json.as_bytes()[..end], 0)
+                            .as_bytes()
+                    ),
+                    "{json} at {end}"
+                );
+            }
+        }
+        assert!(rules_out_json(b"Hello"));
+        assert!(rules_out_json(b"42 is"));
+    }
+}

@@ -1,0 +1,88 @@
+//! The protocols for calling a remote agent. Each protocol has its own module.
+
+mod a2a;
+mod adk;
+mod answer_limit;
+mod charset;
+mod cleanup;
+mod discovery_cache;
+mod endpoint;
+mod events;
+mod file_set;
+mod http;
+mod mcp;
+mod openai;
+mod prompt;
+mod redacting;
+mod text_accumulator;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use self::endpoint::AgentEndpoint;
+use self::redacting::RedactingCaller;
+use crate::agent::{AgentSpec, Protocol};
+use crate::dispatch::AgentCaller;
+use crate::outbound::AgentClient;
+
+/// An agent's description of itself. Fields that the user has set take precedence over these.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Discovery {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub examples: Vec<String>,
+    /// Stored as [`AgentSpec::discovered`].
+    pub metadata: Option<Value>,
+}
+
+/// Creates the caller for an agent, without any I/O. If discovery has not run for the agent yet,
+/// the caller runs it during its first call.
+pub(crate) fn caller(
+    spec: &AgentSpec,
+    client: &Arc<AgentClient>,
+) -> Result<Arc<dyn AgentCaller>, String> {
+    let endpoint = AgentEndpoint::new(spec, client)?;
+    let redactor = endpoint.redactor.clone();
+    let caller: Arc<dyn AgentCaller> = match spec.protocol {
+        Protocol::Http => Arc::new(http::HttpAgent::new(spec, endpoint)?),
+        Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)?),
+        Protocol::A2a => Arc::new(a2a::A2aAgent::new(spec, endpoint)),
+        Protocol::Adk => Arc::new(adk::AdkAgent::new(spec, endpoint)),
+        Protocol::Mcp => Arc::new(mcp::McpAgent::new(spec, endpoint)?),
+    };
+    Ok(RedactingCaller::around(caller, spec, &redactor))
+}
+
+/// Whether agents of this protocol can describe themselves.
+pub(crate) fn describes_itself(protocol: Protocol) -> bool {
+    matches!(protocol, Protocol::A2a | Protocol::Mcp)
+}
+
+/// Fetches an agent's description of itself. The error says what was tried, and contains no
+/// secrets. The caller is responsible for applying a timeout.
+pub(crate) async fn discover(
+    spec: &AgentSpec,
+    client: &Arc<AgentClient>,
+) -> Result<Discovery, String> {
+    let endpoint = Arc::new(AgentEndpoint::new(spec, client)?);
+    let result = match spec.protocol {
+        Protocol::A2a => a2a::discover(&endpoint).await,
+        // The server's URL is not known until a call supplies the variables.
+        Protocol::Mcp if spec.has_url_variables() => Ok(Discovery::default()),
+        Protocol::Mcp => mcp::discover(spec, &endpoint).await,
+        Protocol::Http | Protocol::Openai | Protocol::Adk => Ok(Discovery::default()),
+    };
+    let redactor = endpoint.redactor.for_answers();
+    let clean = |text: &String| redactor.clean(text);
+    match result {
+        Ok(found) => Ok(Discovery {
+            name: found.name.as_ref().map(clean),
+            description: found.description.as_ref().map(clean),
+            examples: found.examples.iter().map(clean).collect(),
+            metadata: found.metadata,
+        }),
+        Err(error) if endpoint.may_need_call_headers(&error) => Ok(Discovery::default()),
+        Err(error) => Err(endpoint.redactor.clean(&error.message)),
+    }
+}
