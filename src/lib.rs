@@ -52,6 +52,7 @@
 //! ```
 
 mod agent;
+mod budget;
 mod chain;
 #[doc(hidden)]
 pub mod cli;

@@ -112,7 +112,6 @@ impl Stage {
             })?;
         let shortlisted = Box::new(Query {
             questions: Arc::new(query.questions.subset(&indices)),
-            has_own_questions: true,
             ..query.clone()
         });
         let mut answer = self.ask_model(&shortlisted, call).await?;

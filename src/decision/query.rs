@@ -9,8 +9,9 @@ use tokio::time::Instant;
 use super::Corrections;
 use super::call_context::CallContext;
 use crate::agent::{Content, TextKey, Turn};
+use crate::budget::Lease;
 use crate::mutex::lock;
-use crate::outbound::{Lease, Trace};
+use crate::outbound::Trace;
 
 /// An agent as a model sees it.
 #[derive(Debug)]
@@ -156,9 +157,6 @@ pub struct Query {
     /// What each encoder has derived from the router's labels, keyed by its index in the chain.
     pub(crate) labels: Option<Arc<Memo>>,
     pub(crate) lease: Lease,
-    /// Whether `questions` were built for this request alone, so that what a model derives from
-    /// them is charged to `lease`.
-    pub(crate) has_own_questions: bool,
     pub(crate) context: CallContext,
     pub(crate) trace: Trace,
 }
@@ -174,7 +172,6 @@ impl Query {
             questions,
             labels: None,
             lease: Lease::default(),
-            has_own_questions: false,
             context: CallContext::default(),
             trace: Trace::default(),
         }

@@ -12,8 +12,9 @@ use utoipa::ToSchema;
 
 use super::ForwardedChat;
 use crate::agent::{Content, Turn};
+use crate::budget::Lease;
 use crate::json;
-use crate::outbound::{Lease, Probe, Response, Trace};
+use crate::outbound::{Probe, Response, Trace};
 
 /// One request to one agent. Its serialised form is the body that an `http` agent receives.
 #[derive(Clone, Debug, Serialize)]

@@ -42,19 +42,6 @@ impl ForwardedChat {
         let earlier = self.earlier.iter().flat_map(|exchange| &exchange.messages);
         earlier.chain(&self.current)
     }
-
-    pub(crate) fn bytes(&self) -> usize {
-        let fields = self
-            .fields
-            .values()
-            .chain(self.options.values())
-            .map(|json| json.get());
-        self.messages()
-            .map(Content::as_str)
-            .chain(fields)
-            .map(str::len)
-            .sum()
-    }
 }
 
 /// The tokens that an agent says it has used.

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
-use crate::outbound::{Lease, Probe};
+use crate::outbound::Probe;
 
 /// Longer text is split, so that each event stays small.
 const MAX_DELTA_BYTES: usize = 16 * 1024;
@@ -12,7 +12,7 @@ const MAX_DELTA_BYTES: usize = 16 * 1024;
 /// Receives the deltas of a request. Sending waits while the reader is behind.
 #[async_trait::async_trait]
 pub(crate) trait DeltaSink: Send + Sync {
-    async fn delta(&self, agent: &str, text: &str, lease: &Lease);
+    async fn delta(&self, agent: &str, text: &str);
 
     /// Called with each result as soon as it is known. It never waits, so a slow reader cannot
     /// delay a run.
@@ -26,7 +26,6 @@ pub struct Deltas(Option<Arc<DeltaStream>>);
 struct DeltaStream {
     sink: Arc<dyn DeltaSink>,
     agent: String,
-    lease: Lease,
     probe: OnceLock<Probe>,
     sent: AtomicUsize,
     /// Whether the agent ever had to wait for the reader.
@@ -34,11 +33,10 @@ struct DeltaStream {
 }
 
 impl Deltas {
-    pub(crate) fn new(sink: Arc<dyn DeltaSink>, agent: &str, lease: &Lease) -> Self {
+    pub(crate) fn new(sink: Arc<dyn DeltaSink>, agent: &str) -> Self {
         Self(Some(Arc::new(DeltaStream {
             sink,
             agent: agent.to_owned(),
-            lease: lease.clone(),
             probe: OnceLock::new(),
             sent: AtomicUsize::new(0),
             backpressured: AtomicBool::new(false),
@@ -56,7 +54,7 @@ impl Deltas {
         while !text.is_empty() {
             stream.probe.get().into_iter().for_each(Probe::answer_began);
             let (piece, rest) = text.split_at(text.floor_char_boundary(MAX_DELTA_BYTES));
-            let mut sending = stream.sink.delta(&stream.agent, piece, &stream.lease);
+            let mut sending = stream.sink.delta(&stream.agent, piece);
             if futures_util::poll!(&mut sending).is_pending() {
                 stream.backpressured.store(true, Relaxed);
                 sending.await;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::outbound::{OverBudget, ReadError, Retry};
+use crate::outbound::{ReadError, Retry};
 
 const NOT_JSON: &str = "its answer is not JSON, which the request demands";
 
@@ -114,13 +114,6 @@ impl CallError {
             outage: true,
             ..Self::of(code, message)
         }
-    }
-}
-
-impl From<OverBudget> for CallError {
-    fn from(_: OverBudget) -> Self {
-        let message = "the router has no memory left for the call (limits.max_buffered_bytes)";
-        Self::of(CallErrorCode::Overloaded, message)
     }
 }
 

@@ -4,7 +4,6 @@ mod call;
 mod chat;
 mod deltas;
 mod error;
-pub(crate) mod memory;
 mod mode;
 mod reply;
 mod result;

@@ -9,7 +9,6 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::memory::{serialized_bytes, value_bytes};
 use super::{CallError, CallErrorCode, ChatUsage, ToolCall};
 use crate::agent::Content;
 use crate::json;
@@ -180,15 +179,9 @@ impl Reply {
     /// The memory that the reply needs until it has been sent. The response holds it as JSON, in
     /// which a control character takes six bytes.
     pub(super) fn bytes(&self) -> usize {
-        let contents = self.text.iter().chain([&self.output]);
-        let warnings = self.warnings.iter().map(|text| ENTRY_BYTES + text.len());
-        contents
-            .map(serialized_bytes)
-            .chain(self.files.iter().map(ReplyFile::bytes))
-            .chain(self.tool_calls.iter().map(ToolCall::bytes))
-            .chain(warnings)
-            .chain(self.state.as_ref().map(value_bytes))
-            .sum()
+        let contents = (&self.output, &self.text, &self.files, &self.warnings);
+        json::length(&(contents, &self.state))
+            + self.tool_calls.iter().map(ToolCall::bytes).sum::<usize>()
     }
 }
 

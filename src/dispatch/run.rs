@@ -114,7 +114,7 @@ impl Run<'_> {
             .sink
             .clone()
             .filter(|_| !self.requires_json)
-            .map(|sink| Deltas::new(sink, &target.name, &call.lease));
+            .map(|sink| Deltas::new(sink, &target.name));
         let worker = (self.mode == ToolExecutionMode::ParallelSubscribe).then_some(self.executor);
         let span = AgentSpan::start(&target.name, &target.kind);
         let calling = target.call(&mut call, deltas.unwrap_or_default(), worker, || {

@@ -11,9 +11,11 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::CallErrorCode::{AgentError, AgentTimeout, AgentUnreachable, CircuitOpen, Overloaded};
-use super::memory::value_bytes;
 use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
-use crate::outbound::{Breaker, BreakerSettings, Charge, Lease, Retry, with_retries};
+use crate::budget::Lease;
+use crate::outbound::{
+    Breaker, BreakerSettings, ReadError, Retry, SMALL_REPLY_BYTES, with_retries,
+};
 
 /// An agent's circuit breaker and concurrency limit. They are kept when the agent is edited, unless
 /// its address changes, and when the config file is reloaded, unless their settings change.
@@ -70,9 +72,6 @@ impl Target {
         if let Some(probe) = &call.probe {
             deltas.report_to(probe);
         }
-        // Each attempt gets its own copy of the state.
-        let state_bytes = call.state.as_ref().map_or(0, value_bytes);
-        let _state = Charge::new(&call.lease, state_bytes)?;
         let is_down = AtomicBool::new(false);
         let delivery = Arc::clone(call.delivery.insert(Arc::default()));
         let retry_policy = |error: &CallError| {
@@ -124,19 +123,20 @@ impl Target {
         let pending_reply = async {
             let own_call = || Call {
                 deadline,
+                lease: call.lease.separate(),
                 ..call.clone()
             };
             let Some((worker, is_queued)) = worker.zip(is_queued.clone()) else {
                 return call_and_flush(&*self.caller, own_call, &call.lease, deltas).await;
             };
-            let (caller, call, deltas) = (
+            let (caller, lease, call, deltas) = (
                 Arc::clone(&self.caller),
+                call.lease.clone(),
                 Box::new(own_call()),
                 deltas.clone(),
             );
             let pending_reply = Box::pin(async move {
                 is_queued.store(false, Relaxed);
-                let lease = call.lease.clone();
                 call_and_flush(&*caller, || *call, &lease, &deltas).await
             });
             let dropped = || {
@@ -181,7 +181,6 @@ async fn call_and_flush(
     lease: &Lease,
     deltas: &Deltas,
 ) -> Result<Reply, CallError> {
-    let mut charge = Charge::empty(lease);
     let pending_reply = AssertUnwindSafe(async {
         let reply = caller.call(call(), deltas.clone());
         reply.await
@@ -190,10 +189,10 @@ async fn call_and_flush(
         .catch_unwind()
         .await
         .map_err(|_| CallError::new("the call panicked"))??;
-    charge.add(reply.bytes())?;
+    let bytes = reply.bytes().saturating_sub(SMALL_REPLY_BYTES);
+    lease.add(bytes).map_err(ReadError::from)?;
     if let Some(unsent) = reply.whole_text().get(deltas.sent()..) {
         deltas.send(unsent).await;
     }
-    charge.keep();
     Ok(reply)
 }

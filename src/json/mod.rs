@@ -4,9 +4,10 @@
 
 mod fields;
 mod invalid;
+mod lookup;
 mod spelling;
 
-use std::borrow::Cow;
+use std::io;
 use std::ops::Range;
 
 use indexmap::IndexMap;
@@ -15,7 +16,13 @@ use serde_json::value::RawValue;
 
 pub(crate) use fields::{Fields, check_count, check_millis, from_null};
 pub use invalid::{FieldError, Invalid};
+pub(crate) use lookup::{lookup, pointer};
 pub(crate) use spelling::{nearest, unknown_field};
+
+/// The most values that a request or a protocol message may have.
+pub(crate) const MAX_VALUES: usize = 1_000_000;
+/// About what a parsed value takes beyond its text, with the spare capacity of its container.
+pub(crate) const BYTES_PER_VALUE: usize = 96;
 
 /// Removes the byte order mark that Windows editors write at the start of a file.
 pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
@@ -33,9 +40,27 @@ pub(crate) fn name(variant: &impl Serialize) -> String {
 }
 
 /// Appends one of our own types to a buffer; see [`raw`] for why it cannot fail.
-pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+pub(crate) fn write(out: &mut impl io::Write, value: &(impl Serialize + ?Sized)) {
     let written = serde_json::to_writer(out, value);
     debug_assert!(written.is_ok());
+}
+
+/// Returns the length of one of our own types as JSON, without holding that text.
+pub(crate) fn length(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    write(&mut counter, value);
+    counter.0
 }
 
 /// Returns the byte range of each string literal in a JSON text, including keys. A range includes
@@ -123,28 +148,6 @@ pub(crate) fn compact(json: &str) -> String {
         out.push_str(literal);
     }
     out
-}
-
-/// Returns the nested value at a path of field names and array indices.
-pub(crate) fn lookup(
-    json: &RawValue,
-    path: impl IntoIterator<Item = impl AsRef<str>>,
-) -> Option<&RawValue> {
-    path.into_iter().try_fold(json, |value, step| {
-        if value.get().starts_with('[') {
-            let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
-            items.get(step.as_ref().parse::<usize>().ok()?).copied()
-        } else {
-            let fields: IndexMap<Cow<str>, &RawValue> = serde_json::from_str(value.get()).ok()?;
-            fields.get(step.as_ref()).copied()
-        }
-    })
-}
-
-/// Returns the value that a JSON Pointer (RFC 6901) refers to.
-pub(crate) fn pointer<'a>(json: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
-    let steps = pointer.split('/').skip(1);
-    lookup(json, steps.map(|s| s.replace("~1", "/").replace("~0", "~")))
 }
 
 /// Applies a JSON merge patch (RFC 7396).

@@ -2,7 +2,7 @@
 //!
 //! The router does not ask for compression, because a server that compresses a stream tends to
 //! buffer it. Some gateways compress regardless. reqwest's own decoders are of no use here: direct
-//! calls do not go through reqwest, and the decoders' memory could not be charged.
+//! calls do not go through reqwest.
 
 use std::io;
 use std::pin::Pin;
@@ -20,14 +20,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::coop::consume_budget;
 use tokio_util::io::StreamReader;
 
-use super::{Charge, Lease, ReadError, describe};
+use super::{ReadError, describe};
 
 /// How much is decompressed before the size limit is checked again.
 const CHUNK_BYTES: usize = 16 * 1024;
-/// The 32 KiB window of gzip and deflate, with the decoder's tables and one chunk.
-const DEFLATE_MEMORY_BYTES: usize = 64 * 1024;
-/// The largest window that RFC 9659 allows for zstd in HTTP. The decoder refuses a larger one.
-const ZSTD_WINDOW_BYTES: usize = 8 * 1024 * 1024;
 /// Encodings that change the body, and that the router cannot undo.
 const UNSUPPORTED: [&str; 13] = [
     "aes128gcm",
@@ -93,17 +89,6 @@ impl Coding {
             Self::Zstd => "zstd",
         }
     }
-
-    /// The memory that the decoder may fill, however little of its output is read.
-    fn memory_bytes(self, first_byte: u8) -> usize {
-        match self {
-            Self::Gzip | Self::Deflate => DEFLATE_MEMORY_BYTES,
-            // The first bits give the window's size: RFC 7932, section 9.1.
-            Self::Brotli if first_byte & 1 == 1 => 1 << (17 + (first_byte >> 1 & 7)),
-            Self::Brotli => 1 << 17,
-            Self::Zstd => ZSTD_WINDOW_BYTES,
-        }
-    }
 }
 
 /// A reply's body, without its compression.
@@ -132,8 +117,8 @@ impl Decompressed {
         }
     }
 
-    /// Returns the next chunk, which is never empty. The decoder is charged to `lease`.
-    pub(super) async fn chunk(&mut self, lease: &Lease) -> Result<Option<Bytes>, ReadError> {
+    /// Returns the next chunk, which is never empty.
+    pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
         loop {
             match &mut self.0 {
                 State::Plain(body) => return next_chunk(body).await,
@@ -143,7 +128,7 @@ impl Decompressed {
                         return Ok(None);
                     };
                     let rest = std::mem::take(body);
-                    let decoder = Decoder::new(coding.clone()?, first, rest, lease)?;
+                    let decoder = Decoder::new(coding.clone()?, first, rest);
                     self.0 = State::Decoding(Box::new(decoder));
                 }
             }
@@ -154,13 +139,11 @@ impl Decompressed {
 struct Decoder {
     coding: Coding,
     reader: Pin<Box<dyn AsyncRead + Send + Sync>>,
-    _memory: Charge,
 }
 
 impl Decoder {
-    fn new(coding: Coding, first: Bytes, rest: Body, lease: &Lease) -> Result<Self, ReadError> {
+    fn new(coding: Coding, first: Bytes, rest: Body) -> Self {
         let first_byte = first.first().copied().unwrap_or_default();
-        let memory = Charge::new(lease, coding.memory_bytes(first_byte))?;
         let rest = rest.into_data_stream().map_err(io::Error::other);
         let input = StreamReader::new(stream::iter([Ok(first)]).chain(rest));
         // A body may consist of several compressed members, and stopping after the first would
@@ -180,11 +163,7 @@ impl Decoder {
             Coding::Brotli => to_the_end!(BrotliDecoder::new(input)),
             Coding::Zstd => to_the_end!(ZstdDecoder::new_for_http(input)),
         };
-        Ok(Self {
-            coding,
-            reader,
-            _memory: memory,
-        })
+        Self { coding, reader }
     }
 
     async fn chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
@@ -237,14 +216,5 @@ mod tests {
             assert_eq!(coding(&[label]), Ok(None), "{label}");
         }
         assert!(coding(&["gzip", "br"]).unwrap_err().contains("several"));
-    }
-
-    #[test]
-    fn a_brotli_decoder_is_charged_for_the_window_that_its_stream_declares() {
-        let window = |first_byte| Coding::Brotli.memory_bytes(first_byte).ilog2();
-        assert_eq!(
-            [0b1110, 0b0001, 0b1011, 0b1111].map(window),
-            [17, 17, 22, 24]
-        );
     }
 }

@@ -1,11 +1,9 @@
 //! Infrastructure shared by calls to models and to agents: HTTP clients, credentials, address
-//! checks, retries, circuit breakers, memory limits, redaction and trace headers.
+//! checks, retries, circuit breakers, size limits, redaction and trace headers.
 
 mod address;
 mod agent_client;
 mod breaker;
-mod budget;
-mod charge;
 mod client;
 mod connection;
 mod credential_fields;
@@ -28,14 +26,12 @@ mod trace;
 pub(crate) use address::{is_loopback, parse_url, without_query};
 pub(crate) use agent_client::AgentClient;
 pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Permit, Probe, is_outage_status};
-pub(crate) use budget::{Account, Budget, Lease};
-pub(crate) use charge::{Charge, OverBudget};
 pub(crate) use client::{HttpClient, PRODUCT, Response};
 pub(crate) use guard::{AddressGuard, HostRule};
 pub(crate) use oauth2::{AuthorizedError, ClientCredentials, TokenError, TokenSource};
 pub(crate) use read_error::ReadError;
 pub(crate) use redact::{REDACTED, Redactor};
-pub(crate) use reply::{CappedBody, read_error_body};
+pub(crate) use reply::{CappedBody, ReplyLimit, SMALL_REPLY_BYTES, read_error_body};
 pub(crate) use retry::{Backoff, Retry, with_retries};
 pub(crate) use send_error::{SendError, describe};
 pub(crate) use small_write::write_joined;

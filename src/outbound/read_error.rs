@@ -1,6 +1,6 @@
 //! The error of a reply whose body could not be read.
 
-use super::OverBudget;
+use crate::budget::OverBudget;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum ReadError {

@@ -11,12 +11,11 @@ use url::Url;
 
 use crate::agent::template::{TextTemplate, UrlTemplate, check_rendered_length};
 use crate::agent::{AgentSpec, Content, Headers};
-use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{
-    AgentClient, AuthorizedError, CappedBody, Charge, Lease, OverBudget, Redactor, Response, Retry,
-    SendError, TokenError, TokenSource, is_outage_status, read_error_body,
+    AgentClient, AuthorizedError, Redactor, ReplyLimit, Response, Retry, SendError, TokenError,
+    TokenSource, is_outage_status, read_error_body,
 };
 use crate::truncate;
 
@@ -26,9 +25,6 @@ const EXCERPT_SCAN_BYTES: usize = 16 * 1024;
 /// A server may refuse a body larger than this by closing the connection, and its 413 can get lost.
 /// A smaller body is sent in one write, and is below the default limit of every common server.
 const LARGE_BODY_BYTES: usize = 16 * 1024;
-/// A message up to this size is not measured before it is parsed. Most events are far smaller, and
-/// each thread holds only one parsed message at a time.
-const SMALL_MESSAGE_BYTES: usize = 8 * 1024;
 
 pub(super) struct AgentEndpoint {
     pub client: Arc<AgentClient>,
@@ -136,10 +132,7 @@ impl AgentEndpoint {
         }
         let mut request = Request::new(method, url);
         *request.headers_mut() = headers;
-        if let Some(body) = body {
-            let lease = call.map(|call| call.lease.clone()).unwrap_or_default();
-            *request.body_mut() = Some(leased_body(body, &lease)?);
-        }
+        *request.body_mut() = body.map(Body::from);
         Ok(request)
     }
 
@@ -232,9 +225,10 @@ impl AgentEndpoint {
         }
     }
 
-    /// Returns a reader for the response body that enforces the size limits.
-    pub(super) fn body(&self, response: Response, lease: &Lease) -> CappedBody {
-        CappedBody::new(response, self.client.max_reply_bytes, lease)
+    /// Returns the limit on the replies to a call.
+    pub(super) fn limit(&self, call: Option<&Call>) -> ReplyLimit {
+        let lease = call.map(|call| call.lease.clone()).unwrap_or_default();
+        ReplyLimit::new(self.client.max_reply_bytes, lease)
     }
 
     /// Parses a protocol message. `expected` describes the message for use in the error.
@@ -301,25 +295,6 @@ impl ErrorFields {
 /// Returns the numeric `code` of a JSON `error` field.
 pub(super) fn error_code(error: &Content) -> Option<i64> {
     ErrorFields::of(error).code?.as_json()?.get().parse().ok()
-}
-
-/// Reserves the memory for parsing a message. The values under the keys in `unparsed` must be ones
-/// that the parser skips or keeps as text.
-pub(super) fn reserve_for_parsing(
-    data: &str,
-    unparsed: &[&str],
-    lease: &Lease,
-) -> Result<Charge, OverBudget> {
-    match data.len() {
-        ..=SMALL_MESSAGE_BYTES => Ok(Charge::empty(lease)),
-        _ => Charge::new(lease, tree_bytes(data, unparsed)),
-    }
-}
-
-/// Wraps a request body so that it counts against the memory lease, because each agent in a fan-out
-/// gets its own copy of the input.
-pub(super) fn leased_body(body: Vec<u8>, lease: &Lease) -> Result<Body, CallError> {
-    Ok(lease.outgoing(body).ok_or(OverBudget)?.into())
 }
 
 /// Appends segments to a URL's path, and keeps its query.

@@ -18,8 +18,8 @@ use reqwest::header::CONTENT_TYPE;
 use super::charset::Charset;
 use super::endpoint::AgentEndpoint;
 use crate::dispatch::{CallError, CallErrorCode};
-use crate::json;
-use crate::outbound::{CappedBody, Charge, Lease, ReadError, Redactor, Response};
+use crate::json::{self, BYTES_PER_VALUE, MAX_VALUES};
+use crate::outbound::{CappedBody, ReadError, Redactor, ReplyLimit, Response};
 
 /// How long to wait for the end of a stream after its last event. The end normally follows
 /// immediately, and reading it lets the next call reuse the connection. A server that keeps the
@@ -28,8 +28,8 @@ const END_GRACE: Duration = Duration::from_millis(10);
 /// A stream may be this many times as long as `max_reply_bytes`, because an event that carries one
 /// token is about sixty times as long as that token. `max_reply_bytes` still limits what is kept.
 const STREAM_LENGTH_FACTOR: usize = 64;
-/// The line buffer is reused, but a larger one is freed because it is no longer charged.
-const KEPT_LINE_BYTES: usize = 4 * 1024;
+/// A message up to this size is not measured. Most events are far smaller.
+const SMALL_MESSAGE_BYTES: usize = 4 * 1024;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct SseEvent<Data = String> {
@@ -86,7 +86,6 @@ impl SseParser {
             _ => {}
         }
         self.line.clear();
-        self.line.shrink_to(KEPT_LINE_BYTES);
     }
 
     /// The size of the event that is not complete yet.
@@ -114,12 +113,13 @@ pub(super) fn event_data(stream: &str) -> impl Iterator<Item = String> {
     })
 }
 
-pub(super) fn max_stream_bytes(endpoint: &AgentEndpoint) -> usize {
-    let max_event_bytes = endpoint.client.max_reply_bytes;
-    max_event_bytes.saturating_mul(STREAM_LENGTH_FACTOR)
+pub(super) fn stream_body(response: Response, limit: ReplyLimit) -> CappedBody {
+    let mut body = CappedBody::new(response, limit);
+    body.max_length = body.max_length.saturating_mul(STREAM_LENGTH_FACTOR);
+    body
 }
 
-/// Converts the error from reading a body that is limited to [`max_stream_bytes`].
+/// Converts the error from reading a body that is made by [`stream_body`].
 pub(super) fn stream_error(error: ReadError) -> CallError {
     let ReadError::TooLarge(max) = error else {
         return error.into();
@@ -131,8 +131,8 @@ pub(super) fn stream_error(error: ReadError) -> CallError {
     CallError::of(CallErrorCode::ReplyTooLarge, message)
 }
 
-/// Only the event that is being read is charged. Whoever takes an event must either drop it before
-/// waiting for anything, or charge for it.
+/// Applies the limit to each event. A protocol that keeps parts of several events must pass their
+/// size to [`Self::keep`].
 pub(super) struct EventReader {
     /// `None` once the body has been read to its end.
     body: Option<CappedBody>,
@@ -141,32 +141,30 @@ pub(super) struct EventReader {
     parser: SseParser,
     charset: Charset,
     redactor: Redactor,
-    charge: Charge,
-    max_event_bytes: usize,
+    limit: ReplyLimit,
     pub is_stream: bool,
 }
 
 impl EventReader {
-    pub(super) fn new(endpoint: &AgentEndpoint, response: Response, lease: &Lease) -> Self {
+    pub(super) fn new(endpoint: &AgentEndpoint, response: Response, limit: ReplyLimit) -> Self {
         let media_type = response.headers().get(CONTENT_TYPE);
         let media_type =
             media_type.and_then(|media_type| media_type.to_str().ok()?.split(';').next());
         let is_stream = media_type
             .is_some_and(|essence| essence.trim().eq_ignore_ascii_case("text/event-stream"));
-        let max_event_bytes = endpoint.client.max_reply_bytes;
-        let max_body_bytes = if is_stream {
-            max_stream_bytes(endpoint)
+        let charset = Charset::from_headers(response.headers());
+        let body = if is_stream {
+            stream_body(response, limit.clone())
         } else {
-            max_event_bytes
+            CappedBody::new(response, limit.clone())
         };
         Self {
-            charset: Charset::from_headers(response.headers()),
+            charset,
             redactor: endpoint.redactor.clone(),
-            body: Some(CappedBody::new(response, max_body_bytes, lease)),
+            body: Some(body),
             unparsed: Bytes::new(),
             parser: SseParser::default(),
-            charge: Charge::empty(lease),
-            max_event_bytes,
+            limit,
             is_stream,
         }
     }
@@ -186,7 +184,6 @@ impl EventReader {
                 self.parse_line()?;
             }
         }
-        self.charge.shrink_to(0);
         self.take_ready()
     }
 
@@ -205,8 +202,9 @@ impl EventReader {
     fn decode(&self, event: SseEvent<Vec<u8>>) -> Result<SseEvent, CallError> {
         let data = self.charset.decode(&event.data);
         let data = data.map_err(|error| error.into_call_error(&self.redactor))?;
-        if data.len() > self.max_event_bytes {
-            return Err(ReadError::TooLarge(self.max_event_bytes).into());
+        self.limit.hold(data.len())?;
+        if data.len() > SMALL_MESSAGE_BYTES {
+            self.reserve_for_parsing(&data)?;
         }
         Ok(SseEvent {
             data: data.into_owned(),
@@ -216,13 +214,27 @@ impl EventReader {
         })
     }
 
+    fn reserve_for_parsing(&self, data: &str) -> Result<(), CallError> {
+        let values = json::shape(data).values;
+        if values > MAX_VALUES {
+            let message =
+                format!("its reply has a message with more than {MAX_VALUES} JSON values");
+            return Err(CallError::of(CallErrorCode::ReplyTooLarge, message));
+        }
+        let charged = self.limit.charge(data.len() + values * BYTES_PER_VALUE);
+        Ok(charged.map_err(ReadError::from)?)
+    }
+
+    /// Applies the limit to the answer that has been put together so far.
+    pub(super) fn keep(&self, bytes: usize) -> Result<(), CallError> {
+        Ok(self.limit.hold(bytes)?)
+    }
+
     async fn read_chunk(&mut self) -> Result<(), CallError> {
         let Some(body) = &mut self.body else {
             return Ok(());
         };
-        let charged = self.charge.set(self.parser.buffered_bytes());
-        charged.map_err(ReadError::from)?;
-        match body.uncharged_chunk().await.map_err(stream_error)? {
+        match body.chunk().await.map_err(stream_error)? {
             Some(chunk) => self.unparsed = chunk,
             None => {
                 self.body = None;
@@ -238,10 +250,7 @@ impl EventReader {
         let line_end = self.unparsed.iter().position(is_line_end);
         let length = line_end.map_or(self.unparsed.len(), |end| end + 1);
         self.parser.feed(&self.unparsed.split_to(length));
-        if self.parser.buffered_bytes() > self.max_event_bytes {
-            return Err(ReadError::TooLarge(self.max_event_bytes));
-        }
-        Ok(())
+        self.limit.hold(self.parser.buffered_bytes())
     }
 
     /// Returns the next document that is not blank.

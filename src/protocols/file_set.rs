@@ -6,11 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
-use super::answer_limit::AnswerSize;
 use crate::dispatch::{FileSource, ReplyFile};
-
-/// The memory overhead of each file's entry.
-const ENTRY_BYTES: usize = 192;
 
 #[derive(Default)]
 pub(super) struct FileSet {
@@ -47,8 +43,8 @@ impl FileSet {
         self.by_digest.keys()
     }
 
-    pub(super) fn size(&self) -> AnswerSize {
-        AnswerSize::content(self.bytes) + AnswerSize::overhead(self.by_digest.len() * ENTRY_BYTES)
+    pub(super) fn size(&self) -> usize {
+        self.bytes
     }
 
     pub(super) fn into_files(self) -> Vec<ReplyFile> {

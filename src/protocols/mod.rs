@@ -2,7 +2,6 @@
 
 mod a2a;
 mod adk;
-mod answer_limit;
 mod charset;
 mod cleanup;
 mod discovery_cache;

@@ -12,7 +12,7 @@ use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, DeltaSink, Deltas, FileSource, Reply};
 use crate::json;
 use crate::mutex::lock;
-use crate::outbound::{Lease, Redactor};
+use crate::outbound::Redactor;
 
 pub(super) struct RedactingCaller {
     inner: Arc<dyn AgentCaller>,
@@ -65,7 +65,7 @@ impl AgentCaller for RedactingCaller {
                 redactor: redactor.clone(),
                 held: Mutex::default(),
             };
-            deltas = Deltas::new(Arc::new(sink), "", &call.lease);
+            deltas = Deltas::new(Arc::new(sink), "");
         }
         match self.inner.call(call, deltas).await {
             Ok(reply) => Ok(clean_reply(reply, &redactor)),
@@ -86,7 +86,7 @@ struct RedactingSink {
 
 #[async_trait::async_trait]
 impl DeltaSink for RedactingSink {
-    async fn delta(&self, _agent: &str, text: &str, _lease: &Lease) {
+    async fn delta(&self, _agent: &str, text: &str) {
         let safe = self.redactor.clean_piece(&mut lock(&self.held), text);
         self.deltas.send(&safe).await;
     }

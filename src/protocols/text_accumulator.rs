@@ -3,7 +3,6 @@
 
 use indexmap::IndexMap;
 
-use super::answer_limit::AnswerSize;
 use crate::dispatch::{CallError, CallErrorCode, Deltas};
 
 /// The text that is inserted between two segments.
@@ -38,7 +37,8 @@ pub(super) struct TextAccumulator {
     streamed: String,
     /// Whether any text was changed after it had been streamed.
     rewritten: bool,
-    segments_size: AnswerSize,
+    text_bytes: usize,
+    segment_bytes: usize,
 }
 
 impl TextAccumulator {
@@ -48,7 +48,7 @@ impl TextAccumulator {
             self.cursor = Cursor::default();
         }
         let segment = &mut self.segments[index];
-        self.segments_size.content += text.len();
+        self.text_bytes += text.len();
         segment.text.push_str(text);
         segment.is_complete = is_complete;
     }
@@ -56,8 +56,8 @@ impl TextAccumulator {
     pub(super) fn replace(&mut self, id: &str, text: String, is_complete: bool) {
         let index = self.index_of(id);
         let segment = &mut self.segments[index];
-        self.segments_size.content -= segment.text.len();
-        self.segments_size.content += text.len();
+        self.text_bytes -= segment.text.len();
+        self.text_bytes += text.len();
         if index == self.cursor.segment {
             self.cursor.offset = 0;
             self.cursor.position = self.cursor.segment_start;
@@ -73,26 +73,20 @@ impl TextAccumulator {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.segments_size.content == 0
+        self.text_bytes == 0
     }
 
     /// Returns the index of a segment, which is added if it is new.
     fn index_of(&mut self, id: &str) -> usize {
         self.segments.get_index_of(id).unwrap_or_else(|| {
-            self.segments_size.overhead += SEGMENT_BYTES + 2 * id.len();
+            self.segment_bytes += SEGMENT_BYTES + 2 * id.len();
             let segment = TextSegment::default();
             self.segments.insert_full(id.to_owned(), segment).0
         })
     }
 
-    /// The size includes the copy that is kept of the text once it has been sent to `deltas`.
-    pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
-        let copy = if deltas.is_wanted() {
-            self.streamed.len().max(self.segments_size.content)
-        } else {
-            0
-        };
-        self.segments_size + AnswerSize::overhead(copy)
+    pub(super) fn size(&self) -> usize {
+        self.text_bytes.max(self.streamed.len()) + self.segment_bytes
     }
 
     /// Returns the text that has become ready to stream since the last call. A segment is held back

@@ -9,9 +9,7 @@ use tokio::time::Instant;
 use super::chat::ChatPlan;
 use super::conversation::Conversation;
 use super::sharing::{Share, teams_called};
-use super::{
-    Decision, EventSender, Reason, Request, RequestContext, RouteError, RouteEvent, Router,
-};
+use super::{Decision, EventSender, Reason, Request, RequestContext, RouteEvent, Router};
 use crate::dispatch::{
     AgentResult, Call, Fallback, FallbackCause, ForwardedChat, Job, Run, Target, ToolExecutionMode,
 };
@@ -37,13 +35,8 @@ impl Calls<'_> {
         decision: &mut Decision,
         results: &mut Vec<AgentResult>,
         teams: &mut BTreeSet<String>,
-    ) -> Result<(), RouteError> {
+    ) -> Result<(), Invalid> {
         let plan = self.plan(selected)?;
-        // A small reply can then reuse its connection's memory, even if the budget has filled up.
-        let bytes = self.concurrent_calls(selected.len()) * self.router.limits.connection_bytes();
-        if !self.context.lease.prepay(bytes) {
-            return Err(RouteError::out_of_memory("the calls to the agents"));
-        }
         self.call(selected, plan, decision, results, teams).await;
         Ok(())
     }
@@ -103,16 +96,6 @@ impl Calls<'_> {
     fn share<'s>(&'s self, agent: &'s Entry) -> Share<'s> {
         let setting = self.request.settings.share_history;
         Share::new(agent, &self.context.scope, setting, self.snapshot)
-    }
-
-    fn concurrent_calls(&self, selected: usize) -> usize {
-        if self.request.dry_run {
-            0
-        } else if self.request.settings.tool_execution_mode == ToolExecutionMode::Sequential {
-            selected.min(1)
-        } else {
-            selected
-        }
     }
 
     async fn call(

@@ -7,18 +7,13 @@ use std::sync::{Arc, OnceLock, Weak};
 use indexmap::IndexMap;
 
 use super::planner::CandidateKeys;
-use super::{Request, RequestContext, RouteError, RoutingSettings, planner};
+use super::{Request, RequestContext, RouteError, RoutingSettings, estimate, planner};
 use crate::agent::{Scope, stable_hash};
 use crate::chain::Chain;
 use crate::decision::Questions;
 use crate::json::Invalid;
 use crate::learning::{Feedback, Fingerprint, RouterAgents, ScopedRouter};
 use crate::registry::{Entry, Snapshot};
-
-/// The memory for each candidate in a list: pointers, and a question without its text.
-const BYTES_PER_CANDIDATE: usize = 64;
-/// The memory for each probability or threshold in a decision, apart from the candidate's name.
-const BYTES_PER_NUMBER: usize = 96;
 
 pub(super) struct Candidates {
     /// In the order of the `agents` setting if that is set, and otherwise of registration.
@@ -28,7 +23,7 @@ pub(super) struct Candidates {
     /// Whether the request named one agent, which is then the only candidate.
     pub direct: bool,
     pub warnings: Vec<String>,
-    name_bytes: usize,
+    question_bytes: usize,
     /// The feedback that the questions reflect.
     feedback: Weak<Feedback>,
     router_agents: OnceLock<Arc<RouterAgents>>,
@@ -46,8 +41,8 @@ impl Candidates {
     /// Returns the candidates among `all` agents that the request's key reaches.
     ///
     /// Requests of one scope that use their router's questions share one value until the agents or the
-    /// feedback change, so that models prepare those questions only once. Any other request is charged
-    /// for its own.
+    /// feedback change, so that models prepare those questions only once. The request is charged for
+    /// its decision.
     pub(super) fn of(
         all: &Arc<Snapshot>,
         request: &Request,
@@ -55,7 +50,7 @@ impl Candidates {
         feedback: Option<&Arc<Feedback>>,
         wording_is_read: bool,
     ) -> Result<Arc<Self>, RouteError> {
-        let (settings, lease) = (&request.settings, &context.lease);
+        let settings = &request.settings;
         let snapshot = &all.within(&context.scope);
         // The router's own fallback agent serves every key.
         let fallbacks = if request.has_own_fallback {
@@ -72,15 +67,15 @@ impl Candidates {
                     .map_err(|message| Invalid::field(&format!("agents[{index}]"), message))?;
             }
         }
+        let charge = |candidates, question_bytes| {
+            let bytes = estimate::decision_bytes(request, candidates, question_bytes);
+            context.lease.add(bytes)
+        };
         let unshared = |filtered: Filtered| {
-            if !lease.take(filtered.questions_bytes(settings, wording_is_read)) {
-                return Err(RouteError::out_of_memory("the request's own questions"));
-            }
-            Ok(Arc::new(filtered.with_questions(
-                settings,
-                feedback,
-                wording_is_read,
-            )))
+            let question_bytes = filtered.question_bytes(settings, wording_is_read);
+            charge(filtered.agents.len(), question_bytes)?;
+            let candidates = filtered.with_questions(settings, feedback, wording_is_read);
+            Ok(Arc::new(candidates))
         };
         if let Some(name) = &request.agent {
             let agent = enabled_agent(snapshot, name)
@@ -104,13 +99,15 @@ impl Candidates {
         settings.min_probability.is_some().hash(&mut key);
         let is_current =
             |it: &Self| feedback.is_none_or(|now| it.feedback.as_ptr() == Arc::as_ptr(now));
-        Ok(snapshot.memo.get_current_or(key.finish(), is_current, || {
+        let shared = snapshot.memo.get_current_or(key.finish(), is_current, || {
             Filtered::by(settings, snapshot, all).with_questions(
                 settings,
                 feedback,
                 wording_is_read,
             )
-        }))
+        });
+        charge(shared.agents.len(), shared.question_bytes)?;
+        Ok(shared)
     }
 
     /// Returns a router's candidates, for a caller that asks no model about them.
@@ -165,14 +162,6 @@ impl Candidates {
             })
         })
     }
-
-    /// The memory that a decision among these candidates takes. It has a probability for each, and
-    /// in threshold mode a threshold too. A stream's first event is a copy of it.
-    pub(super) fn decision_bytes(&self, request: &Request) -> usize {
-        let numbers = 1 + usize::from(request.settings.activation_threshold.is_some());
-        let copies = 1 + usize::from(request.stream);
-        (self.name_bytes + self.agents.len() * BYTES_PER_NUMBER) * numbers * copies
-    }
 }
 
 impl Filtered {
@@ -213,15 +202,12 @@ impl Filtered {
         }
     }
 
-    fn questions_bytes(&self, settings: &RoutingSettings, wording_is_read: bool) -> usize {
-        let mut bytes = self.agents.len() * BYTES_PER_CANDIDATE;
-        if wording_is_read && settings.activation_threshold.is_some() {
-            let template = &settings.relevance_question_template;
-            let agents = self.agents.iter().map(|entry| &entry.candidate);
-            let pieces = agents.flat_map(|agent| template.pieces(&agent.name, &agent.description));
-            bytes += pieces.map(str::len).sum::<usize>();
+    fn question_bytes(&self, settings: &RoutingSettings, wording_is_read: bool) -> usize {
+        if wording_is_read && !self.direct {
+            estimate::question_bytes(&self.agents, settings)
+        } else {
+            0
         }
-        bytes
     }
 
     fn with_questions(
@@ -237,7 +223,7 @@ impl Filtered {
         }
         Candidates {
             questions: Arc::new(questions),
-            name_bytes: self.agents.iter().map(|entry| entry.spec.name.len()).sum(),
+            question_bytes: self.question_bytes(settings, wording_is_read),
             agents: self.agents.into(),
             fallback: self.fallback,
             direct: self.direct,

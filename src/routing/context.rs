@@ -7,7 +7,8 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::agent::Scope;
-use crate::outbound::{Lease, Trace};
+use crate::budget::Lease;
+use crate::outbound::Trace;
 
 pub(crate) struct RequestContext {
     /// The unique id that the reply and the decision log show.

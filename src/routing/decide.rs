@@ -167,7 +167,8 @@ impl<'a> Decider<'a> {
         let agents = &self.candidates.agents;
         let is_waiting = !question.agents.is_empty();
         let query = self.query(&question);
-        let learning = self.learning.as_ref().filter(|_| !query.has_own_questions);
+        let has_router_questions = Arc::ptr_eq(&query.questions, &self.candidates.questions);
+        let learning = self.learning.as_ref().filter(|_| has_router_questions);
         let learning =
             learning.and_then(|it| LearningRequest::new(it, request, &query).map(Box::new));
         let limits = RequestLimits {
@@ -245,8 +246,6 @@ impl<'a> Decider<'a> {
                 ),
             };
         Query {
-            has_own_questions: self.request.has_own_questions()
-                || !Arc::ptr_eq(&questions, &self.candidates.questions),
             trace: self.context.trace.clone(),
             history,
             last_agent,

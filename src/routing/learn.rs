@@ -6,13 +6,13 @@ use tokio::time::Instant;
 
 use super::{Request, RoutingSettings, planner};
 use crate::agent::{Threshold, stable_hash};
+use crate::budget::Lease;
 use crate::chain::{Chain, ChainResult, StageAnswer};
 use crate::decision::{Answer, Query, RequestLimits, Verdict};
 use crate::learning::{
     Comparison, Event, LabelRecord, Learning, MAX_INPUT_BYTES, Observation, RequestKind,
     RouterAgents, RouterLabels, Wording,
 };
-use crate::outbound::Lease;
 use crate::registry::Entry;
 
 /// An audit outlives its request and that request's share of the memory budget, so an input that is

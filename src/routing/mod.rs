@@ -7,6 +7,7 @@ mod chat;
 mod context;
 mod conversation;
 mod decide;
+mod estimate;
 mod labels;
 mod learn;
 mod outcome;
@@ -113,20 +114,13 @@ impl Router {
         let router = ScopedRouter::new(request.router_name(), &context.scope);
         let labels = self.learning.as_ref().and_then(|it| it.labels(&router));
         let feedback = labels.as_ref().map(|labels| &labels.feedback);
+        let conversation =
+            Conversation::load(self.conversations.as_ref(), request, context, &snapshot).await?;
+        let request_bytes = context.lease.held();
         let candidates = Candidates::of(&snapshot, request, context, feedback, wording_is_read)?;
         if request.has_own_candidates && !candidates.direct {
             progress.own_candidates = Some(Arc::clone(&candidates.agents));
         }
-        let chat = request.chat.as_ref();
-        let chat_bytes = chat.map_or(0, |chat| chat.forwarded.bytes());
-        if !context
-            .lease
-            .take(candidates.decision_bytes(request) + chat_bytes)
-        {
-            return Err(RouteError::out_of_memory("the decision"));
-        }
-        let conversation =
-            Conversation::load(self.conversations.as_ref(), request, context, &snapshot).await?;
         progress.history.clone_from(&conversation.window);
         let has_router_questions = !request.has_own_questions() && !candidates.direct;
         let learning = self.learning.as_ref();
@@ -162,6 +156,8 @@ impl Router {
             snapshot: &snapshot,
             events,
         };
+        let call_bytes = estimate::call_bytes(request, selected.len(), request_bytes);
+        context.lease.add(call_bytes)?;
         calls.run(&selected, decision, results, teams).await?;
         if request.settings.fallback_on_unavailable
             && let Some(fallback) = candidates.fallback.as_deref()

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::{Request, RoutingSettings};
 use crate::agent::{Content, Threshold};
+use crate::budget::OverBudget;
 use crate::chain::{ChainResult, Stage};
 use crate::decision::{Ignored, Usage};
 use crate::dispatch::{AgentResult, FallbackCause, ResultStatus, ToolExecutionMode};
@@ -249,11 +250,9 @@ pub enum RouteError {
     },
 }
 
-impl RouteError {
-    pub(crate) fn out_of_memory(needed_for: &str) -> Self {
-        Self::Overloaded(format!(
-            "the server has no memory left for {needed_for} (limits.max_buffered_bytes); try again shortly"
-        ))
+impl From<OverBudget> for RouteError {
+    fn from(error: OverBudget) -> Self {
+        Self::Overloaded(error.to_string())
     }
 }
 

@@ -228,14 +228,6 @@ impl Request {
     pub(super) fn has_own_questions(&self) -> bool {
         self.has_own_candidates || self.has_own_wording
     }
-
-    /// The number of items in all of its lists, each of which takes memory beyond its text.
-    pub(crate) fn list_items(&self) -> usize {
-        let names = [&self.settings.agents, &self.settings.tags].into_iter();
-        names.flatten().map(|names| names.len()).sum::<usize>()
-            + self.history.as_ref().map_or(0, |turns| turns.len())
-            + self.instructions.len()
-    }
 }
 
 impl Router {

@@ -7,10 +7,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::{Decision, Outcome, RouteError};
 use crate::dispatch::{AgentResult, DeltaSink};
-use crate::outbound::{Charge, Lease};
 
 /// Enough to cover a short pause of the reader, while keeping memory bounded.
-const MAX_QUEUED_DELTAS: u32 = 16;
+const MAX_QUEUED_DELTAS: usize = 16;
 
 pub(crate) enum RouteEvent {
     Decision(Box<Decision>),
@@ -19,11 +18,10 @@ pub(crate) enum RouteEvent {
     End(Box<Result<Outcome, RouteError>>),
 }
 
-/// A delta holds its permit and its memory until the reader takes it from the queue.
+/// A delta holds its permit until the reader takes it from the queue.
 struct Queued {
     event: RouteEvent,
     _permit: Option<OwnedSemaphorePermit>,
-    _charge: Option<Charge>,
 }
 
 pub(crate) struct EventSender {
@@ -38,7 +36,7 @@ impl EventSender {
         let (queue, receiver) = mpsc::unbounded_channel();
         let sender = Self {
             queue,
-            delta_permits: Arc::new(Semaphore::new(MAX_QUEUED_DELTAS as usize)),
+            delta_permits: Arc::new(Semaphore::new(MAX_QUEUED_DELTAS)),
         };
         (Arc::new(sender), EventReceiver(receiver))
     }
@@ -47,7 +45,6 @@ impl EventSender {
         self.enqueue(Queued {
             event,
             _permit: None,
-            _charge: None,
         });
     }
 
@@ -59,18 +56,8 @@ impl EventSender {
 
 #[async_trait::async_trait]
 impl DeltaSink for EventSender {
-    async fn delta(&self, agent: &str, text: &str, lease: &Lease) {
-        // A delta that the budget has no room for takes the whole queue, so that a stream slows
-        // down instead of failing, and never has more than one delta that is not charged.
-        let charge = Charge::new(lease, text.len()).ok();
-        let permits = if charge.is_some() {
-            1
-        } else {
-            MAX_QUEUED_DELTAS
-        };
-        let permit = Arc::clone(&self.delta_permits)
-            .acquire_many_owned(permits)
-            .await;
+    async fn delta(&self, agent: &str, text: &str) {
+        let permit = Arc::clone(&self.delta_permits).acquire_owned().await;
         let event = RouteEvent::Delta {
             agent: agent.to_owned(),
             text: text.to_owned(),
@@ -78,7 +65,6 @@ impl DeltaSink for EventSender {
         self.enqueue(Queued {
             event,
             _permit: permit.ok(),
-            _charge: charge,
         });
     }
 
@@ -98,19 +84,14 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::outbound::Budget;
 
     #[tokio::test]
-    async fn queued_deltas_are_charged_and_one_that_does_not_fit_waits_for_an_empty_queue() {
-        let lease = Budget::new(5).lease();
+    async fn an_agent_waits_while_the_queue_is_full() {
         let (sender, mut receiver) = EventSender::channel();
-        let is_queued = || sender.delta("a", "text", &lease).now_or_never().is_some();
-        assert!(is_queued());
+        let is_queued = || sender.delta("a", "text").now_or_never().is_some();
+        assert!((0..MAX_QUEUED_DELTAS).all(|_| is_queued()));
         assert!(!is_queued());
         receiver.next().await.unwrap();
-
-        assert!(lease.take(5));
         assert!(is_queued());
-        assert!(!is_queued());
     }
 }

@@ -5,10 +5,10 @@ use http_body_util::BodyExt;
 use serde_json::value::RawValue;
 
 use super::HttpError;
-use super::connection::BUFFER_BYTES;
-use crate::json;
+use crate::budget::Lease;
+use crate::json::{self, BYTES_PER_VALUE, MAX_VALUES};
 use crate::limits::Limits;
-use crate::service::{Admission, Allowance, Upload};
+use crate::service::{Admission, Allowance, ServiceError};
 
 /// The JSON body of an admitted request. Its `Content-Type` is ignored.
 pub(crate) struct JsonBody {
@@ -23,44 +23,33 @@ impl JsonBody {
         limits: &Limits,
     ) -> Result<Self, HttpError> {
         let upload = allowance.begin_upload()?;
-        let reading = collect(body, limits.max_body_bytes, &upload);
+        let reading = collect(body, limits.max_body_bytes, &upload.lease);
         let bytes = tokio::time::timeout(limits.client_timeout, reading).await;
         let bytes = bytes.map_err(|_| HttpError::BodyTimeout)??;
         let (json, values) = parse(bytes, limits.max_json_depth)?;
-        let admission = upload.admit(values)?;
+        let charged = upload.lease.add(values * BYTES_PER_VALUE);
+        charged.map_err(ServiceError::from)?;
+        let admission = upload.admit()?;
         Ok(Self { json, admission })
     }
 }
 
-/// Reads a body, and charges for its buffer's capacity. The buffer grows only as bytes arrive, so
-/// announcing a large body reserves nothing. The connection's own buffer grows along with it, and
-/// does not shrink again.
-async fn collect(mut body: Body, max: usize, upload: &Upload<'_>) -> Result<Vec<u8>, HttpError> {
-    let announced = body.size_hint().exact().unwrap_or(max as u64);
-    if announced > max as u64 {
+/// Reads a body, and charges for its bytes as they arrive, so announcing a large body reserves nothing.
+async fn collect(mut body: Body, max: usize, lease: &Lease) -> Result<Vec<u8>, HttpError> {
+    if body.size_hint().lower() > max as u64 {
         return Err(HttpError::BodyTooLarge { max });
     }
-    let cost = |capacity: usize| capacity + capacity.min(BUFFER_BYTES);
     let mut bytes = Vec::new();
-    let mut charged = 0;
     while let Some(frame) = body.frame().await {
         let frame =
             frame.map_err(|_| HttpError::MalformedBody("broke off before its end".into()))?;
         let data = frame.data_ref().map_or(&[][..], |data| data);
-        let needed = bytes.len() + data.len();
-        if needed > max {
+        if bytes.len() + data.len() > max {
             return Err(HttpError::BodyTooLarge { max });
         }
-        if needed > charged {
-            let capacity = (charged + charged / 2).min(announced as usize).max(needed);
-            upload.charge(cost(capacity) - cost(charged))?;
-            charged = capacity;
-            bytes.reserve_exact(capacity - bytes.len());
-        }
+        lease.add(data.len()).map_err(ServiceError::from)?;
         bytes.extend_from_slice(data);
     }
-    bytes.shrink_to_fit();
-    upload.refund(cost(charged) - cost(bytes.len()));
     Ok(bytes)
 }
 
@@ -77,6 +66,11 @@ fn parse(mut bytes: Vec<u8>, max_depth: usize) -> Result<(Box<RawValue>, usize),
     if shape.depth > max_depth {
         return Err(MalformedBody(format!(
             "nests deeper than {max_depth} levels (limits.max_json_depth)"
+        )));
+    }
+    if shape.values > MAX_VALUES {
+        return Err(MalformedBody(format!(
+            "has more than {MAX_VALUES} JSON values"
         )));
     }
     let json = RawValue::from_string(text)

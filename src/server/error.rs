@@ -7,9 +7,9 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::response::json_body;
+use crate::budget::Lease;
 use crate::dispatch::ResultStatus;
 use crate::json::{FieldError, Invalid};
-use crate::outbound::Lease;
 use crate::routing::RouteError;
 use crate::service::{ErrorCode, ServiceError};
 

@@ -7,8 +7,8 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde::Serialize;
 
+use crate::budget::Lease;
 use crate::json;
-use crate::outbound::Lease;
 
 pub(crate) fn json_response(value: &impl Serialize) -> Response {
     json_response_with_lease(value, Lease::default())

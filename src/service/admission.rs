@@ -10,8 +10,8 @@ use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
 use super::ServiceError;
+use crate::budget::{Account, Budget, Lease};
 use crate::limits::Limits;
-use crate::outbound::{Account, Budget, Lease};
 
 /// While one key fills a limit, the other keys together are guaranteed this fraction of it.
 const OTHER_KEYS_DIVISOR: usize = 4;
@@ -22,8 +22,6 @@ const ADMIN_MEMORY_DIVISOR: usize = 8;
 const MIN_ADMIN_BYTES: usize = 256 * 1024;
 /// Writes are serialised, so this only has to hold a burst of them.
 const ADMIN_SLOTS: usize = 64;
-/// About what a parsed JSON value takes beyond its text, as an item of a list or a node of a tree.
-const BYTES_PER_PARSED_VALUE: usize = 64;
 
 pub(super) struct Capacity {
     slots: Budget,
@@ -50,14 +48,12 @@ pub(super) struct Limiter {
 /// that slow clients cannot lock out the others.
 pub(crate) struct Upload<'a> {
     slots: &'a Arc<Account>,
-    lease: Lease,
+    pub lease: Lease,
 }
 
 /// A request that counts as in flight until this is dropped.
 pub(crate) struct Admission {
     lease: Lease,
-    /// How many parsed values the lease is charged for.
-    parsed_values: usize,
     _slot: Lease,
 }
 
@@ -154,31 +150,18 @@ impl Allowance {
     /// Returns a lease on this much memory, for a request that needs no slot.
     pub(crate) fn reserve(&self, bytes: usize) -> Result<Lease, ServiceError> {
         let lease = self.memory.lease();
-        charge(&lease, bytes)?;
+        lease.add(bytes)?;
         Ok(lease)
     }
 }
 
 impl Upload<'_> {
-    /// Charges the request for more bytes of its body.
-    pub(crate) fn charge(&self, bytes: usize) -> Result<(), ServiceError> {
-        charge(&self.lease, bytes)
-    }
-
-    pub(crate) fn refund(&self, bytes: usize) {
-        self.lease.give_back(bytes);
-    }
-
-    /// Takes a slot once the whole body has arrived, and charges for parsing its JSON values.
-    pub(crate) fn admit(self, json_values: usize) -> Result<Admission, ServiceError> {
+    /// Takes a slot, once the whole body has arrived.
+    pub(crate) fn admit(self) -> Result<Admission, ServiceError> {
         let slot = self.slots.lease();
-        if !slot.take(1) {
-            return Err(ServiceError::TooManyInFlight);
-        }
-        self.charge(json_values * BYTES_PER_PARSED_VALUE)?;
+        slot.add(1).map_err(|_| ServiceError::TooManyInFlight)?;
         Ok(Admission {
             lease: self.lease,
-            parsed_values: json_values,
             _slot: slot,
         })
     }
@@ -188,14 +171,6 @@ impl Admission {
     /// The request's share of the memory budget. A reply keeps a clone until it has been sent.
     pub(crate) fn lease(&self) -> Lease {
         self.lease.clone()
-    }
-
-    /// Releases the charge for all but `count` of the body's JSON values, once it is known that the
-    /// others will not be parsed.
-    pub(super) fn keep_parsed_values(&mut self, count: usize) {
-        let released = self.parsed_values.saturating_sub(count);
-        self.parsed_values -= released;
-        self.lease.give_back(released * BYTES_PER_PARSED_VALUE);
     }
 }
 
@@ -209,13 +184,5 @@ fn reserve_per_key(limit: usize, keys: usize) -> usize {
     match keys {
         0 | 1 => 0,
         _ => limit.div_ceil(OTHER_KEYS_DIVISOR * (keys - 1)),
-    }
-}
-
-fn charge(lease: &Lease, bytes: usize) -> Result<(), ServiceError> {
-    if lease.take(bytes) {
-        Ok(())
-    } else {
-        Err(ServiceError::OutOfMemory)
     }
 }

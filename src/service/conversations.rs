@@ -19,7 +19,7 @@ impl Service {
             .transcript(principal.name(), id, lease);
         match transcript.await {
             Ok(transcript) => transcript.ok_or_else(not_found),
-            Err(LoadError::OutOfMemory) => Err(ServiceError::OutOfMemory),
+            Err(LoadError::OverBudget(error)) => Err(error.into()),
             Err(LoadError::Store(error)) => Err(error.into()),
         }
     }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::budget::OverBudget;
 use crate::json::Invalid;
 use crate::learning::LabelError;
 use crate::registry::RegistryError;
@@ -77,10 +78,8 @@ pub(crate) enum ServiceError {
     RateLimited { retry_after_secs: u32 },
     #[error("too many requests are in flight (limits.max_in_flight); try again shortly")]
     TooManyInFlight,
-    #[error(
-        "the server has no memory left for the request (limits.max_buffered_bytes); try again shortly"
-    )]
-    OutOfMemory,
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
     #[error("the server is shutting down")]
     ShuttingDown,
     #[error(
@@ -115,7 +114,9 @@ impl ServiceError {
             Self::MissingKey | Self::UnknownKey => ErrorCode::Unauthorized,
             Self::WrongRole(_) | Self::LimitedAdmin | Self::Forbidden(_) => ErrorCode::Forbidden,
             Self::RateLimited { .. } => ErrorCode::RateLimited,
-            Self::TooManyInFlight | Self::OutOfMemory | Self::ShuttingDown => ErrorCode::Overloaded,
+            Self::TooManyInFlight | Self::OverBudget(_) | Self::ShuttingDown => {
+                ErrorCode::Overloaded
+            }
             Self::RoutingLoop => ErrorCode::RoutingLoop,
             Self::Invalid(_) | Self::UnusableConfig(_) => ErrorCode::InvalidRequest,
             Self::NotFound(_) => ErrorCode::NotFound,

@@ -10,9 +10,9 @@ use super::decisions::LoggedRequest;
 use super::feedback::{Case, LabelView, record_of};
 use super::{Admin, Service, ServiceError};
 use crate::agent::{name_key, stable_hash};
+use crate::budget::Lease;
 use crate::json;
 use crate::learning::{LabelSource, ScopedRouter, StoredLabel};
-use crate::outbound::Lease;
 use crate::store::{DecisionFilter, LabelFilter};
 
 const AGENTS_GONE: &str = "whose agents no longer exist";
@@ -139,9 +139,7 @@ impl Service {
         match (label.map_err(String::from)).and_then(|it| self.new_case(export, admin, it)) {
             Ok(case) => {
                 // The case is in memory twice while the reply is written.
-                if !export.lease.take(2 * json::raw(&case).get().len()) {
-                    return Err(ServiceError::OutOfMemory);
-                }
+                export.lease.add(2 * json::length(&case))?;
                 export.cases.push(case);
             }
             Err(reason) => *export.left_out.entry(reason).or_default() += 1,

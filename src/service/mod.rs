@@ -30,7 +30,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
 use self::admission::Capacity;
-pub(crate) use self::admission::{Admission, Allowance, Upload, peak_in_flight};
+pub(crate) use self::admission::{Admission, Allowance, peak_in_flight};
 use self::auth::Keys;
 pub(crate) use self::auth::{Admin, KeyView, Monitor, Operator, Principal};
 use self::decision_log::DecisionLog;

@@ -7,8 +7,9 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{Admission, Principal, SelectedAgents, Service, ServiceError};
+use crate::budget::Lease;
 use crate::json::Invalid;
-use crate::outbound::{Lease, Trace};
+use crate::outbound::Trace;
 use crate::routing::{
     EventReceiver, EventSender, Outcome, Request, RequestContext, RouteError, RouteEvent,
     RouteRequest,
@@ -31,11 +32,10 @@ pub(crate) struct Arrival {
 
 impl Arrival {
     /// Sets the request's deadline, and refuses a request that has looped.
-    fn begin(mut self, request: &Request) -> Result<(RequestContext, Admission), ServiceError> {
+    fn begin(self, request: &Request) -> Result<(RequestContext, Admission), ServiceError> {
         if self.trace.hops >= MAX_HOPS {
             return Err(ServiceError::RoutingLoop);
         }
-        self.admission.keep_parsed_values(request.list_items());
         let context = RequestContext {
             id: self.id,
             owner: Arc::clone(self.principal.name()),

@@ -18,7 +18,7 @@ const LAYERS: [&[&str]; 16] = [
     &["decision", "dispatch", "store"],
     &["agent"],
     &["outbound"],
-    &["limits"],
+    &["limits", "budget"],
     &["json"],
     &["truncate", "mutex", "math"],
 ];

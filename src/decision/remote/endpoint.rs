@@ -14,14 +14,14 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use url::Url;
 
 use super::hint::hint;
-use super::plan::out_of_memory;
 use super::{Format, RemoteSettings, error_body};
 use crate::agent::Headers;
+use crate::budget::Lease;
 use crate::decision::call_context::CallContext;
 use crate::decision::{Fault, ModelError};
 use crate::outbound::{
-    AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, Lease, ReadError, Redactor,
-    Response, Retry, SendError, Tls, TokenError, TokenSource, Trace, read_error_body,
+    AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, ReadError, Redactor,
+    ReplyLimit, Response, Retry, SendError, Tls, TokenError, TokenSource, Trace, read_error_body,
     without_query,
 };
 
@@ -104,7 +104,7 @@ impl ModelEndpoint {
         })
     }
 
-    /// Returns the body of a successful reply. Its size is charged to the call's lease.
+    /// Returns the body of a successful reply.
     pub(super) async fn post(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
         let started = Instant::now();
         match self.attempt(call).await {
@@ -187,7 +187,6 @@ impl ModelEndpoint {
     }
 
     async fn send(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
-        let lease = call.lease;
         let url = self.settings.url.as_ref();
         let url = url.ok_or_else(|| ModelError::new("it has no url"))?;
         let body = (call.body)();
@@ -202,7 +201,7 @@ impl ModelEndpoint {
                 .map(|(name, value)| (name.clone(), value.clone())),
         );
         call.trace.inject_context(request.headers_mut());
-        *request.body_mut() = Some(lease.outgoing(body).ok_or_else(out_of_memory)?.into());
+        *request.body_mut() = Some(body.into());
         let sent = match &self.tokens {
             Some(tokens) => {
                 match Box::pin(tokens.send(&self.http, request, self.settings.timeout)).await {
@@ -225,8 +224,9 @@ impl ModelEndpoint {
         if !response.status().is_success() {
             return Err(Box::pin(self.status_error(response)).await);
         }
-        let body = CappedBody::new(response, MAX_REPLY_BYTES, lease);
-        body.bytes().await.map_err(|error| {
+        let limit = ReplyLimit::new(MAX_REPLY_BYTES, call.lease.separate());
+        let mut body = CappedBody::new(response, limit);
+        body.read_to_end().await.map_err(|error| {
             let (fault, retry) = match error {
                 ReadError::TooLarge(_) | ReadError::Undecodable(_) => {
                     (Fault::BadAnswer, Retry::Never)

@@ -9,10 +9,11 @@ use tokio::time::Instant;
 use super::RemoteSettings;
 use super::endpoint::{ModelEndpoint, Outgoing};
 use super::format::read_object;
+use crate::budget::Lease;
 use crate::decision::ModelError;
 use crate::decision::call_context::CallContext;
 use crate::json;
-use crate::outbound::{Lease, Redactor, Tls, Trace, without_query};
+use crate::outbound::{Redactor, Tls, Trace, without_query};
 
 /// `timeout_ms` is meant for a decision of a few tokens, and writing takes hundreds.
 const TIMEOUT_FACTOR: u32 = 12;

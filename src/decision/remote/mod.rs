@@ -30,19 +30,17 @@ use self::form::Form;
 pub(crate) use self::format::Format;
 use self::format::Probabilities;
 pub(crate) use self::llm::Llm;
-use self::plan::{CallPlan, CallPlanner, PreparedRequest, out_of_memory};
+use self::plan::{CallPlan, CallPlanner, PreparedRequest};
 use self::search::{FormSearch, refuses_form};
 pub(crate) use self::settings::RemoteSettings;
 use self::state::PromptState;
 use super::{Answer, DecisionModel, Fault, ModelError, Query, Verdict};
 use crate::agent::stable_hash;
-use crate::outbound::{Charge, Lease, Redactor, Tls};
+use crate::outbound::{Redactor, Tls};
 
 /// The maximum number of concurrent calls for one decision, so that a very large decision leaves
 /// capacity for the others.
 const MAX_CALLS_PER_DECISION: usize = 64;
-/// About what a call takes in memory while it waits, beside its body.
-const PENDING_CALL_BYTES: usize = 2048;
 
 /// Logprobs take a call for each yes/no question, which is worth it only for this many.
 const MAX_LOGPROBS_QUESTIONS: usize = 8;
@@ -144,7 +142,7 @@ struct ModelCall<'a> {
 impl ModelCall<'_> {
     async fn run(self) -> Result<Answer, ModelError> {
         // The less common paths are boxed to keep the future of the common path small.
-        match self.plan().as_ref().as_ref().map_err(Clone::clone)? {
+        match &*self.plan() {
             CallPlan::Single(request) => self.ask(request).await,
             CallPlan::Batches(requests) => Box::pin(self.ask_in_batches(requests)).await,
             CallPlan::Groups(requests) => Box::pin(self.ask_in_rounds(requests)).await,
@@ -156,30 +154,23 @@ impl ModelCall<'_> {
         let questions = &self.query.questions;
         let count = questions.candidates.len();
         if questions.ask.is_choice() {
-            count <= self.form.settings.max_options
-                && matches!(*self.plan(), Ok(CallPlan::Single(_)))
+            count <= self.form.settings.max_options && matches!(*self.plan(), CallPlan::Single(_))
         } else {
             count <= MAX_LOGPROBS_QUESTIONS
         }
     }
 
-    /// The plan for a router's questions is cached, and belongs to no request. The plan for a
-    /// request's own questions is charged to that request.
-    fn plan(&self) -> Arc<Result<CallPlan, ModelError>> {
-        if self.query.has_own_questions {
-            return Arc::new(self.planner(&self.query.lease).plan());
-        }
+    fn plan(&self) -> Arc<CallPlan> {
         let key = self.form.memo_key.wrapping_add(self.state.room as u64);
         let memo = &self.query.questions.memo;
-        memo.get_or(key, || self.planner(&Lease::default()).plan())
+        memo.get_or(key, || self.planner().plan())
     }
 
-    fn planner<'a>(&'a self, lease: &'a Lease) -> CallPlanner<'a> {
+    fn planner(&self) -> CallPlanner<'_> {
         CallPlanner {
             settings: &self.form.settings,
             questions: &self.query.questions,
             room: self.state.room,
-            lease,
         }
     }
 
@@ -208,7 +199,6 @@ impl ModelCall<'_> {
         };
         let reply = endpoint.post(&outgoing).await?;
         let answer = self.form.settings.wire.read(&request.batch, &reply);
-        query.lease.give_back(reply.len());
         let checked = answer.and_then(|answer| {
             let valid = answer.verdict.check(&request.batch.questions);
             valid.map(|()| answer).map_err(bad_answer)
@@ -231,8 +221,6 @@ impl ModelCall<'_> {
         total: &mut Answer,
     ) -> Result<Vec<Verdict>, ModelError> {
         let concurrency = MAX_CALLS_PER_DECISION.min(self.form.settings.max_concurrency);
-        let pending_bytes = concurrency.min(requests.len()) * PENDING_CALL_BYTES;
-        let _memory = Charge::new(&self.query.lease, pending_bytes).map_err(|_| out_of_memory())?;
         let call = |index: usize| async move { (index, self.ask(&requests[index]).await) };
         let mut calls = stream::iter(0..requests.len())
             .map(call)

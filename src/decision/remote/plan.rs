@@ -5,11 +5,7 @@ use super::RemoteSettings;
 use super::batch::QuestionBatch;
 use super::format::BodyTemplate;
 use super::trim::MIN_CHARS;
-use crate::decision::{Fault, ModelError, Questions};
-use crate::outbound::{Charge, Lease};
-
-/// What an item's ids, index and candidate take in memory, beside its text.
-const ITEM_OVERHEAD_BYTES: usize = 128;
+use crate::decision::Questions;
 
 /// The questions of one call, with the request body that asks them already encoded.
 pub(super) struct PreparedRequest {
@@ -17,7 +13,6 @@ pub(super) struct PreparedRequest {
     pub template: BodyTemplate,
     /// Whether texts were truncated to make the body fit.
     pub truncated: bool,
-    _memory: Charge,
 }
 
 /// The first calls of a decision.
@@ -34,8 +29,6 @@ pub(super) struct CallPlanner<'a> {
     pub questions: &'a Questions,
     /// The bytes that a body may take without its state.
     pub room: usize,
-    /// The lease that is charged for each prepared request, until that request is dropped.
-    pub lease: &'a Lease,
 }
 
 /// The result of preparing one call.
@@ -45,17 +38,17 @@ enum Fit {
 }
 
 impl CallPlanner<'_> {
-    pub(super) fn plan(&self) -> Result<CallPlan, ModelError> {
+    pub(super) fn plan(&self) -> CallPlan {
         let all: Vec<usize> = (0..self.questions.candidates.len()).collect();
-        if let Some(request) = self.single(&all)? {
-            return Ok(CallPlan::Single(request));
+        if let Some(request) = self.single(&all) {
+            return CallPlan::Single(request);
         }
-        let requests = self.split(&all)?;
-        Ok(if self.questions.ask.is_choice() {
+        let requests = self.split(&all);
+        if self.questions.ask.is_choice() {
             CallPlan::Groups(requests)
         } else {
             CallPlan::Batches(requests)
-        })
+        }
     }
 
     /// Returns how many agents a call can decide among. "None of these" also counts as an option.
@@ -64,49 +57,38 @@ impl CallPlanner<'_> {
     }
 
     /// Prepares the call that decides among these agents, if one call can.
-    pub(super) fn single(
-        &self,
-        indices: &[usize],
-    ) -> Result<Option<Box<PreparedRequest>>, ModelError> {
+    pub(super) fn single(&self, indices: &[usize]) -> Option<Box<PreparedRequest>> {
         if indices.len() > self.max_finalists() {
-            return Ok(None);
+            return None;
         }
-        Ok(
-            match self.prepare(indices, self.questions.ask.allows_none())? {
-                Fit::Fits(request) => Some(request),
-                Fit::TooLarge { .. } => None,
-            },
-        )
+        match self.prepare(indices, self.questions.ask.allows_none()) {
+            Fit::Fits(request) => Some(request),
+            Fit::TooLarge { .. } => None,
+        }
     }
 
     /// Prepares one call for each group of these agents. A group does not offer "none of these",
     /// because the final round decides whether its best agent is good enough.
-    pub(super) fn split(&self, indices: &[usize]) -> Result<Vec<PreparedRequest>, ModelError> {
+    pub(super) fn split(&self, indices: &[usize]) -> Vec<PreparedRequest> {
         let mut requests = Vec::new();
-        self.split_into(indices, self.max_items(), &mut requests)?;
-        Ok(requests)
+        self.split_into(indices, self.max_items(), &mut requests);
+        requests
     }
 
-    fn split_into(
-        &self,
-        indices: &[usize],
-        max: usize,
-        requests: &mut Vec<PreparedRequest>,
-    ) -> Result<(), ModelError> {
+    fn split_into(&self, indices: &[usize], max: usize, requests: &mut Vec<PreparedRequest>) {
         for group in even_groups(indices, max) {
-            match self.prepare(group, false)? {
+            match self.prepare(group, false) {
                 Fit::Fits(request) => requests.push(*request),
                 Fit::TooLarge { bytes } => {
                     let fitting = group.len() * self.room / bytes;
-                    self.split_into(group, fitting.max(self.min_items()), requests)?;
+                    self.split_into(group, fitting.max(self.min_items()), requests);
                 }
             }
         }
-        Ok(())
     }
 
     /// A group that cannot be split any further always fits, because its texts are truncated.
-    fn prepare(&self, indices: &[usize], with_none: bool) -> Result<Fit, ModelError> {
+    fn prepare(&self, indices: &[usize], with_none: bool) -> Fit {
         let settings = self.settings;
         let encode =
             |batch: &QuestionBatch| BodyTemplate::new(&*settings.wire, batch, &settings.body());
@@ -115,7 +97,7 @@ impl CallPlanner<'_> {
         let mut template = encode(&batch);
         let bytes = template.base_len();
         if bytes > self.room && indices.len() > self.min_items() {
-            return Ok(Fit::TooLarge { bytes });
+            return Fit::TooLarge { bytes };
         }
         let mut max_chars = self.room;
         while template.base_len() > self.room && max_chars > MIN_CHARS {
@@ -123,14 +105,11 @@ impl CallPlanner<'_> {
             batch.truncate(max_chars);
             template = encode(&batch);
         }
-        // The texts are held by the batch's questions, by its items and by the template.
-        let memory = 3 * bytes + ITEM_OVERHEAD_BYTES * indices.len();
-        Ok(Fit::Fits(Box::new(PreparedRequest {
+        Fit::Fits(Box::new(PreparedRequest {
             truncated: template.base_len() < bytes,
             batch,
             template,
-            _memory: Charge::new(self.lease, memory).map_err(|_| out_of_memory())?,
-        })))
+        }))
     }
 
     fn max_items(&self) -> usize {
@@ -153,9 +132,4 @@ fn even_groups(indices: &[usize], max: usize) -> impl Iterator<Item = &[usize]> 
     let groups = indices.len().div_ceil(max);
     let boundary = move |group: usize| group * indices.len() / groups;
     (0..groups).map(move |group| &indices[boundary(group)..boundary(group + 1)])
-}
-
-pub(super) fn out_of_memory() -> ModelError {
-    let message = "the router has no memory left for its questions (limits.max_buffered_bytes)";
-    ModelError::of(Fault::Overloaded, message)
 }

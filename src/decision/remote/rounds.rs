@@ -16,15 +16,15 @@ impl ModelCall<'_> {
         &self,
         first_round: &[PreparedRequest],
     ) -> Result<Answer, ModelError> {
-        let planner = self.planner(&self.query.lease);
+        let planner = self.planner();
         let mut total = empty_total();
         let verdicts = self.ask_each(first_round, &mut total).await?;
         let mut round = RoundResult::of(first_round, &verdicts);
         let final_round = loop {
-            if let Some(request) = round.final_round(&planner)? {
+            if let Some(request) = round.final_round(&planner) {
                 break request;
             }
-            let groups = planner.split(&round.winners)?;
+            let groups = planner.split(&round.winners);
             let verdicts = self.ask_each(&groups, &mut total).await?;
             round = RoundResult::of(&groups, &verdicts);
         };
@@ -67,18 +67,15 @@ impl RoundResult {
     }
 
     /// Prepares the final round, unless the winners alone are too much for one call.
-    fn final_round(
-        &self,
-        planner: &CallPlanner,
-    ) -> Result<Option<Box<PreparedRequest>>, ModelError> {
+    fn final_round(&self, planner: &CallPlanner) -> Option<Box<PreparedRequest>> {
         let free_slots = planner.max_finalists().saturating_sub(self.winners.len());
         let mut joining = self.runners_up.len().min(free_slots);
         loop {
             let mut finalists = [&self.winners, &self.runners_up[..joining]].concat();
             finalists.sort_unstable();
-            match planner.single(&finalists)? {
+            match planner.single(&finalists) {
                 None if joining > 0 => joining /= 2,
-                request => return Ok(request),
+                request => return request,
             }
         }
     }

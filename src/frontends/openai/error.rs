@@ -5,9 +5,9 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::budget::Lease;
 use crate::dispatch::{AgentResult, CallErrorCode};
 use crate::json;
-use crate::outbound::Lease;
 use crate::routing::RouteError;
 use crate::server::{HttpError, SHOULD_RETRY};
 use crate::service::{ErrorCode, ServiceError};

@@ -4,9 +4,9 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::budget::Lease;
 use crate::dispatch::AgentResult;
 use crate::json::FieldError;
-use crate::outbound::Lease;
 use crate::routing::{Decision, RouteError};
 use crate::server::HttpError;
 use crate::service::{ErrorCode, ServiceError};

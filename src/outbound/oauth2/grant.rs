@@ -13,7 +13,7 @@ use url::form_urlencoded;
 use super::ClientCredentials;
 use crate::json;
 use crate::outbound::{
-    AddressGuard, CappedBody, HttpClient, Lease, ReadError, Redactor, Response, Retry,
+    AddressGuard, CappedBody, HttpClient, ReadError, Redactor, ReplyLimit, Response, Retry,
     read_error_body, without_query,
 };
 
@@ -117,8 +117,8 @@ impl TokenEndpoint {
         if !response.status().is_success() {
             return Err(self.status_error(response).await);
         }
-        let body = CappedBody::new(response, MAX_REPLY_BYTES, &Lease::default());
-        let body = body.bytes().await.map_err(|error| {
+        let mut body = CappedBody::new(response, ReplyLimit::uncharged(MAX_REPLY_BYTES));
+        let body = body.read_to_end().await.map_err(|error| {
             let retry = match error {
                 ReadError::Broken(_) => Retry::Soon,
                 _ => Retry::Never,

@@ -10,7 +10,6 @@ use super::transcript::{has_space_between, is_sentence, starts_sentence};
 use super::update::{Marks, PartList};
 use crate::agent::Content;
 use crate::dispatch::{CallError, Deltas};
-use crate::protocols::answer_limit::AnswerSize;
 use crate::protocols::text_accumulator::{SEPARATOR, TextAccumulator};
 
 /// The memory of an artifact's table entry, apart from its id and its contents.
@@ -35,7 +34,7 @@ pub(super) struct Chunk {
 pub(super) struct Artifacts {
     text: TextAccumulator,
     by_id: IndexMap<String, Artifact>,
-    attachments_size: AnswerSize,
+    attachments_size: usize,
     /// ADK's partial pieces by artifact. The whole text may arrive in the same artifact or in
     /// another one, so any whole text ends all drafts.
     drafts: IndexMap<String, String>,
@@ -44,7 +43,7 @@ pub(super) struct Artifacts {
     drafts_are_unreliable: bool,
     /// The artifacts that an earlier turn delivered, and that have not changed since.
     delivered: IndexMap<String, Contents>,
-    delivered_size: AnswerSize,
+    delivered_size: usize,
 }
 
 impl Artifacts {
@@ -151,7 +150,7 @@ impl Artifacts {
 
     /// Whether this turn has produced no artifact with any content, apart from drafts.
     pub(super) fn is_empty(&self) -> bool {
-        self.text.is_empty() && self.attachments_size == AnswerSize::default()
+        self.text.is_empty() && self.attachments_size == 0
     }
 
     /// Whether an artifact has begun to arrive, and neither its last chunk nor a snapshot followed.
@@ -165,10 +164,10 @@ impl Artifacts {
         !self.drafts.is_empty()
     }
 
-    pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
-        let entries = AnswerSize::overhead(self.by_id.len() * ENTRY_BYTES);
-        let current = self.text.size(deltas) + self.attachments_size + entries;
-        current.or(AnswerSize::content(self.draft_bytes)) + self.delivered_size
+    pub(super) fn size(&self) -> usize {
+        let entries = self.by_id.len() * ENTRY_BYTES;
+        let current = self.text.size() + self.attachments_size + entries;
+        current.max(self.draft_bytes) + self.delivered_size
     }
 
     pub(super) async fn send_deltas(&mut self, deltas: &Deltas) {
@@ -246,6 +245,6 @@ fn merge_listed(earlier: &mut Contents, later: Contents, reader: &mut PartReader
     }
 }
 
-fn entry_size(id: &str, contents: &Contents) -> AnswerSize {
-    contents.size() + AnswerSize::overhead(ENTRY_BYTES + id.len())
+fn entry_size(id: &str, contents: &Contents) -> usize {
+    contents.size() + ENTRY_BYTES + id.len()
 }

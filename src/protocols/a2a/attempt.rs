@@ -9,16 +9,15 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::parts::PartReader;
 use super::task::A2aTask;
-use super::update::{TaskState, TaskUpdate, UNPARSED_FIELDS, UpdateKind};
+use super::update::{TaskState, TaskUpdate, UpdateKind};
 use super::wire::{
     Binding, Interface, METHOD_NOT_FOUND, Operation, TASK_NOT_FOUND, TaskIds,
     UNSUPPORTED_OPERATION, UserMessage, Version,
 };
 use crate::dispatch::{Call, CallError, CallErrorCode, Deltas, Reply};
 use crate::outbound::Retry;
-use crate::protocols::answer_limit::AnswerLimit;
 use crate::protocols::cleanup::CleanupGuard;
-use crate::protocols::endpoint::{AgentEndpoint, error_code, reserve_for_parsing};
+use crate::protocols::endpoint::{AgentEndpoint, error_code};
 use crate::protocols::events::{EventReader, incomplete_reply};
 
 /// Polling starts fast, for agents that answer immediately. The interval then grows by half each
@@ -52,7 +51,6 @@ pub(super) struct MessageAttempt<'a> {
     call: &'a Call,
     deltas: &'a Deltas,
     task: A2aTask<'a>,
-    limit: AnswerLimit,
     /// The request that cancels the task, and that task's id.
     cancel: Option<(CleanupGuard, String)>,
     /// Whether the agent has accepted the message.
@@ -75,7 +73,6 @@ impl<'a> MessageAttempt<'a> {
             call,
             deltas,
             task: A2aTask::new(ids.clone(), PartReader::new(endpoint, wraps_data)),
-            limit: AnswerLimit::new(endpoint, &call.lease),
             cancel: None,
             was_accepted: false,
             error_code: None,
@@ -113,7 +110,7 @@ impl<'a> MessageAttempt<'a> {
             (false, _) => (Operation::Send(message), Purpose::Message),
         };
         let request = self.request(operation)?;
-        // Only the request's body is charged, so the text must not be kept while the agent works.
+        // The text must not stay in memory while the agent works.
         drop(text);
         self.perform(request, purpose).await?;
         match self.poll().await {
@@ -159,7 +156,11 @@ impl<'a> MessageAttempt<'a> {
     async fn perform(&mut self, request: Request, purpose: Purpose) -> Result<(), CallError> {
         self.error_code = None;
         let response = self.call.mark_answer(self.endpoint.send(request).await?);
-        let mut events = EventReader::new(self.endpoint, response, &self.call.lease);
+        let mut events = EventReader::new(
+            self.endpoint,
+            response,
+            self.endpoint.limit(Some(self.call)),
+        );
         let mut last = None;
         let mut is_stale = false;
         loop {
@@ -183,7 +184,7 @@ impl<'a> MessageAttempt<'a> {
             }
             let kind = self.apply_update(&data, purpose)?;
             drop(data);
-            self.limit.update(self.task.size(self.deltas))?;
+            events.keep(self.task.size())?;
             // An agent that announces structured output may replace its text with that output.
             if !self.interface.gives_data && !matches!(self.task.state, TaskState::Failed(_)) {
                 self.task.artifacts.send_deltas(self.deltas).await;
@@ -225,7 +226,6 @@ impl<'a> MessageAttempt<'a> {
 
     fn apply_update(&mut self, data: &str, purpose: Purpose) -> Result<UpdateKind, CallError> {
         const EXPECTED: &str = "an A2A task or message";
-        let _parsing = reserve_for_parsing(data, &UNPARSED_FIELDS, &self.call.lease)?;
         let update: TaskUpdate = self.endpoint.parse(data, EXPECTED)?;
         if let Some(error) = &update.error {
             self.error_code = error_code(error);
@@ -244,7 +244,7 @@ impl<'a> MessageAttempt<'a> {
             return Err(incomplete_reply());
         }
         self.was_accepted = true;
-        self.task.apply(update, kind, &self.call.lease)?;
+        self.task.apply(update, kind)?;
         if purpose != Purpose::StoredTask {
             self.cancel_on_drop()?;
         }
@@ -333,7 +333,10 @@ impl<'a> MessageAttempt<'a> {
             ));
         }
         // The reply is built from what has been read, so that must still be within the limits.
-        self.limit.update(self.task.size(self.deltas))
+        Ok(self
+            .endpoint
+            .limit(Some(self.call))
+            .hold(self.task.size())?)
     }
 
     /// Whether a failure to read the task means that the agent does not keep its tasks.

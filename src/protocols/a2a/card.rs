@@ -8,9 +8,9 @@ use url::{Host, Url};
 use super::wire::{Binding, Interface, Version};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
-use crate::outbound::{AddressGuard, Lease, parse_url, without_query};
+use crate::outbound::{AddressGuard, CappedBody, parse_url, without_query};
 use crate::protocols::Discovery;
-use crate::protocols::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
+use crate::protocols::endpoint::{AgentEndpoint, with_path_segments};
 
 /// The card's file name since version 0.3, followed by its earlier name.
 const CARD_NAMES: [&str; 2] = ["agent-card.json", "agent.json"];
@@ -80,15 +80,13 @@ async fn download(
     call: Option<&Call>,
 ) -> Result<Value, CallError> {
     let request = endpoint.request(Method::GET, url.clone(), None, call)?;
-    let lease = call.map_or_else(Lease::default, |call| call.lease.clone());
-    let mut reader = endpoint.body(endpoint.send(request).await?, &lease);
+    let mut reader = CappedBody::new(endpoint.send(request).await?, endpoint.limit(call));
     let body = reader.read_to_end().await?;
     if body.len() > MAX_CARD_BYTES {
         let message = format!("the card is larger than {MAX_CARD_BYTES} bytes");
         return Err(CallError::of(CallErrorCode::ReplyTooLarge, message));
     }
     let text = String::from_utf8_lossy(json::without_bom(&body));
-    let _parsing = reserve_for_parsing(&text, &[], &lease)?;
     endpoint.parse(&text, "JSON")
 }
 

@@ -7,7 +7,6 @@ use std::mem::take;
 use super::parts::{Contents, PartReader};
 use super::transcript::Transcript;
 use super::update::{Marks, PartList};
-use crate::protocols::answer_limit::AnswerSize;
 use crate::protocols::file_set::FileSet;
 
 /// How many of the latest messages are recognised if a later turn's history lists them again.
@@ -74,7 +73,7 @@ impl Messages {
         self.reopen();
         let contents = self.remember(message);
         self.earlier.push(contents);
-        self.has_overflowed |= self.earlier.size().content > max_bytes;
+        self.has_overflowed |= self.earlier.size() > max_bytes;
         if self.has_overflowed {
             self.earlier = Transcript::default();
         }
@@ -168,8 +167,8 @@ impl Messages {
             && !self.has_overflowed
     }
 
-    pub(super) fn size(&self) -> AnswerSize {
-        self.closing.size().or(self.earlier.size()) + self.files.size()
+    pub(super) fn size(&self) -> usize {
+        self.closing.size().max(self.earlier.size()) + self.files.size()
     }
 }
 

@@ -10,7 +10,6 @@ use crate::agent::Content;
 use crate::dispatch::{FileSource, ReplyFile, ReplyParts};
 use crate::json;
 use crate::protocols::adk::{AdkToolCall, AdkToolResult, PendingCall, is_empty_result};
-use crate::protocols::answer_limit::AnswerSize;
 use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::file_set::{FileSet, inline_source};
 
@@ -77,9 +76,9 @@ impl Attachments {
         self.data.is_empty() && self.files.is_empty()
     }
 
-    pub(super) fn size(&self) -> AnswerSize {
-        let overhead = AnswerSize::overhead(self.data.len() * DATA_PART_BYTES);
-        AnswerSize::content(self.data_bytes) + overhead + self.files.size()
+    pub(super) fn size(&self) -> usize {
+        let overhead = self.data.len() * DATA_PART_BYTES;
+        self.data_bytes + overhead + self.files.size()
     }
 
     /// Returns a short digest that identifies an artifact or a message with these attachments. It
@@ -120,8 +119,8 @@ impl Contents {
         self.attachments.extend(other.attachments);
     }
 
-    pub(super) fn size(&self) -> AnswerSize {
-        AnswerSize::content(self.text.len() + self.draft.len()) + self.attachments.size()
+    pub(super) fn size(&self) -> usize {
+        self.text.len() + self.draft.len() + self.attachments.size()
     }
 
     fn add_text(&mut self, text: &str, is_partial: bool) {

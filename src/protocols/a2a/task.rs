@@ -7,14 +7,11 @@ use super::answer;
 use super::artifacts::{Artifacts, Chunk};
 use super::messages::{Message, Messages};
 use super::parts::PartReader;
-use super::update::{Marks, PartList, TaskState, TaskUpdate, UNPARSED_FIELDS, UpdateKind};
+use super::update::{Marks, PartList, TaskState, TaskUpdate, UpdateKind};
 use super::wire::TaskIds;
 use crate::agent::Content;
-use crate::dispatch::{CallError, Deltas, Reply};
-use crate::outbound::Lease;
+use crate::dispatch::{CallError, Reply};
 use crate::protocols::adk::{EARLIER_RESULTS, MAX_TOKENS};
-use crate::protocols::answer_limit::AnswerSize;
-use crate::protocols::endpoint::reserve_for_parsing;
 
 /// How many digests of delivered artifacts and messages are stored with a conversation.
 const MAX_DELIVERED: usize = 32;
@@ -54,7 +51,6 @@ impl<'a> A2aTask<'a> {
         &mut self,
         mut update: TaskUpdate,
         kind: UpdateKind,
-        lease: &Lease,
     ) -> Result<(), CallError> {
         if let Some(id) = update
             .task_id()
@@ -77,7 +73,7 @@ impl<'a> A2aTask<'a> {
             let is_unread = state == TaskState::Completed && !self.has_history;
             let wants_history = is_unread || self.may_be_incomplete();
             if let Some(history) = update.history.filter(|_| wants_history) {
-                self.apply_history(history, lease)?;
+                self.apply_history(history)?;
             }
         } else if let Some(artifact) = update.artifact {
             let chunk = Chunk {
@@ -151,8 +147,7 @@ impl<'a> A2aTask<'a> {
         }
     }
 
-    fn apply_history(&mut self, history: &RawValue, lease: &Lease) -> Result<(), CallError> {
-        let _parsing = reserve_for_parsing(history.get(), &UNPARSED_FIELDS, lease)?;
+    fn apply_history(&mut self, history: &RawValue) -> Result<(), CallError> {
         let Ok(history) = serde_json::from_str::<Vec<PartList>>(history.get()) else {
             self.reader
                 .reply
@@ -195,12 +190,12 @@ impl<'a> A2aTask<'a> {
         self.reader.reply.warn(warning);
     }
 
-    pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
+    pub(super) fn size(&self) -> usize {
         let ids = self.ids.task_id.iter().chain(&self.ids.context_id);
         let tool_result = self.reader.tool_result.as_ref().map(Content::as_str);
         let kept = ids.map(String::as_str).chain(tool_result);
-        let overhead = AnswerSize::overhead(kept.map(str::len).sum());
-        self.artifacts.size(deltas).or(self.messages.size()) + overhead
+        let overhead = kept.map(str::len).sum::<usize>();
+        self.artifacts.size().max(self.messages.size()) + overhead
     }
 
     pub(super) fn into_reply(mut self) -> Result<Reply, CallError> {

@@ -2,7 +2,6 @@
 //! agents send whole paragraphs, single tokens, or the growing text again each time.
 
 use super::parts::{Attachments, Contents};
-use crate::protocols::answer_limit::AnswerSize;
 use crate::protocols::text_accumulator::SEPARATOR;
 
 const SENTENCE_ENDS: [char; 7] = ['.', '!', '?', '…', '。', '！', '？'];
@@ -55,9 +54,9 @@ impl Transcript {
         self.text.is_empty() && self.draft.is_empty() && self.attachments.is_empty()
     }
 
-    pub(super) fn size(&self) -> AnswerSize {
-        let ends = AnswerSize::overhead(self.ends.capacity() * size_of::<usize>());
-        AnswerSize::content(self.text.len() + self.draft.len()) + ends + self.attachments.size()
+    pub(super) fn size(&self) -> usize {
+        let ends = self.ends.capacity() * size_of::<usize>();
+        self.text.len() + self.draft.len() + ends + self.attachments.size()
     }
 
     /// Whether `text` holds every message's text, in order.

@@ -5,9 +5,6 @@ use serde_json::value::RawValue;
 
 use crate::agent::Content;
 
-/// The fields of an update that may be large, and that are skipped or kept as text.
-pub(super) const UNPARSED_FIELDS: [&str; 3] = ["data", "history", "metadata"];
-
 /// A JSON-RPC response, a task, a message or an update. The protocol versions wrap these
 /// differently but use the same field names, so one type can parse them all.
 #[derive(Deserialize)]

@@ -12,19 +12,18 @@ use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
+use self::run::AdkRun;
 pub(super) use self::run::MAX_TOKENS;
-use self::run::{AdkRun, UNPARSED_FIELDS};
 pub(super) use self::tools::{
     AdkToolCall, AdkToolResult, EARLIER_RESULTS, PendingCall, is_empty_result,
 };
-use super::answer_limit::AnswerLimit;
 use super::cleanup::CleanupGuard;
-use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
+use super::endpoint::{AgentEndpoint, with_path_segments};
 use super::events::EventReader;
 use super::prompt;
 use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::outbound::{Lease, Response};
+use crate::outbound::{CappedBody, Response};
 
 /// A session's id is stored with the conversation, and becomes part of a URL.
 const MAX_SESSION_ID_BYTES: usize = 1024;
@@ -81,7 +80,7 @@ impl AdkAgent {
 
     async fn post(&self, url: Url, body: Value, call: &Call) -> Result<Response, CallError> {
         let bytes = Some(body.to_string().into_bytes());
-        // Only the bytes are charged, so the tree must not be kept while the agent works.
+        // The tree must not stay in memory while the agent works.
         drop(body);
         let request = self
             .endpoint
@@ -126,7 +125,7 @@ impl AdkAgent {
             }
         };
         // ADK for Java and some versions of ADK for Go ignore the requested id, and choose their own.
-        let mut body = self.endpoint.body(response, &call.lease);
+        let mut body = CappedBody::new(response, self.endpoint.limit(Some(call)));
         let created = serde_json::from_slice(&body.read_to_end().await?);
         let id = match created {
             Ok(CreatedSession { id }) if id != session.id => id,
@@ -179,14 +178,14 @@ impl AdkAgent {
         });
         drop(text);
         let mut run = AdkRun::new(&self.endpoint);
-        let mut limit = AnswerLimit::new(&self.endpoint, &call.lease);
+        let limit = self.endpoint.limit(Some(call));
         let read_events = async {
             let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
             let response = call.mark_answer(self.post(url, body, call).await?);
-            let mut events = EventReader::new(&self.endpoint, response, &call.lease);
+            let mut events = EventReader::new(&self.endpoint, response, limit);
             while let Some(data) = events.next().await? {
-                self.apply_events(&mut run, data, events.is_stream, &call.lease)?;
-                limit.update(run.size(deltas))?;
+                self.apply_events(&mut run, data, events.is_stream)?;
+                events.keep(run.size())?;
                 run.text.send_deltas(deltas).await;
             }
             Ok(())
@@ -203,9 +202,7 @@ impl AdkAgent {
         run: &mut AdkRun,
         data: String,
         is_stream: bool,
-        lease: &Lease,
     ) -> Result<(), CallError> {
-        let _parsing = reserve_for_parsing(&data, &UNPARSED_FIELDS, lease)?;
         let batch = if is_stream {
             vec![self.endpoint.parse(&data, "an ADK event")?]
         } else {

@@ -9,16 +9,13 @@ use serde_json::value::RawValue;
 
 use super::tools::{AdkToolCall, AdkToolResult, EARLIER_RESULTS, PendingCall, is_empty_result};
 use crate::agent::Content;
-use crate::dispatch::{CallError, Deltas, FileSource, Reply, ReplyFile, ReplyParts};
+use crate::dispatch::{CallError, FileSource, Reply, ReplyFile, ReplyParts};
 use crate::json;
-use crate::protocols::answer_limit::AnswerSize;
 use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::events::incomplete_reply;
 use crate::protocols::file_set::{FileSet, inline_source};
 use crate::protocols::text_accumulator::TextAccumulator;
 
-/// The fields of an event that may be large, and that are skipped or kept as text.
-pub(super) const UNPARSED_FIELDS: [&str; 4] = ["actions", "args", "output", "response"];
 /// The finish reason, and the error code, of an answer that reached the model's token limit.
 pub(in crate::protocols) const MAX_TOKENS: &str = "MAX_TOKENS";
 /// The fields of a part that describe it, or that are a step on the way to the answer.
@@ -293,7 +290,7 @@ impl<'a> AdkRun<'a> {
         segment
     }
 
-    pub(super) fn size(&self, deltas: &Deltas) -> AnswerSize {
+    pub(super) fn size(&self) -> usize {
         let result_bytes = match &self.result {
             Some(RunResult::Tool(value) | RunResult::Workflow(value)) => value.as_str().len(),
             None => 0,
@@ -303,9 +300,9 @@ impl<'a> AdkRun<'a> {
             .as_ref()
             .map_or(0, |it| it.as_str().len());
         let call_bytes = self.pending_calls.len() * PENDING_CALL_BYTES;
-        let overhead =
-            AnswerSize::overhead(result_bytes + output_bytes + self.key_bytes + call_bytes);
-        self.text.size(deltas) + self.files.size() + overhead
+        // Only one of these becomes the output.
+        let content = self.text.size().max(result_bytes).max(output_bytes);
+        content + self.files.size() + self.key_bytes + call_bytes
     }
 
     pub(super) fn into_reply(self) -> Result<Reply, CallError> {

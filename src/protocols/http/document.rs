@@ -134,10 +134,10 @@ pub(super) async fn read_and_stream(
     let mut received = Vec::new();
     let mut sent_bytes = 0;
     let mut is_text = false;
-    while let Some(chunk) = body.chunk().await? {
-        let sniffing = received.len() < SNIFF_BYTES;
-        received.extend_from_slice(&chunk);
-        if sniffing {
+    let mut is_sniffing = true;
+    while body.read_into(&mut received).await? {
+        if is_sniffing {
+            is_sniffing = received.len() < SNIFF_BYTES;
             let start = charset.verbatim_text(&received, 0);
             reject_binary(start)?;
             is_text = is_text || rules_out_json(start.as_bytes());

@@ -6,9 +6,9 @@ use bytes::{Buf, Bytes, BytesMut};
 use super::media::{Media, MediaKind};
 use super::record::Record;
 use crate::dispatch::CallError;
-use crate::outbound::{CappedBody, Charge, Lease, ReadError, Response};
+use crate::outbound::{CappedBody, ReadError, ReplyLimit, Response};
 use crate::protocols::endpoint::AgentEndpoint;
-use crate::protocols::events::{max_stream_bytes, stream_error};
+use crate::protocols::events::{stream_body, stream_error};
 
 pub(super) enum Detected<'a> {
     Records(Box<JsonLines<'a>>),
@@ -16,7 +16,7 @@ pub(super) enum Detected<'a> {
     Document(BytesMut),
 }
 
-/// Only the lines that have not been returned yet count against the memory budget.
+/// Applies the limit to the lines that have not been returned yet.
 pub(super) struct JsonLines<'a> {
     endpoint: &'a AgentEndpoint,
     media: &'a Media,
@@ -25,7 +25,7 @@ pub(super) struct JsonLines<'a> {
     /// The rest of the last chunk, which is still in the connection's buffer.
     unread: Bytes,
     buffer: BytesMut,
-    charge: Charge,
+    limit: ReplyLimit,
 }
 
 /// Whether a text starts like a series of records, although its media type does not say so.
@@ -41,20 +41,20 @@ impl<'a> JsonLines<'a> {
         endpoint: &'a AgentEndpoint,
         response: Response,
         media: &'a Media,
-        lease: &Lease,
+        limit: ReplyLimit,
     ) -> Result<Detected<'a>, CallError> {
         let mut lines = Self {
             endpoint,
             media,
-            body: Some(CappedBody::new(response, max_stream_bytes(endpoint), lease)),
+            body: Some(stream_body(response, limit.clone())),
             unread: Bytes::new(),
             buffer: BytesMut::new(),
-            charge: Charge::empty(lease),
+            limit,
         };
         match lines.read_start().await {
             Ok(true) => Ok(Detected::Records(Box::new(lines))),
             Ok(false) => Ok(Detected::Document(lines.buffer)),
-            Err(ReadError::TooLarge(_)) => Err(lines.too_large().into()),
+            Err(ReadError::TooLarge(_)) => Err(ReadError::TooLarge(lines.limit.max_bytes).into()),
             Err(error) => Err(error.into()),
         }
     }
@@ -79,7 +79,7 @@ impl<'a> JsonLines<'a> {
     /// Returns the next line that is not blank, with its line break if it has one.
     pub(super) async fn next(&mut self) -> Result<Option<String>, CallError> {
         if self.buffer.trim_ascii_start().is_empty() {
-            let max_line_bytes = self.endpoint.client.max_reply_bytes;
+            let max_line_bytes = self.limit.max_bytes;
             self.buffer = BytesMut::new();
             self.read_line().await.map_err(|error| match error {
                 ReadError::TooLarge(max) if max == max_line_bytes => error.into(),
@@ -89,10 +89,6 @@ impl<'a> JsonLines<'a> {
         let blank = self.buffer.len() - self.buffer.trim_ascii_start().len();
         self.buffer.advance(blank);
         let line = self.buffer.split_to(line_length(&self.buffer));
-        if self.buffer.is_empty() {
-            self.buffer = BytesMut::new();
-        }
-        self.charge.shrink_to(self.buffer.len());
         let text = self.media.charset.decode(&line);
         let text = text.map_err(|error| error.into_call_error(&self.endpoint.redactor))?;
         Ok((!line.is_empty()).then(|| text.into_owned()))
@@ -121,7 +117,7 @@ impl<'a> JsonLines<'a> {
             let Some(body) = &mut self.body else {
                 return Ok(false);
             };
-            match body.uncharged_chunk().await? {
+            match body.chunk().await? {
                 Some(chunk) => self.unread = chunk,
                 None => self.body = None,
             }
@@ -131,17 +127,9 @@ impl<'a> JsonLines<'a> {
 
     /// Moves unread bytes to the buffer.
     fn take(&mut self, length: usize) -> Result<(), ReadError> {
-        let total = self.buffer.len() + length;
-        if total > self.endpoint.client.max_reply_bytes {
-            return Err(self.too_large());
-        }
-        self.charge.set(total)?;
+        self.limit.hold(self.buffer.len() + length)?;
         self.buffer.extend_from_slice(&self.unread.split_to(length));
         Ok(())
-    }
-
-    fn too_large(&self) -> ReadError {
-        ReadError::TooLarge(self.endpoint.client.max_reply_bytes)
     }
 }
 

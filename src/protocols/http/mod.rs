@@ -24,7 +24,7 @@ use crate::agent::AgentSpec;
 use crate::agent::template::JsonTemplate;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply, ReplyParts};
 use crate::json;
-use crate::outbound::{Lease, Response};
+use crate::outbound::{CappedBody, Response};
 
 pub(super) struct HttpAgent {
     endpoint: AgentEndpoint,
@@ -76,15 +76,16 @@ impl HttpAgent {
     async fn read(
         &self,
         response: Response,
-        lease: &Lease,
+        call: &Call,
         deltas: &Deltas,
         state: &mut StateCapture<'_>,
     ) -> Result<ReplyParts, CallError> {
         let endpoint = &self.endpoint;
+        let limit = endpoint.limit(Some(call));
         let media = Media::from_headers(response.headers());
         let pointer = self.output_pointer.as_deref();
         let Some(pointer) = pointer.filter(|_| media.kind != MediaKind::File) else {
-            let mut reader = endpoint.body(response, lease);
+            let mut reader = CappedBody::new(response, limit);
             let body = if deltas.is_wanted() && media.is_text() {
                 Box::pin(document::read_and_stream(&mut reader, &media, deltas)).await?
             } else {
@@ -93,16 +94,16 @@ impl HttpAgent {
             return document::parts(endpoint, &body, &media, None, state);
         };
         let source = if media.kind == MediaKind::Events {
-            RecordSource::Events(EventReader::new(endpoint, response, lease))
+            RecordSource::Events(EventReader::new(endpoint, response, limit.clone()))
         } else {
-            match JsonLines::detect(endpoint, response, &media, lease).await? {
+            match JsonLines::detect(endpoint, response, &media, limit.clone()).await? {
                 Detected::Records(lines) => RecordSource::Lines(*lines),
                 Detected::Document(body) => {
                     return document::parts(endpoint, &body, &media, Some(pointer), state);
                 }
             }
         };
-        let joining = stream::join(endpoint, source, pointer, lease, deltas, state);
+        let joining = stream::join(endpoint, source, pointer, &limit, deltas, state);
         Box::pin(joining).await
     }
 
@@ -116,7 +117,7 @@ impl HttpAgent {
         state: &mut StateCapture<'_>,
     ) -> Result<Reply, CallError> {
         let first_poll = Poll::after(&self.endpoint, &response, &self.endpoint.url(call)?);
-        let receipt = self.read(response, &call.lease, deltas, state).await;
+        let receipt = self.read(response, call, deltas, state).await;
         let has_output = match &receipt {
             Ok(parts) => !parts.is_empty(),
             Err(error) => error.code != CallErrorCode::BadReply || deltas.sent() > 0,
@@ -124,7 +125,7 @@ impl HttpAgent {
         match first_poll {
             Ok(poll) if !has_output => {
                 let result = accepted::wait_for_result(&self.endpoint, poll, call).await?;
-                accepted::into_reply(self.read(result, &call.lease, deltas, state).await, None)
+                accepted::into_reply(self.read(result, call, deltas, state).await, None)
             }
             Ok(_) => accepted::into_reply(receipt, Some(Unpolled::HasBody)),
             Err(reason) => accepted::into_reply(receipt, Some(reason)),
@@ -145,10 +146,10 @@ impl AgentCaller for HttpAgent {
         let mut reply = if response.status() == StatusCode::ACCEPTED {
             Box::pin(self.read_accepted(response, &call, &deltas, &mut state)).await?
         } else {
-            let parts = self.read(response, &call.lease, &deltas, &mut state);
+            let parts = self.read(response, &call, &deltas, &mut state);
             parts.await?.into_reply()?
         };
-        state.attach(&mut reply, call.state, &call.lease)?;
+        state.attach(&mut reply, call.state);
         Ok(reply)
     }
 }

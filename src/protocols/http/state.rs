@@ -4,10 +4,8 @@ use serde_json::Value;
 
 use super::record::Record;
 use crate::agent::Content;
-use crate::dispatch::{CallError, Reply};
+use crate::dispatch::Reply;
 use crate::json;
-use crate::outbound::Lease;
-use crate::protocols::endpoint::reserve_for_parsing;
 
 /// The state is read and written on every turn, and `conversations.max_bytes` limits only the turns.
 const MAX_STATE_BYTES: usize = 64 * 1024;
@@ -54,21 +52,13 @@ impl<'a> StateCapture<'a> {
 
     /// Sets the reply's state. The previous state is kept if the reply has none, because many agents
     /// send their id only once.
-    pub(super) fn attach(
-        self,
-        reply: &mut Reply,
-        previous: Option<Value>,
-        lease: &Lease,
-    ) -> Result<(), CallError> {
+    pub(super) fn attach(self, reply: &mut Reply, previous: Option<Value>) {
         let Some(pointer) = self.pointer else {
-            return Ok(());
+            return;
         };
         reply.state = previous;
         match self.found {
-            Found::Value(state) => {
-                let _parsing = reserve_for_parsing(state.as_str(), &[], lease)?;
-                reply.state = Some(state.to_value());
-            }
+            Found::Value(state) => reply.state = Some(state.to_value()),
             Found::TooLarge => reply.warnings.push(format!(
                 "left out the value at the state_pointer {pointer}, which may have \
                  {MAX_STATE_BYTES} bytes and {MAX_STATE_DEPTH} levels"
@@ -78,6 +68,5 @@ impl<'a> StateCapture<'a> {
             )),
             Found::Nothing => {}
         }
-        Ok(())
     }
 }

@@ -5,16 +5,14 @@ use super::record::Record;
 use super::state::StateCapture;
 use crate::agent::Content;
 use crate::dispatch::{CallError, CallErrorCode, Deltas, ReplyParts};
-use crate::outbound::Lease;
-use crate::protocols::answer_limit::{AnswerLimit, AnswerSize};
+use crate::json::BYTES_PER_VALUE;
+use crate::outbound::ReplyLimit;
 use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::events::{EventReader, incomplete_reply};
 use crate::protocols::text_accumulator::TextAccumulator;
 
 /// The id of the only segment of the text.
 const SEGMENT: &str = "";
-/// The memory overhead of each value that is not text.
-const VALUE_BYTES: usize = 96;
 
 pub(super) enum RecordSource<'a> {
     Events(EventReader),
@@ -63,14 +61,14 @@ struct JoinedAnswer<'a> {
     has_text: bool,
     /// Everything but the text.
     parts: ReplyParts,
-    parts_size: AnswerSize,
+    parts_size: usize,
 }
 
 pub(super) async fn join(
     endpoint: &AgentEndpoint,
     mut source: RecordSource<'_>,
     pointer: &str,
-    lease: &Lease,
+    limit: &ReplyLimit,
     deltas: &Deltas,
     state: &mut StateCapture<'_>,
 ) -> Result<ReplyParts, CallError> {
@@ -80,12 +78,11 @@ pub(super) async fn join(
         text: TextAccumulator::default(),
         has_text: false,
         parts: ReplyParts::default(),
-        parts_size: AnswerSize::default(),
+        parts_size: 0,
     };
-    let mut limit = AnswerLimit::new(endpoint, lease);
     while let Some(record) = source.next().await? {
         answer.apply(record, state)?;
-        limit.update(answer.text.size(deltas) + answer.parts_size)?;
+        limit.hold(answer.text.size() + answer.parts_size)?;
         answer.text.send_deltas(deltas).await;
     }
     answer.finish()
@@ -123,7 +120,7 @@ impl JoinedAnswer<'_> {
 
     fn select_from(&mut self, record: Record) {
         if let Some(file) = record.file() {
-            self.parts_size.content += file.bytes();
+            self.parts_size += file.bytes();
             self.parts.files.push(file);
         }
         let Some(value) = record.get(self.pointer).map(Content::from_json) else {
@@ -136,8 +133,7 @@ impl JoinedAnswer<'_> {
             }
             Some(text) => self.append(text),
             None => {
-                self.parts_size.content += value.as_str().len();
-                self.parts_size.overhead += VALUE_BYTES;
+                self.parts_size += value.as_str().len() + BYTES_PER_VALUE;
                 self.parts.data.push(value);
             }
         }

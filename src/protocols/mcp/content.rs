@@ -8,14 +8,13 @@ use serde_json::Value;
 use super::unreadable::unreadable_kind;
 use crate::agent::Content;
 use crate::dispatch::{CallError, FileSource, Reply, ReplyFile, ReplyParts};
-use crate::outbound::Lease;
-use crate::protocols::endpoint::{AgentEndpoint, apply_output_pointer, reserve_for_parsing};
+use crate::json;
+use crate::protocols::endpoint::{AgentEndpoint, apply_output_pointer};
 
 pub(super) fn into_reply(
     endpoint: &AgentEndpoint,
     result: CallToolResult,
     pointer: Option<&str>,
-    lease: &Lease,
 ) -> Result<Reply, CallError> {
     let mut parts = ReplyParts::default();
     let mut texts = Vec::new();
@@ -48,14 +47,9 @@ pub(super) fn into_reply(
             parts.text = Some(texts.join("\n"));
         }
         Some(data) => {
-            let mut beside = Vec::new();
-            for (index, text) in texts.into_iter().enumerate() {
-                let _parsing = reserve_for_parsing(&text, &[], lease)?;
-                if !repeats(&text, index, &data) {
-                    beside.push(text);
-                }
-            }
-            parts.text = Some(beside.join("\n"));
+            let beside = texts.into_iter().enumerate();
+            let beside = beside.filter(|(index, text)| !repeats(text, *index, &data));
+            parts.text = Some(Vec::from_iter(beside.map(|(_, text)| text)).join("\n"));
             parts.add(data.into());
         }
         None => parts.text = (!texts.is_empty()).then(|| texts.join("\n")),
@@ -150,7 +144,8 @@ fn only_field(data: &Value) -> Option<&Value> {
 /// for each item.
 fn repeats(text: &str, index: usize, data: &Value) -> bool {
     let unwrapped = only_field(data).unwrap_or(data);
-    let parsed = serde_json::from_str::<Value>(text).ok();
+    let parsed = Some(text).filter(|text| json::shape(text).values <= json::MAX_VALUES);
+    let parsed = parsed.and_then(|text| serde_json::from_str::<Value>(text).ok());
     let mut copied = [data, unwrapped].into_iter().chain(unwrapped.get(index));
     copied.any(|value| value == text || Some(value) == parsed.as_ref())
 }

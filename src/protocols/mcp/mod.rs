@@ -23,17 +23,13 @@ use self::session::McpSession;
 use super::discovery_cache::DiscoveryCache;
 use super::endpoint::{AgentEndpoint, template_failed};
 use super::prompt;
+use crate::agent::AgentSpec;
 use crate::agent::template::JsonTemplate;
-use crate::agent::{AgentSpec, Content};
-use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::outbound::Charge;
 
 /// A busy server may ask to be called again without requesting any input. This delay prevents a
 /// tight loop, and the call's timeout ends the retries.
 const BUSY_RETRY_DELAY: Duration = Duration::from_millis(100);
-/// While a tool runs, its arguments are held once here and twice by rmcp.
-const ARGUMENT_COPIES: usize = 3;
 
 /// A call that is waiting for the user's input. This is stored, so its field names must not change.
 /// It holds the values that the arguments were built from rather than the arguments, which may
@@ -72,27 +68,18 @@ impl McpAgent {
         })
     }
 
-    /// Builds the tool's arguments, and adds their memory to `charge`.
-    fn arguments(
-        &self,
-        metadata: &ToolMetadata,
-        call: &Call,
-        charge: &mut Charge,
-    ) -> Result<JsonObject, CallError> {
+    fn arguments(&self, metadata: &ToolMetadata, call: &Call) -> Result<JsonObject, CallError> {
         let Some(body) = &self.body else {
             metadata.check_without_body().map_err(template_failed)?;
             let Some(name) = metadata.text_argument.clone() else {
                 return Ok(JsonObject::new());
             };
             let text = prompt::with_previous_outputs(call);
-            charge.add(ARGUMENT_COPIES * text.len())?;
             return Ok(JsonObject::from_iter([(name, text.into())]));
         };
         let body = body
             .render(&|name| call.variable(name))
             .map_err(template_failed)?;
-        let tree_bytes = tree_bytes(&String::from_utf8_lossy(&body), &[]);
-        charge.add(ARGUMENT_COPIES * (body.len() + tree_bytes))?;
         serde_json::from_slice(&body).map_err(|_| {
             template_failed("its body must give an object, which holds the tool's arguments".into())
         })
@@ -108,7 +95,7 @@ impl McpAgent {
             let input_required = match session.call(params.clone()).await? {
                 CallToolResponse::Complete(result) => {
                     let pointer = self.output_pointer.as_deref();
-                    return content::into_reply(&self.endpoint, result, pointer, &call.lease);
+                    return content::into_reply(&self.endpoint, result, pointer);
                 }
                 CallToolResponse::InputRequired(input_required) => input_required,
                 _ => {
@@ -116,8 +103,6 @@ impl McpAgent {
                     return Err(CallError::of(CallErrorCode::BadReply, message));
                 }
             };
-            let contents = call.previous.values().chain([&call.input]);
-            let _parsing = Charge::new(&call.lease, contents.map(parsed_bytes).sum())?;
             let previous = call.previous.iter();
             let paused = PausedCall {
                 input: call.input.to_value(),
@@ -154,22 +139,14 @@ impl McpAgent {
     }
 }
 
-/// Returns the memory that [`Content::to_value`] needs.
-fn parsed_bytes(content: &Content) -> usize {
-    let tree = content.as_json().map(|json| tree_bytes(json.get(), &[]));
-    content.as_str().len() + tree.unwrap_or(0)
-}
-
 #[async_trait::async_trait]
 impl AgentCaller for McpAgent {
     async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
         let mut params = CallToolRequestParams::new(self.tool.clone());
-        let mut charge = Charge::empty(&call.lease);
         let state = call.state.take().filter(|_| call.has_open_question);
         let mut is_cancelled = false;
         if let Some(mut paused) = state.and_then(|state| PausedCall::deserialize(state).ok()) {
             if let Some(form) = paused.forms.iter_mut().find(|form| !form.is_done()) {
-                charge.add(ARGUMENT_COPIES * parsed_bytes(&call.input))?;
                 is_cancelled = form.is_cancelled_by(&call.input);
                 if !is_cancelled {
                     form.answer(&call.input);
@@ -188,7 +165,7 @@ impl AgentCaller for McpAgent {
         }
         let discover = || async { Ok(find_tool(&self.endpoint, &self.tool, Some(&call)).await?.1) };
         let metadata = self.metadata.get_or_discover(discover).await?;
-        params.arguments = Some(self.arguments(&metadata, &call, &mut charge)?);
+        params.arguments = Some(self.arguments(&metadata, &call)?);
 
         // rmcp caches a tool list only if it is not the response to its first request.
         let revision = Some(&metadata.revision).filter(|_| !metadata.mirrors_arguments);

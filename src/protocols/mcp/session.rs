@@ -123,7 +123,6 @@ impl McpSession {
         &mut self,
         params: CallToolRequestParams,
     ) -> Result<CallToolResponse, CallError> {
-        self.state.release_responses();
         self.is_busy = true;
         let pending = self.peer.call_tool_once(params);
         let result = self.state.finished.run_until_cancelled(pending).await;
@@ -159,8 +158,6 @@ impl Drop for McpSession {
     /// cancellation notification, which rmcp sends only while its service is alive. The service is
     /// therefore kept until then, after which rmcp deletes the session.
     fn drop(&mut self) {
-        // rmcp's tasks keep the state for a while longer.
-        self.state.release_responses();
         if self.is_busy && self.revision.has_initialize() {
             let service = self.service.take();
             let sent = self.state.cancel_sent.clone();

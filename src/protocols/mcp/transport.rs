@@ -2,7 +2,7 @@
 //! sends the headers of the one call that it serves.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
@@ -14,19 +14,15 @@ use rmcp::model::{
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as PostResponse,
 };
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use sse_stream::Sse;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::unreadable::replace_unreadable_blocks;
-use crate::dispatch::memory::tree_bytes;
 use crate::dispatch::{AnswerMarker, Call, CallError};
 use crate::json;
-use crate::mutex::lock;
-use crate::outbound::{Charge, Lease, OverBudget, Response, read_error_body, without_query};
-use crate::protocols::endpoint::{AgentEndpoint, leased_body};
+use crate::outbound::{ReplyLimit, Response, read_error_body, without_query};
+use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::events::{EventReader, incomplete_reply};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -48,9 +44,7 @@ pub(super) struct TransportState {
     pub endpoint: Arc<AgentEndpoint>,
     url: Url,
     headers: HeaderMap,
-    lease: Lease,
-    /// The memory of the responses that rmcp has parsed for the current request.
-    responses: Mutex<Charge>,
+    limit: ReplyLimit,
     answer_marker: AnswerMarker,
     /// The first failure, kept as a [`CallError`] because rmcp would wrap it or retry.
     pub failure: OnceLock<CallError>,
@@ -72,13 +66,11 @@ impl TransportState {
         let mut headers = endpoint.headers(&url, call)?;
         let accepted = HeaderValue::from_static("application/json, text/event-stream");
         headers.insert(ACCEPT, accepted);
-        let lease = call.map(|call| call.lease.clone()).unwrap_or_default();
         Ok(Self {
             endpoint: Arc::clone(endpoint),
             url,
             headers,
-            responses: Mutex::new(Charge::empty(&lease)),
-            lease,
+            limit: endpoint.limit(call),
             answer_marker: call.map(Call::answer_marker).unwrap_or_default(),
             failure: OnceLock::new(),
             finished: CancellationToken::new(),
@@ -93,26 +85,6 @@ impl TransportState {
         request_headers.extend(headers);
         request_headers.extend(session.and_then(|id| Some((SESSION_ID, id.parse().ok()?))));
         request
-    }
-
-    /// Releases the memory of the responses so far, which the caller has dropped.
-    pub(super) fn release_responses(&self) {
-        lock(&self.responses).shrink_to(0);
-    }
-
-    /// Charges for a message that rmcp is about to parse. It keeps a response, and drops anything
-    /// else, such as a progress notification, at once.
-    fn charge_for(&self, message: &str) -> Result<(), OverBudget> {
-        #[derive(Deserialize)]
-        struct Notification {
-            #[serde(rename = "method")]
-            _method: IgnoredAny,
-        }
-        let bytes = message.len() + tree_bytes(message, &[]);
-        match serde_json::from_str::<Notification>(message) {
-            Ok(_) => Charge::new(&self.lease, bytes).map(drop),
-            Err(_) => lock(&self.responses).add(bytes),
-        }
     }
 
     fn fail(&self, error: CallError) -> TransportError {
@@ -155,13 +127,12 @@ impl TransportState {
         }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);
-        let mut events = EventReader::new(&self.endpoint, response, &self.lease);
+        let mut events = EventReader::new(&self.endpoint, response, self.limit.clone());
         if events.is_stream {
             return Ok(PostResponse::Sse(self.stream(events), session));
         }
         const EXPECTED: &str = "an MCP response to the request";
         let data = events.next().await?.ok_or_else(incomplete_reply)?;
-        self.charge_for(&data)?;
         let data = replace_unreadable_blocks(data);
         let message = match self.endpoint.parse(&data, EXPECTED)? {
             // An error's id may be null, or one that was never sent.
@@ -192,8 +163,6 @@ impl TransportState {
     fn stream(self: &Arc<Self>, events: EventReader) -> EventStream {
         let next = |(state, mut events): (Arc<Self>, EventReader)| async move {
             let event = state.until_finished(events.next_event()).await.ok()??;
-            let charged = state.charge_for(&event.data);
-            charged.map_err(|error| state.fail(error.into())).ok()?;
             let event = Sse {
                 event: None,
                 data: Some(replace_unreadable_blocks(event.data)).filter(|data| !data.is_empty()),
@@ -239,8 +208,7 @@ impl StreamableHttpClient for McpHttpClient {
         json::write(&mut body, &message);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let mut request = state.request(Method::POST, session.as_deref(), headers);
-        *request.body_mut() =
-            Some(leased_body(body, &state.lease).map_err(|error| state.fail(error))?);
+        *request.body_mut() = Some(body.into());
         match message {
             ClientJsonRpcMessage::Request(rpc_request) => {
                 let purpose = match rpc_request.request {
@@ -300,6 +268,10 @@ impl StreamableHttpClient for McpHttpClient {
         );
         let request = state.request(Method::GET, session.as_deref(), headers);
         let response = state.until_finished(state.endpoint.send(request)).await?;
-        Ok(state.stream(EventReader::new(&state.endpoint, response, &state.lease)))
+        Ok(state.stream(EventReader::new(
+            &state.endpoint,
+            response,
+            state.limit.clone(),
+        )))
     }
 }

@@ -10,7 +10,6 @@ use crate::dispatch::{
     ToolCall,
 };
 use crate::json;
-use crate::protocols::answer_limit::AnswerSize;
 use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::file_set::inline_source;
 
@@ -107,8 +106,8 @@ impl AnswerSoFar {
         self.parts.text.as_deref().unwrap_or_default()
     }
 
-    pub(super) fn size(&self) -> AnswerSize {
-        AnswerSize::content(self.text().len() + self.other_bytes)
+    pub(super) fn size(&self) -> usize {
+        self.text().len() + self.other_bytes
     }
 
     pub(super) fn apply(

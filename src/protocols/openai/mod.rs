@@ -9,12 +9,10 @@ use url::Url;
 
 use self::answer::{AnswerSoFar, OpenaiCompletion};
 use self::request::RequestTemplate;
-use super::answer_limit::AnswerLimit;
-use super::endpoint::{AgentEndpoint, reserve_for_parsing, with_path_segments};
+use super::endpoint::{AgentEndpoint, with_path_segments};
 use super::events::{EventReader, incomplete_reply};
 use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
-use crate::outbound::Lease;
 
 pub(super) struct OpenaiAgent {
     endpoint: AgentEndpoint,
@@ -31,17 +29,15 @@ impl OpenaiAgent {
         &self,
         mut events: EventReader,
         deltas: &Deltas,
-        lease: &Lease,
     ) -> Result<AnswerSoFar, CallError> {
         let mut answer = AnswerSoFar::default();
-        let mut limit = AnswerLimit::new(&self.endpoint, lease);
         while let Some(data) = events.next().await? {
             if data.trim() == "[DONE]" {
                 answer.finished = true;
                 break;
             }
             let start = answer.text().len();
-            let completion = self.parse(data, events.is_stream, lease)?;
+            let completion = self.parse(data, events.is_stream)?;
             answer.leave_out_citations(completion.citations);
             answer.set_usage(completion.usage);
             // Chunks that carry usage or content filter results have no choices.
@@ -49,7 +45,7 @@ impl OpenaiAgent {
                 answer.apply(choice, &self.endpoint)?;
                 answer.finished |= !events.is_stream;
             }
-            limit.update(answer.size())?;
+            events.keep(answer.size())?;
             deltas.send(&answer.text()[start..]).await;
         }
         if !answer.finished {
@@ -59,14 +55,8 @@ impl OpenaiAgent {
         Ok(answer)
     }
 
-    fn parse(
-        &self,
-        data: String,
-        is_stream: bool,
-        lease: &Lease,
-    ) -> Result<OpenaiCompletion, CallError> {
+    fn parse(&self, data: String, is_stream: bool) -> Result<OpenaiCompletion, CallError> {
         const EXPECTED: &str = "a chat completion";
-        let _parsing = reserve_for_parsing(&data, &[], lease)?;
         let completion: OpenaiCompletion = self.endpoint.parse(&data, EXPECTED)?;
         if let Some(error) = completion.error {
             return Err(self.endpoint.agent_error_from_json(&error));
@@ -88,8 +78,8 @@ impl AgentCaller for OpenaiAgent {
             .endpoint
             .request(Method::POST, url, Some(body), Some(&call))?;
         let response = call.mark_answer(self.endpoint.send(request).await?);
-        let events = EventReader::new(&self.endpoint, response, &call.lease);
-        let answer = self.read(events, &deltas, &call.lease).await?;
+        let events = EventReader::new(&self.endpoint, response, self.endpoint.limit(Some(&call)));
+        let answer = self.read(events, &deltas).await?;
         let mut reply = answer.into_reply(call.chat.as_deref())?;
         reply.warnings.extend(warnings);
         Ok(reply)

@@ -48,9 +48,7 @@ impl Conversation {
         context: &RequestContext,
         agents: &Snapshot,
     ) -> Result<Self, RouteError> {
-        let out_of_memory = || RouteError::out_of_memory("the conversation's history");
         let mut conversation = Self::default();
-        let mut stored_bytes = 0;
         if let (Some(conversations), Some(id)) = (conversations, &request.conversation_id) {
             // A store that does not answer must leave time for the models and the agents.
             let limit = context.deadline.saturating_duration_since(Instant::now()) / 2;
@@ -60,11 +58,8 @@ impl Conversation {
                 .unwrap_or(Err(StoreError::Down.into()))
             {
                 Ok(None) => {}
-                Ok(Some(loaded)) => {
-                    conversation.record = loaded.record;
-                    stored_bytes = loaded.charged_bytes;
-                }
-                Err(LoadError::OutOfMemory) => return Err(out_of_memory()),
+                Ok(Some(loaded)) => conversation.record = loaded.record,
+                Err(LoadError::OverBudget(error)) => return Err(error.into()),
                 Err(LoadError::Store(error)) => {
                     tracing::warn!(request_id = context.request_id(), %error, "a conversation could not be read");
                     let warning =
@@ -78,17 +73,10 @@ impl Conversation {
         turns.iter_mut().for_each(|turn| turn.check_author(agents));
         if let Some(given) = &request.history {
             conversation.window = window(given.iter().map(|turn| (turn, turn.content.as_str())));
-            let unused_bytes = turns.iter().map(|stored| stored.turn.content.len()).sum();
-            context.lease.give_back(unused_bytes);
             conversation.history = if request.instructions.is_empty() {
                 Arc::clone(given)
-            } else if context
-                .lease
-                .take(copy_bytes(request.instructions.iter().chain(&**given)))
-            {
-                instructions.chain(given.iter().cloned()).collect()
             } else {
-                return Err(out_of_memory());
+                instructions.chain(given.iter().cloned()).collect()
             };
             // Chat clients send earlier answers back without the name of the agent that gave them.
             let answer = conversation
@@ -99,14 +87,6 @@ impl Conversation {
                 answer.agent = answer.agent.take().or_else(|| stored.turn.agent.clone());
             }
         } else if !turns.is_empty() || !request.instructions.is_empty() {
-            // Without room for the copy that is sent to an agent, histories could fill the budget
-            // and leave every call to fail.
-            let sent_bytes = if request.dry_run { 0 } else { stored_bytes };
-            if !context.lease.take(copy_bytes(request.instructions.iter()))
-                || !context.lease.prepay(sent_bytes)
-            {
-                return Err(out_of_memory());
-            }
             conversation.window = window(turns.iter().map(StoredTurn::model_input));
             let turns = turns.into_iter().map(|stored| stored.turn);
             conversation.history = instructions.chain(turns).collect();
@@ -130,11 +110,6 @@ impl Conversation {
     pub(super) fn state(&self, agent: &Entry) -> Option<Value> {
         self.record.agent_state(agent)?.state.clone()
     }
-}
-
-fn copy_bytes<'a>(turns: impl Iterator<Item = &'a Turn>) -> usize {
-    let text_bytes = |turn: &Turn| turn.content.len() + turn.agent.as_ref().map_or(0, String::len);
-    turns.map(|turn| size_of::<Turn>() + text_bytes(turn)).sum()
 }
 
 /// Returns the most recent turns, with their text truncated to what a model may see.

@@ -11,7 +11,7 @@ use super::record::{ConversationUpdate, StoredConversation};
 use super::settings::ConversationSettings;
 use super::sweep::{ConversationCounts, Sweeper};
 use crate::agent::Turn;
-use crate::outbound::Lease;
+use crate::budget::{Lease, OverBudget};
 use crate::routing::RequestContext;
 use crate::store::{CONCURRENT_SAVES, Store, StoreError};
 
@@ -47,14 +47,13 @@ pub(crate) struct Transcript {
 
 pub(super) struct Loaded {
     pub record: StoredConversation,
-    pub charged_bytes: usize,
     expires_at: i64,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LoadError {
-    #[error("the memory budget has no room for the conversation")]
-    OutOfMemory,
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -114,17 +113,13 @@ impl Conversations {
         id: &str,
         lease: &Lease,
     ) -> Result<Option<Loaded>, LoadError> {
-        let mut charged_bytes = 0;
+        let held_before = lease.held();
         let mut max_bytes = SMALL_RECORD_BYTES;
         while let Some(row) = self.store.conversation(owner, id, max_bytes).await? {
-            if !lease.take(row.bytes.saturating_sub(charged_bytes)) {
-                return Err(LoadError::OutOfMemory);
-            }
-            charged_bytes = charged_bytes.max(row.bytes);
+            lease.grow_to(held_before + row.bytes)?;
             if let Some(json) = row.record {
                 return Ok(Some(Loaded {
                     record: StoredConversation::parse(&json)?,
-                    charged_bytes,
                     expires_at: row.expires_at,
                 }));
             }

@@ -167,7 +167,7 @@ async fn a_full_registry_routes_and_accepts_nothing_more() {
 
 #[tokio::test]
 async fn the_total_size_of_buffered_bodies_is_limited() {
-    let config = "[limits]\nmax_buffered_bytes = 2500000\n";
+    let config = "[limits]\nmax_buffered_bytes = 3500000\n";
     let (app, _model, agents) = routing(config, &["hanging", "fine"]).await;
     let large = |agent| json!({"input": "x".repeat(1_300_000), "agent": agent, "dry_run": true});
     let held = begin(
@@ -190,11 +190,11 @@ async fn the_total_size_of_buffered_bodies_is_limited() {
 async fn the_copies_that_a_fan_out_makes_of_a_large_input_count_too() {
     let names: Vec<_> = (0..60).map(|n| format!("a{n}")).collect();
     let names: Vec<_> = names.iter().map(String::as_str).collect();
-    let (app, _model, _agents) = routing("[limits]\nmax_buffered_bytes = 5000000\n", &names).await;
+    let (app, _model, agents) = routing("[limits]\nmax_buffered_bytes = 5000000\n", &names).await;
     let request = |mode| json!({"input": "x".repeat(1_000_000), "activation_threshold": 0.005, "tool_execution_mode": mode});
-    let reply = app.route(request("PARALLEL")).await;
-    assert_eq!(reply["status"], "partial");
-    assert_eq!(reply["results"][59]["error"]["code"], "overloaded");
+    let reply = app.post("/route", request("PARALLEL")).await;
+    assert_refused(&reply, 503, "max_buffered_bytes");
+    assert!(agents.seen().is_empty());
 
     let mut sequential = request("SEQUENTIAL");
     sequential["max_agents"] = 6.into();

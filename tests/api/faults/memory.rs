@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_memory_under, begin, held_model, in_flight_reaches, metric};
-use crate::support::{Mock, Model, Reply, TestApp, eventually, routing};
+use crate::support::{Mock, Model, Reply, Seen, TestApp, eventually, routing};
 
 const MB: usize = 1_000_000;
 
@@ -45,7 +45,8 @@ async fn the_metric_shows_the_budget_in_use_and_returns_to_zero() {
         json!({"input": "hi", "decision_input": "x".repeat(MB)}),
     );
     agents.arrived(1).await;
-    assert!((MB..MB + MB / 5).contains(&buffered(&app).await));
+    // Once for the request, and once for its call.
+    assert!((2 * MB..2 * MB + MB / 5).contains(&buffered(&app).await));
     drop(held);
     eventually(async || buffered(&app).await == 0).await;
 }
@@ -90,26 +91,51 @@ async fn the_probabilities_of_many_candidates_are_charged() {
 async fn a_long_list_of_short_values_is_charged_at_its_parsed_size() {
     let (app, _model, agents) = routing(&budget(20 * MB), &["hanging", "fine"]).await;
     let tagged = |count| json!({"input": "hi", "agent": "hanging", "tags": vec!["a"; count]});
-    let held = begin(&app, tagged(100_000));
+    let held = begin(&app, tagged(50_000));
     agents.arrived(1).await;
-    assert!(buffered(&app).await > 100_000 * size_of::<String>());
+    assert!(buffered(&app).await > 50_000 * size_of::<String>());
     drop(held);
     in_flight_reaches(&app, 0).await;
 
     assert_out_of_memory(&app.post("/route", tagged(900_000)).await);
-    let message = json!({"role": "user", "content": vec![0; 1_900_000]});
+    let message = json!({"role": "user", "content": vec![0; 900_000]});
     let chat = json!({"model": "router", "messages": [message]});
     assert_out_of_memory(&app.post("/v1/chat/completions", chat).await);
     assert_memory_under(&app, 100);
 }
 
 #[tokio::test]
-async fn an_input_stays_charged_only_at_its_size_as_text() {
-    let (app, _model, agents) = routing("", &["hanging"]).await;
-    let numbers = json!({"numbers": vec![0; MB / 2]});
-    let _held = begin(&app, json!({"input": "hi", "decision_input": numbers}));
-    agents.arrived(1).await;
-    assert!(buffered(&app).await < 2 * MB);
+async fn a_body_with_more_than_a_million_values_is_refused() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    let numbers =
+        |count| json!({"input": {"numbers": vec![0; count]}, "agent": "a", "dry_run": true});
+    app.route(numbers(999_990)).await;
+    let refusal = app.post("/route", numbers(1_000_001)).await;
+    assert!(
+        refusal.text.contains("more than 1000000 JSON values"),
+        "{}",
+        refusal.text
+    );
+    assert_eq!(refusal.status, 400);
+}
+
+#[tokio::test]
+async fn selecting_from_a_huge_array_or_object_takes_memory_in_proportion_to_the_reply() {
+    let agent = Mock::start(async |seen: Seen| match seen.json["input"].as_str() {
+        Some("array") => format!("[7{}]", ",0".repeat(8 * MB - 1)),
+        _ => {
+            let fields = String::from_iter((1..1_300_000).map(|n| format!(r#","{n}":0"#)));
+            format!(r#"{{"0":7{fields}}}"#)
+        }
+    })
+    .await;
+    let app = TestApp::start(&Model::start().await.config()).await;
+    app.register(json!({"name": "a", "url": agent.url, "output_pointer": "/0"}))
+        .await;
+    for input in ["array", "object"] {
+        assert_eq!(app.route(json!({"input": input})).await["output"], 7);
+    }
+    assert_memory_under(&app, 130);
 }
 
 #[tokio::test]

@@ -189,10 +189,10 @@ async fn the_size_limit_applies_to_the_decompressed_reply_of_every_protocol() {
 }
 
 #[tokio::test]
-async fn the_decompressed_bytes_and_the_decoder_count_towards_the_memory_budget() {
+async fn the_decompressed_bytes_count_towards_the_memory_budget() {
     let config = "[limits]\nmax_buffered_bytes = 2_000_000";
     let (app, _model) = serving(config, json!([{"name": "a", "url": "http://127.0.0.1:1"}])).await;
-    for (encoding, length) in [("gzip", 4_000_000), ("zstd", 1)] {
+    for (encoding, length) in [("gzip", 4_000_000), ("zstd", 4_000_000)] {
         let agent = replying(200, encoding, compress(encoding, &vec![b'x'; length]).await).await;
         let reply = app.post("/route", use_agent(&app, &agent).await).await;
         let error = &reply.json["results"][0]["error"];

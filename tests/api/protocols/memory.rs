@@ -99,3 +99,26 @@ async fn a_text_reply_counts_at_its_size_as_json() {
     assert!(message(&error).contains("limits.max_buffered_bytes"));
     app.route(json!({"input": "x"})).await;
 }
+
+#[tokio::test]
+async fn a_message_is_charged_at_its_parsed_size_and_may_have_a_million_values() {
+    for (values, config, code) in [
+        (100_000, BUDGET, "overloaded"),
+        (1_000_001, "", "reply_too_large"),
+    ] {
+        for kind in [Kind::Openai, Kind::Adk, Kind::A2a, Kind::Mcp] {
+            let peer = Peer::with(kind, move |seen| {
+                let body = || {
+                    json!({"numbers": vec![0; values]})
+                        .to_string()
+                        .into_response()
+                };
+                seen.text.contains(r#""long""#).then(body)
+            })
+            .await;
+            let (app, _model) = serving(config, peer.record()).await;
+            let error = failure(&app, request(&peer)).await;
+            assert_eq!(error["code"], code, "{kind:?}: {error}");
+        }
+    }
+}

@@ -5,8 +5,8 @@ use std::future::{pending, ready};
 use axum::http::StatusCode;
 
 use super::*;
+use crate::budget::Budget;
 use crate::decision::Fault;
-use crate::outbound::Budget;
 
 /// Returns the error for a reply with this status and body, and the number of calls made.
 async fn rejected(status: u16, body: Value) -> (ModelError, usize) {
@@ -87,14 +87,14 @@ async fn an_unresponsive_server_times_out() {
 }
 
 #[tokio::test]
-async fn a_reply_needs_room_in_the_budget_only_while_it_is_read() {
-    let reply = json!({"answers": {"a": {"noul": 0.5}}});
+async fn a_large_reply_needs_room_in_the_budget_only_while_it_is_read() {
+    let reply = json!({"answers": {"a": {"noul": 0.5}}, "padding": "p".repeat(100_000)});
     let budget = Budget::new(reply.to_string().len());
     let model = TestModel::replying(Format::SystemOne, json!({}), reply).await;
     let mut query = yes_no(&["a"]);
     query.lease = budget.lease();
     model.decide(&query).await.unwrap();
-    assert!(query.lease.take(1));
+    query.lease.add(50_000).unwrap();
     let error = model.decide(&query).await.unwrap_err();
     assert_eq!(error.fault, Fault::Overloaded);
 }
@@ -105,24 +105,4 @@ async fn a_huge_reply_is_not_read() {
     let model = TestModel::new(Format::SystemOne, json!({}), reply).await;
     let error = model.decide(&yes_no(&["a"])).await.unwrap_err();
     assert!(error.to_string().contains("larger than"), "{error}");
-}
-
-#[tokio::test]
-async fn a_requests_own_questions_and_their_body_need_room_in_the_budget_until_it_is_answered() {
-    let reply = json!({"answers": {"a": {"noul": 0.5}}});
-    let model = TestModel::replying(Format::SystemOne, json!({}), reply).await;
-    let mut query = query(&["a"], Ask::Relevance(vec!["x".repeat(20_000)]));
-    for (has_own_questions, bytes, fits) in [
-        (false, 15_000, false),
-        (false, 30_000, true),
-        (true, 30_000, false),
-        (true, 100_000, true),
-    ] {
-        query.has_own_questions = has_own_questions;
-        query.lease = Budget::new(bytes).lease();
-        let fault = model.decide(&query).await.err().map(|error| error.fault);
-        assert_eq!(fault, (!fits).then_some(Fault::Overloaded), "{bytes}");
-        assert!(query.lease.take(bytes), "everything is released");
-    }
-    assert_eq!(model.bodies().len(), 2);
 }

@@ -6,11 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::recent_messages::OwnMessages;
+use crate::budget::Lease;
 use crate::frontends::openai::OpenAiError;
 use crate::frontends::openai::message::Message;
 use crate::json::{self, Invalid};
-use crate::outbound::Lease;
-use crate::routing::RouteError;
 use crate::service::ServiceError;
 
 /// The fields of every kind of item.
@@ -110,12 +109,8 @@ impl<'a> InputConverter<'a> {
             .get(id)
             .ok_or_else(|| Invalid::field(&field, rule))?;
         // A short request can refer to a long text many times. It is held as text and as JSON.
-        if !self.lease.take(2 * text.as_str().len()) {
-            return Err(ServiceError::from(RouteError::out_of_memory(
-                "the items that input refers to",
-            ))
-            .into());
-        }
+        let charged = self.lease.add(2 * text.as_str().len());
+        charged.map_err(ServiceError::from)?;
         self.add_message(field, "assistant", text.as_str().into());
         Ok(())
     }
