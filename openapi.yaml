@@ -2249,6 +2249,11 @@ components:
           - string
           - 'null'
           description: The API that the token is for, which some authorisation servers require.
+        resource:
+          type:
+          - string
+          - 'null'
+          description: The URI of the server that the token is for (RFC 8707), which MCP's authorisation requires.
     ConfigChanges:
       type: object
       description: How the config file differs from the settings that were in use.

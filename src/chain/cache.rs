@@ -3,26 +3,22 @@
 //! The cache holds each model's own answers rather than whole decisions. It therefore never
 //! contains a failure, or a low-confidence decision that was used only because a model failed.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, WeakShared};
 use sha2::{Digest, Sha256};
 use tracing::Instrument;
 
 use super::Stage;
 use crate::decision::{Answer, Ask, ModelError, Query, Questions, Verdict};
 use crate::json::{self, Fields};
-use crate::mutex::lock;
+use crate::outbound::SingleFlight;
 
 type CacheKey = [u8; 32];
 /// A call in flight is shared only by requests that have the same time limit and agree on whether
 /// they can hand over, because those determine whether the call is retried.
 type InFlightKey = (CacheKey, Duration, bool);
-type InFlightCall = WeakShared<BoxFuture<'static, Result<Answer, ModelError>>>;
 
 /// The `[cache]` settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +54,7 @@ impl CacheSettings {
 pub(super) struct AnswerCache {
     pub settings: CacheSettings,
     answers: moka::sync::Cache<CacheKey, Answer>,
-    in_flight: Mutex<HashMap<InFlightKey, InFlightCall>>,
+    in_flight: SingleFlight<InFlightKey, Result<Answer, ModelError>>,
 }
 
 impl AnswerCache {
@@ -71,7 +67,7 @@ impl AnswerCache {
             Arc::new(Self {
                 settings,
                 answers: answers.build(),
-                in_flight: Mutex::default(),
+                in_flight: SingleFlight::new(),
             })
         })
     }
@@ -94,23 +90,10 @@ impl AnswerCache {
             return Ok((answer, true));
         }
         let in_flight_key = (key, query.context.timeout, query.context.can_hand_over);
-        // The guard is declared first so that it is dropped after the call that it cleans up.
-        let _guard = InFlightGuard {
-            cache: self,
-            key: in_flight_key,
-        };
-        let (shared_call, joined) = {
-            let mut in_flight = lock(&self.in_flight);
-            match in_flight.get(&in_flight_key).and_then(WeakShared::upgrade) {
-                Some(shared_call) => (shared_call, true),
-                None => {
-                    let call = Arc::clone(self).call(key, Arc::clone(stage), query.clone());
-                    let shared_call = call.in_current_span().boxed().shared();
-                    in_flight.extend(shared_call.downgrade().map(|weak| (in_flight_key, weak)));
-                    (shared_call, false)
-                }
-            }
-        };
+        let (shared_call, joined) = self.in_flight.join(in_flight_key, || {
+            let call = Arc::clone(self).call(key, Arc::clone(stage), query.clone());
+            call.in_current_span()
+        });
         let counter = if joined {
             &stage.counts.cache_hits
         } else {
@@ -129,22 +112,6 @@ impl AnswerCache {
         let answer = stage.ask(&query).await?;
         self.answers.insert(key, answer.clone());
         Ok(answer)
-    }
-}
-
-/// Removes a call from the in-flight table once it has finished, or its last waiter has gone.
-struct InFlightGuard<'a> {
-    cache: &'a AnswerCache,
-    key: InFlightKey,
-}
-
-impl Drop for InFlightGuard<'_> {
-    fn drop(&mut self) {
-        let mut in_flight = lock(&self.cache.in_flight);
-        let shared_call = in_flight.get(&self.key).and_then(WeakShared::upgrade);
-        if shared_call.is_none_or(|shared_call| shared_call.peek().is_some()) {
-            in_flight.remove(&self.key);
-        }
     }
 }
 

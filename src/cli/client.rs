@@ -1,25 +1,28 @@
 //! The HTTP client for a running router. It turns failed requests into messages and exit codes.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use clap::Args;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
-use reqwest::{Method, StatusCode, redirect};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Request, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::{Failure, note};
 use crate::agent::Headers;
-use crate::outbound::{describe, is_loopback, parse_url};
+use crate::outbound::{
+    CappedBody, HttpClient, Proxies, ReplyLimit, Retry, Tls, parse_url, with_retries,
+};
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8080";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Five times the server's default request timeout, and long enough to embed a large import.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 /// How many times a rate-limited request is retried, and the longest wait before each retry.
-const RATE_LIMIT_RETRIES: usize = 5;
-const MAX_RETRY_AFTER_SECS: u64 = 60;
+const RATE_LIMIT_RETRIES: u32 = 5;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -62,7 +65,7 @@ pub(super) enum Needs {
 }
 
 pub(super) struct Client {
-    http: reqwest::Client,
+    http: HttpClient,
     /// The base URL, without a trailing slash.
     server: String,
     authorization: Option<HeaderValue>,
@@ -72,6 +75,7 @@ pub(super) struct Client {
 /// A router's response, with any status.
 pub(super) struct ApiResponse {
     pub status: StatusCode,
+    retry: Retry,
     pub body: String,
     /// The parsed error body, if the status is not a success.
     pub problem: Option<ApiProblem>,
@@ -121,20 +125,8 @@ impl Client {
             Headers::value(&format!("Bearer {key}"))
                 .ok_or_else(|| Failure::usage("the key must not hold control characters"))
         };
-        let mut builder = reqwest::Client::builder()
-            .connect_timeout(CONNECT_TIMEOUT)
-            // A redirect would turn a write into a GET, and so into a false success.
-            .redirect(redirect::Policy::none());
-        let loopback = is_loopback(&url);
-        if loopback {
-            builder = builder.no_proxy();
-        }
-        if loopback && url.scheme() == "http" {
-            // Reading the system's certificates would be most of a command's time.
-            builder = builder.tls_certs_only([]);
-        }
         Ok(Self {
-            http: builder.build().map_err(|e| Failure::failed(describe(e)))?,
+            http: HttpClient::trusted(Proxies::system(), &Tls::default()),
             server: url.as_str().trim_end_matches('/').to_owned(),
             authorization: key.map(header).transpose()?,
             timeout: REQUEST_TIMEOUT,
@@ -159,46 +151,59 @@ impl Client {
         path: &str,
         body: Option<String>,
     ) -> Result<ApiResponse, Failure> {
-        let mut retries = 0..RATE_LIMIT_RETRIES;
-        let response = loop {
-            let url = format!("{}{path}", self.server);
-            let mut request = self.http.request(method.clone(), url).timeout(self.timeout);
-            if let Some(authorization) = &self.authorization {
-                request = request.header(AUTHORIZATION, authorization);
-            }
-            if let Some(body) = &body {
-                request = request
-                    .header(CONTENT_TYPE, "application/json")
-                    .body(body.clone());
-            }
-            let response = request
-                .send()
-                .await
-                .map_err(|error| self.transport_failure(error))?;
-            let wait = response.headers().get(RETRY_AFTER);
-            match wait.and_then(|secs| secs.to_str().ok()?.parse().ok()) {
-                Some(secs @ ..=MAX_RETRY_AFTER_SECS)
-                    if response.status() == StatusCode::TOO_MANY_REQUESTS
-                        && retries.next().is_some() =>
-                {
-                    note(&format!(
-                        "The key is over its rate limit; waiting {secs} s."
-                    ));
-                    tokio::time::sleep(Duration::from_secs(secs)).await;
-                }
-                _ => break response,
+        let attempt = || async {
+            let sent = self.send_once(method.clone(), path, body.clone());
+            match timeout(self.timeout, sent).await {
+                Ok(Ok(reply)) if reply.status == StatusCode::TOO_MANY_REQUESTS => Err(reply),
+                Ok(outcome) => Ok(outcome),
+                Err(_) => Ok(Err(self.no_reply("it timed out"))),
             }
         };
-        let status = response.status();
-        let body = response
-            .text()
+        let when = |limited: &ApiResponse| match limited.retry {
+            Retry::After(wait) if wait <= MAX_RETRY_AFTER => {
+                let secs = wait.as_secs();
+                note(&format!(
+                    "The key is over its rate limit for another {secs} s."
+                ));
+                limited.retry
+            }
+            _ => Retry::Never,
+        };
+        let deadline = Instant::now() + self.timeout;
+        let outcome = with_retries(RATE_LIMIT_RETRIES, deadline, when, attempt).await;
+        outcome.unwrap_or_else(Ok)
+    }
+
+    async fn send_once(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<String>,
+    ) -> Result<ApiResponse, Failure> {
+        let url = parse_url(&format!("{}{path}", self.server)).map_err(Failure::usage)?;
+        let mut request = Request::new(method, url);
+        let json = HeaderValue::from_static("application/json");
+        let headers = request.headers_mut();
+        headers.extend(self.authorization.clone().map(|key| (AUTHORIZATION, key)));
+        headers.extend(body.is_some().then_some((CONTENT_TYPE, json)));
+        *request.body_mut() = body.map(Into::into);
+        let response = match self.http.send(request).await {
+            Ok(response) => response,
+            Err(error) if error.is_disconnect() => return Err(self.no_reply(error)),
+            Err(error) => return Err(self.unreachable(error)),
+        };
+        let (status, retry) = (response.status(), Retry::from_headers(response.headers()));
+        let mut body = CappedBody::new(response, ReplyLimit::uncharged(usize::MAX));
+        let body = body
+            .read_to_end()
             .await
-            .map_err(|error| self.transport_failure(error))?;
-        let problem = serde_json::from_str(&body).ok();
+            .map_err(|error| self.no_reply(error))?;
+        let problem = serde_json::from_slice(&body).ok();
         Ok(ApiResponse {
             status,
+            retry,
             problem: problem.filter(|_| !status.is_success()),
-            body,
+            body: String::from_utf8_lossy(&body).into_owned(),
         })
     }
 
@@ -239,18 +244,17 @@ impl Client {
         Failure::new(Failure::UNREACHABLE, message)
     }
 
-    fn transport_failure(&self, error: reqwest::Error) -> Failure {
-        let server = &self.server;
-        let connected = !error.is_connect();
-        let cause = describe(error);
-        let message = if connected {
-            format!("the router at {server} gave no reply: {cause}")
-        } else {
-            format!(
-                "cannot reach a router at {server}: {cause}\n\
-                 Start one with `decision-router serve` or `decision-router demo`, or name another with --server or ROUTER_SERVER."
-            )
-        };
+    fn no_reply(&self, cause: impl Display) -> Failure {
+        let message = format!("the router at {} gave no reply: {cause}", self.server);
+        Failure::new(Failure::UNREACHABLE, message)
+    }
+
+    fn unreachable(&self, cause: impl Display) -> Failure {
+        let message = format!(
+            "cannot reach a router at {}: {cause}\n\
+             Start one with `decision-router serve` or `decision-router demo`, or name another with --server or ROUTER_SERVER.",
+            self.server
+        );
         Failure::new(Failure::UNREACHABLE, message)
     }
 }

@@ -4,11 +4,13 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use clap::Args;
+use reqwest::{Method, Request};
+use tokio::time::timeout;
 
 use super::client::parse_server;
 use super::{Failure, print};
 use crate::config::{Config, Overrides};
-use crate::outbound::describe;
+use crate::outbound::{HttpClient, Proxies, Tls};
 
 /// Less than the five seconds that a container's health check allows.
 const TIMEOUT: Duration = Duration::from_secs(4);
@@ -30,7 +32,7 @@ pub(super) struct HealthArgs {
 
 pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
     let server = match args.server.filter(|server| !server.is_empty()) {
-        Some(server) => parse_server(server.trim())?.into(),
+        Some(server) => server.trim().to_owned(),
         None => {
             // The server may have been given its keys by flags, which this process cannot see.
             let mut overrides = args.overrides;
@@ -39,25 +41,17 @@ pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
             format!("http://{}", reachable(config.server.listen))
         }
     };
-    let not_ready = |error| {
-        Failure::failed(format!(
-            "the server at {server} is not ready: {}",
-            describe(error)
-        ))
+    let mut url = parse_server(&server)?;
+    url.set_path(&format!("{}/readyz", url.path().trim_end_matches('/')));
+    let client = HttpClient::trusted(Proxies::None, &Tls::default());
+    let cause = match timeout(TIMEOUT, client.send(Request::new(Method::GET, url))).await {
+        Ok(Ok(response)) if response.status().is_success() => return print("ok\n"),
+        Ok(Ok(response)) => format!("it answered {}", response.status()),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("it did not answer within {} s", TIMEOUT.as_secs()),
     };
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .timeout(TIMEOUT)
-        .build()
-        .map_err(not_ready)?;
-    let response = client
-        .get(format!("{}/readyz", server.trim_end_matches('/')))
-        .send()
-        .await;
-    response
-        .and_then(|response| response.error_for_status())
-        .map_err(not_ready)?;
-    print("ok\n")
+    let message = format!("the server at {server} is not ready: {cause}");
+    Err(Failure::failed(message))
 }
 
 /// The address at which this machine reaches a server that listens on `listen`.

@@ -13,7 +13,7 @@ use crate::examples::ExampleWriter;
 use crate::json::Invalid;
 use crate::learning::LabelError;
 use crate::local_model::VectorStore;
-use crate::outbound::{AgentClient, SendError};
+use crate::outbound::AgentClient;
 use crate::protocols::describes_itself;
 use crate::registry::{Entry, Registry, RegistryError, RegistrySettings, StoredVectors};
 use crate::routing::Router;
@@ -29,8 +29,6 @@ pub(crate) enum StartError {
     Agents(#[from] RegistryError),
     #[error("cannot load the labels: {0}")]
     Labels(#[from] LabelError),
-    #[error("cannot set up the HTTP client: {0}")]
-    Client(#[from] SendError),
     #[error("cannot start server.worker_threads: {0}")]
     Workers(#[from] std::io::Error),
 }
@@ -152,7 +150,7 @@ impl Config {
         let rules = RegistrySettings {
             limits: self.limits,
             breaker: self.breaker,
-            client: Some(self.agent_client(running)?),
+            client: Some(self.agent_client(running)),
             generates_examples: self.example_llm().is_some(),
             teams: self.teams.clone(),
             reserved_names: self.names_in_routers(),
@@ -212,7 +210,7 @@ impl Config {
     }
 
     /// Keeping the running client keeps the agents' connections, sessions and tokens.
-    fn agent_client(&self, running: Option<Running>) -> Result<Arc<AgentClient>, StartError> {
+    fn agent_client(&self, running: Option<Running>) -> Arc<AgentClient> {
         let (guard, proxy) = (&self.server.guard, &self.server.agent_proxy);
         let max_reply_bytes = self.limits.max_reply_bytes;
         if let Some(Running { config, router }) = running
@@ -220,10 +218,10 @@ impl Config {
             && (&self.tls, max_reply_bytes) == (&config.tls, config.limits.max_reply_bytes)
             && let Some(client) = &router.registry.rules.client
         {
-            return Ok(Arc::clone(client));
+            return Arc::clone(client);
         }
         let client = AgentClient::new(guard.clone(), proxy.as_ref(), &self.tls, max_reply_bytes);
-        Ok(Arc::new(client?))
+        Arc::new(client)
     }
 
     /// Returns the entry of the config file's agent at `index`, unless its name has yet to be discovered.

@@ -21,7 +21,7 @@ pub(crate) fn without_query(url: &Url) -> String {
 }
 
 /// Whether the URL names this machine, which a proxy could not reach and must not be told about.
-pub(crate) fn is_loopback(url: &Url) -> bool {
+pub(super) fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),

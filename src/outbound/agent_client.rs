@@ -3,7 +3,7 @@
 use url::Url;
 
 use super::oauth2::TokenSources;
-use super::{AddressGuard, HttpClient, SendError, Tls};
+use super::{AddressGuard, HttpClient, Proxies, Tls};
 
 /// The HTTP client for agents, with the address rules and reply size limit that apply to all
 /// agents.
@@ -20,13 +20,13 @@ impl AgentClient {
         proxy: Option<&Url>,
         tls: &Tls,
         max_reply_bytes: usize,
-    ) -> Result<Self, SendError> {
-        let http = HttpClient::for_agents(proxy, tls)?;
-        Ok(Self {
+    ) -> Self {
+        let http = HttpClient::guarded(proxy.map_or(Proxies::None, Proxies::fixed), tls);
+        Self {
             token_sources: TokenSources::new(http.clone(), guard.clone()),
             http,
             guard,
             max_reply_bytes,
-        })
+        }
     }
 }

@@ -1,25 +1,22 @@
-//! Resolves host names for direct calls and for those through a proxy.
+//! Resolves host names.
 //!
 //! The system's resolver blocks a thread and cannot be cancelled. Lookups therefore run on threads
 //! of their own, not in tokio's blocking pool, and concurrent lookups of one name share a thread.
 //! A name server that never answers then holds one thread for each of its names, and nothing else.
 
-use std::collections::HashMap;
-use std::error::Error;
 use std::io;
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use hyper_util::client::legacy::connect::dns::Name;
-use reqwest::dns::Addrs;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
 
-use super::guard;
-use super::send_error::{Exhausted, is_exhaustion};
-use crate::mutex::lock;
+use super::send_error::is_exhaustion;
+use super::single_flight::Flight;
+use super::{SendError, SingleFlight, guard};
 
 /// How many different names are looked up at once. A waiting thread uses little memory, and this
 /// many are needed only when hundreds of names get no answer.
@@ -27,24 +24,16 @@ const MAX_LOOKUPS: usize = 512;
 /// Lookups that are answered take milliseconds, so after this long the threads are all stuck.
 const MAX_WAIT_FOR_THREAD: Duration = Duration::from_secs(2);
 
-type BoxError = Box<dyn Error + Send + Sync>;
-type LookupFuture = BoxFuture<'static, Result<Addrs, BoxError>>;
-type Lookup = Result<Vec<SocketAddr>, LookupError>;
-type PendingLookup = watch::Receiver<Option<Lookup>>;
-
-#[derive(Clone, Debug)]
-enum LookupError {
-    Local(Exhausted),
-    Unresolved(String),
-}
+type Addresses = Result<Vec<SocketAddr>, SendError>;
+type Lookup = Result<std::vec::IntoIter<SocketAddr>, SendError>;
 
 #[derive(Clone)]
 pub(super) struct Resolver(Arc<Lookups>);
 
 struct Lookups {
-    resolve: Box<dyn Fn(&str) -> Lookup + Send + Sync>,
-    pending: Mutex<HashMap<String, PendingLookup>>,
-    threads: Arc<Semaphore>,
+    resolve: Box<dyn Fn(&str) -> Addresses + Send + Sync>,
+    pending: SingleFlight<String, Lookup>,
+    threads: Semaphore,
 }
 
 impl Resolver {
@@ -58,82 +47,43 @@ impl Resolver {
             let allowed = guard::filter_allowed(ask_system(name)?);
             allowed
                 .map(without_unroutable)
-                .map_err(LookupError::Unresolved)
+                .map_err(SendError::unreachable)
         })
     }
 
-    fn new(resolve: impl Fn(&str) -> Lookup + Send + Sync + 'static) -> Self {
+    fn new(resolve: impl Fn(&str) -> Addresses + Send + Sync + 'static) -> Self {
         Self(Arc::new(Lookups {
             resolve: Box::new(resolve),
-            pending: Mutex::default(),
-            threads: Arc::new(Semaphore::new(MAX_LOOKUPS)),
+            pending: SingleFlight::new(),
+            threads: Semaphore::new(MAX_LOOKUPS),
         }))
     }
 
-    fn look_up(&self, name: &str) -> LookupFuture {
-        let (lookups, name) = (Arc::clone(&self.0), name.to_owned());
-        Box::pin(async move {
-            let mut pending = lookups.join_or_start(name).await?;
-            let lookup = pending.wait_for(Option::is_some).await?.clone();
-            match lookup.unwrap_or(Ok(Vec::new())) {
-                Ok(addresses) => Ok(Box::new(addresses.into_iter()) as Addrs),
-                Err(LookupError::Local(error)) => Err(error.into()),
-                Err(LookupError::Unresolved(message)) => Err(message.into()),
-            }
-        })
+    fn look_up(&self, name: &str) -> Flight<Lookup> {
+        let start = || Arc::clone(&self.0).on_own_thread(name.to_owned());
+        self.0.pending.join_detached(name.to_owned(), start)
     }
 }
 
 impl Lookups {
-    async fn join_or_start(self: Arc<Self>, name: String) -> Result<PendingLookup, Exhausted> {
-        if let Some(lookup) = self.pending().get(&name) {
-            return Ok(lookup.clone());
-        }
-        let thread = Arc::clone(&self.threads).acquire_owned();
-        match tokio::time::timeout(MAX_WAIT_FOR_THREAD, thread).await {
-            Ok(Ok(thread)) => Ok(self.start(name, thread)),
-            _ => Err(Exhausted(format!(
+    async fn on_own_thread(self: Arc<Self>, name: String) -> Lookup {
+        let permit = timeout(MAX_WAIT_FOR_THREAD, self.threads.acquire()).await;
+        let _permit = permit.map_err(|_| {
+            SendError::local(format!(
                 "{MAX_LOOKUPS} other host names are waiting for a name server"
-            ))),
-        }
-    }
-
-    fn start(self: Arc<Self>, name: String, thread: OwnedSemaphorePermit) -> PendingLookup {
-        let (sender, receiver) = watch::channel(None);
-        let lookup = self
-            .pending()
-            .entry(name.clone())
-            .or_insert(receiver.clone())
-            .clone();
-        // Another call may have started this lookup in the meantime.
-        if !lookup.same_channel(&receiver) {
-            return lookup;
-        }
-        let (lookups, key, result) = (Arc::clone(&self), name.clone(), sender.clone());
-        let spawned = std::thread::Builder::new()
+            ))
+        })?;
+        let (sender, addresses) = oneshot::channel();
+        let lookups = Arc::clone(&self);
+        std::thread::Builder::new()
             .name("router-dns".into())
-            .spawn(move || {
-                lookups.finish(&key, (lookups.resolve)(&key), &result);
-                drop(thread);
-            });
-        if let Err(error) = spawned {
-            let error = Exhausted(format!("no thread for a name lookup: {error}"));
-            self.finish(&name, Err(LookupError::Local(error)), &sender);
-        }
-        lookup
-    }
-
-    fn finish(&self, name: &str, lookup: Lookup, waiters: &watch::Sender<Option<Lookup>>) {
-        self.pending().remove(name);
-        waiters.send_replace(Some(lookup));
-    }
-
-    fn pending(&self) -> MutexGuard<'_, HashMap<String, PendingLookup>> {
-        lock(&self.pending)
+            .spawn(move || sender.send((lookups.resolve)(&name)))
+            .map_err(|error| SendError::local(format!("no thread for a name lookup: {error}")))?;
+        Ok(addresses.await.map_err(SendError::local)??.into_iter())
     }
 }
 
-fn ask_system(name: &str) -> Lookup {
+fn ask_system(name: &str) -> Addresses {
     let error = match (name, 0).to_socket_addrs() {
         Ok(addresses) => return Ok(addresses.collect()),
         Err(error) => error,
@@ -147,8 +97,8 @@ fn ask_system(name: &str) -> Lookup {
         is_exhaustion(cause) && cause.kind() != io::ErrorKind::AddrNotAvailable
     };
     Err(match causes.find(is_local) {
-        Some(cause) => LookupError::Local(Exhausted(cause.to_string())),
-        None => LookupError::Unresolved(error.to_string()),
+        Some(cause) => SendError::local(cause),
+        None => SendError::unreachable(&error),
     })
 }
 
@@ -167,22 +117,16 @@ fn without_unroutable(mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
     addresses
 }
 
-impl reqwest::dns::Resolve for Resolver {
-    fn resolve(&self, name: reqwest::dns::Name) -> LookupFuture {
-        self.look_up(name.as_str())
-    }
-}
-
 impl tower::Service<Name> for Resolver {
-    type Response = Addrs;
-    type Error = BoxError;
-    type Future = LookupFuture;
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = SendError;
+    type Future = Flight<Lookup>;
 
     fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Self::Error>> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, name: Name) -> LookupFuture {
+    fn call(&mut self, name: Name) -> Self::Future {
         self.look_up(name.as_str())
     }
 }
@@ -255,7 +199,7 @@ mod tests {
         runtime.block_on(async {
             assert!(resolver.look_up("silent").now_or_never().is_none());
             let error = resolver.look_up("other").await.err().unwrap();
-            assert!(error.is::<Exhausted>(), "{error}");
+            assert!(error.is_local(), "{error}");
         });
     }
 }

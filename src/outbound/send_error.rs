@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::io;
 
+use hyper_util::client::legacy;
+
 /// The names that rustls gives to failed handshakes, each with the setting that fixes it.
 const TLS_FIXES: [(&str, &str); 5] = [
     ("UnknownIssuer", "add the server's CA to tls.ca_file"),
@@ -22,7 +24,7 @@ const TLS_FIXES: [(&str, &str); 5] = [
 ];
 
 /// Why a request got no reply. The message is the root cause, and contains no URL.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct SendError {
     message: String,
@@ -36,37 +38,21 @@ enum Kind {
     Disconnect,
 }
 
-/// A limit of the router's own that stopped a request, where the operating system has no error
-/// code to say so.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct Exhausted(pub String);
-
 impl SendError {
-    fn new(error: &(dyn Error + 'static), is_connect: bool) -> Self {
-        let is_local = |cause: &(dyn Error + 'static)| {
-            cause.is::<Exhausted>() || cause.downcast_ref().is_some_and(is_exhaustion)
-        };
-        let kind = if causes(error).any(is_local) {
-            Kind::Local
-        } else if is_connect {
-            Kind::Connect
-        } else {
-            Kind::Disconnect
-        };
-        let mut message = root_cause(error);
+    pub(super) fn unreachable(cause: impl ToString) -> Self {
+        Self::new(Kind::Connect, cause)
+    }
+
+    pub(super) fn local(cause: impl ToString) -> Self {
+        Self::new(Kind::Local, cause)
+    }
+
+    fn new(kind: Kind, cause: impl ToString) -> Self {
+        let mut message = cause.to_string();
         if let Some((_, fix)) = TLS_FIXES.iter().find(|(cause, _)| message.contains(cause)) {
             message.extend(["; ", fix]);
         }
         Self { message, kind }
-    }
-
-    pub(super) fn while_connecting(error: &(dyn Error + 'static)) -> Self {
-        Self::new(error, true)
-    }
-
-    pub(super) fn after_connecting(error: &(dyn Error + 'static)) -> Self {
-        Self::new(error, false)
     }
 
     /// Whether the router ran out of files, ports or memory, which says nothing about the server.
@@ -80,10 +66,21 @@ impl SendError {
     }
 }
 
-impl From<reqwest::Error> for SendError {
-    fn from(error: reqwest::Error) -> Self {
-        let is_connect = error.is_connect();
-        Self::new(&error.without_url(), is_connect)
+impl From<legacy::Error> for SendError {
+    fn from(error: legacy::Error) -> Self {
+        if let Some(lookup) = find::<Self>(&error) {
+            return lookup.clone();
+        }
+        // hyper cancels a request only if it has written none of it.
+        let is_unsent = error.is_connect() || find(&error).is_some_and(hyper::Error::is_canceled);
+        let kind = if find(&error).is_some_and(is_exhaustion) {
+            Kind::Local
+        } else if is_unsent {
+            Kind::Connect
+        } else {
+            Kind::Disconnect
+        };
+        Self::new(kind, root_cause(&error))
     }
 }
 
@@ -105,13 +102,12 @@ pub(super) fn is_exhaustion(error: &io::Error) -> bool {
             .is_some_and(|code| codes.contains(&code))
 }
 
-/// Returns the root cause of a failed call. Unlike reqwest's own message, it contains no URL.
-pub(crate) fn describe(error: reqwest::Error) -> String {
-    root_cause(&error.without_url())
+pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
 }
 
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
+fn find<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a E> {
+    causes(error).find_map(|cause| cause.downcast_ref())
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
@@ -120,29 +116,34 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 
 #[cfg(all(test, unix))]
 mod tests {
+    use hyper_util::rt::{TokioExecutor, TokioIo};
     use rustix::io::Errno;
+    use tokio::net::TcpStream;
 
     use super::*;
 
-    #[derive(Debug, thiserror::Error)]
-    #[error("cannot connect")]
-    struct ConnectError(#[source] io::Error);
-
-    fn is_local(code: Errno) -> bool {
-        let cause = io::Error::from_raw_os_error(code.raw_os_error());
-        SendError::new(&ConnectError(cause), true).is_local()
+    /// Returns whether a call whose connection fails with this code counts as the router's fault.
+    async fn is_local(code: Errno) -> bool {
+        let fail = move |_| {
+            let error = io::Error::from_raw_os_error(code.raw_os_error());
+            std::future::ready(Err::<TokioIo<TcpStream>, _>(error))
+        };
+        let client = legacy::Client::builder(TokioExecutor::new());
+        let client = client.build::<_, String>(tower::service_fn(fail));
+        let sent = client.get(hyper::Uri::from_static("http://127.0.0.1:1"));
+        SendError::from(sent.await.unwrap_err()).is_local()
     }
 
-    #[test]
-    fn running_out_of_files_ports_or_memory_is_not_the_servers_fault() {
+    #[tokio::test]
+    async fn running_out_of_files_ports_or_memory_is_not_the_servers_fault() {
         let files = [Errno::MFILE, Errno::NFILE];
         let ports = [Errno::ADDRNOTAVAIL, Errno::ADDRINUSE];
         let memory = [Errno::NOMEM, Errno::NOBUFS];
         for code in [files, ports, memory].concat() {
-            assert!(is_local(code), "{code}");
+            assert!(is_local(code).await, "{code}");
         }
         for code in [Errno::CONNREFUSED, Errno::TIMEDOUT, Errno::HOSTUNREACH] {
-            assert!(!is_local(code), "{code}");
+            assert!(!is_local(code).await, "{code}");
         }
     }
 }

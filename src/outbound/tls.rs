@@ -2,7 +2,7 @@
 //! and models.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use memchr::memmem;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
@@ -29,7 +29,9 @@ pub(crate) struct TlsSettings {
 /// The loaded settings. The default trusts the system's CAs, and has no client certificate.
 #[derive(Clone, Default)]
 pub(crate) struct Tls {
-    config: Option<Arc<ClientConfig>>,
+    /// The default is built on first use, because reading the system's CAs would be most of the time
+    /// of a command that needs none.
+    config: Arc<OnceLock<Arc<ClientConfig>>>,
     roots: Vec<CertificateDer<'static>>,
     client_chain: Vec<CertificateDer<'static>>,
 }
@@ -43,10 +45,11 @@ impl PartialEq for Tls {
 
 impl Tls {
     pub(super) fn client_config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
-        if let Some(config) = &self.config {
+        if let Some(config) = self.config.get() {
             return Ok(Arc::clone(config));
         }
-        client_config(Vec::new(), None, Arc::new(aws_lc_rs::default_provider())).map(Arc::new)
+        let config = client_config(Vec::new(), None, Arc::new(aws_lc_rs::default_provider()))?;
+        Ok(Arc::clone(self.config.get_or_init(|| Arc::new(config))))
     }
 }
 
@@ -80,7 +83,7 @@ impl TlsSettings {
         let config = client_config(roots.clone(), identity, provider)
             .map_err(|error| Invalid::field("", format!("cannot be set up: {error}")))?;
         Ok(Tls {
-            config: Some(Arc::new(config)),
+            config: Arc::new(Arc::new(config).into()),
             roots,
             client_chain,
         })
@@ -128,7 +131,7 @@ fn client_config(
         Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
         None => builder.with_no_client_auth(),
     };
-    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    config.alpn_protocols = vec![b"http/1.1".into()];
     Ok(config)
 }
 

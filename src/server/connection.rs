@@ -27,8 +27,8 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::activity::{Activity, Awaited, Wait};
 use super::pool::{Command, Slot};
+use super::small_write::write_joined;
 use super::{Routes, drain_body};
-use crate::outbound::write_joined;
 
 /// Limits a request's headers, and how much of a body or a stream a connection buffers.
 pub(super) const BUFFER_BYTES: usize = 64 * 1024;

@@ -19,6 +19,7 @@ mod request_log;
 mod response;
 mod routes;
 mod site_check;
+mod small_write;
 pub(crate) mod sse;
 
 use std::io;

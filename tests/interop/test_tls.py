@@ -3,6 +3,7 @@
 import shutil
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -232,27 +233,16 @@ def test_a_reload_reads_renewed_files(pki, start_router, tmp_path):
         assert router.route("hi")["output"] == "over TLS"
 
 
-@pytest.fixture
-def http2_agents(pki, start_router, agent):
-    """A router with the agents `refuse`, `goaway` and `reset` of an HTTP/2 server."""
+def test_calls_do_not_queue_behind_a_servers_limit_on_http2_streams(pki, start_router, agent):
     script = Path(__file__).parent / "agents/http2_server.mjs"
-    node = installs.debian("node", "nodejs")
-    with running([node, script, pki / "server.crt", pki / "server.key"]) as server:
+    node, calls = installs.debian("node", "nodejs"), 25
+    with running([node, script, pki / "server.crt", pki / "server.key", str(calls)]) as server:
         port = server.wait_for(r"listening on port (\d+)")[1]
         router = start_router(tls=settings(pki), models=[model(agent)])
-        for name in ["refuse", "goaway", "reset"]:
-            router.register(name, f"https://127.0.0.1:{port}/{name}")
-        yield router
-
-
-@pytest.mark.parametrize("name", ["refuse", "goaway"])
-def test_a_request_that_an_http2_server_turns_down_is_sent_again(http2_agents, name):
-    outputs = [http2_agents.route(f"call {n}", agent=name)["output"] for n in range(1, 9)]
-    assert [(it["input"], it["read"]) for it in outputs] == [(f"call {n}", n) for n in range(1, 9)]
-    assert 1 < outputs[-1]["connection"] < len(outputs)
-
-
-def test_a_request_that_an_http2_server_has_read_is_not_sent_again(http2_agents):
-    reply = http2_agents.http.post("/route", json={"input": "pay", "agent": "reset"})
-    assert reply.status_code == 502
-    assert http2_agents.route("next", agent="refuse")["output"]["read"] == 2
+        router.register("a", f"https://127.0.0.1:{port}/together", timeout_ms=10_000)
+        router.register("first", f"https://127.0.0.1:{port}/")
+        # The calls that follow find a connection that is already open.
+        router.route("hi", agent="first")
+        with ThreadPoolExecutor(calls) as threads:
+            outputs = threads.map(lambda _: router.route("hi", agent="a")["output"], range(calls))
+            assert list(outputs) == ["ok"] * calls

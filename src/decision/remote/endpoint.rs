@@ -20,8 +20,8 @@ use crate::budget::Lease;
 use crate::decision::call_context::CallContext;
 use crate::decision::{Fault, ModelError};
 use crate::outbound::{
-    AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, ReadError, Redactor,
-    ReplyLimit, Response, Retry, SendError, Tls, TokenError, TokenSource, Trace, read_error_body,
+    AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, Proxies, ReadError, Redactor,
+    ReplyLimit, Response, Retry, Tls, TokenError, TokenSource, Trace, read_error_body,
     without_query,
 };
 
@@ -70,7 +70,6 @@ impl ModelEndpoint {
         secrets: &Redactor,
         tls: &Tls,
     ) -> Result<Self, ModelError> {
-        let no_client = |error: SendError| ModelError::new(error.to_string());
         let key = settings.api_key.as_ref().map(ExposeSecret::expose_secret);
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -88,12 +87,12 @@ impl ModelEndpoint {
             .with_query(settings.url.as_ref().and_then(Url::query));
         let mut tokens = None;
         if let Some(oauth2) = &settings.oauth2 {
-            let http = HttpClient::for_model_tokens(&oauth2.url, tls).map_err(no_client)?;
+            let http = HttpClient::guarded(Proxies::system(), tls);
             let source = tokens.insert(TokenSource::new(oauth2, http, AddressGuard::default()));
             sent_secrets = sent_secrets.and(source.redactor());
         }
         Ok(Self {
-            http: HttpClient::for_model(settings.url.as_ref(), tls).map_err(no_client)?,
+            http: HttpClient::trusted(Proxies::system(), tls),
             headers,
             tokens,
             permits: Semaphore::new(settings.max_concurrency),

@@ -13,7 +13,9 @@ pub(super) fn hint(status: u16, detail: &str, settings: &RemoteSettings) -> Opti
     let is_chat = settings.probabilities.is_some();
     let hint = match status {
         300..=399 => "redirects are not followed, so set url to the final one",
-        401 | 403 if settings.oauth2.is_some() => "check the scope and audience of oauth2",
+        401 | 403 if settings.oauth2.is_some() => {
+            "check the scope, audience and resource of oauth2"
+        }
         401 | 403 => "check api_key",
         404 | 405 => "check model, and that url is the full endpoint with its path",
         413 => LOWER_LIMITS,

@@ -14,20 +14,21 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hyper::body::Body;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use reqwest::header::LOCATION;
-use reqwest::redirect::Policy;
-use reqwest::{Client, Response, StatusCode};
+use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
+use reqwest::{Method, Request, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::hashed_file::HashedFile;
-use crate::outbound::{PRODUCT, Retry, describe, parse_url, with_retries, without_query};
+use crate::agent::Headers;
+use crate::outbound::{
+    CappedBody, HttpClient, Proxies, ReplyLimit, Response, Retry, Tls, parse_url, with_retries,
+    without_query,
+};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
-/// This is short so that, behind a firewall that drops packets, the error appears while the user is
-/// still watching.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A slow download may take as long as it needs, but must not stall for longer than this.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRIES: u32 = 2;
@@ -79,13 +80,17 @@ impl DownloadError {
     }
 }
 
-impl From<reqwest::Error> for DownloadError {
-    fn from(error: reqwest::Error) -> Self {
-        Self {
-            cause: describe(error),
-            retry: Retry::Soon,
-        }
-    }
+/// Waits for one step of a download, whose failure is worth a retry.
+async fn unless_stalled<T>(
+    step: impl Future<Output = Result<T, impl ToString>>,
+) -> Result<T, DownloadError> {
+    let cause = match timeout(READ_TIMEOUT, step).await {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("nothing arrived for {} s", READ_TIMEOUT.as_secs()),
+    };
+    let retry = Retry::Soon;
+    Err(DownloadError { cause, retry })
 }
 
 impl Hub {
@@ -208,35 +213,33 @@ async fn lock(folder: &Path) -> Option<std::fs::File> {
 }
 
 /// Follows redirects, because a hub serves large files from another host. The token is sent only
-/// until the first redirect that leaves the hub's origin. reqwest's own policy is not relied on for
-/// this, because it compares each URL only with the previous one.
-async fn get(url: &str, mut token: Option<&SecretString>) -> Result<Response, DownloadError> {
-    let secret = token.map_or("", ExposeSecret::expose_secret);
-    if !secret.bytes().all(|it| it.is_ascii_graphic()) {
-        let cause = "HF_TOKEN must contain only visible ASCII characters";
-        return Err(DownloadError::permanent(cause));
-    }
-    let client = Client::builder()
-        .user_agent(PRODUCT)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT)
-        .redirect(Policy::none())
-        .build()?;
-    let mut request = client.get(url);
+/// until the first redirect that leaves the hub's origin.
+async fn get(url: &str, token: Option<&SecretString>) -> Result<Response, DownloadError> {
+    let mut url = parse_url(url).map_err(DownloadError::permanent)?;
+    let mut authorization = token.map(bearer).transpose()?;
+    let client = HttpClient::trusted(Proxies::system(), &Tls::default());
     for _ in 0..=MAX_REDIRECTS {
-        if let Some(token) = token {
-            request = request.bearer_auth(token.expose_secret());
-        }
-        let response = request.send().await?;
+        let mut request = Request::new(Method::GET, url.clone());
+        let header = authorization.clone().map(|value| (AUTHORIZATION, value));
+        request.headers_mut().extend(header);
+        let response = unless_stalled(client.send(request)).await?;
         let location = response.headers().get(LOCATION);
         let location = location.filter(|_| response.status().is_redirection());
-        let Some(next) = location.and_then(|it| response.url().join(it.to_str().ok()?).ok()) else {
+        let Some(next) = location.and_then(|it| url.join(it.to_str().ok()?).ok()) else {
             return Ok(response);
         };
-        token = token.filter(|_| next.origin() == response.url().origin());
-        request = client.get(next);
+        authorization = authorization.filter(|_| next.origin() == url.origin());
+        url = next;
     }
     Err(DownloadError::permanent("it is redirected too many times"))
+}
+
+fn bearer(token: &SecretString) -> Result<HeaderValue, DownloadError> {
+    let token = Some(token.expose_secret()).filter(|it| it.bytes().all(|it| it.is_ascii_graphic()));
+    let value = token.and_then(|token| Headers::value(&format!("Bearer {token}")));
+    value.ok_or_else(|| {
+        DownloadError::permanent("HF_TOKEN must contain only visible ASCII characters")
+    })
 }
 
 /// Returns `None` if the server has no such file.
@@ -270,9 +273,10 @@ async fn download(
         }
     }
     let size = checksum.map(|checksum| checksum.bytes);
-    let progress = progress_bar(name, size.or(response.content_length()));
+    let progress = progress_bar(name, size.or(response.body().size_hint().exact()));
+    let mut body = CappedBody::new(response, ReplyLimit::uncharged(usize::MAX));
     let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
-    while let Some(chunk) = response.chunk().await? {
+    while let Some(chunk) = unless_stalled(body.chunk()).await? {
         bytes.extend_from_slice(&chunk);
         progress.inc(chunk.len() as u64);
         if bytes.len() as u64 > size.unwrap_or(MAX_FILE_BYTES) {

@@ -36,6 +36,9 @@ pub(crate) struct ClientCredentials {
     /// The API that the token is for, which some authorisation servers require.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) audience: Option<String>,
+    /// The URI of the server that the token is for (RFC 8707), which MCP's authorisation requires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) resource: Option<String>,
 }
 
 fn hide<S: Serializer>(_: &SecretString, serializer: S) -> Result<S::Ok, S::Error> {
@@ -67,6 +70,7 @@ impl ClientCredentials {
         let url = url.and_then(|url| fields.check("token_url", parse_url(url)));
         let scope = fields.parse("scope", check_value);
         let audience = fields.parse("audience", check_value);
+        let resource = fields.parse("resource", check_value);
         Some(Self {
             token_url: token_url?,
             url: url?,
@@ -74,6 +78,7 @@ impl ClientCredentials {
             client_secret: client_secret?.into(),
             scope,
             audience,
+            resource,
         })
     }
 

@@ -140,6 +140,7 @@ impl TokenEndpoint {
         form.append_pair("grant_type", "client_credentials");
         form.extend_pairs(credentials.scope.iter().map(|it| ("scope", it)));
         form.extend_pairs(credentials.audience.iter().map(|it| ("audience", it)));
+        form.extend_pairs(credentials.resource.iter().map(|it| ("resource", it)));
         if secret_in_body {
             form.append_pair("client_id", &credentials.client_id);
             form.append_pair("client_secret", credentials.exposed_secret());

@@ -6,13 +6,15 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Request, StatusCode};
 use secrecy::ExposeSecret;
-use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::grant::{Grant, TokenEndpoint, authorization};
 use super::{ClientCredentials, TokenError};
 use crate::mutex::lock;
-use crate::outbound::{AddressGuard, HttpClient, Redactor, Response, Retry, SendError};
+use crate::outbound::single_flight::Flight;
+use crate::outbound::{
+    AddressGuard, HttpClient, Redactor, Response, Retry, SendError, SingleFlight,
+};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// Renewal starts this long before a token expires, or after three quarters of a short lifetime.
@@ -44,12 +46,10 @@ struct Cached {
 }
 
 type Outcome = Result<Token, TokenError>;
-type PendingFetch = watch::Receiver<Option<Outcome>>;
 
 #[derive(Default)]
 struct State {
     cached: Option<Cached>,
-    fetch: Option<PendingFetch>,
     /// Until this time no fetch starts, and this outcome stands in for one.
     pause: Option<(Instant, Outcome)>,
 }
@@ -57,6 +57,7 @@ struct State {
 pub(crate) struct TokenSource {
     endpoint: TokenEndpoint,
     state: Mutex<State>,
+    fetching: SingleFlight<(), Outcome>,
 }
 
 impl TokenSource {
@@ -69,6 +70,7 @@ impl TokenSource {
         Arc::new(Self {
             endpoint: TokenEndpoint::new(credentials.clone(), http, guard),
             state: Mutex::default(),
+            fetching: SingleFlight::new(),
         })
     }
 
@@ -118,7 +120,7 @@ impl TokenSource {
         deadline: Instant,
     ) -> Result<Token, AuthorizedError> {
         let now = Instant::now();
-        let mut fetch = {
+        let fetch = {
             let mut state = self.lock();
             state.pause.take_if(|(until, _)| now >= *until);
             // A rejected token stays until it is replaced, because other calls may succeed with it.
@@ -130,40 +132,32 @@ impl TokenSource {
                 (Some(cached), pause) => {
                     let token = Arc::clone(&cached.token);
                     if now >= cached.renew_at && pause.is_none() {
-                        self.start_or_join_fetch(&mut state);
+                        drop(self.start_or_join_fetch());
                     }
                     return Ok(token);
                 }
                 (None, Some((_, outcome))) => {
                     return outcome.clone().map_err(AuthorizedError::Token);
                 }
-                (None, None) => self.start_or_join_fetch(&mut state),
+                (None, None) => self.start_or_join_fetch(),
             }
         };
         let wait = deadline.saturating_duration_since(now);
-        let fetched = timeout(wait, fetch.wait_for(Option::is_some)).await;
-        let outcome = fetched.ok().and_then(|fetched| fetched.ok()?.clone());
-        let outcome = outcome.unwrap_or_else(|| Err(self.timed_out(wait)));
+        let outcome = timeout(wait, fetch).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(self.timed_out(wait)));
         outcome.map_err(AuthorizedError::Token)
     }
 
-    /// A fetch is a task of its own, so that it outlives a caller that gives up while others wait.
-    fn start_or_join_fetch(self: &Arc<Self>, state: &mut State) -> PendingFetch {
-        let start = || {
-            let (done, pending) = watch::channel(None);
-            let source = Arc::clone(self);
-            tokio::spawn(async move { done.send_replace(Some(source.fetch().await)) });
-            pending
-        };
-        state.fetch.get_or_insert_with(start).clone()
+    /// A fetch outlives a caller that gives up, so that it serves the next.
+    fn start_or_join_fetch(self: &Arc<Self>) -> Flight<Outcome> {
+        self.fetching.join_detached((), || Arc::clone(self).fetch())
     }
 
-    async fn fetch(&self) -> Outcome {
+    async fn fetch(self: Arc<Self>) -> Outcome {
         let started = Instant::now();
         let grant = timeout(FETCH_TIMEOUT, self.endpoint.fetch()).await;
         let grant = grant.unwrap_or_else(|_| Err(self.timed_out(FETCH_TIMEOUT)));
         let mut state = self.lock();
-        state.fetch = None;
         match grant {
             Ok(grant) => {
                 state.pause = None;

@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::*;
 use crate::json::{self, Fields};
-use crate::outbound::{AddressGuard, HttpClient, Tls, read_error_body};
+use crate::outbound::{AddressGuard, HttpClient, Proxies, Tls, read_error_body};
 
 const LONG_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -55,7 +55,7 @@ impl Servers {
             .unwrap()
             .unwrap();
         assert!(!format!("{credentials:?}").contains("hush"));
-        let http = HttpClient::for_agents(None, &Tls::default()).unwrap();
+        let http = HttpClient::guarded(Proxies::None, &Tls::default());
         Self {
             source: TokenSource::new(&credentials, http.clone(), AddressGuard::default()),
             http,

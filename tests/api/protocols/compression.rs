@@ -211,7 +211,7 @@ async fn an_unknown_or_corrupt_encoding_is_an_error_that_names_it() {
     *wrong_checksum.iter_mut().nth_back(6).unwrap() ^= 1;
     let mut cases = vec![
         ("compress", PNG.to_vec(), "is compress, and".to_owned()),
-        ("gzip, br", PNG.to_vec(), "several encodings".to_owned()),
+        ("gzip, br", PNG.to_vec(), "is gzip, br, and".to_owned()),
         ("gzip", b"plain text".to_vec(), "not valid gzip".to_owned()),
         ("gzip", wrong_checksum, "not valid gzip".to_owned()),
     ];

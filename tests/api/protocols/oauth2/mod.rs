@@ -120,6 +120,7 @@ async fn the_token_request_follows_rfc_6749() {
     let mut record = agent(&server, &issuer.server);
     record["oauth2"]["scope"] = "read write".into();
     record["oauth2"]["audience"] = "https://api/".into();
+    record["oauth2"]["resource"] = "https://api/mcp".into();
     record["oauth2"]["client_secret"] = format!("{SECRET}\n").into();
     record["headers"] = json!({"x-key": "for the agent"});
     let (app, _model) = serving("", record).await;
@@ -128,7 +129,8 @@ async fn the_token_request_follows_rfc_6749() {
     assert_eq!((&*seen.method, &*seen.path), ("POST", "/token"));
     assert_eq!(
         seen.text,
-        "grant_type=client_credentials&scope=read+write&audience=https%3A%2F%2Fapi%2F"
+        "grant_type=client_credentials&scope=read+write&audience=https%3A%2F%2Fapi%2F\
+         &resource=https%3A%2F%2Fapi%2Fmcp"
     );
     let form = Some("application/x-www-form-urlencoded");
     assert_eq!(
@@ -209,7 +211,7 @@ async fn a_second_401_is_the_result() {
 
     app.register(server.named(&["b"])).await;
     let reply = app.post("/route", json!({"input": "hi"})).await;
-    let expected = "401: bad: Bearer <redacted>; check the scope and audience of oauth2";
+    let expected = "401: bad: Bearer <redacted>; check the scope, audience and resource of oauth2";
     assert!(
         reply.problem(502, "decision_failed").contains(expected),
         "{}",

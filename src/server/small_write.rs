@@ -6,7 +6,7 @@ use std::io::IoSlice;
 const MAX_JOINED_BYTES: usize = 1536;
 
 /// Passes the slices to `write` in one piece. Returns `None` if they are too large to be joined.
-pub(crate) fn write_joined<T>(slices: &[IoSlice], write: impl FnOnce(&[u8]) -> T) -> Option<T> {
+pub(super) fn write_joined<T>(slices: &[IoSlice], write: impl FnOnce(&[u8]) -> T) -> Option<T> {
     if let [slice] = slices {
         return Some(write(slice));
     }
