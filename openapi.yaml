@@ -1041,6 +1041,89 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+    patch:
+      tags:
+      - Agents
+      summary: Import agents
+      description: |-
+        Adds, replaces and removes agents in one write, or changes nothing. Agents of the config file are left as they
+        are. The body may have `limits.max_import_bytes`.
+
+        Needs an admin key.
+      operationId: import_agents
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ImportRequest'
+        required: true
+      responses:
+        '200':
+          description: What was done with each agent
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ImportReport'
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '404':
+          description: '`not_found`: `remove` names no agent'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: '`request_timeout`: the request body arrived too slowly'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '409':
+          description: '`conflict`: `remove` names an agent of the config file'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: '`too_large`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /agents/{name}:
     get:
       tags:
@@ -2715,6 +2798,88 @@ components:
       - code
       - log
       - negated
+    ImportAction:
+      type: string
+      description: |-
+        What an import does with one agent. `skip` means that a field which is needed to call the agent
+        holds `<redacted>`.
+      enum:
+      - add
+      - replace
+      - keep
+      - skip
+    ImportReport:
+      type: object
+      description: What an import did or, in a dry run, would do.
+      required:
+      - agents
+      - removed
+      properties:
+        agents:
+          type: array
+          items:
+            $ref: '#/components/schemas/ImportedAgent'
+          description: One entry for each of the request's `agents`, in their order.
+        removed:
+          type: array
+          items:
+            $ref: '#/components/schemas/RemovedAgent'
+    ImportRequest:
+      type: object
+      description: Agents to add, replace and remove in one write.
+      properties:
+        agents:
+          type: array
+          items:
+            $ref: '#/components/schemas/AgentFields'
+          description: Each is added, or replaces the agent of its name. Stored secrets that it has no value for are kept.
+        remove:
+          type: array
+          items:
+            type: string
+          description: The names of agents to remove.
+        prune:
+          type: boolean
+          description: Also removes the stored agents that the key manages and that `agents` lacks.
+        delete_corrections:
+          type: boolean
+          description: Allows removing agents that have corrections, which deletes those too.
+        dry_run:
+          type: boolean
+          description: Makes every check, and changes nothing.
+      examples:
+      - agents:
+        - name: billing
+          url: http://127.0.0.1:9001/
+        dry_run: true
+    ImportedAgent:
+      type: object
+      required:
+      - name
+      - action
+      - changed
+      - warnings
+      properties:
+        name:
+          type: string
+        action:
+          $ref: '#/components/schemas/ImportAction'
+        changed:
+          type: array
+          items:
+            type: string
+          description: |-
+            The fields that are replaced. A secret that is given always counts, so that the reply does not
+            confirm a guess.
+        dropped_examples:
+          type:
+          - string
+          - 'null'
+          description: Describes the stored examples that are lost, if any are.
+        warnings:
+          type: array
+          items:
+            type: string
     Key:
       type: object
       description: What a key is, and may do.
@@ -3348,6 +3513,24 @@ components:
       - continuation
       - fallback
       - feedback
+    RemovedAgent:
+      type: object
+      required:
+      - name
+      - corrections
+      - quotes
+      properties:
+        name:
+          type: string
+        corrections:
+          type: integer
+          format: int64
+          description: How many feedback labels name it, including those that the key cannot read.
+        quotes:
+          type: array
+          items:
+            type: string
+          description: The start of the latest few of their inputs, as JSON text.
     ReplyFile:
       allOf:
       - $ref: '#/components/schemas/FileSource'

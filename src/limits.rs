@@ -12,6 +12,7 @@ const MAX_JSON_DEPTH: usize = 128;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Limits {
     pub max_body_bytes: usize,
+    pub max_import_bytes: usize,
     pub max_reply_bytes: usize,
     pub max_buffered_bytes: usize,
     pub max_in_flight: usize,
@@ -32,6 +33,8 @@ impl Default for Limits {
         Self {
             // This is about a million tokens of text, which is more than any agent's model reads.
             max_body_bytes: 4 * MIB,
+            // An export of `max_agents` agents with `max_examples` examples takes about half of this.
+            max_import_bytes: 32 * MIB,
             max_reply_bytes: 16 * MIB,
             max_buffered_bytes: 512 * MIB,
             max_in_flight: 4096,
@@ -68,6 +71,7 @@ impl Limits {
         let mut limits = Self::default();
         for (name, limit) in [
             ("max_body_bytes", &mut limits.max_body_bytes),
+            ("max_import_bytes", &mut limits.max_import_bytes),
             ("max_reply_bytes", &mut limits.max_reply_bytes),
             ("max_buffered_bytes", &mut limits.max_buffered_bytes),
             ("max_in_flight", &mut limits.max_in_flight),
@@ -90,6 +94,16 @@ impl Limits {
             max_json_depth: depth.unwrap_or(limits.max_json_depth),
             client_timeout: client_timeout.unwrap_or(limits.client_timeout),
             ..limits
+        }
+    }
+
+    /// Checks the length of a request's list of agents, before they are read.
+    pub(crate) fn check_agent_count(&self, count: usize) -> Result<(), String> {
+        match self.max_agents {
+            max if count > max => Err(format!(
+                "must be at most {max} (limits.max_agents), got {count}"
+            )),
+            _ => Ok(()),
         }
     }
 

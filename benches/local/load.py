@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import random
+import subprocess
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -20,6 +22,10 @@ OVERLOAD_SECONDS = 20
 GIVE_UP_SECONDS = 2
 BUSY_CLIENTS = 32
 ADDED_AGENTS = 5
+IMPORTED_AGENTS = 1000
+IMPORT_RUNS = 5
+# It is never asked, since nothing is routed.
+UNUSED_MODEL = "[[models]]\nkind = 'systemone'\nmodel = 'unused'\nurl = 'http://model.invalid/'"
 SENTENCES = [example for agent in agents(AGENTS) for example in agent["examples"]]
 
 
@@ -119,7 +125,29 @@ async def beside_busy_clients(measured: Router) -> bool:
     return report(f"  slowest of {ADDED_AGENTS} additions of an agent, in s", max(adding), high=1)
 
 
+def editing_over_adding(folder: Path) -> bool:
+    """Times `agents import`. The model is remote, because encoding would hide the store's cost."""
+
+    def seconds(measured: Router, retries: int) -> float:
+        same = {"url": "http://agent.invalid/", "description": "Orders", "retries": retries}
+        file = json.dumps([{"name": f"agent-{n}", **same} for n in range(IMPORTED_AGENTS)])
+        command = [os.environ["DECISION_ROUTER_BIN"], "agents", "import", "-"]
+        command += ["--server", f"127.0.0.1:{measured.port}"]
+        started = time.monotonic()
+        subprocess.run(command, input=file, text=True, check=True, capture_output=True)
+        return time.monotonic() - started
+
+    runs = []
+    for run in range(IMPORT_RUNS):
+        with router(folder / f"import-{run}.db", CORES, UNUSED_MODEL) as measured:
+            runs.append((seconds(measured, 0), seconds(measured, 1)))
+    adding, editing = (median(column) for column in zip(*runs, strict=True))
+    times = f"adding takes {adding:.2f} s, and editing {editing:.2f} s"
+    return report(f"an import of {IMPORTED_AGENTS} agents: {times}; ratio", editing / adding, high=4)
+
+
 def admin(folder: Path) -> bool:
     with router(folder / "router.db", CORES) as measured:
         measured.call("/agents", agents(AGENTS))
-        return asyncio.run(beside_busy_clients(measured))
+        met = asyncio.run(beside_busy_clients(measured))
+    return editing_over_adding(folder) and met

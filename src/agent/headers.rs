@@ -77,6 +77,21 @@ impl Headers {
             .filter(move |&(name, value)| stored(name) != Some(value))
     }
 
+    /// Sets the headers that have real values in `given`. Returns the names of those that have only
+    /// the placeholder there, and no value here.
+    pub(super) fn update(&mut self, given: &Self) -> Result<Vec<String>, String> {
+        let mut unknown = Vec::new();
+        for (name, value) in given.exposed() {
+            if value != REDACTED {
+                self.remove(name);
+                self.0.insert(name.into(), value.into());
+            } else if self.get(name).is_none() {
+                unknown.push(name.into());
+            }
+        }
+        check_count(self.0.len()).map(|()| unknown)
+    }
+
     /// Replaces each `<redacted>` with the stored value. The error is the name of a header that
     /// has no stored value.
     pub(crate) fn restore(&mut self, stored: &Self) -> Result<(), String> {
@@ -89,16 +104,18 @@ impl Headers {
     }
 }
 
+fn check_count(count: usize) -> Result<(), String> {
+    if count > MAX_HEADERS {
+        return Err(format!("must be at most {MAX_HEADERS}, got {count}"));
+    }
+    Ok(())
+}
+
 impl TryFrom<IndexMap<String, Value>> for Headers {
     type Error = String;
 
     fn try_from(given: IndexMap<String, Value>) -> Result<Self, String> {
-        if given.len() > MAX_HEADERS {
-            return Err(format!(
-                "must be at most {MAX_HEADERS}, got {}",
-                given.len()
-            ));
-        }
+        check_count(given.len())?;
         let mut headers = IndexMap::<String, SecretString>::new();
         for (name, value) in given {
             let parsed: HeaderName = name

@@ -1,13 +1,15 @@
 //! An agent's write-only values: its header values and its client secret.
 
 use super::{AgentSpec, Scope};
-use crate::json::Invalid;
-use crate::outbound::{ClientCredentials, REDACTED, Redactor};
+use crate::json::{self, Invalid};
+use crate::limits::Limits;
+use crate::outbound::{REDACTED, Redactor};
 
 const NOTHING_STORED: &str = "must have its real value: none is stored for <redacted> to keep";
-const NEW_ORIGIN: &str = "must be given again, or removed, since the URL's origin changes";
-const NEW_REQUEST: &str = "must be given again, or removed, since a key that is limited to tags \
-    changes the url, method, protocol, app or tool";
+const NEW_ORIGIN: &str =
+    "must be given again, or removed from the agent, since the agent moves to another origin";
+const NEW_REQUEST: &str = "must be given again, or removed from the agent, since a key that is \
+    limited to tags changes the url, method, protocol, app or tool";
 const EDITED_PLACEHOLDER: &str =
     "must be the whole new value, or <redacted> alone to keep the stored one";
 
@@ -24,13 +26,43 @@ impl AgentSpec {
         redactor.with_fields(self.headers.exposed())
     }
 
-    /// Whether any write-only value is a real one, and not the placeholder.
-    pub(crate) fn has_secrets(&self) -> bool {
-        self.headers.exposed().any(|(_, value)| value != REDACTED)
-            || self
-                .oauth2
-                .as_deref()
-                .is_some_and(ClientCredentials::has_secret)
+    /// Names the fields in which a write-only value is a real one, and not the placeholder.
+    pub(crate) fn secret_fields(&self) -> impl Iterator<Item = &'static str> {
+        let headers = self.headers.exposed().any(|(_, value)| value != REDACTED);
+        let oauth2 = self.oauth2.as_ref().is_some_and(|it| it.has_secret());
+        (headers.then_some("headers").into_iter()).chain(oauth2.then_some("oauth2"))
+    }
+
+    /// Returns the agent as an export has it.
+    pub(crate) fn without_secrets(&self) -> Result<Self, Invalid> {
+        Self::from_json(&json::raw(&self.redacted()), &Limits::for_stored_agents())
+    }
+
+    /// Adds the headers and the `oauth2` of the `stored` version for which this one has no value, and
+    /// drops each placeholder for a secret that is not stored. Returns a description of those.
+    pub(crate) fn keep_secrets_of(
+        &mut self,
+        stored: Option<&Self>,
+    ) -> Result<Vec<String>, Invalid> {
+        let mut missing = Vec::new();
+        let mut headers = stored.map(|it| it.headers.clone()).unwrap_or_default();
+        let unknown = headers
+            .update(&self.headers)
+            .map_err(|rule| Invalid::field("headers", rule))?;
+        if !unknown.is_empty() {
+            missing.push(format!("the headers {}", unknown.join(", ")));
+        }
+        self.headers = headers;
+        if let Some(oauth2) = stored.and_then(|it| it.oauth2.as_ref()) {
+            self.oauth2.get_or_insert_with(|| oauth2.clone());
+        } else if self.oauth2.take_if(|it| !it.has_secret()).is_some() {
+            missing.push("oauth2".into());
+        }
+        if self.oauth2.is_some() {
+            let checked = self.headers.check_no_authorization();
+            checked.map_err(|rule| Invalid::field("oauth2", rule))?;
+        }
+        Ok(missing)
     }
 
     pub(super) fn client_secret(&self) -> Option<&str> {
@@ -82,7 +114,7 @@ impl AgentSpec {
                 (None, _) => Err(NOTHING_STORED),
                 (_, Some(cause)) => Err(cause),
                 (Some(stored), _) if !stored.same_origin(oauth2) => {
-                    Err("must be given again, since the origin of token_url changes")
+                    Err("must be given again, since token_url moves to another origin")
                 }
                 (Some(stored), _) if is_team && stored.url != oauth2.url => Err(
                     "must be given again, since a key that is limited to tags changes token_url",

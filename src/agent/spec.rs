@@ -88,7 +88,7 @@ pub(crate) struct AgentSpec {
     /// How long one attempt may take.
     #[schema(required = false, default = 60000, minimum = 1, maximum = 86400000)]
     pub timeout_ms: u64,
-    /// Whether `timeout_ms` was given, and is not just the default.
+    /// Whether the latest write gave `timeout_ms`.
     #[serde(skip)]
     pub sets_timeout: bool,
     /// How many times a failed call is retried. Leave it at 0 unless the agent is idempotent.
@@ -232,7 +232,11 @@ impl AgentSpec {
                 .into_iter()
                 .map(|name| (name, RawValue::NULL)),
         );
-        Self::from_json(&json::raw(&fields), limits)
+        let timeout = json::lookup(patch, ["timeout_ms"]);
+        Ok(Self {
+            sets_timeout: timeout.is_some_and(|value| value.get() != "null"),
+            ..Self::from_json(&json::raw(&fields), limits)?
+        })
     }
 
     /// Returns each field as JSON. Only the header values and the client secret are hidden.

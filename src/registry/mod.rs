@@ -2,10 +2,12 @@
 //! next snapshot in these steps: validate, discover, encode, commit and publish. Writes are
 //! serialised, except for discovery and encoding, which are slow.
 
+mod action;
 mod discovery;
 mod edit;
 mod entry;
 mod generated;
+mod import;
 mod prepare;
 mod snapshot;
 mod sync;
@@ -15,9 +17,11 @@ mod write;
 
 use std::sync::{Arc, OnceLock};
 
+pub(crate) use action::{Action, Precondition};
 use arc_swap::ArcSwap;
-pub(crate) use edit::{Action, Edit, Editor, Precondition};
+pub(crate) use edit::{Edit, Editor};
 pub(crate) use entry::{Entry, RegistrySettings, Source};
+pub(crate) use import::{Import, Step, StepAction};
 use indexmap::IndexMap;
 pub(crate) use snapshot::Snapshot;
 use tokio::sync::Mutex;

@@ -22,7 +22,7 @@ pub(super) struct NewCandidates {
 
 impl NewCandidates {
     /// Collects the `specs` that are new, or whose name, description or examples have changed.
-    pub(super) fn of(specs: &[AgentSpec], agents: &Snapshot) -> Self {
+    pub(super) fn of<'a>(specs: impl Iterator<Item = &'a AgentSpec>, agents: &Snapshot) -> Self {
         let mut new = Self::default();
         for spec in specs {
             let candidate = Candidate::new(&spec.name, &spec.description, spec.examples.clone());

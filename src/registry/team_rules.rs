@@ -1,7 +1,7 @@
 //! What an admin key that is limited to tags may write. Without these rules, one team could have
 //! another team's requests sent to its own agent, or call another team's agent as its own.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use super::{RegistryError, RegistrySettings, Snapshot};
 use crate::agent::{AgentSpec, Scope, UrlClaim};
@@ -12,7 +12,7 @@ pub(super) struct TeamRules<'a> {
     all: &'a Snapshot,
     rules: &'a RegistrySettings,
     /// The URLs of the agents that the key cannot change.
-    taken_urls: OnceCell<Vec<UrlClaim>>,
+    taken_urls: OnceLock<Vec<UrlClaim>>,
 }
 
 impl<'a> TeamRules<'a> {
@@ -21,7 +21,7 @@ impl<'a> TeamRules<'a> {
             scope,
             all,
             rules,
-            taken_urls: OnceCell::new(),
+            taken_urls: OnceLock::new(),
         }
     }
 

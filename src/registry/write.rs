@@ -1,7 +1,7 @@
 //! Applies one write: runs discovery, prepares the models, commits the change to the store and
 //! publishes the new snapshot.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +9,11 @@ use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::action::Checker;
 use super::discovery::{discover, fill_in, needs_discovery};
 use super::edit::Change;
 use super::prepare::NewCandidates;
-use super::{Contents, Edit, Editor, Entry, Registry, RegistryError, Snapshot};
+use super::{Contents, Edit, Editor, Entry, Registry, RegistryError, Snapshot, Step};
 use crate::agent::{AgentSpec, StoredAgent, name_key};
 use crate::json::Invalid;
 use crate::protocols::Discovery;
@@ -23,7 +24,7 @@ const CONCURRENT_DISCOVERIES: usize = 16;
 /// How long a write is retried while other replicas keep committing first.
 const CONTENTION_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Discovery results, keyed by the record's index in the change and the agent's identity at the
+/// Discovery results, keyed by the record's index in the edit and the agent's identity at the
 /// time.
 type Discoveries = HashMap<(usize, String), Discovery>;
 
@@ -31,6 +32,10 @@ pub(crate) struct WriteResult {
     pub entries: Vec<Arc<Entry>>,
     /// Whether the write created at least one agent.
     pub created: bool,
+    /// The keys of the removed agents.
+    pub removed: BTreeSet<String>,
+    /// What an import did with each of its records.
+    pub steps: Vec<Step>,
 }
 
 impl Registry {
@@ -69,7 +74,9 @@ impl Registry {
             let mut contents = self.contents.lock().await;
             self.catch_up(&mut contents).await?;
             let snapshot = self.snapshot();
-            let mut change = edit.apply(&snapshot, scope, &self.rules)?;
+            let mut change = edit
+                .apply(&Checker::new(&snapshot, scope, &self.rules))
+                .await?;
             let undiscovered = self.fill_in_all(edit, &mut change, &discoveries)?;
             if !undiscovered.is_empty() {
                 // Agents may be slow to answer, and other writes need not wait for them.
@@ -82,11 +89,16 @@ impl Registry {
             edit.check_conflicts_and_limits(&change, &snapshot, scope, &self.rules)?;
             change
                 .specs
-                .iter_mut()
+                .values_mut()
                 .for_each(AgentSpec::fill_description);
+            if let Edit::Import(import) = edit {
+                change.specs.retain(|&index, spec| {
+                    import.records[index].describe(spec, &snapshot, &mut change.steps[index])
+                });
+            }
             // A write releases the lock to encode only once, so that other writes cannot starve it.
-            if prepared.is_empty() {
-                let new = NewCandidates::of(&change.specs, &snapshot);
+            if prepared.is_empty() && !edit.is_dry_run() {
+                let new = NewCandidates::of(change.specs.values(), &snapshot);
                 if !new.is_empty() {
                     drop((contents, snapshot, change));
                     if new.is_large_import() && import_guard.is_none() {
@@ -99,9 +111,10 @@ impl Registry {
                     continue;
                 }
             }
-            let removed = change.remove.as_ref().and_then(|key| snapshot.get(key));
-            if let Some(written) = self.commit(&mut contents, change, &prepared).await? {
-                log_change(editor, &snapshot, &written.entries, removed);
+            if let Some(written) = self.commit(&mut contents, edit, change, &prepared).await? {
+                if !edit.is_dry_run() {
+                    log_change(editor, &snapshot, &written);
+                }
                 return Ok(written);
             }
             if *deadline.get_or_insert(Instant::now() + CONTENTION_TIMEOUT) < Instant::now() {
@@ -120,7 +133,7 @@ impl Registry {
     ) -> Result<Vec<usize>, Invalid> {
         let mut undiscovered = Vec::new();
         let mut invalid = Invalid::default();
-        for (index, spec) in change.specs.iter_mut().enumerate() {
+        for (&index, spec) in &mut change.specs {
             let discovery = if needs_discovery(spec) {
                 found.get(&(index, spec.identity())).cloned()
             } else {
@@ -141,8 +154,9 @@ impl Registry {
         change: &Change,
         indices: Vec<usize>,
     ) -> Result<Discoveries, Invalid> {
-        let requests = stream::iter(indices)
-            .map(|index| async move { (index, discover(&change.specs[index], &self.rules).await) });
+        let requests = stream::iter(indices).map(|index| async move {
+            (index, discover(&change.specs[&index], &self.rules).await)
+        });
         let mut answers = requests.buffered(CONCURRENT_DISCOVERIES);
         let mut found = Discoveries::new();
         let mut invalid = Invalid::default();
@@ -150,17 +164,18 @@ impl Registry {
             && let Some((index, answer)) = answers.next().await
         {
             if let Some(discovery) = invalid.part(&edit.path(index), answer) {
-                found.insert((index, change.specs[index].identity()), discovery);
+                found.insert((index, change.specs[&index].identity()), discovery);
             }
         }
         invalid.or(found)
     }
 
-    /// Commits the change and publishes its snapshot. Returns `None` if another replica wrote
-    /// first.
+    /// Commits the change and publishes its snapshot, unless the edit is a dry run. Returns `None` if
+    /// another replica wrote first.
     async fn commit(
         &self,
         contents: &mut Contents,
+        edit: &Edit,
         change: Change,
         prepared: &NewCandidates,
     ) -> Result<Option<WriteResult>, RegistryError> {
@@ -169,7 +184,7 @@ impl Registry {
         next.version += 1;
         let mut rows = Vec::new();
         let mut created = false;
-        for spec in change.specs {
+        for (index, spec) in change.specs {
             let key = name_key(&spec.name);
             let previous = next.stored.get(&key).map(|entry| &**entry);
             let last = next.stored.last().map_or(0, |(_, last)| last.position);
@@ -187,44 +202,46 @@ impl Registry {
                 revision: next.version,
                 record: agent.to_record(),
             };
-            let mut entry = Entry::stored(agent, &row, previous, &self.rules)?;
+            let entry = Entry::stored(agent, &row, previous, &self.rules);
+            let mut entry = entry.map_err(|errors| errors.prefixed(&edit.path(index)))?;
             prepared.attach(&mut entry);
             rows.push(row);
             next.stored.insert(entry.key.clone(), Arc::new(entry));
+            tokio::task::coop::consume_budget().await;
         }
-        if let Some(key) = &change.remove {
-            next.stored.shift_remove(key);
+        next.stored.retain(|key, _| !change.remove.contains(key));
+        let is_needed = !rows.is_empty() || !change.remove.is_empty();
+        if is_needed && !edit.is_dry_run() {
+            let snapshot = self.prepare_snapshot(&mut next).await?;
+            if !store
+                .commit(contents.version, &rows, &change.remove)
+                .await?
+            {
+                return Ok(None);
+            }
+            self.snapshot.store(Arc::new(snapshot));
+            contents.clone_from(&next);
         }
-        let snapshot = self.prepare_snapshot(&mut next).await?;
-        if !store
-            .commit(contents.version, &rows, change.remove.as_deref())
-            .await?
-        {
-            return Ok(None);
-        }
-        self.snapshot.store(Arc::new(snapshot));
         let entries = rows.iter().filter_map(|row| next.stored.get(&row.key));
-        let entries = entries.cloned().collect();
-        *contents = next;
-        Ok(Some(WriteResult { entries, created }))
+        Ok(Some(WriteResult {
+            entries: entries.cloned().collect(),
+            created,
+            removed: change.remove,
+            steps: change.steps,
+        }))
     }
 }
 
 /// Logs who changed which fields. Their values are left out, since any of them may hold a secret.
-fn log_change(
-    editor: &Editor,
-    before: &Snapshot,
-    written: &[Arc<Entry>],
-    removed: Option<&Arc<Entry>>,
-) {
+fn log_change(editor: &Editor, before: &Snapshot, written: &WriteResult) {
     let key = Some(&*editor.name).filter(|name| !name.is_empty());
-    for Entry { spec, .. } in written.iter().map(Arc::as_ref) {
+    for Entry { spec, .. } in written.entries.iter().map(Arc::as_ref) {
         let previous = before.get(&spec.name).map(|entry| &entry.spec);
         let action = previous.map_or("registered", |_| "changed");
         let changed = spec.changed_fields(previous).join(", ");
         tracing::info!(key, agent = spec.name, changed, "an agent was {action}");
     }
-    if let Some(entry) = removed {
+    for entry in written.removed.iter().filter_map(|key| before.get(key)) {
         tracing::info!(key, agent = entry.spec.name, "an agent was deleted");
     }
 }

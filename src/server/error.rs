@@ -25,6 +25,8 @@ pub(crate) enum HttpError {
     MalformedBody(String),
     #[error("the body is larger than {max} bytes (limits.max_body_bytes)")]
     BodyTooLarge { max: usize },
+    #[error("the import is larger than {max} bytes (limits.max_import_bytes)")]
+    ImportTooLarge { max: usize },
     #[error("the body did not arrive in time (limits.client_timeout_ms)")]
     BodyTimeout,
     #[error(
@@ -50,7 +52,7 @@ impl HttpError {
         match self {
             Self::Service(error) => error.code(),
             Self::MalformedBody(_) => ErrorCode::MalformedJson,
-            Self::BodyTooLarge { .. } => ErrorCode::TooLarge,
+            Self::BodyTooLarge { .. } | Self::ImportTooLarge { .. } => ErrorCode::TooLarge,
             Self::BodyTimeout => ErrorCode::RequestTimeout,
             Self::ForeignHost | Self::ForeignOrigin => ErrorCode::Forbidden,
             Self::NotFound(_) => ErrorCode::NotFound,

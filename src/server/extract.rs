@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use super::{FrontEndState, HttpError, JsonBody, RequestLog};
 use crate::agent::Content;
 use crate::json::Invalid;
+use crate::limits::Limits;
 use crate::outbound::Trace;
 use crate::service::{Admin, Arrival, Monitor, Operator, Principal, Service, ServiceError};
 
@@ -96,11 +97,30 @@ impl<S: FrontEndState> FromRequest<S> for JsonBody {
     type Rejection = S::Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, S::Error> {
-        let (mut parts, body) = request.into_parts();
-        let admin = parts.extensions.remove::<Admin>();
-        let admin = admin.ok_or(HttpError::from(ServiceError::Internal))?;
-        Ok(Self::read(body, admin.allowance(), state.service().limits()).await?)
+        Ok(read_admin_body(request, state.service().limits()).await?)
     }
+}
+
+/// Like [`JsonBody`], with the size limit of an import.
+pub(crate) struct ImportBody(pub JsonBody);
+
+impl<S: FrontEndState> FromRequest<S> for ImportBody {
+    type Rejection = S::Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, S::Error> {
+        let mut limits = *state.service().limits();
+        limits.max_body_bytes = limits.max_import_bytes;
+        match read_admin_body(request, &limits).await {
+            Err(HttpError::BodyTooLarge { max }) => Err(HttpError::ImportTooLarge { max }.into()),
+            body => Ok(Self(body?)),
+        }
+    }
+}
+
+async fn read_admin_body(request: Request, limits: &Limits) -> Result<JsonBody, HttpError> {
+    let (mut parts, body) = request.into_parts();
+    let admin: Admin = parts.extensions.remove().ok_or(ServiceError::Internal)?;
+    JsonBody::read(body, admin.allowance(), limits).await
 }
 
 /// An authenticated and admitted request to route, whose body the front end has yet to interpret.

@@ -61,7 +61,7 @@ impl Service {
             scope: admin.scope().clone(),
         };
         let written = self.router.registry.write(edit, editor).await?;
-        if written.entries.is_empty() {
+        if !written.removed.is_empty() {
             // Deleting an agent also deletes its labels from the store. If reading that change
             // fails, the next poll reads it.
             self.learning.catch_up().await.ok();
@@ -70,20 +70,24 @@ impl Service {
         Ok(written)
     }
 
-    /// Returns and logs a warning if the agent's timeout can never be reached.
-    pub(crate) fn warn_of_timeout(&self, _: &Admin, entry: &Entry) -> Option<String> {
-        let warning = entry.spec.timeout_warning(self.router.longest_timeout())?;
-        tracing::warn!("the agent {}: {warning}", entry.spec.name);
-        Some(warning)
-    }
-
-    /// Returns a warning if the agent will be routed badly for lack of examples. It is logged once.
-    pub(crate) fn warn_of_no_examples(&self, _: &Admin, entry: &Entry) -> Option<String> {
+    /// Returns and logs the warnings about each agent of a write. Only one is warned of having no examples.
+    pub(crate) fn warnings(&self, _: &Admin, written: &WriteResult) -> Vec<Vec<String>> {
         static LOGGED: Once = Once::new();
-        (entry.spec.examples.is_empty() && self.config.needs_own_examples()).then(|| {
-            LOGGED.call_once(|| tracing::warn!("{NO_EXAMPLES_WARNING}"));
-            NO_EXAMPLES_WARNING.into()
-        })
+        let mut needs_examples = written.created && self.config.needs_own_examples();
+        let mut all = Vec::new();
+        for Entry { spec, .. } in written.entries.iter().map(Arc::as_ref) {
+            let timeout = spec.timeout_warning(self.router.longest_timeout());
+            let mut warnings = Vec::from_iter(timeout.filter(|_| spec.sets_timeout));
+            for warning in &warnings {
+                tracing::warn!("the agent {}: {warning}", spec.name);
+            }
+            if spec.examples.is_empty() && std::mem::take(&mut needs_examples) {
+                LOGGED.call_once(|| tracing::warn!("{NO_EXAMPLES_WARNING}"));
+                warnings.push(NO_EXAMPLES_WARNING.into());
+            }
+            all.push(warnings);
+        }
+        all
     }
 
     /// Returns how far the agent's generated examples have got, unless it is not waiting for any.

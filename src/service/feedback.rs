@@ -317,7 +317,8 @@ impl Service {
         agent: &str,
     ) -> Result<i64, ServiceError> {
         let entry = self.agent(admin, agent)?;
-        Ok(self.shared.store.count_corrections(&entry.key).await?)
+        let counts = self.shared.store.count_corrections().await?;
+        Ok(counts.get(&entry.key).copied().unwrap_or(0))
     }
 
     /// Whether a label belongs to the admin's team, and none of its agents has since moved to

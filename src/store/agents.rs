@@ -1,9 +1,11 @@
 //! Queries for stored agents. Every write increments a single version number, which orders the
 //! writes of all replicas and lets each replica find the changes that it has missed.
 
+use std::collections::BTreeSet;
+
 use sqlx::QueryBuilder;
 
-use super::columns::name_list;
+use super::columns::{name_list, parse_name_list};
 use super::labels::{BEGIN_DELETION, REMOVE_AGENT};
 use super::watch::NOTIFY;
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Database, Store, StoreError};
@@ -45,7 +47,7 @@ impl Store {
         &self,
         base: i64,
         rows: &[AgentRow],
-        remove: Option<&str>,
+        remove: &BTreeSet<String>,
     ) -> Result<bool, StoreError> {
         const INCREMENT_VERSION: &str =
             "UPDATE router_registry SET version = version + 1 WHERE version = $1";
@@ -53,6 +55,7 @@ impl Store {
         const OR_REPLACE: &str = " ON CONFLICT (name_key) DO UPDATE \
             SET revision = excluded.revision, record = excluded.record";
         const DELETE: &str = "DELETE FROM router_agents WHERE name_key = $1";
+        const LABELLED: &str = "SELECT DISTINCT agents FROM router_labels";
         const COUNT: &str = "SELECT COUNT(*) FROM router_agents";
         // When SQLite moves a row between pages, it can leave a copy that `secure_delete` misses.
         // Emptying the table overwrites every page, and with it every earlier secret.
@@ -79,14 +82,23 @@ impl Store {
                 let insert = insert.push(OR_REPLACE).build().persistent(false);
                 insert.execute(&mut *connection).await?;
             }
-            if let Some(key) = remove {
+            let mut labelled = BTreeSet::new();
+            if !remove.is_empty() {
+                sqlx::query(BEGIN_DELETION)
+                    .execute(&mut *connection)
+                    .await?;
+                let lists = sqlx::query_scalar(LABELLED).fetch_all(&mut *connection);
+                let lists: Vec<String> = lists.await?;
+                labelled.extend(lists.iter().flat_map(|list| parse_name_list(list)));
+            }
+            for key in remove {
                 sqlx::query(DELETE)
                     .bind(key)
                     .execute(&mut *connection)
                     .await?;
-                sqlx::query(BEGIN_DELETION)
-                    .execute(&mut *connection)
-                    .await?;
+            }
+            // Each of these statements reads all labels, which is too slow for thousands of agents.
+            for key in remove.intersection(&labelled) {
                 for statement in REMOVE_AGENT {
                     let query = sqlx::query(statement).bind(name_list(&[key]));
                     query.execute(&mut *connection).await?;

@@ -2,6 +2,8 @@
 //! one version number. That serialises the writes of all replicas, and lets each replica find the
 //! rows that it has not read.
 
+use std::collections::HashMap;
+
 use super::columns::{name_list, parse_name_list};
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
 use crate::agent::Scope;
@@ -156,14 +158,21 @@ impl Store {
         }))
     }
 
-    /// Counts the feedback labels of every router and scope that name the agent with this name key.
-    pub(crate) async fn count_corrections(&self, agent: &str) -> Result<i64, StoreError> {
-        const COUNT: &str = "SELECT COUNT(*) FROM router_labels \
-            WHERE source = 'feedback' AND replace(agents, $1, '') <> agents";
-        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let count = sqlx::query_scalar(COUNT).bind(name_list(&[agent]));
-            count.fetch_one(connection).await?
-        })
+    /// Counts the feedback labels that name each agent, by its key.
+    pub(crate) async fn count_corrections(&self) -> Result<HashMap<String, i64>, StoreError> {
+        const COUNT: &str =
+            "SELECT agents, COUNT(*) FROM router_labels WHERE source = 'feedback' GROUP BY agents";
+        let rows: Vec<(String, i64)> =
+            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+                sqlx::query_as(COUNT).fetch_all(connection).await?
+            })?;
+        let mut counts = HashMap::new();
+        for (list, count) in rows {
+            for key in parse_name_list(&list) {
+                *counts.entry(key).or_default() += count;
+            }
+        }
+        Ok(counts)
     }
 
     /// Returns every stored vector of one batch of labels, which must not be empty.

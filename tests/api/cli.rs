@@ -173,7 +173,7 @@ async fn agents_are_added_listed_and_removed() {
 }
 
 #[tokio::test]
-async fn a_large_export_imports_whole_and_in_order_within_the_body_limit() {
+async fn a_large_export_imports_whole_and_in_order_whatever_the_body_limit() {
     let (from, _model, agents) = routing("", &[]).await;
     let agent = |n: usize| json!({"name": format!("agent {}", 2000 - n), "url": agents.url});
     let mut all: Vec<Value> = (0..1050).map(agent).collect();
@@ -289,7 +289,7 @@ async fn an_import_lists_every_invalid_agent_and_then_writes_nothing() {
     let good = json!({"name": "good", "url": agents.url});
     let bad = (0..30).map(|n| format!("{}\n", json!({"name": format!("a{n}")})));
     let ran = import(&app, format!("{good}\n{}", String::from_iter(bad))).await;
-    let ran = ran.exits(2).says("line 31: url is required");
+    let ran = ran.exits(2).says("line 31: a29: url is required");
     assert_eq!(ran.stderr.matches("url is required").count(), 30);
     ran.says("errors in 30 agents, so nothing was imported");
     assert_eq!(app.get("/agents/good").await.status, 404);

@@ -1,5 +1,6 @@
-//! Tests of `agents import` with `--dry-run` and `--prune`.
+//! Tests of `agents import` and `PATCH /agents`, with dry runs and pruning.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::protocols::peers::{Kind, Peer};
@@ -59,8 +60,13 @@ async fn nothing_is_pruned_if_an_agent_of_the_file_is_not_imported() {
     let (app, _model, agents) = routing(config, &["a", "old"]).await;
     let mut file = agents.named(&["a", "renamed"]);
     file[1]["description"] = "longer than the server allows".into();
-    let ran = import(&app, &file, &["--prune"]).await;
-    assert_ne!(ran.says("1 agent not imported, so none is removed").code, 0);
+    for flags in [&["--prune", "--dry-run"][..], &["--prune"]] {
+        let ran = import(&app, &file, flags).await.exits(2);
+        ran.says("renamed: description must be at most 10 bytes");
+    }
+    file[1]["url"] = "<redacted>".into();
+    let ran = import(&app, &file, &["--prune"]).await.exits(4);
+    ran.says("1 agent not imported, so none is removed");
     assert_eq!(names(&app).await, json!(["a", "old"]));
 }
 
@@ -118,7 +124,7 @@ async fn a_record_without_a_name_is_said_not_to_update_an_agent_and_never_prunes
     import(&app, &elsewhere, &["--prune"])
         .await
         .says("is taken")
-        .says("so none is removed");
+        .says("nothing was imported");
     assert_eq!(
         each(&app.get("/agents").await.json["agents"], "enabled"),
         json!([true])
@@ -126,14 +132,121 @@ async fn a_record_without_a_name_is_said_not_to_update_an_agent_and_never_prunes
 }
 
 #[tokio::test]
-async fn a_name_that_another_team_has_taken_stops_only_that_agent() {
+async fn a_dry_run_refuses_what_the_import_refuses_and_neither_writes_anything() {
     let (mut app, _model, agents) = teams("[server]\nallowed_agent_hosts = ['127.0.0.1']").await;
     let record = |name| json!({"name": name, "url": agents.url, "tags": ["shop"]});
-    let file = json!(["a", "payroll", "b"].map(record));
-    let ran = import(app.with_key("shop-admin"), &file, &[]).await;
-    ran.exits(4)
+    let before = app.get("/agents").await.text;
+    let mut file = json!(["a", "payroll", "b", "c"].map(record));
+    file[2]["url"] = "http://agent.invalid/".into();
+    file[3]["tags"] = json!(["hr"]);
+    let real = import(app.with_key("shop-admin"), &file, &["--prune"]).await;
+    let dry = import(&app, &file, &["--prune", "--dry-run"])
+        .await
+        .exits(2);
+    assert_eq!((&dry.stdout, &dry.stderr), (&real.stdout, &real.stderr));
+    real.exits(2)
         .says("line 1: payroll: the name")
-        .says("2 added");
+        .says("line 1: b: url")
+        .says("line 1: c: c must have")
+        .says("errors in 3 agents");
+    assert_eq!(app.with_key("root").get("/agents").await.text, before);
+}
+
+async fn patch(app: &TestApp, body: Value) -> crate::support::Reply {
+    app.send(Method::PATCH, "/agents", body).await
+}
+
+#[tokio::test]
+async fn an_import_is_one_commit_and_none_if_nothing_changes() {
+    let (app, _model, agents) = routing("", &["a", "b", "old"]).await;
+    let revisions = async || each(&app.get("/agents").await.json["agents"], "revision");
+    let mut file = agents.named(&["a", "b", "new"]);
+    for revision in [2, 3] {
+        for agent in file.as_array_mut().unwrap() {
+            agent["retries"] = revision.into();
+        }
+        let request = json!({"agents": file, "prune": true});
+        patch(&app, request.clone()).await.expect(200);
+        let again = patch(&app, request).await.expect(200);
+        assert_eq!(each(&again["agents"], "action"), json!(vec!["keep"; 3]));
+        assert_eq!(revisions().await, json!(vec![revision; 3]));
+    }
+    assert_eq!(names(&app.restart().await).await, json!(["a", "b", "new"]));
+}
+
+#[tokio::test]
+async fn the_limit_on_agents_counts_those_that_are_left_after_pruning() {
+    let (app, _model, agents) = routing("[limits]\nmax_agents = 2", &["a", "b"]).await;
+    let file = agents.named(&["c", "d"]);
+    let refused = import(&app, &file, &["--dry-run"]).await.exits(2);
+    refused.says("would number 4, and limits.max_agents allows 2");
+    import(&app, &file, &["--prune"]).await.exits(0);
+    assert_eq!(names(&app).await, json!(["c", "d"]));
+}
+
+#[tokio::test]
+async fn an_import_has_its_own_size_limit_whose_error_names_it() {
+    let limits = "[limits]\nmax_body_bytes = 1000\nmax_import_bytes = 5000";
+    let (app, _model, agents) = routing(limits, &[]).await;
+    let file = |bytes| json!([{"name": "a", "url": agents.url, "description": "x".repeat(bytes)}]);
+    import(&app, &file(4000), &[]).await.exits(0);
+    let refused = import(&app, &file(6000), &[]).await.exits(2);
+    refused.says("larger than 5000 bytes (limits.max_import_bytes)");
+}
+
+#[tokio::test]
+async fn the_default_size_limit_fits_the_most_agents_and_examples_that_the_defaults_allow() {
+    let (app, _model, agents) = routing("", &[]).await;
+    let agent = |n| {
+        let examples = Vec::from_iter((0..10).map(|it| format!("{it:0>120}")));
+        json!({"name": format!("a{n}"), "url": agents.url, "description": "x".repeat(500), "examples": examples})
+    };
+    let ran = import(&app, &(0..10_000).map(agent).collect(), &["--dry-run"]).await;
+    ran.exits(0).says("10000 to add");
+}
+
+#[tokio::test]
+async fn a_dry_run_does_not_confirm_a_guess_of_a_secret() {
+    let (app, _model, agents) = routing("", &[]).await;
+    let agent = |key| json!({"name": "a", "url": agents.url, "headers": {"x-key": key}});
+    app.register(agent("right")).await;
+    let guess = async |key| patch(&app, json!({"agents": [agent(key)], "dry_run": true})).await;
+    assert_eq!(
+        guess("right").await.expect(200),
+        guess("wrong").await.expect(200)
+    );
+}
+
+#[tokio::test]
+async fn a_limited_key_imports_its_own_export_and_learns_nothing_of_other_teams() {
+    let (mut app, _model, _agents) = teams("").await;
+    let export = app.with_key("shop-admin").get("/agents").await.json;
+    let report = patch(&app, json!({"agents": export["agents"], "prune": true})).await;
+    assert!(!report.text.contains("pay"), "{}", report.text);
+    assert_eq!(report.expect(200)["removed"], json!([]));
+    let emptied = patch(&app, json!({"agents": [], "prune": true, "dry_run": true})).await;
+    assert_eq!(
+        each(&emptied.expect(200)["removed"], "name"),
+        json!(["orders", "returns"])
+    );
+    patch(&app, json!({"prune": true}))
+        .await
+        .problem(422, "invalid_request");
+    for (name, status) in [("payroll", 404), ("faq", 403)] {
+        patch(&app, json!({"remove": ["orders", name]}))
+            .await
+            .expect(status);
+    }
+    app.get("/agents/orders").await.expect(200);
+}
+
+#[tokio::test]
+async fn a_named_record_that_leaves_its_description_to_discovery_is_unchanged_the_second_time() {
+    let peer = Peer::with(Kind::A2a, |_| None).await;
+    let (app, _model, _agents) = routing("", &[]).await;
+    let file = json!([{"name": "a", "url": peer.url, "protocol": "a2a"}]);
+    import(&app, &file, &[]).await.says("1 added");
+    import(&app, &file, &[]).await.says("1 unchanged");
 }
 
 #[tokio::test]

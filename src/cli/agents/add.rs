@@ -2,15 +2,17 @@
 
 use clap::Args;
 use indexmap::IndexMap;
+use percent_encoding::utf8_percent_encode;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{agent_path, field, note_warnings};
+use super::{AgentJson, field};
 use crate::agent::check_name;
+use crate::agent::template::RESERVED;
 use crate::cli::client::Client;
 use crate::cli::terminal::sanitize;
-use crate::cli::{Failure, print};
+use crate::cli::{Failure, note, print};
 use crate::json;
 
 pub(super) const EXAMPLES: &str = "\
@@ -107,22 +109,24 @@ pub(super) async fn run(client: &Client, args: &AddArgs) -> Result<(), Failure> 
     let (method, path) = match args.name.as_deref().filter(|_| args.replace) {
         Some(name) => {
             check_name(name).map_err(|rule| Failure::usage(format!("name {rule}")))?;
-            (Method::PUT, agent_path(name))
+            let name = utf8_percent_encode(name, RESERVED);
+            (Method::PUT, format!("/agents/{name}"))
         }
         None => (Method::POST, "/agents".into()),
     };
     let body = json::raw(&AddBody { args, headers }).to_string();
     let reply = client.send(method, &path, Some(body)).await?;
-    if let Some(name) = &args.name
-        && !args.replace
-        && reply.status == StatusCode::CONFLICT
-        && reply.body.contains("PUT /agents/")
-    {
-        let message = format!("the name {name:?} is taken; --replace replaces that agent");
-        return Err(Failure::failed(message));
+    client.check(&reply).map_err(|mut failure| {
+        if reply.status == StatusCode::CONFLICT && !args.replace {
+            failure.message +=
+                "\nTo replace an agent that this key manages, give its name and --replace.";
+        }
+        failure
+    })?;
+    let agent: AgentJson = client.parse(&reply)?;
+    let name: String = field(&agent, "name");
+    for warning in field::<Vec<String>>(&agent, "warnings") {
+        note(&format!("warning: the agent {name}: {warning}"));
     }
-    client.check(&reply)?;
-    note_warnings(&reply);
-    let name: String = field(&client.parse(&reply)?, "name");
     print(&sanitize(&format!("Registered {name}.\n")))
 }

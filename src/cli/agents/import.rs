@@ -1,19 +1,20 @@
-//! `decision-router agents import`, which shows or applies the changes that a file makes to a server's
-//! agents. The whole file is validated before the first write.
+//! `decision-router agents import` and `remove`, which send one request and print the server's report.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use clap::Args;
+use indexmap::IndexSet;
 use reqwest::Method;
 
-use super::plan::{ImportPlanner, ImportStep};
-use super::removal::{self, Removal};
-use super::upload::{Tally, Upload, Uploader, label};
-use super::{agent_count, fetch_all, field};
+use super::{AgentJson, agent_count, field};
 use crate::cli::client::Client;
 use crate::cli::terminal::sanitize;
 use crate::cli::{Failure, note, print};
 use crate::eval::TextFile;
+use crate::json;
+use crate::registry::StepAction;
+use crate::service::{ImportReport, ImportRequest};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -45,146 +46,174 @@ pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failur
         return Err(Failure::usage(file.error("is empty")));
     }
     let records = file.records("agents", "name").map_err(Failure::usage)?;
-    let existing = fetch_all(client, None).await?;
-    let key = client.ask(Method::GET, "/key", None).await?;
-    let mut planner = ImportPlanner::new(existing, field(&key, "tags"));
-    let mut steps = Vec::new();
-    let mut invalid = Vec::new();
+    let mut labels = Vec::new();
     for record in &records {
-        match planner.step(record.json, record.line) {
-            Ok(step) => steps.push((record.line, step)),
-            Err(reason) => invalid.push((record.line, reason)),
+        let agent = serde_json::from_str(record.json.get()).unwrap_or_default();
+        warn_of_variables(&agent);
+        labels.push(file.error_at(record.line, label(&agent)).to_string());
+    }
+    let request = ImportRequest {
+        agents: records.iter().map(|record| record.json).collect(),
+        remove: Vec::new(),
+        prune: args.prune,
+        delete_corrections: args.delete_corrections,
+        dry_run: args.dry_run,
+    };
+    let report = send(client, &request, &labels).await?;
+    for step in &report.agents {
+        let dropped = step.dropped_examples.iter().filter(|_| !args.dry_run);
+        for warning in step.warnings.iter().chain(dropped) {
+            note(&format!("warning: {warning}"));
         }
     }
-    if !invalid.is_empty() {
-        report(&file, &invalid);
-        let message = format!(
-            "the file has errors in {}, so nothing was imported",
-            agent_count(invalid.len())
-        );
-        return Err(Failure::usage(message));
-    }
-
-    let count = |is_counted: fn(&ImportStep) -> bool| {
-        steps.iter().filter(|(_, step)| is_counted(step)).count()
+    let count = |action| {
+        report
+            .agents
+            .iter()
+            .filter(|it| it.action == action)
+            .count()
     };
-    let kept = count(|step| matches!(step, ImportStep::Keep));
-    let skipped = count(|step| matches!(step, ImportStep::Skip));
-    // An agent that is left out may be the one that is to replace a removed one.
-    let prunes = args.prune && skipped == 0;
-    let missing = prunes.then(|| planner.missing_from_file());
-    let removals = removal::plan(client, missing.unwrap_or_default()).await?;
+    let (added, replaced) = (count(StepAction::Add), count(StepAction::Replace));
+    let (unchanged, skipped) = (count(StepAction::Keep), count(StepAction::Skip));
+    let removed = report.removed.len();
     if args.dry_run {
-        planner.notes.iter().for_each(|text| note(text));
-        show_plan(&steps, &removals)?;
-    }
-    removal::check(&removals, args.delete_corrections)?;
-    if args.dry_run {
-        return left_out(skipped, Failure::PARTIAL, args.prune);
-    }
-
-    let mut uploader = Uploader::new(client, steps.len() - kept - skipped);
-    let uploaded = upload_all(&mut uploader, steps).await;
-    let Tally {
-        added,
-        replaced,
-        unchanged,
-        mut refused,
-    } = uploader.finish();
-    refused.sort();
-    report(&file, &refused);
-    uploaded.map_err(interrupted)?;
-    planner.notes.iter().for_each(|text| note(text));
-    let mut removed = String::new();
-    if prunes && refused.is_empty() {
-        removal::apply(client, &removals)
-            .await
-            .map_err(interrupted)?;
-        removed = format!("{} removed, ", removals.len());
-    }
-    let unchanged = unchanged + kept;
-    print(&format!(
-        "{added} added, {replaced} replaced, {removed}{unchanged} unchanged.\n"
-    ))?;
-    let code = if refused.len() == records.len() {
-        Failure::USAGE
+        print_plan(&report)?;
+        print(&format!(
+            "Dry run: {added} to add, {replaced} to replace, {removed} to remove, {unchanged} unchanged.\n"
+        ))?;
     } else {
-        Failure::PARTIAL
-    };
-    left_out(skipped + refused.len(), code, args.prune)
-}
-
-/// Fails with `code` if any agents of the file are not imported.
-fn left_out(count: usize, code: u8, prunes: bool) -> Result<(), Failure> {
-    if count == 0 {
+        print_removed(&report)?;
+        let removed = if args.prune {
+            format!("{removed} removed, ")
+        } else {
+            String::new()
+        };
+        print(&format!(
+            "{added} added, {replaced} replaced, {removed}{unchanged} unchanged.\n"
+        ))?;
+    }
+    if skipped == 0 {
         return Ok(());
     }
-    let pruning = if prunes { ", so none is removed" } else { "" };
-    let message = format!("{} not imported{pruning}", agent_count(count));
-    Err(Failure::new(code, message))
+    let pruning = if args.prune {
+        ", so none is removed"
+    } else {
+        ""
+    };
+    let message = format!("{} not imported{pruning}", agent_count(skipped));
+    Err(Failure::new(Failure::PARTIAL, message))
 }
 
-fn show_plan(steps: &[(usize, ImportStep)], removals: &[Removal]) -> Result<(), Failure> {
-    let mut lines = Vec::new();
-    let (mut added, mut replaced, mut unchanged) = (0, 0, 0);
-    for (_, step) in steps {
-        match step {
-            ImportStep::Keep | ImportStep::Discover { is_known: true, .. } => unchanged += 1,
-            ImportStep::Create(agent) | ImportStep::Discover { agent, .. } => {
-                added += 1;
-                lines.push(format!("add      {}", label(agent)));
-            }
-            ImportStep::Replace {
-                agent,
-                changes,
-                dropped,
-            } => {
-                replaced += 1;
-                lines.push(format!("replace  {}: {}", label(agent), changes.join(", ")));
-                lines.extend(dropped.iter().map(|text| format!("         {text}")));
-            }
-            ImportStep::Skip => {}
-        }
-    }
-    lines.extend(
-        removals
-            .iter()
-            .map(|it| format!("remove   {}", it.description)),
-    );
-    lines.push(format!(
-        "Dry run: {added} to add, {replaced} to replace, {} to remove, {unchanged} unchanged.\n",
-        removals.len()
-    ));
-    print(&sanitize(&lines.join("\n")))
-}
-
-async fn upload_all(
-    uploader: &mut Uploader<'_>,
-    steps: Vec<(usize, ImportStep)>,
+pub(super) async fn remove(
+    client: &Client,
+    names: Vec<String>,
+    delete_corrections: bool,
 ) -> Result<(), Failure> {
-    for (line, step) in steps {
-        match step {
-            ImportStep::Create(agent) => uploader.create(Upload { line, agent }),
-            ImportStep::Discover { agent, is_known } => {
-                uploader.discover(&Upload { line, agent }, is_known).await?;
-            }
-            ImportStep::Replace { agent, dropped, .. } => {
-                uploader.replace(&Upload { line, agent }, dropped).await?;
-            }
-            ImportStep::Keep | ImportStep::Skip => {}
+    let request = ImportRequest {
+        remove: names,
+        delete_corrections,
+        ..ImportRequest::default()
+    };
+    print_removed(&send(client, &request, &[]).await?)
+}
+
+/// Sends the request. An error about one of its agents is printed after that agent's label.
+async fn send(
+    client: &Client,
+    request: &ImportRequest<'_>,
+    labels: &[String],
+) -> Result<ImportReport, Failure> {
+    let body = json::compact(json::raw(request).get());
+    let reply = client.send(Method::PATCH, "/agents", Some(body)).await?;
+    let mut refused = HashSet::new();
+    let mut corrected = String::new();
+    for error in reply.problem.iter().flat_map(|problem| &problem.errors) {
+        let path = error.field.strip_prefix("agents[");
+        if let Some((index, field)) = path.and_then(|path| path.split_once(']'))
+            && let Some(label) = index
+                .parse()
+                .ok()
+                .and_then(|index: usize| labels.get(index))
+        {
+            let reason = format!("{field} {}", error.message);
+            note(&format!(
+                "{label}: {}",
+                reason.trim_start_matches(['.', ' '])
+            ));
+            refused.insert(index);
+        } else if error.field == "delete_corrections" {
+            corrected += &format!("\n  --delete-corrections {}", error.message);
         }
     }
-    uploader.flush().await
+    if !refused.is_empty() {
+        let count = agent_count(refused.len());
+        return Err(Failure::usage(format!(
+            "the server found errors in {count}, so nothing was imported"
+        )));
+    }
+    if !corrected.is_empty() {
+        return Err(Failure::usage(format!(
+            "nothing was changed, because this would delete corrections:{corrected}\n\
+             `decision-router feedback export` saves a copy."
+        )));
+    }
+    client.check(&reply)?;
+    client.parse(&reply)
 }
 
-/// Prints each problem with its line in the file.
-fn report(file: &TextFile, problems: &[(usize, String)]) {
-    for (line, message) in problems {
-        note(&file.error_at(*line, message).to_string());
+fn print_plan(report: &ImportReport) -> Result<(), Failure> {
+    let mut text = String::new();
+    for step in &report.agents {
+        if step.action == StepAction::Add {
+            text += &format!("add      {}\n", step.name);
+        } else if step.action == StepAction::Replace {
+            text += &format!("replace  {}: {}\n", step.name, step.changed.join(", "));
+            text.extend(
+                step.dropped_examples
+                    .iter()
+                    .map(|it| format!("         {it}\n")),
+            );
+        }
+    }
+    text.extend(report.removed.iter().map(|it| format!("remove   {it}\n")));
+    print(&sanitize(&text))
+}
+
+fn print_removed(report: &ImportReport) -> Result<(), Failure> {
+    let lines = report.removed.iter().map(|it| format!("Removed {it}.\n"));
+    print(&sanitize(&String::from_iter(lines)))
+}
+
+/// Identifies an agent in a message, even if its name has yet to be discovered.
+fn label(agent: &AgentJson) -> String {
+    let known = ["name", "tool", "url"].map(|name| field::<String>(agent, name));
+    let known = known.into_iter().find(|text| !text.is_empty());
+    known.unwrap_or_else(|| "the agent".into())
+}
+
+/// The config file expands `${VAR}`, but an import does not, so an agent that is copied from there
+/// would be sent that text in place of its key. Examples are not checked, because they quote users.
+fn warn_of_variables(agent: &AgentJson) {
+    for (field, value) in agent.iter().filter(|(field, _)| *field != "examples") {
+        let names = variable_names(value.get());
+        if !names.is_empty() {
+            let variables = Vec::from_iter(names.iter().map(|name| format!("${{{name}}}")));
+            note(&format!(
+                "warning: {} has {} in its {field}, which an import does not expand; write the \
+                 value instead, or define the agent in the config file.",
+                label(agent),
+                variables.join(", "),
+            ));
+        }
     }
 }
 
-fn interrupted(failure: Failure) -> Failure {
-    let advice = "Earlier agents of the file may be stored; importing it again is safe.";
-    Failure::new(failure.code, format!("{}\n{advice}", failure.message))
+/// Returns the name in each `${NAME}` and `${NAME:-default}`.
+fn variable_names(text: &str) -> IndexSet<&str> {
+    let names = text.split("${").skip(1).filter_map(|after| {
+        let end = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
+        let (name, rest) = after.split_at(end);
+        (!name.is_empty() && (rest.starts_with('}') || rest.starts_with(":-"))).then_some(name)
+    });
+    names.collect()
 }

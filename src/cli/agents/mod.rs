@@ -1,13 +1,7 @@
 //! `decision-router agents`, which manages the agents of a running router.
 
 mod add;
-mod client_secret;
 mod import;
-mod plan;
-mod removal;
-mod upload;
-
-use std::sync::Once;
 
 use clap::{Args, Subcommand};
 use indexmap::IndexMap;
@@ -17,11 +11,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::client::{ApiResponse, Client, Connection, Needs};
+use super::client::{Client, Connection, Needs};
 use super::terminal::{Paint, fit_to_terminal, one_line, table};
 use super::{Failure, note, print, print_json};
+use crate::agent::READ_ONLY;
 use crate::agent::template::RESERVED;
-use crate::agent::{NO_EXAMPLES_WARNING, READ_ONLY};
 use crate::json;
 use crate::outbound::REDACTED;
 
@@ -110,32 +104,6 @@ fn field<T: DeserializeOwned + Default>(record: &AgentJson, name: &str) -> T {
     parsed.and_then(Result::ok).unwrap_or_default()
 }
 
-fn is_from_config(agent: &AgentJson) -> bool {
-    field::<String>(agent, "source") == "config"
-}
-
-/// Prints the warnings in the reply to a write of one or more agents.
-fn note_warnings(reply: &ApiResponse) {
-    // An import may take many writes, each of which has this warning.
-    static NO_EXAMPLES: Once = Once::new();
-    let one = serde_json::from_str(&reply.body).map(|agent| vec![agent]);
-    let agents: Result<Vec<AgentJson>, _> = one.or_else(|_| serde_json::from_str(&reply.body));
-    for agent in agents.unwrap_or_default() {
-        let name: String = field(&agent, "name");
-        for warning in field::<Vec<String>>(&agent, "warnings") {
-            if warning == NO_EXAMPLES_WARNING {
-                NO_EXAMPLES.call_once(|| note(&format!("warning: {warning}")));
-            } else {
-                note(&format!("warning: the agent {name}: {warning}"));
-            }
-        }
-    }
-}
-
-fn agent_path(name: &str) -> String {
-    format!("/agents/{}", utf8_percent_encode(name, RESERVED))
-}
-
 /// Formats a count, such as "1 agent" or "2 agents".
 fn agent_count(count: usize) -> String {
     format!("{count} agent{}", if count == 1 { "" } else { "s" })
@@ -150,11 +118,7 @@ pub(super) async fn run(args: AgentsArgs) -> Result<(), Failure> {
         Action::Remove {
             names,
             delete_corrections,
-        } => {
-            let removals = removal::plan(&client, names).await?;
-            removal::check(&removals, delete_corrections)?;
-            removal::apply(&client, &removals).await
-        }
+        } => import::remove(&client, names, delete_corrections).await,
         Action::Import(import) => import::run(&client, &import).await,
         Action::Export {
             tag,
@@ -201,7 +165,7 @@ fn list(by_tag: bool, agents: &[AgentJson]) -> Result<(), Failure> {
             "closed" => "enabled".to_owned(),
             breaker => format!("breaker {breaker}"),
         };
-        if is_from_config(agent) {
+        if field::<String>(agent, "source") == "config" {
             state += ", config";
         }
         vec![

@@ -12,7 +12,6 @@ use serde_json::json;
 use super::settings::{SettingFlags, flag_error};
 use super::terminal::{Paint, progress_bar};
 use super::{Failure, print, print_json};
-use crate::agent::AgentSpec;
 use crate::config::{Config, Overrides, RoutingFlags};
 use crate::eval::{EvalError, EvalOptions, Evaluation, Report, TextFile, Tuning};
 use crate::json::{self, Fields, nearest};
@@ -185,7 +184,10 @@ fn save_agents(
 ) -> Result<(), Failure> {
     // The saved file contains no secrets, so it must not overwrite a source file that has some.
     if source.is_some_and(|source| is_same_file(source, path))
-        && evaluation.agents.specs().any(AgentSpec::has_secrets)
+        && evaluation
+            .agents
+            .specs()
+            .any(|it| it.secret_fields().next().is_some())
     {
         let message = "--save-agents leaves header values and client secrets out; name another file than the one given to --agents";
         return Err(Failure::usage(message));

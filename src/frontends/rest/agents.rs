@@ -12,12 +12,12 @@ use super::{Problem, State};
 use crate::agent::template::RESERVED;
 use crate::agent::{AgentSpec, RedactedAgent, check_examples};
 use crate::examples::Generation;
-use crate::json::{self, Fields, Invalid};
+use crate::json::{Fields, Invalid};
 use crate::limits::Limits;
 use crate::outbound::BreakerState;
-use crate::registry::{Action, Edit, Entry, Precondition, Source};
-use crate::server::{JsonBody, Params, PathName, json_response, page_size};
-use crate::service::Admin;
+use crate::registry::{Action, Edit, Entry, Precondition, Source, WriteResult};
+use crate::server::{ImportBody, JsonBody, Params, PathName, json_response, page_size};
+use crate::service::{Admin, ImportReport, ImportRequest};
 
 /// A registered agent. It can be edited and sent back, because read-only fields are ignored.
 #[derive(Serialize, ToSchema)]
@@ -57,13 +57,14 @@ impl<'a> AgentView<'a> {
         }
     }
 
-    /// Shows an agent that has just been written. The default timeout never causes a warning.
-    fn written(entry: &'a Entry, sets_timeout: bool, admin: &Admin, rest: &State) -> Self {
-        let warning = sets_timeout.then(|| rest.service.warn_of_timeout(admin, entry));
-        Self {
-            warnings: Vec::from_iter(warning.flatten()),
+    /// Shows the agents that have just been written.
+    fn written(written: &'a WriteResult, admin: &Admin, rest: &State) -> Vec<Self> {
+        let entries = written.entries.iter();
+        let views = entries.zip(rest.service.warnings(admin, written));
+        Vec::from_iter(views.map(|(entry, warnings)| Self {
+            warnings,
             ..Self::new(entry, admin, rest)
-        }
+        }))
     }
 }
 
@@ -171,46 +172,27 @@ pub(super) async fn create(admin: Admin, rest: State, body: JsonBody) -> Result<
     } else {
         vec![AgentSpec::from_json(&body.json, rest.service.limits())?]
     };
-    let sets_timeout = Vec::from_iter(specs.iter().map(|spec| spec.sets_timeout));
     let edit = Edit::Create { specs, is_array };
-    let entries = rest.service.edit_agents(&admin, edit).await?.entries;
-    let mut has_warned = false;
-    let mut views = entries
-        .iter()
-        .zip(sets_timeout)
-        .map(|(entry, sets_timeout)| {
-            let mut view = AgentView::written(entry, sets_timeout, &admin, &rest);
-            if !has_warned && let Some(warning) = rest.service.warn_of_no_examples(&admin, entry) {
-                view.warnings.push(warning);
-                has_warned = true;
-            }
-            view
-        });
-    let response = if !is_array && let (Some(entry), Some(view)) = (entries.first(), views.next()) {
-        let location = format!(
-            "/agents/{}",
-            utf8_percent_encode(&entry.spec.name, RESERVED)
-        );
-        let headers = [(ETAG, entry.etag()), (LOCATION, location)];
-        (headers, json_response(&CreatedAgents::One(Box::new(view)))).into_response()
-    } else {
-        json_response(&CreatedAgents::Many(views.collect()))
-    };
+    let written = rest.service.edit_agents(&admin, edit).await?;
+    let mut views = AgentView::written(&written, &admin, &rest);
+    let response =
+        if !is_array && let Some((entry, view)) = written.entries.first().zip(views.pop()) {
+            let location = format!(
+                "/agents/{}",
+                utf8_percent_encode(&entry.spec.name, RESERVED)
+            );
+            let headers = [(ETAG, entry.etag()), (LOCATION, location)];
+            (headers, json_response(&CreatedAgents::One(Box::new(view)))).into_response()
+        } else {
+            json_response(&CreatedAgents::Many(views))
+        };
     Ok((StatusCode::CREATED, response).into_response())
 }
 
 fn read_list(json: &RawValue, limits: &Limits) -> Result<Vec<AgentSpec>, Invalid> {
     let items: Vec<&RawValue> = serde_json::from_str(json.get()).unwrap_or_default();
-    let max = limits.max_agents;
-    if items.len() > max {
-        return Err(Invalid::field(
-            "agents",
-            format!(
-                "must be at most {max} (limits.max_agents), got {}",
-                items.len()
-            ),
-        ));
-    }
+    let count = limits.check_agent_count(items.len());
+    count.map_err(|rule| Invalid::field("agents", rule))?;
     let mut specs = Vec::new();
     let mut invalid = Invalid::default();
     for (index, item) in items.into_iter().enumerate() {
@@ -221,6 +203,29 @@ fn read_list(json: &RawValue, limits: &Limits) -> Result<Vec<AgentSpec>, Invalid
         }
     }
     invalid.or(specs)
+}
+
+/// Import agents
+///
+/// Adds, replaces and removes agents in one write, or changes nothing. Agents of the config file are left as they
+/// are. The body may have `limits.max_import_bytes`.
+#[utoipa::path(
+    patch, path = "/agents", tag = "Agents", operation_id = "import_agents", request_body = ImportRequest,
+    responses(
+        (status = 200, description = "What was done with each agent", body = ImportReport),
+        (status = 404, description = "`not_found`: `remove` names no agent"),
+        (status = 409, description = "`conflict`: `remove` names an agent of the config file"),
+    )
+)]
+pub(super) async fn import(
+    admin: Admin,
+    rest: State,
+    ImportBody(body): ImportBody,
+) -> Result<Response, Problem> {
+    let limits = rest.service.limits();
+    let request = Fields::read(&body.json, |fields| ImportRequest::read(fields, limits))?;
+    let report = rest.service.import_agents(&admin, request).await?;
+    Ok(json_response(&report))
 }
 
 /// Read an agent
@@ -334,25 +339,17 @@ async fn write(
         if_match: header(IF_MATCH),
         if_none_match: header(IF_NONE_MATCH),
     };
-    let sets_timeout = match &action {
-        Action::Put(spec) => spec.sets_timeout,
-        Action::Patch(patch) => {
-            json::lookup(patch, ["timeout_ms"]).is_some_and(|value| value.get() != "null")
-        }
-        _ => false,
-    };
     let edit = Edit::One {
         name,
         precondition,
         action,
     };
     let written = rest.service.edit_agents(admin, edit).await?;
-    let Some(entry) = written.entries.first() else {
+    let view = AgentView::written(&written, admin, &rest).pop();
+    let Some((entry, view)) = written.entries.first().zip(view) else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
-    let mut view = AgentView::written(entry, sets_timeout, admin, &rest);
     let status = if written.created {
-        (view.warnings).extend(rest.service.warn_of_no_examples(admin, entry));
         StatusCode::CREATED
     } else {
         StatusCode::OK

@@ -60,7 +60,7 @@ pub(super) fn routes() -> OpenApiRouter<Rest> {
         .routes(routes!(feedback::export))
         .routes(routes!(feedback::delete))
         .routes(routes!(feedback::learning))
-        .routes(routes!(agents::list, agents::create))
+        .routes(routes!(agents::list, agents::create, agents::import))
         .routes(routes!(
             agents::read,
             agents::put,

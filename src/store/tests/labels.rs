@@ -62,7 +62,7 @@ async fn a_models_label_neither_replaces_nor_deletes_feedback() {
         };
         let page = store.labels(&naming_b).await.unwrap();
         assert_eq!((&*page.items[0].id, page.next), ("2", None));
-        assert_eq!(store.count_corrections("b").await.unwrap(), 0);
+        assert_eq!(store.count_corrections().await.unwrap().get("b"), None);
 
         let ids = ["1".to_owned(), "2".to_owned()];
         store.delete_learned_labels(&ids).await.unwrap();
@@ -114,7 +114,7 @@ async fn removing_an_agent_removes_it_from_the_labels() {
             label("4", "model", &[]),
         ];
         store.save_labels(&labels, &[]).await.unwrap();
-        assert!(store.commit(0, &[], Some("a")).await.unwrap());
+        assert!(store.commit(0, &[], &["a".into()].into()).await.unwrap());
         assert_eq!(since(&store, 0).await, ["3:aa", "4:", "2:b+c"]);
         assert_eq!(store.label_versions().await.unwrap().last_deletion, 2);
     })

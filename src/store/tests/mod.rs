@@ -92,10 +92,10 @@ async fn agents_keep_their_order_and_only_new_records_are_read() {
             row("請求", 2, 1, "😀'"),
             row("a", 3, 1, "a1"),
         ];
-        assert!(store.commit(0, &first, None).await.unwrap());
+        assert!(store.commit(0, &first, &[].into()).await.unwrap());
         assert!(
             store
-                .commit(1, &[row("z", 1, 2, "z2")], Some("a"))
+                .commit(1, &[row("z", 1, 2, "z2")], &["a".into()].into())
                 .await
                 .unwrap()
         );
@@ -121,7 +121,7 @@ async fn exactly_one_of_concurrent_commits_on_the_same_version_succeeds() {
         let stores = [open(&url).await, open(&url).await];
         let commit = async |n: usize| {
             let rows = [row(&n.to_string(), 1, 1, "r")];
-            stores[n % 2].commit(0, &rows, None).await.unwrap()
+            stores[n % 2].commit(0, &rows, &[].into()).await.unwrap()
         };
         let won = join_all((0..8).map(commit)).await;
         assert_eq!(won.iter().filter(|won| **won).count(), 1);
@@ -146,12 +146,12 @@ async fn a_commit_of_many_batches_is_atomic() {
         )
         .await;
         let conflicting: Vec<_> = rows().chain([row("last", 0, 1, "r")]).collect();
-        store.commit(0, &conflicting, None).await.unwrap_err();
+        store.commit(0, &conflicting, &[].into()).await.unwrap_err();
         assert_eq!(store.version().await.unwrap(), 0);
         assert_eq!(store.agents(0).await.unwrap(), []);
 
         let rows: Vec<_> = rows().collect();
-        assert!(store.commit(0, &rows, None).await.unwrap());
+        assert!(store.commit(0, &rows, &[].into()).await.unwrap());
         assert_eq!(store.agents(0).await.unwrap(), rows);
     })
     .await;
@@ -377,7 +377,11 @@ async fn a_store_from_a_newer_release_is_refused_untouched() {
 async fn in_memory_stores_are_isolated() {
     let one = open(&StoreUrl::Memory).await;
     let other = open(&StoreUrl::Memory).await;
-    assert!(one.commit(0, &[row("a", 1, 1, "r")], None).await.unwrap());
+    assert!(
+        one.commit(0, &[row("a", 1, 1, "r")], &[].into())
+            .await
+            .unwrap()
+    );
     assert_eq!(one.agents(0).await.unwrap().len(), 1);
     assert_eq!(other.agents(0).await.unwrap(), []);
 }

@@ -183,7 +183,7 @@ async fn a_list_of_agents_is_refused_with_every_one_that_cannot_be_used() {
 }
 
 #[tokio::test]
-async fn an_import_reports_every_refused_tool_with_its_own_advice_and_adds_the_rest() {
+async fn an_import_reports_every_refused_tool_with_its_own_advice() {
     let peer = toolbox().await;
     for is_named in [false, true] {
         let (app, _model, _) = routing("", &[]).await;
@@ -194,9 +194,8 @@ async fn an_import_reports_every_refused_tool_with_its_own_advice_and_adds_the_r
         });
         let ran = import(&app, &agents)
             .await
-            .exits(4)
-            .says("2 added")
-            .says("3 agents not imported");
+            .exits(2)
+            .says("errors in 3 agents");
         let lines: Vec<&str> = ran.stderr.lines().collect();
         for (line, (start, advice)) in lines.iter().zip([
             ("line 1: add: ", r#"{"a":"{{input.a}}","b":"{{input.b}}"}"#),
@@ -206,11 +205,6 @@ async fn an_import_reports_every_refused_tool_with_its_own_advice_and_adds_the_r
             assert!(line.contains(start) && line.contains(advice), "{line}");
         }
         assert_eq!(lines.len(), 4, "{lines:?}");
-        let stored = app.get("/agents").await.json;
-        assert_eq!(each(&stored["agents"], "name"), json!(["search", "get_me"]));
-        import(&app, &agents[..1])
-            .await
-            .exits(2)
-            .says("1 agent not imported");
+        assert_eq!(app.get("/agents").await.json["agents"], json!([]));
     }
 }

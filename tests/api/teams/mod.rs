@@ -85,6 +85,14 @@ fn bodies(operation: &str, url: &str, decision: &Value) -> Vec<Value> {
         "create_agents" | "put_agent" => {
             vec![json!({"name": "PAYROLL", "url": url, "tags": ["shop"]})]
         }
+        "import_agents" => vec![
+            json!({"agents": [{"name": "PAYROLL", "url": url, "tags": ["shop"]}]}),
+            json!({"agents": [{"name": "PAYROLL", "url": "<redacted>"}]}),
+            json!({"agents": [{"url": url, "tags": ["shop"]}]}),
+            json!({"agents": [], "prune": true, "delete_corrections": true, "dry_run": true}),
+            json!({"remove": ["payrol"]}),
+            json!({"remove": ["PAYROLL"]}),
+        ],
         "patch_agent" => vec![json!({"tags": ["shop"]})],
         "add_examples" => vec![json!({"examples": ["mine"]})],
         other => panic!("add the bodies with which {other} might reach another team's agent"),
