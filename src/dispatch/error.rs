@@ -5,8 +5,6 @@ use utoipa::ToSchema;
 
 use crate::outbound::{ReadError, Retry};
 
-const NOT_JSON: &str = "its answer is not JSON, which the request demands";
-
 /// The reason that a call to an agent failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -51,6 +49,9 @@ pub struct CallError {
     /// Whether it is certain that the request did not reach the agent.
     #[serde(skip)]
     pub(crate) unsent: bool,
+    /// Whether the agent answered, but not in the JSON that the request demands.
+    #[serde(skip)]
+    pub(crate) is_not_json: bool,
 }
 
 impl CallError {
@@ -67,6 +68,7 @@ impl CallError {
             retry: Retry::Never,
             outage: false,
             unsent: false,
+            is_not_json: false,
         }
     }
 
@@ -79,14 +81,11 @@ impl CallError {
     }
 
     pub(super) fn not_json(agent: &str) -> Self {
-        Self::of(CallErrorCode::BadReply, format!("{agent}: {NOT_JSON}"))
-    }
-
-    /// Whether the agent answered, but not in the JSON that the request demands.
-    pub(crate) fn is_not_json(&self) -> bool {
-        self.message
-            .split_once(": ")
-            .is_some_and(|(_, cause)| cause == NOT_JSON)
+        let message = format!("{agent}: its answer is not JSON, which the request demands");
+        Self {
+            is_not_json: true,
+            ..Self::of(CallErrorCode::BadReply, message)
+        }
     }
 
     /// Whether the agent turned this request down, as opposed to being unable to serve it.

@@ -14,6 +14,7 @@ use crate::agent::name_digest;
 use crate::chain::{Chain, Failure, StageAnswer};
 use crate::decision::{Ask, Fault, Query, Questions, Relevance, RequestLimits, Verdict};
 use crate::dispatch::{FallbackCause, millis};
+use crate::json;
 use crate::json::Invalid;
 use crate::learning::RouterLabels;
 use crate::registry::Entry;
@@ -48,7 +49,7 @@ impl<'a> Decider<'a> {
         let selected = self.select(&mut decision).instrument(span.clone()).await;
         if let Err(error) = &selected {
             span.record("otel.status_code", "ERROR")
-                .record("error.type", error_type(error));
+                .record("error.type", json::name(&error.code()));
         }
         let selected = selected?;
         decision.selected = selected
@@ -325,17 +326,6 @@ impl<'a> Decider<'a> {
         decision.reason = Reason::Fallback;
         decision.fallback_cause = Some(cause);
         Some(vec![fallback])
-    }
-}
-
-/// Returns the `code` that the caller gets for a decision's error.
-fn error_type(error: &RouteError) -> &'static str {
-    match error {
-        RouteError::Invalid(_) => "invalid_request",
-        RouteError::NoAgents => "no_agents",
-        RouteError::DecisionTimeout(_) => "decision_timeout",
-        RouteError::Overloaded(_) => "overloaded",
-        _ => "decision_failed",
     }
 }
 

@@ -7,6 +7,7 @@ mod chat;
 mod context;
 mod conversation;
 mod decide;
+mod error_code;
 mod estimate;
 mod labels;
 mod learn;
@@ -30,6 +31,7 @@ pub(crate) use conversation::{
     ConversationCounts, ConversationSettings, Conversations, LoadError, Transcript,
 };
 use decide::Decider;
+pub(crate) use error_code::ErrorCode;
 use indexmap::IndexMap;
 use learn::LearningContext;
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};

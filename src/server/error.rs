@@ -123,7 +123,7 @@ pub(super) fn route_error_status(error: &RouteError) -> StatusCode {
             return StatusCode::GATEWAY_TIMEOUT;
         }
     }
-    status_of(ErrorCode::of_route_error(error))
+    status_of(error.code())
 }
 
 fn status_of(code: ErrorCode) -> StatusCode {

@@ -15,7 +15,7 @@ use super::RequestLog;
 use super::error::route_error_status;
 use crate::json;
 use crate::routing::RouteEvent;
-use crate::service::{ErrorCode, RouteStream};
+use crate::service::RouteStream;
 
 /// Well below the minute after which proxies drop an idle connection.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(10);
@@ -49,10 +49,7 @@ where
         if let RouteEvent::End(result) = &event {
             match &**result {
                 Ok(_) => log.finish(StatusCode::OK, None),
-                Err(error) => log.finish(
-                    route_error_status(error),
-                    Some(ErrorCode::of_route_error(error)),
-                ),
+                Err(error) => log.finish(route_error_status(error), Some(error.code())),
             }
         }
         stream::iter(render(event))

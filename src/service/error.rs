@@ -1,63 +1,11 @@
 //! The errors that the service returns. Each front end renders them in its own format.
 
-use serde::Serialize;
-use utoipa::ToSchema;
-
 use crate::budget::OverBudget;
 use crate::json::Invalid;
 use crate::learning::LabelError;
 use crate::registry::RegistryError;
-use crate::routing::RouteError;
+use crate::routing::{ErrorCode, RouteError};
 use crate::store::StoreError;
-
-/// The status with which a router refuses a request that has looped.
-const LOOP_DETECTED: u16 = 508;
-
-/// The stable name of a kind of error. Later releases may add more.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[schema(as = ProblemCode)]
-pub(crate) enum ErrorCode {
-    MalformedJson,
-    Unauthorized,
-    Forbidden,
-    NotFound,
-    MethodNotAllowed,
-    RequestTimeout,
-    Conflict,
-    NoAgents,
-    PreconditionFailed,
-    TooLarge,
-    InvalidRequest,
-    RateLimited,
-    InternalError,
-    DecisionFailed,
-    AgentsFailed,
-    Overloaded,
-    StoreUnavailable,
-    DecisionTimeout,
-    RoutingLoop,
-}
-
-impl ErrorCode {
-    pub(crate) fn of_route_error(error: &RouteError) -> Self {
-        match error {
-            RouteError::Invalid(_) => Self::InvalidRequest,
-            RouteError::NoAgents => Self::NoAgents,
-            RouteError::DecisionFailed(_) => Self::DecisionFailed,
-            RouteError::DecisionTimeout(_) => Self::DecisionTimeout,
-            RouteError::Overloaded(_) => Self::Overloaded,
-            RouteError::AgentsFailed { results, .. } => {
-                let mut statuses = results.iter().filter_map(|it| it.error.as_ref()?.status);
-                if statuses.any(|status| status == LOOP_DETECTED) {
-                    Self::RoutingLoop
-                } else {
-                    Self::AgentsFailed
-                }
-            }
-        }
-    }
-}
 
 /// Its `Display` text names the cause and the fix, and is safe to show to the caller.
 #[derive(Debug, thiserror::Error)]
@@ -124,7 +72,7 @@ impl ServiceError {
             Self::PreconditionFailed(_) => ErrorCode::PreconditionFailed,
             Self::StoreUnavailable => ErrorCode::StoreUnavailable,
             Self::Model(_) => ErrorCode::DecisionFailed,
-            Self::Route(error) => ErrorCode::of_route_error(error),
+            Self::Route(error) => error.code(),
             Self::Internal => ErrorCode::InternalError,
         }
     }

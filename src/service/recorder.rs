@@ -67,7 +67,7 @@ impl Recording<'_> {
             // A request that was refused before any decision has nothing to record.
             Err(RouteError::Invalid(_)) if self.progress.decision.is_none() => {}
             Err(error) => {
-                let ending = Ending::Failed(ErrorCode::of_route_error(error));
+                let ending = Ending::Failed(error.code());
                 if let RouteError::AgentsFailed { decision, results } = error {
                     self.record(ending, Some(decision), results);
                 } else {

@@ -127,7 +127,7 @@ fn describe_failure(result: &AgentResult) -> Option<String> {
             format!("{agent} is unavailable")
         }
         CallErrorCode::AgentError => format!("{agent} reported a failure"),
-        CallErrorCode::BadReply if !error.is_not_json() => {
+        CallErrorCode::BadReply if !error.is_not_json => {
             format!("{agent} sent a reply that cannot be used")
         }
         // The router wrote all of these messages.
