@@ -39,6 +39,8 @@ pub struct Reply {
     pub warnings: Vec<String>,
     /// The calls that the client is to run, if it offered tools.
     pub(crate) tool_calls: Vec<ToolCall>,
+    /// The reasoning behind those calls, which the agent may need back with their results.
+    pub(crate) reasoning: String,
     pub(crate) usage: ChatUsage,
 }
 
@@ -132,6 +134,7 @@ impl Reply {
             truncated: false,
             warnings: Vec::new(),
             tool_calls: Vec::new(),
+            reasoning: String::new(),
             usage: ChatUsage::default(),
         }
     }
@@ -180,7 +183,7 @@ impl Reply {
     /// which a control character takes six bytes.
     pub(super) fn bytes(&self) -> usize {
         let contents = (&self.output, &self.text, &self.files, &self.warnings);
-        json::length(&(contents, &self.state))
+        json::length(&(contents, &self.reasoning, &self.state))
             + self.tool_calls.iter().map(ToolCall::bytes).sum::<usize>()
     }
 }

@@ -99,6 +99,7 @@ fn clean_reply(mut reply: Reply, redactor: &Redactor) -> Reply {
     }
     let mut texts = Vec::from_iter(&mut reply.warnings);
     texts.extend(reply.tool_calls.iter_mut().map(|call| &mut call.arguments));
+    texts.push(&mut reply.reasoning);
     for file in &mut reply.files {
         texts.extend(&mut file.name);
         match &mut file.source {

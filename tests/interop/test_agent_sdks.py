@@ -20,6 +20,7 @@ TOOL_TURNS = ["Is it wet in Oslo", "And in Rome"]
 TOOL_ANSWERS = ["The tool says: rain in Oslo", "The tool says: rain in Rome"]
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+each_llm = pytest.mark.parametrize("model", ["agent/llm", "agent/thinker"])
 
 
 def complete(request):
@@ -35,9 +36,21 @@ def complete(request):
     return {"choices": [{"message": message, "finish_reason": reason}]}
 
 
+def think(request):
+    """Like `complete`, but sends reasoning with each call, and demands it back."""
+    calls = [message for message in request["messages"] if message.get("tool_calls")]
+    if any(message.get("reasoning_content") != "I need a tool." for message in calls):
+        return 400, "reasoning_content is missing"
+    reply = complete(request)
+    reply["choices"][0]["message"]["reasoning_content"] = "I need a tool."
+    return reply
+
+
 @pytest.fixture
 def peers(start_recorder):
     def respond(call):
+        if call.path == "/thinker":
+            return think(call.body)
         if call.path == "/llm":
             return complete(call.body)
         return (500, "it broke") if call.body["input"] == "fail" else f"{call.path[1:]} answers"
@@ -53,6 +66,7 @@ def router(start_router, peers, monkeypatch):
     router.register("weather", f"{peers.url}/weather", description="Weather forecasts")
     llm = {"protocol": "openai", "model": "m", "description": "Writes poems"}
     router.register("llm", f"{peers.url}/llm", **llm)
+    router.register("thinker", f"{peers.url}/thinker", **llm)
     monkeypatch.setenv("OPENAI_BASE_URL", f"{router.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     # The Agents SDK would otherwise send its traces to OpenAI.
@@ -66,13 +80,14 @@ def assert_follow_up_reached_weather(peers):
 
 
 @both_ways
-def test_openai_makes_a_whole_tool_call_round_trip_in_each_of_two_turns(router, stream):
+@each_llm
+def test_openai_makes_a_whole_tool_call_round_trip_in_each_of_two_turns(router, model, stream):
     tools = [{"type": "function", "function": {"name": "weather", "strict": True}}]
     messages, answers = [], []
     with openai.OpenAI(_strict_response_validation=True) as client:
 
         def send():
-            request = {"model": "agent/llm", "messages": messages, "tools": tools}
+            request = {"model": model, "messages": messages, "tools": tools}
             if not stream:
                 return client.chat.completions.create(**request).choices[0]
             with client.chat.completions.stream(**request) as events:
@@ -103,6 +118,9 @@ def test_responses_and_their_events_match_the_openai_clients_own_types(router):
         with client.responses.stream(model="agent/llm", input="Oslo", tools=tools) as events:
             (call,) = events.get_final_response().output
         assert (call.name, call.arguments) == ("weather", '{"city": "Oslo"}')
+        with client.responses.stream(model="agent/thinker", input="Oslo", tools=tools) as events:
+            output = events.get_final_response().output
+        assert [item.type for item in output] == ["reasoning", "function_call"]
         with pytest.raises(openai.APIError, match="no selected agent answered"):
             list(client.responses.create(model="agent/billing", input="fail", stream=True))
 
@@ -138,12 +156,13 @@ def test_the_agents_sdk_holds_a_chat_with_the_router(router, peers, run_agent, s
 
 
 @both_ways
-def test_the_agents_sdk_runs_the_tools_that_an_agent_calls(router, run_agent, stream):
+@each_llm
+def test_the_agents_sdk_runs_the_tools_that_an_agent_calls(router, run_agent, model, stream):
     @sdk.function_tool
     def weather(city: str) -> str:
         return f"rain in {city}"
 
-    agent = sdk.Agent(name="Assistant", model="openai/agent/llm", tools=[weather])
+    agent = sdk.Agent(name="Assistant", model=f"openai/{model}", tools=[weather])
     assert run_agent(agent, TOOL_TURNS, stream) == TOOL_ANSWERS
 
 
@@ -189,8 +208,11 @@ def test_the_vercel_ai_sdk_holds_a_chat_with_the_router(router, peers, vercel, s
 
 
 @both_ways
-def test_the_vercel_ai_sdk_runs_the_tools_that_an_agent_calls(router, vercel, stream):
-    assert vercel(model="agent/llm", turns=TOOL_TURNS, tools=True, stream=stream) == TOOL_ANSWERS
+@each_llm
+@pytest.mark.parametrize("version", [5, 6])
+def test_the_vercel_ai_sdk_runs_an_agents_tools(router, vercel, version, model, stream):
+    answers = vercel(version=version, model=model, turns=TOOL_TURNS, tools=True, stream=stream)
+    assert answers == TOOL_ANSWERS
 
 
 @both_ways

@@ -35,6 +35,8 @@ pub(super) struct AnswerDetails {
     /// Its warnings include those of the agents' results.
     pub decision: Decision,
     pub tool_calls: Vec<ToolCall>,
+    /// The reasoning behind the calls, which the client is to send back with their results.
+    pub reasoning: Option<String>,
     pub truncated: bool,
     /// The tokens of the decision, and of the agents that report theirs.
     pub usage: Usage,
@@ -160,6 +162,7 @@ impl AnswerBuilder {
             usage: outcome.decision.usage.unwrap_or_default(),
             decision: outcome.decision,
             tool_calls: Vec::new(),
+            reasoning: None,
             truncated: false,
         };
         for result in outcome.results {
@@ -170,6 +173,7 @@ impl AnswerBuilder {
                     ..call
                 });
                 details.tool_calls.extend(calls);
+                details.reasoning = Some(reply.reasoning).filter(|text| !text.is_empty());
                 details.usage +=
                     Usage::new(reply.usage.prompt_tokens, reply.usage.completion_tokens);
             }

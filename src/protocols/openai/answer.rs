@@ -95,7 +95,8 @@ pub(super) struct AnswerSoFar {
     parts: ReplyParts,
     /// Each call is paired with the index that later chunks use to continue it.
     tool_calls: Vec<(Option<u64>, ToolCall)>,
-    /// The size of the files and the tool calls.
+    reasoning: String,
+    /// The size of the files, the tool calls and the reasoning.
     other_bytes: usize,
     usage: ChatUsage,
     pub finished: bool,
@@ -144,6 +145,10 @@ impl AnswerSoFar {
         }
         let mut reasoning = answer.reasoning.iter().chain(&answer.reasoning_content);
         self.parts.has_reasoning |= reasoning.any(|text| !text.as_str().is_empty());
+        if let Some(piece) = &answer.reasoning_content {
+            self.other_bytes += piece.as_str().len();
+            self.reasoning.push_str(piece.as_str());
+        }
         for (is_present, what) in [
             (answer.audio.is_some(), "its audio"),
             (answer.function_call.is_some(), "a function_call"),
@@ -246,6 +251,9 @@ impl AnswerSoFar {
             chat.is_some_and(|chat| chat.forces_tool) && self.parts.tool_calls.is_empty();
         let mut reply = self.parts.into_reply()?;
         reply.usage = self.usage;
+        if !reply.tool_calls.is_empty() {
+            reply.reasoning = self.reasoning;
+        }
         let warning = || "the agent called no tool, although tool_choice demands one".to_owned();
         reply.warnings.extend(ignored_choice.then(warning));
         Ok(reply)

@@ -4,7 +4,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::llm::{Setup, refused_field, setup, tool_calls, tools, with};
+use super::llm::{Setup, refused_field, register_thinker, setup, tool_calls, tools, with};
 use super::{CHAT, answer, chat, streamed_text};
 use crate::support::{Mock, Reply, TestApp, each, json_reply};
 
@@ -62,6 +62,31 @@ async fn choice(app: &TestApp, request: Value) -> (Value, Value) {
         .next_back();
     assert_eq!(decision.unwrap()["warnings"], plain["decision"]["warnings"]);
     (choice, plain["decision"].take())
+}
+
+#[tokio::test]
+async fn reasoning_comes_with_tool_calls_so_that_the_client_can_send_it_back() {
+    let Setup { app, .. } = &setup().await;
+    let _thinker = register_thinker(app).await;
+    let request = with(chat("agent/thinker", "Rain?"), json!({"tools": tools()}));
+    let chunks = app.stream(CHAT, request.clone()).await.rest().await;
+    let deltas = chunks
+        .iter()
+        .map(|(_, chunk)| &chunk["choices"][0]["delta"]);
+    let streamed: String = deltas
+        .filter_map(|it| it["reasoning_content"].as_str())
+        .collect();
+    assert_eq!(streamed, "Two cities.");
+
+    let (first, _) = choice(app, request.clone()).await;
+    let id = &first["message"]["tool_calls"][0]["id"];
+    let result = json!({"role": "tool", "tool_call_id": id, "content": "rain"});
+    let messages = json!({"messages": [user("Rain?"), first["message"], result]});
+    let (second, _) = choice(app, with(request, messages)).await;
+    assert_eq!(
+        second["message"],
+        json!({"role": "assistant", "content": "got: rain"})
+    );
 }
 
 #[tokio::test]

@@ -1,9 +1,11 @@
 //! A mock `openai` agent that calls tools, and a router that has it among its agents.
 
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::MANY;
+use crate::protocols::peers::events;
 use crate::support::{Mock, Model, Seen, TestApp, json_reply, routing};
 
 pub struct Setup {
@@ -33,6 +35,33 @@ pub async fn register(app: &TestApp) -> Mock {
     app.register(json!([record("llm"), record("other_llm")]))
         .await;
     llm
+}
+
+/// Registers the agent `thinker`. It sends its reasoning with its tool calls, and refuses their
+/// results unless that comes back too.
+pub async fn register_thinker(app: &TestApp) -> Mock {
+    let thinker = Mock::start(async |seen: Seen| {
+        let (messages, is_stream) = (&seen.json["messages"], seen.json["stream"] == true);
+        if messages[1].is_object() {
+            return match messages[1]["reasoning_content"].as_str() {
+                Some("Two cities.") => respond(&seen.json),
+                _ => (StatusCode::BAD_REQUEST, "reasoning_content is missing").into_response(),
+            };
+        }
+        let message =
+            |reasoning| json!({"reasoning_content": reasoning, "tool_calls": tool_calls()});
+        if !is_stream {
+            return json_reply(json!({"choices": [{"message": message("Two cities.")}]}));
+        }
+        events(&[
+            json!({"choices": [{"delta": {"reasoning_content": "Two "}}]}),
+            json!({"choices": [{"delta": message("cities."), "finish_reason": "tool_calls"}]}),
+        ])
+    })
+    .await;
+    let record = json!({"name": "thinker", "protocol": "openai", "url": thinker.url, "model": "m"});
+    app.register(record).await;
+    thinker
 }
 
 /// If it is offered tools, it calls `weather` for two cities. It repeats the last tool result, and

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::llm::{Setup, refused_field, setup, tool_calls, tools, with};
+use super::llm::{Setup, refused_field, register_thinker, setup, tool_calls, tools, with};
 use crate::support::{Model, TestApp, each, routing};
 
 const RESPONSES: &str = "/v1/responses";
@@ -200,6 +200,36 @@ async fn function_calls_make_a_round_trip_through_an_openai_agent() {
             {"role": "tool", "content": "sun", "tool_call_id": "call_1"},
         ])
     );
+}
+
+#[tokio::test]
+async fn calls_and_their_reasoning_return_to_the_agent_whether_repeated_or_referred_to() {
+    let Setup { app, .. } = &setup().await;
+    let thinker = register_thinker(app).await;
+    let request = |input: Value| {
+        with(
+            ask("agent/thinker", input),
+            json!({"tools": [weather_tool()]}),
+        )
+    };
+    let (first, _) = respond(app, request("Rain?".into())).await;
+    let items = first["output"].as_array().unwrap();
+    let refer = |item: &Value| json!({"type": "item_reference", "id": item["id"]});
+    for earlier in [items.clone(), items.iter().map(refer).collect()] {
+        let id = &items.last().unwrap()["call_id"];
+        let result = json!({"type": "function_call_output", "call_id": id, "output": "sun"});
+        let input = [
+            vec![json!({"role": "user", "content": "Rain?"})],
+            earlier,
+            vec![result],
+        ];
+        let (second, _) = respond(app, request(input.concat().into())).await;
+        assert_eq!(text(&second), "got: sun");
+        assert_eq!(
+            thinker.last().json["messages"][1]["tool_calls"],
+            tool_calls()
+        );
+    }
 }
 
 #[tokio::test]

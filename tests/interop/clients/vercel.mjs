@@ -1,11 +1,11 @@
 // Holds a chat through the Vercel AI SDK with its default settings, and prints the answers as JSON.
-// It takes one argument: {"model", "turns", "stream", "tools", "maxRetries"}.
+// It takes one argument: {"version", "model", "turns", "stream", "tools", "maxRetries"}.
 
-import { openai } from "@ai-sdk/openai";
-import { generateText, stepCountIs, streamText, tool } from "ai";
 import { z } from "zod";
 
-const { model, turns, stream, tools, maxRetries } = JSON.parse(process.argv[2]);
+const { version, model, turns, stream, tools, maxRetries } = JSON.parse(process.argv[2]);
+const { openai } = await import(version === 5 ? "openai-provider-2" : "@ai-sdk/openai");
+const { generateText, stepCountIs, streamText, tool } = await import(version === 5 ? "ai-5" : "ai");
 const weather = tool({
   inputSchema: z.object({ city: z.string() }),
   execute: async ({ city }) => `rain in ${city}`,

@@ -48,6 +48,8 @@ struct AssistantMessage {
     /// `Some(None)` is null, which is the content of a message that only calls tools.
     #[serde(skip_serializing_if = "Option::is_none")]
     content: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<CompletionToolCall>,
 }
@@ -171,6 +173,7 @@ impl ReplyWriter for CompletionWriter {
         let message = AssistantMessage {
             role: Some("assistant"),
             content: Some(has_content.then_some(text)),
+            reasoning_content: details.reasoning,
             tool_calls: calls
                 .map(|call| CompletionToolCall::new(None, call))
                 .collect(),
@@ -189,7 +192,7 @@ impl ReplyWriter for CompletionWriter {
             ..self.chunk(AssistantMessage {
                 role: Some("assistant"),
                 content: Some(Some(String::new())),
-                tool_calls: Vec::new(),
+                ..AssistantMessage::default()
             })
         };
         vec![json_event(None, &first)]
@@ -203,13 +206,14 @@ impl ReplyWriter for CompletionWriter {
         vec![json_event(None, &self.chunk(delta))]
     }
 
-    fn end(&mut self, details: AnswerDetails) -> Vec<Event> {
+    fn end(&mut self, mut details: AnswerDetails) -> Vec<Event> {
         let (usage, reason) = (CompletionUsage::of(&details), finish_reason(&details));
         let calls = details.tool_calls.into_iter().enumerate();
         let mut chunks: Vec<Completion> = calls
             .map(|(index, call)| {
                 let tool_calls = vec![CompletionToolCall::new(Some(index), call)];
                 self.chunk(AssistantMessage {
+                    reasoning_content: details.reasoning.take(),
                     tool_calls,
                     ..AssistantMessage::default()
                 })

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::object::REASONING_PREFIX;
 use super::recent_messages::OwnMessages;
 use crate::budget::Lease;
 use crate::frontends::openai::OpenAiError;
@@ -24,6 +25,7 @@ struct Item {
     name: Option<Value>,
     arguments: Option<Value>,
     extra_content: Option<Value>,
+    encrypted_content: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -36,6 +38,8 @@ struct Converted {
     tool_calls: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<String>,
 }
 
 pub(super) struct InputConverter<'a> {
@@ -89,11 +93,16 @@ impl<'a> InputConverter<'a> {
                 content: convert_content(item.content, &format!("{field}.output"))?,
                 field,
                 role: "tool".into(),
-                tool_calls: Vec::new(),
                 tool_call_id: item.call_id,
+                ..Converted::default()
             }),
-            // A reasoning item is of use only to the model that wrote it.
-            (Some("reasoning"), _) => {}
+            // A reasoning item from elsewhere is of use only to the model that wrote it.
+            (Some("reasoning"), _) => {
+                let content = item.encrypted_content.unwrap_or_default();
+                if let Some(text) = content.strip_prefix(REASONING_PREFIX) {
+                    self.assistant_message(field).reasoning_content = Some(text.to_owned());
+                }
+            }
             _ => {
                 self.unknown_item = Some(field);
                 self.has_unknown_items = true;
@@ -111,26 +120,25 @@ impl<'a> InputConverter<'a> {
         // A short request can refer to a long text many times. It is held as text and as JSON.
         let charged = self.lease.add(2 * text.as_str().len());
         charged.map_err(ServiceError::from)?;
-        self.add_message(field, "assistant", text.as_str().into());
-        Ok(())
+        self.add_item(field, text.as_str())
     }
 
-    /// Calls that follow each other, and the text before them, are one assistant message.
     fn add_call(&mut self, field: String, item: Item) {
         let function = json!({"name": item.name, "arguments": item.arguments});
         let mut call = json!({"id": item.call_id, "type": "function", "function": function});
         if let Some(extra_content) = item.extra_content {
             call["extra_content"] = extra_content;
         }
-        match self.messages.last_mut() {
-            Some(last) if last.role == "assistant" => last.tool_calls.push(call),
-            _ => self.messages.push(Converted {
-                field,
-                role: "assistant".into(),
-                tool_calls: vec![call],
-                ..Converted::default()
-            }),
+        self.assistant_message(field).tool_calls.push(call);
+    }
+
+    /// Calls that follow each other, and the text and reasoning before them, are one message.
+    fn assistant_message(&mut self, field: String) -> &mut Converted {
+        if self.messages.last().is_none_or(|it| it.role != "assistant") {
+            self.add_message(field, "assistant", Value::Null);
         }
+        let last = self.messages.len() - 1;
+        &mut self.messages[last]
     }
 
     pub(super) fn finish(

@@ -10,6 +10,10 @@ use crate::agent::Content;
 use crate::decision::Usage;
 use crate::routing::Decision;
 
+/// Marks an agent's reasoning in `encrypted_content`, the one field of a reasoning item that every
+/// client sends back unchanged.
+pub(super) const REASONING_PREFIX: &str = "unencrypted:";
+
 /// The fields of the request that the response repeats.
 #[derive(Serialize)]
 pub(super) struct Echo {
@@ -54,7 +58,21 @@ pub(super) enum OutputItem {
         role: &'static str,
         content: Vec<OutputText>,
     },
+    Reasoning {
+        id: String,
+        summary: [(); 0],
+        encrypted_content: Content,
+    },
     FunctionCall(FunctionCall),
+}
+
+impl OutputItem {
+    pub(super) fn id(&self) -> &str {
+        match self {
+            Self::Message { id, .. } | Self::Reasoning { id, .. } => id,
+            Self::FunctionCall(call) => &call.id,
+        }
+    }
 }
 
 #[derive(Clone, Serialize)]

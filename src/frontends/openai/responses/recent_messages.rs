@@ -1,5 +1,5 @@
-//! Keeps recent answers in memory. Some clients, such as the Vercel AI SDK, send an earlier answer
-//! back as an `item_reference` that holds only its id.
+//! Keeps recent output items in memory. Some clients, such as the Vercel AI SDK, send an earlier
+//! answer or tool call back as an `item_reference` that holds only its id.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ const MAX_BYTES: u64 = 32 * 1024 * 1024;
 const ENTRY_BYTES: usize = 400;
 const TIME_TO_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// The texts, by the name of the caller's key and the message's id.
+/// The items as JSON, by the name of the caller's key and the item's id.
 type Cache = moka::sync::Cache<(Arc<str>, String), Content>;
 
 pub(in crate::frontends::openai) struct RecentMessages(Cache);
@@ -39,15 +39,15 @@ impl RecentMessages {
     }
 }
 
-/// The messages that one key has received.
+/// The items that one key has received.
 pub(super) struct OwnMessages {
     cache: Cache,
     owner: Arc<str>,
 }
 
 impl OwnMessages {
-    pub(super) fn insert(&self, id: String, text: Content) {
-        self.cache.insert((Arc::clone(&self.owner), id), text);
+    pub(super) fn insert(&self, id: String, item: Content) {
+        self.cache.insert((Arc::clone(&self.owner), id), item);
     }
 
     pub(super) fn get(&self, id: String) -> Option<Content> {

@@ -6,12 +6,15 @@ use axum::response::sse::Event;
 use serde::Serialize;
 use serde_json::json;
 
-use super::object::{self, Echo, FunctionCall, OutputItem, OutputText, ResponseObject, Status};
+use super::object::{
+    self, Echo, FunctionCall, OutputItem, OutputText, REASONING_PREFIX, ResponseObject, Status,
+};
 use super::recent_messages::OwnMessages;
 use crate::agent::Content;
 use crate::frontends::openai::OpenAiError;
 use crate::frontends::openai::answer::{AnswerDetails, ReplyWriter, unix_time};
 use crate::frontends::openai::error::ErrorFields;
+use crate::json;
 use crate::routing::Decision;
 use crate::server::sse::json_event;
 
@@ -125,8 +128,8 @@ impl ResponseWriter {
         }
     }
 
-    /// Fills in the response. Its output is the message followed by the tool calls. An empty
-    /// message is left out if there are calls.
+    /// Fills in the response. Its output is the message, followed by the tool calls' reasoning and
+    /// the calls. An empty message is left out if there are calls.
     fn complete(&mut self, text: String, details: AnswerDetails) {
         let status = if details.truncated {
             Status::Incomplete
@@ -138,25 +141,31 @@ impl ResponseWriter {
             .truncated
             .then(|| json!({"reason": "max_output_tokens"}));
         self.response.usage = Some(object::usage(details.usage));
+        let mut output = Vec::new();
         if !text.is_empty() || details.tool_calls.is_empty() {
-            let part = OutputText::new(text);
-            if let Some(recent) = &self.recent {
-                recent.insert(self.message_id(), part.text.clone());
-            }
-            self.response.output.push(self.message(status, vec![part]));
+            output.push(self.message(status, vec![OutputText::new(text)]));
         }
+        output.extend(details.reasoning.map(|text| OutputItem::Reasoning {
+            id: format!("rs_{}", self.id),
+            summary: [],
+            encrypted_content: format!("{REASONING_PREFIX}{text}").into(),
+        }));
         for (index, call) in details.tool_calls.into_iter().enumerate() {
-            self.response
-                .output
-                .push(OutputItem::FunctionCall(FunctionCall {
-                    id: format!("fc_{}_{index}", self.id),
-                    status,
-                    call_id: call.id,
-                    name: call.name,
-                    arguments: call.arguments.into(),
-                    extra_content: call.extra_content,
-                }));
+            output.push(OutputItem::FunctionCall(FunctionCall {
+                id: format!("fc_{}_{index}", self.id),
+                status,
+                call_id: call.id,
+                name: call.name,
+                arguments: call.arguments.into(),
+                extra_content: call.extra_content,
+            }));
         }
+        if let Some(recent) = &self.recent {
+            for item in &output {
+                recent.insert(item.id().to_owned(), Content::from_json(&json::raw(item)));
+            }
+        }
+        self.response.output = output;
         self.response.decision = Some(details.decision);
     }
 
@@ -175,62 +184,65 @@ impl ResponseWriter {
         self.emit(kind, None, Payload::Response { response });
     }
 
-    /// Emits an event about the message, which is always the first item and has one part.
-    fn emit_for_message(&mut self, kind: &'static str, payload: Payload) {
-        let content_index = (!matches!(payload, Payload::Item { .. })).then_some(0);
+    /// Emits an event about an item, which is given by its index and its id. A message has one part.
+    fn emit_for(
+        &mut self,
+        (output_index, id): (usize, &str),
+        kind: &'static str,
+        payload: Payload,
+    ) {
+        let is_about_part = matches!(
+            payload,
+            Payload::Part { .. } | Payload::TextDelta { .. } | Payload::Text { .. }
+        );
         let position = Position {
-            output_index: 0,
-            item_id: self.message_id(),
-            content_index,
+            output_index,
+            item_id: id.to_owned(),
+            content_index: is_about_part.then_some(0),
         };
         self.emit(kind, Some(position), payload);
     }
 
+    /// The message is always the first item.
     fn announce_message(&mut self) {
+        let at = (0, &*self.message_id());
         let item = self.message(Status::InProgress, Vec::new());
-        self.emit_for_message("response.output_item.added", Payload::Item { item });
+        self.emit_for(at, "response.output_item.added", Payload::Item { item });
         let part = OutputText::new("");
-        self.emit_for_message("response.content_part.added", Payload::Part { part });
+        self.emit_for(at, "response.content_part.added", Payload::Part { part });
     }
 
-    fn emit_call(&mut self, output_index: usize, call: FunctionCall) {
-        let position = Position {
-            output_index,
-            item_id: call.id.clone(),
-            content_index: None,
-        };
-        let announced = FunctionCall {
-            status: Status::InProgress,
-            arguments: "".into(),
-            ..call.clone()
-        };
-        let (name, arguments) = (call.name.clone(), call.arguments.clone());
-        for (kind, payload) in [
-            (
-                "response.output_item.added",
-                Payload::Item {
-                    item: OutputItem::FunctionCall(announced),
-                },
-            ),
-            (
-                "response.function_call_arguments.delta",
-                Payload::ArgumentsDelta {
-                    delta: arguments.clone(),
-                },
-            ),
-            (
-                "response.function_call_arguments.done",
-                Payload::Arguments { name, arguments },
-            ),
-            (
-                "response.output_item.done",
-                Payload::Item {
-                    item: OutputItem::FunctionCall(call),
-                },
-            ),
-        ] {
-            self.emit(kind, Some(position.clone()), payload);
+    /// Emits the events that an item still lacks. Only a message has been announced before.
+    fn emit_item(&mut self, index: usize, item: &OutputItem) {
+        let at = (index, item.id());
+        match item.clone() {
+            OutputItem::Message { content, .. } => {
+                for part in content {
+                    let (text, logprobs) = (part.text.clone(), []);
+                    self.emit_for(
+                        at,
+                        "response.output_text.done",
+                        Payload::Text { text, logprobs },
+                    );
+                    self.emit_for(at, "response.content_part.done", Payload::Part { part });
+                }
+            }
+            item @ OutputItem::Reasoning { .. } => {
+                self.emit_for(at, "response.output_item.added", Payload::Item { item });
+            }
+            OutputItem::FunctionCall(mut call) => {
+                let (name, delta) = (call.name.clone(), call.arguments);
+                (call.status, call.arguments) = (Status::InProgress, "".into());
+                let (item, arguments) = (OutputItem::FunctionCall(call), delta.clone());
+                self.emit_for(at, "response.output_item.added", Payload::Item { item });
+                let payload = Payload::ArgumentsDelta { delta };
+                self.emit_for(at, "response.function_call_arguments.delta", payload);
+                let payload = Payload::Arguments { name, arguments };
+                self.emit_for(at, "response.function_call_arguments.done", payload);
+            }
         }
+        let item = item.clone();
+        self.emit_for(at, "response.output_item.done", Payload::Item { item });
     }
 }
 
@@ -254,13 +266,9 @@ impl ReplyWriter for ResponseWriter {
             self.announce_message();
         }
         self.text.get_or_insert_default().push_str(&delta);
-        self.emit_for_message(
-            "response.output_text.delta",
-            Payload::TextDelta {
-                delta,
-                logprobs: [],
-            },
-        );
+        let (at, logprobs) = ((0, &*self.message_id()), []);
+        let payload = Payload::TextDelta { delta, logprobs };
+        self.emit_for(at, "response.output_text.delta", payload);
         std::mem::take(&mut self.events)
     }
 
@@ -270,21 +278,8 @@ impl ReplyWriter for ResponseWriter {
             self.announce_message();
         }
         self.complete(text.unwrap_or_default(), details);
-        for (index, item) in self.response.output.clone().into_iter().enumerate() {
-            match item {
-                OutputItem::FunctionCall(call) => self.emit_call(index, call),
-                OutputItem::Message { ref content, .. } => {
-                    for part in content.iter().cloned() {
-                        let text = part.text.clone();
-                        self.emit_for_message(
-                            "response.output_text.done",
-                            Payload::Text { text, logprobs: [] },
-                        );
-                        self.emit_for_message("response.content_part.done", Payload::Part { part });
-                    }
-                    self.emit_for_message("response.output_item.done", Payload::Item { item });
-                }
-            }
+        for (index, item) in self.response.output.clone().iter().enumerate() {
+            self.emit_item(index, item);
         }
         self.emit_response(match self.response.status {
             Status::Incomplete => "response.incomplete",
@@ -297,21 +292,13 @@ impl ReplyWriter for ResponseWriter {
         let error = error.fields();
         self.response.status = Status::Failed;
         self.response.error = Some(json!({"code": "server_error", "message": error.message}));
-        let (code, message, param) = (
-            error.code.clone(),
-            error.message.clone(),
-            error.param.clone(),
-        );
-        self.emit(
-            "error",
-            None,
-            Payload::Error {
-                code,
-                message,
-                param,
-                error,
-            },
-        );
+        let payload = Payload::Error {
+            code: error.code.clone(),
+            message: error.message.clone(),
+            param: error.param.clone(),
+            error,
+        };
+        self.emit("error", None, payload);
         self.emit_response("response.failed");
         std::mem::take(&mut self.events)
     }
