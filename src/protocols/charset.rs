@@ -8,25 +8,10 @@ use mime::Mime;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 
 use crate::dispatch::{CallError, CallErrorCode};
-use crate::outbound::Redactor;
+use crate::truncate;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum DecodeError {
-    #[error("its reply is not valid {}", .0.name())]
-    Malformed(&'static Encoding),
-    #[error("its reply declares the unknown charset {0:?} and is not valid UTF-8")]
-    UnknownCharset(String),
-}
-
-impl DecodeError {
-    pub(super) fn into_call_error(self, redactor: &Redactor) -> CallError {
-        let message = format!(
-            "{}; text must be in UTF-8, or in the charset that its Content-Type declares",
-            redactor.excerpt(&self.to_string())
-        );
-        CallError::of(CallErrorCode::BadReply, message)
-    }
-}
+/// How much of an unknown label an error quotes.
+const MAX_LABEL_BYTES: usize = 40;
 
 /// The `charset` parameter of a reply's `Content-Type`.
 pub(super) enum Charset {
@@ -47,12 +32,12 @@ impl Charset {
         };
         match Encoding::for_label_no_replacement(label.as_str().as_bytes()) {
             Some(encoding) => Self::Known(encoding),
-            None => Self::Unknown(label.to_string()),
+            None => Self::Unknown(truncate::head(label.as_str(), MAX_LABEL_BYTES).to_owned()),
         }
     }
 
     /// Decodes a whole body. UTF-8 is borrowed and not copied.
-    pub(super) fn decode<'a>(&self, body: &'a [u8]) -> Result<Cow<'a, str>, DecodeError> {
+    pub(super) fn decode<'a>(&self, body: &'a [u8]) -> Result<Cow<'a, str>, CallError> {
         let (mut encoding, content) = self.split_bom(body);
         // ISO-8859-1 and US-ASCII are both labels of this encoding. Many servers declare one of
         // them by default while sending UTF-8, which would be garbled without any error.
@@ -60,11 +45,17 @@ impl Charset {
             encoding = UTF_8;
         }
         let text = encoding.decode_without_bom_handling_and_without_replacement(content);
-        text.ok_or_else(|| match self {
-            Self::Unknown(label) if content.len() == body.len() => {
-                DecodeError::UnknownCharset(label.clone())
-            }
-            _ => DecodeError::Malformed(encoding),
+        text.ok_or_else(|| {
+            let declared = match self {
+                Self::Unknown(label) => format!("declares the unknown charset {label:?} and "),
+                _ => String::new(),
+            };
+            let message = format!(
+                "its reply {declared}is not valid {}; text must be in UTF-8, or in the charset \
+                 that its Content-Type declares",
+                encoding.name()
+            );
+            CallError::of(CallErrorCode::BadReply, message)
         })
     }
 

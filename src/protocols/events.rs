@@ -16,10 +16,9 @@ use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
 
 use super::charset::Charset;
-use super::endpoint::AgentEndpoint;
 use crate::dispatch::{CallError, CallErrorCode};
 use crate::json::{self, BYTES_PER_VALUE, MAX_VALUES};
-use crate::outbound::{CappedBody, ReadError, Redactor, ReplyLimit, Response};
+use crate::outbound::{CappedBody, ReadError, ReplyLimit, Response};
 
 /// How long to wait for the end of a stream after its last event. The end normally follows
 /// immediately, and reading it lets the next call reuse the connection. A server that keeps the
@@ -140,13 +139,12 @@ pub(super) struct EventReader {
     unparsed: Bytes,
     parser: SseParser,
     charset: Charset,
-    redactor: Redactor,
     limit: ReplyLimit,
     pub is_stream: bool,
 }
 
 impl EventReader {
-    pub(super) fn new(endpoint: &AgentEndpoint, response: Response, limit: ReplyLimit) -> Self {
+    pub(super) fn new(response: Response, limit: ReplyLimit) -> Self {
         let media_type = response.headers().get(CONTENT_TYPE);
         let media_type =
             media_type.and_then(|media_type| media_type.to_str().ok()?.split(';').next());
@@ -160,7 +158,6 @@ impl EventReader {
         };
         Self {
             charset,
-            redactor: endpoint.redactor.clone(),
             body: Some(body),
             unparsed: Bytes::new(),
             parser: SseParser::default(),
@@ -200,8 +197,7 @@ impl EventReader {
     }
 
     fn decode(&self, event: SseEvent<Vec<u8>>) -> Result<SseEvent, CallError> {
-        let data = self.charset.decode(&event.data);
-        let data = data.map_err(|error| error.into_call_error(&self.redactor))?;
+        let data = self.charset.decode(&event.data)?;
         self.limit.hold(data.len())?;
         if data.len() > SMALL_MESSAGE_BYTES {
             self.reserve_for_parsing(&data)?;

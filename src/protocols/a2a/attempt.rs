@@ -51,8 +51,8 @@ pub(super) struct MessageAttempt<'a> {
     call: &'a Call,
     deltas: &'a Deltas,
     task: A2aTask<'a>,
-    /// The request that cancels the task, and that task's id.
-    cancel: Option<(CleanupGuard, String)>,
+    /// The request that cancels the task.
+    cancel: Option<CleanupGuard>,
     /// Whether the agent has accepted the message.
     pub was_accepted: bool,
     pub error_code: Option<i64>,
@@ -87,7 +87,7 @@ impl<'a> MessageAttempt<'a> {
             self.disarm();
         }
         result?;
-        if self.task.may_be_incomplete() {
+        if self.task.may_be_incomplete() && self.task.ids.task_id.is_some() {
             self.complete_from_stored_task().await?;
         }
         Ok(())
@@ -126,24 +126,16 @@ impl<'a> MessageAttempt<'a> {
     }
 
     fn cancel_on_drop(&mut self) -> Result<(), CallError> {
-        let armed = self.cancel.as_ref().map(|(_, id)| id);
-        if let Some(id) = self
-            .task
-            .ids
-            .task_id
-            .as_ref()
-            .filter(|&id| armed != Some(id))
-        {
-            let id = id.clone();
-            let cancel = self.request(Operation::Cancel(&id))?;
-            self.disarm();
-            self.cancel = Some((CleanupGuard::new(self.endpoint, cancel), id));
+        self.disarm();
+        if let Some(id) = &self.task.ids.task_id {
+            let cancel = self.request(Operation::Cancel(id))?;
+            self.cancel = Some(CleanupGuard::new(self.endpoint, cancel));
         }
         Ok(())
     }
 
     fn disarm(&mut self) {
-        if let Some((cancel, _)) = self.cancel.take() {
+        if let Some(cancel) = self.cancel.take() {
             cancel.disarm();
         }
     }
@@ -156,11 +148,7 @@ impl<'a> MessageAttempt<'a> {
     async fn perform(&mut self, request: Request, purpose: Purpose) -> Result<(), CallError> {
         self.error_code = None;
         let response = self.call.mark_answer(self.endpoint.send(request).await?);
-        let mut events = EventReader::new(
-            self.endpoint,
-            response,
-            self.endpoint.limit(Some(self.call)),
-        );
+        let mut events = EventReader::new(response, self.endpoint.limit(Some(self.call)));
         let mut last = None;
         let mut is_stale = false;
         loop {
@@ -244,10 +232,13 @@ impl<'a> MessageAttempt<'a> {
             return Err(incomplete_reply());
         }
         self.was_accepted = true;
-        self.task.apply(update, kind)?;
-        if purpose != Purpose::StoredTask {
+        let known_id = self.task.ids.task_id.as_deref();
+        if let Some(id) = update.task_id().filter(|&id| known_id != Some(id)) {
+            self.task.ids.task_id = Some(id.to_owned());
+            self.task.ids.delivered.clear();
             self.cancel_on_drop()?;
         }
+        self.task.apply(update, kind);
         Ok(kind)
     }
 
@@ -261,7 +252,7 @@ impl<'a> MessageAttempt<'a> {
             self.get_task(Purpose::Poll, interval, MAX_POLL_FAILURES)
                 .await?;
         }
-        if is_polled && self.task.artifacts.has_unfinished() {
+        if is_polled && !self.task.artifacts.unfinished.is_empty() {
             let warning = "the agent's stream ended during an artifact that its stored task lacks, \
                            so the answer may be incomplete";
             self.task.warn(warning.into());
@@ -301,16 +292,9 @@ impl<'a> MessageAttempt<'a> {
     /// Looks for the answer in the stored task. Some agents stream only its state, and some keep
     /// the answer in its history. A failure loses no answer that has already arrived.
     async fn complete_from_stored_task(&mut self) -> Result<(), CallError> {
-        if self.task.ids.task_id.is_none() {
-            return Ok(());
-        }
         let is_empty = self.task.is_empty();
-        let has_closing_message = !self.task.messages.closing.is_empty();
-        let retries = if has_closing_message {
-            0
-        } else {
-            MAX_POLL_FAILURES
-        };
+        let lacks_closing = self.task.messages.closing.is_empty();
+        let retries = if lacks_closing { MAX_POLL_FAILURES } else { 0 };
         let time_left = self.call.deadline.saturating_duration_since(Instant::now());
         let reading = self.get_task(Purpose::StoredTask, MIN_POLL_INTERVAL, retries);
         let result = if is_empty {
@@ -327,7 +311,7 @@ impl<'a> MessageAttempt<'a> {
             let message = format!("sent no answer, and its stored task cannot be read: {error}");
             return Err(CallError { message, ..error });
         }
-        if !has_closing_message {
+        if lacks_closing {
             self.task.warn(format!(
                 "the agent's stored task may hold more, but cannot be read: {error}"
             ));

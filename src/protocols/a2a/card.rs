@@ -58,20 +58,14 @@ pub(super) async fn fetch(
     })
 }
 
-fn is_card_url(url: &Url) -> bool {
-    url.path().ends_with(".json")
-}
-
-fn candidate_urls(registered: &Url) -> Vec<Url> {
-    if is_card_url(registered) {
-        return vec![registered.clone()];
-    }
+/// Nothing tells a card's own URL from an agent's address, unless it ends in `.json`.
+fn candidate_urls(registered: &Url) -> IndexSet<Url> {
     let mut root = registered.clone();
     root.set_path("/");
-    let mut bases = vec![registered, &root];
-    bases.dedup();
     let urls_under = |base| CARD_NAMES.map(|name| with_path_segments(base, [".well-known", name]));
-    bases.into_iter().flat_map(urls_under).collect()
+    let well_known = [registered, &root].into_iter().flat_map(urls_under);
+    let well_known = well_known.filter(|_| !registered.path().ends_with(".json"));
+    well_known.chain([registered.clone()]).collect()
 }
 
 async fn download(
@@ -186,17 +180,15 @@ fn resolve_call_urls(
             .map_or(advertised, Url::as_str),
     )?;
     AddressGuard::default().check(&advertised)?;
+    let is_card_url = card_url == registered;
     let is_other_origin = advertised.origin() != registered.origin();
-    if is_other_origin && is_card_url(registered) && !is_placeholder(&advertised, registered) {
+    if is_other_origin && is_card_url && !is_placeholder(&advertised, registered) {
         return guard.check(&advertised).map(|()| vec![advertised]);
     }
     let trimmed = |url: &Url| url.path().trim_end_matches('/').to_owned();
     let base = card_url.path().split_once("/.well-known/");
     let base = base.map_or("", |(base, _)| base);
-    if !is_card_url(registered)
-        && base != trimmed(registered)
-        && trimmed(&advertised) != trimmed(registered)
-    {
+    if !is_card_url && base != trimmed(registered) && trimmed(&advertised) != trimmed(registered) {
         return Err("is not the registered one, so this is another agent's card".into());
     }
     let path = advertised.path();

@@ -11,7 +11,6 @@ mod card;
 mod messages;
 mod parts;
 mod task;
-mod transcript;
 mod update;
 mod wire;
 

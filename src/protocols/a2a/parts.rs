@@ -29,7 +29,7 @@ struct A2aPart<'a> {
     raw: Option<String>,
     filename: Option<String>,
     media_type: Option<String>,
-    metadata: Option<&'a RawValue>,
+    metadata: Marks<'a>,
 }
 
 #[derive(Deserialize)]
@@ -57,32 +57,52 @@ impl A2aPart<'_> {
     }
 }
 
-/// The data and files of an artifact or a message.
+/// What an artifact or a message contributes to the answer.
 #[derive(Default)]
-pub(super) struct Attachments {
+pub(super) struct Contents {
+    /// The text parts, and the link of each linked file on a line of its own.
+    pub text: String,
+    /// Whether the text holds more than links.
+    pub has_words: bool,
+    /// Pieces that are marked as partial, and that no whole text has followed.
+    pub draft: String,
     pub data: Vec<Content>,
-    pub files: FileSet,
     data_bytes: usize,
+    pub files: FileSet,
 }
 
-impl Attachments {
-    pub(super) fn extend(&mut self, other: Self) {
-        self.data.extend(other.data);
-        self.files.extend(other.files);
-        self.data_bytes += other.data_bytes;
+impl Contents {
+    pub(super) fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.draft.is_empty() && !self.has_attachments()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.data.is_empty() && self.files.is_empty()
+    pub(super) fn has_attachments(&self) -> bool {
+        !self.data.is_empty() || !self.files.is_empty()
+    }
+
+    pub(super) fn extend(&mut self, other: Self) {
+        if other.has_words {
+            self.draft.clear();
+        }
+        self.text.push_str(&other.text);
+        self.has_words |= other.has_words;
+        self.draft.push_str(&other.draft);
+        self.data.extend(other.data);
+        self.data_bytes += other.data_bytes;
+        self.files.extend(other.files);
+    }
+
+    /// Makes the draft a part of the text, once no whole text can follow.
+    pub(super) fn keep_draft(&mut self) {
+        self.text.push_str(&std::mem::take(&mut self.draft));
     }
 
     pub(super) fn size(&self) -> usize {
-        let overhead = self.data.len() * DATA_PART_BYTES;
-        self.data_bytes + overhead + self.files.size()
+        self.text.len() + self.draft.len() + self.data_bytes + self.files.size()
     }
 
-    /// Returns a short digest that identifies an artifact or a message with these attachments. It
-    /// is stored, so the way it is computed must not change.
+    /// Returns a short digest that identifies an artifact or a message with this data and these
+    /// files. It is stored, so the way it is computed must not change.
     pub(super) fn digest(&self, id: &str, text: &str) -> String {
         let mut digest = Sha256::new();
         let data = self.data.iter().map(Content::as_str);
@@ -93,35 +113,6 @@ impl Attachments {
         self.files.digests().for_each(|file| digest.update(file));
         hex::encode(&digest.finalize()[..8])
     }
-}
-
-/// What an artifact or a message contributes to the answer.
-#[derive(Default)]
-pub(super) struct Contents {
-    /// The text parts, and the link of each linked file on a line of its own.
-    pub text: String,
-    /// Whether the text holds more than links.
-    pub has_words: bool,
-    /// Pieces that are marked as partial, and that no whole text has followed.
-    pub draft: String,
-    pub attachments: Attachments,
-}
-
-impl Contents {
-    pub(super) fn is_empty(&self) -> bool {
-        self.text.is_empty() && self.draft.is_empty() && self.attachments.is_empty()
-    }
-
-    pub(super) fn extend(&mut self, other: Self) {
-        self.text.push_str(&other.text);
-        self.has_words |= other.has_words;
-        self.draft = other.draft;
-        self.attachments.extend(other.attachments);
-    }
-
-    pub(super) fn size(&self) -> usize {
-        self.text.len() + self.draft.len() + self.attachments.size()
-    }
 
     fn add_text(&mut self, text: &str, is_partial: bool) {
         if is_partial {
@@ -131,24 +122,6 @@ impl Contents {
             self.text.push_str(text);
             self.has_words = true;
         }
-    }
-
-    fn add_data(&mut self, data: Content, is_partial: bool) {
-        // ADK for Go erases its pieces by replacing them with an empty object.
-        if !(is_partial && data.is_empty_object()) {
-            self.attachments.data_bytes += data.as_str().len();
-            self.attachments.data.push(data);
-        }
-    }
-
-    fn add_file(&mut self, file: ReplyFile, is_partial: bool, follows_text: bool) {
-        // Callers that read only the output rely on finding the link in it.
-        if matches!(file.source, FileSource::Url(_)) && !is_partial {
-            let is_first = self.text.is_empty() && !follows_text;
-            let separator = if is_first { "" } else { "\n" };
-            self.text.extend([separator, &file.source.to_text(), "\n"]);
-        }
-        self.attachments.files.insert(file);
     }
 }
 
@@ -190,16 +163,16 @@ impl<'a> PartReader<'a> {
         is_partial: bool,
         follows_text: bool,
     ) -> Contents {
-        let list_marks = Marks::of(list.metadata);
+        let is_partial = is_partial || list.metadata.is_partial();
+        let is_reasoning = list.metadata.is_reasoning();
         let mut contents = Contents::default();
         for raw in list.parts.iter().flatten() {
             let mut part: A2aPart = serde_json::from_str(raw.get()).unwrap_or_default();
-            let marks = Marks::of(part.metadata);
-            let is_partial = is_partial || list_marks.is_partial() || marks.is_partial();
+            let is_partial = is_partial || part.metadata.is_partial();
             let data = part.data.map(|data| self.unwrap_data(data));
-            if let Some(step) = marks.step() {
-                self.read_step(step, &marks, data);
-            } else if marks.is_reasoning() || list_marks.is_reasoning() {
+            if let Some(step) = part.metadata.step() {
+                self.read_step(step, part.metadata, data.map_or("", RawValue::get));
+            } else if is_reasoning || part.metadata.is_reasoning() {
                 self.reply.has_reasoning = true;
             } else {
                 let file = part.take_file();
@@ -212,11 +185,20 @@ impl<'a> PartReader<'a> {
                     }
                     contents.add_text(&text, is_partial);
                 }
-                if let Some(data) = data {
-                    contents.add_data(Content::from_json(data), is_partial);
+                // ADK for Go erases its pieces by replacing them with an empty object.
+                let data = data.map(Content::from_json);
+                if let Some(data) = data.filter(|data| !(is_partial && data.is_empty_object())) {
+                    contents.data_bytes += DATA_PART_BYTES + data.as_str().len();
+                    contents.data.push(data);
                 }
                 if let Some(file) = file {
-                    contents.add_file(file, is_partial, follows_text);
+                    // Callers that read only the output rely on finding the link in it.
+                    if matches!(file.source, FileSource::Url(_)) && !is_partial {
+                        let is_first = contents.text.is_empty() && !follows_text;
+                        let separator = if is_first { "" } else { "\n" };
+                        contents.text += &format!("{separator}{}\n", file.source.to_text());
+                    }
+                    contents.files.insert(file);
                 }
             }
         }
@@ -235,16 +217,12 @@ impl<'a> PartReader<'a> {
         inner.unwrap_or(data)
     }
 
-    fn read_step(&mut self, step: &str, marks: &Marks, data: Option<&RawValue>) {
-        let data = data.map_or("", RawValue::get);
+    fn read_step(&mut self, step: &str, marks: Marks, data: &str) {
         if step == "function_call"
             && let Ok(call) = serde_json::from_str::<AdkToolCall>(data)
         {
             let call = PendingCall::new(&call, self.endpoint);
-            let is_paused = self
-                .pending_call
-                .as_ref()
-                .is_some_and(|call| call.pauses_run);
+            let is_paused = self.pending_call.as_ref().is_some_and(|it| it.pauses_run);
             if call.pauses_run || (marks.is_long_running() && !is_paused) {
                 self.pending_call = Some(call);
             }

@@ -4,7 +4,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::answer;
-use super::artifacts::{Artifacts, Chunk};
+use super::artifacts::Artifacts;
 use super::messages::{Message, Messages};
 use super::parts::PartReader;
 use super::update::{Marks, PartList, TaskState, TaskUpdate, UpdateKind};
@@ -47,67 +47,47 @@ impl<'a> A2aTask<'a> {
         }
     }
 
-    pub(super) fn apply(
-        &mut self,
-        mut update: TaskUpdate,
-        kind: UpdateKind,
-    ) -> Result<(), CallError> {
-        if let Some(id) = update
-            .task_id()
-            .filter(|&id| self.ids.task_id.as_deref() != Some(id))
-        {
-            self.ids.task_id = Some(id.to_owned());
-            self.ids.delivered.clear();
-        }
+    pub(super) fn apply(&mut self, mut update: TaskUpdate, kind: UpdateKind) {
         if let Some(id) = update.context_id.take().filter(|id| !id.is_empty()) {
             self.ids.context_id = Some(id);
         }
         self.exists |= kind != UpdateKind::Message;
-        let marks = Marks::of(update.metadata);
         if let Some(state) = update.state() {
             let message = update.status.and_then(|status| status.message);
-            self.apply_status(state, message, &marks, kind);
+            self.apply_status(state, message, update.metadata, kind);
             let artifacts = update.artifacts.unwrap_or_default();
             self.artifacts
                 .apply_snapshot(&artifacts, &self.ids.delivered, &mut self.reader);
             let is_unread = state == TaskState::Completed && !self.has_history;
             let wants_history = is_unread || self.may_be_incomplete();
             if let Some(history) = update.history.filter(|_| wants_history) {
-                self.apply_history(history)?;
+                self.apply_history(history);
             }
-        } else if let Some(artifact) = update.artifact {
-            let chunk = Chunk {
-                append: update.append == Some(true),
-                is_last: update.last_chunk == Some(true),
-                marks,
-            };
+        } else if let Some(artifact) = &update.artifact {
             self.artifacts
-                .apply_chunk(&artifact, chunk, &mut self.reader);
+                .apply_chunk(artifact, &update, &mut self.reader);
         } else {
             let list = PartList {
-                artifact_id: None,
-                message_id: None,
-                role: None,
                 parts: update.parts,
                 metadata: update.metadata,
+                ..PartList::default()
             };
-            if let Some(message) = Message::read(&list, false, &mut self.reader) {
+            if let Some(message) = Message::read(&list, false, &[], &mut self.reader) {
                 self.messages.add_closing(message);
             }
         }
-        Ok(())
     }
 
     fn apply_status(
         &mut self,
         state: TaskState,
         list: Option<PartList>,
-        marks: &Marks,
+        marks: Marks,
         kind: UpdateKind,
     ) {
         self.state = state;
         let has_failed = matches!(state, TaskState::Failed(_));
-        let own_marks = Marks::of(list.as_ref().and_then(|list| list.metadata));
+        let own_marks = list.as_ref().map(|list| list.metadata).unwrap_or_default();
         let error_code = own_marks.error_code().or(marks.error_code());
         if has_failed && error_code == Some(MAX_TOKENS) {
             // ADK fails a task whose model reached its token limit, after sending the text so far.
@@ -130,13 +110,13 @@ impl<'a> A2aTask<'a> {
         }
         // The status of a task that has just been submitted may hold the user's own message.
         let list = list.filter(|list| state != TaskState::Working || !list.is_from_user());
-        let message =
-            list.and_then(|list| Message::read(&list, marks.is_partial(), &mut self.reader));
         // A status may keep the question of the last turn, unless the agent asks it again.
-        let is_new = |message: &Message| {
-            state == TaskState::InputRequired || !message.is_among(&self.ids.delivered)
+        let delivered = match state {
+            TaskState::InputRequired => &[][..],
+            _ => &self.ids.delivered,
         };
-        match message.filter(is_new) {
+        let read = |list| Message::read(&list, marks.is_partial(), delivered, &mut self.reader);
+        match list.and_then(read) {
             Some(message) if state == TaskState::Working => {
                 let max_bytes = self.reader.endpoint.client.max_reply_bytes;
                 self.messages
@@ -147,21 +127,19 @@ impl<'a> A2aTask<'a> {
         }
     }
 
-    fn apply_history(&mut self, history: &RawValue) -> Result<(), CallError> {
+    fn apply_history(&mut self, history: &RawValue) {
         let Ok(history) = serde_json::from_str::<Vec<PartList>>(history.get()) else {
-            self.reader
-                .reply
-                .leave_out("a history that is not a list of messages");
-            return Ok(());
+            let what = "a history that is not a list of messages";
+            return self.reader.reply.leave_out(what);
         };
         self.has_history = !history.is_empty();
-        self.messages.apply_history(
-            &history,
-            &self.user_message_id,
-            &self.ids.delivered,
-            &mut self.reader,
-        );
-        Ok(())
+        let id = Some(Content::from(self.user_message_id.as_str()));
+        let is_ours = |message: &PartList| message.is_from_user() && message.message_id == id;
+        let start = history.iter().rposition(is_ours);
+        let start = start.or_else(|| history.iter().rposition(PartList::is_from_user));
+        let turn = &history[start.unwrap_or(0)..];
+        self.messages
+            .apply_history(turn, &self.ids.delivered, &mut self.reader);
     }
 
     /// Forgets the status of a snapshot that was taken before the agent read the user's answer.
@@ -183,7 +161,7 @@ impl<'a> A2aTask<'a> {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.artifacts.is_empty() && !self.artifacts.has_drafts() && self.messages.is_empty()
+        self.artifacts.is_empty() && self.artifacts.drafts.is_empty() && self.messages.is_empty()
     }
 
     pub(super) fn warn(&mut self, warning: String) {
@@ -191,19 +169,17 @@ impl<'a> A2aTask<'a> {
     }
 
     pub(super) fn size(&self) -> usize {
-        let ids = self.ids.task_id.iter().chain(&self.ids.context_id);
-        let tool_result = self.reader.tool_result.as_ref().map(Content::as_str);
-        let kept = ids.map(String::as_str).chain(tool_result);
-        let overhead = kept.map(str::len).sum::<usize>();
-        self.artifacts.size().max(self.messages.size()) + overhead
+        let tool_result = self.reader.tool_result.as_ref().map_or("", Content::as_str);
+        self.artifacts.size().max(self.messages.size()) + tool_result.len()
     }
 
     pub(super) fn into_reply(mut self) -> Result<Reply, CallError> {
         if let TaskState::Failed(summary) = self.state {
             let code = self.error_code.map(|code| format!(" with {code}"));
             let summary = format!("{summary}{}", code.unwrap_or_default());
-            let reason = self.messages.closing.joined();
-            return Err(self.reader.endpoint.agent_error(&summary, &reason));
+            self.messages.closing.keep_draft();
+            let reason = &self.messages.closing.text;
+            return Err(self.reader.endpoint.agent_error(&summary, reason));
         }
         let needs_input = self.state == TaskState::InputRequired;
         let has_answer = !self.is_empty();
@@ -224,29 +200,21 @@ impl<'a> A2aTask<'a> {
                 None => {}
             }
         }
-        let state = json!(self.next_ids());
+        let mut ids = self.ids;
+        if needs_input {
+            ids.delivered.extend(self.artifacts.digests());
+            ids.delivered.extend(self.messages.latest.take());
+            let excess = ids.delivered.len().saturating_sub(MAX_DELIVERED);
+            ids.delivered.drain(..excess);
+        } else {
+            (ids.task_id, ids.delivered) = (None, Vec::new());
+        }
         let mut reader = self.reader;
         reader.reply.input_required = needs_input;
         let artifacts = self.artifacts.take_contents(&mut reader);
         answer::combine(artifacts, self.messages, &mut reader)?;
         let reply = reader.reply.into_reply()?;
-        self.artifacts.check_streamed(reply.whole_text())?;
-        Ok(reply.with_state(state))
-    }
-
-    /// Returns the ids with which the conversation's next message is sent.
-    fn next_ids(&mut self) -> TaskIds {
-        let mut ids = std::mem::take(&mut self.ids);
-        if self.state != TaskState::InputRequired {
-            return TaskIds {
-                context_id: ids.context_id,
-                ..TaskIds::default()
-            };
-        }
-        ids.delivered.extend(self.artifacts.digests());
-        ids.delivered.extend(self.messages.latest.iter().cloned());
-        ids.delivered
-            .drain(..ids.delivered.len().saturating_sub(MAX_DELIVERED));
-        ids
+        self.artifacts.text.check_streamed(reply.whole_text())?;
+        Ok(reply.with_state(json!(ids)))
     }
 }

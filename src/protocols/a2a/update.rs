@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::agent::Content;
+use crate::json;
 
 /// A JSON-RPC response, a task, a message or an update. The protocol versions wrap these
 /// differently but use the same field names, so one type can parse them all.
@@ -32,7 +33,7 @@ pub(super) struct TaskUpdate<'a> {
     pub last_chunk: Option<bool>,
     #[serde(alias = "content")]
     pub parts: Option<Vec<&'a RawValue>>,
-    pub metadata: Option<&'a RawValue>,
+    pub metadata: Marks<'a>,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +44,7 @@ pub(super) struct TaskStatus<'a> {
 }
 
 /// An artifact or a message.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct PartList<'a> {
     #[serde(rename = "artifactId")]
     pub artifact_id: Option<String>,
@@ -52,7 +53,7 @@ pub(super) struct PartList<'a> {
     pub role: Option<Content>,
     #[serde(borrow, alias = "content")]
     pub parts: Option<Vec<&'a RawValue>>,
-    pub metadata: Option<&'a RawValue>,
+    pub metadata: Marks<'a>,
 }
 
 impl PartList<'_> {
@@ -132,62 +133,44 @@ impl TaskState {
 
 /// The metadata with which frameworks mark what is not part of the answer. The values may be of
 /// any type, because other agents are free to use the same keys.
-#[derive(Default, Deserialize)]
-pub(super) struct Marks {
-    adk_thought: Option<Content>,
-    /// ADK for Java's name for `adk_thought`.
-    thought: Option<Content>,
-    adk_partial: Option<Content>,
-    adk_is_long_running: Option<Content>,
-    adk_branch: Option<Content>,
-    adk_error_code: Option<Content>,
-    adk_type: Option<Content>,
-    /// Pydantic AI marks reasoning here, and early versions of ADK for Java mark tool calls.
-    #[serde(rename = "type")]
-    plain_type: Option<Content>,
-}
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Marks<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
-fn is_true(mark: &Option<Content>) -> bool {
-    mark.as_ref().is_some_and(|mark| mark.as_str() == "true")
-}
-
-fn text(mark: &Option<Content>) -> Option<&str> {
-    mark.as_ref()?.as_text().filter(|text| !text.is_empty())
-}
-
-impl Marks {
-    pub(super) fn of(metadata: Option<&RawValue>) -> Self {
-        let marks = metadata.and_then(|metadata| serde_json::from_str(metadata.get()).ok());
-        marks.unwrap_or_default()
+impl<'a> Marks<'a> {
+    fn get(self, key: &str) -> Option<&'a str> {
+        let value = json::lookup(self.0?, [key])?.get().trim_matches('"');
+        Some(value).filter(|value| !matches!(*value, "" | "null" | "false"))
     }
 
-    pub(super) fn is_reasoning(&self) -> bool {
-        is_true(&self.adk_thought)
-            || is_true(&self.thought)
-            || text(&self.plain_type) == Some("thinking")
+    /// `thought` is the mark of ADK for Java, and `type` that of Pydantic AI.
+    pub(super) fn is_reasoning(self) -> bool {
+        [self.get("adk_thought"), self.get("thought")].contains(&Some("true"))
+            || self.get("type") == Some("thinking")
     }
 
     /// Whether this is a piece of a text that will be sent again as a whole.
-    pub(super) fn is_partial(&self) -> bool {
-        is_true(&self.adk_partial)
+    pub(super) fn is_partial(self) -> bool {
+        self.get("adk_partial") == Some("true")
     }
 
-    pub(super) fn is_long_running(&self) -> bool {
-        is_true(&self.adk_is_long_running)
+    pub(super) fn is_long_running(self) -> bool {
+        self.get("adk_is_long_running") == Some("true")
     }
 
     /// Whether this comes from one of several agents that may run in parallel.
-    pub(super) fn is_in_branch(&self) -> bool {
-        text(&self.adk_branch).is_some()
+    pub(super) fn is_in_branch(self) -> bool {
+        self.get("adk_branch").is_some()
     }
 
-    pub(super) fn error_code(&self) -> Option<&str> {
-        text(&self.adk_error_code)
+    pub(super) fn error_code(self) -> Option<&'a str> {
+        self.get("adk_error_code")
     }
 
-    /// Returns the kind of step that a part records, such as `function_call`.
-    pub(super) fn step(&self) -> Option<&str> {
+    /// Returns the kind of step that a part records, such as `function_call`. Early versions of ADK
+    /// for Java put it in `type`.
+    pub(super) fn step(self) -> Option<&'a str> {
         let is_step = |kind: &&str| matches!(*kind, "function_call" | "function_response");
-        text(&self.adk_type).or(text(&self.plain_type).filter(is_step))
+        self.get("adk_type").or(self.get("type").filter(is_step))
     }
 }

@@ -67,6 +67,7 @@ struct CreatedSession {
 struct RunOutcome {
     result: Result<Reply, CallError>,
     event_count: usize,
+    lacks_session: bool,
 }
 
 impl AdkAgent {
@@ -151,7 +152,7 @@ impl AdkAgent {
             (Some(404), _) => return true,
             (Some(status), _) => status == 500,
             (None, CallErrorCode::BadReply) => outcome.event_count == 0,
-            (None, _) => outcome.event_count == 1 && error.message.contains("Session not found"),
+            (None, _) => outcome.lacks_session,
         };
         if may_be_lost && let Ok(request) = self.session_request(Method::GET, session, call) {
             let response = self.endpoint.send_any_status(request).await;
@@ -182,7 +183,7 @@ impl AdkAgent {
         let read_events = async {
             let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
             let response = call.mark_answer(self.post(url, body, call).await?);
-            let mut events = EventReader::new(&self.endpoint, response, limit);
+            let mut events = EventReader::new(response, limit);
             while let Some(data) = events.next().await? {
                 self.apply_events(&mut run, data, events.is_stream)?;
                 events.keep(run.size())?;
@@ -193,6 +194,7 @@ impl AdkAgent {
         let read: Result<(), CallError> = read_events.await;
         RunOutcome {
             event_count: run.event_count,
+            lacks_session: run.lacks_session,
             result: read.and_then(|()| run.into_reply()),
         }
     }

@@ -114,6 +114,8 @@ pub(super) struct AdkRun<'a> {
     endpoint: &'a AgentEndpoint,
     pub text: TextAccumulator,
     pub event_count: usize,
+    /// Whether the server's only event says that it does not have the session.
+    pub lacks_session: bool,
     /// For each author with partial events, the segment that is waiting for the final event, which
     /// repeats all of their text.
     unfinished: HashMap<String, usize>,
@@ -139,6 +141,7 @@ impl<'a> AdkRun<'a> {
             endpoint,
             text: TextAccumulator::default(),
             event_count: 0,
+            lacks_session: false,
             unfinished: HashMap::new(),
             key_bytes: 0,
             last_segment: 0,
@@ -154,6 +157,9 @@ impl<'a> AdkRun<'a> {
 
     pub(super) fn apply(&mut self, mut event: AdkEvent) {
         self.event_count += 1;
+        let error = event.error.as_ref().map(Content::as_str);
+        let error = error.or(event.error_message.as_deref()).unwrap_or_default();
+        self.lacks_session = self.event_count == 1 && error.contains("Session not found");
         let author = event.author.take().unwrap_or_default();
         if author == "user" {
             return;

@@ -28,7 +28,7 @@ pub(super) fn parts(
     state: &mut StateCapture,
 ) -> Result<ReplyParts, CallError> {
     let mut parts = ReplyParts::default();
-    let Some(text) = decode(endpoint, body, media)? else {
+    let Some(text) = decode(body, media)? else {
         parts
             .files
             .extend((!body.is_empty()).then(|| media.file(body, endpoint)));
@@ -50,16 +50,11 @@ pub(super) fn parts(
 }
 
 /// Returns `None` if the body is a file.
-fn decode<'a>(
-    endpoint: &AgentEndpoint,
-    body: &'a [u8],
-    media: &Media,
-) -> Result<Option<Cow<'a, str>>, CallError> {
+fn decode<'a>(body: &'a [u8], media: &Media) -> Result<Option<Cow<'a, str>>, CallError> {
     if media.kind == MediaKind::File {
         return Ok(None);
     }
     let text = media.charset.decode(body);
-    let text = text.map_err(|error| error.into_call_error(&endpoint.redactor));
     match text.and_then(|text| reject_binary(&text).map(|()| text)) {
         Err(_) if media.kind == MediaKind::Unknown => Ok(None),
         text => text.map(Some),

@@ -1,13 +1,12 @@
 //! Reads a reply that may have one JSON value on each line (NDJSON). Some servers, such as n8n,
 //! label that as `application/json`, so the format is detected from the first lines.
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::BytesMut;
 
 use super::media::{Media, MediaKind};
 use super::record::Record;
 use crate::dispatch::CallError;
 use crate::outbound::{CappedBody, ReadError, ReplyLimit, Response};
-use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::events::{stream_body, stream_error};
 
 pub(super) enum Detected<'a> {
@@ -18,12 +17,9 @@ pub(super) enum Detected<'a> {
 
 /// Applies the limit to the lines that have not been returned yet.
 pub(super) struct JsonLines<'a> {
-    endpoint: &'a AgentEndpoint,
     media: &'a Media,
     /// `None` once the body has been read to its end.
     body: Option<CappedBody>,
-    /// The rest of the last chunk, which is still in the connection's buffer.
-    unread: Bytes,
     buffer: BytesMut,
     limit: ReplyLimit,
 }
@@ -38,16 +34,13 @@ pub(super) fn starts_with_records(text: &str) -> bool {
 
 impl<'a> JsonLines<'a> {
     pub(super) async fn detect(
-        endpoint: &'a AgentEndpoint,
         response: Response,
         media: &'a Media,
         limit: ReplyLimit,
     ) -> Result<Detected<'a>, CallError> {
         let mut lines = Self {
-            endpoint,
             media,
             body: Some(stream_body(response, limit.clone())),
-            unread: Bytes::new(),
             buffer: BytesMut::new(),
             limit,
         };
@@ -61,79 +54,62 @@ impl<'a> JsonLines<'a> {
 
     /// Reads until the body is known to be a series of records, or else to its end.
     async fn read_start(&mut self) -> Result<bool, ReadError> {
-        self.read_line().await?;
         let is_labelled = self.media.kind == MediaKind::JsonLines;
-        if !is_labelled && !self.read_line().await? {
-            return Ok(false);
+        let mut end = self.line_end(0).await?;
+        if !is_labelled {
+            end = self.line_end(end).await?;
         }
-        let start = self.media.charset.decode(&self.buffer).unwrap_or_default();
+        let start = self
+            .media
+            .charset
+            .decode(&self.buffer[..end])
+            .unwrap_or_default();
         if starts_with_records(&start) || (is_labelled && Record::parse(&start).is_some()) {
             return Ok(true);
         }
-        while self.fill().await? {
-            self.take(self.unread.len())?;
-        }
+        while self.read_chunk().await? {}
         Ok(false)
     }
 
     /// Returns the next line that is not blank, with its line break if it has one.
     pub(super) async fn next(&mut self) -> Result<Option<String>, CallError> {
-        if self.buffer.trim_ascii_start().is_empty() {
-            let max_line_bytes = self.limit.max_bytes;
-            self.buffer = BytesMut::new();
-            self.read_line().await.map_err(|error| match error {
-                ReadError::TooLarge(max) if max == max_line_bytes => error.into(),
-                _ => stream_error(error),
-            })?;
-        }
-        let blank = self.buffer.len() - self.buffer.trim_ascii_start().len();
-        self.buffer.advance(blank);
-        let line = self.buffer.split_to(line_length(&self.buffer));
-        let text = self.media.charset.decode(&line);
-        let text = text.map_err(|error| error.into_call_error(&self.endpoint.redactor))?;
-        Ok((!line.is_empty()).then(|| text.into_owned()))
+        let end = self.line_end(0).await.map_err(|error| match error {
+            ReadError::TooLarge(max) if max == self.limit.max_bytes => error.into(),
+            _ => stream_error(error),
+        })?;
+        let line = self.buffer.split_to(end);
+        let text = self.media.charset.decode(line.trim_ascii_start())?;
+        Ok((!text.is_empty()).then(|| text.into_owned()))
     }
 
-    /// Adds the next line that is not blank to the buffer, after any blank ones. Returns false if
-    /// the body has no such line left.
-    async fn read_line(&mut self) -> Result<bool, ReadError> {
-        let mut start = self.buffer.len();
-        while self.fill().await? {
-            if start == self.buffer.len() {
-                self.take(self.unread.len() - self.unread.trim_ascii_start().len())?;
-                start = self.buffer.len();
-            }
-            self.take(line_length(&self.unread))?;
-            if self.buffer[start..].ends_with(b"\n") {
-                break;
-            }
-        }
-        Ok(start < self.buffer.len())
-    }
-
-    /// Waits until there are unread bytes. Returns false at the end of the body.
-    async fn fill(&mut self) -> Result<bool, ReadError> {
-        while self.unread.is_empty() {
-            let Some(body) = &mut self.body else {
-                return Ok(false);
+    /// Returns where the first line from `start` on that is not blank ends, or else the body.
+    async fn line_end(&mut self, mut start: usize) -> Result<usize, ReadError> {
+        let mut has_text = false;
+        loop {
+            let ends_line = |byte: &u8| {
+                has_text |= !byte.is_ascii_whitespace();
+                has_text && *byte == b'\n'
             };
+            if let Some(offset) = self.buffer[start..].iter().position(ends_line) {
+                self.limit.hold(start + offset + 1)?;
+                return Ok(start + offset + 1);
+            }
+            start = self.buffer.len();
+            if !self.read_chunk().await? {
+                return Ok(start);
+            }
+        }
+    }
+
+    /// Adds to the buffer, all of which counts towards the limit. Returns false at the body's end.
+    async fn read_chunk(&mut self) -> Result<bool, ReadError> {
+        self.limit.hold(self.buffer.len())?;
+        if let Some(body) = &mut self.body {
             match body.chunk().await? {
-                Some(chunk) => self.unread = chunk,
+                Some(chunk) => self.buffer.extend_from_slice(&chunk),
                 None => self.body = None,
             }
         }
-        Ok(true)
+        Ok(self.body.is_some())
     }
-
-    /// Moves unread bytes to the buffer.
-    fn take(&mut self, length: usize) -> Result<(), ReadError> {
-        self.limit.hold(self.buffer.len() + length)?;
-        self.buffer.extend_from_slice(&self.unread.split_to(length));
-        Ok(())
-    }
-}
-
-/// Returns the length of the first line, including its line break.
-fn line_length(bytes: &[u8]) -> usize {
-    memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1)
 }

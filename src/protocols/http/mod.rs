@@ -94,9 +94,9 @@ impl HttpAgent {
             return document::parts(endpoint, &body, &media, None, state);
         };
         let source = if media.kind == MediaKind::Events {
-            RecordSource::Events(EventReader::new(endpoint, response, limit.clone()))
+            RecordSource::Events(EventReader::new(response, limit.clone()))
         } else {
-            match JsonLines::detect(endpoint, response, &media, limit.clone()).await? {
+            match JsonLines::detect(response, &media, limit.clone()).await? {
                 Detected::Records(lines) => RecordSource::Lines(*lines),
                 Detected::Document(body) => {
                     return document::parts(endpoint, &body, &media, Some(pointer), state);

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
-use super::unreadable::unreadable_kind;
+use super::rewrite::unreadable_kind;
 use crate::agent::Content;
 use crate::dispatch::{CallError, FileSource, Reply, ReplyFile, ReplyParts};
 use crate::json;

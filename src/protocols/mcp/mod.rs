@@ -3,10 +3,10 @@
 mod content;
 mod discovery;
 mod elicitation;
+mod rewrite;
 mod session;
 mod tool;
 mod transport;
-mod unreadable;
 
 use std::sync::Arc;
 use std::time::Duration;

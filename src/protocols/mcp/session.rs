@@ -9,6 +9,7 @@ use rmcp::model::{
     ErrorData, Implementation, PaginatedRequestParams, ProtocolVersion, ServerCapabilities,
     ServerPeerInfo, Tool,
 };
+use rmcp::service::ClientInitializeError::{ExpectedInitResult, ResponseDecode};
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, Peer, RoleClient, RunningService, ServiceError,
     serve_client_with_lifecycle, serve_directly,
@@ -80,7 +81,14 @@ impl McpSession {
                 serve_client_with_lifecycle(client, transport, auto_detect).await
             }
         };
-        let service = service.map_err(|error| handshake_error(&state, error))?;
+        let service = match service {
+            // Some older servers answer every unknown method with an empty result.
+            Err(ExpectedInitResult(_) | ResponseDecode { .. }) if revision.is_none() => {
+                let older = ProtocolVersion::LATEST_WITH_INITIALIZE;
+                return Box::pin(Self::open(endpoint, Some(&older), call)).await;
+            }
+            service => service.map_err(|error| handshake_error(&state, error))?,
+        };
         let server = service.peer_info().ok_or_else(incomplete_reply)?;
         Ok(Self {
             state,

@@ -6,10 +6,6 @@ use serde_json::Value;
 
 use crate::truncate;
 
-/// The usual names of an argument that takes a sentence.
-const SENTENCE_NAMES: [&str; 8] = [
-    "query", "q", "question", "prompt", "message", "text", "input", "request",
-];
 /// The length of a list of names in advice, which must leave room for the suggested body.
 const MAX_LIST_CHARS: usize = 60;
 /// A validation message is truncated, so a longer body is suggested without the list of names.
@@ -127,39 +123,22 @@ impl<'a> ToolArguments<'a> {
         )
     }
 
-    /// Returns a template with the required arguments, and with the input wherever it may fit.
+    /// Returns a template with the required arguments, or else with those that take text or a choice.
+    /// The input goes to the only one that needs a value, and otherwise must have a field for each.
     fn suggested_body(&self) -> JsonObject {
         let mut shown = self.required();
-        let texts = || self.all.iter().filter(|it| it.takes_text());
-        let named = |name| texts().find(|it| it.name.eq_ignore_ascii_case(name));
-        let open: Vec<_> = shown
-            .iter()
-            .filter(|it| it.fixed_value().is_none())
-            .collect();
-        let sentence = match open[..] {
-            [only] if only.takes_text() => Some(*only),
-            _ => SENTENCE_NAMES.into_iter().find_map(named),
-        };
-        if shown.is_empty() && sentence.is_none() {
-            shown.extend(self.all.iter().find(|it| !it.choices.is_empty()));
+        if shown.is_empty() {
+            let all = self.all.iter();
+            shown.extend(all.filter(|it| it.takes_text() || !it.choices.is_empty()));
         }
-        let sentence = sentence.or_else(|| texts().next().filter(|_| shown.is_empty()));
-        // An input that is a sentence has no fields.
-        let source = if sentence.is_some() {
-            "context"
-        } else {
-            "input"
-        };
+        let open = shown.iter().filter(|it| it.fixed_value().is_none()).count();
         let value = |argument: &Argument| match argument.fixed_value() {
             Some(value) => value.clone(),
-            None => format!("{{{{{source}.{}}}}}", argument.name).into(),
+            None if open == 1 && argument.takes_text() => "{{input}}".into(),
+            None => format!("{{{{input.{}}}}}", argument.name).into(),
         };
-        let mut body: JsonObject = shown
-            .iter()
-            .map(|it| (it.name.to_owned(), value(it)))
-            .collect();
-        body.extend(sentence.map(|it| (it.name.to_owned(), "{{input}}".into())));
-        body
+        let fields = shown.iter().map(|it| (it.name.to_owned(), value(it)));
+        fields.collect()
     }
 }
 
@@ -247,22 +226,12 @@ mod tests {
             (
                 json!({"a": text, "b": text}),
                 json!([]),
-                json!({"a": "{{input}}"}),
-            ),
-            (
-                json!({"lang": text, "query": text}),
-                json!([]),
-                json!({"query": "{{input}}"}),
+                json!({"a": "{{input.a}}", "b": "{{input.b}}"}),
             ),
             (
                 json!({"place": text, "unit": unit, "n": number}),
                 json!(["place", "unit"]),
                 json!({"place": "{{input}}", "unit": "km"}),
-            ),
-            (
-                json!({"repo": text, "question": text}),
-                json!(["repo", "question"]),
-                json!({"repo": "{{context.repo}}", "question": "{{input}}"}),
             ),
             (
                 json!({"repo": text, "n": number}),

@@ -18,7 +18,7 @@ use sse_stream::Sse;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::unreadable::replace_unreadable_blocks;
+use super::rewrite::{for_rmcp, repeat_id};
 use crate::dispatch::{AnswerMarker, Call, CallError};
 use crate::json;
 use crate::outbound::{ReplyLimit, Response, read_error_body, without_query};
@@ -127,13 +127,13 @@ impl TransportState {
         }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);
-        let mut events = EventReader::new(&self.endpoint, response, self.limit.clone());
+        let mut events = EventReader::new(response, self.limit.clone());
         if events.is_stream {
             return Ok(PostResponse::Sse(self.stream(events), session));
         }
         const EXPECTED: &str = "an MCP response to the request";
         let data = events.next().await?.ok_or_else(incomplete_reply)?;
-        let data = replace_unreadable_blocks(data);
+        let data = for_rmcp(data);
         let message = match self.endpoint.parse(&data, EXPECTED)? {
             // An error's id may be null, or one that was never sent.
             ServerJsonRpcMessage::Error(error) => {
@@ -165,7 +165,7 @@ impl TransportState {
             let event = state.until_finished(events.next_event()).await.ok()??;
             let event = Sse {
                 event: None,
-                data: Some(replace_unreadable_blocks(event.data)).filter(|data| !data.is_empty()),
+                data: Some(for_rmcp(event.data)).filter(|data| !data.is_empty()),
                 id: event.id,
                 retry: event.retry,
             };
@@ -198,12 +198,20 @@ impl StreamableHttpClient for McpHttpClient {
     async fn post_message(
         &self,
         _uri: Arc<str>,
-        message: ClientJsonRpcMessage,
+        mut message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         _auth: Option<String>,
         mut headers: ExtraHeaders,
     ) -> Result<PostResponse, TransportError> {
         let state = &self.0;
+        let mut own_id = None;
+        if let ClientJsonRpcMessage::Request(rpc_request) = &mut message
+            && let ClientRequest::CallToolRequest(call) = &rpc_request.request
+            && (call.params.request_state.is_some() || call.params.input_responses.is_some())
+        {
+            own_id = Some(rpc_request.id.clone());
+            rpc_request.id = repeat_id(&rpc_request.id);
+        }
         let mut body = Vec::new();
         json::write(&mut body, &message);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -216,8 +224,9 @@ impl StreamableHttpClient for McpHttpClient {
                     ClientRequest::CallToolRequest(_) => Purpose::CallTool,
                     _ => Purpose::Other,
                 };
+                let id = own_id.unwrap_or(rpc_request.id);
                 state
-                    .until_finished(state.send_rpc(request, rpc_request.id, purpose))
+                    .until_finished(state.send_rpc(request, id, purpose))
                     .await
             }
             ClientJsonRpcMessage::Notification(notification)
@@ -268,10 +277,6 @@ impl StreamableHttpClient for McpHttpClient {
         );
         let request = state.request(Method::GET, session.as_deref(), headers);
         let response = state.until_finished(state.endpoint.send(request)).await?;
-        Ok(state.stream(EventReader::new(
-            &state.endpoint,
-            response,
-            state.limit.clone(),
-        )))
+        Ok(state.stream(EventReader::new(response, state.limit.clone())))
     }
 }

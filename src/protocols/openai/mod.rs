@@ -78,7 +78,7 @@ impl AgentCaller for OpenaiAgent {
             .endpoint
             .request(Method::POST, url, Some(body), Some(&call))?;
         let response = call.mark_answer(self.endpoint.send(request).await?);
-        let events = EventReader::new(&self.endpoint, response, self.endpoint.limit(Some(&call)));
+        let events = EventReader::new(response, self.endpoint.limit(Some(&call)));
         let answer = self.read(events, &deltas).await?;
         let mut reply = answer.into_reply(call.chat.as_deref())?;
         reply.warnings.extend(warnings);

@@ -14,11 +14,11 @@ async fn an_answer_that_is_only_in_the_history_is_this_turns_messages() {
         user_message("earlier"),
         agent_message("m1", text("An earlier answer.")),
         user_message("hi"),
-        agent_message("m2", text("It is sunny.")),
+        agent_message("m2", text("It is sunny. ")),
         agent_message("m3", text("Take a hat.")),
     ];
     let stored = task("COMPLETED", json!({"history": history}));
-    let expected = ok("It is sunny.\n\nTake a hat.");
+    let expected = ok("It is sunny. Take a hat.");
     assert_eq!(
         agent.result(Script::of([json!({"task": stored})])).await,
         expected
@@ -108,29 +108,35 @@ async fn a_stored_task_that_cannot_be_read_is_an_error_unless_an_answer_has_arri
 }
 
 #[tokio::test]
-async fn an_answer_in_many_status_messages_is_joined() {
+async fn an_answer_in_many_status_messages_is_joined_unchanged() {
     let agent = Scripted::start(Kind::A2a).await;
-    for (texts, expected) in [
-        (&["It", " is", " 5", "."][..], "It is 5."),
-        (&["It", "It is", "It is 5."], "It is 5."),
-        (&["Found it.", "It costs 5."], "Found it.\n\nIt costs 5."),
+    for texts in [
+        &["Your refund of 12", "5 EUR is on its way."][..],
+        &["It", " is", " 5", "."],
+        &["1", "10"],
+        &["2", "0", "20"],
+        &["end if\n", "end if\n", "end"],
     ] {
         let statuses = texts.iter().map(|words| says("WORKING", text(words)));
         assert_eq!(
             agent.result(completing(Vec::from_iter(statuses))).await,
-            ok(expected)
+            ok(texts.concat())
         );
     }
-    for last in ["5.", "It is 5."] {
-        let script = Script::of([
-            says("WORKING", text("It ")),
-            says("WORKING", text("is ")),
-            says("COMPLETED", text(last)),
-        ]);
-        let message = agent_message(&text(last).to_string(), text(last));
-        let stored = task("COMPLETED", json!({"status": {"message": message}}));
-        assert_eq!(agent.result(script.storing(stored)).await, ok("It is 5."));
-    }
+}
+
+#[tokio::test]
+async fn a_closing_message_that_repeats_the_statuses_and_is_stored_too_counts_once() {
+    let agent = Scripted::start(Kind::A2a).await;
+    let closing = says("COMPLETED", text("It is 5."));
+    let status = closing["statusUpdate"]["status"].clone();
+    let script = Script::of([
+        says("WORKING", text("It ")),
+        says("WORKING", text("is 5.")),
+        closing,
+    ]);
+    let stored = task("COMPLETED", json!({"status": status}));
+    assert_eq!(agent.result(script.storing(stored)).await, ok("It is 5."));
 }
 
 #[tokio::test]

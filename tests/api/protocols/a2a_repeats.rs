@@ -18,49 +18,7 @@ fn snapshot(fields: Value) -> Script {
 }
 
 #[tokio::test]
-async fn statuses_that_a_later_one_restates_count_once() {
-    const WHOLE: &str = "The answer is 42.";
-    let agent = Scripted::start(Kind::A2a).await;
-    for (texts, expected) in [
-        (&["The", "The answer", WHOLE, WHOLE][..], WHOLE),
-        (&["The", "The answer", "The answer", WHOLE], WHOLE),
-        (&["The", " answer", " is 42.\n", WHOLE], WHOLE),
-        (
-            &["Thinking...", "Th", "The", "The answer", WHOLE],
-            "Thinking...\n\nThe answer is 42.",
-        ),
-        (
-            &["I ", "looked.", "I looked.", "The ", "answer is 42.", WHOLE],
-            "I looked.\n\nThe answer is 42.",
-        ),
-        (
-            &["Checking.", "Found 3 orders", "Done", "All are paid."],
-            "Checking.\n\nFound 3 orders\n\nDone\n\nAll are paid.",
-        ),
-        (&["end if\n", "end if\n", "end"], "end if\nend if\nend"),
-    ] {
-        assert_eq!(agent.result(completing(working(texts))).await, ok(expected));
-    }
-}
-
-#[tokio::test]
-async fn short_statuses_that_are_taken_for_repeats_are_named() {
-    let agent = Scripted::start(Kind::A2a).await;
-    for (texts, output, left_out) in [
-        (&["1", "10"][..], "10", "1"),
-        (&["2", "0", "20"], "20", "20"),
-    ] {
-        let warning =
-            format!("left out the messages that the last one seems to repeat: {left_out}");
-        assert_eq!(
-            agent.result(completing(working(texts))).await,
-            warned(output, &warning)
-        );
-    }
-}
-
-#[tokio::test]
-async fn a_closing_message_that_stands_alone_is_not_joined_to_the_statuses() {
+async fn a_closing_message_is_the_answer_and_the_statuses_before_it_are_named() {
     let agent = Scripted::start(Kind::A2a).await;
     for (texts, state, closing) in [
         (
@@ -83,10 +41,10 @@ async fn a_closing_message_that_stands_alone_is_not_joined_to_the_statuses() {
 }
 
 #[tokio::test]
-async fn a_final_message_is_not_repeated_by_part_of_a_word() {
+async fn a_final_message_is_named_unless_it_is_the_same_as_the_answer() {
     let agent = Scripted::start(Kind::A2a).await;
     let script = |words| Script::of([replace("a", text(words)), says("COMPLETED", text("3"))]);
-    assert_eq!(agent.result(script("3 orders")).await, ok("3 orders"));
+    assert_eq!(agent.result(script("3")).await, ok("3"));
     assert_eq!(
         agent.result(script("Order 1234")).await,
         warned("Order 1234", "left out the final status message: 3")
@@ -107,24 +65,16 @@ async fn a_store_that_lags_behind_the_stream_does_not_reopen_the_task() {
 }
 
 #[tokio::test]
-async fn an_artifact_that_is_listed_twice_is_either_chunks_or_versions() {
+async fn an_artifact_that_is_listed_twice_is_read_as_its_chunks() {
     let agent = Scripted::start(Kind::A2a).await;
-    let replaced = |output, earlier| {
-        warned(
-            output,
-            &format!("left out an earlier version of an artifact: {earlier}"),
-        )
-    };
     let data = |n: u8| json!([{"data": {"n": n}}]);
     for (parts, expected) in [
         ([text("Hello wor"), text("ld.")], ok("Hello world.")),
-        ([text("Hello."), text("Hello.")], ok("Hello.")),
-        ([data(1), data(1)], ok(json!({"n": 1}))),
         (
-            [text("Draft: 41"), text("Final: 42")],
-            replaced(json!("Final: 42"), "Draft: 41"),
+            [text("It runs on Open"), text("BSD 7.")],
+            ok("It runs on OpenBSD 7."),
         ),
-        ([data(1), data(2)], replaced(json!({"n": 2}), r#"{"n":1}"#)),
+        ([data(1), data(2)], ok(json!([{"n": 1}, {"n": 2}]))),
     ] {
         let artifacts = parts.map(|parts| artifact("a", parts));
         assert_eq!(

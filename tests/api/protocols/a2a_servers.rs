@@ -53,6 +53,23 @@ async fn an_agent_is_found_behind_a_proxy_that_replaces_its_prefix() {
 }
 
 #[tokio::test]
+async fn an_agent_is_registered_by_the_url_of_its_card_whatever_that_is_called() {
+    for card_path in ["/agents/shop/agentCard/v1.0", "/shop/v1/card"] {
+        let server = Mock::start(move |seen: Seen| async move {
+            match &*seen.path {
+                "/rpc" => json_reply(result(&seen, agent_message("m", text("open")))),
+                path if path == card_path => json_reply(json!({"name": "shop", "url": "/rpc"})),
+                _ => status(404, json!({})),
+            }
+        })
+        .await;
+        let url = format!("{}{card_path}", server.url);
+        let (app, _model) = serving("", json!({"protocol": "a2a", "url": url})).await;
+        assert_eq!(app.route(json!({"input": "hi"})).await["output"], "open");
+    }
+}
+
+#[tokio::test]
 async fn a_transport_named_rest_is_http_json() {
     let peer = Peer::with(Kind::A2aRest, |seen| {
         let mut card = card(Kind::A2aRest);

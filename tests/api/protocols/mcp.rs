@@ -62,6 +62,30 @@ async fn a_current_server_that_refuses_the_probe_is_not_mistaken_for_an_older_on
 }
 
 #[tokio::test]
+async fn an_older_server_that_answers_the_probe_with_something_else_gets_the_handshake() {
+    for (answer, streams) in [
+        (json!({}), false),
+        (json!({}), true),
+        (json!({"ok": 1}), false),
+    ] {
+        let peer = Peer::with(Kind::McpOlder, move |seen| {
+            let reply = result(seen, answer.clone());
+            let respond = || {
+                if streams {
+                    events(&[reply])
+                } else {
+                    json_reply(reply)
+                }
+            };
+            (seen.json["method"] == "server/discover").then(respond)
+        })
+        .await;
+        let (app, _model) = serving("", peer.record()).await;
+        assert_eq!(app.route(json!({"input": "hi"})).await["output"], "got: hi");
+    }
+}
+
+#[tokio::test]
 async fn concurrent_calls_never_share_a_session_and_leave_none_behind() {
     let peer = Peer::start(Kind::McpOlder).await;
     let (app, _model) = serving("", peer.record()).await;
@@ -208,6 +232,20 @@ async fn an_answer_repeats_the_call_with_its_state_and_no_context_is_stored() {
         params["inputResponses"],
         json!({"k": {"action": "accept", "content": {"city": "Oslo"}}})
     );
+}
+
+#[tokio::test]
+async fn every_repeat_of_a_call_has_an_id_of_its_own() {
+    let peer = asking_tool().await;
+    let (app, _model) = serving("", peer.record()).await;
+    let say = |input| app.route(json!({"input": input, "conversation_id": "c"}));
+    for input in ["weather", "Atlantis"] {
+        assert_eq!(say(input).await["status"], "input_required");
+    }
+    assert_eq!(say("Oslo").await["output"], "got: weather");
+    let calls = peer.calls("tools/call");
+    let ids: HashSet<_> = calls.iter().map(|it| it.json["id"].to_string()).collect();
+    assert_eq!((calls.len(), ids.len()), (4, 4));
 }
 
 #[tokio::test]

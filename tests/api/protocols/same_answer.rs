@@ -160,6 +160,32 @@ fn an_a2a_answer_arrives_whole_however_it_is_sent_and_wherever_its_stream_ends()
 }
 
 #[test]
+fn any_chunking_of_a_text_joins_to_that_text_wherever_an_a2a_agent_puts_the_chunks() {
+    let chunks = vec("(It is|Done\\.|Yes|[10]|é|😀|[ .\n]){1,3}", 1..6);
+    check(Kind::A2a, chunks, async |agent, chunks| {
+        let each = |build: &dyn Fn(&str, Value) -> Value| {
+            let numbered = chunks.iter().enumerate();
+            Vec::from_iter(numbered.map(|(id, chunk)| build(&id.to_string(), text(chunk))))
+        };
+        let stored = |fields| completing([]).storing(task("COMPLETED", fields));
+        for script in [
+            completing(each(&|_, parts| append("a", parts))),
+            completing([replace("a", each(&|_, parts| parts[0].clone()).into())]),
+            completing(each(&|_, parts| says("WORKING", parts))),
+            Script::of(each(
+                &|id, parts| json!({"message": agent_message(id, parts)}),
+            )),
+            stored(json!({"artifacts": each(&|_, parts| artifact("a", parts))})),
+            stored(json!({"history": each(&agent_message)})),
+        ] {
+            agent.set(script.clone());
+            let reply = agent.app.route(json!({"input": "hi"})).await;
+            assert_eq!(answer_of(&reply), ok(chunks.concat()), "{script:?}");
+        }
+    });
+}
+
+#[test]
 fn an_adk_answer_arrives_whole_however_it_is_sent() {
     let noise = select(vec![
         json!({"author": "a0", "actions": {"stateDelta": {"n": 1}}}),
