@@ -26,7 +26,7 @@ use calls::Calls;
 use candidates::Candidates;
 pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
 pub(crate) use context::{RequestContext, new_request_id};
-use conversation::{Conversation, ConversationUpdate};
+use conversation::{Conversation, ConversationAccess, ConversationUpdate};
 pub(crate) use conversation::{
     ConversationCounts, ConversationSettings, Conversations, LoadError, Transcript,
 };
@@ -102,6 +102,21 @@ impl Router {
             .await
     }
 
+    fn conversation_access(
+        &self,
+        request: &Request,
+        context: &RequestContext,
+    ) -> Option<ConversationAccess> {
+        Some(ConversationAccess {
+            id: request.conversation_id.clone()?,
+            conversations: self.conversations.clone()?,
+            owner: Arc::clone(&context.owner),
+            request_id: context.request_id().to_owned(),
+            deadline: context.deadline,
+            lease: context.lease.clone(),
+        })
+    }
+
     /// Routes a request. With `events`, its decision and the agents' text are also sent there as
     /// they arise. If the future completes, the result takes over the contents of `progress`.
     pub(crate) async fn run(
@@ -116,8 +131,10 @@ impl Router {
         let router = ScopedRouter::new(request.router_name(), &context.scope);
         let labels = self.learning.as_ref().and_then(|it| it.labels(&router));
         let feedback = labels.as_ref().map(|labels| &labels.feedback);
+        let access = self.conversation_access(request, context);
+        let (instructions, given) = (&request.instructions, request.history.as_ref());
         let conversation =
-            Conversation::load(self.conversations.as_ref(), request, context, &snapshot).await?;
+            Conversation::load(access.as_ref(), instructions, given, &snapshot).await?;
         let request_bytes = context.lease.held();
         let candidates = Candidates::of(&snapshot, request, context, feedback, wording_is_read)?;
         if request.has_own_candidates && !candidates.direct {
@@ -167,11 +184,13 @@ impl Router {
         {
             selected = vec![fallback];
         }
-        if let (Some(conversations), Some(id)) = (&self.conversations, &request.conversation_id)
+        if let Some(access) = access
             && !request.dry_run
         {
-            let update = ConversationUpdate::new(request, &selected, results);
-            let warning = Box::pin(conversations.save(context, id, update)).await;
+            let (input, decision_input) = (&request.input, request.decision_input.as_ref());
+            let update =
+                ConversationUpdate::new(input, decision_input, given.cloned(), &selected, results);
+            let warning = Box::pin(access.save(update)).await;
             decision.warnings.extend(warning);
         }
         let decision = std::mem::replace(decision, Decision::new(&request.settings));

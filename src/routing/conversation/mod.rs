@@ -13,14 +13,12 @@ pub(super) use record::ConversationUpdate;
 use record::{StoredConversation, StoredTurn};
 use serde_json::Value;
 pub(crate) use settings::ConversationSettings;
-pub(crate) use storage::{Conversations, LoadError, Transcript};
+pub(crate) use storage::{ConversationAccess, Conversations, LoadError, Transcript};
 pub(crate) use sweep::ConversationCounts;
-use tokio::time::{Instant, timeout};
 
-use super::{Request, RequestContext, RouteError};
 use crate::agent::{Role, Turn, name_key};
+use crate::budget::OverBudget;
 use crate::registry::{Entry, Snapshot};
-use crate::store::StoreError;
 use crate::truncate;
 
 /// How many recent turns a model sees. More would let an old topic outweigh the current request.
@@ -40,43 +38,35 @@ pub(super) struct Conversation {
 }
 
 impl Conversation {
-    /// Fails if the memory budget has no room for the history. If the store fails, the request
-    /// continues without the earlier turns.
+    /// A `given` history takes the place of the stored turns. This fails if the memory budget has no
+    /// room for those. If the store fails, the request continues without them.
     pub(super) async fn load(
-        conversations: Option<&Conversations>,
-        request: &Request,
-        context: &RequestContext,
+        access: Option<&ConversationAccess>,
+        instructions: &[Turn],
+        given: Option<&Arc<[Turn]>>,
         agents: &Snapshot,
-    ) -> Result<Self, RouteError> {
+    ) -> Result<Self, OverBudget> {
         let mut conversation = Self::default();
-        if let (Some(conversations), Some(id)) = (conversations, &request.conversation_id) {
-            // A store that does not answer must leave time for the models and the agents.
-            let limit = context.deadline.saturating_duration_since(Instant::now()) / 2;
-            let load = Box::pin(conversations.load(&context.owner, id, &context.lease));
-            match timeout(limit, load)
-                .await
-                .unwrap_or(Err(StoreError::Down.into()))
-            {
-                Ok(None) => {}
-                Ok(Some(loaded)) => conversation.record = loaded.record,
-                Err(LoadError::OverBudget(error)) => return Err(error.into()),
+        if let Some(access) = access {
+            match Box::pin(access.load()).await {
+                Ok(record) => conversation.record = record,
+                Err(LoadError::OverBudget(error)) => return Err(error),
                 Err(LoadError::Store(error)) => {
-                    tracing::warn!(request_id = context.request_id(), %error, "a conversation could not be read");
+                    tracing::warn!(request_id = access.request_id, %error, "a conversation could not be read");
                     let warning =
                         "the conversation's earlier turns are missing: the store is unavailable";
                     conversation.warning = Some(warning.into());
                 }
             }
         }
-        let instructions = request.instructions.iter().cloned();
         let mut turns = std::mem::take(&mut conversation.record.turns);
         turns.iter_mut().for_each(|turn| turn.check_author(agents));
-        if let Some(given) = &request.history {
+        if let Some(given) = given {
             conversation.window = window(given.iter().map(|turn| (turn, turn.content.as_str())));
-            conversation.history = if request.instructions.is_empty() {
+            conversation.history = if instructions.is_empty() {
                 Arc::clone(given)
             } else {
-                instructions.chain(given.iter().cloned()).collect()
+                instructions.iter().chain(&**given).cloned().collect()
             };
             // Chat clients send earlier answers back without the name of the agent that gave them.
             let answer = conversation
@@ -86,10 +76,10 @@ impl Conversation {
             if let (Some(answer), Some(stored)) = (answer, turns.last()) {
                 answer.agent = answer.agent.take().or_else(|| stored.turn.agent.clone());
             }
-        } else if !turns.is_empty() || !request.instructions.is_empty() {
+        } else if !turns.is_empty() || !instructions.is_empty() {
             conversation.window = window(turns.iter().map(StoredTurn::model_input));
             let turns = turns.into_iter().map(|stored| stored.turn);
-            conversation.history = instructions.chain(turns).collect();
+            conversation.history = instructions.iter().cloned().chain(turns).collect();
         }
         Ok(conversation)
     }

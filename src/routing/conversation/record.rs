@@ -14,7 +14,6 @@ use crate::agent::{Content, Role, Turn};
 use crate::dispatch::{AgentResult, CallError, Reply, ReplyFile};
 use crate::json;
 use crate::registry::{Entry, Snapshot};
-use crate::routing::Request;
 use crate::store::StoreError;
 use crate::truncate;
 
@@ -120,7 +119,9 @@ impl StoredTurn {
 
 impl ConversationUpdate {
     pub(in crate::routing) fn new(
-        request: &Request,
+        input: &Content,
+        decision_input: Option<&Content>,
+        history: Option<Arc<[Turn]>>,
         selected: &[&Entry],
         results: &[AgentResult],
     ) -> Self {
@@ -150,16 +151,12 @@ impl ConversationUpdate {
             }
         }
         let user_turn = (results.is_empty() || !answers.is_empty()).then(|| StoredTurn {
-            turn: Turn::new(Role::User, request.input.as_str()),
-            decision_input: request
-                .decision_input
-                .as_ref()
-                .map(Content::as_str)
-                .map(String::from),
+            turn: Turn::new(Role::User, input.as_str()),
+            decision_input: decision_input.map(Content::as_str).map(String::from),
             teams: None,
         });
         Self {
-            history: request.history.clone(),
+            history,
             turns: user_turn.into_iter().chain(answers).collect(),
             agent_states,
         }

@@ -12,7 +12,6 @@ use super::settings::ConversationSettings;
 use super::sweep::{ConversationCounts, Sweeper};
 use crate::agent::Turn;
 use crate::budget::{Lease, OverBudget};
-use crate::routing::RequestContext;
 use crate::store::{CONCURRENT_SAVES, Store, StoreError};
 
 /// A record up to this size is read at once. A larger one is charged to the memory budget first.
@@ -34,6 +33,16 @@ pub(crate) struct Conversations {
     sweeper: Arc<Sweeper>,
 }
 
+/// One request's access to its conversation.
+pub(crate) struct ConversationAccess {
+    pub conversations: Conversations,
+    pub owner: Arc<str>,
+    pub id: String,
+    pub request_id: String,
+    pub deadline: Instant,
+    pub lease: Lease,
+}
+
 /// The parts of a conversation that its owner can read.
 pub(crate) struct Transcript {
     pub history: Vec<Turn>,
@@ -45,8 +54,8 @@ pub(crate) struct Transcript {
     pub lease: Lease,
 }
 
-pub(super) struct Loaded {
-    pub record: StoredConversation,
+struct Loaded {
+    record: StoredConversation,
     expires_at: i64,
 }
 
@@ -107,7 +116,7 @@ impl Conversations {
     }
 
     /// Reads a conversation, and charges its size to the lease.
-    pub(super) async fn load(
+    async fn load(
         &self,
         owner: &str,
         id: &str,
@@ -128,31 +137,37 @@ impl Conversations {
         }
         Ok(None)
     }
+}
+
+impl ConversationAccess {
+    pub(super) async fn load(&self) -> Result<StoredConversation, LoadError> {
+        // A store that does not answer must leave time for the models and the agents.
+        let limit = self.deadline.saturating_duration_since(Instant::now()) / 2;
+        let loading = self.conversations.load(&self.owner, &self.id, &self.lease);
+        let loaded = timeout(limit, loading)
+            .await
+            .map_err(|_| StoreError::Down)??;
+        Ok(loaded.map(|loaded| loaded.record).unwrap_or_default())
+    }
 
     /// Applies an update to the latest stored version of the conversation. A failure is returned as
     /// a warning, because the agents have already acted and the caller needs their outputs.
     ///
     /// A save that is still queued at the request's deadline is dropped, and one that has begun
     /// continues. So at most [`CONCURRENT_SAVES`] outlast their deadlines.
-    pub(in crate::routing) async fn save(
-        &self,
-        context: &RequestContext,
-        id: &str,
-        update: ConversationUpdate,
-    ) -> Option<String> {
+    pub(in crate::routing) async fn save(self, update: ConversationUpdate) -> Option<String> {
         if update.changes_nothing() {
             return None;
         }
-        let deadline = (context.deadline - REPLY_TIME).max(Instant::now() + MIN_SAVE_TIME);
-        let conversations = self.clone();
-        let owner = Arc::clone(&context.owner);
-        let id = id.to_owned();
-        let request_id = context.request_id().to_owned();
-        let lease = context.lease.clone();
+        let deadline = (self.deadline - REPLY_TIME).max(Instant::now() + MIN_SAVE_TIME);
         // The save runs in its own task, so that a client disconnect cannot lose a completed turn.
         let task = tokio::spawn(async move {
-            let written = conversations.write(&owner, &id, update, deadline).await;
-            drop(lease);
+            let written = self.write(update, deadline).await;
+            let Self {
+                conversations,
+                request_id,
+                ..
+            } = self;
             match &written {
                 Ok(growth) => conversations.sweeper.record_growth(*growth),
                 Err(error) => {
@@ -171,22 +186,26 @@ impl Conversations {
 
     async fn write(
         &self,
-        owner: &str,
-        id: &str,
         update: ConversationUpdate,
         start_by: Instant,
     ) -> Result<u64, StoreError> {
-        let permit = timeout_at(start_by, self.saves.acquire()).await;
+        let Conversations {
+            store,
+            settings,
+            saves,
+            ..
+        } = &self.conversations;
+        let permit = timeout_at(start_by, saves.acquire()).await;
         let _permit = permit.map_err(|_| StoreError::Down)?;
         let apply = |stored: Option<&str>| {
             let record = stored
                 .map(StoredConversation::parse)
                 .transpose()?
                 .unwrap_or_default();
-            Ok(record.apply(update, &self.settings).to_json())
+            Ok(record.apply(update, settings).to_json())
         };
-        self.store
-            .update_conversation(owner, id, self.settings.ttl, apply)
+        store
+            .update_conversation(&self.owner, &self.id, settings.ttl, apply)
             .await
     }
 }
