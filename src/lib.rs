@@ -57,6 +57,7 @@ mod chain;
 #[doc(hidden)]
 pub mod cli;
 mod config;
+mod conversation;
 mod decision;
 mod dispatch;
 mod eval;

@@ -30,11 +30,12 @@ pub(crate) use server::{Key, KeyRole, ServerSettings};
 use self::file::{parse_toml, read_text};
 use crate::agent::{AgentSpec, Team, check_name, name_key, stable_hash};
 use crate::chain::{CacheSettings, LlmSettings, ModelSettings};
+use crate::conversation::ConversationSettings;
 use crate::json::{self, Fields, Invalid};
 use crate::limits::Limits;
 use crate::outbound::{BreakerSettings, Redactor, Tls, TlsSettings};
 use crate::protocols::describes_itself;
-use crate::routing::{ConversationSettings, RoutingSettings};
+use crate::routing::RoutingSettings;
 use crate::store::StoreUrl;
 
 /// Looks up an environment variable by its name.

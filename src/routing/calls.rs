@@ -7,9 +7,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::chat::ChatPlan;
-use super::conversation::Conversation;
 use super::sharing::{Share, teams_called};
 use super::{Decision, EventSender, Reason, Request, RequestContext, RouteEvent, Router};
+use crate::conversation::Conversation;
 use crate::dispatch::{
     AgentResult, Call, Fallback, FallbackCause, ForwardedChat, Job, Run, Target, ToolExecutionMode,
 };

@@ -7,11 +7,11 @@ use tokio::time::Instant;
 use tracing::Instrument;
 use tracing::field::Empty;
 
-use super::conversation::{Conversation, OpenQuestion};
 use super::learn::{LearningContext, LearningRequest};
 use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
 use crate::agent::name_digest;
 use crate::chain::{Chain, Failure, StageAnswer};
+use crate::conversation::{Conversation, OpenQuestion};
 use crate::decision::{Ask, Fault, Query, Questions, Relevance, RequestLimits, Verdict};
 use crate::dispatch::{FallbackCause, millis};
 use crate::json;

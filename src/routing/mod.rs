@@ -5,7 +5,6 @@ mod calls;
 mod candidates;
 mod chat;
 mod context;
-mod conversation;
 mod decide;
 mod error_code;
 mod estimate;
@@ -26,10 +25,6 @@ use calls::Calls;
 use candidates::Candidates;
 pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
 pub(crate) use context::{RequestContext, new_request_id};
-use conversation::{Conversation, ConversationAccess, ConversationUpdate};
-pub(crate) use conversation::{
-    ConversationCounts, ConversationSettings, Conversations, LoadError, Transcript,
-};
 use decide::Decider;
 pub(crate) use error_code::ErrorCode;
 use indexmap::IndexMap;
@@ -43,6 +38,7 @@ pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
 use crate::agent::{Scope, Turn};
 use crate::chain::Chain;
+use crate::conversation::{Conversation, ConversationAccess, ConversationUpdate, Conversations};
 use crate::dispatch::{AgentResult, Executor};
 use crate::learning::{Learning, ScopedRouter};
 use crate::limits::Limits;

@@ -1,7 +1,7 @@
 //! The service's operations on stored conversations. A caller sees only those of its own key.
 
 use super::{Principal, Service, ServiceError};
-use crate::routing::{LoadError, Transcript};
+use crate::conversation::{LoadError, Transcript};
 
 impl Service {
     pub(crate) async fn conversation(

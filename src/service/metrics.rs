@@ -16,10 +16,11 @@ use prometheus_client::registry::Registry;
 use super::ending::{EndedRequest, Ending, UNDECIDED};
 use super::{ErrorCode, LearningReport};
 use crate::chain::{Chain, Stage};
+use crate::conversation::ConversationCounts;
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::outbound::BreakerState;
 use crate::registry::Snapshot;
-use crate::routing::{ConversationCounts, Reason};
+use crate::routing::Reason;
 
 /// In seconds. The range covers everything from a cached decision to a slow agent.
 const BUCKETS: [f64; 14] = [

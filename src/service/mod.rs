@@ -49,12 +49,13 @@ pub(crate) use self::route::{Arrival, RouteStream};
 use crate::agent::{AgentSpec, Scope};
 pub(crate) use crate::config::ConfigChanges;
 use crate::config::{Config, Running, ServerSettings, StartError};
+use crate::conversation::Conversations;
 use crate::examples::Generator;
 use crate::learning::Learning;
 use crate::limits::Limits;
 use crate::registry::{Edit, Editor};
 pub(crate) use crate::routing::ErrorCode;
-use crate::routing::{Conversations, Router};
+use crate::routing::Router;
 use crate::store::Store;
 pub(crate) use crate::store::{Cursor, DecisionFilter, LabelFilter};
 

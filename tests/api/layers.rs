@@ -11,7 +11,7 @@ const LAYERS: [&[&str]; 16] = [
     &["service"],
     &["config"],
     &["routing"],
-    &["learning", "examples"],
+    &["conversation", "learning", "examples"],
     &["registry"],
     &["chain"],
     &["local_model", "protocols"],
@@ -28,7 +28,7 @@ fn layer(module: &str) -> Option<usize> {
 }
 
 struct Source {
-    /// Such as `["routing", "conversation"]` for `src/routing/conversation/mod.rs`.
+    /// Such as `["decision", "remote"]` for `src/decision/remote/mod.rs`.
     module: Vec<String>,
     text: String,
 }

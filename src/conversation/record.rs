@@ -59,7 +59,7 @@ pub(super) struct AgentState {
 }
 
 /// The changes that one request and its answers make to a conversation.
-pub(in crate::routing) struct ConversationUpdate {
+pub(crate) struct ConversationUpdate {
     /// The history that was sent with the request, which replaces the stored one.
     history: Option<Arc<[Turn]>>,
     /// Empty if every agent failed, since the caller will send the same input again.
@@ -118,7 +118,7 @@ impl StoredTurn {
 }
 
 impl ConversationUpdate {
-    pub(in crate::routing) fn new(
+    pub(crate) fn new(
         input: &Content,
         decision_input: Option<&Content>,
         history: Option<Arc<[Turn]>>,

@@ -8,8 +8,8 @@ mod sweep;
 
 use std::sync::Arc;
 
-pub(super) use open_question::OpenQuestion;
-pub(super) use record::ConversationUpdate;
+pub(crate) use open_question::OpenQuestion;
+pub(crate) use record::ConversationUpdate;
 use record::{StoredConversation, StoredTurn};
 use serde_json::Value;
 pub(crate) use settings::ConversationSettings;
@@ -28,7 +28,7 @@ const WINDOW_TURN_BYTES: usize = 4096;
 
 /// A conversation as it was loaded for one request.
 #[derive(Default)]
-pub(super) struct Conversation {
+pub(crate) struct Conversation {
     /// The history that is sent to the agents.
     pub history: Arc<[Turn]>,
     /// The recent turns that are shown to a model.
@@ -40,7 +40,7 @@ pub(super) struct Conversation {
 impl Conversation {
     /// A `given` history takes the place of the stored turns. This fails if the memory budget has no
     /// room for those. If the store fails, the request continues without them.
-    pub(super) async fn load(
+    pub(crate) async fn load(
         access: Option<&ConversationAccess>,
         instructions: &[Turn],
         given: Option<&Arc<[Turn]>>,
@@ -85,7 +85,7 @@ impl Conversation {
     }
 
     /// The agent that gave the latest answer, spelled as it is registered.
-    pub(super) fn last_agent(&self, candidates: &[Arc<Entry>]) -> Option<String> {
+    pub(crate) fn last_agent(&self, candidates: &[Arc<Entry>]) -> Option<String> {
         let name = Turn::last_agent(&self.window)?;
         let key = name_key(name);
         let registered = candidates.iter().find(|entry| entry.key == key);
@@ -93,11 +93,11 @@ impl Conversation {
     }
 
     /// Whether the agent has a question open, which need not be the latest one.
-    pub(super) fn awaits(&self, agent: &Entry) -> bool {
+    pub(crate) fn awaits(&self, agent: &Entry) -> bool {
         self.record.side_turns(agent).is_some()
     }
 
-    pub(super) fn state(&self, agent: &Entry) -> Option<Value> {
+    pub(crate) fn state(&self, agent: &Entry) -> Option<Value> {
         self.record.agent_state(agent)?.state.clone()
     }
 }

@@ -155,7 +155,7 @@ impl ConversationAccess {
     ///
     /// A save that is still queued at the request's deadline is dropped, and one that has begun
     /// continues. So at most [`CONCURRENT_SAVES`] outlast their deadlines.
-    pub(in crate::routing) async fn save(self, update: ConversationUpdate) -> Option<String> {
+    pub(crate) async fn save(self, update: ConversationUpdate) -> Option<String> {
         if update.changes_nothing() {
             return None;
         }

@@ -13,7 +13,7 @@ const QUESTION_WORDS: [&str; 7] = ["what", "when", "where", "which", "who", "why
 /// The latest of a conversation's open questions. In threshold mode, several agents may have asked
 /// one in the same turn.
 #[derive(Default)]
-pub(in crate::routing) struct OpenQuestion<'a> {
+pub(crate) struct OpenQuestion<'a> {
     pub agents: Vec<&'a Entry>,
     /// Whether other agents have answered since.
     pub is_interrupted: bool,
@@ -22,13 +22,13 @@ pub(in crate::routing) struct OpenQuestion<'a> {
 }
 
 impl OpenQuestion<'_> {
-    pub(in crate::routing) fn is_from(&self, agent: &Entry) -> bool {
+    pub(crate) fn is_from(&self, agent: &Entry) -> bool {
         self.agents.iter().any(|asker| asker.key == agent.key)
     }
 }
 
 impl Conversation {
-    pub(in crate::routing) fn open_question<'a>(
+    pub(crate) fn open_question<'a>(
         &self,
         agents: impl Iterator<Item = &'a Entry>,
         input: &str,
@@ -53,7 +53,7 @@ impl Conversation {
 
     /// Returns the turns that a model sees, with the agent's question repeated at their end.
     /// Otherwise a bare answer such as "three" would look like a follow-up to the side conversation.
-    pub(in crate::routing) fn window_ending_in_question(&self, agent: &Entry) -> Vec<Turn> {
+    pub(crate) fn window_ending_in_question(&self, agent: &Entry) -> Vec<Turn> {
         let is_from_agent = |turn: &&Turn| turn.agent.as_deref() == Some(&agent.spec.name);
         let question = self.history.iter().rfind(is_from_agent);
         let repeated = super::window(question.map(|turn| (turn, &*turn.content)).into_iter());
