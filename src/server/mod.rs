@@ -4,10 +4,8 @@
 //! It has its own accept loop because `axum::serve` cannot limit the number of connections, time
 //! out a client that stalls, or serve the connections that wait in the backlog at shutdown.
 
-mod activity;
 mod body;
 mod connection;
-mod drain_body;
 mod error;
 mod extract;
 mod front_end;
@@ -15,17 +13,19 @@ mod middleware;
 mod open_files;
 mod params;
 mod pool;
+mod request_body;
 mod request_log;
 mod response;
 mod routes;
 mod site_check;
 mod small_write;
 pub(crate) mod sse;
+mod write_timeout;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -49,6 +49,7 @@ const BACKLOG: u32 = 4096;
 const DRAIN_GRACE: Duration = Duration::from_millis(500);
 /// The pause after a failed accept, which usually means that file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Server {
     listener: TcpListener,
@@ -103,10 +104,16 @@ impl Server {
             );
         };
         let accepting = async {
-            let mut pressure = None;
+            let mut warned: Option<Instant> = None;
             loop {
                 serve(accept(&listener, &pool).await);
-                pool.make_room(&mut pressure).await;
+                while pool.is_over_limit() {
+                    if warned.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
+                        warned = Some(Instant::now());
+                        tracing::warn!("too many connections are open; closing idle ones");
+                    }
+                    pool.close_one().await;
+                }
             }
         };
         tokio::select! { () = accepting => {}, () = stop => {} }
@@ -156,6 +163,7 @@ async fn accept(listener: &TcpListener, pool: &Pool) -> TcpStream {
             Ok((stream, _)) => return stream,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
+                pool.close_one().await;
                 tokio::time::sleep(ACCEPT_PAUSE).await;
             }
         }

@@ -1,129 +1,121 @@
-//! The open connections. When there are too many, it evicts those that have waited longest for
-//! their clients, so that a new client can always connect.
+//! The open connections. When there are too many, it closes the one that has waited longest for
+//! its client, so that a new client can always connect.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::net::TcpSocket;
 use tokio::sync::Notify;
 
-use super::activity::{Activity, Wait};
 use crate::mutex::lock;
 
-/// How long a client is safe from eviction. One that opens many connections at once can take this
-/// long to send its requests.
-const GRACE: Duration = Duration::from_millis(500);
-/// The grace period once the pool has been full for all of [`GRACE`]. New clients then queue behind
-/// the stalled ones, and wait this long for every `max_connections` of those.
-const SHORT_GRACE: Duration = Duration::from_millis(100);
-/// How often a full pool looks for connections whose grace period has ended.
+/// How long a client is safe from being closed. One that opens many connections at once needs some
+/// time to send its requests, but new clients wait this long for every full pool of idle ones.
+const GRACE: Duration = Duration::from_millis(200);
+/// How often a full pool looks for a connection whose grace period has ended.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// Enough to accept a probe, a scrape and a few admins at the same time.
 const SPARE_FILES: usize = 8;
 
+#[derive(Default)]
 pub(super) struct Pool {
     max_connections: usize,
-    connections: Mutex<HashMap<u64, Arc<Handle>>>,
+    /// By the address of each value.
+    connections: Mutex<HashMap<usize, Arc<Activity>>>,
     /// The size of `connections`, which every reply reads.
     count: AtomicUsize,
-    next_id: AtomicU64,
     one_closed: Notify,
+    is_draining: AtomicBool,
     /// Held only to be released when calls to agents have used up all other files.
     spare_files: Mutex<Vec<TcpSocket>>,
 }
 
-/// What a connection shares with the pool.
-struct Handle {
-    activity: Arc<Activity>,
-    command: Mutex<Option<Command>>,
-    commanded: Notify,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Phase {
+    /// No request has begun.
+    Idle,
+    /// The client has more of a body to send.
+    Uploading,
+    /// The client waits for the router.
+    Working,
+}
+
+/// What a connection is doing, which its own task records and the pool reads.
+pub(super) struct Activity {
+    state: Mutex<State>,
+    /// Notified when the connection may have to close.
+    wake: Notify,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Command {
-    /// Close now, unless this wait has ended in the meantime.
-    Evict(Wait),
-    /// Close after the current request.
-    Drain,
+struct State {
+    phase: Phase,
+    /// Whether the client has left some of a reply unread.
+    is_blocked: bool,
+    since: Instant,
 }
 
 /// A connection's entry in the pool, which is removed when this is dropped.
 pub(super) struct Slot {
     pool: Arc<Pool>,
-    id: u64,
-    handle: Arc<Handle>,
-}
-
-/// A period in which the pool repeatedly goes over its limit.
-#[derive(Clone, Copy)]
-pub(super) struct Pressure {
-    began: Instant,
-    last_seen: Instant,
+    pub activity: Arc<Activity>,
 }
 
 impl Pool {
     pub(super) fn new(max_connections: usize) -> Arc<Self> {
         let pool = Self {
             max_connections,
-            connections: Mutex::default(),
-            count: AtomicUsize::new(0),
-            next_id: AtomicU64::new(0),
-            one_closed: Notify::new(),
-            spare_files: Mutex::default(),
+            ..Self::default()
         };
         pool.refill_spare_files();
         Arc::new(pool)
     }
 
     pub(super) fn insert(self: &Arc<Self>) -> Slot {
-        let id = self.next_id.fetch_add(1, Relaxed);
-        let handle = Arc::new(Handle {
-            activity: Arc::new(Activity::new()),
-            command: Mutex::new(None),
-            commanded: Notify::new(),
+        let activity = Arc::new(Activity {
+            state: Mutex::new(State {
+                phase: Phase::Idle,
+                is_blocked: false,
+                since: Instant::now(),
+            }),
+            wake: Notify::new(),
         });
-        lock(&self.connections).insert(id, Arc::clone(&handle));
+        lock(&self.connections).insert(Arc::as_ptr(&activity).addr(), Arc::clone(&activity));
         self.count.fetch_add(1, Relaxed);
         let pool = Arc::clone(self);
-        Slot { pool, id, handle }
+        Slot { pool, activity }
     }
 
-    /// Evicts connections until the pool is within its limit.
-    pub(super) async fn make_room(&self, pressure: &mut Option<Pressure>) {
-        if !self.is_over_limit() {
-            return;
-        }
-        let ongoing = pressure.filter(|pressure| pressure.last_seen.elapsed() < GRACE);
-        let began = ongoing.map_or_else(Instant::now, |pressure| pressure.began);
-        if ongoing.is_none() {
-            tracing::warn!(
-                max_connections = self.max_connections,
-                "too many connections are open; closing idle and stalled ones"
-            );
-        }
-        while self.is_over_limit() {
-            let one_closed = self.one_closed.notified();
-            let is_sustained = began.elapsed() >= GRACE;
-            self.evict(if is_sustained { SHORT_GRACE } else { GRACE });
-            if self.is_over_limit() {
-                tokio::time::timeout(RETRY_INTERVAL, one_closed).await.ok();
-            }
-        }
-        let last_seen = Instant::now();
-        *pressure = Some(Pressure { began, last_seen });
+    pub(super) fn is_over_limit(&self) -> bool {
+        self.count.load(Relaxed) > self.max_connections
     }
 
-    /// Closes a spare file for a new connection and returns true. If none is left, it evicts
-    /// connections and returns false, because those close their files only later.
+    /// Closes the longest idle connection, and waits briefly for one to end. Stalled transfers are
+    /// closed only if they are the majority, so that idle connections cost nobody a request.
+    pub(super) async fn close_one(&self) {
+        let one_closed = self.one_closed.notified();
+        let (idle, stalled): (Vec<_>, Vec<_>) = lock(&self.connections)
+            .values()
+            .map(|activity| (*lock(&activity.state), Arc::clone(activity)))
+            .filter(|(state, _)| state.waits_for_client())
+            .partition(|(state, _)| state.phase == Phase::Idle && !state.is_blocked);
+        let majority = if stalled.len() > idle.len() {
+            stalled
+        } else {
+            idle
+        };
+        if let Some((_, longest)) = majority.iter().min_by_key(|(state, _)| state.since) {
+            longest.wake.notify_one();
+        }
+        tokio::time::timeout(RETRY_INTERVAL, one_closed).await.ok();
+    }
+
+    /// Closes a spare file, and returns whether there was one.
     pub(super) fn free_a_file(&self) -> bool {
-        let is_free = lock(&self.spare_files).pop().is_some();
-        if !is_free {
-            self.evict(GRACE);
-        }
-        is_free
+        lock(&self.spare_files).pop().is_some()
     }
 
     pub(super) fn refill_spare_files(&self) {
@@ -134,67 +126,56 @@ impl Pool {
 
     /// Tells every connection to close after its current request.
     pub(super) fn drain(&self) {
-        for handle in lock(&self.connections).values() {
-            handle.send(Command::Drain);
-        }
-    }
-
-    fn is_over_limit(&self) -> bool {
-        self.count.load(Relaxed) > self.max_connections
-    }
-
-    /// The most connections that are evicted at once. Evicting one at a time would scan the whole
-    /// pool for each.
-    fn headroom(&self) -> usize {
-        self.max_connections.div_ceil(16)
-    }
-
-    fn evict(&self, grace: Duration) {
-        let connections = lock(&self.connections);
-        let waiting = connections
-            .values()
-            .filter_map(|handle| Some((handle.activity.current_wait()?, handle)));
-        let (mut idle, mut stalled): (Vec<_>, Vec<_>) =
-            waiting.partition(|(wait, _)| wait.is_idle());
-        // A flood of idle connections must not cost a slow client its request.
-        if stalled.len() <= idle.len() {
-            stalled.clear();
-        }
-        let now = Instant::now();
-        let is_overdue = |(wait, _): &(Wait, _)| now - wait.since >= grace;
-        idle.retain(is_overdue);
-        stalled.retain(is_overdue);
-        let mut victims = if idle.is_empty() { stalled } else { idle };
-        victims.sort_unstable_by_key(|(wait, _)| wait.since);
-        for (wait, handle) in victims.into_iter().take(self.headroom()) {
-            handle.send(Command::Evict(wait));
+        self.is_draining.store(true, Relaxed);
+        for activity in lock(&self.connections).values() {
+            activity.wake.notify_one();
         }
     }
 }
 
-impl Handle {
-    fn send(&self, command: Command) {
-        *lock(&self.command) = Some(command);
-        self.commanded.notify_one();
+impl State {
+    fn waits_for_client(self) -> bool {
+        self.is_blocked || self.phase != Phase::Working
     }
+}
+
+impl Activity {
+    pub(super) fn enter(&self, phase: Phase) {
+        let mut state = lock(&self.state);
+        (state.phase, state.since) = (phase, Instant::now());
+    }
+
+    pub(super) fn set_blocked(&self, is_blocked: bool) {
+        let mut state = lock(&self.state);
+        (state.is_blocked, state.since) = (is_blocked, Instant::now());
+    }
+}
+
+/// How the pool wants a connection to close.
+pub(super) enum Close {
+    Now,
+    AfterRequest,
 }
 
 impl Slot {
-    pub(super) fn activity(&self) -> &Arc<Activity> {
-        &self.handle.activity
-    }
-
     /// Whether the pool is nearly full. A connection should then close after its reply: the client
-    /// is told of that, whereas an eviction could race with its next request.
+    /// is told of that, whereas closing it later could race with its next request.
     pub(super) fn is_pool_nearly_full(&self) -> bool {
-        self.pool.count.load(Relaxed) > self.pool.max_connections - self.pool.headroom()
+        let max = self.pool.max_connections;
+        self.pool.count.load(Relaxed) > max - max.div_ceil(16)
     }
 
-    pub(super) async fn next_command(&self) -> Command {
+    /// Waits until the connection has to close. Its own task checks its state, so that a request
+    /// cannot begin in between.
+    pub(super) async fn closing(&self) -> Close {
         loop {
-            self.handle.commanded.notified().await;
-            if let Some(command) = lock(&self.handle.command).take() {
-                return command;
+            self.activity.wake.notified().await;
+            if self.pool.is_draining.load(Relaxed) {
+                return Close::AfterRequest;
+            }
+            let state = *lock(&self.activity.state);
+            if state.waits_for_client() && state.since.elapsed() >= GRACE {
+                return Close::Now;
             }
         }
     }
@@ -203,7 +184,7 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         self.pool.refill_spare_files();
-        lock(&self.pool.connections).remove(&self.id);
+        lock(&self.pool.connections).remove(&Arc::as_ptr(&self.activity).addr());
         self.pool.count.fetch_sub(1, Relaxed);
         self.pool.one_closed.notify_waiters();
     }
