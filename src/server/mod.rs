@@ -18,7 +18,6 @@ mod request_log;
 mod response;
 mod routes;
 mod site_check;
-mod small_write;
 pub(crate) mod sse;
 mod write_timeout;
 
