@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use clap::Args;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, Request, StatusCode};
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use url::Url;
 
 use super::{Failure, note};
 use crate::agent::Headers;
 use crate::outbound::{
-    CappedBody, HttpClient, Proxies, ReplyLimit, Retry, Tls, parse_url, with_retries,
+    CappedBody, HttpClient, Proxies, ReplyLimit, Request, Retry, Tls, parse_url, with_retries,
 };
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8080";
@@ -151,7 +151,7 @@ impl Client {
         path: &str,
         body: Option<String>,
     ) -> Result<ApiResponse, Failure> {
-        let attempt = || async {
+        let attempt = |_| async {
             let sent = self.send_once(method.clone(), path, body.clone());
             match timeout(self.timeout, sent).await {
                 Ok(Ok(reply)) if reply.status == StatusCode::TOO_MANY_REQUESTS => Err(reply),
@@ -169,8 +169,7 @@ impl Client {
             }
             _ => Retry::Never,
         };
-        let deadline = Instant::now() + self.timeout;
-        let outcome = with_retries(RATE_LIMIT_RETRIES, deadline, when, attempt).await;
+        let outcome = with_retries(RATE_LIMIT_RETRIES, None, when, attempt).await;
         outcome.unwrap_or_else(Ok)
     }
 
@@ -183,14 +182,14 @@ impl Client {
         let url = parse_url(&format!("{}{path}", self.server)).map_err(Failure::usage)?;
         let mut request = Request::new(method, url);
         let json = HeaderValue::from_static("application/json");
-        let headers = request.headers_mut();
+        let headers = &mut request.headers;
         headers.extend(self.authorization.clone().map(|key| (AUTHORIZATION, key)));
         headers.extend(body.is_some().then_some((CONTENT_TYPE, json)));
-        *request.body_mut() = body.map(Into::into);
+        request.body = body.unwrap_or_default().into();
         let response = match self.http.send(request).await {
             Ok(response) => response,
-            Err(error) if error.is_disconnect() => return Err(self.no_reply(error)),
-            Err(error) => return Err(self.unreachable(error)),
+            Err(error) if error.may_have_arrived() => return Err(self.no_reply(error.cause)),
+            Err(error) => return Err(self.unreachable(error.cause)),
         };
         let (status, retry) = (response.status(), Retry::from_headers(response.headers()));
         let mut body = CappedBody::new(response, ReplyLimit::uncharged(usize::MAX));

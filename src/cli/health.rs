@@ -4,13 +4,13 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use clap::Args;
-use reqwest::{Method, Request};
+use hyper::Method;
 use tokio::time::timeout;
 
 use super::client::parse_server;
 use super::{Failure, print};
 use crate::config::{Config, Overrides};
-use crate::outbound::{HttpClient, Proxies, Tls};
+use crate::outbound::{HttpClient, Proxies, Request, Tls};
 
 /// Less than the five seconds that a container's health check allows.
 const TIMEOUT: Duration = Duration::from_secs(4);
@@ -47,7 +47,7 @@ pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
     let cause = match timeout(TIMEOUT, client.send(Request::new(Method::GET, url))).await {
         Ok(Ok(response)) if response.status().is_success() => return print("ok\n"),
         Ok(Ok(response)) => format!("it answered {}", response.status()),
-        Ok(Err(error)) => error.to_string(),
+        Ok(Err(error)) => error.cause,
         Err(_) => format!("it did not answer within {} s", TIMEOUT.as_secs()),
     };
     let message = format!("the server at {server} is not ready: {cause}");

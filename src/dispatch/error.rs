@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::outbound::{ReadError, Retry};
+use crate::outbound::{ReadError, Retry, SendError, SendFailure};
 
 /// The reason that a call to an agent failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -112,6 +112,21 @@ impl CallError {
             retry: Retry::Soon,
             outage: true,
             ..Self::of(code, message)
+        }
+    }
+}
+
+impl From<SendError> for CallError {
+    fn from(error: SendError) -> Self {
+        let code = match error.kind {
+            SendFailure::Local => CallErrorCode::Overloaded,
+            _ => CallErrorCode::AgentUnreachable,
+        };
+        Self {
+            retry: error.retry,
+            outage: error.is_outage(),
+            unsent: !error.may_have_arrived(),
+            ..Self::of(code, error.to_string())
         }
     }
 }

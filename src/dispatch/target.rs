@@ -87,16 +87,16 @@ impl Target {
                 error.retry
             }
         };
-        let is_retry = AtomicBool::new(false);
-        let attempt = || async {
-            if is_retry.swap(true, Relaxed) && !is_enabled() {
+        let (call, deltas, is_enabled) = (&*call, &deltas, &is_enabled);
+        let attempt = |previous: Option<CallError>| async move {
+            if previous.is_some() && !is_enabled() {
                 let message =
                     format!("{name} failed, and was deleted or disabled before its retry");
                 return Err(CallError::unsent(AgentUnreachable, message));
             }
-            self.attempt(call, &deltas, worker).await
+            self.attempt(call, deltas, worker).await
         };
-        let outcome = with_retries(self.retries, call.deadline, retry_policy, attempt).await;
+        let outcome = with_retries(self.retries, Some(call.deadline), retry_policy, attempt).await;
         match &outcome {
             Ok(_) => permit.succeeded(),
             Err(_) if is_down.load(Relaxed) && !deltas.was_backpressured() => permit.failed(),

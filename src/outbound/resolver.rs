@@ -14,6 +14,7 @@ use hyper_util::client::legacy::connect::dns::Name;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
+use super::SendFailure::{Local, Unreachable};
 use super::send_error::is_exhaustion;
 use super::single_flight::Flight;
 use super::{SendError, SingleFlight, guard};
@@ -47,7 +48,7 @@ impl Resolver {
             let allowed = guard::filter_allowed(ask_system(name)?);
             allowed
                 .map(without_unroutable)
-                .map_err(SendError::unreachable)
+                .map_err(|rule| SendError::new(Unreachable, rule))
         })
     }
 
@@ -69,17 +70,20 @@ impl Lookups {
     async fn on_own_thread(self: Arc<Self>, name: String) -> Lookup {
         let permit = timeout(MAX_WAIT_FOR_THREAD, self.threads.acquire()).await;
         let _permit = permit.map_err(|_| {
-            SendError::local(format!(
-                "{MAX_LOOKUPS} other host names are waiting for a name server"
-            ))
+            let cause = format!("{MAX_LOOKUPS} other host names are waiting for a name server");
+            SendError::new(Local, cause)
         })?;
         let (sender, addresses) = oneshot::channel();
         let lookups = Arc::clone(&self);
-        std::thread::Builder::new()
-            .name("router-dns".into())
+        let thread = std::thread::Builder::new().name("router-dns".into());
+        let no_thread = |error| SendError::new(Local, format!("no thread for a lookup: {error}"));
+        thread
             .spawn(move || sender.send((lookups.resolve)(&name)))
-            .map_err(|error| SendError::local(format!("no thread for a name lookup: {error}")))?;
-        Ok(addresses.await.map_err(SendError::local)??.into_iter())
+            .map_err(no_thread)?;
+        let addresses = addresses
+            .await
+            .map_err(|error| SendError::new(Local, error))?;
+        Ok(addresses?.into_iter())
     }
 }
 
@@ -97,8 +101,8 @@ fn ask_system(name: &str) -> Addresses {
         is_exhaustion(cause) && cause.kind() != io::ErrorKind::AddrNotAvailable
     };
     Err(match causes.find(is_local) {
-        Some(cause) => SendError::local(cause),
-        None => SendError::unreachable(&error),
+        Some(cause) => SendError::new(Local, cause),
+        None => SendError::new(Unreachable, &error),
     })
 }
 
@@ -199,7 +203,7 @@ mod tests {
         runtime.block_on(async {
             assert!(resolver.look_up("silent").now_or_never().is_none());
             let error = resolver.look_up("other").await.err().unwrap();
-            assert!(error.is_local(), "{error}");
+            assert_eq!(error.kind, Local, "{error}");
         });
     }
 }

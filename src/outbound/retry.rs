@@ -2,17 +2,13 @@
 
 use std::time::{Duration, SystemTime};
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use reqwest::StatusCode;
-use reqwest::header::{HeaderMap, RETRY_AFTER};
+use hyper::StatusCode;
+use hyper::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::Instant;
 
-/// The first delay is short because a caller is waiting. Jitter can make each delay up to twice as
-/// long.
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(100))
-    .with_max_delay(Duration::from_millis(2500))
-    .with_jitter();
+/// The first delay is short because a caller is waiting.
+const MIN_DELAY: Duration = Duration::from_millis(100);
+const MAX_DELAY: Duration = Duration::from_millis(2500);
 
 /// Whether a failed call is worth retrying, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -57,45 +53,41 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok().map(str::trim)
 }
 
-/// The delays before the retries of one call.
-pub(crate) struct Backoff(ExponentialBackoff);
-
-impl Backoff {
-    pub(crate) fn new(retries: u32) -> Self {
-        Self(BACKOFF.with_max_times(retries as usize).build())
-    }
-
-    /// Returns the delay before the next attempt, or `None` to give up. A delay never reaches the
-    /// deadline, so that the caller gets the real error while there is still time to do something
-    /// else.
-    pub(crate) fn next_delay(&mut self, retry: Retry, deadline: Instant) -> Option<Duration> {
-        let delay = match (self.0.next()?, retry) {
-            (_, Retry::Never) => return None,
-            (delay, Retry::Soon) | (_, Retry::After(delay)) => delay,
-        };
-        (delay < deadline.saturating_duration_since(Instant::now())).then_some(delay)
-    }
-}
-
-/// Runs `attempt`, and retries it up to `retries` times before the deadline.
+/// Runs `attempt`, and retries it up to `retries` times. A retry is given the error before it.
+///
+/// A wait never reaches the deadline, so that the caller gets the real error while there is still
+/// time to do something else.
 pub(crate) async fn with_retries<T, E, F: Future<Output = Result<T, E>>>(
     retries: u32,
-    deadline: Instant,
+    deadline: Option<Instant>,
     classify: impl Fn(&E) -> Retry,
-    mut attempt: impl FnMut() -> F,
+    mut attempt: impl FnMut(Option<E>) -> F,
 ) -> Result<T, E> {
-    let mut backoff = None;
+    let mut previous = None;
+    let mut failures = 0;
     loop {
-        let error = match attempt().await {
+        let error = match attempt(previous).await {
             Ok(value) => return Ok(value),
             Err(error) => error,
         };
-        let backoff = backoff.get_or_insert_with(|| Backoff::new(retries));
-        let Some(delay) = backoff.next_delay(classify(&error), deadline) else {
-            return Err(error);
+        let delay = match classify(&error) {
+            Retry::Never => return Err(error),
+            Retry::Soon => backoff(failures),
+            Retry::After(delay) => delay,
         };
+        let time_left = deadline.map(|it| it.saturating_duration_since(Instant::now()));
+        if failures == retries || time_left.is_some_and(|left| delay >= left) {
+            return Err(error);
+        }
+        (previous, failures) = (Some(error), failures + 1);
         tokio::time::sleep(delay).await;
     }
+}
+
+/// The delay doubles with each failure, and jitter can make it up to twice as long.
+fn backoff(failures: u32) -> Duration {
+    let delay = MIN_DELAY.saturating_mul(2_u32.saturating_pow(failures));
+    delay.min(MAX_DELAY).mul_f64(1.0 + fastrand::f64())
 }
 
 #[cfg(test)]
@@ -113,12 +105,12 @@ mod tests {
     async fn attempts(retries: u32, retry: Retry) -> Vec<u128> {
         let start = Instant::now();
         let mut times = Vec::new();
-        let attempt = || {
+        let attempt = |_| {
             times.push(start.elapsed().as_millis());
             async { Err::<(), ()>(()) }
         };
         let deadline = start + Duration::from_secs(10);
-        with_retries(retries, deadline, |()| retry, attempt)
+        with_retries(retries, Some(deadline), |()| retry, attempt)
             .await
             .unwrap_err();
         times

@@ -5,6 +5,8 @@ use std::io;
 
 use hyper_util::client::legacy;
 
+use super::Retry;
+
 /// The names that rustls gives to failed handshakes, each with the setting that fixes it.
 const TLS_FIXES: [(&str, &str); 5] = [
     ("UnknownIssuer", "add the server's CA to tls.ca_file"),
@@ -23,64 +25,92 @@ const TLS_FIXES: [(&str, &str); 5] = [
     ),
 ];
 
-/// Why a request got no reply. The message is the root cause, and contains no URL.
+/// A server may refuse a body larger than this by closing the connection, and its 413 can get lost.
+/// A smaller body is sent in one write, and is below the default limit of every common server.
+const LARGE_BODY_BYTES: usize = 16 * 1024;
+
+/// Why a request got no reply. The message follows the server's name, and never holds the request's
+/// URL.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[error("{what}: {cause}")]
 pub(crate) struct SendError {
-    message: String,
-    kind: Kind,
+    pub kind: SendFailure,
+    pub retry: Retry,
+    pub what: String,
+    pub cause: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+pub(crate) enum SendFailure {
+    /// The router ran out of files, ports or memory, which says nothing about the server.
     Local,
-    Connect,
-    Disconnect,
+    /// The address rules forbid the URL.
+    Forbidden,
+    /// The token endpoint gave no token.
+    NoToken,
+    /// The request was not sent, because there was no connection.
+    Unreachable,
+    /// The server accepted the connection, and then ended it without a valid reply.
+    Disconnected,
+    /// It disconnected after a large request, which may be how it refuses one.
+    TooLarge,
 }
 
 impl SendError {
-    pub(super) fn unreachable(cause: impl ToString) -> Self {
-        Self::new(Kind::Connect, cause)
-    }
-
-    pub(super) fn local(cause: impl ToString) -> Self {
-        Self::new(Kind::Local, cause)
-    }
-
-    fn new(kind: Kind, cause: impl ToString) -> Self {
-        let mut message = cause.to_string();
-        if let Some((_, fix)) = TLS_FIXES.iter().find(|(cause, _)| message.contains(cause)) {
-            message.extend(["; ", fix]);
+    pub(super) fn new(kind: SendFailure, cause: impl ToString) -> Self {
+        use SendFailure::*;
+        let what = match kind {
+            Local => "cannot be called, because the router lacks the resources",
+            Forbidden | NoToken => "cannot be called",
+            Unreachable | Disconnected => "cannot be reached",
+            TooLarge => "closed the connection, perhaps because the request is too large for it",
+        };
+        Self {
+            kind,
+            retry: if kind == Forbidden {
+                Retry::Never
+            } else {
+                Retry::Soon
+            },
+            what: what.into(),
+            cause: cause.to_string(),
         }
-        Self { message, kind }
     }
 
-    /// Whether the router ran out of files, ports or memory, which says nothing about the server.
-    pub(crate) fn is_local(&self) -> bool {
-        self.kind == Kind::Local
-    }
-
-    /// Whether the server accepted the connection, and then ended it without a valid reply.
-    pub(crate) fn is_disconnect(&self) -> bool {
-        self.kind == Kind::Disconnect
-    }
-}
-
-impl From<legacy::Error> for SendError {
-    fn from(error: legacy::Error) -> Self {
-        if let Some(lookup) = find::<Self>(&error) {
+    pub(super) fn from_client(error: &legacy::Error, body_bytes: usize) -> Self {
+        if let Some(lookup) = find::<Self>(error) {
             return lookup.clone();
         }
+        let mut cause = root_cause(error);
+        if let Some((_, fix)) = TLS_FIXES.iter().find(|(name, _)| cause.contains(name)) {
+            cause.extend(["; ", fix]);
+        }
         // hyper cancels a request only if it has written none of it.
-        let is_unsent = error.is_connect() || find(&error).is_some_and(hyper::Error::is_canceled);
-        let kind = if find(&error).is_some_and(is_exhaustion) {
-            Kind::Local
+        let is_unsent = error.is_connect() || find(error).is_some_and(hyper::Error::is_canceled);
+        if find(error).is_some_and(is_exhaustion) {
+            Self::new(SendFailure::Local, cause)
         } else if is_unsent {
-            Kind::Connect
+            Self::new(SendFailure::Unreachable, cause)
+        } else if body_bytes > LARGE_BODY_BYTES {
+            Self::new(
+                SendFailure::TooLarge,
+                format!("{cause} ({body_bytes} bytes)"),
+            )
         } else {
-            Kind::Disconnect
-        };
-        Self::new(kind, root_cause(&error))
+            Self::new(SendFailure::Disconnected, cause)
+        }
+    }
+
+    /// Whether the server may have received the request, and acted on it.
+    pub(crate) fn may_have_arrived(&self) -> bool {
+        matches!(self.kind, SendFailure::Disconnected | SendFailure::TooLarge)
+    }
+
+    /// Whether the server appears to be down. Refused credentials do not count, because an open
+    /// breaker would hide the cause.
+    pub(crate) fn is_outage(&self) -> bool {
+        self.retry != Retry::Never
+            && !matches!(self.kind, SendFailure::Local | SendFailure::TooLarge)
     }
 }
 
@@ -131,7 +161,7 @@ mod tests {
         let client = legacy::Client::builder(TokioExecutor::new());
         let client = client.build::<_, String>(tower::service_fn(fail));
         let sent = client.get(hyper::Uri::from_static("http://127.0.0.1:1"));
-        SendError::from(sent.await.unwrap_err()).is_local()
+        SendError::from_client(&sent.await.unwrap_err(), 0).kind == SendFailure::Local
     }
 
     #[tokio::test]

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::Request;
 use tokio::runtime::Handle;
 
 use super::endpoint::AgentEndpoint;
+use crate::outbound::Request;
 
 /// Nothing waits for a cleanup request, so this timeout only stops them from accumulating when an
 /// agent hangs.

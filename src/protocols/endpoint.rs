@@ -2,10 +2,9 @@
 //! every request against the address rules before sending it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Body, Method, Request};
+use hyper::Method;
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use url::Url;
 
@@ -14,17 +13,14 @@ use crate::agent::{AgentSpec, Content, Headers};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{
-    AgentClient, AuthorizedError, Redactor, ReplyLimit, Response, Retry, SendError, TokenError,
-    TokenSource, is_outage_status, read_error_body,
+    AgentClient, Redactor, ReplyLimit, Request, Response, Retry, Upstream, is_outage_status,
+    read_error_body,
 };
 use crate::truncate;
 
 /// How much of a text is searched for secrets before an excerpt is taken. This is far more than an
 /// excerpt shows, so that a secret is not truncated before it is recognised.
 const EXCERPT_SCAN_BYTES: usize = 16 * 1024;
-/// A server may refuse a body larger than this by closing the connection, and its 413 can get lost.
-/// A smaller body is sent in one write, and is below the default limit of every common server.
-const LARGE_BODY_BYTES: usize = 16 * 1024;
 
 pub(super) struct AgentEndpoint {
     pub client: Arc<AgentClient>,
@@ -32,8 +28,7 @@ pub(super) struct AgentEndpoint {
     url: UrlTemplate,
     plain_headers: HeaderMap,
     templated_headers: Vec<(HeaderName, TextTemplate)>,
-    tokens: Option<Arc<TokenSource>>,
-    timeout: Duration,
+    upstream: Upstream,
 }
 
 impl AgentEndpoint {
@@ -49,18 +44,25 @@ impl AgentEndpoint {
                 templated_headers.push((name, template));
             }
         }
-        let tokens = spec.oauth2.as_ref().map(|it| client.token_sources.get(it));
+        let tokens = spec.oauth2.as_ref().map(|it| client.token_source(it));
+        let redactor = match &tokens {
+            Some(tokens) => spec.redactor().and(tokens.redactor()),
+            None => spec.redactor(),
+        };
+        let url = UrlTemplate::parse(&spec.url)?;
         Ok(Self {
             client: Arc::clone(client),
-            redactor: match &tokens {
-                Some(tokens) => spec.redactor().and(tokens.redactor()),
-                None => spec.redactor(),
+            upstream: Upstream {
+                http: client.http.clone(),
+                origin: url.sample().origin(),
+                tokens,
+                timeout: spec.timeout(),
+                redactor: redactor.clone(),
             },
-            url: UrlTemplate::parse(&spec.url)?,
+            redactor,
+            url,
             plain_headers,
             templated_headers,
-            tokens,
-            timeout: spec.timeout(),
         })
     }
 
@@ -82,13 +84,8 @@ impl AgentEndpoint {
         matches!(error.status, Some(401 | 403)) && !self.templated_headers.is_empty()
     }
 
-    /// The agent's configured headers and its token are sent only to its registered origin.
-    fn is_registered_origin(&self, url: &Url) -> bool {
-        url.origin() == self.sample_url().origin()
-    }
-
-    /// Returns the headers for a request to `url`. Outside a call, headers that contain variables
-    /// are omitted.
+    /// Returns the headers for a request to `url`. The agent's own are sent only to its registered
+    /// origin, and outside a call, those that contain variables are omitted.
     pub(super) fn headers(&self, url: &Url, call: Option<&Call>) -> Result<HeaderMap, CallError> {
         let mut headers = HeaderMap::with_capacity(8);
         if let Some(call) = call {
@@ -96,7 +93,7 @@ impl AgentEndpoint {
         }
         let has_agent_headers =
             !(self.plain_headers.is_empty() && self.templated_headers.is_empty());
-        if !has_agent_headers || !self.is_registered_origin(url) {
+        if !has_agent_headers || url.origin() != self.upstream.origin {
             return Ok(headers);
         }
         headers.extend(self.plain_headers.clone());
@@ -130,10 +127,13 @@ impl AgentEndpoint {
                 .entry(CONTENT_TYPE)
                 .or_insert(HeaderValue::from_static("application/json"));
         }
-        let mut request = Request::new(method, url);
-        *request.headers_mut() = headers;
-        *request.body_mut() = body.map(Body::from);
-        Ok(request)
+        let body = body.unwrap_or_default().into();
+        Ok(Request {
+            method,
+            url,
+            headers,
+            body,
+        })
     }
 
     /// Sends a request, if the address rules allow it. Any status but 2xx is an error.
@@ -148,63 +148,7 @@ impl AgentEndpoint {
 
     /// Like [`Self::send`], but returns the response whatever its status is.
     pub(super) async fn send_any_status(&self, request: Request) -> Result<Response, CallError> {
-        self.client.guard.check(request.url()).map_err(|rule| {
-            CallError::unsent(CallErrorCode::AgentUnreachable, format!("its URL {rule}"))
-        })?;
-        let body = request.body().and_then(Body::as_bytes);
-        let body_bytes = body.map_or(0, <[u8]>::len);
-        let http = &self.client.http;
-        let sent = match &self.tokens {
-            Some(tokens) if self.is_registered_origin(request.url()) => {
-                match Box::pin(tokens.send(http, request, self.timeout)).await {
-                    Ok(response) => Ok(response),
-                    Err(AuthorizedError::Send(error)) => Err(error),
-                    Err(AuthorizedError::Token(error)) => return Err(self.token_error(&error)),
-                }
-            }
-            _ => http.send(request).await,
-        };
-        sent.map_err(|error| CallError {
-            unsent: !error.is_disconnect(),
-            ..self.send_error(&error, body_bytes)
-        })
-    }
-
-    /// The error has no `status`, because protocols would mistake it for the agent's own status.
-    fn token_error(&self, error: &TokenError) -> CallError {
-        let code = if error.is_local {
-            CallErrorCode::Overloaded
-        } else {
-            CallErrorCode::AgentUnreachable
-        };
-        CallError {
-            retry: error.retry,
-            // Refused credentials do not count towards the breaker, because `circuit_open` would
-            // hide the cause.
-            outage: !error.is_local && error.retry != Retry::Never,
-            ..CallError::unsent(code, self.redactor.clean(&error.to_string()))
-        }
-    }
-
-    fn send_error(&self, error: &SendError, body_bytes: usize) -> CallError {
-        use CallErrorCode::{AgentUnreachable, Overloaded};
-        let cause = self.redactor.excerpt(&error.to_string());
-        let (code, message) = if error.is_local() {
-            let message = format!("the router lacks the resources for another call: {cause}");
-            (Overloaded, message)
-        } else if error.is_disconnect() && body_bytes > LARGE_BODY_BYTES {
-            let message = format!(
-                "closed the connection, perhaps because a request of {body_bytes} bytes is too \
-                 large for it: {cause}"
-            );
-            (AgentUnreachable, message)
-        } else {
-            return CallError::outage(AgentUnreachable, format!("cannot be reached: {cause}"));
-        };
-        CallError {
-            retry: Retry::Soon,
-            ..CallError::of(code, message)
-        }
+        Ok(self.upstream.send(request).await?)
     }
 
     pub(super) async fn status_error(&self, response: Response) -> CallError {

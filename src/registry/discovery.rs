@@ -4,23 +4,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
 use super::{Entry, Registry, RegistryError, RegistrySettings};
 use crate::agent::{AgentSpec, name_from_title};
 use crate::json::Invalid;
 use crate::limits::Limits;
+use crate::outbound::{Retry, with_retries};
 use crate::protocols::{self, Discovery};
 use crate::truncate;
 
 /// An agent card or a tool list is small and static, so it should arrive quickly.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
-/// The backoff for agents in the config file. It starts short, because the agent may be starting at
-/// the same time as the router.
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(250))
-    .with_max_delay(Duration::from_secs(10))
-    .without_max_times();
 
 pub(super) fn needs_discovery(spec: &AgentSpec) -> bool {
     protocols::describes_itself(spec.protocol) && spec.discovered.is_none()
@@ -82,18 +75,19 @@ impl Registry {
         if !needs_discovery(known.as_ref().map_or(&spec, |entry| &entry.spec)) {
             return;
         }
-        for (attempt, delay) in BACKOFF.build().enumerate() {
-            match self.try_discover_configured(index, spec.clone()).await {
-                Ok(()) => return,
-                Err(error) if attempt == 0 => {
-                    tracing::warn!(
-                        "agents[{index}] of the config file is not ready, and will be asked again: {error}"
-                    );
-                }
-                Err(_) => {}
+        let (registry, spec) = (&self, &spec);
+        let attempt = |previous: Option<RegistryError>| async move {
+            let outcome = registry.try_discover_configured(index, spec.clone()).await;
+            if let (Err(error), None) = (&outcome, previous) {
+                tracing::warn!(
+                    "agents[{index}] of the config file is not ready, and will be asked again: {error}"
+                );
             }
-            tokio::time::sleep(delay).await;
-        }
+            outcome
+        };
+        with_retries(u32::MAX, None, |_| Retry::Soon, attempt)
+            .await
+            .ok();
     }
 
     async fn try_discover_configured(

@@ -1,16 +1,16 @@
 //! Sends requests to a model's server, with a timeout, retries, and limits on concurrency and reply
 //! size. Error messages are redacted so that they contain no secrets.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Request};
+use hyper::Method;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::ExposeSecret;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 use super::hint::hint;
@@ -20,9 +20,9 @@ use crate::budget::Lease;
 use crate::decision::call_context::CallContext;
 use crate::decision::{Fault, ModelError};
 use crate::outbound::{
-    AddressGuard, AuthorizedError, Backoff, CappedBody, HttpClient, Proxies, ReadError, Redactor,
-    ReplyLimit, Response, Retry, Tls, TokenError, TokenSource, Trace, read_error_body,
-    without_query,
+    AddressGuard, CappedBody, HttpClient, Proxies, ReadError, Redactor, ReplyLimit, Request,
+    Response, Retry, SendError, SendFailure, Tls, TokenSource, Trace, Upstream, read_error_body,
+    with_retries, without_query,
 };
 
 /// An answer about ten thousand agents takes less than half of this.
@@ -53,15 +53,14 @@ pub(super) struct Outgoing<'a> {
 
 pub(super) struct ModelEndpoint {
     pub settings: RemoteSettings,
-    http: HttpClient,
+    upstream: Upstream,
+    url: Url,
     headers: HeaderMap,
-    tokens: Option<Arc<TokenSource>>,
     permits: Semaphore,
     /// Whether the last attempt to finish timed out.
     stalled: AtomicBool,
     /// The secrets that are sent to this server, which it could therefore echo back.
     sent_secrets: Redactor,
-    secrets: Redactor,
 }
 
 impl ModelEndpoint {
@@ -70,6 +69,8 @@ impl ModelEndpoint {
         secrets: &Redactor,
         tls: &Tls,
     ) -> Result<Self, ModelError> {
+        let url = settings.url.clone();
+        let url = url.ok_or_else(|| ModelError::new("it has no url"))?;
         let key = settings.api_key.as_ref().map(ExposeSecret::expose_secret);
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -84,20 +85,25 @@ impl ModelEndpoint {
         let mut sent_secrets = Redactor::default()
             .with_credentials(key)
             .with_fields(settings.headers.exposed())
-            .with_query(settings.url.as_ref().and_then(Url::query));
+            .with_query(url.query());
         let mut tokens = None;
         if let Some(oauth2) = &settings.oauth2 {
-            let http = HttpClient::guarded(Proxies::system(), tls);
-            let source = tokens.insert(TokenSource::new(oauth2, http, AddressGuard::default()));
+            let http = HttpClient::guarded(AddressGuard::default(), Proxies::system(), tls);
+            let source = tokens.insert(TokenSource::new(oauth2, http));
             sent_secrets = sent_secrets.and(source.redactor());
         }
         Ok(Self {
-            http: HttpClient::trusted(Proxies::system(), tls),
+            upstream: Upstream {
+                http: HttpClient::trusted(Proxies::system(), tls),
+                origin: url.origin(),
+                tokens,
+                timeout: settings.timeout,
+                redactor: secrets.and(&sent_secrets),
+            },
+            url,
             headers,
-            tokens,
             permits: Semaphore::new(settings.max_concurrency),
             stalled: AtomicBool::new(false),
-            secrets: secrets.and(&sent_secrets),
             sent_secrets,
             settings,
         })
@@ -105,45 +111,34 @@ impl ModelEndpoint {
 
     /// Returns the body of a successful reply.
     pub(super) async fn post(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
-        let started = Instant::now();
-        match self.attempt(call).await {
-            Ok(reply) => Ok(reply),
-            Err(error) => Box::pin(self.retry(call, started, error)).await,
-        }
-    }
-
-    /// Retries a call whose first attempt began at `started`, and failed with `error`.
-    async fn retry(
-        &self,
-        call: &Outgoing<'_>,
-        started: Instant,
-        mut error: ModelError,
-    ) -> Result<Vec<u8>, ModelError> {
         let can_hand_over = call.context.can_hand_over;
         let window = if can_hand_over {
             self.settings.timeout.min(RETRY_WINDOW)
         } else {
             RETRY_WINDOW
         };
-        let since = *call.failing_since.get_or_init(|| started);
+        let started = Instant::now();
+        let since = call.failing_since.get().copied().unwrap_or(started);
         let last_start = call.deadline.min(since + window);
         // A model whose timeout is longer than the window may need all of it.
         let end = since + window.max(self.settings.timeout);
-        let mut backoff = Backoff::new(self.settings.retries);
-        while let Some(delay) = backoff.next_delay(error.retry, last_start) {
-            if can_hand_over && matches!(error.retry, Retry::After(_)) && delay > MAX_BRIEF_WAIT {
-                break;
+        let when = |error: &ModelError| {
+            call.failing_since.get_or_init(|| started);
+            match error.retry {
+                Retry::After(wait) if can_hand_over && wait > MAX_BRIEF_WAIT => Retry::Never,
+                retry => retry,
             }
-            sleep(delay).await;
-            match timeout_at(end, self.attempt(call)).await {
-                Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(next)) => error = next,
-                // This attempt was cut off before its own timeout, so the previous error is
-                // reported. Its `Retry-After` is dropped, because that wait has passed.
-                Err(_) => return Err(ModelError::of(error.fault, error.to_string())),
-            }
-        }
-        Err(error)
+        };
+        let attempt = |previous: Option<ModelError>| async move {
+            let Some(previous) = previous else {
+                return self.attempt(call).await;
+            };
+            // An attempt that is cut off before its own timeout reports the previous error, without
+            // its `Retry-After`, because that wait has passed.
+            let retried = Box::pin(timeout_at(end, self.attempt(call))).await;
+            retried.unwrap_or_else(|_| Err(ModelError::of(previous.fault, previous.to_string())))
+        };
+        with_retries(self.settings.retries, Some(last_start), when, attempt).await
     }
 
     async fn attempt(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
@@ -186,40 +181,14 @@ impl ModelEndpoint {
     }
 
     async fn send(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
-        let url = self.settings.url.as_ref();
-        let url = url.ok_or_else(|| ModelError::new("it has no url"))?;
-        let body = (call.body)();
-        let mut request = Request::new(Method::POST, url.clone());
-        // A cloned map would have no spare capacity, and would be reallocated twice as the client
-        // adds its own headers.
-        let headers = request.headers_mut();
-        headers.reserve(self.headers.len() + 4);
-        headers.extend(
-            self.headers
-                .iter()
-                .map(|(name, value)| (name.clone(), value.clone())),
-        );
-        call.trace.inject_context(request.headers_mut());
-        *request.body_mut() = Some(body.into());
-        let sent = match &self.tokens {
-            Some(tokens) => {
-                match Box::pin(tokens.send(&self.http, request, self.settings.timeout)).await {
-                    Ok(response) => Ok(response),
-                    Err(AuthorizedError::Send(error)) => Err(error),
-                    Err(AuthorizedError::Token(error)) => return Err(self.token_error(&error)),
-                }
-            }
-            None => self.http.send(request).await,
-        };
-        let response = sent.map_err(|cause| {
-            if cause.is_local() {
-                let message = format!("the router has no resources left to call it: {cause}");
-                return ModelError::of(Fault::Overloaded, self.secrets.excerpt(&message));
-            }
-            let message = format!("it cannot be reached at {}: {cause}", without_query(url));
-            let message = self.secrets.excerpt(&message);
-            model_error(Fault::Unavailable, Retry::Soon, message)
-        })?;
+        let mut request = Request::new(Method::POST, self.url.clone());
+        for (name, value) in &self.headers {
+            request.headers.append(name, value.clone());
+        }
+        call.trace.inject_context(&mut request.headers);
+        request.body = (call.body)().into();
+        let sent = self.upstream.send(request).await;
+        let response = sent.map_err(|error| self.send_error(&error))?;
         if !response.status().is_success() {
             return Err(Box::pin(self.status_error(response)).await);
         }
@@ -233,20 +202,27 @@ impl ModelEndpoint {
                 ReadError::Overloaded => (Fault::Overloaded, Retry::Never),
                 ReadError::Broken(_) => (Fault::CutOff, Retry::Soon),
             };
-            model_error(fault, retry, self.secrets.excerpt(&error.to_string()))
+            model_error(fault, retry, self.excerpt(&error.to_string()))
         })
     }
 
-    fn token_error(&self, error: &TokenError) -> ModelError {
-        let fault = if error.is_local {
-            Fault::Overloaded
-        } else if error.retry == Retry::Never {
-            Fault::NoToken
-        } else {
-            Fault::Unavailable
+    fn send_error(&self, error: &SendError) -> ModelError {
+        let (fault, retry) = match error.kind {
+            SendFailure::Local => (Fault::Overloaded, Retry::Never),
+            SendFailure::NoToken if !error.is_outage() => (Fault::NoToken, Retry::Never),
+            _ => (Fault::Unavailable, error.retry),
         };
-        let message = self.secrets.clean(&format!("it {error}"));
-        model_error(fault, error.retry, message)
+        let SendError { what, cause, .. } = error;
+        let url = self.excerpt(&without_query(&self.url));
+        let message = match error.kind {
+            SendFailure::Unreachable => format!("it {what} at {url}: {cause}"),
+            _ => format!("it {error}"),
+        };
+        model_error(fault, retry, message)
+    }
+
+    fn excerpt(&self, text: &str) -> String {
+        self.upstream.redactor.excerpt(text)
     }
 
     async fn status_error(&self, response: Response) -> ModelError {
@@ -256,12 +232,12 @@ impl ModelEndpoint {
         let id = REQUEST_ID_HEADERS
             .iter()
             .find_map(|&h| headers.get(h)?.to_str().ok());
-        let id = id.map(|id| format!(" (request id {})", self.secrets.excerpt(id)));
+        let id = id.map(|id| format!(" (request id {})", self.excerpt(id)));
         let body = read_error_body(response).await;
         let detail = error_body::message(&body);
         let detail = detail.as_deref().unwrap_or(&body);
         let advice = self.advice(status.as_u16(), detail);
-        let detail = self.secrets.excerpt(detail);
+        let detail = self.excerpt(detail);
         let message = format!(
             "it answered {}{}{detail}{}{advice}",
             status.as_u16(),
@@ -285,7 +261,7 @@ impl ModelEndpoint {
         let body = str::from_utf8(reply).ok();
         let body = body.filter(|body| body.len() <= MAX_ERROR_BODY_BYTES);
         let Some((body, detail)) = body.zip(body.and_then(error_body::message)) else {
-            return ModelError::of(error.fault, self.secrets.excerpt(&error.to_string()));
+            return ModelError::of(error.fault, self.excerpt(&error.to_string()));
         };
         let status = error_body::status(body);
         let fault = if error_body::refuses_input(body) {
@@ -294,7 +270,7 @@ impl ModelEndpoint {
             status.map_or(Fault::Unsupported, Fault::Status)
         };
         let advice = self.advice(status.unwrap_or(200), &detail);
-        let detail = self.secrets.excerpt(&detail);
+        let detail = self.excerpt(&detail);
         ModelError::of(fault, format!("it reported: {detail}{advice}"))
     }
 

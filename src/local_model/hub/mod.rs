@@ -17,15 +17,15 @@ use std::time::Duration;
 use hyper::body::Body;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
-use reqwest::{Method, Request, StatusCode};
+use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{Instant, timeout};
 
 use super::hashed_file::HashedFile;
 use crate::agent::Headers;
 use crate::outbound::{
-    CappedBody, HttpClient, Proxies, ReplyLimit, Response, Retry, Tls, parse_url, with_retries,
-    without_query,
+    CappedBody, HttpClient, Proxies, ReplyLimit, Request, Response, Retry, Tls, parse_url,
+    with_retries, without_query,
 };
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
@@ -166,8 +166,8 @@ impl Hub {
         let Repository { name, revision } = repository;
         for file_name in names {
             let url = format!("{}/{name}/resolve/{revision}/{file_name}", self.endpoint);
-            let deadline = Instant::now() + RETRY_WINDOW;
-            let attempt = || download(&url, self.token.as_ref(), file_name, checksum);
+            let deadline = Some(Instant::now() + RETRY_WINDOW);
+            let attempt = |_| download(&url, self.token.as_ref(), file_name, checksum);
             match with_retries(RETRIES, deadline, |it: &DownloadError| it.retry, attempt).await {
                 Ok(Some(file)) => return save_to_cache(folder.join(file_name), file).await,
                 Ok(None) => {}
@@ -221,7 +221,7 @@ async fn get(url: &str, token: Option<&SecretString>) -> Result<Response, Downlo
     for _ in 0..=MAX_REDIRECTS {
         let mut request = Request::new(Method::GET, url.clone());
         let header = authorization.clone().map(|value| (AUTHORIZATION, value));
-        request.headers_mut().extend(header);
+        request.headers.extend(header);
         let response = unless_stalled(client.send(request)).await?;
         let location = response.headers().get(LOCATION);
         let location = location.filter(|_| response.status().is_redirection());

@@ -9,16 +9,17 @@ mod tests;
 
 use std::time::Duration;
 
+use bytes::Bytes;
+use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use reqwest::{Body, Request};
 use url::Position;
 
 use super::connector::Connector;
 use super::resolver::Resolver;
-use super::{Proxies, SendError, Tls};
+use super::{AddressGuard, Proxies, Request, SendError, SendFailure, Tls};
 
 const PRODUCT: &str = concat!("decision-router/", env!("CARGO_PKG_VERSION"));
 /// A connection's read buffer is outside the memory budget, and by default grows to 400 KB. This is
@@ -41,24 +42,29 @@ pub(crate) type Response = hyper::Response<Incoming>;
 /// another origin. It sends a request again only if none of it was written.
 #[derive(Clone)]
 pub(crate) struct HttpClient {
-    plain: Client<Connector, Body>,
-    secure: Client<Connector, Body>,
+    plain: Client<Connector, Full<Bytes>>,
+    secure: Client<Connector, Full<Bytes>>,
     proxies: Proxies,
+    guard: Option<AddressGuard>,
 }
 
 impl HttpClient {
     /// Builds a client for addresses that the operator chose, such as a model's.
     pub(crate) fn trusted(proxies: Proxies, tls: &Tls) -> Self {
-        Self::new(Resolver::unrestricted(), proxies, tls, [LONG_IDLE; 2])
+        Self::new(None, proxies, tls, [LONG_IDLE; 2])
     }
 
     /// Builds a client for agents and token endpoints, which never connects to a refused address.
-    pub(crate) fn guarded(proxies: Proxies, tls: &Tls) -> Self {
+    pub(crate) fn guarded(guard: AddressGuard, proxies: Proxies, tls: &Tls) -> Self {
         let idle = [SHORT_PLAIN_IDLE, SHORT_TLS_IDLE];
-        Self::new(Resolver::guarded(), proxies, tls, idle)
+        Self::new(Some(guard), proxies, tls, idle)
     }
 
-    fn new(resolver: Resolver, proxies: Proxies, tls: &Tls, idle: [Duration; 2]) -> Self {
+    fn new(guard: Option<AddressGuard>, proxies: Proxies, tls: &Tls, idle: [Duration; 2]) -> Self {
+        let resolver = match guard {
+            Some(_) => Resolver::guarded(),
+            None => Resolver::unrestricted(),
+        };
         let connector = Connector::new(resolver, proxies.clone(), tls.clone());
         let [plain, secure] = idle.map(|idle_timeout| {
             Client::builder(TokioExecutor::new())
@@ -71,20 +77,31 @@ impl HttpClient {
             plain,
             secure,
             proxies,
+            guard,
         }
     }
 
     /// Sends the request and returns the response, whatever its status.
-    pub(crate) async fn send(&self, mut request: Request) -> Result<Response, SendError> {
-        let mut message = hyper::Request::new(request.body_mut().take().unwrap_or_default());
-        let uri = request.url()[..Position::AfterQuery].parse();
-        let uri = uri.map_err(|error| SendError::unreachable(&error))?;
-        let mut headers = std::mem::take(request.headers_mut());
+    pub(crate) async fn send(&self, request: Request) -> Result<Response, SendError> {
+        let Request {
+            method,
+            url,
+            mut headers,
+            body,
+        } = request;
+        if let Some(Err(rule)) = self.guard.as_ref().map(|guard| guard.check(&url)) {
+            return Err(SendError::new(
+                SendFailure::Forbidden,
+                format!("its URL {rule}"),
+            ));
+        }
+        let uri = url[..Position::AfterQuery].parse();
+        let uri = uri.map_err(|error| SendError::new(SendFailure::Unreachable, error))?;
         let product = const { HeaderValue::from_static(PRODUCT) };
         headers.entry(USER_AGENT).or_insert(product);
         let anything = const { HeaderValue::from_static("*/*") };
         headers.entry(ACCEPT).or_insert(anything);
-        let is_plain = request.url().scheme() == "http";
+        let is_plain = url.scheme() == "http";
         // With TLS, the proxy's credentials go with the request for a tunnel instead.
         if is_plain
             && let Some(proxy) = self.proxies.intercept(&uri)
@@ -92,10 +109,13 @@ impl HttpClient {
         {
             headers.insert(PROXY_AUTHORIZATION, credentials.clone());
         }
-        *message.method_mut() = request.method().clone();
+        let body_bytes = body.len();
+        let mut message = hyper::Request::new(Full::new(body));
+        *message.method_mut() = method;
         *message.uri_mut() = uri;
         *message.headers_mut() = headers;
         let pool = if is_plain { &self.plain } else { &self.secure };
-        Ok(pool.request(message).await?)
+        let sent = pool.request(message).await;
+        sent.map_err(|error| SendError::from_client(&error, body_bytes))
     }
 }

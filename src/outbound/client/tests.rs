@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use reqwest::{Method, Request};
+use hyper::Method;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::PRODUCT;
-use crate::outbound::{HttpClient, Proxies, SendError, Tls, read_error_body};
+use crate::outbound::{HttpClient, Proxies, Request, SendError, SendFailure, Tls, read_error_body};
 
 const REPLY: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 const TLS_HANDSHAKE: u8 = 22;
@@ -82,7 +82,7 @@ async fn a_failure_is_reported_by_its_cause_and_without_its_url() {
         .send(get(&url))
         .await
         .unwrap_err();
-    assert!(!error.is_local() && !error.is_disconnect());
+    assert_eq!(error.kind, SendFailure::Unreachable);
     let cause = error.to_string();
     assert!(
         cause.contains("refused") && !cause.contains("secret"),
@@ -103,7 +103,7 @@ async fn an_https_url_is_never_called_without_tls() {
 async fn a_proxy_gets_its_credentials_and_either_the_whole_url_or_a_request_for_a_tunnel() {
     let listener = Fixture::new().await.listener;
     let proxy = format!("http://me:p%40ss@{}", listener.local_addr().unwrap());
-    let client = HttpClient::guarded(Proxies::fixed(&proxy.parse().unwrap()), &Tls::default());
+    let client = HttpClient::trusted(Proxies::fixed(&proxy.parse().unwrap()), &Tls::default());
     for (url, first_line) in [
         (
             "http://localhost:1/a?b",
@@ -144,7 +144,7 @@ async fn a_request_that_the_server_has_read_is_not_sent_again() {
     let mut stream = fixture.get_on_new_connection().await;
     let hang_up = async move { answer(&mut stream, b"").await };
     let (_, reply) = tokio::join!(hang_up, fixture.get());
-    assert!(reply.unwrap_err().is_disconnect());
+    assert!(reply.unwrap_err().may_have_arrived());
 }
 
 #[tokio::test]

@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, Request};
+use hyper::Method;
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use secrecy::SecretString;
 use serde_json::Value;
 use url::form_urlencoded;
@@ -13,8 +13,8 @@ use url::form_urlencoded;
 use super::ClientCredentials;
 use crate::json;
 use crate::outbound::{
-    AddressGuard, CappedBody, HttpClient, ReadError, Redactor, ReplyLimit, Response, Retry,
-    read_error_body, without_query,
+    CappedBody, HttpClient, ReadError, Redactor, ReplyLimit, Request, Response, Retry, SendError,
+    SendFailure, read_error_body, without_query,
 };
 
 /// Room for the largest token that a server accepts in a header, and for others beside it.
@@ -22,19 +22,6 @@ const MAX_REPLY_BYTES: usize = 64 * 1024;
 /// For a token whose lifetime is not stated. Few servers issue tokens that expire sooner.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_LIFETIME: Duration = Duration::from_secs(86_400);
-
-/// Why there is no token. The message names the token endpoint, and holds none of its secrets.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("cannot get a token from {endpoint} (oauth2.token_url): {cause}")]
-pub(crate) struct TokenError {
-    endpoint: String,
-    cause: String,
-    pub retry: Retry,
-    /// Whether the router ran out of files, ports or memory, which says nothing about the server.
-    pub is_local: bool,
-    /// Whether the server may not have found the id and the secret where they were sent.
-    rejects_client: bool,
-}
 
 pub(super) struct Grant {
     pub token: SecretString,
@@ -44,7 +31,6 @@ pub(super) struct Grant {
 pub(super) struct TokenEndpoint {
     credentials: ClientCredentials,
     http: HttpClient,
-    guard: AddressGuard,
     /// The client secret, and the tokens that this endpoint has issued.
     pub redactor: Redactor,
     /// Whether the server last accepted the id and the secret in the body, and not in a header.
@@ -52,16 +38,11 @@ pub(super) struct TokenEndpoint {
 }
 
 impl TokenEndpoint {
-    pub(super) fn new(
-        credentials: ClientCredentials,
-        http: HttpClient,
-        guard: AddressGuard,
-    ) -> Self {
+    pub(super) fn new(credentials: ClientCredentials, http: HttpClient) -> Self {
         Self {
             redactor: credentials.redactor(),
             credentials,
             http,
-            guard,
             wants_secret_in_body: AtomicBool::new(false),
         }
     }
@@ -69,15 +50,19 @@ impl TokenEndpoint {
     /// RFC 6749 has two ways to send the secret, and many servers accept only the one that the
     /// client was registered with. So if the server does not recognise the client, the other way is
     /// tried.
-    pub(super) async fn fetch(&self) -> Result<Grant, TokenError> {
-        let checked = self.guard.check(&self.credentials.url);
-        checked.map_err(|rule| self.error(format!("it {rule}"), Retry::Never))?;
+    pub(super) async fn fetch(&self) -> Result<Grant, SendError> {
         let in_body = self.wants_secret_in_body.load(Relaxed);
-        let first = match self.ask(in_body).await {
-            Err(error) if error.rejects_client => error,
-            outcome => return outcome,
-        };
-        match self.ask(!in_body).await {
+        let response = self.send(in_body).await?;
+        if !matches!(response.status().as_u16(), 400 | 401 | 403 | 422) {
+            return self.read(response).await;
+        }
+        let first = self.status_error(response).await;
+        // The server has recognised the client if it objects to the scope.
+        if first.cause.contains("invalid_scope") {
+            return Err(first);
+        }
+        let second = async { self.read(self.send(!in_body).await?).await };
+        match second.await {
             Ok(grant) => {
                 self.wants_secret_in_body.store(!in_body, Relaxed);
                 Ok(grant)
@@ -89,31 +74,31 @@ impl TokenEndpoint {
                     "{}; with the secret in {place}, {}",
                     first.cause, second.cause
                 );
-                Err(TokenError { cause, ..second })
+                Err(SendError { cause, ..second })
             }
         }
     }
 
     /// Any text from the server in `cause` must have gone through [`Redactor::excerpt`].
-    pub(super) fn error(&self, cause: impl Into<String>, retry: Retry) -> TokenError {
-        TokenError {
-            endpoint: without_query(&self.credentials.url),
-            cause: cause.into(),
+    pub(super) fn error(&self, cause: impl Into<String>, retry: Retry) -> SendError {
+        let endpoint = without_query(&self.credentials.url);
+        SendError {
+            kind: SendFailure::NoToken,
             retry,
-            is_local: false,
-            rejects_client: false,
+            what: format!("cannot get a token from {endpoint} (oauth2.token_url)"),
+            cause: cause.into(),
         }
     }
 
-    async fn ask(&self, secret_in_body: bool) -> Result<Grant, TokenError> {
+    async fn send(&self, secret_in_body: bool) -> Result<Response, SendError> {
         let sent = self.http.send(self.request(secret_in_body)).await;
-        let response = sent.map_err(|error| {
-            let cause = self.redactor.excerpt(&error.to_string());
-            TokenError {
-                is_local: error.is_local(),
-                ..self.error(format!("it cannot be reached: {cause}"), Retry::Soon)
-            }
-        })?;
+        sent.map_err(|error| match error.kind {
+            SendFailure::Local => error,
+            _ => self.error(self.redactor.excerpt(&format!("it {error}")), error.retry),
+        })
+    }
+
+    async fn read(&self, response: Response) -> Result<Grant, SendError> {
         if !response.status().is_success() {
             return Err(self.status_error(response).await);
         }
@@ -132,7 +117,7 @@ impl TokenEndpoint {
     fn request(&self, secret_in_body: bool) -> Request {
         let credentials = &self.credentials;
         let mut request = Request::new(Method::POST, credentials.url.clone());
-        let headers = request.headers_mut();
+        let headers = &mut request.headers;
         let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
         headers.insert(CONTENT_TYPE, form_type);
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
@@ -147,11 +132,11 @@ impl TokenEndpoint {
         } else if let Some(basic) = authorization("Basic", &credentials.basic()) {
             headers.insert(AUTHORIZATION, basic);
         }
-        *request.body_mut() = Some(form.finish().into());
+        request.body = form.finish().into();
         request
     }
 
-    async fn status_error(&self, response: Response) -> TokenError {
+    async fn status_error(&self, response: Response) -> SendError {
         let status = response.status();
         let retry = Retry::for_reply(status, response.headers());
         let body = read_error_body(response).await;
@@ -163,11 +148,7 @@ impl TokenEndpoint {
             None => self.redactor.excerpt(&body),
         };
         let colon = if reason.is_empty() { "" } else { ": " };
-        TokenError {
-            rejects_client: matches!(status.as_u16(), 400 | 401 | 403 | 422)
-                && !body.contains("invalid_scope"),
-            ..self.error(format!("it answered {status}{colon}{reason}"), retry)
-        }
+        self.error(format!("it answered {status}{colon}{reason}"), retry)
     }
 
     /// Returns the error of RFC 6749, section 5.2, if the reply has one.

@@ -1,20 +1,17 @@
-//! Sends requests with a bearer token, which it caches and renews with one fetch at a time.
+//! Caches a bearer token, and renews it with one fetch at a time.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Request, StatusCode};
+use hyper::header::HeaderValue;
 use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout};
 
+use super::ClientCredentials;
 use super::grant::{Grant, TokenEndpoint, authorization};
-use super::{ClientCredentials, TokenError};
 use crate::mutex::lock;
 use crate::outbound::single_flight::Flight;
-use crate::outbound::{
-    AddressGuard, HttpClient, Redactor, Response, Retry, SendError, SingleFlight,
-};
+use crate::outbound::{HttpClient, Redactor, Retry, SendError, SingleFlight};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// Renewal starts this long before a token expires, or after three quarters of a short lifetime.
@@ -28,14 +25,6 @@ const SHORT_PAUSE: Duration = Duration::from_secs(1);
 /// a client out after many failed logins, and some charge for each token.
 const LONG_PAUSE: Duration = Duration::from_secs(30);
 
-/// Why a request that needs a token got no reply.
-#[derive(Debug)]
-pub(crate) enum AuthorizedError {
-    /// The server has not acted on the request: it was not sent, or was answered with 401.
-    Token(TokenError),
-    Send(SendError),
-}
-
 /// An `Authorization` header. Two fetches are told apart even if they return the same text.
 type Token = Arc<HeaderValue>;
 
@@ -45,7 +34,7 @@ struct Cached {
     usable_until: Instant,
 }
 
-type Outcome = Result<Token, TokenError>;
+type Outcome = Result<Token, SendError>;
 
 #[derive(Default)]
 struct State {
@@ -61,14 +50,10 @@ pub(crate) struct TokenSource {
 }
 
 impl TokenSource {
-    /// `http` and `guard` are for the calls to the token endpoint.
-    pub(crate) fn new(
-        credentials: &ClientCredentials,
-        http: HttpClient,
-        guard: AddressGuard,
-    ) -> Arc<Self> {
+    /// `http` is for the calls to the token endpoint.
+    pub(crate) fn new(credentials: &ClientCredentials, http: HttpClient) -> Arc<Self> {
         Arc::new(Self {
-            endpoint: TokenEndpoint::new(credentials.clone(), http, guard),
+            endpoint: TokenEndpoint::new(credentials.clone(), http),
             state: Mutex::default(),
             fetching: SingleFlight::new(),
         })
@@ -79,49 +64,25 @@ impl TokenSource {
         &self.endpoint.redactor
     }
 
-    /// Sends the request with a token. After a 401 it sends it once more, with a new token.
-    ///
-    /// The wait for a token ends shortly before `call_timeout`, so that the error names the token
-    /// endpoint and does not blame the server.
-    pub(crate) async fn send(
-        self: &Arc<Self>,
-        http: &HttpClient,
-        request: Request,
-        call_timeout: Duration,
-    ) -> Result<Response, AuthorizedError> {
-        let deadline = Instant::now() + call_timeout / 10 * 9;
-        let repeat = request.try_clone();
-        let token = self.token(None, deadline).await?;
-        let response = send_with(&token, http, request).await?;
-        let Some(request) = repeat.filter(|_| response.status() == StatusCode::UNAUTHORIZED) else {
-            return Ok(response);
-        };
-        let renewed = self.token(Some(&token), deadline).await?;
-        if Arc::ptr_eq(&renewed, &token) {
-            return Ok(response);
-        }
-        drop(response);
-        let response = send_with(&renewed, http, request).await?;
-        if response.status() == StatusCode::UNAUTHORIZED {
-            // The server rejects the request for some other reason than the token's age.
-            let mut state = self.lock();
-            let latest = state.cached.as_ref().map(|cached| {
-                let until = cached.renew_at.min(Instant::now() + LONG_PAUSE);
-                (until, Ok(Arc::clone(&cached.token)))
-            });
-            state.pause = state.pause.take().or(latest);
-        }
-        Ok(response)
+    /// Stops fetching for a while, because the server rejects even a new token.
+    pub(crate) fn pause_renewals(&self) {
+        let mut state = lock(&self.state);
+        let latest = state.cached.as_ref().map(|cached| {
+            let until = cached.renew_at.min(Instant::now() + LONG_PAUSE);
+            (until, Ok(Arc::clone(&cached.token)))
+        });
+        state.pause = state.pause.take().or(latest);
     }
 
-    async fn token(
+    /// Returns the current token, or waits for a new one if it has expired or is the `rejected` one.
+    pub(crate) async fn token(
         self: &Arc<Self>,
         rejected: Option<&Token>,
         deadline: Instant,
-    ) -> Result<Token, AuthorizedError> {
+    ) -> Outcome {
         let now = Instant::now();
         let fetch = {
-            let mut state = self.lock();
+            let mut state = lock(&self.state);
             state.pause.take_if(|(until, _)| now >= *until);
             // A rejected token stays until it is replaced, because other calls may succeed with it.
             let usable = state.cached.as_ref().filter(|cached| {
@@ -136,16 +97,13 @@ impl TokenSource {
                     }
                     return Ok(token);
                 }
-                (None, Some((_, outcome))) => {
-                    return outcome.clone().map_err(AuthorizedError::Token);
-                }
+                (None, Some((_, outcome))) => return outcome.clone(),
                 (None, None) => self.start_or_join_fetch(),
             }
         };
         let wait = deadline.saturating_duration_since(now);
         let outcome = timeout(wait, fetch).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(self.timed_out(wait)));
-        outcome.map_err(AuthorizedError::Token)
+        outcome.unwrap_or_else(|_| Err(self.timed_out(wait)))
     }
 
     /// A fetch outlives a caller that gives up, so that it serves the next.
@@ -157,7 +115,7 @@ impl TokenSource {
         let started = Instant::now();
         let grant = timeout(FETCH_TIMEOUT, self.endpoint.fetch()).await;
         let grant = grant.unwrap_or_else(|_| Err(self.timed_out(FETCH_TIMEOUT)));
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         match grant {
             Ok(grant) => {
                 state.pause = None;
@@ -190,21 +148,8 @@ impl TokenSource {
         }
     }
 
-    fn timed_out(&self, wait: Duration) -> TokenError {
+    fn timed_out(&self, wait: Duration) -> SendError {
         let cause = format!("it did not answer within {:.1} s", wait.as_secs_f64());
         self.endpoint.error(cause, Retry::Soon)
     }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
-    }
-}
-
-async fn send_with(
-    token: &HeaderValue,
-    http: &HttpClient,
-    mut request: Request,
-) -> Result<Response, AuthorizedError> {
-    request.headers_mut().insert(AUTHORIZATION, token.clone());
-    http.send(request).await.map_err(AuthorizedError::Send)
 }

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::Request;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::parts::PartReader;
@@ -15,7 +14,7 @@ use super::wire::{
     UNSUPPORTED_OPERATION, UserMessage, Version,
 };
 use crate::dispatch::{Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::outbound::Retry;
+use crate::outbound::{Request, Retry};
 use crate::protocols::cleanup::CleanupGuard;
 use crate::protocols::endpoint::{AgentEndpoint, error_code};
 use crate::protocols::events::{EventReader, incomplete_reply};

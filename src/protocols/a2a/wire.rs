@@ -1,13 +1,13 @@
 //! Builds requests in the wire format of each A2A version and binding.
 
+use reqwest::Method;
 use reqwest::header::{ACCEPT, HeaderValue};
-use reqwest::{Method, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::dispatch::{Call, CallError};
-use crate::outbound::parse_url;
+use crate::outbound::{Request, parse_url};
 use crate::protocols::endpoint::{AgentEndpoint, with_path_segments};
 
 pub(super) const TASK_NOT_FOUND: i64 = -32001;
@@ -155,7 +155,7 @@ impl Interface {
         };
         let body = body.map(|body| body.to_string().into_bytes());
         let mut request = endpoint.request(method, url, body, Some(call))?;
-        let headers = request.headers_mut();
+        let headers = &mut request.headers;
         if self.version == Version::V1 {
             headers.insert("a2a-version", HeaderValue::from_static("1.0"));
         }

@@ -6,7 +6,7 @@ mod tools;
 
 use std::sync::Arc;
 
-use reqwest::{Method, Request};
+use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
@@ -23,7 +23,7 @@ use super::events::EventReader;
 use super::prompt;
 use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::outbound::{CappedBody, Response};
+use crate::outbound::{CappedBody, Request, Response};
 
 /// A session's id is stored with the conversation, and becomes part of a URL.
 const MAX_SESSION_ID_BYTES: usize = 1024;

@@ -70,8 +70,8 @@ pub(super) async fn wait_for_result(
         default_delay = (2 * default_delay).min(MAX_DEFAULT_DELAY);
         tokio::time::sleep(delay).await;
 
-        let attempt = || poll(endpoint, &next.url, call);
-        let polled = with_retries(POLL_RETRIES, call.deadline, |error| error.retry, attempt).await;
+        let attempt = |_| poll(endpoint, &next.url, call);
+        let polled = with_retries(POLL_RETRIES, Some(call.deadline), |it| it.retry, attempt).await;
         let response = polled.map_err(|error| CallError {
             message: format!("accepted the request, but a poll for the result failed: {error}"),
             ..error

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
+use reqwest::Method;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
-use reqwest::{Method, Request};
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, ErrorData, RequestId,
     ServerJsonRpcMessage,
@@ -21,7 +21,7 @@ use url::Url;
 use super::rewrite::{for_rmcp, repeat_id};
 use crate::dispatch::{AnswerMarker, Call, CallError};
 use crate::json;
-use crate::outbound::{ReplyLimit, Response, read_error_body, without_query};
+use crate::outbound::{ReplyLimit, Request, Response, read_error_body, without_query};
 use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::events::{EventReader, incomplete_reply};
 
@@ -80,7 +80,7 @@ impl TransportState {
 
     fn request(&self, method: Method, session: Option<&str>, headers: ExtraHeaders) -> Request {
         let mut request = Request::new(method, self.url.clone());
-        let request_headers = request.headers_mut();
+        let request_headers = &mut request.headers;
         request_headers.clone_from(&self.headers);
         request_headers.extend(headers);
         request_headers.extend(session.and_then(|id| Some((SESSION_ID, id.parse().ok()?))));
@@ -216,7 +216,7 @@ impl StreamableHttpClient for McpHttpClient {
         json::write(&mut body, &message);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let mut request = state.request(Method::POST, session.as_deref(), headers);
-        *request.body_mut() = Some(body.into());
+        request.body = body.into();
         match message {
             ClientJsonRpcMessage::Request(rpc_request) => {
                 let purpose = match rpc_request.request {

@@ -217,7 +217,7 @@ async fn a_stored_token_url_is_not_called_once_the_address_rules_exclude_it() {
     std::fs::write(app.dir().join("router.toml"), config).unwrap();
     let error = failure(&app.restart().await, json!({"input": "hi"})).await;
     assert!(
-        message(&error).contains("token_url): it must point at a host"),
+        message(&error).contains("token_url): it cannot be called: its URL must point at a host"),
         "{error}"
     );
     assert_eq!(issuer.fetches(), 0);

@@ -6,13 +6,16 @@ use std::time::Duration;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::any;
 use futures_util::future::join_all;
-use reqwest::{Method, Request};
+use hyper::Method;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
-use super::*;
+use super::Upstream;
 use crate::json::{self, Fields};
-use crate::outbound::{AddressGuard, HttpClient, Proxies, Tls, read_error_body};
+use crate::outbound::{
+    AddressGuard, ClientCredentials, HttpClient, Proxies, Request, Tls, TokenSource,
+    read_error_body,
+};
 
 const LONG_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -55,9 +58,9 @@ impl Servers {
             .unwrap()
             .unwrap();
         assert!(!format!("{credentials:?}").contains("hush"));
-        let http = HttpClient::guarded(Proxies::None, &Tls::default());
+        let http = HttpClient::guarded(AddressGuard::default(), Proxies::None, &Tls::default());
         Self {
-            source: TokenSource::new(&credentials, http.clone(), AddressGuard::default()),
+            source: TokenSource::new(&credentials, http.clone()),
             http,
             url,
             fetches,
@@ -68,10 +71,16 @@ impl Servers {
     /// Returns the token that the API received, or the error.
     async fn call(&self, timeout: Duration) -> String {
         let request = Request::new(Method::GET, self.url.parse().unwrap());
-        match self.source.send(&self.http, request, timeout).await {
+        let upstream = Upstream {
+            http: self.http.clone(),
+            origin: request.url.origin(),
+            tokens: Some(Arc::clone(&self.source)),
+            timeout,
+            redactor: self.source.redactor().clone(),
+        };
+        match upstream.send(request).await {
             Ok(response) => read_error_body(response).await,
-            Err(AuthorizedError::Token(error)) => error.to_string(),
-            Err(AuthorizedError::Send(error)) => panic!("{error}"),
+            Err(error) => error.to_string(),
         }
     }
 
