@@ -41,8 +41,8 @@ impl Reloader {
                 else => return,
             };
             let switch = |next| {
-                let front_ends = self.front_ends.serving(&next);
-                self.routes.replace(next, front_ends);
+                let site = self.front_ends.serving(&next);
+                self.routes.replace(next, site);
             };
             let result = self.routes.service().reload(switch).await;
             match &result {

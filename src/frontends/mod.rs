@@ -10,11 +10,18 @@ use std::sync::Arc;
 
 use self::openai::OpenAi;
 use self::rest::Rest;
-use crate::server::FrontEnd;
+use crate::server::{FrontEnd, Site, SpecialPaths};
 use crate::service::Service;
 
 /// The 5xx statuses with which routing a request can end.
 const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 508];
+
+const PATHS: SpecialPaths = SpecialPaths {
+    probes: &["/healthz", "/readyz"],
+    // Other users of the same key could use a conversation's id to read it.
+    before_secrets: &["/conversations/"],
+    not_found: "there is no such route; /openapi.yaml lists them",
+};
 
 /// What the front ends remember between requests, which a reload keeps.
 #[derive(Default)]
@@ -24,7 +31,7 @@ pub(crate) struct FrontEnds {
 
 impl FrontEnds {
     /// Returns the routes of every front end, for one service.
-    pub(crate) fn serving(&self, service: &Arc<Service>) -> Vec<FrontEnd> {
+    pub(crate) fn serving(&self, service: &Arc<Service>) -> Site {
         for route in ["/route", "/v1/chat/completions", "/v1/responses"] {
             service.start_request_counts(route, &SERVER_ERRORS);
         }
@@ -33,9 +40,13 @@ impl FrontEnds {
             .merge(console::routes())
             .merge(openapi::routes());
         let openai = OpenAi::new(service, &self.openai);
-        vec![
+        let front_ends = vec![
             FrontEnd::new("/", rest, Rest::new(service)),
             FrontEnd::new("/v1/", openai::routes().into(), openai),
-        ]
+        ];
+        Site {
+            front_ends,
+            paths: &PATHS,
+        }
     }
 }

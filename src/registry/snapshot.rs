@@ -79,7 +79,7 @@ impl Snapshot {
         let shown: String = name.chars().take(100).collect();
         match nearest(name, self.all().map(|entry| entry.spec.name.as_str())) {
             Some(near) => format!("no agent is named {shown:?}; did you mean {near:?}?"),
-            None => format!("no agent is named {shown:?}; GET /agents lists them"),
+            None => format!("no agent is named {shown:?}; list the agents to see their names"),
         }
     }
 }

@@ -15,6 +15,21 @@ pub(crate) trait FrontEndState: Clone + Send + Sync + 'static {
     fn service(&self) -> &Arc<Service>;
 }
 
+/// The front ends, and what the server must know about their paths.
+pub(crate) struct Site {
+    pub front_ends: Vec<FrontEnd>,
+    pub paths: &'static SpecialPaths,
+}
+
+pub(crate) struct SpecialPaths {
+    /// These routes are neither logged nor traced, and answer whatever the `Host` is.
+    pub probes: &'static [&'static str],
+    /// What follows one of these in a path is a secret, which is left out of the traces.
+    pub before_secrets: &'static [&'static str],
+    /// The error for an unknown path, which says where the routes are listed.
+    pub not_found: &'static str,
+}
+
 pub(crate) struct FrontEnd {
     pub(super) routes: axum::Router,
     pub(super) errors: ErrorFormat,

@@ -19,13 +19,14 @@ use tracing::Instrument;
 
 use super::error::SHOULD_RETRY;
 use super::front_end::ErrorFormat;
-use super::{FrontEnd, HttpError, RequestLog, site_check, sse};
+use super::{HttpError, RequestLog, Site, SpecialPaths, site_check, sse};
 use crate::outbound::REQUEST_ID;
 use crate::service::{ErrorCode, Service, ServiceError};
 
 struct Middleware {
     service: Arc<Service>,
     error_formats: Vec<ErrorFormat>,
+    paths: &'static SpecialPaths,
 }
 
 impl Middleware {
@@ -40,26 +41,25 @@ impl Middleware {
     }
 }
 
-pub(super) fn router(service: Arc<Service>, front_ends: Vec<FrontEnd>) -> axum::Router {
+pub(super) fn router(service: Arc<Service>, site: Site) -> axum::Router {
     let mut routes = axum::Router::new();
     let mut error_formats = Vec::new();
-    for front_end in front_ends {
+    for front_end in site.front_ends {
         routes = routes.merge(front_end.routes);
         error_formats.push(front_end.errors);
     }
     let middleware = Arc::new(Middleware {
         service: Arc::clone(&service),
         error_formats,
+        paths: site.paths,
     });
-    let reject = |error: fn() -> HttpError| {
+    let reject = |error: fn(&SpecialPaths) -> HttpError| {
         let middleware = Arc::clone(&middleware);
-        move |uri: Uri| std::future::ready(middleware.error_renderer(&uri)(error()))
+        move |uri: Uri| std::future::ready(middleware.error_renderer(&uri)(error(site.paths)))
     };
     routes = routes
-        .fallback(reject(|| {
-            HttpError::NotFound("there is no such route; /openapi.yaml lists them")
-        }))
-        .method_not_allowed_fallback(reject(|| HttpError::MethodNotAllowed));
+        .fallback(reject(|paths| HttpError::NotFound(paths.not_found)))
+        .method_not_allowed_fallback(reject(|_| HttpError::MethodNotAllowed));
     if !service.settings().cors_origins.is_empty() {
         routes = routes.layer(cors(service));
     }
@@ -88,11 +88,11 @@ async fn handle(
 ) -> Result<Response, Infallible> {
     let (middleware, route) = &*wrapped;
     let service = &middleware.service;
-    let log = Arc::new(RequestLog::begin(service, &request));
+    let log = Arc::new(RequestLog::begin(service, &request, middleware.paths));
     request.extensions_mut().insert(Arc::clone(&log));
     let render_error = middleware.error_renderer(request.uri());
 
-    let mut response = if !log.is_probe()
+    let mut response = if !log.is_probe
         && let Err(error) = site_check::check(request.headers(), service)
     {
         render_error(error)

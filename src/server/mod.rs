@@ -33,7 +33,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) use self::body::JsonBody;
 pub(crate) use self::error::{HttpError, SHOULD_RETRY};
 pub(crate) use self::extract::{AdmittedRequest, ImportBody};
-pub(crate) use self::front_end::{FrontEnd, FrontEndState};
+pub(crate) use self::front_end::{FrontEnd, FrontEndState, Site, SpecialPaths};
 pub(crate) use self::open_files::FileBudget;
 pub(crate) use self::params::{Params, PathName, page_size};
 use self::pool::Pool;

@@ -13,6 +13,7 @@ use tracing::Span;
 use tracing::field::Empty;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
+use super::SpecialPaths;
 use crate::dispatch::millis;
 use crate::outbound::REQUEST_ID;
 use crate::routing::new_request_id;
@@ -37,6 +38,7 @@ pub(crate) struct RequestLog {
     pub(super) request_id: HeaderValue,
     pub(super) started: Instant,
     pub(super) span: Span,
+    pub(super) is_probe: bool,
     pub(super) selected: Arc<SelectedAgents>,
     /// The name of the caller's key.
     key: OnceLock<Arc<str>>,
@@ -47,7 +49,7 @@ pub(crate) struct RequestLog {
 }
 
 impl RequestLog {
-    pub(super) fn begin(service: &Arc<Service>, request: &Request) -> Self {
+    pub(super) fn begin(service: &Arc<Service>, request: &Request, paths: &SpecialPaths) -> Self {
         let started = Instant::now();
         let id = new_request_id();
         let sent = request.headers().get(REQUEST_ID).filter(|id| {
@@ -55,6 +57,7 @@ impl RequestLog {
                 && id.as_bytes().iter().all(u8::is_ascii_graphic)
         });
         let request_id = sent.cloned().or_else(|| id.parse().ok());
+        let route = route_label(request);
         let mut log = Self {
             id,
             request_id: request_id.unwrap_or(HeaderValue::from_static("-")),
@@ -64,17 +67,14 @@ impl RequestLog {
             key: OnceLock::new(),
             service: Arc::clone(service),
             method: request.method().clone(),
-            route: route_label(request),
+            is_probe: paths.probes.contains(&&*route),
+            route,
             outcome: OnceLock::new(),
         };
-        if !log.is_probe() {
-            log.span = request_span(request, &log.route, log.request_id_text());
+        if !log.is_probe {
+            log.span = request_span(request, &log.route, log.request_id_text(), paths);
         }
         log
-    }
-
-    pub(super) fn is_probe(&self) -> bool {
-        matches!(&*self.route, "/healthz" | "/readyz")
     }
 
     pub(super) fn set_key(&self, name: &Arc<str>) {
@@ -108,7 +108,7 @@ impl Drop for RequestLog {
                 .record("otel.status_code", "ERROR")
                 .record("error.type", error_type);
         }
-        if !self.is_probe() {
+        if !self.is_probe {
             tracing::info!(
                 request_id = self.request_id_text(),
                 method = %truncate::head(self.method.as_str(), MAX_METHOD_BYTES),
@@ -136,7 +136,7 @@ fn route_label(request: &Request) -> Arc<str> {
 }
 
 /// Returns a span that follows OpenTelemetry's conventions for HTTP servers.
-fn request_span(request: &Request, route: &str, request_id: &str) -> Span {
+fn request_span(request: &Request, route: &str, request_id: &str, paths: &SpecialPaths) -> Span {
     let span = tracing::info_span!(
         "request",
         request_id,
@@ -149,7 +149,7 @@ fn request_span(request: &Request, route: &str, request_id: &str) -> Span {
             .then(|| truncate::head(request.method().as_str(), MAX_METHOD_BYTES)),
         http.route = is_matched(request).then_some(route),
         url.scheme = "http",
-        url.path = redacted_path(request.uri().path()),
+        url.path = redacted_path(request.uri().path(), paths),
         network.protocol.version = if request.version() == Version::HTTP_10 {
             "1.0"
         } else {
@@ -183,12 +183,14 @@ fn known_method(request: &Request) -> Option<&str> {
     Some(request.method().as_str()).filter(|method| KNOWN_METHODS.contains(method))
 }
 
-/// A conversation's id is left out, because other users of the same key could use it to read the
-/// conversation.
-fn redacted_path(path: &str) -> String {
+fn redacted_path(path: &str, paths: &SpecialPaths) -> String {
     let path = truncate::head(path, MAX_PATH_BYTES);
-    match path.split_once("/conversations/") {
-        Some((prefix, _)) => format!("{prefix}/conversations/REDACTED"),
+    let secrets = paths.before_secrets.iter();
+    match secrets
+        .filter_map(|it| Some(path.find(it)? + it.len()))
+        .min()
+    {
+        Some(secret) => format!("{}REDACTED", &path[..secret]),
         None => path.into(),
     }
 }

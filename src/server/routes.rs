@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use super::{FrontEnd, middleware};
+use super::{Site, middleware};
 use crate::service::Service;
 
 pub(crate) struct Routes(ArcSwap<Current>);
@@ -15,20 +15,20 @@ struct Current {
 }
 
 impl Current {
-    fn new(service: Arc<Service>, front_ends: Vec<FrontEnd>) -> Arc<Self> {
-        let router = middleware::router(Arc::clone(&service), front_ends);
+    fn new(service: Arc<Service>, site: Site) -> Arc<Self> {
+        let router = middleware::router(Arc::clone(&service), site);
         Arc::new(Self { service, router })
     }
 }
 
 impl Routes {
-    pub(crate) fn new(service: Arc<Service>, front_ends: Vec<FrontEnd>) -> Arc<Self> {
-        Arc::new(Self(Current::new(service, front_ends).into()))
+    pub(crate) fn new(service: Arc<Service>, site: Site) -> Arc<Self> {
+        Arc::new(Self(Current::new(service, site).into()))
     }
 
     /// This also applies to the next request of each open connection.
-    pub(crate) fn replace(&self, service: Arc<Service>, front_ends: Vec<FrontEnd>) {
-        self.0.store(Current::new(service, front_ends));
+    pub(crate) fn replace(&self, service: Arc<Service>, site: Site) {
+        self.0.store(Current::new(service, site));
     }
 
     pub(crate) fn service(&self) -> Arc<Service> {

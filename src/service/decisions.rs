@@ -13,6 +13,7 @@ use super::{Admin, Service, ServiceError};
 use crate::agent::{Content, Scope, Turn, name_key};
 use crate::learning::ScopedRouter;
 use crate::store::{DecisionFilter, Page};
+use crate::truncate;
 
 /// A decision as it was recorded, with the feedback that its input has now.
 #[derive(Serialize, ToSchema)]
@@ -85,10 +86,8 @@ impl Service {
         admin: &Admin,
         id: &str,
     ) -> Result<LoggedDecision, ServiceError> {
-        // The OpenAI-compatible API puts a prefix before the id.
-        let id = id
-            .trim_start_matches("chatcmpl-")
-            .trim_start_matches("resp_");
+        // A front end may put a prefix of its own before the id.
+        let id = truncate::tail(id, uuid::fmt::Hyphenated::LENGTH);
         let record = match uuid::Uuid::try_parse(id) {
             Ok(id) => self.shared.recorder.decisions.get(&id.to_string()).await?,
             Err(_) => None,

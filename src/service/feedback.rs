@@ -338,7 +338,7 @@ impl Service {
             self.update_successor().await;
             Ok(())
         } else {
-            let message = "no label has this id; GET /feedback lists them";
+            let message = "no label has this id; list the labels to see their ids";
             Err(ServiceError::NotFound(message.into()))
         }
     }

@@ -125,6 +125,29 @@ fn the_service_has_no_http_types_and_is_the_only_way_to_the_router() {
     assert_eq!(violations, [""; 0]);
 }
 
+#[test]
+fn no_lower_layer_names_a_front_ends_paths_or_ids() {
+    let lines = include_str!("../../openapi.yaml").lines();
+    let paths = lines.filter(|line| line.starts_with("  /"));
+    let paths = paths.filter_map(|line| line.trim().split([':', '{']).next());
+    let paths = Vec::from_iter(paths.chain(["/openapi", "/console/"]));
+    assert!(paths.contains(&"/conversations/"), "{paths:?}");
+    // An agent's or a provider's URL may end in the same way, so only the start of a path counts.
+    let names = paths
+        .iter()
+        .flat_map(|path| ['"', ' '].map(|it| format!("{it}{path}")));
+    let names = Vec::from_iter(names.chain(["chatcmpl-".into(), "resp_".into()]));
+    let mut violations = Vec::new();
+    for source in sources() {
+        if !matches!(&*source.module[0], "cli" | "frontends") {
+            let code = source.code();
+            let used = names.iter().filter(|name| code.contains(*name));
+            violations.extend(used.map(|name| format!("{} has {name}", source.name())));
+        }
+    }
+    assert_eq!(violations, [""; 0]);
+}
+
 /// Which of a folder's files and subfolders uses which other, also through the folder's re-exports.
 fn sibling_imports(folder: &Source, sources: &[Source]) -> BTreeMap<String, BTreeSet<String>> {
     let depth = folder.module.len();
