@@ -24,9 +24,7 @@ pub(crate) use headers::Headers;
 pub(crate) use name::{check_name, name_from_title, name_key};
 pub(crate) use redacted::RedactedAgent;
 pub(crate) use scope::Scope;
-pub(crate) use spec::{
-    AgentSpec, NO_EXAMPLES_WARNING, Protocol, READ_ONLY, check_examples, check_tags,
-};
+pub(crate) use spec::{AgentSpec, NO_EXAMPLES_WARNING, Protocol, READ_ONLY, check_examples};
 pub(crate) use stored::{StoredAgent, UnknownFields};
 pub(crate) use team::Team;
 pub(crate) use threshold::Threshold;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::spec::check_tags;
 use crate::json;
 
 /// The default scope is unlimited. It serialises as null, and a limited one as its tags.
@@ -15,6 +16,14 @@ pub(crate) struct Scope(Option<Arc<BTreeSet<String>>>);
 impl Scope {
     pub(crate) fn limited_to(tags: impl IntoIterator<Item = String>) -> Self {
         Self(Some(Arc::new(tags.into_iter().collect())))
+    }
+
+    /// Checks the tags that a user has given as a scope.
+    pub(crate) fn parse(tags: Vec<String>) -> Result<Self, String> {
+        if tags.is_empty() {
+            return Err("must have at least one tag, or be left out".into());
+        }
+        check_tags(&tags).map(|()| Self::limited_to(tags))
     }
 
     pub(crate) fn is_unlimited(&self) -> bool {

@@ -391,7 +391,7 @@ fn parse_pointer(pointer: String) -> Result<String, String> {
     Ok(pointer)
 }
 
-pub(crate) fn check_tags(tags: &[String]) -> Result<(), String> {
+pub(super) fn check_tags(tags: &[String]) -> Result<(), String> {
     let is_bad = |tag: &String| tag.trim().is_empty() || tag.len() > MAX_TAG_BYTES;
     if tags.len() > MAX_TAGS || tags.iter().any(is_bad) {
         return Err(format!(

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
-use crate::agent::{Scope, check_name, check_tags};
+use crate::agent::{Scope, check_name};
 use crate::json::{Fields, Invalid};
 use crate::outbound::{AddressGuard, HostRule, parse_url};
 
@@ -217,17 +217,9 @@ impl Key {
             name: name.unwrap_or_default(),
             secret: secret.unwrap_or_default().into(),
             role,
-            scope: fields.parse("tags", parse_scope).unwrap_or_default(),
+            scope: fields.parse("tags", Scope::parse).unwrap_or_default(),
             requests_per_minute,
             burst,
         }
     }
-}
-
-fn parse_scope(tags: Vec<String>) -> Result<Scope, String> {
-    if tags.is_empty() {
-        return Err("must not be empty; leave it out for a key that reaches every agent".into());
-    }
-    check_tags(&tags)?;
-    Ok(Scope::limited_to(tags))
 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::decisions::LoggedRequest;
 use super::{Admin, KeyView, Operator, Service, ServiceError};
-use crate::agent::{Content, Scope, Turn, check_tags, name_key};
+use crate::agent::{Content, Scope, Turn, name_key};
 use crate::config::KeyRole;
 use crate::json::{Fields, Invalid};
 use crate::learning::{LabelRecord, LabelSource, MAX_INPUT_BYTES, ScopedRouter, StoredLabel};
@@ -49,7 +49,7 @@ impl NewFeedback {
             input: fields.parse("input", check_input),
             expected: fields.get("expected").unwrap_or_default(),
             router: fields.get("router"),
-            key_tags: fields.parse("key_tags", check_key_tags),
+            key_tags: fields.parse("key_tags", Scope::parse),
             teach: fields.get("teach").unwrap_or(true),
         }
     }
@@ -63,13 +63,6 @@ fn check_input(input: Content) -> Result<Content, String> {
             "must be at most {MAX_INPUT_BYTES} bytes, got {bytes}; route and label long inputs by a decision_input"
         )),
     }
-}
-
-fn check_key_tags(tags: Vec<String>) -> Result<Scope, String> {
-    if tags.is_empty() {
-        return Err("must have at least one tag".into());
-    }
-    check_tags(&tags).map(|()| Scope::limited_to(tags))
 }
 
 /// A request and the agents that should get it, as `decision-router eval` reads them.
