@@ -80,7 +80,7 @@ mod truncate;
 pub use agent::{Content, Role, Turn};
 pub use async_trait::async_trait;
 pub use decision::{
-    Answer, Ask, Candidate, DecisionModel, Ignored, ModelError, Query, Questions, Relevance, Usage,
+    Answer, Ask, Candidate, DecisionModel, ModelError, Query, Questions, Relevance, Usage,
 };
 pub use dispatch::{
     AgentCaller, AgentResult, Call, CallError, CallErrorCode, Deltas, Fallback, FallbackCause,

@@ -176,8 +176,7 @@ impl AddAssign for Usage {
 /// A kind of text that the local model set aside, because it is not the sender's own request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Ignored {
+pub(crate) enum Ignored {
     /// An earlier message that is quoted or forwarded.
     Quoted,
     /// The sender's name, title and contact details.

@@ -27,7 +27,7 @@ pub struct Call {
     pub history: Arc<[Turn]>,
     /// Identifies the conversation. Two different callers never share an id.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub conversation_id: Option<String>,
+    pub(crate) conversation_id: Option<String>,
     /// An object from the caller that is passed only to the agents.
     #[serde(skip_serializing_if = "is_empty")]
     pub context: Option<Content>,
@@ -39,7 +39,7 @@ pub struct Call {
     pub fallback: Option<Arc<Fallback>>,
     /// The [`Reply::state`](super::Reply::state) of this agent's last answer in the conversation.
     #[serde(skip)]
-    pub state: Option<Value>,
+    pub(crate) state: Option<Value>,
     /// The time at which the router stops waiting for the reply.
     #[serde(skip)]
     pub deadline: Instant,

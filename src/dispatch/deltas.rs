@@ -20,6 +20,7 @@ pub(crate) trait DeltaSink: Send + Sync {
 }
 
 /// Streams an agent's text to the caller as it is produced. The default value discards the text.
+/// Only the service streams, so an agent in another program can ignore this argument.
 #[derive(Clone, Default)]
 pub struct Deltas(Option<Arc<DeltaStream>>);
 
@@ -44,12 +45,12 @@ impl Deltas {
     }
 
     /// Whether the caller reads the deltas. If not, the agent does not need to stream its answer.
-    pub fn is_wanted(&self) -> bool {
+    pub(crate) fn is_wanted(&self) -> bool {
         self.0.is_some()
     }
 
     /// Sends the next piece of text, and waits while the reader is behind.
-    pub async fn send(&self, mut text: &str) {
+    pub(crate) async fn send(&self, mut text: &str) {
         let Some(stream) = &self.0 else { return };
         while !text.is_empty() {
             stream.probe.get().into_iter().for_each(Probe::answer_began);

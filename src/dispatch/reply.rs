@@ -28,7 +28,7 @@ pub struct Reply {
     pub input_required: bool,
     /// State that is passed as [`Call::state`](super::Call::state) to the agent's next call in this
     /// conversation.
-    pub state: Option<Value>,
+    pub(crate) state: Option<Value>,
     /// Text that came beside a structured output.
     pub text: Option<Content>,
     /// Files and images.
@@ -149,7 +149,7 @@ impl Reply {
 
     /// Attaches state for the agent's next call in this conversation.
     #[must_use]
-    pub fn with_state(self, state: Value) -> Self {
+    pub(crate) fn with_state(self, state: Value) -> Self {
         Self {
             state: Some(state),
             ..self

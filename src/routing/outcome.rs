@@ -162,7 +162,7 @@ pub struct Decision {
     pub usage: Option<Usage>,
     /// The kinds of text in the input that the local model set aside.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub ignored: Vec<Ignored>,
+    pub(crate) ignored: Vec<Ignored>,
     /// Warnings for the caller, such as a failed model, a setting that had no effect, or a
     /// truncated input.
     #[serde(skip_serializing_if = "Vec::is_empty")]
