@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::terminal::{progress_bar, table};
+use super::terminal::{percent, progress_bar, table};
 use super::{Failure, note, print};
-use crate::eval::read_tasks;
+use crate::eval::{measure_fit, read_tasks};
 use crate::local_model::fit::{Task, fit, source};
 
 #[derive(Args)]
@@ -61,20 +61,27 @@ pub(super) async fn run(args: FitArgs) -> Result<(), Failure> {
     let fitted = fit(args.model, tasks, &progress).await;
     progress.finish_and_clear();
     let fitted = fitted.map_err(Failure::failed)?;
-    let percent = |share: f32| format!("{:.1}%", 100.0 * share);
     let mut rows = vec![
         ["Task", "Measure", "Fitted", "Source left out"]
             .map(String::from)
             .into(),
     ];
-    for row in fitted.report {
-        let left_out = row.left_out.map_or("-".into(), percent);
-        rows.push(vec![
-            row.task,
-            row.measure.into(),
-            percent(row.fitted),
-            left_out,
-        ]);
+    for result in &fitted.report {
+        let measures = [&result.fitted, &result.left_out].map(|it| measure_fit(it));
+        let mut row = |name: &str, [all, left_out]: [Option<f64>; 2]| {
+            rows.push(vec![
+                result.task.clone(),
+                name.into(),
+                percent(all),
+                percent(left_out),
+            ]);
+        };
+        if result.is_multi_label {
+            row("Micro-F1 at 0.5", measures.map(|it| it.retrieval.f1));
+        } else {
+            row("Top-1", measures.map(|it| it.top1.share));
+            row("End to end at 0.5", measures.map(|it| it.end_to_end.share));
+        }
     }
     note(table("", "llrr", &rows).trim_end());
     print(&fitted.profile)

@@ -83,6 +83,11 @@ impl Paint {
     }
 }
 
+pub(super) fn percent(share: impl Into<Option<f64>>) -> String {
+    let share = share.into();
+    share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
+}
+
 /// Formats rows as a table. `layout` has one letter per column: `l` aligns it left, `r` right.
 pub(super) fn table(indent: &str, layout: &str, rows: &[Vec<String>]) -> String {
     let width = |column: usize| {

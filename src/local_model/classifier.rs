@@ -8,12 +8,12 @@ use super::features::{self, Features};
 use super::follow_up::FollowUpContext;
 use super::labels::{self, Classes};
 use super::message::{Alternative, Message};
+use super::mixer::Mixer;
 use super::pool::EncoderWorker;
 use super::profile::AgentProfile;
 use super::scoring::Scores;
 use super::segment::Segmentation;
 use super::text;
-use super::weights::Weights;
 use crate::agent::name_key;
 use crate::decision::{Answer, Ask, ModelError, Query, Relevance};
 
@@ -63,7 +63,6 @@ pub(super) struct Ranking {
 
 pub(super) struct Classifier<'a> {
     worker: &'a EncoderWorker,
-    weights: &'a Weights,
     query: &'a Query,
     classes: &'a Classes,
     agents: &'a [Arc<AgentProfile>],
@@ -79,7 +78,7 @@ impl<'a> Classifier<'a> {
         clean_input: bool,
     ) -> Result<Self, ModelError> {
         let agents = classes.agents();
-        let (history, weights) = (&query.history, &worker.encoder().profile.weights);
+        let history = &query.history;
         let follow_up = match query.last_agent {
             Some(_) => last_agent_index(query)
                 .map(|index| FollowUpContext::known(index, agents.len(), history)),
@@ -93,7 +92,6 @@ impl<'a> Classifier<'a> {
         };
         Ok(Self {
             worker,
-            weights,
             query,
             classes,
             agents,
@@ -210,9 +208,9 @@ impl<'a> Classifier<'a> {
         let (features, scores) = self.score_segments(segmentation)?;
         let stopped_early = scores.len() < segmentation.segments.len();
         let mut scores = Scores::weighted_mean(&scores);
-        let input_follow_up =
-            self.follow_up_probability(&segmentation.whole, &features[0], &scores);
-        let new_topic = 1.0 - input_follow_up * self.any_last_agent_probability();
+        let mixer = self.mixer();
+        let follow_up = mixer.follow_up_probability(&segmentation.whole, &features[0], &scores);
+        let new_topic = mixer.new_topic(follow_up);
         let mut alternative_share = 0.0;
         if let Some((alternative, share)) = self.alternative(scores.match_probability, allow_none) {
             let other = Scores::weighted_mean(&self.score_segments(&alternative)?.1);
@@ -229,13 +227,8 @@ impl<'a> Classifier<'a> {
             }
             1.0
         };
-        let conditional = scores.probabilities.iter().enumerate();
-        let probabilities = conditional.map(|(agent, probability)| {
-            new_topic * match_probability * probability
-                + input_follow_up * self.last_agent_probability(agent)
-        });
         Ok(Prediction {
-            probabilities: probabilities.collect(),
+            probabilities: mixer.choice(&scores, match_probability, follow_up),
             none: new_topic * (1.0 - match_probability),
             alternative_share,
             doubt: scores.doubt,
@@ -276,34 +269,9 @@ impl<'a> Classifier<'a> {
         let (features, mut scores) = self.score_segments(segmentation)?;
         let mean = segmentation.long.then(|| Scores::weighted_mean(&scores));
         let whole = mean.as_ref().unwrap_or(&scores[0].1);
-        let input_follow_up = self.follow_up_probability(&segmentation.whole, &features[0], whole);
-
-        let max_weight = max(segmentation.segments.iter().map(|it| it.weight));
-        let mut best = vec![0.0_f32; self.agents.len()];
-        for ((segment, features), (_, scores)) in
-            segmentation.segments.iter().zip(&features).zip(&scores)
-        {
-            let (context, prior) = if segmentation.long {
-                (scores, segment.weight / max_weight)
-            } else {
-                (whole, 1.0)
-            };
-            // A clause with a new topic counts even if the rest of the input is a follow-up.
-            let segment_follow_up =
-                input_follow_up.min(self.follow_up_probability(&segment.text, features, scores));
-            let new_topic = 1.0 - segment_follow_up * self.any_last_agent_probability();
-            for (agent, relevance) in scores
-                .relevance(features, context, prior, &self.weights.relevance)
-                .enumerate()
-            {
-                let exclusive = scores.exclusive_relevance(agent, relevance, whole);
-                let relevance = relevance + self.classes.exclusivity * (exclusive - relevance);
-                let as_follow_up = input_follow_up * self.last_agent_probability(agent);
-                let as_new_request = relevance
-                    * (new_topic + segment_follow_up * self.last_agent_probability(agent));
-                best[agent] = best[agent].max(as_new_request).max(as_follow_up);
-            }
-        }
+        let best = self
+            .mixer()
+            .relevance(segmentation, &features, &scores, whole);
         Ok((best, mean.unwrap_or_else(|| scores.swap_remove(0).1)))
     }
 
@@ -323,23 +291,12 @@ impl<'a> Classifier<'a> {
         Ok(scored)
     }
 
-    fn follow_up_probability(&self, text: &str, features: &[Features], scores: &Scores) -> f32 {
-        let follow_up = self.follow_up.as_ref();
-        follow_up.map_or(0.0, |it| {
-            it.follow_up_probability(text, features, scores, self.weights)
-        })
-    }
-
-    fn last_agent_probability(&self, agent: usize) -> f32 {
-        self.follow_up
-            .as_ref()
-            .map_or(0.0, |it| it.last_agent[agent])
-    }
-
-    fn any_last_agent_probability(&self) -> f32 {
-        self.follow_up
-            .as_ref()
-            .map_or(0.0, FollowUpContext::total_probability)
+    fn mixer(&self) -> Mixer<'_> {
+        Mixer {
+            weights: &self.worker.encoder().profile.weights,
+            follow_up: self.follow_up.as_ref(),
+            exclusivity: self.classes.exclusivity,
+        }
     }
 }
 

@@ -25,6 +25,7 @@ mod json_text;
 mod label_encoding;
 mod labels;
 mod message;
+mod mixer;
 mod overlaps;
 mod pool;
 mod profile;

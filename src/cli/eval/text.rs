@@ -1,6 +1,6 @@
 //! Renders an evaluation's report as text for the terminal.
 
-use crate::cli::terminal::{Paint, one_line, table};
+use crate::cli::terminal::{Paint, one_line, percent, table};
 use crate::eval::{Comparison, MessageCount, Proportion, Report, Tuning};
 use crate::json;
 use crate::routing::Mode;
@@ -18,11 +18,6 @@ pub(super) fn score_name(mode: Mode) -> &'static str {
         Mode::Choice => "end-to-end accuracy",
         Mode::Threshold => "F1",
     }
-}
-
-fn percent(share: impl Into<Option<f64>>) -> String {
-    let share = share.into();
-    share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
 }
 
 pub(super) fn report(report: &Report, paint: Paint) -> String {

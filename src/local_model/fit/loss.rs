@@ -121,7 +121,7 @@ fn fit_relevance(sets: &[&SampleSet], weights: Weights) -> Option<Weights> {
                 .map(|it| (each, (it, it.scores(&weights)))),
         );
     }
-    let loss = |(sample, scores): &(&Sample, Vec<Scores>), weights: &Weights| {
+    let loss = |(sample, scores): &(&Sample, Vec<(f32, Scores)>), weights: &Weights| {
         let answer_loss = |(agent, yes): (usize, f32)| {
             let (right, importance) = if sample.expected.contains(&agent) {
                 (yes, YES_IMPORTANCE)
@@ -142,13 +142,13 @@ fn fit_follow_up(sets: &[&SampleSet], weights: Weights) -> Option<Weights> {
         let (samples, each) = select(set, |it| it.follow_up.is_some() && it.expected.len() == 1);
         for sample in samples {
             let scores = Scores::new(&sample.segments[0], &weights);
-            let stays = sample.follow_up(&scores, &weights).0 == sample.expected[0];
+            let stays = (sample.follow_up.iter()).any(|it| it.last_agent[sample.expected[0]] > 0.0);
             let importance = if stays { 1.0 } else { SWITCH_IMPORTANCE };
             terms.push((each * importance, (sample, scores, stays)));
         }
     }
     let loss = |(sample, scores, stays): &(&Sample, Scores, bool), weights: &Weights| {
-        let (_, follow_up) = sample.follow_up(scores, weights);
+        let follow_up = sample.follow_up_probability(scores, weights);
         log_loss(if *stays { follow_up } else { 1.0 - follow_up })
     };
     fit_sections(weights, &["follow_up"], &terms, loss)

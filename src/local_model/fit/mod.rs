@@ -1,7 +1,7 @@
 //! Fits an encoder's weights to labelled routing tasks. docs/fitting.md describes the method.
 //!
 //! `samples` computes the features of each case once. `loss` scores them with the code that makes
-//! decisions, `minimize` searches for the weights, and `report` measures the result.
+//! decisions, `minimize` searches for the weights, and `report` decides the cases with them.
 
 mod loss;
 mod minimize;
@@ -19,6 +19,7 @@ use super::weights::Weights;
 use super::{LocalSettings, load_pool};
 use crate::agent::{Content, Turn};
 use crate::decision::{Candidate, ModelError};
+pub(crate) use report::{CaseResult, TaskResult};
 use samples::SampleSet;
 
 pub(crate) struct Task {
@@ -49,7 +50,7 @@ pub(crate) struct LabelledCase {
 pub(crate) struct Fitted {
     /// The encoder's profile with the new weights, as TOML.
     pub profile: String,
-    pub report: Vec<report::Row>,
+    pub report: Vec<TaskResult>,
 }
 
 pub(crate) async fn fit(
@@ -80,7 +81,7 @@ pub(crate) async fn fit(
     let held_out = stream::iter(by_source()).map(|it| fit_without(Some(it[0].source().into())));
     let held_out: Vec<_> = held_out.buffered(pool.cores.count).try_collect().await?;
     let rows = by_source().zip(held_out);
-    let rows = rows.flat_map(|(sets, held_out)| report::rows(sets, &weights, held_out.as_ref()));
+    let rows = rows.flat_map(|(sets, held_out)| report::results(sets, &weights, held_out.as_ref()));
     let profile = EncoderProfile {
         weights,
         ..pool.encoder.profile.clone()

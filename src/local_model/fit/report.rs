@@ -1,91 +1,60 @@
-//! Measures fitted weights on the samples.
+//! Decides the samples with fitted weights, so that the result can be measured.
 
-use decision_router_math::{argmax, max};
+use decision_router_math::argmax;
 
 use super::loss::USUAL_THRESHOLD;
 use super::samples::{Sample, SampleSet, Variant};
 use crate::local_model::weights::Weights;
 
-/// One measure of one task, as shares from 0 to 1.
-pub(crate) struct Row {
+pub(crate) struct TaskResult {
     pub task: String,
-    pub measure: &'static str,
-    pub fitted: f32,
-    /// With weights that were fitted without the task's source, if the other sources allow a fit.
-    pub left_out: Option<f32>,
+    pub is_multi_label: bool,
+    pub fitted: Vec<CaseResult>,
+    /// With weights that were fitted without the task's source. Empty if the other sources allow no fit.
+    pub left_out: Vec<CaseResult>,
 }
 
-type Measure = (&'static str, fn(&[Sample], &Weights) -> f32);
+/// The indices of the agents.
+pub(crate) struct CaseResult {
+    pub expected: Vec<usize>,
+    /// The agent that is chosen if one must be.
+    pub best: Option<usize>,
+    /// Those that are selected at the usual threshold.
+    pub selected: Vec<usize>,
+}
 
-/// Returns the rows for the tasks of one source.
-pub(super) fn rows(sets: &[SampleSet], fitted: &Weights, left_out: Option<&Weights>) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for set in sets.iter().filter(|it| it.variant == Variant::Unchanged) {
-        let measures: &[Measure] = if set.is_multi_label {
-            &[("Micro-F1 at 0.5", micro_f1)]
-        } else {
-            &[("Top-1", top1), ("End to end at 0.5", end_to_end)]
-        };
-        rows.extend(measures.iter().map(|&(measure, of)| Row {
+/// Returns the results of the tasks of one source.
+pub(super) fn results(
+    sets: &[SampleSet],
+    fitted: &Weights,
+    left_out: Option<&Weights>,
+) -> Vec<TaskResult> {
+    let unchanged = sets.iter().filter(|it| it.variant == Variant::Unchanged);
+    Vec::from_iter(unchanged.map(|set| {
+        let decide_all =
+            |weights| Vec::from_iter(set.samples.iter().map(|it| decide(it, set, weights)));
+        TaskResult {
             task: set.task.clone(),
-            measure,
-            fitted: of(&set.samples, fitted),
-            left_out: left_out.map(|weights| of(&set.samples, weights)),
-        }));
-    }
-    rows
+            is_multi_label: set.is_multi_label,
+            fitted: decide_all(fitted),
+            left_out: left_out.map(decide_all).unwrap_or_default(),
+        }
+    }))
 }
 
-fn top1(samples: &[Sample], weights: &Weights) -> f32 {
-    let in_scope = samples.iter().filter(|it| !it.expected.is_empty());
-    share(in_scope.map(|it| it.expected.contains(&choose(it, weights, false).0)))
-}
-
-fn end_to_end(samples: &[Sample], weights: &Weights) -> f32 {
-    share(
-        samples
-            .iter()
-            .map(|sample| match choose(sample, weights, true) {
-                (best, USUAL_THRESHOLD..) => sample.expected.contains(&best),
-                _ => sample.expected.is_empty(),
-            }),
-    )
-}
-
-fn micro_f1(samples: &[Sample], weights: &Weights) -> f32 {
-    // F1 is the share of matches among the selected and the expected agents, taken together.
-    let mut matches = Vec::new();
-    for sample in samples {
-        let answers = sample.relevance(&sample.scores(weights), weights);
-        let is_selected = |agent: &usize| answers[*agent] >= USUAL_THRESHOLD;
-        let selected = (0..answers.len()).filter(is_selected);
-        matches.extend(selected.map(|agent| sample.expected.contains(&agent)));
-        matches.extend(sample.expected.iter().map(is_selected));
-    }
-    share(matches.into_iter())
-}
-
-/// Returns the most probable agent, and its probability.
-fn choose(sample: &Sample, weights: &Weights, allow_none: bool) -> (usize, f32) {
-    let scores = &sample.scores(weights)[0];
-    let (last, follow_up) = sample.follow_up(scores, weights);
-    let matches = if allow_none {
-        scores.match_probability
+fn decide(sample: &Sample, set: &SampleSet, weights: &Weights) -> CaseResult {
+    let scores = sample.scores(weights);
+    let whole = &scores[0].1;
+    let follow_up = sample.follow_up_probability(whole, weights);
+    let choice = |matches| sample.mixer(weights).choice(whole, matches, follow_up);
+    let answers = if set.is_multi_label {
+        sample.relevance(&scores, weights)
     } else {
-        1.0
+        choice(whole.match_probability)
     };
-    let as_new_topic = |probability| probability * matches * (1.0 - follow_up);
-    let mut probabilities: Vec<f32> = scores.probabilities.iter().map(as_new_topic).collect();
-    probabilities[last] += follow_up;
-    (
-        argmax(&probabilities).unwrap_or_default(),
-        max(probabilities),
-    )
-}
-
-fn share(outcomes: impl Iterator<Item = bool>) -> f32 {
-    let (right, all) = outcomes.fold((0.0, 0.0), |(right, all), it| {
-        (right + f32::from(it), all + 1.0)
-    });
-    right / f32::max(all, 1.0)
+    CaseResult {
+        expected: sample.expected.clone(),
+        best: argmax(&choice(1.0)),
+        selected: Vec::from_iter((0..answers.len()).filter(|&it| answers[it] >= USUAL_THRESHOLD)),
+    }
 }

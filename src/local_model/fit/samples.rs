@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use decision_router_math::argmax;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{LabelledCase, Task, source};
@@ -12,6 +11,7 @@ use crate::local_model::features::{self, Features};
 use crate::local_model::follow_up::FollowUpContext;
 use crate::local_model::index::ProfileIndex;
 use crate::local_model::message::Message;
+use crate::local_model::mixer::Mixer;
 use crate::local_model::pool::{EncoderPool, EncoderWorker};
 use crate::local_model::profile::AgentProfile;
 use crate::local_model::scoring::Scores;
@@ -88,7 +88,7 @@ impl Variant {
 }
 
 pub(super) struct Sample {
-    pub text: String,
+    pub segmentation: Arc<Segmentation>,
     /// Each agent's features for the whole text, and then for each of its clauses.
     pub segments: Vec<Vec<Features>>,
     pub expected: Vec<usize>,
@@ -96,33 +96,28 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    /// Returns the scores of each segment.
-    pub(super) fn scores(&self, weights: &Weights) -> Vec<Scores> {
-        self.segments
-            .iter()
-            .map(|it| Scores::new(it, weights))
-            .collect()
+    /// Returns each segment's prior weight and its scores.
+    pub(super) fn scores(&self, weights: &Weights) -> Vec<(f32, Scores)> {
+        let segments = self.segmentation.segments.iter().zip(&self.segments);
+        Vec::from_iter(segments.map(|(it, features)| (it.weight, Scores::new(features, weights))))
     }
 
-    /// Returns each agent's highest probability over the segments, given their scores.
-    pub(super) fn relevance(&self, scores: &[Scores], weights: &Weights) -> Vec<f32> {
-        let mut best = vec![0.0_f32; self.segments[0].len()];
-        for (segment, features) in scores.iter().zip(&self.segments) {
-            let answers = segment.relevance(features, &scores[0], 1.0, &weights.relevance);
-            for (best, answer) in best.iter_mut().zip(answers) {
-                *best = best.max(answer);
-            }
+    pub(super) fn mixer<'a>(&'a self, weights: &'a Weights) -> Mixer<'a> {
+        Mixer {
+            weights,
+            follow_up: self.follow_up.as_ref(),
+            exclusivity: 0.0,
         }
-        best
     }
 
-    /// Returns the agent that answered last, and the probability that this is a follow-up.
-    pub(super) fn follow_up(&self, scores: &Scores, weights: &Weights) -> (usize, f32) {
-        self.follow_up.as_ref().map_or((0, 0.0), |context| {
-            let probability =
-                context.follow_up_probability(&self.text, &self.segments[0], scores, weights);
-            (argmax(&context.last_agent).unwrap_or_default(), probability)
-        })
+    pub(super) fn relevance(&self, scores: &[(f32, Scores)], weights: &Weights) -> Vec<f32> {
+        let mixer = self.mixer(weights);
+        mixer.relevance(&self.segmentation, &self.segments, scores, &scores[0].1)
+    }
+
+    pub(super) fn follow_up_probability(&self, scores: &Scores, weights: &Weights) -> f32 {
+        let mixer = self.mixer(weights);
+        mixer.follow_up_probability(&self.segmentation.whole, &self.segments[0], scores)
     }
 }
 
@@ -143,8 +138,8 @@ impl SampleSet {
     }
 }
 
-/// A case's request, and the embeddings of its segments.
-type EncodedCase = (String, Vec<Embedding>);
+/// A case's segments, and their embeddings.
+type EncodedCase = (Arc<Segmentation>, Vec<Embedding>);
 
 /// Returns a set for each variant. A task gives none if most of its cases are long or unreadable,
 /// because other rules decide those.
@@ -219,17 +214,15 @@ fn encode(worker: &EncoderWorker, case: &LabelledCase) -> Result<Option<EncodedC
         .segments
         .iter()
         .map(|it| worker.encode(&it.text));
-    Ok(Some((
-        segmentation.whole,
-        embeddings.collect::<Result<_, _>>()?,
-    )))
+    let embeddings = embeddings.collect::<Result<_, _>>()?;
+    Ok(Some((segmentation.into(), embeddings)))
 }
 
 /// Returns `None` if the case's last agent is not in its group.
 fn sample(
     case: &LabelledCase,
     position: usize,
-    (text, embeddings): &EncodedCase,
+    (segmentation, embeddings): &EncodedCase,
     groups: &[Group],
 ) -> Option<Sample> {
     let is_own =
@@ -247,7 +240,7 @@ fn sample(
         None => None,
     };
     Some(Sample {
-        text: text.clone(),
+        segmentation: Arc::clone(segmentation),
         segments: embeddings
             .iter()
             .map(|it| features::extract(it, profiles))
