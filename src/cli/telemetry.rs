@@ -26,7 +26,8 @@ pub(super) struct Telemetry(Option<SdkTracerProvider>);
 impl Telemetry {
     /// Must be called outside the runtime, as the exporter's client blocks.
     pub(super) fn start(json: bool, default_level: &str) -> Result<Self, Failure> {
-        let (provider, mut warnings) = otlp::provider();
+        let mut warnings = Vec::new();
+        let provider = otlp::provider(&mut warnings);
         let level = env_var("RUST_LOG").unwrap_or_else(|| default_level.into());
         let level = EnvFilter::try_new(level).unwrap_or_else(|error| {
             warnings.push(format!(
