@@ -106,6 +106,7 @@ enum Command {
 
 /// Runs the `decision-router` command.
 pub fn main() -> ExitCode {
+    terminal::choose_colours();
     match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure { message, code }) => {

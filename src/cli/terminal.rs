@@ -52,34 +52,11 @@ pub(super) fn progress_bar(total: usize, unit: &str) -> ProgressBar {
     bar.with_finish(ProgressFinish::AndClear)
 }
 
-/// Applies colours and emphasis if standard output is a terminal and `NO_COLOR` is not set.
-#[derive(Clone, Copy)]
-pub(super) struct Paint(bool);
-
-impl Paint {
-    pub(super) fn for_stdout() -> Self {
-        let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self(!no_color && std::io::stdout().is_terminal() && console::colors_enabled())
-    }
-
-    fn with(self, style: console::Style, text: &str) -> String {
-        style.force_styling(self.0).apply_to(text).to_string()
-    }
-
-    pub(super) fn bold(self, text: &str) -> String {
-        self.with(console::Style::new().bold(), text)
-    }
-
-    pub(super) fn dim(self, text: &str) -> String {
-        self.with(console::Style::new().dim(), text)
-    }
-
-    pub(super) fn green(self, text: &str) -> String {
-        self.with(console::Style::new().green(), text)
-    }
-
-    pub(super) fn red(self, text: &str) -> String {
-        self.with(console::Style::new().red(), text)
+/// Lets `console::style` take effect only if standard output is a terminal and `NO_COLOR` is not set.
+pub(super) fn choose_colours() {
+    let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    if no_color || !std::io::stdout().is_terminal() {
+        console::set_colors_enabled(false);
     }
 }
 

@@ -4,6 +4,7 @@ mod add;
 mod import;
 
 use clap::{Args, Subcommand};
+use console::style;
 use indexmap::IndexMap;
 use percent_encoding::utf8_percent_encode;
 use reqwest::Method;
@@ -12,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::client::{Client, Connection, Needs};
-use super::terminal::{Paint, fit_to_terminal, one_line, table};
+use super::terminal::{fit_to_terminal, one_line, table};
 use super::{Failure, note, print, print_json};
 use crate::agent::READ_ONLY;
 use crate::agent::template::RESERVED;
@@ -189,8 +190,8 @@ fn list(by_tag: bool, agents: &[AgentJson]) -> Result<(), Failure> {
         "URL",
         "DESCRIPTION",
     ];
-    let header = header.map(|name| Paint::for_stdout().bold(name)).to_vec();
-    let rows = std::iter::once(header).chain(agents.iter().map(row));
+    let header = header.map(|name| style(name).bold().to_string());
+    let rows = std::iter::once(header.into()).chain(agents.iter().map(row));
     print(&fit_to_terminal(&table(
         "",
         "lllrll",

@@ -6,6 +6,7 @@ mod answers;
 mod arithmetic;
 
 use clap::Args;
+use console::style;
 use reqwest::Method;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
@@ -15,7 +16,6 @@ use super::health::reachable;
 use super::route::Routed;
 use super::serve::{StopSignals, serve, start};
 use super::telemetry::Telemetry;
-use super::terminal::Paint;
 use super::{Failure, block_on, print};
 use crate::config::{AccessFlags, Config, LlmFlags, Overrides};
 
@@ -70,7 +70,6 @@ pub(super) fn run(DemoArgs { llm, access }: DemoArgs) -> Result<(), Failure> {
 }
 
 async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
-    let paint = Paint::for_stdout();
     let has_key = admin_key.is_some();
     let connection = Connection {
         server: Some(url.to_owned()),
@@ -89,8 +88,8 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
         let routed: Routed = client
             .ask(Method::POST, "/route", Some(request.to_string()))
             .await?;
-        let title = paint.bold(&format!("{title}: {}", request["input"]));
-        print(&format!("\n{title}\n{}", routed.view(paint)))?;
+        let title = style(format!("{title}: {}", request["input"])).bold();
+        print(&format!("\n{title}\n{}", routed.view()))?;
     }
     let curl = |flags: &str, path: &str, body: serde_json::Value| {
         let key = if has_key {
@@ -116,8 +115,8 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
     ];
     print(&format!(
         "\n{}\n{}\nOpen the console at {}\nCtrl-C stops the demo.\n",
-        paint.bold("Route a request, stream two agents, teach one:"),
+        style("Route a request, stream two agents, teach one:").bold(),
         commands.concat(),
-        paint.bold(&format!("{url}/")),
+        style(format!("{url}/")).bold(),
     ))
 }

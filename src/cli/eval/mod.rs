@@ -10,7 +10,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::settings::{SettingFlags, flag_error};
-use super::terminal::{Paint, progress_bar};
+use super::terminal::progress_bar;
 use super::{Failure, print, print_json};
 use crate::config::{Config, Overrides, RoutingFlags};
 use crate::eval::{EvalError, EvalOptions, Evaluation, Report, TextFile, Tuning};
@@ -109,7 +109,7 @@ pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
     if args.json {
         print_json(&report)?;
     } else {
-        print(&text::report(&report, Paint::for_stdout()))?;
+        print(&text::report(&report))?;
     }
     if let (Some(path), Some(tuning)) = (&args.save_agents, &report.tuning) {
         save_agents(path, args.agents.as_deref(), &evaluation, tuning)?;

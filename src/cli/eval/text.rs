@@ -1,6 +1,8 @@
 //! Renders an evaluation's report as text for the terminal.
 
-use crate::cli::terminal::{Paint, one_line, percent, table};
+use console::style;
+
+use crate::cli::terminal::{one_line, percent, table};
 use crate::eval::{Comparison, MessageCount, Proportion, Report, Tuning};
 use crate::json;
 use crate::routing::Mode;
@@ -20,7 +22,7 @@ pub(super) fn score_name(mode: Mode) -> &'static str {
     }
 }
 
-pub(super) fn report(report: &Report, paint: Paint) -> String {
+pub(super) fn report(report: &Report) -> String {
     let mode = json::name(&report.mode);
     let cases = report.cases;
     let plural = if cases == 1 { "" } else { "s" };
@@ -60,7 +62,7 @@ pub(super) fn report(report: &Report, paint: Paint) -> String {
         ),
     ];
     let filled = sections.iter().filter(|(_, body)| !body.is_empty());
-    let sections = filled.map(|(title, body)| format!("{}\n{body}", paint.bold(title)));
+    let sections = filled.map(|(title, body)| format!("{}\n{body}", style(title).bold()));
     sections.collect::<Vec<_>>().join("\n")
 }
 

@@ -13,7 +13,7 @@ pub(super) use view::Routed;
 
 use super::client::{Client, Connection, Needs, REQUEST_TIMEOUT};
 use super::settings::SettingFlags;
-use super::terminal::{Paint, sanitize};
+use super::terminal::sanitize;
 use super::{Failure, print};
 use crate::eval::decode;
 use crate::json;
@@ -81,7 +81,7 @@ pub(super) async fn run(args: RouteArgs) -> Result<(), Failure> {
         _ if args.json && (routed.is_ok() || reply.problem.is_some()) => {
             print(&(sanitize(&reply.body) + "\n"))?;
         }
-        Ok(routed) => print(&routed.view(Paint::for_stdout()))?,
+        Ok(routed) => print(&routed.view())?,
         Err(_) => {}
     }
     client.check(&reply)?;

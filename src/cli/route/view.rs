@@ -1,12 +1,13 @@
 //! Renders a routed request for the terminal: a bar chart of the probabilities, then the agents'
 //! outputs.
 
+use console::style;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::agent::Content;
-use crate::cli::terminal::{Paint, one_line, sanitize, table};
+use crate::cli::terminal::{one_line, sanitize, table};
 
 const BAR_CELLS: usize = 25;
 /// How many unselected agents are shown, which is enough to see those that came close.
@@ -76,8 +77,8 @@ fn label(text: &str) -> String {
 }
 
 impl Routed {
-    pub(in crate::cli) fn view(&self, paint: Paint) -> String {
-        let mut text = self.decision.chart(paint) + &self.decision.summary(paint);
+    pub(in crate::cli) fn view(&self) -> String {
+        let mut text = self.decision.chart() + &self.decision.summary();
         let by_agent = self
             .output
             .as_ref()
@@ -86,8 +87,8 @@ impl Routed {
             by_agent.and_then(|outputs| serde_json::from_str(outputs.as_str()).ok());
         for result in &self.results {
             let status = label(&result.status.replace('_', " "));
-            let took = paint.dim(&format!("({status}, {:.0} ms)", result.duration_ms));
-            text += &format!("\n  {} {took}\n", paint.bold(&label(&result.agent)));
+            let took = style(format!("({status}, {:.0} ms)", result.duration_ms)).dim();
+            text += &format!("\n  {} {took}\n", style(label(&result.agent)).bold());
             let output = match &by_agent {
                 Some(outputs) => outputs.get(&result.agent),
                 None => self.output.as_ref(),
@@ -105,7 +106,7 @@ impl Routed {
             }
             if let Some(error) = &result.error {
                 let message = one_line(&error.message, MESSAGE_COLUMNS);
-                text += &format!("    {}\n", paint.red(&message));
+                text += &format!("    {}\n", style(message).red());
             }
         }
         text
@@ -142,7 +143,7 @@ fn format_output(output: &Content) -> String {
 }
 
 impl DecisionView {
-    fn chart(&self, paint: Paint) -> String {
+    fn chart(&self) -> String {
         let agents = self.probabilities.iter().map(|(name, &p)| {
             let threshold = self.thresholds.get(name).copied().or(self.min_probability);
             (name.as_str(), p, threshold, self.selected.contains(name))
@@ -161,28 +162,22 @@ impl DecisionView {
                 .map(|threshold| format!("needs {threshold}"))
                 .unwrap_or_default();
             let (full, remark) = if selected {
-                (paint.green(&full), paint.green("selected"))
+                (style(full).green(), style("selected").green())
             } else {
-                (full, paint.dim(&needs))
+                (style(full), style(&*needs).dim())
             };
-            vec![
-                label(name),
-                full + &paint.dim(&empty),
-                format!("{p:.2}"),
-                remark,
-            ]
+            let bar = format!("{full}{}", style(empty).dim());
+            vec![label(name), bar, format!("{p:.2}"), remark.to_string()]
         };
         let mut text = table("  ", "llrl", &Vec::from_iter(all.iter().map(row)));
         if total > all.len() {
-            text += &format!(
-                "  {}\n",
-                paint.dim(&format!("and {} more", total - all.len()))
-            );
+            let more = format!("and {} more", total - all.len());
+            text += &format!("  {}\n", style(more).dim());
         }
         text
     }
 
-    fn summary(&self, paint: Paint) -> String {
+    fn summary(&self) -> String {
         let agents = if self.selected.is_empty() {
             "nobody".to_owned()
         } else {
@@ -200,6 +195,6 @@ impl DecisionView {
         let warnings = self.warnings.iter();
         let warnings =
             warnings.map(|text| format!("  warning: {}\n", one_line(text, MESSAGE_COLUMNS)));
-        format!("  {}\n{}", paint.dim(&line), String::from_iter(warnings))
+        format!("  {}\n{}", style(line).dim(), String::from_iter(warnings))
     }
 }
