@@ -15,6 +15,7 @@ mod reload;
 mod route;
 mod serve;
 mod settings;
+mod signals;
 mod telemetry;
 mod terminal;
 

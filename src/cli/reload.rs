@@ -2,34 +2,19 @@
 
 use std::sync::Arc;
 
-use futures_util::stream::{BoxStream, StreamExt};
+use futures_util::StreamExt;
 use tokio::sync::mpsc;
 
+use super::signals::Signals;
 use crate::frontends::FrontEnds;
 use crate::server::Routes;
 use crate::service::ReloadRequest;
-
-/// Yields an item for each signal that asks for a reload.
-pub(super) type ReloadSignals = BoxStream<'static, ()>;
-
-/// Catches SIGHUP from now on.
-#[cfg(unix)]
-pub(super) fn signals() -> std::io::Result<ReloadSignals> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut hangup = signal(SignalKind::hangup())?;
-    Ok(futures_util::stream::poll_fn(move |context| hangup.poll_recv(context)).boxed())
-}
-
-#[cfg(not(unix))]
-pub(super) fn signals() -> std::io::Result<ReloadSignals> {
-    Ok(futures_util::stream::empty().boxed())
-}
 
 pub(super) struct Reloader {
     pub routes: Arc<Routes>,
     pub front_ends: FrontEnds,
     pub requests: mpsc::Receiver<ReloadRequest>,
-    pub signals: ReloadSignals,
+    pub signals: Signals,
 }
 
 impl Reloader {

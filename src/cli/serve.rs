@@ -1,12 +1,13 @@
 //! `decision-router serve`, which starts the server, and on a signal reloads it or shuts it down
 //! gracefully.
 
-use std::io;
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use tokio::sync::mpsc;
 
-use super::reload::{self, ReloadSignals, Reloader};
+use super::reload::Reloader;
+use super::signals::{self, Signals};
 use super::telemetry::Telemetry;
 use super::{Failure, block_on};
 use crate::agent::AgentSpec;
@@ -19,11 +20,11 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     let config = Config::load(overrides).map_err(Failure::usage)?;
     let _telemetry = Telemetry::start(config.server.json_logs, "info")?;
     block_on(async {
-        let mut stop = StopSignals::new()?;
-        let reloads = reload::signals().map_err(cannot_catch)?;
+        let mut stop = signals::stop()?;
+        let reloads = signals::reload()?;
         let server = tokio::select! {
             server = start(config, Vec::new(), reloads) => server?,
-            () = stop.next() => return Ok(()),
+            _ = stop.next() => return Ok(()),
         };
         serve(server, stop).await
     })
@@ -33,7 +34,7 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
 pub(super) async fn start(
     config: Config,
     specs: Vec<AgentSpec>,
-    signals: ReloadSignals,
+    signals: Signals,
 ) -> Result<Server, Failure> {
     let listen = config.server.listen;
     let listen_error = |error| {
@@ -81,7 +82,7 @@ pub(super) async fn start(
 
 /// Serves until the first signal, and then drains the requests in flight. A second signal stops the
 /// server immediately.
-pub(super) async fn serve(server: Server, mut stop: StopSignals) -> Result<(), Failure> {
+pub(super) async fn serve(server: Server, mut stop: Signals) -> Result<(), Failure> {
     let (drain, drain_requested) = tokio::sync::oneshot::channel();
     let signals = async {
         stop.next().await;
@@ -91,54 +92,5 @@ pub(super) async fn serve(server: Server, mut stop: StopSignals) -> Result<(), F
     tokio::select! {
         () = server.run(async { drain_requested.await.unwrap_or(()) }) => Ok(()),
         () = signals => Err(Failure::failed("stopped with requests in flight")),
-    }
-}
-
-fn cannot_catch(error: io::Error) -> Failure {
-    Failure::failed(format!("cannot catch signals: {error}"))
-}
-
-/// Listens for SIGTERM and Ctrl-C. The handlers are installed as soon as this value is created,
-/// because PID 1 in a container would otherwise ignore the signals.
-pub(super) struct StopSignals {
-    #[cfg(unix)]
-    signals: [tokio::signal::unix::Signal; 2],
-    #[cfg(windows)]
-    signals: (
-        tokio::signal::windows::CtrlC,
-        tokio::signal::windows::CtrlShutdown,
-    ),
-}
-
-impl StopSignals {
-    pub(super) fn new() -> Result<Self, Failure> {
-        Self::install().map_err(cannot_catch)
-    }
-
-    #[cfg(unix)]
-    fn install() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self {
-            signals: [
-                signal(SignalKind::interrupt())?,
-                signal(SignalKind::terminate())?,
-            ],
-        })
-    }
-
-    #[cfg(windows)]
-    fn install() -> io::Result<Self> {
-        use tokio::signal::windows::{ctrl_c, ctrl_shutdown};
-        Ok(Self {
-            signals: (ctrl_c()?, ctrl_shutdown()?),
-        })
-    }
-
-    pub(super) async fn next(&mut self) {
-        #[cfg(unix)]
-        let [interrupt, terminate] = &mut self.signals;
-        #[cfg(windows)]
-        let (interrupt, terminate) = &mut self.signals;
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     }
 }

@@ -7,6 +7,7 @@ mod arithmetic;
 
 use clap::Args;
 use console::style;
+use futures_util::StreamExt;
 use reqwest::Method;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
@@ -14,9 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::client::{Client, Connection, Needs};
 use super::health::reachable;
 use super::route::Routed;
-use super::serve::{StopSignals, serve, start};
+use super::serve::{serve, start};
 use super::telemetry::Telemetry;
-use super::{Failure, block_on, print};
+use super::{Failure, block_on, print, signals};
 use crate::config::{AccessFlags, Config, LlmFlags, Overrides};
 
 pub(super) const EXAMPLES: &str = "\
@@ -49,7 +50,7 @@ pub(super) fn run(DemoArgs { llm, access }: DemoArgs) -> Result<(), Failure> {
     let config = Config::from_text(CONFIG, &overrides).map_err(Failure::usage)?;
     let _telemetry = Telemetry::start(false, "warn")?;
     block_on(async {
-        let mut stop = StopSignals::new()?;
+        let mut stop = signals::stop()?;
         let samples = agents::start().await;
         let (specs, serving) = samples
             .map_err(|error| Failure::failed(format!("cannot start the sample agents: {error}")))?;
@@ -58,7 +59,7 @@ pub(super) fn run(DemoArgs { llm, access }: DemoArgs) -> Result<(), Failure> {
         let reloads = Box::pin(futures_util::stream::empty());
         let server = tokio::select! {
             server = start(config, specs, reloads) => server?,
-            () = stop.next() => return Ok(()),
+            _ = stop.next() => return Ok(()),
         };
         let address = reachable(server.address().map_err(Failure::failed)?);
         let run_tour = async {
