@@ -1,11 +1,21 @@
 //! The flags for the `[routing]` settings that `route` and `eval` share.
 
 use clap::Args;
-use serde_json::{Map, Value};
+use serde::Serialize;
+use serde_json::{Map, Number, Value};
 
 use crate::json::FieldError;
 
-#[derive(Args)]
+/// The settings that `off` turns off.
+const OPTIONAL: [&str; 5] = [
+    "activation_threshold",
+    "min_probability",
+    "agents",
+    "tags",
+    "fallback_agent",
+];
+
+#[derive(Args, Serialize)]
 #[command(next_help_heading = "Routing (\"off\" turns an optional setting off)")]
 pub(super) struct SettingFlags {
     /// Use the settings [routers.NAME] of the config file
@@ -19,6 +29,7 @@ pub(super) struct SettingFlags {
     max_agents: Option<u64>,
     /// Consider only these agents (the setting `agents`), separated by commas
     #[arg(long, value_name = "NAMES")]
+    #[serde(rename = "agents")]
     candidates: Option<String>,
     /// Consider only agents with one of these tags, separated by commas
     #[arg(long, value_name = "TAGS")]
@@ -37,52 +48,24 @@ pub(super) struct SettingFlags {
     pub timeout_ms: Option<u64>,
 }
 
-impl SettingFlags {
-    /// Returns the flags that were given as request fields. They are validated later, by the code
-    /// that validates requests.
-    pub(super) fn to_fields(&self, activation_threshold: Option<&str>) -> Map<String, Value> {
-        let optional = |flag: Option<&str>, read: fn(&str) -> Value| {
-            let given = flag.filter(|text| !text.is_empty());
-            given.map(|text| {
-                if text == "off" {
-                    Value::Null
-                } else {
-                    read(text)
-                }
-            })
+/// Returns the flags that were given as request fields. They are validated later, by the code that
+/// validates requests.
+pub(super) fn to_fields(flags: &impl Serialize) -> Map<String, Value> {
+    let flags = serde_json::to_value(flags).and_then(serde_json::from_value::<Map<_, _>>);
+    let field = |(name, value): (String, Value)| {
+        let text = value.as_str().unwrap_or_default();
+        let value = match name.as_str() {
+            _ if value.is_null() || value == false => return None,
+            name if !OPTIONAL.contains(&name) => value,
+            _ if text.is_empty() => return None,
+            _ if text == "off" => Value::Null,
+            "agents" | "tags" => text.split(',').map(str::trim).collect(),
+            "fallback_agent" => value,
+            _ => (text.parse().ok().and_then(Number::from_f64)).map_or(value, Value::Number),
         };
-        let number = |text: &str| match text.parse::<f64>() {
-            Ok(number) if number.is_finite() => number.into(),
-            _ => text.into(),
-        };
-        let list = |text: &str| text.split(',').map(str::trim).collect();
-        let text = |flag: &Option<String>| flag.as_deref().map(Value::from);
-        let fields = [
-            (
-                "activation_threshold",
-                optional(activation_threshold, number),
-            ),
-            (
-                "min_probability",
-                optional(self.min_probability.as_deref(), number),
-            ),
-            ("max_agents", self.max_agents.map(Value::from)),
-            ("agents", optional(self.candidates.as_deref(), list)),
-            ("tags", optional(self.tags.as_deref(), list)),
-            (
-                "fallback_agent",
-                optional(self.fallback_agent.as_deref(), |name| name.into()),
-            ),
-            ("choice_question", text(&self.choice_question)),
-            (
-                "relevance_question_template",
-                text(&self.relevance_question_template),
-            ),
-            ("timeout_ms", self.timeout_ms.map(Value::from)),
-        ];
-        let given = |(name, value): (&str, Option<Value>)| Some((name.to_owned(), value?));
-        fields.into_iter().filter_map(given).collect()
-    }
+        Some((name, value))
+    };
+    flags.into_iter().flatten().filter_map(field).collect()
 }
 
 /// Formats a setting's error with the name of its flag.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::settings::{SettingFlags, flag_error};
+use super::settings::{SettingFlags, flag_error, to_fields};
 use super::terminal::progress_bar;
 use super::{Failure, print, print_json};
 use crate::config::{Config, Overrides, RoutingFlags};
@@ -137,7 +137,10 @@ fn load_config(args: &EvalArgs) -> Result<Config, Failure> {
             Failure::usage(format!("the config file has no [routers.{name}]{hint}"))
         })?,
     };
-    let flags = json::raw(&args.settings.to_fields(threshold.as_deref()));
+    let mut flags = to_fields(&json!({"activation_threshold": threshold}));
+    flags.extend(to_fields(&args.settings));
+    flags.shift_remove("router");
+    let flags = json::raw(&flags);
     let settings = Fields::read(&flags, |flags| base.read_overrides(flags, &config.limits));
     config.routing = settings.map_err(|invalid| {
         Failure::usage(Vec::from_iter(invalid.errors().iter().map(flag_error)).join("; "))

@@ -8,11 +8,12 @@ use std::time::Duration;
 use clap::Args;
 use indexmap::IndexMap;
 use reqwest::Method;
+use serde::Serialize;
 use serde_json::value::RawValue;
 pub(super) use view::Routed;
 
 use super::client::{Client, Connection, Needs, REQUEST_TIMEOUT};
-use super::settings::SettingFlags;
+use super::settings::{SettingFlags, to_fields};
 use super::terminal::sanitize;
 use super::{Failure, print};
 use crate::eval::decode;
@@ -26,18 +27,21 @@ Examples:
 
 Exits with 3 if no agent matches, and with 4 if only some of the selected agents answered.";
 
-#[derive(Args)]
+#[derive(Args, Serialize)]
 pub(super) struct RouteArgs {
     /// The request; if it is omitted or is -, standard input is read
+    #[serde(skip)]
     text: Vec<String>,
     /// Only make the decision, without calling any agent
     #[arg(long, short = 'n')]
     dry_run: bool,
     /// Print the router's reply as JSON
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
     /// The request is a JSON object, not text
     #[arg(long)]
+    #[serde(skip)]
     object: bool,
     /// Call this agent directly, without asking a model
     #[arg(long, value_name = "NAME")]
@@ -50,8 +54,10 @@ pub(super) struct RouteArgs {
     decision_input: Option<String>,
     /// A JSON object that is passed to the agents, but not to the decision model
     #[arg(long, value_name = "JSON")]
+    #[serde(skip)]
     context: Option<String>,
     #[command(flatten)]
+    #[serde(flatten)]
     settings: SettingFlags,
     /// Call every agent with at least this probability, instead of only the most probable one
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
@@ -66,6 +72,7 @@ pub(super) struct RouteArgs {
     #[arg(long, value_name = "WHAT")]
     on_error: Option<String>,
     #[command(flatten)]
+    #[serde(skip)]
     connection: Connection,
 }
 
@@ -98,25 +105,7 @@ impl RouteArgs {
             let parsed = RawValue::from_string(text.to_owned());
             parsed.map_err(|error| Failure::usage(format!("{what} is not valid JSON: {error}")))
         };
-        let mut fields = self
-            .settings
-            .to_fields(self.activation_threshold.as_deref());
-        for (name, text) in [
-            ("agent", &self.agent),
-            ("conversation_id", &self.conversation_id),
-            ("decision_input", &self.decision_input),
-            ("router", &self.settings.router),
-            ("tool_execution_mode", &self.tool_execution_mode),
-            ("on_error", &self.on_error),
-        ] {
-            fields.extend(text.as_deref().map(|text| (name.into(), text.into())));
-        }
-        for (name, set) in [
-            ("dry_run", self.dry_run),
-            ("pass_outputs", self.pass_outputs),
-        ] {
-            fields.extend(set.then(|| (name.into(), true.into())));
-        }
+        let fields = to_fields(self);
         let fields = fields.iter().map(|(name, v)| (name.as_str(), json::raw(v)));
         let mut request: IndexMap<_, _> = fields.collect();
         let input = match (self.input()?, self.object) {
