@@ -19,8 +19,7 @@ type CaseFields = IndexMap<String, Box<RawValue>>;
 /// A case whose request has not been validated yet, because validation needs a router.
 pub(super) struct UncheckedCase {
     line: usize,
-    request: CaseFields,
-    other_fields: CaseFields,
+    fields: CaseFields,
     expected: Vec<usize>,
 }
 
@@ -28,8 +27,8 @@ impl UncheckedCase {
     /// Returns the case's line, and the case in the form that fitting the local model's weights needs.
     pub(super) fn into_labelled(self, agents: &AgentSet) -> (usize, Result<LabelledCase, String>) {
         let labelled = || {
-            let input = self.request.get("input").ok_or("input is required")?;
-            let history = self.request.get("history").map_or("[]", |json| json.get());
+            let input = self.fields.get("input").ok_or("input is required")?;
+            let history = self.fields.get("history").map_or("[]", |json| json.get());
             let history: Vec<Turn> = serde_json::from_str(history)
                 .map_err(|error| format!("history must be a list of turns: {error}"))?;
             Ok(LabelledCase {
@@ -53,8 +52,8 @@ pub(super) struct Case {
     /// Whether the request should move away from the agent that answered last. `None` if the
     /// latest answer names no agent.
     pub switches: Option<bool>,
-    /// The fields or columns that are not part of the request.
-    pub other_fields: CaseFields,
+    /// The fields or columns as they were read.
+    pub fields: CaseFields,
 }
 
 impl Case {
@@ -67,17 +66,10 @@ impl Case {
 
     /// Returns a field as text, or `None` if it is absent, null or empty.
     pub(super) fn value_of(&self, field: &str, agents: &AgentSet) -> Option<String> {
-        let text = match field {
-            "expected" => self.expected_names(agents).join(", "),
-            "input" => self.request.input.as_str().to_owned(),
-            "decision_input" => self.request.decision_input.as_ref()?.as_str().to_owned(),
-            _ => {
-                let json = self
-                    .other_fields
-                    .get(field)
-                    .filter(|json| json.get() != "null")?;
-                Content::from_json(json).as_str().to_owned()
-            }
+        let text = match (field, self.fields.get(field)?) {
+            ("expected", _) => self.expected_names(agents).join(", "),
+            (_, json) if json.get() == "null" => return None,
+            (_, json) => Content::from_json(json).as_str().to_owned(),
         };
         (!text.is_empty()).then_some(text)
     }
@@ -124,15 +116,16 @@ pub(super) fn read(
     };
     let mut ignored = IndexSet::new();
     let cases = file.collect_results(records.into_iter().map(|(line, fields)| {
-        let unchecked = fields.and_then(|mut request| {
-            let expected = parse_expected(request.shift_remove("expected").as_deref(), agents)?;
-            let others = request.extract_if(.., |name, json| !is_request_field(name, json));
-            let other_fields: CaseFields = others.collect();
-            ignored.extend(other_fields.keys().cloned());
+        let unchecked = fields.and_then(|fields| {
+            let expected = parse_expected(fields.get("expected").map(Box::as_ref), agents)?;
+            for (name, json) in &fields {
+                if name != "expected" && !is_request_field(name, json) {
+                    ignored.insert(name.clone());
+                }
+            }
             Ok(UncheckedCase {
                 line,
-                request,
-                other_fields,
+                fields,
                 expected,
             })
         });
@@ -198,30 +191,24 @@ pub(super) fn check(
 ) -> Result<Vec<Case>, FileError> {
     let fallback = router.settings.fallback_agent.as_deref();
     let fallback = fallback.and_then(|name| agents.index_of(name));
-    file.collect_results(cases.into_iter().map(|mut unchecked| {
+    let check = |mut case: UncheckedCase| {
         // A case that expects the fallback agent expects that no candidate is selected.
-        unchecked.expected.retain(|&index| Some(index) != fallback);
-        let case =
-            RouteRequest::from_json(&json::raw(&unchecked.request), |it| router.validate(it)).map(
-                |mut request| {
-                    request.dry_run = true;
-                    let turns = request.history.as_deref().unwrap_or_default();
-                    let last = Turn::last_agent(turns);
-                    let stays = |name| {
-                        agents
-                            .index_of(name)
-                            .is_some_and(|index| unchecked.expected.contains(&index))
-                    };
-                    Case {
-                        line: unchecked.line,
-                        switches: last.map(|name| !stays(name)),
-                        request,
-                        scope: scope_of(&unchecked.other_fields),
-                        expected: unchecked.expected,
-                        other_fields: unchecked.other_fields,
-                    }
-                },
-            );
-        (unchecked.line, case.map_err(|invalid| invalid.to_string()))
-    }))
+        case.expected.retain(|&index| Some(index) != fallback);
+        let mut body = case.fields.clone();
+        body.retain(|name, json| is_request_field(name, json));
+        let request = RouteRequest::from_json(&json::raw(&body), |it| router.validate(it));
+        let mut request = request.map_err(|invalid| invalid.to_string())?;
+        request.dry_run = true;
+        let last = Turn::last_agent(request.history.as_deref().unwrap_or_default());
+        let last = last.map(|name| agents.index_of(name));
+        Ok(Case {
+            line: case.line,
+            switches: last.map(|last| last.is_none_or(|it| !case.expected.contains(&it))),
+            request,
+            scope: scope_of(&case.fields),
+            expected: case.expected,
+            fields: case.fields,
+        })
+    };
+    file.collect_results(cases.into_iter().map(|case| (case.line, check(case))))
 }

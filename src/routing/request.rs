@@ -206,14 +206,6 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// The `agents` that the request itself lists, as opposed to those of its router.
-    pub(crate) fn own_agents(&self) -> Option<&[String]> {
-        self.settings
-            .agents
-            .as_deref()
-            .filter(|_| self.lists_agents)
-    }
-
     /// What the model decides on.
     pub(crate) fn model_input(&self) -> &Content {
         self.decision_input.as_ref().unwrap_or(&self.input)

@@ -72,6 +72,17 @@ async fn saved_results_keep_each_case_and_can_be_evaluated_again() {
 }
 
 #[tokio::test]
+async fn a_saved_case_takes_one_line_however_its_file_was_indented() {
+    let fixture = Fixture::start().await;
+    let cases = json!([{"input": "a=0.9", "expected": "a", "source": {"channel": "mail"}}]);
+    fixture
+        .report(format!("{cases:#}"), "--save-results out.jsonl")
+        .await;
+    let saved = std::fs::read_to_string(fixture.dir.path().join("out.jsonl")).unwrap();
+    assert_eq!(saved.lines().count(), 1, "{saved}");
+}
+
+#[tokio::test]
 async fn a_saved_case_keeps_its_candidates() {
     let fixture = Fixture::start().await;
     let cases = json!([
