@@ -143,7 +143,7 @@ def editing_over_adding(folder: Path) -> bool:
             runs.append((seconds(measured, 0), seconds(measured, 1)))
     adding, editing = (median(column) for column in zip(*runs, strict=True))
     times = f"adding takes {adding:.2f} s, and editing {editing:.2f} s"
-    return report(f"an import of {IMPORTED_AGENTS} agents: {times}; ratio", editing / adding, high=4)
+    return report(f"importing {IMPORTED_AGENTS} agents: {times}; ratio", editing / adding, high=4)
 
 
 def admin(folder: Path) -> bool:
