@@ -33,7 +33,6 @@ pub(super) struct QuestionBatch {
     pub indices: Vec<usize>,
     /// The questions that an answer to this batch is validated against.
     pub questions: Questions,
-    by_id: HashMap<String, usize>,
     /// By the [`name_key`] of each id, and of each real name that is no id.
     by_name: HashMap<String, usize>,
 }
@@ -81,7 +80,6 @@ impl QuestionBatch {
         Self {
             question,
             by_name: names.map(|(name, index)| (name_key(name), index)).collect(),
-            by_id: items.iter().map(|item| item.id.clone()).zip(0..).collect(),
             items,
             indices: indices.to_vec(),
             questions,
@@ -96,13 +94,10 @@ impl QuestionBatch {
         }
     }
 
-    /// Returns the index of the item with this id. Servers usually keep our order, so checking
-    /// `index_hint` first avoids a hash lookup.
-    pub(super) fn find(&self, id: &str, index_hint: usize) -> Option<usize> {
-        match self.items.get(index_hint) {
-            Some(item) if item.id == id => Some(index_hint),
-            _ => self.by_id.get(id).copied(),
-        }
+    /// Returns the index of the item with exactly this id.
+    pub(super) fn find(&self, id: &str) -> Option<usize> {
+        let index = self.find_as_written(id);
+        index.filter(|&index| self.items[index].id == id)
     }
 
     /// Returns the index of the item that a chat model means: by its id or its real name, in any
@@ -113,23 +108,23 @@ impl QuestionBatch {
 
     /// Builds the answer to a choice. The model's own pick is accepted even when probabilities are
     /// given, because rounding can make them tie.
-    pub(super) fn choice<'a>(
+    pub(super) fn choice(
         &self,
         pick: Option<&str>,
-        given: impl IntoIterator<Item = (&'a str, f64)>,
+        given: Vec<(String, f64)>,
     ) -> Result<Answer, ModelError> {
-        let offered = |id: &str, index_hint| {
+        let offered = |id: &str| {
             let unknown = || bad_answer(format!("it named {id:?}, which was not offered"));
-            self.find(id, index_hint).ok_or_else(unknown)
+            self.find(id).ok_or_else(unknown)
         };
         let mut probabilities = Vec::new();
-        for (index_hint, (id, p)) in given.into_iter().enumerate() {
+        for (id, p) in given {
             probabilities.resize(self.items.len(), None);
-            if probabilities[offered(id, index_hint)?].replace(p).is_some() {
-                return Err(answered_twice(id));
+            if probabilities[offered(&id)?].replace(p).is_some() {
+                return Err(answered_twice(&id));
             }
         }
-        let pick = pick.map(|id| offered(id, 0)).transpose()?;
+        let pick = pick.map(offered).transpose()?;
         self.choice_by_index(pick, probabilities)
     }
 

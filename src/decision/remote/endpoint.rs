@@ -42,7 +42,7 @@ const MAX_BRIEF_WAIT: Duration = Duration::from_millis(200);
 /// One HTTP call.
 pub(super) struct Outgoing<'a> {
     /// Builds the body for each attempt, so that it takes no memory while the call waits.
-    pub body: &'a (dyn Fn() -> Vec<u8> + Sync),
+    pub body: &'a (dyn Fn() -> String + Sync),
     pub context: &'a CallContext,
     pub deadline: Instant,
     pub lease: &'a Lease,

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use url::Url;
+
 use super::RemoteSettings;
 use super::format::{Logprobs, Probabilities, Stated, WireFormat};
 use crate::json;
@@ -119,7 +121,11 @@ impl ChatForm {
         let is_greedy = !settings.omit.iter().any(|name| name == "temperature");
         let (wire, mut description): (Arc<dyn WireFormat>, _) = match top {
             Some(top) => (
-                Arc::new(Logprobs { top, is_greedy }),
+                Arc::new(Logprobs {
+                    top,
+                    is_greedy,
+                    limit_field: limit_field(&settings),
+                }),
                 format!(r#"probabilities = "logprobs", top_logprobs = {top}"#),
             ),
             None => (Arc::new(Stated), r#"probabilities = "stated""#.into()),
@@ -139,5 +145,18 @@ impl ChatForm {
             description,
             ..Form::new(settings)
         }
+    }
+}
+
+/// OpenAI's newer models accept only `max_completion_tokens`, and Ollama only `max_tokens`.
+fn limit_field(settings: &RemoteSettings) -> &'static str {
+    let host = settings.url.as_ref().and_then(Url::host_str);
+    let at_openai = host
+        .is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".openai.azure.com"));
+    let extra = |name| settings.extra_body.contains_key(name);
+    if extra("max_completion_tokens") || (at_openai && !extra("max_tokens")) {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
     }
 }

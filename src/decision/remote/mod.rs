@@ -2,7 +2,7 @@
 //!
 //! This file runs the calls for one query. `search` chooses a `form` for the request, `plan` divides
 //! the questions among calls, `batch` builds their text, `state` describes the request being routed,
-//! `format` encodes both in a wire format, and `endpoint` sends the result.
+//! `format` and `template` encode both, and `endpoint` sends the result.
 
 mod batch;
 mod endpoint;
@@ -16,6 +16,7 @@ mod rounds;
 mod search;
 mod settings;
 mod state;
+mod template;
 #[cfg(test)]
 mod tests;
 mod trim;
@@ -144,8 +145,10 @@ impl ModelCall<'_> {
         // The less common paths are boxed to keep the future of the common path small.
         match &*self.plan() {
             CallPlan::Single(request) => self.ask(request).await,
-            CallPlan::Batches(requests) => Box::pin(self.ask_in_batches(requests)).await,
-            CallPlan::Groups(requests) => Box::pin(self.ask_in_rounds(requests)).await,
+            CallPlan::Split(requests) if self.query.questions.ask.is_choice() => {
+                Box::pin(self.ask_in_rounds(requests)).await
+            }
+            CallPlan::Split(requests) => Box::pin(self.ask_in_batches(requests)).await,
         }
     }
 
@@ -183,14 +186,9 @@ impl ModelCall<'_> {
                 ..Answer::choice([1.0], None)
             });
         }
-        let Self {
-            endpoint,
-            query,
-            state,
-            ..
-        } = *self;
+        let (endpoint, query) = (self.endpoint, self.query);
         let outgoing = Outgoing {
-            body: &|| request.template.render(&state.json, state.len),
+            body: &|| request.template.render(&self.state.encoded),
             context: &query.context,
             deadline: query.deadline,
             lease: &query.lease,

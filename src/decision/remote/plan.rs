@@ -3,7 +3,7 @@
 
 use super::RemoteSettings;
 use super::batch::QuestionBatch;
-use super::format::BodyTemplate;
+use super::template::BodyTemplate;
 use super::trim::MIN_CHARS;
 use crate::decision::Questions;
 
@@ -18,10 +18,8 @@ pub(super) struct PreparedRequest {
 /// The first calls of a decision.
 pub(super) enum CallPlan {
     Single(Box<PreparedRequest>),
-    /// Yes/no questions that are split over several calls, in their original order.
-    Batches(Vec<PreparedRequest>),
-    /// The first round of a choice that is too large for one call.
-    Groups(Vec<PreparedRequest>),
+    /// Yes/no questions in their original order, or the first round of a choice.
+    Split(Vec<PreparedRequest>),
 }
 
 pub(super) struct CallPlanner<'a> {
@@ -31,24 +29,11 @@ pub(super) struct CallPlanner<'a> {
     pub room: usize,
 }
 
-/// The result of preparing one call.
-enum Fit {
-    Fits(Box<PreparedRequest>),
-    TooLarge { bytes: usize },
-}
-
 impl CallPlanner<'_> {
     pub(super) fn plan(&self) -> CallPlan {
         let all: Vec<usize> = (0..self.questions.candidates.len()).collect();
-        if let Some(request) = self.single(&all) {
-            return CallPlan::Single(request);
-        }
-        let requests = self.split(&all);
-        if self.questions.ask.is_choice() {
-            CallPlan::Groups(requests)
-        } else {
-            CallPlan::Batches(requests)
-        }
+        let single = self.single(&all).map(CallPlan::Single);
+        single.unwrap_or_else(|| CallPlan::Split(self.split(&all)))
     }
 
     /// Returns how many agents a call can decide among. "None of these" also counts as an option.
@@ -61,10 +46,8 @@ impl CallPlanner<'_> {
         if indices.len() > self.max_finalists() {
             return None;
         }
-        match self.prepare(indices, self.questions.ask.allows_none()) {
-            Fit::Fits(request) => Some(request),
-            Fit::TooLarge { .. } => None,
-        }
+        let with_none = self.questions.ask.allows_none();
+        self.prepare(indices, with_none).ok().map(Box::new)
     }
 
     /// Prepares one call for each group of these agents. A group does not offer "none of these",
@@ -78,8 +61,8 @@ impl CallPlanner<'_> {
     fn split_into(&self, indices: &[usize], max: usize, requests: &mut Vec<PreparedRequest>) {
         for group in even_groups(indices, max) {
             match self.prepare(group, false) {
-                Fit::Fits(request) => requests.push(*request),
-                Fit::TooLarge { bytes } => {
+                Ok(request) => requests.push(request),
+                Err(bytes) => {
                     let fitting = group.len() * self.room / bytes;
                     self.split_into(group, fitting.max(self.min_items()), requests);
                 }
@@ -87,29 +70,28 @@ impl CallPlanner<'_> {
         }
     }
 
-    /// A group that cannot be split any further always fits, because its texts are truncated.
-    fn prepare(&self, indices: &[usize], with_none: bool) -> Fit {
+    /// Fails with the size of a body that is too large. A group that cannot be split any further
+    /// always fits, because its texts are truncated.
+    fn prepare(&self, indices: &[usize], with_none: bool) -> Result<PreparedRequest, usize> {
         let settings = self.settings;
-        let encode =
-            |batch: &QuestionBatch| BodyTemplate::new(&*settings.wire, batch, &settings.body());
         let mut batch =
             QuestionBatch::new(self.questions, indices, with_none, settings.max_examples);
-        let mut template = encode(&batch);
+        let mut template = BodyTemplate::new(settings, &batch);
         let bytes = template.base_len();
         if bytes > self.room && indices.len() > self.min_items() {
-            return Fit::TooLarge { bytes };
+            return Err(bytes);
         }
         let mut max_chars = self.room;
         while template.base_len() > self.room && max_chars > MIN_CHARS {
             max_chars = (max_chars / 5 * 4).max(MIN_CHARS);
             batch.truncate(max_chars);
-            template = encode(&batch);
+            template = BodyTemplate::new(settings, &batch);
         }
-        Fit::Fits(Box::new(PreparedRequest {
+        Ok(PreparedRequest {
             truncated: template.base_len() < bytes,
             batch,
             template,
-        }))
+        })
     }
 
     fn max_items(&self) -> usize {

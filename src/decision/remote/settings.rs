@@ -6,7 +6,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 use url::Url;
 
-use super::format::{BodySettings, ExtraFields, Format, Probabilities, WireFormat};
+use super::format::{ExtraFields, Format, Probabilities, WireFormat};
 use super::trim::MIN_CHARS;
 use crate::agent::Headers;
 use crate::decision::ModelApi;
@@ -145,15 +145,6 @@ impl RemoteSettings {
             wire,
             probabilities,
             top_logprobs,
-        }
-    }
-
-    pub(super) fn body(&self) -> BodySettings<'_> {
-        BodySettings {
-            model: &self.model,
-            host: self.url.as_ref().and_then(Url::host_str),
-            extra_body: &self.extra_body,
-            omit: &self.omit,
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use super::{RemoteSettings, trim};
 use crate::agent::{Content, Role};
@@ -20,9 +19,8 @@ const MAX_PREVIOUS_TURN_CHARS: usize = 500;
 const STATE_EIGHTHS: [usize; 3] = [1, 3, 6];
 
 pub(super) struct PromptState {
-    pub json: Box<RawValue>,
-    /// The bytes that the state takes in a request.
-    pub len: usize,
+    /// The state as it is written in a request.
+    pub encoded: String,
     /// The bytes that are left for the rest of a request.
     pub room: usize,
     pub warning: Option<String>,
@@ -62,7 +60,8 @@ impl PromptState {
                     previous_turn,
                 }),
             };
-            let len = settings.wire.state_len(&json);
+            let encoded = settings.wire.encode_state(&json);
+            let len = encoded.len();
             let [.., largest] = shares;
             if len > largest && max > trim::MIN_CHARS {
                 // Characters differ in size, so an extra tenth is cut to make the loop converge quickly.
@@ -77,8 +76,7 @@ impl PromptState {
                 "max_request_bytes"
             };
             return Self {
-                json,
-                len,
+                encoded,
                 room: max_bytes - share.unwrap_or(largest),
                 warning: trimmed.map(|_| {
                     format!(

@@ -1,11 +1,11 @@
 //! Uses a chat model as a classifier. Each possible answer has a one-token label, and its
 //! probability is the one that the model assigned to that token.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::chat::{self, ChatChoice, TokenLogprobs, TopLogprob};
 use super::opening::{Opening, is_lead_in, is_word, strip_punctuation};
-use super::{BodySettings, CallLimits, EncodedQuestions, FormatProfile, WireFormat};
+use super::{CallLimits, FormatProfile, WireFormat};
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::remote::{bad_answer, unsupported};
 use crate::decision::{Answer, ModelError, Relevance};
@@ -33,6 +33,8 @@ pub(in crate::decision::remote) struct Logprobs {
     pub top: usize,
     /// Whether the request has the temperature 0.
     pub is_greedy: bool,
+    /// The field that limits the answer's length.
+    pub limit_field: &'static str,
 }
 
 impl WireFormat for Logprobs {
@@ -53,45 +55,14 @@ impl WireFormat for Logprobs {
         }
     }
 
-    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions> {
-        let Some(question) = &batch.question else {
-            let question = batch.items.first().map_or("", |item| &item.text);
-            return chat::messages("", &format!("{question}\nAnswer with Yes or No alone."));
-        };
-        // The prompt is formatted like an exam question, with the options last, because small
-        // models otherwise answer in words.
-        let mut task = format!("Question: {question}\n");
-        let mut letters = String::new();
-        for ((letter, item), nth) in LETTERS.chars().zip(&batch.items).zip(1..) {
-            task += &format!("{letter}. {}", chat::list_entry(&item.id, &item.text));
-            letters += match nth {
-                1 => "",
-                _ if nth == batch.items.len() => " or ",
-                _ => ", ",
-            };
-            letters.push(letter);
-        }
-        task += &format!("\nAnswer with one letter alone: {letters}.\nAnswer:");
-        chat::messages("", &task)
-    }
-
-    fn options(&self, _: &QuestionBatch, settings: &BodySettings) -> Vec<(&'static str, Value)> {
-        // OpenAI's newer models accept only `max_completion_tokens`, and Ollama only `max_tokens`.
-        let at_openai = settings.host.is_some_and(|host| {
-            host.ends_with(".openai.com") || host.ends_with(".openai.azure.com")
-        });
-        let extra = |name| settings.extra_body.contains_key(name);
-        let limit = if extra("max_completion_tokens") || (at_openai && !extra("max_tokens")) {
-            "max_completion_tokens"
-        } else {
-            "max_tokens"
-        };
-        vec![
-            ("logprobs", true.into()),
-            ("top_logprobs", self.top.into()),
-            ("temperature", 0.into()),
-            (limit, MAX_TOKENS.into()),
-        ]
+    fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
+        json!({
+            "messages": chat::messages("", state, &task(batch)),
+            "logprobs": true,
+            "top_logprobs": self.top,
+            "temperature": 0,
+            self.limit_field: MAX_TOKENS,
+        })
     }
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
@@ -185,6 +156,27 @@ impl Logprobs {
             Ok(())
         }
     }
+}
+
+fn task(batch: &QuestionBatch) -> String {
+    let Some(question) = &batch.question else {
+        let question = batch.items.first().map_or("", |item| &item.text);
+        return format!("{question}\nAnswer with Yes or No alone.");
+    };
+    // The prompt is formatted like an exam question, with the options last, because small
+    // models otherwise answer in words.
+    let mut task = format!("Question: {question}\n");
+    let mut letters = String::new();
+    for ((letter, item), nth) in LETTERS.chars().zip(&batch.items).zip(1..) {
+        task += &format!("{letter}. {}", chat::list_entry(&item.id, &item.text));
+        letters += match nth {
+            1 => "",
+            _ if nth == batch.items.len() => " or ",
+            _ => ", ",
+        };
+        letters.push(letter);
+    }
+    format!("{task}\nAnswer with one letter alone: {letters}.\nAnswer:")
 }
 
 /// Returns the most probability that the labels which the server did not list can have together.

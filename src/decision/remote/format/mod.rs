@@ -8,6 +8,7 @@ mod opening;
 mod reply;
 mod stated;
 mod systemone;
+mod typed;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -77,39 +78,26 @@ impl Format {
 pub(super) trait WireFormat: Debug + Send + Sync {
     fn profile(&self) -> FormatProfile;
 
-    /// Encodes the part of a request that depends only on the questions.
-    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions>;
-
-    /// Returns additional request fields, which `extra_body` can override and `omit` can remove.
-    fn options(
-        &self,
-        _batch: &QuestionBatch,
-        _settings: &BodySettings,
-    ) -> Vec<(&'static str, Value)> {
-        Vec::new()
-    }
+    /// Returns the fields of a request that follow `model`. `state` is a placeholder, which must
+    /// occur once in a string.
+    fn encode(&self, batch: &QuestionBatch, state: &str) -> Value;
 
     /// Decodes a successful reply. The caller validates the numbers and redacts any error.
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError>;
 
-    /// Returns how many bytes the state takes up in a body.
-    fn state_len(&self, state: &RawValue) -> usize {
-        escaped_len(state)
+    /// Whether the state is sent as JSON in place of the placeholder's string, and not as text in it.
+    fn takes_json_state(&self) -> bool {
+        false
     }
-}
 
-/// The size of the state inside a JSON string, where each quote and backslash is escaped.
-fn escaped_len(state: &RawValue) -> usize {
-    let state = state.get();
-    let escaped = state.bytes().filter(|byte| matches!(byte, b'"' | b'\\'));
-    state.len() + escaped.count()
-}
-
-/// The questions of one call in a wire format. They are encoded once and reused for every
-/// request that asks them.
-pub(super) trait EncodedQuestions: Send + Sync {
-    /// Serialises the body of a request that asks these questions about `state`.
-    fn write_body(&self, out: &mut Vec<u8>, model: &str, state: &RawValue, extra: &ExtraFields);
+    /// Returns the state as it is written in a body.
+    fn encode_state(&self, state: &RawValue) -> String {
+        if self.takes_json_state() {
+            return state.get().to_owned();
+        }
+        let quoted = json::raw(&state.get());
+        quoted.get()[1..quoted.get().len() - 1].to_owned()
+    }
 }
 
 /// The fields at the end of a request body, with their values already encoded.
@@ -152,60 +140,4 @@ impl CallLimits {
         questions: usize::MAX,
         bytes: usize::MAX,
     };
-}
-
-/// The settings of a model that affect the body of its requests.
-pub(super) struct BodySettings<'a> {
-    pub model: &'a str,
-    /// The host of the model's URL.
-    pub host: Option<&'a str>,
-    pub extra_body: &'a ExtraFields,
-    pub omit: &'a [String],
-}
-
-/// Everything in a request body except the state. It is built once and reused for many requests.
-pub(super) struct BodyTemplate {
-    model: String,
-    questions: Box<dyn EncodedQuestions>,
-    extra: ExtraFields,
-    base_len: usize,
-}
-
-impl BodyTemplate {
-    pub(super) fn new(
-        wire: &dyn WireFormat,
-        batch: &QuestionBatch,
-        settings: &BodySettings,
-    ) -> Self {
-        let mut extra = ExtraFields::new();
-        for (name, value) in wire.options(batch, settings) {
-            let omitted = settings.omit.iter().any(|omitted| omitted == name);
-            if !omitted && !settings.extra_body.contains_key(name) {
-                extra.insert(name.to_owned(), json::raw(&value));
-            }
-        }
-        extra.extend(settings.extra_body.clone());
-        let questions = wire.encode(batch);
-        let mut sample = Vec::new();
-        questions.write_body(&mut sample, settings.model, RawValue::NULL, &extra);
-        Self {
-            model: settings.model.to_owned(),
-            questions,
-            extra,
-            base_len: sample.len(),
-        }
-    }
-
-    /// Returns the size of a body with a minimal state.
-    pub(super) fn base_len(&self) -> usize {
-        self.base_len
-    }
-
-    /// Returns the body of a request about `state`, which takes `state_len` bytes in it.
-    pub(super) fn render(&self, state: &RawValue, state_len: usize) -> Vec<u8> {
-        let mut body = Vec::with_capacity(self.base_len + state_len);
-        self.questions
-            .write_body(&mut body, &self.model, state, &self.extra);
-        body
-    }
 }

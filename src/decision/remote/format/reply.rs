@@ -1,11 +1,6 @@
-//! Reply parsing that all formats share. The types borrow from the reply and build no JSON tree.
+//! Reply parsing that all formats share.
 
-use std::borrow::Cow;
-use std::fmt;
-use std::marker::PhantomData;
-
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::decision::remote::bad_answer;
@@ -22,43 +17,6 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(reply: &'a [u8], kind: &str) -> Resu
             "its reply is not in the {kind} format, so check kind and url: {error}"
         ))
     })
-}
-
-/// A string that is copied only if it contains an escape. Serde always copies a plain `Cow` that is
-/// inside a list.
-#[derive(Deserialize)]
-pub(super) struct BorrowedStr<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl std::ops::Deref for BorrowedStr<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-/// The fields of a JSON object, in their original order.
-pub(super) struct OrderedFields<'a, V>(pub Vec<(BorrowedStr<'a>, V)>);
-
-impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for OrderedFields<'a, V> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct FieldsVisitor<'a, V>(PhantomData<OrderedFields<'a, V>>);
-
-        impl<'de: 'a, 'a, V: Deserialize<'de>> Visitor<'de> for FieldsVisitor<'a, V> {
-            type Value = OrderedFields<'a, V>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-                let fields = std::iter::from_fn(|| map.next_entry().transpose());
-                fields.collect::<Result<_, _>>().map(OrderedFields)
-            }
-        }
-
-        deserializer.deserialize_map(FieldsVisitor(PhantomData))
-    }
 }
 
 #[derive(Deserialize)]
@@ -78,7 +36,7 @@ struct ReportedUsage {
 pub(super) fn with_metadata(
     mut answer: Answer,
     model: Option<String>,
-    usage: Option<&RawValue>,
+    usage: Option<Box<RawValue>>,
 ) -> Answer {
     answer.model = model.filter(|name| (1..=MAX_MODEL_NAME_BYTES).contains(&name.len()));
     let Some(Ok(counts)) = usage.map(|usage| serde_json::from_str::<ReportedUsage>(usage.get()))

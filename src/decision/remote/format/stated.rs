@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{BodySettings, CallLimits, EncodedQuestions, FormatProfile, WireFormat, chat};
+use super::{CallLimits, FormatProfile, WireFormat, chat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError, Relevance};
@@ -34,14 +34,15 @@ impl WireFormat for Stated {
         }
     }
 
-    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions> {
+    fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
         let entries = batch.items.iter();
         let list: String = entries
             .map(|item| chat::list_entry(&item.id, &item.text))
             .collect();
-        match &batch.question {
+        let messages = match &batch.question {
             Some(question) => chat::messages(
                 &format!("The options, each after its id:\n{list}"),
+                state,
                 &format!(
                     "{question}\nAnswer with a JSON object alone, which maps the id of each likely \
                      option to the probability, from 0 to 1, that it is the right one. Name one to \
@@ -50,14 +51,12 @@ impl WireFormat for Stated {
             ),
             None => chat::messages(
                 &format!("The questions, each after its id:\n{list}"),
+                state,
                 "Judge each question by itself. Answer with a JSON object alone, which maps a \
                  question's id to the probability, from 0 to 1, that its answer is yes. Leave out \
                  every question whose answer is clearly no, and answer {} if that is all of them.",
             ),
-        }
-    }
-
-    fn options(&self, batch: &QuestionBatch, _: &BodySettings) -> Vec<(&'static str, Value)> {
+        };
         let ids = batch.items.iter().map(|item| item.id.clone());
         let properties: Map<_, _> = ids.map(|id| (id, json!({"type": "number"}))).collect();
         let schema =
@@ -67,7 +66,7 @@ impl WireFormat for Stated {
             "type": "json_schema",
             "json_schema": {"name": "probabilities", "schema": schema},
         });
-        vec![("temperature", 0.into()), ("response_format", format)]
+        json!({"messages": messages, "temperature": 0, "response_format": format})
     }
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {

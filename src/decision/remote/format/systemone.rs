@@ -1,16 +1,20 @@
 //! The System One format, in which a request holds a state and a map of typed questions about it.
 //! Gemini's decisions have the same questions and answers, and take the state as an `input` text.
 
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use std::fmt;
+use std::marker::PhantomData;
 
-use super::reply::{BorrowedStr, OrderedFields, parse, with_metadata};
-use super::{CallLimits, EncodedQuestions, ExtraFields, FormatProfile, WireFormat, escaped_len};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::reply::{parse, with_metadata};
+use super::typed::{self, TypedAnswer};
+use super::{CallLimits, FormatProfile, WireFormat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::{CHOICE_ID, QuestionBatch};
-use crate::decision::{Answer, ModelError, Relevance};
-use crate::json;
+use crate::decision::{Answer, ModelError};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum SystemOne {
@@ -18,46 +22,13 @@ pub(super) enum SystemOne {
     Gemini,
 }
 
-#[derive(Serialize)]
-struct SystemOneRequest<'a> {
-    model: &'a str,
-    #[serde(flatten)]
-    subject: Subject<'a>,
-    questions: &'a RawValue,
-    #[serde(flatten)]
-    extra: &'a ExtraFields,
-}
-
-/// What the questions are about.
-#[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Subject<'a> {
-    State(&'a RawValue),
-    Input(&'a str),
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum SystemOneQuestion<'a> {
-    Choice {
-        instructions: &'a str,
-        criteria: IndexMap<&'a str, &'a str>,
-    },
-    Noul {
-        instructions: &'a str,
-    },
-}
-
 #[derive(Deserialize)]
-struct SystemOneReply<'a, A> {
+struct SystemOneReply {
     model: Option<String>,
-    #[serde(borrow)]
-    usage: Option<&'a RawValue>,
-    #[serde(borrow)]
-    answers: Option<OrderedFields<'a, A>>,
+    usage: Option<Box<RawValue>>,
+    answers: Option<AllFields<TypedAnswer>>,
     /// Cloudflare wraps the reply in an object with `result` and `success`.
-    #[serde(borrow)]
-    result: Option<Box<SystemOneReply<'a, A>>>,
+    result: Option<Box<SystemOneReply>>,
     success: Option<bool>,
     prompt_feedback: Option<PromptFeedback>,
 }
@@ -66,23 +37,6 @@ struct SystemOneReply<'a, A> {
 #[derive(Deserialize)]
 struct PromptFeedback {
     block_reason: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct ChoiceAnswer<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Option<BorrowedStr<'a>>,
-    #[serde(borrow)]
-    choice: Option<BorrowedStr<'a>>,
-    #[serde(borrow)]
-    probabilities: Option<OrderedFields<'a, f64>>,
-}
-
-#[derive(Deserialize)]
-struct NoulAnswer<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Option<BorrowedStr<'a>>,
-    noul: Option<f64>,
 }
 
 impl WireFormat for SystemOne {
@@ -109,22 +63,21 @@ impl WireFormat for SystemOne {
         }
     }
 
-    fn encode(&self, batch: &QuestionBatch) -> Box<dyn EncodedQuestions> {
+    fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
         let items = batch.items.iter().map(|item| (&*item.id, &*item.text));
-        let questions: IndexMap<&str, SystemOneQuestion> = match &batch.question {
-            Some(instructions) => {
-                let criteria = items.collect();
-                let question = SystemOneQuestion::Choice {
-                    instructions,
-                    criteria,
-                };
-                [(CHOICE_ID, question)].into()
+        let questions = match &batch.question {
+            Some(question) => {
+                let criteria = Value::from_iter(items);
+                json!({CHOICE_ID: {"type": "choice", "instructions": question, "criteria": criteria}})
             }
             None => items
-                .map(|(id, instructions)| (id, SystemOneQuestion::Noul { instructions }))
+                .map(|(id, text)| (id, json!({"type": "noul", "instructions": text})))
                 .collect(),
         };
-        Box::new(EncodedSystemOne(*self, json::raw(&questions)))
+        match self {
+            Self::TypeSafe => json!({"state": state, "questions": questions}),
+            Self::Gemini => json!({"input": state, "questions": questions}),
+        }
     }
 
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
@@ -132,88 +85,53 @@ impl WireFormat for SystemOne {
             Self::TypeSafe => "systemone",
             Self::Gemini => "gemini-decisions",
         };
-        match batch.question {
-            Some(_) => read(reply, kind, |answers| choice(batch, answers)),
-            None => read(reply, kind, |answers| relevance(batch, answers)),
+        let mut reply: SystemOneReply = parse(reply, kind)?;
+        if let Some(reason) = reply.prompt_feedback.take().and_then(|it| it.block_reason) {
+            let message = format!("its content filter blocked this input ({reason})");
+            return Err(ModelError::refused(message));
         }
-    }
-
-    fn state_len(&self, state: &RawValue) -> usize {
-        match self {
-            Self::TypeSafe => state.get().len(),
-            Self::Gemini => escaped_len(state),
+        if reply.success == Some(false) {
+            return Err(bad_answer("it reported a failure"));
         }
-    }
-}
-
-/// The `questions` field of a request.
-struct EncodedSystemOne(SystemOne, Box<RawValue>);
-
-impl EncodedQuestions for EncodedSystemOne {
-    fn write_body(&self, out: &mut Vec<u8>, model: &str, state: &RawValue, extra: &ExtraFields) {
-        let request = SystemOneRequest {
-            model,
-            subject: match self.0 {
-                SystemOne::TypeSafe => Subject::State(state),
-                SystemOne::Gemini => Subject::Input(state.get()),
-            },
-            questions: &self.1,
-            extra,
-        };
-        json::write(out, &request);
-    }
-}
-
-fn read<'a, A: Deserialize<'a>>(
-    reply: &'a [u8],
-    kind: &str,
-    interpret: impl FnOnce(&[(BorrowedStr<'a>, A)]) -> Result<Answer, ModelError>,
-) -> Result<Answer, ModelError> {
-    let mut reply: SystemOneReply<A> = parse(reply, kind)?;
-    if let Some(reason) = reply.prompt_feedback.take().and_then(|it| it.block_reason) {
-        let message = format!("its content filter blocked this input ({reason})");
-        return Err(ModelError::refused(message));
-    }
-    if reply.success == Some(false) {
-        return Err(bad_answer("it reported a failure"));
-    }
-    if let Some(inner) = reply.result.take() {
-        reply = *inner;
-    }
-    let answers = reply.answers;
-    let answers = answers.ok_or_else(|| bad_answer("its reply holds no answers"))?;
-    Ok(with_metadata(
-        interpret(&answers.0)?,
-        reply.model,
-        reply.usage,
-    ))
-}
-
-fn choice(
-    batch: &QuestionBatch,
-    answers: &[(BorrowedStr, ChoiceAnswer)],
-) -> Result<Answer, ModelError> {
-    let answer = answers.iter().find(|(id, _)| &**id == CHOICE_ID);
-    match answer.map(|(_, answer)| (answer.kind.as_deref(), answer)) {
-        Some((Some("refusal"), _)) => batch.refused(),
-        Some((Some("choice") | None, answer)) => {
-            let given = answer.probabilities.iter().flat_map(|fields| &fields.0);
-            batch.choice(answer.choice.as_deref(), given.map(|(id, p)| (&**id, *p)))
+        if let Some(inner) = reply.result.take() {
+            reply = *inner;
         }
-        _ => batch.choice(None, []),
+        let answers = reply.answers;
+        let answers = answers.ok_or_else(|| bad_answer("its reply holds no answers"))?;
+        let answers = answers.0.into_iter().map(|(id, mut answer)| {
+            answer.name = Some(id);
+            answer
+        });
+        let options = |options: &[u8]| Ok(parse::<AllFields<f64>>(options, kind)?.0);
+        let answer = typed::read(batch, answers, options)?;
+        Ok(with_metadata(answer, reply.model, reply.usage))
+    }
+
+    fn takes_json_state(&self) -> bool {
+        matches!(self, Self::TypeSafe)
     }
 }
 
-fn relevance(
-    batch: &QuestionBatch,
-    answers: &[(BorrowedStr, NoulAnswer)],
-) -> Result<Answer, ModelError> {
-    batch.relevance((0..).zip(answers).filter_map(|(index_hint, (id, answer))| {
-        let relevance = match answer.kind.as_deref() {
-            Some("refusal") => Relevance::Refused,
-            Some("noul") | None => Relevance::Probability(answer.noul?),
-            Some(_) => return None,
-        };
-        Some((batch.find(id, index_hint)?, relevance))
-    }))
+/// The fields of a JSON object. A map would hide a name that occurs twice.
+struct AllFields<V>(Vec<(String, V)>);
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for AllFields<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct FieldsVisitor<V>(PhantomData<V>);
+
+        impl<'de, V: Deserialize<'de>> Visitor<'de> for FieldsVisitor<V> {
+            type Value = AllFields<V>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+                let fields = std::iter::from_fn(|| map.next_entry().transpose());
+                fields.collect::<Result<_, _>>().map(AllFields)
+            }
+        }
+
+        deserializer.deserialize_map(FieldsVisitor(PhantomData))
+    }
 }

@@ -1,12 +1,10 @@
 //! Tests of what each format sends and how it reads a reply.
 
-use serde_json::value::RawValue;
-
 use super::*;
 use crate::agent::{Role, Turn};
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::remote::form::Form;
-use crate::decision::remote::format::BodyTemplate;
+use crate::decision::remote::template::BodyTemplate;
 use crate::decision::{Fault, Relevance, Usage, Verdict};
 
 const AGENTS: [&str; 2] = ["post", "pay"];
@@ -111,8 +109,7 @@ fn options_of_a_chat_request_can_be_replaced_and_omitted() {
         let forms = Form::all(&settings(Format::Chat, &config).unwrap());
         let settings = &forms[0].settings;
         let batch = QuestionBatch::new(&choice(&AGENTS, false).questions, &[0, 1], false, 0);
-        let template = BodyTemplate::new(&*settings.wire, &batch, &settings.body());
-        let body = String::from_utf8(template.render(RawValue::NULL, 0)).unwrap();
+        let body = BodyTemplate::new(settings, &batch).render("null");
         body.rsplit_once("],").unwrap().1.to_owned()
     };
     assert_eq!(
