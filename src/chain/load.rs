@@ -45,7 +45,7 @@ impl Chain {
             });
             stages.extend(match kept {
                 Some(stage) => Some(Arc::clone(stage)),
-                None => new_stage(id, model, encoder, &settings)?.map(Arc::new),
+                None => new_stage(id, model, encoder, &settings).map(Arc::new),
             });
         }
         let cache = running.and_then(|chain| chain.cache.clone());
@@ -101,26 +101,26 @@ fn new_stage(
     model: &ModelSettings,
     encoder: Option<&Arc<LocalModel>>,
     chain: &ChainSettings,
-) -> Result<Option<Stage>, ModelError> {
+) -> Option<Stage> {
     let stage = match &model.kind {
         ModelKind::Local(_) => encoder.cloned().map(|local| Stage::new(local)),
         ModelKind::Remote(settings) => {
-            let remote = RemoteModel::new((**settings).clone(), chain.secrets, chain.tls)?;
+            let remote = RemoteModel::new((**settings).clone(), chain.secrets, chain.tls);
             let remote = Arc::new(remote);
             let name = format!("the model {}", remote.name());
             Some(Stage {
                 remote: Some(Arc::clone(&remote)),
-                api: settings.api,
+                api: settings.api(),
                 shortlist: encoder.cloned().zip(model.shortlist),
                 breaker: Some(Breaker::new(name, chain.breaker)),
                 ..Stage::new(remote)
             })
         }
     };
-    Ok(stage.map(|stage| Stage {
+    stage.map(|stage| Stage {
         id,
         accept_above: model.accept_above,
         learning: model.learning,
         ..stage
-    }))
+    })
 }

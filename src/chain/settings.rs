@@ -126,23 +126,21 @@ impl ModelSettings {
             accept_above: fields.get("accept_above"),
             ..Self::default()
         };
-        let remote = match kind {
+        let format = match kind {
             Some(Kind::Local) => {
                 settings.kind = ModelKind::Local(LocalSettings::read(fields));
                 settings.learning = LearningSettings::read(fields);
                 return settings;
             }
-            Some(Kind::Llm) => llm.map(|llm| llm.remote.clone()),
-            Some(Kind::Chat) => Some(RemoteSettings::read(Format::Chat, fields)),
-            Some(Kind::OpenaiDecisions) => {
-                Some(RemoteSettings::read(Format::OpenaiDecisions, fields))
-            }
-            Some(Kind::GeminiDecisions) => {
-                Some(RemoteSettings::read(Format::GeminiDecisions, fields))
-            }
+            Some(Kind::Llm) => None,
+            Some(Kind::Chat) => Some(Format::Chat),
+            Some(Kind::OpenaiDecisions) => Some(Format::OpenaiDecisions),
+            Some(Kind::GeminiDecisions) => Some(Format::GeminiDecisions),
             // Without a valid kind, the other keys are still worth checking.
-            Some(Kind::Systemone) | None => Some(RemoteSettings::read(Format::SystemOne, fields)),
+            Some(Kind::Systemone) | None => Some(Format::SystemOne),
         };
+        let remote = format.map(|format| RemoteSettings::read(format, fields));
+        let remote = remote.or_else(|| llm.map(|llm| llm.remote.clone()));
         settings.shortlist = fields.within("shortlist", 2..=usize::MAX);
         match remote {
             Some(remote) => settings.kind = ModelKind::Remote(Box::new(remote)),

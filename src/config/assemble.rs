@@ -75,19 +75,14 @@ impl Config {
         self.models.is_empty() || self.models.iter().any(ModelSettings::uses_encoder)
     }
 
-    pub(crate) fn example_writer(
-        &self,
-        chain: &Arc<Chain>,
-    ) -> Result<Option<ExampleWriter>, ModelError> {
-        let Some(settings) = self.example_llm() else {
-            return Ok(None);
-        };
+    pub(crate) fn example_writer(&self, chain: &Arc<Chain>) -> Option<ExampleWriter> {
+        let settings = self.example_llm()?;
         let admins = self.keys.iter().filter(|key| key.role == KeyRole::Admin);
-        Ok(Some(ExampleWriter {
-            llm: Llm::new(&settings.remote, &self.secrets, &self.tls)?,
+        Some(ExampleWriter {
+            llm: Llm::new(&settings.remote, &self.secrets, &self.tls),
             chain: Arc::clone(chain),
             readers: admins.map(|key| key.scope.clone()).collect(),
-        }))
+        })
     }
 
     /// Whether the local model is left with nothing but the description of an agent without examples.

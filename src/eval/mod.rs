@@ -146,8 +146,7 @@ impl Evaluation {
         let Router {
             chain, registry, ..
         } = &*evaluation.router;
-        let writer = config.example_writer(chain);
-        if let Some(writer) = writer.map_err(|error| EvalError::Start(error.to_string()))? {
+        if let Some(writer) = config.example_writer(chain) {
             let notes = examples::generate(&writer, registry, &options.example_progress).await?;
             evaluation.notes.extend(notes);
         }

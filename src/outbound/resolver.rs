@@ -38,17 +38,15 @@ struct Lookups {
 }
 
 impl Resolver {
-    pub(super) fn unrestricted() -> Self {
-        Self::new(|name| ask_system(name).map(without_unroutable))
-    }
-
-    /// Checks the same addresses that are then connected to, which prevents DNS rebinding.
-    pub(super) fn guarded() -> Self {
-        Self::new(|name| {
-            let allowed = guard::filter_allowed(ask_system(name)?);
-            allowed
-                .map(without_unroutable)
-                .map_err(|rule| SendError::new(Unreachable, rule))
+    /// The guard checks the same addresses that are then connected to, which prevents DNS rebinding.
+    pub(super) fn system(is_guarded: bool) -> Self {
+        Self::new(move |name| {
+            let mut addresses = ask_system(name)?;
+            if is_guarded {
+                let allowed = guard::filter_allowed(addresses);
+                addresses = allowed.map_err(|rule| SendError::new(Unreachable, rule))?;
+            }
+            Ok(without_unroutable(addresses))
         })
     }
 

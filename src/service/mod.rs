@@ -148,7 +148,7 @@ impl Service {
         let learning = router
             .open_learning(&shared.store, scopes, learning)
             .await?;
-        let generator = config.example_writer(&router.chain)?.map(|writer| {
+        let generator = config.example_writer(&router.chain).map(|writer| {
             let (registry, store) = (Arc::clone(&router.registry), Arc::clone(&shared.store));
             Arc::new(Generator::new(writer, registry, store))
         });

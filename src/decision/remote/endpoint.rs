@@ -11,7 +11,6 @@ use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderVa
 use secrecy::ExposeSecret;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
-use url::Url;
 
 use super::hint::hint;
 use super::{Format, RemoteSettings, error_body};
@@ -54,7 +53,6 @@ pub(super) struct Outgoing<'a> {
 pub(super) struct ModelEndpoint {
     pub settings: RemoteSettings,
     upstream: Upstream,
-    url: Url,
     headers: HeaderMap,
     permits: Semaphore,
     /// Whether the last attempt to finish timed out.
@@ -64,13 +62,7 @@ pub(super) struct ModelEndpoint {
 }
 
 impl ModelEndpoint {
-    pub(super) fn new(
-        settings: RemoteSettings,
-        secrets: &Redactor,
-        tls: &Tls,
-    ) -> Result<Self, ModelError> {
-        let url = settings.url.clone();
-        let url = url.ok_or_else(|| ModelError::new("it has no url"))?;
+    pub(super) fn new(settings: RemoteSettings, secrets: &Redactor, tls: &Tls) -> Self {
         let key = settings.api_key.as_ref().map(ExposeSecret::expose_secret);
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -85,28 +77,27 @@ impl ModelEndpoint {
         let mut sent_secrets = Redactor::default()
             .with_credentials(key)
             .with_fields(settings.headers.exposed())
-            .with_query(url.query());
+            .with_query(settings.url.query());
         let mut tokens = None;
         if let Some(oauth2) = &settings.oauth2 {
             let http = HttpClient::guarded(AddressGuard::default(), Proxies::system(), tls);
             let source = tokens.insert(TokenSource::new(oauth2, http));
             sent_secrets = sent_secrets.and(source.redactor());
         }
-        Ok(Self {
+        Self {
             upstream: Upstream {
                 http: HttpClient::trusted(Proxies::system(), tls),
-                origin: url.origin(),
+                origin: settings.url.origin(),
                 tokens,
                 timeout: settings.timeout,
                 redactor: secrets.and(&sent_secrets),
             },
-            url,
             headers,
             permits: Semaphore::new(settings.max_concurrency),
             stalled: AtomicBool::new(false),
             sent_secrets,
             settings,
-        })
+        }
     }
 
     /// Returns the body of a successful reply.
@@ -181,7 +172,7 @@ impl ModelEndpoint {
     }
 
     async fn send(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
-        let mut request = Request::new(Method::POST, self.url.clone());
+        let mut request = Request::new(Method::POST, self.settings.url.clone());
         for (name, value) in &self.headers {
             request.headers.append(name, value.clone());
         }
@@ -213,7 +204,7 @@ impl ModelEndpoint {
             _ => (Fault::Unavailable, error.retry),
         };
         let SendError { what, cause, .. } = error;
-        let url = self.excerpt(&without_query(&self.url));
+        let url = self.excerpt(&without_query(&self.settings.url));
         let message = match error.kind {
             SendFailure::Unreachable => format!("it {what} at {url}: {cause}"),
             _ => format!("it {error}"),

@@ -1,12 +1,8 @@
 //! The forms that a model's requests can take. A chat model with `probabilities = "auto"` has
 //! several, each of which amounts to a few settings that its user could have written.
 
-use std::sync::Arc;
-
-use url::Url;
-
 use super::RemoteSettings;
-use super::format::{Logprobs, Probabilities, Stated, WireFormat};
+use super::format::{CallLimits, Logprobs, Probabilities, Stated, WireFormat};
 use crate::json;
 
 /// The most alternatives per token that Ollama and vLLM return.
@@ -66,6 +62,7 @@ const fn stated(extra_body: &'static [Field], omit: &'static [&str]) -> ChatForm
 
 pub(super) struct Form {
     pub settings: RemoteSettings,
+    pub wire: Box<dyn WireFormat>,
     pub uses_logprobs: bool,
     /// What this form adds to the user's own settings, as TOML on one line.
     pub description: String,
@@ -76,18 +73,21 @@ pub(super) struct Form {
 impl Form {
     /// Returns a model's forms, in the order in which they are tried.
     pub(super) fn all(settings: &RemoteSettings) -> Vec<Self> {
-        let forms: &[ChatForm] = match settings.probabilities {
-            None => return vec![Self::new(settings.clone())],
-            Some(Probabilities::Auto) => &AUTO_FORMS,
-            Some(Probabilities::Logprobs) => &[logprobs(DEFAULT_TOP_LOGPROBS, &[], &[])],
-            Some(Probabilities::Stated) => &[stated(&[], &[])],
+        if let Some(wire) = settings.format.wire() {
+            return vec![Self::new(settings.clone(), wire)];
+        }
+        let forms: &[ChatForm] = match settings.probabilities.unwrap_or_default() {
+            Probabilities::Auto => &AUTO_FORMS,
+            Probabilities::Logprobs => &[logprobs(DEFAULT_TOP_LOGPROBS, &[], &[])],
+            Probabilities::Stated => &[stated(&[], &[])],
         };
         forms.iter().map(|form| form.under(settings)).collect()
     }
 
-    fn new(settings: RemoteSettings) -> Self {
+    fn new(settings: RemoteSettings, wire: Box<dyn WireFormat>) -> Self {
         Self {
             settings,
+            wire,
             uses_logprobs: false,
             description: String::new(),
             memo_key: fastrand::u64(..),
@@ -118,41 +118,36 @@ impl ChatForm {
             .extend(omitted.iter().map(|it| it.to_string()));
 
         let top = (self.top_logprobs).map(|default| own.top_logprobs.unwrap_or(default));
-        let is_greedy = !settings.omit.iter().any(|name| name == "temperature");
-        let (wire, mut description): (Arc<dyn WireFormat>, _) = match top {
-            Some(top) => (
-                Arc::new(Logprobs {
-                    top,
-                    is_greedy,
-                    limit_field: limit_field(&settings),
-                }),
-                format!(r#"probabilities = "logprobs", top_logprobs = {top}"#),
-            ),
-            None => (Arc::new(Stated), r#"probabilities = "stated""#.into()),
-        };
+        let mut wire: Box<dyn WireFormat> = Box::new(Stated);
+        let mut description = r#"probabilities = "stated""#.to_owned();
+        if let Some(top) = top {
+            wire = Box::new(Logprobs {
+                top,
+                is_greedy: !settings.omit.iter().any(|name| name == "temperature"),
+                limit_field: limit_field(&settings),
+            });
+            description = format!(r#"probabilities = "logprobs", top_logprobs = {top}"#);
+            settings.max_options = settings.max_options.min(CallLimits::LOGPROBS.options);
+            settings.max_questions = CallLimits::LOGPROBS.questions;
+        }
         if !added.is_empty() {
             description += &format!(", extra_body = {}", toml::Value::Table(added));
         }
         if !omitted.is_empty() {
             description += &format!(", omit = {omitted:?}");
         }
-        let limits = wire.profile().max_limits;
-        settings.max_options = settings.max_options.min(limits.options);
-        settings.max_questions = settings.max_questions.min(limits.questions);
-        settings.wire = wire;
         Form {
             uses_logprobs: top.is_some(),
             description,
-            ..Form::new(settings)
+            ..Form::new(settings, wire)
         }
     }
 }
 
 /// OpenAI's newer models accept only `max_completion_tokens`, and Ollama only `max_tokens`.
 fn limit_field(settings: &RemoteSettings) -> &'static str {
-    let host = settings.url.as_ref().and_then(Url::host_str);
-    let at_openai = host
-        .is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".openai.azure.com"));
+    let host = settings.url.host_str().unwrap_or_default();
+    let at_openai = host.ends_with(".openai.com") || host.ends_with(".openai.azure.com");
     let extra = |name| settings.extra_body.contains_key(name);
     if extra("max_completion_tokens") || (at_openai && !extra("max_tokens")) {
         "max_completion_tokens"

@@ -32,16 +32,12 @@ pub(crate) struct Llm(ModelEndpoint);
 
 impl Llm {
     /// `secrets` holds the secrets of the config file.
-    pub(crate) fn new(
-        settings: &RemoteSettings,
-        secrets: &Redactor,
-        tls: &Tls,
-    ) -> Result<Self, ModelError> {
+    pub(crate) fn new(settings: &RemoteSettings, secrets: &Redactor, tls: &Tls) -> Self {
         let mut settings = settings.clone();
         settings.timeout *= TIMEOUT_FACTOR;
         let extra_body = &mut settings.extra_body;
         extra_body.retain(|name, _| !DECISION_FIELDS.contains(&name.as_str()));
-        ModelEndpoint::new(settings, secrets, tls).map(Self)
+        Self(ModelEndpoint::new(settings, secrets, tls))
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -49,8 +45,8 @@ impl Llm {
     }
 
     /// The model's name and address, which identify it.
-    pub(crate) fn identity(&self) -> (&str, Option<String>) {
-        (self.name(), self.0.settings.url.as_ref().map(without_query))
+    pub(crate) fn identity(&self) -> (&str, String) {
+        (self.name(), without_query(&self.0.settings.url))
     }
 
     /// Sends `input` after the instructions, and returns the JSON object that the model writes. The

@@ -56,26 +56,21 @@ pub(crate) struct RemoteModel {
 
 impl RemoteModel {
     /// `secrets` holds the secrets of the config file. The model adds its own credentials.
-    pub(crate) fn new(
-        settings: RemoteSettings,
-        secrets: &Redactor,
-        tls: &Tls,
-    ) -> Result<Self, ModelError> {
+    pub(crate) fn new(settings: RemoteSettings, secrets: &Redactor, tls: &Tls) -> Self {
         let is_auto = settings.probabilities == Some(Probabilities::Auto);
         let mut forms = Form::all(&settings);
         forms.retain(|form| !(is_auto && form.uses_logprobs));
-        Ok(Self {
+        Self {
             forms: FormSearch::new(forms),
             small_forms: is_auto.then(|| FormSearch::new(Form::all(&settings))),
-            endpoint: ModelEndpoint::new(settings, secrets, tls)?,
-        })
+            endpoint: ModelEndpoint::new(settings, secrets, tls),
+        }
     }
 
     /// A hash of what, besides its name, says which model answers. A new key or limit leaves it as it is.
     pub(crate) fn fingerprint(&self) -> u64 {
         let settings = &self.endpoint.settings;
-        let url = settings.url.as_ref().map(|url| url.as_str());
-        stable_hash(&(url, &settings.extra_body))
+        stable_hash(&(settings.url.as_str(), &settings.extra_body))
     }
 
     /// Returns the settings that `probabilities = "auto"` has found, as TOML on one line.
@@ -171,7 +166,7 @@ impl ModelCall<'_> {
 
     fn planner(&self) -> CallPlanner<'_> {
         CallPlanner {
-            settings: &self.form.settings,
+            form: self.form,
             questions: &self.query.questions,
             room: self.state.room,
         }
@@ -196,7 +191,7 @@ impl ModelCall<'_> {
             failing_since: &self.failing_since,
         };
         let reply = endpoint.post(&outgoing).await?;
-        let answer = self.form.settings.wire.read(&request.batch, &reply);
+        let answer = self.form.wire.read(&request.batch, &reply);
         let checked = answer.and_then(|answer| {
             let valid = answer.verdict.check(&request.batch.questions);
             valid.map(|()| answer).map_err(bad_answer)

@@ -1,8 +1,8 @@
 //! Divides questions among calls, so that each call is within the model's limits on options,
 //! questions and bytes.
 
-use super::RemoteSettings;
 use super::batch::QuestionBatch;
+use super::form::Form;
 use super::template::BodyTemplate;
 use super::trim::MIN_CHARS;
 use crate::decision::Questions;
@@ -23,7 +23,7 @@ pub(super) enum CallPlan {
 }
 
 pub(super) struct CallPlanner<'a> {
-    pub settings: &'a RemoteSettings,
+    pub form: &'a Form,
     pub questions: &'a Questions,
     /// The bytes that a body may take without its state.
     pub room: usize,
@@ -73,10 +73,9 @@ impl CallPlanner<'_> {
     /// Fails with the size of a body that is too large. A group that cannot be split any further
     /// always fits, because its texts are truncated.
     fn prepare(&self, indices: &[usize], with_none: bool) -> Result<PreparedRequest, usize> {
-        let settings = self.settings;
-        let mut batch =
-            QuestionBatch::new(self.questions, indices, with_none, settings.max_examples);
-        let mut template = BodyTemplate::new(settings, &batch);
+        let max_examples = self.form.settings.max_examples;
+        let mut batch = QuestionBatch::new(self.questions, indices, with_none, max_examples);
+        let mut template = BodyTemplate::new(self.form, &batch);
         let bytes = template.base_len();
         if bytes > self.room && indices.len() > self.min_items() {
             return Err(bytes);
@@ -85,7 +84,7 @@ impl CallPlanner<'_> {
         while template.base_len() > self.room && max_chars > MIN_CHARS {
             max_chars = (max_chars / 5 * 4).max(MIN_CHARS);
             batch.truncate(max_chars);
-            template = BodyTemplate::new(settings, &batch);
+            template = BodyTemplate::new(self.form, &batch);
         }
         Ok(PreparedRequest {
             truncated: template.base_len() < bytes,
@@ -96,9 +95,9 @@ impl CallPlanner<'_> {
 
     fn max_items(&self) -> usize {
         if self.questions.ask.is_choice() {
-            self.settings.max_options
+            self.form.settings.max_options
         } else {
-            self.settings.max_questions
+            self.form.settings.max_questions
         }
     }
 

@@ -1,12 +1,11 @@
 //! Reads and validates the settings of a remote model.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::SecretString;
 use url::Url;
 
-use super::format::{ExtraFields, Format, Probabilities, WireFormat};
+use super::format::{CallLimits, ExtraFields, Format, OMITTABLE, Probabilities};
 use super::trim::MIN_CHARS;
 use crate::agent::Headers;
 use crate::decision::ModelApi;
@@ -37,13 +36,10 @@ const RESERVED_FIELDS: [&str; 6] = ["model", "state", "input", "questions", "mes
 #[derive(Clone, Debug)]
 pub(crate) struct RemoteSettings {
     pub(super) format: Format,
-    pub(super) wire: Arc<dyn WireFormat>,
     /// `None` unless this is a chat model.
     pub(super) probabilities: Option<Probabilities>,
     pub(super) top_logprobs: Option<usize>,
-    pub(crate) api: ModelApi,
-    /// `None` only if a validation error was also reported, which stops start-up.
-    pub(super) url: Option<Url>,
+    pub(super) url: Url,
     pub(super) model: String,
     pub(super) api_key: Option<SecretString>,
     pub(super) headers: Headers,
@@ -71,21 +67,23 @@ impl RemoteSettings {
             None | Some(Probabilities::Stated) => None,
             Some(_) => fields.within("top_logprobs", 2..=usize::MAX),
         };
-        let wire = format.wire(probabilities);
-        let profile = wire.profile();
-        let vendor_url = Url::parse(profile.url).ok();
+        let (vendor_url, vendor_model, vendor_limits) = format.vendor();
+        #[expect(clippy::expect_used, reason = "a test parses each vendor's URL")]
+        let vendor_url = Url::parse(vendor_url).expect("a valid URL");
         let url = fields.parse("url", |url: String| parse_url(&url));
-        let url = url.or_else(|| vendor_url.clone());
-        let default_limits = if url.as_ref().map(Url::host) == vendor_url.as_ref().map(Url::host) {
-            profile.vendor_limits
-        } else {
-            profile.portable_limits
+        let url = url.unwrap_or_else(|| vendor_url.clone());
+        let (default_limits, max_limits) = match probabilities {
+            Some(Probabilities::Logprobs) => (CallLimits::LOGPROBS, CallLimits::LOGPROBS),
+            None if url.host() != vendor_url.host() => {
+                (CallLimits::PORTABLE, CallLimits::UNLIMITED)
+            }
+            _ => (vendor_limits, CallLimits::UNLIMITED),
         };
-        if profile.model.is_none() && !fields.has("model") {
+        if vendor_model.is_none() && !fields.has("model") {
             fields.reject("model", "is required: the name that the server knows it by");
         }
         let model = fields.parse("model", not_blank);
-        let is_ollama = is_chat && url.as_ref().and_then(Url::port) == Some(OLLAMA_PORT);
+        let is_ollama = is_chat && url.port() == Some(OLLAMA_PORT);
         let (default_timeout, default_chars, mut default_bytes) = if is_ollama {
             (OLLAMA_TIMEOUT, OLLAMA_MAX_INPUT_CHARS, OLLAMA_REQUEST_BYTES)
         } else {
@@ -113,9 +111,8 @@ impl RemoteSettings {
             }
         }
         Self {
-            api: format.api(url.as_ref().and_then(Url::host_str)),
             url,
-            model: model.unwrap_or_else(|| profile.model.unwrap_or_default().into()),
+            model: model.unwrap_or_else(|| vendor_model.unwrap_or_default().into()),
             api_key,
             headers,
             oauth2,
@@ -124,10 +121,10 @@ impl RemoteSettings {
                 .within("retries", 0..=MAX_RETRIES)
                 .unwrap_or(DEFAULT_RETRIES),
             max_options: fields
-                .within("max_options", 2..=profile.max_limits.options)
+                .within("max_options", 2..=max_limits.options)
                 .unwrap_or(default_limits.options),
             max_questions: fields
-                .within("max_questions", 1..=profile.max_limits.questions)
+                .within("max_questions", 1..=max_limits.questions)
                 .unwrap_or(default_limits.questions),
             max_request_bytes: fields
                 .within("max_request_bytes", MIN_REQUEST_BYTES..=usize::MAX)
@@ -139,13 +136,16 @@ impl RemoteSettings {
                 .unwrap_or(DEFAULT_MAX_CONCURRENCY),
             extra_body: fields.parse("extra_body", extra_body).unwrap_or_default(),
             omit: fields
-                .parse("omit", |names| omit(names, profile.omittable))
+                .parse("omit", |names| omit(names, is_chat))
                 .unwrap_or_default(),
             format,
-            wire,
             probabilities,
             top_logprobs,
         }
+    }
+
+    pub(crate) fn api(&self) -> ModelApi {
+        self.format.api(self.url.host_str())
     }
 }
 
@@ -166,27 +166,25 @@ fn api_key(key: String) -> Result<SecretString, &'static str> {
 }
 
 fn extra_body(fields: ExtraFields) -> Result<ExtraFields, String> {
-    match RESERVED_FIELDS
-        .iter()
-        .find(|&&reserved| fields.contains_key(reserved))
-    {
-        Some(reserved) => Err(format!(
-            "must not set {reserved}, which is the router's to set"
-        )),
+    let reserved = RESERVED_FIELDS.iter().find(|&&it| fields.contains_key(it));
+    match reserved {
+        Some(name) => Err(format!("must not set {name}, which is the router's to set")),
         None => Ok(fields),
     }
 }
 
-fn omit(names: Vec<String>, omittable: &[&str]) -> Result<Vec<String>, String> {
+fn omit(names: Vec<String>, is_chat: bool) -> Result<Vec<String>, String> {
     match names
         .iter()
-        .find(|name| !omittable.contains(&name.as_str()))
+        .find(|name| !OMITTABLE.contains(&name.as_str()))
     {
-        None => Ok(names),
-        Some(_) if omittable.is_empty() => Err("must be empty: this kind sends no options".into()),
+        _ if !is_chat && !names.is_empty() => {
+            Err("must be empty: this kind sends no options".into())
+        }
         Some(name) => Err(format!(
             "must name only {}, got {name}",
-            omittable.join(", ")
+            OMITTABLE.join(", ")
         )),
+        None => Ok(names),
     }
 }

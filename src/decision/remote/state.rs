@@ -60,7 +60,11 @@ impl PromptState {
                     previous_turn,
                 }),
             };
-            let encoded = settings.wire.encode_state(&json);
+            let encoded = if settings.format.takes_json_state() {
+                json.get().to_owned()
+            } else {
+                escaped(json.get())
+            };
             let len = encoded.len();
             let [.., largest] = shares;
             if len > largest && max > trim::MIN_CHARS {
@@ -87,6 +91,12 @@ impl PromptState {
             };
         }
     }
+}
+
+/// Returns the text as it is written between the quotes of a JSON string.
+fn escaped(text: &str) -> String {
+    let quoted = json::raw(&text);
+    quoted.get()[1..quoted.get().len() - 1].to_owned()
 }
 
 /// Returns the user's last message and the last answer that followed it.

@@ -1,7 +1,7 @@
 //! A request body without its state. It is encoded once, and reused for many requests.
 
-use super::RemoteSettings;
 use super::batch::QuestionBatch;
+use super::form::Form;
 use super::format::ExtraFields;
 use crate::json;
 
@@ -11,18 +11,19 @@ pub(super) struct BodyTemplate {
 }
 
 impl BodyTemplate {
-    pub(super) fn new(settings: &RemoteSettings, batch: &QuestionBatch) -> Self {
+    pub(super) fn new(form: &Form, batch: &QuestionBatch) -> Self {
+        let settings = &form.settings;
         // It is random, so that no description or question can contain it.
         let mut placeholder = format!("{:032x}", fastrand::u128(..));
         let mut fields = ExtraFields::from([("model".into(), json::raw(&settings.model))]);
-        let encoded = settings.wire.encode(batch, &placeholder);
+        let encoded = form.wire.encode(batch, &placeholder);
         for (name, value) in encoded.as_object().into_iter().flatten() {
             if !settings.omit.contains(name) && !settings.extra_body.contains_key(name) {
                 fields.insert(name.clone(), json::raw(value));
             }
         }
         fields.extend(settings.extra_body.clone());
-        if settings.wire.takes_json_state() {
+        if settings.format.takes_json_state() {
             placeholder = format!("\"{placeholder}\"");
         }
         let body = json::raw(&fields);

@@ -61,10 +61,7 @@ impl HttpClient {
     }
 
     fn new(guard: Option<AddressGuard>, proxies: Proxies, tls: &Tls, idle: [Duration; 2]) -> Self {
-        let resolver = match guard {
-            Some(_) => Resolver::guarded(),
-            None => Resolver::unrestricted(),
-        };
+        let resolver = Resolver::system(guard.is_some());
         let connector = Connector::new(resolver, proxies.clone(), tls.clone());
         let [plain, secure] = idle.map(|idle_timeout| {
             Client::builder(TokioExecutor::new())

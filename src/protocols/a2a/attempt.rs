@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::parts::PartReader;
@@ -14,7 +15,7 @@ use super::wire::{
     UNSUPPORTED_OPERATION, UserMessage, Version,
 };
 use crate::dispatch::{Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::outbound::{Request, Retry};
+use crate::outbound::{Request, Retry, with_retries};
 use crate::protocols::cleanup::CleanupGuard;
 use crate::protocols::endpoint::{AgentEndpoint, error_code};
 use crate::protocols::events::{EventReader, incomplete_reply};
@@ -248,8 +249,7 @@ impl<'a> MessageAttempt<'a> {
             self.task.messages.may_have_gaps = true;
             sleep(interval).await;
             interval = MAX_POLL_INTERVAL.min(interval + interval / 2);
-            self.get_task(Purpose::Poll, interval, MAX_POLL_FAILURES)
-                .await?;
+            self.get_task(Purpose::Poll, MAX_POLL_FAILURES).await?;
         }
         if is_polled && !self.task.artifacts.unfinished.is_empty() {
             let warning = "the agent's stream ended during an artifact that its stored task lacks, \
@@ -259,33 +259,27 @@ impl<'a> MessageAttempt<'a> {
         Ok(())
     }
 
-    /// Reads the task, and retries transient failures with exponential backoff.
-    async fn get_task(
-        &mut self,
-        purpose: Purpose,
-        mut wait: Duration,
-        mut retries: u32,
-    ) -> Result<(), CallError> {
+    /// Reads the task, and retries transient failures.
+    async fn get_task(&mut self, purpose: Purpose, retries: u32) -> Result<(), CallError> {
         let id = self.task.ids.task_id.clone().ok_or_else(incomplete_reply)?;
         let operation = match purpose {
             Purpose::StoredTask => Operation::GetWithHistory(&id),
             _ => Operation::Get(&id),
         };
-        loop {
-            match self.perform(self.request(operation)?, purpose).await {
-                Err(error) if error.retry != Retry::Never && retries > 0 => retries -= 1,
-                // Retrying the call would start the task a second time.
-                Err(error) => {
-                    return Err(CallError {
-                        retry: Retry::Never,
-                        ..error
-                    });
-                }
-                Ok(()) => return Ok(()),
-            }
-            wait = MAX_POLL_INTERVAL.min(wait * 4);
-            sleep(wait).await;
-        }
+        let deadline = Some(self.call.deadline);
+        // A closure cannot lend `self` to the futures that it returns.
+        let this = Mutex::new(self);
+        let attempt = |_| async {
+            let mut this = this.lock().await;
+            let request = this.request(operation)?;
+            this.perform(request, purpose).await
+        };
+        let outcome = with_retries(retries, deadline, |error| error.retry, attempt).await;
+        // Retrying the call would start the task a second time.
+        outcome.map_err(|error| CallError {
+            retry: Retry::Never,
+            ..error
+        })
     }
 
     /// Looks for the answer in the stored task. Some agents stream only its state, and some keep
@@ -295,7 +289,7 @@ impl<'a> MessageAttempt<'a> {
         let lacks_closing = self.task.messages.closing.is_empty();
         let retries = if lacks_closing { MAX_POLL_FAILURES } else { 0 };
         let time_left = self.call.deadline.saturating_duration_since(Instant::now());
-        let reading = self.get_task(Purpose::StoredTask, MIN_POLL_INTERVAL, retries);
+        let reading = self.get_task(Purpose::StoredTask, retries);
         let result = if is_empty {
             reading.await
         } else {

@@ -11,9 +11,8 @@ use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError};
 use crate::truncate;
 
-pub(super) const URL: &str = "https://api.openai.com/v1/chat/completions";
 /// The options that some form of a chat request has.
-pub(super) const OMITTABLE: &[&str] = &[
+pub(in crate::decision::remote) const OMITTABLE: &[&str] = &[
     "temperature",
     "max_tokens",
     "max_completion_tokens",

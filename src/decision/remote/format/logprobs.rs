@@ -3,16 +3,16 @@
 
 use serde_json::{Value, json};
 
+use super::WireFormat;
 use super::chat::{self, ChatChoice, TokenLogprobs, TopLogprob};
 use super::opening::{Opening, is_lead_in, is_word, strip_punctuation};
-use super::{CallLimits, FormatProfile, WireFormat};
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::remote::{bad_answer, unsupported};
 use crate::decision::{Answer, ModelError, Relevance};
 
 /// Labels are single letters, because a longer label could begin with the same token as a shorter
 /// one.
-const LETTERS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+pub(super) const LETTERS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 /// Leaves room for a line break or an asterisk before the label. Reasoning models reject a limit of
 /// 1.
 const MAX_TOKENS: usize = 4;
@@ -27,7 +27,6 @@ const RULED_OUT: f64 = 1e-40;
 /// A lone alternative with at least this probability leaves nothing for any other.
 const CERTAIN: f64 = 0.999_999;
 
-#[derive(Debug, Default)]
 pub(in crate::decision::remote) struct Logprobs {
     /// The number of alternatives to ask for.
     pub top: usize,
@@ -38,23 +37,6 @@ pub(in crate::decision::remote) struct Logprobs {
 }
 
 impl WireFormat for Logprobs {
-    fn profile(&self) -> FormatProfile {
-        // One call answers one question.
-        let limits = CallLimits {
-            options: LETTERS.len(),
-            questions: 1,
-            bytes: CallLimits::PORTABLE_BYTES,
-        };
-        FormatProfile {
-            url: chat::URL,
-            model: None,
-            vendor_limits: limits,
-            portable_limits: limits,
-            max_limits: limits,
-            omittable: chat::OMITTABLE,
-        }
-    }
-
     fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
         json!({
             "messages": chat::messages("", state, &task(batch)),

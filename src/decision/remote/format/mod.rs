@@ -10,20 +10,16 @@ mod stated;
 mod systemone;
 mod typed;
 
-use std::fmt::Debug;
-use std::sync::Arc;
-
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-pub(super) use self::chat::read_object;
+pub(super) use self::chat::{OMITTABLE, read_object};
 pub(super) use self::logprobs::Logprobs;
 pub(super) use self::stated::Stated;
 use super::batch::QuestionBatch;
 use crate::decision::{Answer, ModelApi, ModelError};
-use crate::json;
 
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,61 +58,60 @@ impl Format {
         }
     }
 
-    /// Returns the implementation whose defaults and limits apply to a model of this format.
-    pub(super) fn wire(self, probabilities: Option<Probabilities>) -> Arc<dyn WireFormat> {
-        match (self, probabilities) {
-            (Self::SystemOne, _) => Arc::new(systemone::SystemOne::TypeSafe),
-            (Self::GeminiDecisions, _) => Arc::new(systemone::SystemOne::Gemini),
-            (Self::OpenaiDecisions, _) => Arc::new(openai::OpenaiDecisions),
-            (Self::Chat, Some(Probabilities::Logprobs)) => Arc::new(Logprobs::default()),
-            (Self::Chat, _) => Arc::new(Stated),
+    /// Returns `None` for a chat model, whose implementation depends on the form of its request.
+    pub(super) fn wire(self) -> Option<Box<dyn WireFormat>> {
+        match self {
+            Self::SystemOne => Some(Box::new(systemone::SystemOne::TypeSafe)),
+            Self::GeminiDecisions => Some(Box::new(systemone::SystemOne::Gemini)),
+            Self::OpenaiDecisions => Some(Box::new(openai::OpenaiDecisions)),
+            Self::Chat => None,
+        }
+    }
+
+    /// Whether the state is sent as JSON. Other formats take it as text inside a string.
+    pub(super) fn takes_json_state(self) -> bool {
+        self == Self::SystemOne
+    }
+
+    /// Returns the vendor's endpoint, its default model, and the default limits on its host.
+    pub(super) fn vendor(self) -> (&'static str, Option<&'static str>, CallLimits) {
+        match self {
+            Self::SystemOne => (
+                "https://api.typesafe.ai/v1/systemone",
+                Some("jev-latest"),
+                CallLimits::SYSTEM_ONE,
+            ),
+            Self::GeminiDecisions => (
+                "https://generativelanguage.googleapis.com/v1beta/decisions",
+                Some("gemini-decision-1"),
+                CallLimits::SYSTEM_ONE,
+            ),
+            Self::OpenaiDecisions => (
+                "https://api.openai.com/v1/decisions",
+                Some("gpt-6-luna"),
+                CallLimits::OPENAI_DECISIONS,
+            ),
+            Self::Chat => (
+                "https://api.openai.com/v1/chat/completions",
+                None,
+                CallLimits::STATED,
+            ),
         }
     }
 }
 
 /// Encodes questions and decodes answers. Implementations do no I/O.
-pub(super) trait WireFormat: Debug + Send + Sync {
-    fn profile(&self) -> FormatProfile;
-
+pub(super) trait WireFormat: Send + Sync {
     /// Returns the fields of a request that follow `model`. `state` is a placeholder, which must
     /// occur once in a string.
     fn encode(&self, batch: &QuestionBatch, state: &str) -> Value;
 
     /// Decodes a successful reply. The caller validates the numbers and redacts any error.
     fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError>;
-
-    /// Whether the state is sent as JSON in place of the placeholder's string, and not as text in it.
-    fn takes_json_state(&self) -> bool {
-        false
-    }
-
-    /// Returns the state as it is written in a body.
-    fn encode_state(&self, state: &RawValue) -> String {
-        if self.takes_json_state() {
-            return state.get().to_owned();
-        }
-        let quoted = json::raw(&state.get());
-        quoted.get()[1..quoted.get().len() - 1].to_owned()
-    }
 }
 
 /// The fields at the end of a request body, with their values already encoded.
 pub(super) type ExtraFields = IndexMap<String, Box<RawValue>>;
-
-/// The defaults and limits of a format.
-pub(super) struct FormatProfile {
-    /// The vendor's endpoint.
-    pub url: &'static str,
-    pub model: Option<&'static str>,
-    /// The default limits on the vendor's host.
-    pub vendor_limits: CallLimits,
-    /// The default limits on any other host.
-    pub portable_limits: CallLimits,
-    /// The most options and questions that the settings may specify.
-    pub max_limits: CallLimits,
-    /// The fields that `omit` may name.
-    pub omittable: &'static [&'static str],
-}
 
 /// The maximum number of options, of questions and of bytes in one call.
 #[derive(Clone, Copy)]
@@ -130,14 +125,22 @@ impl CallLimits {
     /// Ollama's limit on a body. It is also within TypeSafe's 32k tokens, even at two bytes a token.
     const PORTABLE_BYTES: usize = 64 * 1024;
     /// The limits of Ollama and vLLM, which are the strictest of the servers for general models.
-    const PORTABLE: Self = Self {
-        options: 26,
-        questions: 64,
-        bytes: Self::PORTABLE_BYTES,
-    };
-    const UNLIMITED: Self = Self {
-        options: usize::MAX,
-        questions: usize::MAX,
-        bytes: usize::MAX,
-    };
+    pub(super) const PORTABLE: Self = Self::new(26, 64, Self::PORTABLE_BYTES);
+    /// 256 questions of 200 tokens each leave room for the state in TypeSafe's context of 64k.
+    const SYSTEM_ONE: Self = Self::new(255, 256, Self::PORTABLE_BYTES);
+    /// The bytes are within a context of 922k tokens, even at two bytes a token.
+    const OPENAI_DECISIONS: Self = Self::new(255, 400, 1024 * 1024);
+    /// The bytes hold 255 agents with their examples, in about half of a context of 128k tokens.
+    const STATED: Self = Self::new(256, 256, 256 * 1024);
+    /// One call answers one question, with one letter.
+    pub(super) const LOGPROBS: Self = Self::new(logprobs::LETTERS.len(), 1, Self::PORTABLE_BYTES);
+    pub(super) const UNLIMITED: Self = Self::new(usize::MAX, usize::MAX, usize::MAX);
+
+    const fn new(options: usize, questions: usize, bytes: usize) -> Self {
+        Self {
+            options,
+            questions,
+            bytes,
+        }
+    }
 }

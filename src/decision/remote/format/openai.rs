@@ -5,15 +5,14 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::WireFormat;
 use super::reply::{parse, with_metadata};
 use super::typed::{self, TypedAnswer};
-use super::{CallLimits, FormatProfile, WireFormat};
 use crate::decision::remote::batch::{CHOICE_ID, QuestionBatch};
 use crate::decision::{Answer, ModelError};
 
 const KIND: &str = "openai-decisions";
 
-#[derive(Debug)]
 pub(super) struct OpenaiDecisions;
 
 #[derive(Deserialize)]
@@ -30,22 +29,6 @@ struct OptionProbability {
 }
 
 impl WireFormat for OpenaiDecisions {
-    fn profile(&self) -> FormatProfile {
-        FormatProfile {
-            url: "https://api.openai.com/v1/decisions",
-            model: Some("gpt-6-luna"),
-            vendor_limits: CallLimits {
-                options: 255,
-                questions: 400,
-                // Within a context of 922k tokens, even at two bytes a token.
-                bytes: 1024 * 1024,
-            },
-            portable_limits: CallLimits::PORTABLE,
-            max_limits: CallLimits::UNLIMITED,
-            omittable: &[],
-        }
-    }
-
     /// The state is sent as text, the only kind of input that every server of this format accepts.
     fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
         let items = batch.items.iter();

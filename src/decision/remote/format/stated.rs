@@ -3,37 +3,19 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{CallLimits, FormatProfile, WireFormat, chat};
+use super::{WireFormat, chat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError, Relevance};
 
-/// The bytes hold 255 agents with their examples, in about half of a context of 128k tokens.
-const DEFAULT_LIMITS: CallLimits = CallLimits {
-    options: 256,
-    questions: 256,
-    bytes: 256 * 1024,
-};
 /// A total up to this value is treated as 1 plus a rounding error.
 const MAX_ROUNDED_TOTAL: f64 = 1.005;
 /// The fields in which a model explains its answer, although it was not asked to.
 const COMMENT_FIELDS: [&str; 4] = ["reason", "reasoning", "explanation", "confidence"];
 
-#[derive(Debug)]
 pub(in crate::decision::remote) struct Stated;
 
 impl WireFormat for Stated {
-    fn profile(&self) -> FormatProfile {
-        FormatProfile {
-            url: chat::URL,
-            model: None,
-            vendor_limits: DEFAULT_LIMITS,
-            portable_limits: DEFAULT_LIMITS,
-            max_limits: CallLimits::UNLIMITED,
-            omittable: chat::OMITTABLE,
-        }
-    }
-
     fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
         let entries = batch.items.iter();
         let list: String = entries

@@ -9,14 +9,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::WireFormat;
 use super::reply::{parse, with_metadata};
 use super::typed::{self, TypedAnswer};
-use super::{CallLimits, FormatProfile, WireFormat};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::{CHOICE_ID, QuestionBatch};
 use crate::decision::{Answer, ModelError};
 
-#[derive(Clone, Copy, Debug)]
 pub(super) enum SystemOne {
     TypeSafe,
     Gemini,
@@ -40,29 +39,6 @@ struct PromptFeedback {
 }
 
 impl WireFormat for SystemOne {
-    fn profile(&self) -> FormatProfile {
-        let (url, model) = match self {
-            Self::TypeSafe => ("https://api.typesafe.ai/v1/systemone", "jev-latest"),
-            Self::Gemini => (
-                "https://generativelanguage.googleapis.com/v1beta/decisions",
-                "gemini-decision-1",
-            ),
-        };
-        FormatProfile {
-            url,
-            model: Some(model),
-            // 256 questions of 200 tokens each leave room for the state in TypeSafe's context of 64k.
-            vendor_limits: CallLimits {
-                options: 255,
-                questions: 256,
-                bytes: CallLimits::PORTABLE_BYTES,
-            },
-            portable_limits: CallLimits::PORTABLE,
-            max_limits: CallLimits::UNLIMITED,
-            omittable: &[],
-        }
-    }
-
     fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
         let items = batch.items.iter().map(|item| (&*item.id, &*item.text));
         let questions = match &batch.question {
@@ -105,10 +81,6 @@ impl WireFormat for SystemOne {
         let options = |options: &[u8]| Ok(parse::<AllFields<f64>>(options, kind)?.0);
         let answer = typed::read(batch, answers, options)?;
         Ok(with_metadata(answer, reply.model, reply.usage))
-    }
-
-    fn takes_json_state(&self) -> bool {
-        matches!(self, Self::TypeSafe)
     }
 }
 

@@ -104,12 +104,24 @@ async fn a_refused_choice_is_a_failure_of_its_own_kind() {
 }
 
 #[test]
+fn each_format_has_its_vendors_url_by_default() {
+    for (format, host) in [
+        (Format::SystemOne, "api.typesafe.ai"),
+        (Format::GeminiDecisions, "generativelanguage.googleapis.com"),
+        (Format::OpenaiDecisions, "api.openai.com"),
+        (Format::Chat, "api.openai.com"),
+    ] {
+        let settings = settings(format, &json!({"model": "m"})).unwrap();
+        assert_eq!(settings.url.host_str(), Some(host));
+    }
+}
+
+#[test]
 fn options_of_a_chat_request_can_be_replaced_and_omitted() {
     let options = |config: Value| {
         let forms = Form::all(&settings(Format::Chat, &config).unwrap());
-        let settings = &forms[0].settings;
         let batch = QuestionBatch::new(&choice(&AGENTS, false).questions, &[0, 1], false, 0);
-        let body = BodyTemplate::new(settings, &batch).render("null");
+        let body = BodyTemplate::new(&forms[0], &batch).render("null");
         body.rsplit_once("],").unwrap().1.to_owned()
     };
     assert_eq!(

@@ -45,7 +45,7 @@ impl TestModel {
         config["model"] = "m".into();
         tokio::spawn(async { axum::serve(listener, server).await });
         let settings = settings(format, &config).unwrap();
-        let model = RemoteModel::new(settings, &Redactor::default(), &Tls::default()).unwrap();
+        let model = RemoteModel::new(settings, &Redactor::default(), &Tls::default());
         Self { model, calls }
     }
 

@@ -16,7 +16,7 @@ async fn a_silent_model_gets_one_timeout_before_a_hand_over_and_otherwise_30_sec
     {
         let config = json!({"url": url, "retries": 10, "timeout_ms": timeout_ms});
         let settings = settings(Format::SystemOne, &config).unwrap();
-        let model = RemoteModel::new(settings, &Redactor::default(), &Tls::default()).unwrap();
+        let model = RemoteModel::new(settings, &Redactor::default(), &Tls::default());
         let mut query = yes_no(&["a"]);
         query.context.can_hand_over = can_hand_over;
         let started = Instant::now();
