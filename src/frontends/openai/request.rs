@@ -40,19 +40,14 @@ pub(super) struct Chat<'a> {
     pub warnings: Vec<String>,
 }
 
-/// The parts of an HTTP request, other than its body, that say who is asking.
-pub(super) struct RequestHead<'a> {
-    pub principal: &'a Principal,
-    pub headers: &'a HeaderMap,
-    pub context_fields: Vec<(String, Content)>,
-}
-
 impl Chat<'_> {
     /// Returns the request, and the digest of the chat so far.
     pub(super) fn into_request(
         mut self,
         openai: &OpenAi,
-        head: RequestHead,
+        principal: &Principal,
+        headers: &HeaderMap,
+        context_fields: Vec<(String, Content)>,
     ) -> Result<(Request, ChatDigest), OpenAiError> {
         let last_user = self.last_user_message()?;
         // Fields from headers come last, so that they override those from the body. A proxy sets
@@ -63,7 +58,7 @@ impl Chat<'_> {
         ]
         .into_iter();
         let from_body = from_body.filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let context = from_body.chain(head.context_fields).collect();
+        let context = from_body.chain(context_fields).collect();
         let mut request =
             RouteRequest::new(self.messages[last_user].text.as_str()).with_context_fields(context);
         match self.model.split_once('/') {
@@ -71,18 +66,18 @@ impl Chat<'_> {
             Some(("router", name)) if openai.service.router_names().any(|known| known == name) => {
                 request.router = Some(name.to_owned());
             }
-            Some(("agent", name)) if openai.service.has_enabled_agent(head.principal, name) => {
+            Some(("agent", name)) if openai.service.has_enabled_agent(principal, name) => {
                 request.agent = Some(name.to_owned());
             }
             _ => return Err(OpenAiError::model_not_found()),
         }
         request.stream = self.stream;
-        let conversation_id = head.headers.get("x-conversation-id");
+        let conversation_id = headers.get("x-conversation-id");
         request.conversation_id = conversation_id
             .filter(|id| !id.is_empty())
             .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
 
-        let mut digest = ChatDigest::new(head.principal.name(), request.context.as_ref());
+        let mut digest = ChatDigest::new(principal.name(), request.context.as_ref());
         openai
             .caches
             .authors

@@ -8,7 +8,6 @@ use axum::response::Response;
 
 use self::request::ChatRequest;
 use self::writer::CompletionWriter;
-use super::request::RequestHead;
 use super::{OpenAiError, State, answer};
 use crate::server::AdmittedRequest;
 use crate::server::sse::ServerSentEvent;
@@ -45,13 +44,10 @@ pub(super) async fn complete(
         log,
     }: AdmittedRequest,
 ) -> Result<Response, OpenAiError> {
-    let head = RequestHead {
-        principal: &arrival.principal,
-        headers: &headers,
-        context_fields,
-    };
     let body = ChatRequest::parse(&json)?;
-    let (request, digest) = body.to_chat(&json)?.into_request(&openai, head)?;
+    let (request, digest) =
+        body.to_chat(&json)?
+            .into_request(&openai, &arrival.principal, &headers, context_fields)?;
     let include_usage = body.includes_usage();
     let writer = CompletionWriter::new(&arrival.id, body.into_model(), include_usage);
     drop(json);

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use axum::response::sse::Event;
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::agent::Content;
+use crate::decision::Usage;
 use crate::dispatch::ToolCall;
 use crate::frontends::openai::OpenAiError;
 use crate::frontends::openai::answer::{AnswerDetails, ReplyWriter, unix_time};
 use crate::routing::Decision;
 use crate::server::sse::json_event;
+
+const CHUNK: &str = "chat.completion.chunk";
 
 /// A whole completion, or one chunk of a streamed one.
 #[derive(Serialize)]
@@ -19,90 +22,28 @@ struct Completion {
     object: &'static str,
     created: u64,
     model: Arc<str>,
-    choices: Vec<CompletionChoice>,
+    choices: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    usage: Option<CompletionUsage>,
+    usage: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     decision: Option<Decision>,
 }
 
-#[derive(Serialize)]
-struct CompletionChoice {
-    index: u32,
-    #[serde(flatten)]
-    content: ChoiceContent,
-    finish_reason: Option<&'static str>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum ChoiceContent {
-    Message(AssistantMessage),
-    Delta(AssistantMessage),
-}
-
-#[derive(Default, Serialize)]
-struct AssistantMessage {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    role: Option<&'static str>,
-    /// `Some(None)` is null, which is the content of a message that only calls tools.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    content: Option<Option<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_content: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tool_calls: Vec<CompletionToolCall>,
-}
-
-#[derive(Serialize)]
-struct CompletionToolCall {
-    /// Only a chunk has this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    index: Option<usize>,
-    id: String,
-    r#type: &'static str,
-    function: CalledFunction,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    extra_content: Option<Content>,
-}
-
-#[derive(Serialize)]
-struct CalledFunction {
-    name: String,
-    arguments: String,
-}
-
-impl CompletionToolCall {
-    fn new(index: Option<usize>, call: ToolCall) -> Self {
-        Self {
-            index,
-            id: call.id,
-            r#type: "function",
-            function: CalledFunction {
-                name: call.name,
-                arguments: call.arguments,
-            },
-            extra_content: call.extra_content,
-        }
+fn tool_call(call: ToolCall) -> Value {
+    let function = json!({"name": call.name, "arguments": call.arguments});
+    let mut written = json!({"id": call.id, "type": "function", "function": function});
+    if let Some(extra_content) = call.extra_content {
+        written["extra_content"] = extra_content.to_value();
     }
+    written
 }
 
-#[derive(Serialize)]
-struct CompletionUsage {
-    prompt_tokens: u64,
-    completion_tokens: u64,
-    total_tokens: u64,
-}
-
-impl CompletionUsage {
-    fn of(details: &AnswerDetails) -> Self {
-        let usage = details.usage;
-        Self {
-            prompt_tokens: usage.input_tokens,
-            completion_tokens: usage.output_tokens,
-            total_tokens: usage.input_tokens.saturating_add(usage.output_tokens),
-        }
-    }
+fn usage(usage: Usage) -> Value {
+    json!({
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens.saturating_add(usage.output_tokens),
+    })
 }
 
 fn finish_reason(details: &AnswerDetails) -> &'static str {
@@ -135,31 +76,22 @@ impl CompletionWriter {
         }
     }
 
-    fn completion(
-        &self,
-        content: ChoiceContent,
-        finish_reason: Option<&'static str>,
-    ) -> Completion {
+    fn completion(&self, object: &'static str, choices: Vec<Value>) -> Completion {
         Completion {
             id: Arc::clone(&self.id),
-            object: match content {
-                ChoiceContent::Message(_) => "chat.completion",
-                ChoiceContent::Delta(_) => "chat.completion.chunk",
-            },
+            object,
             created: self.created,
             model: Arc::clone(&self.model),
-            choices: vec![CompletionChoice {
-                index: 0,
-                content,
-                finish_reason,
-            }],
+            choices,
             usage: None,
             decision: None,
         }
     }
 
-    fn chunk(&self, delta: AssistantMessage) -> Completion {
-        self.completion(ChoiceContent::Delta(delta), None)
+    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Completion {
+        let mut choice = json!({"index": 0, "delta": null, "finish_reason": finish_reason});
+        choice["delta"] = delta;
+        self.completion(CHUNK, vec![choice])
     }
 }
 
@@ -167,21 +99,24 @@ impl ReplyWriter for CompletionWriter {
     type Event = Event;
 
     fn whole(self, text: String, details: AnswerDetails) -> impl Serialize {
-        let (usage, reason) = (CompletionUsage::of(&details), finish_reason(&details));
-        let has_content = !text.is_empty() || details.tool_calls.is_empty();
-        let calls = details.tool_calls.into_iter();
-        let message = AssistantMessage {
-            role: Some("assistant"),
-            content: Some(has_content.then_some(text)),
-            reasoning_content: details.reasoning,
-            tool_calls: calls
-                .map(|call| CompletionToolCall::new(None, call))
-                .collect(),
-        };
+        let message = json!({"role": "assistant", "content": null});
+        let mut choice =
+            json!({"index": 0, "message": message, "finish_reason": finish_reason(&details)});
+        // `json!` would copy these, and they may be long.
+        let message = &mut choice["message"];
+        if !text.is_empty() || details.tool_calls.is_empty() {
+            message["content"] = text.into();
+        }
+        if let Some(reasoning) = details.reasoning {
+            message["reasoning_content"] = reasoning.into();
+        }
+        if !details.tool_calls.is_empty() {
+            message["tool_calls"] = details.tool_calls.into_iter().map(tool_call).collect();
+        }
         Completion {
-            usage: Some(usage),
+            usage: Some(usage(details.usage)),
             decision: Some(details.decision),
-            ..self.completion(ChoiceContent::Message(message), Some(reason))
+            ..self.completion("chat.completion", vec![choice])
         }
     }
 
@@ -189,49 +124,33 @@ impl ReplyWriter for CompletionWriter {
         self.sent_warnings = decision.warnings.len();
         let first = Completion {
             decision: Some(decision),
-            ..self.chunk(AssistantMessage {
-                role: Some("assistant"),
-                content: Some(Some(String::new())),
-                ..AssistantMessage::default()
-            })
+            ..self.chunk(json!({"role": "assistant", "content": ""}), None)
         };
         vec![json_event(None, &first)]
     }
 
     fn text(&mut self, text: String) -> Vec<Event> {
-        let delta = AssistantMessage {
-            content: Some(Some(text)),
-            ..AssistantMessage::default()
-        };
-        vec![json_event(None, &self.chunk(delta))]
+        let chunk = self.chunk(json!({"content": text}), None);
+        vec![json_event(None, &chunk)]
     }
 
-    fn end(&mut self, mut details: AnswerDetails) -> Vec<Event> {
-        let (usage, reason) = (CompletionUsage::of(&details), finish_reason(&details));
-        let calls = details.tool_calls.into_iter().enumerate();
-        let mut chunks: Vec<Completion> = calls
-            .map(|(index, call)| {
-                let tool_calls = vec![CompletionToolCall::new(Some(index), call)];
-                self.chunk(AssistantMessage {
-                    reasoning_content: details.reasoning.take(),
-                    tool_calls,
-                    ..AssistantMessage::default()
-                })
-            })
-            .collect();
+    fn end(&mut self, details: AnswerDetails) -> Vec<Event> {
+        let reason = finish_reason(&details);
+        let reasoning = details.reasoning.map(|it| json!({"reasoning_content": it}));
+        let mut chunks = Vec::from_iter(reasoning.map(|delta| self.chunk(delta, None)));
+        for (index, mut call) in details.tool_calls.into_iter().map(tool_call).enumerate() {
+            call["index"] = index.into();
+            chunks.push(self.chunk(json!({"tool_calls": [call]}), None));
+        }
         // Whatever changes a decision after the first chunk also adds a warning to it.
         let has_changed = details.decision.warnings.len() != self.sent_warnings;
         chunks.push(Completion {
             decision: has_changed.then_some(details.decision),
-            ..self.completion(
-                ChoiceContent::Delta(AssistantMessage::default()),
-                Some(reason),
-            )
+            ..self.chunk(json!({}), Some(reason))
         });
         chunks.extend(self.include_usage.then(|| Completion {
-            choices: Vec::new(),
-            usage: Some(usage),
-            ..self.chunk(AssistantMessage::default())
+            usage: Some(usage(details.usage)),
+            ..self.completion(CHUNK, Vec::new())
         }));
         let events = chunks.into_iter().map(|chunk| json_event(None, &chunk));
         events.chain([Event::default().data("[DONE]")]).collect()

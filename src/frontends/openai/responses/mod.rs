@@ -12,7 +12,6 @@ use axum::response::Response;
 pub(super) use self::recent_messages::RecentMessages;
 use self::request::ResponseRequest;
 use self::writer::ResponseWriter;
-use super::request::RequestHead;
 use super::{OpenAiError, State, answer};
 use crate::server::AdmittedRequest;
 use crate::server::sse::ServerSentEvent;
@@ -48,15 +47,11 @@ pub(super) async fn create(
         log,
     }: AdmittedRequest,
 ) -> Result<Response, OpenAiError> {
-    let head = RequestHead {
-        principal: &arrival.principal,
-        headers: &headers,
-        context_fields,
-    };
     let recent = openai.caches.recent_messages.of(arrival.principal.name());
     let body = ResponseRequest::parse(&json)?;
     let chat = body.to_chat(&json, &recent, &arrival.admission.lease())?;
-    let (request, digest) = chat.into_request(&openai, head)?;
+    let (request, digest) =
+        chat.into_request(&openai, &arrival.principal, &headers, context_fields)?;
     let recent = body.allows_storing().then_some(recent);
     let writer = ResponseWriter::new(&arrival.id, body.into_echo(), recent);
     drop(json);
