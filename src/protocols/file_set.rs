@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::dispatch::{FileSource, ReplyFile};
@@ -49,6 +50,28 @@ impl FileSet {
 
     pub(super) fn into_files(self) -> Vec<ReplyFile> {
         self.by_digest.into_values().collect()
+    }
+}
+
+/// A file as A2A and ADK send it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SentFile {
+    #[serde(alias = "fileWithUri", alias = "fileUri")]
+    pub uri: Option<String>,
+    #[serde(alias = "fileWithBytes", alias = "data")]
+    pub bytes: Option<String>,
+    #[serde(alias = "displayName")]
+    pub name: Option<String>,
+    pub mime_type: Option<String>,
+}
+
+impl SentFile {
+    /// Returns `None` if it has neither a link nor any content.
+    pub(super) fn into_file(self) -> Option<ReplyFile> {
+        let link = self.uri.filter(|uri| !uri.is_empty()).map(FileSource::Url);
+        let source = link.or_else(|| self.bytes.as_deref().map(inline_source))?;
+        Some(ReplyFile::new(source, self.name, self.mime_type))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::dispatch::{FileSource, ReplyFile, ReplyParts};
 use crate::json;
 use crate::protocols::adk::{AdkToolCall, AdkToolResult, PendingCall, is_empty_result};
 use crate::protocols::endpoint::AgentEndpoint;
-use crate::protocols::file_set::{FileSet, inline_source};
+use crate::protocols::file_set::{FileSet, SentFile};
 
 /// The memory overhead of each data part.
 const DATA_PART_BYTES: usize = 64;
@@ -24,7 +24,7 @@ struct A2aPart<'a> {
     #[serde(borrow)]
     data: Option<&'a RawValue>,
     /// Version 0.3 nests a file's fields, which version 1.0 has in the part itself.
-    file: Option<NestedFile>,
+    file: Option<SentFile>,
     url: Option<String>,
     raw: Option<String>,
     filename: Option<String>,
@@ -32,28 +32,15 @@ struct A2aPart<'a> {
     metadata: Marks<'a>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct NestedFile {
-    #[serde(alias = "fileWithUri")]
-    uri: Option<String>,
-    #[serde(alias = "fileWithBytes")]
-    bytes: Option<String>,
-    name: Option<String>,
-    mime_type: Option<String>,
-}
-
 impl A2aPart<'_> {
     fn take_file(&mut self) -> Option<ReplyFile> {
-        let file = self.file.take().unwrap_or_else(|| NestedFile {
+        let file = self.file.take().unwrap_or_else(|| SentFile {
             uri: self.url.take(),
             bytes: self.raw.take(),
             name: self.filename.take(),
             mime_type: self.media_type.take(),
         });
-        let link = file.uri.filter(|uri| !uri.is_empty()).map(FileSource::Url);
-        let source = link.or_else(|| file.bytes.as_deref().map(inline_source))?;
-        Some(ReplyFile::new(source, file.name, file.mime_type))
+        file.into_file()
     }
 }
 

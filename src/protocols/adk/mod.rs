@@ -64,12 +64,6 @@ struct CreatedSession {
     id: String,
 }
 
-struct RunOutcome {
-    result: Result<Reply, CallError>,
-    event_count: usize,
-    lacks_session: bool,
-}
-
 impl AdkAgent {
     pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
         Self {
@@ -144,15 +138,18 @@ impl AdkAgent {
 
     /// Whether a run failed because the server does not have the session. ADK for Java reports that
     /// like any other exception, so the server is asked for the session.
-    async fn has_lost(&self, session: &Session, outcome: &RunOutcome, call: &Call) -> bool {
-        let Err(error) = &outcome.result else {
-            return false;
-        };
+    async fn has_lost(
+        &self,
+        session: &Session,
+        error: &CallError,
+        run: &AdkRun,
+        call: &Call,
+    ) -> bool {
         let may_be_lost = match (error.status, error.code) {
             (Some(404), _) => return true,
             (Some(status), _) => status == 500,
-            (None, CallErrorCode::BadReply) => outcome.event_count == 0,
-            (None, _) => outcome.lacks_session,
+            (None, CallErrorCode::BadReply) => run.event_count == 0,
+            (None, _) => run.lacks_session,
         };
         if may_be_lost && let Ok(request) = self.session_request(Method::GET, session, call) {
             let response = self.endpoint.send_any_status(request).await;
@@ -167,9 +164,10 @@ impl AdkAgent {
         &self,
         session: &Session,
         text: String,
+        run: &mut AdkRun,
         call: &Call,
         deltas: &Deltas,
-    ) -> RunOutcome {
+    ) -> Result<Reply, CallError> {
         let body = json!({
             "appName": self.app,
             "userId": session.user(),
@@ -178,40 +176,23 @@ impl AdkAgent {
             "streaming": deltas.is_wanted(),
         });
         drop(text);
-        let mut run = AdkRun::new(&self.endpoint);
-        let limit = self.endpoint.limit(Some(call));
-        let read_events = async {
-            let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
-            let response = call.mark_answer(self.post(url, body, call).await?);
-            let mut events = EventReader::new(response, limit);
-            while let Some(data) = events.next().await? {
-                self.apply_events(&mut run, data, events.is_stream)?;
-                events.keep(run.size())?;
-                run.text.send_deltas(deltas).await;
+        let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
+        let response = call.mark_answer(self.post(url, body, call).await?);
+        let mut events = EventReader::new(response, self.endpoint.limit(Some(call)));
+        while let Some(data) = events.next().await? {
+            let batch = if events.is_stream {
+                vec![self.endpoint.parse(&data, "an ADK event")?]
+            } else {
+                self.endpoint.parse(&data, "a list of ADK events")?
+            };
+            for event in batch {
+                run.apply(event, &self.endpoint);
             }
-            Ok(())
-        };
-        let read: Result<(), CallError> = read_events.await;
-        RunOutcome {
-            event_count: run.event_count,
-            lacks_session: run.lacks_session,
-            result: read.and_then(|()| run.into_reply()),
+            drop(data);
+            events.keep(run.size())?;
+            run.text.send_deltas(deltas).await;
         }
-    }
-
-    fn apply_events(
-        &self,
-        run: &mut AdkRun,
-        data: String,
-        is_stream: bool,
-    ) -> Result<(), CallError> {
-        let batch = if is_stream {
-            vec![self.endpoint.parse(&data, "an ADK event")?]
-        } else {
-            self.endpoint.parse(&data, "a list of ADK events")?
-        };
-        batch.into_iter().for_each(|event| run.apply(event));
-        Ok(())
+        run.take_reply(&self.endpoint)
     }
 }
 
@@ -221,15 +202,17 @@ impl AgentCaller for AdkAgent {
         let stored = call.state.as_ref();
         if let Some(session) = stored.and_then(|state| Session::deserialize(state).ok()) {
             let text = prompt::with_history(&call, &self.name, true);
-            let outcome = self.run(&session, text, &call, &deltas).await;
-            // A session that the server has lost is replaced by one that gets the whole history.
-            if !self.has_lost(&session, &outcome, &call).await {
-                return Ok(outcome.result?.with_state(json!(session)));
+            let mut run = AdkRun::default();
+            match self.run(&session, text, &mut run, &call, &deltas).await {
+                // A session that the server has lost is replaced by one that gets the whole history.
+                Err(error) if self.has_lost(&session, &error, &run, &call).await => {}
+                result => return Ok(result?.with_state(json!(session))),
             }
         }
         let (session, cleanup) = self.create_session(&call).await?;
         let text = prompt::with_history(&call, &self.name, false);
-        let reply = self.run(&session, text, &call, &deltas).await.result?;
+        let mut run = AdkRun::default();
+        let reply = self.run(&session, text, &mut run, &call, &deltas).await?;
         if call.conversation_id.is_none() {
             return Ok(reply);
         }

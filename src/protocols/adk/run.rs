@@ -1,6 +1,7 @@
 //! Builds a reply from the events of one run.
 
 use std::collections::HashMap;
+use std::mem::take;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -9,11 +10,11 @@ use serde_json::value::RawValue;
 
 use super::tools::{AdkToolCall, AdkToolResult, EARLIER_RESULTS, PendingCall, is_empty_result};
 use crate::agent::Content;
-use crate::dispatch::{CallError, FileSource, Reply, ReplyFile, ReplyParts};
+use crate::dispatch::{CallError, Reply, ReplyParts};
 use crate::json;
 use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::events::incomplete_reply;
-use crate::protocols::file_set::{FileSet, inline_source};
+use crate::protocols::file_set::{FileSet, SentFile};
 use crate::protocols::text_accumulator::TextAccumulator;
 
 /// The finish reason, and the error code, of an answer that reached the model's token limit.
@@ -63,20 +64,11 @@ struct AdkPart<'a> {
     text: Option<String>,
     thought: Option<bool>,
     #[serde(alias = "fileData")]
-    inline_data: Option<AdkFile>,
+    inline_data: Option<SentFile>,
     #[serde(borrow)]
     function_call: Option<AdkToolCall<'a>>,
     function_response: Option<AdkToolResult>,
     code_execution_result: Option<AdkToolResult>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AdkFile {
-    data: Option<String>,
-    file_uri: Option<String>,
-    display_name: Option<String>,
-    mime_type: Option<String>,
 }
 
 impl AdkEvent<'_> {
@@ -110,8 +102,8 @@ enum RunResult {
 }
 
 /// The accumulated result of the events of one run.
-pub(super) struct AdkRun<'a> {
-    endpoint: &'a AgentEndpoint,
+#[derive(Default)]
+pub(super) struct AdkRun {
     pub text: TextAccumulator,
     pub event_count: usize,
     /// Whether the server's only event says that it does not have the session.
@@ -135,27 +127,8 @@ pub(super) struct AdkRun<'a> {
     parts: ReplyParts,
 }
 
-impl<'a> AdkRun<'a> {
-    pub(super) fn new(endpoint: &'a AgentEndpoint) -> Self {
-        Self {
-            endpoint,
-            text: TextAccumulator::default(),
-            event_count: 0,
-            lacks_session: false,
-            unfinished: HashMap::new(),
-            key_bytes: 0,
-            last_segment: 0,
-            result: None,
-            tool_result_count: 0,
-            earlier_output: None,
-            files: FileSet::default(),
-            pending_calls: IndexMap::new(),
-            failure: None,
-            parts: ReplyParts::default(),
-        }
-    }
-
-    pub(super) fn apply(&mut self, mut event: AdkEvent) {
+impl AdkRun {
+    pub(super) fn apply(&mut self, mut event: AdkEvent, endpoint: &AgentEndpoint) {
         self.event_count += 1;
         let error = event.error.as_ref().map(Content::as_str);
         let error = error.or(event.error_message.as_deref()).unwrap_or_default();
@@ -168,7 +141,7 @@ impl<'a> AdkRun<'a> {
         let parts = event.content.take().and_then(|content| content.parts);
         let mut text = String::new();
         for part in parts.into_iter().flatten() {
-            text.extend(self.apply_part(part, &event));
+            text.extend(self.apply_part(part, &event, endpoint));
         }
         if text.is_empty() && self.result.is_none() {
             self.result = earlier_result;
@@ -187,34 +160,35 @@ impl<'a> AdkRun<'a> {
             .actions
             .and_then(|actions| json::lookup(actions, ["artifactDelta"]));
         if let Some(names) = saved.map(RawValue::get).filter(|names| names.contains('"')) {
-            let names = self.endpoint.excerpt(names);
+            let names = endpoint.excerpt(names);
             let what = format!("files that the app saved as artifacts on its server: {names}");
             self.parts.leave_out(&what);
         }
         self.parts.truncated |= event.stop_reason() == Some(MAX_TOKENS);
         let segment = self.apply_text(author, text, &event);
-        if let Some(failure) = event.failure(self.endpoint) {
+        if let Some(failure) = event.failure(endpoint) {
             self.failure = Some((failure, segment));
         }
     }
 
     /// Keeps whatever the part holds, except for its text, which is returned.
-    fn apply_part(&mut self, raw: &RawValue, event: &AdkEvent) -> Option<String> {
+    fn apply_part(
+        &mut self,
+        raw: &RawValue,
+        event: &AdkEvent,
+        endpoint: &AgentEndpoint,
+    ) -> Option<String> {
         let part: AdkPart = serde_json::from_str(raw.get()).unwrap_or_default();
         if part.thought == Some(true) && part.function_call.is_none() {
             self.parts.has_reasoning = true;
         } else if let Some(file) = part.inline_data {
-            let content = file.data.as_deref().map(inline_source);
-            match content.or(file.file_uri.map(FileSource::Url)) {
-                Some(source) => {
-                    let file = ReplyFile::new(source, file.display_name, file.mime_type);
-                    self.files.insert(file);
-                }
+            match file.into_file() {
+                Some(file) => self.files.insert(file),
                 None => self.parts.leave_out("a file without content or a link"),
             }
         } else if let Some(call) = part.function_call {
             let id = call.id.clone().unwrap_or_default();
-            let pending = PendingCall::new(&call, self.endpoint);
+            let pending = PendingCall::new(&call, endpoint);
             let mut long_running = event.long_running_tool_ids.iter().flatten();
             if pending.pauses_run || long_running.any(|other| *other == id) {
                 let id_bytes = id.len();
@@ -238,14 +212,14 @@ impl<'a> AdkRun<'a> {
             self.tool_result_count += usize::from(has_content);
             self.result = result.response.map(RunResult::Tool);
         } else if part.text.is_none() {
-            self.leave_out_unknown(raw);
+            self.leave_out_unknown(raw, endpoint);
         }
         let text = part.text.filter(|_| part.thought != Some(true))?;
         self.parts.text.get_or_insert_default();
         Some(text)
     }
 
-    fn leave_out_unknown(&mut self, part: &RawValue) {
+    fn leave_out_unknown(&mut self, part: &RawValue, endpoint: &AgentEndpoint) {
         let fields: Result<IndexMap<String, Option<IgnoredAny>>, _> =
             serde_json::from_str(part.get());
         let Ok(fields) = fields else {
@@ -255,7 +229,7 @@ impl<'a> AdkRun<'a> {
             .iter()
             .find(|(name, value)| value.is_some() && !IGNORED_PART_FIELDS.contains(&name.as_str()));
         if let Some((name, _)) = unknown {
-            let kind = self.endpoint.excerpt(name);
+            let kind = endpoint.excerpt(name);
             let what = format!("a part of an unknown kind: {kind}");
             self.parts.leave_out(&what);
         }
@@ -311,11 +285,11 @@ impl<'a> AdkRun<'a> {
         content + self.files.size() + self.key_bytes + call_bytes
     }
 
-    pub(super) fn into_reply(self) -> Result<Reply, CallError> {
-        if let Some((failure, _)) = self.failure {
+    pub(super) fn take_reply(&mut self, endpoint: &AgentEndpoint) -> Result<Reply, CallError> {
+        if let Some((failure, _)) = self.failure.take() {
             return Err(failure);
         }
-        let mut parts = self.parts;
+        let mut parts = take(&mut self.parts);
         let has_answer = !self.text.is_empty() || !self.files.is_empty();
         for call in self.pending_calls.values() {
             call.report(has_answer, &mut parts)?;
@@ -331,14 +305,14 @@ impl<'a> AdkRun<'a> {
             && !adds_nothing(output, last_text)
             && !parts.text.iter().any(|text| text.contains(output.as_str()))
         {
-            let output = self.endpoint.excerpt(output.as_str());
+            let output = endpoint.excerpt(output.as_str());
             parts.leave_out(&format!("an output of the workflow: {output}"));
         }
-        match self.result {
+        match self.result.take() {
             Some(RunResult::Tool(value) | RunResult::Workflow(value))
                 if has_answer && adds_nothing(&value, last_text) => {}
             Some(RunResult::Tool(value)) if has_answer => {
-                let value = self.endpoint.excerpt(value.as_str());
+                let value = endpoint.excerpt(value.as_str());
                 parts.leave_out(&format!("the result of the last tool: {value}"));
             }
             Some(RunResult::Tool(value)) => {
@@ -350,7 +324,7 @@ impl<'a> AdkRun<'a> {
             Some(RunResult::Workflow(value)) => parts.add(value),
             None => {}
         }
-        parts.files = self.files.into_files();
+        parts.files = take(&mut self.files).into_files();
         parts.into_reply()
     }
 }

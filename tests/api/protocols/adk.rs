@@ -79,3 +79,20 @@ async fn a_lost_session_is_recreated_and_sent_the_history() {
         "got: Earlier in this conversation:\nuser: one\nAdk: got: one\n\nRequest:\ntwo"
     );
 }
+
+#[tokio::test]
+async fn a_run_that_reports_a_lost_session_in_its_stream_is_repeated_and_no_other_is() {
+    for (reason, runs) in [("Session not found: s1", 3), ("out of order", 2)] {
+        let peer = Peer::with(Kind::Adk, move |seen| match seen.number {
+            2 => Some(super::peers::events(&[json!({"error": reason})])),
+            _ if seen.method == "GET" => Some(status(404, json!({}))),
+            _ => None,
+        })
+        .await;
+        let (app, _model) = serving("", peer.record()).await;
+        let turn = json!({"input": "hi", "conversation_id": "c"});
+        app.route(turn.clone()).await;
+        app.post("/route", turn).await;
+        assert_eq!(peer.calls("/run_sse").len(), runs, "{reason}");
+    }
+}

@@ -40,6 +40,26 @@ async fn a_key_is_replaced_in_every_protocols_answer_even_if_it_spans_two_events
 }
 
 #[tokio::test]
+async fn a_key_is_replaced_in_the_reasoning_that_comes_with_a_tool_call() {
+    let peer = Peer::with(Kind::Openai, |_| {
+        let call = json!({"id": "c", "function": {"name": "f", "arguments": "{}"}});
+        let message = json!({"reasoning_content": format!("I have {KEY}"), "tool_calls": [call]});
+        Some(json_reply(json!({"choices": [{"message": message}]})))
+    })
+    .await;
+    let (app, _model) = serving("", with_headers(peer.record(), json!({"x-api-key": KEY}))).await;
+    let request = json!({
+        "model": "agent/Openai", "messages": [{"role": "user", "content": "hi"}],
+        "tools": [{"type": "function", "function": {"name": "f"}}],
+    });
+    let reply = app.post("/v1/chat/completions", request).await.expect(200);
+    assert_eq!(
+        reply["choices"][0]["message"]["reasoning_content"],
+        "I have <redacted>"
+    );
+}
+
+#[tokio::test]
 async fn a_key_is_replaced_in_an_http_agents_text_data_and_files() {
     let server = Mock::start(
         async |seen: Seen| match seen.json["input"].as_str().unwrap() {
