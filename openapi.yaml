@@ -357,7 +357,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`store_unavailable`, with Retry-After'
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -531,7 +531,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`store_unavailable`, with Retry-After'
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -619,7 +619,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`store_unavailable`, with Retry-After'
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -903,6 +903,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /agents:
     get:
       tags:
@@ -956,6 +962,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '422':
           description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1163,6 +1175,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '404':
           description: '`not_found`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1589,6 +1607,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /key:
     get:
       tags:
@@ -1611,6 +1635,12 @@ paths:
                 $ref: '#/components/schemas/Problem'
         '403':
           description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1756,6 +1786,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
   /v1/models/{id}:
     get:
       tags:
@@ -1791,6 +1827,12 @@ paths:
                 $ref: '#/components/schemas/OpenAiError'
         '404':
           description: '`not_found`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
           content:
             application/json:
               schema:

@@ -50,8 +50,6 @@ pub(crate) struct Transcript {
     pub awaiting: Vec<String>,
     /// Unix time in milliseconds.
     pub expires_at: i64,
-    /// Keeps the history charged to the memory budget.
-    pub lease: Lease,
 }
 
 struct Loaded {
@@ -101,9 +99,9 @@ impl Conversations {
         &self,
         owner: &str,
         id: &str,
-        lease: Lease,
+        lease: &Lease,
     ) -> Result<Option<Transcript>, LoadError> {
-        let Some(loaded) = self.load(owner, id, &lease).await? else {
+        let Some(loaded) = self.load(owner, id, lease).await? else {
             return Ok(None);
         };
         let record = loaded.record;
@@ -111,7 +109,6 @@ impl Conversations {
             awaiting: record.awaiting().map(String::from).collect(),
             history: record.turns.into_iter().map(|stored| stored.turn).collect(),
             expires_at: loaded.expires_at,
-            lease,
         }))
     }
 

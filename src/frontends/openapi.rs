@@ -193,7 +193,7 @@ fn add_errors(path: &str, operation: &mut Operation, writes: bool, errors: &Erro
             "`rate_limited`, with Retry-After",
         ),
         (
-            writes || path.starts_with("/conversations"),
+            needs_key && path != "/metrics",
             "503",
             "`overloaded` or `store_unavailable`, with Retry-After",
         ),

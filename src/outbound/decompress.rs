@@ -49,9 +49,13 @@ impl Decompressed {
         }
     }
 
+    pub(super) fn is_compressed(&self) -> bool {
+        !self.encoding.is_empty()
+    }
+
     /// How many bytes are certain to follow.
     pub(super) fn min_bytes_left(&self) -> u64 {
-        let plain = self.raw.as_ref().filter(|_| self.encoding.is_empty());
+        let plain = self.raw.as_ref().filter(|_| !self.is_compressed());
         plain.map_or(0, |body| body.size_hint().lower())
     }
 
@@ -60,7 +64,7 @@ impl Decompressed {
         if let Some(raw) = &mut self.raw {
             match next_chunk(raw).await? {
                 // The decoder starts at the first byte, since an empty body is valid under any label.
-                Some(first) if !self.encoding.is_empty() => self.start_decoder(first)?,
+                Some(first) if self.is_compressed() => self.start_decoder(first)?,
                 chunk => return Ok(chunk),
             }
         }

@@ -3,11 +3,10 @@
 
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use serde::Serialize;
 
-use super::response::json_body;
-use crate::budget::Lease;
+use super::json_response;
 use crate::dispatch::ResultStatus;
 use crate::json::{FieldError, Invalid};
 use crate::routing::RouteError;
@@ -97,11 +96,11 @@ impl HttpError {
         status: StatusCode,
         media_type: &'static str,
         body: &impl Serialize,
-        lease: Lease,
     ) -> Response {
-        let content_type = [(CONTENT_TYPE, HeaderValue::from_static(media_type))];
-        let mut response = (status, content_type, json_body(body, lease)).into_response();
+        let mut response = json_response(body);
+        *response.status_mut() = status;
         let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         if status == StatusCode::UNAUTHORIZED {
             headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         } else if let Self::Service(ServiceError::RateLimited { retry_after_secs }) = self {

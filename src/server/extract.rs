@@ -13,16 +13,21 @@ use crate::agent::Content;
 use crate::json::Invalid;
 use crate::limits::Limits;
 use crate::outbound::Trace;
-use crate::service::{Admin, Arrival, Monitor, Operator, Principal, Service, ServiceError};
+use crate::service::{
+    Admin, Allowance, Arrival, Monitor, Operator, Principal, Service, ServiceError,
+};
 
 fn bearer_key(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
 }
 
-fn log_key(parts: &Parts, name: &Arc<str>) {
+/// A caller without an allowance is not charged for its response.
+fn record_caller(parts: &Parts, name: &Arc<str>, allowance: Option<&Allowance>) {
     if let Some(log) = parts.extensions.get::<Arc<RequestLog>>() {
         log.set_key(name);
+        log.lease
+            .get_or_init(|| allowance.map(Allowance::lease).unwrap_or_default());
     }
 }
 
@@ -52,7 +57,7 @@ impl<S: FrontEndState> FromRequestParts<S> for Principal {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
         let principal = state.service().authenticate(bearer_key(&parts.headers));
         let principal = principal.map_err(HttpError::from)?;
-        log_key(parts, principal.name());
+        record_caller(parts, principal.name(), Some(principal.allowance()));
         Ok(principal)
     }
 }
@@ -65,7 +70,7 @@ impl<S: FrontEndState> FromRequestParts<S> for Admin {
             .service()
             .authenticate_admin(bearer_key(&parts.headers));
         let admin = admin.map_err(HttpError::from)?;
-        log_key(parts, admin.name());
+        record_caller(parts, admin.name(), Some(admin.allowance()));
         parts.extensions.insert(admin.clone());
         Ok(admin)
     }
@@ -87,7 +92,7 @@ impl<S: FrontEndState> FromRequestParts<S> for Monitor {
         let key = bearer_key(&parts.headers);
         let monitor = state.service().authenticate_monitor(key);
         let monitor = monitor.map_err(HttpError::from)?;
-        log_key(parts, monitor.name());
+        record_caller(parts, monitor.name(), None);
         Ok(monitor)
     }
 }
@@ -141,6 +146,7 @@ impl AdmittedRequest {
         let trace = Trace::continuing(&parts.headers, log.request_id.clone());
         let JsonBody { json, admission } =
             JsonBody::read(body, principal.allowance(), service.limits()).await?;
+        log.lease.get_or_init(|| admission.lease());
         let context_fields = context_fields(&parts.headers, service)?;
         let arrival = Arrival {
             id: log.id.clone(),

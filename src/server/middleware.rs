@@ -19,7 +19,7 @@ use tracing::Instrument;
 
 use super::error::SHOULD_RETRY;
 use super::front_end::ErrorFormat;
-use super::{HttpError, RequestLog, Site, SpecialPaths, site_check, sse};
+use super::{HttpError, RequestLog, Site, SpecialPaths, response, site_check, sse};
 use crate::outbound::REQUEST_ID;
 use crate::service::{ErrorCode, Service, ServiceError};
 
@@ -90,6 +90,7 @@ async fn handle(
     let service = &middleware.service;
     let log = Arc::new(RequestLog::begin(service, &request, middleware.paths));
     request.extensions_mut().insert(Arc::clone(&log));
+    let is_read = request.method().is_safe();
     let render_error = middleware.error_renderer(request.uri());
 
     let mut response = if !log.is_probe
@@ -101,6 +102,10 @@ async fn handle(
         let handled = handling.instrument(log.span.clone()).await;
         handled.unwrap_or_else(|_| Ok(render_error(ServiceError::Internal.into())))?
     };
+    if let Some(lease) = log.lease.get() {
+        let leased = response::with_lease(response, lease, is_read).await;
+        response = leased.unwrap_or_else(|error| render_error(ServiceError::from(error).into()));
+    }
 
     // A stream reports its own status when it ends.
     if !sse::is_stream(&response) {

@@ -38,7 +38,7 @@ pub(crate) use self::open_files::FileBudget;
 pub(crate) use self::params::{Params, PathName, page_size};
 use self::pool::Pool;
 pub(crate) use self::request_log::RequestLog;
-pub(crate) use self::response::{json_response, json_response_with_lease};
+pub(crate) use self::response::json_response;
 pub(crate) use self::routes::Routes;
 
 /// As large as the default `max_in_flight`, so that such a burst of connections is not refused.

@@ -14,6 +14,7 @@ use tracing::field::Empty;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::SpecialPaths;
+use crate::budget::Lease;
 use crate::dispatch::millis;
 use crate::outbound::REQUEST_ID;
 use crate::routing::new_request_id;
@@ -40,6 +41,9 @@ pub(crate) struct RequestLog {
     pub(super) span: Span,
     pub(super) is_probe: bool,
     pub(super) selected: Arc<SelectedAgents>,
+    /// The request's share of its key's memory, once the key is known. A stream keeps this
+    /// value, and so its lease, until the client has read it.
+    pub(super) lease: OnceLock<Lease>,
     /// The name of the caller's key.
     key: OnceLock<Arc<str>>,
     service: Arc<Service>,
@@ -64,6 +68,7 @@ impl RequestLog {
             started,
             span: Span::none(),
             selected: Arc::default(),
+            lease: OnceLock::new(),
             key: OnceLock::new(),
             service: Arc::clone(service),
             method: request.method().clone(),

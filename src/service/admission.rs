@@ -141,17 +141,17 @@ impl Allowance {
         if !self.slots.has_room() {
             return Err(ServiceError::TooManyInFlight);
         }
+        let lease = self.lease();
+        lease.add(self.overhead_bytes)?;
         Ok(Upload {
             slots: &self.slots,
-            lease: self.reserve(self.overhead_bytes)?,
+            lease,
         })
     }
 
-    /// Returns a lease on this much memory, for a request that needs no slot.
-    pub(crate) fn reserve(&self, bytes: usize) -> Result<Lease, ServiceError> {
-        let lease = self.memory.lease();
-        lease.add(bytes)?;
-        Ok(lease)
+    /// Returns an empty lease on the key's memory.
+    pub(crate) fn lease(&self) -> Lease {
+        self.memory.lease()
     }
 }
 

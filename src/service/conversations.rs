@@ -10,13 +10,11 @@ impl Service {
         id: &str,
     ) -> Result<Transcript, ServiceError> {
         principal.allowance().count_request()?;
-        let lease = principal
-            .allowance()
-            .reserve(self.limits().connection_bytes())?;
+        let lease = principal.allowance().lease();
         let transcript = self
             .shared
             .conversations
-            .transcript(principal.name(), id, lease);
+            .transcript(principal.name(), id, &lease);
         match transcript.await {
             Ok(transcript) => transcript.ok_or_else(not_found),
             Err(LoadError::OverBudget(error)) => Err(error.into()),

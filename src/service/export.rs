@@ -31,7 +31,7 @@ pub(crate) struct Export {
     #[serde(skip)]
     seen: HashSet<u64>,
     #[serde(skip)]
-    pub lease: Lease,
+    lease: Lease,
 }
 
 impl Service {
@@ -95,7 +95,7 @@ impl Service {
                 "max_agents": settings.activation_threshold.and(Some(settings.max_agents)),
             }),
             router: router.name,
-            lease: admin.allowance().reserve(0)?,
+            lease: admin.allowance().lease(),
             ..Export::default()
         })
     }

@@ -7,7 +7,6 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{Admission, Principal, SelectedAgents, Service, ServiceError};
-use crate::budget::Lease;
 use crate::json::Invalid;
 use crate::outbound::Trace;
 use crate::routing::{
@@ -54,8 +53,6 @@ pub(crate) struct RouteStream {
     first: Option<RouteEvent>,
     rest: EventReceiver,
     _task: AbortOnDropHandle<()>,
-    /// Queued events still use memory after the task has ended.
-    _lease: Lease,
 }
 
 impl RouteStream {
@@ -95,7 +92,6 @@ impl Service {
         let selected = Arc::clone(&arrival.selected);
         let selected_at_end = Arc::clone(&selected);
         let (context, admission) = arrival.begin(&request)?;
-        let lease = admission.lease();
         let (sender, mut receiver) = EventSender::channel();
         let service = Arc::clone(self);
         let routing = async move {
@@ -123,7 +119,6 @@ impl Service {
             first: Some(first),
             rest: receiver,
             _task: task,
-            _lease: lease,
         })
     }
 

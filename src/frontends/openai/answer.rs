@@ -15,7 +15,7 @@ use super::{OpenAi, OpenAiError, call_id};
 use crate::decision::Usage;
 use crate::dispatch::ToolCall;
 use crate::routing::{Decision, Outcome, Request, RouteEvent};
-use crate::server::{RequestLog, json_response_with_lease, sse};
+use crate::server::{RequestLog, json_response, sse};
 use crate::service::{Arrival, ServiceError};
 
 /// Writes one reply, either whole or as a stream.
@@ -77,12 +77,11 @@ pub(super) async fn respond(
                 .map(Into::into)
         }));
     }
-    let lease = arrival.admission.lease();
     let outcome = service.route(arrival, &request).await;
     let outcome = outcome.map_err(|error| answer.error(error))?;
     let text = answer.whole_text(&outcome);
     let reply = writer.whole(text, answer.finish(outcome));
-    Ok(json_response_with_lease(&reply, lease))
+    Ok(json_response(&reply))
 }
 
 struct AnswerBuilder {

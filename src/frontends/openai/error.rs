@@ -5,7 +5,6 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::budget::Lease;
 use crate::dispatch::{AgentResult, CallErrorCode};
 use crate::json;
 use crate::routing::RouteError;
@@ -143,12 +142,9 @@ impl IntoResponse for OpenAiError {
         } else {
             self.cause.status()
         };
-        let mut response = self.cause.response(
-            status,
-            ErrorBody::MEDIA_TYPE,
-            &self.body(),
-            Lease::default(),
-        );
+        let mut response = self
+            .cause
+            .response(status, ErrorBody::MEDIA_TYPE, &self.body());
         // SDKs retry a failed call by themselves, which is safe only if no agent has seen it.
         let safe_to_retry = matches!(
             code,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{OpenAiError, State};
-use crate::server::{PathName, json_response, json_response_with_lease};
+use crate::server::{PathName, json_response};
 use crate::service::{Principal, Service};
 
 #[derive(Serialize, ToSchema)]
@@ -44,17 +44,11 @@ fn all_models(service: &Service, principal: &Principal) -> impl Iterator<Item = 
     get, path = "/v1/models", tag = "OpenAI-compatible", operation_id = "list_models",
     responses((status = 200, description = "The names that `model` accepts", body = ModelList))
 )]
-pub(super) async fn list(principal: Principal, openai: State) -> Result<Response, OpenAiError> {
-    /// The JSON of one model, apart from its id.
-    const ENTRY_BYTES: usize = 70;
-    let data: Vec<Model> = all_models(&openai.service, &principal).collect();
-    let bytes = data.iter().map(|model| model.id.len() + ENTRY_BYTES).sum();
-    let lease = principal.allowance().reserve(bytes)?;
-    let list = ModelList {
+pub(super) async fn list(principal: Principal, openai: State) -> Response {
+    json_response(&ModelList {
         object: "list",
-        data,
-    };
-    Ok(json_response_with_lease(&list, lease))
+        data: all_models(&openai.service, &principal).collect(),
+    })
 }
 
 /// Read one model

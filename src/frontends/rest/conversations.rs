@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Problem, State};
 use crate::agent::Turn;
-use crate::server::{PathName, json_response_with_lease};
+use crate::server::{PathName, json_response};
 use crate::service::Principal;
 
 #[derive(Serialize, ToSchema)]
@@ -42,7 +42,7 @@ pub(super) async fn read(
         awaiting: found.awaiting,
         expires_at,
     };
-    Ok(json_response_with_lease(&conversation, found.lease))
+    Ok(json_response(&conversation))
 }
 
 /// Delete a conversation

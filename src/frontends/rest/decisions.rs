@@ -8,7 +8,7 @@ use super::list_params::{cursor, text_filter};
 use super::{Problem, State};
 use crate::agent::name_key;
 use crate::json::Invalid;
-use crate::server::{Params, PathName, json_response, json_response_with_lease, page_size};
+use crate::server::{Params, PathName, json_response, page_size};
 use crate::service::{Admin, DecisionFilter, Export, LoggedDecision};
 
 #[derive(Deserialize, IntoParams)]
@@ -95,10 +95,7 @@ struct Decisions {
 /// its own last 1,000 in memory, unless `decisions.persist` keeps those of all replicas in the store.
 #[utoipa::path(
     get, path = "/decisions", tag = "Routing", operation_id = "list_decisions", params(DecisionParams),
-    responses(
-        (status = 200, description = "The decisions that match every filter", body = Decisions),
-        (status = 503, description = "`store_unavailable`, with Retry-After"),
-    )
+    responses((status = 200, description = "The decisions that match every filter", body = Decisions))
 )]
 pub(super) async fn list(
     admin: Admin,
@@ -123,10 +120,7 @@ pub(super) async fn list(
 /// default router. The reply is not paged; `limit` is how many are read at a time.
 #[utoipa::path(
     get, path = "/decisions/export", tag = "Routing", operation_id = "export_decisions", params(DecisionParams),
-    responses(
-        (status = 200, description = "The cases", body = Export),
-        (status = 503, description = "`overloaded` or `store_unavailable`, with Retry-After"),
-    )
+    responses((status = 200, description = "The cases", body = Export))
 )]
 pub(super) async fn export(
     admin: Admin,
@@ -137,17 +131,14 @@ pub(super) async fn export(
         .service
         .export_decisions(&admin, params.into_filter()?)
         .await?;
-    Ok(json_response_with_lease(&export, export.lease.clone()))
+    Ok(json_response(&export))
 }
 
 /// Read a decision
 #[utoipa::path(
     get, path = "/decisions/{id}", tag = "Routing", operation_id = "read_decision",
     params(("id" = String, Path, description = "The `id` of the reply to the request")),
-    responses(
-        (status = 200, description = "The decision", body = LoggedDecision),
-        (status = 503, description = "`store_unavailable`, with Retry-After"),
-    )
+    responses((status = 200, description = "The decision", body = LoggedDecision))
 )]
 pub(super) async fn read(
     admin: Admin,

@@ -10,9 +10,7 @@ use super::{Problem, State};
 use crate::agent::name_key;
 use crate::json::{Fields, Invalid};
 use crate::learning::LabelSource;
-use crate::server::{
-    JsonBody, Params, PathName, json_response, json_response_with_lease, page_size,
-};
+use crate::server::{JsonBody, Params, PathName, json_response, page_size};
 use crate::service::{
     Admin, Export, LabelFilter, LabelView, LearningReport, NewFeedback, Operator, SavedFeedback,
 };
@@ -87,7 +85,6 @@ struct LabelPage {
     responses(
         (status = 200, description = "One page of labels", body = LabelPage),
         (status = 404, description = "`not_found`: `agent` names no agent"),
-        (status = 503, description = "`store_unavailable`, with Retry-After"),
     )
 )]
 pub(super) async fn list(
@@ -113,10 +110,7 @@ pub(super) async fn list(
 /// Without `router`, it is the default router. The reply is not paged; `limit` is how many are read at a time.
 #[utoipa::path(
     get, path = "/feedback/export", tag = "Learning", operation_id = "export_labels", params(LabelParams),
-    responses(
-        (status = 200, description = "The cases", body = Export),
-        (status = 503, description = "`overloaded` or `store_unavailable`, with Retry-After"),
-    )
+    responses((status = 200, description = "The cases", body = Export))
 )]
 pub(super) async fn export(
     admin: Admin,
@@ -127,7 +121,7 @@ pub(super) async fn export(
         .service
         .export_labels(&admin, params.into_filter()?)
         .await?;
-    Ok(json_response_with_lease(&export, export.lease.clone()))
+    Ok(json_response(&export))
 }
 
 /// Delete a label

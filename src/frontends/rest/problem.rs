@@ -4,7 +4,6 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::budget::Lease;
 use crate::dispatch::AgentResult;
 use crate::json::FieldError;
 use crate::routing::{Decision, RouteError};
@@ -70,21 +69,11 @@ impl Problem {
             results,
         }
     }
-
-    /// Keeps the request charged until the response, which may hold a whole decision, is sent.
-    pub(super) fn into_response_with_lease(self, lease: Lease) -> Response {
-        let Self(error) = &self;
-        error.response(
-            error.status(),
-            ProblemDetails::MEDIA_TYPE,
-            &self.details(),
-            lease,
-        )
-    }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        self.into_response_with_lease(Lease::default())
+        let Self(error) = &self;
+        error.response(error.status(), ProblemDetails::MEDIA_TYPE, &self.details())
     }
 }

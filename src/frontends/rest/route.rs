@@ -9,7 +9,7 @@ use crate::agent::Content;
 use crate::dispatch::{AgentResult, ToolExecutionMode};
 use crate::routing::{Decision, Outcome, RouteEvent, RouteRequest};
 use crate::server::sse::{self, ServerSentEvent, json_event};
-use crate::server::{AdmittedRequest, json_response_with_lease};
+use crate::server::{AdmittedRequest, json_response};
 use crate::service::ServiceError;
 
 /// Route a request
@@ -57,11 +57,7 @@ pub(super) async fn route(rest: State, admitted: AdmittedRequest) -> Result<Resp
         let events = Box::pin(rest.service.route_stream(arrival, request)).await?;
         return Ok(sse::response(events, log, |event| [render(event)]));
     }
-    let lease = arrival.admission.lease();
-    Ok(match rest.service.route(arrival, &request).await {
-        Ok(outcome) => json_response_with_lease(&outcome, lease),
-        Err(error) => Problem::from(error).into_response_with_lease(lease),
-    })
+    Ok(json_response(&rest.service.route(arrival, &request).await?))
 }
 
 #[derive(Serialize)]

@@ -20,6 +20,7 @@ use tokio_util::sync::DropGuard;
 
 use super::transport::{McpHttpClient, TransportState};
 use crate::dispatch::{Call, CallError, CallErrorCode};
+use crate::json;
 use crate::protocols::cleanup::spawn_cleanup;
 use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::events::incomplete_reply;
@@ -106,6 +107,7 @@ impl McpSession {
     pub(super) async fn tools(&mut self) -> Result<IndexMap<String, Tool>, CallError> {
         let mut tools = IndexMap::new();
         let mut cursor = None;
+        let mut bytes = 0;
         for _ in 0..MAX_TOOL_PAGES {
             let params = PaginatedRequestParams::default().with_cursor(cursor.clone());
             let pending = self.peer.list_tools(Some(params));
@@ -116,6 +118,8 @@ impl McpSession {
                 }
                 page => page?,
             };
+            bytes += json::length(&page.tools);
+            self.state.limit.hold(bytes)?;
             let listed = page.tools.into_iter();
             tools.extend(listed.map(|tool| (tool.name.to_string(), tool)));
             if page.next_cursor.is_none() || page.next_cursor == cursor {

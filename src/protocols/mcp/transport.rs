@@ -44,7 +44,7 @@ pub(super) struct TransportState {
     pub endpoint: Arc<AgentEndpoint>,
     url: Url,
     headers: HeaderMap,
-    limit: ReplyLimit,
+    pub limit: ReplyLimit,
     answer_marker: AnswerMarker,
     /// The first failure, kept as a [`CallError`] because rmcp would wrap it or retry.
     pub failure: OnceLock<CallError>,

@@ -154,7 +154,7 @@ async fn small_requests_are_charged_for_their_connections_and_calls() {
 }
 
 #[tokio::test]
-async fn the_list_of_models_is_charged() {
+async fn a_read_whose_reply_does_not_fit_is_refused() {
     let (app, _model, agents) = routing(&budget(MB), &["first"]).await;
     app.get("/v1/models").await.expect(200);
     for batch in 0..8 {
@@ -162,4 +162,6 @@ async fn the_list_of_models_is_charged() {
         app.register((0..1000).map(agent).collect()).await;
     }
     assert_out_of_memory(&app.get("/v1/models").await);
+    app.get("/agents?limit=1000").await.expect(200);
+    app.get("/metrics").await.expect(200);
 }

@@ -205,6 +205,23 @@ async fn the_decompressed_bytes_count_towards_the_memory_budget() {
 }
 
 #[tokio::test]
+async fn what_a_decoder_may_keep_of_a_stream_counts_towards_the_memory_budget() {
+    let record = format!("{}\n", json!({"text": "a", "padding": "p".repeat(1000)}));
+    let records = record.repeat(4000).into_bytes();
+    for (encoding, body, status) in [
+        ("identity", records.clone(), 200),
+        ("zstd", compress("zstd", &records).await, 502),
+    ] {
+        let agent = replying(200, encoding, body).await;
+        let spec = json!({"name": "a", "url": agent.url, "output_pointer": "/text"});
+        let (app, _model) = serving("[limits]\nmax_buffered_bytes = 2_000_000", spec).await;
+        let reply = app.post("/route", json!({"input": "hi"})).await;
+        assert_eq!(reply.status, status, "{:.300}", reply.text);
+        assert_eq!(reply.text.contains("max_buffered_bytes"), status == 502);
+    }
+}
+
+#[tokio::test]
 async fn an_unknown_or_corrupt_encoding_is_an_error_that_names_it() {
     let (app, _model) = serving("", json!([{"name": "a", "url": "http://127.0.0.1:1"}])).await;
     let mut wrong_checksum = compress("gzip", b"an answer").await;

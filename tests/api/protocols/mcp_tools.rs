@@ -119,6 +119,23 @@ async fn an_empty_cursor_that_stands_for_the_last_page_ends_the_list() {
 }
 
 #[tokio::test]
+async fn the_pages_of_a_tool_list_together_are_held_to_the_reply_limit() {
+    let peer = Peer::with(Kind::Mcp, |seen| {
+        let tool = tool("echo", json!({"description": "d".repeat(30_000)}));
+        let page = json!({"tools": [tool], "nextCursor": seen.number.to_string()});
+        (seen.json["method"] == "tools/list").then(|| json_reply(result(seen, page)))
+    })
+    .await;
+    let (app, _model, _) = routing("[limits]\nmax_reply_bytes = 100000", &[]).await;
+    let refusal = app.post("/agents", peer.record()).await;
+    assert!(
+        refusal
+            .problem(422, "invalid_request")
+            .contains("max_reply_bytes")
+    );
+}
+
+#[tokio::test]
 async fn a_tool_list_that_never_ends_is_refused() {
     let peer = Peer::with(Kind::Mcp, |seen| {
         let page = json!({"tools": [], "nextCursor": seen.number.to_string()});
