@@ -1,7 +1,7 @@
 //! The HTTP headers that a user configures for an agent or a model. Their values are secrets.
 
+use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use indexmap::IndexMap;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;

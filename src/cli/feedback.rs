@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use clap::{Args, Subcommand};
+use hyper::Method;
 use percent_encoding::utf8_percent_encode;
-use reqwest::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

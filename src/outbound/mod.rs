@@ -1,4 +1,4 @@
-//! Infrastructure shared by calls to models and to agents: HTTP clients, credentials, address
+//! Infrastructure shared by calls to models and to agents: the HTTP client, credentials, address
 //! checks, retries, circuit breakers, size limits, redaction and trace headers.
 
 mod address;

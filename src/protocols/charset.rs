@@ -4,8 +4,8 @@
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use hyper::header::{CONTENT_TYPE, HeaderMap};
 use mime::Mime;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
 
 use crate::dispatch::{CallError, CallErrorCode};
 use crate::truncate;

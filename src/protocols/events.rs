@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::CONTENT_TYPE;
+use hyper::header::CONTENT_TYPE;
 
 use super::charset::Charset;
 use crate::dispatch::{CallError, CallErrorCode};

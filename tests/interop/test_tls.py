@@ -1,11 +1,15 @@
 """Tests of `[tls]` against an OpenSSL server that demands a client certificate."""
 
+import select
 import shutil
+import socket
 import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+from threading import Thread
 
 import pytest
 import tomli_w
@@ -246,3 +250,34 @@ def test_calls_do_not_queue_behind_a_servers_limit_on_http2_streams(pki, start_r
         with ThreadPoolExecutor(calls) as threads:
             outputs = threads.map(lambda _: router.route("hi", agent="a")["output"], range(calls))
             assert list(outputs) == ["ok"] * calls
+
+
+class Tunnel(StreamRequestHandler):
+    """A proxy's side of CONNECT. It records each request's head in the server's `heads`."""
+
+    def handle(self):
+        head = b"".join(iter(self.rfile.readline, b"\r\n")).decode()
+        self.server.heads.append(head)
+        port = int(head.split()[1].removeprefix("127.0.0.1:"))
+        with socket.create_connection(("127.0.0.1", port)) as server:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {server: self.connection, self.connection: server}
+            while ready := select.select(list(other), [], [], 10)[0]:
+                if not (data := ready[0].recv(65536)):
+                    return
+                other[ready[0]].sendall(data)
+
+
+def test_the_certificates_work_through_a_proxy_whose_password_stays_there(pki, start_router):
+    with secure_server(pki) as server, ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        proxy.heads, proxy.timeout, proxy.daemon_threads = [], 30, True
+        Thread(target=proxy.handle_request, daemon=True).start()
+        router = start_router(
+            tls=settings(pki, cert="ec.crt", key="ec.key"),
+            server={"agent_proxy": f"http://me:word@127.0.0.1:{proxy.server_address[1]}"},
+            models=[model(server)],
+        )
+        router.register("a", server.url)
+        assert router.route("hi", agent="a")["output"] == "over TLS"
+        assert "Basic bWU6d29yZA==" in proxy.heads[0]
+        assert "bWU6d29yZA" not in str(server.calls[-1].headers)

@@ -1,9 +1,9 @@
 //! `decision-router agents add`, which registers one agent from flags.
 
 use clap::Args;
+use hyper::{Method, StatusCode};
 use indexmap::IndexMap;
 use percent_encoding::utf8_percent_encode;
-use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::value::RawValue;
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use clap::Args;
+use hyper::Method;
 use indexmap::IndexSet;
-use reqwest::Method;
 
 use super::{AgentJson, agent_count, field};
 use crate::cli::client::Client;

@@ -5,9 +5,9 @@ mod import;
 
 use clap::{Args, Subcommand};
 use console::style;
+use hyper::Method;
 use indexmap::IndexMap;
 use percent_encoding::utf8_percent_encode;
-use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;

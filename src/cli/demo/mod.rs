@@ -8,7 +8,7 @@ mod arithmetic;
 use clap::Args;
 use console::style;
 use futures_util::StreamExt;
-use reqwest::Method;
+use hyper::Method;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -6,8 +6,8 @@ use std::io::{IsTerminal, Read};
 use std::time::Duration;
 
 use clap::Args;
+use hyper::Method;
 use indexmap::IndexMap;
-use reqwest::Method;
 use serde::Serialize;
 use serde_json::value::RawValue;
 pub(super) use view::Routed;

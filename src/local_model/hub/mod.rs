@@ -15,9 +15,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hyper::body::Body;
+use hyper::header::{AUTHORIZATION, HeaderValue, LOCATION};
+use hyper::{Method, StatusCode};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
-use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{Instant, timeout};
 

@@ -1,7 +1,7 @@
 //! Finds and parses an agent card of version 1.0 or 0.3, and determines the URL to call.
 
+use hyper::Method;
 use indexmap::IndexSet;
-use reqwest::Method;
 use serde_json::Value;
 use url::{Host, Url};
 

@@ -1,7 +1,7 @@
 //! Builds requests in the wire format of each A2A version and binding.
 
-use reqwest::Method;
-use reqwest::header::{ACCEPT, HeaderValue};
+use hyper::Method;
+use hyper::header::{ACCEPT, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;

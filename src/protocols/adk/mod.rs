@@ -6,7 +6,7 @@ mod tools;
 
 use std::sync::Arc;
 
-use reqwest::Method;
+use hyper::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;

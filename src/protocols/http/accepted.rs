@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use reqwest::header::LOCATION;
-use reqwest::{Method, StatusCode};
+use hyper::header::LOCATION;
+use hyper::{Method, StatusCode};
 use tokio::time::Instant;
 use url::Url;
 

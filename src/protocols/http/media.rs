@@ -2,9 +2,9 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use hyper::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap};
 use mime::Mime;
 use percent_encoding::percent_decode_str;
-use reqwest::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap};
 
 use crate::dispatch::{FileSource, ReplyFile};
 use crate::protocols::charset::Charset;

@@ -9,7 +9,7 @@ mod record;
 mod state;
 mod stream;
 
-use reqwest::{Method, StatusCode};
+use hyper::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ mod answer;
 mod options;
 mod request;
 
-use reqwest::Method;
+use hyper::Method;
 use url::Url;
 
 use self::answer::{AnswerSoFar, OpenaiCompletion};
