@@ -4,7 +4,6 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::files::CsvRow;
 use super::{AgentSet, FileError, TextFile};
 use crate::agent::{Content, Scope, Turn};
 use crate::json;
@@ -111,7 +110,7 @@ pub(super) fn read(
         records.map(|r| (r.line, parse(r.json))).collect()
     } else {
         let rows = file.rows(&["input", "expected"])?.into_iter();
-        rows.map(|CsvRow { line, cells }| (line, cells.and_then(row_to_fields)))
+        rows.map(|(line, cells)| (line, cells.and_then(row_to_fields)))
             .collect()
     };
     let mut ignored = IndexSet::new();

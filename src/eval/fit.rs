@@ -1,7 +1,7 @@
 //! Finds the thresholds that score best on recorded predictions, by grid search. It does no I/O.
 
 use super::Prediction;
-use super::metrics::{MeasureCounter, Measures, Proportion, is_correct};
+use super::metrics::{Measures, Proportion, is_correct};
 use super::report::Cascade;
 use crate::agent::Threshold;
 use crate::routing::{Mode, RoutingSettings, planner};
@@ -42,19 +42,23 @@ pub(super) struct Thresholds {
 }
 
 /// The thresholds to try. Steps finer than two decimals would only fit noise.
-fn grid() -> impl DoubleEndedIterator<Item = f64> {
+fn grid() -> impl Iterator<Item = f64> {
     (1..100).map(|step| f64::from(step) / 100.0)
+}
+
+/// The thresholds whose score is within `tolerance` of the best, lowest first.
+fn best_thresholds(tolerance: f64, score: impl FnMut(f64) -> f64) -> Vec<f64> {
+    let scores = Vec::from_iter(grid().map(score));
+    let top = scores.iter().copied().fold(f64::MIN, f64::max);
+    let best = grid().zip(scores).filter(|&(_, it)| it >= top - tolerance);
+    best.map(|(threshold, _)| threshold).collect()
 }
 
 /// Among equally good thresholds, this takes the middle one, which is furthest from the cases on
 /// either side.
-fn best_threshold(mut score: impl FnMut(f64) -> f64) -> f64 {
-    let mut scored: Vec<_> = grid()
-        .map(|threshold| (threshold, score(threshold)))
-        .collect();
-    let top = scored.iter().map(|&(_, s)| s).fold(f64::MIN, f64::max);
-    scored.retain(|&(_, score)| score >= top);
-    scored[scored.len() / 2].0
+fn best_threshold(score: impl FnMut(f64) -> f64) -> f64 {
+    let best = best_thresholds(0.0, score);
+    best[best.len() / 2]
 }
 
 /// The setting that holds the threshold for all agents in this mode.
@@ -66,22 +70,13 @@ pub(super) fn shared_setting(mode: Mode, settings: &mut RoutingSettings) -> &mut
 }
 
 impl Thresholds {
-    /// The threshold that applies to all agents: `min_probability` or `activation_threshold`.
-    pub(super) fn shared(&self) -> Option<f64> {
-        let shared = match self.mode {
-            Mode::Choice => self.settings.min_probability,
-            Mode::Threshold => self.settings.activation_threshold,
-        };
-        shared.map(Threshold::get)
-    }
-
     fn set_shared(&mut self, value: f64) {
         *shared_setting(self.mode, &mut self.settings) = value.try_into().ok();
     }
 
     /// Whether the chain would act on the first model's answer: it is confident, or the others failed.
     fn accepts_first(&self, TuningSample { first, later, .. }: &TuningSample) -> bool {
-        let is_confident = (self.accept_above).is_none_or(|it| first.confidence() >= it);
+        let is_confident = (self.accept_above).is_none_or(|it| first.confidence >= it);
         first.failure.is_none() && (is_confident || later.iter().any(|it| it.failure.is_some()))
     }
 
@@ -93,13 +88,11 @@ impl Thresholds {
 
     /// The agents that the router would select, or `None` if the models failed.
     fn select(&self, prediction: &Prediction) -> Option<Vec<usize>> {
-        if prediction.failure.is_some() {
-            return None;
-        }
+        let selected = prediction.selection()?;
         Some(match &prediction.verdict {
             Some(verdict) => verdict.select(&self.settings, &self.per_agent),
             // No model was asked, so the thresholds make no difference.
-            None => prediction.selected.clone(),
+            None => selected.to_vec(),
         })
     }
 
@@ -108,19 +101,18 @@ impl Thresholds {
         is_correct(self.mode, sample.expected, selected.as_deref())
     }
 
-    /// Counts the selections that these thresholds give.
-    pub(super) fn count(&self, samples: &[&TuningSample], counter: &mut MeasureCounter) {
+    /// Adds the selections that these thresholds give to `measures`.
+    pub(super) fn measure(&self, samples: &[&TuningSample], mut measures: Measures) -> Measures {
         for sample in samples {
             let prediction = self.accepted(sample);
             let (best, selected) = (prediction.best(), self.select(prediction));
-            counter.add(self.mode, sample.expected, best, selected.as_deref());
+            measures.add(self.mode, sample.expected, best, selected.as_deref());
         }
+        measures
     }
 
-    pub(super) fn measures(&self, samples: &[&TuningSample]) -> Measures {
-        let mut counter = MeasureCounter::default();
-        self.count(samples, &mut counter);
-        counter.measures()
+    pub(super) fn score(&self, samples: &[&TuningSample]) -> f64 {
+        self.measure(samples, Measures::default()).score(self.mode)
     }
 
     /// How the first model performs with `accept_above`, if that is set.
@@ -138,7 +130,7 @@ impl Thresholds {
     pub(super) fn fit_shared(mut self, samples: &[&TuningSample]) -> Self {
         let shared = best_threshold(|threshold| {
             self.set_shared(threshold);
-            self.measures(samples).score(self.mode)
+            self.score(samples)
         });
         self.set_shared(shared);
         self
@@ -179,14 +171,11 @@ impl Thresholds {
 
     /// Sets `accept_above` to the lowest value whose score is within the tolerance of the best.
     pub(super) fn fit_cascade(mut self, samples: &[&TuningSample]) -> Self {
-        let score = |threshold| {
+        let best = best_thresholds(CASCADE_TOLERANCE, |threshold| {
             self.accept_above = Some(threshold);
-            (threshold, self.measures(samples).score(self.mode))
-        };
-        let scored: Vec<_> = grid().map(score).collect();
-        let top = scored.iter().map(|&(_, score)| score).fold(0.0, f64::max);
-        let enough = scored.iter().find(|(_, s)| *s >= top - CASCADE_TOLERANCE);
-        self.accept_above = enough.map(|&(threshold, _)| threshold);
+            self.score(samples)
+        });
+        self.accept_above = best.first().copied();
         self
     }
 
@@ -195,7 +184,7 @@ impl Thresholds {
     pub(super) fn fit_single_model(mut self, samples: &[&TuningSample]) -> Self {
         let outcomes = samples
             .iter()
-            .map(|s| (s.first.confidence(), self.is_correct(s)));
+            .map(|s| (s.first.confidence, self.is_correct(s)));
         let outcomes: Vec<_> = outcomes.collect();
         let reliable = |&threshold: &f64| {
             let confident = outcomes

@@ -34,39 +34,33 @@ fn ratio(count: usize, of: usize) -> Option<f64> {
     (of > 0).then(|| count as f64 / of as f64)
 }
 
-/// Counts of (case, agent) pairs, from which precision and recall are computed.
-#[derive(Clone, Copy, Default)]
-pub(super) struct PairCounts {
-    pub expected: usize,
-    pub selected: usize,
-    pub both: usize,
-}
-
-#[derive(Clone, Copy, Serialize)]
+/// Precision and recall, and the counts of (case, agent) pairs from which they are computed.
+#[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct PrecisionRecall {
     pub precision: Option<f64>,
     pub recall: Option<f64>,
     pub f1: Option<f64>,
+    #[serde(skip)]
+    pub(super) expected: usize,
+    #[serde(skip)]
+    pub(super) selected: usize,
+    #[serde(skip)]
+    both: usize,
 }
 
-impl PairCounts {
-    fn add(&mut self, expected: &[usize], selected: &[usize]) {
-        self.expected += expected.len();
-        self.selected += selected.len();
-        self.both += selected.iter().filter(|s| expected.contains(s)).count();
-    }
-
-    pub(super) fn retrieval(self) -> PrecisionRecall {
-        PrecisionRecall {
-            precision: ratio(self.both, self.selected),
-            recall: ratio(self.both, self.expected),
-            f1: ratio(2 * self.both, self.expected + self.selected),
-        }
+impl PrecisionRecall {
+    pub(super) fn add(&mut self, expected: usize, selected: usize, both: usize) {
+        self.expected += expected;
+        self.selected += selected;
+        self.both += both;
+        self.precision = ratio(self.both, self.selected);
+        self.recall = ratio(self.both, self.expected);
+        self.f1 = ratio(2 * self.both, self.expected + self.selected);
     }
 }
 
 /// The main measures of a set of cases.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Measures {
     pub top1: Proportion,
     pub end_to_end: Proportion,
@@ -76,75 +70,25 @@ pub(crate) struct Measures {
     pub retrieval: PrecisionRecall,
 }
 
-/// One of the [`Measures`].
-pub(crate) struct Measure {
+/// One of the [`Measures`], under the current settings and under the proposed ones.
+pub(crate) struct Change {
     /// Its field in the JSON report.
     pub field: &'static str,
     pub title: &'static str,
-    pub value: Option<f64>,
-    lower_is_better: bool,
+    pub before: Option<f64>,
+    pub after: Option<f64>,
 }
 
-impl Measure {
-    pub(super) fn is_worse_than(&self, other: &Self) -> bool {
-        self.value.zip(other.value).is_some_and(|(own, other)| {
-            if self.lower_is_better {
-                own > other
-            } else {
-                own < other
-            }
-        })
+impl Change {
+    pub(crate) fn is_worse(&self) -> bool {
+        match self.before.zip(self.after) {
+            Some((before, after)) if self.field == "wrongly_turned_away" => after > before,
+            values => values.is_some_and(|(before, after)| after < before),
+        }
     }
 }
 
 impl Measures {
-    /// End-to-end accuracy in choice mode, F1 in threshold mode.
-    pub(crate) fn score(&self, mode: Mode) -> f64 {
-        let f1 = self.retrieval.f1.filter(|_| mode == Mode::Threshold);
-        f1.or(self.end_to_end.share).unwrap_or(0.0)
-    }
-
-    pub(crate) fn list(&self) -> [Measure; 7] {
-        let measure = |field, title, value| Measure {
-            field,
-            title,
-            value,
-            lower_is_better: false,
-        };
-        [
-            measure("top1", "Top-1 accuracy", self.top1.share),
-            measure("end_to_end", "End-to-end accuracy", self.end_to_end.share),
-            measure(
-                "turned_away",
-                "Out of scope, rejected",
-                self.turned_away.share,
-            ),
-            Measure {
-                lower_is_better: true,
-                ..measure(
-                    "wrongly_turned_away",
-                    "In scope, rejected",
-                    self.wrongly_turned_away.share,
-                )
-            },
-            measure("precision", "Precision", self.retrieval.precision),
-            measure("recall", "Recall", self.retrieval.recall),
-            measure("f1", "F1", self.retrieval.f1),
-        ]
-    }
-}
-
-/// Accumulates the [`Measures`] over cases.
-#[derive(Default)]
-pub(super) struct MeasureCounter {
-    top1: Proportion,
-    end_to_end: Proportion,
-    turned_away: Proportion,
-    wrongly_turned_away: Proportion,
-    pairs: PairCounts,
-}
-
-impl MeasureCounter {
     /// `best` is the most probable agent. `selected` is `None` if the case got no decision.
     pub(super) fn add(
         &mut self,
@@ -162,17 +106,39 @@ impl MeasureCounter {
                 .add(best.is_some_and(|best| expected.contains(&best)));
         }
         self.end_to_end.add(is_correct(mode, expected, selected));
-        self.pairs.add(expected, selected.unwrap_or_default());
+        let selected = selected.unwrap_or_default();
+        let both = selected.iter().filter(|it| expected.contains(it)).count();
+        self.retrieval.add(expected.len(), selected.len(), both);
     }
 
-    pub(super) fn measures(&self) -> Measures {
-        Measures {
-            top1: self.top1,
-            end_to_end: self.end_to_end,
-            turned_away: self.turned_away,
-            wrongly_turned_away: self.wrongly_turned_away,
-            retrieval: self.pairs.retrieval(),
-        }
+    /// End-to-end accuracy in choice mode, F1 in threshold mode.
+    pub(crate) fn score(&self, mode: Mode) -> f64 {
+        let f1 = self.retrieval.f1.filter(|_| mode == Mode::Threshold);
+        f1.or(self.end_to_end.share).unwrap_or(0.0)
+    }
+
+    pub(crate) fn changes_to(&self, after: &Self) -> [Change; 7] {
+        let change = |field, title, value: fn(&Self) -> Option<f64>| Change {
+            field,
+            title,
+            before: value(self),
+            after: value(after),
+        };
+        [
+            change("top1", "Top-1 accuracy", |it| it.top1.share),
+            change("end_to_end", "End-to-end accuracy", |it| {
+                it.end_to_end.share
+            }),
+            change("turned_away", "Out of scope, rejected", |it| {
+                it.turned_away.share
+            }),
+            change("wrongly_turned_away", "In scope, rejected", |it| {
+                it.wrongly_turned_away.share
+            }),
+            change("precision", "Precision", |it| it.retrieval.precision),
+            change("recall", "Recall", |it| it.retrieval.recall),
+            change("f1", "F1", |it| it.retrieval.f1),
+        ]
     }
 }
 

@@ -26,9 +26,8 @@ use prediction::Prediction;
 pub(crate) use report::{Comparison, MessageCount, Report, Tuning};
 pub(crate) use tasks::{measure_fit, read_tasks};
 
-use crate::chain::{ModelKind, ModelSettings};
+use crate::chain::ModelKind;
 use crate::config::Config;
-use crate::local_model::LocalSettings;
 use crate::registry::RegistrySettings;
 use crate::routing::{Mode, Router};
 
@@ -79,33 +78,22 @@ pub(crate) struct Evaluation {
     pub agents: AgentSet,
     cases: Vec<Case>,
     notes: Vec<String>,
-    /// The header of the config file's table in which the tuned settings belong.
-    toml_table: String,
-    /// Whether the first model is `local` with default settings, in which case the proposed TOML
-    /// can replace its whole entry.
-    first_model_is_default_local: bool,
-    concurrency: usize,
-    group_by: Option<String>,
-    tune: bool,
-    progress: ProgressBar,
+    options: EvalOptions,
 }
 
 impl Evaluation {
     /// Reads the files, then loads the models and any generated examples.
-    pub(crate) async fn prepare(options: EvalOptions) -> Result<Self, EvalError> {
+    pub(crate) async fn prepare(mut options: EvalOptions) -> Result<Self, EvalError> {
         let config = &options.config;
         let agents = AgentSet::read(&config.agents, options.agents.as_ref(), &config.limits)?;
         if agents.specs().len() == 0 {
             return Err(EvalError::NoAgents);
         }
         let (unchecked, mut ignored) = cases::read(&options.cases, &agents)?;
-        let group_by = options
-            .group_by
-            .map(|wanted| cases::find_field(&wanted, &ignored));
-        let group_by = group_by
-            .transpose()
-            .map_err(|error| options.cases.error(error))?;
-        ignored.retain(|name| Some(name) != group_by.as_ref() && name != "key_tags");
+        if let Some(field) = &mut options.group_by {
+            *field = cases::find_field(field, &ignored).map_err(|it| options.cases.error(it))?;
+        }
+        ignored.retain(|name| Some(name) != options.group_by.as_ref() && name != "key_tags");
         if options.tune && unchecked.len() < tune::MIN_CASES {
             return Err(EvalError::TooFewCases(unchecked.len()));
         }
@@ -120,36 +108,20 @@ impl Evaluation {
             .await;
         let router = router.map_err(|error| EvalError::Start(error.to_string()))?;
         router.chain.disable_load_shedding();
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let mut models = config.models.iter();
-        let has_remote = models.any(|model| matches!(model.kind, ModelKind::Remote(_)));
-        let default_concurrency = if has_remote {
-            REMOTE_CONCURRENCY
-        } else {
-            cores
-        };
+        let cases = cases::check(unchecked, &options.cases, &agents, &router)?;
+        let mut example_notes = Vec::new();
+        if let Some(writer) = config.example_writer(&router.chain) {
+            let progress = &options.example_progress;
+            example_notes = examples::generate(&writer, &router.registry, progress).await?;
+        }
         let mut evaluation = Self {
-            cases: cases::check(unchecked, &options.cases, &agents, &router)?,
             router: Arc::new(router),
             agents,
+            cases,
             notes: Vec::new(),
-            toml_table: options
-                .router
-                .map_or("[routing]".into(), |name| format!("[routers.\"{name}\"]")),
-            first_model_is_default_local: config.models.first().is_some_and(is_default_local),
-            concurrency: options.concurrency.unwrap_or(default_concurrency),
-            group_by,
-            tune: options.tune,
-            progress: options.progress,
+            options,
         };
-        evaluation.notes = evaluation.notes(config, Vec::from_iter(ignored));
-        let Router {
-            chain, registry, ..
-        } = &*evaluation.router;
-        if let Some(writer) = config.example_writer(chain) {
-            let notes = examples::generate(&writer, registry, &options.example_progress).await?;
-            evaluation.notes.extend(notes);
-        }
+        evaluation.notes = [evaluation.notes(Vec::from_iter(ignored)), example_notes].concat();
         Ok(evaluation)
     }
 
@@ -161,10 +133,19 @@ impl Evaluation {
             written.map_err(|error| EvalError::Write(path.to_owned(), error))?;
         }
         let mut report = self.report(&predictions);
-        if self.tune && report.undecided.count < report.cases {
+        if self.options.tune && report.undecided.count < report.cases {
             report.tuning = Some(self.tune(&predictions, &report).await?);
         }
         Ok(report)
+    }
+
+    fn concurrency(&self) -> usize {
+        let mut models = self.options.config.models.iter();
+        match self.options.concurrency {
+            Some(given) => given,
+            None if models.any(|it| matches!(it.kind, ModelKind::Remote(_))) => REMOTE_CONCURRENCY,
+            None => std::thread::available_parallelism().map_or(1, usize::from),
+        }
     }
 
     fn mode(&self) -> Mode {
@@ -177,7 +158,8 @@ impl Evaluation {
     }
 
     /// Notes about the input files that a reader needs in order to interpret the results.
-    fn notes(&self, config: &Config, ignored: Vec<String>) -> Vec<String> {
+    fn notes(&self, ignored: Vec<String>) -> Vec<String> {
+        let config = &self.options.config;
         let count =
             |matches: &dyn Fn(&Case) -> bool| self.cases.iter().filter(|c| matches(c)).count();
         let specs = self.agents.specs();
@@ -211,9 +193,4 @@ impl Evaluation {
         }
         notes
     }
-}
-
-fn is_default_local(model: &ModelSettings) -> bool {
-    model.learning.is_none()
-        && matches!(&model.kind, ModelKind::Local(local) if *local == LocalSettings::default())
 }

@@ -1,5 +1,6 @@
 //! Routes the cases, and keeps the parts of each decision that the metrics and the tuning need.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
@@ -27,6 +28,8 @@ pub(super) struct Prediction {
     pub none: Option<f64>,
     /// The accepted answer. `None` if no model answered.
     pub verdict: Option<RecordedVerdict>,
+    /// The value that the chain compares with `accept_above`.
+    pub confidence: f64,
     /// The index in the chain of the model whose answer was accepted.
     pub stage: Option<usize>,
     pub duration_ms: f64,
@@ -43,14 +46,11 @@ pub(super) struct RecordedVerdict {
     verdict: Verdict,
     /// The agent index of each candidate in `verdict`.
     agents: Vec<usize>,
-    /// The confidence of the complete verdict.
-    confidence: f64,
 }
 
 impl RecordedVerdict {
     fn new(result: &ChainResult, agents: &AgentSet) -> Option<Self> {
-        let answer = &result.accepted()?.answer;
-        let verdict = &answer.verdict;
+        let verdict = &result.accepted()?.answer.verdict;
         let chosen = match verdict {
             Verdict::Choice(choice) => choice.chosen,
             Verdict::Relevance(_) => None,
@@ -64,20 +64,14 @@ impl RecordedVerdict {
             p >= NEGLIGIBLE || own.is_some_and(|own| p >= own.get())
         };
         let selectable = planner::probabilities(verdict).filter(is_selectable);
-        let mut kept: Vec<usize> = selectable
-            .map(|(candidate, _)| candidate)
-            .chain(chosen)
-            .collect();
         // The planner breaks ties by the order of the candidates, so that order must be preserved.
-        kept.sort_unstable();
-        kept.dedup();
+        let kept = BTreeSet::from_iter(selectable.map(|(candidate, _)| candidate).chain(chosen));
         Some(Self {
             verdict: subset(verdict, &kept),
             agents: kept
                 .iter()
                 .map(|&candidate| agent_indices[candidate])
                 .collect(),
-            confidence: answer.confidence(),
         })
     }
 
@@ -98,7 +92,7 @@ impl RecordedVerdict {
 }
 
 /// Restricts a verdict to the `kept` candidates, which must include the chosen one.
-fn subset(verdict: &Verdict, kept: &[usize]) -> Verdict {
+fn subset(verdict: &Verdict, kept: &BTreeSet<usize>) -> Verdict {
     match verdict {
         Verdict::Choice(choice) => Verdict::Choice(Choice {
             chosen: kept.iter().position(|&index| Some(index) == choice.chosen),
@@ -115,13 +109,6 @@ fn subset(verdict: &Verdict, kept: &[usize]) -> Verdict {
 }
 
 impl Prediction {
-    /// The value that the chain compares with `accept_above`.
-    pub(super) fn confidence(&self) -> f64 {
-        self.verdict
-            .as_ref()
-            .map_or(0.0, |verdict| verdict.confidence)
-    }
-
     /// The selected agents, or `None` if there is no decision.
     pub(super) fn selection(&self) -> Option<&[usize]> {
         self.failure.is_none().then_some(&self.selected)
@@ -152,20 +139,17 @@ impl Prediction {
         ranked.shrink_to_fit();
         let selected = decision.selected.iter();
         let selected = selected.filter(|_| decision.fallback_cause.is_none());
+        let result = decision.answers.as_deref();
+        let accepted = result.and_then(ChainResult::accepted);
         let mut stages = router.chain.stages().iter();
-        let stage = decision
-            .stage()
-            .and_then(|accepted| stages.position(|stage| Arc::ptr_eq(stage, accepted)));
         Self {
             failure: None,
             selected: selected.filter_map(|name| agents.index_of(name)).collect(),
             ranked,
             none: decision.none_probability,
-            verdict: decision
-                .answers
-                .as_deref()
-                .and_then(|result| RecordedVerdict::new(result, agents)),
-            stage,
+            verdict: result.and_then(|result| RecordedVerdict::new(result, agents)),
+            confidence: accepted.map_or(0.0, |it| it.answer.confidence()),
+            stage: accepted.and_then(|it| stages.position(|stage| Arc::ptr_eq(stage, &it.stage))),
             duration_ms: decision.duration_ms,
             usage: decision.usage.unwrap_or_default(),
             warnings: decision.warnings,
@@ -176,7 +160,8 @@ impl Prediction {
 impl Evaluation {
     /// Returns one prediction for each case, in the cases' order, under this router's settings.
     pub(super) async fn predict(&self, router: &Arc<Router>) -> Vec<Prediction> {
-        self.progress.inc_length(self.cases.len() as u64);
+        let progress = &self.options.progress;
+        progress.inc_length(self.cases.len() as u64);
         let attempt = async |(index, case): (usize, &Case)| {
             let mut request = case.request.clone();
             request.settings = router.settings.clone();
@@ -196,15 +181,12 @@ impl Evaluation {
                 Ok(Err(error)) => Prediction::failed(error),
                 Err(error) => Prediction::failed(error),
             };
-            self.progress.inc(1);
+            progress.inc(1);
             (index, prediction)
         };
         let attempts = stream::iter(self.cases.iter().enumerate()).map(attempt);
-        let mut predictions: Vec<_> = attempts.buffer_unordered(self.concurrency).collect().await;
-        predictions.sort_by_key(|&(index, _)| index);
-        predictions
-            .into_iter()
-            .map(|(_, prediction)| prediction)
-            .collect()
+        let attempts = attempts.buffer_unordered(self.concurrency());
+        let by_index: BTreeMap<_, _> = attempts.collect().await;
+        by_index.into_values().collect()
     }
 }

@@ -2,6 +2,8 @@
 
 use super::Evaluation;
 use super::report::{Cascade, Comparison, Tuning};
+use crate::chain::{ModelKind, ModelSettings};
+use crate::local_model::LocalSettings;
 
 impl Evaluation {
     /// Only lines that are valid in any config file are left uncommented. A setting that belongs
@@ -12,31 +14,25 @@ impl Evaluation {
         if tuning.changes_mode {
             lines.extend(mode_warning(&tuning.measures));
         }
-        let thresholds = [
-            ("min_probability", tuning.min_probability),
-            ("activation_threshold", tuning.activation_threshold),
-        ];
-        match thresholds
-            .iter()
-            .find_map(|(name, threshold)| Some((name, (*threshold)?)))
-        {
-            Some((name, threshold)) => {
-                lines.extend([self.toml_table.clone(), format!("{name} = {threshold}")])
-            }
-            None => lines.push(format!("# Keep {} as it is.", self.toml_table)),
-        }
+        let router = self.options.router.as_ref();
+        let table = router.map_or("[routing]".into(), |name| format!("[routers.\"{name}\"]"));
+        lines.push(
+            match (tuning.min_probability, tuning.activation_threshold) {
+                (Some(threshold), _) => format!("{table}\nmin_probability = {threshold}"),
+                (_, Some(threshold)) => format!("{table}\nactivation_threshold = {threshold}"),
+                _ => format!("# Keep {table} as it is."),
+            },
+        );
         if let Some(Cascade { accept_above, .. }) = &tuning.cascade {
-            let entry = match (
-                self.router.chain.stages().len(),
-                self.first_model_is_default_local,
-            ) {
-                (1, _) => {
+            let entry = match &self.options.config.models[..] {
+                [] | [_] => {
                     "# In this model's [[models]] entry, if you add a second model after it:\n# "
                 }
-                (_, true) => {
+                // Such an entry has no other keys, so it can be replaced whole.
+                [first, ..] if is_default_local(first) => {
                     "# Instead of the first [[models]] entry:\n[[models]]\nkind = \"local\"\n"
                 }
-                (_, false) => "# In the first [[models]] entry:\n# ",
+                _ => "# In the first [[models]] entry:\n# ",
             };
             lines.push(format!("\n{entry}accept_above = {accept_above}"));
         }
@@ -54,17 +50,22 @@ impl Evaluation {
     }
 }
 
+fn is_default_local(model: &ModelSettings) -> bool {
+    model.learning.is_none()
+        && matches!(&model.kind, ModelKind::Local(local) if *local == LocalSettings::default())
+}
+
 /// The warning is part of the TOML, so that it is pasted along with the setting.
 fn mode_warning(measures: &Comparison) -> Vec<String> {
     let mut lines = vec![
         "# This changes choice mode to threshold mode, because some cases expect several agents."
             .to_owned(),
     ];
-    for (before, after) in measures.before.list().iter().zip(measures.after.list()) {
-        if let (Some(from), Some(to)) = (before.value, after.value)
-            && after.is_worse_than(before)
+    for change in measures.before.changes_to(&measures.after) {
+        if let (Some(from), Some(to)) = (change.before, change.after)
+            && change.is_worse()
         {
-            let (title, from, to) = (after.title, from * 100.0, to * 100.0);
+            let (title, from, to) = (change.title, from * 100.0, to * 100.0);
             lines.push(format!(
                 "# Worse: {title} goes from {from:.1}% to {to:.1}%."
             ));

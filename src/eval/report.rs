@@ -7,8 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::metrics::{
-    Latency, MeasureCounter, Measures, PairCounts, PrecisionRecall, Proportion, calibration_error,
-    is_correct,
+    Change, Latency, Measures, PrecisionRecall, Proportion, calibration_error, is_correct,
 };
 use super::{Case, Evaluation, Prediction};
 use crate::decision::Usage;
@@ -141,12 +140,12 @@ pub(crate) struct Comparison {
 
 impl Comparison {
     pub(super) fn new(before: Measures, after: Measures) -> Self {
-        let pairs = after.list().into_iter().zip(before.list());
-        let worse = pairs.filter(|(after, before)| after.is_worse_than(before));
+        let changes = before.changes_to(&after).into_iter();
+        let worse = changes.filter(Change::is_worse).map(|it| it.field);
         Self {
             before,
             after,
-            worse: worse.map(|(after, _)| after.field).collect(),
+            worse: worse.collect(),
         }
     }
 }
@@ -164,120 +163,108 @@ type CaseResult<'a> = (&'a Case, &'a Prediction);
 impl Evaluation {
     pub(super) fn report(&self, predictions: &[Prediction]) -> Report {
         let mode = self.mode();
-        let all = || self.cases.iter().zip(predictions);
-        let decided = || all().filter(|(_, prediction)| prediction.failure.is_none());
-        let turns = |switches| all().filter(move |(case, _)| case.switches == Some(switches));
+        let all = Vec::from_iter(self.cases.iter().zip(predictions));
+        let decided = Vec::from_iter(all.iter().copied().filter(|(_, it)| it.failure.is_none()));
+        let turns = |switches| {
+            let turns = all
+                .iter()
+                .filter(|(case, _)| case.switches == Some(switches));
+            let Measures {
+                top1, end_to_end, ..
+            } = measures(mode, turns);
+            Accuracy { top1, end_to_end }
+        };
         let mut usage = Usage::default();
-        predictions
-            .iter()
-            .for_each(|prediction| usage += prediction.usage);
-        let overall = measures(mode, all());
+        predictions.iter().for_each(|it| usage += it.usage);
+        let overall = measures(mode, &all);
         Report {
             mode,
-            cases: predictions.len(),
+            cases: all.len(),
             score: overall.score(mode),
             measures: overall,
-            calibration_error: calibration(mode, all()),
-            switches: accuracy(mode, turns(true)),
-            stays: accuracy(mode, turns(false)),
-            group_by: self.group_by.clone(),
-            groups: self.groups(predictions),
-            undecided: Proportion::of(
-                predictions
-                    .iter()
-                    .map(|prediction| prediction.failure.is_some()),
-            ),
-            latency_ms: Latency::of(
-                decided()
-                    .map(|(_, prediction)| prediction.duration_ms)
-                    .collect(),
-            ),
+            calibration_error: calibration(mode, &all),
+            switches: turns(true),
+            stays: turns(false),
+            group_by: self.options.group_by.clone(),
+            groups: self.groups(&all),
+            undecided: Proportion::of(predictions.iter().map(|it| it.failure.is_some())),
+            latency_ms: Latency::of(decided.iter().map(|(_, it)| it.duration_ms).collect()),
             usage,
-            models: self.models(predictions),
-            agents: self.agents(predictions),
-            confusions: self.confusions(decided()),
-            failures: count_messages(
-                all().map(|(case, prediction)| (case, prediction.failure.as_slice())),
-            ),
-            warnings: count_messages(
-                all().map(|(case, prediction)| (case, prediction.warnings.as_slice())),
-            ),
+            models: self.models(&all),
+            agents: self.agents(&all),
+            confusions: self.confusions(&decided),
+            failures: count_messages(&all, |it| it.failure.as_slice()),
+            warnings: count_messages(&all, |it| &it.warnings),
             notes: self.notes.clone(),
             tuning: None,
         }
     }
 
-    fn groups(&self, predictions: &[Prediction]) -> Vec<Group> {
-        let Some(field) = &self.group_by else {
+    fn groups(&self, all: &[CaseResult]) -> Vec<Group> {
+        let Some(field) = &self.options.group_by else {
             return Vec::new();
         };
         let mut members = IndexMap::<_, Vec<CaseResult>>::new();
-        for (case, prediction) in self.cases.iter().zip(predictions) {
+        for &(case, prediction) in all {
             let value = case.value_of(field, &self.agents);
             members.entry(value).or_default().push((case, prediction));
         }
         let groups = members.into_iter().map(|(value, results)| Group {
             value,
             cases: results.len(),
-            measures: measures(self.mode(), results.iter().copied()),
-            calibration_error: calibration(self.mode(), results.into_iter()),
+            measures: measures(self.mode(), &results),
+            calibration_error: calibration(self.mode(), &results),
         });
         groups.collect()
     }
 
-    fn models(&self, predictions: &[Prediction]) -> Vec<ModelReport> {
+    fn models(&self, all: &[CaseResult]) -> Vec<ModelReport> {
         let stages = self.router.chain.stages().iter().enumerate();
         let reports = stages.map(|(index, stage)| {
-            let is_from_stage = |prediction: &Prediction| prediction.stage == Some(index);
-            let answered = self
-                .cases
-                .iter()
-                .zip(predictions)
-                .filter(|(_, prediction)| is_from_stage(prediction));
+            let is_answered = |(_, it): &CaseResult| it.stage == Some(index);
             ModelReport {
                 name: stage.model.name().to_owned(),
-                answered: Proportion::of(predictions.iter().map(is_from_stage)),
-                right: measures(self.mode(), answered).end_to_end,
+                answered: Proportion::of(all.iter().map(is_answered)),
+                right: measures(self.mode(), all.iter().filter(|it| is_answered(it))).end_to_end,
                 failures: stage.counts.failures.load(Relaxed),
             }
         });
         reports.collect()
     }
 
-    fn agents(&self, predictions: &[Prediction]) -> Vec<AgentReport> {
-        let mut counts = vec![PairCounts::default(); self.agents.specs().len()];
-        for (case, prediction) in self.cases.iter().zip(predictions) {
+    fn agents(&self, all: &[CaseResult]) -> Vec<AgentReport> {
+        let mut counts = vec![PrecisionRecall::default(); self.agents.specs().len()];
+        for (case, prediction) in all {
             for &index in &case.expected {
-                counts[index].expected += 1;
-                counts[index].both += usize::from(prediction.selected.contains(&index));
+                counts[index].add(1, 0, prediction.selected.contains(&index).into());
             }
             for &index in &prediction.selected {
-                counts[index].selected += 1;
+                counts[index].add(0, 1, 0);
             }
         }
-        let report = |(index, pairs): (usize, PairCounts)| AgentReport {
+        let report = |(index, retrieval): (usize, PrecisionRecall)| AgentReport {
             name: self.agents.name(index).to_owned(),
-            expected: pairs.expected,
-            selected: pairs.selected,
-            retrieval: pairs.retrieval(),
+            expected: retrieval.expected,
+            selected: retrieval.selected,
+            retrieval,
         };
         counts.into_iter().enumerate().map(report).collect()
     }
 
     /// For every wrong case, pairs each agent that was missed with each that was selected in error.
-    fn confusions<'a>(&self, decided: impl Iterator<Item = CaseResult<'a>>) -> Vec<Confusion> {
+    fn confusions(&self, decided: &[CaseResult]) -> Vec<Confusion> {
         let only_in = |these: &[usize], those: &[usize]| {
             let only = these.iter().filter(|index| !those.contains(index));
             let only: Vec<_> = only.copied().map(Some).collect();
             if only.is_empty() { vec![None] } else { only }
         };
         let mut found = IndexMap::<_, Vec<&Case>>::new();
-        // If the router must select an agent, an out-of-scope case is not a confusion.
-        let relevant =
-            decided.filter(|(case, _)| !(self.must_choose() && case.expected.is_empty()));
-        for (case, prediction) in
-            relevant.filter(|(case, prediction)| !is_case_correct(self.mode(), case, prediction))
-        {
+        for &(case, prediction) in decided {
+            // If the router must select an agent, an out-of-scope case is not a confusion.
+            let is_forced = self.must_choose() && case.expected.is_empty();
+            if is_forced || is_case_correct(self.mode(), case, prediction) {
+                continue;
+            }
             for missed in only_in(&case.expected, &prediction.selected) {
                 for extra in only_in(&prediction.selected, &case.expected) {
                     found.entry((missed, extra)).or_default().push(case);
@@ -305,52 +292,36 @@ pub(super) fn is_case_correct(mode: Mode, case: &Case, prediction: &Prediction) 
     is_correct(mode, &case.expected, prediction.selection())
 }
 
-fn measures<'a>(mode: Mode, results: impl Iterator<Item = CaseResult<'a>>) -> Measures {
-    let mut counter = MeasureCounter::default();
-    for (case, prediction) in results {
-        counter.add(
-            mode,
-            &case.expected,
-            prediction.best(),
-            prediction.selection(),
-        );
+fn measures<'a>(mode: Mode, results: impl IntoIterator<Item = &'a CaseResult<'a>>) -> Measures {
+    let mut measures = Measures::default();
+    for (case, it) in results {
+        measures.add(mode, &case.expected, it.best(), it.selection());
     }
-    counter.measures()
+    measures
 }
 
-fn accuracy<'a>(mode: Mode, results: impl Iterator<Item = CaseResult<'a>>) -> Accuracy {
-    let Measures {
-        top1, end_to_end, ..
-    } = measures(mode, results);
-    Accuracy { top1, end_to_end }
-}
-
-fn calibration<'a>(mode: Mode, results: impl Iterator<Item = CaseResult<'a>>) -> Option<f64> {
-    calibration_error(
-        results.filter_map(|(case, prediction)| calibration_point(mode, case, prediction)),
-    )
-}
-
-/// Returns the top agent's probability, and whether that agent was expected. An out-of-scope case
+/// Compares each top agent's probability with whether that agent was expected. An out-of-scope case
 /// is left out if the model was forced to choose an agent, as its probability then means nothing.
-fn calibration_point(mode: Mode, case: &Case, prediction: &Prediction) -> Option<(f64, bool)> {
-    let forced = mode == Mode::Choice && prediction.none.is_none() && case.expected.is_empty();
-    let &(best, p) = prediction.ranked.first().filter(|_| !forced)?;
-    Some((p, case.expected.contains(&best)))
+fn calibration(mode: Mode, results: &[CaseResult]) -> Option<f64> {
+    calibration_error(results.iter().filter_map(|(case, prediction)| {
+        let forced = mode == Mode::Choice && prediction.none.is_none() && case.expected.is_empty();
+        let &(best, p) = prediction.ranked.first().filter(|_| !forced)?;
+        Some((p, case.expected.contains(&best)))
+    }))
 }
 
-fn count_messages<'a>(all: impl Iterator<Item = (&'a Case, &'a [String])>) -> Vec<MessageCount> {
+fn count_messages(all: &[CaseResult], messages: fn(&Prediction) -> &[String]) -> Vec<MessageCount> {
     let mut found = IndexMap::new();
-    for (case, messages) in all {
-        for message in messages {
-            found.entry(message).or_insert((0, case.line)).0 += 1;
+    for (case, prediction) in all {
+        for message in messages(prediction) {
+            let first = || MessageCount {
+                message: message.clone(),
+                count: 0,
+                line: case.line,
+            };
+            found.entry(message).or_insert_with(first).count += 1;
         }
     }
-    found.sort_by_key(|_, &(count, _)| Reverse(count));
-    let to_count = |(message, (count, line)): (&String, _)| MessageCount {
-        message: message.clone(),
-        count,
-        line,
-    };
-    found.into_iter().map(to_count).collect()
+    found.sort_by_key(|_, it| Reverse(it.count));
+    found.into_values().collect()
 }

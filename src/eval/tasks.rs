@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::metrics::{MeasureCounter, Measures};
+use super::metrics::Measures;
 use super::{AgentSet, EvalError, TextFile, cases};
 use crate::decision::Candidate;
 use crate::limits::Limits;
@@ -57,14 +57,14 @@ fn read_task(folder: &Path) -> Result<Task, EvalError> {
 
 /// Its end-to-end accuracy is that of a choice.
 pub(crate) fn measure_fit(cases: &[CaseResult]) -> Measures {
-    let mut counter = MeasureCounter::default();
+    let mut measures = Measures::default();
     for case in cases {
-        counter.add(
+        measures.add(
             Mode::Choice,
             &case.expected,
             case.best,
             Some(&case.selected),
         );
     }
-    counter.measures()
+    measures
 }

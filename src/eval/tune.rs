@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
 use super::fit::{Thresholds, TuningSample, shared_setting};
-use super::metrics::{MeasureCounter, Measures};
+use super::metrics::Measures;
 use super::report::{Comparison, Report, Tuning};
 use super::{EvalError, Evaluation, Prediction};
 use crate::agent::Threshold;
@@ -80,17 +80,16 @@ impl Evaluation {
             thresholds if stages.len() == 1 => thresholds.fit_single_model(samples),
             thresholds => thresholds,
         };
-        let mut held_out = MeasureCounter::default();
-        for fold in 0..FOLDS {
+        let held_out = (0..FOLDS).fold(Measures::default(), |measures, fold| {
             let (test, training): (Vec<_>, Vec<_>) = samples.iter().partition(|it| it.fold == fold);
-            fit(&training).count(&test, &mut held_out);
-        }
-        let held_out = held_out.measures();
+            fit(&training).measure(&test, measures)
+        });
 
         let samples = Vec::from_iter(samples);
-        let tuned = fit(&samples);
-        let measures = tuned.measures(&samples);
-        let shared = (tuned.shared()).filter(|_| tuned.settings != self.router.settings);
+        let mut tuned = fit(&samples);
+        let measures = tuned.measure(&samples, Measures::default());
+        let shared = shared_setting(mode, &mut tuned.settings).map(Threshold::get);
+        let shared = shared.filter(|_| tuned.settings != self.router.settings);
         let changed = tuned.per_agent.iter().enumerate();
         let changed = changed.filter(|&(index, threshold)| *threshold != start.per_agent[index]);
         let agent_thresholds = IndexMap::from_iter(changed.filter_map(|(index, threshold)| {
@@ -105,7 +104,7 @@ impl Evaluation {
         let tuning = Tuning {
             mode,
             before: report.measures.score(mode),
-            after: only_shared.measures(&samples).score(mode),
+            after: only_shared.score(&samples),
             after_with_agent_thresholds: (!agent_thresholds.is_empty())
                 .then(|| measures.score(mode)),
             held_out: held_out.score(mode),

@@ -136,7 +136,7 @@ fn groups(report: &Report) -> String {
             percent(measures.retrieval.f1),
         ]
     });
-    let mut text = table_with_header(
+    let table = table_with_header(
         &[
             "",
             "cases",
@@ -147,13 +147,7 @@ fn groups(report: &Report) -> String {
         ],
         rows,
     );
-    if groups.len() > GROUPS_SHOWN {
-        text += &format!(
-            "  and {} more (--json lists all)\n",
-            groups.len() - GROUPS_SHOWN
-        );
-    }
-    text
+    table + &omitted(groups.len(), GROUPS_SHOWN, "more")
 }
 
 fn models(report: &Report) -> String {
@@ -210,34 +204,30 @@ fn messages(messages: &[MessageCount]) -> String {
             entry.count, entry.line
         )
     });
-    let more = messages.len().saturating_sub(MESSAGES_SHOWN);
-    let more = (more > 0).then(|| format!("  and {more} other messages (--json lists all)\n"));
-    shown.chain(more).collect()
+    String::from_iter(shown) + &omitted(messages.len(), MESSAGES_SHOWN, "other messages")
+}
+
+fn omitted(all: usize, shown: usize, what: &str) -> String {
+    match all.saturating_sub(shown) {
+        0 => String::new(),
+        count => format!("  and {count} {what} (--json lists all)\n"),
+    }
 }
 
 fn comparison(measures: &Comparison) -> String {
-    let pairs = measures
-        .before
-        .list()
-        .into_iter()
-        .zip(measures.after.list());
-    let known = pairs.filter(|(before, after)| before.value.or(after.value).is_some());
-    let rows = known.map(|(before, after)| {
-        let change = before
-            .value
-            .zip(after.value)
+    let changes = measures.before.changes_to(&measures.after);
+    let known = changes.iter().filter(|it| it.before.or(it.after).is_some());
+    let rows = known.map(|it| {
+        let points = it
+            .before
+            .zip(it.after)
             .map(|(from, to)| (to - from) * 100.0);
-        let verdict = if measures.worse.contains(&after.field) {
-            "worse"
-        } else {
-            ""
-        };
         vec![
-            after.title.to_owned(),
-            percent(before.value),
-            percent(after.value),
-            change.map_or("-".into(), |points| format!("{points:+.1}")),
-            verdict.to_owned(),
+            it.title.to_owned(),
+            percent(it.before),
+            percent(it.after),
+            points.map_or("-".into(), |points| format!("{points:+.1}")),
+            if it.is_worse() { "worse" } else { "" }.to_owned(),
         ]
     });
     table_with_header(&["", "current", "tuned", "points", ""], rows)

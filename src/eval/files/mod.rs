@@ -8,7 +8,6 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::{DecoderResult, UTF_8};
-pub(super) use table::CsvRow;
 
 /// Enough to show what kinds of mistake a file has.
 const MAX_PROBLEMS: usize = 20;
@@ -35,24 +34,17 @@ pub(crate) struct TextFile {
 impl TextFile {
     /// Reads and decodes a file. The path `-` means standard input.
     pub(crate) fn open(path: &Path) -> Result<Self, FileError> {
-        let mut bytes = Vec::new();
-        let (name, read) = match path.to_str() {
-            Some("-") => (
+        let (name, bytes) = if path == "-" {
+            (
                 "standard input".into(),
-                std::io::stdin().read_to_end(&mut bytes),
-            ),
-            _ => (
-                path.display().to_string(),
-                std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
-            ),
+                std::io::stdin().lock().bytes().collect(),
+            )
+        } else {
+            (path.display().to_string(), std::fs::read(path))
         };
-        read.map_err(|error| FileError(vec![format!("{name}: cannot be read: {error}")]))?;
-        Self::from_bytes(name, &bytes)
-    }
-
-    fn from_bytes(name: String, bytes: &[u8]) -> Result<Self, FileError> {
-        let text =
-            decode(bytes).map_err(|message| FileError(vec![format!("{name}: {message}")]))?;
+        let problem = |message: String| FileError(vec![format!("{name}: {message}")]);
+        let bytes = bytes.map_err(|error| problem(format!("cannot be read: {error}")))?;
+        let text = decode(&bytes).map_err(|error| problem(error.to_string()))?;
         // Concatenated files keep each part's byte order mark, and DOS ends a file with Ctrl-Z.
         let text = normalize_line_breaks(&text).replace("\n\u{feff}", "\n");
         let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');

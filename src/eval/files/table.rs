@@ -10,11 +10,8 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines are searched for the header. No title is expected to be longer.
 const MAX_HEADER_LINE: usize = 100;
 
-pub(in crate::eval) struct CsvRow {
-    pub line: usize,
-    /// The cells by lower-case column name, or the reason why the row is malformed.
-    pub cells: Result<IndexMap<String, String>, String>,
-}
+/// A row's cells by lower-case column name, or the reason why it is malformed.
+type Cells = Result<IndexMap<String, String>, String>;
 
 struct CsvHeader {
     offset: usize,
@@ -36,8 +33,11 @@ fn column_names(record: &StringRecord) -> Vec<String> {
 }
 
 impl TextFile {
-    /// Returns the rows below the first line that names all the `required` columns.
-    pub(in crate::eval) fn rows(&self, required: &[&str]) -> Result<Vec<CsvRow>, FileError> {
+    /// Returns each row, with its line, below the first line that names all the `required` columns.
+    pub(in crate::eval) fn rows(
+        &self,
+        required: &[&str],
+    ) -> Result<Vec<(usize, Cells)>, FileError> {
         let header = self.header(required).ok_or_else(|| {
             self.error(format_args!(
                 "is neither JSON nor CSV with a header row that names the columns {}",
@@ -62,10 +62,8 @@ impl TextFile {
             start = end;
             let blank = record.iter().all(|cell| cell.trim().is_empty());
             if !blank && column_names(&record) != header.names {
-                rows.push(CsvRow {
-                    line: lines.line_of(raw_row),
-                    cells: header.cells(&record, raw_row, required),
-                });
+                let cells = header.cells(&record, raw_row, required);
+                rows.push((lines.line_of(raw_row), cells));
             }
         }
         Ok(rows)
@@ -92,12 +90,7 @@ impl TextFile {
 }
 
 impl CsvHeader {
-    fn cells(
-        &self,
-        record: &StringRecord,
-        raw_row: &str,
-        required: &[&str],
-    ) -> Result<IndexMap<String, String>, String> {
+    fn cells(&self, record: &StringRecord, raw_row: &str, required: &[&str]) -> Cells {
         // The parser accepts an unclosed quote, and reads the following rows as part of the cell.
         let quoted = |cell: &str| raw_row.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
         if record.iter().any(|c| c.contains('\n') && !quoted(c)) {
