@@ -228,20 +228,16 @@ impl LabelIndex {
     ) -> Result<HashMap<String, Vec<LabelVector>>, LabelError> {
         let labels = Vec::from_iter(labels.iter().filter(|label| label.generalizes()));
         let mut vectors = HashMap::<String, Vec<_>>::new();
-        if labels.is_empty() || self.chain.encoders().is_empty() {
+        if labels.is_empty() {
             return Ok(vectors);
         }
         let ids = Vec::from_iter(labels.iter().map(|label| label.id.as_str()));
-        let stored = self.store.label_vectors(&ids).await?;
         let mut encoded = Vec::new();
         for encoder in self.chain.encoders() {
             let name = encoder.label_encoder();
-            let own = stored.iter().filter(|row| row.encoder == name);
-            let bytes: HashMap<_, _> = own.map(|row| (&row.label_id, &row.vector)).collect();
-            let inputs = labels.iter().map(|label| {
-                let bytes = bytes.get(&label.id).map(|bytes| bytes.to_vec());
-                (label.record.input.clone(), bytes)
-            });
+            let mut stored = self.store.label_vectors(&name, &ids).await?;
+            let inputs = labels.iter();
+            let inputs = inputs.map(|it| (it.record.input.clone(), stored.remove(&it.id)));
             let decoded = encoder.decode_labels(inputs.collect()).await?;
             for (label, decoded) in labels.iter().zip(decoded) {
                 let vector = if let Some(vector) = decoded {

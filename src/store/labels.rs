@@ -63,7 +63,6 @@ impl From<RawRow> for LabelRow {
     }
 }
 
-#[derive(Debug, PartialEq)]
 pub(crate) struct LabelVectorRow {
     pub label_id: String,
     pub encoder: String,
@@ -175,27 +174,21 @@ impl Store {
         Ok(counts)
     }
 
-    /// Returns every stored vector of one batch of labels, which must not be empty.
+    /// Returns an encoder's stored vectors by label id, for one batch of labels that is not empty.
     pub(crate) async fn label_vectors(
         &self,
+        encoder: &str,
         ids: &[&str],
-    ) -> Result<Vec<LabelVectorRow>, StoreError> {
-        let rows: Vec<(String, String, Vec<u8>)> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                let mut select = query_by_ids!(
-                    "SELECT label_id, encoder, vector FROM router_label_vectors WHERE label_id",
-                    ids
-                );
-                let select = select.build_query_as().persistent(false);
-                select.fetch_all(connection).await?
-            })?;
-        let rows = rows.into_iter();
-        let rows = rows.map(|(label_id, encoder, vector)| LabelVectorRow {
-            label_id,
-            encoder,
-            vector,
-        });
-        Ok(rows.collect())
+    ) -> Result<HashMap<String, Vec<u8>>, StoreError> {
+        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+            let mut select = query_by_ids!(
+                "SELECT label_id, vector FROM router_label_vectors WHERE label_id",
+                ids
+            );
+            select.push(" AND encoder = ").push_bind(encoder);
+            let select = select.build_query_as().persistent(false);
+            select.fetch_all(connection).await?.into_iter().collect()
+        })
     }
 
     /// Writes labels in order, and vectors of any labels that then exist. A label replaces the one

@@ -4,20 +4,6 @@ use sqlx::QueryBuilder;
 
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Store, StoreError};
 
-/// Builds a statement whose `WHERE` clause matches an encoder and a list of hashes.
-macro_rules! query_by_hashes {
-    ($start:literal, $encoder:expr, $hashes:expr) => {{
-        let mut query = QueryBuilder::new(concat!($start, " FROM router_vectors WHERE encoder = "));
-        query.push_bind($encoder).push(" AND text_hash IN (");
-        let mut list = query.separated(", ");
-        for hash in $hashes {
-            list.push_bind(&hash[..]);
-        }
-        query.push(")");
-        query
-    }};
-}
-
 impl Store {
     /// Returns the hash and vector for each of the given hashes that is stored.
     pub(crate) async fn vectors(
@@ -29,7 +15,11 @@ impl Store {
         for batch in hashes.chunks(BATCH_ROWS) {
             let rows: Vec<(Vec<u8>, Vec<u8>)> =
                 transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                    let mut select = query_by_hashes!("SELECT text_hash, vector", encoder, batch);
+                    let mut select = query_by_ids!(
+                        "SELECT text_hash, vector FROM router_vectors WHERE text_hash",
+                        batch.iter().map(|hash| &hash[..])
+                    );
+                    select.push(" AND encoder = ").push_bind(encoder);
                     let select = select.build_query_as().persistent(false);
                     select.fetch_all(connection).await?
                 })?;
@@ -75,7 +65,8 @@ impl Store {
         stale.retain(|hash| !keep.contains(hash.as_slice()));
         for batch in stale.chunks(BATCH_ROWS) {
             transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-                let mut delete = query_by_hashes!("DELETE", encoder, batch);
+                let mut delete = query_by_ids!("DELETE FROM router_vectors WHERE text_hash", batch);
+                delete.push(" AND encoder = ").push_bind(encoder);
                 let delete = delete.build().persistent(false);
                 delete.execute(connection).await?;
             })?;

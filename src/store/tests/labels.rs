@@ -68,12 +68,11 @@ async fn a_models_label_neither_replaces_nor_deletes_feedback() {
         store.delete_learned_labels(&ids).await.unwrap();
         store.delete_all_learned().await.unwrap();
         assert_eq!(store.label_ids().await.unwrap(), ["1"]);
-        assert_eq!(
-            store.label_vectors(&["1", "2"]).await.unwrap(),
-            [vector("1")]
-        );
+        let vectors = async |encoder| store.label_vectors(encoder, &["1", "2"]).await.unwrap();
+        assert_eq!(vectors("e").await, [("1".into(), vec![0, 255])].into());
+        assert!(vectors("another").await.is_empty());
         assert!(store.delete_label("1").await.unwrap());
-        assert_eq!(store.label_vectors(&["1"]).await.unwrap(), []);
+        assert!(vectors("e").await.is_empty());
     })
     .await;
 }
