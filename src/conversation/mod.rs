@@ -14,7 +14,6 @@ use record::{StoredConversation, StoredTurn};
 use serde_json::Value;
 pub(crate) use settings::ConversationSettings;
 pub(crate) use storage::{ConversationAccess, Conversations, LoadError, Transcript};
-pub(crate) use sweep::ConversationCounts;
 
 use crate::agent::{Role, Turn, name_key};
 use crate::budget::OverBudget;

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::{Admin, Service};
 use crate::agent::Scope;
-use crate::learning::{Learning, ScopedRouter, Status};
-use crate::routing::Router;
+use crate::learning::{ScopedRouter, Status};
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct LearningReport {
@@ -64,8 +64,14 @@ struct LearningPoint {
     agreement: Option<f64>,
 }
 
-impl LearningReport {
-    pub(super) fn new(router: &Router, learning: &Learning, scopes: &[Scope]) -> Self {
+impl Service {
+    pub(crate) async fn learning_report(&self, admin: &Admin) -> LearningReport {
+        self.learning.flush().await;
+        self.learning_within(admin.scope())
+    }
+
+    pub(super) fn learning_within(&self, scope: &Scope) -> LearningReport {
+        let (router, learning) = (&self.router, &self.learning);
         let report = |(router, status): (ScopedRouter, Status)| {
             let labels = learning.labels(&router).unwrap_or_default();
             let history = status.history.iter().map(|point| LearningPoint {
@@ -90,11 +96,10 @@ impl LearningReport {
                 history: history.collect(),
             }
         };
-        let statuses = scopes
-            .iter()
-            .flat_map(|scope| router.learning_status(scope));
+        let scopes = self.keys.scopes_within(scope);
+        let statuses = scopes.iter().flat_map(|it| router.learning_status(it));
         let learner = router.chain.learner();
-        Self {
+        LearningReport {
             enabled: learner.is_some(),
             model: learner.map(|index| router.chain.stages()[index].model.name().to_owned()),
             target_agreement: learning.settings.map(|it| it.target_agreement),

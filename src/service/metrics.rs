@@ -11,15 +11,15 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 use super::ending::{EndedRequest, Ending, UNDECIDED};
-use super::{ErrorCode, LearningReport};
-use crate::chain::{Chain, Stage};
-use crate::conversation::ConversationCounts;
+use super::learning_report::RouterReport;
+use super::{ErrorCode, LearningReport, Monitor, Service};
+use crate::agent::Scope;
+use crate::chain::Stage;
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::outbound::BreakerState;
-use crate::registry::Snapshot;
 use crate::routing::Reason;
 
 /// In seconds. The range covers everything from a cached decision to a slow agent.
@@ -89,25 +89,6 @@ impl Default for Metrics {
     }
 }
 
-/// The state that is read when the metrics are scraped, rather than counted as requests end.
-pub(super) struct Gauges<'a> {
-    pub agents: &'a Snapshot,
-    pub chain: &'a Chain,
-    pub in_flight: usize,
-    pub buffered_bytes: usize,
-    pub store_up: bool,
-    pub conversations: &'a ConversationCounts,
-    pub dropped_decisions: u64,
-    pub dropped_observations: u64,
-    pub learning: &'a LearningReport,
-}
-
-/// `prometheus_client` does not escape label values. A model may be named after a Windows folder, and
-/// a tag may hold anything.
-fn label_value(text: &str) -> String {
-    text.replace(['\\', '"', '\n'], "_")
-}
-
 fn cause_label(ended: &EndedRequest) -> Option<&'static str> {
     let Some(decision) = ended.decision else {
         return Some(match ended.ending {
@@ -126,30 +107,10 @@ fn cause_label(ended: &EndedRequest) -> Option<&'static str> {
 }
 
 impl Metrics {
-    pub(super) fn start_series(&self, route: Arc<str>, status: u16) {
-        drop(
-            self.requests
-                .get_or_create(&RequestLabels { route, status }),
-        );
-    }
-
-    pub(super) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
-        self.request_durations
-            .get_or_create(&[("route", Arc::clone(&route))])
-            .observe(elapsed.as_secs_f64());
-        self.requests
-            .get_or_create(&RequestLabels { route, status })
-            .inc();
-    }
-
     pub(super) fn record(&self, ended: &EndedRequest) {
         let stage = ended.decision.and_then(|decision| decision.stage());
-        let model = [(
-            "model",
-            stage
-                .map(|stage| label_value(stage.model.name()))
-                .unwrap_or_default(),
-        )];
+        let model = stage.map(|stage| stage.model.name().to_owned());
+        let model = [("model", model.unwrap_or_default())];
         self.decision_durations
             .get_or_create(&model)
             .observe(ended.decision_ms / 1000.0);
@@ -164,25 +125,6 @@ impl Metrics {
             })
             .inc();
         self.count_results(ended.all_results());
-    }
-
-    /// Returns every metric in the OpenMetrics text format.
-    pub(super) fn encode(&self, gauges: &Gauges) -> String {
-        let mut registry = Registry::with_prefix("router");
-        self.register(&mut registry);
-        register_models(gauges.chain.stages(), &mut registry);
-        register_gauges(gauges, &mut registry);
-        register_conversations(gauges.conversations, &mut registry);
-        register_learning(gauges, &mut registry);
-        registry.register(
-            "decision_log_dropped",
-            "Decisions that were not stored because the queue was full",
-            ConstCounter::new(gauges.dropped_decisions),
-        );
-        let mut text = String::new();
-        let written = prometheus_client::encoding::text::encode(&mut text, &registry);
-        debug_assert!(written.is_ok());
-        text
     }
 
     fn count_results<'a>(&self, results: impl Iterator<Item = &'a AgentResult>) {
@@ -228,14 +170,133 @@ impl Metrics {
     }
 }
 
+impl Service {
+    /// Starts a route's request counts for these statuses at 0, so that an alert sees the first one.
+    pub(crate) fn start_request_counts(&self, route: &str, statuses: &[u16]) {
+        let requests = &self.shared.recorder.metrics.requests;
+        for &status in statuses {
+            let route = route.into();
+            drop(requests.get_or_create(&RequestLabels { route, status }));
+        }
+    }
+
+    /// Counts a request of any kind that a front end has answered, or that its client abandoned.
+    pub(crate) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
+        let metrics = &self.shared.recorder.metrics;
+        (metrics.request_durations)
+            .get_or_create(&[("route", Arc::clone(&route))])
+            .observe(elapsed.as_secs_f64());
+        let labels = RequestLabels { route, status };
+        metrics.requests.get_or_create(&labels).inc();
+    }
+
+    /// Returns every metric in the OpenMetrics text format.
+    pub(crate) fn metrics(&self, _: &Monitor) -> String {
+        let mut registry = Registry::with_prefix("router");
+        self.shared.recorder.metrics.register(&mut registry);
+        register_models(self.router.chain.stages(), &mut registry);
+        register_learning(&self.learning_within(&Scope::default()), &mut registry);
+        self.register_state(&mut registry);
+        let mut text = String::new();
+        let written = prometheus_client::encoding::text::encode(&mut text, &registry);
+        debug_assert!(written.is_ok());
+        text
+    }
+
+    /// Registers what is read when the metrics are scraped, rather than counted as requests end.
+    fn register_state(&self, registry: &mut Registry) {
+        let (shared, agents) = (&self.shared, self.router.registry.snapshot());
+        let help = "1 for each agent whose breaker is not closed";
+        let breakers = family::<_, Gauge>(registry, "agent_breaker_open", help);
+        for entry in agents.all() {
+            if entry.target.health.breaker.state() != BreakerState::Closed {
+                let agent = [("agent", entry.spec.name.clone())];
+                breakers.get_or_create(&agent).set(1);
+            }
+        }
+        let conversations = shared.conversations.counts();
+        let help = "Conversations that were deleted before they expired";
+        let evicted = family::<_, Counter>(registry, "conversations_evicted", help);
+        for (limit, count) in [
+            ("key", &conversations.evicted_by_key_limit),
+            ("total", &conversations.evicted_by_total_limit),
+        ] {
+            evicted
+                .get_or_create(&[("limit", limit)])
+                .inc_by(count.load(Relaxed));
+        }
+
+        let mut counter = |name, help, count: &AtomicU64| {
+            registry.register(name, help, ConstCounter::new(count.load(Relaxed)));
+        };
+        counter(
+            "unsaved_turns",
+            "Turns that could not be saved to their conversation",
+            &conversations.unsaved_turns,
+        );
+        counter(
+            "decision_log_dropped",
+            "Decisions that were not stored because the queue was full",
+            &shared.recorder.decisions.dropped,
+        );
+        counter(
+            "learning_dropped",
+            "Decisions and audits that could not be learned from",
+            &self.learning.queue.dropped,
+        );
+
+        let mut gauge =
+            |name, help, value: u64| registry.register(name, help, ConstGauge::new(value));
+        gauge("agents", "Registered agents", agents.all().len() as u64);
+        gauge(
+            "in_flight",
+            "Requests in flight",
+            shared.capacity.in_flight() as u64,
+        );
+        gauge(
+            "buffered_bytes",
+            "Memory that counts towards limits.max_buffered_bytes",
+            shared.capacity.buffered_bytes() as u64,
+        );
+        gauge(
+            "cache_bytes",
+            "Size of the decision cache",
+            self.router.chain.cache_bytes(),
+        );
+        gauge(
+            "conversation_bytes",
+            "Size of the stored conversations at the last sweep",
+            conversations.stored_bytes.load(Relaxed),
+        );
+        gauge(
+            "store_up",
+            "1 while the store answers and accepts writes",
+            shared.store.is_up().into(),
+        );
+    }
+}
+
+/// Registers an empty family, and returns it to be filled.
+fn family<L, M: Default>(registry: &mut Registry, name: &str, help: &str) -> Family<L, M>
+where
+    Family<L, M>: Metric + Default + Clone,
+{
+    let family = Family::default();
+    registry.register(name, help, family.clone());
+    family
+}
+
 /// Registers the counters that each model keeps for itself.
 fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
-    let [calls, tokens, lookups] = [(); 3].map(|()| Family::<Labels<2>, Counter>::default());
-    let breakers = Family::<Labels<1>, Gauge>::default();
+    let calls = family(registry, "model_calls", "Times that a model was asked");
+    let tokens = family(registry, "model_tokens", "Tokens that models report");
+    let lookups = family(registry, "cache_lookups", "Lookups in the decision cache");
+    let help = "1 while a model's breaker is not closed";
+    let breakers = family::<_, Gauge>(registry, "model_breaker_open", help);
     for stage in stages {
-        let model = ("model", label_value(stage.model.name()));
+        let model = ("model", stage.model.name().to_owned());
         let counts = &stage.counts;
-        let add = |family: &Family<_, Counter>, label, value: &str, count: &AtomicU64| {
+        let add = |family: &Family<Labels<2>, Counter>, label, value: &str, count: &AtomicU64| {
             family
                 .get_or_create(&[model.clone(), (label, value.to_owned())])
                 .inc_by(count.load(Relaxed));
@@ -252,134 +313,49 @@ fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
                 .inc_by((breaker.state() != BreakerState::Closed).into());
         }
     }
-    registry.register("model_calls", "Times that a model was asked", calls);
-    registry.register("model_tokens", "Tokens that models report", tokens);
-    registry.register("cache_lookups", "Lookups in the decision cache", lookups);
-    registry.register(
-        "model_breaker_open",
-        "1 while a model's breaker is not closed",
-        breakers,
-    );
 }
 
-fn register_conversations(counts: &ConversationCounts, registry: &mut Registry) {
-    let evicted = Family::<[(&str, &str); 1], Counter>::default();
-    for (limit, count) in [
-        ("key", &counts.evicted_by_key_limit),
-        ("total", &counts.evicted_by_total_limit),
-    ] {
-        evicted
-            .get_or_create(&[("limit", limit)])
-            .inc_by(count.load(Relaxed));
-    }
-    registry.register(
-        "conversations_evicted",
-        "Conversations that were deleted before they expired",
-        evicted,
-    );
-    registry.register(
-        "conversation_bytes",
-        "Size of the stored conversations at the last sweep",
-        ConstGauge::new(counts.stored_bytes.load(Relaxed)),
-    );
-    registry.register(
-        "unsaved_turns",
-        "Turns that could not be saved to their conversation",
-        ConstCounter::new(counts.unsaved_turns.load(Relaxed)),
-    );
-}
-
-fn register_learning(gauges: &Gauges, registry: &mut Registry) {
-    let labels = Family::<Vec<_>, Gauge>::default();
-    let figures = [(); 4].map(|()| Family::<Vec<_>, Gauge<f64, AtomicU64>>::default());
-    for report in &gauges.learning.routers {
+fn register_learning(learning: &LearningReport, registry: &mut Registry) {
+    let labels = family::<_, Gauge>(registry, "labels", "Labels that are held");
+    let mut series = Vec::new();
+    for report in &learning.routers {
         let mut router = vec![("router", report.router.clone().unwrap_or_default())];
         if !report.key_tags.is_unlimited() {
-            router.push(("key_tags", label_value(&report.key_tags.to_string())));
+            router.push(("key_tags", report.key_tags.to_string()));
         }
         let counts = &report.labels;
         for (source, count) in [("feedback", counts.feedback), ("model", counts.model)] {
             let series = [&router[..], &[("source", source.to_owned())]].concat();
             labels.get_or_create(&series).set(count as i64);
         }
-        let sample_size = report.agreement.map(|_| report.sample_size as f64);
-        let values = [
-            report.local_share,
-            report.agreement,
-            sample_size,
-            report.threshold,
-        ];
-        for (family, value) in figures.iter().zip(values) {
-            if let Some(value) = value {
-                family.get_or_create(&router).set(value);
+        series.push((router, report));
+    }
+    let mut figure = |name, help, value: fn(&RouterReport) -> Option<f64>| {
+        let figures = family::<_, Gauge<f64, AtomicU64>>(registry, name, help);
+        for (router, report) in &series {
+            if let Some(value) = value(report) {
+                figures.get_or_create(router).set(value);
             }
         }
-    }
-    registry.register("labels", "Labels that are held", labels);
-    let descriptions = [
-        (
-            "learning_local_share",
-            "Share of recent decisions that the local model made alone",
-        ),
-        (
-            "learning_agreement",
-            "Measured agreement of the local model with the next one",
-        ),
-        (
-            "learning_sample_size",
-            "Comparisons behind the measured agreement",
-        ),
-        (
-            "learning_threshold",
-            "Confidence from which the local model answers alone",
-        ),
-    ];
-    for ((name, help), family) in descriptions.into_iter().zip(figures) {
-        registry.register(name, help, family);
-    }
-    registry.register(
-        "learning_dropped",
-        "Decisions and audits that could not be learned from",
-        ConstCounter::new(gauges.dropped_observations),
+    };
+    figure(
+        "learning_local_share",
+        "Share of recent decisions that the local model made alone",
+        |it| it.local_share,
     );
-}
-
-fn register_gauges(gauges: &Gauges, registry: &mut Registry) {
-    let breakers = Family::<Labels<1>, Gauge>::default();
-    for entry in gauges
-        .agents
-        .all()
-        .filter(|entry| entry.target.health.breaker.state() != BreakerState::Closed)
-    {
-        breakers
-            .get_or_create(&[("agent", entry.spec.name.clone())])
-            .set(1);
-    }
-    registry.register(
-        "agent_breaker_open",
-        "1 for each agent whose breaker is not closed",
-        breakers,
+    figure(
+        "learning_agreement",
+        "Measured agreement of the local model with the next one",
+        |it| it.agreement,
     );
-    let mut gauge = |name, help, value: u64| registry.register(name, help, ConstGauge::new(value));
-    gauge(
-        "agents",
-        "Registered agents",
-        gauges.agents.all().len() as u64,
+    figure(
+        "learning_sample_size",
+        "Comparisons behind the measured agreement",
+        |it| it.agreement.map(|_| it.sample_size as f64),
     );
-    gauge("in_flight", "Requests in flight", gauges.in_flight as u64);
-    gauge(
-        "buffered_bytes",
-        "Memory that counts towards limits.max_buffered_bytes",
-        gauges.buffered_bytes as u64,
-    );
-    gauge(
-        "cache_bytes",
-        "Size of the decision cache",
-        gauges.chain.cache_bytes(),
-    );
-    gauge(
-        "store_up",
-        "1 while the store answers and accepts writes",
-        gauges.store_up.into(),
+    figure(
+        "learning_threshold",
+        "Confidence from which the local model answers alone",
+        |it| it.threshold,
     );
 }

@@ -42,7 +42,6 @@ pub(crate) use self::export::Export;
 pub(crate) use self::feedback::{LabelView, NewFeedback, SavedFeedback};
 pub(crate) use self::import::{ImportReport, ImportRequest};
 pub(crate) use self::learning_report::LearningReport;
-use self::metrics::Gauges;
 use self::recorder::Recorder;
 pub(crate) use self::reload::ReloadRequest;
 pub(crate) use self::route::{Arrival, RouteStream};
@@ -248,51 +247,5 @@ impl Service {
     /// Like [`Self::authenticate`], for reading the metrics.
     pub(crate) fn authenticate_monitor(&self, key: Option<&str>) -> Result<Monitor, ServiceError> {
         self.keys.authenticate_monitor(key)
-    }
-
-    /// Starts a route's request counts for these statuses at 0, so that an alert sees the first one.
-    pub(crate) fn start_request_counts(&self, route: &str, statuses: &[u16]) {
-        for &status in statuses {
-            self.shared
-                .recorder
-                .metrics
-                .start_series(route.into(), status);
-        }
-    }
-
-    /// Counts a request of any kind that a front end has answered, or that its client abandoned.
-    pub(crate) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
-        self.shared
-            .recorder
-            .metrics
-            .count_request(route, status, elapsed);
-    }
-
-    pub(crate) async fn learning_report(&self, admin: &Admin) -> LearningReport {
-        self.learning.flush().await;
-        self.learning_within(admin.scope())
-    }
-
-    fn learning_within(&self, scope: &Scope) -> LearningReport {
-        LearningReport::new(
-            &self.router,
-            &self.learning,
-            &self.keys.scopes_within(scope),
-        )
-    }
-
-    /// Returns every metric in the OpenMetrics text format.
-    pub(crate) fn metrics(&self, _: &Monitor) -> String {
-        self.shared.recorder.metrics.encode(&Gauges {
-            agents: &self.router.registry.snapshot(),
-            chain: &self.router.chain,
-            in_flight: self.shared.capacity.in_flight(),
-            buffered_bytes: self.shared.capacity.buffered_bytes(),
-            store_up: self.shared.store.is_up(),
-            conversations: self.shared.conversations.counts(),
-            dropped_decisions: self.shared.recorder.decisions.dropped.load(Relaxed),
-            dropped_observations: self.learning.queue.dropped.load(Relaxed),
-            learning: &self.learning_within(&Scope::default()),
-        })
     }
 }

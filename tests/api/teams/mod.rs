@@ -374,6 +374,18 @@ async fn the_local_model_learns_separately_for_each_team() {
 }
 
 #[tokio::test]
+async fn a_tag_keeps_its_quotes_and_backslashes_in_the_metrics() {
+    let key = r#"[[keys]]
+        name = 'odd'
+        key = 'odd'
+        tags = ['a"b\c']"#;
+    let (mut app, _model, _agents) = teams(key).await;
+    let metrics = app.with_key("root").get("/metrics").await.text;
+    let series = r#"router_labels{router="",key_tags="a\"b\\c",source="model"} 0"#;
+    assert!(metrics.contains(series), "{metrics}");
+}
+
+#[tokio::test]
 async fn a_test_case_for_all_keys_is_not_learned_by_a_team() {
     let (mut app, _model, _agents) = teams("[[models]]\nkind = 'local'\nlearn = true").await;
     let input = "orders=0.9";
