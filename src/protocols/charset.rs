@@ -14,6 +14,7 @@ use crate::truncate;
 const MAX_LABEL_BYTES: usize = 40;
 
 /// The `charset` parameter of a reply's `Content-Type`.
+#[derive(Clone)]
 pub(super) enum Charset {
     Undeclared,
     Known(&'static Encoding),

@@ -1,5 +1,6 @@
 //! Reads a reply as a series of documents: the data of each server-sent event, or the whole body if
-//! it is not an event stream. Agents may answer in either form, whichever was requested.
+//! it is not an event stream. Agents may answer in either form, whichever was requested. NDJSON is
+//! read as a stream in which each line is an event.
 //!
 //! The parser is written by hand because neither of the usual crates accepts everything that agents
 //! send. Both `sse-stream` 0.2 and `eventsource-stream` 0.2 discard a final event that is not
@@ -9,10 +10,10 @@
 //! `eventsource-stream` drops events that have no `data` field, although their `id` and `retry` are
 //! needed to resume an MCP stream, and it panics on a leading byte order mark.
 
-use std::collections::VecDeque;
+use std::mem::{replace, take};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use hyper::header::CONTENT_TYPE;
 
 use super::charset::Charset;
@@ -38,78 +39,93 @@ pub(super) struct SseEvent<Data = String> {
     pub id: Option<String>,
     /// How many milliseconds to wait before resuming the stream.
     pub retry: Option<u64>,
+    /// Whether the stream ended without a line break, so that the data may be cut short.
+    pub is_unterminated: bool,
 }
 
 /// Splits bytes into events, following the HTML standard.
 #[derive(Default)]
-struct SseParser {
+struct EventParser {
+    /// Whether each line is an event's data instead, as in NDJSON.
+    is_json_lines: bool,
     line: Vec<u8>,
     after_cr: bool,
     event: SseEvent<Vec<u8>>,
-    ready: VecDeque<SseEvent<Vec<u8>>>,
 }
 
-impl SseParser {
-    fn feed(&mut self, bytes: &[u8]) {
-        for piece in bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
-            let after_cr = std::mem::replace(&mut self.after_cr, piece.ends_with(b"\r"));
+impl EventParser {
+    /// Consumes `input` up to the end of the next event, or all of it if it completes none.
+    fn next(&mut self, input: &mut &[u8]) -> Option<SseEvent<Vec<u8>>> {
+        let is_line_end = |byte: &u8| *byte == b'\n' || (*byte == b'\r' && !self.is_json_lines);
+        for piece in input.split_inclusive(is_line_end) {
+            *input = &input[piece.len()..];
+            let after_cr = replace(&mut self.after_cr, piece.ends_with(b"\r"));
             match piece {
-                b"\n" if after_cr => {}
-                [line @ .., b'\r' | b'\n'] => {
+                b"\n" if after_cr && !self.is_json_lines => {}
+                [line @ .., end] if is_line_end(end) => {
                     self.line.extend_from_slice(line);
-                    self.end_line();
+                    if self.is_json_lines {
+                        self.event.data = take(&mut self.line).trim_ascii().to_vec();
+                    }
+                    let ends_event = self.is_json_lines || !self.event.read_field(&self.line);
+                    self.line.clear();
+                    if ends_event && self.event != SseEvent::default() {
+                        self.event.data.pop_if(|byte| *byte == b'\n');
+                        return Some(take(&mut self.event));
+                    }
                 }
                 _ => self.line.extend_from_slice(piece),
             }
         }
+        None
     }
 
-    fn end_line(&mut self) {
-        let line = json::without_bom(&self.line);
+    /// The size of the event that is not complete yet.
+    fn buffered_bytes(&self) -> usize {
+        self.line.len() + self.event.size()
+    }
+
+    /// Handles the end of the stream. Some servers omit the blank line after their last event, so
+    /// that event is still delivered.
+    fn end(&mut self) -> Option<SseEvent<Vec<u8>>> {
+        let is_unterminated = !self.line.is_empty();
+        let mut event = self.next(&mut &b"\n\n"[..])?;
+        event.is_unterminated = is_unterminated;
+        Some(event)
+    }
+}
+
+impl SseEvent<Vec<u8>> {
+    /// Returns false for a blank line, which ends the event.
+    fn read_field(&mut self, line: &[u8]) -> bool {
+        let line = json::without_bom(line);
         let mut halves = line.splitn(2, |&byte| byte == b':');
         let field = halves.next().unwrap_or_default();
         let value = halves.next().unwrap_or_default();
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match field {
             b"data" => {
-                self.event.data.extend_from_slice(value);
-                self.event.data.push(b'\n');
+                self.data.extend_from_slice(value);
+                self.data.push(b'\n');
             }
-            b"event" => self.event.is_error = value == b"error",
-            b"id" => self.event.id = Some(String::from_utf8_lossy(value).into_owned()),
-            b"retry" => self.event.retry = String::from_utf8_lossy(value).parse().ok(),
-            _ if line.is_empty() && self.event != SseEvent::default() => {
-                self.event.data.pop();
-                self.ready.push_back(std::mem::take(&mut self.event));
-            }
+            b"event" => self.is_error = value == b"error",
+            b"id" => self.id = Some(String::from_utf8_lossy(value).into_owned()),
+            b"retry" => self.retry = String::from_utf8_lossy(value).parse().ok(),
             _ => {}
         }
-        self.line.clear();
+        !line.is_empty()
     }
 
-    /// The size of the event that is not complete yet.
-    fn buffered_bytes(&self) -> usize {
-        self.line.len() + self.event.data.len() + self.event.id.as_ref().map_or(0, String::len)
-    }
-
-    /// Handles the end of the stream. Some servers omit the blank line after their last event, so
-    /// that event is still delivered. If the last line has no terminator, the event was truncated
-    /// and is dropped.
-    fn end(&mut self) {
-        if self.line.is_empty() {
-            self.end_line();
-        }
+    fn size(&self) -> usize {
+        self.data.len() + self.id.as_ref().map_or(0, String::len)
     }
 }
 
 /// Returns the data of each event in a stream that has been read whole.
 pub(super) fn event_data(stream: &str) -> impl Iterator<Item = String> {
-    let mut parser = SseParser::default();
-    let lines = stream.split_inclusive(['\r', '\n']).chain(["\n", "\n"]);
-    lines.filter_map(move |line| {
-        parser.feed(line.as_bytes());
-        String::from_utf8(parser.ready.pop_front()?.data).ok()
-    })
+    let (mut parser, mut rest) = (EventParser::default(), stream.as_bytes());
+    let events = std::iter::from_fn(move || parser.next(&mut rest).or_else(|| parser.end()));
+    events.filter_map(|event| String::from_utf8(event.data).ok())
 }
 
 pub(super) fn stream_body(response: Response, limit: ReplyLimit) -> CappedBody {
@@ -119,7 +135,7 @@ pub(super) fn stream_body(response: Response, limit: ReplyLimit) -> CappedBody {
 }
 
 /// Converts the error from reading a body that is made by [`stream_body`].
-pub(super) fn stream_error(error: ReadError) -> CallError {
+fn stream_error(error: ReadError) -> CallError {
     let ReadError::TooLarge(max) = error else {
         return error.into();
     };
@@ -137,7 +153,7 @@ pub(super) struct EventReader {
     body: Option<CappedBody>,
     /// The rest of the last chunk, which is still in the connection's buffer.
     unparsed: Bytes,
-    parser: SseParser,
+    parser: EventParser,
     charset: Charset,
     limit: ReplyLimit,
     pub is_stream: bool,
@@ -160,46 +176,76 @@ impl EventReader {
             charset,
             body: Some(body),
             unparsed: Bytes::new(),
-            parser: SseParser::default(),
+            parser: EventParser::default(),
             limit,
             is_stream,
         }
     }
 
+    /// Reads NDJSON that begins with `start`, and goes on in `rest` if there is more.
+    pub(super) fn of_json_lines(
+        start: Bytes,
+        rest: Option<CappedBody>,
+        charset: Charset,
+        limit: ReplyLimit,
+    ) -> Self {
+        Self {
+            body: rest,
+            unparsed: start,
+            parser: EventParser {
+                is_json_lines: true,
+                ..EventParser::default()
+            },
+            charset,
+            limit,
+            is_stream: true,
+        }
+    }
+
+    /// A last event without a line break was truncated, and is dropped.
     pub(super) async fn next_event(&mut self) -> Result<Option<SseEvent>, CallError> {
-        if let Some(mut body) = self.body.take_if(|_| !self.is_stream) {
-            let whole = SseEvent {
-                data: body.read_to_end().await?,
-                ..SseEvent::default()
-            };
-            return self.decode(whole).map(Some);
-        }
-        while self.parser.ready.is_empty() && self.body.is_some() {
-            if self.unparsed.is_empty() {
-                self.read_chunk().await?;
-            } else {
-                self.parse_line()?;
-            }
-        }
-        self.take_ready()
-    }
-
-    /// Once [`Self::next_event`] has returned `None`, returns the event that was dropped because its
-    /// last line has no terminator. This is for a protocol that has no other way to notice the loss.
-    pub(super) fn unterminated_event(&mut self) -> Result<Option<SseEvent>, CallError> {
-        self.parser.feed(b"\n\n");
-        self.take_ready()
-    }
-
-    fn take_ready(&mut self) -> Result<Option<SseEvent>, CallError> {
-        let event = self.parser.ready.pop_front();
+        let event = self.read().await?.filter(|event| !event.is_unterminated);
         event.map(|event| self.decode(event)).transpose()
     }
 
+    /// This is for a protocol that has no other way to notice that its last event was truncated.
+    pub(super) async fn next_even_if_unterminated(
+        &mut self,
+    ) -> Result<Option<SseEvent>, CallError> {
+        let event = self.read().await?;
+        event.map(|event| self.decode(event)).transpose()
+    }
+
+    async fn read(&mut self) -> Result<Option<SseEvent<Vec<u8>>>, CallError> {
+        if let Some(mut body) = self.body.take_if(|_| !self.is_stream) {
+            return Ok(Some(SseEvent {
+                data: body.read_to_end().await?,
+                ..SseEvent::default()
+            }));
+        }
+        loop {
+            let mut rest = &self.unparsed[..];
+            let event = self.parser.next(&mut rest);
+            self.unparsed.advance(self.unparsed.len() - rest.len());
+            if event.is_some() {
+                return Ok(event);
+            }
+            self.limit.hold(self.parser.buffered_bytes())?;
+            let Some(body) = &mut self.body else {
+                return Ok(self.parser.end());
+            };
+            match body.chunk().await.map_err(stream_error)? {
+                Some(chunk) => self.unparsed = chunk,
+                None => self.body = None,
+            }
+        }
+    }
+
     fn decode(&self, event: SseEvent<Vec<u8>>) -> Result<SseEvent, CallError> {
+        self.limit.hold(event.size())?;
         let data = self.charset.decode(&event.data)?;
         self.limit.hold(data.len())?;
-        if data.len() > SMALL_MESSAGE_BYTES {
+        if data.len() > SMALL_MESSAGE_BYTES && !self.parser.is_json_lines {
             self.reserve_for_parsing(&data)?;
         }
         Ok(SseEvent {
@@ -207,6 +253,7 @@ impl EventReader {
             is_error: event.is_error,
             id: event.id,
             retry: event.retry,
+            is_unterminated: event.is_unterminated,
         })
     }
 
@@ -224,29 +271,6 @@ impl EventReader {
     /// Applies the limit to the answer that has been put together so far.
     pub(super) fn keep(&self, bytes: usize) -> Result<(), CallError> {
         Ok(self.limit.hold(bytes)?)
-    }
-
-    async fn read_chunk(&mut self) -> Result<(), CallError> {
-        let Some(body) = &mut self.body else {
-            return Ok(());
-        };
-        match body.chunk().await.map_err(stream_error)? {
-            Some(chunk) => self.unparsed = chunk,
-            None => {
-                self.body = None;
-                self.parser.end();
-            }
-        }
-        Ok(())
-    }
-
-    /// Parses one line at a time, so that a chunk of many small events never becomes a long queue.
-    fn parse_line(&mut self) -> Result<(), ReadError> {
-        let is_line_end = |byte: &u8| matches!(byte, b'\r' | b'\n');
-        let line_end = self.unparsed.iter().position(is_line_end);
-        let length = line_end.map_or(self.unparsed.len(), |end| end + 1);
-        self.parser.feed(&self.unparsed.split_to(length));
-        self.limit.hold(self.parser.buffered_bytes())
     }
 
     /// Returns the next document that is not blank.
@@ -279,10 +303,13 @@ mod tests {
     use super::*;
 
     fn parse<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<SseEvent<Vec<u8>>> {
-        let mut parser = SseParser::default();
-        chunks.into_iter().for_each(|chunk| parser.feed(chunk));
-        parser.end();
-        parser.ready.into()
+        let mut parser = EventParser::default();
+        let mut events = Vec::new();
+        for mut chunk in chunks {
+            events.extend(std::iter::from_fn(|| parser.next(&mut chunk)));
+        }
+        events.extend(parser.end().filter(|event| !event.is_unterminated));
+        events
     }
 
     fn data(stream: &str) -> Vec<String> {
@@ -307,6 +334,24 @@ mod tests {
     fn an_event_without_data_keeps_its_id_and_retry() {
         let event = &parse([&b"id: 7\nretry: 50\n\n"[..]])[0];
         assert_eq!((event.id.as_deref(), event.retry), (Some("7"), Some(50)));
+    }
+
+    #[test]
+    fn json_lines_end_only_at_line_feeds_wherever_they_are_split() {
+        let stream = b"\n {\"a\":\r1}\r\n\r\n2\n3";
+        for size in 1..=stream.len() {
+            let mut parser = EventParser {
+                is_json_lines: true,
+                ..EventParser::default()
+            };
+            let mut lines = Vec::new();
+            for mut chunk in stream.chunks(size) {
+                lines.extend(std::iter::from_fn(|| Some(parser.next(&mut chunk)?.data)));
+            }
+            assert_eq!(lines, [&b"{\"a\":\r1}"[..], b"2"]);
+            let last = parser.end().unwrap();
+            assert_eq!((&*last.data, last.is_unterminated), (&b"3"[..], true));
+        }
     }
 
     proptest! {

@@ -33,44 +33,24 @@ pub(super) enum Unpolled {
     HasBody,
 }
 
-/// The next request for the result.
-pub(super) struct Poll {
-    url: Url,
-    /// The delay that the agent asked for.
-    delay: Option<Duration>,
-}
-
-impl Poll {
-    /// Returns the poll that the response to a request for `base` asks for.
-    pub(super) fn after(
-        endpoint: &AgentEndpoint,
-        response: &Response,
-        base: &Url,
-    ) -> Result<Self, Unpolled> {
-        Ok(Self {
-            url: location(endpoint, response, base)?,
-            delay: requested_delay(response),
-        })
-    }
-}
-
-/// Returns the final response.
+/// Returns the final response. `requested` is the delay that the agent asked for.
 pub(super) async fn wait_for_result(
     endpoint: &AgentEndpoint,
-    mut next: Poll,
+    mut url: Url,
+    mut requested: Option<Duration>,
     call: &Call,
 ) -> Result<Response, CallError> {
     call.mark_accepted();
     let mut default_delay = MIN_DELAY;
     loop {
-        let delay = match next.delay {
+        let delay = match requested {
             Some(delay) => check_requested_delay(delay, call.deadline)?,
             None => default_delay,
         };
         default_delay = (2 * default_delay).min(MAX_DEFAULT_DELAY);
         tokio::time::sleep(delay).await;
 
-        let attempt = |_| poll(endpoint, &next.url, call);
+        let attempt = |_| poll(endpoint, &url, call);
         let polled = with_retries(POLL_RETRIES, Some(call.deadline), |it| it.retry, attempt).await;
         let response = polled.map_err(|error| CallError {
             message: format!("accepted the request, but a poll for the result failed: {error}"),
@@ -79,15 +59,16 @@ pub(super) async fn wait_for_result(
         if !is_pending(&response) {
             return Ok(call.mark_answer(response));
         }
-        match Poll::after(endpoint, &response, &next.url) {
-            Ok(poll) => next = poll,
-            Err(Unpolled::NoLocation) => next.delay = requested_delay(&response),
+        requested = requested_delay(&response);
+        match location(endpoint, &response, &url) {
+            Ok(next) => url = next,
+            Err(Unpolled::NoLocation) => {}
             Err(reason) => return Err(CallError::of(CallErrorCode::BadReply, reason.to_string())),
         }
     }
 }
 
-fn requested_delay(response: &Response) -> Option<Duration> {
+pub(super) fn requested_delay(response: &Response) -> Option<Duration> {
     match Retry::from_headers(response.headers()) {
         Retry::After(delay) => Some(delay),
         _ => response.status().is_redirection().then_some(Duration::ZERO),
@@ -143,7 +124,11 @@ fn is_pending(response: &Response) -> bool {
 }
 
 /// Resolves the `Location` of the response to a request for `base`.
-fn location(endpoint: &AgentEndpoint, response: &Response, base: &Url) -> Result<Url, Unpolled> {
+pub(super) fn location(
+    endpoint: &AgentEndpoint,
+    response: &Response,
+    base: &Url,
+) -> Result<Url, Unpolled> {
     // An empty value would resolve to the URL that starts the work.
     let header = response.headers().get(LOCATION).filter(|it| !it.is_empty());
     let text = str::from_utf8(header.ok_or(Unpolled::NoLocation)?.as_bytes()).ok();

@@ -13,11 +13,10 @@ use hyper::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::Value;
 
-use self::accepted::{Poll, Unpolled};
-use self::json_lines::{Detected, JsonLines};
+use self::accepted::Unpolled;
+use self::json_lines::Detected;
 use self::media::{Media, MediaKind};
 use self::state::StateCapture;
-use self::stream::RecordSource;
 use super::endpoint::{AgentEndpoint, template_failed};
 use super::events::EventReader;
 use crate::agent::AgentSpec;
@@ -93,18 +92,17 @@ impl HttpAgent {
             };
             return document::parts(endpoint, &body, &media, None, state);
         };
-        let source = if media.kind == MediaKind::Events {
-            RecordSource::Events(EventReader::new(response, limit.clone()))
+        let events = if media.kind == MediaKind::Events {
+            EventReader::new(response, limit)
         } else {
-            match JsonLines::detect(response, &media, limit.clone()).await? {
-                Detected::Records(lines) => RecordSource::Lines(*lines),
+            match json_lines::detect(response, &media, limit).await? {
+                Detected::Records(lines) => *lines,
                 Detected::Document(body) => {
                     return document::parts(endpoint, &body, &media, Some(pointer), state);
                 }
             }
         };
-        let joining = stream::join(endpoint, source, pointer, &limit, deltas, state);
-        Box::pin(joining).await
+        Box::pin(stream::join(endpoint, events, pointer, deltas, state)).await
     }
 
     /// A 202 whose body has an output, such as a ticket's id, is the agent's answer. Otherwise the
@@ -116,15 +114,16 @@ impl HttpAgent {
         deltas: &Deltas,
         state: &mut StateCapture<'_>,
     ) -> Result<Reply, CallError> {
-        let first_poll = Poll::after(&self.endpoint, &response, &self.endpoint.url(call)?);
+        let location = accepted::location(&self.endpoint, &response, &self.endpoint.url(call)?);
+        let delay = accepted::requested_delay(&response);
         let receipt = self.read(response, call, deltas, state).await;
         let has_output = match &receipt {
             Ok(parts) => !parts.is_empty(),
             Err(error) => error.code != CallErrorCode::BadReply || deltas.sent() > 0,
         };
-        match first_poll {
-            Ok(poll) if !has_output => {
-                let result = accepted::wait_for_result(&self.endpoint, poll, call).await?;
+        match location {
+            Ok(url) if !has_output => {
+                let result = accepted::wait_for_result(&self.endpoint, url, delay, call).await?;
                 accepted::into_reply(self.read(result, call, deltas, state).await, None)
             }
             Ok(_) => accepted::into_reply(receipt, Some(Unpolled::HasBody)),

@@ -1,57 +1,16 @@
 //! Joins the values that `output_pointer` selects in a stream of records, and streams their text.
 
-use super::json_lines::JsonLines;
 use super::record::Record;
 use super::state::StateCapture;
 use crate::agent::Content;
 use crate::dispatch::{CallError, CallErrorCode, Deltas, ReplyParts};
 use crate::json::BYTES_PER_VALUE;
-use crate::outbound::ReplyLimit;
 use crate::protocols::endpoint::AgentEndpoint;
-use crate::protocols::events::{EventReader, incomplete_reply};
+use crate::protocols::events::{EventReader, SseEvent, incomplete_reply};
 use crate::protocols::text_accumulator::TextAccumulator;
 
 /// The id of the only segment of the text.
 const SEGMENT: &str = "";
-
-pub(super) enum RecordSource<'a> {
-    Events(EventReader),
-    Lines(JsonLines<'a>),
-}
-
-/// The data of an event, or a line.
-struct RawRecord {
-    text: String,
-    /// Whether it is an event with the name `error`.
-    is_error: bool,
-    /// Whether the stream ended without a line break, so that the text may be cut short.
-    is_unterminated: bool,
-}
-
-impl RecordSource<'_> {
-    async fn next(&mut self) -> Result<Option<RawRecord>, CallError> {
-        match self {
-            Self::Events(events) => {
-                let complete = events.next_event().await?;
-                let is_unterminated = complete.is_none();
-                let event = match complete {
-                    Some(event) => Some(event),
-                    None => events.unterminated_event()?,
-                };
-                Ok(event.map(|event| RawRecord {
-                    text: event.data,
-                    is_error: event.is_error,
-                    is_unterminated,
-                }))
-            }
-            Self::Lines(lines) => Ok(lines.next().await?.map(|line| RawRecord {
-                text: line.trim_end().to_owned(),
-                is_error: false,
-                is_unterminated: !line.ends_with('\n'),
-            })),
-        }
-    }
-}
 
 struct JoinedAnswer<'a> {
     endpoint: &'a AgentEndpoint,
@@ -66,9 +25,8 @@ struct JoinedAnswer<'a> {
 
 pub(super) async fn join(
     endpoint: &AgentEndpoint,
-    mut source: RecordSource<'_>,
+    mut events: EventReader,
     pointer: &str,
-    limit: &ReplyLimit,
     deltas: &Deltas,
     state: &mut StateCapture<'_>,
 ) -> Result<ReplyParts, CallError> {
@@ -80,37 +38,37 @@ pub(super) async fn join(
         parts: ReplyParts::default(),
         parts_size: 0,
     };
-    while let Some(record) = source.next().await? {
-        answer.apply(record, state)?;
-        limit.hold(answer.text.size() + answer.parts_size)?;
+    while let Some(event) = events.next_even_if_unterminated().await? {
+        answer.apply(&event, state)?;
+        events.keep(answer.text.size() + answer.parts_size)?;
         answer.text.send_deltas(deltas).await;
     }
     answer.finish()
 }
 
 impl JoinedAnswer<'_> {
-    fn apply(&mut self, raw: RawRecord, state: &mut StateCapture) -> Result<(), CallError> {
-        let record = Record::parse(&raw.text);
+    fn apply(&mut self, event: &SseEvent, state: &mut StateCapture) -> Result<(), CallError> {
+        let record = Record::parse(&event.data);
         match record {
-            Some(record) if raw.is_error || record.reports_error() => {
+            Some(record) if event.is_error || record.reports_error() => {
                 return Err(record.to_error(self.endpoint));
             }
-            None if raw.is_error => {
-                return Err(self.endpoint.reported_error(None, &raw.text));
+            None if event.is_error => {
+                return Err(self.endpoint.reported_error(None, &event.data));
             }
-            None if raw.text.is_empty() || raw.text.trim() == "[DONE]" => {}
-            None if raw.is_unterminated => return Err(incomplete_reply()),
+            None if event.data.is_empty() || event.data.trim() == "[DONE]" => {}
+            None if event.is_unterminated => return Err(incomplete_reply()),
             // A token of plain text may happen to be JSON, as ` 42` and `[1]` are.
-            _ if self.pointer.is_empty() && (record.is_none() || !has_json_form(&raw.text)) => {
-                self.append(&raw.text);
+            _ if self.pointer.is_empty() && (record.is_none() || !has_json_form(&event.data)) => {
+                self.append(&event.data);
             }
             Some(record) => {
                 state.observe(record);
                 self.select_from(record);
             }
-            None if raw.text.trim().is_empty() => {}
+            None if event.data.trim().is_empty() => {}
             None => {
-                let excerpt = self.endpoint.excerpt(&raw.text);
+                let excerpt = self.endpoint.excerpt(&event.data);
                 let what = format!("a record that is not JSON: {excerpt}");
                 self.parts.leave_out(&what);
             }
