@@ -8,21 +8,28 @@ use hyper::Method;
 use url::Url;
 
 use self::answer::{AnswerSoFar, OpenaiCompletion};
-use self::request::RequestTemplate;
 use super::endpoint::{AgentEndpoint, with_path_segments};
 use super::events::{EventReader, incomplete_reply};
 use crate::agent::AgentSpec;
+use crate::agent::template::JsonTemplate;
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 
 pub(super) struct OpenaiAgent {
     endpoint: AgentEndpoint,
-    template: RequestTemplate,
+    model: String,
+    system_prompt: Option<String>,
+    extra_body: Option<JsonTemplate>,
 }
 
 impl OpenaiAgent {
     pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
-        let template = RequestTemplate::new(spec)?;
-        Ok(Self { endpoint, template })
+        let extra_body = spec.extra_body.as_deref().map(JsonTemplate::parse);
+        Ok(Self {
+            endpoint,
+            model: spec.model.clone().unwrap_or_default(),
+            system_prompt: spec.system_prompt.clone(),
+            extra_body: extra_body.transpose()?,
+        })
     }
 
     async fn read(
@@ -72,7 +79,7 @@ impl OpenaiAgent {
 #[async_trait::async_trait]
 impl AgentCaller for OpenaiAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
-        let (body, warnings) = self.template.render(&call, deltas.is_wanted())?;
+        let (body, warnings) = self.request_body(&call, deltas.is_wanted())?;
         let url = completions_url(self.endpoint.url(&call)?);
         let request = self
             .endpoint

@@ -6,20 +6,13 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::OpenaiAgent;
 use super::options::add_option;
-use crate::agent::template::JsonTemplate;
-use crate::agent::{AgentSpec, Content, Role};
+use crate::agent::{Content, Role};
 use crate::dispatch::{Call, CallError};
 use crate::json;
 use crate::protocols::endpoint::template_failed;
 use crate::protocols::prompt;
-
-/// The agent's settings that go into every request.
-pub(super) struct RequestTemplate {
-    model: String,
-    system_prompt: Option<String>,
-    extra_body: Option<JsonTemplate>,
-}
 
 #[derive(Serialize)]
 struct OpenaiRequest<'a> {
@@ -37,18 +30,9 @@ enum OpenaiMessage<'a> {
     Forwarded(&'a Content),
 }
 
-impl RequestTemplate {
-    pub(super) fn new(spec: &AgentSpec) -> Result<Self, String> {
-        let extra_body = spec.extra_body.as_deref().map(JsonTemplate::parse);
-        Ok(Self {
-            model: spec.model.clone().unwrap_or_default(),
-            system_prompt: spec.system_prompt.clone(),
-            extra_body: extra_body.transpose()?,
-        })
-    }
-
+impl OpenaiAgent {
     /// Returns the body, and a warning for each of the client's options that `extra_body` overrides.
-    pub(super) fn render(
+    pub(super) fn request_body(
         &self,
         call: &Call,
         stream: bool,
