@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use decision_router_math::{argmax, max};
+use decision_router_math::{argmax, max, top_k};
 
 use super::features::{self, Features};
 use super::follow_up::FollowUpContext;
@@ -13,7 +13,7 @@ use super::pool::EncoderWorker;
 use super::profile::AgentProfile;
 use super::scoring::Scores;
 use super::segment::Segmentation;
-use super::text;
+use super::{Shortlist, text};
 use crate::agent::name_key;
 use crate::decision::{Answer, Ask, ModelError, Query, Relevance};
 
@@ -22,6 +22,8 @@ const PARTIAL_WARNING: &str = "the input is long, so the local model read only \
 
 const UNREADABLE_WARNING: &str = "the local model cannot read this input, which does not seem to be \
     English: add a remote model after it with accept_above, or set model = \"multilingual\" on it";
+const UNREADABLE_SHORTLIST_WARNING: &str = "the local encoder cannot read this input, so the shortlist \
+    may lack the right agent: remove shortlist, or put a local model with model = \"multilingual\" first";
 /// How much of its probabilities an unreadable input keeps. Their order stays the same, but none
 /// reaches 0.5 if there are three or more options.
 const UNREADABLE_SHARE: f32 = 0.2;
@@ -53,12 +55,6 @@ struct Prediction {
     doubt: f32,
     /// Whether some segments were not needed.
     stopped_early: bool,
-}
-
-/// Each agent's score, in candidate order, from which a shortlist is chosen.
-pub(super) struct Ranking {
-    pub scores: Vec<f32>,
-    pub is_readable: bool,
 }
 
 pub(super) struct Classifier<'a> {
@@ -151,12 +147,15 @@ impl<'a> Classifier<'a> {
         Ok(answer)
     }
 
-    pub(super) fn ranking(&self) -> Result<Ranking, ModelError> {
-        let prediction = self.predict(&self.segment(&self.message.request), false)?;
-        Ok(Ranking {
-            is_readable: self.is_readable(&prediction),
-            scores: prediction.probabilities,
-        })
+    pub(super) fn shortlist(&self, count: usize) -> Result<Shortlist, ModelError> {
+        let mut prediction = self.predict(&self.segment(&self.message.request), false)?;
+        let warning = (!self.is_readable(&prediction)).then_some(UNREADABLE_SHORTLIST_WARNING);
+        if let Some(last) = last_agent_index(self.query) {
+            prediction.probabilities[last] = f32::INFINITY;
+        }
+        let mut indices = top_k(&prediction.probabilities, count);
+        indices.sort_unstable();
+        Ok(Shortlist { indices, warning })
     }
 
     fn is_readable(&self, prediction: &Prediction) -> bool {

@@ -160,20 +160,7 @@ impl LocalModel {
         query: &Query,
         count: usize,
     ) -> Result<Shortlist, ModelError> {
-        let mut ranking = self
-            .classify(query, |classifier| classifier.ranking())
-            .await?;
-        if let Some(last) = classifier::last_agent_index(query) {
-            ranking.scores[last] = f32::INFINITY;
-        }
-        let mut indices = top_k(&ranking.scores, count);
-        indices.sort_unstable();
-        let warning = "the local encoder cannot read this input, so the shortlist may lack the right \
-            agent: remove shortlist, or put a local model with model = \"multilingual\" first";
-        Ok(Shortlist {
-            indices,
-            warning: (!ranking.is_readable).then_some(warning),
-        })
+        self.classify(query, move |it| it.shortlist(count)).await
     }
 
     /// Returns up to `limit` pairs of overlapping agents, with the largest overlap first.
@@ -204,7 +191,7 @@ impl LocalModel {
     async fn classify<T: Send + 'static>(
         &self,
         query: &Query,
-        task: fn(&Classifier) -> Result<T, ModelError>,
+        task: impl FnOnce(&Classifier) -> Result<T, ModelError> + Send + 'static,
     ) -> Result<T, ModelError> {
         let agents = self.index.for_questions(&query.questions).await?;
         let (owned, clean) = (query.clone(), self.settings.clean_input);
