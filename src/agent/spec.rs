@@ -279,18 +279,6 @@ impl AgentSpec {
         Duration::from_millis(self.timeout_ms)
     }
 
-    /// Returns a warning if the agent's timeout is longer than any request may take.
-    pub(crate) fn timeout_warning(&self, longest_request: Duration) -> Option<String> {
-        (self.timeout() > longest_request).then(|| {
-            format!(
-                "timeout_ms is {}, but a request ends after {} ms; raise routing.timeout_ms to \
-                 give the agent that long",
-                self.timeout_ms,
-                longest_request.as_millis()
-            )
-        })
-    }
-
     /// Identifies the remote service behind the agent. Its breaker, discovery metadata and
     /// conversation state are kept only while this stays the same.
     pub(crate) fn identity(&self) -> String {

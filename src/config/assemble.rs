@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Config, KeyRole};
-use crate::agent::{NO_EXAMPLES_WARNING, name_key};
+use crate::agent::{AgentSpec, NO_EXAMPLES_WARNING, name_key};
 use crate::chain::{Chain, ChainSettings, LlmSettings, ModelKind, ModelSettings};
 use crate::decision::{Llm, ModelError};
 use crate::dispatch::Executor;
@@ -107,12 +107,8 @@ impl Config {
     /// Returns a warning for each agent in the config file whose timeout can never be reached, and one
     /// for all that lack examples.
     pub(crate) fn agent_warnings(&self) -> Vec<String> {
-        let named = self.routers.values().map(|router| router.timeout());
-        let longest = named.fold(self.routing.timeout(), Ord::max);
         let warnings = self.agents.iter().enumerate().filter_map(|(index, spec)| {
-            let warning = spec
-                .timeout_warning(longest)
-                .filter(|_| spec.sets_timeout)?;
+            let warning = self.timeout_warning(spec)?;
             Some(match spec.name.as_str() {
                 "" => format!("agents[{index}]: {warning}"),
                 name => format!("the agent {name}: {warning}"),
@@ -123,6 +119,19 @@ impl Config {
             && agents.any(|spec| spec.examples.is_empty() && !describes_itself(spec.protocol));
         let no_examples = lacks_examples.then(|| NO_EXAMPLES_WARNING.to_owned());
         warnings.chain(no_examples).collect()
+    }
+
+    /// Returns a warning if the agent is given a timeout that is longer than any request may take.
+    pub(crate) fn timeout_warning(&self, agent: &AgentSpec) -> Option<String> {
+        let named = self.routers.values().map(|router| router.timeout_ms);
+        let longest = named.fold(self.routing.timeout_ms, Ord::max);
+        (agent.sets_timeout && agent.timeout_ms > longest).then(|| {
+            format!(
+                "timeout_ms is {}, but a request ends after {longest} ms; raise routing.timeout_ms \
+                 to give the agent that long",
+                agent.timeout_ms,
+            )
+        })
     }
 
     pub(crate) async fn open_store(&self) -> Result<Arc<Store>, StartError> {

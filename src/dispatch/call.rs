@@ -1,8 +1,8 @@
 //! The request that is sent to an agent.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -53,14 +53,11 @@ pub struct Call {
     #[serde(skip)]
     pub(crate) reports_usage: bool,
     #[serde(skip)]
-    pub(crate) delivery: Option<Arc<Delivery>>,
+    pub(crate) delivery: Arc<Delivery>,
     #[serde(skip)]
     pub(crate) trace: Trace,
     #[serde(skip)]
     pub(crate) lease: Lease,
-    /// Set if the agent's breaker is half-open, and is waiting for this call.
-    #[serde(skip)]
-    pub(crate) probe: Option<Probe>,
 }
 
 fn is_empty(context: &Option<Content>) -> bool {
@@ -82,29 +79,9 @@ impl Call {
             has_open_question: false,
             chat: None,
             reports_usage: false,
-            delivery: None,
+            delivery: Arc::default(),
             trace: Trace::default(),
             lease: Lease::default(),
-            probe: None,
-        }
-    }
-
-    pub(crate) fn answer_marker(&self) -> AnswerMarker {
-        AnswerMarker {
-            delivery: self.delivery.clone(),
-            probe: self.probe.clone(),
-        }
-    }
-
-    /// See [`AnswerMarker::mark`].
-    pub(crate) fn mark_answer(&self, response: Response) -> Response {
-        self.answer_marker().mark(response)
-    }
-
-    /// See [`Delivery::accepted`].
-    pub(crate) fn mark_accepted(&self) {
-        if let Some(delivery) = &self.delivery {
-            delivery.accepted.store(true, Relaxed);
         }
     }
 
@@ -126,35 +103,33 @@ impl Call {
     }
 }
 
-/// Whether the input has reached the agent, in any attempt of a call.
+/// How far the input has got, in any attempt of a call. A background task can hold this without the
+/// [`Call`].
 #[derive(Debug, Default)]
 pub(crate) struct Delivery {
     /// Whether the agent has, or may have, received the input.
-    pub received: AtomicBool,
+    pub(super) received: AtomicBool,
     /// Whether the agent has started work that outlives the request, and that a retry would start
     /// a second time.
-    pub accepted: AtomicBool,
+    pub(super) accepted: AtomicBool,
+    /// Set if the agent's breaker is half-open, and is waiting for this call.
+    pub(super) probe: OnceLock<Probe>,
 }
 
-/// Records that the agent has begun to answer. A background task can hold it without the [`Call`].
-#[derive(Default)]
-pub(crate) struct AnswerMarker {
-    delivery: Option<Arc<Delivery>>,
-    probe: Option<Probe>,
-}
-
-impl AnswerMarker {
+impl Delivery {
     /// Marks a successful reply to the input. It shows that the agent has the input, and its first
     /// bytes close a half-open breaker. A reply to a handshake does not count, because an agent that
     /// fails every call may still complete those.
-    pub(crate) fn mark(&self, mut response: Response) -> Response {
-        if let Some(delivery) = &self.delivery {
-            delivery.received.store(true, Relaxed);
-        }
-        if let Some(probe) = &self.probe {
+    pub(crate) fn mark_answer(&self, mut response: Response) -> Response {
+        self.received.store(true, Relaxed);
+        if let Some(probe) = self.probe.get() {
             response.extensions_mut().insert(probe.clone());
         }
         response
+    }
+
+    pub(crate) fn mark_accepted(&self) {
+        self.accepted.store(true, Relaxed);
     }
 }
 

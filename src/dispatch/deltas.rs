@@ -1,10 +1,8 @@
 //! The bounded channel that carries an agent's text to a streaming caller.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock};
-
-use crate::outbound::Probe;
 
 /// Longer text is split, so that each event stays small.
 const MAX_DELTA_BYTES: usize = 16 * 1024;
@@ -13,10 +11,6 @@ const MAX_DELTA_BYTES: usize = 16 * 1024;
 #[async_trait::async_trait]
 pub(crate) trait DeltaSink: Send + Sync {
     async fn delta(&self, agent: &str, text: &str);
-
-    /// Called with each result as soon as it is known. It never waits, so a slow reader cannot
-    /// delay a run.
-    fn result(&self, _result: &super::AgentResult) {}
 }
 
 /// Streams an agent's text to the caller as it is produced. The default value discards the text.
@@ -27,7 +21,6 @@ pub struct Deltas(Option<Arc<DeltaStream>>);
 struct DeltaStream {
     sink: Arc<dyn DeltaSink>,
     agent: String,
-    probe: OnceLock<Probe>,
     sent: AtomicUsize,
     /// Whether the agent ever had to wait for the reader.
     backpressured: AtomicBool,
@@ -38,7 +31,6 @@ impl Deltas {
         Self(Some(Arc::new(DeltaStream {
             sink,
             agent: agent.to_owned(),
-            probe: OnceLock::new(),
             sent: AtomicUsize::new(0),
             backpressured: AtomicBool::new(false),
         })))
@@ -53,7 +45,6 @@ impl Deltas {
     pub(crate) async fn send(&self, mut text: &str) {
         let Some(stream) = &self.0 else { return };
         while !text.is_empty() {
-            stream.probe.get().into_iter().for_each(Probe::answer_began);
             let (piece, rest) = text.split_at(text.floor_char_boundary(MAX_DELTA_BYTES));
             let mut sending = stream.sink.delta(&stream.agent, piece);
             if futures_util::poll!(&mut sending).is_pending() {
@@ -62,14 +53,6 @@ impl Deltas {
             }
             stream.sent.fetch_add(piece.len(), Relaxed);
             text = rest;
-        }
-    }
-
-    /// Makes the first text count as the probe's success. An agent in this process has no other way
-    /// to show that its answer has begun.
-    pub(super) fn report_to(&self, probe: &Probe) {
-        if let Some(stream) = &self.0 {
-            stream.probe.get_or_init(|| probe.clone());
         }
     }
 

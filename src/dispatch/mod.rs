@@ -1,4 +1,4 @@
-//! Calling agents: the trait that the protocols implement, and the execution modes.
+//! Calling agents: the trait that the protocols implement, and one call with its limits and its result.
 
 mod call;
 mod chat;
@@ -7,12 +7,11 @@ mod error;
 mod mode;
 mod reply;
 mod result;
-mod run;
 mod span;
 mod target;
 mod worker;
 
-pub(crate) use call::AnswerMarker;
+pub(crate) use call::Delivery;
 pub use call::{Call, Fallback, FallbackCause};
 pub(crate) use chat::{ChatExchange, ChatUsage, ForwardedChat, ToolCall};
 pub(crate) use deltas::DeltaSink;
@@ -23,8 +22,7 @@ pub(crate) use reply::ReplyParts;
 pub use reply::{FileSource, Reply, ReplyFile};
 pub(crate) use result::millis;
 pub use result::{AgentResult, ResultStatus};
-pub(crate) use run::{Job, Run};
-pub(crate) use span::AgentKind;
+pub(crate) use span::{AgentKind, AgentSpan};
 pub(crate) use target::{Health, Target};
 pub(crate) use worker::Executor;
 

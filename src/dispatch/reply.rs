@@ -163,7 +163,7 @@ impl Reply {
     }
 
     /// Reduces the reply to its output, for a caller that will parse it as JSON.
-    pub(super) fn require_json(mut self, agent: &str) -> Result<Self, CallError> {
+    pub(crate) fn require_json(mut self, agent: &str) -> Result<Self, CallError> {
         let text = self.output.as_text();
         if text.is_some_and(|text| serde_json::from_str::<IgnoredAny>(text).is_err()) {
             return Err(CallError::not_json(agent));

@@ -77,7 +77,7 @@ pub struct AgentResult {
 /// dropped. Every time here is counted from the start of the request.
 impl AgentResult {
     /// The result of a call that has not started.
-    pub(super) fn pending(agent: &str) -> Self {
+    pub(crate) fn pending(agent: &str) -> Self {
         Self {
             agent: agent.to_owned(),
             status: ResultStatus::Skipped,
@@ -93,12 +93,12 @@ impl AgentResult {
     }
 
     /// From now on the call counts as cancelled, unless it finishes.
-    pub(super) fn start(&mut self, now: Duration) {
+    pub(crate) fn start(&mut self, now: Duration) {
         self.status = ResultStatus::Cancelled;
         self.started_ms = millis(now);
     }
 
-    pub(super) fn finish(&mut self, outcome: Result<Reply, CallError>, now: Duration) {
+    pub(crate) fn finish(&mut self, outcome: Result<Reply, CallError>, now: Duration) {
         self.status = match &outcome {
             Ok(reply) if reply.input_required => ResultStatus::InputRequired,
             Ok(_) => ResultStatus::Ok,

@@ -3,7 +3,7 @@
 use tracing::Span;
 use tracing::field::Empty;
 
-use super::{AgentResult, ResultStatus};
+use super::AgentResult;
 use crate::agent::{AgentSpec, Protocol};
 use crate::json;
 
@@ -30,15 +30,16 @@ impl AgentKind {
     }
 }
 
-/// Records how the call ended. If it is dropped before that, the call was cancelled.
-pub(super) struct AgentSpan {
+/// Records the call's result as it stands when this is dropped, which also covers a cancelled call.
+pub(crate) struct AgentSpan<'a> {
     pub span: Span,
-    is_finished: bool,
+    pub result: &'a mut AgentResult,
 }
 
-impl AgentSpan {
+impl<'a> AgentSpan<'a> {
     /// `gen_ai.conversation.id` is left out, because a conversation's id gives access to its turns.
-    pub(super) fn start(agent: &str, kind: &AgentKind) -> Self {
+    pub(crate) fn start(result: &'a mut AgentResult, kind: &AgentKind) -> Self {
+        let agent = result.agent.as_str();
         let span = tracing::info_span!(
             "agent",
             agent,
@@ -51,26 +52,16 @@ impl AgentSpan {
             otel.kind = "client",
             otel.status_code = Empty
         );
-        Self {
-            span,
-            is_finished: false,
-        }
-    }
-
-    pub(super) fn finish(mut self, result: &AgentResult) {
-        self.is_finished = true;
-        self.span.record("status", result.status.name());
-        if let Some(error) = &result.error {
-            self.span.record("error.type", json::name(&error.code));
-            self.span.record("otel.status_code", "ERROR");
-        }
+        Self { span, result }
     }
 }
 
-impl Drop for AgentSpan {
+impl Drop for AgentSpan<'_> {
     fn drop(&mut self) {
-        if !self.is_finished {
-            self.span.record("status", ResultStatus::Cancelled.name());
+        self.span.record("status", self.result.status.name());
+        if let Some(error) = &self.result.error {
+            self.span.record("error.type", json::name(&error.code));
+            self.span.record("otel.status_code", "ERROR");
         }
     }
 }

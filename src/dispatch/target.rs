@@ -50,9 +50,9 @@ pub(crate) struct Target {
 impl Target {
     /// `worker` starts the call. Without one, it starts on the request's own task. The agent is retried
     /// only while it `is_enabled`.
-    pub(super) async fn call(
+    pub(crate) async fn call(
         &self,
-        call: &mut Call,
+        call: &Call,
         deltas: Deltas,
         worker: Option<&Executor>,
         is_enabled: impl Fn() -> bool,
@@ -68,12 +68,11 @@ impl Target {
                 format!("{name} keeps failing, so it is not called until a probe succeeds");
             return Err(CallError::unsent(CircuitOpen, message));
         };
-        call.probe = self.health.breaker.probe(&permit);
-        if let Some(probe) = &call.probe {
-            deltas.report_to(probe);
+        let delivery = &call.delivery;
+        if let Some(probe) = self.health.breaker.probe(&permit) {
+            delivery.probe.get_or_init(|| probe);
         }
         let is_down = AtomicBool::new(false);
-        let delivery = Arc::clone(call.delivery.insert(Arc::default()));
         let retry_policy = |error: &CallError| {
             delivery.received.fetch_or(!error.unsent, Relaxed);
             // An attempt that lacked time or resources does not show whether the agent is down, so
@@ -87,7 +86,7 @@ impl Target {
                 error.retry
             }
         };
-        let (call, deltas, is_enabled) = (&*call, &deltas, &is_enabled);
+        let (deltas, is_enabled) = (&deltas, &is_enabled);
         let attempt = |previous: Option<CallError>| async move {
             if previous.is_some() && !is_enabled() {
                 let message =

@@ -195,9 +195,9 @@ pub(super) fn check(
         case.expected.retain(|&index| Some(index) != fallback);
         let mut body = case.fields.clone();
         body.retain(|name, json| is_request_field(name, json));
-        let request = RouteRequest::from_json(&json::raw(&body), |it| router.validate(it));
-        let mut request = request.map_err(|invalid| invalid.to_string())?;
-        request.dry_run = true;
+        let request =
+            RouteRequest::from_json(&json::raw(&body), |it| router.validate(it.dry_run(true)));
+        let request = request.map_err(|invalid| invalid.to_string())?;
         let last = Turn::last_agent(request.history.as_deref().unwrap_or_default());
         let last = last.map(|name| agents.index_of(name));
         Ok(Case {

@@ -6,35 +6,28 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use indexmap::IndexMap;
 
-use super::planner::CandidateKeys;
 use super::{Request, RequestContext, RouteError, RoutingSettings, estimate, planner};
 use crate::agent::{Scope, stable_hash};
 use crate::chain::Chain;
-use crate::decision::Questions;
+use crate::decision::{Candidate, Questions};
 use crate::json::Invalid;
 use crate::learning::{Feedback, Fingerprint, RouterAgents, ScopedRouter};
 use crate::registry::{Entry, Snapshot};
 
+#[derive(Default)]
 pub(super) struct Candidates {
     /// In the order of the `agents` setting if that is set, and otherwise of registration.
     pub agents: Arc<[Arc<Entry>]>,
-    pub questions: Arc<Questions>,
     pub fallback: Option<Arc<Entry>>,
     /// Whether the request named one agent, which is then the only candidate.
     pub direct: bool,
     pub warnings: Vec<String>,
+    /// Rendered when a model is first asked, which is after the request has been charged for them.
+    questions: OnceLock<Arc<Questions>>,
     question_bytes: usize,
     /// The feedback that the questions reflect.
     feedback: Weak<Feedback>,
     router_agents: OnceLock<Arc<RouterAgents>>,
-}
-
-/// The candidates, before the questions about them are rendered.
-struct Filtered {
-    agents: Vec<Arc<Entry>>,
-    fallback: Option<Arc<Entry>>,
-    direct: bool,
-    warnings: Vec<String>,
 }
 
 impl Candidates {
@@ -67,47 +60,44 @@ impl Candidates {
                     .map_err(|message| Invalid::field(&format!("agents[{index}]"), message))?;
             }
         }
-        let charge = |candidates, question_bytes| {
-            let bytes = estimate::decision_bytes(request, candidates, question_bytes);
-            context.lease.add(bytes)
+        let build = || {
+            let mut candidates = Self::filtered(settings, snapshot, fallbacks);
+            if wording_is_read {
+                candidates.question_bytes = estimate::question_bytes(&candidates.agents, settings);
+            }
+            candidates.feedback = feedback.map(Arc::downgrade).unwrap_or_default();
+            candidates
         };
-        let unshared = |filtered: Filtered| {
-            let question_bytes = filtered.question_bytes(settings, wording_is_read);
-            charge(filtered.agents.len(), question_bytes)?;
-            let candidates = filtered.with_questions(settings, feedback, wording_is_read);
-            Ok(Arc::new(candidates))
-        };
-        if let Some(name) = &request.agent {
+        let candidates = if let Some(name) = &request.agent {
             let agent = enabled_agent(snapshot, name)
                 .map_err(|message| Invalid::field("agent", message))?;
             let mut warnings = Vec::new();
             let fallback = (settings.fallback_on_unavailable)
                 .then(|| fallback_agent(settings, fallbacks, &mut warnings));
-            return unshared(Filtered {
-                agents: vec![Arc::clone(agent)],
+            Arc::new(Self {
+                agents: [Arc::clone(agent)].into(),
                 fallback: fallback.flatten(),
                 direct: true,
                 warnings,
-            });
-        }
-        if request.has_own_questions() {
-            return unshared(Filtered::by(settings, snapshot, fallbacks));
-        }
-        let mut key = DefaultHasher::new();
-        request.router.hash(&mut key);
-        settings.activation_threshold.is_some().hash(&mut key);
-        settings.min_probability.is_some().hash(&mut key);
-        let is_current =
-            |it: &Self| feedback.is_none_or(|now| it.feedback.as_ptr() == Arc::as_ptr(now));
-        let shared = snapshot.memo.get_current_or(key.finish(), is_current, || {
-            Filtered::by(settings, snapshot, all).with_questions(
-                settings,
-                feedback,
-                wording_is_read,
-            )
-        });
-        charge(shared.agents.len(), shared.question_bytes)?;
-        Ok(shared)
+                ..Self::default()
+            })
+        } else if request.has_own_questions() {
+            Arc::new(build())
+        } else {
+            let mut key = DefaultHasher::new();
+            request.router.hash(&mut key);
+            settings.activation_threshold.is_some().hash(&mut key);
+            settings.min_probability.is_some().hash(&mut key);
+            let is_current =
+                |it: &Self| feedback.is_none_or(|now| it.feedback.as_ptr() == Arc::as_ptr(now));
+            snapshot
+                .memo
+                .get_current_or(key.finish(), is_current, build)
+        };
+        let (count, question_bytes) = (candidates.agents.len(), candidates.question_bytes);
+        let bytes = estimate::decision_bytes(request, count, question_bytes);
+        context.lease.add(bytes)?;
+        Ok(candidates)
     }
 
     /// Returns a router's candidates, for a caller that asks no model about them.
@@ -116,14 +106,28 @@ impl Candidates {
         scope: &Scope,
         settings: &RoutingSettings,
     ) -> Self {
-        Filtered::by(settings, &all.within(scope), all).with_questions(settings, None, false)
+        Self::filtered(settings, &all.within(scope), all)
     }
 
-    pub(super) fn keys(&self) -> CandidateKeys<'_> {
-        CandidateKeys {
-            agents: self.agents.iter().map(|entry| &entry.key).collect(),
-            fallback: self.fallback.as_ref().map(|entry| &entry.key),
-        }
+    /// The arguments must be those of a request for which [`Self::of`] has returned this value.
+    pub(super) fn questions(&self, settings: &RoutingSettings, chain: &Chain) -> &Arc<Questions> {
+        self.questions.get_or_init(|| {
+            let wording_is_read = chain.reads_questions();
+            let mut questions = planner::questions(self.for_models(), settings, wording_is_read);
+            if let Some(feedback) = self.feedback.upgrade() {
+                questions.corrections = feedback.corrections(&questions.candidates);
+            }
+            Arc::new(questions)
+        })
+    }
+
+    fn for_models(&self) -> Vec<Arc<Candidate>> {
+        Vec::from_iter(self.agents.iter().map(|entry| Arc::clone(&entry.candidate)))
+    }
+
+    /// The candidates and the fallback agent.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.agents.iter().chain(&self.fallback).map(Arc::as_ref)
     }
 
     /// Describes a router's own candidates to the learner.
@@ -150,7 +154,7 @@ impl Candidates {
             let generated = generated.map(|entry| entry.key.as_str());
             Arc::new(RouterAgents {
                 router: router.clone(),
-                candidates: self.questions.candidates.clone(),
+                candidates: self.for_models(),
                 fingerprint: Fingerprint {
                     agents: stable_hash(&(
                         Vec::from_iter(agents),
@@ -162,12 +166,10 @@ impl Candidates {
             })
         })
     }
-}
 
-impl Filtered {
     /// Applies the settings `agents` and `tags` to `snapshot`, and looks up `fallback_agent` in
     /// `fallbacks`.
-    fn by(settings: &RoutingSettings, snapshot: &Snapshot, fallbacks: &Snapshot) -> Self {
+    fn filtered(settings: &RoutingSettings, snapshot: &Snapshot, fallbacks: &Snapshot) -> Self {
         let mut warnings = Vec::new();
         let mut listed: IndexMap<&str, &Arc<Entry>> = IndexMap::new();
         match &settings.agents {
@@ -197,39 +199,8 @@ impl Filtered {
         Self {
             agents: agents.cloned().collect(),
             fallback,
-            direct: false,
             warnings,
-        }
-    }
-
-    fn question_bytes(&self, settings: &RoutingSettings, wording_is_read: bool) -> usize {
-        if wording_is_read && !self.direct {
-            estimate::question_bytes(&self.agents, settings)
-        } else {
-            0
-        }
-    }
-
-    fn with_questions(
-        self,
-        settings: &RoutingSettings,
-        feedback: Option<&Arc<Feedback>>,
-        wording_is_read: bool,
-    ) -> Candidates {
-        let candidates = self.agents.iter().map(|entry| Arc::clone(&entry.candidate));
-        let mut questions = planner::questions(candidates.collect(), settings, wording_is_read);
-        if let Some(feedback) = feedback {
-            questions.corrections = feedback.corrections(&questions.candidates);
-        }
-        Candidates {
-            questions: Arc::new(questions),
-            question_bytes: self.question_bytes(settings, wording_is_read),
-            agents: self.agents.into(),
-            fallback: self.fallback,
-            direct: self.direct,
-            warnings: self.warnings,
-            feedback: feedback.map(Arc::downgrade).unwrap_or_default(),
-            router_agents: OnceLock::new(),
+            ..Self::default()
         }
     }
 }

@@ -8,30 +8,17 @@ use tracing::Instrument;
 use tracing::field::Empty;
 
 use super::learn::{LearningContext, LearningRequest};
-use super::{Candidates, Decision, Reason, Request, RequestContext, RouteError, planner};
+use super::{Decision, Reason, RouteError, Routing, planner};
 use crate::agent::name_digest;
-use crate::chain::{Chain, Failure, StageAnswer};
-use crate::conversation::{Conversation, OpenQuestion};
+use crate::chain::{Failure, StageAnswer};
+use crate::conversation::OpenQuestion;
 use crate::decision::{Ask, Fault, Query, Questions, Relevance, RequestLimits, Verdict};
 use crate::dispatch::{FallbackCause, millis};
 use crate::json;
 use crate::json::Invalid;
-use crate::learning::RouterLabels;
 use crate::registry::Entry;
 
-/// Everything that a decision depends on.
-pub(super) struct Decider<'a> {
-    pub chain: &'a Chain,
-    pub labels: Option<&'a RouterLabels>,
-    /// Set if a model learns, and the request has its router's own questions.
-    pub learning: Option<LearningContext<'a>>,
-    pub request: &'a Request,
-    pub context: &'a RequestContext,
-    pub candidates: &'a Candidates,
-    pub conversation: &'a Conversation,
-}
-
-impl<'a> Decider<'a> {
+impl<'a> Routing<'a> {
     /// Returns the decision, and the agents that it selects.
     pub(super) async fn decide(&self) -> Result<(Decision, Vec<&'a Entry>), RouteError> {
         let started = Instant::now();
@@ -82,7 +69,7 @@ impl<'a> Decider<'a> {
             return Ok(vec![agent]);
         }
         let question =
-            conversation.open_question(self.all_agents(), request.model_input().as_str());
+            conversation.open_question(self.candidates.all(), request.model_input().as_str());
         let is_waiting = !question.agents.is_empty();
         let has_threshold = request.settings.activation_threshold.is_some()
             || request.settings.min_probability.is_some();
@@ -117,24 +104,18 @@ impl<'a> Decider<'a> {
             return None;
         }
         let label = self.labels?.feedback.get(self.request.model_input())?;
-        let indices = planner::labelled(label, &candidates.keys(), &self.request.settings)?;
+        let fallback = candidates.fallback.as_deref();
+        let indices =
+            planner::labelled(label, &candidates.agents, fallback, &self.request.settings)?;
         decision.reason = Reason::Feedback;
         if indices.is_empty() {
             let fallback = self.fall_back(FallbackCause::NoMatch, decision);
             return Some(fallback.unwrap_or_default());
         }
         let agents = indices.into_iter();
-        agents.map(|index| self.all_agents().nth(index)).collect()
-    }
-
-    /// The candidates and the fallback agent.
-    fn all_agents(&self) -> impl Iterator<Item = &'a Entry> + use<'a> {
-        let all = self
-            .candidates
-            .agents
-            .iter()
-            .chain(&self.candidates.fallback);
-        all.map(|entry| &**entry)
+        agents
+            .map(|index| self.candidates.all().nth(index))
+            .collect()
     }
 
     /// If the request ends in a tool result, returns the agent that made the call. If that agent is
@@ -145,8 +126,11 @@ impl<'a> Decider<'a> {
             return Ok(None);
         };
         let digest = result.agent_digest.as_ref();
-        let caller =
-            digest.and_then(|digest| self.all_agents().find(|it| name_digest(&it.key) == *digest));
+        let caller = digest.and_then(|digest| {
+            self.candidates
+                .all()
+                .find(|it| name_digest(&it.key) == *digest)
+        });
         if caller.is_some() || self.candidates.direct {
             return Ok(caller);
         }
@@ -167,18 +151,21 @@ impl<'a> Decider<'a> {
         let request = self.request;
         let agents = &self.candidates.agents;
         let is_waiting = !question.agents.is_empty();
-        let query = self.query(&question);
-        let has_router_questions = Arc::ptr_eq(&query.questions, &self.candidates.questions);
-        let learning = self.learning.as_ref().filter(|_| has_router_questions);
-        let learning =
-            learning.and_then(|it| LearningRequest::new(it, request, &query).map(Box::new));
+        let chain = &self.router.chain;
+        let questions = self.candidates.questions(&request.settings, chain);
+        let query = self.query(questions, &question);
+        let has_router_questions =
+            !request.has_own_questions() && Arc::ptr_eq(&query.questions, questions);
+        let learning = has_router_questions
+            .then(|| self.learning_request(&query))
+            .flatten();
         let limits = RequestLimits {
             timeout: request.settings.timeout(),
             has_fallback: self.candidates.fallback.is_some() || is_waiting,
             waits_for_models: request.waits_for_models,
             learned_threshold: learning.as_ref().and_then(|it| it.threshold()),
         };
-        let result = self.chain.decide(0, query, limits).await;
+        let result = chain.decide(0, query, limits).await;
         if let Some(learning) = learning.filter(|_| !request.dry_run) {
             learning.finish(&result, limits);
         }
@@ -220,8 +207,24 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn query(&self, open: &OpenQuestion) -> Query {
-        let questions = &self.candidates.questions;
+    /// Returns `None` unless a model learns.
+    fn learning_request(&self, query: &Query) -> Option<Box<LearningRequest>> {
+        let (candidates, chain) = (self.candidates, &self.router.chain);
+        let learning = self.router.learning.as_ref();
+        let learning = learning.filter(|it| it.settings.is_some())?;
+        let router_settings = self.router.settings_or_default(self.scoped_router);
+        let context = LearningContext {
+            learning,
+            chain,
+            agents: candidates.router_agents(self.scoped_router, router_settings, chain),
+            entries: &candidates.agents,
+            router_settings,
+            labels: self.labels,
+        };
+        LearningRequest::new(&context, self.request, query).map(Box::new)
+    }
+
+    fn query(&self, questions: &Arc<Questions>, open: &OpenQuestion) -> Query {
         let questions = match &questions.ask {
             // Without the option "none", a bare answer such as "EUR" would be forced on some agent.
             Ask::Choice {

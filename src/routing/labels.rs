@@ -87,11 +87,11 @@ impl Router {
         let router = ScopedRouter::new(&label.router.name, scope);
         let settings = self.settings_or_default(&router);
         let candidates = Candidates::of_settings(&snapshot, scope, settings);
-        let keys = candidates.keys();
+        let (agents, fallback) = (&candidates.agents, candidates.fallback.as_deref());
         let labels = (self.learning.as_ref()).and_then(|it| it.labels(&router));
         let saved = (labels.as_ref()).and_then(|it| it.feedback.get(&label.record.input));
         let saved = saved.filter(|it| it.router == label.router);
-        let selected = saved.and_then(|it| planner::labelled(it, &keys, settings));
+        let selected = saved.and_then(|it| planner::labelled(it, agents, fallback, settings));
 
         let mut warnings = Vec::new();
         let mut reachable = 0;
@@ -101,7 +101,7 @@ impl Router {
                 warnings.push(format!(
                     "{name} is disabled, so it gets nothing until it is enabled"
                 ));
-            } else if keys.agents.contains(&&entry.key) || keys.fallback == Some(&entry.key) {
+            } else if candidates.all().any(|it| it.key == entry.key) {
                 reachable += 1;
             } else {
                 warnings.push(format!(

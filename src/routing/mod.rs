@@ -13,6 +13,7 @@ mod learn;
 mod outcome;
 pub(crate) mod planner;
 mod request;
+mod run;
 mod settings;
 mod sharing;
 mod stream;
@@ -21,14 +22,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use builder::{Agent, RouterBuilder};
-use calls::Calls;
 use candidates::Candidates;
 pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
 pub(crate) use context::{RequestContext, new_request_id};
-use decide::Decider;
 pub(crate) use error_code::ErrorCode;
 use indexmap::IndexMap;
-use learn::LearningContext;
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
 pub(crate) use request::Request;
 pub use request::RouteRequest;
@@ -40,9 +38,9 @@ use crate::agent::{Scope, Turn};
 use crate::chain::Chain;
 use crate::conversation::{Conversation, ConversationAccess, ConversationUpdate, Conversations};
 use crate::dispatch::{AgentResult, Executor};
-use crate::learning::{Learning, ScopedRouter};
+use crate::learning::{Learning, RouterLabels, ScopedRouter};
 use crate::limits::Limits;
-use crate::registry::{Entry, Registry};
+use crate::registry::{Entry, Registry, Snapshot};
 
 /// Sends each request to the agents that a decision model selects for it.
 ///
@@ -72,6 +70,20 @@ pub(crate) struct Progress {
     pub results: Vec<AgentResult>,
     /// The tags of the teams whose agents the request is sent to.
     pub teams: BTreeSet<String>,
+}
+
+/// Everything that the decision and the calls of one request depend on.
+struct Routing<'a> {
+    router: &'a Router,
+    scoped_router: &'a ScopedRouter,
+    /// The agents as they were when the request began.
+    snapshot: &'a Snapshot,
+    labels: Option<&'a RouterLabels>,
+    request: &'a Request,
+    context: &'a RequestContext,
+    conversation: &'a Conversation,
+    candidates: &'a Candidates,
+    events: Option<Arc<EventSender>>,
 }
 
 impl Router {
@@ -137,49 +149,23 @@ impl Router {
             progress.own_candidates = Some(Arc::clone(&candidates.agents));
         }
         progress.history.clone_from(&conversation.window);
-        let has_router_questions = !request.has_own_questions() && !candidates.direct;
-        let learning = self.learning.as_ref();
-        let learning = learning.filter(|it| it.settings.is_some() && has_router_questions);
-        let learning = learning.map(|learning| {
-            let router_settings = self.settings_or_default(&router);
-            LearningContext {
-                learning,
-                chain: &self.chain,
-                agents: candidates.router_agents(&router, router_settings, &self.chain),
-                entries: &candidates.agents,
-                router_settings,
-                labels: labels.as_deref(),
-            }
-        });
-        let decider = Decider {
-            chain: &self.chain,
-            labels: labels.as_deref(),
-            learning,
-            request,
-            context,
-            candidates: &candidates,
-            conversation: &conversation,
-        };
-        let (decision, mut selected) = decider.decide().await?;
-        let decision = progress.decision.insert(decision);
-        let (results, teams) = (&mut progress.results, &mut progress.teams);
-        let calls = Calls {
-            request,
-            context,
-            conversation: &conversation,
+        let routing = Routing {
             router: self,
+            scoped_router: &router,
             snapshot: &snapshot,
+            labels: labels.as_deref(),
+            request,
+            context,
+            conversation: &conversation,
+            candidates: &candidates,
             events,
         };
+        let (decision, selected) = routing.decide().await?;
+        let decision = progress.decision.insert(decision);
+        let (results, teams) = (&mut progress.results, &mut progress.teams);
         let call_bytes = estimate::call_bytes(request, selected.len(), request_bytes);
         context.lease.add(call_bytes)?;
-        calls.run(&selected, decision, results, teams).await?;
-        if request.settings.fallback_on_unavailable
-            && let Some(fallback) = candidates.fallback.as_deref()
-            && Box::pin(calls.fail_over(fallback, decision, results, teams)).await
-        {
-            selected = vec![fallback];
-        }
+        let selected = routing.call(selected, decision, results, teams).await?;
         if let Some(access) = access
             && !request.dry_run
         {

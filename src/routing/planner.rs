@@ -7,6 +7,7 @@ use super::RoutingSettings;
 use crate::agent::Threshold;
 use crate::decision::{Ask, Candidate, Choice, Questions, Relevance, Verdict};
 use crate::learning::Label;
+use crate::registry::Entry;
 
 /// While an agent waits for the answer to its question, another agent needs this probability to
 /// get the request instead.
@@ -99,33 +100,28 @@ fn choose(choice: &Choice, settings: &RoutingSettings) -> Selection {
     selection
 }
 
-/// The name keys of the agents that a request can go to.
-pub(super) struct CandidateKeys<'a> {
-    pub agents: Vec<&'a String>,
-    pub fallback: Option<&'a String>,
-}
-
 /// Returns the indices of the agents that a feedback label selects, or `None` if the label does not
 /// apply. The fallback agent's index is the one after the last candidate's.
 pub(super) fn labelled(
     label: &Label,
-    keys: &CandidateKeys,
+    agents: &[Arc<Entry>],
+    fallback: Option<&Entry>,
     settings: &RoutingSettings,
 ) -> Option<Vec<usize>> {
     if !label.teach {
         return None;
     }
-    if label.rejects(keys.agents.iter().copied()) {
+    if label.rejects(agents.iter().map(|it| &it.key)) {
         return Some(Vec::new());
     }
     let max = settings
         .activation_threshold
         .map_or(1, |_| settings.max_agents);
-    let index_of = |key| keys.agents.iter().position(|&it| it == key);
+    let index_of = |key| agents.iter().position(|it| &it.key == key);
     let mut indices = Vec::from_iter(label.agents.iter().filter_map(index_of).take(max));
     indices.sort_unstable();
-    if indices.is_empty() && label.agents.contains(keys.fallback?) {
-        indices.push(keys.agents.len());
+    if indices.is_empty() && label.agents.contains(&fallback?.key) {
+        indices.push(agents.len());
     }
     (!indices.is_empty()).then_some(indices)
 }

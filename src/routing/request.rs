@@ -1,10 +1,11 @@
 //! A request to route. Every front end and the library build a [`RouteRequest`], which validation
 //! turns into a [`Request`].
 
+use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
@@ -28,7 +29,7 @@ const MAX_CONVERSATION_ID_BYTES: usize = 256;
 #[must_use]
 pub struct RouteRequest {
     #[schema(schema_with = Content::input_schema)]
-    pub(crate) input: Option<Content>,
+    pub(crate) input: Content,
     #[schema(schema_with = Content::input_schema)]
     pub(crate) decision_input: Option<Content>,
     /// Passed to the agents only. It is never shown to a model, stored or logged.
@@ -53,6 +54,7 @@ pub struct RouteRequest {
     /// System messages, which only the agents get, ahead of the history.
     #[schema(ignore, value_type = Object)]
     pub(crate) instructions: Vec<Turn>,
+    /// Set for a request from an OpenAI client.
     #[schema(ignore, value_type = Object)]
     pub(crate) chat: Option<Arc<ChatFeatures>>,
     #[schema(ignore, value_type = Object)]
@@ -64,7 +66,7 @@ impl RouteRequest {
     /// field.
     pub fn new(input: impl Into<Content>) -> Self {
         Self {
-            input: unless_null(input.into()),
+            input: input.into(),
             decision_input: None,
             context: None,
             agent: None,
@@ -136,8 +138,9 @@ impl RouteRequest {
         validate: impl FnOnce(Self) -> Result<Request, Invalid>,
     ) -> Result<Request, Invalid> {
         Fields::try_read(json, |fields| {
+            let input = fields.get("input").map(Content::from_json);
             validate(Self {
-                input: fields.get("input").map(Content::from_json),
+                input: input.unwrap_or_else(|| Value::Null.into()),
                 decision_input: fields.get("decision_input").map(Content::from_json),
                 context: fields.get("context").map(Content::from_json),
                 agent: fields.get("agent"),
@@ -180,18 +183,8 @@ fn read_turn(fields: &mut Fields) -> Turn {
 /// A valid request, with its overrides applied to its router's settings.
 #[derive(Clone)]
 pub(crate) struct Request {
-    pub input: Content,
-    pub decision_input: Option<Content>,
-    pub context: Option<Content>,
-    pub agent: Option<String>,
-    pub history: Option<Arc<[Turn]>>,
-    pub instructions: Vec<Turn>,
-    /// Set for a request from an OpenAI client.
-    pub chat: Option<Arc<ChatFeatures>>,
-    pub conversation_id: Option<String>,
-    pub dry_run: bool,
-    pub stream: bool,
-    pub router: Option<String>,
+    /// Its overrides have been moved to `settings`.
+    given: RouteRequest,
     pub settings: RoutingSettings,
     /// Whether the request itself lists the candidates.
     pub(super) lists_agents: bool,
@@ -203,6 +196,14 @@ pub(crate) struct Request {
     pub(crate) has_own_wording: bool,
     /// Whether a slow or rate-limited model is waited for even if something else could take over.
     pub(crate) waits_for_models: bool,
+}
+
+impl Deref for Request {
+    type Target = RouteRequest;
+
+    fn deref(&self) -> &RouteRequest {
+        &self.given
+    }
 }
 
 impl Request {
@@ -224,15 +225,16 @@ impl Request {
 
 impl Router {
     /// Checks a request, and reports all of its errors at once.
-    pub(crate) fn validate(&self, request: RouteRequest) -> Result<Request, Invalid> {
+    pub(crate) fn validate(&self, mut request: RouteRequest) -> Result<Request, Invalid> {
         let mut errors = Invalid::default();
-        let input = request.input.as_ref().ok_or("is required");
-        errors.check("input", input.and_then(Content::check_input));
+        let input = unless_null(request.input.clone()).ok_or("is required");
+        errors.check("input", input.and_then(|it| it.check_input()));
 
         let base = errors.check("router", self.settings_of(request.router.as_deref()));
         let base = base.unwrap_or(&self.settings);
         let lists_agents = matches!(request.overrides.agents, Some(Some(_)));
-        let settings = base.apply(request.overrides, &self.limits, &mut errors);
+        let overrides = std::mem::take(&mut request.overrides);
+        let settings = base.apply(overrides, &self.limits, &mut errors);
         settings.check_within(base, &mut errors);
 
         if let Some(input) = &request.decision_input {
@@ -248,33 +250,15 @@ impl Router {
         if let Some(id) = &request.conversation_id {
             errors.check("conversation_id", check_conversation_id(id));
         }
-        let Some(input) = request.input else {
-            return Err(errors);
-        };
         errors.or(Request {
-            input,
-            decision_input: request.decision_input,
-            context: request.context,
-            agent: request.agent,
-            history: request.history,
-            instructions: request.instructions,
-            chat: request.chat,
-            conversation_id: request.conversation_id,
-            dry_run: request.dry_run,
-            stream: request.stream,
-            router: request.router,
             lists_agents,
             has_own_fallback: settings.fallback_agent != base.fallback_agent,
             has_own_candidates: !settings.has_same_candidates(base),
             has_own_wording: self.chain.reads_questions() && !settings.has_same_wording(base),
             waits_for_models: false,
             settings,
+            given: request,
         })
-    }
-
-    pub(crate) fn longest_timeout(&self) -> Duration {
-        let named = self.routers.values().map(RoutingSettings::timeout);
-        named.fold(self.settings.timeout(), Duration::max)
     }
 
     /// Each router's name and settings, starting with the default router, whose name is empty.

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Routing;
 use crate::agent::{Content, Role, Scope, Team, Turn, name_digest};
 use crate::dispatch::ForwardedChat;
 use crate::json;
@@ -36,18 +37,14 @@ pub(super) struct Share<'a> {
 }
 
 impl<'a> Share<'a> {
-    pub(super) fn new(
-        agent: &'a Entry,
-        key: &Scope,
-        setting: ShareHistory,
-        all: &'a Snapshot,
-    ) -> Self {
+    pub(super) fn new(agent: &'a Entry, routing: &Routing<'a>) -> Self {
+        let key = &routing.context.scope;
         let teams = agent.teams.iter().map(Arc::as_ref);
         Self {
             agent,
             teams: teams.filter(|team| key.reaches_beyond(&team.tag)).collect(),
-            setting,
-            all,
+            setting: routing.request.settings.share_history,
+            all: routing.snapshot,
         }
     }
 

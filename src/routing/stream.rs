@@ -19,10 +19,7 @@ pub(crate) enum RouteEvent {
 }
 
 /// A delta holds its permit until the reader takes it from the queue.
-struct Queued {
-    event: RouteEvent,
-    _permit: Option<OwnedSemaphorePermit>,
-}
+type Queued = (RouteEvent, Option<OwnedSemaphorePermit>);
 
 pub(crate) struct EventSender {
     queue: mpsc::UnboundedSender<Queued>,
@@ -42,15 +39,8 @@ impl EventSender {
     }
 
     pub(crate) fn send(&self, event: RouteEvent) {
-        self.enqueue(Queued {
-            event,
-            _permit: None,
-        });
-    }
-
-    fn enqueue(&self, queued: Queued) {
         // A reader that has disconnected needs no more events.
-        self.queue.send(queued).ok();
+        self.queue.send((event, None)).ok();
     }
 }
 
@@ -62,20 +52,13 @@ impl DeltaSink for EventSender {
             agent: agent.to_owned(),
             text: text.to_owned(),
         };
-        self.enqueue(Queued {
-            event,
-            _permit: permit.ok(),
-        });
-    }
-
-    fn result(&self, result: &AgentResult) {
-        self.send(RouteEvent::Result(Box::new(result.clone())));
+        self.queue.send((event, permit.ok())).ok();
     }
 }
 
 impl EventReceiver {
     pub(crate) async fn next(&mut self) -> Option<RouteEvent> {
-        self.0.recv().await.map(|queued| queued.event)
+        self.0.recv().await.map(|(event, _)| event)
     }
 }
 

@@ -76,8 +76,7 @@ impl Service {
         let mut needs_examples = written.created && self.config.needs_own_examples();
         let mut all = Vec::new();
         for Entry { spec, .. } in written.entries.iter().map(Arc::as_ref) {
-            let timeout = spec.timeout_warning(self.router.longest_timeout());
-            let mut warnings = Vec::from_iter(timeout.filter(|_| spec.sets_timeout));
+            let mut warnings = Vec::from_iter(self.config.timeout_warning(spec));
             for warning in &warnings {
                 tracing::warn!("the agent {}: {warning}", spec.name);
             }

@@ -177,7 +177,7 @@ impl AdkAgent {
         });
         drop(text);
         let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
-        let response = call.mark_answer(self.post(url, body, call).await?);
+        let response = call.delivery.mark_answer(self.post(url, body, call).await?);
         let mut events = EventReader::new(response, self.endpoint.limit(Some(call)));
         while let Some(data) = events.next().await? {
             let batch = if events.is_stream {

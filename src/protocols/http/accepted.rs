@@ -40,7 +40,7 @@ pub(super) async fn wait_for_result(
     mut requested: Option<Duration>,
     call: &Call,
 ) -> Result<Response, CallError> {
-    call.mark_accepted();
+    call.delivery.mark_accepted();
     let mut default_delay = MIN_DELAY;
     loop {
         let delay = match requested {
@@ -57,7 +57,7 @@ pub(super) async fn wait_for_result(
             ..error
         })?;
         if !is_pending(&response) {
-            return Ok(call.mark_answer(response));
+            return Ok(call.delivery.mark_answer(response));
         }
         requested = requested_delay(&response);
         match location(endpoint, &response, &url) {

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::rewrite::{for_rmcp, repeat_id};
-use crate::dispatch::{AnswerMarker, Call, CallError};
+use crate::dispatch::{Call, CallError, Delivery};
 use crate::json;
 use crate::outbound::{ReplyLimit, Request, Response, read_error_body, without_query};
 use crate::protocols::endpoint::AgentEndpoint;
@@ -45,7 +45,7 @@ pub(super) struct TransportState {
     url: Url,
     headers: HeaderMap,
     pub limit: ReplyLimit,
-    answer_marker: AnswerMarker,
+    delivery: Arc<Delivery>,
     /// The first failure, kept as a [`CallError`] because rmcp would wrap it or retry.
     pub failure: OnceLock<CallError>,
     /// Cancelled when the call has failed or finished, which aborts every pending request.
@@ -71,7 +71,7 @@ impl TransportState {
             url,
             headers,
             limit: endpoint.limit(call),
-            answer_marker: call.map(Call::answer_marker).unwrap_or_default(),
+            delivery: call.map(|it| Arc::clone(&it.delivery)).unwrap_or_default(),
             failure: OnceLock::new(),
             finished: CancellationToken::new(),
             cancel_sent: CancellationToken::new(),
@@ -123,7 +123,7 @@ impl TransportState {
             return Err(self.status_error(response).await);
         }
         if purpose == Purpose::CallTool {
-            response = self.answer_marker.mark(response);
+            response = self.delivery.mark_answer(response);
         }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);

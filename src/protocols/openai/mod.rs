@@ -84,7 +84,9 @@ impl AgentCaller for OpenaiAgent {
         let request = self
             .endpoint
             .request(Method::POST, url, Some(body), Some(&call))?;
-        let response = call.mark_answer(self.endpoint.send(request).await?);
+        let response = call
+            .delivery
+            .mark_answer(self.endpoint.send(request).await?);
         let events = EventReader::new(response, self.endpoint.limit(Some(&call)));
         let answer = self.read(events, &deltas).await?;
         let mut reply = answer.into_reply(call.chat.as_deref())?;

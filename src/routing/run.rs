@@ -1,0 +1,150 @@
+//! Runs a request's calls under its execution mode.
+
+use std::future::ready;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use indexmap::IndexMap;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::chat::ChatPlan;
+use super::sharing::Share;
+use super::{RouteEvent, Routing};
+use crate::agent::Content;
+use crate::dispatch::{
+    AgentResult, AgentSpan, Call, CallErrorCode, Deltas, Fallback, OnError, ToolExecutionMode,
+};
+use crate::registry::{Entry, Source};
+
+/// What the calls to one selection of agents share.
+pub(super) struct Run<'a> {
+    pub routing: &'a Routing<'a>,
+    pub plan: &'a ChatPlan,
+    pub fallback: Option<Arc<Fallback>>,
+}
+
+impl Run<'_> {
+    /// Fills `results` with one result for each agent, in the same order. If the future is dropped,
+    /// they show which calls had finished, and which were running or had not started.
+    pub(super) async fn all(&self, agents: &[&Entry], results: &mut Vec<AgentResult>) {
+        *results = Vec::from_iter(agents.iter().map(|it| AgentResult::pending(&it.spec.name)));
+        if self.mode() == ToolExecutionMode::Sequential || agents.len() == 1 {
+            self.sequentially(agents, results).await;
+        } else {
+            self.concurrently(agents, results).await;
+        }
+        for result in results {
+            if result.stop(self.routing.context.started.elapsed()) {
+                self.report(result);
+            }
+        }
+    }
+
+    async fn sequentially(&self, agents: &[&Entry], results: &mut [AgentResult]) {
+        let mut previous = IndexMap::new();
+        for (agent, result) in agents.iter().zip(results) {
+            self.call(agent, previous.clone(), result).await;
+            if self.aborts(result) || Instant::now() >= self.routing.context.deadline {
+                break;
+            }
+            if self.routing.request.settings.pass_outputs
+                && let Some(reply) = &result.reply
+            {
+                previous.insert(result.agent.clone(), reply.output.clone());
+            }
+        }
+    }
+
+    async fn concurrently(&self, agents: &[&Entry], results: &mut [AgentResult]) {
+        let running = FuturesUnordered::new();
+        for (agent, result) in agents.iter().zip(results) {
+            running.push(async move {
+                self.call(agent, IndexMap::new(), result).await;
+                self.aborts(result)
+            });
+        }
+        running.any(ready).await;
+    }
+
+    async fn call(
+        &self,
+        agent: &Entry,
+        previous: IndexMap<String, Content>,
+        result: &mut AgentResult,
+    ) {
+        let (router, started) = (self.routing.router, self.routing.context.started);
+        let (target, name) = (&agent.target, &agent.spec.name);
+        // A request finishes under the config file that it began with.
+        let is_enabled =
+            || agent.source == Source::Config || router.registry.is_enabled(&agent.key);
+        if !is_enabled() {
+            let warning = format!("{name} was deleted or disabled before it could be called");
+            return result.warnings.push(warning);
+        }
+        let share = Share::new(agent, self.routing);
+        let call = self.build_call(agent, &share, previous);
+        result.start(started.elapsed());
+        // No text is streamed before it is known to be the JSON that the request demands.
+        let sink = (self.routing.events.clone()).filter(|_| !self.plan.checks_json);
+        let deltas = sink.map(|sink| Deltas::new(sink, name)).unwrap_or_default();
+        let on_worker = self.mode() == ToolExecutionMode::ParallelSubscribe;
+        let worker = on_worker.then_some(&router.executor);
+        let span = AgentSpan::start(result, &target.kind);
+        let calling = target.call(&call, deltas, worker, is_enabled);
+        let mut outcome = calling.instrument(span.span.clone()).await;
+        if self.plan.checks_json {
+            outcome = outcome.and_then(|reply| reply.require_json(name));
+        }
+        if let Err(error) = &mut outcome
+            && error.code == CallErrorCode::TemplateFailed
+            && let Some(context) = &self.routing.request.context
+            && let Some(withheld) = share.withheld_fields(context)
+        {
+            error.message.extend(["; ", &withheld]);
+        }
+        span.result.finish(outcome, started.elapsed());
+        self.report(span.result);
+    }
+
+    /// Builds what the agent is sent. This happens as late as possible, because it takes memory.
+    fn build_call(
+        &self,
+        agent: &Entry,
+        share: &Share,
+        previous: IndexMap<String, Content>,
+    ) -> Call {
+        let (request, context) = (self.routing.request, self.routing.context);
+        let conversation = self.routing.conversation;
+        let conversation_id = request.conversation_id.as_deref();
+        Call {
+            history: share.history(&conversation.history),
+            context: request.context.as_ref().map(|it| share.context(it)),
+            chat: self.plan.forwarded.as_ref().map(|chat| share.chat(chat)),
+            reports_usage: request.chat.as_ref().is_some_and(|chat| chat.reports_usage),
+            conversation_id: conversation_id.map(|id| context.scoped_conversation_id(id)),
+            state: conversation.state(agent),
+            has_open_question: conversation.awaits(agent),
+            previous,
+            fallback: self.fallback.clone(),
+            trace: context.trace.clone(),
+            lease: context.lease.clone(),
+            ..Call::new(request.input.clone(), context.deadline)
+        }
+    }
+
+    fn mode(&self) -> ToolExecutionMode {
+        self.routing.request.settings.tool_execution_mode
+    }
+
+    fn aborts(&self, result: &AgentResult) -> bool {
+        self.routing.request.settings.on_error == OnError::Abort && result.error.is_some()
+    }
+
+    fn report(&self, result: &AgentResult) {
+        if let Some(events) = &self.routing.events {
+            events.send(RouteEvent::Result(Box::new(result.clone())));
+        }
+    }
+}
