@@ -28,32 +28,13 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 #[command(next_help_heading = "Connection")]
 pub(super) struct Connection {
     /// The router's URL [default: http://127.0.0.1:8080]
-    #[arg(
-        long,
-        short,
-        global = true,
-        env = "ROUTER_SERVER",
-        value_name = "URL",
-        hide_env_values = true
-    )]
+    #[arg(long, short, global = true, env = "ROUTER_SERVER", value_name = "URL")]
     pub server: Option<String>,
     /// A key with full access. Prefer the environment variable: other users can see a process's flags
-    #[arg(
-        long,
-        global = true,
-        env = "ROUTER_ADMIN_KEY",
-        value_name = "KEY",
-        hide_env_values = true
-    )]
+    #[arg(long, global = true, env = "ROUTER_ADMIN_KEY", value_name = "KEY")]
     pub admin_key: Option<String>,
     /// A key that may route requests
-    #[arg(
-        long,
-        global = true,
-        env = "ROUTER_API_KEY",
-        value_name = "KEY",
-        hide_env_values = true
-    )]
+    #[arg(long, global = true, env = "ROUTER_API_KEY", value_name = "KEY")]
     pub api_key: Option<String>,
 }
 

@@ -18,13 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 #[derive(Args)]
 pub(super) struct HealthArgs {
     /// The server's URL [default: where `serve` would listen with the same settings]
-    #[arg(
-        long,
-        short,
-        env = "ROUTER_SERVER",
-        value_name = "URL",
-        hide_env_values = true
-    )]
+    #[arg(long, short, env = "ROUTER_SERVER", value_name = "URL")]
     server: Option<String>,
     #[command(flatten)]
     overrides: Overrides,

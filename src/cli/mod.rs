@@ -22,7 +22,7 @@ mod terminal;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Arg, CommandFactory, Parser, Subcommand};
 
 use self::failure::Failure;
 use crate::config::Overrides;
@@ -54,7 +54,7 @@ Examples:
 
 /// Sends each request to the agents best suited to it, as chosen by a decision model.
 #[derive(Parser)]
-#[command(name = NAME, version, after_help = AFTER_HELP)]
+#[command(name = NAME, version, after_help = AFTER_HELP, mut_subcommands = hide_secrets)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -103,6 +103,16 @@ enum Command {
         /// The shell to generate completions for
         shell: clap_complete::Shell,
     },
+}
+
+/// Keeps `--help` from printing a variable that holds a key, or a URL, which may contain one.
+fn hide_secrets(command: clap::Command) -> clap::Command {
+    let hide = |arg: Arg| {
+        let names = arg.get_value_names().unwrap_or_default();
+        let is_secret = names.iter().any(|name| name == "KEY" || name == "URL");
+        arg.hide_env_values(is_secret)
+    };
+    command.mut_args(hide).mut_subcommands(hide_secrets)
 }
 
 /// Runs the `decision-router` command.
@@ -185,5 +195,22 @@ mod tests {
         }
         Cli::command().debug_assert();
         check(&Cli::command());
+    }
+
+    #[test]
+    fn help_never_prints_a_variable_that_may_hold_a_secret() {
+        fn check(command: &clap::Command) -> usize {
+            let mut hidden = 0;
+            for arg in command.get_arguments() {
+                let variable = arg.get_env().unwrap_or_default().to_string_lossy();
+                let endings = ["_KEY", "_URL", "_STORE", "_SERVER"];
+                if endings.iter().any(|ending| variable.ends_with(ending)) {
+                    assert!(arg.is_hide_env_values_set(), "{variable}");
+                    hidden += 1;
+                }
+            }
+            hidden + command.get_subcommands().map(check).sum::<usize>()
+        }
+        assert!(check(&Cli::command()) > 0);
     }
 }

@@ -12,15 +12,10 @@ pub(crate) struct Overrides {
     #[command(flatten)]
     pub access: AccessFlags,
     /// Where agents and conversations are kept: sqlite://FILE, postgres://... or memory [default: sqlite://decision-router.db]
-    #[arg(long, env = "ROUTER_STORE", value_name = "URL", hide_env_values = true)]
+    #[arg(long, env = "ROUTER_STORE", value_name = "URL")]
     pub store: Option<String>,
     /// A key that may only route requests
-    #[arg(
-        long,
-        env = "ROUTER_API_KEY",
-        value_name = "KEY",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ROUTER_API_KEY", value_name = "KEY")]
     pub api_key: Option<String>,
     /// How logs are written: plain or json [default: plain]
     #[arg(long, env = "ROUTER_LOG_FORMAT", value_name = "FORMAT")]
@@ -37,20 +32,10 @@ pub(crate) struct LlmFlags {
     #[arg(long, env = "ROUTER_LLM", value_name = "PROVIDER/NAME")]
     pub llm: Option<String>,
     /// The full URL of its chat completions endpoint, in place of a provider
-    #[arg(
-        long,
-        env = "ROUTER_LLM_URL",
-        value_name = "URL",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ROUTER_LLM_URL", value_name = "URL")]
     pub llm_url: Option<String>,
     /// Its key [default: the provider's usual variable, such as OPENAI_API_KEY]
-    #[arg(
-        long,
-        env = "ROUTER_LLM_API_KEY",
-        value_name = "KEY",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ROUTER_LLM_API_KEY", value_name = "KEY")]
     pub llm_api_key: Option<String>,
 }
 
@@ -61,12 +46,7 @@ pub(crate) struct AccessFlags {
     #[arg(long, env = "ROUTER_LISTEN", value_name = "ADDRESS")]
     pub listen: Option<String>,
     /// A key with the role admin. Prefer the environment variable: other users can see a process's flags
-    #[arg(
-        long,
-        env = "ROUTER_ADMIN_KEY",
-        value_name = "KEY",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ROUTER_ADMIN_KEY", value_name = "KEY")]
     pub admin_key: Option<String>,
     /// Serve beyond loopback without keys, so that anyone who can connect may register and call agents
     #[arg(long, env = "ROUTER_ALLOW_ANONYMOUS", value_parser = yes_or_no)]
@@ -88,23 +68,13 @@ pub(crate) struct RoutingFlags {
     #[arg(long, env = "ROUTER_MODEL_KIND", value_name = "KIND")]
     pub model_kind: Option<String>,
     /// The full URL of the remote model's endpoint
-    #[arg(
-        long,
-        env = "ROUTER_MODEL_URL",
-        value_name = "URL",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ROUTER_MODEL_URL", value_name = "URL")]
     pub model_url: Option<String>,
     /// The model's name; for local, multilingual, a hub model or a folder
     #[arg(long, env = "ROUTER_MODEL", value_name = "NAME")]
     pub model: Option<String>,
     /// The remote model's key
-    #[arg(
-        long,
-        env = "ROUTER_MODEL_API_KEY",
-        value_name = "KEY",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ROUTER_MODEL_API_KEY", value_name = "KEY")]
     pub model_api_key: Option<String>,
     /// Call every agent with at least this probability, instead of only the most probable one
     #[arg(
