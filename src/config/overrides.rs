@@ -68,37 +68,23 @@ impl Overrides {
             .as_deref()
             .filter(|hosts| !hosts.is_empty());
         let hosts = hosts.map(|hosts| hosts.split(',').map(str::trim).collect());
-        for (section, key, flag, value) in [
-            ("server", "listen", "listen", non_empty(&self.access.listen)),
-            (
-                "server",
-                "allow_anonymous",
-                "allow-anonymous",
-                self.access.allow_anonymous.then_some(true.into()),
-            ),
-            ("server", "allowed_hosts", "allowed-hosts", hosts),
-            (
-                "server",
-                "log_format",
-                "log-format",
-                non_empty(&self.log_format),
-            ),
-            ("store", "url", "store", non_empty(&self.store)),
-            (
-                "routing",
-                "activation_threshold",
-                "activation-threshold",
-                threshold,
-            ),
-            (
-                "routing",
-                "tool_execution_mode",
-                "tool-execution-mode",
-                non_empty(&self.routing.tool_execution_mode),
-            ),
+        let (access, routing) = (&self.access, &self.routing);
+        let anonymous = access.allow_anonymous.then_some(true.into());
+        let mode = non_empty(&routing.tool_execution_mode);
+        // Each of these flags is named after its setting.
+        for (section, key, value) in [
+            ("server", "listen", non_empty(&access.listen)),
+            ("server", "allow_anonymous", anonymous),
+            ("server", "allowed_hosts", hosts),
+            ("server", "log_format", non_empty(&self.log_format)),
+            ("routing", "activation_threshold", threshold),
+            ("routing", "tool_execution_mode", mode),
         ] {
-            sources.set(section, &mut tree[section], key, flag, value);
+            let flag = key.replace('_', "-");
+            sources.set(section, &mut tree[section], key, &flag, value);
         }
+        let store = non_empty(&self.store);
+        sources.set("store", &mut tree["store"], "url", "store", store);
         // An empty key is kept so that start-up fails. Dropping it would leave the server without
         // authentication.
         for (name, role, flag, key) in [

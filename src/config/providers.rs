@@ -5,34 +5,20 @@ use serde_json::{Map, Value};
 use super::Env;
 use crate::json::Invalid;
 
-struct Provider {
-    name: &'static str,
-    url: &'static str,
-    /// The environment variable that holds the key.
-    variable: Option<&'static str>,
-}
-
-const fn hosted(name: &'static str, url: &'static str, variable: &'static str) -> Provider {
-    Provider {
-        name,
-        url,
-        variable: Some(variable),
-    }
-}
-
+/// Each name with its URL. A hosted provider's key is in the variable `NAME_API_KEY`.
 #[rustfmt::skip]
-const PROVIDERS: [Provider; 11] = [
-    hosted("openai", "https://api.openai.com/v1/chat/completions", "OPENAI_API_KEY"),
-    hosted("anthropic", "https://api.anthropic.com/v1/chat/completions", "ANTHROPIC_API_KEY"),
-    hosted("gemini", "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions", "GEMINI_API_KEY"),
-    hosted("openrouter", "https://openrouter.ai/api/v1/chat/completions", "OPENROUTER_API_KEY"),
-    hosted("groq", "https://api.groq.com/openai/v1/chat/completions", "GROQ_API_KEY"),
-    hosted("mistral", "https://api.mistral.ai/v1/chat/completions", "MISTRAL_API_KEY"),
-    hosted("deepseek", "https://api.deepseek.com/chat/completions", "DEEPSEEK_API_KEY"),
-    hosted("xai", "https://api.x.ai/v1/chat/completions", "XAI_API_KEY"),
-    hosted("together", "https://api.together.ai/v1/chat/completions", "TOGETHER_API_KEY"),
-    hosted("fireworks", "https://api.fireworks.ai/inference/v1/chat/completions", "FIREWORKS_API_KEY"),
-    Provider { name: "ollama", url: "http://127.0.0.1:11434/v1/chat/completions", variable: None },
+const PROVIDERS: [(&str, &str); 11] = [
+    ("openai", "https://api.openai.com/v1/chat/completions"),
+    ("anthropic", "https://api.anthropic.com/v1/chat/completions"),
+    ("gemini", "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
+    ("openrouter", "https://openrouter.ai/api/v1/chat/completions"),
+    ("groq", "https://api.groq.com/openai/v1/chat/completions"),
+    ("mistral", "https://api.mistral.ai/v1/chat/completions"),
+    ("deepseek", "https://api.deepseek.com/chat/completions"),
+    ("xai", "https://api.x.ai/v1/chat/completions"),
+    ("together", "https://api.together.ai/v1/chat/completions"),
+    ("fireworks", "https://api.fireworks.ai/inference/v1/chat/completions"),
+    ("ollama", "http://127.0.0.1:11434/v1/chat/completions"),
 ];
 
 /// Replaces `PROVIDER/NAME` in an `[llm]` table without a `url` by the settings that it stands for.
@@ -43,11 +29,11 @@ pub(super) fn fill_in(llm: &mut Map<String, Value>, env: Env) -> Result<(), Inva
         return Ok(());
     };
     let found = model.trim().split_once('/').and_then(|(provider, name)| {
-        let is_named = |it: &&Provider| it.name.eq_ignore_ascii_case(provider);
-        Some((PROVIDERS.iter().find(is_named)?, Value::from(name)))
+        let is_named = |(known, _): &(&str, _)| known.eq_ignore_ascii_case(provider);
+        Some((PROVIDERS.into_iter().find(is_named)?, Value::from(name)))
     });
-    let (provider, name) = found.ok_or_else(|| {
-        let names = PROVIDERS.map(|provider| provider.name).join(", ");
+    let ((provider, url), name) = found.ok_or_else(|| {
+        let names = PROVIDERS.map(|(name, _)| name).join(", ");
         let rule = format!(
             "must be PROVIDER/NAME, such as openai/gpt-6-luna, got {model:?}. The providers are \
              {names}; for any other server, set llm.url or ROUTER_LLM_URL"
@@ -55,9 +41,10 @@ pub(super) fn fill_in(llm: &mut Map<String, Value>, env: Env) -> Result<(), Inva
         Invalid::field("llm.model", rule)
     })?;
     llm.insert("model".into(), name);
-    llm.insert("url".into(), provider.url.into());
-    if let Some(variable) = provider.variable.filter(|_| !has_credentials(llm)) {
-        let key = env(variable).filter(|key| !key.trim().is_empty());
+    llm.insert("url".into(), url.into());
+    if url.starts_with("https:") && !has_credentials(llm) {
+        let variable = format!("{}_API_KEY", provider.to_uppercase());
+        let key = env(&variable).filter(|key| !key.trim().is_empty());
         let unset = format!("needs the environment variable {variable}, which is not set");
         let key = key.ok_or_else(|| Invalid::field("llm.model", unset))?;
         llm.insert("api_key".into(), key.into());
