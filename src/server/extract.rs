@@ -55,7 +55,8 @@ impl<S: FrontEndState> FromRequestParts<S> for Principal {
     type Rejection = S::Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
-        let principal = state.service().authenticate(bearer_key(&parts.headers));
+        let key = bearer_key(&parts.headers);
+        let principal = state.service().keys().authenticate(key);
         let principal = principal.map_err(HttpError::from)?;
         record_caller(parts, principal.name(), Some(principal.allowance()));
         Ok(principal)
@@ -66,9 +67,8 @@ impl<S: FrontEndState> FromRequestParts<S> for Admin {
     type Rejection = S::Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
-        let admin = state
-            .service()
-            .authenticate_admin(bearer_key(&parts.headers));
+        let key = bearer_key(&parts.headers);
+        let admin = state.service().keys().authenticate_admin(key);
         let admin = admin.map_err(HttpError::from)?;
         record_caller(parts, admin.name(), Some(admin.allowance()));
         parts.extensions.insert(admin.clone());
@@ -90,7 +90,7 @@ impl<S: FrontEndState> FromRequestParts<S> for Monitor {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
         let key = bearer_key(&parts.headers);
-        let monitor = state.service().authenticate_monitor(key);
+        let monitor = state.service().keys().authenticate_monitor(key);
         let monitor = monitor.map_err(HttpError::from)?;
         record_caller(parts, monitor.name(), None);
         Ok(monitor)
@@ -140,7 +140,7 @@ pub(crate) struct AdmittedRequest {
 impl AdmittedRequest {
     async fn read(request: Request, service: &Service) -> Result<Self, HttpError> {
         let (mut parts, body) = request.into_parts();
-        let principal = service.authenticate(bearer_key(&parts.headers))?;
+        let principal = service.keys().authenticate(bearer_key(&parts.headers))?;
         let log: Arc<RequestLog> = parts.extensions.remove().ok_or(ServiceError::Internal)?;
         log.set_key(principal.name());
         let trace = Trace::continuing(&parts.headers, log.request_id.clone());

@@ -13,7 +13,7 @@ use crate::service::Service;
 
 pub(super) fn check(headers: &HeaderMap, service: &Service) -> Result<(), HttpError> {
     let settings = service.settings();
-    let keyless = !service.has_keys();
+    let keyless = service.keys().is_empty();
     let host = headers
         .get(HOST)
         .map(|host| host.to_str().unwrap_or_default());

@@ -92,7 +92,7 @@ impl Monitor {
     }
 }
 
-pub(super) struct Caller {
+struct Caller {
     name: Arc<str>,
     role: KeyRole,
     scope: Scope,
@@ -101,13 +101,13 @@ pub(super) struct Caller {
     admin: Option<Allowance>,
 }
 
-pub(super) enum Keys {
-    /// Every request comes from this caller.
-    None(Arc<Caller>),
-    Required(Vec<KnownKey>),
+pub(crate) struct Keys {
+    known: Vec<KnownKey>,
+    /// On a server without keys, every request comes from this caller.
+    anonymous: Option<Arc<Caller>>,
 }
 
-pub(super) struct KnownKey {
+struct KnownKey {
     /// All digests have the same length, so comparing them does not reveal the length of a key.
     digest: [u8; 32],
     caller: Arc<Caller>,
@@ -117,15 +117,15 @@ impl Keys {
     /// A key that is also among the `running` ones keeps its rate limiter, unless its limit
     /// changed.
     pub(super) fn new(keys: &[Key], capacity: &Capacity, running: Option<&Self>) -> Self {
-        if keys.is_empty() {
-            return Self::None(Arc::new(Caller {
+        let anonymous = keys.is_empty().then(|| {
+            Arc::new(Caller {
                 name: Arc::default(),
                 role: KeyRole::Admin,
                 scope: Scope::default(),
                 routing: capacity.routing_allowance(1, None),
                 admin: Some(capacity.admin_allowance(1, None)),
-            }));
-        }
+            })
+        });
         let is_admin = |key: &Key| key.role == KeyRole::Admin;
         let admin_keys = keys.iter().filter(|key| is_admin(key)).count();
         let routing_keys = keys
@@ -150,11 +150,15 @@ impl Keys {
                 }),
             }
         });
-        Self::Required(known.collect())
+        Self {
+            known: known.collect(),
+            anonymous,
+        }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        matches!(self, Self::None(_))
+    /// Without any key, every caller is an anonymous admin.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.known.is_empty()
     }
 
     /// Returns `scope`, followed by the narrower scopes that keys have.
@@ -174,14 +178,11 @@ impl Keys {
     }
 
     fn callers(&self) -> impl Iterator<Item = &Caller> {
-        let known = match self {
-            Self::None(_) => &[][..],
-            Self::Required(known) => known,
-        };
-        known.iter().map(|known| &*known.caller)
+        self.known.iter().map(|known| &*known.caller)
     }
 
-    pub(super) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {
+    /// Identifies a caller that may route.
+    pub(crate) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {
         let caller = self.identify(key)?;
         if caller.role == KeyRole::Metrics {
             return Err(ServiceError::WrongRole("route or admin"));
@@ -189,7 +190,7 @@ impl Keys {
         Ok(Principal(Arc::clone(caller)))
     }
 
-    pub(super) fn authenticate_admin(&self, key: Option<&str>) -> Result<Admin, ServiceError> {
+    pub(crate) fn authenticate_admin(&self, key: Option<&str>) -> Result<Admin, ServiceError> {
         let caller = self.identify(key)?;
         let allowance = caller
             .admin
@@ -202,7 +203,7 @@ impl Keys {
         })
     }
 
-    pub(super) fn authenticate_monitor(&self, key: Option<&str>) -> Result<Monitor, ServiceError> {
+    pub(crate) fn authenticate_monitor(&self, key: Option<&str>) -> Result<Monitor, ServiceError> {
         let caller = self.identify(key)?;
         if caller.role == KeyRole::Route {
             return Err(ServiceError::WrongRole("metrics or admin"));
@@ -214,14 +215,12 @@ impl Keys {
     }
 
     fn identify(&self, key: Option<&str>) -> Result<&Arc<Caller>, ServiceError> {
-        let known = match self {
-            Self::None(anonymous) => return Ok(anonymous),
-            Self::Required(known) => known,
-        };
+        if let Some(anonymous) = &self.anonymous {
+            return Ok(anonymous);
+        }
         let digest = Sha256::digest(key.ok_or(ServiceError::MissingKey)?);
-        let matching = known
-            .iter()
-            .filter(|known| known.digest.ct_eq(&digest).into());
+        let known = self.known.iter();
+        let matching = known.filter(|known| known.digest.ct_eq(&digest).into());
         // Folding compares every key, so the time taken does not reveal which one matched.
         let caller = matching.fold(None, |_, known| Some(&known.caller));
         caller.ok_or(ServiceError::UnknownKey)

@@ -229,23 +229,7 @@ impl Service {
         self.router.routers.keys().map(String::as_str)
     }
 
-    /// Whether the server has keys. Without any, every caller is an anonymous admin.
-    pub(crate) fn has_keys(&self) -> bool {
-        !self.keys.is_empty()
-    }
-
-    /// Identifies a caller that may route.
-    pub(crate) fn authenticate(&self, key: Option<&str>) -> Result<Principal, ServiceError> {
-        self.keys.authenticate(key)
-    }
-
-    /// Like [`Self::authenticate`], for an operation that needs the role `admin`.
-    pub(crate) fn authenticate_admin(&self, key: Option<&str>) -> Result<Admin, ServiceError> {
-        self.keys.authenticate_admin(key)
-    }
-
-    /// Like [`Self::authenticate`], for reading the metrics.
-    pub(crate) fn authenticate_monitor(&self, key: Option<&str>) -> Result<Monitor, ServiceError> {
-        self.keys.authenticate_monitor(key)
+    pub(crate) fn keys(&self) -> &Keys {
+        &self.keys
     }
 }
