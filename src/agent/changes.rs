@@ -10,16 +10,11 @@ impl AgentSpec {
         let mut blank = Self::named("");
         blank.description.clone_from(&self.name);
         let previous = previous.unwrap_or(&blank);
-        let (new, old) = (self.to_unredacted_fields(), previous.to_unredacted_fields());
-        let has_new_secret = |name: &str| match name {
-            "headers" => self.headers.changed_from(&previous.headers).count() > 0,
-            "oauth2" => self.client_secret() != previous.client_secret(),
-            _ => false,
-        };
+        let (new, old) = (self.to_exposed_fields(), previous.to_exposed_fields());
         let names = IndexSet::<&String>::from_iter(new.keys().chain(old.keys()));
         let changed = names.into_iter().filter(|&name| {
             let [new, old] = [&new, &old].map(|fields| fields.get(name).map(|json| json.get()));
-            new != old || has_new_secret(name)
+            new != old
         });
         changed.cloned().collect()
     }

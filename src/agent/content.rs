@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::openapi::RefOr;
@@ -12,9 +12,12 @@ use utoipa::openapi::schema::{ObjectBuilder, OneOfBuilder, Schema, Type};
 use crate::json;
 
 /// Text, or any other JSON value. It is cheap to clone.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
+#[serde(transparent)]
 pub struct Content(Arc<Repr>);
 
+#[derive(Serialize)]
+#[serde(untagged)]
 enum Repr {
     Text(String),
     /// This is never a JSON string, and it is always on one line.
@@ -140,15 +143,6 @@ impl fmt::Debug for Content {
         match self.as_text() {
             Some(text) => text.fmt(f),
             None => f.write_str(self.as_str()),
-        }
-    }
-}
-
-impl Serialize for Content {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &*self.0 {
-            Repr::Text(text) => serializer.serialize_str(text),
-            Repr::Json(json) => json.serialize(serializer),
         }
     }
 }

@@ -65,10 +65,6 @@ impl AgentSpec {
         Ok(missing)
     }
 
-    pub(super) fn client_secret(&self) -> Option<&str> {
-        self.oauth2.as_ref().map(|it| it.exposed_secret())
-    }
-
     /// Replaces each `<redacted>` with the value in the `stored` version of the agent, unless the
     /// editor, whose key has this scope, could read it at the place where it would now be sent. For
     /// a team's admin that is any other request, since some path or method may echo the headers.
@@ -100,7 +96,7 @@ impl AgentSpec {
                 invalid.add(&format!("headers.{name}"), EDITED_PLACEHOLDER);
             }
         }
-        if self.client_secret().is_some_and(is_edited_placeholder) {
+        if (self.oauth2.as_ref()).is_some_and(|it| is_edited_placeholder(it.exposed_secret())) {
             invalid.add("oauth2.client_secret", EDITED_PLACEHOLDER);
         }
         if let Err(header) = self.headers.restore(&headers) {

@@ -246,6 +246,17 @@ impl AgentSpec {
         serde_json::from_str(json::raw(&Unredacted(self)).get()).unwrap_or_default()
     }
 
+    /// Returns each field as JSON, with every secret in clear text.
+    pub(super) fn to_exposed_fields(&self) -> IndexMap<String, Box<RawValue>> {
+        let mut fields = self.to_unredacted_fields();
+        let headers: IndexMap<&str, &str> = self.headers.exposed().collect();
+        fields.insert("headers".into(), json::raw(&headers));
+        if let Some(oauth2) = &self.oauth2 {
+            fields.insert("oauth2".into(), json::raw(&oauth2.exposed()));
+        }
+        fields
+    }
+
     /// Checks and normalises the fields that routing uses: the description, examples and tags.
     pub(crate) fn check_profile(&mut self, limits: &Limits) -> Result<(), Invalid> {
         let mut invalid = check_examples(&self.examples, limits)

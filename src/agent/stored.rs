@@ -50,12 +50,7 @@ impl StoredAgent {
 
     /// Returns the record to store, which holds the agent's secrets in clear text.
     pub(crate) fn to_record(&self) -> String {
-        let mut record = self.spec.to_unredacted_fields();
-        let headers: IndexMap<&str, &str> = self.spec.headers.exposed().collect();
-        record.insert("headers".into(), json::raw(&headers));
-        if let Some(oauth2) = &self.spec.oauth2 {
-            record.insert("oauth2".into(), json::raw(&oauth2.exposed()));
-        }
+        let mut record = self.spec.to_exposed_fields();
         if let Some(discovered) = &self.spec.discovered {
             record.insert("discovered".into(), json::raw(discovered));
         }

@@ -1,7 +1,6 @@
 //! The ordered list of decision models. When a model fails or is not confident enough, the next one
 //! is asked.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,6 +15,7 @@ use crate::decision::{
 use crate::local_model::LocalModel;
 use crate::outbound::{BreakerSettings, Tls};
 
+#[derive(Default)]
 pub(crate) struct Chain {
     pub(super) stages: Vec<Arc<Stage>>,
     pub(super) cache: Option<Arc<AnswerCache>>,
@@ -66,16 +66,11 @@ impl ChainResult {
 }
 
 /// A model that gave no answer, with the reason.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the model {model} failed: {error}")]
 pub(crate) struct Failure {
     pub model: String,
     pub error: ModelError,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the model {} failed: {}", self.model, self.error)
-    }
 }
 
 impl Chain {
@@ -83,9 +78,7 @@ impl Chain {
     pub(crate) fn of(stages: Vec<Stage>) -> Self {
         Self {
             stages: stages.into_iter().map(Arc::new).collect(),
-            cache: None,
-            encoders: Vec::new(),
-            outbound: Default::default(),
+            ..Self::default()
         }
     }
 
@@ -94,7 +87,7 @@ impl Chain {
         Self {
             stages: self.stages[stages].to_vec(),
             cache: self.cache.clone(),
-            ..Self::of(Vec::new())
+            ..Self::default()
         }
     }
 

@@ -28,25 +28,13 @@ pub(crate) struct CacheSettings {
     pub max_bytes: u64,
 }
 
-impl Default for CacheSettings {
-    fn default() -> Self {
-        // Five minutes covers retries and bursts, and 16 MiB holds about 30,000 small answers.
-        Self {
-            ttl: Duration::from_secs(300),
-            max_bytes: 16 << 20,
-        }
-    }
-}
-
 impl CacheSettings {
     pub(crate) fn read(fields: &mut Fields) -> Self {
-        let default = Self::default();
-        let ttl = fields
-            .get::<u32>("ttl_secs")
-            .map(|secs| Duration::from_secs(secs.into()));
+        // Five minutes covers retries and bursts, and 16 MiB holds about 30,000 small answers.
+        let ttl_secs: u32 = fields.get("ttl_secs").unwrap_or(300);
         Self {
-            ttl: ttl.unwrap_or(default.ttl),
-            max_bytes: fields.get("max_bytes").unwrap_or(default.max_bytes),
+            ttl: Duration::from_secs(ttl_secs.into()),
+            max_bytes: fields.get("max_bytes").unwrap_or(16 << 20),
         }
     }
 }

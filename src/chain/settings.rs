@@ -7,7 +7,7 @@ use crate::decision::remote::{Format, RemoteSettings};
 use crate::json::{Fields, Invalid};
 use crate::local_model::LocalSettings;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct ModelSettings {
     pub kind: ModelKind,
     /// The confidence that the model must reach for its answer to be accepted.
@@ -79,15 +79,9 @@ enum Kind {
     Local,
 }
 
-impl Default for ModelSettings {
+impl Default for ModelKind {
     fn default() -> Self {
-        Self {
-            kind: ModelKind::Local(LocalSettings::default()),
-            accept_above: None,
-            shortlist: None,
-            learning: None,
-            fingerprint: 0,
-        }
+        Self::Local(LocalSettings::default())
     }
 }
 

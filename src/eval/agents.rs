@@ -7,11 +7,10 @@ use serde_json::value::RawValue;
 
 use super::{FileError, TextFile};
 use crate::agent::{AgentSpec, Threshold, name_key};
-use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 use crate::json::{self, Fields, nearest};
 use crate::limits::Limits;
 use crate::outbound::REDACTED;
-use crate::registry::{Entry, RegistrySettings};
+use crate::registry::{Entry, RegistrySettings, Uncallable};
 
 /// The agents, keyed by normalised name. Cases and predictions refer to an agent by its index here.
 pub(crate) struct AgentSet(IndexMap<String, AgentSpec>);
@@ -59,7 +58,8 @@ impl AgentSet {
 
     pub(super) fn entries(&self, settings: &RegistrySettings) -> Vec<Option<Arc<Entry>>> {
         let entry = |(index, spec): (usize, &AgentSpec)| {
-            let entry = Entry::fixed(spec.clone(), Arc::new(DryRunCaller), index, settings);
+            let caller = Arc::new(Uncallable("an evaluation calls no agent"));
+            let entry = Entry::fixed(spec.clone(), caller, index, settings);
             Some(Arc::new(entry))
         };
         self.specs().enumerate().map(entry).collect()
@@ -92,14 +92,4 @@ fn read_file(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileErr
         };
         (record.line, spec.and_then(unique))
     }))
-}
-
-/// A placeholder that is never invoked, because every case is a dry run.
-struct DryRunCaller;
-
-#[async_trait::async_trait]
-impl AgentCaller for DryRunCaller {
-    async fn call(&self, _: Call, _: Deltas) -> Result<Reply, CallError> {
-        Err(CallError::new("an evaluation calls no agent"))
-    }
 }

@@ -138,7 +138,9 @@ impl Entry {
             if spec.name.is_empty() {
                 spec.name.clone_from(&row.key);
             }
-            Arc::new(UnsupportedAgent)
+            // It stays a candidate, or its requests would silently go to another agent.
+            let reason = "its stored settings need a newer release of the router";
+            Arc::new(Uncallable(reason))
         } else {
             remote_caller(&spec, rules)?
         };
@@ -222,17 +224,13 @@ fn remote_caller(
     protocols::caller(spec, rules.client()?).map_err(|problem| Invalid::field("", problem))
 }
 
-/// Fails every call. The agent stays a candidate, because leaving it out would silently send its
-/// requests to another agent.
-struct UnsupportedAgent;
+/// Fails every call, for this reason.
+pub(crate) struct Uncallable(pub &'static str);
 
 #[async_trait::async_trait]
-impl AgentCaller for UnsupportedAgent {
+impl AgentCaller for Uncallable {
     async fn call(&self, _: Call, _: Deltas) -> Result<Reply, CallError> {
         // Not `AgentError`, which would make a conversation drop the task that awaits an answer.
-        Err(CallError::unsent(
-            CallErrorCode::AgentUnreachable,
-            "its stored settings need a newer release of the router",
-        ))
+        Err(CallError::unsent(CallErrorCode::AgentUnreachable, self.0))
     }
 }

@@ -20,7 +20,7 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use action::{Action, Precondition};
 use arc_swap::ArcSwap;
 pub(crate) use edit::{Edit, Editor};
-pub(crate) use entry::{Entry, RegistrySettings, Source};
+pub(crate) use entry::{Entry, RegistrySettings, Source, Uncallable};
 pub(crate) use import::{Import, Step, StepAction};
 use indexmap::IndexMap;
 pub(crate) use snapshot::Snapshot;
