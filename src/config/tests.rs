@@ -230,7 +230,9 @@ fn a_keys_tags_are_not_empty_and_equal_those_of_keys_with_the_same_name() {
         ]
     );
     let text = "keys = [{ name = 'a', key = '1', tags = [] }]";
-    assert!(errors(text, &Overrides::default())[0].contains("keys[0].tags must not be empty"));
+    assert!(
+        errors(text, &Overrides::default())[0].contains("keys[0].tags must have at least one tag")
+    );
 }
 
 fn llm(model: &str) -> Overrides {
