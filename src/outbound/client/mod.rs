@@ -2,7 +2,7 @@
 //! never queue behind a server's limit on the streams of one connection.
 //!
 //! This is hyper-util's client, which reqwest wraps. reqwest's redirect and retry layers copy the
-//! headers and parse the URL of every call, which would cost a quarter of the router's throughput.
+//! headers and parse the URL of every call, which is a large part of a routed request's time.
 
 #[cfg(test)]
 mod tests;
