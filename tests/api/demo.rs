@@ -51,7 +51,7 @@ async fn the_demo_shows_two_requests_and_its_curl_lines_work() {
                 .body(line.split('\'').nth(1).unwrap().to_owned())
         });
     let sum = Reply::to(curls.next().unwrap()).await.expect(200);
-    assert_eq!(sum["output"], "Sample answer: 15 % * 240 = 36");
+    assert_eq!(sum["output"], "Sample answer: That is 36.");
     let events = Events::to(curls.next().unwrap()).await.rest().await;
     assert_eq!(events[0].1["selected"], json!(["weather", "travel"]));
     let pieces = events

@@ -96,7 +96,7 @@ pub(super) const SAMPLES: [SampleAgent; 5] = [
             "What is 12 times 7?",
             "Calculate 1250 / 8",
             "How much is 20 percent of 85?",
-            "(3 + 4) * 19",
+            "34 * 19",
             "Work out 1000 minus 364",
             "Add 17 and 25",
         ],

@@ -1,7 +1,7 @@
 //! The sample agents' answers. They are built from keywords in the request, and have no side
 //! effects.
 
-use super::arithmetic;
+use regex::Regex;
 
 /// Limits on how much of a request is read, so that a long request cannot cause a long answer.
 const MAX_WORDS: usize = 200;
@@ -142,12 +142,30 @@ pub(super) fn travel(input: &str) -> String {
     )
 }
 
+/// Works out one operation on two numbers.
 pub(super) fn math(input: &str) -> String {
-    match arithmetic::find(input) {
-        Some((sum, value)) if value.is_finite() => format!("{sum} = {value}"),
-        Some((sum, _)) => format!("{sum} has no value."),
-        None => "Give me a sum, such as \"12 times 7\" or \"(3 + 4) * 19\".".into(),
-    }
+    const SUM: &str = r"^[^\d-]*(-?\d{1,15}(?:\.\d+)?) *(\D+?) *(\d{1,15}(?:\.\d+)?)[ ?!.=]*$";
+    let input = input.to_lowercase().replace(',', "");
+    let answer = || {
+        let (_, [left, sign, right]) = Regex::new(SUM).ok()?.captures(&input)?.extract();
+        let (a, b): (f64, f64) = (left.parse().ok()?, right.parse().ok()?);
+        let value = match sign {
+            "+" | "plus" => a + b,
+            "and" if input.starts_with("add ") => a + b,
+            "-" | "minus" => a - b,
+            "*" | "x" | "times" | "multiplied by" => a * b,
+            "/" | "divided by" | "over" if b != 0.0 => a / b,
+            "% of" | "percent of" => a * b / 100.0,
+            _ => return None,
+        };
+        // Ten decimals hide the error of binary fractions, as in 0.1 + 0.2.
+        let value = format!("{value:.10}");
+        Some(format!(
+            "That is {}.",
+            value.trim_end_matches('0').trim_end_matches('.')
+        ))
+    };
+    answer().unwrap_or_else(|| "Give me a sum of two numbers, such as \"12 times 7\".".into())
 }
 
 #[cfg(test)]
@@ -165,17 +183,22 @@ mod tests {
     }
 
     #[test]
-    fn arithmetic_is_evaluated() {
+    fn one_operation_on_two_numbers_is_worked_out() {
         for (request, answer) in [
-            ("What is 15% of 240?", "15 % * 240 = 36"),
-            ("2 plus 3 times (4 - -1).", "2 + 3 * ( 4 - - 1 ) = 17"),
-            ("Add 0.1 and 0.2", "0.1 + 0.2 = 0.3"),
-            ("1,250 divided by 8", "1250 / 8 = 156.25"),
-            ("1/0", "1 / 0 has no value."),
+            ("What is 15% of 240?", "That is 36."),
+            ("-2 times 50.", "That is -100."),
+            ("Add 0.1 and 0.2", "That is 0.3."),
+            ("1,250 divided by 8", "That is 156.25."),
         ] {
             assert_eq!(math(request), answer);
         }
-        for request in ["the square root of 16", "2^8", &"(".repeat(100_000)] {
+        for request in [
+            "the square root of 16",
+            "2^8",
+            "1/0",
+            "2 + 3 * 4",
+            &"(".repeat(100_000),
+        ] {
             assert!(math(request).starts_with("Give me a sum"));
         }
     }

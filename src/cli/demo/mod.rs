@@ -3,7 +3,6 @@
 
 mod agents;
 mod answers;
-mod arithmetic;
 
 use clap::Args;
 use console::style;
