@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::encoder_profile::{DEFAULT, EncoderProfile, MULTILINGUAL, PinnedFile, PinnedFiles};
+use super::encoder_profile::{DEFAULT, EncoderProfile, MULTILINGUAL, PinnedFiles};
 use super::hashed_file::HashedFile;
-use super::hub::{Checksum, Hub, Repository};
+use super::hub::{Hub, Repository};
 
 pub(super) const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 /// The value of the `model` setting that selects the built-in multilingual encoder.
@@ -120,10 +120,6 @@ async fn from_hub(
     repository: &Repository,
     pinned: Option<&'static PinnedFiles>,
 ) -> Result<ModelFiles, String> {
-    let checksum = |file: &'static PinnedFile| Checksum {
-        bytes: file.bytes,
-        sha256: &file.sha256,
-    };
     let tokenizer = pinned.map_or(TOKENIZER, |files| &files.tokenizer.path);
     let models = pinned.map_or(HUB_MODELS.to_vec(), |files| vec![&files.model.path]);
     let with_advice = |cause: String| {
@@ -136,10 +132,10 @@ async fn from_hub(
             hub.page_url(repository),
         )
     };
-    let tokenizer_checksum = pinned.map(|files| checksum(&files.tokenizer));
+    let tokenizer_checksum = pinned.map(|files| &files.tokenizer);
     let tokenizer = hub.file(repository, &[tokenizer], tokenizer_checksum).await;
     let tokenizer = tokenizer.map_err(with_advice)?;
-    let model_checksum = pinned.map(|files| checksum(&files.model));
+    let model_checksum = pinned.map(|files| &files.model);
     let model = hub.file(repository, &models, model_checksum).await;
     let model = model.map_err(with_advice)?;
     Ok(ModelFiles {

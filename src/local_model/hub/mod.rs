@@ -21,6 +21,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{Instant, timeout};
 
+use super::encoder_profile::PinnedFile;
 use super::hashed_file::HashedFile;
 use crate::agent::Headers;
 use crate::outbound::{
@@ -49,13 +50,6 @@ pub(super) struct Repository {
     /// The name in the form `owner/name`.
     pub name: String,
     pub revision: String,
-}
-
-/// The expected size and SHA-256 digest of a pinned file.
-#[derive(Clone, Copy)]
-pub(super) struct Checksum {
-    pub bytes: u64,
-    pub sha256: &'static str,
 }
 
 pub(super) struct Hub {
@@ -146,7 +140,7 @@ impl Hub {
         &self,
         repository: &Repository,
         names: &[&str],
-        checksum: Option<Checksum>,
+        checksum: Option<&PinnedFile>,
     ) -> Result<HashedFile, String> {
         let folder = self.folder(repository);
         if let Some(file) = read_cached(&folder, names, checksum).await {
@@ -185,7 +179,7 @@ impl Hub {
 async fn read_cached(
     folder: &Path,
     names: &[&str],
-    checksum: Option<Checksum>,
+    checksum: Option<&PinnedFile>,
 ) -> Option<HashedFile> {
     for name in names {
         if let Ok(file) = HashedFile::read(&folder.join(name)).await
@@ -247,7 +241,7 @@ async fn download(
     url: &str,
     token: Option<&SecretString>,
     name: &str,
-    checksum: Option<Checksum>,
+    checksum: Option<&PinnedFile>,
 ) -> Result<Option<HashedFile>, DownloadError> {
     let mut response = get(url, token).await?;
     if response.status() == StatusCode::UNAUTHORIZED && token.is_some() {

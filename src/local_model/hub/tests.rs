@@ -9,10 +9,13 @@ use tempfile::TempDir;
 
 use super::*;
 
-const ABC: Checksum = Checksum {
-    bytes: 3,
-    sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
-};
+fn abc() -> PinnedFile {
+    PinnedFile {
+        path: "onnx/model.onnx".into(),
+        bytes: 3,
+        sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad".into(),
+    }
+}
 
 struct Mirror {
     hub: Hub,
@@ -51,9 +54,12 @@ impl Mirror {
         }
     }
 
-    async fn fetch(&self, checksum: Option<Checksum>) -> Result<Vec<u8>, String> {
+    async fn fetch(&self, checksum: Option<PinnedFile>) -> Result<Vec<u8>, String> {
         let names = ["onnx/absent.onnx", "onnx/model.onnx"];
-        let file = self.hub.file(&self.repository, &names, checksum).await;
+        let file = self
+            .hub
+            .file(&self.repository, &names, checksum.as_ref())
+            .await;
         file.map(|file| file.bytes)
     }
 
@@ -69,7 +75,7 @@ impl Mirror {
 #[tokio::test]
 async fn a_file_is_downloaded_once_and_leaves_no_temporary_files() {
     let mirror = Mirror::serving(&[(200, "abc")]).await;
-    for checksum in [Some(ABC), Some(ABC), None] {
+    for checksum in [Some(abc()), Some(abc()), None] {
         assert_eq!(mirror.fetch(checksum).await.unwrap(), b"abc");
     }
     assert_eq!(mirror.downloads(), 1);
@@ -80,7 +86,7 @@ async fn a_file_is_downloaded_once_and_leaves_no_temporary_files() {
 #[tokio::test]
 async fn concurrent_callers_share_one_download() {
     let mirror = Mirror::serving(&[(200, "abc")]).await;
-    let all = futures_util::future::join_all((0..4).map(|_| mirror.fetch(Some(ABC)))).await;
+    let all = futures_util::future::join_all((0..4).map(|_| mirror.fetch(Some(abc())))).await;
     assert!(all.into_iter().all(|bytes| bytes.unwrap() == b"abc"));
     assert_eq!(mirror.downloads(), 1);
 }
@@ -89,7 +95,7 @@ async fn concurrent_callers_share_one_download() {
 async fn a_file_that_fails_its_checksum_is_rejected_and_not_cached() {
     let mirror = Mirror::serving(&[(200, "abd"), (200, "<html>Sign in</html>")]).await;
     for cause in ["its SHA-256 is", "larger than it should be"] {
-        let error = mirror.fetch(Some(ABC)).await.unwrap_err();
+        let error = mirror.fetch(Some(abc())).await.unwrap_err();
         assert!(error.contains(cause), "{error}");
         assert!(!mirror.path().exists());
     }
@@ -99,7 +105,7 @@ async fn a_file_that_fails_its_checksum_is_rejected_and_not_cached() {
 async fn a_damaged_file_in_the_cache_is_replaced() {
     let mirror = Mirror::serving(&[(200, "abc")]).await;
     write_atomically(&mirror.path(), b"ab").unwrap();
-    assert_eq!(mirror.fetch(Some(ABC)).await.unwrap(), b"abc");
+    assert_eq!(mirror.fetch(Some(abc())).await.unwrap(), b"abc");
     assert_eq!(std::fs::read(mirror.path()).unwrap(), b"abc");
 }
 
@@ -128,7 +134,7 @@ async fn the_error_for_a_missing_file_names_the_repository() {
 async fn an_unwritable_cache_does_not_fail_the_download() {
     let mirror = Mirror::serving(&[(200, "abc")]).await;
     std::fs::write(&mirror.hub.cache, "a file instead of a folder").unwrap();
-    assert_eq!(mirror.fetch(Some(ABC)).await.unwrap(), b"abc");
+    assert_eq!(mirror.fetch(Some(abc())).await.unwrap(), b"abc");
 }
 
 #[test]
