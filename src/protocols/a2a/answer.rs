@@ -21,6 +21,10 @@ pub(super) fn combine(
     let lacks_text = !artifacts.has_words && (needs_input || !artifacts.has_attachments());
     messages.earlier.keep_draft();
     messages.closing.keep_draft();
+    // A closing message of white space alone is the end of the earlier ones, and no answer.
+    if messages.closing.text.trim().is_empty() && !messages.closing.has_attachments() {
+        messages.reopen();
+    }
     let mut message = messages.closing;
     if lacks_text && message.is_empty() {
         message = take(&mut messages.earlier);

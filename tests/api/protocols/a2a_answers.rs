@@ -126,6 +126,17 @@ async fn an_answer_in_many_status_messages_is_joined_unchanged() {
 }
 
 #[tokio::test]
+async fn a_closing_message_of_white_space_ends_the_earlier_messages() {
+    let agent = Scripted::start(Kind::A2a).await;
+    let script = Script::of([
+        says("WORKING", text("It ")),
+        says("WORKING", text("is 5.")),
+        says("COMPLETED", text("\n")),
+    ]);
+    assert_eq!(agent.result(script).await, ok("It is 5.\n"));
+}
+
+#[tokio::test]
 async fn a_closing_message_that_repeats_the_statuses_and_is_stored_too_counts_once() {
     let agent = Scripted::start(Kind::A2a).await;
     let closing = says("COMPLETED", text("It is 5."));
