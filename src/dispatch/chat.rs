@@ -30,6 +30,8 @@ pub(crate) struct ForwardedChat {
 pub(crate) struct ChatExchange {
     /// The agent that gave the answer, if it is known.
     pub agent: Option<String>,
+    /// The digest of the name of the agent that called tools, if one did.
+    pub tool_caller: Option<String>,
     pub messages: Vec<Content>,
 }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 
 use super::Routing;
 use crate::agent::{Content, Role, Scope, Team, Turn, name_digest};
-use crate::dispatch::ForwardedChat;
+use crate::dispatch::{ChatExchange, ForwardedChat};
 use crate::json;
 use crate::registry::{Entry, Snapshot};
 
@@ -102,11 +103,28 @@ impl<'a> Share<'a> {
     }
 
     pub(super) fn chat(&self, chat: &Arc<ForwardedChat>) -> Arc<ForwardedChat> {
-        if self.has_every_exchange() {
+        if chat.earlier.is_empty() {
             return Arc::clone(chat);
         }
         let mut shared = ForwardedChat::clone(chat);
-        (shared.earlier).retain(|exchange| self.has_answers_of(exchange.agent.as_deref()));
+        (shared.earlier).retain(|exchange| {
+            self.has_every_exchange() || self.has_answers_of(exchange.agent.as_deref())
+        });
+        // Reasoning goes back only to its own agent. Another's server may refuse the field.
+        let own = name_digest(&self.agent.key);
+        let is_foreign =
+            |it: &&mut ChatExchange| it.tool_caller.as_ref().is_some_and(|it| *it != own);
+        let patch = json::raw(&json!({"reasoning_content": null}));
+        for message in shared
+            .earlier
+            .iter_mut()
+            .filter(is_foreign)
+            .flat_map(|it| &mut it.messages)
+        {
+            if let Some(fields) = message.as_json() {
+                *message = Content::from_json(&json::merge_patch(fields, &patch));
+            }
+        }
         Arc::new(shared)
     }
 

@@ -277,7 +277,11 @@ impl Chat<'_> {
 
 /// The agent that gave the last answer has also had the tool calls and results before it.
 fn exchange(messages: &[&Message]) -> ChatExchange {
+    let mut ids = messages.iter().filter_map(|it| it.tool_call_id.as_deref());
     ChatExchange {
+        tool_caller: ids
+            .find_map(call_id::split)
+            .map(|(_, digest)| digest.to_owned()),
         agent: messages.last().and_then(|answer| answer.agent.clone()),
         messages: messages.iter().map(|message| message.forwarded()).collect(),
     }

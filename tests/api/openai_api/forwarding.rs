@@ -65,9 +65,9 @@ async fn choice(app: &TestApp, request: Value) -> (Value, Value) {
 }
 
 #[tokio::test]
-async fn reasoning_comes_with_tool_calls_so_that_the_client_can_send_it_back() {
-    let Setup { app, .. } = &setup().await;
-    let _thinker = register_thinker(app).await;
+async fn reasoning_comes_with_tool_calls_and_goes_back_only_to_its_agent() {
+    let Setup { app, llm, .. } = &setup().await;
+    let thinker = register_thinker(app).await;
     let request = with(chat("agent/thinker", "Rain?"), json!({"tools": tools()}));
     let chunks = app.stream(CHAT, request.clone()).await.rest().await;
     let deltas = chunks
@@ -87,6 +87,27 @@ async fn reasoning_comes_with_tool_calls_so_that_the_client_can_send_it_back() {
         second["message"],
         json!({"role": "assistant", "content": "got: rain"})
     );
+
+    let later = json!([
+        user("Rain?"),
+        first["message"],
+        result,
+        second["message"],
+        user("And?")
+    ]);
+    for (model, server, gets_it) in [
+        ("agent/thinker", &thinker, true),
+        ("agent/other_llm", llm, false),
+    ] {
+        app.post(CHAT, json!({"model": model, "messages": later}))
+            .await;
+        let sent = server.seen().pop().unwrap().text;
+        assert!(
+            sent.contains("And?") && sent.contains("tool_calls"),
+            "{sent}"
+        );
+        assert_eq!(sent.contains("Two cities."), gets_it, "{sent}");
+    }
 }
 
 #[tokio::test]
