@@ -1,6 +1,8 @@
 //! Describes a write to the registry, and computes the records that result from it. This module
 //! does no I/O.
 
+use std::collections::HashSet;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -89,7 +91,12 @@ impl Edit {
                     // On one core, thousands of agents would otherwise hold up the requests.
                     tokio::task::coop::consume_budget().await;
                 }
+                let listed =
+                    HashSet::<_>::from_iter(change.steps.iter().map(|it| name_key(&it.name)));
                 for name in &import.remove {
+                    if listed.contains(&name_key(name)) {
+                        invalid.add("remove", format!("names {name:?}, which agents also has"));
+                    }
                     checker.apply(name, &Precondition::default(), &Action::Delete)?;
                     change.remove.insert(name_key(name));
                 }

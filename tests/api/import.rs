@@ -157,6 +157,25 @@ async fn patch(app: &TestApp, body: Value) -> crate::support::Reply {
 }
 
 #[tokio::test]
+async fn an_import_whose_meaning_is_in_doubt_changes_nothing() {
+    let (app, _model, agents) = routing("", &["a"]).await;
+    let both = json!({"agents": agents.named(&["a"]), "remove": ["A"]});
+    let refusal = patch(&app, both).await;
+    assert!(refusal.problem(422, "invalid_request").contains("remove"));
+
+    let removal = json!({"remove": ["a"]});
+    let refusal = app
+        .send(Method::PATCH, "/agents?dry_run=true", removal)
+        .await;
+    assert!(
+        refusal
+            .problem(422, "invalid_request")
+            .contains("in the body")
+    );
+    assert_eq!(names(&app).await, json!(["a"]));
+}
+
+#[tokio::test]
 async fn an_import_is_one_commit_and_none_if_nothing_changes() {
     let (app, _model, agents) = routing("", &["a", "b", "old"]).await;
     let revisions = async || each(&app.get("/agents").await.json["agents"], "revision");

@@ -1,5 +1,6 @@
 //! The routes under `/agents`.
 
+use axum::extract::RawQuery;
 use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -220,8 +221,14 @@ fn read_list(json: &RawValue, limits: &Limits) -> Result<Vec<AgentSpec>, Invalid
 pub(super) async fn import(
     admin: Admin,
     rest: State,
+    RawQuery(query): RawQuery,
     ImportBody(body): ImportBody,
 ) -> Result<Response, Problem> {
+    // Ignoring `?dry_run=true` would make the changes.
+    if query.is_some_and(|query| !query.is_empty()) {
+        let rule = "must be empty; options such as dry_run belong in the body";
+        return Err(Invalid::field("query", rule).into());
+    }
     let limits = rest.service.limits();
     let request = Fields::read(&body.json, |fields| ImportRequest::read(fields, limits))?;
     let report = rest.service.import_agents(&admin, request).await?;
