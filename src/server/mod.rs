@@ -35,7 +35,7 @@ pub(crate) use self::error::{HttpError, SHOULD_RETRY};
 pub(crate) use self::extract::{AdmittedRequest, ImportBody};
 pub(crate) use self::front_end::{FrontEnd, FrontEndState, Site, SpecialPaths};
 pub(crate) use self::open_files::FileBudget;
-pub(crate) use self::params::{Params, PathName, page_size};
+pub(crate) use self::params::{Params, PathName, page_size, page_start};
 use self::pool::Pool;
 pub(crate) use self::request_log::RequestLog;
 pub(crate) use self::response::json_response;

@@ -3,9 +3,11 @@
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
+use url::form_urlencoded;
 
 use super::{FrontEndState, HttpError};
 use crate::json::{self, Invalid};
+use crate::service::Cursor;
 
 /// The path's only parameter.
 pub(crate) struct PathName(pub String);
@@ -31,8 +33,15 @@ impl<S: FrontEndState, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     type Rejection = S::Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, S::Error> {
+        let query = parts.uri.query().unwrap_or_default();
+        // No name or id has a control character, and PostgreSQL refuses a NUL.
+        let mut pairs = form_urlencoded::parse(query.as_bytes());
+        if let Some((name, _)) = pairs.find(|(_, value)| value.contains(char::is_control)) {
+            let invalid = Invalid::field(&name, "must not hold control characters");
+            return Err(HttpError::from(invalid).into());
+        }
         // An HTML form also sends the fields that were left blank.
-        let pairs = parts.uri.query().unwrap_or_default().split('&');
+        let pairs = query.split('&');
         let given = pairs.filter(|pair| !matches!(pair.split_once('='), Some((_, ""))));
         let uri = format!("/?{}", Vec::from_iter(given).join("&")).parse();
         let params =
@@ -63,6 +72,12 @@ fn explain(field: &str, why: &str) -> String {
     } else {
         format!("is not valid: {why}")
     }
+}
+
+/// Checks a `cursor` parameter, and returns the position before which the page begins.
+pub(crate) fn page_start(given: Option<String>) -> Result<Cursor, Invalid> {
+    let parsed = given.map_or(Ok(Cursor::START), |text| text.parse());
+    parsed.map_err(|rule| Invalid::field("cursor", rule))
 }
 
 /// Checks a `limit` parameter, and returns the page size.

@@ -4,11 +4,10 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::list_params::{cursor, text_filter};
 use super::{Problem, State};
 use crate::agent::name_key;
 use crate::json::Invalid;
-use crate::server::{Params, PathName, json_response, page_size};
+use crate::server::{Params, PathName, json_response, page_size, page_start};
 use crate::service::{Admin, DecisionFilter, Export, LoggedDecision};
 
 #[derive(Deserialize, IntoParams)]
@@ -51,7 +50,7 @@ impl DecisionParams {
             let rule = format!("must be a probability from 0 to 1, got {below}");
             return Err(Invalid::field("below", rule));
         }
-        let mut before = cursor(self.cursor)?;
+        let mut before = page_start(self.cursor)?;
         if let Some(until_ms) = self.until_ms.filter(|&it| it <= before.time_ms) {
             before.time_ms = until_ms;
             before.id.clear();
@@ -61,13 +60,13 @@ impl DecisionParams {
             limit: page_size(self.limit)?,
             before,
             since_ms: self.since_ms.unwrap_or(0),
-            agent: text_filter("agent", self.agent)?.map(key),
-            agent_part: text_filter("agent_contains", self.agent_contains)?.map(key),
-            owner: text_filter("key", self.key)?,
+            agent: self.agent.map(key),
+            agent_part: self.agent_contains.map(key),
+            owner: self.key,
             scope: Default::default(),
-            router: text_filter("router", self.router)?,
-            conversation_id: text_filter("conversation_id", self.conversation_id)?,
-            request_id: text_filter("request_id", self.request_id)?,
+            router: self.router,
+            conversation_id: self.conversation_id,
+            request_id: self.request_id,
             fallback: self.fallback,
             no_match: self.no_match,
             below: self.below,

@@ -5,12 +5,11 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::list_params::{cursor, text_filter};
 use super::{Problem, State};
 use crate::agent::name_key;
 use crate::json::{Fields, Invalid};
 use crate::learning::LabelSource;
-use crate::server::{JsonBody, Params, PathName, json_response, page_size};
+use crate::server::{JsonBody, Params, PathName, json_response, page_size, page_start};
 use crate::service::{
     Admin, Export, LabelFilter, LabelView, LearningReport, NewFeedback, Operator, SavedFeedback,
 };
@@ -58,10 +57,10 @@ impl LabelParams {
         let default_router = (self.default_router == Some(true)).then(String::new);
         Ok(LabelFilter {
             limit: page_size(self.limit)?,
-            before: cursor(self.cursor)?,
+            before: page_start(self.cursor)?,
             source: self.source.map(|source| source.name().to_owned()),
-            router: text_filter("router", self.router)?.or(default_router),
-            agent: text_filter("agent", self.agent)?.map(|name| name_key(&name)),
+            router: self.router.or(default_router),
+            agent: self.agent.map(|name| name_key(&name)),
             scope: Default::default(),
         })
     }

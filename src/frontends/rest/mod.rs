@@ -6,7 +6,6 @@ mod decisions;
 mod feedback;
 mod health;
 mod key;
-mod list_params;
 mod overlaps;
 mod problem;
 mod reload;
