@@ -8,7 +8,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the server has no memory left (limits.max_buffered_bytes); try again shortly")]
+#[error(
+    "the server has no memory left for this; try again shortly, or raise limits.max_buffered_bytes"
+)]
 pub(crate) struct OverBudget;
 
 #[derive(Clone, Debug)]

@@ -49,13 +49,19 @@ impl Decompressed {
         }
     }
 
-    pub(super) fn is_compressed(&self) -> bool {
-        !self.encoding.is_empty()
+    /// The most of its output that the decoder keeps, even if the reader discards it.
+    pub(super) fn window_bytes(&self) -> usize {
+        match &*self.encoding {
+            "" => 0,
+            "br" => 16 << 20,
+            "zstd" => 8 << 20,
+            _ => 32 << 10,
+        }
     }
 
     /// How many bytes are certain to follow.
     pub(super) fn min_bytes_left(&self) -> u64 {
-        let plain = self.raw.as_ref().filter(|_| !self.is_compressed());
+        let plain = self.raw.as_ref().filter(|_| self.encoding.is_empty());
         plain.map_or(0, |body| body.size_hint().lower())
     }
 
@@ -64,7 +70,7 @@ impl Decompressed {
         if let Some(raw) = &mut self.raw {
             match next_chunk(raw).await? {
                 // The decoder starts at the first byte, since an empty body is valid under any label.
-                Some(first) if self.is_compressed() => self.start_decoder(first)?,
+                Some(first) if !self.encoding.is_empty() => self.start_decoder(first)?,
                 chunk => return Ok(chunk),
             }
         }

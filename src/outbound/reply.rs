@@ -15,9 +15,6 @@ const MAX_ERROR_REPLY_BYTES: usize = 16 * 1024;
 /// budget that filled up while the agent worked.
 pub(crate) const SMALL_REPLY_BYTES: usize = 16 * 1024;
 
-/// A decoder keeps up to this much of its output, even if the reader discards it.
-const MAX_WINDOW_BYTES: usize = 16 << 20;
-
 /// How much of its replies a call may hold. The most that it has held stays charged until the last
 /// clone is dropped.
 #[derive(Clone, Debug)]
@@ -86,9 +83,7 @@ impl CappedBody {
             return Err(ReadError::TooLarge(self.max_length));
         }
         self.read += length;
-        if self.body.is_compressed() {
-            self.limit.charge(self.read.min(MAX_WINDOW_BYTES))?;
-        }
+        self.limit.charge(self.read.min(self.body.window_bytes()))?;
         self.probe.take().iter().for_each(Probe::answer_began);
         Ok(chunk)
     }

@@ -5,6 +5,7 @@ use http_body_util::BodyExt;
 use serde_json::value::RawValue;
 
 use super::HttpError;
+use super::connection::BUFFER_BYTES;
 use crate::budget::Lease;
 use crate::json::{self, BYTES_PER_VALUE, MAX_VALUES};
 use crate::limits::Limits;
@@ -22,32 +23,41 @@ impl JsonBody {
         allowance: &Allowance,
         limits: &Limits,
     ) -> Result<Self, HttpError> {
-        let upload = allowance.begin_upload()?;
-        let reading = collect(body, limits.max_body_bytes, &upload.lease);
+        let lease = allowance.begin_upload()?;
+        let reading = collect(body, limits.max_body_bytes, &lease);
         let bytes = tokio::time::timeout(limits.client_timeout, reading).await;
         let bytes = bytes.map_err(|_| HttpError::BodyTimeout)??;
         let (json, values) = parse(bytes, limits.max_json_depth)?;
-        let charged = upload.lease.add(values * BYTES_PER_VALUE);
+        let charged = lease.add(values * BYTES_PER_VALUE);
         charged.map_err(ServiceError::from)?;
-        let admission = upload.admit()?;
+        let admission = allowance.admit(lease)?;
         Ok(Self { json, admission })
     }
 }
 
-/// Reads a body, and charges for its bytes as they arrive, so announcing a large body reserves nothing.
+/// Reads a body, and charges for its buffer. That grows only as bytes arrive, so announcing a large
+/// body reserves nothing. The connection's own buffer grows along with it, and does not shrink again.
 async fn collect(mut body: Body, max: usize, lease: &Lease) -> Result<Vec<u8>, HttpError> {
-    if body.size_hint().lower() > max as u64 {
+    let announced = body.size_hint().exact().unwrap_or(max as u64);
+    if announced > max as u64 {
         return Err(HttpError::BodyTooLarge { max });
     }
+    let held_before = lease.held();
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
         let frame =
             frame.map_err(|_| HttpError::MalformedBody("broke off before its end".into()))?;
         let data = frame.data_ref().map_or(&[][..], |data| data);
-        if bytes.len() + data.len() > max {
+        let needed = bytes.len() + data.len();
+        if needed > max {
             return Err(HttpError::BodyTooLarge { max });
         }
-        lease.add(data.len()).map_err(ServiceError::from)?;
+        if needed > bytes.capacity() {
+            let capacity = (needed + needed / 2).min(announced as usize).max(needed);
+            let charged = lease.grow_to(held_before + capacity + capacity.min(BUFFER_BYTES));
+            charged.map_err(ServiceError::from)?;
+            bytes.reserve_exact(capacity - bytes.len());
+        }
         bytes.extend_from_slice(data);
     }
     Ok(bytes)

@@ -25,7 +25,7 @@ use super::request_body::RequestBody;
 use super::write_timeout::WriteTimeout;
 
 /// Limits a request's headers, and how much of a body or a stream a connection buffers.
-const BUFFER_BYTES: usize = 64 * 1024;
+pub(super) const BUFFER_BYTES: usize = 64 * 1024;
 /// How long the rest of a refused request is read and discarded.
 const LINGER: Duration = Duration::from_secs(2);
 

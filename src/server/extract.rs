@@ -146,7 +146,7 @@ impl AdmittedRequest {
         let trace = Trace::continuing(&parts.headers, log.request_id.clone());
         let JsonBody { json, admission } =
             JsonBody::read(body, principal.allowance(), service.limits()).await?;
-        log.lease.get_or_init(|| admission.lease());
+        log.lease.get_or_init(|| admission.lease.clone());
         let context_fields = context_fields(&parts.headers, service)?;
         let arrival = Arrival {
             id: log.id.clone(),

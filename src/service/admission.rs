@@ -44,16 +44,10 @@ pub(super) struct Limiter {
     state: DefaultDirectRateLimiter,
 }
 
-/// A request whose body is still arriving. It is charged for memory, but it holds no slot yet, so
-/// that slow clients cannot lock out the others.
-pub(crate) struct Upload<'a> {
-    slots: &'a Arc<Account>,
-    pub lease: Lease,
-}
-
 /// A request that counts as in flight until this is dropped.
 pub(crate) struct Admission {
-    lease: Lease,
+    /// The request's share of the memory budget.
+    pub lease: Lease,
     _slot: Lease,
 }
 
@@ -134,43 +128,29 @@ impl Allowance {
         })
     }
 
-    /// Begins the admission of a request whose body has yet to be read. This fails if no slot is
-    /// free now, which saves reading a body that would be refused.
-    pub(crate) fn begin_upload(&self) -> Result<Upload<'_>, ServiceError> {
+    /// Returns the lease of a request whose body has yet to be read. It takes no slot yet, so that
+    /// slow clients cannot lock out the others, but it fails if none is free, which saves reading a
+    /// body that would be refused.
+    pub(crate) fn begin_upload(&self) -> Result<Lease, ServiceError> {
         self.count_request()?;
         if !self.slots.has_room() {
             return Err(ServiceError::TooManyInFlight);
         }
         let lease = self.lease();
         lease.add(self.overhead_bytes)?;
-        Ok(Upload {
-            slots: &self.slots,
-            lease,
-        })
+        Ok(lease)
+    }
+
+    /// Takes a slot, once the whole body has arrived.
+    pub(crate) fn admit(&self, lease: Lease) -> Result<Admission, ServiceError> {
+        let slot = self.slots.lease();
+        slot.add(1).map_err(|_| ServiceError::TooManyInFlight)?;
+        Ok(Admission { lease, _slot: slot })
     }
 
     /// Returns an empty lease on the key's memory.
     pub(crate) fn lease(&self) -> Lease {
         self.memory.lease()
-    }
-}
-
-impl Upload<'_> {
-    /// Takes a slot, once the whole body has arrived.
-    pub(crate) fn admit(self) -> Result<Admission, ServiceError> {
-        let slot = self.slots.lease();
-        slot.add(1).map_err(|_| ServiceError::TooManyInFlight)?;
-        Ok(Admission {
-            lease: self.lease,
-            _slot: slot,
-        })
-    }
-}
-
-impl Admission {
-    /// The request's share of the memory budget. A reply keeps a clone until it has been sent.
-    pub(crate) fn lease(&self) -> Lease {
-        self.lease.clone()
     }
 }
 

@@ -42,7 +42,7 @@ impl Arrival {
             started: self.started,
             deadline: self.started + request.settings.timeout(),
             trace: self.trace,
-            lease: self.admission.lease(),
+            lease: self.admission.lease.clone(),
         };
         Ok((context, self.admission))
     }

@@ -46,7 +46,7 @@ async fn the_metric_shows_the_budget_in_use_and_returns_to_zero() {
     );
     agents.arrived(1).await;
     // Once for the request, and once for its call.
-    assert!((2 * MB..2 * MB + MB / 5).contains(&buffered(&app).await));
+    assert!((2 * MB..2 * MB + MB / 3).contains(&buffered(&app).await));
     drop(held);
     eventually(async || buffered(&app).await == 0).await;
 }

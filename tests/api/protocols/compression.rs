@@ -210,6 +210,7 @@ async fn what_a_decoder_may_keep_of_a_stream_counts_towards_the_memory_budget() 
     let records = record.repeat(4000).into_bytes();
     for (encoding, body, status) in [
         ("identity", records.clone(), 200),
+        ("gzip", compress("gzip", &records).await, 200),
         ("zstd", compress("zstd", &records).await, 502),
     ] {
         let agent = replying(200, encoding, body).await;

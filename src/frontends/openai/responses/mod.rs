@@ -49,7 +49,7 @@ pub(super) async fn create(
 ) -> Result<Response, OpenAiError> {
     let recent = openai.caches.recent_messages.of(arrival.principal.name());
     let body = ResponseRequest::parse(&json)?;
-    let chat = body.to_chat(&json, &recent, &arrival.admission.lease())?;
+    let chat = body.to_chat(&json, &recent, &arrival.admission.lease)?;
     let (request, digest) =
         chat.into_request(&openai, &arrival.principal, &headers, context_fields)?;
     let recent = body.allows_storing().then_some(recent);
