@@ -1,8 +1,6 @@
 //! Describes a write to the registry, and computes the records that result from it. This module
 //! does no I/O.
 
-use std::collections::HashSet;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -91,8 +89,7 @@ impl Edit {
                     // On one core, thousands of agents would otherwise hold up the requests.
                     tokio::task::coop::consume_budget().await;
                 }
-                let listed =
-                    HashSet::<_>::from_iter(change.steps.iter().map(|it| name_key(&it.name)));
+                let listed = BTreeSet::from_iter(change.steps.iter().map(|it| name_key(&it.name)));
                 for name in &import.remove {
                     if listed.contains(&name_key(name)) {
                         invalid.add("remove", format!("names {name:?}, which agents also has"));

@@ -137,6 +137,9 @@ impl Service {
         admin: &Admin,
         names: &[String],
     ) -> Result<Vec<Removal>, ServiceError> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut entries = IndexMap::new();
         for name in names {
             let entry = self.agent(admin, name)?;
