@@ -14,6 +14,8 @@ use crate::dispatch::{ChatExchange, ForwardedChat};
 use crate::json;
 use crate::registry::{Entry, Snapshot};
 
+const REASONING: &str = "reasoning_content";
+
 /// Which earlier exchanges an agent gets. A request can only narrow the router's setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -114,14 +116,16 @@ impl<'a> Share<'a> {
         let own = name_digest(&self.agent.key);
         let is_foreign =
             |it: &&mut ChatExchange| it.tool_caller.as_ref().is_some_and(|it| *it != own);
-        let patch = json::raw(&json!({"reasoning_content": null}));
+        let patch = json::raw(&json!({REASONING: null}));
         for message in shared
             .earlier
             .iter_mut()
             .filter(is_foreign)
             .flat_map(|it| &mut it.messages)
         {
-            if let Some(fields) = message.as_json() {
+            if let Some(fields) = message.as_json()
+                && json::lookup(fields, [REASONING]).is_some()
+            {
                 *message = Content::from_json(&json::merge_patch(fields, &patch));
             }
         }
