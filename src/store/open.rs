@@ -12,12 +12,14 @@ const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("migrations/sqlite/0002_decisions_and_labels.sql"),
     include_str!("migrations/sqlite/0003_generated_examples.sql"),
     include_str!("migrations/sqlite/0004_decision_teams.sql"),
+    include_str!("migrations/sqlite/0005_turns_and_runs.sql"),
 ];
 const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0001_initial.sql"),
     include_str!("migrations/postgres/0002_decisions_and_labels.sql"),
     include_str!("migrations/postgres/0003_generated_examples.sql"),
     include_str!("migrations/postgres/0004_decision_teams.sql"),
+    include_str!("migrations/postgres/0005_turns_and_runs.sql"),
 ];
 /// This differs from sqlx's default table name, which another program in the same database may be
 /// using.

@@ -9,12 +9,11 @@ use axum::response::sse::Event;
 use serde::Serialize;
 
 use super::authors::ChatDigest;
-use super::compose::Composer;
 use super::message::Author;
 use super::{OpenAi, OpenAiError, call_id};
 use crate::decision::Usage;
 use crate::dispatch::ToolCall;
-use crate::routing::{Decision, Outcome, Request, RouteEvent};
+use crate::routing::{Composer, Decision, Outcome, Request, RouteEvent};
 use crate::server::{RequestLog, json_response, sse};
 use crate::service::{Arrival, ServiceError};
 

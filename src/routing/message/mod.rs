@@ -1,11 +1,12 @@
 //! Composes one chat message from the agents' answers, in the order of selection. If there are
 //! several, each gets its agent's name as a heading.
 
-use super::markdown;
+mod markdown;
+
 use crate::dispatch::{AgentResult, FileSource, Reply, ReplyFile};
 
 #[derive(Default)]
-pub(super) struct Composer {
+pub(crate) struct Composer {
     sections: Vec<Section>,
     /// The section that is being written. Later ones buffer their text until they are reached.
     current: usize,
@@ -28,7 +29,7 @@ struct Section {
 
 /// `delta` and `result` return the text that can be written now.
 impl Composer {
-    pub(super) fn new(selected: &[String], wants_json: bool) -> Self {
+    pub(crate) fn new(selected: &[String], wants_json: bool) -> Self {
         let sections = selected.iter().enumerate().map(|(index, agent)| {
             let heading = match (selected.len(), index) {
                 (1, _) => String::new(),
@@ -50,7 +51,7 @@ impl Composer {
         }
     }
 
-    pub(super) fn delta(&mut self, agent: &str, text: &str) -> String {
+    pub(crate) fn delta(&mut self, agent: &str, text: &str) -> String {
         self.has_answer = true;
         let is_alone = self.sections.len() == 1;
         if let Some(section) = self.section(agent) {
@@ -61,7 +62,7 @@ impl Composer {
         self.writable()
     }
 
-    pub(super) fn result(&mut self, result: &AgentResult, request_id: &str) -> String {
+    pub(crate) fn result(&mut self, result: &AgentResult, request_id: &str) -> String {
         self.has_answer |= result.reply.is_some();
         let additions = self.additions(result, request_id);
         let is_last = self

@@ -1,0 +1,9 @@
+-- Conversations
+
+
+
+-- Stored runs
+
+
+
+-- Erasure
