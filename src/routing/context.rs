@@ -15,6 +15,8 @@ pub(crate) struct RequestContext {
     pub id: String,
     /// The name of the caller's key, or empty if there is none.
     pub owner: Arc<str>,
+    /// The store's keyed digest of `context.user`, or empty if the request names no user.
+    pub user_digest: String,
     /// The agents that the caller's key reaches.
     pub scope: Scope,
     pub started: Instant,
@@ -37,6 +39,7 @@ impl RequestContext {
         Self {
             id: new_request_id(),
             owner: Arc::default(),
+            user_digest: String::new(),
             scope,
             started,
             deadline: started + timeout,

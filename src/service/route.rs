@@ -13,6 +13,7 @@ use crate::routing::{
     EventReceiver, EventSender, Outcome, Request, RequestContext, RouteError, RouteEvent,
     RouteRequest,
 };
+use crate::store::Store;
 
 /// Routers may be each other's agents, but nesting this deep can only be a loop.
 const MAX_HOPS: u16 = 8;
@@ -31,13 +32,18 @@ pub(crate) struct Arrival {
 
 impl Arrival {
     /// Sets the request's deadline, and refuses a request that has looped.
-    fn begin(self, request: &Request) -> Result<(RequestContext, Admission), ServiceError> {
+    fn begin(
+        self,
+        request: &Request,
+        store: &Store,
+    ) -> Result<(RequestContext, Admission), ServiceError> {
         if self.trace.hops >= MAX_HOPS {
             return Err(ServiceError::RoutingLoop);
         }
         let context = RequestContext {
             id: self.id,
             owner: Arc::clone(self.principal.name()),
+            user_digest: store.user_digest(request.context.as_ref()),
             scope: self.principal.scope().clone(),
             started: self.started,
             deadline: self.started + request.settings.timeout(),
@@ -78,7 +84,7 @@ impl Service {
         request: &Request,
     ) -> Result<Outcome, ServiceError> {
         let selected = Arc::clone(&arrival.selected);
-        let (context, _admission) = arrival.begin(request)?;
+        let (context, _admission) = arrival.begin(request, &self.shared.store)?;
         Ok(self.run(request, &context, &selected, None).await?)
     }
 
@@ -91,7 +97,7 @@ impl Service {
     ) -> Result<RouteStream, ServiceError> {
         let selected = Arc::clone(&arrival.selected);
         let selected_at_end = Arc::clone(&selected);
-        let (context, admission) = arrival.begin(&request)?;
+        let (context, admission) = arrival.begin(&request, &self.shared.store)?;
         let (sender, mut receiver) = EventSender::channel();
         let service = Arc::clone(self);
         let routing = async move {

@@ -57,6 +57,7 @@ mod agents;
 mod columns;
 mod conversations;
 mod decisions;
+mod digest;
 mod examples;
 mod health;
 mod labels;
@@ -154,6 +155,7 @@ enum Database {
 pub(crate) struct Store {
     database: Database,
     health: health::Health,
+    digest_key: aws_lc_rs::hmac::Key,
     /// Keeps an in-memory database alive. It is deleted when its last connection closes, and a pool
     /// may close any of its own connections.
     _memory_connection: Option<Mutex<SqliteConnection>>,

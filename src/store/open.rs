@@ -3,7 +3,7 @@
 use sqlx::migrate::{AppliedMigration, Migrate, MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Pool, SqlSafeStr, SqlStr};
 
-use super::{Database, Store, StoreError, StoreUrl, postgres, sqlite};
+use super::{Database, Store, StoreError, StoreUrl, digest, postgres, sqlite};
 
 /// The migration script for each format version, starting at 1. Never edit a released script; add a
 /// new one instead.
@@ -40,19 +40,21 @@ impl Store {
             StoreUrl::Sqlite(path) => sqlite::open_file(path).await?,
             StoreUrl::Postgres { options, .. } => postgres::connect((**options).clone()).await?,
         };
-        let store = Self {
+        let mut store = Self {
             database,
             health: Default::default(),
+            digest_key: digest::digest_key(""),
             _memory_connection: memory_connection,
         };
-        if let Err(error) = store.migrate_if_due().await {
+        if let Err(error) = store.prepare().await {
             store.close().await;
             return Err(error);
         }
         Ok(store)
     }
 
-    async fn migrate_if_due(&self) -> Result<(), StoreError> {
+    /// Migrates the schema if that is due, and reads the key of the digests.
+    async fn prepare(&mut self) -> Result<(), StoreError> {
         match &self.database {
             Database::Sqlite(pools, _) => {
                 let migrator = migrator(SQLITE_MIGRATIONS);
@@ -71,7 +73,7 @@ impl Store {
                 }
             }
         }
-        Ok(())
+        self.load_digest_key().await
     }
 }
 
