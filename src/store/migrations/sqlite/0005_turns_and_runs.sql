@@ -4,6 +4,21 @@
 
 -- Stored runs
 
+CREATE TABLE router_runs (
+    id              TEXT PRIMARY KEY,  -- the id of the request that started it
+    key_digest      BLOB NOT NULL UNIQUE,  -- of the owner and the idempotency key
+    request_digest  BLOB NOT NULL,
+    owner           TEXT NOT NULL,  -- the name of the key that made it
+    conversation_id TEXT NOT NULL DEFAULT '',
+    user_digest     TEXT NOT NULL DEFAULT '',
+    expires_at      INTEGER NOT NULL,  -- Unix time in milliseconds
+    alive_until     INTEGER,  -- its replica keeps moving this on; NULL once it has finished
+    reply           BLOB  -- in its front end's format; NULL until it finishes, or if it is not kept
+);
+CREATE INDEX router_runs_by_expiry ON router_runs (expires_at);
+CREATE INDEX router_runs_by_conversation ON router_runs (owner, conversation_id);
+CREATE INDEX router_runs_by_user ON router_runs (user_digest);
+
 
 
 -- Erasure
