@@ -2166,6 +2166,17 @@ components:
           default: 0
           maximum: 10
           minimum: 0
+        hold:
+          type: boolean
+          description: Once this agent has answered, each later turn of the conversation goes to it, until it is done.
+          default: false
+        decline_phrase:
+          type:
+          - string
+          - 'null'
+          description: An answer that starts with these words is a decline, and the request is routed again.
+          maxLength: 256
+          minLength: 1
         method:
           type:
           - string
@@ -3596,6 +3607,7 @@ components:
       enum:
       - ok
       - input_required
+      - declined
       - error
       - timeout
       - cancelled

@@ -19,6 +19,8 @@ const DEFAULT_TIMEOUT_MS: u64 = 60_000;
 const MAX_RETRIES: u32 = 10;
 const MAX_TAGS: usize = 64;
 const MAX_TAG_BYTES: usize = 128;
+/// A stream holds back up to this much of each answer.
+const MAX_PHRASE_BYTES: usize = 256;
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 /// The fields that a listing adds to an agent, and that a write therefore ignores.
 pub(crate) const READ_ONLY: [&str; 6] = [
@@ -94,6 +96,14 @@ pub(crate) struct AgentSpec {
     /// How many times a failed call is retried. Leave it at 0 unless the agent is idempotent.
     #[schema(required = false, default = 0, maximum = 10)]
     pub retries: u32,
+    /// Once this agent has answered, each later turn of the conversation goes to it, until it is done.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false, default = false)]
+    pub hold: bool,
+    /// An answer that starts with these words is a decline, and the request is routed again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 256)]
+    pub decline_phrase: Option<String>,
     /// `http`: GET, POST (the default), PUT, PATCH or DELETE.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
@@ -176,6 +186,8 @@ impl AgentSpec {
             timeout_ms: timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS),
             sets_timeout: timeout_ms.is_some(),
             retries: fields.within("retries", 0..=MAX_RETRIES).unwrap_or(0),
+            hold: fields.get("hold").unwrap_or(false),
+            decline_phrase: fields.parse("decline_phrase", parse_phrase),
             method: protocol.optional(fields, "method", &[Http], parse_method),
             body: protocol.optional(fields, "body", &[Http, Mcp], parse_body),
             output_pointer: protocol.optional(
@@ -343,6 +355,15 @@ fn not_blank(text: String) -> Result<String, String> {
         return Err("must not be blank".into());
     }
     Ok(text)
+}
+
+fn parse_phrase(phrase: String) -> Result<String, String> {
+    match phrase.len() {
+        ..=MAX_PHRASE_BYTES => not_blank(phrase.trim().to_owned()),
+        len => Err(format!(
+            "must be at most {MAX_PHRASE_BYTES} bytes, got {len}"
+        )),
+    }
 }
 
 fn read_headers(fields: &mut Fields) -> Headers {

@@ -2,19 +2,23 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use hyper::header::HeaderName;
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::ForwardedChat;
+use super::{CallError, ForwardedChat, Reply};
 use crate::agent::{Content, Turn};
 use crate::budget::Lease;
 use crate::json;
+use crate::mutex::lock;
 use crate::outbound::{Probe, Response, Trace};
+
+const AGENT_STATUS: HeaderName = HeaderName::from_static("x-agent-status");
 
 /// One request to one agent. Its serialised form is the body that an `http` agent receives.
 #[derive(Clone, Debug, Serialize)]
@@ -114,18 +118,44 @@ pub(crate) struct Delivery {
     pub(super) accepted: AtomicBool,
     /// Set if the agent's breaker is half-open, and is waiting for this call.
     pub(super) probe: OnceLock<Probe>,
+    /// The latest `X-Agent-Status` of this attempt, in lower case.
+    pub(super) status: Mutex<Option<Vec<u8>>>,
 }
 
 impl Delivery {
-    /// Marks a successful reply to the input. It shows that the agent has the input, and its first
-    /// bytes close a half-open breaker. A reply to a handshake does not count, because an agent that
-    /// fails every call may still complete those.
-    pub(crate) fn mark_answer(&self, mut response: Response) -> Response {
-        self.received.store(true, Relaxed);
-        if let Some(probe) = self.probe.get() {
-            response.extensions_mut().insert(probe.clone());
+    /// Notes a reply to the input, and fails if it is a decline, whatever its status and its body are.
+    ///
+    /// A successful reply shows that the agent has the input, and its first bytes close a half-open
+    /// breaker. A reply to a handshake does not count, because an agent that fails every call may
+    /// still complete those.
+    pub(crate) fn mark_answer(&self, response: &mut Response) -> Result<(), CallError> {
+        if let Some(status) = response.headers().get(AGENT_STATUS) {
+            let status = status.as_bytes().to_ascii_lowercase();
+            if status == b"declined" {
+                return Err(CallError::declined());
+            }
+            *lock(&self.status) = Some(status);
         }
-        response
+        if response.status().is_success() {
+            self.received.store(true, Relaxed);
+            if let Some(probe) = self.probe.get() {
+                response.extensions_mut().insert(probe.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies the `X-Agent-Status` that came with the reply.
+    pub(super) fn with_status(&self, mut reply: Reply) -> Reply {
+        match lock(&self.status).as_deref() {
+            None | Some(b"") => {}
+            Some(b"input_required") => reply.input_required = true,
+            Some(b"done") => reply.is_done = true,
+            Some(_) => reply.warnings.push(
+                "ignored its X-Agent-Status, which must be declined, input_required or done".into(),
+            ),
+        }
+        reply
     }
 
     pub(crate) fn mark_accepted(&self) {

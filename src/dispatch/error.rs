@@ -52,12 +52,24 @@ pub struct CallError {
     /// Whether the agent answered, but not in the JSON that the request demands.
     #[serde(skip)]
     pub(crate) is_not_json: bool,
+    /// Whether the agent has declined, which ends its call as an error does but is not a failure.
+    #[serde(skip)]
+    pub(crate) is_decline: bool,
 }
 
 impl CallError {
     /// Creates an error for a failure that the agent reports about this particular request.
     pub fn new(message: impl Into<String>) -> Self {
         Self::of(CallErrorCode::AgentError, message)
+    }
+
+    /// Says that the request is not for this agent, which has done nothing about it. The call's
+    /// result is `declined` and has no error, and the router tries another agent.
+    pub fn declined() -> Self {
+        Self {
+            is_decline: true,
+            ..Self::new("declined the request")
+        }
     }
 
     pub(crate) fn of(code: CallErrorCode, message: impl Into<String>) -> Self {
@@ -69,6 +81,7 @@ impl CallError {
             outage: false,
             unsent: false,
             is_not_json: false,
+            is_decline: false,
         }
     }
 

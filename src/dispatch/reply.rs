@@ -26,6 +26,8 @@ pub struct Reply {
     pub output: Content,
     /// Whether the output is a question to the user, whose answer should be routed to this agent.
     pub input_required: bool,
+    /// Whether the agent releases the conversation that it holds.
+    pub(crate) is_done: bool,
     /// State that is passed as [`Call::state`](super::Call::state) to the agent's next call in this
     /// conversation.
     pub(crate) state: Option<Value>,
@@ -128,6 +130,7 @@ impl Reply {
         Self {
             output: output.into(),
             input_required: false,
+            is_done: false,
             state: None,
             text: None,
             files: Vec::new(),

@@ -17,6 +17,8 @@ pub enum ResultStatus {
     Ok,
     /// The agent's output is a question for the user.
     InputRequired,
+    /// The agent said that the request is not for it.
+    Declined,
     /// The call failed.
     Error,
     /// The call timed out.
@@ -32,6 +34,7 @@ impl ResultStatus {
         match self {
             Self::Ok => "ok",
             Self::InputRequired => "input_required",
+            Self::Declined => "declined",
             Self::Error => "error",
             Self::Timeout => "timeout",
             Self::Cancelled => "cancelled",
@@ -102,6 +105,7 @@ impl AgentResult {
         self.status = match &outcome {
             Ok(reply) if reply.input_required => ResultStatus::InputRequired,
             Ok(_) => ResultStatus::Ok,
+            Err(error) if error.is_decline => ResultStatus::Declined,
             Err(error) if error.code == CallErrorCode::AgentTimeout => ResultStatus::Timeout,
             Err(_) => ResultStatus::Error,
         };
@@ -114,7 +118,7 @@ impl AgentResult {
                 self.warnings = std::mem::take(&mut reply.warnings);
                 self.reply = Some(reply);
             }
-            Err(error) => self.error = Some(error),
+            Err(error) => self.error = Some(error).filter(|it| !it.is_decline),
         }
     }
 
@@ -126,6 +130,10 @@ impl AgentResult {
             _ => return false,
         }
         true
+    }
+
+    pub(crate) fn is_declined(&self) -> bool {
+        self.status == ResultStatus::Declined
     }
 
     /// Whether it is certain that the agent did not get the request.

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::CallErrorCode::{AgentError, AgentTimeout, AgentUnreachable, CircuitOpen, Overloaded};
 use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
 use crate::budget::Lease;
+use crate::mutex::lock;
 use crate::outbound::{
     Breaker, BreakerSettings, ReadError, Retry, SMALL_REPLY_BYTES, with_retries,
 };
@@ -99,7 +100,7 @@ impl Target {
         match &outcome {
             Ok(_) => permit.succeeded(),
             Err(_) if is_down.load(Relaxed) && !deltas.was_backpressured() => permit.failed(),
-            // An agent that reports a failure of its own is up.
+            // An agent that declines, or reports a failure of its own, is up.
             Err(error) if error.code == AgentError && !error.outage => permit.succeeded(),
             Err(_) => {}
         }
@@ -116,6 +117,7 @@ impl Target {
         worker: Option<&Executor>,
     ) -> Result<Reply, CallError> {
         let name = &self.name;
+        lock(&call.delivery.status).take();
         let agent_deadline = Instant::now() + self.timeout;
         let deadline = agent_deadline.min(call.deadline);
         let is_queued = worker.map(|_| Arc::new(AtomicBool::new(true)));
@@ -147,7 +149,7 @@ impl Target {
             worker.start(pending_reply).await.unwrap_or_else(dropped)
         };
         match timeout_at(deadline, pending_reply).await {
-            Ok(Ok(reply)) => Ok(reply),
+            Ok(Ok(reply)) => Ok(call.delivery.with_status(reply)),
             Ok(Err(error)) => Err(CallError {
                 message: format!("{name}: {error}"),
                 ..error

@@ -139,6 +139,21 @@ impl AgentEndpoint {
     /// Sends a request, if the address rules allow it. Any status but 2xx is an error.
     pub(super) async fn send(&self, request: Request) -> Result<Response, CallError> {
         let response = self.send_any_status(request).await?;
+        self.successful(response).await
+    }
+
+    /// Like [`Self::send`], for a request whose reply is the agent's answer to the call.
+    pub(super) async fn send_input(
+        &self,
+        request: Request,
+        call: &Call,
+    ) -> Result<Response, CallError> {
+        let mut response = self.send_any_status(request).await?;
+        call.delivery.mark_answer(&mut response)?;
+        self.successful(response).await
+    }
+
+    pub(super) async fn successful(&self, response: Response) -> Result<Response, CallError> {
         if response.status().is_success() {
             Ok(response)
         } else {

@@ -4,6 +4,7 @@ mod a2a;
 mod adk;
 mod charset;
 mod cleanup;
+mod declining;
 mod discovery_cache;
 mod endpoint;
 mod events;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use self::declining::DecliningCaller;
 use self::endpoint::AgentEndpoint;
 use self::redacting::RedactingCaller;
 use crate::agent::{AgentSpec, Protocol};
@@ -50,6 +52,7 @@ pub(crate) fn caller(
         Protocol::Adk => Arc::new(adk::AdkAgent::new(spec, endpoint)),
         Protocol::Mcp => Arc::new(mcp::McpAgent::new(spec, endpoint)?),
     };
+    let caller = DecliningCaller::around(caller, spec.decline_phrase.as_deref());
     Ok(RedactingCaller::around(caller, spec, &redactor))
 }
 

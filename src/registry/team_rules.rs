@@ -50,6 +50,12 @@ impl<'a> TeamRules<'a> {
             let message = "a key that is limited to tags cannot set an agent's Host header";
             return Err(RegistryError::Forbidden(message.into()));
         }
+        // A holder gets every later turn, whichever team it is for. The key may keep what was granted.
+        if spec.hold && !previous.is_some_and(|it| it.hold) {
+            let message =
+                "a key that is limited to tags cannot set hold; ask an admin without tags";
+            return Err(RegistryError::Forbidden(message.into()));
+        }
         let has_moved = previous.is_none_or(|it| it.identity() != spec.identity());
         let token_url = |spec: &AgentSpec| spec.oauth2.as_ref().map(|it| it.url.clone());
         let has_new_token_url =

@@ -283,7 +283,9 @@ impl Outcome {
                     results,
                 });
             }
-            answered if answered < results.len() => Status::Partial,
+            answered if answered < results.iter().filter(|it| !it.is_declined()).count() => {
+                Status::Partial
+            }
             _ if results
                 .iter()
                 .any(|result| result.status == ResultStatus::InputRequired) =>

@@ -59,6 +59,13 @@ pub(super) struct AddArgs {
     /// How many times a failed call is retried [default: 0]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
+    /// Send each later turn of a conversation to this agent once it has answered, until it is done
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    hold: bool,
+    /// An answer that starts with these words is a decline, and the request is routed again
+    #[arg(long, value_name = "TEXT")]
+    decline_phrase: Option<String>,
     /// http: the HTTP method [default: POST]
     #[arg(long, value_name = "VERB")]
     method: Option<String>,

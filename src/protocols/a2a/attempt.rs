@@ -147,10 +147,10 @@ impl<'a> MessageAttempt<'a> {
     /// Sends a request and applies its reply to the task, which may still be working afterwards.
     async fn perform(&mut self, request: Request, purpose: Purpose) -> Result<(), CallError> {
         self.error_code = None;
-        let response = self
-            .call
-            .delivery
-            .mark_answer(self.endpoint.send(request).await?);
+        let response = match self.endpoint.send_input(request, self.call).await {
+            Err(error) if error.is_decline => return Err(self.task.decline()),
+            response => response?,
+        };
         let mut events = EventReader::new(response, self.endpoint.limit(Some(self.call)));
         let mut last = None;
         let mut is_stale = false;

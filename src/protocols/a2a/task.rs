@@ -173,7 +173,19 @@ impl<'a> A2aTask<'a> {
         self.artifacts.size().max(self.messages.size()) + tool_result.len()
     }
 
+    /// An agent that has begun its answer may have acted, so the request must not go to another. Its
+    /// status messages are not an answer.
+    pub(super) fn decline(&self) -> CallError {
+        if self.artifacts.is_empty() && self.artifacts.drafts.is_empty() {
+            return CallError::declined();
+        }
+        CallError::new("declined the request after part of an answer")
+    }
+
     pub(super) fn into_reply(mut self) -> Result<Reply, CallError> {
+        if self.state == TaskState::REJECTED {
+            return Err(self.decline());
+        }
         if let TaskState::Failed(summary) = self.state {
             let code = self.error_code.map(|code| format!(" with {code}"));
             let summary = format!("{summary}{}", code.unwrap_or_default());

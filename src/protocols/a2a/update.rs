@@ -118,13 +118,15 @@ pub(super) enum TaskState {
 }
 
 impl TaskState {
+    pub(super) const REJECTED: Self = Self::Failed("rejected the task");
+
     fn from_name(name: &str) -> Self {
         let name = name.to_ascii_lowercase().replace('_', "-");
         match name.trim_start_matches("task-state-") {
             "completed" => Self::Completed,
             "input-required" | "auth-required" => Self::InputRequired,
             "failed" => Self::Failed("its task failed"),
-            "rejected" => Self::Failed("rejected the task"),
+            "rejected" => Self::REJECTED,
             "canceled" | "cancelled" => Self::Failed("its task was cancelled"),
             _ => Self::Working,
         }

@@ -18,12 +18,13 @@ pub(super) use self::tools::{
     AdkToolCall, AdkToolResult, EARLIER_RESULTS, PendingCall, is_empty_result,
 };
 use super::cleanup::CleanupGuard;
+use super::declining::is_decline;
 use super::endpoint::{AgentEndpoint, with_path_segments};
 use super::events::EventReader;
 use super::prompt;
 use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
-use crate::outbound::{CappedBody, Request, Response};
+use crate::outbound::{CappedBody, Request};
 
 /// A session's id is stored with the conversation, and becomes part of a URL.
 const MAX_SESSION_ID_BYTES: usize = 1024;
@@ -32,6 +33,7 @@ pub(super) struct AdkAgent {
     endpoint: Arc<AgentEndpoint>,
     name: String,
     app: String,
+    decline_phrase: Option<String>,
 }
 
 /// A session on the ADK server. This is stored, so its field names must not change.
@@ -70,17 +72,14 @@ impl AdkAgent {
             endpoint: Arc::new(endpoint),
             name: spec.name.clone(),
             app: spec.app.clone().unwrap_or_default(),
+            decline_phrase: spec.decline_phrase.clone(),
         }
     }
 
-    async fn post(&self, url: Url, body: Value, call: &Call) -> Result<Response, CallError> {
+    /// Takes the tree, which must not stay in memory while the agent works.
+    fn post(&self, url: Url, body: Value, call: &Call) -> Result<Request, CallError> {
         let bytes = Some(body.to_string().into_bytes());
-        // The tree must not stay in memory while the agent works.
-        drop(body);
-        let request = self
-            .endpoint
-            .request(Method::POST, url, bytes, Some(call))?;
-        self.endpoint.send(request).await
+        self.endpoint.request(Method::POST, url, bytes, Some(call))
     }
 
     fn sessions_url(&self, session: &Session, call: &Call) -> Result<Url, CallError> {
@@ -108,7 +107,8 @@ impl AdkAgent {
         let session = Session::new();
         let cleanup = self.delete_on_drop(&session, call)?;
         let url = self.sessions_url(&session, call)?;
-        let response = match self.post(url, json!({"sessionId": session.id}), call).await {
+        let request = self.post(url, json!({"sessionId": session.id}), call)?;
+        let response = match self.endpoint.send(request).await {
             Ok(response) => response,
             Err(error) if error.status == Some(409) => return Ok((session, cleanup)),
             Err(mut error) => {
@@ -177,7 +177,8 @@ impl AdkAgent {
         });
         drop(text);
         let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
-        let response = call.delivery.mark_answer(self.post(url, body, call).await?);
+        let request = self.post(url, body, call)?;
+        let response = self.endpoint.send_input(request, call).await?;
         let mut events = EventReader::new(response, self.endpoint.limit(Some(call)));
         while let Some(data) = events.next().await? {
             let batch = if events.is_stream {
@@ -213,7 +214,9 @@ impl AgentCaller for AdkAgent {
         let text = prompt::with_history(&call, &self.name, false);
         let mut run = AdkRun::default();
         let reply = self.run(&session, text, &mut run, &call, &deltas).await?;
-        if call.conversation_id.is_none() {
+        // The state of a declined answer is not kept, so nothing could delete its session later.
+        let phrase = self.decline_phrase.as_ref();
+        if call.conversation_id.is_none() || phrase.is_some_and(|it| is_decline(&reply, it)) {
             return Ok(reply);
         }
         cleanup.disarm();

@@ -57,7 +57,7 @@ pub(super) async fn wait_for_result(
             ..error
         })?;
         if !is_pending(&response) {
-            return Ok(call.delivery.mark_answer(response));
+            return Ok(response);
         }
         requested = requested_delay(&response);
         match location(endpoint, &response, &url) {
@@ -106,12 +106,12 @@ pub(super) fn into_reply(
 
 async fn poll(endpoint: &AgentEndpoint, url: &Url, call: &Call) -> Result<Response, CallError> {
     let request = endpoint.request(Method::GET, url.clone(), None, Some(call))?;
-    let response = endpoint.send_any_status(request).await?;
-    if response.status().is_success() || is_pending(&response) {
-        Ok(response)
-    } else {
-        Err(endpoint.status_error(response).await)
+    let mut response = endpoint.send_any_status(request).await?;
+    if is_pending(&response) {
+        return Ok(response);
     }
+    call.delivery.mark_answer(&mut response)?;
+    endpoint.successful(response).await
 }
 
 /// Whether the result needs another request. A status URL may redirect to the finished result.

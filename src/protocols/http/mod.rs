@@ -140,9 +140,7 @@ impl AgentCaller for HttpAgent {
         let request = self
             .endpoint
             .request(self.method.clone(), url, body, Some(&call))?;
-        let response = call
-            .delivery
-            .mark_answer(self.endpoint.send(request).await?);
+        let response = self.endpoint.send_input(request, &call).await?;
         let mut state = StateCapture::new(self.state_pointer.as_deref());
         let mut reply = if response.status() == StatusCode::ACCEPTED {
             Box::pin(self.read_accepted(response, &call, &deltas, &mut state)).await?

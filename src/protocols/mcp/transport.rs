@@ -110,6 +110,9 @@ impl TransportState {
         purpose: Purpose,
     ) -> Result<PostResponse, CallError> {
         let mut response = self.endpoint.send_any_status(request).await?;
+        if purpose == Purpose::CallTool {
+            self.delivery.mark_answer(&mut response)?;
+        }
         let status = response.status().as_u16();
         let is_discovery = purpose == Purpose::Discover;
         if status == 400 || (is_discovery && matches!(status, 403..=406 | 415 | 422 | 500 | 501)) {
@@ -121,9 +124,6 @@ impl TransportState {
         }
         if !response.status().is_success() {
             return Err(self.status_error(response).await);
-        }
-        if purpose == Purpose::CallTool {
-            response = self.delivery.mark_answer(response);
         }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);

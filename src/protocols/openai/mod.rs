@@ -84,9 +84,7 @@ impl AgentCaller for OpenaiAgent {
         let request = self
             .endpoint
             .request(Method::POST, url, Some(body), Some(&call))?;
-        let response = call
-            .delivery
-            .mark_answer(self.endpoint.send(request).await?);
+        let response = self.endpoint.send_input(request, &call).await?;
         let events = EventReader::new(response, self.endpoint.limit(Some(&call)));
         let answer = self.read(events, &deltas).await?;
         let mut reply = answer.into_reply(call.chat.as_deref())?;

@@ -22,6 +22,7 @@ mod openai;
 pub mod peers;
 mod same_answer;
 mod scripted;
+mod statuses;
 
 use std::collections::HashSet;
 

@@ -201,3 +201,26 @@ async fn a_change_is_logged_with_its_key_its_agent_and_its_fields_but_no_value()
         ])
     );
 }
+
+#[tokio::test]
+async fn a_limited_admin_cannot_set_hold_but_may_edit_an_agent_that_has_it() {
+    let (mut app, _model, agents) = teams(LOOPBACK).await;
+    let granting = app.key.clone().unwrap();
+    app.with_key("shop-admin");
+    let mut desk = shop_agent("desk", &format!("{}/desk", agents.url));
+    desk["hold"] = true.into();
+    for refused in [
+        app.post("/agents", desk).await,
+        patch(&app, "orders", json!({"hold": true})).await,
+    ] {
+        assert!(
+            refused
+                .problem(403, "forbidden")
+                .contains("cannot set hold")
+        );
+    }
+    let granted = patch(app.with_key(&granting), "orders", json!({"hold": true}));
+    granted.await.expect(200);
+    let edited = patch(app.with_key("shop-admin"), "orders", json!({"retries": 1}));
+    assert_eq!(edited.await.expect(200)["hold"], true);
+}

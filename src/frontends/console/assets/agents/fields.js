@@ -181,6 +181,22 @@ export const ADVANCED = [
   },
   { ...NUMBER, name: "timeout_ms", label: "Timeout (ms)", attributes: { type: "number" } },
   { ...NUMBER, name: "retries", label: "Retries", attributes: { type: "number" } },
+  {
+    name: "decline_phrase",
+    label: "Decline phrase",
+    half: true,
+    hint: "An answer that starts with it is not shown, and another agent is tried.",
+    attributes: { dir: "auto" },
+  },
+  {
+    name: "hold",
+    label: "Holds conversations",
+    half: true,
+    hint: "Once it has answered, it gets every later turn until it is done.",
+    options: { "": "No", true: "Yes" },
+    write: (hold) => (hold ? "true" : ""),
+    read: Boolean,
+  },
   HEADERS,
   OAUTH2,
   {
