@@ -191,7 +191,10 @@ paths:
       tags:
       - Routing
       summary: Delete a conversation
-      description: Needs a route key or an admin key.
+      description: |-
+        This also erases its stored runs, decisions and labels, even if the conversation has expired.
+
+        Needs a route key or an admin key.
       operationId: delete_conversation
       parameters:
       - name: id
@@ -1645,6 +1648,78 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /erase:
+    post:
+      tags:
+      - Operating
+      summary: Erase a user's data
+      description: |-
+        Deletes every conversation, stored run, decision and label that came from requests with this
+        `context.user`, whichever key made them.
+
+        Needs an admin key without tags.
+      operationId: erase_user
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/EraseRequest'
+        required: true
+      responses:
+        '200':
+          description: How many were deleted
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Erased'
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '403':
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '408':
+          description: '`request_timeout`: the request body arrived too slowly'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '413':
+          description: '`too_large`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /config/reload:
     post:
       tags:
@@ -2727,6 +2802,43 @@ components:
         persisted:
           type: boolean
           description: Present and true if `decisions.persist` is on, so that the list covers every replica.
+    EraseRequest:
+      type: object
+      required:
+      - user
+      properties:
+        user:
+          description: The requests' `context.user`, which is usually text. `42` and `"42"` are the same user.
+      examples:
+      - user: ann@example.com
+    Erased:
+      type: object
+      description: How many of each kind were deleted.
+      required:
+      - conversations
+      - runs
+      - decisions
+      - labels
+      properties:
+        conversations:
+          type: integer
+          format: int64
+          minimum: 0
+        runs:
+          type: integer
+          format: int64
+          description: The stored replies to requests with an `Idempotency-Key`.
+          minimum: 0
+        decisions:
+          type: integer
+          format: int64
+          description: Without `decisions.persist`, this counts only those of the replica that answers.
+          minimum: 0
+        labels:
+          type: integer
+          format: int64
+          description: Feedback, and labels that were learned from a model.
+          minimum: 0
     Export:
       type: object
       required:
@@ -3643,7 +3755,9 @@ components:
           type:
           - object
           - 'null'
-          description: Passed to the agents only. It is never shown to a model, stored or logged.
+          description: |-
+            Passed to the agents only. It is never shown to a model, stored or logged. The router stores a
+            keyed digest of its `user` field, by which `POST /erase` finds that user's data.
         agent:
           type:
           - string

@@ -9,7 +9,7 @@ mod sweep;
 use std::sync::Arc;
 
 pub(crate) use open_question::OpenQuestion;
-pub(crate) use record::ConversationUpdate;
+pub(crate) use record::{ConversationUpdate, agent_states};
 use record::{StoredConversation, StoredTurn};
 use serde_json::Value;
 pub(crate) use settings::ConversationSettings;

@@ -75,6 +75,15 @@ fn address_digest(agent: &Entry) -> String {
     hex::encode(&digest[..12])
 }
 
+/// Returns the states in a stored record, each with its agent if that is still at the same address.
+pub(crate) fn agent_states(json: &str, agents: &Snapshot) -> Vec<(Arc<Entry>, Value)> {
+    let record = StoredConversation::parse(json).unwrap_or_default();
+    let agents = record.agent_states.keys().filter_map(|key| agents.get(key));
+    let states =
+        agents.filter_map(|it| Some((Arc::clone(it), record.agent_state(it)?.state.clone()?)));
+    states.collect()
+}
+
 /// Returns the text that the history keeps for an answer. A file is represented only by its label.
 fn answer_text(reply: &Reply, files: &[ReplyFile]) -> String {
     let contents = reply.text.iter().chain([&reply.output]);

@@ -90,11 +90,6 @@ impl Conversations {
         timeout(SHUTDOWN_TIMEOUT, all_permits).await.ok();
     }
 
-    /// Returns whether the conversation existed.
-    pub(crate) async fn delete(&self, owner: &str, id: &str) -> Result<bool, StoreError> {
-        self.store.delete_conversation(owner, id).await
-    }
-
     pub(crate) async fn transcript(
         &self,
         owner: &str,

@@ -25,7 +25,7 @@ const FOR_ROUTE_KEYS: [&str; 8] = [
     "create_response",
 ];
 /// The ids of the operations that concern every team.
-const FOR_OPERATORS: [&str; 2] = ["reload_config", "delete_learned_labels"];
+const FOR_OPERATORS: [&str; 3] = ["reload_config", "erase_user", "delete_learned_labels"];
 
 #[derive(OpenApi)]
 #[openapi(

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::ScopedRouter;
 use crate::agent::{Content, TextKey, Turn, stable_hash};
 use crate::local_model::{LabelVector, NOBODY};
-use crate::store::{LabelRow, now_millis};
+use crate::store::{LabelRow, Origin, now_millis};
 use crate::{json, truncate};
 
 /// The size of the longest input that can have a label. It is enough for a long mail.
@@ -56,6 +56,9 @@ pub(crate) struct LabelRecord {
     /// Whether its source answered a yes/no question about each agent, and so could have named several.
     #[serde(default)]
     pub is_multi_select: bool,
+    /// The request that its text came from. The store keeps this apart, and does not read it back.
+    #[serde(skip)]
+    pub origin: Origin,
 }
 
 impl LabelRecord {
@@ -70,6 +73,7 @@ impl LabelRecord {
             novelty: 0.0,
             doubt: 0.0,
             is_multi_select: false,
+            origin: Origin::default(),
         }
     }
 }
@@ -135,6 +139,7 @@ impl StoredLabel {
             time_ms: self.time_ms,
             version: 0,
             record: json::raw(&self.record).get().to_owned(),
+            origin: self.record.origin.clone(),
         }
     }
 

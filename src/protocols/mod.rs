@@ -24,7 +24,7 @@ use self::declining::DecliningCaller;
 use self::endpoint::AgentEndpoint;
 use self::redacting::RedactingCaller;
 use crate::agent::{AgentSpec, Protocol};
-use crate::dispatch::AgentCaller;
+use crate::dispatch::{AgentCaller, Call};
 use crate::outbound::AgentClient;
 
 /// An agent's description of itself. Fields that the user has set take precedence over these.
@@ -54,6 +54,22 @@ pub(crate) fn caller(
     };
     let caller = DecliningCaller::around(caller, spec.decline_phrase.as_deref());
     Ok(RedactingCaller::around(caller, spec, &redactor))
+}
+
+/// Deletes the session that a call's state names, if the protocol has a way to. Returns `None` if
+/// that fails.
+pub(crate) async fn delete_session(
+    spec: &AgentSpec,
+    client: Option<&Arc<AgentClient>>,
+    call: Call,
+) -> Option<()> {
+    if spec.protocol != Protocol::Adk {
+        return Some(());
+    }
+    let endpoint = AgentEndpoint::new(spec, client?).ok()?;
+    adk::AdkAgent::new(spec, endpoint)
+        .delete_session(&call)
+        .await
 }
 
 /// Whether agents of this protocol can describe themselves.

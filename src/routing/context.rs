@@ -9,6 +9,7 @@ use uuid::Uuid;
 use crate::agent::Scope;
 use crate::budget::Lease;
 use crate::outbound::Trace;
+use crate::store::Origin;
 
 pub(crate) struct RequestContext {
     /// The unique id that the reply and the decision log show.
@@ -17,6 +18,8 @@ pub(crate) struct RequestContext {
     pub owner: Arc<str>,
     /// The store's keyed digest of `context.user`, or empty if the request names no user.
     pub user_digest: String,
+    /// Every record that holds text from the request must carry this, so that it can be erased.
+    pub origin: Origin,
     /// The agents that the caller's key reaches.
     pub scope: Scope,
     pub started: Instant,
@@ -40,6 +43,7 @@ impl RequestContext {
             id: new_request_id(),
             owner: Arc::default(),
             user_digest: String::new(),
+            origin: Origin::default(),
             scope,
             started,
             deadline: started + timeout,
@@ -53,13 +57,13 @@ impl RequestContext {
         let sent = self.trace.request_id.as_ref();
         sent.and_then(|id| id.to_str().ok()).unwrap_or(&self.id)
     }
+}
 
-    /// Prefixes a conversation's id with its owner, so that an agent never sees the same id from
-    /// two callers.
-    pub(super) fn scoped_conversation_id(&self, id: &str) -> String {
-        match &*self.owner {
-            "" => id.to_owned(),
-            owner => format!("{owner}:{id}"),
-        }
+/// Prefixes a conversation's id with its owner, so that an agent never sees the same id from two
+/// callers.
+pub(crate) fn scoped_conversation_id(owner: &str, id: &str) -> String {
+    match owner {
+        "" => id.to_owned(),
+        owner => format!("{owner}:{id}"),
     }
 }

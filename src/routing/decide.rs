@@ -216,6 +216,7 @@ impl<'a> Routing<'a> {
         let context = LearningContext {
             learning,
             chain,
+            origin: &self.context.origin,
             agents: candidates.router_agents(self.scoped_router, router_settings, chain),
             entries: &candidates.agents,
             router_settings,

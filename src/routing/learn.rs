@@ -14,6 +14,7 @@ use crate::learning::{
     RouterAgents, RouterLabels, Wording,
 };
 use crate::registry::Entry;
+use crate::store::Origin;
 
 /// An audit outlives its request and that request's share of the memory budget, so an input that is
 /// larger than this is not audited.
@@ -36,6 +37,7 @@ pub(super) struct LearningRequest {
     /// what is learned for all.
     label_settings: RoutingSettings,
     query: Query,
+    origin: Origin,
 }
 
 /// The router's state from which a [`LearningRequest`] is built.
@@ -46,6 +48,7 @@ pub(super) struct LearningContext<'a> {
     pub entries: &'a Arc<[Arc<Entry>]>,
     pub router_settings: &'a RoutingSettings,
     pub labels: Option<&'a RouterLabels>,
+    pub origin: &'a Origin,
 }
 
 impl LearningRequest {
@@ -86,6 +89,7 @@ impl LearningRequest {
                 lease: Lease::default(),
                 ..query.clone()
             },
+            origin: context.origin.clone(),
         })
     }
 
@@ -168,6 +172,7 @@ impl LearningRequest {
         let record = LabelRecord {
             doubt: confidence.map_or(0.0, |it| 1.0 - it as f32),
             is_multi_select: matches!(next, Verdict::Relevance(_)),
+            origin: self.origin.clone(),
             ..LabelRecord::new(input.clone())
         };
         Comparison {

@@ -25,7 +25,7 @@ use std::sync::Arc;
 pub use builder::{Agent, RouterBuilder};
 use candidates::Candidates;
 pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
-pub(crate) use context::{RequestContext, new_request_id};
+pub(crate) use context::{RequestContext, new_request_id, scoped_conversation_id};
 pub(crate) use error_code::ErrorCode;
 use indexmap::IndexMap;
 pub(crate) use message::Composer;

@@ -32,7 +32,8 @@ pub struct RouteRequest {
     pub(crate) input: Content,
     #[schema(schema_with = Content::input_schema)]
     pub(crate) decision_input: Option<Content>,
-    /// Passed to the agents only. It is never shown to a model, stored or logged.
+    /// Passed to the agents only. It is never shown to a model, stored or logged. The router stores a
+    /// keyed digest of its `user` field, by which `POST /erase` finds that user's data.
     #[schema(value_type = Option<Object>)]
     pub(crate) context: Option<Content>,
     /// Calls this agent without asking a model.

@@ -123,7 +123,8 @@ impl Run<'_> {
             context: request.context.as_ref().map(|it| share.context(it)),
             chat: self.plan.forwarded.as_ref().map(|chat| share.chat(chat)),
             reports_usage: request.chat.as_ref().is_some_and(|chat| chat.reports_usage),
-            conversation_id: conversation_id.map(|id| context.scoped_conversation_id(id)),
+            conversation_id: conversation_id
+                .map(|id| super::scoped_conversation_id(&context.owner, id)),
             state: conversation.state(agent),
             has_open_question: conversation.awaits(agent),
             previous,

@@ -133,8 +133,8 @@ impl Server {
         open.close();
         tokio::time::timeout(DRAIN_GRACE, open.wait()).await.ok();
         pool.drain();
-        let shutdown_timeout = routes.service().settings().shutdown_timeout;
-        if tokio::time::timeout(shutdown_timeout, open.wait())
+        let deadline = Instant::now() + routes.service().settings().shutdown_timeout;
+        if tokio::time::timeout_at(deadline.into(), open.wait())
             .await
             .is_err()
         {
@@ -143,7 +143,7 @@ impl Server {
                 "server.shutdown_timeout_ms has passed; dropping the rest"
             );
         }
-        routes.service().shutdown().await;
+        routes.service().shutdown(deadline.into()).await;
     }
 }
 

@@ -1,6 +1,6 @@
 //! The service's operations on stored conversations. A caller sees only those of its own key.
 
-use super::{Principal, Service, ServiceError};
+use super::{Erased, Principal, Service, ServiceError};
 use crate::conversation::{LoadError, Transcript};
 
 impl Service {
@@ -22,17 +22,15 @@ impl Service {
         }
     }
 
+    /// Erases a conversation. It is not found if nothing of it was left.
     pub(crate) async fn delete_conversation(
         &self,
         principal: &Principal,
         id: &str,
     ) -> Result<(), ServiceError> {
         principal.allowance().count_request()?;
-        let existed = self
-            .shared
-            .conversations
-            .delete(principal.name(), id)
-            .await?;
+        let subject = self.shared.store.conversation_subject(principal.name(), id);
+        let existed = self.erase(subject).await? != Erased::default();
         existed.then_some(()).ok_or_else(not_found)
     }
 }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::decision_record::{DecisionRecord, RecordGroup};
 use crate::config::DecisionLogSettings;
 use crate::mutex::lock;
-use crate::store::{Cursor, DecisionFilter, Page, Store, StoreError, now_millis};
+use crate::store::{Cursor, DecisionFilter, Page, Store, StoreError, Subject, now_millis};
 
 /// The most records that are kept without `persist`, which take a few megabytes.
 const MAX_IN_MEMORY: usize = 1000;
@@ -89,6 +89,9 @@ impl DecisionLog {
     pub(super) fn add(&self, record: DecisionRecord) {
         let record = Arc::new(record);
         let mut queue = lock(&self.queue);
+        if self.store.is_erased(&record.origin) {
+            return;
+        }
         if !self.settings.persist {
             queue.push(record.group(), record);
             if queue.count > MAX_IN_MEMORY.min(self.settings.max_records) {
@@ -99,6 +102,24 @@ impl DecisionLog {
         } else {
             self.dropped.fetch_add(1, Relaxed);
         }
+    }
+
+    /// Removes the erased records from a log that is in memory. The store skips those that are queued.
+    pub(super) fn remove_erased(&self) {
+        if !self.settings.persist {
+            let mut queue = lock(&self.queue);
+            for record in std::mem::take(&mut *queue).groups.into_values().flatten() {
+                if !self.store.is_erased(&record.origin) {
+                    queue.push(record.group(), record);
+                }
+            }
+        }
+    }
+
+    pub(super) fn count_in_memory(&self, subject: &Subject) -> u64 {
+        let is_its =
+            |it: &&Arc<DecisionRecord>| it.origin.subjects().any(|it| *it == subject.digest);
+        lock(&self.queue).records().filter(is_its).count() as u64
     }
 
     /// Returns the records that match the filter as JSON, newest first.
@@ -127,6 +148,7 @@ impl DecisionLog {
         let oldest_ms = self.oldest_ms();
         let is_wanted = |it: &&Arc<DecisionRecord>| it.id == id && it.time_ms >= oldest_ms;
         let queued = lock(&self.queue).records().find(is_wanted).cloned();
+        let queued = queued.filter(|it| !self.store.is_erased(&it.origin));
         if queued.is_some() || !self.settings.persist {
             return Ok(queued.map(|record| record.to_json()));
         }

@@ -15,7 +15,7 @@ use super::ending::{EndedRequest, Ending, UNDECIDED};
 use crate::agent::{Content, Scope, Turn, name_key};
 use crate::dispatch::FallbackCause;
 use crate::routing::{Decision, Mode, Reason};
-use crate::store::{DecisionColumns, now_millis};
+use crate::store::{DecisionColumns, Origin, now_millis};
 use crate::{json, truncate};
 
 /// With thousands of agents, all but the first few probabilities are near zero.
@@ -108,6 +108,14 @@ pub(crate) struct DecisionRecord {
     /// Present and true if the client disconnected before the request ended.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     abandoned: bool,
+    /// Stored for the feedback on this decision, and never shown.
+    #[serde(skip_serializing_if = "is_anonymous")]
+    #[schema(ignore, value_type = Object)]
+    pub(super) origin: Origin,
+}
+
+fn is_anonymous(origin: &Origin) -> bool {
+    origin.subjects().next().is_none()
 }
 
 fn as_map<S: Serializer>(pairs: &[(CompactString, f64)], serializer: S) -> Result<S::Ok, S::Error> {
@@ -193,6 +201,7 @@ impl DecisionRecord {
                 Ending::Answered | Ending::Abandoned => None,
             },
             abandoned: ended.ending == Ending::Abandoned,
+            origin: context.origin.clone(),
         }
     }
 
@@ -219,6 +228,7 @@ impl DecisionRecord {
             is_no_match: (self.reason.is_some() && self.selected.is_empty())
                 || self.fallback_cause == Some(FallbackCause::NoMatch),
             probability: self.probability,
+            origin: &self.origin,
         }
     }
 

@@ -12,7 +12,7 @@ use super::team_view::for_team;
 use super::{Admin, Service, ServiceError};
 use crate::agent::{Content, Scope, Turn, name_key};
 use crate::learning::ScopedRouter;
-use crate::store::{DecisionFilter, Page};
+use crate::store::{DecisionFilter, Origin, Page};
 use crate::truncate;
 
 /// A decision as it was recorded, with the feedback that its input has now.
@@ -54,6 +54,7 @@ pub(super) struct LoggedRequest {
     pub model: Option<String>,
     pub selected: Vec<String>,
     pub teams: Vec<String>,
+    pub origin: Origin,
 }
 
 impl Service {
@@ -109,7 +110,10 @@ impl Service {
         let mut request: LoggedRequest = serde_json::from_str(&record).unwrap_or_default();
         if !scope.covers(&request.key_tags) {
             record = for_team(&record, scope, &self.agents_within(scope))?.into();
-            request = serde_json::from_str(&record).ok()?;
+            request = LoggedRequest {
+                origin: request.origin,
+                ..serde_json::from_str(&record).ok()?
+            };
         }
         let router = ScopedRouter::new(&request.router, &request.key_tags);
         let labels = self.learning.labels(&router);
@@ -119,8 +123,10 @@ impl Service {
             .zip(input)
             .and_then(|(it, input)| it.feedback.for_request(input, &request.history));
         let label = label.filter(|it| self.shows_label(admin, &it.router, &it.agents));
+        let mut fields: IndexMap<_, _> = serde_json::from_str(&record).ok()?;
+        fields.shift_remove("origin");
         Some(LoggedDecision {
-            fields: serde_json::from_str(&record).ok()?,
+            fields,
             feedback: label.map(|label| DecisionFeedback {
                 id: label.id(),
                 expected: self.router.registry.snapshot().names(&label.agents),

@@ -367,6 +367,7 @@ pub(super) fn record_of(
     let record = LabelRecord {
         history: request.history,
         candidates: request.agents.map(keys),
+        origin: request.origin,
         ..LabelRecord::new(input)
     };
     let scope = Some(&request.key_tags).filter(|tags| admin.scope().covers(tags));

@@ -10,12 +10,14 @@ mod decision_log;
 mod decision_record;
 mod decisions;
 mod ending;
+mod erasure;
 mod error;
 mod export;
 mod feedback;
 mod import;
 mod learning_report;
 mod metrics;
+mod recent_messages;
 mod recorder;
 mod reload;
 mod route;
@@ -29,6 +31,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
 
 use self::admission::Capacity;
 pub(crate) use self::admission::{Admission, Allowance, peak_in_flight};
@@ -42,6 +45,8 @@ pub(crate) use self::export::Export;
 pub(crate) use self::feedback::{LabelView, NewFeedback, SavedFeedback};
 pub(crate) use self::import::{ImportReport, ImportRequest};
 pub(crate) use self::learning_report::LearningReport;
+pub(crate) use self::recent_messages::OwnMessages;
+use self::recent_messages::RecentMessages;
 use self::recorder::Recorder;
 pub(crate) use self::reload::ReloadRequest;
 pub(crate) use self::route::{Arrival, RouteStream};
@@ -56,7 +61,7 @@ use crate::registry::{Edit, Editor};
 pub(crate) use crate::routing::ErrorCode;
 use crate::routing::Router;
 use crate::store::Store;
-pub(crate) use crate::store::{Cursor, DecisionFilter, LabelFilter};
+pub(crate) use crate::store::{Cursor, DecisionFilter, Erased, LabelFilter};
 
 /// How long start-up and a reload wait for the config file's agents to describe themselves. Those that
 /// are up answer within this time, so the first request finds them.
@@ -81,7 +86,8 @@ struct Shared {
     conversations: Conversations,
     capacity: Capacity,
     recorder: Recorder,
-    /// Sweeping conversations, and writing and pruning the decision log.
+    recent_messages: RecentMessages,
+    /// Sweeping conversations, following erasures, and writing and pruning the decision log.
     tasks: Mutex<JoinSet<()>>,
     draining: AtomicBool,
     reload_requests: mpsc::Sender<ReloadRequest>,
@@ -104,7 +110,7 @@ impl Service {
         let mut tasks = JoinSet::new();
         tasks.spawn(conversations.clone().sweep());
         tasks.spawn(Arc::clone(&decisions).run());
-        let shared = Shared {
+        let shared = Arc::new(Shared {
             store,
             conversations,
             capacity: Capacity::new(&Limits {
@@ -112,12 +118,15 @@ impl Service {
                 ..config.limits
             }),
             recorder: Recorder::new(decisions),
+            recent_messages: RecentMessages::default(),
             tasks: Mutex::new(tasks),
             draining: AtomicBool::new(false),
             reload_requests,
             latest: ArcSwap::default(),
-        };
-        let service = Self::build(config, Arc::new(shared), None).await?;
+        });
+        let following = Arc::clone(&shared).follow_erasures();
+        shared.tasks.lock().await.spawn(following);
+        let service = Self::build(config, shared, None).await?;
         if !agents.is_empty() {
             let edit = Edit::Create {
                 specs: agents,
@@ -189,14 +198,24 @@ impl Service {
         self.shared.draining.load(Relaxed)
     }
 
-    /// Stops the background tasks and closes the store.
-    pub(crate) async fn shutdown(&self) {
+    /// Stops the background tasks and closes the store. Rewriting its file may take until the `deadline`.
+    pub(crate) async fn shutdown(&self, deadline: Instant) {
         self.shared.tasks.lock().await.shutdown().await;
         self.shared.conversations.finish_saves().await;
         if !self.shared.recorder.decisions.flush().await {
             tracing::warn!("the last decisions could not be stored");
         }
         self.stop_tasks().await;
+        let error = match timeout_at(deadline, self.shared.store.vacuum_if_due()).await {
+            Ok(result) => result.err().map(|error| error.to_string()),
+            Err(_) => Some("server.shutdown_timeout_ms has passed".into()),
+        };
+        if let Some(error) = error {
+            tracing::warn!(
+                error,
+                "parts of erased data may stay in the store's file until the next stop"
+            );
+        }
         self.shared.store.close().await;
     }
 

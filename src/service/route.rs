@@ -40,10 +40,13 @@ impl Arrival {
         if self.trace.hops >= MAX_HOPS {
             return Err(ServiceError::RoutingLoop);
         }
+        let id = request.conversation_id.as_deref();
+        let origin = store.origin(self.principal.name(), id, request.context.as_ref());
         let context = RequestContext {
             id: self.id,
             owner: Arc::clone(self.principal.name()),
-            user_digest: store.user_digest(request.context.as_ref()),
+            user_digest: origin.user.clone(),
+            origin,
             scope: self.principal.scope().clone(),
             started: self.started,
             deadline: self.started + request.settings.timeout(),

@@ -86,22 +86,4 @@ impl Store {
         let save = self.update_conversation("", "", Duration::ZERO, record);
         save.await.map(drop)
     }
-
-    /// Deletes a conversation, and returns whether it existed.
-    pub(crate) async fn delete_conversation(
-        &self,
-        owner: &str,
-        id: &str,
-    ) -> Result<bool, StoreError> {
-        const DELETE: &str =
-            "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND expires_at > $3";
-        let existed = transaction!(self, Access::Delete, ROW_TIMEOUT, |connection| {
-            let query = sqlx::query(DELETE).bind(owner).bind(id).bind(now_millis());
-            query.execute(connection).await?.rows_affected() > 0
-        })?;
-        if existed {
-            self.empty_log().await;
-        }
-        Ok(existed)
-    }
 }

@@ -3,7 +3,9 @@
 use sqlx::QueryBuilder;
 
 use super::columns::name_list;
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
+use super::{
+    Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Origin, Page, ROW_TIMEOUT, Store, StoreError,
+};
 use crate::agent::Scope;
 
 /// What decisions can be filtered by. Absent text is empty.
@@ -22,6 +24,7 @@ pub(crate) struct DecisionColumns<'a> {
     pub is_fallback: bool,
     pub is_no_match: bool,
     pub probability: Option<f64>,
+    pub origin: &'a Origin,
 }
 
 /// Selects decisions. Each condition that is `None` matches every decision.
@@ -78,12 +81,14 @@ fn billionths(probability: f64) -> i64 {
 
 impl Store {
     /// Saves decisions, each with its record. One that is already stored is skipped, so a write whose
-    /// outcome is unknown can be repeated.
+    /// outcome is unknown can be repeated. So is one whose origin has been erased.
     pub(crate) async fn save_decisions(
         &self,
         rows: &[(DecisionColumns<'_>, String)],
     ) -> Result<(), StoreError> {
         transaction!(self, Access::Save, BULK_TIMEOUT, |connection| {
+            read_erasures!(self, connection, lock);
+            let rows = Vec::from_iter(rows.iter().filter(|it| !self.is_erased(it.0.origin)));
             for batch in rows.chunks(BATCH_ROWS) {
                 let mut insert = QueryBuilder::new("INSERT INTO router_decisions ");
                 insert.push_values(batch, |mut values, (row, record)| {
@@ -96,6 +101,7 @@ impl Store {
                     values.push_bind(row.is_fallback).push_bind(row.is_no_match);
                     values.push_bind(row.probability.map(billionths));
                     values.push_bind(record).push_bind(row.teams.to_column());
+                    values.push_bind(&row.origin.user);
                 });
                 let insert = insert.push(" ON CONFLICT DO NOTHING").build();
                 insert.persistent(false).execute(&mut *connection).await?;

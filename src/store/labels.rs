@@ -5,7 +5,9 @@
 use std::collections::HashMap;
 
 use super::columns::{name_list, parse_name_list};
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, ROW_TIMEOUT, Store, StoreError};
+use super::{
+    Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Origin, Page, ROW_TIMEOUT, Store, StoreError,
+};
 use crate::agent::Scope;
 
 const NEXT_VERSION: &str =
@@ -44,6 +46,8 @@ pub(crate) struct LabelRow {
     /// The store sets this when it writes the row.
     pub version: i64,
     pub record: String,
+    /// This is written, but not read back.
+    pub origin: Origin,
 }
 
 type RawRow = (String, String, String, String, String, i64, i64, String);
@@ -59,6 +63,7 @@ impl From<RawRow> for LabelRow {
             time_ms,
             version,
             record,
+            origin: Origin::default(),
         }
     }
 }
@@ -192,7 +197,8 @@ impl Store {
     }
 
     /// Writes labels in order, and vectors of any labels that then exist. A label replaces the one
-    /// with its id, except that a model's label never replaces feedback.
+    /// with its id, except that a model's label never replaces feedback. A label whose origin has been
+    /// erased is skipped.
     pub(crate) async fn save_labels(
         &self,
         labels: &[LabelRow],
@@ -205,15 +211,25 @@ impl Store {
         const UPSERT_VECTOR: &str = "INSERT INTO router_label_vectors \
             SELECT id, $2, $3 FROM router_labels WHERE id = $1 \
             ON CONFLICT (label_id, encoder) DO UPDATE SET vector = excluded.vector";
+        // The limit bounds the table. An input that has so many origins belongs to nobody in particular,
+        // unlike the history that feedback comes with.
+        const ADD_ORIGIN: &str = "INSERT INTO router_label_origins SELECT $1, $2 \
+            WHERE $3 = 'feedback' OR (SELECT COUNT(*) FROM router_label_origins WHERE label_id = $1) < 100 \
+            ON CONFLICT DO NOTHING";
         transaction!(self, Access::Save, BULK_TIMEOUT, |connection| {
+            read_erasures!(self, connection, lock);
             let next = sqlx::query_scalar(NEXT_VERSION);
             let version: i64 = next.fetch_one(&mut *connection).await?;
-            for row in labels {
+            for row in labels.iter().filter(|it| !self.is_erased(&it.origin)) {
                 let upsert = sqlx::query(UPSERT).bind(&row.id).bind(&row.router);
                 let upsert = upsert.bind(row.scope.to_column());
                 let upsert = upsert.bind(&row.source).bind(name_list(&row.agents));
                 let upsert = upsert.bind(row.time_ms).bind(version).bind(&row.record);
-                upsert.execute(&mut *connection).await?;
+                let is_written = upsert.execute(&mut *connection).await?.rows_affected() > 0;
+                for subject in row.origin.subjects().filter(|_| is_written) {
+                    let insert = sqlx::query(ADD_ORIGIN).bind(&row.id).bind(subject);
+                    insert.bind(&row.source).execute(&mut *connection).await?;
+                }
             }
             for row in vectors {
                 let upsert = sqlx::query(UPSERT_VECTOR).bind(&row.label_id);

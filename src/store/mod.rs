@@ -53,15 +53,33 @@ macro_rules! query_by_ids {
     }};
 }
 
+/// Brings [`Store::is_erased`] up to date. With `lock`, it stays so until the transaction ends, because
+/// no erasure can run meanwhile.
+macro_rules! read_erasures {
+    ($store:expr, $connection:ident, lock) => {
+        let lock = sqlx::query("UPDATE router_erasure_state SET version = version");
+        lock.execute(&mut *$connection).await?;
+        read_erasures!($store, $connection);
+    };
+    ($store:expr, $connection:ident) => {
+        let known = $store.erasures.version();
+        let select = sqlx::query_as($crate::store::erasure::SELECT_NEW).bind(known);
+        $store
+            .erasures
+            .add(select.fetch_all(&mut *$connection).await?);
+    };
+}
+
 mod agents;
 mod columns;
 mod conversations;
 mod decisions;
-mod digest;
+mod erasure;
 mod examples;
 mod health;
 mod labels;
 mod open;
+mod origin;
 mod postgres;
 mod retention;
 mod sqlite;
@@ -77,8 +95,10 @@ pub(crate) use agents::AgentRow;
 pub(crate) use columns::{Cursor, Page};
 pub(crate) use conversations::now_millis;
 pub(crate) use decisions::{DecisionColumns, DecisionFilter};
+pub(crate) use erasure::Erased;
 pub(crate) use examples::ExamplesRow;
 pub(crate) use labels::{LabelFilter, LabelRow, LabelVectorRow, LabelVersions};
+pub(crate) use origin::{Origin, Subject};
 pub(crate) use retention::StorageLimits;
 use sqlx::{Pool, Postgres, Sqlite, SqliteConnection};
 use tokio::sync::Mutex;
@@ -156,6 +176,7 @@ pub(crate) struct Store {
     database: Database,
     health: health::Health,
     digest_key: aws_lc_rs::hmac::Key,
+    erasures: erasure::Erasures,
     /// Keeps an in-memory database alive. It is deleted when its last connection closes, and a pool
     /// may close any of its own connections.
     _memory_connection: Option<Mutex<SqliteConnection>>,

@@ -3,7 +3,7 @@
 use sqlx::migrate::{AppliedMigration, Migrate, MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Pool, SqlSafeStr, SqlStr};
 
-use super::{Database, Store, StoreError, StoreUrl, digest, postgres, sqlite};
+use super::{Database, Store, StoreError, StoreUrl, erasure, origin, postgres, sqlite};
 
 /// The migration script for each format version, starting at 1. Never edit a released script; add a
 /// new one instead.
@@ -43,7 +43,8 @@ impl Store {
         let mut store = Self {
             database,
             health: Default::default(),
-            digest_key: digest::digest_key(""),
+            digest_key: origin::digest_key(""),
+            erasures: erasure::Erasures::new(),
             _memory_connection: memory_connection,
         };
         if let Err(error) = store.prepare().await {

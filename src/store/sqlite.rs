@@ -158,6 +158,34 @@ impl Store {
         ))
     }
 
+    /// Rewrites the file if anything has been erased since the last time, because SQLite leaves copies
+    /// of rows behind when it moves them between pages. An attempt that fails or is cut off changes
+    /// nothing. Only call this before closing the store.
+    pub(crate) async fn vacuum_if_due(&self) -> Result<(), StoreError> {
+        const DUE: &str = "SELECT version FROM router_erasure_state WHERE version > vacuumed";
+        let Database::Sqlite(pools, Some(file)) = &self.database else {
+            return Ok(());
+        };
+        let due = sqlx::query_scalar::<_, i64>(DUE).fetch_optional(&pools.readers);
+        let Some(version) = due.await? else {
+            return Ok(());
+        };
+        tracing::info!("rewriting the store's file, to remove what is left of erased data");
+        // The copy may be too large for memory, and no other directory is known to be writable.
+        let directory = std::path::absolute(&file.path)?.with_file_name("");
+        let vacuum = format!(
+            "PRAGMA busy_timeout = {}; PRAGMA temp_store = FILE; PRAGMA temp_store_directory = '{}'; \
+            VACUUM; UPDATE router_erasure_state SET vacuumed = {version}",
+            LOCK_TIMEOUT.as_millis(),
+            directory.to_string_lossy().replace('\'', "''")
+        );
+        sqlx::raw_sql(AssertSqlSafe(vacuum))
+            .execute(&pools.writers)
+            .await?;
+        self.empty_log().await;
+        Ok(())
+    }
+
     /// Empties SQLite's log, which holds earlier versions of rows that have since been changed or
     /// deleted. If a long read prevents that, it is left to the next call.
     pub(crate) async fn empty_log(&self) {

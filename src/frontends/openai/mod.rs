@@ -20,7 +20,6 @@ use utoipa_axum::routes;
 use self::authors::Authors;
 pub(super) use self::error::ErrorBody;
 use self::error::OpenAiError;
-use self::responses::RecentMessages;
 use crate::server::FrontEndState;
 use crate::service::Service;
 
@@ -33,7 +32,6 @@ pub(super) struct OpenAi {
 #[derive(Default)]
 pub(super) struct Caches {
     authors: Authors,
-    recent_messages: RecentMessages,
 }
 
 type State = axum::extract::State<OpenAi>;

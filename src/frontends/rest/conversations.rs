@@ -46,6 +46,8 @@ pub(super) async fn read(
 }
 
 /// Delete a conversation
+///
+/// This also erases its stored runs, decisions and labels, even if the conversation has expired.
 #[utoipa::path(
     delete, path = "/conversations/{id}", tag = "Routing", operation_id = "delete_conversation",
     params(("id" = String, Path, example = "chat-17")),

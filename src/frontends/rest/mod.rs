@@ -3,6 +3,7 @@
 mod agents;
 mod conversations;
 mod decisions;
+mod erase;
 mod feedback;
 mod health;
 mod key;
@@ -69,6 +70,7 @@ pub(super) fn routes() -> OpenApiRouter<Rest> {
         .routes(routes!(agents::add_examples))
         .routes(routes!(overlaps::list))
         .routes(routes!(key::read))
+        .routes(routes!(erase::erase))
         .routes(routes!(reload::reload))
         .routes(routes!(health::live))
         .routes(routes!(health::ready))

@@ -102,6 +102,12 @@ impl AdkAgent {
         Ok(CleanupGuard::new(&self.endpoint, delete))
     }
 
+    pub(super) async fn delete_session(&self, call: &Call) -> Option<()> {
+        let session = Session::deserialize(call.state.as_ref()?).ok()?;
+        let request = self.session_request(Method::DELETE, &session, call).ok()?;
+        self.endpoint.send(request).await.ok().map(drop)
+    }
+
     /// Creates a session, which is deleted again unless the returned guard is disarmed.
     async fn create_session(&self, call: &Call) -> Result<(Session, CleanupGuard), CallError> {
         let session = Session::new();

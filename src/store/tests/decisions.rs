@@ -2,7 +2,9 @@
 
 use super::{for_each_database, open};
 use crate::agent::Scope;
-use crate::store::{Cursor, DecisionColumns, DecisionFilter};
+use crate::store::{Cursor, DecisionColumns, DecisionFilter, Origin};
+
+static NO_ORIGIN: std::sync::LazyLock<Origin> = std::sync::LazyLock::new(Origin::default);
 
 fn decision(id: &str, time_ms: i64) -> DecisionColumns<'_> {
     DecisionColumns {
@@ -18,6 +20,7 @@ fn decision(id: &str, time_ms: i64) -> DecisionColumns<'_> {
         is_fallback: false,
         is_no_match: false,
         probability: None,
+        origin: &NO_ORIGIN,
     }
 }
 

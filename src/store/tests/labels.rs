@@ -16,6 +16,7 @@ fn label(id: &str, source: &str, agents: &[&str]) -> LabelRow {
         time_ms: 1,
         version: 0,
         record: "{}".into(),
+        origin: Default::default(),
     }
 }
 

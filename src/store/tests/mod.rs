@@ -184,9 +184,13 @@ async fn a_conversation_belongs_to_its_owner_and_a_failed_update_leaves_it_alone
         }
         assert_eq!(store.delete_expired_conversations().await.unwrap(), 0);
         assert_eq!(stored_record(&store, "two", "chat").await, None);
-        assert!(!store.delete_conversation("two", "chat").await.unwrap());
+        let erase = async |owner| {
+            let subject = store.conversation_subject(owner, "chat");
+            store.erase(subject).await.unwrap().0.conversations
+        };
+        assert_eq!(erase("two").await, 0);
         assert_eq!(stored_record(&store, "one", "chat").await.unwrap(), "mine");
-        assert!(store.delete_conversation("one", "chat").await.unwrap());
+        assert_eq!(erase("one").await, 1);
         assert_eq!(stored_record(&store, "one", "chat").await, None);
     })
     .await;

@@ -1,6 +1,7 @@
 //! The stored decision log, feedback, and learning from a remote model.
 
 mod decision_log;
+mod erasure;
 mod export;
 mod feedback;
 mod similar;

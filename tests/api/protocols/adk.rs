@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::peers::{Kind, Peer, status};
 use super::{failure, serving};
-use crate::support::eventually;
+use crate::support::{Seen, eventually};
 
 #[tokio::test]
 async fn a_call_outside_a_conversation_leaves_no_session_behind() {
@@ -95,4 +95,34 @@ async fn a_run_that_reports_a_lost_session_in_its_stream_is_repeated_and_no_othe
         app.post("/route", turn).await;
         assert_eq!(peer.calls("/run_sse").len(), runs, "{reason}");
     }
+}
+
+#[tokio::test]
+async fn deleting_a_conversation_deletes_its_session_and_no_other() {
+    let peer = Peer::start(Kind::Adk).await;
+    let (app, _model) = serving("", peer.record()).await;
+    for id in ["c", "d"] {
+        app.route(json!({"input": "hi", "conversation_id": id}))
+            .await;
+    }
+    app.delete("/conversations/c").await.expect(204);
+    let run = &peer.calls("/run_sse")[0].json;
+    let [user, session] = ["userId", "sessionId"].map(|id| run[id].as_str().unwrap());
+    let deleted = Vec::from_iter(peer.calls("DELETE").into_iter().map(|it| it.path));
+    assert_eq!(
+        deleted,
+        [format!("/apps/app/users/{user}/sessions/{session}")]
+    );
+}
+
+#[tokio::test]
+async fn a_conversation_is_deleted_even_if_the_agent_keeps_its_session() {
+    let refuse = |seen: &Seen| (seen.method == "DELETE").then(|| status(500, json!({})));
+    let peer = Peer::with(Kind::Adk, refuse).await;
+    let (app, _model) = serving("", peer.record()).await;
+    app.route(json!({"input": "hi", "conversation_id": "c"}))
+        .await;
+    app.delete("/conversations/c").await.expect(204);
+    app.get("/conversations/c").await.expect(404);
+    app.log_with("session could not be deleted").await;
 }

@@ -95,6 +95,7 @@ fn bodies(operation: &str, url: &str, decision: &Value) -> Vec<Value> {
         ],
         "patch_agent" => vec![json!({"tags": ["shop"]})],
         "add_examples" => vec![json!({"examples": ["mine"]})],
+        "erase_user" => vec![json!({"user": "ann"})],
         other => panic!("add the bodies with which {other} might reach another team's agent"),
     }
 }

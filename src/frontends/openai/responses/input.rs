@@ -6,12 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::object::REASONING_PREFIX;
-use super::recent_messages::OwnMessages;
 use crate::budget::Lease;
 use crate::frontends::openai::OpenAiError;
 use crate::frontends::openai::message::Message;
 use crate::json::{self, Invalid};
-use crate::service::ServiceError;
+use crate::service::{OwnMessages, ServiceError};
 
 /// The fields of every kind of item.
 #[derive(Deserialize)]

@@ -2,14 +2,12 @@
 
 mod input;
 mod object;
-mod recent_messages;
 mod request;
 mod writer;
 
 use axum::http::HeaderMap;
 use axum::response::Response;
 
-pub(super) use self::recent_messages::RecentMessages;
 use self::request::ResponseRequest;
 use self::writer::ResponseWriter;
 use super::{OpenAiError, State, answer};
@@ -47,12 +45,12 @@ pub(super) async fn create(
         log,
     }: AdmittedRequest,
 ) -> Result<Response, OpenAiError> {
-    let recent = openai.caches.recent_messages.of(arrival.principal.name());
+    let recent = openai.service.recent_messages(&arrival.principal);
     let body = ResponseRequest::parse(&json)?;
     let chat = body.to_chat(&json, &recent, &arrival.admission.lease)?;
     let (request, digest) =
         chat.into_request(&openai, &arrival.principal, &headers, context_fields)?;
-    let recent = body.allows_storing().then_some(recent);
+    let recent = body.allows_storing().then(|| recent.answering(&request));
     let writer = ResponseWriter::new(&arrival.id, body.into_echo(), recent);
     drop(json);
     answer::respond(openai, arrival, log, request, digest, writer).await

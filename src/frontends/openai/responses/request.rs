@@ -8,12 +8,12 @@ use utoipa::ToSchema;
 
 use super::input::InputConverter;
 use super::object::Echo;
-use super::recent_messages::OwnMessages;
 use crate::agent::Content;
 use crate::budget::Lease;
 use crate::frontends::openai::request::{Chat, ONE_ANSWER_RULE};
 use crate::frontends::openai::{OpenAiError, options};
 use crate::json::{self, Invalid};
+use crate::service::OwnMessages;
 
 /// An object whose values stay as the client wrote them.
 type RawObject<'a> = IndexMap<String, &'a RawValue>;

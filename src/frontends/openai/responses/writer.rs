@@ -9,7 +9,6 @@ use serde_json::json;
 use super::object::{
     self, Echo, FunctionCall, OutputItem, OutputText, REASONING_PREFIX, ResponseObject, Status,
 };
-use super::recent_messages::OwnMessages;
 use crate::agent::Content;
 use crate::frontends::openai::OpenAiError;
 use crate::frontends::openai::answer::{AnswerDetails, ReplyWriter, unix_time};
@@ -17,6 +16,7 @@ use crate::frontends::openai::error::ErrorFields;
 use crate::json;
 use crate::routing::Decision;
 use crate::server::sse::json_event;
+use crate::service::OwnMessages;
 
 #[derive(Serialize)]
 pub(super) struct ResponseEvent {

@@ -23,12 +23,36 @@ CREATE INDEX router_runs_by_user ON router_runs (user_digest);
 
 -- Erasure
 
--- One row, with the random key of this store's digests.
-CREATE TABLE router_digest_key (
-    id     INTEGER PRIMARY KEY CHECK (id = 1),
-    secret TEXT NOT NULL
+-- One row, which an erasure and each write of decisions or labels lock.
+CREATE TABLE router_erasure_state (
+    id         INTEGER PRIMARY KEY CHECK (id = 1),
+    digest_key TEXT NOT NULL,    -- the random key of the digests of users and conversations
+    version    BIGINT NOT NULL,  -- every erasure raises it by one
+    vacuumed   BIGINT NOT NULL   -- the version at which a SQLite file was last rewritten
 );
-INSERT INTO router_digest_key VALUES (1, gen_random_uuid()::text || gen_random_uuid()::text);
+INSERT INTO router_erasure_state VALUES (1, gen_random_uuid()::text || gen_random_uuid()::text, 0, 0);
+
+-- The recent erasures.
+CREATE TABLE router_erasures (
+    version BIGINT NOT NULL,
+    subject TEXT NOT NULL,    -- the digest of a user or of a conversation
+    time_us BIGINT NOT NULL,  -- Unix time in microseconds
+    PRIMARY KEY (version, subject)
+);
+CREATE INDEX router_erasures_by_time ON router_erasures (time_us);
+
+ALTER TABLE router_decisions ADD COLUMN user_digest TEXT NOT NULL DEFAULT '';
+CREATE INDEX router_decisions_by_user ON router_decisions (user_digest) WHERE user_digest <> '';
+CREATE INDEX router_decisions_by_conversation ON router_decisions (owner, conversation_id)
+    WHERE conversation_id <> '';
+
+-- The users and the conversations that each label's text came from.
+CREATE TABLE router_label_origins (
+    label_id TEXT NOT NULL REFERENCES router_labels ON DELETE CASCADE,
+    subject  TEXT NOT NULL,  -- as in router_erasures
+    PRIMARY KEY (label_id, subject)
+);
+CREATE INDEX router_label_origins_by_subject ON router_label_origins (subject);
 
 -- The users whose requests are part of each conversation.
 CREATE TABLE router_conversation_users (

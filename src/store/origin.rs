@@ -1,8 +1,11 @@
-//! Keyed digests, by which records name a user without holding the user's id. Each store has its own
-//! random key, which its replicas share.
+//! Says which user and which conversation a record came from, so that it can be erased. Both are named
+//! by keyed digests. Each store has its own random key, which its replicas share.
+
+use std::time::SystemTime;
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
 
 use super::{Access, ROW_TIMEOUT, Store, StoreError};
 use crate::agent::Content;
@@ -12,6 +15,37 @@ const DIGEST_BYTES: usize = 16;
 /// Sorting an object's fields takes many times its size in memory.
 const MAX_SORTED_BYTES: usize = 4096;
 
+/// What to erase. For a user, `owner` and `id` are empty.
+#[derive(Clone, Default)]
+pub(crate) struct Subject {
+    pub digest: String,
+    pub owner: String,
+    pub id: String,
+}
+
+/// The request that a record came from. A digest is empty if the request had no such thing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub user: String,
+    conversation: String,
+    /// Unix time in microseconds. An erasure spares the requests that begin after it.
+    pub(super) began_us: i64,
+}
+
+impl Origin {
+    /// The digests of the subjects whose erasure takes the record with it.
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = &String> {
+        [&self.user, &self.conversation]
+            .into_iter()
+            .filter(|it| !it.is_empty())
+    }
+}
+
+pub(super) fn now_micros() -> i64 {
+    let elapsed = SystemTime::UNIX_EPOCH.elapsed();
+    elapsed.map_or(0, |since| since.as_micros() as i64)
+}
+
 pub(super) fn digest_key(secret: &str) -> hmac::Key {
     hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())
 }
@@ -19,27 +53,59 @@ pub(super) fn digest_key(secret: &str) -> hmac::Key {
 impl Store {
     pub(super) async fn load_digest_key(&mut self) -> Result<(), StoreError> {
         let secret: String = transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
-            let select = sqlx::query_scalar("SELECT secret FROM router_digest_key");
+            let select = sqlx::query_scalar("SELECT digest_key FROM router_erasure_state");
             select.fetch_one(connection).await?
         })?;
         self.digest_key = digest_key(&secret);
         Ok(())
     }
 
+    /// Returns the origin of a request that begins now.
+    pub(crate) fn origin(
+        &self,
+        owner: &str,
+        id: Option<&str>,
+        context: Option<&Content>,
+    ) -> Origin {
+        let conversation = id.map(|id| self.conversation_subject(owner, id).digest);
+        Origin {
+            user: self.user_digest(context),
+            conversation: conversation.unwrap_or_default(),
+            began_us: now_micros(),
+        }
+    }
+
     /// Returns the digest of the `user` field of a request's context, or an empty string if it names
-    /// nobody. `42` and `"42"` are the same user, and the order of an object's fields does not matter.
+    /// nobody.
     pub(crate) fn user_digest(&self, context: Option<&Content>) -> String {
         let user = context.and_then(|it| json::lookup(it.as_json()?, ["user"]));
-        let Some(user) = user.filter(|it| !matches!(it.get(), "null" | "\"\"")) else {
-            return String::new();
-        };
-        let user = Content::from_json(user);
+        let user = user.filter(|it| it.get() != "null").map(Content::from_json);
+        user.and_then(|it| self.user_subject(&it))
+            .unwrap_or_default()
+            .digest
+    }
+
+    /// `42` and `"42"` are the same user, and the order of an object's fields does not matter.
+    pub(crate) fn user_subject(&self, user: &Content) -> Option<Subject> {
+        let mut user = user.clone();
         if user.is_object() && user.as_str().len() <= MAX_SORTED_BYTES {
             let mut object = user.to_value();
             object.sort_all_objects();
-            return self.digest(json::raw(&object).get().as_bytes());
+            user = object.into();
         }
-        self.digest(user.as_str().as_bytes())
+        (!user.as_str().is_empty()).then(|| Subject {
+            digest: self.digest(user.as_str().as_bytes()),
+            ..Subject::default()
+        })
+    }
+
+    pub(crate) fn conversation_subject(&self, owner: &str, id: &str) -> Subject {
+        Subject {
+            // No text holds the byte between them, so no user has the same digest.
+            digest: self.digest(&[owner.as_bytes(), id.as_bytes()].join(&0xff)),
+            owner: owner.to_owned(),
+            id: id.to_owned(),
+        }
     }
 
     fn digest(&self, bytes: &[u8]) -> String {

@@ -1,0 +1,97 @@
+//! Erases a user or a conversation: from the store, from each replica's memory, and from the agents
+//! whose sessions can be deleted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Operator, Service, ServiceError, Shared};
+use crate::agent::Content;
+use crate::conversation::agent_states;
+use crate::dispatch::Call;
+use crate::json::Invalid;
+use crate::protocols;
+use crate::routing::scoped_conversation_id;
+use crate::store::{Erased, Subject};
+
+/// Short enough that every replica forgets within a second.
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
+/// The time for deleting all of one erasure's sessions.
+const SESSIONS_TIMEOUT: Duration = Duration::from_secs(5);
+const CONCURRENT_SESSIONS: usize = 8;
+
+impl Shared {
+    /// Forgets what any replica has erased, until the future is dropped.
+    pub(super) async fn follow_erasures(self: Arc<Self>) {
+        let mut applied = 0;
+        loop {
+            // The registry's sync already reports a store that is down.
+            let version = self.store.read_erasures().await.unwrap_or(applied);
+            if std::mem::replace(&mut applied, version) != version {
+                self.recorder.decisions.remove_erased();
+                self.recent_messages.remove_erased(&self.store);
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+}
+
+impl Service {
+    /// Erases all that came from the requests with this `context.user`.
+    pub(crate) async fn erase_user(
+        &self,
+        _: &Operator,
+        user: &Content,
+    ) -> Result<Erased, ServiceError> {
+        let subject = self.shared.store.user_subject(user);
+        let subject = subject.ok_or_else(|| Invalid::field("user", "must not be empty"))?;
+        // What is still queued would be dropped anyway, but not counted.
+        self.learning.flush().await;
+        self.erase(subject).await
+    }
+
+    pub(super) async fn erase(&self, subject: Subject) -> Result<Erased, ServiceError> {
+        let (store, decisions) = (&self.shared.store, &self.shared.recorder.decisions);
+        decisions.flush().await;
+        let in_memory = decisions.count_in_memory(&subject);
+        let (mut erased, conversations) = store.erase(subject).await?;
+        erased.decisions += in_memory;
+        store.read_erasures().await.ok();
+        decisions.remove_erased();
+        if erased.labels > 0 {
+            self.learning.catch_up().await.ok();
+            self.update_successor().await;
+        }
+        self.delete_sessions(conversations).await;
+        Ok(erased)
+    }
+
+    /// Asks the agents to delete their sessions of these conversations. A failure is only logged.
+    async fn delete_sessions(&self, conversations: Vec<(Subject, String)>) {
+        let registry = &self.router.registry;
+        let (deadline, mut deletions) = (Instant::now() + SESSIONS_TIMEOUT, Vec::new());
+        for (conversation, record) in conversations {
+            for (agent, state) in agent_states(&record, &registry.snapshot()) {
+                let mut call = Call::new("", deadline);
+                call.conversation_id = Some(scoped_conversation_id(
+                    &conversation.owner,
+                    &conversation.id,
+                ));
+                call.state = Some(state);
+                deletions.push(async move {
+                    let client = registry.rules.client.as_ref();
+                    let deletion = protocols::delete_session(&agent.spec, client, call);
+                    if !matches!(timeout_at(deadline, deletion).await, Ok(Some(()))) {
+                        tracing::warn!(agent = agent.spec.name, "a session could not be deleted");
+                    }
+                });
+            }
+        }
+        let deletions = futures_util::stream::iter(deletions);
+        deletions
+            .for_each_concurrent(CONCURRENT_SESSIONS, |it| it)
+            .await;
+    }
+}

@@ -1,0 +1,157 @@
+//! Deletes all that came from one user or one conversation, and remembers for a while that it did.
+//! Each replica follows these erasures, to forget what it holds in memory, and to drop the records of
+//! requests that were running or queued at the time.
+
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
+
+use moka::sync::Cache;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::origin::{Origin, Subject, now_micros};
+use super::{Access, BULK_TIMEOUT, Store, StoreError};
+
+/// Far longer than a request runs, or a replica is expected to be cut off from the store.
+const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+/// This many take about 10 MB in the store, and twice that in memory.
+const MAX_REMEMBERED: u32 = 100_000;
+
+/// A version beyond the store's means that the store was restored from a backup.
+pub(super) const SELECT_NEW: &str = "SELECT subject, time_us, version FROM router_erasures \
+    WHERE version > (SELECT CASE WHEN version < $1 THEN 0 ELSE $1 END FROM router_erasure_state) \
+    ORDER BY version";
+
+/// How many of each kind were deleted.
+#[derive(Default, PartialEq, Serialize, ToSchema)]
+pub(crate) struct Erased {
+    pub conversations: u64,
+    /// The stored replies to requests with an `Idempotency-Key`.
+    pub runs: u64,
+    /// Without `decisions.persist`, this counts only those of the replica that answers.
+    pub decisions: u64,
+    /// Feedback, and labels that were learned from a model.
+    pub labels: u64,
+}
+
+/// The erasures that this replica has read.
+pub(super) struct Erasures {
+    /// The time of each subject's latest erasure.
+    times: Cache<String, i64>,
+    version: AtomicI64,
+    /// Erasures take turns anyway. Waiting here leaves the connections to other writes.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Erasures {
+    pub(super) fn new() -> Self {
+        let times = Cache::builder().eviction_policy(moka::policy::EvictionPolicy::lru());
+        let times = times.time_to_live(REMEMBERED_FOR);
+        Self {
+            times: times.max_capacity(MAX_REMEMBERED.into()).build(),
+            version: AtomicI64::new(0),
+            turn: Default::default(),
+        }
+    }
+
+    pub(super) fn version(&self) -> i64 {
+        self.version.load(Acquire)
+    }
+
+    pub(super) fn add(&self, rows: Vec<(String, i64, i64)>) {
+        for (subject, time_us, version) in rows {
+            self.times.insert(subject, time_us);
+            self.version.store(version, Release);
+        }
+    }
+}
+
+/// Deletes a [`Subject`]'s rows from a table that names each row's user and conversation. The tests
+/// for empty text let the databases use their partial indexes.
+macro_rules! delete_from {
+    ($table:literal) => {
+        concat!(
+            "DELETE FROM ",
+            $table,
+            " WHERE (user_digest = $1 AND user_digest <> '') \
+                OR (owner = $2 AND conversation_id = $3 AND conversation_id <> '')"
+        )
+    };
+}
+
+impl Store {
+    /// Whether a request's user or conversation has been erased since it began, as far as this
+    /// replica has read.
+    pub(crate) fn is_erased(&self, origin: &Origin) -> bool {
+        let mut times = origin
+            .subjects()
+            .filter_map(|it| self.erasures.times.get(it));
+        times.any(|time_us| origin.began_us <= time_us)
+    }
+
+    /// Reads any replica's new erasures, and returns a number that changes with each one.
+    pub(crate) async fn read_erasures(&self) -> Result<i64, StoreError> {
+        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+            read_erasures!(self, connection);
+            self.erasures.version()
+        })
+    }
+
+    /// Erases a subject. A user's conversations are erased whole, because the other turns repeat
+    /// what the user wrote. Also returns each deleted conversation with its record.
+    pub(crate) async fn erase(
+        &self,
+        subject: Subject,
+    ) -> Result<(Erased, Vec<(Subject, String)>), StoreError> {
+        const NEXT_VERSION: &str =
+            "UPDATE router_erasure_state SET version = version + 1 RETURNING version";
+        const CONVERSATIONS: &str =
+            "SELECT owner, id FROM router_conversation_users WHERE user_digest = $1";
+        const DELETE_CONVERSATION: &str = "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND id <> '' RETURNING record";
+        // After a deletion each replica compares all of its labels, so a needless one is avoided.
+        const BEGIN_LABEL_DELETION: &str = "UPDATE router_label_versions \
+            SET version = version + 1, last_deletion = version + 1 \
+            WHERE EXISTS (SELECT 1 FROM router_label_origins WHERE subject = $1)";
+        const DELETE_LABELS: &str = "DELETE FROM router_labels \
+            WHERE id IN (SELECT label_id FROM router_label_origins WHERE subject = $1)";
+        const INSERT: &str = "INSERT INTO router_erasures VALUES ($1, $2, $3)";
+        const PRUNE: &str = "DELETE FROM router_erasures WHERE version <= $1 OR time_us < $2";
+        let _turn = self.erasures.turn.lock().await;
+        let (mut erased, mut records) = (Erased::default(), Vec::new());
+        transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
+            let next = sqlx::query_scalar(NEXT_VERSION);
+            let version: i64 = next.fetch_one(&mut *connection).await?;
+            let select = sqlx::query_as(CONVERSATIONS).bind(&subject.digest);
+            let found: Vec<(String, String)> = select.fetch_all(&mut *connection).await?;
+            let found = found
+                .iter()
+                .map(|(owner, id)| self.conversation_subject(owner, id));
+            for it in Vec::from_iter(found.chain([subject])) {
+                let delete = sqlx::query_scalar(DELETE_CONVERSATION).bind(&it.owner);
+                let record = delete.bind(&it.id).fetch_optional(&mut *connection).await?;
+                records.extend(record.map(|record| (it.clone(), record)));
+                for (statement, count) in [
+                    (delete_from!("router_runs"), &mut erased.runs),
+                    (delete_from!("router_decisions"), &mut erased.decisions),
+                    (BEGIN_LABEL_DELETION, &mut 0),
+                    (DELETE_LABELS, &mut erased.labels),
+                ] {
+                    let query = sqlx::query(statement).bind(&it.digest);
+                    let query = query.bind(&it.owner).bind(&it.id);
+                    *count += query.execute(&mut *connection).await?.rows_affected();
+                }
+                let insert = sqlx::query(INSERT).bind(version).bind(&it.digest);
+                insert.bind(now_micros()).execute(&mut *connection).await?;
+            }
+            let prune = sqlx::query(PRUNE).bind(version - i64::from(MAX_REMEMBERED));
+            let prune = prune.bind(now_micros() - REMEMBERED_FOR.as_micros() as i64);
+            prune.execute(connection).await?;
+        })?;
+        erased.conversations = records.len() as u64;
+        if erased != Erased::default() {
+            self.empty_log().await;
+        }
+        Ok((erased, records))
+    }
+}
