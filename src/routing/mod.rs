@@ -28,7 +28,7 @@ pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
 pub(crate) use context::{RequestContext, new_request_id, scoped_conversation_id};
 pub(crate) use error_code::ErrorCode;
 use indexmap::IndexMap;
-pub(crate) use message::Composer;
+pub(crate) use message::{Composer, without_file_data};
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
 pub(crate) use request::Request;
 pub use request::RouteRequest;

@@ -4,8 +4,9 @@ use axum::body::{Body, HttpBody};
 use http_body_util::BodyExt;
 use serde_json::value::RawValue;
 
-use super::HttpError;
 use super::connection::BUFFER_BYTES;
+use super::file_filter::FileFilter;
+use super::{HttpError, RemoveFiles};
 use crate::budget::Lease;
 use crate::json::{self, BYTES_PER_VALUE, MAX_VALUES};
 use crate::limits::Limits;
@@ -22,9 +23,10 @@ impl JsonBody {
         body: Body,
         allowance: &Allowance,
         limits: &Limits,
+        remove_files: Option<RemoveFiles>,
     ) -> Result<Self, HttpError> {
         let lease = allowance.begin_upload()?;
-        let reading = collect(body, limits.max_body_bytes, &lease);
+        let reading = collect(body, limits, remove_files, &lease);
         let bytes = tokio::time::timeout(limits.client_timeout, reading).await;
         let bytes = bytes.map_err(|_| HttpError::BodyTimeout)??;
         let (json, values) = parse(bytes, limits.max_json_depth)?;
@@ -37,28 +39,47 @@ impl JsonBody {
 
 /// Reads a body, and charges for its buffer. That grows only as bytes arrive, so announcing a large
 /// body reserves nothing. The connection's own buffer grows along with it, and does not shrink again.
-async fn collect(mut body: Body, max: usize, lease: &Lease) -> Result<Vec<u8>, HttpError> {
-    let announced = body.size_hint().exact().unwrap_or(max as u64);
-    if announced > max as u64 {
+async fn collect(
+    mut body: Body,
+    limits: &Limits,
+    remove_files: Option<RemoveFiles>,
+    lease: &Lease,
+) -> Result<Vec<u8>, HttpError> {
+    let max = limits.max_body_bytes;
+    let announced = body.size_hint().exact().map(|bytes| bytes as usize);
+    let remove_files = remove_files.filter(|_| announced.is_none_or(|bytes| bytes > max));
+    if remove_files.is_none() && announced > Some(max) {
         return Err(HttpError::BodyTooLarge { max });
     }
     let held_before = lease.held();
-    let mut bytes = Vec::new();
+    let (mut bytes, mut filter) = (Vec::new(), FileFilter::default());
+    // An answer's files are held until its end. Base64 makes them larger than the agent's reply.
+    let max_with_files = max.saturating_add(limits.max_reply_bytes.saturating_mul(2));
     while let Some(frame) = body.frame().await {
         let frame =
             frame.map_err(|_| HttpError::MalformedBody("broke off before its end".into()))?;
         let data = frame.data_ref().map_or(&[][..], |data| data);
         let needed = bytes.len() + data.len();
-        if needed > max {
-            return Err(HttpError::BodyTooLarge { max });
-        }
         if needed > bytes.capacity() {
-            let capacity = (needed + needed / 2).min(announced as usize).max(needed);
+            let capacity = (needed + needed / 2)
+                .min(announced.unwrap_or(max_with_files))
+                .max(needed);
             let charged = lease.grow_to(held_before + capacity + capacity.min(BUFFER_BYTES));
             charged.map_err(ServiceError::from)?;
             bytes.reserve_exact(capacity - bytes.len());
         }
-        bytes.extend_from_slice(data);
+        match remove_files {
+            Some(remove) => filter.append(&mut bytes, data, remove),
+            None => bytes.extend_from_slice(data),
+        }
+        let limit = if filter.is_reading_files {
+            max_with_files
+        } else {
+            max
+        };
+        if bytes.len() > limit {
+            return Err(HttpError::BodyTooLarge { max });
+        }
     }
     Ok(bytes)
 }

@@ -125,7 +125,7 @@ impl<S: FrontEndState> FromRequest<S> for ImportBody {
 async fn read_admin_body(request: Request, limits: &Limits) -> Result<JsonBody, HttpError> {
     let (mut parts, body) = request.into_parts();
     let admin: Admin = parts.extensions.remove().ok_or(ServiceError::Internal)?;
-    JsonBody::read(body, admin.allowance(), limits).await
+    JsonBody::read(body, admin.allowance(), limits, None).await
 }
 
 /// An authenticated and admitted request to route, whose body the front end has yet to interpret.
@@ -138,14 +138,22 @@ pub(crate) struct AdmittedRequest {
 }
 
 impl AdmittedRequest {
-    async fn read(request: Request, service: &Service) -> Result<Self, HttpError> {
+    async fn read<S: FrontEndState>(
+        request: Request,
+        service: &Service,
+    ) -> Result<Self, HttpError> {
         let (mut parts, body) = request.into_parts();
         let principal = service.keys().authenticate(bearer_key(&parts.headers))?;
         let log: Arc<RequestLog> = parts.extensions.remove().ok_or(ServiceError::Internal)?;
         log.set_key(principal.name());
         let trace = Trace::continuing(&parts.headers, log.request_id.clone());
-        let JsonBody { json, admission } =
-            JsonBody::read(body, principal.allowance(), service.limits()).await?;
+        let JsonBody { json, admission } = JsonBody::read(
+            body,
+            principal.allowance(),
+            service.limits(),
+            S::REMOVE_FILES,
+        )
+        .await?;
         log.lease.get_or_init(|| admission.lease.clone());
         let context_fields = context_fields(&parts.headers, service)?;
         let arrival = Arrival {
@@ -169,6 +177,6 @@ impl<S: FrontEndState> FromRequest<S> for AdmittedRequest {
     type Rejection = S::Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, S::Error> {
-        Ok(Self::read(request, state.service()).await?)
+        Ok(Self::read::<S>(request, state.service()).await?)
     }
 }

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
 
-use super::HttpError;
+use super::{HttpError, RemoveFiles};
 use crate::service::Service;
 
 /// The state that a front end's handlers share. The extractors use it to reach the service, and to
 /// reject a request in that front end's error format.
 pub(crate) trait FrontEndState: Clone + Send + Sync + 'static {
     type Error: From<HttpError> + IntoResponse;
+
+    /// Set if clients send the files in earlier answers back with each request.
+    const REMOVE_FILES: Option<RemoveFiles> = None;
 
     fn service(&self) -> &Arc<Service>;
 }

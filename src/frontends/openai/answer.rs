@@ -13,7 +13,7 @@ use super::message::Author;
 use super::{OpenAi, OpenAiError, call_id};
 use crate::decision::Usage;
 use crate::dispatch::ToolCall;
-use crate::routing::{Composer, Decision, Outcome, Request, RouteEvent};
+use crate::routing::{Composer, Decision, Outcome, Request, RouteEvent, without_file_data};
 use crate::server::{RequestLog, json_response, sse};
 use crate::service::{Arrival, ServiceError};
 
@@ -99,7 +99,7 @@ impl AnswerBuilder {
         let mut text = self.no_match_text(&outcome.decision);
         let results = outcome.results.iter();
         text.extend(results.map(|result| composer.result(result, &self.request_id)));
-        self.digest.add(&text);
+        self.digest.add(&without_file_data(&text));
         text
     }
 
@@ -133,7 +133,7 @@ impl AnswerBuilder {
             }
         };
         if !text.is_empty() {
-            self.digest.add(&text);
+            self.digest.add(&without_file_data(&text));
             events.extend(writer.text(text));
         }
         events

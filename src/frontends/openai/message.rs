@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -11,7 +12,8 @@ use utoipa::ToSchema;
 
 use super::call_id;
 use crate::agent::{Content, Role, Turn};
-use crate::json::Invalid;
+use crate::json::{self, Invalid};
+use crate::routing::without_file_data;
 
 /// The text of a user message that holds only images or files.
 pub(super) const ATTACHMENT_TEXT: &str = "[attachment]";
@@ -64,6 +66,7 @@ pub(super) struct Message<'a> {
 
 impl<'a> Message<'a> {
     pub(super) fn parse(field: String, json: Cow<'a, RawValue>) -> Result<Self, Invalid> {
+        let json = without_files(&json).map_or(json, Cow::Owned);
         let message: ChatMessage = serde_json::from_str(json.get())
             .map_err(|error| Invalid::field(&field, format!("is not a message: {error}")))?;
         let content = message
@@ -120,6 +123,19 @@ impl<'a> Message<'a> {
             ..Turn::new(role, self.text)
         })
     }
+}
+
+/// If this is an assistant's message that holds files, returns it with only their names. It may be in
+/// either of the two formats.
+pub(super) fn without_files(message: &RawValue) -> Option<Box<RawValue>> {
+    let has_files = message.get().contains("](data:");
+    if !has_files || json::lookup(message, ["role"])?.get() != r#""assistant""# {
+        return None;
+    }
+    let content = json::lookup(message, ["content"])?;
+    let content = json::map_strings(content, |text| without_file_data(text).into_owned());
+    let patch = json::raw(&IndexMap::from([("content", content)]));
+    Some(json::merge_patch(message, &patch))
 }
 
 fn restore_id(id: Option<&mut Value>) {

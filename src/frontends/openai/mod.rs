@@ -20,7 +20,7 @@ use utoipa_axum::routes;
 use self::authors::Authors;
 pub(super) use self::error::ErrorBody;
 use self::error::OpenAiError;
-use crate::server::FrontEndState;
+use crate::server::{FrontEndState, RemoveFiles};
 use crate::service::Service;
 
 #[derive(Clone)]
@@ -47,6 +47,8 @@ impl OpenAi {
 
 impl FrontEndState for OpenAi {
     type Error = OpenAiError;
+
+    const REMOVE_FILES: Option<RemoveFiles> = Some(message::without_files);
 
     fn service(&self) -> &Arc<Service> {
         &self.service

@@ -1,6 +1,10 @@
 //! Writes the Markdown that the router itself adds to a chat message.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use pulldown_cmark::Parser;
+use regex::{Captures, Regex};
 use serde_json::value::RawValue;
 
 use crate::dispatch::{FileSource, ReplyFile};
@@ -76,9 +80,48 @@ pub(super) fn file_link(file: &ReplyFile) -> String {
     }
 }
 
+/// Replaces each image or link that holds a file's content with `[label]`, which is how a stored
+/// history mentions the file.
+pub(crate) fn without_file_data(text: &str) -> Cow<'_, str> {
+    const LINK: &str = r"!?\[(?:\\.|[^\\\[\]])*\]\(data:[^,()\s]*;base64,[A-Za-z0-9+/=]*\)";
+    static PATTERNS: LazyLock<Option<(Regex, Regex)>> =
+        LazyLock::new(|| Regex::new(LINK).ok().zip(Regex::new(r"\\(.)").ok()));
+    let Some((link, escaped)) = &*PATTERNS else {
+        return text.into();
+    };
+    link.replace_all(text, |link: &Captures| {
+        // A capture group would make the search through the data many times slower.
+        let (label, _) = link[0].rsplit_once('(').unwrap_or_default();
+        escaped
+            .replace_all(label.trim_start_matches('!'), "$1")
+            .into_owned()
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_link_with_a_files_content_becomes_its_label_and_other_text_stays() {
+        for media_type in ["image/svg+xml", "text/csv"] {
+            let (source, name) = (FileSource::Data("+/A=".into()), r"_a](b)\ [é].x");
+            let link = file_link(&ReplyFile::new(
+                source,
+                Some(name.into()),
+                Some(media_type.into()),
+            ));
+            let text = format!("[1] {link}, {link}!");
+            assert_eq!(without_file_data(&text), format!("[1] [{name}], [{name}]!"));
+        }
+        for kept in [
+            "![a](https://a.test/a.png)",
+            "url(data:image/png;base64,AA==)",
+            "![a](data:image/png;base64,<your data>)",
+        ] {
+            assert_eq!(without_file_data(kept), kept);
+        }
+    }
 
     #[test]
     fn a_files_name_and_url_cannot_end_its_link() {

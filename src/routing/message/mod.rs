@@ -3,6 +3,8 @@
 
 mod markdown;
 
+pub(crate) use markdown::without_file_data;
+
 use crate::dispatch::{AgentResult, FileSource, Reply, ReplyFile};
 
 #[derive(Default)]

@@ -13,6 +13,7 @@ use crate::agent::Content;
 use crate::frontends::openai::OpenAiError;
 use crate::frontends::openai::answer::{AnswerDetails, ReplyWriter, unix_time};
 use crate::frontends::openai::error::ErrorFields;
+use crate::frontends::openai::message::without_files;
 use crate::json;
 use crate::routing::Decision;
 use crate::server::sse::json_event;
@@ -162,7 +163,9 @@ impl ResponseWriter {
         }
         if let Some(recent) = &self.recent {
             for item in &output {
-                recent.insert(item.id().to_owned(), Content::from_json(&json::raw(item)));
+                let json = json::raw(item);
+                let json = without_files(&json).unwrap_or(json);
+                recent.insert(item.id().to_owned(), Content::from_json(&json));
             }
         }
         self.response.output = output;
