@@ -12,6 +12,7 @@ mod format;
 mod hint;
 mod llm;
 mod plan;
+mod refusal;
 mod rounds;
 mod search;
 mod settings;
@@ -136,7 +137,7 @@ struct ModelCall<'a> {
 }
 
 impl ModelCall<'_> {
-    async fn run(self) -> Result<Answer, ModelError> {
+    async fn run_once(&self) -> Result<Answer, ModelError> {
         // The less common paths are boxed to keep the future of the common path small.
         match &*self.plan() {
             CallPlan::Single(request) => self.ask(request).await,

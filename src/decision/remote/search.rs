@@ -128,7 +128,7 @@ pub(super) fn refuses_form(fault: Fault) -> bool {
     matches!(fault, Fault::Unsupported | Fault::Status(400 | 404 | 422))
 }
 
-fn shows_form_works(answer: &Answer) -> bool {
+pub(super) fn shows_form_works(answer: &Answer) -> bool {
     match &answer.verdict {
         Verdict::Choice(_) => answer.calls > 0,
         Verdict::Relevance(answers) => answers.iter().any(|it| *it != Relevance::Refused),

@@ -5,6 +5,7 @@ mod chat_answers;
 mod failures;
 mod formats;
 mod labels;
+mod refusals;
 mod retries;
 mod search;
 mod splitting;
