@@ -47,6 +47,11 @@ impl Turn {
         }
     }
 
+    /// A blank answer is kept because it says who answered, but no agent or model is sent one.
+    pub(crate) fn has_text(&self) -> bool {
+        !self.content.trim().is_empty()
+    }
+
     /// Returns the agent that gave the latest answer, if that answer names one.
     pub(crate) fn last_agent(history: &[Self]) -> Option<&str> {
         let answer = history.iter().rfind(|turn| turn.role == Role::Assistant)?;

@@ -8,6 +8,7 @@ use tokio::time::timeout_at;
 
 use super::Stage;
 use super::cache::AnswerCache;
+use crate::agent::Turn;
 use crate::decision::CallContext;
 use crate::decision::{
     Answer, Candidate, DecisionModel, Fault, ModelError, Query, Questions, RequestLimits, Usage,
@@ -143,6 +144,7 @@ impl Chain {
         mut query: Query,
         limits: RequestLimits,
     ) -> ChainResult {
+        query.history.retain(Turn::has_text);
         let mut answers = Vec::with_capacity(1);
         let mut failures = Vec::new();
         for (index, stage) in self.stages.iter().enumerate().skip(first) {

@@ -26,9 +26,12 @@ const AGENT_STATUS: HeaderName = HeaderName::from_static("x-agent-status");
 pub struct Call {
     /// The whole input: text or an object.
     pub input: Content,
-    /// The earlier turns, oldest first.
+    /// The earlier turns, oldest first. None of them is blank.
     #[serde(skip_serializing_if = "<[Turn]>::is_empty")]
     pub history: Arc<[Turn]>,
+    /// How many of those turns the agent's own session has, if it has one.
+    #[serde(skip)]
+    pub(crate) seen_turns: usize,
     /// Identifies the conversation. Two different callers never share an id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) conversation_id: Option<String>,
@@ -74,6 +77,7 @@ impl Call {
         Self {
             input: input.into(),
             history: Arc::default(),
+            seen_turns: 0,
             conversation_id: None,
             context: None,
             previous: IndexMap::new(),

@@ -39,11 +39,6 @@ impl ForwardedChat {
     pub(crate) fn offers_tools(&self) -> bool {
         self.fields.contains_key("tools")
     }
-
-    pub(crate) fn messages(&self) -> impl Iterator<Item = &Content> {
-        let earlier = self.earlier.iter().flat_map(|exchange| &exchange.messages);
-        earlier.chain(&self.current)
-    }
 }
 
 /// The tokens that an agent says it has used.

@@ -1,11 +1,11 @@
 //! Renders a call as a text prompt, for agents that accept only text. The prompt never includes
 //! `context`, because that may contain a user's token and the prompt goes to a language model.
 
-use crate::agent::{Role, Turn};
+use crate::agent::Role;
 use crate::dispatch::{Call, FallbackCause};
 
 /// Returns a sentence that tells the fallback agent why it received the request.
-pub(super) fn fallback_note(call: &Call) -> Option<&'static str> {
+fn fallback_note(call: &Call) -> Option<&'static str> {
     call.fallback.as_ref().map(|fallback| match fallback.cause {
         FallbackCause::NoMatch => "You get this request because no other agent suits it.",
         FallbackCause::NoAgents => "You get this request because no other agent is available.",
@@ -16,6 +16,12 @@ pub(super) fn fallback_note(call: &Call) -> Option<&'static str> {
     })
 }
 
+/// Returns the system messages, wherever they are in the history, and the note for a fallback agent.
+pub(super) fn instructions(call: &Call) -> impl Iterator<Item = &str> {
+    let system = call.history.iter().filter(|turn| turn.role == Role::System);
+    system.map(|turn| &*turn.content).chain(fallback_note(call))
+}
+
 /// Returns the input, preceded by the outputs of the agents that ran before this one.
 pub(super) fn with_previous_outputs(call: &Call) -> String {
     compose(call, [previous_outputs_section(call)])
@@ -24,13 +30,9 @@ pub(super) fn with_previous_outputs(call: &Call) -> String {
 /// Returns the input, preceded by the instructions, the history and the outputs of earlier agents.
 /// An agent that has its own session for this conversation (`has_session`) gets only the turns
 /// since its last answer.
-pub(super) fn with_history(call: &Call, agent: &str, has_session: bool) -> String {
-    let unseen = if has_session {
-        since_last_answer(call, agent)
-    } else {
-        &call.history
-    };
-    let transcript = unseen.iter().filter_map(|turn| {
+pub(super) fn with_history(call: &Call, has_session: bool) -> String {
+    let seen = if has_session { call.seen_turns } else { 0 };
+    let transcript = call.history.iter().skip(seen).filter_map(|turn| {
         let speaker = match turn.role {
             Role::System => return None,
             Role::User => "user",
@@ -38,28 +40,12 @@ pub(super) fn with_history(call: &Call, agent: &str, has_session: bool) -> Strin
         };
         Some(format!("{speaker}: {}", turn.content))
     });
-    let system = call.history.iter().filter(|turn| turn.role == Role::System);
-    let instructions = system.map(|turn| turn.content.as_str());
-    let instructions = instructions.chain(fallback_note(call)).map(String::from);
     let sections = [
-        section("Instructions", instructions),
+        section("Instructions", instructions(call).map(String::from)),
         section("Earlier in this conversation", transcript),
         previous_outputs_section(call),
     ];
     compose(call, sections)
-}
-
-/// Returns the turns after an agent's last answer. An answer that names no agent is assumed to be
-/// this agent's.
-fn since_last_answer<'a>(call: &'a Call, agent: &str) -> &'a [Turn] {
-    let is_own_answer = |turn: &Turn| {
-        turn.role == Role::Assistant && turn.agent.as_deref().is_none_or(|name| name == agent)
-    };
-    &call.history[call
-        .history
-        .iter()
-        .rposition(is_own_answer)
-        .map_or(0, |last| last + 1)..]
 }
 
 fn previous_outputs_section(call: &Call) -> Option<String> {
@@ -88,12 +74,13 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
+    use crate::agent::Turn;
 
     #[test]
     fn a_bare_input_is_sent_unchanged_and_the_context_is_never_sent() {
         let mut call = Call::new(json!({"a": 1}), Instant::now());
         call.context = Some(json!({"token": "secret"}).into());
-        assert_eq!(with_history(&call, "billing", false), r#"{"a":1}"#);
+        assert_eq!(with_history(&call, false), r#"{"a":1}"#);
     }
 
     #[test]
@@ -108,13 +95,14 @@ mod tests {
             Turn::answer("sky", "rain"),
         ]
         .into();
+        call.seen_turns = 3;
         assert_eq!(
-            with_history(&call, "billing", true),
+            with_history(&call, true),
             "Instructions:\nBe brief.\n\n\
              Earlier in this conversation:\nuser: weather\nsky: rain\n\n\
              What other agents answered to this request:\nsales: 10% off\n\n\
              Request:\nand now?"
         );
-        assert!(with_history(&call, "billing", false).contains("user: refund\nbilling: done\n"));
+        assert!(with_history(&call, false).contains("user: refund\nbilling: done\n"));
     }
 }

@@ -118,8 +118,10 @@ impl Run<'_> {
         let (request, context) = (self.routing.request, self.routing.context);
         let conversation = self.routing.conversation;
         let conversation_id = request.conversation_id.as_deref();
+        let (history, seen_turns) = share.history(&conversation.history);
         Call {
-            history: share.history(&conversation.history),
+            history,
+            seen_turns,
             context: request.context.as_ref().map(|it| share.context(it)),
             chat: self.plan.forwarded.as_ref().map(|chat| share.chat(chat)),
             reports_usage: request.chat.as_ref().is_some_and(|chat| chat.reports_usage),

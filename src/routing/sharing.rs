@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use utoipa::ToSchema;
 
 use super::Routing;
-use crate::agent::{Content, Role, Scope, Team, Turn, name_digest};
-use crate::dispatch::{ChatExchange, ForwardedChat};
+use crate::agent::{Content, Role, Scope, Team, Turn, name_digest, name_key};
+use crate::dispatch::ForwardedChat;
 use crate::json;
 use crate::registry::{Entry, Snapshot};
-
-const REASONING: &str = "reasoning_content";
 
 /// Which earlier exchanges an agent gets. A request can only narrow the router's setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, ToSchema)]
@@ -84,8 +81,30 @@ impl<'a> Share<'a> {
         })
     }
 
+    /// Returns the turns that the agent is sent, and how many of them there were when it last
+    /// answered. An answer that names no agent is assumed to be its own.
+    pub(super) fn history(&self, history: &Arc<[Turn]>) -> (Arc<[Turn]>, usize) {
+        let shared = self.exchanges(history);
+        let is_own = |name: &str| name_key(name) == self.agent.key;
+        let is_own_answer =
+            |turn: &Turn| turn.role == Role::Assistant && turn.agent.as_deref().is_none_or(is_own);
+        let seen = shared.iter().rev().skip_while(|turn| !is_own_answer(turn));
+        let seen = seen.filter(|turn| turn.has_text()).count();
+        if shared.iter().all(Turn::has_text) {
+            return (shared, seen);
+        }
+        (
+            shared
+                .iter()
+                .filter(|turn| turn.has_text())
+                .cloned()
+                .collect(),
+            seen,
+        )
+    }
+
     /// System messages are the caller's instructions to every agent, so they always stay.
-    pub(super) fn history(&self, history: &Arc<[Turn]>) -> Arc<[Turn]> {
+    fn exchanges(&self, history: &Arc<[Turn]>) -> Arc<[Turn]> {
         if self.has_every_exchange() {
             return Arc::clone(history);
         }
@@ -105,30 +124,11 @@ impl<'a> Share<'a> {
     }
 
     pub(super) fn chat(&self, chat: &Arc<ForwardedChat>) -> Arc<ForwardedChat> {
-        if chat.earlier.is_empty() {
+        if self.has_every_exchange() {
             return Arc::clone(chat);
         }
         let mut shared = ForwardedChat::clone(chat);
-        (shared.earlier).retain(|exchange| {
-            self.has_every_exchange() || self.has_answers_of(exchange.agent.as_deref())
-        });
-        // Reasoning goes back only to its own agent. Another's server may refuse the field.
-        let own = name_digest(&self.agent.key);
-        let is_foreign =
-            |it: &&mut ChatExchange| it.tool_caller.as_ref().is_some_and(|it| *it != own);
-        let patch = json::raw(&json!({REASONING: null}));
-        for message in shared
-            .earlier
-            .iter_mut()
-            .filter(is_foreign)
-            .flat_map(|it| &mut it.messages)
-        {
-            if let Some(fields) = message.as_json()
-                && json::lookup(fields, [REASONING]).is_some()
-            {
-                *message = Content::from_json(&json::merge_patch(fields, &patch));
-            }
-        }
+        (shared.earlier).retain(|exchange| self.has_answers_of(exchange.agent.as_deref()));
         Arc::new(shared)
     }
 

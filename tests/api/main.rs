@@ -18,6 +18,7 @@ mod eval;
 mod failover;
 mod faults;
 mod fit;
+mod histories;
 mod http_agents;
 mod hub;
 mod import;

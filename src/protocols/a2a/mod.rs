@@ -41,7 +41,6 @@ pub(super) async fn discover(endpoint: &AgentEndpoint) -> Result<Discovery, Call
 
 pub(super) struct A2aAgent {
     endpoint: Arc<AgentEndpoint>,
-    name: String,
     interface: DiscoveryCache<Interface>,
 }
 
@@ -49,7 +48,6 @@ impl A2aAgent {
     pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
         Self {
             endpoint: Arc::new(endpoint),
-            name: spec.name.clone(),
             interface: DiscoveryCache::from_spec(spec),
         }
     }
@@ -75,7 +73,7 @@ impl AgentCaller for A2aAgent {
         loop {
             let text = match ids.task_id {
                 Some(_) => call.input.as_str().to_owned(),
-                None => prompt::with_history(&call, &self.name, ids.context_id.is_some()),
+                None => prompt::with_history(&call, ids.context_id.is_some()),
             };
             let mut attempt = MessageAttempt::new(&self.endpoint, &current, &ids, &call, &deltas);
             let result = attempt.run(text, streams).await;

@@ -31,7 +31,6 @@ const MAX_SESSION_ID_BYTES: usize = 1024;
 
 pub(super) struct AdkAgent {
     endpoint: Arc<AgentEndpoint>,
-    name: String,
     app: String,
     decline_phrase: Option<String>,
 }
@@ -70,7 +69,6 @@ impl AdkAgent {
     pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
         Self {
             endpoint: Arc::new(endpoint),
-            name: spec.name.clone(),
             app: spec.app.clone().unwrap_or_default(),
             decline_phrase: spec.decline_phrase.clone(),
         }
@@ -208,7 +206,7 @@ impl AgentCaller for AdkAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
         let stored = call.state.as_ref();
         if let Some(session) = stored.and_then(|state| Session::deserialize(state).ok()) {
-            let text = prompt::with_history(&call, &self.name, true);
+            let text = prompt::with_history(&call, true);
             let mut run = AdkRun::default();
             match self.run(&session, text, &mut run, &call, &deltas).await {
                 // A session that the server has lost is replaced by one that gets the whole history.
@@ -217,7 +215,7 @@ impl AgentCaller for AdkAgent {
             }
         }
         let (session, cleanup) = self.create_session(&call).await?;
-        let text = prompt::with_history(&call, &self.name, false);
+        let text = prompt::with_history(&call, false);
         let mut run = AdkRun::default();
         let reply = self.run(&session, text, &mut run, &call, &deltas).await?;
         // The state of a declined answer is not kept, so nothing could delete its session later.

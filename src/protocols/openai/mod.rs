@@ -1,8 +1,10 @@
 //! Protocol `openai`: any server that implements the chat completions API.
 
 mod answer;
+mod message;
 mod options;
 mod request;
+mod transcript;
 
 use hyper::Method;
 use url::Url;
@@ -16,6 +18,7 @@ use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 
 pub(super) struct OpenaiAgent {
     endpoint: AgentEndpoint,
+    name: String,
     model: String,
     system_prompt: Option<String>,
     extra_body: Option<JsonTemplate>,
@@ -26,6 +29,7 @@ impl OpenaiAgent {
         let extra_body = spec.extra_body.as_deref().map(JsonTemplate::parse);
         Ok(Self {
             endpoint,
+            name: spec.name.clone(),
             model: spec.model.clone().unwrap_or_default(),
             system_prompt: spec.system_prompt.clone(),
             extra_body: extra_body.transpose()?,

@@ -6,28 +6,20 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::OpenaiAgent;
+use super::message::Message;
 use super::options::add_option;
-use crate::agent::{Content, Role};
+use super::{OpenaiAgent, transcript};
 use crate::dispatch::{Call, CallError};
 use crate::json;
 use crate::protocols::endpoint::template_failed;
-use crate::protocols::prompt;
 
 #[derive(Serialize)]
 struct OpenaiRequest<'a> {
     model: &'a str,
-    messages: Vec<OpenaiMessage<'a>>,
+    messages: Vec<Message>,
     stream: bool,
     #[serde(flatten)]
     other_fields: IndexMap<Cow<'a, str>, &'a RawValue>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum OpenaiMessage<'a> {
-    Text { role: Role, content: Cow<'a, str> },
-    Forwarded(&'a Content),
 }
 
 impl OpenaiAgent {
@@ -62,42 +54,12 @@ impl OpenaiAgent {
         other_fields.extend(forwarded.map(|(&name, value)| (name.into(), &**value)));
         let request = OpenaiRequest {
             model: &self.model,
-            messages: self.messages(call),
+            messages: transcript::messages(call, &self.name, self.system_prompt.as_deref()),
             stream,
             other_fields,
         };
         let mut body = Vec::new();
         json::write(&mut body, &request);
         Ok((body, warnings))
-    }
-
-    /// Consecutive texts with the same role are merged, because many chat templates require roles
-    /// to alternate.
-    fn messages<'a>(&'a self, call: &'a Call) -> Vec<OpenaiMessage<'a>> {
-        let chat = call.chat.as_deref().filter(|chat| !chat.current.is_empty());
-        let notes = self.system_prompt.as_deref().into_iter();
-        let notes = notes.chain(prompt::fallback_note(call));
-        let history_is_forwarded = chat.is_some_and(|chat| !chat.earlier.is_empty());
-        let history = call.history.iter();
-        let history = history.filter(|turn| turn.role == Role::System || !history_is_forwarded);
-        let input = chat.is_none().then(|| prompt::with_previous_outputs(call));
-        let texts = notes
-            .map(|note| (Role::System, Cow::from(note)))
-            .chain(history.map(|turn| (turn.role, Cow::from(&turn.content))))
-            .chain(input.map(|input| (Role::User, input.into())));
-
-        let mut messages = Vec::new();
-        for (role, content) in texts {
-            match messages.last_mut() {
-                Some(OpenaiMessage::Text {
-                    role: last_role,
-                    content: last,
-                }) if *last_role == role => last.to_mut().extend(["\n\n", &content]),
-                _ => messages.push(OpenaiMessage::Text { role, content }),
-            }
-        }
-        let forwarded = chat.into_iter().flat_map(|chat| chat.messages());
-        messages.extend(forwarded.map(OpenaiMessage::Forwarded));
-        messages
     }
 }

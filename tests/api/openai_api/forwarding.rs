@@ -102,10 +102,7 @@ async fn reasoning_comes_with_tool_calls_and_goes_back_only_to_its_agent() {
         app.post(CHAT, json!({"model": model, "messages": later}))
             .await;
         let sent = server.seen().pop().unwrap().text;
-        assert!(
-            sent.contains("And?") && sent.contains("tool_calls"),
-            "{sent}"
-        );
+        assert!(sent.contains("And?") && sent.contains("Oslo"), "{sent}");
         assert_eq!(sent.contains("Two cities."), gets_it, "{sent}");
     }
 }
@@ -184,9 +181,10 @@ async fn a_tool_round_trip_is_one_turn_of_a_stored_conversation() {
             .header("x-conversation-id", "c");
         Reply::to(request.body(body)).await.expect(200);
     }
+    let asked = "plain=0.9\n\nFor context, the agent plain answered:\n> plain answers\n\nllm=0.9";
     assert_eq!(
         each(&llm.last().json["messages"], "content"),
-        json!(["plain=0.9", "plain answers", "llm=0.9", null, "rain", "sun"])
+        json!([asked, null, "rain", "sun"])
     );
     let history = app.get("/conversations/c").await.expect(200)["history"].take();
     assert_eq!(

@@ -216,12 +216,13 @@ async fn calls_and_their_reasoning_return_to_the_agent_whether_repeated_or_refer
     let items = first["output"].as_array().unwrap();
     let refer = |item: &Value| json!({"type": "item_reference", "id": item["id"]});
     for earlier in [items.clone(), items.iter().map(refer).collect()] {
-        let id = &items.last().unwrap()["call_id"];
-        let result = json!({"type": "function_call_output", "call_id": id, "output": "sun"});
+        let ids = items.iter().filter_map(|item| item.get("call_id"));
+        let results =
+            ids.map(|id| json!({"type": "function_call_output", "call_id": id, "output": "sun"}));
         let input = [
             vec![json!({"role": "user", "content": "Rain?"})],
             earlier,
-            vec![result],
+            results.collect(),
         ];
         let (second, _) = respond(app, request(input.concat().into())).await;
         assert_eq!(text(&second), "got: sun");

@@ -16,8 +16,8 @@ async fn history_goes_as_messages_whose_roles_alternate() {
     let (app, _model) = serving("", peer.record()).await;
     let history = json!([
         {"role": "user", "content": "one"},
-        {"role": "assistant", "content": "two", "agent": "a"},
-        {"role": "assistant", "content": "three", "agent": "b"},
+        {"role": "assistant", "content": "two"},
+        {"role": "assistant", "content": "three", "agent": "Openai"},
     ]);
     app.route(json!({"input": "four", "history": history}))
         .await;

@@ -162,7 +162,9 @@ fn scripted(
 fn openai(seen: &Seen, closed: &CancellationToken) -> Response {
     assert_eq!(seen.path, "/v1/chat/completions");
     let last = seen.json["messages"].as_array().unwrap().last().unwrap();
-    let text = last["content"].as_str().unwrap();
+    // Repeating another agent's quoted question would count as asking it.
+    let lines = last["content"].as_str().unwrap().split_inclusive('\n');
+    let text = &*String::from_iter(lines.filter(|line| !line.starts_with("> ")));
     let failure = json!({"error": {"message": "it broke"}});
     if seen.json["stream"] != true {
         let message = json!({"role": "assistant", "content": format!("got: {text}")});

@@ -13,7 +13,11 @@ async fn filtering(config: Value, status: u16, refusal: Value) -> TestModel {
     TestModel::new(Format::Chat, config, move |body| {
         let status = StatusCode::from_u16(status).unwrap();
         let text = body["messages"].to_string();
-        let (first, second) = if text.contains("Who?") { ("A", "B") } else { ("Yes", "No") };
+        let (first, second) = if text.contains("Who?") {
+            ("A", "B")
+        } else {
+            ("Yes", "No")
+        };
         let top = json!([{"token": first, "logprob": -0.1}, {"token": second, "logprob": -2.4}]);
         let choice = json!({"logprobs": {"content": [{"token": first, "top_logprobs": top}]}});
         ready(if text.contains("banned") {
