@@ -37,7 +37,7 @@ pub(crate) struct ChainResult {
 }
 
 /// One model's answer.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct StageAnswer {
     pub stage: Arc<Stage>,
     pub answer: Answer,
@@ -51,6 +51,23 @@ impl ChainResult {
     /// The answer to act on: the first confident one, or else the last.
     pub(crate) fn accepted(&self) -> Option<&StageAnswer> {
         self.answers.last()
+    }
+
+    /// Answers a query that differs from this result's only by excluding more candidates, without asking
+    /// a model. Returns `None` if the answer says too little about those that are left.
+    pub(crate) fn reuse(&self, query: &Query) -> Option<Self> {
+        let mut earlier = self.accepted()?.clone();
+        let answer = &mut earlier.answer;
+        answer.verdict.exclude(&query.excluded);
+        answer.usage = None;
+        let is_enough = Arc::ptr_eq(&self.questions, &query.questions)
+            && answer.confidence() > 0.0
+            && earlier.stage.accepts(answer, None);
+        is_enough.then(|| Self {
+            questions: Arc::clone(&self.questions),
+            answers: vec![earlier],
+            failures: Vec::new(),
+        })
     }
 
     /// The tokens that this query used, summed over the models that report them. Cached answers are
@@ -158,7 +175,8 @@ impl Chain {
                 || later.any(|stage| !stage.breaker_is_open());
             query.context = CallContext::new(limits, has_alternative && !limits.waits_for_models);
             match timeout_at(query.deadline, self.ask(stage, &query)).await {
-                Ok(Ok((answer, cached))) => {
+                Ok(Ok((mut answer, cached))) => {
+                    answer.verdict.exclude(&query.excluded);
                     let is_confident = stage.accepts(&answer, limits.learned_threshold);
                     answers.push(StageAnswer {
                         stage: Arc::clone(stage),

@@ -111,7 +111,13 @@ fn key(stage_id: u64, query: &Query) -> CacheKey {
         .memo
         .get_or(0, || Fingerprint::of(&query.questions));
     let is_text = query.input.as_text().is_some();
-    let context = json::raw(&(stage_id, is_text, &query.history, &query.last_agent));
+    let context = json::raw(&(
+        stage_id,
+        is_text,
+        &query.history,
+        &query.last_agent,
+        &query.excluded,
+    ));
     let digest = Sha256::new()
         .chain_update(questions.0)
         .chain_update(context.get());

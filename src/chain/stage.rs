@@ -13,7 +13,7 @@ use tracing::{Instrument, Span};
 use super::LearningSettings;
 use crate::agent::Threshold;
 use crate::decision::remote::RemoteModel;
-use crate::decision::{Answer, DecisionModel, Fault, ModelApi, ModelError, Query, span};
+use crate::decision::{Answer, Ask, DecisionModel, Fault, ModelApi, ModelError, Query, span};
 use crate::local_model::{LocalModel, Shortlist};
 use crate::mutex::lock;
 use crate::outbound::{Breaker, BreakerState, Permit, Retry};
@@ -100,18 +100,34 @@ impl Stage {
     ) -> Result<Answer, ModelError> {
         call.permit = self.admit(query)?;
         let total = query.questions.candidates.len();
-        let Some((encoder, count)) = self.shortlist.as_ref().filter(|(_, count)| *count < total)
-        else {
-            return self.ask_model(query, call).await;
+        // The local model would have to prepare for each subset, so it scores the excluded agents too.
+        let excluded = if self.model.reads_questions() {
+            &*query.excluded
+        } else {
+            &[]
         };
-        // Asking about every candidate instead would multiply the calls just when load is highest.
-        let Shortlist { indices, warning } = Box::pin(encoder.shortlist(query, *count))
-            .await
-            .map_err(|error| {
-                ModelError::of(error.fault, format!("its shortlist failed: {error}"))
-            })?;
+        let shortlist = self.shortlist.as_ref();
+        let shortlist = shortlist.map(|(encoder, count)| (encoder, count + excluded.len()));
+        let (mut indices, warning) = match shortlist.filter(|(_, count)| *count < total) {
+            None if excluded.is_empty() => return self.ask_model(query, call).await,
+            None => (Vec::from_iter(0..total), None),
+            // Asking about every candidate instead would multiply the calls just when load is highest.
+            Some((encoder, count)) => Box::pin(encoder.shortlist(query, count))
+                .await
+                .map(|Shortlist { indices, warning }| (indices, warning))
+                .map_err(|error| {
+                    ModelError::of(error.fault, format!("its shortlist failed: {error}"))
+                })?,
+        };
+        indices.retain(|index| !excluded.contains(index));
+        let mut questions = query.questions.subset(&indices);
+        // The only agent that fits may be excluded, and the request must not be forced on another.
+        if let Ask::Choice { allow_none, .. } = &mut questions.ask {
+            *allow_none |= !excluded.is_empty();
+        }
         let shortlisted = Box::new(Query {
-            questions: Arc::new(query.questions.subset(&indices)),
+            questions: Arc::new(questions),
+            excluded: Vec::new(),
             ..query.clone()
         });
         let mut answer = self.ask_model(&shortlisted, call).await?;

@@ -120,6 +120,37 @@ impl Verdict {
         }
     }
 
+    /// Rules these candidates out. In a choice, the other options share their probability, and the most
+    /// probable one is chosen. If none of them has any, the choice is "none of these".
+    pub(crate) fn exclude(&mut self, indices: &[usize]) {
+        let choice = match self {
+            Self::Relevance(answers) => {
+                return indices
+                    .iter()
+                    .for_each(|&it| answers[it] = Relevance::NotAsked);
+            }
+            Self::Choice(_) if indices.is_empty() => return,
+            Self::Choice(choice) => choice,
+        };
+        let all = &mut choice.probabilities;
+        let removed: f64 = indices
+            .iter()
+            .filter_map(|&it| all.get_mut(it)?.take())
+            .sum();
+        // A total below 1 expresses doubt, which is kept.
+        let left: f64 = all.iter().chain([&choice.none]).flatten().sum();
+        let total = left.max(1.0 - removed).max(f64::MIN_POSITIVE);
+        all.iter_mut()
+            .chain([&mut choice.none])
+            .flatten()
+            .for_each(|p| *p /= total);
+        if choice.chosen.is_some_and(|it| indices.contains(&it)) {
+            let best =
+                (0..all.len()).reduce(|best, it| if all[it] > all[best] { it } else { best });
+            choice.chosen = best.filter(|&it| all[it] > Some(0.0) && all[it] >= choice.none);
+        }
+    }
+
     /// Maps a verdict on the [`Questions::subset`] at `indices` back to all `total` candidates.
     pub(crate) fn widened(self, indices: &[usize], total: usize) -> Self {
         fn scatter<T: Clone>(subset: Vec<T>, indices: &[usize], mut all: Vec<T>) -> Vec<T> {

@@ -154,6 +154,9 @@ pub struct Query {
     pub deadline: Instant,
     /// The candidates, and the questions to answer about them.
     pub questions: Arc<Questions>,
+    /// The indices of the candidates that must not be chosen, in ascending order. The chain applies
+    /// this, so that a model can keep what it has prepared for the questions.
+    pub(crate) excluded: Vec<usize>,
     /// What each encoder has derived from the router's labels, keyed by its index in the chain.
     pub(crate) labels: Option<Arc<Memo>>,
     pub(crate) lease: Lease,
@@ -170,6 +173,7 @@ impl Query {
             last_agent: None,
             deadline,
             questions,
+            excluded: Vec::new(),
             labels: None,
             lease: Lease::default(),
             context: CallContext::default(),

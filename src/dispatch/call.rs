@@ -180,6 +180,8 @@ pub enum FallbackCause {
     DecisionFailed,
     /// None of the selected agents received the request.
     AgentUnavailable,
+    /// Every agent that was called declined.
+    Declined,
 }
 
 /// The information that the fallback agent receives about the decision.

@@ -10,6 +10,7 @@ fn fallback_note(call: &Call) -> Option<&'static str> {
         FallbackCause::NoMatch => "You get this request because no other agent suits it.",
         FallbackCause::NoAgents => "You get this request because no other agent is available.",
         FallbackCause::DecisionFailed => "You get this request because it could not be routed.",
+        FallbackCause::Declined => "You get this request because other agents declined it.",
         FallbackCause::AgentUnavailable => {
             "You get this request because the agent that suits it is unavailable."
         }

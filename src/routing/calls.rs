@@ -1,31 +1,37 @@
-//! Calls the agents that a decision has selected, and the fallback agent if none of them could be
-//! reached.
+//! Calls the agents that a decision has selected, in as many rounds as it takes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use indexmap::IndexSet;
 
 use super::chat::ChatPlan;
 use super::run::Run;
 use super::sharing::{Share, teams_called};
-use super::{Decision, Reason, RouteEvent, Routing};
-use crate::dispatch::{AgentResult, Fallback, FallbackCause};
+use super::{Decision, RouteError, RouteEvent, Routing, estimate};
+use crate::dispatch::{AgentResult, Fallback};
 use crate::json::{self, Invalid};
 use crate::registry::Entry;
 
 impl<'a> Routing<'a> {
-    /// Calls the selected agents, and returns them or the fallback agent that has replaced them. If
-    /// they cannot honour the request, it fails before any of them is called.
+    /// Calls the selected agents and any that replace them, and returns those of the last round, whose
+    /// results are the last of `results`. If a round's agents cannot honour the request, it fails before
+    /// any of them is called. `request_bytes` is the memory that the input and the history take.
     pub(super) async fn call(
-        &self,
+        &mut self,
         mut selected: Vec<&'a Entry>,
+        request_bytes: usize,
         decision: &mut Decision,
         results: &mut Vec<AgentResult>,
         teams: &mut BTreeSet<String>,
-    ) -> Result<Vec<&'a Entry>, Invalid> {
+    ) -> Result<Vec<&'a Entry>, RouteError> {
         let mut plan = self.plan(&selected)?;
+        let mut charged = 0;
         loop {
+            // A round takes over the memory of the one before it.
+            let bytes = estimate::call_bytes(self.request, selected.len(), request_bytes);
+            self.context.lease.add(bytes.saturating_sub(charged))?;
+            charged = charged.max(bytes);
             self.announce(&selected, &plan, decision);
             if self.request.dry_run {
                 return Ok(selected);
@@ -45,44 +51,18 @@ impl<'a> Routing<'a> {
             };
             run.all(&selected, results).await;
             self.log_failures(results);
-            match self.fail_over(decision, results) {
+            if let Some((learning, answers, limits)) = self.learning.take() {
+                learning.finish(&answers, limits, results);
+            }
+            match self.next_round(&selected, decision, results).await? {
                 Some(next) => (selected, plan) = next,
                 None => return Ok(selected),
             }
+            decision.select(&selected);
         }
     }
 
-    /// Selects the fallback agent in place of the others, if none of them received the request. An
-    /// agent that may have received it may also have acted on it.
-    fn fail_over(
-        &self,
-        decision: &mut Decision,
-        results: &mut Vec<AgentResult>,
-    ) -> Option<(Vec<&'a Entry>, ChatPlan)> {
-        let fallback = self.candidates.fallback.as_deref()?;
-        let should_call = self.request.settings.fallback_on_unavailable
-            && !results.is_empty()
-            && results.iter().all(AgentResult::was_not_received)
-            && results.iter().all(|it| it.agent != fallback.spec.name)
-            && Instant::now() < self.context.deadline;
-        if !should_call {
-            return None;
-        }
-        let plan = self.plan(&[fallback]).inspect_err(|invalid| {
-            let warning = format!("the fallback_agent was not called: {invalid}");
-            decision.warnings.push(warning);
-        });
-        let plan = plan.ok()?;
-        let causes = results.iter().filter_map(AgentResult::cause);
-        decision.warnings.extend(causes.map(String::from));
-        decision.unavailable = std::mem::take(results);
-        decision.reason = Reason::Fallback;
-        decision.fallback_cause = Some(FallbackCause::AgentUnavailable);
-        decision.selected = vec![fallback.spec.name.clone()];
-        Some((vec![fallback], plan))
-    }
-
-    fn plan(&self, selected: &[&Entry]) -> Result<ChatPlan, Invalid> {
+    pub(super) fn plan(&self, selected: &[&Entry]) -> Result<ChatPlan, Invalid> {
         let Some(chat) = &self.request.chat else {
             return Ok(ChatPlan::default());
         };
@@ -106,11 +86,12 @@ impl<'a> Routing<'a> {
         let unshared = agents
             .iter()
             .filter_map(|it| Share::new(it, self).warning(history));
-        for warning in plan.warnings.iter().cloned().chain(unshared) {
-            if !decision.warnings.contains(&warning) {
-                decision.warnings.push(warning);
-            }
-        }
+        // Later rounds repeat most of the first one's warnings.
+        let earlier = decision.warnings.drain(..);
+        let warnings = earlier.chain(plan.warnings.iter().cloned()).chain(unshared);
+        decision.warnings = IndexSet::<String>::from_iter(warnings)
+            .into_iter()
+            .collect();
         if let Some(events) = &self.events {
             events.send(RouteEvent::Decision(Box::new(decision.clone())));
         }

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::{Request, RequestContext, RouteError, RoutingSettings, estimate, planner};
 use crate::agent::{Scope, stable_hash};
+use crate::budget::OverBudget;
 use crate::chain::Chain;
 use crate::decision::{Candidate, Questions};
 use crate::json::Invalid;
@@ -94,10 +95,18 @@ impl Candidates {
                 .memo
                 .get_current_or(key.finish(), is_current, build)
         };
-        let (count, question_bytes) = (candidates.agents.len(), candidates.question_bytes);
-        let bytes = estimate::decision_bytes(request, count, question_bytes);
-        context.lease.add(bytes)?;
+        candidates.charge(request, context)?;
         Ok(candidates)
+    }
+
+    /// Charges the request for one decision among these candidates.
+    pub(super) fn charge(
+        &self,
+        request: &Request,
+        context: &RequestContext,
+    ) -> Result<(), OverBudget> {
+        let bytes = estimate::decision_bytes(request, self.agents.len(), self.question_bytes);
+        context.lease.add(bytes)
     }
 
     /// Returns a router's candidates, for a caller that asks no model about them.

@@ -9,7 +9,7 @@ use tracing::field::Empty;
 
 use super::learn::{LearningContext, LearningRequest};
 use super::{Decision, Reason, RouteError, Routing, planner};
-use crate::agent::name_digest;
+use crate::agent::{name_digest, name_key};
 use crate::chain::{Failure, StageAnswer};
 use crate::conversation::OpenQuestion;
 use crate::decision::{Ask, Fault, Query, Questions, Relevance, RequestLimits, Verdict};
@@ -20,7 +20,35 @@ use crate::registry::Entry;
 
 impl<'a> Routing<'a> {
     /// Returns the decision, and the agents that it selects.
-    pub(super) async fn decide(&self) -> Result<(Decision, Vec<&'a Entry>), RouteError> {
+    pub(super) async fn decide(&mut self) -> Result<(Decision, Vec<&'a Entry>), RouteError> {
+        let settings = &self.request.settings;
+        let mut decision = Decision::new(settings);
+        decision.fallback_agent = self.fallback().map(|it| it.spec.name.clone());
+        let selected = self.decide_round(&mut decision).await?;
+        decision.select(&selected);
+        let reads_questions = decision
+            .stage()
+            .is_none_or(|stage| stage.model.reads_questions());
+        let warnings = &mut decision.warnings;
+        warnings.extend(settings.unused_warnings(reads_questions));
+        warnings.extend(self.candidates.warnings.iter().cloned());
+        warnings.extend(self.conversation.warning.clone());
+        for name in &self.request.exclude_agents {
+            let key = name_key(name);
+            if self.candidates.all().all(|it| it.key != key) {
+                warnings.push(format!(
+                    "exclude_agents lists {name:?}, which is not a candidate"
+                ));
+            }
+        }
+        Ok((decision, selected))
+    }
+
+    /// Selects among the agents that are not excluded, and updates the decision with the reasons.
+    pub(super) async fn decide_round(
+        &mut self,
+        decision: &mut Decision,
+    ) -> Result<Vec<&'a Entry>, RouteError> {
         let started = Instant::now();
         let span = tracing::info_span!(
             "decision",
@@ -29,35 +57,20 @@ impl<'a> Routing<'a> {
             otel.status_code = Empty,
             "error.type" = Empty,
         );
-        let settings = &self.request.settings;
-        let mut decision = Decision::new(settings);
-        decision.fallback_agent =
-            (self.candidates.fallback.as_ref()).map(|it| it.spec.name.clone());
-        let selected = self.select(&mut decision).instrument(span.clone()).await;
+        let selected = self.select(decision).instrument(span.clone()).await;
         if let Err(error) = &selected {
             span.record("otel.status_code", "ERROR")
                 .record("error.type", json::name(&error.code()));
         }
         let selected = selected?;
-        decision.selected = selected
-            .iter()
-            .map(|entry| entry.spec.name.clone())
-            .collect();
-        decision.duration_ms = millis(started.elapsed());
-        let reads_questions = decision
-            .stage()
-            .is_none_or(|stage| stage.model.reads_questions());
-        let warnings = &mut decision.warnings;
-        warnings.extend(settings.unused_warnings(reads_questions));
-        warnings.extend(self.candidates.warnings.iter().cloned());
-        warnings.extend(self.conversation.warning.clone());
+        decision.duration_ms += millis(started.elapsed());
         span.record("model", decision.model.as_deref())
             .record("reason", decision.reason.name());
-        Ok((decision, selected))
+        Ok(selected)
     }
 
     /// Selects the agents, and asks the models only if there is a choice to make.
-    async fn select(&self, decision: &mut Decision) -> Result<Vec<&'a Entry>, RouteError> {
+    async fn select(&mut self, decision: &mut Decision) -> Result<Vec<&'a Entry>, RouteError> {
         let Self {
             candidates,
             request,
@@ -68,25 +81,27 @@ impl<'a> Routing<'a> {
             decision.reason = Reason::Continuation;
             return Ok(vec![agent]);
         }
-        let question =
-            conversation.open_question(self.candidates.all(), request.model_input().as_str());
+        let askers = candidates.all().filter(|it| !self.is_excluded(it));
+        let question = conversation.open_question(askers, request.model_input().as_str());
         let is_waiting = !question.agents.is_empty();
         let has_threshold = request.settings.activation_threshold.is_some()
             || request.settings.min_probability.is_some();
         if !is_waiting && let Some(selected) = self.select_by_feedback(decision) {
             return Ok(selected);
         }
+        let remaining = || candidates.agents.iter().filter(|it| !self.is_excluded(it));
         match &*candidates.agents {
             [named] if candidates.direct => {
                 decision.reason = Reason::Direct;
                 Ok(vec![named])
             }
-            all if is_waiting && all.iter().all(|entry| question.is_from(entry)) => {
+            _ if is_waiting && remaining().all(|entry| question.is_from(entry)) => {
                 decision.reason = Reason::Continuation;
                 Ok(question.agents)
             }
-            [] => self
+            _ if remaining().next().is_none() => self
                 .fall_back(FallbackCause::NoAgents, decision)
+                .or_else(|| (decision.round > 1).then(Vec::new))
                 .ok_or(RouteError::NoAgents),
             [only] if !has_threshold && !is_waiting => {
                 decision.reason = Reason::OnlyCandidate;
@@ -107,15 +122,19 @@ impl<'a> Routing<'a> {
         let fallback = candidates.fallback.as_deref();
         let indices =
             planner::labelled(label, &candidates.agents, fallback, &self.request.settings)?;
-        decision.reason = Reason::Feedback;
         if indices.is_empty() {
+            decision.reason = Reason::Feedback;
             let fallback = self.fall_back(FallbackCause::NoMatch, decision);
             return Some(fallback.unwrap_or_default());
         }
-        let agents = indices.into_iter();
-        agents
-            .map(|index| self.candidates.all().nth(index))
-            .collect()
+        let agents = indices
+            .into_iter()
+            .filter_map(|it| candidates.all().nth(it));
+        let selected = Vec::from_iter(agents.filter(|it| !self.is_excluded(it)));
+        (!selected.is_empty()).then(|| {
+            decision.reason = Reason::Feedback;
+            selected
+        })
     }
 
     /// If the request ends in a tool result, returns the agent that made the call. If that agent is
@@ -144,7 +163,7 @@ impl<'a> Routing<'a> {
     }
 
     async fn ask_models(
-        &self,
+        &mut self,
         question: OpenQuestion<'a>,
         decision: &mut Decision,
     ) -> Result<Vec<&'a Entry>, RouteError> {
@@ -154,21 +173,25 @@ impl<'a> Routing<'a> {
         let chain = &self.router.chain;
         let questions = self.candidates.questions(&request.settings, chain);
         let query = self.query(questions, &question);
-        let has_router_questions =
-            !request.has_own_questions() && Arc::ptr_eq(&query.questions, questions);
+        let has_router_questions = !request.has_own_questions()
+            && Arc::ptr_eq(&query.questions, questions)
+            && query.excluded.is_empty();
         let learning = has_router_questions
             .then(|| self.learning_request(&query))
             .flatten();
         let limits = RequestLimits {
             timeout: request.settings.timeout(),
-            has_fallback: self.candidates.fallback.is_some() || is_waiting,
+            has_fallback: self.fallback().is_some() || is_waiting,
             waits_for_models: request.waits_for_models,
             learned_threshold: learning.as_ref().and_then(|it| it.threshold()),
         };
-        let result = chain.decide(0, query, limits).await;
-        if let Some(learning) = learning.filter(|_| !request.dry_run) {
-            learning.finish(&result, limits);
-        }
+        let result = Arc::new(
+            match decision.answers.as_ref().and_then(|it| it.reuse(&query)) {
+                Some(result) => result,
+                None => chain.decide(0, query, limits).await,
+            },
+        );
+        self.learning = learning.map(|it| (it, Arc::clone(&result), limits));
         self.report_failures(&result.failures, decision);
 
         // A low-confidence answer is useless if the later models left no time to call an agent.
@@ -193,8 +216,10 @@ impl<'a> Routing<'a> {
         } else {
             !indices.is_empty() && indices.iter().copied().all(has_asked)
         };
-        decision.usage = result.usage();
-        decision.answers = Some(Arc::new(result));
+        if let Some(usage) = result.usage() {
+            *decision.usage.get_or_insert_default() += usage;
+        }
+        decision.answers = Some(result);
         if continues {
             decision.reason = Reason::Continuation;
             Ok(question.agents)
@@ -250,7 +275,9 @@ impl<'a> Routing<'a> {
                     self.conversation.last_agent(&self.candidates.agents),
                 ),
             };
+        let agents = &self.candidates.agents;
         Query {
+            excluded: Vec::from_iter((0..agents.len()).filter(|&it| self.is_excluded(&agents[it]))),
             trace: self.context.trace.clone(),
             history,
             last_agent,
@@ -284,6 +311,8 @@ impl<'a> Routing<'a> {
         let own_threshold = |index: usize| agents[index].spec.activation_threshold;
         let selection = planner::select(&answer.verdict, settings, own_threshold);
 
+        decision.reason = Reason::Model;
+        decision.probabilities.clear();
         decision.probabilities.reserve(agents.len());
         decision
             .probabilities
@@ -325,10 +354,18 @@ impl<'a> Routing<'a> {
     }
 
     /// Selects the fallback agent, if there is one.
-    fn fall_back(&self, cause: FallbackCause, decision: &mut Decision) -> Option<Vec<&'a Entry>> {
-        let fallback = self.candidates.fallback.as_deref()?;
+    pub(super) fn fall_back(
+        &self,
+        cause: FallbackCause,
+        decision: &mut Decision,
+    ) -> Option<Vec<&'a Entry>> {
+        use FallbackCause::{Declined, NoAgents, NoMatch};
+        let fallback = self.fallback()?;
         decision.reason = Reason::Fallback;
-        decision.fallback_cause = Some(cause);
+        decision.fallback_cause = Some(match cause {
+            NoMatch | NoAgents if decision.round > 1 => Declined,
+            cause => cause,
+        });
         Some(vec![fallback])
     }
 }

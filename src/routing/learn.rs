@@ -5,10 +5,11 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{Request, RoutingSettings, planner};
-use crate::agent::{Threshold, stable_hash};
+use crate::agent::{Threshold, name_key, stable_hash};
 use crate::budget::Lease;
 use crate::chain::{Chain, ChainResult, StageAnswer};
 use crate::decision::{Answer, Query, RequestLimits, Verdict};
+use crate::dispatch::AgentResult;
 use crate::learning::{
     Comparison, Event, LabelRecord, Learning, MAX_INPUT_BYTES, Observation, RequestKind,
     RouterAgents, RouterLabels, Wording,
@@ -38,6 +39,8 @@ pub(super) struct LearningRequest {
     label_settings: RoutingSettings,
     query: Query,
     origin: Origin,
+    /// The name keys of the agents that declined the request, which no label may name.
+    declined: Vec<String>,
 }
 
 /// The router's state from which a [`LearningRequest`] is built.
@@ -83,6 +86,7 @@ impl LearningRequest {
                 is_repeat: is_learned || is_templated,
             },
             wording,
+            declined: Vec::new(),
             settings: settings.clone(),
             label_settings,
             query: Query {
@@ -99,7 +103,14 @@ impl LearningRequest {
     }
 
     /// Queues an observation of the models' answers, and sometimes an audit. It never waits.
-    pub(super) fn finish(self, result: &ChainResult, limits: RequestLimits) {
+    pub(super) fn finish(
+        mut self,
+        result: &ChainResult,
+        limits: RequestLimits,
+        calls: &[AgentResult],
+    ) {
+        let declined = calls.iter().filter(|it| it.is_declined());
+        self.declined = declined.map(|it| name_key(&it.agent)).collect();
         let stage = &self.chain.stages()[self.learner];
         let mut answers = result.answers.iter();
         let Some(local) = answers.find(|it| Arc::ptr_eq(&it.stage, stage)) else {
@@ -160,13 +171,12 @@ impl LearningRequest {
         let (is_cached, next) = (next.cached, &next.answer.verdict);
         let labelled = self.select(next, &self.label_settings);
         let input = &self.query.input;
+        let keys = labelled.iter().map(|&index| &self.entries[index].key);
         let is_label = self.learning.settings.is_some_and(|it| it.learn)
             && !self.kind.has_history
             && input.as_str().len() <= MAX_INPUT_BYTES
-            && planner::is_definite(next, &labelled);
-        let keys = labelled
-            .iter()
-            .map(|&index| self.entries[index].key.clone());
+            && planner::is_definite(next, &labelled)
+            && keys.clone().all(|key| !self.declined.contains(key));
         // A model that gives no probabilities has the confidence 0.
         let confidence = Some(next.confidence()).filter(|&it| it > 0.0);
         let record = LabelRecord {
@@ -178,7 +188,7 @@ impl LearningRequest {
         Comparison {
             agreed: self.select(local, &self.settings) == self.select(next, &self.settings),
             is_cached,
-            label: is_label.then(|| (record, keys.collect())),
+            label: is_label.then(|| (record, keys.cloned().collect())),
         }
     }
 }

@@ -14,12 +14,13 @@ mod message;
 mod outcome;
 pub(crate) mod planner;
 mod request;
+mod rounds;
 mod run;
 mod settings;
 mod sharing;
 mod stream;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 pub use builder::{Agent, RouterBuilder};
@@ -28,6 +29,7 @@ pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
 pub(crate) use context::{RequestContext, new_request_id, scoped_conversation_id};
 pub(crate) use error_code::ErrorCode;
 use indexmap::IndexMap;
+use learn::LearningRequest;
 pub(crate) use message::{Composer, without_file_data};
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
 pub(crate) use request::Request;
@@ -36,9 +38,10 @@ pub(crate) use settings::{RoutingOverrides, RoutingSettings};
 pub use sharing::ShareHistory;
 pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
-use crate::agent::{Scope, Turn};
-use crate::chain::Chain;
+use crate::agent::{Scope, Turn, name_key};
+use crate::chain::{Chain, ChainResult};
 use crate::conversation::{Conversation, ConversationAccess, ConversationUpdate, Conversations};
+use crate::decision::RequestLimits;
 use crate::dispatch::{AgentResult, Executor};
 use crate::learning::{Learning, RouterLabels, ScopedRouter};
 use crate::limits::Limits;
@@ -68,7 +71,7 @@ pub(crate) struct Progress {
     /// The candidates, if they are not the router's own.
     pub own_candidates: Option<Arc<[Arc<Entry>]>>,
     pub decision: Option<Decision>,
-    /// One for each selected agent, once the calls have begun.
+    /// One for each agent of each round, once its calls have begun.
     pub results: Vec<AgentResult>,
     /// The tags of the teams whose agents the request is sent to.
     pub teams: BTreeSet<String>,
@@ -86,6 +89,10 @@ struct Routing<'a> {
     conversation: &'a Conversation,
     candidates: &'a Candidates,
     events: Option<Arc<EventSender>>,
+    /// The name keys of the agents that the next round must not select.
+    excluded: HashSet<String>,
+    /// What the learner is told once it is known which agents decline.
+    learning: Option<(Box<LearningRequest>, Arc<ChainResult>, RequestLimits)>,
 }
 
 impl Router {
@@ -151,7 +158,7 @@ impl Router {
             progress.own_candidates = Some(Arc::clone(&candidates.agents));
         }
         progress.history.clone_from(&conversation.window);
-        let routing = Routing {
+        let mut routing = Routing {
             router: self,
             scoped_router: &router,
             snapshot: &snapshot,
@@ -161,17 +168,24 @@ impl Router {
             conversation: &conversation,
             candidates: &candidates,
             events,
+            excluded: request
+                .exclude_agents
+                .iter()
+                .map(|it| name_key(it))
+                .collect(),
+            learning: None,
         };
         let (decision, selected) = routing.decide().await?;
         let decision = progress.decision.insert(decision);
         let (results, teams) = (&mut progress.results, &mut progress.teams);
-        let call_bytes = estimate::call_bytes(request, selected.len(), request_bytes);
-        context.lease.add(call_bytes)?;
-        let selected = routing.call(selected, decision, results, teams).await?;
+        let selected = routing
+            .call(selected, request_bytes, decision, results, teams)
+            .await?;
         if let Some(access) = access
             && !request.dry_run
         {
             let (input, decision_input) = (&request.input, request.decision_input.as_ref());
+            let results = &results[results.len() - selected.len()..];
             let update =
                 ConversationUpdate::new(input, decision_input, given.cloned(), &selected, results);
             let warning = Box::pin(access.save(update)).await;

@@ -13,6 +13,7 @@ use crate::chain::{ChainResult, Stage};
 use crate::decision::{Ignored, Usage};
 use crate::dispatch::{AgentResult, FallbackCause, ResultStatus, ToolExecutionMode};
 use crate::json::Invalid;
+use crate::registry::Entry;
 
 /// A routed request: the decision, and what the agents answered.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -29,7 +30,8 @@ pub struct Outcome {
     pub decision: Decision,
     /// The execution mode that was used.
     pub tool_execution_mode: ToolExecutionMode,
-    /// One result for each selected agent, in the order of `decision.selected`.
+    /// The results of any earlier rounds, which are declines, and then one for each selected agent, in
+    /// the order of `decision.selected`.
     pub results: Vec<AgentResult>,
 }
 
@@ -38,13 +40,13 @@ pub struct Outcome {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// Every selected agent answered.
+    /// Every selected agent answered, apart from any that declined.
     Ok,
-    /// Some of the selected agents answered, and some did not.
+    /// Some of the selected agents answered, and some failed.
     Partial,
     /// An agent's output is a question for the user, and no agent failed.
     InputRequired,
-    /// No agent was selected.
+    /// No agent was selected, or all that were called declined.
     NoMatch,
 }
 
@@ -134,6 +136,10 @@ pub struct Decision {
     pub duration_ms: f64,
     /// The agents to call, in the candidates' order.
     pub selected: Vec<String>,
+    /// Which round of calls `selected` belongs to. It is left out for the first.
+    #[serde(skip_serializing_if = "is_first")]
+    #[schema(required = false, minimum = 2)]
+    pub round: usize,
     /// The probability of each candidate. It is empty if the model gave no probabilities.
     pub probabilities: IndexMap<String, f64>,
     /// The probability of "none of these", where that was an option.
@@ -178,6 +184,10 @@ pub struct Decision {
     pub(crate) unavailable: Vec<AgentResult>,
 }
 
+fn is_first(round: &usize) -> bool {
+    *round == 1
+}
+
 impl Decision {
     /// Creates a decision in which no agent is selected yet.
     pub(super) fn new(settings: &RoutingSettings) -> Self {
@@ -191,6 +201,7 @@ impl Decision {
             cached: false,
             duration_ms: 0.0,
             selected: Vec::new(),
+            round: 1,
             probabilities: IndexMap::new(),
             none_probability: None,
             min_probability: settings
@@ -209,6 +220,10 @@ impl Decision {
             answers: None,
             unavailable: Vec::new(),
         }
+    }
+
+    pub(super) fn select(&mut self, agents: &[&Entry]) {
+        self.selected = agents.iter().map(|it| it.spec.name.clone()).collect();
     }
 
     /// The model whose answer was accepted.
@@ -236,7 +251,7 @@ pub enum RouteError {
     #[error("{0}")]
     DecisionTimeout(String),
     /// The router had no memory for the request, or no capacity for another call to any model. No
-    /// agent was called.
+    /// agent has acted.
     #[error("{0}")]
     Overloaded(String),
     /// No selected agent answered.
@@ -260,7 +275,7 @@ fn first_error(results: &[AgentResult]) -> &str {
     results
         .iter()
         .find_map(AgentResult::cause)
-        .unwrap_or_default()
+        .unwrap_or("the fallback agent declined")
 }
 
 impl Outcome {

@@ -11,10 +11,12 @@ use utoipa::ToSchema;
 
 use super::settings::setters::routing_setters;
 use super::{ChatFeatures, Router, RoutingOverrides, RoutingSettings};
-use crate::agent::{Content, Role, Turn};
+use crate::agent::{Content, Role, Turn, check_name, name_key};
 use crate::json::{self, Fields, Invalid};
 
 const MAX_CONVERSATION_ID_BYTES: usize = 256;
+/// The decision log keeps these names.
+const MAX_EXCLUDED: usize = 100;
 
 /// An input, with everything else that [`Router::route`] needs to know about it. Its settings
 /// override the router's.
@@ -38,6 +40,9 @@ pub struct RouteRequest {
     pub(crate) context: Option<Content>,
     /// Calls this agent without asking a model.
     pub(crate) agent: Option<String>,
+    /// Removes these agents from the candidates, as if they had declined.
+    #[schema(value_type = Option<Vec<String>>, max_items = 100)]
+    pub(crate) exclude_agents: Vec<String>,
     /// The earlier turns, oldest first.
     #[schema(value_type = Option<Vec<Turn>>)]
     pub(crate) history: Option<Arc<[Turn]>>,
@@ -71,6 +76,7 @@ impl RouteRequest {
             decision_input: None,
             context: None,
             agent: None,
+            exclude_agents: Vec::new(),
             history: None,
             conversation_id: None,
             dry_run: false,
@@ -97,6 +103,12 @@ impl RouteRequest {
     /// Calls this agent without asking a model.
     pub fn agent(mut self, name: &str) -> Self {
         self.agent = Some(name.to_owned());
+        self
+    }
+
+    /// Removes these agents from the candidates, as if they had declined.
+    pub fn exclude_agents(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.exclude_agents = names.into_iter().map(Into::into).collect();
         self
     }
 
@@ -145,6 +157,7 @@ impl RouteRequest {
                 decision_input: fields.get("decision_input").map(Content::from_json),
                 context: fields.get("context").map(Content::from_json),
                 agent: fields.get("agent"),
+                exclude_agents: fields.get("exclude_agents").unwrap_or_default(),
                 history: fields.each("history", read_turn).map(Into::into),
                 conversation_id: fields.get("conversation_id"),
                 dry_run: fields.get("dry_run").unwrap_or(false),
@@ -251,6 +264,7 @@ impl Router {
         if let Some(id) = &request.conversation_id {
             errors.check("conversation_id", check_conversation_id(id));
         }
+        errors.check("exclude_agents", check_excluded(&request));
         errors.or(Request {
             lists_agents,
             has_own_fallback: settings.fallback_agent != base.fallback_agent,
@@ -283,6 +297,21 @@ impl Router {
             format!("must name a [routers.NAME] of the config file ({known}), got {name:?}")
         })
     }
+}
+
+fn check_excluded(request: &RouteRequest) -> Result<(), String> {
+    if request.exclude_agents.len() > MAX_EXCLUDED {
+        return Err(format!("must list at most {MAX_EXCLUDED} agents"));
+    }
+    for name in &request.exclude_agents {
+        check_name(name).map_err(|rule| format!("has a name that {rule}"))?;
+        if request.agent.as_deref().map(name_key) == Some(name_key(name)) {
+            return Err(format!(
+                "must not list {name:?}, which is the request's agent"
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn check_conversation_id(id: &str) -> Result<(), String> {

@@ -26,10 +26,12 @@ pub(super) struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Fills `results` with one result for each agent, in the same order. If the future is dropped,
+    /// Appends one result for each agent to `results`, in the same order. If the future is dropped,
     /// they show which calls had finished, and which were running or had not started.
     pub(super) async fn all(&self, agents: &[&Entry], results: &mut Vec<AgentResult>) {
-        *results = Vec::from_iter(agents.iter().map(|it| AgentResult::pending(&it.spec.name)));
+        let earlier = results.len();
+        results.extend(agents.iter().map(|it| AgentResult::pending(&it.spec.name)));
+        let results = &mut results[earlier..];
         if self.mode() == ToolExecutionMode::Sequential || agents.len() == 1 {
             self.sequentially(agents, results).await;
         } else {

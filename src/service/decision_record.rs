@@ -13,7 +13,7 @@ use utoipa::openapi::{Ref, RefOr};
 use super::ErrorCode;
 use super::ending::{EndedRequest, Ending, UNDECIDED};
 use crate::agent::{Content, Scope, Turn, name_key};
-use crate::dispatch::FallbackCause;
+use crate::dispatch::{AgentResult, FallbackCause};
 use crate::routing::{Decision, Mode, Reason};
 use crate::store::{DecisionColumns, Origin, now_millis};
 use crate::{json, truncate};
@@ -93,7 +93,16 @@ pub(crate) struct DecisionRecord {
     duration_ms: f64,
     #[schema(value_type = Vec<String>)]
     selected: Vec<CompactString>,
-    /// The selected agents that gave no output.
+    /// Which round of calls `selected` belongs to. It is left out for the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    round: Option<usize>,
+    /// The agents that declined, in the order of their calls.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    declined: Vec<String>,
+    /// The request's `exclude_agents`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    excluded: Vec<String>,
+    /// The other selected agents that gave no output.
     failed: Vec<String>,
     /// The ten highest probabilities, highest first.
     #[serde(serialize_with = "as_map")]
@@ -155,6 +164,9 @@ impl DecisionRecord {
             known.reduce(f64::min)
         });
         let without_output = ended.all_results().filter(|result| result.reply.is_none());
+        let (declined, failed): (Vec<_>, _) = without_output.partition(|it| it.is_declined());
+        let names =
+            |results: Vec<&AgentResult>| results.iter().map(|it| it.agent.clone()).collect();
         let (context, progress) = (ended.context, ended.progress);
         let candidates = progress.own_candidates.as_ref();
         let listed = candidates.filter(|all| all.len() <= MAX_CANDIDATES);
@@ -193,7 +205,10 @@ impl DecisionRecord {
             selected: decision
                 .map(|decision| decision.selected.iter().map(Into::into).collect())
                 .unwrap_or_default(),
-            failed: without_output.map(|result| result.agent.clone()).collect(),
+            round: decision.map(|it| it.round).filter(|&round| round > 1),
+            declined: names(declined),
+            excluded: request.exclude_agents.clone(),
+            failed: names(failed),
             probability: lowest_selected.or(probabilities.first().map(|(_, p)| *p)),
             probabilities,
             error: match ended.ending {
@@ -227,6 +242,7 @@ impl DecisionRecord {
             is_fallback: self.reason == Some(Reason::Fallback),
             is_no_match: (self.reason.is_some() && self.selected.is_empty())
                 || self.fallback_cause == Some(FallbackCause::NoMatch),
+            is_declined: !self.declined.is_empty(),
             probability: self.probability,
             origin: &self.origin,
         }
@@ -235,6 +251,8 @@ impl DecisionRecord {
     /// About how much memory the record takes.
     pub(super) fn bytes(&self) -> usize {
         let names = self.selected.len()
+            + self.declined.len()
+            + self.excluded.len()
             + self.failed.len()
             + self.teams.len()
             + self.probabilities.len()

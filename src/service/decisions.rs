@@ -53,6 +53,9 @@ pub(super) struct LoggedRequest {
     pub fallback_cause: Option<String>,
     pub model: Option<String>,
     pub selected: Vec<String>,
+    /// These two are empty, and not absent, if all of their names are hidden from the admin.
+    pub declined: Option<Vec<String>>,
+    pub excluded: Option<Vec<String>>,
     pub teams: Vec<String>,
     pub origin: Origin,
 }

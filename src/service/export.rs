@@ -183,6 +183,8 @@ fn model_choice(request: &LoggedRequest) -> Result<Vec<String>, &'static str> {
         request.model.is_some() && request.fallback_cause.as_deref() == Some("no_match");
     if request.own_question {
         Err("with a custom question")
+    } else if request.declined.is_some() || request.excluded.is_some() {
+        Err("with an agent that declined or was excluded")
     } else if chose_nobody {
         Ok(Vec::new())
     } else if request.selected.is_empty() && !request.teams.is_empty() {

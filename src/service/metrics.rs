@@ -101,6 +101,7 @@ fn cause_label(ended: &EndedRequest) -> Option<&'static str> {
         Some(FallbackCause::NoAgents) => "no_agents",
         Some(FallbackCause::DecisionFailed) => "decision_failed",
         Some(FallbackCause::AgentUnavailable) => "agent_unavailable",
+        Some(FallbackCause::Declined) => "declined",
         None if !decision.selected.is_empty() => return None,
         _ => "no_match",
     })

@@ -71,7 +71,11 @@ impl Recording<'_> {
                 if let RouteError::AgentsFailed { decision, results } = error {
                     self.record(ending, Some(decision), results);
                 } else {
-                    self.record(ending, self.progress.decision.as_ref(), &[]);
+                    self.record(
+                        ending,
+                        self.progress.decision.as_ref(),
+                        &self.progress.results,
+                    );
                 }
             }
         }

@@ -6,7 +6,7 @@ use crate::agent::Scope;
 use crate::registry::Snapshot;
 
 /// The fields that say nothing about other teams. Any that a later release adds stay hidden.
-const NEUTRAL_FIELDS: [&str; 20] = [
+const NEUTRAL_FIELDS: [&str; 21] = [
     "id",
     "time_ms",
     "key",
@@ -20,6 +20,7 @@ const NEUTRAL_FIELDS: [&str; 20] = [
     "router",
     "dry_run",
     "mode",
+    "round",
     "reason",
     "fallback_cause",
     "model",
@@ -45,7 +46,7 @@ pub(super) fn for_team(record: &str, scope: &Scope, agents: &Snapshot) -> Option
     fields.retain(|field, value| {
         match (field.as_str(), value) {
             ("teams", _) => {}
-            ("agents" | "selected" | "failed", Value::Array(names)) => {
+            ("agents" | "selected" | "declined" | "excluded" | "failed", Value::Array(names)) => {
                 names.retain(|name| name.as_str().is_some_and(is_own));
             }
             ("probabilities", Value::Object(by_name)) => by_name.retain(|name, _| is_own(name)),

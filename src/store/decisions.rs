@@ -23,6 +23,7 @@ pub(crate) struct DecisionColumns<'a> {
     pub agents: Vec<String>,
     pub is_fallback: bool,
     pub is_no_match: bool,
+    pub is_declined: bool,
     pub probability: Option<f64>,
     pub origin: &'a Origin,
 }
@@ -46,6 +47,7 @@ pub(crate) struct DecisionFilter {
     pub request_id: Option<String>,
     pub fallback: Option<bool>,
     pub no_match: Option<bool>,
+    pub declined: Option<bool>,
     pub below: Option<f64>,
 }
 
@@ -64,6 +66,7 @@ impl DecisionFilter {
             && equals(&self.request_id, row.request_id)
             && self.fallback.is_none_or(|it| it == row.is_fallback)
             && self.no_match.is_none_or(|it| it == row.is_no_match)
+            && self.declined.is_none_or(|it| it == row.is_declined)
             && (self.below).is_none_or(|below| row.probability.is_some_and(|p| p < below))
     }
 
@@ -102,6 +105,7 @@ impl Store {
                     values.push_bind(row.probability.map(billionths));
                     values.push_bind(record).push_bind(row.teams.to_column());
                     values.push_bind(&row.origin.user);
+                    values.push_bind(row.is_declined);
                 });
                 let insert = insert.push(" ON CONFLICT DO NOTHING").build();
                 insert.persistent(false).execute(&mut *connection).await?;
@@ -125,6 +129,7 @@ impl Store {
                 AND request_id = COALESCE($9, request_id) \
                 AND is_fallback = COALESCE($10, is_fallback) \
                 AND is_no_match = COALESCE($11, is_no_match) \
+                AND is_declined = COALESCE($16, is_declined) \
                 AND ($12 IS NULL OR probability < $12) \
                 AND ($13 IS NULL OR replace($13, '\n' || key_tags || '\n', '') <> $13 \
                     OR replace($15, '\n' || teams || '\n', '') <> $15) \
@@ -154,7 +159,8 @@ impl Store {
                     .bind(filter.below.map(billionths))
                     .bind(&key_tags)
                     .bind(filter.limit as i64 + 1)
-                    .bind(&teams);
+                    .bind(&teams)
+                    .bind(filter.declined);
                 select.fetch_all(connection).await?
             })?;
         let page = Page::new(rows, filter.limit, |(time_ms, id, _)| Cursor {

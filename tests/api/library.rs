@@ -308,3 +308,27 @@ async fn a_low_confidence_answer_is_accepted_only_if_the_next_model_fails() {
     assert_eq!(decision.warnings[0], "the model failing failed: no luck");
     assert!(decision.warnings[1].contains("below its accept_above"));
 }
+
+struct Declining;
+
+#[async_trait]
+impl AgentCaller for Declining {
+    async fn call(&self, _: Call, _: Deltas) -> Result<Reply, CallError> {
+        Err(CallError::declined())
+    }
+}
+
+#[tokio::test]
+async fn an_agent_declines_and_a_request_excludes_another() {
+    let answering = |name| Agent::new(name, FnAgent(async |_| "hello".to_owned()));
+    let builder = Router::builder()
+        .model(FixedModel(0.9))
+        .agent(answering("excluded"))
+        .agent(Agent::new("declining", Declining))
+        .agent(answering("right"));
+    let router = builder.max_declines(1).build().await.unwrap();
+    let request = RouteRequest::new("go").exclude_agents(["excluded"]);
+    let outcome = soon(router.route(request)).await.unwrap();
+    assert_eq!(outcome.decision.selected, ["right"]);
+    assert_eq!(outcome.results[0].status, ResultStatus::Declined);
+}

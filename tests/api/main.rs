@@ -12,6 +12,7 @@ mod console;
 mod container;
 mod conversations;
 mod decisions;
+mod declines;
 mod demo;
 mod dispatch;
 mod eval;

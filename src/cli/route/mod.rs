@@ -46,6 +46,10 @@ pub(super) struct RouteArgs {
     /// Call this agent directly, without asking a model
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// Do not route to these agents, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    exclude_agents: Vec<String>,
     /// Continue this conversation, or start it
     #[arg(long, value_name = "ID")]
     conversation_id: Option<String>,

@@ -91,7 +91,7 @@ impl Routed {
             text += &format!("\n  {} {took}\n", style(label(&result.agent)).bold());
             let output = match &by_agent {
                 Some(outputs) => outputs.get(&result.agent),
-                None => self.output.as_ref(),
+                None => self.output.as_ref().filter(|_| result.status != "declined"),
             };
             // The indent prevents an agent's output from being mistaken for the command's own.
             let agent_text = result.text.as_deref().map(sanitize);

@@ -106,7 +106,7 @@ impl AnswerBuilder {
     fn stream<W: ReplyWriter>(&mut self, event: RouteEvent, writer: &mut W) -> Vec<W::Event> {
         let mut events = Vec::new();
         let text = match event {
-            // A second decision announces the fallback agent.
+            // Each round of calls has its own decision.
             RouteEvent::Decision(decision) => {
                 let text = self.no_match_text(&decision);
                 if self
@@ -150,7 +150,8 @@ impl AnswerBuilder {
 
     fn finish(&self, outcome: Outcome) -> AnswerDetails {
         // A message that several agents wrote must not be shared as if one had written it all.
-        if let [only] = &*outcome.results {
+        let mut authors = outcome.results.iter().filter(|it| !it.is_declined());
+        if let (Some(only), None) = (authors.next(), authors.next()) {
             self.openai
                 .caches
                 .authors

@@ -25,6 +25,8 @@ pub(super) struct DecisionParams {
     fallback: Option<bool>,
     /// Lists only the decisions in which the model selected no agent, or only the others.
     no_match: Option<bool>,
+    /// Lists only the decisions in which an agent declined, or only the others.
+    declined: Option<bool>,
     /// Lists only the decisions whose `probability` is below this.
     #[param(minimum = 0, maximum = 1)]
     below: Option<f64>,
@@ -69,6 +71,7 @@ impl DecisionParams {
             request_id: self.request_id,
             fallback: self.fallback,
             no_match: self.no_match,
+            declined: self.declined,
             below: self.below,
         })
     }

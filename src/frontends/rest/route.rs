@@ -18,7 +18,7 @@ use crate::service::ServiceError;
 /// outputs. With `stream`, the reply is server-sent events: `decision`, with the
 /// `tool_execution_mode`; `delta` (`agent`, `text`) as text arrives; `result` for each agent, with its
 /// `output`; and finally `done`, which holds the whole reply, or `error`, which holds the problem.
-/// With `fallback_on_unavailable`, a second `decision` announces the fallback agent.
+/// If the agents decline, or `fallback_on_unavailable` replaces them, another `decision` follows.
 #[utoipa::path(
     post, path = "/route", tag = "Routing", request_body = RouteRequest,
     responses(

@@ -1,5 +1,5 @@
 //! Composes one chat message from the agents' answers, in the order of selection. If there are
-//! several, each gets its agent's name as a heading.
+//! several, each gets its agent's name as a heading. An agent that declines leaves no trace.
 
 mod markdown;
 
@@ -15,12 +15,16 @@ pub(crate) struct Composer {
     /// Nothing is written until an agent answers. If none does, the request fails or goes to the
     /// fallback agent, and what has been written could not be taken back.
     has_answer: bool,
+    has_heading: bool,
     /// Whether the client parses the message as JSON, and does not render it as Markdown.
     wants_json: bool,
 }
 
+#[derive(Default)]
 struct Section {
     agent: String,
+    /// Whether the agent is known not to decline, and its heading is still to be written.
+    needs_heading: bool,
     unwritten: String,
     /// The bytes of the agent's text that have arrived.
     received: usize,
@@ -32,19 +36,9 @@ struct Section {
 /// `delta` and `result` return the text that can be written now.
 impl Composer {
     pub(crate) fn new(selected: &[String], wants_json: bool) -> Self {
-        let sections = selected.iter().enumerate().map(|(index, agent)| {
-            let heading = match (selected.len(), index) {
-                (1, _) => String::new(),
-                (_, 0) => format!("### {agent}\n\n"),
-                _ => format!("\n\n### {agent}\n\n"),
-            };
-            Section {
-                agent: agent.clone(),
-                unwritten: heading,
-                received: 0,
-                partial_text: String::new(),
-                done: false,
-            }
+        let sections = selected.iter().map(|agent| Section {
+            agent: agent.clone(),
+            ..Section::default()
         });
         Self {
             sections: sections.collect(),
@@ -57,6 +51,7 @@ impl Composer {
         self.has_answer = true;
         let is_alone = self.sections.len() == 1;
         if let Some(section) = self.section(agent) {
+            section.needs_heading |= section.received == 0 && !text.is_empty();
             section.unwritten.push_str(text);
             section.received += text.len();
             section.partial_text.extend((!is_alone).then_some(text));
@@ -73,6 +68,7 @@ impl Composer {
             .is_some_and(|it| it.agent == result.agent);
         if let Some(section) = self.section(&result.agent) {
             section.done = true;
+            section.needs_heading |= section.received == 0 && !result.is_declined();
             let partial_text = std::mem::take(&mut section.partial_text);
             let text = result
                 .reply
@@ -97,7 +93,8 @@ impl Composer {
             // agent is alone, the whole request fails, so the caller gets an error instead.
             let id = markdown::escape(request_id);
             let notice = format!("This agent could not answer (request id {id}).");
-            return Vec::from_iter((self.sections.len() > 1).then_some(notice));
+            let is_shown = self.sections.len() > 1 && !result.is_declined();
+            return Vec::from_iter(is_shown.then_some(notice));
         };
         let data = reply.output.as_json().map(|data| {
             if self.wants_json {
@@ -124,9 +121,15 @@ impl Composer {
 
     fn writable(&mut self) -> String {
         let mut text = String::new();
+        let is_alone = self.sections.len() == 1;
         while self.has_answer
             && let Some(section) = self.sections.get_mut(self.current)
         {
+            if std::mem::take(&mut section.needs_heading) && !is_alone {
+                let gap = if self.has_heading { "\n\n" } else { "" };
+                text += &format!("{gap}### {}\n\n", section.agent);
+                self.has_heading = true;
+            }
             text += &std::mem::take(&mut section.unwritten);
             if !section.done {
                 break;

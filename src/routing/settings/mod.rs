@@ -20,6 +20,8 @@ use crate::limits::Limits;
 const DEFAULT_MAX_AGENTS: usize = 64;
 /// Long enough for two agents in a row at their default timeout.
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
+/// Each round sends the request to more agents, and may ask a model.
+const MAX_DECLINES: usize = 10;
 
 routing_settings! {
     /// Limits the candidates to these agents, in this order.
@@ -36,6 +38,10 @@ routing_settings! {
 
     /// Also calls the `fallback_agent` when none of the selected agents received the request.
     fallback_on_unavailable: bool => bool = false, any_value;
+
+    /// How many times the router decides again after every selected agent has declined. It cannot exceed the router's setting.
+    #[schema(value_type = Option<u32>, maximum = 10)]
+    max_declines: usize => usize = 2, decline_count;
 
     /// The question that the model is asked in choice mode.
     choice_question: String => ChoiceQuestion = Default::default(), ChoiceQuestion::parse;
@@ -78,6 +84,11 @@ fn agent_name(name: Option<Arc<str>>, _: &Limits) -> Result<Option<Arc<str>>, St
     Ok(name)
 }
 
+fn decline_count(count: usize, _: &Limits) -> Result<usize, String> {
+    let rule = || format!("must be at most {MAX_DECLINES}, got {count}");
+    (count <= MAX_DECLINES).then_some(count).ok_or_else(rule)
+}
+
 fn threshold(value: Option<f64>, _: &Limits) -> Result<Option<Threshold>, String> {
     value.map(Threshold::try_from).transpose()
 }
@@ -105,6 +116,11 @@ impl RoutingSettings {
             "max_agents",
             self.max_agents as u64,
             router.max_agents as u64,
+        );
+        check(
+            "max_declines",
+            self.max_declines as u64,
+            router.max_declines as u64,
         );
         check("timeout_ms", self.timeout_ms, router.timeout_ms);
         if self.share_history > router.share_history {

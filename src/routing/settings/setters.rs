@@ -62,6 +62,12 @@ macro_rules! routing_setters {
             self
         }
 
+        /// Sets how many times the router decides again after every selected agent has declined.
+        pub fn max_declines(mut self, count: usize) -> Self {
+            self.overrides.max_declines = Some(count);
+            self
+        }
+
         /// Also calls the fallback agent when none of the selected agents received the request.
         pub fn fallback_on_unavailable(mut self, fall_back: bool) -> Self {
             self.overrides.fallback_on_unavailable = Some(fall_back);

@@ -19,6 +19,7 @@ fn decision(id: &str, time_ms: i64) -> DecisionColumns<'_> {
         agents: Vec::new(),
         is_fallback: false,
         is_no_match: false,
+        is_declined: false,
         probability: None,
         origin: &NO_ORIGIN,
     }
@@ -38,6 +39,7 @@ fn all() -> DecisionFilter {
         request_id: None,
         fallback: None,
         no_match: None,
+        declined: None,
         below: None,
     }
 }

@@ -262,3 +262,35 @@ async fn errors_use_the_openai_format_and_forbid_retrying_a_call_that_reached_an
         .unwrap();
     assert_eq!(last["error"]["code"], "agents_failed");
 }
+
+#[tokio::test]
+async fn an_agent_that_declines_leaves_no_trace_in_the_message() {
+    let config = format!("{MANY}\n[server]\nno_match_message = 'Pass.'");
+    let names = ["decline1", "a", "decline2", "b", "decline3"];
+    let (app, _model, _agents) = routing(&config, &names).await;
+    let all_decline = "decline1=0.9 decline2=0.8 decline3=0.7";
+    for (model, input, expected) in [
+        ("router", "decline1=0.6 b=0.3", "b answers"),
+        ("router", all_decline, "Pass."),
+        ("agent/decline1", "a=0.9", "Pass."),
+        ("router/many", all_decline, "Pass."),
+        ("router/many", "decline1=0.9 b=0.9", "### b\n\nb answers"),
+        (
+            "router/many",
+            &format!("{all_decline} a=0.9 b=0.9"),
+            "### a\n\na answers\n\n### b\n\nb answers",
+        ),
+    ] {
+        assert_eq!(answer(&app, chat(model, input)).await, expected);
+        let request = json!({"model": model, "input": input});
+        let plain = app.post("/v1/responses", request.clone()).await.expect(200);
+        let mut events = app.stream("/v1/responses", request).await.rest().await;
+        for response in [plain, events.pop().unwrap().1["response"].take()] {
+            assert_eq!(response["output"][0]["content"][0]["text"], expected);
+        }
+    }
+    let chunks = app.stream(CHAT, chat("router", "decline1=0.6 b=0.3")).await;
+    let chunks = chunks.rest().await;
+    let mut decisions = chunks.iter().filter_map(|(_, chunk)| chunk.get("decision"));
+    assert_eq!(decisions.next_back().unwrap()["selected"], json!(["b"]));
+}

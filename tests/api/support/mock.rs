@@ -96,8 +96,8 @@ impl Mock {
     }
 
     /// Serves any number of agents. `/NAME` replies with `"NAME answers"`, except that a name that
-    /// starts with `fail` returns 500, one that starts with `unavailable` returns 503, and one that
-    /// starts with `hang` never replies.
+    /// starts with `fail` returns 500, one that starts with `unavailable` returns 503, one that
+    /// starts with `decline` declines, and one that starts with `hang` never replies.
     pub async fn agents() -> Self {
         Self::start(async |seen: Seen| match &seen.path[1..] {
             name if name.starts_with("fail") => {
@@ -105,6 +105,9 @@ impl Mock {
             }
             name if name.starts_with("unavailable") => {
                 axum::http::StatusCode::SERVICE_UNAVAILABLE.into_response()
+            }
+            name if name.starts_with("decline") => {
+                ([("x-agent-status", "declined")], "not my area").into_response()
             }
             name if name.starts_with("hang") => std::future::pending().await,
             name => format!("{name} answers").into_response(),

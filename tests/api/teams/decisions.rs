@@ -122,3 +122,21 @@ async fn a_teams_export_makes_no_case_of_a_decision_whose_agent_is_gone() {
     let export = app.get("/decisions/export").await.expect(200);
     assert_eq!(each(&export["cases"], "expected"), json!([["returns"]]));
 }
+
+#[tokio::test]
+async fn a_teams_admin_sees_no_other_teams_agent_that_declined_or_was_excluded() {
+    let (mut app, _model, agents) = teams("").await;
+    let mut records = agents.named(&["decline-pay", "decline-shop"]);
+    records[0]["tags"] = json!(["hr"]);
+    records[1]["tags"] = json!(["shop"]);
+    app.register(records).await;
+    let input = "decline-pay=0.5 decline-shop=0.3 orders=0.1";
+    let request = json!({"input": input, "exclude_agents": ["payroll"]});
+    app.with_key("bot").route(request).await;
+    let seen = listed(&mut app, "shop-admin", "?declined=true").await;
+    assert_eq!(
+        json!([seen[0]["declined"], seen[0]["selected"]]),
+        json!([["decline-shop"], ["orders"]])
+    );
+    assert!(!seen.to_string().contains("pay"), "{seen}");
+}

@@ -142,8 +142,9 @@ impl ReplyWriter for CompletionWriter {
             call["index"] = index.into();
             chunks.push(self.chunk(json!({"tool_calls": [call]}), None));
         }
-        // Whatever changes a decision after the first chunk also adds a warning to it.
-        let has_changed = details.decision.warnings.len() != self.sent_warnings;
+        // Only a later round or a warning changes a decision after the first chunk.
+        let has_changed =
+            details.decision.warnings.len() != self.sent_warnings || details.decision.round > 1;
         chunks.push(Completion {
             decision: has_changed.then_some(details.decision),
             ..self.chunk(json!({}), Some(reason))

@@ -63,3 +63,8 @@ CREATE TABLE router_conversation_users (
     FOREIGN KEY (owner, id) REFERENCES router_conversations ON DELETE CASCADE
 );
 CREATE INDEX router_conversation_users_by_user ON router_conversation_users (user_digest);
+
+-- Declines
+
+-- Whether an agent declined the request.
+ALTER TABLE router_decisions ADD COLUMN is_declined BOOLEAN NOT NULL DEFAULT FALSE;

@@ -5,6 +5,7 @@
  * @typedef {{id: string, time_ms: number, input?: unknown, input_truncated: boolean,
  *   router?: string, dry_run: boolean, mode: string, reason: string, fallback_cause?: string,
  *   model: ?string, duration_ms: number, selected: string[], failed: string[],
+ *   round?: number, declined?: string[], excluded?: string[],
  *   probabilities: Record<string, number>, probability: ?number, error?: string,
  *   abandoned?: boolean, key?: string, key_tags?: string[],
  *   conversation_id?: string, has_history?: boolean,
@@ -22,9 +23,10 @@ export function isWhole({ input, input_truncated, has_history, history }) {
 
 /**
  * @param {Entry} entry
- * @returns {?string[]} The agents that a model chose, or null if no model made the decision.
+ * @returns {?string[]} The agents that a model chose, or null if it was not a model's free choice.
  */
-export function modelChoice({ model, reason, fallback_cause, selected }) {
+export function modelChoice({ model, reason, fallback_cause, selected, declined, excluded }) {
+  if (declined || excluded) return null;
   if (model !== null && fallback_cause === "no_match") return [];
   return reason === "model" ? selected : null;
 }

@@ -24,6 +24,7 @@ const KINDS = {
   "": "All decisions",
   fallback: "Fallback",
   no_match: "No match",
+  declined: "Declined",
   below: "Low probability",
 };
 const ORDERS = { newest: "Newest first", confidence: "Least confident first" };
@@ -32,16 +33,18 @@ const ORDERS = { newest: "Newest first", confidence: "Least confident first" };
  * @param {Entry} entry
  * @returns {import("../dom.js").Child[]} Who got it, and who nearly did.
  */
-function destination({ selected, failed, probabilities, reason, error, abandoned }) {
+function destination(entry) {
+  const { selected, declined = [], failed, probabilities, reason, error, abandoned } = entry;
   const known = new Map(Object.entries(probabilities));
   const weighed = (name) => (known.has(name) ? `${name} ${percent(known.get(name))}` : name);
-  const chips = selected.map((name) =>
-    failed.includes(name)
-      ? badge(`${weighed(name)} · failed`, "bad")
-      : badge(weighed(name), "accent"),
-  );
+  const called = [...new Set([...declined, ...selected])];
+  const chips = called.map((name) => {
+    if (declined.includes(name)) return badge(`${name} · declined`, "warn");
+    if (failed.includes(name)) return badge(`${weighed(name)} · failed`, "bad");
+    return badge(weighed(name), "accent");
+  });
   const others = [...known]
-    .filter(([name]) => !selected.includes(name))
+    .filter(([name]) => !called.includes(name))
     .sort((a, b) => b[1] - a[1]);
   const closest = others.slice(0, RUNNERS_UP).map(([name]) => weighed(name));
   const why =
@@ -68,6 +71,8 @@ function circumstances(entry) {
     entry.model,
     duration(entry.duration_ms),
     entry.fallback_cause && words(entry.fallback_cause),
+    entry.round && `round ${entry.round}`,
+    entry.excluded?.length > 0 && `without ${names(entry.excluded)}`,
     entry.has_history && "with history",
     entry.agents && `among ${names(entry.agents)}`,
     entry.own_question && "custom question",

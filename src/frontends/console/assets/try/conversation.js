@@ -77,8 +77,9 @@ export class Conversation {
   }
 
   /**
-   * Adds a request and its answers. In a dry run, each selected agent gets an empty answer.
-   * @param {{input: unknown, conversation_id?: string, dry_run?: boolean}} request
+   * Adds a request and its answers. In a dry run, each selected agent gets an empty answer. A
+   * request that is sent again replaces its earlier turn.
+   * @param {{input: unknown, conversation_id?: string, dry_run?: boolean, history?: Turn[]}} request
    * @param {string[]} selected
    * @param {Answer[]} results The data of the `result` events.
    * @returns {boolean} False if the request was not part of this conversation.
@@ -90,7 +91,8 @@ export class Conversation {
       ? selected.map((agent) => ({ agent }))
       : results.filter((result) => "output" in result);
     /** @type {Turn[]} */
-    const turns = [...this.state.turns, { role: "user", content: turnContent(request.input) }];
+    const turns = [...(request.history ?? [])];
+    turns.push({ role: "user", content: turnContent(request.input) });
     for (const { agent, text, output } of answers) {
       turns.push({ role: "assistant", agent, content: turnContent(text, output) });
     }

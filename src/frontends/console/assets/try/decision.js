@@ -23,6 +23,7 @@ const REASONS = new Map([
   ["no_match", "No agent matched, so the fallback agent gets the request."],
   ["no_agents", "There is no candidate, so the fallback agent gets the request."],
   ["agent_unavailable", "No selected agent was available, so the fallback agent gets the request."],
+  ["declined", "Every agent that was called declined, so the fallback agent gets the request."],
   ["decision_failed", "Every model failed, so the fallback agent gets the request."],
 ]);
 const IGNORED = new Map([
@@ -45,7 +46,10 @@ export function decisionCard(decision, request, actions) {
   const routed = selected.length > 0 ? `Goes to ${names(selected)}` : "No agent matches";
   const verdict = el("p.verdict", { role: "status" }, routed);
   const weighed = Object.keys(decision.probabilities).length > 0;
-  const reason = REASONS.get(decision.fallback_cause ?? decision.reason);
+  const reason =
+    decision.round && selected.length === 0
+      ? "Every agent that was called declined."
+      : REASONS.get(decision.fallback_cause ?? decision.reason);
   const why = reason ?? (!weighed && "The model gave no probabilities.");
   const explanation = el("p.hint", {}, why);
   const ignored = (decision.ignored ?? []).map((kind) => IGNORED.get(kind) ?? words(kind));
@@ -53,6 +57,8 @@ export function decisionCard(decision, request, actions) {
     request.router && badge(`router ${request.router}`),
     badge(`${words(decision.mode)} mode`),
     model && badge(model),
+    decision.round && badge(`round ${decision.round}`, "warn"),
+    request.exclude_agents && badge(`without ${names(request.exclude_agents)}`),
     decision.cached && badge("cached"),
     badge(duration(decision.duration_ms)),
     request.dry_run && badge("dry run", "accent"),
@@ -103,8 +109,8 @@ function chart(decision, { onSlide, decideWith }, onPreview) {
   /** @type {Promise<import("./selection.js").Contest> | undefined} */
   let other;
   const slider = el("input", { type: "range", id: newId(), min: 0, max: 1, step: STEP, oninput });
-  // An agent's open question overrides the threshold, so a preview would be wrong.
-  slider.disabled = decision.reason === "continuation";
+  // An agent's open question or a decline overrides the threshold, so a preview would be wrong.
+  slider.disabled = decision.reason === "continuation" || decision.round > 1;
   const label = el("label", { for: slider.id }, isChoice ? "Minimum" : "Threshold");
   const [reading, caveat] = [el("span.figure"), el("p.hint")];
   const rows = new Map();

@@ -72,18 +72,27 @@ export class Timeline {
   #calls;
   #sequential;
   #decidedMs;
+  /** When this round's calls could begin. */
+  #roundMs;
   /** When the request began, by this page's clock. */
   #began;
   #deciding = lane("decision");
   #facts = el("div.badges");
   #axis = el("span.axis");
 
-  /** @param {import("../api.js").Decision} decision */
-  constructor(decision) {
-    this.#calls = new Map(decision.selected.map((name) => [name, new Call(name)]));
+  /**
+   * @param {import("../api.js").Decision} decision
+   * @param {object[]} declined The results of the earlier rounds.
+   */
+  constructor(decision, declined) {
+    const agents = [...declined.map(({ agent }) => agent), ...decision.selected];
+    this.#calls = new Map(agents.map((name) => [name, new Call(name)]));
+    for (const result of declined) this.result(result);
     this.#sequential = decision.tool_execution_mode === "SEQUENTIAL";
-    this.#decidedMs = decision.duration_ms;
-    this.#began = performance.now() - decision.duration_ms;
+    this.#decidedMs = declined[0]?.started_ms ?? decision.duration_ms;
+    const ends = declined.map((result) => result.started_ms + result.duration_ms);
+    this.#roundMs = Math.max(decision.duration_ms, ...ends);
+    this.#began = performance.now() - this.#roundMs;
     this.#deciding.dataset.status = "decision";
     const calls = [...this.#calls.values()];
     this.element = el(
@@ -139,7 +148,7 @@ export class Timeline {
    */
   #spans() {
     const now = performance.now() - this.#began;
-    let [free, queued] = [this.#decidedMs, false];
+    let [free, queued] = [this.#roundMs, false];
     return [...this.#calls.values()].map((call) => {
       const start = call.result?.started_ms ?? free;
       const length = call.result?.duration_ms ?? Math.max(now - start, 0);

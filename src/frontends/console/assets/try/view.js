@@ -56,9 +56,9 @@ function noCandidates({ identity, enabled = [], agents }, router) {
  * @param {number} minimum 0 is none.
  * @returns {Promise<import("../api.js").Decision>} What the request would get with that minimum.
  */
-async function dryRun({ input, router, history }, minimum) {
+async function dryRun({ input, router, history, exclude_agents }, minimum) {
   const settings = { activation_threshold: null, min_probability: minimum || null };
-  const body = { input, router, history, ...settings, dry_run: true };
+  const body = { input, router, history, exclude_agents, ...settings, dry_run: true };
   return (await call("POST", "route", { body })).decision;
 }
 
@@ -76,6 +76,11 @@ export function tryView() {
   const stop = button("Stop", () => current?.abort(), { class: "small" });
   const progress = el("div.running", { hidden: true }, activity, stop);
   const copy = button("Copy as curl", () => copyAsCurl(sent), { hidden: true });
+  /** @type {string[]} The agents that the latest request excluded or went to. */
+  let tried = [];
+  const reroute = button("Wrong agent", () => route({ ...sent, exclude_agents: tried }), {
+    hidden: true,
+  });
 
   /** @param {object} request */
   async function route(request) {
@@ -83,7 +88,9 @@ export function tryView() {
     let [card, decision, timeline] = [undefined, undefined, undefined];
     const results = [];
     const slider = { onSlide: form.setBar, decideWith: (minimum) => dryRun(request, minimum) };
-    [sent, copy.hidden] = [request, false];
+    [sent, copy.hidden, tried] = [request, false, request.exclude_agents ?? []];
+    if (document.activeElement === reroute) outcome.focus({ preventScroll: true });
+    reroute.hidden = true;
     // The last outcome stays, dimmed, so that a quick decision does not make the page jump.
     if (!outcome.querySelector("section")) {
       fill(outcome, blank("Deciding…", "Waiting for the decision model."));
@@ -98,9 +105,11 @@ export function tryView() {
         }
         if (name === "decision") {
           const calls = !request.dry_run && data.selected.length > 0;
-          // A second decision announces the fallback agent.
+          // Each round of calls has its own decision.
+          const declined = results.filter(({ status }) => status === "declined");
           timeline?.end({ status: "error" });
-          if (calls) timeline = new Timeline(data);
+          if (calls || declined.length > 0) timeline = new Timeline(data, declined);
+          tried = [...tried, ...data.selected];
           [card, decision] = [decisionCard(data, request, slider), data];
           fill(outcome, timeline?.answers, card, timeline?.element);
           fill(spoken, `Selected: ${names(data.selected) || "no agent"}`);
@@ -115,6 +124,7 @@ export function tryView() {
           timeline?.end(data);
           const answers = decision.selected.flatMap((it) => results.filter((r) => r.agent === it));
           form.addTurn(request, decision.selected, answers);
+          reroute.hidden = decision.selected.length === 0 || decision.reason === "fallback";
         } else if (name === "error") throw new Problem(data);
       }
     } catch (error) {
@@ -122,7 +132,9 @@ export function tryView() {
       timeline?.end({ status: stopped ? "stopped" : "error" });
       outcome.ariaBusy = null;
       if (!card && stopped) fill(outcome, blank("Stopped", "No decision had arrived."));
-      else if (error.code === "no_agents") {
+      else if (error.code === "no_agents" && request.exclude_agents) {
+        fill(outcome, blank("No agent is left", "Every candidate has been excluded."));
+      } else if (error.code === "no_agents") {
         fill(outcome, noCandidates(await loadReach(), request.router));
       } else if (!card) fill(outcome, failure(error));
       // Each failed call has already said why.
@@ -164,7 +176,7 @@ export function tryView() {
     fill(outcome, reach.enabled?.length === 0 ? noCandidates(reach) : invitation());
   }
 
-  const top = heading("Try", "See where a request goes, and why.", copy);
+  const top = heading("Try", "See where a request goes, and why.", reroute, copy);
   const element = el("div", {}, top, el("div.try", {}, form.element, progress, outcome), spoken);
   return { title: "Try", element, refresh };
 }
