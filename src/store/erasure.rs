@@ -15,7 +15,7 @@ use super::{Access, BULK_TIMEOUT, Store, StoreError};
 
 /// Far longer than a request runs, or a replica is expected to be cut off from the store.
 const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-/// This many take about 10 MB in the store, and twice that in memory.
+/// Any key may delete conversations, so the time alone would not bound the table.
 const MAX_REMEMBERED: u32 = 100_000;
 
 /// A version beyond the store's means that the store was restored from a backup.
@@ -60,8 +60,10 @@ impl Erasures {
     }
 
     pub(super) fn add(&self, rows: Vec<(String, i64, i64)>) {
-        for (subject, time_us, version) in rows {
-            self.times.insert(subject, time_us);
+        if let Some(&(.., version)) = rows.last() {
+            for (subject, time_us, _) in rows {
+                self.times.insert(subject, time_us);
+            }
             self.version.store(version, Release);
         }
     }

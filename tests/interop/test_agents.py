@@ -242,6 +242,15 @@ def test_an_adk_call_outside_a_conversation_leaves_nothing_for_the_next(router, 
     eventually(lambda: httpx.get(sessions).json() == [])
 
 
+def test_deleting_a_conversation_deletes_its_adk_session(router, peers):
+    router.register("sky", peers["adk"], protocol="adk", app="echo")
+    *_, user, _ = router.route("save_card", conversation_id="c")["output"].split()
+    sessions = f"{peers['adk']}/apps/echo/users/{user}/sessions"
+    assert len(httpx.get(sessions).json()) == 1
+    assert router.http.delete("/conversations/c").status_code == 204
+    assert httpx.get(sessions).json() == []
+
+
 @each_mcp
 def test_concurrent_mcp_calls_each_get_their_own_answer(router, peers, sdk):
     assert (

@@ -64,6 +64,14 @@ def test_conversations_that_fill_the_disk_are_kept_and_deleting_some_makes_room(
     assert router.metric("router_store_up") == 1
 
 
+def test_a_stop_with_no_room_to_rewrite_the_file_says_so_and_succeeds(router, agent):
+    ids = fill(router, agent)
+    assert router.http.delete(f"/conversations/{ids[0]}").status_code == 204
+    router.process.popen.terminate()
+    assert router.process.popen.wait(PROMPTLY) == 0
+    router.process.wait_for("parts of erased data may stay .* full")
+
+
 @pytest.mark.parametrize("router", [{"conversations": {"ttl_secs": 20}}], indirect=True)
 def test_conversations_that_fill_the_disk_make_room_when_they_expire(router, agent):
     fill(router, agent)
