@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use crate::support::{Events, Reply, command};
 
 #[tokio::test]
-async fn the_demo_shows_two_requests_and_its_curl_lines_work() {
+async fn the_demo_shows_three_requests_and_its_curl_lines_work() {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("router.toml"), "not TOML").unwrap();
     let mut demo = command()
@@ -33,7 +33,8 @@ async fn the_demo_shows_two_requests_and_its_curl_lines_work() {
         "-> weather (",
         "for Lisbon tomorrow",
         "-> billing, support (",
-        "Sample",
+        "billing declined",
+        "I would book a train to Rome",
     ] {
         assert!(shown.contains(part), "no {part:?} in:\n{shown}");
     }
@@ -53,7 +54,7 @@ async fn the_demo_shows_two_requests_and_its_curl_lines_work() {
     let sum = Reply::to(curls.next().unwrap()).await.expect(200);
     assert_eq!(sum["output"], "Sample answer: That is 36.");
     let events = Events::to(curls.next().unwrap()).await.rest().await;
-    assert_eq!(events[0].1["selected"], json!(["weather", "travel"]));
+    assert_eq!(events[0].1["selected"], json!(["travel", "weather"]));
     let pieces = events
         .iter()
         .filter(|(name, data)| name == "delta" && data["agent"] == "travel");
@@ -69,6 +70,22 @@ async fn the_demo_shows_two_requests_and_its_curl_lines_work() {
         "api"
     );
 
+    for (agent, status, words) in [
+        ("travel", "input_required", "Where do you want to go?"),
+        ("travel", "ok", "a flight to Oslo"),
+        ("person", "ok", "until you say bye"),
+        ("person", "ok", "until you say bye"),
+        ("person", "ok", "Goodbye"),
+    ] {
+        let reply = Reply::to(curls.next().unwrap()).await.expect(200);
+        let result = &reply["results"][0];
+        assert_eq!(
+            json!([result["agent"], result["status"]]),
+            json!([agent, status])
+        );
+        assert!(reply["output"].as_str().unwrap().contains(words), "{reply}");
+    }
+
     let console = shown
         .split("console at ")
         .nth(1)
@@ -76,6 +93,14 @@ async fn the_demo_shows_two_requests_and_its_curl_lines_work() {
         .lines()
         .next()
         .unwrap();
+    let released = json!({"input": "Will it rain in Oslo?", "conversation_id": "c1"});
+    let released = Reply::to(
+        client
+            .post(format!("{console}route"))
+            .body(released.to_string()),
+    )
+    .await;
+    assert_eq!(released.json["decision"]["selected"], json!(["weather"]));
     let decisions = Reply::to(client.get(format!("{console}decisions"))).await;
     assert!(decisions.text.contains("15% of 240"), "{}", decisions.text);
     assert_eq!(std::fs::read_dir(dir.path()).unwrap().count(), 1);

@@ -3,6 +3,9 @@
 
 use regex::Regex;
 
+pub(super) const WHERE_TO: &str = "Where do you want to go?";
+pub(super) const GOODBYE: &str = "Goodbye. The other agents will take it from here.";
+
 /// Limits on how much of a request is read, so that a long request cannot cause a long answer.
 const MAX_WORDS: usize = 200;
 const MAX_WORD_BYTES: usize = 40;
@@ -20,17 +23,15 @@ fn words(input: &str) -> Vec<&str> {
         .collect()
 }
 
-/// Returns the phrase of the first entry that has a keyword with which a word of the input starts.
-/// An entry's keywords are separated by spaces.
+/// Whether a word of the input starts with one of the keywords, which are separated by spaces.
+pub(super) fn has_keyword(input: &str, keywords: &str) -> bool {
+    let mut words = words(input).into_iter().map(str::to_lowercase);
+    words.any(|word| keywords.split(' ').any(|it| word.starts_with(it)))
+}
+
+/// Returns the phrase of the first entry that has a keyword in the input.
 fn match_keywords(input: &str, entries: &[(&str, &'static str)]) -> Option<&'static str> {
-    let words: Vec<String> = words(input)
-        .iter()
-        .map(|word| word.to_lowercase())
-        .collect();
-    let is_present = |keyword: &str| words.iter().any(|word| word.starts_with(keyword));
-    let found = entries
-        .iter()
-        .find(|(keywords, _)| keywords.split(' ').any(is_present));
+    let found = entries.iter().find(|(it, _)| has_keyword(input, it));
     found.map(|&(_, phrase)| phrase)
 }
 
@@ -132,7 +133,7 @@ pub(super) fn travel(input: &str) -> String {
     let kinds = [("hotel room", "a hotel in"), ("train", "a train to")];
     let kind = match_keywords(input, &kinds).unwrap_or("a flight to");
     let Some(to) = find_location(input, &["to"]).or_else(|| find_location(input, &["in"])) else {
-        return "Tell me where you want to go, as in \"a flight to Rome\".".into();
+        return WHERE_TO.into();
     };
     let from = find_location(input, &["from"]).map(|from| format!(" from {from}"));
     let price = 60 + fake_number(&format!("{kind} {to}")) % 240;
@@ -140,6 +141,12 @@ pub(super) fn travel(input: &str) -> String {
         "I would book {kind} {to}{}, at a made-up €{price}.",
         from.unwrap_or_default()
     )
+}
+
+pub(super) fn person(input: &str) -> String {
+    let staying = "I stand in for a person, and keep this conversation until you say bye.";
+    let ending = match_keywords(input, &[("bye goodbye", GOODBYE)]);
+    ending.unwrap_or(staying).into()
 }
 
 /// Works out one operation on two numbers.

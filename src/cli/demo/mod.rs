@@ -31,6 +31,13 @@ const CONFIG: &str = "server.record_inputs = true\nstore.url = \"memory\"";
 const CHOICE_INPUT: &str = "Will I need an umbrella in Lisbon tomorrow?";
 const THRESHOLD_INPUT: &str = "I was charged twice and the app crashes";
 const THRESHOLD: f64 = 0.5;
+const CONVERSATION: [&str; 5] = [
+    "I need to book a flight",
+    "Oslo",
+    "Let me talk to a person",
+    "Will it rain there?",
+    "Bye",
+];
 
 #[derive(Args)]
 pub(super) struct DemoArgs {
@@ -81,9 +88,11 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
     print(&format!("A router with sample agents: {names}.\n"))?;
     let one = json!({"input": CHOICE_INPUT});
     let several = json!({"input": THRESHOLD_INPUT, "activation_threshold": THRESHOLD});
+    let misrouted = json!({"input": agents::MISROUTED_INPUT});
     for (title, request) in [
         ("The likeliest agent".to_owned(), &one),
         (format!("Every agent that reaches {THRESHOLD}"), &several),
+        ("The wrong agent declines".to_owned(), &misrouted),
     ] {
         let routed: Routed = client
             .ask(Method::POST, "/route", Some(request.to_string()))
@@ -113,10 +122,19 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
             json!({"examples": ["The printer is on fire"]}),
         ),
     ];
+    let turn = |input| {
+        curl(
+            "",
+            "/route",
+            json!({"input": input, "conversation_id": "c1"}),
+        )
+    };
     print(&format!(
-        "\n{}\n{}\nOpen the console at {}\nCtrl-C stops the demo.\n",
+        "\n{}\n{}\n{}\n{}\nOpen the console at {}\nCtrl-C stops the demo.\n",
         style("Route a request, stream two agents, teach one:").bold(),
         commands.concat(),
+        style("Answer an agent's question, then stay with a person until the end:").bold(),
+        CONVERSATION.map(turn).concat(),
         style(format!("{url}/")).bold(),
     ))
 }
