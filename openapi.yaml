@@ -23,6 +23,17 @@ paths:
 
         Needs a route key or an admin key.
       operationId: route
+      parameters:
+      - name: Idempotency-Key
+        in: header
+        description: |-
+          Makes the request act only once. It continues if the client leaves, and for 24 hours a
+          repeat with the same key gets the same reply.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
       requestBody:
         content:
           application/json:
@@ -62,7 +73,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/ServerSentEvent'
         '400':
-          description: '`malformed_json`'
+          description: '`malformed_json` or `invalid_idempotency_key`'
           content:
             application/problem+json:
               schema:
@@ -98,7 +109,13 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '422':
-          description: '`invalid_request`, with `errors`'
+          description: '`invalid_request`, with `errors`, or `idempotency_key_reused`'
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '424':
+          description: '`outcome_unknown`: the first request with this Idempotency-Key left no reply'
           content:
             application/problem+json:
               schema:
@@ -1926,6 +1943,16 @@ paths:
         Needs a route key or an admin key.
       operationId: create_chat_completion
       parameters:
+      - name: Idempotency-Key
+        in: header
+        description: |-
+          Makes the request act only once. It continues if the client leaves, and for 24 hours a
+          repeat with the same key gets the same reply.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
       - name: X-Conversation-Id
         in: header
         description: The same as `conversation_id`
@@ -1992,6 +2019,18 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
+        '422':
+          description: '`idempotency_key_reused`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '424':
+          description: '`agents_failed` or `outcome_unknown`: an agent may have acted, so do not retry'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
         '429':
           description: '`rate_limited`, with Retry-After'
           content:
@@ -1999,7 +2038,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '502':
-          description: '`decision_failed` or `agents_failed`'
+          description: '`decision_failed`, or `agents_failed` if a retry is safe'
           content:
             application/json:
               schema:
@@ -2011,7 +2050,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '504':
-          description: '`decision_timeout` or `agents_failed`'
+          description: '`decision_timeout`, or `agents_failed` if a retry is safe'
           content:
             application/json:
               schema:
@@ -2035,6 +2074,16 @@ paths:
         Needs a route key or an admin key.
       operationId: create_response
       parameters:
+      - name: Idempotency-Key
+        in: header
+        description: |-
+          Makes the request act only once. It continues if the client leaves, and for 24 hours a
+          repeat with the same key gets the same reply.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
       - name: X-Conversation-Id
         in: header
         description: The same as `conversation_id`
@@ -2101,6 +2150,18 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
+        '422':
+          description: '`idempotency_key_reused`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
+        '424':
+          description: '`agents_failed` or `outcome_unknown`: an agent may have acted, so do not retry'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/OpenAiError'
         '429':
           description: '`rate_limited`, with Retry-After'
           content:
@@ -2108,7 +2169,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '502':
-          description: '`decision_failed` or `agents_failed`'
+          description: '`decision_failed`, or `agents_failed` if a retry is safe'
           content:
             application/json:
               schema:
@@ -2120,7 +2181,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '504':
-          description: '`decision_timeout` or `agents_failed`'
+          description: '`decision_timeout`, or `agents_failed` if a retry is safe'
           content:
             application/json:
               schema:
@@ -3659,6 +3720,9 @@ components:
       - store_unavailable
       - decision_timeout
       - routing_loop
+      - invalid_idempotency_key
+      - idempotency_key_reused
+      - outcome_unknown
     Protocol:
       type: string
       description: How the router talks to an agent.

@@ -6,6 +6,7 @@ use crate::json::Fields;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
+const GIB: usize = 1024 * MIB;
 /// The deepest nesting that the JSON parser can handle without risking a stack overflow.
 const MAX_JSON_DEPTH: usize = 128;
 
@@ -23,6 +24,8 @@ pub(crate) struct Limits {
     pub max_example_bytes: usize,
     pub max_question_bytes: usize,
     pub max_description_bytes: usize,
+    pub max_run_bytes: usize,
+    pub max_run_bytes_per_key: usize,
     pub max_json_depth: usize,
     /// How long a client may take to send a request, or stall in reading the reply.
     pub client_timeout: Duration,
@@ -48,6 +51,9 @@ impl Default for Limits {
             max_example_bytes: 2 * KIB,
             max_question_bytes: 2 * KIB,
             max_description_bytes: 8 * KIB,
+            max_run_bytes: GIB.saturating_mul(4),
+            // This holds 100,000 replies of 10 kB.
+            max_run_bytes_per_key: GIB,
             max_json_depth: MAX_JSON_DEPTH,
             client_timeout: Duration::from_secs(30),
         }
@@ -85,6 +91,8 @@ impl Limits {
             ("max_example_bytes", &mut limits.max_example_bytes),
             ("max_question_bytes", &mut limits.max_question_bytes),
             ("max_description_bytes", &mut limits.max_description_bytes),
+            ("max_run_bytes", &mut limits.max_run_bytes),
+            ("max_run_bytes_per_key", &mut limits.max_run_bytes_per_key),
         ] {
             *limit = fields.count(name).unwrap_or(*limit);
         }

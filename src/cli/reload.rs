@@ -6,13 +6,12 @@ use futures_util::StreamExt;
 use tokio::sync::mpsc;
 
 use super::signals::Signals;
-use crate::frontends::FrontEnds;
+use crate::frontends;
 use crate::server::Routes;
 use crate::service::ReloadRequest;
 
 pub(super) struct Reloader {
     pub routes: Arc<Routes>,
-    pub front_ends: FrontEnds,
     pub requests: mpsc::Receiver<ReloadRequest>,
     pub signals: Signals,
 }
@@ -26,7 +25,7 @@ impl Reloader {
                 else => return,
             };
             let switch = |next| {
-                let site = self.front_ends.serving(&next);
+                let site = frontends::serving(&next);
                 self.routes.replace(next, site);
             };
             let result = self.routes.service().reload(switch).await;

@@ -12,7 +12,7 @@ use super::telemetry::Telemetry;
 use super::{Failure, block_on};
 use crate::agent::AgentSpec;
 use crate::config::{Config, Overrides};
-use crate::frontends::FrontEnds;
+use crate::frontends;
 use crate::server::{FileBudget, Routes, Server};
 use crate::service::Service;
 
@@ -65,12 +65,10 @@ pub(super) async fn start(
         .map_err(Failure::failed)?;
     let agents = service.agent_count();
     let models = Vec::from_iter(service.model_names()).join(", ");
-    let front_ends = FrontEnds::default();
-    let routes = Routes::new(Arc::clone(&service), front_ends.serving(&service));
+    let routes = Routes::new(Arc::clone(&service), frontends::serving(&service));
     let server = Server::listen(socket, Arc::clone(&routes), connections).map_err(listen_error)?;
     let reloader = Reloader {
         routes,
-        front_ends,
         requests,
         signals,
     };

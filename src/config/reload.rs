@@ -17,7 +17,13 @@ const READ_AT_START: [(&str, &[&str]); 5] = [
     ("store", &[]),
     (
         "limits",
-        &["max_in_flight", "max_buffered_bytes", "client_timeout_ms"],
+        &[
+            "max_in_flight",
+            "max_buffered_bytes",
+            "max_run_bytes",
+            "max_run_bytes_per_key",
+            "client_timeout_ms",
+        ],
     ),
     ("conversations", &[]),
     ("decisions", &[]),

@@ -34,7 +34,7 @@ impl Conversation {
         input: &str,
     ) -> OpenQuestion<'a> {
         let waiting: Vec<(&Entry, u8)> = agents
-            .filter_map(|agent| Some((agent, self.record.side_turns(agent)?)))
+            .filter_map(|agent| Some((agent, self.state.side_turns(agent)?)))
             .collect();
         let Some(latest) = waiting.iter().map(|&(_, side_turns)| side_turns).min() else {
             return OpenQuestion::default();
@@ -51,12 +51,14 @@ impl Conversation {
         }
     }
 
-    /// Returns the turns that a model sees, with the agent's question repeated at their end.
+    /// Returns the turns that a model sees, with the agents' questions repeated at their end.
     /// Otherwise a bare answer such as "three" would look like a follow-up to the side conversation.
-    pub(crate) fn window_ending_in_question(&self, agent: &Entry) -> Vec<Turn> {
-        let is_from_agent = |turn: &&Turn| turn.agent.as_deref() == Some(&agent.spec.name);
-        let question = self.history.iter().rfind(is_from_agent);
-        let repeated = super::window(question.map(|turn| (turn, &*turn.content)).into_iter());
+    pub(crate) fn window_ending_in_questions(&self, agents: &[&Entry]) -> Vec<Turn> {
+        let questions = agents.iter().filter_map(|agent| {
+            let is_from_agent = |turn: &&Turn| turn.agent.as_deref() == Some(&agent.spec.name);
+            self.history.iter().rfind(is_from_agent)
+        });
+        let (repeated, _) = super::window(questions.map(|turn| (turn, &*turn.content)));
         self.window.iter().cloned().chain(repeated).collect()
     }
 }

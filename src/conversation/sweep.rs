@@ -99,6 +99,7 @@ impl Sweeper {
         // A store that refuses writes can still be measured.
         let usage = self.measure().await?;
         expired?;
+        self.store.prune_answers().await?;
 
         let (per_key, total) = (
             self.settings.max_bytes_per_key,

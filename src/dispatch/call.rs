@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use hyper::header::HeaderName;
+use hyper::header::HeaderValue;
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
@@ -47,6 +48,9 @@ pub struct Call {
     /// The [`Reply::state`](super::Reply::state) of this agent's last answer in the conversation.
     #[serde(skip)]
     pub(crate) state: Option<Value>,
+    /// Whether the state of this answer will be kept for a later turn.
+    #[serde(skip)]
+    pub(crate) keeps_state: bool,
     /// The time at which the router stops waiting for the reply.
     #[serde(skip)]
     pub deadline: Instant,
@@ -59,6 +63,8 @@ pub struct Call {
     /// Whether the client is told how many tokens the agents have used.
     #[serde(skip)]
     pub(crate) reports_usage: bool,
+    #[serde(skip)]
+    pub(crate) idempotency_key: Option<HeaderValue>,
     #[serde(skip)]
     pub(crate) delivery: Arc<Delivery>,
     #[serde(skip)]
@@ -83,10 +89,12 @@ impl Call {
             previous: IndexMap::new(),
             fallback: None,
             state: None,
+            keeps_state: false,
             deadline,
             has_open_question: false,
             chat: None,
             reports_usage: false,
+            idempotency_key: None,
             delivery: Arc::default(),
             trace: Trace::default(),
             lease: Lease::default(),

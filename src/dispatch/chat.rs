@@ -1,6 +1,8 @@
 //! The parts of a chat that pass between an OpenAI client and an `openai` agent, and that no other
 //! protocol has: tools and their calls, images and response formats.
 
+use std::ops::Range;
+
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -28,11 +30,18 @@ pub(crate) struct ForwardedChat {
 /// A user's message, with the answer and the tool calls that followed it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ChatExchange {
-    /// The agent that gave the answer, if it is known.
+    /// The agent that gave the answer, if it is known. Routing sets this.
     pub agent: Option<String>,
     /// The digest of the name of the agent that called tools, if one did.
     pub tool_caller: Option<String>,
     pub messages: Vec<Content>,
+}
+
+/// The message that a chat client gets for a request, as it will send it back.
+pub(crate) struct ChatMessage {
+    pub text: String,
+    /// The agents that answered, each with the bytes of the text that are its own.
+    pub parts: Vec<(String, Range<usize>)>,
 }
 
 impl ForwardedChat {

@@ -13,7 +13,7 @@ mod worker;
 
 pub(crate) use call::Delivery;
 pub use call::{Call, Fallback, FallbackCause};
-pub(crate) use chat::{ChatExchange, ChatUsage, ForwardedChat, ToolCall};
+pub(crate) use chat::{ChatExchange, ChatMessage, ChatUsage, ForwardedChat, ToolCall};
 pub(crate) use deltas::DeltaSink;
 pub use deltas::Deltas;
 pub use error::{CallError, CallErrorCode};

@@ -141,6 +141,14 @@ impl AgentResult {
         self.status == ResultStatus::Skipped || self.error.as_ref().is_some_and(|it| it.unsent)
     }
 
+    /// Whether calling the agent again could make it do something twice.
+    pub(crate) fn may_have_acted(&self) -> bool {
+        let code = self.error.as_ref().map(|error| error.code);
+        !(self.was_not_received()
+            || self.is_declined()
+            || code == Some(CallErrorCode::TemplateFailed))
+    }
+
     /// Says why a call gave no output, if it failed or its agent was gone.
     pub(crate) fn cause(&self) -> Option<&str> {
         let error = self.error.as_ref().map(|error| &error.message);

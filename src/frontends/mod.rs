@@ -13,8 +13,8 @@ use self::rest::Rest;
 use crate::server::{FrontEnd, Site, SpecialPaths};
 use crate::service::Service;
 
-/// The 5xx statuses with which routing a request can end.
-const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 508];
+/// The statuses with which routing a request can fail through no fault of its client.
+const SERVER_ERRORS: [u16; 6] = [424, 500, 502, 503, 504, 508];
 
 const PATHS: SpecialPaths = SpecialPaths {
     probes: &["/healthz", "/readyz"],
@@ -23,30 +23,21 @@ const PATHS: SpecialPaths = SpecialPaths {
     not_found: "there is no such route; /openapi.yaml lists them",
 };
 
-/// What the front ends remember between requests, which a reload keeps.
-#[derive(Default)]
-pub(crate) struct FrontEnds {
-    openai: Arc<openai::Caches>,
-}
-
-impl FrontEnds {
-    /// Returns the routes of every front end, for one service.
-    pub(crate) fn serving(&self, service: &Arc<Service>) -> Site {
-        for route in ["/route", "/v1/chat/completions", "/v1/responses"] {
-            service.start_request_counts(route, &SERVER_ERRORS);
-        }
-        // The console and the OpenAPI file use the REST API's error format.
-        let rest = axum::Router::from(rest::routes())
-            .merge(console::routes())
-            .merge(openapi::routes());
-        let openai = OpenAi::new(service, &self.openai);
-        let front_ends = vec![
-            FrontEnd::new("/", rest, Rest::new(service)),
-            FrontEnd::new("/v1/", openai::routes().into(), openai),
-        ];
-        Site {
-            front_ends,
-            paths: &PATHS,
-        }
+/// Returns the routes of every front end, for one service.
+pub(crate) fn serving(service: &Arc<Service>) -> Site {
+    for route in ["/route", "/v1/chat/completions", "/v1/responses"] {
+        service.start_request_counts(route, &SERVER_ERRORS);
+    }
+    // The console and the OpenAPI file use the REST API's error format.
+    let rest = axum::Router::from(rest::routes())
+        .merge(console::routes())
+        .merge(openapi::routes());
+    let front_ends = vec![
+        FrontEnd::new("/", rest, Rest::new(service)),
+        FrontEnd::new("/v1/", openai::routes().into(), OpenAi::new(service)),
+    ];
+    Site {
+        front_ends,
+        paths: &PATHS,
     }
 }

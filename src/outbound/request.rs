@@ -1,8 +1,11 @@
 //! An outgoing HTTP request.
 
 use bytes::Bytes;
+use hyper::header::HeaderValue;
 use hyper::{HeaderMap, Method};
 use url::Url;
+
+use super::IDEMPOTENCY_KEY;
 
 /// It has no `Debug`, because its URL and headers may hold secrets.
 #[derive(Clone)]
@@ -14,6 +17,15 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// Only the request that carries a call's input gets its key, because a server refuses one key
+    /// for different requests. An agent's own header of that name is kept.
+    pub(crate) fn with_idempotency_key(mut self, key: Option<&HeaderValue>) -> Self {
+        if let Some(key) = key {
+            self.headers.entry(IDEMPOTENCY_KEY).or_insert(key.clone());
+        }
+        self
+    }
+
     /// Creates a request with no headers and no body.
     pub(crate) fn new(method: Method, url: Url) -> Self {
         Self {

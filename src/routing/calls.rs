@@ -14,9 +14,8 @@ use crate::json::{self, Invalid};
 use crate::registry::Entry;
 
 impl<'a> Routing<'a> {
-    /// Calls the selected agents and any that replace them, and returns those of the last round, whose
-    /// results are the last of `results`. If a round's agents cannot honour the request, it fails before
-    /// any of them is called. `request_bytes` is the memory that the input and the history take.
+    /// Calls the selected agents and any that replace them. If a round's agents cannot honour the request,
+    /// it fails before any of them is called. `request_bytes` is the memory that the input and the history take.
     pub(super) async fn call(
         &mut self,
         mut selected: Vec<&'a Entry>,
@@ -24,7 +23,7 @@ impl<'a> Routing<'a> {
         decision: &mut Decision,
         results: &mut Vec<AgentResult>,
         teams: &mut BTreeSet<String>,
-    ) -> Result<Vec<&'a Entry>, RouteError> {
+    ) -> Result<(), RouteError> {
         let mut plan = self.plan(&selected)?;
         let mut charged = 0;
         loop {
@@ -34,7 +33,10 @@ impl<'a> Routing<'a> {
             charged = charged.max(bytes);
             self.announce(&selected, &plan, decision);
             if self.request.dry_run {
-                return Ok(selected);
+                return Ok(());
+            }
+            if let Some(turn) = self.turn {
+                turn.announce(&selected).await;
             }
             let fallback = decision.fallback_cause.map(|cause| {
                 Arc::new(Fallback {
@@ -56,7 +58,7 @@ impl<'a> Routing<'a> {
             }
             match self.next_round(&selected, decision, results).await? {
                 Some(next) => (selected, plan) = next,
-                None => return Ok(selected),
+                None => return Ok(()),
             }
             decision.select(&selected);
         }

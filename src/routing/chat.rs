@@ -19,6 +19,8 @@ pub(crate) struct ChatFeatures {
     pub tool_result: Option<ToolResult>,
     /// Whether the reply says how many tokens were used.
     pub reports_usage: bool,
+    /// The answer to a request that no agent takes.
+    pub no_match_message: String,
     /// Warnings that apply whichever agents are selected.
     pub warnings: Vec<String>,
 }

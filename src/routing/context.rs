@@ -6,9 +6,10 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::Effects;
 use crate::agent::Scope;
 use crate::budget::Lease;
-use crate::outbound::Trace;
+use crate::outbound::{IdempotencyKey, Trace};
 use crate::store::Origin;
 
 pub(crate) struct RequestContext {
@@ -16,8 +17,6 @@ pub(crate) struct RequestContext {
     pub id: String,
     /// The name of the caller's key, or empty if there is none.
     pub owner: Arc<str>,
-    /// The store's keyed digest of `context.user`, or empty if the request names no user.
-    pub user_digest: String,
     /// Every record that holds text from the request must carry this, so that it can be erased.
     pub origin: Origin,
     /// The agents that the caller's key reaches.
@@ -27,6 +26,8 @@ pub(crate) struct RequestContext {
     pub deadline: Instant,
     pub trace: Trace,
     pub lease: Lease,
+    pub idempotency_key: Option<IdempotencyKey>,
+    pub effects: Arc<Effects>,
 }
 
 /// Returns a unique id for a request.
@@ -42,13 +43,14 @@ impl RequestContext {
         Self {
             id: new_request_id(),
             owner: Arc::default(),
-            user_digest: String::new(),
             origin: Origin::default(),
             scope,
             started,
             deadline: started + timeout,
             trace: Trace::default(),
             lease: Lease::default(),
+            idempotency_key: None,
+            effects: Arc::default(),
         }
     }
 

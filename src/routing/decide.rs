@@ -81,6 +81,10 @@ impl<'a> Routing<'a> {
             decision.reason = Reason::Continuation;
             return Ok(vec![agent]);
         }
+        if let Some(holder) = self.holder() {
+            decision.reason = Reason::Continuation;
+            return Ok(vec![holder]);
+        }
         let askers = candidates.all().filter(|it| !self.is_excluded(it));
         let question = conversation.open_question(askers, request.model_input().as_str());
         let is_waiting = !question.agents.is_empty();
@@ -109,6 +113,15 @@ impl<'a> Routing<'a> {
             }
             _ => self.ask_models(question, decision).await,
         }
+    }
+
+    /// Returns the agent that holds the conversation, unless the request says where else it may go.
+    fn holder(&self) -> Option<&'a Entry> {
+        let holder = self.conversation.holder(self.snapshot)?;
+        // The router's own list may lack an agent that only requests name.
+        let is_offered = self.candidates.all().any(|it| it.key == holder.key)
+            || (!self.request.has_own_candidates && self.context.scope.reaches(&holder.spec.tags));
+        (is_offered && !self.candidates.direct && !self.is_excluded(holder)).then_some(holder)
     }
 
     /// Selects the agents that feedback gave for the same input, if it has no history.
@@ -216,13 +229,21 @@ impl<'a> Routing<'a> {
         } else {
             !indices.is_empty() && indices.iter().copied().all(has_asked)
         };
+        // An answer that is clearly for some of the agents leaves the others' questions open.
+        let is_for_some =
+            planner::changes_topic(&accepted.answer.verdict, &indices, |it| !has_asked(it));
         if let Some(usage) = result.usage() {
             *decision.usage.get_or_insert_default() += usage;
         }
         decision.answers = Some(result);
         if continues {
             decision.reason = Reason::Continuation;
-            Ok(question.agents)
+            let is_selected =
+                |agent: &&Entry| indices.iter().any(|&it| agents[it].key == agent.key);
+            let askers = question.agents.into_iter();
+            Ok(askers
+                .filter(|it| !is_for_some || is_selected(it))
+                .collect())
         } else if indices.is_empty() {
             Ok(self
                 .fall_back(FallbackCause::NoMatch, decision)
@@ -267,7 +288,7 @@ impl<'a> Routing<'a> {
         let (history, last_agent) =
             match asker.filter(|_| open.is_interrupted && open.expects_answer) {
                 Some(agent) => (
-                    self.conversation.window_ending_in_question(agent),
+                    self.conversation.window_ending_in_questions(&open.agents),
                     Some(agent.spec.name.clone()),
                 ),
                 None => (

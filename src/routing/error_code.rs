@@ -32,6 +32,9 @@ pub(crate) enum ErrorCode {
     StoreUnavailable,
     DecisionTimeout,
     RoutingLoop,
+    InvalidIdempotencyKey,
+    IdempotencyKeyReused,
+    OutcomeUnknown,
 }
 
 impl RouteError {

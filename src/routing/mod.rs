@@ -6,6 +6,7 @@ mod candidates;
 mod chat;
 mod context;
 mod decide;
+mod effects;
 mod error_code;
 mod estimate;
 mod labels;
@@ -27,6 +28,7 @@ pub use builder::{Agent, RouterBuilder};
 use candidates::Candidates;
 pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
 pub(crate) use context::{RequestContext, new_request_id, scoped_conversation_id};
+pub(crate) use effects::{Effect, Effects};
 pub(crate) use error_code::ErrorCode;
 use indexmap::IndexMap;
 use learn::LearningRequest;
@@ -40,7 +42,7 @@ pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 
 use crate::agent::{Scope, Turn, name_key};
 use crate::chain::{Chain, ChainResult};
-use crate::conversation::{Conversation, ConversationAccess, ConversationUpdate, Conversations};
+use crate::conversation::{Conversation, Conversations, OpenTurn, TurnRequest};
 use crate::decision::RequestLimits;
 use crate::dispatch::{AgentResult, Executor};
 use crate::learning::{Learning, RouterLabels, ScopedRouter};
@@ -58,7 +60,7 @@ pub struct Router {
     pub(crate) routers: IndexMap<String, RoutingSettings>,
     pub(crate) limits: Limits,
     pub(crate) executor: Executor,
-    pub(crate) conversations: Option<Conversations>,
+    pub(crate) conversations: Option<Arc<Conversations>>,
     pub(crate) learning: Option<Arc<Learning>>,
 }
 
@@ -87,6 +89,8 @@ struct Routing<'a> {
     request: &'a Request,
     context: &'a RequestContext,
     conversation: &'a Conversation,
+    /// `None` if nothing of the request is stored.
+    turn: Option<&'a OpenTurn>,
     candidates: &'a Candidates,
     events: Option<Arc<EventSender>>,
     /// The name keys of the agents that the next round must not select.
@@ -119,19 +123,34 @@ impl Router {
             .await
     }
 
-    fn conversation_access(
+    /// Loads the request's conversation. A chat has one even if it names none.
+    async fn open_turn(
         &self,
         request: &Request,
         context: &RequestContext,
-    ) -> Option<ConversationAccess> {
-        Some(ConversationAccess {
-            id: request.conversation_id.clone()?,
-            conversations: self.conversations.clone()?,
+        agents: &Arc<Snapshot>,
+    ) -> Result<(Option<OpenTurn>, Conversation), RouteError> {
+        let (instructions, supplied) = (&request.instructions, request.history.as_ref());
+        let is_stored = request.conversation_id.is_some() || request.chat.is_some();
+        let Some(conversations) = self.conversations.as_ref().filter(|_| is_stored) else {
+            return Ok((None, Conversation::supplied(instructions, supplied)));
+        };
+        let turn = TurnRequest {
+            conversations: Arc::clone(conversations),
+            agents: Arc::clone(agents),
             owner: Arc::clone(&context.owner),
+            id: request.conversation_id.clone(),
+            input: request.input.clone(),
+            decision_input: request.decision_input.clone(),
+            context: request.context.clone(),
+            origin: context.origin.clone(),
             request_id: context.request_id().to_owned(),
             deadline: context.deadline,
             lease: context.lease.clone(),
-        })
+        };
+        let opening = OpenTurn::open(turn, instructions, supplied.map(AsRef::as_ref));
+        let (turn, conversation) = Box::pin(opening).await?;
+        Ok(((!request.dry_run).then_some(turn), conversation))
     }
 
     /// Routes a request. With `events`, its decision and the agents' text are also sent there as
@@ -148,48 +167,50 @@ impl Router {
         let router = ScopedRouter::new(request.router_name(), &context.scope);
         let labels = self.learning.as_ref().and_then(|it| it.labels(&router));
         let feedback = labels.as_ref().map(|labels| &labels.feedback);
-        let access = self.conversation_access(request, context);
-        let (instructions, given) = (&request.instructions, request.history.as_ref());
-        let conversation =
-            Conversation::load(access.as_ref(), instructions, given, &snapshot).await?;
+        let (turn, conversation) = self.open_turn(request, context, &snapshot).await?;
         let request_bytes = context.lease.held();
-        let candidates = Candidates::of(&snapshot, request, context, feedback, wording_is_read)?;
-        if request.has_own_candidates && !candidates.direct {
-            progress.own_candidates = Some(Arc::clone(&candidates.agents));
-        }
-        progress.history.clone_from(&conversation.window);
-        let mut routing = Routing {
-            router: self,
-            scoped_router: &router,
-            snapshot: &snapshot,
-            labels: labels.as_deref(),
-            request,
-            context,
-            conversation: &conversation,
-            candidates: &candidates,
-            events,
-            excluded: request
-                .exclude_agents
-                .iter()
-                .map(|it| name_key(it))
-                .collect(),
-            learning: None,
+        let routed = async {
+            let candidates =
+                Candidates::of(&snapshot, request, context, feedback, wording_is_read)?;
+            if request.has_own_candidates && !candidates.direct {
+                progress.own_candidates = Some(Arc::clone(&candidates.agents));
+            }
+            progress.history.clone_from(&conversation.window);
+            let mut routing = Routing {
+                router: self,
+                scoped_router: &router,
+                snapshot: &snapshot,
+                labels: labels.as_deref(),
+                request,
+                context,
+                conversation: &conversation,
+                turn: turn.as_ref(),
+                candidates: &candidates,
+                events,
+                excluded: HashSet::from_iter(request.exclude_agents.iter().map(|it| name_key(it))),
+                learning: None,
+            };
+            let deciding = routing.decide();
+            let (decision, selected) = match &turn {
+                Some(turn) => turn.during(deciding).await?,
+                None => deciding.await?,
+            };
+            let decision = progress.decision.insert(decision);
+            let (results, teams) = (&mut progress.results, &mut progress.teams);
+            (routing.call(selected, request_bytes, decision, results, teams)).await?;
+            Ok::<_, RouteError>((decision, results))
         };
-        let (decision, selected) = routing.decide().await?;
-        let decision = progress.decision.insert(decision);
-        let (results, teams) = (&mut progress.results, &mut progress.teams);
-        let selected = routing
-            .call(selected, request_bytes, decision, results, teams)
-            .await?;
-        if let Some(access) = access
-            && !request.dry_run
-        {
-            let (input, decision_input) = (&request.input, request.decision_input.as_ref());
-            let results = &results[results.len() - selected.len()..];
-            let update =
-                ConversationUpdate::new(input, decision_input, given.cloned(), &selected, results);
-            let warning = Box::pin(access.save(update)).await;
-            decision.warnings.extend(warning);
+        let routed = routed.await;
+        if let (Err(_), Some(turn)) = (&routed, &turn) {
+            turn.undo().await;
+        }
+        let (decision, results) = routed?;
+        let message = (request.chat.as_ref())
+            .map(|chat| message::whole_message(decision, results, chat, context.request_id()));
+        if let Some(turn) = turn {
+            let returned = (message.as_ref()).map(|it| message::returned_message(it, results));
+            let saving = turn.save(&conversation, results, returned.as_ref());
+            decision.warnings.extend(Box::pin(saving).await);
         }
         let decision = std::mem::replace(decision, Decision::new(&request.settings));
         Outcome::of(
@@ -198,5 +219,6 @@ impl Router {
             decision,
             std::mem::take(results),
         )
+        .map(|outcome| Outcome { message, ..outcome })
     }
 }

@@ -33,6 +33,9 @@ pub struct Outcome {
     /// The results of any earlier rounds, which are declines, and then one for each selected agent, in
     /// the order of `decision.selected`.
     pub results: Vec<AgentResult>,
+    /// For a chat client, the answers as one message.
+    #[serde(skip)]
+    pub(crate) message: Option<String>,
 }
 
 /// The overall status of a request.
@@ -327,6 +330,7 @@ impl Outcome {
             tool_execution_mode: decision.tool_execution_mode,
             decision,
             results,
+            message: None,
         })
     }
 }

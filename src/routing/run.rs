@@ -94,6 +94,8 @@ impl Run<'_> {
         let on_worker = self.mode() == ToolExecutionMode::ParallelSubscribe;
         let worker = on_worker.then_some(&router.executor);
         let span = AgentSpan::start(result, &target.kind);
+        let effects = &self.routing.context.effects;
+        effects.begin_call(target);
         let calling = target.call(&call, deltas, worker, is_enabled);
         let mut outcome = calling.instrument(span.span.clone()).await;
         if self.plan.checks_json {
@@ -107,6 +109,7 @@ impl Run<'_> {
             error.message.extend(["; ", &withheld]);
         }
         span.result.finish(outcome, started.elapsed());
+        effects.end_call(target, span.result);
         self.report(span.result);
     }
 
@@ -125,14 +128,21 @@ impl Run<'_> {
             history,
             seen_turns,
             context: request.context.as_ref().map(|it| share.context(it)),
-            chat: self.plan.forwarded.as_ref().map(|chat| share.chat(chat)),
+            chat: self
+                .plan
+                .forwarded
+                .as_ref()
+                .map(|chat| share.chat(chat, &conversation.history)),
             reports_usage: request.chat.as_ref().is_some_and(|chat| chat.reports_usage),
             conversation_id: conversation_id
                 .map(|id| super::scoped_conversation_id(&context.owner, id)),
             state: conversation.state(agent),
+            keeps_state: self.routing.turn.is_some(),
             has_open_question: conversation.awaits(agent),
             previous,
             fallback: self.fallback.clone(),
+            idempotency_key: (context.idempotency_key)
+                .and_then(|it| it.for_agent(&agent.spec.name)),
             trace: context.trace.clone(),
             lease: context.lease.clone(),
             ..Call::new(request.input.clone(), context.deadline)

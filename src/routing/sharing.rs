@@ -123,12 +123,24 @@ impl<'a> Share<'a> {
         shared.into_iter().cloned().collect()
     }
 
-    pub(super) fn chat(&self, chat: &Arc<ForwardedChat>) -> Arc<ForwardedChat> {
-        if self.has_every_exchange() {
+    /// The chat's earlier exchanges are those that `history` ends with, which knows who answered them.
+    pub(super) fn chat(&self, chat: &Arc<ForwardedChat>, history: &[Turn]) -> Arc<ForwardedChat> {
+        if chat.earlier.is_empty() {
             return Arc::clone(chat);
         }
         let mut shared = ForwardedChat::clone(chat);
-        (shared.earlier).retain(|exchange| self.has_answers_of(exchange.agent.as_deref()));
+        let known = history.chunk_by(|_, next| next.role != Role::User);
+        for (exchange, turns) in shared.earlier.iter_mut().rev().zip(known.rev()) {
+            let mut agents = turns.iter().filter_map(|turn| turn.agent.as_ref());
+            // A message that several agents wrote must not be shared as if one had written it all.
+            exchange.agent = agents
+                .next()
+                .filter(|first| agents.all(|it| it == *first))
+                .cloned();
+        }
+        (shared.earlier).retain(|exchange| {
+            self.has_every_exchange() || self.has_answers_of(exchange.agent.as_deref())
+        });
         Arc::new(shared)
     }
 

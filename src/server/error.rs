@@ -34,6 +34,10 @@ pub(crate) enum HttpError {
     ForeignHost,
     #[error("pages of this Origin may not call the server; add it to server.cors_origins")]
     ForeignOrigin,
+    #[error(
+        "the Idempotency-Key header must be sent once, with 1 to 255 printable ASCII characters such as a UUID"
+    )]
+    BadIdempotencyKey,
     #[error("{0}")]
     NotFound(&'static str),
     #[error("this route takes only the methods in the Allow header")]
@@ -54,6 +58,7 @@ impl HttpError {
             Self::BodyTooLarge { .. } | Self::ImportTooLarge { .. } => ErrorCode::TooLarge,
             Self::BodyTimeout => ErrorCode::RequestTimeout,
             Self::ForeignHost | Self::ForeignOrigin => ErrorCode::Forbidden,
+            Self::BadIdempotencyKey => ErrorCode::InvalidIdempotencyKey,
             Self::NotFound(_) => ErrorCode::NotFound,
             Self::MethodNotAllowed => ErrorCode::MethodNotAllowed,
         }
@@ -127,7 +132,7 @@ pub(super) fn route_error_status(error: &RouteError) -> StatusCode {
 
 fn status_of(code: ErrorCode) -> StatusCode {
     match code {
-        ErrorCode::MalformedJson => StatusCode::BAD_REQUEST,
+        ErrorCode::MalformedJson | ErrorCode::InvalidIdempotencyKey => StatusCode::BAD_REQUEST,
         ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
         ErrorCode::Forbidden => StatusCode::FORBIDDEN,
         ErrorCode::NotFound => StatusCode::NOT_FOUND,
@@ -136,7 +141,11 @@ fn status_of(code: ErrorCode) -> StatusCode {
         ErrorCode::Conflict | ErrorCode::NoAgents => StatusCode::CONFLICT,
         ErrorCode::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
         ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        ErrorCode::InvalidRequest => StatusCode::UNPROCESSABLE_ENTITY,
+        ErrorCode::InvalidRequest | ErrorCode::IdempotencyKeyReused => {
+            StatusCode::UNPROCESSABLE_ENTITY
+        }
+        // SDKs would retry a 409.
+        ErrorCode::OutcomeUnknown => StatusCode::FAILED_DEPENDENCY,
         ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         ErrorCode::InternalError => StatusCode::INTERNAL_SERVER_ERROR,
         ErrorCode::DecisionFailed | ErrorCode::AgentsFailed => StatusCode::BAD_GATEWAY,

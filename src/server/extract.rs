@@ -10,12 +10,14 @@ use serde_json::value::RawValue;
 
 use super::{FrontEndState, HttpError, JsonBody, RequestLog};
 use crate::agent::Content;
-use crate::json::Invalid;
+use crate::json::{self, Invalid};
 use crate::limits::Limits;
-use crate::outbound::Trace;
+use crate::outbound::{IDEMPOTENCY_KEY, IdempotencyKey, Trace, digest_of};
 use crate::service::{
     Admin, Allowance, Arrival, Monitor, Operator, Principal, Service, ServiceError,
 };
+
+const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 
 fn bearer_key(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
@@ -49,6 +51,23 @@ fn context_fields(
         fields.push((field.clone(), text.into()));
     }
     Ok(fields)
+}
+
+/// Reads `Idempotency-Key`, which the standard quotes and most clients do not.
+fn idempotency_key(headers: &HeaderMap, owner: &str) -> Result<Option<IdempotencyKey>, HttpError> {
+    let mut values = headers.get_all(IDEMPOTENCY_KEY).iter();
+    let Some(value) = values.next() else {
+        return Ok(None);
+    };
+    let key = match value.to_str() {
+        Ok(quoted) if quoted.starts_with('"') => serde_json::from_str(quoted).ok(),
+        bare => bare.ok().map(String::from),
+    };
+    let key = key.filter(|key| {
+        (1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len()) && values.next().is_none()
+    });
+    let key = key.ok_or(HttpError::BadIdempotencyKey)?;
+    Ok(Some(IdempotencyKey::new(owner, &key)))
 }
 
 impl<S: FrontEndState> FromRequestParts<S> for Principal {
@@ -138,6 +157,15 @@ pub(crate) struct AdmittedRequest {
 }
 
 impl AdmittedRequest {
+    /// A digest of all that a repeat of this request has in common with it. `conversation_id` is the
+    /// one that it has outside its body, if any.
+    pub(crate) fn digest(&self, conversation_id: &[u8]) -> [u8; 32] {
+        let (owner, route) = (self.arrival.principal.name(), &self.log.route);
+        let context = json::raw(&self.context_fields);
+        let texts = [owner, route, self.json.get(), context.get()].map(str::as_bytes);
+        digest_of(texts.into_iter().chain([conversation_id]))
+    }
+
     async fn read<S: FrontEndState>(
         request: Request,
         service: &Service,
@@ -157,6 +185,8 @@ impl AdmittedRequest {
         log.lease.get_or_init(|| admission.lease.clone());
         let context_fields = context_fields(&parts.headers, service)?;
         let arrival = Arrival {
+            idempotency_key: idempotency_key(&parts.headers, principal.name())?,
+            effects: Arc::default(),
             id: log.id.clone(),
             started: log.started,
             trace,

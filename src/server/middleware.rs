@@ -19,6 +19,7 @@ use tracing::Instrument;
 
 use super::error::SHOULD_RETRY;
 use super::front_end::ErrorFormat;
+use super::response::REPLAYED;
 use super::{HttpError, RequestLog, Site, SpecialPaths, response, site_check, sse};
 use crate::outbound::REQUEST_ID;
 use crate::service::{ErrorCode, Service, ServiceError};
@@ -79,7 +80,14 @@ fn cors(service: Arc<Service>) -> CorsLayer {
         .allow_origin(AllowOrigin::predicate(is_allowed))
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([ETAG, LOCATION, RETRY_AFTER, REQUEST_ID, SHOULD_RETRY])
+        .expose_headers([
+            ETAG,
+            LOCATION,
+            RETRY_AFTER,
+            REQUEST_ID,
+            SHOULD_RETRY,
+            REPLAYED,
+        ])
 }
 
 async fn handle(

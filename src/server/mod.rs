@@ -10,6 +10,7 @@ mod error;
 mod extract;
 mod file_filter;
 mod front_end;
+mod idempotency;
 mod middleware;
 mod open_files;
 mod params;
@@ -36,6 +37,7 @@ pub(crate) use self::error::{HttpError, SHOULD_RETRY};
 pub(crate) use self::extract::{AdmittedRequest, ImportBody};
 pub(crate) use self::file_filter::RemoveFiles;
 pub(crate) use self::front_end::{FrontEnd, FrontEndState, Site, SpecialPaths};
+pub(crate) use self::idempotency::{IdempotencyHeader, once};
 pub(crate) use self::open_files::FileBudget;
 pub(crate) use self::params::{Params, PathName, page_size, page_start};
 use self::pool::Pool;
@@ -136,7 +138,11 @@ impl Server {
         tokio::time::timeout(DRAIN_GRACE, open.wait()).await.ok();
         pool.drain();
         let deadline = Instant::now() + routes.service().settings().shutdown_timeout;
-        if tokio::time::timeout_at(deadline.into(), open.wait())
+        let answered = async {
+            open.wait().await;
+            routes.service().runs().ended().await;
+        };
+        if tokio::time::timeout_at(deadline.into(), answered)
             .await
             .is_err()
         {

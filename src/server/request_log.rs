@@ -46,9 +46,9 @@ pub(crate) struct RequestLog {
     pub(super) lease: OnceLock<Lease>,
     /// The name of the caller's key.
     key: OnceLock<Arc<str>>,
-    service: Arc<Service>,
+    pub(super) service: Arc<Service>,
     method: Method,
-    route: Arc<str>,
+    pub(super) route: Arc<str>,
     outcome: OnceLock<(u16, Option<ErrorCode>)>,
 }
 

@@ -1,8 +1,8 @@
 //! JSON responses, and the memory that they hold until they are sent.
 
 use axum::body::{Body, HttpBody, to_bytes};
-use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
 use serde::Serialize;
@@ -10,6 +10,8 @@ use serde::Serialize;
 use crate::budget::{Lease, OverBudget};
 use crate::json;
 
+/// Marks the response of a stored run.
+pub(super) const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 /// Most responses fit in this.
 const INITIAL_BYTES: usize = 1024;
 /// A body up to this size takes less memory than its connection does.

@@ -27,11 +27,6 @@ impl Service {
         snapshot.get(name).is_some_and(|entry| entry.spec.enabled)
     }
 
-    /// See [`Snapshot::teams_of`].
-    pub(crate) fn teams_of(&self, agent: &str) -> Vec<String> {
-        self.router.registry.snapshot().teams_of(agent)
-    }
-
     /// Returns up to `limit` agents that match the filter, in the order of registration.
     pub(crate) fn agents(
         &self,

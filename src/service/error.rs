@@ -34,6 +34,17 @@ pub(crate) enum ServiceError {
         "the request went round in a circle: an agent's URL leads back to a router that called it"
     )]
     RoutingLoop,
+    #[error(
+        "this Idempotency-Key belongs to a request with another route, body, conversation id or context; use a new key for a new request"
+    )]
+    KeyReused,
+    /// The text says what happened to the earlier request.
+    #[error("{0}; the outcome is unknown, so check whether the agent acted before you ask anew")]
+    OutcomeUnknown(&'static str),
+    #[error(
+        "there is no room for another Idempotency-Key until some expire; raise limits.max_run_bytes_per_key or max_run_bytes"
+    )]
+    TooManyRuns,
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error("{0}")]
@@ -62,11 +73,14 @@ impl ServiceError {
             Self::MissingKey | Self::UnknownKey => ErrorCode::Unauthorized,
             Self::WrongRole(_) | Self::LimitedAdmin | Self::Forbidden(_) => ErrorCode::Forbidden,
             Self::RateLimited { .. } => ErrorCode::RateLimited,
-            Self::TooManyInFlight | Self::OverBudget(_) | Self::ShuttingDown => {
-                ErrorCode::Overloaded
-            }
+            Self::TooManyInFlight
+            | Self::TooManyRuns
+            | Self::OverBudget(_)
+            | Self::ShuttingDown => ErrorCode::Overloaded,
             Self::RoutingLoop => ErrorCode::RoutingLoop,
             Self::Invalid(_) | Self::UnusableConfig(_) => ErrorCode::InvalidRequest,
+            Self::KeyReused => ErrorCode::IdempotencyKeyReused,
+            Self::OutcomeUnknown(_) => ErrorCode::OutcomeUnknown,
             Self::NotFound(_) => ErrorCode::NotFound,
             Self::Conflict(_) => ErrorCode::Conflict,
             Self::PreconditionFailed(_) => ErrorCode::PreconditionFailed,

@@ -4,6 +4,7 @@
 
 mod admission;
 mod agents;
+mod attempts;
 mod auth;
 mod conversations;
 mod decision_log;
@@ -21,6 +22,7 @@ mod recent_messages;
 mod recorder;
 mod reload;
 mod route;
+mod runs;
 mod team_view;
 
 use std::sync::atomic::AtomicBool;
@@ -35,6 +37,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::admission::Capacity;
 pub(crate) use self::admission::{Admission, Allowance, peak_in_flight};
+use self::attempts::Attempts;
 use self::auth::Keys;
 pub(crate) use self::auth::{Admin, KeyView, Monitor, Operator, Principal};
 use self::decision_log::DecisionLog;
@@ -50,6 +53,8 @@ use self::recent_messages::RecentMessages;
 use self::recorder::Recorder;
 pub(crate) use self::reload::ReloadRequest;
 pub(crate) use self::route::{Arrival, RouteStream};
+use self::runs::Runs;
+pub(crate) use self::runs::{Claim, Run};
 use crate::agent::{AgentSpec, Scope};
 pub(crate) use crate::config::ConfigChanges;
 use crate::config::{Config, Running, ServerSettings, StartError};
@@ -83,11 +88,13 @@ pub(crate) struct Service {
 /// The parts that last from start-up to shutdown, whatever is reloaded.
 struct Shared {
     store: Arc<Store>,
-    conversations: Conversations,
+    conversations: Arc<Conversations>,
     capacity: Capacity,
     recorder: Recorder,
     recent_messages: RecentMessages,
-    /// Sweeping conversations, following erasures, and writing and pruning the decision log.
+    runs: Arc<Runs>,
+    attempts: Attempts,
+    /// Sweeping conversations and runs, following erasures, and writing and pruning the decision log.
     tasks: Mutex<JoinSet<()>>,
     draining: AtomicBool,
     reload_requests: mpsc::Sender<ReloadRequest>,
@@ -107,8 +114,10 @@ impl Service {
         let store = config.open_store().await?;
         let conversations = Conversations::new(Arc::clone(&store), config.conversations);
         let decisions = Arc::new(DecisionLog::new(config.decisions, Arc::clone(&store)));
+        let runs = Runs::new(&store, &config.limits);
         let mut tasks = JoinSet::new();
-        tasks.spawn(conversations.clone().sweep());
+        tasks.spawn(Arc::clone(&runs).maintain());
+        tasks.spawn(Arc::clone(&conversations).run());
         tasks.spawn(Arc::clone(&decisions).run());
         let shared = Arc::new(Shared {
             store,
@@ -119,6 +128,8 @@ impl Service {
             }),
             recorder: Recorder::new(decisions),
             recent_messages: RecentMessages::default(),
+            runs,
+            attempts: Attempts::default(),
             tasks: Mutex::new(tasks),
             draining: AtomicBool::new(false),
             reload_requests,
@@ -149,7 +160,7 @@ impl Service {
             router: &it.router,
         });
         let mut router = config.router(&shared.store, running_router).await?;
-        router.conversations = Some(shared.conversations.clone());
+        router.conversations = Some(Arc::clone(&shared.conversations));
         let keys = Keys::new(&config.keys, &shared.capacity, running.map(|it| &it.keys));
         let scopes = keys.scopes_within(&Scope::default());
         let learning = running.map(|it| &*it.learning);
@@ -246,6 +257,10 @@ impl Service {
     /// The names of the config file's `[routers.NAME]` sections.
     pub(crate) fn router_names(&self) -> impl Iterator<Item = &str> {
         self.router.routers.keys().map(String::as_str)
+    }
+
+    pub(crate) fn runs(&self) -> &Arc<Runs> {
+        &self.shared.runs
     }
 
     pub(crate) fn keys(&self) -> &Keys {

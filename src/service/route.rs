@@ -8,9 +8,9 @@ use tracing::Instrument;
 
 use super::{Admission, Principal, SelectedAgents, Service, ServiceError};
 use crate::json::Invalid;
-use crate::outbound::Trace;
+use crate::outbound::{IdempotencyKey, Trace};
 use crate::routing::{
-    EventReceiver, EventSender, Outcome, Request, RequestContext, RouteError, RouteEvent,
+    Effects, EventReceiver, EventSender, Outcome, Request, RequestContext, RouteError, RouteEvent,
     RouteRequest,
 };
 use crate::store::Store;
@@ -28,11 +28,14 @@ pub(crate) struct Arrival {
     pub principal: Principal,
     pub admission: Admission,
     pub selected: Arc<SelectedAgents>,
+    /// A request with a key must have claimed its stored run before it is routed.
+    pub idempotency_key: Option<IdempotencyKey>,
+    pub effects: Arc<Effects>,
 }
 
 impl Arrival {
-    /// Sets the request's deadline, and refuses a request that has looped.
-    fn begin(
+    /// Sets the request's deadline, makes its stored run erasable, and refuses a request that has looped.
+    async fn begin(
         self,
         request: &Request,
         store: &Store,
@@ -41,17 +44,24 @@ impl Arrival {
             return Err(ServiceError::RoutingLoop);
         }
         let id = request.conversation_id.as_deref();
+        if self.idempotency_key.is_some() {
+            let user = store.user_digest(request.context.as_ref());
+            if id.is_some() || !user.is_empty() {
+                Box::pin(store.attribute_run(&self.id, id.unwrap_or_default(), &user)).await?;
+            }
+        }
         let origin = store.origin(self.principal.name(), id, request.context.as_ref());
         let context = RequestContext {
             id: self.id,
             owner: Arc::clone(self.principal.name()),
-            user_digest: origin.user.clone(),
             origin,
             scope: self.principal.scope().clone(),
             started: self.started,
             deadline: self.started + request.settings.timeout(),
             trace: self.trace,
             lease: self.admission.lease.clone(),
+            idempotency_key: self.idempotency_key,
+            effects: self.effects,
         };
         Ok((context, self.admission))
     }
@@ -87,7 +97,7 @@ impl Service {
         request: &Request,
     ) -> Result<Outcome, ServiceError> {
         let selected = Arc::clone(&arrival.selected);
-        let (context, _admission) = arrival.begin(request, &self.shared.store)?;
+        let (context, _admission) = arrival.begin(request, &self.shared.store).await?;
         Ok(self.run(request, &context, &selected, None).await?)
     }
 
@@ -100,7 +110,7 @@ impl Service {
     ) -> Result<RouteStream, ServiceError> {
         let selected = Arc::clone(&arrival.selected);
         let selected_at_end = Arc::clone(&selected);
-        let (context, admission) = arrival.begin(&request, &self.shared.store)?;
+        let (context, admission) = arrival.begin(&request, &self.shared.store).await?;
         let (sender, mut receiver) = EventSender::channel();
         let service = Arc::clone(self);
         let routing = async move {

@@ -1,20 +1,61 @@
-//! Queries for stored conversations. Each conversation is one record with an expiry time.
+//! Queries for stored conversations. Each has one row with its state and expiry time, and one for
+//! each exchange, so that a turn writes only what it adds.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::{Access, ROW_TIMEOUT, Store, StoreError};
 
-/// The size that is counted for each conversation in addition to its record: its id and indexes.
+/// The size that is counted for each conversation in addition to its records: its id and indexes.
 pub(super) const ROW_OVERHEAD_BYTES: u64 = 256;
 /// Larger than a page, so that the probe needs new space as a real turn does.
 const PROBE_BYTES: usize = 16 * 1024;
+/// How many conversations of identical chats a request tries to claim, while others claim them too.
+const MAX_CLAIMS: i64 = 8;
 
-pub(crate) struct ConversationRow {
-    /// `None` if it is larger than the reader asked for.
-    pub record: Option<String>,
+pub(crate) struct ConversationRows {
+    pub generation: i64,
     pub bytes: usize,
     /// Unix time in milliseconds.
     pub expires_at: i64,
+    /// Empty, like the exchanges, if the conversation is larger than the reader asked for.
+    pub record: String,
+    /// The position and the record of each, oldest first.
+    pub exchanges: Vec<(i64, String)>,
+}
+
+pub(crate) struct ExchangeRow {
+    pub position: i64,
+    pub turns: i64,
+    pub record: String,
+}
+
+/// One change to a conversation.
+#[derive(Default)]
+pub(crate) struct ConversationWrite {
+    pub owner: String,
+    pub id: String,
+    /// Tells a conversation from a deleted one with the same id. If it is set, only that
+    /// conversation is changed. Otherwise one is created if there is none.
+    pub generation: Option<i64>,
+    pub expires_at: i64,
+    /// The digest by which a chat with no id finds the conversation.
+    pub chat: Option<String>,
+    pub user_digest: String,
+    /// Whether the change is soon replaced, and so need not survive a power failure.
+    pub is_provisional: bool,
+    pub exchanges: Vec<ExchangeRow>,
+    pub deleted: Vec<i64>,
+    /// The exchanges before this position are deleted too.
+    pub first_position: i64,
+    /// The oldest exchanges beyond this many turns or bytes are deleted, but never the newest.
+    pub limits: Option<(usize, usize)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct WrittenConversation {
+    pub generation: i64,
+    /// The number of bytes by which it grew.
+    pub growth: u64,
 }
 
 /// Returns the Unix time in milliseconds.
@@ -24,66 +65,172 @@ pub(crate) fn now_millis() -> i64 {
         .map_or(0, |since| since.as_millis() as i64)
 }
 
+impl ConversationWrite {
+    /// Given each exchange's position, turns and bytes, newest first, returns the first position to
+    /// keep and the bytes from there on.
+    fn kept(&self, sizes: &[(i64, i64, i32)]) -> (i64, i64) {
+        let (max_turns, max_bytes) = self.limits.unwrap_or((usize::MAX, usize::MAX));
+        let (mut turns, mut bytes) = (0, 0);
+        for &(position, more_turns, more_bytes) in sizes {
+            turns += more_turns as usize;
+            let fits = turns <= max_turns && bytes + more_bytes as usize <= max_bytes;
+            if position < self.first_position || (!fits && bytes > 0) {
+                return (position + 1, bytes as i64);
+            }
+            bytes += more_bytes as usize;
+        }
+        (i64::MIN, bytes as i64)
+    }
+}
+
 impl Store {
-    /// Returns a conversation, with its record if that has at most `max_bytes`.
+    /// Returns a conversation, with its records if they have at most `max_bytes`.
     pub(crate) async fn conversation(
         &self,
         owner: &str,
         id: &str,
         max_bytes: usize,
-    ) -> Result<Option<ConversationRow>, StoreError> {
-        const SELECT: &str = "SELECT CASE WHEN octet_length(record) <= $4 THEN record END, \
-            octet_length(record), expires_at FROM router_conversations \
+    ) -> Result<Option<ConversationRows>, StoreError> {
+        const SELECT: &str = "SELECT generation, bytes, expires_at, \
+            CASE WHEN bytes <= $4 THEN record ELSE '' END FROM router_conversations \
             WHERE owner = $1 AND id = $2 AND expires_at > $3";
+        const EXCHANGES: &str = "SELECT position, record FROM router_exchanges \
+            WHERE owner = $1 AND id = $2 ORDER BY position";
         let max_bytes = i64::try_from(max_bytes).unwrap_or(i64::MAX);
-        let row: Option<(Option<String>, i32, i64)> =
-            transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
-                let select = sqlx::query_as(SELECT).bind(owner).bind(id);
-                let select = select.bind(now_millis()).bind(max_bytes);
-                select.fetch_optional(connection).await?
-            })?;
-        Ok(row.map(|(record, bytes, expires_at)| ConversationRow {
-            record,
-            bytes: bytes as usize,
-            expires_at,
-        }))
+        transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
+            let select = sqlx::query_as(SELECT).bind(owner).bind(id);
+            let select = select.bind(now_millis()).bind(max_bytes);
+            let row: Option<(i64, i64, i64, String)> =
+                select.fetch_optional(&mut *connection).await?;
+            let mut exchanges = Vec::new();
+            if row.as_ref().is_some_and(|row| row.1 <= max_bytes) {
+                let select = sqlx::query_as(EXCHANGES).bind(owner).bind(id);
+                exchanges = select.fetch_all(connection).await?;
+            }
+            row.map(|(generation, bytes, expires_at, record)| ConversationRows {
+                generation,
+                bytes: bytes as usize,
+                expires_at,
+                record,
+                exchanges,
+            })
+        })
     }
 
-    /// Rewrites a conversation while holding a lock on its row, so that concurrent updates are
-    /// serialised. Returns the number of bytes by which it grew.
-    pub(crate) async fn update_conversation(
+    /// Finds a conversation by its chat's digest, and removes the digest, so that no other request
+    /// finds it. Returns its id, generation and record.
+    pub(crate) async fn claim_conversation(
         &self,
-        owner: &str,
-        id: &str,
-        ttl: Duration,
-        update: impl FnOnce(Option<&str>) -> Result<String, StoreError>,
-    ) -> Result<u64, StoreError> {
-        const LOCK: &str = "INSERT INTO router_conversations VALUES ($1, $2, 0, '') \
-            ON CONFLICT (owner, id) DO UPDATE SET id = excluded.id RETURNING record, expires_at";
-        const UPDATE: &str = "UPDATE router_conversations SET expires_at = $3, record = $4 \
-            WHERE owner = $1 AND id = $2";
-        transaction!(self, Access::Save, ROW_TIMEOUT, |connection| {
-            let lock = sqlx::query_as(LOCK).bind(owner).bind(id);
-            let (old, expires_at): (String, i64) = lock.fetch_one(&mut *connection).await?;
-            let new = update((expires_at > now_millis()).then_some(&old))?;
-            let overhead = if old.is_empty() {
-                ROW_OVERHEAD_BYTES
+        chat: &str,
+    ) -> Result<Option<(String, i64, String)>, StoreError> {
+        const SELECT: &str = "SELECT owner, id FROM router_conversations \
+            WHERE chat = $1 AND expires_at > $2 LIMIT $3";
+        const CLAIM: &str = "UPDATE router_conversations SET chat = NULL \
+            WHERE owner = $1 AND id = $2 AND chat = $3 RETURNING id, generation, record";
+        transaction!(self, Access::UnsyncedSave, ROW_TIMEOUT, |connection| {
+            let select = sqlx::query_as(SELECT).bind(chat).bind(now_millis());
+            let found: Vec<(String, String)> =
+                select.bind(MAX_CLAIMS).fetch_all(&mut *connection).await?;
+            let mut claimed = None;
+            for (owner, id) in found {
+                let claim = sqlx::query_as(CLAIM).bind(owner).bind(id).bind(chat);
+                claimed = claim.fetch_optional(&mut *connection).await?;
+                if claimed.is_some() {
+                    break;
+                }
+            }
+            claimed
+        })
+    }
+
+    /// Changes a conversation while holding a lock on its row, so that concurrent changes are
+    /// serialised. `update` makes its new record from the old one, which is `{}` at first. Returns
+    /// `None` if the conversation has been deleted.
+    pub(crate) async fn write_conversation(
+        &self,
+        write: &ConversationWrite,
+        update: impl FnOnce(String) -> Result<String, StoreError>,
+    ) -> Result<Option<WrittenConversation>, StoreError> {
+        const DELETE_EXPIRED: &str =
+            "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND expires_at <= $3";
+        const CREATE_OR_LOCK: &str = "INSERT INTO router_conversations \
+            (owner, id, generation, expires_at, record) VALUES ($1, $2, $3, 0, '{}') \
+            ON CONFLICT (owner, id) DO UPDATE SET bytes = router_conversations.bytes \
+            RETURNING generation, bytes, record";
+        const LOCK: &str = "UPDATE router_conversations SET bytes = bytes \
+            WHERE owner = $1 AND id = $2 AND generation = $3 RETURNING generation, bytes, record";
+        const ADD_USER: &str =
+            "INSERT INTO router_conversation_users VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        const PUT: &str = "INSERT INTO router_exchanges VALUES ($1, $2, $3, $4, $5) \
+            ON CONFLICT (owner, id, position) DO UPDATE SET turns = $4, record = $5";
+        const DELETE: &str = "DELETE FROM router_exchanges \
+            WHERE owner = $1 AND id = $2 AND position BETWEEN $3 AND $4";
+        const SIZES: &str = "SELECT position, turns, octet_length(record) FROM router_exchanges \
+            WHERE owner = $1 AND id = $2 ORDER BY position DESC";
+        const UPDATE: &str = "UPDATE router_conversations \
+            SET expires_at = $3, record = $4, bytes = $5, chat = $6 WHERE owner = $1 AND id = $2";
+        let (owner, id) = (&write.owner, &write.id);
+        let access = match write.is_provisional {
+            true => Access::UnsyncedSave,
+            false => Access::Save,
+        };
+        transaction!(self, access, ROW_TIMEOUT, |connection| {
+            let query = |sql| sqlx::query(sql).bind(owner).bind(id);
+            let lock = if write.generation.is_none() {
+                let delete = query(DELETE_EXPIRED).bind(now_millis());
+                delete.execute(&mut *connection).await?;
+                CREATE_OR_LOCK
             } else {
-                0
+                LOCK
             };
-            let growth = new.len().saturating_sub(old.len()) as u64 + overhead;
-            let query = sqlx::query(UPDATE).bind(owner).bind(id);
-            let query = query.bind(now_millis() + ttl.as_millis() as i64).bind(new);
-            query.execute(connection).await?;
-            growth
+            let lock = sqlx::query_as::<_, (i64, i64, String)>(lock)
+                .bind(owner)
+                .bind(id);
+            let lock = lock.bind(write.generation.unwrap_or_else(|| fastrand::i64(..)));
+            let Some((generation, old_bytes, record)) =
+                lock.fetch_optional(&mut *connection).await?
+            else {
+                return Ok(None);
+            };
+            let record = update(record)?;
+            if !write.user_digest.is_empty() {
+                let add = query(ADD_USER).bind(&write.user_digest);
+                add.execute(&mut *connection).await?;
+            }
+            for row in &write.exchanges {
+                let put = query(PUT).bind(row.position).bind(row.turns);
+                put.bind(&row.record).execute(&mut *connection).await?;
+            }
+            for position in &write.deleted {
+                let delete = query(DELETE).bind(position).bind(position);
+                delete.execute(&mut *connection).await?;
+            }
+            let sizes = sqlx::query_as(SIZES).bind(owner).bind(id);
+            let (first, bytes) = write.kept(&sizes.fetch_all(&mut *connection).await?);
+            if first > i64::MIN {
+                let delete = query(DELETE).bind(i64::MIN).bind(first - 1);
+                delete.execute(&mut *connection).await?;
+            }
+            let bytes = bytes + record.len() as i64;
+            let save = query(UPDATE).bind(write.expires_at).bind(record);
+            save.bind(bytes)
+                .bind(&write.chat)
+                .execute(connection)
+                .await?;
+            let overhead = ROW_OVERHEAD_BYTES * u64::from(old_bytes == 0);
+            let growth = (bytes - old_bytes).max(0) as u64 + overhead;
+            Some(WrittenConversation { generation, growth })
         })
     }
 
     /// Tests whether writes work again, by saving an expired conversation under an id that no
     /// request can have.
     pub(crate) async fn probe_writes(&self) -> Result<(), StoreError> {
-        let record = |_: Option<&str>| Ok(" ".repeat(PROBE_BYTES));
-        let save = self.update_conversation("", "", Duration::ZERO, record);
-        save.await.map(drop)
+        const PROBE: &str = "INSERT INTO router_conversations (owner, id, expires_at, record) \
+            VALUES ('', '', 0, $1) ON CONFLICT (owner, id) DO UPDATE SET record = $1, generation = $2";
+        transaction!(self, Access::Save, ROW_TIMEOUT, |connection| {
+            let probe = sqlx::query(PROBE).bind(" ".repeat(PROBE_BYTES));
+            probe.bind(now_millis()).execute(connection).await?;
+        })
     }
 }

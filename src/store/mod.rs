@@ -1,4 +1,4 @@
-//! Stores agents, their generated examples, conversations, decisions, labels and vectors in SQLite or
+//! Stores agents, their generated examples, conversations, runs, decisions, labels and vectors in SQLite or
 //! PostgreSQL. Records are JSON text that the layers above write and read. Each query is written once
 //! and runs on both databases.
 
@@ -27,7 +27,7 @@ macro_rules! transaction {
                 }
                 $crate::store::Database::Postgres(pools) => {
                     let pool = pools.for_access($access);
-                    let begin = $crate::store::postgres::begin($limit);
+                    let begin = $crate::store::postgres::begin($access, $limit);
                     let mut transaction = pool.begin_with(begin).await?;
                     let $connection = &mut *transaction;
                     let value = $body;
@@ -42,8 +42,8 @@ macro_rules! transaction {
 
 /// Builds a statement that ends in a list of ids.
 macro_rules! query_by_ids {
-    ($start:literal, $ids:expr) => {{
-        let mut query = sqlx::QueryBuilder::new(concat!($start, " IN ("));
+    ($start:expr, $ids:expr) => {{
+        let mut query = sqlx::QueryBuilder::new(format!("{} IN (", $start));
         let mut list = query.separated(", ");
         for id in $ids {
             list.push_bind(id);
@@ -71,6 +71,7 @@ macro_rules! read_erasures {
 }
 
 mod agents;
+mod answers;
 mod columns;
 mod conversations;
 mod decisions;
@@ -82,6 +83,7 @@ mod open;
 mod origin;
 mod postgres;
 mod retention;
+mod runs;
 mod sqlite;
 #[cfg(test)]
 mod tests;
@@ -92,14 +94,16 @@ mod watch;
 use std::time::Duration;
 
 pub(crate) use agents::AgentRow;
+pub(crate) use answers::AnswerRow;
 pub(crate) use columns::{Cursor, Page};
-pub(crate) use conversations::now_millis;
+pub(crate) use conversations::{ConversationWrite, ExchangeRow, now_millis};
 pub(crate) use decisions::{DecisionColumns, DecisionFilter};
 pub(crate) use erasure::Erased;
 pub(crate) use examples::ExamplesRow;
 pub(crate) use labels::{LabelFilter, LabelRow, LabelVectorRow, LabelVersions};
 pub(crate) use origin::{Origin, Subject};
 pub(crate) use retention::StorageLimits;
+pub(crate) use runs::{NewRun, RunRow};
 use sqlx::{Pool, Postgres, Sqlite, SqliteConnection};
 use tokio::sync::Mutex;
 
@@ -141,6 +145,8 @@ enum Access {
     Write,
     /// A write that traffic causes, which must leave disk space for the other kinds.
     Save,
+    /// A save that a power failure may lose, and that so need not wait for the disk.
+    UnsyncedSave,
     /// A deletion. It may succeed on a full disk, so it does not show that writes work.
     Delete,
 }

@@ -7,14 +7,14 @@ use super::{Database, Store, StoreError, StoreUrl, erasure, origin, postgres, sq
 
 /// The migration script for each format version, starting at 1. Never edit a released script; add a
 /// new one instead.
-const SQLITE_MIGRATIONS: &[&str] = &[
+pub(super) const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("migrations/sqlite/0001_initial.sql"),
     include_str!("migrations/sqlite/0002_decisions_and_labels.sql"),
     include_str!("migrations/sqlite/0003_generated_examples.sql"),
     include_str!("migrations/sqlite/0004_decision_teams.sql"),
     include_str!("migrations/sqlite/0005_turns_and_runs.sql"),
 ];
-const POSTGRES_MIGRATIONS: &[&str] = &[
+pub(super) const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0001_initial.sql"),
     include_str!("migrations/postgres/0002_decisions_and_labels.sql"),
     include_str!("migrations/postgres/0003_generated_examples.sql"),
@@ -113,7 +113,7 @@ where
     Ok(transaction.commit().await?)
 }
 
-fn migrator(scripts: &[&'static str]) -> Migrator {
+pub(super) fn migrator(scripts: &[&'static str]) -> Migrator {
     let migrations = scripts.iter().zip(1..).map(|(script, format)| {
         let description = format!("format {format}").into();
         Migration::new(

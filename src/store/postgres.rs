@@ -9,7 +9,7 @@ use std::time::Duration;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Row};
 
-use super::{BULK_TIMEOUT, CONCURRENT_SAVES, Database, Pools, ROW_TIMEOUT, StoreError};
+use super::{Access, BULK_TIMEOUT, CONCURRENT_SAVES, Database, Pools, ROW_TIMEOUT, StoreError};
 
 /// With the listener's connection, a replica uses ten, so nine replicas fit within PostgreSQL's
 /// default limit of 100.
@@ -29,16 +29,21 @@ const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"d-router");
 /// does, as abandoned connections would otherwise pile up. The isolation level is explicit because
 /// a database may default to a stricter one, under which concurrent writes fail instead of waiting
 /// for each other.
-pub(super) fn begin(limit: Duration) -> AssertSqlSafe<String> {
+pub(super) fn begin(access: Access, limit: Duration) -> AssertSqlSafe<String> {
     AssertSqlSafe(format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; \
-        SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = {}",
-        limit.as_millis()
+        SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = {}{}",
+        limit.as_millis(),
+        if access == Access::UnsyncedSave {
+            "; SET LOCAL synchronous_commit = off"
+        } else {
+            ""
+        }
     ))
 }
 
 pub(super) fn begin_migration() -> AssertSqlSafe<String> {
-    let AssertSqlSafe(begin) = begin(BULK_TIMEOUT);
+    let AssertSqlSafe(begin) = begin(Access::Write, BULK_TIMEOUT);
     AssertSqlSafe(format!(
         "{begin}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
     ))

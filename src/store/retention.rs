@@ -95,7 +95,7 @@ fn latest_expiry(ttl: Duration) -> i64 {
 impl Store {
     /// Returns the size in bytes of each owner's conversations.
     pub(crate) async fn conversation_usage(&self) -> Result<HashMap<String, u64>, StoreError> {
-        const SELECT: &str = "SELECT owner, COUNT(*), SUM(octet_length(record)) \
+        const SELECT: &str = "SELECT owner, COUNT(*), CAST(SUM(bytes) AS BIGINT) \
             FROM router_conversations GROUP BY owner";
         let rows: Vec<(String, i64, i64)> =
             transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
@@ -111,7 +111,7 @@ impl Store {
     /// exceed their owner's limit do not count towards the total, so they cannot displace another
     /// owner's. One that exceeds a limit by itself displaces nothing.
     pub(crate) async fn excess(&self, limits: &StorageLimits) -> Result<Vec<Excess>, StoreError> {
-        const SELECT: &str = "SELECT owner, expires_at, octet_length(record) \
+        const SELECT: &str = "SELECT owner, expires_at, bytes \
             FROM router_conversations WHERE expires_at BETWEEN $1 AND $2 ORDER BY expires_at DESC";
         let owners = limits.owners.iter();
         let mut owners: HashMap<_, _> = owners
@@ -122,7 +122,7 @@ impl Store {
             let (first, last) = limits.expiry().into_inner();
             let latest = latest_expiry(limits.ttl);
             for (from, to) in [(first, latest), (latest + 1, last)] {
-                let select = sqlx::query_as::<_, (String, i64, i32)>(SELECT);
+                let select = sqlx::query_as::<_, (String, i64, i64)>(SELECT);
                 let mut rows = select.bind(from).bind(to).fetch(&mut *connection);
                 while let Some((owner, expires_at, bytes)) = rows.try_next().await? {
                     let bytes = bytes as u64 + ROW_OVERHEAD_BYTES;
@@ -172,7 +172,7 @@ impl Store {
         self.delete_conversations(None, 0, || 0..=now).await
     }
 
-    /// Deletes the conversations of one owner or of all whose record has at least `min_bytes` and
+    /// Deletes the conversations of one owner or of all that have at least `min_bytes` and
     /// whose expiry time is in a range. Returns how many there were.
     async fn delete_conversations(
         &self,
@@ -188,10 +188,10 @@ impl Store {
                     SELECT owner, id, \
                         SUM(bytes) OVER (ORDER BY expires_at, owner, id) - bytes AS bytes_before \
                     FROM (\
-                        SELECT owner, id, expires_at, octet_length(record) AS bytes \
+                        SELECT owner, id, expires_at, bytes \
                         FROM router_conversations \
                         WHERE expires_at BETWEEN $1 AND $2 AND owner = COALESCE($3, owner) \
-                            AND octet_length(record) >= $4 \
+                            AND bytes >= $4 \
                         ORDER BY expires_at LIMIT $5) AS oldest) AS batch \
                 WHERE bytes_before < $6) \
             RETURNING expires_at";

@@ -127,7 +127,7 @@ impl File {
 
     /// Returns the number of pages that the database may grow to.
     fn max_pages(&self, access: Access) -> Option<u64> {
-        let reserved = if access == Access::Save {
+        let reserved = if matches!(access, Access::Save | Access::UnsyncedSave) {
             RESERVED_BYTES
         } else {
             0
@@ -152,7 +152,13 @@ impl Store {
         };
         let max_pages = file.and_then(|file| file.max_pages(access));
         AssertSqlSafe(format!(
-            "PRAGMA busy_timeout = {}; PRAGMA max_page_count = {}; BEGIN IMMEDIATE",
+            "PRAGMA synchronous = {}; PRAGMA busy_timeout = {}; PRAGMA max_page_count = {}; \
+            BEGIN IMMEDIATE",
+            if access == Access::UnsyncedSave {
+                "NORMAL"
+            } else {
+                "FULL"
+            },
             lock_timeout.as_millis(),
             max_pages.unwrap_or(MAX_PAGES)
         ))

@@ -22,6 +22,7 @@ mod fit;
 mod histories;
 mod http_agents;
 mod hub;
+mod idempotency;
 mod import;
 mod layers;
 mod learning;

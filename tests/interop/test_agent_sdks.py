@@ -2,18 +2,14 @@
 
 import asyncio
 import json
-import shutil
-import subprocess
-from pathlib import Path
 
 import openai
 import pytest
 from agents.extensions.handoff_filters import remove_all_tools
 
 import agents as sdk
-from harness import installs
+from harness import node
 
-CLIENTS = Path(__file__).parent / "clients"
 KEY = "a-key-for-the-tests"
 TWO_TURNS = ["Will it rain in Lisbon?", "And tomorrow?"]
 TOOL_TURNS = ["Is it wet in Oslo", "And in Rome"]
@@ -181,24 +177,7 @@ def test_the_agents_sdk_hands_off_to_an_http_agent_without_the_tool_calls(router
 @pytest.fixture(scope="module")
 def vercel():
     """Returns a function that holds a chat through the Vercel AI SDK, and returns the answers."""
-    npm = installs.debian("npm", "npm")
-    files = [
-        CLIENTS / name for name in [".npmrc", "package.json", "package-lock.json", "vercel.mjs"]
-    ]
-
-    def make(folder):
-        folder.mkdir()
-        for file in files:
-            shutil.copy(file, folder)
-        installs.call(npm, "ci", "--prefix", folder, "--no-audit", "--no-fund")
-
-    folder = installs.once("vercel", "".join(file.read_text() for file in files), make)
-
-    def chat(**options):
-        command = ["node", folder / "vercel.mjs", json.dumps(options)]
-        return json.loads(subprocess.check_output(command, timeout=120))
-
-    return chat
+    return lambda **options: node.run("vercel.mjs", **options)
 
 
 @both_ways
@@ -213,10 +192,3 @@ def test_the_vercel_ai_sdk_holds_a_chat_with_the_router(router, peers, vercel, s
 def test_the_vercel_ai_sdk_runs_an_agents_tools(router, vercel, version, model, stream):
     answers = vercel(version=version, model=model, turns=TOOL_TURNS, tools=True, stream=stream)
     assert answers == TOOL_ANSWERS
-
-
-@both_ways
-def test_the_vercel_ai_sdk_calls_a_failed_agent_once_with_no_retries(router, peers, vercel, stream):
-    (answer,) = vercel(model="agent/billing", turns=["fail"], maxRetries=0, stream=stream)
-    assert "no selected agent answered" in answer["error"]
-    assert len(peers.calls) == 1

@@ -38,6 +38,14 @@ struct StateFields<'a> {
 struct PreviousTurn<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<Cow<'a, str>>,
+    #[serde(flatten)]
+    latest: PreviousAnswer<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    other_answers: Vec<PreviousAnswer<'a>>,
+}
+
+#[derive(Default, Serialize)]
+struct PreviousAnswer<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     answered_by: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,17 +107,21 @@ fn escaped(text: &str) -> String {
     quoted.get()[1..quoted.get().len() - 1].to_owned()
 }
 
-/// Returns the user's last message and the last answer that followed it.
+/// Returns the user's last message and the answers that followed it.
 fn previous_turn(query: &Query, max_chars: usize) -> Option<PreviousTurn<'_>> {
     let turns = &query.history;
     let last_user_turn = turns.iter().rposition(|turn| turn.role == Role::User);
-    let since = &turns[last_user_turn.unwrap_or(0)..];
-    let answer = since.iter().rfind(|turn| turn.role == Role::Assistant);
-    let author = answer.and_then(|turn| turn.agent.as_deref());
-    let answered_by = query.last_agent.as_deref().or(author);
-    (last_user_turn.is_some() || answer.is_some() || answered_by.is_some()).then(|| PreviousTurn {
+    let since = turns[last_user_turn.unwrap_or(0)..].iter();
+    let answers = since.filter(|turn| turn.role == Role::Assistant);
+    let mut answers = Vec::from_iter(answers.map(|turn| PreviousAnswer {
+        answered_by: turn.agent.as_deref(),
+        answer: Some(trim::text(&turn.content, max_chars)),
+    }));
+    let mut latest = answers.pop().unwrap_or_default();
+    latest.answered_by = query.last_agent.as_deref().or(latest.answered_by);
+    (!turns.is_empty() || latest.answered_by.is_some()).then(|| PreviousTurn {
         request: last_user_turn.map(|index| trim::text(&turns[index].content, max_chars)),
-        answered_by,
-        answer: answer.map(|turn| trim::text(&turn.content, max_chars)),
+        latest,
+        other_answers: answers,
     })
 }

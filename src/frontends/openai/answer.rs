@@ -8,12 +8,10 @@ use axum::response::Response;
 use axum::response::sse::Event;
 use serde::Serialize;
 
-use super::authors::ChatDigest;
-use super::message::Author;
 use super::{OpenAi, OpenAiError, call_id};
 use crate::decision::Usage;
 use crate::dispatch::ToolCall;
-use crate::routing::{Composer, Decision, Outcome, Request, RouteEvent, without_file_data};
+use crate::routing::{Composer, Decision, Effects, Outcome, Request, RouteEvent};
 use crate::server::{RequestLog, json_response, sse};
 use crate::service::{Arrival, ServiceError};
 
@@ -51,11 +49,9 @@ pub(super) async fn respond(
     arrival: Arrival,
     log: Arc<RequestLog>,
     request: Request,
-    mut digest: ChatDigest,
     mut writer: impl ReplyWriter,
 ) -> Result<Response, OpenAiError> {
     let service = Arc::clone(&openai.service);
-    digest.start_message(Author::Assistant);
     let wants_json = request
         .chat
         .as_ref()
@@ -63,12 +59,13 @@ pub(super) async fn respond(
     let mut answer = AnswerBuilder {
         openai,
         request_id: log.request_id_text().to_owned(),
+        effects: Arc::clone(&arrival.effects),
         composer: None,
         wants_json,
-        digest,
     };
     if request.stream {
-        let events = service.route_stream(arrival, request).await?;
+        let events = service.route_stream(arrival, request).await;
+        let events = events.map_err(|error| answer.error(error))?;
         return Ok(sse::response(events, log, move |event| {
             answer
                 .stream(event, &mut writer)
@@ -77,8 +74,8 @@ pub(super) async fn respond(
         }));
     }
     let outcome = service.route(arrival, &request).await;
-    let outcome = outcome.map_err(|error| answer.error(error))?;
-    let text = answer.whole_text(&outcome);
+    let mut outcome = outcome.map_err(|error| answer.error(error))?;
+    let text = outcome.message.take().unwrap_or_default();
     let reply = writer.whole(text, answer.finish(outcome));
     Ok(json_response(&reply))
 }
@@ -86,23 +83,13 @@ pub(super) async fn respond(
 struct AnswerBuilder {
     openai: OpenAi,
     request_id: String,
+    effects: Arc<Effects>,
     /// `None` until there is a decision.
     composer: Option<Composer>,
     wants_json: bool,
-    /// The chat, followed by the text so far.
-    digest: ChatDigest,
 }
 
 impl AnswerBuilder {
-    fn whole_text(&mut self, outcome: &Outcome) -> String {
-        let mut composer = Composer::new(&outcome.decision.selected, self.wants_json);
-        let mut text = self.no_match_text(&outcome.decision);
-        let results = outcome.results.iter();
-        text.extend(results.map(|result| composer.result(result, &self.request_id)));
-        self.digest.add(&without_file_data(&text));
-        text
-    }
-
     fn stream<W: ReplyWriter>(&mut self, event: RouteEvent, writer: &mut W) -> Vec<W::Event> {
         let mut events = Vec::new();
         let text = match event {
@@ -133,7 +120,6 @@ impl AnswerBuilder {
             }
         };
         if !text.is_empty() {
-            self.digest.add(&without_file_data(&text));
             events.extend(writer.text(text));
         }
         events
@@ -149,14 +135,6 @@ impl AnswerBuilder {
     }
 
     fn finish(&self, outcome: Outcome) -> AnswerDetails {
-        // A message that several agents wrote must not be shared as if one had written it all.
-        let mut authors = outcome.results.iter().filter(|it| !it.is_declined());
-        if let (Some(only), None) = (authors.next(), authors.next()) {
-            self.openai
-                .caches
-                .authors
-                .remember(&self.digest, &only.agent, &self.openai.service);
-        }
         let mut details = AnswerDetails {
             usage: outcome.decision.usage.unwrap_or_default(),
             decision: outcome.decision,
@@ -187,6 +165,6 @@ impl AnswerBuilder {
     }
 
     fn error(&self, error: ServiceError) -> OpenAiError {
-        OpenAiError::of_routing(error, &self.request_id)
+        OpenAiError::of_routing(error, self.effects.so_far(), &self.request_id)
     }
 }

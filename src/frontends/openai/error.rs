@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::dispatch::{AgentResult, CallErrorCode};
 use crate::json;
-use crate::routing::RouteError;
+use crate::routing::{Effect, RouteError};
 use crate::server::{HttpError, SHOULD_RETRY};
 use crate::service::{ErrorCode, ServiceError};
 
@@ -21,6 +21,7 @@ pub(in crate::frontends) struct OpenAiError {
     openai_code: Option<&'static str>,
     /// Replaces the cause's message, if that may quote an agent.
     neutral_message: Option<String>,
+    effect: Effect,
 }
 
 impl<E: Into<HttpError>> From<E> for OpenAiError {
@@ -29,6 +30,7 @@ impl<E: Into<HttpError>> From<E> for OpenAiError {
             cause: error.into(),
             openai_code: None,
             neutral_message: None,
+            effect: Effect::None,
         }
     }
 }
@@ -64,7 +66,7 @@ impl OpenAiError {
     }
 
     /// Chat UIs show an error's message to the user, so it does not repeat what an agent said.
-    pub(super) fn of_routing(error: ServiceError, request_id: &str) -> Self {
+    pub(super) fn of_routing(error: ServiceError, effect: Effect, request_id: &str) -> Self {
         let neutral_message = match &error {
             ServiceError::Route(RouteError::AgentsFailed { results, .. })
                 if error.code() == ErrorCode::AgentsFailed =>
@@ -79,12 +81,25 @@ impl OpenAiError {
         };
         Self {
             neutral_message,
+            effect,
             ..error.into()
         }
     }
 
+    fn status(&self) -> StatusCode {
+        match self.cause.code() {
+            // The other routers in the loop recognise it by its status.
+            ErrorCode::RoutingLoop => self.cause.status(),
+            // SDKs retry every 5xx status.
+            _ if self.effect == Effect::Unrepeatable => StatusCode::FAILED_DEPENDENCY,
+            ErrorCode::InvalidRequest => StatusCode::BAD_REQUEST,
+            _ => self.cause.status(),
+        }
+    }
+
     pub(super) fn fields(&self) -> ErrorFields {
-        let kind = match self.cause.status().as_u16() {
+        // In a stream, the Vercel AI SDK retries every type of error but those of the 4xx statuses.
+        let kind = match self.status().as_u16() {
             401 => "authentication_error",
             403 => "permission_error",
             429 => "rate_limit_error",
@@ -136,25 +151,13 @@ fn describe_failure(result: &AgentResult) -> Option<String> {
 
 impl IntoResponse for OpenAiError {
     fn into_response(self) -> Response {
-        let code = self.cause.code();
-        let status = if code == ErrorCode::InvalidRequest {
-            StatusCode::BAD_REQUEST
-        } else {
-            self.cause.status()
-        };
+        let status = self.status();
         let mut response = self
             .cause
             .response(status, ErrorBody::MEDIA_TYPE, &self.body());
         // SDKs retry a failed call by themselves, which is safe only if no agent has seen it.
-        let safe_to_retry = matches!(
-            code,
-            ErrorCode::RateLimited
-                | ErrorCode::Overloaded
-                | ErrorCode::RequestTimeout
-                | ErrorCode::DecisionFailed
-                | ErrorCode::DecisionTimeout
-        );
-        if !safe_to_retry {
+        let is_temporary = matches!(status.as_u16(), 408 | 429 | 502..=504);
+        if !is_temporary || self.effect != Effect::None {
             let headers = response.headers_mut();
             headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
         }

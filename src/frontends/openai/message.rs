@@ -59,8 +59,6 @@ pub(super) struct Message<'a> {
     pub has_attachments: bool,
     calls_tools: bool,
     pub tool_call_id: Option<String>,
-    /// The agent that gave this answer, if it is known.
-    pub agent: Option<String>,
     json: Cow<'a, RawValue>,
 }
 
@@ -84,7 +82,6 @@ impl<'a> Message<'a> {
             text,
             has_attachments,
             calls_tools: message.tool_calls.is_some_and(|calls| !calls.is_empty()),
-            agent: None,
             tool_call_id: message.tool_call_id,
             json,
         })
@@ -118,10 +115,8 @@ impl<'a> Message<'a> {
             Author::Assistant => Role::Assistant,
             Author::Tool | Author::Other => return None,
         };
-        (!self.text.is_empty()).then(|| Turn {
-            agent: self.agent,
-            ..Turn::new(role, self.text)
-        })
+        // Even an empty message of the user's begins an exchange.
+        (role == Role::User || !self.text.is_empty()).then(|| Turn::new(role, self.text))
     }
 }
 

@@ -2,7 +2,6 @@
 //! formats, chat completions and responses, differ only in how they are read and written.
 
 mod answer;
-mod authors;
 mod call_id;
 mod chat;
 mod error;
@@ -11,13 +10,13 @@ mod models;
 mod options;
 mod request;
 mod responses;
+mod retries;
 
 use std::sync::Arc;
 
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::authors::Authors;
 pub(super) use self::error::ErrorBody;
 use self::error::OpenAiError;
 use crate::server::{FrontEndState, RemoveFiles};
@@ -26,21 +25,14 @@ use crate::service::Service;
 #[derive(Clone)]
 pub(super) struct OpenAi {
     service: Arc<Service>,
-    caches: Arc<Caches>,
-}
-
-#[derive(Default)]
-pub(super) struct Caches {
-    authors: Authors,
 }
 
 type State = axum::extract::State<OpenAi>;
 
 impl OpenAi {
-    pub(super) fn new(service: &Arc<Service>, caches: &Arc<Caches>) -> Self {
+    pub(super) fn new(service: &Arc<Service>) -> Self {
         Self {
             service: Arc::clone(service),
-            caches: Arc::clone(caches),
         }
     }
 }

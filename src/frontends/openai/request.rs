@@ -7,7 +7,6 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::authors::ChatDigest;
 use super::message::{ATTACHMENT_TEXT, Author, CONTENT_RULE, Message};
 use super::{OpenAi, OpenAiError, call_id};
 use crate::agent::{Content, Role, Turn};
@@ -41,14 +40,13 @@ pub(super) struct Chat<'a> {
 }
 
 impl Chat<'_> {
-    /// Returns the request, and the digest of the chat so far.
     pub(super) fn into_request(
         mut self,
         openai: &OpenAi,
         principal: &Principal,
         headers: &HeaderMap,
         context_fields: Vec<(String, Content)>,
-    ) -> Result<(Request, ChatDigest), OpenAiError> {
+    ) -> Result<Request, OpenAiError> {
         let last_user = self.last_user_message()?;
         // Fields from headers come last, so that they override those from the body. A proxy sets
         // the headers, whereas the user may have written the body.
@@ -77,15 +75,11 @@ impl Chat<'_> {
             .filter(|id| !id.is_empty())
             .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
 
-        let mut digest = ChatDigest::new(principal.name(), request.context.as_ref());
-        openai
-            .caches
-            .authors
-            .attribute(&mut digest, &mut self.messages, &openai.service);
         let mut features = ChatFeatures {
             warnings: std::mem::take(&mut self.warnings),
             tool_result: self.tool_result(last_user)?,
             reports_usage: self.reports_usage,
+            no_match_message: openai.service.settings().no_match_message.clone(),
             ..ChatFeatures::default()
         };
         let mut forwarded = ForwardedChat::default();
@@ -112,7 +106,7 @@ impl Chat<'_> {
         }
         // A client that names a conversation and sends only its new message gets the stored history.
         request.history = (!history.is_empty()).then(|| history.into());
-        Ok((openai.service.validate(request)?, digest))
+        Ok(openai.service.validate(request)?)
     }
 
     /// Returns the index of the message that is routed.
@@ -275,14 +269,13 @@ impl Chat<'_> {
     }
 }
 
-/// The agent that gave the last answer has also had the tool calls and results before it.
 fn exchange(messages: &[&Message]) -> ChatExchange {
     let mut ids = messages.iter().filter_map(|it| it.tool_call_id.as_deref());
     ChatExchange {
         tool_caller: ids
             .find_map(call_id::split)
             .map(|(_, digest)| digest.to_owned()),
-        agent: messages.last().and_then(|answer| answer.agent.clone()),
+        agent: None,
         messages: messages.iter().map(|message| message.forwarded()).collect(),
     }
 }

@@ -9,7 +9,7 @@ use crate::agent::Content;
 use crate::dispatch::{AgentResult, ToolExecutionMode};
 use crate::routing::{Decision, Outcome, RouteEvent, RouteRequest};
 use crate::server::sse::{self, ServerSentEvent, json_event};
-use crate::server::{AdmittedRequest, json_response};
+use crate::server::{AdmittedRequest, IdempotencyHeader, json_response, once};
 use crate::service::ServiceError;
 
 /// Route a request
@@ -20,7 +20,7 @@ use crate::service::ServiceError;
 /// `output`; and finally `done`, which holds the whole reply, or `error`, which holds the problem.
 /// If the agents decline, or `fallback_on_unavailable` replaces them, another `decision` follows.
 #[utoipa::path(
-    post, path = "/route", tag = "Routing", request_body = RouteRequest,
+    post, path = "/route", tag = "Routing", request_body = RouteRequest, params(IdempotencyHeader),
     responses(
         (status = 200, description = "The decision and the outputs", content(
             (Outcome = "application/json", example = json!({
@@ -34,13 +34,20 @@ use crate::service::ServiceError;
             })),
             (ServerSentEvent = "text/event-stream"),
         )),
+        (status = 400, description = "`malformed_json` or `invalid_idempotency_key`"),
         (status = 409, description = "`no_agents`: there is no candidate, and no fallback agent"),
+        (status = 422, description = "`invalid_request`, with `errors`, or `idempotency_key_reused`"),
+        (status = 424, description = "`outcome_unknown`: the first request with this Idempotency-Key left no reply"),
         (status = 502, description = "`decision_failed`, or `agents_failed` with `decision` and `results`"),
         (status = 504, description = "`decision_timeout`, or `agents_failed` when every call timed out"),
         (status = 508, description = "`routing_loop`"),
     )
 )]
 pub(super) async fn route(rest: State, admitted: AdmittedRequest) -> Result<Response, Problem> {
+    once(admitted, &[], |admitted| answer(rest, admitted)).await
+}
+
+async fn answer(rest: State, admitted: AdmittedRequest) -> Result<Response, Problem> {
     let AdmittedRequest {
         json,
         context_fields,

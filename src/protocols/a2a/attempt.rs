@@ -109,7 +109,8 @@ impl<'a> MessageAttempt<'a> {
             (true, None) => (Operation::Stream(message), Purpose::Message),
             (false, _) => (Operation::Send(message), Purpose::Message),
         };
-        let request = self.request(operation)?;
+        let key = self.call.idempotency_key.as_ref();
+        let request = self.request(operation)?.with_idempotency_key(key);
         // The text must not stay in memory while the agent works.
         drop(text);
         self.perform(request, purpose).await?;

@@ -181,7 +181,8 @@ impl AdkAgent {
         });
         drop(text);
         let url = with_path_segments(&self.endpoint.url(call)?, ["run_sse"]);
-        let request = self.post(url, body, call)?;
+        let key = call.idempotency_key.as_ref();
+        let request = self.post(url, body, call)?.with_idempotency_key(key);
         let response = self.endpoint.send_input(request, call).await?;
         let mut events = EventReader::new(response, self.endpoint.limit(Some(call)));
         while let Some(data) = events.next().await? {
@@ -220,7 +221,7 @@ impl AgentCaller for AdkAgent {
         let reply = self.run(&session, text, &mut run, &call, &deltas).await?;
         // The state of a declined answer is not kept, so nothing could delete its session later.
         let phrase = self.decline_phrase.as_ref();
-        if call.conversation_id.is_none() || phrase.is_some_and(|it| is_decline(&reply, it)) {
+        if !call.keeps_state || phrase.is_some_and(|it| is_decline(&reply, it)) {
             return Ok(reply);
         }
         cleanup.disarm();

@@ -139,7 +139,8 @@ impl AgentCaller for HttpAgent {
         let body = self.request_body(&call)?;
         let request = self
             .endpoint
-            .request(self.method.clone(), url, body, Some(&call))?;
+            .request(self.method.clone(), url, body, Some(&call))?
+            .with_idempotency_key(call.idempotency_key.as_ref());
         let response = self.endpoint.send_input(request, &call).await?;
         let mut state = StateCapture::new(self.state_pointer.as_deref());
         let mut reply = if response.status() == StatusCode::ACCEPTED {

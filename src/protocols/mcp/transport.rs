@@ -46,6 +46,7 @@ pub(super) struct TransportState {
     headers: HeaderMap,
     pub limit: ReplyLimit,
     delivery: Arc<Delivery>,
+    idempotency_key: Option<HeaderValue>,
     /// The first failure, kept as a [`CallError`] because rmcp would wrap it or retry.
     pub failure: OnceLock<CallError>,
     /// Cancelled when the call has failed or finished, which aborts every pending request.
@@ -72,6 +73,7 @@ impl TransportState {
             headers,
             limit: endpoint.limit(call),
             delivery: call.map(|it| Arc::clone(&it.delivery)).unwrap_or_default(),
+            idempotency_key: call.and_then(|it| it.idempotency_key.clone()),
             failure: OnceLock::new(),
             finished: CancellationToken::new(),
             cancel_sent: CancellationToken::new(),
@@ -109,6 +111,8 @@ impl TransportState {
         id: RequestId,
         purpose: Purpose,
     ) -> Result<PostResponse, CallError> {
+        let key = self.idempotency_key.as_ref();
+        let request = request.with_idempotency_key(key.filter(|_| purpose == Purpose::CallTool));
         let mut response = self.endpoint.send_any_status(request).await?;
         if purpose == Purpose::CallTool {
             self.delivery.mark_answer(&mut response)?;

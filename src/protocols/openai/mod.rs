@@ -87,7 +87,8 @@ impl AgentCaller for OpenaiAgent {
         let url = completions_url(self.endpoint.url(&call)?);
         let request = self
             .endpoint
-            .request(Method::POST, url, Some(body), Some(&call))?;
+            .request(Method::POST, url, Some(body), Some(&call))?
+            .with_idempotency_key(call.idempotency_key.as_ref());
         let response = self.endpoint.send_input(request, &call).await?;
         let events = EventReader::new(response, self.endpoint.limit(Some(&call)));
         let answer = self.read(events, &deltas).await?;

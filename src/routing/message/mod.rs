@@ -5,7 +5,42 @@ mod markdown;
 
 pub(crate) use markdown::without_file_data;
 
-use crate::dispatch::{AgentResult, FileSource, Reply, ReplyFile};
+use super::{ChatFeatures, Decision};
+use crate::dispatch::{AgentResult, ChatMessage, FileSource, Reply, ReplyFile};
+
+/// Returns the whole message for a request that has ended.
+pub(super) fn whole_message(
+    decision: &Decision,
+    results: &[AgentResult],
+    chat: &ChatFeatures,
+    request_id: &str,
+) -> String {
+    if decision.selected.is_empty() {
+        return chat.no_match_message.clone();
+    }
+    let mut composer = Composer::new(&decision.selected, chat.json_format.is_some());
+    (results.iter().map(|it| composer.result(it, request_id))).collect()
+}
+
+/// Finds each agent's part in the whole message.
+pub(super) fn returned_message(text: &str, results: &[AgentResult]) -> ChatMessage {
+    let text = without_file_data(text).into_owned();
+    let mut end = 0;
+    let is_alone = results.iter().filter(|it| !it.is_declined()).count() == 1;
+    let answers = results.iter().filter(|result| result.reply.is_some());
+    let parts = answers.filter_map(|result| {
+        if is_alone {
+            return Some((result.agent.clone(), 0..text.len()));
+        }
+        let part = Composer::new(std::slice::from_ref(&result.agent), false).result(result, "");
+        let part = without_file_data(&part);
+        let start = end + text[end..].find(&*part)?;
+        end = start + part.len();
+        Some((result.agent.clone(), start..end))
+    });
+    let parts = parts.collect();
+    ChatMessage { text, parts }
+}
 
 #[derive(Default)]
 pub(crate) struct Composer {

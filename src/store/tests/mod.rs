@@ -1,9 +1,11 @@
 //! One test suite that runs on every database. PostgreSQL is included when `TEST_POSTGRES_URL`
 //! names a server on which the tests may create schemas, which `tests/interop/run` sets up.
 
+mod conversations;
 mod decisions;
 mod examples;
 mod labels;
+mod runs;
 
 use std::collections::HashMap;
 
@@ -67,20 +69,24 @@ fn row(key: &str, position: i64, revision: i64, record: &str) -> AgentRow {
     }
 }
 
-async fn append(store: &Store, (owner, id): (&str, &str), ttl: Duration, text: &str) {
-    let update = |old: Option<&str>| Ok(format!("{}{text}", old.unwrap_or_default()));
-    store
-        .update_conversation(owner, id, ttl, update)
-        .await
-        .unwrap();
+fn write((owner, id): (&str, &str), ttl: Duration) -> ConversationWrite {
+    ConversationWrite {
+        owner: owner.into(),
+        id: id.into(),
+        expires_at: now_millis() + ttl.as_millis() as i64,
+        ..ConversationWrite::default()
+    }
+}
+
+async fn append(store: &Store, name: (&str, &str), ttl: Duration, text: &str) {
+    let update = |old: String| Ok(old.replace("{}", "") + text);
+    let written = store.write_conversation(&write(name, ttl), update).await;
+    written.unwrap().unwrap();
 }
 
 async fn stored_record(store: &Store, owner: &str, id: &str) -> Option<String> {
-    store
-        .conversation(owner, id, usize::MAX)
-        .await
-        .unwrap()?
-        .record
+    let rows = store.conversation(owner, id, usize::MAX).await;
+    Some(rows.unwrap()?.record)
 }
 
 #[tokio::test]
@@ -176,9 +182,9 @@ async fn a_conversation_belongs_to_its_owner_and_a_failed_update_leaves_it_alone
         let store = open(&url).await;
         append(&store, ("one", "chat"), DAY, "mine").await;
         for id in ["chat", "new"] {
-            let fail = |_: Option<&str>| Err(StoreError::Down);
+            let fail = |_| Err(StoreError::Down);
             store
-                .update_conversation("one", id, DAY, fail)
+                .write_conversation(&write(("one", id), DAY), fail)
                 .await
                 .unwrap_err();
         }
@@ -234,13 +240,13 @@ async fn a_record_larger_than_the_reader_allows_is_only_measured() {
     for_each_database(async |url| {
         let store = open(&url).await;
         append(&store, ("", "c"), DAY, "éé").await;
-        for (max_bytes, expected) in [(3, None), (4, Some("éé"))] {
+        for (max_bytes, expected) in [(3, ""), (4, "éé")] {
             let row = store
                 .conversation("", "c", max_bytes)
                 .await
                 .unwrap()
                 .unwrap();
-            assert_eq!((row.bytes, row.record.as_deref()), (4, expected));
+            assert_eq!((row.bytes, &*row.record), (4, expected));
         }
     })
     .await;
@@ -268,7 +274,7 @@ async fn a_conversation_that_exceeds_a_limit_by_itself_is_evicted_alone() {
         append(&store, ("quiet", "small"), DAY, "x").await;
         append(&store, ("busy", "small"), DAY, "x").await;
         let large = "x".repeat(2000);
-        let size = conversations::ROW_OVERHEAD_BYTES + 2000;
+        let size = super::conversations::ROW_OVERHEAD_BYTES + 2000;
         for (own, total, deleted) in [(size - 1, 9000, [1, 0]), (size, size - 1, [0, 1])] {
             append(&store, ("busy", "large"), DAY, &large).await;
             assert_eq!(evict(&store, ("busy", own), total).await, deleted);
@@ -281,7 +287,7 @@ async fn a_conversation_that_exceeds_a_limit_by_itself_is_evicted_alone() {
 #[tokio::test]
 async fn conversations_from_before_the_ttl_was_lowered_are_evicted_first() {
     for_each_database(async |url| {
-        const ROW: u64 = conversations::ROW_OVERHEAD_BYTES + 1;
+        const ROW: u64 = super::conversations::ROW_OVERHEAD_BYTES + 1;
         let store = open(&url).await;
         let oldest_first = [
             ("a", DAY * 6),
@@ -311,12 +317,12 @@ async fn conversations_from_before_the_ttl_was_lowered_are_evicted_first() {
 #[tokio::test]
 async fn eviction_keeps_the_newest_conversations_within_each_limit() {
     for_each_database(async |url| {
-        const ROW: u64 = conversations::ROW_OVERHEAD_BYTES + 1;
+        const ROW: u64 = super::conversations::ROW_OVERHEAD_BYTES + 1;
         let store = open(&url).await;
         // Conversation `n` expires at `n`. The first five belong to `quiet`.
         let fill = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 255) \
-            INSERT INTO router_conversations \
-            SELECT CASE WHEN n <= 5 THEN 'quiet' ELSE 'busy' END, CAST(n AS TEXT), n, 'x' FROM numbers";
+            INSERT INTO router_conversations (owner, id, expires_at, record, bytes) \
+            SELECT CASE WHEN n <= 5 THEN 'quiet' ELSE 'busy' END, CAST(n AS TEXT), n, 'x', 1 FROM numbers";
         execute(&store, fill).await;
         let usage = |busy: u64, quiet: u64| HashMap::from([("busy".to_owned(), busy * ROW), ("quiet".to_owned(), quiet * ROW)]);
         assert_eq!(store.conversation_usage().await.unwrap(), usage(250, 5));

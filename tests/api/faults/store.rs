@@ -256,13 +256,14 @@ async fn a_store_that_refuses_deletions_is_measured_but_not_at_every_retry() {
     let mut other_program = connect(&app).await;
     let refuse = "CREATE TRIGGER refuse BEFORE DELETE ON router_conversations \
         BEGIN SELECT RAISE(ABORT, 'refused'); END; \
-        INSERT INTO router_conversations VALUES ('', 'expired', 1, '')";
+        INSERT INTO router_conversations (owner, id, expires_at, record) VALUES ('', 'expired', 1, '')";
     execute(&mut other_program, refuse).await;
     let app = app.restart().await;
     let stored = async || metric(&app, "router_conversation_bytes").await;
     eventually(async || stored().await > 10_000.0).await;
 
-    let grow = "INSERT INTO router_conversations VALUES ('', 'large', 1, hex(zeroblob(500000)))";
+    let grow = "INSERT INTO router_conversations (owner, id, expires_at, record, bytes) \
+        VALUES ('', 'large', 1, hex(zeroblob(500000)), 1000000)";
     execute(&mut other_program, grow).await;
     let retries = async || app.log_with("").await.matches("cannot write").count();
     let before = retries().await;

@@ -344,7 +344,7 @@ async fn a_json_format_is_passed_to_an_openai_agent_and_checked_for_any_other() 
     );
 
     let request = with(chat("agent/plain", "x"), format);
-    let error = app.post(CHAT, request.clone()).await.expect(502);
+    let error = app.post(CHAT, request.clone()).await.expect(424);
     assert!(
         error["error"]["message"]
             .as_str()

@@ -6,6 +6,7 @@ mod llm;
 mod markdown;
 mod options;
 mod responses;
+mod retries;
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -100,7 +101,7 @@ async fn a_failed_agents_words_become_neither_chat_text_nor_an_errors_message() 
     let chunks = Events::to(send("router/many", true)).await.rest().await;
     assert_eq!(streamed_text(&chunks), expected);
 
-    let plain = Reply::to(send("agent/locked", false)).await.expect(502);
+    let plain = Reply::to(send("agent/locked", false)).await.expect(424);
     let (_, last) = Events::to(send("agent/locked", true))
         .await
         .rest()
@@ -247,7 +248,7 @@ async fn errors_use_the_openai_format_and_forbid_retrying_a_call_that_reached_an
         (json!({"model": "router"}), 400, "invalid_request", "false"),
         (image, 400, "invalid_request", "false"),
         (chat("router", "down"), 502, "decision_failed", ""),
-        (chat("agent/fail", "x"), 502, "agents_failed", "false"),
+        (chat("agent/fail", "x"), 424, "agents_failed", "false"),
     ] {
         let reply = app.post(CHAT, request).await;
         assert_eq!(reply.header("x-should-retry"), should_retry, "{code}");

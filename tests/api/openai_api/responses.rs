@@ -346,7 +346,7 @@ async fn a_failed_agent_ends_the_stream_with_an_error_and_a_failed_response() {
     let (app, _model, _agents) = routing("", &["fail"]).await;
     let reply = app.post(RESPONSES, ask("router", "x")).await;
     assert_eq!(reply.header("x-should-retry"), "false");
-    assert_eq!(reply.expect(502)["error"]["code"], "agents_failed");
+    assert_eq!(reply.expect(424)["error"]["code"], "agents_failed");
     let events = app.stream(RESPONSES, ask("router", "x")).await.rest().await;
     let [.., (_, error), (_, failed)] = &events[..] else {
         panic!("{events:?}")

@@ -1,9 +1,9 @@
 // Holds a chat through the Vercel AI SDK with its default settings, and prints the answers as JSON.
-// It takes one argument: {"version", "model", "turns", "stream", "tools", "maxRetries"}.
+// It takes one argument: {"version", "model", "turns", "stream", "tools"}.
 
 import { z } from "zod";
 
-const { version, model, turns, stream, tools, maxRetries } = JSON.parse(process.argv[2]);
+const { version, model, turns, stream, tools } = JSON.parse(process.argv[2]);
 const { openai } = await import(version === 5 ? "openai-provider-2" : "@ai-sdk/openai");
 const { generateText, stepCountIs, streamText, tool } = await import(version === 5 ? "ai-5" : "ai");
 const weather = tool({
@@ -13,7 +13,7 @@ const weather = tool({
 const withTools = tools ? { tools: { weather }, stopWhen: stepCountIs(3) } : {};
 
 async function answer(messages) {
-  const options = { model: openai(model), messages, maxRetries, ...withTools };
+  const options = { model: openai(model), messages, ...withTools };
   if (!stream) return generateText(options);
   const result = streamText({ ...options, onError: () => {} });
   for await (const part of result.fullStream) {

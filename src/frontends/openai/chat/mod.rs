@@ -8,9 +8,9 @@ use axum::response::Response;
 
 use self::request::ChatRequest;
 use self::writer::CompletionWriter;
-use super::{OpenAiError, State, answer};
-use crate::server::AdmittedRequest;
+use super::{OpenAi, OpenAiError, State, answer, retries};
 use crate::server::sse::ServerSentEvent;
+use crate::server::{AdmittedRequest, IdempotencyHeader};
 
 /// Route a chat
 ///
@@ -21,7 +21,7 @@ use crate::server::sse::ServerSentEvent;
 #[utoipa::path(
     post, path = "/v1/chat/completions", tag = "OpenAI-compatible", operation_id = "create_chat_completion",
     request_body = ChatRequest,
-    params(("X-Conversation-Id" = Option<String>, Header, description = "The same as `conversation_id`")),
+    params(IdempotencyHeader, ("X-Conversation-Id" = Option<String>, Header, description = "The same as `conversation_id`")),
     responses(
         (status = 200, description = "A chat completion, with the router's `decision` as an extra field", content(
             (Object = "application/json"), (ServerSentEvent = "text/event-stream"),
@@ -29,13 +29,23 @@ use crate::server::sse::ServerSentEvent;
         (status = 400, description = "The request is not valid, or the selected agents cannot honour it"),
         (status = 404, description = "`model_not_found`"),
         (status = 409, description = "`no_agents`"),
-        (status = 502, description = "`decision_failed` or `agents_failed`"),
-        (status = 504, description = "`decision_timeout` or `agents_failed`"),
+        (status = 422, description = "`idempotency_key_reused`"),
+        (status = 424, description = "`agents_failed` or `outcome_unknown`: an agent may have acted, so do not retry"),
+        (status = 502, description = "`decision_failed`, or `agents_failed` if a retry is safe"),
+        (status = 504, description = "`decision_timeout`, or `agents_failed` if a retry is safe"),
         (status = 508, description = "`routing_loop`"),
     )
 )]
 pub(super) async fn complete(
     axum::extract::State(openai): State,
+    headers: HeaderMap,
+    admitted: AdmittedRequest,
+) -> Result<Response, OpenAiError> {
+    retries::once(openai, headers, admitted, respond).await
+}
+
+async fn respond(
+    openai: OpenAi,
     headers: HeaderMap,
     AdmittedRequest {
         json,
@@ -45,11 +55,11 @@ pub(super) async fn complete(
     }: AdmittedRequest,
 ) -> Result<Response, OpenAiError> {
     let body = ChatRequest::parse(&json)?;
-    let (request, digest) =
+    let request =
         body.to_chat(&json)?
             .into_request(&openai, &arrival.principal, &headers, context_fields)?;
     let include_usage = body.includes_usage();
     let writer = CompletionWriter::new(&arrival.id, body.into_model(), include_usage);
     drop(json);
-    answer::respond(openai, arrival, log, request, digest, writer).await
+    answer::respond(openai, arrival, log, request, writer).await
 }

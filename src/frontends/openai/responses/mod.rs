@@ -10,9 +10,9 @@ use axum::response::Response;
 
 use self::request::ResponseRequest;
 use self::writer::ResponseWriter;
-use super::{OpenAiError, State, answer};
-use crate::server::AdmittedRequest;
+use super::{OpenAi, OpenAiError, State, answer, retries};
 use crate::server::sse::ServerSentEvent;
+use crate::server::{AdmittedRequest, IdempotencyHeader};
 
 /// Route a chat in the Responses format
 ///
@@ -22,7 +22,7 @@ use crate::server::sse::ServerSentEvent;
 #[utoipa::path(
     post, path = "/v1/responses", tag = "OpenAI-compatible", operation_id = "create_response",
     request_body = ResponseRequest,
-    params(("X-Conversation-Id" = Option<String>, Header, description = "The same as `conversation_id`")),
+    params(IdempotencyHeader, ("X-Conversation-Id" = Option<String>, Header, description = "The same as `conversation_id`")),
     responses(
         (status = 200, description = "A response, with the router's `decision` as an extra field", content(
             (Object = "application/json"), (ServerSentEvent = "text/event-stream"),
@@ -30,13 +30,23 @@ use crate::server::sse::ServerSentEvent;
         (status = 400, description = "The request is not valid, or the selected agents cannot honour it"),
         (status = 404, description = "`model_not_found`"),
         (status = 409, description = "`no_agents`"),
-        (status = 502, description = "`decision_failed` or `agents_failed`"),
-        (status = 504, description = "`decision_timeout` or `agents_failed`"),
+        (status = 422, description = "`idempotency_key_reused`"),
+        (status = 424, description = "`agents_failed` or `outcome_unknown`: an agent may have acted, so do not retry"),
+        (status = 502, description = "`decision_failed`, or `agents_failed` if a retry is safe"),
+        (status = 504, description = "`decision_timeout`, or `agents_failed` if a retry is safe"),
         (status = 508, description = "`routing_loop`"),
     )
 )]
 pub(super) async fn create(
     axum::extract::State(openai): State,
+    headers: HeaderMap,
+    admitted: AdmittedRequest,
+) -> Result<Response, OpenAiError> {
+    retries::once(openai, headers, admitted, respond).await
+}
+
+async fn respond(
+    openai: OpenAi,
     headers: HeaderMap,
     AdmittedRequest {
         json,
@@ -48,10 +58,9 @@ pub(super) async fn create(
     let recent = openai.service.recent_messages(&arrival.principal);
     let body = ResponseRequest::parse(&json)?;
     let chat = body.to_chat(&json, &recent, &arrival.admission.lease)?;
-    let (request, digest) =
-        chat.into_request(&openai, &arrival.principal, &headers, context_fields)?;
+    let request = chat.into_request(&openai, &arrival.principal, &headers, context_fields)?;
     let recent = body.allows_storing().then(|| recent.answering(&request));
     let writer = ResponseWriter::new(&arrival.id, body.into_echo(), recent);
     drop(json);
-    answer::respond(openai, arrival, log, request, digest, writer).await
+    answer::respond(openai, arrival, log, request, writer).await
 }

@@ -1,5 +1,54 @@
 -- Conversations
 
+-- The record of a conversation now holds only its state.
+-- `generation` is a random number that tells it from a deleted conversation with the same id.
+ALTER TABLE router_conversations ADD COLUMN generation BIGINT NOT NULL DEFAULT 0;
+-- The size of its record and its exchanges.
+ALTER TABLE router_conversations ADD COLUMN bytes BIGINT NOT NULL DEFAULT 0;
+-- The digest by which a chat with no id finds it, unless a running turn has claimed it.
+ALTER TABLE router_conversations ADD COLUMN chat TEXT;
+CREATE INDEX router_conversations_by_chat ON router_conversations (chat) WHERE chat IS NOT NULL;
+
+-- A user's message with the answers to it.
+CREATE TABLE router_exchanges (
+    owner    TEXT NOT NULL,
+    id       TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    turns    BIGINT NOT NULL,  -- how many messages it has
+    record   TEXT NOT NULL,    -- JSON
+    PRIMARY KEY (owner, id, position),
+    FOREIGN KEY (owner, id) REFERENCES router_conversations ON DELETE CASCADE
+);
+
+-- A record that is not JSON is an expired test of whether writes work.
+INSERT INTO router_exchanges
+SELECT c.owner, c.id, e.value ->> 0, e.value ->> 1, e.value ->> 2
+FROM router_conversations AS c, json_each((
+    SELECT json_group_array(json_array(position, turns, record)) FROM (
+        SELECT position, COUNT(*) AS turns, '{"turns":[' || group_concat(turn, ',' ORDER BY n) || ']}' AS record
+        FROM (
+            SELECT key AS n, value AS turn, SUM(value ->> 'role' = 'user') OVER (ORDER BY key) AS position
+            FROM json_each(c.record, '$.turns')
+        ) GROUP BY position
+    )
+)) AS e
+WHERE json_valid(c.record);
+UPDATE router_conversations SET record = json_remove(record, '$.turns') WHERE json_valid(record);
+
+UPDATE router_conversations AS c SET bytes = octet_length(record) + (
+    SELECT COALESCE(SUM(octet_length(e.record)), 0) FROM router_exchanges AS e
+    WHERE e.owner = c.owner AND e.id = c.id
+);
+
+-- Who gave an answer to a chat that has no id.
+CREATE TABLE router_answers (
+    digest      TEXT PRIMARY KEY,  -- of the key's name, the user and the messages up to the answer
+    expires_at  BIGINT NOT NULL,   -- Unix time in milliseconds
+    user_digest TEXT NOT NULL,
+    record      TEXT NOT NULL      -- JSON
+) WITHOUT ROWID;
+CREATE INDEX router_answers_by_expiry ON router_answers (expires_at);
+
 
 
 -- Stored runs

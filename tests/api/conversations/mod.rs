@@ -1,8 +1,55 @@
 //! Tests of `conversation_id` and the `/conversations/{id}` routes.
 
+mod chats;
+mod holding;
+mod running;
+mod supplied;
+
 use serde_json::{Value, json};
 
 use crate::support::{Mock, Model, TestApp, each, eventually, routing};
+
+/// A chat client: it keeps the messages, and sends them all with each new one.
+#[derive(Clone, Default)]
+struct Chat {
+    messages: Vec<Value>,
+    conversation_id: Option<&'static str>,
+}
+
+impl Chat {
+    /// Returns the reply. A message that fails stays in the chat, as it does in most clients.
+    async fn say(&mut self, app: &TestApp, text: &str) -> Value {
+        self.messages.push(json!({"role": "user", "content": text}));
+        let body = json!({"model": "router", "messages": self.messages});
+        let request = app.request(reqwest::Method::POST, "/v1/chat/completions");
+        let request = request.header("x-conversation-id", self.conversation_id.unwrap_or(""));
+        let reply = crate::support::Reply::to(request.body(body.to_string())).await;
+        (self.messages).extend(reply.json.pointer("/choices/0/message").cloned());
+        reply.json
+    }
+
+    /// Returns the agent that a message goes to.
+    async fn agent_for(&mut self, app: &TestApp, text: &str) -> Value {
+        self.say(app, text).await["decision"]["selected"][0].take()
+    }
+
+    fn last_text(&self) -> &str {
+        self.messages.last().unwrap()["content"].as_str().unwrap()
+    }
+
+    fn with_and_without_id() -> [Self; 2] {
+        [Some("c 1"), None].map(|conversation_id| Self {
+            conversation_id,
+            ..Self::default()
+        })
+    }
+}
+
+fn on_disk(app: &TestApp) -> String {
+    let files = std::fs::read_dir(app.dir()).unwrap();
+    let files = files.map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+    String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned()
+}
 
 fn turn(input: &str) -> Value {
     json!({"input": input, "conversation_id": "c 1"})
@@ -148,10 +195,90 @@ async fn nothing_of_a_request_reaches_the_disk_without_an_id_and_its_context_nev
         json!({"input": "named-input", "conversation_id": "c", "context": {"t": "the-context"}}),
     )
     .await;
-    let files = std::fs::read_dir(app.dir())
-        .unwrap()
-        .map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
-    let disk = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned();
+    let disk = on_disk(&app);
     assert!(disk.contains("named-input"));
     assert!(!disk.contains("unnamed-input") && !disk.contains("the-context"));
+}
+
+#[tokio::test]
+async fn the_history_is_cut_only_between_exchanges() {
+    let (app, _model, agents) = routing("[conversations]\nmax_turns = 4", &["a", "b"]).await;
+    for input in ["a=0.9 b=0.9", "a=0.9", "b=0.9", "a=0.9 b=0.9", "a=0.8"] {
+        let mut request = turn(input);
+        request["activation_threshold"] = 0.5.into();
+        app.route(request).await;
+        let history = &agents.last().json["history"];
+        assert!(
+            history.is_null() || history[0]["role"] == "user",
+            "{history}"
+        );
+    }
+    assert_eq!(stored_texts(&app).await, json!(["a=0.8", "a answers"]));
+}
+
+#[tokio::test]
+async fn a_late_turn_writes_at_most_twice_what_an_early_one_does() {
+    let (app, _model, _agents) = routing("", &["a"]).await;
+    let log = app.dir().join("decision-router.db-wal");
+    let mut written = Vec::new();
+    for round in 0..12 {
+        // Deleting a conversation empties the log, whose size then shows what the turns write.
+        app.route(json!({"input": "x", "conversation_id": "other"}))
+            .await;
+        app.delete("/conversations/other").await.expect(204);
+        for number in 0..10 {
+            app.route(turn(&format!("{round} {number} {}", "word ".repeat(200))))
+                .await;
+        }
+        written.push(std::fs::metadata(&log).unwrap().len());
+    }
+    assert!(written[11] <= 2 * written[0], "{written:?}");
+}
+
+#[tokio::test]
+async fn after_a_fan_out_the_model_sees_every_answer_and_the_question_comes_last() {
+    for mut chat in Chat::with_and_without_id() {
+        let (app, model, _) = routing("[routing]\nactivation_threshold = 0.5", &["idle"]).await;
+        let agents = Mock::start(async |seen: crate::support::Seen| match &*seen.path {
+            "/a" => "Shall I refund it?",
+            _ => "The app is fixed.",
+        });
+        let agents = agents.await;
+        app.register(agents.named(&["a", "b"])).await;
+        chat.say(&app, "a=0.9 b=0.9").await;
+        chat.say(&app, "Yes, please do").await;
+        let other = json!({"answered_by": "b", "answer": "The app is fixed."});
+        assert_eq!(
+            model.last().json["state"]["previous_turn"],
+            json!({"request": "a=0.9 b=0.9", "answered_by": "a", "answer": "Shall I refund it?", "other_answers": [other]})
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_answer_to_one_of_two_open_questions_leaves_the_other_open() {
+    let (app, _model, _) = routing("[routing]\nactivation_threshold = 0.5", &["idle"]).await;
+    let agents = Mock::start(async |seen: crate::support::Seen| {
+        let status = if seen.json["history"].is_null() {
+            "input_required"
+        } else {
+            "done"
+        };
+        ([("x-agent-status", status)], "Which one?")
+    });
+    let agents = agents.await;
+    app.register(agents.named(&["a", "b"])).await;
+    app.route(turn("a=0.9 b=0.9")).await;
+    assert_eq!(
+        app.route(turn("b=0.9")).await["decision"]["selected"],
+        json!(["b"])
+    );
+    assert_eq!(
+        app.get("/conversations/c%201").await.json["awaiting"],
+        json!(["a"])
+    );
+    assert_eq!(
+        app.route(turn("the red one")).await["decision"]["selected"],
+        json!(["a"])
+    );
 }

@@ -1,0 +1,170 @@
+//! One request's turn in a conversation, from reading the earlier turns until it is saved or undone.
+
+mod load;
+mod save;
+
+use std::pin::pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout};
+
+use super::digest::ChatDigest;
+use super::exchange::{Exchange, StoredTurn};
+use super::storage::Conversations;
+use super::supplied::HistoryEdit;
+use crate::agent::Content;
+use crate::budget::Lease;
+use crate::registry::{Entry, Snapshot};
+use crate::store::{ConversationWrite, Origin, now_millis};
+
+/// A quicker decision is not worth a write of its own.
+const SLOW_DECISION: Duration = Duration::from_millis(20);
+/// The time that a write gets if the request has none to spare.
+const MIN_WRITE_TIME: Duration = Duration::from_millis(250);
+/// How long the undoing of a turn may wait for other saves.
+const UNDO_TIME: Duration = Duration::from_secs(3);
+
+/// A request that belongs to a conversation.
+pub(crate) struct TurnRequest {
+    pub conversations: Arc<Conversations>,
+    pub agents: Arc<Snapshot>,
+    pub owner: Arc<str>,
+    /// `None` for a chat client that names no conversation. Only its state is stored, and is found by
+    /// a digest of the chat.
+    pub id: Option<String>,
+    pub input: Content,
+    pub decision_input: Option<Content>,
+    pub context: Option<Content>,
+    pub origin: Origin,
+    pub request_id: String,
+    pub deadline: Instant,
+    pub lease: Lease,
+}
+
+/// If this is dropped unsaved, the conversation is left as it was.
+pub(crate) struct OpenTurn {
+    request: TurnRequest,
+    /// Set once the conversation is known to exist, so that it is not made again if it is deleted.
+    generation: OnceLock<i64>,
+    /// Whether the store failed, so that the turn knows nothing of what it holds.
+    is_blind: bool,
+    /// The position of the turn's exchange.
+    position: i64,
+    edit: HistoryEdit,
+    chat: Option<Chat>,
+    /// Whether the store has the running exchange, or has handed the chat's state to this turn.
+    needs_undo: AtomicBool,
+}
+
+struct Chat {
+    /// The digest of the whole history.
+    history: ChatDigest,
+    /// The digest up to the latest answer, by which the state is found.
+    answered: ChatDigest,
+    /// The id of the conversation that holds the state, if one was found.
+    id: Option<String>,
+}
+
+impl OpenTurn {
+    /// Waits for the turn's decision, and announces the turn meanwhile if that takes a while.
+    pub(crate) async fn during<T>(&self, deciding: impl Future<Output = T>) -> T {
+        let mut deciding = pin!(deciding);
+        match timeout(SLOW_DECISION, &mut deciding).await {
+            Ok(decided) => decided,
+            Err(_) => tokio::join!(deciding, self.announce(&[])).0,
+        }
+    }
+
+    /// Shows the turn to the messages that arrive while it runs, with the agents that work on it. The
+    /// turn goes on if that fails.
+    pub(crate) async fn announce(&self, agents: &[&Entry]) {
+        let conversations = &self.request.conversations;
+        if self.chat.is_some() || self.is_blind || !conversations.store.is_writable() {
+            return;
+        }
+        let until = now_millis() + self.time_left().as_millis() as i64;
+        let answers = agents
+            .iter()
+            .map(|it| StoredTurn::answer(it, String::new()));
+        let exchange = Exchange {
+            running_until: Some(until),
+            ..self.exchange(answers)
+        };
+        let mut write = self.write();
+        write.exchanges.push(exchange.to_row());
+        write.expires_at = write.expires_at.max(until);
+        write.is_provisional = true;
+        self.needs_undo.store(true, Relaxed);
+        let writing = conversations.write(&write, self.request.deadline, Ok);
+        if let Ok(Ok(Some(generation))) = timeout(MIN_WRITE_TIME, Box::pin(writing)).await {
+            self.generation.get_or_init(|| generation);
+        }
+    }
+
+    fn time_left(&self) -> Duration {
+        (self.request.deadline).saturating_duration_since(Instant::now())
+    }
+
+    fn exchange(&self, answers: impl Iterator<Item = StoredTurn>) -> Exchange {
+        let request = &self.request;
+        let question = StoredTurn::request(&request.input, request.decision_input.as_ref());
+        let exchange = Exchange {
+            position: self.position,
+            turns: [question].into_iter().chain(answers).collect(),
+            ..Exchange::default()
+        };
+        exchange.truncated(&request.conversations.settings)
+    }
+
+    /// Returns a write that changes no exchange, and lets the chat find its state as before.
+    fn write(&self) -> ConversationWrite {
+        let request = &self.request;
+        let id = (request.id.clone()).or_else(|| self.chat.as_ref()?.id.clone());
+        ConversationWrite {
+            owner: request.owner.to_string(),
+            id: id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string()),
+            generation: self.generation.get().copied(),
+            expires_at: now_millis() + request.conversations.settings.ttl.as_millis() as i64,
+            chat: self.chat.as_ref().map(|chat| chat.answered.id()),
+            user_digest: request.origin.user.clone(),
+            ..ConversationWrite::default()
+        }
+    }
+
+    fn undoing_write(&self) -> ConversationWrite {
+        ConversationWrite {
+            deleted: vec![self.position],
+            ..self.write()
+        }
+    }
+
+    /// Takes the running exchange away, or gives the chat's state back.
+    pub(crate) async fn undo(&self) {
+        if let Some(task) = self.start_undoing() {
+            timeout(self.time_left().max(MIN_WRITE_TIME), task)
+                .await
+                .ok();
+        }
+    }
+
+    fn start_undoing(&self) -> Option<tokio::task::JoinHandle<()>> {
+        self.needs_undo.swap(false, Relaxed).then_some(())?;
+        let (conversations, write) = (
+            Arc::clone(&self.request.conversations),
+            self.undoing_write(),
+        );
+        let start_by = Instant::now() + UNDO_TIME;
+        let undoing = async move { drop(conversations.write(&write, start_by, Ok).await) };
+        Some(Handle::try_current().ok()?.spawn(undoing))
+    }
+}
+
+impl Drop for OpenTurn {
+    fn drop(&mut self) {
+        self.start_undoing();
+    }
+}

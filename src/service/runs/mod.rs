@@ -1,0 +1,221 @@
+//! Stored runs, which let a request with an idempotency key act only once. Its key is claimed in the
+//! store before anything else happens, and its reply is stored there for its repeats. A reply is
+//! bytes in whichever format its front end chooses.
+
+mod sweep;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use self::sweep::Sweeper;
+use super::{Arrival, ServiceError};
+use crate::budget::Lease;
+use crate::limits::Limits;
+use crate::mutex::lock;
+use crate::outbound::IdempotencyKey;
+use crate::routing::{Effect, Effects};
+use crate::store::{NewRun, RunRow, Store, now_millis};
+
+const TTL_MS: i64 = 24 * 60 * 60 * 1000;
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+/// A run without a heartbeat for this long has lost its replica. It allows for a few slow writes, and
+/// for clocks that differ.
+const ALIVE_MS: i64 = 10_000;
+/// A repeat looks at its run after this pause, and then half as often each time.
+const FIRST_POLL: Duration = Duration::from_millis(20);
+const SLOWEST_POLL: Duration = Duration::from_millis(500);
+/// How long a reply waits to be stored before it is sent anyway.
+const SAVE_WAIT: Duration = Duration::from_secs(1);
+/// Beyond this many, a key that could not be released stays claimed.
+const MAX_UNRELEASED: usize = 10_000;
+
+pub(crate) struct Runs {
+    store: Arc<Store>,
+    sweeper: Sweeper,
+    /// The ids of this replica's runs.
+    running: Mutex<HashSet<String>>,
+    /// The ids of the runs that called no agent, and may still be in the store.
+    unreleased: Mutex<Vec<String>>,
+    tracker: TaskTracker,
+}
+
+pub(crate) enum Claim {
+    /// The key is new. The caller must route the request to its end, even if its client leaves.
+    New(Run),
+    /// The reply of the run that has the key.
+    Replay(Vec<u8>),
+}
+
+impl Runs {
+    pub(super) fn new(store: &Arc<Store>, limits: &Limits) -> Arc<Self> {
+        Arc::new(Self {
+            store: Arc::clone(store),
+            sweeper: Sweeper::new(store, limits),
+            running: Mutex::default(),
+            unreleased: Mutex::default(),
+            tracker: TaskTracker::new(),
+        })
+    }
+
+    /// Starts a run, or waits for the reply of the one that has this key. `request_digest` covers
+    /// everything that a repeat must have in common with the first request.
+    pub(crate) async fn claim(
+        self: &Arc<Self>,
+        arrival: &Arrival,
+        key: IdempotencyKey,
+        request_digest: &[u8],
+    ) -> Result<Claim, ServiceError> {
+        let mut pause = FIRST_POLL;
+        loop {
+            match self.store.run_with_key(&key.0).await? {
+                None => {
+                    if let Some(run) = self.start(arrival, key, request_digest).await? {
+                        return Ok(Claim::New(run));
+                    }
+                }
+                Some(row) if row.request_digest != request_digest => {
+                    return Err(ServiceError::KeyReused);
+                }
+                Some(row) if self.is_running(&row) => {}
+                Some(row) => {
+                    return Ok(Claim::Replay(
+                        self.reply(&row, &arrival.admission.lease).await?,
+                    ));
+                }
+            }
+            sleep(pause).await;
+            pause = SLOWEST_POLL.min(pause * 2);
+        }
+    }
+
+    fn is_running(&self, row: &RunRow) -> bool {
+        let is_alive = |until| until > now_millis() || lock(&self.running).contains(&row.id);
+        row.alive_until.is_some_and(is_alive)
+    }
+
+    /// Returns the reply of a run that is no longer running.
+    async fn reply(&self, row: &RunRow, lease: &Lease) -> Result<Vec<u8>, ServiceError> {
+        // The database's driver holds a copy while it reads.
+        lease.add(2 * row.reply_bytes.unwrap_or(0) as usize)?;
+        let reply = self.store.run_reply(&row.id).await?;
+        reply.ok_or(ServiceError::OutcomeUnknown(match row.alive_until {
+            None => "the first request with this Idempotency-Key has finished, but its reply was not kept",
+            Some(_) => "the first request with this Idempotency-Key left no reply, because its server stopped or could not reach the store",
+        }))
+    }
+
+    /// Returns `None` if another request has just claimed the key.
+    async fn start(
+        self: &Arc<Self>,
+        arrival: &Arrival,
+        key: IdempotencyKey,
+        request_digest: &[u8],
+    ) -> Result<Option<Run>, ServiceError> {
+        let owner = arrival.principal.name();
+        self.sweeper.admit(owner)?;
+        // This comes first, because a write that fails or is dropped may still take effect.
+        lock(&self.running).insert(arrival.id.clone());
+        let run = Run {
+            runs: Arc::clone(self),
+            id: arrival.id.clone(),
+            owner: Arc::clone(owner),
+            effects: Arc::clone(&arrival.effects),
+            reply: Some((Vec::new(), arrival.admission.lease.separate())),
+            is_released: false,
+            _in_flight: self.tracker.token(),
+        };
+        let row = NewRun {
+            id: &arrival.id,
+            key_digest: &key.0,
+            request_digest,
+            owner,
+            expires_at: now_millis() + TTL_MS,
+            alive_until: now_millis() + ALIVE_MS,
+        };
+        Ok(self.store.insert_run(row).await?.then_some(run))
+    }
+
+    /// Waits until this replica has no runs.
+    pub(crate) async fn ended(&self) {
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+
+    /// The background task, which shows that this replica's runs are alive, and sweeps the store.
+    pub(super) async fn maintain(self: Arc<Self>) {
+        let heartbeat = async {
+            loop {
+                sleep(HEARTBEAT_INTERVAL).await;
+                let running = Vec::from_iter(lock(&self.running).iter().cloned());
+                let until = now_millis() + ALIVE_MS;
+                self.store.keep_runs_alive(&running, until).await.ok();
+                let unreleased = lock(&self.unreleased).clone();
+                if self.store.delete_runs(&unreleased).await.is_ok() {
+                    lock(&self.unreleased).drain(..unreleased.len());
+                }
+            }
+        };
+        tokio::join!(heartbeat, self.sweeper.run());
+    }
+}
+
+/// A run of this replica. If it is dropped unfinished after an agent may have acted, its outcome
+/// becomes unknown.
+pub(crate) struct Run {
+    runs: Arc<Runs>,
+    id: String,
+    owner: Arc<str>,
+    effects: Arc<Effects>,
+    /// The reply so far, or `None` if it has become too large to keep.
+    reply: Option<(Vec<u8>, Lease)>,
+    is_released: bool,
+    _in_flight: TaskTrackerToken,
+}
+
+impl Run {
+    /// Adds to the reply that repeats will get.
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
+        let max_bytes = self.runs.sweeper.max_reply_bytes();
+        self.reply = self.reply.take().and_then(|(mut reply, lease)| {
+            // The database's driver makes a copy of the reply.
+            let fits = reply.len() + bytes.len() <= max_bytes && lease.add(2 * bytes.len()).is_ok();
+            fits.then(|| reply.extend_from_slice(bytes))?;
+            Some((reply, lease))
+        });
+    }
+
+    /// Stores the reply, or releases the key if no agent has acted.
+    pub(crate) async fn finish(mut self) {
+        let saving = async move {
+            let store = &self.runs.store;
+            if self.effects.so_far() == Effect::None {
+                let ids = std::slice::from_ref(&self.id);
+                self.is_released = store.delete_runs(ids).await.is_ok();
+                return drop(self);
+            }
+            let reply = self.reply.as_ref().map(|(reply, _)| &reply[..]);
+            if let Err(error) = store.finish_run(&self.id, reply).await {
+                tracing::warn!(%error, id = self.id, "a run's reply could not be stored");
+            }
+            let reply_bytes = reply.map_or(0, <[u8]>::len);
+            self.runs.sweeper.record(&self.owner, reply_bytes);
+        };
+        timeout(SAVE_WAIT, tokio::spawn(saving)).await.ok();
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        lock(&self.runs.running).remove(&self.id);
+        let mut unreleased = lock(&self.runs.unreleased);
+        let holds_key = !self.is_released && self.effects.so_far() == Effect::None;
+        if holds_key && unreleased.len() < MAX_UNRELEASED {
+            unreleased.push(std::mem::take(&mut self.id));
+        }
+    }
+}
