@@ -30,7 +30,7 @@ impl Chat {
 
     /// Returns the agent that a message goes to.
     async fn agent_for(&mut self, app: &TestApp, text: &str) -> Value {
-        self.say(app, text).await["decision"]["selected"][0].take()
+        self.say(app, text).await["decision"]["selected"][0].clone()
     }
 
     fn last_text(&self) -> &str {
@@ -238,7 +238,7 @@ async fn a_late_turn_writes_at_most_twice_what_an_early_one_does() {
 #[tokio::test]
 async fn after_a_fan_out_the_model_sees_every_answer_and_the_question_comes_last() {
     for mut chat in Chat::with_and_without_id() {
-        let (app, model, _) = routing("[routing]\nactivation_threshold = 0.5", &["idle"]).await;
+        let (app, model, _bots) = routing("[routing]\nactivation_threshold = 0.5", &["idle"]).await;
         let agents = Mock::start(async |seen: crate::support::Seen| match &*seen.path {
             "/a" => "Shall I refund it?",
             _ => "The app is fixed.",
@@ -257,9 +257,9 @@ async fn after_a_fan_out_the_model_sees_every_answer_and_the_question_comes_last
 
 #[tokio::test]
 async fn an_answer_to_one_of_two_open_questions_leaves_the_other_open() {
-    let (app, _model, _) = routing("[routing]\nactivation_threshold = 0.5", &["idle"]).await;
+    let (app, _model, _bots) = routing("[routing]\nactivation_threshold = 0.5", &["idle"]).await;
     let agents = Mock::start(async |seen: crate::support::Seen| {
-        let status = if seen.json["history"].is_null() {
+        let status = if seen.number < 2 {
             "input_required"
         } else {
             "done"

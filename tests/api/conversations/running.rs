@@ -33,7 +33,7 @@ async fn slow_agent(app: &TestApp) -> (Mock, CancellationToken) {
 
 #[tokio::test]
 async fn a_message_during_a_turn_is_decided_and_answered_knowing_it_and_is_stored_after_it() {
-    let (app, model, _) = routing("[routing]\nshare_history = 'own'", &["a"]).await;
+    let (app, model, _bots) = routing("[routing]\nshare_history = 'own'", &["a"]).await;
     let (agent, release) = slow_agent(&app).await;
     let second = async {
         agent.arrived(1).await;
@@ -118,7 +118,7 @@ async fn the_turn_of_a_replica_that_died_is_forgotten_at_its_deadline() {
 #[tokio::test]
 async fn a_conversation_that_is_deleted_during_a_turn_stays_deleted() {
     for (is_first_turn, is_begun_again) in [(true, false), (false, false), (false, true)] {
-        let (app, _model, _) = routing("", &["a"]).await;
+        let (app, _model, _bots) = routing("", &["a"]).await;
         let (agent, release) = slow_agent(&app).await;
         let mut request = turn("slow=0.9 wait");
         if !is_first_turn {
@@ -152,7 +152,7 @@ async fn a_conversation_that_is_deleted_during_a_turn_stays_deleted() {
 
 #[tokio::test]
 async fn a_turn_that_could_not_read_the_store_does_not_replace_an_agents_session() {
-    let (app, _model, _) = routing("", &["a"]).await;
+    let (app, _model, _bots) = routing("", &["a"]).await;
     let (agent, release) = slow_agent(&app).await;
     let patch = json!({"body": {"input": "{{input}}", "session": "{{state}}"}});
     app.send(reqwest::Method::PATCH, "/agents/slow", patch)

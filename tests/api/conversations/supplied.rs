@@ -19,7 +19,7 @@ fn sessions(peer: &Peer) -> Vec<usize> {
 #[tokio::test]
 async fn an_edited_message_starts_its_agent_afresh_with_only_the_edit() {
     for mut chat in Chat::with_and_without_id() {
-        let (app, _model, _) = routing("", &["a"]).await;
+        let (app, _model, _bots) = routing("", &["a"]).await;
         let peer = Peer::start(Kind::Adk).await;
         app.register(peer.record()).await;
         chat.say(&app, "Adk=0.9 hello").await;

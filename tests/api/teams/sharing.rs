@@ -125,16 +125,21 @@ async fn a_chat_clients_messages_are_shared_by_team_however_long_the_chat_is() {
 }
 
 #[tokio::test]
-async fn a_message_that_several_teams_answered_together_is_shared_with_none_of_them() {
+async fn each_team_gets_only_its_own_part_of_a_message_that_several_answered() {
     let (mut app, _model, agents) = teams("[routing]\nactivation_threshold = 0.5").await;
     let app = app.with_key("bot");
     let mut messages = Vec::new();
-    for input in ["orders=0.9 payroll=0.9", "payroll=0.9", "orders=0.9"] {
+    let both = "orders=0.9 payroll=0.9";
+    for (input, history) in [
+        (both, json!([])),
+        ("payroll=0.9", json!([both, "payroll answers"])),
+        ("orders=0.9", json!([both, "orders answers"])),
+    ] {
         messages.push(json!({"role": "user", "content": input}));
         let request = json!({"model": "router", "messages": messages});
         let mut reply = app.post("/v1/chat/completions", request).await.expect(200);
         messages.push(reply["choices"][0]["message"].take());
-        assert_eq!(history_of_last_call(&agents), json!([]));
+        assert_eq!(history_of_last_call(&agents), history);
     }
 }
 
