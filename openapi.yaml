@@ -19,7 +19,7 @@ paths:
         outputs. With `stream`, the reply is server-sent events: `decision`, with the
         `tool_execution_mode`; `delta` (`agent`, `text`) as text arrives; `result` for each agent, with its
         `output`; and finally `done`, which holds the whole reply, or `error`, which holds the problem.
-        With `fallback_on_unavailable`, a second `decision` announces the fallback agent.
+        If the agents decline, or `fallback_on_unavailable` replaces them, another `decision` follows.
 
         Needs a route key or an admin key.
       operationId: route
@@ -298,6 +298,12 @@ paths:
         required: false
         schema:
           type: boolean
+      - name: declined
+        in: query
+        description: Lists only the decisions in which an agent declined, or only the others.
+        required: false
+        schema:
+          type: boolean
       - name: below
         in: query
         description: Lists only the decisions whose `probability` is below this.
@@ -424,6 +430,12 @@ paths:
       - name: no_match
         in: query
         description: Lists only the decisions in which the model selected no agent, or only the others.
+        required: false
+        schema:
+          type: boolean
+      - name: declined
+        in: query
+        description: Lists only the decisions in which an agent declined, or only the others.
         required: false
         schema:
           type: boolean
@@ -2618,6 +2630,10 @@ components:
           items:
             type: string
           description: The agents to call, in the candidates' order.
+        round:
+          type: integer
+          description: Which round of calls `selected` belongs to. It is left out for the first.
+          minimum: 2
         probabilities:
           type: object
           description: The probability of each candidate. It is empty if the model gave no probabilities.
@@ -2814,11 +2830,27 @@ components:
           type: array
           items:
             type: string
+        round:
+          type:
+          - integer
+          - 'null'
+          description: Which round of calls `selected` belongs to. It is left out for the first.
+          minimum: 0
+        declined:
+          type: array
+          items:
+            type: string
+          description: The agents that declined, in the order of their calls.
+        excluded:
+          type: array
+          items:
+            type: string
+          description: The request's `exclude_agents`.
         failed:
           type: array
           items:
             type: string
-          description: The selected agents that gave no output.
+          description: The other selected agents that gave no output.
         probabilities:
           type: object
           description: The ten highest probabilities, highest first.
@@ -2931,6 +2963,7 @@ components:
       - no_agents
       - decision_failed
       - agent_unavailable
+      - declined
     FieldError:
       type: object
       description: One invalid value.
@@ -3603,7 +3636,9 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/AgentResult'
-          description: One result for each selected agent, in the order of `decision.selected`.
+          description: |-
+            The results of any earlier rounds, which are declines, and then one for each selected agent, in
+            the order of `decision.selected`.
     Overlap:
       type: object
       description: Two agents that would take each other's traffic.
@@ -3827,6 +3862,14 @@ components:
           - string
           - 'null'
           description: Calls this agent without asking a model.
+        exclude_agents:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Removes these agents from the candidates, as if they had declined.
+          maxItems: 100
         history:
           type:
           - array
@@ -3880,6 +3923,14 @@ components:
           - boolean
           - 'null'
           description: Also calls the `fallback_agent` when none of the selected agents received the request.
+        max_declines:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: How many times the router decides again after every selected agent has declined. It cannot exceed the router's setting.
+          maximum: 10
+          minimum: 0
         choice_question:
           type:
           - string

@@ -13,7 +13,7 @@ use tracing::{Instrument, Span};
 use super::LearningSettings;
 use crate::agent::Threshold;
 use crate::decision::remote::RemoteModel;
-use crate::decision::{Answer, Ask, DecisionModel, Fault, ModelApi, ModelError, Query, span};
+use crate::decision::{Answer, DecisionModel, Fault, ModelApi, ModelError, Query, span};
 use crate::local_model::{LocalModel, Shortlist};
 use crate::mutex::lock;
 use crate::outbound::{Breaker, BreakerState, Permit, Retry};
@@ -120,13 +120,8 @@ impl Stage {
                 })?,
         };
         indices.retain(|index| !excluded.contains(index));
-        let mut questions = query.questions.subset(&indices);
-        // The only agent that fits may be excluded, and the request must not be forced on another.
-        if let Ask::Choice { allow_none, .. } = &mut questions.ask {
-            *allow_none |= !excluded.is_empty();
-        }
         let shortlisted = Box::new(Query {
-            questions: Arc::new(questions),
+            questions: Arc::new(query.questions.subset(&indices)),
             excluded: Vec::new(),
             ..query.clone()
         });

@@ -16,7 +16,7 @@ use crate::dispatch::ChatMessage;
 use crate::json;
 use crate::mutex::lock;
 use crate::registry::Snapshot;
-use crate::store::{AnswerRow, Store, StoreError, now_millis};
+use crate::store::{AnswerRow, Origin, Store, StoreError, now_millis};
 
 /// This many records take a few megabytes, in the cache and again in the queue.
 const MAX_IN_MEMORY: usize = 20_000;
@@ -125,10 +125,14 @@ impl Answers {
     }
 
     /// Brings the records with these digests into the cache.
-    pub(super) async fn fetch(&self, digests: &[String]) -> Result<(), StoreError> {
+    pub(super) async fn fetch(
+        &self,
+        digests: &[String],
+        origin: &Origin,
+    ) -> Result<(), StoreError> {
         let missing = Vec::from_iter(digests.iter().filter(|it| self.cached(it).is_none()));
         if !missing.is_empty() {
-            for row in Box::pin(self.store.answers(&missing)).await? {
+            for row in Box::pin(self.store.answers(&missing, origin)).await? {
                 self.cache.insert(row.digest.clone(), Arc::new(row));
             }
         }
@@ -144,7 +148,7 @@ impl Answers {
         serde_json::from_str(&row.record).ok()
     }
 
-    pub(super) fn add(&self, digest: String, record: &AnswerRecord, user_digest: &str) {
+    pub(super) fn add(&self, digest: String, record: &AnswerRecord, origin: &Origin) {
         let mut record = json::raw(record).to_string();
         if self.cached(&digest).is_some_and(|it| it.record != record) {
             record = AnswerRow::CONFLICT.into();
@@ -152,13 +156,14 @@ impl Answers {
         self.write_later(AnswerRow {
             digest,
             expires_at: 0,
-            user_digest: user_digest.to_owned(),
+            origin: origin.clone(),
             record,
         });
     }
 
     fn cached(&self, digest: &str) -> Option<Arc<AnswerRow>> {
-        (self.cache.get(digest)).filter(|row| row.expires_at > now_millis())
+        let row = self.cache.get(digest)?;
+        (row.expires_at > now_millis() && !self.store.is_erased(&row.origin)).then_some(row)
     }
 
     fn write_later(&self, mut row: AnswerRow) {

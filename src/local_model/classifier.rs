@@ -99,8 +99,11 @@ impl<'a> Classifier<'a> {
     pub(super) fn answer(&self) -> Result<Answer, ModelError> {
         let segmentation = self.segment(&self.message.request);
         // Rounding errors can push a sum of probabilities slightly above 1, and digits after the
-        // sixth are noise.
-        let round = |probability: f32| (f64::from(probability.clamp(0.0, 1.0)) * 1e6).round() / 1e6;
+        // sixth are noise, unless they are all that tells apart the agents that are not excluded.
+        let round = |probability: f32| match f64::from(probability.clamp(0.0, 1.0)) {
+            exact if self.query.excluded.is_empty() => (exact * 1e6).round() / 1e6,
+            exact => exact,
+        };
         let ask = &self.query.questions.ask;
         let allow_none = ask.allows_none();
         let mut prediction = self.predict(&segmentation, allow_none)?;

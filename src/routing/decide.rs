@@ -94,8 +94,9 @@ impl<'a> Routing<'a> {
             return Ok(selected);
         }
         let remaining = || candidates.agents.iter().filter(|it| !self.is_excluded(it));
-        match &*candidates.agents {
-            [named] if candidates.direct => {
+        let mut first_two = remaining();
+        match (first_two.next(), first_two.next()) {
+            (Some(named), None) if candidates.direct => {
                 decision.reason = Reason::Direct;
                 Ok(vec![named])
             }
@@ -103,11 +104,11 @@ impl<'a> Routing<'a> {
                 decision.reason = Reason::Continuation;
                 Ok(question.agents)
             }
-            _ if remaining().next().is_none() => self
+            (None, _) => self
                 .fall_back(FallbackCause::NoAgents, decision)
                 .or_else(|| (decision.round > 1).then(Vec::new))
                 .ok_or(RouteError::NoAgents),
-            [only] if !has_threshold && !is_waiting => {
+            (Some(only), None) if !has_threshold && !is_waiting => {
                 decision.reason = Reason::OnlyCandidate;
                 Ok(vec![only])
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sqlx::QueryBuilder;
 
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, ROW_TIMEOUT, Store, StoreError, now_millis};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Origin, ROW_TIMEOUT, Store, StoreError, now_millis};
 
 /// These take about 200 MB.
 const MAX_ANSWERS: i64 = 1_000_000;
@@ -15,7 +15,8 @@ pub(crate) struct AnswerRow {
     pub digest: String,
     /// Unix time in milliseconds.
     pub expires_at: i64,
-    pub user_digest: String,
+    /// The request that wrote the row, or read it.
+    pub origin: Origin,
     pub record: String,
 }
 
@@ -25,22 +26,26 @@ impl AnswerRow {
 }
 
 impl Store {
-    pub(crate) async fn answers(&self, digests: &[&String]) -> Result<Vec<AnswerRow>, StoreError> {
-        let mut rows: Vec<(String, i64, String, String)> = Vec::new();
+    pub(crate) async fn answers(
+        &self,
+        digests: &[&String],
+        origin: &Origin,
+    ) -> Result<Vec<AnswerRow>, StoreError> {
+        let mut rows: Vec<(String, i64, String)> = Vec::new();
         transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
             for digests in digests.chunks(BATCH_ROWS) {
                 let mut select = query_by_ids!(
-                    "SELECT digest, expires_at, user_digest, record FROM router_answers WHERE digest",
+                    "SELECT digest, expires_at, record FROM router_answers WHERE digest",
                     digests.iter().copied()
                 );
                 rows.extend(select.build_query_as().fetch_all(&mut *connection).await?);
             }
         })?;
         let rows = rows.into_iter();
-        let rows = rows.map(|(digest, expires_at, user_digest, record)| AnswerRow {
+        let rows = rows.map(|(digest, expires_at, record)| AnswerRow {
             digest,
             expires_at,
-            user_digest,
+            origin: origin.clone(),
             record,
         });
         Ok(rows.collect())
@@ -52,10 +57,15 @@ impl Store {
             record = CASE WHEN router_answers.record = excluded.record THEN excluded.record ELSE '{}' END";
         for rows in rows.chunks(BATCH_ROWS) {
             transaction!(self, Access::UnsyncedSave, ROW_TIMEOUT, |connection| {
+                read_erasures!(self, connection);
+                let rows = Vec::from_iter(rows.iter().filter(|it| !self.is_erased(&it.origin)));
+                if rows.is_empty() {
+                    return Ok(());
+                }
                 let mut insert = QueryBuilder::new("INSERT INTO router_answers ");
                 insert.push_values(rows, |mut values, row| {
                     values.push_bind(&row.digest).push_bind(row.expires_at);
-                    values.push_bind(&row.user_digest).push_bind(&row.record);
+                    values.push_bind(&row.origin.user).push_bind(&row.record);
                 });
                 let insert = insert.push(ON_CONFLICT).build().persistent(false);
                 insert.execute(connection).await?;

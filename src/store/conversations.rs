@@ -3,7 +3,7 @@
 
 use std::time::SystemTime;
 
-use super::{Access, ROW_TIMEOUT, Store, StoreError};
+use super::{Access, Origin, ROW_TIMEOUT, Store, StoreError};
 
 /// The size that is counted for each conversation in addition to its records: its id and indexes.
 pub(super) const ROW_OVERHEAD_BYTES: u64 = 256;
@@ -40,7 +40,7 @@ pub(crate) struct ConversationWrite {
     pub expires_at: i64,
     /// The digest by which a chat with no id finds the conversation.
     pub chat: Option<String>,
-    pub user_digest: String,
+    pub origin: Origin,
     /// Whether the change is soon replaced, and so need not survive a power failure.
     pub is_provisional: bool,
     pub exchanges: Vec<ExchangeRow>,
@@ -145,7 +145,7 @@ impl Store {
 
     /// Changes a conversation while holding a lock on its row, so that concurrent changes are
     /// serialised. `update` makes its new record from the old one, which is `{}` at first. Returns
-    /// `None` if the conversation has been deleted.
+    /// `None` if the conversation has been deleted, or the user erased.
     pub(crate) async fn write_conversation(
         &self,
         write: &ConversationWrite,
@@ -175,6 +175,12 @@ impl Store {
             false => Access::Save,
         };
         transaction!(self, access, ROW_TIMEOUT, |connection| {
+            if !write.origin.user.is_empty() {
+                read_erasures!(self, connection);
+            }
+            if self.is_erased(&write.origin) {
+                return Ok(None);
+            }
             let query = |sql| sqlx::query(sql).bind(owner).bind(id);
             let lock = if write.generation.is_none() {
                 let delete = query(DELETE_EXPIRED).bind(now_millis());
@@ -193,8 +199,8 @@ impl Store {
                 return Ok(None);
             };
             let record = update(record)?;
-            if !write.user_digest.is_empty() {
-                let add = query(ADD_USER).bind(&write.user_digest);
+            if !write.origin.user.is_empty() {
+                let add = query(ADD_USER).bind(&write.origin.user);
                 add.execute(&mut *connection).await?;
             }
             for row in &write.exchanges {

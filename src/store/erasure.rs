@@ -117,6 +117,8 @@ impl Store {
             WHERE EXISTS (SELECT 1 FROM router_label_origins WHERE subject = $1)";
         const DELETE_LABELS: &str = "DELETE FROM router_labels \
             WHERE id IN (SELECT label_id FROM router_label_origins WHERE subject = $1)";
+        const DELETE_ANSWERS: &str =
+            "DELETE FROM router_answers WHERE user_digest = $1 AND user_digest <> ''";
         const INSERT: &str = "INSERT INTO router_erasures VALUES ($1, $2, $3)";
         const PRUNE: &str = "DELETE FROM router_erasures WHERE version <= $1 OR time_us < $2";
         let _turn = self.erasures.turn.lock().await;
@@ -136,6 +138,7 @@ impl Store {
                 for (statement, count) in [
                     (delete_from!("router_runs"), &mut erased.runs),
                     (delete_from!("router_decisions"), &mut erased.decisions),
+                    (DELETE_ANSWERS, &mut 0),
                     (BEGIN_LABEL_DELETION, &mut 0),
                     (DELETE_LABELS, &mut erased.labels),
                 ] {

@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use crate::support::{Mock, Model, Ran, Seen, TestApp, command, each, routing};
+use crate::support::{Mock, Model, Ran, Seen, TestApp, command, each, json_reply, routing};
 
 const AGENTS: [&str; 7] = ["decline1", "decline2", "decline3", "a", "b", "fail", "hang"];
 const FALLBACK: &str = "[routing]\nfallback_agent = 'b'\n";
@@ -198,18 +198,51 @@ async fn all_rounds_share_the_deadline() {
 }
 
 #[tokio::test]
-async fn a_model_that_gave_the_others_nothing_is_asked_again_and_may_choose_none() {
+async fn a_model_that_gave_the_others_nothing_is_asked_again_unless_only_one_is_left() {
     let (app, model, _agents) = routing("", &["decline1", "a"]).await;
-    let reply = app.route(json!({"input": "decline1=1 a=0 none=0.9"})).await;
+    let request = json!({"input": "decline1=1 a=0 b=0"});
     assert_eq!(
-        summary(&reply),
-        json!(["no_match", "model", null, ["decline1"]])
+        routed(&app, request.clone()).await,
+        json!(["ok", "only_candidate", null, ["decline1", "a"]])
     );
-    assert_eq!(reply["decision"]["usage"]["input_tokens"], 20);
-    let questions = model.last().json["questions"].to_string();
+    assert_eq!(model.seen().len(), 1);
+
+    let unsure = Mock::start(async |seen: Seen| {
+        let (id, question) = seen.json["questions"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .next()
+            .unwrap();
+        let first = question["criteria"].as_object().unwrap().keys().next();
+        json_reply(json!({"answers": {id: {"type": "choice", "choice": first}}}))
+    });
+    let (unsure, agents) = (unsure.await, Mock::agents().await);
+    let app = TestApp::start(&Model::config_for(&unsure)).await;
+    app.register(agents.named(&["decline1", "a", "b"])).await;
+    assert_eq!(
+        routed(&app, request).await,
+        json!(["ok", "model", null, ["decline1", "a"]])
+    );
+    let questions = unsure.last().json["questions"].to_string();
     assert!(
-        !questions.contains("decline1") && questions.contains("none"),
+        !questions.contains("decline1") && !questions.contains("none"),
         "{questions}"
+    );
+}
+
+#[tokio::test]
+async fn the_local_model_has_a_second_choice_however_sure_it_was_of_its_first() {
+    let (app, agents) = (TestApp::start("").await, Mock::agents().await);
+    let mut records = agents.named(&["decline1", "a", "b"]);
+    let input = "What would a train to Rome cost me?";
+    records[0]["examples"] = json!([input, "Send me the invoice", "I want my money back"]);
+    records[1]["examples"] = json!(["Will it rain today?", "Is it going to snow?"]);
+    records[2]["examples"] = json!(["Book a flight", "Find me a hotel"]);
+    app.register(records).await;
+    assert_eq!(
+        routed(&app, json!({"input": input})).await,
+        json!(["ok", "model", null, ["decline1", "b"]])
     );
 }
 
@@ -219,7 +252,7 @@ async fn the_local_model_hands_over_if_it_is_unsure_of_the_agents_that_are_left(
     let local = "[[models]]\nkind = 'local'\naccept_above = 0.8\n";
     let app = TestApp::start(&format!("{local}{}", model.config())).await;
     let mut records = agents.named(&["decline1", "a", "b"]);
-    let input = "Will it rain tomorrow b=0.9";
+    let input = "Will it rain tomorrow a=0.1 b=0.9";
     records[0]["examples"] = json!([input, "Will it snow today"]);
     records[1]["description"] = "Invoices".into();
     records[2]["description"] = "Invoices".into();
@@ -270,7 +303,7 @@ async fn an_agent_that_feedback_named_or_that_asked_a_question_can_decline() {
 
 #[tokio::test]
 async fn exclude_agents_removes_candidates_and_the_fallback_agent() {
-    let (app, _model, _agents) = routing(FALLBACK, &["a", "b", "c"]).await;
+    let (app, _model, _agents) = routing(FALLBACK, &["a", "b", "c", "d"]).await;
     let without = |names: &[&str]| json!({"input": "a=0.8 c=0.1", "exclude_agents": names});
     // The answer to the same input, which is now cached, must not be used as it is.
     assert_eq!(routed(&app, without(&[])).await[3], json!(["a"]));
@@ -281,10 +314,10 @@ async fn exclude_agents_removes_candidates_and_the_fallback_agent() {
         json!([r#"exclude_agents lists "typo", which is not a candidate"#])
     );
     assert_eq!(
-        routed(&app, without(&["a", "c"])).await,
+        routed(&app, without(&["a", "c", "d"])).await,
         json!(["ok", "fallback", "no_agents", ["b"]])
     );
-    app.post("/route", without(&["a", "b", "c"]))
+    app.post("/route", without(&["a", "b", "c", "d"]))
         .await
         .problem(409, "no_agents");
 
@@ -314,7 +347,7 @@ async fn the_route_command_excludes_agents_and_shows_an_answer_only_under_its_ag
         "a,fail",
         "a=0.5 decline1=0.3 b=0.1",
     ]);
-    let ran = Ran::of(route.env("ROUTER_URL", &app.url), b"").await;
+    let ran = Ran::of(route.env("ROUTER_SERVER", &app.url), b"").await;
     let ran = ran.exits(0).says("decline1 (declined,").says("-> b (");
     assert_eq!(ran.stdout.matches("b answers").count(), 1, "{}", ran.stdout);
 }

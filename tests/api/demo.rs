@@ -33,7 +33,7 @@ async fn the_demo_shows_three_requests_and_its_curl_lines_work() {
         "-> weather (",
         "for Lisbon tomorrow",
         "-> billing, support (",
-        "billing declined",
+        "billing (declined",
         "I would book a train to Rome",
     ] {
         assert!(shown.contains(part), "no {part:?} in:\n{shown}");

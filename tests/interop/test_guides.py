@@ -38,7 +38,7 @@ def address(monkeypatch, tmp_path):
         Path("router.toml").write_text(blocks("toml").replace("9001", port))
         with running(command.split(), {"ROUTER_LISTEN": "127.0.0.1:0"}) as router:
             address = router.wait_for(r"listening on http://([\d.:]+)")[1]
-            monkeypatch.setenv("ROUTER_URL", f"http://{address}")
+            monkeypatch.setenv("ROUTER_SERVER", f"http://{address}")
             yield address
 
 

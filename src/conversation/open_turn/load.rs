@@ -138,7 +138,10 @@ impl OpenTurn {
             history,
             id: None,
         });
-        let fetched = conversations.answers.fetch(&ids).await;
+        let fetched = conversations
+            .answers
+            .fetch(&ids, &self.request.origin)
+            .await;
         let mut latest = None;
         for ((exchange, digest), id) in exchanges.iter_mut().zip(digests).zip(&ids) {
             let record = conversations.answers.get(id);

@@ -130,7 +130,7 @@ impl OpenTurn {
             generation: self.generation.get().copied(),
             expires_at: now_millis() + request.conversations.settings.ttl.as_millis() as i64,
             chat: self.chat.as_ref().map(|chat| chat.answered.id()),
-            user_digest: request.origin.user.clone(),
+            origin: request.origin.clone(),
             ..ConversationWrite::default()
         }
     }

@@ -39,10 +39,6 @@ impl OpenTurn {
             self.undo().await;
             return None;
         }
-        if (self.request.conversations.store).is_erased(&self.request.origin) {
-            self.undo().await;
-            return Some(DELETED.into());
-        }
         let agents = Arc::clone(&self.request.agents);
         let calls = results.iter();
         let calls = Vec::from_iter(calls.filter_map(|it| Some((&**agents.get(&it.agent)?, it))));
@@ -67,7 +63,7 @@ impl OpenTurn {
             };
             let next = chat.history.clone().then(request.input.as_str());
             let id = digest.insert(next.then(&message.text)).id();
-            conversations.answers.add(id, &record, &request.origin.user);
+            conversations.answers.add(id, &record, &request.origin);
             must_write |= !record.stateless;
         }
         let write = match is_answered && self.chat.is_none() {

@@ -86,7 +86,7 @@ async fn an_answer_with_two_different_records_has_neither_and_an_expired_one_is_
         let row = |digest: &str, record: &str, expires_at| AnswerRow {
             digest: digest.into(),
             expires_at,
-            user_digest: String::new(),
+            origin: Origin::default(),
             record: record.into(),
         };
         let later = now_millis() + 60_000;
@@ -100,7 +100,10 @@ async fn an_answer_with_two_different_records_has_neither_and_an_expired_one_is_
         }
         store.prune_answers().await.unwrap();
         let digests = ["1", "2", "3"].map(String::from);
-        let mut found = store.answers(&digests.each_ref()).await.unwrap();
+        let mut found = store
+            .answers(&digests.each_ref(), &Origin::default())
+            .await
+            .unwrap();
         found.sort_by_key(|it| it.digest.clone());
         let expected = [row("1", "a", later), row("2", AnswerRow::CONFLICT, later)];
         assert_eq!(found, expected);

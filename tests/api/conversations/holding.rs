@@ -119,3 +119,25 @@ async fn a_hold_ends_when_its_agent_is_disabled_or_deleted() {
     app.delete("/agents/desk").await.expect(204);
     assert_eq!(agent_for(&app, turn("bot=0.99")).await, "bot");
 }
+
+#[tokio::test]
+async fn erasing_a_user_makes_the_router_forget_their_chat_and_its_hold() {
+    for restarts in [false, true] {
+        let (mut app, _model, [bots, _desk]) = with_desk("").await;
+        let mut chats = ["ann", "bob"].map(|user| Chat {
+            user: Some(user),
+            ..Chat::default()
+        });
+        for chat in &mut chats {
+            chat.say(&app, "desk=0.9").await;
+        }
+        let erased = app.post("/erase", json!({"user": "ann"})).await;
+        assert_eq!(erased.expect(200)["conversations"], 1);
+        if restarts {
+            app = app.restart().await;
+        }
+        assert_eq!(chats[0].agent_for(&app, "bot=0.99").await, "bot");
+        assert_eq!(bots.last().json["history"][1]["agent"], Value::Null);
+        assert_eq!(chats[1].agent_for(&app, "bot=0.99").await, "desk");
+    }
+}

@@ -14,13 +14,14 @@ use crate::support::{Mock, Model, TestApp, each, eventually, routing};
 struct Chat {
     messages: Vec<Value>,
     conversation_id: Option<&'static str>,
+    user: Option<&'static str>,
 }
 
 impl Chat {
     /// Returns the reply. A message that fails stays in the chat, as it does in most clients.
     async fn say(&mut self, app: &TestApp, text: &str) -> Value {
         self.messages.push(json!({"role": "user", "content": text}));
-        let body = json!({"model": "router", "messages": self.messages});
+        let body = json!({"model": "router", "messages": self.messages, "user": self.user});
         let request = app.request(reqwest::Method::POST, "/v1/chat/completions");
         let request = request.header("x-conversation-id", self.conversation_id.unwrap_or(""));
         let reply = crate::support::Reply::to(request.body(body.to_string())).await;
@@ -258,13 +259,9 @@ async fn after_a_fan_out_the_model_sees_every_answer_and_the_question_comes_last
 #[tokio::test]
 async fn an_answer_to_one_of_two_open_questions_leaves_the_other_open() {
     let (app, _model, _bots) = routing("[routing]\nactivation_threshold = 0.5", &["idle"]).await;
-    let agents = Mock::start(async |seen: crate::support::Seen| {
-        let status = if seen.number < 2 {
-            "input_required"
-        } else {
-            "done"
-        };
-        ([("x-agent-status", status)], "Which one?")
+    let agents = Mock::start(async |seen: crate::support::Seen| match seen.number {
+        0 | 1 => ([("x-agent-status", "input_required")], "Which one?"),
+        _ => ([("x-agent-status", "done")], "Ordered."),
     });
     let agents = agents.await;
     app.register(agents.named(&["a", "b"])).await;

@@ -141,8 +141,10 @@ async fn a_blocked_store_delays_no_request_and_what_the_queue_cannot_hold_is_cou
     let mut blocker = database(&app).await;
     let begin = sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut blocker);
     begin.await.unwrap();
-    let turn = json!({"role": "user", "content": "x".repeat(1024)});
-    let request = json!({"input": "x".repeat(2048), "history": vec![turn; 6], "dry_run": true});
+    let roles = ["user", "assistant"].repeat(3).into_iter();
+    let turns =
+        Vec::from_iter(roles.map(|role| json!({"role": role, "content": "x".repeat(1024)})));
+    let request = json!({"input": "x".repeat(2048), "history": turns, "dry_run": true});
     const REQUESTS: i64 = 2000;
     for _ in 0..REQUESTS {
         app.route(request.clone()).await;

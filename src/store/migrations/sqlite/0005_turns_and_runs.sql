@@ -48,8 +48,7 @@ CREATE TABLE router_answers (
     record      TEXT NOT NULL      -- JSON
 ) WITHOUT ROWID;
 CREATE INDEX router_answers_by_expiry ON router_answers (expires_at);
-
-
+CREATE INDEX router_answers_by_user ON router_answers (user_digest) WHERE user_digest <> '';
 
 -- Stored runs
 
@@ -67,8 +66,6 @@ CREATE TABLE router_runs (
 CREATE INDEX router_runs_by_expiry ON router_runs (expires_at);
 CREATE INDEX router_runs_by_conversation ON router_runs (owner, conversation_id);
 CREATE INDEX router_runs_by_user ON router_runs (user_digest);
-
-
 
 -- Erasure
 
