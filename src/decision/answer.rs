@@ -137,9 +137,9 @@ impl Verdict {
             .iter()
             .filter_map(|&it| all.get_mut(it)?.take())
             .sum();
-        // A total below 1 expresses doubt, which is kept.
+        // A total below 1 expresses doubt, which is kept. So does a share that is too small to trust.
         let left: f64 = all.iter().chain([&choice.none]).flatten().sum();
-        let total = left.max(1.0 - removed).max(f64::MIN_POSITIVE);
+        let total = left.max(1.0 - removed).max(1e-6);
         all.iter_mut()
             .chain([&mut choice.none])
             .flatten()

@@ -252,7 +252,7 @@ async fn the_local_model_hands_over_if_it_is_unsure_of_the_agents_that_are_left(
     let local = "[[models]]\nkind = 'local'\naccept_above = 0.8\n";
     let app = TestApp::start(&format!("{local}{}", model.config())).await;
     let mut records = agents.named(&["decline1", "a", "b"]);
-    let input = "Will it rain tomorrow a=0.1 b=0.9";
+    let input = "Will it rain tomorrow b=0.9";
     records[0]["examples"] = json!([input, "Will it snow today"]);
     records[1]["description"] = "Invoices".into();
     records[2]["description"] = "Invoices".into();

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness import stored
 from harness.link import linking
 from harness.postgres import PASSWORD
 from harness.waiting import PROMPTLY, within
@@ -86,7 +87,7 @@ def test_replicas_start_together_on_an_empty_database(replica, database, agent):
         routers = list(pool.map(lambda _: replica(), range(5)))
         tries = pool.map(lambda router: try_to_register(router, agent, "one"), routers)
         assert sorted(reply.status_code for reply in tries) == [201, 409, 409, 409, 409]
-    assert database.sql("SELECT version FROM router_formats ORDER BY 1") == "1\n2\n3\n4"
+    assert database.sql("SELECT version FROM router_formats ORDER BY 1") == "1\n2\n3\n4\n5"
 
 
 def test_concurrent_writes_on_two_replicas_lose_nothing(replica, agent):
@@ -132,6 +133,22 @@ def test_replicas_share_a_conversation_and_concurrent_turns_are_all_kept(replica
     assert {turn["content"] for turn in history[4::2]} == {f"t{n}" for n in range(30)}
     assert routers[1].http.delete("/conversations/c").status_code == 204
     assert routers[0].http.get("/conversations/c").status_code == 404
+
+
+def test_a_chat_with_no_id_finishes_a_task_on_another_replica(replica, database, start_recorder):
+    proxy = start_recorder(stored.respond)
+    one, other = (replica(server={"agent_proxy": proxy.url}) for _ in range(2))
+    one.register("billing", f"{stored.HOST}/billing", protocol="a2a")
+    within(PROMPTLY, lambda: listed(other))
+    messages = []
+    for router, text, answer in [(one, "Convert 12", "Which currency?"), (other, "EUR", "Done")]:
+        messages.append({"role": "user", "content": text})
+        body = {"model": "router", "messages": messages}
+        reply = router.http.post("/v1/chat/completions", json=body).json()
+        messages.append(reply["choices"][0]["message"])
+        assert messages[-1]["content"] == answer
+    dump = database.dump()
+    assert not any(text in dump for text in ["Convert 12", "Which currency"])
 
 
 @pytest.mark.parametrize("fault", ["refuse", "swallow"])

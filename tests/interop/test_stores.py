@@ -112,7 +112,11 @@ def test_a_store_of_each_released_format_opens_intact(store, start_router, start
 @pytest.mark.parametrize(
     ("store", "config"),
     [(f"format-2.{kind}", stored.config) for kind in KINDS]
-    + [(f"format-{number}.{kind}", stored.config_with_llm) for number in (3, 4) for kind in KINDS],
+    + [
+        (f"format-{number}.{kind}", stored.config_with_llm)
+        for number in (3, 4, 5)
+        for kind in KINDS
+    ],
     indirect=["store"],
 )
 def test_stored_decisions_labels_and_measurements_open_intact(store, config, start_router, agent):

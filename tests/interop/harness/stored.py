@@ -1,6 +1,6 @@
 """Defines the contents of the fixtures in `stores/`. To create the fixtures for a new format:
 
-    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 5
+    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 6
 
 The fixtures of a released format are never regenerated, because they represent users' stores.
 """
