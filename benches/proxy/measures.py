@@ -60,6 +60,46 @@ def tls(_: Server) -> None:
         speed(upstream)
 
 
+def chat(upstream: Server) -> None:
+    """Compares chats that have no conversation id with `/route`. Every request is different."""
+
+    def user(text: str) -> dict[str, str]:
+        return {"role": "user", "content": text}
+
+    path, last = "/v1/chat/completions", user(f"{REQUEST['input']} <n>")
+    with ExitStack() as stack:
+        starts = [rig.router(upstream)]
+        if earlier := os.environ.get("EARLIER_BIN"):
+            starts.append(rig.router(upstream, binary=earlier))
+        servers = [stack.enter_context(start) for start in starts]
+        known: list[Any] = []
+        for number in range(4):
+            known.append(user(f"Question {number}"))
+            body = json.dumps({"model": "router", "messages": known}).encode()
+            for server in servers:
+                with urlopen(server.url + path, body) as reply:
+                    answer = json.load(reply)["choices"][0]["message"]
+            known.append(answer)
+        for name, messages in {
+            "First messages": [last],
+            "Fifth messages": [*known, last],
+            "Fifth messages of unknown chats": [user("Hello <n>"), *known[1:], last],
+        }.items():
+            request = {"model": "router", "messages": messages}
+            rounds = [
+                [
+                    rig.wrk(servers[0], REQUEST, 1),
+                    *(rig.wrk(server, request, 1, path=path) for server in servers),
+                ]
+                for _ in range(ROUNDS // 2)
+            ]
+            routed, ours, *others = zip(*rounds, strict=True)
+            report(f"{name} over `/route`", rate_ratio(ours, routed)[1], "none", True)
+            for theirs in others:
+                ratio, figure = rate_ratio(ours, theirs)
+                report(f"{name} over EARLIER_BIN", figure, "at least 0.8", ratio >= 0.8)
+
+
 def persist(upstream: Server) -> None:
     """Sends a little over 2,000 requests a second for long enough that old records are pruned."""
     settings = "decisions.persist = true\nserver.record_inputs = true"
@@ -187,6 +227,7 @@ def main() -> None:
     measures = {
         "speed": speed,
         "tls": tls,
+        "chat": chat,
         "persist": persist,
         "memory": memory,
         "burst": burst,

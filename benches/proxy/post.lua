@@ -3,6 +3,15 @@ wrk.method = "POST"
 wrk.body = assert(io.open(os.getenv("BODY"))):read("*a")
 wrk.headers["Content-Type"] = "application/json"
 
+-- `<n>` in the body becomes a text that differs in each request.
+if wrk.body:find("<n>", 1, true) then
+  local start, count = os.time(), 0
+  function request()
+    count = count + 1
+    return wrk.format(nil, nil, nil, (wrk.body:gsub("<n>", start .. "-" .. count)))
+  end
+end
+
 -- Each connection waits this long between requests.
 local pause_ms = tonumber(os.getenv("PAUSE_MS") or "0")
 if pause_ms > 0 then

@@ -206,11 +206,18 @@ def router(
     return serving(command, config, port, MEASURED_CORE, env)
 
 
-def wrk(server: Server, body: Any, seconds: int, connections: int = 32, pause_ms: int = 0) -> Load:
+def wrk(
+    server: Server,
+    body: Any,
+    seconds: int,
+    connections: int = 32,
+    pause_ms: int = 0,
+    path: str = "/route",
+) -> Load:
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(body, file)
         file.flush()
-        script, url = Path(__file__).with_name("post.lua"), f"http://127.0.0.1:{server.port}/route"
+        script, url = Path(__file__).with_name("post.lua"), f"http://127.0.0.1:{server.port}{path}"
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url]
         env = {**os.environ, "BODY": file.name, "PAUSE_MS": str(pause_ms)}
         output = subprocess.check_output(command, env=env, text=True)
