@@ -33,8 +33,6 @@ pub(super) struct AnswerRecord {
     /// Outlasts the chat's state, which is handed out once, so that an edit does not end a hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
-    /// Whether the chat was left with no state, which then need not be looked for.
-    pub stateless: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +54,7 @@ impl Author {
 }
 
 impl AnswerRecord {
-    pub(super) fn new(message: &ChatMessage, agents: &Snapshot) -> Self {
+    pub(super) fn new(message: &ChatMessage, holder: Option<String>, agents: &Snapshot) -> Self {
         let offset = |end: usize| visible_offsets(&message.text[..end]).count();
         let authors = message.parts.iter().map(|(agent, bytes)| Author {
             agent: agent.clone(),
@@ -66,7 +64,7 @@ impl AnswerRecord {
         });
         Self {
             authors: authors.collect(),
-            ..Self::default()
+            holder,
         }
     }
 
@@ -139,24 +137,31 @@ impl Answers {
         Ok(())
     }
 
-    /// Returns a cached record, and keeps it from expiring while its chat goes on.
-    pub(super) fn get(&self, digest: &str) -> Option<AnswerRecord> {
+    /// Returns a cached record with `has_state`, and keeps it from expiring while its chat goes on.
+    pub(super) fn get(&self, digest: &str) -> Option<(AnswerRecord, bool)> {
         let row = self.cached(digest)?;
         if row.expires_at < now_millis() + self.ttl.as_millis() as i64 / 2 {
             self.write_later(AnswerRow::clone(&row));
         }
-        serde_json::from_str(&row.record).ok()
+        Some((serde_json::from_str(&row.record).ok()?, row.has_state))
     }
 
-    pub(super) fn add(&self, digest: String, record: &AnswerRecord, origin: &Origin) {
-        let mut record = json::raw(record).to_string();
-        if self.cached(&digest).is_some_and(|it| it.record != record) {
+    pub(super) fn add(
+        &self,
+        digest: String,
+        record: &AnswerRecord,
+        has_state: bool,
+        origin: &Origin,
+    ) {
+        let (mut record, earlier) = (json::raw(record).to_string(), self.cached(&digest));
+        if earlier.as_ref().is_some_and(|it| it.record != record) {
             record = AnswerRow::CONFLICT.into();
         }
         self.write_later(AnswerRow {
             digest,
             expires_at: 0,
             origin: origin.clone(),
+            has_state: has_state || earlier.is_some_and(|it| it.has_state),
             record,
         });
     }

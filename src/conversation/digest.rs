@@ -3,10 +3,11 @@
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::state::State;
-use crate::agent::{Content, Protocol};
+use crate::agent::Protocol;
 use crate::json;
 use crate::registry::Snapshot;
 
@@ -23,10 +24,8 @@ pub(super) fn text_digest(text: &str) -> String {
 }
 
 impl ChatDigest {
-    pub(super) fn new(key_name: &str, context: Option<&Content>) -> Self {
-        let context = context.and_then(Content::as_json);
-        let user = context.map(|all| json::lookup(all, ["user"]).unwrap_or(all));
-        Self(Sha256::new_with_prefix(json::raw(&(key_name, user)).get()))
+    pub(super) fn new(asker: &RawValue) -> Self {
+        Self(Sha256::new_with_prefix(asker.get()))
     }
 
     /// Adds a message, without the white space that clients trim and rewrap.

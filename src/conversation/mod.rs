@@ -5,6 +5,7 @@ mod digest;
 mod exchange;
 mod open_question;
 mod open_turn;
+mod sessions;
 mod settings;
 mod state;
 mod storage;
@@ -18,9 +19,9 @@ use exchange::{Exchange, StoredTurn};
 pub(crate) use open_question::OpenQuestion;
 pub(crate) use open_turn::{OpenTurn, TurnRequest};
 use serde_json::Value;
+pub(crate) use sessions::{delete_erased_sessions, scoped_conversation_id};
 pub(crate) use settings::ConversationSettings;
 use state::State;
-pub(crate) use state::agent_states;
 pub(crate) use storage::{Conversations, LoadError, Transcript};
 use window::window;
 

@@ -1,14 +1,12 @@
 //! What a conversation keeps besides its turns, and how a turn changes that. These types are part of
 //! the store's format, so fields may be added, but an existing field must keep its meaning.
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::dispatch::{AgentResult, CallError, ResultStatus};
+use crate::dispatch::{AgentResult, CallError};
 use crate::registry::{Entry, Snapshot};
 
 /// A question stays open for this many turns with other agents. After more, the user has moved on.
@@ -40,17 +38,29 @@ pub(super) struct AgentState {
     /// How many turns other agents have answered since that question.
     #[serde(default)]
     side_turns: u8,
+    /// The position of the turn that set this. An earlier turn that ends later leaves it alone.
+    #[serde(default)]
+    position: i64,
+    /// A digest of a message that the agent was sent since, and did not answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unanswered: Option<String>,
 }
 
 /// What the calls of one turn do to the state.
 #[derive(Clone, Default)]
 pub(super) struct StateUpdate {
+    pub position: i64,
+    /// A digest of the user's message.
+    pub input: String,
+    /// The agents that may have seen the message.
+    pub called: Vec<String>,
     /// The agents that start afresh, because they have seen messages that the history has lost.
     pub restarted: Vec<String>,
     /// The agents that turned the request down.
-    refused: Vec<String>,
-    answered: Vec<(String, AgentState)>,
-    holder: Option<String>,
+    pub refused: Vec<String>,
+    pub answered: IndexMap<String, AgentState>,
+    /// `None` unless the turn changes the holder.
+    pub holder: Option<Option<String>>,
 }
 
 /// Returns a digest of the agent's address. A URL may contain a secret, so it must not be stored in
@@ -60,21 +70,15 @@ fn address_digest(agent: &Entry) -> String {
     hex::encode(&digest[..12])
 }
 
-/// Returns the states in a stored record, each with its agent if that is still at the same address.
-pub(crate) fn agent_states(record: &str, agents: &Snapshot) -> Vec<(Arc<Entry>, Value)> {
-    let stored: State = serde_json::from_str(record).unwrap_or_default();
-    let agents = stored.agents.keys().filter_map(|key| agents.get(key));
-    let states = agents.filter_map(|it| Some((Arc::clone(it), stored.of(it)?.state.clone()?)));
-    states.collect()
-}
-
 impl StateUpdate {
-    pub(super) fn new(calls: &[(&Entry, &AgentResult)]) -> Self {
-        let mut update = Self::default();
+    pub(super) fn add_calls(&mut self, calls: &[(&Entry, &AgentResult)], before: &State) {
+        let mut holder = None;
         for &(agent, result) in calls {
-            if let Some(reply) = &result.reply {
+            if result.was_not_received() {
+                self.called.retain(|key| *key != agent.key);
+            } else if let Some(reply) = &result.reply {
                 if agent.spec.hold && !reply.is_done {
-                    update.holder.get_or_insert_with(|| agent.key.clone());
+                    holder.get_or_insert_with(|| agent.key.clone());
                 }
                 let state = AgentState {
                     agent: result.agent.clone(),
@@ -82,15 +86,17 @@ impl StateUpdate {
                     state: reply.state.clone(),
                     awaiting: reply.input_required,
                     side_turns: 0,
+                    position: self.position,
+                    unanswered: None,
                 };
-                update.answered.push((agent.key.clone(), state));
-            } else if result.status == ResultStatus::Declined
+                self.answered.insert(agent.key.clone(), state);
+            } else if result.is_declined()
                 || result.error.as_ref().is_some_and(CallError::is_rejection)
             {
-                update.refused.push(agent.key.clone());
+                self.refused.push(agent.key.clone());
             }
         }
-        update
+        self.holder = (holder != before.holder).then_some(holder);
     }
 }
 
@@ -117,31 +123,48 @@ impl State {
         waiting.map(|state| state.agent.as_str())
     }
 
-    pub(super) fn restart(&mut self, agents: &[String]) {
-        self.agents.retain(|key, _| !agents.contains(key));
+    pub(super) fn next_position(&self) -> i64 {
+        let positions = self.agents.values().map(|state| state.position);
+        positions.max().unwrap_or(0) + 1
     }
 
-    pub(super) fn apply(mut self, update: StateUpdate) -> Self {
-        self.restart(&update.restarted);
-        // The task that was waiting for the refused answer no longer exists.
-        (self.agents).retain(|key, state| !(state.awaiting && update.refused.contains(key)));
-        if !update.answered.is_empty() {
-            for state in self.agents.values_mut().filter(|it| it.awaiting) {
-                state.side_turns = state.side_turns.saturating_add(1);
-                state.awaiting = state.side_turns <= MAX_SIDE_TURNS;
+    /// Returns the agents that have a session and no open question, each with its unanswered message.
+    pub(super) fn idle_sessions(&self) -> impl Iterator<Item = (&String, Option<&String>)> {
+        let idle = self.agents.iter().filter(|(_, state)| !state.awaiting);
+        idle.map(|(key, state)| (key, state.unanswered.as_ref()))
+    }
+
+    /// Returns each agent's own state, if the agent is still at the same address.
+    pub(super) fn sessions<'a>(
+        &self,
+        agents: &'a Snapshot,
+    ) -> impl Iterator<Item = (&'a Entry, &Value)> {
+        let agents = self.agents.keys().filter_map(|key| agents.get(key));
+        agents.filter_map(|agent| Some((&**agent, self.of(agent)?.state.as_ref()?)))
+    }
+
+    pub(super) fn apply(mut self, update: &StateUpdate) -> Self {
+        self.agents.retain(|key, state| {
+            if state.position >= update.position {
+                return true;
             }
+            // The task that was waiting for a refused answer no longer exists.
+            let is_refused = state.awaiting && update.refused.contains(key);
+            if !update.answered.is_empty() {
+                state.side_turns = state.side_turns.saturating_add(1);
+                state.awaiting &= state.side_turns <= MAX_SIDE_TURNS;
+                state.unanswered = None;
+            }
+            if update.called.contains(key) {
+                state.unanswered.get_or_insert_with(|| update.input.clone());
+            }
+            !(is_refused || update.restarted.contains(key) || update.answered.contains_key(key))
+        });
+        for (key, state) in &update.answered {
+            (self.agents.entry(key.clone())).or_insert_with(|| state.clone());
         }
-        self.agents.extend(update.answered);
         (self.agents).retain(|_, state| state.awaiting || state.state.is_some());
-        self.holder = update.holder;
+        self.holder = update.holder.clone().unwrap_or(self.holder);
         self
-    }
-
-    /// Applies the update of a turn that could not read this state, and so must replace none of it.
-    pub(super) fn supplement(self, update: StateUpdate) -> Self {
-        let mut state = Self::default().apply(update);
-        state.agents.extend(self.agents);
-        state.holder = self.holder.or(state.holder);
-        state
     }
 }

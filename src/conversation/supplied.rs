@@ -52,17 +52,24 @@ pub(super) fn reconcile(
 }
 
 /// Returns where the best run of the same user messages starts in each history, and its length. It
-/// starts at the beginning of at least one of them.
+/// starts at the beginning of at least one of them, or after an answer that has no user message.
 fn align(stored: &[Exchange], supplied: &[Exchange]) -> (usize, usize, usize) {
     let digests = |exchange: &Exchange| {
         let shown = exchange.shown.clone();
         let answer = shown.unwrap_or_else(|| text_digest(exchange.last_answer_text()));
         (text_digest(exchange.request_text()), answer)
     };
+    let beginnings = |all: &[Exchange]| match all {
+        [first, _, ..] if first.request_text().is_empty() => 0..2,
+        _ => 0..1,
+    };
+    let starts =
+        beginnings(supplied).flat_map(|start| (0..stored.len()).map(move |it| (it, start)));
+    let others =
+        beginnings(stored).flat_map(|start| (1..supplied.len()).map(move |it| (start, it)));
+    let starts = starts.chain(others);
     let stored = Vec::from_iter(stored.iter().map(digests));
     let supplied = Vec::from_iter(supplied.iter().map(digests));
-    let starts = (0..stored.len()).map(|index| (index, 0));
-    let starts = starts.chain((1..supplied.len()).map(|index| (0, index)));
     let runs = starts.map(|(stored_start, start)| {
         let pairs = stored[stored_start..].iter().zip(&supplied[start..]);
         let run = pairs.take_while(|(a, b)| a.0 == b.0);

@@ -44,6 +44,13 @@ pub(crate) struct ChatMessage {
     pub parts: Vec<(String, Range<usize>)>,
 }
 
+impl ChatMessage {
+    pub(crate) fn part_of(&self, agent: &str) -> Option<&str> {
+        let (_, bytes) = self.parts.iter().find(|(name, _)| name == agent)?;
+        Some(&self.text[bytes.clone()])
+    }
+}
+
 impl ForwardedChat {
     pub(crate) fn offers_tools(&self) -> bool {
         self.fields.contains_key("tools")

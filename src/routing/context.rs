@@ -60,12 +60,3 @@ impl RequestContext {
         sent.and_then(|id| id.to_str().ok()).unwrap_or(&self.id)
     }
 }
-
-/// Prefixes a conversation's id with its owner, so that an agent never sees the same id from two
-/// callers.
-pub(crate) fn scoped_conversation_id(owner: &str, id: &str) -> String {
-    match owner {
-        "" => id.to_owned(),
-        owner => format!("{owner}:{id}"),
-    }
-}

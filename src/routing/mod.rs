@@ -27,12 +27,13 @@ use std::sync::Arc;
 pub use builder::{Agent, RouterBuilder};
 use candidates::Candidates;
 pub(crate) use chat::{ChatFeatures, JsonFormat, RequiredFeature, ToolResult};
-pub(crate) use context::{RequestContext, new_request_id, scoped_conversation_id};
+pub(crate) use context::{RequestContext, new_request_id};
 pub(crate) use effects::{Effect, Effects};
 pub(crate) use error_code::ErrorCode;
 use indexmap::IndexMap;
 use learn::LearningRequest;
-pub(crate) use message::{Composer, without_file_data};
+use message::Composer;
+pub(crate) use message::without_file_data;
 pub use outcome::{Decision, Mode, Outcome, Output, Reason, RouteError, Status};
 pub(crate) use request::Request;
 pub use request::RouteRequest;
@@ -47,6 +48,7 @@ use crate::decision::RequestLimits;
 use crate::dispatch::{AgentResult, Executor};
 use crate::learning::{Learning, RouterLabels, ScopedRouter};
 use crate::limits::Limits;
+use crate::mutex::lock;
 use crate::registry::{Entry, Registry, Snapshot};
 
 /// Sends each request to the agents that a decision model selects for it.
@@ -137,6 +139,7 @@ impl Router {
         };
         let turn = TurnRequest {
             conversations: Arc::clone(conversations),
+            registry: Arc::clone(&self.registry),
             agents: Arc::clone(agents),
             owner: Arc::clone(&context.owner),
             id: request.conversation_id.clone(),
@@ -169,6 +172,11 @@ impl Router {
         let feedback = labels.as_ref().map(|labels| &labels.feedback);
         let (turn, conversation) = self.open_turn(request, context, &snapshot).await?;
         let request_bytes = context.lease.held();
+        let mut composer =
+            (request.chat.as_ref()).map(|it| Composer::new(it, context.request_id()));
+        if let Some(events) = &events {
+            *lock(&events.composer) = composer.take();
+        }
         let routed = async {
             let candidates =
                 Candidates::of(&snapshot, request, context, feedback, wording_is_read)?;
@@ -186,7 +194,7 @@ impl Router {
                 conversation: &conversation,
                 turn: turn.as_ref(),
                 candidates: &candidates,
-                events,
+                events: events.clone(),
                 excluded: HashSet::from_iter(request.exclude_agents.iter().map(|it| name_key(it))),
                 learning: None,
             };
@@ -205,13 +213,18 @@ impl Router {
             turn.undo().await;
         }
         let (decision, results) = routed?;
-        let message = (request.chat.as_ref())
-            .map(|chat| message::whole_message(decision, results, chat, context.request_id()));
+        if let Some(events) = events {
+            composer = lock(&events.composer).take();
+        } else if let Some(composer) = &mut composer {
+            composer.select(&decision.selected);
+            results.iter().for_each(|result| composer.result(result));
+        }
         if let Some(turn) = turn {
-            let returned = (message.as_ref()).map(|it| message::returned_message(it, results));
+            let returned = composer.as_ref().map(Composer::returned);
             let saving = turn.save(&conversation, results, returned.as_ref());
             decision.warnings.extend(Box::pin(saving).await);
         }
+        let message = composer.map(|it| it.text);
         let decision = std::mem::replace(decision, Decision::new(&request.settings));
         Outcome::of(
             context.id.clone(),

@@ -13,6 +13,7 @@ use super::chat::ChatPlan;
 use super::sharing::Share;
 use super::{RouteEvent, Routing};
 use crate::agent::Content;
+use crate::conversation::scoped_conversation_id;
 use crate::dispatch::{
     AgentResult, AgentSpan, Call, CallErrorCode, Deltas, Fallback, OnError, ToolExecutionMode,
 };
@@ -134,8 +135,7 @@ impl Run<'_> {
                 .as_ref()
                 .map(|chat| share.chat(chat, &conversation.history)),
             reports_usage: request.chat.as_ref().is_some_and(|chat| chat.reports_usage),
-            conversation_id: conversation_id
-                .map(|id| super::scoped_conversation_id(&context.owner, id)),
+            conversation_id: conversation_id.map(|id| scoped_conversation_id(&context.owner, id)),
             state: conversation.state(agent),
             keeps_state: self.routing.turn.is_some(),
             has_open_question: conversation.awaits(agent),

@@ -82,12 +82,11 @@ impl<'a> Share<'a> {
     }
 
     /// Returns the turns that the agent is sent, and how many of them there were when it last
-    /// answered. An answer that names no agent is assumed to be its own.
+    /// answered.
     pub(super) fn history(&self, history: &Arc<[Turn]>) -> (Arc<[Turn]>, usize) {
         let shared = self.exchanges(history);
         let is_own = |name: &str| name_key(name) == self.agent.key;
-        let is_own_answer =
-            |turn: &Turn| turn.role == Role::Assistant && turn.agent.as_deref().is_none_or(is_own);
+        let is_own_answer = |turn: &Turn| turn.agent.as_deref().is_some_and(is_own);
         let seen = shared.iter().rev().skip_while(|turn| !is_own_answer(turn));
         let seen = seen.filter(|turn| turn.has_text()).count();
         if shared.iter().all(Turn::has_text) {
@@ -131,12 +130,10 @@ impl<'a> Share<'a> {
         let mut shared = ForwardedChat::clone(chat);
         let known = history.chunk_by(|_, next| next.role != Role::User);
         for (exchange, turns) in shared.earlier.iter_mut().rev().zip(known.rev()) {
-            let mut agents = turns.iter().filter_map(|turn| turn.agent.as_ref());
+            let mut agents = Vec::from_iter(turns.iter().filter_map(|turn| turn.agent.as_deref()));
+            agents.dedup();
             // A message that several agents wrote must not be shared as if one had written it all.
-            exchange.agent = agents
-                .next()
-                .filter(|first| agents.all(|it| it == *first))
-                .cloned();
+            exchange.agent = (!agents.is_empty()).then(|| agents.join(", "));
         }
         (shared.earlier).retain(|exchange| {
             self.has_every_exchange() || self.has_answers_of(exchange.agent.as_deref())

@@ -1,19 +1,24 @@
 //! A request's progress as a stream of events. Deltas wait for the reader, which slows their agent
 //! down. The few other events never wait, so a reader cannot hold a request past its deadline.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::{Decision, Outcome, RouteError};
+use super::{Composer, Decision, Outcome, RouteError};
 use crate::dispatch::{AgentResult, DeltaSink};
+use crate::mutex::lock;
 
 /// Enough to cover a short pause of the reader, while keeping memory bounded.
 const MAX_QUEUED_DELTAS: usize = 16;
 
 pub(crate) enum RouteEvent {
     Decision(Box<Decision>),
-    Delta { agent: String, text: String },
+    /// In a chat, this is more of the one message: it names no agent, and there are no results.
+    Delta {
+        agent: String,
+        text: String,
+    },
     Result(Box<AgentResult>),
     End(Box<Result<Outcome, RouteError>>),
 }
@@ -24,6 +29,7 @@ type Queued = (RouteEvent, Option<OwnedSemaphorePermit>);
 pub(crate) struct EventSender {
     queue: mpsc::UnboundedSender<Queued>,
     delta_permits: Arc<Semaphore>,
+    pub(super) composer: Mutex<Option<Composer>>,
 }
 
 pub(crate) struct EventReceiver(mpsc::UnboundedReceiver<Queued>);
@@ -34,13 +40,36 @@ impl EventSender {
         let sender = Self {
             queue,
             delta_permits: Arc::new(Semaphore::new(MAX_QUEUED_DELTAS)),
+            composer: Mutex::default(),
         };
         (Arc::new(sender), EventReceiver(receiver))
     }
 
     pub(crate) fn send(&self, event: RouteEvent) {
+        self.queue(event, None);
+    }
+
+    fn queue(&self, event: RouteEvent, permit: Option<OwnedSemaphorePermit>) {
         // A reader that has disconnected needs no more events.
-        self.queue.send((event, None)).ok();
+        let send = |event, permit| drop(self.queue.send((event, permit)));
+        let mut composer = lock(&self.composer);
+        let Some(composer) = composer.as_mut() else {
+            return send(event, permit);
+        };
+        let sent = composer.text.len();
+        match event {
+            RouteEvent::Delta { agent, text } => composer.delta(&agent, &text),
+            RouteEvent::Result(result) => composer.result(&result),
+            RouteEvent::Decision(decision) => {
+                composer.select(&decision.selected);
+                send(RouteEvent::Decision(decision), None);
+            }
+            event => send(event, None),
+        }
+        if composer.text.len() > sent {
+            let (agent, text) = (String::new(), composer.text[sent..].to_owned());
+            send(RouteEvent::Delta { agent, text }, permit);
+        }
     }
 }
 
@@ -52,7 +81,7 @@ impl DeltaSink for EventSender {
             agent: agent.to_owned(),
             text: text.to_owned(),
         };
-        self.queue.send((event, permit.ok())).ok();
+        self.queue(event, permit.ok());
     }
 }
 

@@ -4,23 +4,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::sleep;
 
 use super::{Operator, Service, ServiceError, Shared};
 use crate::agent::Content;
-use crate::conversation::agent_states;
-use crate::dispatch::Call;
+use crate::conversation::delete_erased_sessions;
 use crate::json::Invalid;
-use crate::protocols;
-use crate::routing::scoped_conversation_id;
 use crate::store::{Erased, Subject};
 
 /// Short enough that every replica forgets within a second.
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
-/// The time for deleting all of one erasure's sessions.
-const SESSIONS_TIMEOUT: Duration = Duration::from_secs(5);
-const CONCURRENT_SESSIONS: usize = 8;
 
 impl Shared {
     /// Forgets what any replica has erased, until the future is dropped.
@@ -64,34 +57,7 @@ impl Service {
             self.learning.catch_up().await.ok();
             self.update_successor().await;
         }
-        self.delete_sessions(conversations).await;
+        delete_erased_sessions(&self.router.registry, conversations).await;
         Ok(erased)
-    }
-
-    /// Asks the agents to delete their sessions of these conversations. A failure is only logged.
-    async fn delete_sessions(&self, conversations: Vec<(Subject, String)>) {
-        let registry = &self.router.registry;
-        let (deadline, mut deletions) = (Instant::now() + SESSIONS_TIMEOUT, Vec::new());
-        for (conversation, record) in conversations {
-            for (agent, state) in agent_states(&record, &registry.snapshot()) {
-                let mut call = Call::new("", deadline);
-                call.conversation_id = Some(scoped_conversation_id(
-                    &conversation.owner,
-                    &conversation.id,
-                ));
-                call.state = Some(state);
-                deletions.push(async move {
-                    let client = registry.rules.client.as_ref();
-                    let deletion = protocols::delete_session(&agent.spec, client, call);
-                    if !matches!(timeout_at(deadline, deletion).await, Ok(Some(()))) {
-                        tracing::warn!(agent = agent.spec.name, "a session could not be deleted");
-                    }
-                });
-            }
-        }
-        let deletions = futures_util::stream::iter(deletions);
-        deletions
-            .for_each_concurrent(CONCURRENT_SESSIONS, |it| it)
-            .await;
     }
 }

@@ -17,6 +17,8 @@ pub(crate) struct AnswerRow {
     pub expires_at: i64,
     /// The request that wrote the row, or read it.
     pub origin: Origin,
+    /// Whether any chat with this digest was left with state, which otherwise need not be looked for.
+    pub has_state: bool,
     pub record: String,
 }
 
@@ -31,21 +33,22 @@ impl Store {
         digests: &[&String],
         origin: &Origin,
     ) -> Result<Vec<AnswerRow>, StoreError> {
-        let mut rows: Vec<(String, i64, String)> = Vec::new();
+        let mut rows: Vec<(String, i64, bool, String)> = Vec::new();
         transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
             for digests in digests.chunks(BATCH_ROWS) {
                 let mut select = query_by_ids!(
-                    "SELECT digest, expires_at, record FROM router_answers WHERE digest",
+                    "SELECT digest, expires_at, has_state, record FROM router_answers WHERE digest",
                     digests.iter().copied()
                 );
                 rows.extend(select.build_query_as().fetch_all(&mut *connection).await?);
             }
         })?;
         let rows = rows.into_iter();
-        let rows = rows.map(|(digest, expires_at, record)| AnswerRow {
+        let rows = rows.map(|(digest, expires_at, has_state, record)| AnswerRow {
             digest,
             expires_at,
             origin: origin.clone(),
+            has_state,
             record,
         });
         Ok(rows.collect())
@@ -54,6 +57,7 @@ impl Store {
     /// The rows must be in the order of their digests, so that replicas lock them in the same order.
     pub(crate) async fn save_answers(&self, rows: &[Arc<AnswerRow>]) -> Result<(), StoreError> {
         const ON_CONFLICT: &str = " ON CONFLICT (digest) DO UPDATE SET expires_at = excluded.expires_at, \
+            has_state = router_answers.has_state OR excluded.has_state, \
             record = CASE WHEN router_answers.record = excluded.record THEN excluded.record ELSE '{}' END";
         for rows in rows.chunks(BATCH_ROWS) {
             transaction!(self, Access::UnsyncedSave, ROW_TIMEOUT, |connection| {
@@ -65,7 +69,8 @@ impl Store {
                 let mut insert = QueryBuilder::new("INSERT INTO router_answers ");
                 insert.push_values(rows, |mut values, row| {
                     values.push_bind(&row.digest).push_bind(row.expires_at);
-                    values.push_bind(&row.origin.user).push_bind(&row.record);
+                    values.push_bind(&row.origin.user).push_bind(row.has_state);
+                    values.push_bind(&row.record);
                 });
                 let insert = insert.push(ON_CONFLICT).build().persistent(false);
                 insert.execute(connection).await?;

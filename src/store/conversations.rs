@@ -40,7 +40,13 @@ pub(crate) struct ConversationWrite {
     pub expires_at: i64,
     /// The digest by which a chat with no id finds the conversation.
     pub chat: Option<String>,
+    /// Among the conversations with one digest, a chat prefers those with its own instructions.
+    pub instructions: String,
     pub origin: Origin,
+    /// The position of the turn's running exchange, which is deleted.
+    pub running: i64,
+    /// Whether that exchange was stored. If it is gone, the user has taken it back, so nothing is written.
+    pub is_announced: bool,
     /// Whether the change is soon replaced, and so need not survive a power failure.
     pub is_provisional: bool,
     pub exchanges: Vec<ExchangeRow>,
@@ -49,6 +55,13 @@ pub(crate) struct ConversationWrite {
     pub first_position: i64,
     /// The oldest exchanges beyond this many turns or bytes are deleted, but never the newest.
     pub limits: Option<(usize, usize)>,
+}
+
+pub(crate) struct ClaimedConversation {
+    pub id: String,
+    pub generation: i64,
+    pub record: String,
+    pub has_same_instructions: bool,
 }
 
 #[derive(Debug)]
@@ -118,28 +131,43 @@ impl Store {
     }
 
     /// Finds a conversation by its chat's digest, and removes the digest, so that no other request
-    /// finds it. Returns its id, generation and record.
+    /// finds it.
     pub(crate) async fn claim_conversation(
         &self,
         chat: &str,
-    ) -> Result<Option<(String, i64, String)>, StoreError> {
+        instructions: &str,
+    ) -> Result<Option<ClaimedConversation>, StoreError> {
         const SELECT: &str = "SELECT owner, id FROM router_conversations \
-            WHERE chat = $1 AND expires_at > $2 LIMIT $3";
+            WHERE chat = $1 AND expires_at > $2 ORDER BY instructions <> $3 LIMIT $4";
         const CLAIM: &str = "UPDATE router_conversations SET chat = NULL \
-            WHERE owner = $1 AND id = $2 AND chat = $3 RETURNING id, generation, record";
+            WHERE owner = $1 AND id = $2 AND chat = $3 \
+            RETURNING id, generation, record, instructions = $4";
         transaction!(self, Access::UnsyncedSave, ROW_TIMEOUT, |connection| {
             let select = sqlx::query_as(SELECT).bind(chat).bind(now_millis());
-            let found: Vec<(String, String)> =
-                select.bind(MAX_CLAIMS).fetch_all(&mut *connection).await?;
+            let found: Vec<(String, String)> = select
+                .bind(instructions)
+                .bind(MAX_CLAIMS)
+                .fetch_all(&mut *connection)
+                .await?;
             let mut claimed = None;
             for (owner, id) in found {
                 let claim = sqlx::query_as(CLAIM).bind(owner).bind(id).bind(chat);
-                claimed = claim.fetch_optional(&mut *connection).await?;
+                claimed = claim
+                    .bind(instructions)
+                    .fetch_optional(&mut *connection)
+                    .await?;
                 if claimed.is_some() {
                     break;
                 }
             }
-            claimed
+            claimed.map(
+                |(id, generation, record, has_same_instructions)| ClaimedConversation {
+                    id,
+                    generation,
+                    record,
+                    has_same_instructions,
+                },
+            )
         })
     }
 
@@ -168,7 +196,8 @@ impl Store {
         const SIZES: &str = "SELECT position, turns, octet_length(record) FROM router_exchanges \
             WHERE owner = $1 AND id = $2 ORDER BY position DESC";
         const UPDATE: &str = "UPDATE router_conversations \
-            SET expires_at = $3, record = $4, bytes = $5, chat = $6 WHERE owner = $1 AND id = $2";
+            SET expires_at = $3, record = $4, bytes = $5, chat = $6, instructions = $7 \
+            WHERE owner = $1 AND id = $2";
         let (owner, id) = (&write.owner, &write.id);
         let access = match write.is_provisional {
             true => Access::UnsyncedSave,
@@ -198,6 +227,10 @@ impl Store {
             else {
                 return Ok(None);
             };
+            let delete = query(DELETE).bind(write.running).bind(write.running);
+            if delete.execute(&mut *connection).await?.rows_affected() == 0 && write.is_announced {
+                return Ok(None);
+            }
             let record = update(record)?;
             if !write.origin.user.is_empty() {
                 let add = query(ADD_USER).bind(&write.origin.user);
@@ -219,10 +252,8 @@ impl Store {
             }
             let bytes = bytes + record.len() as i64;
             let save = query(UPDATE).bind(write.expires_at).bind(record);
-            save.bind(bytes)
-                .bind(&write.chat)
-                .execute(connection)
-                .await?;
+            let save = save.bind(bytes).bind(&write.chat).bind(&write.instructions);
+            save.execute(connection).await?;
             let overhead = ROW_OVERHEAD_BYTES * u64::from(old_bytes == 0);
             let growth = (bytes - old_bytes).max(0) as u64 + overhead;
             Some(WrittenConversation { generation, growth })

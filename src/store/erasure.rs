@@ -69,16 +69,12 @@ impl Erasures {
     }
 }
 
-/// Deletes a [`Subject`]'s rows from a table that names each row's user and conversation. The tests
+/// Selects a [`Subject`]'s rows in a table that names each row's user and conversation. The tests
 /// for empty text let the databases use their partial indexes.
-macro_rules! delete_from {
-    ($table:literal) => {
-        concat!(
-            "DELETE FROM ",
-            $table,
-            " WHERE (user_digest = $1 AND user_digest <> '') \
-                OR (owner = $2 AND conversation_id = $3 AND conversation_id <> '')"
-        )
+macro_rules! of_subject {
+    () => {
+        " WHERE ((user_digest = $1 AND user_digest <> '') \
+            OR (owner = $2 AND conversation_id = $3 AND conversation_id <> ''))"
     };
 }
 
@@ -117,12 +113,20 @@ impl Store {
             WHERE EXISTS (SELECT 1 FROM router_label_origins WHERE subject = $1)";
         const DELETE_LABELS: &str = "DELETE FROM router_labels \
             WHERE id IN (SELECT label_id FROM router_label_origins WHERE subject = $1)";
+        // Its repeats are waiting for it, and would otherwise run it again.
+        const END_RUNNING: &str = concat!(
+            "UPDATE router_runs SET alive_until = NULL, user_digest = '', conversation_id = ''",
+            of_subject!(),
+            " AND alive_until IS NOT NULL"
+        );
+        const DELETE_RUNS: &str = concat!("DELETE FROM router_runs", of_subject!());
+        const DELETE_DECISIONS: &str = concat!("DELETE FROM router_decisions", of_subject!());
         const DELETE_ANSWERS: &str =
             "DELETE FROM router_answers WHERE user_digest = $1 AND user_digest <> ''";
         const INSERT: &str = "INSERT INTO router_erasures VALUES ($1, $2, $3)";
         const PRUNE: &str = "DELETE FROM router_erasures WHERE version <= $1 OR time_us < $2";
         let _turn = self.erasures.turn.lock().await;
-        let (mut erased, mut records) = (Erased::default(), Vec::new());
+        let (mut erased, mut records, mut running) = (Erased::default(), Vec::new(), 0);
         transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
             let next = sqlx::query_scalar(NEXT_VERSION);
             let version: i64 = next.fetch_one(&mut *connection).await?;
@@ -136,8 +140,9 @@ impl Store {
                 let record = delete.bind(&it.id).fetch_optional(&mut *connection).await?;
                 records.extend(record.map(|record| (it.clone(), record)));
                 for (statement, count) in [
-                    (delete_from!("router_runs"), &mut erased.runs),
-                    (delete_from!("router_decisions"), &mut erased.decisions),
+                    (END_RUNNING, &mut running),
+                    (DELETE_RUNS, &mut erased.runs),
+                    (DELETE_DECISIONS, &mut erased.decisions),
                     (DELETE_ANSWERS, &mut 0),
                     (BEGIN_LABEL_DELETION, &mut 0),
                     (DELETE_LABELS, &mut erased.labels),
@@ -153,6 +158,7 @@ impl Store {
             let prune = prune.bind(now_micros() - REMEMBERED_FOR.as_micros() as i64);
             prune.execute(connection).await?;
         })?;
+        erased.runs += running;
         erased.conversations = records.len() as u64;
         if erased != Erased::default() {
             self.empty_log().await;

@@ -1,5 +1,4 @@
-//! Queries for stored runs. Only [`Store::insert_run`] adds a row, so a run that is erased while it
-//! runs leaves nothing behind.
+//! Queries for stored runs. A run that is erased while it runs keeps only its digests.
 
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, ROW_TIMEOUT, Store, StoreError, now_millis};
 
@@ -88,7 +87,8 @@ impl Store {
         id: &str,
         reply: Option<&[u8]>,
     ) -> Result<(), StoreError> {
-        const UPDATE: &str = "UPDATE router_runs SET alive_until = NULL, reply = $2 WHERE id = $1";
+        const UPDATE: &str = "UPDATE router_runs SET alive_until = NULL, reply = $2 \
+            WHERE id = $1 AND alive_until IS NOT NULL";
         transaction!(self, Access::Save, BULK_TIMEOUT, |connection| {
             let update = sqlx::query(UPDATE).bind(id).bind(reply);
             update.execute(connection).await?;

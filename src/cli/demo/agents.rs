@@ -163,7 +163,8 @@ impl SampleAgent {
     /// Returns the answer, and its `X-Agent-Status` if it has one.
     fn respond(&self, input: &str, history: &[Turn]) -> (String, Option<&'static str>) {
         let knows = |agent: &Self| answers::has_keyword(input, agent.keywords);
-        if self.name != PERSON && !knows(self) && SAMPLES.iter().any(knows) {
+        let has_asked = (history.last()).is_some_and(|it| it.content.ends_with(answers::WHERE_TO));
+        if self.name != PERSON && !has_asked && !knows(self) && SAMPLES.iter().any(knows) {
             return ("That is not my area.".into(), Some("declined"));
         }
         let mut answer = (self.answer)(input);

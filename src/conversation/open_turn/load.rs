@@ -1,6 +1,6 @@
 //! Opens a turn: finds the earlier exchanges and the state, by the conversation's id or by the chat.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::time::timeout;
 
@@ -8,11 +8,12 @@ use super::{Chat, OpenTurn, TurnRequest};
 use crate::agent::{Turn, name_key};
 use crate::budget::OverBudget;
 use crate::conversation::Conversation;
-use crate::conversation::digest::ChatDigest;
+use crate::conversation::digest::{ChatDigest, text_digest};
 use crate::conversation::exchange::Exchange;
 use crate::conversation::state::State;
 use crate::conversation::storage::{LoadError, parse};
 use crate::conversation::supplied::{HistoryEdit, reconcile};
+use crate::json;
 use crate::store::{StoreError, now_millis};
 
 /// A position is a time with this many random bits after it, so that turns that arrive together on
@@ -28,13 +29,16 @@ impl OpenTurn {
         supplied: Option<&[Turn]>,
     ) -> Result<(Self, Conversation), OverBudget> {
         let mut turn = Self {
-            request,
+            request: Arc::new(request),
             generation: OnceLock::new(),
             is_blind: false,
             position: 0,
             edit: HistoryEdit::default(),
             chat: None,
             needs_undo: false.into(),
+            is_announced: false.into(),
+            called: Mutex::default(),
+            released: None,
         };
         let mut exchanges = supplied.map(Exchange::all_in);
         // A store that does not answer must leave time for the models and the agents.
@@ -42,11 +46,14 @@ impl OpenTurn {
         let loading = async {
             match turn.request.id.clone() {
                 Some(id) => Box::pin(turn.load(&id, &mut exchanges)).await,
-                None => turn.load_chat(exchanges.get_or_insert_default()).await,
+                None => {
+                    turn.load_chat(instructions, exchanges.get_or_insert_default())
+                        .await
+                }
             }
         };
         let loaded = timeout(limit, loading).await;
-        let (state, warning) = match loaded.unwrap_or(Err(StoreError::Down.into())) {
+        let (mut state, warning) = match loaded.unwrap_or(Err(StoreError::Down.into())) {
             Ok(state) => (state, None),
             Err(LoadError::OverBudget(error)) => return Err(error),
             Err(LoadError::Store(error)) => {
@@ -66,6 +73,19 @@ impl OpenTurn {
             }
         };
         let exchanges = exchanges.unwrap_or_default();
+        // An agent has also seen a message that it did not answer, as when the user stops it.
+        let is_taken_back = |digest: &String| {
+            let texts = exchanges.iter().map(Exchange::request_text);
+            let mut texts = texts.chain([turn.request.input.as_str()]);
+            (supplied.is_some() || turn.chat.is_some())
+                && !texts.any(|text| text_digest(text) == *digest)
+        };
+        let sessions = state.idle_sessions();
+        let stale = sessions.filter(|(_, unanswered)| unanswered.is_some_and(is_taken_back));
+        let stale = Vec::from_iter(stale.map(|(key, _)| key.clone()));
+        turn.edit.restarted.extend(stale);
+        turn.position = turn.position.max(state.next_position());
+        (state.agents).retain(|key, _| !turn.edit.restarted.contains(key));
         let conversation = Conversation {
             warning,
             ..Conversation::new(instructions, exchanges, state, &turn.request.agents)
@@ -82,20 +102,18 @@ impl OpenTurn {
         let loading = request
             .conversations
             .load(&request.owner, id, &request.lease);
-        let Some(loaded) = loading.await? else {
+        let Some(mut loaded) = loading.await? else {
             self.follow(Vec::new(), exchanges);
             return Ok(State::default());
         };
         self.generation = loaded.generation.into();
         self.follow(loaded.exchanges, exchanges);
-        let mut state = loaded.state;
-        state.restart(&self.edit.restarted);
         // A hold that began in the exchanges that were taken back ends with them.
         let mut kept = exchanges.iter().flatten().flat_map(Exchange::agents);
-        state.holder.take_if(|holder| {
+        self.released = loaded.state.holder.take_if(|holder| {
             self.edit.restarted.contains(holder) && !kept.any(|it| name_key(it) == *holder)
         });
-        Ok(state)
+        Ok(loaded.state)
     }
 
     /// Places the turn after the stored exchanges, which are its history unless it has its own.
@@ -120,9 +138,18 @@ impl OpenTurn {
     }
 
     /// Sets the agents of the answers that the router has given, and takes the chat's state.
-    async fn load_chat(&mut self, exchanges: &mut [Exchange]) -> Result<State, LoadError> {
-        let conversations = &self.request.conversations;
-        let mut history = ChatDigest::new(&self.request.owner, self.request.context.as_ref());
+    async fn load_chat(
+        &mut self,
+        instructions: &[Turn],
+        exchanges: &mut [Exchange],
+    ) -> Result<State, LoadError> {
+        let request = &self.request;
+        let (conversations, user) = (&request.conversations, &request.origin.user);
+        let context = request.context.as_ref().filter(|_| user.is_empty());
+        let mut history = ChatDigest::new(&json::raw(&(&*request.owner, user, context)));
+        let instructions = instructions.iter().filter(|_| user.is_empty());
+        let instructions =
+            instructions.fold(ChatDigest::default(), |all, it| all.then(&it.content));
         let digests = Vec::from_iter(exchanges.iter().map(|exchange| {
             history =
                 (history.clone().then(exchange.request_text())).then(exchange.last_answer_text());
@@ -137,6 +164,7 @@ impl OpenTurn {
             answered: history.clone(),
             history,
             id: None,
+            instructions: instructions.id(),
         });
         let fetched = conversations
             .answers
@@ -147,21 +175,29 @@ impl OpenTurn {
             let record = conversations.answers.get(id);
             // A message that failed stays in the client's history, and has left the state as it was.
             if record.is_some() || !exchange.last_answer_text().is_empty() {
-                record.iter().for_each(|record| record.attribute(exchange));
+                record.iter().for_each(|(it, _)| it.attribute(exchange));
                 (chat.answered, latest) = (digest.clone(), record);
             }
         }
-        let Some(record) = latest else {
+        let Some((record, has_state)) = latest else {
             return Ok(fetched.map(|()| State::default())?);
         };
-        if !record.stateless
-            && let Some((id, generation, stored)) =
-                Box::pin(conversations.store.claim_conversation(&chat.answered.id())).await?
+        let (store, digest) = (&conversations.store, chat.answered.id());
+        if has_state
+            && let Some(claim) =
+                Box::pin(store.claim_conversation(&digest, &chat.instructions)).await?
         {
-            (chat.id, self.generation) = (Some(id), generation.into());
+            (chat.id, self.generation) = (Some(claim.id), claim.generation.into());
             self.needs_undo = true.into();
-            self.request.lease.add(stored.len())?;
-            return Ok(chat.answered.decrypt(&parse(&stored)?).unwrap_or_default());
+            request.lease.add(claim.record.len())?;
+            let state = chat
+                .answered
+                .decrypt(&parse(&claim.record)?)
+                .unwrap_or_default();
+            if !claim.has_same_instructions {
+                self.edit.restarted = state.idle_sessions().map(|it| it.0.clone()).collect();
+            }
+            return Ok(state);
         }
         Ok(State {
             holder: record.holder,

@@ -1,15 +1,15 @@
 //! One request's turn in a conversation, from reading the earlier turns until it is saved or undone.
 
+mod commit;
 mod load;
 mod save;
 
 use std::pin::pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
 use super::digest::ChatDigest;
@@ -18,19 +18,21 @@ use super::storage::Conversations;
 use super::supplied::HistoryEdit;
 use crate::agent::Content;
 use crate::budget::Lease;
-use crate::registry::{Entry, Snapshot};
+use crate::mutex::lock;
+use crate::registry::{Entry, Registry, Snapshot};
 use crate::store::{ConversationWrite, Origin, now_millis};
 
 /// A quicker decision is not worth a write of its own.
 const SLOW_DECISION: Duration = Duration::from_millis(20);
 /// The time that a write gets if the request has none to spare.
 const MIN_WRITE_TIME: Duration = Duration::from_millis(250);
-/// How long the undoing of a turn may wait for other saves.
-const UNDO_TIME: Duration = Duration::from_secs(3);
+/// How long after its deadline a turn still counts as running, since its last write may be late.
+const LATE_WRITE_TIME: Duration = Duration::from_secs(1);
 
 /// A request that belongs to a conversation.
 pub(crate) struct TurnRequest {
     pub conversations: Arc<Conversations>,
+    pub registry: Arc<Registry>,
     pub agents: Arc<Snapshot>,
     pub owner: Arc<str>,
     /// `None` for a chat client that names no conversation. Only its state is stored, and is found by
@@ -47,17 +49,23 @@ pub(crate) struct TurnRequest {
 
 /// If this is dropped unsaved, the conversation is left as it was.
 pub(crate) struct OpenTurn {
-    request: TurnRequest,
+    request: Arc<TurnRequest>,
     /// Set once the conversation is known to exist, so that it is not made again if it is deleted.
     generation: OnceLock<i64>,
     /// Whether the store failed, so that the turn knows nothing of what it holds.
     is_blind: bool,
-    /// The position of the turn's exchange.
+    /// The position of the turn's exchange, which orders the turns by their arrival.
     position: i64,
     edit: HistoryEdit,
+    /// The agent whose hold that edit ends.
+    released: Option<String>,
     chat: Option<Chat>,
     /// Whether the store has the running exchange, or has handed the chat's state to this turn.
     needs_undo: AtomicBool,
+    /// Whether the store is known to have the running exchange.
+    is_announced: AtomicBool,
+    /// The normalised names of the agents that have been called.
+    called: Mutex<Vec<String>>,
 }
 
 struct Chat {
@@ -67,6 +75,9 @@ struct Chat {
     answered: ChatDigest,
     /// The id of the conversation that holds the state, if one was found.
     id: Option<String>,
+    /// A digest of the system messages, if the request names no user. They may then be all that tells
+    /// two users apart.
+    instructions: String,
 }
 
 impl OpenTurn {
@@ -82,11 +93,12 @@ impl OpenTurn {
     /// Shows the turn to the messages that arrive while it runs, with the agents that work on it. The
     /// turn goes on if that fails.
     pub(crate) async fn announce(&self, agents: &[&Entry]) {
+        lock(&self.called).extend(agents.iter().map(|it| it.key.clone()));
         let conversations = &self.request.conversations;
         if self.chat.is_some() || self.is_blind || !conversations.store.is_writable() {
             return;
         }
-        let until = now_millis() + self.time_left().as_millis() as i64;
+        let until = now_millis() + (self.time_left() + LATE_WRITE_TIME).as_millis() as i64;
         let answers = agents
             .iter()
             .map(|it| StoredTurn::answer(it, String::new()));
@@ -102,6 +114,7 @@ impl OpenTurn {
         let writing = conversations.write(&write, self.request.deadline, Ok);
         if let Ok(Ok(Some(generation))) = timeout(MIN_WRITE_TIME, Box::pin(writing)).await {
             self.generation.get_or_init(|| generation);
+            self.is_announced.store(true, Relaxed);
         }
     }
 
@@ -120,7 +133,7 @@ impl OpenTurn {
         exchange.truncated(&request.conversations.settings)
     }
 
-    /// Returns a write that changes no exchange, and lets the chat find its state as before.
+    /// Returns a write that takes the running exchange away, and lets the chat find its state as before.
     fn write(&self) -> ConversationWrite {
         let request = &self.request;
         let id = (request.id.clone()).or_else(|| self.chat.as_ref()?.id.clone());
@@ -130,41 +143,11 @@ impl OpenTurn {
             generation: self.generation.get().copied(),
             expires_at: now_millis() + request.conversations.settings.ttl.as_millis() as i64,
             chat: self.chat.as_ref().map(|chat| chat.answered.id()),
+            instructions: (self.chat.iter().map(|it| &*it.instructions)).collect(),
             origin: request.origin.clone(),
+            running: self.position,
+            is_announced: self.is_announced.load(Relaxed),
             ..ConversationWrite::default()
         }
-    }
-
-    fn undoing_write(&self) -> ConversationWrite {
-        ConversationWrite {
-            deleted: vec![self.position],
-            ..self.write()
-        }
-    }
-
-    /// Takes the running exchange away, or gives the chat's state back.
-    pub(crate) async fn undo(&self) {
-        if let Some(task) = self.start_undoing() {
-            timeout(self.time_left().max(MIN_WRITE_TIME), task)
-                .await
-                .ok();
-        }
-    }
-
-    fn start_undoing(&self) -> Option<tokio::task::JoinHandle<()>> {
-        self.needs_undo.swap(false, Relaxed).then_some(())?;
-        let (conversations, write) = (
-            Arc::clone(&self.request.conversations),
-            self.undoing_write(),
-        );
-        let start_by = Instant::now() + UNDO_TIME;
-        let undoing = async move { drop(conversations.write(&write, start_by, Ok).await) };
-        Some(Handle::try_current().ok()?.spawn(undoing))
-    }
-}
-
-impl Drop for OpenTurn {
-    fn drop(&mut self) {
-        self.start_undoing();
     }
 }

@@ -1,5 +1,4 @@
-//! Routes a chat, and passes the assistant's answer to the writer of the client's format. The
-//! answer is put together in the same way whether or not it is streamed.
+//! Routes a chat, and passes the assistant's answer to the writer of the client's format.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -11,9 +10,9 @@ use serde::Serialize;
 use super::{OpenAi, OpenAiError, call_id};
 use crate::decision::Usage;
 use crate::dispatch::ToolCall;
-use crate::routing::{Composer, Decision, Effects, Outcome, Request, RouteEvent};
+use crate::routing::{Decision, Outcome, Request, RouteEvent};
 use crate::server::{RequestLog, json_response, sse};
-use crate::service::{Arrival, ServiceError};
+use crate::service::Arrival;
 
 /// Writes one reply, either whole or as a stream.
 pub(super) trait ReplyWriter: Send + 'static {
@@ -51,91 +50,38 @@ pub(super) async fn respond(
     request: Request,
     mut writer: impl ReplyWriter,
 ) -> Result<Response, OpenAiError> {
-    let service = Arc::clone(&openai.service);
-    let wants_json = request
-        .chat
-        .as_ref()
-        .is_some_and(|it| it.json_format.is_some());
-    let mut answer = AnswerBuilder {
-        openai,
-        request_id: log.request_id_text().to_owned(),
-        effects: Arc::clone(&arrival.effects),
-        composer: None,
-        wants_json,
-    };
+    let effects = Arc::clone(&arrival.effects);
+    let request_id = log.request_id_text().to_owned();
+    let error = move |error| OpenAiError::of_routing(error, effects.so_far(), &request_id);
     if request.stream {
-        let events = service.route_stream(arrival, request).await;
-        let events = events.map_err(|error| answer.error(error))?;
+        let events = openai.service.route_stream(arrival, request).await;
+        let (events, mut has_started) = (events.map_err(&error)?, false);
         return Ok(sse::response(events, log, move |event| {
-            answer
-                .stream(event, &mut writer)
-                .into_iter()
-                .map(Into::into)
+            let events = match event {
+                // Each round of calls has its own decision.
+                RouteEvent::Decision(decision) if !has_started => {
+                    has_started = true;
+                    writer.start(*decision)
+                }
+                RouteEvent::Delta { text, .. } => writer.text(text),
+                RouteEvent::End(result) => match *result {
+                    Ok(outcome) => writer.end(outcome.into()),
+                    Err(failure) => writer.fail(&error(failure.into())),
+                },
+                _ => Vec::new(),
+            };
+            events.into_iter().map(Into::into)
         }));
     }
-    let outcome = service.route(arrival, &request).await;
-    let mut outcome = outcome.map_err(|error| answer.error(error))?;
+    let outcome = openai.service.route(arrival, &request).await;
+    let mut outcome = outcome.map_err(error)?;
     let text = outcome.message.take().unwrap_or_default();
-    let reply = writer.whole(text, answer.finish(outcome));
-    Ok(json_response(&reply))
+    Ok(json_response(&writer.whole(text, outcome.into())))
 }
 
-struct AnswerBuilder {
-    openai: OpenAi,
-    request_id: String,
-    effects: Arc<Effects>,
-    /// `None` until there is a decision.
-    composer: Option<Composer>,
-    wants_json: bool,
-}
-
-impl AnswerBuilder {
-    fn stream<W: ReplyWriter>(&mut self, event: RouteEvent, writer: &mut W) -> Vec<W::Event> {
-        let mut events = Vec::new();
-        let text = match event {
-            // Each round of calls has its own decision.
-            RouteEvent::Decision(decision) => {
-                let text = self.no_match_text(&decision);
-                if self
-                    .composer
-                    .replace(Composer::new(&decision.selected, self.wants_json))
-                    .is_none()
-                {
-                    events = writer.start(*decision);
-                }
-                text
-            }
-            RouteEvent::Delta { agent, text } => {
-                self.composer.get_or_insert_default().delta(&agent, &text)
-            }
-            RouteEvent::Result(result) => self
-                .composer
-                .get_or_insert_default()
-                .result(&result, &self.request_id),
-            RouteEvent::End(result) => {
-                return match *result {
-                    Ok(outcome) => writer.end(self.finish(outcome)),
-                    Err(error) => writer.fail(&self.error(error.into())),
-                };
-            }
-        };
-        if !text.is_empty() {
-            events.extend(writer.text(text));
-        }
-        events
-    }
-
-    /// Returns `server.no_match_message` if no agent was selected, and otherwise an empty text.
-    fn no_match_text(&self, decision: &Decision) -> String {
-        if decision.selected.is_empty() {
-            self.openai.service.settings().no_match_message.clone()
-        } else {
-            String::new()
-        }
-    }
-
-    fn finish(&self, outcome: Outcome) -> AnswerDetails {
-        let mut details = AnswerDetails {
+impl From<Outcome> for AnswerDetails {
+    fn from(outcome: Outcome) -> Self {
+        let mut details = Self {
             usage: outcome.decision.usage.unwrap_or_default(),
             decision: outcome.decision,
             tool_calls: Vec::new(),
@@ -162,9 +108,5 @@ impl AnswerBuilder {
             details.decision.warnings.extend(warnings);
         }
         details
-    }
-
-    fn error(&self, error: ServiceError) -> OpenAiError {
-        OpenAiError::of_routing(error, self.effects.so_far(), &self.request_id)
     }
 }

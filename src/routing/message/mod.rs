@@ -3,56 +3,27 @@
 
 mod markdown;
 
+use std::ops::Range;
+
 pub(crate) use markdown::without_file_data;
 
-use super::{ChatFeatures, Decision};
+use super::ChatFeatures;
 use crate::dispatch::{AgentResult, ChatMessage, FileSource, Reply, ReplyFile};
-
-/// Returns the whole message for a request that has ended.
-pub(super) fn whole_message(
-    decision: &Decision,
-    results: &[AgentResult],
-    chat: &ChatFeatures,
-    request_id: &str,
-) -> String {
-    if decision.selected.is_empty() {
-        return chat.no_match_message.clone();
-    }
-    let mut composer = Composer::new(&decision.selected, chat.json_format.is_some());
-    (results.iter().map(|it| composer.result(it, request_id))).collect()
-}
-
-/// Finds each agent's part in the whole message.
-pub(super) fn returned_message(text: &str, results: &[AgentResult]) -> ChatMessage {
-    let text = without_file_data(text).into_owned();
-    let mut end = 0;
-    let is_alone = results.iter().filter(|it| !it.is_declined()).count() == 1;
-    let answers = results.iter().filter(|result| result.reply.is_some());
-    let parts = answers.filter_map(|result| {
-        if is_alone {
-            return Some((result.agent.clone(), 0..text.len()));
-        }
-        let part = Composer::new(std::slice::from_ref(&result.agent), false).result(result, "");
-        let part = without_file_data(&part);
-        let start = end + text[end..].find(&*part)?;
-        end = start + part.len();
-        Some((result.agent.clone(), start..end))
-    });
-    let parts = parts.collect();
-    ChatMessage { text, parts }
-}
 
 #[derive(Default)]
 pub(crate) struct Composer {
+    /// The message so far.
+    pub text: String,
     sections: Vec<Section>,
     /// The section that is being written. Later ones buffer their text until they are reached.
     current: usize,
     /// Nothing is written until an agent answers. If none does, the request fails or goes to the
     /// fallback agent, and what has been written could not be taken back.
     has_answer: bool,
-    has_heading: bool,
     /// Whether the client parses the message as JSON, and does not render it as Markdown.
     wants_json: bool,
+    no_match_message: String,
+    request_id: String,
 }
 
 #[derive(Default)]
@@ -66,23 +37,48 @@ struct Section {
     /// That text, if there are other sections. A call that fails returns none.
     partial_text: String,
     done: bool,
+    has_reply: bool,
+    /// Where it is in the message, without its heading.
+    written: Range<usize>,
 }
 
-/// `delta` and `result` return the text that can be written now.
 impl Composer {
-    pub(crate) fn new(selected: &[String], wants_json: bool) -> Self {
-        let sections = selected.iter().map(|agent| Section {
-            agent: agent.clone(),
-            ..Section::default()
-        });
+    pub(crate) fn new(chat: &ChatFeatures, request_id: &str) -> Self {
         Self {
-            sections: sections.collect(),
-            wants_json,
+            wants_json: chat.json_format.is_some(),
+            no_match_message: chat.no_match_message.clone(),
+            request_id: request_id.to_owned(),
             ..Self::default()
         }
     }
 
-    pub(crate) fn delta(&mut self, agent: &str, text: &str) -> String {
+    /// Begins a round of calls. No earlier round has written anything.
+    pub(super) fn select(&mut self, selected: &[String]) {
+        let sections = selected.iter().map(|agent| Section {
+            agent: agent.clone(),
+            ..Section::default()
+        });
+        self.sections = sections.collect();
+        if selected.is_empty() {
+            self.text.clone_from(&self.no_match_message);
+        }
+    }
+
+    /// Returns the message as the router will read it in the client's next request.
+    pub(super) fn returned(&self) -> ChatMessage {
+        let (mut text, mut parts, mut end) = (String::new(), Vec::new(), 0);
+        for section in self.sections.iter().filter(|it| it.has_reply) {
+            text += &without_file_data(&self.text[end..section.written.start]);
+            let start = text.len();
+            text += &without_file_data(&self.text[section.written.clone()]);
+            parts.push((section.agent.clone(), start..text.len()));
+            end = section.written.end;
+        }
+        text += &without_file_data(&self.text[end..]);
+        ChatMessage { text, parts }
+    }
+
+    pub(super) fn delta(&mut self, agent: &str, text: &str) {
         self.has_answer = true;
         let is_alone = self.sections.len() == 1;
         if let Some(section) = self.section(agent) {
@@ -91,18 +87,18 @@ impl Composer {
             section.received += text.len();
             section.partial_text.extend((!is_alone).then_some(text));
         }
-        self.writable()
+        self.write();
     }
 
-    pub(crate) fn result(&mut self, result: &AgentResult, request_id: &str) -> String {
+    pub(super) fn result(&mut self, result: &AgentResult) {
         self.has_answer |= result.reply.is_some();
-        let additions = self.additions(result, request_id);
+        let additions = self.additions(result);
         let is_last = self
             .sections
             .last()
             .is_some_and(|it| it.agent == result.agent);
         if let Some(section) = self.section(&result.agent) {
-            section.done = true;
+            (section.done, section.has_reply) = (true, result.reply.is_some());
             section.needs_heading |= section.received == 0 && !result.is_declined();
             let partial_text = std::mem::take(&mut section.partial_text);
             let text = result
@@ -118,15 +114,15 @@ impl Composer {
             }
             section.unwritten += &additions.join("\n\n");
         }
-        self.writable()
+        self.write();
     }
 
     /// Returns the paragraphs that follow an agent's own text.
-    fn additions(&self, result: &AgentResult, request_id: &str) -> Vec<String> {
+    fn additions(&self, result: &AgentResult) -> Vec<String> {
         let Some(reply) = &result.reply else {
             // The error's message may quote the agent, whose words are not meant for the user. If the
             // agent is alone, the whole request fails, so the caller gets an error instead.
-            let id = markdown::escape(request_id);
+            let id = markdown::escape(&self.request_id);
             let notice = format!("This agent could not answer (request id {id}).");
             let is_shown = self.sections.len() > 1 && !result.is_declined();
             return Vec::from_iter(is_shown.then_some(notice));
@@ -154,23 +150,23 @@ impl Composer {
             .find(|section| section.agent == agent)
     }
 
-    fn writable(&mut self) -> String {
-        let mut text = String::new();
+    /// Adds what can be written now to the message.
+    fn write(&mut self) {
         let is_alone = self.sections.len() == 1;
         while self.has_answer
             && let Some(section) = self.sections.get_mut(self.current)
         {
             if std::mem::take(&mut section.needs_heading) && !is_alone {
-                let gap = if self.has_heading { "\n\n" } else { "" };
-                text += &format!("{gap}### {}\n\n", section.agent);
-                self.has_heading = true;
+                let gap = if self.text.is_empty() { "" } else { "\n\n" };
+                self.text += &format!("{gap}### {}\n\n", section.agent);
+                section.written.start = self.text.len();
             }
-            text += &std::mem::take(&mut section.unwritten);
+            self.text += &std::mem::take(&mut section.unwritten);
+            section.written.end = self.text.len();
             if !section.done {
                 break;
             }
             self.current += 1;
         }
-        text
     }
 }

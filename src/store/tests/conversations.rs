@@ -71,8 +71,8 @@ async fn each_state_of_identical_chats_is_claimed_once() {
             change.chat = Some("digest".into());
             stores[0].write_conversation(&change, Ok).await.unwrap();
         }
-        let claims = join_all((0..6).map(|n| stores[n % 2].claim_conversation("digest"))).await;
-        let mut ids = Vec::from_iter(claims.into_iter().filter_map(|it| Some(it.unwrap()?.0)));
+        let claims = join_all((0..6).map(|n| stores[n % 2].claim_conversation("digest", ""))).await;
+        let mut ids = Vec::from_iter(claims.into_iter().filter_map(|it| Some(it.unwrap()?.id)));
         ids.sort();
         assert_eq!(ids, ["1", "2", "3"]);
     })
@@ -87,6 +87,7 @@ async fn an_answer_with_two_different_records_has_neither_and_an_expired_one_is_
             digest: digest.into(),
             expires_at,
             origin: Origin::default(),
+            has_state: record != "a",
             record: record.into(),
         };
         let later = now_millis() + 60_000;

@@ -5,7 +5,7 @@ use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
 use super::{Chat, on_disk};
-use crate::protocols::peers::{Kind, Peer, result, status};
+use crate::protocols::peers::{Kind, Peer, events, result, status};
 use crate::support::{Mock, Seen, TestApp, each, eventually, json_reply, routing};
 
 /// Starts an A2A agent that asks one question in each task, and then says which task got the answer.
@@ -173,5 +173,44 @@ async fn a_turn_with_no_session_waits_for_no_write_and_its_author_is_stored_late
     assert_eq!(
         authors(&app, &agents, &mut chat).await,
         json!([null, "b", null, "a"])
+    );
+}
+
+#[tokio::test]
+async fn a_streamed_message_is_recognised_although_one_of_its_agents_failed_half_way() {
+    let (app, _model, agents) = routing("[routing]\nactivation_threshold = 0.5", &["a"]).await;
+    let peer = Peer::with(Kind::Adk, |seen| {
+        let half =
+            json!({"author": "app", "partial": true, "content": {"parts": [{"text": "Half"}]}});
+        (seen.path == "/run_sse").then(|| events(&[half, json!({"error": "it broke"})]))
+    });
+    let peer = peer.await;
+    app.register(peer.record()).await;
+    let mut messages = vec![json!({"role": "user", "content": "a=0.9 Adk=0.9"})];
+    let request = json!({"model": "router", "input": messages});
+    let mut sent = app.stream("/v1/responses", request).await.rest().await;
+    messages.push(sent.pop().unwrap().1["response"]["output"][0].take());
+    assert!(messages[1].to_string().contains("Half"));
+    messages.push(json!({"role": "user", "content": "a=0.9"}));
+    let request = json!({"model": "router", "input": messages});
+    app.post("/v1/responses", request).await.expect(200);
+    assert_eq!(
+        agents.last().json["history"][1],
+        json!({"role": "assistant", "content": "a answers", "agent": "a"})
+    );
+}
+
+#[tokio::test]
+async fn an_answer_that_is_regenerated_unchanged_keeps_its_author() {
+    let (app, _model, agents) = routing("", &["a"]).await;
+    let peer = Peer::start(Kind::Adk).await;
+    app.register(peer.record()).await;
+    let mut chat = Chat::default();
+    chat.say(&app, "Adk=0.9").await;
+    chat.clone().say(&app, "a=0.9").await;
+    chat.say(&app, "a=0.9").await;
+    assert_eq!(
+        authors(&app, &agents, &mut chat).await,
+        json!([null, "Adk", null, "a"])
     );
 }

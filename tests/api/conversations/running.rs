@@ -178,3 +178,49 @@ async fn a_turn_that_could_not_read_the_store_does_not_replace_an_agents_session
     assert_eq!(Value::from_iter(sessions), json!([null, null, 0]));
     assert_eq!(stored_texts(&app).await.as_array().unwrap().len(), 6);
 }
+
+#[tokio::test]
+async fn a_slow_turn_does_not_undo_what_a_later_one_did() {
+    let (app, _model, desks) = routing("", &["desk"]).await;
+    let (agent, release) = slow_agent(&app).await;
+    let patch = json!({"body": {"input": "{{input}}", "session": "{{state}}"}});
+    for (path, patch) in [
+        ("/agents/slow", patch),
+        ("/agents/desk", json!({"hold": true})),
+    ] {
+        app.send(reqwest::Method::PATCH, path, patch)
+            .await
+            .expect(200);
+    }
+    let later = async {
+        agent.arrived(1).await;
+        app.route(turn("slow=0.9 the green one")).await;
+        app.route(turn("desk=0.9")).await;
+        release.cancel();
+    };
+    tokio::join!(app.route(turn("slow=0.9 wait")), later);
+    app.route(turn("slow=0.99")).await;
+    assert_eq!(desks.seen().len(), 2);
+    app.route(json!({"input": "x", "agent": "slow", "conversation_id": "c 1"}))
+        .await;
+    assert_eq!(agent.last().json["session"], 1);
+}
+
+#[tokio::test]
+async fn a_message_that_is_edited_while_its_turn_runs_stays_out_of_the_history() {
+    let (app, _model, _bots) = routing("", &["a"]).await;
+    let (agent, release) = slow_agent(&app).await;
+    app.route(turn("a=0.9")).await;
+    let mut edited = turn("slow=0.9 50");
+    edited["history"] = app.get("/conversations/c%201").await.json["history"].take();
+    let edit = async {
+        agent.arrived(1).await;
+        app.route(edited).await;
+        release.cancel();
+    };
+    tokio::join!(app.route(turn("slow=0.9 5000 wait")), edit);
+    assert_eq!(
+        stored_texts(&app).await,
+        json!(["a=0.9", "a answers", "slow=0.9 50", "done"])
+    );
+}

@@ -234,6 +234,25 @@ async fn forwarded_messages_name_the_author_of_another_agents_answer_and_tool_ca
 }
 
 #[tokio::test]
+async fn forwarded_messages_quote_a_message_that_several_agents_wrote() {
+    let (app, _model, _agents) =
+        routing("[routing]\nactivation_threshold = 0.5", &["a", "b"]).await;
+    let provider = strict::register(&app, &["third"]).await;
+    let mut messages = vec![user("a=0.9 b=0.9")];
+    let request = json!({"model": "router", "messages": messages});
+    let mut reply = app.post("/v1/chat/completions", request).await.expect(200);
+    messages.push(reply["choices"][0]["message"].take());
+    messages.push(user(json!([text("And here?"), image()])));
+    chat(&app, "third", &messages).await;
+    let sent = provider.last();
+    assert!(
+        sent.text.contains("a, b answered") && !sent.text.contains("assistant"),
+        "{}",
+        sent.text
+    );
+}
+
+#[tokio::test]
 async fn a_conversation_goes_on_after_an_answer_that_trips_the_models_content_filter() {
     let model = Mock::start(async |seen: Seen| {
         if seen.text.contains("rude answers") {

@@ -84,8 +84,14 @@ async fn a_run_that_is_erased_while_it_runs_stores_no_reply() {
     for run in runs {
         run.await.unwrap().expect(200);
     }
-    let store = &mut connect(&app).await;
-    assert_eq!(number(store, "SELECT COUNT(*) FROM router_runs").await, 0);
+    let kept = "SELECT COUNT(*) FROM router_runs \
+        WHERE reply IS NOT NULL OR user_digest <> '' OR conversation_id <> ''";
+    assert_eq!(number(&mut connect(&app).await, kept).await, 0);
+    for (key, body) in [("user", &of_user), ("conversation", &of_conversation)] {
+        let repeat = begin(keyed(&app, "/route", key, body)).await.unwrap();
+        repeat.problem(424, "outcome_unknown");
+    }
+    assert_eq!(agent.seen().len(), 2);
 }
 
 #[tokio::test]

@@ -7,6 +7,8 @@ ALTER TABLE router_conversations ADD COLUMN generation BIGINT NOT NULL DEFAULT 0
 ALTER TABLE router_conversations ADD COLUMN bytes BIGINT NOT NULL DEFAULT 0;
 -- The digest by which a chat with no id finds it, unless a running turn has claimed it.
 ALTER TABLE router_conversations ADD COLUMN chat TEXT;
+-- A digest of that chat's system messages.
+ALTER TABLE router_conversations ADD COLUMN instructions TEXT NOT NULL DEFAULT '';
 CREATE INDEX router_conversations_by_chat ON router_conversations (chat) WHERE chat IS NOT NULL;
 
 -- A user's message with the answers to it.
@@ -45,6 +47,7 @@ CREATE TABLE router_answers (
     digest      TEXT PRIMARY KEY,  -- of the key's name, the user and the messages up to the answer
     expires_at  BIGINT NOT NULL,   -- Unix time in milliseconds
     user_digest TEXT NOT NULL,
+    has_state   BOOLEAN NOT NULL,  -- whether a conversation may have this digest as its `chat`
     record      TEXT NOT NULL      -- JSON
 ) WITHOUT ROWID;
 CREATE INDEX router_answers_by_expiry ON router_answers (expires_at);
