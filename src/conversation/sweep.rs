@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::settings::ConversationSettings;
-use crate::store::{StorageLimits, Store, StoreError, now_millis};
+use crate::store::{Store, StoreError, now_millis};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// The pause between sweeps while writes fail.
@@ -105,10 +105,8 @@ impl Sweeper {
             self.settings.max_bytes_per_key,
             self.settings.max_total_bytes,
         );
-        let over_limit = usage.iter().filter(|(_, bytes)| **bytes > per_key);
-        let owners: HashMap<_, _> = over_limit
-            .map(|(owner, _)| (owner.clone(), per_key))
-            .collect();
+        let is_over = |owner: &&String| per_key <= total && usage[*owner] > per_key;
+        let owners = Vec::from_iter(usage.keys().filter(is_over));
         let is_over_limit = !owners.is_empty() || usage.values().sum::<u64>() > total;
         if self.started_over_limit.set(is_over_limit).is_ok() && is_over_limit {
             tracing::warn!(
@@ -117,14 +115,11 @@ impl Sweeper {
             );
         }
         if is_over_limit {
-            let spares_earlier = self.started_over_limit.get() == Some(&true);
-            self.evict(&StorageLimits {
-                owners,
-                total,
-                ttl: self.settings.ttl,
-                saved_since: spares_earlier.then_some(self.started_at),
-            })
-            .await?;
+            // Each owner's limit comes first, so that its excess cannot displace another's.
+            for owner in owners {
+                self.evict(Some(owner), per_key).await?;
+            }
+            self.evict(None, total).await?;
             self.measure().await?;
         }
         Ok(())
@@ -138,18 +133,20 @@ impl Sweeper {
         Ok(usage)
     }
 
-    async fn evict(&self, limits: &StorageLimits) -> Result<(), StoreError> {
-        for excess in self.store.excess(limits).await? {
-            let (limit, counter) = match excess.owner {
-                Some(_) => ("key", &self.counts.evicted_by_key_limit),
-                None => ("total", &self.counts.evicted_by_total_limit),
-            };
-            let count = self.store.delete_excess(&excess, limits).await?;
-            if count > 0 {
-                counter.fetch_add(count, Relaxed);
-                let (key, limit_bytes) = (excess.owner.as_deref(), excess.limit);
-                tracing::warn!(limit, limit_bytes, key, count, "conversations were evicted");
-            }
+    async fn evict(&self, key: Option<&str>, limit_bytes: u64) -> Result<(), StoreError> {
+        let spares_earlier = self.started_over_limit.get() == Some(&true);
+        let since = if spares_earlier { self.started_at } else { 0 };
+        let count = self
+            .store
+            .evict_conversations(key, limit_bytes, since)
+            .await?;
+        let (limit, counter) = match key {
+            Some(_) => ("key", &self.counts.evicted_by_key_limit),
+            None => ("total", &self.counts.evicted_by_total_limit),
+        };
+        if count > 0 {
+            counter.fetch_add(count, Relaxed);
+            tracing::warn!(limit, limit_bytes, key, count, "conversations were evicted");
         }
         Ok(())
     }

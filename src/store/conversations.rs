@@ -1,8 +1,7 @@
 //! Queries for stored conversations. Each has one row with its state and expiry time, and one for
 //! each exchange, so that a turn writes only what it adds.
 
-use std::time::SystemTime;
-
+use super::origin::now_micros;
 use super::{Access, Origin, ROW_TIMEOUT, Store, StoreError};
 
 /// The size that is counted for each conversation in addition to its records: its id and indexes.
@@ -73,9 +72,7 @@ pub(crate) struct WrittenConversation {
 
 /// Returns the Unix time in milliseconds.
 pub(crate) fn now_millis() -> i64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |since| since.as_millis() as i64)
+    now_micros() / 1000
 }
 
 impl ConversationWrite {
@@ -196,7 +193,7 @@ impl Store {
         const SIZES: &str = "SELECT position, turns, octet_length(record) FROM router_exchanges \
             WHERE owner = $1 AND id = $2 ORDER BY position DESC";
         const UPDATE: &str = "UPDATE router_conversations \
-            SET expires_at = $3, record = $4, bytes = $5, chat = $6, instructions = $7 \
+            SET expires_at = $3, record = $4, bytes = $5, chat = $6, instructions = $7, saved_at = $8 \
             WHERE owner = $1 AND id = $2";
         let (owner, id) = (&write.owner, &write.id);
         let access = match write.is_provisional {
@@ -253,7 +250,7 @@ impl Store {
             let bytes = bytes + record.len() as i64;
             let save = query(UPDATE).bind(write.expires_at).bind(record);
             let save = save.bind(bytes).bind(&write.chat).bind(&write.instructions);
-            save.execute(connection).await?;
+            save.bind(now_micros()).execute(connection).await?;
             let overhead = ROW_OVERHEAD_BYTES * u64::from(old_bytes == 0);
             let growth = (bytes - old_bytes).max(0) as u64 + overhead;
             Some(WrittenConversation { generation, growth })

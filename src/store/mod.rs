@@ -102,7 +102,6 @@ pub(crate) use erasure::Erased;
 pub(crate) use examples::ExamplesRow;
 pub(crate) use labels::{LabelFilter, LabelRow, LabelVectorRow, LabelVersions};
 pub(crate) use origin::{Origin, Subject};
-pub(crate) use retention::StorageLimits;
 pub(crate) use runs::{NewRun, RunRow};
 use sqlx::{Pool, Postgres, Sqlite, SqliteConnection};
 use tokio::sync::Mutex;

@@ -254,15 +254,9 @@ async fn a_record_larger_than_the_reader_allows_is_only_measured() {
 
 /// Enforces one owner's limit and the total limit, and returns how many conversations each deleted.
 async fn evict(store: &Store, (owner, limit): (&str, u64), total: u64) -> Vec<u64> {
-    let limits = StorageLimits {
-        owners: [(owner.into(), limit)].into(),
-        total,
-        ttl: DAY,
-        saved_since: None,
-    };
     let mut deleted = Vec::new();
-    for excess in store.excess(&limits).await.unwrap() {
-        deleted.push(store.delete_excess(&excess, &limits).await.unwrap());
+    for (owner, limit) in [(Some(owner), limit), (None, total)] {
+        deleted.push(store.evict_conversations(owner, limit, 0).await.unwrap());
     }
     deleted
 }
@@ -275,7 +269,7 @@ async fn a_conversation_that_exceeds_a_limit_by_itself_is_evicted_alone() {
         append(&store, ("busy", "small"), DAY, "x").await;
         let large = "x".repeat(2000);
         let size = super::conversations::ROW_OVERHEAD_BYTES + 2000;
-        for (own, total, deleted) in [(size - 1, 9000, [1, 0]), (size, size - 1, [0, 1])] {
+        for (own, total, deleted) in [(size - 1, 9000, [1, 0]), (9000, size - 1, [0, 1])] {
             append(&store, ("busy", "large"), DAY, &large).await;
             assert_eq!(evict(&store, ("busy", own), total).await, deleted);
             assert_eq!(stored_record(&store, "busy", "large").await, None);
@@ -285,7 +279,7 @@ async fn a_conversation_that_exceeds_a_limit_by_itself_is_evicted_alone() {
 }
 
 #[tokio::test]
-async fn conversations_from_before_the_ttl_was_lowered_are_evicted_first() {
+async fn the_oldest_conversations_are_evicted_first_whatever_their_ttl() {
     for_each_database(async |url| {
         const ROW: u64 = super::conversations::ROW_OVERHEAD_BYTES + 1;
         let store = open(&url).await;
@@ -319,10 +313,10 @@ async fn eviction_keeps_the_newest_conversations_within_each_limit() {
     for_each_database(async |url| {
         const ROW: u64 = super::conversations::ROW_OVERHEAD_BYTES + 1;
         let store = open(&url).await;
-        // Conversation `n` expires at `n`. The first five belong to `quiet`.
+        // Conversation `n` was saved at `n`. The first five belong to `quiet`.
         let fill = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 255) \
-            INSERT INTO router_conversations (owner, id, expires_at, record, bytes) \
-            SELECT CASE WHEN n <= 5 THEN 'quiet' ELSE 'busy' END, CAST(n AS TEXT), n, 'x', 1 FROM numbers";
+            INSERT INTO router_conversations (owner, id, expires_at, saved_at, record, bytes) \
+            SELECT CASE WHEN n <= 5 THEN 'quiet' ELSE 'busy' END, CAST(n AS TEXT), 0, n, 'x', 1 FROM numbers";
         execute(&store, fill).await;
         let usage = |busy: u64, quiet: u64| HashMap::from([("busy".to_owned(), busy * ROW), ("quiet".to_owned(), quiet * ROW)]);
         assert_eq!(store.conversation_usage().await.unwrap(), usage(250, 5));

@@ -5,6 +5,8 @@
 ALTER TABLE router_conversations ADD COLUMN generation BIGINT NOT NULL DEFAULT 0;
 -- The size of its record and its exchanges.
 ALTER TABLE router_conversations ADD COLUMN bytes BIGINT NOT NULL DEFAULT 0;
+-- Unix time in microseconds of its last turn. The existing ones keep their order, before all later ones.
+ALTER TABLE router_conversations ADD COLUMN saved_at BIGINT NOT NULL DEFAULT 0;
 -- The digest by which a chat with no id finds it, unless a running turn has claimed it.
 ALTER TABLE router_conversations ADD COLUMN chat TEXT;
 -- A digest of that chat's system messages.
@@ -40,7 +42,7 @@ UPDATE router_conversations SET record = replace(
     E'\\/nul-7c1d3a9c550e6f3b', E'\\u0000'
 ) WHERE record LIKE '{%';
 
-UPDATE router_conversations AS c SET bytes = octet_length(record) + (
+UPDATE router_conversations AS c SET saved_at = expires_at, bytes = octet_length(record) + (
     SELECT COALESCE(SUM(octet_length(e.record)), 0) FROM router_exchanges AS e
     WHERE e.owner = c.owner AND e.id = c.id
 );
