@@ -9,7 +9,6 @@ mod rest;
 use std::sync::Arc;
 
 use self::openai::OpenAi;
-use self::rest::Rest;
 use crate::server::{FrontEnd, Site, SpecialPaths};
 use crate::service::Service;
 
@@ -33,7 +32,7 @@ pub(crate) fn serving(service: &Arc<Service>) -> Site {
         .merge(console::routes())
         .merge(openapi::routes());
     let front_ends = vec![
-        FrontEnd::new("/", rest, Rest::new(service)),
+        FrontEnd::new("/", rest, Arc::clone(service)),
         FrontEnd::new("/v1/", openai::routes().into(), OpenAi::new(service)),
     ];
     Site {

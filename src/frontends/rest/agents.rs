@@ -20,6 +20,9 @@ use crate::registry::{Action, Edit, Entry, Precondition, Source, WriteResult};
 use crate::server::{ImportBody, JsonBody, Params, PathName, json_response, page_size};
 use crate::service::{Admin, ImportReport, ImportRequest};
 
+/// What every write to one agent extracts. The headers hold its preconditions.
+type Target = (Admin, State, PathName, HeaderMap);
+
 /// A registered agent. It can be edited and sent back, because read-only fields are ignored.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Agent)]
@@ -45,7 +48,7 @@ pub(super) struct AgentView<'a> {
 }
 
 impl<'a> AgentView<'a> {
-    fn new(entry: &'a Entry, admin: &Admin, rest: &State) -> Self {
+    fn new(entry: &'a Entry, admin: &Admin, service: &State) -> Self {
         let generated = entry.candidate.generated.iter().flatten();
         Self {
             spec: entry.spec.redacted(),
@@ -53,18 +56,18 @@ impl<'a> AgentView<'a> {
             revision: entry.revision,
             breaker: entry.target.health.breaker.state(),
             generated_examples: generated.map(|it| entry.spec.secrets.clean(it)).collect(),
-            generation: rest.service.generation(admin, entry),
+            generation: service.generation(admin, entry),
             warnings: Vec::new(),
         }
     }
 
     /// Shows the agents that have just been written.
-    fn written(written: &'a WriteResult, admin: &Admin, rest: &State) -> Vec<Self> {
+    fn written(written: &'a WriteResult, admin: &Admin, service: &State) -> Vec<Self> {
         let entries = written.entries.iter();
-        let views = entries.zip(rest.service.warnings(admin, written));
+        let views = entries.zip(service.warnings(admin, written));
         Vec::from_iter(views.map(|(entry, warnings)| Self {
             warnings,
-            ..Self::new(entry, admin, rest)
+            ..Self::new(entry, admin, service)
         }))
     }
 }
@@ -124,7 +127,7 @@ struct NewExamples {
 )]
 pub(super) async fn list(
     admin: Admin,
-    rest: State,
+    service: State,
     Params(params): Params<ListParams>,
 ) -> Result<Response, Problem> {
     let limit = page_size(params.limit)?;
@@ -136,7 +139,7 @@ pub(super) async fn list(
         entry.position > after && tag.as_ref().is_none_or(|tag| entry.spec.tags.contains(tag))
     };
     // Taking one extra agent shows whether there is another page.
-    let mut page = rest.service.agents(&admin, matches, limit + 1);
+    let mut page = service.agents(&admin, matches, limit + 1);
     let has_more = page.len() > limit;
     page.truncate(limit);
     let next_cursor = page
@@ -146,7 +149,7 @@ pub(super) async fn list(
     Ok(json_response(&AgentPage {
         agents: page
             .iter()
-            .map(|entry| AgentView::new(entry, &admin, &rest))
+            .map(|entry| AgentView::new(entry, &admin, &service))
             .collect(),
         next_cursor,
     }))
@@ -166,16 +169,20 @@ pub(super) async fn list(
         (status = 409, description = "`conflict`: a name is taken"),
     )
 )]
-pub(super) async fn create(admin: Admin, rest: State, body: JsonBody) -> Result<Response, Problem> {
+pub(super) async fn create(
+    admin: Admin,
+    service: State,
+    body: JsonBody,
+) -> Result<Response, Problem> {
     let is_array = body.json.get().starts_with('[');
     let specs = if is_array {
-        read_list(&body.json, rest.service.limits())?
+        read_list(&body.json, service.limits())?
     } else {
-        vec![AgentSpec::from_json(&body.json, rest.service.limits())?]
+        vec![AgentSpec::from_json(&body.json, service.limits())?]
     };
     let edit = Edit::Create { specs, is_array };
-    let written = rest.service.edit_agents(&admin, edit).await?;
-    let mut views = AgentView::written(&written, &admin, &rest);
+    let written = service.edit_agents(&admin, edit).await?;
+    let mut views = AgentView::written(&written, &admin, &service);
     let response =
         if !is_array && let Some((entry, view)) = written.entries.first().zip(views.pop()) {
             let location = format!(
@@ -220,7 +227,7 @@ fn read_list(json: &RawValue, limits: &Limits) -> Result<Vec<AgentSpec>, Invalid
 )]
 pub(super) async fn import(
     admin: Admin,
-    rest: State,
+    service: State,
     RawQuery(query): RawQuery,
     ImportBody(body): ImportBody,
 ) -> Result<Response, Problem> {
@@ -229,9 +236,9 @@ pub(super) async fn import(
         let rule = "must be empty; options such as dry_run belong in the body";
         return Err(Invalid::field("query", rule).into());
     }
-    let limits = rest.service.limits();
+    let limits = service.limits();
     let request = Fields::read(&body.json, |fields| ImportRequest::read(fields, limits))?;
-    let report = rest.service.import_agents(&admin, request).await?;
+    let report = service.import_agents(&admin, request).await?;
     Ok(json_response(&report))
 }
 
@@ -243,13 +250,13 @@ pub(super) async fn import(
 )]
 pub(super) async fn read(
     admin: Admin,
-    rest: State,
+    service: State,
     PathName(name): PathName,
 ) -> Result<Response, Problem> {
-    let entry = rest.service.agent(&admin, &name)?;
+    let entry = service.agent(&admin, &name)?;
     Ok(agent_response(
         &entry,
-        &AgentView::new(&entry, &admin, &rest),
+        &AgentView::new(&entry, &admin, &service),
     ))
 }
 
@@ -262,15 +269,10 @@ pub(super) async fn read(
         (status = 201, description = "The agent was created", body = AgentView),
     )
 )]
-pub(super) async fn put(
-    admin: Admin,
-    rest: State,
-    name: PathName,
-    headers: HeaderMap,
-    body: JsonBody,
-) -> Result<Response, Problem> {
-    let spec = AgentSpec::from_json(&body.json, rest.service.limits())?;
-    write(&admin, rest, name, &headers, Action::Put(Box::new(spec))).await
+pub(super) async fn put(target: Target, body: JsonBody) -> Result<Response, Problem> {
+    let (_, service, ..) = &target;
+    let spec = AgentSpec::from_json(&body.json, service.limits())?;
+    write(target, Action::Put(Box::new(spec))).await
 }
 
 /// Change an agent
@@ -282,14 +284,8 @@ pub(super) async fn put(
     params(("name" = String, Path, example = "billing"), ("If-Match" = Option<String>, Header)),
     responses((status = 200, description = "The updated agent", body = AgentView))
 )]
-pub(super) async fn patch(
-    admin: Admin,
-    rest: State,
-    name: PathName,
-    headers: HeaderMap,
-    body: JsonBody,
-) -> Result<Response, Problem> {
-    write(&admin, rest, name, &headers, Action::Patch(body.json)).await
+pub(super) async fn patch(target: Target, body: JsonBody) -> Result<Response, Problem> {
+    write(target, Action::Patch(body.json)).await
 }
 
 /// Delete an agent
@@ -298,13 +294,8 @@ pub(super) async fn patch(
     params(("name" = String, Path, example = "billing"), ("If-Match" = Option<String>, Header)),
     responses((status = 204, description = "The agent was deleted"))
 )]
-pub(super) async fn delete(
-    admin: Admin,
-    rest: State,
-    name: PathName,
-    headers: HeaderMap,
-) -> Result<Response, Problem> {
-    write(&admin, rest, name, &headers, Action::Delete).await
+pub(super) async fn delete(target: Target) -> Result<Response, Problem> {
+    write(target, Action::Delete).await
 }
 
 /// Add examples to an agent
@@ -315,28 +306,18 @@ pub(super) async fn delete(
     params(("name" = String, Path, example = "billing"), ("If-Match" = Option<String>, Header)),
     responses((status = 200, description = "The updated agent", body = AgentView))
 )]
-pub(super) async fn add_examples(
-    admin: Admin,
-    rest: State,
-    name: PathName,
-    headers: HeaderMap,
-    body: JsonBody,
-) -> Result<Response, Problem> {
+pub(super) async fn add_examples(target: Target, body: JsonBody) -> Result<Response, Problem> {
+    let (_, service, ..) = &target;
     let examples = Fields::read(&body.json, |fields| {
         let examples: Vec<String> = fields.require("examples").unwrap_or_default();
-        fields.part("", check_examples(&examples, rest.service.limits()));
+        fields.part("", check_examples(&examples, service.limits()));
         examples
     })?;
-    write(&admin, rest, name, &headers, Action::AddExamples(examples)).await
+    write(target, Action::AddExamples(examples)).await
 }
 
-async fn write(
-    admin: &Admin,
-    rest: State,
-    PathName(name): PathName,
-    headers: &HeaderMap,
-    action: Action,
-) -> Result<Response, Problem> {
+async fn write(target: Target, action: Action) -> Result<Response, Problem> {
+    let (admin, service, PathName(name), headers) = target;
     let header = |name| {
         headers
             .get(name)
@@ -351,8 +332,8 @@ async fn write(
         precondition,
         action,
     };
-    let written = rest.service.edit_agents(admin, edit).await?;
-    let view = AgentView::written(&written, admin, &rest).pop();
+    let written = service.edit_agents(&admin, edit).await?;
+    let view = AgentView::written(&written, &admin, &service).pop();
     let Some((entry, view)) = written.entries.first().zip(view) else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };

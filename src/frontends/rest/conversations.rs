@@ -31,10 +31,10 @@ pub(super) struct Conversation {
 )]
 pub(super) async fn read(
     principal: Principal,
-    rest: State,
+    service: State,
     PathName(id): PathName,
 ) -> Result<Response, Problem> {
-    let found = rest.service.conversation(&principal, &id).await?;
+    let found = service.conversation(&principal, &id).await?;
     let expires_at = found.expires_at / 1000;
     let conversation = Conversation {
         id,
@@ -55,9 +55,9 @@ pub(super) async fn read(
 )]
 pub(super) async fn delete(
     principal: Principal,
-    rest: State,
+    service: State,
     PathName(id): PathName,
 ) -> Result<StatusCode, Problem> {
-    rest.service.delete_conversation(&principal, &id).await?;
+    service.delete_conversation(&principal, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -101,18 +101,15 @@ struct Decisions {
 )]
 pub(super) async fn list(
     admin: Admin,
-    rest: State,
+    service: State,
     Params(params): Params<DecisionParams>,
 ) -> Result<Response, Problem> {
-    let page = rest
-        .service
-        .decisions(&admin, params.into_filter()?)
-        .await?;
+    let page = service.decisions(&admin, params.into_filter()?).await?;
     Ok(json_response(&Decisions {
         decisions: page.items,
         next_cursor: page.next.map(|cursor| cursor.to_string()),
-        records_inputs: rest.service.settings().record_inputs,
-        persisted: rest.service.persists_decisions(),
+        records_inputs: service.settings().record_inputs,
+        persisted: service.persists_decisions(),
     }))
 }
 
@@ -126,11 +123,10 @@ pub(super) async fn list(
 )]
 pub(super) async fn export(
     admin: Admin,
-    rest: State,
+    service: State,
     Params(params): Params<DecisionParams>,
 ) -> Result<Response, Problem> {
-    let export = rest
-        .service
+    let export = service
         .export_decisions(&admin, params.into_filter()?)
         .await?;
     Ok(json_response(&export))
@@ -144,8 +140,8 @@ pub(super) async fn export(
 )]
 pub(super) async fn read(
     admin: Admin,
-    rest: State,
+    service: State,
     PathName(id): PathName,
 ) -> Result<Response, Problem> {
-    Ok(json_response(&rest.service.decision(&admin, &id).await?))
+    Ok(json_response(&service.decision(&admin, &id).await?))
 }

@@ -27,12 +27,12 @@ struct EraseRequest {
 )]
 pub(super) async fn erase(
     admin: Operator,
-    rest: State,
+    service: State,
     body: JsonBody,
 ) -> Result<Response, Problem> {
     let request = Fields::read(&body.json, |fields| EraseRequest {
         user: fields.require("user").unwrap_or_else(|| "".into()),
     })?;
-    let erased = rest.service.erase_user(&admin, &request.user).await?;
+    let erased = service.erase_user(&admin, &request.user).await?;
     Ok(json_response(&erased))
 }

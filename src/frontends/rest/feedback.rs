@@ -26,9 +26,9 @@ use crate::service::{
         (status = 409, description = "`conflict`: `limits.max_feedback` is reached"),
     )
 )]
-pub(super) async fn add(admin: Admin, rest: State, body: JsonBody) -> Result<Response, Problem> {
+pub(super) async fn add(admin: Admin, service: State, body: JsonBody) -> Result<Response, Problem> {
     let feedback = Fields::read(&body.json, NewFeedback::read)?;
-    let saved = rest.service.add_feedback(&admin, feedback).await?;
+    let saved = service.add_feedback(&admin, feedback).await?;
     Ok((StatusCode::CREATED, json_response(&saved)).into_response())
 }
 
@@ -88,15 +88,15 @@ struct LabelPage {
 )]
 pub(super) async fn list(
     admin: Admin,
-    rest: State,
+    service: State,
     Params(params): Params<LabelParams>,
 ) -> Result<Response, Problem> {
     let filter = params.into_filter()?;
     let corrections = match &filter.agent {
-        Some(agent) => Some(rest.service.count_corrections(&admin, agent).await?),
+        Some(agent) => Some(service.count_corrections(&admin, agent).await?),
         None => None,
     };
-    let page = rest.service.labels(&admin, filter).await?;
+    let page = service.labels(&admin, filter).await?;
     Ok(json_response(&LabelPage {
         labels: page.items,
         next_cursor: page.next.map(|cursor| cursor.to_string()),
@@ -113,13 +113,10 @@ pub(super) async fn list(
 )]
 pub(super) async fn export(
     admin: Admin,
-    rest: State,
+    service: State,
     Params(params): Params<LabelParams>,
 ) -> Result<Response, Problem> {
-    let export = rest
-        .service
-        .export_labels(&admin, params.into_filter()?)
-        .await?;
+    let export = service.export_labels(&admin, params.into_filter()?).await?;
     Ok(json_response(&export))
 }
 
@@ -131,10 +128,10 @@ pub(super) async fn export(
 )]
 pub(super) async fn delete(
     admin: Admin,
-    rest: State,
+    service: State,
     PathName(id): PathName,
 ) -> Result<StatusCode, Problem> {
-    rest.service.delete_label(&admin, &id).await?;
+    service.delete_label(&admin, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -156,14 +153,14 @@ pub(super) struct DeleteParams {
 )]
 pub(super) async fn delete_learned(
     operator: Operator,
-    rest: State,
+    service: State,
     Params(params): Params<DeleteParams>,
 ) -> Result<StatusCode, Problem> {
     if params.source.as_deref() != Some(LabelSource::Model.name()) {
         let rule = "must be model; feedback is deleted one label at a time, by its id";
         return Err(Invalid::field("source", rule).into());
     }
-    rest.service.delete_learned_labels(&operator).await?;
+    service.delete_learned_labels(&operator).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -172,6 +169,6 @@ pub(super) async fn delete_learned(
     get, path = "/learning", tag = "Learning", operation_id = "read_learning",
     responses((status = 200, description = "The labels and the agreement of each router", body = LearningReport))
 )]
-pub(super) async fn learning(admin: Admin, rest: State) -> Response {
-    json_response(&rest.service.learning_report(&admin).await)
+pub(super) async fn learning(admin: Admin, service: State) -> Response {
+    json_response(&service.learning_report(&admin).await)
 }

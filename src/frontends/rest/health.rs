@@ -34,8 +34,8 @@ pub(super) async fn live() -> Response {
         (status = 503, description = "The server is shutting down"),
     )
 )]
-pub(super) async fn ready(rest: State) -> Result<Response, Problem> {
-    if rest.service.is_draining() {
+pub(super) async fn ready(service: State) -> Result<Response, Problem> {
+    if service.is_draining() {
         return Err(ServiceError::ShuttingDown.into());
     }
     Ok(live().await)
@@ -46,7 +46,7 @@ pub(super) async fn ready(rest: State) -> Result<Response, Problem> {
     get, path = "/metrics", tag = "Operating", operation_id = "metrics",
     responses((status = 200, description = "The metrics, for Prometheus", body = String, content_type = "application/openmetrics-text"))
 )]
-pub(super) async fn metrics(monitor: Monitor, rest: State) -> Response {
+pub(super) async fn metrics(monitor: Monitor, service: State) -> Response {
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(CONTENT_TYPE, media_type)], rest.service.metrics(&monitor)).into_response()
+    ([(CONTENT_TYPE, media_type)], service.metrics(&monitor)).into_response()
 }

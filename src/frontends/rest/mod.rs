@@ -22,30 +22,18 @@ pub(super) use self::problem::ProblemDetails;
 use crate::server::FrontEndState;
 use crate::service::Service;
 
-#[derive(Clone)]
-pub(super) struct Rest {
-    service: Arc<Service>,
-}
+type State = axum::extract::State<Arc<Service>>;
 
-type State = axum::extract::State<Rest>;
-
-impl Rest {
-    pub(super) fn new(service: &Arc<Service>) -> Self {
-        Self {
-            service: Arc::clone(service),
-        }
-    }
-}
-
-impl FrontEndState for Rest {
+/// The handlers need no state but the service.
+impl FrontEndState for Arc<Service> {
     type Error = Problem;
 
     fn service(&self) -> &Arc<Service> {
-        &self.service
+        self
     }
 }
 
-pub(super) fn routes() -> OpenApiRouter<Rest> {
+pub(super) fn routes() -> OpenApiRouter<Arc<Service>> {
     OpenApiRouter::default()
         .routes(routes!(route::route))
         .routes(routes!(conversations::read, conversations::delete))

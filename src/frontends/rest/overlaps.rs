@@ -36,12 +36,9 @@ struct Overlaps {
 )]
 pub(super) async fn list(
     admin: Admin,
-    rest: State,
+    service: State,
     Params(params): Params<OverlapParams>,
 ) -> Result<Response, Problem> {
-    let overlaps = rest
-        .service
-        .overlaps(&admin, page_size(params.limit)?)
-        .await?;
+    let overlaps = service.overlaps(&admin, page_size(params.limit)?).await?;
     Ok(json_response(&Overlaps { overlaps }))
 }

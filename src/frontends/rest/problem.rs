@@ -11,7 +11,7 @@ use crate::server::HttpError;
 use crate::service::{ErrorCode, ServiceError};
 
 /// The error that the REST handlers return.
-pub(in crate::frontends) struct Problem(HttpError);
+pub(crate) struct Problem(HttpError);
 
 impl<E: Into<HttpError>> From<E> for Problem {
     fn from(error: E) -> Self {

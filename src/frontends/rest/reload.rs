@@ -18,8 +18,6 @@ use crate::service::{ConfigChanges, Operator};
         (status = 422, description = "`invalid_request`: the file cannot be used, and nothing has changed"),
     )
 )]
-pub(super) async fn reload(operator: Operator, rest: State) -> Result<Response, Problem> {
-    Ok(json_response(
-        &rest.service.request_reload(&operator).await?,
-    ))
+pub(super) async fn reload(operator: Operator, service: State) -> Result<Response, Problem> {
+    Ok(json_response(&service.request_reload(&operator).await?))
 }

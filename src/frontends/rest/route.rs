@@ -43,11 +43,11 @@ use crate::service::ServiceError;
         (status = 508, description = "`routing_loop`"),
     )
 )]
-pub(super) async fn route(rest: State, admitted: AdmittedRequest) -> Result<Response, Problem> {
-    once(admitted, &[], |admitted| answer(rest, admitted)).await
+pub(super) async fn route(service: State, admitted: AdmittedRequest) -> Result<Response, Problem> {
+    once(admitted, &[], |admitted| answer(service, admitted)).await
 }
 
-async fn answer(rest: State, admitted: AdmittedRequest) -> Result<Response, Problem> {
+async fn answer(service: State, admitted: AdmittedRequest) -> Result<Response, Problem> {
     let AdmittedRequest {
         json,
         context_fields,
@@ -55,16 +55,15 @@ async fn answer(rest: State, admitted: AdmittedRequest) -> Result<Response, Prob
         log,
     } = admitted;
     let request = RouteRequest::from_json(&json, |request| {
-        rest.service
-            .validate(request.with_context_fields(context_fields))
+        service.validate(request.with_context_fields(context_fields))
     })?;
     drop(json);
     if request.stream {
         // Boxed, so that the future of a plain request stays small.
-        let events = Box::pin(rest.service.route_stream(arrival, request)).await?;
+        let events = Box::pin(service.route_stream(arrival, request)).await?;
         return Ok(sse::response(events, log, |event| [render(event)]));
     }
-    Ok(json_response(&rest.service.route(arrival, &request).await?))
+    Ok(json_response(&service.route(arrival, &request).await?))
 }
 
 #[derive(Serialize)]
