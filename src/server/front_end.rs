@@ -35,13 +35,9 @@ pub(crate) struct SpecialPaths {
 
 pub(crate) struct FrontEnd {
     pub(super) routes: axum::Router,
-    pub(super) errors: ErrorFormat,
-}
-
-/// Renders the errors that arise outside a front end's handlers, such as an unknown route.
-pub(super) struct ErrorFormat {
-    pub path_prefix: &'static str,
-    pub render: fn(HttpError) -> Response,
+    pub(super) path_prefix: &'static str,
+    /// Renders the errors that arise outside a front end's handlers, such as an unknown route.
+    pub(super) render_error: fn(HttpError) -> Response,
 }
 
 impl FrontEnd {
@@ -54,10 +50,8 @@ impl FrontEnd {
     ) -> Self {
         Self {
             routes: routes.with_state(state),
-            errors: ErrorFormat {
-                path_prefix,
-                render: |error| S::Error::from(error).into_response(),
-            },
+            path_prefix,
+            render_error: |error| S::Error::from(error).into_response(),
         }
     }
 }

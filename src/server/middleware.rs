@@ -18,7 +18,6 @@ use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use tracing::Instrument;
 
 use super::error::SHOULD_RETRY;
-use super::front_end::ErrorFormat;
 use super::response::REPLAYED;
 use super::{HttpError, RequestLog, Site, SpecialPaths, response, site_check, sse};
 use crate::outbound::REQUEST_ID;
@@ -26,17 +25,16 @@ use crate::service::{ErrorCode, Service, ServiceError};
 
 struct Middleware {
     service: Arc<Service>,
-    error_formats: Vec<ErrorFormat>,
-    paths: &'static SpecialPaths,
+    site: Site,
 }
 
 impl Middleware {
     /// Returns the function that renders errors for the front end that owns this path.
     fn error_renderer(&self, uri: &Uri) -> fn(HttpError) -> Response {
-        let formats = self.error_formats.iter();
-        let matching = formats.filter(|format| uri.path().starts_with(format.path_prefix));
-        match matching.max_by_key(|format| format.path_prefix.len()) {
-            Some(format) => format.render,
+        let front_ends = self.site.front_ends.iter();
+        let matching = front_ends.filter(|it| uri.path().starts_with(it.path_prefix));
+        match matching.max_by_key(|it| it.path_prefix.len()) {
+            Some(front_end) => front_end.render_error,
             None => |error| (error.status(), error.message()).into_response(),
         }
     }
@@ -44,19 +42,16 @@ impl Middleware {
 
 pub(super) fn router(service: Arc<Service>, site: Site) -> axum::Router {
     let mut routes = axum::Router::new();
-    let mut error_formats = Vec::new();
-    for front_end in site.front_ends {
-        routes = routes.merge(front_end.routes);
-        error_formats.push(front_end.errors);
+    for front_end in &site.front_ends {
+        routes = routes.merge(front_end.routes.clone());
     }
     let middleware = Arc::new(Middleware {
         service: Arc::clone(&service),
-        error_formats,
-        paths: site.paths,
+        site,
     });
     let reject = |error: fn(&SpecialPaths) -> HttpError| {
-        let middleware = Arc::clone(&middleware);
-        move |uri: Uri| std::future::ready(middleware.error_renderer(&uri)(error(site.paths)))
+        let (middleware, paths) = (Arc::clone(&middleware), middleware.site.paths);
+        move |uri: Uri| std::future::ready(middleware.error_renderer(&uri)(error(paths)))
     };
     routes = routes
         .fallback(reject(|paths| HttpError::NotFound(paths.not_found)))
@@ -96,7 +91,7 @@ async fn handle(
 ) -> Result<Response, Infallible> {
     let (middleware, route) = &*wrapped;
     let service = &middleware.service;
-    let log = Arc::new(RequestLog::begin(service, &request, middleware.paths));
+    let log = Arc::new(RequestLog::begin(service, &request, middleware.site.paths));
     request.extensions_mut().insert(Arc::clone(&log));
     let is_read = request.method().is_safe();
     let render_error = middleware.error_renderer(request.uri());
