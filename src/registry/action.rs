@@ -1,12 +1,11 @@
 //! The rules for writing or deleting one agent. This module does no I/O.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::value::RawValue;
 
-use super::team_rules::TeamRules;
 use super::{Entry, RegistryError, RegistrySettings, Snapshot, Source};
-use crate::agent::{AgentSpec, Scope, check_name, name_key};
+use crate::agent::{AgentSpec, Scope, UrlClaim, check_name, name_key};
 use crate::json::Invalid;
 use crate::limits::Limits;
 
@@ -27,12 +26,13 @@ pub(crate) struct Precondition {
 /// Checks the actions of one key against one version of the registry. In the records that it returns,
 /// the name and the description may still be empty, because discovery runs afterwards.
 pub(super) struct Checker<'a> {
-    all: &'a Snapshot,
+    pub all: &'a Snapshot,
     /// The agents that the key reaches.
     pub agents: Arc<Snapshot>,
-    scope: &'a Scope,
+    pub scope: &'a Scope,
     pub rules: &'a RegistrySettings,
-    team_rules: TeamRules<'a>,
+    /// The URLs of the agents that the key cannot change.
+    pub taken_urls: OnceLock<Vec<UrlClaim>>,
 }
 
 impl<'a> Checker<'a> {
@@ -46,14 +46,14 @@ impl<'a> Checker<'a> {
             agents: all.within(scope),
             scope,
             rules,
-            team_rules: TeamRules::new(scope, all, rules),
+            taken_urls: OnceLock::new(),
         }
     }
 
     /// Returns the record of a new agent.
     pub(super) fn create(&self, mut spec: AgentSpec) -> Result<AgentSpec, RegistryError> {
-        self.team_rules.check(&spec, None)?;
-        inherit(&mut spec, None, self.scope, self.rules)?;
+        self.check_team_rules(&spec, None)?;
+        self.inherit(&mut spec, None)?;
         Ok(spec)
     }
 
@@ -64,15 +64,9 @@ impl<'a> Checker<'a> {
         precondition: &Precondition,
         action: &Action,
     ) -> Result<Option<AgentSpec>, RegistryError> {
-        let Self {
-            all,
-            agents,
-            scope,
-            rules,
-            team_rules,
-        } = self;
+        let Self { agents, scope, .. } = self;
         let current = agents.get(name).map(|entry| &**entry);
-        if current.is_none() && all.get(name).is_some() && matches!(action, Action::Put(_)) {
+        if current.is_none() && self.all.get(name).is_some() && matches!(action, Action::Put(_)) {
             return Err(name_is_taken(name));
         }
         if current.is_some_and(|entry| !scope.manages(&entry.spec.tags)) {
@@ -98,7 +92,7 @@ impl<'a> Checker<'a> {
         let mut spec = match action {
             Action::Delete => return Ok(None),
             Action::Put(spec) => (**spec).clone(),
-            Action::Patch(patch) => existing()?.spec.patched(patch, &rules.limits)?,
+            Action::Patch(patch) => existing()?.spec.patched(patch, &self.rules.limits)?,
             Action::AddExamples(examples) => {
                 let mut spec = existing()?.spec.clone();
                 spec.sets_timeout = false;
@@ -115,7 +109,7 @@ impl<'a> Checker<'a> {
             return Err(Invalid::field("name", rule).into());
         }
         let previous = current.map(|entry| &entry.spec);
-        team_rules.check(&spec, previous)?;
+        self.check_team_rules(&spec, previous)?;
         // An unknown field may be a credential for this host, or valid only for this protocol.
         if let Some(current) = current
             && let Some(fields) = current.unknown_fields.names()
@@ -124,8 +118,32 @@ impl<'a> Checker<'a> {
             let why = format!("a new origin or protocol may not suit its fields {fields}");
             return Err(needs_newer_release(name, &why));
         }
-        inherit(&mut spec, previous, scope, rules)?;
+        self.inherit(&mut spec, previous)?;
         Ok(Some(spec))
+    }
+
+    /// Copies redacted secrets and discovered metadata from the `previous` version of the agent,
+    /// where they still apply. If an origin is new, this also checks that its address is allowed.
+    fn inherit(&self, spec: &mut AgentSpec, previous: Option<&AgentSpec>) -> Result<(), Invalid> {
+        let guard = &self.rules.client()?.guard;
+        if !previous.is_some_and(|previous| previous.same_origin(spec)) {
+            spec.check_address(guard)?;
+        }
+        let stored_oauth2 = previous.and_then(|previous| previous.oauth2.as_ref());
+        if let Some(oauth2) = &spec.oauth2
+            && !stored_oauth2.is_some_and(|stored| stored.same_origin(oauth2))
+        {
+            oauth2.check_address(guard)?;
+        }
+        spec.restore_secrets(previous, self.scope)?;
+        // Omitting the description is how a user asks for discovery to run again.
+        let unchanged = previous.filter(|previous| {
+            previous.identity() == spec.identity()
+                && previous.body.is_some() == spec.body.is_some()
+                && !spec.description.is_empty()
+        });
+        spec.discovered = unchanged.and_then(|previous| previous.discovered.clone());
+        Ok(())
     }
 }
 
@@ -143,34 +161,6 @@ fn needs_newer_release(name: &str, why: &str) -> RegistryError {
     RegistryError::Conflict(format!(
         "{name} was stored by a newer release ({why}); change it through that release, or delete it and create it again"
     ))
-}
-
-/// Copies redacted secrets and discovered metadata from the `previous` version of the agent,
-/// where they still apply. If an origin is new, this also checks that its address is allowed.
-fn inherit(
-    spec: &mut AgentSpec,
-    previous: Option<&AgentSpec>,
-    scope: &Scope,
-    rules: &RegistrySettings,
-) -> Result<(), Invalid> {
-    if !previous.is_some_and(|previous| previous.same_origin(spec)) {
-        spec.check_address(&rules.client()?.guard)?;
-    }
-    let stored_oauth2 = previous.and_then(|previous| previous.oauth2.as_ref());
-    if let Some(oauth2) = &spec.oauth2
-        && !stored_oauth2.is_some_and(|stored| stored.same_origin(oauth2))
-    {
-        oauth2.check_address(&rules.client()?.guard)?;
-    }
-    spec.restore_secrets(previous, scope)?;
-    // Omitting the description is how a user asks for discovery to run again.
-    let unchanged = previous.filter(|previous| {
-        previous.identity() == spec.identity()
-            && previous.body.is_some() == spec.body.is_some()
-            && !spec.description.is_empty()
-    });
-    spec.discovered = unchanged.and_then(|previous| previous.discovered.clone());
-    Ok(())
 }
 
 impl Precondition {

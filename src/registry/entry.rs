@@ -175,9 +175,8 @@ impl Entry {
             .map(|previous| Arc::clone(&previous.target.health))
             .filter(|health| health.settings == (rules.breaker, max_in_flight))
             .unwrap_or_else(|| Arc::new(Health::new(&spec.name, rules.breaker, max_in_flight)));
-        let name = spec.name.clone();
         let target = Target {
-            name,
+            name: spec.name.clone(),
             kind: AgentKind::of(&spec),
             caller,
             timeout: spec.timeout(),

@@ -1,32 +1,14 @@
 //! What an admin key that is limited to tags may write. Without these rules, one team could have
 //! another team's requests sent to its own agent, or call another team's agent as its own.
 
-use std::sync::OnceLock;
-
-use super::{RegistryError, RegistrySettings, Snapshot};
-use crate::agent::{AgentSpec, Scope, UrlClaim};
+use super::RegistryError;
+use super::action::Checker;
+use crate::agent::{AgentSpec, UrlClaim};
 use crate::outbound::REDACTED;
 
-pub(super) struct TeamRules<'a> {
-    scope: &'a Scope,
-    all: &'a Snapshot,
-    rules: &'a RegistrySettings,
-    /// The URLs of the agents that the key cannot change.
-    taken_urls: OnceLock<Vec<UrlClaim>>,
-}
-
-impl<'a> TeamRules<'a> {
-    pub(super) fn new(scope: &'a Scope, all: &'a Snapshot, rules: &'a RegistrySettings) -> Self {
-        Self {
-            scope,
-            all,
-            rules,
-            taken_urls: OnceLock::new(),
-        }
-    }
-
+impl Checker<'_> {
     /// Checks an agent that the key creates, or with which it replaces the `previous` version.
-    pub(super) fn check(
+    pub(super) fn check_team_rules(
         &self,
         spec: &AgentSpec,
         previous: Option<&AgentSpec>,

@@ -50,22 +50,17 @@ impl Registry {
     ) -> Result<WriteResult, RegistryError> {
         let (registry, abandoned) = (Arc::clone(self), CancellationToken::new());
         let _cancel_on_drop = abandoned.clone().drop_guard();
-        let write = async move {
-            registry
-                .write_with_retries(&edit, &editor, &abandoned)
-                .await
-        };
-        let written = tokio::spawn(write).await;
+        let written = tokio::spawn(registry.write_with_retries(edit, editor, abandoned)).await;
         written.unwrap_or(Err(StoreError::Down.into()))
     }
 
     async fn write_with_retries(
-        &self,
-        edit: &Edit,
-        editor: &Editor,
-        abandoned: &CancellationToken,
+        self: Arc<Self>,
+        edit: Edit,
+        editor: Editor,
+        abandoned: CancellationToken,
     ) -> Result<WriteResult, RegistryError> {
-        let scope = &editor.scope;
+        let (edit, scope) = (&edit, &editor.scope);
         let mut discoveries = Discoveries::new();
         let mut prepared = NewCandidates::default();
         let mut import_guard = None;
@@ -113,7 +108,7 @@ impl Registry {
             }
             if let Some(written) = self.commit(&mut contents, edit, change, &prepared).await? {
                 if !edit.is_dry_run() {
-                    log_change(editor, &snapshot, &written);
+                    log_change(&editor, &snapshot, &written);
                 }
                 return Ok(written);
             }
