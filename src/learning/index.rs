@@ -79,6 +79,8 @@ pub(super) struct LabelIndex {
     version: i64,
     /// These outlive a refresh that fails or is cancelled, so that the next one completes it.
     changes: HashMap<ScopedRouter, Changes>,
+    /// Routing reads these without the index's lock.
+    pub views: Arc<Views>,
 }
 
 impl LabelIndex {
@@ -90,17 +92,13 @@ impl LabelIndex {
             labels: HashMap::new(),
             version: 0,
             changes: HashMap::new(),
+            views: Arc::default(),
         }
     }
 
     /// Takes over the labels and the views of the index that a reload replaces. Returns false if their
     /// vectors are of other encoders, so that they have to be read from the store.
-    pub(super) async fn take_over(
-        &mut self,
-        previous: &Mutex<Self>,
-        previous_views: &Views,
-        views: &Views,
-    ) -> Result<bool, ModelError> {
+    pub(super) async fn take_over(&mut self, previous: &Mutex<Self>) -> Result<bool, ModelError> {
         let previous = previous.lock().await;
         let encoders =
             |it: &Self| Vec::from_iter(it.chain.encoders().iter().map(|it| it.label_encoder()));
@@ -110,14 +108,14 @@ impl LabelIndex {
         self.labels = previous.labels.clone();
         self.version = previous.version;
         if self.settings == previous.settings && previous.changes.is_empty() {
-            views.store(previous_views.load_full());
+            self.views.store(previous.views.load_full());
             return Ok(true);
         }
         drop(previous);
         for label in Vec::from_iter(self.labels.values().cloned()) {
             self.note_change(&label);
         }
-        self.publish(views).await?;
+        self.publish().await?;
         Ok(true)
     }
 
@@ -155,11 +153,7 @@ impl LabelIndex {
     }
 
     /// Reads what was written up to `versions` or later, and publishes the views that it changes.
-    pub(super) async fn refresh(
-        &mut self,
-        versions: LabelVersions,
-        views: &Views,
-    ) -> Result<(), LabelError> {
+    pub(super) async fn refresh(&mut self, versions: LabelVersions) -> Result<(), LabelError> {
         // A lower version means that the store was restored from a backup.
         let known = if versions.version < self.version {
             0
@@ -188,20 +182,20 @@ impl LabelIndex {
                 self.note_change(&label);
             }
         }
-        self.publish(views).await?;
+        self.publish().await?;
         self.version = versions.version;
         Ok(())
     }
 
     /// Rebuilds and replaces the views that have changes.
-    async fn publish(&mut self, views: &Views) -> Result<(), ModelError> {
-        let mut next = HashMap::clone(&views.load());
+    async fn publish(&mut self) -> Result<(), ModelError> {
+        let mut next = HashMap::clone(&self.views.load());
         for (router, changes) in &self.changes {
             let previous = next.get(router).map(|view| RouterLabels::clone(view));
             let view = self.view(router, changes, previous.unwrap_or_default());
             next.insert(router.clone(), Arc::new(view.await?));
         }
-        views.store(Arc::new(next));
+        self.views.store(Arc::new(next));
         self.changes.clear();
         Ok(())
     }

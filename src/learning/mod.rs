@@ -66,7 +66,7 @@ pub(crate) struct Learning {
     pub queue: Arc<Queue>,
     /// This lock serialises this replica's writes.
     index: Mutex<LabelIndex>,
-    views: Views,
+    views: Arc<Views>,
     progress: ArcSwap<HashMap<ScopedRouter, LearningProgress>>,
 }
 
@@ -83,8 +83,10 @@ impl Learning {
         let learner = chain.learner().map(|index| &chain.stages()[index]);
         let settings = learner.and_then(|stage| stage.learning);
         let accept_above = learner.and_then(|stage| stage.accept_above);
+        let index = LabelIndex::new(Arc::clone(&store), Arc::clone(&chain), label_settings);
         let learning = Self {
-            index: LabelIndex::new(Arc::clone(&store), Arc::clone(&chain), label_settings).into(),
+            views: Arc::clone(&index.views),
+            index: index.into(),
             store,
             chain,
             current_fingerprint,
@@ -93,12 +95,11 @@ impl Learning {
             min_threshold: accept_above.map_or(0.0, Threshold::get),
             max_feedback,
             queue: running.map_or_else(Queue::new, |it| Arc::clone(&it.queue)),
-            views: ArcSwap::default(),
             progress: ArcSwap::default(),
         };
         let mut index = learning.index.lock().await;
         if let Some(running) = running
-            && (index.take_over(&running.index, &running.views, &learning.views)).await?
+            && index.take_over(&running.index).await?
         {
             let mut progress = HashMap::clone(&running.progress.load());
             progress
@@ -148,7 +149,7 @@ impl Learning {
             )
         });
         self.progress.store(Arc::new(progress.collect()));
-        index.refresh(versions, &self.views).await
+        index.refresh(versions).await
     }
 
     /// Returns a router's labels, if it has ever had any.
