@@ -1,6 +1,6 @@
 //! `decision-router health`, a readiness check for container images that have no curl.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use clap::Args;
@@ -50,13 +50,10 @@ pub(super) async fn run(args: HealthArgs) -> Result<(), Failure> {
 
 /// The address at which this machine reaches a server that listens on `listen`.
 pub(super) fn reachable(listen: SocketAddr) -> SocketAddr {
-    match listen {
-        SocketAddr::V4(_) if listen.ip().is_unspecified() => {
-            (Ipv4Addr::LOCALHOST, listen.port()).into()
-        }
-        SocketAddr::V6(_) if listen.ip().is_unspecified() => {
-            (Ipv6Addr::LOCALHOST, listen.port()).into()
-        }
-        _ => listen,
-    }
+    let ip = match listen.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        _ => return listen,
+    };
+    SocketAddr::new(ip, listen.port())
 }

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
 
-use super::reload::Reloader;
 use super::signals::{self, Signals};
 use super::telemetry::Telemetry;
-use super::{Failure, block_on};
+use super::{Failure, block_on, reload};
 use crate::agent::AgentSpec;
 use crate::config::{Config, Overrides};
 use crate::frontends;
@@ -67,12 +66,7 @@ pub(super) async fn start(
     let models = Vec::from_iter(service.model_names()).join(", ");
     let routes = Routes::new(Arc::clone(&service), frontends::serving(&service));
     let server = Server::listen(socket, Arc::clone(&routes), connections).map_err(listen_error)?;
-    let reloader = Reloader {
-        routes,
-        requests,
-        signals,
-    };
-    tokio::spawn(reloader.run());
+    tokio::spawn(reload::run(routes, requests, signals));
     let address = server.address().map_err(listen_error)?;
     tracing::info!(agents, models, "listening on http://{address}");
     Ok(server)
