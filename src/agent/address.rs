@@ -18,7 +18,7 @@ pub(crate) struct UrlClaim {
 impl UrlClaim {
     pub(crate) fn of(agent: &AgentSpec) -> Option<Self> {
         let template = UrlTemplate::parse(&agent.url).ok()?;
-        let [mut fixed, other] = template.samples().map(segments);
+        let [mut fixed, other] = template.samples.each_ref().map(segments);
         let shared = fixed.iter().zip(&other).take_while(|(a, b)| a == b).count();
         let has_variables = shared < fixed.len();
         fixed.truncate(shared);

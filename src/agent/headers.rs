@@ -1,12 +1,12 @@
 //! The HTTP headers that a user configures for an agent or a model. Their values are secrets.
 
-use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use indexmap::IndexMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::outbound::REDACTED;
+use crate::outbound::{REDACTED, secret_header};
 
 /// These headers control message framing, so only the HTTP client may set them.
 const FRAMING_HEADERS: [&str; 5] = [
@@ -36,16 +36,8 @@ impl Headers {
     pub(crate) fn to_map(&self) -> HeaderMap {
         let pairs = self.exposed();
         pairs
-            .filter_map(|(name, value)| Some((name.parse().ok()?, Self::value(value)?)))
+            .filter_map(|(name, value)| Some((name.parse().ok()?, secret_header(value)?)))
             .collect()
-    }
-
-    /// Returns a header value that is hidden from debug output, or `None` if the text is not a
-    /// valid header value.
-    pub(crate) fn value(text: &str) -> Option<HeaderValue> {
-        let mut value = HeaderValue::from_bytes(text.as_bytes()).ok()?;
-        value.set_sensitive(true);
-        Some(value)
     }
 
     /// Checks that the headers do not set `Authorization`. The error is about the `oauth2` field.
@@ -124,7 +116,7 @@ impl TryFrom<IndexMap<String, Value>> for Headers {
             if FRAMING_HEADERS.contains(&parsed.as_str()) {
                 return Err(format!("must not set {name}, which the router sets itself"));
             }
-            let text = value.as_str().filter(|text| Self::value(text).is_some());
+            let text = value.as_str().filter(|text| secret_header(text).is_some());
             let text = text.ok_or_else(|| {
                 format!("must give {name} a string without line breaks or control characters")
             })?;

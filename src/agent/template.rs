@@ -35,13 +35,13 @@ pub(crate) type Variables<'a> = &'a (dyn Fn(&str) -> Option<Content> + Sync);
 
 /// A piece of a text that may hold `{{variables}}`.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Token<'a> {
-    Literal(&'a str),
-    Variable(&'a str),
+pub(crate) enum Token<S> {
+    Literal(S),
+    Variable(S),
 }
 
 /// Splits a text at its variables. Braces around anything but a dotted name are plain text.
-pub(crate) fn tokens(text: &str) -> Vec<Token<'_>> {
+pub(crate) fn tokens(text: &str) -> Vec<Token<&str>> {
     let in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.' | ' ');
     let mut tokens = Vec::new();
     let mut consumed = 0;
@@ -62,52 +62,41 @@ pub(crate) fn tokens(text: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-/// A field of the call, or a dotted path into one.
-#[derive(Debug)]
-struct Variable(String);
-
-impl Variable {
-    fn parse(path: &str) -> Result<Self, String> {
-        let name = path.split('.').next().unwrap_or_default();
-        if VARIABLE_NAMES.contains(&name) {
-            return Ok(Self(path.to_owned()));
-        }
-        let known = VARIABLE_NAMES.join(", ");
-        Err(format!(
-            "must not use the variable {{{{{path}}}}}; the known ones are {known}"
-        ))
+fn check_variable(path: &str) -> Result<String, String> {
+    let name = path.split('.').next().unwrap_or_default();
+    if VARIABLE_NAMES.contains(&name) {
+        return Ok(path.to_owned());
     }
-
-    /// Returns the variable's value. A missing value is an error only for `input` and `context`,
-    /// because the other fields are empty on the first turn of a conversation.
-    fn value(&self, variables: Variables) -> Result<Option<Content>, String> {
-        let (name, path) = self.0.split_once('.').unwrap_or((&self.0, ""));
-        let value = variables(name).and_then(|whole| match path {
-            "" => Some(whole),
-            _ => json::lookup(whole.as_json()?, path.split('.')).map(Content::from_json),
-        });
-        if value.is_none() && matches!(name, "input" | "context") {
-            return Err(format!("the request has no {}", self.0));
-        }
-        Ok(value)
-    }
+    let known = VARIABLE_NAMES.join(", ");
+    Err(format!(
+        "must not use the variable {{{{{path}}}}}; the known ones are {known}"
+    ))
 }
 
-#[derive(Debug)]
-enum Piece {
-    Literal(String),
-    Variable(Variable),
+/// Returns the value of a field of the call, or of a dotted path into one. A missing value is an
+/// error only for `input` and `context`, because the other fields are empty on the first turn of a
+/// conversation.
+fn value_of(variable: &str, variables: Variables) -> Result<Option<Content>, String> {
+    let (name, path) = variable.split_once('.').unwrap_or((variable, ""));
+    let value = variables(name).and_then(|whole| match path {
+        "" => Some(whole),
+        _ => json::lookup(whole.as_json()?, path.split('.')).map(Content::from_json),
+    });
+    if value.is_none() && matches!(name, "input" | "context") {
+        return Err(format!("the request has no {variable}"));
+    }
+    Ok(value)
 }
 
 /// A text with variables.
 #[derive(Debug)]
-pub(crate) struct TextTemplate(Vec<Piece>);
+pub(crate) struct TextTemplate(Vec<Token<String>>);
 
 impl TextTemplate {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let pieces = tokens(text).into_iter().map(|token| match token {
-            Token::Literal(text) => Ok(Piece::Literal(text.to_owned())),
-            Token::Variable(path) => Variable::parse(path).map(Piece::Variable),
+            Token::Literal(text) => Ok(Token::Literal(text.to_owned())),
+            Token::Variable(path) => check_variable(path).map(Token::Variable),
         });
         pieces.collect::<Result<_, _>>().map(Self)
     }
@@ -115,25 +104,25 @@ impl TextTemplate {
     pub(crate) fn is_plain(&self) -> bool {
         self.0
             .iter()
-            .all(|piece| matches!(piece, Piece::Literal(_)))
+            .all(|piece| matches!(piece, Token::Literal(_)))
     }
 
     pub(crate) fn render(&self, variables: Variables) -> Result<String, String> {
         self.fill(|variable, out| {
-            out.extend(variable.value(variables)?.as_ref().map(Content::as_str));
+            out.extend(value_of(variable, variables)?.as_ref().map(Content::as_str));
             Ok(())
         })
     }
 
     fn fill(
         &self,
-        write_variable: impl Fn(&Variable, &mut String) -> Result<(), String>,
+        write_variable: impl Fn(&str, &mut String) -> Result<(), String>,
     ) -> Result<String, String> {
         let mut out = String::new();
         for piece in &self.0 {
             match piece {
-                Piece::Literal(text) => out.push_str(text),
-                Piece::Variable(variable) => write_variable(variable, &mut out)?,
+                Token::Literal(text) => out.push_str(text),
+                Token::Variable(variable) => write_variable(variable, &mut out)?,
             }
         }
         Ok(out)
@@ -175,8 +164,8 @@ impl JsonTemplate {
         for (before, template) in &self.slots {
             out.extend_from_slice(before.as_bytes());
             match template.0.as_slice() {
-                [Piece::Variable(variable)] => match variable.value(variables)? {
-                    None if variable.0 == "history" => out.extend_from_slice(b"[]"),
+                [Token::Variable(variable)] => match value_of(variable, variables)? {
+                    None if variable == "history" => out.extend_from_slice(b"[]"),
                     value => json::write(&mut out, &value),
                 },
                 _ => json::write(&mut out, &template.render(variables)?),
@@ -208,8 +197,8 @@ pub(crate) fn check_rendered_length(what: &str, text: &str) -> Result<(), String
 #[derive(Debug)]
 pub(crate) struct UrlTemplate {
     template: TextTemplate,
-    sample: Url,
-    other_sample: Url,
+    /// The URL with one value for every variable, and with another.
+    pub(super) samples: [Url; 2],
 }
 
 impl UrlTemplate {
@@ -226,33 +215,24 @@ impl UrlTemplate {
             }
             crate::outbound::parse_url(&url)
         };
-        let (sample, other_sample) = (filled_with("1")?, filled_with("2")?);
-        if other_sample.origin() != sample.origin() {
+        let samples = [filled_with("1")?, filled_with("2")?];
+        if samples[0].origin() != samples[1].origin() {
             return Err("must have variables only in its path and query, never in its host".into());
         }
-        Ok(Self {
-            template,
-            sample,
-            other_sample,
-        })
+        Ok(Self { template, samples })
     }
 
     /// Returns the URL with a placeholder for each variable. Every rendered URL shares its origin.
     pub(crate) fn sample(&self) -> &Url {
-        &self.sample
-    }
-
-    /// Returns two URLs that differ wherever the template has a variable.
-    pub(super) fn samples(&self) -> [&Url; 2] {
-        [&self.sample, &self.other_sample]
+        &self.samples[0]
     }
 
     pub(crate) fn render(&self, variables: Variables) -> Result<Url, String> {
         if self.template.is_plain() {
-            return Ok(self.sample.clone());
+            return Ok(self.sample().clone());
         }
         let text = self.template.fill(|variable, out| {
-            let value = variable.value(variables)?;
+            let value = value_of(variable, variables)?;
             out.extend(utf8_percent_encode(
                 value.as_ref().map_or("", Content::as_str),
                 RESERVED,
@@ -265,7 +245,7 @@ impl UrlTemplate {
         check_rendered_length("the URL", &text)?;
         let url = Url::parse(&text)
             .ok()
-            .filter(|url| url.origin() == self.sample.origin());
+            .filter(|url| url.origin() == self.sample().origin());
         url.ok_or_else(|| "the filled-in URL is not valid".into())
     }
 }

@@ -8,8 +8,9 @@ use super::cache::AnswerCache;
 use super::{CacheSettings, Chain, ModelKind, ModelSettings, Stage};
 use crate::decision::remote::RemoteModel;
 use crate::decision::{DecisionModel, ModelError};
-use crate::local_model::{LocalModel, LocalSettings, VectorStore};
+use crate::local_model::{LocalModel, LocalSettings};
 use crate::outbound::{Breaker, BreakerSettings, Redactor, Tls};
+use crate::store::Store;
 
 pub(crate) struct ChainSettings<'a> {
     pub models: &'a [ModelSettings],
@@ -23,11 +24,11 @@ impl Chain {
     /// Creates a chain of the configured models, and loads the local encoder if any of them needs it.
     pub(crate) async fn load(
         settings: ChainSettings<'_>,
-        vectors: Option<Arc<dyn VectorStore>>,
+        store: Option<&Arc<Store>>,
         running: Option<&Self>,
     ) -> Result<Self, ModelError> {
         let loaded = running.map_or(&[][..], Self::encoders);
-        let encoders = load_encoders(settings.models, vectors, loaded).await?;
+        let encoders = load_encoders(settings.models, store, loaded).await?;
         let outbound = (settings.breaker, settings.tls.clone());
         let is_reusable =
             |chain: &Self, stage: &Stage| stage.breaker.is_none() || chain.outbound == outbound;
@@ -62,7 +63,7 @@ impl Chain {
 /// Returns one encoder for each local model, or the default one if only a shortlist needs any.
 async fn load_encoders(
     models: &[ModelSettings],
-    vectors: Option<Arc<dyn VectorStore>>,
+    store: Option<&Arc<Store>>,
     loaded: &[Arc<LocalModel>],
 ) -> Result<Vec<Arc<LocalModel>>, ModelError> {
     let mut wanted = Vec::from_iter(models.iter().filter_map(|model| match &model.kind {
@@ -74,7 +75,7 @@ async fn load_encoders(
     }
     let mut all = loaded.to_vec();
     for (position, settings) in wanted.iter().enumerate() {
-        let encoder = LocalModel::load(settings, position, vectors.clone(), &all).await?;
+        let encoder = LocalModel::load(settings, position, store, &all).await?;
         all.push(Arc::new(encoder));
     }
     Ok(all.split_off(loaded.len()))

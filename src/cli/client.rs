@@ -12,9 +12,9 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::{Failure, note};
-use crate::agent::Headers;
 use crate::outbound::{
-    CappedBody, HttpClient, Proxies, ReplyLimit, Request, Retry, Tls, parse_url, with_retries,
+    CappedBody, HttpClient, Proxies, ReplyLimit, Request, Retry, Tls, parse_url, secret_header,
+    with_retries,
 };
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8080";
@@ -103,7 +103,7 @@ impl Client {
             Needs::Admin => admin.or(api),
         };
         let header = |key| {
-            Headers::value(&format!("Bearer {key}"))
+            secret_header(&format!("Bearer {key}"))
                 .ok_or_else(|| Failure::usage("the key must not hold control characters"))
         };
         Ok(Self {
@@ -132,9 +132,15 @@ impl Client {
         path: &str,
         body: Option<String>,
     ) -> Result<ApiResponse, Failure> {
+        let url = parse_url(&format!("{}{path}", self.server)).map_err(Failure::usage)?;
+        let mut request = Request::new(method, url);
+        let json = HeaderValue::from_static("application/json");
+        let headers = &mut request.headers;
+        headers.extend(self.authorization.clone().map(|key| (AUTHORIZATION, key)));
+        headers.extend(body.is_some().then_some((CONTENT_TYPE, json)));
+        request.body = body.unwrap_or_default().into();
         let attempt = |_| async {
-            let sent = self.send_once(method.clone(), path, body.clone());
-            match timeout(self.timeout, sent).await {
+            match timeout(self.timeout, self.send_once(request.clone())).await {
                 Ok(Ok(reply)) if reply.status == StatusCode::TOO_MANY_REQUESTS => Err(reply),
                 Ok(outcome) => Ok(outcome),
                 Err(_) => Ok(Err(self.no_reply("it timed out"))),
@@ -154,19 +160,7 @@ impl Client {
         outcome.unwrap_or_else(Ok)
     }
 
-    async fn send_once(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<String>,
-    ) -> Result<ApiResponse, Failure> {
-        let url = parse_url(&format!("{}{path}", self.server)).map_err(Failure::usage)?;
-        let mut request = Request::new(method, url);
-        let json = HeaderValue::from_static("application/json");
-        let headers = &mut request.headers;
-        headers.extend(self.authorization.clone().map(|key| (AUTHORIZATION, key)));
-        headers.extend(body.is_some().then_some((CONTENT_TYPE, json)));
-        request.body = body.unwrap_or_default().into();
+    async fn send_once(&self, request: Request) -> Result<ApiResponse, Failure> {
         let response = match self.http.send(request).await {
             Ok(response) => response,
             Err(error) if error.may_have_arrived() => return Err(self.no_reply(error.cause)),

@@ -12,10 +12,9 @@ use crate::dispatch::Executor;
 use crate::examples::ExampleWriter;
 use crate::json::Invalid;
 use crate::learning::LabelError;
-use crate::local_model::VectorStore;
 use crate::outbound::AgentClient;
 use crate::protocols::describes_itself;
-use crate::registry::{Entry, Registry, RegistryError, RegistrySettings, StoredVectors};
+use crate::registry::{Entry, Registry, RegistryError, RegistrySettings};
 use crate::routing::Router;
 use crate::store::{Store, StoreError};
 
@@ -53,8 +52,6 @@ impl Config {
         } else {
             &self.models
         };
-        let vectors =
-            store.map(|store| Arc::new(StoredVectors(Arc::clone(store))) as Arc<dyn VectorStore>);
         let settings = ChainSettings {
             models,
             cache: self.cache,
@@ -62,7 +59,7 @@ impl Config {
             secrets: &self.secrets,
             tls: &self.tls,
         };
-        Ok(Chain::load(settings, vectors, running).await?)
+        Ok(Chain::load(settings, store, running).await?)
     }
 
     /// Returns `[llm]` if it is to write examples, which only the local encoder reads.
@@ -200,7 +197,12 @@ impl Config {
         Ok(self.router_of(registry, chain, executor.unwrap_or_default()))
     }
 
-    fn router_of(&self, registry: Arc<Registry>, chain: Arc<Chain>, executor: Executor) -> Router {
+    pub(crate) fn router_of(
+        &self,
+        registry: Arc<Registry>,
+        chain: Arc<Chain>,
+        executor: Executor,
+    ) -> Router {
         Router {
             registry,
             chain,

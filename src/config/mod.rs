@@ -31,9 +31,9 @@ use self::file::{parse_toml, read_text};
 use crate::agent::{AgentSpec, Team, check_name, name_key, stable_hash};
 use crate::chain::{CacheSettings, LlmSettings, ModelSettings};
 use crate::conversation::ConversationSettings;
-use crate::json::{self, Fields, Invalid};
+use crate::json::{self, FieldError, Fields, Invalid};
 use crate::limits::Limits;
-use crate::outbound::{BreakerSettings, Redactor, Tls, TlsSettings};
+use crate::outbound::{AddressGuard, BreakerSettings, Redactor, Tls, TlsSettings};
 use crate::protocols::describes_itself;
 use crate::routing::RoutingSettings;
 use crate::store::StoreUrl;
@@ -120,109 +120,77 @@ impl Config {
 
         // Any other error in a field with an unset variable follows from that, and is not reported.
         let unset = expansion.invalid.errors();
-        let invalid = config
-            .as_ref()
-            .err()
-            .map_or(&[][..], Invalid::errors)
-            .iter();
-        let invalid = invalid.filter(|error| unset.iter().all(|cause| cause.field != error.field));
-        let lines = unset.iter().chain(invalid).map(|error| {
+        let invalid = match config {
+            Ok(config) if unset.is_empty() => return Ok(config),
+            config => config.err().unwrap_or_default(),
+        };
+        let is_new = |error: &&FieldError| unset.iter().all(|cause| cause.field != error.field);
+        let errors = unset.iter().chain(invalid.errors().iter().filter(is_new));
+        let lines = errors.map(|error| {
             let source = flags.source(&error.field).unwrap_or(&file);
             format!("{source}: {}", secrets.clean(&error.to_string()))
         });
-        let lines: Vec<String> = lines.collect();
-        config
-            .ok()
-            .filter(|_| lines.is_empty())
-            .ok_or(ConfigError(lines))
+        Err(ConfigError(lines.collect()))
     }
 
     fn from_tree(tree: Value, overrides: &Overrides, secrets: &Redactor) -> Result<Self, Invalid> {
-        // If `read` returns `None`, it has already recorded the errors in `fields`.
-        let read = |fields: &mut Fields| Self::read(fields, secrets).ok_or_else(Invalid::default);
-        let mut config = Fields::try_read(&json::raw(&tree), read)?;
-        for (index, model) in config.models.iter_mut().enumerate() {
-            let entry = &tree["models"][index];
-            let llm = (entry["kind"] == "llm").then(|| &tree["llm"]);
-            model.fingerprint = stable_hash(&(entry, llm));
-        }
-        Ok(Self {
-            tree,
-            overrides: overrides.clone(),
-            ..config
-        })
+        let json = json::raw(&tree);
+        Fields::read(&json, |fields| Self::read(fields, tree, overrides, secrets))
     }
 
-    /// Reads every section. One that has errors is replaced by its default, so that the other
-    /// sections are still checked.
-    fn read(fields: &mut Fields, secrets: &Redactor) -> Option<Self> {
-        let limits = fields.section("limits", Limits::read).unwrap_or_default();
+    /// Reads every section from `fields`, which are those of `tree`.
+    fn read(fields: &mut Fields, tree: Value, overrides: &Overrides, secrets: &Redactor) -> Self {
+        let limits = fields.section("limits", Limits::read);
         let server = fields.section("server", ServerSettings::read);
         let keys = fields.each("keys", Key::read).unwrap_or_default();
-        if let Some(server) = &server {
+        if fields.is_clean("server") {
             let keyless = keys.is_empty() && fields.is_clean("keys");
             fields.part("", server.check_access(&keys, keyless));
         }
         let teams = teams::read_teams(fields, &keys);
-        let defaults = RoutingSettings::default();
         let routing = fields.section("routing", |routing| {
-            defaults.read_overrides(routing, &limits)
+            RoutingSettings::default().read_overrides(routing, &limits)
         });
-        let routing = routing.unwrap_or(defaults);
+        let tables: IndexMap<String, &RawValue> = fields.get("routers").unwrap_or_default();
         let mut routers = IndexMap::new();
-        for (name, json) in fields
-            .get::<IndexMap<String, &RawValue>>("routers")
-            .unwrap_or_default()
-        {
+        for (name, json) in tables {
             let path = format!("routers.{name}");
             fields.check(&path, check_name(&name));
-            let settings = Fields::read(json, |router| routing.read_overrides(router, &limits));
-            routers.extend(
-                fields
-                    .part(&path, settings)
-                    .map(|settings| (name, settings)),
-            );
+            let read = |router: &mut Fields| routing.read_overrides(router, &limits);
+            routers.insert(name, fields.nested(&path, Some(json), read));
         }
-        let agents = read_agents(fields, &limits, server.as_ref(), secrets);
-        let store = fields.section("store", |store| store.get("url"));
-        let cache = fields.section("cache", CacheSettings::read);
-        let breaker = fields.section("breaker", BreakerSettings::read);
-        let conversations = fields.section("conversations", ConversationSettings::read);
-        let decisions = fields.section("decisions", DecisionLogSettings::read);
-        let tls_files = fields.section("tls", TlsSettings::read);
-        // An `[llm]` with errors still stands for a model, so that only those errors are reported.
-        let mut llm = None;
-        if let Some(table) = fields.get("llm") {
-            let checked = Fields::read(table, |table| llm = Some(LlmSettings::read(table)));
-            fields.part("llm", checked);
-        }
-        let models = fields
-            .each("models", |model| ModelSettings::read(model, llm.as_ref()))
-            .unwrap_or_default();
-        if fields.is_clean("models") {
-            fields.part("", ModelSettings::check_order(&models));
-        }
-        Some(Self {
-            server: server?,
+        let mut config = Self {
+            agents: read_agents(fields, &limits, &server.guard, secrets),
+            store: fields.section("store", |store| store.get("url").unwrap_or_default()),
+            cache: fields.section("cache", CacheSettings::read),
+            breaker: fields.section("breaker", BreakerSettings::read),
+            conversations: fields.section("conversations", ConversationSettings::read),
+            decisions: fields.section("decisions", DecisionLogSettings::read),
+            tls_files: fields.section("tls", TlsSettings::read),
+            llm: (fields.get("llm")).map(|it| fields.nested("llm", Some(it), LlmSettings::read)),
+            models: Vec::new(),
+            server,
             keys,
             teams,
-            store: store?.unwrap_or_default(),
-            cache: cache?,
-            breaker: breaker?,
             limits,
-            conversations: conversations?,
-            decisions: decisions?,
             routing,
             routers,
-            models,
-            llm,
-            agents,
-            tls_files: tls_files?,
             tls: Tls::default(),
             secrets: secrets.clone(),
-            tree: Value::Null,
-            overrides: Overrides::default(),
-        })
+            tree,
+            overrides: overrides.clone(),
+        };
+        let read = |model: &mut Fields| ModelSettings::read(model, config.llm.as_ref());
+        config.models = fields.each("models", read).unwrap_or_default();
+        if fields.is_clean("models") {
+            fields.part("", ModelSettings::check_order(&config.models));
+        }
+        for (index, model) in config.models.iter_mut().enumerate() {
+            let entry = &config.tree["models"][index];
+            let llm = (entry["kind"] == "llm").then(|| &config.tree["llm"]);
+            model.fingerprint = stable_hash(&(entry, llm));
+        }
+        config
     }
 }
 
@@ -234,7 +202,7 @@ fn file_name(overrides: &Overrides) -> String {
 fn read_agents(
     fields: &mut Fields,
     limits: &Limits,
-    server: Option<&ServerSettings>,
+    guard: &AddressGuard,
     secrets: &Redactor,
 ) -> Vec<AgentSpec> {
     let mut names = HashSet::new();
@@ -252,13 +220,11 @@ fn read_agents(
                 "is taken by an earlier agent; names ignore letter case",
             );
         }
-        if let Some(server) = server {
-            if !spec.url.is_empty() {
-                agent.part("", spec.check_address(&server.guard));
-            }
-            if let Some(oauth2) = &spec.oauth2 {
-                agent.part("", oauth2.check_address(&server.guard));
-            }
+        if !spec.url.is_empty() {
+            agent.part("", spec.check_address(guard));
+        }
+        if let Some(oauth2) = &spec.oauth2 {
+            agent.part("", oauth2.check_address(guard));
         }
         spec
     });

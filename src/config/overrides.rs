@@ -1,6 +1,7 @@
 //! Overrides values in the config file's tree with flags and environment variables. This happens
 //! before validation, so the same rules apply to all three sources.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -9,20 +10,17 @@ use super::{LlmFlags, Overrides, RoutingFlags};
 
 /// Maps the path of each overridden value to the flag and environment variable that can set it.
 #[derive(Default)]
-pub(super) struct Sources(Vec<(String, String)>);
+pub(super) struct Sources(HashMap<String, String>);
 
 impl Sources {
     pub(super) fn source(&self, field: &str) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|(path, _)| path == field)
-            .map(|(_, flag)| flag.as_str())
+        self.0.get(field).map(String::as_str)
     }
 
     fn add(&mut self, path: String, flag: &str) {
         let variable = flag.to_uppercase().replace('-', "_");
         self.0
-            .push((path, format!("--{flag} or ROUTER_{variable}")));
+            .insert(path, format!("--{flag} or ROUTER_{variable}"));
     }
 
     /// Sets a key of a table. If the file has something other than a table at `path`, it is left

@@ -22,8 +22,8 @@ pub(super) fn read_teams(fields: &mut Fields, keys: &[Key]) -> Vec<Arc<Team>> {
         if !tags.contains(&tag) && fields.is_clean("keys") {
             fields.reject(&path, "must be a tag to which an admin key is limited");
         }
-        let context = Fields::read(section, |team| team.get("context"));
-        granted.extend(fields.part(&path, context).flatten().map(|it| (tag, it)));
+        let context = fields.nested(&path, Some(section), |team| team.get("context"));
+        granted.extend(context.map(|it| (tag, it)));
     }
     let teams = tags.into_iter().map(|tag| Team {
         tag: tag.clone(),

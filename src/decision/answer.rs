@@ -55,6 +55,12 @@ pub(crate) enum Verdict {
     Relevance(Vec<Relevance>),
 }
 
+/// Returns the index of the highest known probability, or of the first of several.
+pub(super) fn most_probable(all: &[Option<f64>]) -> Option<usize> {
+    let known = (0..all.len()).filter(|&it| all[it].is_some());
+    known.reduce(|best, it| if all[it] > all[best] { it } else { best })
+}
+
 impl Verdict {
     /// Checks that this is a valid answer to `questions`. The error describes what is wrong.
     pub(crate) fn check(&self, questions: &Questions) -> Result<(), String> {
@@ -145,8 +151,7 @@ impl Verdict {
             .flatten()
             .for_each(|p| *p /= total);
         if choice.chosen.is_some_and(|it| indices.contains(&it)) {
-            let best =
-                (0..all.len()).reduce(|best, it| if all[it] > all[best] { it } else { best });
+            let best = most_probable(all);
             choice.chosen = best.filter(|&it| all[it] > Some(0.0) && all[it] >= choice.none);
         }
     }
@@ -252,12 +257,7 @@ impl Answer {
     /// option was offered. The most probable option is chosen, and a tie goes to the first.
     pub fn choice(probabilities: impl IntoIterator<Item = f64>, none: Option<f64>) -> Self {
         let probabilities: Vec<Option<f64>> = probabilities.into_iter().map(Some).collect();
-        let mut best = None;
-        for (index, p) in probabilities.iter().enumerate() {
-            if best.is_none_or(|best: usize| *p > probabilities[best]) {
-                best = Some(index);
-            }
-        }
+        let best = most_probable(&probabilities);
         let chosen = best.filter(|&best| none.is_none() || probabilities[best] >= none);
         Self::new(Verdict::Choice(Choice {
             chosen,

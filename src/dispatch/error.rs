@@ -119,13 +119,10 @@ impl CallError {
         self.code == CallErrorCode::BadReply && self.retry == Retry::Soon
     }
 
-    /// Creates a retryable error which indicates that the agent is currently down.
-    pub(crate) fn outage(code: CallErrorCode, message: impl Into<String>) -> Self {
-        Self {
-            retry: Retry::Soon,
-            outage: true,
-            ..Self::of(code, message)
-        }
+    /// Returns the same failure with another message, which is made from the present one.
+    pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Self {
+        let message = reword(&self.message);
+        Self { message, ..self }
     }
 }
 

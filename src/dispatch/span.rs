@@ -4,13 +4,13 @@ use tracing::Span;
 use tracing::field::Empty;
 
 use super::AgentResult;
-use crate::agent::{AgentSpec, Protocol};
+use crate::agent::AgentSpec;
 use crate::json;
 
 /// What a span says about an agent, apart from its name.
 #[derive(Clone)]
 pub(crate) struct AgentKind {
-    provider: &'static str,
+    provider: String,
     model: Option<String>,
 }
 
@@ -18,13 +18,7 @@ impl AgentKind {
     pub(crate) fn of(spec: &AgentSpec) -> Self {
         Self {
             // The conventions name a provider after its API, whoever serves that API.
-            provider: match spec.protocol {
-                Protocol::Http => "http",
-                Protocol::Openai => "openai",
-                Protocol::A2a => "a2a",
-                Protocol::Adk => "adk",
-                Protocol::Mcp => "mcp",
-            },
+            provider: json::name(&spec.protocol),
             model: spec.model.as_ref().map(|model| spec.secrets.clean(model)),
         }
     }

@@ -150,17 +150,15 @@ impl Target {
         };
         match timeout_at(deadline, pending_reply).await {
             Ok(Ok(reply)) => Ok(call.delivery.with_status(reply)),
-            Ok(Err(error)) => Err(CallError {
-                message: format!("{name}: {error}"),
-                ..error
-            }),
+            Ok(Err(error)) => Err(error.reworded(|message| format!("{name}: {message}"))),
             Err(_) if deadline == agent_deadline => {
                 let seconds = self.timeout.as_secs_f64();
                 let message = format!("{name} did not answer within {seconds} s");
                 Err(CallError {
                     // A call that never got a worker thread says nothing about the agent.
                     outage: !is_queued.is_some_and(|it| it.load(Relaxed)),
-                    ..CallError::outage(AgentTimeout, message)
+                    retry: Retry::Soon,
+                    ..CallError::of(AgentTimeout, message)
                 })
             }
             Err(_) => Err(CallError::of(

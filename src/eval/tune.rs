@@ -12,7 +12,7 @@ use super::metrics::Measures;
 use super::report::{Comparison, Report, Tuning};
 use super::{EvalError, Evaluation, Prediction};
 use crate::agent::Threshold;
-use crate::routing::{Mode, Router, RoutingSettings};
+use crate::routing::{Mode, RoutingSettings};
 
 /// Each fold is scored with thresholds that were fitted to the other four.
 const FOLDS: u8 = 5;
@@ -161,16 +161,10 @@ impl Evaluation {
         models: Range<usize>,
         settings: &RoutingSettings,
     ) -> Vec<Prediction> {
-        let router = Router {
-            registry: Arc::clone(&self.router.registry),
-            chain: Arc::new(self.router.chain.part(models)),
-            settings: settings.clone(),
-            routers: IndexMap::new(),
-            limits: self.router.limits,
-            executor: Default::default(),
-            conversations: None,
-            learning: None,
-        };
+        let chain = Arc::new(self.router.chain.part(models));
+        let registry = Arc::clone(&self.router.registry);
+        let mut router = (self.options.config).router_of(registry, chain, Default::default());
+        router.settings = settings.clone();
         self.predict(&Arc::new(router)).await
     }
 }

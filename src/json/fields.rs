@@ -38,13 +38,19 @@ impl<'a> Fields<'a> {
         let mut fields = Self::new(json)?;
         let result = read(&mut fields);
         let value = fields.part("", result);
-        for name in fields.unread.keys().take(MAX_ERRORS) {
-            fields.invalid.add(name, unknown_field(name, &fields.known));
-        }
+        let invalid = fields.finish();
         match value {
-            Some(value) => fields.invalid.or(value),
-            None => Err(fields.invalid),
+            Some(value) => invalid.or(value),
+            None => Err(invalid),
         }
+    }
+
+    /// Returns the errors, with one more for each field that has not been read.
+    fn finish(mut self) -> Invalid {
+        for name in self.unread.keys().take(MAX_ERRORS) {
+            self.invalid.add(name, unknown_field(name, &self.known));
+        }
+        self.invalid
     }
 
     pub(crate) fn new(json: &'a RawValue) -> Result<Self, Invalid> {
@@ -144,14 +150,25 @@ impl<'a> Fields<'a> {
         self.parse(name, check_millis).map(Duration::from_millis)
     }
 
-    /// Reads a nested object. An absent object is read as an empty one, so that its defaults apply.
-    pub(crate) fn section<T>(
+    /// Reads the nested object at `path`, or an empty one if there is none. The value is returned even
+    /// if it has errors, so that whatever depends on it can still be checked.
+    pub(crate) fn nested<T>(
         &mut self,
-        name: &'static str,
+        path: &str,
+        json: Option<&'a RawValue>,
         read: impl FnOnce(&mut Self) -> T,
-    ) -> Option<T> {
-        let json = self.get(name).or_else(|| serde_json::from_str("{}").ok())?;
-        self.part(name, Self::read(json, read))
+    ) -> T {
+        let fields = json.and_then(|json| self.part(path, Self::new(json)));
+        let mut fields = fields.unwrap_or_default();
+        let value = read(&mut fields);
+        self.invalid.extend_at(path, fields.finish());
+        value
+    }
+
+    /// Reads a nested object. An absent object is read as an empty one, so that its defaults apply.
+    pub(crate) fn section<T>(&mut self, name: &'static str, read: impl Fn(&mut Self) -> T) -> T {
+        let json = self.get(name);
+        self.nested(name, json, read)
     }
 
     /// Reads a list of objects. Objects that have errors are left out of the result.

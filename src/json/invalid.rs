@@ -32,7 +32,8 @@ impl Display for FieldError {
 }
 
 /// All the validation errors of a request or of a router's settings.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
+#[error("{}", Vec::from_iter(.0.iter().map(FieldError::to_string)).join("; "))]
 pub struct Invalid(Vec<FieldError>);
 
 impl Invalid {
@@ -96,12 +97,3 @@ impl Invalid {
         self.0.len() >= MAX_ERRORS
     }
 }
-
-impl Display for Invalid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let errors: Vec<String> = self.0.iter().map(ToString::to_string).collect();
-        f.write_str(&errors.join("; "))
-    }
-}
-
-impl std::error::Error for Invalid {}

@@ -7,6 +7,7 @@ mod invalid;
 mod lookup;
 mod spelling;
 
+use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
@@ -90,20 +91,48 @@ pub(crate) fn string_values(json: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// Returns the JSON with `change` applied to each of its string values.
 pub(crate) fn map_strings(json: &RawValue, change: impl Fn(&str) -> String) -> Box<RawValue> {
-    let json = json.get();
+    map_literals(json.get(), string_values(json.get()), change).unwrap_or_else(|| json.to_owned())
+}
+
+/// Applies `change` to the strings at `spans`, and returns `None` if that changes none. Only those
+/// that change are written again, so the rest keeps its exact spelling.
+pub(crate) fn map_literals(
+    json: &str,
+    spans: impl Iterator<Item = Range<usize>>,
+    change: impl Fn(&str) -> String,
+) -> Option<Box<RawValue>> {
     let mut out = String::new();
     let mut copied_to = 0;
-    for span in string_values(json) {
-        let text: String = serde_json::from_str(&json[span.clone()]).unwrap_or_default();
-        out.extend([&json[copied_to..span.start], raw(&change(&text)).get()]);
-        copied_to = span.end;
+    for span in spans {
+        let text = decoded(&json[span.clone()]);
+        let changed = change(&text);
+        if changed != text {
+            out.extend([&json[copied_to..span.start], raw(&changed).get()]);
+            copied_to = span.end;
+        }
     }
-    RawValue::from_string(out + &json[copied_to..]).unwrap_or_default()
+    (copied_to > 0).then(|| RawValue::from_string(out + &json[copied_to..]).unwrap_or_default())
+}
+
+/// Returns the text of a string literal, or its undecoded contents if it is not valid Unicode.
+pub(crate) fn decoded(literal: &str) -> Cow<'_, str> {
+    let contents = &literal[1..literal.len() - 1];
+    if contents.contains('\\') {
+        serde_json::from_str(literal).map_or(contents.into(), Cow::Owned)
+    } else {
+        contents.into()
+    }
+}
+
+/// Returns the text as it is written inside a string literal.
+pub(crate) fn escaped(text: &str) -> String {
+    let literal = raw(&text);
+    literal.get()[1..literal.get().len() - 1].to_owned()
 }
 
 /// Splits a JSON text into pairs of the text before a string literal and that literal. The last
 /// pair has the rest of the text and an empty literal.
-pub(crate) fn split_at_literals(json: &str) -> impl Iterator<Item = (&str, &str)> {
+fn split_at_literals(json: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut offset = 0;
     let spans = literals(json).chain(std::iter::once(json.len()..json.len()));
     spans.map(move |span| {

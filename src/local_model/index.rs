@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
 
+use super::TextHash;
 use super::embedding::Embedding;
 use super::embedding_cache::EmbeddingCache;
 use super::pool::EncoderPool;
 use super::profile::{AgentProfile, ReferenceKind, ReferenceText, reference_texts};
-use super::{TextHash, VectorStore};
 use crate::decision::{Candidate, ModelError, Questions};
+use crate::store::{Store, StoreError};
 
 /// How many texts are loaded from or saved to the store at once. A batch takes about a second to
 /// encode, which is the most work that a crash can lose.
@@ -28,7 +29,8 @@ type PendingAgent = (Arc<Candidate>, Vec<(ReferenceKind, String)>);
 
 pub(super) struct ProfileIndex {
     pool: Arc<EncoderPool>,
-    store: Option<Arc<dyn VectorStore>>,
+    /// Keeps the embeddings for a restarted router, and for other replicas.
+    store: Option<Arc<Store>>,
     /// The key that identifies this index's entries in a `Memo`.
     owner: u64,
     cache: Arc<EmbeddingCache>,
@@ -36,7 +38,7 @@ pub(super) struct ProfileIndex {
 }
 
 impl ProfileIndex {
-    pub(super) fn new(pool: Arc<EncoderPool>, store: Option<Arc<dyn VectorStore>>) -> Self {
+    pub(super) fn new(pool: Arc<EncoderPool>, store: Option<Arc<Store>>) -> Self {
         Self {
             pool,
             store,
@@ -93,7 +95,7 @@ impl ProfileIndex {
             && !agents.is_empty()
         {
             let texts = self.cache.hashes();
-            store.retain(&self.pool.encoder.id, &texts).await;
+            log_and_default(store.retain_vectors(&self.pool.encoder.id, &texts).await);
         }
     }
 
@@ -143,11 +145,11 @@ impl ProfileIndex {
         };
         let texts: HashMap<TextHash, String> = texts.into_iter().collect();
         let hashes: Vec<TextHash> = texts.keys().copied().collect();
-        let stored = store.load(&self.pool.encoder.id, &hashes).await;
+        let stored = log_and_default(store.vectors(&self.pool.encoder.id, &hashes).await);
         let dimensions = self.pool.encoder.dimensions;
         let cache = Arc::clone(&self.cache);
-        let decode = move |(hash, bytes): (TextHash, Vec<u8>)| {
-            let text = texts.get(&hash)?;
+        let decode = move |(hash, bytes): (Vec<u8>, Vec<u8>)| {
+            let (&hash, text) = texts.get_key_value(&*hash)?;
             let create = || Embedding::from_bytes(text, &bytes, dimensions).ok_or(());
             Some((hash, cache.get_or_create(hash, create).ok()?))
         };
@@ -179,8 +181,16 @@ impl ProfileIndex {
             let bytes: Vec<Vec<u8>> = encoded.iter().map(|(_, it)| it.to_bytes()).collect();
             let rows = encoded.iter().zip(&bytes);
             let rows: Vec<_> = rows.map(|((hash, _), bytes)| (*hash, &**bytes)).collect();
-            store.save(&self.pool.encoder.id, &rows).await;
+            log_and_default(store.save_vectors(&self.pool.encoder.id, &rows).await);
         }
         Ok(encoded.into_iter().collect())
     }
+}
+
+/// The stored vectors are only a cache, so a failure is not fatal.
+fn log_and_default<T: Default>(result: Result<T, StoreError>) -> T {
+    result.unwrap_or_else(|error| {
+        tracing::warn!(%error, "the stored vectors are unavailable; texts may be encoded again");
+        T::default()
+    })
 }

@@ -53,6 +53,7 @@ use pool::{Cores, EncoderPool};
 
 use crate::decision::{Answer, Candidate, DecisionModel, ModelError, Query};
 use crate::json::Fields;
+use crate::store::Store;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct LocalSettings {
@@ -64,10 +65,7 @@ pub(crate) struct LocalSettings {
 
 impl Default for LocalSettings {
     fn default() -> Self {
-        Self {
-            model: None,
-            clean_input: true,
-        }
+        Self::read(&mut Fields::default())
     }
 }
 
@@ -82,19 +80,7 @@ impl LocalSettings {
 }
 
 /// The SHA-256 of a text.
-pub(crate) type TextHash = [u8; 32];
-
-/// Persists embeddings, so that a restarted router or another replica does not have to compute them
-/// again. It is only a cache: if it fails, the texts are encoded again.
-#[async_trait::async_trait]
-pub(crate) trait VectorStore: Send + Sync {
-    /// Returns the stored vectors of those `texts` that are present, in any order.
-    async fn load(&self, encoder: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<u8>)>;
-    async fn save(&self, encoder: &str, vectors: &[(TextHash, &[u8])]);
-    /// Deletes this encoder's vectors for all texts other than `texts`. It is enough to do this
-    /// once, at start-up.
-    async fn retain(&self, encoder: &str, texts: &[TextHash]);
-}
+type TextHash = [u8; 32];
 
 /// The candidates that a remote model is asked about.
 #[derive(Debug)]
@@ -120,7 +106,7 @@ impl LocalModel {
     pub(crate) async fn load(
         settings: &LocalSettings,
         position: usize,
-        vectors: Option<Arc<dyn VectorStore>>,
+        store: Option<&Arc<Store>>,
         earlier: &[Arc<Self>],
     ) -> Result<Self, ModelError> {
         let (pool, index) = match earlier
@@ -133,7 +119,7 @@ impl LocalModel {
                 let pool = load_pool(settings, shared.unwrap_or_else(Cores::all)).await?;
                 (
                     Arc::clone(&pool),
-                    Arc::new(ProfileIndex::new(pool, vectors)),
+                    Arc::new(ProfileIndex::new(pool, store.cloned())),
                 )
             }
         };

@@ -35,7 +35,7 @@ pub(crate) use proxies::Proxies;
 pub(crate) use read_error::ReadError;
 pub(crate) use redact::{REDACTED, Redactor};
 pub(crate) use reply::{CappedBody, ReplyLimit, SMALL_REPLY_BYTES, read_error_body};
-pub(crate) use request::Request;
+pub(crate) use request::{Request, secret_header};
 pub(crate) use retry::{Retry, with_retries};
 pub(crate) use send_error::{SendError, SendFailure};
 pub(crate) use single_flight::SingleFlight;

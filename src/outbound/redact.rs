@@ -255,12 +255,11 @@ fn spellings(secret: &str) -> IndexSet<String> {
     if secret.len() < MIN_SECRET_LEN {
         return IndexSet::new();
     }
-    let literal = json::raw(&secret);
-    let escaped = &literal.get()[1..literal.get().len() - 1];
+    let escaped = json::escaped(secret);
     let mut spellings = IndexSet::from([
         secret.to_owned(),
         form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
-        escaped.to_owned(),
+        escaped.clone(),
         escaped.replace('/', r"\/"),
         escaped.replace('+', r"\u002B"),
         escaped.replace('=', r"\u003d"),

@@ -37,3 +37,11 @@ impl Request {
         }
     }
 }
+
+/// Returns a header value that is hidden from debug output, or `None` if the text is not a valid
+/// header value.
+pub(crate) fn secret_header(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(text.as_bytes()).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

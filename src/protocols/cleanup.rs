@@ -13,6 +13,7 @@ use crate::outbound::Request;
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends its request in the background when it is dropped, unless it has been disarmed.
+#[derive(Default)]
 pub(super) struct CleanupGuard(Option<(Arc<AgentEndpoint>, Request)>);
 
 impl CleanupGuard {
@@ -20,7 +21,7 @@ impl CleanupGuard {
         Self(Some((Arc::clone(endpoint), request)))
     }
 
-    pub(super) fn disarm(mut self) {
+    pub(super) fn disarm(&mut self) {
         self.0 = None;
     }
 }

@@ -1,45 +1,9 @@
-//! Turns an answer that starts with the agent's `decline_phrase` into a decline.
+//! Recognises an answer that starts with the agent's `decline_phrase`.
 
-use std::sync::{Arc, Mutex};
+use std::borrow::Cow;
+use std::sync::Arc;
 
-use crate::dispatch::{AgentCaller, Call, CallError, DeltaSink, Deltas, Reply};
-use crate::mutex::lock;
-
-pub(super) struct DecliningCaller {
-    inner: Arc<dyn AgentCaller>,
-    phrase: Arc<str>,
-}
-
-impl DecliningCaller {
-    pub(super) fn around(
-        inner: Arc<dyn AgentCaller>,
-        phrase: Option<&str>,
-    ) -> Arc<dyn AgentCaller> {
-        match phrase.map(Arc::from) {
-            Some(phrase) => Arc::new(Self { inner, phrase }),
-            None => inner,
-        }
-    }
-}
-
-#[async_trait::async_trait]
-impl AgentCaller for DecliningCaller {
-    async fn call(&self, call: Call, mut deltas: Deltas) -> Result<Reply, CallError> {
-        if deltas.is_wanted() {
-            let sink = PhraseSink {
-                deltas,
-                phrase: Arc::clone(&self.phrase),
-                held: Mutex::new(Some(String::new())),
-            };
-            deltas = Deltas::new(Arc::new(sink), "");
-        }
-        let reply = self.inner.call(call, deltas).await?;
-        if is_decline(&reply, &self.phrase) {
-            return Err(CallError::declined());
-        }
-        Ok(reply)
-    }
-}
+use crate::dispatch::Reply;
 
 /// Whether the reply's text starts with the phrase or, if it has no text, its JSON does.
 pub(super) fn is_decline(reply: &Reply, phrase: &str) -> bool {
@@ -75,29 +39,25 @@ fn compare(text: &str, phrase: &str) -> Start {
 }
 
 /// Passes no text on until it is certain that the answer is not a decline.
-struct PhraseSink {
-    deltas: Deltas,
-    phrase: Arc<str>,
-    /// `None` once that is certain. What is still held when an answer ends is sent with the rest of
-    /// the reply's text.
-    held: Mutex<Option<String>>,
+pub(super) struct PhraseGate {
+    /// `None` once that is certain.
+    pub phrase: Option<Arc<str>>,
+    pub held: String,
 }
 
-#[async_trait::async_trait]
-impl DeltaSink for PhraseSink {
-    async fn delta(&self, _agent: &str, text: &str) {
-        let released = {
-            let mut held = lock(&self.held);
-            if let Some(start) = &mut *held {
-                start.push_str(text);
-                // Comparing after each blank piece would take quadratic time for a blank answer.
-                if text.trim().is_empty() || compare(start, &self.phrase) != Start::Other {
-                    return;
-                }
-            }
-            held.take()
+impl PhraseGate {
+    /// Takes the next piece of an answer, and returns the text that may now be passed on.
+    pub(super) fn pass<'a>(&mut self, piece: &'a str) -> Cow<'a, str> {
+        let Some(phrase) = &self.phrase else {
+            return piece.into();
         };
-        self.deltas.send(released.as_deref().unwrap_or(text)).await;
+        self.held.push_str(piece);
+        // Comparing after each blank piece would take quadratic time for a blank answer.
+        if piece.trim().is_empty() || compare(&self.held, phrase) != Start::Other {
+            return "".into();
+        }
+        self.phrase = None;
+        std::mem::take(&mut self.held).into()
     }
 }
 

@@ -44,17 +44,14 @@ impl<T: DeserializeOwned> DiscoveryCache<T> {
 
     /// Clears the cache after an error which suggests that the agent was upgraded or moved. The
     /// error is made retryable, and the next attempt runs discovery again.
-    pub(super) fn invalidate(&self, error: CallError) -> CallError {
+    pub(super) fn invalidate(&self, mut error: CallError) -> CallError {
         if error.code == CallErrorCode::Overloaded {
             return error;
         }
         self.0.store(None);
-        match error.retry {
-            Retry::Never => CallError {
-                retry: Retry::Soon,
-                ..error
-            },
-            _ => error,
+        if error.retry == Retry::Never {
+            error.retry = Retry::Soon;
         }
+        error
     }
 }

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use hyper::Method;
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use url::Url;
 
-use crate::agent::template::{TextTemplate, UrlTemplate, check_rendered_length};
-use crate::agent::{AgentSpec, Content, Headers};
+use crate::agent::template::{JsonTemplate, TextTemplate, UrlTemplate, check_rendered_length};
+use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{
     AgentClient, Redactor, ReplyLimit, Request, Response, Retry, Upstream, is_outage_status,
-    read_error_body,
+    read_error_body, secret_header,
 };
 use crate::truncate;
 
@@ -26,6 +27,8 @@ pub(super) struct AgentEndpoint {
     pub client: Arc<AgentClient>,
     pub redactor: Redactor,
     url: UrlTemplate,
+    /// The agent's `body` or `extra_body`. No protocol has both.
+    body: Option<JsonTemplate>,
     plain_headers: HeaderMap,
     templated_headers: Vec<(HeaderName, TextTemplate)>,
     upstream: Upstream,
@@ -50,6 +53,7 @@ impl AgentEndpoint {
             None => spec.redactor(),
         };
         let url = UrlTemplate::parse(&spec.url)?;
+        let body = spec.body.as_deref().or(spec.extra_body.as_deref());
         Ok(Self {
             client: Arc::clone(client),
             upstream: Upstream {
@@ -61,6 +65,7 @@ impl AgentEndpoint {
             },
             redactor,
             url,
+            body: body.map(JsonTemplate::parse).transpose()?,
             plain_headers,
             templated_headers,
         })
@@ -71,6 +76,13 @@ impl AgentEndpoint {
         self.url
             .render(&|name| call.variable(name))
             .map_err(template_failed)
+    }
+
+    /// Fills in the agent's `body` or `extra_body`, if it has one.
+    pub(super) fn body(&self, call: &Call) -> Result<Option<Vec<u8>>, CallError> {
+        let render = |body: &JsonTemplate| body.render(&|name| call.variable(name));
+        let body = self.body.as_ref().map(render);
+        body.transpose().map_err(template_failed)
     }
 
     /// Returns the registered URL with a placeholder for each variable, for use outside a call.
@@ -103,7 +115,7 @@ impl AgentEndpoint {
                 .render(&|name| call.variable(name))
                 .map_err(template_failed)?;
             check_rendered_length(name.as_str(), &text).map_err(template_failed)?;
-            let value = Headers::value(&text).ok_or_else(|| {
+            let value = secret_header(&text).ok_or_else(|| {
                 template_failed(format!(
                     "the value for the header {name} holds a control character"
                 ))
@@ -224,7 +236,7 @@ impl AgentEndpoint {
     /// Like [`Self::agent_error`], for a JSON `error` field that is either a string or an object
     /// with a `message`.
     pub(super) fn agent_error_from_json(&self, error: &Content) -> CallError {
-        let reason = ErrorFields::of(error).message;
+        let reason = error_field(error, "message").map(Content::from_json);
         let reason = reason.as_ref().and_then(Content::as_text);
         self.reported_error(error_code(error), reason.unwrap_or(error.as_str()))
     }
@@ -237,23 +249,13 @@ impl AgentEndpoint {
     }
 }
 
-#[derive(Default, Deserialize)]
-struct ErrorFields {
-    code: Option<Content>,
-    message: Option<Content>,
-}
-
-impl ErrorFields {
-    fn of(error: &Content) -> Self {
-        let object = Some(error).filter(|error| error.is_object());
-        let fields = object.and_then(|object| serde_json::from_str(object.as_str()).ok());
-        fields.unwrap_or_default()
-    }
+fn error_field<'a>(error: &'a Content, name: &str) -> Option<&'a RawValue> {
+    json::lookup(error.as_json()?, [name])
 }
 
 /// Returns the numeric `code` of a JSON `error` field.
 pub(super) fn error_code(error: &Content) -> Option<i64> {
-    ErrorFields::of(error).code?.as_json()?.get().parse().ok()
+    error_field(error, "code")?.get().parse().ok()
 }
 
 /// Appends segments to a URL's path, and keeps its query.

@@ -9,20 +9,19 @@ mod discovery_cache;
 mod endpoint;
 mod events;
 mod file_set;
+mod filter;
 mod http;
 mod mcp;
 mod openai;
 mod prompt;
-mod redacting;
 mod text_accumulator;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::declining::DecliningCaller;
 use self::endpoint::AgentEndpoint;
-use self::redacting::RedactingCaller;
+use self::filter::FilteredCaller;
 use crate::agent::{AgentSpec, Protocol};
 use crate::dispatch::{AgentCaller, Call};
 use crate::outbound::AgentClient;
@@ -46,14 +45,14 @@ pub(crate) fn caller(
     let endpoint = AgentEndpoint::new(spec, client)?;
     let redactor = endpoint.redactor.clone();
     let caller: Arc<dyn AgentCaller> = match spec.protocol {
-        Protocol::Http => Arc::new(http::HttpAgent::new(spec, endpoint)?),
-        Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)?),
+        Protocol::Http => Arc::new(http::HttpAgent::new(spec, endpoint)),
+        Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)),
         Protocol::A2a => Arc::new(a2a::A2aAgent::new(spec, endpoint)),
         Protocol::Adk => Arc::new(adk::AdkAgent::new(spec, endpoint)),
-        Protocol::Mcp => Arc::new(mcp::McpAgent::new(spec, endpoint)?),
+        Protocol::Mcp => Arc::new(mcp::McpAgent::new(spec, endpoint)),
     };
-    let caller = DecliningCaller::around(caller, spec.decline_phrase.as_deref());
-    Ok(RedactingCaller::around(caller, spec, &redactor))
+
+    Ok(FilteredCaller::around(caller, spec, &redactor))
 }
 
 /// Deletes the session that a call's state names, if the protocol has a way to. Returns `None` if

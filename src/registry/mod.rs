@@ -12,7 +12,6 @@ mod prepare;
 mod snapshot;
 mod sync;
 mod team_rules;
-mod vectors;
 mod write;
 
 use std::sync::{Arc, OnceLock};
@@ -25,7 +24,6 @@ pub(crate) use import::{Import, Step, StepAction};
 use indexmap::IndexMap;
 pub(crate) use snapshot::Snapshot;
 use tokio::sync::Mutex;
-pub(crate) use vectors::StoredVectors;
 pub(crate) use write::WriteResult;
 
 use crate::chain::Chain;

@@ -6,6 +6,7 @@ use std::fmt::Write;
 
 use super::{bad_answer, trim};
 use crate::agent::name_key;
+use crate::decision::answer::most_probable;
 use crate::decision::{Answer, Ask, Candidate, Choice, ModelError, Questions, Relevance, Verdict};
 
 /// The id of a choice question.
@@ -135,13 +136,7 @@ impl QuestionBatch {
         pick: Option<usize>,
         mut probabilities: Vec<Option<f64>>,
     ) -> Result<Answer, ModelError> {
-        let most_probable = || {
-            let known = (0..).zip(&probabilities);
-            let known = known.filter_map(|(index, p)| Some((index, (*p)?)));
-            let best = known.reduce(|best, next| if next.1 > best.1 { next } else { best });
-            best.map(|(index, _)| index)
-        };
-        let pick = pick.or_else(most_probable);
+        let pick = pick.or_else(|| most_probable(&probabilities));
         let pick = pick.ok_or_else(|| bad_answer("it gave no answer to the choice question"))?;
         let agents = self.indices.len();
         let none = probabilities.get(agents).copied().flatten();

@@ -14,14 +14,13 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::hint::hint;
 use super::{Format, RemoteSettings, error_body};
-use crate::agent::Headers;
 use crate::budget::Lease;
 use crate::decision::call_context::CallContext;
 use crate::decision::{Fault, ModelError};
 use crate::outbound::{
     AddressGuard, CappedBody, HttpClient, Proxies, ReadError, Redactor, ReplyLimit, Request,
     Response, Retry, SendError, SendFailure, Tls, TokenSource, Trace, Upstream, read_error_body,
-    with_retries, without_query,
+    secret_header, with_retries, without_query,
 };
 
 /// An answer about ten thousand agents takes less than half of this.
@@ -70,7 +69,7 @@ impl ModelEndpoint {
             Format::GeminiDecisions => (HeaderName::from_static("x-goog-api-key"), ""),
             _ => (AUTHORIZATION, "Bearer "),
         };
-        if let Some(value) = key.and_then(|key| Headers::value(&format!("{scheme}{key}"))) {
+        if let Some(value) = key.and_then(|key| secret_header(&format!("{scheme}{key}"))) {
             headers.insert(key_header, value);
         }
         headers.extend(settings.headers.to_map());

@@ -10,7 +10,7 @@ use super::trim::MIN_CHARS;
 use crate::agent::Headers;
 use crate::decision::ModelApi;
 use crate::json::Fields;
-use crate::outbound::{AddressGuard, ClientCredentials, parse_url};
+use crate::outbound::{AddressGuard, ClientCredentials, parse_url, secret_header};
 
 /// The timeout for one attempt and the number of retries match those of the vendors' own clients.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -160,7 +160,7 @@ fn not_blank(text: String) -> Result<String, &'static str> {
 fn api_key(key: String) -> Result<SecretString, &'static str> {
     match key.trim() {
         "" => Err("must not be blank; leave it out if the server needs no key"),
-        key if Headers::value(key).is_none() => Err("must not hold control characters"),
+        key if secret_header(key).is_none() => Err("must not hold control characters"),
         key => Ok(key.into()),
     }
 }

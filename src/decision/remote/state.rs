@@ -71,7 +71,7 @@ impl PromptState {
             let encoded = if settings.format.takes_json_state() {
                 json.get().to_owned()
             } else {
-                escaped(json.get())
+                json::escaped(json.get())
             };
             let len = encoded.len();
             let [.., largest] = shares;
@@ -99,12 +99,6 @@ impl PromptState {
             };
         }
     }
-}
-
-/// Returns the text as it is written between the quotes of a JSON string.
-fn escaped(text: &str) -> String {
-    let quoted = json::raw(&text);
-    quoted.get()[1..quoted.get().len() - 1].to_owned()
 }
 
 /// Returns the user's last message and the answers that followed it.

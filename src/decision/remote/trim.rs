@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde_json::value::RawValue;
-
 use crate::agent::Content;
 use crate::json;
 use crate::truncate::GAP;
@@ -57,7 +55,7 @@ pub(super) fn content(input: &Content, max: usize) -> Option<Content> {
         if reserve(&whole[offset..=span.start]).is_none() {
             return as_text();
         }
-        lengths.push(decoded(&whole[span.clone()]).chars().count());
+        lengths.push(json::decoded(&whole[span.clone()]).chars().count());
         offset = span.end - 1;
     }
     let Some(remaining) = reserve(&whole[offset..]) else {
@@ -65,7 +63,10 @@ pub(super) fn content(input: &Content, max: usize) -> Option<Content> {
     };
     match string_length_cap(lengths, remaining)? {
         cap if cap < MIN_CHARS => as_text(),
-        cap => with_strings_capped(whole, cap).or_else(as_text),
+        cap => {
+            let capped = json::map_strings(input.as_json()?, |it| text(it, cap).into_owned());
+            Some(Content::from_json(&capped))
+        }
     }
 }
 
@@ -81,30 +82,6 @@ fn string_length_cap(mut lengths: Vec<usize>, mut remaining: usize) -> Option<us
         remaining -= length;
     }
     None
-}
-
-fn with_strings_capped(whole: &str, cap: usize) -> Option<Content> {
-    let mut out = String::new();
-    let mut offset = 0;
-    for span in json::string_values(whole) {
-        if let Cow::Owned(trimmed) = text(&decoded(&whole[span.clone()]), cap) {
-            out.push_str(&whole[offset..span.start]);
-            out.push_str(json::raw(&trimmed).get());
-            offset = span.end;
-        }
-    }
-    out.push_str(&whole[offset..]);
-    Some(Content::from_json(&RawValue::from_string(out).ok()?))
-}
-
-/// Decodes a JSON string literal. One that contains an unpaired surrogate is left undecoded.
-fn decoded(literal: &str) -> Cow<'_, str> {
-    let contents = &literal[1..literal.len() - 1];
-    if contents.contains('\\') {
-        serde_json::from_str(literal).map_or(contents.into(), Cow::Owned)
-    } else {
-        contents.into()
-    }
 }
 
 #[cfg(test)]

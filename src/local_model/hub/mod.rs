@@ -23,10 +23,9 @@ use tokio::time::{Instant, timeout};
 
 use super::encoder_profile::PinnedFile;
 use super::hashed_file::HashedFile;
-use crate::agent::Headers;
 use crate::outbound::{
     CappedBody, HttpClient, Proxies, ReplyLimit, Request, Response, Retry, Tls, parse_url,
-    with_retries, without_query,
+    secret_header, with_retries, without_query,
 };
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
@@ -230,7 +229,7 @@ async fn get(url: &str, token: Option<&SecretString>) -> Result<Response, Downlo
 
 fn bearer(token: &SecretString) -> Result<HeaderValue, DownloadError> {
     let token = Some(token.expose_secret()).filter(|it| it.bytes().all(|it| it.is_ascii_graphic()));
-    let value = token.and_then(|token| Headers::value(&format!("Bearer {token}")));
+    let value = token.and_then(|token| secret_header(&format!("Bearer {token}")));
     value.ok_or_else(|| {
         DownloadError::permanent("HF_TOKEN must contain only visible ASCII characters")
     })

@@ -29,7 +29,7 @@ async fn model() -> LocalModel {
     model
 }
 
-fn with_pool(pool: &Arc<EncoderPool>, store: Option<Arc<dyn VectorStore>>) -> LocalModel {
+fn with_pool(pool: &Arc<EncoderPool>, store: Option<Arc<Store>>) -> LocalModel {
     LocalModel {
         position: 0,
         name: "local".into(),
@@ -40,9 +40,11 @@ fn with_pool(pool: &Arc<EncoderPool>, store: Option<Arc<dyn VectorStore>>) -> Lo
 }
 
 /// Returns a model with its own encoder, so that a test can count the encoder passes.
-async fn unshared_model(store: Option<Arc<dyn VectorStore>>) -> LocalModel {
+async fn unshared_model(store: Option<Arc<Store>>) -> LocalModel {
     let settings = LocalSettings::default();
-    LocalModel::load(&settings, 0, store, &[]).await.unwrap()
+    LocalModel::load(&settings, 0, store.as_ref(), &[])
+        .await
+        .unwrap()
 }
 
 /// Returns the number of encoder passes since the previous call.

@@ -1,35 +1,10 @@
 //! Tests of when texts are encoded, and of overlap detection.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
-
 use futures_util::FutureExt;
+use sha2::{Digest, Sha256};
 
 use super::*;
-
-#[derive(Default)]
-struct MemoryVectorStore(Mutex<HashMap<TextHash, Vec<u8>>>);
-
-#[async_trait::async_trait]
-impl VectorStore for MemoryVectorStore {
-    async fn load(&self, _: &str, texts: &[TextHash]) -> Vec<(TextHash, Vec<u8>)> {
-        let rows = self.0.lock().unwrap();
-        let row = |text: &TextHash| Some((*text, rows.get(text)?.clone()));
-        texts.iter().filter_map(row).collect()
-    }
-
-    async fn save(&self, _: &str, vectors: &[(TextHash, &[u8])]) {
-        let rows = vectors.iter().map(|(text, bytes)| (*text, bytes.to_vec()));
-        self.0.lock().unwrap().extend(rows);
-    }
-
-    async fn retain(&self, _: &str, texts: &[TextHash]) {
-        self.0
-            .lock()
-            .unwrap()
-            .retain(|text, _| texts.contains(text));
-    }
-}
+use crate::store::StoreUrl;
 
 #[tokio::test]
 async fn a_new_example_costs_one_pass_and_takes_effect_immediately() {
@@ -50,7 +25,7 @@ async fn a_new_example_costs_one_pass_and_takes_effect_immediately() {
 
 #[tokio::test]
 async fn a_restart_encodes_only_what_the_store_lacks_and_decides_the_same() {
-    let store = Arc::new(MemoryVectorStore::default());
+    let store = Arc::new(Store::open(&StoreUrl::Memory).await.unwrap());
     let first = unshared_model(Some(store.clone())).await;
     let restart = || with_pool(&first.pool, Some(store.clone()));
     first.prepare(&travel_desk()).await.unwrap();
@@ -64,12 +39,20 @@ async fn a_restart_encodes_only_what_the_store_lacks_and_decides_the_same() {
     assert_eq!(probabilities(&second, &ask()).await, before);
     take_passes(&second);
 
-    store.0.lock().unwrap().values_mut().next().unwrap().pop();
+    let agents = travel_desk();
+    let texts = agents.iter().flat_map(|it| profile::reference_texts(it));
+    let hashes: Vec<TextHash> = texts.map(|(_, it)| Sha256::digest(it).into()).collect();
+    let encoder = &first.pool.encoder.id;
+    let stored = async |hashes| store.vectors(encoder, hashes).await.unwrap();
+    let (_, vector) = stored(&hashes[..1]).await.remove(0);
+    let damaged = [(hashes[0], &vector[1..])];
+    store.retain_vectors(encoder, &hashes[1..]).await.unwrap();
+    store.save_vectors(encoder, &damaged).await.unwrap();
     restart().prepare(&travel_desk()).await.unwrap();
     assert_eq!(take_passes(&first), 1);
 
     restart().prepare(&travel_desk()[..1]).await.unwrap();
-    assert_eq!(store.0.lock().unwrap().len(), 3);
+    assert_eq!(stored(&hashes).await.len(), 3);
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ use super::ClientCredentials;
 use crate::json;
 use crate::outbound::{
     CappedBody, HttpClient, ReadError, Redactor, ReplyLimit, Request, Response, Retry, SendError,
-    SendFailure, read_error_body, without_query,
+    SendFailure, read_error_body, secret_header, without_query,
 };
 
 /// Room for the largest token that a server accepts in a header, and for others beside it.
@@ -129,7 +129,7 @@ impl TokenEndpoint {
         if secret_in_body {
             form.append_pair("client_id", &credentials.client_id);
             form.append_pair("client_secret", credentials.exposed_secret());
-        } else if let Some(basic) = authorization("Basic", &credentials.basic()) {
+        } else if let Some(basic) = secret_header(&format!("Basic {}", credentials.basic())) {
             headers.insert(AUTHORIZATION, basic);
         }
         request.body = form.finish().into();
@@ -185,11 +185,4 @@ impl TokenEndpoint {
             }),
         })
     }
-}
-
-/// Returns an `Authorization` value that is hidden from debug output.
-pub(super) fn authorization(scheme: &str, credentials: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::try_from(format!("{scheme} {credentials}")).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }

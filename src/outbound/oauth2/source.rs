@@ -8,10 +8,10 @@ use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout};
 
 use super::ClientCredentials;
-use super::grant::{Grant, TokenEndpoint, authorization};
+use super::grant::{Grant, TokenEndpoint};
 use crate::mutex::lock;
 use crate::outbound::single_flight::Flight;
-use crate::outbound::{HttpClient, Redactor, Retry, SendError, SingleFlight};
+use crate::outbound::{HttpClient, Redactor, Retry, SendError, SingleFlight, secret_header};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// Renewal starts this long before a token expires, or after three quarters of a short lifetime.
@@ -141,8 +141,9 @@ impl TokenSource {
         let token = grant.token.expose_secret();
         let expiry = asked_at + grant.lifetime;
         self.redactor().add_token(token);
+        let header = secret_header(&format!("Bearer {token}"));
         Cached {
-            token: Arc::new(authorization("Bearer", token).unwrap_or(HeaderValue::from_static(""))),
+            token: Arc::new(header.unwrap_or(HeaderValue::from_static(""))),
             renew_at: expiry - RENEWAL_MARGIN.min(grant.lifetime / 4),
             usable_until: expiry - EXPIRY_MARGIN.min(grant.lifetime / 10),
         }

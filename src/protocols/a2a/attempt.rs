@@ -14,7 +14,7 @@ use super::wire::{
     Binding, Interface, METHOD_NOT_FOUND, Operation, TASK_NOT_FOUND, TaskIds,
     UNSUPPORTED_OPERATION, UserMessage, Version,
 };
-use crate::dispatch::{Call, CallError, CallErrorCode, Deltas, Reply};
+use crate::dispatch::{Call, CallError, CallErrorCode, Deltas};
 use crate::outbound::{Request, Retry, with_retries};
 use crate::protocols::cleanup::CleanupGuard;
 use crate::protocols::endpoint::{AgentEndpoint, error_code};
@@ -50,9 +50,9 @@ pub(super) struct MessageAttempt<'a> {
     interface: &'a Interface,
     call: &'a Call,
     deltas: &'a Deltas,
-    task: A2aTask<'a>,
+    pub task: A2aTask<'a>,
     /// The request that cancels the task.
-    cancel: Option<CleanupGuard>,
+    cancel: CleanupGuard,
     /// Whether the agent has accepted the message.
     pub was_accepted: bool,
     pub error_code: Option<i64>,
@@ -73,7 +73,7 @@ impl<'a> MessageAttempt<'a> {
             call,
             deltas,
             task: A2aTask::new(ids.clone(), PartReader::new(endpoint, wraps_data)),
-            cancel: None,
+            cancel: CleanupGuard::default(),
             was_accepted: false,
             error_code: None,
         }
@@ -84,17 +84,13 @@ impl<'a> MessageAttempt<'a> {
         // If the message was never accepted, the existing task is still waiting for its answer and
         // must not be cancelled.
         if result.is_ok() || !self.was_accepted {
-            self.disarm();
+            self.cancel.disarm();
         }
         result?;
         if self.task.may_be_incomplete() && self.task.ids.task_id.is_some() {
             self.complete_from_stored_task().await?;
         }
         Ok(())
-    }
-
-    pub(super) fn into_reply(self) -> Result<Reply, CallError> {
-        self.task.into_reply()
     }
 
     async fn send_and_follow(&mut self, text: String, streams: bool) -> Result<(), CallError> {
@@ -127,18 +123,12 @@ impl<'a> MessageAttempt<'a> {
     }
 
     fn cancel_on_drop(&mut self) -> Result<(), CallError> {
-        self.disarm();
+        self.cancel.disarm();
         if let Some(id) = &self.task.ids.task_id {
             let cancel = self.request(Operation::Cancel(id))?;
-            self.cancel = Some(CleanupGuard::new(self.endpoint, cancel));
+            self.cancel = CleanupGuard::new(self.endpoint, cancel);
         }
         Ok(())
-    }
-
-    fn disarm(&mut self) {
-        if let Some(cancel) = self.cancel.take() {
-            cancel.disarm();
-        }
     }
 
     fn request(&self, operation: Operation) -> Result<Request, CallError> {

@@ -52,10 +52,8 @@ pub(super) async fn fetch(
         }
     }
     let message = format!("has no usable agent card; tried {}", tried.join("; "));
-    Err(CallError {
-        message: endpoint.redactor.clean(&message),
-        ..first_error.unwrap_or_else(|| CallError::new(""))
-    })
+    let error = first_error.unwrap_or_else(|| CallError::new(""));
+    Err(error.reworded(|_| endpoint.redactor.clean(&message)))
 }
 
 /// Nothing tells a card's own URL from an agent's address, unless it ends in `.json`.

@@ -81,7 +81,7 @@ impl AgentCaller for A2aAgent {
                 self.interface.replace(current.at(&current.url));
             }
             let error = match result {
-                Ok(()) => return attempt.into_reply(),
+                Ok(()) => return attempt.task.into_reply(),
                 Err(error) if attempt.was_accepted => return Err(error),
                 Err(error) => error,
             };

@@ -109,7 +109,7 @@ impl AdkAgent {
     /// Creates a session, which is deleted again unless the returned guard is disarmed.
     async fn create_session(&self, call: &Call) -> Result<(Session, CleanupGuard), CallError> {
         let session = Session::new();
-        let cleanup = self.delete_on_drop(&session, call)?;
+        let mut cleanup = self.delete_on_drop(&session, call)?;
         let url = self.sessions_url(&session, call)?;
         let request = self.post(url, json!({"sessionId": session.id}), call)?;
         let response = match self.endpoint.send(request).await {
@@ -215,7 +215,7 @@ impl AgentCaller for AdkAgent {
                 result => return Ok(result?.with_state(json!(session))),
             }
         }
-        let (session, cleanup) = self.create_session(&call).await?;
+        let (session, mut cleanup) = self.create_session(&call).await?;
         let text = prompt::with_history(&call, false);
         let mut run = AdkRun::default();
         let reply = self.run(&session, text, &mut run, &call, &deltas).await?;

@@ -7,9 +7,9 @@ use hyper::{Method, StatusCode};
 use tokio::time::Instant;
 use url::Url;
 
-use crate::dispatch::{Call, CallError, CallErrorCode, Reply, ReplyParts};
+use super::ReplyReader;
+use crate::dispatch::{CallError, CallErrorCode, Reply, ReplyParts};
 use crate::outbound::{Response, Retry, parse_url, with_retries};
-use crate::protocols::endpoint::AgentEndpoint;
 
 /// The first delay if the agent requests none, and the shortest that it can request.
 const MIN_DELAY: Duration = Duration::from_millis(100);
@@ -20,7 +20,7 @@ const POLL_RETRIES: u32 = 3;
 
 /// Why a 202 could not be followed to its result.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unpolled {
+enum Unpolled {
     #[error("answered 202 Accepted without a Location at which to wait for a result")]
     NoLocation,
     #[error("answered with a Location that is not a usable URL")]
@@ -33,42 +33,93 @@ pub(super) enum Unpolled {
     HasBody,
 }
 
-/// Returns the final response. `requested` is the delay that the agent asked for.
-pub(super) async fn wait_for_result(
-    endpoint: &AgentEndpoint,
-    mut url: Url,
-    mut requested: Option<Duration>,
-    call: &Call,
-) -> Result<Response, CallError> {
-    call.delivery.mark_accepted();
-    let mut default_delay = MIN_DELAY;
-    loop {
-        let delay = match requested {
-            Some(delay) => check_requested_delay(delay, call.deadline)?,
-            None => default_delay,
+impl ReplyReader<'_> {
+    /// A 202 whose body has an output, such as a ticket's id, is the agent's answer. Otherwise the
+    /// answer is still to come.
+    pub(super) async fn read_accepted(&mut self, response: Response) -> Result<Reply, CallError> {
+        let location = self.location(&response, &self.endpoint.url(self.call)?);
+        let delay = requested_delay(&response);
+        let receipt = self.read(response).await;
+        let has_output = match &receipt {
+            Ok(parts) => !parts.is_empty(),
+            Err(error) => error.code != CallErrorCode::BadReply || self.deltas.sent() > 0,
         };
-        default_delay = (2 * default_delay).min(MAX_DEFAULT_DELAY);
-        tokio::time::sleep(delay).await;
+        let reason = match location {
+            Ok(url) if !has_output => {
+                let result = self.wait_for_result(url, delay).await?;
+                return into_reply(self.read(result).await?, None);
+            }
+            Ok(_) => Unpolled::HasBody,
+            Err(reason) => reason,
+        };
+        let parts = receipt.map_err(|error| error.reworded(|it| format!("{reason}; {it}")))?;
+        into_reply(parts, Some(reason))
+    }
 
-        let attempt = |_| poll(endpoint, &url, call);
-        let polled = with_retries(POLL_RETRIES, Some(call.deadline), |it| it.retry, attempt).await;
-        let response = polled.map_err(|error| CallError {
-            message: format!("accepted the request, but a poll for the result failed: {error}"),
-            ..error
-        })?;
-        if !is_pending(&response) {
+    /// Returns the final response. `requested` is the delay that the agent asked for.
+    async fn wait_for_result(
+        &self,
+        mut url: Url,
+        mut requested: Option<Duration>,
+    ) -> Result<Response, CallError> {
+        let deadline = self.call.deadline;
+        self.call.delivery.mark_accepted();
+        let mut default_delay = MIN_DELAY;
+        loop {
+            let delay = match requested {
+                Some(delay) => check_requested_delay(delay, deadline)?,
+                None => default_delay,
+            };
+            default_delay = (2 * default_delay).min(MAX_DEFAULT_DELAY);
+            tokio::time::sleep(delay).await;
+
+            let attempt = |_| self.poll(&url);
+            let polled = with_retries(POLL_RETRIES, Some(deadline), |it| it.retry, attempt).await;
+            let failed = "accepted the request, but a poll for the result failed";
+            let response =
+                polled.map_err(|error| error.reworded(|it| format!("{failed}: {it}")))?;
+            if !is_pending(&response) {
+                return Ok(response);
+            }
+            requested = requested_delay(&response);
+            match self.location(&response, &url) {
+                Ok(next) => url = next,
+                Err(Unpolled::NoLocation) => {}
+                Err(reason) => {
+                    return Err(CallError::of(CallErrorCode::BadReply, reason.to_string()));
+                }
+            }
+        }
+    }
+
+    async fn poll(&self, url: &Url) -> Result<Response, CallError> {
+        let Self { endpoint, call, .. } = *self;
+        let request = endpoint.request(Method::GET, url.clone(), None, Some(call))?;
+        let mut response = endpoint.send_any_status(request).await?;
+        if is_pending(&response) {
             return Ok(response);
         }
-        requested = requested_delay(&response);
-        match location(endpoint, &response, &url) {
-            Ok(next) => url = next,
-            Err(Unpolled::NoLocation) => {}
-            Err(reason) => return Err(CallError::of(CallErrorCode::BadReply, reason.to_string())),
+        call.delivery.mark_answer(&mut response)?;
+        endpoint.successful(response).await
+    }
+
+    /// Resolves the `Location` of the response to a request for `base`.
+    fn location(&self, response: &Response, base: &Url) -> Result<Url, Unpolled> {
+        // An empty value would resolve to the URL that starts the work.
+        let header = response.headers().get(LOCATION).filter(|it| !it.is_empty());
+        let text = str::from_utf8(header.ok_or(Unpolled::NoLocation)?.as_bytes()).ok();
+        let url = text.and_then(|text| parse_url(base.join(text).ok()?.as_str()).ok());
+        let url = url.ok_or(Unpolled::Malformed)?;
+        if url.origin() != base.origin() {
+            // The rest of such a URL often holds a signature.
+            let origin = url.origin().ascii_serialization();
+            return Err(Unpolled::OtherOrigin(self.endpoint.excerpt(&origin)));
         }
+        Ok(url)
     }
 }
 
-pub(super) fn requested_delay(response: &Response) -> Option<Duration> {
+fn requested_delay(response: &Response) -> Option<Duration> {
     match Retry::from_headers(response.headers()) {
         Retry::After(delay) => Some(delay),
         _ => response.status().is_redirection().then_some(Duration::ZERO),
@@ -77,17 +128,7 @@ pub(super) fn requested_delay(response: &Response) -> Option<Duration> {
 
 /// Builds the reply to a request that was answered with 202. Such a reply can be empty only because
 /// the result is missing, so it is never an empty answer.
-pub(super) fn into_reply(
-    parts: Result<ReplyParts, CallError>,
-    unpolled: Option<Unpolled>,
-) -> Result<Reply, CallError> {
-    let mut parts = parts.map_err(|error| match &unpolled {
-        Some(reason) => CallError {
-            message: format!("{reason}; {error}"),
-            ..error
-        },
-        None => error,
-    })?;
+fn into_reply(mut parts: ReplyParts, unpolled: Option<Unpolled>) -> Result<Reply, CallError> {
     parts.text.take_if(|text| text.is_empty());
     match unpolled {
         None => parts.into_reply(),
@@ -104,16 +145,6 @@ pub(super) fn into_reply(
     }
 }
 
-async fn poll(endpoint: &AgentEndpoint, url: &Url, call: &Call) -> Result<Response, CallError> {
-    let request = endpoint.request(Method::GET, url.clone(), None, Some(call))?;
-    let mut response = endpoint.send_any_status(request).await?;
-    if is_pending(&response) {
-        return Ok(response);
-    }
-    call.delivery.mark_answer(&mut response)?;
-    endpoint.successful(response).await
-}
-
 /// Whether the result needs another request. A status URL may redirect to the finished result.
 fn is_pending(response: &Response) -> bool {
     match response.status() {
@@ -121,25 +152,6 @@ fn is_pending(response: &Response) -> bool {
         StatusCode::FOUND | StatusCode::SEE_OTHER => response.headers().contains_key(LOCATION),
         _ => false,
     }
-}
-
-/// Resolves the `Location` of the response to a request for `base`.
-pub(super) fn location(
-    endpoint: &AgentEndpoint,
-    response: &Response,
-    base: &Url,
-) -> Result<Url, Unpolled> {
-    // An empty value would resolve to the URL that starts the work.
-    let header = response.headers().get(LOCATION).filter(|it| !it.is_empty());
-    let text = str::from_utf8(header.ok_or(Unpolled::NoLocation)?.as_bytes()).ok();
-    let url = text.and_then(|text| parse_url(base.join(text).ok()?.as_str()).ok());
-    let url = url.ok_or(Unpolled::Malformed)?;
-    if url.origin() != base.origin() {
-        // The rest of such a URL often holds a signature.
-        let origin = url.origin().ascii_serialization();
-        return Err(Unpolled::OtherOrigin(endpoint.excerpt(&origin)));
-    }
-    Ok(url)
 }
 
 /// Fails at once if the next poll would come too late.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
+use super::ReplyReader;
 use super::json_lines::starts_with_records;
 use super::media::{Media, MediaKind};
 use super::record::Record;
@@ -11,7 +12,7 @@ use super::state::StateCapture;
 use crate::agent::Content;
 use crate::dispatch::{CallError, CallErrorCode, Deltas, ReplyParts};
 use crate::outbound::{CappedBody, ReadError};
-use crate::protocols::endpoint::{AgentEndpoint, apply_output_pointer};
+use crate::protocols::endpoint::apply_output_pointer;
 use crate::protocols::events::event_data;
 use crate::truncate;
 
@@ -20,33 +21,50 @@ const SNIFF_BYTES: usize = 1024;
 const RAW_STREAM_WARNING: &str = "the output is the agent's raw stream of records; set \
     output_pointer to the field of a record that holds its text";
 
-pub(super) fn parts(
-    endpoint: &AgentEndpoint,
-    body: &[u8],
-    media: &Media,
-    pointer: Option<&str>,
-    state: &mut StateCapture,
-) -> Result<ReplyParts, CallError> {
-    let mut parts = ReplyParts::default();
-    let Some(text) = decode(body, media)? else {
-        parts
-            .files
-            .extend((!body.is_empty()).then(|| media.file(body, endpoint)));
-        return Ok(parts);
-    };
-    // The limit was applied to the encoded bytes, and the text can be three times as large.
-    let max_bytes = endpoint.client.max_reply_bytes;
-    if text.len() > max_bytes {
-        return Err(ReadError::TooLarge(max_bytes).into());
+impl ReplyReader<'_> {
+    pub(super) fn read_document(
+        &mut self,
+        body: &[u8],
+        media: &Media,
+    ) -> Result<ReplyParts, CallError> {
+        let mut parts = ReplyParts::default();
+        let Some(text) = decode(body, media)? else {
+            parts
+                .files
+                .extend((!body.is_empty()).then(|| media.file(body, self.endpoint)));
+            return Ok(parts);
+        };
+        // The limit was applied to the encoded bytes, and the text can be three times as large.
+        let max_bytes = self.endpoint.client.max_reply_bytes;
+        if text.len() > max_bytes {
+            return Err(ReadError::TooLarge(max_bytes).into());
+        }
+        let whole = Content::from_body(&text);
+        if let Some(json) = whole.as_json() {
+            self.state.observe(Record(json));
+        } else if self.pointer.is_none() && is_stream(&text, media) {
+            note_raw_stream(&text, media, &mut parts, &mut self.state);
+        }
+        parts.add(self.select(whole)?);
+        Ok(parts)
     }
-    let whole = Content::from_body(&text);
-    if let Some(json) = whole.as_json() {
-        state.observe(Record(json));
-    } else if pointer.is_none() && is_stream(&text, media) {
-        note_raw_stream(&text, media, &mut parts, state);
+
+    /// Applies the pointer. A document may have an `error` field for its own reasons, so that counts as
+    /// a failure only if the pointer finds no answer beside it.
+    fn select(&self, whole: Content) -> Result<Content, CallError> {
+        let selected = apply_output_pointer(whole.clone(), self.pointer);
+        let Some(record) = self.pointer.and(whole.as_json()).map(Record) else {
+            return selected;
+        };
+        let has_failed = match &selected {
+            Ok(answer) if !matches!(answer.as_str(), "" | "null") => record.is_n8n_error(),
+            _ => record.reports_error(),
+        };
+        if has_failed {
+            return Err(record.to_error(self.endpoint));
+        }
+        selected
     }
-    parts.add(select(endpoint, whole, pointer)?);
-    Ok(parts)
 }
 
 /// Returns `None` if the body is a file.
@@ -83,27 +101,6 @@ fn note_raw_stream(text: &str, media: &Media, parts: &mut ReplyParts, state: &mu
     } else {
         text.lines().for_each(observe);
     }
-}
-
-/// Applies the pointer. A document may have an `error` field for its own reasons, so that counts as
-/// a failure only if the pointer finds no answer beside it.
-fn select(
-    endpoint: &AgentEndpoint,
-    whole: Content,
-    pointer: Option<&str>,
-) -> Result<Content, CallError> {
-    let selected = apply_output_pointer(whole.clone(), pointer);
-    let Some(record) = pointer.and(whole.as_json()).map(Record) else {
-        return selected;
-    };
-    let has_failed = match &selected {
-        Ok(answer) if !matches!(answer.as_str(), "" | "null") => record.is_n8n_error(),
-        _ => record.reports_error(),
-    };
-    if has_failed {
-        return Err(record.to_error(endpoint));
-    }
-    selected
 }
 
 /// Rejects binary data that happens to decode, as any bytes do in a single-byte charset. Images,

@@ -13,22 +13,19 @@ use hyper::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::Value;
 
-use self::accepted::Unpolled;
 use self::json_lines::Detected;
 use self::media::{Media, MediaKind};
 use self::state::StateCapture;
-use super::endpoint::{AgentEndpoint, template_failed};
+use super::endpoint::AgentEndpoint;
 use super::events::EventReader;
 use crate::agent::AgentSpec;
-use crate::agent::template::JsonTemplate;
-use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply, ReplyParts};
+use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply, ReplyParts};
 use crate::json;
 use crate::outbound::{CappedBody, Response};
 
 pub(super) struct HttpAgent {
     endpoint: AgentEndpoint,
     method: Method,
-    body: Option<JsonTemplate>,
     output_pointer: Option<String>,
     state_pointer: Option<String>,
 }
@@ -43,92 +40,51 @@ struct DefaultBody<'a> {
 }
 
 impl HttpAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
         let method = spec
             .method
             .as_deref()
             .and_then(|method| method.parse().ok());
-        Ok(Self {
+        Self {
             endpoint,
             method: method.unwrap_or(Method::POST),
-            body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
             output_pointer: spec.output_pointer.clone(),
             state_pointer: spec.state_pointer.clone(),
-        })
-    }
-
-    fn request_body(&self, call: &Call) -> Result<Option<Vec<u8>>, CallError> {
-        if let Some(template) = &self.body {
-            return template
-                .render(&|name| call.variable(name))
-                .map(Some)
-                .map_err(template_failed);
         }
-        Ok((self.method != Method::GET).then(|| {
-            let mut body = Vec::with_capacity(call.input.as_str().len() + 64);
-            let state = call.state.as_ref();
-            json::write(&mut body, &DefaultBody { call, state });
-            body
-        }))
     }
+}
 
-    async fn read(
-        &self,
-        response: Response,
-        call: &Call,
-        deltas: &Deltas,
-        state: &mut StateCapture<'_>,
-    ) -> Result<ReplyParts, CallError> {
-        let endpoint = &self.endpoint;
-        let limit = endpoint.limit(Some(call));
+/// Reads the reply to one call. `document`, `stream` and `accepted` each add one form of it.
+struct ReplyReader<'a> {
+    endpoint: &'a AgentEndpoint,
+    pointer: Option<&'a str>,
+    call: &'a Call,
+    deltas: &'a Deltas,
+    state: StateCapture<'a>,
+}
+
+impl ReplyReader<'_> {
+    async fn read(&mut self, response: Response) -> Result<ReplyParts, CallError> {
+        let (limit, deltas) = (self.endpoint.limit(Some(self.call)), self.deltas);
         let media = Media::from_headers(response.headers());
-        let pointer = self.output_pointer.as_deref();
-        let Some(pointer) = pointer.filter(|_| media.kind != MediaKind::File) else {
+        let Some(pointer) = self.pointer.filter(|_| media.kind != MediaKind::File) else {
             let mut reader = CappedBody::new(response, limit);
             let body = if deltas.is_wanted() && media.is_text() {
                 Box::pin(document::read_and_stream(&mut reader, &media, deltas)).await?
             } else {
                 reader.read_to_end().await?
             };
-            return document::parts(endpoint, &body, &media, None, state);
+            return self.read_document(&body, &media);
         };
         let events = if media.kind == MediaKind::Events {
             EventReader::new(response, limit)
         } else {
             match json_lines::detect(response, &media, limit).await? {
                 Detected::Records(lines) => *lines,
-                Detected::Document(body) => {
-                    return document::parts(endpoint, &body, &media, Some(pointer), state);
-                }
+                Detected::Document(body) => return self.read_document(&body, &media),
             }
         };
-        Box::pin(stream::join(endpoint, events, pointer, deltas, state)).await
-    }
-
-    /// A 202 whose body has an output, such as a ticket's id, is the agent's answer. Otherwise the
-    /// answer is still to come.
-    async fn read_accepted(
-        &self,
-        response: Response,
-        call: &Call,
-        deltas: &Deltas,
-        state: &mut StateCapture<'_>,
-    ) -> Result<Reply, CallError> {
-        let location = accepted::location(&self.endpoint, &response, &self.endpoint.url(call)?);
-        let delay = accepted::requested_delay(&response);
-        let receipt = self.read(response, call, deltas, state).await;
-        let has_output = match &receipt {
-            Ok(parts) => !parts.is_empty(),
-            Err(error) => error.code != CallErrorCode::BadReply || deltas.sent() > 0,
-        };
-        match location {
-            Ok(url) if !has_output => {
-                let result = accepted::wait_for_result(&self.endpoint, url, delay, call).await?;
-                accepted::into_reply(self.read(result, call, deltas, state).await, None)
-            }
-            Ok(_) => accepted::into_reply(receipt, Some(Unpolled::HasBody)),
-            Err(reason) => accepted::into_reply(receipt, Some(reason)),
-        }
+        Box::pin(self.read_stream(events, pointer)).await
     }
 }
 
@@ -136,20 +92,30 @@ impl HttpAgent {
 impl AgentCaller for HttpAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
         let url = self.endpoint.url(&call)?;
-        let body = self.request_body(&call)?;
+        let mut body = self.endpoint.body(&call)?;
+        if body.is_none() && self.method != Method::GET {
+            let body = body.insert(Vec::with_capacity(call.input.as_str().len() + 64));
+            let state = call.state.as_ref();
+            json::write(body, &DefaultBody { call: &call, state });
+        }
         let request = self
             .endpoint
             .request(self.method.clone(), url, body, Some(&call))?
             .with_idempotency_key(call.idempotency_key.as_ref());
         let response = self.endpoint.send_input(request, &call).await?;
-        let mut state = StateCapture::new(self.state_pointer.as_deref());
-        let mut reply = if response.status() == StatusCode::ACCEPTED {
-            Box::pin(self.read_accepted(response, &call, &deltas, &mut state)).await?
-        } else {
-            let parts = self.read(response, &call, &deltas, &mut state);
-            parts.await?.into_reply()?
+        let mut reader = ReplyReader {
+            endpoint: &self.endpoint,
+            pointer: self.output_pointer.as_deref(),
+            call: &call,
+            deltas: &deltas,
+            state: StateCapture::new(self.state_pointer.as_deref()),
         };
-        state.attach(&mut reply, call.state);
+        let mut reply = if response.status() == StatusCode::ACCEPTED {
+            Box::pin(reader.read_accepted(response)).await?
+        } else {
+            reader.read(response).await?.into_reply()?
+        };
+        reader.state.attach(&mut reply, &call.state);
         Ok(reply)
     }
 }

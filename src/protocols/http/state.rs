@@ -52,11 +52,11 @@ impl<'a> StateCapture<'a> {
 
     /// Sets the reply's state. The previous state is kept if the reply has none, because many agents
     /// send their id only once.
-    pub(super) fn attach(self, reply: &mut Reply, previous: Option<Value>) {
+    pub(super) fn attach(self, reply: &mut Reply, previous: &Option<Value>) {
         let Some(pointer) = self.pointer else {
             return;
         };
-        reply.state = previous;
+        reply.state.clone_from(previous);
         match self.found {
             Found::Value(state) => reply.state = Some(state.to_value()),
             Found::TooLarge => reply.warnings.push(format!(

@@ -1,9 +1,10 @@
 //! Joins the values that `output_pointer` selects in a stream of records, and streams their text.
 
+use super::ReplyReader;
 use super::record::Record;
 use super::state::StateCapture;
 use crate::agent::Content;
-use crate::dispatch::{CallError, CallErrorCode, Deltas, ReplyParts};
+use crate::dispatch::{CallError, CallErrorCode, ReplyParts};
 use crate::json::BYTES_PER_VALUE;
 use crate::protocols::endpoint::AgentEndpoint;
 use crate::protocols::events::{EventReader, SseEvent, incomplete_reply};
@@ -23,27 +24,27 @@ struct JoinedAnswer<'a> {
     parts_size: usize,
 }
 
-pub(super) async fn join(
-    endpoint: &AgentEndpoint,
-    mut events: EventReader,
-    pointer: &str,
-    deltas: &Deltas,
-    state: &mut StateCapture<'_>,
-) -> Result<ReplyParts, CallError> {
-    let mut answer = JoinedAnswer {
-        endpoint,
-        pointer,
-        text: TextAccumulator::default(),
-        has_text: false,
-        parts: ReplyParts::default(),
-        parts_size: 0,
-    };
-    while let Some(event) = events.next_even_if_unterminated().await? {
-        answer.apply(&event, state)?;
-        events.keep(answer.text.size() + answer.parts_size)?;
-        answer.text.send_deltas(deltas).await;
+impl ReplyReader<'_> {
+    pub(super) async fn read_stream(
+        &mut self,
+        mut events: EventReader,
+        pointer: &str,
+    ) -> Result<ReplyParts, CallError> {
+        let mut answer = JoinedAnswer {
+            endpoint: self.endpoint,
+            pointer,
+            text: TextAccumulator::default(),
+            has_text: false,
+            parts: ReplyParts::default(),
+            parts_size: 0,
+        };
+        while let Some(event) = events.next_even_if_unterminated().await? {
+            answer.apply(&event, &mut self.state)?;
+            events.keep(answer.text.size() + answer.parts_size)?;
+            answer.text.send_deltas(self.deltas).await;
+        }
+        answer.finish()
     }
-    answer.finish()
 }
 
 impl JoinedAnswer<'_> {

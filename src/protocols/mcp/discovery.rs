@@ -52,8 +52,7 @@ pub(super) async fn find_tool(
         let url = endpoint
             .redactor
             .clean(&without_query(endpoint.sample_url()));
-        let message = format!("gave no tool list; tried {what} at {url}: {error}");
-        CallError { message, ..error }
+        error.reworded(|cause| format!("gave no tool list; tried {what} at {url}: {cause}"))
     };
     let opened = McpSession::open(endpoint, None, call).await;
     let mut session = opened.map_err(|error| with_context("the MCP handshake", error))?;

@@ -24,7 +24,6 @@ use super::discovery_cache::DiscoveryCache;
 use super::endpoint::{AgentEndpoint, template_failed};
 use super::prompt;
 use crate::agent::AgentSpec;
-use crate::agent::template::JsonTemplate;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 
 /// A busy server may ask to be called again without requesting any input. This delay prevents a
@@ -52,24 +51,22 @@ impl PausedCall {
 pub(super) struct McpAgent {
     endpoint: Arc<AgentEndpoint>,
     tool: String,
-    body: Option<JsonTemplate>,
     output_pointer: Option<String>,
     metadata: DiscoveryCache<ToolMetadata>,
 }
 
 impl McpAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
-        Ok(Self {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
+        Self {
             endpoint: Arc::new(endpoint),
             tool: spec.tool.clone().unwrap_or_default(),
-            body: spec.body.as_deref().map(JsonTemplate::parse).transpose()?,
             output_pointer: spec.output_pointer.clone(),
             metadata: DiscoveryCache::from_spec(spec),
-        })
+        }
     }
 
     fn arguments(&self, metadata: &ToolMetadata, call: &Call) -> Result<JsonObject, CallError> {
-        let Some(body) = &self.body else {
+        let Some(body) = self.endpoint.body(call)? else {
             metadata.check_without_body().map_err(template_failed)?;
             let Some(name) = metadata.text_argument.clone() else {
                 return Ok(JsonObject::new());
@@ -77,9 +74,6 @@ impl McpAgent {
             let text = prompt::with_previous_outputs(call);
             return Ok(JsonObject::from_iter([(name, text.into())]));
         };
-        let body = body
-            .render(&|name| call.variable(name))
-            .map_err(template_failed)?;
         serde_json::from_slice(&body).map_err(|_| {
             template_failed("its body must give an object, which holds the tool's arguments".into())
         })

@@ -13,7 +13,6 @@ use self::answer::{AnswerSoFar, OpenaiCompletion};
 use super::endpoint::{AgentEndpoint, with_path_segments};
 use super::events::{EventReader, incomplete_reply};
 use crate::agent::AgentSpec;
-use crate::agent::template::JsonTemplate;
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 
 pub(super) struct OpenaiAgent {
@@ -21,19 +20,16 @@ pub(super) struct OpenaiAgent {
     name: String,
     model: String,
     system_prompt: Option<String>,
-    extra_body: Option<JsonTemplate>,
 }
 
 impl OpenaiAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Result<Self, String> {
-        let extra_body = spec.extra_body.as_deref().map(JsonTemplate::parse);
-        Ok(Self {
+    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
+        Self {
             endpoint,
             name: spec.name.clone(),
             model: spec.model.clone().unwrap_or_default(),
             system_prompt: spec.system_prompt.clone(),
-            extra_body: extra_body.transpose()?,
-        })
+        }
     }
 
     async fn read(

@@ -29,9 +29,7 @@ impl OpenaiAgent {
         call: &Call,
         stream: bool,
     ) -> Result<(Vec<u8>, Vec<String>), CallError> {
-        let extra_body = self.extra_body.as_ref();
-        let extra_body = extra_body.map(|template| template.render(&|name| call.variable(name)));
-        let extra_body = extra_body.transpose().map_err(template_failed)?;
+        let extra_body = self.endpoint.body(call)?;
         let mut other_fields: IndexMap<Cow<str>, &RawValue> = match &extra_body {
             Some(object) => serde_json::from_slice(object)
                 .map_err(|error| template_failed(format!("its extra_body is invalid: {error}")))?,

@@ -1,12 +1,13 @@
-//! Removes an agent's credentials from what it returns. This works on the decoded answer, so it does
-//! not matter how a protocol escapes a text or splits it into events. An agent's state is left as it
-//! is, because only the agent gets it back.
+//! Turns an agent's `decline_phrase` into a decline, and removes its credentials from what it returns.
+//! This works on the decoded answer, so it does not matter how a protocol escapes a text or splits it
+//! into events. An agent's state is left as it is, because only the agent gets it back.
 
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::declining::{PhraseGate, is_decline};
 use crate::agent::template::TextTemplate;
 use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, DeltaSink, Deltas, FileSource, Reply};
@@ -14,15 +15,16 @@ use crate::json;
 use crate::mutex::lock;
 use crate::outbound::Redactor;
 
-pub(super) struct RedactingCaller {
+pub(super) struct FilteredCaller {
     inner: Arc<dyn AgentCaller>,
+    phrase: Option<Arc<str>>,
     redactor: Redactor,
     /// The headers that may carry the caller's own credential, which must not be stored with the
     /// conversation or passed to other agents.
     context_headers: Vec<(String, TextTemplate)>,
 }
 
-impl RedactingCaller {
+impl FilteredCaller {
     pub(super) fn around(
         inner: Arc<dyn AgentCaller>,
         spec: &AgentSpec,
@@ -34,11 +36,13 @@ impl RedactingCaller {
             .filter(|(_, value)| value.contains("{{") && value.contains("context."))
             .filter_map(|(name, value)| Some((name.to_owned(), TextTemplate::parse(value).ok()?)))
             .collect();
-        if redactor.is_empty() && context_headers.is_empty() {
+        let phrase = spec.decline_phrase.as_deref().map(Arc::from);
+        if phrase.is_none() && redactor.is_empty() && context_headers.is_empty() {
             return inner;
         }
         Arc::new(Self {
             inner,
+            phrase,
             redactor,
             context_headers,
         })
@@ -56,38 +60,46 @@ impl RedactingCaller {
 }
 
 #[async_trait::async_trait]
-impl AgentCaller for RedactingCaller {
+impl AgentCaller for FilteredCaller {
     async fn call(&self, call: Call, mut deltas: Deltas) -> Result<Reply, CallError> {
         let redactor = self.redactor_for(&call);
         if deltas.is_wanted() {
-            let sink = RedactingSink {
+            let gate = PhraseGate {
+                phrase: self.phrase.clone(),
+                held: String::new(),
+            };
+            let sink = FilteredSink {
                 deltas,
                 redactor: redactor.clone(),
-                held: Mutex::default(),
+                held: Mutex::new((gate, String::new())),
             };
             deltas = Deltas::new(Arc::new(sink), "");
         }
         match self.inner.call(call, deltas).await {
+            Ok(reply) if self.phrase.iter().any(|it| is_decline(&reply, it)) => {
+                Err(CallError::declined())
+            }
+            Ok(reply) if redactor.is_empty() => Ok(reply),
             Ok(reply) => Ok(clean_reply(reply, &redactor)),
-            Err(error) => Err(CallError {
-                message: redactor.clean_error(&error.message),
-                ..error
-            }),
+            Err(error) => Err(error.reworded(|message| redactor.clean_error(message))),
         }
     }
 }
 
-struct RedactingSink {
+struct FilteredSink {
     deltas: Deltas,
     redactor: Redactor,
     /// What is still held when the call ends is sent with the rest of the reply's text.
-    held: Mutex<String>,
+    held: Mutex<(PhraseGate, String)>,
 }
 
 #[async_trait::async_trait]
-impl DeltaSink for RedactingSink {
+impl DeltaSink for FilteredSink {
     async fn delta(&self, _agent: &str, text: &str) {
-        let safe = self.redactor.clean_piece(&mut lock(&self.held), text);
+        let safe = {
+            let (gate, held) = &mut *lock(&self.held);
+            self.redactor.clean_piece(held, &gate.pass(text))
+        };
         self.deltas.send(&safe).await;
     }
 }
@@ -118,25 +130,15 @@ fn clean_reply(mut reply: Reply, redactor: &Redactor) -> Reply {
 }
 
 fn clean_content(content: &mut Content, redactor: &Redactor) {
-    if let Some(text) = content.as_text() {
+    let text = content.as_str();
+    if content.as_json().is_none() {
         if redactor.is_in(text) {
             *content = redactor.clean(text).into();
         }
-        return;
-    }
-    // Only the strings that change are written again, so the rest keeps its exact spelling.
-    let cleaned = |literal: &str| {
-        let text: String = serde_json::from_str(literal).ok()?;
-        (redactor.is_in(&text)).then(|| json::raw(&redactor.clean(&text)))
-    };
-    let pieces = || json::split_at_literals(content.as_str());
-    if pieces().any(|(_, literal)| cleaned(literal).is_some()) {
-        let mut json = String::new();
-        for (before, literal) in pieces() {
-            let cleaned = cleaned(literal);
-            json.extend([before, cleaned.as_ref().map_or(literal, |it| it.get())]);
-        }
-        *content = Content::from_body(&json);
+    } else if let Some(json) =
+        json::map_literals(text, json::literals(text), |it| redactor.clean(it))
+    {
+        *content = Content::from_json(&json);
     }
 }
 
