@@ -33,7 +33,7 @@ pub(crate) fn serving(service: &Arc<Service>) -> Site {
         .merge(openapi::routes());
     let front_ends = vec![
         FrontEnd::new("/", rest, Arc::clone(service)),
-        FrontEnd::new("/v1/", openai::routes().into(), OpenAi::new(service)),
+        FrontEnd::new("/v1/", openai::routes().into(), OpenAi(Arc::clone(service))),
     ];
     Site {
         front_ends,

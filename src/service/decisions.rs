@@ -63,7 +63,7 @@ pub(super) struct LoggedRequest {
 impl Service {
     /// Whether the decision log is in the store, and so covers every replica.
     pub(crate) fn persists_decisions(&self) -> bool {
-        self.shared.recorder.decisions.settings.persist
+        self.shared.decisions.settings.persist
     }
 
     /// Returns the decisions that match the filter, newest first.
@@ -76,7 +76,7 @@ impl Service {
             scope: admin.scope().clone(),
             ..filter
         };
-        let page = self.shared.recorder.decisions.list(filter.clone()).await?;
+        let page = self.shared.decisions.list(filter.clone()).await?;
         Ok(page.filter_map(|record| {
             let decision = self.show_decision(admin, &record)?;
             // A match on a name that is hidden from this admin would give that name away.
@@ -93,7 +93,7 @@ impl Service {
         // A front end may put a prefix of its own before the id.
         let id = truncate::tail(id, uuid::fmt::Hyphenated::LENGTH);
         let record = match uuid::Uuid::try_parse(id) {
-            Ok(id) => self.shared.recorder.decisions.get(&id.to_string()).await?,
+            Ok(id) => self.shared.decisions.get(&id.to_string()).await?,
             Err(_) => None,
         };
         let decision = record.and_then(|record| self.show_decision(admin, &record));

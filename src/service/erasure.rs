@@ -23,7 +23,7 @@ impl Shared {
             // The registry's sync already reports a store that is down.
             let version = self.store.read_erasures().await.unwrap_or(applied);
             if std::mem::replace(&mut applied, version) != version {
-                self.recorder.decisions.remove_erased();
+                self.decisions.remove_erased();
                 self.recent_messages.remove_erased(&self.store);
             }
             sleep(POLL_INTERVAL).await;
@@ -46,7 +46,7 @@ impl Service {
     }
 
     pub(super) async fn erase(&self, subject: Subject) -> Result<Erased, ServiceError> {
-        let (store, decisions) = (&self.shared.store, &self.shared.recorder.decisions);
+        let (store, decisions) = (&self.shared.store, &self.shared.decisions);
         decisions.flush().await;
         let in_memory = decisions.count_in_memory(&subject);
         let (mut erased, conversations) = store.erase(subject).await?;

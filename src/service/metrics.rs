@@ -174,7 +174,7 @@ impl Metrics {
 impl Service {
     /// Starts a route's request counts for these statuses at 0, so that an alert sees the first one.
     pub(crate) fn start_request_counts(&self, route: &str, statuses: &[u16]) {
-        let requests = &self.shared.recorder.metrics.requests;
+        let requests = &self.shared.metrics.requests;
         for &status in statuses {
             let route = route.into();
             drop(requests.get_or_create(&RequestLabels { route, status }));
@@ -183,7 +183,7 @@ impl Service {
 
     /// Counts a request of any kind that a front end has answered, or that its client abandoned.
     pub(crate) fn count_request(&self, route: Arc<str>, status: u16, elapsed: Duration) {
-        let metrics = &self.shared.recorder.metrics;
+        let metrics = &self.shared.metrics;
         (metrics.request_durations)
             .get_or_create(&[("route", Arc::clone(&route))])
             .observe(elapsed.as_secs_f64());
@@ -194,7 +194,7 @@ impl Service {
     /// Returns every metric in the OpenMetrics text format.
     pub(crate) fn metrics(&self, _: &Monitor) -> String {
         let mut registry = Registry::with_prefix("router");
-        self.shared.recorder.metrics.register(&mut registry);
+        self.shared.metrics.register(&mut registry);
         register_models(self.router.chain.stages(), &mut registry);
         register_learning(&self.learning_within(&Scope::default()), &mut registry);
         self.register_state(&mut registry);
@@ -238,7 +238,7 @@ impl Service {
         counter(
             "decision_log_dropped",
             "Decisions that were not stored because the queue was full",
-            &shared.recorder.decisions.dropped,
+            &shared.decisions.dropped,
         );
         counter(
             "learning_dropped",

@@ -19,7 +19,7 @@ mod import;
 mod learning_report;
 mod metrics;
 mod recent_messages;
-mod recorder;
+mod recording;
 mod reload;
 mod route;
 mod runs;
@@ -48,9 +48,9 @@ pub(crate) use self::export::Export;
 pub(crate) use self::feedback::{LabelView, NewFeedback, SavedFeedback};
 pub(crate) use self::import::{ImportReport, ImportRequest};
 pub(crate) use self::learning_report::LearningReport;
+use self::metrics::Metrics;
 pub(crate) use self::recent_messages::OwnMessages;
 use self::recent_messages::RecentMessages;
-use self::recorder::Recorder;
 pub(crate) use self::reload::ReloadRequest;
 pub(crate) use self::route::{Arrival, RouteStream};
 use self::runs::Runs;
@@ -90,7 +90,8 @@ struct Shared {
     store: Arc<Store>,
     conversations: Arc<Conversations>,
     capacity: Capacity,
-    recorder: Recorder,
+    metrics: Metrics,
+    decisions: Arc<DecisionLog>,
     recent_messages: RecentMessages,
     runs: Arc<Runs>,
     attempts: Attempts,
@@ -126,7 +127,8 @@ impl Service {
                 max_in_flight,
                 ..config.limits
             }),
-            recorder: Recorder::new(decisions),
+            metrics: Metrics::default(),
+            decisions,
             recent_messages: RecentMessages::default(),
             runs,
             attempts: Attempts::default(),
@@ -213,7 +215,7 @@ impl Service {
     pub(crate) async fn shutdown(&self, deadline: Instant) {
         self.shared.tasks.lock().await.shutdown().await;
         self.shared.conversations.finish_saves().await;
-        if !self.shared.recorder.decisions.flush().await {
+        if !self.shared.decisions.flush().await {
             tracing::warn!("the last decisions could not be stored");
         }
         self.stop_tasks().await;

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::recording::Recording;
 use super::{Admission, Principal, SelectedAgents, Service, ServiceError};
 use crate::json::Invalid;
 use crate::outbound::{IdempotencyKey, Trace};
@@ -148,9 +149,7 @@ impl Service {
         selected: &SelectedAgents,
         events: Option<Arc<EventSender>>,
     ) -> Result<Outcome, RouteError> {
-        let record_inputs = self.settings().record_inputs;
-        let recorder = &self.shared.recorder;
-        let mut recording = recorder.begin(request, context, selected, record_inputs);
+        let mut recording = Recording::begin(self, request, context, selected);
         let progress = &mut recording.progress;
         // Boxed, because each layer above would otherwise copy this large future.
         let result = Box::pin(self.router.run(request, context, progress, events)).await;

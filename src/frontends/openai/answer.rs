@@ -7,12 +7,12 @@ use axum::response::Response;
 use axum::response::sse::Event;
 use serde::Serialize;
 
-use super::{OpenAi, OpenAiError, call_id};
+use super::{OpenAiError, call_id};
 use crate::decision::Usage;
 use crate::dispatch::ToolCall;
 use crate::routing::{Decision, Outcome, Request, RouteEvent};
 use crate::server::{RequestLog, json_response, sse};
-use crate::service::Arrival;
+use crate::service::{Arrival, Service};
 
 /// Writes one reply, either whole or as a stream.
 pub(super) trait ReplyWriter: Send + 'static {
@@ -44,7 +44,7 @@ pub(super) fn unix_time() -> u64 {
 }
 
 pub(super) async fn respond(
-    openai: OpenAi,
+    service: Arc<Service>,
     arrival: Arrival,
     log: Arc<RequestLog>,
     request: Request,
@@ -54,7 +54,7 @@ pub(super) async fn respond(
     let request_id = log.request_id_text().to_owned();
     let error = move |error| OpenAiError::of_routing(error, effects.so_far(), &request_id);
     if request.stream {
-        let events = openai.service.route_stream(arrival, request).await;
+        let events = service.route_stream(arrival, request).await;
         let (events, mut has_started) = (events.map_err(&error)?, false);
         return Ok(sse::response(events, log, move |event| {
             let events = match event {
@@ -73,7 +73,7 @@ pub(super) async fn respond(
             events.into_iter().map(Into::into)
         }));
     }
-    let outcome = openai.service.route(arrival, &request).await;
+    let outcome = service.route(arrival, &request).await;
     let mut outcome = outcome.map_err(error)?;
     let text = outcome.message.take().unwrap_or_default();
     Ok(json_response(&writer.whole(text, outcome.into())))

@@ -23,19 +23,9 @@ use crate::server::{FrontEndState, RemoveFiles};
 use crate::service::Service;
 
 #[derive(Clone)]
-pub(super) struct OpenAi {
-    service: Arc<Service>,
-}
+pub(super) struct OpenAi(pub Arc<Service>);
 
 type State = axum::extract::State<OpenAi>;
-
-impl OpenAi {
-    pub(super) fn new(service: &Arc<Service>) -> Self {
-        Self {
-            service: Arc::clone(service),
-        }
-    }
-}
 
 impl FrontEndState for OpenAi {
     type Error = OpenAiError;
@@ -43,7 +33,7 @@ impl FrontEndState for OpenAi {
     const REMOVE_FILES: Option<RemoveFiles> = Some(message::without_files);
 
     fn service(&self) -> &Arc<Service> {
-        &self.service
+        &self.0
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{OpenAiError, State};
-use crate::server::{PathName, json_response};
+use crate::server::{FrontEndState, PathName, json_response};
 use crate::service::{Principal, Service};
 
 #[derive(Serialize, ToSchema)]
@@ -47,7 +47,7 @@ fn all_models(service: &Service, principal: &Principal) -> impl Iterator<Item = 
 pub(super) async fn list(principal: Principal, openai: State) -> Response {
     json_response(&ModelList {
         object: "list",
-        data: all_models(&openai.service, &principal).collect(),
+        data: all_models(openai.service(), &principal).collect(),
     })
 }
 
@@ -62,7 +62,7 @@ pub(super) async fn read(
     openai: State,
     PathName(id): PathName,
 ) -> Result<Response, OpenAiError> {
-    let model = all_models(&openai.service, &principal).find(|model| model.id == id);
+    let model = all_models(openai.service(), &principal).find(|model| model.id == id);
     Ok(json_response(
         &model.ok_or_else(OpenAiError::model_not_found)?,
     ))

@@ -8,14 +8,15 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::message::{ATTACHMENT_TEXT, Author, CONTENT_RULE, Message};
-use super::{OpenAi, OpenAiError, call_id};
+use super::{OpenAiError, call_id};
 use crate::agent::{Content, Role, Turn};
 use crate::dispatch::{ChatExchange, ForwardedChat};
 use crate::json::{self, Invalid};
 use crate::routing::{
     ChatFeatures, JsonFormat, Request, RequiredFeature, RouteRequest, ToolResult,
 };
-use crate::service::Principal;
+use crate::server::AdmittedRequest;
+use crate::service::Service;
 
 pub(super) const ONE_ANSWER_RULE: &str = "must be 1: an agent acts once, and gives one answer";
 
@@ -42,10 +43,9 @@ pub(super) struct Chat<'a> {
 impl Chat<'_> {
     pub(super) fn into_request(
         mut self,
-        openai: &OpenAi,
-        principal: &Principal,
+        service: &Service,
         headers: &HeaderMap,
-        context_fields: Vec<(String, Content)>,
+        admitted: &AdmittedRequest,
     ) -> Result<Request, OpenAiError> {
         let last_user = self.last_user_message()?;
         // Fields from headers come last, so that they override those from the body. A proxy sets
@@ -56,15 +56,16 @@ impl Chat<'_> {
         ]
         .into_iter();
         let from_body = from_body.filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let context = from_body.chain(context_fields).collect();
+        let context = from_body.chain(admitted.context_fields.clone()).collect();
         let mut request =
             RouteRequest::new(self.messages[last_user].text.as_str()).with_context_fields(context);
+        let principal = &admitted.arrival.principal;
         match self.model.split_once('/') {
             None if self.model == "router" => {}
-            Some(("router", name)) if openai.service.router_names().any(|known| known == name) => {
+            Some(("router", name)) if service.router_names().any(|known| known == name) => {
                 request.router = Some(name.to_owned());
             }
-            Some(("agent", name)) if openai.service.has_enabled_agent(principal, name) => {
+            Some(("agent", name)) if service.has_enabled_agent(principal, name) => {
                 request.agent = Some(name.to_owned());
             }
             _ => return Err(OpenAiError::model_not_found()),
@@ -79,7 +80,7 @@ impl Chat<'_> {
             warnings: std::mem::take(&mut self.warnings),
             tool_result: self.tool_result(last_user)?,
             reports_usage: self.reports_usage,
-            no_match_message: openai.service.settings().no_match_message.clone(),
+            no_match_message: service.settings().no_match_message.clone(),
             ..ChatFeatures::default()
         };
         let mut forwarded = ForwardedChat::default();
@@ -106,7 +107,7 @@ impl Chat<'_> {
         }
         // A client that names a conversation and sends only its new message gets the stored history.
         request.history = (!history.is_empty()).then(|| history.into());
-        Ok(openai.service.validate(request)?)
+        Ok(service.validate(request)?)
     }
 
     /// Returns the index of the message that is routed.

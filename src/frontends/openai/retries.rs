@@ -3,22 +3,25 @@
 use axum::http::HeaderMap;
 use axum::response::Response;
 
+use super::answer::{ReplyWriter, respond};
 use super::{OpenAi, OpenAiError};
+use crate::routing::Request;
 use crate::server::{self, AdmittedRequest};
+use crate::service::Service;
 
 /// OpenAI's clients number every attempt from 0, so a request without this needs no remembering.
 const RETRY_COUNT: &str = "x-stainless-retry-count";
 
-/// Answers a request with `handler`, unless it repeats one that may have acted.
-pub(super) async fn once<F>(
-    openai: OpenAi,
+/// Makes the request to route, and the writer of its reply, in one of the API's formats.
+type Read<W> = fn(&Service, &HeaderMap, &AdmittedRequest) -> Result<(Request, W), OpenAiError>;
+
+/// Answers a request, unless it repeats one that may have acted.
+pub(super) async fn once<W: ReplyWriter>(
+    OpenAi(service): OpenAi,
     headers: HeaderMap,
     admitted: AdmittedRequest,
-    handler: impl FnOnce(OpenAi, HeaderMap, AdmittedRequest) -> F,
-) -> Result<Response, OpenAiError>
-where
-    F: Future<Output = Result<Response, OpenAiError>> + Send + 'static,
-{
+    read: Read<W>,
+) -> Result<Response, OpenAiError> {
     let conversation_id = headers.get("x-conversation-id").cloned();
     let conversation_id = conversation_id.as_ref().map_or(&[][..], |id| id.as_bytes());
     if let Some(count) = headers.get(RETRY_COUNT)
@@ -28,8 +31,12 @@ where
             .to_str()
             .is_ok_and(|it| it.parse().is_ok_and(|it: u32| it > 0));
         let digest = admitted.digest(conversation_id);
-        (openai.service).begin_attempt(&admitted.arrival, digest, is_retry)?;
+        service.begin_attempt(&admitted.arrival, digest, is_retry)?;
     }
-    let handler = |admitted| handler(openai, headers, admitted);
+    let handler = |admitted: AdmittedRequest| async move {
+        let (request, writer) = read(&service, &headers, &admitted)?;
+        drop(admitted.json);
+        respond(service, admitted.arrival, admitted.log, request, writer).await
+    };
     server::once(admitted, conversation_id, handler).await
 }

@@ -8,9 +8,11 @@ use axum::response::Response;
 
 use self::request::ChatRequest;
 use self::writer::CompletionWriter;
-use super::{OpenAi, OpenAiError, State, answer, retries};
+use super::{OpenAiError, State, retries};
+use crate::routing::Request;
 use crate::server::sse::ServerSentEvent;
 use crate::server::{AdmittedRequest, IdempotencyHeader};
+use crate::service::Service;
 
 /// Route a chat
 ///
@@ -41,25 +43,20 @@ pub(super) async fn complete(
     headers: HeaderMap,
     admitted: AdmittedRequest,
 ) -> Result<Response, OpenAiError> {
-    retries::once(openai, headers, admitted, respond).await
+    retries::once(openai, headers, admitted, read).await
 }
 
-async fn respond(
-    openai: OpenAi,
-    headers: HeaderMap,
-    AdmittedRequest {
-        json,
-        context_fields,
-        arrival,
-        log,
-    }: AdmittedRequest,
-) -> Result<Response, OpenAiError> {
-    let body = ChatRequest::parse(&json)?;
-    let request =
-        body.to_chat(&json)?
-            .into_request(&openai, &arrival.principal, &headers, context_fields)?;
+fn read(
+    service: &Service,
+    headers: &HeaderMap,
+    admitted: &AdmittedRequest,
+) -> Result<(Request, CompletionWriter), OpenAiError> {
+    let (json, arrival) = (&admitted.json, &admitted.arrival);
+    let body = ChatRequest::parse(json)?;
+    let request = body
+        .to_chat(json)?
+        .into_request(service, headers, admitted)?;
     let include_usage = body.includes_usage();
     let writer = CompletionWriter::new(&arrival.id, body.into_model(), include_usage);
-    drop(json);
-    answer::respond(openai, arrival, log, request, writer).await
+    Ok((request, writer))
 }

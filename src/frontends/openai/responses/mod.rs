@@ -10,9 +10,11 @@ use axum::response::Response;
 
 use self::request::ResponseRequest;
 use self::writer::ResponseWriter;
-use super::{OpenAi, OpenAiError, State, answer, retries};
+use super::{OpenAiError, State, retries};
+use crate::routing::Request;
 use crate::server::sse::ServerSentEvent;
 use crate::server::{AdmittedRequest, IdempotencyHeader};
+use crate::service::Service;
 
 /// Route a chat in the Responses format
 ///
@@ -42,25 +44,20 @@ pub(super) async fn create(
     headers: HeaderMap,
     admitted: AdmittedRequest,
 ) -> Result<Response, OpenAiError> {
-    retries::once(openai, headers, admitted, respond).await
+    retries::once(openai, headers, admitted, read).await
 }
 
-async fn respond(
-    openai: OpenAi,
-    headers: HeaderMap,
-    AdmittedRequest {
-        json,
-        context_fields,
-        arrival,
-        log,
-    }: AdmittedRequest,
-) -> Result<Response, OpenAiError> {
-    let recent = openai.service.recent_messages(&arrival.principal);
-    let body = ResponseRequest::parse(&json)?;
-    let chat = body.to_chat(&json, &recent, &arrival.admission.lease)?;
-    let request = chat.into_request(&openai, &arrival.principal, &headers, context_fields)?;
+fn read(
+    service: &Service,
+    headers: &HeaderMap,
+    admitted: &AdmittedRequest,
+) -> Result<(Request, ResponseWriter), OpenAiError> {
+    let (json, arrival) = (&admitted.json, &admitted.arrival);
+    let recent = service.recent_messages(&arrival.principal);
+    let body = ResponseRequest::parse(json)?;
+    let chat = body.to_chat(json, &recent, &arrival.admission.lease)?;
+    let request = chat.into_request(service, headers, admitted)?;
     let recent = body.allows_storing().then(|| recent.answering(&request));
     let writer = ResponseWriter::new(&arrival.id, body.into_echo(), recent);
-    drop(json);
-    answer::respond(openai, arrival, log, request, writer).await
+    Ok((request, writer))
 }

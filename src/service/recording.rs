@@ -1,65 +1,44 @@
 //! Records every routed request exactly once, in the metrics and in the decision log, however it
 //! ends: answered, failed, timed out or abandoned by its client.
 
-use std::sync::Arc;
-
 use tokio::time::Instant;
 
-use super::ErrorCode;
-use super::decision_log::DecisionLog;
 use super::decision_record::DecisionRecord;
 use super::ending::{EndedRequest, Ending, SelectedAgents};
-use super::metrics::Metrics;
+use super::{ErrorCode, Service};
 use crate::dispatch::{AgentResult, millis};
 use crate::routing::{Decision, Outcome, Progress, Request, RequestContext, RouteError};
-
-pub(super) struct Recorder {
-    pub metrics: Metrics,
-    pub decisions: Arc<DecisionLog>,
-}
-
-impl Recorder {
-    pub(super) fn new(decisions: Arc<DecisionLog>) -> Self {
-        Self {
-            metrics: Metrics::default(),
-            decisions,
-        }
-    }
-
-    pub(super) fn begin<'a>(
-        &'a self,
-        request: &'a Request,
-        context: &'a RequestContext,
-        selected: &'a SelectedAgents,
-        record_inputs: bool,
-    ) -> Recording<'a> {
-        Recording {
-            recorder: self,
-            request,
-            context,
-            selected,
-            record_inputs,
-            started: Instant::now(),
-            progress: Progress::default(),
-            finished: false,
-        }
-    }
-}
 
 /// A request that is being routed. A client's disconnect drops the request's future, so if this is
 /// dropped before [`Self::finish`], it records how far the request had got.
 pub(super) struct Recording<'a> {
-    recorder: &'a Recorder,
+    service: &'a Service,
     request: &'a Request,
     context: &'a RequestContext,
     selected: &'a SelectedAgents,
-    record_inputs: bool,
     started: Instant,
     pub progress: Progress,
     finished: bool,
 }
 
-impl Recording<'_> {
+impl<'a> Recording<'a> {
+    pub(super) fn begin(
+        service: &'a Service,
+        request: &'a Request,
+        context: &'a RequestContext,
+        selected: &'a SelectedAgents,
+    ) -> Self {
+        Self {
+            service,
+            request,
+            context,
+            selected,
+            started: Instant::now(),
+            progress: Progress::default(),
+            finished: false,
+        }
+    }
+
     pub(super) fn finish(mut self, result: &Result<Outcome, RouteError>) {
         self.finished = true;
         match result {
@@ -92,9 +71,9 @@ impl Recording<'_> {
                 .map_or_else(|| millis(self.started.elapsed()), |it| it.duration_ms),
             results,
         };
-        self.recorder.metrics.record(&ended);
-        let record = DecisionRecord::new(&ended, self.record_inputs);
-        self.recorder.decisions.add(record);
+        self.service.shared.metrics.record(&ended);
+        let record = DecisionRecord::new(&ended, self.service.settings().record_inputs);
+        self.service.shared.decisions.add(record);
         if let Some(decision) = decision {
             self.selected.set(decision);
         }
