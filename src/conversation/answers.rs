@@ -1,212 +1,171 @@
-//! Remembers who gave each answer to a chat client that names no conversation. The records are
-//! cached, and written in the background, so that an ordinary turn does not wait for the store.
+//! Remembers who gave each answer to a chat client that names no conversation. Every replica keeps the
+//! latest records in memory, and shares its own through a log in the store, which it writes in the
+//! background.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use compact_str::CompactString;
 use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::exchange::{Exchange, StoredTurn};
-use crate::agent::Turn;
-use crate::dispatch::ChatMessage;
-use crate::json;
 use crate::mutex::lock;
-use crate::registry::Snapshot;
 use crate::store::{AnswerRow, Origin, Store, StoreError, now_millis};
 
-/// This many records take a few megabytes, in the cache and again in the queue.
-const MAX_IN_MEMORY: usize = 20_000;
+/// How many records with state are kept at least, and how many without. This many take 8 MB.
+pub(super) const KEPT: usize = 50_000;
+/// Takes the place of two different records with one digest, since neither can be trusted.
+const CONFLICT: &str = "{}";
 /// Under load, the records that arrive in this time share a transaction.
 const WRITE_INTERVAL: Duration = Duration::from_millis(50);
+/// An idle replica reads the log this often, so that a request finds little left to read.
+const READ_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What is known about one answer. This is stored. If the same chat has had the same answer with two
-/// different records, neither can be trusted, and the default takes their place.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct AnswerRecord {
-    /// In the order of their parts of the message.
-    pub authors: Vec<Author>,
-    /// Outlasts the chat's state, which is handed out once, so that an edit does not end a hold.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub holder: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Author {
-    agent: String,
-    teams: Vec<String>,
-    /// If others wrote the rest of the message, its own part, in characters that are not white space.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    part: Option<Range<usize>>,
-}
-
-impl Author {
-    fn answer(&self, text: &str) -> StoredTurn {
-        StoredTurn {
-            teams: Some(self.teams.clone()),
-            ..Turn::answer(&self.agent, text).into()
-        }
-    }
-}
-
-impl AnswerRecord {
-    pub(super) fn new(message: &ChatMessage, holder: Option<String>, agents: &Snapshot) -> Self {
-        let offset = |end: usize| visible_offsets(&message.text[..end]).count();
-        let authors = message.parts.iter().map(|(agent, bytes)| Author {
-            agent: agent.clone(),
-            teams: agents.teams_of(agent),
-            part: (bytes.len() < message.text.len())
-                .then(|| offset(bytes.start)..offset(bytes.end)),
-        });
-        Self {
-            authors: authors.collect(),
-            holder,
-        }
-    }
-
-    /// Makes the exchange as it would be in a stored conversation: with an answer for each agent.
-    pub(super) fn attribute(&self, exchange: &mut Exchange) {
-        if self.authors.is_empty() {
-            return;
-        }
-        let message = exchange.turns.pop_if(|it| it.is_answer());
-        let message = message.map(|it| it.turn.content).unwrap_or_default();
-        if let [author] = &*self.authors {
-            // The agent has also had the tool calls that any earlier texts came with.
-            for earlier in exchange.turns.iter_mut().filter(|it| it.is_answer()) {
-                *earlier = author.answer(&earlier.turn.content);
-            }
-        }
-        let offset = |index| {
-            visible_offsets(&message)
-                .nth(index)
-                .unwrap_or(message.len())
-        };
-        exchange.turns.extend(self.authors.iter().map(|author| {
-            author.answer(match &author.part {
-                Some(part) => message[offset(part.start)..offset(part.end)].trim_end(),
-                None => &message,
-            })
-        }));
-    }
-}
-
-fn visible_offsets(text: &str) -> impl Iterator<Item = usize> {
-    let visible = text.char_indices().filter(|(_, c)| !c.is_whitespace());
-    visible.map(|(offset, _)| offset)
+/// A row needs no allocation of its own here. Many small ones that live long slow every request down.
+#[derive(Default)]
+struct Memory {
+    /// The rows with state and then those without, so that ordinary chats cannot displace the former.
+    /// Each kind has its newer rows first, which take the place of the older when there are enough.
+    rows: [[HashMap<CompactString, AnswerRow>; 2]; 2],
+    /// Most rows have one of a few records.
+    records: HashSet<Arc<str>>,
+    unwritten: Vec<AnswerRow>,
 }
 
 pub(super) struct Answers {
     store: Arc<Store>,
     ttl: Duration,
-    cache: moka::sync::Cache<String, Arc<AnswerRow>>,
-    unwritten: Mutex<BTreeMap<String, Arc<AnswerRow>>>,
+    memory: Mutex<Memory>,
     has_unwritten: Notify,
+    writing: tokio::sync::Mutex<()>,
+    /// When the latest complete read of the log began.
+    read_at: tokio::sync::Mutex<Instant>,
+    /// The id up to which the log is in memory.
+    last_id: AtomicI64,
 }
 
 impl Answers {
     pub(super) fn new(store: Arc<Store>, ttl: Duration) -> Self {
-        let cache = moka::sync::Cache::builder()
-            .eviction_policy(moka::policy::EvictionPolicy::lru())
-            .max_capacity(MAX_IN_MEMORY as u64);
         Self {
             store,
             ttl,
-            cache: cache.build(),
-            unwritten: Mutex::default(),
+            memory: Mutex::default(),
             has_unwritten: Notify::new(),
+            writing: Default::default(),
+            read_at: Instant::now().into(),
+            last_id: AtomicI64::new(0),
         }
     }
 
-    /// Brings the records with these digests into the cache.
-    pub(super) async fn fetch(
-        &self,
-        digests: &[String],
-        origin: &Origin,
-    ) -> Result<(), StoreError> {
-        let missing = Vec::from_iter(digests.iter().filter(|it| self.cached(it).is_none()));
-        if !missing.is_empty() {
-            for row in Box::pin(self.store.answers(&missing, origin)).await? {
-                self.cache.insert(row.digest.clone(), Arc::new(row));
+    /// Returns a row, and keeps it from being forgotten while its chat goes on.
+    pub(super) fn get(&self, digest: &str, origin: &Origin) -> Option<AnswerRow> {
+        let (row, is_old) = self.find(&lock(&self.memory), digest)?;
+        if is_old {
+            self.add(digest, &row.record, row.has_state, origin);
+        }
+        Some(row)
+    }
+
+    pub(super) fn add(&self, digest: &str, record: &str, has_state: bool, origin: &Origin) {
+        let row = AnswerRow {
+            digest: digest.into(),
+            origin: origin.clone(),
+            has_state,
+            record: record.into(),
+        };
+        let mut memory = lock(&self.memory);
+        if let Some(row) = self.insert(&mut memory, row)
+            && memory.unwritten.len() < KEPT
+        {
+            memory.unwritten.push(row);
+            self.has_unwritten.notify_one();
+        }
+    }
+
+    /// Also says whether the row is soon to be forgotten.
+    fn find(&self, memory: &Memory, digest: &str) -> Option<(AnswerRow, bool)> {
+        let mut all = memory.rows.iter().flat_map(|kind| kind.iter().enumerate());
+        all.find_map(|(generation, rows)| {
+            let (row, ttl) = (rows.get(digest)?, self.ttl.as_millis() as i64);
+            let age = now_millis() - row.origin.began_us / 1000;
+            let is_valid = age < ttl && !self.store.is_erased(&row.origin);
+            is_valid.then(|| (row.clone(), generation > 0 || age > ttl / 2))
+        })
+    }
+
+    /// Merges a row with any earlier one, and returns the result unless that adds nothing.
+    fn insert(&self, memory: &mut Memory, mut row: AnswerRow) -> Option<AnswerRow> {
+        if let Some((earlier, is_old)) = self.find(memory, &row.digest) {
+            row.has_state |= earlier.has_state;
+            if row.record != earlier.record {
+                row.record = CONFLICT.into();
+            }
+            if !is_old && (&row.record, row.has_state) == (&earlier.record, earlier.has_state) {
+                return None;
+            }
+        }
+        let [newer, older] = &mut memory.rows[usize::from(!row.has_state)];
+        if newer.len() >= KEPT {
+            *older = std::mem::take(newer);
+            memory.records.clear();
+        }
+        row.record = memory
+            .records
+            .get(&row.record)
+            .cloned()
+            .unwrap_or(row.record);
+        memory.records.insert(Arc::clone(&row.record));
+        newer.insert(row.digest.clone(), row.clone());
+        Some(row)
+    }
+
+    /// Reads all that other replicas have written until now. Concurrent callers share one query.
+    pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
+        let asked_at = Instant::now();
+        tokio::task::yield_now().await;
+        let mut read_at = self.read_at.lock().await;
+        while *read_at <= asked_at {
+            let began = Instant::now();
+            let (rows, has_more) = self.store.answers_after(self.last_id.load(Relaxed)).await?;
+            for row in rows {
+                self.last_id.fetch_max(row.origin.began_us, Relaxed);
+                self.insert(&mut lock(&self.memory), row);
+            }
+            if !has_more {
+                *read_at = began;
             }
         }
         Ok(())
     }
 
-    /// Returns a cached record with `has_state`, and keeps it from expiring while its chat goes on.
-    pub(super) fn get(&self, digest: &str) -> Option<(AnswerRecord, bool)> {
-        let row = self.cached(digest)?;
-        if row.expires_at < now_millis() + self.ttl.as_millis() as i64 / 2 {
-            self.write_later(AnswerRow::clone(&row));
+    /// Writes the queued rows, which stay in the queue until they are stored.
+    pub(super) async fn flush(&self) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        let rows = lock(&self.memory).unwritten.clone();
+        if !rows.is_empty() {
+            let ids = self.store.append_answers(&rows).await?;
+            lock(&self.memory).unwritten.drain(..rows.len());
+            // A replica need not read its own rows back.
+            (self
+                .last_id
+                .compare_exchange(ids.start, ids.end, Relaxed, Relaxed))
+            .ok();
         }
-        Some((serde_json::from_str(&row.record).ok()?, row.has_state))
+        Ok(())
     }
 
-    pub(super) fn add(
-        &self,
-        digest: String,
-        record: &AnswerRecord,
-        has_state: bool,
-        origin: &Origin,
-    ) {
-        let (mut record, earlier) = (json::raw(record).to_string(), self.cached(&digest));
-        if earlier.as_ref().is_some_and(|it| it.record != record) {
-            record = AnswerRow::CONFLICT.into();
-        }
-        self.write_later(AnswerRow {
-            digest,
-            expires_at: 0,
-            origin: origin.clone(),
-            has_state: has_state || earlier.is_some_and(|it| it.has_state),
-            record,
-        });
-    }
-
-    fn cached(&self, digest: &str) -> Option<Arc<AnswerRow>> {
-        let row = self.cache.get(digest)?;
-        (row.expires_at > now_millis() && !self.store.is_erased(&row.origin)).then_some(row)
-    }
-
-    fn write_later(&self, mut row: AnswerRow) {
-        row.expires_at = now_millis() + self.ttl.as_millis() as i64;
-        let row = Arc::new(row);
-        self.cache.insert(row.digest.clone(), Arc::clone(&row));
-        let mut unwritten = lock(&self.unwritten);
-        if unwritten.len() < MAX_IN_MEMORY {
-            unwritten.insert(row.digest.clone(), row);
-        }
-        self.has_unwritten.notify_one();
-    }
-
-    /// Writes one record now, because the chat's next turn depends on it on any replica.
-    pub(super) async fn write_now(&self, digest: &str) -> Result<(), StoreError> {
-        let rows = Vec::from_iter(self.cached(digest));
-        self.store.save_answers(&rows).await
-    }
-
-    /// Writes the records as they come, until the future is dropped.
+    /// Reads and writes the log until the future is dropped. The store reports its own failures.
     pub(super) async fn run(&self) {
         loop {
-            self.has_unwritten.notified().await;
-            self.flush().await;
+            self.catch_up().await.ok();
+            timeout(READ_INTERVAL, self.has_unwritten.notified())
+                .await
+                .ok();
+            self.flush().await.ok();
             sleep(WRITE_INTERVAL).await;
         }
-    }
-
-    /// The records stay in the queue until they are stored. The store reports its own failures.
-    pub(super) async fn flush(&self) {
-        let rows = Vec::from_iter(lock(&self.unwritten).values().cloned());
-        if !rows.is_empty() && self.store.save_answers(&rows).await.is_err() {
-            return self.has_unwritten.notify_one();
-        }
-        let mut written = rows.iter().peekable();
-        lock(&self.unwritten).retain(|digest, row| {
-            let written = written.next_if(|it| it.digest == *digest);
-            !written.is_some_and(|it| Arc::ptr_eq(it, row))
-        });
     }
 }

@@ -1,5 +1,6 @@
 //! Gives a request its conversation's earlier turns and state, and saves its own for later requests.
 
+mod answer_record;
 mod answers;
 mod digest;
 mod exchange;

@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::answers;
 use super::settings::ConversationSettings;
 use crate::store::{Store, StoreError, now_millis};
 
@@ -99,7 +100,8 @@ impl Sweeper {
         // A store that refuses writes can still be measured.
         let usage = self.measure().await?;
         expired?;
-        self.store.prune_answers().await?;
+        let since = now_millis() - self.settings.ttl.as_millis() as i64;
+        self.store.prune_answers(since, 2 * answers::KEPT).await?;
 
         let (per_key, total) = (
             self.settings.max_bytes_per_key,

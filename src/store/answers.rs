@@ -1,99 +1,101 @@
-//! Queries for the records of who gave which answer to a chat client. They hold no text.
+//! The log of who gave which answer to a chat client, which holds no text. It has no index by digest,
+//! because that would cost a page write for each row. Each replica reads the log into its memory instead.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use sqlx::QueryBuilder;
 
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Origin, ROW_TIMEOUT, Store, StoreError, now_millis};
-
-/// These take about 200 MB.
-const MAX_ANSWERS: i64 = 1_000_000;
+use super::origin::now_micros;
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Origin, ROW_TIMEOUT, Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct AnswerRow {
     /// Identifies the chat up to this answer.
-    pub digest: String,
-    /// Unix time in milliseconds.
-    pub expires_at: i64,
-    /// The request that wrote the row, or read it.
+    pub digest: CompactString,
+    /// In a row that has been read, its time is the row's id.
     pub origin: Origin,
-    /// Whether any chat with this digest was left with state, which otherwise need not be looked for.
+    /// Whether the chat was left with state, which otherwise need not be looked for.
     pub has_state: bool,
-    pub record: String,
-}
-
-impl AnswerRow {
-    /// Takes the place of two different records with one digest.
-    pub(crate) const CONFLICT: &str = "{}";
+    pub record: Arc<str>,
 }
 
 impl Store {
-    pub(crate) async fn answers(
+    /// Returns the next rows after this id, and whether there may be more.
+    pub(crate) async fn answers_after(
         &self,
-        digests: &[&String],
-        origin: &Origin,
-    ) -> Result<Vec<AnswerRow>, StoreError> {
-        let mut rows: Vec<(String, i64, bool, String)> = Vec::new();
-        transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
-            for digests in digests.chunks(BATCH_ROWS) {
-                let mut select = query_by_ids!(
-                    "SELECT digest, expires_at, has_state, record FROM router_answers WHERE digest",
-                    digests.iter().copied()
-                );
-                rows.extend(select.build_query_as().fetch_all(&mut *connection).await?);
-            }
-        })?;
-        let rows = rows.into_iter();
-        let rows = rows.map(|(digest, expires_at, has_state, record)| AnswerRow {
-            digest,
-            expires_at,
-            origin: origin.clone(),
-            has_state,
-            record,
-        });
-        Ok(rows.collect())
+        id: i64,
+    ) -> Result<(Vec<AnswerRow>, bool), StoreError> {
+        const SELECT: &str = "SELECT id, digest, user_digest, has_state, record FROM router_answers \
+            WHERE id > $1 ORDER BY id LIMIT $2";
+        let rows: Vec<(i64, String, String, bool, String)> =
+            transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
+                let select = sqlx::query_as(SELECT).bind(id).bind(BATCH_ROWS as i64);
+                select.fetch_all(connection).await?
+            })?;
+        let is_full = rows.len() == BATCH_ROWS;
+        let rows = rows
+            .into_iter()
+            .map(|(began_us, digest, user, has_state, record)| AnswerRow {
+                digest: digest.into(),
+                origin: Origin {
+                    user,
+                    began_us,
+                    ..Origin::default()
+                },
+                has_state,
+                record: record.into(),
+            });
+        Ok((rows.collect(), is_full))
     }
 
-    /// The rows must be in the order of their digests, so that replicas lock them in the same order.
-    pub(crate) async fn save_answers(&self, rows: &[Arc<AnswerRow>]) -> Result<(), StoreError> {
-        const ON_CONFLICT: &str = " ON CONFLICT (digest) DO UPDATE SET expires_at = excluded.expires_at, \
-            has_state = router_answers.has_state OR excluded.has_state, \
-            record = CASE WHEN router_answers.record = excluded.record THEN excluded.record ELSE '{}' END";
-        for rows in rows.chunks(BATCH_ROWS) {
-            transaction!(self, Access::UnsyncedSave, ROW_TIMEOUT, |connection| {
-                read_erasures!(self, connection);
-                let rows = Vec::from_iter(rows.iter().filter(|it| !self.is_erased(&it.origin)));
-                if rows.is_empty() {
-                    return Ok(());
-                }
+    /// Returns the last id before these rows, and the last one after them.
+    pub(crate) async fn append_answers(
+        &self,
+        rows: &[AnswerRow],
+    ) -> Result<Range<i64>, StoreError> {
+        const LAST: &str = "SELECT COALESCE(MAX(id), 0) FROM router_answers";
+        transaction!(self, Access::UnsyncedSave, BULK_TIMEOUT, |connection| {
+            // The lock also makes the rows of all replicas appear in the order of their ids.
+            read_erasures!(self, connection, lock);
+            let last: i64 = sqlx::query_scalar(LAST).fetch_one(&mut *connection).await?;
+            let mut id = last.max(now_micros() - rows.len() as i64);
+            let rows = Vec::from_iter(rows.iter().filter(|it| !self.is_erased(&it.origin)));
+            for rows in rows.chunks(BATCH_ROWS) {
                 let mut insert = QueryBuilder::new("INSERT INTO router_answers ");
                 insert.push_values(rows, |mut values, row| {
-                    values.push_bind(&row.digest).push_bind(row.expires_at);
+                    id += 1;
+                    values.push_bind(id).push_bind(row.digest.as_str());
                     values.push_bind(&row.origin.user).push_bind(row.has_state);
-                    values.push_bind(&row.record);
+                    values.push_bind(&*row.record);
                 });
-                let insert = insert.push(ON_CONFLICT).build().persistent(false);
-                insert.execute(connection).await?;
-            })?;
-        }
-        Ok(())
+                let insert = insert.build().persistent(rows.len() == BATCH_ROWS);
+                insert.execute(&mut *connection).await?;
+            }
+            last..id
+        })
     }
 
-    /// Deletes the expired records, and the oldest of the others if there are too many.
-    pub(crate) async fn prune_answers(&self) -> Result<(), StoreError> {
+    /// Deletes the rows from before the Unix time `since_ms`, and all but the latest `kept` of those with
+    /// state and of those without.
+    pub(crate) async fn prune_answers(&self, since_ms: i64, kept: usize) -> Result<(), StoreError> {
         const NEWEST_EXCESS: &str =
-            "SELECT expires_at FROM router_answers ORDER BY expires_at DESC LIMIT 1 OFFSET $1";
-        const DELETE: &str = "DELETE FROM router_answers WHERE digest IN \
-            (SELECT digest FROM router_answers WHERE expires_at <= $1 LIMIT $2)";
-        let excess: Option<i64> = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_scalar(NEWEST_EXCESS).bind(MAX_ANSWERS);
-            select.fetch_optional(connection).await?
-        })?;
-        let cutoff = excess.unwrap_or(0).max(now_millis());
-        while transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-            let delete = sqlx::query(DELETE).bind(cutoff).bind(BATCH_ROWS as i64);
-            delete.execute(connection).await?.rows_affected() > 0
-        })? {}
+            "SELECT id FROM router_answers WHERE has_state = $1 ORDER BY id DESC LIMIT 1 OFFSET $2";
+        const DELETE: &str = "DELETE FROM router_answers WHERE id IN \
+            (SELECT id FROM router_answers WHERE has_state = $1 AND id <= $2 ORDER BY id LIMIT 5000)";
+        for has_state in [false, true] {
+            let excess: Option<i64> =
+                transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
+                    let select = sqlx::query_scalar(NEWEST_EXCESS).bind(has_state);
+                    select.bind(kept as i64).fetch_optional(connection).await?
+                })?;
+            let cutoff = excess.unwrap_or(0).max(since_ms * 1000);
+            while transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
+                let delete = sqlx::query(DELETE).bind(has_state).bind(cutoff);
+                delete.execute(connection).await?.rows_affected() > 0
+            })? {}
+        }
         Ok(())
     }
 }

@@ -122,7 +122,7 @@ impl Store {
         const DELETE_RUNS: &str = concat!("DELETE FROM router_runs", of_subject!());
         const DELETE_DECISIONS: &str = concat!("DELETE FROM router_decisions", of_subject!());
         const DELETE_ANSWERS: &str =
-            "DELETE FROM router_answers WHERE user_digest = $1 AND user_digest <> ''";
+            "DELETE FROM router_answers WHERE $3 = '' AND user_digest = $1";
         const INSERT: &str = "INSERT INTO router_erasures VALUES ($1, $2, $3)";
         const PRUNE: &str = "DELETE FROM router_erasures WHERE version <= $1 OR time_us < $2";
         let _turn = self.erasures.turn.lock().await;

@@ -27,9 +27,9 @@ pub(crate) struct Subject {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub user: String,
-    conversation: String,
+    pub(super) conversation: String,
     /// Unix time in microseconds. An erasure spares the requests that begin after it.
-    pub(super) began_us: i64,
+    pub began_us: i64,
 }
 
 impl Origin {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{MIN_WRITE_TIME, OpenTurn, TurnRequest};
 use crate::conversation::digest::{ChatDigest, text_digest};
@@ -115,8 +115,13 @@ impl Commit {
     async fn store(&mut self, start_by: Instant) -> Result<Option<(State, State)>, StoreError> {
         let (conversations, write) = (&self.request.conversations, &mut self.write);
         if let Some((found_by, next)) = &self.digests {
-            let id = write.chat.insert(next.id());
-            conversations.answers.write_now(id).await?;
+            write.chat = Some(next.id());
+            if write.id.is_empty() {
+                write.id = uuid::Uuid::now_v7().to_string();
+            }
+            // The chat's next turn may go to any replica, and looks for its state only if it finds the row.
+            let flushed = timeout_at(start_by, conversations.answers.flush()).await;
+            flushed.unwrap_or(Err(StoreError::Down))?;
             if self.is_blind
                 && let Some(claim) = (conversations.store)
                     .claim_conversation(&found_by.id(), &write.instructions)

@@ -8,6 +8,7 @@ use super::{Chat, OpenTurn, TurnRequest};
 use crate::agent::{Turn, name_key};
 use crate::budget::OverBudget;
 use crate::conversation::Conversation;
+use crate::conversation::answer_record::AnswerRecord;
 use crate::conversation::digest::{ChatDigest, text_digest};
 use crate::conversation::exchange::Exchange;
 use crate::conversation::state::State;
@@ -166,13 +167,21 @@ impl OpenTurn {
             id: None,
             instructions: instructions.id(),
         });
-        let fetched = conversations
-            .answers
-            .fetch(&ids, &self.request.origin)
-            .await;
+        let find = || {
+            Vec::from_iter(
+                ids.iter()
+                    .map(|id| conversations.answers.get(id, &request.origin)),
+            )
+        };
+        let (mut rows, mut fetched) = (find(), Ok(()));
+        if rows.contains(&None) {
+            fetched = Box::pin(conversations.answers.catch_up()).await;
+            rows = find();
+        }
         let mut latest = None;
-        for ((exchange, digest), id) in exchanges.iter_mut().zip(digests).zip(&ids) {
-            let record = conversations.answers.get(id);
+        for ((exchange, digest), row) in exchanges.iter_mut().zip(digests).zip(rows) {
+            let record: Option<(AnswerRecord, bool)> =
+                row.and_then(|it| Some((parse(&it.record).ok()?, it.has_state)));
             // A message that failed stays in the client's history, and has left the state as it was.
             if record.is_some() || !exchange.last_answer_text().is_empty() {
                 record.iter().for_each(|(it, _)| it.attribute(exchange));

@@ -133,16 +133,15 @@ impl OpenTurn {
         exchange.truncated(&request.conversations.settings)
     }
 
-    /// Returns a write that takes the running exchange away, and lets the chat find its state as before.
+    /// Returns a write that takes the running exchange away. Its id is empty if a chat has no state yet.
     fn write(&self) -> ConversationWrite {
         let request = &self.request;
         let id = (request.id.clone()).or_else(|| self.chat.as_ref()?.id.clone());
         ConversationWrite {
             owner: request.owner.to_string(),
-            id: id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string()),
+            id: id.unwrap_or_default(),
             generation: self.generation.get().copied(),
             expires_at: now_millis() + request.conversations.settings.ttl.as_millis() as i64,
-            chat: self.chat.as_ref().map(|chat| chat.answered.id()),
             instructions: (self.chat.iter().map(|it| &*it.instructions)).collect(),
             origin: request.origin.clone(),
             running: self.position,

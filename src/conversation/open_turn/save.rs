@@ -6,10 +6,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{MIN_WRITE_TIME, OpenTurn};
 use crate::conversation::Conversation;
-use crate::conversation::answers::AnswerRecord;
+use crate::conversation::answer_record::AnswerRecord;
 use crate::conversation::digest::text_digest;
 use crate::conversation::exchange::{Exchange, StoredTurn, answer_text};
 use crate::dispatch::{AgentResult, ChatMessage};
+use crate::json;
 use crate::registry::Entry;
 use crate::store::ConversationWrite;
 
@@ -58,7 +59,12 @@ impl OpenTurn {
                 let record = AnswerRecord::new(message, after.holder, &request.agents);
                 let next = chat.history.clone().then(request.input.as_str());
                 let next = next.then(&message.text);
-                (conversations.answers).add(next.id(), &record, has_state, &request.origin);
+                (conversations.answers).add(
+                    &next.id(),
+                    json::raw(&record).get(),
+                    has_state,
+                    &request.origin,
+                );
                 commit.digests = Some((chat.answered.clone(), next));
                 must_write |= has_state;
             }

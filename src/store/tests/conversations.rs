@@ -1,7 +1,5 @@
 //! Tests of exchanges, of chats' state and answers, and of the move from whole records to rows.
 
-use std::sync::Arc;
-
 use super::*;
 use crate::store::open::{POSTGRES_MIGRATIONS, SQLITE_MIGRATIONS, migrator};
 
@@ -80,34 +78,27 @@ async fn each_state_of_identical_chats_is_claimed_once() {
 }
 
 #[tokio::test]
-async fn an_answer_with_two_different_records_has_neither_and_an_expired_one_is_pruned() {
+async fn answers_are_read_in_order_and_pruned_by_age_and_by_the_count_of_their_kind() {
     for_each_database(async |url| {
         let store = open(&url).await;
-        let row = |digest: &str, record: &str, expires_at| AnswerRow {
+        let row = |digest: &str| AnswerRow {
             digest: digest.into(),
-            expires_at,
             origin: Origin::default(),
-            has_state: record != "a",
-            record: record.into(),
+            has_state: digest == "a",
+            record: "{}".into(),
         };
-        let later = now_millis() + 60_000;
-        for record in ["a", "b"] {
-            let rows = [
-                row("1", "a", later),
-                row("2", record, later),
-                row("3", "a", 1),
-            ];
-            store.save_answers(&rows.map(Arc::new)).await.unwrap();
+        let first = store.append_answers(&["a", "b"].map(row)).await.unwrap();
+        let second = store.append_answers(&["c", "d"].map(row)).await.unwrap();
+        assert_eq!(first.end, second.start);
+        let digests = async |id| {
+            let (rows, _) = store.answers_after(id).await.unwrap();
+            String::from_iter(rows.iter().map(|it| it.digest.as_str()))
+        };
+        assert_eq!(digests(first.end).await, "cd");
+        for (since_ms, kept, left) in [(0, 3, "abcd"), (0, 1, "ad"), (now_millis() + 1, 1, "")] {
+            store.prune_answers(since_ms, kept).await.unwrap();
+            assert_eq!(digests(0).await, left);
         }
-        store.prune_answers().await.unwrap();
-        let digests = ["1", "2", "3"].map(String::from);
-        let mut found = store
-            .answers(&digests.each_ref(), &Origin::default())
-            .await
-            .unwrap();
-        found.sort_by_key(|it| it.digest.clone());
-        let expected = [row("1", "a", later), row("2", AnswerRow::CONFLICT, later)];
-        assert_eq!(found, expected);
     })
     .await;
 }

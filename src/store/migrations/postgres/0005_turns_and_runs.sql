@@ -49,14 +49,12 @@ UPDATE router_conversations AS c SET saved_at = expires_at, bytes = octet_length
 
 -- Who gave an answer to a chat that has no id.
 CREATE TABLE router_answers (
-    digest      TEXT PRIMARY KEY,  -- of the key's name, the user and the messages up to the answer
-    expires_at  BIGINT NOT NULL,   -- Unix time in milliseconds
+    id          BIGINT PRIMARY KEY,  -- Unix time in microseconds, or more if a row already has that
+    digest      TEXT NOT NULL,     -- of the key's name, the user and the messages up to the answer
     user_digest TEXT NOT NULL,
     has_state   BOOLEAN NOT NULL,  -- whether a conversation may have this digest as its `chat`
     record      TEXT NOT NULL      -- JSON
 );
-CREATE INDEX router_answers_by_expiry ON router_answers (expires_at);
-CREATE INDEX router_answers_by_user ON router_answers (user_digest) WHERE user_digest <> '';
 
 -- Stored runs
 
