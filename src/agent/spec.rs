@@ -330,7 +330,7 @@ impl Protocol {
         rule: impl FnOnce(T) -> Result<U, String>,
     ) -> Option<U> {
         if fields.has(name) && !protocols.contains(&self) {
-            let names: Vec<String> = protocols.iter().map(json::name).collect();
+            let names: Vec<&str> = protocols.iter().map(json::name).collect();
             fields.reject(
                 name,
                 format!("applies only to protocol {}", names.join(" or ")),

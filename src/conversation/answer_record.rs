@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::exchange::{Exchange, StoredTurn};
-use crate::agent::Turn;
+use crate::agent::{Role, Turn};
 use crate::dispatch::ChatMessage;
 use crate::registry::Snapshot;
 
@@ -29,15 +29,6 @@ pub(super) struct Author {
     part: Option<Range<usize>>,
 }
 
-impl Author {
-    fn answer(&self, text: &str) -> StoredTurn {
-        StoredTurn {
-            teams: Some(self.teams.clone()),
-            ..Turn::answer(&self.agent, text).into()
-        }
-    }
-}
-
 impl AnswerRecord {
     pub(super) fn new(message: &ChatMessage, holder: Option<String>, agents: &Snapshot) -> Self {
         let offset = |end: usize| visible_offsets(&message.text[..end]).count();
@@ -54,29 +45,31 @@ impl AnswerRecord {
     }
 
     /// Makes the exchange as it would be in a stored conversation: with an answer for each agent.
-    pub(super) fn attribute(&self, exchange: &mut Exchange) {
-        if self.authors.is_empty() {
-            return;
+    pub(super) fn attribute(mut self, exchange: &mut Exchange) {
+        let is_whole = self.authors.len() == 1 && self.authors[0].part.is_none();
+        if !exchange.turns.last().is_some_and(StoredTurn::is_answer) && !self.authors.is_empty() {
+            exchange.turns.push(Turn::new(Role::Assistant, "").into());
         }
-        let message = exchange.turns.pop_if(|it| it.is_answer());
-        let message = message.map(|it| it.turn.content).unwrap_or_default();
-        if let [author] = &*self.authors {
+        if let Some(author) = self.authors.pop_if(|_| is_whole) {
             // The agent has also had the tool calls that any earlier texts came with.
-            for earlier in exchange.turns.iter_mut().filter(|it| it.is_answer()) {
-                *earlier = author.answer(&earlier.turn.content);
+            for answer in exchange.turns.iter_mut().filter(|it| it.is_answer()) {
+                answer.turn.agent = Some(author.agent.clone());
+                answer.teams = Some(author.teams.clone());
             }
+        } else if let Some(message) = exchange.turns.pop_if(|_| !self.authors.is_empty()) {
+            let text = message.turn.content;
+            let offset = |index| visible_offsets(&text).nth(index).unwrap_or(text.len());
+            exchange
+                .turns
+                .extend(self.authors.into_iter().map(|author| {
+                    let part = author.part.unwrap_or(0..usize::MAX);
+                    let part = text[offset(part.start)..offset(part.end)].trim_end();
+                    StoredTurn {
+                        teams: Some(author.teams),
+                        ..Turn::answer(&author.agent, part).into()
+                    }
+                }));
         }
-        let offset = |index| {
-            visible_offsets(&message)
-                .nth(index)
-                .unwrap_or(message.len())
-        };
-        exchange.turns.extend(self.authors.iter().map(|author| {
-            author.answer(match &author.part {
-                Some(part) => message[offset(part.start)..offset(part.end)].trim_end(),
-                None => &message,
-            })
-        }));
     }
 }
 

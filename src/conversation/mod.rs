@@ -64,7 +64,8 @@ impl Conversation {
         state: State,
         agents: &Snapshot,
     ) -> Self {
-        let mut turns = Vec::from_iter(exchanges.into_iter().flat_map(|it| it.turns));
+        let mut turns = Vec::with_capacity(2 * exchanges.len());
+        turns.extend(exchanges.into_iter().flat_map(|it| it.turns));
         turns.iter_mut().for_each(|turn| turn.check_author(agents));
         let (window, last_agent) = window(turns.iter().map(StoredTurn::model_input));
         let turns = turns.into_iter().map(|stored| stored.turn);

@@ -147,10 +147,8 @@ impl Conversations {
     ) -> Result<Option<i64>, StoreError> {
         let permit = timeout_at(start_by, self.saves.acquire()).await;
         let _permit = permit.map_err(|_| StoreError::Down)?;
-        let Some(written) = self.store.write_conversation(write, update).await? else {
-            return Ok(None);
-        };
-        self.sweeper.record_growth(written.growth);
-        Ok(Some(written.generation))
+        let written = self.store.write_conversation(write, update).await?;
+        (self.sweeper).record_growth(written.map_or(0, |(_, growth)| growth));
+        Ok(written.map(|(generation, _)| generation))
     }
 }

@@ -18,7 +18,7 @@ pub(super) fn window<'a>(
 ) -> (Vec<Turn>, Option<String>) {
     let truncated = |text| truncate::ends(text, TURN_BYTES, truncate::GAP);
     let mut turns = turns.rev().filter(|(turn, _)| turn.role != Role::System);
-    let mut window = Vec::new();
+    let mut window = Vec::with_capacity(2 * MAX_EXCHANGES);
     for _ in 0..MAX_EXCHANGES {
         let mut request = None;
         let answers = turns.by_ref().map_while(|turn| {

@@ -34,12 +34,7 @@ impl ToolExecutionMode {
 
     /// Returns the mode's exact name.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "NONE",
-            Self::Sequential => "SEQUENTIAL",
-            Self::Parallel => "PARALLEL",
-            Self::ParallelSubscribe => "PARALLEL_SUBSCRIBE",
-        }
+        crate::json::name(&self)
     }
 
     pub(crate) fn in_effect(self) -> Self {

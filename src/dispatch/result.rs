@@ -29,20 +29,6 @@ pub enum ResultStatus {
     Skipped,
 }
 
-impl ResultStatus {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::InputRequired => "input_required",
-            Self::Declined => "declined",
-            Self::Error => "error",
-            Self::Timeout => "timeout",
-            Self::Cancelled => "cancelled",
-            Self::Skipped => "skipped",
-        }
-    }
-}
-
 /// The result of one call to an agent.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]

@@ -10,7 +10,7 @@ use crate::json;
 /// What a span says about an agent, apart from its name.
 #[derive(Clone)]
 pub(crate) struct AgentKind {
-    provider: String,
+    provider: &'static str,
     model: Option<String>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> AgentSpan<'a> {
 
 impl Drop for AgentSpan<'_> {
     fn drop(&mut self) {
-        self.span.record("status", self.result.status.name());
+        self.span.record("status", json::name(&self.result.status));
         if let Some(error) = &self.result.error {
             self.span.record("error.type", json::name(&error.code));
             self.span.record("otel.status_code", "ERROR");

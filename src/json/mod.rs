@@ -36,8 +36,8 @@ pub(crate) fn raw(value: &impl Serialize) -> Box<RawValue> {
 }
 
 /// Returns the JSON name of an enum variant, so that logs use the same names as replies.
-pub(crate) fn name(variant: &impl Serialize) -> String {
-    raw(variant).get().trim_matches('"').to_owned()
+pub(crate) fn name(variant: &impl Serialize) -> &'static str {
+    serde_variant::to_variant_name(variant).unwrap_or_default()
 }
 
 /// Appends one of our own types to a buffer; see [`raw`] for why it cannot fail.

@@ -24,15 +24,6 @@ pub(crate) enum LabelSource {
     Model,
 }
 
-impl LabelSource {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Feedback => "feedback",
-            Self::Model => "model",
-        }
-    }
-}
-
 /// The part of a label that the store keeps as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LabelRecord {
@@ -110,7 +101,7 @@ impl StoredLabel {
     /// Returns `None` for a row that this release cannot read.
     pub(super) fn from_row(row: LabelRow) -> Option<Self> {
         let mut sources = [LabelSource::Feedback, LabelSource::Model].into_iter();
-        let source = sources.find(|source| source.name() == row.source);
+        let source = sources.find(|source| json::name(&source) == row.source);
         let parsed = source.zip(serde_json::from_str(&row.record).ok());
         let Some((source, record)) = parsed else {
             tracing::warn!(
@@ -134,7 +125,7 @@ impl StoredLabel {
             id: self.id.clone(),
             router: self.router.name.clone(),
             scope: self.router.scope.clone(),
-            source: self.source.name().to_owned(),
+            source: json::name(&self.source).to_owned(),
             agents: self.agents.clone(),
             time_ms: self.time_ms,
             version: 0,

@@ -65,7 +65,7 @@ impl<'a> Routing<'a> {
         let selected = selected?;
         decision.duration_ms += millis(started.elapsed());
         span.record("model", decision.model.as_deref())
-            .record("reason", decision.reason.name());
+            .record("reason", json::name(&decision.reason));
         Ok(selected)
     }
 

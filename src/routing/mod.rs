@@ -22,6 +22,7 @@ mod sharing;
 mod stream;
 
 use std::collections::{BTreeSet, HashSet};
+use std::pin::pin;
 use std::sync::Arc;
 
 pub use builder::{Agent, RouterBuilder};
@@ -198,10 +199,9 @@ impl Router {
                 excluded: HashSet::from_iter(request.exclude_agents.iter().map(|it| name_key(it))),
                 learning: None,
             };
-            let deciding = routing.decide();
-            let (decision, selected) = match &turn {
-                Some(turn) => turn.during(deciding).await?,
-                None => deciding.await?,
+            let (decision, selected) = match (&turn, pin!(routing.decide())) {
+                (Some(turn), deciding) => turn.during(deciding).await?,
+                (None, deciding) => deciding.await?,
             };
             let decision = progress.decision.insert(decision);
             let (results, teams) = (&mut progress.results, &mut progress.teams);

@@ -106,19 +106,6 @@ pub enum Reason {
     Feedback,
 }
 
-impl Reason {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Model => "model",
-            Self::OnlyCandidate => "only_candidate",
-            Self::Direct => "direct",
-            Self::Continuation => "continuation",
-            Self::Fallback => "fallback",
-            Self::Feedback => "feedback",
-        }
-    }
-}
-
 /// Which agents were selected, and why.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[non_exhaustive]

@@ -104,11 +104,11 @@ impl Drop for RequestLog {
         let elapsed = self.started.elapsed();
         self.service
             .count_request(Arc::clone(&self.route), status, elapsed);
-        let code = || code.map(|code| json::name(&code));
+        let code = code.map(|code| json::name(&code));
         self.span
             .record("http.response.status_code", i64::from(status));
         if status >= 500 && !self.span.is_disabled() {
-            let error_type = code().unwrap_or_else(|| status.to_string());
+            let error_type = code.map_or_else(|| status.to_string(), String::from);
             self.span
                 .record("otel.status_code", "ERROR")
                 .record("error.type", error_type);
@@ -119,7 +119,7 @@ impl Drop for RequestLog {
                 method = %truncate::head(self.method.as_str(), MAX_METHOD_BYTES),
                 route = &*self.route,
                 status,
-                code = code(),
+                code,
                 key = self.key.get().map(|name| &**name),
                 agents = self.selected.take(),
                 duration_ms = millis(elapsed),

@@ -82,9 +82,8 @@ pub(crate) struct DecisionRecord {
     router: Option<String>,
     dry_run: bool,
     mode: Mode,
-    #[serde(serialize_with = "reason_or_undecided")]
     #[schema(required, schema_with = reason_schema)]
-    reason: Option<Reason>,
+    reason: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     fallback_cause: Option<FallbackCause>,
     #[schema(required, value_type = Option<String>)]
@@ -129,13 +128,6 @@ fn is_anonymous(origin: &Origin) -> bool {
 
 fn as_map<S: Serializer>(pairs: &[(CompactString, f64)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(pairs.iter().map(|(name, p)| (name, p)))
-}
-
-fn reason_or_undecided<S: Serializer>(
-    reason: &Option<Reason>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(reason.map_or(UNDECIDED, Reason::name))
 }
 
 fn reason_schema() -> impl Into<RefOr<Schema>> {
@@ -198,7 +190,7 @@ impl DecisionRecord {
             router: request.router.clone(),
             dry_run: request.dry_run,
             mode: Mode::of(&request.settings),
-            reason: decision.map(|decision| decision.reason),
+            reason: decision.map_or(UNDECIDED, |it| json::name(&it.reason)),
             fallback_cause: decision.and_then(|decision| decision.fallback_cause),
             model: decision.and_then(|decision| decision.model.as_ref().map(Into::into)),
             duration_ms: ended.decision_ms,
@@ -239,8 +231,8 @@ impl DecisionRecord {
             conversation_id: self.conversation_id.as_deref().unwrap_or_default(),
             request_id: self.request_id.as_ref().unwrap_or(&self.id),
             agents: self.selected.iter().map(|name| name_key(name)).collect(),
-            is_fallback: self.reason == Some(Reason::Fallback),
-            is_no_match: (self.reason.is_some() && self.selected.is_empty())
+            is_fallback: self.reason == json::name(&Reason::Fallback),
+            is_no_match: (self.reason != UNDECIDED && self.selected.is_empty())
                 || self.fallback_cause == Some(FallbackCause::NoMatch),
             is_declined: !self.declined.is_empty(),
             probability: self.probability,

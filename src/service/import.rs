@@ -153,7 +153,7 @@ impl Service {
             if corrections > 0 {
                 let filter = LabelFilter {
                     limit: QUOTED,
-                    source: Some(LabelSource::Feedback.name().into()),
+                    source: Some(json::name(&LabelSource::Feedback).into()),
                     agent: Some(key),
                     router: None,
                     before: Cursor::START,

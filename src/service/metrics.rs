@@ -19,6 +19,7 @@ use super::{ErrorCode, LearningReport, Monitor, Service};
 use crate::agent::Scope;
 use crate::chain::Stage;
 use crate::dispatch::{AgentResult, FallbackCause};
+use crate::json;
 use crate::outbound::BreakerState;
 use crate::routing::Reason;
 
@@ -70,7 +71,7 @@ impl Default for Metrics {
         let decisions = Family::<DecisionLabels, Counter>::default();
         // Prometheus cannot see the increase that creates a series, so those that alerts depend on
         // start at 0.
-        for reason in [UNDECIDED, Reason::Fallback.name()] {
+        for reason in [UNDECIDED, json::name(&Reason::Fallback)] {
             drop(decisions.get_or_create(&DecisionLabels {
                 model: String::new(),
                 reason,
@@ -97,14 +98,11 @@ fn cause_label(ended: &EndedRequest) -> Option<&'static str> {
             _ => "decision_failed",
         });
     };
-    Some(match decision.fallback_cause {
-        Some(FallbackCause::NoAgents) => "no_agents",
-        Some(FallbackCause::DecisionFailed) => "decision_failed",
-        Some(FallbackCause::AgentUnavailable) => "agent_unavailable",
-        Some(FallbackCause::Declined) => "declined",
-        None if !decision.selected.is_empty() => return None,
-        _ => "no_match",
-    })
+    let unmatched = decision
+        .selected
+        .is_empty()
+        .then_some(FallbackCause::NoMatch);
+    Some(json::name(&decision.fallback_cause.or(unmatched)?))
 }
 
 impl Metrics {
@@ -121,7 +119,7 @@ impl Metrics {
                 model,
                 reason: ended
                     .decision
-                    .map_or(UNDECIDED, |decision| decision.reason.name()),
+                    .map_or(UNDECIDED, |decision| json::name(&decision.reason)),
                 cause: cause_label(ended),
             })
             .inc();
@@ -143,7 +141,7 @@ impl Metrics {
             self.results
                 .get_or_create(&ResultLabels {
                     agent,
-                    status: result.status.name(),
+                    status: json::name(&result.status),
                 })
                 .inc();
         }

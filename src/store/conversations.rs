@@ -63,13 +63,6 @@ pub(crate) struct ClaimedConversation {
     pub has_same_instructions: bool,
 }
 
-#[derive(Debug)]
-pub(crate) struct WrittenConversation {
-    pub generation: i64,
-    /// The number of bytes by which it grew.
-    pub growth: u64,
-}
-
 /// Returns the Unix time in milliseconds.
 pub(crate) fn now_millis() -> i64 {
     now_micros() / 1000
@@ -169,13 +162,13 @@ impl Store {
     }
 
     /// Changes a conversation while holding a lock on its row, so that concurrent changes are
-    /// serialised. `update` makes its new record from the old one, which is `{}` at first. Returns
-    /// `None` if the conversation has been deleted, or the user erased.
+    /// serialised. `update` makes its new record from the old one, which is `{}` at first. Returns its
+    /// generation and the bytes by which it grew, or `None` if it has been deleted or the user erased.
     pub(crate) async fn write_conversation(
         &self,
         write: &ConversationWrite,
         update: impl FnOnce(String) -> Result<String, StoreError>,
-    ) -> Result<Option<WrittenConversation>, StoreError> {
+    ) -> Result<Option<(i64, u64)>, StoreError> {
         const DELETE_EXPIRED: &str =
             "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND expires_at <= $3";
         const CREATE_OR_LOCK: &str = "INSERT INTO router_conversations \
@@ -253,7 +246,7 @@ impl Store {
             save.bind(now_micros()).execute(connection).await?;
             let overhead = ROW_OVERHEAD_BYTES * u64::from(old_bytes == 0);
             let growth = (bytes - old_bytes).max(0) as u64 + overhead;
-            Some(WrittenConversation { generation, growth })
+            Some((generation, growth))
         })
     }
 

@@ -180,15 +180,18 @@ impl OpenTurn {
         }
         let mut latest = None;
         for ((exchange, digest), row) in exchanges.iter_mut().zip(digests).zip(rows) {
-            let record: Option<(AnswerRecord, bool)> =
-                row.and_then(|it| Some((parse(&it.record).ok()?, it.has_state)));
+            let record = row
+                .as_ref()
+                .and_then(|it| parse::<AnswerRecord>(&it.record).ok());
             // A message that failed stays in the client's history, and has left the state as it was.
-            if record.is_some() || !exchange.last_answer_text().is_empty() {
-                record.iter().for_each(|(it, _)| it.attribute(exchange));
-                (chat.answered, latest) = (digest.clone(), record);
+            if row.is_some() || !exchange.last_answer_text().is_empty() {
+                let mut record = record.unwrap_or_default();
+                chat.answered = digest.clone();
+                latest = row.map(|it| (record.holder.take(), it.has_state));
+                record.attribute(exchange);
             }
         }
-        let Some((record, has_state)) = latest else {
+        let Some((holder, has_state)) = latest else {
             return Ok(fetched.map(|()| State::default())?);
         };
         let (store, digest) = (&conversations.store, chat.answered.id());
@@ -209,7 +212,7 @@ impl OpenTurn {
             return Ok(state);
         }
         Ok(State {
-            holder: record.holder,
+            holder,
             ..State::default()
         })
     }

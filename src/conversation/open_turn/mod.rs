@@ -4,7 +4,7 @@ mod commit;
 mod load;
 mod save;
 
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -82,11 +82,13 @@ struct Chat {
 
 impl OpenTurn {
     /// Waits for the turn's decision, and announces the turn meanwhile if that takes a while.
-    pub(crate) async fn during<T>(&self, deciding: impl Future<Output = T>) -> T {
-        let mut deciding = pin!(deciding);
+    pub(crate) async fn during<T>(&self, mut deciding: Pin<&mut impl Future<Output = T>>) -> T {
+        if self.chat.is_some() {
+            return deciding.await;
+        }
         match timeout(SLOW_DECISION, &mut deciding).await {
             Ok(decided) => decided,
-            Err(_) => tokio::join!(deciding, self.announce(&[])).0,
+            Err(_) => tokio::join!(deciding, Box::pin(self.announce(&[]))).0,
         }
     }
 

@@ -51,7 +51,7 @@ pub(super) struct ErrorFields {
     pub message: String,
     r#type: &'static str,
     pub param: Option<String>,
-    pub code: String,
+    pub code: &'static str,
     /// If an agent failed, the whole cause. It may quote the agent, so it is not for end users.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
@@ -117,7 +117,7 @@ impl OpenAiError {
             param: field.filter(|field| !field.is_empty()).cloned(),
             code: self
                 .openai_code
-                .map_or_else(|| json::name(&self.cause.code()), String::from),
+                .unwrap_or_else(|| json::name(&self.cause.code())),
             detail,
         }
     }

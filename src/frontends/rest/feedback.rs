@@ -7,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Problem, State};
 use crate::agent::name_key;
+use crate::json;
 use crate::json::{Fields, Invalid};
 use crate::learning::LabelSource;
 use crate::server::{JsonBody, Params, PathName, json_response, page_size, page_start};
@@ -58,7 +59,7 @@ impl LabelParams {
         Ok(LabelFilter {
             limit: page_size(self.limit)?,
             before: page_start(self.cursor)?,
-            source: self.source.map(|source| source.name().to_owned()),
+            source: self.source.map(|source| json::name(&source).to_owned()),
             router: self.router.or(default_router),
             agent: self.agent.map(|name| name_key(&name)),
             scope: Default::default(),
@@ -156,7 +157,7 @@ pub(super) async fn delete_learned(
     service: State,
     Params(params): Params<DeleteParams>,
 ) -> Result<StatusCode, Problem> {
-    if params.source.as_deref() != Some(LabelSource::Model.name()) {
+    if params.source.as_deref() != Some(json::name(&LabelSource::Model)) {
         let rule = "must be model; feedback is deleted one label at a time, by its id";
         return Err(Invalid::field("source", rule).into());
     }

@@ -106,7 +106,7 @@ impl Composer {
                 .as_ref()
                 .map_or(&*partial_text, Reply::whole_text);
             section.unwritten += text.get(section.received..).unwrap_or_default();
-            if !(is_last && additions.is_empty()) {
+            if !(text.is_empty() || is_last && additions.is_empty()) {
                 section.unwritten += &markdown::close_open_block(text);
             }
             if !text.is_empty() && !additions.is_empty() {

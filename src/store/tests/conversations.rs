@@ -50,7 +50,7 @@ async fn a_write_for_a_deleted_conversation_changes_no_later_one() {
         let mut change = write(("", "c"), DAY);
         change.exchanges.push(exchange(1, 2, "old"));
         let written = store.write_conversation(&change, Ok).await.unwrap();
-        change.generation = Some(written.unwrap().generation);
+        change.generation = Some(written.unwrap().0);
         execute(&store, "DELETE FROM router_conversations").await;
         append(&store, ("", "c"), DAY, "new").await;
         let written = store.write_conversation(&change, Ok).await.unwrap();

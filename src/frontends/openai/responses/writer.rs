@@ -296,7 +296,7 @@ impl ReplyWriter for ResponseWriter {
         self.response.status = Status::Failed;
         self.response.error = Some(json!({"code": "server_error", "message": error.message}));
         let payload = Payload::Error {
-            code: error.code.clone(),
+            code: error.code.into(),
             message: error.message.clone(),
             param: error.param.clone(),
             error,
