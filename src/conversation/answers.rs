@@ -169,3 +169,34 @@ impl Answers {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::StoreUrl;
+
+    #[tokio::test]
+    async fn replicas_share_rows_trust_no_conflict_and_keep_state_under_ordinary_traffic() {
+        let store = Arc::new(Store::open(&StoreUrl::Memory).await.unwrap());
+        let origin = store.origin("", None, None);
+        let [one, other] =
+            [(); 2].map(|()| Answers::new(Arc::clone(&store), Duration::from_secs(600)));
+        one.add("held", "a", true, &origin);
+        one.add("both", "a", true, &origin);
+        other.add("both", "b", false, &origin);
+        one.flush().await.unwrap();
+        other.catch_up().await.unwrap();
+        for number in 0..=2 * KEPT {
+            other.add(&number.to_string(), "a", false, &origin);
+        }
+        let found = |digest: &str| {
+            other
+                .get(digest, &origin)
+                .map(|it| (it.record, it.has_state))
+        };
+        assert_eq!(found("held"), Some(("a".into(), true)));
+        assert_eq!(found("both"), Some((CONFLICT.into(), true)));
+        assert_eq!(found("0"), None);
+        assert_eq!(found(&KEPT.to_string()), Some(("a".into(), false)));
+    }
+}
