@@ -172,7 +172,9 @@ impl Router {
         let labels = self.learning.as_ref().and_then(|it| it.labels(&router));
         let feedback = labels.as_ref().map(|labels| &labels.feedback);
         let (turn, conversation) = self.open_turn(request, context, &snapshot).await?;
-        let request_bytes = context.lease.held();
+        // Each call copies the history once more if it has empty turns to leave out.
+        let copies = 2 - usize::from(conversation.history.iter().all(Turn::has_text));
+        let request_bytes = copies * context.lease.held();
         let mut composer =
             (request.chat.as_ref()).map(|it| Composer::new(it, context.request_id()));
         if let Some(events) = &events {

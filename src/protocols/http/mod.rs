@@ -94,7 +94,8 @@ impl AgentCaller for HttpAgent {
         let url = self.endpoint.url(&call)?;
         let mut body = self.endpoint.body(&call)?;
         if body.is_none() && self.method != Method::GET {
-            let body = body.insert(Vec::with_capacity(call.input.as_str().len() + 64));
+            let history: usize = call.history.iter().map(|it| it.content.len() + 64).sum();
+            let body = body.insert(Vec::with_capacity(call.input.as_str().len() + history + 64));
             let state = call.state.as_ref();
             json::write(body, &DefaultBody { call: &call, state });
         }
