@@ -86,7 +86,7 @@ def test_the_copied_command_sends_the_same_turn_router_and_context(page, serve, 
     reply = subprocess.run(command, capture_output=True, check=True).stdout
     assert json.loads(reply)["output"] == {"cart": MARKUP}
     _, second, copy = (call.body for call in agent.calls)
-    # The copy takes the turn's place, so the agent does not get the session that has already seen it.
+    # The copy takes the turn's place, so the agent starts afresh.
     assert second.pop("state") == "s-1"
     assert copy == second
     assert (second["input"], second["context"]) == (text, {"user": 2**63 + 1})
