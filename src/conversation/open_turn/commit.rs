@@ -46,6 +46,8 @@ impl OpenTurn {
                 position: if self.is_blind { 0 } else { self.position },
                 input: text_digest(self.request.input.as_str()),
                 called: lock(&self.called).clone(),
+                // A chat's state gets this turn's instructions, so another chat's sessions must not stay in it.
+                restarted: (answered.iter().flat_map(|_| self.edit.restarted.clone())).collect(),
                 ..StateUpdate::default()
             },
             digests: answered.clone().zip(answered),

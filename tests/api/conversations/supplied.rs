@@ -167,3 +167,17 @@ async fn identical_chats_that_name_no_user_are_told_apart_by_their_context_and_i
     }
     assert_eq!(sessions(&peer), [0, 1, 2, 1, 3]);
 }
+
+#[tokio::test]
+async fn a_failed_turn_does_not_keep_the_session_of_a_chat_with_other_instructions() {
+    let (app, _model, _bots) = routing("", &["fail"]).await;
+    let peer = Peer::start(Kind::Adk).await;
+    app.register(peer.record()).await;
+    let mut chat = Chat::default();
+    (chat.messages).push(json!({"role": "system", "content": "Ann"}));
+    chat.say(&app, "Adk=0.9 hello").await;
+    chat.messages[0]["content"] = "Bob".into();
+    assert!(chat.say(&app, "fail=0.9").await["error"].is_object());
+    chat.say(&app, "Adk=0.9 my balance?").await;
+    assert_eq!(sessions(&peer), [0, 1]);
+}
