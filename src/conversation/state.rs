@@ -47,7 +47,7 @@ pub(super) struct AgentState {
 }
 
 /// What the calls of one turn do to the state.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct StateUpdate {
     pub position: i64,
     /// A digest of the user's message.

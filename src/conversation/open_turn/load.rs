@@ -39,7 +39,7 @@ impl OpenTurn {
             needs_undo: false.into(),
             is_announced: false.into(),
             called: Mutex::default(),
-            released: None,
+            ends_hold: false,
         };
         let mut exchanges = supplied.map(Exchange::all_in);
         // A store that does not answer must leave time for the models and the agents.
@@ -111,9 +111,10 @@ impl OpenTurn {
         self.follow(loaded.exchanges, exchanges);
         // A hold that began in the exchanges that were taken back ends with them.
         let mut kept = exchanges.iter().flatten().flat_map(Exchange::agents);
-        self.released = loaded.state.holder.take_if(|holder| {
+        let released = loaded.state.holder.take_if(|holder| {
             self.edit.restarted.contains(holder) && !kept.any(|it| name_key(it) == *holder)
         });
+        self.ends_hold = released.is_some();
         Ok(loaded.state)
     }
 

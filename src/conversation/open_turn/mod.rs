@@ -57,8 +57,8 @@ pub(crate) struct OpenTurn {
     /// The position of the turn's exchange, which orders the turns by their arrival.
     position: i64,
     edit: HistoryEdit,
-    /// The agent whose hold that edit ends.
-    released: Option<String>,
+    /// Whether that edit takes back the turn that began a hold.
+    ends_hold: bool,
     chat: Option<Chat>,
     /// Whether the store has the running exchange, or has handed the chat's state to this turn.
     needs_undo: AtomicBool,

@@ -45,7 +45,7 @@ impl OpenTurn {
             !commit.update.answered.is_empty() || results.iter().all(AgentResult::is_declined);
         if is_answered {
             commit.update.restarted = std::mem::take(&mut self.edit.restarted);
-            if self.released.is_some() {
+            if self.ends_hold {
                 commit.update.holder.get_or_insert(None);
             }
         }
