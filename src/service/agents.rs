@@ -61,7 +61,7 @@ impl Service {
             // fails, the next poll reads it.
             self.learning.catch_up().await.ok();
         }
-        self.update_successor().await;
+        self.update_successors().await;
         Ok(written)
     }
 

@@ -55,7 +55,7 @@ impl Service {
         decisions.remove_erased();
         if erased.labels > 0 {
             self.learning.catch_up().await.ok();
-            self.update_successor().await;
+            self.update_successors().await;
         }
         delete_erased_sessions(&self.router.registry, conversations).await;
         Ok(erased)

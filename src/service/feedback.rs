@@ -227,7 +227,7 @@ impl Service {
         if effect.applies {
             self.learning.overrule_learned(&label.id).await?;
         }
-        self.update_successor().await;
+        self.update_successors().await;
         let scope = &router.scope;
         let (within, beyond): (Vec<_>, Vec<_>) =
             self.keys.views().partition(|key| scope.covers(key.tags));
@@ -328,7 +328,7 @@ impl Service {
 
     pub(crate) async fn delete_label(&self, admin: &Admin, id: &str) -> Result<(), ServiceError> {
         if self.learning.delete(id, admin.scope()).await? {
-            self.update_successor().await;
+            self.update_successors().await;
             Ok(())
         } else {
             let message = "no label has this id; list the labels to see their ids";
@@ -339,7 +339,7 @@ impl Service {
     /// Deletes every label that came from a model, and the measured agreement.
     pub(crate) async fn delete_learned_labels(&self, _: &Operator) -> Result<(), ServiceError> {
         self.learning.delete_all_learned().await?;
-        self.update_successor().await;
+        self.update_successors().await;
         Ok(())
     }
 }

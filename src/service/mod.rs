@@ -27,10 +27,9 @@ mod team_view;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
@@ -83,6 +82,8 @@ pub(crate) struct Service {
     /// Agent discovery, syncing with the store, learning, and writing examples.
     tasks: Mutex<JoinSet<()>>,
     shared: Arc<Shared>,
+    /// The service that replaces this one after a reload.
+    successor: OnceLock<Arc<Self>>,
 }
 
 /// The parts that last from start-up to shutdown, whatever is reloaded.
@@ -99,8 +100,6 @@ struct Shared {
     tasks: Mutex<JoinSet<()>>,
     draining: AtomicBool,
     reload_requests: mpsc::Sender<ReloadRequest>,
-    /// The most recently built service, through which a replaced one passes on its writes.
-    latest: ArcSwap<Weak<Service>>,
 }
 
 impl Service {
@@ -135,7 +134,6 @@ impl Service {
             tasks: Mutex::new(tasks),
             draining: AtomicBool::new(false),
             reload_requests,
-            latest: ArcSwap::default(),
         });
         let following = Arc::clone(&shared).follow_erasures();
         shared.tasks.lock().await.spawn(following);
@@ -188,7 +186,7 @@ impl Service {
             tasks.spawn(Arc::clone(generator).run());
         }
 
-        let service = Arc::new(Self {
+        Ok(Arc::new(Self {
             config,
             router,
             learning,
@@ -196,10 +194,8 @@ impl Service {
             keys,
             tasks: Mutex::new(tasks),
             shared,
-        });
-        let latest = Arc::new(Arc::downgrade(&service));
-        service.shared.latest.store(latest);
-        Ok(service)
+            successor: OnceLock::new(),
+        }))
     }
 
     /// Marks the service as shutting down. It keeps serving the requests that still arrive.

@@ -34,7 +34,8 @@ impl Service {
         })?;
         let next = Self::build(config, Arc::clone(&self.shared), Some(self)).await;
         let next = next.map_err(|error| ServiceError::UnusableConfig(error.to_string()))?;
-        // A write that commits after this catch-up reaches `next` through `update_successor`.
+        // A write that commits after this catch-up reaches `next` through `update_successors`.
+        self.successor.get_or_init(|| Arc::clone(&next));
         next.catch_up().await;
         self.router.registry.hand_over_to(&next.router.registry);
         switch(next);
@@ -42,11 +43,13 @@ impl Service {
         Ok(changes)
     }
 
-    /// Makes a write visible to the requests that follow, if a reload has replaced this service.
-    pub(super) async fn update_successor(&self) {
-        let latest = self.shared.latest.load().upgrade();
-        if let Some(latest) = latest.filter(|latest| !std::ptr::eq(&**latest, self)) {
-            latest.catch_up().await;
+    /// Makes a write visible to the requests that follow, if reloads have replaced this service. The
+    /// newest service may not be serving yet, so each one is updated.
+    pub(super) async fn update_successors(&self) {
+        let mut service = self;
+        while let Some(next) = service.successor.get() {
+            next.catch_up().await;
+            service = next;
         }
     }
 

@@ -156,30 +156,49 @@ async fn no_request_fails_or_mixes_two_configurations_while_they_alternate() {
     assert!(models.iter().all(|model| !model.seen().is_empty()));
 }
 
+/// Sends a request's head, and returns a future that sends its body and reads the reply.
+async fn begin_post(app: &TestApp, path: &str, body: &str) -> impl Future<Output = String> {
+    let mut stream = tokio::net::TcpStream::connect(app.address).await.unwrap();
+    let head = format!(
+        "POST {path} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
+    stream.write_all(head.as_bytes()).await.unwrap();
+    soon(stream.read_u8()).await.unwrap();
+    async move {
+        stream.write_all(body.as_bytes()).await.unwrap();
+        let mut reply = String::new();
+        soon(stream.read_to_string(&mut reply)).await.unwrap();
+        reply
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_outlasts_several_reloads_is_visible_under_each_later_configuration() {
+    let (config, agents) = (Model::start().await.config(), Mock::agents().await);
+    let app = TestApp::start(&config).await;
+    let record = agents.named(&["late"]).to_string();
+    let write = begin_post(&app, "/agents", &record).await;
+    reload(&app, &config).await;
+    let route = begin_post(&app, "/route", r#"{"input": "x"}"#).await;
+    reload(&app, &config).await;
+    assert!(write.await.contains("201 Created"));
+    let reply = route.await;
+    assert!(reply.contains("late answers"), "{reply}");
+    app.get("/agents/late").await.expect(200);
+}
+
 #[tokio::test]
 async fn a_request_in_flight_finishes_under_the_old_settings() {
     let (model, agents) = (Model::start().await.config(), Mock::agents().await);
     let config = |name: &str| format!("{model}{}", agent(name, &format!("{}/{name}", agents.url)));
     let app = TestApp::start(&config("old")).await;
     let record = agents.named(&["late"]).to_string();
-    let mut waiting = Vec::new();
-    for (path, body) in [("/route", r#"{"input": "x"}"#), ("/agents", &record)] {
-        let mut stream = tokio::net::TcpStream::connect(app.address).await.unwrap();
-        let head = format!(
-            "POST {path} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n",
-            body.len()
-        );
-        stream.write_all(head.as_bytes()).await.unwrap();
-        soon(stream.read_u8()).await.unwrap();
-        waiting.push((stream, body));
-    }
+    let route = begin_post(&app, "/route", r#"{"input": "x"}"#).await;
+    let write = begin_post(&app, "/agents", &record).await;
     reload(&app, &config("new")).await;
-    for ((mut stream, body), expected) in waiting.into_iter().zip(["old answers", "201 Created"]) {
-        stream.write_all(body.as_bytes()).await.unwrap();
-        let mut reply = String::new();
-        soon(stream.read_to_string(&mut reply)).await.unwrap();
-        assert!(reply.contains(expected), "{reply}");
-    }
+    assert!(route.await.contains("old answers"));
+    assert!(write.await.contains("201 Created"));
     let agents = &app.get("/agents").await.json["agents"];
     assert_eq!(each(agents, "name"), json!(["new", "late"]));
 }
