@@ -20,6 +20,8 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
             sums[lane] += a[lane] * b[lane];
         }
     }
+    // Otherwise the compiler arranges the loop's lanes for the final sum, which makes it several times slower.
+    let sums = std::hint::black_box(sums);
     let quarters = |i: usize| (sums[i] + sums[i + 8]) + (sums[i + 16] + sums[i + 24]);
     let rest = a_rest.iter().zip(b_rest).map(|(a, b)| a * b);
     std::array::from_fn::<_, 8, _>(quarters).iter().sum::<f32>() + rest.sum::<f32>()
