@@ -70,7 +70,8 @@ impl Stage {
     /// to have a `learned_threshold`, and to reach it.
     pub(super) fn accepts(&self, answer: &Answer, learned_threshold: Option<f64>) -> bool {
         let reaches = |threshold: f64| answer.confidence() >= threshold;
-        self.accept_above.is_none_or(|it| reaches(it.get()))
+        !answer.is_guess
+            && self.accept_above.is_none_or(|it| reaches(it.get()))
             && (self.learning.is_none() || learned_threshold.is_some_and(reaches))
     }
 

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::terminal::{percent, progress_bar, table};
-use super::{Failure, note, print};
-use crate::eval::{measure_fit, read_tasks};
-use crate::local_model::fit::{Task, fit, source};
+use super::terminal::progress_bar;
+use super::{Failure, print};
+use crate::eval::read_tasks;
+use crate::local_model::fit::{Task, fit};
 
 #[derive(Args)]
 pub(super) struct FitArgs {
@@ -33,9 +33,10 @@ fn name_and_factor(text: &str) -> Result<(String, f32), &'static str> {
     }
 }
 
-/// Changes the task with this name, or each task of the source with this name.
+/// Changes the task with this name, or each task of a source, whose name is the part of the task's before
+/// the first hyphen.
 fn change(tasks: &mut [Task], name: &str, how: impl Fn(&mut Task)) -> Result<(), Failure> {
-    let is_named = |task: &Task| task.name == name || source(&task.name) == name;
+    let is_named = |task: &Task| task.name == name || task.name.split('-').next() == Some(name);
     if !tasks.iter().any(is_named) {
         return Err(Failure::usage(format!(
             "there is no task or source {name:?}"
@@ -57,32 +58,9 @@ pub(super) async fn run(args: FitArgs) -> Result<(), Failure> {
     for name in &args.needs_examples {
         change(&mut tasks, name, |task| task.needs_examples = true)?;
     }
+    tasks.retain(|task| task.importance > 0.0);
     let progress = progress_bar(tasks.len(), "tasks encoded");
     let fitted = fit(args.model, tasks, &progress).await;
     progress.finish_and_clear();
-    let fitted = fitted.map_err(Failure::failed)?;
-    let mut rows = vec![
-        ["Task", "Measure", "Fitted", "Source left out"]
-            .map(String::from)
-            .into(),
-    ];
-    for result in &fitted.report {
-        let measures = [&result.fitted, &result.left_out].map(|it| measure_fit(it));
-        let mut row = |name: &str, [all, left_out]: [Option<f64>; 2]| {
-            rows.push(vec![
-                result.task.clone(),
-                name.into(),
-                percent(all),
-                percent(left_out),
-            ]);
-        };
-        if result.is_multi_label {
-            row("Micro-F1 at 0.5", measures.map(|it| it.retrieval.f1));
-        } else {
-            row("Top-1", measures.map(|it| it.top1.share));
-            row("End to end at 0.5", measures.map(|it| it.end_to_end.share));
-        }
-    }
-    note(table("", "llrr", &rows).trim_end());
-    print(&fitted.profile)
+    print(&fitted.map_err(Failure::failed)?)
 }

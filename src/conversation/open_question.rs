@@ -2,22 +2,18 @@
 //! answer. A question stays open while the user asks other agents something on the side.
 
 use super::Conversation;
-use crate::agent::{Role, Turn};
-use crate::local_model::asks_question;
+use crate::agent::{Role, Turn, name_key};
+use crate::local_model::{asks_question, is_reaction, opens_topic};
 use crate::registry::Entry;
-
-const QUESTION_MARKS: [char; 3] = ['?', '？', '؟'];
-/// People often leave out the question mark.
-const QUESTION_WORDS: [&str; 7] = ["what", "when", "where", "which", "who", "why", "how"];
 
 /// The latest of a conversation's open questions. In threshold mode, several agents may have asked
 /// one in the same turn.
 #[derive(Default)]
 pub(crate) struct OpenQuestion<'a> {
     pub agents: Vec<&'a Entry>,
-    /// Whether other agents have answered since.
-    pub is_interrupted: bool,
-    /// False if the input is more likely to continue the side conversation.
+    /// How many turns other agents have answered since.
+    pub side_turns: u8,
+    /// False if the input is more likely a request, or a part of the side conversation.
     pub expects_answer: bool,
 }
 
@@ -33,22 +29,36 @@ impl Conversation {
         agents: impl Iterator<Item = &'a Entry>,
         input: &str,
     ) -> OpenQuestion<'a> {
-        let waiting: Vec<(&Entry, u8)> = agents
-            .filter_map(|agent| Some((agent, self.state.side_turns(agent)?)))
-            .collect();
+        let asked = self.questions_in_answers();
+        let side_turns = |agent: &Entry| {
+            let in_answer = || asked.iter().find(|(key, _)| *key == agent.key)?.1;
+            self.state.side_turns(agent).or_else(in_answer)
+        };
+        let waiting = Vec::from_iter(agents.filter_map(|it| Some((it, side_turns(it)?))));
         let Some(latest) = waiting.iter().map(|&(_, side_turns)| side_turns).min() else {
             return OpenQuestion::default();
         };
         let askers = waiting.into_iter().filter(|&(_, turns)| turns == latest);
-        let was_asked_since = || {
-            let last = self.window.last();
-            last.is_some_and(|turn| turn.role == Role::Assistant && asks_question(&turn.content))
-        };
+        let agents = Vec::from_iter(askers.map(|(agent, _)| agent));
+        let task_just_asked = latest == 0 && agents.iter().any(|it| self.awaits(it));
         OpenQuestion {
-            agents: askers.map(|(agent, _)| agent).collect(),
-            is_interrupted: latest > 0,
-            expects_answer: latest == 0 || !(is_question(input) || was_asked_since()),
+            agents,
+            side_turns: latest,
+            expects_answer: task_just_asked
+                || !(opens_topic(input) || latest > 0 && is_reaction(input)),
         }
+    }
+
+    /// Returns the agent of each recent answer, latest first. If the answer asks a question, it comes
+    /// with the number of turns since. These need no state, so a supplied history has them too.
+    fn questions_in_answers(&self) -> Vec<(String, Option<u8>)> {
+        let exchanges = self.window.rsplit(|turn| turn.role == Role::User);
+        let exchanges = exchanges.filter(|answers| !answers.is_empty()).zip(0..);
+        let answers = exchanges.flat_map(|(all, since)| all.iter().map(move |it| (it, since)));
+        Vec::from_iter(answers.filter_map(|(turn, since): (&Turn, u8)| {
+            let key = name_key(turn.agent.as_ref()?);
+            Some((key, asks_question(&turn.content).then_some(since)))
+        }))
     }
 
     /// Returns the turns that a model sees, with the agents' questions repeated at their end.
@@ -60,31 +70,5 @@ impl Conversation {
         });
         let (repeated, _) = super::window(questions.map(|turn| (turn, &*turn.content)));
         self.window.iter().cloned().chain(repeated).collect()
-    }
-}
-
-fn is_question(input: &str) -> bool {
-    let words = input.split(|c: char| !c.is_alphanumeric());
-    let mut first_words = words.filter(|word| !word.is_empty()).take(2);
-    input.trim_end().ends_with(QUESTION_MARKS)
-        || first_words.any(|word| {
-            QUESTION_WORDS
-                .iter()
-                .any(|it| it.eq_ignore_ascii_case(word))
-        })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_question_has_a_question_mark_or_opens_with_a_question_word() {
-        for input in ["And on Sundays? ", "and when does it open", "几点开门？"] {
-            assert!(is_question(input), "{input}");
-        }
-        for input in ["three", "Oh, nice! Make it three", "the one which is vegan"] {
-            assert!(!is_question(input), "{input}");
-        }
     }
 }

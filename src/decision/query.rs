@@ -154,6 +154,8 @@ pub struct Query {
     pub deadline: Instant,
     /// The candidates, and the questions to answer about them.
     pub questions: Arc<Questions>,
+    /// If `last_agent` waits for an answer, how many turns other agents have answered since it asked.
+    pub(crate) side_turns: Option<u8>,
     /// The indices of the candidates that must not be chosen, in ascending order. The chain applies
     /// this, so that a model can keep what it has prepared for the questions.
     pub(crate) excluded: Vec<usize>,
@@ -173,6 +175,7 @@ impl Query {
             last_agent: None,
             deadline,
             questions,
+            side_turns: None,
             excluded: Vec::new(),
             labels: None,
             lease: Lease::default(),

@@ -24,7 +24,7 @@ use indicatif::ProgressBar;
 pub(crate) use metrics::Proportion;
 use prediction::Prediction;
 pub(crate) use report::{Comparison, MessageCount, Report, Tuning};
-pub(crate) use tasks::{measure_fit, read_tasks};
+pub(crate) use tasks::read_tasks;
 
 use crate::chain::ModelKind;
 use crate::config::Config;

@@ -1,14 +1,12 @@
-//! Reads the labelled tasks that an encoder's weights are fitted to, and measures the fit on them.
+//! Reads the labelled tasks that an encoder's weights are fitted to.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use super::metrics::Measures;
 use super::{AgentSet, EvalError, TextFile, cases};
 use crate::decision::Candidate;
 use crate::limits::Limits;
-use crate::local_model::fit::{CaseResult, Task};
-use crate::routing::Mode;
+use crate::local_model::fit::Task;
 
 const AGENTS_FILE: &str = "agents.json";
 const CASES_FILE: &str = "dev.jsonl";
@@ -53,18 +51,4 @@ fn read_task(folder: &Path) -> Result<Task, EvalError> {
         return Err(agents_file.error("holds no agents").into());
     }
     Ok(task)
-}
-
-/// Its end-to-end accuracy is that of a choice.
-pub(crate) fn measure_fit(cases: &[CaseResult]) -> Measures {
-    let mut measures = Measures::default();
-    for case in cases {
-        measures.add(
-            Mode::Choice,
-            &case.expected,
-            case.best,
-            Some(&case.selected),
-        );
-    }
-    measures
 }

@@ -1,7 +1,5 @@
 //! Makes one decision: computes a probability for each agent from the input and the history.
 
-use std::sync::Arc;
-
 use decision_router_math::{argmax, max, top_k};
 
 use super::features::{self, Features};
@@ -10,7 +8,6 @@ use super::labels::{self, Classes};
 use super::message::{Alternative, Message};
 use super::mixer::Mixer;
 use super::pool::EncoderWorker;
-use super::profile::AgentProfile;
 use super::scoring::Scores;
 use super::segment::Segmentation;
 use super::{Shortlist, text};
@@ -27,6 +24,8 @@ const UNREADABLE_SHORTLIST_WARNING: &str = "the local encoder cannot read this i
 /// How much of its probabilities an unreadable input keeps. Their order stays the same, but none
 /// reaches 0.5 if there are three or more options.
 const UNREADABLE_SHARE: f32 = 0.2;
+/// The probability that no agent should get an automatic reply, whatever it resembles.
+const AUTOMATIC_REJECTION: f32 = 0.6;
 
 /// The range of the probability that the sender's own words match an agent, over which the share of
 /// the alternative text falls from its `most_share` to its `least_share`.
@@ -35,7 +34,7 @@ const WEAK_MATCH: (f32, f32) = (0.1, 0.35);
 const WEAK_FORCED_MATCH: (f32, f32) = (0.0, 0.1);
 
 /// A choice reads no more than this many words of a long text once it has found a request there.
-const EXCERPT_WORDS: usize = 72;
+const EXCERPT_WORDS: usize = 40;
 /// A request counts as found once a segment's weight in the decision is at least this fraction of
 /// the highest weight that the next segment could have.
 const FOUND_SHARE: f32 = 0.5;
@@ -45,10 +44,8 @@ type ScoredSegments = (Vec<Vec<Features>>, Vec<(f32, Scores)>);
 
 /// The model's output for a message, before it is rounded and adjusted for unreadable text.
 struct Prediction {
-    /// The probability of each agent.
+    /// The probability of each agent, followed by that of "none of these" if it is offered.
     probabilities: Vec<f32>,
-    /// In a choice, the probability of "none of these".
-    none: f32,
     /// The share of the decision that the message's alternative text had.
     alternative_share: f32,
     /// See [`Answer::doubt`].
@@ -61,7 +58,6 @@ pub(super) struct Classifier<'a> {
     worker: &'a EncoderWorker,
     query: &'a Query,
     classes: &'a Classes,
-    agents: &'a [Arc<AgentProfile>],
     message: Message,
     follow_up: Option<FollowUpContext>,
 }
@@ -73,15 +69,15 @@ impl<'a> Classifier<'a> {
         classes: &'a Classes,
         clean_input: bool,
     ) -> Result<Self, ModelError> {
-        let agents = classes.agents();
+        let agent_count = classes.agent_count;
         let history = &query.history;
         let follow_up = match query.last_agent {
             Some(_) => last_agent_index(query)
-                .map(|index| FollowUpContext::known(index, agents.len(), history)),
+                .map(|index| FollowUpContext::known(index, agent_count, history, query.side_turns)),
             None if history.is_empty() => None,
             None => Some(FollowUpContext::inferred(
                 history,
-                agents.len(),
+                agent_count,
                 clean_input,
                 |text| Ok(score_text(worker, text, classes)?.1),
             )?),
@@ -90,7 +86,6 @@ impl<'a> Classifier<'a> {
             worker,
             query,
             classes,
-            agents,
             message: Message::read(&query.input, clean_input),
             follow_up,
         })
@@ -110,24 +105,16 @@ impl<'a> Classifier<'a> {
         let is_readable = self.is_readable(&prediction);
         if !is_readable {
             // The rest is spread over the options of a choice, whose probabilities add up to 1.
-            let options = self.agents.len() + usize::from(allow_none);
-            let even = match ask {
-                Ask::Choice { .. } => (1.0 - UNREADABLE_SHARE) / options as f32,
-                Ask::Relevance(_) => 0.0,
-            };
-            for probability in prediction
-                .probabilities
-                .iter_mut()
-                .chain([&mut prediction.none])
-            {
+            let options = prediction.probabilities.len() as f32;
+            let even = f32::from(ask.is_choice()) * (1.0 - UNREADABLE_SHARE) / options;
+            for probability in &mut prediction.probabilities {
                 *probability = UNREADABLE_SHARE * *probability + even;
             }
         }
+        let none = prediction.probabilities.pop_if(|_| allow_none).map(round);
         let probabilities = prediction.probabilities.into_iter().map(round);
         let mut answer = match ask {
-            Ask::Choice { .. } => {
-                Answer::choice(probabilities, allow_none.then(|| round(prediction.none)))
-            }
+            Ask::Choice { .. } => Answer::choice(probabilities, none),
             Ask::Relevance(_) => Answer::relevance(probabilities.map(Relevance::Probability)),
         };
         answer.doubt = prediction.doubt.into();
@@ -162,7 +149,8 @@ impl<'a> Classifier<'a> {
     }
 
     fn is_readable(&self, prediction: &Prediction) -> bool {
-        let best = argmax(&prediction.probabilities).map(|best| &*self.agents[best]);
+        let agents = self.classes.agents();
+        let best = argmax(&prediction.probabilities[..agents.len()]).map(|it| &*agents[it]);
         self.worker.encoder().can_read(&self.message.request, best)
     }
 
@@ -219,19 +207,8 @@ impl<'a> Classifier<'a> {
             scores.blend(&other, share);
             alternative_share = new_topic * share * other.match_probability;
         }
-        let match_probability = if allow_none {
-            scores.match_probability
-        } else {
-            // Some agent must be chosen, but not with confidence.
-            let spread = (1.0 - UNREADABLE_SHARE) * scores.rejection;
-            for probability in &mut scores.probabilities {
-                *probability += spread * (1.0 / self.agents.len() as f32 - *probability);
-            }
-            1.0
-        };
         Ok(Prediction {
-            probabilities: mixer.choice(&scores, match_probability, follow_up),
-            none: new_topic * (1.0 - match_probability),
+            probabilities: mixer.choice(&scores, follow_up, allow_none),
             alternative_share,
             doubt: scores.doubt,
             stopped_early,
@@ -259,7 +236,6 @@ impl<'a> Classifier<'a> {
         }
         Ok(Prediction {
             probabilities,
-            none: 0.0,
             alternative_share,
             doubt,
             stopped_early: false,
@@ -286,7 +262,8 @@ impl<'a> Classifier<'a> {
             if may_stop && words > EXCERPT_WORDS && found >= FOUND_SHARE * segment.weight {
                 break;
             }
-            let (features, scores) = score_text(self.worker, &segment.text, self.classes)?;
+            let (features, mut scores) = score_text(self.worker, &segment.text, self.classes)?;
+            scores.reject(f32::from(self.message.is_automatic) * AUTOMATIC_REJECTION);
             found = scores.weight_in_mean(segment.weight).max(found);
             scored.extend([(features, (segment.weight, scores))]);
         }
@@ -314,7 +291,7 @@ fn score_text(
     let nobody = features.drain(classes.agent_count..).next();
     let mut scores = Scores::new(&features, weights);
     if let Some(nobody) = nobody {
-        scores.reject(&features, &nobody, weights);
+        scores.weigh_against(&features, &nobody, weights);
     }
     if classes.has_labels()
         && let Some(best) = argmax(&scores.logits)

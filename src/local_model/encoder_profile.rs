@@ -80,6 +80,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_profile_without_weights_for_answers_and_confidence_keeps_its_other_weights() {
+        let text = include_str!("encoders/multilingual.toml");
+        let weights = built_in(text.split("[weights.answer]").next().unwrap()).weights;
+        assert_eq!(weights.score, MULTILINGUAL.weights.score);
+    }
+
+    #[test]
     fn a_copy_of_a_built_in_encoder_gets_its_weights_and_any_other_gets_the_default_ones() {
         let sha256 = &MULTILINGUAL.files.as_ref().unwrap().model.sha256;
         assert_eq!(EncoderProfile::of_model(sha256), *MULTILINGUAL);

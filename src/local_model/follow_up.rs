@@ -6,8 +6,8 @@ use decision_router_math::{argmax, sigmoid, top_k};
 use super::features::Features;
 use super::message::Message;
 use super::scoring::{Scores, score};
-use super::text;
 use super::weights::Weights;
+use super::{text, wording};
 use crate::agent::{Role, Turn};
 use crate::truncate;
 
@@ -23,24 +23,16 @@ const DEFAULT_COMPETITOR: Features = Features {
     ..Features::UNRELATED
 };
 
-const REPLY_OPENERS: [&str; 9] = [
-    "and", "yes", "yeah", "yep", "no", "nope", "ok", "okay", "sure",
-];
-/// A short text that starts with one of these words, or with "what about", is not a complete
-/// request.
-const FRAGMENT_OPENERS: [&str; 8] = ["and", "in", "at", "on", "for", "to", "from", "with"];
-const FRAGMENT_WORDS: usize = 5;
-/// A question that contains one of these words, such as "Anything else?", closes a topic.
-const CLOSING_WORDS: [&str; 4] = ["anything", "else", "further", "more"];
-const BACK_REFERENCES: [&str; 14] = [
-    "it", "its", "that", "they", "them", "their", "this", "those", "these", "one", "other",
-    "another", "else", "instead",
-];
-/// A reply to a question with at most this many words, such as "US dollars", may match another
-/// agent well and still be just a reply. Its follow-up probability is therefore at least
-/// `SHORT_ANSWER_MIN_PROBABILITY`.
-const SHORT_ANSWER_WORDS: usize = 2;
-const SHORT_ANSWER_MIN_PROBABILITY: f32 = 0.3;
+patterns! {
+    REPLY = "^(and|yes|yeah|yep|no|nope|ok|okay|sure) ";
+    /// A few words that are not a complete request.
+    FRAGMENT = "^((and|in|at|on|for|to|from|with) [^ ]*|(what|how) about) ?([^ ]+ ){0,3}$";
+    BACK_REFERENCE = "(^| )(it|its|that|they|them|their|this|those|these|one|other|another|else|instead) ";
+}
+
+/// After a side question, a reply may be for either agent. This share for the one that asked is
+/// under 0.9, so that the next model is asked at the usual `accept_above`.
+const SHARE_AFTER_SIDE_QUESTION: f32 = 0.85;
 /// Used to estimate the number of words in scripts that are written without spaces.
 const MAX_BYTES_PER_WORD: usize = 12;
 
@@ -60,15 +52,39 @@ pub(super) struct FollowUpContext {
     /// For each agent, the probability that it answered last. The sum is at most 1.
     pub last_agent: Vec<f32>,
     /// Whether the last answer contained a question that expects a reply.
-    asked_question: bool,
+    pub asked_question: bool,
+    /// Whether that reply is likely to be a whole sentence.
+    asked_for_statement: bool,
+}
+
+pub(super) struct Cues {
+    /// Whether the text follows a question, and is not worded as a request.
+    is_answer: bool,
+    /// Whether it is also a whole statement, where the question called for a word or a phrase.
+    is_unprompted: bool,
+    /// The reciprocal of the number of words.
+    brevity: f32,
+    is_fragment: bool,
+    refers_back: bool,
+    opens_as_reply: bool,
 }
 
 impl FollowUpContext {
-    /// Creates the context when the agent at `index` is known to have answered last.
-    pub(super) fn known(index: usize, agent_count: usize, history: &[Turn]) -> Self {
-        let mut last = vec![0.0; agent_count];
-        last[index] = 1.0;
-        Self::new(last, history)
+    /// Creates the context when the agent at `index` is known to have answered last. See
+    /// [`Query::side_turns`](crate::decision::Query::side_turns).
+    pub(super) fn known(
+        index: usize,
+        agent_count: usize,
+        history: &[Turn],
+        side_turns: Option<u8>,
+    ) -> Self {
+        let mut context = Self::new(vec![0.0; agent_count], history);
+        context.asked_question |= side_turns.is_some();
+        context.last_agent[index] = match side_turns {
+            None | Some(0) => 1.0,
+            Some(_) => SHARE_AFTER_SIDE_QUESTION,
+        };
+        context
     }
 
     /// Infers the last agent by routing the latest exchange. To the extent that it matches no
@@ -99,17 +115,35 @@ impl FollowUpContext {
     fn new(last_agent: Vec<f32>, history: &[Turn]) -> Self {
         let latest = history.iter().rfind(|turn| turn.role != Role::System);
         let answer = latest.filter(|turn| turn.role == Role::Assistant);
+        let answer = answer.map_or("", |turn| &turn.content);
         Self {
             last_agent,
-            asked_question: answer.is_some_and(|turn| asks_question(&turn.content)),
+            asked_question: wording::asks_question(answer),
+            asked_for_statement: wording::asks_for_statement(answer),
         }
     }
 
-    /// Returns the probability that the text is meant for the last agent, whichever agent it
-    /// resembles.
+    /// Returns what the wording of a text says about whether it is a follow-up.
+    pub(super) fn cues(&self, text: &str) -> Cues {
+        let words: String = text::words(text).map(|word| word + " ").collect();
+        let length = words.matches(' ').count();
+        let length = length.max(text.len() / MAX_BYTES_PER_WORD);
+        let is_answer = self.asked_question && !wording::opens_topic(text);
+        Cues {
+            is_answer,
+            is_unprompted: is_answer && !self.asked_for_statement && wording::is_statement(text),
+            // Unless it answers a question, a single word could equally well name a new topic.
+            brevity: 1.0 / length.max(if is_answer { 1 } else { 2 }) as f32,
+            is_fragment: FRAGMENT.is_match(&words),
+            refers_back: BACK_REFERENCE.is_match(&words),
+            opens_as_reply: REPLY.is_match(&words),
+        }
+    }
+
+    /// Returns the probability that a text is meant for the last agent, whichever agent it resembles.
     pub(super) fn follow_up_probability(
         &self,
-        text: &str,
+        cues: &Cues,
         features: &[Features],
         scores: &Scores,
         weights: &Weights,
@@ -119,58 +153,33 @@ impl FollowUpContext {
         };
         let competitor = top_k(&scores.logits, 2).into_iter().find(|&it| it != last);
         let competitor = competitor.map_or(&DEFAULT_COMPETITOR, |it| &features[it]);
-        let words: Vec<String> = text::words(text).collect();
-        let length = words.len().max(text.len() / MAX_BYTES_PER_WORD).max(1);
-        // Unless it answers a question, a single word could equally well name a new topic.
-        let brevity = 1.0 / length.max(if self.asked_question { 1 } else { 2 }) as f32;
-        let refers_back = words.iter().any(|it| BACK_REFERENCES.contains(&&**it));
-        let opens_as_reply = words
-            .first()
-            .is_some_and(|it| REPLY_OPENERS.contains(&&**it));
         let competitor_score = score(competitor, &weights.score);
-        let weight = &weights.follow_up;
-        let probability = sigmoid(
+        let (weight, answer) = (&weights.follow_up, &weights.answer);
+        sigmoid(if cues.is_answer {
+            answer.intercept
+                + answer.last_score * scores.logits[last]
+                + answer.competitor_score * competitor_score
+                + answer.brevity * cues.brevity
+                + answer.is_unprompted * f32::from(cues.is_unprompted)
+        } else {
             weight.intercept
                 + weight.last_score * scores.logits[last]
                 + weight.competitor_score * competitor_score
                 + weight.competitor_sparseness * competitor.sparseness
                 + weight.competitor_summary * competitor.summary
                 + weight.log_agents * (features.len() as f32).ln()
-                + weight.brevity * brevity
-                + weight.is_fragment * f32::from(is_fragment(&words))
-                + weight.refers_back * f32::from(refers_back)
-                + weight.opens_as_reply * f32::from(opens_as_reply)
-                + weight.was_asked * f32::from(self.asked_question),
-        );
-        if self.asked_question && length <= SHORT_ANSWER_WORDS {
-            probability.max(SHORT_ANSWER_MIN_PROBABILITY)
-        } else {
-            probability
-        }
+                + weight.brevity * cues.brevity
+                + weight.is_fragment * f32::from(cues.is_fragment)
+                + weight.refers_back * f32::from(cues.refers_back)
+                + weight.opens_as_reply * f32::from(cues.opens_as_reply)
+                + weight.was_asked * f32::from(self.asked_question)
+        })
     }
 
     /// Returns the probability that any of the agents answered last.
     pub(super) fn total_probability(&self) -> f32 {
         self.last_agent.iter().sum::<f32>().min(1.0)
     }
-}
-
-/// Returns whether the answer has a question, and its last question is about the current topic.
-pub(crate) fn asks_question(answer: &str) -> bool {
-    let end = truncate::tail(answer, text::MAX_TEXT_BYTES);
-    end.rsplit_once(['?', '？']).is_some_and(|(before, _)| {
-        let question = before.rsplit(['.', '!', '?']).next().unwrap_or_default();
-        !text::words(question).any(|word| CLOSING_WORDS.contains(&word.as_str()))
-    })
-}
-
-fn is_fragment(words: &[String]) -> bool {
-    let is_opener = |word: &String| FRAGMENT_OPENERS.contains(&word.as_str());
-    words.len() <= FRAGMENT_WORDS
-        && match words {
-            [first, second, ..] if second == "about" => matches!(first.as_str(), "what" | "how"),
-            _ => words.first().is_some_and(is_opener),
-        }
 }
 
 /// Returns the latest exchanges, newest first. An exchange is a request and its answer, joined into
@@ -208,11 +217,10 @@ mod tests {
             _ => ([0.5, 0.5], 0.0),
         };
         Ok(Scores {
-            rejection: 0.0,
-            doubt: 0.0,
             logits: vec![0.0; 2],
             probabilities: probabilities.into(),
             match_probability,
+            ..Scores::default()
         })
     }
 
@@ -230,12 +238,6 @@ mod tests {
         let history = history(&["rain?", "no", "refund?", "yes", "thanks", "welcome"]);
         let context = FollowUpContext::inferred(&history, 2, true, route).unwrap();
         assert_eq!(context.last_agent, [0.0, 1.0]);
-    }
-
-    #[test]
-    fn an_offer_of_more_help_is_not_a_question() {
-        assert!(asks_question("Nothing else was found. In which currency?"));
-        assert!(!asks_question("Done. Can I help with anything else?") && !asks_question("Done."));
     }
 
     #[test]

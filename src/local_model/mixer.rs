@@ -1,13 +1,19 @@
 //! Mixes the scores of a text's segments, and the chance that it is a follow-up, into each agent's
 //! probability. Decisions and the fit of the weights both use it.
 
-use decision_router_math::max;
+use decision_router_math::{argmax, max, sigmoid};
 
 use super::features::Features;
 use super::follow_up::FollowUpContext;
 use super::scoring::Scores;
 use super::segment::Segmentation;
 use super::weights::Weights;
+
+/// If no agent fits and one must be chosen, they share that probability in proportion to this power of
+/// their own. The shares are nearly equal, but keep the order in which agents are tried after a decline.
+const FORCED_CHOICE_POWER: f32 = 0.03;
+/// Added to probabilities that may have underflowed.
+const TINY: f32 = 1e-30;
 
 pub(super) struct Mixer<'a> {
     pub weights: &'a Weights,
@@ -24,7 +30,7 @@ impl Mixer<'_> {
         scores: &Scores,
     ) -> f32 {
         self.follow_up.map_or(0.0, |it| {
-            it.follow_up_probability(text, features, scores, self.weights)
+            it.follow_up_probability(&it.cues(text), features, scores, self.weights)
         })
     }
 
@@ -40,12 +46,29 @@ impl Mixer<'_> {
         self.follow_up.map_or(0.0, |it| it.last_agent[agent])
     }
 
-    /// Returns each agent's probability in a choice. A new topic matches some agent with the
-    /// probability `matches`.
-    pub(super) fn choice(&self, scores: &Scores, matches: f32, follow_up: f32) -> Vec<f32> {
-        let matches = self.new_topic(follow_up) * matches;
-        let mix = |(agent, p)| matches * p + follow_up * self.last_agent_probability(agent);
-        scores.probabilities.iter().enumerate().map(mix).collect()
+    /// Returns each agent's probability in a choice, followed by that of "none of these" if it is offered.
+    pub(super) fn choice(&self, scores: &Scores, follow_up: f32, allow_none: bool) -> Vec<f32> {
+        let new_topic = self.new_topic(follow_up);
+        let none = new_topic * (1.0 - scores.match_probability);
+        let matches = new_topic - if allow_none { none } else { 0.0 };
+        let as_follow_up = |agent| follow_up * self.last_agent_probability(agent);
+        let mix = |(agent, p)| matches * p + as_follow_up(agent) + TINY;
+        let mut options = Vec::from_iter(scores.probabilities.iter().enumerate().map(mix));
+        let best = argmax(&options).unwrap_or_default();
+        // The probability of a follow-up is fitted on its own, and needs no correction.
+        let as_request = 1.0 - as_follow_up(best) / options[best];
+        if allow_none {
+            options.push(none + TINY);
+        } else {
+            let shares = Vec::from_iter(options.iter().map(|it| it.powf(FORCED_CHOICE_POWER)));
+            let total: f32 = shares.iter().sum();
+            for (option, share) in options.iter_mut().zip(shares) {
+                *option += none * (share / total - *option);
+            }
+        }
+        let reliability = 1.0 - as_request * (1.0 - scores.reliability);
+        scale_log_odds(&mut options, best, reliability);
+        options
     }
 
     /// Returns each agent's highest probability over all the segments. `whole` has the scores of the
@@ -86,5 +109,17 @@ impl Mixer<'_> {
             }
         }
         best
+    }
+}
+
+/// If the `best` option is above 0.5, multiplies its log odds by `factor`. It stays above 0.5, and the
+/// others keep their proportions, so no decision at that threshold changes.
+fn scale_log_odds(options: &mut [f32], best: usize, factor: f32) {
+    let rest: f32 = options[..best].iter().chain(&options[best + 1..]).sum();
+    if options[best] > rest && rest > 0.0 {
+        let log_odds = factor * (options[best] / rest).ln();
+        let growth = sigmoid(-log_odds) / rest;
+        options.iter_mut().for_each(|it| *it *= growth);
+        options[best] = sigmoid(log_odds);
     }
 }

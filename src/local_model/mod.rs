@@ -5,10 +5,21 @@
 //! labelled requests. For a request, `classifier` uses `message` to find the sender's own words,
 //! `segment` to choose the parts of those to embed, `features` to compare them with the profiles,
 //! and `scoring` and `follow_up` to compute the probabilities. Their `weights` come from the
-//! `encoder_profile`, which `fit` writes.
+//! `encoder_profile`, which `fit` writes. `wording` tells requests, statements and questions apart.
+
+/// Declares regular expressions that are compiled when they are first used.
+macro_rules! patterns {
+    ($($(#[$doc:meta])* $name:ident = $($part:literal)+;)+) => {$(
+        $(#[$doc])*
+        static $name: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new(concat!($($part),+)).expect("the pattern is valid")
+        });
+    )+};
+}
 
 mod backlog;
 mod classifier;
+mod clauses;
 mod cost;
 mod embedding;
 mod embedding_cache;
@@ -37,6 +48,7 @@ mod tests;
 mod text;
 mod threads;
 mod weights;
+mod wording;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -44,12 +56,12 @@ use std::sync::atomic::Ordering;
 use classifier::Classifier;
 use decision_router_math::{dot, top_k};
 use files::{DEFAULT_MODEL, ModelSource};
-pub(crate) use follow_up::asks_question;
 use index::ProfileIndex;
 use labels::Classes;
 pub(crate) use labels::{LabelGroups, LabelVector, NOBODY};
 pub(crate) use overlaps::Overlap;
 use pool::{Cores, EncoderPool};
+pub(crate) use wording::{asks_question, is_reaction, opens_topic};
 
 use crate::decision::{Answer, Candidate, DecisionModel, ModelError, Query};
 use crate::json::Fields;

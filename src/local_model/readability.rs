@@ -5,21 +5,29 @@ use super::profile::AgentProfile;
 use super::text;
 use crate::truncate;
 
-/// In English text, a larger share of the letters than this is in words that the encoder's
-/// vocabulary holds whole, even with some jargon and typing errors.
-const MIN_KNOWN_SHARE: f32 = 0.6;
-/// One unknown word in Latin letters is more likely a name or a code than another language.
-const MIN_UNKNOWN_WORDS: usize = 2;
-/// Words that show a sentence to be English, since other languages seldom have or borrow them.
-const GRAMMAR_WORDS: [&str; 18] = [
-    "and", "from", "how", "my", "need", "our", "please", "that", "the", "this", "what", "when",
-    "where", "which", "why", "with", "you", "your",
-];
-/// The vocabulary lacks words as common as "refund" and "invoice", which can make up most of a short
-/// request. Each grammar word therefore excuses this many unknown words in English letters.
-const UNKNOWN_WORDS_PER_GRAMMAR_WORD: usize = 2;
 /// The last of the Latin letters, apart from those that only Vietnamese uses.
 const LAST_LATIN_LETTER: char = '\u{24f}';
+/// A text is unreadable once its words add up to this much evidence of another language.
+const UNREADABLE: i32 = 10;
+const OTHER_SCRIPT: i32 = 10;
+/// One such word alone may be borrowed, as "résumé" is.
+const FOREIGN_WORD: i32 = 8;
+/// The vocabulary lacks typing errors, slang, products, and even "refund" and "invoice".
+const UNKNOWN_WORD: i32 = 3;
+const KNOWN_WORD: i32 = -2;
+const ENGLISH_WORD: i32 = -6;
+
+patterns! {
+    /// Common words that other languages seldom have or borrow.
+    ENGLISH = "^(and|any|are|can|cant|could|does|dont|for|from|have|how|my|need|not|our|please|pls|plz|should|that|the|this|to|"
+        "want|what|when|where|which|why|with|would|you|your)$";
+    /// Common words of other languages that are written in Latin letters. The vocabulary has many of them.
+    FOREIGN = "^(aber|ada|af|al|alle|apa|att|au|auf|aux|avec|bir|bitte|bu|ce|che|ci|como|con|cual|czy|da|dan|dans|das|de|dei|del|dem|den|"
+        "der|des|det|di|die|donde|dos|du|een|ein|eine|einen|el|em|en|er|es|est|esta|et|ett|eu|gibt|habe|hai|har|het|ho|hoe|hur|hvad|hvor|ich|ik|"
+        "ikke|il|ini|inte|ist|jag|jak|je|jeg|jest|kab|kan|kann|ke|kya|la|las|le|les|li|los|ma|med|mein|meine|meinen|mera|mes|meu|mi|mia|mich|mig|"
+        "mijn|min|minha|mio|mir|mis|mit|moj|moje|mon|mujhe|na|naar|nahi|nao|ne|necesito|nicht|nie|niet|non|och|og|om|op|para|pas|por|posso|pour|preciso|"
+        "puedo|que|quel|quelle|quero|qui|quiero|saya|se|som|sono|su|sur|tidak|um|uma|un|una|und|une|untuk|vil|vill|von|voor|vorrei|vous|wann|wie|wir|wird|wo|yang|za|zu)$";
+}
 
 /// Words that the best-matching agent's own texts use count as known, because the model also
 /// compares spellings. Jargon, and requests in the language of the examples, are therefore readable.
@@ -28,30 +36,29 @@ pub(super) fn is_readable(
     is_in_vocabulary: impl Fn(&str) -> bool,
     best_agent: Option<&AgentProfile>,
 ) -> bool {
-    let words = text::words(truncate::head(text, text::MAX_TEXT_BYTES));
-    let words = words.filter(|word| !word.is_ascii() || word.chars().all(char::is_alphabetic));
-    let (known, mut unknown): (Vec<String>, Vec<String>) =
-        words.partition(|word| word.is_ascii() && is_in_vocabulary(word));
-    let letters =
-        |words: &[String]| words.iter().map(|word| word.chars().count()).sum::<usize>() as f32;
-    let allowed = (1.0 - MIN_KNOWN_SHARE) * (letters(&known) + letters(&unknown));
-    let grammar = known
-        .iter()
-        .filter(|it| GRAMMAR_WORDS.contains(&it.as_str()));
-    let excused = UNKNOWN_WORDS_PER_GRAMMAR_WORD * grammar.count();
-    let is_too_much = |unknown: &[String]| {
-        let is_excused = unknown.len() <= excused && unknown.iter().all(|word| word.is_ascii());
-        let is_other_script = |word: &String| word.chars().any(|c| c > LAST_LATIN_LETTER);
-        letters(unknown) > allowed
-            && !is_excused
-            && (unknown.len() >= MIN_UNKNOWN_WORDS || unknown.iter().any(is_other_script))
+    let words = text::split_words(truncate::head(text, text::MAX_TEXT_BYTES));
+    let words = words.flat_map(|word| word.split(|c: char| !c.is_alphanumeric()));
+    let words = words.filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic));
+    let evidence = |(index, written): (usize, &str)| {
+        let word = written.to_lowercase();
+        let evidence = match &*word {
+            _ if word.chars().any(|c| c > LAST_LATIN_LETTER) => OTHER_SCRIPT,
+            word if ENGLISH.is_match(word) => ENGLISH_WORD,
+            // A name says nothing about the language around it.
+            _ if index > 0 && written.starts_with(char::is_uppercase) => 0,
+            word if !word.is_ascii() || FOREIGN.is_match(word) => FOREIGN_WORD,
+            word if is_in_vocabulary(word) => KNOWN_WORD,
+            _ => UNKNOWN_WORD,
+        };
+        (word, evidence)
     };
-    if let Some(agent) = best_agent
-        && is_too_much(&unknown)
-    {
-        unknown.retain(|word| !agent.uses_word(word));
-    }
-    !is_too_much(&unknown)
+    let words = Vec::from_iter(words.enumerate().map(evidence));
+    let for_agent = |(word, evidence): &(String, i32)| match best_agent {
+        Some(agent) if *evidence > 0 && agent.uses_word(word) => KNOWN_WORD,
+        _ => *evidence,
+    };
+    words.iter().map(|it| it.1).sum::<i32>() < UNREADABLE
+        || words.iter().map(for_agent).sum::<i32>() < UNREADABLE
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use decision_router_math::{argmax, sigmoid, softmax};
 
 use super::features::Features;
-use super::weights::{NoneWeights, RelevanceWeights, ScoreWeights, SharpnessWeights, Weights};
+use super::weights::{NoneWeights, RelevanceWeights, ScoreWeights, Weights};
 
 /// This weight is not fitted. It is large enough for a request that repeats an example to go to
 /// that example's agent, however different the agent's other examples are.
@@ -20,7 +20,7 @@ const REJECTION_COSINES: (f32, f32) = (0.3, 0.5);
 const SECOND_REQUEST_SHARE: f32 = 0.6;
 
 /// The scores of all the agents for one text.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Scores {
     /// Each agent's score, on the scale of log odds.
     pub logits: Vec<f32>,
@@ -28,11 +28,13 @@ pub(super) struct Scores {
     pub probabilities: Vec<f32>,
     /// The probability that some agent matches.
     pub match_probability: f32,
-    /// The probability that the text is like those that were labelled as fitting no agent.
-    /// `match_probability` already allows for it.
+    /// The probability that the text is of a kind that no agent should get, such as those that were
+    /// labelled so. `match_probability` already allows for it.
     pub rejection: f32,
     /// How unsure the sources of the best agent's labels were about similar texts.
     pub doubt: f32,
+    /// The factor that makes the best agent's log odds true.
+    pub reliability: f32,
 }
 
 impl Scores {
@@ -43,18 +45,40 @@ impl Scores {
             .map(|it| score(it, &weights.score))
             .collect();
         let log_agents = (features.len() as f32).ln();
-        let matches = |best: usize| match_probability(&features[best], log_agents, &weights.none);
+        let sparseness =
+            features.iter().map(|it| it.sparseness).sum::<f32>() / features.len() as f32;
+        let best = argmax(&logits).map_or(&Features::UNRELATED, |best| &features[best]);
+        let (sharpness, confidence) = (&weights.sharpness, &weights.confidence);
+        let log_sharpness = sharpness.log_agents * log_agents
+            + sharpness.sparseness * sparseness
+            + sharpness.log_agents_by_sparseness * log_agents * sparseness;
+        let log_reliability = confidence.intercept
+            + confidence.log_agents * log_agents
+            + confidence.sparseness * sparseness
+            + confidence.brevity * best.brevity
+            + confidence.focus * best.focus
+            + confidence.focus_by_sparseness * best.focus * sparseness;
         Self {
-            probabilities: softmax(&logits, sharpness(features, &weights.sharpness)),
-            match_probability: argmax(&logits).map_or(0.0, matches),
-            rejection: 0.0,
-            doubt: 0.0,
+            probabilities: softmax(&logits, log_sharpness.exp()),
+            match_probability: match_probability(best, log_agents, &weights.none),
+            reliability: log_reliability.exp(),
             logits,
+            ..Self::default()
         }
     }
 
+    pub(super) fn reject(&mut self, probability: f32) {
+        self.rejection += (1.0 - self.rejection) * probability;
+        self.match_probability *= 1.0 - probability;
+    }
+
     /// Weighs the best agent against the labels that name no agent, whose features are `nobody`.
-    pub(super) fn reject(&mut self, features: &[Features], nobody: &Features, weights: &Weights) {
+    pub(super) fn weigh_against(
+        &mut self,
+        features: &[Features],
+        nobody: &Features,
+        weights: &Weights,
+    ) {
         let Some(best) = argmax(&self.logits) else {
             return;
         };
@@ -69,8 +93,7 @@ impl Scores {
         };
         let (low, high) = REJECTION_COSINES;
         let closeness = ((nobody.nearest - low) / (high - low)).clamp(0.0, 1.0);
-        self.rejection = closeness * sigmoid(score(&rival, &weights.score) - self.logits[best]);
-        self.match_probability *= 1.0 - self.rejection;
+        self.reject(closeness * sigmoid(score(&rival, &weights.score) - self.logits[best]));
     }
 
     /// Returns, for each agent, the probability that it should handle this segment of `context`.
@@ -144,6 +167,7 @@ impl Scores {
             match_probability: mean(&|it| it.match_probability),
             rejection: mean(&|it| it.rejection),
             doubt: mean(&|it| it.doubt),
+            reliability: mean(&|it| it.reliability),
         }
     }
 }
@@ -156,16 +180,6 @@ pub(super) fn score(features: &Features, weight: &ScoreWeights) -> f32 {
         + weight.coverage * features.coverage
         + weight.sparseness * features.sparseness
         + REPEAT_WEIGHT * repeat.max(0.0)
-}
-
-/// Returns the factor by which the scores are multiplied for a choice.
-fn sharpness(features: &[Features], weight: &SharpnessWeights) -> f32 {
-    let log_agents = (features.len() as f32).ln();
-    let sparseness = features.iter().map(|it| it.sparseness).sum::<f32>() / features.len() as f32;
-    let log_factor = weight.log_agents * log_agents
-        + weight.sparseness * sparseness
-        + weight.log_agents_by_sparseness * log_agents * sparseness;
-    log_factor.exp()
 }
 
 fn match_probability(best: &Features, log_agents: f32, weight: &NoneWeights) -> f32 {
@@ -193,8 +207,7 @@ mod tests {
             logits: logits.into(),
             probabilities: softmax(&logits, 1.0),
             match_probability,
-            rejection: 0.0,
-            doubt: 0.0,
+            ..Scores::default()
         }
     }
 

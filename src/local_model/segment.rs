@@ -3,7 +3,7 @@
 
 use decision_router_math::top_k;
 
-use super::text;
+use super::{text, wording};
 use crate::truncate;
 
 /// The most segments in addition to the whole text, so that an input takes at most eight encoder
@@ -26,25 +26,17 @@ const MAX_SEGMENT_WORDS: usize = 32;
 /// A clause with fewer words than this, such as a greeting, is not a request.
 const MIN_CLAUSE_WORDS: usize = 2;
 
-/// This weight and the next four say how likely a kind of segment is to contain the request,
+/// This weight and the next five say how likely a kind of segment is to contain the request,
 /// relative to an ordinary sentence.
 const WHOLE_WEIGHT: f32 = 3.0;
 const REQUEST_WEIGHT: f32 = 6.0;
+/// A request such as "Can someone fix it?" has its topic in the sentence before.
+const BEFORE_REQUEST_WEIGHT: f32 = 4.0;
 const FIRST_WEIGHT: f32 = 2.0;
 const LAST_WEIGHT: f32 = 3.0;
 /// The weight of a very short segment, such as a salutation or a signature.
 const FRAGMENT_WEIGHT: f32 = 0.1;
 const FRAGMENT_WORDS: usize = 2;
-const REQUEST_PHRASES: [&str; 8] = [
-    " please ",
-    " can you ",
-    " could you ",
-    " i need ",
-    " we need ",
-    " i want ",
-    " would like ",
-    " d like ",
-];
 
 #[derive(Clone, Debug)]
 pub(super) struct Segment {
@@ -143,12 +135,14 @@ fn assign_weights(parts: Vec<String>) -> Vec<Segment> {
     let is_substantial = |part: &String| text::word_count(part) > FRAGMENT_WORDS;
     let first = parts.iter().position(is_substantial);
     let last = parts.iter().rposition(is_substantial);
+    let requests = Vec::from_iter(parts.iter().map(|it| wording::is_request(it)));
     let to_segment = |(index, text): (usize, String)| {
-        let spaced = format!(" {} ", text::words(&text).collect::<Vec<_>>().join(" "));
-        let is_request = text.ends_with(['?', '？', '؟'])
-            || REQUEST_PHRASES.iter().any(|it| spaced.contains(it));
         let factors = [
-            (is_request, REQUEST_WEIGHT),
+            (requests[index], REQUEST_WEIGHT),
+            (
+                requests[index..].starts_with(&[false, true]),
+                BEFORE_REQUEST_WEIGHT,
+            ),
             (Some(index) == first, FIRST_WEIGHT),
             (Some(index) == last, LAST_WEIGHT),
             (!is_substantial(&text), FRAGMENT_WEIGHT),

@@ -11,6 +11,10 @@ pub(super) struct Weights {
     pub none: NoneWeights,
     pub relevance: RelevanceWeights,
     pub follow_up: FollowUpWeights,
+    #[serde(default)]
+    pub answer: AnswerWeights,
+    #[serde(default)]
+    pub confidence: ConfidenceWeights,
 }
 
 /// For an agent's score, from which all probabilities are derived.
@@ -94,10 +98,36 @@ pub(super) struct FollowUpWeights {
     pub competitor_summary: f32,
     /// The more agents there are, the better the competitor matches by chance.
     pub log_agents: f32,
-    /// The reciprocal of the number of words.
     pub brevity: f32,
     pub is_fragment: f32,
     pub refers_back: f32,
     pub opens_as_reply: f32,
     pub was_asked: f32,
+}
+
+/// For the log odds of a follow-up, if the text follows a question and is not worded as a request. An
+/// answer often names another agent's topic, so the competitor counts for much less.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AnswerWeights {
+    pub intercept: f32,
+    pub last_score: f32,
+    pub competitor_score: f32,
+    pub brevity: f32,
+    pub is_unprompted: f32,
+}
+
+/// For the logarithm of the factor by which the log odds of the chosen agent are multiplied. The other
+/// weights are fitted to put the right agent above 0.5, and exaggerate how far above it is.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ConfidenceWeights {
+    pub intercept: f32,
+    pub log_agents: f32,
+    /// The mean over the agents.
+    pub sparseness: f32,
+    pub brevity: f32,
+    /// An agent with few texts, or very similar ones, has shown little of where its subject ends.
+    pub focus: f32,
+    pub focus_by_sparseness: f32,
 }

@@ -225,14 +225,15 @@ impl<'a> Routing<'a> {
 
         let indices = self.apply_answer(accepted, decision);
         let has_asked = |index: usize| question.is_from(&agents[index]);
+        let verdict = &accepted.answer.verdict;
+        let margin = accepted.stage.model.reads_questions();
         let continues = if question.expects_answer {
-            !planner::changes_topic(&accepted.answer.verdict, &indices, has_asked)
+            !planner::changes_topic(verdict, &indices, margin, has_asked)
         } else {
             !indices.is_empty() && indices.iter().copied().all(has_asked)
         };
         // An answer that is clearly for some of the agents leaves the others' questions open.
-        let is_for_some =
-            planner::changes_topic(&accepted.answer.verdict, &indices, |it| !has_asked(it));
+        let is_for_some = planner::changes_topic(verdict, &indices, true, |it| !has_asked(it));
         if let Some(usage) = result.usage() {
             *decision.usage.get_or_insert_default() += usage;
         }
@@ -287,7 +288,7 @@ impl<'a> Routing<'a> {
         let input = self.request.model_input().clone();
         let asker = open.agents.last();
         let (history, last_agent) =
-            match asker.filter(|_| open.is_interrupted && open.expects_answer) {
+            match asker.filter(|_| open.side_turns > 0 && open.expects_answer) {
                 Some(agent) => (
                     self.conversation.window_ending_in_questions(&open.agents),
                     Some(agent.spec.name.clone()),
@@ -303,6 +304,7 @@ impl<'a> Routing<'a> {
             trace: self.context.trace.clone(),
             history,
             last_agent,
+            side_turns: open.expects_answer.then_some(open.side_turns),
             labels: self.labels.map(|it| Arc::clone(&it.groups)),
             lease: self.context.lease.clone(),
             ..Query::new(input, questions, self.context.deadline)
@@ -331,7 +333,8 @@ impl<'a> Routing<'a> {
         let settings = &self.request.settings;
         let name = |index: usize| agents[index].spec.name.clone();
         let own_threshold = |index: usize| agents[index].spec.activation_threshold;
-        let selection = planner::select(&answer.verdict, settings, own_threshold);
+        let mut selection = planner::select(&answer.verdict, settings, own_threshold);
+        selection.indices.retain(|_| !answer.is_guess);
 
         decision.reason = Reason::Model;
         decision.probabilities.clear();
@@ -359,7 +362,7 @@ impl<'a> Routing<'a> {
         }
         let model = accepted.stage.model.name();
         decision.warnings.extend(answer.warnings.iter().cloned());
-        if !accepted.is_confident {
+        if !accepted.is_confident && !answer.is_guess {
             let threshold = match accepted.stage.learning {
                 Some(_) => "the confidence at which it may answer alone",
                 None => "its accept_above",

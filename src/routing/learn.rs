@@ -193,9 +193,9 @@ impl LearningRequest {
     }
 }
 
-/// Returns the accepted answer if it may be learned from. It must be confident, must not be a guess,
-/// and must not come from a model that was asked only because another had failed.
+/// Returns the accepted answer if it may be learned from. It must be confident, and must not come
+/// from a model that was asked only because another had failed.
 fn trusted_answer(result: &ChainResult) -> Option<&StageAnswer> {
     let accepted = result.accepted().filter(|_| result.failures.is_empty());
-    accepted.filter(|it| it.is_confident && !it.answer.is_guess)
+    accepted.filter(|it| it.is_confident)
 }

@@ -150,19 +150,23 @@ pub(crate) fn probabilities(verdict: &Verdict) -> impl Iterator<Item = (usize, f
 }
 
 /// Whether the input clearly belongs to an agent that is not waiting for an answer. If the model
-/// gave no probabilities, its choice alone decides.
+/// gave no probabilities, its choice alone decides. `needs_margin` is false for the local model, whose
+/// probabilities already allow for an answer that resembles another topic.
 pub(super) fn changes_topic(
     verdict: &Verdict,
     selected: &[usize],
+    needs_margin: bool,
     waiting: impl Fn(usize) -> bool,
 ) -> bool {
-    selected
-        .iter()
-        .filter(|&&index| !waiting(index))
-        .any(|&index| {
-            let known = probabilities(verdict).find(|&(candidate, _)| candidate == index);
-            known.is_none_or(|(_, p)| p >= TOPIC_CHANGE_THRESHOLD)
-        })
+    let known = || probabilities(verdict);
+    let threshold = if needs_margin {
+        TOPIC_CHANGE_THRESHOLD
+    } else {
+        let askers = known().filter(|&(index, _)| waiting(index));
+        askers.map(|(_, p)| p).reduce(f64::max).unwrap_or(0.5)
+    };
+    let is_clear = |index| known().all(|(candidate, p)| candidate != index || p >= threshold);
+    (selected.iter()).any(|&index| !waiting(index) && is_clear(index))
 }
 
 #[cfg(test)]
@@ -206,14 +210,19 @@ mod tests {
 
     #[test]
     fn only_a_clear_winner_changes_the_topic_while_an_agent_waits() {
-        let first_waits = |index| index == 0;
-        assert!(!changes_topic(&yes_no(&[0.1, 0.6]), &[1], first_waits));
-        assert!(!changes_topic(&yes_no(&[0.9, 0.1]), &[0], first_waits));
-        assert!(changes_topic(&yes_no(&[0.1, 0.8]), &[1], first_waits));
-        assert!(changes_topic(
-            &Answer::chosen(Some(1)).verdict,
-            &[1],
-            first_waits
-        ));
+        for (verdict, selected, with_margin, without) in [
+            (yes_no(&[0.1, 0.6]), &[1][..], false, true),
+            (yes_no(&[0.7, 0.6]), &[0, 1], false, false),
+            (yes_no(&[0.9, 0.1]), &[0], false, false),
+            (yes_no(&[0.1, 0.8]), &[1], true, true),
+            (Answer::chosen(Some(1)).verdict, &[1], true, true),
+        ] {
+            let changes = |margin| changes_topic(&verdict, selected, margin, |index| index == 0);
+            assert_eq!(
+                [true, false].map(changes),
+                [with_margin, without],
+                "{verdict:?}"
+            );
+        }
     }
 }

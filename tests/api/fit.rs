@@ -24,22 +24,17 @@ async fn fit(folder: &TempDir) -> Ran {
 }
 
 #[tokio::test]
-async fn a_fit_writes_a_profile_and_reports_its_accuracy() {
+async fn a_fit_writes_a_profile_in_which_a_nearer_agent_scores_higher() {
     let ran = fit(&data(|_| true)).await.exits(0);
-    let ran = ran.says("Task Measure Fitted Source left out office Top-1");
     let profile: toml::Table = ran.stdout.parse().unwrap();
     assert_eq!(
         profile["files"]["repository"].as_str(),
         Some("Xenova/all-MiniLM-L6-v2")
     );
-    assert!(profile["weights"]["score"]["centroid"].as_float().unwrap() > 0.0);
-    let mut words = ran.stderr.split_whitespace();
-    let top1: f64 = words
-        .find_map(|it| it.strip_suffix('%'))
-        .unwrap()
-        .parse()
-        .unwrap();
-    assert!(top1 > 80.0, "{}", ran.stderr);
+    let weight = |section: &str, name: &str| profile["weights"][section][name].as_float().unwrap();
+    assert!(weight("score", "centroid") > 0.0);
+    assert!(weight("answer", "last_score") > 0.0 && weight("answer", "is_unprompted") < 0.0);
+    assert_ne!(weight("confidence", "intercept"), 0.0);
 }
 
 #[tokio::test]

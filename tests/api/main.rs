@@ -29,6 +29,7 @@ mod learning;
 mod library;
 mod llm;
 mod local;
+mod local_confidence;
 mod model_limits;
 mod model_load;
 mod model_traces;

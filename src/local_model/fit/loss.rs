@@ -1,6 +1,6 @@
 //! What the fit minimises, for each kind of question.
 
-use decision_router_math::{max, sigmoid};
+use decision_router_math::{argmax, max, sigmoid};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,7 +11,7 @@ use crate::local_model::scoring::Scores;
 use crate::local_model::weights::Weights;
 
 /// The threshold that users try first, for `min_probability` and `activation_threshold`.
-pub(super) const USUAL_THRESHOLD: f32 = 0.5;
+const USUAL_THRESHOLD: f32 = 0.5;
 /// How steeply the smooth count of errors changes at that threshold.
 const ERROR_SLOPE: f32 = 16.0;
 /// A set with this many samples has half the importance of a very large one.
@@ -28,10 +28,12 @@ const YES_IMPORTANCE: f32 = 1.2;
 const RELEVANCE_ERROR_COST: f32 = 2.0;
 /// The importance of a turn that changes agent. Most turns stay, and would outweigh these.
 const SWITCH_IMPORTANCE: f32 = 5.0;
+/// The same after a question, where leaving an agent that waits for the answer is the worse mistake.
+const INTERRUPTION_IMPORTANCE: f32 = 2.0;
 
 /// Fits the weights of a choice, and then those that build on its scores. Returns `None` if the sets
 /// lack a kind of case.
-pub(super) fn best_weights(sets: &[&SampleSet]) -> Option<Weights> {
+pub(super) fn best_weights(sets: &[SampleSet]) -> Option<Weights> {
     let weights = fit_choice(sets)?;
     let weights = fit_relevance(sets, weights)?;
     fit_follow_up(sets, weights)
@@ -62,9 +64,18 @@ impl ChoiceSample<'_> {
         };
         log_loss(probability * in_scope) + self.error_cost * below_threshold(probability * matches)
     }
+
+    /// The log loss of the best agent's probability, as the chance that this agent is right.
+    fn confidence_loss(&self, weights: &Weights) -> f32 {
+        let scores = Scores::new(&self.sample.segments[0], weights);
+        let best = argmax(&scores.probabilities).unwrap_or_default();
+        let right = self.sample.mixer(weights).choice(&scores, 0.0, true)[best];
+        let is_right = self.sample.expected.contains(&best);
+        log_loss(if is_right { right } else { 1.0 - right })
+    }
 }
 
-fn fit_choice(sets: &[&SampleSet]) -> Option<Weights> {
+fn fit_choice(sets: &[SampleSet]) -> Option<Weights> {
     let mut terms = Vec::new();
     for set in sets.iter().filter(|set| !set.is_multi_label) {
         let (samples, each) = select(set, |it| it.follow_up.is_none() && it.expected.len() <= 1);
@@ -82,7 +93,9 @@ fn fit_choice(sets: &[&SampleSet]) -> Option<Weights> {
         }
     }
     let sections = ["score", "sharpness", "none"];
-    fit_sections(Weights::default(), &sections, &terms, ChoiceSample::loss)
+    let weights = fit_sections(Weights::default(), &sections, &terms, ChoiceSample::loss)?;
+    let loss = ChoiceSample::confidence_loss;
+    fit_sections(weights, &["confidence"], &terms, loss)
 }
 
 /// The odds to which a set's out-of-scope cases are weighted. A group's own cases are few, so those
@@ -107,7 +120,7 @@ fn choice_error_cost(set: &SampleSet, sample: &Sample) -> f32 {
     }
 }
 
-fn fit_relevance(sets: &[&SampleSet], weights: Weights) -> Option<Weights> {
+fn fit_relevance(sets: &[SampleSet], weights: Weights) -> Option<Weights> {
     let mut terms = Vec::new();
     for set in sets {
         let (mut samples, mut each) = select(set, |it| it.follow_up.is_none());
@@ -136,22 +149,29 @@ fn fit_relevance(sets: &[&SampleSet], weights: Weights) -> Option<Weights> {
     fit_sections(weights, &["relevance"], &terms, loss)
 }
 
-fn fit_follow_up(sets: &[&SampleSet], weights: Weights) -> Option<Weights> {
+fn fit_follow_up(sets: &[SampleSet], weights: Weights) -> Option<Weights> {
     let mut terms = Vec::new();
     for set in sets {
         let (samples, each) = select(set, |it| it.follow_up.is_some() && it.expected.len() == 1);
         for sample in samples {
-            let scores = Scores::new(&sample.segments[0], &weights);
-            let stays = (sample.follow_up.iter()).any(|it| it.last_agent[sample.expected[0]] > 0.0);
-            let importance = if stays { 1.0 } else { SWITCH_IMPORTANCE };
-            terms.push((each * importance, (sample, scores, stays)));
+            let context = sample.follow_up.as_ref()?;
+            let stays = context.last_agent[sample.expected[0]] > 0.0;
+            let importance = match (stays, context.asked_question) {
+                (true, _) => 1.0,
+                (false, true) => INTERRUPTION_IMPORTANCE,
+                (false, false) => SWITCH_IMPORTANCE,
+            };
+            let features = &sample.segments[0];
+            let cues = context.cues(&sample.segmentation.whole);
+            let scores = Scores::new(features, &weights);
+            terms.push((each * importance, move |weights: &Weights| {
+                let follow_up = context.follow_up_probability(&cues, features, &scores, weights);
+                log_loss(if stays { follow_up } else { 1.0 - follow_up })
+            }));
         }
     }
-    let loss = |(sample, scores, stays): &(&Sample, Scores, bool), weights: &Weights| {
-        let follow_up = sample.follow_up_probability(scores, weights);
-        log_loss(if *stays { follow_up } else { 1.0 - follow_up })
-    };
-    fit_sections(weights, &["follow_up"], &terms, loss)
+    let sections = ["follow_up", "answer"];
+    fit_sections(weights, &sections, &terms, |loss, it| loss(it))
 }
 
 fn has_few_agents(sample: &Sample) -> bool {
@@ -160,11 +180,8 @@ fn has_few_agents(sample: &Sample) -> bool {
 
 /// Returns the set's samples that pass the test, and the importance of each.
 fn select(set: &SampleSet, test: fn(&Sample) -> bool) -> (Vec<&Sample>, f32) {
-    let mut samples: Vec<_> = set.samples.iter().filter(|it| test(it)).collect();
+    let samples: Vec<_> = set.samples.iter().filter(|it| test(it)).collect();
     let each = set.importance / (samples.len() as f32 + SMALL_SET);
-    if each == 0.0 {
-        samples.clear();
-    }
     (samples, each)
 }
 
@@ -195,14 +212,16 @@ fn fit_sections<T>(
         }
         convert(table)
     };
+    let total: f32 = terms.iter().map(|(importance, _)| importance).sum();
     // Parameters that are not finite cannot be converted. An infinite loss keeps the search from them.
-    let losses = |parameters: &[f32]| match with(parameters) {
-        Some(weights) => terms.iter().map(|(_, it)| loss(it, &weights)).collect(),
-        None => vec![f32::INFINITY; terms.len()],
+    let mean_loss = |parameters: &[f32]| {
+        with(parameters).map_or(f64::INFINITY, |weights| {
+            let term = |(importance, it): &(f32, T)| importance / total * loss(it, &weights);
+            terms.iter().map(term).map(f64::from).sum()
+        })
     };
     let count = sections.iter().map(|&name| table[name].len()).sum();
-    let importance: Vec<f32> = terms.iter().map(|(importance, _)| *importance).collect();
-    let found = minimize(count, &importance, losses).into_iter();
+    let found = minimize(count, mean_loss).into_iter();
     let rounded: Vec<f32> = found.map(|it| (it * 1000.0).round() / 1000.0).collect();
     with(&rounded)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{LabelledCase, Task, source};
+use super::{LabelledCase, Task};
 use crate::decision::ModelError;
 use crate::local_model::embedding::Embedding;
 use crate::local_model::features::{self, Features};
@@ -114,15 +114,9 @@ impl Sample {
         let mixer = self.mixer(weights);
         mixer.relevance(&self.segmentation, &self.segments, scores, &scores[0].1)
     }
-
-    pub(super) fn follow_up_probability(&self, scores: &Scores, weights: &Weights) -> f32 {
-        let mixer = self.mixer(weights);
-        mixer.follow_up_probability(&self.segmentation.whole, &self.segments[0], scores)
-    }
 }
 
 pub(super) struct SampleSet {
-    pub task: String,
     /// Whether a quarter or more of the task's cases are for several agents.
     pub is_multi_label: bool,
     /// The task's cases for no agent, divided by its other cases.
@@ -130,12 +124,6 @@ pub(super) struct SampleSet {
     pub variant: Variant,
     pub importance: f32,
     pub samples: Vec<Sample>,
-}
-
-impl SampleSet {
-    pub(super) fn source(&self) -> &str {
-        source(&self.task)
-    }
 }
 
 /// A case's segments, and their embeddings.
@@ -182,7 +170,6 @@ pub(super) async fn collect(
         .filter(|it| !it.expected.is_empty())
         .count();
     let mut sets = Variant::ALL.map(|variant| SampleSet {
-        task: task.name.clone(),
         is_multi_label: for_several * 4 >= task.cases.len(),
         out_of_scope_odds: (task.cases.len() - in_scope) as f32 / in_scope.max(1) as f32,
         variant,
@@ -236,6 +223,7 @@ fn sample(
             in_group(last)?,
             indices.len(),
             &case.history,
+            None,
         )),
         None => None,
     };

@@ -6,26 +6,20 @@ use crate::decision::Ignored;
 /// Each tag that is never closed costs a search to the end of the text.
 const MAX_UNCLOSED_TAGS: usize = 16;
 
-pattern!(OPENING_TAG = r"<([A-Za-z][A-Za-z0-9_:-]{0,63})(?:[ \t][^<>\n]*)?>");
-pattern! {
+patterns! {
+    OPENING_TAG = r"<([A-Za-z][A-Za-z0-9_:-]{0,63})(?:[ \t][^<>\n]*)?>";
     /// The name of a tag that marks the request itself.
-    REQUEST_TAG = "^((user|current|latest|new)[_-]?)?(query|question|request|message|input|prompt|task)$|^(user|human)$",
-}
-pattern! {
+    REQUEST_TAG = "^((user|current|latest|new)[_-]?)?(query|question|request|message|input|prompt|task)$|^(user|human)$";
     /// The name of a tag around something that an application adds for its own model.
-    BACKGROUND_TAG = "system|reminder|context|history|conversation|transcript|memor|environment|instruction|rules|example|metadata",
-}
-pattern! {
-    LOG_LINE = r"^\s*\[?([0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ]|[A-Z][a-z]{2} +[0-9]+ )?[0-9]{2}:[0-9]{2}:[0-9]{2}",
-    r"|^\s*\[?(TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|SEVERE)[\]: ]",
-    r#"|^\s*(Traceback \(most|File ".*", line [0-9]|Caused by:|Exception in thread|panic:|thread '.*panicked|goroutine [0-9]|npm ERR!|#[0-9]+ +[^ ]+[(:])"#,
-    r"|^\s*at .*([(/\\].*:[0-9]+|\(.*\)$|:line [0-9])|^\s*[A-Za-z_.$]*(Error|Exception)(:|$)|^\s*(error|warning)\[[A-Z0-9]+\]",
-}
-pattern! {
-    CODE_LINE = r"[{}\[]\s*$|^\s*[\])}]+[,;]?\s*$|[(=].*;\s*$",
-    r"|^\s*(def|class|if|for|while|elif|with) .*[(=\[].*:\s*$|^\s*(import [a-z_.]+$|from [a-z_.]+ import |#include )",
-    r#"|^\s*((const|let|var) )?[A-Za-z_][A-Za-z0-9_.]* [:+]?= [^ ]|^\s*[A-Za-z_][A-Za-z0-9_.]*\(.*\)\s*$|^\s*"[^"]+": "#,
-    r"|^\s*(SELECT|FROM|WHERE|INSERT INTO|UPDATE|JOIN|GROUP BY|ORDER BY) ",
+    BACKGROUND_TAG = "system|reminder|context|history|conversation|transcript|memor|environment|instruction|rules|example|metadata";
+    LOG_LINE = r"^\s*\[?([0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ]|[A-Z][a-z]{2} +[0-9]+ )?[0-9]{2}:[0-9]{2}:[0-9]{2}"
+        r"|^\s*\[?(TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|SEVERE)[\]: ]"
+        r#"|^\s*(Traceback \(most|File ".*", line [0-9]|Caused by:|Exception in thread|panic:|thread '.*panicked|goroutine [0-9]|npm ERR!|#[0-9]+ +[^ ]+[(:])"#
+        r"|^\s*at .*([(/\\].*:[0-9]+|\(.*\)$|:line [0-9])|^\s*[A-Za-z_.$]*(Error|Exception)(:|$)|^\s*(error|warning)\[[A-Z0-9]+\]";
+    CODE_LINE = r"[{}\[]\s*$|^\s*[\])}]+[,;]?\s*$|[(=].*;\s*$"
+        r"|^\s*(def|class|if|for|while|elif|with) .*[(=\[].*:\s*$|^\s*(import [a-z_.]+$|from [a-z_.]+ import |#include )"
+        r#"|^\s*((const|let|var) )?[A-Za-z_][A-Za-z0-9_.]* [:+]?= [^ ]|^\s*[A-Za-z_][A-Za-z0-9_.]*\(.*\)\s*$|^\s*"[^"]+": "#
+        r"|^\s*(SELECT|FROM|WHERE|INSERT INTO|UPDATE|JOIN|GROUP BY|ORDER BY) ";
 }
 
 /// Removes fenced code, and blocks between tags that are not HTML's.

@@ -1,29 +1,27 @@
 //! Finds the greetings before a request, and the thanks after it.
 
-use super::clauses::{self, Clause};
 use super::{Asides, Priority};
 use crate::decision::Ignored;
+use crate::local_model::clauses::{self, Clause};
 
 /// Small talk that ends in "anyway" is taken to be no longer than this many clauses.
 const MAX_SMALL_TALK_CLAUSES: usize = 6;
 
-pattern! {
+patterns! {
     /// One or more greetings, matched against a clause's words.
-    GREETINGS = "^((and |so |oh )?((hi|hello|hey|hiya|heya|howdy|yo|greetings|dear|(good )?(morning|afternoon|evening)|good day|happy (new year|holidays|[a-z]+day))",
-    " ((there|again|all|everyone|team|folks|guys|friend|support|bot|assistant|sir|madam|or madam|to you) )*",
-    "|how (are|r) (you|u|things|ya) (all |guys )?(doing )?(today |this [a-z]+ )?|hows (it going|everything|life|things|your [a-z]+( going| been)?) (today )?",
-    "|how (is|was|has) (it going|everything|your (day|week|weekend|morning|evening))( going| been)? |how have you been |how do you do |whats up |sup ",
-    "|(i )?(hope|hoping|trust) ([a-z]+ ){1,6}(well|good|great|nice|fine|lovely|ok|okay) ((day|week|weekend|morning|one|today|too|with you) )*",
-    "|(nice|good|great|pleased) to (meet|see|talk to|chat with|hear from) you (again )?|long time no [a-z]+ |to whom it may concern ",
-    "|(sorry|apologies) (to|for) (bother|trouble|disturb|bug)[a-z]* (you )?(again )?|excuse me |(just )?(a )?quick (question|one) (for you )?))+",
+    GREETINGS = "^((and |so |oh )?((hi|hello|hey|hiya|heya|howdy|yo|greetings|dear|(good )?(morning|afternoon|evening)|good day|happy (new year|holidays|[a-z]+day))"
+        " ((there|again|all|everyone|team|folks|guys|friend|support|bot|assistant|sir|madam|or madam|to you) )*"
+        "|how (are|r) (you|u|things|ya) (all |guys )?(doing )?(today |this [a-z]+ )?|hows (it going|everything|life|things|your [a-z]+( going| been)?) (today )?"
+        "|how (is|was|has) (it going|everything|your (day|week|weekend|morning|evening))( going| been)? |how have you been |how do you do |whats up |sup "
+        "|(i )?(hope|hoping|trust) ([a-z]+ ){1,6}(well|good|great|nice|fine|lovely|ok|okay) ((day|week|weekend|morning|one|today|too|with you) )*"
+        "|(nice|good|great|pleased) to (meet|see|talk to|chat with|hear from) you (again )?|long time no [a-z]+ |to whom it may concern "
+        "|(sorry|apologies) (to|for) (bother|trouble|disturb|bug)[a-z]* (you )?(again )?|excuse me |(just )?(a )?quick (question|one) (for you )?))+";
+    THANKS = "^((and |ok |okay |great |perfect )?((many )?(thanks|thank you|thx|ty|cheers) "
+        "((a lot|so much|very much|a million|again|in advance|kindly|for (your|the|all your|any) (help|time|assistance|support|reply|response|patience)) )*"
+        "|(i )?(really |much )?appreciated? ((it|your help|the help) )?|(have|enjoy) (a|your) ([a-z]+ ){0,3}(day|week|weekend|evening|one) "
+        "|((best|kind|warm) )?regards |best wishes |all the best |take care |talk soon |bye |goodbye |(i )?look(ing)? forward to (hearing|your) ([a-z]+ ){1,3}))+$";
+    SALUTATION = "^(hi|hello|hey|dear|good (morning|afternoon|evening)) ";
 }
-pattern! {
-    THANKS = "^((and |ok |okay |great |perfect )?((many )?(thanks|thank you|thx|ty|cheers) ",
-    "((a lot|so much|very much|a million|again|in advance|kindly|for (your|the|all your|any) (help|time|assistance|support|reply|response|patience)) )*",
-    "|(i )?(really |much )?appreciated? ((it|your help|the help) )?|(have|enjoy) (a|your) ([a-z]+ ){0,3}(day|week|weekend|evening|one) ",
-    "|((best|kind|warm) )?regards |best wishes |all the best |take care |talk soon |bye |goodbye |(i )?look(ing)? forward to (hearing|your) ([a-z]+ ){1,3}))+$",
-}
-pattern!(SALUTATION = "^(hi|hello|hey|dear|good (morning|afternoon|evening)) ");
 
 /// Whether the text holds nothing but greetings and thanks.
 pub(super) fn is_all(text: &str) -> bool {
@@ -33,16 +31,16 @@ pub(super) fn is_all(text: &str) -> bool {
 /// Returns what is between the greetings and the thanks, which may be nothing.
 pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
     let all = clauses::split(text);
-    let mut start = all
-        .iter()
-        .take_while(|clause| is_pleasantry(clause))
-        .count();
+    let greeted = all.iter().take_while(|it| is_pleasantry(it)).count();
+    let mut start = greeted;
     let mut opening = all.iter().take(MAX_SMALL_TALK_CLAUSES);
     if start > 0
         && let Some(anyway) =
             opening.position(|it| matches!(&*it.words, "anyway " | "anyways " | "anyhow "))
     {
         start = start.max(anyway + 1);
+        let small_talk = clauses::join(&all[greeted..start]);
+        asides.add(Ignored::Greeting, Priority::Fallback, &small_talk);
     }
     let mut end = all.len();
     if let Some(closing) = (start..end).rfind(|&index| is_closing_before_name(&all[index..])) {
@@ -56,7 +54,7 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
     let is_ending = |clause: &&Clause| clause.words.is_empty() || THANKS.is_match(&clause.words);
     let signed_at = end;
     end -= all[start..end].iter().rev().take_while(is_ending).count();
-    for removed in all[..start]
+    for removed in all[..greeted]
         .iter()
         .chain(&all[end..signed_at])
         .filter(|it| !it.words.is_empty())
@@ -111,17 +109,16 @@ fn is_salutation(clause: &Clause) -> bool {
 /// Whether the clauses are a signature within a line, as in "Thanks, Ann Lee, Accounts Payable".
 fn is_closing_before_name(clauses: &[Clause]) -> bool {
     const MAX_CLAUSES: usize = 5;
-    let is_name = |clause: &Clause| {
-        clause
-            .text
-            .split_whitespace()
-            .filter(|word| !matches!(*word, "of" | "and" | "at" | "from" | "&" | "|" | "-"))
-            .all(is_capitalised)
-    };
     (2..=MAX_CLAUSES).contains(&clauses.len())
         && THANKS.is_match(&clauses[0].words)
-        && !clauses[1].words.is_empty()
-        && clauses[1..].iter().all(is_name)
+        && clauses[1..].iter().all(|it| is_name(it.text))
+}
+
+/// Whether the text could be the name of a person, a job or a company.
+pub(super) fn is_name(text: &str) -> bool {
+    let is_link = |word: &&str| matches!(*word, "of" | "and" | "at" | "from" | "&" | "|" | "-");
+    let mut words = text.split_whitespace().filter(|word| !is_link(word));
+    !text.contains(':') && words.next().is_some_and(is_capitalised) && words.all(is_capitalised)
 }
 
 /// A word in capitals alone is more likely shouted than a name.

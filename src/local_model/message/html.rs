@@ -1,24 +1,20 @@
-//! Turns an HTML message into lines of text, without the parts that its markup says are quoted, a
-//! signature or code.
+//! Turns an HTML message into lines of text, without the parts that its markup says are quoted
+//! or code.
 
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 
 use super::{Asides, Priority};
 use crate::decision::Ignored;
 
-pattern! {
+patterns! {
     /// Elements that begin a new line.
-    BLOCK = "^(html|body|div|p|br|hr|li|ul|ol|table|tbody|thead|tr|h[1-6]|blockquote|pre|section|article|header|footer|main|center|address)$",
-}
-pattern!(
-    INLINE = "^(a|b|i|u|s|em|strong|span|font|img|td|th|code|small|sub|sup|meta|link|[a-z]:.*)$"
-);
-pattern!(INVISIBLE = "^(head|title|style|script|xml)$");
-pattern!(FIRST_TAG = r"^\s*<(![Dd-]|[A-Za-z][A-Za-z0-9]*)");
-pattern!(LINE_BREAK = "<(br ?/?|/p|blockquote[^<>]*)>");
-pattern! {
+    BLOCK = "^(html|body|div|p|br|hr|li|ul|ol|table|tbody|thead|tr|h[1-6]|blockquote|pre|section|article|header|footer|main|center|address)$";
+    INLINE = "^(a|b|i|u|s|em|strong|span|font|img|td|th|code|small|sub|sup|meta|link|[a-z]:.*)$";
+    INVISIBLE = "^(head|title|style|script|xml)$";
+    FIRST_TAG = r"^\s*<(![Dd-]|[A-Za-z][A-Za-z0-9]*)";
+    LINE_BREAK = "<(br ?/?|/p|blockquote[^<>]*)>";
     /// The classes and ids that mail clients give to a quoted message.
-    QUOTE_CLASS = "gmail_quote|yahoo_quoted|moz-cite-prefix|moz-forward-container|protonmail_quote|zmail_extra",
+    QUOTE_CLASS = "gmail_quote|yahoo_quoted|moz-cite-prefix|moz-forward-container|protonmail_quote|zmail_extra";
 }
 
 pub(super) fn is_element(name: &str) -> bool {
@@ -40,28 +36,19 @@ struct OpenElement {
     /// How many elements with this name are open.
     depth: usize,
     /// `None` if a reader would not see the text at all.
-    kind: Option<(Ignored, Priority)>,
+    kind: Option<Ignored>,
     text: String,
 }
 
 impl OpenElement {
     fn of(name: &str, tag: &StartTag<()>) -> Option<Self> {
-        let values = [&b"class"[..], b"id"]
-            .into_iter()
-            .filter_map(|it| tag.attributes.get(it));
-        let labels: String = values
-            .map(|value| String::from_utf8_lossy(value).to_lowercase())
-            .collect();
+        let labels = labels(tag);
         let kind = if INVISIBLE.is_match(name) {
             None
         } else if name == "blockquote" || (name == "div" && QUOTE_CLASS.is_match(&labels)) {
-            Some((Ignored::Quoted, Priority::Fallback))
+            Some(Ignored::Quoted)
         } else if name == "pre" && labels.is_empty() {
-            Some((Ignored::Code, Priority::Fallback))
-        } else if matches!(name, "div" | "table" | "pre") && labels.contains("signature") {
-            Some((Ignored::Signature, Priority::Excluded))
-        } else if name == "footer" {
-            Some((Ignored::Footer, Priority::Excluded))
+            Some(Ignored::Code)
         } else {
             return None;
         };
@@ -74,10 +61,16 @@ impl OpenElement {
     }
 
     fn close(self, asides: &mut Asides) {
-        if let Some((kind, priority)) = self.kind {
-            asides.add(kind, priority, &self.text);
+        if let Some(kind) = self.kind {
+            asides.add(kind, Priority::Fallback, &self.text);
         }
     }
+}
+
+fn labels(tag: &StartTag<()>) -> String {
+    let values = [&b"class"[..], b"id"].map(|it| tag.attributes.get(it));
+    let lower = |value| String::from_utf8_lossy(value).to_lowercase();
+    values.into_iter().flatten().map(|it| lower(it)).collect()
 }
 
 pub(super) fn to_text(html: &str, asides: &mut Asides) -> String {
@@ -102,6 +95,10 @@ pub(super) fn to_text(html: &str, asides: &mut Asides) -> String {
             start.is_some(),
         );
         match (&mut open, start) {
+            // People also type into a signature, so it is marked and judged as in plain text.
+            (None, Some(tag)) if name == "footer" || labels(tag).contains("signature") => {
+                own.push_str("\n--\n");
+            }
             (None, Some(tag)) => open = OpenElement::of(&name, tag),
             (Some(element), Some(_)) if element.name == name => element.depth += 1,
             (Some(element), None) if element.name == name => element.depth -= 1,

@@ -1,21 +1,11 @@
 //! Separates the sender's own request from what comes with it in real messages: quoted mail, a
-//! signature, greetings, blocks of markup, code or logs, and clauses that the sender negates.
+//! signature, greetings, blocks of markup, code or logs, and topics that the sender negates or closes.
 //!
 //! Each step takes the text that the one before it left. What it sets aside is kept, since the
 //! request may turn out to be there after all, as with "see below" above a forwarded mail.
 
-/// Declares a regular expression that is compiled when it is first used.
-macro_rules! pattern {
-    ($(#[$doc:meta])* $name:ident = $($part:expr),+ $(,)?) => {
-        $(#[$doc])*
-        static $name: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-            regex::Regex::new(concat!($($part),+)).expect("the pattern is valid")
-        });
-    };
-}
-
 mod blocks;
-mod clauses;
+mod footer;
 mod greetings;
 mod html;
 mod negation;
@@ -38,13 +28,18 @@ const MAX_DEPTH: usize = 3;
 /// is an instruction in its own right, such as a chat UI's prompt for a title.
 const SHORT_REQUEST_WORDS: usize = 12;
 
-pattern! {
+patterns! {
     /// A word that points at something else, or asks for help without saying what with.
-    POINTER_WORD = "^(a|about|above|advise|an|and|answer|any|anyone|at|attached|below|bumping|can|check|client|",
-    "could|customer|deal|do|email|e|mail|fix|follow|following|for|forward|forwarded|forwarding|from|fw|fwd|fyi|got|",
-    "handle|help|here|i|idea|ideas|in|into|is|it|just|kindly|look|me|message|my|news|of|on|one|original|our|",
-    "out|please|pls|re|received|reply|s|see|someone|sort|take|care|that|the|these|this|thoughts|thread|to|up|",
-    "update|updates|us|we|what|with|would|you|your)$",
+    POINTER_WORD = "^(a|about|above|advise|an|and|answer|any|anyone|at|attached|below|bumping|can|check|client|"
+        "could|customer|deal|do|email|e|mail|fix|follow|following|for|forward|forwarded|forwarding|from|fw|fwd|fyi|got|"
+        "handle|help|here|i|idea|ideas|in|into|is|it|just|kindly|look|me|message|my|news|of|on|one|original|our|"
+        "out|please|pls|re|received|reply|s|see|someone|sort|take|care|that|the|these|this|thoughts|thread|to|up|"
+        "update|updates|us|we|what|with|would|you|your)$";
+    /// What a mail system says of itself, or an absence together with what happens to mail meanwhile.
+    AUTOMATIC = r"(?is)^[^a-z]*(subject: )?(auto(matic|mated)?[ -]?(reply|response)|out of (the )?office( auto-?reply)?|undeliverable) ?[:\n]"
+        "|this is an auto(matic|mated|-generated)(ally generated)? (reply|response|message)|delivery (status notification|has failed to)|^your message .* was read on"
+        r"|(^|[ \n])(i|we)[ '’][a-z ]{0,30}(out of (the )?office|away|on ([a-z]+ )?(leave|holiday|vacation)).*"
+        "((limited|no|without) ([a-z]+ )?access to (my )?e-?mail|(reply|respond|get back to you)[^.]*(return|back)|in my absence|(urgent|immediate)[^.]* (contact|call|e-?mail|reach))";
 }
 
 /// How much a part that was set aside may still count.
@@ -56,7 +51,7 @@ enum Priority {
     Background,
     /// It may hold the request, if the sender's own words match no agent.
     Fallback,
-    /// It looks negated, but may be the request even if the other words match an agent.
+    /// It looks negated, settled or part of a notice, but may be the request even if the other words match an agent.
     Doubtful,
 }
 
@@ -118,6 +113,8 @@ pub(super) struct Message {
     pub alternative: Option<Alternative>,
     /// The kinds of text that are not part of `request`, each once.
     pub ignored: Vec<Ignored>,
+    /// Whether the message is an automatic reply, which mentions topics and asks for nothing.
+    pub is_automatic: bool,
 }
 
 impl Message {
@@ -185,6 +182,8 @@ impl Message {
             .most_likely()
             .map(|index| asides.0[index].as_alternative(is_short, depth));
         let mut message = Self {
+            is_automatic: AUTOMATIC.is_match(truncate::head(&request, text::MAX_TEXT_BYTES))
+                && !request.contains('?'),
             request,
             alternative,
             ignored: Vec::new(),
@@ -230,7 +229,7 @@ fn own_text(text: &str, asides: &mut Asides) -> String {
     let lines: Vec<&str> = text.lines().collect();
     let lines = quotes::remove(&lines, asides);
     let lines = blocks::remove_pasted(&lines, asides);
-    signature::remove(&lines, asides).join("\n")
+    signature::remove(&footer::remove(&lines, asides), asides)
 }
 
 fn has_words(text: &str) -> bool {

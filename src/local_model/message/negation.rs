@@ -1,51 +1,47 @@
-//! Finds the clauses in which the sender says what they do not want. The encoder sees only their
-//! topic, and would take "Don't cancel my order" for a request to cancel it.
+//! Finds the clauses in which the sender says what they do not want, or no longer need. The encoder
+//! sees only their topic, and would take "Don't cancel my order" for a request to cancel it.
 
-use super::clauses::{self, Clause};
 use super::{Asides, Priority};
 use crate::decision::Ignored;
+use crate::local_model::clauses::{self, Clause};
+use crate::local_model::wording::{is_request, without_filler};
 
 /// How many clauses a dismissed topic may take up before the sender names the real one.
 const MAX_DISMISSED_CLAUSES: usize = 4;
 
-pattern!(FILLER = "^((please|and|but|so|oh|ok|okay|actually|sorry|just|also|you can|wait) )*");
-pattern! {
+patterns! {
     /// The start of a clause that dismisses a topic.
-    DISMISSAL = "^(never ?mind |scratch that |forget (about|what|that|it|the|my (last|earlier|previous)) ",
-    "|(ignore|disregard) ([a-z]+ ){0,2}(what|that|earlier|previous|last|above|before|first) ",
-    "|(im|i am|were|we are) not (asking|calling|writing|contacting you|here|talking|complaining|worried about|interested in) ",
-    "|(((this|it|that|my question|the (problem|issue)) (is not|isnt)|its not|thats not|not) (about|regarding|a question about)) ",
-    "|((this|it) has )?nothing to do with |i (dont|do not) (care about|mean) |i didnt (ask|mean) )",
-}
-pattern! {
+    DISMISSAL = "^(you can )?(never ?mind |nvm |(scratch|scrap) (that|what) |enough (about|of) |forget (about|what|that|it|the|my (last|earlier|previous)) "
+        "|(ignore|disregard) ([a-z]+ ){0,2}(what|that|earlier|previous|last|above|before|first) "
+        "|((im|i am|were|we are) )?not (asking|(calling|writing|here) (about|for|to)|contacting you|talking|complaining|worried about|interested in) "
+        "|(((this|it|that|my question|the (problem|issue)) (is not|isnt)|its not|thats not|not) (about|regarding|a question about)) "
+        "|((this|it) has )?nothing to do with |i (dont|do not) (care about|mean) |i didnt (ask|mean) )";
+    /// The end of a clause that says a matter is settled, or put off. "It went through twice" does not.
+    CLOSED = "(^| )((sorted|fixed|solved|resolved|settled|dealt with|taken care of|figured (it |that )?out|cleared up|(all|thats) (good|done|set|fine|paid|clear)"
+        "|(is|are|its|s) (done|fine|ok|okay)|(fine|works|working|back|back up|ok|good|paid|arrived|done) (now|again|already)|works fine|(came|went|come|gone) through|turned up|found it"
+        "|no longer (an issue|a problem|needed|matters)|doesnt matter|(ignore|forget|disregard) (that|it)|can wait|(leave|park|skip|drop) .*for now|worry about .*later)"
+        "( (now|again|already|today|yesterday|btw|tbh|though|thanks|myself|it|that|there|out))* ($|so )|that answers |nothing (more|else) to do |close (that|the ticket) )";
+    NOT_CLOSED = "(^| )(not|[a-z]*(is|was|has|have|does|did|are|wo|ca|do)nt|never|still|until|if|when|whether|needs?|get|should|supposed|said|says|hope|thought|only|except|unless) ";
+    /// A clause such as "all good" or "I found it", whose topic is in the clause before it.
+    ANAPHORIC = "^(nothing |([a-z]+ ){0,2}(all|it|its|that|thats) |[a-z]+ ([a-z]+ )?$)";
     /// The start of a clause that declines something, whatever follows it.
-    REFUSAL = "^(dont|do not|no need (to|for)|(theres|there is) no need|instead of|rather than|not (a|an|the|my)) ",
-}
-pattern! {
+    REFUSAL = "^(dont|do not|no need (to|for)|(theres|there is) no need|instead of|rather than|not (a|an|the|my)) ";
     /// Words after which "don't" is a statement with its subject left out, or a reminder.
-    NOT_A_REFUSAL = "^(dont|do not) (forget|let me forget|know|understand|think|remember|have|see|recogni[sz]e|get|like|you|i|we|they|seem) ",
-}
-pattern! {
+    NOT_A_REFUSAL = "^(dont|do not) (forget|let me forget|know|understand|think|remember|have|see|recogni[sz]e|get|like|you|i|we|they|seem) ";
     /// "I don't want this card any more" is a request, unless the sender goes on to ask for another thing.
-    DISLIKE = "^((i|we) )?(dont|do not|no longer) (want|need) |^(im|i am) not (looking|trying) ",
-}
-pattern! {
-    CONTRAST = "^((but|i|we|id|im|please) )*(just|only|simply|instead|rather|all i) |^(but )?(i|we) (want|need|would like) |^id like | instead $",
-}
-pattern! {
+    DISLIKE = "^((i|we) )?(dont|do not|no longer) (want|need) |^(im|i am) not (looking|trying) ";
+    CONTRAST = "^((but|i|we|id|im|please) )*(just|only|simply|instead|rather|all i) |^(but )?(i|we) (want|need|would like) |^id like | instead $";
     /// The start of a clause that names the real request.
-    FOCUS = "^(what i (really |actually |do )?(need|want|mean|meant|would like)|my (real |actual |new )?(question|request|problem|issue) is|the real) ",
-}
-pattern! {
+    FOCUS = "^(what i (really |actually |do )?(need|want|mean|meant|would like)|my (real |actual |new )?(question|request|problem|issue) is|the real) ";
     /// A contrast within a clause, where the sender left out the comma.
-    UNPUNCTUATED_CONTRAST = "(?i-u) (but|i just|i only|just (tell|show|send|give|let|check)) ",
+    UNPUNCTUATED_CONTRAST = "(?i-u) (but|i just|i only|just (tell|show|send|give|let|check)) ";
 }
 
 /// Returns the text without its negated clauses, which may be nothing.
 pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
     let all = clauses::split(text);
     let mut own = String::new();
-    let mut index = 0;
+    let (mut index, mut last_kept) = (0, 0);
     while let Some(clause) = all.get(index) {
         index += 1;
         let later = &all[index..];
@@ -57,20 +53,24 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
             || later
                 .first()
                 .is_some_and(|next| CONTRAST.is_match(&next.words));
+        let is_refused = DISLIKE.is_match(words) && has_contrast
+            || REFUSAL.is_match(words) && !NOT_A_REFUSAL.is_match(words);
         let priority = if DISMISSAL.is_match(words) {
             Priority::Excluded
-        } else if DISLIKE.is_match(words) {
-            if !has_contrast {
-                own.push_str(clause.text);
-                continue;
+        } else if is_refused {
+            Priority::Doubtful
+        } else if is_closed(&clause.text[..contrast.map_or(clause.text.len(), |it| it.start())]) {
+            if ANAPHORIC.is_match(words) && !is_request(&own[last_kept..]) {
+                let topic = own.split_off(last_kept);
+                asides.add(Ignored::Negated, Priority::Doubtful, &topic);
             }
             Priority::Doubtful
-        } else if REFUSAL.is_match(words) && !NOT_A_REFUSAL.is_match(words) {
-            Priority::Doubtful
         } else {
+            last_kept = own.len();
             own.push_str(clause.text);
             continue;
         };
+        last_kept = own.len();
         let (negated, rest) = clause
             .text
             .split_at(contrast.map_or(clause.text.len(), |found| found.start()));
@@ -87,6 +87,7 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
     own
 }
 
-fn without_filler<'a>(clause: &'a Clause) -> &'a str {
-    &clause.words[FILLER.find(&clause.words).map_or(0, |found| found.end())..]
+fn is_closed(clause: &str) -> bool {
+    let words = Clause::new(clause).words;
+    CLOSED.is_match(&words) && !NOT_CLOSED.is_match(&words) && !is_request(clause)
 }

@@ -6,18 +6,14 @@ use crate::decision::Ignored;
 /// The longest "On ... wrote:" line, which a client may wrap onto a second line.
 const MAX_ATTRIBUTION_BYTES: usize = 300;
 
-pattern! {
+patterns! {
     /// "On Monday, Ann wrote:" in the languages of common clients, and the form without a verb.
-    ATTRIBUTION = "(wrote|writes|schrieb|a écrit|escribió|ha scritto|schreef|escreveu|skrev|kirjoitti|napisał|写道)",
-    r"[^.?!]*([^ ]*@[^ ]*)? ?[:：]$|<[^ ]+@[^ ]+> ?:$",
-}
-pattern! {
-    SEPARATOR = r"^[-_=*#]{2,}.*(original|forwarded|ursprünglich|weitergeleitet|origine|transféré|reenviado|reply above|reply message|wrote).*[-_=*#]{2,}$",
-    "|^(begin forwarded message|forwarded message|original message):?$",
-}
-pattern! {
-    HEADER = r"^\**(?:(from|von|de|da|van|fra|från)|(subject|betreff|objet|asunto|oggetto|onderwerp|assunto)",
-    r"|sent|date|to|cc|reply-to|importance|gesendet|datum|an|envoyé|à|enviado(?: el)?|fecha|para|inviato|data|a|verzonden|aan) ?\**:",
+    ATTRIBUTION = "(wrote|writes|schrieb|a écrit|escribió|ha scritto|schreef|escreveu|skrev|kirjoitti|napisał|写道)"
+        r"[^.?!]*([^ ]*@[^ ]*)? ?[:：]$|<[^ ]+@[^ ]+> ?:$";
+    SEPARATOR = r"^[-_=*#]{2,}.*(original|forwarded|ursprünglich|weitergeleitet|origine|transféré|reenviado|reply above|reply message|wrote).*[-_=*#]{2,}$"
+        "|^(begin forwarded message|forwarded message|original message):?$";
+    HEADER = r"^\**(?:(from|von|de|da|van|fra|från)|(subject|betreff|objet|asunto|oggetto|onderwerp|assunto)"
+        r"|sent|date|to|cc|reply-to|importance|gesendet|datum|an|envoyé|à|enviado(?: el)?|fecha|para|inviato|data|a|verzonden|aan) ?\**:";
 }
 
 /// Returns the lines that the sender wrote.

@@ -164,6 +164,7 @@ fn a_message_that_only_resembles_those_forms_is_read_whole() {
         "How do I centre a <div>?",
         "Book a flight\nFrom: Oslo\nTo: Rome\nDate: 3 March",
         "The courier wrote:\nnobody was home",
+        "My order\n\nProduct: Blue Sofa\nProblem: Broken Leg",
         "Cancel this:\n\nBlue Sofa\nOrder 12",
         "I have a question.\n\nCan you keep this confidential?",
         "My order is late.\n\nAlso, the invoice is wrong.",
@@ -175,10 +176,164 @@ fn a_message_that_only_resembles_those_forms_is_read_whole() {
     }
 }
 
+/// Asserts that each request is kept, in place of `@@` in each frame.
+#[track_caller]
+fn assert_keeps(frames: &[&str], requests: &[&str]) {
+    for (frame, request) in frames
+        .iter()
+        .flat_map(|a| requests.iter().map(move |b| (a, b)))
+    {
+        for line_break in ["\n", "\r\n"] {
+            let text = frame.replace("@@", request).replace('\n', line_break);
+            let message = read(&text);
+            assert!(message.request.contains(request), "{text:?}: {message:?}");
+        }
+    }
+}
+
+const REQUESTS: [&str; 8] = [
+    "Refund the last invoice.",
+    "Refund the last invoice",
+    "We need a refund",
+    "The invoice is wrong",
+    "Invoice 4471 looks wrong.",
+    "still waiting for that refund",
+    "Any news on the refund?",
+    "PS refund",
+];
+
 #[test]
-fn the_sender_may_go_on_after_a_closing() {
-    let message = read("The invoice is paid.\n\nThanks,\nAnn\n\nPS: where is my parcel?");
-    assert!(message.request.ends_with("where is my parcel?") && !message.request.contains("Ann"));
+fn a_request_is_kept_after_a_closing_a_rule_or_a_signature() {
+    let endings = [
+        "\n---\n@@",
+        "\n__________\n\n@@",
+        "\nThanks!\n@@",
+        " Thanks! @@",
+        "\n\nKind regards,\nAnn Lee\n@@",
+        "\n\nThanks, Ann\n\n@@",
+        "\n\nAnn Lee | Sales\n@@",
+        "\n\nSent from my iPhone\n\n@@",
+        "<br><div class=\"gmail_signature\">@@</div>",
+        "<br><footer>@@</footer>",
+    ];
+    let frames = endings.map(|ending| format!("The parcel came today.{ending}"));
+    assert_keeps(&frames.each_ref().map(|it| &**it), &REQUESTS);
+    assert_keeps(
+        &["It came.\n---\n@@", "It came.\nThanks!\n\n@@"],
+        &["Refund needed"],
+    );
+    assert_keeps(
+        &["It came.\n@@"],
+        &[
+            "Sent from my old account, the payment bounced",
+            "Thanks Ann, but the invoice is wrong",
+        ],
+    );
+}
+
+#[test]
+fn a_request_is_kept_if_it_has_a_footers_words_or_shares_its_paragraph() {
+    assert_keeps(
+        &["The parcel came today.\n\n@@"],
+        &[
+            "Please unsubscribe this address from the newsletter.",
+            "The unsubscribe link is broken.",
+            "Confidential files were left on the printer.",
+            "The privacy policy needs updating.",
+            "Our registered office has moved.",
+            "I am not the intended recipient of this invoice.",
+        ],
+    );
+    assert_keeps(
+        &[
+            "It came.\n\nThis message is confidential. @@",
+            "It came.\n\nAll rights reserved.\n\n@@",
+        ],
+        &REQUESTS[..3],
+    );
+    let doubtful = read("It came.\n\nThis message is confidential. The invoice is wrong.");
+    assert!(doubtful.alternative.unwrap().least_share > 0.1);
+}
+
+#[test]
+fn a_request_is_kept_beside_a_greeting_a_quotation_or_a_block() {
+    assert_keeps(
+        &[
+            "Hi Bo, @@",
+            "Good morning\n@@\nThanks in advance",
+            "> The contract\n@@\n> is void",
+            "On 3/3/26 10:00, Ann wrote:\n> The contract\n\n@@",
+            "From: ann@a.test\nSubject: @@\n\nSee you",
+            "<p>Hello</p><blockquote>The contract</blockquote><p>@@</p>",
+            "<context>The contract</context>\n@@",
+            "```\npay()\n```\n@@",
+            "ERROR: a\nERROR: b\n@@",
+        ],
+        &REQUESTS,
+    );
+    let small_talk = read("Hi. My parcel is lost. Anyway, be quick about it.");
+    assert!(small_talk.alternative.unwrap().text.contains("parcel"));
+}
+
+#[test]
+fn a_topic_that_the_sender_has_closed_is_set_aside_and_leaves_a_doubt() {
+    let frames = [
+        "VPN is fine now. @@",
+        "The refund came through, @@",
+        "I got the refund, all good there. @@",
+        "The refund can wait. @@",
+        "@@ The login works again.",
+    ];
+    assert_finds_request(&[Negated], &frames);
+    for frame in frames {
+        let alternative = read(&frame.replace("@@", REQUEST)).alternative;
+        assert!(alternative.unwrap().least_share > 0.1, "{frame}");
+    }
+}
+
+#[test]
+fn a_topic_that_is_still_open_is_kept() {
+    assert_keeps(
+        &["@@. It is urgent", "It is urgent. @@"],
+        &[
+            "The VPN is not fixed",
+            "The VPN still isn't working again",
+            "I need the VPN fixed",
+            "Is the VPN fixed",
+            "They said the VPN was sorted",
+            "The refund never came through",
+            "Tell me when the VPN is back again",
+            "The payment went through twice",
+            "The fixed rate has ended",
+            "I'm not here next week",
+            "I don't understand the invoice",
+        ],
+    );
+    assert_keeps(
+        &["The VPN works now but @@", "@@, that's all good"],
+        &["I need a refund"],
+    );
+}
+
+#[test]
+fn an_automatic_reply_is_told_from_a_request_about_an_absence() {
+    for text in [
+        "Automatic reply: Your invoice\nBack on Monday.",
+        "I am out of the office until 5 May, with limited access to email.",
+        "Thank you for your message. I'm on annual leave.\nFor urgent matters, please contact Sales.",
+        "Delivery has failed to these recipients: ann@a.test",
+    ] {
+        assert!(read(text).is_automatic, "{text}");
+    }
+    for text in [
+        "How do I set up an out of office reply?",
+        "I am out of the office on Friday, so please book that day as leave.",
+        "I will be on holiday in May. Can you book it?",
+        "I'm away next week with no access to email. Can you book those days as leave?",
+        "Where is my parcel?\n\n> I am out of the office, and will reply when I return.",
+    ] {
+        assert!(!read(text).is_automatic, "{text}");
+    }
 }
 
 #[test]

@@ -154,7 +154,7 @@ async fn a_choice_stops_reading_a_long_text_once_it_has_found_a_request() {
     take_passes(&model);
     let query = choice(&agents, format!("{story}Please refund my payment."));
     assert_selects(&model, &query, &["billing"]).await;
-    assert_eq!(take_passes(&model), 4);
+    assert_eq!(take_passes(&model), 2);
     assert_selects(&model, &choice(&agents, story), &[]).await;
     assert_eq!(take_passes(&model), 7);
 }

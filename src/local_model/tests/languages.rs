@@ -78,7 +78,7 @@ async fn a_long_text_without_spaces_warns_of_the_part_that_was_not_read() {
 }
 
 #[tokio::test]
-async fn short_english_requests_are_readable_although_the_vocabulary_lacks_their_nouns() {
+async fn short_english_requests_are_readable_although_the_vocabulary_lacks_their_words() {
     let model = model().await;
     for (description, input) in [
         ("Billing questions", "Refund my invoice"),
@@ -86,6 +86,14 @@ async fn short_english_requests_are_readable_although_the_vocabulary_lacks_their
         ("Accounts", "Deactivate my login"),
         ("Invoices and refunds", "refund invoice"),
         ("Refund an invoice", "refunds invoices"),
+        ("Networks", "cant conect to the wfii"),
+        ("Networks", "okta sso mfa"),
+        ("Careers", "résumé review"),
+        (
+            "Advice",
+            "Supabase vs Firebase vs AWS Amplify - which should we use?",
+        ),
+        ("Advice", "Supabase, Firebase, Netlify, Vercel, Heroku"),
     ] {
         let agents = vec![agent("desk", description, &[])];
         let answer = model.decide(&choice(&agents, input)).await.unwrap();

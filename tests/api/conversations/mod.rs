@@ -2,6 +2,7 @@
 
 mod chats;
 mod holding;
+mod questions;
 mod running;
 mod supplied;
 

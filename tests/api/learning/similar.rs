@@ -73,5 +73,5 @@ async fn a_corrected_follow_up_does_not_take_over_other_conversations() {
     let saved = give(&app, json!({"decision_id": id, "expected": ["billing"]})).await;
     assert!(saved["warnings"].to_string().contains("had history"));
     let other = outcome(&app, after("accounts", "I cannot log in")).await;
-    assert_eq!(other, json!(["model", ["accounts"]]));
+    assert_eq!(other, json!(["continuation", ["accounts"]]));
 }

@@ -1,7 +1,7 @@
 //! Splits a text into clauses without losing any character, so that some can be removed and the
 //! rest joined again.
 
-use crate::local_model::text;
+use super::text;
 
 pub(super) struct Clause<'a> {
     /// The clause with its punctuation and the white space after it.
@@ -26,7 +26,7 @@ pub(super) fn split(text: &str) -> Vec<Clause<'_>> {
     for word in text.split_inclusive(char::is_whitespace) {
         end += word.len();
         in_quotes ^= word.matches(['"', '“', '”']).count() % 2 == 1;
-        let bare = word.trim_end().trim_end_matches(['"', '”']);
+        let bare = word.trim_end().trim_end_matches(['"', '”', '*', '_', ')']);
         let has_mark =
             bare.ends_with([',', '.', ';', ':', '!', '?']) || matches!(bare, "-" | "–" | "—");
         if (has_mark && !in_quotes) || word.ends_with('\n') || end == text.len() {
