@@ -29,8 +29,8 @@ OWNERS = "order flight card account hotel loan car phone policy parcel course ti
 WHENS = ("today", "by friday", "next week", "right now", "before noon", "in march", "tonight")
 
 
-def agents(count: int) -> list[dict[str, Any]]:
-    """Generates up to 1,500 agents with ten examples each. No two examples are the same."""
+def agents(count: int, examples: int = 10) -> list[dict[str, Any]]:
+    """Generates up to 1,500 agents with up to 23 examples each. No two examples are the same."""
     draw = random.Random(1)
     topics = [(v, t, o) for v in VERBS.split() for t in THINGS.split() for o in OWNERS.split()]
     draw.shuffle(topics)
@@ -42,7 +42,7 @@ def agents(count: int) -> list[dict[str, Any]]:
             {
                 "name": f"{verb}-{owner}-{thing}",
                 "url": "http://agent.invalid/",
-                "examples": draw.sample(sorted(texts), 10),
+                "examples": draw.sample(sorted(texts), examples),
             }
         )
     return records

@@ -12,7 +12,6 @@ from harness import CORES, REQUEST, Router, agents, report, router
 
 REQUEST_TOKENS = 16
 ROUNDS = 30
-LONG_WORDS = 300
 STORY = """We spent the weekend at my sister's house by the lake, as we do every summer. The
 children built a raft out of old planks, and it sank within a minute. Afterwards we all cooked
 dinner together on the terrace. My brother told his usual stories about the navy until well after
@@ -35,18 +34,25 @@ def against_baseline(measured: Router, size: str, target: float) -> bool:
     return report(f"{size}: {times}; ratio", choice / baseline, high=target)
 
 
+def story(words: int, ending: str = "") -> str:
+    return " ".join(islice(cycle(STORY.split()), words - len(ending.split()))) + f". {ending}"
+
+
 def speed(folder: Path) -> bool:
-    story = list(islice(cycle(STORY.split()), LONG_WORDS))
-    before = " ".join(story[: -len(REQUEST.split())])
-    inputs = {"that ends in a request": f"{before}. {REQUEST}", "with no request": " ".join(story)}
+    inputs = [
+        ("150-word input that ends in a request", story(150, REQUEST), 4),
+        ("300-word input that ends in a request", story(300, REQUEST), 4),
+        ("300-word input with no request", story(300), 7),
+    ]
     # The baseline and the router share a core, as neither runs while the other does.
     os.sched_setaffinity(0, CORES[:1])
     with router(folder / "router.db", CORES[:1]) as measured:
-        measured.call("/agents", agents(150))
-        met = [against_baseline(measured, "150 agents", 2.4)]
-        for kind, text in inputs.items():
+        # An LLM writes this many examples for an agent.
+        measured.call("/agents", agents(150, examples=20))
+        met = [against_baseline(measured, "150 agents", 1.4)]
+        for name, text, target in inputs:
             long, short = medians(partial(measured.decide, input=text), measured.decide)
             times = f"{long:.1f} ms, and a short one {short:.2f} ms"
-            met.append(report(f"a 300-word input {kind}: {times}; ratio", long / short, high=7))
+            met.append(report(f"a {name}: {times}; ratio", long / short, high=target))
     os.sched_setaffinity(0, CORES)
     return all(met)

@@ -11,8 +11,8 @@ use crate::registry::Entry;
 #[derive(Default)]
 pub(crate) struct OpenQuestion<'a> {
     pub agents: Vec<&'a Entry>,
-    /// How many turns other agents have answered since.
-    pub side_turns: u8,
+    /// Whether other agents have answered since.
+    pub is_interrupted: bool,
     /// False if the input is more likely a request, or a part of the side conversation.
     pub expects_answer: bool,
 }
@@ -43,7 +43,7 @@ impl Conversation {
         let task_just_asked = latest == 0 && agents.iter().any(|it| self.awaits(it));
         OpenQuestion {
             agents,
-            side_turns: latest,
+            is_interrupted: latest > 0,
             expects_answer: task_just_asked
                 || !(opens_topic(input) || latest > 0 && is_reaction(input)),
         }

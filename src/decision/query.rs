@@ -154,8 +154,10 @@ pub struct Query {
     pub deadline: Instant,
     /// The candidates, and the questions to answer about them.
     pub questions: Arc<Questions>,
-    /// If `last_agent` waits for an answer, how many turns other agents have answered since it asked.
-    pub(crate) side_turns: Option<u8>,
+    /// Whether `last_agent` waits for an answer.
+    pub(crate) expects_answer: bool,
+    /// The agent that has answered a side question since `last_agent` asked.
+    pub(crate) side_agent: Option<String>,
     /// The indices of the candidates that must not be chosen, in ascending order. The chain applies
     /// this, so that a model can keep what it has prepared for the questions.
     pub(crate) excluded: Vec<usize>,
@@ -175,7 +177,8 @@ impl Query {
             last_agent: None,
             deadline,
             questions,
-            side_turns: None,
+            expects_answer: false,
+            side_agent: None,
             excluded: Vec::new(),
             labels: None,
             lease: Lease::default(),

@@ -71,9 +71,9 @@ impl<'a> Classifier<'a> {
     ) -> Result<Self, ModelError> {
         let agent_count = classes.agent_count;
         let history = &query.history;
-        let follow_up = match query.last_agent {
-            Some(_) => last_agent_index(query)
-                .map(|index| FollowUpContext::known(index, agent_count, history, query.side_turns)),
+        let mut follow_up = match query.last_agent {
+            Some(_) => agent_index(query, &query.last_agent)
+                .map(|index| FollowUpContext::known(index, agent_count, history)),
             None if history.is_empty() => None,
             None => Some(FollowUpContext::inferred(
                 history,
@@ -82,6 +82,10 @@ impl<'a> Classifier<'a> {
                 |text| Ok(score_text(worker, text, classes)?.1),
             )?),
         };
+        if let Some(context) = follow_up.as_mut().filter(|_| query.expects_answer) {
+            context.asked_question = true;
+            context.side_agent = agent_index(query, &query.side_agent);
+        }
         Ok(Self {
             worker,
             query,
@@ -140,7 +144,7 @@ impl<'a> Classifier<'a> {
     pub(super) fn shortlist(&self, count: usize) -> Result<Shortlist, ModelError> {
         let mut prediction = self.predict(&self.segment(&self.message.request), false)?;
         let warning = (!self.is_readable(&prediction)).then_some(UNREADABLE_SHORTLIST_WARNING);
-        if let Some(last) = last_agent_index(self.query) {
+        if let Some(last) = agent_index(self.query, &self.query.last_agent) {
             prediction.probabilities[last] = f32::INFINITY;
         }
         let mut indices = top_k(&prediction.probabilities, count);
@@ -301,9 +305,9 @@ fn score_text(
     Ok((features, scores))
 }
 
-/// Returns the index of the agent that answered last, if it is a candidate.
-pub(super) fn last_agent_index(query: &Query) -> Option<usize> {
-    let key = name_key(query.last_agent.as_ref()?);
+/// Returns the index of the agent with this name, if it is a candidate.
+pub(super) fn agent_index(query: &Query, name: &Option<String>) -> Option<usize> {
+    let key = name_key(name.as_ref()?);
     let mut candidates = query.questions.candidates.iter();
     candidates.position(|it| name_key(&it.name) == key)
 }

@@ -30,9 +30,9 @@ patterns! {
     BACK_REFERENCE = "(^| )(it|its|that|they|them|their|this|those|these|one|other|another|else|instead) ";
 }
 
-/// After a side question, a reply may be for either agent. This share for the one that asked is
-/// under 0.9, so that the next model is asked at the usual `accept_above`.
-const SHARE_AFTER_SIDE_QUESTION: f32 = 0.85;
+/// The highest probability for one agent if a reply could be meant for either of two. It is under 0.9,
+/// so that the next model is asked at the usual `accept_above`.
+const AMBIGUOUS: f32 = 0.85;
 /// Used to estimate the number of words in scripts that are written without spaces.
 const MAX_BYTES_PER_WORD: usize = 12;
 
@@ -53,8 +53,9 @@ pub(super) struct FollowUpContext {
     pub last_agent: Vec<f32>,
     /// Whether the last answer contained a question that expects a reply.
     pub asked_question: bool,
-    /// Whether that reply is likely to be a whole sentence.
-    asked_for_statement: bool,
+    last_answer: String,
+    /// The agent that has answered a side question since.
+    pub side_agent: Option<usize>,
 }
 
 pub(super) struct Cues {
@@ -70,21 +71,11 @@ pub(super) struct Cues {
 }
 
 impl FollowUpContext {
-    /// Creates the context when the agent at `index` is known to have answered last. See
-    /// [`Query::side_turns`](crate::decision::Query::side_turns).
-    pub(super) fn known(
-        index: usize,
-        agent_count: usize,
-        history: &[Turn],
-        side_turns: Option<u8>,
-    ) -> Self {
-        let mut context = Self::new(vec![0.0; agent_count], history);
-        context.asked_question |= side_turns.is_some();
-        context.last_agent[index] = match side_turns {
-            None | Some(0) => 1.0,
-            Some(_) => SHARE_AFTER_SIDE_QUESTION,
-        };
-        context
+    /// Creates the context when the agent at `index` is known to have answered last.
+    pub(super) fn known(index: usize, agent_count: usize, history: &[Turn]) -> Self {
+        let mut last = vec![0.0; agent_count];
+        last[index] = 1.0;
+        Self::new(last, history)
     }
 
     /// Infers the last agent by routing the latest exchange. To the extent that it matches no
@@ -115,11 +106,12 @@ impl FollowUpContext {
     fn new(last_agent: Vec<f32>, history: &[Turn]) -> Self {
         let latest = history.iter().rfind(|turn| turn.role != Role::System);
         let answer = latest.filter(|turn| turn.role == Role::Assistant);
-        let answer = answer.map_or("", |turn| &turn.content);
+        let last_answer = answer.map_or("", |turn| &turn.content).to_owned();
         Self {
             last_agent,
-            asked_question: wording::asks_question(answer),
-            asked_for_statement: wording::asks_for_statement(answer),
+            asked_question: wording::asks_question(&last_answer),
+            last_answer,
+            side_agent: None,
         }
     }
 
@@ -128,10 +120,12 @@ impl FollowUpContext {
         let words: String = text::words(text).map(|word| word + " ").collect();
         let length = words.matches(' ').count();
         let length = length.max(text.len() / MAX_BYTES_PER_WORD);
-        let is_answer = self.asked_question && !wording::opens_topic(text);
+        let is_echo = wording::echoes_question(text, &self.last_answer);
+        let is_answer = self.asked_question && (is_echo || !wording::opens_topic(text));
+        let is_prompted = is_echo || wording::asks_for_statement(&self.last_answer);
         Cues {
             is_answer,
-            is_unprompted: is_answer && !self.asked_for_statement && wording::is_statement(text),
+            is_unprompted: is_answer && !is_prompted && wording::is_statement(text),
             // Unless it answers a question, a single word could equally well name a new topic.
             brevity: 1.0 / length.max(if is_answer { 1 } else { 2 }) as f32,
             is_fragment: FRAGMENT.is_match(&words),
@@ -174,6 +168,21 @@ impl FollowUpContext {
                 + weight.opens_as_reply * f32::from(cues.opens_as_reply)
                 + weight.was_asked * f32::from(self.asked_question)
         })
+    }
+
+    /// After a question, a few words on another agent's topic may be the answer or a new request, and a
+    /// request may be an answer. Returns the probability of a follow-up with that doubt.
+    pub(super) fn with_doubt(&self, follow_up: f32, scores: &Scores) -> f32 {
+        let matches = |agent| scores.match_probability.powi(2) * scores.probabilities[agent];
+        let others = (0..self.last_agent.len()).filter(|&it| self.last_agent[it] < 0.5);
+        let highest = match self.side_agent {
+            Some(side_agent) => AMBIGUOUS * (1.0 - matches(side_agent)),
+            None if self.asked_question => {
+                1.0 - (1.0 - AMBIGUOUS) * others.map(matches).sum::<f32>()
+            }
+            None => return follow_up,
+        };
+        follow_up.max(1.0 - AMBIGUOUS).min(highest)
     }
 
     /// Returns the probability that any of the agents answered last.

@@ -11,7 +11,7 @@ use super::weights::Weights;
 
 /// If no agent fits and one must be chosen, they share that probability in proportion to this power of
 /// their own. The shares are nearly equal, but keep the order in which agents are tried after a decline.
-const FORCED_CHOICE_POWER: f32 = 0.03;
+const FORCED_CHOICE_POWER: f32 = 0.01;
 /// Added to probabilities that may have underflowed.
 const TINY: f32 = 1e-30;
 
@@ -30,7 +30,8 @@ impl Mixer<'_> {
         scores: &Scores,
     ) -> f32 {
         self.follow_up.map_or(0.0, |it| {
-            it.follow_up_probability(&it.cues(text), features, scores, self.weights)
+            let fitted = it.follow_up_probability(&it.cues(text), features, scores, self.weights);
+            it.with_doubt(fitted, scores)
         })
     }
 
@@ -43,31 +44,29 @@ impl Mixer<'_> {
     }
 
     fn last_agent_probability(&self, agent: usize) -> f32 {
-        self.follow_up.map_or(0.0, |it| it.last_agent[agent])
+        let probability = self.follow_up.and_then(|it| it.last_agent.get(agent));
+        probability.copied().unwrap_or(0.0)
     }
 
     /// Returns each agent's probability in a choice, followed by that of "none of these" if it is offered.
     pub(super) fn choice(&self, scores: &Scores, follow_up: f32, allow_none: bool) -> Vec<f32> {
-        let new_topic = self.new_topic(follow_up);
-        let none = new_topic * (1.0 - scores.match_probability);
-        let matches = new_topic - if allow_none { none } else { 0.0 };
-        let as_follow_up = |agent| follow_up * self.last_agent_probability(agent);
-        let mix = |(agent, p)| matches * p + as_follow_up(agent) + TINY;
-        let mut options = Vec::from_iter(scores.probabilities.iter().enumerate().map(mix));
+        let matches = scores.match_probability;
+        let mut options = Vec::from_iter(scores.probabilities.iter().map(|p| matches * p + TINY));
         let best = argmax(&options).unwrap_or_default();
-        // The probability of a follow-up is fitted on its own, and needs no correction.
-        let as_request = 1.0 - as_follow_up(best) / options[best];
-        if allow_none {
-            options.push(none + TINY);
-        } else {
-            let shares = Vec::from_iter(options.iter().map(|it| it.powf(FORCED_CHOICE_POWER)));
-            let total: f32 = shares.iter().sum();
-            for (option, share) in options.iter_mut().zip(shares) {
-                *option += none * (share / total - *option);
-            }
+        options.push(1.0 - matches + TINY);
+        scale_log_odds(&mut options, best, scores.reliability);
+
+        let new_topic = self.new_topic(follow_up);
+        let none = new_topic * options.pop_if(|_| !allow_none).unwrap_or(0.0);
+        let total: f32 = options.iter().sum();
+        for (agent, option) in options.iter_mut().enumerate() {
+            *option = new_topic * *option / total + follow_up * self.last_agent_probability(agent);
         }
-        let reliability = 1.0 - as_request * (1.0 - scores.reliability);
-        scale_log_odds(&mut options, best, reliability);
+        let shares = Vec::from_iter(options.iter().map(|it| it.powf(FORCED_CHOICE_POWER)));
+        let total: f32 = shares.iter().sum();
+        for (option, share) in options.iter_mut().zip(shares) {
+            *option += none * (share / total - *option);
+        }
         options
     }
 
@@ -116,7 +115,7 @@ impl Mixer<'_> {
 /// others keep their proportions, so no decision at that threshold changes.
 fn scale_log_odds(options: &mut [f32], best: usize, factor: f32) {
     let rest: f32 = options[..best].iter().chain(&options[best + 1..]).sum();
-    if options[best] > rest && rest > 0.0 {
+    if options[best] > rest {
         let log_odds = factor * (options[best] / rest).ln();
         let growth = sigmoid(-log_odds) / rest;
         options.iter_mut().for_each(|it| *it *= growth);

@@ -23,10 +23,10 @@ patterns! {
         "want|what|when|where|which|why|with|would|you|your)$";
     /// Common words of other languages that are written in Latin letters. The vocabulary has many of them.
     FOREIGN = "^(aber|ada|af|al|alle|apa|att|au|auf|aux|avec|bir|bitte|bu|ce|che|ci|como|con|cual|czy|da|dan|dans|das|de|dei|del|dem|den|"
-        "der|des|det|di|die|donde|dos|du|een|ein|eine|einen|el|em|en|er|es|est|esta|et|ett|eu|gibt|habe|hai|har|het|ho|hoe|hur|hvad|hvor|ich|ik|"
+        "der|des|det|di|die|donde|dos|du|een|ein|eine|einen|el|em|en|es|est|esta|et|ett|eu|gibt|habe|hai|har|het|ho|hoe|hur|hvad|hvor|ich|ik|"
         "ikke|il|ini|inte|ist|jag|jak|je|jeg|jest|kab|kan|kann|ke|kya|la|las|le|les|li|los|ma|med|mein|meine|meinen|mera|mes|meu|mi|mia|mich|mig|"
         "mijn|min|minha|mio|mir|mis|mit|moj|moje|mon|mujhe|na|naar|nahi|nao|ne|necesito|nicht|nie|niet|non|och|og|om|op|para|pas|por|posso|pour|preciso|"
-        "puedo|que|quel|quelle|quero|qui|quiero|saya|se|som|sono|su|sur|tidak|um|uma|un|una|und|une|untuk|vil|vill|von|voor|vorrei|vous|wann|wie|wir|wird|wo|yang|za|zu)$";
+        "puedo|que|quel|quelle|quero|qui|quiero|saya|se|som|sono|su|sur|tidak|uma|un|una|und|une|untuk|vil|vill|von|voor|vorrei|vous|wann|wie|wir|wird|wo|yang|za|zu)$";
 }
 
 /// Words that the best-matching agent's own texts use count as known, because the model also
@@ -37,7 +37,7 @@ pub(super) fn is_readable(
     best_agent: Option<&AgentProfile>,
 ) -> bool {
     let words = text::split_words(truncate::head(text, text::MAX_TEXT_BYTES));
-    let words = words.flat_map(|word| word.split(|c: char| !c.is_alphanumeric()));
+    let words = words.flat_map(|word| word.split(|c: char| !c.is_alphanumeric() && c != '-'));
     let words = words.filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic));
     let evidence = |(index, written): (usize, &str)| {
         let word = written.to_lowercase();

@@ -19,6 +19,8 @@ pub(super) const LONG_TEXT_WORDS: usize = 32;
 /// sentences. A few sentences usually describe one problem, and a closing "Can you help?" says
 /// little by itself.
 const VERY_LONG_TEXT_WORDS: usize = 2 * LONG_TEXT_WORDS;
+/// In a choice, a text as a whole weighs at most this many times as much as its sentences.
+const MAX_WHOLE_RATIO: f32 = 2.0;
 /// About as much text as fits in the encoder's window. A longer text is read by its sentences alone.
 pub(super) const WINDOW_BYTES: usize = 512;
 /// A sentence with more words than this is split into chunks.
@@ -60,7 +62,7 @@ pub(super) struct Segmentation {
 }
 
 impl Segmentation {
-    /// Segments an input that is treated as one request. A long one is split into sentences.
+    /// Segments an input that is treated as one request. Of a short one, only the last sentence is a part.
     pub(super) fn for_choice(input: &str) -> Self {
         Self::new(input, false)
     }
@@ -76,7 +78,11 @@ impl Segmentation {
         let length = text::word_count(&truncated);
         let long = length > LONG_TEXT_WORDS;
         let parts = match (long, by_clause) {
-            (false, false) => Vec::new(),
+            // If the last sentence is for another agent than the whole, the choice must not be confident.
+            (false, false) => {
+                let last = text::sentences(&truncated).into_iter().skip(1).last();
+                Vec::from_iter(last.filter(|it| text::word_count(it) > FRAGMENT_WORDS))
+            }
             (false, true) => text::clauses(&truncated, MIN_CLAUSE_WORDS, MAX_SEGMENTS),
             (true, _) => sentence_chunks(&truncated),
         };
@@ -92,11 +98,7 @@ impl Segmentation {
         let whole = truncate::ends(&truncated, WINDOW_BYTES, "\n");
         let is_excerpt = long && truncated.len() > WINDOW_BYTES;
         if !is_excerpt {
-            let weight = if long && !by_clause {
-                whole_weight(length, &parts)
-            } else {
-                WHOLE_WEIGHT
-            };
+            let weight = whole_weight(length, if by_clause { &[] } else { &parts });
             parts.retain(|part| part.text != whole);
             let text = whole.clone();
             parts.insert(0, Segment { text, weight });
@@ -111,10 +113,10 @@ impl Segmentation {
     }
 }
 
-/// Returns the weight of a long text as a whole, relative to the weights of its parts.
+/// Returns the weight of a text as a whole, relative to the weights of its parts.
 fn whole_weight(length: usize, parts: &[Segment]) -> f32 {
-    let ratio =
-        VERY_LONG_TEXT_WORDS.saturating_sub(length) as f32 / (length - LONG_TEXT_WORDS) as f32;
+    let shorter_by = VERY_LONG_TEXT_WORDS.saturating_sub(length) as f32;
+    let ratio = (shorter_by / length.saturating_sub(LONG_TEXT_WORDS) as f32).min(MAX_WHOLE_RATIO);
     WHOLE_WEIGHT.max(ratio * parts.iter().map(|part| part.weight).sum::<f32>())
 }
 

@@ -5,11 +5,11 @@ use super::clauses::{self, Clause};
 use super::text::MAX_TEXT_BYTES;
 use crate::truncate;
 
-const QUESTION_MARKS: [char; 3] = ['?', '？', '؟'];
 /// A question further from the end of an answer than this is more likely a heading.
-const QUESTION_BYTES: usize = 512;
+const QUESTION_BYTES: usize = 1024;
 
 patterns! {
+    QUESTION_MARK = r#"[?؟](</[a-z]+>|[^[:alnum:]"”'])*$|？"#;
     FILLER = "^((and|but|so|oh|ok|okay|also|actually|sorry|wait|hey|hi|hmm|um|now|just|first|then|please|pls|btw|well|yes|yeah) )*";
     /// The start of a question, whose mark people often leave out, or of a command.
     REQUEST_START = "^((what|how)s?|why|whens|wheres|whos|(when|where|who|which [^ ]+) (is|are|do|does|did|can|will|should|would|to)|any (chance|idea)"
@@ -17,21 +17,23 @@ patterns! {
         "|(add|buy|cancel|create|delete|explain|find|fix|get|give|install|remind|remove|renew|replace|reset|send|show|tell|translate|unsubscribe|write) [^ ]+"
         "|(book|change|check|close|draft|help|list|make|open|order|pay|play|put|refund|report|schedule|set|track|update) (an?|the|my|our|me|us|up|some)) ";
     WISH = "(^| )((i|we|id|wed) ([a-z]+ )?(need|want|wanna|like)|(im|i am|were) looking|(can|could) (you|u|i|we|someone)|how (do|can) i) |^please [^ ]+ [^ ]+ ";
-    NEW_TOPIC = "(^| )(actually|also|btw|by the way|hang on|hold on|before that|unrelated|separately|never ?mind|forget (it|that)"
+    NEW_TOPIC = "^actually |(^| )(also|btw|by the way|hang on|hold on|before that|unrelated|separately|never ?mind|forget (it|that)"
         "|(different|other|another|separate) (thing|question|topic|issue)) |^wait ";
     /// A subject with its verb, unless the subject refers back.
     STATEMENT = " (is|are|was|were|has|have|ive|been|keeps|isnt|arent|wasnt|hasnt|havent|doesnt|dont|didnt|wont|cant|theres) |^(i|im|ive|we|weve|there|theres|someone|somebody|cant) ";
-    REACTION = "^(that|this|it) (works|sounds|suits|will do) | (would (be|suit|work)|as well|too [a-z]+) ";
+    REACTION = "^((that|this|it) )?(works|sounds|suits|will (do|work)) |thats all | (would (be|suit|work)|as well|too [a-z]+) |^no thank";
     REFERS_BACK = "^(it|its|they|theyre|that|thats|he|she|because|cos|yes|yeah|no|nope) ";
-    /// A question that fits any topic, such as "Anything else?". The encoder can be multilingual.
-    STOCK_QUESTION = "(any|some)thing (else|more|further|additional) |what else |(any|other|further|more) (questions?|help|assistance) "
-        "|((can|may|could) (i|we)|(i|we) (can|may|could)) (help|assist|do for|be of) |rephrase |make sense |all set |how are you "
-        "|(that|this|i) (help|helps|helped|helpful|clear|all|everything|cover it|answers?(ed)? (it|your questions?))( you)?( for now| for today| today)? $"
-        "|sonst noch|noch etwas|weitere fragen|autre chose|algo más|mais alguma|qualcos ?altro|nog iets";
-    IMPLIED_QUESTION = "^(please (tell|give|send) (me|us)|please (provide|confirm|specify)|(please )?(let me know|tell me) (which|what|when|where|your)) ";
+    /// Words that name no topic, so that a question of nothing else is a stock one.
+    GENERIC = "^((any|anything|something|else|more|other|further|additional|can|could|may|i|we|you|your|me|help|helps|helped|helpful|useful|assist|assistance"
+        "|with|today|now|next|do|does|did|is|was|are|there|that|this|it|all|everything|need|needed|would|like|to|for (you|now|today)|what|how|questions?|answers?|answered"
+        "|solve|resolve|problem|issue|clear|make|sense|set|cover|have|be|of|think|let|know|please|if|or|and|rephrase) )+$";
+    /// The encoder can be multilingual.
+    STOCK_PHRASE = "anything (else|more|further) |^something else |sonst noch|noch etwas|weitere fragen|autre chose|algo más|mais alguma|qualcos ?altro|nog iets";
+    FUNCTION_WORD = "^(.|..|the|for|which|where|when|will|from|about|want) $";
+    IMPLIED_QUESTION = "^(please (tell|give|send) (me|us)|please (provide|confirm|specify|choose|select)|(please )?(let me know|tell me) (which|what|when|where|how|your)) ";
     /// The message in an answer that is a JSON object.
     MESSAGE_FIELD = r#"^(?:```json)?\s*\{(?s:.*?)"(?:answer|reply|response|output|message|text|content)"\s*:\s*"((?:[^"\\]|\\.)*)""#;
-    OPEN_ENDED = "(^| )(why|reason|happen[a-z]*|wrong|problem|issue|matter|changed|tell me|describe|about|led|caus[a-z]+) ";
+    OPEN_ENDED = "(^| )(why|reason|happen[a-z]*|wrong|problem|issue|matter|changed|tell me|describe|led|caus[a-z]+) ";
 }
 
 /// Returns a clause's words without those, such as "oh" or "also", that can come before any clause.
@@ -69,9 +71,20 @@ pub(crate) fn is_reaction(input: &str) -> bool {
 
 /// Whether an agent's answer asks the user something specific, outside of any quotation or code.
 pub(crate) fn asks_question(answer: &str) -> bool {
+    any_clause(&end_of(answer), is_specific_question)
+}
+
+/// Whether a message of one clause takes up a word of an agent's question, as "I want to pay by card" does
+/// after "How will you pay?".
+pub(super) fn echoes_question(input: &str, answer: &str) -> bool {
+    let said = match &*clauses::split(truncate::head(input, MAX_TEXT_BYTES)) {
+        [only] if !is_question(only) => format!(" {}", only.words),
+        _ => return false,
+    };
+    let is_topic = |word: &&str| !GENERIC.is_match(word) && !FUNCTION_WORD.is_match(word);
     any_clause(&end_of(answer), |it| {
-        (is_question(it) || IMPLIED_QUESTION.is_match(&it.words))
-            && !STOCK_QUESTION.is_match(&it.words)
+        let mut topics = it.words.split_inclusive(' ').filter(is_topic);
+        is_specific_question(it) && topics.any(|word| said.contains(&format!(" {word}")))
     })
 }
 
@@ -85,14 +98,18 @@ pub(super) fn asks_for_statement(answer: &str) -> bool {
 fn end_of(answer: &str) -> String {
     let field = MESSAGE_FIELD.captures(answer).and_then(|it| it.get(1));
     let message = field.map_or(answer, |it| it.as_str());
-    let after_code = message.rsplit("```").next().unwrap_or_default();
-    truncate::tail(after_code, QUESTION_BYTES).replace("\\n", "\n")
+    let outside_code = String::from_iter(message.split("```").step_by(2));
+    truncate::tail(&outside_code, QUESTION_BYTES).replace("\\n", "\n")
+}
+
+fn is_specific_question(clause: &Clause) -> bool {
+    (is_question(clause) || IMPLIED_QUESTION.is_match(&clause.words))
+        && !GENERIC.is_match(&clause.words)
+        && !STOCK_PHRASE.is_match(&clause.words)
 }
 
 fn is_question(clause: &Clause) -> bool {
-    let is_decoration = |c: char| c.is_whitespace() || "*_)!".contains(c);
-    let text = clause.text.trim_end_matches(is_decoration);
-    text.ends_with(QUESTION_MARKS) || text.contains('？')
+    QUESTION_MARK.is_match(clause.text)
 }
 
 #[cfg(test)]
@@ -108,6 +125,10 @@ mod tests {
             "**Which app?** Or is there anything else I should know?",
             "1. Which app?\n2. Since when?\n\nThen I can look into it.",
             "Please tell me your order number.",
+            "How are you paying?",
+            "Cash or something else?",
+            "<p>How will you pay?</p>",
+            "Which one?😊\n```\na\nb\n```",
             r#"{"id": 7, "reply": "Which app?\nI will check it."}"#,
             "要哪种货币？请告诉我。",
         ] {
@@ -123,7 +144,9 @@ mod tests {
             "Do you have any other questions?",
             "Hello! How can I help you today?",
             "Does that answer your question?",
-            "Did that help?",
+            "Did that solve your problem?",
+            "What would you like to do next?",
+            "Need a hand with anything further?",
             "Kann ich sonst noch helfen?",
             "See https://a.test/faq?topic=pay for the dates.",
             "Click \"Forgot your password?\" on that page.",

@@ -286,25 +286,23 @@ impl<'a> Routing<'a> {
             _ => Arc::clone(questions),
         };
         let input = self.request.model_input().clone();
-        let asker = open.agents.last();
-        let (history, last_agent) =
-            match asker.filter(|_| open.side_turns > 0 && open.expects_answer) {
-                Some(agent) => (
-                    self.conversation.window_ending_in_questions(&open.agents),
-                    Some(agent.spec.name.clone()),
-                ),
-                None => (
-                    self.conversation.window.clone(),
-                    self.conversation.last_agent(&self.candidates.agents),
-                ),
-            };
         let agents = &self.candidates.agents;
+        let latest = self.conversation.last_agent(agents);
+        let is_resumed = open.is_interrupted && open.expects_answer;
+        let (history, last_agent, side_agent) = match open.agents.last().filter(|_| is_resumed) {
+            Some(asker) => {
+                let history = self.conversation.window_ending_in_questions(&open.agents);
+                (history, Some(asker.spec.name.clone()), latest)
+            }
+            None => (self.conversation.window.clone(), latest, None),
+        };
         Query {
             excluded: Vec::from_iter((0..agents.len()).filter(|&it| self.is_excluded(&agents[it]))),
             trace: self.context.trace.clone(),
             history,
             last_agent,
-            side_turns: open.expects_answer.then_some(open.side_turns),
+            expects_answer: open.expects_answer,
+            side_agent,
             labels: self.labels.map(|it| Arc::clone(&it.groups)),
             lease: self.context.lease.clone(),
             ..Query::new(input, questions, self.context.deadline)

@@ -78,6 +78,14 @@ async fn an_agent_is_called_without_confidence_if_little_or_nothing_fits() {
 }
 
 #[tokio::test]
+async fn sentences_for_different_agents_leave_the_model_unsure() {
+    let (app, _agents) = help_desk("").await;
+    let input = "The VPN connection has stopped misbehaving. My overtime is missing.";
+    let decision = decide(&app, input).await;
+    assert!(confidence(&decision) < 0.8, "{decision}");
+}
+
+#[tokio::test]
 async fn an_out_of_office_reply_books_no_leave_with_confidence() {
     let (app, _agents) = help_desk("").await;
     let input = "I am out of the office on annual leave until 5 May, and will reply when I return.";

@@ -223,7 +223,6 @@ fn sample(
             in_group(last)?,
             indices.len(),
             &case.history,
-            None,
         )),
         None => None,
     };

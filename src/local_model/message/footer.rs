@@ -6,13 +6,13 @@ use crate::decision::Ignored;
 use crate::local_model::{text, wording};
 
 patterns! {
-    NOTICE = "(?i)(this (e-?mail|message|communication|transmission)|attachments?|information)[a-z ,()]* (is|are|may|contains?) [a-z ,]*(confidential|privileged|intended (only |solely )?for)"
+    NOTICE = "(?i)(this (e-?mail|message|communication|transmission)|attachments?|information (contained )?(in this|herein))[a-z ,()]* (is|are|may|contains?) [a-z ,]*(confidential|privileged|intended (only |solely )?for)"
         "|^(confidentiality|privacy|legal) notice:|^disclaimer:|intended (recipient|addressee)|named recipient|(the|its) addressee|notify the sender|if you (have )?received .*(in error|by mistake)"
-        "|unauthori[sz]ed (use|review|disclosure|copying)|strictly prohibited|accepts? no (liability|responsibility)|(scanned|checked) for viruses|views (or opinions )?expressed"
-        "|^to unsubscribe|(here|link|below) to unsubscribe|^unsubscribe *($|[|:])|you are receiving this|do not reply|before printing|originated from outside"
+        "|(use|review|disclosure|copying|distribution)[a-z ,-]* is (strictly )?prohibited|accepts? no (liability|responsibility)|(scanned|checked) for viruses|views (or opinions )?expressed"
+        "|^to unsubscribe|click [a-z ]* to unsubscribe|^unsubscribe *($|[|:])|you are receiving this|do not reply|before printing|originated from outside"
         "|registered in [a-z ,&]* (no|number)|registered in england|registered office:|company (no|number)[.:]? ?[0-9]|(and|is) regulated by|rights reserved|©|(see|read|view) our privacy (policy|notice)";
     /// A sign that the sender is speaking.
-    PERSONAL = r"(?i-u)\?$|\b(i|my|me)\b";
+    PERSONAL = r"(?i-u)\?$|\b(i|my|me|we need)\b";
 }
 
 /// Returns the text without the notices after its first line.
@@ -34,7 +34,7 @@ pub(super) fn remove(lines: &[&str], asides: &mut Asides) -> String {
             if is_own && !is_notice(&sentence) {
                 own.push(sentence);
             } else if notices > 1 || is_notice(&sentence) {
-                asides.add(Ignored::Footer, Priority::Excluded, &sentence);
+                asides.exclude(Ignored::Footer, &sentence);
             } else {
                 asides.add(Ignored::Footer, Priority::Doubtful, &sentence);
             }

@@ -42,52 +42,25 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
         let small_talk = clauses::join(&all[greeted..start]);
         asides.add(Ignored::Greeting, Priority::Fallback, &small_talk);
     }
-    let mut end = all.len();
-    if let Some(closing) = (start..end).rfind(|&index| is_closing_before_name(&all[index..])) {
-        asides.add(
-            Ignored::Signature,
-            Priority::Excluded,
-            &clauses::join(&all[closing..]),
-        );
-        end = closing;
-    }
+    let closing = (start..all.len()).rfind(|&index| is_closing_before_name(&all[index..]));
+    let signed_at = closing.unwrap_or(all.len());
     let is_ending = |clause: &&Clause| clause.words.is_empty() || THANKS.is_match(&clause.words);
-    let signed_at = end;
-    end -= all[start..end].iter().rev().take_while(is_ending).count();
-    for removed in all[..greeted]
-        .iter()
-        .chain(&all[end..signed_at])
-        .filter(|it| !it.words.is_empty())
-    {
-        asides.add(Ignored::Greeting, Priority::Excluded, removed.text);
-    }
+    let thanks = all[start..signed_at].iter().rev().take_while(is_ending);
+    let end = signed_at - thanks.count();
     let request = clauses::join(&all[start..end]);
-    match all[start..end]
-        .first()
-        .map_or(0, unpunctuated_greeting_words)
-    {
-        0 => request,
-        words => {
-            let rest = request
-                .trim_start()
-                .splitn(words + 1, ' ')
-                .last()
-                .unwrap_or_default();
-            asides.add(
-                Ignored::Greeting,
-                Priority::Excluded,
-                &request[..request.len() - rest.len()],
-            );
-            rest.to_owned()
-        }
-    }
+    let first = all[start..end].first();
+    let words = first.map_or(0, unpunctuated_greeting_words);
+    let rest = request.splitn(words + 1, ' ').last().unwrap_or_default();
+    asides.exclude(Ignored::Signature, &clauses::join(&all[signed_at..]));
+    asides.exclude(Ignored::Greeting, &clauses::join(&all[..greeted]));
+    asides.exclude(Ignored::Greeting, &request[..request.len() - rest.len()]);
+    asides.exclude(Ignored::Greeting, &clauses::join(&all[end..signed_at]));
+    rest.to_owned()
 }
 
 fn is_pleasantry(clause: &Clause) -> bool {
     let words = &clause.words;
-    let is_whole = GREETINGS
-        .find(words)
-        .is_some_and(|found| found.end() == words.len());
+    let is_whole = GREETINGS.find(words).map(|it| it.end()) == Some(words.len());
     words.is_empty() || is_whole || THANKS.is_match(words) || is_salutation(clause)
 }
 
@@ -95,11 +68,8 @@ fn is_pleasantry(clause: &Clause) -> bool {
 fn is_salutation(clause: &Clause) -> bool {
     const MAX_NAME_WORDS: usize = 3;
     SALUTATION.find(&clause.words).is_some_and(|greeting| {
-        let name: Vec<&str> = clause
-            .text
-            .split_whitespace()
-            .skip(greeting.as_str().split_whitespace().count())
-            .collect();
+        let greeting_words = greeting.as_str().split_whitespace().count();
+        let name = Vec::from_iter(clause.text.split_whitespace().skip(greeting_words));
         let is_addressee =
             clause.words.ends_with(" team ") || name.iter().all(|word| is_capitalised(word));
         name.len() <= MAX_NAME_WORDS && is_addressee
@@ -130,12 +100,8 @@ fn is_capitalised(word: &str) -> bool {
 /// the topic, as in "hello in French".
 fn unpunctuated_greeting_words(clause: &Clause) -> usize {
     const MIN_WORDS: usize = 3;
-    let words = GREETINGS
-        .find(&clause.words)
-        .map_or(0, |found| found.as_str().split_whitespace().count());
-    if words >= MIN_WORDS && SALUTATION.is_match(&clause.words) {
-        words
-    } else {
-        0
-    }
+    let greeting = GREETINGS.find(&clause.words);
+    let words = greeting.map(|found| found.as_str().split_whitespace().count());
+    let words = words.filter(|&words| words >= MIN_WORDS && SALUTATION.is_match(&clause.words));
+    words.unwrap_or(0)
 }

@@ -79,21 +79,17 @@ pub(super) fn to_text(html: &str, asides: &mut Asides) -> String {
     let mut own = String::new();
     let mut open: Option<OpenElement> = None;
     for Ok(token) in Tokenizer::new_with_emitter(html, emitter) {
+        let out = open.as_mut().map_or(&mut own, |element| &mut element.text);
         let (name, start) = match &token {
             Token::StartTag(tag) => (String::from_utf8_lossy(&tag.name), Some(tag)),
             Token::EndTag(tag) => (String::from_utf8_lossy(&tag.name), None),
             Token::String(text) => {
-                let out = open.as_mut().map_or(&mut own, |element| &mut element.text);
                 add_text(out, &String::from_utf8_lossy(text));
                 continue;
             }
             _ => continue,
         };
-        add_break(
-            open.as_mut().map_or(&mut own, |element| &mut element.text),
-            &name,
-            start.is_some(),
-        );
+        add_break(out, &name, start.is_some());
         match (&mut open, start) {
             // People also type into a signature, so it is marked and judged as in plain text.
             (None, Some(tag)) if name == "footer" || labels(tag).contains("signature") => {

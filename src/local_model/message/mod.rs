@@ -4,6 +4,7 @@
 //! Each step takes the text that the one before it left. What it sets aside is kept, since the
 //! request may turn out to be there after all, as with "see below" above a forwarded mail.
 
+mod automatic;
 mod blocks;
 mod footer;
 mod greetings;
@@ -35,11 +36,6 @@ patterns! {
         "handle|help|here|i|idea|ideas|in|into|is|it|just|kindly|look|me|message|my|news|of|on|one|original|our|"
         "out|please|pls|re|received|reply|s|see|someone|sort|take|care|that|the|these|this|thoughts|thread|to|up|"
         "update|updates|us|we|what|with|would|you|your)$";
-    /// What a mail system says of itself, or an absence together with what happens to mail meanwhile.
-    AUTOMATIC = r"(?is)^[^a-z]*(subject: )?(auto(matic|mated)?[ -]?(reply|response)|out of (the )?office( auto-?reply)?|undeliverable) ?[:\n]"
-        "|this is an auto(matic|mated|-generated)(ally generated)? (reply|response|message)|delivery (status notification|has failed to)|^your message .* was read on"
-        r"|(^|[ \n])(i|we)[ '’][a-z ]{0,30}(out of (the )?office|away|on ([a-z]+ )?(leave|holiday|vacation)).*"
-        "((limited|no|without) ([a-z]+ )?access to (my )?e-?mail|(reply|respond|get back to you)[^.]*(return|back)|in my absence|(urgent|immediate)[^.]* (contact|call|e-?mail|reach))";
 }
 
 /// How much a part that was set aside may still count.
@@ -77,6 +73,13 @@ impl Asides {
                 priority,
                 text: text.to_owned(),
             }),
+        }
+    }
+
+    /// Adds text that is not a request, if there is any.
+    fn exclude(&mut self, kind: Ignored, text: &str) {
+        if has_words(text) {
+            self.add(kind, Priority::Excluded, text);
         }
     }
 
@@ -182,8 +185,7 @@ impl Message {
             .most_likely()
             .map(|index| asides.0[index].as_alternative(is_short, depth));
         let mut message = Self {
-            is_automatic: AUTOMATIC.is_match(truncate::head(&request, text::MAX_TEXT_BYTES))
-                && !request.contains('?'),
+            is_automatic: automatic::is_automatic(&request),
             request,
             alternative,
             ignored: Vec::new(),

@@ -18,10 +18,10 @@ patterns! {
         "|((this|it) has )?nothing to do with |i (dont|do not) (care about|mean) |i didnt (ask|mean) )";
     /// The end of a clause that says a matter is settled, or put off. "It went through twice" does not.
     CLOSED = "(^| )((sorted|fixed|solved|resolved|settled|dealt with|taken care of|figured (it |that )?out|cleared up|(all|thats) (good|done|set|fine|paid|clear)"
-        "|(is|are|its|s) (done|fine|ok|okay)|(fine|works|working|back|back up|ok|good|paid|arrived|done) (now|again|already)|works fine|(came|went|come|gone) through|turned up|found it"
+        "|(is|are|its|s) (done|fine|ok|okay)|(fine|works|working|back up|ok|good|paid|arrived|done) (now|again|already)|works fine|(came|went|come|gone) through|turned up|found it|gone away|worked"
         "|no longer (an issue|a problem|needed|matters)|doesnt matter|(ignore|forget|disregard) (that|it)|can wait|(leave|park|skip|drop) .*for now|worry about .*later)"
         "( (now|again|already|today|yesterday|btw|tbh|though|thanks|myself|it|that|there|out))* ($|so )|that answers |nothing (more|else) to do |close (that|the ticket) )";
-    NOT_CLOSED = "(^| )(not|[a-z]*(is|was|has|have|does|did|are|wo|ca|do)nt|never|still|until|if|when|whether|needs?|get|should|supposed|said|says|hope|thought|only|except|unless) ";
+    NOT_CLOSED = "(^| )(not|[a-z]*(is|was|has|have|does|did|are|wo|ca|do)nt|never|still|until|if|when|whether|no|none|nobody|needs?|want|love|hoping|get|should|supposed|said|says|hope|thought|only|except|unless) ";
     /// A clause such as "all good" or "I found it", whose topic is in the clause before it.
     ANAPHORIC = "^(nothing |([a-z]+ ){0,2}(all|it|its|that|thats) |[a-z]+ ([a-z]+ )?$)";
     /// The start of a clause that declines something, whatever follows it.
@@ -34,7 +34,7 @@ patterns! {
     /// The start of a clause that names the real request.
     FOCUS = "^(what i (really |actually |do )?(need|want|mean|meant|would like)|my (real |actual |new )?(question|request|problem|issue) is|the real) ";
     /// A contrast within a clause, where the sender left out the comma.
-    UNPUNCTUATED_CONTRAST = "(?i-u) (but|i just|i only|just (tell|show|send|give|let|check)) ";
+    UNPUNCTUATED_CONTRAST = "(?i-u) (but|and my|i just|i only|just (tell|show|send|give|let|check)) ";
 }
 
 /// Returns the text without its negated clauses, which may be nothing.
@@ -89,5 +89,7 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
 
 fn is_closed(clause: &str) -> bool {
     let words = Clause::new(clause).words;
-    CLOSED.is_match(&words) && !NOT_CLOSED.is_match(&words) && !is_request(clause)
+    CLOSED.is_match(&words)
+        && !NOT_CLOSED.is_match(&CLOSED.replace(&words, " "))
+        && !is_request(clause)
 }

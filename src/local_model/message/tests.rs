@@ -60,6 +60,7 @@ fn a_signature_and_a_footer_are_set_aside() {
             "@@ Thanks, Ann Lee, Head of Accounts Payable",
             "@@\n\nAnn Lee | Accounts Payable\nann@a.test",
             "@@\n\n- Ann",
+            "@@\n\n-- \nAnn Lee\nInvoices, refunds and late payments\nwww.a.test",
             "@@\n\nSent from my iPhone",
             "<div>@@</div><div id=\"Signature\"><div>Accounts Payable</div></div>",
         ],
@@ -165,6 +166,7 @@ fn a_message_that_only_resembles_those_forms_is_read_whole() {
         "Book a flight\nFrom: Oslo\nTo: Rome\nDate: 3 March",
         "The courier wrote:\nnobody was home",
         "My order\n\nProduct: Blue Sofa\nProblem: Broken Leg",
+        "Broken at the office\n- Heating\n- Lights",
         "Cancel this:\n\nBlue Sofa\nOrder 12",
         "I have a question.\n\nCan you keep this confidential?",
         "My order is late.\n\nAlso, the invoice is wrong.",
@@ -191,7 +193,7 @@ fn assert_keeps(frames: &[&str], requests: &[&str]) {
     }
 }
 
-const REQUESTS: [&str; 8] = [
+const REQUESTS: [&str; 9] = [
     "Refund the last invoice.",
     "Refund the last invoice",
     "We need a refund",
@@ -200,6 +202,7 @@ const REQUESTS: [&str; 8] = [
     "still waiting for that refund",
     "Any news on the refund?",
     "PS refund",
+    "Refund for invoice 12 still outstanding",
 ];
 
 #[test]
@@ -241,6 +244,9 @@ fn a_request_is_kept_if_it_has_a_footers_words_or_shares_its_paragraph() {
             "Confidential files were left on the printer.",
             "The privacy policy needs updating.",
             "Our registered office has moved.",
+            "Please investigate the unauthorised use of our card.",
+            "We need the link to unsubscribe.",
+            "Customer information was leaked and is confidential.",
             "I am not the intended recipient of this invoice.",
         ],
     );
@@ -276,12 +282,19 @@ fn a_request_is_kept_beside_a_greeting_a_quotation_or_a_block() {
 }
 
 #[test]
+fn a_heading_that_looks_like_a_name_and_title_leaves_a_doubt() {
+    let message = read("It came.\n---\nRefund Request\nInvoice 4471");
+    assert!(message.alternative.unwrap().least_share > 0.1);
+}
+
+#[test]
 fn a_topic_that_the_sender_has_closed_is_set_aside_and_leaves_a_doubt() {
     let frames = [
         "VPN is fine now. @@",
         "The refund came through, @@",
         "I got the refund, all good there. @@",
         "The refund can wait. @@",
+        "The refund is no longer needed. @@",
         "@@ The login works again.",
     ];
     assert_finds_request(&[Negated], &frames);
@@ -305,6 +318,8 @@ fn a_topic_that_is_still_open_is_kept() {
             "Tell me when the VPN is back again",
             "The payment went through twice",
             "The fixed rate has ended",
+            "No refund came through",
+            "The problem is back again",
             "I'm not here next week",
             "I don't understand the invoice",
         ],
@@ -321,6 +336,7 @@ fn an_automatic_reply_is_told_from_a_request_about_an_absence() {
         "Automatic reply: Your invoice\nBack on Monday.",
         "I am out of the office until 5 May, with limited access to email.",
         "Thank you for your message. I'm on annual leave.\nFor urgent matters, please contact Sales.",
+        "Thank you for your email. I am on annual leave until 5 May. Please contact Sales.",
         "Delivery has failed to these recipients: ann@a.test",
     ] {
         assert!(read(text).is_automatic, "{text}");
@@ -328,6 +344,10 @@ fn an_automatic_reply_is_told_from_a_request_about_an_absence() {
     for text in [
         "How do I set up an out of office reply?",
         "I am out of the office on Friday, so please book that day as leave.",
+        "I need the VPN fixed right away. It is urgent so please call me.",
+        "I am on holiday until May and my card was charged twice.",
+        "Please book the holiday. I am away from 3 May, and Sam covers in my absence.",
+        "Delivery has failed to arrive, please track the parcel.",
         "I will be on holiday in May. Can you book it?",
         "I'm away next week with no access to email. Can you book those days as leave?",
         "Where is my parcel?\n\n> I am out of the office, and will reply when I return.",

@@ -39,7 +39,11 @@ fn the_last_agent_is_matched_as_the_registry_matches_names() {
     let agents = ["time", "ΟΔΟΣ", "Café"].map(|name| agent(name, "Helps", &[]));
     for (name, index) in [("TIME", 0), ("ΟΔΟΣ", 1), ("οδος", 1), ("cafe\u{301}", 2)] {
         let query = with_history(&LISBON, Some(name), choice(&agents.to_vec(), "and now?"));
-        assert_eq!(classifier::last_agent_index(&query), Some(index), "{name}");
+        assert_eq!(
+            classifier::agent_index(&query, &query.last_agent),
+            Some(index),
+            "{name}"
+        );
     }
 }
 

@@ -34,7 +34,9 @@ async fn an_answer_returns_to_the_agent_that_asked_and_a_new_request_leaves() {
     let rain = "Will it rain tomorrow?";
     for (inputs, agent) in [
         (&["By credit card"][..], "vans"),
+        (&["I want to pay by credit card"], "vans"),
         (&[rain, "By credit card"], "vans"),
+        (&[rain, "the weather forecast for Sunday"], "weather"),
         (&[rain, "Will it snow on Sunday?", "By credit card"], "vans"),
         (&[rain, rain, rain, "Invoice and refund"], "billing"),
         (&[rain], "weather"),
@@ -85,9 +87,18 @@ async fn the_next_model_decides_a_reply_that_could_be_for_either_of_two_agents()
         ("a van", "For which day?", "vans"),
         ("Is it dry?", "Until Monday.", "weather"),
     ];
-    for (count, model) in [(1, "local"), (2, "double-1")] {
-        let request = json!({"input": "Friday", "history": history(&turns[..count])});
-        assert_eq!(app.route(request).await["decision"]["model"], model);
+    for (count, input, model) in [
+        (1, "Friday", "local"),
+        (2, "Friday", "double-1"),
+        (1, "refund invoice", "double-1"),
+        (1, "I need an invoice", "double-1"),
+    ] {
+        let request = json!({"input": input, "history": history(&turns[..count])});
+        assert_eq!(
+            app.route(request).await["decision"]["model"],
+            model,
+            "{input}"
+        );
     }
 }
 
