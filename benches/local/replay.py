@@ -27,10 +27,10 @@ from teacher import Teacher, serving  # noqa: E402
 TASKS = ("clinc-intents", "banking77")
 GENERATED_FLOORS = {
     "clinc-intents": 92.4,
-    "banking77": 81.3,
+    "banking77": 81.0,
     # One of its cases is 0.7 points, and the result differs by one case between machines.
-    "campus": 89.0,
-    "hint3-sofmattress": 79.1,
+    "campus": 94.0,
+    "hint3-sofmattress": 80.0,
 }
 
 

@@ -27,12 +27,16 @@ patterns! {
     REPLY = "^(and|yes|yeah|yep|no|nope|ok|okay|sure) ";
     /// A few words that are not a complete request.
     FRAGMENT = "^((and|in|at|on|for|to|from|with) [^ ]*|(what|how) about) ?([^ ]+ ){0,3}$";
+    /// A fragment that only changes a detail, such as "and in Tokyo?".
+    DETAIL = "(?i)^(and )?(in|at|on|for|to|from|with)( [^ ]+){1,3}$";
     BACK_REFERENCE = "(^| )(it|its|that|they|them|their|this|those|these|one|other|another|else|instead) ";
 }
 
 /// The highest probability for one agent if a reply could be meant for either of two. It is under 0.9,
 /// so that the next model is asked at the usual `accept_above`.
 const AMBIGUOUS: f32 = 0.85;
+/// The lowest probability that a `DETAIL` is a follow-up, even if another agent's example has it.
+const DETAIL_PROBABILITY: f32 = 0.6;
 /// Used to estimate the number of words in scripts that are written without spaces.
 const MAX_BYTES_PER_WORD: usize = 12;
 
@@ -171,8 +175,9 @@ impl FollowUpContext {
     }
 
     /// After a question, a few words on another agent's topic may be the answer or a new request, and a
-    /// request may be an answer. Returns the probability of a follow-up with that doubt.
-    pub(super) fn with_doubt(&self, follow_up: f32, scores: &Scores) -> f32 {
+    /// request may be an answer. Returns the `fitted` probability of a follow-up, within such limits.
+    pub(super) fn bounded(&self, text: &str, fitted: f32, scores: &Scores) -> f32 {
+        let follow_up = fitted.max(f32::from(DETAIL.is_match(text)) * DETAIL_PROBABILITY);
         let matches = |agent| scores.match_probability.powi(2) * scores.probabilities[agent];
         let others = (0..self.last_agent.len()).filter(|&it| self.last_agent[it] < 0.5);
         let highest = match self.side_agent {

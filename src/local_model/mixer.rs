@@ -31,7 +31,7 @@ impl Mixer<'_> {
     ) -> f32 {
         self.follow_up.map_or(0.0, |it| {
             let fitted = it.follow_up_probability(&it.cues(text), features, scores, self.weights);
-            it.with_doubt(fitted, scores)
+            it.bounded(text, fitted, scores)
         })
     }
 

@@ -34,6 +34,16 @@ async fn a_follow_up_stays_with_its_agent() {
     assert_next(&RAIN, "weather", "What about Saturday?", "weather").await;
 }
 
+#[tokio::test]
+async fn a_detail_stays_with_its_agent_although_another_agents_example_has_it() {
+    let agents = vec![
+        agent("weather", "weather", &["Will it rain tomorrow?"]),
+        agent("travel", "travel", &["Book a flight to Tokyo"]),
+    ];
+    let query = with_history(&RAIN, Some("weather"), choice(&agents, "and in Tokyo?"));
+    assert_selects(&model().await, &query, &["weather"]).await;
+}
+
 #[test]
 fn the_last_agent_is_matched_as_the_registry_matches_names() {
     let agents = ["time", "ΟΔΟΣ", "Café"].map(|name| agent(name, "Helps", &[]));
