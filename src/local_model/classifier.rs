@@ -18,7 +18,7 @@ const PARTIAL_WARNING: &str = "the input is long, so the local model read only \
     the sentences most likely to contain a request; decision_input can name the part to decide on";
 
 const UNREADABLE_WARNING: &str = "the local model cannot read this input, which does not seem to be \
-    English: add a remote model after it with accept_above, or set model = \"multilingual\" on it";
+    English: add a remote model after it, or set model = \"multilingual\" on it";
 const UNREADABLE_SHORTLIST_WARNING: &str = "the local encoder cannot read this input, so the shortlist \
     may lack the right agent: remove shortlist, or put a local model with model = \"multilingual\" first";
 /// How much of its probabilities an unreadable input keeps. Their order stays the same, but none

@@ -62,6 +62,7 @@ pub(super) struct FollowUpContext {
     pub side_agent: Option<usize>,
 }
 
+/// What the wording of a text says about whether it is a follow-up.
 pub(super) struct Cues {
     /// Whether the text follows a question, and is not worded as a request.
     is_answer: bool,
@@ -119,7 +120,6 @@ impl FollowUpContext {
         }
     }
 
-    /// Returns what the wording of a text says about whether it is a follow-up.
     pub(super) fn cues(&self, text: &str) -> Cues {
         let words: String = text::words(text).map(|word| word + " ").collect();
         let length = words.matches(' ').count();

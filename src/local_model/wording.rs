@@ -10,6 +10,8 @@ const QUESTION_BYTES: usize = 1024;
 
 patterns! {
     QUESTION_MARK = r#"[?؟](</[a-z]+>|[^[:alnum:]"”'])*$|？"#;
+    /// A quick test that spares most answers the others.
+    MAY_ASK = "[?？؟]|(?i-u:please|tell me|let me know)";
     FILLER = "^((and|but|so|oh|ok|okay|also|actually|sorry|wait|hey|hi|hmm|um|now|just|first|then|please|pls|btw|well|yes|yeah) )*";
     /// The start of a question, whose mark people often leave out, or of a command.
     REQUEST_START = "^((what|how)s?|why|whens|wheres|whos|(when|where|who|which [^ ]+) (is|are|do|does|did|can|will|should|would|to)|any (chance|idea)"
@@ -71,7 +73,7 @@ pub(crate) fn is_reaction(input: &str) -> bool {
 
 /// Whether an agent's answer asks the user something specific, outside of any quotation or code.
 pub(crate) fn asks_question(answer: &str) -> bool {
-    any_clause(&end_of(answer), is_specific_question)
+    MAY_ASK.is_match(answer) && any_clause(&end_of(answer), is_specific_question)
 }
 
 /// Whether a message of one clause takes up a word of an agent's question, as "I want to pay by card" does
