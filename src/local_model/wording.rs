@@ -11,7 +11,7 @@ const QUESTION_BYTES: usize = 1024;
 patterns! {
     QUESTION_MARK = r#"[?؟](</[a-z]+>|[^[:alnum:]"”'])*$|？"#;
     /// A quick test that spares most answers the others.
-    MAY_ASK = "[?？؟]|(?i-u:please|tell me|let me know)";
+    MAY_ASK = "[?？؟]|(?i-u:please|tell me|(me|to) know)";
     FILLER = "^((and|but|so|oh|ok|okay|also|actually|sorry|wait|hey|hi|hmm|um|now|just|first|then|please|pls|btw|well|yes|yeah) )*";
     /// The start of a question, whose mark people often leave out, or of a command.
     REQUEST_START = "^((what|how)s?|why|whens|wheres|whos|(when|where|who|which [^ ]+) (is|are|do|does|did|can|will|should|would|to)|any (chance|idea)"
@@ -26,13 +26,13 @@ patterns! {
     REACTION = "^((that|this|it) )?(works|sounds|suits|will (do|work)) |thats all | (would (be|suit|work)|as well|too [a-z]+) |^no thank";
     REFERS_BACK = "^(it|its|they|theyre|that|thats|he|she|because|cos|yes|yeah|no|nope) ";
     /// Words that name no topic, so that a question of nothing else is a stock one.
-    GENERIC = "^((any|anything|something|else|more|other|further|additional|can|could|may|i|we|you|your|me|help|helps|helped|helpful|useful|assist|assistance"
+    GENERIC = "^((any|anything|something|else|more|other|another|thing|info|whats|further|additional|can|could|may|i|we|you|your|me|help|helps|helped|helpful|useful|assist|assistance"
         "|with|today|now|next|do|does|did|is|was|are|there|that|this|it|all|everything|need|needed|would|like|to|for (you|now|today)|what|how|questions?|answers?|answered"
         "|solve|resolve|problem|issue|clear|make|sense|set|cover|have|be|of|think|let|know|please|if|or|and|rephrase) )+$";
     /// The encoder can be multilingual.
     STOCK_PHRASE = "anything (else|more|further) |^something else |sonst noch|noch etwas|weitere fragen|autre chose|algo más|mais alguma|qualcos ?altro|nog iets";
     FUNCTION_WORD = "^(.|..|the|for|which|where|when|will|from|about|want) $";
-    IMPLIED_QUESTION = "^(please (tell|give|send) (me|us)|please (provide|confirm|specify|choose|select)|(please )?(let me know|tell me) (which|what|when|where|how|your)) ";
+    IMPLIED_QUESTION = "^(please (tell|give|send) (me|us)|please (provide|confirm|specify|choose|select)|(please |could you |can you )?(let me know|tell me|i need to know) (which|what|when|where|how|your)) ";
     /// The message in an answer that is a JSON object.
     MESSAGE_FIELD = r#"^(?:```json)?\s*\{(?s:.*?)"(?:answer|reply|response|output|message|text|content)"\s*:\s*"((?:[^"\\]|\\.)*)""#;
     OPEN_ENDED = "(^| )(why|reason|happen[a-z]*|wrong|problem|issue|matter|changed|tell me|describe|led|caus[a-z]+) ";
@@ -129,6 +129,7 @@ mod tests {
             "Please tell me your order number.",
             "How are you paying?",
             "Cash or something else?",
+            "I need to know how you will pay.",
             "<p>How will you pay?</p>",
             "Which one?😊\n```\na\nb\n```",
             r#"{"id": 7, "reply": "Which app?\nI will check it."}"#,
@@ -149,6 +150,7 @@ mod tests {
             "Did that solve your problem?",
             "What would you like to do next?",
             "Need a hand with anything further?",
+            "Is there another thing you need?",
             "Kann ich sonst noch helfen?",
             "See https://a.test/faq?topic=pay for the dates.",
             "Click \"Forgot your password?\" on that page.",

@@ -10,7 +10,7 @@ patterns! {
     ABSENCE = "(?is)(i am|i['’]m|we are|i will be) (currently |now )?(out of (the )?office|away|on ([a-z]+ )?(leave|holiday|vacation))"
         ".*(until|back on|return|access to|absence|urgent|immediate)";
     /// The only request that a notice of absence makes.
-    REDIRECTION = "(?i)(contact|call|e-?mail|reach out to|write to) ";
+    REDIRECTION = "(?i)(contact|call|e-?mail|reach out to|write to) |urgent";
     /// A sign that the sender has a matter of their own.
     OWN_MATTER = r"(?i-u)\b(me|my)\b";
     USUAL_OWN = "(?i)my (return|absence|e-?mails?|inbox|colleague|manager|mobile|desk|reply|response)|(reach|contact) me";

@@ -7,9 +7,9 @@ use crate::local_model::{text, wording};
 
 patterns! {
     NOTICE = "(?i)(this (e-?mail|message|communication|transmission)|attachments?|information (contained )?(in this|herein))[a-z ,()]* (is|are|may|contains?) [a-z ,]*(confidential|privileged|intended (only |solely )?for)"
-        "|^(confidentiality|privacy|legal) notice:|^disclaimer:|intended (recipient|addressee)|named recipient|(the|its) addressee|notify the sender|if you (have )?received .*(in error|by mistake)"
+        "|^(confidentiality|privacy|legal) notice:|^disclaimer:|(not|only for|solely for|use of) the intended (recipient|addressee)|named recipient|(the|its) addressee|notify the sender|if you (have )?received (this|it).*(in error|by mistake)"
         "|(use|review|disclosure|copying|distribution)[a-z ,-]* is (strictly )?prohibited|accepts? no (liability|responsibility)|(scanned|checked) for viruses|views (or opinions )?expressed"
-        "|^to unsubscribe|click [a-z ]* to unsubscribe|^unsubscribe *($|[|:])|you are receiving this|do not reply|before printing|originated from outside"
+        "|^to unsubscribe|click [a-z ]* to unsubscribe|^unsubscribe *($|[|:])|you are receiving this|do not reply (directly )?to this|before printing|originated from outside"
         "|registered in [a-z ,&]* (no|number)|registered in england|registered office:|company (no|number)[.:]? ?[0-9]|(and|is) regulated by|rights reserved|©|(see|read|view) our privacy (policy|notice)";
     /// A sign that the sender is speaking.
     PERSONAL = r"(?i-u)\?$|\b(i|my|me|we need)\b";

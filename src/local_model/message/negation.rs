@@ -13,7 +13,7 @@ patterns! {
     /// The start of a clause that dismisses a topic.
     DISMISSAL = "^(you can )?(never ?mind |nvm |(scratch|scrap) (that|what) |enough (about|of) |forget (about|what|that|it|the|my (last|earlier|previous)) "
         "|(ignore|disregard) ([a-z]+ ){0,2}(what|that|earlier|previous|last|above|before|first) "
-        "|((im|i am|were|we are) )?not (asking|(calling|writing|here) (about|for|to)|contacting you|talking|complaining|worried about|interested in) "
+        "|((im|i am|were|we are) )?not (asking|(calling|writing|here) (about|for|to)|contacting you|talking about|complaining|worried about|interested in) "
         "|(((this|it|that|my question|the (problem|issue)) (is not|isnt)|its not|thats not|not) (about|regarding|a question about)) "
         "|((this|it) has )?nothing to do with |i (dont|do not) (care about|mean) |i didnt (ask|mean) )";
     /// The end of a clause that says a matter is settled, or put off. "It went through twice" does not.

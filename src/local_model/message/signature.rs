@@ -16,7 +16,7 @@ patterns! {
     CONTACT_DETAIL = "@|[|]|www[.]|[0-9][0-9 ()-]{7}";
     DEVICE = "(?i-u)^(sent (from|via|with|using) (my |mail |outlook|yahoo|gmail|proton)|get outlook for )[a-z ]{0,24}[.]?$";
     /// A sign that the sender is speaking, or that a line is a sentence.
-    SENTENCE = r"(?i-u:^p\.?s[.: ]|\b(i|my|me|we)[' ,.!])|( [^ ]+)+ [a-z0-9]+[.!]$|^[a-z]+ [a-z]|( [a-z0-9]+){5}";
+    SENTENCE = r"(?i-u:^(p\.?s|also|oh|btw)[.:, ]|\b(i|my|me|we)[' ,.!])|( [^ ]+)+ [a-z0-9]+[.!]$|^[a-z]+ [a-z]|( [a-z0-9]+){5}";
 }
 
 /// Returns the text without the lines of its signature.

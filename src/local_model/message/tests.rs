@@ -193,7 +193,7 @@ fn assert_keeps(frames: &[&str], requests: &[&str]) {
     }
 }
 
-const REQUESTS: [&str; 9] = [
+const REQUESTS: [&str; 10] = [
     "Refund the last invoice.",
     "Refund the last invoice",
     "We need a refund",
@@ -202,6 +202,7 @@ const REQUESTS: [&str; 9] = [
     "still waiting for that refund",
     "Any news on the refund?",
     "PS refund",
+    "Also VPN down",
     "Refund for invoice 12 still outstanding",
 ];
 
@@ -246,6 +247,9 @@ fn a_request_is_kept_if_it_has_a_footers_words_or_shares_its_paragraph() {
             "Our registered office has moved.",
             "Please investigate the unauthorised use of our card.",
             "We need the link to unsubscribe.",
+            "It never reached the intended recipient.",
+            "Please refund it, the couriers do not reply.",
+            "If you received our payment in error please refund it.",
             "Customer information was leaked and is confidential.",
             "I am not the intended recipient of this invoice.",
         ],
@@ -319,6 +323,7 @@ fn a_topic_that_is_still_open_is_kept() {
             "The payment went through twice",
             "The fixed rate has ended",
             "No refund came through",
+            "Not talking to the server",
             "The problem is back again",
             "I'm not here next week",
             "I don't understand the invoice",
@@ -337,6 +342,7 @@ fn an_automatic_reply_is_told_from_a_request_about_an_absence() {
         "I am out of the office until 5 May, with limited access to email.",
         "Thank you for your message. I'm on annual leave.\nFor urgent matters, please contact Sales.",
         "Thank you for your email. I am on annual leave until 5 May. Please contact Sales.",
+        "I am on annual leave until 5 May. Need something urgently? Contact Sales.",
         "Delivery has failed to these recipients: ann@a.test",
     ] {
         assert!(read(text).is_automatic, "{text}");
