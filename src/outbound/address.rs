@@ -1,5 +1,7 @@
 //! Parses the URLs that the router calls, and formats them for messages.
 
+use std::net::IpAddr;
+
 use url::{Host, Url};
 
 /// Parses a URL that the router will call. Errors never quote it, since it may hold a secret.
@@ -20,14 +22,18 @@ pub(crate) fn without_query(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-/// Whether the URL names this machine, which a proxy could not reach and must not be told about.
-pub(super) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        Some(Host::Domain(name)) => {
-            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
-        }
-        None => false,
+/// Returns the URL's host if it is an address. An IPv4-mapped address is returned as IPv4.
+pub(crate) fn ip_address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.to_canonical()),
+        Host::Domain(_) => None,
     }
+}
+
+/// Whether the URL names the machine of whoever calls it.
+pub(crate) fn is_local(url: &Url) -> bool {
+    let name = url.domain().unwrap_or_default().trim_end_matches('.');
+    name.rsplit('.').next() == Some("localhost")
+        || ip_address(url).is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
 }

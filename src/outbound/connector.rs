@@ -11,12 +11,13 @@ use futures_util::future::BoxFuture;
 use hyper::Uri;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tower::{BoxError, Service, ServiceExt};
+use tower::{BoxError, Service, ServiceExt, service_fn};
 
 use super::resolver::Resolver;
 use super::{Proxies, Tls};
@@ -32,17 +33,16 @@ const KEEPALIVE_PROBES: u32 = 3;
 type Stream = MaybeHttpsStream<MaybeHttpsStream<Socket>>;
 
 #[derive(Clone)]
-pub(super) struct Connector(Arc<Settings>);
-
-struct Settings {
-    tcp: HttpConnector<Resolver>,
-    proxies: Proxies,
-    tls: Tls,
+pub(super) struct Connector {
+    pub resolver: Arc<Resolver>,
+    pub proxies: Proxies,
+    pub tls: Tls,
 }
 
 impl Connector {
-    pub(super) fn new(resolver: Resolver, proxies: Proxies, tls: Tls) -> Self {
-        let mut tcp = HttpConnector::new_with_resolver(resolver);
+    async fn connect(self, uri: Uri) -> Result<Stream, BoxError> {
+        let look_up = move |name: Name| self.resolver.look_up(name.as_str());
+        let mut tcp = HttpConnector::new_with_resolver(service_fn(look_up));
         tcp.enforce_http(false);
         // This time is divided among a name's addresses, so that each of them is tried.
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
@@ -50,36 +50,27 @@ impl Connector {
         tcp.set_keepalive(Some(KEEPALIVE));
         tcp.set_keepalive_interval(Some(KEEPALIVE));
         tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
-        Self(Arc::new(Settings { tcp, proxies, tls }))
-    }
-
-    async fn connect(self, uri: Uri) -> Result<Stream, BoxError> {
-        let Settings { tcp, proxies, tls } = &*self.0;
-        let proxy = proxies.intercept(&uri);
+        let proxy = self.proxies.intercept(&uri);
         let is_plain = uri.scheme_str() == Some("http");
         let is_relayed = is_plain && proxy.is_some();
-        let tcp = tcp
-            .clone()
-            .map_response(move |io| Socket { io, is_relayed });
+        let tcp = tcp.map_response(move |io| Socket { io, is_relayed });
         if is_plain && proxy.is_none() {
             let socket = tcp.oneshot(uri).await?;
             return Ok(Stream::Http(MaybeHttpsStream::Http(socket)));
         }
-        let tls = tls.client_config()?;
+        let tls = self.tls.client_config()?;
         let first_hop = HttpsConnector::from((tcp, Arc::clone(&tls)));
-        match proxy {
-            None => Ok(Stream::Http(first_hop.oneshot(uri).await?)),
-            Some(proxy) if is_plain => {
-                Ok(Stream::Http(first_hop.oneshot(proxy.uri().clone()).await?))
-            }
-            Some(proxy) => {
-                let mut tunnel = Tunnel::new(proxy.uri().clone(), first_hop);
-                if let Some(credentials) = proxy.basic_auth() {
-                    tunnel = tunnel.with_auth(credentials.clone());
-                }
-                HttpsConnector::from((tunnel, tls)).oneshot(uri).await
-            }
+        let Some(proxy) = proxy else {
+            return Ok(Stream::Http(first_hop.oneshot(uri).await?));
+        };
+        if is_plain {
+            return Ok(Stream::Http(first_hop.oneshot(proxy.uri().clone()).await?));
         }
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), first_hop);
+        if let Some(credentials) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(credentials.clone());
+        }
+        HttpsConnector::from((tunnel, tls)).oneshot(uri).await
     }
 }
 

@@ -6,6 +6,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use serde::Deserialize;
 use url::{Host, Url};
 
+use super::ip_address;
+
 /// Metadata services outside the link-local ranges: Alibaba, Azure, Oracle, AWS (two), Google.
 const METADATA_ADDRESSES: [IpAddr; 6] = [
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
@@ -41,11 +43,8 @@ pub(crate) struct HostRule {
 
 impl HostRule {
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        if let Ok(ip) = text.parse() {
-            return Some(Self {
-                host: Host::Ipv6(ip),
-                port: None,
-            });
+        if let Ok(host) = text.parse().map(Host::Ipv6) {
+            return Some(Self { host, port: None });
         }
         let (host, port) = match text.rsplit_once(':') {
             Some((host, port)) if !text.ends_with(']') => (host, Some(port.parse().ok()?)),
@@ -87,18 +86,12 @@ impl AddressGuard {
             Some(ip) => ip.to_owned(),
             None => return Err("must have a host".into()),
         };
-        let refused = match &host {
-            Host::Domain(name) => METADATA_HOSTS.contains(&name.as_str()),
-            Host::Ipv4(ip) => is_refused((*ip).into()),
-            Host::Ipv6(ip) => is_refused((*ip).into()),
-        };
-        if refused {
+        let is_metadata_host = matches!(&host, Host::Domain(it) if METADATA_HOSTS.contains(&&**it));
+        if is_metadata_host || ip_address(url).is_some_and(is_refused) {
             return Err(format!("must not point at {REFUSED}"));
         }
-        let target = HostRule {
-            host,
-            port: url.port_or_known_default(),
-        };
+        let port = url.port_or_known_default();
+        let target = HostRule { host, port };
         match &self.allowed {
             Some(rules) if !rules.iter().any(|rule| rule.covers(&target)) => {
                 Err("must point at a host and port in server.allowed_agent_hosts".into())

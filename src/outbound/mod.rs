@@ -24,7 +24,7 @@ mod tls;
 mod trace;
 mod upstream;
 
-pub(crate) use address::{parse_url, without_query};
+pub(crate) use address::{ip_address, is_local, parse_url, without_query};
 pub(crate) use agent_client::AgentClient;
 pub(crate) use breaker::{Breaker, BreakerSettings, BreakerState, Permit, Probe, is_outage_status};
 pub(crate) use client::{HttpClient, Response};

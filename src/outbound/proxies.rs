@@ -6,7 +6,7 @@ use hyper::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use url::Url;
 
-use super::address::is_loopback;
+use super::is_local;
 
 #[derive(Clone)]
 pub(crate) enum Proxies {
@@ -21,13 +21,14 @@ impl Proxies {
         Self::Fixed(Arc::new(Matcher::builder().all(proxy.as_str()).build()))
     }
 
-    /// Follows `HTTPS_PROXY` and the other standard variables, except on loopback.
+    /// Follows `HTTPS_PROXY` and the other standard variables, except for this machine, which a
+    /// proxy could not reach and must not be told about.
     pub(crate) fn system() -> Self {
         Self::System(Arc::new(Matcher::from_system()))
     }
 
     pub(super) fn intercept(&self, uri: &Uri) -> Option<Intercept> {
-        let is_remote = || !Url::parse(&uri.to_string()).is_ok_and(|url| is_loopback(&url));
+        let is_remote = || !Url::parse(&uri.to_string()).is_ok_and(|url| is_local(&url));
         match self {
             Self::None => None,
             Self::Fixed(matcher) => matcher.intercept(uri),

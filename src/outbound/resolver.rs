@@ -7,10 +7,8 @@
 use std::io;
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use hyper_util::client::legacy::connect::dns::Name;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -28,10 +26,7 @@ const MAX_WAIT_FOR_THREAD: Duration = Duration::from_secs(2);
 type Addresses = Result<Vec<SocketAddr>, SendError>;
 type Lookup = Result<std::vec::IntoIter<SocketAddr>, SendError>;
 
-#[derive(Clone)]
-pub(super) struct Resolver(Arc<Lookups>);
-
-struct Lookups {
+pub(super) struct Resolver {
     resolve: Box<dyn Fn(&str) -> Addresses + Send + Sync>,
     pending: SingleFlight<String, Lookup>,
     threads: Semaphore,
@@ -39,7 +34,7 @@ struct Lookups {
 
 impl Resolver {
     /// The guard checks the same addresses that are then connected to, which prevents DNS rebinding.
-    pub(super) fn system(is_guarded: bool) -> Self {
+    pub(super) fn system(is_guarded: bool) -> Arc<Self> {
         Self::new(move |name| {
             let mut addresses = ask_system(name)?;
             if is_guarded {
@@ -50,21 +45,19 @@ impl Resolver {
         })
     }
 
-    fn new(resolve: impl Fn(&str) -> Addresses + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Lookups {
+    fn new(resolve: impl Fn(&str) -> Addresses + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self {
             resolve: Box::new(resolve),
             pending: SingleFlight::new(),
             threads: Semaphore::new(MAX_LOOKUPS),
-        }))
+        })
     }
 
-    fn look_up(&self, name: &str) -> Flight<Lookup> {
-        let start = || Arc::clone(&self.0).on_own_thread(name.to_owned());
-        self.0.pending.join_detached(name.to_owned(), start)
+    pub(super) fn look_up(self: &Arc<Self>, name: &str) -> Flight<Lookup> {
+        let start = || Arc::clone(self).on_own_thread(name.to_owned());
+        self.pending.join_detached(name.to_owned(), start)
     }
-}
 
-impl Lookups {
     async fn on_own_thread(self: Arc<Self>, name: String) -> Lookup {
         let permit = timeout(MAX_WAIT_FOR_THREAD, self.threads.acquire()).await;
         let _permit = permit.map_err(|_| {
@@ -72,15 +65,11 @@ impl Lookups {
             SendError::new(Local, cause)
         })?;
         let (sender, addresses) = oneshot::channel();
-        let lookups = Arc::clone(&self);
+        let resolver = Arc::clone(&self);
         let thread = std::thread::Builder::new().name("router-dns".into());
-        let no_thread = |error| SendError::new(Local, format!("no thread for a lookup: {error}"));
-        thread
-            .spawn(move || sender.send((lookups.resolve)(&name)))
-            .map_err(no_thread)?;
-        let addresses = addresses
-            .await
-            .map_err(|error| SendError::new(Local, error))?;
+        let spawned = thread.spawn(move || sender.send((resolver.resolve)(&name)));
+        spawned.map_err(|it| SendError::new(Local, format!("no thread for a lookup: {it}")))?;
+        let addresses = addresses.await.map_err(|it| SendError::new(Local, it))?;
         Ok(addresses?.into_iter())
     }
 }
@@ -119,20 +108,6 @@ fn without_unroutable(mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
     addresses
 }
 
-impl tower::Service<Name> for Resolver {
-    type Response = std::vec::IntoIter<SocketAddr>;
-    type Error = SendError;
-    type Future = Flight<Lookup>;
-
-    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Self::Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, name: Name) -> Self::Future {
-        self.look_up(name.as_str())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::RwLock;
@@ -151,7 +126,7 @@ mod tests {
         questions: AtomicUsize,
     }
 
-    fn resolver(server: &Arc<NameServer>) -> Resolver {
+    fn resolver(server: &Arc<NameServer>) -> Arc<Resolver> {
         let server = Arc::clone(server);
         Resolver::new(move |name| {
             server.questions.fetch_add(1, Relaxed);
@@ -195,7 +170,7 @@ mod tests {
     fn a_lookup_that_gets_no_thread_fails_as_the_routers_own_fault() {
         let server = Arc::default();
         let resolver = resolver(&server);
-        resolver.0.threads.forget_permits(MAX_LOOKUPS - 1);
+        resolver.threads.forget_permits(MAX_LOOKUPS - 1);
         let _silence = server.silence.write().unwrap();
         let runtime = runtime().start_paused(true).build().unwrap();
         runtime.block_on(async {

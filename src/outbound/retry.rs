@@ -39,12 +39,9 @@ impl Retry {
             let date = httpdate::parse_http_date(date).ok()?;
             Some(date.duration_since(SystemTime::now()).unwrap_or_default())
         };
-        let wait = header(headers, "retry-after-ms")
-            .and_then(|text| scaled(text, 0.001))
-            .or_else(|| {
-                header(headers, RETRY_AFTER.as_str())
-                    .and_then(|text| scaled(text, 1.0).or_else(|| until(text)))
-            });
+        let millis = header(headers, "retry-after-ms").and_then(|text| scaled(text, 0.001));
+        let standard = header(headers, RETRY_AFTER.as_str());
+        let wait = millis.or_else(|| scaled(standard?, 1.0).or_else(|| until(standard?)));
         wait.map_or(Self::Soon, Self::After)
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 
 use hyper_util::client::legacy;
 
+use self::SendFailure::{Disconnected, Forbidden, Local, NoToken, TooLarge, Unreachable};
 use super::Retry;
 
 /// The names that rustls gives to failed handshakes, each with the setting that fixes it.
@@ -58,20 +59,16 @@ pub(crate) enum SendFailure {
 
 impl SendError {
     pub(super) fn new(kind: SendFailure, cause: impl ToString) -> Self {
-        use SendFailure::*;
         let what = match kind {
             Local => "cannot be called, because the router lacks the resources",
             Forbidden | NoToken => "cannot be called",
             Unreachable | Disconnected => "cannot be reached",
             TooLarge => "closed the connection, perhaps because the request is too large for it",
         };
+        let is_final = kind == Forbidden;
         Self {
             kind,
-            retry: if kind == Forbidden {
-                Retry::Never
-            } else {
-                Retry::Soon
-            },
+            retry: if is_final { Retry::Never } else { Retry::Soon },
             what: what.into(),
             cause: cause.to_string(),
         }
@@ -88,29 +85,25 @@ impl SendError {
         // hyper cancels a request only if it has written none of it.
         let is_unsent = error.is_connect() || find(error).is_some_and(hyper::Error::is_canceled);
         if find(error).is_some_and(is_exhaustion) {
-            Self::new(SendFailure::Local, cause)
+            Self::new(Local, cause)
         } else if is_unsent {
-            Self::new(SendFailure::Unreachable, cause)
+            Self::new(Unreachable, cause)
         } else if body_bytes > LARGE_BODY_BYTES {
-            Self::new(
-                SendFailure::TooLarge,
-                format!("{cause} ({body_bytes} bytes)"),
-            )
+            Self::new(TooLarge, format!("{cause} ({body_bytes} bytes)"))
         } else {
-            Self::new(SendFailure::Disconnected, cause)
+            Self::new(Disconnected, cause)
         }
     }
 
     /// Whether the server may have received the request, and acted on it.
     pub(crate) fn may_have_arrived(&self) -> bool {
-        matches!(self.kind, SendFailure::Disconnected | SendFailure::TooLarge)
+        matches!(self.kind, Disconnected | TooLarge)
     }
 
     /// Whether the server appears to be down. Refused credentials do not count, because an open
     /// breaker would hide the cause.
     pub(crate) fn is_outage(&self) -> bool {
-        self.retry != Retry::Never
-            && !matches!(self.kind, SendFailure::Local | SendFailure::TooLarge)
+        self.retry != Retry::Never && !matches!(self.kind, Local | TooLarge)
     }
 }
 
@@ -127,9 +120,7 @@ pub(super) fn is_exhaustion(error: &io::Error) -> bool {
     #[cfg(not(unix))]
     let codes = [10024, 10055];
     matches!(error.kind(), AddrInUse | AddrNotAvailable | OutOfMemory)
-        || error
-            .raw_os_error()
-            .is_some_and(|code| codes.contains(&code))
+        || codes.map(Some).contains(&error.raw_os_error())
 }
 
 pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use memchr::memmem;
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
@@ -28,28 +28,43 @@ pub(crate) struct TlsSettings {
 
 /// The loaded settings. The default trusts the system's CAs, and has no client certificate.
 #[derive(Clone, Default)]
-pub(crate) struct Tls {
+pub(crate) struct Tls(Arc<Loaded>);
+
+#[derive(Default)]
+struct Loaded {
     /// The default is built on first use, because reading the system's CAs would be most of the time
     /// of a command that needs none.
-    config: Arc<OnceLock<Arc<ClientConfig>>>,
+    config: OnceLock<Arc<ClientConfig>>,
     roots: Vec<CertificateDer<'static>>,
-    client_chain: Vec<CertificateDer<'static>>,
+    identity: Option<Arc<CertifiedKey>>,
 }
 
 /// The client's key need not be compared, because its certificate holds the public part.
 impl PartialEq for Tls {
     fn eq(&self, other: &Self) -> bool {
-        self.roots == other.roots && self.client_chain == other.client_chain
+        let chains = [self, other].map(|tls| tls.0.identity.as_ref().map(|it| &it.cert));
+        self.0.roots == other.0.roots && chains[0] == chains[1]
     }
 }
 
 impl Tls {
     pub(super) fn client_config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
-        if let Some(config) = self.config.get() {
+        if let Some(config) = self.0.config.get() {
             return Ok(Arc::clone(config));
         }
-        let config = client_config(Vec::new(), None, Arc::new(aws_lc_rs::default_provider()))?;
-        Ok(Arc::clone(self.config.get_or_init(|| Arc::new(config))))
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let verifier = Verifier::new_with_extra_roots(self.0.roots.clone(), Arc::clone(&provider))?;
+        // rustls calls every verifier but its own dangerous. This is the one that reqwest uses.
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        let mut config = match self.0.identity.clone() {
+            Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = vec![b"http/1.1".into()];
+        Ok(Arc::clone(self.0.config.get_or_init(|| Arc::new(config))))
     }
 }
 
@@ -71,41 +86,34 @@ impl TlsSettings {
         if *self == Self::default() {
             return Ok(Tls::default());
         }
-        let provider = Arc::new(aws_lc_rs::default_provider());
         let mut invalid = Invalid::default();
         let roots = self.ca_file.as_deref();
         let roots = roots.and_then(|path| invalid.part("", read("ca_file", path, roots_in)));
         let identity = self.client_cert_file.as_deref();
-        let identity = identity.and_then(|path| invalid.part("", self.identity(path, &provider)));
+        let identity = identity.and_then(|path| invalid.part("", self.identity(path)));
         invalid.or(())?;
-        let roots = roots.unwrap_or_default();
-        let client_chain = identity.iter().flat_map(|it| it.cert.clone()).collect();
-        let config = client_config(roots.clone(), identity, provider)
-            .map_err(|error| Invalid::field("", format!("cannot be set up: {error}")))?;
-        Ok(Tls {
-            config: Arc::new(Arc::new(config).into()),
-            roots,
-            client_chain,
-        })
+        let tls = Tls(Arc::new(Loaded {
+            config: OnceLock::new(),
+            roots: roots.unwrap_or_default(),
+            identity: identity.map(Arc::new),
+        }));
+        let config = tls.client_config();
+        config.map_err(|error| Invalid::field("", format!("cannot be set up: {error}")))?;
+        Ok(tls)
     }
 
-    fn identity(
-        &self,
-        cert_file: &Path,
-        provider: &CryptoProvider,
-    ) -> Result<CertifiedKey, Invalid> {
+    fn identity(&self, cert_file: &Path) -> Result<CertifiedKey, Invalid> {
         let mut chain = read("client_cert_file", cert_file, certificates_in)?;
         let (setting, key_file) = match &self.client_key_file {
             Some(key_file) => ("client_key_file", key_file.as_path()),
             None => ("client_cert_file", cert_file),
         };
         read(setting, key_file, |file| {
-            let key = key_in(file, provider)?;
+            let key = key_in(file)?;
             // The certificates are searched instead of parsed, because rustls cannot parse the
             // version 1 certificates that `openssl x509 -req` makes and that servers accept.
-            let public_key = key
-                .public_key()
-                .ok_or("holds a key without a public part")?;
+            let public_key = key.public_key();
+            let public_key = public_key.ok_or("holds a key without a public part")?;
             let is_own = |cert: &CertificateDer| memmem::find(cert, &public_key).is_some();
             let own = chain.iter().position(is_own);
             let own =
@@ -114,25 +122,6 @@ impl TlsSettings {
             Ok(CertifiedKey::new(chain, key))
         })
     }
-}
-
-fn client_config(
-    roots: Vec<CertificateDer<'static>>,
-    identity: Option<CertifiedKey>,
-    provider: Arc<CryptoProvider>,
-) -> Result<ClientConfig, rustls::Error> {
-    let verifier = Verifier::new_with_extra_roots(roots, Arc::clone(&provider))?;
-    // rustls calls every verifier but its own dangerous. This is the one that reqwest uses.
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
-    let mut config = match identity {
-        Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
-        None => builder.with_no_client_auth(),
-    };
-    config.alpn_protocols = vec![b"http/1.1".into()];
-    Ok(config)
 }
 
 /// Passes a file's content to `parse`. An error names the setting and the file.
@@ -176,7 +165,7 @@ fn roots_in(file: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
     Ok(roots)
 }
 
-fn key_in(file: &[u8], provider: &CryptoProvider) -> Result<Arc<dyn SigningKey>, String> {
+fn key_in(file: &[u8]) -> Result<Arc<dyn SigningKey>, String> {
     let markers = ["BEGIN ENCRYPTED PRIVATE KEY", "Proc-Type: 4,ENCRYPTED"];
     let has = |marker: &str| memmem::find(file, marker.as_bytes()).is_some();
     if markers.into_iter().any(has) {
@@ -188,7 +177,8 @@ fn key_in(file: &[u8], provider: &CryptoProvider) -> Result<Arc<dyn SigningKey>,
         }
         _ => DAMAGED,
     })?;
-    provider.key_provider.load_private_key(key).map_err(|_| {
+    let keys = aws_lc_rs::default_provider().key_provider;
+    keys.load_private_key(key).map_err(|_| {
         "holds a key that is not RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519".into()
     })
 }

@@ -61,8 +61,11 @@ impl HttpClient {
     }
 
     fn new(guard: Option<AddressGuard>, proxies: Proxies, tls: &Tls, idle: [Duration; 2]) -> Self {
-        let resolver = Resolver::system(guard.is_some());
-        let connector = Connector::new(resolver, proxies.clone(), tls.clone());
+        let connector = Connector {
+            resolver: Resolver::system(guard.is_some()),
+            proxies: proxies.clone(),
+            tls: tls.clone(),
+        };
         let [plain, secure] = idle.map(|idle_timeout| {
             Client::builder(TokioExecutor::new())
                 .pool_timer(TokioTimer::new())
@@ -80,17 +83,10 @@ impl HttpClient {
 
     /// Sends the request and returns the response, whatever its status.
     pub(crate) async fn send(&self, request: Request) -> Result<Response, SendError> {
-        let Request {
-            method,
-            url,
-            mut headers,
-            body,
-        } = request;
+        let (url, mut headers) = (request.url, request.headers);
         if let Some(Err(rule)) = self.guard.as_ref().map(|guard| guard.check(&url)) {
-            return Err(SendError::new(
-                SendFailure::Forbidden,
-                format!("its URL {rule}"),
-            ));
+            let cause = format!("its URL {rule}");
+            return Err(SendError::new(SendFailure::Forbidden, cause));
         }
         let uri = url[..Position::AfterQuery].parse();
         let uri = uri.map_err(|error| SendError::new(SendFailure::Unreachable, error))?;
@@ -106,9 +102,9 @@ impl HttpClient {
         {
             headers.insert(PROXY_AUTHORIZATION, credentials.clone());
         }
-        let body_bytes = body.len();
-        let mut message = hyper::Request::new(Full::new(body));
-        *message.method_mut() = method;
+        let body_bytes = request.body.len();
+        let mut message = hyper::Request::new(Full::new(request.body));
+        *message.method_mut() = request.method;
         *message.uri_mut() = uri;
         *message.headers_mut() = headers;
         let pool = if is_plain { &self.plain } else { &self.secure };
