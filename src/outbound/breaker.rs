@@ -1,7 +1,7 @@
 //! A circuit breaker. Calls to an upstream that keeps failing get an immediate error instead of
 //! each waiting for a timeout.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -63,15 +63,8 @@ pub(crate) struct Breaker {
 struct BreakerInner {
     failures: u32,
     open_until: Option<Instant>,
-    /// The number of the probe that the breaker is waiting for.
-    probe: Option<u64>,
-    probes_started: u64,
-}
-
-impl BreakerInner {
-    fn awaits(&self, probe: Option<u64>) -> bool {
-        probe.is_some() && probe == self.probe
-    }
+    /// The ticket of the probe that the breaker is waiting for. The probe's permit keeps it alive.
+    probe: Weak<()>,
 }
 
 impl Breaker {
@@ -85,16 +78,14 @@ impl Breaker {
 
     /// Returns a permit for one call, or `None` if the breaker is open or a probe is in flight.
     pub(crate) fn admit(&self) -> Option<Permit<'_>> {
-        let mut inner = self.lock();
-        let probe = match inner.open_until {
-            None => None,
-            Some(until) if inner.probe.is_some() || Instant::now() < until => return None,
-            Some(_) => {
-                inner.probes_started += 1;
-                inner.probe = Some(inner.probes_started);
-                inner.probe
+        let mut inner = lock(&self.inner);
+        let mut probe = None;
+        if let Some(until) = inner.open_until {
+            if inner.probe.strong_count() > 0 || Instant::now() < until {
+                return None;
             }
-        };
+            inner.probe = Arc::downgrade(probe.insert(Arc::new(())));
+        }
         Some(Permit {
             breaker: self,
             probe,
@@ -102,7 +93,7 @@ impl Breaker {
     }
 
     pub(crate) fn state(&self) -> BreakerState {
-        match self.lock().open_until {
+        match lock(&self.inner).open_until {
             None => BreakerState::Closed,
             Some(until) if Instant::now() < until => BreakerState::Open,
             Some(_) => BreakerState::HalfOpen,
@@ -111,22 +102,18 @@ impl Breaker {
 
     /// Returns a handle through which the permit's call reports its first bytes, if it is a probe.
     pub(crate) fn probe(self: &Arc<Self>, permit: &Permit) -> Option<Probe> {
-        permit.probe.map(|number| Probe {
+        permit.probe.as_ref().map(|ticket| Probe {
             breaker: Arc::clone(self),
-            number,
+            ticket: Arc::downgrade(ticket),
         })
     }
 
     fn close(&self, inner: &mut BreakerInner) {
         inner.failures = 0;
-        inner.probe = None;
+        inner.probe = Weak::new();
         if inner.open_until.take().is_some() {
             tracing::warn!("{} answers again, and its breaker is closed", self.upstream);
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BreakerInner> {
-        lock(&self.inner)
     }
 }
 
@@ -135,13 +122,13 @@ impl Breaker {
 #[derive(Clone, Debug)]
 pub(crate) struct Probe {
     breaker: Arc<Breaker>,
-    number: u64,
+    ticket: Weak<()>,
 }
 
 impl Probe {
     pub(crate) fn answer_began(&self) {
-        let mut inner = self.breaker.lock();
-        if inner.awaits(Some(self.number)) {
+        let mut inner = lock(&self.breaker.inner);
+        if self.ticket.strong_count() > 0 && self.ticket.ptr_eq(&inner.probe) {
             self.breaker.close(&mut inner);
         }
     }
@@ -157,36 +144,28 @@ pub(crate) fn is_outage_status(status: u16) -> bool {
 /// call counts as neither a success nor a failure.
 pub(crate) struct Permit<'a> {
     breaker: &'a Breaker,
-    probe: Option<u64>,
+    /// The ticket, if this call is the probe. Dropping it lets another call become the probe.
+    probe: Option<Arc<()>>,
 }
 
 impl Permit<'_> {
     pub(crate) fn succeeded(self) {
-        self.breaker.close(&mut self.breaker.lock());
+        self.breaker.close(&mut lock(&self.breaker.inner));
     }
 
     pub(crate) fn failed(self) {
         let BreakerSettings { failures, cooldown } = self.breaker.settings;
-        let mut inner = self.breaker.lock();
+        let mut inner = lock(&self.breaker.inner);
         inner.failures = inner.failures.saturating_add(1);
         // Calls that started before the breaker opened must not delay the probe when they fail.
-        let may_open = inner.awaits(self.probe) || inner.open_until.is_none();
+        let ticket = self.probe.as_ref().map(Arc::as_ptr);
+        let may_open = ticket == Some(inner.probe.as_ptr()) || inner.open_until.is_none();
         if may_open && failures > 0 && inner.failures >= failures {
             let previous = inner.open_until.replace(Instant::now() + cooldown);
             if previous.is_none() {
-                tracing::warn!(
-                    "{} keeps failing, so its breaker is open",
-                    self.breaker.upstream
-                );
+                let upstream = &self.breaker.upstream;
+                tracing::warn!("{upstream} keeps failing, so its breaker is open");
             }
-        }
-    }
-}
-
-impl Drop for Permit<'_> {
-    fn drop(&mut self) {
-        if let Some(number) = self.probe {
-            self.breaker.lock().probe.take_if(|probe| *probe == number);
         }
     }
 }

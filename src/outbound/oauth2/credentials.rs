@@ -121,14 +121,10 @@ impl ClientCredentials {
 
     /// The credentials of an `Authorization: Basic` header: RFC 6749, section 2.3.1.
     pub(super) fn basic(&self) -> String {
-        let id = form_encoded(&self.client_id);
-        let secret = form_encoded(self.exposed_secret());
-        STANDARD.encode(format!("{id}:{secret}"))
+        let parts = [&self.client_id, self.exposed_secret()];
+        let encoded = parts.map(|part| String::from_iter(byte_serialize(part.as_bytes())));
+        STANDARD.encode(encoded.join(":"))
     }
-}
-
-fn form_encoded(text: &str) -> String {
-    byte_serialize(text.as_bytes()).collect()
 }
 
 /// A value that was read from a file often ends in a line break, which is not part of it.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use hyper::Method;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use secrecy::SecretString;
 use serde_json::Value;
+use tokio::time::Instant;
 use url::form_urlencoded;
 
 use super::ClientCredentials;
@@ -20,12 +20,19 @@ use crate::outbound::{
 /// Room for the largest token that a server accepts in a header, and for others beside it.
 const MAX_REPLY_BYTES: usize = 64 * 1024;
 /// For a token whose lifetime is not stated. Few servers issue tokens that expire sooner.
-const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
-const MAX_LIFETIME: Duration = Duration::from_secs(86_400);
+const ASSUMED_LIFETIME_SECS: f64 = 300.0;
+const MAX_LIFETIME_SECS: f64 = 86_400.0;
+/// Renewal starts this long before a token expires, or after three quarters of a short lifetime.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
+/// A token is last sent this long before it expires, or after nine tenths of a short lifetime, so
+/// that it does not expire on its way.
+const EXPIRY_MARGIN: Duration = Duration::from_secs(5);
 
-pub(super) struct Grant {
-    pub token: SecretString,
-    pub lifetime: Duration,
+pub(crate) struct Token {
+    /// The value of the `Authorization` header.
+    pub header: HeaderValue,
+    pub(super) renew_at: Instant,
+    pub(super) usable_until: Instant,
 }
 
 pub(super) struct TokenEndpoint {
@@ -50,30 +57,29 @@ impl TokenEndpoint {
     /// RFC 6749 has two ways to send the secret, and many servers accept only the one that the
     /// client was registered with. So if the server does not recognise the client, the other way is
     /// tried.
-    pub(super) async fn fetch(&self) -> Result<Grant, SendError> {
+    pub(super) async fn fetch(&self) -> Result<Token, SendError> {
+        let asked_at = Instant::now();
         let in_body = self.wants_secret_in_body.load(Relaxed);
         let response = self.send(in_body).await?;
         if !matches!(response.status().as_u16(), 400 | 401 | 403 | 422) {
-            return self.read(response).await;
+            return self.read(response, asked_at).await;
         }
         let first = self.status_error(response).await;
         // The server has recognised the client if it objects to the scope.
         if first.cause.contains("invalid_scope") {
             return Err(first);
         }
-        let second = async { self.read(self.send(!in_body).await?).await };
+        let second = async { self.read(self.send(!in_body).await?, asked_at).await };
         match second.await {
-            Ok(grant) => {
+            Ok(token) => {
                 self.wants_secret_in_body.store(!in_body, Relaxed);
-                Ok(grant)
+                Ok(token)
             }
             Err(second) if second.cause == first.cause => Err(first),
             Err(second) => {
                 let place = if in_body { "a header" } else { "the body" };
-                let cause = format!(
-                    "{}; with the secret in {place}, {}",
-                    first.cause, second.cause
-                );
+                let (first, then) = (first.cause, second.cause);
+                let cause = format!("{first}; with the secret in {place}, {then}");
                 Err(SendError { cause, ..second })
             }
         }
@@ -98,7 +104,7 @@ impl TokenEndpoint {
         })
     }
 
-    async fn read(&self, response: Response) -> Result<Grant, SendError> {
+    async fn read(&self, response: Response, asked_at: Instant) -> Result<Token, SendError> {
         if !response.status().is_success() {
             return Err(self.status_error(response).await);
         }
@@ -110,7 +116,7 @@ impl TokenEndpoint {
             };
             self.error(self.redactor.excerpt(&error.to_string()), retry)
         })?;
-        self.read_grant(&body)
+        self.read_token(&body, asked_at)
             .map_err(|cause| self.error(cause, Retry::Never))
     }
 
@@ -161,7 +167,7 @@ impl TokenEndpoint {
     }
 
     /// A successful reply is never quoted, because a token may be anywhere in it.
-    fn read_grant(&self, body: &[u8]) -> Result<Grant, String> {
+    fn read_token(&self, body: &[u8], asked_at: Instant) -> Result<Token, String> {
         let reply: Value =
             serde_json::from_slice(json::without_bom(body)).map_err(|_| "its reply is not JSON")?;
         let token = reply["access_token"].as_str().map(str::trim);
@@ -171,18 +177,20 @@ impl TokenEndpoint {
                 None => "its reply has no access_token".into(),
             });
         };
-        if !token.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-            return Err("its access_token is not printable ASCII".into());
-        }
+        let is_printable = token.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        let header = secret_header(&format!("Bearer {token}")).filter(|_| is_printable);
+        let header = header.ok_or("its access_token is not printable ASCII")?;
+        self.redactor.add_token(token);
         // Microsoft Entra's first version sends the number as a string.
         let stated = &reply["expires_in"];
         let seconds = stated.as_f64().or_else(|| stated.as_str()?.parse().ok());
         let seconds = seconds.filter(|&seconds| seconds > 0.0);
-        Ok(Grant {
-            token: token.into(),
-            lifetime: seconds.map_or(ASSUMED_LIFETIME, |seconds| {
-                Duration::from_secs_f64(seconds.min(MAX_LIFETIME.as_secs_f64()))
-            }),
+        let seconds = seconds.unwrap_or(ASSUMED_LIFETIME_SECS);
+        let lifetime = Duration::from_secs_f64(seconds.min(MAX_LIFETIME_SECS));
+        Ok(Token {
+            header,
+            renew_at: asked_at + lifetime - RENEWAL_MARGIN.min(lifetime / 4),
+            usable_until: asked_at + lifetime - EXPIRY_MARGIN.min(lifetime / 10),
         })
     }
 }

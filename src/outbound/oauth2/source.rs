@@ -3,42 +3,27 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hyper::header::HeaderValue;
-use secrecy::ExposeSecret;
 use tokio::time::{Instant, timeout};
 
 use super::ClientCredentials;
-use super::grant::{Grant, TokenEndpoint};
+use super::grant::{Token, TokenEndpoint};
 use crate::mutex::lock;
 use crate::outbound::single_flight::Flight;
-use crate::outbound::{HttpClient, Redactor, Retry, SendError, SingleFlight, secret_header};
+use crate::outbound::{HttpClient, Redactor, Retry, SendError, SingleFlight};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
-/// Renewal starts this long before a token expires, or after three quarters of a short lifetime.
-const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
-/// A token is last sent this long before it expires, or after nine tenths of a short lifetime, so
-/// that it does not expire on its way.
-const EXPIRY_MARGIN: Duration = Duration::from_secs(5);
 /// The pause after a fetch that may succeed if it is repeated, unless the endpoint asks for another.
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
 /// The pause after a fetch that was refused, or whose token did not help. Authorisation servers lock
 /// a client out after many failed logins, and some charge for each token.
 const LONG_PAUSE: Duration = Duration::from_secs(30);
 
-/// An `Authorization` header. Two fetches are told apart even if they return the same text.
-type Token = Arc<HeaderValue>;
-
-struct Cached {
-    token: Token,
-    renew_at: Instant,
-    usable_until: Instant,
-}
-
-type Outcome = Result<Token, SendError>;
+/// Tokens are compared by address, so two fetches are told apart even if they return the same text.
+type Outcome = Result<Arc<Token>, SendError>;
 
 #[derive(Default)]
 struct State {
-    cached: Option<Cached>,
+    cached: Option<Arc<Token>>,
     /// Until this time no fetch starts, and this outcome stands in for one.
     pause: Option<(Instant, Outcome)>,
 }
@@ -69,7 +54,7 @@ impl TokenSource {
         let mut state = lock(&self.state);
         let latest = state.cached.as_ref().map(|cached| {
             let until = cached.renew_at.min(Instant::now() + LONG_PAUSE);
-            (until, Ok(Arc::clone(&cached.token)))
+            (until, Ok(Arc::clone(cached)))
         });
         state.pause = state.pause.take().or(latest);
     }
@@ -77,7 +62,7 @@ impl TokenSource {
     /// Returns the current token, or waits for a new one if it has expired or is the `rejected` one.
     pub(crate) async fn token(
         self: &Arc<Self>,
-        rejected: Option<&Token>,
+        rejected: Option<&Arc<Token>>,
         deadline: Instant,
     ) -> Outcome {
         let now = Instant::now();
@@ -87,15 +72,14 @@ impl TokenSource {
             // A rejected token stays until it is replaced, because other calls may succeed with it.
             let usable = state.cached.as_ref().filter(|cached| {
                 now < cached.usable_until
-                    && rejected.is_none_or(|token| !Arc::ptr_eq(token, &cached.token))
+                    && rejected.is_none_or(|token| !Arc::ptr_eq(token, cached))
             });
             match (usable, &state.pause) {
                 (Some(cached), pause) => {
-                    let token = Arc::clone(&cached.token);
                     if now >= cached.renew_at && pause.is_none() {
                         drop(self.start_or_join_fetch());
                     }
-                    return Ok(token);
+                    return Ok(Arc::clone(cached));
                 }
                 (None, Some((_, outcome))) => return outcome.clone(),
                 (None, None) => self.start_or_join_fetch(),
@@ -112,15 +96,12 @@ impl TokenSource {
     }
 
     async fn fetch(self: Arc<Self>) -> Outcome {
-        let started = Instant::now();
-        let grant = timeout(FETCH_TIMEOUT, self.endpoint.fetch()).await;
-        let grant = grant.unwrap_or_else(|_| Err(self.timed_out(FETCH_TIMEOUT)));
+        let fetched = timeout(FETCH_TIMEOUT, self.endpoint.fetch()).await;
         let mut state = lock(&self.state);
-        match grant {
-            Ok(grant) => {
+        match fetched.unwrap_or_else(|_| Err(self.timed_out(FETCH_TIMEOUT))) {
+            Ok(token) => {
                 state.pause = None;
-                let cached = state.cached.insert(self.cache(&grant, started));
-                Ok(Arc::clone(&cached.token))
+                Ok(Arc::clone(state.cached.insert(Arc::new(token))))
             }
             Err(mut error) => {
                 let pause = match error.retry {
@@ -134,18 +115,6 @@ impl TokenSource {
                 state.pause = Some((Instant::now() + pause, Err(error.clone())));
                 Err(error)
             }
-        }
-    }
-
-    fn cache(&self, grant: &Grant, asked_at: Instant) -> Cached {
-        let token = grant.token.expose_secret();
-        let expiry = asked_at + grant.lifetime;
-        self.redactor().add_token(token);
-        let header = secret_header(&format!("Bearer {token}"));
-        Cached {
-            token: Arc::new(header.unwrap_or(HeaderValue::from_static(""))),
-            renew_at: expiry - RENEWAL_MARGIN.min(grant.lifetime / 4),
-            usable_until: expiry - EXPIRY_MARGIN.min(grant.lifetime / 10),
         }
     }
 

@@ -55,7 +55,7 @@ impl Upstream {
             self.http.send(request)
         };
         let token = tokens.token(None, deadline).await?;
-        let response = send(&token).await?;
+        let response = send(&token.header).await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
@@ -64,7 +64,7 @@ impl Upstream {
             return Ok(response);
         }
         drop(response);
-        let response = send(&renewed).await?;
+        let response = send(&renewed.header).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             tokens.pause_renewals();
         }
