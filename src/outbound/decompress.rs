@@ -33,7 +33,7 @@ type Decoder = Pin<Box<dyn AsyncRead + Send + Sync>>;
 
 /// A reply's body, without its compression.
 pub(super) struct Decompressed {
-    /// The body as it was sent, until a decoder takes it over.
+    /// The body as it was sent, until it ends or a decoder takes it over.
     raw: Option<Incoming>,
     /// Empty if the body is not compressed.
     encoding: String,
@@ -65,13 +65,14 @@ impl Decompressed {
         plain.map_or(0, |body| body.size_hint().lower())
     }
 
-    /// Returns the next chunk, which is never empty.
+    /// Returns the next chunk, which is never empty. After the last one, it always returns `None`.
     pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
         if let Some(raw) = &mut self.raw {
             match next_chunk(raw).await? {
                 // The decoder starts at the first byte, since an empty body is valid under any label.
                 Some(first) if !self.encoding.is_empty() => self.start_decoder(first)?,
-                chunk => return Ok(chunk),
+                Some(chunk) => return Ok(Some(chunk)),
+                None => self.raw = None,
             }
         }
         let Some(decoder) = &mut self.decoder else {
@@ -80,12 +81,13 @@ impl Decompressed {
         // A few bytes can expand to gigabytes without any I/O, during which no timeout could fire.
         consume_budget().await;
         let mut chunk = BytesMut::with_capacity(CHUNK_BYTES);
-        match decoder
-            .read_buf(&mut chunk)
-            .await
-            .map_err(io::Error::downcast)
-        {
-            Ok(length) => Ok((length > 0).then(|| chunk.freeze())),
+        let read = decoder.read_buf(&mut chunk).await;
+        match read.map_err(io::Error::downcast) {
+            Ok(0) => {
+                self.decoder = None;
+                Ok(None)
+            }
+            Ok(_) => Ok(Some(chunk.freeze())),
             Err(Ok(error)) => Err(broken(error)),
             Err(Err(error)) => Err(ReadError::Undecodable(format!(
                 "its Content-Encoding is {0}, but its body is not valid {0} ({error})",

@@ -1,7 +1,5 @@
 //! The error of a reply whose body could not be read.
 
-use crate::budget::OverBudget;
-
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum ReadError {
     #[error("the reply is larger than {0} bytes")]
@@ -12,10 +10,4 @@ pub(crate) enum ReadError {
     Broken(String),
     #[error("the reply cannot be decompressed: {0}")]
     Undecodable(String),
-}
-
-impl From<OverBudget> for ReadError {
-    fn from(_: OverBudget) -> Self {
-        Self::Overloaded
-    }
 }

@@ -98,14 +98,12 @@ impl Redactor {
         &self,
         fields: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Self {
-        let fields = Vec::from_iter(fields);
-        let values = fields.iter().map(|&(_, value)| value);
-        self.with(values.filter(|value| looks_like_key(value)))
-            .with_credentials(
-                fields
-                    .iter()
-                    .flat_map(|(name, value)| credentials_in(name, value)),
-            )
+        let (mut possible_keys, mut credentials) = (Vec::new(), Vec::new());
+        for (name, value) in fields {
+            possible_keys.extend(looks_like_key(value).then_some(value));
+            credentials.extend(credentials_in(name, value));
+        }
+        self.with(possible_keys).with_credentials(credentials)
     }
 
     /// Adds a URL's query. Servers echo it in their errors, and a key in it can have any name.
@@ -193,10 +191,9 @@ impl Redactor {
         replace(text, self.find(text, IDENTIFYING_PREFIX_LEN))
     }
 
-    /// Like [`Self::clean`], for the next piece of a stream. An end that may turn out to be the start
+    /// Like [`Self::clean`], for the unsent part of a stream. An end that may turn out to be the start
     /// of a secret stays in `held`, so the results add up to a prefix of the whole cleaned text.
-    pub(crate) fn clean_piece(&self, held: &mut String, piece: &str) -> String {
-        held.push_str(piece);
+    pub(crate) fn take_safe_start(&self, held: &mut String) -> String {
         let mut safe = held.len();
         self.for_each_secret(|secret| {
             let secret = secret.text.expose_secret();
@@ -333,7 +330,8 @@ mod tests {
         let redactor = Redactor::default().with(["abab-abab-12"]);
         let mut held = String::new();
         for (piece, sent) in [("a one\n", "a one\n"), ("a crab", "a cr"), ("s", "abs")] {
-            assert_eq!(redactor.clean_piece(&mut held, piece), sent);
+            held += piece;
+            assert_eq!(redactor.take_safe_start(&mut held), sent);
         }
     }
 
@@ -349,7 +347,8 @@ mod tests {
             let redactor = Redactor::default().with(secrets);
             let (mut held, mut sent) = (String::new(), String::new());
             for piece in Vec::from_iter(text.chars()).chunks(size) {
-                sent += &redactor.clean_piece(&mut held, &String::from_iter(piece));
+                held.extend(piece);
+                sent += &redactor.take_safe_start(&mut held);
             }
             sent += &redactor.clean(&held);
             prop_assert!(secrets.iter().all(|secret| !sent.contains(secret)));

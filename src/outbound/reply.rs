@@ -6,7 +6,7 @@ use bytes::Bytes;
 use super::decompress::Decompressed;
 use super::redact::{NOT_TEXT, is_binary};
 use super::{Probe, ReadError, Response};
-use crate::budget::{Lease, OverBudget};
+use crate::budget::Lease;
 
 /// Enough of an error reply to explain it.
 const MAX_ERROR_REPLY_BYTES: usize = 16 * 1024;
@@ -38,11 +38,12 @@ impl ReplyLimit {
         if bytes > self.max_bytes {
             return Err(ReadError::TooLarge(self.max_bytes));
         }
-        Ok(self.charge(bytes)?)
+        self.charge(bytes)
     }
 
-    pub(crate) fn charge(&self, bytes: usize) -> Result<(), OverBudget> {
-        self.lease.grow_to(bytes.saturating_sub(SMALL_REPLY_BYTES))
+    pub(crate) fn charge(&self, bytes: usize) -> Result<(), ReadError> {
+        let charged = self.lease.grow_to(bytes.saturating_sub(SMALL_REPLY_BYTES));
+        charged.map_err(|_| ReadError::Overloaded)
     }
 }
 
@@ -103,12 +104,6 @@ impl CappedBody {
         let mut body = Vec::new();
         while self.read_into(&mut body).await? {}
         Ok(body)
-    }
-
-    /// Reads and discards the rest of the body, which lets another call reuse the connection.
-    pub(crate) async fn drain(mut self) -> Result<(), ReadError> {
-        while self.chunk().await?.is_some() {}
-        Ok(())
     }
 }
 

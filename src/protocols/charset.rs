@@ -14,7 +14,6 @@ use crate::truncate;
 const MAX_LABEL_BYTES: usize = 40;
 
 /// The `charset` parameter of a reply's `Content-Type`.
-#[derive(Clone)]
 pub(super) enum Charset {
     Undeclared,
     Known(&'static Encoding),
@@ -24,11 +23,8 @@ pub(super) enum Charset {
 
 impl Charset {
     pub(super) fn from_headers(headers: &HeaderMap) -> Self {
-        let media_type = parameterised_media_type(headers);
-        let Some(label) = media_type
-            .as_ref()
-            .and_then(|it| it.get_param(mime::CHARSET))
-        else {
+        let parsed = parameterised_media_type(headers);
+        let Some(label) = parsed.as_ref().and_then(|it| it.get_param(mime::CHARSET)) else {
             return Self::Undeclared;
         };
         match Encoding::for_label_no_replacement(label.as_str().as_bytes()) {
@@ -86,6 +82,13 @@ impl Charset {
     }
 }
 
+/// Returns the `Content-Type` header without its parameters. It is empty if there is none.
+pub(super) fn media_type(headers: &HeaderMap) -> &str {
+    let value = headers.get(CONTENT_TYPE).map(|value| value.as_bytes());
+    let value = str::from_utf8(value.unwrap_or_default()).unwrap_or_default();
+    value.split(';').next().unwrap_or_default().trim()
+}
+
 /// Parses the `Content-Type` header if it has parameters. Most replies have none.
 fn parameterised_media_type(headers: &HeaderMap) -> Option<Mime> {
     let value = headers.get(CONTENT_TYPE)?.to_str().ok()?;
@@ -93,11 +96,9 @@ fn parameterised_media_type(headers: &HeaderMap) -> Option<Mime> {
         return None;
     }
     // HTTP allows whitespace around a semicolon and empty parameters, but `mime` rejects them.
-    let parts = value
-        .split(';')
-        .map(str::trim)
-        .filter(|part| !part.is_empty());
-    Vec::from_iter(parts).join(";").parse().ok()
+    let mut parts = Vec::from_iter(value.split(';').map(str::trim));
+    parts.retain(|part| !part.is_empty());
+    parts.join(";").parse().ok()
 }
 
 #[cfg(test)]

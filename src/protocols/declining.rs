@@ -1,8 +1,5 @@
 //! Recognises an answer that starts with the agent's `decline_phrase`.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
 use crate::dispatch::Reply;
 
 /// Whether the reply's text starts with the phrase or, if it has no text, its JSON does.
@@ -17,6 +14,11 @@ enum Start {
     /// The text ends before the phrase does.
     Prefix,
     Other,
+}
+
+/// Whether an answer that starts with this text is, or may yet become, a decline.
+pub(super) fn may_be_decline(start: &str, phrase: &str) -> bool {
+    compare(start, phrase) != Start::Other
 }
 
 /// Ignores leading white space and letter case, which a language model varies. The phrase must not
@@ -36,29 +38,6 @@ fn compare(text: &str, phrase: &str) -> Start {
         return Start::Other;
     }
     Start::Phrase
-}
-
-/// Passes no text on until it is certain that the answer is not a decline.
-pub(super) struct PhraseGate {
-    /// `None` once that is certain.
-    pub phrase: Option<Arc<str>>,
-    pub held: String,
-}
-
-impl PhraseGate {
-    /// Takes the next piece of an answer, and returns the text that may now be passed on.
-    pub(super) fn pass<'a>(&mut self, piece: &'a str) -> Cow<'a, str> {
-        let Some(phrase) = &self.phrase else {
-            return piece.into();
-        };
-        self.held.push_str(piece);
-        // Comparing after each blank piece would take quadratic time for a blank answer.
-        if piece.trim().is_empty() || compare(&self.held, phrase) != Start::Other {
-            return "".into();
-        }
-        self.phrase = None;
-        std::mem::take(&mut self.held).into()
-    }
 }
 
 #[cfg(test)]

@@ -19,27 +19,17 @@ impl<T: DeserializeOwned> DiscoveryCache<T> {
         Self(ArcSwapOption::from_pointee(metadata))
     }
 
-    /// Returns the cached metadata, or runs `discover` and caches its result. Concurrent calls each
-    /// run their own discovery, so that none waits for another's timeout or fails because of
-    /// another's credentials.
-    pub(super) async fn get_or_discover<F>(
-        &self,
-        discover: impl FnOnce() -> F,
-    ) -> Result<Arc<T>, CallError>
-    where
-        F: Future<Output = Result<T, CallError>>,
-    {
-        if let Some(metadata) = self.0.load_full() {
-            return Ok(metadata);
-        }
-        let metadata = Arc::new(Box::pin(discover()).await?);
-        self.0.store(Some(Arc::clone(&metadata)));
-        Ok(metadata)
+    /// If this returns `None`, each concurrent call runs its own discovery, so that none waits for
+    /// another's timeout or fails because of another's credentials.
+    pub(super) fn get(&self) -> Option<Arc<T>> {
+        self.0.load_full()
     }
 
     /// Replaces the cached metadata with what a call has found out.
-    pub(super) fn replace(&self, metadata: T) {
-        self.0.store(Some(Arc::new(metadata)));
+    pub(super) fn insert(&self, metadata: T) -> Arc<T> {
+        let metadata = Arc::new(metadata);
+        self.0.store(Some(Arc::clone(&metadata)));
+        metadata
     }
 
     /// Clears the cache after an error which suggests that the agent was upgraded or moved. The

@@ -14,8 +14,8 @@ use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{
-    AgentClient, Redactor, ReplyLimit, Request, Response, Retry, Upstream, is_outage_status,
-    read_error_body, secret_header,
+    AgentClient, ReplyLimit, Request, Response, Retry, Upstream, is_outage_status, read_error_body,
+    secret_header,
 };
 use crate::truncate;
 
@@ -24,18 +24,19 @@ use crate::truncate;
 const EXCERPT_SCAN_BYTES: usize = 16 * 1024;
 
 pub(super) struct AgentEndpoint {
+    /// The agent's settings, without the texts that only routing reads.
+    pub spec: AgentSpec,
     pub client: Arc<AgentClient>,
-    pub redactor: Redactor,
+    pub upstream: Upstream,
     url: UrlTemplate,
     /// The agent's `body` or `extra_body`. No protocol has both.
     body: Option<JsonTemplate>,
     plain_headers: HeaderMap,
     templated_headers: Vec<(HeaderName, TextTemplate)>,
-    upstream: Upstream,
 }
 
 impl AgentEndpoint {
-    pub(super) fn new(spec: &AgentSpec, client: &Arc<AgentClient>) -> Result<Self, String> {
+    pub(super) fn new(spec: &AgentSpec, client: &Arc<AgentClient>) -> Result<Arc<Self>, String> {
         let mut plain_headers = spec.headers.to_map();
         let mut templated_headers = Vec::new();
         for (name, value) in spec.headers.exposed() {
@@ -54,28 +55,31 @@ impl AgentEndpoint {
         };
         let url = UrlTemplate::parse(&spec.url)?;
         let body = spec.body.as_deref().or(spec.extra_body.as_deref());
-        Ok(Self {
+        Ok(Arc::new(Self {
+            spec: AgentSpec {
+                description: String::new(),
+                examples: Vec::new(),
+                ..spec.clone()
+            },
             client: Arc::clone(client),
             upstream: Upstream {
                 http: client.http.clone(),
                 origin: url.sample().origin(),
                 tokens,
                 timeout: spec.timeout(),
-                redactor: redactor.clone(),
+                redactor,
             },
-            redactor,
             url,
             body: body.map(JsonTemplate::parse).transpose()?,
             plain_headers,
             templated_headers,
-        })
+        }))
     }
 
     /// Returns the registered URL with this call's variables filled in.
     pub(super) fn url(&self, call: &Call) -> Result<Url, CallError> {
-        self.url
-            .render(&|name| call.variable(name))
-            .map_err(template_failed)
+        let url = self.url.render(&|name| call.variable(name));
+        url.map_err(template_failed)
     }
 
     /// Fills in the agent's `body` or `extra_body`, if it has one.
@@ -96,36 +100,8 @@ impl AgentEndpoint {
         matches!(error.status, Some(401 | 403)) && !self.templated_headers.is_empty()
     }
 
-    /// Returns the headers for a request to `url`. The agent's own are sent only to its registered
-    /// origin, and outside a call, those that contain variables are omitted.
-    pub(super) fn headers(&self, url: &Url, call: Option<&Call>) -> Result<HeaderMap, CallError> {
-        let mut headers = HeaderMap::with_capacity(8);
-        if let Some(call) = call {
-            call.trace.inject(&mut headers);
-        }
-        let has_agent_headers =
-            !(self.plain_headers.is_empty() && self.templated_headers.is_empty());
-        if !has_agent_headers || url.origin() != self.upstream.origin {
-            return Ok(headers);
-        }
-        headers.extend(self.plain_headers.clone());
-        let Some(call) = call else { return Ok(headers) };
-        for (name, template) in &self.templated_headers {
-            let text = template
-                .render(&|name| call.variable(name))
-                .map_err(template_failed)?;
-            check_rendered_length(name.as_str(), &text).map_err(template_failed)?;
-            let value = secret_header(&text).ok_or_else(|| {
-                template_failed(format!(
-                    "the value for the header {name} holds a control character"
-                ))
-            })?;
-            headers.insert(name, value);
-        }
-        Ok(headers)
-    }
-
-    /// Builds a request with the agent's headers and an optional JSON body.
+    /// Builds a request with an optional JSON body. The agent's headers are sent only to its
+    /// registered origin, and outside a call, those that contain variables are omitted.
     pub(super) fn request(
         &self,
         method: Method,
@@ -133,25 +109,32 @@ impl AgentEndpoint {
         body: Option<Vec<u8>>,
         call: Option<&Call>,
     ) -> Result<Request, CallError> {
-        let mut headers = self.headers(&url, call)?;
-        if body.is_some() {
-            headers
-                .entry(CONTENT_TYPE)
-                .or_insert(HeaderValue::from_static("application/json"));
+        let mut request = Request::new(method, url);
+        let headers = &mut request.headers;
+        if let Some(call) = call {
+            call.trace.inject(headers);
         }
-        let body = body.unwrap_or_default().into();
-        Ok(Request {
-            method,
-            url,
-            headers,
-            body,
-        })
+        let has_headers = !(self.plain_headers.is_empty() && self.templated_headers.is_empty());
+        if has_headers && request.url.origin() == self.upstream.origin {
+            headers.extend(self.plain_headers.clone());
+            for (name, template) in &self.templated_headers {
+                let Some(call) = call else { break };
+                let text = template.render(&|name| call.variable(name));
+                let value = text.and_then(|text| header_value(name, &text));
+                headers.insert(name, value.map_err(template_failed)?);
+            }
+        }
+        if let Some(body) = body {
+            let json = HeaderValue::from_static("application/json");
+            headers.entry(CONTENT_TYPE).or_insert(json);
+            request.body = body.into();
+        }
+        Ok(request)
     }
 
     /// Sends a request, if the address rules allow it. Any status but 2xx is an error.
     pub(super) async fn send(&self, request: Request) -> Result<Response, CallError> {
-        let response = self.send_any_status(request).await?;
-        self.successful(response).await
+        self.successful(self.upstream.send(request).await?).await
     }
 
     /// Like [`Self::send`], for a request whose reply is the agent's answer to the call.
@@ -160,40 +143,31 @@ impl AgentEndpoint {
         request: Request,
         call: &Call,
     ) -> Result<Response, CallError> {
-        let mut response = self.send_any_status(request).await?;
+        let mut response = self.upstream.send(request).await?;
         call.delivery.mark_answer(&mut response)?;
         self.successful(response).await
     }
 
     pub(super) async fn successful(&self, response: Response) -> Result<Response, CallError> {
-        if response.status().is_success() {
-            Ok(response)
-        } else {
-            Err(Box::pin(self.status_error(response)).await)
-        }
-    }
-
-    /// Like [`Self::send`], but returns the response whatever its status is.
-    pub(super) async fn send_any_status(&self, request: Request) -> Result<Response, CallError> {
-        Ok(self.upstream.send(request).await?)
-    }
-
-    pub(super) async fn status_error(&self, response: Response) -> CallError {
         let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
         let retry = Retry::for_reply(status, response.headers());
-        let message = match self.redactor.excerpt(&read_error_body(response).await) {
+        let body = Box::pin(read_error_body(response)).await;
+        let message = match self.upstream.redactor.excerpt(&body) {
             _ if status.is_redirection() => {
                 format!("answered {status}; redirects are not followed, so register the final URL")
             }
             text if text.is_empty() => format!("answered {status}"),
             text => format!("answered {status}: {text}"),
         };
-        CallError {
+        Err(CallError {
             status: Some(status.as_u16()),
             retry,
             outage: is_outage_status(status.as_u16()),
             ..CallError::new(message)
-        }
+        })
     }
 
     /// Returns the limit on the replies to a call.
@@ -244,9 +218,15 @@ impl AgentEndpoint {
     /// Returns the start of text that came from an agent, with secrets redacted. The text may be
     /// megabytes long.
     pub(super) fn excerpt(&self, text: &str) -> String {
-        self.redactor
-            .excerpt(truncate::head(text, EXCERPT_SCAN_BYTES))
+        let start = truncate::head(text, EXCERPT_SCAN_BYTES);
+        self.upstream.redactor.excerpt(start)
     }
+}
+
+fn header_value(name: &HeaderName, text: &str) -> Result<HeaderValue, String> {
+    check_rendered_length(name.as_str(), text)?;
+    let invalid = || format!("the value for the header {name} holds a control character");
+    secret_header(text).ok_or_else(invalid)
 }
 
 fn error_field<'a>(error: &'a Content, name: &str) -> Option<&'a RawValue> {
@@ -282,9 +262,7 @@ pub(super) fn apply_output_pointer(
     let Some(pointer) = pointer.filter(|pointer| !pointer.is_empty()) else {
         return Ok(output);
     };
-    let found = output
-        .as_json()
-        .and_then(|json| json::pointer(json, pointer));
+    let found = output.as_json().and_then(|it| json::pointer(it, pointer));
     found.map(Content::from_json).ok_or_else(|| {
         let message = format!("its reply has nothing at the output_pointer {pointer}");
         CallError::of(CallErrorCode::BadReply, message)

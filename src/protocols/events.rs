@@ -14,9 +14,8 @@ use std::mem::{replace, take};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use hyper::header::CONTENT_TYPE;
 
-use super::charset::Charset;
+use super::charset::{Charset, media_type};
 use crate::dispatch::{CallError, CallErrorCode};
 use crate::json::{self, BYTES_PER_VALUE, MAX_VALUES};
 use crate::outbound::{CappedBody, ReadError, ReplyLimit, Response};
@@ -80,11 +79,6 @@ impl EventParser {
         None
     }
 
-    /// The size of the event that is not complete yet.
-    fn buffered_bytes(&self) -> usize {
-        self.line.len() + self.event.size()
-    }
-
     /// Handles the end of the stream. Some servers omit the blank line after their last event, so
     /// that event is still delivered.
     fn end(&mut self) -> Option<SseEvent<Vec<u8>>> {
@@ -128,13 +122,7 @@ pub(super) fn event_data(stream: &str) -> impl Iterator<Item = String> {
     events.filter_map(|event| String::from_utf8(event.data).ok())
 }
 
-pub(super) fn stream_body(response: Response, limit: ReplyLimit) -> CappedBody {
-    let mut body = CappedBody::new(response, limit);
-    body.max_length = body.max_length.saturating_mul(STREAM_LENGTH_FACTOR);
-    body
-}
-
-/// Converts the error from reading a body that is made by [`stream_body`].
+/// Converts the error from reading a stream.
 fn stream_error(error: ReadError) -> CallError {
     let ReadError::TooLarge(max) = error else {
         return error.into();
@@ -149,57 +137,68 @@ fn stream_error(error: ReadError) -> CallError {
 /// Applies the limit to each event. A protocol that keeps parts of several events must pass their
 /// size to [`Self::keep`].
 pub(super) struct EventReader {
-    /// `None` once the body has been read to its end.
-    body: Option<CappedBody>,
+    body: CappedBody,
     /// The rest of the last chunk, which is still in the connection's buffer.
     unparsed: Bytes,
     parser: EventParser,
     charset: Charset,
-    limit: ReplyLimit,
     pub is_stream: bool,
 }
 
 impl EventReader {
     pub(super) fn new(response: Response, limit: ReplyLimit) -> Self {
-        let media_type = response.headers().get(CONTENT_TYPE);
-        let media_type =
-            media_type.and_then(|media_type| media_type.to_str().ok()?.split(';').next());
-        let is_stream = media_type
-            .is_some_and(|essence| essence.trim().eq_ignore_ascii_case("text/event-stream"));
+        let is_stream = media_type(response.headers()).eq_ignore_ascii_case("text/event-stream");
         let charset = Charset::from_headers(response.headers());
-        let body = if is_stream {
-            stream_body(response, limit.clone())
-        } else {
-            CappedBody::new(response, limit.clone())
-        };
+        let mut body = CappedBody::new(response, limit);
+        if is_stream {
+            body.max_length = body.max_length.saturating_mul(STREAM_LENGTH_FACTOR);
+        }
         Self {
-            charset,
-            body: Some(body),
+            body,
             unparsed: Bytes::new(),
             parser: EventParser::default(),
-            limit,
+            charset,
             is_stream,
         }
     }
 
-    /// Reads NDJSON that begins with `start`, and goes on in `rest` if there is more.
-    pub(super) fn of_json_lines(
-        start: Bytes,
-        rest: Option<CappedBody>,
-        charset: Charset,
-        limit: ReplyLimit,
-    ) -> Self {
-        Self {
-            body: rest,
-            unparsed: start,
-            parser: EventParser {
-                is_json_lines: true,
-                ..EventParser::default()
-            },
-            charset,
-            limit,
-            is_stream: true,
+    /// Reads the first `lines` lines that are not blank. If `is_json_lines` accepts them, the reply is
+    /// read as NDJSON from its start. Otherwise this returns the whole body.
+    pub(super) async fn detect_json_lines(
+        &mut self,
+        mut lines: usize,
+        is_json_lines: impl FnOnce(&str) -> bool,
+    ) -> Result<Option<Vec<u8>>, ReadError> {
+        let (body, mut has_text) = (&mut self.body, false);
+        let mut ends_first_lines = |byte: &u8| {
+            has_text |= !byte.is_ascii_whitespace();
+            lines -= usize::from(*byte == b'\n' && take(&mut has_text));
+            lines == 0
+        };
+        // Until the body proves to be a stream, a document's limit is the one to report.
+        let max_bytes = body.limit.max_bytes;
+        let as_document = |error| match error {
+            ReadError::TooLarge(_) => ReadError::TooLarge(max_bytes),
+            other => other,
+        };
+        body.max_length = max_bytes.saturating_mul(STREAM_LENGTH_FACTOR);
+        let (mut received, mut end) = (Vec::new(), None);
+        while end.is_none()
+            && let Some(chunk) = body.chunk().await.map_err(as_document)?
+        {
+            end = (chunk.iter().position(&mut ends_first_lines)).map(|at| received.len() + at + 1);
+            received.extend_from_slice(&chunk);
+            body.limit.hold(end.unwrap_or(received.len()))?;
         }
+        let start = &received[..end.unwrap_or(received.len())];
+        if is_json_lines(&self.charset.decode(start).unwrap_or_default()) {
+            self.unparsed = received.into();
+            (self.is_stream, self.parser.is_json_lines) = (true, true);
+            return Ok(None);
+        }
+        body.limit.hold(received.len())?;
+        while body.read_into(&mut received).await.map_err(as_document)? {}
+        Ok(Some(received))
     }
 
     /// A last event without a line break was truncated, and is dropped.
@@ -217,9 +216,10 @@ impl EventReader {
     }
 
     async fn read(&mut self) -> Result<Option<SseEvent<Vec<u8>>>, CallError> {
-        if let Some(mut body) = self.body.take_if(|_| !self.is_stream) {
-            return Ok(Some(SseEvent {
-                data: body.read_to_end().await?,
+        if !self.is_stream {
+            let data = self.body.read_to_end().await?;
+            return Ok((!data.is_empty()).then(|| SseEvent {
+                data,
                 ..SseEvent::default()
             }));
         }
@@ -230,23 +230,27 @@ impl EventReader {
             if event.is_some() {
                 return Ok(event);
             }
-            self.limit.hold(self.parser.buffered_bytes())?;
-            let Some(body) = &mut self.body else {
-                return Ok(self.parser.end());
-            };
-            match body.chunk().await.map_err(stream_error)? {
+            self.keep(self.parser.line.len() + self.parser.event.size())?;
+            match self.body.chunk().await.map_err(stream_error)? {
                 Some(chunk) => self.unparsed = chunk,
-                None => self.body = None,
+                None => return Ok(self.parser.end()),
             }
         }
     }
 
     fn decode(&self, event: SseEvent<Vec<u8>>) -> Result<SseEvent, CallError> {
-        self.limit.hold(event.size())?;
+        self.keep(event.size())?;
         let data = self.charset.decode(&event.data)?;
-        self.limit.hold(data.len())?;
+        self.keep(data.len())?;
         if data.len() > SMALL_MESSAGE_BYTES && !self.parser.is_json_lines {
-            self.reserve_for_parsing(&data)?;
+            let values = json::shape(&data).values;
+            if values > MAX_VALUES {
+                let message =
+                    format!("its reply has a message with more than {MAX_VALUES} JSON values");
+                return Err(CallError::of(CallErrorCode::ReplyTooLarge, message));
+            }
+            let parsed_bytes = data.len() + values * BYTES_PER_VALUE;
+            self.body.limit.charge(parsed_bytes)?;
         }
         Ok(SseEvent {
             data: data.into_owned(),
@@ -257,20 +261,9 @@ impl EventReader {
         })
     }
 
-    fn reserve_for_parsing(&self, data: &str) -> Result<(), CallError> {
-        let values = json::shape(data).values;
-        if values > MAX_VALUES {
-            let message =
-                format!("its reply has a message with more than {MAX_VALUES} JSON values");
-            return Err(CallError::of(CallErrorCode::ReplyTooLarge, message));
-        }
-        let charged = self.limit.charge(data.len() + values * BYTES_PER_VALUE);
-        Ok(charged.map_err(ReadError::from)?)
-    }
-
     /// Applies the limit to the answer that has been put together so far.
     pub(super) fn keep(&self, bytes: usize) -> Result<(), CallError> {
-        Ok(self.limit.hold(bytes)?)
+        Ok(self.body.limit.hold(bytes)?)
     }
 
     /// Returns the next document that is not blank.
@@ -284,10 +277,9 @@ impl EventReader {
     }
 
     /// Drains a reply whose last event has been read.
-    pub(super) async fn close(self) {
-        if let Some(body) = self.body {
-            let _ = tokio::time::timeout(END_GRACE, body.drain()).await;
-        }
+    pub(super) async fn close(mut self) {
+        let drain = async { while let Ok(Some(_)) = self.body.chunk().await {} };
+        let _ = tokio::time::timeout(END_GRACE, drain).await;
     }
 }
 

@@ -78,13 +78,8 @@ impl SentFile {
 /// Converts a file's content to standard base64. ADK for Python uses the URL-safe alphabet, and
 /// Protocol Buffers' JSON allows either alphabet, with or without padding.
 pub(super) fn inline_source(base64: &str) -> FileSource {
-    let standard = base64.chars().filter_map(|character| match character {
-        '-' => Some('+'),
-        '_' => Some('/'),
-        '\r' | '\n' => None,
-        other => Some(other),
-    });
-    let mut standard: String = standard.collect();
+    let mut standard = base64.replace('-', "+").replace('_', "/");
+    standard.retain(|character| !matches!(character, '\r' | '\n'));
     while !standard.len().is_multiple_of(4) {
         standard.push('=');
     }

@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::declining::{PhraseGate, is_decline};
+use super::declining::{is_decline, may_be_decline};
+use super::endpoint::AgentEndpoint;
+use crate::agent::Content;
 use crate::agent::template::TextTemplate;
-use crate::agent::{AgentSpec, Content};
 use crate::dispatch::{AgentCaller, Call, CallError, DeltaSink, Deltas, FileSource, Reply};
 use crate::json;
 use crate::mutex::lock;
@@ -27,10 +28,9 @@ pub(super) struct FilteredCaller {
 impl FilteredCaller {
     pub(super) fn around(
         inner: Arc<dyn AgentCaller>,
-        spec: &AgentSpec,
-        redactor: &Redactor,
+        endpoint: &AgentEndpoint,
     ) -> Arc<dyn AgentCaller> {
-        let redactor = redactor.for_answers();
+        let (spec, redactor) = (&endpoint.spec, endpoint.upstream.redactor.for_answers());
         let headers = spec.headers.exposed();
         let context_headers: Vec<_> = headers
             .filter(|(_, value)| value.contains("{{") && value.contains("context."))
@@ -64,14 +64,10 @@ impl AgentCaller for FilteredCaller {
     async fn call(&self, call: Call, mut deltas: Deltas) -> Result<Reply, CallError> {
         let redactor = self.redactor_for(&call);
         if deltas.is_wanted() {
-            let gate = PhraseGate {
-                phrase: self.phrase.clone(),
-                held: String::new(),
-            };
             let sink = FilteredSink {
                 deltas,
                 redactor: redactor.clone(),
-                held: Mutex::new((gate, String::new())),
+                held: Mutex::new((self.phrase.clone(), String::new())),
             };
             deltas = Deltas::new(Arc::new(sink), "");
         }
@@ -89,16 +85,23 @@ impl AgentCaller for FilteredCaller {
 struct FilteredSink {
     deltas: Deltas,
     redactor: Redactor,
+    /// The decline phrase, for as long as the answer may start with it, and the text that is held back.
     /// What is still held when the call ends is sent with the rest of the reply's text.
-    held: Mutex<(PhraseGate, String)>,
+    held: Mutex<(Option<Arc<str>>, String)>,
 }
 
 #[async_trait::async_trait]
 impl DeltaSink for FilteredSink {
     async fn delta(&self, _agent: &str, text: &str) {
         let safe = {
-            let (gate, held) = &mut *lock(&self.held);
-            self.redactor.clean_piece(held, &gate.pass(text))
+            let (phrase, held) = &mut *lock(&self.held);
+            held.push_str(text);
+            // Comparing after each blank piece would take quadratic time for a blank answer.
+            phrase.take_if(|it| !text.trim().is_empty() && !may_be_decline(held, it));
+            if phrase.is_some() {
+                return;
+            }
+            self.redactor.take_safe_start(held)
         };
         self.deltas.send(&safe).await;
     }

@@ -43,16 +43,15 @@ pub(crate) fn caller(
     client: &Arc<AgentClient>,
 ) -> Result<Arc<dyn AgentCaller>, String> {
     let endpoint = AgentEndpoint::new(spec, client)?;
-    let redactor = endpoint.redactor.clone();
+    let shared = Arc::clone(&endpoint);
     let caller: Arc<dyn AgentCaller> = match spec.protocol {
-        Protocol::Http => Arc::new(http::HttpAgent::new(spec, endpoint)),
-        Protocol::Openai => Arc::new(openai::OpenaiAgent::new(spec, endpoint)),
-        Protocol::A2a => Arc::new(a2a::A2aAgent::new(spec, endpoint)),
-        Protocol::Adk => Arc::new(adk::AdkAgent::new(spec, endpoint)),
-        Protocol::Mcp => Arc::new(mcp::McpAgent::new(spec, endpoint)),
+        Protocol::Http => Arc::new(http::HttpAgent(shared)),
+        Protocol::Openai => Arc::new(openai::OpenaiAgent(shared)),
+        Protocol::A2a => Arc::new(a2a::A2aAgent::new(shared)),
+        Protocol::Adk => Arc::new(adk::AdkAgent(shared)),
+        Protocol::Mcp => Arc::new(mcp::McpAgent::new(shared)),
     };
-
-    Ok(FilteredCaller::around(caller, spec, &redactor))
+    Ok(FilteredCaller::around(caller, &endpoint))
 }
 
 /// Deletes the session that a call's state names, if the protocol has a way to. Returns `None` if
@@ -66,9 +65,7 @@ pub(crate) async fn delete_session(
         return Some(());
     }
     let endpoint = AgentEndpoint::new(spec, client?).ok()?;
-    adk::AdkAgent::new(spec, endpoint)
-        .delete_session(&call)
-        .await
+    adk::delete_session(&endpoint, &call).await
 }
 
 /// Whether agents of this protocol can describe themselves.
@@ -82,15 +79,15 @@ pub(crate) async fn discover(
     spec: &AgentSpec,
     client: &Arc<AgentClient>,
 ) -> Result<Discovery, String> {
-    let endpoint = Arc::new(AgentEndpoint::new(spec, client)?);
+    let endpoint = AgentEndpoint::new(spec, client)?;
     let result = match spec.protocol {
         Protocol::A2a => a2a::discover(&endpoint).await,
         // The server's URL is not known until a call supplies the variables.
         Protocol::Mcp if spec.has_url_variables() => Ok(Discovery::default()),
-        Protocol::Mcp => mcp::discover(spec, &endpoint).await,
+        Protocol::Mcp => mcp::discover(&endpoint).await,
         Protocol::Http | Protocol::Openai | Protocol::Adk => Ok(Discovery::default()),
     };
-    let redactor = endpoint.redactor.for_answers();
+    let redactor = endpoint.upstream.redactor.for_answers();
     let clean = |text: &String| redactor.clean(text);
     match result {
         Ok(found) => Ok(Discovery {
@@ -100,6 +97,6 @@ pub(crate) async fn discover(
             metadata: found.metadata,
         }),
         Err(error) if endpoint.may_need_call_headers(&error) => Ok(Discovery::default()),
-        Err(error) => Err(endpoint.redactor.clean(&error.message)),
+        Err(error) => Err(endpoint.upstream.redactor.clean(&error.message)),
     }
 }

@@ -112,10 +112,8 @@ impl<'a> MessageAttempt<'a> {
         self.perform(request, purpose).await?;
         match self.poll().await {
             Err(error) if streams && self.has_no_stored_task(&error) => {
-                let message = format!(
-                    "{}, and its task cannot be polled: {error}",
-                    incomplete_reply()
-                );
+                let cut_off = incomplete_reply();
+                let message = format!("{cut_off}, and its task cannot be polled: {error}");
                 Err(CallError::of(CallErrorCode::BadReply, message))
             }
             result => result,
@@ -182,10 +180,8 @@ impl<'a> MessageAttempt<'a> {
                 break;
             }
         }
-        match last {
-            Some(UpdateKind::Message) => self.task.state = TaskState::Completed,
-            Some(_) => {}
-            None => return Err(incomplete_reply()),
+        if last.ok_or_else(incomplete_reply)? == UpdateKind::Message {
+            self.task.state = TaskState::Completed;
         }
         Ok(())
     }
@@ -304,10 +300,8 @@ impl<'a> MessageAttempt<'a> {
             ));
         }
         // The reply is built from what has been read, so that must still be within the limits.
-        Ok(self
-            .endpoint
-            .limit(Some(self.call))
-            .hold(self.task.size())?)
+        let limit = self.endpoint.limit(Some(self.call));
+        Ok(limit.hold(self.task.size())?)
     }
 
     /// Whether a failure to read the task means that the agent does not keep its tasks.

@@ -3,12 +3,12 @@
 use hyper::Method;
 use indexmap::IndexSet;
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use super::wire::{Binding, Interface, Version};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
-use crate::outbound::{AddressGuard, CappedBody, parse_url, without_query};
+use crate::outbound::{AddressGuard, CappedBody, ip_address, is_local, parse_url, without_query};
 use crate::protocols::Discovery;
 use crate::protocols::endpoint::{AgentEndpoint, with_path_segments};
 
@@ -53,7 +53,7 @@ pub(super) async fn fetch(
     }
     let message = format!("has no usable agent card; tried {}", tried.join("; "));
     let error = first_error.unwrap_or_else(|| CallError::new(""));
-    Err(error.reworded(|_| endpoint.redactor.clean(&message)))
+    Err(error.reworded(|_| endpoint.upstream.redactor.clean(&message)))
 }
 
 /// Nothing tells a card's own URL from an agent's address, unless it ends in `.json`.
@@ -101,16 +101,13 @@ fn parse_card(
         let version = text(&entry["protocolVersion"]).unwrap_or("1.0");
         (entry, text(&entry["protocolBinding"]), version)
     });
-    let v03_interfaces =
-        items(&card["additionalInterfaces"]).map(|entry| (entry, &entry["transport"]));
-    let v03_interfaces = [(card, &card["preferredTransport"])]
-        .into_iter()
-        .chain(v03_interfaces);
     let v03_version = text(&card["protocolVersion"]).unwrap_or("0.3");
-    let v03_interfaces = v03_interfaces.map(|(entry, binding)| (entry, text(binding), v03_version));
+    let preferred = (card, text(&card["preferredTransport"]), v03_version);
+    let additional = items(&card["additionalInterfaces"])
+        .map(|entry| (entry, text(&entry["transport"]), v03_version));
 
     let mut problems = Vec::new();
-    for (entry, binding, version) in v1_interfaces.chain(v03_interfaces) {
+    for (entry, binding, version) in v1_interfaces.chain([preferred]).chain(additional) {
         let Some(advertised) = text(&entry["url"]) else {
             continue;
         };
@@ -171,12 +168,8 @@ fn resolve_call_urls(
     card_url: &Url,
     guard: &AddressGuard,
 ) -> Result<Vec<Url>, String> {
-    let advertised = parse_url(
-        card_url
-            .join(advertised)
-            .as_ref()
-            .map_or(advertised, Url::as_str),
-    )?;
+    let joined = card_url.join(advertised);
+    let advertised = parse_url(joined.as_ref().map_or(advertised, Url::as_str))?;
     AddressGuard::default().check(&advertised)?;
     let is_card_url = card_url == registered;
     let is_other_origin = advertised.origin() != registered.origin();
@@ -222,18 +215,9 @@ fn paths_behind_proxy(base: &str, path: &str) -> impl Iterator<Item = String> {
 
 /// Whether a card's URL can only mean "this server".
 fn is_placeholder(advertised: &Url, registered: &Url) -> bool {
-    let ip = |url: &Url| match url.host()? {
-        Host::Ipv4(ip) => Some(std::net::IpAddr::from(ip)),
-        Host::Ipv6(ip) => Some(ip.to_canonical()),
-        Host::Domain(_) => None,
-    };
-    let is_loopback = |url: &Url| ip(url).is_some_and(|ip| ip.is_loopback());
-    let last_label = advertised
-        .domain()
-        .and_then(|name| name.trim_end_matches('.').rsplit('.').next());
-    last_label == Some("localhost")
-        || ip(advertised).is_some_and(|ip| ip.is_unspecified())
-        || (is_loopback(advertised) && !is_loopback(registered))
+    let is_loopback = |url: &Url| ip_address(url).is_some_and(|ip| ip.is_loopback());
+    let are_both_loopback = is_loopback(advertised) && is_loopback(registered);
+    (is_local(advertised) && !are_both_loopback)
         || (advertised.host() == registered.host() && advertised.scheme() != registered.scheme())
 }
 

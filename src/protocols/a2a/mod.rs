@@ -28,7 +28,6 @@ use super::cleanup::CleanupGuard;
 use super::discovery_cache::DiscoveryCache;
 use super::endpoint::AgentEndpoint;
 use super::{Discovery, prompt};
-use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, Deltas, Reply};
 
 pub(super) async fn discover(endpoint: &AgentEndpoint) -> Result<Discovery, CallError> {
@@ -45,10 +44,10 @@ pub(super) struct A2aAgent {
 }
 
 impl A2aAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
+    pub(super) fn new(endpoint: Arc<AgentEndpoint>) -> Self {
         Self {
-            endpoint: Arc::new(endpoint),
-            interface: DiscoveryCache::from_spec(spec),
+            interface: DiscoveryCache::from_spec(&endpoint.spec),
+            endpoint,
         }
     }
 }
@@ -56,13 +55,15 @@ impl A2aAgent {
 #[async_trait::async_trait]
 impl AgentCaller for A2aAgent {
     async fn call(&self, call: Call, deltas: Deltas) -> Result<Reply, CallError> {
-        let discover = || async { Ok(card::fetch(&self.endpoint, Some(&call)).await?.interface) };
-        let interface = self.interface.get_or_discover(discover).await?;
-        let stored = call
-            .state
-            .as_ref()
-            .and_then(|s| TaskIds::deserialize(s).ok());
-        let mut ids = stored.unwrap_or_default();
+        let interface = match self.interface.get() {
+            Some(interface) => interface,
+            None => {
+                let card = Box::pin(card::fetch(&self.endpoint, Some(&call))).await?;
+                self.interface.insert(card.interface)
+            }
+        };
+        let stored = call.state.as_ref().map(TaskIds::deserialize);
+        let mut ids = stored.and_then(Result::ok).unwrap_or_default();
         let mut streams = interface.streams;
         if let Some(abandoned) = ids.task_id.take_if(|_| !call.has_open_question) {
             let cancel = interface.request(Operation::Cancel(&abandoned), &self.endpoint, &call)?;
@@ -78,7 +79,7 @@ impl AgentCaller for A2aAgent {
             let mut attempt = MessageAttempt::new(&self.endpoint, &current, &ids, &call, &deltas);
             let result = attempt.run(text, streams).await;
             if attempt.was_accepted && !interface.other_urls.is_empty() {
-                self.interface.replace(current.at(&current.url));
+                self.interface.insert(current.at(&current.url));
             }
             let error = match result {
                 Ok(()) => return attempt.task.into_reply(),

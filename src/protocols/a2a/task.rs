@@ -7,7 +7,7 @@ use super::answer;
 use super::artifacts::Artifacts;
 use super::messages::{Message, Messages};
 use super::parts::PartReader;
-use super::update::{Marks, PartList, TaskState, TaskUpdate, UpdateKind};
+use super::update::{PartList, TaskState, TaskUpdate, UpdateKind};
 use super::wire::TaskIds;
 use crate::agent::Content;
 use crate::dispatch::{CallError, Reply};
@@ -53,8 +53,7 @@ impl<'a> A2aTask<'a> {
         }
         self.exists |= kind != UpdateKind::Message;
         if let Some(state) = update.state() {
-            let message = update.status.and_then(|status| status.message);
-            self.apply_status(state, message, update.metadata, kind);
+            self.apply_status(state, &update, kind);
             let artifacts = update.artifacts.unwrap_or_default();
             self.artifacts
                 .apply_snapshot(&artifacts, &self.ids.delivered, &mut self.reader);
@@ -78,16 +77,12 @@ impl<'a> A2aTask<'a> {
         }
     }
 
-    fn apply_status(
-        &mut self,
-        state: TaskState,
-        list: Option<PartList>,
-        marks: Marks,
-        kind: UpdateKind,
-    ) {
+    fn apply_status(&mut self, state: TaskState, update: &TaskUpdate, kind: UpdateKind) {
+        let list = update.status.as_ref().and_then(|it| it.message.as_ref());
+        let marks = update.metadata;
         self.state = state;
         let has_failed = matches!(state, TaskState::Failed(_));
-        let own_marks = list.as_ref().map(|list| list.metadata).unwrap_or_default();
+        let own_marks = list.map(|list| list.metadata).unwrap_or_default();
         let error_code = own_marks.error_code().or(marks.error_code());
         if has_failed && error_code == Some(MAX_TOKENS) {
             // ADK fails a task whose model reached its token limit, after sending the text so far.
@@ -102,9 +97,8 @@ impl<'a> A2aTask<'a> {
             // ADK announces an error in a working status, and repeats it if the task fails.
             if code != MAX_TOKENS {
                 let code = self.reader.endpoint.excerpt(code);
-                self.warn(format!(
-                    "the agent reported the error {code}, and carried on"
-                ));
+                let warning = format!("the agent reported the error {code}, and carried on");
+                self.warn(warning);
             }
             return;
         }
@@ -115,7 +109,7 @@ impl<'a> A2aTask<'a> {
             TaskState::InputRequired => &[][..],
             _ => &self.ids.delivered,
         };
-        let read = |list| Message::read(&list, marks.is_partial(), delivered, &mut self.reader);
+        let read = |list| Message::read(list, marks.is_partial(), delivered, &mut self.reader);
         match list.and_then(read) {
             Some(message) if state == TaskState::Working => {
                 let max_bytes = self.reader.endpoint.client.max_reply_bytes;

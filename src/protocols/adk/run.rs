@@ -156,9 +156,8 @@ impl AdkRun {
         if grounding.is_some_and(|it| json::pointer(it, "/groundingChunks/0").is_some()) {
             self.parts.leave_out("its citations");
         }
-        let saved = event
-            .actions
-            .and_then(|actions| json::lookup(actions, ["artifactDelta"]));
+        let actions = event.actions;
+        let saved = actions.and_then(|actions| json::lookup(actions, ["artifactDelta"]));
         if let Some(names) = saved.map(RawValue::get).filter(|names| names.contains('"')) {
             let names = endpoint.excerpt(names);
             let what = format!("files that the app saved as artifacts on its server: {names}");
@@ -197,18 +196,12 @@ impl AdkRun {
             }
         } else if let Some(result) = part.function_response.or(part.code_execution_result) {
             let id = result.id.unwrap_or_default();
-            if self
-                .pending_calls
-                .get(&id)
-                .is_some_and(|call| !call.pauses_run)
-            {
+            let pending = self.pending_calls.get(&id);
+            if pending.is_some_and(|call| !call.pauses_run) {
                 self.pending_calls.swap_remove(&id);
                 self.key_bytes -= id.len();
             }
-            let has_content = result
-                .response
-                .as_ref()
-                .is_some_and(|it| !is_empty_result(it));
+            let has_content = result.response.iter().any(|it| !is_empty_result(it));
             self.tool_result_count += usize::from(has_content);
             self.result = result.response.map(RunResult::Tool);
         } else if part.text.is_none() {
@@ -243,11 +236,9 @@ impl AdkRun {
         let (id, has_text) = (segment.to_string(), !text.is_empty());
         let is_partial = event.partial == Some(true);
         // Some models end their pieces with an event that does not repeat them.
+        let finish_reason = event.finish_reason.as_ref().map_or("", Content::as_str);
         let ends_pieces = event.turn_complete == Some(true)
-            || event
-                .finish_reason
-                .as_ref()
-                .is_some_and(|reason| !reason.as_str().is_empty())
+            || !finish_reason.is_empty()
             || event.stop_reason().is_some();
         if has_text && !is_partial {
             self.text.replace(&id, text, true);
@@ -271,17 +262,14 @@ impl AdkRun {
     }
 
     pub(super) fn size(&self) -> usize {
-        let result_bytes = match &self.result {
-            Some(RunResult::Tool(value) | RunResult::Workflow(value)) => value.as_str().len(),
-            None => 0,
+        let result = match &self.result {
+            Some(RunResult::Tool(value) | RunResult::Workflow(value)) => value.as_str(),
+            None => "",
         };
-        let output_bytes = self
-            .earlier_output
-            .as_ref()
-            .map_or(0, |it| it.as_str().len());
+        let output = self.earlier_output.as_ref().map_or("", Content::as_str);
         let call_bytes = self.pending_calls.len() * PENDING_CALL_BYTES;
         // Only one of these becomes the output.
-        let content = self.text.size().max(result_bytes).max(output_bytes);
+        let content = self.text.size().max(result.len()).max(output.len());
         content + self.files.size() + self.key_bytes + call_bytes
     }
 

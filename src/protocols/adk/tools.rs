@@ -10,7 +10,7 @@ use crate::json;
 use crate::protocols::endpoint::AgentEndpoint;
 
 #[derive(Deserialize)]
-pub(in crate::protocols) struct AdkToolCall<'a> {
+pub(crate) struct AdkToolCall<'a> {
     pub id: Option<String>,
     name: Option<String>,
     #[serde(borrow)]
@@ -18,7 +18,7 @@ pub(in crate::protocols) struct AdkToolCall<'a> {
 }
 
 #[derive(Deserialize)]
-pub(in crate::protocols) struct AdkToolResult {
+pub(crate) struct AdkToolResult {
     pub id: Option<String>,
     /// A tool's response, or the output of code that the model ran.
     #[serde(alias = "output")]
@@ -26,7 +26,7 @@ pub(in crate::protocols) struct AdkToolResult {
 }
 
 /// A call whose result the app expects from its client, which the router cannot supply.
-pub(in crate::protocols) struct PendingCall {
+pub(crate) struct PendingCall {
     awaited: String,
     /// Whether ADK itself has paused the run, so that any text before the call is not the answer.
     pub pauses_run: bool,
@@ -37,12 +37,8 @@ impl PendingCall {
         let argument = |path: &[&str]| {
             let value = call.args.and_then(|args| json::lookup(args, path));
             let value = value.map(Content::from_json);
-            endpoint.excerpt(
-                value
-                    .as_ref()
-                    .and_then(Content::as_text)
-                    .unwrap_or_default(),
-            )
+            let text = value.as_ref().and_then(Content::as_text);
+            endpoint.excerpt(text.unwrap_or_default())
         };
         let name = call.name.as_deref().unwrap_or_default();
         let paused_for = match name {
@@ -66,11 +62,7 @@ impl PendingCall {
     }
 
     /// Fails the call, unless the app has answered while the tool is still running.
-    pub(in crate::protocols) fn report(
-        &self,
-        has_answer: bool,
-        parts: &mut ReplyParts,
-    ) -> Result<(), CallError> {
+    pub(crate) fn report(&self, has_answer: bool, parts: &mut ReplyParts) -> Result<(), CallError> {
         let message = format!("waits for {}, which the router cannot give", self.awaited);
         if self.pauses_run || !has_answer {
             return Err(CallError::new(message));
@@ -81,12 +73,10 @@ impl PendingCall {
 }
 
 /// What is left out when the last of several tool results is the output.
-pub(in crate::protocols) const EARLIER_RESULTS: &str = "the results of earlier tools";
+pub(crate) const EARLIER_RESULTS: &str = "the results of earlier tools";
 
 /// Whether a result comes from a tool such as `exit_loop`, which returns nothing.
-pub(in crate::protocols) fn is_empty_result(result: &Content) -> bool {
-    matches!(
-        &*json::compact(result.as_str()),
-        "{}" | r#"{"result":null}"#
-    )
+pub(crate) fn is_empty_result(result: &Content) -> bool {
+    let json = json::compact(result.as_str());
+    json == "{}" || json == r#"{"result":null}"#
 }

@@ -47,13 +47,21 @@ impl ReplyReader<'_> {
         let reason = match location {
             Ok(url) if !has_output => {
                 let result = self.wait_for_result(url, delay).await?;
-                return into_reply(self.read(result).await?, None);
+                return without_empty_text(self.read(result).await?).into_reply();
             }
             Ok(_) => Unpolled::HasBody,
             Err(reason) => reason,
         };
         let parts = receipt.map_err(|error| error.reworded(|it| format!("{reason}; {it}")))?;
-        into_reply(parts, Some(reason))
+        let (mut parts, warning) = (without_empty_text(parts), format!("the agent {reason}"));
+        if !matches!(reason, Unpolled::NoLocation) {
+            parts.warn(warning);
+            return parts.into_reply();
+        }
+        // An agent that only performs an action has no result, so this is not a lost answer.
+        let mut reply = parts.into_reply()?;
+        reply.warnings.push(warning);
+        Ok(reply)
     }
 
     /// Returns the final response. `requested` is the delay that the agent asked for.
@@ -95,7 +103,7 @@ impl ReplyReader<'_> {
     async fn poll(&self, url: &Url) -> Result<Response, CallError> {
         let Self { endpoint, call, .. } = *self;
         let request = endpoint.request(Method::GET, url.clone(), None, Some(call))?;
-        let mut response = endpoint.send_any_status(request).await?;
+        let mut response = endpoint.upstream.send(request).await?;
         if is_pending(&response) {
             return Ok(response);
         }
@@ -126,23 +134,11 @@ fn requested_delay(response: &Response) -> Option<Duration> {
     }
 }
 
-/// Builds the reply to a request that was answered with 202. Such a reply can be empty only because
-/// the result is missing, so it is never an empty answer.
-fn into_reply(mut parts: ReplyParts, unpolled: Option<Unpolled>) -> Result<Reply, CallError> {
+/// After a 202, a reply can be empty only because the result is missing, so it is never an empty
+/// answer.
+fn without_empty_text(mut parts: ReplyParts) -> ReplyParts {
     parts.text.take_if(|text| text.is_empty());
-    match unpolled {
-        None => parts.into_reply(),
-        // An agent that only performs an action has no result, so this is not a lost answer.
-        Some(reason @ Unpolled::NoLocation) => {
-            let mut reply = parts.into_reply()?;
-            reply.warnings.push(format!("the agent {reason}"));
-            Ok(reply)
-        }
-        Some(reason) => {
-            parts.warn(format!("the agent {reason}"));
-            parts.into_reply()
-        }
-    }
+    parts
 }
 
 /// Whether the result needs another request. A status URL may redirect to the finished result.

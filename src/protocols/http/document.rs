@@ -5,10 +5,8 @@ use std::borrow::Cow;
 use serde::de::IgnoredAny;
 
 use super::ReplyReader;
-use super::json_lines::starts_with_records;
 use super::media::{Media, MediaKind};
-use super::record::Record;
-use super::state::StateCapture;
+use super::record::{Record, starts_with_records};
 use crate::agent::Content;
 use crate::dispatch::{CallError, CallErrorCode, Deltas, ReplyParts};
 use crate::outbound::{CappedBody, ReadError};
@@ -29,9 +27,8 @@ impl ReplyReader<'_> {
     ) -> Result<ReplyParts, CallError> {
         let mut parts = ReplyParts::default();
         let Some(text) = decode(body, media)? else {
-            parts
-                .files
-                .extend((!body.is_empty()).then(|| media.file(body, self.endpoint)));
+            let file = (!body.is_empty()).then(|| media.file(body, self.endpoint));
+            parts.files.extend(file);
             return Ok(parts);
         };
         // The limit was applied to the encoded bytes, and the text can be three times as large.
@@ -41,12 +38,27 @@ impl ReplyReader<'_> {
         }
         let whole = Content::from_body(&text);
         if let Some(json) = whole.as_json() {
-            self.state.observe(Record(json));
+            self.observe_state(Record(json));
         } else if self.pointer.is_none() && is_stream(&text, media) {
-            note_raw_stream(&text, media, &mut parts, &mut self.state);
+            parts.warn(RAW_STREAM_WARNING.into());
+            self.observe_raw_stream(&text, media);
         }
         parts.add(self.select(whole)?);
         Ok(parts)
+    }
+
+    fn observe_raw_stream(&mut self, text: &str, media: &Media) {
+        let wants_state = self.endpoint.spec.state_pointer.is_some();
+        let mut observe = |data: &str| {
+            if let Some(record) = Record::parse(data) {
+                self.observe_state(record);
+            }
+        };
+        match media.kind {
+            _ if !wants_state => {}
+            MediaKind::Events => event_data(text).for_each(|data| observe(&data)),
+            _ => text.lines().for_each(observe),
+        }
     }
 
     /// Applies the pointer. A document may have an `error` field for its own reasons, so that counts as
@@ -83,23 +95,6 @@ fn is_stream(text: &str, media: &Media) -> bool {
     match media.kind {
         MediaKind::Events | MediaKind::JsonLines => !text.is_empty(),
         _ => starts_with_records(text),
-    }
-}
-
-fn note_raw_stream(text: &str, media: &Media, parts: &mut ReplyParts, state: &mut StateCapture) {
-    parts.warn(RAW_STREAM_WARNING.into());
-    if !state.is_wanted() {
-        return;
-    }
-    let mut observe = |data: &str| {
-        if let Some(record) = Record::parse(data) {
-            state.observe(record);
-        }
-    };
-    if media.kind == MediaKind::Events {
-        event_data(text).for_each(|data| observe(&data));
-    } else {
-        text.lines().for_each(observe);
     }
 }
 

@@ -2,12 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use hyper::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap};
+use hyper::header::{CONTENT_DISPOSITION, HeaderMap};
 use mime::Mime;
 use percent_encoding::percent_decode_str;
 
 use crate::dispatch::{FileSource, ReplyFile};
-use crate::protocols::charset::Charset;
+use crate::protocols::charset::{Charset, media_type};
 use crate::protocols::endpoint::AgentEndpoint;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,20 +35,14 @@ pub(super) struct Media {
 
 impl Media {
     pub(super) fn from_headers(headers: &HeaderMap) -> Self {
-        let header = |name| str::from_utf8(headers.get(name)?.as_bytes()).ok();
-        let essence = header(CONTENT_TYPE).and_then(|value| value.split(';').next());
-        let essence = essence.unwrap_or_default().trim().to_ascii_lowercase();
+        let essence = media_type(headers).to_ascii_lowercase();
+        let disposition = headers.get(CONTENT_DISPOSITION);
         Self {
             kind: kind_of(&essence),
             charset: Charset::from_headers(headers),
             essence,
-            file_name: header(CONTENT_DISPOSITION).and_then(file_name),
+            file_name: disposition.and_then(|it| file_name(str::from_utf8(it.as_bytes()).ok()?)),
         }
-    }
-
-    /// Whether the body cannot turn out to be a file.
-    pub(super) fn is_text(&self) -> bool {
-        !matches!(self.kind, MediaKind::File | MediaKind::Unknown)
     }
 
     pub(super) fn file(&self, body: &[u8], endpoint: &AgentEndpoint) -> ReplyFile {

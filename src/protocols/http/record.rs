@@ -76,3 +76,9 @@ impl<'a> Record<'a> {
         Some(ReplyFile::new(source, None, None))
     }
 }
+
+/// Whether a text starts like NDJSON. Some servers, such as n8n, label that as `application/json`.
+pub(super) fn starts_with_records(text: &str) -> bool {
+    let (first, rest) = text.trim_start().split_once('\n').unwrap_or_default();
+    first.starts_with('{') && rest.trim_start().starts_with('{') && Record::parse(first).is_some()
+}

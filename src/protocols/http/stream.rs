@@ -2,23 +2,19 @@
 
 use super::ReplyReader;
 use super::record::Record;
-use super::state::StateCapture;
 use crate::agent::Content;
 use crate::dispatch::{CallError, CallErrorCode, ReplyParts};
 use crate::json::BYTES_PER_VALUE;
-use crate::protocols::endpoint::AgentEndpoint;
-use crate::protocols::events::{EventReader, SseEvent, incomplete_reply};
+use crate::protocols::events::{EventReader, incomplete_reply};
 use crate::protocols::text_accumulator::TextAccumulator;
 
 /// The id of the only segment of the text.
 const SEGMENT: &str = "";
 
-struct JoinedAnswer<'a> {
-    endpoint: &'a AgentEndpoint,
-    pointer: &'a str,
-    text: TextAccumulator,
-    /// Whether any record had text, even an empty one.
-    has_text: bool,
+#[derive(Default)]
+struct JoinedAnswer {
+    /// `None` until a record has text, even an empty one.
+    text: Option<TextAccumulator>,
     /// Everything but the text.
     parts: ReplyParts,
     parts_size: usize,
@@ -30,91 +26,72 @@ impl ReplyReader<'_> {
         mut events: EventReader,
         pointer: &str,
     ) -> Result<ReplyParts, CallError> {
-        let mut answer = JoinedAnswer {
-            endpoint: self.endpoint,
-            pointer,
-            text: TextAccumulator::default(),
-            has_text: false,
-            parts: ReplyParts::default(),
-            parts_size: 0,
-        };
+        let mut answer = JoinedAnswer::default();
         while let Some(event) = events.next_even_if_unterminated().await? {
-            answer.apply(&event, &mut self.state)?;
-            events.keep(answer.text.size() + answer.parts_size)?;
-            answer.text.send_deltas(self.deltas).await;
+            let (data, record) = (&event.data, Record::parse(&event.data));
+            match record {
+                Some(record) if event.is_error || record.reports_error() => {
+                    return Err(record.to_error(self.endpoint));
+                }
+                None if event.is_error => return Err(self.endpoint.reported_error(None, data)),
+                None if data.is_empty() || data.trim() == "[DONE]" => {}
+                None if event.is_unterminated => return Err(incomplete_reply()),
+                // A token of plain text may happen to be JSON, as ` 42` and `[1]` are.
+                _ if pointer.is_empty() && (record.is_none() || !has_json_form(data)) => {
+                    answer.text().append(SEGMENT, data, false);
+                }
+                Some(record) => {
+                    self.observe_state(record);
+                    answer.select_from(record, pointer);
+                }
+                None if data.trim().is_empty() => {}
+                None => {
+                    let what =
+                        format!("a record that is not JSON: {}", self.endpoint.excerpt(data));
+                    answer.parts.leave_out(&what);
+                }
+            }
+            events.keep(answer.text.as_ref().map_or(0, |it| it.size()) + answer.parts_size)?;
+            if let Some(text) = &mut answer.text {
+                text.send_deltas(self.deltas).await;
+            }
         }
-        answer.finish()
+        let mut parts = answer.parts;
+        parts.text = answer.text.map(|text| text.text()).transpose()?;
+        if parts.text.is_none() && parts.is_empty() {
+            let message = format!(
+                "no record of its stream has anything at the output_pointer {pointer:?}; remove \
+                 the pointer to see the records"
+            );
+            return Err(CallError::of(CallErrorCode::BadReply, message));
+        }
+        Ok(parts)
     }
 }
 
-impl JoinedAnswer<'_> {
-    fn apply(&mut self, event: &SseEvent, state: &mut StateCapture) -> Result<(), CallError> {
-        let record = Record::parse(&event.data);
-        match record {
-            Some(record) if event.is_error || record.reports_error() => {
-                return Err(record.to_error(self.endpoint));
-            }
-            None if event.is_error => {
-                return Err(self.endpoint.reported_error(None, &event.data));
-            }
-            None if event.data.is_empty() || event.data.trim() == "[DONE]" => {}
-            None if event.is_unterminated => return Err(incomplete_reply()),
-            // A token of plain text may happen to be JSON, as ` 42` and `[1]` are.
-            _ if self.pointer.is_empty() && (record.is_none() || !has_json_form(&event.data)) => {
-                self.append(&event.data);
-            }
-            Some(record) => {
-                state.observe(record);
-                self.select_from(record);
-            }
-            None if event.data.trim().is_empty() => {}
-            None => {
-                let excerpt = self.endpoint.excerpt(&event.data);
-                let what = format!("a record that is not JSON: {excerpt}");
-                self.parts.leave_out(&what);
-            }
-        }
-        Ok(())
+impl JoinedAnswer {
+    fn text(&mut self) -> &mut TextAccumulator {
+        self.text.get_or_insert_default()
     }
 
-    fn select_from(&mut self, record: Record) {
+    fn select_from(&mut self, record: Record, pointer: &str) {
         if let Some(file) = record.file() {
             self.parts_size += file.bytes();
             self.parts.files.push(file);
         }
-        let Some(value) = record.get(self.pointer).map(Content::from_json) else {
+        let Some(value) = record.get(pointer).map(Content::from_json) else {
             return;
         };
         match value.as_text() {
             Some(text) if record.replaces_text() => {
-                self.has_text = true;
-                self.text.replace(SEGMENT, text.to_owned(), false);
+                self.text().replace(SEGMENT, text.into(), false)
             }
-            Some(text) => self.append(text),
+            Some(text) => self.text().append(SEGMENT, text, false),
             None => {
                 self.parts_size += value.as_str().len() + BYTES_PER_VALUE;
                 self.parts.data.push(value);
             }
         }
-    }
-
-    fn append(&mut self, text: &str) {
-        self.has_text = true;
-        self.text.append(SEGMENT, text, false);
-    }
-
-    fn finish(mut self) -> Result<ReplyParts, CallError> {
-        if self.has_text {
-            self.parts.text = Some(self.text.text()?);
-        } else if self.parts.data.is_empty() && self.parts.files.is_empty() {
-            let message = format!(
-                "no record of its stream has anything at the output_pointer {:?}; remove the \
-                 pointer to see the records",
-                self.pointer
-            );
-            return Err(CallError::of(CallErrorCode::BadReply, message));
-        }
-        Ok(self.parts)
     }
 }
 

@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::session::McpSession;
 use super::tool::ToolArguments;
-use crate::agent::AgentSpec;
 use crate::dispatch::{Call, CallError};
 use crate::outbound::without_query;
 use crate::protocols::Discovery;
@@ -36,66 +35,55 @@ impl ToolMetadata {
         if self.text_argument.is_some() || self.has_no_arguments {
             return Ok(());
         }
-        let advice = self.advice.as_deref();
-        Err(advice
-            .unwrap_or("its tool cannot take a sentence alone; give a body")
-            .to_owned())
+        let general = || "its tool cannot take a sentence alone; give a body".to_owned();
+        Err(self.advice.clone().unwrap_or_else(general))
     }
 }
 
 pub(super) async fn find_tool(
     endpoint: &Arc<AgentEndpoint>,
-    name: &str,
     call: Option<&Call>,
 ) -> Result<(Tool, ToolMetadata), CallError> {
+    let name = endpoint.spec.tool.as_deref().unwrap_or_default();
     let with_context = |what: &str, error: CallError| {
-        let url = endpoint
-            .redactor
-            .clean(&without_query(endpoint.sample_url()));
+        let url = without_query(endpoint.sample_url());
+        let url = endpoint.upstream.redactor.clean(&url);
         error.reworded(|cause| format!("gave no tool list; tried {what} at {url}: {cause}"))
     };
     let opened = McpSession::open(endpoint, None, call).await;
     let mut session = opened.map_err(|error| with_context("the MCP handshake", error))?;
-    let tools = session
-        .tools()
-        .await
-        .map_err(|e| with_context("tools/list", e))?;
+    let tools = session.tools().await;
+    let tools = tools.map_err(|error| with_context("tools/list", error))?;
     let Some(tool) = tools.get(name) else {
         let names: Vec<&str> = tools.keys().map(String::as_str).collect();
         let names = endpoint.excerpt(&names.join(", "));
-        return Err(CallError::new(format!(
-            "has no tool {name:?}; its tools are [{names}]"
-        )));
+        let message = format!("has no tool {name:?}; its tools are [{names}]");
+        return Err(CallError::new(message));
     };
     let arguments = ToolArguments::of(&tool.input_schema);
+    let schema = json!(tool.input_schema).to_string();
     let metadata = ToolMetadata {
         revision: session.revision.clone(),
         text_argument: arguments.text_argument().map(String::from),
         has_no_arguments: arguments.is_empty(),
         advice: Some(endpoint.excerpt(&arguments.advice(name))),
         mirrors_arguments: !session.revision.has_initialize()
-            && json!(tool.input_schema)
-                .to_string()
-                .contains("\"x-mcp-header\""),
+            && schema.contains("\"x-mcp-header\""),
     };
     Ok((tool.clone(), metadata))
 }
 
 pub(in crate::protocols) async fn discover(
-    spec: &AgentSpec,
     endpoint: &Arc<AgentEndpoint>,
 ) -> Result<Discovery, CallError> {
-    let (tool, metadata) =
-        find_tool(endpoint, spec.tool.as_deref().unwrap_or_default(), None).await?;
-    if spec.body.is_none() {
+    let (tool, metadata) = find_tool(endpoint, None).await?;
+    if endpoint.spec.body.is_none() {
         metadata.check_without_body().map_err(CallError::new)?;
     }
+    let description = tool.description.map(|text| text.trim().to_owned());
     Ok(Discovery {
         name: Some(tool.name.into()),
-        description: tool
-            .description
-            .map(|text| text.trim().to_owned())
-            .or(tool.title),
+        description: description.or(tool.title),
         examples: Vec::new(),
         metadata: Some(json!(metadata)),
     })

@@ -1,11 +1,11 @@
 //! Handles MCP elicitation. It turns the forms that a tool wants filled in into questions, one
 //! field at a time, and parses the user's answers into field values.
 
-use rmcp::model::{InputRequests, InputResponses, JsonObject};
+use rmcp::model::{InputResponses, JsonObject};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::tool::allows_type;
+use super::tool::{allows_type, items};
 use crate::agent::Content;
 use crate::dispatch::CallError;
 
@@ -26,26 +26,15 @@ pub(super) struct ElicitationForm {
 }
 
 impl ElicitationForm {
-    pub(super) fn from_requests(requests: InputRequests) -> Result<Vec<Self>, CallError> {
-        let forms = requests.into_iter();
-        forms
-            .map(|(key, request)| Self::new(key, &json!(request)))
-            .collect()
-    }
-
-    fn new(key: String, request: &Value) -> Result<Self, CallError> {
-        if request["method"] != "elicitation/create" {
-            let method = &request["method"];
-            return Err(CallError::new(format!(
-                "asks for {method}, which the router does not offer"
-            )));
+    pub(super) fn new(key: String, request: &Value) -> Result<Self, CallError> {
+        let method = &request["method"];
+        if method != "elicitation/create" {
+            let message = format!("asks for {method}, which the router does not offer");
+            return Err(CallError::new(message));
         }
         let params = &request["params"];
         let schema = &params["requestedSchema"];
-        let fields = schema["properties"]
-            .as_object()
-            .cloned()
-            .unwrap_or_default();
+        let fields = JsonObject::deserialize(&schema["properties"]).unwrap_or_default();
         let mut open = Vec::<String>::deserialize(&schema["required"]).unwrap_or_default();
         open.retain(|name| fields.contains_key(name));
         if open.is_empty() {
@@ -119,28 +108,21 @@ impl ElicitationForm {
 
     /// A form that is not done is cancelled.
     pub(super) fn responses(forms: Vec<Self>) -> InputResponses {
-        let response = |form: Self| match form.accepted {
-            Some(true) => (
-                form.key,
-                json!({"action": "accept", "content": form.values}),
-            ),
-            Some(false) => (form.key, json!({"action": "decline"})),
-            None => (form.key, json!({"action": "cancel"})),
+        let response = |form: &Self| match form.accepted {
+            Some(true) => json!({"action": "accept", "content": form.values}),
+            Some(false) => json!({"action": "decline"}),
+            None => json!({"action": "cancel"}),
         };
-        forms.into_iter().map(response).collect()
+        let responses = forms.iter().map(|form| (form.key.clone(), response(form)));
+        responses.collect()
     }
 }
 
 fn choices(field: &Value) -> Vec<&str> {
     let field = field.get("items").unwrap_or(field);
-    let listed = |key: &str| field[key].as_array().into_iter().flatten();
-    let titled = listed("oneOf")
-        .chain(listed("anyOf"))
-        .map(|choice| &choice["const"]);
-    listed("enum")
-        .chain(titled)
-        .filter_map(Value::as_str)
-        .collect()
+    let titled = items(&field["oneOf"]).chain(items(&field["anyOf"]));
+    let values = items(&field["enum"]).chain(titled.map(|choice| &choice["const"]));
+    values.filter_map(Value::as_str).collect()
 }
 
 fn normalized(answer: &str) -> String {

@@ -23,7 +23,6 @@ use self::session::McpSession;
 use super::discovery_cache::DiscoveryCache;
 use super::endpoint::{AgentEndpoint, template_failed};
 use super::prompt;
-use crate::agent::AgentSpec;
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 
 /// A busy server may ask to be called again without requesting any input. This delay prevents a
@@ -50,29 +49,21 @@ impl PausedCall {
 
 pub(super) struct McpAgent {
     endpoint: Arc<AgentEndpoint>,
-    tool: String,
-    output_pointer: Option<String>,
     metadata: DiscoveryCache<ToolMetadata>,
 }
 
 impl McpAgent {
-    pub(super) fn new(spec: &AgentSpec, endpoint: AgentEndpoint) -> Self {
-        Self {
-            endpoint: Arc::new(endpoint),
-            tool: spec.tool.clone().unwrap_or_default(),
-            output_pointer: spec.output_pointer.clone(),
-            metadata: DiscoveryCache::from_spec(spec),
-        }
+    pub(super) fn new(endpoint: Arc<AgentEndpoint>) -> Self {
+        let metadata = DiscoveryCache::from_spec(&endpoint.spec);
+        Self { endpoint, metadata }
     }
 
     fn arguments(&self, metadata: &ToolMetadata, call: &Call) -> Result<JsonObject, CallError> {
         let Some(body) = self.endpoint.body(call)? else {
             metadata.check_without_body().map_err(template_failed)?;
-            let Some(name) = metadata.text_argument.clone() else {
-                return Ok(JsonObject::new());
-            };
-            let text = prompt::with_previous_outputs(call);
-            return Ok(JsonObject::from_iter([(name, text.into())]));
+            let with_text = |name| (name, prompt::with_previous_outputs(call).into());
+            let argument = metadata.text_argument.clone().map(with_text);
+            return Ok(JsonObject::from_iter(argument));
         };
         serde_json::from_slice(&body).map_err(|_| {
             template_failed("its body must give an object, which holds the tool's arguments".into())
@@ -88,7 +79,7 @@ impl McpAgent {
         loop {
             let input_required = match session.call(params.clone()).await? {
                 CallToolResponse::Complete(result) => {
-                    let pointer = self.output_pointer.as_deref();
+                    let pointer = self.endpoint.spec.output_pointer.as_deref();
                     return content::into_reply(&self.endpoint, result, pointer);
                 }
                 CallToolResponse::InputRequired(input_required) => input_required,
@@ -98,15 +89,14 @@ impl McpAgent {
                 }
             };
             let previous = call.previous.iter();
+            let previous = previous.map(|(name, output)| (name.clone(), output.to_value()));
+            let requests = input_required.input_requests.into_iter().flatten();
+            let forms = requests.map(|(key, request)| ElicitationForm::new(key, &json!(request)));
             let paused = PausedCall {
                 input: call.input.to_value(),
-                previous: previous
-                    .map(|(name, output)| (name.clone(), output.to_value()))
-                    .collect(),
+                previous: previous.collect(),
                 request_state: input_required.request_state,
-                forms: ElicitationForm::from_requests(
-                    input_required.input_requests.unwrap_or_default(),
-                )?,
+                forms: forms.collect::<Result<_, _>>()?,
             };
             if let Some(question) = paused.next_question() {
                 return Ok(question);
@@ -136,7 +126,8 @@ impl McpAgent {
 #[async_trait::async_trait]
 impl AgentCaller for McpAgent {
     async fn call(&self, mut call: Call, _: Deltas) -> Result<Reply, CallError> {
-        let mut params = CallToolRequestParams::new(self.tool.clone());
+        let tool = self.endpoint.spec.tool.clone();
+        let mut params = CallToolRequestParams::new(tool.unwrap_or_default());
         let state = call.state.take().filter(|_| call.has_open_question);
         let mut is_cancelled = false;
         if let Some(mut paused) = state.and_then(|state| PausedCall::deserialize(state).ok()) {
@@ -150,15 +141,18 @@ impl AgentCaller for McpAgent {
                 return Ok(question);
             }
             let previous = paused.previous.into_iter();
-            call.previous = previous
-                .map(|(name, output)| (name, output.into()))
-                .collect();
+            call.previous = previous.map(|(name, it)| (name, it.into())).collect();
             call.input = paused.input.into();
             params.request_state = paused.request_state;
             params.input_responses = Some(ElicitationForm::responses(paused.forms));
         }
-        let discover = || async { Ok(find_tool(&self.endpoint, &self.tool, Some(&call)).await?.1) };
-        let metadata = self.metadata.get_or_discover(discover).await?;
+        let metadata = match self.metadata.get() {
+            Some(metadata) => metadata,
+            None => {
+                let (_, metadata) = Box::pin(find_tool(&self.endpoint, Some(&call))).await?;
+                self.metadata.insert(metadata)
+            }
+        };
         params.arguments = Some(self.arguments(&metadata, &call)?);
 
         // rmcp caches a tool list only if it is not the response to its first request.

@@ -30,9 +30,8 @@ pub(super) fn for_rmcp(message: String) -> String {
 
 fn replace_at(mut message: String, path: &[&str], new: fn(&str) -> Option<String>) -> String {
     let parsed = serde_json::from_str(&message).ok();
-    if let Some(old) = parsed
-        .and_then(|json| json::lookup(json, path))
-        .map(RawValue::get)
+    let found = parsed.and_then(|json| json::lookup(json, path));
+    if let Some(old) = found.map(RawValue::get)
         && let Some(new) = new(old)
     {
         let start = old.as_ptr().addr() - message.as_ptr().addr();
@@ -59,11 +58,9 @@ fn with_placeholders(content: &str) -> Option<String> {
             blocks.push(block.to_owned());
         } else if placeholders < MAX_PLACEHOLDERS {
             placeholders += 1;
-            let kind =
-                json::lookup(block, ["type"]).map_or("", |kind| kind.get().trim_matches('"'));
-            blocks.push(json::raw(
-                &json!({"type": "text", "text": "", "_meta": {MARK: kind}}),
-            ));
+            let kind = json::lookup(block, ["type"]).map_or("", |it| it.get().trim_matches('"'));
+            let placeholder = json!({"type": "text", "text": "", "_meta": {MARK: kind}});
+            blocks.push(json::raw(&placeholder));
         }
     }
     serde_json::to_string(&blocks).ok()

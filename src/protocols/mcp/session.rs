@@ -10,8 +10,9 @@ use rmcp::model::{
     ServerPeerInfo, Tool,
 };
 use rmcp::service::ClientInitializeError::{ExpectedInitResult, ResponseDecode};
+use rmcp::service::ServiceError::{McpError, TransportClosed};
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, Peer, RoleClient, RunningService, ServiceError,
+    ClientInitializeError, ClientLifecycleMode, RoleClient, RunningService, ServiceError,
     serve_client_with_lifecycle, serve_directly,
 };
 use rmcp::transport::StreamableHttpClientTransport;
@@ -32,8 +33,7 @@ const STREAM_ENDED: &str = "io.modelcontextprotocol/transportClosed";
 
 pub(super) struct McpSession {
     state: Arc<TransportState>,
-    peer: Peer<RoleClient>,
-    service: Option<RunningService<RoleClient, ClientConfig>>,
+    service: Arc<RunningService<RoleClient, ClientConfig>>,
     pub revision: ProtocolVersion,
     /// Whether a tool is running.
     is_busy: bool,
@@ -93,8 +93,7 @@ impl McpSession {
         let server = service.peer_info().ok_or_else(incomplete_reply)?;
         Ok(Self {
             state,
-            peer: service.peer().clone(),
-            service: Some(service),
+            service: Arc::new(service),
             revision: server.protocol_version.clone(),
             is_busy: false,
             error_code: None,
@@ -110,7 +109,7 @@ impl McpSession {
         let mut bytes = 0;
         for _ in 0..MAX_TOOL_PAGES {
             let params = PaginatedRequestParams::default().with_cursor(cursor.clone());
-            let pending = self.peer.list_tools(Some(params));
+            let pending = self.service.peer().list_tools(Some(params));
             let result = self.state.finished.run_until_cancelled(pending).await;
             let page = match self.map_result(result) {
                 Err(_) if cursor.as_deref() == Some("") && self.error_code.take().is_some() => {
@@ -136,7 +135,7 @@ impl McpSession {
         params: CallToolRequestParams,
     ) -> Result<CallToolResponse, CallError> {
         self.is_busy = true;
-        let pending = self.peer.call_tool_once(params);
+        let pending = self.service.peer().call_tool_once(params);
         let result = self.state.finished.run_until_cancelled(pending).await;
         self.is_busy = result.is_none();
         self.map_result(result)
@@ -144,22 +143,15 @@ impl McpSession {
 
     fn map_result<T>(&mut self, result: Option<Result<T, ServiceError>>) -> Result<T, CallError> {
         let endpoint = &self.state.endpoint;
+        let marks_stream_end = |data: &serde_json::Value| data.get(STREAM_ENDED).is_some();
         Err(match (result, self.state.failure.get()) {
             (Some(Ok(value)), _) => return Ok(value),
             (_, Some(failure)) => failure.clone(),
-            (None | Some(Err(ServiceError::TransportClosed)), _) => incomplete_reply(),
-            (Some(Err(ServiceError::McpError(error))), _)
-                if error
-                    .data
-                    .as_ref()
-                    .is_some_and(|data| data.get(STREAM_ENDED).is_some()) =>
-            {
-                incomplete_reply()
-            }
-            (Some(Err(ServiceError::McpError(error))), _) => {
+            (Some(Err(McpError(error))), _) if !error.data.iter().any(marks_stream_end) => {
                 self.error_code = Some(error.code);
                 rpc_error(endpoint, &error)
             }
+            (None | Some(Err(TransportClosed | McpError(_))), _) => incomplete_reply(),
             (Some(Err(other)), _) => protocol_error(endpoint, &other),
         })
     }
@@ -171,7 +163,7 @@ impl Drop for McpSession {
     /// therefore kept until then, after which rmcp deletes the session.
     fn drop(&mut self) {
         if self.is_busy && self.revision.has_initialize() {
-            let service = self.service.take();
+            let service = Arc::clone(&self.service);
             let sent = self.state.cancel_sent.clone();
             spawn_cleanup(async move {
                 sent.cancelled().await;

@@ -13,13 +13,17 @@ const MAX_SHORT_BODY_BYTES: usize = 160;
 /// How many values of an enum are read. The advice has room for fewer than this.
 const MAX_CHOICES: usize = 32;
 
+/// Returns the items of an array, and none for any other value.
+pub(super) fn items(list: &Value) -> std::slice::Iter<'_, Value> {
+    list.as_array().map_or(&[][..], Vec::as_slice).iter()
+}
+
 /// Whether a schema allows the given type. For example, the schema for Python's `str | None` allows
 /// a string.
 pub(super) fn allows_type(schema: &Value, kind: &str) -> bool {
-    let listed = |key: &str| schema[key].as_array().into_iter().flatten();
     schema["type"] == kind
-        || listed("type").any(|listed| listed == kind)
-        || listed("anyOf").any(|choice| choice["type"] == kind)
+        || items(&schema["type"]).any(|listed| listed == kind)
+        || items(&schema["anyOf"]).any(|choice| choice["type"] == kind)
 }
 
 struct Argument<'a> {
@@ -50,15 +54,11 @@ pub(super) struct ToolArguments<'a> {
 
 impl<'a> ToolArguments<'a> {
     pub(super) fn of(schema: &'a JsonObject) -> Self {
-        let required = schema.get("required").and_then(Value::as_array);
-        let required = required.into_iter().flatten().filter_map(Value::as_str);
-        let required: IndexSet<&str> = required.collect();
+        let required = schema.get("required").into_iter().flat_map(items);
+        let required: IndexSet<&str> = required.filter_map(Value::as_str).collect();
         let properties = schema.get("properties").and_then(Value::as_object);
-        let mut names: IndexSet<&str> = properties
-            .into_iter()
-            .flatten()
-            .map(|(name, _)| &**name)
-            .collect();
+        let names = properties.into_iter().flat_map(JsonObject::keys);
+        let mut names: IndexSet<&str> = names.map(String::as_str).collect();
         names.extend(&required);
         let argument = |name| {
             let property = properties.and_then(|all| all.get(name));
@@ -104,15 +104,13 @@ impl<'a> ToolArguments<'a> {
             |items: Vec<String>| truncate::preview(&items.join(", "), MAX_LIST_CHARS).into_owned();
         let names = list(self.all.iter().map(|it| it.name.to_owned()).collect());
         let body = self.suggested_body();
-        let enums = self
-            .all
-            .iter()
-            .filter(|it| it.choices.len() > 1 && body.contains_key(it.name));
-        let enums = enums.map(|it| {
-            let choices = list(it.choices.iter().map(ToString::to_string).collect());
-            format!("; {} is one of {choices}", it.name)
-        });
-        let enums: String = enums.collect();
+        let mut enums = String::new();
+        for Argument { name, choices, .. } in &self.all {
+            if choices.len() > 1 && body.contains_key(*name) {
+                let choices = list(choices.iter().map(ToString::to_string).collect());
+                enums += &format!("; {name} is one of {choices}");
+            }
+        }
         let body = Value::Object(body).to_string();
         let signature = match body.len() {
             ..=MAX_SHORT_BODY_BYTES => format!("{tool}({names})"),
@@ -147,30 +145,25 @@ impl<'a> ToolArguments<'a> {
 fn choices<'a>(property: &'a Value, root: &'a JsonObject) -> Vec<&'a Value> {
     let listed = |schema: &'a Value| {
         let schema = referenced(schema, root).unwrap_or(schema);
-        let values = schema["enum"].as_array().into_iter().flatten();
-        values.chain(schema.get("const")).filter(|it| !it.is_null())
+        let values = items(&schema["enum"]).chain(schema.get("const"));
+        values.filter(|it| !it.is_null())
     };
     let direct: Vec<_> = listed(property).take(MAX_CHOICES).collect();
     if !direct.is_empty() {
         return direct;
     }
-    let branches = ["anyOf", "oneOf", "allOf"].map(|key| property[key].as_array());
-    let branches = branches.into_iter().flatten().flatten();
+    let branches = ["anyOf", "oneOf", "allOf"].map(|key| items(&property[key]));
+    let branches = branches.into_iter().flatten();
     let branches = branches.filter(|branch| branch["type"] != "null");
-    if branches
-        .clone()
-        .any(|branch| listed(branch).next().is_none())
-    {
+    if branches.clone().any(|it| listed(it).next().is_none()) {
         return Vec::new();
     }
     branches.flat_map(listed).take(MAX_CHOICES).collect()
 }
 
 fn referenced<'a>(schema: &Value, root: &'a JsonObject) -> Option<&'a Value> {
-    let (group, name) = schema["$ref"]
-        .as_str()?
-        .strip_prefix("#/")?
-        .split_once('/')?;
+    let path = schema["$ref"].as_str()?.strip_prefix("#/")?;
+    let (group, name) = path.split_once('/')?;
     root.get(group)?.get(name)
 }
 

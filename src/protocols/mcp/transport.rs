@@ -6,17 +6,16 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use hyper::Method;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
+use rmcp::model::ClientNotification::CancelledNotification;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, ErrorData, RequestId,
-    ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientRequest, ErrorCode, ErrorData, RequestId, ServerJsonRpcMessage,
 };
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as PostResponse,
 };
 use sse_stream::Sse;
 use tokio_util::sync::CancellationToken;
-use url::Url;
 
 use super::rewrite::{for_rmcp, repeat_id};
 use crate::dispatch::{Call, CallError, Delivery};
@@ -32,18 +31,11 @@ type ExtraHeaders = HashMap<HeaderName, HeaderValue>;
 type TransportError = StreamableHttpError<CallError>;
 type EventStream = BoxStream<'static, Result<Sse, SseError>>;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    Discover,
-    CallTool,
-    Other,
-}
-
 /// The state that a call shares with the background tasks in which rmcp runs.
 pub(super) struct TransportState {
     pub endpoint: Arc<AgentEndpoint>,
-    url: Url,
-    headers: HeaderMap,
+    /// The URL and the headers that all the requests share.
+    base: Request,
     pub limit: ReplyLimit,
     delivery: Arc<Delivery>,
     idempotency_key: Option<HeaderValue>,
@@ -64,13 +56,12 @@ impl TransportState {
             Some(call) => endpoint.url(call)?,
             None => endpoint.sample_url().clone(),
         };
-        let mut headers = endpoint.headers(&url, call)?;
+        let mut base = endpoint.request(Method::POST, url, None, call)?;
         let accepted = HeaderValue::from_static("application/json, text/event-stream");
-        headers.insert(ACCEPT, accepted);
+        base.headers.insert(ACCEPT, accepted);
         Ok(Self {
             endpoint: Arc::clone(endpoint),
-            url,
-            headers,
+            base,
             limit: endpoint.limit(call),
             delivery: call.map(|it| Arc::clone(&it.delivery)).unwrap_or_default(),
             idempotency_key: call.and_then(|it| it.idempotency_key.clone()),
@@ -81,54 +72,47 @@ impl TransportState {
     }
 
     fn request(&self, method: Method, session: Option<&str>, headers: ExtraHeaders) -> Request {
-        let mut request = Request::new(method, self.url.clone());
-        let request_headers = &mut request.headers;
-        request_headers.clone_from(&self.headers);
-        request_headers.extend(headers);
-        request_headers.extend(session.and_then(|id| Some((SESSION_ID, id.parse().ok()?))));
+        let session = session.and_then(|id| Some((SESSION_ID, id.parse().ok()?)));
+        let mut request = self.base.clone();
+        request.method = method;
+        request.headers.extend(headers);
+        request.headers.extend(session);
         request
-    }
-
-    fn fail(&self, error: CallError) -> TransportError {
-        let _ = self.failure.set(error.clone());
-        self.finished.cancel();
-        TransportError::Client(error)
     }
 
     async fn until_finished<T>(
         &self,
         work: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, TransportError> {
-        match self.finished.run_until_cancelled(work).await {
-            Some(result) => result.map_err(|error| self.fail(error)),
-            None => Err(TransportError::TransportChannelClosed),
-        }
+        let result = self.finished.run_until_cancelled(work).await;
+        let result = result.ok_or(TransportError::TransportChannelClosed)?;
+        result.map_err(|error| {
+            let _ = self.failure.set(error.clone());
+            self.finished.cancel();
+            TransportError::Client(error)
+        })
     }
 
     async fn send_rpc(
         self: &Arc<Self>,
         request: Request,
         id: RequestId,
-        purpose: Purpose,
+        rpc: &ClientRequest,
     ) -> Result<PostResponse, CallError> {
-        let key = self.idempotency_key.as_ref();
-        let request = request.with_idempotency_key(key.filter(|_| purpose == Purpose::CallTool));
-        let mut response = self.endpoint.send_any_status(request).await?;
-        if purpose == Purpose::CallTool {
+        let is_call = matches!(rpc, ClientRequest::CallToolRequest(_));
+        let is_discovery = matches!(rpc, ClientRequest::DiscoverRequest(_));
+        let key = self.idempotency_key.as_ref().filter(|_| is_call);
+        let request = request.with_idempotency_key(key);
+        let mut response = self.endpoint.upstream.send(request).await?;
+        if is_call {
             self.delivery.mark_answer(&mut response)?;
         }
         let status = response.status().as_u16();
-        let is_discovery = purpose == Purpose::Discover;
         if status == 400 || (is_discovery && matches!(status, 403..=406 | 415 | 422 | 500 | 501)) {
-            let error = rpc_error_from(response).await;
-            return Ok(PostResponse::Json(
-                ServerJsonRpcMessage::error(error, Some(id)),
-                None,
-            ));
+            let message = ServerJsonRpcMessage::error(rpc_error_from(response).await, Some(id));
+            return Ok(PostResponse::Json(message, None));
         }
-        if !response.status().is_success() {
-            return Err(self.status_error(response).await);
-        }
+        let response = self.successful(response).await?;
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| id.to_str().ok()).map(String::from);
         let mut events = EventReader::new(response, self.limit.clone());
@@ -152,16 +136,16 @@ impl TransportState {
     }
 
     /// Names the target of a redirect, which usually differs from the URL only by a slash.
-    async fn status_error(&self, response: Response) -> CallError {
+    async fn successful(&self, response: Response) -> Result<Response, CallError> {
         let is_redirect = response.status().is_redirection();
         let location = response.headers().get(LOCATION).filter(|_| is_redirect);
-        let target = location.and_then(|location| self.url.join(location.to_str().ok()?).ok());
-        let mut error = self.endpoint.status_error(response).await;
-        if let Some(target) = target {
+        let target = location.and_then(|it| self.base.url.join(it.to_str().ok()?).ok());
+        let mut result = self.endpoint.successful(response).await;
+        if let (Err(error), Some(target)) = (&mut result, target) {
             let target = self.endpoint.excerpt(&without_query(&target));
-            error.message = format!("{}; it redirects to {target}", error.message);
+            error.message += &format!("; it redirects to {target}");
         }
-        error
+        result
     }
 
     fn stream(self: &Arc<Self>, events: EventReader) -> EventStream {
@@ -175,9 +159,7 @@ impl TransportState {
             };
             Some((Ok(event), (state, events)))
         };
-        stream::unfold((Arc::clone(self), events), next)
-            .fuse()
-            .boxed()
+        Box::pin(stream::unfold((Arc::clone(self), events), next).fuse())
     }
 }
 
@@ -222,32 +204,19 @@ impl StreamableHttpClient for McpHttpClient {
         let mut request = state.request(Method::POST, session.as_deref(), headers);
         request.body = body.into();
         match message {
-            ClientJsonRpcMessage::Request(rpc_request) => {
-                let purpose = match rpc_request.request {
-                    ClientRequest::DiscoverRequest(_) => Purpose::Discover,
-                    ClientRequest::CallToolRequest(_) => Purpose::CallTool,
-                    _ => Purpose::Other,
-                };
-                let id = own_id.unwrap_or(rpc_request.id);
-                state
-                    .until_finished(state.send_rpc(request, id, purpose))
-                    .await
+            ClientJsonRpcMessage::Request(rpc) => {
+                let sent = state.send_rpc(request, own_id.unwrap_or(rpc.id), &rpc.request);
+                return state.until_finished(sent).await;
             }
-            ClientJsonRpcMessage::Notification(notification)
-                if matches!(
-                    notification.notification,
-                    ClientNotification::CancelledNotification(_)
-                ) =>
+            ClientJsonRpcMessage::Notification(notice)
+                if matches!(notice.notification, CancelledNotification(_)) =>
             {
                 let _ = state.endpoint.send(request).await;
                 state.cancel_sent.cancel();
-                Ok(PostResponse::Accepted)
             }
-            _ => state
-                .until_finished(state.endpoint.send(request))
-                .await
-                .map(|_| PostResponse::Accepted),
+            _ => drop(state.until_finished(state.endpoint.send(request)).await?),
         }
+        Ok(PostResponse::Accepted)
     }
 
     async fn delete_session(
@@ -275,10 +244,8 @@ impl StreamableHttpClient for McpHttpClient {
     ) -> Result<EventStream, TransportError> {
         let state = &self.0;
         let last = last_event_id.and_then(|id| id.parse().ok());
-        headers.insert(
-            LAST_EVENT_ID,
-            last.ok_or(TransportError::ServerDoesNotSupportSse)?,
-        );
+        let last = last.ok_or(TransportError::ServerDoesNotSupportSse)?;
+        headers.insert(LAST_EVENT_ID, last);
         let request = state.request(Method::GET, session.as_deref(), headers);
         let response = state.until_finished(state.endpoint.send(request)).await?;
         Ok(state.stream(EventReader::new(response, state.limit.clone())))

@@ -15,23 +15,23 @@ use crate::protocols::file_set::inline_source;
 
 /// A completion, or a chunk of one.
 #[derive(Deserialize)]
-pub(super) struct OpenaiCompletion {
-    pub choices: Option<Vec<OpenaiChoice>>,
-    pub error: Option<Content>,
+struct OpenaiCompletion {
+    choices: Option<Vec<OpenaiChoice>>,
+    error: Option<Content>,
     /// Perplexity sends its citations here, and not in the message's `annotations`.
-    pub citations: Option<Content>,
-    pub usage: Option<Content>,
+    citations: Option<Content>,
+    usage: Option<Content>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct OpenaiChoice {
-    pub message: Option<OpenaiAnswer>,
+struct OpenaiChoice {
+    message: Option<OpenaiAnswer>,
     delta: Option<OpenaiAnswer>,
     finish_reason: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct OpenaiAnswer {
+struct OpenaiAnswer {
     content: Option<OpenaiContent>,
     refusal: Option<String>,
     tool_calls: Option<Vec<OpenaiToolCall>>,
@@ -111,21 +111,39 @@ impl AnswerSoFar {
         self.text().len() + self.other_bytes
     }
 
+    /// Adds a whole completion, or in a stream one chunk.
     pub(super) fn apply(
         &mut self,
-        choice: OpenaiChoice,
+        data: String,
+        is_stream: bool,
         endpoint: &AgentEndpoint,
     ) -> Result<(), CallError> {
-        match choice.finish_reason.as_deref() {
-            Some(
-                reason @ ("error" | "content_filter" | "abort" | "insufficient_system_resource"),
-            ) => {
+        const EXPECTED: &str = "a chat completion";
+        let completion: OpenaiCompletion = endpoint.parse(&data, EXPECTED)?;
+        if let Some(error) = completion.error {
+            return Err(endpoint.agent_error_from_json(&error));
+        }
+        let choice = completion.choices.into_iter().flatten().next();
+        if !is_stream && choice.as_ref().is_none_or(|it| it.message.is_none()) {
+            return Err(endpoint.unexpected_reply(&data, EXPECTED));
+        }
+        drop(data);
+        self.leave_out_citations(completion.citations);
+        // Counts in a format of their own are no reason to lose the answer.
+        if let Some(usage) = completion.usage {
+            self.usage = serde_json::from_str(usage.as_str()).unwrap_or(self.usage);
+        }
+        // Chunks that carry usage or content filter results have no choices.
+        let Some(choice) = choice else { return Ok(()) };
+        let reason = choice.finish_reason.unwrap_or_default();
+        match &*reason {
+            "error" | "content_filter" | "abort" | "insufficient_system_resource" => {
                 return Err(CallError::new(format!("stopped its answer: {reason}")));
             }
-            Some("length" | "model_length" | "max_tokens") => self.parts.truncated = true,
+            "length" | "model_length" | "max_tokens" => self.parts.truncated = true,
             _ => {}
         }
-        self.finished |= choice.finish_reason.is_some_and(|r| !r.is_empty());
+        self.finished |= !is_stream || !reason.is_empty();
         let is_piece = choice.delta.is_some();
         let answer = choice.delta.or(choice.message).unwrap_or_default();
         match answer.content {
@@ -149,27 +167,19 @@ impl AnswerSoFar {
             self.other_bytes += piece.as_str().len();
             self.reasoning.push_str(piece.as_str());
         }
-        for (is_present, what) in [
-            (answer.audio.is_some(), "its audio"),
-            (answer.function_call.is_some(), "a function_call"),
-        ] {
-            if is_present {
-                self.parts.leave_out(what);
-            }
+        if answer.audio.is_some() {
+            self.parts.leave_out("its audio");
+        }
+        if answer.function_call.is_some() {
+            self.parts.leave_out("a function_call");
         }
         Ok(())
     }
 
-    pub(super) fn leave_out_citations(&mut self, citations: Option<Content>) {
+    fn leave_out_citations(&mut self, citations: Option<Content>) {
         if citations.is_some_and(|it| !matches!(&*json::compact(it.as_str()), "" | "[]" | "{}")) {
             self.parts.leave_out("its citations");
         }
-    }
-
-    /// Counts in a format of their own are no reason to lose the answer.
-    pub(super) fn set_usage(&mut self, usage: Option<Content>) {
-        let usage = usage.and_then(|usage| serde_json::from_str(usage.as_str()).ok());
-        self.usage = usage.unwrap_or(self.usage);
     }
 
     fn add_text(&mut self, piece: Option<String>) {
@@ -192,9 +202,8 @@ impl AnswerSoFar {
             } else if let Some(text) = part.text.or(part.refusal) {
                 self.add_text(Some(text));
             } else {
-                let kind = endpoint.excerpt(&kind);
-                self.parts
-                    .leave_out(&format!("a part of the kind {kind:?}"));
+                let what = format!("a part of the kind {:?}", endpoint.excerpt(&kind));
+                self.parts.leave_out(&what);
             }
         }
     }

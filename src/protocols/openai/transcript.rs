@@ -9,14 +9,15 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::message::Message;
-use crate::agent::{Content, Role, name_digest, name_key};
+use crate::agent::{AgentSpec, Content, Role, name_digest, name_key};
 use crate::dispatch::Call;
 use crate::protocols::prompt;
 
 #[derive(Default)]
 struct Transcript(Vec<Message>);
 
-pub(super) fn messages(call: &Call, agent: &str, system_prompt: Option<&str>) -> Vec<Message> {
+pub(super) fn messages(call: &Call, spec: &AgentSpec) -> Vec<Message> {
+    let (agent, system_prompt) = (&spec.name, spec.system_prompt.as_deref());
     let is_other = |author: &&str| name_key(author) != name_key(agent);
     let chat = call.chat.as_deref().filter(|chat| !chat.current.is_empty());
     let earlier = chat.map_or(&[][..], |chat| &chat.earlier);
