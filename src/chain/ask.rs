@@ -9,9 +9,9 @@ use tokio::time::timeout_at;
 use super::Stage;
 use super::cache::AnswerCache;
 use crate::agent::Turn;
-use crate::decision::CallContext;
 use crate::decision::{
-    Answer, Candidate, DecisionModel, Fault, ModelError, Query, Questions, RequestLimits, Usage,
+    Answer, CallContext, Candidate, DecisionModel, Fault, ModelError, Query, Questions,
+    RequestLimits, Usage,
 };
 use crate::local_model::LocalModel;
 use crate::outbound::{BreakerSettings, Tls};
@@ -74,12 +74,7 @@ impl ChainResult {
     /// not counted.
     pub(crate) fn usage(&self) -> Option<Usage> {
         let uncached = self.answers.iter().filter(|answer| !answer.cached);
-        uncached
-            .filter_map(|it| it.answer.usage)
-            .reduce(|mut total, usage| {
-                total += usage;
-                total
-            })
+        Usage::total(uncached.map(|it| &it.answer))
     }
 }
 
@@ -173,7 +168,11 @@ impl Chain {
             let has_alternative = limits.has_fallback
                 || !answers.is_empty()
                 || later.any(|stage| !stage.breaker_is_open());
-            query.context = CallContext::new(limits, has_alternative && !limits.waits_for_models);
+            query.context = CallContext {
+                can_hand_over: has_alternative && !limits.waits_for_models,
+                timeout: limits.timeout,
+                is_failing: Arc::default(),
+            };
             match timeout_at(query.deadline, self.ask(stage, &query)).await {
                 Ok(Ok((mut answer, cached))) => {
                     answer.verdict.exclude(&query.excluded);

@@ -79,7 +79,12 @@ impl AnswerCache {
         }
         let in_flight_key = (key, query.context.timeout, query.context.can_hand_over);
         let (shared_call, joined) = self.in_flight.join(in_flight_key, || {
-            let call = Arc::clone(self).call(key, Arc::clone(stage), query.clone());
+            let (cache, stage, query) = (Arc::clone(self), Arc::clone(stage), query.clone());
+            let call = async move {
+                let answer = stage.ask(&query).await?;
+                cache.answers.insert(key, answer.clone());
+                Ok(answer)
+            };
             call.in_current_span()
         });
         let counter = if joined {
@@ -90,59 +95,31 @@ impl AnswerCache {
         counter.fetch_add(1, Relaxed);
         Ok((shared_call.await?, joined))
     }
-
-    async fn call(
-        self: Arc<Self>,
-        key: CacheKey,
-        stage: Arc<Stage>,
-        query: Query,
-    ) -> Result<Answer, ModelError> {
-        let answer = stage.ask(&query).await?;
-        self.answers.insert(key, answer.clone());
-        Ok(answer)
-    }
 }
 
 /// Hashes everything that an answer depends on: the model, the questions and the input that the
 /// model is shown.
 fn key(stage_id: u64, query: &Query) -> CacheKey {
-    let questions = query
-        .questions
-        .memo
-        .get_or(0, || Fingerprint::of(&query.questions));
-    let is_text = query.input.as_text().is_some();
-    let context = json::raw(&(
-        stage_id,
-        is_text,
-        &query.history,
-        &query.last_agent,
-        &query.excluded,
-    ));
-    let digest = Sha256::new()
-        .chain_update(questions.0)
-        .chain_update(context.get());
-    digest.chain_update(query.input.as_str()).finalize().into()
+    let (questions, input) = (&query.questions, &query.input);
+    let questions = questions.memo.get_or(0, || fingerprint(questions));
+    let conversation = (&query.history, &query.last_agent, &query.excluded);
+    let context = json::raw(&(stage_id, input.as_text().is_some(), conversation));
+    let digest = Sha256::new_with_prefix(*questions).chain_update(context.get());
+    digest.chain_update(input.as_str()).finalize().into()
 }
 
-/// A hash of the questions' wording, the candidates' revisions and the corrections.
-struct Fingerprint(CacheKey);
-
-impl Fingerprint {
-    fn of(questions: &Questions) -> Self {
-        let wording = match &questions.ask {
-            Ask::Choice {
-                question,
-                allow_none,
-            } => json::raw(&(question, allow_none)),
-            Ask::Relevance(questions) => json::raw(questions),
-        };
-        let mut digest = Sha256::new().chain_update(wording.get());
-        for candidate in &questions.candidates {
-            digest.update(candidate.revision.to_le_bytes());
-        }
-        digest.update(json::raw(&questions.corrections).get());
-        Self(digest.finalize().into())
+/// Hashes the questions' wording, the candidates' revisions and the corrections.
+fn fingerprint(questions: &Questions) -> CacheKey {
+    let wording = match &questions.ask {
+        Ask::Choice { question, .. } => json::raw(&(question, questions.ask.allows_none())),
+        Ask::Relevance(questions) => json::raw(questions),
+    };
+    let mut digest = Sha256::new_with_prefix(wording.get());
+    for candidate in &questions.candidates {
+        digest.update(candidate.revision.to_le_bytes());
     }
+    digest.update(json::raw(&questions.corrections).get());
+    digest.finalize().into()
 }
 
 fn size_in_bytes(answer: &Answer) -> u32 {
@@ -152,13 +129,7 @@ fn size_in_bytes(answer: &Answer) -> u32 {
         Verdict::Choice(choice) => size_of_val(choice.probabilities.as_slice()),
         Verdict::Relevance(answers) => size_of_val(answers.as_slice()),
     };
-    let text_bytes: usize = answer
-        .warnings
-        .iter()
-        .chain(&answer.model)
-        .map(String::len)
-        .sum();
-    (OVERHEAD + verdict_bytes + text_bytes)
-        .try_into()
-        .unwrap_or(u32::MAX)
+    let texts = answer.warnings.iter().chain(&answer.model);
+    let text_bytes: usize = texts.map(String::len).sum();
+    u32::try_from(OVERHEAD + verdict_bytes + text_bytes).unwrap_or(u32::MAX)
 }

@@ -1,11 +1,11 @@
 //! Builds a chain from the `[[models]]` entries. After a reload, it takes over the running chain's
 //! encoders, stages and cache wherever their settings are the same.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::cache::AnswerCache;
 use super::{CacheSettings, Chain, ModelKind, ModelSettings, Stage};
+use crate::agent::stable_hash;
 use crate::decision::remote::RemoteModel;
 use crate::decision::{DecisionModel, ModelError};
 use crate::local_model::{LocalModel, LocalSettings};
@@ -30,8 +30,9 @@ impl Chain {
         let loaded = running.map_or(&[][..], Self::encoders);
         let encoders = load_encoders(settings.models, store, loaded).await?;
         let outbound = (settings.breaker, settings.tls.clone());
-        let is_reusable =
-            |chain: &Self, stage: &Stage| stage.breaker.is_none() || chain.outbound == outbound;
+        let same_outbound = running.is_some_and(|chain| chain.outbound == outbound);
+        let reusable = running.iter().flat_map(|chain| &chain.stages);
+        let reusable = reusable.filter(|stage| same_outbound || stage.breaker.is_none());
         let mut locals = encoders.iter();
         let mut stages: Vec<Arc<Stage>> = Vec::new();
         for model in settings.models {
@@ -39,15 +40,14 @@ impl Chain {
                 ModelKind::Local(_) => locals.next(),
                 ModelKind::Remote(_) => model.shortlist.and(encoders.first()),
             };
-            let id = stage_id(model, encoder, &stages);
-            let kept = running.and_then(|chain| {
-                let same = chain.stages.iter().find(|stage| stage.id == id);
-                same.filter(|stage| is_reusable(chain, stage))
-            });
-            stages.extend(match kept {
-                Some(stage) => Some(Arc::clone(stage)),
-                None => new_stage(id, model, encoder, &settings).map(Arc::new),
-            });
+            let encoder_id = encoder.map(|it| (it.name(), it.label_encoder()));
+            let mut id = stable_hash(&(model.fingerprint, encoder_id));
+            // Identical entries must still get different ids.
+            while stages.iter().any(|stage| stage.id == id) {
+                id = stable_hash(&id);
+            }
+            let kept = reusable.clone().find(|stage| stage.id == id).cloned();
+            stages.extend(kept.or_else(|| new_stage(id, model, encoder, &settings).map(Arc::new)));
         }
         let cache = running.and_then(|chain| chain.cache.clone());
         let cache = cache.filter(|cache| cache.settings == settings.cache);
@@ -82,21 +82,6 @@ async fn load_encoders(
 }
 
 /// `encoder` is the local model itself, or a remote model's encoder for its shortlist.
-fn stage_id(
-    model: &ModelSettings,
-    encoder: Option<&Arc<LocalModel>>,
-    earlier: &[Arc<Stage>],
-) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    let encoder = encoder.map(|it| (it.name(), it.label_encoder()));
-    (model.fingerprint, encoder).hash(&mut hasher);
-    // Identical entries must still get different ids.
-    while earlier.iter().any(|stage| stage.id == hasher.finish()) {
-        hasher.write_u8(0);
-    }
-    hasher.finish()
-}
-
 fn new_stage(
     id: u64,
     model: &ModelSettings,
@@ -104,21 +89,21 @@ fn new_stage(
     chain: &ChainSettings,
 ) -> Option<Stage> {
     let stage = match &model.kind {
-        ModelKind::Local(_) => encoder.cloned().map(|local| Stage::new(local)),
+        ModelKind::Local(_) => Stage::new(encoder?.clone()),
         ModelKind::Remote(settings) => {
             let remote = RemoteModel::new((**settings).clone(), chain.secrets, chain.tls);
             let remote = Arc::new(remote);
             let name = format!("the model {}", remote.name());
-            Some(Stage {
+            Stage {
                 remote: Some(Arc::clone(&remote)),
                 api: settings.api(),
                 shortlist: encoder.cloned().zip(model.shortlist),
                 breaker: Some(Breaker::new(name, chain.breaker)),
                 ..Stage::new(remote)
-            })
+            }
         }
     };
-    stage.map(|stage| Stage {
+    Some(Stage {
         id,
         accept_above: model.accept_above,
         learning: model.learning,

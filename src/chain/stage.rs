@@ -14,7 +14,7 @@ use super::LearningSettings;
 use crate::agent::Threshold;
 use crate::decision::remote::RemoteModel;
 use crate::decision::{Answer, DecisionModel, Fault, ModelApi, ModelError, Query, span};
-use crate::local_model::{LocalModel, Shortlist};
+use crate::local_model::LocalModel;
 use crate::mutex::lock;
 use crate::outbound::{Breaker, BreakerState, Permit, Retry};
 
@@ -83,55 +83,19 @@ impl Stage {
     /// Asks the model, validates its answer and updates the counters.
     pub(crate) async fn ask(&self, query: &Query) -> Result<Answer, ModelError> {
         let mut call = PendingCall {
-            counts: &self.counts,
+            stage: self,
             query,
             permit: None,
             span: Span::none(),
             finished: false,
         };
-        let outcome = self.ask_with_shortlist(query, &mut call).await;
-        call.finish(&outcome);
+        let outcome = call.ask_with_shortlist().await;
+        call.finished = true;
+        match &outcome {
+            Ok(answer) => call.record_answer(answer),
+            Err(error) => call.record_failure(error.fault),
+        }
         outcome
-    }
-
-    async fn ask_with_shortlist<'a>(
-        &'a self,
-        query: &Query,
-        call: &mut PendingCall<'a>,
-    ) -> Result<Answer, ModelError> {
-        call.permit = self.admit(query)?;
-        let total = query.questions.candidates.len();
-        // The local model would have to prepare for each subset, so it scores the excluded agents too.
-        let excluded = if self.model.reads_questions() {
-            &*query.excluded
-        } else {
-            &[]
-        };
-        let shortlist = self.shortlist.as_ref();
-        let shortlist = shortlist.map(|(encoder, count)| (encoder, count + excluded.len()));
-        let (mut indices, warning) = match shortlist.filter(|(_, count)| *count < total) {
-            None if excluded.is_empty() => return self.ask_model(query, call).await,
-            None => (Vec::from_iter(0..total), None),
-            // Asking about every candidate instead would multiply the calls just when load is highest.
-            Some((encoder, count)) => Box::pin(encoder.shortlist(query, count))
-                .await
-                .map(|Shortlist { indices, warning }| (indices, warning))
-                .map_err(|error| {
-                    ModelError::of(error.fault, format!("its shortlist failed: {error}"))
-                })?,
-        };
-        indices.retain(|index| !excluded.contains(index));
-        let shortlisted = Box::new(Query {
-            questions: Arc::new(query.questions.subset(&indices)),
-            excluded: Vec::new(),
-            ..query.clone()
-        });
-        let mut answer = self.ask_model(&shortlisted, call).await?;
-        answer.warnings.extend(warning.map(String::from));
-        Ok(Answer {
-            verdict: answer.verdict.widened(&indices, total),
-            ..answer
-        })
     }
 
     /// Returns the breaker's permit, or the reason why the model is skipped.
@@ -154,46 +118,6 @@ impl Stage {
             ModelError::of(Fault::CircuitOpen, message)
         })
     }
-
-    /// Only this step reports to the breaker, so a failure of the shortlist never counts.
-    async fn ask_model(
-        &self,
-        query: &Query,
-        call: &mut PendingCall<'_>,
-    ) -> Result<Answer, ModelError> {
-        call.span = span::start(self.api, self.model.name());
-        let pause_at_start = *lock(&self.paused_until);
-        let decision = AssertUnwindSafe(self.model.decide(query)).catch_unwind();
-        let outcome = decision
-            .instrument(call.span.clone())
-            .await
-            .unwrap_or_else(|_| Err(ModelError::of(Fault::BadAnswer, "it panicked")))
-            .and_then(|answer| match answer.verdict.check(&query.questions) {
-                Ok(()) => Ok(answer),
-                Err(reason) => Err(ModelError::of(Fault::BadAnswer, reason)),
-            });
-        match (&outcome, call.permit.take()) {
-            (Ok(_), Some(permit)) => permit.succeeded(),
-            (Err(error), Some(permit)) if error.fault.is_outage() => permit.failed(),
-            // A server that reports a failure of its own is up.
-            (Err(error), Some(permit)) if matches!(error.fault, Fault::Status(_)) => {
-                permit.succeeded();
-            }
-            _ => {}
-        }
-        match outcome.as_ref().map_err(|error| error.retry) {
-            Err(Retry::After(wait)) => {
-                let mut until = lock(&self.paused_until);
-                *until = (*until).max(Some(Instant::now() + wait.min(MAX_PAUSE)));
-            }
-            // A success ends only the pause that was already set when the call began.
-            Ok(_) if pause_at_start.is_some() => {
-                lock(&self.paused_until).take_if(|until| Some(*until) == pause_at_start);
-            }
-            _ => {}
-        }
-        outcome
-    }
 }
 
 impl std::fmt::Debug for Stage {
@@ -204,7 +128,7 @@ impl std::fmt::Debug for Stage {
 
 /// Counts a call once, however many requests wait for it and even if it is cut off.
 struct PendingCall<'a> {
-    counts: &'a StageCounters,
+    stage: &'a Stage,
     query: &'a Query,
     permit: Option<Permit<'a>>,
     span: Span,
@@ -212,13 +136,73 @@ struct PendingCall<'a> {
 }
 
 impl PendingCall<'_> {
-    fn finish(mut self, outcome: &Result<Answer, ModelError>) {
-        self.finished = true;
-        let counts = self.counts;
-        let answer = match outcome {
-            Ok(answer) => answer,
-            Err(error) => return self.record_failure(error.fault),
+    async fn ask_with_shortlist(&mut self) -> Result<Answer, ModelError> {
+        let (stage, query) = (self.stage, self.query);
+        self.permit = stage.admit(query)?;
+        let total = query.questions.candidates.len();
+        // The local model would have to prepare for each subset, so it scores the excluded agents too.
+        let excluded = if stage.model.reads_questions() {
+            &*query.excluded
+        } else {
+            &[]
         };
+        let (mut indices, warning) = match &stage.shortlist {
+            Some((encoder, count)) if count + excluded.len() < total => {
+                // After a failure, asking about every candidate would multiply the calls just when
+                // load is highest.
+                let shortlist = Box::pin(encoder.shortlist(query, count + excluded.len())).await;
+                let shortlist = shortlist.map_err(|error| {
+                    ModelError::of(error.fault, format!("its shortlist failed: {error}"))
+                })?;
+                (shortlist.indices, shortlist.warning)
+            }
+            _ if excluded.is_empty() => return self.ask_model(query).await,
+            _ => (Vec::from_iter(0..total), None),
+        };
+        indices.retain(|index| !excluded.contains(index));
+        let shortlisted = Box::new(Query {
+            questions: Arc::new(query.questions.subset(&indices)),
+            excluded: Vec::new(),
+            ..query.clone()
+        });
+        let mut answer = self.ask_model(&shortlisted).await?;
+        answer.warnings.extend(warning.map(String::from));
+        answer.verdict.widen(&indices, total);
+        Ok(answer)
+    }
+
+    /// Only this step reports to the breaker, so a failure of the shortlist never counts.
+    async fn ask_model(&mut self, query: &Query) -> Result<Answer, ModelError> {
+        let stage = self.stage;
+        self.span = span::start(stage.api, stage.model.name());
+        let pause_at_start = *lock(&stage.paused_until);
+        let decision = AssertUnwindSafe(stage.model.decide(query)).catch_unwind();
+        let outcome = match decision.instrument(self.span.clone()).await {
+            Ok(outcome) => outcome.and_then(|answer| answer.checked(&query.questions)),
+            Err(_) => Err(ModelError::of(Fault::BadAnswer, "it panicked")),
+        };
+        match (outcome.as_ref().map_err(|it| it.fault), self.permit.take()) {
+            (Err(fault), Some(permit)) if fault.is_outage() => permit.failed(),
+            // A server that reports a failure of its own is up.
+            (Ok(_) | Err(Fault::Status(_)), Some(permit)) => permit.succeeded(),
+            _ => {}
+        }
+        match outcome.as_ref().map_err(|error| error.retry) {
+            Err(Retry::After(wait)) => {
+                let mut until = lock(&stage.paused_until);
+                *until = (*until).max(Some(Instant::now() + wait.min(MAX_PAUSE)));
+            }
+            // A success ends only the pause that was already set when the call began.
+            Ok(_) if pause_at_start.is_some() => {
+                lock(&stage.paused_until).take_if(|until| Some(*until) == pause_at_start);
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    fn record_answer(&self, answer: &Answer) {
+        let counts = &self.stage.counts;
         span::record_answer(&self.span, answer);
         counts.answers.fetch_add(1, Relaxed);
         if let Some(usage) = answer.usage {
@@ -228,7 +212,7 @@ impl PendingCall<'_> {
     }
 
     fn record_failure(&self, fault: Fault) {
-        self.counts.failures.fetch_add(1, Relaxed);
+        self.stage.counts.failures.fetch_add(1, Relaxed);
         span::record_failure(&self.span, fault);
     }
 }
@@ -241,9 +225,8 @@ impl Drop for PendingCall<'_> {
         }
         self.record_failure(Fault::Timeout);
         // The deadline itself does not count, but it must not hide the failure of an earlier attempt.
-        if let Some(permit) = self.permit.take()
-            && self.query.context.is_failing()
-        {
+        let is_failing = self.query.context.is_failing.load(Relaxed);
+        if let Some(permit) = self.permit.take_if(|_| is_failing) {
             permit.failed();
         }
     }

@@ -61,27 +61,16 @@ pub(super) fn most_probable(all: &[Option<f64>]) -> Option<usize> {
     known.reduce(|best, it| if all[it] > all[best] { it } else { best })
 }
 
+fn check_range(p: f64) -> Result<(), String> {
+    let outside = || format!("it gave the probability {p}, which is outside 0..1");
+    (0.0..=1.0).contains(&p).then_some(()).ok_or_else(outside)
+}
+
 impl Verdict {
     /// Checks that this is a valid answer to `questions`. The error describes what is wrong.
     pub(crate) fn check(&self, questions: &Questions) -> Result<(), String> {
         let offered = questions.candidates.len();
-        let check_count = |given: usize| {
-            if given == offered {
-                Ok(())
-            } else {
-                Err(format!("it answered for {given} of {offered} agents"))
-            }
-        };
-        let check_range = |p: f64| {
-            if (0.0..=1.0).contains(&p) {
-                Ok(())
-            } else {
-                Err(format!(
-                    "it gave the probability {p}, which is outside 0..1"
-                ))
-            }
-        };
-        match (self, &questions.ask) {
+        let given = match (self, &questions.ask) {
             (Self::Choice(choice), Ask::Choice { allow_none, .. }) => {
                 let known = || choice.probabilities.iter().chain([&choice.none]).flatten();
                 known().copied().try_for_each(check_range)?;
@@ -94,19 +83,20 @@ impl Verdict {
                 if known().count() > 0 && choice.probability().is_none() {
                     return Err("it gave probabilities, but none for its own choice".into());
                 }
-                match choice.probabilities.len() {
-                    0 => Ok(()),
-                    given => check_count(given),
-                }
+                Some(choice.probabilities.len()).filter(|&given| given > 0)
             }
             (Self::Relevance(answers), Ask::Relevance(_)) => {
-                check_count(answers.len())?;
                 answers.iter().try_for_each(|answer| match answer {
                     Relevance::Probability(p) => check_range(*p),
                     _ => Ok(()),
-                })
+                })?;
+                Some(answers.len())
             }
-            _ => Err("it answered another kind of question than it was asked".into()),
+            _ => return Err("it answered another kind of question than it was asked".into()),
+        };
+        match given.filter(|&given| given != offered) {
+            Some(given) => Err(format!("it answered for {given} of {offered} agents")),
+            None => Ok(()),
         }
     }
 
@@ -130,26 +120,21 @@ impl Verdict {
     /// probable one is chosen. If none of them has any, the choice is "none of these".
     pub(crate) fn exclude(&mut self, indices: &[usize]) {
         let choice = match self {
-            Self::Relevance(answers) => {
-                return indices
-                    .iter()
-                    .for_each(|&it| answers[it] = Relevance::NotAsked);
-            }
             Self::Choice(_) if indices.is_empty() => return,
             Self::Choice(choice) => choice,
+            Self::Relevance(all) => {
+                return indices.iter().for_each(|&it| all[it] = Relevance::NotAsked);
+            }
         };
         let all = &mut choice.probabilities;
-        let removed: f64 = indices
-            .iter()
-            .filter_map(|&it| all.get_mut(it)?.take())
-            .sum();
+        let removed = indices.iter().filter_map(|&it| all.get_mut(it)?.take());
+        let removed: f64 = removed.sum();
         // A total below 1 expresses doubt, which is kept. So does a share that is too small to trust.
         let left: f64 = all.iter().chain([&choice.none]).flatten().sum();
         let total = left.max(1.0 - removed).max(1e-6);
-        all.iter_mut()
-            .chain([&mut choice.none])
-            .flatten()
-            .for_each(|p| *p /= total);
+        for p in all.iter_mut().chain([&mut choice.none]).flatten() {
+            *p /= total;
+        }
         if choice.chosen.is_some_and(|it| indices.contains(&it)) {
             let best = most_probable(all);
             choice.chosen = best.filter(|&it| all[it] > Some(0.0) && all[it] >= choice.none);
@@ -157,27 +142,21 @@ impl Verdict {
     }
 
     /// Maps a verdict on the [`Questions::subset`] at `indices` back to all `total` candidates.
-    pub(crate) fn widened(self, indices: &[usize], total: usize) -> Self {
-        fn scatter<T: Clone>(subset: Vec<T>, indices: &[usize], mut all: Vec<T>) -> Vec<T> {
-            indices
-                .iter()
-                .zip(subset)
-                .for_each(|(&index, value)| all[index] = value);
-            all
+    pub(crate) fn widen(&mut self, indices: &[usize], total: usize) {
+        fn scatter<T: Copy>(values: &mut Vec<T>, indices: &[usize], mut all: Vec<T>) {
+            for (&index, &value) in indices.iter().zip(&*values) {
+                all[index] = value;
+            }
+            *values = all;
         }
         match self {
-            Self::Choice(choice) => Self::Choice(Choice {
-                chosen: choice.chosen.map(|index| indices[index]),
-                probabilities: if choice.probabilities.is_empty() {
-                    Vec::new()
-                } else {
-                    scatter(choice.probabilities, indices, vec![None; total])
-                },
-                none: choice.none,
-            }),
-            Self::Relevance(answers) => {
-                Self::Relevance(scatter(answers, indices, vec![Relevance::NotAsked; total]))
+            Self::Choice(choice) => {
+                choice.chosen = choice.chosen.map(|index| indices[index]);
+                if !choice.probabilities.is_empty() {
+                    scatter(&mut choice.probabilities, indices, vec![None; total]);
+                }
             }
+            Self::Relevance(answers) => scatter(answers, indices, vec![Relevance::NotAsked; total]),
         }
     }
 }
@@ -199,6 +178,15 @@ impl Usage {
             input_tokens,
             output_tokens,
         }
+    }
+
+    /// Sums the usage of those answers that report one.
+    pub(crate) fn total<'a>(answers: impl IntoIterator<Item = &'a Answer>) -> Option<Self> {
+        let reported = answers.into_iter().filter_map(|answer| answer.usage);
+        reported.reduce(|mut total, usage| {
+            total += usage;
+            total
+        })
     }
 }
 
@@ -279,6 +267,12 @@ impl Answer {
     /// Answers the yes/no questions, in the order in which they were asked.
     pub fn relevance(answers: impl IntoIterator<Item = Relevance>) -> Self {
         Self::new(Verdict::Relevance(answers.into_iter().collect()))
+    }
+
+    /// Fails unless this is a valid answer to `questions`.
+    pub(crate) fn checked(self, questions: &Questions) -> Result<Self, ModelError> {
+        let checked = self.verdict.check(questions).map(|()| self);
+        checked.map_err(|reason| ModelError::of(Fault::BadAnswer, reason))
     }
 
     /// The value that is compared with `accept_above`.

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// What a request allows its models.
@@ -27,25 +26,7 @@ pub(crate) struct CallContext {
     pub can_hand_over: bool,
     /// The request's `timeout_ms`.
     pub timeout: Duration,
-    failing: Arc<AtomicBool>,
-}
-
-impl CallContext {
-    pub(crate) fn new(limits: RequestLimits, can_hand_over: bool) -> Self {
-        Self {
-            can_hand_over,
-            timeout: limits.timeout,
-            failing: Arc::default(),
-        }
-    }
-
-    /// Whether the model is at fault if its call is cut off now.
-    pub(crate) fn is_failing(&self) -> bool {
-        self.failing.load(Relaxed)
-    }
-
-    /// Records whether the server's latest reply, or the lack of one, was an outage.
-    pub(crate) fn set_failing(&self, failing: bool) {
-        self.failing.store(failing, Relaxed);
-    }
+    /// Whether the server's latest reply, or the lack of one, was an outage. The model is then at
+    /// fault if its call is cut off.
+    pub is_failing: Arc<AtomicBool>,
 }

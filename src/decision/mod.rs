@@ -10,9 +10,8 @@ pub(crate) mod span;
 
 use std::sync::Arc;
 
-pub(crate) use answer::Ignored;
 pub use answer::{Answer, ModelError, Relevance, Usage};
-pub(crate) use answer::{Choice, Fault, Verdict};
+pub(crate) use answer::{Choice, Fault, Ignored, Verdict};
 pub(crate) use call_context::{CallContext, RequestLimits};
 pub(crate) use corrections::{AgentCorrections, Corrections};
 pub(crate) use query::Memo;

@@ -2,7 +2,8 @@
 //! ids in the model's answer back to agents.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Write;
+
+use itertools::Itertools;
 
 use super::{bad_answer, trim};
 use crate::agent::name_key;
@@ -56,11 +57,7 @@ impl QuestionBatch {
             question = Some(wording.clone());
         }
         let names = questions.candidates.iter().map(|agent| agent.name.as_str());
-        let ids = unique_ids(
-            &names
-                .chain(with_none.then_some(NONE_ID))
-                .collect::<Vec<_>>(),
-        );
+        let names = Vec::from_iter(names.chain(with_none.then_some(NONE_ID)));
         let item = |(index, id): (usize, String)| {
             let corrections = &questions.corrections;
             let Some(agent) = questions.candidates.get(index) else {
@@ -75,9 +72,9 @@ impl QuestionBatch {
             let text = with_examples(text, corrections.examples(index, &agent.examples, examples));
             BatchItem { id, text }
         };
-        let items: Vec<BatchItem> = ids.into_iter().enumerate().map(item).collect();
-        let names = questions.candidates.iter().map(|agent| &agent.name);
-        let names = names.zip(0..).chain(items.iter().map(|it| &it.id).zip(0..));
+        let items = Vec::from_iter(unique_ids(&names).into_iter().enumerate().map(item));
+        let ids = items.iter().map(|item| item.id.as_str()).zip(0..);
+        let names = names.into_iter().zip(0..indices.len()).chain(ids);
         Self {
             question,
             by_name: names.map(|(name, index)| (name_key(name), index)).collect(),
@@ -107,31 +104,10 @@ impl QuestionBatch {
         self.by_name.get(&name_key(name.trim())).copied()
     }
 
-    /// Builds the answer to a choice. The model's own pick is accepted even when probabilities are
-    /// given, because rounding can make them tie.
+    /// Builds the answer to a choice from item indices. The model's own pick is accepted even when
+    /// probabilities are given, because rounding can make them tie. Without a pick, the most probable
+    /// item wins, and a tie goes to the first.
     pub(super) fn choice(
-        &self,
-        pick: Option<&str>,
-        given: Vec<(String, f64)>,
-    ) -> Result<Answer, ModelError> {
-        let offered = |id: &str| {
-            let unknown = || bad_answer(format!("it named {id:?}, which was not offered"));
-            self.find(id).ok_or_else(unknown)
-        };
-        let mut probabilities = Vec::new();
-        for (id, p) in given {
-            probabilities.resize(self.items.len(), None);
-            if probabilities[offered(&id)?].replace(p).is_some() {
-                return Err(answered_twice(&id));
-            }
-        }
-        let pick = pick.map(offered).transpose()?;
-        self.choice_by_index(pick, probabilities)
-    }
-
-    /// Like [`Self::choice`], but takes item indices. Without a pick, the most probable item wins,
-    /// and a tie goes to the first.
-    pub(super) fn choice_by_index(
         &self,
         pick: Option<usize>,
         mut probabilities: Vec<Option<f64>>,
@@ -148,29 +124,6 @@ impl QuestionBatch {
         })))
     }
 
-    /// Builds the answer to yes/no questions from pairs of item index and relevance. Every question
-    /// must be answered exactly once.
-    pub(super) fn relevance(
-        &self,
-        given: impl IntoIterator<Item = (usize, Relevance)>,
-    ) -> Result<Answer, ModelError> {
-        let mut answers = vec![Relevance::NotAsked; self.items.len()];
-        for (index, answer) in given {
-            if let Some(slot) = answers.get_mut(index)
-                && std::mem::replace(slot, answer) != Relevance::NotAsked
-            {
-                return Err(answered_twice(&self.items[index].id));
-            }
-        }
-        match answers.iter().position(|a| *a == Relevance::NotAsked) {
-            None => Ok(Answer::new(Verdict::Relevance(answers))),
-            Some(index) => Err(bad_answer(format!(
-                "it gave no answer to the yes/no question {:?}",
-                self.items[index].id
-            ))),
-        }
-    }
-
     /// Handles a refusal of the whole call. If the call held a single yes/no question, the refusal
     /// only excludes that agent; otherwise it is an error.
     pub(super) fn refused(&self) -> Result<Answer, ModelError> {
@@ -181,30 +134,24 @@ impl QuestionBatch {
     }
 }
 
-fn answered_twice(id: &str) -> ModelError {
-    bad_answer(format!("it judged {id:?} twice"))
-}
-
 /// Returns an id for each name that every server accepts: it uses only `[A-Za-z0-9_.-]` and is
 /// unique ignoring case. A name that already meets these rules is used as its own id.
 fn unique_ids(names: &[&str]) -> Vec<String> {
     let is_portable = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-');
     let mut taken = HashSet::with_capacity(names.len());
-    let keeps_name: Vec<bool> = names
-        .iter()
-        .map(|name| {
-            (1..=MAX_ID_CHARS).contains(&name.len())
-                && name.chars().all(is_portable)
-                && taken.insert(name.to_ascii_lowercase())
-        })
-        .collect();
+    let keeps_name = Vec::from_iter(names.iter().map(|name| {
+        (1..=MAX_ID_CHARS).contains(&name.len())
+            && name.chars().all(is_portable)
+            && taken.insert(name.to_ascii_lowercase())
+    }));
     // The counter is shared by all names, so that many names with the same stem take linear time.
     let mut number = 1;
-    let mut alias = |name: &str| {
-        let words = name
-            .split(|c| !is_portable(c))
-            .filter(|word| !word.is_empty());
-        let mut stem = words.collect::<Vec<_>>().join("_");
+    let id = |(&name, keeps_name): (&&str, bool)| {
+        if keeps_name {
+            return name.to_owned();
+        }
+        let words = name.split(|c| !is_portable(c));
+        let mut stem = words.filter(|word| !word.is_empty()).join("_");
         stem.truncate(MAX_ID_CHARS);
         if stem.is_empty() {
             stem.push_str("agent");
@@ -215,13 +162,6 @@ fn unique_ids(names: &[&str]) -> Vec<String> {
             id = format!("{stem}_{number}");
         }
         id
-    };
-    let id = |(name, keep): (&&str, bool)| {
-        if keep {
-            (*name).to_owned()
-        } else {
-            alias(name)
-        }
     };
     names.iter().zip(keeps_name).map(id).collect()
 }
@@ -235,17 +175,12 @@ fn description(agent: &Candidate, id: &str) -> String {
     }
 }
 
-fn with_examples<'a>(mut text: String, examples: impl IntoIterator<Item = &'a str>) -> String {
-    for (nth, example) in examples.into_iter().enumerate() {
-        let separator = match nth {
-            0 => "\nExamples of its requests: ",
-            _ => ", ",
-        };
-        let quoted = crate::json::raw(&trim::text(example, MAX_EXAMPLE_CHARS));
-        // Writing to a string cannot fail.
-        let _ = write!(text, "{separator}{quoted}");
+fn with_examples<'a>(text: String, examples: impl IntoIterator<Item = &'a str>) -> String {
+    let quoted = |example| crate::json::raw(&trim::text(example, MAX_EXAMPLE_CHARS));
+    match examples.into_iter().map(quoted).join(", ").as_str() {
+        "" => text,
+        list => format!("{text}\nExamples of its requests: {list}"),
     }
-    text
 }
 
 #[cfg(test)]

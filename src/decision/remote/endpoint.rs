@@ -132,10 +132,9 @@ impl ModelEndpoint {
     }
 
     async fn attempt(&self, call: &Outgoing<'_>) -> Result<Vec<u8>, ModelError> {
-        let context = call.context;
         let _permit = match self.permits.try_acquire() {
             Ok(permit) => permit,
-            Err(_) => Box::pin(self.wait_for_permit(context.can_hand_over)).await?,
+            Err(_) => Box::pin(self.queue(call)).await?,
         };
         let reply = timeout(self.settings.timeout, self.send(call)).await;
         // Reading first keeps healthy calls from contending for the flag.
@@ -147,25 +146,21 @@ impl ModelEndpoint {
             let message = format!("it did not answer within {millis} ms (timeout_ms)");
             Err(model_error(Fault::Timeout, Retry::Soon, message))
         });
-        context.set_failing(reply.as_ref().is_err_and(|error| error.fault.is_outage()));
+        let is_outage = reply.as_ref().is_err_and(|error| error.fault.is_outage());
+        call.context.is_failing.store(is_outage, Relaxed);
         reply
     }
 
-    /// This wait has its own timeout, because it is not the server's fault.
-    async fn wait_for_permit(
-        &self,
-        can_hand_over: bool,
-    ) -> Result<SemaphorePermit<'_>, ModelError> {
+    /// Waits for a permit. The wait has its own timeout, because it is not the server's fault.
+    async fn queue(&self, call: &Outgoing<'_>) -> Result<SemaphorePermit<'_>, ModelError> {
+        let millis = self.settings.timeout.as_millis();
         let message = match timeout(self.settings.timeout, self.permits.acquire()).await {
             // Calling a stalled server now would make the request wait for a second timeout.
-            Ok(Ok(_)) if can_hand_over && self.stalled.load(Relaxed) => {
+            Ok(Ok(_)) if call.context.can_hand_over && self.stalled.load(Relaxed) => {
                 "it was at max_concurrency, and the call ahead of this one timed out".into()
             }
             Ok(Ok(permit)) => return Ok(permit),
-            _ => {
-                let millis = self.settings.timeout.as_millis();
-                format!("it stayed at max_concurrency for {millis} ms")
-            }
+            _ => format!("it stayed at max_concurrency for {millis} ms"),
         };
         Err(ModelError::of(Fault::Overloaded, message))
     }
@@ -186,11 +181,11 @@ impl ModelEndpoint {
         let mut body = CappedBody::new(response, limit);
         body.read_to_end().await.map_err(|error| {
             let (fault, retry) = match error {
+                ReadError::Overloaded => (Fault::Overloaded, Retry::Never),
+                ReadError::Broken(_) => (Fault::CutOff, Retry::Soon),
                 ReadError::TooLarge(_) | ReadError::Undecodable(_) => {
                     (Fault::BadAnswer, Retry::Never)
                 }
-                ReadError::Overloaded => (Fault::Overloaded, Retry::Never),
-                ReadError::Broken(_) => (Fault::CutOff, Retry::Soon),
             };
             model_error(fault, retry, self.excerpt(&error.to_string()))
         })
@@ -216,32 +211,25 @@ impl ModelEndpoint {
     }
 
     async fn status_error(&self, response: Response) -> ModelError {
-        let status = response.status();
-        let headers = response.headers();
-        let retry = Retry::for_reply(status, headers);
-        let id = REQUEST_ID_HEADERS
-            .iter()
-            .find_map(|&h| headers.get(h)?.to_str().ok());
+        let retry = Retry::for_reply(response.status(), response.headers());
+        let status = response.status().as_u16();
+        let header = |name| response.headers().get(name)?.to_str().ok();
+        let id = REQUEST_ID_HEADERS.into_iter().find_map(header);
         let id = id.map(|id| format!(" (request id {})", self.excerpt(id)));
+        let id = id.unwrap_or_default();
         let body = read_error_body(response).await;
         let detail = error_body::message(&body);
         let detail = detail.as_deref().unwrap_or(&body);
-        let advice = self.advice(status.as_u16(), detail);
-        let detail = self.excerpt(detail);
-        let message = format!(
-            "it answered {}{}{detail}{}{advice}",
-            status.as_u16(),
-            if detail.is_empty() { "" } else { ": " },
-            id.unwrap_or_default(),
-        );
-        let fault = Fault::Status(status.as_u16());
+        let (advice, detail) = (self.advice(status, detail), self.excerpt(detail));
+        let colon = if detail.is_empty() { "" } else { ": " };
+        let message = format!("it answered {status}{colon}{detail}{id}{advice}");
         if error_body::refuses_input(&body) {
             ModelError::refused(message)
         } else if body.contains("insufficient_quota") {
             // OpenAI returns 429 when credit has run out, and a retry does not help with that.
-            ModelError::of(fault, message)
+            ModelError::of(Fault::Status(status), message)
         } else {
-            model_error(fault, retry, message)
+            model_error(Fault::Status(status), retry, message)
         }
     }
 

@@ -1,5 +1,6 @@
 //! Reads an error from a reply body, in any of the shapes that model servers use.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 /// The fields that may hold the message, in order of preference. Other fields, such as `input`, are
@@ -73,14 +74,10 @@ pub(super) fn message(body: &str) -> Option<String> {
 fn extract_message(value: &Value) -> Option<String> {
     let text = match value {
         Value::String(text) => text.trim().to_owned(),
-        Value::Array(items) => {
-            let messages: Vec<String> = items.iter().filter_map(extract_message).collect();
-            messages.join("; ")
-        }
+        Value::Array(items) => items.iter().filter_map(extract_message).join("; "),
         Value::Object(fields) => {
-            let text = MESSAGE_FIELDS
-                .iter()
-                .find_map(|&key| extract_message(fields.get(key)?))?;
+            let mut candidates = MESSAGE_FIELDS.iter().filter_map(|&key| fields.get(key));
+            let text = candidates.find_map(extract_message)?;
             // OpenRouter's own message only says that the provider returned an error.
             let passed_on = || message(fields.get("metadata")?.get("raw")?.as_str()?);
             if let Some(cause) = passed_on() {
@@ -101,12 +98,8 @@ fn extract_message(value: &Value) -> Option<String> {
 }
 
 fn path(segments: &[Value]) -> String {
-    let segment = |segment: &Value| {
-        segment
-            .as_str()
-            .map_or_else(|| segment.to_string(), Into::into)
-    };
-    segments.iter().map(segment).collect::<Vec<_>>().join(".")
+    let text = |it: &Value| it.as_str().map_or_else(|| it.to_string(), Into::into);
+    segments.iter().map(text).join(".")
 }
 
 #[cfg(test)]

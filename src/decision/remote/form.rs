@@ -1,12 +1,13 @@
 //! The forms that a model's requests can take. A chat model with `probabilities = "auto"` has
 //! several, each of which amounts to a few settings that its user could have written.
 
+use self::Method::{Stated, TopLogprobs};
 use super::RemoteSettings;
-use super::format::{CallLimits, Logprobs, Probabilities, Stated, WireFormat};
+use super::format::{CallLimits, Logprobs, Probabilities, Wire};
 use crate::json;
 
 /// The most alternatives per token that Ollama and vLLM return.
-const DEFAULT_TOP_LOGPROBS: usize = 20;
+const DEFAULT_LOGPROBS: Method = TopLogprobs(20);
 
 /// A request field, with its value as TOML.
 type Field = (&'static str, &'static str);
@@ -15,56 +16,46 @@ const NO_REASONING: Field = ("reasoning_effort", r#""none""#);
 const NO_THINKING: Field = ("thinking", r#"{ type = "disabled" }"#);
 const COMPLETION_LIMIT: Field = ("max_completion_tokens", "4");
 
-/// The settings that make one form of a chat request.
+/// How a form asks for probabilities.
 #[derive(Clone, Copy)]
-struct ChatForm {
-    /// `None` for stated probabilities.
-    top_logprobs: Option<usize>,
-    extra_body: &'static [Field],
-    omit: &'static [&'static str],
+enum Method {
+    /// With the default of `top_logprobs`.
+    TopLogprobs(usize),
+    Stated,
 }
+
+/// The settings that make one form of a chat request: its method, `extra_body` and `omit`.
+type ChatForm = (Method, &'static [Field], &'static [&'static str]);
 
 /// From the best to the one that asks least of a server. Some servers take their logprobs after the
 /// temperature, and others refuse one, so most of these have none.
 const AUTO_FORMS: [ChatForm; 10] = [
     // vLLM, SGLang, llama.cpp and Ollama.
-    logprobs(DEFAULT_TOP_LOGPROBS, &[NO_REASONING], &[]),
+    (DEFAULT_LOGPROBS, &[NO_REASONING], &[]),
     // OpenAI and Azure.
-    logprobs(5, &[NO_REASONING, COMPLETION_LIMIT], &["temperature"]),
+    (
+        TopLogprobs(5),
+        &[NO_REASONING, COMPLETION_LIMIT],
+        &["temperature"],
+    ),
     // DeepSeek.
-    logprobs(DEFAULT_TOP_LOGPROBS, &[NO_THINKING], &["temperature"]),
-    logprobs(5, &[], &["temperature"]),
-    stated(&[NO_REASONING], &[]),
+    (DEFAULT_LOGPROBS, &[NO_THINKING], &["temperature"]),
+    (TopLogprobs(5), &[], &["temperature"]),
+    (Stated, &[NO_REASONING], &[]),
     // A server that ignores unknown fields needs both, as nothing shows which one it knows.
-    stated(&[NO_REASONING, NO_THINKING], &OPTIONAL),
-    stated(&[NO_REASONING], &OPTIONAL),
-    stated(&[NO_THINKING], &["response_format"]),
-    stated(&[], &[]),
-    stated(&[], &OPTIONAL),
+    (Stated, &[NO_REASONING, NO_THINKING], &OPTIONAL),
+    (Stated, &[NO_REASONING], &OPTIONAL),
+    (Stated, &[NO_THINKING], &["response_format"]),
+    (Stated, &[], &[]),
+    (Stated, &[], &OPTIONAL),
 ];
 /// The options that stated probabilities can do without.
 const OPTIONAL: [&str; 2] = ["temperature", "response_format"];
 
-const fn logprobs(top: usize, extra: &'static [Field], omit: &'static [&str]) -> ChatForm {
-    ChatForm {
-        top_logprobs: Some(top),
-        ..stated(extra, omit)
-    }
-}
-
-const fn stated(extra_body: &'static [Field], omit: &'static [&str]) -> ChatForm {
-    ChatForm {
-        top_logprobs: None,
-        extra_body,
-        omit,
-    }
-}
-
 pub(super) struct Form {
     pub settings: RemoteSettings,
-    pub wire: Box<dyn WireFormat>,
-    pub uses_logprobs: bool,
-    /// What this form adds to the user's own settings, as TOML on one line.
+    pub wire: Wire,
+    /// What this form adds to a chat model's own settings, as TOML on one line.
     pub description: String,
     /// Distinguishes this form's entries in a `Memo` from those of other forms and models.
     pub memo_key: u64,
@@ -73,55 +64,38 @@ pub(super) struct Form {
 impl Form {
     /// Returns a model's forms, in the order in which they are tried.
     pub(super) fn all(settings: &RemoteSettings) -> Vec<Self> {
-        if let Some(wire) = settings.format.wire() {
-            return vec![Self::new(settings.clone(), wire)];
-        }
-        let forms: &[ChatForm] = match settings.probabilities.unwrap_or_default() {
-            Probabilities::Auto => &AUTO_FORMS,
-            Probabilities::Logprobs => &[logprobs(DEFAULT_TOP_LOGPROBS, &[], &[])],
-            Probabilities::Stated => &[stated(&[], &[])],
+        let forms: &[ChatForm] = match settings.probabilities {
+            Some(Probabilities::Auto) => &AUTO_FORMS,
+            Some(Probabilities::Logprobs) => &[(DEFAULT_LOGPROBS, &[], &[])],
+            // This form changes no setting, so it also suits the formats other than chat.
+            Some(Probabilities::Stated) | None => &[(Stated, &[], &[])],
         };
-        forms.iter().map(|form| form.under(settings)).collect()
+        forms.iter().map(|it| Self::new(settings, *it)).collect()
     }
 
-    fn new(settings: RemoteSettings, wire: Box<dyn WireFormat>) -> Self {
-        Self {
-            settings,
-            wire,
-            uses_logprobs: false,
-            description: String::new(),
-            memo_key: fastrand::u64(..),
-        }
-    }
-}
-
-impl ChatForm {
-    /// Applies this form wherever the user's own settings say nothing.
-    fn under(&self, own: &RemoteSettings) -> Form {
+    /// Applies a form wherever the user's own settings say nothing.
+    fn new(own: &RemoteSettings, (method, extra_body, omit): ChatForm) -> Self {
         let mut settings = own.clone();
         let is_set = |name: &str| {
-            let is_other_limit =
-                name == COMPLETION_LIMIT.0 && own.extra_body.contains_key("max_tokens");
             own.extra_body.contains_key(name)
                 || own.omit.iter().any(|it| it == name)
-                || is_other_limit
+                || (name == COMPLETION_LIMIT.0 && own.extra_body.contains_key("max_tokens"))
         };
-        let added = self.extra_body.iter().filter(|(name, _)| !is_set(name));
+        let added = extra_body.iter().filter(|(name, _)| !is_set(name));
         let added = added.filter_map(|(name, value)| Some((name.to_string(), value.parse().ok()?)));
         let added = toml::Table::from_iter(added);
-        let omitted = Vec::from_iter(self.omit.iter().copied().filter(|name| !is_set(name)));
         for (name, value) in &added {
             settings.extra_body.insert(name.clone(), json::raw(value));
         }
-        settings
-            .omit
-            .extend(omitted.iter().map(|it| it.to_string()));
+        let omitted = omit.iter().filter(|name| !is_set(name));
+        let omitted = Vec::from_iter(omitted.map(|name| name.to_string()));
+        settings.omit.extend_from_slice(&omitted);
 
-        let top = (self.top_logprobs).map(|default| own.top_logprobs.unwrap_or(default));
-        let mut wire: Box<dyn WireFormat> = Box::new(Stated);
+        let (format, mut logprobs) = (settings.format, None);
         let mut description = r#"probabilities = "stated""#.to_owned();
-        if let Some(top) = top {
-            wire = Box::new(Logprobs {
+        if let TopLogprobs(default) = method {
+            let top = own.top_logprobs.unwrap_or(default);
+            logprobs = Some(Logprobs {
                 top,
                 is_greedy: !settings.omit.iter().any(|name| name == "temperature"),
                 limit_field: limit_field(&settings),
@@ -136,10 +110,11 @@ impl ChatForm {
         if !omitted.is_empty() {
             description += &format!(", omit = {omitted:?}");
         }
-        Form {
-            uses_logprobs: top.is_some(),
+        Self {
+            settings,
+            wire: Wire { format, logprobs },
             description,
-            ..Form::new(settings, wire)
+            memo_key: fastrand::u64(..),
         }
     }
 }

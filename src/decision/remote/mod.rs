@@ -22,9 +22,11 @@ mod template;
 mod tests;
 mod trim;
 
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use tokio::time::Instant;
 
 use self::endpoint::{ModelEndpoint, Outgoing};
@@ -32,11 +34,11 @@ use self::form::Form;
 pub(crate) use self::format::Format;
 use self::format::Probabilities;
 pub(crate) use self::llm::Llm;
-use self::plan::{CallPlan, CallPlanner, PreparedRequest};
+use self::plan::{CallPlan, PreparedRequest};
 use self::search::{FormSearch, refuses_form};
 pub(crate) use self::settings::RemoteSettings;
 use self::state::PromptState;
-use super::{Answer, DecisionModel, Fault, ModelError, Query, Verdict};
+use super::{Answer, DecisionModel, Fault, ModelError, Query, Usage, Verdict};
 use crate::agent::stable_hash;
 use crate::outbound::{Redactor, Tls};
 
@@ -60,7 +62,7 @@ impl RemoteModel {
     pub(crate) fn new(settings: RemoteSettings, secrets: &Redactor, tls: &Tls) -> Self {
         let is_auto = settings.probabilities == Some(Probabilities::Auto);
         let mut forms = Form::all(&settings);
-        forms.retain(|form| !(is_auto && form.uses_logprobs));
+        forms.retain(|form| !is_auto || form.wire.logprobs.is_none());
         Self {
             forms: FormSearch::new(forms),
             small_forms: is_auto.then(|| FormSearch::new(Form::all(&settings))),
@@ -91,7 +93,7 @@ impl RemoteModel {
         let ask = |form| call(form).run();
         let small_forms = self.small_forms.as_ref();
         if let Some(forms) = small_forms.filter(|forms| call(forms.first()).suits_logprobs()) {
-            let uses_logprobs = || forms.found().is_some_and(|form| form.uses_logprobs);
+            let uses_logprobs = || forms.found().is_some_and(|it| it.wire.logprobs.is_some());
             match Box::pin(forms.ask(ask)).await {
                 // The model wrote no label for this input, which says nothing about other inputs.
                 Err(error) if error.fault == Fault::BadAnswer && uses_logprobs() => {}
@@ -159,20 +161,6 @@ impl ModelCall<'_> {
         }
     }
 
-    fn plan(&self) -> Arc<CallPlan> {
-        let key = self.form.memo_key.wrapping_add(self.state.room as u64);
-        let memo = &self.query.questions.memo;
-        memo.get_or(key, || self.planner().plan())
-    }
-
-    fn planner(&self) -> CallPlanner<'_> {
-        CallPlanner {
-            form: self.form,
-            questions: &self.query.questions,
-            room: self.state.room,
-        }
-    }
-
     /// Makes one call and validates its verdict, whose indices are relative to the batch.
     async fn ask(&self, request: &PreparedRequest) -> Result<Answer, ModelError> {
         // Many servers reject a choice with a single option, and its answer is already known.
@@ -193,10 +181,7 @@ impl ModelCall<'_> {
         };
         let reply = endpoint.post(&outgoing).await?;
         let answer = self.form.wire.read(&request.batch, &reply);
-        let checked = answer.and_then(|answer| {
-            let valid = answer.verdict.check(&request.batch.questions);
-            valid.map(|()| answer).map_err(bad_answer)
-        });
+        let checked = answer.and_then(|answer| answer.checked(&request.batch.questions));
         let mut answer = checked.map_err(|error| endpoint.invalid_reply_error(&error, &reply))?;
         answer.model = answer.model.map(|name| endpoint.model_name(name));
         if request.truncated {
@@ -207,59 +192,37 @@ impl ModelCall<'_> {
         Ok(answer)
     }
 
-    /// Makes the calls concurrently, and adds their usage and warnings to `total`. The first
-    /// failure cancels the remaining calls.
-    async fn ask_each(
-        &self,
-        requests: &[PreparedRequest],
-        total: &mut Answer,
-    ) -> Result<Vec<Verdict>, ModelError> {
+    /// Makes the calls concurrently, and returns their answers in the same order. The first failure
+    /// cancels the remaining calls.
+    async fn ask_each(&self, requests: &[PreparedRequest]) -> Result<Vec<Answer>, ModelError> {
         let concurrency = MAX_CALLS_PER_DECISION.min(self.form.settings.max_concurrency);
-        let call = |index: usize| async move { (index, self.ask(&requests[index]).await) };
-        let mut calls = stream::iter(0..requests.len())
-            .map(call)
-            .buffer_unordered(concurrency);
-        let mut verdicts = vec![None; requests.len()];
-        while let Some((index, answer)) = calls.next().await {
-            verdicts[index] = Some(accumulate(total, answer?));
-        }
-        Ok(verdicts.into_iter().flatten().collect())
+        let call = |nth: usize| async move { self.ask(&requests[nth]).await.map(|it| (nth, it)) };
+        let calls = stream::iter(0..requests.len()).map(call);
+        let answers: BTreeMap<_, _> = calls.buffer_unordered(concurrency).try_collect().await?;
+        Ok(answers.into_values().collect())
     }
 
     async fn ask_in_batches(&self, batches: &[PreparedRequest]) -> Result<Answer, ModelError> {
-        let mut total = empty_total();
-        let mut all = Vec::with_capacity(self.query.questions.candidates.len());
-        for verdict in self.ask_each(batches, &mut total).await? {
-            if let Verdict::Relevance(answers) = verdict {
-                all.extend(answers);
-            }
-        }
-        total.verdict = Verdict::Relevance(all);
-        Ok(total)
+        let answers = self.ask_each(batches).await?;
+        let all = answers.iter().flat_map(|answer| match &answer.verdict {
+            Verdict::Relevance(batch) => batch.as_slice(),
+            Verdict::Choice(_) => &[],
+        });
+        let verdict = Verdict::Relevance(all.copied().collect());
+        Ok(combined(verdict, &answers))
     }
 }
 
-/// Returns an answer that has taken no call yet, and whose verdict is still to be set.
-fn empty_total() -> Answer {
+/// Returns an answer with this verdict, and with the usage and warnings of the calls that led to it.
+fn combined(verdict: Verdict, calls: &[Answer]) -> Answer {
+    let warnings = calls.iter().flat_map(|it| &it.warnings);
     Answer {
-        calls: 0,
-        ..Answer::chosen(None)
+        model: calls.iter().rev().find_map(|it| it.model.clone()),
+        usage: Usage::total(calls),
+        warnings: warnings.unique().cloned().collect(),
+        calls: calls.iter().map(|it| it.calls).sum(),
+        ..Answer::new(verdict)
     }
-}
-
-/// Adds the usage, model name and warnings of one call to `total`, and returns its verdict.
-fn accumulate(total: &mut Answer, part: Answer) -> Verdict {
-    total.calls += part.calls;
-    if let Some(usage) = part.usage {
-        *total.usage.get_or_insert_default() += usage;
-    }
-    total.model = part.model.or(total.model.take());
-    for warning in part.warnings {
-        if !total.warnings.contains(&warning) {
-            total.warnings.push(warning);
-        }
-    }
-    part.verdict
 }
 
 fn bad_answer(message: impl Into<String>) -> ModelError {

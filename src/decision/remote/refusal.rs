@@ -22,16 +22,12 @@ impl ModelCall<'_> {
             if state.encoded == shorter.as_ref().unwrap_or(self.state).encoded {
                 continue;
             }
-            let state = shorter.insert(state);
-            outcome = Box::pin(
-                ModelCall {
-                    state,
-                    failing_since: self.failing_since.clone(),
-                    ..self
-                }
-                .run_once(),
-            )
-            .await;
+            let call = ModelCall {
+                state: shorter.insert(state),
+                failing_since: self.failing_since.clone(),
+                ..self
+            };
+            outcome = Box::pin(call.run_once()).await;
             if let Ok(answer) = &mut outcome {
                 answer.warnings.push(format!(
                     "the model refused the request with its history, and was asked again without the previous {left_out}"

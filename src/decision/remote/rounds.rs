@@ -1,8 +1,8 @@
 //! Handles a choice among more agents than fit in one call. The agents are split into
 //! groups, and the winner of each group advances to the next round, so every agent can win.
 
-use super::plan::{CallPlanner, PreparedRequest};
-use super::{ModelCall, accumulate, empty_total};
+use super::plan::PreparedRequest;
+use super::{ModelCall, combined};
 use crate::decision::{Answer, ModelError, Verdict};
 
 /// A runner-up with at least this probability joins the final round if there is room. Without its
@@ -16,39 +16,34 @@ impl ModelCall<'_> {
         &self,
         first_round: &[PreparedRequest],
     ) -> Result<Answer, ModelError> {
-        let planner = self.planner();
-        let mut total = empty_total();
-        let verdicts = self.ask_each(first_round, &mut total).await?;
-        let mut round = RoundResult::of(first_round, &verdicts);
-        let final_round = loop {
-            if let Some(request) = round.final_round(&planner) {
-                break request;
-            }
-            let groups = planner.split(&round.winners);
-            let verdicts = self.ask_each(&groups, &mut total).await?;
-            round = RoundResult::of(&groups, &verdicts);
+        let mut answers = self.ask_each(first_round).await?;
+        let mut next = self.final_round(first_round, &answers);
+        let request = loop {
+            let groups = match next {
+                Ok(request) => break request,
+                Err(winners) => self.split(&winners, self.max_items()),
+            };
+            let round = self.ask_each(&groups).await?;
+            next = self.final_round(&groups, &round);
+            answers.extend(round);
         };
-        let verdict = accumulate(&mut total, self.ask(&final_round).await?);
-        let candidates = self.query.questions.candidates.len();
-        total.verdict = verdict.widened(&final_round.batch.indices, candidates);
-        Ok(total)
+        let last = self.ask(&request).await?;
+        let (mut verdict, total) = (last.verdict.clone(), self.query.questions.candidates.len());
+        verdict.widen(&request.batch.indices, total);
+        answers.push(last);
+        Ok(combined(verdict, &answers))
     }
-}
 
-/// The result of a round, as candidate indices.
-struct RoundResult {
-    /// In ascending order.
-    winners: Vec<usize>,
-    /// The most probable comes first.
-    runners_up: Vec<usize>,
-}
-
-impl RoundResult {
-    fn of(groups: &[PreparedRequest], verdicts: &[Verdict]) -> Self {
-        let mut winners = Vec::new();
-        let mut runners_up = Vec::new();
-        for (group, verdict) in groups.iter().zip(verdicts) {
-            let Verdict::Choice(choice) = verdict else {
+    /// Prepares the final round from the answers to the previous one. Fails with that round's
+    /// winners, in ascending order, if they alone are too much for one call.
+    fn final_round(
+        &self,
+        groups: &[PreparedRequest],
+        answers: &[Answer],
+    ) -> Result<Box<PreparedRequest>, Vec<usize>> {
+        let (mut winners, mut runners_up) = (Vec::new(), Vec::new());
+        for (group, answer) in groups.iter().zip(answers) {
+            let Verdict::Choice(choice) = &answer.verdict else {
                 continue;
             };
             for (option, &index) in group.batch.indices.iter().enumerate() {
@@ -60,22 +55,14 @@ impl RoundResult {
             }
         }
         runners_up.sort_by(|a, b| b.0.total_cmp(&a.0));
-        Self {
-            winners,
-            runners_up: runners_up.into_iter().map(|(_, index)| index).collect(),
-        }
-    }
-
-    /// Prepares the final round, unless the winners alone are too much for one call.
-    fn final_round(&self, planner: &CallPlanner) -> Option<Box<PreparedRequest>> {
-        let free_slots = planner.max_finalists().saturating_sub(self.winners.len());
-        let mut joining = self.runners_up.len().min(free_slots);
+        runners_up.truncate(self.max_finalists().saturating_sub(winners.len()));
         loop {
-            let mut finalists = [&self.winners, &self.runners_up[..joining]].concat();
+            let mut finalists = winners.clone();
+            finalists.extend(runners_up.iter().map(|&(_, index)| index));
             finalists.sort_unstable();
-            match planner.single(&finalists) {
-                None if joining > 0 => joining /= 2,
-                request => return request,
+            match self.single(&finalists) {
+                None if !runners_up.is_empty() => runners_up.truncate(runners_up.len() / 2),
+                request => return request.ok_or(winners),
             }
         }
     }

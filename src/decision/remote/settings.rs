@@ -18,12 +18,12 @@ const DEFAULT_RETRIES: u32 = 2;
 /// With exponential backoff, more retries than this take longer than any caller waits.
 const MAX_RETRIES: u32 = 10;
 /// Even at three bytes a character, this leaves room for questions in Ollama's 64 KiB body.
-const DEFAULT_MAX_INPUT_CHARS: usize = 16_000;
+const DEFAULT_INPUT_CHARS: usize = 16_000;
 /// Ollama silently cuts a chat prompt at 4,096 tokens, and loads the model during the first call.
 const OLLAMA_PORT: u16 = 11434;
 const OLLAMA_TIMEOUT: Duration = Duration::from_secs(60);
-const OLLAMA_MAX_INPUT_CHARS: usize = 3500;
-const OLLAMA_REQUEST_BYTES: usize = 10_240;
+const OLLAMA_INPUT_CHARS: usize = 3500;
+const OLLAMA_BYTES: usize = 10_240;
 /// A smaller body has no room for a prompt, two options and an input.
 const MIN_REQUEST_BYTES: usize = 4096;
 /// A quarter of the default limit on requests in flight, the same as for one agent.
@@ -83,19 +83,12 @@ impl RemoteSettings {
             fields.reject("model", "is required: the name that the server knows it by");
         }
         let model = fields.parse("model", not_blank);
-        let is_ollama = is_chat && url.port() == Some(OLLAMA_PORT);
-        let (default_timeout, default_chars, mut default_bytes) = if is_ollama {
-            (OLLAMA_TIMEOUT, OLLAMA_MAX_INPUT_CHARS, OLLAMA_REQUEST_BYTES)
-        } else {
-            (
-                DEFAULT_TIMEOUT,
-                DEFAULT_MAX_INPUT_CHARS,
-                default_limits.bytes,
-            )
+        let (default_timeout, default_chars, mut default_bytes) = match url.port() {
+            Some(OLLAMA_PORT) if is_chat => (OLLAMA_TIMEOUT, OLLAMA_INPUT_CHARS, OLLAMA_BYTES),
+            _ => (DEFAULT_TIMEOUT, DEFAULT_INPUT_CHARS, default_limits.bytes),
         };
-        let max_input_chars = fields
-            .within("max_input_chars", MIN_CHARS..=usize::MAX)
-            .unwrap_or(default_chars);
+        let max_input_chars = fields.within("max_input_chars", MIN_CHARS..=usize::MAX);
+        let max_input_chars = max_input_chars.unwrap_or(default_chars);
         // A raised `max_input_chars` implies that the server accepts a request of that size.
         if max_input_chars > default_chars {
             default_bytes = default_bytes.max(max_input_chars.saturating_mul(4));
@@ -110,30 +103,27 @@ impl RemoteSettings {
                 fields.reject("oauth2", "sets the Authorization header, so remove api_key");
             }
         }
+        let timeout = fields.millis("timeout_ms");
+        let retries = fields.within("retries", 0..=MAX_RETRIES);
+        let max_options = fields.within("max_options", 2..=max_limits.options);
+        let max_questions = fields.within("max_questions", 1..=max_limits.questions);
+        let max_bytes = fields.within("max_request_bytes", MIN_REQUEST_BYTES..=usize::MAX);
+        let max_examples = fields.get("max_examples");
+        let max_concurrency = fields.count("max_concurrency");
         Self {
             url,
             model: model.unwrap_or_else(|| vendor_model.unwrap_or_default().into()),
             api_key,
             headers,
             oauth2,
-            timeout: fields.millis("timeout_ms").unwrap_or(default_timeout),
-            retries: fields
-                .within("retries", 0..=MAX_RETRIES)
-                .unwrap_or(DEFAULT_RETRIES),
-            max_options: fields
-                .within("max_options", 2..=max_limits.options)
-                .unwrap_or(default_limits.options),
-            max_questions: fields
-                .within("max_questions", 1..=max_limits.questions)
-                .unwrap_or(default_limits.questions),
-            max_request_bytes: fields
-                .within("max_request_bytes", MIN_REQUEST_BYTES..=usize::MAX)
-                .unwrap_or(default_bytes),
+            timeout: timeout.unwrap_or(default_timeout),
+            retries: retries.unwrap_or(DEFAULT_RETRIES),
+            max_options: max_options.unwrap_or(default_limits.options),
+            max_questions: max_questions.unwrap_or(default_limits.questions),
+            max_request_bytes: max_bytes.unwrap_or(default_bytes),
             max_input_chars,
-            max_examples: fields.get("max_examples").unwrap_or(DEFAULT_MAX_EXAMPLES),
-            max_concurrency: fields
-                .count("max_concurrency")
-                .unwrap_or(DEFAULT_MAX_CONCURRENCY),
+            max_examples: max_examples.unwrap_or(DEFAULT_MAX_EXAMPLES),
+            max_concurrency: max_concurrency.unwrap_or(DEFAULT_MAX_CONCURRENCY),
             extra_body: fields.parse("extra_body", extra_body).unwrap_or_default(),
             omit: fields
                 .parse("omit", |names| omit(names, is_chat))
@@ -145,7 +135,18 @@ impl RemoteSettings {
     }
 
     pub(crate) fn api(&self) -> ModelApi {
-        self.format.api(self.url.host_str())
+        let host = self.url.host_str().unwrap_or_default();
+        let provider = match self.format {
+            Format::SystemOne => "typesafe",
+            Format::GeminiDecisions => "gcp.gemini",
+            _ if host.ends_with(".openai.azure.com") => "azure.ai.openai",
+            _ => "openai",
+        };
+        let is_chat = self.format == Format::Chat;
+        ModelApi {
+            operation: if is_chat { "chat" } else { ModelApi::DECIDE },
+            provider,
+        }
     }
 }
 
@@ -174,17 +175,12 @@ fn extra_body(fields: ExtraFields) -> Result<ExtraFields, String> {
 }
 
 fn omit(names: Vec<String>, is_chat: bool) -> Result<Vec<String>, String> {
-    match names
-        .iter()
-        .find(|name| !OMITTABLE.contains(&name.as_str()))
-    {
-        _ if !is_chat && !names.is_empty() => {
-            Err("must be empty: this kind sends no options".into())
-        }
-        Some(name) => Err(format!(
-            "must name only {}, got {name}",
-            OMITTABLE.join(", ")
-        )),
+    if !is_chat && !names.is_empty() {
+        return Err("must be empty: this kind sends no options".into());
+    }
+    let known = OMITTABLE.join(", ");
+    match names.iter().find(|it| !OMITTABLE.contains(&it.as_str())) {
+        Some(name) => Err(format!("must name only {known}, got {name}")),
         None => Ok(names),
     }
 }

@@ -16,14 +16,10 @@ pub(super) fn text(text: &str, max: usize) -> Cow<'_, str> {
         return text.into();
     }
     let kept = max.saturating_sub(GAP.len());
-    let bytes = |chars: &mut dyn Iterator<Item = char>, count: usize| -> usize {
-        chars.take(count).map(char::len_utf8).sum()
-    };
-    let head = bytes(&mut text.chars(), kept.div_ceil(2));
-    let tail = bytes(&mut text.chars().rev(), kept / 2);
-    [&text[..head], GAP, &text[text.len() - tail..]]
-        .concat()
-        .into()
+    let offset = |found: Option<(usize, char)>| found.map_or(0, |(offset, _)| offset);
+    let head = offset(text.char_indices().nth(kept.div_ceil(2)));
+    let tail = offset(text.char_indices().nth_back(kept / 2 - 1));
+    [&text[..head], GAP, &text[tail..]].concat().into()
 }
 
 /// Returns a truncated input if this one has more than `max` characters. An object keeps its
@@ -41,27 +37,15 @@ pub(super) fn content(input: &Content, max: usize) -> Option<Content> {
     if input.as_text().is_some() {
         return as_text();
     }
-    let mut remaining = Some(max);
-    let mut lengths = Vec::new();
-    let mut offset = 0;
-    let mut reserve = |structure: &str| {
-        remaining =
-            remaining.and_then(|remaining| remaining.checked_sub(structure.chars().count()));
-        remaining
-    };
-    for span in json::string_values(whole) {
-        // The quotes count as structure, so the limit on its size also limits the size of
-        // `lengths`.
-        if reserve(&whole[offset..=span.start]).is_none() {
-            return as_text();
-        }
-        lengths.push(json::decoded(&whole[span.clone()]).chars().count());
-        offset = span.end - 1;
-    }
-    let Some(remaining) = reserve(&whole[offset..]) else {
+    // The quotes count as structure, so an object with `max` strings or more cannot fit.
+    let spans = json::string_values(whole).take(max);
+    let literals = Vec::from_iter(spans.map(|span| &whole[span]));
+    let contents: usize = literals.iter().map(|it| it.chars().count() - 2).sum();
+    let Some(remaining) = max.checked_sub(whole.chars().count() - contents) else {
         return as_text();
     };
-    match string_length_cap(lengths, remaining)? {
+    let lengths = literals.iter().map(|it| json::decoded(it).chars().count());
+    match string_length_cap(lengths.collect(), remaining)? {
         cap if cap < MIN_CHARS => as_text(),
         cap => {
             let capped = json::map_strings(input.as_json()?, |it| text(it, cap).into_owned());

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::reply::{parse, with_metadata};
 use crate::decision::remote::bad_answer;
-use crate::decision::remote::batch::QuestionBatch;
+use crate::decision::remote::batch::{BatchItem, QuestionBatch};
 use crate::decision::{Answer, ModelError};
 use crate::truncate;
 
@@ -36,7 +36,7 @@ pub(super) fn messages(context: &str, state: &str, task: &str) -> Value {
 
 /// Formats an item as a list entry. Continuation lines are indented so that they cannot be mistaken
 /// for another entry.
-pub(super) fn list_entry(id: &str, text: &str) -> String {
+pub(super) fn list_entry(BatchItem { id, text }: &BatchItem) -> String {
     if id == text {
         format!("{id}\n")
     } else {

@@ -3,7 +3,6 @@
 
 use serde_json::{Value, json};
 
-use super::WireFormat;
 use super::chat::{self, ChatChoice, TokenLogprobs, TopLogprob};
 use super::opening::{Opening, is_lead_in, is_word, strip_punctuation};
 use crate::decision::remote::batch::QuestionBatch;
@@ -36,8 +35,8 @@ pub(in crate::decision::remote) struct Logprobs {
     pub limit_field: &'static str,
 }
 
-impl WireFormat for Logprobs {
-    fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
+impl Logprobs {
+    pub(super) fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
         json!({
             "messages": chat::messages("", state, &task(batch)),
             "logprobs": true,
@@ -47,23 +46,19 @@ impl WireFormat for Logprobs {
         })
     }
 
-    fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
-        chat::read(batch, reply, |completion| {
-            if batch.question.is_none() {
-                let probabilities = self.label_probabilities(completion, &["Yes", "No"], batch)?;
-                return Ok(Answer::relevance([Relevance::Probability(
-                    probabilities[0],
-                )]));
-            }
-            let letters = LETTERS.split_inclusive(|_| true).take(batch.items.len());
-            let probabilities =
-                self.label_probabilities(completion, &letters.collect::<Vec<_>>(), batch)?;
-            batch.choice_by_index(None, probabilities.into_iter().map(Some).collect())
-        })
+    pub(super) fn read(
+        &self,
+        batch: &QuestionBatch,
+        reply: &ChatChoice,
+    ) -> Result<Answer, ModelError> {
+        if batch.question.is_none() {
+            let yes = self.label_probabilities(reply, &["Yes", "No"], batch)?[0];
+            return Ok(Answer::relevance([Relevance::Probability(yes)]));
+        }
+        let probabilities = self.label_probabilities(reply, &letters(batch), batch)?;
+        batch.choice(None, probabilities.into_iter().map(Some).collect())
     }
-}
 
-impl Logprobs {
     /// Returns the probability of each label at the first token of the answer, given that the model
     /// answers with a label. The sampled text only shows whether the model was answering, because its
     /// token is not always the most probable one.
@@ -115,9 +110,8 @@ impl Logprobs {
                 break;
             }
         }
-        Err(bad_answer(
-            "it did not begin its answer with one of the labels",
-        ))
+        let message = "it did not begin its answer with one of the labels";
+        Err(bad_answer(message))
     }
 
     /// Checks that the alternatives for a token can be the model's own probabilities.
@@ -147,18 +141,19 @@ fn task(batch: &QuestionBatch) -> String {
     };
     // The prompt is formatted like an exam question, with the options last, because small
     // models otherwise answer in words.
-    let mut task = format!("Question: {question}\n");
-    let mut letters = String::new();
-    for ((letter, item), nth) in LETTERS.chars().zip(&batch.items).zip(1..) {
-        task += &format!("{letter}. {}", chat::list_entry(&item.id, &item.text));
-        letters += match nth {
-            1 => "",
-            _ if nth == batch.items.len() => " or ",
-            _ => ", ",
-        };
-        letters.push(letter);
+    let letters = letters(batch);
+    let options = letters.iter().zip(&batch.items);
+    let options = options.map(|(letter, item)| format!("{letter}. {}", chat::list_entry(item)));
+    let (options, mut letters) = (String::from_iter(options), letters.join(", "));
+    if let Some(last_comma) = letters.rfind(',') {
+        letters.replace_range(last_comma..=last_comma, " or");
     }
-    format!("{task}\nAnswer with one letter alone: {letters}.\nAnswer:")
+    format!("Question: {question}\n{options}\nAnswer with one letter alone: {letters}.\nAnswer:")
+}
+
+/// Returns the label of each option.
+fn letters(batch: &QuestionBatch) -> Vec<&'static str> {
+    Vec::from_iter(LETTERS.split_inclusive(|_| true).take(batch.items.len()))
 }
 
 /// Returns the most probability that the labels which the server did not list can have together.

@@ -1,5 +1,4 @@
-//! The wire formats of remote models. Each has one file that implements [`WireFormat`], and is
-//! selected through [`Format`].
+//! The wire formats of remote models, which encode questions and decode answers without any I/O.
 
 mod chat;
 mod logprobs;
@@ -8,18 +7,16 @@ mod opening;
 mod reply;
 mod stated;
 mod systemone;
-mod typed;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 pub(super) use self::chat::{OMITTABLE, read_object};
 pub(super) use self::logprobs::Logprobs;
-pub(super) use self::stated::Stated;
 use super::batch::QuestionBatch;
-use crate::decision::{Answer, ModelApi, ModelError};
+use crate::decision::{Answer, ModelError};
 
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,33 +38,6 @@ pub(super) enum Probabilities {
 }
 
 impl Format {
-    pub(super) fn api(self, host: Option<&str>) -> ModelApi {
-        let provider = match self {
-            Self::SystemOne => "typesafe",
-            Self::GeminiDecisions => "gcp.gemini",
-            _ if host.is_some_and(|host| host.ends_with(".openai.azure.com")) => "azure.ai.openai",
-            _ => "openai",
-        };
-        let operation = match self {
-            Self::Chat => "chat",
-            _ => ModelApi::DECIDE,
-        };
-        ModelApi {
-            operation,
-            provider,
-        }
-    }
-
-    /// Returns `None` for a chat model, whose implementation depends on the form of its request.
-    pub(super) fn wire(self) -> Option<Box<dyn WireFormat>> {
-        match self {
-            Self::SystemOne => Some(Box::new(systemone::SystemOne::TypeSafe)),
-            Self::GeminiDecisions => Some(Box::new(systemone::SystemOne::Gemini)),
-            Self::OpenaiDecisions => Some(Box::new(openai::OpenaiDecisions)),
-            Self::Chat => None,
-        }
-    }
-
     /// Whether the state is sent as JSON. Other formats take it as text inside a string.
     pub(super) fn takes_json_state(self) -> bool {
         self == Self::SystemOne
@@ -100,14 +70,39 @@ impl Format {
     }
 }
 
-/// Encodes questions and decodes answers. Implementations do no I/O.
-pub(super) trait WireFormat: Send + Sync {
+/// A format, with the way in which a chat model is asked for its probabilities.
+pub(super) struct Wire {
+    pub format: Format,
+    /// `None` unless this is a chat model that is asked for logprobs.
+    pub logprobs: Option<Logprobs>,
+}
+
+impl Wire {
     /// Returns the fields of a request that follow `model`. `state` is a placeholder, which must
     /// occur once in a string.
-    fn encode(&self, batch: &QuestionBatch, state: &str) -> Value;
+    pub(super) fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
+        let (state_field, questions) = match (self.format, &self.logprobs) {
+            (Format::Chat, Some(logprobs)) => return logprobs.encode(batch, state),
+            (Format::Chat, None) => return stated::encode(batch, state),
+            (Format::SystemOne, _) => ("state", systemone::questions(batch)),
+            (Format::GeminiDecisions, _) => ("input", systemone::questions(batch)),
+            (Format::OpenaiDecisions, _) => ("input", openai::questions(batch)),
+        };
+        json!({state_field: state, "questions": questions})
+    }
 
     /// Decodes a successful reply. The caller validates the numbers and redacts any error.
-    fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError>;
+    pub(super) fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
+        match self.format {
+            Format::SystemOne => systemone::read(batch, reply, "systemone"),
+            Format::GeminiDecisions => systemone::read(batch, reply, "gemini-decisions"),
+            Format::OpenaiDecisions => openai::read(batch, reply),
+            Format::Chat => chat::read(batch, reply, |completion| match &self.logprobs {
+                Some(logprobs) => logprobs.read(batch, completion),
+                None => stated::read(batch, completion),
+            }),
+        }
+    }
 }
 
 /// The fields at the end of a request body, with their values already encoded.

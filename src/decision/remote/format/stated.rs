@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{WireFormat, chat};
+use super::chat::{self, ChatChoice};
 use crate::decision::remote::bad_answer;
 use crate::decision::remote::batch::QuestionBatch;
 use crate::decision::{Answer, ModelError, Relevance};
@@ -13,87 +13,67 @@ const MAX_ROUNDED_TOTAL: f64 = 1.005;
 /// The fields in which a model explains its answer, although it was not asked to.
 const COMMENT_FIELDS: [&str; 4] = ["reason", "reasoning", "explanation", "confidence"];
 
-pub(in crate::decision::remote) struct Stated;
-
-impl WireFormat for Stated {
-    fn encode(&self, batch: &QuestionBatch, state: &str) -> Value {
-        let entries = batch.items.iter();
-        let list: String = entries
-            .map(|item| chat::list_entry(&item.id, &item.text))
-            .collect();
-        let messages = match &batch.question {
-            Some(question) => chat::messages(
-                &format!("The options, each after its id:\n{list}"),
-                state,
-                &format!(
-                    "{question}\nAnswer with a JSON object alone, which maps the id of each likely \
-                     option to the probability, from 0 to 1, that it is the right one. Name one to \
-                     five options, whose probabilities add up to 1."
-                ),
+pub(super) fn encode(batch: &QuestionBatch, state: &str) -> Value {
+    let list = String::from_iter(batch.items.iter().map(chat::list_entry));
+    let messages = match &batch.question {
+        Some(question) => chat::messages(
+            &format!("The options, each after its id:\n{list}"),
+            state,
+            &format!(
+                "{question}\nAnswer with a JSON object alone, which maps the id of each likely \
+                 option to the probability, from 0 to 1, that it is the right one. Name one to \
+                 five options, whose probabilities add up to 1."
             ),
-            None => chat::messages(
-                &format!("The questions, each after its id:\n{list}"),
-                state,
-                "Judge each question by itself. Answer with a JSON object alone, which maps a \
-                 question's id to the probability, from 0 to 1, that its answer is yes. Leave out \
-                 every question whose answer is clearly no, and answer {} if that is all of them.",
-            ),
-        };
-        let ids = batch.items.iter().map(|item| item.id.clone());
-        let properties: Map<_, _> = ids.map(|id| (id, json!({"type": "number"}))).collect();
-        let schema =
-            json!({"type": "object", "properties": properties, "additionalProperties": false});
-        // OpenAI's `strict` would make every property required.
-        let format = json!({
-            "type": "json_schema",
-            "json_schema": {"name": "probabilities", "schema": schema},
-        });
-        json!({"messages": messages, "temperature": 0, "response_format": format})
-    }
-
-    fn read(&self, batch: &QuestionBatch, reply: &[u8]) -> Result<Answer, ModelError> {
-        chat::read(batch, reply, |completion| {
-            let object = completion.object()?;
-            let mut stated = vec![0.0_f64; batch.items.len()];
-            for (index, value) in named_items(batch, &object)? {
-                let p = probability(value).ok_or_else(|| {
-                    let id = &batch.items[index].id;
-                    bad_answer(format!(
-                        "it gave {id:?} no probability, or one outside 0..1"
-                    ))
-                })?;
-                stated[index] = stated[index].max(p);
-            }
-            if batch.question.is_none() {
-                let answers = stated.into_iter().map(Relevance::Probability);
-                return Ok(Answer::relevance(answers));
-            }
-            // Models are bad at addition. A total above 1 is scaled down, while a total below 1
-            // expresses doubt and is kept.
-            let total: f64 = stated.iter().sum();
-            let scale = if total > MAX_ROUNDED_TOTAL {
-                total
-            } else {
-                1.0
-            };
-            batch.choice_by_index(None, stated.iter().map(|p| Some(p / scale)).collect())
-        })
-    }
+        ),
+        None => chat::messages(
+            &format!("The questions, each after its id:\n{list}"),
+            state,
+            "Judge each question by itself. Answer with a JSON object alone, which maps a \
+             question's id to the probability, from 0 to 1, that its answer is yes. Leave out \
+             every question whose answer is clearly no, and answer {} if that is all of them.",
+        ),
+    };
+    let ids = batch.items.iter().map(|item| item.id.clone());
+    let properties: Map<_, _> = ids.map(|id| (id, json!({"type": "number"}))).collect();
+    let schema = json!({"type": "object", "properties": properties, "additionalProperties": false});
+    // OpenAI's `strict` would make every property required.
+    let named_schema = json!({"name": "probabilities", "schema": schema});
+    let format = json!({"type": "json_schema", "json_schema": named_schema});
+    json!({"messages": messages, "temperature": 0, "response_format": format})
 }
 
-/// The index and the value of each item that one object names.
-type NamedItems<'a> = Vec<(usize, &'a Value)>;
+pub(super) fn read(batch: &QuestionBatch, completion: &ChatChoice) -> Result<Answer, ModelError> {
+    let object = completion.object()?;
+    let mut stated = vec![0.0_f64; batch.items.len()];
+    for (index, value) in named_items(batch, &object)? {
+        let id = &batch.items[index].id;
+        let invalid = || format!("it gave {id:?} no probability, or one outside 0..1");
+        let p = probability(value).ok_or_else(|| bad_answer(invalid()))?;
+        stated[index] = stated[index].max(p);
+    }
+    if batch.question.is_none() {
+        let answers = stated.into_iter().map(Relevance::Probability);
+        return Ok(Answer::relevance(answers));
+    }
+    // Models are bad at addition. A total above 1 is scaled down, while a total below 1 expresses
+    // doubt and is kept.
+    let total: f64 = stated.iter().sum();
+    if total > MAX_ROUNDED_TOTAL {
+        stated.iter_mut().for_each(|p| *p /= total);
+    }
+    batch.choice(None, stated.into_iter().map(Some).collect())
+}
 
-/// Returns the items that the object, or one inside it, names. The list is empty only if the model
-/// answered yes/no questions by naming nothing.
+/// Returns the index and the value of each item that the object, or one inside it, names. The list is
+/// empty only if the model answered yes/no questions by naming nothing.
 fn named_items<'a>(
     batch: &QuestionBatch,
     object: &'a Map<String, Value>,
-) -> Result<NamedItems<'a>, ModelError> {
+) -> Result<Vec<(usize, &'a Value)>, ModelError> {
     let (mut answers, mut others) = (Vec::new(), Vec::new());
     let mut objects = vec![object];
     while let Some(object) = objects.pop() {
-        let mut named = NamedItems::new();
+        let mut named = Vec::new();
         for (key, value) in object {
             let is_comment = COMMENT_FIELDS.contains(&key.to_lowercase().as_str());
             match (value.as_object(), batch.find_as_written(key)) {
