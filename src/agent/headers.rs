@@ -27,15 +27,13 @@ pub(crate) struct Headers(IndexMap<String, SecretString>);
 impl Headers {
     /// Returns the names with their unredacted values.
     pub(crate) fn exposed(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.expose_secret()))
+        let headers = self.0.iter();
+        headers.map(|(name, value)| (name.as_str(), value.expose_secret()))
     }
 
     /// Returns the headers to send. Values are used as they are, and not rendered as templates.
     pub(crate) fn to_map(&self) -> HeaderMap {
-        let pairs = self.exposed();
-        pairs
+        self.exposed()
             .filter_map(|(name, value)| Some((name.parse().ok()?, secret_header(value)?)))
             .collect()
     }
@@ -53,20 +51,10 @@ impl Headers {
         self.0.retain(|other, _| !other.eq_ignore_ascii_case(name));
     }
 
-    fn get(&self, name: &str) -> Option<&SecretString> {
-        let mut headers = self.0.iter().rev();
-        let found = headers.find(|(other, _)| other.eq_ignore_ascii_case(name));
+    /// Returns the unredacted value of a header, whatever its letter case.
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        let found = self.exposed().find(|it| it.0.eq_ignore_ascii_case(name));
         found.map(|(_, value)| value)
-    }
-
-    /// Returns the headers whose unredacted value differs from the stored one.
-    pub(super) fn changed_from<'a>(
-        &'a self,
-        stored: &'a Self,
-    ) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let stored = |name| stored.get(name).map(ExposeSecret::expose_secret);
-        self.exposed()
-            .filter(move |&(name, value)| stored(name) != Some(value))
     }
 
     /// Sets the headers that have real values in `given`. Returns the names of those that have only
@@ -89,7 +77,7 @@ impl Headers {
     pub(crate) fn restore(&mut self, stored: &Self) -> Result<(), String> {
         for (name, value) in &mut self.0 {
             if value.expose_secret() == REDACTED {
-                *value = stored.get(name).ok_or_else(|| name.clone())?.clone();
+                *value = stored.get(name).ok_or_else(|| name.clone())?.into();
             }
         }
         Ok(())
@@ -108,7 +96,7 @@ impl TryFrom<IndexMap<String, Value>> for Headers {
 
     fn try_from(given: IndexMap<String, Value>) -> Result<Self, String> {
         check_count(given.len())?;
-        let mut headers = IndexMap::<String, SecretString>::new();
+        let mut headers = Self::default();
         for (name, value) in given {
             let parsed: HeaderName = name
                 .parse()
@@ -122,10 +110,10 @@ impl TryFrom<IndexMap<String, Value>> for Headers {
             })?;
             // The last of two names that differ only in case is kept, so that a patch replaces a
             // header regardless of its case.
-            headers.retain(|other, _| !other.eq_ignore_ascii_case(&name));
-            headers.insert(name, text.into());
+            headers.remove(&name);
+            headers.0.insert(name, text.into());
         }
-        Ok(Self(headers))
+        Ok(headers)
     }
 }
 

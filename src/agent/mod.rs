@@ -2,7 +2,6 @@
 //! agents and returned by them.
 
 mod address;
-mod changes;
 mod content;
 mod digest;
 mod headers;

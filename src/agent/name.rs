@@ -1,5 +1,6 @@
 //! Validates and compares agent names.
 
+use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
@@ -40,11 +41,9 @@ pub(crate) fn name_key(name: &str) -> String {
 
 /// Derives a valid name from the title that an agent reports for itself, if that is possible.
 pub(crate) fn name_from_title(title: &str) -> Option<String> {
-    let words: Vec<&str> = title
-        .split(|c| c == ' ' || !is_allowed(c))
-        .filter(|w| !w.is_empty())
-        .collect();
-    let name: String = words.join(" ").chars().take(MAX_CHARS).collect();
+    let words = title.split(|c| c == ' ' || !is_allowed(c));
+    let name = words.filter(|word| !word.is_empty()).join(" ");
+    let name: String = name.chars().take(MAX_CHARS).collect();
     let name = name.trim_end();
     check_name(name).ok().map(|()| name.to_owned())
 }

@@ -46,9 +46,8 @@ impl AgentSpec {
     ) -> Result<Vec<String>, Invalid> {
         let mut missing = Vec::new();
         let mut headers = stored.map(|it| it.headers.clone()).unwrap_or_default();
-        let unknown = headers
-            .update(&self.headers)
-            .map_err(|rule| Invalid::field("headers", rule))?;
+        let unknown = headers.update(&self.headers);
+        let unknown = unknown.map_err(|rule| Invalid::field("headers", rule))?;
         if !unknown.is_empty() {
             missing.push(format!("the headers {}", unknown.join(", ")));
         }
@@ -74,12 +73,7 @@ impl AgentSpec {
         editor: &Scope,
     ) -> Result<(), Invalid> {
         let is_team = !editor.is_unlimited();
-        let request = |spec: &Self| {
-            (
-                spec.identity(),
-                spec.method.clone().filter(|it| it != "POST"),
-            )
-        };
+        let request = |it: &Self| (it.identity(), it.method.clone().filter(|it| it != "POST"));
         let cause = match stored {
             None => Some(NOTHING_STORED),
             Some(stored) if !stored.same_origin(self) => Some(NEW_ORIGIN),
@@ -87,23 +81,18 @@ impl AgentSpec {
             Some(_) => None,
         };
         let mut invalid = Invalid::default();
-        let headers = stored
-            .filter(|_| cause.is_none())
-            .map(|it| it.headers.clone());
-        let headers = headers.unwrap_or_default();
-        for (name, value) in self.headers.changed_from(&headers) {
-            if is_edited_placeholder(value) {
+        let usable = stored.filter(|_| cause.is_none());
+        let headers = usable.map(|it| it.headers.clone()).unwrap_or_default();
+        for (name, value) in self.headers.exposed() {
+            if is_edited_placeholder(value) && headers.get(name) != Some(value) {
                 invalid.add(&format!("headers.{name}"), EDITED_PLACEHOLDER);
             }
         }
         if (self.oauth2.as_ref()).is_some_and(|it| is_edited_placeholder(it.exposed_secret())) {
             invalid.add("oauth2.client_secret", EDITED_PLACEHOLDER);
         }
-        if let Err(header) = self.headers.restore(&headers) {
-            invalid.add(
-                &format!("headers.{header}"),
-                cause.unwrap_or(NOTHING_STORED),
-            );
+        if let Err(name) = self.headers.restore(&headers) {
+            invalid.add(&format!("headers.{name}"), cause.unwrap_or(NOTHING_STORED));
         }
         if let Some(oauth2) = self.oauth2.as_mut().filter(|it| !it.has_secret()) {
             let restored = match (stored.and_then(|stored| stored.oauth2.as_deref()), cause) {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -168,13 +169,11 @@ impl AgentSpec {
         fields.ignore(&READ_ONLY);
         let protocol: Protocol = fields.get("protocol").unwrap_or_default();
         let timeout_ms = fields.parse("timeout_ms", json::check_millis);
+        let name = fields.parse("name", |name: String| check_name(&name).map(|()| name));
+        let url = fields.parse("url", |url: String| UrlTemplate::parse(&url).map(|_| url));
         let mut spec = Self {
-            name: fields
-                .parse("name", |name: String| check_name(&name).map(|()| name))
-                .unwrap_or_default(),
-            url: fields
-                .parse("url", |url: String| UrlTemplate::parse(&url).map(|_| url))
-                .unwrap_or_default(),
+            name: name.unwrap_or_default(),
+            url: url.unwrap_or_default(),
             description: fields.get("description").unwrap_or_default(),
             examples: fields.get("examples").unwrap_or_default(),
             protocol,
@@ -220,31 +219,23 @@ impl AgentSpec {
     /// that the patch does not set are `<redacted>` in the result.
     pub(crate) fn patched(&self, patch: &RawValue, limits: &Limits) -> Result<Self, Invalid> {
         type Object<'a> = IndexMap<String, &'a RawValue>;
-        let removed = |patch: &RawValue| {
-            let fields: Object = serde_json::from_str(patch.get()).unwrap_or_default();
-            let nulls = fields
-                .into_iter()
-                .filter(|(_, value)| value.get() == "null");
-            nulls.map(|(name, _)| name).collect::<Vec<_>>()
+        let Ok(changes) = serde_json::from_str::<Object>(patch.get()) else {
+            return Self::from_json(patch, limits);
         };
         let mut base = self.clone();
-        for name in json::lookup(patch, ["headers"])
-            .into_iter()
-            .flat_map(removed)
-        {
-            base.headers.remove(&name);
+        let headers = changes.get("headers").map_or("{}", |it| it.get());
+        for (name, value) in serde_json::from_str::<Object>(headers).unwrap_or_default() {
+            if value.get() == "null" {
+                base.headers.remove(&name);
+            }
         }
-        let merged = json::merge_patch(&json::raw(&base.to_unredacted_fields()), patch);
-        let Ok(mut fields) = serde_json::from_str::<Object>(merged.get()) else {
-            return Self::from_json(&merged, limits);
-        };
-        // Null reads as absent. Keeping it lets the reader report a misspelt name.
-        fields.extend(
-            removed(patch)
-                .into_iter()
-                .map(|name| (name, RawValue::NULL)),
-        );
-        let timeout = json::lookup(patch, ["timeout_ms"]);
+        let timeout = changes.get("timeout_ms").copied();
+        let mut fields = base.to_unredacted_fields();
+        // A null is kept, as it reads as absent and lets the reader report a misspelt name.
+        for (name, change) in changes {
+            let field = fields.entry(name).or_default();
+            *field = json::merge_patch(field, change);
+        }
         Ok(Self {
             sets_timeout: timeout.is_some_and(|value| value.get() != "null"),
             ..Self::from_json(&json::raw(&fields), limits)?
@@ -269,14 +260,23 @@ impl AgentSpec {
         fields
     }
 
+    /// Names the fields that differ from the `previous` version, or without one from the defaults.
+    pub(crate) fn changed_fields(&self, previous: Option<&Self>) -> Vec<String> {
+        let mut blank = Self::named("");
+        blank.description.clone_from(&self.name);
+        let [new, old] = [self, previous.unwrap_or(&blank)].map(Self::to_exposed_fields);
+        let differs = |name: &&String| {
+            new.get(*name).map(|json| json.get()) != old.get(*name).map(|json| json.get())
+        };
+        let names = new.keys().chain(old.keys()).unique();
+        names.filter(differs).cloned().collect()
+    }
+
     /// Checks and normalises the fields that routing uses: the description, examples and tags.
     pub(crate) fn check_profile(&mut self, limits: &Limits) -> Result<(), Invalid> {
-        let mut invalid = check_examples(&self.examples, limits)
-            .err()
-            .unwrap_or_default();
-        self.examples = IndexSet::<String>::from_iter(self.examples.drain(..))
-            .into_iter()
-            .collect();
+        let mut invalid = Invalid::default();
+        invalid.part("", check_examples(&self.examples, limits));
+        self.examples = self.examples.iter().unique().cloned().collect();
         if self.description.trim().is_empty() {
             self.description.clear();
         }
@@ -330,21 +330,16 @@ impl Protocol {
         rule: impl FnOnce(T) -> Result<U, String>,
     ) -> Option<U> {
         if fields.has(name) && !protocols.contains(&self) {
-            let names: Vec<&str> = protocols.iter().map(json::name).collect();
-            fields.reject(
-                name,
-                format!("applies only to protocol {}", names.join(" or ")),
-            );
+            let names = protocols.iter().map(json::name).join(" or ");
+            fields.reject(name, format!("applies only to protocol {names}"));
         }
         fields.parse(name, rule)
     }
 
     fn required(self, fields: &mut Fields, name: &'static str, protocol: Self) -> Option<String> {
         if self == protocol && !fields.has(name) {
-            fields.reject(
-                name,
-                format!("is required for protocol {}", json::name(&protocol)),
-            );
+            let protocol = json::name(&protocol);
+            fields.reject(name, format!("is required for protocol {protocol}"));
         }
         self.optional(fields, name, &[protocol], not_blank)
     }
@@ -375,11 +370,11 @@ fn read_headers(fields: &mut Fields) -> Headers {
 }
 
 fn parse_method(method: String) -> Result<String, String> {
-    let known = METHODS
-        .iter()
-        .find(|known| known.eq_ignore_ascii_case(&method));
-    let message = || format!("must be one of {}, got {method:?}", METHODS.join(", "));
-    known.map(|known| known.to_string()).ok_or_else(message)
+    let (upper, known) = (method.to_ascii_uppercase(), METHODS.join(", "));
+    if !METHODS.contains(&upper.as_str()) {
+        return Err(format!("must be one of {known}, got {method:?}"));
+    }
+    Ok(upper)
 }
 
 fn parse_body(body: &RawValue) -> Result<Box<RawValue>, String> {

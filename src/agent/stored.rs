@@ -2,6 +2,7 @@
 //! store, so a record may hold fields and values that this release does not know.
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde_json::value::RawValue;
 
 use super::AgentSpec;
@@ -16,8 +17,7 @@ pub(crate) struct UnknownFields(IndexMap<String, Box<RawValue>>);
 impl UnknownFields {
     /// Returns the names, separated by commas, or `None` if there are no fields.
     pub(crate) fn names(&self) -> Option<String> {
-        let names: Vec<&str> = self.0.keys().map(String::as_str).collect();
-        (!names.is_empty()).then(|| names.join(", "))
+        (!self.0.is_empty()).then(|| self.0.keys().join(", "))
     }
 }
 
@@ -38,9 +38,8 @@ impl StoredAgent {
             discovered: fields.get("discovered"),
             ..AgentSpec::read(&mut fields, &Limits::for_stored_agents())
         };
-        let unknown = fields
-            .unread()
-            .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let unknown = fields.unread.iter();
+        let unknown = unknown.map(|(name, &value)| (name.clone(), value.to_owned()));
         Ok(Self {
             spec,
             unknown_fields: UnknownFields(unknown.collect()),

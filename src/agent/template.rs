@@ -102,9 +102,7 @@ impl TextTemplate {
     }
 
     pub(crate) fn is_plain(&self) -> bool {
-        self.0
-            .iter()
-            .all(|piece| matches!(piece, Token::Literal(_)))
+        self.0.iter().all(|it| matches!(it, Token::Literal(_)))
     }
 
     pub(crate) fn render(&self, variables: Variables) -> Result<String, String> {
@@ -233,19 +231,16 @@ impl UrlTemplate {
         }
         let text = self.template.fill(|variable, out| {
             let value = value_of(variable, variables)?;
-            out.extend(utf8_percent_encode(
-                value.as_ref().map_or("", Content::as_str),
-                RESERVED,
-            ));
+            let value = value.as_ref().map_or("", Content::as_str);
+            out.extend(utf8_percent_encode(value, RESERVED));
             Ok(())
         })?;
         if has_dot_segment(&text) {
             return Err("a value in the URL's path must not be \".\" or \"..\"".into());
         }
         check_rendered_length("the URL", &text)?;
-        let url = Url::parse(&text)
-            .ok()
-            .filter(|url| url.origin() == self.sample().origin());
+        let url = Url::parse(&text).ok();
+        let url = url.filter(|url| url.origin() == self.sample().origin());
         url.ok_or_else(|| "the filled-in URL is not valid".into())
     }
 }

@@ -35,6 +35,8 @@ const RETRY_FACTOR: i64 = 5;
 const MAX_RETRY_MS: i64 = 24 * HOUR_MS;
 /// The first pruning waits too, until the config file's agents have described themselves.
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
+const NO_OWN_EXAMPLES: &str =
+    "another agent has each of its examples too; make its description more specific";
 
 /// How far the writing of an agent's examples has got.
 #[derive(Serialize, ToSchema)]
@@ -81,9 +83,7 @@ impl Generator {
     pub(crate) fn generation(&self, agent: &Entry) -> Option<Generation> {
         if agent.candidate.generated.is_some() && agent.candidate.all_examples().next().is_none() {
             return Some(Generation::Failed {
-                error:
-                    "another agent has each of its examples too; make its description more specific"
-                        .into(),
+                error: NO_OWN_EXAMPLES.into(),
                 retry_ms: None,
             });
         }
@@ -171,27 +171,21 @@ impl Generator {
 
     /// Stores a claim, or the reason why the call has to wait. Returns the stored row, or `None` if
     /// another replica was first.
-    async fn claim(&self, row: ExamplesRow) -> Result<Option<ExamplesRow>, StoreError> {
+    async fn claim(&self, mut row: ExamplesRow) -> Result<Option<ExamplesRow>, StoreError> {
         let (now_ms, seen_retry_ms) = (now_millis(), row.retry_ms);
         let calls = self.store.other_example_calls(&row).await?;
         let allowed_ms = calls.get(CALLS_PER_HOUR - 1).map_or(0, |it| it + HOUR_MS);
-        let row = if allowed_ms > now_ms {
-            ExamplesRow {
-                retry_ms: allowed_ms,
-                failures: 0,
-                error: format!(
-                    "examples are written at most {CALLS_PER_HOUR} times an hour for one agent"
-                ),
-                ..row
-            }
+        if allowed_ms > now_ms {
+            row.retry_ms = allowed_ms;
+            row.failures = 0;
+            row.error = format!(
+                "examples are written at most {CALLS_PER_HOUR} times an hour for one agent"
+            );
         } else {
-            ExamplesRow {
-                called_ms: now_ms,
-                retry_ms: now_ms + CLAIM_MS,
-                error: String::new(),
-                ..row
-            }
-        };
+            row.called_ms = now_ms;
+            row.retry_ms = now_ms + CLAIM_MS;
+            row.error.clear();
+        }
         let is_stored = self.store.save_examples(&row, seen_retry_ms).await?;
         Ok(is_stored.then_some(row))
     }
@@ -229,11 +223,8 @@ impl Generator {
 
     async fn call(&self, agent: &Entry) -> Result<Vec<String>, String> {
         let all = self.registry.snapshot();
-        let count: usize = all
-            .all()
-            .map(|it| it.candidate.all_examples().count())
-            .sum();
-        if count + MAX_EXAMPLES > self.registry.rules.limits.max_examples {
+        let examples = all.all().flat_map(|it| it.candidate.all_examples());
+        if examples.count() + MAX_EXAMPLES > self.registry.rules.limits.max_examples {
             return Err("the agents have as many examples as limits.max_examples allows".into());
         }
         let written = self.writer.write(agent, &all).await;

@@ -1,7 +1,6 @@
 //! The request for one agent's examples, and the reading of its reply, which is not trusted.
 
-use std::collections::HashSet;
-
+use itertools::Itertools;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
@@ -61,14 +60,11 @@ pub(super) fn examples(reply: &Map<String, Value>) -> Result<Vec<String>, ModelE
     let texts = listed.into_iter().flatten().filter_map(Value::as_str);
     let lines = texts.map(|text| {
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-        Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
+        words.filter(|word| !word.is_empty()).join(" ")
     });
-    let mut seen = HashSet::new();
-    let usable = lines.filter(|line| {
-        line.len() <= MAX_EXAMPLE_BYTES
-            && line.contains(char::is_alphanumeric)
-            && seen.insert(TextKey::of_text(line))
-    });
+    let usable = lines
+        .filter(|line| line.len() <= MAX_EXAMPLE_BYTES && line.contains(char::is_alphanumeric))
+        .unique_by(|line| TextKey::of_text(line));
     let examples = Vec::from_iter(usable.take(MAX_EXAMPLES));
     if examples.is_empty() {
         return Err(ModelError::new("its reply holds no usable examples"));

@@ -16,7 +16,7 @@ use super::{Invalid, unknown_field};
 /// The fields of an object that have not been read yet, and the errors found so far.
 #[derive(Default)]
 pub(crate) struct Fields<'a> {
-    unread: IndexMap<String, &'a RawValue>,
+    pub unread: IndexMap<String, &'a RawValue>,
     known: Vec<&'static str>,
     invalid: Invalid,
 }
@@ -63,13 +63,6 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// Returns the fields that have not been read.
-    pub(crate) fn unread(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
-        self.unread
-            .iter()
-            .map(|(name, value)| (name.as_str(), *value))
-    }
-
     /// Returns the errors found so far.
     pub(crate) fn errors(&mut self) -> &mut Invalid {
         &mut self.invalid
@@ -82,25 +75,18 @@ impl<'a> Fields<'a> {
 
     /// Returns whether this field, and everything nested in it, has had no error so far.
     pub(crate) fn is_clean(&self, name: &str) -> bool {
-        self.invalid
-            .errors()
-            .iter()
-            .all(|error| !error.field.starts_with(name))
-    }
-
-    fn take(&mut self, name: &'static str) -> Option<&'a RawValue> {
-        self.known.push(name);
-        // A linear scan is faster than hashing, because a body has few fields and most of the
-        // names that are looked up are absent.
-        let index = self.unread.keys().position(|key| key == name)?;
-        self.unread
-            .shift_remove_index(index)
-            .map(|(_, value)| value)
+        let mut errors = self.invalid.errors().iter();
+        errors.all(|error| !error.field.starts_with(name))
     }
 
     /// Reads a field that may be absent (`None`) or null (`Some(None)`).
     fn nullable<T: Deserialize<'a>>(&mut self, name: &'static str) -> Option<Option<T>> {
-        let parsed = serde_json::from_str(self.take(name)?.get());
+        self.known.push(name);
+        // A linear scan is faster than hashing, because a body has few fields and most of the
+        // names that are looked up are absent.
+        let index = self.unread.keys().position(|key| key == name)?;
+        let (_, json) = self.unread.shift_remove_index(index)?;
+        let parsed = serde_json::from_str(json.get());
         self.check(name, parsed.map_err(|error| describe_error(&error)))
     }
 
@@ -242,13 +228,10 @@ fn describe_error(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let text = text.rsplit_once(" at line ").map_or(&*text, |(t, _)| t);
     let Some((got, expected)) = text.rsplit_once(", expected ") else {
-        let is_custom_message = text.starts_with("must ") || text.starts_with("is ");
-        let prefix = if is_custom_message {
-            ""
-        } else {
-            "is not valid: "
-        };
-        return format!("{prefix}{text}");
+        if text.starts_with("must ") || text.starts_with("is ") {
+            return text.to_owned();
+        }
+        return format!("is not valid: {text}");
     };
     let expected = match expected {
         "u32" if got.starts_with("invalid value: integer") && !got.contains('-') => {

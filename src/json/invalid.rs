@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -33,7 +34,7 @@ impl Display for FieldError {
 
 /// All the validation errors of a request or of a router's settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
-#[error("{}", Vec::from_iter(.0.iter().map(FieldError::to_string)).join("; "))]
+#[error("{}", .0.iter().format("; "))]
 pub struct Invalid(Vec<FieldError>);
 
 impl Invalid {

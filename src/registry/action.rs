@@ -26,7 +26,7 @@ pub(crate) struct Precondition {
 /// Checks the actions of one key against one version of the registry. In the records that it returns,
 /// the name and the description may still be empty, because discovery runs afterwards.
 pub(super) struct Checker<'a> {
-    pub all: &'a Snapshot,
+    pub all: Arc<Snapshot>,
     /// The agents that the key reaches.
     pub agents: Arc<Snapshot>,
     pub scope: &'a Scope,
@@ -36,14 +36,10 @@ pub(super) struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn new(
-        all: &'a Arc<Snapshot>,
-        scope: &'a Scope,
-        rules: &'a RegistrySettings,
-    ) -> Self {
+    pub(super) fn new(all: Arc<Snapshot>, scope: &'a Scope, rules: &'a RegistrySettings) -> Self {
         Self {
-            all,
             agents: all.within(scope),
+            all,
             scope,
             rules,
             taken_urls: OnceLock::new(),
@@ -152,9 +148,8 @@ pub(super) fn name_is_taken(name: &str) -> RegistryError {
 }
 
 pub(super) fn name_is_repeated(name: &str) -> RegistryError {
-    RegistryError::Conflict(format!(
-        "the name {name:?} is given twice; names ignore letter case"
-    ))
+    let message = format!("the name {name:?} is given twice; names ignore letter case");
+    RegistryError::Conflict(message)
 }
 
 fn needs_newer_release(name: &str, why: &str) -> RegistryError {
@@ -165,27 +160,21 @@ fn needs_newer_release(name: &str, why: &str) -> RegistryError {
 
 impl Precondition {
     fn check(&self, current: Option<&Entry>) -> Result<(), RegistryError> {
-        let etag = current.map(Entry::etag);
         // Proxies that compress a reply make its ETag weak, and users often omit the quotes.
-        let normalize = |tag: &str| {
-            tag.trim()
-                .trim_start_matches("W/")
-                .trim_matches('"')
-                .to_owned()
+        let is_current = |tag: &str| {
+            let revision = tag.trim_start_matches("W/").trim_matches('"');
+            current.is_some_and(|entry| tag == "*" || revision == entry.revision.to_string())
         };
-        let matches = |tags: &String| {
-            let Some(etag) = &etag else { return false };
-            tags.split(',')
-                .any(|tag| tag.trim() == "*" || normalize(tag) == normalize(etag))
-        };
+        let matches = |tags: &String| tags.split(',').map(str::trim).any(is_current);
         if self.if_match.as_ref().is_none_or(matches)
             && !self.if_none_match.as_ref().is_some_and(matches)
         {
             return Ok(());
         }
-        Err(RegistryError::Precondition(match &etag {
+        let message = match current.map(Entry::etag) {
             Some(etag) => format!("the agent's ETag is {etag}; read it again, and redo the change"),
             None => "If-Match was sent, but there is no such agent".into(),
-        }))
+        };
+        Err(RegistryError::Precondition(message))
     }
 }

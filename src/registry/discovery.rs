@@ -25,19 +25,12 @@ pub(super) async fn discover(
 ) -> Result<Discovery, Invalid> {
     let limit = DISCOVERY_TIMEOUT.min(spec.timeout());
     let answer = tokio::time::timeout(limit, protocols::discover(spec, rules.client()?)).await;
-    let timed_out = |_| {
-        Err(format!(
-            "its card or tool list did not come within {} s",
-            limit.as_secs_f64()
-        ))
-    };
-    let failed = |cause| {
-        Invalid::field(
-            "url",
-            format!("must lead to an agent that can be used as registered: {cause}"),
-        )
-    };
-    answer.unwrap_or_else(timed_out).map_err(failed)
+    let seconds = limit.as_secs_f64();
+    let timed_out = format!("its card or tool list did not come within {seconds} s");
+    answer.unwrap_or(Err(timed_out)).map_err(|cause| {
+        let rule = format!("must lead to an agent that can be used as registered: {cause}");
+        Invalid::field("url", rule)
+    })
 }
 
 /// Fills the empty fields of `spec` with discovered values. Text that is too long is truncated
@@ -58,10 +51,8 @@ pub(super) fn fill_in(
         spec.description = truncated(description, limits.max_description_bytes);
     }
     if spec.examples.is_empty() {
-        let examples = found
-            .examples
-            .iter()
-            .map(|example| truncated(example, limits.max_example_bytes));
+        let examples = found.examples.iter();
+        let examples = examples.map(|example| truncated(example, limits.max_example_bytes));
         spec.examples = examples.filter(|example| !example.is_empty()).collect();
     }
     spec.discovered = found.metadata.or(spec.discovered.take());
@@ -77,7 +68,7 @@ impl Registry {
         }
         let (registry, spec) = (&self, &spec);
         let attempt = |previous: Option<RegistryError>| async move {
-            let outcome = registry.try_discover_configured(index, spec.clone()).await;
+            let outcome = registry.try_discovery(index, spec.clone()).await;
             if let (Err(error), None) = (&outcome, previous) {
                 tracing::warn!(
                     "agents[{index}] of the config file is not ready, and will be asked again: {error}"
@@ -85,16 +76,10 @@ impl Registry {
             }
             outcome
         };
-        with_retries(u32::MAX, None, |_| Retry::Soon, attempt)
-            .await
-            .ok();
+        let _ = with_retries(u32::MAX, None, |_| Retry::Soon, attempt).await;
     }
 
-    async fn try_discover_configured(
-        &self,
-        index: usize,
-        mut spec: AgentSpec,
-    ) -> Result<(), RegistryError> {
+    async fn try_discovery(&self, index: usize, mut spec: AgentSpec) -> Result<(), RegistryError> {
         let found = discover(&spec, &self.rules).await?;
         let unnamed = spec.name.is_empty();
         fill_in(&mut spec, found, &self.rules.limits)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::action::{Action, Checker, Precondition, name_is_repeated, name_is_taken};
 use super::import::{Import, Step};
-use super::{RegistryError, RegistrySettings, Snapshot, Source};
+use super::{RegistryError, Source};
 use crate::agent::{AgentSpec, Scope, name_key};
 use crate::json::Invalid;
 
@@ -120,13 +120,8 @@ impl Edit {
 
     /// Checks the completed records for name conflicts, and against the limits on the total number
     /// of agents and examples.
-    pub(super) fn check_conflicts_and_limits(
-        &self,
-        change: &Change,
-        agents: &Snapshot,
-        scope: &Scope,
-        rules: &RegistrySettings,
-    ) -> Result<(), RegistryError> {
+    pub(super) fn check(&self, change: &Change, checker: &Checker) -> Result<(), RegistryError> {
+        let (agents, scope, rules) = (&checker.all, checker.scope, checker.rules);
         let mut invalid = Invalid::default();
         let mut touched = change.remove.clone();
         for (&index, AgentSpec { name, .. }) in &change.specs {
@@ -135,27 +130,22 @@ impl Edit {
                 Self::One { .. } => false,
                 Self::Import(import) => import.records[index].name.is_empty(),
             };
-            let previous = agents.get(name);
-            let conflict = if let Some(taken) = previous.filter(|_| must_be_new) {
-                if taken.source == Source::Config || !scope.manages(&taken.spec.tags) {
-                    name_is_taken(name)
-                } else {
-                    RegistryError::Conflict(format!(
-                        "the name {:?} is taken; choose another, or replace that agent",
-                        taken.spec.name
-                    ))
+            let key = name_key(name);
+            let is_reserved = !scope.is_unlimited() && rules.reserved_names.contains(&key);
+            let conflict = match agents.get(name) {
+                Some(taken) if must_be_new => {
+                    if taken.source == Source::Config || !scope.manages(&taken.spec.tags) {
+                        name_is_taken(name)
+                    } else {
+                        let own = name_is_taken(&taken.spec.name);
+                        RegistryError::Conflict(format!("{own}, or replace that agent"))
+                    }
                 }
-            } else if !touched.insert(name_key(name)) {
-                name_is_repeated(name)
-            } else if previous.is_none()
-                && !scope.is_unlimited()
-                && rules.reserved_names.contains(&name_key(name))
-            {
-                RegistryError::Conflict(format!(
+                _ if !touched.insert(key.clone()) => name_is_repeated(name),
+                None if is_reserved => RegistryError::Conflict(format!(
                     "the config file refers to the name {name:?}; choose another, or ask an admin without tags to register it"
-                ))
-            } else {
-                continue;
+                )),
+                _ => continue,
             };
             self.refuse(index, conflict, &mut invalid)?;
         }

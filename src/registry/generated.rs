@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use itertools::{Either, Itertools};
+
 use super::{Contents, Entry, Registry, RegistryError};
 use crate::agent::TextKey;
 use crate::decision::{Candidate, ModelError};
@@ -11,8 +13,11 @@ use crate::store::{ExamplesRow, StoreError};
 /// The examples as they were written, each with its key, by [`Entry::examples_id`].
 pub(super) type Generated = HashMap<String, Arc<[(TextKey, String)]>>;
 
+/// Examples that have been written, each list under its [`Entry::examples_id`].
+type Written = Vec<(String, Vec<String>)>;
+
 impl Contents {
-    fn add_generated(&mut self, written: &[(String, Vec<String>)]) {
+    pub(super) fn add_generated(&mut self, written: &Written) {
         for (id, examples) in written {
             let keyed = examples.iter().map(|it| (TextKey::of_text(it), it.clone()));
             self.generated.insert(id.clone(), keyed.collect());
@@ -26,25 +31,16 @@ impl Contents {
         let ids: HashSet<&String> = self.entries().flat_map(|it| &it.examples_id).collect();
         generated.retain(|id, _| ids.contains(id));
 
-        let mut is_unique = HashMap::new();
-        for (key, _) in generated.values().flat_map(|examples| examples.iter()) {
-            is_unique
-                .entry(key)
-                .and_modify(|it| *it = false)
-                .or_insert(true);
-        }
+        let all = generated.values().flat_map(|examples| examples.iter());
+        let mut counts = all.counts_by(|(key, _)| key);
         for entry in self.entries().filter(|_| !generated.is_empty()) {
             for key in &entry.candidate.example_keys()[..entry.spec.examples.len()] {
-                is_unique.remove(key);
+                counts.remove(key);
             }
         }
-        let is_kept = |key: &TextKey| is_unique.get(key) == Some(&true);
-        for entry in self
-            .fixed
-            .iter_mut()
-            .flatten()
-            .chain(self.stored.values_mut())
-        {
+        let is_kept = |key: &TextKey| counts.get(key) == Some(&1);
+        let fixed = self.fixed.iter_mut().flatten();
+        for entry in fixed.chain(self.stored.values_mut()) {
             let written = entry.examples_id.as_ref().and_then(|id| generated.get(id));
             let kept = written.map(|all| all.iter().filter(|it| is_kept(&it.0)).map(|it| &it.1));
             let is_current = match (kept.clone(), &entry.candidate.generated) {
@@ -84,11 +80,8 @@ impl Registry {
         entries.iter().map(complete).collect()
     }
 
-    /// Routes with these examples, each list under its [`Entry::examples_id`], once they are encoded.
-    pub(crate) async fn use_generated(
-        &self,
-        written: &[(String, Vec<String>)],
-    ) -> Result<(), ModelError> {
+    /// Routes with these examples once they are encoded.
+    pub(crate) async fn use_generated(&self, written: &Written) -> Result<(), ModelError> {
         if written.is_empty() {
             return Ok(());
         }
@@ -105,33 +98,25 @@ impl Registry {
     /// Routes with the stored examples that agents are waiting for, and returns the state of those
     /// that have been attempted and are not written yet.
     pub(crate) async fn load_generated(&self) -> Result<Vec<ExamplesRow>, RegistryError> {
-        let mut rows = self.missing_examples(self.snapshot().all()).await?;
-        self.use_generated(&take_written(&mut rows)).await?;
-        Ok(rows)
+        let (written, attempts) = self.missing_examples(self.snapshot().all()).await?;
+        self.use_generated(&written).await?;
+        Ok(attempts)
     }
 
-    /// Adds the stored examples to the contents that a router starts with.
-    pub(super) async fn add_stored_examples(&self, first: &mut Contents) -> Result<(), StoreError> {
-        let mut rows = self.missing_examples(first.entries()).await?;
-        first.add_generated(&take_written(&mut rows));
-        Ok(())
-    }
-
-    async fn missing_examples(
+    /// Reads what the store has for the agents that are waiting for examples: those that have been
+    /// written, and the state of the other attempts.
+    pub(super) async fn missing_examples(
         &self,
         entries: impl Iterator<Item = &Arc<Entry>>,
-    ) -> Result<Vec<ExamplesRow>, StoreError> {
+    ) -> Result<(Written, Vec<ExamplesRow>), StoreError> {
+        let Some(store) = &self.store else {
+            return Ok(Default::default());
+        };
         let ids = Vec::from_iter(entries.filter_map(|entry| entry.missing_examples()));
-        match &self.store {
-            Some(store) => store.examples(&ids).await,
-            None => Ok(Vec::new()),
-        }
+        let rows = store.examples(&ids).await?.into_iter();
+        Ok(rows.partition_map(|row| match row.examples {
+            Some(examples) => Either::Left((row.id, examples)),
+            None => Either::Right(row),
+        }))
     }
-}
-
-fn take_written(rows: &mut Vec<ExamplesRow>) -> Vec<(String, Vec<String>)> {
-    let written = rows.extract_if(.., |row| row.examples.is_some());
-    written
-        .filter_map(|row| Some((row.id, row.examples?)))
-        .collect()
 }

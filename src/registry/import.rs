@@ -4,7 +4,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use url::Url;
@@ -113,37 +114,29 @@ impl Record {
         let fields: IndexMap<String, &RawValue> =
             serde_json::from_str(json.get()).unwrap_or_default();
         let without_secret = json::raw(&serde_json::json!({"client_secret": null}));
-        let redacted = fields
-            .iter()
-            .filter(|&(field, value)| match field.as_str() {
-                field if field == "headers" || READ_ONLY.contains(&field) => false,
-                "oauth2" => json::merge_patch(value, &without_secret)
-                    .get()
-                    .contains(REDACTED),
-                _ => value.get().contains(REDACTED),
-            });
+        let has_marker = |value: &RawValue| value.get().contains(REDACTED);
+        let is_redacted = |field: &str, value: &RawValue| match field {
+            _ if field == "headers" || READ_ONLY.contains(&field) => false,
+            "oauth2" => has_marker(&json::merge_patch(value, &without_secret)),
+            _ => has_marker(value),
+        };
         let is_for_routing = |field: &String| ROUTING_FIELDS.contains(&field.as_str());
-        let redacted = redacted
-            .map(|(field, _)| field.clone())
-            .min_by_key(is_for_routing);
+        let redacted = fields.keys().filter(|&it| is_redacted(it, fields[it]));
+        let redacted = redacted.cloned().min_by_key(is_for_routing);
         // Texts are held to the limits later, and only if the agent changes.
         let read = || AgentSpec::from_json(json, &Limits::for_stored_agents());
         let spec = redacted.as_ref().is_none_or(is_for_routing).then(read);
-        let name = fields
-            .get("name")
-            .and_then(|it| serde_json::from_str(it.get()).ok());
+        let name = fields.get("name").map(|it| serde_json::from_str(it.get()));
         Ok(Self {
-            name: name.unwrap_or_default(),
+            name: name.and_then(Result::ok).unwrap_or_default(),
             spec: spec.transpose()?,
             redacted,
         })
     }
 
     fn is_skipped(&self, agents: &Snapshot) -> bool {
-        self.spec.is_none()
-            && agents
-                .get(&self.name)
-                .is_none_or(|it| it.source == Source::Api)
+        let current = agents.get(&self.name);
+        self.spec.is_none() && current.is_none_or(|it| it.source == Source::Api)
     }
 
     /// Returns the agent with the record's name or, if discovery is to name it, all with its address.
@@ -165,8 +158,7 @@ impl Record {
     ) -> Result<Option<AgentSpec>, RegistryError> {
         let matches = self.matches(&checker.agents);
         let current = matches.first();
-        step.name
-            .clone_from(current.map_or(&self.name, |entry| &entry.spec.name));
+        step.name = current.map_or(&self.name, |it| &it.spec.name).clone();
         let name = Some(&*step.name).filter(|name| !name.is_empty());
         let name = name.unwrap_or("an agent without a name");
         let mut warn = |text: &str| step.warnings.push(format!("{name} {text}."));
@@ -196,9 +188,7 @@ impl Record {
         }
 
         // The key may reach an agent that it cannot write, so it gets to compare only what it can read.
-        let exported = current
-            .map(|entry| entry.spec.without_secrets())
-            .transpose()?;
+        let exported = current.map(|it| it.spec.without_secrets()).transpose()?;
         for missing in spec.keep_secrets_of(exported.as_ref())? {
             warn(&format!(
                 "lacks {missing}: put the secret in the file, and import it again"
@@ -214,11 +204,8 @@ impl Record {
         if self.name.is_empty() {
             return checker.create(spec).map(Some);
         }
-        checker.apply(
-            &self.name,
-            &Precondition::default(),
-            &Action::Put(Box::new(spec)),
-        )
+        let action = Action::Put(Box::new(spec));
+        checker.apply(&self.name, &Precondition::default(), &action)
     }
 
     /// Describes the write of `spec`, which discovery has completed. Returns false if it is not needed.
@@ -229,9 +216,8 @@ impl Record {
             return true;
         };
         let secrets = self.spec.iter().flat_map(AgentSpec::secret_fields);
-        let mut changed = IndexSet::<_>::from_iter(secrets.map(String::from));
-        changed.extend(spec.changed_fields(Some(previous)));
-        step.changed = Vec::from_iter(changed);
+        let edited = spec.changed_fields(Some(previous));
+        step.changed = secrets.map(String::from).chain(edited).unique().collect();
         if !step.changed.is_empty() {
             step.action = StepAction::Replace;
             step.dropped_examples = dropped_examples(spec, previous);
@@ -248,12 +234,8 @@ fn address(spec: &AgentSpec) -> Address {
 }
 
 fn by_address(agents: &Snapshot) -> HashMap<Address, Vec<Arc<Entry>>> {
-    let mut index = HashMap::<_, Vec<_>>::new();
-    for entry in agents.all().filter(|it| describes_itself(it.spec.protocol)) {
-        let same = index.entry(address(&entry.spec)).or_default();
-        same.push(Arc::clone(entry));
-    }
-    index
+    let entries = agents.all().filter(|it| describes_itself(it.spec.protocol));
+    entries.cloned().into_group_map_by(|it| address(&it.spec))
 }
 
 /// Describes the stored examples that the imported agent lacks, such as those added in the console.
@@ -263,14 +245,10 @@ fn dropped_examples(imported: &AgentSpec, stored: &AgentSpec) -> Option<String> 
     let kept = HashSet::<&String>::from_iter(&imported.examples);
     let dropped = Vec::from_iter(stored.examples.iter().filter(|it| !kept.contains(it)));
     let quoted = |text: &&String| format!("{:?}", truncate::preview(text, SHOWN_CHARS));
-    let shown = Vec::from_iter(dropped.iter().take(SHOWN).map(quoted)).join(", ");
-    let rest = if dropped.len() > SHOWN { ", ..." } else { "" };
-    (!dropped.is_empty()).then(|| {
-        format!(
-            "{} drops {} of its {} stored examples, which the file lacks: {shown}{rest}",
-            stored.name,
-            dropped.len(),
-            stored.examples.len()
-        )
+    let shown = dropped.iter().take(SHOWN).map(quoted).join(", ");
+    let (name, lost, total) = (&stored.name, dropped.len(), stored.examples.len());
+    let rest = if lost > SHOWN { ", ..." } else { "" };
+    (lost > 0).then(|| {
+        format!("{name} drops {lost} of its {total} stored examples, which the file lacks: {shown}{rest}")
     })
 }

@@ -8,7 +8,6 @@ mod edit;
 mod entry;
 mod generated;
 mod import;
-mod prepare;
 mod snapshot;
 mod sync;
 mod team_rules;
@@ -97,7 +96,8 @@ impl Registry {
             ..Contents::default()
         };
         let mut next = registry.load_changes(&initial).await?.unwrap_or(initial);
-        registry.add_stored_examples(&mut next).await?;
+        let (written, _) = registry.missing_examples(next.entries()).await?;
+        next.add_generated(&written);
         registry.start_with(next).await
     }
 
@@ -133,14 +133,12 @@ impl Registry {
     }
 
     async fn start_with(self, next: Contents) -> Result<Arc<Self>, RegistryError> {
-        for (key, stored) in &next.stored {
-            if next.fixed.iter().flatten().any(|fixed| fixed.key == *key) {
-                let agent = &stored.spec.name;
-                tracing::warn!(
-                    agent,
-                    "a stored agent is hidden by an agent of the same name in the config file"
-                );
-            }
+        let fixed = next.fixed.iter().flatten();
+        for hidden in fixed.filter_map(|entry| next.stored.get(&entry.key)) {
+            tracing::warn!(
+                agent = hidden.spec.name,
+                "a stored agent is hidden by an agent of the same name in the config file"
+            );
         }
         self.publish(&mut *self.contents.lock().await, next).await?;
         Ok(Arc::new(self))
@@ -171,10 +169,7 @@ impl Registry {
     async fn prepare_snapshot(&self, contents: &mut Contents) -> Result<Snapshot, ModelError> {
         contents.attach_generated();
         let snapshot = Snapshot::new(contents.entries());
-        let candidates: Vec<_> = snapshot
-            .all()
-            .map(|entry| Arc::clone(&entry.candidate))
-            .collect();
+        let candidates = Vec::from_iter(snapshot.all().map(|it| Arc::clone(&it.candidate)));
         self.chain.prepare(&candidates).await?;
         Ok(snapshot)
     }

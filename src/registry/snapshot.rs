@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::Entry;
 use crate::agent::{Scope, name_key};
@@ -22,14 +23,9 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// If two entries have the same name, the first hides the second.
     pub(super) fn new<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> Self {
-        let mut agents = IndexMap::new();
-        for entry in entries {
-            agents
-                .entry(entry.key.clone())
-                .or_insert_with(|| Arc::clone(entry));
-        }
+        let visible = entries.unique_by(|entry| &entry.key);
         Self {
-            agents,
+            agents: visible.map(|it| (it.key.clone(), Arc::clone(it))).collect(),
             ..Self::default()
         }
     }
@@ -62,9 +58,7 @@ impl Snapshot {
     /// Returns the tags of the teams that the agent with this name is in. An answer is credited to a
     /// name only while these stay the same, because the name may pass to another team.
     pub(crate) fn teams_of(&self, name: &str) -> Vec<String> {
-        self.get(name)
-            .map(|entry| entry.team_tags())
-            .unwrap_or_default()
+        self.get(name).map_or_else(Vec::new, |it| it.team_tags())
     }
 
     /// Returns the names of the agents with these keys, or the key itself where there is no agent.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::{Contents, Entry, Registry, RegistryError};
 use crate::agent::StoredAgent;
@@ -21,9 +22,7 @@ impl Registry {
         let polling = async {
             let mut failing = false;
             loop {
-                tokio::time::timeout(POLL_INTERVAL, changed.notified())
-                    .await
-                    .ok();
+                timeout(POLL_INTERVAL, changed.notified()).await.ok();
                 let polled = self.poll(store).await;
                 match (&polled, failing) {
                     (Err(error), false) => {
@@ -88,22 +87,14 @@ impl Registry {
             return Ok(None);
         }
         // After a restore from a backup, a known revision number may refer to a different record.
-        let since_version = if version > contents.version {
-            contents.version
-        } else {
-            0
-        };
+        let is_restored = version < contents.version;
+        let since_version = if is_restored { 0 } else { contents.version };
         let mut rows = store.agents(since_version).await?;
-        let is_loaded = |key: &str, revision| {
-            contents
-                .stored
-                .get(key)
-                .is_some_and(|entry| entry.revision == revision)
+        let is_missing = |row: &AgentRow| {
+            let loaded = contents.stored.get(&row.key).map(|entry| entry.revision);
+            row.record.is_empty() && loaded != Some(row.revision)
         };
-        if rows
-            .iter()
-            .any(|row| row.record.is_empty() && !is_loaded(&row.key, row.revision))
-        {
+        if rows.iter().any(is_missing) {
             rows = store.agents(0).await?;
         }
         let mut stored = IndexMap::with_capacity(rows.len());

@@ -1,7 +1,7 @@
 //! Applies one write: runs discovery, prepares the models, commits the change to the store and
 //! publishes the new snapshot.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::action::Checker;
 use super::discovery::{discover, fill_in, needs_discovery};
 use super::edit::Change;
-use super::prepare::NewCandidates;
 use super::{Contents, Edit, Editor, Entry, Registry, RegistryError, Snapshot, Step};
-use crate::agent::{AgentSpec, StoredAgent, name_key};
+use crate::agent::{StoredAgent, name_key};
+use crate::decision::Candidate;
 use crate::json::Invalid;
 use crate::protocols::Discovery;
 use crate::store::{AgentRow, StoreError};
@@ -23,6 +23,12 @@ use crate::store::{AgentRow, StoreError};
 const CONCURRENT_DISCOVERIES: usize = 16;
 /// How long a write is retried while other replicas keep committing first.
 const CONTENTION_TIMEOUT: Duration = Duration::from_secs(30);
+/// A write with more new descriptions and examples than this, which is about a second of encoding,
+/// is a large import.
+const LARGE_IMPORT_TEXTS: usize = 256;
+
+/// The candidates that a write adds or changes, by revision.
+type NewCandidates = HashMap<u64, Arc<Candidate>>;
 
 /// Discovery results, keyed by the record's index in the edit and the agent's identity at the
 /// time.
@@ -68,10 +74,9 @@ impl Registry {
         loop {
             let mut contents = self.contents.lock().await;
             self.catch_up(&mut contents).await?;
-            let snapshot = self.snapshot();
-            let mut change = edit
-                .apply(&Checker::new(&snapshot, scope, &self.rules))
-                .await?;
+            let checker = Checker::new(self.snapshot(), scope, &self.rules);
+            let snapshot = &checker.all;
+            let mut change = edit.apply(&checker).await?;
             let undiscovered = self.fill_in_all(edit, &mut change, &discoveries)?;
             if !undiscovered.is_empty() {
                 // Agents may be slow to answer, and other writes need not wait for them.
@@ -81,26 +86,24 @@ impl Registry {
                 discoveries.extend(found.ok_or_else(|| Invalid::field("", "it was cancelled"))??);
                 continue;
             }
-            edit.check_conflicts_and_limits(&change, &snapshot, scope, &self.rules)?;
-            change
-                .specs
-                .values_mut()
-                .for_each(AgentSpec::fill_description);
+            edit.check(&change, &checker)?;
             if let Edit::Import(import) = edit {
                 change.specs.retain(|&index, spec| {
-                    import.records[index].describe(spec, &snapshot, &mut change.steps[index])
+                    import.records[index].describe(spec, snapshot, &mut change.steps[index])
                 });
             }
-            // A write releases the lock to encode only once, so that other writes cannot starve it.
+            // Encoding a large import takes minutes, so it is done without the lock. A write releases
+            // the lock for that only once, so that other writes cannot starve it.
             if prepared.is_empty() && !edit.is_dry_run() {
-                let new = NewCandidates::of(change.specs.values(), &snapshot);
+                let (new, texts) = new_candidates(&change, snapshot);
                 if !new.is_empty() {
-                    drop((contents, snapshot, change));
-                    if new.is_large_import() && import_guard.is_none() {
+                    drop((contents, checker, change));
+                    if texts > LARGE_IMPORT_TEXTS && import_guard.is_none() {
                         drop(new);
                         import_guard = Some(self.large_import.lock().await);
                     } else {
-                        new.prepare(&self.chain).await?;
+                        let candidates = Vec::from_iter(new.values().cloned());
+                        self.chain.prepare(&candidates).await?;
                         prepared = new;
                     }
                     continue;
@@ -108,7 +111,7 @@ impl Registry {
             }
             if let Some(written) = self.commit(&mut contents, edit, change, &prepared).await? {
                 if !edit.is_dry_run() {
-                    log_change(&editor, &snapshot, &written);
+                    log_change(&editor, snapshot, &written);
                 }
                 return Ok(written);
             }
@@ -136,7 +139,7 @@ impl Registry {
             };
             match discovery.map(|discovery| fill_in(spec, discovery, &self.rules.limits)) {
                 Some(Err(errors)) => invalid.extend_at(&edit.path(index), errors),
-                Some(Ok(())) => {}
+                Some(Ok(())) => spec.fill_description(),
                 None => undiscovered.push(index),
             }
         }
@@ -184,11 +187,10 @@ impl Registry {
             let previous = next.stored.get(&key).map(|entry| &**entry);
             let last = next.stored.last().map_or(0, |(_, last)| last.position);
             created |= previous.is_none();
+            let unknown_fields = previous.map(|entry| entry.unknown_fields.clone());
             let agent = StoredAgent {
                 spec,
-                unknown_fields: previous
-                    .map(|entry| entry.unknown_fields.clone())
-                    .unwrap_or_default(),
+                unknown_fields: unknown_fields.unwrap_or_default(),
                 unsupported: None,
             };
             let row = AgentRow {
@@ -199,7 +201,11 @@ impl Registry {
             };
             let entry = Entry::stored(agent, &row, previous, &self.rules);
             let mut entry = entry.map_err(|errors| errors.prefixed(&edit.path(index)))?;
-            prepared.attach(&mut entry);
+            // There is none if another write changed the agent in the meantime, but then the texts
+            // of both versions are already encoded.
+            if let Some(candidate) = prepared.get(&entry.candidate.revision) {
+                entry.candidate = Arc::clone(candidate);
+            }
             rows.push(row);
             next.stored.insert(entry.key.clone(), Arc::new(entry));
             tokio::task::coop::consume_budget().await;
@@ -208,10 +214,8 @@ impl Registry {
         let is_needed = !rows.is_empty() || !change.remove.is_empty();
         if is_needed && !edit.is_dry_run() {
             let snapshot = self.prepare_snapshot(&mut next).await?;
-            if !store
-                .commit(contents.version, &rows, &change.remove)
-                .await?
-            {
+            let committed = store.commit(contents.version, &rows, &change.remove).await;
+            if !committed? {
                 return Ok(None);
             }
             self.snapshot.store(Arc::new(snapshot));
@@ -225,6 +229,23 @@ impl Registry {
             steps: change.steps,
         }))
     }
+}
+
+/// Returns the candidates that are new, or whose name, description or examples have changed, and how
+/// many of their texts have yet to be encoded.
+fn new_candidates(change: &Change, agents: &Snapshot) -> (NewCandidates, usize) {
+    let (mut new, mut texts) = (NewCandidates::new(), 0);
+    for spec in change.specs.values() {
+        let candidate = Candidate::new(&spec.name, &spec.description, spec.examples.clone());
+        let previous = agents.get(&spec.name).map(|entry| &entry.candidate);
+        if previous.is_none_or(|previous| previous.revision != candidate.revision) {
+            let known: HashSet<_> = previous.iter().flat_map(|it| &it.examples).collect();
+            let examples = spec.examples.iter().filter(|it| !known.contains(it));
+            texts += 1 + examples.count();
+            new.insert(candidate.revision, Arc::new(candidate));
+        }
+    }
+    (new, texts)
 }
 
 /// Logs who changed which fields. Their values are left out, since any of them may hold a secret.
