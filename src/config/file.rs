@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::ConfigError;
 use crate::json;
@@ -22,18 +22,10 @@ pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
 pub(super) fn parse_toml(text: &str) -> Result<Value, String> {
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
         let before = truncate::head(text, error.span().map_or(0, |span| span.start));
-        let column = before
-            .rsplit('\n')
-            .next()
-            .unwrap_or_default()
-            .chars()
-            .count()
-            + 1;
-        let line = before.matches('\n').count() + 1;
-        format!(
-            "line {line}, column {column} is not valid TOML: {}",
-            error.message().trim()
-        )
+        let line = before.split('\n').count();
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        let cause = error.message().trim();
+        format!("line {line}, column {column} is not valid TOML: {cause}")
     })?;
     let mut tree = to_json(table.into());
     replace_false_with_null(&mut tree);
@@ -47,10 +39,9 @@ fn to_json(value: toml::Value) -> Value {
         toml::Value::Float(number) if number.is_finite() => number.into(),
         toml::Value::Boolean(flag) => flag.into(),
         toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        toml::Value::Table(table) => table
-            .into_iter()
-            .map(|(key, value)| (key, to_json(value)))
-            .collect(),
+        toml::Value::Table(table) => {
+            Value::from_iter(table.into_iter().map(|(key, value)| (key, to_json(value))))
+        }
         // JSON has no dates, and `nan` would become null, which turns a setting off.
         other => other.to_string().into(),
     }
@@ -58,15 +49,9 @@ fn to_json(value: toml::Value) -> Value {
 
 /// TOML has no null, so a named router uses `false` to turn off a setting that `[routing]` sets.
 fn replace_false_with_null(tree: &mut Value) {
-    let routers = tree
-        .get_mut("routers")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flatten();
-    for (name, value) in routers
-        .filter_map(|(_, router)| router.as_object_mut())
-        .flatten()
-    {
+    let routers = tree.get_mut("routers").and_then(Value::as_object_mut);
+    let routers = routers.into_iter().flat_map(Map::values_mut);
+    for (name, value) in routers.filter_map(Value::as_object_mut).flatten() {
         if *value == false && RoutingOverrides::is_nullable(name) {
             *value = Value::Null;
         }

@@ -82,23 +82,16 @@ impl ConfigError {
 impl Config {
     /// Loads the configuration from the config file, the flags and this process's environment.
     pub(crate) fn load(overrides: &Overrides) -> Result<Self, ConfigError> {
-        let text = overrides
-            .file()
-            .map(read_text)
-            .transpose()?
-            .unwrap_or_default();
-        Self::from_text(&text, overrides)
+        let text = overrides.file().map(read_text).transpose()?;
+        Self::from_text(&text.unwrap_or_default(), overrides)
     }
 
     pub(crate) fn from_text(text: &str, overrides: &Overrides) -> Result<Self, ConfigError> {
         let mut config = Self::parse(text, overrides, &|name| std::env::var(name).ok())?;
         config.tls = config.tls_files.load().map_err(|invalid| {
-            let file = file_name(overrides);
-            let invalid = invalid.prefixed("tls");
-            let errors = invalid.errors().iter();
-            let lines =
-                errors.map(|it| format!("{file}: {}", config.secrets.clean(&it.to_string())));
-            ConfigError(lines.collect())
+            let (file, invalid) = (file_name(overrides), invalid.prefixed("tls"));
+            let line = |error| error_line(&file, error, &config.secrets);
+            ConfigError(invalid.errors().iter().map(line).collect())
         })?;
         Ok(config)
     }
@@ -111,10 +104,9 @@ impl Config {
         let flags = overrides.apply(&mut tree);
         let mut expansion = expand::expand(&mut tree, env, |path| flags.source(path).is_none());
         let secrets = Redactor::default().with(expansion.values.iter().map(String::as_str));
-        if let Some(llm) = tree.get_mut("llm").and_then(Value::as_object_mut)
-            && let Err(invalid) = providers::fill_in(llm, env)
-        {
-            expansion.invalid.extend_at("", invalid);
+        if let Some(llm) = tree.get_mut("llm").and_then(Value::as_object_mut) {
+            let filled = providers::fill_in(llm, env);
+            expansion.invalid.check("llm.model", filled);
         }
         let config = Self::from_tree(tree, overrides, &secrets);
 
@@ -126,10 +118,8 @@ impl Config {
         };
         let is_new = |error: &&FieldError| unset.iter().all(|cause| cause.field != error.field);
         let errors = unset.iter().chain(invalid.errors().iter().filter(is_new));
-        let lines = errors.map(|error| {
-            let source = flags.source(&error.field).unwrap_or(&file);
-            format!("{source}: {}", secrets.clean(&error.to_string()))
-        });
+        let source = |error: &FieldError| flags.source(&error.field).unwrap_or(&file);
+        let lines = errors.map(|error| error_line(source(error), error, &secrets));
         Err(ConfigError(lines.collect()))
     }
 
@@ -194,6 +184,10 @@ impl Config {
     }
 }
 
+fn error_line(source: &str, error: &FieldError, secrets: &Redactor) -> String {
+    format!("{source}: {}", secrets.clean(&error.to_string()))
+}
+
 fn file_name(overrides: &Overrides) -> String {
     let file = overrides.file();
     file.map_or("settings".into(), |path| path.display().to_string())
@@ -215,10 +209,8 @@ fn read_agents(
         if !named && !describes_itself(spec.protocol) {
             agent.reject("name", "is required");
         } else if !spec.name.is_empty() && !names.insert(name_key(&spec.name)) {
-            agent.reject(
-                "name",
-                "is taken by an earlier agent; names ignore letter case",
-            );
+            let rule = "is taken by an earlier agent; names ignore letter case";
+            agent.reject("name", rule);
         }
         if !spec.url.is_empty() {
             agent.part("", spec.check_address(guard));
@@ -231,10 +223,8 @@ fn read_agents(
     let agents = agents.unwrap_or_default();
     let examples: usize = agents.iter().map(|agent| agent.examples.len()).sum();
     if agents.len() > limits.max_agents || examples > limits.max_examples {
-        fields.reject(
-            "agents",
-            "must stay within limits.max_agents and limits.max_examples",
-        );
+        let rule = "must stay within limits.max_agents and limits.max_examples";
+        fields.reject("agents", rule);
     }
     agents
 }

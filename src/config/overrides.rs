@@ -19,8 +19,8 @@ impl Sources {
 
     fn add(&mut self, path: String, flag: &str) {
         let variable = flag.to_uppercase().replace('-', "_");
-        self.0
-            .insert(path, format!("--{flag} or ROUTER_{variable}"));
+        let source = format!("--{flag} or ROUTER_{variable}");
+        self.0.insert(path, source);
     }
 
     /// Sets a key of a table. If the file has something other than a table at `path`, it is left
@@ -36,52 +36,47 @@ impl Sources {
 
 /// Treats an empty value as absent, because Compose files and shells pass an unset variable as an
 /// empty string.
-fn non_empty(value: &Option<String>) -> Option<Value> {
-    value
-        .as_deref()
-        .filter(|value| !value.is_empty())
-        .map(Value::from)
+fn non_empty(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.is_empty())
+}
+
+fn text(value: &Option<String>) -> Option<Value> {
+    non_empty(value).map(Value::from)
+}
+
+/// A text that is not a finite number is kept as it is, so that validation reports it.
+fn number(text: &str) -> Value {
+    let number = text.parse::<f64>().ok().filter(|it| it.is_finite());
+    number.map_or(text.into(), Value::from)
 }
 
 impl Overrides {
     pub(super) fn file(&self) -> Option<&Path> {
-        self.routing
-            .config
-            .as_ref()
-            .filter(|path| !path.is_empty())
-            .map(Path::new)
+        let path = self.routing.config.as_ref();
+        path.filter(|path| !path.is_empty()).map(Path::new)
     }
 
     pub(super) fn apply(&self, tree: &mut Value) -> Sources {
         let mut sources = Sources::default();
-        let threshold = non_empty(&self.routing.activation_threshold).map(|text| {
-            text.as_str()
-                .and_then(|text| text.parse::<f64>().ok())
-                .filter(|p| p.is_finite())
-                .map_or(text, Value::from)
-        });
-        let hosts = self
-            .access
-            .allowed_hosts
-            .as_deref()
-            .filter(|hosts| !hosts.is_empty());
-        let hosts = hosts.map(|hosts| hosts.split(',').map(str::trim).collect());
         let (access, routing) = (&self.access, &self.routing);
+        let threshold = non_empty(&routing.activation_threshold).map(number);
+        let hosts = non_empty(&access.allowed_hosts);
+        let hosts = hosts.map(|hosts| hosts.split(',').map(str::trim).collect());
         let anonymous = access.allow_anonymous.then_some(true.into());
-        let mode = non_empty(&routing.tool_execution_mode);
+        let mode = text(&routing.tool_execution_mode);
         // Each of these flags is named after its setting.
         for (section, key, value) in [
-            ("server", "listen", non_empty(&access.listen)),
+            ("server", "listen", text(&access.listen)),
             ("server", "allow_anonymous", anonymous),
             ("server", "allowed_hosts", hosts),
-            ("server", "log_format", non_empty(&self.log_format)),
+            ("server", "log_format", text(&self.log_format)),
             ("routing", "activation_threshold", threshold),
             ("routing", "tool_execution_mode", mode),
         ] {
             let flag = key.replace('_', "-");
             sources.set(section, &mut tree[section], key, &flag, value);
         }
-        let store = non_empty(&self.store);
+        let store = text(&self.store);
         sources.set("store", &mut tree["store"], "url", "store", store);
         // An empty key is kept so that start-up fails. Dropping it would leave the server without
         // authentication.
@@ -105,7 +100,7 @@ impl Overrides {
 
 impl LlmFlags {
     fn apply(&self, llm: &mut Value, sources: &mut Sources) {
-        let (model, url) = (non_empty(&self.llm), non_empty(&self.llm_url));
+        let (model, url) = (text(&self.llm), text(&self.llm_url));
         let provider = |model: &Value| Some(model.as_str()?.split_once('/')?.0.to_lowercase());
         // The file's credentials are for the file's provider.
         if let Some((model, table)) = model.as_ref().zip(llm.as_object_mut())
@@ -116,7 +111,7 @@ impl LlmFlags {
         }
         sources.set("llm", llm, "model", "llm", model);
         sources.set("llm", llm, "url", "llm-url", url);
-        let key = non_empty(&self.llm_api_key);
+        let key = text(&self.llm_api_key);
         sources.set("llm", llm, "api_key", "llm-api-key", key);
     }
 }
@@ -126,12 +121,12 @@ impl RoutingFlags {
     /// other flags modify the first remote model, or the first model if all are local. Where nothing
     /// names a model, the local one `hands_over` to `[llm]`.
     fn apply_model(&self, tree: &mut Value, hands_over: bool, sources: &mut Sources) {
-        let kind = non_empty(&self.model_kind);
+        let kind = text(&self.model_kind);
         let remote = [
-            ("url", "model-url", non_empty(&self.model_url)),
-            ("api_key", "model-api-key", non_empty(&self.model_api_key)),
+            ("url", "model-url", text(&self.model_url)),
+            ("api_key", "model-api-key", text(&self.model_api_key)),
         ];
-        let model = non_empty(&self.model);
+        let model = text(&self.model);
         let has_remote_flags = remote.iter().any(|(.., value)| value.is_some());
         if kind.is_none() && model.is_none() && !has_remote_flags && !hands_over {
             return;
@@ -147,22 +142,15 @@ impl RoutingFlags {
             models.push(json!({"kind": "local", "target_agreement": 0.95}));
             models.push(json!({"kind": "llm"}));
         } else if models.is_empty() {
-            models.push(if has_remote_flags {
-                json!({})
-            } else {
-                json!({"kind": "local"})
-            });
+            let local = json!({"kind": "local"});
+            models.push(if has_remote_flags { json!({}) } else { local });
             sources.add("models[0].kind".into(), "model-kind");
         }
-        let index = models
-            .iter()
-            .position(|model| model["kind"] != "local" && model["kind"] != "llm")
-            .unwrap_or(0);
+        let is_remote = |model: &Value| model["kind"] != "local" && model["kind"] != "llm";
+        let index = models.iter().position(is_remote).unwrap_or(0);
         let path = format!("models[{index}]");
-        for (key, flag, value) in [("kind", "model-kind", kind), ("model", "model", model)]
-            .into_iter()
-            .chain(remote)
-        {
+        let any_kind = [("kind", "model-kind", kind), ("model", "model", model)];
+        for (key, flag, value) in any_kind.into_iter().chain(remote) {
             sources.set(&path, &mut models[index], key, flag, value);
         }
     }

@@ -3,7 +3,6 @@
 use serde_json::{Map, Value};
 
 use super::Env;
-use crate::json::Invalid;
 
 /// Each name with its URL. A hosted provider's key is in the variable `NAME_API_KEY`.
 #[rustfmt::skip]
@@ -22,8 +21,8 @@ const PROVIDERS: [(&str, &str); 11] = [
 ];
 
 /// Replaces `PROVIDER/NAME` in an `[llm]` table without a `url` by the settings that it stands for.
-/// A provider's key is therefore never sent to any other URL.
-pub(super) fn fill_in(llm: &mut Map<String, Value>, env: Env) -> Result<(), Invalid> {
+/// A provider's key is therefore never sent to any other URL. An error is about the field `model`.
+pub(super) fn fill_in(llm: &mut Map<String, Value>, env: Env) -> Result<(), String> {
     let model = llm.get("model").and_then(Value::as_str);
     let Some(model) = model.filter(|_| !llm.contains_key("url")) else {
         return Ok(());
@@ -34,11 +33,10 @@ pub(super) fn fill_in(llm: &mut Map<String, Value>, env: Env) -> Result<(), Inva
     });
     let ((provider, url), name) = found.ok_or_else(|| {
         let names = PROVIDERS.map(|(name, _)| name).join(", ");
-        let rule = format!(
+        format!(
             "must be PROVIDER/NAME, such as openai/gpt-6-luna, got {model:?}. The providers are \
              {names}; for any other server, set llm.url or ROUTER_LLM_URL"
-        );
-        Invalid::field("llm.model", rule)
+        )
     })?;
     llm.insert("model".into(), name);
     llm.insert("url".into(), url.into());
@@ -46,8 +44,7 @@ pub(super) fn fill_in(llm: &mut Map<String, Value>, env: Env) -> Result<(), Inva
         let variable = format!("{}_API_KEY", provider.to_uppercase());
         let key = env(&variable).filter(|key| !key.trim().is_empty());
         let unset = format!("needs the environment variable {variable}, which is not set");
-        let key = key.ok_or_else(|| Invalid::field("llm.model", unset))?;
-        llm.insert("api_key".into(), key.into());
+        llm.insert("api_key".into(), key.ok_or(unset)?.into());
     }
     Ok(())
 }

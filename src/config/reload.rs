@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use indexmap::IndexSet;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -75,10 +75,10 @@ impl Config {
             tls: written.tls,
             ..next.map_err(|errors| invalid(&written.secrets.clean(&errors.to_string())))?
         };
-        let mut changed = IndexSet::<String>::from_iter(differing_fields(&next.tree, &self.tree));
+        let mut changed = differing_fields(&next.tree, &self.tree);
         changed.extend((next.tls != self.tls).then(|| "tls".to_owned()));
         let changes = ConfigChanges {
-            changed: changed.into_iter().collect(),
+            changed: changed.into_iter().unique().collect(),
             needs_restart,
         };
         Ok((next, changes))
@@ -103,12 +103,12 @@ fn keep_startup_settings(tree: &mut Value, running: &Value) -> Vec<String> {
 /// Returns the names of the fields in which two tables differ.
 fn differing_fields(a: &Value, b: &Value) -> Vec<String> {
     let tables = [a, b].into_iter().filter_map(Value::as_object);
-    let names = IndexSet::<&String>::from_iter(tables.flat_map(|table| table.keys()));
+    let names = tables.flat_map(|table| table.keys()).unique();
     let is_unset = |value: &Value| match value {
         Value::Object(table) => table.values().all(Value::is_null),
         value => value.is_null(),
     };
     let differs =
         |name: &&String| a[name] != b[name] && !(is_unset(&a[name]) && is_unset(&b[name]));
-    names.into_iter().filter(differs).cloned().collect()
+    names.filter(differs).cloned().collect()
 }
