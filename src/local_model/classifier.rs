@@ -5,7 +5,7 @@ use decision_router_math::{argmax, max, top_k};
 use super::features::{self, Features};
 use super::follow_up::FollowUpContext;
 use super::labels::{self, Classes};
-use super::message::{Alternative, Message};
+use super::message::Message;
 use super::mixer::Mixer;
 use super::pool::EncoderWorker;
 use super::scoring::Scores;
@@ -50,8 +50,8 @@ struct Prediction {
     alternative_share: f32,
     /// See [`Answer::doubt`].
     doubt: f32,
-    /// Whether some segments were not needed.
-    stopped_early: bool,
+    /// Whether some of the request was not read.
+    is_partial: bool,
 }
 
 pub(super) struct Classifier<'a> {
@@ -75,12 +75,11 @@ impl<'a> Classifier<'a> {
             Some(_) => agent_index(query, &query.last_agent)
                 .map(|index| FollowUpContext::known(index, agent_count, history)),
             None if history.is_empty() => None,
-            None => Some(FollowUpContext::inferred(
-                history,
-                agent_count,
-                clean_input,
-                |text| Ok(score_text(worker, text, classes)?.1),
-            )?),
+            None => {
+                let route = |text: &str| score_text(worker, text, classes).map(|it| it.1);
+                let inferred = FollowUpContext::inferred(history, agent_count, clean_input, route);
+                Some(inferred?)
+            }
         };
         if let Some(context) = follow_up.as_mut().filter(|_| query.expects_answer) {
             context.asked_question = true;
@@ -96,7 +95,6 @@ impl<'a> Classifier<'a> {
     }
 
     pub(super) fn answer(&self) -> Result<Answer, ModelError> {
-        let segmentation = self.segment(&self.message.request);
         // Rounding errors can push a sum of probabilities slightly above 1, and digits after the
         // sixth are noise, unless they are all that tells apart the agents that are not excluded.
         let round = |probability: f32| match f64::from(probability.clamp(0.0, 1.0)) {
@@ -105,7 +103,7 @@ impl<'a> Classifier<'a> {
         };
         let ask = &self.query.questions.ask;
         let allow_none = ask.allows_none();
-        let mut prediction = self.predict(&segmentation, allow_none)?;
+        let mut prediction = self.predict(allow_none)?;
         let is_readable = self.is_readable(&prediction);
         if !is_readable {
             // The rest is spread over the options of a choice, whose probabilities add up to 1.
@@ -126,23 +124,20 @@ impl<'a> Classifier<'a> {
             answer.is_guess = true;
             answer.warnings.push(UNREADABLE_WARNING.into());
         }
-        if segmentation.partial || prediction.stopped_early {
+        if prediction.is_partial {
             answer.warnings.push(PARTIAL_WARNING.into());
         }
-        let decisive = self
-            .message
-            .alternative
-            .as_ref()
-            .filter(|_| prediction.alternative_share > 0.5);
-        let ignored = self.message.ignored.iter().copied();
-        answer.ignored = ignored
-            .filter(|&kind| decisive.is_none_or(|it| it.kind != kind))
-            .collect();
+        answer.ignored.clone_from(&self.message.ignored);
+        if let Some(alternative) = &self.message.alternative
+            && prediction.alternative_share > 0.5
+        {
+            answer.ignored.retain(|&kind| kind != alternative.kind);
+        }
         Ok(answer)
     }
 
     pub(super) fn shortlist(&self, count: usize) -> Result<Shortlist, ModelError> {
-        let mut prediction = self.predict(&self.segment(&self.message.request), false)?;
+        let mut prediction = self.predict(false)?;
         let warning = (!self.is_readable(&prediction)).then_some(UNREADABLE_SHORTLIST_WARNING);
         if let Some(last) = agent_index(self.query, &self.query.last_agent) {
             prediction.probabilities[last] = f32::INFINITY;
@@ -158,56 +153,38 @@ impl<'a> Classifier<'a> {
         self.worker.encoder().can_read(&self.message.request, best)
     }
 
-    fn segment(&self, text: &str) -> Segmentation {
+    fn predict(&self, allow_none: bool) -> Result<Prediction, ModelError> {
         match self.query.questions.ask {
-            Ask::Choice { .. } => Segmentation::for_choice(text),
-            Ask::Relevance(_) => Segmentation::for_relevance(text),
-        }
-    }
-
-    fn predict(
-        &self,
-        segmentation: &Segmentation,
-        allow_none: bool,
-    ) -> Result<Prediction, ModelError> {
-        match self.query.questions.ask {
-            Ask::Choice { .. } => self.choice(segmentation, allow_none),
-            Ask::Relevance(_) => self.relevance(segmentation),
+            Ask::Choice { .. } => self.choice(allow_none),
+            Ask::Relevance(_) => self.relevance(),
         }
     }
 
     /// Returns the text that was set aside, and its share of the decision, unless that share is 0.
-    fn alternative(&self, match_probability: f32, allow_none: bool) -> Option<(Segmentation, f32)> {
-        let Alternative {
-            text,
-            least_share,
-            most_share,
-            ..
-        } = self.message.alternative.as_ref()?;
+    fn alternative(&self, match_probability: f32, allow_none: bool) -> Option<(&str, f32)> {
+        let aside = self.message.alternative.as_ref()?;
         let (low, high) = if allow_none {
             WEAK_MATCH
         } else {
             WEAK_FORCED_MATCH
         };
         let need = ((high - match_probability) / (high - low)).clamp(0.0, 1.0);
-        let share = least_share + need * (most_share - least_share);
-        (share > 0.0).then(|| (self.segment(text), share))
+        let share = aside.least_share + need * (aside.most_share - aside.least_share);
+        (share > 0.0).then_some((&aside.text, share))
     }
 
-    fn choice(
-        &self,
-        segmentation: &Segmentation,
-        allow_none: bool,
-    ) -> Result<Prediction, ModelError> {
-        let (features, scores) = self.score_segments(segmentation)?;
-        let stopped_early = scores.len() < segmentation.segments.len();
+    fn choice(&self, allow_none: bool) -> Result<Prediction, ModelError> {
+        let segmentation = Segmentation::for_choice(&self.message.request);
+        let (features, scores) = self.score_segments(&segmentation)?;
+        let is_partial = segmentation.partial || scores.len() < segmentation.segments.len();
         let mut scores = Scores::weighted_mean(&scores);
         let mixer = self.mixer();
         let follow_up = mixer.follow_up_probability(&segmentation.whole, &features[0], &scores);
         let new_topic = mixer.new_topic(follow_up);
         let mut alternative_share = 0.0;
         if let Some((alternative, share)) = self.alternative(scores.match_probability, allow_none) {
-            let other = Scores::weighted_mean(&self.score_segments(&alternative)?.1);
+            let (_, other) = self.score_segments(&Segmentation::for_choice(alternative))?;
+            let other = Scores::weighted_mean(&other);
             scores.blend(&other, share);
             alternative_share = new_topic * share * other.match_probability;
         }
@@ -215,18 +192,17 @@ impl<'a> Classifier<'a> {
             probabilities: mixer.choice(&scores, follow_up, allow_none),
             alternative_share,
             doubt: scores.doubt,
-            stopped_early,
+            is_partial,
         })
     }
 
-    fn relevance(&self, segmentation: &Segmentation) -> Result<Prediction, ModelError> {
-        let (mut probabilities, whole) = self.relevance_of(segmentation)?;
+    fn relevance(&self) -> Result<Prediction, ModelError> {
+        let segmentation = Segmentation::for_relevance(&self.message.request);
+        let (mut probabilities, whole) = self.relevance_of(&segmentation)?;
         let mut alternative_share = 0.0;
-        let own_match = whole
-            .match_probability
-            .max(max(probabilities.iter().copied()));
+        let own_match = max(probabilities.iter().copied()).max(whole.match_probability);
         if let Some((alternative, share)) = self.alternative(own_match, true) {
-            let (others, _) = self.relevance_of(&alternative)?;
+            let (others, _) = self.relevance_of(&Segmentation::for_relevance(alternative))?;
             for (own, other) in probabilities.iter_mut().zip(others) {
                 *own = own.max(share * other);
                 alternative_share = f32::max(alternative_share, share * other);
@@ -242,7 +218,7 @@ impl<'a> Classifier<'a> {
             probabilities,
             alternative_share,
             doubt,
-            stopped_early: false,
+            is_partial: segmentation.partial,
         })
     }
 
@@ -251,9 +227,8 @@ impl<'a> Classifier<'a> {
         let (features, mut scores) = self.score_segments(segmentation)?;
         let mean = segmentation.long.then(|| Scores::weighted_mean(&scores));
         let whole = mean.as_ref().unwrap_or(&scores[0].1);
-        let best = self
-            .mixer()
-            .relevance(segmentation, &features, &scores, whole);
+        let mixer = self.mixer();
+        let best = mixer.relevance(segmentation, &features, &scores, whole);
         Ok((best, mean.unwrap_or_else(|| scores.swap_remove(0).1)))
     }
 

@@ -3,7 +3,7 @@
 
 use std::slice::ChunksExact;
 
-use decision_router_math::{normalized_sum, shared_counts, sign_bits};
+use decision_router_math::{dot, normalized_sum, push_sign_cosines, shared_counts, sign_bits};
 
 use super::encoder_profile::Pooling;
 use super::text;
@@ -30,22 +30,14 @@ impl Embedding {
     /// Creates an embedding from the encoder's output. Each entry of `tokens` is a token's vector,
     /// and whether the token is part of the text rather than a special token around it.
     pub(super) fn new(text: &str, tokens: &[(&[f32], bool)], pooling: Pooling) -> Self {
-        let pooled = match pooling {
+        let pooled = tokens.iter().take(match pooling {
             Pooling::Mean => tokens.len(),
             Pooling::Cls => 1,
-        };
-        let pooled: Vec<_> = tokens
-            .iter()
-            .take(pooled)
-            .map(|&(vector, _)| (vector, 1.0))
-            .collect();
-        let vector = normalized_sum(&pooled);
+        });
+        let vector = normalized_sum(&Vec::from_iter(pooled.map(|&(vector, _)| (vector, 1.0))));
         let content = tokens.iter().filter(|(_, is_content)| *is_content);
-        Self::from_parts(
-            text,
-            vector,
-            content.flat_map(|(v, _)| sign_bits(v)).collect(),
-        )
+        let token_bits = content.flat_map(|(vector, _)| sign_bits(vector));
+        Self::from_parts(text, vector, token_bits.collect())
     }
 
     fn from_parts(text: &str, vector: Box<[f32]>, token_bits: Box<[u64]>) -> Self {
@@ -57,15 +49,23 @@ impl Embedding {
         }
     }
 
+    pub(super) fn cosine(&self, other: &Self) -> f32 {
+        dot(&self.vector, &other.vector)
+    }
+
+    /// Appends an estimate of the cosine similarity to each of the vectors with these sign bits.
+    pub(super) fn push_estimates(&self, estimates: &mut Vec<f32>, sign_bits: &[u64]) {
+        push_sign_cosines(estimates, &self.sign_bits, sign_bits, self.vector.len());
+    }
+
     pub(super) fn tokens(&self) -> ChunksExact<'_, u64> {
         self.token_bits.chunks_exact(self.sign_bits.len())
     }
 
     /// Whether the text has all of these n-grams, which [`ngrams`] made.
     pub(super) fn has_ngrams(&self, ngrams: &[u16]) -> bool {
-        ngrams
-            .iter()
-            .all(|ngram| self.ngrams.binary_search(ngram).is_ok())
+        let has = |ngram| self.ngrams.binary_search(ngram).is_ok();
+        ngrams.iter().all(has)
     }
 
     /// Serialises the embedding for the store. Parts that are cheap to derive again are left out.

@@ -21,12 +21,8 @@ const ENGLISH_VOCABULARY_SIZE: usize = 30_522;
 /// Increment this whenever the same model files would produce different stored bytes for a text.
 const FORMAT_VERSION: u32 = 1;
 
-#[derive(Clone, Copy)]
-enum ModelInput {
-    TokenIds,
-    AttentionMask,
-    TokenTypeIds,
-}
+/// Gives the value of one of the model's inputs for the token with this id.
+type ModelInput = fn(u32) -> i32;
 
 pub(super) struct Encoder {
     /// Identifies the contents of the model files, and therefore which stored vectors belong to
@@ -57,10 +53,8 @@ impl Encoder {
             "{:.16}-{:.16}-{FORMAT_VERSION}",
             files.model.sha256, files.tokenizer.sha256
         );
-        let EncoderProfile {
-            pooling, prefix, ..
-        } = &files.profile;
-        if *pooling != Pooling::Mean || !prefix.is_empty() {
+        let (pooling, prefix) = (files.profile.pooling, &files.profile.prefix);
+        if pooling != Pooling::Mean || !prefix.is_empty() {
             let settings = HashedFile::new(format!("{pooling:?} {prefix}").into());
             id = format!("{id}-{:.8}", settings.sha256);
         }
@@ -69,26 +63,27 @@ impl Encoder {
             options.prepack_weights(true).load(files.model.bytes)
         });
         let model = model.map_err(|error| format!("the ONNX file cannot be loaded: {error}"))?;
-        let input = |&node: &NodeId| match model.node_info(node).and_then(|it| it.name()) {
-            Some("input_ids") => Ok((node, ModelInput::TokenIds)),
-            Some("attention_mask") => Ok((node, ModelInput::AttentionMask)),
-            Some("token_type_ids") => Ok((node, ModelInput::TokenTypeIds)),
-            other => Err(format!(
-                "the model takes the input '{}', so it is not a sentence encoder",
-                other.unwrap_or_default()
-            )),
-        };
-        let inputs = model.input_ids().iter().map(input);
+        let mut inputs = Vec::new();
+        for &node in model.input_ids() {
+            let name = model.node_info(node).and_then(|it| it.name());
+            let input: ModelInput = match name.unwrap_or_default() {
+                "input_ids" => |id| id as i32,
+                "attention_mask" => |_| 1,
+                "token_type_ids" => |_| 0,
+                name => Err(format!(
+                    "the model takes the input '{name}', so it is not a sentence encoder"
+                ))?,
+            };
+            inputs.push((node, input));
+        }
+        let output = model.output_ids().first().copied();
         let mut encoder = Self {
             id,
             dimensions: 0,
             profile: files.profile,
             tokenizer,
-            inputs: inputs.collect::<Result<_, _>>()?,
-            output: *model
-                .output_ids()
-                .first()
-                .ok_or("the model has no output")?,
+            inputs,
+            output: output.ok_or("the model has no output")?,
             model,
         };
         encoder.dimensions = encoder.encode("hello", thread)?.vector.len();
@@ -107,18 +102,13 @@ impl Encoder {
     /// batch, so a text's embedding would depend on the other texts in its batch.
     pub(super) fn encode(&self, text: &str, thread: &Arc<ThreadPool>) -> Result<Embedding, String> {
         let text = truncate::head(text, text::MAX_TEXT_BYTES);
-        let tokens = self
-            .tokenizer
-            .encode_fast(format!("{}{text}", self.profile.prefix), true);
+        let prefixed = format!("{}{text}", self.profile.prefix);
+        let tokens = self.tokenizer.encode_fast(prefixed, true);
         let tokens = tokens.map_err(|error| format!("the tokenizer failed: {error}"))?;
         let count = tokens.len();
         let mut inputs = Vec::new();
         for &(node, input) in &self.inputs {
-            let values: Vec<i32> = match input {
-                ModelInput::TokenIds => tokens.get_ids().iter().map(|&id| id as i32).collect(),
-                ModelInput::AttentionMask => vec![1; count],
-                ModelInput::TokenTypeIds => vec![0; count],
-            };
+            let values: Vec<i32> = tokens.get_ids().iter().copied().map(input).collect();
             let value = Value::from_shape([1, count], values).map_err(|it| it.to_string())?;
             inputs.push((node, value.into()));
         }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use decision_router_math::{best_sign_cosine, cholesky_solve, dot, max, push_sign_cosines, top_k};
+use decision_router_math::{best_sign_cosine, cholesky_solve, dot, max, top_k};
 
 use super::embedding::{Embedding, ngram_similarities};
 use super::profile::AgentProfile;
@@ -78,16 +78,14 @@ impl Features {
 /// Returns the features of each agent, in the same order as `agents`.
 pub(super) fn extract(text: &Embedding, agents: &[Arc<AgentProfile>]) -> Vec<Features> {
     let brevity = 1.0 / (text.tokens().len() + 1) as f32;
-    let mut features: Vec<Features> = agents
-        .iter()
-        .map(|agent| Features {
-            centroid: dot(&text.vector, &agent.centroid),
-            sparseness: agent.sparseness,
-            focus: agent.focus,
-            brevity,
-            ..Features::UNRELATED
-        })
-        .collect();
+    let initial = |agent: &Arc<AgentProfile>| Features {
+        centroid: dot(&text.vector, &agent.centroid),
+        sparseness: agent.sparseness,
+        focus: agent.focus,
+        brevity,
+        ..Features::UNRELATED
+    };
+    let mut features = Vec::from_iter(agents.iter().map(initial));
 
     let neighbours = neighbours(text, agents, &features);
     for (neighbour, weight) in neighbours.iter().zip(ridge_regression(text, &neighbours)) {
@@ -99,16 +97,12 @@ pub(super) fn extract(text: &Embedding, agents: &[Arc<AgentProfile>]) -> Vec<Fea
     let mut matches = Vec::new();
     for &top_agent in &top_agents {
         let references = nearest_references(text, &agents[top_agent]);
-        features[top_agent].nearest =
-            max(references.iter().map(|it| dot(&text.vector, &it.vector)));
+        features[top_agent].nearest = max(references.iter().map(|it| text.cosine(it)));
         matches.push(token_matches(text, &references));
     }
     let coverages = coverages(&matches);
-    let description_cosine = |&top_agent: &usize| {
-        max(agents[top_agent]
-            .description()
-            .map(|it| dot(&text.vector, &it.vector)))
-    };
+    let description_cosine =
+        |&top: &usize| max(agents[top].description().map(|it| text.cosine(it)));
     let descriptions: Vec<f32> = top_agents.iter().map(description_cosine).collect();
     let lowest = |values: &[f32]| values.iter().copied().fold(1.0, f32::min);
     let coverage = lowest(&coverages);
@@ -120,7 +114,7 @@ pub(super) fn extract(text: &Embedding, agents: &[Arc<AgentProfile>]) -> Vec<Fea
     for (index, top_agent) in top_agents.into_iter().enumerate() {
         features[top_agent].coverage = coverages[index];
         features[top_agent].description = descriptions[index];
-        features[top_agent].summary = dot(&text.vector, &agents[top_agent].summary().vector);
+        features[top_agent].summary = text.cosine(agents[top_agent].summary());
     }
     features
 }
@@ -142,12 +136,7 @@ fn neighbours<'a>(
     let mut starts = Vec::with_capacity(agents.len());
     for (index, agent) in agents.iter().enumerate() {
         starts.push(estimates.len());
-        push_sign_cosines(
-            &mut estimates,
-            &text.sign_bits,
-            &agent.sign_bits,
-            text.vector.len(),
-        );
+        text.push_estimates(&mut estimates, &agent.sign_bits);
         let bonus = bonus(index);
         for estimate in &mut estimates[starts[index]..] {
             *estimate += bonus;
@@ -159,13 +148,11 @@ fn neighbours<'a>(
         Neighbour {
             agent,
             reference,
-            cosine: dot(&text.vector, &reference.vector),
+            cosine: text.cosine(reference),
         }
     };
-    let scanned = top_k(&estimates, SCAN_CANDIDATES)
-        .into_iter()
-        .map(to_neighbour);
-    let scanned: Vec<Neighbour> = scanned.collect();
+    let scanned = top_k(&estimates, SCAN_CANDIDATES).into_iter();
+    let scanned: Vec<Neighbour> = scanned.map(to_neighbour).collect();
     let exact: Vec<f32> = scanned.iter().map(|n| n.cosine + bonus(n.agent)).collect();
     let nearest = top_k(&exact, NEIGHBOURS).into_iter();
     nearest.map(|index| scanned[index]).collect()
@@ -187,7 +174,7 @@ fn ridge_regression(text: &Embedding, neighbours: &[Neighbour]) -> Vec<f32> {
     let mut matrix = vec![0.0; count * count];
     for i in 0..count {
         for j in 0..i {
-            let cosine = dot(&texts[i].vector, &texts[j].vector);
+            let cosine = texts[i].cosine(texts[j]);
             matrix[i * count + j] = kernel(cosine, ngram_similarity(i, j));
         }
         matrix[i * count + i] = 1.0 + RIDGE_PENALTY;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::encoder_profile::{DEFAULT, EncoderProfile, MULTILINGUAL, PinnedFiles};
 use super::hashed_file::HashedFile;
-use super::hub::{Hub, Repository};
+use super::hub::Repository;
 
 pub(super) const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 /// The value of the `model` setting that selects the built-in multilingual encoder.
@@ -27,63 +27,44 @@ pub(super) struct ModelFiles {
     pub folder: PathBuf,
 }
 
-/// The location that the `model` setting refers to.
-#[derive(Debug, PartialEq)]
-pub(super) enum ModelSource {
-    Folder(PathBuf),
-    Hub(Repository),
-    BuiltIn(&'static PinnedFiles),
+/// Reads `model` as a folder if that folder exists, and otherwise as a built-in encoder, or as
+/// `owner/name` with an optional `@revision`.
+pub(super) async fn locate(model: &str) -> Result<ModelFiles, String> {
+    if Path::new(model).is_dir() {
+        return from_folder(Path::new(model)).await;
+    }
+    let pinned = built_in(model);
+    let (name, revision) = match pinned {
+        Some(files) => (&*files.repository, &*files.revision),
+        None => name_and_revision(model)?,
+    };
+    from_hub(Repository::from_env(name, revision)?, pinned).await
 }
 
-impl ModelSource {
-    /// Parses `model` as a folder if that folder exists, and otherwise as a built-in encoder, or as
-    /// `owner/name` with an optional `@revision`.
-    pub(super) fn parse(model: &str) -> Result<Self, String> {
-        if Path::new(model).is_dir() {
-            return Ok(Self::Folder(model.into()));
-        }
-        let (name, revision) = model.split_once('@').unwrap_or((model, "main"));
-        let is_default = |files: &&PinnedFiles| {
-            model == files.repository || (name, revision) == (&files.repository, &files.revision)
-        };
-        let built_in = match model {
-            MULTILINGUAL_MODEL => MULTILINGUAL.files.as_ref(),
-            _ => DEFAULT.files.as_ref().filter(is_default),
-        };
-        if let Some(files) = built_in {
-            return Ok(Self::BuiltIn(files));
-        }
-        // The characters are restricted because these parts end up in a file path and in a URL.
-        let is_safe = |part: &str| {
-            let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-            part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(allowed)
-        };
-        match name.split_once('/') {
-            Some((owner, rest)) if [owner, rest, revision].into_iter().all(is_safe) => {
-                Ok(Self::Hub(Repository {
-                    name: name.into(),
-                    revision: revision.into(),
-                }))
-            }
-            _ => Err(format!(
-                "'{model}' is neither a folder that exists nor a hub model such as {DEFAULT_MODEL}, \
-                 nor '{MULTILINGUAL_MODEL}'"
-            )),
-        }
+fn built_in(model: &str) -> Option<&'static PinnedFiles> {
+    let default = DEFAULT.files.as_ref()?;
+    let with_revision = format!("{}@{}", default.repository, default.revision);
+    match model {
+        MULTILINGUAL_MODEL => MULTILINGUAL.files.as_ref(),
+        _ => (model == default.repository || model == with_revision).then_some(default),
     }
+}
 
-    pub(super) async fn files(&self) -> Result<ModelFiles, String> {
-        match self {
-            Self::Folder(folder) => from_folder(folder).await,
-            Self::Hub(repository) => from_hub(&Hub::from_env()?, repository, None).await,
-            Self::BuiltIn(files) => {
-                let repository = Repository {
-                    name: files.repository.clone(),
-                    revision: files.revision.clone(),
-                };
-                from_hub(&Hub::from_env()?, &repository, Some(files)).await
-            }
+fn name_and_revision(model: &str) -> Result<(&str, &str), String> {
+    let (name, revision) = model.split_once('@').unwrap_or((model, "main"));
+    // The characters are restricted because these parts end up in a file path and in a URL.
+    let is_safe = |part: &str| {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(allowed)
+    };
+    match name.split_once('/') {
+        Some((owner, rest)) if [owner, rest, revision].into_iter().all(is_safe) => {
+            Ok((name, revision))
         }
+        _ => Err(format!(
+            "'{model}' is neither a folder that exists nor a hub model such as {DEFAULT_MODEL}, \
+             nor '{MULTILINGUAL_MODEL}'"
+        )),
     }
 }
 
@@ -115,11 +96,7 @@ async fn from_folder(folder: &Path) -> Result<ModelFiles, String> {
     })
 }
 
-async fn from_hub(
-    hub: &Hub,
-    repository: &Repository,
-    pinned: Option<&'static PinnedFiles>,
-) -> Result<ModelFiles, String> {
+async fn from_hub(source: Repository, pinned: Option<&PinnedFiles>) -> Result<ModelFiles, String> {
     let tokenizer = pinned.map_or(TOKENIZER, |files| &files.tokenizer.path);
     let models = pinned.map_or(HUB_MODELS.to_vec(), |files| vec![&files.model.path]);
     let with_advice = |cause: String| {
@@ -128,21 +105,20 @@ async fn from_hub(
              or set HF_ENDPOINT to a mirror, or copy the two files from {} into a folder and name \
              that as the model (ROUTER_MODEL, or `model` under [[models]])",
             models.join(" or "),
-            repository.name,
-            hub.page_url(repository),
+            source.name,
+            source.page_url(),
         )
     };
-    let tokenizer_checksum = pinned.map(|files| &files.tokenizer);
-    let tokenizer = hub.file(repository, &[tokenizer], tokenizer_checksum).await;
+    let (tokenizer_checksum, model_checksum) = pinned.map(|it| (&it.tokenizer, &it.model)).unzip();
+    let tokenizer = source.file(&[tokenizer], tokenizer_checksum).await;
     let tokenizer = tokenizer.map_err(with_advice)?;
-    let model_checksum = pinned.map(|files| &files.model);
-    let model = hub.file(repository, &models, model_checksum).await;
+    let model = source.file(&models, model_checksum).await;
     let model = model.map_err(with_advice)?;
     Ok(ModelFiles {
         profile: EncoderProfile::of_model(&model.sha256),
         model,
         tokenizer,
-        folder: hub.folder(repository),
+        folder: source.folder,
     })
 }
 
@@ -150,11 +126,9 @@ async fn from_hub(
 mod tests {
     use super::*;
 
-    fn revision(model: &str) -> String {
-        match ModelSource::parse(model).unwrap() {
-            ModelSource::Hub(repository) => repository.revision,
-            folder => format!("{folder:?}"),
-        }
+    fn revision(model: &str) -> &str {
+        assert_eq!(built_in(model), None);
+        name_and_revision(model).unwrap().1
     }
 
     #[test]
@@ -165,17 +139,17 @@ mod tests {
             (&format!("{DEFAULT_MODEL}@{}", default.revision), default),
             ("multilingual", MULTILINGUAL.files.as_ref().unwrap()),
         ] {
-            assert_eq!(ModelSource::parse(model), Ok(ModelSource::BuiltIn(files)));
+            assert_eq!(built_in(model), Some(files));
         }
         assert_eq!(revision(&format!("{DEFAULT_MODEL}@main")), "main");
         assert_eq!(revision("acme/encoder"), "main");
         assert_eq!(revision("acme/encoder@v1.2"), "v1.2");
     }
 
-    #[test]
-    fn a_missing_folder_is_not_taken_for_a_hub_model() {
+    #[tokio::test]
+    async fn a_missing_folder_is_not_taken_for_a_hub_model() {
         for model in ["./gone", "/no/such", "../x", "a/b/c", "a/b@..", "a", ""] {
-            let error = ModelSource::parse(model).unwrap_err();
+            let error = locate(model).await.unwrap_err();
             assert!(error.contains("neither a folder"), "{error}");
         }
     }
@@ -183,27 +157,27 @@ mod tests {
     #[tokio::test]
     async fn a_folder_needs_a_tokenizer_and_a_model() {
         let folder = tempfile::tempdir().unwrap();
-        let source = ModelSource::parse(folder.path().to_str().unwrap()).unwrap();
-        let error = source.files().await.unwrap_err();
+        let model = folder.path().to_str().unwrap();
+        let error = locate(model).await.unwrap_err();
         assert!(error.ends_with("has no tokenizer.json"), "{error}");
         std::fs::write(folder.path().join(TOKENIZER), "t").unwrap();
-        let error = source.files().await.unwrap_err();
+        let error = locate(model).await.unwrap_err();
         assert!(error.ends_with("or model.onnx"), "{error}");
         std::fs::write(folder.path().join("model.onnx"), "m").unwrap();
-        assert_eq!(source.files().await.unwrap().model.bytes, b"m");
+        assert_eq!(locate(model).await.unwrap().model.bytes, b"m");
 
         std::fs::write(
             folder.path().join(PROFILE),
             "\u{feff}prefix = 'query: '\r\n",
         )
         .unwrap();
-        let profile = source.files().await.unwrap().profile;
+        let profile = locate(model).await.unwrap().profile;
         assert_eq!(
             (&*profile.prefix, profile.weights),
             ("query: ", DEFAULT.weights)
         );
         std::fs::write(folder.path().join(PROFILE), "pooling = 'max'").unwrap();
-        let error = source.files().await.unwrap_err();
+        let error = locate(model).await.unwrap_err();
         assert!(
             error.contains("profile.toml is not a valid") && error.contains("`cls`"),
             "{error}"
@@ -216,12 +190,8 @@ mod tests {
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(async move { while listener.accept().await.is_ok() {} });
         let cache = tempfile::tempdir().unwrap();
-        let hub = Hub::new(&endpoint, cache.path().into()).unwrap();
-        let repository = Repository {
-            name: DEFAULT_MODEL.into(),
-            revision: "main".into(),
-        };
-        let error = from_hub(&hub, &repository, DEFAULT.files.as_ref())
+        let repository = Repository::new(&endpoint, cache.path(), DEFAULT_MODEL, "main").unwrap();
+        let error = from_hub(repository, DEFAULT.files.as_ref())
             .await
             .unwrap_err();
         for part in [HUB_MODELS[0], "network", "HF_ENDPOINT", "into a folder"] {

@@ -1,11 +1,12 @@
 //! Builds and caches each agent's profile. A text is encoded only if its embedding is neither in
 //! memory nor in the store.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
 use super::TextHash;
@@ -23,12 +24,13 @@ const TEXTS_PER_BATCH: usize = 256;
 /// this many at each step.
 const TEXTS_PER_JOB: usize = 2;
 
+type Texts = IndexMap<TextHash, String>;
 type Embeddings = HashMap<TextHash, Arc<Embedding>>;
 /// An agent that has no profile yet, with its reference texts.
 type PendingAgent = (Arc<Candidate>, Vec<(ReferenceKind, String)>);
 
 pub(super) struct ProfileIndex {
-    pool: Arc<EncoderPool>,
+    pub pool: Arc<EncoderPool>,
     /// Keeps the embeddings for a restarted router, and for other replicas.
     store: Option<Arc<Store>>,
     /// The key that identifies this index's entries in a `Memo`.
@@ -67,10 +69,7 @@ impl ProfileIndex {
         agents: &[Arc<Candidate>],
     ) -> Result<Vec<Arc<AgentProfile>>, ModelError> {
         let cached_profile = |agent: &Arc<Candidate>| agent.memo.get::<AgentProfile>(self.owner);
-        let pending: Vec<_> = agents
-            .iter()
-            .filter(|it| cached_profile(it).is_none())
-            .collect();
+        let pending = Vec::from_iter(agents.iter().filter(|it| cached_profile(it).is_none()));
         let mut pending = pending.into_iter().peekable();
         while pending.peek().is_some() {
             let mut batch = Vec::new();
@@ -127,29 +126,25 @@ impl ProfileIndex {
         let cached = |hash: &TextHash| Some((*hash, self.cache.get(hash)?));
         let mut found: Embeddings = hashes.iter().filter_map(cached).collect();
         let missing = |found: &Embeddings| {
-            let mut seen = HashSet::new();
             let all = hashes.iter().zip(texts);
-            let missing = all.filter(|(hash, _)| !found.contains_key(*hash) && seen.insert(*hash));
-            missing
-                .map(|(hash, text)| (*hash, text.to_string()))
-                .collect()
+            let missing = all.filter(|(hash, _)| !found.contains_key(*hash));
+            Texts::from_iter(missing.map(|(hash, text)| (*hash, text.to_string())))
         };
         found.extend(self.load(missing(&found)).await?);
         found.extend(self.encode(missing(&found)).await?);
         Ok(hashes.iter().map(|hash| Arc::clone(&found[hash])).collect())
     }
 
-    async fn load(&self, texts: Vec<(TextHash, String)>) -> Result<Embeddings, ModelError> {
+    async fn load(&self, texts: Texts) -> Result<Embeddings, ModelError> {
         let Some(store) = self.store.as_ref().filter(|_| !texts.is_empty()) else {
             return Ok(Embeddings::new());
         };
-        let texts: HashMap<TextHash, String> = texts.into_iter().collect();
         let hashes: Vec<TextHash> = texts.keys().copied().collect();
         let stored = log_and_default(store.vectors(&self.pool.encoder.id, &hashes).await);
         let dimensions = self.pool.encoder.dimensions;
         let cache = Arc::clone(&self.cache);
         let decode = move |(hash, bytes): (Vec<u8>, Vec<u8>)| {
-            let (&hash, text) = texts.get_key_value(&*hash)?;
+            let (&hash, text) = texts.get_key_value(hash.as_slice())?;
             let create = || Embedding::from_bytes(text, &bytes, dimensions).ok_or(());
             Some((hash, cache.get_or_create(hash, create).ok()?))
         };
@@ -157,10 +152,8 @@ impl ProfileIndex {
         self.pool.run_background(decode_all).await
     }
 
-    async fn encode(&self, texts: Vec<(TextHash, String)>) -> Result<Embeddings, ModelError> {
-        if texts.is_empty() {
-            return Ok(Embeddings::new());
-        }
+    async fn encode(&self, texts: Texts) -> Result<Embeddings, ModelError> {
+        let texts = Vec::from_iter(texts);
         let jobs: Vec<Vec<_>> = texts.chunks(TEXTS_PER_JOB).map(<[_]>::to_vec).collect();
         let run = |job: Vec<(TextHash, String)>| {
             let cache = Arc::clone(&self.cache);
@@ -172,11 +165,11 @@ impl ProfileIndex {
             })
         };
         let jobs = stream::iter(jobs).map(run);
-        let encoded = jobs
-            .buffer_unordered(self.pool.cores.count)
-            .try_concat()
-            .await?;
-        tracing::debug!("encoded {} new texts", encoded.len());
+        let encoded = jobs.buffer_unordered(self.pool.cores.count);
+        let encoded = encoded.try_concat().await?;
+        if !encoded.is_empty() {
+            tracing::debug!("encoded {} new texts", encoded.len());
+        }
         if let Some(store) = &self.store {
             let bytes: Vec<Vec<u8>> = encoded.iter().map(|(_, it)| it.to_bytes()).collect();
             let rows = encoded.iter().zip(&bytes);

@@ -6,6 +6,7 @@ use super::LocalModel;
 use super::embedding::Embedding;
 use super::labels::{LabelGroup, LabelVector, may_belong_to_new_agent};
 use super::message::Message;
+use super::pool::EncoderWorker;
 use super::segment::WINDOW_BYTES;
 use crate::agent::Content;
 use crate::decision::{Candidate, ModelError};
@@ -23,20 +24,14 @@ fn label_text(input: &Content, clean_input: bool) -> String {
 impl LocalModel {
     /// Identifies the stored label vectors that this model can use.
     pub(crate) fn label_encoder(&self) -> String {
-        let suffix = if self.settings.clean_input {
-            ""
-        } else {
-            "-raw"
-        };
-        format!("{}{suffix}", self.pool.encoder.id)
+        let is_raw = !self.settings.clean_input;
+        self.pool.encoder.id.clone() + if is_raw { "-raw" } else { "" }
     }
 
     pub(crate) async fn encode_label(&self, input: &Content) -> Result<LabelVector, ModelError> {
         let (input, clean_input) = (input.clone(), self.settings.clean_input);
-        let embedding = self
-            .pool
-            .run_background(move |worker| worker.encode(&label_text(&input, clean_input)));
-        Ok(LabelVector(Arc::new(embedding.await?)))
+        let encode = move |worker: &EncoderWorker| worker.encode(&label_text(&input, clean_input));
+        Ok(LabelVector(self.pool.run_background(encode).await?.into()))
     }
 
     /// Restores each input's vector from its stored bytes, if those are present and valid.

@@ -24,7 +24,7 @@ impl LabelVector {
     }
 
     pub(crate) fn cosine(&self, other: &Self) -> f32 {
-        dot(&self.0.vector, &other.0.vector)
+        self.0.cosine(&other.0)
     }
 }
 
@@ -107,10 +107,8 @@ impl Classes {
         };
         let profile = |(index, own): (usize, &Arc<AgentProfile>)| {
             let overridden = questions.corrections.overridden(index);
-            match groups
-                .by_class
-                .get(&name_key(&questions.candidates[index].name))
-            {
+            let key = name_key(&questions.candidates[index].name);
+            match groups.by_class.get(&key) {
                 Some(group) => group.merged_with(own, overridden),
                 None => own.without_examples(overridden),
             }
@@ -118,13 +116,10 @@ impl Classes {
         let is_current =
             |it: &Self| it.groups.as_ref().map(Weak::as_ptr) == Some(Arc::as_ptr(groups));
         questions.memo.get_current_or(owner, is_current, || {
-            let nobody = groups
-                .by_class
-                .get(NOBODY)
-                .map(|group| Arc::clone(&group.profile));
+            let nobody = groups.by_class.get(NOBODY).map(|it| &it.profile);
             let agents = own.iter().enumerate().map(profile);
             Self {
-                profiles: Arc::new(agents.chain(nobody).collect()),
+                profiles: Arc::new(agents.chain(nobody.cloned()).collect()),
                 agent_count,
                 exclusivity: groups.exclusivity,
                 groups: Some(Arc::downgrade(groups)),
@@ -153,7 +148,7 @@ pub(super) fn doubt(text: &Embedding, agent: &AgentProfile) -> f32 {
             ReferenceKind::Label { doubt } => doubt,
             _ => 0.0,
         };
-        (dot(&text.vector, &reference.embedding.vector), doubt)
+        (text.cosine(&reference.embedding), doubt)
     });
     let (cosines, doubts): (Vec<f32>, Vec<f32>) = nearest.unzip();
     dot(&softmax(&cosines, DOUBT_SHARPNESS), &doubts)

@@ -37,10 +37,8 @@ impl Mixer<'_> {
 
     /// Returns the probability that a text does not go to a candidate as its follow-up.
     pub(super) fn new_topic(&self, follow_up: f32) -> f32 {
-        1.0 - follow_up
-            * self
-                .follow_up
-                .map_or(0.0, FollowUpContext::total_probability)
+        let any_agent = self.follow_up.map(FollowUpContext::total_probability);
+        1.0 - follow_up * any_agent.unwrap_or(0.0)
     }
 
     fn last_agent_probability(&self, agent: usize) -> f32 {
@@ -83,9 +81,8 @@ impl Mixer<'_> {
 
         let max_weight = max(segmentation.segments.iter().map(|it| it.weight));
         let mut best = vec![0.0_f32; whole.logits.len()];
-        for ((segment, features), (_, scores)) in
-            segmentation.segments.iter().zip(features).zip(scores)
-        {
+        for (index, segment) in segmentation.segments.iter().enumerate() {
+            let (features, scores) = (&features[index], &scores[index].1);
             let (context, prior) = if segmentation.long {
                 (scores, segment.weight / max_weight)
             } else {
@@ -95,15 +92,13 @@ impl Mixer<'_> {
             let segment_follow_up =
                 input_follow_up.min(self.follow_up_probability(&segment.text, features, scores));
             let new_topic = self.new_topic(segment_follow_up);
-            for (agent, relevance) in scores
-                .relevance(features, context, prior, &self.weights.relevance)
-                .enumerate()
-            {
+            let relevances = scores.relevance(features, context, prior, &self.weights.relevance);
+            for (agent, relevance) in relevances.enumerate() {
                 let exclusive = scores.exclusive_relevance(agent, relevance, whole);
                 let relevance = relevance + self.exclusivity * (exclusive - relevance);
-                let as_follow_up = input_follow_up * self.last_agent_probability(agent);
-                let as_new_request = relevance
-                    * (new_topic + segment_follow_up * self.last_agent_probability(agent));
+                let was_last = self.last_agent_probability(agent);
+                let as_follow_up = input_follow_up * was_last;
+                let as_new_request = relevance * (new_topic + segment_follow_up * was_last);
                 best[agent] = best[agent].max(as_new_request).max(as_follow_up);
             }
         }

@@ -54,8 +54,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use classifier::Classifier;
-use decision_router_math::{dot, top_k};
-use files::{DEFAULT_MODEL, ModelSource};
+use decision_router_math::top_k;
 use index::ProfileIndex;
 use labels::Classes;
 pub(crate) use labels::{LabelGroups, LabelVector, NOBODY};
@@ -121,18 +120,16 @@ impl LocalModel {
         store: Option<&Arc<Store>>,
         earlier: &[Arc<Self>],
     ) -> Result<Self, ModelError> {
-        let (pool, index) = match earlier
+        let same = earlier
             .iter()
-            .find(|it| it.settings.model == settings.model)
-        {
-            Some(same) => (Arc::clone(&same.pool), Arc::clone(&same.index)),
+            .find(|it| it.settings.model == settings.model);
+        let index = match same {
+            Some(same) => Arc::clone(&same.index),
             None => {
                 let shared = earlier.first().map(|it| Arc::clone(&it.pool.cores));
-                let pool = load_pool(settings, shared.unwrap_or_else(Cores::all)).await?;
-                (
-                    Arc::clone(&pool),
-                    Arc::new(ProfileIndex::new(pool, store.cloned())),
-                )
+                let cores = shared.unwrap_or_else(Cores::all);
+                let pool = EncoderPool::load(settings.model.as_deref(), cores).await?;
+                Arc::new(ProfileIndex::new(pool, store.cloned()))
             }
         };
         Ok(Self {
@@ -142,7 +139,7 @@ impl LocalModel {
             },
             position,
             settings: settings.clone(),
-            pool,
+            pool: Arc::clone(&index.pool),
             index,
         })
     }
@@ -161,16 +158,6 @@ impl LocalModel {
         self.classify(query, move |it| it.shortlist(count)).await
     }
 
-    /// Returns up to `limit` pairs of overlapping agents, with the largest overlap first.
-    pub(crate) async fn overlaps(
-        &self,
-        agents: Vec<Arc<Candidate>>,
-        limit: usize,
-    ) -> Result<Vec<Overlap>, ModelError> {
-        let profiles = self.index.profiles(&agents).await?;
-        overlaps::find(&self.pool, agents, profiles, limit).await
-    }
-
     /// Returns the indices of the `count` of `others` whose descriptions are nearest to the agent's,
     /// nearest first.
     pub(crate) async fn nearest(
@@ -181,8 +168,8 @@ impl LocalModel {
     ) -> Result<Vec<usize>, ModelError> {
         let own = self.index.profiles(std::slice::from_ref(agent)).await?;
         let others = self.index.profiles(others).await?;
-        let own = &own[0].summary().vector;
-        let cosines = Vec::from_iter(others.iter().map(|it| dot(own, &it.summary().vector)));
+        let own = own[0].summary();
+        let cosines = Vec::from_iter(others.iter().map(|it| own.cosine(it.summary())));
         Ok(top_k(&cosines, count))
     }
 
@@ -201,25 +188,6 @@ impl LocalModel {
         };
         self.pool.run_decision(query, job).await
     }
-}
-
-async fn load_pool(
-    settings: &LocalSettings,
-    cores: Arc<Cores>,
-) -> Result<Arc<EncoderPool>, ModelError> {
-    let model = settings.model.as_deref().unwrap_or(DEFAULT_MODEL);
-    let source = ModelSource::parse(model).map_err(ModelError::new)?;
-    let files = source.files().await.map_err(ModelError::new)?;
-    let folder = files.folder.clone();
-    let loaded = tokio::task::spawn_blocking(|| EncoderPool::load(files, cores)).await;
-    let pool = loaded.unwrap_or_else(|error| Err(error.to_string()));
-    pool.map(Arc::new).map_err(|cause| {
-        ModelError::new(format!(
-            "cannot use the files in {}: {cause}. The local model needs a sentence encoder \
-             exported to ONNX, such as {DEFAULT_MODEL}",
-            folder.display()
-        ))
-    })
 }
 
 #[async_trait::async_trait]

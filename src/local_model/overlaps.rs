@@ -4,25 +4,24 @@
 //! example is removed from its own agent, and routed between the two agents.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::Range;
 use std::sync::Arc;
 
 use decision_router_math::{dot, push_sign_cosines, sign_bits, top_k};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::features;
-use super::pool::EncoderPool;
-use super::profile::{AgentProfile, ReferenceKind};
+use super::embedding::Embedding;
+use super::profile::{AgentProfile, ReferenceKind, ReferenceText};
 use super::scoring::Scores;
 use super::weights::Weights;
+use super::{LocalModel, features};
 use crate::decision::{Candidate, ModelError};
 
 /// How many of each agent's nearest neighbours form a candidate pair with it.
 const NEAREST_AGENTS: usize = 6;
 /// Twice as many pairs are tested as were requested, clamped to this range, which limits the work
 /// to a few seconds.
-const TESTED_PAIRS: Range<usize> = 256..2048;
+const TESTED_PAIRS: (usize, usize) = (256, 2048);
 /// How many of an agent's examples are tested. They are sampled evenly from all of its examples.
 const TESTED_EXAMPLES: usize = 24;
 /// An example counts as misrouted if the other agent would get it with at least this probability.
@@ -54,6 +53,8 @@ pub(crate) struct OverlapExample {
     pub agent: String,
     /// The agent that the text fits better, if it is left out of its own agent's examples.
     pub goes_to: String,
+    #[serde(skip)]
+    probability: f32,
 }
 
 struct OverlapSearch {
@@ -67,54 +68,49 @@ struct OverlapSearch {
 /// The indices of two agents, with the lower index first.
 type AgentPair = (usize, usize);
 
-/// Returns up to `limit` pairs, with the largest overlap first. The work is split into small jobs
-/// so that it does not hold up writes.
-pub(super) async fn find(
-    pool: &Arc<EncoderPool>,
-    agents: Vec<Arc<Candidate>>,
-    profiles: Vec<Arc<AgentProfile>>,
-    limit: usize,
-) -> Result<Vec<Overlap>, ModelError> {
-    let (count, weights) = (agents.len(), pool.encoder.profile.weights);
-    let start = move |_: &_| {
-        let sign_bits = profiles
-            .iter()
-            .flat_map(|it| sign_bits(&it.centroid))
-            .collect();
-        let search = OverlapSearch {
-            agents,
-            profiles,
-            sign_bits,
-            weights,
+impl LocalModel {
+    /// Returns up to `limit` pairs of overlapping agents, with the largest overlap first. The work is
+    /// split into small jobs so that it does not hold up writes.
+    pub(crate) async fn overlaps(
+        &self,
+        agents: Vec<Arc<Candidate>>,
+        limit: usize,
+    ) -> Result<Vec<Overlap>, ModelError> {
+        let (count, weights) = (agents.len(), self.pool.encoder.profile.weights);
+        let profiles = self.index.profiles(&agents).await?;
+        let start = move |_: &_| {
+            let sign_bits = Vec::from_iter(profiles.iter().flat_map(|it| sign_bits(&it.centroid)));
+            let search = OverlapSearch {
+                agents,
+                profiles,
+                sign_bits,
+                weights,
+            };
+            Ok((search.pairs_sharing_an_example(), Arc::new(search)))
         };
-        Ok((search.pairs_sharing_an_example(), Arc::new(search)))
-    };
-    let (mut candidate_pairs, search) = pool.run_background(start).await?;
-    for first in (0..count).step_by(AGENTS_PER_JOB) {
-        let search = Arc::clone(&search);
-        let job = first..count.min(first + AGENTS_PER_JOB);
-        let scan = move |_: &_| {
-            Ok(job
-                .flat_map(|it| search.nearest_agents(it))
-                .collect::<Vec<_>>())
-        };
-        for (pair, cosine) in pool.run_background(scan).await? {
-            candidate_pairs.entry(pair).or_insert(cosine);
+        let (mut candidate_pairs, search) = self.pool.run_background(start).await?;
+        for first in (0..count).step_by(AGENTS_PER_JOB) {
+            let search = Arc::clone(&search);
+            let job = first..count.min(first + AGENTS_PER_JOB);
+            let scan =
+                move |_: &_| Ok(Vec::from_iter(job.flat_map(|it| search.nearest_agents(it))));
+            for (pair, cosine) in self.pool.run_background(scan).await? {
+                candidate_pairs.entry(pair).or_insert(cosine);
+            }
         }
-    }
 
-    let (pairs, priorities): (Vec<AgentPair>, Vec<f32>) = candidate_pairs.into_iter().unzip();
-    let pairs_to_test = (limit.saturating_mul(2)).clamp(TESTED_PAIRS.start, TESTED_PAIRS.end);
-    let mut overlaps = Vec::new();
-    for index in top_k(&priorities, pairs_to_test) {
-        let search = Arc::clone(&search);
-        let (a, b) = pairs[index];
-        let test = move |_: &_| Ok(search.test_pair(a, b));
-        overlaps.extend(pool.run_background(test).await?);
+        let (pairs, priorities): (Vec<AgentPair>, Vec<f32>) = candidate_pairs.into_iter().unzip();
+        let pairs_to_test = (limit.saturating_mul(2)).clamp(TESTED_PAIRS.0, TESTED_PAIRS.1);
+        let mut overlaps = Vec::new();
+        for index in top_k(&priorities, pairs_to_test) {
+            let (search, (a, b)) = (Arc::clone(&search), pairs[index]);
+            let test = move |_: &_| Ok(search.test_pair(a, b));
+            overlaps.extend(self.pool.run_background(test).await?);
+        }
+        overlaps.sort_by(|a, b| b.score.total_cmp(&a.score));
+        overlaps.truncate(limit);
+        Ok(overlaps)
     }
-    overlaps.sort_by(|a, b| b.score.total_cmp(&a.score));
-    overlaps.truncate(limit);
-    Ok(overlaps)
 }
 
 impl OverlapSearch {
@@ -125,8 +121,9 @@ impl OverlapSearch {
         let mut pairs = BTreeMap::new();
         for (agent, profile) in self.profiles.iter().enumerate() {
             for (reference, _) in examples(profile) {
-                let text = Arc::as_ptr(&profile.references[reference].embedding);
-                if let Some(earlier) = owners.insert(text, agent) {
+                if let Some(earlier) =
+                    owners.insert(identity(&profile.references[reference]), agent)
+                {
                     *pairs.entry((earlier, agent)).or_insert(0.0) += 1.0;
                 }
             }
@@ -152,61 +149,46 @@ impl OverlapSearch {
     }
 
     fn test_pair(&self, a: usize, b: usize) -> Option<Overlap> {
-        let mut reported = Vec::new();
-        let mut score = 0.0;
-        for (own, other) in [(a, b), (b, a)] {
-            let (fraction, misrouted) = self.misrouted_texts(own, other);
-            score += f64::from(fraction) / 2.0;
-            let report = |(probability, text): (f32, &str)| {
-                let example = OverlapExample {
-                    text: text.into(),
-                    agent: self.agents[own].name.clone(),
-                    goes_to: self.agents[other].name.clone(),
-                };
-                (probability, example)
-            };
-            reported.extend(misrouted.into_iter().map(report));
-        }
-        reported.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let (share_of_a, mut reported) = self.misrouted_texts(a, b);
+        let (share_of_b, texts_of_b) = self.misrouted_texts(b, a);
+        let score = (f64::from(share_of_a) + f64::from(share_of_b)) / 2.0;
+        reported.extend(texts_of_b);
+        reported.sort_by(|a, b| b.probability.total_cmp(&a.probability));
         reported.truncate(MAX_REPORTED_EXAMPLES);
         (!reported.is_empty()).then(|| Overlap {
             agents: [a, b].map(|it| self.agents[it].name.clone()).into(),
             score: (score * 1000.0).ceil() / 1000.0,
-            examples: reported.into_iter().map(|(_, example)| example).collect(),
+            examples: reported,
         })
     }
 
-    /// Returns the fraction of `own`'s texts that would be routed to `other`, and those texts with
-    /// their probabilities.
-    fn misrouted_texts(&self, own: usize, other: usize) -> (f32, Vec<(f32, &str)>) {
+    /// Returns the fraction of `own`'s texts that would be routed to `other`, and those texts.
+    fn misrouted_texts(&self, own: usize, other: usize) -> (f32, Vec<OverlapExample>) {
         let agent = &self.agents[own];
-        let profile = &self.profiles[own];
-        let other_profile = &self.profiles[other];
+        let (profile, other_profile) = (&self.profiles[own], &self.profiles[other]);
+        let report = |text: &str, probability| OverlapExample {
+            text: text.into(),
+            agent: agent.name.clone(),
+            goes_to: self.agents[other].name.clone(),
+            probability,
+        };
         let all: Vec<_> = examples(profile).collect();
         if all.is_empty() {
             return match dot(&profile.centroid, &other_profile.centroid).min(1.0) {
-                cosine @ SAME_DESCRIPTION_COSINE.. => (cosine, vec![(cosine, &agent.description)]),
+                cosine @ SAME_DESCRIPTION_COSINE.. => {
+                    (cosine, vec![report(&agent.description, cosine)])
+                }
                 _ => (0.0, Vec::new()),
             };
         }
         let stride = all.len().div_ceil(TESTED_EXAMPLES);
-        let other_texts: HashSet<_> = (other_profile
-            .references
-            .iter()
-            .map(|it| Arc::as_ptr(&it.embedding)))
-        .collect();
-        let shared = |reference: usize| {
-            other_texts.contains(&Arc::as_ptr(&profile.references[reference].embedding))
-        };
-        let (both, own_only): (Vec<_>, Vec<_>) =
-            all.iter().partition(|(reference, _)| shared(*reference));
+        let other_texts: HashSet<_> = other_profile.references.iter().map(identity).collect();
+        let is_shared = |index: usize| other_texts.contains(&identity(&profile.references[index]));
+        let (shared, own_only): (Vec<_>, Vec<_>) = all.iter().partition(|it| is_shared(it.0));
 
         let texts = Vec::from_iter(agent.all_examples());
-        let text = |example: usize| texts[example].as_str();
-        let mut misrouted: Vec<_> = both
-            .iter()
-            .map(|&(_, example)| (1.0, text(example)))
-            .collect();
+        let certain = |(_, example): (usize, usize)| report(texts[example], 1.0);
+        let mut misrouted = Vec::from_iter(shared.into_iter().map(certain));
         let mut count = misrouted.len();
         for &(reference, example) in own_only.iter().step_by(stride) {
             let mut rest = profile.references.clone();
@@ -215,12 +197,17 @@ impl OverlapSearch {
             let scores = Scores::new(&features::extract(&held_out, &pair), &self.weights);
             let probability = scores.probabilities[1] * scores.match_probability;
             if probability >= MISROUTED_THRESHOLD {
-                misrouted.push((probability, text(example)));
+                misrouted.push(report(texts[example], probability));
                 count += stride;
             }
         }
         ((count as f32 / all.len() as f32).min(1.0), misrouted)
     }
+}
+
+/// Equal texts share one embedding, so its address identifies the text.
+fn identity(reference: &ReferenceText) -> *const Embedding {
+    Arc::as_ptr(&reference.embedding)
 }
 
 /// For each example, returns its index in the profile's references and its index in the agent's

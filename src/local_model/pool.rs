@@ -16,7 +16,7 @@ use super::backlog::{Backlog, MAX_WAIT};
 use super::cost;
 use super::embedding::Embedding;
 use super::encoder::Encoder;
-use super::files::ModelFiles;
+use super::files::{self, DEFAULT_MODEL};
 use super::threads::{Slot, Threads, single_thread};
 use crate::decision::{Fault, ModelError, Query};
 
@@ -57,14 +57,28 @@ pub(super) struct EncoderWorker {
 }
 
 impl EncoderPool {
-    /// Blocks while the encoder loads.
-    pub(super) fn load(files: ModelFiles, cores: Arc<Cores>) -> Result<Self, String> {
-        Ok(Self {
-            encoder: Encoder::load(files, &single_thread())?,
+    /// Loads the encoder that the `model` setting names, downloading it first if necessary.
+    pub(super) async fn load(
+        model: Option<&str>,
+        cores: Arc<Cores>,
+    ) -> Result<Arc<Self>, ModelError> {
+        let files = files::locate(model.unwrap_or(DEFAULT_MODEL)).await;
+        let files = files.map_err(ModelError::new)?;
+        let folder = files.folder.display().to_string();
+        let loaded = tokio::task::spawn_blocking(|| Encoder::load(files, &single_thread())).await;
+        let encoder = loaded.unwrap_or_else(|error| Err(error.to_string()));
+        let unusable = |cause| {
+            ModelError::new(format!(
+                "cannot use the files in {folder}: {cause}. The local model needs a sentence \
+                 encoder exported to ONNX, such as {DEFAULT_MODEL}"
+            ))
+        };
+        Ok(Arc::new(Self {
+            encoder: encoder.map_err(unusable)?,
             cores,
             passes: AtomicU64::new(0),
             sheds_load: AtomicBool::new(true),
-        })
+        }))
     }
 
     /// Runs the job that decides this query, or refuses it if the encoder is overloaded.

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use decision_router_math::{dot, normalized_sum, push_sign_cosines, top_k};
+use decision_router_math::{dot, normalized_sum, top_k};
 
 use super::embedding::{Embedding, ngrams};
 use super::text;
@@ -72,10 +72,8 @@ pub(super) struct AgentProfile {
 
 impl AgentProfile {
     pub(super) fn new(references: Vec<ReferenceText>) -> Self {
-        let topics = references
-            .iter()
-            .filter(|it| it.kind == ReferenceKind::Topic);
-        let topics = topics.count();
+        let is_topic = |it: &&ReferenceText| it.kind == ReferenceKind::Topic;
+        let topics = references.iter().filter(is_topic).count();
         let weighted = references.iter().map(|reference| {
             let weight = match reference.kind {
                 ReferenceKind::Topic => 1.0 / topics as f32,
@@ -84,9 +82,7 @@ impl AgentProfile {
             (&*reference.embedding.vector, weight)
         });
         let weighted: Vec<_> = weighted.collect();
-        let sign_bits = references
-            .iter()
-            .flat_map(|reference| &reference.embedding.sign_bits);
+        let sign_bits = references.iter().flat_map(|it| &it.embedding.sign_bits);
         let centroid = normalized_sum(&weighted);
         let (cosines, weights) = weighted.iter().fold((0.0, 0.0), |sums, (vector, weight)| {
             (sums.0 + weight * dot(vector, &centroid), sums.1 + weight)
@@ -107,12 +103,7 @@ impl AgentProfile {
         count: usize,
     ) -> impl Iterator<Item = &ReferenceText> + use<'_> {
         let mut estimates = Vec::new();
-        push_sign_cosines(
-            &mut estimates,
-            &text.sign_bits,
-            &self.sign_bits,
-            text.vector.len(),
-        );
+        text.push_estimates(&mut estimates, &self.sign_bits);
         let nearest = top_k(&estimates, count).into_iter();
         nearest.map(|index| &self.references[index])
     }
@@ -159,12 +150,12 @@ impl AgentProfile {
     pub(super) fn uses_word(&self, word: &str) -> bool {
         let stem = word.strip_suffix('s').unwrap_or(word);
         let forms = [ngrams(stem), ngrams(&format!("{stem}s"))];
-        let mut forms = forms.iter().filter(|form| !form.is_empty());
-        forms.any(|form| {
+        let is_used = |form: &[u16]| {
             self.references
                 .iter()
                 .any(|it| it.embedding.has_ngrams(form))
-        })
+        };
+        forms.iter().any(|form| !form.is_empty() && is_used(form))
     }
 
     pub(super) fn summary(&self) -> &Embedding {

@@ -40,10 +40,7 @@ pub(super) struct Scores {
 impl Scores {
     /// `features` has an entry for each agent.
     pub(super) fn new(features: &[Features], weights: &Weights) -> Self {
-        let logits: Vec<f32> = features
-            .iter()
-            .map(|it| score(it, &weights.score))
-            .collect();
+        let logits = Vec::from_iter(features.iter().map(|it| score(it, &weights.score)));
         let log_agents = (features.len() as f32).ln();
         let sparseness =
             features.iter().map(|it| it.sparseness).sum::<f32>() / features.len() as f32;
@@ -153,14 +150,10 @@ impl Scores {
         let weight_of = |(prior, scores): &(f32, Self)| scores.weight_in_mean(*prior);
         let total: f32 = segments.iter().map(weight_of).sum();
         let mean = |value: &dyn Fn(&Self) -> f32| -> f32 {
-            let terms = segments
-                .iter()
-                .map(|it| weight_of(it) / total * value(&it.1));
-            terms.sum()
+            let term = |it| weight_of(it) / total * value(&it.1);
+            segments.iter().map(term).sum()
         };
-        let agents = 0..segments
-            .first()
-            .map_or(0, |(_, scores)| scores.logits.len());
+        let agents = 0..segments.first().map_or(0, |it| it.1.logits.len());
         Self {
             logits: agents.clone().map(|a| mean(&|it| it.logits[a])).collect(),
             probabilities: agents.map(|a| mean(&|it| it.probabilities[a])).collect(),

@@ -125,9 +125,8 @@ fn sentence_chunks(text: &str) -> Vec<String> {
     let mut chunks = Vec::new();
     for sentence in text::sentences(text) {
         let words: Vec<&str> = text::split_words(&sentence).collect();
-        let size = words
-            .len()
-            .div_ceil(words.len().div_ceil(MAX_SEGMENT_WORDS));
+        let count = words.len().div_ceil(MAX_SEGMENT_WORDS);
+        let size = words.len().div_ceil(count);
         chunks.extend(words.chunks(size).map(text::join_words));
     }
     chunks
@@ -139,12 +138,10 @@ fn assign_weights(parts: Vec<String>) -> Vec<Segment> {
     let last = parts.iter().rposition(is_substantial);
     let requests = Vec::from_iter(parts.iter().map(|it| wording::is_request(it)));
     let to_segment = |(index, text): (usize, String)| {
+        let precedes_request = requests[index..].starts_with(&[false, true]);
         let factors = [
             (requests[index], REQUEST_WEIGHT),
-            (
-                requests[index..].starts_with(&[false, true]),
-                BEFORE_REQUEST_WEIGHT,
-            ),
+            (precedes_request, BEFORE_REQUEST_WEIGHT),
             (Some(index) == first, FIRST_WEIGHT),
             (Some(index) == last, LAST_WEIGHT),
             (!is_substantial(&text), FRAGMENT_WEIGHT),
@@ -160,13 +157,9 @@ fn split_into_clauses(segment: Segment) -> Vec<Segment> {
     let weight = segment.weight;
     let clauses = text::clauses(&segment.text, MIN_CLAUSE_WORDS, MAX_SEGMENTS);
     if clauses.is_empty() {
-        vec![segment]
-    } else {
-        clauses
-            .into_iter()
-            .map(|text| Segment { text, weight })
-            .collect()
+        return vec![segment];
     }
+    Vec::from_iter(clauses.into_iter().map(|text| Segment { text, weight }))
 }
 
 /// Keeps the segments with the highest weights, highest first. Segments nearer to either

@@ -77,15 +77,9 @@ fn start_thread() -> Result<mpsc::Sender<Job>, ModelError> {
         // context switches for each pass.
         thread.run(|| jobs.into_iter().for_each(|job| job(&thread)));
     };
-    match std::thread::Builder::new()
-        .name("encoder".into())
-        .spawn(work)
-    {
-        Ok(_) => Ok(sender),
-        Err(error) => Err(ModelError::new(format!(
-            "the local model cannot start a thread: {error}"
-        ))),
-    }
+    let builder = std::thread::Builder::new().name("encoder".into());
+    let failed = |error| ModelError::new(format!("the local model cannot start a thread: {error}"));
+    builder.spawn(work).map(|_| sender).map_err(failed)
 }
 
 pub(super) fn single_thread() -> Arc<ThreadPool> {

@@ -102,17 +102,13 @@ fn fit_choice(sets: &[SampleSet]) -> Option<Weights> {
 /// from other groups count less.
 fn out_of_scope_odds(set: &SampleSet) -> f32 {
     let odds = OUT_OF_SCOPE_ODDS.max(set.out_of_scope_odds / 2.0);
-    if set.variant.is_grouped() {
-        odds / 2.0
-    } else {
-        odds
-    }
+    if set.is_grouped { odds / 2.0 } else { odds }
 }
 
 /// The log loss alone leaves the right agent under the usual threshold too often, most of all for the
 /// few agents without examples that a new user starts with.
 fn choice_error_cost(set: &SampleSet, sample: &Sample) -> f32 {
-    match (has_few_agents(sample), set.variant.has_examples()) {
+    match (has_few_agents(sample), set.has_examples) {
         (true, true) => 16.0,
         (true, false) => 80.0,
         (false, true) => 0.3,
@@ -128,11 +124,9 @@ fn fit_relevance(sets: &[SampleSet], weights: Weights) -> Option<Weights> {
             samples.retain(|it| has_few_agents(it));
             each *= SINGLE_LABEL_IMPORTANCE;
         }
-        terms.extend(
-            samples
-                .into_iter()
-                .map(|it| (each, (it, it.scores(&weights)))),
-        );
+        for sample in samples {
+            terms.push((each, (sample, sample.scores(&weights))));
+        }
     }
     let loss = |(sample, scores): &(&Sample, Vec<(f32, Scores)>), weights: &Weights| {
         let answer_loss = |(agent, yes): (usize, f32)| {
@@ -194,9 +188,7 @@ fn fit_sections<T>(
     loss: impl Fn(&T, &Weights) -> f32,
 ) -> Option<Weights> {
     fn convert<T: DeserializeOwned>(value: impl Serialize) -> Option<T> {
-        serde_json::to_value(value)
-            .and_then(serde_json::from_value)
-            .ok()
+        serde_json::from_value(serde_json::to_value(value).ok()?).ok()
     }
     if terms.is_empty() {
         return None;
@@ -204,9 +196,8 @@ fn fit_sections<T>(
     let table: IndexMap<String, IndexMap<String, f32>> = convert(weights)?;
     let with = |parameters: &[f32]| {
         let mut table = table.clone();
-        let fitted = table
-            .iter_mut()
-            .filter(|(name, _)| sections.contains(&name.as_str()));
+        let all = table.iter_mut();
+        let fitted = all.filter(|(name, _)| sections.contains(&name.as_str()));
         for (weight, value) in fitted.flat_map(|(_, it)| it.values_mut()).zip(parameters) {
             *weight = *value;
         }

@@ -28,10 +28,8 @@ pub(super) fn minimize(count: usize, loss: impl Fn(&[f32]) -> f64) -> Vec<f32> {
             break;
         };
         let new_slopes = gradient(&moved, loss);
-        let (step, change) = (
-            sum(&moved, -1.0, &parameters),
-            sum(&new_slopes, -1.0, &slopes),
-        );
+        let step = sum(&moved, -1.0, &parameters);
+        let change = sum(&new_slopes, -1.0, &slopes);
         update(&mut inverse_hessian, &step, &change);
         (parameters, slopes) = (moved, new_slopes);
     }
@@ -44,11 +42,8 @@ fn update(inverse_hessian: &mut [Vec<f32>], step: &[f32], change: &[f32]) {
     if curvature > 0.0 {
         let scale = 1.0 + dot(change, &expected) / curvature;
         for (index, row) in inverse_hessian.iter_mut().enumerate() {
-            let along_step = sum(
-                row,
-                (scale * step[index] - expected[index]) / curvature,
-                step,
-            );
+            let factor = (scale * step[index] - expected[index]) / curvature;
+            let along_step = sum(row, factor, step);
             *row = sum(&along_step, -step[index] / curvature, &expected);
         }
     }

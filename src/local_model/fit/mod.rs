@@ -11,9 +11,7 @@ use std::sync::Arc;
 
 use indicatif::ProgressBar;
 
-use super::encoder_profile::EncoderProfile;
-use super::pool::Cores;
-use super::{LocalSettings, load_pool};
+use super::pool::{Cores, EncoderPool};
 use crate::agent::{Content, Turn};
 use crate::decision::{Candidate, ModelError};
 
@@ -39,15 +37,11 @@ pub(crate) struct LabelledCase {
 
 /// Returns the encoder's profile with the new weights, as TOML.
 pub(crate) async fn fit(
-    model: Option<String>,
+    model: Option<&str>,
     tasks: Vec<Task>,
     progress: &ProgressBar,
 ) -> Result<String, ModelError> {
-    let settings = LocalSettings {
-        model,
-        ..LocalSettings::default()
-    };
-    let pool = load_pool(&settings, Cores::all()).await?;
+    let pool = EncoderPool::load(model, Cores::all()).await?;
     let mut sets = Vec::new();
     for task in &tasks {
         sets.extend(samples::collect(&pool, task).await?);
@@ -60,9 +54,7 @@ pub(crate) async fn fit(
              several agents, and with a history that names the last agent",
         )
     })?;
-    let profile = EncoderProfile {
-        weights,
-        ..pool.encoder.profile.clone()
-    };
+    let mut profile = pool.encoder.profile.clone();
+    profile.weights = weights;
     toml::to_string(&profile).map_err(|error| ModelError::new(error.to_string()))
 }

@@ -15,7 +15,7 @@ use crate::local_model::mixer::Mixer;
 use crate::local_model::pool::{EncoderPool, EncoderWorker};
 use crate::local_model::profile::AgentProfile;
 use crate::local_model::scoring::Scores;
-use crate::local_model::segment::Segmentation;
+use crate::local_model::segment::{Segment, Segmentation};
 use crate::local_model::weights::Weights;
 
 /// Most users have far fewer agents than public tasks do, so each task is also cut into groups of
@@ -24,67 +24,29 @@ const GROUP_SIZES: [usize; 4] = [2, 3, 4, 6];
 /// One case in this many is given to the group after its own, where it is out of scope.
 const OUT_OF_SCOPE_INTERVAL: usize = 8;
 
-/// How a task's agents are changed, so that the weights suit any number of agents and examples.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Variant {
-    Unchanged,
-    NoExamples,
-    /// The agents have no examples, two, or all of them, in turn.
-    UnevenExamples,
-    Groups,
-    GroupsWithoutExamples,
-}
+const ALL: usize = usize::MAX;
+/// How a task's agents are changed, so that the weights suit any number of agents and examples. A
+/// variant has the numbers of examples that the agents keep in turn, whether the agents are cut into
+/// groups, and its importance.
+const VARIANTS: [(&[usize], bool, f32); 5] = [
+    (&[ALL], false, 2.0),
+    (&[0], false, 1.0),
+    (&[0, ALL, 2], false, 0.5),
+    (&[ALL], true, 0.5),
+    (&[0], true, 0.25),
+];
 
-impl Variant {
-    const ALL: [Self; 5] = [
-        Self::Unchanged,
-        Self::NoExamples,
-        Self::UnevenExamples,
-        Self::Groups,
-        Self::GroupsWithoutExamples,
-    ];
-
-    pub(super) fn has_examples(self) -> bool {
-        !matches!(self, Self::NoExamples | Self::GroupsWithoutExamples)
+/// Returns the indices of the agents that are candidates together.
+fn groups(agents: usize, is_grouped: bool) -> Vec<Vec<usize>> {
+    let mut order: Vec<usize> = (0..agents).collect();
+    if !is_grouped {
+        return vec![order];
     }
-
-    pub(super) fn is_grouped(self) -> bool {
-        matches!(self, Self::Groups | Self::GroupsWithoutExamples)
-    }
-
-    fn importance(self) -> f32 {
-        match self {
-            Self::Unchanged => 2.0,
-            Self::NoExamples => 1.0,
-            Self::UnevenExamples | Self::Groups => 0.5,
-            Self::GroupsWithoutExamples => 0.25,
-        }
-    }
-
-    fn examples_kept(self, agent: usize) -> usize {
-        match self {
-            Self::Unchanged | Self::Groups => usize::MAX,
-            Self::NoExamples | Self::GroupsWithoutExamples => 0,
-            Self::UnevenExamples => [0, usize::MAX, 2][agent % 3],
-        }
-    }
-
-    /// Returns the indices of the agents that are candidates together.
-    fn groups(self, agents: usize) -> Vec<Vec<usize>> {
-        let mut order: Vec<usize> = (0..agents).collect();
-        if !self.is_grouped() {
-            return vec![order];
-        }
-        fastrand::Rng::with_seed(0).shuffle(&mut order);
-        let mut rest = order.into_iter();
-        let groups = GROUP_SIZES
-            .iter()
-            .cycle()
-            .map(|&size| rest.by_ref().take(size).collect());
-        groups
-            .take_while(|group: &Vec<usize>| !group.is_empty())
-            .collect()
-    }
+    fastrand::Rng::with_seed(0).shuffle(&mut order);
+    let mut rest = order.into_iter();
+    let sizes = GROUP_SIZES.into_iter().cycle();
+    let groups = sizes.map(|size| Vec::from_iter(rest.by_ref().take(size)));
+    groups.take_while(|group| !group.is_empty()).collect()
 }
 
 pub(super) struct Sample {
@@ -121,7 +83,8 @@ pub(super) struct SampleSet {
     pub is_multi_label: bool,
     /// The task's cases for no agent, divided by its other cases.
     pub out_of_scope_odds: f32,
-    pub variant: Variant,
+    pub has_examples: bool,
+    pub is_grouped: bool,
     pub importance: f32,
     pub samples: Vec<Sample>,
 }
@@ -137,25 +100,19 @@ pub(super) async fn collect(
 ) -> Result<Vec<SampleSet>, ModelError> {
     let index = ProfileIndex::new(Arc::clone(pool), None);
     let profiles = index.profiles(&task.agents).await?;
-    let variants = Variant::ALL.map(|variant| {
-        let changed = |agent: usize| {
-            let dropped = variant.examples_kept(agent)..task.agents[agent].examples.len();
+    let variants = Arc::new(VARIANTS.map(|(kept, is_grouped, _)| {
+        let changed = |&agent: &usize| {
+            let dropped = kept[agent % kept.len()]..task.agents[agent].examples.len();
             profiles[agent].without_examples(&Vec::from_iter(dropped))
         };
-        let groups = variant.groups(profiles.len()).into_iter();
-        groups
-            .map(|group| (group.iter().copied().map(changed).collect(), group))
-            .collect()
-    });
-    let variants: Arc<[Vec<Group>; 5]> = Arc::new(variants);
+        let groups = groups(profiles.len(), is_grouped).into_iter();
+        Vec::<Group>::from_iter(groups.map(|it| (it.iter().map(changed).collect(), it)))
+    }));
     let jobs = stream::iter(task.cases.iter().cloned().enumerate()).map(|(position, case)| {
         let variants = Arc::clone(&variants);
         pool.run_background(move |worker| {
-            let samples = |encoded| {
-                variants
-                    .each_ref()
-                    .map(|it| sample(&case, position, &encoded, it))
-            };
+            let each = variants.each_ref();
+            let samples = |encoded| each.map(|it| sample(&case, position, &encoded, it));
             Ok(encode(worker, &case)?.map(samples))
         })
     });
@@ -163,17 +120,19 @@ pub(super) async fn collect(
     if cases.iter().flatten().count() * 2 <= cases.len() {
         return Ok(Vec::new());
     }
-    let for_several = task.cases.iter().filter(|it| it.expected.len() > 1).count();
-    let in_scope = task
-        .cases
-        .iter()
-        .filter(|it| !it.expected.is_empty())
-        .count();
-    let mut sets = Variant::ALL.map(|variant| SampleSet {
+    let expecting = |least| {
+        task.cases
+            .iter()
+            .filter(|it| it.expected.len() >= least)
+            .count()
+    };
+    let (in_scope, for_several) = (expecting(1), expecting(2));
+    let mut sets = VARIANTS.map(|(kept, is_grouped, importance)| SampleSet {
         is_multi_label: for_several * 4 >= task.cases.len(),
         out_of_scope_odds: (task.cases.len() - in_scope) as f32 / in_scope.max(1) as f32,
-        variant,
-        importance: task.importance * variant.importance(),
+        has_examples: kept != [0],
+        is_grouped,
+        importance: task.importance * importance,
         samples: Vec::new(),
     });
     for samples in cases.into_iter().flatten() {
@@ -181,7 +140,7 @@ pub(super) async fn collect(
             .zip(samples)
             .for_each(|(set, sample)| set.samples.extend(sample));
     }
-    let is_wanted = |it: &SampleSet| it.variant.has_examples() || !task.needs_examples;
+    let is_wanted = |it: &SampleSet| it.has_examples || !task.needs_examples;
     Ok(sets.into_iter().filter(is_wanted).collect())
 }
 
@@ -197,10 +156,8 @@ fn encode(worker: &EncoderWorker, case: &LabelledCase) -> Result<Option<EncodedC
     if segmentation.long || !worker.encoder().can_read(&request, None) {
         return Ok(None);
     }
-    let embeddings = segmentation
-        .segments
-        .iter()
-        .map(|it| worker.encode(&it.text));
+    let embed = |segment: &Segment| worker.encode(&segment.text);
+    let embeddings = segmentation.segments.iter().map(embed);
     let embeddings = embeddings.collect::<Result<_, _>>()?;
     Ok(Some((segmentation.into(), embeddings)))
 }
@@ -218,20 +175,14 @@ fn sample(
     let is_out_of_scope = position.is_multiple_of(OUT_OF_SCOPE_INTERVAL);
     let (profiles, indices) = &groups[(own + usize::from(is_out_of_scope)) % groups.len()];
     let in_group = |agent: &usize| indices.iter().position(|index| index == agent);
+    let known = |last| FollowUpContext::known(last, indices.len(), &case.history);
     let follow_up = match &case.last_agent {
-        Some(last) => Some(FollowUpContext::known(
-            in_group(last)?,
-            indices.len(),
-            &case.history,
-        )),
+        Some(last) => Some(known(in_group(last)?)),
         None => None,
     };
     Some(Sample {
         segmentation: Arc::clone(segmentation),
-        segments: embeddings
-            .iter()
-            .map(|it| features::extract(it, profiles))
-            .collect(),
+        segments: Vec::from_iter(embeddings.iter().map(|it| features::extract(it, profiles))),
         expected: case.expected.iter().filter_map(in_group).collect(),
         follow_up,
     })

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hyper::body::Body;
-use hyper::header::{AUTHORIZATION, HeaderValue, LOCATION};
+use hyper::header::{AUTHORIZATION, LOCATION};
 use hyper::{Method, StatusCode};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use secrecy::{ExposeSecret, SecretString};
@@ -44,16 +44,14 @@ const MAX_FILE_BYTES: u64 = 2 << 30;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-#[derive(Debug, PartialEq)]
+/// One revision of a model on a hub.
 pub(super) struct Repository {
+    endpoint: String,
     /// The name in the form `owner/name`.
     pub name: String,
-    pub revision: String,
-}
-
-pub(super) struct Hub {
-    endpoint: String,
-    cache: PathBuf,
+    revision: String,
+    /// Where its files are cached.
+    pub folder: PathBuf,
     /// Whether only the cache may be used.
     offline: bool,
     token: Option<SecretString>,
@@ -64,12 +62,11 @@ struct DownloadError {
     retry: Retry,
 }
 
-impl DownloadError {
-    fn permanent(cause: impl Into<String>) -> Self {
-        Self {
-            cause: cause.into(),
-            retry: Retry::Never,
-        }
+/// An error is permanent unless it says otherwise.
+impl<E: std::fmt::Display> From<E> for DownloadError {
+    fn from(error: E) -> Self {
+        let (cause, retry) = (error.to_string(), Retry::Never);
+        Self { cause, retry }
     }
 }
 
@@ -86,14 +83,14 @@ async fn unless_stalled<T>(
     Err(DownloadError { cause, retry })
 }
 
-impl Hub {
-    pub(super) fn from_env() -> Result<Self, String> {
+impl Repository {
+    pub(super) fn from_env(name: &str, revision: &str) -> Result<Self, String> {
         let variable = |name| {
             let value = std::env::var(name).ok()?;
             Some(value.trim().to_owned()).filter(|value| !value.is_empty())
         };
         let is_true = |value: String| TRUE_VALUES.contains(&value.to_lowercase().as_str());
-        let endpoint = variable("HF_ENDPOINT");
+        let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| DEFAULT_ENDPOINT.into());
         let cache = dirs::cache_dir().ok_or(
             "this user has no cache folder for the model; set HOME or XDG_CACHE_HOME, \
              or name a folder with its files as the model",
@@ -102,75 +99,114 @@ impl Hub {
         Ok(Self {
             offline: variable("HF_HUB_OFFLINE").is_some_and(is_true),
             token: variable("HF_TOKEN").map(SecretString::from),
-            ..Self::new(endpoint.as_deref().unwrap_or(DEFAULT_ENDPOINT), cache)?
+            ..Self::new(&endpoint, &cache, name, revision)?
         })
     }
 
-    pub(super) fn new(endpoint: &str, cache: PathBuf) -> Result<Self, String> {
+    pub(super) fn new(
+        endpoint: &str,
+        cache: &Path,
+        name: &str,
+        revision: &str,
+    ) -> Result<Self, String> {
         let url = parse_url(endpoint).map_err(|_| {
             format!(
                 "HF_ENDPOINT must be an http or https URL without a user or password, \
                  such as {DEFAULT_ENDPOINT}"
             )
         })?;
-        let endpoint = without_query(&url).trim_end_matches('/').to_owned();
         Ok(Self {
-            endpoint,
-            cache,
+            endpoint: without_query(&url).trim_end_matches('/').to_owned(),
+            name: name.into(),
+            revision: revision.into(),
+            folder: cache.join(name.replace('/', "--")).join(revision),
             offline: false,
             token: None,
         })
     }
 
     /// Returns the URL of the web page that lists the repository's files.
-    pub(super) fn page_url(&self, repository: &Repository) -> String {
-        let Repository { name, revision } = repository;
-        format!("{}/{name}/tree/{revision}", self.endpoint)
-    }
-
-    pub(super) fn folder(&self, repository: &Repository) -> PathBuf {
-        let Repository { name, revision } = repository;
-        self.cache.join(name.replace('/', "--")).join(revision)
+    pub(super) fn page_url(&self) -> String {
+        format!("{}/{}/tree/{}", self.endpoint, self.name, self.revision)
     }
 
     /// Returns the first of the named files that is in the cache. If none is cached, downloads the
     /// first one that the repository has.
     pub(super) async fn file(
         &self,
-        repository: &Repository,
         names: &[&str],
         checksum: Option<&PinnedFile>,
     ) -> Result<HashedFile, String> {
-        let folder = self.folder(repository);
-        if let Some(file) = read_cached(&folder, names, checksum).await {
+        let (folder, any_name) = (&self.folder, names.join(" or "));
+        if let Some(file) = read_cached(folder, names, checksum).await {
             return Ok(file);
         }
         if self.offline {
             return Err(format!(
-                "{} has no intact {}, and HF_HUB_OFFLINE forbids a download until it is unset",
-                folder.display(),
-                names.join(" or ")
+                "{} has no intact {any_name}, and HF_HUB_OFFLINE forbids a download until it is unset",
+                folder.display()
             ));
         }
-        let _lock = lock(&folder).await;
-        if let Some(file) = read_cached(&folder, names, checksum).await {
+        let _lock = lock(folder).await;
+        if let Some(file) = read_cached(folder, names, checksum).await {
             return Ok(file);
         }
-        let Repository { name, revision } = repository;
-        for file_name in names {
-            let url = format!("{}/{name}/resolve/{revision}/{file_name}", self.endpoint);
+        let files_url = format!("{}/{}/resolve/{}", self.endpoint, self.name, self.revision);
+        for name in names {
+            let url = format!("{files_url}/{name}");
             let deadline = Some(Instant::now() + RETRY_WINDOW);
-            let attempt = |_| download(&url, self.token.as_ref(), file_name, checksum);
+            let attempt = |_| self.download(&url, name, checksum);
             match with_retries(RETRIES, deadline, |it: &DownloadError| it.retry, attempt).await {
-                Ok(Some(file)) => return save_to_cache(folder.join(file_name), file).await,
+                Ok(Some(file)) => return Ok(file),
                 Ok(None) => {}
-                Err(DownloadError { cause, .. }) => {
-                    return Err(format!("cannot download {url}: {cause}"));
-                }
+                Err(error) => return Err(format!("cannot download {url}: {}", error.cause)),
             }
         }
-        let names = names.join(" or ");
-        Err(format!("{} has no {names}", self.page_url(repository)))
+        Err(format!("{} has no {any_name}", self.page_url()))
+    }
+
+    /// Downloads a file into the cache. Returns `None` if the server has no such file.
+    async fn download(
+        &self,
+        url: &str,
+        name: &str,
+        checksum: Option<&PinnedFile>,
+    ) -> Result<Option<HashedFile>, DownloadError> {
+        let mut response = get(url, self.token.as_ref()).await?;
+        if response.status() == StatusCode::UNAUTHORIZED && self.token.is_some() {
+            // An expired token in the environment must not prevent the download of a public model.
+            response = get(url, None).await?;
+        }
+        match response.status() {
+            StatusCode::OK => tracing::info!("downloading {url}"),
+            StatusCode::NOT_FOUND => return Ok(None),
+            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+                let advice = match self.token {
+                    Some(_) => "check that HF_TOKEN is valid and has access to this model",
+                    None => "a private or gated model needs HF_TOKEN",
+                };
+                return Err(format!("the server answered {status}; {advice}").into());
+            }
+            status => {
+                let cause = format!("the server answered {status}");
+                let retry = Retry::for_reply(status, response.headers());
+                return Err(DownloadError { cause, retry });
+            }
+        }
+        let size = checksum.map(|checksum| checksum.bytes);
+        let progress = progress_bar(name, size.or(response.body().size_hint().exact()));
+        let mut body = CappedBody::new(response, ReplyLimit::uncharged(usize::MAX));
+        let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
+        while let Some(chunk) = unless_stalled(body.chunk()).await? {
+            bytes.extend_from_slice(&chunk);
+            progress.inc(chunk.len() as u64);
+            if bytes.len() as u64 > size.unwrap_or(MAX_FILE_BYTES) {
+                return Err("it is larger than it should be".into());
+            }
+        }
+        let (path, sha256) = (self.folder.join(name), checksum.map(|it| it.sha256.clone()));
+        let saved = tokio::task::spawn_blocking(move || check_and_save(bytes, sha256, &path));
+        Ok(Some(saved.await??))
     }
 }
 
@@ -208,8 +244,12 @@ async fn lock(folder: &Path) -> Option<std::fs::File> {
 /// Follows redirects, because a hub serves large files from another host. The token is sent only
 /// until the first redirect that leaves the hub's origin.
 async fn get(url: &str, token: Option<&SecretString>) -> Result<Response, DownloadError> {
-    let mut url = parse_url(url).map_err(DownloadError::permanent)?;
-    let mut authorization = token.map(bearer).transpose()?;
+    let mut url = parse_url(url)?;
+    let token = token.map(|it| it.expose_secret());
+    if token.is_some_and(|it| !it.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err("HF_TOKEN must contain only visible ASCII characters".into());
+    }
+    let mut authorization = token.and_then(|it| secret_header(&format!("Bearer {it}")));
     let client = HttpClient::trusted(Proxies::system(), &Tls::default());
     for _ in 0..=MAX_REDIRECTS {
         let mut request = Request::new(Method::GET, url.clone());
@@ -224,67 +264,7 @@ async fn get(url: &str, token: Option<&SecretString>) -> Result<Response, Downlo
         authorization = authorization.filter(|_| next.origin() == url.origin());
         url = next;
     }
-    Err(DownloadError::permanent("it is redirected too many times"))
-}
-
-fn bearer(token: &SecretString) -> Result<HeaderValue, DownloadError> {
-    let token = Some(token.expose_secret()).filter(|it| it.bytes().all(|it| it.is_ascii_graphic()));
-    let value = token.and_then(|token| secret_header(&format!("Bearer {token}")));
-    value.ok_or_else(|| {
-        DownloadError::permanent("HF_TOKEN must contain only visible ASCII characters")
-    })
-}
-
-/// Returns `None` if the server has no such file.
-async fn download(
-    url: &str,
-    token: Option<&SecretString>,
-    name: &str,
-    checksum: Option<&PinnedFile>,
-) -> Result<Option<HashedFile>, DownloadError> {
-    let mut response = get(url, token).await?;
-    if response.status() == StatusCode::UNAUTHORIZED && token.is_some() {
-        // An expired token in the environment must not prevent the download of a public model.
-        response = get(url, None).await?;
-    }
-    match response.status() {
-        StatusCode::OK => tracing::info!("downloading {url}"),
-        StatusCode::NOT_FOUND => return Ok(None),
-        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-            let advice = match token {
-                Some(_) => "check that HF_TOKEN is valid and has access to this model",
-                None => "a private or gated model needs HF_TOKEN",
-            };
-            let cause = format!("the server answered {status}; {advice}");
-            return Err(DownloadError::permanent(cause));
-        }
-        status => {
-            return Err(DownloadError {
-                cause: format!("the server answered {status}"),
-                retry: Retry::for_reply(status, response.headers()),
-            });
-        }
-    }
-    let size = checksum.map(|checksum| checksum.bytes);
-    let progress = progress_bar(name, size.or(response.body().size_hint().exact()));
-    let mut body = CappedBody::new(response, ReplyLimit::uncharged(usize::MAX));
-    let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
-    while let Some(chunk) = unless_stalled(body.chunk()).await? {
-        bytes.extend_from_slice(&chunk);
-        progress.inc(chunk.len() as u64);
-        if bytes.len() as u64 > size.unwrap_or(MAX_FILE_BYTES) {
-            return Err(DownloadError::permanent("it is larger than it should be"));
-        }
-    }
-    let file = tokio::task::spawn_blocking(|| HashedFile::new(bytes)).await;
-    let file = file.map_err(|error| DownloadError::permanent(error.to_string()))?;
-    match checksum {
-        Some(checksum) if checksum.sha256 != file.sha256 => Err(DownloadError::permanent(format!(
-            "its SHA-256 is {} instead of {}",
-            file.sha256, checksum.sha256
-        ))),
-        _ => Ok(Some(file)),
-    }
+    Err("it is redirected too many times".into())
 }
 
 /// The progress bar is drawn only on a terminal.
@@ -299,15 +279,17 @@ fn progress_bar(name: &str, bytes: Option<u64>) -> ProgressBar {
 
 /// A failed write is only logged. An unwritable cache costs a download at each start, but should
 /// not stop the router from running.
-async fn save_to_cache(path: PathBuf, file: HashedFile) -> Result<HashedFile, String> {
-    let write = tokio::task::spawn_blocking(move || {
-        if let Err(error) = write_atomically(&path, &file.bytes) {
-            let path = path.display();
-            tracing::warn!("cannot write {path}, so it will be downloaded again: {error}");
-        }
-        file
-    });
-    write.await.map_err(|error| error.to_string())
+fn check_and_save(bytes: Vec<u8>, sha256: Option<String>, to: &Path) -> Result<HashedFile, String> {
+    let file = HashedFile::new(bytes);
+    if let Some(pinned) = sha256.filter(|it| *it != file.sha256) {
+        let found = file.sha256;
+        return Err(format!("its SHA-256 is {found} instead of {pinned}"));
+    }
+    if let Err(error) = write_atomically(to, &file.bytes) {
+        let path = to.display();
+        tracing::warn!("cannot write {path}, so it will be downloaded again: {error}");
+    }
+    Ok(file)
 }
 
 fn write_atomically(path: &Path, bytes: &[u8]) -> std::io::Result<()> {

@@ -18,10 +18,9 @@ fn abc() -> PinnedFile {
 }
 
 struct Mirror {
-    hub: Hub,
     repository: Repository,
     downloads: Arc<AtomicUsize>,
-    _cache: TempDir,
+    cache: TempDir,
 }
 
 impl Mirror {
@@ -43,28 +42,22 @@ impl Mirror {
         let endpoint = format!("http://{}/hf/", listener.local_addr().unwrap());
         tokio::spawn(async { axum::serve(listener, app).await });
         let cache = tempfile::tempdir().unwrap();
+        let models = cache.path().join("models");
         Self {
-            hub: Hub::new(&endpoint, cache.path().join("models")).unwrap(),
-            repository: Repository {
-                name: "acme/encoder".into(),
-                revision: "v1".into(),
-            },
+            repository: Repository::new(&endpoint, &models, "acme/encoder", "v1").unwrap(),
             downloads,
-            _cache: cache,
+            cache,
         }
     }
 
     async fn fetch(&self, checksum: Option<PinnedFile>) -> Result<Vec<u8>, String> {
         let names = ["onnx/absent.onnx", "onnx/model.onnx"];
-        let file = self
-            .hub
-            .file(&self.repository, &names, checksum.as_ref())
-            .await;
+        let file = self.repository.file(&names, checksum.as_ref()).await;
         file.map(|file| file.bytes)
     }
 
     fn path(&self) -> PathBuf {
-        self.hub.folder(&self.repository).join("onnx/model.onnx")
+        self.repository.folder.join("onnx/model.onnx")
     }
 
     fn downloads(&self) -> usize {
@@ -133,12 +126,17 @@ async fn the_error_for_a_missing_file_names_the_repository() {
 #[tokio::test]
 async fn an_unwritable_cache_does_not_fail_the_download() {
     let mirror = Mirror::serving(&[(200, "abc")]).await;
-    std::fs::write(&mirror.hub.cache, "a file instead of a folder").unwrap();
+    std::fs::write(
+        mirror.cache.path().join("models"),
+        "a file instead of a folder",
+    )
+    .unwrap();
     assert_eq!(mirror.fetch(Some(abc())).await.unwrap(), b"abc");
 }
 
 #[test]
 fn an_endpoint_that_is_not_a_url_is_explained() {
-    let error = Hub::new("mirror.example", PathBuf::new()).err().unwrap();
+    let repository = Repository::new("mirror.example", Path::new(""), "acme/encoder", "v1");
+    let error = repository.err().unwrap();
     assert!(error.starts_with("HF_ENDPOINT must be"), "{error}");
 }

@@ -70,13 +70,10 @@ pub(super) fn remove_pasted<'a>(mut lines: &[&'a str], asides: &mut Asides) -> V
         |line: &&&str| is_pasted(line) || line.starts_with('\t') || line.starts_with("  ");
     let mut own = Vec::new();
     while let [first, rest @ ..] = lines {
-        let length = if !rest.is_empty() && is_pasted(first) {
-            1 + rest.iter().take_while(continues).count()
-        } else {
-            1
-        };
-        let (block, later) = lines.split_at(length);
-        if length == 1 {
+        let is_start = !rest.is_empty() && is_pasted(first);
+        let following = rest.iter().take_while(|it| is_start && continues(it));
+        let (block, later) = lines.split_at(1 + following.count());
+        if block.len() == 1 {
             own.push(*first);
         } else {
             let kind = log_or_code(block.iter().copied());

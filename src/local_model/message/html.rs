@@ -23,11 +23,9 @@ pub(super) fn is_element(name: &str) -> bool {
 
 /// A text that only mentions a tag is not HTML.
 pub(super) fn is_html(text: &str) -> bool {
-    let first = FIRST_TAG
-        .captures(text)
-        .map(|found| found[1].to_ascii_lowercase());
-    first.is_some_and(|name| name.starts_with('!') || is_element(&name))
-        || LINE_BREAK.is_match(text)
+    let first = FIRST_TAG.captures(text);
+    let opens = |name: &str| name.starts_with('!') || is_element(&name.to_ascii_lowercase());
+    first.is_some_and(|found| opens(&found[1])) || LINE_BREAK.is_match(text)
 }
 
 /// An element whose text is not the sender's own.

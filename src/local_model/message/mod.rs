@@ -85,15 +85,10 @@ impl Asides {
 
     /// Returns the index of the first part among those that are most likely to hold the request.
     fn most_likely(&self) -> Option<usize> {
-        let usable = self
-            .0
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.priority > Priority::Excluded && has_words(&it.text));
-        let best = usable
-            .rev()
-            .max_by_key(|(_, it)| (it.priority, it.kind == Ignored::Quoted));
-        best.map(|(index, _)| index)
+        let is_usable = |it: &Aside| it.priority > Priority::Excluded && has_words(&it.text);
+        let usable = (0..self.0.len()).filter(|&index| is_usable(&self.0[index]));
+        let rank = |it: &Aside| (it.priority, it.kind == Ignored::Quoted);
+        usable.rev().max_by_key(|&index| rank(&self.0[index]))
     }
 }
 
@@ -123,14 +118,11 @@ pub(super) struct Message {
 impl Message {
     /// Reads an input. Unless `clean` is set, all of its text is the request.
     pub(super) fn read(input: &Content, clean: bool) -> Self {
-        let lines = input
-            .as_json()
-            .map(|json| json_text::extract_lines(json.get()));
-        let texts = match &lines {
-            Some(lines) => lines.iter().map(String::as_str).collect(),
-            None => vec![input.as_str()],
-        };
-        Self::of_texts(&texts, if clean { MAX_DEPTH } else { 0 })
+        let depth = if clean { MAX_DEPTH } else { 0 };
+        match input.as_json() {
+            Some(json) => Self::of_texts(&json_text::extract_lines(json.get()), depth),
+            None => Self::of_texts(&[input.as_str()], depth),
+        }
     }
 
     /// Returns the sender's own words in an earlier turn.
@@ -138,12 +130,12 @@ impl Message {
         Self::of_texts(&[turn], usize::from(clean)).request
     }
 
-    fn of_texts(texts: &[&str], depth: usize) -> Self {
+    fn of_texts(texts: &[impl AsRef<str>], depth: usize) -> Self {
         let bytes = MAX_BYTES / texts.len().max(1);
-        let texts: Vec<String> = texts
+        let shortened = texts
             .iter()
-            .map(|text| truncate::ends(text, bytes, "\n"))
-            .collect();
+            .map(|it| truncate::ends(it.as_ref(), bytes, "\n"));
+        let texts = Vec::from_iter(shortened);
         let whole = || Self {
             request: texts.join("\n"),
             ..Self::default()
@@ -152,11 +144,7 @@ impl Message {
             return whole();
         }
         let mut asides = Asides::default();
-        let own: Vec<String> = texts
-            .iter()
-            .map(|text| own_text(text, &mut asides))
-            .collect();
-        let own = own.join("\n");
+        let own = Vec::from_iter(texts.iter().map(|it| own_text(it, &mut asides))).join("\n");
 
         let mut remarks = Asides::default();
         let mut request = negation::remove(&greetings::remove(&own, &mut remarks), &mut remarks);
@@ -181,13 +169,11 @@ impl Message {
             return whole();
         }
         let is_short = text::word_count(&request) <= SHORT_REQUEST_WORDS;
-        let alternative = asides
-            .most_likely()
-            .map(|index| asides.0[index].as_alternative(is_short, depth));
+        let likeliest = asides.most_likely().map(|index| &asides.0[index]);
         let mut message = Self {
             is_automatic: automatic::is_automatic(&request),
             request,
-            alternative,
+            alternative: likeliest.map(|it| it.as_alternative(is_short, depth)),
             ignored: Vec::new(),
         };
         message.record_ignored(&asides);
@@ -210,9 +196,8 @@ impl Aside {
             Priority::Fallback if request_is_short || self.kind != Ignored::Markup => (0.0, 0.85),
             _ => (0.0, 0.4),
         };
-        let text = Message::of_texts(&[&self.text], depth - 1).request;
         Alternative {
-            text,
+            text: Message::of_texts(&[&self.text], depth - 1).request,
             kind: self.kind,
             least_share,
             most_share,

@@ -46,20 +46,19 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
         index += 1;
         let later = &all[index..];
         let words = without_filler(clause);
-        let contrast = UNPUNCTUATED_CONTRAST
-            .find(clause.text)
-            .filter(|_| !clause.text.contains(['"', '“']));
-        let has_contrast = contrast.is_some()
-            || later
-                .first()
-                .is_some_and(|next| CONTRAST.is_match(&next.words));
+        let contrast = UNPUNCTUATED_CONTRAST.find(clause.text);
+        let contrast = contrast.filter(|_| !clause.text.contains(['"', '“']));
+        let end = contrast.map_or(clause.text.len(), |found| found.start());
+        let (negated, rest) = clause.text.split_at(end);
+        let is_contrast = |next: &Clause| CONTRAST.is_match(&next.words);
+        let has_contrast = contrast.is_some() || later.first().is_some_and(is_contrast);
         let is_refused = DISLIKE.is_match(words) && has_contrast
             || REFUSAL.is_match(words) && !NOT_A_REFUSAL.is_match(words);
         let priority = if DISMISSAL.is_match(words) {
             Priority::Excluded
         } else if is_refused {
             Priority::Doubtful
-        } else if is_closed(&clause.text[..contrast.map_or(clause.text.len(), |it| it.start())]) {
+        } else if is_closed(negated) {
             if ANAPHORIC.is_match(words) && !is_request(&own[last_kept..]) {
                 let topic = own.split_off(last_kept);
                 asides.add(Ignored::Negated, Priority::Doubtful, &topic);
@@ -71,9 +70,6 @@ pub(super) fn remove(text: &str, asides: &mut Asides) -> String {
             continue;
         };
         last_kept = own.len();
-        let (negated, rest) = clause
-            .text
-            .split_at(contrast.map_or(clause.text.len(), |found| found.start()));
         asides.add(Ignored::Negated, priority, negated);
         own.push_str(rest);
         let mut following = later.iter().take(MAX_DISMISSED_CLAUSES);

@@ -18,10 +18,7 @@ patterns! {
 
 /// Returns the lines that the sender wrote.
 pub(super) fn remove<'a>(lines: &[&'a str], asides: &mut Asides) -> Vec<&'a str> {
-    let lower: Vec<String> = lines
-        .iter()
-        .map(|line| line.trim().to_lowercase())
-        .collect();
+    let lower = Vec::from_iter(lines.iter().map(|line| line.trim().to_lowercase()));
     let mut own: Vec<&str> = Vec::new();
     let mut has_own_text = false;
     let mut index = 0;
@@ -39,23 +36,14 @@ pub(super) fn remove<'a>(lines: &[&'a str], asides: &mut Asides) -> Vec<&'a str>
                 quote(&lines[index..].join("\n"));
                 break;
             }
-        } else if let Some(length) = header_length(from_here) {
+        } else if let Some((length, subject)) = headers(from_here) {
             if has_own_text {
                 quote(&lines[index..].join("\n"));
                 break;
             }
             // These are the message's own headers, of which only the subject says what it is about.
-            let is_subject = |&at: &usize| {
-                HEADER
-                    .captures(&lower[at])
-                    .is_some_and(|it| it.get(2).is_some())
-            };
-            let subject = (index..index + length).find(is_subject);
-            own.extend(
-                subject
-                    .and_then(|at| lines[at].split_once(':'))
-                    .map(|(_, subject)| subject),
-            );
+            let subject = subject.and_then(|at| lines[index + at].split_once(':'));
+            own.extend(subject.map(|(_, subject)| subject));
             has_own_text = true;
             index += length;
         } else {
@@ -92,17 +80,17 @@ fn is_wrapped(line: &str) -> bool {
         && !line.ends_with(['.', '?', '!'])
 }
 
-/// If these lines begin with a mail's headers, returns how many those take. A form with the fields
-/// "From" and "To", as for a journey, has neither an address nor a subject.
-fn header_length(lines: &[String]) -> Option<usize> {
+/// If these lines begin with a mail's headers, returns how many those take, and the index of the
+/// subject. A form with the fields "From" and "To", as for a journey, has neither an address nor a
+/// subject.
+fn headers(lines: &[String]) -> Option<(usize, Option<usize>)> {
     /// No client writes more headers than this, and the limit keeps the search linear.
     const MAX_HEADERS: usize = 8;
-    let headers: Vec<_> = lines
-        .iter()
-        .take(MAX_HEADERS)
-        .map_while(|line| HEADER.captures(line))
-        .collect();
-    let has = |group| headers.iter().any(|header| header.get(group).is_some());
-    let has_address = lines[..headers.len()].iter().any(|line| line.contains('@'));
-    (headers.len() >= 2 && has(1) && (has(2) || has_address)).then_some(headers.len())
+    let first_lines = lines.iter().take(MAX_HEADERS);
+    let headers = Vec::from_iter(first_lines.map_while(|line| HEADER.captures(line)));
+    let find = |group| headers.iter().position(|it| it.get(group).is_some());
+    let (length, sender, subject) = (headers.len(), find(1), find(2));
+    let has_address = lines[..length].iter().any(|line| line.contains('@'));
+    let is_mail = length >= 2 && sender.is_some() && (subject.is_some() || has_address);
+    is_mail.then_some((length, subject))
 }

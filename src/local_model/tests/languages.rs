@@ -103,11 +103,7 @@ async fn short_english_requests_are_readable_although_the_vocabulary_lacks_their
 
 /// Returns settings for a copy of the default encoder that has this profile.
 async fn with_profile(folder: &std::path::Path, profile: &str) -> LocalSettings {
-    let files = ModelSource::parse(DEFAULT_MODEL)
-        .unwrap()
-        .files()
-        .await
-        .unwrap();
+    let files = files::locate(files::DEFAULT_MODEL).await.unwrap();
     for (name, bytes) in [
         ("model.onnx", &*files.model.bytes),
         ("tokenizer.json", &files.tokenizer.bytes),
