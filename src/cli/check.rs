@@ -1,11 +1,12 @@
 //! `decision-router check`, which validates the configuration and asks each model a test question.
 
+use std::iter::once;
 use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::terminal::sanitize;
-use super::{Failure, note, print};
+use super::terminal::{counted, sanitize};
+use super::{Failure, print, warn};
 use crate::chain::Stage;
 use crate::config::{Config, Overrides};
 use crate::decision::{Answer, Candidate, Query};
@@ -20,26 +21,18 @@ const SAMPLE_AGENTS: [(&str, &str); 2] = [
 pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     let mut config = Config::load(overrides).map_err(Failure::usage)?;
     print("The configuration is valid.\n")?;
-    for warning in config.store.warnings() {
-        note(&format!("warning: {warning}"));
-    }
-    for warning in config.agent_warnings() {
-        note(&format!("warning: {warning}"));
-    }
+    config.store.warnings().into_iter().for_each(warn);
+    config.agent_warnings().into_iter().for_each(warn);
     config.add_llm_to_models();
     let chain = config.chain(None, None).await.map_err(Failure::failed)?;
-    let reads_questions = chain.reads_questions();
     let routers = config.routers.iter();
     let routers = routers.map(|(name, settings)| (format!("routers.{name}"), settings));
-    for (table, settings) in [("routing".into(), &config.routing)]
-        .into_iter()
-        .chain(routers)
-    {
-        for warning in settings.unused_warnings(reads_questions) {
-            note(&format!("warning: [{table}] {warning}"));
+    for (table, settings) in once(("routing".into(), &config.routing)).chain(routers) {
+        for warning in settings.unused_warnings(chain.reads_questions()) {
+            warn(format!("[{table}] {warning}"));
         }
     }
-    let mut failed = 0;
+    let (mut failed, all) = (0, chain.stages().len());
     for stage in chain.stages() {
         let name = stage.model.name();
         let line = match ask(stage, &config).await {
@@ -53,10 +46,7 @@ pub(super) async fn run(overrides: &Overrides) -> Result<(), Failure> {
     }
     match failed {
         0 => Ok(()),
-        _ => Err(Failure::failed(format!(
-            "{failed} of {} models failed",
-            chain.stages().len()
-        ))),
+        _ => Err(Failure::failed(format!("{failed} of {all} models failed"))),
     }
 }
 
@@ -112,10 +102,7 @@ async fn ask(stage: &Stage, config: &Config) -> Result<String, String> {
 }
 
 fn cost(answer: &Answer) -> String {
-    let calls = match answer.calls {
-        1 => "1 call".into(),
-        calls => format!("{calls} calls"),
-    };
+    let calls = counted(answer.calls, "call");
     match answer.usage {
         Some(usage) => format!(
             "{calls}, with {} input and {} output tokens",

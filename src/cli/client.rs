@@ -12,6 +12,8 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::{Failure, note};
+use crate::agent::template::RESERVED;
+use crate::json::FieldError;
 use crate::outbound::{
     CappedBody, HttpClient, Proxies, ReplyLimit, Request, Retry, Tls, parse_url, secret_header,
     with_retries,
@@ -67,13 +69,12 @@ pub(super) struct ApiProblem {
     code: String,
     pub detail: String,
     #[serde(default)]
-    pub errors: Vec<FieldProblem>,
+    pub errors: Vec<FieldError>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct FieldProblem {
-    pub field: String,
-    pub message: String,
+/// Encodes a part of a path, or a query's value.
+pub(super) fn encoded(text: &str) -> String {
+    percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
 }
 
 fn non_empty(value: &Option<String>) -> Option<&str> {
@@ -114,16 +115,9 @@ impl Client {
         })
     }
 
-    /// Sends a request and parses its response. Any status other than a success is an error.
-    pub(super) async fn ask<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<String>,
-    ) -> Result<T, Failure> {
-        let reply = self.send(method, path, body).await?;
-        self.check(&reply)?;
-        self.parse(&reply)
+    /// Fetches and parses a resource. Any status other than a success is an error.
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+        self.read(&self.send(Method::GET, path, None).await?)
     }
 
     pub(super) async fn send(
@@ -168,10 +162,7 @@ impl Client {
         };
         let (status, retry) = (response.status(), Retry::from_headers(response.headers()));
         let mut body = CappedBody::new(response, ReplyLimit::uncharged(usize::MAX));
-        let body = body
-            .read_to_end()
-            .await
-            .map_err(|error| self.no_reply(error))?;
+        let body = body.read_to_end().await.map_err(|it| self.no_reply(it))?;
         let problem = serde_json::from_slice(&body).ok();
         Ok(ApiResponse {
             status,
@@ -182,13 +173,11 @@ impl Client {
     }
 
     pub(super) fn check(&self, reply: &ApiResponse) -> Result<(), Failure> {
-        let Some(ApiProblem { code, detail, .. }) = &reply.problem else {
-            return if reply.status.is_success() {
-                Ok(())
-            } else {
-                Err(self.not_a_router(reply))
-            };
-        };
+        if reply.status.is_success() {
+            return Ok(());
+        }
+        let problem = reply.problem.as_ref();
+        let ApiProblem { code, detail, .. } = problem.ok_or_else(|| self.not_a_router(reply))?;
         let (code, hint) = match (code.as_str(), &self.authorization) {
             ("unauthorized", None) => {
                 let message =
@@ -204,6 +193,11 @@ impl Client {
             _ => (Failure::FAILED, ""),
         };
         Err(Failure::new(code, format!("{detail}{hint}")))
+    }
+
+    /// Parses a successful response. Any other is an error.
+    pub(super) fn read<T: DeserializeOwned>(&self, reply: &ApiResponse) -> Result<T, Failure> {
+        self.check(reply).and_then(|()| self.parse(reply))
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self, reply: &ApiResponse) -> Result<T, Failure> {

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 
 use clap::{Args, Subcommand};
-use hyper::Method;
-use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::client::{Client, Connection, Needs};
+use super::client::{Client, Connection, Needs, encoded};
+use super::terminal::{counted, sanitize};
 use super::{Failure, note, print};
-use crate::agent::template::RESERVED;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -52,14 +50,13 @@ struct Export {
 pub(super) async fn run(args: FeedbackArgs) -> Result<(), Failure> {
     let client = Client::new(&args.connection, Needs::Admin)?;
     let Action::Export { source, router } = args.action;
-    let (source, router) = (source.unwrap_or_default(), router.unwrap_or_default());
-    let router = utf8_percent_encode(&router, RESERVED);
+    let source = source.unwrap_or_default();
+    let router = encoded(&router.unwrap_or_default());
     let path = format!("/feedback/export?limit=1000&source={source}&router={router}");
-    let Export { cases, left_out } = client.ask(Method::GET, &path, None).await?;
+    let Export { cases, left_out } = client.get(&path).await?;
     let lines = String::from_iter(cases.iter().flat_map(|case| [case.get(), "\n"]));
-    print(&super::terminal::sanitize(&lines))?;
-    let plural = if cases.len() == 1 { "" } else { "s" };
-    note(&format!("Exported {} case{plural}.", cases.len()));
+    print(&sanitize(&lines))?;
+    note(&format!("Exported {}.", counted(cases.len(), "case")));
     for (reason, count) in left_out {
         note(&format!("Left out {count} {reason}."));
     }

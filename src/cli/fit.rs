@@ -38,9 +38,8 @@ fn name_and_factor(text: &str) -> Result<(String, f32), &'static str> {
 fn change(tasks: &mut [Task], name: &str, how: impl Fn(&mut Task)) -> Result<(), Failure> {
     let is_named = |task: &Task| task.name == name || task.name.split('-').next() == Some(name);
     if !tasks.iter().any(is_named) {
-        return Err(Failure::usage(format!(
-            "there is no task or source {name:?}"
-        )));
+        let message = format!("there is no task or source {name:?}");
+        return Err(Failure::usage(message));
     }
     tasks.iter_mut().filter(|it| is_named(it)).for_each(how);
     Ok(())
@@ -60,7 +59,7 @@ pub(super) async fn run(args: FitArgs) -> Result<(), Failure> {
     }
     tasks.retain(|task| task.importance > 0.0);
     let progress = progress_bar(tasks.len(), "tasks encoded");
-    let fitted = fit(args.model, tasks, &progress).await;
+    let fitted = fit(args.model.as_deref(), tasks, &progress).await;
     progress.finish_and_clear();
     print(&fitted.map_err(Failure::failed)?)
 }

@@ -181,6 +181,10 @@ fn note(text: &str) {
     log_queue::flush(log_queue::EXIT_TIMEOUT);
 }
 
+fn warn(warning: impl std::fmt::Display) {
+    note(&format!("warning: {warning}"));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

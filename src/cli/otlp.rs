@@ -34,11 +34,8 @@ pub(super) fn provider(warnings: &mut Vec<String>) -> Option<SdkTracerProvider> 
     let mut protocol = Protocol::HttpBinary;
     for prefix in ["OTEL_EXPORTER_OTLP", "OTEL_EXPORTER_OTLP_TRACES"] {
         choice(&format!("{prefix}_COMPRESSION"), "none", warnings);
-        match choice(
-            &format!("{prefix}_PROTOCOL"),
-            "http/protobuf, http/json",
-            warnings,
-        ) {
+        let variable = format!("{prefix}_PROTOCOL");
+        match choice(&variable, "http/protobuf, http/json", warnings) {
             Some("http/json") => protocol = Protocol::HttpJson,
             Some(_) => protocol = Protocol::HttpBinary,
             None => {}
@@ -88,12 +85,8 @@ fn sampler(warnings: &mut Vec<String>) -> Sampler {
 
 /// Returns the first of the `supported` values that a variable lists, in any letter case.
 fn choice(name: &str, supported: &'static str, warnings: &mut Vec<String>) -> Option<&'static str> {
-    let given = env_var(name)?;
-    let is_given = |value: &&str| {
-        given
-            .split(',')
-            .any(|it| it.trim().eq_ignore_ascii_case(value))
-    };
+    let given = env_var(name)?.to_ascii_lowercase();
+    let is_given = |value: &&str| given.split(',').any(|it| it.trim() == *value);
     let found = supported.split(", ").find(is_given);
     if found.is_none() {
         warnings.push(format!(

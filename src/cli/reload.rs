@@ -28,10 +28,8 @@ pub(super) async fn run(
         let result = routes.service().reload(switch).await;
         match &result {
             Ok(changes) => {
-                tracing::info!(
-                    changed = changes.changed.join(","),
-                    "reloaded the config file"
-                );
+                let changed = changes.changed.join(",");
+                tracing::info!(changed, "reloaded the config file");
                 if !changes.needs_restart.is_empty() {
                     let settings = changes.needs_restart.join(",");
                     tracing::warn!(

@@ -1,6 +1,7 @@
 //! `decision-router serve`, which starts the server, and on a signal reloads it or shuts it down
 //! gracefully.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -18,23 +19,15 @@ use crate::service::Service;
 pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     let config = Config::load(overrides).map_err(Failure::usage)?;
     let _telemetry = Telemetry::start(config.server.json_logs, "info")?;
-    block_on(async {
-        let mut stop = signals::stop()?;
-        let reloads = signals::reload()?;
-        let server = tokio::select! {
-            server = start(config, Vec::new(), reloads) => server?,
-            _ = stop.next() => return Ok(()),
-        };
-        serve(server, stop).await
-    })
+    block_on(async { serve(config, Vec::new(), signals::reload()?, async |_| Ok(())).await })
 }
 
 /// Loads the models, registers `specs` and returns a server that is listening.
-pub(super) async fn start(
+async fn start(
     config: Config,
     specs: Vec<AgentSpec>,
     signals: Signals,
-) -> Result<Server, Failure> {
+) -> Result<(Server, SocketAddr), Failure> {
     let listen = config.server.listen;
     let listen_error = |error| {
         Failure::failed(format!(
@@ -69,12 +62,22 @@ pub(super) async fn start(
     tokio::spawn(reload::run(routes, requests, signals));
     let address = server.address().map_err(listen_error)?;
     tracing::info!(agents, models, "listening on http://{address}");
-    Ok(server)
+    Ok((server, address))
 }
 
 /// Serves until the first signal, and then drains the requests in flight. A second signal stops the
-/// server immediately.
-pub(super) async fn serve(server: Server, mut stop: Signals) -> Result<(), Failure> {
+/// server immediately, and so does a failure of `once_listening`.
+pub(super) async fn serve(
+    config: Config,
+    specs: Vec<AgentSpec>,
+    reloads: Signals,
+    once_listening: impl AsyncFnOnce(SocketAddr) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let mut stop = signals::stop()?;
+    let (server, address) = tokio::select! {
+        started = start(config, specs, reloads) => started?,
+        _ = stop.next() => return Ok(()),
+    };
     let (drain, drain_requested) = tokio::sync::oneshot::channel();
     let signals = async {
         stop.next().await;
@@ -84,5 +87,6 @@ pub(super) async fn serve(server: Server, mut stop: Signals) -> Result<(), Failu
     tokio::select! {
         () = server.run(async { drain_requested.await.unwrap_or(()) }) => Ok(()),
         () = signals => Err(Failure::failed("stopped with requests in flight")),
+        Err(failure) = once_listening(address) => Err(failure),
     }
 }

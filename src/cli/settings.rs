@@ -4,8 +4,6 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::{Map, Number, Value};
 
-use crate::json::FieldError;
-
 /// The settings that `off` turns off.
 const OPTIONAL: [&str; 5] = [
     "activation_threshold",
@@ -66,9 +64,4 @@ pub(super) fn to_fields(flags: &impl Serialize) -> Map<String, Value> {
         Some((name, value))
     };
     flags.into_iter().flatten().filter_map(field).collect()
-}
-
-/// Formats a setting's error with the name of its flag.
-pub(super) fn flag_error(error: &FieldError) -> String {
-    format!("--{} {}", error.field.replace('_', "-"), error.message)
 }

@@ -69,10 +69,7 @@ pub(super) fn percent(share: impl Into<Option<f64>>) -> String {
 pub(super) fn table(indent: &str, layout: &str, rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
-        cells
-            .map(|cell| measure_text_width(cell))
-            .max()
-            .unwrap_or(0)
+        cells.map(|it| measure_text_width(it)).fold(0, usize::max)
     };
     let columns = layout.chars().enumerate().map(|(column, side)| match side {
         'r' => (width(column), Alignment::Right),
@@ -82,10 +79,20 @@ pub(super) fn table(indent: &str, layout: &str, rows: &[Vec<String>]) -> String 
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&columns);
         let cells = cells.map(|(cell, &(width, side))| pad_str(cell, width, side, None));
-        let cells: Vec<_> = cells.collect();
-        format!("{indent}{}\n", cells.join("  ").trim_end())
+        format!("{indent}{}\n", Vec::from_iter(cells).join("  ").trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+/// Formats lines whose cells are separated by tabs as a [`table`].
+pub(super) fn align(indent: &str, layout: &str, text: &str) -> String {
+    let row = |line: &str| line.split('\t').map(String::from).collect();
+    table(indent, layout, &Vec::from_iter(text.lines().map(row)))
+}
+
+/// Formats a count, such as "1 agent" or "2 agents".
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

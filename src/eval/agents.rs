@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use super::{FileError, TextFile};
-use crate::agent::{AgentSpec, Threshold, name_key};
+use crate::agent::{AgentSpec, name_key};
 use crate::json::{self, Fields, nearest};
 use crate::limits::Limits;
 use crate::outbound::REDACTED;
@@ -32,13 +32,12 @@ impl AgentSet {
         self.0.values()
     }
 
-    pub(super) fn name(&self, index: usize) -> &str {
-        &self.0[index].name
+    pub(super) fn spec(&self, index: usize) -> &AgentSpec {
+        &self.0[index]
     }
 
-    /// The agent's own `activation_threshold`.
-    pub(super) fn threshold(&self, index: usize) -> Option<Threshold> {
-        self.0[index].activation_threshold
+    pub(super) fn name(&self, index: usize) -> &str {
+        &self.0[index].name
     }
 
     pub(super) fn index_of(&self, name: &str) -> Option<usize> {
@@ -69,27 +68,27 @@ impl AgentSet {
 fn read_file(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileError> {
     let mut lines = IndexMap::new();
     let records = file.records("agents", "name")?;
-    file.collect_results(records.iter().map(|record| {
-        let spec = Fields::read(record.json, |fields| {
+    file.collect_results(records.into_iter().map(|(line, record)| {
+        let spec = Fields::read(record, |fields| {
             if !fields.has("name") {
                 fields.reject("name", "is required");
             }
             // An export redacts the parts of a URL that came from environment variables, so the
             // result may not be a valid URL.
             let is_redacted = |url: &RawValue| url.get().contains(REDACTED);
-            if json::lookup(record.json, ["url"]).is_some_and(is_redacted) {
+            if json::lookup(record, ["url"]).is_some_and(is_redacted) {
                 fields.ignore(&["url"]);
             }
-            if json::lookup(record.json, ["oauth2", "token_url"]).is_some_and(is_redacted) {
+            if json::lookup(record, ["oauth2", "token_url"]).is_some_and(is_redacted) {
                 fields.ignore(&["oauth2"]);
             }
             AgentSpec::read_without_url(fields, limits)
         });
         let spec = spec.map_err(|invalid| invalid.to_string());
-        let unique = |spec: AgentSpec| match lines.insert(name_key(&spec.name), record.line) {
+        let unique = |spec: AgentSpec| match lines.insert(name_key(&spec.name), line) {
             Some(line) => Err(format!("the name {:?} is taken by line {line}", spec.name)),
             None => Ok(spec),
         };
-        (record.line, spec.and_then(unique))
+        (line, spec.and_then(unique))
     }))
 }

@@ -1,5 +1,7 @@
 //! Reads and validates labelled cases. A case is a request and the agents that should receive it.
 
+use std::collections::BTreeSet;
+
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -17,27 +19,24 @@ type CaseFields = IndexMap<String, Box<RawValue>>;
 
 /// A case whose request has not been validated yet, because validation needs a router.
 pub(super) struct UncheckedCase {
-    line: usize,
+    pub line: usize,
     fields: CaseFields,
     expected: Vec<usize>,
 }
 
 impl UncheckedCase {
-    /// Returns the case's line, and the case in the form that fitting the local model's weights needs.
-    pub(super) fn into_labelled(self, agents: &AgentSet) -> (usize, Result<LabelledCase, String>) {
-        let labelled = || {
-            let input = self.fields.get("input").ok_or("input is required")?;
-            let history = self.fields.get("history").map_or("[]", |json| json.get());
-            let history: Vec<Turn> = serde_json::from_str(history)
-                .map_err(|error| format!("history must be a list of turns: {error}"))?;
-            Ok(LabelledCase {
-                input: Content::from_json(input),
-                last_agent: Turn::last_agent(&history).and_then(|name| agents.index_of(name)),
-                history,
-                expected: self.expected,
-            })
-        };
-        (self.line, labelled())
+    /// Returns the case in the form that fitting the local model's weights needs.
+    pub(super) fn into_labelled(self, agents: &AgentSet) -> Result<LabelledCase, String> {
+        let input = self.fields.get("input").ok_or("input is required")?;
+        let history = self.fields.get("history").map_or("[]", |json| json.get());
+        let history: Vec<Turn> = serde_json::from_str(history)
+            .map_err(|error| format!("history must be a list of turns: {error}"))?;
+        Ok(LabelledCase {
+            input: Content::from_json(input),
+            last_agent: Turn::last_agent(&history).and_then(|name| agents.index_of(name)),
+            history,
+            expected: self.expected,
+        })
     }
 }
 
@@ -57,10 +56,7 @@ pub(super) struct Case {
 
 impl Case {
     pub(super) fn expected_names<'a>(&self, agents: &'a AgentSet) -> Vec<&'a str> {
-        self.expected
-            .iter()
-            .map(|&index| agents.name(index))
-            .collect()
+        Vec::from_iter(self.expected.iter().map(|&index| agents.name(index)))
     }
 
     /// Returns a field as text, or `None` if it is absent, null or empty.
@@ -77,63 +73,49 @@ impl Case {
 /// Returns the name of the field to group by, as the cases spell it. CSV column names are read in
 /// lower case, so `wanted` also matches in another letter case.
 pub(super) fn find_field(wanted: &str, other_fields: &IndexSet<String>) -> Result<String, String> {
-    let known: Vec<&str> = other_fields
-        .iter()
-        .map(String::as_str)
-        .chain(["expected", "input", "decision_input"])
-        .collect();
+    let mut known = Vec::from_iter(other_fields.iter().map(String::as_str));
+    known.extend(["expected", "input", "decision_input"]);
+    let same_letters = |name: &&&str| name.to_lowercase() == wanted.to_lowercase();
     let exact = known.iter().find(|&&name| name == wanted);
-    let found = exact.or_else(|| {
-        known
-            .iter()
-            .find(|name| name.to_lowercase() == wanted.to_lowercase())
-    });
+    let found = exact.or_else(|| known.iter().find(same_letters));
     found.map(|&name| name.to_owned()).ok_or_else(|| {
-        format!(
-            "has no field or column {wanted:?} for --group-by; use one of: {}",
-            known.join(", ")
-        )
+        let known = known.join(", ");
+        format!("has no field or column {wanted:?} for --group-by; use one of: {known}")
     })
 }
 
-/// Returns the file's cases, and the names of the fields or columns that play no part in routing.
-pub(super) fn read(
-    file: &TextFile,
-    agents: &AgentSet,
-) -> Result<(Vec<UncheckedCase>, IndexSet<String>), FileError> {
-    let records: Vec<(usize, Result<CaseFields, String>)> = if file.is_json() {
+pub(super) fn read(file: &TextFile, agents: &AgentSet) -> Result<Vec<UncheckedCase>, FileError> {
+    let records = if file.is_json() {
         let parse = |json: &RawValue| {
             let fields = serde_json::from_str(json.get());
             fields.map_err(|_| "must be an object with input and expected".to_owned())
         };
         let records = file.records("cases", "input")?.into_iter();
-        records.map(|r| (r.line, parse(r.json))).collect()
+        Vec::from_iter(records.map(|(line, json)| (line, parse(json))))
     } else {
-        let rows = file.rows(&["input", "expected"])?.into_iter();
-        rows.map(|(line, cells)| (line, cells.and_then(row_to_fields)))
-            .collect()
+        let rows = file.rows()?.into_iter();
+        Vec::from_iter(rows.map(|(line, cells)| (line, cells.and_then(row_to_fields))))
     };
-    let mut ignored = IndexSet::new();
-    let cases = file.collect_results(records.into_iter().map(|(line, fields)| {
-        let unchecked = fields.and_then(|fields| {
-            let expected = parse_expected(fields.get("expected").map(Box::as_ref), agents)?;
-            for (name, json) in &fields {
-                if name != "expected" && !is_request_field(name, json) {
-                    ignored.insert(name.clone());
-                }
-            }
-            Ok(UncheckedCase {
-                line,
-                fields,
-                expected,
-            })
-        });
-        (line, unchecked)
-    }))?;
-    if cases.is_empty() {
+    if records.is_empty() {
         return Err(file.error("holds no cases"));
     }
-    Ok((cases, ignored))
+    file.collect_results(records.into_iter().map(|(line, fields)| {
+        let unchecked = |fields: CaseFields| {
+            Ok(UncheckedCase {
+                line,
+                expected: parse_expected(&fields, agents)?,
+                fields,
+            })
+        };
+        (line, fields.and_then(unchecked))
+    }))
+}
+
+/// Returns the names of the fields or columns that play no part in routing.
+pub(super) fn other_fields(cases: &[UncheckedCase]) -> IndexSet<String> {
+    let fields = cases.iter().flat_map(|case| &case.fields);
+    let others = fields.filter(|(name, json)| *name != "expected" && !is_request_field(name, json));
+    others.map(|(name, _)| name.clone()).collect()
 }
 
 /// Whether a field of a case is passed on in the body of a `POST /route`. Only a JSON list narrows the
@@ -145,9 +127,8 @@ fn is_request_field(name: &str, json: &RawValue) -> bool {
 
 /// As with `agents`, only a JSON list counts.
 fn scope_of(fields: &CaseFields) -> Scope {
-    let scope = fields
-        .get("key_tags")
-        .map(|json| serde_json::from_str(json.get()));
+    let tags = fields.get("key_tags");
+    let scope = tags.map(|json| serde_json::from_str(json.get()));
     scope.and_then(Result::ok).unwrap_or_default()
 }
 
@@ -164,7 +145,8 @@ fn row_to_fields(cells: IndexMap<String, String>) -> Result<CaseFields, String> 
     cells.into_iter().map(field).collect()
 }
 
-fn parse_expected(json: Option<&RawValue>, agents: &AgentSet) -> Result<Vec<usize>, String> {
+fn parse_expected(fields: &CaseFields, agents: &AgentSet) -> Result<Vec<usize>, String> {
+    let json = fields.get("expected");
     let json = json.ok_or("expected is required; give [] where no agent fits")?;
     let cell = serde_json::from_str::<Option<String>>(json.get()).map(Vec::from_iter);
     let cells = cell.or_else(|_| serde_json::from_str(json.get()));
@@ -173,12 +155,9 @@ fn parse_expected(json: Option<&RawValue>, agents: &AgentSet) -> Result<Vec<usiz
     let is_list_syntax = |c: char| c.is_whitespace() || matches!(c, '[' | ']' | '"' | '\'');
     let names = cells.iter().flat_map(|cell| cell.split(NAME_SEPARATORS));
     let names = names.map(|name| name.trim_matches(is_list_syntax));
-    let indices = names.filter(|name| !name.is_empty());
-    let indices: Result<Vec<_>, _> = indices.map(|name| agents.resolve_expected(name)).collect();
-    let mut indices = indices?;
-    indices.sort_unstable();
-    indices.dedup();
-    Ok(indices)
+    let names = names.filter(|name| !name.is_empty());
+    let indices: Result<BTreeSet<_>, _> = names.map(|it| agents.resolve_expected(it)).collect();
+    indices.map(Vec::from_iter)
 }
 
 /// Validates the requests as `POST /route` would.

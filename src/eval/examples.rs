@@ -1,8 +1,6 @@
 //! Gives the agents under evaluation the examples that a server would have the LLM write. They are
 //! cached on disk, so that a second run costs nothing and gives the same figures.
 
-use std::path::{Path, PathBuf};
-
 use futures_util::{StreamExt, stream};
 use indicatif::ProgressBar;
 
@@ -19,10 +17,10 @@ pub(super) async fn generate(
     progress: &ProgressBar,
 ) -> Result<Vec<String>, EvalError> {
     let all = registry.snapshot();
-    let agents = Vec::from_iter(
-        all.all()
-            .filter_map(|it| Some((it, it.missing_examples()?))),
-    );
+    let agents = all
+        .all()
+        .filter_map(|it| Some((it, it.missing_examples()?)));
+    let agents = Vec::from_iter(agents);
     progress.set_length(agents.len() as u64);
     progress.tick();
     let results = stream::iter(agents).map(async |(agent, id)| {
@@ -33,25 +31,23 @@ pub(super) async fn generate(
     let results: Vec<_> = results.buffer_unordered(CONCURRENT_CALLS).collect().await;
     let failures = Vec::from_iter(results.iter().filter_map(|it| it.as_ref().err().cloned()));
     let written = Vec::from_iter(results.into_iter().flatten());
-    if let Some(cause) = failures.first().filter(|_| written.is_empty()) {
-        return Err(EvalError::Start(format!(
-            "no examples were written: {cause}"
-        )));
+    let (mut notes, model, count) = (Vec::new(), writer.llm.name(), written.len());
+    if count > 0 {
+        notes.push(format!("agents with examples that {model} wrote: {count}"));
+    }
+    if let Some(cause) = failures.first() {
+        if count == 0 {
+            return Err(EvalError::Start(format!(
+                "no examples were written: {cause}"
+            )));
+        }
+        let what = "agents for which no examples were written";
+        notes.push(format!("{what}: {} ({cause})", failures.len()));
     }
     let used = registry.use_generated(&written).await;
-    used.map_err(|error| EvalError::Start(error.to_string()))?;
+    used.map_err(EvalError::start)?;
     progress.finish_and_clear();
-
-    let (model, count) = (writer.llm.name(), written.len());
-    let generated =
-        (count > 0).then(|| format!("agents with examples that {model} wrote: {count}"));
-    let failed = failures.first().map(|cause| {
-        format!(
-            "agents for which no examples were written: {} ({cause})",
-            failures.len()
-        )
-    });
-    Ok(generated.into_iter().chain(failed).collect())
+    Ok(notes)
 }
 
 async fn cached_or_written(
@@ -60,8 +56,11 @@ async fn cached_or_written(
     id: &str,
     all: &Snapshot,
 ) -> Result<Vec<String>, String> {
-    let file = cache_file(writer, id);
-    if let Some(examples) = file.as_deref().and_then(read_cached) {
+    let model = stable_hash(&writer.llm.identity());
+    let name = format!("decision-router/examples/{model:016x}/{id}.json");
+    let file = dirs::cache_dir().map(|cache| cache.join(name));
+    let cached = file.as_ref().and_then(|file| std::fs::read(file).ok());
+    if let Some(examples) = cached.and_then(|json| serde_json::from_slice(&json).ok()) {
         return Ok(examples);
     }
     let examples = writer.write(agent, all).await;
@@ -72,14 +71,4 @@ async fn cached_or_written(
         std::fs::write(file, json::raw(&examples).get()).ok();
     }
     Ok(examples)
-}
-
-fn cache_file(writer: &ExampleWriter, id: &str) -> Option<PathBuf> {
-    let model = stable_hash(&writer.llm.identity());
-    let file = format!("decision-router/examples/{model:016x}/{id}.json");
-    Some(dirs::cache_dir()?.join(file))
-}
-
-fn read_cached(file: &Path) -> Option<Vec<String>> {
-    serde_json::from_slice(&std::fs::read(file).ok()?).ok()
 }

@@ -154,15 +154,12 @@ impl Thresholds {
                 continue;
             }
             let correct = |threshold| {
-                observed
-                    .iter()
-                    .filter(|(p, expected)| (*p >= threshold) == *expected)
-                    .count()
+                let is_correct = |&&(p, expected): &&(f64, bool)| (p >= threshold) == expected;
+                observed.iter().filter(is_correct).count()
             };
+            let current = planner::threshold(*own, &self.settings);
             let threshold = best_threshold(|threshold| correct(threshold) as f64);
-            if correct(threshold)
-                >= correct(planner::threshold(*own, &self.settings)) + MIN_GAIN_PER_AGENT
-            {
+            if correct(threshold) >= correct(current) + MIN_GAIN_PER_AGENT {
                 *own = threshold.try_into().ok();
             }
         }
@@ -182,14 +179,10 @@ impl Thresholds {
     /// Sets `accept_above` to the lowest value at which a single model reaches the target accuracy.
     /// It is unset if the model never reaches the target, or reaches it without a threshold.
     pub(super) fn fit_single_model(mut self, samples: &[&TuningSample]) -> Self {
-        let outcomes = samples
-            .iter()
-            .map(|s| (s.first.confidence, self.is_correct(s)));
-        let outcomes: Vec<_> = outcomes.collect();
+        let outcome = |it: &&TuningSample| (it.first.confidence, self.is_correct(it));
+        let outcomes = Vec::from_iter(samples.iter().map(outcome));
         let reliable = |&threshold: &f64| {
-            let confident = outcomes
-                .iter()
-                .filter(|(confidence, _)| *confidence >= threshold);
+            let confident = outcomes.iter().filter(|it| it.0 >= threshold);
             Proportion::of(confident.map(|&(_, correct)| correct)).share >= Some(TARGET_ACCURACY)
         };
         self.accept_above = grid().find(reliable).filter(|_| !reliable(&0.0));

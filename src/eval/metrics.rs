@@ -102,8 +102,7 @@ impl Measures {
             self.turned_away.add(is_rejected);
         } else {
             self.wrongly_turned_away.add(is_rejected);
-            self.top1
-                .add(best.is_some_and(|best| expected.contains(&best)));
+            self.top1.add(best.is_some_and(|it| expected.contains(&it)));
         }
         self.end_to_end.add(is_correct(mode, expected, selected));
         let selected = selected.unwrap_or_default();

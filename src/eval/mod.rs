@@ -14,16 +14,17 @@ mod results;
 mod tasks;
 mod tune;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agents::AgentSet;
 use cases::Case;
-pub(crate) use files::{FileError, TextFile, decode};
+pub(crate) use files::{FileError, TextFile};
 use indicatif::ProgressBar;
-pub(crate) use metrics::Proportion;
+pub(crate) use metrics::{Latency, PrecisionRecall, Proportion};
 use prediction::Prediction;
-pub(crate) use report::{Comparison, MessageCount, Report, Tuning};
+pub(crate) use report::{Comparison, Group, MessageCount, Report, Tuning};
 pub(crate) use tasks::read_tasks;
 
 use crate::chain::ModelKind;
@@ -55,6 +56,12 @@ pub(crate) enum EvalError {
     Write(PathBuf, std::io::Error),
 }
 
+impl EvalError {
+    fn start(error: impl ToString) -> Self {
+        Self::Start(error.to_string())
+    }
+}
+
 /// What to evaluate.
 pub(crate) struct EvalOptions {
     /// `config.routing` holds the settings under evaluation.
@@ -77,6 +84,7 @@ pub(crate) struct Evaluation {
     router: Arc<Router>,
     pub agents: AgentSet,
     cases: Vec<Case>,
+    /// What there was to note about reading the cases and generating examples.
     notes: Vec<String>,
     options: EvalOptions,
 }
@@ -89,7 +97,8 @@ impl Evaluation {
         if agents.specs().len() == 0 {
             return Err(EvalError::NoAgents);
         }
-        let (unchecked, mut ignored) = cases::read(&options.cases, &agents)?;
+        let unchecked = cases::read(&options.cases, &agents)?;
+        let mut ignored = cases::other_fields(&unchecked);
         if let Some(field) = &mut options.group_by {
             *field = cases::find_field(field, &ignored).map_err(|it| options.cases.error(it))?;
         }
@@ -103,26 +112,27 @@ impl Evaluation {
             generates_examples: config.example_llm().is_some(),
             ..RegistrySettings::default()
         };
-        let router = config
-            .router_with_agents(agents.entries(&registry_settings), None, registry_settings)
-            .await;
-        let router = router.map_err(|error| EvalError::Start(error.to_string()))?;
+        let entries = agents.entries(&registry_settings);
+        let router = config.router_with_agents(entries, None, registry_settings);
+        let router = router.await.map_err(EvalError::start)?;
         router.chain.disable_load_shedding();
         let cases = cases::check(unchecked, &options.cases, &agents, &router)?;
-        let mut example_notes = Vec::new();
+        let mut notes = Vec::new();
+        if !ignored.is_empty() {
+            let names = Vec::from_iter(ignored).join(", ");
+            notes.push(format!("ignored in the cases: {names}"));
+        }
         if let Some(writer) = config.example_writer(&router.chain) {
             let progress = &options.example_progress;
-            example_notes = examples::generate(&writer, &router.registry, progress).await?;
+            notes.extend(examples::generate(&writer, &router.registry, progress).await?);
         }
-        let mut evaluation = Self {
+        Ok(Self {
             router: Arc::new(router),
             agents,
             cases,
-            notes: Vec::new(),
+            notes,
             options,
-        };
-        evaluation.notes = [evaluation.notes(Vec::from_iter(ignored)), example_notes].concat();
-        Ok(evaluation)
+        })
     }
 
     /// Each case's result is written to `results` before any tuning, which may still fail.
@@ -158,39 +168,31 @@ impl Evaluation {
     }
 
     /// Notes about the input files that a reader needs in order to interpret the results.
-    fn notes(&self, ignored: Vec<String>) -> Vec<String> {
-        let config = &self.options.config;
-        let count =
-            |matches: &dyn Fn(&Case) -> bool| self.cases.iter().filter(|c| matches(c)).count();
-        let specs = self.agents.specs();
-        let examples: std::collections::HashSet<&str> = specs
-            .flat_map(|spec| spec.examples.iter().map(String::as_str))
-            .collect();
-        let choice = self.mode() == Mode::Choice;
-        let forced = self.must_choose();
-        let counted = [
-            (
-                count(&|case| examples.contains(case.request.model_input().as_str())),
-                "cases that are also an agent's example, which inflates the scores",
-            ),
-            (
-                count(&|case| choice && case.expected.len() > 1),
-                "cases that expect several agents, which needs --activation-threshold, since choice mode selects only one",
-            ),
-            (
-                count(&|case| forced && case.expected.is_empty()),
-                "out-of-scope cases, which only --min-probability can reject",
-            ),
-            (
-                config.agents.iter().filter(|a| a.name.is_empty()).count(),
-                "agents of the config file that are left out, because their name is only known after discovery",
-            ),
-        ];
-        let counted = counted.into_iter().filter(|&(count, _)| count > 0);
-        let mut notes: Vec<_> = counted.map(|(n, what)| format!("{what}: {n}")).collect();
-        if !ignored.is_empty() {
-            notes.push(format!("ignored in the cases: {}", ignored.join(", ")));
-        }
-        notes
+    fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        let mut note = |count: usize, what: &str| {
+            notes.extend((count > 0).then(|| format!("{what}: {count}")))
+        };
+        let count = |test: &dyn Fn(&Case) -> bool| self.cases.iter().filter(|it| test(it)).count();
+        let examples = self.agents.specs().flat_map(|spec| &spec.examples);
+        let examples: HashSet<&str> = examples.map(String::as_str).collect();
+        note(
+            count(&|case| examples.contains(case.request.model_input().as_str())),
+            "cases that are also an agent's example, which inflates the scores",
+        );
+        note(
+            count(&|case| self.mode() == Mode::Choice && case.expected.len() > 1),
+            "cases that expect several agents, which needs --activation-threshold, since choice mode selects only one",
+        );
+        note(
+            count(&|case| self.must_choose() && case.expected.is_empty()),
+            "out-of-scope cases, which only --min-probability can reject",
+        );
+        let configured = self.options.config.agents.iter();
+        note(
+            configured.filter(|it| it.name.is_empty()).count(),
+            "agents of the config file that are left out, because their name is only known after discovery",
+        );
+        [&notes[..], &self.notes].concat()
     }
 }

@@ -60,7 +60,7 @@ impl RecordedVerdict {
             .map(|candidate| agents.index_of(&candidate.name))
             .collect::<Option<_>>()?;
         let is_selectable = |&(candidate, p): &(usize, f64)| {
-            let own = agents.threshold(agent_indices[candidate]);
+            let own = agents.spec(agent_indices[candidate]).activation_threshold;
             p >= NEGLIGIBLE || own.is_some_and(|own| p >= own.get())
         };
         let selectable = planner::probabilities(verdict).filter(is_selectable);
@@ -68,10 +68,7 @@ impl RecordedVerdict {
         let kept = BTreeSet::from_iter(selectable.map(|(candidate, _)| candidate).chain(chosen));
         Some(Self {
             verdict: subset(verdict, &kept),
-            agents: kept
-                .iter()
-                .map(|&candidate| agent_indices[candidate])
-                .collect(),
+            agents: kept.iter().map(|&it| agent_indices[it]).collect(),
         })
     }
 
@@ -84,10 +81,7 @@ impl RecordedVerdict {
     ) -> Vec<usize> {
         let own_threshold = |candidate: usize| per_agent[self.agents[candidate]];
         let selected = planner::select(&self.verdict, settings, own_threshold).indices;
-        selected
-            .into_iter()
-            .map(|candidate| self.agents[candidate])
-            .collect()
+        selected.into_iter().map(|it| self.agents[it]).collect()
     }
 }
 
@@ -164,20 +158,15 @@ impl Evaluation {
         progress.inc_length(self.cases.len() as u64);
         let attempt = async |(index, case): (usize, &Case)| {
             let mut request = case.request.clone();
-            request.settings = router.settings.clone();
-            request
-                .settings
-                .agents
-                .clone_from(&case.request.settings.agents);
+            let own = std::mem::replace(&mut request.settings, router.settings.clone());
+            request.settings.agents = own.agents;
             // Otherwise, after one rate limit, most of the cases would skip the model under test.
             request.waits_for_models = true;
             let (task_router, scope) = (Arc::clone(router), case.scope.clone());
             // Each case gets its own task, so that the cases spread over the cores.
             let task = tokio::spawn(async move { task_router.route_valid(&request, scope).await });
             let prediction = match task.await {
-                Ok(Ok(outcome)) => {
-                    Prediction::from_decision(outcome.decision, router, &self.agents)
-                }
+                Ok(Ok(it)) => Prediction::from_decision(it.decision, router, &self.agents),
                 Ok(Err(error)) => Prediction::failed(error),
                 Err(error) => Prediction::failed(error),
             };

@@ -10,19 +10,17 @@ impl Evaluation {
     /// inside an existing entry, whose other keys are not known here, becomes a comment that says
     /// where to put it.
     pub(super) fn toml(&self, tuning: &Tuning) -> String {
-        let mut lines = Vec::new();
+        let mut toml = String::new();
         if tuning.changes_mode {
-            lines.extend(mode_warning(&tuning.measures));
+            toml += &mode_warning(&tuning.measures);
         }
         let router = self.options.router.as_ref();
         let table = router.map_or("[routing]".into(), |name| format!("[routers.\"{name}\"]"));
-        lines.push(
-            match (tuning.min_probability, tuning.activation_threshold) {
-                (Some(threshold), _) => format!("{table}\nmin_probability = {threshold}"),
-                (_, Some(threshold)) => format!("{table}\nactivation_threshold = {threshold}"),
-                _ => format!("# Keep {table} as it is."),
-            },
-        );
+        toml += &match (tuning.min_probability, tuning.activation_threshold) {
+            (Some(threshold), _) => format!("{table}\nmin_probability = {threshold}\n"),
+            (_, Some(threshold)) => format!("{table}\nactivation_threshold = {threshold}\n"),
+            _ => format!("# Keep {table} as it is.\n"),
+        };
         if let Some(Cascade { accept_above, .. }) = &tuning.cascade {
             let entry = match &self.options.config.models[..] {
                 [] | [_] => {
@@ -34,19 +32,15 @@ impl Evaluation {
                 }
                 _ => "# In the first [[models]] entry:\n# ",
             };
-            lines.push(format!("\n{entry}accept_above = {accept_above}"));
+            toml += &format!("\n{entry}accept_above = {accept_above}\n");
         }
         if !tuning.agent_thresholds.is_empty() {
-            let heading = "# In these agents' own records (--save-agents writes them there):";
-            lines.extend([String::new(), heading.into()]);
+            toml += "\n# In these agents' own records (--save-agents writes them there):\n";
         }
-        let per_agent = tuning.agent_thresholds.iter();
-        lines.extend(
-            per_agent.map(|(name, threshold)| {
-                format!("# activation_threshold = {threshold:<4}  # {name}")
-            }),
-        );
-        lines.join("\n") + "\n"
+        for (name, threshold) in &tuning.agent_thresholds {
+            toml += &format!("# activation_threshold = {threshold:<4}  # {name}\n");
+        }
+        toml
     }
 }
 
@@ -56,20 +50,15 @@ fn is_default_local(model: &ModelSettings) -> bool {
 }
 
 /// The warning is part of the TOML, so that it is pasted along with the setting.
-fn mode_warning(measures: &Comparison) -> Vec<String> {
-    let mut lines = vec![
-        "# This changes choice mode to threshold mode, because some cases expect several agents."
-            .to_owned(),
-    ];
-    for change in measures.before.changes_to(&measures.after) {
-        if let (Some(from), Some(to)) = (change.before, change.after)
-            && change.is_worse()
-        {
-            let (title, from, to) = (change.title, from * 100.0, to * 100.0);
-            lines.push(format!(
-                "# Worse: {title} goes from {from:.1}% to {to:.1}%."
-            ));
-        }
+fn mode_warning(measures: &Comparison) -> String {
+    let mut warning = String::from(
+        "# This changes choice mode to threshold mode, because some cases expect several agents.\n",
+    );
+    let changes = measures.before.changes_to(&measures.after);
+    for change in changes.iter().filter(|it| it.is_worse()) {
+        let [from, to] = [change.before, change.after].map(|it| it.unwrap_or(0.0) * 100.0);
+        let title = change.title;
+        warning += &format!("# Worse: {title} goes from {from:.1}% to {to:.1}%.\n");
     }
-    lines
+    warning
 }

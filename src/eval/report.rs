@@ -166,12 +166,9 @@ impl Evaluation {
         let all = Vec::from_iter(self.cases.iter().zip(predictions));
         let decided = Vec::from_iter(all.iter().copied().filter(|(_, it)| it.failure.is_none()));
         let turns = |switches| {
-            let turns = all
-                .iter()
-                .filter(|(case, _)| case.switches == Some(switches));
-            let Measures {
-                top1, end_to_end, ..
-            } = measures(mode, turns);
+            let turns = all.iter().filter(|it| it.0.switches == Some(switches));
+            let measures = measures(mode, turns);
+            let (top1, end_to_end) = (measures.top1, measures.end_to_end);
             Accuracy { top1, end_to_end }
         };
         let mut usage = Usage::default();
@@ -195,7 +192,7 @@ impl Evaluation {
             confusions: self.confusions(&decided),
             failures: count_messages(&all, |it| it.failure.as_slice()),
             warnings: count_messages(&all, |it| &it.warnings),
-            notes: self.notes.clone(),
+            notes: self.notes(),
             tuning: None,
         }
     }

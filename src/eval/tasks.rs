@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{AgentSet, EvalError, TextFile, cases};
+use crate::agent::AgentSpec;
 use crate::decision::Candidate;
 use crate::limits::Limits;
 use crate::local_model::fit::Task;
@@ -14,16 +15,15 @@ const CASES_FILE: &str = "dev.jsonl";
 /// Reads each task in the folder, in order of name. A task is a folder with agents and cases.
 pub(crate) fn read_tasks(folder: &Path) -> Result<Vec<Task>, EvalError> {
     let problem = |cause: String| EvalError::Tasks(folder.into(), cause);
-    let entries = folder
-        .read_dir()
-        .and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<std::path::PathBuf> = entries.map_err(|error| problem(error.to_string()))?;
+    let mut paths = Vec::new();
+    for entry in folder.read_dir().map_err(|it| problem(it.to_string()))? {
+        paths.push(entry.map_err(|it| problem(it.to_string()))?.path());
+    }
     paths.retain(|path| path.join(AGENTS_FILE).exists());
     paths.sort();
     if paths.is_empty() {
-        return Err(problem(format!(
-            "it has no folder with {AGENTS_FILE} and {CASES_FILE}"
-        )));
+        let cause = format!("it has no folder with {AGENTS_FILE} and {CASES_FILE}");
+        return Err(problem(cause));
     }
     paths.iter().map(|path| read_task(path)).collect()
 }
@@ -32,23 +32,18 @@ fn read_task(folder: &Path) -> Result<Task, EvalError> {
     let agents_file = TextFile::open(&folder.join(AGENTS_FILE))?;
     let agents = AgentSet::read(&[], Some(&agents_file), &Limits::default())?;
     let file = TextFile::open(&folder.join(CASES_FILE))?;
-    let (cases, _) = cases::read(&file, &agents)?;
-    let candidates = agents
-        .specs()
-        .map(|spec| Candidate::new(&spec.name, &spec.description, spec.examples.clone()));
-    let task = Task {
-        name: folder
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into(),
-        importance: 1.0,
-        needs_examples: false,
-        agents: candidates.map(Arc::new).collect(),
-        cases: file.collect_results(cases.into_iter().map(|case| case.into_labelled(&agents)))?,
-    };
-    if task.agents.is_empty() {
+    let cases = cases::read(&file, &agents)?.into_iter();
+    let cases = file.collect_results(cases.map(|it| (it.line, it.into_labelled(&agents))))?;
+    if agents.specs().len() == 0 {
         return Err(agents_file.error("holds no agents").into());
     }
-    Ok(task)
+    let candidate = |it: &AgentSpec| Candidate::new(&it.name, &it.description, it.examples.clone());
+    let name = folder.file_name().unwrap_or_default();
+    Ok(Task {
+        name: name.to_string_lossy().into(),
+        importance: 1.0,
+        needs_examples: false,
+        agents: agents.specs().map(candidate).map(Arc::new).collect(),
+        cases,
+    })
 }

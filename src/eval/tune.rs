@@ -1,7 +1,7 @@
 //! Proposes settings. Cross-validation chooses among the ways to tune them, and the figures that are
 //! reported are those of the proposed settings on all cases.
 
-use std::ops::Range;
+use std::iter::zip;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -133,39 +133,28 @@ impl Evaluation {
         current: &[Prediction],
     ) -> Vec<TuningSample<'_>> {
         let stages = self.router.chain.stages().len();
+        let predict_with = async |models| {
+            let chain = Arc::new(self.router.chain.part(models));
+            let registry = Arc::clone(&self.router.registry);
+            let mut router = (self.options.config).router_of(registry, chain, Default::default());
+            router.settings = settings.clone();
+            self.predict(&Arc::new(router)).await
+        };
         let (first, later) = if self.is_cascade() {
-            let first = self.predict_with(0..1, settings).await;
-            (first, self.predict_with(1..stages, settings).await)
+            (predict_with(0..1).await, predict_with(1..stages).await)
         } else if *settings == self.router.settings {
             (current.to_vec(), Vec::new())
         } else {
-            (self.predict_with(0..stages, settings).await, Vec::new())
+            (predict_with(0..stages).await, Vec::new())
         };
         let mut later = later.into_iter();
-        let samples = self
-            .cases
-            .iter()
-            .zip(first)
-            .map(|(case, first)| TuningSample {
-                expected: &case.expected,
-                fold: fold(case.request.model_input().as_str()),
-                first,
-                later: later.next(),
-            });
+        let samples = zip(&self.cases, first).map(|(case, first)| TuningSample {
+            expected: &case.expected,
+            fold: fold(case.request.model_input().as_str()),
+            first,
+            later: later.next(),
+        });
         samples.collect()
-    }
-
-    /// Routes the cases with only some of the models.
-    async fn predict_with(
-        &self,
-        models: Range<usize>,
-        settings: &RoutingSettings,
-    ) -> Vec<Prediction> {
-        let chain = Arc::new(self.router.chain.part(models));
-        let registry = Arc::clone(&self.router.registry);
-        let mut router = (self.options.config).router_of(registry, chain, Default::default());
-        router.settings = settings.clone();
-        self.predict(&Arc::new(router)).await
     }
 }
 

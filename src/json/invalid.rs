@@ -14,7 +14,7 @@ pub(super) const MAX_ERRORS: usize = 100;
 const MAX_MESSAGE_CHARS: usize = 400;
 
 /// One invalid value.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, Serialize, ToSchema)]
 #[non_exhaustive]
 pub struct FieldError {
     /// The path to the value, such as `history[2].role`.

@@ -3,16 +3,14 @@
 use clap::Args;
 use hyper::{Method, StatusCode};
 use indexmap::IndexMap;
-use percent_encoding::utf8_percent_encode;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{AgentJson, field};
 use crate::agent::check_name;
-use crate::agent::template::RESERVED;
-use crate::cli::client::Client;
+use crate::cli::client::{Client, encoded};
 use crate::cli::terminal::sanitize;
-use crate::cli::{Failure, note, print};
+use crate::cli::{Failure, print, warn};
 use crate::json;
 
 pub(super) const EXAMPLES: &str = "\
@@ -116,24 +114,22 @@ pub(super) async fn run(client: &Client, args: &AddArgs) -> Result<(), Failure> 
     let (method, path) = match args.name.as_deref().filter(|_| args.replace) {
         Some(name) => {
             check_name(name).map_err(|rule| Failure::usage(format!("name {rule}")))?;
-            let name = utf8_percent_encode(name, RESERVED);
-            (Method::PUT, format!("/agents/{name}"))
+            (Method::PUT, format!("/agents/{}", encoded(name)))
         }
         None => (Method::POST, "/agents".into()),
     };
     let body = json::raw(&AddBody { args, headers }).to_string();
     let reply = client.send(method, &path, Some(body)).await?;
-    client.check(&reply).map_err(|mut failure| {
+    let agent: AgentJson = client.read(&reply).map_err(|mut failure| {
         if reply.status == StatusCode::CONFLICT && !args.replace {
             failure.message +=
                 "\nTo replace an agent that this key manages, give its name and --replace.";
         }
         failure
     })?;
-    let agent: AgentJson = client.parse(&reply)?;
     let name: String = field(&agent, "name");
     for warning in field::<Vec<String>>(&agent, "warnings") {
-        note(&format!("warning: the agent {name}: {warning}"));
+        warn(format!("the agent {name}: {warning}"));
     }
     print(&sanitize(&format!("Registered {name}.\n")))
 }

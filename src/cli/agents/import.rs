@@ -7,10 +7,10 @@ use clap::Args;
 use hyper::Method;
 use indexmap::IndexSet;
 
-use super::{AgentJson, agent_count, field};
+use super::{AgentJson, field};
 use crate::cli::client::Client;
-use crate::cli::terminal::sanitize;
-use crate::cli::{Failure, note, print};
+use crate::cli::terminal::{counted, sanitize};
+use crate::cli::{Failure, note, print, warn};
 use crate::eval::TextFile;
 use crate::json;
 use crate::registry::StepAction;
@@ -42,18 +42,18 @@ pub(super) struct ImportArgs {
 pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failure> {
     let file = TextFile::open(&args.file).map_err(Failure::usage)?;
     // A failed export leaves an empty file or pipe, whereas an export of no agents is `[]`.
-    if file.is_blank() {
+    if file.text.trim().is_empty() {
         return Err(Failure::usage(file.error("is empty")));
     }
     let records = file.records("agents", "name").map_err(Failure::usage)?;
     let mut labels = Vec::new();
-    for record in &records {
-        let agent = serde_json::from_str(record.json.get()).unwrap_or_default();
+    for &(line, record) in &records {
+        let agent = serde_json::from_str(record.get()).unwrap_or_default();
         warn_of_variables(&agent);
-        labels.push(file.error_at(record.line, label(&agent)).to_string());
+        labels.push(file.error_at(line, label(&agent)).to_string());
     }
     let request = ImportRequest {
-        agents: records.iter().map(|record| record.json).collect(),
+        agents: records.iter().map(|&(_, record)| record).collect(),
         remove: Vec::new(),
         prune: args.prune,
         delete_corrections: args.delete_corrections,
@@ -62,45 +62,30 @@ pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failur
     let report = send(client, &request, &labels).await?;
     for step in &report.agents {
         let dropped = step.dropped_examples.iter().filter(|_| !args.dry_run);
-        for warning in step.warnings.iter().chain(dropped) {
-            note(&format!("warning: {warning}"));
-        }
+        step.warnings.iter().chain(dropped).for_each(warn);
     }
-    let count = |action| {
-        report
-            .agents
-            .iter()
-            .filter(|it| it.action == action)
-            .count()
-    };
+    let steps = || report.agents.iter();
+    let count = |action| steps().filter(|it| it.action == action).count();
     let (added, replaced) = (count(StepAction::Add), count(StepAction::Replace));
     let (unchanged, skipped) = (count(StepAction::Keep), count(StepAction::Skip));
     let removed = report.removed.len();
-    if args.dry_run {
-        print_plan(&report)?;
-        print(&format!(
-            "Dry run: {added} to add, {replaced} to replace, {removed} to remove, {unchanged} unchanged.\n"
-        ))?;
+    let summary = if args.dry_run {
+        format!("Dry run: {added} to add, {replaced} to replace, {removed} to remove")
+    } else if args.prune {
+        format!("{added} added, {replaced} replaced, {removed} removed")
     } else {
-        print_removed(&report)?;
-        let removed = if args.prune {
-            format!("{removed} removed, ")
-        } else {
-            String::new()
-        };
-        print(&format!(
-            "{added} added, {replaced} replaced, {removed}{unchanged} unchanged.\n"
-        ))?;
-    }
+        format!("{added} added, {replaced} replaced")
+    };
+    let details = if args.dry_run { plan } else { removals };
+    print(&sanitize(&details(&report)))?;
+    print(&format!("{summary}, {unchanged} unchanged.\n"))?;
     if skipped == 0 {
         return Ok(());
     }
-    let pruning = if args.prune {
-        ", so none is removed"
-    } else {
-        ""
-    };
-    let message = format!("{} not imported{pruning}", agent_count(skipped));
+    let mut message = format!("{} not imported", counted(skipped, "agent"));
+    if args.prune {
+        message += ", so none is removed";
+    }
     Err(Failure::new(Failure::PARTIAL, message))
 }
 
@@ -114,7 +99,8 @@ pub(super) async fn remove(
         delete_corrections,
         ..ImportRequest::default()
     };
-    print_removed(&send(client, &request, &[]).await?)
+    let report = send(client, &request, &[]).await?;
+    print(&sanitize(&removals(&report)))
 }
 
 /// Sends the request. An error about one of its agents is printed after that agent's label.
@@ -130,23 +116,18 @@ async fn send(
     for error in reply.problem.iter().flat_map(|problem| &problem.errors) {
         let path = error.field.strip_prefix("agents[");
         if let Some((index, field)) = path.and_then(|path| path.split_once(']'))
-            && let Some(label) = index
-                .parse()
-                .ok()
-                .and_then(|index: usize| labels.get(index))
+            && let Some(label) = index.parse().ok().and_then(|it: usize| labels.get(it))
         {
             let reason = format!("{field} {}", error.message);
-            note(&format!(
-                "{label}: {}",
-                reason.trim_start_matches(['.', ' '])
-            ));
+            let reason = reason.trim_start_matches(['.', ' ']);
+            note(&format!("{label}: {reason}"));
             refused.insert(index);
         } else if error.field == "delete_corrections" {
             corrected += &format!("\n  --delete-corrections {}", error.message);
         }
     }
     if !refused.is_empty() {
-        let count = agent_count(refused.len());
+        let count = counted(refused.len(), "agent");
         return Err(Failure::usage(format!(
             "the server found errors in {count}, so nothing was imported"
         )));
@@ -157,31 +138,27 @@ async fn send(
              `decision-router feedback export` saves a copy."
         )));
     }
-    client.check(&reply)?;
-    client.parse(&reply)
+    client.read(&reply)
 }
 
-fn print_plan(report: &ImportReport) -> Result<(), Failure> {
+fn plan(report: &ImportReport) -> String {
     let mut text = String::new();
     for step in &report.agents {
         if step.action == StepAction::Add {
             text += &format!("add      {}\n", step.name);
         } else if step.action == StepAction::Replace {
             text += &format!("replace  {}: {}\n", step.name, step.changed.join(", "));
-            text.extend(
-                step.dropped_examples
-                    .iter()
-                    .map(|it| format!("         {it}\n")),
-            );
+            if let Some(dropped) = &step.dropped_examples {
+                text += &format!("         {dropped}\n");
+            }
         }
     }
     text.extend(report.removed.iter().map(|it| format!("remove   {it}\n")));
-    print(&sanitize(&text))
+    text
 }
 
-fn print_removed(report: &ImportReport) -> Result<(), Failure> {
-    let lines = report.removed.iter().map(|it| format!("Removed {it}.\n"));
-    print(&sanitize(&String::from_iter(lines)))
+fn removals(report: &ImportReport) -> String {
+    String::from_iter(report.removed.iter().map(|it| format!("Removed {it}.\n")))
 }
 
 /// Identifies an agent in a message, even if its name has yet to be discovered.
@@ -195,14 +172,13 @@ fn label(agent: &AgentJson) -> String {
 /// would be sent that text in place of its key. Examples are not checked, because they quote users.
 fn warn_of_variables(agent: &AgentJson) {
     for (field, value) in agent.iter().filter(|(field, _)| *field != "examples") {
-        let names = variable_names(value.get());
-        if !names.is_empty() {
-            let variables = Vec::from_iter(names.iter().map(|name| format!("${{{name}}}")));
-            note(&format!(
-                "warning: {} has {} in its {field}, which an import does not expand; write the \
+        let names = variable_names(value.get()).into_iter();
+        let variables = Vec::from_iter(names.map(|name| format!("${{{name}}}"))).join(", ");
+        if !variables.is_empty() {
+            warn(format!(
+                "{} has {variables} in its {field}, which an import does not expand; write the \
                  value instead, or define the agent in the config file.",
                 label(agent),
-                variables.join(", "),
             ));
         }
     }

@@ -5,18 +5,15 @@ mod import;
 
 use clap::{Args, Subcommand};
 use console::style;
-use hyper::Method;
 use indexmap::IndexMap;
-use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::client::{Client, Connection, Needs};
-use super::terminal::{fit_to_terminal, one_line, table};
-use super::{Failure, note, print, print_json};
+use super::client::{Client, Connection, Needs, encoded};
+use super::terminal::{align, counted, fit_to_terminal, one_line};
+use super::{Failure, note, print, print_json, warn};
 use crate::agent::READ_ONLY;
-use crate::agent::template::RESERVED;
 use crate::json;
 use crate::outbound::REDACTED;
 
@@ -99,15 +96,13 @@ type AgentJson = IndexMap<String, Box<RawValue>>;
 
 /// Parses one field, or returns the default if the field is missing or has another type.
 fn field<T: DeserializeOwned + Default>(record: &AgentJson, name: &str) -> T {
-    let parsed = record
-        .get(name)
-        .map(|json| serde_json::from_str(json.get()));
-    parsed.and_then(Result::ok).unwrap_or_default()
+    let json = record.get(name).map_or("", |json| json.get());
+    serde_json::from_str(json).unwrap_or_default()
 }
 
-/// Formats a count, such as "1 agent" or "2 agents".
-fn agent_count(count: usize) -> String {
-    format!("{count} agent{}", if count == 1 { "" } else { "s" })
+/// Returns an agent's own examples, and those that the LLM has written.
+fn examples(agent: &AgentJson) -> [Vec<String>; 2] {
+    ["examples", "generated_examples"].map(|name| field(agent, name))
 }
 
 pub(super) async fn run(args: AgentsArgs) -> Result<(), Failure> {
@@ -134,16 +129,12 @@ async fn fetch_all(client: &Client, tag: Option<String>) -> Result<Vec<AgentJson
         agents: Vec<AgentJson>,
         next_cursor: Option<String>,
     }
-    let encoded = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
     let tag = encoded(&tag.unwrap_or_default());
     let mut agents = Vec::new();
     let mut next = Some(String::new());
-    while let Some(cursor) = next {
-        let path = format!(
-            "/agents?limit={PAGE_SIZE}&tag={tag}&cursor={}",
-            encoded(&cursor)
-        );
-        let page: Page = client.ask(Method::GET, &path, None).await?;
+    while let Some(cursor) = next.as_deref().map(encoded) {
+        let path = format!("/agents?limit={PAGE_SIZE}&tag={tag}&cursor={cursor}");
+        let page: Page = client.get(&path).await?;
         agents.extend(page.agents);
         next = page.next_cursor;
     }
@@ -159,7 +150,9 @@ fn list(by_tag: bool, agents: &[AgentJson]) -> Result<(), Failure> {
         });
         return Ok(());
     }
-    let row = |agent: &AgentJson| {
+    let header = "NAME PROTOCOL STATE EXAMPLES URL DESCRIPTION".split(' ');
+    let mut lines = Vec::from_iter(header.map(|it| style(it).bold().to_string())).join("\t");
+    for agent in agents {
         let text = |name, width| one_line(&field::<String>(agent, name), width);
         let mut state = match text("breaker", usize::MAX).as_str() {
             _ if !field::<bool>(agent, "enabled") => "disabled".to_owned(),
@@ -169,59 +162,35 @@ fn list(by_tag: bool, agents: &[AgentJson]) -> Result<(), Failure> {
         if field::<String>(agent, "source") == "config" {
             state += ", config";
         }
-        vec![
-            text("name", usize::MAX),
-            text("protocol", usize::MAX),
-            state,
-            match ["examples", "generated_examples"].map(|it| field::<Vec<String>>(agent, it).len())
-            {
-                [own, 0] => own.to_string(),
-                [own, generated] => format!("{own} + {generated}"),
-            },
-            text("url", URL_COLUMNS),
-            text("description", DESCRIPTION_COLUMNS),
-        ]
-    };
-    let header = [
-        "NAME",
-        "PROTOCOL",
-        "STATE",
-        "EXAMPLES",
-        "URL",
-        "DESCRIPTION",
-    ];
-    let header = header.map(|name| style(name).bold().to_string());
-    let rows = std::iter::once(header.into()).chain(agents.iter().map(row));
-    print(&fit_to_terminal(&table(
-        "",
-        "lllrll",
-        &Vec::from_iter(rows),
-    )))
+        let examples = match examples(agent).map(|list| list.len()) {
+            [own, 0] => own.to_string(),
+            [own, generated] => format!("{own} + {generated}"),
+        };
+        let (name, protocol) = (text("name", usize::MAX), text("protocol", usize::MAX));
+        let url = text("url", URL_COLUMNS);
+        let description = text("description", DESCRIPTION_COLUMNS);
+        lines += &format!("\n{name}\t{protocol}\t{state}\t{examples}\t{url}\t{description}");
+    }
+    print(&fit_to_terminal(&align("", "lllrll", &lines)))
 }
 
 fn export(mut records: Vec<AgentJson>, with_generated: bool) -> Result<(), Failure> {
-    let waiting = records
-        .iter()
-        .filter(|it| it.contains_key("generation"))
-        .count();
+    let is_waiting = |record: &&AgentJson| record.contains_key("generation");
+    let waiting = records.iter().filter(is_waiting).count();
     if with_generated && waiting > 0 {
-        note(&format!(
-            "warning: the examples of {} are not written yet",
-            agent_count(waiting)
-        ));
+        let agents = counted(waiting, "agent");
+        warn(format!("the examples of {agents} are not written yet"));
     }
     for record in &mut records {
         if with_generated {
-            let lists =
-                ["examples", "generated_examples"].map(|it| field::<Vec<String>>(record, it));
-            record.insert("examples".into(), json::raw(&lists.concat()));
+            record.insert("examples".into(), json::raw(&examples(record).concat()));
         }
         record.retain(|name, _| !READ_ONLY.contains(&name.as_str()));
     }
     print_json(&records)?;
     let has_secrets =
         |record: &&AgentJson| record.values().any(|json| json.get().contains(REDACTED));
-    let total = agent_count(records.len());
+    let total = counted(records.len(), "agent");
     note(&match records.iter().filter(has_secrets).count() {
         0 => format!("Exported {total}. Secrets are always left out; these had none."),
         count => format!(

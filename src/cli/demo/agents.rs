@@ -139,14 +139,11 @@ pub(super) async fn start() -> io::Result<(Vec<AgentSpec>, impl Future<Output = 
         hold: sample.name == PERSON,
         ..AgentSpec::named(sample.name)
     });
-    let routes = SAMPLES
-        .into_iter()
-        .fold(axum::Router::new(), |routes, sample| {
-            routes.route(
-                &format!("/{}", sample.name),
-                post(move |body| reply(sample, body)),
-            )
-        });
+    let mut routes = axum::Router::new();
+    for sample in SAMPLES {
+        let path = format!("/{}", sample.name);
+        routes = routes.route(&path, post(move |body| reply(sample, body)));
+    }
     // Without TCP_NODELAY, the kernel would combine several words into one packet.
     let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or(()));
     Ok((specs.into(), axum::serve(listener, routes).into_future()))
@@ -169,10 +166,9 @@ impl SampleAgent {
         }
         let mut answer = (self.answer)(input);
         // The reply to "Where to?" completes the request that led to it.
+        let mut pairs = history.array_windows();
         if answer == answers::WHERE_TO
-            && let Some([request, _]) = history
-                .array_windows()
-                .rfind(|[_, it]| it.content.ends_with(&answer))
+            && let Some([request, _]) = pairs.rfind(|[_, it]| it.content.ends_with(&answer))
         {
             answer = (self.answer)(&format!("{} to {input}", request.content));
         }

@@ -18,9 +18,7 @@ const NON_LOCATIONS: [&str; 16] = [
 fn words(input: &str) -> Vec<&str> {
     let words = input.split_whitespace().take(MAX_WORDS);
     let words = words.map(|word| word.trim_matches(|c: char| c.is_ascii_punctuation() && c != '$'));
-    words
-        .filter(|word| (1..=MAX_WORD_BYTES).contains(&word.len()))
-        .collect()
+    Vec::from_iter(words.filter(|word| (1..=MAX_WORD_BYTES).contains(&word.len())))
 }
 
 /// Whether a word of the input starts with one of the keywords, which are separated by spaces.
@@ -41,77 +39,49 @@ fn find_location(input: &str, after: &[&str]) -> Option<String> {
     let starts =
         (1..words.len()).filter(|&at| after.iter().any(|w| w.eq_ignore_ascii_case(words[at - 1])));
     let capitalised = |word: &&&str| word.starts_with(char::is_uppercase);
-    let proper = starts
-        .clone()
-        .map(|at| words[at..].iter().take_while(capitalised).take(3));
-    let mut proper = proper.map(|name| Vec::from_iter(name.copied()).join(" "));
-    proper.find(|name| !name.is_empty()).or_else(|| {
-        let mut plain = starts.map(|at| words[at]);
-        plain
-            .rfind(|word| !NON_LOCATIONS.contains(word))
-            .map(String::from)
-    })
+    let name_at =
+        |at: usize| Vec::from_iter(words[at..].iter().take_while(capitalised).take(3).copied());
+    if let Some(name) = starts.clone().map(name_at).find(|name| !name.is_empty()) {
+        return Some(name.join(" "));
+    }
+    let mut plain = starts.map(|at| words[at].to_owned());
+    plain.rfind(|word| !NON_LOCATIONS.contains(&word.as_str()))
 }
 
 /// Returns an arbitrary number that is always the same for the same text.
 fn fake_number(text: &str) -> u32 {
-    let bytes = text
-        .bytes()
-        .map(|byte| u32::from(byte.to_ascii_lowercase()));
-    bytes.fold(7, |sum, byte| (sum * 31 + byte) % 9973)
+    let add = |sum, byte: u8| (sum * 31 + u32::from(byte.to_ascii_lowercase())) % 9973;
+    text.bytes().fold(7, add)
 }
 
 pub(super) fn billing(input: &str) -> String {
-    let action = match_keywords(
-        input,
-        &[
-            ("twice double duplicate", "refund the second charge"),
-            ("refund back", "start a refund"),
-            ("cancel", "end your subscription with this period"),
-            ("invoice receipt", "email you the invoice"),
-            ("method card", "check the card on your account"),
-        ],
-    );
-    let amount = words(input)
-        .into_iter()
-        .find(|word| word.contains(['$', '€', '£']));
-    format!(
-        "I would {}{}, under case B-{}.",
-        action.unwrap_or("go through your latest charges"),
-        amount
-            .map(|amount| format!(" ({amount})"))
-            .unwrap_or_default(),
-        fake_number(input)
-    )
+    let actions = [
+        ("twice double duplicate", "refund the second charge"),
+        ("refund back", "start a refund"),
+        ("cancel", "end your subscription with this period"),
+        ("invoice receipt", "email you the invoice"),
+        ("method card", "check the card on your account"),
+    ];
+    let action = match_keywords(input, &actions).unwrap_or("go through your latest charges");
+    let mut words = words(input).into_iter();
+    let amount = words.find(|word| word.contains(['$', '€', '£']));
+    let amount = amount.map_or(String::new(), |amount| format!(" ({amount})"));
+    let case = fake_number(input);
+    format!("I would {action}{amount}, under case B-{case}.")
 }
 
 pub(super) fn support(input: &str) -> String {
-    let advice = match_keywords(
-        input,
-        &[
-            (
-                "crash freez",
-                "For a crash, update the app and clear its cache",
-            ),
-            (
-                "password log sign",
-                "To get back in, use the reset link on the sign-in page",
-            ),
-            (
-                "slow",
-                "If it is slow, restart it and check your connection",
-            ),
-            (
-                "error",
-                "Send us the error's text and the time that you saw it",
-            ),
-        ],
-    );
-    format!(
-        "{}. If that does not help, quote ticket S-{}.",
-        advice.unwrap_or("Try turning it off and on again"),
-        fake_number(input)
-    )
+    let advice = match input {
+        it if has_keyword(it, "crash freez") => "For a crash, update the app and clear its cache",
+        it if has_keyword(it, "password log sign") => {
+            "To get back in, use the reset link on the sign-in page"
+        }
+        it if has_keyword(it, "slow") => "If it is slow, restart it and check your connection",
+        it if has_keyword(it, "error") => "Send us the error's text and the time that you saw it",
+        _ => "Try turning it off and on again",
+    };
+    let ticket = fake_number(input);
+    format!("{advice}. If that does not help, quote ticket S-{ticket}.")
 }
 
 pub(super) fn weather(input: &str) -> String {
@@ -135,12 +105,10 @@ pub(super) fn travel(input: &str) -> String {
     let Some(to) = find_location(input, &["to"]).or_else(|| find_location(input, &["in"])) else {
         return WHERE_TO.into();
     };
-    let from = find_location(input, &["from"]).map(|from| format!(" from {from}"));
+    let from = find_location(input, &["from"]);
+    let from = from.map_or(String::new(), |from| format!(" from {from}"));
     let price = 60 + fake_number(&format!("{kind} {to}")) % 240;
-    format!(
-        "I would book {kind} {to}{}, at a made-up €{price}.",
-        from.unwrap_or_default()
-    )
+    format!("I would book {kind} {to}{from}, at a made-up €{price}.")
 }
 
 pub(super) fn person(input: &str) -> String {
@@ -167,10 +135,8 @@ pub(super) fn math(input: &str) -> String {
         };
         // Ten decimals hide the error of binary fractions, as in 0.1 + 0.2.
         let value = format!("{value:.10}");
-        Some(format!(
-            "That is {}.",
-            value.trim_end_matches('0').trim_end_matches('.')
-        ))
+        let value = value.trim_end_matches('0').trim_end_matches('.');
+        Some(format!("That is {value}."))
     };
     answer().unwrap_or_else(|| "Give me a sum of two numbers, such as \"12 times 7\".".into())
 }

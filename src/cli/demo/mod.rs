@@ -6,7 +6,6 @@ mod answers;
 
 use clap::Args;
 use console::style;
-use futures_util::StreamExt;
 use hyper::Method;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
@@ -14,9 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::client::{Client, Connection, Needs};
 use super::health::reachable;
 use super::route::Routed;
-use super::serve::{serve, start};
+use super::serve::serve;
 use super::telemetry::Telemetry;
-use super::{Failure, block_on, print, signals};
+use super::{Failure, block_on, print};
 use crate::config::{AccessFlags, Config, LlmFlags, Overrides};
 
 pub(super) const EXAMPLES: &str = "\
@@ -56,28 +55,25 @@ pub(super) fn run(DemoArgs { llm, access }: DemoArgs) -> Result<(), Failure> {
     let config = Config::from_text(CONFIG, &overrides).map_err(Failure::usage)?;
     let _telemetry = Telemetry::start(false, "warn")?;
     block_on(async {
-        let mut stop = signals::stop()?;
         let samples = agents::start().await;
         let (specs, serving) = samples
             .map_err(|error| Failure::failed(format!("cannot start the sample agents: {error}")))?;
         let _samples = AbortOnDropHandle::new(tokio::spawn(serving));
         // SIGHUP is not caught, so closing the terminal ends the demo.
         let reloads = Box::pin(futures_util::stream::empty());
-        let server = tokio::select! {
-            server = start(config, specs, reloads) => server?,
-            _ = stop.next() => return Ok(()),
+        let run_tour = async |address| {
+            let url = format!("http://{}", reachable(address));
+            tour(&url, overrides.access.admin_key).await
         };
-        let address = reachable(server.address().map_err(Failure::failed)?);
-        let run_tour = async {
-            tour(&format!("http://{address}"), overrides.access.admin_key).await?;
-            std::future::pending().await
-        };
-        tokio::select! { stopped = serve(server, stop) => stopped, failed = run_tour => failed }
+        serve(config, specs, reloads, run_tour).await
     })
 }
 
 async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
-    let has_key = admin_key.is_some();
+    let key = match admin_key {
+        Some(_) => " -H \"Authorization: Bearer $ROUTER_ADMIN_KEY\"",
+        None => "",
+    };
     let connection = Connection {
         server: Some(url.to_owned()),
         admin_key,
@@ -94,47 +90,27 @@ async fn tour(url: &str, admin_key: Option<String>) -> Result<(), Failure> {
         (format!("Every agent that reaches {THRESHOLD}"), &several),
         ("The wrong agent declines".to_owned(), &misrouted),
     ] {
-        let routed: Routed = client
-            .ask(Method::POST, "/route", Some(request.to_string()))
-            .await?;
+        let body = Some(request.to_string());
+        let routed: Routed = client.read(&client.send(Method::POST, "/route", body).await?)?;
         let title = style(format!("{title}: {}", request["input"])).bold();
         print(&format!("\n{title}\n{}", routed.view()))?;
     }
-    let curl = |flags: &str, path: &str, body: serde_json::Value| {
-        let key = if has_key {
-            " -H \"Authorization: Bearer $ROUTER_ADMIN_KEY\""
-        } else {
-            ""
-        };
-        format!("  curl{flags} {url}{path}{key} -d '{body}'\n")
-    };
+    let curl = |flags, path, body| format!("  curl{flags} {url}{path}{key} -d '{body}'\n");
     let trip = "Weather in Oslo, and book me a flight there";
+    let streamed = json!({"input": trip, "activation_threshold": THRESHOLD, "stream": true});
+    let lesson = json!({"examples": ["The printer is on fire"]});
     let commands = [
         curl("", "/route", json!({"input": "What is 15% of 240?"})),
-        curl(
-            " -N",
-            "/route",
-            json!({"input": trip, "activation_threshold": THRESHOLD, "stream": true}),
-        ),
-        curl(
-            "",
-            "/agents/support/examples",
-            json!({"examples": ["The printer is on fire"]}),
-        ),
+        curl(" -N", "/route", streamed),
+        curl("", "/agents/support/examples", lesson),
     ];
-    let turn = |input| {
-        curl(
-            "",
-            "/route",
-            json!({"input": input, "conversation_id": "c1"}),
-        )
-    };
+    let turns = CONVERSATION.map(|input| json!({"input": input, "conversation_id": "c1"}));
     print(&format!(
         "\n{}\n{}\n{}\n{}\nOpen the console at {}\nCtrl-C stops the demo.\n",
         style("Route a request, stream two agents, teach one:").bold(),
         commands.concat(),
         style("Answer an agent's question, then stay with a person until the end:").bold(),
-        CONVERSATION.map(turn).concat(),
+        turns.map(|turn| curl("", "/route", turn)).concat(),
         style(format!("{url}/")).bold(),
     ))
 }

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::settings::{SettingFlags, flag_error, to_fields};
+use super::settings::{SettingFlags, to_fields};
 use super::terminal::progress_bar;
 use super::{Failure, print, print_json};
 use crate::config::{Config, Overrides, RoutingFlags};
 use crate::eval::{EvalError, EvalOptions, Evaluation, Report, TextFile, Tuning};
-use crate::json::{self, Fields, nearest};
+use crate::json::{self, FieldError, Fields, nearest};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -142,6 +142,7 @@ fn load_config(args: &EvalArgs) -> Result<Config, Failure> {
     flags.shift_remove("router");
     let flags = json::raw(&flags);
     let settings = Fields::read(&flags, |flags| base.read_overrides(flags, &config.limits));
+    let flag_error = |it: &FieldError| format!("--{} {}", it.field.replace('_', "-"), it.message);
     config.routing = settings.map_err(|invalid| {
         Failure::usage(Vec::from_iter(invalid.errors().iter().map(flag_error)).join("; "))
     })?;
@@ -150,16 +151,9 @@ fn load_config(args: &EvalArgs) -> Result<Config, Failure> {
 
 /// Finds a mistake before any model is asked, since that may take long and cost money.
 fn check_results_file(path: &Path, args: &EvalArgs) -> Result<(), Failure> {
-    let inputs = [
-        Some(args.cases.as_path()),
-        args.agents.as_deref(),
-        args.shared.config.as_deref().map(Path::new),
-    ];
-    if inputs
-        .into_iter()
-        .flatten()
-        .any(|input| is_same_file(input, path))
-    {
+    let config = args.shared.config.as_deref().map(Path::new);
+    let inputs = [Some(&*args.cases), args.agents.as_deref(), config];
+    if inputs.iter().flatten().any(|it| is_same_file(it, path)) {
         return Err(Failure::usage(
             "--save-results would overwrite a file that eval reads; name another file",
         ));
@@ -186,12 +180,8 @@ fn save_agents(
     tuning: &Tuning,
 ) -> Result<(), Failure> {
     // The saved file contains no secrets, so it must not overwrite a source file that has some.
-    if source.is_some_and(|source| is_same_file(source, path))
-        && evaluation
-            .agents
-            .specs()
-            .any(|it| it.secret_fields().next().is_some())
-    {
+    let mut secrets = evaluation.agents.specs().flat_map(|it| it.secret_fields());
+    if source.is_some_and(|source| is_same_file(source, path)) && secrets.next().is_some() {
         let message = "--save-agents leaves header values and client secrets out; name another file than the one given to --agents";
         return Err(Failure::usage(message));
     }
@@ -213,20 +203,13 @@ fn save_agents(
 
 /// Fails if no case was decided, or if the score is below `--min-score`.
 fn check_score(report: &Report, min_score: Option<f64>) -> Result<(), Failure> {
-    if let Some(first) = report.failures.first()
-        && report.undecided.count == report.cases
-    {
-        return Err(Failure::failed(format!(
-            "no case was decided: {}",
-            first.message
-        )));
-    }
-    match min_score {
-        Some(min) if report.score < min => Err(Failure::failed(format!(
-            "{} is {:.4}, below --min-score {min}",
-            text::score_name(report.mode),
-            report.score
-        ))),
-        _ => Ok(()),
-    }
+    let (name, score) = (text::score_name(report.mode), report.score);
+    let problem = match (report.failures.first(), min_score) {
+        (Some(first), _) if report.undecided.count == report.cases => {
+            format!("no case was decided: {}", first.message)
+        }
+        (_, Some(min)) if score < min => format!("{name} is {score:.4}, below --min-score {min}"),
+        _ => return Ok(()),
+    };
+    Err(Failure::failed(problem))
 }

@@ -2,8 +2,10 @@
 
 use console::style;
 
-use crate::cli::terminal::{one_line, percent, table};
-use crate::eval::{Comparison, MessageCount, Proportion, Report, Tuning};
+use crate::cli::terminal::{align, counted, one_line, percent};
+use crate::eval::{
+    Comparison, Group, Latency, MessageCount, PrecisionRecall, Proportion, Report, Tuning,
+};
 use crate::json;
 use crate::routing::Mode;
 
@@ -23,163 +25,112 @@ pub(super) fn score_name(mode: Mode) -> &'static str {
 }
 
 pub(super) fn report(report: &Report) -> String {
-    let mode = json::name(&report.mode);
-    let cases = report.cases;
-    let plural = if cases == 1 { "" } else { "s" };
-    let count = report.agents.len();
-    let agents_title = if count > AGENTS_SHOWN {
-        "Lowest-scoring agents (--json lists all)"
-    } else {
-        "Agents"
+    let mut sections = Vec::new();
+    let mut add = |title: &str, body: String| {
+        if !body.is_empty() {
+            sections.push(format!("{}\n{body}", style(title).bold()));
+        }
     };
-    let notes = report.notes.iter();
-    let notes = notes.map(|note| format!("  {}\n", one_line(note, MESSAGE_COLUMNS)));
-    let group_by = one_line(
-        report.group_by.as_deref().unwrap_or_default(),
-        GROUP_COLUMNS,
-    );
-    let sections = [
-        (
-            &*format!("{cases} case{plural}, {count} agents, {mode} mode"),
-            metrics(report),
-        ),
-        (
-            &*format!("By {group_by}, lowest score first"),
-            groups(report),
-        ),
-        ("Models", models(report)),
-        (agents_title, agents(report)),
-        ("Most confused (expected -> selected)", confusions(report)),
-        (
-            "Cases without a decision, which count as wrong",
-            messages(&report.failures),
-        ),
-        ("Warnings", messages(&report.warnings)),
-        ("Notes", notes.collect()),
-        (
-            "Tuning",
-            report.tuning.as_ref().map(tuning).unwrap_or_default(),
-        ),
-    ];
-    let filled = sections.iter().filter(|(_, body)| !body.is_empty());
-    let sections = filled.map(|(title, body)| format!("{}\n{body}", style(title).bold()));
-    sections.collect::<Vec<_>>().join("\n")
+    let (cases, count) = (counted(report.cases, "case"), report.agents.len());
+    let title = format!("{cases}, {count} agents, {} mode", json::name(&report.mode));
+    add(&title, metrics(report));
+    if let Some(field) = &report.group_by {
+        let field = one_line(field, GROUP_COLUMNS);
+        add(&format!("By {field}, lowest score first"), groups(report));
+    }
+    add("Models", models(report));
+    if count > AGENTS_SHOWN {
+        add("Lowest-scoring agents (--json lists all)", agents(report));
+    } else {
+        add("Agents", agents(report));
+    }
+    add("Most confused (expected -> selected)", confusions(report));
+    let failures = messages(&report.failures);
+    add("Cases without a decision, which count as wrong", failures);
+    add("Warnings", messages(&report.warnings));
+    let note = |note: &String| format!("  {}\n", one_line(note, MESSAGE_COLUMNS));
+    add("Notes", report.notes.iter().map(note).collect());
+    add("Tuning", report.tuning.iter().map(tuning).collect());
+    sections.join("\n")
 }
 
 fn metrics(report: &Report) -> String {
-    let counted = |name: &str, share: Proportion| {
-        let detail = format!("{} of {}", share.count, share.of);
-        (share.of > 0).then(|| vec![name.to_owned(), percent(share.share), detail])
+    let row = |title: &str, Proportion { share, count, of }| match of {
+        0 => String::new(),
+        _ => format!("{title}\t{}\t{count} of {of}\n", percent(share)),
     };
-    let plain = |name: &str, value: String| Some(vec![name.to_owned(), value]);
-    let if_any = |name, share: Proportion| counted(name, share).filter(|_| share.count > 0);
-    let threshold_mode = report.mode == Mode::Threshold;
-    let retrieval = |name, value| plain(name, percent(value)).filter(|_| threshold_mode);
-    let input = report.usage.input_tokens;
-    let output = report.usage.output_tokens;
-    let rows = [
-        counted("Top-1 accuracy", report.measures.top1),
-        counted("  on turns that switch agent", report.switches.top1),
-        counted("  on turns that stay", report.stays.top1),
-        counted("End-to-end accuracy", report.measures.end_to_end),
-        counted("  on turns that switch agent", report.switches.end_to_end),
-        counted("  on turns that stay", report.stays.end_to_end),
-        counted("Out of scope, rejected", report.measures.turned_away),
-        if_any("In scope, rejected", report.measures.wrongly_turned_away),
-        retrieval("Precision", report.measures.retrieval.precision),
-        retrieval("Recall", report.measures.retrieval.recall),
-        retrieval("F1", report.measures.retrieval.f1),
-        report
-            .calibration_error
-            .and_then(|error| plain("Calibration error", format!("{error:.3}"))),
-        if_any("No decision", report.undecided),
-        report.latency_ms.as_ref().map(|ms| {
-            let tail = format!("p95 {:.1} ms, p99 {:.1} ms", ms.p95, ms.p99);
-            vec!["Median latency".into(), format!("{:.1} ms", ms.p50), tail]
-        }),
-        (input + output > 0).then(|| {
-            let parts = format!("{input} in, {output} out");
-            vec!["Tokens".into(), (input + output).to_string(), parts]
-        }),
-    ];
-    table("  ", "lrl", &Vec::from_iter(rows.into_iter().flatten()))
+    let measures = &report.measures;
+    let mut text = row("Top-1 accuracy", measures.top1);
+    text += &row("  on turns that switch agent", report.switches.top1);
+    text += &row("  on turns that stay", report.stays.top1);
+    text += &row("End-to-end accuracy", measures.end_to_end);
+    text += &row("  on turns that switch agent", report.switches.end_to_end);
+    text += &row("  on turns that stay", report.stays.end_to_end);
+    text += &row("Out of scope, rejected", measures.turned_away);
+    if measures.wrongly_turned_away.count > 0 {
+        text += &row("In scope, rejected", measures.wrongly_turned_away);
+    }
+    if report.mode == Mode::Threshold {
+        let [precision, recall, f1] = percentages(&measures.retrieval);
+        text += &format!("Precision\t{precision}\nRecall\t{recall}\nF1\t{f1}\n");
+    }
+    if let Some(error) = report.calibration_error {
+        text += &format!("Calibration error\t{error:.3}\n");
+    }
+    if report.undecided.count > 0 {
+        text += &row("No decision", report.undecided);
+    }
+    if let Some(Latency { p50, p95, p99 }) = report.latency_ms {
+        text += &format!("Median latency\t{p50:.1} ms\tp95 {p95:.1} ms, p99 {p99:.1} ms\n");
+    }
+    let (input, output) = (report.usage.input_tokens, report.usage.output_tokens);
+    if input + output > 0 {
+        text += &format!("Tokens\t{}\t{input} in, {output} out\n", input + output);
+    }
+    align("  ", "lrl", &text)
 }
 
-fn table_with_header(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let columns = header.len();
-    let header = header.iter().map(ToString::to_string).collect();
-    let rows: Vec<_> = std::iter::once(header).chain(rows).collect();
-    table("  ", &format!("l{}", "r".repeat(columns - 1)), &rows)
+fn percentages(retrieval: &PrecisionRecall) -> [String; 3] {
+    [retrieval.precision, retrieval.recall, retrieval.f1].map(percent)
 }
 
 fn groups(report: &Report) -> String {
-    if report.groups.is_empty() {
-        return String::new();
+    let mut groups = Vec::from_iter(&report.groups);
+    let score = |group: &Group| group.measures.score(report.mode);
+    groups.sort_by(|a, b| score(a).total_cmp(&score(b)));
+    let mut text = String::from("\tcases\ttop-1\tend to end\tin scope, rejected\tF1\n");
+    for group in groups.iter().take(GROUPS_SHOWN) {
+        let value = group.value.as_deref().unwrap_or("(no value)");
+        let (value, all) = (one_line(value, GROUP_COLUMNS), &group.measures);
+        let shares = [all.top1, all.end_to_end, all.wrongly_turned_away];
+        let shares = shares.map(|it| percent(it.share)).join("\t");
+        let f1 = percent(all.retrieval.f1);
+        text += &format!("{value}\t{}\t{shares}\t{f1}\n", group.cases);
     }
-    let mut groups: Vec<_> = report.groups.iter().collect();
-    groups.sort_by(|a, b| {
-        a.measures
-            .score(report.mode)
-            .total_cmp(&b.measures.score(report.mode))
-    });
-    let rows = groups.iter().take(GROUPS_SHOWN).map(|group| {
-        let measures = &group.measures;
-        vec![
-            one_line(
-                group.value.as_deref().unwrap_or("(no value)"),
-                GROUP_COLUMNS,
-            ),
-            group.cases.to_string(),
-            percent(measures.top1.share),
-            percent(measures.end_to_end.share),
-            percent(measures.wrongly_turned_away.share),
-            percent(measures.retrieval.f1),
-        ]
-    });
-    let table = table_with_header(
-        &[
-            "",
-            "cases",
-            "top-1",
-            "end to end",
-            "in scope, rejected",
-            "F1",
-        ],
-        rows,
-    );
-    table + &omitted(groups.len(), GROUPS_SHOWN, "more")
+    align("  ", "lrrrrr", &text) + &omitted(groups.len(), GROUPS_SHOWN, "more")
 }
 
 fn models(report: &Report) -> String {
-    let rows = report.models.iter().map(|model| {
-        vec![
-            one_line(&model.name, SAMPLE_COLUMNS),
-            percent(model.answered.share),
-            percent(model.right.share),
-            model.failures.to_string(),
-        ]
-    });
-    table_with_header(&["", "answered", "correct", "failures"], rows)
+    let mut text = String::from("\tanswered\tcorrect\tfailures\n");
+    for model in &report.models {
+        let name = one_line(&model.name, SAMPLE_COLUMNS);
+        let (answered, correct) = (percent(model.answered.share), percent(model.right.share));
+        text += &format!("{name}\t{answered}\t{correct}\t{}\n", model.failures);
+    }
+    align("  ", "lrrr", &text)
 }
 
 fn agents(report: &Report) -> String {
-    let mut agents: Vec<_> = report.agents.iter().collect();
+    let mut agents = Vec::from_iter(&report.agents);
     let f1 = |f1: Option<f64>| f1.unwrap_or(f64::INFINITY);
     agents.sort_by(|a, b| f1(a.retrieval.f1).total_cmp(&f1(b.retrieval.f1)));
-    let rows = agents.into_iter().take(AGENTS_SHOWN).map(|agent| {
-        vec![
-            agent.name.clone(),
-            agent.expected.to_string(),
-            agent.selected.to_string(),
-            percent(agent.retrieval.precision),
-            percent(agent.retrieval.recall),
-            percent(agent.retrieval.f1),
-        ]
-    });
-    table_with_header(
-        &["", "expected", "selected", "precision", "recall", "F1"],
-        rows,
-    )
+    let mut text = String::from("\texpected\tselected\tprecision\trecall\tF1\n");
+    for agent in agents.into_iter().take(AGENTS_SHOWN) {
+        let (name, expected, selected) = (&agent.name, agent.expected, agent.selected);
+        let shares = percentages(&agent.retrieval).join("\t");
+        text += &format!("{name}\t{expected}\t{selected}\t{shares}\n");
+    }
+    align("  ", "lrrrrr", &text)
 }
 
 fn confusions(report: &Report) -> String {
@@ -199,10 +150,8 @@ fn confusions(report: &Report) -> String {
 fn messages(messages: &[MessageCount]) -> String {
     let shown = messages.iter().take(MESSAGES_SHOWN).map(|entry| {
         let message = one_line(&entry.message, MESSAGE_COLUMNS);
-        format!(
-            "  {}, first at line {}: {message}\n",
-            entry.count, entry.line
-        )
+        let (count, line) = (entry.count, entry.line);
+        format!("  {count}, first at line {line}: {message}\n")
     });
     String::from_iter(shown) + &omitted(messages.len(), MESSAGES_SHOWN, "other messages")
 }
@@ -215,50 +164,38 @@ fn omitted(all: usize, shown: usize, what: &str) -> String {
 }
 
 fn comparison(measures: &Comparison) -> String {
-    let changes = measures.before.changes_to(&measures.after);
-    let known = changes.iter().filter(|it| it.before.or(it.after).is_some());
-    let rows = known.map(|it| {
-        let points = it
-            .before
-            .zip(it.after)
-            .map(|(from, to)| (to - from) * 100.0);
-        vec![
-            it.title.to_owned(),
-            percent(it.before),
-            percent(it.after),
-            points.map_or("-".into(), |points| format!("{points:+.1}")),
-            if it.is_worse() { "worse" } else { "" }.to_owned(),
-        ]
-    });
-    table_with_header(&["", "current", "tuned", "points", ""], rows)
+    let mut text = String::from("\tcurrent\ttuned\tpoints\n");
+    for change in measures.before.changes_to(&measures.after) {
+        let points = match (change.before, change.after) {
+            (Some(from), Some(to)) => format!("{:+.1}", (to - from) * 100.0),
+            (None, None) => continue,
+            _ => "-".into(),
+        };
+        let (before, after) = (percent(change.before), percent(change.after));
+        let mark = if change.is_worse() { "worse" } else { "" };
+        text += &format!("{}\t{before}\t{after}\t{points}\t{mark}\n", change.title);
+    }
+    align("  ", "lrrrr", &text)
 }
 
 fn tuning(tuning: &Tuning) -> String {
     let name = score_name(tuning.mode);
-    let held_out = format!("Tuned {name} on held-out cases");
-    let mut rows = vec![vec![held_out, percent(tuning.held_out)]];
+    let (held_out, after) = (percent(tuning.held_out), percent(tuning.after));
+    let mut text = format!("Tuned {name} on held-out cases\t{held_out}\n");
     if tuning.after_with_agent_thresholds.is_some() {
-        rows.push(vec![
-            format!("Tuned {name} without the agents' own thresholds"),
-            percent(tuning.after),
-        ]);
+        text += &format!("Tuned {name} without the agents' own thresholds\t{after}\n");
     }
-    rows.extend(tuning.cascade.as_ref().map(|cascade| {
-        vec![
-            format!(
-                "At accept_above = {}, the first model answers",
-                cascade.accept_above
-            ),
+    if let Some(cascade) = &tuning.cascade {
+        text += &format!(
+            "At accept_above = {}, the first model answers\t{}\t{} of them correct\n",
+            cascade.accept_above,
             percent(cascade.answered.share),
-            format!("{} of them correct", percent(cascade.right.share)),
-        ]
-    }));
-    if tuning.failures > 0 {
-        rows.push(vec![
-            "Cases on which a model failed".into(),
-            tuning.failures.to_string(),
-        ]);
+            percent(cascade.right.share),
+        );
     }
-    let (measures, details) = (comparison(&tuning.measures), table("  ", "lrl", &rows));
+    if tuning.failures > 0 {
+        text += &format!("Cases on which a model failed\t{}\n", tuning.failures);
+    }
+    let (measures, details) = (comparison(&tuning.measures), align("  ", "lrl", &text));
     format!("{measures}\n{details}\n{}", tuning.toml)
 }

@@ -2,7 +2,7 @@
 
 mod view;
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::Args;
@@ -16,7 +16,7 @@ use super::client::{Client, Connection, Needs, REQUEST_TIMEOUT};
 use super::settings::{SettingFlags, to_fields};
 use super::terminal::sanitize;
 use super::{Failure, print};
-use crate::eval::decode;
+use crate::eval::TextFile;
 use crate::json;
 
 pub(super) const EXAMPLES: &str = "\
@@ -83,9 +83,8 @@ pub(super) struct RouteArgs {
 pub(super) async fn run(args: RouteArgs) -> Result<(), Failure> {
     let mut client = Client::new(&args.connection, Needs::Route)?;
     client.timeout = REQUEST_TIMEOUT + Duration::from_millis(args.settings.timeout_ms.unwrap_or(0));
-    let reply = client
-        .send(Method::POST, "/route", Some(args.request()?))
-        .await?;
+    let body = Some(args.request()?);
+    let reply = client.send(Method::POST, "/route", body).await?;
     // When all the agents failed, the error response contains the decision too.
     let routed = client.parse::<Routed>(&reply);
     match &routed {
@@ -129,15 +128,9 @@ impl RouteArgs {
                 "give the request, as in: decision-router route \"I was charged twice\"",
             )),
             words if words.is_empty() || words == ["-"] => {
-                let unreadable = |message| Failure::usage(format!("standard input: {message}"));
-                let mut bytes = Vec::new();
-                let read = std::io::stdin().read_to_end(&mut bytes);
-                read.map_err(|error| unreadable(error.to_string()))?;
-                let text = decode(&bytes).map_err(|error| unreadable(error.to_string()))?;
-                Ok(text
-                    .trim_start_matches('\u{feff}')
-                    .trim_end_matches(['\r', '\n'])
-                    .to_owned())
+                let file = TextFile::decode("-".as_ref()).map_err(Failure::usage)?;
+                let text = file.text.trim_start_matches('\u{feff}');
+                Ok(text.trim_end_matches(['\r', '\n']).to_owned())
             }
             words => Ok(words.join(" ")),
         }

@@ -3,60 +3,41 @@
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use super::{FileError, LineCounter, TextFile};
-
-pub(crate) struct JsonRecord<'a> {
-    pub line: usize,
-    pub json: &'a RawValue,
-}
+use super::{FileError, TextFile};
 
 impl TextFile {
-    /// Returns the file's records. An object whose `list_field` is an array is treated as a wrapper
-    /// of that array, unless it also has `record_field`, which marks it as a record.
+    /// Returns each record with its line. An object whose `list_field` is an array is treated as a
+    /// wrapper of that array, unless it also has `record_field`, which marks it as a record.
     pub(crate) fn records(
         &self,
         list_field: &str,
         record_field: &str,
-    ) -> Result<Vec<JsonRecord<'_>>, FileError> {
+    ) -> Result<Vec<(usize, &RawValue)>, FileError> {
         let mut records = Vec::new();
-        let mut lines = LineCounter::new(&self.text);
         for value in serde_json::Deserializer::from_str(&self.text).into_iter::<&RawValue>() {
             let value = value.map_err(|error| self.syntax_error(&error))?;
             let fields: IndexMap<String, &RawValue> =
                 serde_json::from_str(value.get()).unwrap_or_default();
-            let list = fields
-                .get(list_field)
-                .filter(|_| !fields.contains_key(record_field));
+            let is_wrapper = !fields.contains_key(record_field);
+            let list = fields.get(list_field).filter(|_| is_wrapper);
             let items = serde_json::from_str(list.unwrap_or(&value).get());
             let items: Vec<&RawValue> = items.unwrap_or_else(|_| vec![value]);
-            records.extend(items.into_iter().map(|json| JsonRecord {
-                line: lines.line_of(json.get()),
-                json,
-            }));
+            records.extend(items.into_iter().map(|it| (self.line_of(it.get()), it)));
         }
         Ok(records)
     }
 
     fn syntax_error(&self, error: &serde_json::Error) -> FileError {
         let text = error.to_string();
-        let message = text
-            .rsplit_once(" at line ")
-            .map_or(&*text, |(message, _)| message);
-        let column = error.column();
-        let lines = self
-            .text
-            .split_inclusive('\n')
-            .take(error.line().saturating_sub(1));
-        let at = lines.map(str::len).sum::<usize>() + column.saturating_sub(1);
+        let (mut cause, _) = text.rsplit_once(" at line ").unwrap_or((&text, ""));
+        let (line, column) = (error.line(), error.column());
+        let earlier = self.text.split_inclusive('\n').take(line.saturating_sub(1));
+        let at = earlier.map(str::len).sum::<usize>() + column.saturating_sub(1);
         let (before, after) = self.text.split_at_checked(at).unwrap_or_default();
-        let message = if before.trim_end().ends_with(',') && after.starts_with([']', '}']) {
-            "remove the comma before the closing bracket"
-        } else {
-            message
-        };
-        self.error_at(
-            error.line(),
-            format_args!("is not valid JSON at column {column}: {message}"),
-        )
+        if before.trim_end().ends_with(',') && after.starts_with([']', '}']) {
+            cause = "remove the comma before the closing bracket";
+        }
+        let message = format!("is not valid JSON at column {column}: {cause}");
+        self.error_at(line, message)
     }
 }

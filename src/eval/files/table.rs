@@ -4,8 +4,9 @@
 use csv::{ReaderBuilder, StringRecord};
 use indexmap::IndexMap;
 
-use super::{FileError, LineCounter, TextFile};
+use super::{FileError, TextFile};
 
+const REQUIRED: [&str; 2] = ["input", "expected"];
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines are searched for the header. No title is expected to be longer.
 const MAX_HEADER_LINE: usize = 100;
@@ -13,8 +14,9 @@ const MAX_HEADER_LINE: usize = 100;
 /// A row's cells by lower-case column name, or the reason why it is malformed.
 type Cells = Result<IndexMap<String, String>, String>;
 
-struct CsvHeader {
-    offset: usize,
+struct CsvHeader<'a> {
+    /// The file's text from the header on.
+    text: &'a str,
     separator: u8,
     names: Vec<String>,
 }
@@ -33,23 +35,16 @@ fn column_names(record: &StringRecord) -> Vec<String> {
 }
 
 impl TextFile {
-    /// Returns each row, with its line, below the first line that names all the `required` columns.
-    pub(in crate::eval) fn rows(
-        &self,
-        required: &[&str],
-    ) -> Result<Vec<(usize, Cells)>, FileError> {
-        let header = self.header(required).ok_or_else(|| {
-            self.error(format_args!(
-                "is neither JSON nor CSV with a header row that names the columns {}",
-                required.join(" and ")
-            ))
-        })?;
-        let text = &self.text[header.offset..];
-        let mut lines = LineCounter::new(&self.text);
-        for name in required {
+    /// Returns each row, with its line, below the first line that names the columns of a case.
+    pub(in crate::eval) fn rows(&self) -> Result<Vec<(usize, Cells)>, FileError> {
+        let not_csv =
+            "is neither JSON nor CSV with a header row that names the columns input and expected";
+        let header = CsvHeader::find(&self.text).ok_or_else(|| self.error(not_csv))?;
+        let text = header.text;
+        for name in &REQUIRED {
             if header.names.iter().filter(|other| other == name).count() > 1 {
                 let message = format!("two columns are named {name}; rename or remove one");
-                return Err(self.error_at(lines.line_of(text), message));
+                return Err(self.error_at(self.line_of(text), message));
             }
         }
         let mut reader = reader(text, header.separator);
@@ -62,35 +57,33 @@ impl TextFile {
             start = end;
             let blank = record.iter().all(|cell| cell.trim().is_empty());
             if !blank && column_names(&record) != header.names {
-                let cells = header.cells(&record, raw_row, required);
-                rows.push((lines.line_of(raw_row), cells));
+                rows.push((self.line_of(raw_row), header.cells(&record, raw_row)));
             }
         }
         Ok(rows)
     }
+}
 
-    fn header(&self, required: &[&str]) -> Option<CsvHeader> {
-        let mut offset = 0;
-        for line in self.text.split_inclusive('\n').take(MAX_HEADER_LINE) {
+impl<'a> CsvHeader<'a> {
+    fn find(mut text: &'a str) -> Option<Self> {
+        for line in text.split_inclusive('\n').take(MAX_HEADER_LINE) {
             for separator in SEPARATORS {
                 let first = reader(line, separator).into_records().flatten().next();
                 let names = column_names(&first.unwrap_or_default());
-                if required.iter().all(|name| names.iter().any(|n| n == name)) {
-                    return Some(CsvHeader {
-                        offset,
+                if REQUIRED.iter().all(|name| names.iter().any(|n| n == name)) {
+                    return Some(Self {
+                        text,
                         separator,
                         names,
                     });
                 }
             }
-            offset += line.len();
+            text = &text[line.len()..];
         }
         None
     }
-}
 
-impl CsvHeader {
-    fn cells(&self, record: &StringRecord, raw_row: &str, required: &[&str]) -> Cells {
+    fn cells(&self, record: &StringRecord, raw_row: &str) -> Cells {
         // The parser accepts an unclosed quote, and reads the following rows as part of the cell.
         let quoted = |cell: &str| raw_row.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
         if record.iter().any(|c| c.contains('\n') && !quoted(c)) {
@@ -107,7 +100,7 @@ impl CsvHeader {
         let cells = record.iter().map(|cell| cell.trim().to_owned());
         let cells = self.names.iter().cloned().zip(cells);
         let cells: IndexMap<_, _> = cells.filter(|(name, _)| !name.is_empty()).collect();
-        match required.iter().find(|name| !cells.contains_key(**name)) {
+        match REQUIRED.iter().find(|name| !cells.contains_key(**name)) {
             Some(name) => Err(format!(
                 "has no {name} cell; if it is meant to be empty, end the row with {separator:?}"
             )),
