@@ -50,31 +50,26 @@ pub(super) fn excess<'a>(
     std::iter::from_fn(from_largest).take(count).collect()
 }
 
-/// Returns the ids of the learned labels for the input of `feedback`, wherever that applies.
-pub(super) fn same_input(index: &LabelIndex, feedback: &Label) -> Vec<String> {
-    let learned = index.learned();
-    let found =
-        learned.filter(|(_, it)| it.text == feedback.text && feedback.applies_to(&it.router));
-    found.map(|(id, _)| id.clone()).collect()
+/// Returns the ids of the learned labels for the input of the feedback with this id, wherever that applies.
+pub(super) fn same_input(index: &LabelIndex, id: &str) -> Vec<String> {
+    index.learned_under(id, |feedback, learned| learned.text == feedback.text)
 }
 
-/// Returns the ids of the learned labels from before `before_ms` that share no agent with `label`,
-/// although their inputs have at least this cosine similarity to its own.
+/// Returns the ids of the learned labels from before `before_ms` that share no agent with the
+/// label `id`, although their inputs have at least this cosine similarity to its own.
 pub(super) fn contradicted(
     index: &LabelIndex,
-    label: &Label,
+    id: &str,
     before_ms: i64,
     min_cosine: f32,
 ) -> Vec<String> {
-    let found = index.learned().filter(|(_, other)| {
+    index.learned_under(id, |label, other| {
         let vectors = label.vectors.first().zip(other.vectors.first());
         other.time_ms < before_ms
-            && label.applies_to(&other.router)
             && other.agents != label.agents
             && !other.agents.iter().any(|key| label.agents.contains(key))
             && vectors.is_some_and(|(a, b)| a.cosine(b) >= min_cosine)
-    });
-    found.map(|(id, _)| id.clone()).collect()
+    })
 }
 
 /// Returns the ids of the learned labels that might have named one of the `new_agents`, had it been a
@@ -104,8 +99,8 @@ pub(super) async fn outdated_by_new_agents(
 
 #[cfg(test)]
 mod tests {
-    use super::super::label::{LabelRecord, LabelSource, StoredLabel};
     use super::*;
+    use crate::store::{LabelRecord, LabelSource, StoredLabel};
 
     #[test]
     fn old_and_easy_labels_of_the_agent_with_the_most_go_first() {

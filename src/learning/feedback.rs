@@ -25,12 +25,8 @@ impl Feedback {
     /// Of several labels for one input, one that teaches is used, and then the one of the narrowest scope.
     pub(super) fn new(mut labels: Vec<&Arc<Label>>, fallback: Option<&str>) -> Self {
         labels.sort_unstable_by_key(|it| {
-            (
-                it.text,
-                !it.teach,
-                it.router.scope.width(),
-                Reverse(it.time_ms),
-            )
+            let width = it.router.scope.width();
+            (it.text, !it.teach, width, Reverse(it.time_ms))
         });
         labels.dedup_by_key(|label| label.text);
         labels.sort_unstable_by_key(|label| (Reverse(label.time_ms), label.example.as_deref()));

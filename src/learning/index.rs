@@ -7,14 +7,13 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use tokio::sync::Mutex;
 
-use super::ScopedRouter;
 use super::feedback::Feedback;
-use super::label::{Label, LabelSource, MAX_INPUT_BYTES, StoredLabel};
+use super::label::{Label, MAX_INPUT_BYTES};
 use crate::agent::{Content, Scope, TextKey};
 use crate::chain::Chain;
 use crate::decision::{Memo, ModelError};
 use crate::local_model::{LabelGroups, LabelVector};
-use crate::store::{LabelVectorRow, LabelVersions, Store, StoreError};
+use crate::store::{LabelSource, LabelVectorRow, ScopedRouter, Store, StoreError, StoredLabel};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LabelError {
@@ -76,7 +75,8 @@ pub(super) struct LabelIndex {
     settings: LabelSettings,
     /// By id.
     labels: HashMap<String, Arc<Label>>,
-    version: i64,
+    /// The store's version when it was last read.
+    pub version: i64,
     /// These outlive a refresh that fails or is cancelled, so that the next one completes it.
     changes: HashMap<ScopedRouter, Changes>,
     /// Routing reads these without the index's lock.
@@ -129,8 +129,21 @@ impl LabelIndex {
         all.filter(|(_, label)| label.source == LabelSource::Model)
     }
 
-    pub(super) fn is_current(&self, versions: LabelVersions) -> bool {
-        self.version == versions.version
+    /// Returns the ids of the learned labels that pass a comparison with the label `id`, among those of
+    /// the routers that it applies to.
+    pub(super) fn learned_under(
+        &self,
+        id: &str,
+        passes: impl Fn(&Label, &Label) -> bool,
+    ) -> Vec<String> {
+        let Some(label) = self.get(id) else {
+            return Vec::new();
+        };
+        let under = self
+            .learned()
+            .filter(|(_, it)| label.applies_to(&it.router));
+        let found = under.filter(|(_, it)| passes(label, it));
+        found.map(|(id, _)| id.clone()).collect()
     }
 
     /// Saves labels together with their vectors, so that no replica has to encode them.
@@ -148,24 +161,20 @@ impl LabelIndex {
                 }
             }
         }
-        let rows: Vec<_> = labels.iter().map(StoredLabel::to_row).collect();
-        Ok(self.store.save_labels(&rows, &vectors).await?)
+        Ok(self.store.save_labels(labels, &vectors).await?)
     }
 
-    /// Reads what was written up to `versions` or later, and publishes the views that it changes.
-    pub(super) async fn refresh(&mut self, versions: LabelVersions) -> Result<(), LabelError> {
+    /// Reads what was written up to `version` or later, and publishes the views that it changes.
+    pub(super) async fn refresh(
+        &mut self,
+        version: i64,
+        last_deletion: i64,
+    ) -> Result<(), LabelError> {
         // A lower version means that the store was restored from a backup.
-        let known = if versions.version < self.version {
-            0
-        } else {
-            self.version
-        };
-        let mut after = (known + 1, String::new());
-        loop {
-            let rows = self.store.labels_after(after.0, &after.1).await?;
-            let Some(last) = rows.last() else { break };
-            after = (last.version, last.id.clone());
-            let labels = Vec::from_iter(rows.into_iter().filter_map(StoredLabel::from_row));
+        let is_restored = version < self.version;
+        let known = if is_restored { 0 } else { self.version };
+        let mut position = (known + 1, String::new());
+        while let Some(labels) = self.store.labels_after(&mut position).await? {
             let mut vectors = self.vectors(&labels).await?;
             for stored in labels {
                 let label = Label::new(&stored, vectors.remove(&stored.id).unwrap_or_default());
@@ -175,7 +184,7 @@ impl LabelIndex {
                 }
             }
         }
-        if versions.last_deletion > known || known < self.version {
+        if last_deletion > known || is_restored {
             let ids = HashSet::<String>::from_iter(self.store.label_ids().await?);
             let deleted = self.labels.extract_if(|id, _| !ids.contains(id));
             for (_, label) in Vec::from_iter(deleted) {
@@ -183,7 +192,7 @@ impl LabelIndex {
             }
         }
         self.publish().await?;
-        self.version = versions.version;
+        self.version = version;
         Ok(())
     }
 
@@ -264,11 +273,9 @@ impl LabelIndex {
         mut view: RouterLabels,
     ) -> Result<RouterLabels, ModelError> {
         let fallback = self.settings.fallback(&router.name);
-        let labels = || {
-            self.labels
-                .values()
-                .filter(|label| label.applies_to(router))
-        };
+        let all = self.labels.values();
+        let labels = Vec::from_iter(all.filter(|label| label.applies_to(router)));
+        let labels = || labels.iter().copied();
         let feedback = labels().filter(|label| label.source == LabelSource::Feedback);
         if changes.feedback {
             let feedback = Vec::from_iter(feedback);
@@ -295,15 +302,13 @@ impl LabelIndex {
             let groups = previous.get::<LabelGroups>(index as u64);
             let mut groups = groups.map(Arc::unwrap_or_clone).unwrap_or_default();
             groups.exclusivity = exclusivity;
-            groups
-                .by_class
-                .retain(|class, _| !changes.classes.contains(class));
+            let by_class = &mut groups.by_class;
+            by_class.retain(|class, _| !changes.classes.contains(class));
             for (&class, labels) in &labels_by_class {
-                let vectors = labels
-                    .iter()
-                    .map(|it| (it.vectors[index].clone(), it.doubt));
+                let labels = labels.iter();
+                let vectors = labels.map(|it| (it.vectors[index].clone(), it.doubt));
                 let group = encoder.label_group(vectors.collect()).await?;
-                groups.by_class.insert(class.to_owned(), Arc::new(group));
+                by_class.insert(class.to_owned(), Arc::new(group));
             }
             view.groups.get_or(index as u64, || groups);
         }

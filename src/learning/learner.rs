@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use super::index::{LabelError, LabelIndex};
-use super::label::{LabelSource, StoredLabel};
 use super::observation::Observation;
 use super::progress::LearningProgress;
-use super::{Learning, ScopedRouter, eviction};
+use super::{LabelSource, Learning, ScopedRouter, StoredLabel, eviction};
 use crate::json;
 use crate::store::now_millis;
 
@@ -23,9 +23,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 impl Learning {
     /// Applies the queued observations, unless that takes too long.
     pub(crate) async fn flush(self: &Arc<Self>) {
-        tokio::time::timeout(FLUSH_TIMEOUT, self.spawn_batch())
-            .await
-            .ok();
+        timeout(FLUSH_TIMEOUT, self.spawn_batch()).await.ok();
     }
 
     /// A batch has a task of its own, so that it is not lost if the caller stops waiting.
@@ -71,20 +69,16 @@ impl Learning {
         router: &ScopedRouter,
         batch: &[Observation],
     ) -> Result<(), LabelError> {
-        let agents = &batch[0].agents;
-        let new_agents = self
-            .progress
-            .load()
-            .get(router)
-            .and_then(|it| it.new_agents(agents));
-        if let Some(new_agents) = new_agents
+        let (agents, id) = (&batch[0].agents, router.id());
+        let all = self.progress.load_full();
+        if let Some(new_agents) = all.get(router).and_then(|it| it.new_agents(agents))
             && let Some(encoder) = self.chain.encoder()
         {
             let ids = eviction::outdated_by_new_agents(index, encoder, agents, &new_agents).await?;
             self.store.delete_learned_labels(&ids).await?;
-            let count = ids.len();
+            let (router, count) = (id.as_str(), ids.len());
             tracing::info!(
-                router = router.id(),
+                router,
                 count,
                 "deleted labels that may belong to a new agent"
             );
@@ -95,9 +89,7 @@ impl Learning {
             self.measure(&mut progress, batch);
             json::raw(&progress).get().to_owned()
         };
-        self.store
-            .update_learning_record(&router.id(), update)
-            .await?;
+        self.store.update_learning_record(&id, update).await?;
 
         let mut labels = Vec::from_iter(batch.iter().filter_map(|it| new_label(index, it)));
         // A test case may also have been given for a wider scope.
@@ -111,15 +103,11 @@ impl Learning {
         let mut ids = Vec::new();
         if let Some(progress) = self.progress.load_full().get(router) {
             let missed = labels.iter().filter(|label| label.record.novelty >= 1.0);
-            for label in missed.filter_map(|label| index.get(&label.id)) {
+            for (id, label) in missed.filter_map(|it| Some((&it.id, index.get(&it.id)?))) {
                 let since_ms = label.agents.iter().map(|key| progress.known_since(key));
                 let before_ms = since_ms.max().unwrap_or(0);
-                ids.extend(eviction::contradicted(
-                    index,
-                    label,
-                    before_ms,
-                    OUTDATED_COSINE,
-                ));
+                let outdated = eviction::contradicted(index, id, before_ms, OUTDATED_COSINE);
+                ids.extend(outdated);
                 // Each search takes up to a few milliseconds, which requests must not wait for.
                 tokio::task::yield_now().await;
             }
@@ -151,12 +139,8 @@ impl Learning {
 fn new_label(index: &LabelIndex, observation: &Observation) -> Option<StoredLabel> {
     let comparison = observation.event.comparison()?;
     let (record, agents) = comparison.label.clone()?;
-    let mut label = StoredLabel::new(
-        &observation.agents.router,
-        LabelSource::Model,
-        agents,
-        record,
-    );
+    let router = &observation.agents.router;
+    let mut label = StoredLabel::new(router, LabelSource::Model, agents, record);
     let previous = index.get(&label.id);
     if previous.is_some_and(|it| it.source == LabelSource::Feedback) {
         return None;

@@ -15,7 +15,6 @@ mod learner;
 mod observation;
 mod progress;
 mod queue;
-mod scoped_router;
 mod templates;
 
 use std::collections::HashMap;
@@ -26,21 +25,21 @@ use arc_swap::ArcSwap;
 pub(crate) use feedback::Feedback;
 pub(crate) use index::{LabelError, LabelSettings, RouterLabels};
 use index::{LabelIndex, Views};
-pub(crate) use label::{Label, LabelRecord, LabelSource, MAX_INPUT_BYTES, StoredLabel};
+pub(crate) use label::{Label, MAX_INPUT_BYTES};
 pub(crate) use observation::{
     Comparison, Event, Fingerprint, Observation, RequestKind, RouterAgents,
 };
 use progress::LearningProgress;
 pub(crate) use progress::Status;
 use queue::Queue;
-pub(crate) use scoped_router::ScopedRouter;
 pub(crate) use templates::Wording;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use crate::agent::{Scope, Threshold};
 use crate::chain::{Chain, LearningSettings};
-use crate::store::{LabelFilter, Page, Store};
+use crate::store::Store;
+pub(crate) use crate::store::{LabelRecord, LabelSource, ScopedRouter, StoredLabel};
 
 /// Short enough that another replica's label is in use within a second.
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
@@ -137,19 +136,17 @@ impl Learning {
     }
 
     async fn refresh(&self, index: &mut LabelIndex) -> Result<(), LabelError> {
-        let versions = self.store.label_versions().await?;
-        if index.is_current(versions) {
+        let (version, last_deletion) = self.store.label_versions().await?;
+        if index.version == version {
             return Ok(());
         }
-        let records = self.store.learning_records().await?.into_iter();
-        let progress = records.map(|(id, record)| {
-            (
-                ScopedRouter::from_id(&id),
-                LearningProgress::parse(&record, self.target),
-            )
-        });
-        self.progress.store(Arc::new(progress.collect()));
-        index.refresh(versions).await
+        let mut progress = HashMap::new();
+        for (id, record) in self.store.learning_records().await? {
+            let parsed = LearningProgress::parse(&record, self.target);
+            progress.insert(ScopedRouter::from_id(&id), parsed);
+        }
+        self.progress.store(Arc::new(progress));
+        index.refresh(version, last_deletion).await
     }
 
     /// Returns a router's labels, if it has ever had any.
@@ -185,13 +182,11 @@ impl Learning {
     }
 
     pub(crate) fn status(&self, agents: &RouterAgents) -> Status {
-        let progress = self.progress.load();
-        let progress = progress.get(&agents.router);
-        let status = progress.map(|it| it.status(agents)).unwrap_or_default();
-        Status {
-            threshold: status.threshold.map(|it| it.max(self.min_threshold)),
-            ..status
-        }
+        let all = self.progress.load();
+        let progress = all.get(&agents.router);
+        let mut status = progress.map(|it| it.status(agents)).unwrap_or_default();
+        status.threshold = status.threshold.map(|it| it.max(self.min_threshold));
+        status
     }
 
     /// Saves feedback, and returns the feedback that it replaces. On success, this replica's next
@@ -211,27 +206,16 @@ impl Learning {
         index.save(std::slice::from_ref(label)).await?;
         self.refresh(&mut index).await?;
         // Saving has replaced the input's learned label only in the feedback's own scope.
-        let ids = index
-            .get(&label.id)
-            .map(|it| eviction::same_input(&index, it));
-        self.delete_learned(&mut index, &ids.unwrap_or_default())
-            .await?;
+        let ids = eviction::same_input(&index, &label.id);
+        self.delete_learned(&mut index, &ids).await?;
         Ok(previous)
     }
 
     /// Deletes the learned labels that the feedback with this id contradicts.
     pub(crate) async fn overrule_learned(&self, id: &str) -> Result<(), LabelError> {
         let mut index = self.index.lock().await;
-        let label = index.get(id);
-        let ids = label.map(|it| eviction::contradicted(&index, it, i64::MAX, OVERRULED_COSINE));
-        self.delete_learned(&mut index, &ids.unwrap_or_default())
-            .await
-    }
-
-    /// Returns stored labels, newest first.
-    pub(crate) async fn list(&self, filter: &LabelFilter) -> Result<Page<StoredLabel>, LabelError> {
-        let rows = self.store.labels(filter).await?;
-        Ok(rows.filter_map(StoredLabel::from_row))
+        let ids = eviction::contradicted(&index, id, i64::MAX, OVERRULED_COSINE);
+        self.delete_learned(&mut index, &ids).await
     }
 
     /// Deletes a label for a key with this scope, and returns whether the key had such a label.

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::label::LabelRecord;
-use super::{ScopedRouter, Wording};
+use super::{LabelRecord, ScopedRouter, Wording};
 use crate::decision::Candidate;
 
 /// A router's candidates, as one snapshot of the registry has them.

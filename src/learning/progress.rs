@@ -152,14 +152,11 @@ impl LearningProgress {
         if self.is_about(agents) || self.agents.is_empty() {
             return None;
         }
-        let absent = agents
-            .candidates
-            .iter()
-            .enumerate()
-            .filter_map(|(index, agent)| {
-                let known = self.agents.get(&name_key(&agent.name));
-                Some((index, known.map_or(Some(0), |it| it.left_ms)?))
-            });
+        let candidates = agents.candidates.iter().enumerate();
+        let absent = candidates.filter_map(|(index, agent)| {
+            let known = self.agents.get(&name_key(&agent.name));
+            Some((index, known.map_or(Some(0), |it| it.left_ms)?))
+        });
         let (indices, times): (_, Vec<i64>) = absent.unzip();
         Some(NewAgents {
             indices,
@@ -180,9 +177,8 @@ impl LearningProgress {
         let mut former = std::mem::take(&mut self.agents);
         for agent in &agents.candidates {
             let (key, description) = (name_key(&agent.name), stable_hash(&agent.description));
-            let unchanged = former
-                .remove(&key)
-                .filter(|it| it.description == description);
+            let earlier = former.remove(&key);
+            let unchanged = earlier.filter(|it| it.description == description);
             let known = KnownAgent {
                 description,
                 since_ms: unchanged.map_or(now_ms, |it| it.since_ms),
@@ -195,8 +191,8 @@ impl LearningProgress {
             agent.left_ms.get_or_insert(now_ms);
         }
         former.sort_by_key(|(_, agent)| Reverse(agent.left_ms));
-        self.agents
-            .extend(former.into_iter().take(MAX_FORMER_AGENTS));
+        former.truncate(MAX_FORMER_AGENTS);
+        self.agents.extend(former);
         self.measurements.clear();
     }
 
@@ -206,10 +202,8 @@ impl LearningProgress {
         let index = index.unwrap_or_else(|| {
             all.sort_by(|a, b| b.agreement.compared().total_cmp(&a.agreement.compared()));
             all.truncate(MAX_MEASUREMENTS - 1);
-            all.push(Measurement {
-                kind,
-                agreement: Agreement::default(),
-            });
+            let agreement = Agreement::default();
+            all.push(Measurement { kind, agreement });
             all.len() - 1
         });
         &mut all[index]

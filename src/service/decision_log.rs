@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::decision_record::{DecisionRecord, RecordGroup};
 use crate::config::DecisionLogSettings;
 use crate::mutex::lock;
-use crate::store::{Cursor, DecisionFilter, Page, Store, StoreError, Subject, now_millis};
+use crate::store::{DecisionFilter, Page, Store, StoreError, Subject, now_millis};
 
 /// The most records that are kept without `persist`, which take a few megabytes.
 const MAX_IN_MEMORY: usize = 1000;
@@ -136,10 +136,7 @@ impl DecisionLog {
         let mut records = Vec::from_iter(lock(&self.queue).records().cloned());
         records.retain(|record| filter.matches(&record.columns()));
         records.sort_by(|a, b| (b.time_ms, &b.id).cmp(&(a.time_ms, &a.id)));
-        let page = Page::new(records, filter.limit, |record| Cursor {
-            time_ms: record.time_ms,
-            id: record.id.clone(),
-        });
+        let page = Page::new(records, filter.limit, |it| (it.time_ms, it.id.clone()));
         Ok(page.filter_map(|record| Some(record.to_json())))
     }
 

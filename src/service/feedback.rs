@@ -298,7 +298,7 @@ impl Service {
     ) -> Result<Page<StoredLabel>, ServiceError> {
         filter.scope = admin.scope().clone();
         self.learning.flush().await;
-        let mut page = self.learning.list(&filter).await?;
+        let mut page = self.shared.store.labels(&filter).await?;
         (page.items).retain(|label| self.shows_label(admin, &label.router, &label.agents));
         Ok(page)
     }

@@ -153,7 +153,7 @@ impl Service {
             if corrections > 0 {
                 let filter = LabelFilter {
                     limit: QUOTED,
-                    source: Some(json::name(&LabelSource::Feedback).into()),
+                    source: Some(LabelSource::Feedback),
                     agent: Some(key),
                     router: None,
                     before: Cursor::START,

@@ -7,6 +7,7 @@ use sqlx::QueryBuilder;
 
 use super::columns::{name_list, parse_name_list};
 use super::labels::{BEGIN_DELETION, REMOVE_AGENT};
+use super::statement::Statements;
 use super::watch::NOTIFY;
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Database, Store, StoreError};
 
@@ -25,20 +26,14 @@ impl Store {
     pub(crate) async fn agents(&self, known_version: i64) -> Result<Vec<AgentRow>, StoreError> {
         const SELECT: &str = "SELECT name_key, position, revision, \
             CASE WHEN revision > $1 THEN record ELSE '' END FROM router_agents ORDER BY position";
-        let rows: Vec<(String, i64, i64, String)> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                let select = sqlx::query_as(SELECT).bind(known_version);
-                select.fetch_all(connection).await?
-            })?;
-        let rows = rows
-            .into_iter()
-            .map(|(key, position, revision, record)| AgentRow {
-                key,
-                position,
-                revision,
-                record,
-            });
-        Ok(rows.collect())
+        let rows = self.select(SELECT, &[&known_version]).await?;
+        let agent = |(key, position, revision, record)| AgentRow {
+            key,
+            position,
+            revision,
+            record,
+        };
+        Ok(rows.into_iter().map(agent).collect())
     }
 
     /// Atomically writes and removes agents as version `base + 1`. Returns `false` if the version
@@ -62,17 +57,11 @@ impl Store {
         const REWRITE: &str = "CREATE TEMP TABLE kept AS SELECT * FROM router_agents; \
             DELETE FROM router_agents; INSERT INTO router_agents SELECT * FROM kept; \
             DROP TABLE kept";
-        let committed = transaction!(self, Access::Write, BULK_TIMEOUT, |connection| {
-            let incremented = sqlx::query(INCREMENT_VERSION)
-                .bind(base)
-                .execute(&mut *connection)
-                .await?;
-            if incremented.rows_affected() == 0 {
+        let committed = transaction!(self, Access::Write, BULK_TIMEOUT, |db| {
+            if db.change(INCREMENT_VERSION, &[&base]).await? == 0 {
                 return Ok(false);
             }
-            let before: i64 = sqlx::query_scalar(COUNT)
-                .fetch_one(&mut *connection)
-                .await?;
+            let before: i64 = sqlx::query_scalar(COUNT).fetch_one(&mut *db).await?;
             for batch in rows.chunks(BATCH_ROWS) {
                 let mut insert = QueryBuilder::new(INSERT);
                 insert.push_values(batch, |mut values, row| {
@@ -80,38 +69,29 @@ impl Store {
                     values.push_bind(row.revision).push_bind(&row.record);
                 });
                 let insert = insert.push(OR_REPLACE).build().persistent(false);
-                insert.execute(&mut *connection).await?;
+                insert.execute(&mut *db).await?;
             }
             let mut labelled = BTreeSet::new();
             if !remove.is_empty() {
-                sqlx::query(BEGIN_DELETION)
-                    .execute(&mut *connection)
-                    .await?;
-                let lists = sqlx::query_scalar(LABELLED).fetch_all(&mut *connection);
-                let lists: Vec<String> = lists.await?;
-                labelled.extend(lists.iter().flat_map(|list| parse_name_list(list)));
+                db.change(BEGIN_DELETION, &[]).await?;
+                let lists: Vec<(String,)> = db.rows(LABELLED, &[]).await?;
+                labelled.extend(lists.iter().flat_map(|(list,)| parse_name_list(list)));
             }
             for key in remove {
-                sqlx::query(DELETE)
-                    .bind(key)
-                    .execute(&mut *connection)
-                    .await?;
+                db.change(DELETE, &[key]).await?;
             }
             // Each of these statements reads all labels, which is too slow for thousands of agents.
             for key in remove.intersection(&labelled) {
                 for statement in REMOVE_AGENT {
-                    let query = sqlx::query(statement).bind(name_list(&[key]));
-                    query.execute(&mut *connection).await?;
+                    db.change(statement, &[&name_list(&[key])]).await?;
                 }
             }
-            let after: i64 = sqlx::query_scalar(COUNT)
-                .fetch_one(&mut *connection)
-                .await?;
+            let after: i64 = sqlx::query_scalar(COUNT).fetch_one(&mut *db).await?;
             let only_adds = after - before == rows.len() as i64;
             if matches!(self.database, Database::Postgres(_)) {
-                sqlx::query(NOTIFY).execute(&mut *connection).await?;
+                db.change(NOTIFY, &[]).await?;
             } else if !only_adds {
-                sqlx::raw_sql(REWRITE).execute(&mut *connection).await?;
+                sqlx::raw_sql(REWRITE).execute(&mut *db).await?;
             }
             true
         })?;

@@ -8,7 +8,8 @@ use compact_str::CompactString;
 use sqlx::QueryBuilder;
 
 use super::origin::now_micros;
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Origin, ROW_TIMEOUT, Store, StoreError};
+use super::statement::Statements;
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Origin, Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct AnswerRow {
@@ -21,6 +22,8 @@ pub(crate) struct AnswerRow {
     pub record: Arc<str>,
 }
 
+type RawRow = (i64, String, String, bool, String);
+
 impl Store {
     /// Returns the next rows after this id, and whether there may be more.
     pub(crate) async fn answers_after(
@@ -29,25 +32,19 @@ impl Store {
     ) -> Result<(Vec<AnswerRow>, bool), StoreError> {
         const SELECT: &str = "SELECT id, digest, user_digest, has_state, record FROM router_answers \
             WHERE id > $1 ORDER BY id LIMIT $2";
-        let rows: Vec<(i64, String, String, bool, String)> =
-            transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
-                let select = sqlx::query_as(SELECT).bind(id).bind(BATCH_ROWS as i64);
-                select.fetch_all(connection).await?
-            })?;
+        let rows = self.look_up(SELECT, &[&id, &(BATCH_ROWS as i64)]).await?;
         let is_full = rows.len() == BATCH_ROWS;
-        let rows = rows
-            .into_iter()
-            .map(|(began_us, digest, user, has_state, record)| AnswerRow {
-                digest: digest.into(),
-                origin: Origin {
-                    user,
-                    began_us,
-                    ..Origin::default()
-                },
-                has_state,
-                record: record.into(),
-            });
-        Ok((rows.collect(), is_full))
+        let answer = |(began_us, digest, user, has_state, record): RawRow| AnswerRow {
+            digest: digest.into(),
+            origin: Origin {
+                user,
+                began_us,
+                ..Origin::default()
+            },
+            has_state,
+            record: record.into(),
+        };
+        Ok((rows.into_iter().map(answer).collect(), is_full))
     }
 
     /// Returns the last id before these rows, and the last one after them.
@@ -56,10 +53,10 @@ impl Store {
         rows: &[AnswerRow],
     ) -> Result<Range<i64>, StoreError> {
         const LAST: &str = "SELECT COALESCE(MAX(id), 0) FROM router_answers";
-        transaction!(self, Access::UnsyncedSave, BULK_TIMEOUT, |connection| {
+        transaction!(self, Access::UnsyncedSave, BULK_TIMEOUT, |db| {
             // The lock also makes the rows of all replicas appear in the order of their ids.
-            read_erasures!(self, connection, lock);
-            let last: i64 = sqlx::query_scalar(LAST).fetch_one(&mut *connection).await?;
+            read_erasures!(self, db, lock);
+            let last: i64 = sqlx::query_scalar(LAST).fetch_one(&mut *db).await?;
             let mut id = last.max(now_micros() - rows.len() as i64);
             let rows = Vec::from_iter(rows.iter().filter(|it| !self.is_erased(&it.origin)));
             for rows in rows.chunks(BATCH_ROWS) {
@@ -71,7 +68,7 @@ impl Store {
                     values.push_bind(&*row.record);
                 });
                 let insert = insert.build().persistent(rows.len() == BATCH_ROWS);
-                insert.execute(&mut *connection).await?;
+                insert.execute(&mut *db).await?;
             }
             last..id
         })
@@ -84,16 +81,12 @@ impl Store {
             "SELECT id FROM router_answers WHERE has_state = $1 ORDER BY id DESC LIMIT 1 OFFSET $2";
         const DELETE: &str = "DELETE FROM router_answers WHERE id IN \
             (SELECT id FROM router_answers WHERE has_state = $1 AND id <= $2 ORDER BY id LIMIT 5000)";
+        let kept = kept as i64;
         for has_state in [false, true] {
-            let excess: Option<i64> =
-                transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                    let select = sqlx::query_scalar(NEWEST_EXCESS).bind(has_state);
-                    select.bind(kept as i64).fetch_optional(connection).await?
-                })?;
-            let cutoff = excess.unwrap_or(0).max(since_ms * 1000);
-            while transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-                let delete = sqlx::query(DELETE).bind(has_state).bind(cutoff);
-                delete.execute(connection).await?.rows_affected() > 0
+            let mut excess = self.column(NEWEST_EXCESS, &[&has_state, &kept]).await?;
+            let cutoff = (since_ms * 1000).max(excess.pop().unwrap_or(0));
+            while transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
+                db.change(DELETE, &[&has_state, &cutoff]).await? > 0
             })? {}
         }
         Ok(())

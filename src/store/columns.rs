@@ -4,7 +4,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Access, BULK_TIMEOUT, Store, StoreError};
+use super::{Store, StoreError};
 use crate::agent::Scope;
 
 /// Writes name keys so that [`name_list`] of one of them is a substring exactly if it is in the list.
@@ -29,10 +29,7 @@ impl Store {
         if scope.is_unlimited() {
             return Ok(None);
         }
-        let mut found: Vec<String> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                sqlx::query_scalar(select).fetch_all(connection).await?
-            })?;
+        let mut found: Vec<String> = self.column(select, &[]).await?;
         found.retain(|column| matches(scope, &Scope::from_column(column)));
         Ok(Some(name_list(&found)))
     }
@@ -63,13 +60,11 @@ impl FromStr for Cursor {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parsed = text.split_once('_').and_then(|(time_ms, id)| {
-            Some(Self {
-                time_ms: time_ms.parse().ok()?,
-                id: uuid::Uuid::try_parse(id).ok()?.to_string(),
-            })
-        });
-        parsed.ok_or("must be the next_cursor of an earlier page")
+        const RULE: &str = "must be the next_cursor of an earlier page";
+        let (time_ms, id) = text.split_once('_').ok_or(RULE)?;
+        let time_ms = time_ms.parse().or(Err(RULE))?;
+        let id = uuid::Uuid::try_parse(id).or(Err(RULE))?.to_string();
+        Ok(Self { time_ms, id })
     }
 }
 
@@ -81,11 +76,12 @@ pub(crate) struct Page<T> {
 }
 
 impl<T> Page<T> {
-    /// `items` holds one more than `limit` if there is a next page.
-    pub(crate) fn new(mut items: Vec<T>, limit: usize, cursor: impl Fn(&T) -> Cursor) -> Self {
+    /// `items` holds one more than `limit` if there is a next page. `at` gives an item's time and id.
+    pub(crate) fn new(mut items: Vec<T>, limit: usize, at: impl Fn(&T) -> (i64, String)) -> Self {
         let has_more = items.len() > limit;
         items.truncate(limit);
-        let next = items.last().filter(|_| has_more).map(cursor);
+        let last = items.last().filter(|_| has_more).map(at);
+        let next = last.map(|(time_ms, id)| Cursor { time_ms, id });
         Self { items, next }
     }
 

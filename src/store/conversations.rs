@@ -2,6 +2,7 @@
 //! each exchange, so that a turn writes only what it adds.
 
 use super::origin::now_micros;
+use super::statement::{Params, Statements};
 use super::{Access, Origin, ROW_TIMEOUT, Store, StoreError};
 
 /// The size that is counted for each conversation in addition to its records: its id and indexes.
@@ -99,16 +100,13 @@ impl Store {
             WHERE owner = $1 AND id = $2 AND expires_at > $3";
         const EXCHANGES: &str = "SELECT position, record FROM router_exchanges \
             WHERE owner = $1 AND id = $2 ORDER BY position";
-        let max_bytes = i64::try_from(max_bytes).unwrap_or(i64::MAX);
-        transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
-            let select = sqlx::query_as(SELECT).bind(owner).bind(id);
-            let select = select.bind(now_millis()).bind(max_bytes);
-            let row: Option<(i64, i64, i64, String)> =
-                select.fetch_optional(&mut *connection).await?;
+        let (max_bytes, now) = (i64::try_from(max_bytes).unwrap_or(i64::MAX), now_millis());
+        transaction!(self, Access::Read, ROW_TIMEOUT, |db| {
+            let found = db.rows(SELECT, &[&owner, &id, &now, &max_bytes]).await?;
+            let row: Option<(i64, i64, i64, String)> = found.into_iter().next();
             let mut exchanges = Vec::new();
             if row.as_ref().is_some_and(|row| row.1 <= max_bytes) {
-                let select = sqlx::query_as(EXCHANGES).bind(owner).bind(id);
-                exchanges = select.fetch_all(connection).await?;
+                exchanges = db.rows(EXCHANGES, &[&owner, &id]).await?;
             }
             row.map(|(generation, bytes, expires_at, record)| ConversationRows {
                 generation,
@@ -131,33 +129,23 @@ impl Store {
             WHERE chat = $1 AND expires_at > $2 ORDER BY instructions <> $3 LIMIT $4";
         const CLAIM: &str = "UPDATE router_conversations SET chat = NULL \
             WHERE owner = $1 AND id = $2 AND chat = $3 \
-            RETURNING id, generation, record, instructions = $4";
-        transaction!(self, Access::UnsyncedSave, ROW_TIMEOUT, |connection| {
-            let select = sqlx::query_as(SELECT).bind(chat).bind(now_millis());
-            let found: Vec<(String, String)> = select
-                .bind(instructions)
-                .bind(MAX_CLAIMS)
-                .fetch_all(&mut *connection)
-                .await?;
+            RETURNING generation, record, instructions = $4";
+        transaction!(self, Access::UnsyncedSave, ROW_TIMEOUT, |db| {
+            let params: Params = &[&chat, &now_millis(), &instructions, &MAX_CLAIMS];
             let mut claimed = None;
-            for (owner, id) in found {
-                let claim = sqlx::query_as(CLAIM).bind(owner).bind(id).bind(chat);
-                claimed = claim
-                    .bind(instructions)
-                    .fetch_optional(&mut *connection)
-                    .await?;
-                if claimed.is_some() {
+            for (owner, id) in db.rows::<(String, String)>(SELECT, params).await? {
+                let mut won = db.rows(CLAIM, &[&owner, &id, &chat, &instructions]).await?;
+                if let Some((generation, record, has_same_instructions)) = won.pop() {
+                    claimed = Some(ClaimedConversation {
+                        id,
+                        generation,
+                        record,
+                        has_same_instructions,
+                    });
                     break;
                 }
             }
-            claimed.map(
-                |(id, generation, record, has_same_instructions)| ClaimedConversation {
-                    id,
-                    generation,
-                    record,
-                    has_same_instructions,
-                },
-            )
+            claimed
         })
     }
 
@@ -188,62 +176,55 @@ impl Store {
         const UPDATE: &str = "UPDATE router_conversations \
             SET expires_at = $3, record = $4, bytes = $5, chat = $6, instructions = $7, saved_at = $8 \
             WHERE owner = $1 AND id = $2";
-        let (owner, id) = (&write.owner, &write.id);
+        let (owner, id, user) = (&write.owner, &write.id, &write.origin.user);
         let access = match write.is_provisional {
             true => Access::UnsyncedSave,
             false => Access::Save,
         };
-        transaction!(self, access, ROW_TIMEOUT, |connection| {
-            if !write.origin.user.is_empty() {
-                read_erasures!(self, connection);
+        transaction!(self, access, ROW_TIMEOUT, |db| {
+            if !user.is_empty() {
+                read_erasures!(self, db);
             }
             if self.is_erased(&write.origin) {
                 return Ok(None);
             }
-            let query = |sql| sqlx::query(sql).bind(owner).bind(id);
             let lock = if write.generation.is_none() {
-                let delete = query(DELETE_EXPIRED).bind(now_millis());
-                delete.execute(&mut *connection).await?;
+                let now = now_millis();
+                db.change(DELETE_EXPIRED, &[owner, id, &now]).await?;
                 CREATE_OR_LOCK
             } else {
                 LOCK
             };
-            let lock = sqlx::query_as::<_, (i64, i64, String)>(lock)
-                .bind(owner)
-                .bind(id);
-            let lock = lock.bind(write.generation.unwrap_or_else(|| fastrand::i64(..)));
-            let Some((generation, old_bytes, record)) =
-                lock.fetch_optional(&mut *connection).await?
+            let generation = write.generation.unwrap_or_else(|| fastrand::i64(..));
+            let mut locked = db.rows(lock, &[owner, id, &generation]).await?;
+            let Some((generation, old_bytes, record)): Option<(i64, i64, String)> = locked.pop()
             else {
                 return Ok(None);
             };
-            let delete = query(DELETE).bind(write.running).bind(write.running);
-            if delete.execute(&mut *connection).await?.rows_affected() == 0 && write.is_announced {
+            let running = &write.running;
+            if db.change(DELETE, &[owner, id, running, running]).await? == 0 && write.is_announced {
                 return Ok(None);
             }
             let record = update(record)?;
-            if !write.origin.user.is_empty() {
-                let add = query(ADD_USER).bind(&write.origin.user);
-                add.execute(&mut *connection).await?;
+            if !user.is_empty() {
+                db.change(ADD_USER, &[owner, id, user]).await?;
             }
             for row in &write.exchanges {
-                let put = query(PUT).bind(row.position).bind(row.turns);
-                put.bind(&row.record).execute(&mut *connection).await?;
+                let params: Params = &[owner, id, &row.position, &row.turns, &row.record];
+                db.change(PUT, params).await?;
             }
             for position in &write.deleted {
-                let delete = query(DELETE).bind(position).bind(position);
-                delete.execute(&mut *connection).await?;
+                db.change(DELETE, &[owner, id, position, position]).await?;
             }
-            let sizes = sqlx::query_as(SIZES).bind(owner).bind(id);
-            let (first, bytes) = write.kept(&sizes.fetch_all(&mut *connection).await?);
-            if first > i64::MIN {
-                let delete = query(DELETE).bind(i64::MIN).bind(first - 1);
-                delete.execute(&mut *connection).await?;
+            let (first, bytes) = write.kept(&db.rows(SIZES, &[owner, id]).await?);
+            if let Some(last) = first.checked_sub(1) {
+                db.change(DELETE, &[owner, id, &i64::MIN, &last]).await?;
             }
             let bytes = bytes + record.len() as i64;
-            let save = query(UPDATE).bind(write.expires_at).bind(record);
-            let save = save.bind(bytes).bind(&write.chat).bind(&write.instructions);
-            save.bind(now_micros()).execute(connection).await?;
+            let save = sqlx::query(UPDATE).bind(owner).bind(id);
+            let save = save.bind(write.expires_at).bind(record).bind(bytes);
+            let save = save.bind(&write.chat).bind(&write.instructions);
+            save.bind(now_micros()).execute(db).await?;
             let overhead = ROW_OVERHEAD_BYTES * u64::from(old_bytes == 0);
             let growth = (bytes - old_bytes).max(0) as u64 + overhead;
             Some((generation, growth))
@@ -255,9 +236,9 @@ impl Store {
     pub(crate) async fn probe_writes(&self) -> Result<(), StoreError> {
         const PROBE: &str = "INSERT INTO router_conversations (owner, id, expires_at, record) \
             VALUES ('', '', 0, $1) ON CONFLICT (owner, id) DO UPDATE SET record = $1, generation = $2";
-        transaction!(self, Access::Save, ROW_TIMEOUT, |connection| {
+        transaction!(self, Access::Save, ROW_TIMEOUT, |db| {
             let probe = sqlx::query(PROBE).bind(" ".repeat(PROBE_BYTES));
-            probe.bind(now_millis()).execute(connection).await?;
+            probe.bind(now_millis()).execute(db).await?;
         })
     }
 }

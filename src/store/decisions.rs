@@ -3,9 +3,8 @@
 use sqlx::QueryBuilder;
 
 use super::columns::name_list;
-use super::{
-    Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Origin, Page, ROW_TIMEOUT, Store, StoreError,
-};
+use super::statement::{Params, Statements};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Origin, Page, Store, StoreError};
 use crate::agent::Scope;
 
 /// What decisions can be filtered by. Absent text is empty.
@@ -89,8 +88,8 @@ impl Store {
         &self,
         rows: &[(DecisionColumns<'_>, String)],
     ) -> Result<(), StoreError> {
-        transaction!(self, Access::Save, BULK_TIMEOUT, |connection| {
-            read_erasures!(self, connection, lock);
+        transaction!(self, Access::Save, BULK_TIMEOUT, |db| {
+            read_erasures!(self, db, lock);
             let rows = Vec::from_iter(rows.iter().filter(|it| !self.is_erased(it.0.origin)));
             for batch in rows.chunks(BATCH_ROWS) {
                 let mut insert = QueryBuilder::new("INSERT INTO router_decisions ");
@@ -108,7 +107,7 @@ impl Store {
                     values.push_bind(row.is_declined);
                 });
                 let insert = insert.push(" ON CONFLICT DO NOTHING").build();
-                insert.persistent(false).execute(&mut *connection).await?;
+                insert.persistent(false).execute(&mut *db).await?;
             }
         })
     }
@@ -135,37 +134,31 @@ impl Store {
                     OR replace($15, '\n' || teams || '\n', '') <> $15) \
             ORDER BY time_ms DESC, id DESC LIMIT $14";
         const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_decisions";
-        let key_tags = self
-            .matching_tags(KEY_TAGS, &filter.scope, Scope::covers)
-            .await?;
         const TEAMS: &str = "SELECT DISTINCT teams FROM router_decisions";
-        let teams = self
-            .matching_tags(TEAMS, &filter.scope, Scope::shares_tag)
-            .await?;
-        let rows: Vec<(i64, String, String)> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                let select = sqlx::query_as(SELECT)
-                    .bind(filter.before.time_ms)
-                    .bind(&filter.before.id)
-                    .bind(filter.since_ms)
-                    .bind(filter.agent.as_ref().map(|key| name_list(&[key])))
-                    .bind(&filter.agent_part)
-                    .bind(&filter.owner)
-                    .bind(&filter.router)
-                    .bind(&filter.conversation_id)
-                    .bind(&filter.request_id)
-                    .bind(filter.fallback)
-                    .bind(filter.no_match)
-                    .bind(filter.below.map(billionths))
-                    .bind(&key_tags)
-                    .bind(filter.limit as i64 + 1)
-                    .bind(&teams)
-                    .bind(filter.declined);
-                select.fetch_all(connection).await?
-            })?;
-        let page = Page::new(rows, filter.limit, |(time_ms, id, _)| Cursor {
-            time_ms: *time_ms,
-            id: id.clone(),
+        let scope = &filter.scope;
+        let key_tags = self.matching_tags(KEY_TAGS, scope, Scope::covers).await?;
+        let teams = self.matching_tags(TEAMS, scope, Scope::shares_tag).await?;
+        let params: Params = &[
+            &filter.before.time_ms,
+            &filter.before.id,
+            &filter.since_ms,
+            &filter.agent.as_ref().map(|key| name_list(&[key])),
+            &filter.agent_part,
+            &filter.owner,
+            &filter.router,
+            &filter.conversation_id,
+            &filter.request_id,
+            &filter.fallback,
+            &filter.no_match,
+            &filter.below.map(billionths),
+            &key_tags,
+            &(filter.limit as i64 + 1),
+            &teams,
+            &filter.declined,
+        ];
+        let rows: Vec<(i64, String, String)> = self.select(SELECT, params).await?;
+        let page = Page::new(rows, filter.limit, |(time_ms, id, _)| {
+            (*time_ms, id.clone())
         });
         Ok(page.filter_map(|(_, _, record)| Some(record)))
     }
@@ -177,10 +170,8 @@ impl Store {
         since_ms: i64,
     ) -> Result<Option<String>, StoreError> {
         const SELECT: &str = "SELECT record FROM router_decisions WHERE id = $1 AND time_ms >= $2";
-        transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
-            let select = sqlx::query_scalar(SELECT).bind(id).bind(since_ms);
-            select.fetch_optional(connection).await?
-        })
+        let mut rows = self.look_up(SELECT, &[&id, &since_ms]).await?;
+        Ok(rows.pop().map(|(record,)| record))
     }
 
     /// Deletes the decisions that are older than `since_ms`, and those above `max_records`. The latter
@@ -198,10 +189,7 @@ impl Store {
             SELECT id FROM router_decisions \
             WHERE owner = $1 AND teams = $2 AND (time_ms, id) <= ($3, $4) \
             ORDER BY time_ms, id LIMIT $5)";
-        let groups: Vec<(String, String, i64, i64)> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                sqlx::query_as(GROUPS).fetch_all(connection).await?
-            })?;
+        let groups: Vec<(String, String, i64, i64)> = self.select(GROUPS, &[]).await?;
         let mut room = max_records as i64;
         for (index, (owner, teams, count, oldest_ms)) in groups.iter().enumerate() {
             // The smaller groups come first, and leave what they do not need to the others.
@@ -209,17 +197,13 @@ impl Store {
             room -= kept;
             let mut cutoff = (*oldest_ms < since_ms).then(|| (since_ms, String::new()));
             if kept < *count {
-                let newest_excess = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                    let select = sqlx::query_as(NEWEST_EXCESS).bind(owner).bind(teams);
-                    select.bind(kept).fetch_optional(connection).await?
-                })?;
-                cutoff = cutoff.max(newest_excess);
+                let mut excess = self.select(NEWEST_EXCESS, &[owner, teams, &kept]).await?;
+                cutoff = cutoff.max(excess.pop());
             }
             while let Some((time_ms, id)) = &cutoff {
-                let deleted = transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-                    let delete = sqlx::query(DELETE).bind(owner).bind(teams);
-                    let delete = delete.bind(time_ms).bind(id).bind(BATCH_ROWS as i64);
-                    delete.execute(connection).await?.rows_affected()
+                let params: Params = &[owner, teams, time_ms, id, &(BATCH_ROWS as i64)];
+                let deleted = transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
+                    db.change(DELETE, params).await?
                 })?;
                 if deleted < BATCH_ROWS as u64 {
                     break;

@@ -11,6 +11,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::origin::{Origin, Subject, now_micros};
+use super::statement::Statements;
 use super::{Access, BULK_TIMEOUT, Store, StoreError};
 
 /// Far longer than a request runs, or a replica is expected to be cut off from the store.
@@ -90,8 +91,8 @@ impl Store {
 
     /// Reads any replica's new erasures, and returns a number that changes with each one.
     pub(crate) async fn read_erasures(&self) -> Result<i64, StoreError> {
-        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            read_erasures!(self, connection);
+        transaction!(self, Access::Read, BULK_TIMEOUT, |db| {
+            read_erasures!(self, db);
             self.erasures.version()
         })
     }
@@ -127,18 +128,15 @@ impl Store {
         const PRUNE: &str = "DELETE FROM router_erasures WHERE version <= $1 OR time_us < $2";
         let _turn = self.erasures.turn.lock().await;
         let (mut erased, mut records, mut running) = (Erased::default(), Vec::new(), 0);
-        transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-            let next = sqlx::query_scalar(NEXT_VERSION);
-            let version: i64 = next.fetch_one(&mut *connection).await?;
-            let select = sqlx::query_as(CONVERSATIONS).bind(&subject.digest);
-            let found: Vec<(String, String)> = select.fetch_all(&mut *connection).await?;
-            let found = found
-                .iter()
-                .map(|(owner, id)| self.conversation_subject(owner, id));
-            for it in Vec::from_iter(found.chain([subject])) {
-                let delete = sqlx::query_scalar(DELETE_CONVERSATION).bind(&it.owner);
-                let record = delete.bind(&it.id).fetch_optional(&mut *connection).await?;
-                records.extend(record.map(|record| (it.clone(), record)));
+        transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
+            let version: i64 = sqlx::query_scalar(NEXT_VERSION).fetch_one(&mut *db).await?;
+            let found: Vec<(String, String)> = db.rows(CONVERSATIONS, &[&subject.digest]).await?;
+            let conversation =
+                |(owner, id): (String, String)| self.conversation_subject(&owner, &id);
+            for it in Vec::from_iter(found.into_iter().map(conversation).chain([subject])) {
+                let Subject { digest, owner, id } = &it;
+                let deleted = db.rows(DELETE_CONVERSATION, &[owner, id]).await?;
+                records.extend(deleted.into_iter().map(|(record,)| (it.clone(), record)));
                 for (statement, count) in [
                     (END_RUNNING, &mut running),
                     (DELETE_RUNS, &mut erased.runs),
@@ -147,16 +145,14 @@ impl Store {
                     (BEGIN_LABEL_DELETION, &mut 0),
                     (DELETE_LABELS, &mut erased.labels),
                 ] {
-                    let query = sqlx::query(statement).bind(&it.digest);
-                    let query = query.bind(&it.owner).bind(&it.id);
-                    *count += query.execute(&mut *connection).await?.rows_affected();
+                    *count += db.change(statement, &[digest, owner, id]).await?;
                 }
-                let insert = sqlx::query(INSERT).bind(version).bind(&it.digest);
-                insert.bind(now_micros()).execute(&mut *connection).await?;
+                db.change(INSERT, &[&version, digest, &now_micros()])
+                    .await?;
             }
-            let prune = sqlx::query(PRUNE).bind(version - i64::from(MAX_REMEMBERED));
-            let prune = prune.bind(now_micros() - REMEMBERED_FOR.as_micros() as i64);
-            prune.execute(connection).await?;
+            let old_version = version - i64::from(MAX_REMEMBERED);
+            let old_time = now_micros() - REMEMBERED_FOR.as_micros() as i64;
+            db.change(PRUNE, &[&old_version, &old_time]).await?;
         })?;
         erased.runs += running;
         erased.conversations = records.len() as u64;

@@ -37,16 +37,14 @@ impl From<RawRow> for ExamplesRow {
 impl Store {
     /// Returns the rows that exist with these ids.
     pub(crate) async fn examples(&self, ids: &[&str]) -> Result<Vec<ExamplesRow>, StoreError> {
+        const SELECT: &str = "SELECT id, name_key, called_ms, retry_ms, failures, error, examples \
+            FROM router_examples WHERE id";
         let mut found = Vec::new();
         for batch in ids.chunks(BATCH_ROWS) {
-            let rows: Vec<RawRow> = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                let mut select = query_by_ids!(
-                    "SELECT id, name_key, called_ms, retry_ms, failures, error, examples \
-                    FROM router_examples WHERE id",
-                    batch
-                );
+            let rows: Vec<RawRow> = transaction!(self, Access::Read, BULK_TIMEOUT, |db| {
+                let mut select = query_by_ids!(SELECT, batch);
                 let select = select.build_query_as().persistent(false);
-                select.fetch_all(connection).await?
+                select.fetch_all(db).await?
             })?;
             found.extend(rows.into_iter().map(ExamplesRow::from));
         }
@@ -60,10 +58,7 @@ impl Store {
     ) -> Result<Vec<i64>, StoreError> {
         const SELECT: &str = "SELECT called_ms FROM router_examples \
             WHERE name_key = $1 AND id <> $2 AND called_ms > 0 ORDER BY called_ms DESC";
-        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_scalar(SELECT).bind(&row.name_key).bind(&row.id);
-            select.fetch_all(connection).await?
-        })
+        self.column(SELECT, &[&row.name_key, &row.id]).await
     }
 
     /// Writes a row, and returns whether it did. A row without examples replaces only one whose
@@ -77,18 +72,14 @@ impl Store {
             ON CONFLICT (id) DO UPDATE SET called_ms = $3, retry_ms = $4, failures = $5, \
                 error = $6, examples = $7 \
             WHERE router_examples.examples = '' AND (router_examples.retry_ms = $8 OR $7 <> '')";
-        let examples = (row.examples.as_ref()).map(|list| json::raw(list).to_string());
-        transaction!(self, Access::Write, BULK_TIMEOUT, |connection| {
-            let upsert = sqlx::query(UPSERT)
-                .bind(&row.id)
-                .bind(&row.name_key)
-                .bind(row.called_ms)
-                .bind(row.retry_ms)
-                .bind(row.failures)
-                .bind(&row.error)
-                .bind(examples.as_deref().unwrap_or_default())
-                .bind(seen_retry_ms);
-            upsert.execute(connection).await?.rows_affected() > 0
+        let examples =
+            (row.examples.as_ref()).map_or_else(String::new, |it| json::raw(it).to_string());
+        transaction!(self, Access::Write, BULK_TIMEOUT, |db| {
+            let upsert = sqlx::query(UPSERT).bind(&row.id).bind(&row.name_key);
+            let upsert = upsert.bind(row.called_ms).bind(row.retry_ms);
+            let upsert = upsert.bind(row.failures).bind(&row.error);
+            let upsert = upsert.bind(&examples).bind(seen_retry_ms);
+            upsert.execute(db).await?.rows_affected() > 0
         })
     }
 
@@ -99,17 +90,12 @@ impl Store {
         keep: &HashSet<&str>,
     ) -> Result<(), StoreError> {
         const SELECT: &str = "SELECT id FROM router_examples WHERE retry_ms < $1";
-        let mut stale: Vec<String> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                let select = sqlx::query_scalar(SELECT).bind(before_ms);
-                select.fetch_all(connection).await?
-            })?;
+        let mut stale: Vec<String> = self.column(SELECT, &[&before_ms]).await?;
         stale.retain(|id| !keep.contains(id.as_str()));
         for batch in stale.chunks(BATCH_ROWS) {
-            transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
+            transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
                 let mut delete = query_by_ids!("DELETE FROM router_examples WHERE id", batch);
-                let delete = delete.build().persistent(false);
-                delete.execute(connection).await?;
+                delete.build().persistent(false).execute(db).await?;
             })?;
         }
         Ok(())

@@ -123,8 +123,7 @@ impl Store {
             Database::Sqlite(..) => BULK_TIMEOUT,
             Database::Postgres(_) => limit,
         };
-        tokio::time::timeout(limit, operation)
-            .await
-            .unwrap_or(Err(StoreError::Down))
+        let outcome = tokio::time::timeout(limit, operation).await;
+        outcome.unwrap_or(Err(StoreError::Down))
     }
 }

@@ -5,10 +5,11 @@
 use std::collections::HashMap;
 
 use super::columns::{name_list, parse_name_list};
-use super::{
-    Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Origin, Page, ROW_TIMEOUT, Store, StoreError,
-};
+use super::statement::{Params, Statements};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, Store, StoreError};
+use super::{LabelSource, ScopedRouter, StoredLabel};
 use crate::agent::Scope;
+use crate::json;
 
 const NEXT_VERSION: &str =
     "UPDATE router_label_versions SET version = version + 1 RETURNING version";
@@ -25,47 +26,26 @@ pub(super) const REMOVE_AGENT: [&str; 2] = [
         WHERE replace(agents, $1, '') <> agents",
 ];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct LabelVersions {
-    pub version: i64,
-    /// The version that last deleted a label.
-    pub last_deletion: i64,
-}
+/// A label's id, time, version, router, key tags, source, agents and record.
+type RawRow = (String, i64, i64, String, String, String, String, String);
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct LabelRow {
-    pub id: String,
-    /// Empty for the default router.
-    pub router: String,
-    pub scope: Scope,
-    /// `feedback` or `model`.
-    pub source: String,
-    /// The name keys of the expected agents.
-    pub agents: Vec<String>,
-    pub time_ms: i64,
-    /// The store sets this when it writes the row.
-    pub version: i64,
-    pub record: String,
-    /// This is written, but not read back.
-    pub origin: Origin,
-}
-
-type RawRow = (String, String, String, String, String, i64, i64, String);
-
-impl From<RawRow> for LabelRow {
-    fn from((id, router, key_tags, source, agents, time_ms, version, record): RawRow) -> Self {
-        Self {
-            id,
-            router,
-            scope: Scope::from_column(&key_tags),
-            source,
-            agents: parse_name_list(&agents),
-            time_ms,
-            version,
-            record,
-            origin: Origin::default(),
-        }
-    }
+/// Returns `None` for a row that this release cannot read.
+fn parse(
+    (id, time_ms, _, router, key_tags, source, agents, record): RawRow,
+) -> Option<StoredLabel> {
+    let source = serde_json::from_value(source.into()).ok();
+    let Some((source, record)) = source.zip(serde_json::from_str(&record).ok()) else {
+        tracing::warn!(id, "a stored label cannot be read, and is not used");
+        return None;
+    };
+    Some(StoredLabel {
+        id,
+        router: ScopedRouter::new(&router, &Scope::from_column(&key_tags)),
+        source,
+        agents: parse_name_list(&agents),
+        time_ms,
+        record,
+    })
 }
 
 pub(crate) struct LabelVectorRow {
@@ -79,7 +59,7 @@ pub(crate) struct LabelVectorRow {
 pub(crate) struct LabelFilter {
     pub limit: usize,
     pub before: Cursor,
-    pub source: Option<String>,
+    pub source: Option<LabelSource>,
     pub router: Option<String>,
     /// The name key of an expected agent.
     pub agent: Option<String>,
@@ -87,91 +67,67 @@ pub(crate) struct LabelFilter {
     pub scope: Scope,
 }
 
-macro_rules! select_labels {
-    ($rest:literal) => {
-        concat!(
-            "SELECT id, router, key_tags, source, agents, time_ms, version, record FROM router_labels ",
-            $rest
-        )
-    };
-}
-
 impl Store {
-    pub(crate) async fn label_versions(&self) -> Result<LabelVersions, StoreError> {
+    /// Returns the version of the last write, and that of the last one that deleted a label.
+    pub(crate) async fn label_versions(&self) -> Result<(i64, i64), StoreError> {
         const SELECT: &str = "SELECT version, last_deletion FROM router_label_versions";
-        let (version, last_deletion) =
-            transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
-                sqlx::query_as(SELECT).fetch_one(connection).await?
-            })?;
-        Ok(LabelVersions {
-            version,
-            last_deletion,
-        })
+        let row = self.look_up(SELECT, &[]).await?.pop();
+        Ok(row.ok_or(sqlx::Error::RowNotFound)?)
     }
 
-    /// Returns a batch of the labels that follow this version and id, in that order.
+    /// Returns a batch of the labels that follow a version and id, in that order, and moves `position`
+    /// past them. It is `None` if no row follows.
     pub(crate) async fn labels_after(
         &self,
-        version: i64,
-        id: &str,
-    ) -> Result<Vec<LabelRow>, StoreError> {
-        const SELECT: &str =
-            select_labels!("WHERE (version, id) > ($1, $2) ORDER BY version, id LIMIT $3");
-        let rows: Vec<RawRow> = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_as(SELECT).bind(version).bind(id);
-            select.bind(BATCH_ROWS as i64).fetch_all(connection).await?
-        })?;
-        Ok(rows.into_iter().map(LabelRow::from).collect())
+        position: &mut (i64, String),
+    ) -> Result<Option<Vec<StoredLabel>>, StoreError> {
+        const SELECT: &str = "SELECT id, time_ms, version, router, key_tags, source, agents, record \
+            FROM router_labels WHERE (version, id) > ($1, $2) ORDER BY version, id LIMIT $3";
+        let params: Params = &[&position.0, &position.1, &(BATCH_ROWS as i64)];
+        let rows: Vec<RawRow> = self.select(SELECT, params).await?;
+        let Some((id, _, version, ..)) = rows.last() else {
+            return Ok(None);
+        };
+        *position = (*version, id.clone());
+        Ok(Some(rows.into_iter().filter_map(parse).collect()))
     }
 
     pub(crate) async fn label_ids(&self) -> Result<Vec<String>, StoreError> {
-        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_scalar("SELECT id FROM router_labels");
-            select.fetch_all(connection).await?
-        })
+        self.column("SELECT id FROM router_labels", &[]).await
     }
 
     /// Returns the labels that match the filter, newest first.
-    pub(crate) async fn labels(&self, filter: &LabelFilter) -> Result<Page<LabelRow>, StoreError> {
-        const SELECT: &str = select_labels!(
-            "WHERE (time_ms, id) < ($1, $2) \
+    pub(crate) async fn labels(
+        &self,
+        filter: &LabelFilter,
+    ) -> Result<Page<StoredLabel>, StoreError> {
+        const SELECT: &str = "SELECT id, time_ms, version, router, key_tags, source, agents, record \
+            FROM router_labels WHERE (time_ms, id) < ($1, $2) \
                 AND source = COALESCE($3, source) AND router = COALESCE($4, router) \
                 AND ($5 IS NULL OR replace($5, '\n' || key_tags || '\n', '') <> $5) \
-                AND ($7 IS NULL OR replace(agents, $7, '') <> agents) \
-            ORDER BY time_ms DESC, id DESC LIMIT $6"
-        );
+                AND ($6 IS NULL OR replace(agents, $6, '') <> agents) \
+            ORDER BY time_ms DESC, id DESC LIMIT $7";
         const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_labels";
-        let key_tags = self
-            .matching_tags(KEY_TAGS, &filter.scope, Scope::covers)
-            .await?;
-        let rows: Vec<RawRow> = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_as(SELECT)
-                .bind(filter.before.time_ms)
-                .bind(&filter.before.id)
-                .bind(&filter.source)
-                .bind(&filter.router)
-                .bind(&key_tags)
-                .bind(filter.limit as i64 + 1)
-                .bind(filter.agent.as_ref().map(|key| name_list(&[key])));
-            select.fetch_all(connection).await?
-        })?;
-        let rows = rows.into_iter().map(LabelRow::from).collect();
-        Ok(Page::new(rows, filter.limit, |row| Cursor {
-            time_ms: row.time_ms,
-            id: row.id.clone(),
-        }))
+        let (Cursor { time_ms, id }, router) = (&filter.before, &filter.router);
+        let source = filter.source.map(|source| json::name(&source).to_owned());
+        let key_tags = self.matching_tags(KEY_TAGS, &filter.scope, Scope::covers);
+        let key_tags = key_tags.await?;
+        let agent = filter.agent.as_ref().map(|key| name_list(&[key]));
+        let limit = filter.limit as i64 + 1;
+        let params: Params = &[time_ms, id, &source, router, &key_tags, &agent, &limit];
+        let rows: Vec<RawRow> = self.select(SELECT, params).await?;
+        let page = Page::new(rows, filter.limit, |(id, time_ms, ..)| {
+            (*time_ms, id.clone())
+        });
+        Ok(page.filter_map(parse))
     }
 
     /// Counts the feedback labels that name each agent, by its key.
     pub(crate) async fn count_corrections(&self) -> Result<HashMap<String, i64>, StoreError> {
         const COUNT: &str =
             "SELECT agents, COUNT(*) FROM router_labels WHERE source = 'feedback' GROUP BY agents";
-        let rows: Vec<(String, i64)> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                sqlx::query_as(COUNT).fetch_all(connection).await?
-            })?;
         let mut counts = HashMap::new();
-        for (list, count) in rows {
+        for (list, count) in self.select::<(String, i64)>(COUNT, &[]).await? {
             for key in parse_name_list(&list) {
                 *counts.entry(key).or_default() += count;
             }
@@ -185,14 +141,12 @@ impl Store {
         encoder: &str,
         ids: &[&str],
     ) -> Result<HashMap<String, Vec<u8>>, StoreError> {
-        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let mut select = query_by_ids!(
-                "SELECT label_id, vector FROM router_label_vectors WHERE label_id",
-                ids
-            );
+        const SELECT: &str = "SELECT label_id, vector FROM router_label_vectors WHERE label_id";
+        transaction!(self, Access::Read, BULK_TIMEOUT, |db| {
+            let mut select = query_by_ids!(SELECT, ids);
             select.push(" AND encoder = ").push_bind(encoder);
             let select = select.build_query_as().persistent(false);
-            select.fetch_all(connection).await?.into_iter().collect()
+            select.fetch_all(db).await?.into_iter().collect()
         })
     }
 
@@ -201,7 +155,7 @@ impl Store {
     /// erased is skipped.
     pub(crate) async fn save_labels(
         &self,
-        labels: &[LabelRow],
+        labels: &[StoredLabel],
         vectors: &[LabelVectorRow],
     ) -> Result<(), StoreError> {
         const UPSERT: &str = "INSERT INTO router_labels VALUES ($1, $2, $3, $4, $5, $6, $7, $8) \
@@ -216,53 +170,47 @@ impl Store {
         const ADD_ORIGIN: &str = "INSERT INTO router_label_origins SELECT $1, $2 \
             WHERE $3 = 'feedback' OR (SELECT COUNT(*) FROM router_label_origins WHERE label_id = $1) < 100 \
             ON CONFLICT DO NOTHING";
-        transaction!(self, Access::Save, BULK_TIMEOUT, |connection| {
-            read_erasures!(self, connection, lock);
-            let next = sqlx::query_scalar(NEXT_VERSION);
-            let version: i64 = next.fetch_one(&mut *connection).await?;
-            for row in labels.iter().filter(|it| !self.is_erased(&it.origin)) {
-                let upsert = sqlx::query(UPSERT).bind(&row.id).bind(&row.router);
-                let upsert = upsert.bind(row.scope.to_column());
-                let upsert = upsert.bind(&row.source).bind(name_list(&row.agents));
-                let upsert = upsert.bind(row.time_ms).bind(version).bind(&row.record);
-                let is_written = upsert.execute(&mut *connection).await?.rows_affected() > 0;
-                for subject in row.origin.subjects().filter(|_| is_written) {
-                    let insert = sqlx::query(ADD_ORIGIN).bind(&row.id).bind(subject);
-                    insert.bind(&row.source).execute(&mut *connection).await?;
+        transaction!(self, Access::Save, BULK_TIMEOUT, |db| {
+            read_erasures!(self, db, lock);
+            let version: i64 = sqlx::query_scalar(NEXT_VERSION).fetch_one(&mut *db).await?;
+            for label in labels
+                .iter()
+                .filter(|it| !self.is_erased(&it.record.origin))
+            {
+                let (id, source, record) = (&label.id, json::name(&label.source), &label.record);
+                let upsert = sqlx::query(UPSERT).bind(id).bind(&label.router.name);
+                let upsert = upsert.bind(label.router.scope.to_column()).bind(source);
+                let upsert = upsert.bind(name_list(&label.agents)).bind(label.time_ms);
+                let upsert = upsert.bind(version).bind(json::raw(record).to_string());
+                let is_written = upsert.execute(&mut *db).await?.rows_affected() > 0;
+                for subject in record.origin.subjects().filter(|_| is_written) {
+                    db.change(ADD_ORIGIN, &[id, subject, &source]).await?;
                 }
             }
             for row in vectors {
-                let upsert = sqlx::query(UPSERT_VECTOR).bind(&row.label_id);
-                let upsert = upsert.bind(&row.encoder).bind(&row.vector);
-                upsert.execute(&mut *connection).await?;
+                let params: Params = &[&row.label_id, &row.encoder, &row.vector];
+                db.change(UPSERT_VECTOR, params).await?;
             }
         })
     }
 
     /// Deletes one label of any source, and returns whether it existed.
     pub(crate) async fn delete_label(&self, id: &str) -> Result<bool, StoreError> {
-        transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-            sqlx::query(BEGIN_DELETION)
-                .execute(&mut *connection)
-                .await?;
-            let delete = sqlx::query("DELETE FROM router_labels WHERE id = $1").bind(id);
-            delete.execute(connection).await?.rows_affected() > 0
+        transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
+            db.change(BEGIN_DELETION, &[]).await?;
+            let delete = "DELETE FROM router_labels WHERE id = $1";
+            db.change(delete, &[&id]).await? > 0
         })
     }
 
     /// Deletes these labels, unless feedback has replaced them in the meantime.
     pub(crate) async fn delete_learned_labels(&self, ids: &[String]) -> Result<(), StoreError> {
+        const DELETE: &str = "DELETE FROM router_labels WHERE source = 'model' AND id";
         for batch in ids.chunks(BATCH_ROWS) {
-            transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-                sqlx::query(BEGIN_DELETION)
-                    .execute(&mut *connection)
-                    .await?;
-                let mut delete = query_by_ids!(
-                    "DELETE FROM router_labels WHERE source = 'model' AND id",
-                    batch
-                );
-                let delete = delete.build().persistent(false);
-                delete.execute(connection).await?;
+            transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
+                db.change(BEGIN_DELETION, &[]).await?;
+                let mut delete = query_by_ids!(DELETE, batch);
+                delete.build().persistent(false).execute(db).await?;
             })?;
         }
         Ok(())
@@ -270,23 +218,18 @@ impl Store {
 
     /// Deletes all the labels that came from a model, and the learning records.
     pub(crate) async fn delete_all_learned(&self) -> Result<(), StoreError> {
-        transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
-            for statement in [
-                BEGIN_DELETION,
-                "DELETE FROM router_labels WHERE source = 'model'",
-                "DELETE FROM router_learning",
-            ] {
-                sqlx::query(statement).execute(&mut *connection).await?;
-            }
+        const DELETE: &str = "DELETE FROM router_labels WHERE source = 'model'";
+        transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
+            db.change(BEGIN_DELETION, &[]).await?;
+            db.change(DELETE, &[]).await?;
+            db.change("DELETE FROM router_learning", &[]).await?;
         })
     }
 
     /// Returns each learning record, with the id of its router and scope.
     pub(crate) async fn learning_records(&self) -> Result<Vec<(String, String)>, StoreError> {
-        transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_as("SELECT router, record FROM router_learning");
-            select.fetch_all(connection).await?
-        })
+        const SELECT: &str = "SELECT router, record FROM router_learning";
+        self.select(SELECT, &[]).await
     }
 
     /// Rewrites a router's learning record. Concurrent updates are serialised.
@@ -298,13 +241,11 @@ impl Store {
         const SELECT: &str = "SELECT record FROM router_learning WHERE router = $1";
         const UPSERT: &str = "INSERT INTO router_learning VALUES ($1, $2) \
             ON CONFLICT (router) DO UPDATE SET record = excluded.record";
-        transaction!(self, Access::Save, BULK_TIMEOUT, |connection| {
-            sqlx::query(NEXT_VERSION).execute(&mut *connection).await?;
-            let select = sqlx::query_scalar(SELECT).bind(router);
-            let old: Option<String> = select.fetch_optional(&mut *connection).await?;
-            let upsert = sqlx::query(UPSERT).bind(router);
-            let upsert = upsert.bind(update(old.as_deref()));
-            upsert.execute(connection).await?;
+        transaction!(self, Access::Save, BULK_TIMEOUT, |db| {
+            db.change(NEXT_VERSION, &[]).await?;
+            let old: Vec<(String,)> = db.rows(SELECT, &[&router]).await?;
+            let record = update(old.first().map(|(record,)| record.as_str()));
+            db.change(UPSERT, &[&router, &record]).await?;
         })
     }
 }

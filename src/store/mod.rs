@@ -1,6 +1,6 @@
 //! Stores agents, their generated examples, conversations, runs, decisions, labels and vectors in SQLite or
-//! PostgreSQL. Records are JSON text that the layers above write and read. Each query is written once
-//! and runs on both databases.
+//! PostgreSQL. Records are JSON text, which the layers above write and read, except for labels. Each
+//! query is written once and runs on both databases.
 
 /// Runs the same code on whichever database the store has, with a timeout. Every access is one
 /// transaction, except for a read of SQLite, which needs none.
@@ -9,9 +9,7 @@ macro_rules! transaction {
         use sqlx::Connection;
         let operation = async {
             match &$store.database {
-                $crate::store::Database::Sqlite(pools, _)
-                    if $access == $crate::store::Access::Read =>
-                {
+                $crate::store::Database::Sqlite(pools, _) if $access == Access::Read => {
                     let mut pooled = pools.readers.acquire().await?;
                     let $connection = &mut *pooled;
                     Ok($body)
@@ -26,7 +24,10 @@ macro_rules! transaction {
                     Ok(value)
                 }
                 $crate::store::Database::Postgres(pools) => {
-                    let pool = pools.for_access($access);
+                    let pool = match $access {
+                        Access::Read => &pools.readers,
+                        _ => &pools.writers,
+                    };
                     let begin = $crate::store::postgres::begin($access, $limit);
                     let mut transaction = pool.begin_with(begin).await?;
                     let $connection = &mut *transaction;
@@ -64,9 +65,8 @@ macro_rules! read_erasures {
     ($store:expr, $connection:ident) => {
         let known = $store.erasures.version();
         let select = sqlx::query_as($crate::store::erasure::SELECT_NEW).bind(known);
-        $store
-            .erasures
-            .add(select.fetch_all(&mut *$connection).await?);
+        let rows = select.fetch_all(&mut *$connection).await?;
+        $store.erasures.add(rows);
     };
 }
 
@@ -78,13 +78,16 @@ mod decisions;
 mod erasure;
 mod examples;
 mod health;
+mod label;
 mod labels;
 mod open;
 mod origin;
 mod postgres;
 mod retention;
 mod runs;
+mod scoped_router;
 mod sqlite;
+mod statement;
 #[cfg(test)]
 mod tests;
 mod url;
@@ -100,9 +103,11 @@ pub(crate) use conversations::{ConversationWrite, ExchangeRow, now_millis};
 pub(crate) use decisions::{DecisionColumns, DecisionFilter};
 pub(crate) use erasure::Erased;
 pub(crate) use examples::ExamplesRow;
-pub(crate) use labels::{LabelFilter, LabelRow, LabelVectorRow, LabelVersions};
+pub(crate) use label::{LabelRecord, LabelSource, StoredLabel};
+pub(crate) use labels::{LabelFilter, LabelVectorRow};
 pub(crate) use origin::{Origin, Subject};
 pub(crate) use runs::{NewRun, RunRow};
+pub(crate) use scoped_router::ScopedRouter;
 use sqlx::{Pool, Postgres, Sqlite, SqliteConnection};
 use tokio::sync::Mutex;
 
@@ -157,14 +162,6 @@ struct Pools<D: sqlx::Database> {
 }
 
 impl<D: sqlx::Database> Pools<D> {
-    fn for_access(&self, access: Access) -> &Pool<D> {
-        if access == Access::Read {
-            &self.readers
-        } else {
-            &self.writers
-        }
-    }
-
     async fn close(&self) {
         self.readers.close().await;
         self.writers.close().await;

@@ -116,13 +116,8 @@ where
 pub(super) fn migrator(scripts: &[&'static str]) -> Migrator {
     let migrations = scripts.iter().zip(1..).map(|(script, format)| {
         let description = format!("format {format}").into();
-        Migration::new(
-            format,
-            description,
-            MigrationType::Simple,
-            script.into_sql_str(),
-            false,
-        )
+        let (kind, sql) = (MigrationType::Simple, script.into_sql_str());
+        Migration::new(format, description, kind, sql, false)
     });
     let mut migrator = Migrator::with_migrations(migrations.collect());
     migrator.dangerous_set_table_name(FORMATS_TABLE);

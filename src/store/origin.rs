@@ -52,9 +52,9 @@ pub(super) fn digest_key(secret: &str) -> hmac::Key {
 
 impl Store {
     pub(super) async fn load_digest_key(&mut self) -> Result<(), StoreError> {
-        let secret: String = transaction!(self, Access::Read, ROW_TIMEOUT, |connection| {
+        let secret: String = transaction!(self, Access::Read, ROW_TIMEOUT, |db| {
             let select = sqlx::query_scalar("SELECT digest_key FROM router_erasure_state");
-            select.fetch_one(connection).await?
+            select.fetch_one(db).await?
         })?;
         self.digest_key = digest_key(&secret);
         Ok(())
@@ -80,9 +80,8 @@ impl Store {
     pub(crate) fn user_digest(&self, context: Option<&Content>) -> String {
         let user = context.and_then(|it| json::lookup(it.as_json()?, ["user"]));
         let user = user.filter(|it| it.get() != "null").map(Content::from_json);
-        user.and_then(|it| self.user_subject(&it))
-            .unwrap_or_default()
-            .digest
+        let subject = user.and_then(|it| self.user_subject(&it));
+        subject.unwrap_or_default().digest
     }
 
     /// `42` and `"42"` are the same user, and the order of an object's fields does not matter.

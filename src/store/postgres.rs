@@ -30,23 +30,21 @@ const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"d-router");
 /// a database may default to a stricter one, under which concurrent writes fail instead of waiting
 /// for each other.
 pub(super) fn begin(access: Access, limit: Duration) -> AssertSqlSafe<String> {
-    AssertSqlSafe(format!(
+    let mut begin = format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; \
-        SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = {}{}",
-        limit.as_millis(),
-        if access == Access::UnsyncedSave {
-            "; SET LOCAL synchronous_commit = off"
-        } else {
-            ""
-        }
-    ))
+        SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = {}",
+        limit.as_millis()
+    );
+    if access == Access::UnsyncedSave {
+        begin += "; SET LOCAL synchronous_commit = off";
+    }
+    AssertSqlSafe(begin)
 }
 
 pub(super) fn begin_migration() -> AssertSqlSafe<String> {
     let AssertSqlSafe(begin) = begin(Access::Write, BULK_TIMEOUT);
-    AssertSqlSafe(format!(
-        "{begin}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
-    ))
+    let lock = format!("{begin}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})");
+    AssertSqlSafe(lock)
 }
 
 pub(super) async fn connect(options: PgConnectOptions) -> Result<Database, StoreError> {

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use super::conversations::{ROW_OVERHEAD_BYTES, now_millis};
+use super::statement::{Params, Statements};
 use super::{Access, BULK_TIMEOUT, Store, StoreError};
 
+const OVERHEAD: i64 = ROW_OVERHEAD_BYTES as i64;
 /// Few enough that a deletion holds up other writes only briefly.
 const DELETE_BATCH_ROWS: usize = 100;
 /// SQLite overwrites what it deletes, and on a full disk that must fit in the space kept for its log.
@@ -16,16 +18,11 @@ type Found = (String, String, i64, i64);
 impl Store {
     /// Returns the size in bytes of each owner's conversations.
     pub(crate) async fn conversation_usage(&self) -> Result<HashMap<String, u64>, StoreError> {
-        const SELECT: &str = "SELECT owner, COUNT(*), CAST(SUM(bytes) AS BIGINT) \
+        const SELECT: &str = "SELECT owner, CAST(SUM(bytes + $1) AS BIGINT) \
             FROM router_conversations GROUP BY owner";
-        let rows: Vec<(String, i64, i64)> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                sqlx::query_as(SELECT).fetch_all(connection).await?
-            })?;
-        let usage = rows
-            .into_iter()
-            .map(|(owner, count, bytes)| (owner, count as u64 * ROW_OVERHEAD_BYTES + bytes as u64));
-        Ok(usage.collect())
+        let rows = self.select(SELECT, &[&OVERHEAD]).await?;
+        let unsigned = |(owner, bytes): (String, i64)| (owner, bytes as u64);
+        Ok(rows.into_iter().map(unsigned).collect())
     }
 
     /// Deletes the oldest conversations of one owner or of all, until the rest fit in `max_bytes`, and
@@ -43,11 +40,9 @@ impl Store {
                         OVER (ORDER BY saved_at DESC, owner, id) AS newer_bytes \
                 FROM router_conversations WHERE owner = COALESCE($1, owner) AND saved_at >= $3) AS sized \
             WHERE newer_bytes > $2 OR bytes + $4 > $2 ORDER BY saved_at, owner, id LIMIT 1000000";
-        let found = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_as(SELECT).bind(owner).bind(max_bytes as i64);
-            let select = select.bind(since_ms * 1000).bind(ROW_OVERHEAD_BYTES as i64);
-            select.fetch_all(connection).await?
-        })?;
+        let (owner, max_bytes) = (owner.map(String::from), max_bytes as i64);
+        let params: Params = &[&owner, &max_bytes, &(since_ms * 1000), &OVERHEAD];
+        let found = self.select(SELECT, params).await?;
         self.delete_conversations(found).await
     }
 
@@ -55,10 +50,7 @@ impl Store {
     pub(crate) async fn delete_expired_conversations(&self) -> Result<u64, StoreError> {
         const SELECT: &str = "SELECT owner, id, saved_at, bytes FROM router_conversations \
             WHERE expires_at <= $1 ORDER BY saved_at, owner, id LIMIT 100000";
-        let found = transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-            let select = sqlx::query_as(SELECT).bind(now_millis());
-            select.fetch_all(connection).await?
-        })?;
+        let found = self.select(SELECT, &[&now_millis()]).await?;
         self.delete_conversations(found).await
     }
 
@@ -68,11 +60,10 @@ impl Store {
             "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND saved_at = $3";
         let (mut found, mut deleted) = (found.into_iter(), 0);
         while found.len() > 0 {
-            transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
+            transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
                 let mut room = DELETE_BATCH_BYTES;
                 for (owner, id, saved_at, bytes) in found.by_ref().take(DELETE_BATCH_ROWS) {
-                    let delete = sqlx::query(DELETE).bind(owner).bind(id).bind(saved_at);
-                    deleted += delete.execute(&mut *connection).await?.rows_affected();
+                    deleted += db.change(DELETE, &[&owner, &id, &saved_at]).await?;
                     room -= bytes;
                     if room <= 0 {
                         break;

@@ -39,10 +39,8 @@ pub(super) async fn open_memory() -> Result<(Database, SqliteConnection), StoreE
     // Without a write-ahead log, a read cannot run beside a write.
     let writers = pool(options, 1);
     let readers = writers.clone();
-    Ok((
-        Database::Sqlite(Pools { readers, writers }, None),
-        connection,
-    ))
+    let database = Database::Sqlite(Pools { readers, writers }, None);
+    Ok((database, connection))
 }
 
 /// Opens a file without changing its contents, and creates it if it is missing.
@@ -127,10 +125,9 @@ impl File {
 
     /// Returns the number of pages that the database may grow to.
     fn max_pages(&self, access: Access) -> Option<u64> {
-        let reserved = if matches!(access, Access::Save | Access::UnsyncedSave) {
-            RESERVED_BYTES
-        } else {
-            0
+        let reserved = match access {
+            Access::Save | Access::UnsyncedSave => RESERVED_BYTES,
+            _ => 0,
         };
         // A new page needs space twice: in the log, and then in the file.
         let growth = self.free_bytes()?.saturating_sub(reserved) / 2;
@@ -151,14 +148,13 @@ impl Store {
             SHORT_LOCK_TIMEOUT
         };
         let max_pages = file.and_then(|file| file.max_pages(access));
+        let synchronous = match access {
+            Access::UnsyncedSave => "NORMAL",
+            _ => "FULL",
+        };
         AssertSqlSafe(format!(
-            "PRAGMA synchronous = {}; PRAGMA busy_timeout = {}; PRAGMA max_page_count = {}; \
-            BEGIN IMMEDIATE",
-            if access == Access::UnsyncedSave {
-                "NORMAL"
-            } else {
-                "FULL"
-            },
+            "PRAGMA synchronous = {synchronous}; PRAGMA busy_timeout = {}; \
+            PRAGMA max_page_count = {}; BEGIN IMMEDIATE",
             lock_timeout.as_millis(),
             max_pages.unwrap_or(MAX_PAGES)
         ))
@@ -185,9 +181,8 @@ impl Store {
             LOCK_TIMEOUT.as_millis(),
             directory.to_string_lossy().replace('\'', "''")
         );
-        sqlx::raw_sql(AssertSqlSafe(vacuum))
-            .execute(&pools.writers)
-            .await?;
+        let vacuum = sqlx::raw_sql(AssertSqlSafe(vacuum));
+        vacuum.execute(&pools.writers).await?;
         self.empty_log().await;
         Ok(())
     }

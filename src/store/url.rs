@@ -96,12 +96,11 @@ impl StoreUrl {
 }
 
 fn ignored_parameters(url: &str) -> Vec<String> {
-    let Ok(url) = url::Url::parse(url) else {
-        return Vec::new();
-    };
+    let url = url::Url::parse(url);
     let is_known = |name: &str| {
         PARAMETERS.contains(&name) || ALIASES.contains(&name) || name.starts_with("options[")
     };
-    let names = url.query_pairs().map(|(name, _)| name.into_owned());
+    let pairs = url.iter().flat_map(|url| url.query_pairs());
+    let names = pairs.map(|(name, _)| name.into_owned());
     names.filter(|name| !is_known(name)).collect()
 }

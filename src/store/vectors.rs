@@ -11,17 +11,15 @@ impl Store {
         encoder: &str,
         hashes: &[[u8; 32]],
     ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StoreError> {
+        const SELECT: &str = "SELECT text_hash, vector FROM router_vectors WHERE text_hash";
         let mut found = Vec::new();
         for batch in hashes.chunks(BATCH_ROWS) {
             let rows: Vec<(Vec<u8>, Vec<u8>)> =
-                transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                    let mut select = query_by_ids!(
-                        "SELECT text_hash, vector FROM router_vectors WHERE text_hash",
-                        batch.iter().map(|hash| &hash[..])
-                    );
+                transaction!(self, Access::Read, BULK_TIMEOUT, |db| {
+                    let mut select = query_by_ids!(SELECT, batch.iter().map(|hash| &hash[..]));
                     select.push(" AND encoder = ").push_bind(encoder);
                     let select = select.build_query_as().persistent(false);
-                    select.fetch_all(connection).await?
+                    select.fetch_all(db).await?
                 })?;
             found.extend(rows);
         }
@@ -34,16 +32,14 @@ impl Store {
         vectors: &[([u8; 32], &[u8])],
     ) -> Result<(), StoreError> {
         for batch in vectors.chunks(BATCH_ROWS) {
-            transaction!(self, Access::Write, BULK_TIMEOUT, |connection| {
+            transaction!(self, Access::Write, BULK_TIMEOUT, |db| {
                 let mut insert = QueryBuilder::new("INSERT INTO router_vectors ");
                 insert.push_values(batch, |mut values, (hash, vector)| {
-                    values
-                        .push_bind(encoder)
-                        .push_bind(&hash[..])
-                        .push_bind(*vector);
+                    values.push_bind(encoder).push_bind(&hash[..]);
+                    values.push_bind(*vector);
                 });
                 let insert = insert.push(" ON CONFLICT DO NOTHING").build();
-                insert.persistent(false).execute(connection).await?;
+                insert.persistent(false).execute(db).await?;
             })?;
         }
         Ok(())
@@ -57,18 +53,13 @@ impl Store {
     ) -> Result<(), StoreError> {
         const SELECT: &str = "SELECT text_hash FROM router_vectors WHERE encoder = $1";
         let keep: std::collections::HashSet<&[u8]> = keep.iter().map(|hash| &hash[..]).collect();
-        let mut stale: Vec<Vec<u8>> =
-            transaction!(self, Access::Read, BULK_TIMEOUT, |connection| {
-                let select = sqlx::query_scalar(SELECT).bind(encoder);
-                select.fetch_all(connection).await?
-            })?;
+        let mut stale: Vec<Vec<u8>> = self.column(SELECT, &[&encoder]).await?;
         stale.retain(|hash| !keep.contains(hash.as_slice()));
         for batch in stale.chunks(BATCH_ROWS) {
-            transaction!(self, Access::Delete, BULK_TIMEOUT, |connection| {
+            transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
                 let mut delete = query_by_ids!("DELETE FROM router_vectors WHERE text_hash", batch);
                 delete.push(" AND encoder = ").push_bind(encoder);
-                let delete = delete.build().persistent(false);
-                delete.execute(connection).await?;
+                delete.build().persistent(false).execute(db).await?;
             })?;
         }
         Ok(())

@@ -7,8 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Problem, State};
 use crate::agent::name_key;
-use crate::json;
-use crate::json::{Fields, Invalid};
+use crate::json::{self, Fields, Invalid};
 use crate::learning::LabelSource;
 use crate::server::{JsonBody, Params, PathName, json_response, page_size, page_start};
 use crate::service::{
@@ -59,7 +58,7 @@ impl LabelParams {
         Ok(LabelFilter {
             limit: page_size(self.limit)?,
             before: page_start(self.cursor)?,
-            source: self.source.map(|source| json::name(&source).to_owned()),
+            source: self.source,
             router: self.router.or(default_router),
             agent: self.agent.map(|name| name_key(&name)),
             scope: Default::default(),

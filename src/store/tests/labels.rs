@@ -4,19 +4,18 @@ use futures_util::future::join_all;
 
 use super::{for_each_database, open};
 use crate::agent::Scope;
-use crate::store::{Cursor, LabelFilter, LabelRow, LabelVectorRow, Store};
+use crate::store::{
+    Cursor, LabelFilter, LabelRecord, LabelSource, LabelVectorRow, ScopedRouter, Store, StoredLabel,
+};
 
-fn label(id: &str, source: &str, agents: &[&str]) -> LabelRow {
-    LabelRow {
+fn label(id: &str, source: &str, agents: &[&str]) -> StoredLabel {
+    StoredLabel {
         id: id.into(),
-        router: String::new(),
-        scope: Scope::default(),
-        source: source.into(),
+        router: ScopedRouter::default(),
+        source: serde_json::from_value(source.into()).unwrap(),
         agents: agents.iter().map(ToString::to_string).collect(),
         time_ms: 1,
-        version: 0,
-        record: "{}".into(),
-        origin: Default::default(),
+        record: LabelRecord::new(id.into()),
     }
 }
 
@@ -30,8 +29,9 @@ fn vector(id: &str) -> LabelVectorRow {
 
 /// Returns the id and the agents of each label that was written after this version.
 async fn since(store: &Store, version: i64) -> Vec<String> {
-    let rows = store.labels_after(version + 1, "").await.unwrap();
-    let describe = |row: LabelRow| format!("{}:{}", row.id, row.agents.join("+"));
+    let mut position = (version + 1, String::new());
+    let rows = store.labels_after(&mut position).await.unwrap().unwrap();
+    let describe = |row: StoredLabel| format!("{}:{}", row.id, row.agents.join("+"));
     rows.into_iter().map(describe).collect()
 }
 
@@ -49,7 +49,7 @@ async fn a_models_label_neither_replaces_nor_deletes_feedback() {
         let filter = LabelFilter {
             limit: 1,
             before: Cursor::START,
-            source: Some("feedback".into()),
+            source: Some(LabelSource::Feedback),
             router: None,
             agent: None,
             scope: Default::default(),
@@ -83,9 +83,8 @@ async fn labels_can_be_listed_by_their_scope() {
     for_each_database(async |url| {
         let store = open(&url).await;
         let scope = Scope::limited_to(["shop".into()]);
-        let teams = LabelRow {
-            scope: scope.clone(),
-            version: 1,
+        let teams = StoredLabel {
+            router: ScopedRouter::new("", &scope),
             ..label("1", "feedback", &[])
         };
         let rows = [teams, label("2", "feedback", &[])];
@@ -98,7 +97,8 @@ async fn labels_can_be_listed_by_their_scope() {
             agent: None,
             scope,
         };
-        assert_eq!(store.labels(&filter).await.unwrap().items, rows[..1]);
+        let found = store.labels(&filter).await.unwrap().items;
+        assert_eq!(format!("{found:?}"), format!("{:?}", &rows[..1]));
     })
     .await;
 }
@@ -116,7 +116,7 @@ async fn removing_an_agent_removes_it_from_the_labels() {
         store.save_labels(&labels, &[]).await.unwrap();
         assert!(store.commit(0, &[], &["a".into()].into()).await.unwrap());
         assert_eq!(since(&store, 0).await, ["3:aa", "4:", "2:b+c"]);
-        assert_eq!(store.label_versions().await.unwrap().last_deletion, 2);
+        assert_eq!(store.label_versions().await.unwrap(), (2, 2));
     })
     .await;
 }

@@ -19,11 +19,11 @@ impl ScopedRouter {
     }
 
     /// The name followed by the scope's JSON list. A name cannot contain a bracket.
-    pub(super) fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         format!("{}{}", self.name, self.scope.to_column())
     }
 
-    pub(super) fn from_id(id: &str) -> Self {
+    pub(crate) fn from_id(id: &str) -> Self {
         let (name, scope) = id.split_at(id.find('[').unwrap_or(id.len()));
         Self::new(name, &Scope::from_column(scope))
     }
