@@ -103,10 +103,8 @@ impl Sweeper {
         let since = now_millis() - self.settings.ttl.as_millis() as i64;
         self.store.prune_answers(since, 2 * answers::KEPT).await?;
 
-        let (per_key, total) = (
-            self.settings.max_bytes_per_key,
-            self.settings.max_total_bytes,
-        );
+        let per_key = self.settings.max_bytes_per_key;
+        let total = self.settings.max_total_bytes;
         let is_over = |owner: &&String| per_key <= total && usage[*owner] > per_key;
         let owners = Vec::from_iter(usage.keys().filter(is_over));
         let is_over_limit = !owners.is_empty() || usage.values().sum::<u64>() > total;
@@ -138,10 +136,8 @@ impl Sweeper {
     async fn evict(&self, key: Option<&str>, limit_bytes: u64) -> Result<(), StoreError> {
         let spares_earlier = self.started_over_limit.get() == Some(&true);
         let since = if spares_earlier { self.started_at } else { 0 };
-        let count = self
-            .store
-            .evict_conversations(key, limit_bytes, since)
-            .await?;
+        let store = &self.store;
+        let count = store.evict_conversations(key, limit_bytes, since).await?;
         let (limit, counter) = match key {
             Some(_) => ("key", &self.counts.evicted_by_key_limit),
             None => ("total", &self.counts.evicted_by_total_limit),

@@ -50,11 +50,6 @@ pub(super) fn excess<'a>(
     std::iter::from_fn(from_largest).take(count).collect()
 }
 
-/// Returns the ids of the learned labels for the input of the feedback with this id, wherever that applies.
-pub(super) fn same_input(index: &LabelIndex, id: &str) -> Vec<String> {
-    index.learned_under(id, |feedback, learned| learned.text == feedback.text)
-}
-
 /// Returns the ids of the learned labels from before `before_ms` that share no agent with the
 /// label `id`, although their inputs have at least this cosine similarity to its own.
 pub(super) fn contradicted(

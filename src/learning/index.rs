@@ -27,6 +27,8 @@ pub(crate) enum LabelError {
     Full(usize),
 }
 
+pub(super) type Result<T, E = LabelError> = std::result::Result<T, E>;
+
 /// The labels that count in one router's decisions, for the keys of one scope.
 #[derive(Clone, Default)]
 pub(crate) struct RouterLabels {
@@ -139,15 +141,13 @@ impl LabelIndex {
         let Some(label) = self.get(id) else {
             return Vec::new();
         };
-        let under = self
-            .learned()
-            .filter(|(_, it)| label.applies_to(&it.router));
-        let found = under.filter(|(_, it)| passes(label, it));
+        let is_match = |it: &Label| label.applies_to(&it.router) && passes(label, it);
+        let found = self.learned().filter(|(_, it)| is_match(it));
         found.map(|(id, _)| id.clone()).collect()
     }
 
     /// Saves labels together with their vectors, so that no replica has to encode them.
-    pub(super) async fn save(&self, labels: &[StoredLabel]) -> Result<(), LabelError> {
+    pub(super) async fn save(&self, labels: &[StoredLabel]) -> Result<()> {
         let mut vectors = Vec::new();
         let is_encoded = |id| self.get(id).is_some_and(|it| !it.vectors.is_empty());
         for label in labels {
@@ -165,11 +165,7 @@ impl LabelIndex {
     }
 
     /// Reads what was written up to `version` or later, and publishes the views that it changes.
-    pub(super) async fn refresh(
-        &mut self,
-        version: i64,
-        last_deletion: i64,
-    ) -> Result<(), LabelError> {
+    pub(super) async fn refresh(&mut self, version: i64, last_deletion: i64) -> Result<()> {
         // A lower version means that the store was restored from a backup.
         let is_restored = version < self.version;
         let known = if is_restored { 0 } else { self.version };
@@ -225,10 +221,7 @@ impl LabelIndex {
 
     /// Returns each encoder's vector for the labels that generalize, by label id. A label is encoded
     /// only if it was saved by a router with another encoder, or none.
-    async fn vectors(
-        &self,
-        labels: &[StoredLabel],
-    ) -> Result<HashMap<String, Vec<LabelVector>>, LabelError> {
+    async fn vectors(&self, labels: &[StoredLabel]) -> Result<HashMap<String, Vec<LabelVector>>> {
         let labels = Vec::from_iter(labels.iter().filter(|label| label.generalizes()));
         let mut vectors = HashMap::<String, Vec<_>>::new();
         if labels.is_empty() {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::index::{LabelError, LabelIndex};
+use super::index::{LabelIndex, Result};
 use super::observation::Observation;
 use super::progress::LearningProgress;
 use super::{LabelSource, Learning, ScopedRouter, StoredLabel, eviction};
@@ -68,17 +68,17 @@ impl Learning {
         index: &mut LabelIndex,
         router: &ScopedRouter,
         batch: &[Observation],
-    ) -> Result<(), LabelError> {
-        let (agents, id) = (&batch[0].agents, router.id());
+    ) -> Result<()> {
+        let agents = &batch[0].agents;
         let all = self.progress.load_full();
         if let Some(new_agents) = all.get(router).and_then(|it| it.new_agents(agents))
             && let Some(encoder) = self.chain.encoder()
         {
             let ids = eviction::outdated_by_new_agents(index, encoder, agents, &new_agents).await?;
             self.store.delete_learned_labels(&ids).await?;
-            let (router, count) = (id.as_str(), ids.len());
+            let count = ids.len();
             tracing::info!(
-                router,
+                router = router.id(),
                 count,
                 "deleted labels that may belong to a new agent"
             );
@@ -89,6 +89,7 @@ impl Learning {
             self.measure(&mut progress, batch);
             json::raw(&progress).get().to_owned()
         };
+        let id = router.id();
         self.store.update_learning_record(&id, update).await?;
 
         let mut labels = Vec::from_iter(batch.iter().filter_map(|it| new_label(index, it)));
@@ -116,7 +117,7 @@ impl Learning {
         self.enforce_limit(index).await
     }
 
-    pub(super) async fn enforce_limit(&self, index: &mut LabelIndex) -> Result<(), LabelError> {
+    pub(super) async fn enforce_limit(&self, index: &mut LabelIndex) -> Result<()> {
         let max = self.settings.map_or(usize::MAX, |it| it.max_learned);
         let ids = eviction::excess(index.learned(), max);
         self.delete_learned(index, &ids).await
@@ -126,7 +127,7 @@ impl Learning {
         &self,
         index: &mut LabelIndex,
         ids: &[String],
-    ) -> Result<(), LabelError> {
+    ) -> Result<()> {
         if ids.is_empty() {
             return Ok(());
         }

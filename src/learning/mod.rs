@@ -24,7 +24,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 pub(crate) use feedback::Feedback;
 pub(crate) use index::{LabelError, LabelSettings, RouterLabels};
-use index::{LabelIndex, Views};
+use index::{LabelIndex, Result, Views};
 pub(crate) use label::{Label, MAX_INPUT_BYTES};
 pub(crate) use observation::{
     Comparison, Event, Fingerprint, Observation, RequestKind, RouterAgents,
@@ -78,7 +78,7 @@ impl Learning {
         label_settings: LabelSettings,
         max_feedback: usize,
         running: Option<&Self>,
-    ) -> Result<Arc<Self>, LabelError> {
+    ) -> Result<Arc<Self>> {
         let learner = chain.learner().map(|index| &chain.stages()[index]);
         let settings = learner.and_then(|stage| stage.learning);
         let accept_above = learner.and_then(|stage| stage.accept_above);
@@ -135,7 +135,7 @@ impl Learning {
         tokio::join!(learn, poll);
     }
 
-    async fn refresh(&self, index: &mut LabelIndex) -> Result<(), LabelError> {
+    async fn refresh(&self, index: &mut LabelIndex) -> Result<()> {
         let (version, last_deletion) = self.store.label_versions().await?;
         if index.version == version {
             return Ok(());
@@ -191,10 +191,7 @@ impl Learning {
 
     /// Saves feedback, and returns the feedback that it replaces. On success, this replica's next
     /// request is routed with it.
-    pub(crate) async fn add_feedback(
-        &self,
-        label: &StoredLabel,
-    ) -> Result<Option<Arc<Label>>, LabelError> {
+    pub(crate) async fn add_feedback(&self, label: &StoredLabel) -> Result<Option<Arc<Label>>> {
         let mut index = self.index.lock().await;
         self.refresh(&mut index).await?;
         let count = (self.views.load().values().map(|it| it.own_feedback)).sum();
@@ -206,20 +203,20 @@ impl Learning {
         index.save(std::slice::from_ref(label)).await?;
         self.refresh(&mut index).await?;
         // Saving has replaced the input's learned label only in the feedback's own scope.
-        let ids = eviction::same_input(&index, &label.id);
+        let ids = index.learned_under(&label.id, |feedback, learned| learned.text == feedback.text);
         self.delete_learned(&mut index, &ids).await?;
         Ok(previous)
     }
 
     /// Deletes the learned labels that the feedback with this id contradicts.
-    pub(crate) async fn overrule_learned(&self, id: &str) -> Result<(), LabelError> {
+    pub(crate) async fn overrule_learned(&self, id: &str) -> Result<()> {
         let mut index = self.index.lock().await;
         let ids = eviction::contradicted(&index, id, i64::MAX, OVERRULED_COSINE);
         self.delete_learned(&mut index, &ids).await
     }
 
     /// Deletes a label for a key with this scope, and returns whether the key had such a label.
-    pub(crate) async fn delete(&self, id: &str, scope: &Scope) -> Result<bool, LabelError> {
+    pub(crate) async fn delete(&self, id: &str, scope: &Scope) -> Result<bool> {
         let mut index = self.index.lock().await;
         if !scope.is_unlimited() {
             self.refresh(&mut index).await?;
@@ -233,7 +230,7 @@ impl Learning {
     }
 
     /// Deletes all that was learned from a model, including what is still queued.
-    pub(crate) async fn delete_all_learned(&self) -> Result<(), LabelError> {
+    pub(crate) async fn delete_all_learned(&self) -> Result<()> {
         let mut index = self.index.lock().await;
         self.queue.take();
         self.store.delete_all_learned().await?;
@@ -241,7 +238,7 @@ impl Learning {
     }
 
     /// Reads what any replica has written since the last time.
-    pub(crate) async fn catch_up(&self) -> Result<(), LabelError> {
+    pub(crate) async fn catch_up(&self) -> Result<()> {
         self.refresh(&mut *self.index.lock().await).await
     }
 }

@@ -35,14 +35,12 @@ impl Router {
             let candidates = Candidates::of_settings(&registry.snapshot(), &router.scope, settings);
             (candidates.router_agents(router, settings, &chain)).fingerprint
         };
+        let fallbacks = fallbacks.collect();
         let learning = Learning::open(
             Arc::clone(store),
             Arc::clone(&self.chain),
             Box::new(current_fingerprint),
-            LabelSettings {
-                fallbacks: fallbacks.collect(),
-                scopes,
-            },
+            LabelSettings { fallbacks, scopes },
             self.limits.max_feedback,
             running,
         );
@@ -96,18 +94,15 @@ impl Router {
         let mut warnings = Vec::new();
         let mut reachable = 0;
         for entry in label.agents.iter().filter_map(|key| snapshot.get(key)) {
-            let name = &entry.spec.name;
-            if !entry.spec.enabled {
-                warnings.push(format!(
-                    "{name} is disabled, so it gets nothing until it is enabled"
-                ));
+            let problem = if !entry.spec.enabled {
+                "is disabled, so it gets nothing until it is enabled"
             } else if candidates.all().any(|it| it.key == entry.key) {
                 reachable += 1;
+                continue;
             } else {
-                warnings.push(format!(
-                    "{name} is not among this router's agents, so it gets nothing"
-                ));
-            }
+                "is not among this router's agents, so it gets nothing"
+            };
+            warnings.push(format!("{} {problem}", entry.spec.name));
         }
         let count = selected.as_ref().map(Vec::len);
         if let Some(count) = count.filter(|&count| count < reachable) {

@@ -71,9 +71,7 @@ impl LearningRequest {
         let wording = Wording::of(query.input.as_str());
         let is_learned = query.history.is_empty()
             && (context.labels).is_some_and(|it| it.has_learned(&query.input));
-        let is_templated = context
-            .learning
-            .is_templated(&context.agents.router, wording);
+        let router = &context.agents.router;
         Some(Self {
             learning: Arc::clone(context.learning),
             chain: Arc::clone(context.chain),
@@ -83,7 +81,7 @@ impl LearningRequest {
             kind: RequestKind {
                 selection,
                 has_history: !query.history.is_empty(),
-                is_repeat: is_learned || is_templated,
+                is_repeat: is_learned || context.learning.is_templated(router, wording),
             },
             wording,
             declined: Vec::new(),
@@ -116,23 +114,18 @@ impl LearningRequest {
         let Some(local) = answers.find(|it| Arc::ptr_eq(&it.stage, stage)) else {
             return;
         };
-        let learning = Arc::clone(&self.learning);
+        let queue = Arc::clone(&self.learning.queue);
         if !local.is_confident {
             if let Some(next) = trusted_answer(result) {
                 let event = Event::HandedOver(self.compare(&local.answer.verdict, next));
-                learning
-                    .queue
-                    .observe(self.observation(&local.answer, event));
+                queue.observe(self.observation(&local.answer, event));
             }
             return;
         }
-        let observation = self.observation(&local.answer, Event::AnsweredAlone);
-        learning.queue.observe(observation);
-        let audit_rate = learning.settings.map_or(0.0, |it| it.audit_rate);
+        queue.observe(self.observation(&local.answer, Event::AnsweredAlone));
+        let audit_rate = self.learning.settings.map_or(0.0, |it| it.audit_rate);
         if fastrand::f64() < audit_rate && self.query.input.as_str().len() <= MAX_AUDITED_BYTES {
-            learning
-                .queue
-                .audit(self.audit(local.answer.clone(), limits));
+            queue.audit(self.audit(local.answer.clone(), limits));
         }
     }
 

@@ -9,7 +9,7 @@ use super::columns::{name_list, parse_name_list};
 use super::labels::{BEGIN_DELETION, REMOVE_AGENT};
 use super::statement::Statements;
 use super::watch::NOTIFY;
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Database, Store, StoreError};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Database, Result, Store};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct AgentRow {
@@ -23,7 +23,7 @@ pub(crate) struct AgentRow {
 impl Store {
     /// Returns every agent in order of registration. Only rows written after `known_version`
     /// include their record.
-    pub(crate) async fn agents(&self, known_version: i64) -> Result<Vec<AgentRow>, StoreError> {
+    pub(crate) async fn agents(&self, known_version: i64) -> Result<Vec<AgentRow>> {
         const SELECT: &str = "SELECT name_key, position, revision, \
             CASE WHEN revision > $1 THEN record ELSE '' END FROM router_agents ORDER BY position";
         let rows = self.select(SELECT, &[&known_version]).await?;
@@ -43,7 +43,7 @@ impl Store {
         base: i64,
         rows: &[AgentRow],
         remove: &BTreeSet<String>,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         const INCREMENT_VERSION: &str =
             "UPDATE router_registry SET version = version + 1 WHERE version = $1";
         const INSERT: &str = "INSERT INTO router_agents (name_key, position, revision, record) ";

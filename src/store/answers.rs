@@ -9,7 +9,7 @@ use sqlx::QueryBuilder;
 
 use super::origin::now_micros;
 use super::statement::Statements;
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Origin, Store, StoreError};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Origin, Result, Store};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct AnswerRow {
@@ -26,10 +26,7 @@ type RawRow = (i64, String, String, bool, String);
 
 impl Store {
     /// Returns the next rows after this id, and whether there may be more.
-    pub(crate) async fn answers_after(
-        &self,
-        id: i64,
-    ) -> Result<(Vec<AnswerRow>, bool), StoreError> {
+    pub(crate) async fn answers_after(&self, id: i64) -> Result<(Vec<AnswerRow>, bool)> {
         const SELECT: &str = "SELECT id, digest, user_digest, has_state, record FROM router_answers \
             WHERE id > $1 ORDER BY id LIMIT $2";
         let rows = self.look_up(SELECT, &[&id, &(BATCH_ROWS as i64)]).await?;
@@ -48,10 +45,7 @@ impl Store {
     }
 
     /// Returns the last id before these rows, and the last one after them.
-    pub(crate) async fn append_answers(
-        &self,
-        rows: &[AnswerRow],
-    ) -> Result<Range<i64>, StoreError> {
+    pub(crate) async fn append_answers(&self, rows: &[AnswerRow]) -> Result<Range<i64>> {
         const LAST: &str = "SELECT COALESCE(MAX(id), 0) FROM router_answers";
         transaction!(self, Access::UnsyncedSave, BULK_TIMEOUT, |db| {
             // The lock also makes the rows of all replicas appear in the order of their ids.
@@ -76,7 +70,7 @@ impl Store {
 
     /// Deletes the rows from before the Unix time `since_ms`, and all but the latest `kept` of those with
     /// state and of those without.
-    pub(crate) async fn prune_answers(&self, since_ms: i64, kept: usize) -> Result<(), StoreError> {
+    pub(crate) async fn prune_answers(&self, since_ms: i64, kept: usize) -> Result<()> {
         const NEWEST_EXCESS: &str =
             "SELECT id FROM router_answers WHERE has_state = $1 ORDER BY id DESC LIMIT 1 OFFSET $2";
         const DELETE: &str = "DELETE FROM router_answers WHERE id IN \

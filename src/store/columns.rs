@@ -4,7 +4,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Store, StoreError};
+use super::{Result, Store};
 use crate::agent::Scope;
 
 /// Writes name keys so that [`name_list`] of one of them is a substring exactly if it is in the list.
@@ -25,7 +25,7 @@ impl Store {
         select: &'static str,
         scope: &Scope,
         matches: fn(&Scope, &Scope) -> bool,
-    ) -> Result<Option<String>, StoreError> {
+    ) -> Result<Option<String>> {
         if scope.is_unlimited() {
             return Ok(None);
         }

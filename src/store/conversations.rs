@@ -3,7 +3,7 @@
 
 use super::origin::now_micros;
 use super::statement::{Params, Statements};
-use super::{Access, Origin, ROW_TIMEOUT, Store, StoreError};
+use super::{Access, Origin, ROW_TIMEOUT, Result, Store};
 
 /// The size that is counted for each conversation in addition to its records: its id and indexes.
 pub(super) const ROW_OVERHEAD_BYTES: u64 = 256;
@@ -94,7 +94,7 @@ impl Store {
         owner: &str,
         id: &str,
         max_bytes: usize,
-    ) -> Result<Option<ConversationRows>, StoreError> {
+    ) -> Result<Option<ConversationRows>> {
         const SELECT: &str = "SELECT generation, bytes, expires_at, \
             CASE WHEN bytes <= $4 THEN record ELSE '' END FROM router_conversations \
             WHERE owner = $1 AND id = $2 AND expires_at > $3";
@@ -124,7 +124,7 @@ impl Store {
         &self,
         chat: &str,
         instructions: &str,
-    ) -> Result<Option<ClaimedConversation>, StoreError> {
+    ) -> Result<Option<ClaimedConversation>> {
         const SELECT: &str = "SELECT owner, id FROM router_conversations \
             WHERE chat = $1 AND expires_at > $2 ORDER BY instructions <> $3 LIMIT $4";
         const CLAIM: &str = "UPDATE router_conversations SET chat = NULL \
@@ -155,8 +155,8 @@ impl Store {
     pub(crate) async fn write_conversation(
         &self,
         write: &ConversationWrite,
-        update: impl FnOnce(String) -> Result<String, StoreError>,
-    ) -> Result<Option<(i64, u64)>, StoreError> {
+        update: impl FnOnce(String) -> Result<String>,
+    ) -> Result<Option<(i64, u64)>> {
         const DELETE_EXPIRED: &str =
             "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND expires_at <= $3";
         const CREATE_OR_LOCK: &str = "INSERT INTO router_conversations \
@@ -233,7 +233,7 @@ impl Store {
 
     /// Tests whether writes work again, by saving an expired conversation under an id that no
     /// request can have.
-    pub(crate) async fn probe_writes(&self) -> Result<(), StoreError> {
+    pub(crate) async fn probe_writes(&self) -> Result<()> {
         const PROBE: &str = "INSERT INTO router_conversations (owner, id, expires_at, record) \
             VALUES ('', '', 0, $1) ON CONFLICT (owner, id) DO UPDATE SET record = $1, generation = $2";
         transaction!(self, Access::Save, ROW_TIMEOUT, |db| {

@@ -4,7 +4,7 @@ use sqlx::QueryBuilder;
 
 use super::columns::name_list;
 use super::statement::{Params, Statements};
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Origin, Page, Store, StoreError};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Origin, Page, Result, Store};
 use crate::agent::Scope;
 
 /// What decisions can be filtered by. Absent text is empty.
@@ -87,7 +87,7 @@ impl Store {
     pub(crate) async fn save_decisions(
         &self,
         rows: &[(DecisionColumns<'_>, String)],
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         transaction!(self, Access::Save, BULK_TIMEOUT, |db| {
             read_erasures!(self, db, lock);
             let rows = Vec::from_iter(rows.iter().filter(|it| !self.is_erased(it.0.origin)));
@@ -113,10 +113,7 @@ impl Store {
     }
 
     /// Returns the records that match the filter, newest first.
-    pub(crate) async fn decisions(
-        &self,
-        filter: &DecisionFilter,
-    ) -> Result<Page<String>, StoreError> {
+    pub(crate) async fn decisions(&self, filter: &DecisionFilter) -> Result<Page<String>> {
         // `replace` is the one test for a substring that both databases have and that needs no
         // escaping.
         const SELECT: &str = "SELECT time_ms, id, record FROM router_decisions \
@@ -164,11 +161,7 @@ impl Store {
     }
 
     /// Returns a decision's record, unless it is older than `since_ms`.
-    pub(crate) async fn decision(
-        &self,
-        id: &str,
-        since_ms: i64,
-    ) -> Result<Option<String>, StoreError> {
+    pub(crate) async fn decision(&self, id: &str, since_ms: i64) -> Result<Option<String>> {
         const SELECT: &str = "SELECT record FROM router_decisions WHERE id = $1 AND time_ms >= $2";
         let mut rows = self.look_up(SELECT, &[&id, &since_ms]).await?;
         Ok(rows.pop().map(|(record,)| record))
@@ -176,11 +169,7 @@ impl Store {
 
     /// Deletes the decisions that are older than `since_ms`, and those above `max_records`. The latter
     /// are the oldest of the largest groups, where a group has the same key and teams.
-    pub(crate) async fn prune_decisions(
-        &self,
-        since_ms: i64,
-        max_records: usize,
-    ) -> Result<(), StoreError> {
+    pub(crate) async fn prune_decisions(&self, since_ms: i64, max_records: usize) -> Result<()> {
         const GROUPS: &str = "SELECT owner, teams, COUNT(*), MIN(time_ms) FROM router_decisions \
             GROUP BY owner, teams ORDER BY 3";
         const NEWEST_EXCESS: &str = "SELECT time_ms, id FROM router_decisions \

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::origin::{Origin, Subject, now_micros};
 use super::statement::Statements;
-use super::{Access, BULK_TIMEOUT, Store, StoreError};
+use super::{Access, BULK_TIMEOUT, Result, Store};
 
 /// Far longer than a request runs, or a replica is expected to be cut off from the store.
 const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
@@ -90,7 +90,7 @@ impl Store {
     }
 
     /// Reads any replica's new erasures, and returns a number that changes with each one.
-    pub(crate) async fn read_erasures(&self) -> Result<i64, StoreError> {
+    pub(crate) async fn read_erasures(&self) -> Result<i64> {
         transaction!(self, Access::Read, BULK_TIMEOUT, |db| {
             read_erasures!(self, db);
             self.erasures.version()
@@ -99,10 +99,7 @@ impl Store {
 
     /// Erases a subject. A user's conversations are erased whole, because the other turns repeat
     /// what the user wrote. Also returns each deleted conversation with its record.
-    pub(crate) async fn erase(
-        &self,
-        subject: Subject,
-    ) -> Result<(Erased, Vec<(Subject, String)>), StoreError> {
+    pub(crate) async fn erase(&self, subject: Subject) -> Result<(Erased, Vec<(Subject, String)>)> {
         const NEXT_VERSION: &str =
             "UPDATE router_erasure_state SET version = version + 1 RETURNING version";
         const CONVERSATIONS: &str =

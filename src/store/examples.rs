@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Store, StoreError};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Result, Store};
 use crate::json;
 
 /// The columns of `router_examples`, which its migration describes.
@@ -36,7 +36,7 @@ impl From<RawRow> for ExamplesRow {
 
 impl Store {
     /// Returns the rows that exist with these ids.
-    pub(crate) async fn examples(&self, ids: &[&str]) -> Result<Vec<ExamplesRow>, StoreError> {
+    pub(crate) async fn examples(&self, ids: &[&str]) -> Result<Vec<ExamplesRow>> {
         const SELECT: &str = "SELECT id, name_key, called_ms, retry_ms, failures, error, examples \
             FROM router_examples WHERE id";
         let mut found = Vec::new();
@@ -52,10 +52,7 @@ impl Store {
     }
 
     /// Returns when the LLM was called for the agent's other descriptions, newest first.
-    pub(crate) async fn other_example_calls(
-        &self,
-        row: &ExamplesRow,
-    ) -> Result<Vec<i64>, StoreError> {
+    pub(crate) async fn other_example_calls(&self, row: &ExamplesRow) -> Result<Vec<i64>> {
         const SELECT: &str = "SELECT called_ms FROM router_examples \
             WHERE name_key = $1 AND id <> $2 AND called_ms > 0 ORDER BY called_ms DESC";
         self.column(SELECT, &[&row.name_key, &row.id]).await
@@ -67,7 +64,7 @@ impl Store {
         &self,
         row: &ExamplesRow,
         seen_retry_ms: i64,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         const UPSERT: &str = "INSERT INTO router_examples VALUES ($1, $2, $3, $4, $5, $6, $7) \
             ON CONFLICT (id) DO UPDATE SET called_ms = $3, retry_ms = $4, failures = $5, \
                 error = $6, examples = $7 \
@@ -84,11 +81,7 @@ impl Store {
     }
 
     /// Deletes the rows that nobody has worked on since `before_ms`, except those to `keep`.
-    pub(crate) async fn prune_examples(
-        &self,
-        before_ms: i64,
-        keep: &HashSet<&str>,
-    ) -> Result<(), StoreError> {
+    pub(crate) async fn prune_examples(&self, before_ms: i64, keep: &HashSet<&str>) -> Result<()> {
         const SELECT: &str = "SELECT id FROM router_examples WHERE retry_ms < $1";
         let mut stale: Vec<String> = self.column(SELECT, &[&before_ms]).await?;
         stale.retain(|id| !keep.contains(id.as_str()));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use sqlx::Row;
 use tokio::sync::Notify;
 
-use super::{Access, BULK_TIMEOUT, Database, ROW_TIMEOUT, Store, StoreError};
+use super::{Access, BULK_TIMEOUT, Database, ROW_TIMEOUT, Result, Store, StoreError};
 
 /// How often the database is checked for liveness while an operation is running.
 const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -38,7 +38,7 @@ impl Store {
 
     /// Returns the registry's version. This query also serves as the health check that marks the
     /// database as reachable or not.
-    pub(crate) async fn version(&self) -> Result<i64, StoreError> {
+    pub(crate) async fn version(&self) -> Result<i64> {
         const SELECT: &str = "SELECT version FROM router_registry";
         // A simple query is one round trip, and a transaction by itself.
         const POSTGRES_SELECT: &str =
@@ -60,7 +60,7 @@ impl Store {
     }
 
     /// Returns the version, or fails immediately if the database is known to be down.
-    pub(crate) async fn version_if_up(&self) -> Result<i64, StoreError> {
+    pub(crate) async fn version_if_up(&self) -> Result<i64> {
         self.run(Access::Read, BULK_TIMEOUT, self.version()).await
     }
 
@@ -70,8 +70,8 @@ impl Store {
         &self,
         access: Access,
         limit: Duration,
-        operation: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
+        operation: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let operation = self.with_timeout(limit, operation);
         let outcome = if matches!(self.database, Database::Sqlite(..)) {
             operation.await
@@ -107,7 +107,7 @@ impl Store {
 
     /// Returns an error once the database stops responding. A quick query is the only way to tell a
     /// slow operation from a dead connection.
-    async fn wait_for_outage<T>(&self) -> Result<T, StoreError> {
+    async fn wait_for_outage<T>(&self) -> Result<T> {
         loop {
             tokio::time::sleep(HEALTH_CHECK_INTERVAL).await;
             self.version().await?;
@@ -117,8 +117,8 @@ impl Store {
     async fn with_timeout<T>(
         &self,
         limit: Duration,
-        operation: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
+        operation: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let limit = match self.database {
             Database::Sqlite(..) => BULK_TIMEOUT,
             Database::Postgres(_) => limit,

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::columns::{name_list, parse_name_list};
 use super::statement::{Params, Statements};
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, Store, StoreError};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, Result, Store};
 use super::{LabelSource, ScopedRouter, StoredLabel};
 use crate::agent::Scope;
 use crate::json;
@@ -69,7 +69,7 @@ pub(crate) struct LabelFilter {
 
 impl Store {
     /// Returns the version of the last write, and that of the last one that deleted a label.
-    pub(crate) async fn label_versions(&self) -> Result<(i64, i64), StoreError> {
+    pub(crate) async fn label_versions(&self) -> Result<(i64, i64)> {
         const SELECT: &str = "SELECT version, last_deletion FROM router_label_versions";
         let row = self.look_up(SELECT, &[]).await?.pop();
         Ok(row.ok_or(sqlx::Error::RowNotFound)?)
@@ -80,7 +80,7 @@ impl Store {
     pub(crate) async fn labels_after(
         &self,
         position: &mut (i64, String),
-    ) -> Result<Option<Vec<StoredLabel>>, StoreError> {
+    ) -> Result<Option<Vec<StoredLabel>>> {
         const SELECT: &str = "SELECT id, time_ms, version, router, key_tags, source, agents, record \
             FROM router_labels WHERE (version, id) > ($1, $2) ORDER BY version, id LIMIT $3";
         let params: Params = &[&position.0, &position.1, &(BATCH_ROWS as i64)];
@@ -92,15 +92,12 @@ impl Store {
         Ok(Some(rows.into_iter().filter_map(parse).collect()))
     }
 
-    pub(crate) async fn label_ids(&self) -> Result<Vec<String>, StoreError> {
+    pub(crate) async fn label_ids(&self) -> Result<Vec<String>> {
         self.column("SELECT id FROM router_labels", &[]).await
     }
 
     /// Returns the labels that match the filter, newest first.
-    pub(crate) async fn labels(
-        &self,
-        filter: &LabelFilter,
-    ) -> Result<Page<StoredLabel>, StoreError> {
+    pub(crate) async fn labels(&self, filter: &LabelFilter) -> Result<Page<StoredLabel>> {
         const SELECT: &str = "SELECT id, time_ms, version, router, key_tags, source, agents, record \
             FROM router_labels WHERE (time_ms, id) < ($1, $2) \
                 AND source = COALESCE($3, source) AND router = COALESCE($4, router) \
@@ -123,7 +120,7 @@ impl Store {
     }
 
     /// Counts the feedback labels that name each agent, by its key.
-    pub(crate) async fn count_corrections(&self) -> Result<HashMap<String, i64>, StoreError> {
+    pub(crate) async fn count_corrections(&self) -> Result<HashMap<String, i64>> {
         const COUNT: &str =
             "SELECT agents, COUNT(*) FROM router_labels WHERE source = 'feedback' GROUP BY agents";
         let mut counts = HashMap::new();
@@ -140,7 +137,7 @@ impl Store {
         &self,
         encoder: &str,
         ids: &[&str],
-    ) -> Result<HashMap<String, Vec<u8>>, StoreError> {
+    ) -> Result<HashMap<String, Vec<u8>>> {
         const SELECT: &str = "SELECT label_id, vector FROM router_label_vectors WHERE label_id";
         transaction!(self, Access::Read, BULK_TIMEOUT, |db| {
             let mut select = query_by_ids!(SELECT, ids);
@@ -157,7 +154,7 @@ impl Store {
         &self,
         labels: &[StoredLabel],
         vectors: &[LabelVectorRow],
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         const UPSERT: &str = "INSERT INTO router_labels VALUES ($1, $2, $3, $4, $5, $6, $7, $8) \
             ON CONFLICT (id) DO UPDATE SET source = excluded.source, agents = excluded.agents, \
                 time_ms = excluded.time_ms, version = excluded.version, record = excluded.record \
@@ -195,7 +192,7 @@ impl Store {
     }
 
     /// Deletes one label of any source, and returns whether it existed.
-    pub(crate) async fn delete_label(&self, id: &str) -> Result<bool, StoreError> {
+    pub(crate) async fn delete_label(&self, id: &str) -> Result<bool> {
         transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
             db.change(BEGIN_DELETION, &[]).await?;
             let delete = "DELETE FROM router_labels WHERE id = $1";
@@ -204,7 +201,7 @@ impl Store {
     }
 
     /// Deletes these labels, unless feedback has replaced them in the meantime.
-    pub(crate) async fn delete_learned_labels(&self, ids: &[String]) -> Result<(), StoreError> {
+    pub(crate) async fn delete_learned_labels(&self, ids: &[String]) -> Result<()> {
         const DELETE: &str = "DELETE FROM router_labels WHERE source = 'model' AND id";
         for batch in ids.chunks(BATCH_ROWS) {
             transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
@@ -217,7 +214,7 @@ impl Store {
     }
 
     /// Deletes all the labels that came from a model, and the learning records.
-    pub(crate) async fn delete_all_learned(&self) -> Result<(), StoreError> {
+    pub(crate) async fn delete_all_learned(&self) -> Result<()> {
         const DELETE: &str = "DELETE FROM router_labels WHERE source = 'model'";
         transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
             db.change(BEGIN_DELETION, &[]).await?;
@@ -227,7 +224,7 @@ impl Store {
     }
 
     /// Returns each learning record, with the id of its router and scope.
-    pub(crate) async fn learning_records(&self) -> Result<Vec<(String, String)>, StoreError> {
+    pub(crate) async fn learning_records(&self) -> Result<Vec<(String, String)>> {
         const SELECT: &str = "SELECT router, record FROM router_learning";
         self.select(SELECT, &[]).await
     }
@@ -237,7 +234,7 @@ impl Store {
         &self,
         router: &str,
         update: impl FnOnce(Option<&str>) -> String,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         const SELECT: &str = "SELECT record FROM router_learning WHERE router = $1";
         const UPSERT: &str = "INSERT INTO router_learning VALUES ($1, $2) \
             ON CONFLICT (router) DO UPDATE SET record = excluded.record";

@@ -1,5 +1,5 @@
 //! Stores agents, their generated examples, conversations, runs, decisions, labels and vectors in SQLite or
-//! PostgreSQL. Records are JSON text, which the layers above write and read, except for labels. Each
+//! PostgreSQL. Records are JSON text, which the layers above write and read, except that of a label. Each
 //! query is written once and runs on both databases.
 
 /// Runs the same code on whichever database the store has, with a timeout. Every access is one
@@ -141,6 +141,8 @@ pub(crate) enum StoreError {
     #[error("a stored record cannot be read: {0}")]
     Unreadable(String),
 }
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Access {

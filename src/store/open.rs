@@ -3,7 +3,7 @@
 use sqlx::migrate::{AppliedMigration, Migrate, MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Pool, SqlSafeStr, SqlStr};
 
-use super::{Database, Store, StoreError, StoreUrl, erasure, origin, postgres, sqlite};
+use super::{Database, Result, Store, StoreError, StoreUrl, erasure, origin, postgres, sqlite};
 
 /// The migration script for each format version, starting at 1. Never edit a released script; add a
 /// new one instead.
@@ -26,7 +26,7 @@ pub(super) const POSTGRES_MIGRATIONS: &[&str] = &[
 const FORMATS_TABLE: &str = "router_formats";
 
 impl Store {
-    pub(crate) async fn open(url: &StoreUrl) -> Result<Self, StoreError> {
+    pub(crate) async fn open(url: &StoreUrl) -> Result<Self> {
         for warning in url.warnings() {
             tracing::warn!("{warning}");
         }
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Migrates the schema if that is due, and reads the key of the digests.
-    async fn prepare(&mut self) -> Result<(), StoreError> {
+    async fn prepare(&mut self) -> Result<()> {
         match &self.database {
             Database::Sqlite(pools, _) => {
                 let migrator = migrator(SQLITE_MIGRATIONS);
@@ -80,7 +80,7 @@ impl Store {
 
 /// Fails if a newer release wrote the store. This only reads, so it needs neither a lock nor the
 /// right to create tables.
-async fn has_current_format<D>(pool: &Pool<D>, migrator: &Migrator) -> Result<bool, StoreError>
+async fn has_current_format<D>(pool: &Pool<D>, migrator: &Migrator) -> Result<bool>
 where
     D: sqlx::Database<Connection: Migrate>,
 {
@@ -100,7 +100,7 @@ where
 
 /// Migrates in one transaction. `begin` takes a lock, so routers that start together migrate one
 /// at a time.
-async fn migrate<D>(pool: &Pool<D>, migrator: &Migrator, begin: SqlStr) -> Result<(), StoreError>
+async fn migrate<D>(pool: &Pool<D>, migrator: &Migrator, begin: SqlStr) -> Result<()>
 where
     D: sqlx::Database<Connection: Migrate>,
 {

@@ -9,7 +9,9 @@ use std::time::Duration;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Row};
 
-use super::{Access, BULK_TIMEOUT, CONCURRENT_SAVES, Database, Pools, ROW_TIMEOUT, StoreError};
+use super::{
+    Access, BULK_TIMEOUT, CONCURRENT_SAVES, Database, Pools, ROW_TIMEOUT, Result, StoreError,
+};
 
 /// With the listener's connection, a replica uses ten, so nine replicas fit within PostgreSQL's
 /// default limit of 100.
@@ -47,7 +49,7 @@ pub(super) fn begin_migration() -> AssertSqlSafe<String> {
     AssertSqlSafe(lock)
 }
 
-pub(super) async fn connect(options: PgConnectOptions) -> Result<Database, StoreError> {
+pub(super) async fn connect(options: PgConnectOptions) -> Result<Database> {
     let options = options
         .disable_statement_logging()
         .statement_cache_capacity(0)

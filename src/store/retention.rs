@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::conversations::{ROW_OVERHEAD_BYTES, now_millis};
 use super::statement::{Params, Statements};
-use super::{Access, BULK_TIMEOUT, Store, StoreError};
+use super::{Access, BULK_TIMEOUT, Result, Store};
 
 const OVERHEAD: i64 = ROW_OVERHEAD_BYTES as i64;
 /// Few enough that a deletion holds up other writes only briefly.
@@ -17,7 +17,7 @@ type Found = (String, String, i64, i64);
 
 impl Store {
     /// Returns the size in bytes of each owner's conversations.
-    pub(crate) async fn conversation_usage(&self) -> Result<HashMap<String, u64>, StoreError> {
+    pub(crate) async fn conversation_usage(&self) -> Result<HashMap<String, u64>> {
         const SELECT: &str = "SELECT owner, CAST(SUM(bytes + $1) AS BIGINT) \
             FROM router_conversations GROUP BY owner";
         let rows = self.select(SELECT, &[&OVERHEAD]).await?;
@@ -33,7 +33,7 @@ impl Store {
         owner: Option<&str>,
         max_bytes: u64,
         since_ms: i64,
-    ) -> Result<u64, StoreError> {
+    ) -> Result<u64> {
         const SELECT: &str = "SELECT owner, id, saved_at, bytes FROM (\
                 SELECT owner, id, saved_at, bytes, \
                     SUM(CASE WHEN bytes + $4 > $2 THEN 0 ELSE bytes + $4 END) \
@@ -47,7 +47,7 @@ impl Store {
     }
 
     /// Deletes the expired conversations, and returns how many there were.
-    pub(crate) async fn delete_expired_conversations(&self) -> Result<u64, StoreError> {
+    pub(crate) async fn delete_expired_conversations(&self) -> Result<u64> {
         const SELECT: &str = "SELECT owner, id, saved_at, bytes FROM router_conversations \
             WHERE expires_at <= $1 ORDER BY saved_at, owner, id LIMIT 100000";
         let found = self.select(SELECT, &[&now_millis()]).await?;
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Spares those that have had a turn since they were found.
-    async fn delete_conversations(&self, found: Vec<Found>) -> Result<u64, StoreError> {
+    async fn delete_conversations(&self, found: Vec<Found>) -> Result<u64> {
         const DELETE: &str =
             "DELETE FROM router_conversations WHERE owner = $1 AND id = $2 AND saved_at = $3";
         let (mut found, mut deleted) = (found.into_iter(), 0);

@@ -12,7 +12,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Sqlite, SqliteConnection, SqlitePool};
 use tokio::time::Instant;
 
-use super::{Access, BULK_TIMEOUT, Database, Pools, Store, StoreError};
+use super::{Access, BULK_TIMEOUT, Database, Pools, Result, Store};
 
 const READERS: u32 = 4;
 /// How long a write waits for another program's lock.
@@ -33,7 +33,7 @@ pub(super) struct File {
 }
 
 /// Opens a database that lasts as long as the returned connection.
-pub(super) async fn open_memory() -> Result<(Database, SqliteConnection), StoreError> {
+pub(super) async fn open_memory() -> Result<(Database, SqliteConnection)> {
     let options: SqliteConnectOptions = "sqlite::memory:".parse()?;
     let connection = options.connect().await?;
     // Without a write-ahead log, a read cannot run beside a write.
@@ -44,7 +44,7 @@ pub(super) async fn open_memory() -> Result<(Database, SqliteConnection), StoreE
 }
 
 /// Opens a file without changing its contents, and creates it if it is missing.
-pub(super) async fn open_file(path: &Path) -> Result<Database, StoreError> {
+pub(super) async fn open_file(path: &Path) -> Result<Database> {
     create_private_file(path)?;
     let options = SqliteConnectOptions::new()
         .filename(path)
@@ -68,7 +68,7 @@ pub(super) async fn open_file(path: &Path) -> Result<Database, StoreError> {
 
 /// Switches a file to write-ahead logging, which is permanent. SQLite does not wait for the lock
 /// that this needs, so it is retried while another process is doing the same.
-pub(super) async fn enable_wal(pools: &Pools<Sqlite>) -> Result<(), StoreError> {
+pub(super) async fn enable_wal(pools: &Pools<Sqlite>) -> Result<()> {
     let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         let switch = sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&pools.writers);
@@ -163,7 +163,7 @@ impl Store {
     /// Rewrites the file if anything has been erased since the last time, because SQLite leaves copies
     /// of rows behind when it moves them between pages. An attempt that fails or is cut off changes
     /// nothing. Only call this before closing the store.
-    pub(crate) async fn vacuum_if_due(&self) -> Result<(), StoreError> {
+    pub(crate) async fn vacuum_if_due(&self) -> Result<()> {
         const DUE: &str = "SELECT version FROM router_erasure_state WHERE version > vacuumed";
         let Database::Sqlite(pools, Some(file)) = &self.database else {
             return Ok(());

@@ -5,7 +5,7 @@ use sqlx::postgres::{PgConnection, PgRow, Postgres};
 use sqlx::sqlite::{Sqlite, SqliteConnection, SqliteRow};
 use sqlx::{Arguments, Database, Encode, FromRow, Type};
 
-use super::{Access, BULK_TIMEOUT, ROW_TIMEOUT, Store, StoreError};
+use super::{Access, BULK_TIMEOUT, ROW_TIMEOUT, Result, Store};
 
 type Sql = &'static str;
 pub(super) type Params<'a> = &'a [&'a dyn Param];
@@ -71,25 +71,23 @@ impl Statements for PgConnection {
     }
 }
 
-type Rows<T> = Result<Vec<T>, StoreError>;
-
 impl Store {
     /// Runs a query that may read many rows.
-    pub(super) async fn select<T: Row>(&self, sql: Sql, params: Params<'_>) -> Rows<T> {
+    pub(super) async fn select<T: Row>(&self, sql: Sql, params: Params<'_>) -> Result<Vec<T>> {
         transaction!(self, Access::Read, BULK_TIMEOUT, |db| {
             db.rows(sql, params).await?
         })
     }
 
     /// Like [`Self::select`], for a query that a working database answers at once.
-    pub(super) async fn look_up<T: Row>(&self, sql: Sql, params: Params<'_>) -> Rows<T> {
+    pub(super) async fn look_up<T: Row>(&self, sql: Sql, params: Params<'_>) -> Result<Vec<T>> {
         transaction!(self, Access::Read, ROW_TIMEOUT, |db| {
             db.rows(sql, params).await?
         })
     }
 
     /// Like [`Self::select`], for a query of one column.
-    pub(super) async fn column<T>(&self, sql: Sql, params: Params<'_>) -> Rows<T>
+    pub(super) async fn column<T>(&self, sql: Sql, params: Params<'_>) -> Result<Vec<T>>
     where
         (T,): Row,
     {

@@ -6,23 +6,11 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use sqlx::postgres::PgConnectOptions;
 
-/// The parameters of a PostgreSQL URL that the driver reads.
-const PARAMETERS: &[&str] = &[
-    "application_name",
-    "dbname",
-    "host",
-    "hostaddr",
-    "options",
-    "password",
-    "port",
-    "sslcert",
-    "sslkey",
-    "sslmode",
-    "sslrootcert",
-    "user",
-];
+/// The parameters of a PostgreSQL URL that the driver reads, as a warning lists them.
+const PARAMETERS: &str = "application_name, dbname, host, hostaddr, options, password, port, \
+    sslcert, sslkey, sslmode, sslrootcert, user";
 /// Other spellings that the driver accepts.
-const ALIASES: &[&str] = &["ssl-ca", "ssl-cert", "ssl-key", "ssl-mode", "ssl-root-cert"];
+const ALIASES: [&str; 5] = ["ssl-ca", "ssl-cert", "ssl-key", "ssl-mode", "ssl-root-cert"];
 
 /// The setting `store.url`. It is displayed without its password.
 #[derive(Clone, Deserialize)]
@@ -85,10 +73,9 @@ impl StoreUrl {
         let Self::Postgres { ignored, .. } = self else {
             return Vec::new();
         };
-        let known = PARAMETERS.join(", ");
         let warning = |name| {
             format!(
-                "store.url has the parameter {name:?}, which is ignored; the known ones are {known}"
+                "store.url has the parameter {name:?}, which is ignored; the known ones are {PARAMETERS}"
             )
         };
         ignored.iter().map(warning).collect()
@@ -98,7 +85,8 @@ impl StoreUrl {
 fn ignored_parameters(url: &str) -> Vec<String> {
     let url = url::Url::parse(url);
     let is_known = |name: &str| {
-        PARAMETERS.contains(&name) || ALIASES.contains(&name) || name.starts_with("options[")
+        let mut known = PARAMETERS.split(", ").chain(ALIASES);
+        known.any(|it| it == name) || name.starts_with("options[")
     };
     let pairs = url.iter().flat_map(|url| url.query_pairs());
     let names = pairs.map(|(name, _)| name.into_owned());

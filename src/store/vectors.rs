@@ -2,7 +2,7 @@
 
 use sqlx::QueryBuilder;
 
-use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Store, StoreError};
+use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Result, Store};
 
 impl Store {
     /// Returns the hash and vector for each of the given hashes that is stored.
@@ -10,7 +10,7 @@ impl Store {
         &self,
         encoder: &str,
         hashes: &[[u8; 32]],
-    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StoreError> {
+    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
         const SELECT: &str = "SELECT text_hash, vector FROM router_vectors WHERE text_hash";
         let mut found = Vec::new();
         for batch in hashes.chunks(BATCH_ROWS) {
@@ -30,7 +30,7 @@ impl Store {
         &self,
         encoder: &str,
         vectors: &[([u8; 32], &[u8])],
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         for batch in vectors.chunks(BATCH_ROWS) {
             transaction!(self, Access::Write, BULK_TIMEOUT, |db| {
                 let mut insert = QueryBuilder::new("INSERT INTO router_vectors ");
@@ -46,11 +46,7 @@ impl Store {
     }
 
     /// Deletes all of this encoder's vectors except those with the given hashes.
-    pub(crate) async fn retain_vectors(
-        &self,
-        encoder: &str,
-        keep: &[[u8; 32]],
-    ) -> Result<(), StoreError> {
+    pub(crate) async fn retain_vectors(&self, encoder: &str, keep: &[[u8; 32]]) -> Result<()> {
         const SELECT: &str = "SELECT text_hash FROM router_vectors WHERE encoder = $1";
         let keep: std::collections::HashSet<&[u8]> = keep.iter().map(|hash| &hash[..]).collect();
         let mut stale: Vec<Vec<u8>> = self.column(SELECT, &[&encoder]).await?;
