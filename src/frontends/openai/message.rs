@@ -93,10 +93,8 @@ impl<'a> Message<'a> {
 
     /// Returns the message for an `openai` agent, with the ids that the agents gave their tool calls.
     pub(super) fn forwarded(&self) -> Content {
-        let parsed = self
-            .involves_tool()
-            .then(|| serde_json::from_str(self.json.get()));
-        let Some(Ok(Value::Object(mut message))) = parsed else {
+        let parse = || serde_json::from_str(self.json.get());
+        let Some(Ok(Value::Object(mut message))) = self.involves_tool().then(parse) else {
             return Content::from_json(&self.json);
         };
         restore_id(message.get_mut("tool_call_id"));

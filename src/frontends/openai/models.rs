@@ -63,7 +63,6 @@ pub(super) async fn read(
     PathName(id): PathName,
 ) -> Result<Response, OpenAiError> {
     let model = all_models(openai.service(), &principal).find(|model| model.id == id);
-    Ok(json_response(
-        &model.ok_or_else(OpenAiError::model_not_found)?,
-    ))
+    let model = model.ok_or_else(OpenAiError::model_not_found)?;
+    Ok(json_response(&model))
 }

@@ -73,13 +73,14 @@ impl<'a> ChatRequest<'a> {
         let messages = messages.map(|(index, &json)| {
             Message::parse(format!("messages[{index}]"), Cow::Borrowed(json))
         });
-        let has_functions = self.functions.as_ref().is_some_and(|all| !all.is_empty());
-        let warnings = [
-            has_functions.then_some("functions were left out: send them as tools"),
-            self.web_search_options
-                .map(|_| "web_search_options was left out"),
-        ];
-        let mut warnings = warnings.into_iter().flatten().map(Into::into).collect();
+        let mut warnings = Vec::new();
+        if self.functions.as_ref().is_some_and(|all| !all.is_empty()) {
+            warnings.push("functions were left out: send them as tools".into());
+        }
+        if self.web_search_options.is_some() {
+            warnings.push("web_search_options was left out".into());
+        }
+        let tools = self.tools.iter().flatten();
         Ok(Chat {
             model: &self.model,
             stream: self.stream.unwrap_or(false),
@@ -87,12 +88,7 @@ impl<'a> ChatRequest<'a> {
             messages_field: "messages",
             user: self.user.clone(),
             metadata: self.metadata.clone(),
-            tools: self
-                .tools
-                .iter()
-                .flatten()
-                .map(|&tool| tool.to_owned())
-                .collect(),
+            tools: tools.map(|&tool| tool.to_owned()).collect(),
             tool_choice: self.tool_choice.clone(),
             parallel_tool_calls: self.parallel_tool_calls,
             response_format: self.response_format.map(ToOwned::to_owned),
@@ -110,22 +106,16 @@ impl<'a> ChatRequest<'a> {
             invalid.add("n", ONE_ANSWER_RULE);
         }
         if self.logprobs == Some(Value::Bool(true)) {
-            invalid.add(
-                "logprobs",
-                "must be false: the router does not pass them on",
-            );
+            let rule = "must be false: the router does not pass them on";
+            invalid.add("logprobs", rule);
         }
         if self.modalities.iter().flatten().any(|it| it == "audio") {
-            invalid.add(
-                "modalities",
-                "must not hold audio: the router answers in text",
-            );
+            let rule = "must not hold audio: the router answers in text";
+            invalid.add("modalities", rule);
         }
         if self.function_call.as_ref().is_some_and(Value::is_object) {
-            invalid.add(
-                "function_call",
-                "is not supported: use tools and tool_choice",
-            );
+            let rule = "is not supported: use tools and tool_choice";
+            invalid.add("function_call", rule);
         }
         invalid.or(())
     }

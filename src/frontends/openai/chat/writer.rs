@@ -13,10 +13,8 @@ use crate::frontends::openai::answer::{AnswerDetails, ReplyWriter, unix_time};
 use crate::routing::Decision;
 use crate::server::sse::json_event;
 
-const CHUNK: &str = "chat.completion.chunk";
-
 /// A whole completion, or one chunk of a streamed one.
-#[derive(Serialize)]
+#[derive(Clone, Default, Serialize)]
 struct Completion {
     id: Arc<str>,
     object: &'static str,
@@ -57,9 +55,8 @@ fn finish_reason(details: &AnswerDetails) -> &'static str {
 }
 
 pub(super) struct CompletionWriter {
-    id: Arc<str>,
-    created: u64,
-    model: Arc<str>,
+    /// A chunk with only the fields that all have in common.
+    empty: Completion,
     include_usage: bool,
     /// How many warnings the decision had in the first chunk.
     sent_warnings: usize,
@@ -67,31 +64,26 @@ pub(super) struct CompletionWriter {
 
 impl CompletionWriter {
     pub(super) fn new(id: &str, model: String, include_usage: bool) -> Self {
-        Self {
+        let empty = Completion {
             id: format!("chatcmpl-{id}").into(),
+            object: "chat.completion.chunk",
             created: unix_time(),
             model: model.into(),
+            ..Completion::default()
+        };
+        Self {
+            empty,
             include_usage,
             sent_warnings: 0,
-        }
-    }
-
-    fn completion(&self, object: &'static str, choices: Vec<Value>) -> Completion {
-        Completion {
-            id: Arc::clone(&self.id),
-            object,
-            created: self.created,
-            model: Arc::clone(&self.model),
-            choices,
-            usage: None,
-            decision: None,
         }
     }
 
     fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Completion {
         let mut choice = json!({"index": 0, "delta": null, "finish_reason": finish_reason});
         choice["delta"] = delta;
-        self.completion(CHUNK, vec![choice])
+        let mut chunk = self.empty.clone();
+        chunk.choices.push(choice);
+        chunk
     }
 }
 
@@ -114,18 +106,18 @@ impl ReplyWriter for CompletionWriter {
             message["tool_calls"] = details.tool_calls.into_iter().map(tool_call).collect();
         }
         Completion {
+            object: "chat.completion",
+            choices: vec![choice],
             usage: Some(usage(details.usage)),
             decision: Some(details.decision),
-            ..self.completion("chat.completion", vec![choice])
+            ..self.empty
         }
     }
 
     fn start(&mut self, decision: Decision) -> Vec<Event> {
         self.sent_warnings = decision.warnings.len();
-        let first = Completion {
-            decision: Some(decision),
-            ..self.chunk(json!({"role": "assistant", "content": ""}), None)
-        };
+        let mut first = self.chunk(json!({"role": "assistant", "content": ""}), None);
+        first.decision = Some(decision);
         vec![json_event(None, &first)]
     }
 
@@ -151,7 +143,7 @@ impl ReplyWriter for CompletionWriter {
         });
         chunks.extend(self.include_usage.then(|| Completion {
             usage: Some(usage(details.usage)),
-            ..self.completion(CHUNK, Vec::new())
+            ..self.empty.clone()
         }));
         let events = chunks.into_iter().map(|chunk| json_event(None, &chunk));
         events.chain([Event::default().data("[DONE]")]).collect()

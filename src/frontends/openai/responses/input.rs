@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::object::REASONING_PREFIX;
@@ -41,60 +42,112 @@ struct Converted {
     reasoning_content: Option<String>,
 }
 
-pub(super) struct InputConverter<'a> {
-    recent: &'a OwnMessages,
-    lease: &'a Lease,
+/// Returns the messages for a request's `instructions` and `input`.
+pub(super) fn convert(
+    instructions: Option<&str>,
+    input: &RawValue,
+    recent: &OwnMessages,
+    lease: &Lease,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Message<'static>>, OpenAiError> {
+    const KNOWN: &str = "a message, a function_call or a function_call_output";
+    let mut converter = Converter::default();
+    if let Some(instructions) = instructions {
+        converter.add_message("instructions".into(), "system", instructions.into());
+    }
+    if let Ok(text) = serde_json::from_str::<String>(input.get()) {
+        if text.trim().is_empty() {
+            return Err(Invalid::field("input", "must not be blank").into());
+        }
+        converter.add_message("input".into(), "user", text.into());
+    } else {
+        let items: Vec<&RawValue> = serde_json::from_str(input.get())
+            .map_err(|_| Invalid::field("input", "must be text or a list of items"))?;
+        for (index, item) in items.into_iter().enumerate() {
+            let field = format!("input[{index}]");
+            let item = resolve(&field, item.get(), recent, lease)?;
+            converter.add_item(field, item)?;
+        }
+    }
+    if let Some(field) = converter.unknown_item {
+        let rule = format!("must be {KNOWN}, since it follows the last user message");
+        return Err(Invalid::field(&field, rule).into());
+    }
+    if converter.has_unknown_items {
+        let warning = format!("every earlier item that is not {KNOWN} was left out");
+        warnings.push(warning);
+    }
+    let messages = converter.messages.into_iter().map(|message| {
+        let json = json::raw(&message);
+        Ok(Message::parse(message.field, Cow::Owned(json))?)
+    });
+    messages.collect()
+}
+
+/// Parses an item, or the earlier one that it refers to.
+fn resolve(
+    field: &str,
+    json: &str,
+    recent: &OwnMessages,
+    lease: &Lease,
+) -> Result<Item, OpenAiError> {
+    let item: Item = serde_json::from_str(json)
+        .map_err(|error| Invalid::field(field, format!("is not an input item: {error}")))?;
+    let id = match (item.r#type.as_deref(), &item.role, &item.id) {
+        (Some("item_reference"), _, Some(id)) | (None, None, Some(id)) => id.clone(),
+        _ => return Ok(item),
+    };
+    let rule = "refers to an item that this replica does not have: send the item itself, which clients do with store: false";
+    let text = recent.get(id).ok_or_else(|| Invalid::field(field, rule))?;
+    // A short request can refer to a long text many times. It is held as text and as JSON.
+    let charged = lease.add(2 * text.as_str().len());
+    charged.map_err(ServiceError::from)?;
+    resolve(field, text.as_str(), recent, lease)
+}
+
+#[derive(Default)]
+struct Converter {
     messages: Vec<Converted>,
     /// The latest item of a kind that chat completions lack, unless a user message has followed.
     unknown_item: Option<String>,
     has_unknown_items: bool,
 }
 
-impl<'a> InputConverter<'a> {
-    pub(super) fn new(recent: &'a OwnMessages, lease: &'a Lease) -> Self {
-        Self {
-            recent,
-            lease,
-            messages: Vec::new(),
-            unknown_item: None,
-            has_unknown_items: false,
-        }
-    }
-
-    pub(super) fn add_message(&mut self, field: String, role: &str, content: Value) {
+impl Converter {
+    fn add_message(&mut self, field: String, role: &str, content: Value) -> &mut Converted {
         if role == "user" {
             self.unknown_item = None;
         }
-        self.messages.push(Converted {
+        self.messages.push_mut(Converted {
             field,
             role: role.to_owned(),
             content,
             ..Converted::default()
-        });
+        })
     }
 
-    pub(super) fn add_item(&mut self, field: String, json: &str) -> Result<(), OpenAiError> {
-        let item: Item = serde_json::from_str(json)
-            .map_err(|error| Invalid::field(&field, format!("is not an input item: {error}")))?;
+    fn add_item(&mut self, field: String, item: Item) -> Result<(), Invalid> {
         match (item.r#type.as_deref(), &item.role) {
             (None | Some("message"), Some(role)) => {
                 let content = convert_content(item.content, &format!("{field}.content"))?;
                 self.add_message(field, role, content);
             }
-            (None | Some("item_reference"), _) if item.id.is_some() => {
-                self.add_reference(field, item.id.unwrap_or_default())?
-            }
             (None | Some("message"), None) => {
-                return Err(Invalid::field(&format!("{field}.role"), "is required").into());
+                return Err(Invalid::field(&format!("{field}.role"), "is required"));
             }
-            (Some("function_call"), _) => self.add_call(field, item),
-            (Some("function_call_output"), _) => self.messages.push(Converted {
-                content: convert_content(item.content, &format!("{field}.output"))?,
-                field,
-                role: "tool".into(),
-                tool_call_id: item.call_id,
-                ..Converted::default()
-            }),
+            (Some("function_call"), _) => {
+                let function = json!({"name": item.name, "arguments": item.arguments});
+                let mut call =
+                    json!({"id": item.call_id, "type": "function", "function": function});
+                if let Some(extra_content) = item.extra_content {
+                    call["extra_content"] = extra_content;
+                }
+                self.assistant_message(field).tool_calls.push(call);
+            }
+            (Some("function_call_output"), _) => {
+                let content = convert_content(item.content, &format!("{field}.output"))?;
+                self.add_message(field, "tool", content).tool_call_id = item.call_id;
+            }
             // A reasoning item from elsewhere is of use only to the model that wrote it.
             (Some("reasoning"), _) => {
                 let content = item.encrypted_content.unwrap_or_default();
@@ -110,27 +163,6 @@ impl<'a> InputConverter<'a> {
         Ok(())
     }
 
-    fn add_reference(&mut self, field: String, id: String) -> Result<(), OpenAiError> {
-        let rule = "refers to an item that this replica does not have: send the item itself, which clients do with store: false";
-        let text = self
-            .recent
-            .get(id)
-            .ok_or_else(|| Invalid::field(&field, rule))?;
-        // A short request can refer to a long text many times. It is held as text and as JSON.
-        let charged = self.lease.add(2 * text.as_str().len());
-        charged.map_err(ServiceError::from)?;
-        self.add_item(field, text.as_str())
-    }
-
-    fn add_call(&mut self, field: String, item: Item) {
-        let function = json!({"name": item.name, "arguments": item.arguments});
-        let mut call = json!({"id": item.call_id, "type": "function", "function": function});
-        if let Some(extra_content) = item.extra_content {
-            call["extra_content"] = extra_content;
-        }
-        self.assistant_message(field).tool_calls.push(call);
-    }
-
     /// Calls that follow each other, and the text and reasoning before them, are one message.
     fn assistant_message(&mut self, field: String) -> &mut Converted {
         if self.messages.last().is_none_or(|it| it.role != "assistant") {
@@ -138,29 +170,6 @@ impl<'a> InputConverter<'a> {
         }
         let last = self.messages.len() - 1;
         &mut self.messages[last]
-    }
-
-    pub(super) fn finish(
-        self,
-        warnings: &mut Vec<String>,
-    ) -> Result<Vec<Message<'static>>, Invalid> {
-        const KNOWN: &str = "a message, a function_call or a function_call_output";
-        if let Some(field) = self.unknown_item {
-            return Err(Invalid::field(
-                &field,
-                format!("must be {KNOWN}, since it follows the last user message"),
-            ));
-        }
-        if self.has_unknown_items {
-            warnings.push(format!(
-                "every earlier item that is not {KNOWN} was left out"
-            ));
-        }
-        let messages = self.messages.into_iter().map(|message| {
-            let json = json::raw(&message);
-            Message::parse(message.field, Cow::Owned(json))
-        });
-        messages.collect()
     }
 }
 
@@ -174,9 +183,8 @@ fn convert_content(content: Option<Value>, field: &str) -> Result<Value, Invalid
     });
     let parts: Vec<Value> = converted.collect::<Result<_, _>>()?;
     let texts: Option<Vec<&str>> = parts.iter().map(|part| part["text"].as_str()).collect();
-    Ok(texts
-        .map(|texts| texts.join("\n"))
-        .map_or(Value::Array(parts), Value::String))
+    let text = texts.map(|texts| texts.join("\n"));
+    Ok(text.map_or(Value::Array(parts), Value::String))
 }
 
 fn convert_part(part: Value) -> Result<Value, &'static str> {
@@ -186,18 +194,14 @@ fn convert_part(part: Value) -> Result<Value, &'static str> {
     part.retain(|_, value| !value.is_null());
     let kind = part.shift_remove("type").unwrap_or_default();
     let mut take = |names: &[(&str, &str)]| -> Map<String, Value> {
-        let renamed = names
-            .iter()
-            .filter_map(|&(from, to)| Some((to.to_owned(), part.shift_remove(from)?)));
-        renamed.collect()
+        let renamed = |&(from, to): &(&str, &str)| Some((to.to_owned(), part.shift_remove(from)?));
+        names.iter().filter_map(renamed).collect()
     };
     let (kind, value) = match kind.as_str().unwrap_or_default() {
         "input_text" | "output_text" | "text" | "refusal" => {
             let text = take(&[("text", "text"), ("refusal", "text")]).shift_remove("text");
-            (
-                "text",
-                text.filter(Value::is_string).ok_or("must have a text")?,
-            )
+            let text = text.filter(Value::is_string);
+            ("text", text.ok_or("must have a text")?)
         }
         "input_image" => {
             let image = take(&[("image_url", "url"), ("detail", "detail")]);

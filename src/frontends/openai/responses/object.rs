@@ -90,16 +90,7 @@ pub(super) struct FunctionCall {
 #[serde(tag = "type", rename = "output_text")]
 pub(super) struct OutputText {
     pub text: Content,
-    annotations: [(); 0],
-}
-
-impl OutputText {
-    pub(super) fn new(text: impl Into<Content>) -> Self {
-        Self {
-            text: text.into(),
-            annotations: [],
-        }
-    }
+    pub annotations: [(); 0],
 }
 
 pub(super) fn usage(usage: Usage) -> Value {

@@ -1,12 +1,12 @@
 //! Reads a request for a response, and converts it to the chat completions format.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::input::InputConverter;
+use super::input;
 use super::object::Echo;
 use crate::agent::Content;
 use crate::budget::Lease;
@@ -89,17 +89,15 @@ impl<'a> ResponseRequest<'a> {
             warnings.push("the tools that are not functions were left out".into());
         }
         let format = self.text.as_ref().and_then(|text| text.format.as_ref());
-        let response_format = format.map(|format| {
-            if has_type(format, "json_schema") {
-                nested(format, "json_schema")
-            } else {
-                json::raw(format)
-            }
+        let response_format = format.map(|format| match has_type(format, "json_schema") {
+            true => nested(format, "json_schema"),
+            false => json::raw(format),
         });
+        let instructions = self.instructions.as_deref();
         Ok(Chat {
             model: &self.model,
             stream: self.stream.unwrap_or(false),
-            messages: self.convert_input(recent, lease)?.finish(&mut warnings)?,
+            messages: input::convert(instructions, self.input, recent, lease, &mut warnings)?,
             messages_field: "input",
             user: self.user.clone(),
             metadata: self.metadata.clone(),
@@ -119,71 +117,32 @@ impl<'a> ResponseRequest<'a> {
     fn check(&self) -> Result<(), Invalid> {
         const NO_HISTORY: &str = "is not supported: send the earlier messages in input, or name a conversation in the header X-Conversation-Id";
         let mut invalid = Invalid::default();
-        for (is_refused, field, rule) in [
-            (
-                self.previous_response_id.is_some(),
-                "previous_response_id",
-                NO_HISTORY,
-            ),
-            (self.conversation.is_some(), "conversation", NO_HISTORY),
-            (
-                self.prompt.is_some(),
-                "prompt",
-                "is not supported: send instructions",
-            ),
-            (
-                self.background == Some(true),
-                "background",
-                "must be false: the router stores no responses",
-            ),
-            (self.n.is_some_and(|n| n > 1.0), "n", ONE_ANSWER_RULE),
-            (
-                self.top_logprobs.is_some_and(|count| count > 0.0),
-                "top_logprobs",
-                "must be 0: the router does not pass them on",
-            ),
-            (
-                self.include
-                    .iter()
-                    .flatten()
-                    .any(|it| it == "message.output_text.logprobs"),
-                "include",
-                "must not ask for logprobs: the router does not pass them on",
-            ),
-        ] {
-            if is_refused {
-                invalid.add(field, rule);
-            }
+        if self.previous_response_id.is_some() {
+            invalid.add("previous_response_id", NO_HISTORY);
+        }
+        if self.conversation.is_some() {
+            invalid.add("conversation", NO_HISTORY);
+        }
+        if self.prompt.is_some() {
+            invalid.add("prompt", "is not supported: send instructions");
+        }
+        if self.background == Some(true) {
+            let rule = "must be false: the router stores no responses";
+            invalid.add("background", rule);
+        }
+        if self.n.is_some_and(|n| n > 1.0) {
+            invalid.add("n", ONE_ANSWER_RULE);
+        }
+        if self.top_logprobs.is_some_and(|count| count > 0.0) {
+            let rule = "must be 0: the router does not pass them on";
+            invalid.add("top_logprobs", rule);
+        }
+        let mut included = self.include.iter().flatten();
+        if included.any(|it| it == "message.output_text.logprobs") {
+            let rule = "must not ask for logprobs: the router does not pass them on";
+            invalid.add("include", rule);
         }
         invalid.or(())
-    }
-
-    fn convert_input<'c>(
-        &self,
-        recent: &'c OwnMessages,
-        lease: &'c Lease,
-    ) -> Result<InputConverter<'c>, OpenAiError> {
-        let mut converter = InputConverter::new(recent, lease);
-        if let Some(instructions) = &self.instructions {
-            converter.add_message(
-                "instructions".into(),
-                "system",
-                instructions.as_str().into(),
-            );
-        }
-        if let Ok(text) = serde_json::from_str::<String>(self.input.get()) {
-            if text.trim().is_empty() {
-                return Err(Invalid::field("input", "must not be blank").into());
-            }
-            converter.add_message("input".into(), "user", text.into());
-        } else {
-            let items: Vec<&RawValue> = serde_json::from_str(self.input.get())
-                .map_err(|_| Invalid::field("input", "must be text or a list of items"))?;
-            for (index, item) in items.into_iter().enumerate() {
-                converter.add_item(format!("input[{index}]"), item.get())?;
-            }
-        }
-        Ok(converter)
     }
 
     pub(super) fn allows_storing(&self) -> bool {
@@ -209,22 +168,14 @@ fn has_type(object: &RawObject, expected: &str) -> bool {
 
 /// Turns `{"type": kind, ...}` into `{"type": kind, kind: {...}}`, and leaves out null fields.
 fn nested(object: &RawObject, kind: &str) -> Box<RawValue> {
-    #[derive(Serialize)]
-    struct Nested<'a> {
-        r#type: &'a str,
-        #[serde(flatten)]
-        body: IndexMap<&'a str, IndexMap<&'a String, &'a &'a RawValue>>,
-    }
-    let fields = object
-        .iter()
-        .filter(|(name, value)| *name != "type" && value.get() != "null");
-    json::raw(&Nested {
-        r#type: kind,
-        body: IndexMap::from([(kind, fields.collect())]),
-    })
+    let mut fields = object.clone();
+    fields.retain(|name, value| name != "type" && value.get() != "null");
+    let nested = [("type", json::raw(&kind)), (kind, json::raw(&fields))];
+    json::raw(&IndexMap::from(nested))
 }
 
 fn convert_choice(choice: &Value) -> Result<Value, Invalid> {
+    const RULE: &str = "must not force a tool other than a function: the router runs no tools";
     let function = |tool: &Value| json!({"type": "function", "function": {"name": tool["name"]}});
     match choice["type"].as_str() {
         None if choice.is_string() => Ok(choice.clone()),
@@ -232,17 +183,11 @@ fn convert_choice(choice: &Value) -> Result<Value, Invalid> {
         Some("function") => Ok(function(choice)),
         Some("allowed_tools") => {
             let tools = choice["tools"].as_array().into_iter().flatten();
-            let tools: Vec<Value> = tools
-                .filter(|tool| tool["type"] == "function")
-                .map(function)
-                .collect();
-            Ok(
-                json!({"type": "allowed_tools", "allowed_tools": {"mode": choice["mode"], "tools": tools}}),
-            )
+            let functions = tools.filter(|tool| tool["type"] == "function");
+            let tools = Vec::from_iter(functions.map(function));
+            let allowed = json!({"mode": choice["mode"], "tools": tools});
+            Ok(json!({"type": "allowed_tools", "allowed_tools": allowed}))
         }
-        _ => Err(Invalid::field(
-            "tool_choice",
-            "must not force a tool other than a function: the router runs no tools",
-        )),
+        _ => Err(Invalid::field("tool_choice", RULE)),
     }
 }

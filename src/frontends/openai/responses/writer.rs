@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::response::sse::Event;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::object::{
     self, Echo, FunctionCall, OutputItem, OutputText, REASONING_PREFIX, ResponseObject, Status,
@@ -12,7 +12,6 @@ use super::object::{
 use crate::agent::Content;
 use crate::frontends::openai::OpenAiError;
 use crate::frontends::openai::answer::{AnswerDetails, ReplyWriter, unix_time};
-use crate::frontends::openai::error::ErrorFields;
 use crate::frontends::openai::message::without_files;
 use crate::json;
 use crate::routing::Decision;
@@ -25,6 +24,8 @@ pub(super) struct ResponseEvent {
     sequence_number: u64,
     #[serde(flatten)]
     position: Option<Position>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_index: Option<usize>,
     #[serde(flatten)]
     payload: Payload,
 }
@@ -34,45 +35,19 @@ pub(super) struct ResponseEvent {
 struct Position {
     output_index: usize,
     item_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    content_index: Option<usize>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Payload {
-    Response {
-        response: Box<ResponseObject>,
-    },
-    Item {
-        item: OutputItem,
-    },
-    Part {
-        part: OutputText,
-    },
-    TextDelta {
-        delta: String,
-        logprobs: [(); 0],
-    },
-    Text {
-        text: Content,
-        logprobs: [(); 0],
-    },
-    ArgumentsDelta {
-        delta: Content,
-    },
-    Arguments {
-        name: String,
-        arguments: Content,
-    },
-    /// OpenAI documents the fields on the event itself, but sends them under `error`. Clients
-    /// differ in which they read.
-    Error {
-        code: String,
-        message: String,
-        param: Option<String>,
-        error: ErrorFields,
-    },
+    Response { response: Box<ResponseObject> },
+    Item { item: OutputItem },
+    Part { part: OutputText },
+    TextDelta { delta: String, logprobs: [(); 0] },
+    Text { text: Content, logprobs: [(); 0] },
+    ArgumentsDelta { delta: Content },
+    Arguments { name: String, arguments: Content },
+    Error(Value),
 }
 
 impl From<ResponseEvent> for Event {
@@ -87,6 +62,8 @@ pub(super) struct ResponseWriter {
     response: ResponseObject,
     /// `None` if the client asked that the answer not be stored.
     recent: Option<OwnMessages>,
+    /// The item that is being written. The message is always the first.
+    position: Position,
     /// The text that has been streamed, once the message has been announced.
     text: Option<String>,
     sequence_number: u64,
@@ -110,19 +87,19 @@ impl ResponseWriter {
             id: id.to_owned(),
             response,
             recent,
+            position: Position {
+                output_index: 0,
+                item_id: format!("msg_{id}"),
+            },
             text: None,
             sequence_number: 0,
             events: Vec::new(),
         }
     }
 
-    fn message_id(&self) -> String {
-        format!("msg_{}", self.id)
-    }
-
     fn message(&self, status: Status, content: Vec<OutputText>) -> OutputItem {
         OutputItem::Message {
-            id: self.message_id(),
+            id: format!("msg_{}", self.id),
             status,
             role: "assistant",
             content,
@@ -132,19 +109,17 @@ impl ResponseWriter {
     /// Fills in the response. Its output is the message, followed by the tool calls' reasoning and
     /// the calls. An empty message is left out if there are calls.
     fn complete(&mut self, text: String, details: AnswerDetails) {
-        let status = if details.truncated {
-            Status::Incomplete
-        } else {
-            Status::Completed
-        };
+        let mut status = Status::Completed;
+        if details.truncated {
+            status = Status::Incomplete;
+            self.response.incomplete_details = Some(json!({"reason": "max_output_tokens"}));
+        }
         self.response.status = status;
-        self.response.incomplete_details = details
-            .truncated
-            .then(|| json!({"reason": "max_output_tokens"}));
         self.response.usage = Some(object::usage(details.usage));
         let mut output = Vec::new();
         if !text.is_empty() || details.tool_calls.is_empty() {
-            output.push(self.message(status, vec![OutputText::new(text)]));
+            let (text, annotations) = (text.into(), []);
+            output.push(self.message(status, vec![OutputText { text, annotations }]));
         }
         output.extend(details.reasoning.map(|text| OutputItem::Reasoning {
             id: format!("rs_{}", self.id),
@@ -172,11 +147,16 @@ impl ResponseWriter {
         self.response.decision = Some(details.decision);
     }
 
-    fn emit(&mut self, kind: &'static str, position: Option<Position>, payload: Payload) {
+    fn emit(&mut self, kind: &'static str, payload: Payload) {
+        use Payload::{Error, Part, Response, Text, TextDelta};
+        let is_about_item = !matches!(payload, Response { .. } | Error(_));
+        // A message has one part.
+        let is_about_part = matches!(payload, Part { .. } | TextDelta { .. } | Text { .. });
         self.events.push(ResponseEvent {
             r#type: kind,
             sequence_number: self.sequence_number,
-            position,
+            position: is_about_item.then(|| self.position.clone()),
+            content_index: is_about_part.then_some(0),
             payload,
         });
         self.sequence_number += 1;
@@ -184,68 +164,45 @@ impl ResponseWriter {
 
     fn emit_response(&mut self, kind: &'static str) {
         let response = Box::new(self.response.clone());
-        self.emit(kind, None, Payload::Response { response });
+        self.emit(kind, Payload::Response { response });
     }
 
-    /// Emits an event about an item, which is given by its index and its id. A message has one part.
-    fn emit_for(
-        &mut self,
-        (output_index, id): (usize, &str),
-        kind: &'static str,
-        payload: Payload,
-    ) {
-        let is_about_part = matches!(
-            payload,
-            Payload::Part { .. } | Payload::TextDelta { .. } | Payload::Text { .. }
-        );
-        let position = Position {
-            output_index,
-            item_id: id.to_owned(),
-            content_index: is_about_part.then_some(0),
-        };
-        self.emit(kind, Some(position), payload);
-    }
-
-    /// The message is always the first item.
     fn announce_message(&mut self) {
-        let at = (0, &*self.message_id());
         let item = self.message(Status::InProgress, Vec::new());
-        self.emit_for(at, "response.output_item.added", Payload::Item { item });
-        let part = OutputText::new("");
-        self.emit_for(at, "response.content_part.added", Payload::Part { part });
+        self.emit("response.output_item.added", Payload::Item { item });
+        let (text, annotations) = ("".into(), []);
+        let part = OutputText { text, annotations };
+        self.emit("response.content_part.added", Payload::Part { part });
     }
 
     /// Emits the events that an item still lacks. Only a message has been announced before.
-    fn emit_item(&mut self, index: usize, item: &OutputItem) {
-        let at = (index, item.id());
+    fn emit_item(&mut self, index: usize, item: OutputItem) {
+        self.position.output_index = index;
+        self.position.item_id = item.id().to_owned();
         match item.clone() {
             OutputItem::Message { content, .. } => {
                 for part in content {
                     let (text, logprobs) = (part.text.clone(), []);
-                    self.emit_for(
-                        at,
-                        "response.output_text.done",
-                        Payload::Text { text, logprobs },
-                    );
-                    self.emit_for(at, "response.content_part.done", Payload::Part { part });
+                    let payload = Payload::Text { text, logprobs };
+                    self.emit("response.output_text.done", payload);
+                    self.emit("response.content_part.done", Payload::Part { part });
                 }
             }
             item @ OutputItem::Reasoning { .. } => {
-                self.emit_for(at, "response.output_item.added", Payload::Item { item });
+                self.emit("response.output_item.added", Payload::Item { item });
             }
             OutputItem::FunctionCall(mut call) => {
                 let (name, delta) = (call.name.clone(), call.arguments);
                 (call.status, call.arguments) = (Status::InProgress, "".into());
                 let (item, arguments) = (OutputItem::FunctionCall(call), delta.clone());
-                self.emit_for(at, "response.output_item.added", Payload::Item { item });
+                self.emit("response.output_item.added", Payload::Item { item });
                 let payload = Payload::ArgumentsDelta { delta };
-                self.emit_for(at, "response.function_call_arguments.delta", payload);
+                self.emit("response.function_call_arguments.delta", payload);
                 let payload = Payload::Arguments { name, arguments };
-                self.emit_for(at, "response.function_call_arguments.done", payload);
+                self.emit("response.function_call_arguments.done", payload);
             }
         }
-        let item = item.clone();
-        self.emit_for(at, "response.output_item.done", Payload::Item { item });
+        self.emit("response.output_item.done", Payload::Item { item });
     }
 }
 
@@ -269,9 +226,9 @@ impl ReplyWriter for ResponseWriter {
             self.announce_message();
         }
         self.text.get_or_insert_default().push_str(&delta);
-        let (at, logprobs) = ((0, &*self.message_id()), []);
+        let logprobs = [];
         let payload = Payload::TextDelta { delta, logprobs };
-        self.emit_for(at, "response.output_text.delta", payload);
+        self.emit("response.output_text.delta", payload);
         std::mem::take(&mut self.events)
     }
 
@@ -281,7 +238,7 @@ impl ReplyWriter for ResponseWriter {
             self.announce_message();
         }
         self.complete(text.unwrap_or_default(), details);
-        for (index, item) in self.response.output.clone().iter().enumerate() {
+        for (index, item) in self.response.output.clone().into_iter().enumerate() {
             self.emit_item(index, item);
         }
         self.emit_response(match self.response.status {
@@ -295,13 +252,11 @@ impl ReplyWriter for ResponseWriter {
         let error = error.fields();
         self.response.status = Status::Failed;
         self.response.error = Some(json!({"code": "server_error", "message": error.message}));
-        let payload = Payload::Error {
-            code: error.code.into(),
-            message: error.message.clone(),
-            param: error.param.clone(),
-            error,
-        };
-        self.emit("error", None, payload);
+        // OpenAI documents the fields on the event itself, but sends them under `error`. Clients
+        // differ in which they read.
+        let (code, message, param) = (error.code, &error.message, &error.param);
+        let fields = json!({"code": code, "message": message, "param": param, "error": error});
+        self.emit("error", Payload::Error(fields));
         self.emit_response("response.failed");
         std::mem::take(&mut self.events)
     }
