@@ -7,25 +7,24 @@ use axum::routing::get;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::schema::{AdditionalProperties, Schema};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, RefOr};
+use utoipa::openapi::{Content, OpenApi as Document, Ref, RefOr, Response};
 use utoipa::{OpenApi, PartialSchema, ToSchema};
 
-use super::{openai, rest};
+use super::openai::{self, ErrorBody};
+use super::rest::{self, ProblemDetails};
 use crate::routing::RoutingOverrides;
 
-/// The ids of the operations that a key with the role `route` may use.
-const FOR_ROUTE_KEYS: [&str; 8] = [
-    "route",
-    "read_conversation",
-    "delete_conversation",
-    "read_key",
-    "list_models",
-    "read_model",
-    "create_chat_completion",
-    "create_response",
-];
+/// The starts of the paths that a key with the role `route` may use.
+const FOR_ROUTE_KEYS: [&str; 4] = ["/route", "/conversations/", "/key", "/v1/"];
 /// The ids of the operations that concern every team.
 const FOR_OPERATORS: [&str; 3] = ["reload_config", "erase_user", "delete_learned_labels"];
+
+const FORBIDDEN: &str =
+    "`forbidden`: the key's role or tags, or the request's Host or Origin, is not allowed";
+const TOO_SLOW: &str = "`request_timeout`: the request body arrived too slowly";
+const NOT_EDITABLE: &str =
+    "`conflict`: the agent comes from the config file, or needs a newer release";
+const UNAVAILABLE: &str = "`overloaded` or `store_unavailable`, with Retry-After";
 
 #[derive(OpenApi)]
 #[openapi(
@@ -35,7 +34,7 @@ const FOR_OPERATORS: [&str; 3] = ["reload_config", "erase_user", "delete_learned
             to it. Later releases may add reply fields and enum values, so clients should allow for both."
     ),
     servers((url = "/")),
-    components(schemas(rest::ProblemDetails, openai::ErrorBody)),
+    components(schemas(ProblemDetails, ErrorBody)),
     security(("key" = []), ())
 )]
 struct Description;
@@ -52,45 +51,21 @@ fn json() -> &'static str {
 }
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> axum::Router<S> {
+    let as_yaml = async || ([(CONTENT_TYPE, "application/yaml")], yaml());
+    let as_json = async || ([(CONTENT_TYPE, "application/json")], json());
     axum::Router::new()
-        .route(
-            "/openapi.yaml",
-            get(async || ([(CONTENT_TYPE, "application/yaml")], yaml())),
-        )
-        .route(
-            "/openapi.json",
-            get(async || ([(CONTENT_TYPE, "application/json")], json())),
-        )
+        .route("/openapi.yaml", get(as_yaml))
+        .route("/openapi.json", get(as_json))
 }
 
-/// How a front end reports errors.
-struct ErrorResponses {
-    media_type: &'static str,
-    schema: Ref,
-    /// Whether an invalid value is answered with 422. If not, the handlers describe that case.
-    uses_422: bool,
-}
-
-fn describe() -> utoipa::openapi::OpenApi {
+fn describe() -> Document {
     let mut api = Description::openapi();
-    let problems = ErrorResponses {
-        media_type: rest::ProblemDetails::MEDIA_TYPE,
-        schema: Ref::from_schema_name(rest::ProblemDetails::name()),
-        uses_422: true,
-    };
-    add_front_end(&mut api, rest::routes().into_openapi(), &problems);
-    let openai_errors = ErrorResponses {
-        media_type: openai::ErrorBody::MEDIA_TYPE,
-        schema: Ref::from_schema_name(openai::ErrorBody::name()),
-        uses_422: false,
-    };
-    add_front_end(&mut api, openai::routes().into_openapi(), &openai_errors);
+    add_front_end(&mut api, rest::routes().into_openapi());
+    add_front_end(&mut api, openai::routes().into_openapi());
 
     let components = api.components.get_or_insert_default();
-    components.add_security_scheme(
-        "key",
-        SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
-    );
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    components.add_security_scheme("key", bearer);
     // The settings are fields of the request itself. `#[serde(flatten)]` would describe that with
     // `allOf`, which cannot forbid unknown fields.
     let mut setting_types = Vec::new();
@@ -106,11 +81,7 @@ fn describe() -> utoipa::openapi::OpenApi {
     api
 }
 
-fn add_front_end(
-    api: &mut utoipa::openapi::OpenApi,
-    mut front_end: utoipa::openapi::OpenApi,
-    errors: &ErrorResponses,
-) {
+fn add_front_end(api: &mut Document, mut front_end: Document) {
     for (path, mut item) in std::mem::take(&mut front_end.paths.paths) {
         let writes = [
             &mut item.post,
@@ -118,13 +89,10 @@ fn add_front_end(
             &mut item.patch,
             &mut item.delete,
         ];
-        for operation in writes.into_iter().flatten() {
-            add_errors(&path, operation, true, errors);
-            add_access(operation);
-        }
-        if let Some(operation) = &mut item.get {
-            add_errors(&path, operation, false, errors);
-            add_access(operation);
+        let writes = writes.into_iter().flatten().map(|it| (it, true));
+        for (operation, is_write) in writes.chain(item.get.as_mut().map(|it| (it, false))) {
+            add_errors(&path, operation, is_write);
+            add_access(&path, operation);
         }
         // OpenAPI has no syntax for axum's wildcards.
         api.paths.paths.insert(path.replace('*', ""), item);
@@ -133,11 +101,12 @@ fn add_front_end(
 }
 
 /// Says which key an operation needs. A test compares this with what each route accepts.
-fn add_access(operation: &mut Operation) {
+fn add_access(path: &str, operation: &mut Operation) {
+    let is_for_route_keys = FOR_ROUTE_KEYS.iter().any(|start| path.starts_with(start));
     let access = match operation.operation_id.as_deref().unwrap_or_default() {
         _ if operation.security.is_some() => "Needs no key.",
         "metrics" => "Needs a metrics key, or an admin key without tags.",
-        id if FOR_ROUTE_KEYS.contains(&id) => "Needs a route key or an admin key.",
+        _ if is_for_route_keys => "Needs a route key or an admin key.",
         id if FOR_OPERATORS.contains(&id) => "Needs an admin key without tags.",
         _ => "Needs an admin key.",
     };
@@ -147,74 +116,54 @@ fn add_access(operation: &mut Operation) {
 }
 
 /// Adds the errors that every operation of its kind can return, and gives each error its body.
-fn add_errors(path: &str, operation: &mut Operation, writes: bool, errors: &ErrorResponses) {
+fn add_errors(path: &str, operation: &mut Operation, writes: bool) {
+    let is_openai = path.starts_with("/v1/");
     let needs_key = operation.security.is_none();
     let has_body = operation.request_body.is_some();
     let has_path_param = path.contains('{');
-    let edits_agent = writes && path.starts_with("/agents/");
     let is_validated = has_body || (!has_path_param && operation.parameters.is_some());
-    for (applies, status, description) in [
-        (has_body, "400", "`malformed_json`"),
-        (
-            needs_key,
-            "401",
-            "`unauthorized`: the key is missing or wrong",
-        ),
-        (
-            needs_key,
-            "403",
-            "`forbidden`: the key's role or tags, or the request's Host or Origin, is not allowed",
-        ),
-        (has_path_param, "404", "`not_found`"),
-        (
-            has_body,
-            "408",
-            "`request_timeout`: the request body arrived too slowly",
-        ),
-        (
-            edits_agent,
-            "409",
-            "`conflict`: the agent comes from the config file, or needs a newer release",
-        ),
-        (
-            edits_agent,
-            "412",
-            "`precondition_failed`: the agent has changed",
-        ),
-        (has_body, "413", "`too_large`"),
-        (
-            is_validated && errors.uses_422,
-            "422",
-            "`invalid_request`, with `errors`",
-        ),
-        (
-            has_body || path.starts_with("/conversations"),
-            "429",
-            "`rate_limited`, with Retry-After",
-        ),
-        (
-            needs_key && path != "/metrics",
-            "503",
-            "`overloaded` or `store_unavailable`, with Retry-After",
-        ),
-    ] {
-        if applies {
-            let described = || utoipa::openapi::Response::new(description).into();
-            operation
-                .responses
-                .responses
-                .entry(status.into())
-                .or_insert_with(described);
-        }
+    let responses = &mut operation.responses.responses;
+    let mut add = |status: &str, description: &str| {
+        let described = || Response::new(description).into();
+        responses.entry(status.into()).or_insert_with(described);
+    };
+    if has_body {
+        add("400", "`malformed_json`");
+        add("408", TOO_SLOW);
+        add("413", "`too_large`");
     }
-    for (status, response) in &mut operation.responses.responses {
+    if needs_key {
+        add("401", "`unauthorized`: the key is missing or wrong");
+        add("403", FORBIDDEN);
+    }
+    if has_path_param {
+        add("404", "`not_found`");
+    }
+    if writes && path.starts_with("/agents/") {
+        add("409", NOT_EDITABLE);
+        add("412", "`precondition_failed`: the agent has changed");
+    }
+    // The OpenAI-compatible handlers describe this case themselves.
+    if is_validated && !is_openai {
+        add("422", "`invalid_request`, with `errors`");
+    }
+    if has_body || path.starts_with("/conversations") {
+        add("429", "`rate_limited`, with Retry-After");
+    }
+    if needs_key && path != "/metrics" {
+        add("503", UNAVAILABLE);
+    }
+    let (media_type, schema) = if is_openai {
+        (ErrorBody::MEDIA_TYPE, ErrorBody::name())
+    } else {
+        (ProblemDetails::MEDIA_TYPE, ProblemDetails::name())
+    };
+    for (status, response) in responses {
         if status.as_str() >= "400"
-            && let RefOr::T(response) = response
+            && let RefOr::T(Response { content, .. }) = response
         {
-            let content = Content::new(Some(errors.schema.clone()));
-            response
-                .content
-                .insert(errors.media_type.into(), content.into());
+            let body = Content::new(Some(Ref::from_schema_name(&*schema)));
+            content.insert(media_type.into(), body.into());
         }
     }
 }

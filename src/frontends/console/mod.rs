@@ -102,15 +102,11 @@ async fn docs() -> Response {
 }
 
 async fn asset<S: FrontEndState>(uri: Uri) -> Result<Response, S::Error> {
-    uri.path()
-        .strip_prefix("/console/")
-        .and_then(|name| console_file(name).or_else(|| swagger_ui_file(name)))
+    let name = uri.path().strip_prefix("/console/").unwrap_or_default();
+    let own = ASSETS.iter().find(|(asset, _)| *asset == name);
+    own.map(|(_, contents)| file_response(name, CONSOLE_POLICY, *contents))
+        .or_else(|| swagger_ui_file(name))
         .ok_or_else(|| HttpError::NotFound("the console has no such file").into())
-}
-
-fn console_file(name: &str) -> Option<Response> {
-    let (_, contents) = ASSETS.iter().find(|(asset, _)| *asset == name)?;
-    Some(file_response(name, CONSOLE_POLICY, *contents))
 }
 
 fn swagger_ui_file(name: &str) -> Option<Response> {

@@ -139,19 +139,13 @@ pub(super) async fn list(
         entry.position > after && tag.as_ref().is_none_or(|tag| entry.spec.tags.contains(tag))
     };
     // Taking one extra agent shows whether there is another page.
-    let mut page = service.agents(&admin, matches, limit + 1);
-    let has_more = page.len() > limit;
-    page.truncate(limit);
-    let next_cursor = page
-        .last()
-        .filter(|_| has_more)
-        .map(|last| last.position.to_string());
+    let found = service.agents(&admin, matches, limit + 1);
+    let page = &found[..found.len().min(limit)];
+    let last = page.last().filter(|_| found.len() > limit);
+    let view = |entry| AgentView::new(entry, &admin, &service);
     Ok(json_response(&AgentPage {
-        agents: page
-            .iter()
-            .map(|entry| AgentView::new(entry, &admin, &service))
-            .collect(),
-        next_cursor,
+        agents: page.iter().map(AsRef::as_ref).map(view).collect(),
+        next_cursor: last.map(|last| last.position.to_string()),
     }))
 }
 
@@ -183,17 +177,13 @@ pub(super) async fn create(
     let edit = Edit::Create { specs, is_array };
     let written = service.edit_agents(&admin, edit).await?;
     let mut views = AgentView::written(&written, &admin, &service);
-    let response =
-        if !is_array && let Some((entry, view)) = written.entries.first().zip(views.pop()) {
-            let location = format!(
-                "/agents/{}",
-                utf8_percent_encode(&entry.spec.name, RESERVED)
-            );
-            let headers = [(ETAG, entry.etag()), (LOCATION, location)];
-            (headers, json_response(&CreatedAgents::One(Box::new(view)))).into_response()
-        } else {
-            json_response(&CreatedAgents::Many(views))
-        };
+    if !is_array && let Some((entry, view)) = written.entries.first().zip(views.pop()) {
+        let name = utf8_percent_encode(&entry.spec.name, RESERVED);
+        let location = [(LOCATION, format!("/agents/{name}"))];
+        let response = agent_response(entry, &CreatedAgents::One(Box::new(view)));
+        return Ok((StatusCode::CREATED, location, response).into_response());
+    }
+    let response = json_response(&CreatedAgents::Many(views));
     Ok((StatusCode::CREATED, response).into_response())
 }
 
@@ -254,10 +244,8 @@ pub(super) async fn read(
     PathName(name): PathName,
 ) -> Result<Response, Problem> {
     let entry = service.agent(&admin, &name)?;
-    Ok(agent_response(
-        &entry,
-        &AgentView::new(&entry, &admin, &service),
-    ))
+    let view = AgentView::new(&entry, &admin, &service);
+    Ok(agent_response(&entry, &view))
 }
 
 /// Create or replace an agent
@@ -318,11 +306,7 @@ pub(super) async fn add_examples(target: Target, body: JsonBody) -> Result<Respo
 
 async fn write(target: Target, action: Action) -> Result<Response, Problem> {
     let (admin, service, PathName(name), headers) = target;
-    let header = |name| {
-        headers
-            .get(name)
-            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
-    };
+    let header = |name| Some(String::from_utf8_lossy(headers.get(name)?.as_bytes()).into_owned());
     let precondition = Precondition {
         if_match: header(IF_MATCH),
         if_none_match: header(IF_NONE_MATCH),
@@ -337,14 +321,13 @@ async fn write(target: Target, action: Action) -> Result<Response, Problem> {
     let Some((entry, view)) = written.entries.first().zip(view) else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
-    let status = if written.created {
-        StatusCode::CREATED
-    } else {
-        StatusCode::OK
-    };
-    Ok((status, agent_response(entry, &view)).into_response())
+    let mut response = agent_response(entry, &view);
+    if written.created {
+        *response.status_mut() = StatusCode::CREATED;
+    }
+    Ok(response)
 }
 
-fn agent_response(entry: &Entry, view: &AgentView) -> Response {
+fn agent_response(entry: &Entry, view: &impl Serialize) -> Response {
     ([(ETAG, entry.etag())], json_response(view)).into_response()
 }

@@ -35,14 +35,12 @@ pub(super) async fn read(
     PathName(id): PathName,
 ) -> Result<Response, Problem> {
     let found = service.conversation(&principal, &id).await?;
-    let expires_at = found.expires_at / 1000;
-    let conversation = Conversation {
+    Ok(json_response(&Conversation {
         id,
         history: found.history,
         awaiting: found.awaiting,
-        expires_at,
-    };
-    Ok(json_response(&conversation))
+        expires_at: found.expires_at / 1000,
+    }))
 }
 
 /// Delete a conversation

@@ -126,9 +126,8 @@ pub(super) async fn export(
     service: State,
     Params(params): Params<DecisionParams>,
 ) -> Result<Response, Problem> {
-    let export = service
-        .export_decisions(&admin, params.into_filter()?)
-        .await?;
+    let filter = params.into_filter()?;
+    let export = service.export_decisions(&admin, filter).await?;
     Ok(json_response(&export))
 }
 

@@ -3,13 +3,10 @@
 mod agents;
 mod conversations;
 mod decisions;
-mod erase;
 mod feedback;
-mod health;
-mod key;
+mod operating;
 mod overlaps;
 mod problem;
-mod reload;
 mod route;
 
 use std::sync::Arc;
@@ -57,10 +54,10 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Service>> {
         ))
         .routes(routes!(agents::add_examples))
         .routes(routes!(overlaps::list))
-        .routes(routes!(key::read))
-        .routes(routes!(erase::erase))
-        .routes(routes!(reload::reload))
-        .routes(routes!(health::live))
-        .routes(routes!(health::ready))
-        .routes(routes!(health::metrics))
+        .routes(routes!(operating::key))
+        .routes(routes!(operating::erase))
+        .routes(routes!(operating::reload))
+        .routes(routes!(operating::live))
+        .routes(routes!(operating::ready))
+        .routes(routes!(operating::metrics))
 }
