@@ -51,10 +51,7 @@ impl Queue {
     fn remove_oldest(&mut self, count: usize) {
         let groups = self.groups.values_mut();
         let largest = groups.max_by_key(|it| (it.len(), Reverse(it.front().map(|it| it.time_ms))));
-        for record in largest
-            .into_iter()
-            .flat_map(|records| records.drain(..count))
-        {
+        for record in largest.into_iter().flat_map(|it| it.drain(..count)) {
             self.count -= 1;
             self.bytes -= record.bytes();
         }
@@ -123,10 +120,8 @@ impl DecisionLog {
     }
 
     /// Returns the records that match the filter as JSON, newest first.
-    pub(super) async fn list(
-        &self,
-        mut filter: DecisionFilter,
-    ) -> Result<Page<String>, StoreError> {
+    pub(super) async fn list(&self, filter: &DecisionFilter) -> Result<Page<String>, StoreError> {
+        let mut filter = filter.clone();
         filter.since_ms = filter.since_ms.max(self.oldest_ms());
         if self.settings.persist {
             self.flush().await;
@@ -164,11 +159,8 @@ impl DecisionLog {
         let mut next_prune = Instant::now();
         loop {
             if Instant::now() >= next_prune {
-                if let Err(error) = self
-                    .store
-                    .prune_decisions(self.oldest_ms(), self.settings.max_records)
-                    .await
-                {
+                let (since_ms, max) = (self.oldest_ms(), self.settings.max_records);
+                if let Err(error) = self.store.prune_decisions(since_ms, max).await {
                     tracing::debug!(%error, "old decisions are left for the next time");
                 }
                 next_prune = Instant::now() + idle_interval;

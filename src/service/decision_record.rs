@@ -144,17 +144,13 @@ fn reason_schema() -> impl Into<RefOr<Schema>> {
 
 impl DecisionRecord {
     pub(super) fn new(ended: &EndedRequest, with_input: bool) -> Self {
-        let EndedRequest {
-            request, decision, ..
-        } = *ended;
+        let (request, decision) = (ended.request, ended.decision);
         let input = request.model_input();
         let input_truncated = with_input && input.as_str().len() > MAX_INPUT_BYTES;
         let probabilities = decision.map(top_probabilities).unwrap_or_default();
-        let lowest_selected = decision.and_then(|decision| {
-            let selected = decision.selected.iter();
-            let known = selected.filter_map(|name| decision.probabilities.get(name).copied());
-            known.reduce(f64::min)
-        });
+        let selected = decision.iter().flat_map(|it| &it.selected);
+        let probability_of = |name| decision?.probabilities.get::<String>(name).copied();
+        let lowest_selected = selected.clone().filter_map(probability_of).reduce(f64::min);
         let without_output = ended.all_results().filter(|result| result.reply.is_none());
         let (declined, failed): (Vec<_>, _) = without_output.partition(|it| it.is_declined());
         let names =
@@ -194,9 +190,7 @@ impl DecisionRecord {
             fallback_cause: decision.and_then(|decision| decision.fallback_cause),
             model: decision.and_then(|decision| decision.model.as_ref().map(Into::into)),
             duration_ms: ended.decision_ms,
-            selected: decision
-                .map(|decision| decision.selected.iter().map(Into::into).collect())
-                .unwrap_or_default(),
+            selected: selected.map(Into::into).collect(),
             round: decision.map(|it| it.round).filter(|&round| round > 1),
             declined: names(declined),
             excluded: request.exclude_agents.clone(),
@@ -266,8 +260,5 @@ fn top_probabilities(decision: &Decision) -> Vec<(CompactString, f64)> {
         ranked.truncate(MAX_PROBABILITIES);
     }
     ranked.sort_by(|a, b| b.1.total_cmp(a.1));
-    ranked
-        .into_iter()
-        .map(|(name, p)| (name.into(), *p))
-        .collect()
+    Vec::from_iter(ranked.into_iter().map(|(name, p)| (name.into(), *p)))
 }

@@ -70,13 +70,10 @@ impl Service {
     pub(crate) async fn decisions(
         &self,
         admin: &Admin,
-        filter: DecisionFilter,
+        mut filter: DecisionFilter,
     ) -> Result<Page<LoggedDecision>, ServiceError> {
-        let filter = DecisionFilter {
-            scope: admin.scope().clone(),
-            ..filter
-        };
-        let page = self.shared.decisions.list(filter.clone()).await?;
+        filter.scope = admin.scope().clone();
+        let page = self.shared.decisions.list(&filter).await?;
         Ok(page.filter_map(|record| {
             let decision = self.show_decision(admin, &record)?;
             // A match on a name that is hidden from this admin would give that name away.
@@ -97,13 +94,12 @@ impl Service {
             Err(_) => None,
         };
         let decision = record.and_then(|record| self.show_decision(admin, &record));
-        decision.ok_or_else(|| {
-            ServiceError::NotFound(if self.persists_decisions() {
-                "no decision has this id; it may have passed decisions.ttl_secs or decisions.max_records".into()
-            } else {
-                "this replica has no recent decision with this id; decisions.persist keeps them, for all replicas".into()
-            })
-        })
+        let cause = if self.persists_decisions() {
+            "no decision has this id; it may have passed decisions.ttl_secs or decisions.max_records"
+        } else {
+            "this replica has no recent decision with this id; decisions.persist keeps them, for all replicas"
+        };
+        decision.ok_or_else(|| ServiceError::NotFound(cause.into()))
     }
 
     /// Adds the feedback to a record. Returns `None` if the decision concerns only other teams.
@@ -119,12 +115,9 @@ impl Service {
             };
         }
         let router = ScopedRouter::new(&request.router, &request.key_tags);
-        let labels = self.learning.labels(&router);
+        let labels = self.learning.labels(&router).unwrap_or_default();
         let input = request.input.as_ref().filter(|_| !request.input_truncated);
-        let label = labels
-            .as_ref()
-            .zip(input)
-            .and_then(|(it, input)| it.feedback.for_request(input, &request.history));
+        let label = input.and_then(|it| labels.feedback.for_request(it, &request.history));
         let label = label.filter(|it| self.shows_label(admin, &it.router, &it.agents));
         let mut fields: IndexMap<_, _> = serde_json::from_str(&record).ok()?;
         fields.shift_remove("origin");

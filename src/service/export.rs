@@ -34,6 +34,23 @@ pub(crate) struct Export {
     lease: Lease,
 }
 
+/// A case, or the reason why there is none.
+type NewCase = Result<Case, String>;
+
+impl Export {
+    fn add(&mut self, case: NewCase) -> Result<(), ServiceError> {
+        match case {
+            Ok(case) => {
+                // The case is in memory twice while the reply is written.
+                self.lease.add(2 * json::length(&case))?;
+                self.cases.push(case);
+            }
+            Err(reason) => *self.left_out.entry(reason).or_default() += 1,
+        }
+        Ok(())
+    }
+}
+
 impl Service {
     /// Exports the labels that match the filter. Without a `router`, it is the default router's.
     pub(crate) async fn export_labels(
@@ -46,7 +63,8 @@ impl Service {
             let page = self.stored_labels(admin, filter.clone()).await?;
             for mut label in page.items {
                 self.apply_correction(&mut label);
-                self.add_case(&mut export, admin, Ok(label))?;
+                let case = self.case_of(&mut export, admin, label);
+                export.add(case)?;
             }
             let Some(next) = page.next else {
                 return Ok(export);
@@ -65,7 +83,9 @@ impl Service {
         loop {
             let page = self.decisions(admin, filter.clone()).await?;
             for decision in page.items {
-                self.add_case(&mut export, admin, self.label_of(admin, decision.request))?;
+                let label = self.label_of(admin, decision.request);
+                let case = label.and_then(|label| self.case_of(&mut export, admin, label));
+                export.add(case)?;
             }
             let Some(next) = page.next else {
                 return Ok(export);
@@ -101,7 +121,7 @@ impl Service {
     }
 
     /// Returns the label that a decision amounts to, or the reason why there is none.
-    fn label_of(&self, admin: &Admin, request: LoggedRequest) -> Result<StoredLabel, &'static str> {
+    fn label_of(&self, admin: &Admin, request: LoggedRequest) -> Result<StoredLabel, String> {
         let choice = model_choice(&request);
         let (record, router) = record_of(admin, request, None)?;
         let agents = choice.clone().unwrap_or_default();
@@ -130,29 +150,7 @@ impl Service {
         true
     }
 
-    fn add_case(
-        &self,
-        export: &mut Export,
-        admin: &Admin,
-        label: Result<StoredLabel, &str>,
-    ) -> Result<(), ServiceError> {
-        match (label.map_err(String::from)).and_then(|it| self.new_case(export, admin, it)) {
-            Ok(case) => {
-                // The case is in memory twice while the reply is written.
-                export.lease.add(2 * json::length(&case))?;
-                export.cases.push(case);
-            }
-            Err(reason) => *export.left_out.entry(reason).or_default() += 1,
-        }
-        Ok(())
-    }
-
-    fn new_case(
-        &self,
-        export: &mut Export,
-        admin: &Admin,
-        mut label: StoredLabel,
-    ) -> Result<Case, String> {
+    fn case_of(&self, export: &mut Export, admin: &Admin, mut label: StoredLabel) -> NewCase {
         match label.router.name.as_str() {
             name if name == export.router => {}
             "" => return Err("of the default router".into()),

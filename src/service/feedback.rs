@@ -169,10 +169,8 @@ impl Service {
         let mut agents = IndexSet::new();
         for (index, name) in feedback.expected.iter().enumerate() {
             let Some(entry) = snapshot.get(name) else {
-                let rule = format!(
-                    "must name an agent, but {}",
-                    snapshot.not_found_message(name)
-                );
+                let cause = snapshot.not_found_message(name);
+                let rule = format!("must name an agent, but {cause}");
                 errors.add(&format!("expected[{index}]"), rule);
                 break;
             };
@@ -192,14 +190,11 @@ impl Service {
         }
         let (mut record, mut router) =
             record_of(admin, request, feedback.input).map_err(|cause| {
-                let rule = format!(
-                    "names a decision {cause}; give input too, or input and key_tags alone"
-                );
-                Invalid::field("decision_id", rule)
+                let fix = "give input too, or input and key_tags alone";
+                Invalid::field("decision_id", format!("names a decision {cause}; {fix}"))
             })?;
-        let name = feedback
-            .router
-            .or(Some(router.name).filter(|it| !it.is_empty()));
+        let own_name = Some(router.name).filter(|it| !it.is_empty());
+        let name = feedback.router.or(own_name);
         errors.check("router", self.router.settings_of(name.as_deref()));
         errors.or(())?;
         router.name = name.unwrap_or_default();
@@ -217,9 +212,8 @@ impl Service {
         record.decision_id = feedback.decision_id;
         // If an expected agent was not among the request's candidates, the label applies to all
         // agents.
-        record
-            .candidates
-            .take_if(|keys| !agents.iter().all(|key| keys.contains(key)));
+        let lacks_one = |keys: &mut Vec<String>| !agents.iter().all(|key| keys.contains(key));
+        record.candidates.take_if(lacks_one);
         let agents = Vec::from_iter(agents);
         let label = StoredLabel::new(&router, LabelSource::Feedback, agents, record);
         let replaced = self.learning.add_feedback(&label).await?;
@@ -234,14 +228,12 @@ impl Service {
         let is_followed = |tags| self.router.feedback_effect(&label, tags).in_effect;
         let followers = within.iter().filter(|key| is_followed(key.tags));
         let is_route = |key: &KeyView| key.role == KeyRole::Route;
-        let has_shared_key = beyond
-            .iter()
-            .any(|it| is_route(it) && it.tags.covers(scope));
+        let is_shared = |key: &KeyView| is_route(key) && key.tags.covers(scope);
         if within.is_empty() && !scope.is_unlimited() {
             effect.in_effect = false;
             let warning = format!("no key has only the tags {scope}, so this changes no request");
             effect.warnings.push(warning);
-        } else if has_shared_key || !is_own_request {
+        } else if beyond.iter().any(is_shared) || !is_own_request {
             effect.in_effect &= is_own_request && within.iter().any(is_route);
             let names = IndexSet::<_>::from_iter(within.iter().filter_map(|key| key.name));
             effect.warnings.push(format!(
@@ -250,9 +242,8 @@ impl Service {
                 Vec::from_iter(names).join(", ")
             ));
         }
-        let in_effect_for = followers
-            .filter_map(|key| key.name.map(String::from))
-            .collect();
+        let followers = followers.filter_map(|key| key.name);
+        let in_effect_for = followers.map(String::from).collect();
         if replaced.is_some_and(|old| old.has_other_context(&label)) {
             let warning = "this replaces earlier feedback on the same text in another conversation, \
                 or among other candidates";
@@ -327,13 +318,12 @@ impl Service {
     }
 
     pub(crate) async fn delete_label(&self, admin: &Admin, id: &str) -> Result<(), ServiceError> {
-        if self.learning.delete(id, admin.scope()).await? {
-            self.update_successors().await;
-            Ok(())
-        } else {
+        if !self.learning.delete(id, admin.scope()).await? {
             let message = "no label has this id; list the labels to see their ids";
-            Err(ServiceError::NotFound(message.into()))
+            return Err(ServiceError::NotFound(message.into()));
         }
+        self.update_successors().await;
+        Ok(())
     }
 
     /// Deletes every label that came from a model, and the measured agreement.

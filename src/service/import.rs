@@ -112,10 +112,8 @@ impl Service {
         if !request.delete_corrections {
             let mut invalid = Invalid::default();
             for removal in removed.iter().filter(|it| it.corrections > 0) {
-                invalid.add(
-                    "delete_corrections",
-                    format!("is needed to remove {removal}"),
-                );
+                let rule = format!("is needed to remove {removal}");
+                invalid.add("delete_corrections", rule);
             }
             invalid.or(())?;
         }

@@ -80,6 +80,7 @@ impl Service {
                 local_share: point.local as f64 / point.decisions as f64,
                 agreement: point.agreement,
             });
+            let estimate = status.estimate;
             RouterReport {
                 router: Some(router.name).filter(|name| !name.is_empty()),
                 key_tags: router.scope,
@@ -88,10 +89,8 @@ impl Service {
                     model: labels.learned.len(),
                 },
                 local_share: status.local_share,
-                agreement: status.estimate.map(|it| it.agreement),
-                sample_size: status
-                    .estimate
-                    .map_or(0, |it| it.sample_size.round() as u64),
+                agreement: estimate.map(|it| it.agreement),
+                sample_size: estimate.map_or(0, |it| it.sample_size.round() as u64),
                 threshold: status.threshold,
                 history: history.collect(),
             }

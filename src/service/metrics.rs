@@ -18,7 +18,7 @@ use super::learning_report::RouterReport;
 use super::{ErrorCode, LearningReport, Monitor, Service};
 use crate::agent::Scope;
 use crate::chain::Stage;
-use crate::dispatch::{AgentResult, FallbackCause};
+use crate::dispatch::FallbackCause;
 use crate::json;
 use crate::outbound::BreakerState;
 use crate::routing::Reason;
@@ -98,10 +98,8 @@ fn cause_label(ended: &EndedRequest) -> Option<&'static str> {
             _ => "decision_failed",
         });
     };
-    let unmatched = decision
-        .selected
-        .is_empty()
-        .then_some(FallbackCause::NoMatch);
+    let is_unmatched = decision.selected.is_empty();
+    let unmatched = is_unmatched.then_some(FallbackCause::NoMatch);
     Some(json::name(&decision.fallback_cause.or(unmatched)?))
 }
 
@@ -110,24 +108,17 @@ impl Metrics {
         let stage = ended.decision.and_then(|decision| decision.stage());
         let model = stage.map(|stage| stage.model.name().to_owned());
         let model = [("model", model.unwrap_or_default())];
-        self.decision_durations
-            .get_or_create(&model)
-            .observe(ended.decision_ms / 1000.0);
+        let seconds = ended.decision_ms / 1000.0;
+        (self.decision_durations.get_or_create(&model)).observe(seconds);
         let [(_, model)] = model;
-        self.decisions
-            .get_or_create(&DecisionLabels {
-                model,
-                reason: ended
-                    .decision
-                    .map_or(UNDECIDED, |decision| json::name(&decision.reason)),
-                cause: cause_label(ended),
-            })
-            .inc();
-        self.count_results(ended.all_results());
-    }
-
-    fn count_results<'a>(&self, results: impl Iterator<Item = &'a AgentResult>) {
-        for result in results {
+        let reason = ended.decision.map(|it| json::name(&it.reason));
+        let labels = DecisionLabels {
+            model,
+            reason: reason.unwrap_or(UNDECIDED),
+            cause: cause_label(ended),
+        };
+        self.decisions.get_or_create(&labels).inc();
+        for result in ended.all_results() {
             let mut agent = [("agent", result.agent.clone())];
             let durations = self.agent_durations.get(&agent).unwrap_or_else(|| {
                 if self.new_agents.fetch_add(1, Relaxed) >= LABELLED_AGENTS {
@@ -138,34 +129,23 @@ impl Metrics {
             durations.observe(result.duration_ms / 1000.0);
             drop(durations);
             let [(_, agent)] = agent;
-            self.results
-                .get_or_create(&ResultLabels {
-                    agent,
-                    status: json::name(&result.status),
-                })
-                .inc();
+            let status = json::name(&result.status);
+            let labels = ResultLabels { agent, status };
+            self.results.get_or_create(&labels).inc();
         }
     }
 
     fn register(&self, registry: &mut Registry) {
         registry.register("requests", "HTTP requests", self.requests.clone());
-        registry.register(
-            "request_duration_seconds",
-            "Time until a request is answered, or its stream ends",
-            self.request_durations.clone(),
-        );
+        let help = "Time until a request is answered, or its stream ends";
+        let durations = self.request_durations.clone();
+        registry.register("request_duration_seconds", help, durations);
         registry.register("decisions", "Decisions", self.decisions.clone());
-        registry.register(
-            "decision_duration_seconds",
-            "Time spent deciding",
-            self.decision_durations.clone(),
-        );
+        let (help, durations) = ("Time spent deciding", self.decision_durations.clone());
+        registry.register("decision_duration_seconds", help, durations);
         registry.register("agent_results", "Calls to agents", self.results.clone());
-        registry.register(
-            "agent_duration_seconds",
-            "Time that agents take",
-            self.agent_durations.clone(),
-        );
+        let (help, durations) = ("Time that agents take", self.agent_durations.clone());
+        registry.register("agent_duration_seconds", help, durations);
     }
 }
 
@@ -216,62 +196,37 @@ impl Service {
         let conversations = shared.conversations.counts();
         let help = "Conversations that were deleted before they expired";
         let evicted = family::<_, Counter>(registry, "conversations_evicted", help);
-        for (limit, count) in [
-            ("key", &conversations.evicted_by_key_limit),
-            ("total", &conversations.evicted_by_total_limit),
-        ] {
-            evicted
-                .get_or_create(&[("limit", limit)])
-                .inc_by(count.load(Relaxed));
-        }
+        let add = |limit, count: &AtomicU64| {
+            let labels = [("limit", limit)];
+            evicted.get_or_create(&labels).inc_by(count.load(Relaxed));
+        };
+        add("key", &conversations.evicted_by_key_limit);
+        add("total", &conversations.evicted_by_total_limit);
 
         let mut counter = |name, help, count: &AtomicU64| {
             registry.register(name, help, ConstCounter::new(count.load(Relaxed)));
         };
-        counter(
-            "unsaved_turns",
-            "Turns that could not be saved to their conversation",
-            &conversations.unsaved_turns,
-        );
-        counter(
-            "decision_log_dropped",
-            "Decisions that were not stored because the queue was full",
-            &shared.decisions.dropped,
-        );
-        counter(
-            "learning_dropped",
-            "Decisions and audits that could not be learned from",
-            &self.learning.queue.dropped,
-        );
+        let help = "Turns that could not be saved to their conversation";
+        counter("unsaved_turns", help, &conversations.unsaved_turns);
+        let help = "Decisions that were not stored because the queue was full";
+        counter("decision_log_dropped", help, &shared.decisions.dropped);
+        let help = "Decisions and audits that could not be learned from";
+        counter("learning_dropped", help, &self.learning.queue.dropped);
 
         let mut gauge =
             |name, help, value: u64| registry.register(name, help, ConstGauge::new(value));
         gauge("agents", "Registered agents", agents.all().len() as u64);
-        gauge(
-            "in_flight",
-            "Requests in flight",
-            shared.capacity.in_flight() as u64,
-        );
-        gauge(
-            "buffered_bytes",
-            "Memory that counts towards limits.max_buffered_bytes",
-            shared.capacity.buffered_bytes() as u64,
-        );
-        gauge(
-            "cache_bytes",
-            "Size of the decision cache",
-            self.router.chain.cache_bytes(),
-        );
-        gauge(
-            "conversation_bytes",
-            "Size of the stored conversations at the last sweep",
-            conversations.stored_bytes.load(Relaxed),
-        );
-        gauge(
-            "store_up",
-            "1 while the store answers and accepts writes",
-            shared.store.is_up().into(),
-        );
+        let (help, capacity) = ("Requests in flight", &shared.capacity);
+        gauge("in_flight", help, capacity.in_flight() as u64);
+        let help = "Memory that counts towards limits.max_buffered_bytes";
+        gauge("buffered_bytes", help, capacity.buffered_bytes() as u64);
+        let help = "Size of the decision cache";
+        gauge("cache_bytes", help, self.router.chain.cache_bytes());
+        let help = "Size of the stored conversations at the last sweep";
+        let stored_bytes = conversations.stored_bytes.load(Relaxed);
+        gauge("conversation_bytes", help, stored_bytes);
+        let help = "1 while the store answers and accepts writes";
+        gauge("store_up", help, shared.store.is_up().into());
     }
 }
 
@@ -296,9 +251,8 @@ fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
         let model = ("model", stage.model.name().to_owned());
         let counts = &stage.counts;
         let add = |family: &Family<Labels<2>, Counter>, label, value: &str, count: &AtomicU64| {
-            family
-                .get_or_create(&[model.clone(), (label, value.to_owned())])
-                .inc_by(count.load(Relaxed));
+            let labels = [model.clone(), (label, value.to_owned())];
+            family.get_or_create(&labels).inc_by(count.load(Relaxed));
         };
         add(&calls, "outcome", "answered", &counts.answers);
         add(&calls, "outcome", "failed", &counts.failures);
@@ -307,9 +261,8 @@ fn register_models(stages: &[Arc<Stage>], registry: &mut Registry) {
             add(&tokens, "kind", "output", &counts.output_tokens);
             add(&lookups, "outcome", "hit", &counts.cache_hits);
             add(&lookups, "outcome", "miss", &counts.cache_misses);
-            breakers
-                .get_or_create(&[model])
-                .inc_by((breaker.state() != BreakerState::Closed).into());
+            let is_open = breaker.state() != BreakerState::Closed;
+            breakers.get_or_create(&[model]).inc_by(is_open.into());
         }
     }
 }
@@ -337,24 +290,14 @@ fn register_learning(learning: &LearningReport, registry: &mut Registry) {
             }
         }
     };
-    figure(
-        "learning_local_share",
-        "Share of recent decisions that the local model made alone",
-        |it| it.local_share,
-    );
-    figure(
-        "learning_agreement",
-        "Measured agreement of the local model with the next one",
-        |it| it.agreement,
-    );
-    figure(
-        "learning_sample_size",
-        "Comparisons behind the measured agreement",
-        |it| it.agreement.map(|_| it.sample_size as f64),
-    );
-    figure(
-        "learning_threshold",
-        "Confidence from which the local model answers alone",
-        |it| it.threshold,
-    );
+    let help = "Share of recent decisions that the local model made alone";
+    figure("learning_local_share", help, |it| it.local_share);
+    let help = "Measured agreement of the local model with the next one";
+    figure("learning_agreement", help, |it| it.agreement);
+    let help = "Comparisons behind the measured agreement";
+    figure("learning_sample_size", help, |it| {
+        it.agreement.map(|_| it.sample_size as f64)
+    });
+    let help = "Confidence from which the local model answers alone";
+    figure("learning_threshold", help, |it| it.threshold);
 }
