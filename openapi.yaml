@@ -2204,6 +2204,237 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
+  /mcp:
+    post:
+      tags:
+      - MCP and A2A
+      summary: Serve MCP
+      description: |-
+        Takes one JSON-RPC message of the Model Context Protocol, revision 2026-07-28 or one of 2025. The tools
+        are `ask` and `find_agents`.
+
+        Needs a route key or an admin key.
+      operationId: mcp
+      parameters:
+      - name: router
+        in: query
+        description: Uses the settings in `[routers.NAME]` of the config file.
+        required: false
+        schema:
+          type: string
+      - name: Idempotency-Key
+        in: header
+        description: |-
+          Makes the request act only once. It continues if the client leaves, and for 24 hours a
+          repeat with the same key gets the same reply.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+        required: true
+      responses:
+        '200':
+          description: The JSON-RPC response, after any notifications of progress
+          content:
+            application/json:
+              schema:
+                type: object
+            text/event-stream:
+              schema:
+                $ref: '#/components/schemas/ServerSentEvent'
+        '202':
+          description: The message was a notification
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '403':
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '408':
+          description: '`request_timeout`: the request body arrived too slowly'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '413':
+          description: '`too_large`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        4XX:
+          description: The message or its headers do not follow the protocol
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+  /a2a:
+    post:
+      tags:
+      - MCP and A2A
+      summary: Serve A2A
+      description: |-
+        Takes one JSON-RPC request of the Agent2Agent protocol, version 1.0 or 0.3. A context is a
+        conversation, and a task can be read, resumed and cancelled for 24 hours.
+
+        Needs a route key or an admin key.
+      operationId: a2a
+      parameters:
+      - name: router
+        in: query
+        description: Uses the settings in `[routers.NAME]` of the config file.
+        required: false
+        schema:
+          type: string
+      - name: Idempotency-Key
+        in: header
+        description: |-
+          Makes the request act only once. It continues if the client leaves, and for 24 hours a
+          repeat with the same key gets the same reply.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+        required: true
+      responses:
+        '200':
+          description: The JSON-RPC response, or a stream of them
+          content:
+            application/json:
+              schema:
+                type: object
+            text/event-stream:
+              schema:
+                $ref: '#/components/schemas/ServerSentEvent'
+        '400':
+          description: '`malformed_json`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '401':
+          description: '`unauthorized`: the key is missing or wrong'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '403':
+          description: '`forbidden`: the key''s role or tags, or the request''s Host or Origin, is not allowed'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '408':
+          description: '`request_timeout`: the request body arrived too slowly'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '413':
+          description: '`too_large`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '422':
+          description: The query string is not valid, or `idempotency_key_reused`
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '429':
+          description: '`rate_limited`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        '503':
+          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+  /.well-known/agent-card.json:
+    get:
+      tags:
+      - MCP and A2A
+      summary: Read the agent card
+      description: |-
+        Its skills are the agents that the caller's key reaches. Without a key it lists none, unless the
+        server has no keys.
+
+        Needs no key.
+      operationId: read_agent_card
+      parameters:
+      - name: router
+        in: query
+        description: Uses the settings in `[routers.NAME]` of the config file.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The card, for A2A 1.0 and 0.3
+          content:
+            application/json:
+              schema:
+                type: object
+        '422':
+          description: '`invalid_request`, with `errors`'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+        4XX:
+          description: The key, the query string or the Host is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RpcError'
+      security:
+      - {}
 components:
   schemas:
     Agent:
@@ -2397,6 +2628,14 @@ components:
         status:
           $ref: '#/components/schemas/ResultStatus'
           description: How the call ended.
+        input:
+          type:
+          - string
+          - 'null'
+          description: The part of the request that the agent got, if `split_input` divided it.
+        merge:
+          type: boolean
+          description: Present and true for the call to the `merge_agent`.
         started_ms:
           type: number
           format: double
@@ -2778,6 +3017,9 @@ components:
         has_decision_input:
           type: boolean
           description: Present and true if the model decided on a `decision_input`, which no agent got.
+        split:
+          type: boolean
+          description: Present and true if `split_input` gave each agent only a part of the input.
         has_history:
           type: boolean
           description: Present and true if there were earlier turns.
@@ -3626,6 +3868,8 @@ components:
           description: The overall status.
         output:
           description: In choice mode, the agent's output or null. In threshold mode, the outputs by agent name.
+        merged:
+          description: The answer of the `merge_agent`, if it was called and gave one.
         decision:
           $ref: '#/components/schemas/Decision'
           description: Which agents were selected, and why.
@@ -3638,7 +3882,7 @@ components:
             $ref: '#/components/schemas/AgentResult'
           description: |-
             The results of any earlier rounds, which are declines, and then one for each selected agent, in
-            the order of `decision.selected`.
+            the order of `decision.selected`. That of the `merge_agent` comes last.
     Overlap:
       type: object
       description: Two agents that would take each other's traffic.
@@ -3973,6 +4217,16 @@ components:
           - boolean
           - 'null'
           description: Under `SEQUENTIAL`, passes each agent the outputs of the earlier ones as `previous`.
+        split_input:
+          type:
+          - boolean
+          - 'null'
+          description: When several agents are selected for a text, has `[llm]` write a request of its own for each.
+        merge_agent:
+          type:
+          - string
+          - 'null'
+          description: An agent that is no candidate, and that combines the answers when there are several.
         share_history:
           oneOf:
           - $ref: '#/components/schemas/ShareHistory'
@@ -4050,6 +4304,19 @@ components:
           items:
             $ref: '#/components/schemas/LearningPoint'
           description: Up to 200 points from the last 30 days, oldest first.
+    RpcError:
+      type: object
+      description: A JSON-RPC error response.
+      required:
+      - jsonrpc
+      - id
+      - error
+      properties:
+        jsonrpc:
+          type: string
+        id: {}
+        error:
+          type: object
     SavedFeedback:
       allOf:
       - $ref: '#/components/schemas/Label'
@@ -4139,6 +4406,11 @@ components:
           - string
           - 'null'
           description: The agent that gave this answer, if known.
+        input:
+          type:
+          - string
+          - 'null'
+          description: If the request was split, the part that this answer's agent got. It is empty if that is not known.
     Usage:
       type: object
       description: The number of tokens that a decision used.

@@ -9,8 +9,9 @@ use super::Content;
 use crate::json;
 
 /// The fields of a call that a template may use as variables.
-const VARIABLE_NAMES: [&str; 7] = [
+const VARIABLE_NAMES: [&str; 8] = [
     "input",
+    "parts",
     "history",
     "conversation_id",
     "context",

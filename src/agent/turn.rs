@@ -27,6 +27,9 @@ pub struct Turn {
     /// The agent that gave this answer, if known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// If the request was split, the part that this answer's agent got. It is empty if that is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
 }
 
 impl Turn {
@@ -36,6 +39,7 @@ impl Turn {
             role,
             content: content.into(),
             agent: None,
+            input: None,
         }
     }
 

@@ -173,13 +173,14 @@ impl Config {
         Ok(self.router_of(registry.await?, chain, router.executor.clone()))
     }
 
-    /// Returns the normalised names that the routers' `agents` and `fallback_agent` refer to.
+    /// Returns the normalised names that the routers' settings refer to.
     fn names_in_routers(&self) -> HashSet<String> {
         let mut names = HashSet::new();
         for router in self.routers.values().chain([&self.routing]) {
             let listed = router.agents.as_deref().unwrap_or_default();
             names.extend(listed.iter().map(|name| name_key(name)));
             names.extend(router.fallback_agent.as_deref().map(name_key));
+            names.extend(router.merge_agent.as_deref().map(name_key));
         }
         names
     }
@@ -210,6 +211,7 @@ impl Config {
             routers: self.routers.clone(),
             limits: self.limits,
             executor,
+            llm: (self.llm.as_ref()).map(|it| Llm::new(&it.remote, &self.secrets, &self.tls)),
             conversations: None,
             learning: None,
         }

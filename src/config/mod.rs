@@ -170,6 +170,10 @@ impl Config {
             tree,
             overrides: overrides.clone(),
         };
+        let splits = config.routing.split_input || config.routers.values().any(|it| it.split_input);
+        if splits && config.llm.is_none() {
+            fields.reject("llm", "is required, because split_input is set");
+        }
         let read = |model: &mut Fields| ModelSettings::read(model, config.llm.as_ref());
         config.models = fields.each("models", read).unwrap_or_default();
         if fields.is_clean("models") {

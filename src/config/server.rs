@@ -13,12 +13,13 @@ use utoipa::ToSchema;
 
 use crate::agent::{Scope, check_name};
 use crate::json::{Fields, Invalid};
-use crate::outbound::{AddressGuard, HostRule, parse_url};
+use crate::outbound::{AddressGuard, HostRule, parse_url, without_query};
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
 /// This is slightly longer than the default request timeout.
 const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(130);
 const DEFAULT_NO_MATCH_MESSAGE: &str = "Sorry, none of the agents here can help with that.";
+const DEFAULT_DESCRIPTION: &str = "Passes each request to the agent that suits it best.";
 const MAX_WORKER_THREADS: usize = 4096;
 
 #[derive(Clone, PartialEq)]
@@ -34,7 +35,12 @@ pub(crate) struct ServerSettings {
     pub record_inputs: bool,
     pub json_logs: bool,
     pub shutdown_timeout: Duration,
-    /// The reply of the OpenAI-compatible front end when no agent is selected.
+    /// What the router calls itself to MCP and A2A clients.
+    pub name: String,
+    pub description: String,
+    /// The address at which clients reach the router, without a final slash.
+    pub public_url: Option<String>,
+    /// What the chat-like front ends reply when no agent is selected.
     pub no_match_message: String,
     /// Request headers to copy into the context, each with the name of its field there.
     pub context_headers: Vec<(HeaderName, String)>,
@@ -73,6 +79,15 @@ impl ServerSettings {
             shutdown_timeout: fields
                 .millis("shutdown_timeout_ms")
                 .unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT),
+            name: fields
+                .get("name")
+                .unwrap_or_else(|| env!("CARGO_PKG_NAME").into()),
+            description: fields
+                .get("description")
+                .unwrap_or_else(|| DEFAULT_DESCRIPTION.into()),
+            public_url: fields.parse("public_url", |url: String| {
+                parse_url(&url).map(|url| without_query(&url).trim_end_matches('/').into())
+            }),
             no_match_message: fields
                 .get("no_match_message")
                 .unwrap_or_else(|| DEFAULT_NO_MATCH_MESSAGE.into()),

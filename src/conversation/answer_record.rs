@@ -18,6 +18,9 @@ pub(super) struct AnswerRecord {
     /// Outlasts the chat's state, which is handed out once, so that an edit does not end a hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
+    /// Whether each agent got only a part of the request. The parts are text, and so are not stored.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_split: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,6 +44,7 @@ impl AnswerRecord {
         Self {
             authors: authors.collect(),
             holder,
+            is_split: false,
         }
     }
 
@@ -69,6 +73,9 @@ impl AnswerRecord {
                         ..Turn::answer(&author.agent, part).into()
                     }
                 }));
+        }
+        for answer in exchange.turns.iter_mut().filter(|it| it.is_answer()) {
+            answer.turn.input = self.is_split.then(String::new);
         }
     }
 }

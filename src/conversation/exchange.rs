@@ -58,10 +58,13 @@ impl StoredTurn {
         }
     }
 
-    pub(super) fn answer(agent: &Entry, text: String) -> Self {
+    /// `part` is what the agent got of a request that was split.
+    pub(super) fn answer(agent: &Entry, part: Option<&Content>, text: String) -> Self {
+        let mut turn = Turn::answer(&agent.spec.name, text);
+        turn.input = part.map(|it| it.as_str().to_owned());
         Self {
             teams: Some(agent.team_tags()),
-            ..Turn::answer(&agent.spec.name, text).into()
+            ..turn.into()
         }
     }
 
@@ -139,6 +142,7 @@ impl Exchange {
             StoredTurn {
                 turn: Turn {
                     agent: stored.turn.agent.as_ref().map(cut),
+                    input: stored.turn.input.as_ref().map(cut),
                     ..Turn::new(stored.turn.role, cut(&stored.turn.content))
                 },
                 decision_input: stored.decision_input.as_ref().map(cut),

@@ -102,9 +102,13 @@ fn complete(supplied: &mut Exchange, truncated: &Exchange, stored: &Exchange) {
         let is_same = |(digest, known): &(String, &StoredTurn)| {
             *digest == text && (agent.is_none() || agent == known.turn.agent.as_ref())
         };
+        if stored.answers().any(|it| it.turn.input.is_some()) {
+            answer.turn.input.get_or_insert_default();
+        }
         if let Some(index) = known.iter().position(is_same) {
             let (_, known) = known.remove(index);
             (answer.turn.agent, answer.teams) = (known.turn.agent.clone(), known.teams.clone());
+            answer.turn.input.clone_from(&known.turn.input);
         }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::{CallError, ForwardedChat, Reply};
+use super::{CallError, ForwardedChat, Part, Reply};
 use crate::agent::{Content, Turn};
 use crate::budget::Lease;
 use crate::json;
@@ -25,8 +25,11 @@ const AGENT_STATUS: HeaderName = HeaderName::from_static("x-agent-status");
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Call {
-    /// The whole input: text or an object.
+    /// The input, or this agent's part of it: text or an object.
     pub input: Content,
+    /// The data and the files that came with the input.
+    #[serde(skip_serializing_if = "<[Part]>::is_empty")]
+    pub(crate) parts: Arc<[Part]>,
     /// The earlier turns, oldest first. None of them is blank.
     #[serde(skip_serializing_if = "<[Turn]>::is_empty")]
     pub history: Arc<[Turn]>,
@@ -39,7 +42,7 @@ pub struct Call {
     /// An object from the caller that is passed only to the agents.
     #[serde(skip_serializing_if = "is_empty")]
     pub context: Option<Content>,
-    /// The outputs of the agents that ran before this one, if `pass_outputs` is set.
+    /// The outputs of the agents that ran before this one, under `pass_outputs` or for a `merge_agent`.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub previous: IndexMap<String, Content>,
     /// Set if the agent is called as the fallback, and explains why.
@@ -82,6 +85,7 @@ impl Call {
     pub fn new(input: impl Into<Content>, deadline: Instant) -> Self {
         Self {
             input: input.into(),
+            parts: Arc::default(),
             history: Arc::default(),
             seen_turns: 0,
             conversation_id: None,
@@ -101,6 +105,11 @@ impl Call {
         }
     }
 
+    /// The parts, apart from any data that serves as the input itself.
+    pub(crate) fn other_parts(&self) -> impl Iterator<Item = &Part> {
+        (self.parts.iter()).filter(|it| it.as_data() != Some(&self.input))
+    }
+
     /// Returns the value of the template variable `name`, or `None` if it is unknown or empty.
     pub(crate) fn variable(&self, name: &str) -> Option<Content> {
         fn content(value: &impl Serialize) -> Content {
@@ -111,6 +120,7 @@ impl Call {
             "context" => self.context.clone(),
             "conversation_id" => self.conversation_id.as_deref().map(Content::from),
             "history" if !self.history.is_empty() => Some(content(&self.history)),
+            "parts" if !self.parts.is_empty() => Some(content(&self.parts)),
             "previous" if !self.previous.is_empty() => Some(content(&self.previous)),
             "fallback" => self.fallback.as_ref().map(content),
             "state" => self.state.clone().map(Content::from),

@@ -11,6 +11,11 @@ const MAX_DELTA_BYTES: usize = 16 * 1024;
 #[async_trait::async_trait]
 pub(crate) trait DeltaSink: Send + Sync {
     async fn delta(&self, agent: &str, text: &str);
+
+    /// Whether the text that an agent has not streamed is wanted as deltas too, and not only in its result.
+    fn wants_rest(&self) -> bool {
+        true
+    }
 }
 
 /// Streams an agent's text to the caller as it is produced. The default value discards the text.
@@ -53,6 +58,13 @@ impl Deltas {
             }
             stream.sent.fetch_add(piece.len(), Relaxed);
             text = rest;
+        }
+    }
+
+    /// Sends what the agent has not streamed of its whole text.
+    pub(crate) async fn send_rest(&self, text: &str) {
+        if self.0.as_ref().is_some_and(|it| it.sink.wants_rest()) {
+            self.send(text.get(self.sent()..).unwrap_or_default()).await;
         }
     }
 

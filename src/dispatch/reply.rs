@@ -4,8 +4,8 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_encode_byte;
-use serde::Serialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
@@ -47,7 +47,7 @@ pub struct Reply {
 }
 
 /// A file or an image that an agent returned.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ReplyFile {
     /// The file's name, if the agent gave one.
@@ -62,7 +62,7 @@ pub struct ReplyFile {
 }
 
 /// Where a file is, or its content.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FileSource {
@@ -115,6 +115,25 @@ impl ReplyFile {
     pub(crate) fn label(&self) -> &str {
         let known = self.name.as_deref().or(self.media_type.as_deref());
         known.unwrap_or("file")
+    }
+
+    /// Returns the media type, or that of arbitrary bytes if it is absent or malformed.
+    pub(crate) fn mime(&self) -> mime::Mime {
+        let given = self.media_type.as_deref().and_then(|it| it.parse().ok());
+        given.unwrap_or(mime::APPLICATION_OCTET_STREAM)
+    }
+
+    pub(crate) fn is_image(&self) -> bool {
+        self.mime().type_() == mime::IMAGE
+    }
+
+    /// Returns the link, or the content as a `data:` URL.
+    pub(crate) fn to_url(&self) -> String {
+        let target = self.source.to_text();
+        match self.source {
+            FileSource::Url(_) => target.into_owned(),
+            FileSource::Data(_) => format!("data:{};base64,{target}", self.mime().essence_str()),
+        }
     }
 
     /// The memory that the file takes, which is also about its length as JSON.

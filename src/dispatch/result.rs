@@ -37,6 +37,16 @@ pub struct AgentResult {
     pub agent: String,
     /// How the call ended.
     pub status: ResultStatus,
+    /// The part of the request that the agent got, if `split_input` divided it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub input: Option<Content>,
+    /// Present and true for the call to the `merge_agent`.
+    #[serde(rename = "merge", skip_serializing_if = "std::ops::Not::not")]
+    pub is_merge: bool,
+    /// Whether the agent was skipped because the request had no part for it.
+    #[serde(skip)]
+    pub(crate) has_no_part: bool,
     /// When the call started, counted from the start of the request.
     pub started_ms: f64,
     /// How long the call took.
@@ -70,6 +80,9 @@ impl AgentResult {
         Self {
             agent: agent.to_owned(),
             status: ResultStatus::Skipped,
+            input: None,
+            is_merge: false,
+            has_no_part: false,
             started_ms: 0.0,
             duration_ms: 0.0,
             error: None,
@@ -118,8 +131,22 @@ impl AgentResult {
         true
     }
 
+    pub(crate) fn output(&self) -> Option<&Content> {
+        self.reply.as_ref().map(|reply| &reply.output)
+    }
+
     pub(crate) fn is_declined(&self) -> bool {
         self.status == ResultStatus::Declined
+    }
+
+    /// Whether the request turned out not to be for this agent.
+    pub(crate) fn is_passed_over(&self) -> bool {
+        self.is_declined() || self.has_no_part
+    }
+
+    /// Whether the user should have had an answer from this call. Nobody else gets a declined part.
+    pub(crate) fn owes_answer(&self) -> bool {
+        !self.is_merge && (!self.is_passed_over() || self.input.is_some())
     }
 
     /// Whether it is certain that the agent did not get the request.

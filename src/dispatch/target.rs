@@ -190,8 +190,6 @@ async fn call_and_flush(
         .map_err(|_| CallError::new("the call panicked"))??;
     let bytes = reply.bytes().saturating_sub(SMALL_REPLY_BYTES);
     lease.add(bytes).map_err(|_| ReadError::Overloaded)?;
-    if let Some(unsent) = reply.whole_text().get(deltas.sent()..) {
-        deltas.send(unsent).await;
-    }
+    deltas.send_rest(reply.whole_text()).await;
     Ok(reply)
 }

@@ -34,7 +34,11 @@ impl ExampleWriter {
     ) -> Result<Vec<String>, ModelError> {
         let neighbours = self.neighbours(agent, all).await?;
         let input = prompt::input(&agent.spec, neighbours.iter().map(|entry| &entry.spec));
-        let reply = self.llm.ask(prompt::INSTRUCTIONS, &input).await?;
+        let (lease, trace) = Default::default();
+        let reply = self
+            .llm
+            .ask(prompt::INSTRUCTIONS, &input, &lease, &trace)
+            .await?;
         prompt::examples(&reply)
     }
 

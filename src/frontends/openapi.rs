@@ -12,10 +12,12 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use super::openai::{self, ErrorBody};
 use super::rest::{self, ProblemDetails};
+use super::rpc::RpcErrorBody;
+use super::{a2a, mcp};
 use crate::routing::RoutingOverrides;
 
 /// The starts of the paths that a key with the role `route` may use.
-const FOR_ROUTE_KEYS: [&str; 4] = ["/route", "/conversations/", "/key", "/v1/"];
+const FOR_ROUTE_KEYS: [&str; 6] = ["/route", "/conversations/", "/key", "/v1/", "/mcp", "/a2a"];
 /// The ids of the operations that concern every team.
 const FOR_OPERATORS: [&str; 3] = ["reload_config", "erase_user", "delete_learned_labels"];
 
@@ -34,7 +36,7 @@ const UNAVAILABLE: &str = "`overloaded` or `store_unavailable`, with Retry-After
             to it. Later releases may add reply fields and enum values, so clients should allow for both."
     ),
     servers((url = "/")),
-    components(schemas(ProblemDetails, ErrorBody)),
+    components(schemas(ProblemDetails, ErrorBody, RpcErrorBody)),
     security(("key" = []), ())
 )]
 struct Description;
@@ -63,6 +65,7 @@ fn describe() -> Document {
     add_front_end(&mut api, rest::routes().into_openapi());
     add_front_end(&mut api, openai::routes().into_openapi());
 
+    add_front_end(&mut api, mcp::routes().merge(a2a::routes()).into_openapi());
     let components = api.components.get_or_insert_default();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     components.add_security_scheme("key", bearer);
@@ -155,6 +158,8 @@ fn add_errors(path: &str, operation: &mut Operation, writes: bool) {
     }
     let (media_type, schema) = if is_openai {
         (ErrorBody::MEDIA_TYPE, ErrorBody::name())
+    } else if matches!(path, "/mcp" | "/a2a" | "/.well-known/agent-card.json") {
+        ("application/json", RpcErrorBody::name())
     } else {
         (ProblemDetails::MEDIA_TYPE, ProblemDetails::name())
     };

@@ -1,6 +1,6 @@
 //! The protocols for calling a remote agent. Each protocol has its own module.
 
-mod a2a;
+pub(crate) mod a2a;
 mod adk;
 mod charset;
 mod cleanup;
@@ -11,6 +11,7 @@ mod events;
 mod file_set;
 mod filter;
 mod http;
+mod input_parts;
 mod mcp;
 mod openai;
 mod prompt;
@@ -22,6 +23,7 @@ use serde_json::Value;
 
 use self::endpoint::AgentEndpoint;
 use self::filter::FilteredCaller;
+pub(crate) use self::input_parts::check_part;
 use crate::agent::{AgentSpec, Protocol};
 use crate::dispatch::{AgentCaller, Call};
 use crate::outbound::AgentClient;

@@ -138,6 +138,7 @@ impl RouterBuilder {
             routers: IndexMap::new(),
             limits,
             executor: self.executor,
+            llm: None,
             conversations: None,
             learning: None,
         })

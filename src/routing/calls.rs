@@ -31,12 +31,22 @@ impl<'a> Routing<'a> {
             let bytes = estimate::call_bytes(self.request, selected.len(), request_bytes);
             self.context.lease.add(bytes.saturating_sub(charged))?;
             charged = charged.max(bytes);
+            let parts = self.split(&selected, &mut decision.warnings).await?;
+            let called = selected.iter().map(|&it| (it, parts.get(&it.key)));
+            let called = Vec::from_iter(called.filter(|it| parts.is_empty() || it.1.is_some()));
+            let merge_agent = self.merge_agent(called.len(), &mut decision.warnings);
             self.announce(&selected, &plan, decision);
             if self.request.dry_run {
                 return Ok(());
             }
+            // A chat shows the separate answers only once it is known that they are not merged.
+            let is_streamed = merge_agent.is_none() || self.request.chat.is_none();
+            if let Some(events) = &self.events {
+                let shown = called.iter().filter(|_| is_streamed);
+                events.compose(|it| it.select(shown.map(|(agent, _)| &agent.spec.name)));
+            }
             if let Some(turn) = self.turn {
-                turn.announce(&selected).await;
+                turn.announce(&called).await;
             }
             let fallback = decision.fallback_cause.map(|cause| {
                 Arc::new(Fallback {
@@ -45,13 +55,20 @@ impl<'a> Routing<'a> {
                 })
             });
             let scope = &self.context.scope;
-            teams.extend(selected.iter().flat_map(|agent| teams_called(agent, scope)));
+            let agents = called.iter().map(|it| it.0).chain(merge_agent.as_deref());
+            teams.extend(agents.flat_map(|agent| teams_called(agent, scope)));
+            let deadline = merge_agent.as_ref().map(|it| self.deadline_before(it));
             let run = Run {
                 routing: self,
                 plan: &plan,
                 fallback,
+                deadline: deadline.unwrap_or(self.context.deadline),
+                is_streamed,
             };
-            run.all(&selected, results).await;
+            run.all(&selected, &parts, results).await;
+            if let Some(agent) = &merge_agent {
+                (decision.warnings).extend(Box::pin(self.merge(agent, results)).await);
+            }
             self.log_failures(results);
             if let Some((learning, answers, limits)) = self.learning.take() {
                 learning.finish(&answers, limits, results);
@@ -79,7 +96,7 @@ impl<'a> Routing<'a> {
             );
             return Err(Invalid::field(&result.field, rule));
         }
-        chat.plan(selected)
+        chat.plan(selected, &self.request.input)
     }
 
     /// Adds the warnings about these agents to the decision, and sends it to a streaming caller.

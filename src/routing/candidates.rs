@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use indexmap::IndexMap;
 
 use super::{Request, RequestContext, RouteError, RoutingSettings, estimate, planner};
-use crate::agent::{Scope, stable_hash};
+use crate::agent::{Scope, name_key, stable_hash};
 use crate::budget::OverBudget;
 use crate::chain::Chain;
 use crate::decision::{Candidate, Questions};
@@ -73,8 +73,9 @@ impl Candidates {
             let agent = enabled_agent(snapshot, name)
                 .map_err(|message| Invalid::field("agent", message))?;
             let mut warnings = Vec::new();
+            let fallback = settings.fallback_agent.as_deref();
             let fallback = (settings.fallback_on_unavailable)
-                .then(|| fallback_agent(settings, fallbacks, &mut warnings));
+                .then(|| named_agent("fallback_agent", fallback, fallbacks, &mut warnings));
             Arc::new(Self {
                 agents: [Arc::clone(agent)].into(),
                 fallback: fallback.flatten(),
@@ -194,13 +195,16 @@ impl Candidates {
                 }
             }
         }
-        let fallback = fallback_agent(settings, fallbacks, &mut warnings);
+        let fallback = settings.fallback_agent.as_deref();
+        let fallback = named_agent("fallback_agent", fallback, fallbacks, &mut warnings);
         let tags: Option<HashSet<&String>> =
             settings.tags.as_ref().map(|tags| tags.iter().collect());
+        let merge_key = settings.merge_agent.as_deref().map(name_key);
         let agents = listed.into_values().filter(|entry| {
             let tagged = |tags: &HashSet<_>| entry.spec.tags.iter().any(|tag| tags.contains(tag));
             entry.spec.enabled
                 && tags.as_ref().is_none_or(tagged)
+                && merge_key.as_ref() != Some(&entry.key)
                 && fallback
                     .as_ref()
                     .is_none_or(|fallback| fallback.key != entry.key)
@@ -214,16 +218,18 @@ impl Candidates {
     }
 }
 
-fn fallback_agent(
-    settings: &RoutingSettings,
+/// Looks up the agent that a setting names, and warns if it cannot be called.
+pub(super) fn named_agent(
+    setting: &str,
+    name: Option<&str>,
     snapshot: &Snapshot,
     warnings: &mut Vec<String>,
 ) -> Option<Arc<Entry>> {
-    let name = settings.fallback_agent.as_ref()?;
+    let name = name?;
     match snapshot.get(name) {
         Some(entry) if entry.spec.enabled => return Some(Arc::clone(entry)),
-        Some(_) => warnings.push(format!("the fallback_agent {name:?} is disabled")),
-        None => warnings.push(format!("the fallback_agent {name:?} does not exist")),
+        Some(_) => warnings.push(format!("the {setting} {name:?} is disabled")),
+        None => warnings.push(format!("the {setting} {name:?} does not exist")),
     }
     None
 }

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::agent::Protocol;
-use crate::dispatch::ForwardedChat;
+use crate::agent::{Content, Protocol};
+use crate::dispatch::{ForwardedChat, Part};
 use crate::json::Invalid;
+use crate::protocols::check_part;
 use crate::registry::Entry;
 
 #[derive(Default)]
 pub(crate) struct ChatFeatures {
     pub forwarded: Arc<ForwardedChat>,
+    /// Set if the client sends and reads data and files beside the text. Holds those that it has sent.
+    pub parts: Option<Arc<[Part]>>,
     /// What the request cannot do without.
     pub required: Vec<RequiredFeature>,
     /// What an agent may do without, such as "the tools".
@@ -55,12 +58,29 @@ pub(super) struct ChatPlan {
     /// Whether the router must check that the answer is JSON, since the agent was not asked for it.
     pub checks_json: bool,
     pub warnings: Vec<String>,
+    pub parts: Arc<[Part]>,
 }
 
 impl ChatFeatures {
     /// Fails if the agents cannot honour the request, in which case none of them may be called.
-    pub(super) fn plan(&self, selected: &[&Entry]) -> Result<ChatPlan, Invalid> {
+    pub(super) fn plan(&self, selected: &[&Entry], input: &Content) -> Result<ChatPlan, Invalid> {
+        let parts = self.parts.clone().unwrap_or_default();
+        for part in parts.iter().filter(|it| it.as_data() != Some(input)) {
+            for agent in selected {
+                check_part(&agent.spec, part).map_err(|why| {
+                    let (what, name) = (
+                        part.as_file().map_or("data", |_| "a file"),
+                        &agent.spec.name,
+                    );
+                    Invalid::field(
+                        "parts",
+                        format!("holds {what}, which {name} cannot take: {why}"),
+                    )
+                })?;
+            }
+        }
         let mut plan = ChatPlan {
+            parts,
             warnings: self.warnings.clone(),
             ..ChatPlan::default()
         };

@@ -32,6 +32,11 @@ impl Effects {
         }
     }
 
+    /// A task goes on after its request has been answered, so from its start it may have acted.
+    pub(crate) fn begin_task(&self) {
+        self.unrepeatable.fetch_add(1, Relaxed);
+    }
+
     pub(super) fn begin_call(&self, target: &Target) {
         self.calls_like(target).fetch_add(1, Relaxed);
     }

@@ -11,6 +11,7 @@ mod error_code;
 mod estimate;
 mod labels;
 mod learn;
+mod merge;
 mod message;
 mod outcome;
 pub(crate) mod planner;
@@ -19,6 +20,7 @@ mod rounds;
 mod run;
 mod settings;
 mod sharing;
+mod split;
 mod stream;
 
 use std::collections::{BTreeSet, HashSet};
@@ -45,8 +47,9 @@ pub(crate) use stream::{EventReceiver, EventSender, RouteEvent};
 use crate::agent::{Scope, Turn, name_key};
 use crate::chain::{Chain, ChainResult};
 use crate::conversation::{Conversation, Conversations, OpenTurn, TurnRequest};
-use crate::decision::RequestLimits;
+use crate::decision::{Llm, RequestLimits};
 use crate::dispatch::{AgentResult, Executor};
+use crate::json::Invalid;
 use crate::learning::{Learning, RouterLabels, ScopedRouter};
 use crate::limits::Limits;
 use crate::mutex::lock;
@@ -63,6 +66,8 @@ pub struct Router {
     pub(crate) routers: IndexMap<String, RoutingSettings>,
     pub(crate) limits: Limits,
     pub(crate) executor: Executor,
+    /// The model that splits requests.
+    pub(crate) llm: Option<Llm>,
     pub(crate) conversations: Option<Arc<Conversations>>,
     pub(crate) learning: Option<Arc<Learning>>,
 }
@@ -87,7 +92,7 @@ struct Routing<'a> {
     router: &'a Router,
     scoped_router: &'a ScopedRouter,
     /// The agents as they were when the request began.
-    snapshot: &'a Snapshot,
+    snapshot: &'a Arc<Snapshot>,
     labels: Option<&'a RouterLabels>,
     request: &'a Request,
     context: &'a RequestContext,
@@ -126,6 +131,16 @@ impl Router {
             .await
     }
 
+    /// Returns a router's candidates for the keys of one scope.
+    pub(crate) fn candidates(
+        &self,
+        router: Option<&str>,
+        scope: &Scope,
+    ) -> Result<Arc<[Arc<Entry>]>, Invalid> {
+        let settings = self.settings_of(router)?;
+        Ok(Candidates::of_settings(&self.registry.snapshot(), scope, settings).agents)
+    }
+
     /// Loads the request's conversation. A chat has one even if it names none.
     async fn open_turn(
         &self,
@@ -154,6 +169,10 @@ impl Router {
         };
         let opening = OpenTurn::open(turn, instructions, supplied.map(AsRef::as_ref));
         let (turn, conversation) = Box::pin(opening).await?;
+        if request.continues && turn.is_first() {
+            let rule = "names no conversation of this key, or one that has expired; leave it out to begin a new one";
+            return Err(Invalid::field("conversation_id", rule).into());
+        }
         Ok(((!request.dry_run).then_some(turn), conversation))
     }
 
@@ -215,14 +234,16 @@ impl Router {
             turn.undo().await;
         }
         let (decision, results) = routed?;
+        let finish = |composer: &mut Composer| composer.finish(&decision.selected, results);
         if let Some(events) = events {
+            events.compose(finish);
             composer = lock(&events.composer).take();
         } else if let Some(composer) = &mut composer {
-            composer.select(&decision.selected);
-            results.iter().for_each(|result| composer.result(result));
+            finish(composer);
         }
         if let Some(turn) = turn {
-            let returned = composer.as_ref().map(Composer::returned);
+            let returned = composer.as_ref().filter(|it| !it.has_parts);
+            let returned = returned.map(Composer::returned);
             let saving = turn.save(&conversation, results, returned.as_ref());
             decision.warnings.extend(Box::pin(saving).await);
         }

@@ -11,7 +11,7 @@ use crate::agent::{Content, Threshold};
 use crate::budget::OverBudget;
 use crate::chain::{ChainResult, Stage};
 use crate::decision::{Ignored, Usage};
-use crate::dispatch::{AgentResult, FallbackCause, ResultStatus, ToolExecutionMode};
+use crate::dispatch::{AgentResult, FallbackCause, Part, ResultStatus, ToolExecutionMode};
 use crate::json::Invalid;
 use crate::registry::Entry;
 
@@ -26,12 +26,16 @@ pub struct Outcome {
     /// In choice mode, the agent's output or null. In threshold mode, the outputs by agent name.
     #[schema(value_type = serde_json::Value)]
     pub output: Output,
+    /// The answer of the `merge_agent`, if it was called and gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<serde_json::Value>)]
+    pub merged: Option<Content>,
     /// Which agents were selected, and why.
     pub decision: Decision,
     /// The execution mode that was used.
     pub tool_execution_mode: ToolExecutionMode,
     /// The results of any earlier rounds, which are declines, and then one for each selected agent, in
-    /// the order of `decision.selected`.
+    /// the order of `decision.selected`. That of the `merge_agent` comes last.
     pub results: Vec<AgentResult>,
     /// For a chat client, the answers as one message.
     #[serde(skip)]
@@ -261,6 +265,11 @@ impl From<OverBudget> for RouteError {
     }
 }
 
+/// Returns the result of the `merge_agent`, if it has answered.
+pub(super) fn merged(results: &[AgentResult]) -> Option<&AgentResult> {
+    (results.last()).filter(|it| it.is_merge && it.reply.is_some())
+}
+
 fn first_error(results: &[AgentResult]) -> &str {
     results
         .iter()
@@ -269,17 +278,41 @@ fn first_error(results: &[AgentResult]) -> &str {
 }
 
 impl Outcome {
+    /// Takes the answer for a client that reads parts: the message, and then the data and the files.
+    /// A merged answer takes the place of the others' data, but cannot hold their files.
+    pub(crate) fn take_parts(&mut self) -> Vec<Part> {
+        let text = self.message.take().filter(|text| !text.is_empty());
+        let mut parts = Vec::from_iter(text.map(|text| Part::Text(text.into())));
+        for result in &mut self.results {
+            let is_shown = result.is_merge == self.merged.is_some();
+            let data = result
+                .output()
+                .filter(|it| is_shown && it.as_json().is_some());
+            parts.extend(data.cloned().map(Part::Data));
+            parts.extend(result.files.drain(..).map(Part::File));
+        }
+        parts
+    }
+
+    /// Adds the warnings of the results to those of the decision, for a client that gets no results.
+    pub(crate) fn gather_warnings(&mut self) {
+        for AgentResult {
+            agent, warnings, ..
+        } in &self.results
+        {
+            let named = warnings.iter().map(|text| format!("{agent}: {text}"));
+            self.decision.warnings.extend(named);
+        }
+    }
+
     pub(super) fn of(
         id: String,
         request: &Request,
         decision: Decision,
         results: Vec<AgentResult>,
     ) -> Result<Self, RouteError> {
-        let answers = || {
-            results
-                .iter()
-                .filter_map(|result| Some((&result.agent, &result.reply.as_ref()?.output)))
-        };
+        let calls = || results.iter().filter(|it| it.owes_answer());
+        let answers = || calls().filter_map(|it| Some((&it.agent, it.output()?)));
         let status = match answers().count() {
             _ if decision.selected.is_empty() => Status::NoMatch,
             0 if !request.dry_run => {
@@ -288,13 +321,8 @@ impl Outcome {
                     results,
                 });
             }
-            answered if answered < results.iter().filter(|it| !it.is_declined()).count() => {
-                Status::Partial
-            }
-            _ if results
-                .iter()
-                .any(|result| result.status == ResultStatus::InputRequired) =>
-            {
+            answered if answered < calls().count() => Status::Partial,
+            _ if calls().any(|it| it.status == ResultStatus::InputRequired) => {
                 Status::InputRequired
             }
             _ => Status::Ok,
@@ -314,6 +342,7 @@ impl Outcome {
             id,
             status,
             output,
+            merged: merged(&results).and_then(AgentResult::output).cloned(),
             tool_execution_mode: decision.tool_execution_mode,
             decision,
             results,

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use super::settings::setters::routing_setters;
 use super::{ChatFeatures, Router, RoutingOverrides, RoutingSettings};
 use crate::agent::{Content, Role, Turn, check_name, name_key};
+use crate::dispatch::Part;
 use crate::json::{self, Fields, Invalid};
 
 const MAX_CONVERSATION_ID_BYTES: usize = 256;
@@ -60,7 +61,10 @@ pub struct RouteRequest {
     /// System messages, which only the agents get, ahead of the history.
     #[schema(ignore, value_type = Object)]
     pub(crate) instructions: Vec<Turn>,
-    /// Set for a request from an OpenAI client.
+    /// Whether the conversation must exist already.
+    #[schema(ignore)]
+    pub(crate) continues: bool,
+    /// Set for a client that reads the answers as one message.
     #[schema(ignore, value_type = Object)]
     pub(crate) chat: Option<Arc<ChatFeatures>>,
     #[schema(ignore, value_type = Object)]
@@ -83,6 +87,7 @@ impl RouteRequest {
             stream: false,
             router: None,
             instructions: Vec::new(),
+            continues: false,
             chat: None,
             overrides: RoutingOverrides::default(),
         }
@@ -126,6 +131,19 @@ impl RouteRequest {
 
     routing_setters!();
 
+    /// Creates a turn of a conversation, for a client that sends and reads data and files as parts.
+    pub(crate) fn with_parts(input: Content, parts: Vec<Part>, conversation_id: &str) -> Self {
+        let chat = ChatFeatures {
+            parts: Some(parts.into()),
+            ..ChatFeatures::default()
+        };
+        Self {
+            conversation_id: Some(conversation_id.to_owned()),
+            chat: Some(Arc::new(chat)),
+            ..Self::new(input)
+        }
+    }
+
     /// Sets fields of the context, in place of any with the same names.
     pub(crate) fn with_context_fields(mut self, fields: Vec<(String, Content)>) -> Self {
         if fields.is_empty() {
@@ -164,6 +182,7 @@ impl RouteRequest {
                 stream: fields.get("stream").unwrap_or(false),
                 router: fields.get("router"),
                 instructions: Vec::new(),
+                continues: false,
                 chat: None,
                 overrides: RoutingOverrides::read(fields),
             })
@@ -190,6 +209,7 @@ fn read_turn(fields: &mut Fields) -> Turn {
     let content = content.as_ref().map_or("", Content::as_str);
     Turn {
         agent: fields.get("agent"),
+        input: fields.get("input"),
         ..Turn::new(role, content)
     }
 }
@@ -204,6 +224,7 @@ pub(crate) struct Request {
     pub(super) lists_agents: bool,
     /// Whether its fallback agent differs from its router's.
     pub(super) has_own_fallback: bool,
+    pub(super) has_own_merge_agent: bool,
     /// Whether its candidates differ from its router's.
     pub(super) has_own_candidates: bool,
     /// Whether the wording that a model reads differs from its router's.
@@ -226,6 +247,11 @@ impl Request {
         self.decision_input.as_ref().unwrap_or(&self.input)
     }
 
+    /// Whether it is divided among the agents, if several are selected.
+    pub(super) fn splits(&self) -> bool {
+        self.settings.split_input && self.input.as_text().is_some()
+    }
+
     /// The name of its router, which is empty for the default one.
     pub(crate) fn router_name(&self) -> &str {
         self.router.as_deref().unwrap_or_default()
@@ -244,7 +270,7 @@ impl Router {
         let input = unless_null(request.input.clone()).ok_or("is required");
         errors.check("input", input.and_then(|it| it.check_input()));
 
-        let base = errors.check("router", self.settings_of(request.router.as_deref()));
+        let base = errors.part("", self.settings_of(request.router.as_deref()));
         let base = base.unwrap_or(&self.settings);
         let lists_agents = matches!(request.overrides.agents, Some(Some(_)));
         let overrides = std::mem::take(&mut request.overrides);
@@ -264,10 +290,14 @@ impl Router {
         if let Some(id) = &request.conversation_id {
             errors.check("conversation_id", check_conversation_id(id));
         }
+        if settings.split_input && self.llm.is_none() {
+            errors.add("split_input", "needs an [llm] in the router's config file");
+        }
         errors.check("exclude_agents", check_excluded(&request));
         errors.or(Request {
             lists_agents,
             has_own_fallback: settings.fallback_agent != base.fallback_agent,
+            has_own_merge_agent: settings.merge_agent != base.merge_agent,
             has_own_candidates: !settings.has_same_candidates(base),
             has_own_wording: self.chain.reads_questions() && !settings.has_same_wording(base),
             waits_for_models: false,
@@ -283,7 +313,7 @@ impl Router {
     }
 
     /// The settings of a named router, or the default ones.
-    pub(crate) fn settings_of(&self, router: Option<&str>) -> Result<&RoutingSettings, String> {
+    pub(crate) fn settings_of(&self, router: Option<&str>) -> Result<&RoutingSettings, Invalid> {
         let Some(name) = router else {
             return Ok(&self.settings);
         };
@@ -294,7 +324,9 @@ impl Router {
             } else {
                 known.join(", ")
             };
-            format!("must name a [routers.NAME] of the config file ({known}), got {name:?}")
+            let rule =
+                format!("must name a [routers.NAME] of the config file ({known}), got {name:?}");
+            Invalid::field("router", rule)
         })
     }
 }

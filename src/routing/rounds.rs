@@ -40,7 +40,7 @@ impl<'a> Routing<'a> {
         }
         self.excluded
             .extend(selected.iter().map(|it| it.key.clone()));
-        if !results.iter().all(AgentResult::is_declined) {
+        if !results.iter().all(AgentResult::is_passed_over) {
             return Ok(self.fail_over(decision, results));
         }
         decision.round += 1;
@@ -81,7 +81,7 @@ impl<'a> Routing<'a> {
         let plan = plan.ok()?;
         let causes = results.iter().filter_map(AgentResult::cause);
         decision.warnings.extend(causes.map(String::from));
-        decision.unavailable = results.extract_if(.., |it| !it.is_declined()).collect();
+        decision.unavailable = results.extract_if(.., |it| !it.is_passed_over()).collect();
         decision.round += 1;
         let selected = self.fall_back(FallbackCause::AgentUnavailable, decision)?;
         Some((selected, plan))

@@ -11,6 +11,7 @@ use tracing::Instrument;
 
 use super::chat::ChatPlan;
 use super::sharing::Share;
+use super::split::Parts;
 use super::{RouteEvent, Routing};
 use crate::agent::Content;
 use crate::conversation::scoped_conversation_id;
@@ -24,14 +25,26 @@ pub(super) struct Run<'a> {
     pub routing: &'a Routing<'a>,
     pub plan: &'a ChatPlan,
     pub fallback: Option<Arc<Fallback>>,
+    pub deadline: Instant,
+    /// Whether a caller that streams is to get these agents' text as it arrives.
+    pub is_streamed: bool,
 }
 
 impl Run<'_> {
     /// Appends one result for each agent to `results`, in the same order. If the future is dropped,
     /// they show which calls had finished, and which were running or had not started.
-    pub(super) async fn all(&self, agents: &[&Entry], results: &mut Vec<AgentResult>) {
+    pub(super) async fn all(
+        &self,
+        agents: &[&Entry],
+        parts: &Parts,
+        results: &mut Vec<AgentResult>,
+    ) {
         let earlier = results.len();
-        results.extend(agents.iter().map(|it| AgentResult::pending(&it.spec.name)));
+        results.extend(agents.iter().map(|it| AgentResult {
+            input: parts.get(&it.key).cloned(),
+            has_no_part: !parts.is_empty() && !parts.contains_key(&it.key),
+            ..AgentResult::pending(&it.spec.name)
+        }));
         let results = &mut results[earlier..];
         if self.mode() == ToolExecutionMode::Sequential || agents.len() == 1 {
             self.sequentially(agents, results).await;
@@ -49,7 +62,7 @@ impl Run<'_> {
         let mut previous = IndexMap::new();
         for (agent, result) in agents.iter().zip(results) {
             self.call(agent, previous.clone(), result).await;
-            if self.aborts(result) || Instant::now() >= self.routing.context.deadline {
+            if self.aborts(result) || Instant::now() >= self.deadline {
                 break;
             }
             if self.routing.request.settings.pass_outputs
@@ -71,7 +84,7 @@ impl Run<'_> {
         running.any(ready).await;
     }
 
-    async fn call(
+    pub(super) async fn call(
         &self,
         agent: &Entry,
         previous: IndexMap<String, Content>,
@@ -82,15 +95,18 @@ impl Run<'_> {
         // A request finishes under the config file that it began with.
         let is_enabled =
             || agent.source == Source::Config || router.registry.is_enabled(&agent.key);
-        if !is_enabled() {
+        if result.has_no_part {
+            return;
+        } else if !is_enabled() {
             let warning = format!("{name} was deleted or disabled before it could be called");
             return result.warnings.push(warning);
         }
         let share = Share::new(agent, self.routing);
-        let call = self.build_call(agent, &share, previous);
+        let call = self.build_call(agent, &share, previous, result);
         result.start(started.elapsed());
         // No text is streamed before it is known to be the JSON that the request demands.
-        let sink = (self.routing.events.clone()).filter(|_| !self.plan.checks_json);
+        let is_streamed = self.is_streamed && self.routing.request.stream && !self.plan.checks_json;
+        let sink = self.routing.events.clone().filter(|_| is_streamed);
         let deltas = sink.map(|sink| Deltas::new(sink, name)).unwrap_or_default();
         let on_worker = self.mode() == ToolExecutionMode::ParallelSubscribe;
         let worker = on_worker.then_some(&router.executor);
@@ -120,12 +136,15 @@ impl Run<'_> {
         agent: &Entry,
         share: &Share,
         previous: IndexMap<String, Content>,
+        result: &AgentResult,
     ) -> Call {
         let (request, context) = (self.routing.request, self.routing.context);
         let conversation = self.routing.conversation;
         let conversation_id = request.conversation_id.as_deref();
         let (history, seen_turns) = share.history(&conversation.history);
+        let input = result.input.as_ref().unwrap_or(&request.input);
         Call {
+            parts: Arc::clone(&self.plan.parts),
             history,
             seen_turns,
             context: request.context.as_ref().map(|it| share.context(it)),
@@ -136,8 +155,8 @@ impl Run<'_> {
                 .map(|chat| share.chat(chat, &conversation.history)),
             reports_usage: request.chat.as_ref().is_some_and(|chat| chat.reports_usage),
             conversation_id: conversation_id.map(|id| scoped_conversation_id(&context.owner, id)),
-            state: conversation.state(agent),
-            keeps_state: self.routing.turn.is_some(),
+            state: conversation.state(agent).filter(|_| !result.is_merge),
+            keeps_state: self.routing.turn.is_some() && !result.is_merge,
             has_open_question: conversation.awaits(agent),
             previous,
             fallback: self.fallback.clone(),
@@ -145,7 +164,7 @@ impl Run<'_> {
                 .and_then(|it| it.for_agent(&agent.spec.name)),
             trace: context.trace.clone(),
             lease: context.lease.clone(),
-            ..Call::new(request.input.clone(), context.deadline)
+            ..Call::new(input.clone(), self.deadline)
         }
     }
 

@@ -33,6 +33,7 @@ pub(super) struct Share<'a> {
     /// Those of the agent's teams that the caller's key reaches beyond.
     teams: Vec<&'a Team>,
     setting: ShareHistory,
+    splits: bool,
     all: &'a Snapshot,
 }
 
@@ -44,6 +45,7 @@ impl<'a> Share<'a> {
             agent,
             teams: teams.filter(|team| key.reaches_beyond(&team.tag)).collect(),
             setting: routing.request.settings.share_history,
+            splits: routing.request.splits(),
             all: routing.snapshot,
         }
     }
@@ -85,9 +87,7 @@ impl<'a> Share<'a> {
     /// answered.
     pub(super) fn history(&self, history: &Arc<[Turn]>) -> (Arc<[Turn]>, usize) {
         let shared = self.exchanges(history);
-        let is_own = |name: &str| name_key(name) == self.agent.key;
-        let is_own_answer = |turn: &Turn| turn.agent.as_deref().is_some_and(is_own);
-        let seen = shared.iter().rev().skip_while(|turn| !is_own_answer(turn));
+        let seen = shared.iter().rev().skip_while(|it| !self.is_own_answer(it));
         let seen = seen.filter(|turn| turn.has_text()).count();
         if shared.iter().all(Turn::has_text) {
             return (shared, seen);
@@ -104,22 +104,46 @@ impl<'a> Share<'a> {
 
     /// System messages are the caller's instructions to every agent, so they always stay.
     fn exchanges(&self, history: &Arc<[Turn]>) -> Arc<[Turn]> {
-        if self.has_every_exchange() {
+        if self.has_every_exchange() && !exchanges_of(history).any(|it| self.is_split(it)) {
             return Arc::clone(history);
         }
         let mut shared = Vec::new();
-        let mut question = None;
-        for turn in history.iter() {
-            match turn.role {
-                Role::System => shared.push(turn),
-                Role::User => question = Some(turn),
-                Role::Assistant if self.has_answers_of(turn.agent.as_deref()) => {
-                    shared.extend(question.take().into_iter().chain([turn]));
+        for exchange in exchanges_of(history) {
+            let is_split = self.is_split(exchange);
+            let has_all = self.has_every_exchange() && !is_split;
+            let mut question = None;
+            for turn in exchange {
+                match turn.role {
+                    Role::User if !has_all => question = Some(turn.clone()),
+                    Role::Assistant if is_split => {
+                        let part = turn.input.as_ref().filter(|it| !it.is_empty());
+                        if let Some(part) = part.filter(|_| self.is_own_answer(turn)) {
+                            let answer = Turn::answer(&self.agent.spec.name, &turn.content);
+                            shared.extend([Turn::new(Role::User, part), answer]);
+                        }
+                    }
+                    Role::Assistant if !has_all && !self.has_answers_of(turn.agent.as_deref()) => {}
+                    Role::Assistant => {
+                        shared.extend(question.take().into_iter().chain([turn.clone()]))
+                    }
+                    _ => shared.push(turn.clone()),
                 }
-                Role::Assistant => {}
             }
         }
-        shared.into_iter().cloned().collect()
+        shared.into()
+    }
+
+    fn is_own_answer(&self, turn: &Turn) -> bool {
+        turn.agent.as_deref().map(name_key).as_ref() == Some(&self.agent.key)
+    }
+
+    /// Whether the exchange's request may hold parts that were meant for different agents. A client's
+    /// own history does not say, so under `split_input` that is any request but one agent's.
+    fn is_split(&self, exchange: &[Turn]) -> bool {
+        let mut answers = exchange.iter().filter(|turn| turn.role == Role::Assistant);
+        answers.clone().any(|turn| turn.input.is_some())
+            || self.splits
+                && (answers.next()).is_none_or(|first| answers.any(|it| it.agent != first.agent))
     }
 
     /// The chat's earlier exchanges are those that `history` ends with, which knows who answered them.
@@ -128,16 +152,18 @@ impl<'a> Share<'a> {
             return Arc::clone(chat);
         }
         let mut shared = ForwardedChat::clone(chat);
-        let known = history.chunk_by(|_, next| next.role != Role::User);
-        for (exchange, turns) in shared.earlier.iter_mut().rev().zip(known.rev()) {
+        let mut known = exchanges_of(history).rev();
+        shared.earlier.reverse();
+        shared.earlier.retain_mut(|exchange| {
+            let turns = known.next().unwrap_or_default();
             let mut agents = Vec::from_iter(turns.iter().filter_map(|turn| turn.agent.as_deref()));
             agents.dedup();
             // A message that several agents wrote must not be shared as if one had written it all.
             exchange.agent = (!agents.is_empty()).then(|| agents.join(", "));
-        }
-        (shared.earlier).retain(|exchange| {
-            self.has_every_exchange() || self.has_answers_of(exchange.agent.as_deref())
+            !self.is_split(turns)
+                && (self.has_every_exchange() || self.has_answers_of(exchange.agent.as_deref()))
         });
+        shared.earlier.reverse();
         Arc::new(shared)
     }
 
@@ -175,6 +201,10 @@ pub(super) fn teams_called(agent: &Entry, key: &Scope) -> impl Iterator<Item = S
         .iter()
         .filter(move |team| !has_own || is_own(team));
     teams.map(|team| team.tag.clone())
+}
+
+fn exchanges_of(history: &[Turn]) -> impl DoubleEndedIterator<Item = &[Turn]> {
+    history.chunk_by(|_, next| next.role != Role::User)
 }
 
 fn fields(context: &Content) -> IndexMap<String, Content> {

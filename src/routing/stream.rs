@@ -49,26 +49,31 @@ impl EventSender {
         self.queue(event, None);
     }
 
-    fn queue(&self, event: RouteEvent, permit: Option<OwnedSemaphorePermit>) {
-        // A reader that has disconnected needs no more events.
-        let send = |event, permit| drop(self.queue.send((event, permit)));
-        let mut composer = lock(&self.composer);
-        let Some(composer) = composer.as_mut() else {
-            return send(event, permit);
-        };
-        let sent = composer.text.len();
-        match event {
-            RouteEvent::Delta { agent, text } => composer.delta(&agent, &text),
-            RouteEvent::Result(result) => composer.result(&result),
-            RouteEvent::Decision(decision) => {
-                composer.select(&decision.selected);
-                send(RouteEvent::Decision(decision), None);
-            }
-            event => send(event, None),
+    /// Changes the chat's message, if there is one, and sends what that has added.
+    pub(super) fn compose(&self, change: impl FnOnce(&mut Composer)) {
+        if let Some(composer) = &mut *lock(&self.composer) {
+            change(composer);
+            self.send_unsent(composer, None);
         }
-        if composer.text.len() > sent {
-            let (agent, text) = (String::new(), composer.text[sent..].to_owned());
-            send(RouteEvent::Delta { agent, text }, permit);
+    }
+
+    fn queue(&self, event: RouteEvent, permit: Option<OwnedSemaphorePermit>) {
+        let mut composer = lock(&self.composer);
+        match (&mut *composer, event) {
+            (Some(it), RouteEvent::Delta { agent, text }) => it.delta(&agent, &text),
+            (Some(it), RouteEvent::Result(result)) => it.result(&result),
+            // A reader that has disconnected needs no more events.
+            (_, event) => return drop(self.queue.send((event, permit))),
+        }
+        if let Some(composer) = &mut *composer {
+            self.send_unsent(composer, permit);
+        }
+    }
+
+    fn send_unsent(&self, composer: &mut Composer, permit: Option<OwnedSemaphorePermit>) {
+        if let Some(text) = composer.take_unsent() {
+            let agent = String::new();
+            drop(self.queue.send((RouteEvent::Delta { agent, text }, permit)));
         }
     }
 }
@@ -82,6 +87,11 @@ impl DeltaSink for EventSender {
             text: text.to_owned(),
         };
         self.queue(event, permit.ok());
+    }
+
+    /// Only its result shows whether a text is a question, which a client that reads parts gets apart.
+    fn wants_rest(&self) -> bool {
+        (lock(&self.composer).as_ref()).is_none_or(|it| !it.has_parts)
     }
 }
 

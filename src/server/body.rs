@@ -24,15 +24,18 @@ impl JsonBody {
         allowance: &Allowance,
         limits: &Limits,
         remove_files: Option<RemoveFiles>,
+        needs_slot: bool,
     ) -> Result<Self, HttpError> {
-        let lease = allowance.begin_upload()?;
-        let reading = collect(body, limits, remove_files, &lease);
+        let admission = allowance.admit(needs_slot)?;
+        let reading = collect(body, limits, remove_files, &admission.lease);
         let bytes = tokio::time::timeout(limits.client_timeout, reading).await;
         let bytes = bytes.map_err(|_| HttpError::BodyTimeout)??;
         let (json, values) = parse(bytes, limits.max_json_depth)?;
-        let charged = lease.add(values * BYTES_PER_VALUE);
+        let charged = admission.lease.add(values * BYTES_PER_VALUE);
         charged.map_err(ServiceError::from)?;
-        let admission = allowance.admit(lease)?;
+        if needs_slot {
+            admission.take_slot()?;
+        }
         Ok(Self { json, admission })
     }
 }

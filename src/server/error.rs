@@ -73,17 +73,9 @@ impl HttpError {
 
     /// The cause and the fix, for the caller to read.
     pub(crate) fn message(&self) -> String {
-        let is_about_whole_body = self
-            .field_errors()
-            .first()
-            .is_some_and(|e| e.field.is_empty());
-        if is_about_whole_body {
-            format!("the body {self}")
-        } else if self.code() == ErrorCode::RoutingLoop {
-            // Each router in the loop would otherwise quote the error of the next.
-            ServiceError::RoutingLoop.to_string()
-        } else {
-            self.to_string()
+        match self {
+            Self::Service(error) => error.message(),
+            _ => self.to_string(),
         }
     }
 

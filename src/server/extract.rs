@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::RequestPartsExt;
+use axum::extract::{FromRequest, FromRequestParts, OptionalFromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
@@ -82,6 +83,18 @@ impl<S: FrontEndState> FromRequestParts<S> for Principal {
     }
 }
 
+/// A caller that sends no key is `None`, unless the server has none.
+impl<S: FrontEndState> OptionalFromRequestParts<S> for Principal {
+    type Rejection = S::Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Option<Self>, S::Error> {
+        if bearer_key(&parts.headers).is_none() && !state.service().keys().is_empty() {
+            return Ok(None);
+        }
+        parts.extract_with_state(state).await.map(Some)
+    }
+}
+
 impl<S: FrontEndState> FromRequestParts<S> for Admin {
     type Rejection = S::Error;
 
@@ -144,7 +157,7 @@ impl<S: FrontEndState> FromRequest<S> for ImportBody {
 async fn read_admin_body(request: Request, limits: &Limits) -> Result<JsonBody, HttpError> {
     let (mut parts, body) = request.into_parts();
     let admin: Admin = parts.extensions.remove().ok_or(ServiceError::Internal)?;
-    JsonBody::read(body, admin.allowance(), limits, None).await
+    JsonBody::read(body, admin.allowance(), limits, None, true).await
 }
 
 /// An authenticated and admitted request to route, whose body the front end has yet to interpret.
@@ -157,13 +170,13 @@ pub(crate) struct AdmittedRequest {
 }
 
 impl AdmittedRequest {
-    /// A digest of all that a repeat of this request has in common with it. `conversation_id` is the
-    /// one that it has outside its body, if any.
-    pub(crate) fn digest(&self, conversation_id: &[u8]) -> [u8; 32] {
+    /// A digest of all that a repeat of this request has in common with it. `outside_body` is what
+    /// its front end reads from elsewhere, such as the id of its conversation.
+    pub(crate) fn digest(&self, outside_body: &[u8]) -> [u8; 32] {
         let (owner, route) = (self.arrival.principal.name(), &self.log.route);
         let context = json::raw(&self.context_fields);
         let texts = [owner, route, self.json.get(), context.get()].map(str::as_bytes);
-        digest_of(texts.into_iter().chain([conversation_id]))
+        digest_of(texts.into_iter().chain([outside_body]))
     }
 
     async fn read<S: FrontEndState>(
@@ -180,6 +193,7 @@ impl AdmittedRequest {
             principal.allowance(),
             service.limits(),
             S::REMOVE_FILES,
+            S::ALWAYS_ROUTES,
         )
         .await?;
         log.lease.get_or_init(|| admission.lease.clone());

@@ -15,6 +15,9 @@ pub(crate) trait FrontEndState: Clone + Send + Sync + 'static {
     /// Set if clients send the files in earlier answers back with each request.
     const REMOVE_FILES: Option<RemoveFiles> = None;
 
+    /// If not, a request takes no slot until it turns out to need routing.
+    const ALWAYS_ROUTES: bool = true;
+
     fn service(&self) -> &Arc<Service>;
 }
 
@@ -29,6 +32,8 @@ pub(crate) struct SpecialPaths {
     pub probes: &'static [&'static str],
     /// What follows one of these in a path is a secret, which is left out of the traces.
     pub before_secrets: &'static [&'static str],
+    /// These routes refuse a foreign `Origin` even if the server has keys.
+    pub same_origin: &'static [&'static str],
     /// The error for an unknown path, which says where the routes are listed.
     pub not_found: &'static str,
 }

@@ -32,11 +32,11 @@ pub(crate) struct IdempotencyHeader {
     key: Option<String>,
 }
 
-/// Answers a request with `handler`, or as its stored run did. `conversation_id` is the one that the
-/// request has outside its body, if any.
+/// Answers a request with `handler`, or as its stored run did. For `outside_body`, see
+/// [`AdmittedRequest::digest`].
 pub(crate) async fn once<F, E>(
     admitted: AdmittedRequest,
-    conversation_id: &[u8],
+    outside_body: &[u8],
     handler: impl FnOnce(AdmittedRequest) -> F,
 ) -> Result<Response, E>
 where
@@ -46,7 +46,7 @@ where
     let Some(key) = admitted.arrival.idempotency_key else {
         return handler(admitted).await;
     };
-    let (log, digest) = (Arc::clone(&admitted.log), admitted.digest(conversation_id));
+    let (log, digest) = (Arc::clone(&admitted.log), admitted.digest(outside_body));
     // Boxed, so that the future of a request without a key stays small.
     let claim = Box::pin(log.service.runs().claim(&admitted.arrival, key, &digest)).await;
     let response = match claim.map_err(HttpError::from)? {

@@ -96,8 +96,9 @@ async fn handle(
     let is_read = request.method().is_safe();
     let render_error = middleware.error_renderer(request.uri());
 
+    let is_same_origin = middleware.site.paths.same_origin.contains(&&*log.route);
     let mut response = if !log.is_probe
-        && let Err(error) = site_check::check(request.headers(), service)
+        && let Err(error) = site_check::check(request.headers(), service, is_same_origin)
     {
         render_error(error)
     } else {

@@ -13,7 +13,7 @@ use tracing::Span;
 use tracing::field::Empty;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::SpecialPaths;
+use super::{HttpError, SpecialPaths};
 use crate::budget::Lease;
 use crate::dispatch::millis;
 use crate::outbound::REQUEST_ID;
@@ -89,8 +89,13 @@ impl RequestLog {
     }
 
     /// Sets how the request ended. If this is never called, its client disconnected.
-    pub(super) fn finish(&self, status: StatusCode, code: Option<ErrorCode>) {
+    pub(crate) fn finish(&self, status: StatusCode, code: Option<ErrorCode>) {
         self.outcome.get_or_init(|| (status.as_u16(), code));
+    }
+
+    /// Records a failure that is reported in the body of a successful response.
+    pub(crate) fn fail(&self, error: &HttpError) {
+        self.finish(error.status(), Some(error.code()));
     }
 
     pub(crate) fn request_id_text(&self) -> &str {

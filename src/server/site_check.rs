@@ -11,7 +11,11 @@ use crate::config::ServerSettings;
 use crate::outbound::HostRule;
 use crate::service::Service;
 
-pub(super) fn check(headers: &HeaderMap, service: &Service) -> Result<(), HttpError> {
+pub(super) fn check(
+    headers: &HeaderMap,
+    service: &Service,
+    is_same_origin: bool,
+) -> Result<(), HttpError> {
     let settings = service.settings();
     let keyless = service.keys().is_empty();
     let host = headers
@@ -22,7 +26,7 @@ pub(super) fn check(headers: &HeaderMap, service: &Service) -> Result<(), HttpEr
     {
         return Err(HttpError::ForeignHost);
     }
-    let Some(origin) = headers.get(ORIGIN).filter(|_| keyless) else {
+    let Some(origin) = headers.get(ORIGIN).filter(|_| keyless || is_same_origin) else {
         return Ok(());
     };
     let same_origin = origin

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 
 use super::RequestLog;
@@ -54,10 +54,14 @@ where
         }
         stream::iter(render(event))
     });
+    from_events(rendered)
+}
+
+pub(crate) fn from_events(events: impl Stream<Item = Event> + Send + 'static) -> Response {
     let keep_alive = KeepAlive::new()
         .interval(KEEP_ALIVE_INTERVAL)
         .text("keep-alive");
-    let sse = Sse::new(rendered.map(Ok::<_, Infallible>)).keep_alive(keep_alive);
+    let sse = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(keep_alive);
     // The header tells nginx not to buffer the events.
     ([("x-accel-buffering", "no")], sse).into_response()
 }
@@ -68,7 +72,7 @@ pub(crate) fn json_event(name: Option<&str>, data: &impl Serialize) -> Event {
     event.data(json::raw(data).get())
 }
 
-pub(super) fn is_stream(response: &Response) -> bool {
+pub(crate) fn is_stream(response: &Response) -> bool {
     let media_type = response.headers().get(CONTENT_TYPE);
     media_type.is_some_and(|media_type| media_type == "text/event-stream")
 }

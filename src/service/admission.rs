@@ -44,11 +44,18 @@ pub(super) struct Limiter {
     state: DefaultDirectRateLimiter,
 }
 
-/// A request that counts as in flight until this is dropped.
+/// What a request holds of the limits until this is dropped.
 pub(crate) struct Admission {
     /// The request's share of the memory budget.
     pub lease: Lease,
-    _slot: Lease,
+    slot: Lease,
+}
+
+impl Admission {
+    /// Makes the request count as in flight, unless it does already.
+    pub(crate) fn take_slot(&self) -> Result<(), ServiceError> {
+        (self.slot.grow_to(1)).map_err(|_| ServiceError::TooManyInFlight)
+    }
 }
 
 impl Capacity {
@@ -128,24 +135,17 @@ impl Allowance {
         })
     }
 
-    /// Returns the lease of a request whose body has yet to be read. It takes no slot yet, so that
-    /// slow clients cannot lock out the others, but it fails if none is free, which saves reading a
-    /// body that would be refused.
-    pub(crate) fn begin_upload(&self) -> Result<Lease, ServiceError> {
+    /// Admits a request whose body has yet to be read. It takes no slot yet, so that slow clients cannot
+    /// lock out the others. If it `needs_slot`, it fails when none is free, which saves reading a body
+    /// that would be refused.
+    pub(crate) fn admit(&self, needs_slot: bool) -> Result<Admission, ServiceError> {
         self.count_request()?;
-        if !self.slots.has_room() {
+        if needs_slot && !self.slots.has_room() {
             return Err(ServiceError::TooManyInFlight);
         }
-        let lease = self.lease();
+        let (lease, slot) = (self.lease(), self.slots.lease());
         lease.add(self.overhead_bytes)?;
-        Ok(lease)
-    }
-
-    /// Takes a slot, once the whole body has arrived.
-    pub(crate) fn admit(&self, lease: Lease) -> Result<Admission, ServiceError> {
-        let slot = self.slots.lease();
-        slot.add(1).map_err(|_| ServiceError::TooManyInFlight)?;
-        Ok(Admission { lease, _slot: slot })
+        Ok(Admission { lease, slot })
     }
 
     /// Returns an empty lease on the key's memory.

@@ -63,6 +63,9 @@ pub(crate) struct DecisionRecord {
     /// Present and true if the model decided on a `decision_input`, which no agent got.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_decision_input: bool,
+    /// Present and true if `split_input` gave each agent only a part of the input.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    split: bool,
     /// Present and true if there were earlier turns.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_history: bool,
@@ -151,7 +154,9 @@ impl DecisionRecord {
         let selected = decision.iter().flat_map(|it| &it.selected);
         let probability_of = |name| decision?.probabilities.get::<String>(name).copied();
         let lowest_selected = selected.clone().filter_map(probability_of).reduce(f64::min);
-        let without_output = ended.all_results().filter(|result| result.reply.is_none());
+        let without_output = ended
+            .all_results()
+            .filter(|it| it.reply.is_none() && !it.has_no_part);
         let (declined, failed): (Vec<_>, _) = without_output.partition(|it| it.is_declined());
         let names =
             |results: Vec<&AgentResult>| results.iter().map(|it| it.agent.clone()).collect();
@@ -172,6 +177,7 @@ impl DecisionRecord {
             request_id: (context.request_id() != context.id).then(|| context.request_id().into()),
             conversation_id: request.conversation_id.clone(),
             has_decision_input: request.decision_input.is_some(),
+            split: ended.all_results().any(|it| it.input.is_some()),
             has_history: !progress.history.is_empty(),
             history: history.collect(),
             agents: listed.map(|all| all.iter().map(|it| it.spec.name.clone()).collect()),

@@ -42,7 +42,7 @@ pub(crate) enum ServiceError {
     #[error("{0}; the outcome is unknown, so check whether the agent acted before you ask anew")]
     OutcomeUnknown(&'static str),
     #[error(
-        "there is no room for another Idempotency-Key until some expire; raise limits.max_run_bytes_per_key or max_run_bytes"
+        "there is no room for another Idempotency-Key or task until some expire; raise limits.max_run_bytes_per_key or max_run_bytes"
     )]
     TooManyRuns,
     #[error(transparent)]
@@ -68,6 +68,18 @@ pub(crate) enum ServiceError {
 }
 
 impl ServiceError {
+    /// The cause and the fix, for the caller to read.
+    pub(crate) fn message(&self) -> String {
+        match self {
+            Self::Invalid(it) if it.errors().first().is_some_and(|it| it.field.is_empty()) => {
+                format!("the body {self}")
+            }
+            // Each router in the loop would otherwise quote the error of the next.
+            _ if self.code() == ErrorCode::RoutingLoop => Self::RoutingLoop.to_string(),
+            _ => self.to_string(),
+        }
+    }
+
     pub(crate) fn code(&self) -> ErrorCode {
         match self {
             Self::MissingKey | Self::UnknownKey => ErrorCode::Unauthorized,

@@ -195,7 +195,7 @@ impl Service {
             })?;
         let own_name = Some(router.name).filter(|it| !it.is_empty());
         let name = feedback.router.or(own_name);
-        errors.check("router", self.router.settings_of(name.as_deref()));
+        errors.part("", self.check_router(name.as_deref()));
         errors.or(())?;
         router.name = name.unwrap_or_default();
         let is_unreachable = |name: &String| !self.router.can_reach(&router, &name_key(name));

@@ -53,7 +53,7 @@ use self::recent_messages::RecentMessages;
 pub(crate) use self::reload::ReloadRequest;
 pub(crate) use self::route::{Arrival, RouteStream};
 use self::runs::Runs;
-pub(crate) use self::runs::{Claim, Run};
+pub(crate) use self::runs::{Claim, Run, Task, TaskEvent, TaskState};
 use crate::agent::{AgentSpec, Scope};
 pub(crate) use crate::config::ConfigChanges;
 use crate::config::{Config, Running, ServerSettings, StartError};

@@ -44,6 +44,7 @@ impl Arrival {
         if self.trace.hops >= MAX_HOPS {
             return Err(ServiceError::RoutingLoop);
         }
+        self.admission.take_slot()?;
         let id = request.conversation_id.as_deref();
         if self.idempotency_key.is_some() {
             let user = store.user_digest(request.context.as_ref());
@@ -89,6 +90,23 @@ impl Service {
     /// Checks a request, and reports all of its errors at once.
     pub(crate) fn validate(&self, request: RouteRequest) -> Result<Request, Invalid> {
         self.router.validate(request)
+    }
+
+    pub(crate) fn check_router(&self, name: Option<&str>) -> Result<(), Invalid> {
+        self.router.settings_of(name).map(drop)
+    }
+
+    /// Returns the name and the description of each of a router's candidates for this caller.
+    pub(crate) fn candidates(
+        &self,
+        principal: &Principal,
+        router: Option<&str>,
+    ) -> Result<Vec<(String, String)>, Invalid> {
+        let entries = self.router.candidates(router, principal.scope())?;
+        let specs = entries.iter().map(|entry| &entry.spec);
+        Ok(specs
+            .map(|it| (it.name.clone(), it.secrets.clean(&it.description)))
+            .collect())
     }
 
     /// Routes a request on the caller's task. Dropping the future cancels it.

@@ -39,7 +39,7 @@ pub(super) fn for_team(record: &str, scope: &Scope, agents: &Snapshot) -> Option
     if teams.is_empty() {
         return None;
     }
-    if fields.contains_key("has_decision_input") {
+    if fields.contains_key("has_decision_input") || fields.contains_key("split") {
         fields.shift_remove("input");
     }
     let is_own = |name: &str| agents.get(name).is_some();

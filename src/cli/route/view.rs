@@ -23,6 +23,7 @@ pub(in crate::cli) struct Routed {
     /// In an error response, this is the HTTP status code.
     pub status: Value,
     output: Option<Content>,
+    merged: Option<Content>,
     decision: DecisionView,
     results: Vec<ResultView>,
 }
@@ -49,6 +50,9 @@ struct DecisionView {
 struct ResultView {
     agent: String,
     status: String,
+    input: Option<String>,
+    #[serde(default)]
+    merge: bool,
     duration_ms: f64,
     error: Option<ErrorView>,
     text: Option<String>,
@@ -90,6 +94,7 @@ impl Routed {
             let took = style(format!("({status}, {:.0} ms)", result.duration_ms)).dim();
             text += &format!("\n  {} {took}\n", style(label(&result.agent)).bold());
             let output = match &by_agent {
+                _ if result.merge => self.merged.as_ref(),
                 Some(outputs) => outputs.get(&result.agent),
                 None => self.output.as_ref().filter(|_| result.status != "declined"),
             };
@@ -114,7 +119,7 @@ impl Routed {
 }
 
 impl ResultView {
-    /// One line for each file and each warning.
+    /// One line for the part of a split request, for each file and for each warning.
     fn notes(&self) -> impl Iterator<Item = String> {
         let files = self.files.iter().map(|file| {
             let location = file.url.as_deref().unwrap_or("its content is in --json");
@@ -130,7 +135,9 @@ impl ResultView {
         let warnings = truncated
             .into_iter()
             .chain(self.warnings.iter().map(String::as_str));
-        files.chain(warnings.map(|text| format!("warning: {text}")))
+        let part = self.input.iter().map(|part| format!("its part: {part}"));
+        part.chain(files)
+            .chain(warnings.map(|text| format!("warning: {text}")))
     }
 }
 

@@ -92,10 +92,10 @@ impl OpenTurn {
         }
     }
 
-    /// Shows the turn to the messages that arrive while it runs, with the agents that work on it. The
-    /// turn goes on if that fails.
-    pub(crate) async fn announce(&self, agents: &[&Entry]) {
-        lock(&self.called).extend(agents.iter().map(|it| it.key.clone()));
+    /// Shows the turn to the messages that arrive while it runs, with the agents that work on it and
+    /// their parts of it. The turn goes on if that fails.
+    pub(crate) async fn announce(&self, agents: &[(&Entry, Option<&Content>)]) {
+        lock(&self.called).extend(agents.iter().map(|(it, _)| it.key.clone()));
         let conversations = &self.request.conversations;
         if self.chat.is_some() || self.is_blind || !conversations.store.is_writable() {
             return;
@@ -103,7 +103,7 @@ impl OpenTurn {
         let until = now_millis() + (self.time_left() + LATE_WRITE_TIME).as_millis() as i64;
         let answers = agents
             .iter()
-            .map(|it| StoredTurn::answer(it, String::new()));
+            .map(|&(agent, part)| StoredTurn::answer(agent, part, String::new()));
         let exchange = Exchange {
             running_until: Some(until),
             ..self.exchange(answers)
@@ -118,6 +118,11 @@ impl OpenTurn {
             self.generation.get_or_init(|| generation);
             self.is_announced.store(true, Relaxed);
         }
+    }
+
+    /// Whether the store is known to lack the conversation.
+    pub(crate) fn is_first(&self) -> bool {
+        self.generation.get().is_none() && !self.is_blind
     }
 
     fn time_left(&self) -> Duration {

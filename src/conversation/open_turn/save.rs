@@ -36,13 +36,14 @@ impl OpenTurn {
             return None;
         }
         let (request, mut commit) = (&self.request, self.commit());
-        let calls = results.iter();
+        // A merged answer only restates the others, and may hold what not every agent is to read.
+        let calls = results.iter().filter(|it| !it.is_merge);
         let calls = calls.filter_map(|it| Some((&**request.agents.get(&it.agent)?, it)));
         let calls = Vec::from_iter(calls);
         commit.update.add_calls(&calls, &before.state);
         // Otherwise it has failed, and adds no exchange, since the caller will send it again.
         let is_answered =
-            !commit.update.answered.is_empty() || results.iter().all(AgentResult::is_declined);
+            !commit.update.answered.is_empty() || results.iter().all(AgentResult::is_passed_over);
         if is_answered {
             commit.update.restarted = std::mem::take(&mut self.edit.restarted);
             if self.ends_hold {
@@ -56,7 +57,8 @@ impl OpenTurn {
             (Some(chat), Some(message)) => {
                 let conversations = &request.conversations;
                 let has_state = !after.is_empty() || (self.is_blind && conversations.store.is_up());
-                let record = AnswerRecord::new(message, after.holder, &request.agents);
+                let mut record = AnswerRecord::new(message, after.holder, &request.agents);
+                record.is_split = results.iter().any(|it| it.input.is_some());
                 let next = chat.history.clone().then(request.input.as_str());
                 let next = next.then(&message.text);
                 (conversations.answers).add(
@@ -94,6 +96,7 @@ impl OpenTurn {
             let part = message.and_then(|it| it.part_of(&result.agent));
             StoredTurn::answer(
                 agent,
+                result.input.as_ref(),
                 part.map_or_else(|| answer_text(result), String::from),
             )
         }));

@@ -55,6 +55,8 @@ impl Llm {
         &self,
         instructions: &str,
         input: &RawValue,
+        lease: &Lease,
+        trace: &Trace,
     ) -> Result<Map<String, Value>, ModelError> {
         let messages = json!([
             {"role": "system", "content": instructions},
@@ -67,8 +69,8 @@ impl Llm {
             body: &|| json::raw(&request).get().into(),
             context: &CallContext::default(),
             deadline: Instant::now() + DEADLINE,
-            lease: &Lease::default(),
-            trace: &Trace::default(),
+            lease,
+            trace,
             failing_since: &Default::default(),
         };
         let reply = self.0.post(&call).await?;

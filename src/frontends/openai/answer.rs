@@ -80,7 +80,8 @@ pub(super) async fn respond(
 }
 
 impl From<Outcome> for AnswerDetails {
-    fn from(outcome: Outcome) -> Self {
+    fn from(mut outcome: Outcome) -> Self {
+        outcome.gather_warnings();
         let mut details = Self {
             usage: outcome.decision.usage.unwrap_or_default(),
             decision: outcome.decision,
@@ -101,11 +102,6 @@ impl From<Outcome> for AnswerDetails {
                     Usage::new(reply.usage.prompt_tokens, reply.usage.completion_tokens);
             }
             details.truncated |= result.truncated;
-            let warnings = result
-                .warnings
-                .iter()
-                .map(|text| format!("{agent}: {text}"));
-            details.decision.warnings.extend(warnings);
         }
         details
     }

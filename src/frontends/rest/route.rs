@@ -100,7 +100,7 @@ fn render(event: RouteEvent) -> Event {
         RouteEvent::Result(result) => {
             let event = ResultEvent {
                 result: &result,
-                output: result.reply.as_ref().map(|reply| &reply.output),
+                output: result.output(),
             };
             json_event(Some("result"), &event)
         }

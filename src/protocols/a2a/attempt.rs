@@ -7,13 +7,12 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::codes::{METHOD_NOT_FOUND, TASK_NOT_FOUND, UNSUPPORTED_OPERATION};
 use super::parts::PartReader;
 use super::task::A2aTask;
 use super::update::{TaskState, TaskUpdate, UpdateKind};
-use super::wire::{
-    Binding, Interface, METHOD_NOT_FOUND, Operation, TASK_NOT_FOUND, TaskIds,
-    UNSUPPORTED_OPERATION, UserMessage, Version,
-};
+use super::version::Version;
+use super::wire::{Binding, Interface, Operation, TaskIds, UserMessage};
 use crate::dispatch::{Call, CallError, CallErrorCode, Deltas};
 use crate::outbound::{Request, Retry, with_retries};
 use crate::protocols::cleanup::CleanupGuard;

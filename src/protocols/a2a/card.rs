@@ -5,7 +5,8 @@ use indexmap::IndexSet;
 use serde_json::Value;
 use url::Url;
 
-use super::wire::{Binding, Interface, Version};
+use super::version::Version;
+use super::wire::{Binding, Interface};
 use crate::dispatch::{Call, CallError, CallErrorCode};
 use crate::json;
 use crate::outbound::{AddressGuard, CappedBody, ip_address, is_local, parse_url, without_query};

@@ -8,10 +8,12 @@ mod answer;
 mod artifacts;
 mod attempt;
 mod card;
+pub(crate) mod codes;
 mod messages;
 mod parts;
 mod task;
 mod update;
+mod version;
 mod wire;
 
 use std::sync::Arc;
@@ -20,10 +22,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::attempt::MessageAttempt;
-use self::wire::{
-    INVALID_PARAMS, Interface, METHOD_NOT_FOUND, Operation, TASK_NOT_FOUND, TaskIds,
-    UNSUPPORTED_OPERATION, VERSION_NOT_SUPPORTED,
+use self::codes::{
+    INVALID_PARAMS, METHOD_NOT_FOUND, TASK_NOT_FOUND, UNSUPPORTED_OPERATION, VERSION_NOT_SUPPORTED,
 };
+pub(crate) use self::parts::read_part;
+pub(crate) use self::version::{RpcMethod, Version};
+use self::wire::{Interface, Operation, TaskIds};
 use super::cleanup::CleanupGuard;
 use super::discovery_cache::DiscoveryCache;
 use super::endpoint::AgentEndpoint;

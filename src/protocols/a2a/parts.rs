@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::update::{Marks, PartList};
 use crate::agent::Content;
-use crate::dispatch::{FileSource, ReplyFile, ReplyParts};
+use crate::dispatch::{FileSource, Part, ReplyFile, ReplyParts};
 use crate::json;
 use crate::protocols::adk::{AdkToolCall, AdkToolResult, PendingCall, is_empty_result};
 use crate::protocols::endpoint::AgentEndpoint;
@@ -42,6 +42,14 @@ impl A2aPart<'_> {
         });
         file.into_file()
     }
+}
+
+/// Reads one part of a client's message, unless it is neither text, data nor a file.
+pub(crate) fn read_part(json: &RawValue) -> Option<Part> {
+    let mut part: A2aPart = serde_json::from_str(json.get()).ok()?;
+    let data = part.data.map(|data| Part::Data(Content::from_json(data)));
+    let other = data.or_else(|| part.take_file().map(Part::File));
+    other.or(part.text.map(|text| Part::Text(text.into())))
 }
 
 /// What an artifact or a message contributes to the answer.

@@ -1,5 +1,6 @@
 //! Tracks a task through the updates that an agent sends, and builds the reply from it.
 
+use hyper::StatusCode;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -28,6 +29,7 @@ pub(super) struct A2aTask<'a> {
     has_history: bool,
     /// The code with which ADK reported that its model failed.
     error_code: Option<String>,
+    has_looped: bool,
     reader: PartReader<'a>,
 }
 
@@ -43,6 +45,7 @@ impl<'a> A2aTask<'a> {
             exists: false,
             has_history: false,
             error_code: None,
+            has_looped: false,
             reader,
         }
     }
@@ -81,6 +84,7 @@ impl<'a> A2aTask<'a> {
         let list = update.status.as_ref().and_then(|it| it.message.as_ref());
         let marks = update.metadata;
         self.state = state;
+        self.has_looped = marks.has_looped();
         let has_failed = matches!(state, TaskState::Failed(_));
         let own_marks = list.map(|list| list.metadata).unwrap_or_default();
         let error_code = own_marks.error_code().or(marks.error_code());
@@ -185,7 +189,12 @@ impl<'a> A2aTask<'a> {
             let summary = format!("{summary}{}", code.unwrap_or_default());
             self.messages.closing.keep_draft();
             let reason = &self.messages.closing.text;
-            return Err(self.reader.endpoint.agent_error(&summary, reason));
+            return Err(CallError {
+                status: self
+                    .has_looped
+                    .then_some(StatusCode::LOOP_DETECTED.as_u16()),
+                ..self.reader.endpoint.agent_error(&summary, reason)
+            });
         }
         let needs_input = self.state == TaskState::InputRequired;
         let has_answer = !self.is_empty();

@@ -165,6 +165,11 @@ impl<'a> Marks<'a> {
         self.get("adk_branch").is_some()
     }
 
+    /// Whether the agent is a router, whose task failed because the request has gone round in a circle.
+    pub(super) fn has_looped(self) -> bool {
+        self.get("code") == Some("routing_loop")
+    }
+
     pub(super) fn error_code(self) -> Option<&'a str> {
         self.get("adk_error_code")
     }

@@ -6,35 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::dispatch::{Call, CallError};
+use super::version::{RpcMethod, Version};
+use crate::dispatch::{Call, CallError, FileSource, Part};
 use crate::outbound::{Request, parse_url};
 use crate::protocols::endpoint::{AgentEndpoint, with_path_segments};
-
-pub(super) const TASK_NOT_FOUND: i64 = -32001;
-pub(super) const UNSUPPORTED_OPERATION: i64 = -32004;
-pub(super) const VERSION_NOT_SUPPORTED: i64 = -32009;
-pub(super) const METHOD_NOT_FOUND: i64 = -32601;
-pub(super) const INVALID_PARAMS: i64 = -32602;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Version {
-    #[serde(rename = "1.0")]
-    V1,
-    #[serde(rename = "0.3")]
-    V03,
-}
-
-impl Version {
-    /// Version 0.2 is treated as 0.3. Cards that declare 0.2 are common, and 0.3 changed none of
-    /// the messages that the router sends.
-    pub(super) fn from_name(name: &str) -> Option<Self> {
-        match name.split('.').collect::<Vec<_>>()[..] {
-            ["1", ..] => Some(Self::V1),
-            ["0", "2" | "3", ..] => Some(Self::V03),
-            _ => None,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Binding {
@@ -122,7 +97,7 @@ impl Interface {
         call: &Call,
     ) -> Result<Request, CallError> {
         let url = parse_url(&self.url).map_err(CallError::new)?;
-        let params = self.params(operation);
+        let params = self.params(operation, call);
         let (method, url, body) = match self.binding {
             Binding::Rpc => {
                 let id = Uuid::now_v7();
@@ -166,19 +141,15 @@ impl Interface {
     }
 
     fn rpc_method(&self, operation: Operation) -> &'static str {
-        let (v1, v03) = match operation {
-            Operation::Send(..) => ("SendMessage", "message/send"),
-            Operation::Stream(..) => ("SendStreamingMessage", "message/stream"),
-            Operation::Get(_) | Operation::GetWithHistory(_) => ("GetTask", "tasks/get"),
-            Operation::Cancel(_) => ("CancelTask", "tasks/cancel"),
-        };
-        match self.version {
-            Version::V1 => v1,
-            Version::V03 => v03,
-        }
+        self.version.method_name(match operation {
+            Operation::Send(..) => RpcMethod::Send,
+            Operation::Stream(..) => RpcMethod::Stream,
+            Operation::Get(_) | Operation::GetWithHistory(_) => RpcMethod::Get,
+            Operation::Cancel(_) => RpcMethod::Cancel,
+        })
     }
 
-    fn params(&self, operation: Operation) -> Value {
+    fn params(&self, operation: Operation, call: &Call) -> Value {
         let mut params = match operation {
             Operation::Get(id) => json!({"id": id, "historyLength": 0}),
             Operation::GetWithHistory(id) | Operation::Cancel(id) => json!({"id": id}),
@@ -195,7 +166,7 @@ impl Interface {
                         json!({"historyLength": 0, "blocking": blocking, "acceptedOutputModes": []})
                     }
                 };
-                json!({"message": self.message(message), "configuration": configuration})
+                json!({"message": self.message(message, call), "configuration": configuration})
             }
         };
         if let Some(tenant) = &self.tenant {
@@ -204,22 +175,38 @@ impl Interface {
         params
     }
 
-    fn message(&self, UserMessage { id, text, ids }: UserMessage) -> Value {
+    fn message(&self, UserMessage { id, text, ids }: UserMessage, call: &Call) -> Value {
+        // An input that came as data goes on as data.
+        let is_data = |part: &Part| part.as_data().is_some_and(|data| data.as_str() == text);
+        let text = (!call.parts.iter().any(is_data)).then(|| Part::Text(text.into()));
+        let parts = text.iter().chain(&*call.parts);
         let mut message = match (self.version, self.binding) {
-            (Version::V1, _) => json!({"role": "ROLE_USER", "parts": [{"text": text}]}),
             (Version::V03, Binding::Rest) => {
-                json!({"role": "ROLE_USER", "content": [{"text": text}]})
+                let content = Value::from_iter(parts.map(rest_part_v03));
+                json!({"messageId": id, "role": "ROLE_USER", "content": content})
             }
-            (Version::V03, Binding::Rpc) => {
-                json!({"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]})
-            }
+            (version, _) => version.message("user", id, parts),
         };
-        message["messageId"] = id.into();
         for (name, id) in [("contextId", &ids.context_id), ("taskId", &ids.task_id)] {
             if let Some(id) = id {
                 message[name] = id.as_str().into();
             }
         }
         message
+    }
+}
+
+/// Version 0.3 has a form of its own for HTTP+JSON.
+fn rest_part_v03(part: &Part) -> Value {
+    match part {
+        Part::Text(text) => json!({"text": text}),
+        Part::Data(data) => json!({"data": {"data": data}}),
+        Part::File(file) => {
+            let field = match file.source {
+                FileSource::Url(_) => "fileWithUri",
+                FileSource::Data(_) => "fileWithBytes",
+            };
+            json!({"file": {field: file.source.as_str(), "mimeType": file.mime().essence_str()}})
+        }
     }
 }

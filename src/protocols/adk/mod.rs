@@ -20,7 +20,7 @@ use super::cleanup::CleanupGuard;
 use super::declining::is_decline;
 use super::endpoint::{AgentEndpoint, with_path_segments};
 use super::events::EventReader;
-use super::prompt;
+use super::{input_parts, prompt};
 use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Reply};
 use crate::outbound::{CappedBody, Request};
 
@@ -155,7 +155,7 @@ impl AdkClient<'_> {
             "appName": self.app(),
             "userId": session.user(),
             "sessionId": session.id,
-            "newMessage": {"role": "user", "parts": [{"text": text}]},
+            "newMessage": {"role": "user", "parts": input_parts::for_adk(&text, self.call)},
             "streaming": deltas.is_wanted(),
         });
         drop(text);

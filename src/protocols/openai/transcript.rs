@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::message::Message;
 use crate::agent::{AgentSpec, Content, Role, name_digest, name_key};
 use crate::dispatch::Call;
-use crate::protocols::prompt;
+use crate::protocols::{input_parts, prompt};
 
 #[derive(Default)]
 struct Transcript(Vec<Message>);
@@ -44,7 +44,11 @@ pub(super) fn messages(call: &Call, spec: &AgentSpec) -> Vec<Message> {
     }
     match chat {
         Some(chat) => transcript.forward(&chat.current, None, None),
-        None => transcript.push(Message::new("user", &prompt::with_previous_outputs(call))),
+        None => {
+            let mut message = Message::new("user", &prompt::with_previous_outputs(call));
+            message.content.extend(input_parts::for_openai(call));
+            transcript.push(message);
+        }
     }
     transcript.0
 }

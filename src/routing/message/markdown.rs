@@ -7,7 +7,7 @@ use pulldown_cmark::Parser;
 use regex::{Captures, Regex};
 use serde_json::value::RawValue;
 
-use crate::dispatch::{FileSource, ReplyFile};
+use crate::dispatch::ReplyFile;
 
 /// The start and the end of each kind of HTML block that a blank line does not end.
 const HTML_BLOCKS: [(&str, &str); 8] = [
@@ -62,22 +62,8 @@ pub(super) fn close_open_block(text: &str) -> String {
 
 /// Returns an image, or a link to any other file.
 pub(super) fn file_link(file: &ReplyFile) -> String {
-    let media_type = file.media_type.as_deref().and_then(|it| it.parse().ok());
-    let media_type = media_type.unwrap_or(mime::APPLICATION_OCTET_STREAM);
-    let mark = if media_type.type_() == mime::IMAGE {
-        "!"
-    } else {
-        ""
-    };
-    let label = escape(file.label());
-    let target = file.source.to_text();
-    match &file.source {
-        FileSource::Url(_) => format!("{mark}[{label}]({target})"),
-        FileSource::Data(_) => {
-            let media_type = media_type.essence_str();
-            format!("{mark}[{label}](data:{media_type};base64,{target})")
-        }
-    }
+    let mark = if file.is_image() { "!" } else { "" };
+    format!("{mark}[{}]({})", escape(file.label()), file.to_url())
 }
 
 /// Replaces each image or link that holds a file's content with `[label]`, which is how a stored
@@ -101,6 +87,7 @@ pub(crate) fn without_file_data(text: &str) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::dispatch::FileSource;
 
     #[test]
     fn a_link_with_a_files_content_becomes_its_label_and_other_text_stays() {

@@ -1,5 +1,6 @@
 //! Composes one chat message from the agents' answers, in the order of selection. If there are
 //! several, each gets its agent's name as a heading. An agent that declines leaves no trace.
+//! If the `merge_agent` answers, that is the message.
 
 mod markdown;
 
@@ -8,7 +9,8 @@ use std::ops::Range;
 pub(crate) use markdown::without_file_data;
 
 use super::ChatFeatures;
-use crate::dispatch::{AgentResult, ChatMessage, FileSource, Reply, ReplyFile};
+use super::outcome::merged;
+use crate::dispatch::{AgentResult, ChatMessage, FileSource, Reply, ReplyFile, ResultStatus};
 
 #[derive(Default)]
 pub(crate) struct Composer {
@@ -22,6 +24,11 @@ pub(crate) struct Composer {
     has_answer: bool,
     /// Whether the client parses the message as JSON, and does not render it as Markdown.
     wants_json: bool,
+    /// Whether the client reads data and files as parts beside the message.
+    pub(super) has_parts: bool,
+    /// Whether such a client gets no more of the text before the end, because it holds a question.
+    is_withheld: bool,
+    sent: usize,
     no_match_message: String,
     request_id: String,
 }
@@ -46,22 +53,50 @@ impl Composer {
     pub(crate) fn new(chat: &ChatFeatures, request_id: &str) -> Self {
         Self {
             wants_json: chat.json_format.is_some(),
+            has_parts: chat.parts.is_some(),
             no_match_message: chat.no_match_message.clone(),
             request_id: request_id.to_owned(),
             ..Self::default()
         }
     }
 
-    /// Begins a round of calls. No earlier round has written anything.
-    pub(super) fn select(&mut self, selected: &[String]) {
-        let sections = selected.iter().map(|agent| Section {
+    /// Begins to write the answers of these agents, and ignores those of any others.
+    pub(super) fn select<'a>(&mut self, agents: impl Iterator<Item = &'a String>) {
+        let sections = agents.map(|agent| Section {
             agent: agent.clone(),
             ..Section::default()
         });
-        self.sections = sections.collect();
+        (self.sections, self.current, self.has_answer) = (sections.collect(), 0, false);
+    }
+
+    /// Completes the message from all the results, whichever of them it has been given so far.
+    pub(super) fn finish(&mut self, selected: &[String], results: &[AgentResult]) {
+        let merged = merged(results);
+        let shown = results.iter().filter(|it| match merged {
+            Some(_) => it.is_merge,
+            None => selected.contains(&it.agent) && !it.has_no_part,
+        });
+        let agents = shown.clone().map(|it| &it.agent);
         if selected.is_empty() {
             self.text.clone_from(&self.no_match_message);
+        } else if agents.clone().ne(self.sections.iter().map(|it| &it.agent)) {
+            self.select(agents);
+            shown.for_each(|result| self.result(result));
         }
+        if merged.is_some() && !self.has_parts {
+            let merged_in = results.iter().filter(|it| !it.is_merge);
+            for file in merged_in.flat_map(|it| &it.files) {
+                self.text.extend(["\n\n", &markdown::file_link(file)]);
+            }
+        }
+    }
+
+    /// Returns the text that has been written since this was last called.
+    pub(super) fn take_unsent(&mut self) -> Option<String> {
+        (self.text.len() > self.sent && !self.is_withheld).then(|| {
+            let sent = std::mem::replace(&mut self.sent, self.text.len());
+            self.text[sent..].to_owned()
+        })
     }
 
     /// Returns the message as the router will read it in the client's next request.
@@ -92,6 +127,7 @@ impl Composer {
 
     pub(super) fn result(&mut self, result: &AgentResult) {
         self.has_answer |= result.reply.is_some();
+        self.is_withheld |= self.has_parts && result.status == ResultStatus::InputRequired;
         let additions = self.additions(result);
         let is_last = self
             .sections
@@ -99,7 +135,7 @@ impl Composer {
             .is_some_and(|it| it.agent == result.agent);
         if let Some(section) = self.section(&result.agent) {
             (section.done, section.has_reply) = (true, result.reply.is_some());
-            section.needs_heading |= section.received == 0 && !result.is_declined();
+            section.needs_heading |= section.received == 0 && result.owes_answer();
             let partial_text = std::mem::take(&mut section.partial_text);
             let text = result
                 .reply
@@ -124,9 +160,12 @@ impl Composer {
             // agent is alone, the whole request fails, so the caller gets an error instead.
             let id = markdown::escape(&self.request_id);
             let notice = format!("This agent could not answer (request id {id}).");
-            let is_shown = self.sections.len() > 1 && !result.is_declined();
+            let is_shown = self.sections.len() > 1 && result.owes_answer();
             return Vec::from_iter(is_shown.then_some(notice));
         };
+        if self.has_parts {
+            return Vec::new();
+        }
         let data = reply.output.as_json().map(|data| {
             if self.wants_json {
                 data.get().to_owned()

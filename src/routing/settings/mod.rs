@@ -66,6 +66,11 @@ routing_settings! {
     /// Under `SEQUENTIAL`, passes each agent the outputs of the earlier ones as `previous`.
     pass_outputs: bool => bool = false, any_value;
 
+    /// When several agents are selected for a text, has `[llm]` write a request of its own for each.
+    split_input: bool => bool = false, any_value;
+    /// An agent that is no candidate, and that combines the answers when there are several.
+    #[schema(value_type = Option<String>)]
+    merge_agent: Option<Arc<str>> => Option<Arc<str>> = None, agent_name;
     share_history: ShareHistory => ShareHistory = Default::default(), any_value;
 
     on_error: OnError => OnError = Default::default(), any_value;
@@ -134,6 +139,7 @@ impl RoutingSettings {
         self.agents == other.agents
             && self.tags == other.tags
             && self.fallback_agent == other.fallback_agent
+            && self.merge_agent == other.merge_agent
     }
 
     pub(super) fn has_same_wording(&self, other: &Self) -> bool {
@@ -157,8 +163,14 @@ impl RoutingSettings {
         if self.min_probability.is_some() && threshold_mode {
             warn("min_probability", "in threshold mode");
         }
-        if self.max_agents != DEFAULT_MAX_AGENTS && !threshold_mode {
-            warn("max_agents", "in choice mode");
+        for (setting, is_set) in [
+            ("max_agents", self.max_agents != DEFAULT_MAX_AGENTS),
+            ("split_input", self.split_input),
+            ("merge_agent", self.merge_agent.is_some()),
+        ] {
+            if is_set && !threshold_mode {
+                warn(setting, "in choice mode");
+            }
         }
         let ignored_by_model = "on a model that does not read the question's wording";
         if self.choice_question.is_custom() {

@@ -62,6 +62,12 @@ macro_rules! routing_setters {
             self
         }
 
+        /// Names the agent that combines the answers when there are several.
+        pub fn merge_agent<'a>(mut self, name: impl Into<Option<&'a str>>) -> Self {
+            self.overrides.merge_agent = Some(name.into().map(Into::into));
+            self
+        }
+
         /// Sets how many times the router decides again after every selected agent has declined.
         pub fn max_declines(mut self, count: usize) -> Self {
             self.overrides.max_declines = Some(count);

@@ -1,18 +1,23 @@
 //! Stored runs, which let a request with an idempotency key act only once. Its key is claimed in the
 //! store before anything else happens, and its reply is stored there for its repeats. A reply is
-//! bytes in whichever format its front end chooses.
+//! bytes in whichever format its front end chooses. A task is a stored run that is found by its id.
 
 mod sweep;
+mod task;
+mod task_run;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use self::sweep::Sweeper;
+pub(crate) use self::task::{Task, TaskState};
+pub(crate) use self::task_run::TaskEvent;
 use super::{Arrival, ServiceError};
 use crate::budget::Lease;
 use crate::limits::Limits;
@@ -26,7 +31,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// A run without a heartbeat for this long has lost its replica. It allows for a few slow writes, and
 /// for clocks that differ.
 const ALIVE_MS: i64 = 10_000;
-/// A repeat looks at its run after this pause, and then half as often each time.
+/// A run is looked at again after this pause, and then half as often each time.
 const FIRST_POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_millis(500);
 /// How long a reply waits to be stored before it is sent anyway.
@@ -37,8 +42,8 @@ const MAX_UNRELEASED: usize = 10_000;
 pub(crate) struct Runs {
     store: Arc<Store>,
     sweeper: Sweeper,
-    /// The ids of this replica's runs.
-    running: Mutex<HashSet<String>>,
+    /// This replica's runs by their ids, each with the signal that cancels it if it is a task.
+    running: Mutex<HashMap<String, Arc<Notify>>>,
     /// The ids of the runs that called no agent, and may still be in the store.
     unreleased: Mutex<Vec<String>>,
     tracker: TaskTracker,
@@ -49,6 +54,17 @@ pub(crate) enum Claim {
     New(Run),
     /// The reply of the run that has the key.
     Replay(Vec<u8>),
+}
+
+/// Paces the looks at a run that is elsewhere.
+#[derive(Default)]
+struct Polling(Duration);
+
+impl Polling {
+    async fn pause(&mut self) {
+        self.0 = (self.0 * 2).clamp(FIRST_POLL, SLOWEST_POLL);
+        sleep(self.0).await;
+    }
 }
 
 impl Runs {
@@ -70,7 +86,7 @@ impl Runs {
         key: IdempotencyKey,
         request_digest: &[u8],
     ) -> Result<Claim, ServiceError> {
-        let mut pause = FIRST_POLL;
+        let mut polling = Polling::default();
         loop {
             match self.store.run_with_key(&key.0).await? {
                 None => {
@@ -88,25 +104,32 @@ impl Runs {
                     ));
                 }
             }
-            sleep(pause).await;
-            pause = SLOWEST_POLL.min(pause * 2);
+            polling.pause().await;
         }
     }
 
     fn is_running(&self, row: &RunRow) -> bool {
-        let is_alive = |until| until > now_millis() || lock(&self.running).contains(&row.id);
+        let is_alive = |until| until > now_millis() || lock(&self.running).contains_key(&row.id);
         row.alive_until.is_some_and(is_alive)
     }
 
     /// Returns the reply of a run that is no longer running.
     async fn reply(&self, row: &RunRow, lease: &Lease) -> Result<Vec<u8>, ServiceError> {
-        // The database's driver holds a copy while it reads.
-        lease.add(2 * row.reply_bytes.unwrap_or(0) as usize)?;
-        let reply = self.store.run_reply(&row.id).await?;
+        let reply = self.kept_reply(row, lease).await?;
         reply.ok_or(ServiceError::OutcomeUnknown(match row.alive_until {
             None => "the first request with this Idempotency-Key has finished, but its reply was not kept",
             Some(_) => "the first request with this Idempotency-Key left no reply, because its server stopped or could not reach the store",
         }))
+    }
+
+    async fn kept_reply(
+        &self,
+        row: &RunRow,
+        lease: &Lease,
+    ) -> Result<Option<Vec<u8>>, ServiceError> {
+        // The database's driver holds a copy while it reads.
+        lease.add(2 * row.reply_bytes.unwrap_or(0) as usize)?;
+        Ok(self.store.run_reply(&row.id).await?)
     }
 
     /// Returns `None` if another request has just claimed the key.
@@ -119,16 +142,7 @@ impl Runs {
         let owner = arrival.principal.name();
         self.sweeper.admit(owner)?;
         // This comes first, because a write that fails or is dropped may still take effect.
-        lock(&self.running).insert(arrival.id.clone());
-        let run = Run {
-            runs: Arc::clone(self),
-            id: arrival.id.clone(),
-            owner: Arc::clone(owner),
-            effects: Arc::clone(&arrival.effects),
-            reply: Some((Vec::new(), arrival.admission.lease.separate())),
-            is_released: false,
-            _in_flight: self.tracker.token(),
-        };
+        let run = self.run(&arrival.id, arrival);
         let row = NewRun {
             id: &arrival.id,
             key_digest: &key.0,
@@ -136,8 +150,30 @@ impl Runs {
             owner,
             expires_at: now_millis() + TTL_MS,
             alive_until: now_millis() + ALIVE_MS,
+            ..NewRun::default()
         };
         Ok(self.store.insert_run(row).await?.then_some(run))
+    }
+
+    /// Counts the run with this id as one of this replica's.
+    fn run(self: &Arc<Self>, id: &str, arrival: &Arrival) -> Run {
+        let cancelled = Arc::default();
+        lock(&self.running).insert(id.to_owned(), Arc::clone(&cancelled));
+        Run {
+            runs: Arc::clone(self),
+            id: id.to_owned(),
+            owner: Arc::clone(arrival.principal.name()),
+            effects: Arc::clone(&arrival.effects),
+            reply: Some((Vec::new(), arrival.admission.lease.separate())),
+            task_state: "",
+            cancelled,
+            is_released: false,
+            _in_flight: self.tracker.token(),
+        }
+    }
+
+    fn cancel_if_here(&self, id: &str) {
+        lock(&self.running).get(id).inspect(|it| it.notify_one());
     }
 
     /// Waits until this replica has no runs.
@@ -151,9 +187,13 @@ impl Runs {
         let heartbeat = async {
             loop {
                 sleep(HEARTBEAT_INTERVAL).await;
-                let running = Vec::from_iter(lock(&self.running).iter().cloned());
+                let running = Vec::from_iter(lock(&self.running).keys().cloned());
                 let until = now_millis() + ALIVE_MS;
                 self.store.keep_runs_alive(&running, until).await.ok();
+                if !running.is_empty() {
+                    let ids = self.store.tasks_to_cancel().await.unwrap_or_default();
+                    ids.iter().for_each(|id| self.cancel_if_here(id));
+                }
                 let unreleased = lock(&self.unreleased).clone();
                 if self.store.delete_runs(&unreleased).await.is_ok() {
                     lock(&self.unreleased).drain(..unreleased.len());
@@ -173,6 +213,9 @@ pub(crate) struct Run {
     effects: Arc<Effects>,
     /// The reply so far, or `None` if it has become too large to keep.
     reply: Option<(Vec<u8>, Lease)>,
+    /// The state in which a task has ended.
+    task_state: &'static str,
+    cancelled: Arc<Notify>,
     is_released: bool,
     _in_flight: TaskTrackerToken,
 }
@@ -199,7 +242,9 @@ impl Run {
                 return drop(self);
             }
             let reply = self.reply.as_ref().map(|(reply, _)| &reply[..]);
-            if let Err(error) = store.finish_run(&self.id, reply).await {
+            let finishing =
+                store.finish_run(&self.id, reply, self.task_state, now_millis() + TTL_MS);
+            if let Err(error) = finishing.await {
                 tracing::warn!(%error, id = self.id, "a run's reply could not be stored");
             }
             let reply_bytes = reply.map_or(0, <[u8]>::len);
@@ -211,7 +256,11 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        lock(&self.runs.running).remove(&self.id);
+        let mut running = lock(&self.runs.running);
+        // A task may have been resumed already.
+        if (running.get(&self.id)).is_some_and(|it| Arc::ptr_eq(it, &self.cancelled)) {
+            running.remove(&self.id);
+        }
         let mut unreleased = lock(&self.runs.unreleased);
         let holds_key = !self.is_released && self.effects.so_far() == Effect::None;
         if holds_key && unreleased.len() < MAX_UNRELEASED {

@@ -8,6 +8,7 @@ async fn insert(store: &Store, id: &str, key: &str, owner: &str, expires_at: i64
         owner,
         expires_at,
         alive_until: 1,
+        ..NewRun::default()
     };
     store.insert_run(run).await.unwrap()
 }
@@ -30,14 +31,20 @@ async fn a_key_has_one_run_until_that_expires_or_is_deleted() {
         let (id, alive_until, _) = state().await.unwrap();
         assert_eq!(alive_until, Some(7));
         store.attribute_run(&id, "c", "u").await.unwrap();
-        store.finish_run(&id, Some(b"\0reply")).await.unwrap();
-        store.finish_run("expired", Some(b"late")).await.unwrap();
+        store
+            .finish_run(&id, Some(b"\0reply"), "", i64::MAX)
+            .await
+            .unwrap();
+        store
+            .finish_run("expired", Some(b"late"), "", i64::MAX)
+            .await
+            .unwrap();
         store.keep_runs_alive(&ids, 8).await.unwrap();
         assert_eq!(state().await, Some((id.clone(), None, Some(6))));
         assert_eq!(store.run_reply(&id).await.unwrap().unwrap(), b"\0reply");
 
         store.delete_runs(&ids).await.unwrap();
-        store.finish_run(&id, None).await.unwrap();
+        store.finish_run(&id, None, "", i64::MAX).await.unwrap();
         assert_eq!(state().await, None);
     })
     .await;
@@ -50,7 +57,10 @@ async fn the_oldest_replies_are_dropped_and_only_expired_runs_are_deleted() {
         insert(&store, "expired", "expired", "ann", 0).await;
         for (age, id) in (0..).zip(["ann3", "ann2", "ann1", "bob2", "bob1"]) {
             insert(&store, id, id, &id[..3], i64::MAX - age).await;
-            store.finish_run(id, Some(&[0; 10])).await.unwrap();
+            store
+                .finish_run(id, Some(&[0; 10]), "", i64::MAX - age)
+                .await
+                .unwrap();
         }
         store.delete_expired_runs().await.unwrap();
         assert_eq!(store.drop_run_replies(Some("ann"), 25).await.unwrap(), 1);

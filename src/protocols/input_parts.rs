@@ -1,0 +1,52 @@
+//! The data and the files that come with an input: which agents can take them, and in what form.
+
+use serde_json::{Value, json};
+
+use crate::agent::template::{Token, tokens};
+use crate::agent::{AgentSpec, Protocol};
+use crate::dispatch::{Call, FileSource, Part};
+
+/// Says why the agent cannot be sent this part, if it cannot.
+pub(crate) fn check_part(spec: &AgentSpec, part: &Part) -> Result<(), &'static str> {
+    let is_parts =
+        |token: &Token<&str>| matches!(token, Token::Variable(it) if it.starts_with("parts"));
+    let is_linked_document = (part.as_file())
+        .is_some_and(|file| !file.is_image() && matches!(file.source, FileSource::Url(_)));
+    match (spec.protocol, &spec.body) {
+        (_, Some(body)) if tokens(body.get()).iter().any(is_parts) => Ok(()),
+        (_, Some(_)) | (Protocol::Mcp, _) => Err("it needs a body that uses {{parts}}"),
+        (Protocol::Http, _) if spec.method.as_deref() == Some("GET") => Err("a GET has no body"),
+        (Protocol::Openai, _) if is_linked_document => {
+            Err("the protocol openai takes links only to images, so send the file's content")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns the content parts of a chat message.
+pub(super) fn for_openai(call: &Call) -> impl Iterator<Item = Value> {
+    call.other_parts().map(|part| match part {
+        Part::Text(it) | Part::Data(it) => it.as_str().into(),
+        Part::File(file) if file.is_image() => {
+            json!({"type": "image_url", "image_url": {"url": file.to_url()}})
+        }
+        Part::File(file) => {
+            json!({"type": "file", "file": {"filename": file.label(), "file_data": file.to_url()}})
+        }
+    })
+}
+
+/// Returns the parts of an ADK message that begins with this text.
+pub(super) fn for_adk(text: &str, call: &Call) -> Value {
+    let others = call.other_parts().map(|part| match part {
+        Part::Text(it) | Part::Data(it) => json!({"text": it.as_str()}),
+        Part::File(file) => {
+            let (kind, field) = match file.source {
+                FileSource::Url(_) => ("fileData", "fileUri"),
+                FileSource::Data(_) => ("inlineData", "data"),
+            };
+            json!({kind: {"mimeType": file.mime().essence_str(), field: file.source.as_str()}})
+        }
+    });
+    [json!({"text": text})].into_iter().chain(others).collect()
+}
