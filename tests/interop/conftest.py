@@ -10,6 +10,7 @@ import pytest
 # This must run before the harness is imported, so that its failed assertions show their values.
 pytest.register_assert_rewrite("harness")
 
+from harness import desk as desks  # noqa: E402
 from harness import ollama as ollamas  # noqa: E402
 from harness import postgres  # noqa: E402
 from harness.recorder import Recorder, Responder, recording  # noqa: E402
@@ -47,6 +48,13 @@ def start_recorder() -> Iterator[Callable[[Responder], Recorder]]:
 def agent(start_recorder: Callable[[Responder], Recorder]) -> Recorder:
     """Serves any number of `http` agents: `{agent.url}/NAME` replies `{"agent": "NAME"}`."""
     return start_recorder(lambda call: {"agent": call.path.lstrip("/")})
+
+
+@pytest.fixture
+def desk() -> Iterator[desks.Desk]:
+    """Serves an `http` agent that asks a question, sends files, fails, or holds its reply."""
+    with desks.serving() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

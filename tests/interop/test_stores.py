@@ -5,6 +5,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -114,7 +115,7 @@ def test_a_store_of_each_released_format_opens_intact(store, start_router, start
     [(f"format-2.{kind}", stored.config) for kind in KINDS]
     + [
         (f"format-{number}.{kind}", stored.config_with_llm)
-        for number in (3, 4, 5)
+        for number in (3, 4, 5, 6)
         for kind in KINDS
     ],
     indirect=["store"],
@@ -135,6 +136,30 @@ def test_stored_decisions_labels_and_measurements_open_intact(store, config, sta
     assert (decision["reason"], decision["selected"]) == ("feedback", ["travel"])
     assert encoded
     assert store.sql(vectors) == encoded
+
+
+@pytest.mark.parametrize("store", [f"format-6.{kind}" for kind in KINDS], indirect=True)
+def test_stored_tasks_open_intact(store, start_router, start_recorder):
+    # No setting makes a task last longer than a day, so the copy's tasks get another hour.
+    store.sql(f"UPDATE router_runs SET expires_at = {int(time.time() + 3600) * 1000}")
+    proxy = start_recorder(stored.respond)
+    router = start_router(**stored.config_with_llm(store.url, proxy))
+
+    def task_in(context):
+        (listed,) = stored.a2a(router, "ListTasks", contextId=context)["tasks"]
+        return stored.a2a(router, "GetTask", id=listed["id"])
+
+    waiting, completed = map(task_in, stored.TASKS)
+    assert waiting["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
+    assert waiting["status"]["message"]["parts"] == [{"text": "Which currency?"}]
+    resumed = stored.send(router, "EUR", taskId=waiting["id"])
+    assert resumed["id"] == waiting["id"]
+    for task in [completed, resumed]:
+        assert task["status"]["state"] == "TASK_STATE_COMPLETED"
+        assert [artifact["parts"] for artifact in task["artifacts"]] == [[{"text": "Done"}]]
+        assert task["metadata"]["agents"] == ["billing"]
+    # The answer goes to the agent's own task.
+    assert proxy.calls[0].body["params"]["message"]["taskId"] == "t1"
 
 
 def test_a_store_from_a_newer_release_is_refused_untouched(store):

@@ -1,6 +1,6 @@
 """Defines the contents of the fixtures in `stores/`. To create the fixtures for a new format:
 
-    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 6
+    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 7
 
 The fixtures of a released format are never regenerated, because they represent users' stores.
 """
@@ -13,7 +13,7 @@ from typing import Any
 
 from harness import postgres
 from harness.recorder import Call, Recorder, recording
-from harness.router import serving
+from harness.router import Router, serving
 from harness.waiting import PROMPTLY, within
 
 FOLDER = Path(__file__).parents[1] / "stores"
@@ -60,6 +60,9 @@ CARD = {
     "protocolVersion": "0.3.0",
 }
 TOOL = {"name": "find", "inputSchema": {"type": "object", "properties": {"q": {"type": "string"}}}}
+
+# The A2A contexts that hold one task each, and the turns of that task.
+TASKS = {"waiting": ["Convert my balance"], "completed": ["Convert my balance", "EUR"]}
 
 
 def generated(agent: str) -> list[str]:
@@ -115,6 +118,32 @@ def config_with_llm(url: str, proxy: Recorder) -> dict[str, Any]:
     return config(url, proxy) | {"llm": {"model": "writer", "url": f"{proxy.url}/llm"}}
 
 
+def a2a(router: Router, method: str, **params: Any) -> Any:
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    reply = router.http.post("/a2a", json=request, headers={"A2A-Version": "1.0"}).json()
+    assert "result" in reply, reply
+    return reply["result"]
+
+
+def send(router: Router, text: str, **ids: str) -> dict[str, Any]:
+    message = {"messageId": text, "role": "ROLE_USER", "parts": [{"text": text}], **ids}
+    return a2a(router, "SendMessage", message=message)["task"]
+
+
+def _add_tasks(url: str) -> None:
+    # These requests add no decisions or labels, so that those are the same in every format.
+    unrecorded = {"models": [{"kind": "local"}], "decisions": {"ttl_secs": 3_155_760_000}}
+    with (
+        recording(respond) as proxy,
+        tempfile.TemporaryDirectory() as folder,
+        serving(Path(folder), config_with_llm(url, proxy) | unrecorded) as router,
+    ):
+        for context, turns in TASKS.items():
+            ids = {"contextId": context}
+            for text in turns:
+                ids["taskId"] = send(router, text, **ids)["id"]
+
+
 def _fill(url: str) -> None:
     with (
         recording(respond) as proxy,
@@ -129,6 +158,7 @@ def _fill(url: str) -> None:
         for feedback in FEEDBACK:
             router.http.post("/feedback", json=feedback).raise_for_status()
         router.http.get("/learning")
+    _add_tasks(url)
 
 
 if __name__ == "__main__":
