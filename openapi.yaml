@@ -4309,7 +4309,6 @@ components:
       description: A JSON-RPC error response.
       required:
       - jsonrpc
-      - id
       - error
       properties:
         jsonrpc:

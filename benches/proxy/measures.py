@@ -13,6 +13,7 @@ from typing import Any
 from urllib.request import urlopen
 
 import budget
+import front_ends
 import rig
 from rig import Load, Server
 
@@ -214,6 +215,18 @@ def scaling(upstream: Server) -> None:
         compare(measure, lambda: cost(router, small), lambda: cost(router, large))
 
 
+def mcp_and_a2a(upstream: Server) -> None:
+    for name, (ours, plain) in front_ends.pairs().items():
+        with rig.router(upstream, "/model/choice-3", "/agent/reading") as router:
+            ours.check(router)
+            plain.check(router)
+            runs = [(ours.cost(router), plain.cost(router)) for _ in range(RUNS)]
+        ratio = median(our / their for our, their in runs)
+        times = " and ".join(f"{median(column):,.0f}" for column in zip(*runs, strict=True))
+        figure = f"{ratio:.2f} times; {times} µs"
+        report(f"CPU for {name} over `/route`", figure, "at most 2", ratio <= 2)
+
+
 def memory_budget(upstream: Server) -> None:
     for flood in budget.floods():
         result = budget.run(upstream, flood)
@@ -228,6 +241,7 @@ def main() -> None:
         "speed": speed,
         "tls": tls,
         "chat": chat,
+        "front-ends": mcp_and_a2a,
         "persist": persist,
         "memory": memory,
         "burst": burst,

@@ -213,13 +213,15 @@ def wrk(
     connections: int = 32,
     pause_ms: int = 0,
     path: str = "/route",
+    headers: dict[str, str] | None = None,
 ) -> Load:
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(body, file)
         file.flush()
         script, url = Path(__file__).with_name("post.lua"), f"http://127.0.0.1:{server.port}{path}"
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url]
-        env = {**os.environ, "BODY": file.name, "PAUSE_MS": str(pause_ms)}
+        lines = "".join(f"{name}: {value}\n" for name, value in (headers or {}).items())
+        env = {**os.environ, "HEADERS": lines, "BODY": file.name, "PAUSE_MS": str(pause_ms)}
         output = subprocess.check_output(command, env=env, text=True)
     load = Load(**json.loads(output.splitlines()[-1]))
     if load.errors:

@@ -167,6 +167,10 @@ impl Delivery {
         Ok(())
     }
 
+    pub(super) fn is_question(&self) -> bool {
+        lock(&self.status).as_deref() == Some(b"input_required")
+    }
+
     /// Applies the `X-Agent-Status` that came with the reply.
     pub(super) fn with_status(&self, mut reply: Reply) -> Reply {
         match lock(&self.status).as_deref() {

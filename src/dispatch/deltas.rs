@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use super::{Call, Delivery};
+
 /// Longer text is split, so that each event stays small.
 const MAX_DELTA_BYTES: usize = 16 * 1024;
 
@@ -12,9 +14,10 @@ const MAX_DELTA_BYTES: usize = 16 * 1024;
 pub(crate) trait DeltaSink: Send + Sync {
     async fn delta(&self, agent: &str, text: &str);
 
-    /// Whether the text that an agent has not streamed is wanted as deltas too, and not only in its result.
-    fn wants_rest(&self) -> bool {
-        true
+    /// Whether a question must not pass for an answer. Such a reader takes from the result whatever is
+    /// known to be a question, or has not been streamed.
+    fn tells_questions_apart(&self) -> bool {
+        false
     }
 }
 
@@ -26,16 +29,18 @@ pub struct Deltas(Option<Arc<DeltaStream>>);
 struct DeltaStream {
     sink: Arc<dyn DeltaSink>,
     agent: String,
+    delivery: Arc<Delivery>,
     sent: AtomicUsize,
     /// Whether the agent ever had to wait for the reader.
     backpressured: AtomicBool,
 }
 
 impl Deltas {
-    pub(crate) fn new(sink: Arc<dyn DeltaSink>, agent: &str) -> Self {
+    pub(crate) fn new(sink: Arc<dyn DeltaSink>, agent: &str, call: &Call) -> Self {
         Self(Some(Arc::new(DeltaStream {
             sink,
             agent: agent.to_owned(),
+            delivery: Arc::clone(&call.delivery),
             sent: AtomicUsize::new(0),
             backpressured: AtomicBool::new(false),
         })))
@@ -49,6 +54,9 @@ impl Deltas {
     /// Sends the next piece of text, and waits while the reader is behind.
     pub(crate) async fn send(&self, mut text: &str) {
         let Some(stream) = &self.0 else { return };
+        if stream.delivery.is_question() && stream.sink.tells_questions_apart() {
+            return;
+        }
         while !text.is_empty() {
             let (piece, rest) = text.split_at(text.floor_char_boundary(MAX_DELTA_BYTES));
             let mut sending = stream.sink.delta(&stream.agent, piece);
@@ -63,7 +71,11 @@ impl Deltas {
 
     /// Sends what the agent has not streamed of its whole text.
     pub(crate) async fn send_rest(&self, text: &str) {
-        if self.0.as_ref().is_some_and(|it| it.sink.wants_rest()) {
+        if self
+            .0
+            .as_ref()
+            .is_some_and(|it| !it.sink.tells_questions_apart())
+        {
             self.send(text.get(self.sent()..).unwrap_or_default()).await;
         }
     }

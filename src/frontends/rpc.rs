@@ -34,7 +34,7 @@ pub(super) struct RouterName {
 pub(super) struct RpcError {
     cause: HttpError,
     /// The JSON-RPC code. An error that has one of its own has the HTTP status 200.
-    code: Option<i64>,
+    pub code: Option<i64>,
     pub id: Value,
 }
 
@@ -43,6 +43,7 @@ pub(super) struct RpcError {
 #[schema(as = RpcError)]
 pub(super) struct RpcErrorBody {
     jsonrpc: &'static str,
+    #[schema(required = false)]
     id: Value,
     #[schema(value_type = Object)]
     error: Value,
@@ -64,12 +65,6 @@ impl RpcError {
             code: Some(code),
             ..cause.into().into()
         }
-    }
-
-    /// Gives the error the code that `code_of` has for its kind, unless it has one.
-    pub(super) fn or_code(self, code_of: impl FnOnce(ErrorCode) -> Option<i64>) -> Self {
-        let code = self.code.or_else(|| code_of(self.cause.code()));
-        Self { code, ..self }
     }
 
     pub(super) fn cause(&self) -> &HttpError {

@@ -69,7 +69,7 @@ impl AgentCaller for FilteredCaller {
                 redactor: redactor.clone(),
                 held: Mutex::new((self.phrase.clone(), String::new())),
             };
-            deltas = Deltas::new(Arc::new(sink), "");
+            deltas = Deltas::new(Arc::new(sink), "", &call);
         }
         match self.inner.call(call, deltas).await {
             Ok(reply) if self.phrase.iter().any(|it| is_decline(&reply, it)) => {

@@ -107,7 +107,9 @@ impl Run<'_> {
         // No text is streamed before it is known to be the JSON that the request demands.
         let is_streamed = self.is_streamed && self.routing.request.stream && !self.plan.checks_json;
         let sink = self.routing.events.clone().filter(|_| is_streamed);
-        let deltas = sink.map(|sink| Deltas::new(sink, name)).unwrap_or_default();
+        let deltas = sink
+            .map(|sink| Deltas::new(sink, name, &call))
+            .unwrap_or_default();
         let on_worker = self.mode() == ToolExecutionMode::ParallelSubscribe;
         let worker = on_worker.then_some(&router.executor);
         let span = AgentSpan::start(result, &target.kind);

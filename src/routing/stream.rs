@@ -89,9 +89,8 @@ impl DeltaSink for EventSender {
         self.queue(event, permit.ok());
     }
 
-    /// Only its result shows whether a text is a question, which a client that reads parts gets apart.
-    fn wants_rest(&self) -> bool {
-        (lock(&self.composer).as_ref()).is_none_or(|it| !it.has_parts)
+    fn tells_questions_apart(&self) -> bool {
+        (lock(&self.composer).as_ref()).is_some_and(|it| it.has_parts)
     }
 }
 

@@ -17,8 +17,8 @@ use crate::json;
 use crate::routing::RouteEvent;
 use crate::service::RouteStream;
 
-/// Well below the minute after which proxies drop an idle connection.
-const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(10);
+/// Python's httpx, which the A2A SDK uses, gives up after five silent seconds by default.
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(3);
 
 /// One event of a stream.
 #[derive(utoipa::ToSchema)]

@@ -13,6 +13,7 @@ pub(super) const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("migrations/sqlite/0003_generated_examples.sql"),
     include_str!("migrations/sqlite/0004_decision_teams.sql"),
     include_str!("migrations/sqlite/0005_turns_and_runs.sql"),
+    include_str!("migrations/sqlite/0006_tasks.sql"),
 ];
 pub(super) const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0001_initial.sql"),
@@ -20,6 +21,7 @@ pub(super) const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0003_generated_examples.sql"),
     include_str!("migrations/postgres/0004_decision_teams.sql"),
     include_str!("migrations/postgres/0005_turns_and_runs.sql"),
+    include_str!("migrations/postgres/0006_tasks.sql"),
 ];
 /// This differs from sqlx's default table name, which another program in the same database may be
 /// using.

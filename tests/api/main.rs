@@ -3,6 +3,7 @@
 
 #![cfg(test)]
 
+mod a2a_server;
 mod access;
 mod agent_warnings;
 mod agents;
@@ -30,11 +31,13 @@ mod library;
 mod llm;
 mod local;
 mod local_confidence;
+mod mcp_server;
 mod model_limits;
 mod model_load;
 mod model_traces;
 mod models;
 mod openai_api;
+mod parts;
 mod placeholders;
 mod problems;
 mod protocols;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, stream};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa_axum::router::OpenApiRouter;
@@ -22,7 +22,7 @@ use self::writer::Writer;
 use super::rpc::{RouterName, Rpc, RpcError};
 use crate::json::Invalid;
 use crate::protocols::a2a::{RpcMethod, Version, codes};
-use crate::server::sse::ServerSentEvent;
+use crate::server::sse::{self, ServerSentEvent, json_event};
 use crate::server::{AdmittedRequest, HttpError, IdempotencyHeader, Params, once};
 use crate::service::{ErrorCode, Service, ServiceError, TaskEvent, TaskState};
 
@@ -54,33 +54,47 @@ async fn serve(
 ) -> Result<Response, RpcError> {
     let router_name = router.clone().unwrap_or_default();
     let handler = |admitted: AdmittedRequest| async move {
-        let (log, mut id) = (Arc::clone(&admitted.log), Value::Null);
-        let result = answer(service, router, &headers, admitted, &mut id).await;
-        result.map_err(|mut error| {
+        let (log, mut envelope) = (Arc::clone(&admitted.log), Envelope::default());
+        let result = answer(service, router, &headers, admitted, &mut envelope).await;
+        result.or_else(|mut error| {
             log.fail(error.cause());
-            error.id = id;
-            error.or_code(|kind| match kind {
+            error.id = envelope.id;
+            error.code = error.code.or(match error.cause().code() {
                 ErrorCode::InvalidRequest => Some(codes::INVALID_PARAMS),
                 ErrorCode::NotFound => Some(codes::TASK_NOT_FOUND),
                 ErrorCode::Conflict => Some(codes::UNSUPPORTED_OPERATION),
                 _ => None,
-            })
+            });
+            if envelope.expects_events && error.code.is_some() {
+                return Ok(sse::from_events(stream::iter([json_event(
+                    None,
+                    &error.body(),
+                )])));
+            }
+            Err(error)
         })
     };
     once(admitted, router_name.as_bytes(), handler).await
 }
 
-/// Sets `id` to that of the request as soon as it is known.
+/// What an error's response needs to know about its request, as far as that has been read.
+#[derive(Default)]
+struct Envelope {
+    id: Value,
+    /// A client of version 0.3 cannot read anything else after it has asked for a stream.
+    expects_events: bool,
+}
+
 async fn answer(
     service: Arc<Service>,
     router: Option<String>,
     headers: &HeaderMap,
     mut admitted: AdmittedRequest,
-    id: &mut Value,
+    envelope: &mut Envelope,
 ) -> Result<Response, RpcError> {
     let json = std::mem::take(&mut admitted.json);
-    let envelope = read(&json, |fields| {
-        *id = fields.require("id").unwrap_or_default();
+    let head = read(&json, |fields| {
+        envelope.id = fields.require("id").unwrap_or_default();
         if fields.get::<String>("jsonrpc").as_deref() != Some("2.0") {
             fields.reject("jsonrpc", "must be \"2.0\"");
         }
@@ -90,10 +104,12 @@ async fn answer(
         )
     });
     let (name, params): (String, Option<&RawValue>) =
-        envelope.map_err(|invalid| RpcError::with_code(codes::INVALID_REQUEST, invalid))?;
+        head.map_err(|invalid| RpcError::with_code(codes::INVALID_REQUEST, invalid))?;
     let (method, version) = method(&name, headers)?;
+    envelope.expects_events =
+        version == Version::V03 && matches!(method, RpcMethod::Stream | RpcMethod::Subscribe);
     let params = params.ok_or_else(|| Invalid::field("params", "is required"))?;
-    let writer = Writer::new(version, id.clone(), Arc::clone(&admitted.log));
+    let writer = Writer::new(version, envelope.id.clone(), Arc::clone(&admitted.log));
     let (runs, arrival) = (Arc::clone(service.runs()), &admitted.arrival);
     let task_id = || {
         let id = read(params, |fields| read_id(fields, "id"))?;

@@ -27,8 +27,8 @@ use crate::routing::{Outcome, Request, RouteEvent, RouteRequest, Status};
 use crate::server::RequestLog;
 use crate::service::{Arrival, Service, ServiceError};
 
-/// Clients that restart their timeout on progress wait a minute by default.
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+/// Python's httpx gives up after five silent seconds by default.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
 /// How many of the agents that were not selected `find_agents` shows.
 const RUNNERS_UP: usize = 4;
 

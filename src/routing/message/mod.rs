@@ -26,7 +26,7 @@ pub(crate) struct Composer {
     wants_json: bool,
     /// Whether the client reads data and files as parts beside the message.
     pub(super) has_parts: bool,
-    /// Whether such a client gets no more of the text before the end, because it holds a question.
+    /// Whether such a client gets the rest of the text with the outcome: its last piece, or a question.
     is_withheld: bool,
     sent: usize,
     no_match_message: String,
@@ -66,7 +66,8 @@ impl Composer {
             agent: agent.clone(),
             ..Section::default()
         });
-        (self.sections, self.current, self.has_answer) = (sections.collect(), 0, false);
+        self.sections = sections.collect();
+        (self.current, self.has_answer, self.is_withheld) = (0, false, false);
     }
 
     /// Completes the message from all the results, whichever of them it has been given so far.
@@ -127,7 +128,6 @@ impl Composer {
 
     pub(super) fn result(&mut self, result: &AgentResult) {
         self.has_answer |= result.reply.is_some();
-        self.is_withheld |= self.has_parts && result.status == ResultStatus::InputRequired;
         let additions = self.additions(result);
         let is_last = self
             .sections
@@ -150,6 +150,9 @@ impl Composer {
             }
             section.unwritten += &additions.join("\n\n");
         }
+        let is_complete = self.sections.iter().all(|it| it.done);
+        self.is_withheld |=
+            self.has_parts && (is_complete || result.status == ResultStatus::InputRequired);
         self.write();
     }
 

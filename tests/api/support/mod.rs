@@ -4,6 +4,7 @@ mod app;
 mod mock;
 mod model;
 mod reply;
+pub mod rpc;
 mod run;
 
 use std::time::Duration;

@@ -7,6 +7,7 @@ mod sharing;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::support::rpc::{message, rpc, tool_call};
 use crate::support::{Mock, Model, Reply, TestApp, each};
 
 /// Each key's secret is its name.
@@ -56,7 +57,7 @@ async fn give(app: &mut TestApp, key: &str, feedback: Value) -> Value {
 }
 
 /// The bodies to try on an operation. `payrol` invites a hint, and an echo of `PAYROLL` is no leak.
-fn bodies(operation: &str, url: &str, decision: &Value) -> Vec<Value> {
+fn bodies(operation: &str, url: &str, decision: &Value, task: &Value) -> Vec<Value> {
     let input = "orders=0.6";
     let models = ["router", "router/mixed", "agent/payrol", "agent/PAYROLL"];
     match operation {
@@ -70,6 +71,7 @@ fn bodies(operation: &str, url: &str, decision: &Value) -> Vec<Value> {
             json!({"input": input, "agent": "PAYROLL"}),
             json!({"input": input, "agents": ["orders", "payrol"]}),
             json!({"input": input, "agents": ["PAYROLL"]}),
+            json!({"input": input, "activation_threshold": 0.001, "merge_agent": "PAYROLL"}),
             json!({"input": "down", "fallback_agent": "PAYROLL"}),
             json!({"input": "none=0.9", "min_probability": 0.5, "fallback_agent": "PAYROLL"}),
         ],
@@ -77,6 +79,32 @@ fn bodies(operation: &str, url: &str, decision: &Value) -> Vec<Value> {
             |model| json!({"model": model, "messages": [{"role": "user", "content": "taught"}]}),
         )),
         "create_response" => Vec::from(models.map(|it| json!({"model": it, "input": "taught"}))),
+        "mcp" => vec![
+            rpc("tools/list", json!({})),
+            tool_call("find_agents", json!({"request": "taught"})),
+            tool_call("ask", json!({"request": "taught"})),
+            tool_call("ask", json!({"request": input, "agent": "payrol"})),
+            tool_call("ask", json!({"request": input, "agent": "PAYROLL"})),
+            tool_call(
+                "ask",
+                json!({"request": input, "conversation_id": "shared"}),
+            ),
+        ],
+        "a2a" => vec![
+            rpc("SendMessage", message("taught", json!({}))),
+            rpc(
+                "message/stream",
+                message(input, json!({"contextId": "shared"})),
+            ),
+            rpc("SendMessage", message(input, json!({"taskId": task}))),
+            rpc(
+                "ListTasks",
+                json!({"contextId": "c", "includeArtifacts": true}),
+            ),
+            rpc("GetTask", json!({"id": task})),
+            rpc("SubscribeToTask", json!({"id": task})),
+            rpc("CancelTask", json!({"id": task})),
+        ],
         "add_feedback" => vec![
             json!({"input": "x", "expected": ["payrol"]}),
             json!({"input": "x", "expected": ["PAYROLL"]}),
@@ -113,6 +141,13 @@ async fn no_route_shows_or_calls_another_teams_agent() {
     app.route(json!({"input": "payslips=0.9"})).await;
     let request = json!({"input": "taught", "conversation_id": "c"});
     let decision = app.route(request).await["id"].take();
+    let sent = rpc(
+        "SendMessage",
+        message("payroll=0.9", json!({"contextId": "c"})),
+    );
+    let task = app.post("/a2a", sent).await.json["result"]["task"].take();
+    assert!(task.to_string().contains("payroll answers"), "{task}");
+    let task = task["id"].clone();
     selected(&mut app, "root", "payroll=0.9").await;
     // A thread on a shared key goes to HR, then to both teams, and then to the shop.
     for agents in [&["payroll"][..], &["payslips", "orders"], &["orders"]] {
@@ -145,7 +180,7 @@ async fn no_route_shows_or_calls_another_teams_agent() {
                 let method: Method = method.to_uppercase().parse().unwrap();
                 let id = operation["operationId"].as_str().unwrap();
                 let bodies = match operation.get("requestBody") {
-                    Some(_) => bodies(id, &agents.url, &decision),
+                    Some(_) => bodies(id, &agents.url, &decision, &task),
                     None => vec![Value::Null],
                 };
                 let paths = parameters.map(|value| with_parameter(path, value));

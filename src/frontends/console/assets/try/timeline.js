@@ -16,10 +16,13 @@ class Call {
   #status = el("span", {}, badge("waiting"));
   #output = el("pre.prose", { tabindex: 0, dir: "auto" });
 
-  /** @param {string} name */
-  constructor(name) {
+  /**
+   * @param {string} name
+   * @param {string} [title]
+   */
+  constructor(name, title = name) {
     this.lane = lane(name);
-    const header = el("header", {}, el("h3", {}, name), this.#status);
+    const header = el("header", {}, el("h3", {}, title), this.#status);
     this.panel = el("article.output", { "aria-label": `Output of ${name}` }, header, this.#output);
   }
 
@@ -38,6 +41,10 @@ class Call {
     fill(this.#status, badge(words(result.status), TONES[result.status] ?? "warn"));
     if ("output" in result) this.#show(asText(result.output, 2));
     this.#output.classList.toggle("prose", typeof (result.output ?? "") === "string");
+    if (result.input) {
+      const part = `Its part: ${result.input.slice(0, SHOWN_CHARACTERS)}`;
+      this.#output.before(el("p.hint", { dir: "auto" }, part));
+    }
     if (result.text) {
       const text = result.text.slice(0, SHOWN_CHARACTERS);
       this.#output.before(el("pre.prose", { tabindex: 0, dir: "auto" }, text));
@@ -79,6 +86,10 @@ export class Timeline {
   #deciding = lane("decision");
   #facts = el("div.badges");
   #axis = el("span.axis");
+  #lanes = el("ul", { "aria-label": "Timeline" }, this.#deciding);
+  #outputs = el("div.outputs");
+  /** @type {Call | undefined} */
+  #merge;
 
   /**
    * @param {import("../api.js").Decision} decision
@@ -95,39 +106,48 @@ export class Timeline {
     this.#began = performance.now() - this.#roundMs;
     this.#deciding.dataset.status = "decision";
     const calls = [...this.#calls.values()];
+    this.#lanes.append(...calls.map((call) => call.lane));
+    this.#outputs.append(...calls.map((call) => call.panel));
     this.element = el(
       "section.card.timeline",
       { "aria-label": "Calls" },
       el("header", {}, el("h2", {}, "Calls"), this.#facts),
-      el(
-        "ul",
-        { "aria-label": "Timeline" },
-        this.#deciding,
-        calls.map((call) => call.lane),
-      ),
+      this.#lanes,
       el("div.lane", { "aria-hidden": "true" }, this.#axis),
     );
     this.answers = el(
       "section.card",
       { "aria-label": "Answers" },
       el("header", {}, el("h2", {}, calls.length > 1 ? "Answers" : "Answer")),
-      el(
-        "div.outputs",
-        {},
-        calls.map((call) => call.panel),
-      ),
+      this.#outputs,
     );
     this.#draw();
   }
 
   /** @param {{agent: string, text: string}} delta */
   delta({ agent, text }) {
-    this.#calls.get(agent)?.append(text);
+    this.#call(agent).append(text);
   }
 
   /** @param {{agent: string}} result */
   result(result) {
-    this.#calls.get(result.agent)?.finish(result);
+    this.#call(result.agent).finish(result);
+  }
+
+  /**
+   * The one call that no decision announces is that of the `merge_agent`.
+   * @param {string} agent
+   * @returns {Call}
+   */
+  #call(agent) {
+    if (!this.#calls.has(agent)) {
+      this.#merge = new Call(agent, `Merged by ${agent}`);
+      this.#calls.set(agent, this.#merge);
+      this.#lanes.append(this.#merge.lane);
+      this.#outputs.prepend(this.#merge.panel);
+      requestAnimationFrame(() => this.#draw());
+    }
+    return this.#calls.get(agent);
   }
 
   /**
@@ -148,12 +168,13 @@ export class Timeline {
    */
   #spans() {
     const now = performance.now() - this.#began;
-    let [free, queued] = [this.#roundMs, false];
+    let [free, queued, lastEnd] = [this.#roundMs, false, 0];
     return [...this.#calls.values()].map((call) => {
-      const start = call.result?.started_ms ?? free;
+      const start = call.result?.started_ms ?? (call === this.#merge ? lastEnd : free);
       const length = call.result?.duration_ms ?? Math.max(now - start, 0);
       const running = !call.result && !queued;
       if (this.#sequential) [free, queued] = [start + length, !call.result];
+      lastEnd = Math.max(lastEnd, start + length);
       return { call, start, length, running };
     });
   }
