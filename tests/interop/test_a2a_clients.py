@@ -160,8 +160,10 @@ def test_adks_remote_agent_holds_two_turns_on_one_task(router, desk, answer):
     seen = callers.run("adk_client.py", "requirements-adk.txt", **options)
     (asked, answered), (failed,) = seen["chats"]
     assert asked["task"]
-    assert asked == {"texts": [QUESTION], "errors": [], "task": asked["task"]}
-    assert answered == {"texts": [CONVERTED], "errors": [], "task": asked["task"]}
+    silent = {"texts": [], "calls": [], "errors": [], "task": asked["task"]}
+    # ADK turns any A2A agent's question into a function call, for the user to answer.
+    assert asked == silent | {"calls": [{"input_required": QUESTION}]}
+    assert answered == silent | {"texts": [CONVERTED]}
     desk.assert_resumed()
     (error,) = failed["errors"]
     assert "billing" in error

@@ -26,7 +26,7 @@ async def hold_chat(runner: InMemoryRunner, chat: list[str | dict[str, str]]) ->
             response = types.FunctionResponse(id=calls[-1].id, name=calls[-1].name, response=said)
             part = types.Part(function_response=response)
         message = types.Content(role="user", parts=[part])
-        turn = {"texts": [], "errors": []}
+        turn = {"texts": [], "calls": [], "errors": []}
         async for event in runner.run_async(
             user_id="u", session_id=session.id, new_message=message
         ):
@@ -34,6 +34,7 @@ async def hold_chat(runner: InMemoryRunner, chat: list[str | dict[str, str]]) ->
             turn["texts"] += [part.text for part in parts if part.text and not part.thought]
             turn["errors"] += filter(None, [event.error_message])
             turn["task"] = (event.custom_metadata or {}).get("a2a:task_id")
+            turn["calls"] += [call.args for call in event.get_function_calls()]
             calls += event.get_function_calls()
         turns.append(turn)
     return turns
