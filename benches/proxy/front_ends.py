@@ -24,7 +24,8 @@ class Call:
     def check(self, router: Server) -> None:
         headers = {"Content-Type": "application/json", **self.headers}
         headers.pop("Idempotency-Key", None)
-        with urlopen(Request(router.url + self.path, json.dumps(self.body).encode(), headers)) as it:
+        body = json.dumps(self.body).encode()
+        with urlopen(Request(router.url + self.path, body, headers)) as it:
             reply = it.read().decode()
         if self.success not in reply:
             raise RuntimeError(reply)

@@ -22,6 +22,7 @@ pub(crate) use open_turn::{OpenTurn, TurnRequest};
 use serde_json::Value;
 pub(crate) use sessions::{delete_erased_sessions, scoped_conversation_id};
 pub(crate) use settings::ConversationSettings;
+pub(crate) use state::Asked;
 use state::State;
 pub(crate) use storage::{Conversations, LoadError, Transcript};
 use window::window;
@@ -95,6 +96,14 @@ impl Conversation {
     /// Whether the agent has a question open, which need not be the latest one.
     pub(crate) fn awaits(&self, agent: &Entry) -> bool {
         self.state.side_turns(agent).is_some()
+    }
+
+    /// Whether any of these questions still waits for its answer.
+    pub(crate) fn has_open(&self, asked: &Asked) -> bool {
+        asked
+            .agents
+            .iter()
+            .any(|key| self.state.is_open(asked, key))
     }
 
     pub(crate) fn state(&self, agent: &Entry) -> Option<Value> {

@@ -9,6 +9,9 @@ use sha2::{Digest, Sha256};
 use crate::dispatch::{AgentResult, CallError};
 use crate::registry::{Entry, Snapshot};
 
+/// A position is a time with this many random bits after it, so that turns that arrive together on
+/// different replicas still get different ones.
+pub(super) const POSITION_RANDOM_BITS: u32 = 20;
 /// A question stays open for this many turns with other agents. After more, the user has moved on.
 const MAX_SIDE_TURNS: u8 = 2;
 
@@ -44,6 +47,15 @@ pub(super) struct AgentState {
     /// A digest of a message that the agent was sent since, and did not answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     unanswered: Option<String>,
+}
+
+/// The questions that some agents asked in one turn. This is stored with the task that waits for their answer.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    /// The agents' normalised names.
+    pub agents: Vec<String>,
+    /// When that turn ended, as a Unix time in milliseconds.
+    pub time_ms: i64,
 }
 
 /// What the calls of one turn do to the state.
@@ -116,6 +128,24 @@ impl State {
     pub(super) fn side_turns(&self, agent: &Entry) -> Option<u8> {
         let state = self.of(agent)?;
         state.awaiting.then_some(state.side_turns)
+    }
+
+    /// Whether the agent's open question is one of these, and not one that it has asked since.
+    pub(super) fn is_open(&self, asked: &Asked, key: &String) -> bool {
+        let is_same = |it: &AgentState| it.position >> POSITION_RANDOM_BITS <= asked.time_ms;
+        asked.agents.contains(key)
+            && self
+                .agents
+                .get(key)
+                .is_some_and(|it| it.awaiting && is_same(it))
+    }
+
+    pub(super) fn close(&mut self, asked: &Asked) {
+        for key in &asked.agents {
+            if self.is_open(asked, key) {
+                self.agents[key].awaiting = false;
+            }
+        }
     }
 
     pub(super) fn awaiting(&self) -> impl Iterator<Item = &str> {

@@ -10,10 +10,11 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::answers::Answers;
 use super::exchange::Exchange;
 use super::settings::ConversationSettings;
-use super::state::State;
+use super::state::{Asked, State};
 use super::sweep::{ConversationCounts, Sweeper};
 use crate::agent::Turn;
 use crate::budget::{Lease, OverBudget};
+use crate::json;
 use crate::store::{CONCURRENT_SAVES, ConversationWrite, Store, StoreError};
 
 /// A conversation up to this size is read at once. A larger one is charged to the memory budget first.
@@ -104,6 +105,31 @@ impl Conversations {
             }
         });
         Ok(loaded.filter(|it| !it.history.is_empty()))
+    }
+
+    /// Keeps the next message from being taken for the answer to these questions.
+    pub(crate) async fn close_questions(
+        &self,
+        owner: &str,
+        id: &str,
+        asked: &Asked,
+    ) -> Result<(), StoreError> {
+        let Some(found) = self.store.conversation(owner, id, 0).await? else {
+            return Ok(());
+        };
+        let write = ConversationWrite {
+            owner: owner.to_owned(),
+            id: id.to_owned(),
+            generation: Some(found.generation),
+            expires_at: found.expires_at,
+            ..ConversationWrite::default()
+        };
+        let close = |record: String| {
+            let mut state: State = parse(&record)?;
+            state.close(asked);
+            Ok(json::raw(&state).to_string())
+        };
+        self.store.write_conversation(&write, close).await.map(drop)
     }
 
     /// Reads a conversation, and charges its size to the lease.

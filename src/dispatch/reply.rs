@@ -201,6 +201,20 @@ impl Reply {
         Ok(self)
     }
 
+    /// Checks a reply that is to take the place of other answers.
+    pub(crate) fn require_whole_answer(self, agent: &str) -> Result<Self, CallError> {
+        let fault = match &self {
+            it if it.input_required => "asked a question",
+            it if it.truncated => "stopped at its token limit",
+            it if it.output.as_str().trim().is_empty() => "gave no answer",
+            _ => return Ok(self),
+        };
+        Err(CallError::of(
+            CallErrorCode::BadReply,
+            format!("{agent} {fault}"),
+        ))
+    }
+
     /// The memory that the reply needs until it has been sent. The response holds it as JSON, in
     /// which a control character takes six bytes.
     pub(super) fn bytes(&self) -> usize {

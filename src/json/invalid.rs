@@ -11,7 +11,7 @@ use crate::truncate;
 /// A longer list would not be useful, and a malicious body could cause a million errors.
 pub(super) const MAX_ERRORS: usize = 100;
 /// A message may quote the invalid value, which may be megabytes long.
-const MAX_MESSAGE_CHARS: usize = 400;
+const MAX_MESSAGE_CHARS: usize = 500;
 
 /// One invalid value.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, Serialize, ToSchema)]

@@ -21,6 +21,8 @@ const TOTAL_MEMORY: f64 = 1000.0;
 const STANDARD_ERRORS: f64 = 1.0;
 /// With fewer comparisons, the target would too often be reached by chance.
 pub(super) const MIN_SAMPLE_SIZE: f64 = 50.0;
+/// Each decision shifts the bands' weights a little, which must not undo a threshold that was just reached.
+const MIN_KEPT_SAMPLE_SIZE: f64 = 45.0;
 /// A band whose comparisons have faded below this weight counts as having none.
 const MIN_WEIGHT: f64 = 0.5;
 
@@ -124,12 +126,11 @@ impl Agreement {
             let is_in_use = self.threshold.is_some_and(|present| threshold >= present);
             let estimate = self.estimate(threshold).filter(|_| is_mostly_right);
             estimate.is_some_and(|it| {
-                let agreement = if is_in_use {
-                    it.agreement
+                if is_in_use {
+                    it.sample_size >= MIN_KEPT_SAMPLE_SIZE && it.agreement >= target
                 } else {
-                    it.lower_bound()
-                };
-                it.sample_size >= MIN_SAMPLE_SIZE && agreement >= target
+                    it.sample_size >= MIN_SAMPLE_SIZE && it.lower_bound() >= target
+                }
             })
         };
         self.threshold = BANDS[1..].iter().copied().find(|&it| is_reached(it));

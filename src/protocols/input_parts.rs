@@ -4,22 +4,28 @@ use serde_json::{Value, json};
 
 use crate::agent::template::{Token, tokens};
 use crate::agent::{AgentSpec, Protocol};
-use crate::dispatch::{Call, FileSource, Part};
+use crate::dispatch::{Call, FileSource, Part, ReplyFile};
+
+/// Whether the agent gets this field of a call. One that has a template gets only the variables in that.
+pub(crate) fn is_sent(spec: &AgentSpec, variable: &str) -> bool {
+    let is_it =
+        |token: &Token<&str>| matches!(token, Token::Variable(it) if it.starts_with(variable));
+    match &spec.body {
+        Some(body) => tokens(body.get()).iter().any(is_it),
+        None => spec.method.as_deref() != Some("GET"),
+    }
+}
 
 /// Says why the agent cannot be sent this part, if it cannot.
 pub(crate) fn check_part(spec: &AgentSpec, part: &Part) -> Result<(), &'static str> {
-    let is_parts =
-        |token: &Token<&str>| matches!(token, Token::Variable(it) if it.starts_with("parts"));
-    let is_linked_document = (part.as_file())
-        .is_some_and(|file| !file.is_image() && matches!(file.source, FileSource::Url(_)));
-    match (spec.protocol, &spec.body) {
-        (_, Some(body)) if tokens(body.get()).iter().any(is_parts) => Ok(()),
-        (_, Some(_)) | (Protocol::Mcp, _) => Err("it needs a body that uses {{parts}}"),
-        (Protocol::Http, _) if spec.method.as_deref() == Some("GET") => Err("a GET has no body"),
-        (Protocol::Openai, _) if is_linked_document => {
-            Err("the protocol openai takes links only to images, so send the file's content")
-        }
-        _ => Ok(()),
+    let is_linked_document =
+        |it: &ReplyFile| !it.is_image() && matches!(it.source, FileSource::Url(_));
+    if !is_sent(spec, "parts") || (spec.protocol == Protocol::Mcp && spec.body.is_none()) {
+        Err("it needs a body that uses {{parts}}")
+    } else if spec.protocol == Protocol::Openai && part.as_file().is_some_and(is_linked_document) {
+        Err("the protocol openai takes links only to images, so send the file's content")
+    } else {
+        Ok(())
     }
 }
 

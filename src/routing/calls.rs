@@ -31,7 +31,7 @@ impl<'a> Routing<'a> {
             let bytes = estimate::call_bytes(self.request, selected.len(), request_bytes);
             self.context.lease.add(bytes.saturating_sub(charged))?;
             charged = charged.max(bytes);
-            let parts = self.split(&selected, &mut decision.warnings).await?;
+            let parts = self.split(&selected, decision).await?;
             let called = selected.iter().map(|&it| (it, parts.get(&it.key)));
             let called = Vec::from_iter(called.filter(|it| parts.is_empty() || it.1.is_some()));
             let merge_agent = self.merge_agent(called.len(), &mut decision.warnings);
@@ -66,7 +66,10 @@ impl<'a> Routing<'a> {
                 is_streamed,
             };
             run.all(&selected, &parts, results).await;
-            if let Some(agent) = &merge_agent {
+            if let Some(agent) = merge_agent
+                .as_ref()
+                .filter(|_| !results.iter().any(|it| run.aborts(it)))
+            {
                 (decision.warnings).extend(Box::pin(self.merge(agent, results)).await);
             }
             self.log_failures(results);

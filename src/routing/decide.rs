@@ -86,6 +86,8 @@ impl<'a> Routing<'a> {
             return Ok(vec![holder]);
         }
         let askers = candidates.all().filter(|it| !self.is_excluded(it));
+        let asked = request.answers.as_ref();
+        let askers = askers.filter(|it| asked.is_none_or(|asked| asked.agents.contains(&it.key)));
         let question = conversation.open_question(askers, request.model_input().as_str());
         let is_waiting = !question.agents.is_empty();
         let has_threshold = request.settings.activation_threshold.is_some()

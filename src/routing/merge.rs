@@ -10,6 +10,7 @@ use super::candidates::named_agent;
 use super::chat::ChatPlan;
 use super::run::Run;
 use crate::dispatch::AgentResult;
+use crate::protocols::is_sent;
 use crate::registry::Entry;
 
 /// The merge gets this fraction of the time that is left, unless its own timeout is shorter.
@@ -29,7 +30,14 @@ impl Routing<'_> {
             true => &self.snapshot.within(&self.context.scope),
             false => self.snapshot,
         };
-        named_agent("merge_agent", Some(name), agents, warnings).filter(|it| !self.is_excluded(it))
+        let agent = named_agent("merge_agent", Some(name), agents, warnings)?;
+        if !is_sent(&agent.spec, "previous") {
+            warnings.push(format!(
+                "the merge_agent {name:?} needs a body that uses {{{{previous}}}}"
+            ));
+            return None;
+        }
+        (!self.is_excluded(&agent)).then_some(agent)
     }
 
     /// Returns the deadline of the calls whose answers this agent is to merge.

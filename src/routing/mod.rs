@@ -173,6 +173,14 @@ impl Router {
             let rule = "names no conversation of this key, or one that has expired; leave it out to begin a new one";
             return Err(Invalid::field("conversation_id", rule).into());
         }
+        let asked = request
+            .answers
+            .as_ref()
+            .filter(|_| conversation.warning.is_none());
+        if asked.is_some_and(|it| !conversation.has_open(it)) {
+            let rule = "asked a question that has been answered or dropped since; leave out its id to begin another";
+            return Err(Invalid::field("the task", rule).into());
+        }
         Ok(((!request.dry_run).then_some(turn), conversation))
     }
 

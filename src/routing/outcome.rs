@@ -11,7 +11,7 @@ use crate::agent::{Content, Threshold};
 use crate::budget::OverBudget;
 use crate::chain::{ChainResult, Stage};
 use crate::decision::{Ignored, Usage};
-use crate::dispatch::{AgentResult, FallbackCause, Part, ResultStatus, ToolExecutionMode};
+use crate::dispatch::{AgentResult, FallbackCause, ResultStatus, ToolExecutionMode};
 use crate::json::Invalid;
 use crate::registry::Entry;
 
@@ -170,6 +170,9 @@ pub struct Decision {
     /// How the selected agents are called. A stream announces it, and an outcome has its own field.
     #[serde(skip)]
     pub(crate) tool_execution_mode: ToolExecutionMode,
+    /// Whether `split_input` may have left a part of the request to nobody.
+    #[serde(skip)]
+    pub(crate) has_lost_part: bool,
     /// Every model's answer, if the decision is based on one.
     #[serde(skip)]
     pub(crate) answers: Option<Arc<ChainResult>>,
@@ -211,6 +214,7 @@ impl Decision {
             ignored: Vec::new(),
             warnings: Vec::new(),
             tool_execution_mode: settings.tool_execution_mode.in_effect(),
+            has_lost_part: false,
             answers: None,
             unavailable: Vec::new(),
         }
@@ -278,40 +282,15 @@ fn first_error(results: &[AgentResult]) -> &str {
 }
 
 impl Outcome {
-    /// Takes the answer for a client that reads parts: the message, and then the data and the files.
-    /// A merged answer takes the place of the others' data, but cannot hold their files.
-    pub(crate) fn take_parts(&mut self) -> Vec<Part> {
-        let text = self.message.take().filter(|text| !text.is_empty());
-        let mut parts = Vec::from_iter(text.map(|text| Part::Text(text.into())));
-        for result in &mut self.results {
-            let is_shown = result.is_merge == self.merged.is_some();
-            let data = result
-                .output()
-                .filter(|it| is_shown && it.as_json().is_some());
-            parts.extend(data.cloned().map(Part::Data));
-            parts.extend(result.files.drain(..).map(Part::File));
-        }
-        parts
-    }
-
-    /// Adds the warnings of the results to those of the decision, for a client that gets no results.
-    pub(crate) fn gather_warnings(&mut self) {
-        for AgentResult {
-            agent, warnings, ..
-        } in &self.results
-        {
-            let named = warnings.iter().map(|text| format!("{agent}: {text}"));
-            self.decision.warnings.extend(named);
-        }
-    }
-
     pub(super) fn of(
         id: String,
         request: &Request,
         decision: Decision,
         results: Vec<AgentResult>,
     ) -> Result<Self, RouteError> {
-        let calls = || results.iter().filter(|it| it.owes_answer());
+        let calls = || {
+            (results.iter()).filter(|it| it.owes_answer() && decision.selected.contains(&it.agent))
+        };
         let answers = || calls().filter_map(|it| Some((&it.agent, it.output()?)));
         let status = match answers().count() {
             _ if decision.selected.is_empty() => Status::NoMatch,
@@ -321,7 +300,7 @@ impl Outcome {
                     results,
                 });
             }
-            answered if answered < calls().count() => Status::Partial,
+            answered if answered < calls().count() || decision.has_lost_part => Status::Partial,
             _ if calls().any(|it| it.status == ResultStatus::InputRequired) => {
                 Status::InputRequired
             }

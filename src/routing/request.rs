@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use super::settings::setters::routing_setters;
 use super::{ChatFeatures, Router, RoutingOverrides, RoutingSettings};
 use crate::agent::{Content, Role, Turn, check_name, name_key};
+use crate::conversation::Asked;
 use crate::dispatch::Part;
 use crate::json::{self, Fields, Invalid};
 
@@ -64,6 +65,9 @@ pub struct RouteRequest {
     /// Whether the conversation must exist already.
     #[schema(ignore)]
     pub(crate) continues: bool,
+    /// The questions that the input answers, if the client has said so.
+    #[schema(ignore, value_type = Object)]
+    pub(crate) answers: Option<Asked>,
     /// Set for a client that reads the answers as one message.
     #[schema(ignore, value_type = Object)]
     pub(crate) chat: Option<Arc<ChatFeatures>>,
@@ -88,6 +92,7 @@ impl RouteRequest {
             router: None,
             instructions: Vec::new(),
             continues: false,
+            answers: None,
             chat: None,
             overrides: RoutingOverrides::default(),
         }
@@ -183,6 +188,7 @@ impl RouteRequest {
                 router: fields.get("router"),
                 instructions: Vec::new(),
                 continues: false,
+                answers: None,
                 chat: None,
                 overrides: RoutingOverrides::read(fields),
             })

@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use super::chat::ChatPlan;
 use super::{Decision, Reason, RouteError, Routing};
+use crate::agent::name_key;
 use crate::dispatch::{AgentResult, FallbackCause};
 use crate::registry::Entry;
 
@@ -38,12 +39,12 @@ impl<'a> Routing<'a> {
         if selected.is_empty() || had_outage || !results.iter().all(is_untouched) {
             return Ok(None);
         }
-        self.excluded
-            .extend(selected.iter().map(|it| it.key.clone()));
+        let tried = results.iter().filter(|it| !it.has_no_part);
+        self.excluded.extend(tried.map(|it| name_key(&it.agent)));
         if !results.iter().all(AgentResult::is_passed_over) {
             return Ok(self.fail_over(decision, results));
         }
-        decision.round += 1;
+        (decision.round, decision.has_lost_part) = (decision.round + 1, false);
         // Only the agent that called a tool can take its result.
         let tool_result = self
             .request

@@ -120,6 +120,9 @@ impl Run<'_> {
         if self.plan.checks_json {
             outcome = outcome.and_then(|reply| reply.require_json(name));
         }
+        if span.result.is_merge {
+            outcome = outcome.and_then(|reply| reply.require_whole_answer(name));
+        }
         if let Err(error) = &mut outcome
             && error.code == CallErrorCode::TemplateFailed
             && let Some(context) = &self.routing.request.context
@@ -174,7 +177,7 @@ impl Run<'_> {
         self.routing.request.settings.tool_execution_mode
     }
 
-    fn aborts(&self, result: &AgentResult) -> bool {
+    pub(super) fn aborts(&self, result: &AgentResult) -> bool {
         self.routing.request.settings.on_error == OnError::Abort && result.error.is_some()
     }
 

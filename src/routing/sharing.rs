@@ -77,9 +77,16 @@ impl<'a> Share<'a> {
     /// Returns a warning if the agent misses answers that may well be its own.
     pub(super) fn warning(&self, history: &[Turn]) -> Option<String> {
         let is_unknown = |turn: &Turn| turn.role == Role::Assistant && turn.agent.is_none();
-        (!self.has_every_exchange() && history.iter().any(is_unknown)).then(|| {
+        ((self.splits || !self.has_every_exchange()) && history.iter().any(is_unknown)).then(|| {
             let agent = &self.agent.spec.name;
-            format!("{agent} does not get the earlier exchanges whose agent is not known (share_history)")
+            let setting = if self.splits {
+                "split_input"
+            } else {
+                "share_history"
+            };
+            format!(
+                "{agent} does not get the earlier exchanges whose agent is not known ({setting})"
+            )
         })
     }
 
@@ -138,12 +145,14 @@ impl<'a> Share<'a> {
     }
 
     /// Whether the exchange's request may hold parts that were meant for different agents. A client's
-    /// own history does not say, so under `split_input` that is any request but one agent's.
+    /// own history does not say, so under `split_input` that is any request that is not known to be one agent's.
     fn is_split(&self, exchange: &[Turn]) -> bool {
         let mut answers = exchange.iter().filter(|turn| turn.role == Role::Assistant);
         answers.clone().any(|turn| turn.input.is_some())
             || self.splits
-                && (answers.next()).is_none_or(|first| answers.any(|it| it.agent != first.agent))
+                && (answers.next()).is_none_or(|first| {
+                    first.agent.is_none() || answers.any(|it| it.agent != first.agent)
+                })
     }
 
     /// The chat's earlier exchanges are those that `history` ends with, which knows who answered them.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use tokio::time::timeout_at;
 
-use super::{RouteError, Routing};
+use super::{Decision, RouteError, Routing};
 use crate::agent::{Content, name_key};
 use crate::json;
 use crate::registry::Entry;
@@ -33,7 +33,7 @@ impl Routing<'_> {
     pub(super) async fn split(
         &self,
         agents: &[&Entry],
-        warnings: &mut Vec<String>,
+        decision: &mut Decision,
     ) -> Result<Parts, RouteError> {
         let (request, context) = (self.request, self.context);
         let is_wanted = request.splits() && agents.len() > 1 && !request.dry_run;
@@ -61,7 +61,7 @@ impl Routing<'_> {
             .map_err(|_| RouteError::DecisionTimeout(failure("did not answer in time")))?
             .map_err(|error| RouteError::DecisionFailed(failure(&format!("failed: {error}"))))?;
 
-        let mut parts = Parts::new();
+        let (mut parts, mut has_stray_part) = (Parts::new(), false);
         let written = reply.get("requests").and_then(Value::as_object);
         for (name, part) in written.into_iter().flatten() {
             let key = name_key(name.trim());
@@ -71,11 +71,15 @@ impl Routing<'_> {
                 Some(part) if agents.iter().any(|it| it.key == key) => {
                     parts.insert(key, part.into());
                 }
-                _ => warnings.push(
-                    "split_input wrote a part that is not a text for a selected agent, and was not sent".into(),
-                ),
+                _ => has_stray_part = true,
             }
         }
+        if has_stray_part {
+            let warning = "split_input wrote a part that is not a text for a selected agent, and was not sent";
+            decision.warnings.push(warning.into());
+        }
+        // It was probably meant for an agent that has none.
+        decision.has_lost_part = has_stray_part && parts.len() < agents.len();
         if parts.is_empty() {
             let cause = failure("wrote no request for any selected agent");
             return Err(RouteError::DecisionFailed(cause));

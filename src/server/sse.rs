@@ -41,10 +41,7 @@ pub(crate) fn response<I>(
 where
     I: IntoIterator<Item = Event, IntoIter: Send> + 'static,
 {
-    let events = stream::unfold(events, async |mut events| {
-        Some((events.next().await?, events))
-    });
-    let rendered = events.flat_map(move |event| {
+    let rendered = events.into_stream().flat_map(move |event| {
         // The response began with 200, but an operator needs to know how the request ended.
         if let RouteEvent::End(result) = &event {
             match &**result {

@@ -346,7 +346,11 @@ pub(super) fn record_of(
     }
     let input = match (given_input, request.input) {
         (Some(input), _) => input,
-        (_, None) => return Err("whose input was not kept, as server.record_inputs was off"),
+        (_, None) => {
+            return Err(
+                "whose input was not kept (server.record_inputs), or is not shown to this key",
+            );
+        }
         _ if request.input_truncated => return Err("whose input was too long to be kept whole"),
         _ if request.has_history && request.history.is_empty() => {
             return Err("whose history is not available");

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::{Stream, StreamExt, stream};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -71,18 +72,18 @@ impl Arrival {
 
 /// The events of a request that is being routed. Dropping this cancels the request.
 pub(crate) struct RouteStream {
-    first: Option<RouteEvent>,
+    first: RouteEvent,
     rest: EventReceiver,
-    _task: AbortOnDropHandle<()>,
+    task: AbortOnDropHandle<()>,
 }
 
 impl RouteStream {
-    /// Returns the next event. The first is the decision, and the last is the end.
-    pub(crate) async fn next(&mut self) -> Option<RouteEvent> {
-        match self.first.take() {
-            Some(first) => Some(first),
-            None => self.rest.next().await,
-        }
+    /// The first event is the decision, and the last is the end.
+    pub(crate) fn into_stream(self) -> impl Stream<Item = RouteEvent> + Send + 'static {
+        let rest = stream::unfold((self.rest, self.task), async |(mut rest, task)| {
+            Some((rest.next().await?, (rest, task)))
+        });
+        stream::iter([self.first]).chain(rest)
     }
 }
 
@@ -154,9 +155,9 @@ impl Service {
             selected.set_once(decision);
         }
         Ok(RouteStream {
-            first: Some(first),
+            first,
             rest: receiver,
-            _task: task,
+            task,
         })
     }
 

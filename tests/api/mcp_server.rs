@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::rpc::{counted, register_varied, rpc, tool_call};
-use crate::support::{Events, Reply, TestApp, each, eventually, routing};
+use crate::support::{Events, Mock, Model, Reply, TestApp, each, eventually, routing};
 use crate::teams::teams;
 
 async fn call(app: &TestApp, tool: &str, arguments: Value) -> Value {
@@ -200,6 +200,21 @@ async fn progress_is_reported_and_a_closed_stream_cancels_the_call() {
     agents.ended(2).await;
     eventually(async || counted(&app, "/mcp", 499).await == 1).await;
     assert_eq!(counted(&app, "/mcp", 200).await, 1);
+}
+
+#[tokio::test]
+async fn progress_is_reported_while_a_slow_model_decides() {
+    let (model, agents) = (
+        Mock::start(async |_| std::future::pending::<()>().await).await,
+        Mock::agents().await,
+    );
+    let app = TestApp::start(&format!("{}timeout_ms = 60000", Model::config_for(&model))).await;
+    app.register(agents.named(&["a", "b"])).await;
+    let mut events = Events::to(app.request(Method::POST, "/mcp").body(with_progress("hi"))).await;
+    assert_eq!(
+        events.next().await.unwrap().1["params"]["message"],
+        "Choosing the agents"
+    );
 }
 
 #[tokio::test]

@@ -11,15 +11,11 @@ use crate::conversation::Conversation;
 use crate::conversation::answer_record::AnswerRecord;
 use crate::conversation::digest::{ChatDigest, text_digest};
 use crate::conversation::exchange::Exchange;
-use crate::conversation::state::State;
+use crate::conversation::state::{POSITION_RANDOM_BITS, State};
 use crate::conversation::storage::{LoadError, parse};
 use crate::conversation::supplied::{HistoryEdit, reconcile};
 use crate::json;
 use crate::store::{StoreError, now_millis};
-
-/// A position is a time with this many random bits after it, so that turns that arrive together on
-/// different replicas still get different ones.
-const POSITION_RANDOM_BITS: u32 = 20;
 
 impl OpenTurn {
     /// A `supplied` history takes the place of the stored one. This fails if the memory budget has no

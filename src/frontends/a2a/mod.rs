@@ -108,7 +108,8 @@ async fn answer(
     let (method, version) = method(&name, headers)?;
     envelope.expects_events =
         version == Version::V03 && matches!(method, RpcMethod::Stream | RpcMethod::Subscribe);
-    let params = params.ok_or_else(|| Invalid::field("params", "is required"))?;
+    let params = params.filter(|it| it.get().starts_with('{'));
+    let params = params.ok_or_else(|| Invalid::field("params", "must be an object"))?;
     let writer = Writer::new(version, envelope.id.clone(), Arc::clone(&admitted.log));
     let (runs, arrival) = (Arc::clone(service.runs()), &admitted.arrival);
     let task_id = || {
@@ -124,7 +125,7 @@ async fn answer(
         }
         RpcMethod::Get => Ok(writer.result(writer.task(&runs.task(arrival, &task_id()?).await?))),
         RpcMethod::List => Ok(writer.result(list::page(&service, arrival, params, &writer).await?)),
-        RpcMethod::Cancel => match runs.cancel_task(arrival, &task_id()?).await? {
+        RpcMethod::Cancel => match service.cancel_task(arrival, &task_id()?).await? {
             task if task.state == TaskState::Canceled => Ok(writer.result(writer.task(&task))),
             _ => Err(RpcError::with_code(codes::TASK_NOT_CANCELABLE, has_ended())),
         },

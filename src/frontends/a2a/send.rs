@@ -66,7 +66,7 @@ impl Message {
     fn read_fields(fields: &mut Fields) -> Self {
         let parts: Vec<&RawValue> = fields.require("parts").unwrap_or_default();
         let parts = Option::from_iter(parts.into_iter().map(read_part));
-        let parts = parts.ok_or("must each hold text, data, or a file's link or content");
+        let parts = parts.ok_or("must each hold text, data, or a file's link or content in base64");
         Self {
             parts: fields.check("parts", parts).unwrap_or_default(),
             context_id: read_id(fields, "contextId"),
@@ -98,39 +98,46 @@ impl Message {
         writer: Writer,
     ) -> Result<Response, RpcError> {
         let input = self.input()?;
+        let has_text = self
+            .parts
+            .iter()
+            .filter_map(Part::as_text)
+            .any(|it| !it.trim().is_empty());
         self.parts.retain(|part| part.as_text().is_none());
+        let mut waiting = None;
         if let Some(id) = &self.task_id {
-            let own = service
-                .runs()
-                .task(&admitted.arrival, id)
-                .await?
+            let own = &waiting
+                .insert(service.runs().task(&admitted.arrival, id).await?)
                 .conversation_id;
-            if *self.context_id.get_or_insert_with(|| own.clone()) != own {
+            if self.context_id.get_or_insert_with(|| own.clone()) != own {
                 return Err(Invalid::field("message.contextId", "must be that of the task").into());
             }
         }
         let context_id = (self.context_id).unwrap_or_else(|| Uuid::new_v4().to_string());
-        let request = RouteRequest {
+        let mut request = RouteRequest {
             stream: self.is_streamed,
             router: self.router,
+            answers: waiting.as_ref().and_then(|it| it.reply.asked.clone()),
             ..RouteRequest::with_parts(input, self.parts, &context_id)
         };
+        request.overrides.split_input = (!has_text).then_some(false);
         let metadata = self.metadata.map(|it| ("metadata".to_owned(), it));
         let context = metadata.into_iter().chain(admitted.context_fields);
         let request = service.validate(request.with_context_fields(context.collect()))?;
         let (mut task, mut events) = service
-            .route_task(admitted.arrival, request, self.task_id)
+            .route_task(admitted.arrival, request, waiting)
             .await?;
         if self.is_streamed {
             let events = stream::poll_fn(move |cx| events.poll_recv(cx));
             return Ok(writer.stream(task, events.map(Ok)));
         }
-        if !self.returns_immediately {
-            let Some(TaskEvent::End(ended, error)) = events.recv().await else {
-                return Err(ServiceError::Internal.into());
-            };
-            writer.log_end(error);
-            task = *ended;
+        while !self.returns_immediately
+            && let Some(event) = events.recv().await
+        {
+            if let TaskEvent::End(ended, error) = event {
+                writer.log_end(error);
+                task = *ended;
+            }
         }
         Ok(writer.result(writer.wrap("task", writer.task(&task))))
     }

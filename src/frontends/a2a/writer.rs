@@ -21,8 +21,7 @@ pub(super) struct Writer {
     /// The id of the JSON-RPC request.
     id: Value,
     log: Arc<RequestLog>,
-    /// The bytes of the answer's text that have been streamed.
-    sent: usize,
+    has_streamed: bool,
 }
 
 impl Writer {
@@ -31,7 +30,7 @@ impl Writer {
             version,
             id,
             log,
-            sent: 0,
+            has_streamed: false,
         }
     }
 
@@ -86,7 +85,7 @@ impl Writer {
 
     fn chunk(&self, task: &Task, parts: &[Part], is_last: bool) -> Value {
         let mut update = json!({
-            "taskId": task.id, "contextId": task.conversation_id, "append": self.sent > 0, "lastChunk": is_last,
+            "taskId": task.id, "contextId": task.conversation_id, "append": self.has_streamed && !is_last, "lastChunk": is_last,
         });
         update["artifact"] = self.artifact(task, parts);
         self.wrap(
@@ -95,25 +94,20 @@ impl Writer {
         )
     }
 
-    /// Returns the rest of the answer, and the final status. A question is in the status alone, unless
-    /// its start has been streamed as an answer.
+    /// Returns the whole answer, and the final status. The answer replaces its pieces, since ADK keeps only
+    /// the last chunk. A question is in the status alone, unless its start has been streamed as an answer.
     fn ending(&self, task: &Task) -> Vec<Value> {
-        let mut rest = match task.state {
-            TaskState::InputRequired if self.sent > 0 => {
-                Vec::from_iter(task.reply.message.first().cloned())
-            }
-            _ => task.reply.answer.clone(),
+        let answer = match task.state {
+            TaskState::InputRequired if self.has_streamed => &task.reply.message,
+            _ => &task.reply.answer,
         };
-        if let Some(Part::Text(text)) = rest.first_mut() {
-            *text = text.as_str().get(self.sent..).unwrap_or_default().into();
-        }
         let mut update = json!({
             "taskId": task.id, "contextId": task.conversation_id, "metadata": task.reply.metadata,
             "final": (self.version == Version::V03).then_some(true),
         });
         update["status"] = self.status(task);
         let update = self.wrap("statusUpdate", self.version.object("status-update", update));
-        let chunk = (!rest.is_empty()).then(|| self.chunk(task, &rest, true));
+        let chunk = (!answer.is_empty()).then(|| self.chunk(task, answer, true));
         chunk.into_iter().chain([update]).collect()
     }
 
@@ -135,8 +129,8 @@ impl Writer {
         let rest = events.flat_map(move |event| {
             let results = match event {
                 Ok(TaskEvent::Text(text)) => {
-                    let chunk = self.chunk(&task, &[Part::Text(text.as_str().into())], false);
-                    self.sent += text.len();
+                    let chunk = self.chunk(&task, &[Part::Text(text.into())], false);
+                    self.has_streamed = true;
                     vec![chunk]
                 }
                 Ok(TaskEvent::End(task, error)) => {

@@ -14,7 +14,8 @@ const ASK: &str = "Send a request to a team of specialist agents, and get the an
 Use this whenever the user wants something in one of the areas below: the agents have knowledge and access that you \
 lack, and may act on the request. Pass the user's own words with every detail, since the agents see nothing else \
 of your conversation. To follow up, pass the conversation_id of the result. If its status is input_required, put the \
-agent's question to the user, and send the answer with that conversation_id. If it is no_match, no agent can help.";
+agent's question to the user, and send the answer with that conversation_id. If it is partial, something is left \
+unanswered. If it is no_match, no agent can help.";
 const FIND_AGENTS: &str = "Find out which agents suit a request, without calling any. Use this to check whether \
 something is covered. There is no need to call it before ask, which chooses by itself.";
 

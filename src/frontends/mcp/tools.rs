@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use futures_util::{StreamExt, TryFutureExt};
 use percent_encoding::utf8_percent_encode;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -128,7 +129,11 @@ impl Tools {
                 self.service.settings().no_match_message.as_str().into(),
             ));
         }
-        let mut summary = json!({"status": outcome.status, "agents": outcome.decision.selected, "conversation_id": id});
+        let mut summary = outcome.summary();
+        summary["conversation_id"] = id.into();
+        if outcome.askers().next().is_some() {
+            summary["status"] = json!(Status::InputRequired);
+        }
         let mut content = Vec::from_iter(parts.iter().map(content_block));
         content.push(ContentBlock::text(summary.to_string()));
         // Some clients show a model the structured content alone.
@@ -176,17 +181,21 @@ impl Tools {
         let Some(token) = context.meta.get_progress_token() else {
             return self.service.route(arrival, &request).await;
         };
-        let mut events = self.service.route_stream(arrival, request).await?;
-        let (mut steps, mut message) = (0.0, String::new());
+        let deciding = self.service.route_stream(arrival, request);
+        let events = deciding
+            .map_ok(|it| it.into_stream().map(Ok))
+            .try_flatten_stream();
+        let mut events = std::pin::pin!(events);
+        let (mut steps, mut message) = (0.0, "Choosing the agents".to_owned());
         loop {
-            match timeout(PROGRESS_INTERVAL, events.next()).await {
-                Ok(None) => return Err(ServiceError::Internal),
-                Ok(Some(RouteEvent::End(result))) => return Ok((*result)?),
-                Ok(Some(RouteEvent::Decision(it))) if !it.selected.is_empty() => {
-                    message = format!("Asking {}", it.selected.join(", "));
+            if let Ok(event) = timeout(PROGRESS_INTERVAL, events.next()).await {
+                match event.unwrap_or(Err(ServiceError::Internal))? {
+                    RouteEvent::End(result) => return Ok((*result)?),
+                    RouteEvent::Decision(it) if !it.selected.is_empty() => {
+                        message = format!("Asking {}", it.selected.join(", "));
+                    }
+                    _ => continue,
                 }
-                Ok(Some(_)) => continue,
-                Err(_) => {}
             }
             steps += 1.0;
             let progress = ProgressNotificationParam::new(token.clone(), steps);
@@ -206,8 +215,7 @@ fn input(fields: &mut Fields) -> Content {
     text
 }
 
-fn with_decision(result: CallToolResult, mut outcome: Outcome) -> CallToolResult {
-    outcome.gather_warnings();
+fn with_decision(result: CallToolResult, outcome: Outcome) -> CallToolResult {
     let meta =
         json!({"decision-router/id": outcome.id, "decision-router/decision": outcome.decision});
     result.with_meta(Some(object(meta).into()))

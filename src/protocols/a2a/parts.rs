@@ -1,6 +1,7 @@
 //! Sorts the parts of an artifact or a message into text, data and files, and sets aside those that
 //! are not part of the answer.
 
+use base64::prelude::{BASE64_STANDARD as STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -48,7 +49,11 @@ impl A2aPart<'_> {
 pub(crate) fn read_part(json: &RawValue) -> Option<Part> {
     let mut part: A2aPart = serde_json::from_str(json.get()).ok()?;
     let data = part.data.map(|data| Part::Data(Content::from_json(data)));
-    let other = data.or_else(|| part.take_file().map(Part::File));
+    let is_valid = |file: &ReplyFile| match &file.source {
+        FileSource::Data(data) => STANDARD.decode(&**data).is_ok(),
+        FileSource::Url(_) => true,
+    };
+    let other = data.or_else(|| part.take_file().filter(is_valid).map(Part::File));
     other.or(part.text.map(|text| Part::Text(text.into())))
 }
 

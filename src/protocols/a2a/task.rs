@@ -85,6 +85,9 @@ impl<'a> A2aTask<'a> {
         let marks = update.metadata;
         self.state = state;
         self.has_looped = marks.has_looped();
+        if marks.is_partial_answer() {
+            self.warn("the agent is a router, and not all of its own agents answered".into());
+        }
         let has_failed = matches!(state, TaskState::Failed(_));
         let own_marks = list.map(|list| list.metadata).unwrap_or_default();
         let error_code = own_marks.error_code().or(marks.error_code());

@@ -170,6 +170,11 @@ impl<'a> Marks<'a> {
         self.get("code") == Some("routing_loop")
     }
 
+    /// Whether the agent is a router, and has answered only a part of the request.
+    pub(super) fn is_partial_answer(self) -> bool {
+        self.get("status") == Some("partial") && self.get("agents").is_some()
+    }
+
     pub(super) fn error_code(self) -> Option<&'a str> {
         self.get("adk_error_code")
     }

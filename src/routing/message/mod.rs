@@ -3,6 +3,7 @@
 //! If the `merge_agent` answers, that is the message.
 
 mod markdown;
+mod parts;
 
 use std::ops::Range;
 
@@ -84,12 +85,26 @@ impl Composer {
             self.select(agents);
             shown.for_each(|result| self.result(result));
         }
-        if merged.is_some() && !self.has_parts {
-            let merged_in = results.iter().filter(|it| !it.is_merge);
-            for file in merged_in.flat_map(|it| &it.files) {
-                self.text.extend(["\n\n", &markdown::file_link(file)]);
+        let others = results.iter().filter(|it| merged.is_some() && !it.is_merge);
+        for result in others.filter(|it| selected.contains(&it.agent)) {
+            let files = result.files.iter().filter(|_| !self.has_parts);
+            let notice = self.notice(&result.agent, result);
+            for paragraph in files.map(markdown::file_link).chain(notice) {
+                self.text.extend(["\n\n", &paragraph]);
             }
         }
+    }
+
+    /// Says that an answer is missing, if it is. The error's message may quote the agent, whose words are
+    /// not meant for the user.
+    fn notice(&self, subject: &str, result: &AgentResult) -> Option<String> {
+        (result.reply.is_none() && result.owes_answer()).then(|| {
+            let (subject, id) = (
+                markdown::escape(subject),
+                markdown::escape(&self.request_id),
+            );
+            format!("{subject} could not answer (request id {id}).")
+        })
     }
 
     /// Returns the text that has been written since this was last called.
@@ -159,14 +174,12 @@ impl Composer {
     /// Returns the paragraphs that follow an agent's own text.
     fn additions(&self, result: &AgentResult) -> Vec<String> {
         let Some(reply) = &result.reply else {
-            // The error's message may quote the agent, whose words are not meant for the user. If the
-            // agent is alone, the whole request fails, so the caller gets an error instead.
-            let id = markdown::escape(&self.request_id);
-            let notice = format!("This agent could not answer (request id {id}).");
-            let is_shown = self.sections.len() > 1 && result.owes_answer();
-            return Vec::from_iter(is_shown.then_some(notice));
+            // If the agent is alone, the whole request fails, so the caller gets an error instead.
+            let notice = self.notice("This agent", result);
+            return Vec::from_iter(notice.filter(|_| self.sections.len() > 1));
         };
-        if self.has_parts {
+        // Among several answers, only the text can show whose the data is.
+        if self.has_parts && self.sections.len() == 1 {
             return Vec::new();
         }
         let data = reply.output.as_json().map(|data| {
@@ -180,7 +193,10 @@ impl Composer {
             matches!(file.source, FileSource::Url(_))
                 && reply.whole_text().contains(&*file.source.to_text())
         };
-        let files = result.files.iter().filter(|file| !is_linked(file));
+        let files = result
+            .files
+            .iter()
+            .filter(|file| !self.has_parts && !is_linked(file));
         data.into_iter()
             .chain(files.map(markdown::file_link))
             .collect()

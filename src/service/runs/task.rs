@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Polling, Runs, TTL_MS};
+use crate::conversation::Asked;
 use crate::dispatch::Part;
 use crate::json;
-use crate::service::{Arrival, ServiceError};
+use crate::service::{Arrival, Service, ServiceError};
 use crate::store::{RunRow, now_millis};
 
 /// The stored state of a task whose replica has yet to stop it.
@@ -46,6 +47,8 @@ pub(crate) struct TaskReply {
     /// The agent's question, or why there is no answer.
     pub message: Vec<Part>,
     pub metadata: Value,
+    /// Set while the task waits for input.
+    pub asked: Option<Asked>,
 }
 
 impl TaskReply {
@@ -87,10 +90,18 @@ impl Runs {
     }
 
     pub(crate) async fn task(&self, arrival: &Arrival, id: &str) -> Result<Task, ServiceError> {
-        let row = self.task_row(arrival, id).await?;
-        let mut task = self.task_of(&row);
+        self.whole_task(arrival, &self.task_row(arrival, id).await?)
+            .await
+    }
+
+    pub(super) async fn whole_task(
+        &self,
+        arrival: &Arrival,
+        row: &RunRow,
+    ) -> Result<Task, ServiceError> {
+        let mut task = self.task_of(row);
         if row.alive_until.is_none() && task.state != TaskState::Canceled {
-            let reply = self.kept_reply(&row, &arrival.admission.lease).await?;
+            let reply = self.kept_reply(row, &arrival.admission.lease).await?;
             let reply = reply.and_then(|it| serde_json::from_slice(&it).ok());
             task.reply = reply.unwrap_or_else(|| TaskReply::saying(NOT_KEPT));
         }
@@ -121,29 +132,37 @@ impl Runs {
             }
         }
     }
+}
 
+impl Service {
     /// Returns the task once it has ended. Its state is not `Canceled` if it ended by itself first.
     pub(crate) async fn cancel_task(
         &self,
         arrival: &Arrival,
         id: &str,
     ) -> Result<Task, ServiceError> {
-        let mut polling = Polling::default();
+        let (runs, mut polling) = (self.runs(), Polling::default());
         loop {
-            let row = self.task_row(arrival, id).await?;
-            let task = self.task_of(&row);
+            let row = runs.task_row(arrival, id).await?;
+            let task = runs.whole_task(arrival, &row).await?;
             let state = match task.state {
                 TaskState::Working => CANCELING,
                 TaskState::InputRequired => json::name(&TaskState::Canceled),
                 _ => return Ok(task),
             };
+            if let Some(asked) = &task.reply.asked {
+                let (conversations, owner) = (&self.shared.conversations, arrival.principal.name());
+                conversations
+                    .close_questions(owner, &task.conversation_id, asked)
+                    .await?;
+            }
             if row.task_state != state {
-                (self
+                (runs
                     .store
                     .change_task(&row, state, now_millis() + TTL_MS, None))
                 .await?;
             }
-            self.cancel_if_here(id);
+            runs.cancel_if_here(id);
             polling.pause().await;
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
@@ -9,9 +10,11 @@ use uuid::Uuid;
 
 use super::task::TaskReply;
 use super::{ALIVE_MS, Run, Runs, TTL_MS, Task, TaskState};
+use crate::agent::name_key;
+use crate::conversation::Asked;
 use crate::json;
 use crate::routing::{ErrorCode, Outcome, Request, RouteEvent, Status};
-use crate::service::{Arrival, Service, ServiceError};
+use crate::service::{Arrival, RouteStream, Service, ServiceError};
 use crate::store::{NewRun, now_millis};
 
 pub(crate) enum TaskEvent {
@@ -21,18 +24,20 @@ pub(crate) enum TaskEvent {
     End(Box<Task>, Option<ServiceError>),
 }
 
+type Begun = oneshot::Sender<Result<Task, ServiceError>>;
+
 impl Runs {
-    /// Stores a new task, or takes over the one that is `resumed`.
+    /// Stores a new task, or takes over the one that is `waiting`.
     async fn begin_task(
         self: &Arc<Self>,
         arrival: &Arrival,
         request: &Request,
-        resumed: Option<String>,
+        waiting: Option<&Task>,
     ) -> Result<(Run, Task), ServiceError> {
         arrival.admission.take_slot()?;
         let (now, working) = (now_millis(), json::name(&TaskState::Working));
         let task = Task {
-            id: (resumed.clone()).unwrap_or_else(|| Uuid::new_v4().to_string()),
+            id: waiting.map_or_else(|| Uuid::new_v4().to_string(), |it| it.id.clone()),
             conversation_id: request.conversation_id.clone().unwrap_or_default(),
             state: TaskState::Working,
             time_ms: now,
@@ -41,11 +46,12 @@ impl Runs {
                 ..TaskReply::default()
             },
         };
-        let is_begun = if resumed.is_some() {
+        let is_begun = if let Some(waiting) = waiting {
             let row = self.task_row(arrival, &task.id).await?;
             let resuming =
                 (self.store).change_task(&row, working, now + TTL_MS, Some(now + ALIVE_MS));
-            self.task_of(&row).state == TaskState::InputRequired && resuming.await?
+            let is_unchanged = self.task_of(&row).time_ms == waiting.time_ms;
+            waiting.state == TaskState::InputRequired && is_unchanged && resuming.await?
         } else {
             self.sweeper.admit(arrival.principal.name())?;
             let row = NewRun {
@@ -70,56 +76,76 @@ impl Runs {
     }
 }
 
+impl Run {
+    async fn finish_task(mut self, task: &Task) {
+        self.task_state = json::name(&task.state);
+        self.write(json::raw(&task.reply).get().as_bytes());
+        self.finish().await;
+    }
+}
+
 impl Service {
-    /// Returns the task as it begins, and its events. They need not be read.
+    /// Returns the task as it begins, and its events, which need not be read. If this fails, a `waiting`
+    /// task still waits.
     pub(crate) async fn route_task(
         self: Arc<Self>,
         arrival: Arrival,
         request: Request,
-        resumed: Option<String>,
+        waiting: Option<Task>,
     ) -> Result<(Task, mpsc::Receiver<TaskEvent>), ServiceError> {
-        let (beginning, begun) = oneshot::channel();
-        let (sender, events) = mpsc::channel(1);
-        let running = async move {
-            let (mut run, mut task) =
-                match self.runs().begin_task(&arrival, &request, resumed).await {
-                    Ok(begun) => begun,
-                    Err(error) => return drop(beginning.send(Err(error))),
-                };
-            beginning.send(Ok(task.clone())).ok();
-            let result = tokio::select! {
-                biased;
-                result = self.follow(arrival, request, &sender) => Some(result),
-                () = run.cancelled.notified() => None,
-            };
-            let error = self.end(&mut task, result);
-            run.task_state = json::name(&task.state);
-            run.write(json::raw(&task.reply).get().as_bytes());
-            run.finish().await;
-            sender
-                .send(TaskEvent::End(Box::new(task), error))
-                .await
-                .ok();
-        };
+        let ((begun, task), (sender, events)) = (oneshot::channel(), mpsc::channel(1));
+        let running = self.run_task(arrival, request, waiting, begun, sender);
         tokio::spawn(running.in_current_span());
-        Ok((begun.await.unwrap_or(Err(ServiceError::Internal))?, events))
+        Ok((task.await.unwrap_or(Err(ServiceError::Internal))?, events))
     }
 
-    async fn follow(
-        self: &Arc<Self>,
+    async fn run_task(
+        self: Arc<Self>,
         arrival: Arrival,
         request: Request,
-        sender: &mpsc::Sender<TaskEvent>,
-    ) -> Result<Outcome, ServiceError> {
-        if !request.stream {
-            return self.route(arrival, &request).await;
-        }
-        let mut events = self.route_stream(arrival, request).await?;
-        loop {
-            match events.next().await.ok_or(ServiceError::Internal)? {
-                RouteEvent::Delta { text, .. } => drop(sender.send(TaskEvent::Text(text)).await),
-                RouteEvent::End(result) => return Ok((*result)?),
-                _ => {}
+        waiting: Option<Task>,
+        begun: Begun,
+        sender: mpsc::Sender<TaskEvent>,
+    ) {
+        let (run, mut task) = match self
+            .runs()
+            .begin_task(&arrival, &request, waiting.as_ref())
+            .await
+        {
+            Ok(begun) => begun,
+            Err(error) => return drop(begun.send(Err(error))),
+        };
+        let mut begun = Some(begun);
+        let routing = async {
+            let mut announce = || begun.take().map(|it| it.send(Ok(task.clone())).is_ok());
+            // An answer can be refused until its agents are selected, and a new task shows its id at once.
+            if waiting.is_none() {
+                announce();
+            }
+            let events = self.route_stream(arrival, request).await?;
+            announce();
+            forward(events, &sender).await
+        };
+        let result = tokio::select! {
+            biased;
+            result = routing => Some(result),
+            () = run.cancelled.notified() => None,
+        };
+        let error = self.end(&mut task, result);
+        match (begun, error, waiting) {
+            (Some(begun), Some(error), Some(waiting)) => {
+                run.finish_task(&waiting).await;
+                begun.send(Err(error)).ok();
+            }
+            (begun, error, _) => {
+                run.finish_task(&task).await;
+                if let Some(begun) = begun {
+                    begun.send(Ok(task.clone())).ok();
+                }
+                sender
+                    .send(TaskEvent::End(Box::new(task), error))
+                    .await
+                    .ok();
             }
         }
     }
@@ -132,26 +158,8 @@ impl Service {
     ) -> Option<ServiceError> {
         (task.state, task.time_ms) = (TaskState::Canceled, now_millis());
         let reply = &mut task.reply;
-        match result? {
-            Ok(mut outcome) => {
-                outcome.gather_warnings();
-                let (status, decision) = (outcome.status, &outcome.decision);
-                reply.metadata = json!({
-                    "id": outcome.id, "status": status, "agents": decision.selected, "warnings": decision.warnings,
-                });
-                let no_match = || TaskReply::saying(&self.settings().no_match_message).message;
-                match status {
-                    Status::NoMatch => {
-                        (task.state, reply.message) = (TaskState::Rejected, no_match())
-                    }
-                    Status::InputRequired => {
-                        (task.state, reply.message) =
-                            (TaskState::InputRequired, outcome.take_parts());
-                    }
-                    _ => (task.state, reply.answer) = (TaskState::Completed, outcome.take_parts()),
-                }
-                None
-            }
+        let mut outcome = match result? {
+            Ok(outcome) => outcome,
             Err(error) => {
                 task.state = match error.code() {
                     ErrorCode::InvalidRequest | ErrorCode::NoAgents => TaskState::Rejected,
@@ -159,8 +167,45 @@ impl Service {
                 };
                 reply.message = TaskReply::saying(&error.message()).message;
                 reply.metadata = json!({"id": reply.request_id, "code": error.code()});
-                Some(error)
+                return Some(error);
             }
+        };
+        let parts = outcome.take_parts();
+        reply.metadata = outcome.summary();
+        reply.metadata["id"] = outcome.id.as_str().into();
+        let agents = Vec::from_iter(outcome.askers().map(name_key));
+        if outcome.status == Status::NoMatch {
+            task.state = TaskState::Rejected;
+            reply.message = TaskReply::saying(&self.settings().no_match_message).message;
+        } else if agents.is_empty() {
+            (task.state, reply.answer) = (TaskState::Completed, parts);
+        } else {
+            (task.state, reply.message) = (TaskState::InputRequired, parts);
+            let time_ms = task.time_ms;
+            reply.asked = Some(Asked { agents, time_ms });
+        }
+        None
+    }
+}
+
+/// Passes the text on as fast as it is read, without ever making the agents wait for that.
+async fn forward(
+    events: RouteStream,
+    sender: &mpsc::Sender<TaskEvent>,
+) -> Result<Outcome, ServiceError> {
+    let (mut events, mut unsent) = (std::pin::pin!(events.into_stream()), String::new());
+    loop {
+        tokio::select! {
+            biased;
+            permit = sender.reserve(), if !unsent.is_empty() => {
+                let text = std::mem::take(&mut unsent);
+                permit.map(|it| it.send(TaskEvent::Text(text))).ok();
+            }
+            event = events.next() => match event.ok_or(ServiceError::Internal)? {
+                RouteEvent::Delta { text, .. } => unsent += &text,
+                RouteEvent::End(result) => return Ok((*result)?),
+                _ => {}
+            },
         }
     }
 }

@@ -85,12 +85,18 @@ async fn each_version_is_answered_in_its_own_form() {
         json!([{"text": "b answers", "kind": "text"}])
     );
     let events = results(stream(&app, "message/stream", message("a=0.9", json!({}))).await).await;
-    let kinds = Vec::from_iter(events.iter().map(|it| it["kind"].as_str().unwrap()));
-    assert_eq!(kinds, ["task", "artifact-update", "status-update"]);
+    let [first, .., whole, last] = &events[..] else {
+        panic!("{events:?}")
+    };
     assert_eq!(
-        (&events[1]["lastChunk"], &events[2]["final"]),
-        (&json!(true), &json!(true))
+        json!([first["kind"], last["kind"], last["final"]]),
+        json!(["task", "status-update", true])
     );
+    assert_eq!(
+        json!([whole["kind"], whole["append"], whole["lastChunk"]]),
+        json!(["artifact-update", false, true])
+    );
+    assert_eq!(whole["artifact"]["parts"][0]["text"], "a answers");
 }
 
 #[tokio::test]
@@ -188,6 +194,13 @@ async fn a_bad_request_gets_its_json_rpc_code_and_counts_as_a_failure() {
             "push notifications",
         ),
         ("GetExtendedAgentCard", json!({}), -32004, "extended card"),
+        (
+            "SendMessage",
+            message("", json!({"parts": [{"raw": "!!!"}]})),
+            -32602,
+            "base64",
+        ),
+        ("GetTask", json!([]), -32602, "params must be an object"),
         ("GetTask", json!({}), -32602, "id is required"),
         ("GetTask", json!({"id": "\0"}), -32602, "control characters"),
         ("CancelTask", json!({"id": "t"}), -32001, "no such task"),

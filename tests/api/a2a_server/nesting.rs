@@ -72,6 +72,23 @@ async fn data_and_files_pass_through_two_routers_both_ways() {
 }
 
 #[tokio::test]
+async fn a_lower_routers_partial_answer_gives_a_warning() {
+    let (lower, _model, _agents) =
+        routing("[routing]\nactivation_threshold = 0.5", &["a", "failing"]).await;
+    let (upper, _upper_model, _upper_agents) = routing("", &["desk"]).await;
+    register(&upper, "lower", &lower.url).await;
+    let reply = upper
+        .route(json!({"input": "lower=0.9 a=0.9 failing=0.9"}))
+        .await;
+    assert!(
+        reply["results"][0]["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("not all of its own agents")
+    );
+}
+
+#[tokio::test]
 async fn a_loop_stops_and_names_itself() {
     let (app, _model, _agents) = routing("", &["other"]).await;
     register(&app, "itself", &app.url).await;

@@ -1,11 +1,12 @@
 //! Tests of a task's life: waiting, resuming, listing, cancelling and erasing.
 
+use axum::response::IntoResponse;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{call, refusal, results, send, stream, summary};
 use crate::support::rpc::{message, register_varied, rpc};
-use crate::support::{Mock, Reply, TestApp, each, eventually, routing};
+use crate::support::{Mock, Reply, Seen, TestApp, each, eventually, routing};
 use crate::teams::teams;
 
 fn at_once(text: &str) -> Value {
@@ -128,14 +129,21 @@ async fn a_task_is_listed_read_and_cancelled_while_every_slot_is_taken() {
 }
 
 #[tokio::test]
-async fn a_waiting_task_that_is_cancelled_takes_no_answer() {
+async fn a_waiting_task_that_is_cancelled_takes_no_answer_and_leaves_no_question_open() {
     let (app, _model, _agents) = routing("", &["other"]).await;
     let _varied = register_varied(&app).await;
-    let id = send(&app, "asker=0.9", json!({})).await["id"].take();
+    let id = send(&app, "asker=0.9", json!({"contextId": "c"})).await["id"].take();
+    let before = app.get("/conversations/c").await.json;
     assert_eq!(
         summary(&call(&app, "CancelTask", json!({"id": id})).await),
         ("CANCELED", "")
     );
+    let after = app.get("/conversations/c").await.json;
+    assert_eq!(
+        json!([before["awaiting"], after["awaiting"]]),
+        json!([["asker"], []])
+    );
+    assert_eq!(after["history"], before["history"]);
     assert_eq!(
         refusal(&app, "SendMessage", message("EUR", json!({"taskId": id})))
             .await
@@ -243,4 +251,90 @@ async fn an_answer_that_is_too_large_to_keep_is_sent_and_later_said_to_be_gone()
     assert_eq!(summary(&task).1.len(), 5000);
     let stored = call(&app, "GetTask", json!({"id": task["id"]})).await;
     assert!(matches!(summary(&stored), ("COMPLETED", text) if text.contains("was not kept")));
+}
+
+/// Registers agents that ask whether to go ahead, and do so on "yes".
+async fn register_careful(app: &TestApp) -> Mock {
+    let agents = Mock::start(async |seen: Seen| match seen.json["input"].as_str() {
+        Some("yes") => format!("{} done", &seen.path[1..]).into_response(),
+        _ => ([("x-agent-status", "input_required")], "Confirm").into_response(),
+    })
+    .await;
+    let record = |name| json!({"name": name, "url": format!("{}/{name}", agents.url), "body": {"input": "{{input}}"}});
+    app.register(json!([record("wipe"), record("resign")]))
+        .await;
+    agents
+}
+
+#[tokio::test]
+async fn an_answer_goes_to_the_question_of_its_own_task_or_to_nobody() {
+    let (app, _model, _agents) = routing("", &["other"]).await;
+    let careful = register_careful(&app).await;
+    let ask =
+        async |text| json!({"taskId": send(&app, text, json!({"contextId": "c"})).await["id"]});
+    let (wipe, resign) = (ask("wipe=0.9").await, ask("resign=0.9").await);
+    assert_eq!(
+        summary(&send(&app, "yes", wipe).await),
+        ("COMPLETED", "wipe done")
+    );
+
+    // The agent's question is now a later one.
+    ask("resign=0.9 instead").await;
+    let (code, cause) = refusal(&app, "SendMessage", message("yes", resign)).await;
+    assert!(
+        code == -32602 && cause.contains("answered or dropped since"),
+        "{cause}"
+    );
+    assert_eq!(careful.seen().len(), 4);
+}
+
+#[tokio::test]
+async fn an_answer_that_reaches_no_agent_leaves_its_task_waiting() {
+    let (app, _model, _agents) = routing("", &["other"]).await;
+    let _careful = register_careful(&app).await;
+    let id = send(&app, "wipe=0.9", json!({})).await["id"].take();
+    let with_file = json!({"taskId": id, "parts": [{"text": "yes"}, {"raw": "SGk="}]});
+    assert!(
+        refusal(&app, "SendStreamingMessage", message("", with_file))
+            .await
+            .1
+            .contains("cannot take")
+    );
+    assert_eq!(
+        summary(&call(&app, "GetTask", json!({"id": id})).await),
+        ("INPUT_REQUIRED", "Confirm")
+    );
+    assert_eq!(
+        summary(&send(&app, "yes", json!({"taskId": id})).await),
+        ("COMPLETED", "wipe done")
+    );
+}
+
+#[tokio::test]
+async fn a_question_beside_a_failure_keeps_the_task_waiting() {
+    let (app, _model, _agents) =
+        routing("[routing]\nactivation_threshold = 0.5", &["failing"]).await;
+    let _careful = register_careful(&app).await;
+    let task = send(&app, "failing=0.9 wipe=0.9", json!({})).await;
+    assert_eq!(
+        (summary(&task).0, &task["metadata"]["status"]),
+        ("INPUT_REQUIRED", &json!("partial"))
+    );
+}
+
+#[tokio::test]
+async fn a_sender_that_reads_nothing_does_not_hold_its_task_up() {
+    let (app, _model, _agents) = routing("", &["other"]).await;
+    let long = Mock::start(async |_| "x".repeat(12_000_000)).await;
+    app.register(long.named(&["long"])).await;
+    let _unread = stream(
+        &app,
+        "SendStreamingMessage",
+        message("long=0.9", json!({"contextId": "c"})),
+    )
+    .await;
+    let listed =
+        async || call(&app, "ListTasks", json!({"contextId": "c"})).await["tasks"][0].take();
+    eventually(async || summary(&listed().await).0 != "WORKING").await;
+    assert_eq!(summary(&listed().await).0, "COMPLETED");
 }

@@ -1,10 +1,11 @@
 //! Tests of `merge_agent`.
 
+use axum::response::IntoResponse;
 use serde_json::json;
 
 use super::{MODES, answer, calls, chat};
 use crate::support::rpc::{message, register_varied, rpc, tool_call};
-use crate::support::{Mock, Model, TestApp, each, routing};
+use crate::support::{Mock, Model, Seen, TestApp, each, json_reply, routing};
 
 const BOTH: &str = "it=0.9 hr=0.9";
 const SEPARATE: &str = "### it\n\nit answers\n\n### hr\n\nhr answers";
@@ -149,4 +150,59 @@ async fn a_conversation_keeps_the_separate_answers() {
         .await;
     let history = &app.get("/conversations/c").await.json["history"];
     assert_eq!(each(history, "agent"), json!([null, "it", "hr"]));
+}
+
+#[tokio::test]
+async fn a_merge_that_gives_no_whole_answer_or_never_sees_the_answers_has_failed() {
+    let (app, _model, agents) = merging("blank").await;
+    let odd = Mock::start(async |seen: Seen| match &*seen.path {
+        "/blank" => "".into_response(),
+        "/asking" => ([("x-agent-status", "input_required")], "Which tone?").into_response(),
+        _ => json_reply(json!({"choices": [{"message": {"content": "Restart the"}, "finish_reason": "length"}]})),
+    })
+    .await;
+    app.register(odd.named(&["blank", "asking"])).await;
+    app.register(json!([
+        {"name": "cut", "url": odd.url, "protocol": "openai", "model": "m"},
+        {"name": "blind", "url": format!("{}/blind", agents.url), "body": {"q": "{{input}}"}},
+    ]))
+    .await;
+    assert_eq!(answer(&app, &[BOTH]).await, SEPARATE);
+    for (name, cause) in [
+        ("blank", "no answer"),
+        ("asking", "a question"),
+        ("cut", "token limit"),
+        ("blind", "{{previous}}"),
+    ] {
+        let reply = app.route(json!({"input": BOTH, "merge_agent": name})).await;
+        assert_eq!(
+            json!([reply["status"], reply["merged"]]),
+            json!(["ok", null])
+        );
+        assert!(
+            reply["decision"]["warnings"][0]
+                .as_str()
+                .unwrap()
+                .contains(cause),
+            "{reply}"
+        );
+    }
+    assert!(calls(&agents, "blind").is_empty());
+    let tool = app
+        .post("/mcp", tool_call("ask", json!({"request": "cut=0.9"})))
+        .await
+        .json;
+    assert_eq!(
+        tool["result"]["structuredContent"]["warnings"],
+        json!(["cut: stopped at its token limit"])
+    );
+}
+
+#[tokio::test]
+async fn a_merged_answer_says_who_could_not_answer() {
+    let (app, _model, _agents) = merging("editor").await;
+    assert_eq!(
+        answer(&app, &["it=0.9 hr=0.9 failing=0.9"]).await,
+        "editor answers\n\nfailing could not answer"
+    );
 }

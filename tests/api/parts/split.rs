@@ -57,7 +57,10 @@ async fn each_agent_gets_only_its_part_in_every_mode() {
         let reply = app
             .route(json!({"input": input, "tool_execution_mode": mode}))
             .await;
-        assert_eq!(reply["status"], "ok");
+        assert_eq!(
+            reply["status"], "partial",
+            "the stray part may have been for legal"
+        );
         assert_eq!(
             each(&reply["results"], "input"),
             json!(["laptop", "salary", null])
@@ -139,16 +142,15 @@ async fn a_declined_part_makes_the_answer_partial_and_all_declined_are_routed_ag
             .await
             .ends_with("### decliner\n\nThis agent could not answer")
     );
-    let request =
-        json!({"input": "it=0.9 decliner=0.9 | decliner:salary", "fallback_agent": "legal"});
+    let request = json!({"input": "it=0.9 decliner=0.9 | decliner:salary"});
     let reply = app.route(request).await;
     assert_eq!(
         each(&reply["results"], "status"),
         json!(["skipped", "declined", "ok"])
     );
     assert_eq!(
-        json!([reply["status"], reply["decision"]["fallback_cause"]]),
-        json!(["ok", "declined"])
+        json!([reply["status"], reply["output"]]),
+        json!(["ok", {"it": "it answers"}])
     );
 }
 
@@ -182,6 +184,12 @@ async fn an_exchange_whose_parts_were_not_stored_is_left_out() {
         answer(&app, &[first, &shown, "it=0.9"]).await;
         assert_eq!(last_history(&agents, "it"), json!([]));
     }
+    answer(
+        &app,
+        &[BOTH, "An answer that the client has edited", "it=0.9"],
+    )
+    .await;
+    assert_eq!(last_history(&agents, "it"), json!([]));
     let mut history = json!([
         {"role": "user", "content": BOTH},
         {"role": "assistant", "content": "Restart it", "agent": "it"},
