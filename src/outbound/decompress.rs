@@ -59,6 +59,11 @@ impl Decompressed {
         }
     }
 
+    /// Whether it is certain that nothing follows.
+    pub(super) fn is_at_end(&self) -> bool {
+        self.raw.as_ref().is_some_and(Incoming::is_end_stream)
+    }
+
     /// How many bytes are certain to follow.
     pub(super) fn min_bytes_left(&self) -> u64 {
         let plain = self.raw.as_ref().filter(|_| self.encoding.is_empty());

@@ -89,6 +89,10 @@ impl CappedBody {
         Ok(chunk)
     }
 
+    pub(crate) fn is_at_end(&self) -> bool {
+        self.body.is_at_end()
+    }
+
     /// Appends the next chunk to `buffer`. Returns false at the end of the body.
     pub(crate) async fn read_into(&mut self, buffer: &mut Vec<u8>) -> Result<bool, ReadError> {
         let Some(chunk) = self.chunk().await? else {

@@ -5,10 +5,44 @@ use std::sync::{Arc, Once};
 use super::{Admin, Principal, Service, ServiceError};
 use crate::agent::{NO_EXAMPLES_WARNING, Scope};
 use crate::examples::Generation;
+use crate::json::Invalid;
 use crate::local_model::Overlap;
 use crate::registry::{Edit, Editor, Entry, Snapshot, WriteResult};
 
+/// The agents that a caller's requests can go to, of which it may read the names and the descriptions.
+#[derive(Default)]
+pub(crate) struct Candidates(Arc<[Arc<Entry>]>);
+
+impl Candidates {
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, String)> {
+        self.0
+            .iter()
+            .map(|it| (it.spec.name.as_str(), description(it)))
+    }
+
+    pub(crate) fn described(&self, name: &str) -> Option<String> {
+        self.0
+            .iter()
+            .find(|it| it.spec.name == name)
+            .map(|it| description(it))
+    }
+}
+
+fn description(entry: &Entry) -> String {
+    entry.spec.secrets.clean(&entry.spec.description)
+}
+
 impl Service {
+    pub(crate) fn candidates(
+        &self,
+        principal: &Principal,
+        router: Option<&str>,
+    ) -> Result<Candidates, Invalid> {
+        self.router
+            .candidates(router, principal.scope())
+            .map(Candidates)
+    }
+
     /// Returns the agents that a caller with this scope may see.
     pub(super) fn agents_within(&self, scope: &Scope) -> Arc<Snapshot> {
         self.router.registry.snapshot().within(scope)

@@ -36,6 +36,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::admission::Capacity;
 pub(crate) use self::admission::{Admission, Allowance, peak_in_flight};
+pub(crate) use self::agents::Candidates;
 use self::attempts::Attempts;
 use self::auth::Keys;
 pub(crate) use self::auth::{Admin, KeyView, Monitor, Operator, Principal};

@@ -97,19 +97,6 @@ impl Service {
         self.router.settings_of(name).map(drop)
     }
 
-    /// Returns the name and the description of each of a router's candidates for this caller.
-    pub(crate) fn candidates(
-        &self,
-        principal: &Principal,
-        router: Option<&str>,
-    ) -> Result<Vec<(String, String)>, Invalid> {
-        let entries = self.router.candidates(router, principal.scope())?;
-        let specs = entries.iter().map(|entry| &entry.spec);
-        Ok(specs
-            .map(|it| (it.name.clone(), it.secrets.clean(&it.description)))
-            .collect())
-    }
-
     /// Routes a request on the caller's task. Dropping the future cancels it.
     pub(crate) async fn route(
         &self,

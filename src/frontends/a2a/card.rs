@@ -37,8 +37,8 @@ pub(super) async fn read(
 ) -> Result<Response, RpcError> {
     let settings = service.settings();
     let agents = principal.map(|it| service.candidates(&it, router.as_deref()));
-    let agents = agents.transpose()?.into_iter().flatten().take(MAX_SKILLS);
-    let skills = Value::from_iter(agents.map(|(name, description)| {
+    let agents = agents.transpose()?.unwrap_or_default();
+    let skills = Value::from_iter(agents.iter().take(MAX_SKILLS).map(|(name, description)| {
         let description = truncate::head(&description, MAX_DESCRIPTION_BYTES);
         json!({"id": name, "name": name, "description": description, "tags": [name]})
     }));

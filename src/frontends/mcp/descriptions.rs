@@ -3,6 +3,7 @@
 use rmcp::model::{Tool, ToolAnnotations, object};
 use serde_json::json;
 
+use crate::service::Candidates;
 use crate::truncate;
 
 /// With the text before it, this stays under the 2,048 characters at which some clients cut a description.
@@ -19,8 +20,7 @@ unanswered. If it is no_match, no agent can help.";
 const FIND_AGENTS: &str = "Find out which agents suit a request, without calling any. Use this to check whether \
 something is covered. There is no need to call it before ask, which chooses by itself.";
 
-/// `agents` are the names and the descriptions of those that the caller reaches.
-pub(super) fn tools(agents: &[(String, String)]) -> Vec<Tool> {
+pub(super) fn tools(agents: &Candidates) -> Vec<Tool> {
     let text = |description: &str| json!({"type": "string", "description": description});
     let schema = |properties| {
         object(json!({"type": "object", "properties": properties, "required": ["request"]}))
@@ -44,8 +44,9 @@ pub(super) fn tools(agents: &[(String, String)]) -> Vec<Tool> {
 }
 
 /// Gives each agent an equal share of the space.
-fn summary(agents: &[(String, String)]) -> String {
-    let share = SUMMARY_CHARS / agents.len().max(1);
+fn summary(agents: &Candidates) -> String {
+    let count = agents.iter().len();
+    let share = SUMMARY_CHARS / count.max(1);
     let (mut text, mut room) = (String::new(), SUMMARY_CHARS);
     for (index, (name, description)) in agents.iter().enumerate() {
         let length = share.saturating_sub(name.chars().count() + "\n- : ...".len());
@@ -58,7 +59,7 @@ fn summary(agents: &[(String, String)]) -> String {
         let Some(left) = room.checked_sub(entry.chars().count()) else {
             return format!(
                 "{text}\nand {} more, which find_agents searches too.",
-                agents.len() - index
+                count - index
             );
         };
         (text, room) = (text + &entry, left);

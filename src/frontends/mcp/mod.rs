@@ -88,7 +88,7 @@ async fn answer(
         .with_json_response(true);
     let sessions = Arc::new(NeverSessionManager::default());
     let server = StreamableHttpService::new(move || Ok(Arc::clone(&tools)), sessions, config);
-    let response = server.handle(Request::from_parts(head, body)).await;
+    let response = Box::pin(server.handle(Request::from_parts(head, body))).await;
     let response = response.map(Body::new);
     if sse::is_stream(&response) {
         // The log holds the request's memory, which is in use until the client has read the stream.

@@ -26,7 +26,7 @@ use crate::json::{self, Fields};
 use crate::mutex::lock;
 use crate::routing::{Outcome, Request, RouteEvent, RouteRequest, Status};
 use crate::server::RequestLog;
-use crate::service::{Arrival, Service, ServiceError};
+use crate::service::{Arrival, Candidates, Service, ServiceError};
 
 /// Python's httpx gives up after five silent seconds by default.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
@@ -71,7 +71,8 @@ impl ServerHandler for Tools {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = json::raw(&call.arguments.unwrap_or_default());
-        let calling = async {
+        // Boxed, because the library copies the future that holds this one several times.
+        let calling = Box::pin(async {
             Ok(match &*call.name {
                 "ask" => self.ask(&arguments, &context).await,
                 "find_agents" => self.find_agents(&arguments, &context).await,
@@ -82,7 +83,7 @@ impl ServerHandler for Tools {
                     ));
                 }
             })
-        };
+        });
         let result = context.ct.run_until_cancelled(calling).await;
         let result = result.ok_or_else(|| ErrorData::internal_error("cancelled", None))??;
         let result = result.unwrap_or_else(|error| {
@@ -96,13 +97,13 @@ impl ServerHandler for Tools {
 }
 
 impl Tools {
-    /// The names and the descriptions of the candidates. Routing takes the caller's identity away.
-    fn agents(&self) -> Vec<(String, String)> {
+    /// Routing takes the caller's identity away, so this must come first.
+    fn agents(&self) -> Candidates {
         let (arrival, router) = (lock(&self.arrival), self.router.as_deref());
         let agents = arrival
-            .iter()
-            .flat_map(|it| self.service.candidates(&it.principal, router));
-        agents.flatten().collect()
+            .as_ref()
+            .map(|it| self.service.candidates(&it.principal, router));
+        agents.and_then(Result::ok).unwrap_or_default()
     }
 
     async fn ask(
@@ -159,7 +160,7 @@ impl Tools {
         let mut others = Vec::from_iter(probabilities.keys().filter(|it| !selected.contains(it)));
         others.sort_by(|a, b| probabilities[*b].total_cmp(&probabilities[*a]));
         let describe = |name: &String| {
-            let description = agents.iter().find(|it| it.0 == *name).map(|it| &it.1);
+            let description = agents.described(name);
             json!({"name": name, "description": description, "probability": probabilities.get(name)})
         };
         let result = CallToolResult::structured(json!({

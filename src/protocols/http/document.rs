@@ -110,8 +110,8 @@ fn reject_binary(text: &str) -> Result<(), CallError> {
 }
 
 /// Reads the whole body, and streams it as text as soon as it can no longer be JSON. Streaming
-/// stops at the first chunk that needs conversion, and the dispatcher sends the rest once the whole
-/// body has been decoded.
+/// stops at the last chunk or the first that needs conversion, and the dispatcher sends the rest once
+/// the whole body has been decoded.
 pub(super) async fn read_and_stream(
     body: &mut CappedBody,
     media: &Media,
@@ -129,7 +129,7 @@ pub(super) async fn read_and_stream(
             reject_binary(start)?;
             is_text = is_text || rules_out_json(start.as_bytes());
         }
-        if is_text {
+        if is_text && !body.is_at_end() {
             let unsent = charset.verbatim_text(&received, sent_bytes);
             deltas.send(unsent).await;
             sent_bytes += unsent.len();

@@ -5,11 +5,12 @@ mod nesting;
 mod parts;
 mod tasks;
 
+use axum::body::Body;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::rpc::{counted, message, register_varied, rpc};
-use crate::support::{Events, TestApp, eventually, routing};
+use crate::support::{Events, Mock, TestApp, eventually, routing};
 
 async fn call(app: &TestApp, method: &str, params: Value) -> Value {
     let mut reply = app.post("/a2a", rpc(method, params)).await.expect(200);
@@ -85,7 +86,7 @@ async fn each_version_is_answered_in_its_own_form() {
         json!([{"text": "b answers", "kind": "text"}])
     );
     let events = results(stream(&app, "message/stream", message("a=0.9", json!({}))).await).await;
-    let [first, .., whole, last] = &events[..] else {
+    let [first, whole, last] = &events[..] else {
         panic!("{events:?}")
     };
     assert_eq!(
@@ -132,6 +133,32 @@ async fn text_is_streamed_as_it_arrives_and_a_question_only_in_the_status() {
     assert_eq!(
         summary(&asked[1]["statusUpdate"]),
         ("INPUT_REQUIRED", "Which currency?")
+    );
+}
+
+#[tokio::test]
+async fn the_last_chunk_replaces_the_streamed_pieces() {
+    let (app, _model, _agents) = routing("", &["other"]).await;
+    let typist = Mock::start(async |_| {
+        let pieces = futures_util::stream::iter(["Once", " upon"].map(Ok::<_, String>));
+        ([("content-type", "text/plain")], Body::from_stream(pieces))
+    })
+    .await;
+    app.register(typist.named(&["typist"])).await;
+    let events = results(
+        stream(
+            &app,
+            "SendStreamingMessage",
+            message("typist=0.9", json!({})),
+        )
+        .await,
+    )
+    .await;
+    let last = &events[events.len() - 2]["artifactUpdate"];
+    assert_eq!(events[1]["artifactUpdate"]["lastChunk"], false);
+    assert_eq!(
+        json!([last["append"], last["lastChunk"], last["artifact"]["parts"]]),
+        json!([false, true, [{"text": "Once upon"}]])
     );
 }
 
