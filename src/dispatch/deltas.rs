@@ -71,25 +71,18 @@ impl Deltas {
 
     /// Sends what the agent has not streamed of its whole text.
     pub(crate) async fn send_rest(&self, text: &str) {
-        if self
-            .0
-            .as_ref()
-            .is_some_and(|it| !it.sink.tells_questions_apart())
-        {
+        let Some(stream) = &self.0 else { return };
+        if !stream.sink.tells_questions_apart() {
             self.send(text.get(self.sent()..).unwrap_or_default()).await;
         }
     }
 
     /// The bytes of text sent so far.
     pub(crate) fn sent(&self) -> usize {
-        self.0
-            .as_ref()
-            .map_or(0, |stream| stream.sent.load(Relaxed))
+        self.0.as_ref().map_or(0, |it| it.sent.load(Relaxed))
     }
 
     pub(crate) fn was_backpressured(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_some_and(|stream| stream.backpressured.load(Relaxed))
+        matches!(&self.0, Some(stream) if stream.backpressured.load(Relaxed))
     }
 }

@@ -24,7 +24,7 @@ pub(crate) use reply::ReplyParts;
 pub use reply::{FileSource, Reply, ReplyFile};
 pub(crate) use result::millis;
 pub use result::{AgentResult, ResultStatus};
-pub(crate) use span::{AgentKind, AgentSpan};
+pub(crate) use span::AgentSpan;
 pub(crate) use target::{Health, Target};
 pub(crate) use worker::Executor;
 

@@ -171,11 +171,9 @@ impl Reply {
 
     /// Attaches state for the agent's next call in this conversation.
     #[must_use]
-    pub(crate) fn with_state(self, state: Value) -> Self {
-        Self {
-            state: Some(state),
-            ..self
-        }
+    pub(crate) fn with_state(mut self, state: Value) -> Self {
+        self.state = Some(state);
+        self
     }
 
     /// The text that a stream's deltas add up to: the output, or the text beside it.
@@ -209,10 +207,8 @@ impl Reply {
             it if it.output.as_str().trim().is_empty() => "gave no answer",
             _ => return Ok(self),
         };
-        Err(CallError::of(
-            CallErrorCode::BadReply,
-            format!("{agent} {fault}"),
-        ))
+        let message = format!("{agent} {fault}");
+        Err(CallError::of(CallErrorCode::BadReply, message))
     }
 
     /// The memory that the reply needs until it has been sent. The response holds it as JSON, in
@@ -307,23 +303,18 @@ impl ReplyParts {
             let message = "reached its token limit before it gave any answer";
             return Err(CallError::new(message));
         }
-        let lost = if !self.warnings.is_empty() {
-            format!(
-                "sent nothing that can be shown: {}",
-                self.warnings.join("; ")
-            )
+        let bad_reply = |message: &str| Err(CallError::of(CallErrorCode::BadReply, message));
+        if !self.warnings.is_empty() {
+            let lost = self.warnings.join("; ");
+            return bad_reply(&format!("sent nothing that can be shown: {lost}"));
         } else if self.has_reasoning {
-            "sent its reasoning, but no answer".to_owned()
+            return bad_reply("sent its reasoning, but no answer");
         } else if self.input_required {
             self.warn("the agent waits for input, but did not say what it needs".into());
-            return Ok(());
-        } else {
-            if self.text.is_none() {
-                self.warn("the agent finished without sending an answer".into());
-            }
-            return Ok(());
-        };
-        Err(CallError::of(CallErrorCode::BadReply, lost))
+        } else if self.text.is_none() {
+            self.warn("the agent finished without sending an answer".into());
+        }
+        Ok(())
     }
 }
 

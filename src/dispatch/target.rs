@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::CallErrorCode::{AgentError, AgentTimeout, AgentUnreachable, CircuitOpen, Overloaded};
-use super::{AgentCaller, AgentKind, Call, CallError, Deltas, Executor, Reply};
+use super::{AgentCaller, Call, CallError, Deltas, Executor, Reply};
 use crate::budget::Lease;
 use crate::mutex::lock;
 use crate::outbound::{
@@ -41,7 +41,6 @@ impl Health {
 #[derive(Clone)]
 pub(crate) struct Target {
     pub name: String,
-    pub kind: AgentKind,
     pub caller: Arc<dyn AgentCaller>,
     pub timeout: Duration,
     pub retries: u32,
@@ -130,23 +129,14 @@ impl Target {
             let Some((worker, is_queued)) = worker.zip(is_queued.clone()) else {
                 return call_and_flush(&*self.caller, own_call, &call.lease, deltas).await;
             };
-            let (caller, lease, call, deltas) = (
-                Arc::clone(&self.caller),
-                call.lease.clone(),
-                Box::new(own_call()),
-                deltas.clone(),
-            );
+            let (caller, deltas) = (Arc::clone(&self.caller), deltas.clone());
+            let (lease, call) = (call.lease.clone(), Box::new(own_call()));
             let pending_reply = Box::pin(async move {
                 is_queued.store(false, Relaxed);
                 call_and_flush(&*caller, || *call, &lease, &deltas).await
             });
-            let dropped = || {
-                Err(CallError::unsent(
-                    Overloaded,
-                    "the executor did not run the call",
-                ))
-            };
-            worker.start(pending_reply).await.unwrap_or_else(dropped)
+            let dropped = || CallError::unsent(Overloaded, "the executor did not run the call");
+            worker.start(pending_reply).await.ok_or_else(dropped)?
         };
         match timeout_at(deadline, pending_reply).await {
             Ok(Ok(reply)) => Ok(call.delivery.with_status(reply)),
@@ -184,10 +174,8 @@ async fn call_and_flush(
         let reply = caller.call(call(), deltas.clone());
         reply.await
     });
-    let reply = pending_reply
-        .catch_unwind()
-        .await
-        .map_err(|_| CallError::new("the call panicked"))??;
+    let reply = pending_reply.catch_unwind().await;
+    let reply = reply.map_err(|_| CallError::new("the call panicked"))??;
     let bytes = reply.bytes().saturating_sub(SMALL_REPLY_BYTES);
     lease.add(bytes).map_err(|_| ReadError::Overloaded)?;
     deltas.send_rest(reply.whole_text()).await;

@@ -55,9 +55,8 @@ impl Executor {
                 let _context = (runtime.enter(), span.enter());
                 // A no-op waker is enough, because the future is polled again immediately with the
                 // real one.
-                let polled = future
-                    .as_mut()
-                    .poll(&mut Context::from_waker(Waker::noop()));
+                let mut context = Context::from_waker(Waker::noop());
+                let polled = future.as_mut().poll(&mut context);
                 drop(sender.send((polled, future)));
             }
         }));

@@ -8,9 +8,7 @@ use utoipa::ToSchema;
 
 use crate::agent::{AgentSpec, StoredAgent, Team, TextKey, UnknownFields, name_key};
 use crate::decision::Candidate;
-use crate::dispatch::{
-    AgentCaller, AgentKind, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target,
-};
+use crate::dispatch::{AgentCaller, Call, CallError, CallErrorCode, Deltas, Health, Reply, Target};
 use crate::json::Invalid;
 use crate::limits::Limits;
 use crate::outbound::{AgentClient, BreakerSettings};
@@ -177,7 +175,6 @@ impl Entry {
             .unwrap_or_else(|| Arc::new(Health::new(&spec.name, rules.breaker, max_in_flight)));
         let target = Target {
             name: spec.name.clone(),
-            kind: AgentKind::of(&spec),
             caller,
             timeout: spec.timeout(),
             retries: spec.retries,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use indexmap::IndexSet;
+use itertools::Itertools;
 
 use super::chat::ChatPlan;
 use super::run::Run;
@@ -48,11 +48,9 @@ impl<'a> Routing<'a> {
             if let Some(turn) = self.turn {
                 turn.announce(&called).await;
             }
-            let fallback = decision.fallback_cause.map(|cause| {
-                Arc::new(Fallback {
-                    cause,
-                    probabilities: decision.probabilities.clone(),
-                })
+            let fallback = decision.fallback_cause.map(|cause| Fallback {
+                cause,
+                probabilities: decision.probabilities.clone(),
             });
             let scope = &self.context.scope;
             let agents = called.iter().map(|it| it.0).chain(merge_agent.as_deref());
@@ -61,14 +59,13 @@ impl<'a> Routing<'a> {
             let run = Run {
                 routing: self,
                 plan: &plan,
-                fallback,
+                fallback: fallback.map(Arc::new),
                 deadline: deadline.unwrap_or(self.context.deadline),
                 is_streamed,
             };
             run.all(&selected, &parts, results).await;
-            if let Some(agent) = merge_agent
-                .as_ref()
-                .filter(|_| !results.iter().any(|it| run.aborts(it)))
+            if let Some(agent) = &merge_agent
+                && !results.iter().any(|it| run.aborts(it))
             {
                 (decision.warnings).extend(Box::pin(self.merge(agent, results)).await);
             }
@@ -93,10 +90,9 @@ impl<'a> Routing<'a> {
             && let [agent] = selected
             && !Share::new(agent, self).has_tool_calls_of(digest)
         {
-            let rule = format!(
-                "is a tool result for an agent whose exchanges are not shared with {}",
-                agent.spec.name
-            );
+            let name = &agent.spec.name;
+            let rule =
+                format!("is a tool result for an agent whose exchanges are not shared with {name}");
             return Err(Invalid::field(&result.field, rule));
         }
         chat.plan(selected, &self.request.input)
@@ -104,16 +100,11 @@ impl<'a> Routing<'a> {
 
     /// Adds the warnings about these agents to the decision, and sends it to a streaming caller.
     fn announce(&self, agents: &[&Entry], plan: &ChatPlan, decision: &mut Decision) {
-        let history = &self.conversation.history;
-        let unshared = agents
-            .iter()
-            .filter_map(|it| Share::new(it, self).warning(history));
+        let unshared = agents.iter().flat_map(|it| Share::new(it, self).warning());
         // Later rounds repeat most of the first one's warnings.
         let earlier = decision.warnings.drain(..);
         let warnings = earlier.chain(plan.warnings.iter().cloned()).chain(unshared);
-        decision.warnings = IndexSet::<String>::from_iter(warnings)
-            .into_iter()
-            .collect();
+        decision.warnings = warnings.unique().collect();
         if let Some(events) = &self.events {
             events.send(RouteEvent::Decision(Box::new(decision.clone())));
         }

@@ -8,7 +8,6 @@ use indexmap::IndexMap;
 
 use super::{Request, RequestContext, RouteError, RoutingSettings, estimate, planner};
 use crate::agent::{Scope, name_key, stable_hash};
-use crate::budget::OverBudget;
 use crate::chain::Chain;
 use crate::decision::{Candidate, Questions};
 use crate::json::Invalid;
@@ -47,18 +46,16 @@ impl Candidates {
         let settings = &request.settings;
         let snapshot = &all.within(&context.scope);
         // The router's own fallback agent serves every key.
-        let fallbacks = if request.has_own_fallback {
-            snapshot
-        } else {
-            all
+        let fallbacks = match request.has_own_fallback {
+            true => snapshot,
+            false => all,
         };
         if request.lists_agents
             && let Some(names) = &settings.agents
         {
             // Suggesting a name takes a pass over all agents, so only the first bad one is reported.
             for (index, name) in names.iter().enumerate() {
-                enabled_agent(snapshot, name)
-                    .map_err(|message| Invalid::field(&format!("agents[{index}]"), message))?;
+                enabled_agent(snapshot, name, format_args!("agents[{index}]"))?;
             }
         }
         let build = || {
@@ -70,8 +67,7 @@ impl Candidates {
             candidates
         };
         let candidates = if let Some(name) = &request.agent {
-            let agent = enabled_agent(snapshot, name)
-                .map_err(|message| Invalid::field("agent", message))?;
+            let agent = enabled_agent(snapshot, name, "agent")?;
             let mut warnings = Vec::new();
             let fallback = settings.fallback_agent.as_deref();
             let fallback = (settings.fallback_on_unavailable)
@@ -92,22 +88,16 @@ impl Candidates {
             settings.min_probability.is_some().hash(&mut key);
             let is_current =
                 |it: &Self| feedback.is_none_or(|now| it.feedback.as_ptr() == Arc::as_ptr(now));
-            snapshot
-                .memo
-                .get_current_or(key.finish(), is_current, build)
+            let key = key.finish();
+            snapshot.memo.get_current_or(key, is_current, build)
         };
-        candidates.charge(request, context)?;
+        context.lease.add(candidates.decision_bytes(request))?;
         Ok(candidates)
     }
 
-    /// Charges the request for one decision among these candidates.
-    pub(super) fn charge(
-        &self,
-        request: &Request,
-        context: &RequestContext,
-    ) -> Result<(), OverBudget> {
-        let bytes = estimate::decision_bytes(request, self.agents.len(), self.question_bytes);
-        context.lease.add(bytes)
+    /// The memory that one decision among these candidates takes.
+    pub(super) fn decision_bytes(&self, request: &Request) -> usize {
+        estimate::decision_bytes(request, self.agents.len(), self.question_bytes)
     }
 
     /// Returns a router's candidates, for a caller that asks no model about them.
@@ -197,17 +187,14 @@ impl Candidates {
         }
         let fallback = settings.fallback_agent.as_deref();
         let fallback = named_agent("fallback_agent", fallback, fallbacks, &mut warnings);
-        let tags: Option<HashSet<&String>> =
-            settings.tags.as_ref().map(|tags| tags.iter().collect());
+        let tags = settings.tags.as_deref().map(HashSet::<&String>::from_iter);
         let merge_key = settings.merge_agent.as_deref().map(name_key);
         let agents = listed.into_values().filter(|entry| {
             let tagged = |tags: &HashSet<_>| entry.spec.tags.iter().any(|tag| tags.contains(tag));
             entry.spec.enabled
                 && tags.as_ref().is_none_or(tagged)
                 && merge_key.as_ref() != Some(&entry.key)
-                && fallback
-                    .as_ref()
-                    .is_none_or(|fallback| fallback.key != entry.key)
+                && fallback.as_ref().is_none_or(|it| it.key != entry.key)
         });
         Self {
             agents: agents.cloned().collect(),
@@ -234,16 +221,17 @@ pub(super) fn named_agent(
     None
 }
 
-/// Looks up an agent that a request names. The error continues the name of the request's field.
-fn enabled_agent<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Arc<Entry>, String> {
-    match snapshot.get(name) {
-        Some(entry) if entry.spec.enabled => Ok(entry),
-        Some(_) => Err(format!(
-            "must name an enabled agent, but {name:?} is disabled"
-        )),
-        None => Err(format!(
-            "must name an agent, but {}",
-            snapshot.not_found_message(name)
-        )),
-    }
+/// Looks up an agent that a request names in this field.
+fn enabled_agent<'a>(
+    snapshot: &'a Snapshot,
+    name: &str,
+    field: impl ToString,
+) -> Result<&'a Arc<Entry>, Invalid> {
+    let rule = match snapshot.get(name) {
+        Some(entry) if entry.spec.enabled => return Ok(entry),
+        Some(_) => format!("an enabled agent, but {name:?} is disabled"),
+        None => format!("an agent, but {}", snapshot.not_found_message(name)),
+    };
+    let rule = format!("must name {rule}");
+    Err(Invalid::field(&field.to_string(), rule))
 }

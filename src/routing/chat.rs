@@ -66,16 +66,11 @@ impl ChatFeatures {
     pub(super) fn plan(&self, selected: &[&Entry], input: &Content) -> Result<ChatPlan, Invalid> {
         let parts = self.parts.clone().unwrap_or_default();
         for part in parts.iter().filter(|it| it.as_data() != Some(input)) {
-            for agent in selected {
-                check_part(&agent.spec, part).map_err(|why| {
-                    let (what, name) = (
-                        part.as_file().map_or("data", |_| "a file"),
-                        &agent.spec.name,
-                    );
-                    Invalid::field(
-                        "parts",
-                        format!("holds {what}, which {name} cannot take: {why}"),
-                    )
+            let what = part.as_file().map_or("data", |_| "a file");
+            for agent in selected.iter().map(|it| &it.spec) {
+                check_part(agent, part).map_err(|why| {
+                    let rule = format!("holds {what}, which {} cannot take: {why}", agent.name);
+                    Invalid::field("parts", rule)
                 })?;
             }
         }

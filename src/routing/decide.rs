@@ -3,19 +3,18 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use tokio::time::Instant;
 use tracing::Instrument;
 use tracing::field::Empty;
 
-use super::learn::{LearningContext, LearningRequest};
 use super::{Decision, Reason, RouteError, Routing, planner};
 use crate::agent::{name_digest, name_key};
 use crate::chain::{Failure, StageAnswer};
 use crate::conversation::OpenQuestion;
 use crate::decision::{Ask, Fault, Query, Questions, Relevance, RequestLimits, Verdict};
 use crate::dispatch::{FallbackCause, millis};
-use crate::json;
-use crate::json::Invalid;
+use crate::json::{self, Invalid};
 use crate::registry::Entry;
 
 impl<'a> Routing<'a> {
@@ -26,9 +25,8 @@ impl<'a> Routing<'a> {
         decision.fallback_agent = self.fallback().map(|it| it.spec.name.clone());
         let selected = self.decide_round(&mut decision).await?;
         decision.select(&selected);
-        let reads_questions = decision
-            .stage()
-            .is_none_or(|stage| stage.model.reads_questions());
+        let stage = decision.stage();
+        let reads_questions = stage.is_none_or(|it| it.model.reads_questions());
         let warnings = &mut decision.warnings;
         warnings.extend(settings.unused_warnings(reads_questions));
         warnings.extend(self.candidates.warnings.iter().cloned());
@@ -36,9 +34,8 @@ impl<'a> Routing<'a> {
         for name in &self.request.exclude_agents {
             let key = name_key(name);
             if self.candidates.all().all(|it| it.key != key) {
-                warnings.push(format!(
-                    "exclude_agents lists {name:?}, which is not a candidate"
-                ));
+                let warning = format!("exclude_agents lists {name:?}, which is not a candidate");
+                warnings.push(warning);
             }
         }
         Ok((decision, selected))
@@ -71,24 +68,16 @@ impl<'a> Routing<'a> {
 
     /// Selects the agents, and asks the models only if there is a choice to make.
     async fn select(&mut self, decision: &mut Decision) -> Result<Vec<&'a Entry>, RouteError> {
-        let Self {
-            candidates,
-            request,
-            conversation,
-            ..
-        } = *self;
-        if let Some(agent) = self.tool_caller(decision)? {
+        let (candidates, request) = (self.candidates, self.request);
+        if let Some(agent) = self.tool_caller(decision)?.or_else(|| self.holder()) {
             decision.reason = Reason::Continuation;
             return Ok(vec![agent]);
-        }
-        if let Some(holder) = self.holder() {
-            decision.reason = Reason::Continuation;
-            return Ok(vec![holder]);
         }
         let askers = candidates.all().filter(|it| !self.is_excluded(it));
         let asked = request.answers.as_ref();
         let askers = askers.filter(|it| asked.is_none_or(|asked| asked.agents.contains(&it.key)));
-        let question = conversation.open_question(askers, request.model_input().as_str());
+        let input = request.model_input().as_str();
+        let question = self.conversation.open_question(askers, input);
         let is_waiting = !question.agents.is_empty();
         let has_threshold = request.settings.activation_threshold.is_some()
             || request.settings.min_probability.is_some();
@@ -106,10 +95,10 @@ impl<'a> Routing<'a> {
                 decision.reason = Reason::Continuation;
                 Ok(question.agents)
             }
-            (None, _) => self
-                .fall_back(FallbackCause::NoAgents, decision)
-                .or_else(|| (decision.round > 1).then(Vec::new))
-                .ok_or(RouteError::NoAgents),
+            (None, _) if self.fallback().is_none() && decision.round == 1 => {
+                Err(RouteError::NoAgents)
+            }
+            (None, _) => Ok(self.fall_back(FallbackCause::NoAgents, decision)),
             (Some(only), None) if !has_threshold && !is_waiting => {
                 decision.reason = Reason::OnlyCandidate;
                 Ok(vec![only])
@@ -140,12 +129,9 @@ impl<'a> Routing<'a> {
             planner::labelled(label, &candidates.agents, fallback, &self.request.settings)?;
         if indices.is_empty() {
             decision.reason = Reason::Feedback;
-            let fallback = self.fall_back(FallbackCause::NoMatch, decision);
-            return Some(fallback.unwrap_or_default());
+            return Some(self.fall_back(FallbackCause::NoMatch, decision));
         }
-        let agents = indices
-            .into_iter()
-            .filter_map(|it| candidates.all().nth(it));
+        let agents = indices.iter().filter_map(|&it| candidates.all().nth(it));
         let selected = Vec::from_iter(agents.filter(|it| !self.is_excluded(it)));
         (!selected.is_empty()).then(|| {
             decision.reason = Reason::Feedback;
@@ -156,16 +142,12 @@ impl<'a> Routing<'a> {
     /// If the request ends in a tool result, returns the agent that made the call. If that agent is
     /// not known, the request is routed as the one that led to the call was.
     fn tool_caller(&self, decision: &mut Decision) -> Result<Option<&'a Entry>, Invalid> {
-        let chat = self.request.chat.as_ref();
-        let Some(result) = chat.and_then(|chat| chat.tool_result.as_ref()) else {
+        let Some(result) = self.request.tool_result() else {
             return Ok(None);
         };
         let digest = result.agent_digest.as_ref();
-        let caller = digest.and_then(|digest| {
-            self.candidates
-                .all()
-                .find(|it| name_digest(&it.key) == *digest)
-        });
+        let mut agents = self.candidates.all();
+        let caller = digest.and_then(|digest| agents.find(|it| name_digest(&it.key) == *digest));
         if caller.is_some() || self.candidates.direct {
             return Ok(caller);
         }
@@ -192,21 +174,19 @@ impl<'a> Routing<'a> {
         let has_router_questions = !request.has_own_questions()
             && Arc::ptr_eq(&query.questions, questions)
             && query.excluded.is_empty();
-        let learning = has_router_questions
-            .then(|| self.learning_request(&query))
-            .flatten();
+        let learning = has_router_questions.then(|| self.learning_request(&query));
+        let learning = learning.flatten();
         let limits = RequestLimits {
             timeout: request.settings.timeout(),
             has_fallback: self.fallback().is_some() || is_waiting,
             waits_for_models: request.waits_for_models,
             learned_threshold: learning.as_ref().and_then(|it| it.threshold()),
         };
-        let result = Arc::new(
-            match decision.answers.as_ref().and_then(|it| it.reuse(&query)) {
-                Some(result) => result,
-                None => chain.decide(0, query, limits).await,
-            },
-        );
+        let reused = decision.answers.as_ref().and_then(|it| it.reuse(&query));
+        let result = Arc::new(match reused {
+            Some(result) => result,
+            None => chain.decide(0, query, limits).await,
+        });
         self.learning = learning.map(|it| (it, Arc::clone(&result), limits));
         self.report_failures(&result.failures, decision);
 
@@ -216,13 +196,14 @@ impl<'a> Routing<'a> {
         let Some(accepted) = result.accepted().filter(|_| usable) else {
             let selected = if is_waiting {
                 decision.reason = Reason::Continuation;
-                Some(question.agents)
+                question.agents
             } else {
                 self.fall_back(FallbackCause::DecisionFailed, decision)
             };
-            return selected
-                .filter(|_| in_time)
-                .ok_or_else(|| decision_error(&result.failures, in_time));
+            if selected.is_empty() || !in_time {
+                return Err(decision_error(&result.failures, in_time));
+            }
+            return Ok(selected);
         };
 
         let indices = self.apply_answer(accepted, decision);
@@ -244,35 +225,14 @@ impl<'a> Routing<'a> {
             decision.reason = Reason::Continuation;
             let is_selected =
                 |agent: &&Entry| indices.iter().any(|&it| agents[it].key == agent.key);
-            let askers = question.agents.into_iter();
-            Ok(askers
-                .filter(|it| !is_for_some || is_selected(it))
-                .collect())
+            let mut askers = question.agents;
+            askers.retain(|it| !is_for_some || is_selected(it));
+            Ok(askers)
         } else if indices.is_empty() {
-            Ok(self
-                .fall_back(FallbackCause::NoMatch, decision)
-                .unwrap_or_default())
+            Ok(self.fall_back(FallbackCause::NoMatch, decision))
         } else {
             Ok(indices.iter().map(|&index| &*agents[index]).collect())
         }
-    }
-
-    /// Returns `None` unless a model learns.
-    fn learning_request(&self, query: &Query) -> Option<Box<LearningRequest>> {
-        let (candidates, chain) = (self.candidates, &self.router.chain);
-        let learning = self.router.learning.as_ref();
-        let learning = learning.filter(|it| it.settings.is_some())?;
-        let router_settings = self.router.settings_or_default(self.scoped_router);
-        let context = LearningContext {
-            learning,
-            chain,
-            origin: &self.context.origin,
-            agents: candidates.router_agents(self.scoped_router, router_settings, chain),
-            entries: &candidates.agents,
-            router_settings,
-            labels: self.labels,
-        };
-        LearningRequest::new(&context, self.request, query).map(Box::new)
     }
 
     fn query(&self, questions: &Arc<Questions>, open: &OpenQuestion) -> Query {
@@ -339,9 +299,8 @@ impl<'a> Routing<'a> {
         decision.reason = Reason::Model;
         decision.probabilities.clear();
         decision.probabilities.reserve(agents.len());
-        decision
-            .probabilities
-            .extend(planner::probabilities(&answer.verdict).map(|(index, p)| (name(index), p)));
+        let named = planner::probabilities(&answer.verdict).map(|(index, p)| (name(index), p));
+        decision.probabilities.extend(named);
         match &answer.verdict {
             Verdict::Choice(choice) => decision.none_probability = choice.none,
             Verdict::Relevance(answers) => {
@@ -350,13 +309,9 @@ impl<'a> Routing<'a> {
                 decision.thresholds = Some(thresholds.collect());
                 let own = (0..answers.len()).filter(|&index| own_threshold(index).is_some());
                 decision.own_thresholds = own.map(name).collect();
-                let refused =
-                    (0..answers.len()).filter(|&index| answers[index] == Relevance::Refused);
-                decision.warnings.extend(refused.map(|index| {
-                    format!(
-                        "the model refused the question about {}, which is left out",
-                        name(index)
-                    )
+                let refused = answers.iter().positions(|it| *it == Relevance::Refused);
+                decision.warnings.extend(refused.map(name).map(|name| {
+                    format!("the model refused the question about {name}, which is left out")
                 }));
             }
         }
@@ -371,7 +326,7 @@ impl<'a> Routing<'a> {
                 "the answer of {model} is below {threshold}, and is used because no later model answered"
             ));
         }
-        decision.warnings.extend(selection.warnings);
+        decision.warnings.extend(selection.warning);
         decision.model = Some(answer.model.as_deref().unwrap_or(model).to_owned());
         decision.cached = accepted.cached;
         decision.ignored.clone_from(&answer.ignored);
@@ -379,32 +334,25 @@ impl<'a> Routing<'a> {
     }
 
     /// Selects the fallback agent, if there is one.
-    pub(super) fn fall_back(
-        &self,
-        cause: FallbackCause,
-        decision: &mut Decision,
-    ) -> Option<Vec<&'a Entry>> {
+    pub(super) fn fall_back(&self, why: FallbackCause, decision: &mut Decision) -> Vec<&'a Entry> {
         use FallbackCause::{Declined, NoAgents, NoMatch};
-        let fallback = self.fallback()?;
-        decision.reason = Reason::Fallback;
-        decision.fallback_cause = Some(match cause {
-            NoMatch | NoAgents if decision.round > 1 => Declined,
-            cause => cause,
-        });
-        Some(vec![fallback])
+        let fallback = self.fallback();
+        if fallback.is_some() {
+            let is_declined = matches!(why, NoMatch | NoAgents) && decision.round > 1;
+            decision.reason = Reason::Fallback;
+            decision.fallback_cause = Some(if is_declined { Declined } else { why });
+        }
+        Vec::from_iter(fallback)
     }
 }
 
 fn decision_error(failures: &[Failure], in_time: bool) -> RouteError {
     let faults = || failures.iter().map(|failure| failure.error.fault);
-    let mut not_skipped = faults()
-        .filter(|fault| !matches!(fault, Fault::Paused | Fault::CircuitOpen))
-        .peekable();
-    let detail: Vec<String> = failures.iter().map(Failure::to_string).collect();
-    let detail = detail.join("; ");
+    let not_skipped = faults().filter(|it| !matches!(it, Fault::Paused | Fault::CircuitOpen));
+    let detail = failures.iter().join("; ");
     if !in_time || faults().all(|fault| fault == Fault::Timeout) {
         RouteError::DecisionTimeout(detail)
-    } else if not_skipped.peek().is_some() && not_skipped.all(|fault| fault == Fault::Overloaded) {
+    } else if not_skipped.dedup().eq([Fault::Overloaded]) {
         RouteError::Overloaded(detail)
     } else {
         RouteError::DecisionFailed(detail)

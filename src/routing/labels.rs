@@ -7,6 +7,13 @@ use crate::agent::{Scope, name_key};
 use crate::learning::{LabelError, LabelSettings, Learning, ScopedRouter, Status, StoredLabel};
 use crate::store::Store;
 
+const AFTER_HISTORY: &str = "the decision had history, so this changes only requests with the same text and no history; \
+    if the text is a request by itself, send it as input to move similar texts too";
+const AMONG_CANDIDATES: &str =
+    "the request narrowed its candidates, so this holds only among those agents";
+const BEYOND_CANDIDATES: &str =
+    "the request narrowed its candidates, but this holds for requests that do not, too";
+
 /// What feedback does to requests with the same input and no history.
 pub(crate) struct FeedbackEffect {
     /// Whether they go to exactly the expected agents.
@@ -111,22 +118,13 @@ impl Router {
             ));
         }
         let is_narrow = label.rejects_only_some();
-        if label.record.teach && !label.record.history.is_empty() {
-            warnings.push(
-                "the decision had history, so this changes only requests with the same text and no history; \
-                if the text is a request by itself, send it as input to move similar texts too"
-                    .into(),
-            );
-        } else if label.record.teach && is_narrow {
-            warnings.push(
-                "the request narrowed its candidates, so this holds only among those agents".into(),
-            );
-        } else if label.record.teach && label.record.candidates.is_some() {
-            warnings.push(
-                "the request narrowed its candidates, but this holds for requests that do not, too"
-                    .into(),
-            );
-        }
+        let caveat = match &label.record {
+            record if !record.teach => None,
+            record if !record.history.is_empty() => Some(AFTER_HISTORY),
+            _ if is_narrow => Some(AMONG_CANDIDATES),
+            record => record.candidates.as_ref().map(|_| BEYOND_CANDIDATES),
+        };
+        warnings.extend(caveat.map(String::from));
         let exceptions = self.learning.iter().flat_map(|it| it.exceptions_to(label));
         warnings.extend(exceptions.map(|scope| {
             format!("the keys with the tags {scope} keep their own feedback on this text")

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Request, RoutingSettings, planner};
+use super::{Routing, RoutingSettings, planner};
 use crate::agent::{Threshold, name_key, stable_hash};
 use crate::budget::Lease;
 use crate::chain::{Chain, ChainResult, StageAnswer};
@@ -12,7 +12,7 @@ use crate::decision::{Answer, Query, RequestLimits, Verdict};
 use crate::dispatch::AgentResult;
 use crate::learning::{
     Comparison, Event, LabelRecord, Learning, MAX_INPUT_BYTES, Observation, RequestKind,
-    RouterAgents, RouterLabels, Wording,
+    RouterAgents, Wording,
 };
 use crate::registry::Entry;
 use crate::store::Origin;
@@ -43,45 +43,38 @@ pub(super) struct LearningRequest {
     declined: Vec<String>,
 }
 
-/// The router's state from which a [`LearningRequest`] is built.
-pub(super) struct LearningContext<'a> {
-    pub learning: &'a Arc<Learning>,
-    pub chain: &'a Arc<Chain>,
-    pub agents: &'a Arc<RouterAgents>,
-    pub entries: &'a Arc<[Arc<Entry>]>,
-    pub router_settings: &'a RoutingSettings,
-    pub labels: Option<&'a RouterLabels>,
-    pub origin: &'a Origin,
-}
-
-impl LearningRequest {
-    pub(super) fn new(context: &LearningContext, request: &Request, query: &Query) -> Option<Self> {
-        let settings = &request.settings;
+impl Routing<'_> {
+    /// Returns `None` unless a model learns.
+    pub(super) fn learning_request(&self, query: &Query) -> Option<Box<LearningRequest>> {
+        let learning = self.router.learning.as_ref();
+        let learning = learning.filter(|it| it.settings.is_some())?;
+        let (router, chain) = (self.scoped_router, &self.router.chain);
+        let settings = &self.request.settings;
         let selection = match settings.activation_threshold {
             Some(threshold) => stable_hash(&(threshold, settings.max_agents)),
             None => stable_hash(&settings.min_probability),
         };
         let neutral = Threshold::try_from(NEUTRAL_THRESHOLD).ok();
-        let own = context.router_settings;
+        let own = self.router.settings_or_default(router);
+        let agents = self.candidates.router_agents(router, own, chain);
         let mut label_settings = own.clone();
         label_settings.activation_threshold =
             (settings.activation_threshold).and(own.activation_threshold.or(neutral));
         label_settings.min_probability =
             (settings.min_probability).and(own.min_probability.or(neutral));
         let wording = Wording::of(query.input.as_str());
-        let is_learned = query.history.is_empty()
-            && (context.labels).is_some_and(|it| it.has_learned(&query.input));
-        let router = &context.agents.router;
-        Some(Self {
-            learning: Arc::clone(context.learning),
-            chain: Arc::clone(context.chain),
-            learner: context.chain.learner()?,
-            agents: Arc::clone(context.agents),
-            entries: Arc::clone(context.entries),
+        let has_history = !query.history.is_empty();
+        let is_learned = !has_history && self.labels.is_some_and(|it| it.has_learned(&query.input));
+        Some(Box::new(LearningRequest {
+            learning: Arc::clone(learning),
+            chain: Arc::clone(chain),
+            learner: chain.learner()?,
+            agents: Arc::clone(agents),
+            entries: Arc::clone(&self.candidates.agents),
             kind: RequestKind {
                 selection,
-                has_history: !query.history.is_empty(),
-                is_repeat: is_learned || context.learning.is_templated(router, wording),
+                has_history,
+                is_repeat: is_learned || learning.is_templated(&agents.router, wording),
             },
             wording,
             declined: Vec::new(),
@@ -91,10 +84,12 @@ impl LearningRequest {
                 lease: Lease::default(),
                 ..query.clone()
             },
-            origin: context.origin.clone(),
-        })
+            origin: self.context.origin.clone(),
+        }))
     }
+}
 
+impl LearningRequest {
     /// The confidence from which the local model may answer this request alone.
     pub(super) fn threshold(&self) -> Option<f64> {
         self.learning.threshold(&self.agents, self.kind)

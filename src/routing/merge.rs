@@ -32,9 +32,9 @@ impl Routing<'_> {
         };
         let agent = named_agent("merge_agent", Some(name), agents, warnings)?;
         if !is_sent(&agent.spec, "previous") {
-            warnings.push(format!(
-                "the merge_agent {name:?} needs a body that uses {{{{previous}}}}"
-            ));
+            let warning =
+                format!("the merge_agent {name:?} needs a body that uses {{{{previous}}}}");
+            warnings.push(warning);
             return None;
         }
         (!self.is_excluded(&agent)).then_some(agent)

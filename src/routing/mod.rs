@@ -173,11 +173,8 @@ impl Router {
             let rule = "names no conversation of this key, or one that has expired; leave it out to begin a new one";
             return Err(Invalid::field("conversation_id", rule).into());
         }
-        let asked = request
-            .answers
-            .as_ref()
-            .filter(|_| conversation.warning.is_none());
-        if asked.is_some_and(|it| !conversation.has_open(it)) {
+        let is_loaded = conversation.warning.is_none();
+        if is_loaded && (request.answers.as_ref()).is_some_and(|it| !conversation.has_open(it)) {
             let rule = "asked a question that has been answered or dropped since; leave out its id to begin another";
             return Err(Invalid::field("the task", rule).into());
         }
@@ -257,12 +254,8 @@ impl Router {
         }
         let message = composer.map(|it| it.text);
         let decision = std::mem::replace(decision, Decision::new(&request.settings));
-        Outcome::of(
-            context.id.clone(),
-            request,
-            decision,
-            std::mem::take(results),
-        )
-        .map(|outcome| Outcome { message, ..outcome })
+        let results = std::mem::take(results);
+        let outcome = Outcome::of(context.id.clone(), request, decision, results)?;
+        Ok(Outcome { message, ..outcome })
     }
 }

@@ -83,10 +83,9 @@ pub enum Mode {
 
 impl Mode {
     pub(crate) fn of(settings: &RoutingSettings) -> Self {
-        if settings.activation_threshold.is_some() {
-            Self::Threshold
-        } else {
-            Self::Choice
+        match settings.activation_threshold {
+            Some(_) => Self::Threshold,
+            None => Self::Choice,
         }
     }
 }
@@ -190,6 +189,7 @@ impl Decision {
     pub(super) fn new(settings: &RoutingSettings) -> Self {
         let mode = Mode::of(settings);
         let threshold_mode = mode == Mode::Threshold;
+        let min_probability = settings.min_probability.map(Threshold::get);
         Self {
             mode,
             reason: Reason::Model,
@@ -201,10 +201,7 @@ impl Decision {
             round: 1,
             probabilities: IndexMap::new(),
             none_probability: None,
-            min_probability: settings
-                .min_probability
-                .filter(|_| !threshold_mode)
-                .map(|min| min.get()),
+            min_probability: min_probability.filter(|_| !threshold_mode),
             thresholds: threshold_mode.then(IndexMap::new),
             activation_threshold: settings.activation_threshold.map(Threshold::get),
             own_thresholds: Vec::new(),
@@ -275,10 +272,8 @@ pub(super) fn merged(results: &[AgentResult]) -> Option<&AgentResult> {
 }
 
 fn first_error(results: &[AgentResult]) -> &str {
-    results
-        .iter()
-        .find_map(AgentResult::cause)
-        .unwrap_or("the fallback agent declined")
+    let cause = results.iter().find_map(AgentResult::cause);
+    cause.unwrap_or("the fallback agent declined")
 }
 
 impl Outcome {
@@ -291,31 +286,25 @@ impl Outcome {
         let calls = || {
             (results.iter()).filter(|it| it.owes_answer() && decision.selected.contains(&it.agent))
         };
-        let answers = || calls().filter_map(|it| Some((&it.agent, it.output()?)));
-        let status = match answers().count() {
+        let mut answers = calls().filter_map(|it| Some((&it.agent, it.output()?)));
+        let has_question = calls().any(|it| it.status == ResultStatus::InputRequired);
+        let status = match answers.clone().count() {
             _ if decision.selected.is_empty() => Status::NoMatch,
             0 if !request.dry_run => {
-                return Err(RouteError::AgentsFailed {
-                    decision: Box::new(decision),
-                    results,
-                });
+                let decision = Box::new(decision);
+                return Err(RouteError::AgentsFailed { decision, results });
             }
             answered if answered < calls().count() || decision.has_lost_part => Status::Partial,
-            _ if calls().any(|it| it.status == ResultStatus::InputRequired) => {
-                Status::InputRequired
-            }
+            _ if has_question => Status::InputRequired,
             _ => Status::Ok,
         };
         let output = match decision.mode {
             _ if request.dry_run => Output::None,
-            Mode::Choice => answers()
-                .next()
-                .map_or(Output::None, |(_, output)| Output::One(output.clone())),
-            Mode::Threshold => Output::Many(
-                answers()
-                    .map(|(name, output)| (name.clone(), output.clone()))
-                    .collect(),
-            ),
+            Mode::Choice => (answers.next()).map_or(Output::None, |it| Output::One(it.1.clone())),
+            Mode::Threshold => {
+                let outputs = answers.map(|(name, output)| (name.clone(), output.clone()));
+                Output::Many(outputs.collect())
+            }
         };
         Ok(Self {
             id,

@@ -21,17 +21,12 @@ pub(crate) fn questions(
     wording_is_read: bool,
 ) -> Questions {
     let template = &settings.relevance_question_template;
+    let wording =
+        |it: &Arc<Candidate>| Vec::from_iter(template.pieces(&it.name, &it.description)).concat();
+    let allow_none = settings.min_probability.is_some();
     let ask = match settings.activation_threshold {
-        None => Ask::choice(
-            settings.choice_question.as_str(),
-            settings.min_probability.is_some(),
-        ),
-        Some(_) if wording_is_read => {
-            let pieces = candidates
-                .iter()
-                .map(|agent| Vec::from_iter(template.pieces(&agent.name, &agent.description)));
-            Ask::Relevance(pieces.map(|pieces| pieces.concat()).collect())
-        }
+        None => Ask::choice(settings.choice_question.as_str(), allow_none),
+        Some(_) if wording_is_read => Ask::Relevance(candidates.iter().map(wording).collect()),
         Some(_) => Ask::Relevance(vec![String::new(); candidates.len()]),
     };
     Questions::new(candidates, ask)
@@ -42,7 +37,7 @@ pub(crate) fn questions(
 pub(crate) struct Selection {
     /// The indices of the selected candidates, in ascending order.
     pub indices: Vec<usize>,
-    pub warnings: Vec<String>,
+    pub warning: Option<String>,
 }
 
 /// The probability that an agent must reach in threshold mode. Its own threshold overrides the
@@ -58,46 +53,33 @@ pub(crate) fn select(
     settings: &RoutingSettings,
     own_threshold: impl Fn(usize) -> Option<Threshold>,
 ) -> Selection {
-    match verdict {
-        Verdict::Choice(choice) => choose(choice, settings),
-        Verdict::Relevance(_) => {
-            let mut passed: Vec<_> = probabilities(verdict)
-                .filter(|&(index, p)| p >= threshold(own_threshold(index), settings))
-                .collect();
-            let reached = passed.len();
-            let max = settings.max_agents;
-            let mut warnings = Vec::new();
-            if reached > max {
-                passed.sort_by(|a, b| b.1.total_cmp(&a.1));
-                passed.truncate(max);
-                passed.sort_by_key(|&(index, _)| index);
-                warnings.push(format!(
-                    "{reached} agents reached their threshold; max_agents keeps {max}"
-                ));
-            }
-            Selection {
-                indices: passed.into_iter().map(|(index, _)| index).collect(),
-                warnings,
-            }
-        }
+    if let Verdict::Choice(choice) = verdict {
+        return choose(choice, settings.min_probability);
+    }
+    let passes = |&(index, p): &(usize, f64)| p >= threshold(own_threshold(index), settings);
+    let mut passed = Vec::from_iter(probabilities(verdict).filter(passes));
+    let (reached, max) = (passed.len(), settings.max_agents);
+    if reached > max {
+        passed.sort_by(|a, b| b.1.total_cmp(&a.1));
+        passed.truncate(max);
+        passed.sort_by_key(|&(index, _)| index);
+    }
+    Selection {
+        indices: passed.into_iter().map(|(index, _)| index).collect(),
+        warning: (reached > max)
+            .then(|| format!("{reached} agents reached their threshold; max_agents keeps {max}")),
     }
 }
 
-fn choose(choice: &Choice, settings: &RoutingSettings) -> Selection {
-    let mut selection = Selection {
-        indices: choice.chosen.into_iter().collect(),
-        warnings: Vec::new(),
-    };
-    match (settings.min_probability, choice.probability()) {
-        (Some(min), Some(p)) if p < min.get() => selection.indices.clear(),
-        (Some(_), None) if choice.chosen.is_some() => {
-            selection
-                .warnings
-                .push("min_probability has no effect: the model gave no probabilities".into());
-        }
-        _ => {}
+fn choose(choice: &Choice, min: Option<Threshold>) -> Selection {
+    const UNCHECKED: &str = "min_probability has no effect: the model gave no probabilities";
+    let probability = choice.probability();
+    let is_too_low = min.zip(probability).is_some_and(|(min, p)| p < min.get());
+    let is_unchecked = min.is_some() && choice.chosen.is_some() && probability.is_none();
+    Selection {
+        indices: Vec::from_iter(choice.chosen.filter(|_| !is_too_low)),
+        warning: is_unchecked.then(|| UNCHECKED.into()),
     }
-    selection
 }
 
 /// Returns the indices of the agents that a feedback label selects, or `None` if the label does not
@@ -189,8 +171,8 @@ mod tests {
         });
         assert_eq!(selection.indices, [0, 3]);
         assert_eq!(
-            selection.warnings,
-            ["4 agents reached their threshold; max_agents keeps 2"]
+            selection.warning.unwrap(),
+            "4 agents reached their threshold; max_agents keeps 2"
         );
     }
 

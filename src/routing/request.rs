@@ -5,12 +5,13 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::settings::setters::routing_setters;
-use super::{ChatFeatures, Router, RoutingOverrides, RoutingSettings};
+use super::{ChatFeatures, Router, RoutingOverrides, RoutingSettings, ToolResult};
 use crate::agent::{Content, Role, Turn, check_name, name_key};
 use crate::conversation::Asked;
 use crate::dispatch::Part;
@@ -154,13 +155,10 @@ impl RouteRequest {
         if fields.is_empty() {
             return self;
         }
-        let given = self
-            .context
-            .as_ref()
-            .map_or(Some("{}"), |it| Some(it.as_json()?.get()));
+        let given = self.context.as_ref();
+        let given = given.map_or(Some("{}"), |it| Some(it.as_json()?.get()));
         // A context that is not an object is left for validation to report.
-        if let Some(Ok(mut context)) = given.map(serde_json::from_str::<IndexMap<String, Content>>)
-        {
+        if let Some(Ok(mut context)) = given.map(serde_json::from_str::<IndexMap<_, _>>) {
             context.extend(fields);
             self.context = Some(Content::from_json(&json::raw(&context)));
         }
@@ -176,7 +174,6 @@ impl RouteRequest {
         Fields::try_read(json, |fields| {
             let input = fields.get("input").map(Content::from_json);
             validate(Self {
-                input: input.unwrap_or_else(|| Value::Null.into()),
                 decision_input: fields.get("decision_input").map(Content::from_json),
                 context: fields.get("context").map(Content::from_json),
                 agent: fields.get("agent"),
@@ -186,11 +183,8 @@ impl RouteRequest {
                 dry_run: fields.get("dry_run").unwrap_or(false),
                 stream: fields.get("stream").unwrap_or(false),
                 router: fields.get("router"),
-                instructions: Vec::new(),
-                continues: false,
-                answers: None,
-                chat: None,
                 overrides: RoutingOverrides::read(fields),
+                ..Self::new(input.unwrap_or_else(|| Value::Null.into()))
             })
         })
     }
@@ -253,6 +247,11 @@ impl Request {
         self.decision_input.as_ref().unwrap_or(&self.input)
     }
 
+    /// The tool result in which its chat ends.
+    pub(super) fn tool_result(&self) -> Option<&ToolResult> {
+        self.chat.as_ref()?.tool_result.as_ref()
+    }
+
     /// Whether it is divided among the agents, if several are selected.
     pub(super) fn splits(&self) -> bool {
         self.settings.split_input && self.input.as_text().is_some()
@@ -286,11 +285,7 @@ impl Router {
         if let Some(input) = &request.decision_input {
             errors.check("decision_input", input.check_input());
         }
-        if request
-            .context
-            .as_ref()
-            .is_some_and(|context| !context.is_object())
-        {
+        if !request.context.as_ref().is_none_or(Content::is_object) {
             errors.add("context", "must be an object");
         }
         if let Some(id) = &request.conversation_id {
@@ -324,11 +319,9 @@ impl Router {
             return Ok(&self.settings);
         };
         self.routers.get(name).ok_or_else(|| {
-            let known: Vec<&str> = self.routers.keys().map(String::as_str).collect();
-            let known = if known.is_empty() {
-                "there are none".into()
-            } else {
-                known.join(", ")
+            let known = match self.routers.len() {
+                0 => "there are none".into(),
+                _ => self.routers.keys().join(", "),
             };
             let rule =
                 format!("must name a [routers.NAME] of the config file ({known}), got {name:?}");
@@ -344,9 +337,8 @@ fn check_excluded(request: &RouteRequest) -> Result<(), String> {
     for name in &request.exclude_agents {
         check_name(name).map_err(|rule| format!("has a name that {rule}"))?;
         if request.agent.as_deref().map(name_key) == Some(name_key(name)) {
-            return Err(format!(
-                "must not list {name:?}, which is the request's agent"
-            ));
+            let rule = format!("must not list {name:?}, which is the request's agent");
+            return Err(rule);
         }
     }
     Ok(())
@@ -356,9 +348,8 @@ fn check_conversation_id(id: &str) -> Result<(), String> {
     // A URL cannot refer to a conversation whose id is a dot segment.
     let blank = id.trim().is_empty() || matches!(id, "." | "..");
     if blank || id.len() > MAX_CONVERSATION_ID_BYTES || id.contains(char::is_control) {
-        return Err(format!(
-            "must be 1 to {MAX_CONVERSATION_ID_BYTES} bytes of visible text"
-        ));
+        let rule = format!("must be 1 to {MAX_CONVERSATION_ID_BYTES} bytes of visible text");
+        return Err(rule);
     }
     Ok(())
 }

@@ -46,20 +46,17 @@ impl<'a> Routing<'a> {
         }
         (decision.round, decision.has_lost_part) = (decision.round + 1, false);
         // Only the agent that called a tool can take its result.
-        let tool_result = self
-            .request
-            .chat
-            .as_ref()
-            .and_then(|it| it.tool_result.as_ref());
+        let tool_result = self.request.tool_result();
         let is_last = self.candidates.direct
             || tool_result.is_some_and(|it| it.agent_digest.is_some())
             || decision.reason == Reason::Fallback;
         let next = if is_last {
             Vec::new()
         } else if decision.round > self.request.settings.max_declines + 1 {
-            (self.fall_back(FallbackCause::Declined, decision)).unwrap_or_default()
+            self.fall_back(FallbackCause::Declined, decision)
         } else {
-            self.candidates.charge(self.request, self.context)?;
+            let bytes = self.candidates.decision_bytes(self.request);
+            self.context.lease.add(bytes)?;
             Box::pin(self.decide_round(decision)).await?
         };
         let plan = self.plan(&next)?;
@@ -84,7 +81,7 @@ impl<'a> Routing<'a> {
         decision.warnings.extend(causes.map(String::from));
         decision.unavailable = results.extract_if(.., |it| !it.is_passed_over()).collect();
         decision.round += 1;
-        let selected = self.fall_back(FallbackCause::AgentUnavailable, decision)?;
+        let selected = self.fall_back(FallbackCause::AgentUnavailable, decision);
         Some((selected, plan))
     }
 }

@@ -107,12 +107,10 @@ impl Run<'_> {
         // No text is streamed before it is known to be the JSON that the request demands.
         let is_streamed = self.is_streamed && self.routing.request.stream && !self.plan.checks_json;
         let sink = self.routing.events.clone().filter(|_| is_streamed);
-        let deltas = sink
-            .map(|sink| Deltas::new(sink, name, &call))
-            .unwrap_or_default();
+        let deltas = sink.map_or_else(Deltas::default, |sink| Deltas::new(sink, name, &call));
         let on_worker = self.mode() == ToolExecutionMode::ParallelSubscribe;
         let worker = on_worker.then_some(&router.executor);
-        let span = AgentSpan::start(result, &target.kind);
+        let span = AgentSpan::start(result, &agent.spec);
         let effects = &self.routing.context.effects;
         effects.begin_call(target);
         let calling = target.call(&call, deltas, worker, is_enabled);
@@ -146,18 +144,14 @@ impl Run<'_> {
         let (request, context) = (self.routing.request, self.routing.context);
         let conversation = self.routing.conversation;
         let conversation_id = request.conversation_id.as_deref();
-        let (history, seen_turns) = share.history(&conversation.history);
+        let (history, seen_turns) = share.history();
         let input = result.input.as_ref().unwrap_or(&request.input);
         Call {
             parts: Arc::clone(&self.plan.parts),
             history,
             seen_turns,
             context: request.context.as_ref().map(|it| share.context(it)),
-            chat: self
-                .plan
-                .forwarded
-                .as_ref()
-                .map(|chat| share.chat(chat, &conversation.history)),
+            chat: self.plan.forwarded.as_ref().map(|chat| share.chat(chat)),
             reports_usage: request.chat.as_ref().is_some_and(|chat| chat.reports_usage),
             conversation_id: conversation_id.map(|id| scoped_conversation_id(&context.owner, id)),
             state: conversation.state(agent).filter(|_| !result.is_merge),

@@ -11,7 +11,7 @@ use super::Routing;
 use crate::agent::{Content, Role, Scope, Team, Turn, name_digest, name_key};
 use crate::dispatch::ForwardedChat;
 use crate::json;
-use crate::registry::{Entry, Snapshot};
+use crate::registry::Entry;
 
 /// Which earlier exchanges an agent gets. A request can only narrow the router's setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, ToSchema)]
@@ -32,26 +32,22 @@ pub(super) struct Share<'a> {
     agent: &'a Entry,
     /// Those of the agent's teams that the caller's key reaches beyond.
     teams: Vec<&'a Team>,
-    setting: ShareHistory,
-    splits: bool,
-    all: &'a Snapshot,
+    routing: &'a Routing<'a>,
 }
 
 impl<'a> Share<'a> {
-    pub(super) fn new(agent: &'a Entry, routing: &Routing<'a>) -> Self {
+    pub(super) fn new(agent: &'a Entry, routing: &'a Routing<'a>) -> Self {
         let key = &routing.context.scope;
         let teams = agent.teams.iter().map(Arc::as_ref);
         Self {
             agent,
             teams: teams.filter(|team| key.reaches_beyond(&team.tag)).collect(),
-            setting: routing.request.settings.share_history,
-            splits: routing.request.splits(),
-            all: routing.snapshot,
+            routing,
         }
     }
 
     fn has_every_exchange(&self) -> bool {
-        match self.setting {
+        match self.routing.request.settings.share_history {
             ShareHistory::Own => false,
             ShareHistory::Team => self.teams.is_empty(),
             ShareHistory::All => true,
@@ -59,54 +55,46 @@ impl<'a> Share<'a> {
     }
 
     fn has_answers_of(&self, author: Option<&str>) -> bool {
-        let Some(author) = author.and_then(|name| self.all.get(name)) else {
+        let Some(author) = author.and_then(|name| self.routing.snapshot.get(name)) else {
             return false;
         };
         let is_in_team = |team: &&Team| author.spec.tags.contains(&team.tag);
-        author.key == self.agent.key
-            || (self.setting == ShareHistory::Team && self.teams.iter().all(is_in_team))
+        let is_by_team = self.routing.request.settings.share_history == ShareHistory::Team;
+        author.key == self.agent.key || (is_by_team && self.teams.iter().all(is_in_team))
     }
 
     /// Whether the agent may get the tool calls, and their results, of the agent with this digest.
     pub(super) fn has_tool_calls_of(&self, digest: &str) -> bool {
-        let mut agents = self.all.all().map(|entry| entry.key.as_str());
+        let mut agents = self.routing.snapshot.all().map(|entry| entry.key.as_str());
         self.has_every_exchange()
             || self.has_answers_of(agents.find(|it| name_digest(it) == digest))
     }
 
     /// Returns a warning if the agent misses answers that may well be its own.
-    pub(super) fn warning(&self, history: &[Turn]) -> Option<String> {
+    pub(super) fn warning(&self) -> Option<String> {
+        let setting = match self.routing.request.splits() {
+            true => "split_input",
+            false if self.has_every_exchange() => return None,
+            false => "share_history",
+        };
+        let (agent, history) = (&self.agent.spec.name, &self.routing.conversation.history);
         let is_unknown = |turn: &Turn| turn.role == Role::Assistant && turn.agent.is_none();
-        ((self.splits || !self.has_every_exchange()) && history.iter().any(is_unknown)).then(|| {
-            let agent = &self.agent.spec.name;
-            let setting = if self.splits {
-                "split_input"
-            } else {
-                "share_history"
-            };
-            format!(
-                "{agent} does not get the earlier exchanges whose agent is not known ({setting})"
-            )
-        })
+        let missed = "the earlier exchanges whose agent is not known";
+        (history.iter().any(is_unknown))
+            .then(|| format!("{agent} does not get {missed} ({setting})"))
     }
 
     /// Returns the turns that the agent is sent, and how many of them there were when it last
     /// answered.
-    pub(super) fn history(&self, history: &Arc<[Turn]>) -> (Arc<[Turn]>, usize) {
-        let shared = self.exchanges(history);
+    pub(super) fn history(&self) -> (Arc<[Turn]>, usize) {
+        let shared = self.exchanges(&self.routing.conversation.history);
         let seen = shared.iter().rev().skip_while(|it| !self.is_own_answer(it));
         let seen = seen.filter(|turn| turn.has_text()).count();
         if shared.iter().all(Turn::has_text) {
             return (shared, seen);
         }
-        (
-            shared
-                .iter()
-                .filter(|turn| turn.has_text())
-                .cloned()
-                .collect(),
-            seen,
-        )
+        let with_text = shared.iter().filter(|turn| turn.has_text());
+        (with_text.cloned().collect(), seen)
     }
 
     /// System messages are the caller's instructions to every agent, so they always stay.
@@ -149,19 +137,19 @@ impl<'a> Share<'a> {
     fn is_split(&self, exchange: &[Turn]) -> bool {
         let mut answers = exchange.iter().filter(|turn| turn.role == Role::Assistant);
         answers.clone().any(|turn| turn.input.is_some())
-            || self.splits
+            || self.routing.request.splits()
                 && (answers.next()).is_none_or(|first| {
                     first.agent.is_none() || answers.any(|it| it.agent != first.agent)
                 })
     }
 
-    /// The chat's earlier exchanges are those that `history` ends with, which knows who answered them.
-    pub(super) fn chat(&self, chat: &Arc<ForwardedChat>, history: &[Turn]) -> Arc<ForwardedChat> {
+    /// The chat's earlier exchanges are those that the history ends with, which knows who answered them.
+    pub(super) fn chat(&self, chat: &Arc<ForwardedChat>) -> Arc<ForwardedChat> {
         if chat.earlier.is_empty() {
             return Arc::clone(chat);
         }
         let mut shared = ForwardedChat::clone(chat);
-        let mut known = exchanges_of(history).rev();
+        let mut known = exchanges_of(&self.routing.conversation.history).rev();
         shared.earlier.reverse();
         shared.earlier.retain_mut(|exchange| {
             let turns = known.next().unwrap_or_default();
@@ -205,10 +193,8 @@ impl<'a> Share<'a> {
 pub(super) fn teams_called(agent: &Entry, key: &Scope) -> impl Iterator<Item = String> {
     let is_own = |team: &Team| key.tags().any(|tag| *tag == team.tag);
     let has_own = agent.teams.iter().any(|team| is_own(team));
-    let teams = agent
-        .teams
-        .iter()
-        .filter(move |team| !has_own || is_own(team));
+    let teams = agent.teams.iter();
+    let teams = teams.filter(move |team| !has_own || is_own(team));
     teams.map(|team| team.tag.clone())
 }
 

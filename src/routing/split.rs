@@ -50,10 +50,8 @@ impl Routing<'_> {
         let failure = |cause: &str| {
             // The cause is not logged, because it may quote the input.
             tracing::warn!(request_id = context.request_id(), "split_input failed");
-            format!(
-                "split_input failed, so no agent was called: {} {cause}",
-                llm.name()
-            )
+            let model = llm.name();
+            format!("split_input failed, so no agent was called: {model} {cause}")
         };
         let asking = llm.ask(INSTRUCTIONS, &input, &context.lease, &context.trace);
         let reply = timeout_at(context.deadline, Box::pin(asking)).await;

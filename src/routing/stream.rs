@@ -82,11 +82,8 @@ impl EventSender {
 impl DeltaSink for EventSender {
     async fn delta(&self, agent: &str, text: &str) {
         let permit = Arc::clone(&self.delta_permits).acquire_owned().await;
-        let event = RouteEvent::Delta {
-            agent: agent.to_owned(),
-            text: text.to_owned(),
-        };
-        self.queue(event, permit.ok());
+        let (agent, text) = (agent.to_owned(), text.to_owned());
+        self.queue(RouteEvent::Delta { agent, text }, permit.ok());
     }
 
     fn tells_questions_apart(&self) -> bool {

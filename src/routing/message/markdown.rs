@@ -47,15 +47,13 @@ pub(super) fn close_open_block(text: &str) -> String {
     let last = Parser::new(&continued).into_offset_iter().last();
     let block = last.and_then(|(_, range)| text.get(range.start..));
     let block = block.unwrap_or_default().trim_start().to_lowercase();
-    let end = match block.chars().next() {
-        Some(mark @ ('`' | '~')) => &block[..block.len() - block.trim_start_matches(mark).len()],
-        _ => match HTML_BLOCKS
-            .iter()
-            .find(|(start, _)| block.starts_with(start))
-        {
-            Some((_, end)) => end,
-            None => return String::new(),
-        },
+    let html = HTML_BLOCKS.iter().find(|it| block.starts_with(it.0));
+    let end = match (block.chars().next(), html) {
+        (Some(mark @ ('`' | '~')), _) => {
+            &block[..block.len() - block.trim_start_matches(mark).len()]
+        }
+        (_, Some((_, end))) => end,
+        _ => return String::new(),
     };
     format!("\n{end}")
 }
@@ -78,9 +76,8 @@ pub(crate) fn without_file_data(text: &str) -> Cow<'_, str> {
     link.replace_all(text, |link: &Captures| {
         // A capture group would make the search through the data many times slower.
         let (label, _) = link[0].rsplit_once('(').unwrap_or_default();
-        escaped
-            .replace_all(label.trim_start_matches('!'), "$1")
-            .into_owned()
+        let label = label.trim_start_matches('!');
+        escaped.replace_all(label, "$1").into_owned()
     })
 }
 

@@ -99,10 +99,7 @@ impl Composer {
     /// not meant for the user.
     fn notice(&self, subject: &str, result: &AgentResult) -> Option<String> {
         (result.reply.is_none() && result.owes_answer()).then(|| {
-            let (subject, id) = (
-                markdown::escape(subject),
-                markdown::escape(&self.request_id),
-            );
+            let [subject, id] = [subject, &self.request_id].map(markdown::escape);
             format!("{subject} could not answer (request id {id}).")
         })
     }
@@ -144,18 +141,13 @@ impl Composer {
     pub(super) fn result(&mut self, result: &AgentResult) {
         self.has_answer |= result.reply.is_some();
         let additions = self.additions(result);
-        let is_last = self
-            .sections
-            .last()
-            .is_some_and(|it| it.agent == result.agent);
+        let is_last = self.sections.last().map(|it| &it.agent) == Some(&result.agent);
         if let Some(section) = self.section(&result.agent) {
             (section.done, section.has_reply) = (true, result.reply.is_some());
             section.needs_heading |= section.received == 0 && result.owes_answer();
             let partial_text = std::mem::take(&mut section.partial_text);
-            let text = result
-                .reply
-                .as_ref()
-                .map_or(&*partial_text, Reply::whole_text);
+            let reply = result.reply.as_ref();
+            let text = reply.map_or(&*partial_text, Reply::whole_text);
             section.unwritten += text.get(section.received..).unwrap_or_default();
             if !(text.is_empty() || is_last && additions.is_empty()) {
                 section.unwritten += &markdown::close_open_block(text);
@@ -182,30 +174,21 @@ impl Composer {
         if self.has_parts && self.sections.len() == 1 {
             return Vec::new();
         }
-        let data = reply.output.as_json().map(|data| {
-            if self.wants_json {
-                data.get().to_owned()
-            } else {
-                markdown::json_block(data)
-            }
+        let data = reply.output.as_json().map(|data| match self.wants_json {
+            true => data.get().to_owned(),
+            false => markdown::json_block(data),
         });
         let is_linked = |file: &&ReplyFile| {
             matches!(file.source, FileSource::Url(_))
                 && reply.whole_text().contains(&*file.source.to_text())
         };
-        let files = result
-            .files
-            .iter()
-            .filter(|file| !self.has_parts && !is_linked(file));
-        data.into_iter()
-            .chain(files.map(markdown::file_link))
-            .collect()
+        let files = result.files.iter();
+        let files = files.filter(|file| !self.has_parts && !is_linked(file));
+        Vec::from_iter(data.into_iter().chain(files.map(markdown::file_link)))
     }
 
     fn section(&mut self, agent: &str) -> Option<&mut Section> {
-        self.sections
-            .iter_mut()
-            .find(|section| section.agent == agent)
+        self.sections.iter_mut().find(|it| it.agent == agent)
     }
 
     /// Adds what can be written now to the message.

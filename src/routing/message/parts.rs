@@ -22,9 +22,8 @@ impl Outcome {
         let mut parts = Vec::from_iter(text.map(|text| Part::Text(text.into())));
         for result in &mut self.results {
             let is_shown = result.is_merge == self.merged.is_some();
-            let data = result
-                .output()
-                .filter(|it| is_shown && it.as_json().is_some());
+            let data = result.output();
+            let data = data.filter(|it| is_shown && it.as_json().is_some());
             parts.extend(data.cloned().map(Part::Data));
             parts.extend(result.files.drain(..).map(Part::File));
             if result.truncated {
@@ -37,11 +36,8 @@ impl Outcome {
 
     /// Returns the status, the agents that answered, and any warnings.
     pub(crate) fn summary(&self) -> Value {
-        let answered = self
-            .results
-            .iter()
-            .filter(|it| it.reply.is_some() && !it.is_merge);
-        let agents = Vec::from_iter(answered.map(|it| &it.agent));
+        let answered = self.results.iter().filter(|it| it.reply.is_some());
+        let agents = Vec::from_iter(answered.filter(|it| !it.is_merge).map(|it| &it.agent));
         let mut summary = json!({"status": self.status, "agents": agents});
         if !self.decision.warnings.is_empty() {
             summary["warnings"] = json!(self.decision.warnings);
@@ -51,10 +47,8 @@ impl Outcome {
 
     /// The agents that wait for the user's answer, even if another has failed.
     pub(crate) fn askers(&self) -> impl Iterator<Item = &str> {
-        let asking = self
-            .results
-            .iter()
-            .filter(|it| it.status == ResultStatus::InputRequired);
+        let results = self.results.iter();
+        let asking = results.filter(|it| it.status == ResultStatus::InputRequired);
         asking.map(|it| it.agent.as_str())
     }
 }

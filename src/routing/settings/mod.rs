@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::declare::routing_settings;
-use self::questions::{ChoiceQuestion, RelevanceTemplate};
+use self::questions::Question;
 use super::ShareHistory;
 use crate::agent::{Threshold, check_name};
 use crate::dispatch::{OnError, ToolExecutionMode};
@@ -44,10 +44,10 @@ routing_settings! {
     max_declines: usize => usize = 2, decline_count;
 
     /// The question that the model is asked in choice mode.
-    choice_question: String => ChoiceQuestion = Default::default(), ChoiceQuestion::parse;
+    choice_question: String => Question = Question::CHOICE, Question::choice;
 
     /// The question about each agent in threshold mode. It must contain `{{name}}` or `{{description}}`.
-    relevance_question_template: String => RelevanceTemplate = Default::default(), RelevanceTemplate::parse;
+    relevance_question_template: String => Question = Question::RELEVANCE, Question::relevance;
 
     /// Turns on threshold mode, in which every agent with at least this probability is called.
     #[schema(value_type = Option<f64>, exclusive_minimum = 0, exclusive_maximum = 1)]
