@@ -63,16 +63,14 @@ impl AnswerRecord {
         } else if let Some(message) = exchange.turns.pop_if(|_| !self.authors.is_empty()) {
             let text = message.turn.content;
             let offset = |index| visible_offsets(&text).nth(index).unwrap_or(text.len());
-            exchange
-                .turns
-                .extend(self.authors.into_iter().map(|author| {
-                    let part = author.part.unwrap_or(0..usize::MAX);
-                    let part = text[offset(part.start)..offset(part.end)].trim_end();
-                    StoredTurn {
-                        teams: Some(author.teams),
-                        ..Turn::answer(&author.agent, part).into()
-                    }
-                }));
+            for author in self.authors {
+                let part = author.part.unwrap_or(0..usize::MAX);
+                let part = text[offset(part.start)..offset(part.end)].trim_end();
+                exchange.turns.push(StoredTurn {
+                    teams: Some(author.teams),
+                    ..Turn::answer(&author.agent, part).into()
+                });
+            }
         }
         for answer in exchange.turns.iter_mut().filter(|it| it.is_answer()) {
             answer.turn.input = self.is_split.then(String::new);

@@ -112,11 +112,8 @@ impl Answers {
             *older = std::mem::take(newer);
             memory.records.clear();
         }
-        row.record = memory
-            .records
-            .get(&row.record)
-            .cloned()
-            .unwrap_or(row.record);
+        let shared = memory.records.get(&row.record).cloned();
+        row.record = shared.unwrap_or(row.record);
         memory.records.insert(Arc::clone(&row.record));
         newer.insert(row.digest.clone(), row.clone());
         Some(row)
@@ -149,10 +146,7 @@ impl Answers {
             let ids = self.store.append_answers(&rows).await?;
             lock(&self.memory).unwritten.drain(..rows.len());
             // A replica need not read its own rows back.
-            (self
-                .last_id
-                .compare_exchange(ids.start, ids.end, Relaxed, Relaxed))
-            .ok();
+            let _ = (self.last_id).compare_exchange(ids.start, ids.end, Relaxed, Relaxed);
         }
         Ok(())
     }
@@ -161,9 +155,7 @@ impl Answers {
     pub(super) async fn run(&self) {
         loop {
             self.catch_up().await.ok();
-            timeout(READ_INTERVAL, self.has_unwritten.notified())
-                .await
-                .ok();
+            let _ = timeout(READ_INTERVAL, self.has_unwritten.notified()).await;
             self.flush().await.ok();
             sleep(WRITE_INTERVAL).await;
         }

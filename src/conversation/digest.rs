@@ -61,13 +61,10 @@ impl ChatDigest {
     }
 
     pub(super) fn decrypt(&self, state: &State) -> Option<State> {
-        let mut bytes = BASE64_URL_SAFE_NO_PAD
-            .decode(state.encrypted.as_ref()?)
-            .ok()?;
+        let (encrypted, key) = (state.encrypted.as_ref()?, self.key()?);
+        let mut bytes = BASE64_URL_SAFE_NO_PAD.decode(encrypted).ok()?;
         let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        let opened = self
-            .key()?
-            .open_in_place(Nonce::from(&*nonce), Aad::empty(), sealed);
+        let opened = key.open_in_place(Nonce::from(&*nonce), Aad::empty(), sealed);
         serde_json::from_slice(opened.ok()?).ok()
     }
 }

@@ -51,13 +51,6 @@ impl From<Turn> for StoredTurn {
 }
 
 impl StoredTurn {
-    pub(super) fn request(input: &Content, decision_input: Option<&Content>) -> Self {
-        Self {
-            decision_input: decision_input.map(|it| it.as_str().to_owned()),
-            ..Turn::new(Role::User, input.as_str()).into()
-        }
-    }
-
     /// `part` is what the agent got of a request that was split.
     pub(super) fn answer(agent: &Entry, part: Option<&Content>, text: String) -> Self {
         let mut turn = Turn::answer(&agent.spec.name, text);
@@ -74,18 +67,15 @@ impl StoredTurn {
 
     /// Makes the answer's agent unknown if its name has passed to other teams since.
     pub(super) fn check_author(&mut self, agents: &Snapshot) {
-        if let Some(teams) = &self.teams {
-            self.turn
-                .agent
-                .take_if(|name| agents.teams_of(name) != *teams);
-        }
+        let has_moved = |name: &mut String| {
+            (self.teams.as_ref()).is_some_and(|it| *it != agents.teams_of(name))
+        };
+        self.turn.agent.take_if(has_moved);
     }
 
     pub(super) fn model_input(&self) -> (&Turn, &str) {
-        (
-            &self.turn,
-            self.decision_input.as_ref().unwrap_or(&self.turn.content),
-        )
+        let text = self.decision_input.as_ref().unwrap_or(&self.turn.content);
+        (&self.turn, text)
     }
 }
 

@@ -100,10 +100,8 @@ impl Conversation {
 
     /// Whether any of these questions still waits for its answer.
     pub(crate) fn has_open(&self, asked: &Asked) -> bool {
-        asked
-            .agents
-            .iter()
-            .any(|key| self.state.is_open(asked, key))
+        let is_open = |key| self.state.is_open(asked, key);
+        asked.agents.iter().any(is_open)
     }
 
     pub(crate) fn state(&self, agent: &Entry) -> Option<Value> {

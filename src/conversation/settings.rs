@@ -16,36 +16,18 @@ pub(crate) struct ConversationSettings {
     pub max_total_bytes: u64,
 }
 
-impl Default for ConversationSettings {
-    fn default() -> Self {
-        Self {
-            ttl: Duration::from_secs(24 * 60 * 60),
-            max_turns: 200,
-            // A megabyte is about as much history as the largest models read.
-            max_bytes: 1 << 20,
-            // This holds 100,000 conversations of 10 kB.
-            max_bytes_per_key: 1 << 30,
-            max_total_bytes: 4 << 30,
-        }
-    }
-}
-
 impl ConversationSettings {
     pub(crate) fn read(fields: &mut Fields) -> Self {
-        let default = Self::default();
-        let ttl = fields
-            .within("ttl_secs", 1..=u32::MAX)
-            .map(|secs| Duration::from_secs(secs.into()));
+        let ttl_secs = fields.within("ttl_secs", 1..=u32::MAX);
+        let mut count = |name, default| fields.count(name).map_or(default, |it| it as u64);
         Self {
-            ttl: ttl.unwrap_or(default.ttl),
-            max_turns: fields.count("max_turns").unwrap_or(default.max_turns),
-            max_bytes: fields.count("max_bytes").unwrap_or(default.max_bytes),
-            max_bytes_per_key: fields
-                .count("max_bytes_per_key")
-                .map_or(default.max_bytes_per_key, |bytes| bytes as u64),
-            max_total_bytes: fields
-                .count("max_total_bytes")
-                .map_or(default.max_total_bytes, |bytes| bytes as u64),
+            ttl: Duration::from_secs(ttl_secs.map_or(24 * 60 * 60, u64::from)),
+            max_turns: count("max_turns", 200) as usize,
+            // A megabyte is about as much history as the largest models read.
+            max_bytes: count("max_bytes", 1 << 20) as usize,
+            // This holds 100,000 conversations of 10 kB.
+            max_bytes_per_key: count("max_bytes_per_key", 1 << 30),
+            max_total_bytes: count("max_total_bytes", 4 << 30),
         }
     }
 }

@@ -119,9 +119,8 @@ impl State {
 
     /// Returns the agent's state, unless the agent's address has changed since it was saved.
     pub(super) fn of(&self, agent: &Entry) -> Option<&AgentState> {
-        self.agents
-            .get(&agent.key)
-            .filter(|state| state.address == address_digest(agent))
+        let state = self.agents.get(&agent.key)?;
+        (state.address == address_digest(agent)).then_some(state)
     }
 
     /// If the agent has a question open, returns how many turns other agents have answered since.
@@ -133,11 +132,8 @@ impl State {
     /// Whether the agent's open question is one of these, and not one that it has asked since.
     pub(super) fn is_open(&self, asked: &Asked, key: &String) -> bool {
         let is_same = |it: &AgentState| it.position >> POSITION_RANDOM_BITS <= asked.time_ms;
-        asked.agents.contains(key)
-            && self
-                .agents
-                .get(key)
-                .is_some_and(|it| it.awaiting && is_same(it))
+        let state = self.agents.get(key);
+        asked.agents.contains(key) && state.is_some_and(|it| it.awaiting && is_same(it))
     }
 
     pub(super) fn close(&mut self, asked: &Asked) {

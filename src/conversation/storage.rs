@@ -1,21 +1,21 @@
 //! Reads and writes stored conversations, within a memory budget and a limit on concurrent saves.
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::answers::Answers;
 use super::exchange::Exchange;
 use super::settings::ConversationSettings;
 use super::state::{Asked, State};
-use super::sweep::{ConversationCounts, Sweeper};
 use crate::agent::Turn;
 use crate::budget::{Lease, OverBudget};
 use crate::json;
-use crate::store::{CONCURRENT_SAVES, ConversationWrite, Store, StoreError};
+use crate::store::{CONCURRENT_SAVES, ConversationWrite, Store, StoreError, now_millis};
 
 /// A conversation up to this size is read at once. A larger one is charged to the memory budget first.
 const SMALL_CONVERSATION_BYTES: usize = 64 * 1024;
@@ -28,7 +28,23 @@ pub(crate) struct Conversations {
     pub(super) answers: Answers,
     /// One permit for each save that may be running.
     saves: Semaphore,
-    sweeper: Sweeper,
+    pub counts: ConversationCounts,
+    /// The bytes that this replica has added since the last measurement began.
+    pub(super) growth: AtomicU64,
+    /// Unix time in milliseconds.
+    pub(super) started_at: i64,
+    /// Whether the first measurement exceeded a limit. The limit is then new or lower, and must not
+    /// cost the conversations that were saved without it.
+    pub(super) started_over_limit: OnceLock<bool>,
+    pub(super) sweep_due: Notify,
+}
+
+#[derive(Default)]
+pub(crate) struct ConversationCounts {
+    pub unsaved_turns: AtomicU64,
+    pub stored_bytes: AtomicU64,
+    pub evicted_by_key_limit: AtomicU64,
+    pub evicted_by_total_limit: AtomicU64,
 }
 
 /// The parts of a conversation that its owner can read.
@@ -64,21 +80,21 @@ pub(super) fn parse<T: DeserializeOwned>(record: &str) -> Result<T, StoreError> 
 impl Conversations {
     pub(crate) fn new(store: Arc<Store>, settings: ConversationSettings) -> Arc<Self> {
         Arc::new(Self {
-            sweeper: Sweeper::new(Arc::clone(&store), settings),
             answers: Answers::new(Arc::clone(&store), settings.ttl),
             saves: Semaphore::new(CONCURRENT_SAVES as usize),
             store,
             settings,
+            counts: ConversationCounts::default(),
+            growth: AtomicU64::new(0),
+            started_at: now_millis(),
+            started_over_limit: OnceLock::new(),
+            sweep_due: Notify::new(),
         })
-    }
-
-    pub(crate) fn counts(&self) -> &ConversationCounts {
-        &self.sweeper.counts
     }
 
     /// Does the background work, until the future is dropped.
     pub(crate) async fn run(self: Arc<Self>) {
-        tokio::join!(self.sweeper.run(), self.answers.run());
+        tokio::join!(self.keep_sweeping(), self.answers.run());
     }
 
     /// Waits briefly for the saves that have outlived their requests.
@@ -144,16 +160,16 @@ impl Conversations {
         while let Some(rows) = self.store.conversation(owner, id, max_bytes).await? {
             lease.grow_to(held_before + rows.bytes)?;
             if rows.bytes <= max_bytes {
-                let exchanges = rows.exchanges.into_iter().map(|(position, record)| {
-                    parse(&record).map(|exchange| Exchange {
-                        position,
-                        ..exchange
-                    })
-                });
+                let mut exchanges = Vec::with_capacity(rows.exchanges.len());
+                for (position, record) in rows.exchanges {
+                    let mut exchange: Exchange = parse(&record)?;
+                    exchange.position = position;
+                    exchanges.push(exchange);
+                }
                 return Ok(Some(Loaded {
                     generation: rows.generation,
                     state: parse(&rows.record)?,
-                    exchanges: exchanges.collect::<Result<_, _>>()?,
+                    exchanges,
                     expires_at: rows.expires_at,
                 }));
             }
@@ -174,7 +190,7 @@ impl Conversations {
         let permit = timeout_at(start_by, self.saves.acquire()).await;
         let _permit = permit.map_err(|_| StoreError::Down)?;
         let written = self.store.write_conversation(write, update).await?;
-        (self.sweeper).record_growth(written.map_or(0, |(_, growth)| growth));
+        self.record_growth(written.map_or(0, |(_, growth)| growth));
         Ok(written.map(|(generation, _)| generation))
     }
 }

@@ -2,17 +2,13 @@
 //! exceeded, and retries a store whose writes fail.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::answers;
-use super::settings::ConversationSettings;
-use crate::store::{Store, StoreError, now_millis};
+use super::{Conversations, answers};
+use crate::store::{StoreError, now_millis};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// The pause between sweeps while writes fail.
@@ -20,45 +16,11 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// Measuring reads every row, so it is repeated only after growth by this fraction of a limit.
 const GROWTH_DIVISOR: u64 = 16;
 
-#[derive(Default)]
-pub(crate) struct ConversationCounts {
-    pub unsaved_turns: AtomicU64,
-    pub stored_bytes: AtomicU64,
-    pub evicted_by_key_limit: AtomicU64,
-    pub evicted_by_total_limit: AtomicU64,
-}
-
-pub(super) struct Sweeper {
-    store: Arc<Store>,
-    settings: ConversationSettings,
-    pub counts: ConversationCounts,
-    /// The bytes that this replica has added since the last measurement began.
-    growth: AtomicU64,
-    /// Unix time in milliseconds.
-    started_at: i64,
-    /// Whether the first measurement exceeded a limit. The limit is then new or lower, and must not
-    /// cost the conversations that were saved without it.
-    started_over_limit: OnceLock<bool>,
-    due: Notify,
-}
-
-impl Sweeper {
-    pub(super) fn new(store: Arc<Store>, settings: ConversationSettings) -> Self {
-        Self {
-            store,
-            settings,
-            counts: ConversationCounts::default(),
-            growth: AtomicU64::new(0),
-            started_at: now_millis(),
-            started_over_limit: OnceLock::new(),
-            due: Notify::new(),
-        }
-    }
-
+impl Conversations {
     pub(super) fn record_growth(&self, bytes: u64) {
         self.growth.fetch_add(bytes, Relaxed);
         if self.has_grown() {
-            self.due.notify_one();
+            self.sweep_due.notify_one();
         }
     }
 
@@ -68,7 +30,7 @@ impl Sweeper {
         self.growth.load(Relaxed) > limit / GROWTH_DIVISOR
     }
 
-    pub(super) async fn run(&self) {
+    pub(super) async fn keep_sweeping(&self) {
         let mut next_measurement = Instant::now();
         loop {
             let is_due = Instant::now() >= next_measurement || self.has_grown();
@@ -85,7 +47,7 @@ impl Sweeper {
             }
             tokio::select! {
                 () = sleep_until(next_measurement) => {}
-                () = self.due.notified() => {}
+                () = self.sweep_due.notified() => {}
                 () = self.store.write_failed() => sleep(RETRY_INTERVAL).await,
             }
         }

@@ -193,7 +193,7 @@ impl Service {
                 breakers.get_or_create(&agent).set(1);
             }
         }
-        let conversations = shared.conversations.counts();
+        let conversations = &shared.conversations.counts;
         let help = "Conversations that were deleted before they expired";
         let evicted = family::<_, Counter>(registry, "conversations_evicted", help);
         let add = |limit, count: &AtomicU64| {

@@ -88,7 +88,7 @@ impl Commit {
                 }
                 Err(error) => {
                     tracing::warn!(request_id = request.request_id, %error, "a turn could not be saved");
-                    (request.conversations.counts().unsaved_turns).fetch_add(1, Relaxed);
+                    (request.conversations.counts.unsaved_turns).fetch_add(1, Relaxed);
                     return drop(sender.send(Err(error)));
                 }
             };

@@ -41,13 +41,11 @@ impl OpenTurn {
         // A store that does not answer must leave time for the models and the agents.
         let limit = turn.time_left() / 2;
         let loading = async {
-            match turn.request.id.clone() {
-                Some(id) => Box::pin(turn.load(&id, &mut exchanges)).await,
-                None => {
-                    turn.load_chat(instructions, exchanges.get_or_insert_default())
-                        .await
-                }
+            if let Some(id) = turn.request.id.clone() {
+                return Box::pin(turn.load(&id, &mut exchanges)).await;
             }
+            let exchanges = exchanges.get_or_insert_default();
+            turn.load_chat(instructions, exchanges).await
         };
         let loaded = timeout(limit, loading).await;
         let (mut state, warning) = match loaded.unwrap_or(Err(StoreError::Down.into())) {
@@ -57,14 +55,13 @@ impl OpenTurn {
                 let request_id = &turn.request.request_id;
                 tracing::warn!(request_id, %error, "a conversation could not be read");
                 turn.is_blind = true;
-                let missing = match turn.chat {
-                    Some(_) => "the chat's earlier agents and their state are not known",
-                    None => "the conversation's earlier turns are missing",
-                };
-                if turn.chat.is_none() {
+                let missing = if turn.chat.is_some() {
+                    "the chat's earlier agents and their state are not known"
+                } else {
                     turn.follow(Vec::new(), &mut exchanges);
                     turn.edit.replaces_all = supplied.is_some();
-                }
+                    "the conversation's earlier turns are missing"
+                };
                 let warning = format!("{missing}: the store is unavailable");
                 (State::default(), Some(warning))
             }
@@ -95,10 +92,8 @@ impl OpenTurn {
         id: &str,
         exchanges: &mut Option<Vec<Exchange>>,
     ) -> Result<State, LoadError> {
-        let request = &self.request;
-        let loading = request
-            .conversations
-            .load(&request.owner, id, &request.lease);
+        let (request, conversations) = (&self.request, &self.request.conversations);
+        let loading = conversations.load(&request.owner, id, &request.lease);
         let Some(mut loaded) = loading.await? else {
             self.follow(Vec::new(), exchanges);
             return Ok(State::default());
@@ -153,9 +148,8 @@ impl OpenTurn {
                 (history.clone().then(exchange.request_text())).then(exchange.last_answer_text());
             history.clone()
         }));
-        let recent = digests
-            .len()
-            .saturating_sub(conversations.settings.max_turns);
+        let max_turns = conversations.settings.max_turns;
+        let recent = digests.len().saturating_sub(max_turns);
         let (exchanges, digests) = (&mut exchanges[recent..], &digests[recent..]);
         let ids = Vec::from_iter(digests.iter().map(ChatDigest::id));
         let chat = self.chat.insert(Chat {
@@ -164,12 +158,8 @@ impl OpenTurn {
             id: None,
             instructions: instructions.id(),
         });
-        let find = || {
-            Vec::from_iter(
-                ids.iter()
-                    .map(|id| conversations.answers.get(id, &request.origin)),
-            )
-        };
+        let row_of = |id: &String| conversations.answers.get(id, &request.origin);
+        let find = || Vec::from_iter(ids.iter().map(row_of));
         let (mut rows, mut fetched) = (find(), Ok(()));
         if rows.contains(&None) {
             fetched = Box::pin(conversations.answers.catch_up()).await;
@@ -177,12 +167,10 @@ impl OpenTurn {
         }
         let mut latest = None;
         for ((exchange, digest), row) in exchanges.iter_mut().zip(digests).zip(rows) {
-            let record = row
-                .as_ref()
-                .and_then(|it| parse::<AnswerRecord>(&it.record).ok());
+            let record = row.as_ref().map(|it| parse::<AnswerRecord>(&it.record));
             // A message that failed stays in the client's history, and has left the state as it was.
             if row.is_some() || !exchange.last_answer_text().is_empty() {
-                let mut record = record.unwrap_or_default();
+                let mut record = record.and_then(Result::ok).unwrap_or_default();
                 chat.answered = digest.clone();
                 latest = row.map(|it| (record.holder.take(), it.has_state));
                 record.attribute(exchange);
@@ -199,10 +187,8 @@ impl OpenTurn {
             (chat.id, self.generation) = (Some(claim.id), claim.generation.into());
             self.needs_undo = true.into();
             request.lease.add(claim.record.len())?;
-            let state = chat
-                .answered
-                .decrypt(&parse(&claim.record)?)
-                .unwrap_or_default();
+            let encrypted = parse(&claim.record)?;
+            let state = chat.answered.decrypt(&encrypted).unwrap_or_default();
             if !claim.has_same_instructions {
                 self.edit.restarted = state.idle_sessions().map(|it| it.0.clone()).collect();
             }

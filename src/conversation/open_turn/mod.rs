@@ -16,7 +16,7 @@ use super::digest::ChatDigest;
 use super::exchange::{Exchange, StoredTurn};
 use super::storage::Conversations;
 use super::supplied::HistoryEdit;
-use crate::agent::Content;
+use crate::agent::{Content, Role, Turn};
 use crate::budget::Lease;
 use crate::mutex::lock;
 use crate::registry::{Entry, Registry, Snapshot};
@@ -101,9 +101,8 @@ impl OpenTurn {
             return;
         }
         let until = now_millis() + (self.time_left() + LATE_WRITE_TIME).as_millis() as i64;
-        let answers = agents
-            .iter()
-            .map(|&(agent, part)| StoredTurn::answer(agent, part, String::new()));
+        let answers = agents.iter();
+        let answers = answers.map(|&(agent, part)| StoredTurn::answer(agent, part, String::new()));
         let exchange = Exchange {
             running_until: Some(until),
             ..self.exchange(answers)
@@ -131,7 +130,8 @@ impl OpenTurn {
 
     fn exchange(&self, answers: impl Iterator<Item = StoredTurn>) -> Exchange {
         let request = &self.request;
-        let question = StoredTurn::request(&request.input, request.decision_input.as_ref());
+        let mut question = StoredTurn::from(Turn::new(Role::User, request.input.as_str()));
+        question.decision_input = request.decision_input.as_ref().map(|it| it.as_str().into());
         let exchange = Exchange {
             position: self.position,
             turns: [question].into_iter().chain(answers).collect(),

@@ -61,12 +61,8 @@ impl OpenTurn {
                 record.is_split = results.iter().any(|it| it.input.is_some());
                 let next = chat.history.clone().then(request.input.as_str());
                 let next = next.then(&message.text);
-                (conversations.answers).add(
-                    &next.id(),
-                    json::raw(&record).get(),
-                    has_state,
-                    &request.origin,
-                );
+                let (answers, record) = (&conversations.answers, json::raw(&record));
+                answers.add(&next.id(), record.get(), has_state, &request.origin);
                 commit.digests = Some((chat.answered.clone(), next));
                 must_write |= has_state;
             }
@@ -94,11 +90,8 @@ impl OpenTurn {
         let answers = calls.iter().filter(|(_, it)| it.reply.is_some());
         let mut exchange = self.exchange(answers.map(|(agent, result)| {
             let part = message.and_then(|it| it.part_of(&result.agent));
-            StoredTurn::answer(
-                agent,
-                result.input.as_ref(),
-                part.map_or_else(|| answer_text(result), String::from),
-            )
+            let text = part.map_or_else(|| answer_text(result), String::from);
+            StoredTurn::answer(agent, result.input.as_ref(), text)
         }));
         let is_formatted = |it: &&ChatMessage| it.text != exchange.last_answer_text();
         exchange.shown = message.filter(is_formatted).map(|it| text_digest(&it.text));
