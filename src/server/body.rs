@@ -75,12 +75,7 @@ async fn collect(
             Some(remove) => filter.append(&mut bytes, data, remove),
             None => bytes.extend_from_slice(data),
         }
-        let limit = if filter.is_reading_files {
-            max_with_files
-        } else {
-            max
-        };
-        if bytes.len() > limit {
+        if bytes.len() > max_with_files || (bytes.len() > max && !filter.is_reading_files) {
             return Err(HttpError::BodyTooLarge { max });
         }
     }
@@ -98,14 +93,12 @@ fn parse(mut bytes: Vec<u8>, max_depth: usize) -> Result<(Box<RawValue>, usize),
     }
     let shape = json::shape(&text);
     if shape.depth > max_depth {
-        return Err(MalformedBody(format!(
-            "nests deeper than {max_depth} levels (limits.max_json_depth)"
-        )));
+        let fault = format!("nests deeper than {max_depth} levels (limits.max_json_depth)");
+        return Err(MalformedBody(fault));
     }
     if shape.values > MAX_VALUES {
-        return Err(MalformedBody(format!(
-            "has more than {MAX_VALUES} JSON values"
-        )));
+        let fault = format!("has more than {MAX_VALUES} JSON values");
+        return Err(MalformedBody(fault));
     }
     let json = RawValue::from_string(text)
         .map_err(|error| MalformedBody(format!("is not valid JSON: {error}")))?;

@@ -32,11 +32,11 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(super) async fn serve(
     mut stream: TcpStream,
     routes: &Routes,
-    timeout: Duration,
     slot: &Slot,
     open: TaskTrackerToken,
 ) {
     stream.set_nodelay(true).ok();
+    let timeout = routes.service().limits().client_timeout;
     let served = {
         let (reader, writer) = stream.split();
         let writer = WriteTimeout::new(writer, timeout, &slot.activity);

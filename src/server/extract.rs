@@ -188,14 +188,9 @@ impl AdmittedRequest {
         let log: Arc<RequestLog> = parts.extensions.remove().ok_or(ServiceError::Internal)?;
         log.set_key(principal.name());
         let trace = Trace::continuing(&parts.headers, log.request_id.clone());
-        let JsonBody { json, admission } = JsonBody::read(
-            body,
-            principal.allowance(),
-            service.limits(),
-            S::REMOVE_FILES,
-            S::ALWAYS_ROUTES,
-        )
-        .await?;
+        let (allowance, limits) = (principal.allowance(), service.limits());
+        let reading = JsonBody::read(body, allowance, limits, S::REMOVE_FILES, S::ALWAYS_ROUTES);
+        let JsonBody { json, admission } = reading.await?;
         log.lease.get_or_init(|| admission.lease.clone());
         let context_fields = context_fields(&parts.headers, service)?;
         let arrival = Arrival {

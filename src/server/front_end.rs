@@ -27,6 +27,18 @@ pub(crate) struct Site {
     pub paths: &'static SpecialPaths,
 }
 
+impl Site {
+    /// Returns the function that renders errors for the front end that owns this path.
+    pub(super) fn error_renderer(&self, path: &str) -> fn(HttpError) -> Response {
+        let front_ends = self.front_ends.iter();
+        let matching = front_ends.filter(|it| path.starts_with(it.path_prefix));
+        match matching.max_by_key(|it| it.path_prefix.len()) {
+            Some(front_end) => front_end.render_error,
+            None => |error| (error.status(), error.message()).into_response(),
+        }
+    }
+}
+
 pub(crate) struct SpecialPaths {
     /// These routes are neither logged nor traced, and answer whatever the `Host` is.
     pub probes: &'static [&'static str],
@@ -40,9 +52,9 @@ pub(crate) struct SpecialPaths {
 
 pub(crate) struct FrontEnd {
     pub(super) routes: axum::Router,
-    pub(super) path_prefix: &'static str,
+    path_prefix: &'static str,
     /// Renders the errors that arise outside a front end's handlers, such as an unknown route.
-    pub(super) render_error: fn(HttpError) -> Response,
+    render_error: fn(HttpError) -> Response,
 }
 
 impl FrontEnd {

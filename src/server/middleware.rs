@@ -9,7 +9,7 @@ use std::sync::Arc;
 use axum::extract::Request;
 use axum::http::header::{CONNECTION, ETAG, LOCATION, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Uri};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::Route;
 use futures_util::FutureExt;
 use tower::layer::layer_fn;
@@ -23,47 +23,27 @@ use super::{HttpError, RequestLog, Site, SpecialPaths, response, site_check, sse
 use crate::outbound::REQUEST_ID;
 use crate::service::{ErrorCode, Service, ServiceError};
 
-struct Middleware {
-    service: Arc<Service>,
-    site: Site,
-}
-
-impl Middleware {
-    /// Returns the function that renders errors for the front end that owns this path.
-    fn error_renderer(&self, uri: &Uri) -> fn(HttpError) -> Response {
-        let front_ends = self.site.front_ends.iter();
-        let matching = front_ends.filter(|it| uri.path().starts_with(it.path_prefix));
-        match matching.max_by_key(|it| it.path_prefix.len()) {
-            Some(front_end) => front_end.render_error,
-            None => |error| (error.status(), error.message()).into_response(),
-        }
-    }
-}
-
 pub(super) fn router(service: Arc<Service>, site: Site) -> axum::Router {
     let mut routes = axum::Router::new();
     for front_end in &site.front_ends {
         routes = routes.merge(front_end.routes.clone());
     }
-    let middleware = Arc::new(Middleware {
-        service: Arc::clone(&service),
-        site,
-    });
+    let site = Arc::new(site);
     let reject = |error: fn(&SpecialPaths) -> HttpError| {
-        let (middleware, paths) = (Arc::clone(&middleware), middleware.site.paths);
-        move |uri: Uri| std::future::ready(middleware.error_renderer(&uri)(error(paths)))
+        let site = Arc::clone(&site);
+        move |uri: Uri| std::future::ready(site.error_renderer(uri.path())(error(site.paths)))
     };
     routes = routes
         .fallback(reject(|paths| HttpError::NotFound(paths.not_found)))
         .method_not_allowed_fallback(reject(|_| HttpError::MethodNotAllowed));
     if !service.settings().cors_origins.is_empty() {
-        routes = routes.layer(cors(service));
+        routes = routes.layer(cors(Arc::clone(&service)));
     }
     // A layer of the router runs after the route is matched, so it can read `MatchedPath`.
     // `with_state` builds the fallback handlers now, instead of on each request.
     let wrap = move |route: Route| {
         // axum clones this service for every request, so it holds only a pointer.
-        let wrapped = Arc::new((Arc::clone(&middleware), route));
+        let wrapped = Arc::new((Arc::clone(&service), Arc::clone(&site), route));
         service_fn(move |request| handle(Arc::clone(&wrapped), request))
     };
     routes.layer(layer_fn(wrap)).with_state(())
@@ -86,17 +66,15 @@ fn cors(service: Arc<Service>) -> CorsLayer {
 }
 
 async fn handle(
-    wrapped: Arc<(Arc<Middleware>, Route)>,
+    wrapped: Arc<(Arc<Service>, Arc<Site>, Route)>,
     mut request: Request,
 ) -> Result<Response, Infallible> {
-    let (middleware, route) = &*wrapped;
-    let service = &middleware.service;
-    let log = Arc::new(RequestLog::begin(service, &request, middleware.site.paths));
+    let (service, site, route) = &*wrapped;
+    let log = Arc::new(RequestLog::begin(service, &request, site.paths));
     request.extensions_mut().insert(Arc::clone(&log));
     let is_read = request.method().is_safe();
-    let render_error = middleware.error_renderer(request.uri());
-
-    let is_same_origin = middleware.site.paths.same_origin.contains(&&*log.route);
+    let render_error = site.error_renderer(request.uri().path());
+    let is_same_origin = site.paths.same_origin.contains(&&*log.route);
     let mut response = if !log.is_probe
         && let Err(error) = site_check::check(request.headers(), service, is_same_origin)
     {
@@ -113,10 +91,8 @@ async fn handle(
 
     // A stream reports its own status when it ends.
     if !sse::is_stream(&response) {
-        log.finish(
-            response.status(),
-            response.extensions().get::<ErrorCode>().copied(),
-        );
+        let code = response.extensions().get::<ErrorCode>();
+        log.finish(response.status(), code.copied());
     }
     let headers = response.headers_mut();
     headers.insert(REQUEST_ID, log.request_id.clone());

@@ -26,10 +26,11 @@ mod write_timeout;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::body::JsonBody;
@@ -63,11 +64,10 @@ pub(crate) struct Server {
 impl Server {
     /// Binds without listening, so that a port in use is reported before the models are loaded.
     pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
-        let socket = if address.is_ipv4() {
-            TcpSocket::new_v4()
-        } else {
-            TcpSocket::new_v6()
-        }?;
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => TcpSocket::new_v6()?,
+        };
         // On Windows this would let another program take over the port.
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
@@ -92,19 +92,12 @@ impl Server {
 
     /// Serves until `stop` completes, answers the accepted requests, and shuts the service down.
     pub(crate) async fn run(self, stop: impl Future<Output = ()>) {
-        let Self {
-            listener,
-            routes,
-            pool,
-        } = self;
-        let timeout = routes.service().limits().client_timeout;
+        let (listener, routes, pool) = (self.listener, self.routes, self.pool);
         let open = TaskTracker::new();
         let serve = |stream: TcpStream| {
             let (routes, slot, token) = (Arc::clone(&routes), pool.insert(), open.token());
             // The slot outlives the stream, so that the file is free by the time the slot is.
-            tokio::spawn(
-                async move { connection::serve(stream, &routes, timeout, &slot, token).await },
-            );
+            tokio::spawn(async move { connection::serve(stream, &routes, &slot, token).await });
         };
         let accepting = async {
             let mut warned: Option<Instant> = None;
@@ -126,12 +119,8 @@ impl Server {
         // Clients in the backlog believe that they are connected, and may have sent a request.
         if let Ok(listener) = listener.into_std() {
             let waiting = std::iter::from_fn(|| listener.accept().ok()).take(BACKLOG as usize);
-            let waiting = waiting.filter_map(|(stream, _)| {
-                stream
-                    .set_nonblocking(true)
-                    .and_then(|()| TcpStream::from_std(stream))
-                    .ok()
-            });
+            let waiting = waiting.filter(|(stream, _)| stream.set_nonblocking(true).is_ok());
+            let waiting = waiting.filter_map(|(stream, _)| TcpStream::from_std(stream).ok());
             waiting.for_each(serve);
         }
         open.close();
@@ -142,16 +131,13 @@ impl Server {
             open.wait().await;
             routes.service().runs().ended().await;
         };
-        if tokio::time::timeout_at(deadline.into(), answered)
-            .await
-            .is_err()
-        {
+        if timeout_at(deadline, answered).await.is_err() {
             tracing::warn!(
                 connections = open.len(),
                 "server.shutdown_timeout_ms has passed; dropping the rest"
             );
         }
-        routes.service().shutdown(deadline.into()).await;
+        routes.service().shutdown(deadline).await;
     }
 }
 

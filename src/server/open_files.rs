@@ -46,10 +46,8 @@ impl FileBudget {
 fn open_file_limit() -> usize {
     /// The lowest soft limit in common use, which is that of macOS.
     const ASSUMED: u64 = 256;
-    rlimit::increase_nofile_limit(u64::MAX)
-        .unwrap_or(ASSUMED)
-        .try_into()
-        .unwrap_or(usize::MAX)
+    let limit = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(ASSUMED);
+    limit.try_into().unwrap_or(usize::MAX)
 }
 
 #[cfg(not(unix))]

@@ -17,12 +17,9 @@ impl<S: FrontEndState> FromRequestParts<S> for PathName {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, S::Error> {
         let name = Path::<String>::from_request_parts(parts, state).await.ok();
-        let name = name
-            .filter(|name| !name.contains(char::is_control))
-            .map(|name| Self(name.0));
-        Ok(name.ok_or(HttpError::NotFound(
-            "the path holds bytes that no name can have",
-        ))?)
+        let name = name.filter(|name| !name.contains(char::is_control));
+        let not_found = HttpError::NotFound("the path holds bytes that no name can have");
+        Ok(Self(name.ok_or(not_found)?.0))
     }
 }
 

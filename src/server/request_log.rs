@@ -107,16 +107,14 @@ impl Drop for RequestLog {
     fn drop(&mut self) {
         let (status, code) = self.outcome.take().unwrap_or((CLIENT_CLOSED_REQUEST, None));
         let elapsed = self.started.elapsed();
-        self.service
-            .count_request(Arc::clone(&self.route), status, elapsed);
+        let (span, route) = (&self.span, Arc::clone(&self.route));
+        self.service.count_request(route, status, elapsed);
         let code = code.map(|code| json::name(&code));
-        self.span
-            .record("http.response.status_code", i64::from(status));
-        if status >= 500 && !self.span.is_disabled() {
+        span.record("http.response.status_code", i64::from(status));
+        if status >= 500 && !span.is_disabled() {
             let error_type = code.map_or_else(|| status.to_string(), String::from);
-            self.span
-                .record("otel.status_code", "ERROR")
-                .record("error.type", error_type);
+            span.record("otel.status_code", "ERROR");
+            span.record("error.type", error_type);
         }
         if !self.is_probe {
             tracing::info!(
@@ -147,24 +145,25 @@ fn route_label(request: &Request) -> Arc<str> {
 
 /// Returns a span that follows OpenTelemetry's conventions for HTTP servers.
 fn request_span(request: &Request, route: &str, request_id: &str, paths: &SpecialPaths) -> Span {
+    let method = request.method().as_str();
+    // These are closures so that they cost nothing unless the span is exported.
+    let known_method = || KNOWN_METHODS.into_iter().find(|it| *it == method);
+    let route = || request.extensions().get::<MatchedPath>().map(|_| route);
+    let is_http_10 = request.version() == Version::HTTP_10;
     let span = tracing::info_span!(
         "request",
         request_id,
-        otel.name = span_name(request, route),
+        otel.name = span_name(known_method().unwrap_or("HTTP"), route()),
         otel.kind = "server",
         otel.status_code = Empty,
-        http.request.method = known_method(request).unwrap_or("_OTHER"),
-        http.request.method_original = known_method(request)
+        http.request.method = known_method().unwrap_or("_OTHER"),
+        http.request.method_original = known_method()
             .is_none()
-            .then(|| truncate::head(request.method().as_str(), MAX_METHOD_BYTES)),
-        http.route = is_matched(request).then_some(route),
+            .then(|| truncate::head(method, MAX_METHOD_BYTES)),
+        http.route = route(),
         url.scheme = "http",
         url.path = redacted_path(request.uri().path(), paths),
-        network.protocol.version = if request.version() == Version::HTTP_10 {
-            "1.0"
-        } else {
-            "1.1"
-        },
+        network.protocol.version = if is_http_10 { "1.0" } else { "1.1" },
         http.response.status_code = Empty,
         "error.type" = Empty,
     );
@@ -176,30 +175,15 @@ fn request_span(request: &Request, route: &str, request_id: &str, paths: &Specia
     span
 }
 
-fn span_name(request: &Request, route: &str) -> String {
-    let method = known_method(request).unwrap_or("HTTP");
-    if is_matched(request) {
-        format!("{method} {route}")
-    } else {
-        method.into()
-    }
-}
-
-fn is_matched(request: &Request) -> bool {
-    request.extensions().get::<MatchedPath>().is_some()
-}
-
-fn known_method(request: &Request) -> Option<&str> {
-    Some(request.method().as_str()).filter(|method| KNOWN_METHODS.contains(method))
+fn span_name(method: &str, route: Option<&str>) -> String {
+    route.map_or_else(|| method.into(), |route| format!("{method} {route}"))
 }
 
 fn redacted_path(path: &str, paths: &SpecialPaths) -> String {
     let path = truncate::head(path, MAX_PATH_BYTES);
     let secrets = paths.before_secrets.iter();
-    match secrets
-        .filter_map(|it| Some(path.find(it)? + it.len()))
-        .min()
-    {
+    let starts = secrets.filter_map(|it| Some(path.find(it)? + it.len()));
+    match starts.min() {
         Some(secret) => format!("{}REDACTED", &path[..secret]),
         None => path.into(),
     }

@@ -1,6 +1,6 @@
 //! JSON responses, and the memory that they hold until they are sent.
 
-use axum::body::{Body, HttpBody, to_bytes};
+use axum::body::{HttpBody, to_bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderName, HeaderValue};
 use axum::response::Response;
@@ -46,10 +46,7 @@ pub(super) async fn with_lease(
         bytes: to_bytes(body, length).await.unwrap_or_default(),
         _lease: lease.clone(),
     };
-    Ok(Response::from_parts(
-        head,
-        Body::from(Bytes::from_owner(leased)),
-    ))
+    Ok(Response::from_parts(head, Bytes::from_owner(leased).into()))
 }
 
 struct LeasedBytes {

@@ -18,9 +18,7 @@ pub(super) fn check(
 ) -> Result<(), HttpError> {
     let settings = service.settings();
     let keyless = service.keys().is_empty();
-    let host = headers
-        .get(HOST)
-        .map(|host| host.to_str().unwrap_or_default());
+    let host = headers.get(HOST).map(|it| it.to_str().unwrap_or_default());
     if (keyless || !settings.allowed_hosts.is_empty())
         && !host.is_none_or(|host| is_allowed_host(host, settings, keyless))
     {
@@ -29,25 +27,16 @@ pub(super) fn check(
     let Some(origin) = headers.get(ORIGIN).filter(|_| keyless || is_same_origin) else {
         return Ok(());
     };
-    let same_origin = origin
-        .to_str()
-        .unwrap_or_default()
-        .split_once("://")
-        .zip(host)
-        .is_some_and(|((_, from), to)| from.eq_ignore_ascii_case(to));
-    if same_origin || settings.allows_origin(origin) {
-        Ok(())
-    } else {
-        Err(HttpError::ForeignOrigin)
-    }
+    let from = origin.to_str().unwrap_or_default().split_once("://");
+    let same_origin = (from.zip(host)).is_some_and(|((_, from), to)| from.eq_ignore_ascii_case(to));
+    let is_allowed = same_origin || settings.allows_origin(origin);
+    is_allowed.then_some(()).ok_or(HttpError::ForeignOrigin)
 }
 
 fn is_allowed_host(host: &str, settings: &ServerSettings, keyless: bool) -> bool {
     // This covers nearly every request, without the cost of parsing.
-    if host
-        .strip_prefix("127.0.0.1:")
-        .is_some_and(|port| port.parse::<u16>().is_ok())
-    {
+    let port = host.strip_prefix("127.0.0.1:");
+    if port.is_some_and(|port| port.parse::<u16>().is_ok()) {
         return true;
     }
     let Some(parsed) = HostRule::parse(host) else {
@@ -61,9 +50,5 @@ fn is_allowed_host(host: &str, settings: &ServerSettings, keyless: bool) -> bool
         Host::Ipv4(ip) => ip.is_loopback() || accepts_any_ip,
         Host::Ipv6(ip) => ip.is_loopback() || accepts_any_ip,
     };
-    is_own
-        || settings
-            .allowed_hosts
-            .iter()
-            .any(|rule| rule.covers(&parsed))
+    is_own || settings.allowed_hosts.iter().any(|it| it.covers(&parsed))
 }

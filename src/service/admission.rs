@@ -26,6 +26,7 @@ const ADMIN_SLOTS: usize = 64;
 pub(super) struct Capacity {
     slots: Budget,
     memory: Budget,
+    max_in_flight: usize,
     limits: Limits,
 }
 
@@ -59,9 +60,10 @@ impl Admission {
 }
 
 impl Capacity {
-    pub(super) fn new(limits: &Limits) -> Self {
+    pub(super) fn new(max_in_flight: usize, limits: &Limits) -> Self {
         Self {
-            slots: Budget::new(limits.max_in_flight),
+            max_in_flight,
+            slots: Budget::new(max_in_flight),
             memory: Budget::new(limits.max_buffered_bytes),
             limits: *limits,
         }
@@ -76,24 +78,13 @@ impl Capacity {
     }
 
     /// Creates the allowance for the routing requests of one of `keys` keys.
-    pub(super) fn routing_allowance(
-        &self,
-        keys: usize,
-        limiter: Option<Arc<Limiter>>,
-    ) -> Allowance {
-        self.allowance(
-            reserve_per_key(self.limits.max_in_flight, keys),
-            reserve_per_key(self.limits.max_buffered_bytes, keys),
-            limiter,
-        )
+    pub(super) fn for_routing(&self, keys: usize, limiter: Option<Arc<Limiter>>) -> Allowance {
+        let bytes = reserve_per_key(self.limits.max_buffered_bytes, keys);
+        self.allowance(reserve_per_key(self.max_in_flight, keys), bytes, limiter)
     }
 
     /// Creates the allowance for the admin requests of one of `admin_keys` keys.
-    pub(super) fn admin_allowance(
-        &self,
-        admin_keys: usize,
-        limiter: Option<Arc<Limiter>>,
-    ) -> Allowance {
+    pub(super) fn for_admin(&self, admin_keys: usize, limiter: Option<Arc<Limiter>>) -> Allowance {
         let bytes = self.limits.max_buffered_bytes / ADMIN_MEMORY_DIVISOR / admin_keys;
         self.allowance(ADMIN_SLOTS, bytes.max(MIN_ADMIN_BYTES), limiter)
     }

@@ -12,18 +12,14 @@ const MAX_ENTRIES: u64 = 100_000;
 /// OpenAI's clients wait ten minutes for a reply before they retry.
 const TIME_TO_LIVE: Duration = Duration::from_secs(15 * 60);
 
-pub(super) struct Attempts(moka::sync::Cache<[u8; 32], Arc<Effects>>);
+pub(super) type Attempts = moka::sync::Cache<[u8; 32], Arc<Effects>>;
 
-impl Default for Attempts {
-    fn default() -> Self {
-        Self(
-            moka::sync::Cache::builder()
-                .eviction_policy(moka::policy::EvictionPolicy::lru())
-                .max_capacity(MAX_ENTRIES)
-                .time_to_live(TIME_TO_LIVE)
-                .build(),
-        )
-    }
+pub(super) fn cache() -> Attempts {
+    Attempts::builder()
+        .eviction_policy(moka::policy::EvictionPolicy::lru())
+        .max_capacity(MAX_ENTRIES)
+        .time_to_live(TIME_TO_LIVE)
+        .build()
 }
 
 impl Service {
@@ -35,7 +31,7 @@ impl Service {
         request_digest: [u8; 32],
         is_retry: bool,
     ) -> Result<(), ServiceError> {
-        let Attempts(attempts) = &self.shared.attempts;
+        let attempts = &self.shared.attempts;
         let has_acted = |earlier: Arc<Effects>| earlier.so_far() == Effect::Unrepeatable;
         if is_retry && attempts.get(&request_digest).is_some_and(has_acted) {
             return Err(ServiceError::OutcomeUnknown(

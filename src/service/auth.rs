@@ -55,15 +55,14 @@ pub(crate) struct KeyView<'a> {
 /// Proof that the caller may use the admin operations, within its scope.
 #[derive(Clone)]
 pub(crate) struct Admin {
-    name: Arc<str>,
-    scope: Scope,
+    caller: Arc<Caller>,
     allowance: Allowance,
 }
 
 impl Admin {
     /// The name of the caller's key, which is empty on a server without keys.
     pub(crate) fn name(&self) -> &Arc<str> {
-        &self.name
+        &self.caller.name
     }
 
     pub(crate) fn allowance(&self) -> &Allowance {
@@ -71,11 +70,11 @@ impl Admin {
     }
 
     pub(super) fn scope(&self) -> &Scope {
-        &self.scope
+        &self.caller.scope
     }
 
     pub(crate) fn into_operator(self) -> Result<Operator, ServiceError> {
-        let operator = self.scope.is_unlimited().then_some(Operator(()));
+        let operator = self.scope().is_unlimited().then_some(Operator(()));
         operator.ok_or(ServiceError::LimitedAdmin)
     }
 }
@@ -122,16 +121,13 @@ impl Keys {
                 name: Arc::default(),
                 role: KeyRole::Admin,
                 scope: Scope::default(),
-                routing: capacity.routing_allowance(1, None),
-                admin: Some(capacity.admin_allowance(1, None)),
+                routing: capacity.for_routing(1, None),
+                admin: Some(capacity.for_admin(1, None)),
             })
         });
         let is_admin = |key: &Key| key.role == KeyRole::Admin;
         let admin_keys = keys.iter().filter(|key| is_admin(key)).count();
-        let routing_keys = keys
-            .iter()
-            .filter(|key| key.role != KeyRole::Metrics)
-            .count();
+        let routing_keys = keys.iter().filter(|it| it.role != KeyRole::Metrics).count();
         let known = keys.iter().map(|key| {
             let secret = key.secret.expose_secret();
             let previous = running.and_then(|keys| keys.identify(Some(secret)).ok());
@@ -145,8 +141,8 @@ impl Keys {
                     name: key.name.as_str().into(),
                     role: key.role,
                     scope: key.scope.clone(),
-                    routing: capacity.routing_allowance(routing_keys.max(1), limiter.clone()),
-                    admin: is_admin(key).then(|| capacity.admin_allowance(admin_keys, limiter)),
+                    routing: capacity.for_routing(routing_keys.max(1), limiter.clone()),
+                    admin: is_admin(key).then(|| capacity.for_admin(admin_keys, limiter)),
                 }),
             }
         });
@@ -191,16 +187,10 @@ impl Keys {
     }
 
     pub(crate) fn authenticate_admin(&self, key: Option<&str>) -> Result<Admin, ServiceError> {
-        let caller = self.identify(key)?;
-        let allowance = caller
-            .admin
-            .clone()
-            .ok_or(ServiceError::WrongRole("admin"))?;
-        Ok(Admin {
-            name: Arc::clone(&caller.name),
-            scope: caller.scope.clone(),
-            allowance,
-        })
+        let caller = Arc::clone(self.identify(key)?);
+        let allowance = caller.admin.clone();
+        let allowance = allowance.ok_or(ServiceError::WrongRole("admin"))?;
+        Ok(Admin { caller, allowance })
     }
 
     pub(crate) fn authenticate_monitor(&self, key: Option<&str>) -> Result<Monitor, ServiceError> {

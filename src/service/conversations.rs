@@ -11,11 +11,8 @@ impl Service {
     ) -> Result<Transcript, ServiceError> {
         principal.allowance().count_request()?;
         let lease = principal.allowance().lease();
-        let transcript = self
-            .shared
-            .conversations
-            .transcript(principal.name(), id, &lease);
-        match transcript.await {
+        let conversations = &self.shared.conversations;
+        match conversations.transcript(principal.name(), id, &lease).await {
             Ok(transcript) => transcript.ok_or_else(not_found),
             Err(LoadError::OverBudget(error)) => Err(error.into()),
             Err(LoadError::Store(error)) => Err(error.into()),

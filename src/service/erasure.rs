@@ -24,7 +24,7 @@ impl Shared {
             let version = self.store.read_erasures().await.unwrap_or(applied);
             if std::mem::replace(&mut applied, version) != version {
                 self.decisions.remove_erased();
-                self.recent_messages.remove_erased(&self.store);
+                self.remove_erased_messages();
             }
             sleep(POLL_INTERVAL).await;
         }

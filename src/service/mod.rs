@@ -32,7 +32,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use self::admission::Capacity;
 pub(crate) use self::admission::{Admission, Allowance, peak_in_flight};
@@ -123,15 +123,12 @@ impl Service {
         let shared = Arc::new(Shared {
             store,
             conversations,
-            capacity: Capacity::new(&Limits {
-                max_in_flight,
-                ..config.limits
-            }),
+            capacity: Capacity::new(max_in_flight, &config.limits),
             metrics: Metrics::default(),
             decisions,
-            recent_messages: RecentMessages::default(),
+            recent_messages: recent_messages::cache(),
             runs,
-            attempts: Attempts::default(),
+            attempts: attempts::cache(),
             tasks: Mutex::new(tasks),
             draining: AtomicBool::new(false),
             reload_requests,
@@ -165,9 +162,8 @@ impl Service {
         let keys = Keys::new(&config.keys, &shared.capacity, running.map(|it| &it.keys));
         let scopes = keys.scopes_within(&Scope::default());
         let learning = running.map(|it| &*it.learning);
-        let learning = router
-            .open_learning(&shared.store, scopes, learning)
-            .await?;
+        let opening = router.open_learning(&shared.store, scopes, learning);
+        let learning = opening.await?;
         let generator = config.example_writer(&router.chain).map(|writer| {
             let (registry, store) = (Arc::clone(&router.registry), Arc::clone(&shared.store));
             Arc::new(Generator::new(writer, registry, store))
@@ -178,9 +174,7 @@ impl Service {
             tasks.spawn(Arc::clone(&router.registry).discover_configured(index, spec.clone()));
         }
         let all_discovered = async { while tasks.join_next().await.is_some() {} };
-        tokio::time::timeout(DISCOVERY_GRACE, all_discovered)
-            .await
-            .ok();
+        timeout(DISCOVERY_GRACE, all_discovered).await.ok();
         tasks.spawn(Arc::clone(&router.registry).sync());
         tasks.spawn(Arc::clone(&learning).run());
         if let Some(generator) = &generator {

@@ -45,19 +45,16 @@ impl<'a> Recording<'a> {
             Ok(outcome) => self.record(Ending::Answered, Some(&outcome.decision), &outcome.results),
             // A request that was refused before any decision has nothing to record.
             Err(RouteError::Invalid(_)) if self.progress.decision.is_none() => {}
-            Err(error) => {
-                let ending = Ending::Failed(error.code());
-                if let RouteError::AgentsFailed { decision, results } = error {
-                    self.record(ending, Some(decision), results);
-                } else {
-                    self.record(
-                        ending,
-                        self.progress.decision.as_ref(),
-                        &self.progress.results,
-                    );
-                }
+            Err(error @ RouteError::AgentsFailed { decision, results }) => {
+                self.record(Ending::Failed(error.code()), Some(decision), results);
             }
+            Err(error) => self.record_progress(Ending::Failed(error.code())),
         }
+    }
+
+    fn record_progress(&self, ending: Ending) {
+        let progress = &self.progress;
+        self.record(ending, progress.decision.as_ref(), &progress.results);
     }
 
     fn record(&self, ending: Ending, decision: Option<&Decision>, results: &[AgentResult]) {
@@ -89,15 +86,9 @@ impl Drop for Recording<'_> {
         for result in &mut self.progress.results {
             result.stop(now);
         }
-        let ending = if std::thread::panicking() {
-            Ending::Failed(ErrorCode::InternalError)
-        } else {
-            Ending::Abandoned
-        };
-        self.record(
-            ending,
-            self.progress.decision.as_ref(),
-            &self.progress.results,
-        );
+        self.record_progress(match std::thread::panicking() {
+            true => Ending::Failed(ErrorCode::InternalError),
+            false => Ending::Abandoned,
+        });
     }
 }

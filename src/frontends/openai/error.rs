@@ -2,6 +2,7 @@
 
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -71,8 +72,7 @@ impl OpenAiError {
             ServiceError::Route(RouteError::AgentsFailed { results, .. })
                 if error.code() == ErrorCode::AgentsFailed =>
             {
-                let failures: Vec<String> = results.iter().filter_map(describe_failure).collect();
-                let failures = failures.join("; ");
+                let failures = results.iter().filter_map(describe_failure).join("; ");
                 Some(format!(
                     "no selected agent answered: {failures} (request id {request_id})"
                 ))
@@ -115,9 +115,7 @@ impl OpenAiError {
             message,
             r#type: kind,
             param: field.filter(|field| !field.is_empty()).cloned(),
-            code: self
-                .openai_code
-                .unwrap_or_else(|| json::name(&self.cause.code())),
+            code: self.openai_code.unwrap_or(json::name(&self.cause.code())),
             detail,
         }
     }
@@ -151,10 +149,8 @@ fn describe_failure(result: &AgentResult) -> Option<String> {
 
 impl IntoResponse for OpenAiError {
     fn into_response(self) -> Response {
-        let status = self.status();
-        let mut response = self
-            .cause
-            .response(status, ErrorBody::MEDIA_TYPE, &self.body());
+        let (status, body) = (self.status(), self.body());
+        let mut response = self.cause.response(status, ErrorBody::MEDIA_TYPE, &body);
         // SDKs retry a failed call by themselves, which is safe only if no agent has seen it.
         let is_temporary = matches!(status.as_u16(), 408 | 429 | 502..=504);
         if !is_temporary || self.effect != Effect::None {

@@ -19,6 +19,7 @@ use crate::server::AdmittedRequest;
 use crate::service::Service;
 
 pub(super) const ONE_ANSWER_RULE: &str = "must be 1: an agent acts once, and gives one answer";
+const ENDING_RULE: &str = "must be a user message or a tool result, since it is the last one: an agent cannot continue an assistant's message";
 
 /// A client's request, with every value in the chat completions format.
 pub(super) struct Chat<'a> {
@@ -50,12 +51,8 @@ impl Chat<'_> {
         let last_user = self.last_user_message()?;
         // Fields from headers come last, so that they override those from the body. A proxy sets
         // the headers, whereas the user may have written the body.
-        let from_body = [
-            ("user", self.user.take()),
-            ("metadata", self.metadata.take()),
-        ]
-        .into_iter();
-        let from_body = from_body.filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let from_body = [("user", &self.user), ("metadata", &self.metadata)].into_iter();
+        let from_body = from_body.filter_map(|(name, value)| Some((name.into(), value.clone()?)));
         let context = from_body.chain(admitted.context_fields.clone()).collect();
         let mut request =
             RouteRequest::new(self.messages[last_user].text.as_str()).with_context_fields(context);
@@ -89,9 +86,8 @@ impl Chat<'_> {
         self.add_format(&mut features, &mut forwarded);
         if !self.options.is_empty() {
             let names = Vec::from_iter(self.options.keys().copied()).join(", ");
-            features
-                .optional
-                .push(format!("the sampling and length options ({names})"));
+            let options = format!("the sampling and length options ({names})");
+            features.optional.push(options);
         }
         forwarded.options = self.options;
         features.forwarded = Arc::new(forwarded);
@@ -118,10 +114,9 @@ impl Chat<'_> {
             index.ok_or_else(|| Invalid::field(self.messages_field, "must hold a user message"))?;
         let message = &self.messages[index];
         if message.text.trim().is_empty() {
-            let rule = if message.has_attachments {
-                CONTENT_RULE
-            } else {
-                "must not be blank"
+            let rule = match message.has_attachments {
+                true => CONTENT_RULE,
+                false => "must not be blank",
             };
             return Err(Invalid::field(&format!("{}.content", message.field), rule));
         }
@@ -135,12 +130,13 @@ impl Chat<'_> {
         let Some(last) = later.iter().rfind(|it| it.author != Author::System) else {
             return Ok(None);
         };
-        if last.author == Author::Other {
-            let rule = "must have the role user, or the role tool if it is a function's result";
-            return Err(Invalid::field(&last.field, rule));
-        }
         if last.author != Author::Tool {
-            let rule = "must be a user message or a tool result, since it is the last one: an agent cannot continue an assistant's message";
+            let rule = match last.author {
+                Author::Other => {
+                    "must have the role user, or the role tool if it is a function's result"
+                }
+                _ => ENDING_RULE,
+            };
             return Err(Invalid::field(&last.field, rule));
         }
         let id = last.tool_call_id.as_deref().and_then(call_id::split);
@@ -158,7 +154,8 @@ impl Chat<'_> {
         features: &mut ChatFeatures,
         forwarded: &mut ForwardedChat,
     ) {
-        let (earlier, routed) = (&self.messages[..last_user], &self.messages[last_user]);
+        let (earlier, current) = self.messages.split_at(last_user);
+        let routed = &current[0];
         if let Some(result) = &features.tool_result {
             features.required.push(RequiredFeature {
                 field: result.field.clone(),
@@ -179,33 +176,25 @@ impl Chat<'_> {
             }
         }
         let is_system = |message: &&Message| message.author == Author::System;
-        if self
-            .messages
-            .iter()
-            .filter(is_system)
-            .any(|it| it.has_attachments)
-        {
+        let mut instructions = self.messages.iter().filter(is_system);
+        if instructions.any(|it| it.has_attachments) {
             let warning = "the parts of a system message that are not text were left out";
             features.warnings.push(warning.into());
         }
         let earlier = earlier.iter().filter(|message| !is_system(message));
         if earlier.clone().any(|message| message.has_attachments) {
-            features
-                .optional
-                .push("the images and files of earlier messages".into());
+            let what = "the images and files of earlier messages";
+            features.optional.push(what.into());
         }
         if earlier.clone().any(Message::involves_tool) {
-            features
-                .optional
-                .push("the earlier tool calls and their results".into());
+            let what = "the earlier tool calls and their results";
+            features.optional.push(what.into());
         }
         if !(features.required.is_empty() && features.optional.is_empty()) {
             let earlier = Vec::from_iter(earlier);
             let exchanges = earlier.chunk_by(|_, next| next.author != Author::User);
             forwarded.earlier = exchanges.map(exchange).collect();
-            let current = self.messages[last_user..]
-                .iter()
-                .filter(|it| !is_system(it));
+            let current = current.iter().filter(|it| !is_system(it));
             forwarded.current = current.map(Message::forwarded).collect();
         }
     }
@@ -241,18 +230,10 @@ impl Chat<'_> {
         } else if mode.is_none_or(|mode| mode != "none") {
             features.optional.push("the tools".into());
         }
-        let fields = [
-            ("tools", Some(json::raw(&self.tools))),
-            ("tool_choice", choice.map(json::raw)),
-            (
-                "parallel_tool_calls",
-                self.parallel_tool_calls.as_ref().map(json::raw),
-            ),
-        ];
-        let given = fields
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)));
-        forwarded.fields.extend(given);
+        let fields = &mut forwarded.fields;
+        fields.insert("tools", json::raw(&self.tools));
+        fields.extend(choice.map(|it| ("tool_choice", json::raw(it))));
+        fields.extend((self.parallel_tool_calls).map(|it| ("parallel_tool_calls", json::raw(&it))));
         Ok(())
     }
 
@@ -272,10 +253,9 @@ impl Chat<'_> {
 
 fn exchange(messages: &[&Message]) -> ChatExchange {
     let mut ids = messages.iter().filter_map(|it| it.tool_call_id.as_deref());
+    let id = ids.find_map(call_id::split);
     ChatExchange {
-        tool_caller: ids
-            .find_map(call_id::split)
-            .map(|(_, digest)| digest.to_owned()),
+        tool_caller: id.map(|(_, digest)| digest.to_owned()),
         agent: None,
         messages: messages.iter().map(|message| message.forwarded()).collect(),
     }

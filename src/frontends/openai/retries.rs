@@ -27,9 +27,8 @@ pub(super) async fn once<W: ReplyWriter>(
     if let Some(count) = headers.get(RETRY_COUNT)
         && admitted.arrival.idempotency_key.is_none()
     {
-        let is_retry = count
-            .to_str()
-            .is_ok_and(|it| it.parse().is_ok_and(|it: u32| it > 0));
+        let count = count.to_str().unwrap_or_default();
+        let is_retry = count.parse::<u32>().is_ok_and(|it| it > 0);
         let digest = admitted.digest(conversation_id);
         service.begin_attempt(&admitted.arrival, digest, is_retry)?;
     }

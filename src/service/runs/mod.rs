@@ -39,6 +39,10 @@ const SAVE_WAIT: Duration = Duration::from_secs(1);
 /// Beyond this many, a key that could not be released stays claimed.
 const MAX_UNRELEASED: usize = 10_000;
 
+const NOT_KEPT: &str =
+    "the first request with this Idempotency-Key has finished, but its reply was not kept";
+const LOST: &str = "the first request with this Idempotency-Key left no reply, because its server stopped or could not reach the store";
+
 pub(crate) struct Runs {
     store: Arc<Store>,
     sweeper: Sweeper,
@@ -90,7 +94,21 @@ impl Runs {
         loop {
             match self.store.run_with_key(&key.0).await? {
                 None => {
-                    if let Some(run) = self.start(arrival, key, request_digest).await? {
+                    let owner = arrival.principal.name();
+                    self.sweeper.admit(owner)?;
+                    // This comes first, because a write that fails or is dropped may still take effect.
+                    let run = self.run(&arrival.id, arrival);
+                    let row = NewRun {
+                        id: &arrival.id,
+                        key_digest: &key.0,
+                        request_digest,
+                        owner,
+                        expires_at: now_millis() + TTL_MS,
+                        alive_until: now_millis() + ALIVE_MS,
+                        ..NewRun::default()
+                    };
+                    // Another request may have just claimed the key.
+                    if self.store.insert_run(row).await? {
                         return Ok(Claim::New(run));
                     }
                 }
@@ -99,8 +117,10 @@ impl Runs {
                 }
                 Some(row) if self.is_running(&row) => {}
                 Some(row) => {
+                    let reply = self.kept_reply(&row, arrival).await?;
+                    let cause = row.alive_until.map_or(NOT_KEPT, |_| LOST);
                     return Ok(Claim::Replay(
-                        self.reply(&row, &arrival.admission.lease).await?,
+                        reply.ok_or(ServiceError::OutcomeUnknown(cause))?,
                     ));
                 }
             }
@@ -114,45 +134,15 @@ impl Runs {
     }
 
     /// Returns the reply of a run that is no longer running.
-    async fn reply(&self, row: &RunRow, lease: &Lease) -> Result<Vec<u8>, ServiceError> {
-        let reply = self.kept_reply(row, lease).await?;
-        reply.ok_or(ServiceError::OutcomeUnknown(match row.alive_until {
-            None => "the first request with this Idempotency-Key has finished, but its reply was not kept",
-            Some(_) => "the first request with this Idempotency-Key left no reply, because its server stopped or could not reach the store",
-        }))
-    }
-
     async fn kept_reply(
         &self,
         row: &RunRow,
-        lease: &Lease,
+        arrival: &Arrival,
     ) -> Result<Option<Vec<u8>>, ServiceError> {
         // The database's driver holds a copy while it reads.
-        lease.add(2 * row.reply_bytes.unwrap_or(0) as usize)?;
+        let bytes = 2 * row.reply_bytes.unwrap_or(0) as usize;
+        arrival.admission.lease.add(bytes)?;
         Ok(self.store.run_reply(&row.id).await?)
-    }
-
-    /// Returns `None` if another request has just claimed the key.
-    async fn start(
-        self: &Arc<Self>,
-        arrival: &Arrival,
-        key: IdempotencyKey,
-        request_digest: &[u8],
-    ) -> Result<Option<Run>, ServiceError> {
-        let owner = arrival.principal.name();
-        self.sweeper.admit(owner)?;
-        // This comes first, because a write that fails or is dropped may still take effect.
-        let run = self.run(&arrival.id, arrival);
-        let row = NewRun {
-            id: &arrival.id,
-            key_digest: &key.0,
-            request_digest,
-            owner,
-            expires_at: now_millis() + TTL_MS,
-            alive_until: now_millis() + ALIVE_MS,
-            ..NewRun::default()
-        };
-        Ok(self.store.insert_run(row).await?.then_some(run))
     }
 
     /// Counts the run with this id as one of this replica's.

@@ -90,18 +90,14 @@ impl Runs {
     }
 
     pub(crate) async fn task(&self, arrival: &Arrival, id: &str) -> Result<Task, ServiceError> {
-        self.whole_task(arrival, &self.task_row(arrival, id).await?)
-            .await
+        let row = self.task_row(arrival, id).await?;
+        self.whole_task(arrival, &row).await
     }
 
-    pub(super) async fn whole_task(
-        &self,
-        arrival: &Arrival,
-        row: &RunRow,
-    ) -> Result<Task, ServiceError> {
+    async fn whole_task(&self, arrival: &Arrival, row: &RunRow) -> Result<Task, ServiceError> {
         let mut task = self.task_of(row);
         if row.alive_until.is_none() && task.state != TaskState::Canceled {
-            let reply = self.kept_reply(row, &arrival.admission.lease).await?;
+            let reply = self.kept_reply(row, arrival).await?;
             let reply = reply.and_then(|it| serde_json::from_slice(&it).ok());
             task.reply = reply.unwrap_or_else(|| TaskReply::saying(NOT_KEPT));
         }
@@ -152,15 +148,12 @@ impl Service {
             };
             if let Some(asked) = &task.reply.asked {
                 let (conversations, owner) = (&self.shared.conversations, arrival.principal.name());
-                conversations
-                    .close_questions(owner, &task.conversation_id, asked)
-                    .await?;
+                let closing = conversations.close_questions(owner, &task.conversation_id, asked);
+                closing.await?;
             }
             if row.task_state != state {
-                (runs
-                    .store
-                    .change_task(&row, state, now_millis() + TTL_MS, None))
-                .await?;
+                let until = now_millis() + TTL_MS;
+                runs.store.change_task(&row, state, until, None).await?;
             }
             runs.cancel_if_here(id);
             polling.pause().await;

@@ -107,11 +107,8 @@ impl Service {
         begun: Begun,
         sender: mpsc::Sender<TaskEvent>,
     ) {
-        let (run, mut task) = match self
-            .runs()
-            .begin_task(&arrival, &request, waiting.as_ref())
-            .await
-        {
+        let beginning = self.runs().begin_task(&arrival, &request, waiting.as_ref());
+        let (run, mut task) = match beginning.await {
             Ok(begun) => begun,
             Err(error) => return drop(begun.send(Err(error))),
         };
@@ -142,10 +139,8 @@ impl Service {
                 if let Some(begun) = begun {
                     begun.send(Ok(task.clone())).ok();
                 }
-                sender
-                    .send(TaskEvent::End(Box::new(task), error))
-                    .await
-                    .ok();
+                let end = TaskEvent::End(Box::new(task), error);
+                sender.send(end).await.ok();
             }
         }
     }
