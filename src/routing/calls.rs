@@ -31,45 +31,11 @@ impl<'a> Routing<'a> {
             let bytes = estimate::call_bytes(self.request, selected.len(), request_bytes);
             self.context.lease.add(bytes.saturating_sub(charged))?;
             charged = charged.max(bytes);
-            let parts = self.split(&selected, decision).await?;
-            let called = selected.iter().map(|&it| (it, parts.get(&it.key)));
-            let called = Vec::from_iter(called.filter(|it| parts.is_empty() || it.1.is_some()));
-            let merge_agent = self.merge_agent(called.len(), &mut decision.warnings);
-            self.announce(&selected, &plan, decision);
+            self.call_round(&selected, &plan, decision, results, teams)
+                .await?;
             if self.request.dry_run {
                 return Ok(());
             }
-            // A chat shows the separate answers only once it is known that they are not merged.
-            let is_streamed = merge_agent.is_none() || self.request.chat.is_none();
-            if let Some(events) = &self.events {
-                let shown = called.iter().filter(|_| is_streamed);
-                events.compose(|it| it.select(shown.map(|(agent, _)| &agent.spec.name)));
-            }
-            if let Some(turn) = self.turn {
-                turn.announce(&called).await;
-            }
-            let fallback = decision.fallback_cause.map(|cause| Fallback {
-                cause,
-                probabilities: decision.probabilities.clone(),
-            });
-            let scope = &self.context.scope;
-            let agents = called.iter().map(|it| it.0).chain(merge_agent.as_deref());
-            teams.extend(agents.flat_map(|agent| teams_called(agent, scope)));
-            let deadline = merge_agent.as_ref().map(|it| self.deadline_before(it));
-            let run = Run {
-                routing: self,
-                plan: &plan,
-                fallback: fallback.map(Arc::new),
-                deadline: deadline.unwrap_or(self.context.deadline),
-                is_streamed,
-            };
-            run.all(&selected, &parts, results).await;
-            if let Some(agent) = &merge_agent
-                && !results.iter().any(|it| run.aborts(it))
-            {
-                (decision.warnings).extend(Box::pin(self.merge(agent, results)).await);
-            }
-            self.log_failures(results);
             if let Some((learning, answers, limits)) = self.learning.take() {
                 learning.finish(&answers, limits, results);
             }
@@ -79,6 +45,57 @@ impl<'a> Routing<'a> {
             }
             decision.select(&selected);
         }
+    }
+
+    /// Splits the request, announces the decision, calls the agents, and has their answers merged.
+    async fn call_round(
+        &self,
+        selected: &[&Entry],
+        plan: &ChatPlan,
+        decision: &mut Decision,
+        results: &mut Vec<AgentResult>,
+        teams: &mut BTreeSet<String>,
+    ) -> Result<(), RouteError> {
+        let parts = self.split(selected, decision).await?;
+        let called = selected.iter().map(|&it| (it, parts.get(&it.key)));
+        let called = Vec::from_iter(called.filter(|it| parts.is_empty() || it.1.is_some()));
+        let merge_agent = self.merge_agent(called.len(), &mut decision.warnings);
+        self.announce(selected, plan, decision);
+        if self.request.dry_run {
+            return Ok(());
+        }
+        // A chat shows the separate answers only once it is known that they are not merged.
+        let is_streamed = merge_agent.is_none() || self.request.chat.is_none();
+        if let Some(events) = &self.events {
+            let shown = called.iter().filter(|_| is_streamed);
+            events.compose(|it| it.select(shown.map(|(agent, _)| &agent.spec.name)));
+        }
+        if let Some(turn) = self.turn {
+            turn.announce(&called).await;
+        }
+        let fallback = decision.fallback_cause.map(|cause| Fallback {
+            cause,
+            probabilities: decision.probabilities.clone(),
+        });
+        let scope = &self.context.scope;
+        let agents = called.iter().map(|it| it.0).chain(merge_agent.as_deref());
+        teams.extend(agents.flat_map(|agent| teams_called(agent, scope)));
+        let deadline = merge_agent.as_ref().map(|it| self.deadline_before(it));
+        let run = Run {
+            routing: self,
+            plan,
+            fallback: fallback.map(Arc::new),
+            deadline: deadline.unwrap_or(self.context.deadline),
+            is_streamed,
+        };
+        run.all(selected, &parts, results).await;
+        if let Some(agent) = &merge_agent
+            && !results.iter().any(|it| run.aborts(it))
+        {
+            (decision.warnings).extend(Box::pin(self.merge(agent, results)).await);
+        }
+        self.log_failures(results);
+        Ok(())
     }
 
     pub(super) fn plan(&self, selected: &[&Entry]) -> Result<ChatPlan, Invalid> {
