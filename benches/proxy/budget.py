@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import front_ends
 import rig
 from rig import Server
 
@@ -64,6 +65,14 @@ def floods() -> Iterator[Flood]:
     for kind, stream in (("replies", False), ("streamed replies", True)):
         name = f"300 {kind} of a million control characters"
         yield Flood(name, 300, {"input": "hi", "stream": stream}, agent="/agent/escapes")
+    for kind, text, agent in (
+        ("requests of 1 MB", "x" * MB, "/agent/3s"),
+        ("replies of a million control characters", "hi", "/agent/escapes"),
+    ):
+        ask = front_ends.rpc("tools/call", {"name": "ask", "arguments": {"request": text}})
+        yield Flood(f"300 MCP {kind}", 300, ask, path="/mcp", agent=agent)
+        task = front_ends.message("SendStreamingMessage", text).body
+        yield Flood(f"300 streamed A2A {kind}", 300, task, path="/a2a", agent=agent)
     yield Flood("4,000 small requests", 4000, {"input": "hi"})
 
 
