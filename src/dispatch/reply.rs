@@ -213,7 +213,7 @@ impl Reply {
 
     /// The memory that the reply needs until it has been sent. The response holds it as JSON, in
     /// which a control character takes six bytes.
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let contents = (&self.output, &self.text, &self.files, &self.warnings);
         json::length(&(contents, &self.reasoning, &self.state))
             + self.tool_calls.iter().map(ToolCall::bytes).sum::<usize>()

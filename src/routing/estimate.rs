@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{Request, RoutingSettings};
-use crate::dispatch::ToolExecutionMode;
+use crate::dispatch::{Reply, ToolExecutionMode};
 use crate::outbound::SMALL_REPLY_BYTES;
 use crate::registry::Entry;
 
@@ -14,6 +14,10 @@ const BYTES_PER_CANDIDATE: usize = 256;
 const OWN_QUESTION_COPIES: usize = 4;
 /// About as many of an agent's examples as a remote model is shown.
 const EXAMPLES_PER_QUESTION: usize = 3;
+
+/// A reply that becomes parts is copied into a tree, and written twice: as content and as structured
+/// content, or for the client and for the store.
+const PARTS_REPLY_COPIES: usize = 3;
 
 /// The length of the questions about these agents, for a model that reads them.
 pub(super) fn question_bytes(agents: &[Arc<Entry>], settings: &RoutingSettings) -> usize {
@@ -51,4 +55,12 @@ pub(super) fn call_bytes(request: &Request, selected: usize, request_bytes: usiz
         _ => selected,
     };
     concurrent * request_bytes + selected * SMALL_REPLY_BYTES
+}
+
+/// What a reply takes on its way to this request's client, beyond the one copy that its call has paid for.
+pub(super) fn reply_bytes(request: &Request, reply: &Reply) -> usize {
+    match request.chat.as_ref().and_then(|chat| chat.parts.as_ref()) {
+        Some(_) => PARTS_REPLY_COPIES * reply.bytes().saturating_sub(SMALL_REPLY_BYTES),
+        None => 0,
+    }
 }

@@ -12,12 +12,14 @@ use tracing::Instrument;
 use super::chat::ChatPlan;
 use super::sharing::Share;
 use super::split::Parts;
-use super::{RouteEvent, Routing};
+use super::{RouteEvent, Routing, estimate};
 use crate::agent::Content;
 use crate::conversation::scoped_conversation_id;
 use crate::dispatch::{
-    AgentResult, AgentSpan, Call, CallErrorCode, Deltas, Fallback, OnError, ToolExecutionMode,
+    AgentResult, AgentSpan, Call, CallError, CallErrorCode, Deltas, Fallback, OnError,
+    ToolExecutionMode,
 };
+use crate::outbound::ReadError;
 use crate::registry::{Entry, Source};
 
 /// What the calls to one selection of agents share.
@@ -117,6 +119,14 @@ impl Run<'_> {
         let mut outcome = calling.instrument(span.span.clone()).await;
         if self.plan.checks_json {
             outcome = outcome.and_then(|reply| reply.require_json(name));
+        }
+        if let Ok(reply) = &outcome {
+            let bytes = estimate::reply_bytes(self.routing.request, reply);
+            if self.routing.context.lease.add(bytes).is_err() {
+                outcome =
+                    Err(CallError::from(ReadError::Overloaded)
+                        .reworded(|it| format!("{name}: {it}")));
+            }
         }
         if span.result.is_merge {
             outcome = outcome.and_then(|reply| reply.require_whole_answer(name));

@@ -93,6 +93,10 @@ impl RequestLog {
         self.outcome.get_or_init(|| (status.as_u16(), code));
     }
 
+    pub(crate) fn is_finished(&self) -> bool {
+        self.outcome.get().is_some()
+    }
+
     /// Records a failure that is reported in the body of a successful response.
     pub(crate) fn fail(&self, error: &HttpError) {
         self.finish(error.status(), Some(error.code()));

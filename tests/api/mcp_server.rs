@@ -218,6 +218,17 @@ async fn progress_is_reported_while_a_slow_model_decides() {
 }
 
 #[tokio::test]
+async fn an_answer_is_charged_for_its_copies() {
+    let (app, _model, _agents) =
+        routing("[limits]\nmax_buffered_bytes = 8000000", &["other"]).await;
+    let long = Mock::start(async |_| "\u{1}".repeat(500_000)).await;
+    app.register(long.named(&["long"])).await;
+    app.route(json!({"input": "long=0.9"})).await;
+    let refused = call(&app, "ask", json!({"request": "long=0.9"})).await;
+    assert!(failure(&refused).contains("memory"), "{refused}");
+}
+
+#[tokio::test]
 async fn only_a_call_needs_a_routing_slot() {
     let (app, _model, agents) = routing("[limits]\nmax_in_flight = 1", &["hanging", "fine"]).await;
     let _held = Events::to(

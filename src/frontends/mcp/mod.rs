@@ -93,6 +93,9 @@ async fn answer(
     if sse::is_stream(&response) {
         // The log holds the request's memory, which is in use until the client has read the stream.
         return Ok(response.map(|body| Body::new(body.map_frame(move |frame| (frame, &log).0))));
+    } else if log.is_finished() {
+        // A tool has given its result, and has recorded how it ended.
+        return Ok(response);
     }
     let (head, body) = response.into_parts();
     let body = to_bytes(body, usize::MAX).await.unwrap_or_default();

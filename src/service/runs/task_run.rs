@@ -24,6 +24,9 @@ pub(crate) enum TaskEvent {
     End(Box<Task>, Option<ServiceError>),
 }
 
+/// A reader that falls further behind gets no more pieces, and so has the rest when the task ends.
+const MAX_UNSENT_BYTES: usize = 32 * 1024;
+
 type Begun = oneshot::Sender<Result<Task, ServiceError>>;
 
 impl Runs {
@@ -189,6 +192,7 @@ async fn forward(
     sender: &mpsc::Sender<TaskEvent>,
 ) -> Result<Outcome, ServiceError> {
     let (mut events, mut unsent) = (std::pin::pin!(events.into_stream()), String::new());
+    let mut is_behind = false;
     loop {
         tokio::select! {
             biased;
@@ -197,7 +201,10 @@ async fn forward(
                 permit.map(|it| it.send(TaskEvent::Text(text))).ok();
             }
             event = events.next() => match event.ok_or(ServiceError::Internal)? {
-                RouteEvent::Delta { text, .. } => unsent += &text,
+                RouteEvent::Delta { text, .. } => {
+                    is_behind |= unsent.len() + text.len() > MAX_UNSENT_BYTES;
+                    unsent.extend((!is_behind).then_some(text));
+                }
                 RouteEvent::End(result) => return Ok((*result)?),
                 _ => {}
             },
