@@ -65,6 +65,9 @@ def floods() -> Iterator[Flood]:
     for kind, stream in (("replies", False), ("streamed replies", True)):
         name = f"300 {kind} of a million control characters"
         yield Flood(name, 300, {"input": "hi", "stream": stream}, agent="/agent/escapes")
+    chat = {"model": "router", "messages": [{"role": "user", "content": "hi"}], "stream": True}
+    name = "300 streamed chat replies of a million control characters"
+    yield Flood(name, 300, chat, path="/v1/chat/completions", agent="/agent/escapes")
     for kind, text, agent in (
         ("requests of 1 MB", "x" * MB, "/agent/3s"),
         ("replies of a million control characters", "hi", "/agent/escapes"),

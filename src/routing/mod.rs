@@ -199,8 +199,7 @@ impl Router {
         // Each call copies the history once more if it has empty turns to leave out.
         let copies = 2 - usize::from(conversation.history.iter().all(Turn::has_text));
         let request_bytes = copies * context.lease.held();
-        let mut composer =
-            (request.chat.as_ref()).map(|it| Composer::new(it, context.request_id()));
+        let mut composer = (request.chat.as_ref()).map(|it| Composer::new(it, context));
         if let Some(events) = &events {
             *lock(&events.composer) = composer.take();
         }

@@ -9,8 +9,9 @@ use std::ops::Range;
 
 pub(crate) use markdown::without_file_data;
 
-use super::ChatFeatures;
 use super::outcome::merged;
+use super::{ChatFeatures, RequestContext};
+use crate::budget::Lease;
 use crate::dispatch::{AgentResult, ChatMessage, FileSource, Reply, ReplyFile, ResultStatus};
 
 #[derive(Default)]
@@ -30,6 +31,9 @@ pub(crate) struct Composer {
     /// Whether such a client gets the rest of the text with the outcome: its last piece, or a question.
     is_withheld: bool,
     sent: usize,
+    lease: Lease,
+    /// Once there is no memory for more streamed text, the rest is taken from the results.
+    is_over_budget: bool,
     no_match_message: String,
     request_id: String,
 }
@@ -51,12 +55,13 @@ struct Section {
 }
 
 impl Composer {
-    pub(crate) fn new(chat: &ChatFeatures, request_id: &str) -> Self {
+    pub(crate) fn new(chat: &ChatFeatures, context: &RequestContext) -> Self {
         Self {
             wants_json: chat.json_format.is_some(),
             has_parts: chat.parts.is_some(),
             no_match_message: chat.no_match_message.clone(),
-            request_id: request_id.to_owned(),
+            lease: context.lease.clone(),
+            request_id: context.request_id().to_owned(),
             ..Self::default()
         }
     }
@@ -127,6 +132,11 @@ impl Composer {
     }
 
     pub(super) fn delta(&mut self, agent: &str, text: &str) {
+        // A text that grows takes up to twice its length.
+        self.is_over_budget = self.is_over_budget || self.lease.add(2 * text.len()).is_err();
+        if self.is_over_budget {
+            return;
+        }
         self.has_answer = true;
         let is_alone = self.sections.len() == 1;
         if let Some(section) = self.section(agent) {
