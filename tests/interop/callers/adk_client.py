@@ -31,7 +31,9 @@ async def hold_chat(runner: InMemoryRunner, chat: list[str | dict[str, str]]) ->
             user_id="u", session_id=session.id, new_message=message
         ):
             parts = (event.content and event.content.parts) or []
-            turn["texts"] += [part.text for part in parts if part.text and not part.thought]
+            # A partial event is a preview, which ADK replaces and does not keep in the session.
+            if not event.partial:
+                turn["texts"] += [part.text for part in parts if part.text and not part.thought]
             turn["errors"] += filter(None, [event.error_message])
             turn["task"] = (event.custom_metadata or {}).get("a2a:task_id")
             turn["calls"] += [call.args for call in event.get_function_calls()]
