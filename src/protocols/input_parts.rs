@@ -16,17 +16,22 @@ pub(crate) fn is_sent(spec: &AgentSpec, variable: &str) -> bool {
     }
 }
 
-/// Says why the agent cannot be sent this part, if it cannot.
-pub(crate) fn check_part(spec: &AgentSpec, part: &Part) -> Result<(), &'static str> {
+/// Returns the first of these parts that the agent cannot be sent, and why.
+pub(crate) fn refused_part<'a>(
+    spec: &AgentSpec,
+    mut parts: impl Iterator<Item = &'a Part>,
+) -> Option<(&'a Part, &'static str)> {
+    let first = parts.next()?;
+    if !is_sent(spec, "parts") || (spec.protocol == Protocol::Mcp && spec.body.is_none()) {
+        return Some((first, "it needs a body that uses {{parts}}"));
+    }
     let is_linked_document =
         |it: &ReplyFile| !it.is_image() && matches!(it.source, FileSource::Url(_));
-    if !is_sent(spec, "parts") || (spec.protocol == Protocol::Mcp && spec.body.is_none()) {
-        Err("it needs a body that uses {{parts}}")
-    } else if spec.protocol == Protocol::Openai && part.as_file().is_some_and(is_linked_document) {
-        Err("the protocol openai takes links only to images, so send the file's content")
-    } else {
-        Ok(())
-    }
+    let is_refused = |part: &&Part| {
+        spec.protocol == Protocol::Openai && part.as_file().is_some_and(is_linked_document)
+    };
+    let why = "the protocol openai takes links only to images, so send the file's content";
+    Some(([first].into_iter().chain(parts).find(is_refused)?, why))
 }
 
 /// Returns the content parts of a chat message.

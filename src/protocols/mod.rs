@@ -23,7 +23,7 @@ use serde_json::Value;
 
 use self::endpoint::AgentEndpoint;
 use self::filter::FilteredCaller;
-pub(crate) use self::input_parts::{check_part, is_sent};
+pub(crate) use self::input_parts::{is_sent, refused_part};
 use crate::agent::{AgentSpec, Protocol};
 use crate::dispatch::{AgentCaller, Call};
 use crate::outbound::AgentClient;

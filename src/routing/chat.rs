@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::agent::{Content, Protocol};
 use crate::dispatch::{ForwardedChat, Part};
 use crate::json::Invalid;
-use crate::protocols::check_part;
+use crate::protocols::refused_part;
 use crate::registry::Entry;
 
 #[derive(Default)]
@@ -65,13 +65,15 @@ impl ChatFeatures {
     /// Fails if the agents cannot honour the request, in which case none of them may be called.
     pub(super) fn plan(&self, selected: &[&Entry], input: &Content) -> Result<ChatPlan, Invalid> {
         let parts = self.parts.clone().unwrap_or_default();
-        for part in parts.iter().filter(|it| it.as_data() != Some(input)) {
-            let what = part.as_file().map_or("data", |_| "a file");
-            for agent in selected.iter().map(|it| &it.spec) {
-                check_part(agent, part).map_err(|why| {
-                    let rule = format!("holds {what}, which {} cannot take: {why}", agent.name);
-                    Invalid::field("parts", rule)
-                })?;
+        for agent in selected {
+            let others = parts.iter().filter(|it| it.as_data() != Some(input));
+            if let Some((part, why)) = refused_part(&agent.spec, others) {
+                let (what, name) = (
+                    part.as_file().map_or("data", |_| "a file"),
+                    &agent.spec.name,
+                );
+                let rule = format!("holds {what}, which {name} cannot take: {why}");
+                return Err(Invalid::field("parts", rule));
             }
         }
         let mut plan = ChatPlan {

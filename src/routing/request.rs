@@ -17,7 +17,7 @@ use crate::conversation::Asked;
 use crate::dispatch::Part;
 use crate::json::{self, Fields, Invalid};
 
-const MAX_CONVERSATION_ID_BYTES: usize = 256;
+pub(crate) const MAX_CONVERSATION_ID_BYTES: usize = 256;
 /// The decision log keeps these names.
 const MAX_EXCLUDED: usize = 100;
 

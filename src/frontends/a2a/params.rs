@@ -3,9 +3,7 @@
 use serde_json::value::RawValue;
 
 use crate::json::{Fields, Invalid};
-
-/// That of a conversation's id.
-const MAX_ID_BYTES: usize = 256;
+use crate::routing::MAX_CONVERSATION_ID_BYTES;
 
 pub(super) fn read<'a, T>(
     json: &'a RawValue,
@@ -19,8 +17,10 @@ pub(super) fn read<'a, T>(
 /// An empty id is an absent one, as in Protocol Buffers.
 pub(super) fn read_id(fields: &mut Fields, name: &'static str) -> Option<String> {
     let id = fields.parse(name, |id: String| {
-        let is_valid = id.len() <= MAX_ID_BYTES && !id.contains(char::is_control);
-        let rule = || format!("must be at most {MAX_ID_BYTES} bytes, with no control characters");
+        let is_valid = id.len() <= MAX_CONVERSATION_ID_BYTES && !id.contains(char::is_control);
+        let rule = || {
+            format!("must be at most {MAX_CONVERSATION_ID_BYTES} bytes, with no control characters")
+        };
         is_valid.then_some(id).ok_or_else(rule)
     });
     id.filter(|id| !id.is_empty())

@@ -1,7 +1,7 @@
 //! Tests of `merge_agent`.
 
 use axum::response::IntoResponse;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{MODES, answer, calls, chat};
 use crate::support::rpc::{message, register_varied, rpc, tool_call};
@@ -17,6 +17,12 @@ async fn merging(name: &str) -> (TestApp, Model, Mock) {
         &["it", "hr", "editor", "failing", "hanging", "decliner"],
     )
     .await
+}
+
+#[track_caller]
+fn assert_warns(reply: &Value, cause: &str) {
+    let warning = reply["decision"]["warnings"][0].as_str().unwrap();
+    assert!(warning.contains(cause), "{reply}");
 }
 
 #[tokio::test]
@@ -114,13 +120,7 @@ async fn a_merge_that_fails_loses_no_answer() {
             json!([reply["status"], reply["output"]["hr"], reply["merged"]]),
             json!(["ok", "hr answers", null])
         );
-        assert!(
-            reply["decision"]["warnings"][0]
-                .as_str()
-                .unwrap()
-                .contains(cause),
-            "{reply}"
-        );
+        assert_warns(&reply, cause);
         assert_eq!(answer(&app, &[BOTH]).await, SEPARATE);
     }
 }
@@ -179,13 +179,7 @@ async fn a_merge_that_gives_no_whole_answer_or_never_sees_the_answers_has_failed
             json!([reply["status"], reply["merged"]]),
             json!(["ok", null])
         );
-        assert!(
-            reply["decision"]["warnings"][0]
-                .as_str()
-                .unwrap()
-                .contains(cause),
-            "{reply}"
-        );
+        assert_warns(&reply, cause);
     }
     assert!(calls(&agents, "blind").is_empty());
     let tool = app
