@@ -1,13 +1,55 @@
 # Two routers that use your own PostgreSQL database, for Kubernetes 1.30 or later. Push the image
-# to your registry and set its name below, then run:
+# to your registry and set its name below. In a copy of this file that you keep out of version
+# control, fill in the Secret. Then run `kubectl apply -f` on that copy.
 #
-#   kubectl create secret generic decision-router \
-#     --from-literal=ROUTER_ADMIN_KEY=... --from-literal=ROUTER_API_KEY=... \
-#     --from-literal=ROUTER_STORE=postgres://user:password@host/database
-#   kubectl apply -f config/kubernetes.yaml
-#
-# These keys are environment variables, so changing one takes a restart. To rotate keys without
-# one, mount a config file from a Secret: see "Reloading" in docs/configuration.md.
+# A change to the Secret takes `kubectl rollout restart deployment/decision-router`. A change to the
+# config file can also be reloaded: once the mounted file has changed, send POST /config/reload to
+# each pod's own address.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: decision-router
+# The router does not start while a key is empty. `openssl rand -hex 24` makes one.
+stringData:
+  ADMIN_KEY: ""
+  APP_KEY: ""
+  METRICS_KEY: ""
+  DATABASE_URL: "" # postgres://user:password@host/database
+  # OPENAI_API_KEY: ""
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: decision-router
+data:
+  # config/reference.toml lists every setting.
+  router.toml: |
+    [server]
+    log_format = "json"
+
+    [store]
+    url = "${DATABASE_URL}"
+
+    [decisions]
+    persist = true
+
+    [[keys]]
+    name = "admin"
+    key = "${ADMIN_KEY}"
+    role = "admin"
+
+    [[keys]]
+    name = "api"
+    key = "${APP_KEY}"
+
+    [[keys]]
+    name = "prometheus"
+    key = "${METRICS_KEY}"
+    role = "metrics"
+
+    #[llm]
+    #model = "openai/gpt-6-luna"
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -34,6 +76,10 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      volumes:
+        - name: config
+          configMap:
+            name: decision-router
       containers:
         - name: router
           image: registry.example.com/decision-router:0.1.0
@@ -41,8 +87,13 @@ spec:
             - secretRef:
                 name: decision-router
           env:
-            - name: ROUTER_LOG_FORMAT
-              value: json
+            - name: ROUTER_CONFIG
+              value: /etc/decision-router/router.toml
+          # Without subPath, so that the file follows the ConfigMap.
+          volumeMounts:
+            - name: config
+              mountPath: /etc/decision-router
+              readOnly: true
           ports:
             - name: http
               containerPort: 8080

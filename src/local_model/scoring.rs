@@ -1,4 +1,9 @@
 //! Turns the features of one text into scores and probabilities.
+//!
+//! An agent's score is a weighted sum of its features. A choice is the softmax of the scores, at a
+//! temperature that depends on how many agents and examples there are. "None of these" and a yes/no
+//! answer are logistic functions of the features. The chosen agent's confidence is then corrected,
+//! in a way that changes neither the order of the agents nor any decision at 0.5.
 
 use decision_router_math::{argmax, sigmoid, softmax};
 

@@ -1,5 +1,9 @@
 //! Serves the console and the API reference, whose files are built into the binary. The files hold
 //! no data, so they need no key; everything that the pages show comes from the public API.
+//!
+//! The files are plain ES modules and CSS, served as they are, and a new one needs a line here. The
+//! console's Content-Security-Policy allows no inline script or style and no `innerHTML`, so build
+//! elements with `el` from `dom.js`. `.ci/javascript/lint` checks them.
 
 use std::sync::Arc;
 

@@ -1,4 +1,15 @@
-//! Fits an encoder's weights to labelled routing tasks. docs/fitting.md describes the method.
+//! Fits an encoder's weights to labelled routing tasks.
+//!
+//! Public tasks have many agents with many examples, and most users start with a few agents and
+//! none. So each task is also used without examples, and cut into small groups. The weights are
+//! fitted in four stages, each of which keeps those of the earlier ones:
+//!
+//! 1. A choice and "none of these", by the log loss plus a smooth count of the errors at 0.5. That
+//!    turns fewer good requests away, and exaggerates the probabilities.
+//! 2. Confidence, which corrects that, by the log loss of whether the best agent is right.
+//! 3. Yes/no answers, by the first stage's kind of loss.
+//! 4. Follow-ups and answers to a question, by the log loss. Most turns stay with their agent, so
+//!    one that changes agent counts more.
 //!
 //! `samples` computes the features of each case once. `loss` scores them with the code that makes
 //! decisions, and `minimize` searches for the weights.

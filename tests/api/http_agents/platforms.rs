@@ -1,5 +1,5 @@
-//! Tests of the n8n and Dify examples in `docs/agents.md`, against stand-ins. These follow n8n's
-//! `ChatTrigger.node.ts` and its `sendChunk` calls, and Dify's chat messages API.
+//! Tests of the n8n and Dify examples in `docs/how-to/http-agents.md`, against stand-ins. These
+//! follow n8n's `ChatTrigger.node.ts` and its `sendChunk` calls, and Dify's chat messages API.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
