@@ -74,7 +74,7 @@ def floods() -> Iterator[Flood]:
     ):
         ask = front_ends.rpc("tools/call", {"name": "ask", "arguments": {"request": text}})
         yield Flood(f"300 MCP {kind}", 300, ask, path="/mcp", agent=agent)
-        task = front_ends.message("SendStreamingMessage", text).body
+        task = front_ends.message(text, stream=True).body
         yield Flood(f"300 streamed A2A {kind}", 300, task, path="/a2a", agent=agent)
     yield Flood("4,000 small requests", 4000, {"input": "hi"})
 

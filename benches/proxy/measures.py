@@ -13,18 +13,16 @@ from typing import Any
 from urllib.request import urlopen
 
 import budget
-import front_ends
 import rig
+from features import growth, table
+from front_ends import QUESTION, user
 from rig import Load, Server
+from tables import report
 
 RUNS = 5
 # The machine's speed drifts within seconds, so rates are compared in many short rounds.
 ROUNDS = 21
-REQUEST = {"input": "I was charged twice for my subscription this month"}
-
-
-def report(measure: str, figure: str, target: str, reached: bool) -> None:
-    print(f"| {measure} | {figure} | {target} | {'yes' if reached else 'NO'} |", flush=True)
+REQUEST = {"input": QUESTION}
 
 
 def rate_ratio(ours: Sequence[Load], theirs: Sequence[Load]) -> tuple[float, str]:
@@ -63,10 +61,6 @@ def tls(_: Server) -> None:
 
 def chat(upstream: Server) -> None:
     """Compares chats that have no conversation id with `/route`. Every request is different."""
-
-    def user(text: str) -> dict[str, str]:
-        return {"role": "user", "content": text}
-
     path, last = "/v1/chat/completions", user(f"{REQUEST['input']} <n>")
     with ExitStack() as stack:
         starts = [rig.router(upstream)]
@@ -207,24 +201,6 @@ def more_agents(upstream: Server, mode: str, request: dict[str, Any]) -> None:
 def scaling(upstream: Server) -> None:
     more_agents(upstream, "choice", REQUEST)
     more_agents(upstream, "threshold", {**REQUEST, "activation_threshold": 0.5})
-    small, large = (
-        {"input": ("A line of a long report.\n" * size)[:size]} for size in (10**5, 10**6)
-    )
-    with rig.router(upstream, "/model/choice-3", "/agent/reading") as router:
-        measure = "CPU for a body of 1 MB over 100 KB"
-        compare(measure, lambda: cost(router, small), lambda: cost(router, large))
-
-
-def mcp_and_a2a(upstream: Server) -> None:
-    for name, (ours, plain) in front_ends.pairs().items():
-        with rig.router(upstream, "/model/choice-3", "/agent/reading") as router:
-            ours.check(router)
-            plain.check(router)
-            runs = [(ours.cost(router), plain.cost(router)) for _ in range(RUNS)]
-        ratio = median(our / their for our, their in runs)
-        times = " and ".join(f"{median(column):,.0f}" for column in zip(*runs, strict=True))
-        figure = f"{ratio:.2f} times; {times} µs"
-        report(f"CPU for {name} over `/route`", figure, "at most 2", ratio <= 2)
 
 
 def memory_budget(upstream: Server) -> None:
@@ -241,7 +217,6 @@ def main() -> None:
         "speed": speed,
         "tls": tls,
         "chat": chat,
-        "front-ends": mcp_and_a2a,
         "persist": persist,
         "memory": memory,
         "burst": burst,
@@ -249,14 +224,22 @@ def main() -> None:
         "scaling": scaling,
         "budget": memory_budget,
     }
-    names = sys.argv[1:] or list(measures)
-    if unknown := set(names) - set(measures):
-        sys.exit(f"no measure is named {', '.join(unknown)}; there are {', '.join(measures)}")
+    # These take the words that select their rows, as in `features=mcp,a2a`.
+    tables = {"features": table.measure, "growth": growth.measure}
+    known = [*measures, *tables]
+    chosen = [argument.partition("=") for argument in sys.argv[1:] or known]
+    for name, _, words in chosen:
+        if name not in known:
+            sys.exit(f"no measure is named {name}; there are {', '.join(known)}")
+        if words and name not in tables:
+            sys.exit(f"the rows of {name} cannot be selected; those of {' and '.join(tables)} can")
     os.sched_setaffinity(0, {rig.LOAD_CORE})
-    print("| Measure | Figure | Target | Reached |\n|---|---|---|---|")
     with rig.upstream() as upstream:
-        for name in names:
-            measures[name](upstream)
+        for name, _, words in chosen:
+            if name in tables:
+                tables[name](upstream, words.split(","))
+            else:
+                measures[name](upstream)
 
 
 if __name__ == "__main__":

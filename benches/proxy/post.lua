@@ -1,18 +1,14 @@
--- Makes wrk post the file named by $BODY with the lines of $HEADERS, and print its results as JSON.
+-- Makes wrk post the file named by $BODY, and print its results as JSON.
 wrk.method = "POST"
 wrk.body = assert(io.open(os.getenv("BODY"))):read("*a")
 wrk.headers["Content-Type"] = "application/json"
-local headers = os.getenv("HEADERS") or ""
-for name, value in headers:gmatch("([^:]+): ([^\n]+)\n") do wrk.headers[name] = value end
 
--- `<n>` in the body or a header becomes a text that differs in each request.
-if (wrk.body .. headers):find("<n>", 1, true) then
+-- `<n>` in the body becomes a text that differs in each request.
+if wrk.body:find("<n>", 1, true) then
   local start, count = os.time(), 0
   function request()
     count = count + 1
-    local unique, own = start .. "-" .. count, {}
-    for name, value in pairs(wrk.headers) do own[name] = (tostring(value):gsub("<n>", unique)) end
-    return wrk.format(nil, nil, own, (wrk.body:gsub("<n>", unique)))
+    return wrk.format(nil, nil, nil, (wrk.body:gsub("<n>", start .. "-" .. count)))
   end
 end
 

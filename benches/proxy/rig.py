@@ -1,5 +1,6 @@
 """Runs the servers and the load. The measured server has one core, and the rest share another."""
 
+import ctypes
 import json
 import os
 import socket
@@ -7,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,24 @@ from urllib.parse import urlsplit
 
 MEASURED_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 AGENT_COUNTS = (3, 20, 200)
+START_SECONDS = 60
+STOP_SECONDS = 3
+LIBC = ctypes.CDLL(None)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Returns the CPU time of all of a process's threads so far, to the nanosecond."""
+    clock = ctypes.c_int()
+    if error := LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)
 
 
 @dataclass
 class Server:
     port: int
     pid: int
+    config: Path
     # Set for a server that uses TLS.
     ca_file: Path | None = None
 
@@ -34,8 +47,7 @@ class Server:
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.pid)
 
 
 @dataclass
@@ -56,9 +68,19 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def serving(
-    command: list[str], config: str, port: int, core: int, env: dict[str, str] | None = None
+    command: list[str],
+    config: str,
+    port: int,
+    core: int,
+    env: dict[str, str] | None = None,
+    start_seconds: float = START_SECONDS,
 ) -> Iterator[Server]:
     """Runs a server on one core. The path of its config file is appended to the command."""
     with tempfile.TemporaryDirectory() as folder:
@@ -68,16 +90,19 @@ def serving(
         environment = {**os.environ, "RUST_LOG": "warn", **(env or {})}
         process = subprocess.Popen(pinned, cwd=folder, env=environment)
         try:
-            for _ in range(200):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.05)
-            else:
-                raise RuntimeError(f"{command[0]} did not start")
-            yield Server(port, process.pid)
+            deadline = time.monotonic() + start_seconds
+            while not is_listening(port):
+                if process.poll() is not None:
+                    raise RuntimeError(f"{command[0]} exited with {process.returncode}")
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"{command[0]} did not start in {start_seconds} s")
+                time.sleep(0.01)
+            yield Server(port, process.pid, path)
         finally:
             process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_SECONDS)
+            process.kill()
             process.wait()
 
 
@@ -117,7 +142,7 @@ def nginx(
             server {{ {listen}; {locations} }}
         }}"""
     with serving(["nginx", "-e", "stderr", "-p", ".", "-c"], config, port, core) as server:
-        yield Server(port, server.pid, tls and tls / "ca.pem")
+        yield Server(port, server.pid, server.config, tls and tls / "ca.pem")
 
 
 def upstream(tls: Path | None = None) -> Any:
@@ -172,27 +197,40 @@ def baseline(target: Server) -> Any:
     return nginx(f"location = /route {{ {proxy} }}", MEASURED_CORE, pool)
 
 
+def router_binary() -> str:
+    return os.path.abspath(os.environ["DECISION_ROUTER_BIN"])
+
+
 def router(
     target: Server,
-    model: str = "/model",
+    model: str | None = "/model",
     agent: str = "/agent",
     agents: int = 3,
     settings: str = "",
     env: dict[str, str] | None = None,
     binary: str | None = None,
+    start_seconds: float = START_SECONDS,
 ) -> Any:
-    """Starts the router with metrics on, the cache off and the log level at `warn`."""
+    """Starts the router with metrics on, the cache off and the log level at `warn`.
+
+    `model` is the path of a remote model at `target`, or `None` for the local model.
+    """
     port, base = free_port(), target.url
     config = f"""
         server.listen = "127.0.0.1:{port}"
         cache.ttl_secs = 0
         {settings}
         [[models]]
-        kind = "systemone"
-        url = "{base}{model}"
-        max_options = 255
-        max_questions = 255
     """
+    if model is None:
+        config += 'kind = "local"'
+    else:
+        config += f"""
+            kind = "systemone"
+            url = "{base}{model}"
+            max_options = 255
+            max_questions = 255
+        """
     for n in range(agents):
         config += f"""
             [[agents]]
@@ -200,10 +238,10 @@ def router(
             description = "Invoices, refunds and payments of the customers in region {n}"
             url = "{base}{agent}"
         """
-    command = [os.path.abspath(binary or os.environ["DECISION_ROUTER_BIN"]), "serve", "--config"]
+    command = [os.path.abspath(binary or router_binary()), "serve", "--config"]
     if target.ca_file:
         env = {"SSL_CERT_FILE": str(target.ca_file), **(env or {})}
-    return serving(command, config, port, MEASURED_CORE, env)
+    return serving(command, config, port, MEASURED_CORE, env, start_seconds)
 
 
 def wrk(
@@ -213,15 +251,13 @@ def wrk(
     connections: int = 32,
     pause_ms: int = 0,
     path: str = "/route",
-    headers: dict[str, str] | None = None,
 ) -> Load:
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(body, file)
         file.flush()
         script, url = Path(__file__).with_name("post.lua"), f"http://127.0.0.1:{server.port}{path}"
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url]
-        lines = "".join(f"{name}: {value}\n" for name, value in (headers or {}).items())
-        env = {**os.environ, "HEADERS": lines, "BODY": file.name, "PAUSE_MS": str(pause_ms)}
+        env = {**os.environ, "BODY": file.name, "PAUSE_MS": str(pause_ms)}
         output = subprocess.check_output(command, env=env, text=True)
     load = Load(**json.loads(output.splitlines()[-1]))
     if load.errors:
