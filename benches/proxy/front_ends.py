@@ -56,10 +56,10 @@ def route(
     return Call("/route", {"input": text, "stream": stream, **fields}, test, headers)
 
 
-def dry_run(text: str, reason: str = "model") -> Call:
+def dry_run(text: str) -> Call:
     def test(reply: str) -> bool:
         decision = json.loads(reply)["decision"]
-        return decision["reason"] == reason and len(decision["selected"]) == 1
+        return decision["reason"] == "model" and len(decision["selected"]) == 1
 
     return Call("/route", {"input": text, "dry_run": True}, test)
 

@@ -56,7 +56,7 @@ def paced_agent(testbed: Testbed) -> None:
 
 def streamed_chunk(testbed: Testbed) -> None:
     """A chunk costs the difference between a long answer and a short one, per chunk."""
-    few, many, start = 200, 2000, interfaces.with_agents("sse")
+    few, many, start = 50, 5000, interfaces.with_agents("sse")
     asked = [user(f"{QUESTION} <n>")]
     calls = [
         lambda chunks: response(asked, text(chunks), stream=True),
@@ -68,7 +68,8 @@ def streamed_chunk(testbed: Testbed) -> None:
         testbed.prepared(start, SQLITE, many) as long,
     ):
         sizes = ((short, few), (long, many))
-        rounds = take_turns([Timer(router, it, size) for it in features for router, size in sizes])
+        timers = [Timer(router, it, size) for it in features for router, size in sizes]
+        rounds = take_turns(timers, 9)
     ours, theirs = (
         [(more - less) / (many - few) for less, more in zip(*pair, strict=True)]
         for pair in (rounds[:2], rounds[2:])
