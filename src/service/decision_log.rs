@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -22,8 +22,9 @@ const MAX_QUEUED_BYTES: usize = 16 << 20;
 const MAX_BATCH: usize = 500;
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// Counting the records reads the whole index, so it is not done after every batch.
-const PRUNE_INTERVAL: Duration = Duration::from_secs(1);
+/// Counting the records reads the whole index, so it waits until the log has grown by one part in this
+/// many of its limit. The cost for each record is then the same in a log of any size.
+const PRUNE_PARTS: usize = 50;
 const IDLE_PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a read, or the shutdown, waits for the queue to be written.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -65,8 +66,8 @@ pub(super) struct DecisionLog {
     queue: Mutex<Queue>,
     /// Only the holder of this lock removes records that have been written.
     writing: tokio::sync::Mutex<()>,
-    /// Whether records have been stored since the background task last looked.
-    has_grown: AtomicBool,
+    /// How many records have been stored since the last pruning.
+    growth: AtomicUsize,
     /// The records that were lost because the queue was full.
     pub dropped: AtomicU64,
 }
@@ -78,7 +79,7 @@ impl DecisionLog {
             store,
             queue: Mutex::default(),
             writing: Default::default(),
-            has_grown: AtomicBool::new(false),
+            growth: AtomicUsize::new(0),
             dropped: AtomicU64::new(0),
         }
     }
@@ -158,7 +159,9 @@ impl DecisionLog {
         let idle_interval = IDLE_PRUNE_INTERVAL.min(self.settings.ttl);
         let mut next_prune = Instant::now();
         loop {
-            if Instant::now() >= next_prune {
+            let has_grown = self.growth.load(Relaxed) > self.settings.max_records / PRUNE_PARTS;
+            if has_grown || Instant::now() >= next_prune {
+                self.growth.store(0, Relaxed);
                 let (since_ms, max) = (self.oldest_ms(), self.settings.max_records);
                 if let Err(error) = self.store.prune_decisions(since_ms, max).await {
                     tracing::debug!(%error, "old decisions are left for the next time");
@@ -173,9 +176,6 @@ impl DecisionLog {
             // The store itself reports that its writes fail.
             if self.write().await.is_err() {
                 sleep(RETRY_INTERVAL).await;
-            }
-            if self.has_grown.swap(false, Relaxed) {
-                next_prune = next_prune.min(Instant::now() + PRUNE_INTERVAL);
             }
         }
     }
@@ -193,7 +193,7 @@ impl DecisionLog {
             let rows = batch.iter().map(|it| (it.columns(), it.to_json()));
             self.store.save_decisions(&Vec::from_iter(rows)).await?;
             lock(&self.queue).remove_oldest(batch.len());
-            self.has_grown.store(true, Relaxed);
+            self.growth.fetch_add(batch.len(), Relaxed);
         }
         Ok(())
     }
