@@ -1,11 +1,8 @@
-//! The parts that the decision and label tables have in common: a list of agents in one column, the
-//! filter by key tags, and paging from the newest row to the oldest.
+//! The parts that the decision and label tables have in common: a list of agents in one column, and
+//! paging from the newest row to the oldest.
 
 use std::fmt;
 use std::str::FromStr;
-
-use super::{Result, Store};
-use crate::agent::Scope;
 
 /// Writes name keys so that [`name_list`] of one of them is a substring exactly if it is in the list.
 pub(super) fn name_list(keys: &[impl AsRef<str>]) -> String {
@@ -15,24 +12,6 @@ pub(super) fn name_list(keys: &[impl AsRef<str>]) -> String {
 
 pub(super) fn parse_name_list(list: &str) -> Vec<String> {
     list.lines().skip(1).map(String::from).collect()
-}
-
-impl Store {
-    /// Returns a [`name_list`] of the lists of tags that `select` finds and that `scope` `matches`, or
-    /// `None` if the scope is unlimited.
-    pub(super) async fn matching_tags(
-        &self,
-        select: &'static str,
-        scope: &Scope,
-        matches: fn(&Scope, &Scope) -> bool,
-    ) -> Result<Option<String>> {
-        if scope.is_unlimited() {
-            return Ok(None);
-        }
-        let mut found: Vec<String> = self.column(select, &[]).await?;
-        found.retain(|column| matches(scope, &Scope::from_column(column)));
-        Ok(Some(name_list(&found)))
-    }
 }
 
 /// A position in a list that is ordered by time and id. The next page holds the rows before it.

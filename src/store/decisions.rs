@@ -3,6 +3,7 @@
 use sqlx::QueryBuilder;
 
 use super::columns::name_list;
+use super::listing::{HAS_AGENT, when};
 use super::statement::{Params, Statements};
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Origin, Page, Result, Store};
 use crate::agent::Scope;
@@ -58,8 +59,7 @@ impl DecisionFilter {
         (row.time_ms, row.id) < (self.before.time_ms, self.before.id.as_str())
             && row.time_ms >= self.since_ms
             && self.matches_agents(&row.agents)
-            && equals(&self.owner, row.owner)
-            && (self.scope.covers(&row.scope) || self.scope.shares_tag(&row.teams))
+            && self.allows(row.owner, &row.scope, &row.teams)
             && equals(&self.router, row.router)
             && equals(&self.conversation_id, row.conversation_id)
             && equals(&self.request_id, row.request_id)
@@ -67,6 +67,11 @@ impl DecisionFilter {
             && self.no_match.is_none_or(|it| it == row.is_no_match)
             && self.declined.is_none_or(|it| it == row.is_declined)
             && (self.below).is_none_or(|below| row.probability.is_some_and(|p| p < below))
+    }
+
+    fn allows(&self, owner: &str, key_tags: &Scope, teams: &Scope) -> bool {
+        self.owner.as_deref().is_none_or(|it| it == owner)
+            && (self.scope.covers(key_tags) || self.scope.shares_tag(teams))
     }
 
     /// Applies the conditions on the name keys of the selected agents.
@@ -114,50 +119,50 @@ impl Store {
 
     /// Returns the records that match the filter, newest first.
     pub(crate) async fn decisions(&self, filter: &DecisionFilter) -> Result<Page<String>> {
-        // `replace` is the one test for a substring that both databases have and that needs no
-        // escaping.
-        const SELECT: &str = "SELECT time_ms, id, record FROM router_decisions \
-            WHERE (time_ms, id) < ($1, $2) AND time_ms >= $3 \
-                AND ($4 IS NULL OR replace(agents, $4, '') <> agents) \
-                AND ($5 IS NULL OR replace(agents, $5, '') <> agents) \
-                AND owner = COALESCE($6, owner) AND router = COALESCE($7, router) \
-                AND conversation_id = COALESCE($8, conversation_id) \
-                AND request_id = COALESCE($9, request_id) \
-                AND is_fallback = COALESCE($10, is_fallback) \
-                AND is_no_match = COALESCE($11, is_no_match) \
-                AND is_declined = COALESCE($16, is_declined) \
-                AND ($12 IS NULL OR probability < $12) \
-                AND ($13 IS NULL OR replace($13, '\n' || key_tags || '\n', '') <> $13 \
-                    OR replace($15, '\n' || teams || '\n', '') <> $15) \
-            ORDER BY time_ms DESC, id DESC LIMIT $14";
-        const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_decisions";
-        const TEAMS: &str = "SELECT DISTINCT teams FROM router_decisions";
-        let scope = &filter.scope;
-        let key_tags = self.matching_tags(KEY_TAGS, scope, Scope::covers).await?;
-        let teams = self.matching_tags(TEAMS, scope, Scope::shares_tag).await?;
-        let params: Params = &[
-            &filter.before.time_ms,
-            &filter.before.id,
-            &filter.since_ms,
-            &filter.agent.as_ref().map(|key| name_list(&[key])),
-            &filter.agent_part,
-            &filter.owner,
-            &filter.router,
-            &filter.conversation_id,
-            &filter.request_id,
-            &filter.fallback,
-            &filter.no_match,
-            &filter.below.map(billionths),
-            &key_tags,
-            &(filter.limit as i64 + 1),
-            &teams,
-            &filter.declined,
+        const SELECT: &str = "SELECT time_ms, id, record FROM router_decisions";
+        const IS_VISIBLE: &str = "replace(?, '\n' || key_tags || teams || '\n', '') <> ?";
+        const GROUPS: &str = "SELECT key_tags, teams, owner, time_ms FROM router_decision_groups";
+        let is_by_group = !filter.scope.is_unlimited() || filter.owner.is_some();
+        let mut groups: Vec<(String, String, String, i64)> = Vec::new();
+        if is_by_group {
+            groups = self.select(GROUPS, &[]).await?;
+        }
+        let parse = Scope::from_column;
+        groups.retain(|(tags, teams, owner, _)| filter.allows(owner, &parse(tags), &parse(teams)));
+        let visible = groups.iter().map(|(tags, teams, ..)| tags.clone() + teams);
+        let visible = is_by_group.then(|| name_list(&Vec::from_iter(visible)));
+        let agent = filter.agent.as_ref().map(|key| name_list(&[key]));
+        let below = filter.below.map(billionths);
+        let all = [
+            when("time_ms >= ?", Some(&filter.since_ms)),
+            when(HAS_AGENT, agent.as_ref()),
+            when(HAS_AGENT, filter.agent_part.as_ref()),
+            when("owner = ?", filter.owner.as_ref()),
+            when("router = ?", filter.router.as_ref()),
+            when("conversation_id = ?", filter.conversation_id.as_ref()),
+            when("request_id = ?", filter.request_id.as_ref()),
+            when("is_fallback = ?", filter.fallback.as_ref()),
+            when("is_no_match = ?", filter.no_match.as_ref()),
+            when("is_declined = ?", filter.declined.as_ref()),
+            when("probability < ?", below.as_ref()),
         ];
-        let rows: Vec<(i64, String, String)> = self.select(SELECT, params).await?;
-        let page = Page::new(rows, filter.limit, |(time_ms, id, _)| {
-            (*time_ms, id.clone())
-        });
-        Ok(page.filter_map(|(_, _, record)| Some(record)))
+        let part = |newest_ms, own: &[_]| (newest_ms, [own, &all].concat());
+        let is_visible = when(IS_VISIBLE, visible.as_ref());
+        let by_id = |sql, id| part(i64::MAX, &[when(sql, Some(id)), is_visible]);
+        // Each part is one range of one index. A partial index needs its own condition repeated.
+        let parts = match (&filter.request_id, &filter.conversation_id) {
+            (Some(id), _) => vec![by_id("id = ?", id), by_id("request_id <> id", id)],
+            (_, Some(id)) if !id.is_empty() => vec![by_id("conversation_id <> ''", id)],
+            _ if !is_by_group => vec![part(i64::MAX, &[])],
+            _ => Vec::from_iter(groups.iter().map(|(tags, teams, owner, newest_ms)| {
+                let tags = when("key_tags = ?", Some(tags));
+                let teams = when("teams = ?", Some(teams));
+                part(*newest_ms, &[tags, teams, when("owner = ?", Some(owner))])
+            })),
+        };
+        let at = |(time_ms, id, _): &(i64, String, String)| (*time_ms, id.clone());
+        let page = self.page(SELECT, parts, (&filter.before, filter.limit), at);
+        Ok(page.await?.filter_map(|(_, _, record)| Some(record)))
     }
 
     /// Returns a decision's record, unless it is older than `since_ms`.
@@ -168,29 +173,30 @@ impl Store {
     }
 
     /// Deletes the decisions that are older than `since_ms`, and those above `max_records`. The latter
-    /// are the oldest of the largest groups, where a group has the same key and teams.
+    /// are the oldest of the largest groups, where a group has the same key, key tags and teams.
     pub(crate) async fn prune_decisions(&self, since_ms: i64, max_records: usize) -> Result<()> {
-        const GROUPS: &str = "SELECT owner, teams, COUNT(*), MIN(time_ms) FROM router_decisions \
-            GROUP BY owner, teams ORDER BY 3";
+        const GROUPS: &str = "SELECT key_tags, teams, owner, COUNT(*), MIN(time_ms) \
+            FROM router_decisions GROUP BY key_tags, teams, owner ORDER BY 4";
         const NEWEST_EXCESS: &str = "SELECT time_ms, id FROM router_decisions \
-            WHERE owner = $1 AND teams = $2 ORDER BY time_ms DESC, id DESC LIMIT 1 OFFSET $3";
+            WHERE key_tags = $1 AND teams = $2 AND owner = $3 \
+            ORDER BY time_ms DESC, id DESC LIMIT 1 OFFSET $4";
         const DELETE: &str = "DELETE FROM router_decisions WHERE id IN (\
             SELECT id FROM router_decisions \
-            WHERE owner = $1 AND teams = $2 AND (time_ms, id) <= ($3, $4) \
-            ORDER BY time_ms, id LIMIT $5)";
-        let groups: Vec<(String, String, i64, i64)> = self.select(GROUPS, &[]).await?;
+            WHERE key_tags = $1 AND teams = $2 AND owner = $3 AND (time_ms, id) <= ($4, $5) \
+            ORDER BY time_ms, id LIMIT $6)";
+        let groups: Vec<(String, String, String, i64, i64)> = self.select(GROUPS, &[]).await?;
         let mut room = max_records as i64;
-        for (index, (owner, teams, count, oldest_ms)) in groups.iter().enumerate() {
+        for (index, (tags, teams, owner, count, oldest_ms)) in groups.iter().enumerate() {
             // The smaller groups come first, and leave what they do not need to the others.
             let kept = (room / (groups.len() - index) as i64).min(*count);
             room -= kept;
             let mut cutoff = (*oldest_ms < since_ms).then(|| (since_ms, String::new()));
             if kept < *count {
-                let mut excess = self.select(NEWEST_EXCESS, &[owner, teams, &kept]).await?;
-                cutoff = cutoff.max(excess.pop());
+                let params: Params = &[tags, teams, owner, &kept];
+                cutoff = cutoff.max(self.select(NEWEST_EXCESS, params).await?.pop());
             }
             while let Some((time_ms, id)) = &cutoff {
-                let params: Params = &[owner, teams, time_ms, id, &(BATCH_ROWS as i64)];
+                let params: Params = &[tags, teams, owner, time_ms, id, &(BATCH_ROWS as i64)];
                 let deleted = transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
                     db.change(DELETE, params).await?
                 })?;

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use super::columns::{name_list, parse_name_list};
+use super::listing::{HAS_AGENT, when};
 use super::statement::{Params, Statements};
 use super::{Access, BATCH_ROWS, BULK_TIMEOUT, Cursor, Page, Result, Store};
 use super::{LabelSource, ScopedRouter, StoredLabel};
@@ -99,24 +100,27 @@ impl Store {
     /// Returns the labels that match the filter, newest first.
     pub(crate) async fn labels(&self, filter: &LabelFilter) -> Result<Page<StoredLabel>> {
         const SELECT: &str = "SELECT id, time_ms, version, router, key_tags, source, agents, record \
-            FROM router_labels WHERE (time_ms, id) < ($1, $2) \
-                AND source = COALESCE($3, source) AND router = COALESCE($4, router) \
-                AND ($5 IS NULL OR replace($5, '\n' || key_tags || '\n', '') <> $5) \
-                AND ($6 IS NULL OR replace(agents, $6, '') <> agents) \
-            ORDER BY time_ms DESC, id DESC LIMIT $7";
+            FROM router_labels";
         const KEY_TAGS: &str = "SELECT DISTINCT key_tags FROM router_labels";
-        let (Cursor { time_ms, id }, router) = (&filter.before, &filter.router);
-        let source = filter.source.map(|source| json::name(&source).to_owned());
-        let key_tags = self.matching_tags(KEY_TAGS, &filter.scope, Scope::covers);
-        let key_tags = key_tags.await?;
+        const IS_VISIBLE: &str = "replace(?, '\n' || key_tags || '\n', '') <> ?";
+        let mut visible = None;
+        if !filter.scope.is_unlimited() {
+            let mut found: Vec<String> = self.column(KEY_TAGS, &[]).await?;
+            found.retain(|tags| filter.scope.covers(&Scope::from_column(tags)));
+            visible = Some(name_list(&found));
+        }
+        let source = filter.source.map(|source| json::name(&source));
         let agent = filter.agent.as_ref().map(|key| name_list(&[key]));
-        let limit = filter.limit as i64 + 1;
-        let params: Params = &[time_ms, id, &source, router, &key_tags, &agent, &limit];
-        let rows: Vec<RawRow> = self.select(SELECT, params).await?;
-        let page = Page::new(rows, filter.limit, |(id, time_ms, ..)| {
-            (*time_ms, id.clone())
-        });
-        Ok(page.filter_map(parse))
+        let conditions = vec![
+            when("source = ?", source.as_ref()),
+            when("router = ?", filter.router.as_ref()),
+            when(IS_VISIBLE, visible.as_ref()),
+            when(HAS_AGENT, agent.as_ref()),
+        ];
+        let parts = vec![(i64::MAX, conditions)];
+        let at = |(id, time_ms, ..): &RawRow| (*time_ms, id.clone());
+        let page = self.page(SELECT, parts, (&filter.before, filter.limit), at);
+        Ok(page.await?.filter_map(parse))
     }
 
     /// Counts the feedback labels that name each agent, by its key.

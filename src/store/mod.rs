@@ -80,6 +80,7 @@ mod examples;
 mod health;
 mod label;
 mod labels;
+mod listing;
 mod open;
 mod origin;
 mod postgres;

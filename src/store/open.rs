@@ -14,6 +14,7 @@ pub(super) const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("migrations/sqlite/0004_decision_teams.sql"),
     include_str!("migrations/sqlite/0005_turns_and_runs.sql"),
     include_str!("migrations/sqlite/0006_tasks.sql"),
+    include_str!("migrations/sqlite/0007_decision_indexes.sql"),
 ];
 pub(super) const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0001_initial.sql"),
@@ -22,6 +23,7 @@ pub(super) const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0004_decision_teams.sql"),
     include_str!("migrations/postgres/0005_turns_and_runs.sql"),
     include_str!("migrations/postgres/0006_tasks.sql"),
+    include_str!("migrations/postgres/0007_decision_indexes.sql"),
 ];
 /// This differs from sqlx's default table name, which another program in the same database may be
 /// using.
@@ -65,7 +67,9 @@ impl Store {
                 // This rewrites the file's header, so a newer format must be refused first.
                 sqlite::enable_wal(pools).await?;
                 if !is_current {
-                    migrate(&pools.writers, &migrator, "BEGIN IMMEDIATE".into_sql_str()).await?;
+                    // Another process may be migrating, and indexing a large log takes a while.
+                    let begin = "PRAGMA busy_timeout = 600000; BEGIN IMMEDIATE".into_sql_str();
+                    migrate(&pools.writers, &migrator, begin).await?;
                 }
             }
             Database::Postgres(pools) => {

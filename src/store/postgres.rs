@@ -43,10 +43,13 @@ pub(super) fn begin(access: Access, limit: Duration) -> AssertSqlSafe<String> {
     AssertSqlSafe(begin)
 }
 
+/// Indexing a large log takes a while, both for this replica and for one that it waits for.
 pub(super) fn begin_migration() -> AssertSqlSafe<String> {
-    let AssertSqlSafe(begin) = begin(Access::Write, BULK_TIMEOUT);
+    let AssertSqlSafe(begin) = begin(Access::Write, 10 * BULK_TIMEOUT);
+    let begin = begin + "; SET LOCAL statement_timeout = 0";
     let lock = format!("{begin}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})");
-    AssertSqlSafe(lock)
+    // Other replicas queue behind a wait for a table, so that one is kept shorter.
+    AssertSqlSafe(lock + "; SET LOCAL lock_timeout = '60s'")
 }
 
 pub(super) async fn connect(options: PgConnectOptions) -> Result<Database> {

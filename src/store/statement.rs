@@ -3,11 +3,12 @@
 use sqlx::error::BoxDynError;
 use sqlx::postgres::{PgConnection, PgRow, Postgres};
 use sqlx::sqlite::{Sqlite, SqliteConnection, SqliteRow};
-use sqlx::{Arguments, Database, Encode, FromRow, Type};
+use sqlx::{Arguments, Database, Encode, FromRow, SqlSafeStr, Type};
 
 use super::{Access, BULK_TIMEOUT, ROW_TIMEOUT, Result, Store};
 
 type Sql = &'static str;
+type Rows<T> = sqlx::Result<Vec<T>>;
 pub(super) type Params<'a> = &'a [&'a dyn Param];
 
 /// Like [`Encode`], in a form that lets values of different types share a list.
@@ -44,7 +45,7 @@ fn arguments<D: Database>(params: &[&(impl Bind<D> + ?Sized)]) -> sqlx::Result<D
 pub(super) trait Statements {
     /// Returns how many rows the statement changed.
     async fn change(&mut self, sql: Sql, params: Params<'_>) -> sqlx::Result<u64>;
-    async fn rows<T: Row>(&mut self, sql: Sql, params: Params<'_>) -> sqlx::Result<Vec<T>>;
+    async fn rows<T: Row>(&mut self, sql: impl SqlSafeStr, params: Params<'_>) -> Rows<T>;
 }
 
 impl Statements for SqliteConnection {
@@ -53,7 +54,7 @@ impl Statements for SqliteConnection {
         Ok(query.execute(self).await?.rows_affected())
     }
 
-    async fn rows<T: Row>(&mut self, sql: Sql, params: Params<'_>) -> sqlx::Result<Vec<T>> {
+    async fn rows<T: Row>(&mut self, sql: impl SqlSafeStr, params: Params<'_>) -> Rows<T> {
         let query = sqlx::query_as_with::<Sqlite, T, _>(sql, arguments::<Sqlite>(params)?);
         query.fetch_all(self).await
     }
@@ -65,7 +66,7 @@ impl Statements for PgConnection {
         Ok(query.execute(self).await?.rows_affected())
     }
 
-    async fn rows<T: Row>(&mut self, sql: Sql, params: Params<'_>) -> sqlx::Result<Vec<T>> {
+    async fn rows<T: Row>(&mut self, sql: impl SqlSafeStr, params: Params<'_>) -> Rows<T> {
         let query = sqlx::query_as_with::<Postgres, T, _>(sql, arguments::<Postgres>(params)?);
         query.fetch_all(self).await
     }

@@ -115,7 +115,7 @@ def test_a_store_of_each_released_format_opens_intact(store, start_router, start
     [(f"format-2.{kind}", stored.config) for kind in KINDS]
     + [
         (f"format-{number}.{kind}", stored.config_with_llm)
-        for number in (3, 4, 5, 6)
+        for number in (3, 4, 5, 6, 7)
         for kind in KINDS
     ],
     indirect=["store"],
@@ -138,7 +138,9 @@ def test_stored_decisions_labels_and_measurements_open_intact(store, config, sta
     assert store.sql(vectors) == encoded
 
 
-@pytest.mark.parametrize("store", [f"format-6.{kind}" for kind in KINDS], indirect=True)
+@pytest.mark.parametrize(
+    "store", [f"format-{number}.{kind}" for number in (6, 7) for kind in KINDS], indirect=True
+)
 def test_stored_tasks_open_intact(store, start_router, start_recorder):
     # No setting makes a task last longer than a day, so the copy's tasks get another hour.
     store.sql(f"UPDATE router_runs SET expires_at = {int(time.time() + 3600) * 1000}")
@@ -160,6 +162,18 @@ def test_stored_tasks_open_intact(store, start_router, start_recorder):
         assert task["metadata"]["agents"] == ["billing"]
     # The answer goes to the agent's own task.
     assert proxy.calls[0].body["params"]["message"]["taskId"] == "t1"
+
+
+def test_the_servers_statement_timeout_does_not_apply_to_a_migration(database, start_router):
+    database.sql(f"""
+        ALTER DATABASE {database.name} SET statement_timeout = '30s';
+        CREATE TABLE seen (timeout TEXT);
+        CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql
+            AS $$ BEGIN INSERT INTO seen VALUES (current_setting('statement_timeout')); END $$;
+        CREATE EVENT TRIGGER note ON ddl_command_start EXECUTE FUNCTION note();
+    """)
+    start_router(store={"url": database.url()})
+    assert database.sql("SELECT DISTINCT timeout FROM seen") == "0"
 
 
 def test_a_store_from_a_newer_release_is_refused_untouched(store):

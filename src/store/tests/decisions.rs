@@ -1,8 +1,12 @@
 //! The stored decision log.
 
-use super::{for_each_database, open};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{execute, for_each_database, open};
 use crate::agent::Scope;
-use crate::store::{Cursor, DecisionColumns, DecisionFilter, Origin};
+use crate::store::{Cursor, Database, DecisionColumns, DecisionFilter, Origin, Store, StoreUrl};
 
 static NO_ORIGIN: std::sync::LazyLock<Origin> = std::sync::LazyLock::new(Origin::default);
 
@@ -135,4 +139,135 @@ async fn pruning_takes_from_the_keys_that_have_the_most_decisions() {
         assert_eq!(kept, ["c4", "c3", "b3", "b2", "a1"]);
     })
     .await;
+}
+
+fn tags(list: &str) -> Scope {
+    Scope::limited_to(list.split_terminator(',').map(String::from))
+}
+
+#[tokio::test]
+async fn the_pages_of_any_key_hold_the_same_decisions_as_in_memory() {
+    for_each_database(async |url| {
+        let store = open(&url).await;
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut pick = |choices: &[&'static str]| *random.choice(choices).unwrap();
+        let ids = Vec::from_iter((100..300).map(|n| n.to_string()));
+        let rows = Vec::from_iter(ids.iter().zip(0..).map(|(id, n)| {
+            let row = DecisionColumns {
+                owner: pick(&["", "web", "app"]),
+                scope: match pick(&["", "a", "b", "a,b"]) {
+                    "" => Scope::default(),
+                    list => tags(list),
+                },
+                teams: tags(pick(&["", "a", "b,c"])),
+                conversation_id: pick(&["", "chat"]),
+                // Other requests bring the id of this decision as their own.
+                request_id: if id == "200" {
+                    id
+                } else {
+                    pick(&["200", "other"])
+                },
+                ..decision(id, n / 7)
+            };
+            (row, id.clone())
+        }));
+        store.save_decisions(&rows).await.unwrap();
+        let changes: [fn(&mut DecisionFilter); 7] = [
+            |_| (),
+            |it| it.since_ms = 20,
+            |it| it.owner = Some("web".into()),
+            |it| it.request_id = Some("200".into()),
+            |it| it.conversation_id = Some("chat".into()),
+            |it| it.conversation_id = Some(String::new()),
+            |it| (it.owner, it.conversation_id) = (Some("app".into()), Some("chat".into())),
+        ];
+        for scope in [
+            Scope::default(),
+            tags("a"),
+            tags("a,b"),
+            tags("c"),
+            tags("d"),
+        ] {
+            for (index, change) in changes.iter().enumerate() {
+                let mut filter = all();
+                filter.scope = scope.clone();
+                change(&mut filter);
+                let matching = rows.iter().rev().filter(|it| filter.matches(&it.0));
+                let expected = Vec::from_iter(matching.map(|it| it.1.clone()));
+                let mut pages = Vec::new();
+                loop {
+                    let page = store.decisions(&filter).await.unwrap();
+                    pages.extend((!page.items.is_empty()).then_some(page.items));
+                    let Some(next) = page.next else { break };
+                    filter.before = next;
+                }
+                assert_eq!(
+                    pages,
+                    Vec::from_iter(expected.chunks(10)),
+                    "{scope} {index}"
+                );
+            }
+        }
+    })
+    .await;
+}
+
+/// Counts the steps that SQLite takes for some work on a store that is in memory.
+async fn steps(store: &Store, work: impl Future) -> usize {
+    let Database::Sqlite(pools, _) = &store.database else {
+        unreachable!()
+    };
+    let count = Arc::new(AtomicUsize::new(0));
+    let (counter, mut connection) = (count.clone(), pools.readers.acquire().await.unwrap());
+    let mut handle = connection.lock_handle().await.unwrap();
+    handle.set_progress_handler(1, move || counter.fetch_add(1, Relaxed) < usize::MAX);
+    drop(handle);
+    drop(connection);
+    work.await;
+    count.load(Relaxed)
+}
+
+#[tokio::test]
+async fn pages_look_ups_and_erasures_take_no_more_steps_in_a_larger_log() {
+    // The oldest decisions are those of a team that has since been idle.
+    const GROW: &str = "WITH RECURSIVE numbers (n) AS (\
+            SELECT COUNT(*) + 1 FROM router_decisions UNION ALL SELECT n + 1 FROM numbers LIMIT 1000) \
+        INSERT INTO router_decisions (id, time_ms, owner, key_tags, teams, router, conversation_id, \
+            request_id, agents, is_fallback, is_no_match, record) \
+        SELECT n, n, iif(n < 50, 'old', 'web'), '', iif(n < 50, '[\"idle\"]', '[\"busy\"]'), '', \
+            'c' || (n / 5), iif(n % 2, n, 'r' || n), '', FALSE, FALSE, '' FROM numbers";
+    let changes: [fn(&mut DecisionFilter); 8] = [
+        |_| (),
+        |it| it.before.time_ms = 500,
+        |it| it.owner = Some("old".into()),
+        |it| it.request_id = Some("7".into()),
+        |it| it.request_id = Some("r8".into()),
+        |it| it.request_id = Some("absent".into()),
+        |it| it.conversation_id = Some("c3".into()),
+        |it| (it.owner, it.conversation_id) = (Some("web".into()), Some("absent".into())),
+    ];
+    let store = open(&StoreUrl::Memory).await;
+    let mut counts = [Vec::new(), Vec::new()];
+    for (counts, thousands) in counts.iter_mut().zip([1, 9]) {
+        for _ in 0..thousands {
+            execute(&store, GROW).await;
+        }
+        for scope in [Scope::default(), tags("busy"), tags("idle"), tags("none")] {
+            for change in changes {
+                let mut filter = all();
+                filter.scope = scope.clone();
+                change(&mut filter);
+                let page = async { store.decisions(&filter).await.unwrap() };
+                counts.push(steps(&store, page).await);
+            }
+        }
+        let subject = store.conversation_subject("web", "absent");
+        counts.push(steps(&store, async { store.erase(subject).await.unwrap() }).await);
+    }
+    let [small, large] = counts;
+    let is_flat = small
+        .iter()
+        .zip(&large)
+        .all(|(small, large)| *large < 2 * small);
+    assert!(is_flat, "{small:?}\n{large:?}");
 }

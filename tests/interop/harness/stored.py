@@ -1,6 +1,6 @@
 """Defines the contents of the fixtures in `stores/`. To create the fixtures for a new format:
 
-    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 7
+    cd tests/interop && DECISION_ROUTER_BIN=... python -m harness.stored 8
 
 The fixtures of a released format are never regenerated, because they represent users' stores.
 """
