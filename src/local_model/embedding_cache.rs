@@ -9,17 +9,10 @@ use super::embedding::Embedding;
 use crate::mutex::lock;
 
 pub(super) struct EmbeddingCache {
-    table: Mutex<Table>,
+    table: Mutex<HashMap<TextHash, Weak<Embedding>>>,
     /// One of these is held while a text is encoded, so that concurrent callers do not each encode
     /// it. The first byte of the text's hash selects the lock, so other texts rarely have to wait.
     encoding: [Mutex<()>; 256],
-}
-
-/// Weak references to the embeddings that are still in use.
-#[derive(Default)]
-struct Table {
-    embeddings: HashMap<TextHash, Weak<Embedding>>,
-    len_after_last_prune: usize,
 }
 
 impl EmbeddingCache {
@@ -31,7 +24,7 @@ impl EmbeddingCache {
     }
 
     pub(super) fn get(&self, hash: &TextHash) -> Option<Arc<Embedding>> {
-        lock(&self.table).embeddings.get(hash)?.upgrade()
+        lock(&self.table).get(hash)?.upgrade()
     }
 
     /// Returns the text's embedding, and calls `create` only if there is none. It blocks while
@@ -46,16 +39,18 @@ impl EmbeddingCache {
             return Ok(embedding);
         }
         let embedding = Arc::new(create()?);
-        let mut table = lock(&self.table);
-        table.embeddings.insert(hash, Arc::downgrade(&embedding));
-        if table.embeddings.len() > 2 * table.len_after_last_prune {
-            table.embeddings.retain(|_, it| it.strong_count() > 0);
-            table.len_after_last_prune = table.embeddings.len();
-        }
+        lock(&self.table).insert(hash, Arc::downgrade(&embedding));
         Ok(embedding)
     }
 
+    /// Forgets the texts whose embeddings are no longer in use, and returns their hashes.
+    pub(super) fn take_unused(&self) -> Vec<Vec<u8>> {
+        let mut table = lock(&self.table);
+        let unused = table.extract_if(|_, embedding| embedding.strong_count() == 0);
+        unused.map(|(hash, _)| hash.into()).collect()
+    }
+
     pub(super) fn hashes(&self) -> Vec<TextHash> {
-        lock(&self.table).embeddings.keys().copied().collect()
+        lock(&self.table).keys().copied().collect()
     }
 }

@@ -87,14 +87,15 @@ impl ProfileIndex {
         profiles.ok_or_else(|| ModelError::new("an agent was left without a profile"))
     }
 
-    /// On the first call only, deletes the stored vectors of texts that none of these agents uses.
-    pub(super) async fn prune_store_once(&self, agents: &[Arc<Candidate>]) {
-        if let Some(store) = &self.store
-            && !self.store_pruned.swap(true, Ordering::Relaxed)
-            && !agents.is_empty()
-        {
-            let texts = self.cache.hashes();
-            log_and_default(store.retain_vectors(&self.pool.encoder.id, &texts).await);
+    /// Deletes the stored vectors of the texts that have gone out of use since the last call. The first
+    /// call also deletes those that an earlier process left and that none of these agents uses.
+    pub(super) async fn prune(&self, agents: &[Arc<Candidate>]) {
+        let unused = self.cache.take_unused();
+        let Some(store) = &self.store else { return };
+        let encoder = &self.pool.encoder.id;
+        log_and_default(store.delete_vectors(encoder, &unused).await);
+        if !self.store_pruned.swap(true, Ordering::Relaxed) && !agents.is_empty() {
+            log_and_default(store.retain_vectors(encoder, &self.cache.hashes()).await);
         }
     }
 

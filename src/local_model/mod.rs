@@ -202,7 +202,7 @@ impl DecisionModel for LocalModel {
 
     async fn prepare(&self, agents: &[Arc<Candidate>]) -> Result<(), ModelError> {
         self.index.profiles(agents).await?;
-        self.index.prune_store_once(agents).await;
+        self.index.prune(agents).await;
         Ok(())
     }
 

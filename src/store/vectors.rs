@@ -51,7 +51,11 @@ impl Store {
         let keep: std::collections::HashSet<&[u8]> = keep.iter().map(|hash| &hash[..]).collect();
         let mut stale: Vec<Vec<u8>> = self.column(SELECT, &[&encoder]).await?;
         stale.retain(|hash| !keep.contains(hash.as_slice()));
-        for batch in stale.chunks(BATCH_ROWS) {
+        self.delete_vectors(encoder, &stale).await
+    }
+
+    pub(crate) async fn delete_vectors(&self, encoder: &str, hashes: &[Vec<u8>]) -> Result<()> {
+        for batch in hashes.chunks(BATCH_ROWS) {
             transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
                 let mut delete = query_by_ids!("DELETE FROM router_vectors WHERE text_hash", batch);
                 delete.push(" AND encoder = ").push_bind(encoder);

@@ -56,6 +56,41 @@ async fn a_restart_encodes_only_what_the_store_lacks_and_decides_the_same() {
 }
 
 #[tokio::test]
+async fn the_store_keeps_no_vectors_of_examples_that_have_gone_out_of_use() {
+    let store = Arc::new(Store::open(&StoreUrl::Memory).await.unwrap());
+    let model = unshared_model(Some(store.clone())).await;
+    let examples = Vec::from_iter((0..6).map(|n| format!("Where is order {n}?")));
+    let hashes: Vec<TextHash> = examples
+        .iter()
+        .map(|it| Sha256::digest(it).into())
+        .collect();
+    let encoder = &model.pool.encoder.id;
+    let stored = async |hashes| store.vectors(encoder, hashes).await.unwrap().len();
+    let orders = |example: &str| [agent("orders", "Orders", &[example])];
+
+    let mut current = orders(&examples[0]);
+    model.prepare(&current).await.unwrap();
+    // Another replica has encoded this one for a write that it has yet to commit.
+    store
+        .save_vectors(encoder, &[(hashes[5], &[0][..])])
+        .await
+        .unwrap();
+    for example in &examples[1..5] {
+        let next = orders(example);
+        model.prepare(&next).await.unwrap();
+        current = next;
+    }
+    assert_eq!(
+        (stored(&hashes[..3]).await, stored(&hashes[3..]).await),
+        (0, 3)
+    );
+
+    drop(current);
+    model.prepare(&[]).await.unwrap();
+    assert_eq!(stored(&hashes).await, 1);
+}
+
+#[tokio::test]
 async fn concurrent_requests_encode_unprepared_agents_once() {
     let model = unshared_model(None).await;
     let query = choice(&travel_desk()[..1].to_vec(), "Is it cold in Rome?");
