@@ -1831,7 +1831,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Health'
         '503':
-          description: The server is shutting down
+          description: The server is starting or shutting down
           content:
             application/problem+json:
               schema:

@@ -22,23 +22,26 @@ pub(super) fn run(overrides: &Overrides) -> Result<(), Failure> {
     block_on(async { serve(config, Vec::new(), signals::reload()?, async |_| Ok(())).await })
 }
 
-/// Loads the models, registers `specs` and returns a server that is listening.
+/// Loads the models and registers `specs`. The server answers probes in the meantime.
 async fn start(
     config: Config,
     specs: Vec<AgentSpec>,
     signals: Signals,
-) -> Result<(Server, SocketAddr), Failure> {
+) -> Result<(Server, Arc<Routes>, SocketAddr), Failure> {
     let listen = config.server.listen;
     let listen_error = |error| {
         Failure::failed(format!(
             "cannot listen on {listen}: {error}; choose another address with --listen"
         ))
     };
-    let socket = Server::bind(listen).map_err(listen_error)?;
+    let files = FileBudget::of_process(config.limits.max_in_flight, config.keys.len());
+    let connections = files.max_connections.min(config.limits.max_connections());
+    let server = Server::listen(listen, connections).map_err(listen_error)?;
+    let address = server.address().map_err(listen_error)?;
+    tracing::debug!(%address, "answering probes until the service has started");
     if config.models.is_empty() {
         tracing::info!("no [[models]] are configured, so the local model decides");
     }
-    let files = FileBudget::of_process(config.limits.max_in_flight, config.keys.len());
     if files.max_in_flight < config.limits.max_in_flight {
         tracing::warn!(
             open_files = files.open_files,
@@ -50,19 +53,17 @@ async fn start(
         tracing::warn!("there are no keys: anyone who can connect may register and call agents");
     }
     let max_in_flight = files.max_in_flight.min(config.limits.max_in_flight);
-    let connections = files.max_connections.min(config.limits.max_connections());
     let (reload_requests, requests) = mpsc::channel(1);
-    let service = Service::start(config, specs, max_in_flight, reload_requests)
-        .await
-        .map_err(Failure::failed)?;
+    let client_timeout = config.limits.client_timeout;
+    let starting = Service::start(config, specs, max_in_flight, reload_requests);
+    let starting = server.while_starting(frontends::starting(), client_timeout, starting);
+    let service = starting.await.map_err(Failure::failed)?;
     let agents = service.agent_count();
     let models = Vec::from_iter(service.model_names()).join(", ");
     let routes = Routes::new(Arc::clone(&service), frontends::serving(&service));
-    let server = Server::listen(socket, Arc::clone(&routes), connections).map_err(listen_error)?;
-    tokio::spawn(reload::run(routes, requests, signals));
-    let address = server.address().map_err(listen_error)?;
+    tokio::spawn(reload::run(Arc::clone(&routes), requests, signals));
     tracing::info!(agents, models, "listening on http://{address}");
-    Ok((server, address))
+    Ok((server, routes, address))
 }
 
 /// Serves until the first signal, and then drains the requests in flight. A second signal stops the
@@ -74,7 +75,7 @@ pub(super) async fn serve(
     once_listening: impl AsyncFnOnce(SocketAddr) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let mut stop = signals::stop()?;
-    let (server, address) = tokio::select! {
+    let (server, routes, address) = tokio::select! {
         started = start(config, specs, reloads) => started?,
         _ = stop.next() => return Ok(()),
     };
@@ -85,7 +86,7 @@ pub(super) async fn serve(
         stop.next().await;
     };
     tokio::select! {
-        () = server.run(async { drain_requested.await.unwrap_or(()) }) => Ok(()),
+        () = server.run(routes, async { drain_requested.await.unwrap_or(()) }) => Ok(()),
         () = signals => Err(Failure::failed("stopped with requests in flight")),
         Err(failure) = once_listening(address) => Err(failure),
     }

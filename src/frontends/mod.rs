@@ -12,6 +12,7 @@ mod rpc;
 use std::sync::Arc;
 
 use self::openai::OpenAi;
+pub(crate) use self::rest::starting;
 use self::rpc::Rpc;
 use crate::server::{FrontEnd, Site, SpecialPaths};
 use crate::service::Service;

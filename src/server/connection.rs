@@ -19,7 +19,6 @@ use tokio::net::TcpStream;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tower::Service;
 
-use super::Routes;
 use super::pool::{Activity, Close, Phase, Slot};
 use super::request_body::RequestBody;
 use super::write_timeout::WriteTimeout;
@@ -29,18 +28,19 @@ pub(super) const BUFFER_BYTES: usize = 64 * 1024;
 /// How long the rest of a refused request is read and discarded.
 const LINGER: Duration = Duration::from_secs(2);
 
+/// `router` returns the routes for each new request, and `timeout` is `limits.client_timeout_ms`.
 pub(super) async fn serve(
     mut stream: TcpStream,
-    routes: &Routes,
+    router: impl Fn() -> axum::Router,
+    timeout: Duration,
     slot: &Slot,
     open: TaskTrackerToken,
 ) {
     stream.set_nodelay(true).ok();
-    let timeout = routes.service().limits().client_timeout;
     let served = {
         let (reader, writer) = stream.split();
         let writer = WriteTimeout::new(writer, timeout, &slot.activity);
-        let service = service_fn(|request| Box::pin(respond(routes.router(), request, slot)));
+        let service = service_fn(|request| Box::pin(respond(router(), request, slot)));
         let mut builder = http1::Builder::new();
         builder
             .timer(TokioTimer::new())

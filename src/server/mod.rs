@@ -57,13 +57,12 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Server {
     listener: TcpListener,
-    routes: Arc<Routes>,
     pool: Arc<Pool>,
+    open: TaskTracker,
 }
 
 impl Server {
-    /// Binds without listening, so that a port in use is reported before the models are loaded.
-    pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
+    pub(crate) fn listen(address: SocketAddr, max_connections: usize) -> io::Result<Self> {
         let socket = match address {
             SocketAddr::V4(_) => TcpSocket::new_v4()?,
             SocketAddr::V6(_) => TcpSocket::new_v6()?,
@@ -71,18 +70,10 @@ impl Server {
         // On Windows this would let another program take over the port.
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
-        Ok(socket)
-    }
-
-    pub(crate) fn listen(
-        socket: TcpSocket,
-        routes: Arc<Routes>,
-        max_connections: usize,
-    ) -> io::Result<Self> {
         Ok(Self {
             listener: socket.listen(BACKLOG)?,
-            routes,
             pool: Pool::new(max_connections),
+            open: TaskTracker::new(),
         })
     }
 
@@ -90,29 +81,34 @@ impl Server {
         self.listener.local_addr()
     }
 
+    /// Serves `router` until `start` completes, and returns the result of that.
+    pub(crate) async fn while_starting<T>(
+        &self,
+        router: axum::Router,
+        client_timeout: Duration,
+        start: impl Future<Output = T>,
+    ) -> T {
+        let serve = |stream| {
+            let (router, slot, token) = (router.clone(), self.pool.insert(), self.open.token());
+            tokio::spawn(async move {
+                connection::serve(stream, || router.clone(), client_timeout, &slot, token).await;
+            });
+        };
+        accept_until(&self.listener, &self.pool, serve, start).await
+    }
+
     /// Serves until `stop` completes, answers the accepted requests, and shuts the service down.
-    pub(crate) async fn run(self, stop: impl Future<Output = ()>) {
-        let (listener, routes, pool) = (self.listener, self.routes, self.pool);
-        let open = TaskTracker::new();
+    pub(crate) async fn run(self, routes: Arc<Routes>, stop: impl Future<Output = ()>) {
+        let (listener, pool, open) = (self.listener, self.pool, self.open);
         let serve = |stream: TcpStream| {
             let (routes, slot, token) = (Arc::clone(&routes), pool.insert(), open.token());
+            let timeout = routes.service().limits().client_timeout;
             // The slot outlives the stream, so that the file is free by the time the slot is.
-            tokio::spawn(async move { connection::serve(stream, &routes, &slot, token).await });
+            tokio::spawn(async move {
+                connection::serve(stream, || routes.router(), timeout, &slot, token).await;
+            });
         };
-        let accepting = async {
-            let mut warned: Option<Instant> = None;
-            loop {
-                serve(accept(&listener, &pool).await);
-                while pool.is_over_limit() {
-                    if warned.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
-                        warned = Some(Instant::now());
-                        tracing::warn!("too many connections are open; closing idle ones");
-                    }
-                    pool.close_one().await;
-                }
-            }
-        };
-        tokio::select! { () = accepting => {}, () = stop => {} }
+        accept_until(&listener, &pool, serve, stop).await;
 
         tracing::info!("shutting down once the requests in flight are answered");
         routes.service().begin_draining();
@@ -139,6 +135,29 @@ impl Server {
         }
         routes.service().shutdown(deadline).await;
     }
+}
+
+/// Passes each new connection to `serve` until `end` completes, and returns the result of that.
+async fn accept_until<T>(
+    listener: &TcpListener,
+    pool: &Pool,
+    serve: impl Fn(TcpStream),
+    end: impl Future<Output = T>,
+) -> T {
+    let accepting = async {
+        let mut warned: Option<Instant> = None;
+        loop {
+            serve(accept(listener, pool).await);
+            while pool.is_over_limit() {
+                if warned.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
+                    warned = Some(Instant::now());
+                    tracing::warn!("too many connections are open; closing idle ones");
+                }
+                pool.close_one().await;
+            }
+        }
+    };
+    tokio::select! { never = accepting => never, result = end => result }
 }
 
 /// Returns the next connection, even if the process has run out of files.

@@ -28,6 +28,8 @@ pub(crate) enum ServiceError {
     TooManyInFlight,
     #[error(transparent)]
     OverBudget(#[from] OverBudget),
+    #[error("the server is still starting; try again shortly")]
+    Starting,
     #[error("the server is shutting down")]
     ShuttingDown,
     #[error(
@@ -88,6 +90,7 @@ impl ServiceError {
             Self::TooManyInFlight
             | Self::TooManyRuns
             | Self::OverBudget(_)
+            | Self::Starting
             | Self::ShuttingDown => ErrorCode::Overloaded,
             Self::RoutingLoop => ErrorCode::RoutingLoop,
             Self::Invalid(_) | Self::UnusableConfig(_) => ErrorCode::InvalidRequest,

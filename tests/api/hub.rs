@@ -3,6 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use tempfile::TempDir;
+use tokio::process::Command;
 
 use crate::support::{Mock, Ran, Seen, command};
 
@@ -10,8 +11,8 @@ const TOKEN: &str = "hf_not-to-be-shown";
 /// The mock's files are no real encoder, so this error shows that the router obtained them both.
 const GOT_THE_FILES: &str = "no usable tokenizer";
 
-/// Starts a server that is expected to fail, with its cache in `home` and everything logged.
-async fn start(home: &TempDir, hub: &Mock, env: &[(&str, &str)]) -> Ran {
+/// Returns the command for a server with its cache in `home` and everything logged.
+fn serve(home: &TempDir, hub: &Mock) -> Command {
     let mut command = command();
     command
         .args(["serve", "--listen", "127.0.0.1:0"])
@@ -22,12 +23,59 @@ async fn start(home: &TempDir, hub: &Mock, env: &[(&str, &str)]) -> Ran {
         .env("XDG_CACHE_HOME", home.path())
         .env("HF_ENDPOINT", &hub.url)
         .env("ROUTER_MODEL", "acme/encoder")
-        .env("RUST_LOG", "trace")
-        .envs(env.iter().copied());
-    let ran = Ran::of(&mut command, b"").await;
+        .env("RUST_LOG", "trace");
+    command
+}
+
+/// Starts a server that is expected to fail.
+async fn start(home: &TempDir, hub: &Mock, env: &[(&str, &str)]) -> Ran {
+    let ran = Ran::of(serve(home, hub).envs(env.iter().copied()), b"").await;
     assert_ne!(ran.code, 0);
     assert!(!ran.stdout.contains(TOKEN) && !ran.stderr.contains(TOKEN));
     ran
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn during_a_download_the_server_is_alive_but_not_ready_and_can_be_stopped() {
+    use std::process::Stdio;
+
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    use crate::support::{Reply, soon};
+
+    let home = tempfile::tempdir().unwrap();
+    let hub = Mock::start(async |_| std::future::pending::<StatusCode>().await).await;
+    let mut server = serve(&home, &hub);
+    server.env("RUST_LOG", "decision_router=debug");
+    let mut server = server.stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(server.stderr.take().unwrap()).lines();
+    let address = loop {
+        let line = soon(log.next_line()).await.unwrap().unwrap();
+        if let Some((_, address)) = line.split_once(" address=") {
+            break address.to_owned();
+        }
+    };
+    hub.arrived(1).await;
+
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    let client = client.build().unwrap();
+    let url = |path| format!("http://{address}{path}");
+    Reply::to(client.get(url("/healthz"))).await.expect(200);
+    let route = client.post(url("/route")).body(r#"{"input": "Hello"}"#);
+    for request in [client.get(url("/readyz")), route] {
+        let reply = Reply::to(request).await;
+        assert_eq!(reply.header("retry-after"), "1");
+        assert_eq!(reply.header("connection"), "close");
+        assert!(reply.problem(503, "overloaded").contains("still starting"));
+    }
+
+    let kill = format!("kill -TERM {}", server.id().unwrap());
+    Ran::of(Command::new("sh").args(["-c", &kill]), b"").await;
+    assert!(soon(server.wait()).await.unwrap().success());
+    while let Some(line) = log.next_line().await.unwrap() {
+        assert!(!line.contains("listening on"), "{line}");
+    }
 }
 
 #[tokio::test]

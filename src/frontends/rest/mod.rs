@@ -14,6 +14,7 @@ use std::sync::Arc;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub(crate) use self::operating::starting;
 use self::problem::Problem;
 pub(super) use self::problem::ProblemDetails;
 use crate::server::FrontEndState;

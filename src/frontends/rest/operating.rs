@@ -1,8 +1,10 @@
 //! The routes for operators and for monitoring. The two probes need no key, and are answered even under
 //! overload.
 
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -87,7 +89,7 @@ pub(super) async fn live() -> Response {
     get, path = "/readyz", tag = "Operating", operation_id = "readyz", security(()),
     responses(
         (status = 200, description = "The server is ready", body = Health),
-        (status = 503, description = "The server is shutting down"),
+        (status = 503, description = "The server is starting or shutting down"),
     )
 )]
 pub(super) async fn ready(service: State) -> Result<Response, Problem> {
@@ -95,6 +97,16 @@ pub(super) async fn ready(service: State) -> Result<Response, Problem> {
         return Err(ServiceError::ShuttingDown.into());
     }
     Ok(live().await)
+}
+
+/// The routes of a server whose service has yet to start. Each reply closes its connection, so that the
+/// client's next request can reach the service.
+pub(crate) fn starting() -> axum::Router {
+    let close = async |response: Response| ([(CONNECTION, "close")], response);
+    axum::Router::new()
+        .route("/healthz", get(live))
+        .fallback(async || Problem::from(ServiceError::Starting))
+        .layer(map_response(close))
 }
 
 /// Read the metrics
