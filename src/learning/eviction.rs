@@ -10,7 +10,7 @@ use crate::agent::name_key;
 use crate::decision::ModelError;
 use crate::local_model::LocalModel;
 
-/// After a deletion every replica compares all its ids with the store's, so this fraction of the limit
+/// After a deletion the other replicas compare all their ids with the store's, so this fraction of the limit
 /// is freed at once.
 const HEADROOM_DIVISOR: usize = 100;
 
@@ -58,13 +58,17 @@ pub(super) fn contradicted(
     before_ms: i64,
     min_cosine: f32,
 ) -> Vec<String> {
-    index.learned_under(id, |label, other| {
-        let vectors = label.vectors.first().zip(other.vectors.first());
+    let Some(label) = index.get(id) else {
+        return Vec::new();
+    };
+    let sets = index.learned_under(label);
+    let similar = sets.flat_map(|set| set.similar(label, min_cosine));
+    let contradicted = similar.filter(|other| {
         other.time_ms < before_ms
             && other.agents != label.agents
             && !other.agents.iter().any(|key| label.agents.contains(key))
-            && vectors.is_some_and(|(a, b)| a.cosine(b) >= min_cosine)
-    })
+    });
+    contradicted.map(|other| other.id()).collect()
 }
 
 /// Returns the ids of the learned labels that might have named one of the `new_agents`, had it been a

@@ -1,14 +1,17 @@
 //! The labels in memory, kept in sync with the store. Routing reads an immutable view of each router's
 //! labels, and never waits for a change to them.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use itertools::Itertools;
 use tokio::sync::Mutex;
 
 use super::feedback::Feedback;
 use super::label::{Label, MAX_INPUT_BYTES};
+use super::label_set::LabelSet;
 use crate::agent::{Content, Scope, TextKey};
 use crate::chain::Chain;
 use crate::decision::{Memo, ModelError};
@@ -30,20 +33,21 @@ pub(crate) enum LabelError {
 pub(super) type Result<T, E = LabelError> = std::result::Result<T, E>;
 
 /// The labels that count in one router's decisions, for the keys of one scope.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct RouterLabels {
     pub feedback: Arc<Feedback>,
     /// How many feedback labels were given for exactly this scope.
     pub own_feedback: usize,
     /// The [`LabelGroups`] of each encoder, keyed by its index in the chain.
     pub groups: Arc<Memo>,
-    /// The inputs whose labels came from a model.
-    pub learned: Arc<HashSet<TextKey>>,
+    /// The labels that came from a model.
+    pub learned: Arc<LabelSet>,
 }
 
 impl RouterLabels {
     pub(crate) fn has_learned(&self, input: &Content) -> bool {
-        input.as_str().len() <= MAX_INPUT_BYTES && self.learned.contains(&TextKey::of(input))
+        input.as_str().len() <= MAX_INPUT_BYTES
+            && self.learned.by_text.contains_key(&TextKey::of(input))
     }
 }
 
@@ -64,23 +68,19 @@ impl LabelSettings {
     }
 }
 
-/// What has changed in a router since its view was built.
-#[derive(Default)]
-struct Changes {
-    feedback: bool,
-    classes: HashSet<String>,
-}
-
 pub(super) struct LabelIndex {
     store: Arc<Store>,
     chain: Arc<Chain>,
     settings: LabelSettings,
     /// By id.
     labels: HashMap<String, Arc<Label>>,
+    /// The same labels, by the source and the router that they were given for.
+    sets: HashMap<(LabelSource, ScopedRouter), Arc<LabelSet>>,
     /// The store's version when it was last read.
     pub version: i64,
-    /// These outlive a refresh that fails or is cancelled, so that the next one completes it.
-    changes: HashMap<ScopedRouter, Changes>,
+    /// The sets that have changed. These outlive a refresh that fails or is cancelled, so that the next
+    /// one completes it.
+    changes: HashSet<(LabelSource, ScopedRouter)>,
     /// Routing reads these without the index's lock.
     pub views: Arc<Views>,
 }
@@ -93,7 +93,8 @@ impl LabelIndex {
             settings,
             labels: HashMap::new(),
             version: 0,
-            changes: HashMap::new(),
+            sets: HashMap::new(),
+            changes: HashSet::new(),
             views: Arc::default(),
         }
     }
@@ -107,15 +108,16 @@ impl LabelIndex {
         if encoders(self) != encoders(&previous) {
             return Ok(false);
         }
-        self.labels = previous.labels.clone();
+        let labels = previous.labels.clone();
         self.version = previous.version;
         if self.settings == previous.settings && previous.changes.is_empty() {
+            (self.labels, self.sets) = (labels, previous.sets.clone());
             self.views.store(previous.views.load_full());
             return Ok(true);
         }
         drop(previous);
-        for label in Vec::from_iter(self.labels.values().cloned()) {
-            self.note_change(&label);
+        for (id, label) in labels {
+            self.insert(id, label);
         }
         self.publish().await?;
         Ok(true)
@@ -131,19 +133,12 @@ impl LabelIndex {
         all.filter(|(_, label)| label.source == LabelSource::Model)
     }
 
-    /// Returns the ids of the learned labels that pass a comparison with the label `id`, among those of
-    /// the routers that it applies to.
-    pub(super) fn learned_under(
-        &self,
-        id: &str,
-        passes: impl Fn(&Label, &Label) -> bool,
-    ) -> Vec<String> {
-        let Some(label) = self.get(id) else {
-            return Vec::new();
-        };
-        let is_match = |it: &Label| label.applies_to(&it.router) && passes(label, it);
-        let found = self.learned().filter(|(_, it)| is_match(it));
-        found.map(|(id, _)| id.clone()).collect()
+    /// Returns the learned labels of each router that this label applies to.
+    pub(super) fn learned_under(&self, label: &Label) -> impl Iterator<Item = &LabelSet> {
+        let sets = self.sets.iter().filter(|((source, router), _)| {
+            *source == LabelSource::Model && applies(label.source, &label.router, router)
+        });
+        sets.map(|(_, set)| &**set)
     }
 
     /// Saves labels together with their vectors, so that no replica has to encode them.
@@ -174,17 +169,14 @@ impl LabelIndex {
             let mut vectors = self.vectors(&labels).await?;
             for stored in labels {
                 let label = Label::new(&stored, vectors.remove(&stored.id).unwrap_or_default());
-                self.note_change(&label);
-                if let Some(replaced) = self.labels.insert(stored.id, Arc::new(label)) {
-                    self.note_change(&replaced);
-                }
+                self.insert(stored.id, Arc::new(label));
             }
         }
         if last_deletion > known || is_restored {
             let ids = HashSet::<String>::from_iter(self.store.label_ids().await?);
-            let deleted = self.labels.extract_if(|id, _| !ids.contains(id));
-            for (_, label) in Vec::from_iter(deleted) {
-                self.note_change(&label);
+            let deleted = self.labels.keys().filter(|id| !ids.contains(*id));
+            for id in Vec::from_iter(deleted.cloned()) {
+                self.remove(&id);
             }
         }
         self.publish().await?;
@@ -192,31 +184,54 @@ impl LabelIndex {
         Ok(())
     }
 
-    /// Rebuilds and replaces the views that have changes.
+    fn insert(&mut self, id: String, label: Arc<Label>) {
+        self.remove(&id);
+        let (set, fallback) = self.change_set_of(&label);
+        set.insert(&label, fallback);
+        self.labels.insert(id, label);
+    }
+
+    /// Removes a label from memory. The next refresh publishes that.
+    pub(super) fn remove(&mut self, id: &str) {
+        if let Some(label) = self.labels.remove(id) {
+            let (set, fallback) = self.change_set_of(&label);
+            set.remove(&label, fallback);
+        }
+    }
+
+    /// Returns the set that a label belongs to, and the fallback agent of its router.
+    fn change_set_of(&mut self, label: &Label) -> (&mut LabelSet, Option<&str>) {
+        let key = (label.source, label.router.clone());
+        self.changes.insert(key.clone());
+        let set = Arc::make_mut(self.sets.entry(key).or_default());
+        (set, self.settings.fallback(&label.router.name))
+    }
+
+    /// Replaces the views that the changed sets apply to.
     async fn publish(&mut self) -> Result<(), ModelError> {
         let mut next = HashMap::clone(&self.views.load());
-        for (router, changes) in &self.changes {
-            let previous = next.get(router).map(|view| RouterLabels::clone(view));
-            let view = self.view(router, changes, previous.unwrap_or_default());
-            next.insert(router.clone(), Arc::new(view.await?));
+        // For each router, whether its feedback has changed.
+        let mut routers = HashMap::<ScopedRouter, bool>::new();
+        for key @ (source, own) in &self.changes {
+            let set = Arc::make_mut(self.sets.entry(key.clone()).or_default());
+            set.regroup(self.chain.encoders()).await?;
+            let scopes = self.settings.scopes.iter().chain([&own.scope]);
+            let all = scopes.map(|scope| ScopedRouter::new(&own.name, scope));
+            for router in all.filter(|router| applies(*source, own, router)) {
+                *routers.entry(router).or_default() |= *source == LabelSource::Feedback;
+            }
+        }
+        for (router, has_new_feedback) in routers {
+            let mut view = self.view(&router);
+            // The questions for the models are prepared again whenever this pointer changes.
+            if let Some(previous) = next.get(&router).filter(|_| !has_new_feedback) {
+                view.feedback = Arc::clone(&previous.feedback);
+            }
+            next.insert(router, Arc::new(view));
         }
         self.views.store(Arc::new(next));
         self.changes.clear();
         Ok(())
-    }
-
-    fn note_change(&mut self, label: &Label) {
-        let name = &label.router.name;
-        let fallback = self.settings.fallback(name);
-        for scope in self.settings.scopes.iter().chain([&label.router.scope]) {
-            let router = ScopedRouter::new(name, scope);
-            if label.applies_to(&router) {
-                let changes = self.changes.entry(router).or_default();
-                changes.feedback |= label.source == LabelSource::Feedback;
-                let classes = label.classes(fallback);
-                changes.classes.extend(classes.map(String::from));
-            }
-        }
     }
 
     /// Returns each encoder's vector for the labels that generalize, by label id. A label is encoded
@@ -258,66 +273,75 @@ impl LabelIndex {
         Ok(vectors)
     }
 
-    /// Rebuilds the parts of a router's view that have changed.
-    async fn view(
-        &self,
-        router: &ScopedRouter,
-        changes: &Changes,
-        mut view: RouterLabels,
-    ) -> Result<RouterLabels, ModelError> {
+    fn view(&self, router: &ScopedRouter) -> RouterLabels {
+        let own = |source| self.sets.get(&(source, router.clone()));
+        let learned = own(LabelSource::Model).cloned().unwrap_or_default();
+        let feedback = self.sets.iter().filter(|((source, given_for), _)| {
+            *source == LabelSource::Feedback && applies(*source, given_for, router)
+        });
+        // The widest come first, so that scopes share the profiles that are merged from them. A fixed
+        // order also makes every replica compute the same probabilities.
+        let feedback =
+            feedback.sorted_by_key(|((_, it), _)| (Reverse(it.scope.width()), &it.scope));
+        let feedback = Vec::from_iter(feedback.map(|(_, set)| Arc::clone(set)));
+        let groups = Arc::new(Memo::default());
+        for index in 0..self.chain.encoders().len() {
+            let sets = feedback.iter().chain([&learned]);
+            groups.get_or(index as u64, || LabelGroups {
+                sets: sets
+                    .filter_map(|it| it.groups.get(index).cloned())
+                    .collect(),
+                exclusivity: learned.exclusivity(),
+            });
+        }
         let fallback = self.settings.fallback(&router.name);
-        let all = self.labels.values();
-        let labels = Vec::from_iter(all.filter(|label| label.applies_to(router)));
-        let labels = || labels.iter().copied();
-        let feedback = labels().filter(|label| label.source == LabelSource::Feedback);
-        if changes.feedback {
-            let feedback = Vec::from_iter(feedback);
-            view.own_feedback = feedback.iter().filter(|it| it.router == *router).count();
-            view.feedback = Arc::new(Feedback::new(feedback, fallback));
+        RouterLabels {
+            feedback: Arc::new(Feedback::new(feedback, fallback)),
+            own_feedback: own(LabelSource::Feedback).map_or(0, |it| it.by_text.size()),
+            groups,
+            learned,
         }
-        let learned = labels().filter(|label| label.source == LabelSource::Model);
-        view.learned = Arc::new(learned.map(|label| label.text).collect());
-
-        let mut labels_by_class = HashMap::<&str, Vec<&Label>>::new();
-        for label in labels().filter(|label| !label.vectors.is_empty()) {
-            let classes = label.classes(fallback);
-            for class in classes.filter(|&class| changes.classes.contains(class)) {
-                labels_by_class.entry(class).or_default().push(label);
-            }
-        }
-        // A fixed order makes every replica compute the same probabilities.
-        for labels in labels_by_class.values_mut() {
-            labels.sort_unstable_by_key(|&label| (label.text, &label.router.scope));
-        }
-        let exclusivity = exclusivity(labels().map(|label| &**label));
-        let previous = std::mem::take(&mut view.groups);
-        for (index, encoder) in self.chain.encoders().iter().enumerate() {
-            let groups = previous.get::<LabelGroups>(index as u64);
-            let mut groups = groups.map(Arc::unwrap_or_clone).unwrap_or_default();
-            groups.exclusivity = exclusivity;
-            let by_class = &mut groups.by_class;
-            by_class.retain(|class, _| !changes.classes.contains(class));
-            for (&class, labels) in &labels_by_class {
-                let labels = labels.iter();
-                let vectors = labels.map(|it| (it.vectors[index].clone(), it.doubt));
-                let group = encoder.label_group(vectors.collect()).await?;
-                by_class.insert(class.to_owned(), Arc::new(group));
-            }
-            view.groups.get_or(index as u64, || groups);
-        }
-        Ok(view)
     }
 }
 
-/// Among the labels that could have named several agents, returns the share that name only one. The
-/// share is squared, so that a few labels with several agents already lower it a lot. A prior keeps it
-/// low while there are few labels.
-fn exclusivity<'a>(labels: impl Iterator<Item = &'a Label>) -> f32 {
-    const PRIOR_LABELS: f32 = 10.0;
-    let (mut single, mut all) = (0.0, PRIOR_LABELS);
-    for label in labels.filter(|it| it.is_multi_select && !it.agents.is_empty()) {
-        single += f32::from(label.agents.len() == 1);
-        all += 1.0;
+/// Whether the labels that were given for one router count in the decisions of `router`. Feedback also
+/// holds for the keys that reach only some of the agents that it was given about. A model's answer does
+/// not, because its choice among those may differ.
+fn applies(source: LabelSource, given_for: &ScopedRouter, router: &ScopedRouter) -> bool {
+    given_for.name == router.name
+        && match source {
+            LabelSource::Feedback => given_for.scope.covers(&router.scope),
+            LabelSource::Model => given_for.scope == router.scope,
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{LabelRecord, StoreUrl};
+
+    /// Returns how many tables hold a label for all keys, once this many teams follow it.
+    async fn copies_of_a_label(teams: usize) -> usize {
+        let store = Arc::new(Store::open(&StoreUrl::Memory).await.unwrap());
+        let scopes = (0..teams).map(|team| Scope::limited_to([team.to_string()]));
+        let settings = LabelSettings {
+            fallbacks: HashMap::new(),
+            scopes: scopes.collect(),
+        };
+        let mut index = LabelIndex::new(store, Arc::new(Chain::of(Vec::new())), settings);
+        let (router, input) = (ScopedRouter::default(), Content::from("Hello"));
+        let record = LabelRecord::new(input.clone());
+        let label = StoredLabel::new(&router, LabelSource::Feedback, Vec::new(), record);
+        index.save(std::slice::from_ref(&label)).await.unwrap();
+        index.refresh(1, 0).await.unwrap();
+        let views = index.views.load();
+        let followers = views.values().filter_map(|it| it.feedback.get(&input));
+        assert_eq!(followers.count(), teams + 1);
+        Arc::strong_count(&index.labels[&label.id])
     }
-    (single / all).powi(2)
+
+    #[tokio::test]
+    async fn a_label_is_not_copied_for_each_team_that_follows_it() {
+        assert_eq!(copies_of_a_label(50).await, copies_of_a_label(0).await);
+    }
 }

@@ -24,7 +24,9 @@ pub(crate) struct Label {
     pub(super) time_ms: i64,
     pub(super) novelty: f32,
     pub(super) doubt: f32,
+    /// Whether it names an agent, and its source could have named several.
     pub(super) is_multi_select: bool,
+    pub(super) generalizes: bool,
     pub candidates: Option<Vec<String>>,
     /// A hash of the history.
     history: u64,
@@ -48,7 +50,8 @@ impl Label {
             time_ms: stored.time_ms,
             novelty: record.novelty,
             doubt: record.doubt,
-            is_multi_select: record.is_multi_select,
+            is_multi_select: record.is_multi_select && !stored.agents.is_empty(),
+            generalizes: stored.generalizes(),
             candidates: record.candidates.clone(),
             history: stable_hash(&record.history),
             example: is_example.then(example),
@@ -58,17 +61,6 @@ impl Label {
 
     pub(crate) fn id(&self) -> String {
         self.text.id_for(&self.router.id())
-    }
-
-    /// Whether the label counts in this router's decisions. Feedback also holds for the keys that
-    /// reach only some of the agents that it was given about. A model's answer does not, because its
-    /// choice among those may differ.
-    pub(super) fn applies_to(&self, router: &ScopedRouter) -> bool {
-        self.router.name == router.name
-            && match self.source {
-                LabelSource::Feedback => self.router.scope.covers(&router.scope),
-                LabelSource::Model => self.router.scope == router.scope,
-            }
     }
 
     /// Whether the label was given for a request with these earlier turns.

@@ -109,7 +109,7 @@ impl Learning {
                 let before_ms = since_ms.max().unwrap_or(0);
                 let outdated = eviction::contradicted(index, id, before_ms, OUTDATED_COSINE);
                 ids.extend(outdated);
-                // Each search takes up to a few milliseconds, which requests must not wait for.
+                // Requests must not wait for a whole batch of searches.
                 tokio::task::yield_now().await;
             }
         }
@@ -132,7 +132,7 @@ impl Learning {
             return Ok(());
         }
         self.store.delete_learned_labels(ids).await?;
-        self.refresh(index).await
+        self.refresh_own_write(index, ids).await
     }
 }
 

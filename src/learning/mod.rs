@@ -11,6 +11,7 @@ mod feedback;
 mod history;
 mod index;
 mod label;
+mod label_set;
 mod learner;
 mod observation;
 mod progress;
@@ -149,6 +150,19 @@ impl Learning {
         index.refresh(version, last_deletion).await
     }
 
+    /// Refreshes after a write that saved labels or `deleted` some. If that was the only write since the
+    /// last refresh, there is no need to read all the ids and learning records to find what has changed.
+    async fn refresh_own_write(&self, index: &mut LabelIndex, deleted: &[String]) -> Result<()> {
+        let (version, _) = self.store.label_versions().await?;
+        if version != index.version + 1 {
+            return self.refresh(index).await;
+        }
+        for id in deleted {
+            index.remove(id);
+        }
+        index.refresh(version, 0).await
+    }
+
     /// Returns a router's labels, if it has ever had any.
     pub(crate) fn labels(&self, router: &ScopedRouter) -> Option<Arc<RouterLabels>> {
         self.views.load().get(router).cloned()
@@ -201,9 +215,13 @@ impl Learning {
             return Err(LabelError::Full(count));
         }
         index.save(std::slice::from_ref(label)).await?;
-        self.refresh(&mut index).await?;
+        self.refresh_own_write(&mut index, &[]).await?;
         // Saving has replaced the input's learned label only in the feedback's own scope.
-        let ids = index.learned_under(&label.id, |feedback, learned| learned.text == feedback.text);
+        let same_text = index.get(&label.id).into_iter().flat_map(|saved| {
+            let sets = index.learned_under(saved);
+            sets.filter_map(|set| set.by_text.get(&saved.text))
+        });
+        let ids = Vec::from_iter(same_text.map(|learned| learned.id()));
         self.delete_learned(&mut index, &ids).await?;
         Ok(previous)
     }
@@ -225,7 +243,7 @@ impl Learning {
             }
         }
         let existed = self.store.delete_label(id).await?;
-        self.refresh(&mut index).await?;
+        self.refresh_own_write(&mut index, &[id.into()]).await?;
         Ok(existed)
     }
 

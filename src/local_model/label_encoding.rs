@@ -8,7 +8,7 @@ use super::labels::{LabelGroup, LabelVector, may_belong_to_new_agent};
 use super::message::Message;
 use super::pool::EncoderWorker;
 use super::segment::WINDOW_BYTES;
-use crate::agent::Content;
+use crate::agent::{Content, TextKey};
 use crate::decision::{Candidate, ModelError};
 use crate::truncate;
 
@@ -49,10 +49,10 @@ impl LocalModel {
         self.pool.run_background(decode_all).await
     }
 
-    /// Builds a group from at least one vector, each paired with the doubt of its label's source.
+    /// Builds a group from at least one vector, each with its label's input and its source's doubt.
     pub(crate) async fn label_group(
         &self,
-        vectors: Vec<(LabelVector, f32)>,
+        vectors: Vec<(TextKey, LabelVector, f32)>,
     ) -> Result<LabelGroup, ModelError> {
         let build = move |_: &_| Ok(LabelGroup::new(vectors));
         self.pool.run_background(build).await

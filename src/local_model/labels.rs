@@ -2,13 +2,14 @@
 //! that it names, and the labels that name nobody form a class of their own.
 
 use std::collections::HashMap;
+use std::f32::consts::FRAC_PI_2;
 use std::sync::{Arc, Weak};
 
 use decision_router_math::{dot, max, softmax};
 
 use super::embedding::Embedding;
 use super::profile::{AgentProfile, ReferenceKind, ReferenceText};
-use crate::agent::name_key;
+use crate::agent::{TextKey, name_key};
 use crate::decision::{Memo, Questions};
 
 /// The key of the group of labels that name no agent. No agent's name is empty.
@@ -22,16 +23,14 @@ impl LabelVector {
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         self.0.to_bytes()
     }
-
-    pub(crate) fn cosine(&self, other: &Self) -> f32 {
-        self.0.cosine(&other.0)
-    }
 }
 
 /// The labels that name one agent.
 #[derive(Debug)]
 pub(crate) struct LabelGroup {
     profile: Arc<AgentProfile>,
+    /// The input of each of the profile's references.
+    texts: Vec<TextKey>,
     memo: Memo,
 }
 
@@ -43,16 +42,35 @@ struct Merged {
 }
 
 impl LabelGroup {
-    /// Builds a group from at least one vector, each paired with the doubt of its label's source.
-    pub(super) fn new(vectors: Vec<(LabelVector, f32)>) -> Self {
-        let references = vectors.into_iter().map(|(vector, doubt)| ReferenceText {
+    /// Builds a group from at least one vector, each with its label's input and its source's doubt.
+    pub(super) fn new(mut vectors: Vec<(TextKey, LabelVector, f32)>) -> Self {
+        // A fixed order makes every replica compute the same probabilities.
+        vectors.sort_unstable_by_key(|(text, ..)| *text);
+        let texts = vectors.iter().map(|(text, ..)| *text).collect();
+        let references = vectors.into_iter().map(|(_, vector, doubt)| ReferenceText {
             kind: ReferenceKind::Label { doubt },
             embedding: vector.0,
         });
         Self {
             profile: Arc::new(AgentProfile::new(references.collect())),
+            texts,
             memo: Memo::default(),
         }
+    }
+
+    /// Returns the inputs that have at least this cosine similarity to the vector. It scans the sign bits
+    /// first, which are a thirtieth of the size.
+    pub(crate) fn similar(&self, vector: &LabelVector, min_cosine: f32) -> Vec<&TextKey> {
+        /// About four standard deviations of an estimate from sign bits.
+        const MARGIN: f32 = 0.2;
+        // An estimate falls linearly with the angle.
+        let min_estimate = 1.0 - min_cosine.acos() / FRAC_PI_2 - MARGIN;
+        let mut estimates = Vec::new();
+        (vector.0).push_estimates(&mut estimates, &self.profile.sign_bits);
+        let cosine = |index: usize| vector.0.cosine(&self.profile.references[index].embedding);
+        let near = (0..estimates.len()).filter(|&index| estimates[index] >= min_estimate);
+        let similar = near.filter(|&index| cosine(index) >= min_cosine);
+        similar.map(|index| &self.texts[index]).collect()
     }
 
     fn merged_with(&self, own: &Arc<AgentProfile>, overridden: &[usize]) -> Arc<AgentProfile> {
@@ -67,14 +85,35 @@ impl LabelGroup {
     }
 }
 
+/// By the name key of their agent, or by [`NOBODY`].
+pub(crate) type GroupsByClass = HashMap<String, Arc<LabelGroup>>;
+
 /// One router's labels, embedded by one encoder.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct LabelGroups {
-    /// By the name key of their agent, or by [`NOBODY`].
-    pub by_class: HashMap<String, Arc<LabelGroup>>,
+    /// The groups of each set of labels that applies. Other routers share them.
+    pub sets: Vec<Arc<GroupsByClass>>,
     /// From 0 to 1: how strongly the labels show that one request goes to only one agent, even when
     /// the model may say yes to several.
     pub exclusivity: f32,
+}
+
+impl LabelGroups {
+    /// Returns a class's profile: its `own` texts, except the `overridden` examples, and its labels.
+    fn profile(
+        &self,
+        class: &str,
+        own: Option<&Arc<AgentProfile>>,
+        overridden: &[usize],
+    ) -> Option<Arc<AgentProfile>> {
+        let mut groups = self.sets.iter().filter_map(|set| set.get(class));
+        let first = match (groups.next(), own) {
+            (Some(group), Some(own)) => group.merged_with(own, overridden),
+            (Some(group), None) => Arc::clone(&group.profile),
+            (None, own) => own?.without_examples(overridden),
+        };
+        Some(groups.fold(first, |profile, group| group.merged_with(&profile, &[])))
+    }
 }
 
 /// The classes that a text is compared with.
@@ -108,18 +147,15 @@ impl Classes {
         let profile = |(index, own): (usize, &Arc<AgentProfile>)| {
             let overridden = questions.corrections.overridden(index);
             let key = name_key(&questions.candidates[index].name);
-            match groups.by_class.get(&key) {
-                Some(group) => group.merged_with(own, overridden),
-                None => own.without_examples(overridden),
-            }
+            groups.profile(&key, Some(own), overridden)
         };
         let is_current =
             |it: &Self| it.groups.as_ref().map(Weak::as_ptr) == Some(Arc::as_ptr(groups));
         questions.memo.get_current_or(owner, is_current, || {
-            let nobody = groups.by_class.get(NOBODY).map(|it| &it.profile);
-            let agents = own.iter().enumerate().map(profile);
+            let nobody = groups.profile(NOBODY, None, &[]);
+            let agents = own.iter().enumerate().filter_map(profile);
             Self {
-                profiles: Arc::new(agents.chain(nobody.cloned()).collect()),
+                profiles: Arc::new(agents.chain(nobody).collect()),
                 agent_count,
                 exclusivity: groups.exclusivity,
                 groups: Some(Arc::downgrade(groups)),

@@ -57,7 +57,7 @@ use classifier::Classifier;
 use decision_router_math::top_k;
 use index::ProfileIndex;
 use labels::Classes;
-pub(crate) use labels::{LabelGroups, LabelVector, NOBODY};
+pub(crate) use labels::{GroupsByClass, LabelGroups, LabelVector, NOBODY};
 pub(crate) use overlaps::Overlap;
 use pool::{Cores, EncoderPool};
 pub(crate) use wording::{asks_question, is_reaction, opens_topic};

@@ -125,10 +125,6 @@ impl Router {
             record => record.candidates.as_ref().map(|_| BEYOND_CANDIDATES),
         };
         warnings.extend(caveat.map(String::from));
-        let exceptions = self.learning.iter().flat_map(|it| it.exceptions_to(label));
-        warnings.extend(exceptions.map(|scope| {
-            format!("the keys with the tags {scope} keep their own feedback on this text")
-        }));
         FeedbackEffect {
             in_effect: count == Some(label.agents.len())
                 || (is_narrow && saved.is_some_and(|it| it.teach)),

@@ -218,6 +218,10 @@ impl Service {
         let label = StoredLabel::new(&router, LabelSource::Feedback, agents, record);
         let replaced = self.learning.add_feedback(&label).await?;
         let mut effect = self.router.feedback_effect(&label, &router.scope);
+        let exceptions = self.learning.exceptions_to(&label).into_iter();
+        effect.warnings.extend(exceptions.map(|scope| {
+            format!("the keys with the tags {scope} keep their own feedback on this text")
+        }));
         if effect.applies {
             self.learning.overrule_learned(&label.id).await?;
         }

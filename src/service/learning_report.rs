@@ -86,7 +86,7 @@ impl Service {
                 key_tags: router.scope,
                 labels: LabelCounts {
                     feedback: labels.own_feedback,
-                    model: labels.learned.len(),
+                    model: labels.learned.by_text.size(),
                 },
                 local_share: status.local_share,
                 agreement: estimate.map(|it| it.agreement),

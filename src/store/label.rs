@@ -7,7 +7,7 @@ use super::{Origin, ScopedRouter, now_millis};
 use crate::agent::{Content, TextKey, Turn};
 
 /// Where a label comes from: `feedback`, or the answer of the `model` that the local one learns from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum LabelSource {
     Feedback,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{RECORDING, decide, give, label, outcome};
+use super::{RECORDING, decide, give, label, outcome, replica};
 use crate::support::{Mock, TestApp};
 
 async fn shop() -> (TestApp, Mock) {
@@ -74,4 +74,44 @@ async fn a_corrected_follow_up_does_not_take_over_other_conversations() {
     assert!(saved["warnings"].to_string().contains("had history"));
     let other = outcome(&app, after("accounts", "I cannot log in")).await;
     assert_eq!(other, json!(["continuation", ["accounts"]]));
+}
+
+#[tokio::test]
+async fn a_team_follows_its_own_and_wider_feedback_as_a_new_replica_would() {
+    const VOUCHER: &str = "How can I redeem a gift voucher?";
+    const WARRANTY: &str = "Is my kettle still under warranty?";
+    let keys = crate::teams::keys();
+    let (mut app, agents) = (TestApp::start(&keys).await, Mock::agents().await);
+    let mut records = agents.named(&["billing", "accounts"]);
+    records[0]["description"] = "Invoices, gift vouchers and warranties".into();
+    records[1]["description"] = "Logins, passwords and profiles".into();
+    for index in 0..2 {
+        records[index]["tags"] = json!(["shop", "hr"]);
+    }
+    app.with_key("root").register(records).await;
+    for (key, input, agent) in [
+        ("root", "I want to redeem my gift voucher", "billing"),
+        ("shop-admin", "Is the kettle under warranty", "accounts"),
+        ("root", "I want to redeem my gift voucher", "accounts"),
+        ("root", "Tell me a joke", "billing"),
+    ] {
+        label(app.with_key(key), input, &[agent]).await;
+        decide(app.with_key("shop"), json!({"input": VOUCHER})).await;
+    }
+    let joke = label(app.with_key("root"), "Tell me a joke", &[]).await;
+    let path = format!("/feedback/{}", joke["id"].as_str().unwrap());
+    assert_eq!(app.delete(&path).await.status, 204);
+
+    let mut other = replica(&app, &keys).await;
+    for (key, input, agent) in [
+        ("shop", VOUCHER, "accounts"),
+        ("shop", WARRANTY, "accounts"),
+        ("hr", VOUCHER, "accounts"),
+        ("hr", WARRANTY, "billing"),
+    ] {
+        let here = decide(app.with_key(key), json!({"input": input})).await;
+        let there = decide(other.with_key(key), json!({"input": input})).await;
+        assert_eq!(here["selected"], json!([agent]), "{key}: {input}");
+        assert_eq!(here["probabilities"], there["probabilities"]);
+    }
 }
