@@ -97,14 +97,10 @@ spec:
           ports:
             - name: http
               containerPort: 8080
-          # The port opens only after the agents are loaded and any new examples are encoded.
-          startupProbe:
-            httpGet: { path: /healthz, port: http }
-            periodSeconds: 2
-            failureThreshold: 150
           livenessProbe:
             httpGet: { path: /healthz, port: http }
             timeoutSeconds: 5
+          # This fails until the agents are loaded and any new examples and labels are encoded.
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 5

@@ -20,6 +20,7 @@ const MAX_IN_MEMORY: usize = 1000;
 /// This holds about ten seconds of records at 2,000 requests a second.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 const MAX_BATCH: usize = 500;
+/// Records are batched so that no request waits for the store. A crash loses about this much.
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// Counting the records reads the whole index, so it waits until the log has grown by one part in this

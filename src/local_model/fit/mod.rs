@@ -11,6 +11,9 @@
 //! 4. Follow-ups and answers to a question, by the log loss. Most turns stay with their agent, so
 //!    one that changes agent counts more.
 //!
+//! The costs of errors and the importances of the variants were chosen by their results on the same
+//! tasks.
+//!
 //! `samples` computes the features of each case once. `loss` scores them with the code that makes
 //! decisions, and `minimize` searches for the weights.
 
