@@ -12,14 +12,13 @@ use async_compression::tokio::bufread::{
 };
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
 use hyper::header::{CONTENT_ENCODING, HeaderMap};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::coop::consume_budget;
 use tokio_util::io::StreamReader;
 
 use super::ReadError;
+use super::body::ReplyBody;
 use super::send_error::root_cause;
 
 /// How much is decompressed before the size limit is checked again.
@@ -34,16 +33,16 @@ type Decoder = Pin<Box<dyn AsyncRead + Send + Sync>>;
 /// A reply's body, without its compression.
 pub(super) struct Decompressed {
     /// The body as it was sent, until it ends or a decoder takes it over.
-    raw: Option<Incoming>,
+    raw: ReplyBody,
     /// Empty if the body is not compressed.
     encoding: String,
     decoder: Option<Decoder>,
 }
 
 impl Decompressed {
-    pub(super) fn new(headers: &HeaderMap, body: Incoming) -> Self {
+    pub(super) fn new(headers: &HeaderMap, body: ReplyBody) -> Self {
         Self {
-            raw: Some(body),
+            raw: body,
             encoding: encoding(headers),
             decoder: None,
         }
@@ -61,24 +60,22 @@ impl Decompressed {
 
     /// Whether it is certain that nothing follows.
     pub(super) fn is_at_end(&self) -> bool {
-        self.raw.as_ref().is_some_and(Incoming::is_end_stream)
+        self.raw.bytes_left() == Some(0)
     }
 
     /// How many bytes are certain to follow.
     pub(super) fn min_bytes_left(&self) -> u64 {
-        let plain = self.raw.as_ref().filter(|_| self.encoding.is_empty());
-        plain.map_or(0, |body| body.size_hint().lower())
+        let plain = self.raw.bytes_left().filter(|_| self.encoding.is_empty());
+        plain.unwrap_or(0)
     }
 
     /// Returns the next chunk, which is never empty. After the last one, it always returns `None`.
     pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
-        if let Some(raw) = &mut self.raw {
-            match next_chunk(raw).await? {
-                // The decoder starts at the first byte, since an empty body is valid under any label.
-                Some(first) if !self.encoding.is_empty() => self.start_decoder(first)?,
-                Some(chunk) => return Ok(Some(chunk)),
-                None => self.raw = None,
-            }
+        match self.raw.chunk().await.map_err(broken)? {
+            // The decoder starts at the first byte, since an empty body is valid under any label.
+            Some(first) if !self.encoding.is_empty() => self.start_decoder(first)?,
+            Some(chunk) => return Ok(Some(chunk)),
+            None => {}
         }
         let Some(decoder) = &mut self.decoder else {
             return Ok(None);
@@ -104,8 +101,10 @@ impl Decompressed {
     fn start_decoder(&mut self, first: Bytes) -> Result<(), ReadError> {
         // "deflate" means the zlib format, but some servers leave out its header.
         let has_zlib_header = first[0] & 0x0f == 8;
-        let rest = stream::iter(self.raw.take()).flat_map(BodyExt::into_data_stream);
-        let input = stream::iter([Ok(first)]).chain(rest.map_err(io::Error::other));
+        let rest = stream::try_unfold(ReplyBody(self.raw.0.take()), |mut raw| async {
+            raw.chunk().await.map(|chunk| chunk.zip(Some(raw)))
+        });
+        let input = stream::iter([Ok(first)]).chain(rest.map_err(io::Error::other).fuse());
         let input = StreamReader::new(input);
         macro_rules! all_members {
             ($new:path) => {{
@@ -141,18 +140,6 @@ fn encoding(headers: &HeaderMap) -> String {
         ENCODINGS.split(' ').find(|&known| known == label)
     });
     Vec::from_iter(known).join(", ")
-}
-
-/// Returns the next data frame that is not empty, skipping trailers.
-async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, ReadError> {
-    while let Some(frame) = body.frame().await {
-        if let Ok(chunk) = frame.map_err(broken)?.into_data()
-            && !chunk.is_empty()
-        {
-            return Ok(Some(chunk));
-        }
-    }
-    Ok(None)
 }
 
 fn broken(error: hyper::Error) -> ReadError {

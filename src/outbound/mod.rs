@@ -3,6 +3,7 @@
 
 mod address;
 mod agent_client;
+mod body;
 mod breaker;
 mod client;
 mod connector;

@@ -11,7 +11,6 @@
 //! needed to resume an MCP stream, and it panics on a leading byte order mark.
 
 use std::mem::{replace, take};
-use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 
@@ -20,10 +19,6 @@ use crate::dispatch::{CallError, CallErrorCode};
 use crate::json::{self, BYTES_PER_VALUE, MAX_VALUES};
 use crate::outbound::{CappedBody, ReadError, ReplyLimit, Response};
 
-/// How long to wait for the end of a stream after its last event. The end normally follows
-/// immediately, and reading it lets the next call reuse the connection. A server that keeps the
-/// stream open delays the call by no more than this.
-const END_GRACE: Duration = Duration::from_millis(10);
 /// A stream may be this many times as long as `max_reply_bytes`, because an event that carries one
 /// token is about sixty times as long as that token. `max_reply_bytes` still limits what is kept.
 const STREAM_LENGTH_FACTOR: usize = 64;
@@ -274,12 +269,6 @@ impl EventReader {
             }
         }
         Ok(None)
-    }
-
-    /// Drains a reply whose last event has been read.
-    pub(super) async fn close(mut self) {
-        let drain = async { while let Ok(Some(_)) = self.body.chunk().await {} };
-        let _ = tokio::time::timeout(END_GRACE, drain).await;
     }
 }
 

@@ -14,7 +14,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hyper::body::Body;
 use hyper::header::{AUTHORIZATION, LOCATION};
 use hyper::{Method, StatusCode};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -194,7 +193,7 @@ impl Repository {
             }
         }
         let size = checksum.map(|checksum| checksum.bytes);
-        let progress = progress_bar(name, size.or(response.body().size_hint().exact()));
+        let progress = progress_bar(name, size.or(response.body().bytes_left()));
         let mut body = CappedBody::new(response, ReplyLimit::uncharged(usize::MAX));
         let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
         while let Some(chunk) = unless_stalled(body.chunk()).await? {

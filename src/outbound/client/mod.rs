@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::body::Incoming;
 use hyper::header::{ACCEPT, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use url::Position;
 
+use super::body::ReplyBody;
 use super::connector::Connector;
 use super::resolver::Resolver;
 use super::{AddressGuard, Proxies, Request, SendError, SendFailure, Tls};
@@ -36,7 +36,7 @@ const SHORT_TLS_IDLE: Duration = Duration::from_millis(750);
 /// A new plain connection costs so little that this also allows for fractions of a second.
 const SHORT_PLAIN_IDLE: Duration = Duration::from_millis(250);
 
-pub(crate) type Response = hyper::Response<Incoming>;
+pub(crate) type Response = hyper::Response<ReplyBody>;
 
 /// It never follows redirects, because a redirect would send custom headers, including API keys, to
 /// another origin. It sends a request again only if none of it was written.
@@ -109,6 +109,7 @@ impl HttpClient {
         *message.headers_mut() = headers;
         let pool = if is_plain { &self.plain } else { &self.secure };
         let sent = pool.request(message).await;
-        sent.map_err(|error| SendError::from_client(&error, body_bytes))
+        let response = sent.map_err(|error| SendError::from_client(&error, body_bytes))?;
+        Ok(response.map(|body| ReplyBody(Some(body))))
     }
 }

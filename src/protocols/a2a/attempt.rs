@@ -175,7 +175,6 @@ impl<'a> MessageAttempt<'a> {
                 && self.task.state == TaskState::InputRequired;
             last = Some(kind);
             if !events.is_stream || (self.task.state != TaskState::Working && !is_stale) {
-                events.close().await;
                 break;
             }
         }

@@ -41,7 +41,6 @@ impl AgentCaller for OpenaiAgent {
         if !answer.finished {
             return Err(incomplete_reply());
         }
-        events.close().await;
         let mut reply = answer.into_reply(call.chat.as_deref())?;
         reply.warnings.extend(warnings);
         Ok(reply)

@@ -9,6 +9,7 @@ mod adk;
 mod adk_answers;
 mod adk_servers;
 mod compression;
+mod connection_reuse;
 mod credentials;
 mod discovery;
 mod gateway;

@@ -1,8 +1,9 @@
 //! A mock server on loopback that records its requests and replies with the test's handler.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::Request;
+use axum::extract::{ConnectInfo, Request};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
@@ -24,6 +25,8 @@ pub struct Seen {
     pub json: Value,
     /// The number of requests that arrived before this one.
     pub number: usize,
+    /// The client's address, which identifies the connection.
+    pub client: SocketAddr,
 }
 
 impl Seen {
@@ -76,6 +79,7 @@ impl Mock {
                 text: String::from_utf8_lossy(&body).into_owned(),
                 json: serde_json::from_slice(&body).unwrap_or_default(),
                 number: 0,
+                client: parts.extensions.get::<ConnectInfo<_>>().unwrap().0,
             };
             record.send_modify(|all| {
                 seen.number = all.len();
@@ -86,6 +90,7 @@ impl Mock {
         });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
+        let routes = routes.into_make_service_with_connect_info::<SocketAddr>();
         let server = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
         Self {
             url,
