@@ -385,10 +385,13 @@ fn parse_body(body: &RawValue) -> Result<Box<RawValue>, String> {
 fn parse_extra_body(body: &RawValue) -> Result<Box<RawValue>, String> {
     let fields: IndexMap<String, &RawValue> =
         serde_json::from_str(body.get()).map_err(|_| "must be an object")?;
-    for name in ["model", "messages", "stream"] {
+    for name in ["model", "messages"] {
         if fields.contains_key(name) {
             return Err(format!("must not hold {name}, which the router sets"));
         }
+    }
+    if fields.get("stream").is_some_and(|it| it.get() != "true") {
+        return Err("must not hold a stream other than true, which makes every call stream".into());
     }
     if fields.get("n").is_some_and(|count| count.get() != "1") {
         return Err("must not hold an n other than 1, since an agent gives one answer".into());

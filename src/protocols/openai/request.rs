@@ -37,6 +37,8 @@ pub(super) fn body(
             .map_err(|error| template_failed(format!("its extra_body is invalid: {error}")))?,
         None => IndexMap::new(),
     };
+    // `extra_body` can only set this to true, for a server that gives no other kind of answer.
+    let stream = other_fields.shift_remove("stream").is_some() || stream;
     let include_usage = json::raw(&IndexMap::from([("include_usage", true)]));
     if !stream {
         // OpenAI refuses this field in a request that is not streamed.

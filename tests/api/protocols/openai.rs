@@ -123,6 +123,36 @@ async fn system_prompt_comes_first_and_extra_body_is_added_to_each_request() {
 }
 
 #[tokio::test]
+async fn an_agent_is_asked_to_stream_only_if_the_client_streams_or_its_extra_body_says_so() {
+    let peer = Peer::start(Kind::Openai).await;
+    let mut always = peer.record();
+    always["name"] = "always".into();
+    always["extra_body"] = json!({"stream": true});
+    let (app, _model) = serving("", vec![peer.record(), always]).await;
+    for (agent, streams) in [("Openai", false), ("always", true)] {
+        let request = json!({"input": "hi", "agent": agent});
+        assert_eq!(app.route(request.clone()).await["output"], "got: hi");
+        assert_eq!(peer.last().json["stream"], streams);
+        assert_eq!(streamed(&app, request).await.0, ["got: ", "hi"]);
+        assert_eq!(peer.last().text.matches(r#""stream""#).count(), 1);
+    }
+    let messages = json!([{"role": "user", "content": "hi"}]);
+    let chat = json!({"model": "agent/always", "messages": messages});
+    app.post("/v1/chat/completions", chat).await.expect(200);
+    assert_eq!(peer.last().json["stream_options"]["include_usage"], true);
+
+    let mut never = peer.record();
+    never["name"] = "never".into();
+    never["extra_body"] = json!({"stream": false});
+    let problem = app.post("/agents", never).await;
+    assert!(
+        problem
+            .problem(422, "invalid_request")
+            .contains("other than true")
+    );
+}
+
+#[tokio::test]
 async fn whatever_comes_beside_the_text_is_returned_or_named() {
     let peer = Peer::with(Kind::Openai, |seen| {
         let reply = seen.json["messages"][0]["content"].as_str()?;

@@ -94,7 +94,7 @@ impl<'a> ChatRequest<'a> {
             response_format: self.response_format.map(ToOwned::to_owned),
             format_field: "response_format",
             options: options::read(json, &mut warnings),
-            reports_usage: self.includes_usage(),
+            reports_usage: self.stream != Some(true) || self.includes_usage(),
             warnings,
         })
     }
