@@ -5,9 +5,12 @@ mod nesting;
 mod parts;
 mod tasks;
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use crate::support::rpc::{counted, message, register_varied, rpc};
 use crate::support::{Events, Mock, TestApp, eventually, routing};
@@ -134,6 +137,38 @@ async fn text_is_streamed_as_it_arrives_and_a_question_only_in_the_status() {
         summary(&asked[1]["statusUpdate"]),
         ("INPUT_REQUIRED", "Which currency?")
     );
+}
+
+#[tokio::test]
+async fn every_piece_after_the_first_is_appended_in_both_versions() {
+    const PIECES: [&str; 4] = ["Once", " upon", " \"a\"", " time"];
+    for (method, pointer) in [
+        ("SendStreamingMessage", "/result/artifactUpdate"),
+        ("message/stream", "/result"),
+    ] {
+        let (app, _model, _agents) = routing("", &["other"]).await;
+        let read = Arc::new(Notify::new());
+        let shared = Arc::clone(&read);
+        let typist = Mock::start(move |_| {
+            let state = (PIECES.into_iter(), Arc::clone(&shared));
+            let pieces = futures_util::stream::unfold(state, async |(mut rest, read)| {
+                read.notified().await;
+                Some((Ok::<_, String>(rest.next()?), (rest, read)))
+            });
+            std::future::ready(([("content-type", "text/plain")], Body::from_stream(pieces)))
+        })
+        .await;
+        app.register(typist.named(&["typist"])).await;
+        let mut events = stream(&app, method, message("typist=0.9", json!({}))).await;
+        events.next().await.unwrap();
+        for (index, piece) in PIECES.into_iter().enumerate() {
+            read.notify_one();
+            let (_, event) = events.next().await.unwrap();
+            let update = event.pointer(pointer).unwrap();
+            assert_eq!(update["artifact"]["parts"][0]["text"], piece);
+            assert_eq!(update["append"], index > 0);
+        }
+    }
 }
 
 #[tokio::test]
