@@ -393,7 +393,7 @@ fn parse_extra_body(body: &RawValue) -> Result<Box<RawValue>, String> {
     if fields.get("stream").is_some_and(|it| it.get() != "true") {
         return Err("must not hold a stream other than true, which makes every call stream".into());
     }
-    if fields.get("n").is_some_and(|count| count.get() != "1") {
+    if (fields.get("n")).is_some_and(|count| count.get().parse() != Ok(1.0)) {
         return Err("must not hold an n other than 1, since an agent gives one answer".into());
     }
     parse_body(body)

@@ -87,6 +87,7 @@ impl<'a> Fields<'a> {
         let index = self.unread.keys().position(|key| key == name)?;
         let (_, json) = self.unread.shift_remove_index(index)?;
         let parsed = serde_json::from_str(json.get());
+        let parsed = parsed.or_else(|error| from_whole_number(json).ok_or(error));
         self.check(name, parsed.map_err(|error| describe_error(&error)))
     }
 
@@ -200,6 +201,14 @@ impl<'a> Fields<'a> {
 /// Returns what null means for this type, if it has a meaning.
 pub(crate) fn from_null<T: DeserializeOwned>() -> Option<T> {
     serde_json::from_str("null").ok()
+}
+
+/// Reads a number such as `5000.0` or `5e3` as an integer, which it is in JSON Schema. Beyond 2^53 a
+/// float may have been rounded.
+fn from_whole_number<'a, T: Deserialize<'a>>(json: &RawValue) -> Option<T> {
+    let number: f64 = json.get().parse().ok()?;
+    let is_whole = number.fract() == 0.0 && number.abs() < 2f64.powi(53);
+    T::deserialize(serde_json::Value::from(is_whole.then_some(number as i64)?)).ok()
 }
 
 fn check_range<T: PartialOrd + Display>(value: T, range: RangeInclusive<T>) -> Result<T, String> {
