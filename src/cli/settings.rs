@@ -19,9 +19,6 @@ pub(super) struct SettingFlags {
     /// Use the settings [routers.NAME] of the config file
     #[arg(long, value_name = "NAME")]
     pub router: Option<String>,
-    /// Choice mode: offer "none of these", and select no agent unless the chosen one has at least this probability
-    #[arg(long, value_name = "P", allow_negative_numbers = true)]
-    min_probability: Option<String>,
     /// Threshold mode: keep only the N most probable agents
     #[arg(long, value_name = "N")]
     max_agents: Option<u64>,
@@ -32,9 +29,6 @@ pub(super) struct SettingFlags {
     /// Consider only agents with one of these tags, separated by commas
     #[arg(long, value_name = "TAGS")]
     tags: Option<String>,
-    /// The agent that receives the request when no other is selected
-    #[arg(long, value_name = "NAME")]
-    fallback_agent: Option<String>,
     /// The question that a remote model is asked in choice mode
     #[arg(long, value_name = "TEXT")]
     choice_question: Option<String>,

@@ -77,21 +77,24 @@ pub(crate) struct RoutingFlags {
     #[arg(long, env = "ROUTER_MODEL_API_KEY", value_name = "KEY")]
     pub model_api_key: Option<String>,
     /// Call every agent with at least this probability, instead of only the most probable one
-    #[arg(
-        long,
-        env = "ROUTER_ACTIVATION_THRESHOLD",
-        value_name = "P",
-        allow_negative_numbers = true
-    )]
+    #[arg(long, env = "ROUTER_ACTIVATION_THRESHOLD", value_name = "P")]
+    #[arg(allow_negative_numbers = true)]
     pub activation_threshold: Option<String>,
+    /// Choice mode: offer "none of these", and select no agent unless the chosen one has at least this probability
+    #[arg(long, env = "ROUTER_MIN_PROBABILITY", value_name = "P")]
+    #[arg(allow_negative_numbers = true)]
+    pub min_probability: Option<String>,
+    /// The agent that receives the request when no other is selected
+    #[arg(long, env = "ROUTER_FALLBACK_AGENT", value_name = "NAME")]
+    pub fallback_agent: Option<String>,
     /// How several agents are called: NONE, SEQUENTIAL, PARALLEL or PARALLEL_SUBSCRIBE [default: NONE]
     #[arg(long, env = "ROUTER_TOOL_EXECUTION_MODE", value_name = "MODE")]
     pub tool_execution_mode: Option<String>,
 }
 
-/// Parses a boolean environment variable. An empty value is false. An unknown word is refused, so
+/// Parses a boolean as people type it. An empty value is false. An unknown word is refused, so
 /// that a typo cannot open a server to everyone.
-fn yes_or_no(word: &str) -> Result<bool, &'static str> {
+pub(crate) fn yes_or_no(word: &str) -> Result<bool, &'static str> {
     match word.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" | "" => Ok(false),

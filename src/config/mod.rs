@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 pub(crate) use assemble::{Running, StartError};
 pub(crate) use decisions::DecisionLogSettings;
-pub(crate) use flags::{AccessFlags, LlmFlags, Overrides, RoutingFlags};
+pub(crate) use flags::{AccessFlags, LlmFlags, Overrides, RoutingFlags, yes_or_no};
 use indexmap::IndexMap;
 pub(crate) use reload::{ConfigChanges, RereadError};
 use serde_json::Value;

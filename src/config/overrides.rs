@@ -60,6 +60,7 @@ impl Overrides {
         let mut sources = Sources::default();
         let (access, routing) = (&self.access, &self.routing);
         let threshold = non_empty(&routing.activation_threshold).map(number);
+        let minimum = non_empty(&routing.min_probability).map(number);
         let hosts = non_empty(&access.allowed_hosts);
         let hosts = hosts.map(|hosts| hosts.split(',').map(str::trim).collect());
         let anonymous = access.allow_anonymous.then_some(true.into());
@@ -71,6 +72,8 @@ impl Overrides {
             ("server", "allowed_hosts", hosts),
             ("server", "log_format", text(&self.log_format)),
             ("routing", "activation_threshold", threshold),
+            ("routing", "min_probability", minimum),
+            ("routing", "fallback_agent", text(&routing.fallback_agent)),
             ("routing", "tool_execution_mode", mode),
         ] {
             let flag = key.replace('_', "-");

@@ -111,6 +111,33 @@ fn flags_override_the_file_and_overridden_variables_need_not_be_set() {
 }
 
 #[test]
+fn the_minimum_probability_and_the_fallback_agent_override_the_file() {
+    let text = "[routing]\nmin_probability = 0.2\nfallback_agent = 'desk'";
+    let flags = |minimum: &str, fallback: &str| {
+        routing(RoutingFlags {
+            min_probability: Some(minimum.into()),
+            fallback_agent: Some(fallback.into()),
+            ..RoutingFlags::default()
+        })
+    };
+    for (given, minimum, fallback) in [
+        (flags("0.7", "007"), 0.7, "007"),
+        (flags("", ""), 0.2, "desk"),
+    ] {
+        let settings = parse(text, &given).unwrap().routing;
+        assert_eq!(settings.min_probability.unwrap().get(), minimum);
+        assert_eq!(settings.fallback_agent.as_deref(), Some(fallback));
+    }
+    assert_eq!(
+        errors(text, &flags("1.5", "a/b")),
+        [
+            "--fallback-agent or ROUTER_FALLBACK_AGENT: routing.fallback_agent must hold only letters, digits, inner spaces and _ . -, got '/'",
+            "--min-probability or ROUTER_MIN_PROBABILITY: routing.min_probability must be strictly between 0 and 1, got 1.5",
+        ]
+    );
+}
+
+#[test]
 fn a_model_kind_makes_that_model_the_only_one_and_a_key_goes_to_the_first_remote_one() {
     let cascade = "[[models]]\nkind = 'local'\n[[models]]\nkind = 'systemone'\nmodel = 'm'\napi_key = '${UNSET}'";
     let is_local = |flags| {

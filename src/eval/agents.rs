@@ -1,16 +1,25 @@
 //! Loads the agents under evaluation. None of them is ever called.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
+use utoipa::PartialSchema;
 
+use super::files::RecordKind;
 use super::{FileError, TextFile};
 use crate::agent::{AgentSpec, name_key};
 use crate::json::{self, Fields, nearest};
 use crate::limits::Limits;
 use crate::outbound::REDACTED;
 use crate::registry::{Entry, RegistrySettings, Uncallable};
+
+pub(crate) static AGENTS: LazyLock<RecordKind> = LazyLock::new(|| RecordKind {
+    list: "agents",
+    columns: &["name"],
+    sample: r#"A CSV header names the column name. A sample agent: {"name": "billing", "url": "http://127.0.0.1:9001/", "description": "Refunds"}"#,
+    schema: serde_json::json!(AgentSpec::schema()),
+});
 
 /// The agents, keyed by normalised name. Cases and predictions refer to an agent by its index here.
 pub(crate) struct AgentSet(IndexMap<String, AgentSpec>);
@@ -67,8 +76,8 @@ impl AgentSet {
 
 fn read_file(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileError> {
     let mut lines = IndexMap::new();
-    let records = file.records("agents", "name")?;
-    file.collect_results(records.into_iter().map(|(line, record)| {
+    let records = file.records(&AGENTS)?;
+    file.collect_results(records.iter().map(|(line, record)| {
         let spec = Fields::read(record, |fields| {
             if !fields.has("name") {
                 fields.reject("name", "is required");
@@ -89,6 +98,6 @@ fn read_file(file: &TextFile, limits: &Limits) -> Result<Vec<AgentSpec>, FileErr
             Some(line) => Err(format!("the name {:?} is taken by line {line}", spec.name)),
             None => Ok(spec),
         };
-        (line, spec.and_then(unique))
+        (*line, spec.and_then(unique))
     }))
 }

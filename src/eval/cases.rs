@@ -1,11 +1,13 @@
 //! Reads and validates labelled cases. A case is a request and the agents that should receive it.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use indexmap::{IndexMap, IndexSet};
-use serde_json::Value;
+use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::files::RecordKind;
 use super::{AgentSet, FileError, TextFile};
 use crate::agent::{Content, Scope, Turn};
 use crate::json;
@@ -14,6 +16,13 @@ use crate::routing::{Request, RouteRequest, Router};
 
 /// An agent's name cannot contain any of these characters, so each can separate names in a cell.
 const NAME_SEPARATORS: [char; 7] = [',', ';', '|', '\n', '\t', '+', '&'];
+
+pub(crate) static CASES: LazyLock<RecordKind> = LazyLock::new(|| RecordKind {
+    list: "cases",
+    columns: &["input", "expected"],
+    sample: r#"A CSV header names the columns input and expected. A sample case: {"input": "I was charged twice", "expected": ["billing"]}"#,
+    schema: json!({"properties": {"history": {}, "decision_input": {"type": "string"}}}),
+});
 
 type CaseFields = IndexMap<String, Box<RawValue>>;
 
@@ -85,21 +94,13 @@ pub(super) fn find_field(wanted: &str, other_fields: &IndexSet<String>) -> Resul
 }
 
 pub(super) fn read(file: &TextFile, agents: &AgentSet) -> Result<Vec<UncheckedCase>, FileError> {
-    let records = if file.is_json() {
-        let parse = |json: &RawValue| {
-            let fields = serde_json::from_str(json.get());
-            fields.map_err(|_| "must be an object with input and expected".to_owned())
-        };
-        let records = file.records("cases", "input")?.into_iter();
-        Vec::from_iter(records.map(|(line, json)| (line, parse(json))))
-    } else {
-        let rows = file.rows()?.into_iter();
-        Vec::from_iter(rows.map(|(line, cells)| (line, cells.and_then(row_to_fields))))
-    };
+    let records = file.records(&CASES)?;
     if records.is_empty() {
         return Err(file.error("holds no cases"));
     }
-    file.collect_results(records.into_iter().map(|(line, fields)| {
+    file.collect_results(records.into_iter().map(|(line, record)| {
+        let fields = serde_json::from_str(record.get());
+        let fields = fields.map_err(|_| "must be an object with input and expected".to_owned());
         let unchecked = |fields: CaseFields| {
             Ok(UncheckedCase {
                 line,
@@ -130,19 +131,6 @@ fn scope_of(fields: &CaseFields) -> Scope {
     let tags = fields.get("key_tags");
     let scope = tags.map(|json| serde_json::from_str(json.get()));
     scope.and_then(Result::ok).unwrap_or_default()
-}
-
-fn row_to_fields(cells: IndexMap<String, String>) -> Result<CaseFields, String> {
-    let field = |(name, cell): (String, String)| {
-        let value = match name.as_str() {
-            "history" | "decision_input" if cell.is_empty() => json::raw(&Value::Null),
-            "history" => RawValue::from_string(cell)
-                .map_err(|_| "history must be a JSON list of turns".to_owned())?,
-            _ => json::raw(&cell),
-        };
-        Ok((name, value))
-    };
-    cells.into_iter().map(field).collect()
 }
 
 fn parse_expected(fields: &CaseFields, agents: &AgentSet) -> Result<Vec<usize>, String> {

@@ -18,7 +18,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use agents::AGENTS;
 use agents::AgentSet;
+pub(crate) use cases::CASES;
 use cases::Case;
 pub(crate) use files::{FileError, TextFile};
 use indicatif::ProgressBar;

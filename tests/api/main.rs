@@ -5,6 +5,7 @@
 
 mod a2a_server;
 mod access;
+mod agent_files;
 mod agent_warnings;
 mod agents;
 mod charsets;

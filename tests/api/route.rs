@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{each, routing};
+use crate::support::{Mock, Model, TestApp, each, routing};
 
 #[tokio::test]
 async fn choice_mode_calls_only_the_most_probable_agent() {
@@ -307,4 +307,24 @@ async fn settings_without_effect_produce_warnings() {
         "the fallback_agent \"gone\" does not exist",
     ]);
     assert_eq!(reply["decision"]["warnings"], warnings);
+}
+
+#[tokio::test]
+async fn the_environment_sets_the_minimum_probability_and_the_fallback_agent() {
+    let (model, agents) = (Model::start().await, Mock::agents().await);
+    let variables = [
+        ("ROUTER_MIN_PROBABILITY", "0.8"),
+        ("ROUTER_FALLBACK_AGENT", "desk"),
+    ];
+    let app = TestApp::start_with(&model.config(), &variables).await;
+    for name in ["a", "b", "desk"] {
+        app.register(json!({"name": name, "url": agents.url})).await;
+    }
+    for (input, agent) in [("a=0.9 b=0.1", "a"), ("a=0.6 b=0.4", "desk")] {
+        let reply = app
+            .post("/route", json!({"input": input}))
+            .await
+            .expect(200);
+        assert_eq!(reply["results"][0]["agent"], agent);
+    }
 }

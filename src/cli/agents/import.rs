@@ -11,7 +11,7 @@ use super::{AgentJson, field};
 use crate::cli::client::Client;
 use crate::cli::terminal::{counted, sanitize};
 use crate::cli::{Failure, note, print, warn};
-use crate::eval::TextFile;
+use crate::eval::{AGENTS, TextFile};
 use crate::json;
 use crate::registry::StepAction;
 use crate::service::{ImportReport, ImportRequest};
@@ -19,14 +19,18 @@ use crate::service::{ImportReport, ImportRequest};
 pub(super) const EXAMPLES: &str = "\
 Examples:
   decision-router agents import agents.json
-  decision-router agents import agents.json --prune --dry-run
+  decision-router agents import agents.csv --prune --dry-run
+
+An agent is {\"name\": \"billing\", \"url\": \"http://127.0.0.1:9001/\"}, the same in YAML, or a CSV row
+under a header such as name,url,description,examples. In a cell, put each example on its own line or
+separate them with |, separate tags with commas, and write headers and body as JSON.
 
 Without --prune, agents that are not in the file are left unchanged. Stored headers are kept unless
 the file gives new values. Importing the same file again changes nothing. ${VAR} is not expanded.";
 
 #[derive(Args)]
 pub(super) struct ImportArgs {
-    /// JSON or JSON Lines; - is standard input
+    /// JSON, JSON Lines, YAML or CSV; - is standard input
     file: PathBuf,
     /// Show what would change, and change nothing
     #[arg(long)]
@@ -40,20 +44,16 @@ pub(super) struct ImportArgs {
 }
 
 pub(super) async fn run(client: &Client, args: &ImportArgs) -> Result<(), Failure> {
-    let file = TextFile::open(&args.file).map_err(Failure::usage)?;
-    // A failed export leaves an empty file or pipe, whereas an export of no agents is `[]`.
-    if file.text.trim().is_empty() {
-        return Err(Failure::usage(file.error("is empty")));
-    }
-    let records = file.records("agents", "name").map_err(Failure::usage)?;
+    let file = TextFile::open(&args.file, &AGENTS).map_err(Failure::usage)?;
+    let records = file.records(&AGENTS).map_err(Failure::usage)?;
     let mut labels = Vec::new();
-    for &(line, record) in &records {
+    for (line, record) in &records {
         let agent = serde_json::from_str(record.get()).unwrap_or_default();
         warn_of_variables(&agent);
-        labels.push(file.error_at(line, label(&agent)).to_string());
+        labels.push(file.error_at(*line, label(&agent)).to_string());
     }
     let request = ImportRequest {
-        agents: records.iter().map(|&(_, record)| record).collect(),
+        agents: records.iter().map(|(_, record)| &**record).collect(),
         remove: Vec::new(),
         prune: args.prune,
         delete_corrections: args.delete_corrections,

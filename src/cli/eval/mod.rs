@@ -13,14 +13,14 @@ use super::settings::{SettingFlags, to_fields};
 use super::terminal::progress_bar;
 use super::{Failure, print, print_json};
 use crate::config::{Config, Overrides, RoutingFlags};
-use crate::eval::{EvalError, EvalOptions, Evaluation, Report, TextFile, Tuning};
+use crate::eval::{AGENTS, CASES, EvalError, EvalOptions, Evaluation, Report, TextFile, Tuning};
 use crate::json::{self, FieldError, Fields, nearest};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
   decision-router eval --agents agents.json --cases cases.jsonl
   decision-router eval --agents agents.json --cases cases.jsonl --llm openai/gpt-6-luna
-  decision-router eval --agents agents.json --cases cases.csv --tune
+  decision-router eval --agents agents.yaml --cases cases.csv --tune
   decision-router eval --agents agents.json --cases cases.csv --group-by language
   decision-router eval --config router.toml --cases cases.csv --min-score 0.9
 
@@ -29,10 +29,10 @@ header input,expected. An empty `expected` means that no agent should be selecte
 
 #[derive(Args)]
 pub(super) struct EvalArgs {
-    /// The agents, as JSON or as `agents export` writes them; they need no url [default: the config file's]
+    /// The agents, as JSON, JSON Lines, YAML or CSV (see `agents import --help`); they need no url [default: the config file's]
     #[arg(long, value_name = "FILE")]
     agents: Option<PathBuf>,
-    /// The labelled cases, as JSON Lines, JSON or CSV; - is standard input
+    /// The labelled cases, as JSON, JSON Lines, YAML or CSV; - is standard input
     #[arg(long, value_name = "FILE")]
     cases: PathBuf,
     /// Print the report as JSON
@@ -42,13 +42,13 @@ pub(super) struct EvalArgs {
     #[arg(long, value_name = "FIELD")]
     group_by: Option<String>,
     /// Write each case with its result to this file, as JSON Lines
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = parse_json_path)]
     save_results: Option<PathBuf>,
     /// Propose settings, and measure their gain on held-out cases. Asks the models several times per case
     #[arg(long)]
     tune: bool,
-    /// Write the agents with their tuned thresholds to this file, for `agents import`
-    #[arg(long, value_name = "FILE", requires = "tune")]
+    /// Write the agents with their tuned thresholds to this file, as JSON for `agents import`
+    #[arg(long, value_name = "FILE", requires = "tune", value_parser = parse_json_path)]
     save_agents: Option<PathBuf>,
     /// Exit with 1 below this score, such as 0.9 or 90%: end-to-end accuracy, or F1 in threshold mode
     #[arg(long, value_name = "SCORE", value_parser = parse_score)]
@@ -74,6 +74,15 @@ fn parse_score(text: &str) -> Result<f64, &'static str> {
     score.ok_or("must be from 0 to 1, such as 0.9, or a percentage, such as 90%")
 }
 
+/// Refuses a name that promises another format, which may be the user's own spreadsheet.
+fn parse_json_path(path: &str) -> Result<PathBuf, &'static str> {
+    let extension = path.rsplit('.').next().unwrap_or_default().to_lowercase();
+    if path == "-" || matches!(&*extension, "csv" | "tsv" | "xlsx" | "yaml" | "yml") {
+        return Err("this writes a file of JSON or JSON Lines; end its name in .json or .jsonl");
+    }
+    Ok(path.into())
+}
+
 impl From<EvalError> for Failure {
     fn from(error: EvalError) -> Self {
         match error {
@@ -86,13 +95,14 @@ impl From<EvalError> for Failure {
 }
 
 pub(super) async fn run(args: EvalArgs) -> Result<(), Failure> {
-    let open = |path| TextFile::open(path).map_err(Failure::usage);
+    let open = |path, kind| TextFile::open(path, kind).map_err(Failure::usage);
+    let agents = args.agents.as_deref().map(|path| open(path, &AGENTS));
     let progress = progress_bar(0, "decisions");
     let options = EvalOptions {
         config: load_config(&args)?,
         router: args.settings.router.clone(),
-        agents: args.agents.as_deref().map(open).transpose()?,
-        cases: open(&args.cases)?,
+        agents: agents.transpose()?,
+        cases: open(&args.cases, &CASES)?,
         concurrency: args.concurrency.map(usize::from),
         group_by: args.group_by.clone(),
         tune: args.tune,
@@ -125,7 +135,11 @@ fn load_config(args: &EvalArgs) -> Result<Config, Failure> {
         decides_locally: true,
         ..Overrides::default()
     };
-    let threshold = overrides.routing.activation_threshold.take();
+    let mut flags = to_fields(&json!({
+        "activation_threshold": overrides.routing.activation_threshold.take(),
+        "min_probability": overrides.routing.min_probability.take(),
+        "fallback_agent": overrides.routing.fallback_agent.take(),
+    }));
     // This command starts no server, so it is safe to run without a key.
     overrides.access.allow_anonymous = true;
     let mut config = Config::load(&overrides).map_err(Failure::usage)?;
@@ -137,7 +151,6 @@ fn load_config(args: &EvalArgs) -> Result<Config, Failure> {
             Failure::usage(format!("the config file has no [routers.{name}]{hint}"))
         })?,
     };
-    let mut flags = to_fields(&json!({"activation_threshold": threshold}));
     flags.extend(to_fields(&args.settings));
     flags.shift_remove("router");
     let flags = json::raw(&flags);
@@ -156,12 +169,6 @@ fn check_results_file(path: &Path, args: &EvalArgs) -> Result<(), Failure> {
     if inputs.iter().flatten().any(|it| is_same_file(it, path)) {
         return Err(Failure::usage(
             "--save-results would overwrite a file that eval reads; name another file",
-        ));
-    }
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    if path == "-" || matches!(extension.to_str(), Some("csv" | "tsv" | "xlsx")) {
-        return Err(Failure::usage(
-            "--save-results writes a file of JSON Lines; name one such as results.jsonl",
         ));
     }
     let opened = File::options().append(true).create(true).open(path);

@@ -66,6 +66,12 @@ pub(super) struct RouteArgs {
     /// Call every agent with at least this probability, instead of only the most probable one
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
     activation_threshold: Option<String>,
+    /// Choice mode: offer "none of these", and select no agent unless the chosen one has at least this probability
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    min_probability: Option<String>,
+    /// The agent that receives the request when no other is selected
+    #[arg(long, value_name = "NAME")]
+    fallback_agent: Option<String>,
     /// How several agents are called: NONE, SEQUENTIAL, PARALLEL or PARALLEL_SUBSCRIBE
     #[arg(long, value_name = "MODE")]
     tool_execution_mode: Option<String>,
@@ -128,7 +134,7 @@ impl RouteArgs {
                 "give the request, as in: decision-router route \"I was charged twice\"",
             )),
             words if words.is_empty() || words == ["-"] => {
-                let file = TextFile::decode("-".as_ref()).map_err(Failure::usage)?;
+                let file = TextFile::decode("-".as_ref(), "").map_err(Failure::usage)?;
                 let text = file.text.trim_start_matches('\u{feff}');
                 Ok(text.trim_end_matches(['\r', '\n']).to_owned())
             }

@@ -1,22 +1,48 @@
 //! Reads agent and case files in the formats that editors, spreadsheets and shells commonly write.
 
+mod cell;
 mod records;
 mod table;
+mod yaml;
 
 use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::{DecoderResult, UTF_8};
+use indexmap::IndexMap;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::json;
 
 /// Enough to show what kinds of mistake a file has.
 const MAX_PROBLEMS: usize = 20;
 const NOT_TEXT: &str = "is not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8 (in a spreadsheet, as \"CSV UTF-8\")";
+const FORMATS: &str = "The formats that are read are JSON, JSON Lines, YAML and CSV";
 
 /// The problems found in a file, displayed one per line.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.join("\n       "))]
 pub(crate) struct FileError(Vec<String>);
+
+/// A record as JSON, with the line on which it starts.
+type Record = (usize, Box<RawValue>);
+
+/// The fields of a record in YAML or CSV, or the reason why it is malformed.
+type Fields = Result<IndexMap<String, Box<RawValue>>, String>;
+
+/// What a file holds: agents or cases.
+pub(crate) struct RecordKind {
+    /// The field of a wrapper object that lists the records.
+    pub(super) list: &'static str,
+    /// The columns that a CSV header must name. The first also tells a record from a wrapper.
+    pub(super) columns: &'static [&'static str],
+    /// Follows [`FORMATS`] in a message.
+    pub(super) sample: &'static str,
+    /// A JSON Schema that gives the fields' types. A field that it lacks is read as text.
+    pub(super) schema: Value,
+}
 
 /// A file's text.
 #[derive(Default)]
@@ -32,8 +58,8 @@ impl TextFile {
     /// means standard input.
     ///
     /// PowerShell's `>` and Excel's "Unicode text" write UTF-16. A legacy code page cannot be
-    /// identified from the bytes, so it is an error.
-    pub(crate) fn decode(path: &Path) -> Result<Self, FileError> {
+    /// identified from the bytes, so it is an error, which ends with `hint`.
+    pub(crate) fn decode(path: &Path, hint: &str) -> Result<Self, FileError> {
         let mut file = Self::default();
         let bytes = if path == "-" {
             file.name = "standard input".into();
@@ -55,12 +81,12 @@ impl TextFile {
             None => file.text.len(),
         };
         let before = normalize_line_breaks(&file.text[..invalid_at]);
-        Err(file.error_at(before.split('\n').count(), NOT_TEXT))
+        Err(file.error_at(before.split('\n').count(), [NOT_TEXT, hint].concat()))
     }
 
     /// Reads a file of records or rows, with every kind of line break normalised to `\n`.
-    pub(crate) fn open(path: &Path) -> Result<Self, FileError> {
-        let mut file = Self::decode(path)?;
+    pub(crate) fn open(path: &Path, kind: &RecordKind) -> Result<Self, FileError> {
+        let mut file = Self::decode(path, &format!(". {FORMATS}. {}", kind.sample))?;
         // Concatenated files keep each part's byte order mark, and DOS ends a file with Ctrl-Z.
         let text = normalize_line_breaks(&file.text).replace("\n\u{feff}", "\n");
         file.text = strip_fence(text.trim_start_matches('\u{feff}').trim_end_matches('\x1a'));
@@ -71,25 +97,52 @@ impl TextFile {
         Ok(file)
     }
 
+    /// Returns the records. Where the extension does not name a format, the content decides.
+    pub(crate) fn records(&self, kind: &RecordKind) -> Result<Vec<Record>, FileError> {
+        // A failed export leaves an empty file or pipe, whereas an export of no agents is `[]`.
+        let rows = if self.text.trim().is_empty() {
+            return Err(self.error("is empty"));
+        } else if self.is_json() {
+            return self.json_records(kind);
+        } else if self.is_yaml(kind) {
+            self.yaml_rows(kind)?
+        } else {
+            self.csv_rows(kind)?
+        };
+        // Nor may `--prune` take a header or comments alone for an empty list.
+        if rows.is_empty() {
+            return Err(self.error(format!("holds no {}", kind.list)));
+        }
+        let record = |(line, fields): (_, Fields)| (line, fields.map(|it| (line, json::raw(&it))));
+        self.collect_results(rows.into_iter().map(record))
+    }
+
     /// Returns the line on which a slice of the text starts.
     fn line_of(&self, part: &str) -> usize {
         let offset = part.as_ptr().addr() - self.text.as_ptr().addr();
         self.line_breaks.partition_point(|&at| at < offset) + 1
     }
 
-    pub(super) fn is_json(&self) -> bool {
-        let extension = Path::new(&self.name).extension().unwrap_or_default();
-        match extension.to_ascii_lowercase().to_str() {
-            Some("json" | "jsonl" | "ndjson") => true,
-            // A CSV title or first cell may also start with a bracket, so require a whole object.
-            Some("csv" | "tsv") => {
-                let first = self.text.lines().next().unwrap_or_default();
-                serde_json::from_str::<serde_json::Map<_, _>>(first).is_ok()
-            }
-            _ => strip_comments(&self.text)
-                .trim_start()
-                .starts_with(['[', '{']),
-        }
+    fn has_extension(&self, extensions: &[&str]) -> bool {
+        let own = Path::new(&self.name).extension().unwrap_or_default();
+        extensions.iter().any(|it| own.eq_ignore_ascii_case(it))
+    }
+
+    /// A bracket alone is not enough, because TOML and a CSV title may also start with one.
+    fn is_json(&self) -> bool {
+        let start = String::from_iter(strip_comments(&self.text).split_whitespace().take(2));
+        let looks_like_json = matches!(start.get(..2), Some("{\"" | "{}" | "[{" | "[]"));
+        self.has_extension(&["json", "jsonl", "ndjson"])
+            || (looks_like_json && !self.has_extension(&["yaml", "yml"]))
+    }
+
+    /// Whether a known key comes before any line that, like a CSV header, cannot be YAML.
+    fn is_yaml(&self, kind: &RecordKind) -> bool {
+        let may_be_yaml = |it: &&str| it.contains(':') || it.starts_with([' ', '-', '#']);
+        let lines = self.text.lines().filter(|it| !it.is_empty());
+        let lines = lines.take_while(may_be_yaml);
+        let mut keys = lines.filter_map(|it| Some(it.split_once(':')?.0.trim_matches([' ', '-'])));
+        self.has_extension(&["yaml", "yml"]) || keys.any(|it| it == kind.list || kind.reads(it))
     }
 
     pub(crate) fn error(&self, message: impl Display) -> FileError {

@@ -3,26 +3,22 @@
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use super::{FileError, TextFile};
+use super::{FileError, Record, RecordKind, TextFile};
 
 impl TextFile {
-    /// Returns each record with its line. An object whose `list_field` is an array is treated as a
-    /// wrapper of that array, unless it also has `record_field`, which marks it as a record.
-    pub(crate) fn records(
-        &self,
-        list_field: &str,
-        record_field: &str,
-    ) -> Result<Vec<(usize, &RawValue)>, FileError> {
+    /// An object whose list is an array wraps that array, unless it has the field that marks a record.
+    pub(super) fn json_records(&self, kind: &RecordKind) -> Result<Vec<Record>, FileError> {
         let mut records = Vec::new();
         for value in serde_json::Deserializer::from_str(&self.text).into_iter::<&RawValue>() {
             let value = value.map_err(|error| self.syntax_error(&error))?;
             let fields: IndexMap<String, &RawValue> =
                 serde_json::from_str(value.get()).unwrap_or_default();
-            let is_wrapper = !fields.contains_key(record_field);
-            let list = fields.get(list_field).filter(|_| is_wrapper);
+            let is_wrapper = !fields.contains_key(kind.columns[0]);
+            let list = fields.get(kind.list).filter(|_| is_wrapper);
             let items = serde_json::from_str(list.unwrap_or(&value).get());
             let items: Vec<&RawValue> = items.unwrap_or_else(|_| vec![value]);
-            records.extend(items.into_iter().map(|it| (self.line_of(it.get()), it)));
+            let record = |it: &RawValue| (self.line_of(it.get()), it.to_owned());
+            records.extend(items.into_iter().map(record));
         }
         Ok(records)
     }

@@ -2,17 +2,13 @@
 //! empty rows.
 
 use csv::{ReaderBuilder, StringRecord};
-use indexmap::IndexMap;
+use itertools::Itertools;
 
-use super::{FileError, TextFile};
+use super::{FORMATS, Fields, FileError, RecordKind, TextFile};
 
-const REQUIRED: [&str; 2] = ["input", "expected"];
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines are searched for the header. No title is expected to be longer.
 const MAX_HEADER_LINE: usize = 100;
-
-/// A row's cells by lower-case column name, or the reason why it is malformed.
-type Cells = Result<IndexMap<String, String>, String>;
 
 struct CsvHeader<'a> {
     /// The file's text from the header on.
@@ -29,23 +25,20 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
         .from_reader(text.as_bytes())
 }
 
-fn column_names(record: &StringRecord) -> Vec<String> {
+fn column_names(record: &StringRecord, kind: &RecordKind) -> Vec<String> {
     let name = |cell: &str| cell.trim().trim_matches('"').trim().to_lowercase();
-    record.iter().map(name).collect()
+    Vec::from_iter(record.iter().map(|it| kind.field_name(name(it))))
 }
 
 impl TextFile {
-    /// Returns each row, with its line, below the first line that names the columns of a case.
-    pub(in crate::eval) fn rows(&self) -> Result<Vec<(usize, Cells)>, FileError> {
-        let not_csv =
-            "is neither JSON nor CSV with a header row that names the columns input and expected";
-        let header = CsvHeader::find(&self.text).ok_or_else(|| self.error(not_csv))?;
+    /// Returns the rows below the first line that names the columns of this kind of record.
+    pub(super) fn csv_rows(&self, kind: &RecordKind) -> Result<Vec<(usize, Fields)>, FileError> {
+        let unknown = || self.error(format!("cannot be read. {FORMATS}. {}", kind.sample));
+        let header = CsvHeader::find(&self.text, kind).ok_or_else(unknown)?;
         let text = header.text;
-        for name in &REQUIRED {
-            if header.names.iter().filter(|other| other == name).count() > 1 {
-                let message = format!("two columns are named {name}; rename or remove one");
-                return Err(self.error_at(self.line_of(text), message));
-            }
+        if let Some(name) = header.names.iter().duplicates().find(|it| kind.reads(it)) {
+            let message = format!("two columns are named {name}; rename or remove one");
+            return Err(self.error_at(self.line_of(text), message));
         }
         let mut reader = reader(text, header.separator);
         let mut record = StringRecord::new();
@@ -56,8 +49,8 @@ impl TextFile {
             let raw_row = text[start..end].trim_start_matches('\n');
             start = end;
             let blank = record.iter().all(|cell| cell.trim().is_empty());
-            if !blank && column_names(&record) != header.names {
-                rows.push((self.line_of(raw_row), header.cells(&record, raw_row)));
+            if !blank && column_names(&record, kind) != header.names {
+                rows.push((self.line_of(raw_row), header.read(&record, raw_row, kind)));
             }
         }
         Ok(rows)
@@ -65,12 +58,12 @@ impl TextFile {
 }
 
 impl<'a> CsvHeader<'a> {
-    fn find(mut text: &'a str) -> Option<Self> {
+    fn find(mut text: &'a str, kind: &RecordKind) -> Option<Self> {
         for line in text.split_inclusive('\n').take(MAX_HEADER_LINE) {
             for separator in SEPARATORS {
                 let first = reader(line, separator).into_records().flatten().next();
-                let names = column_names(&first.unwrap_or_default());
-                if REQUIRED.iter().all(|name| names.iter().any(|n| n == name)) {
+                let names = column_names(&first.unwrap_or_default(), kind);
+                if kind.columns.iter().all(|it| names.iter().any(|n| n == it)) {
                     return Some(Self {
                         text,
                         separator,
@@ -83,7 +76,7 @@ impl<'a> CsvHeader<'a> {
         None
     }
 
-    fn cells(&self, record: &StringRecord, raw_row: &str) -> Cells {
+    fn read(&self, record: &StringRecord, raw_row: &str, kind: &RecordKind) -> Fields {
         // The parser accepts an unclosed quote, and reads the following rows as part of the cell.
         let quoted = |cell: &str| raw_row.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
         if record.iter().any(|c| c.contains('\n') && !quoted(c)) {
@@ -97,14 +90,14 @@ impl<'a> CsvHeader<'a> {
                 "{extra:?} stands in no named column; put a cell that holds {separator:?} in double quotes"
             ));
         }
-        let cells = record.iter().map(|cell| cell.trim().to_owned());
-        let cells = self.names.iter().cloned().zip(cells);
-        let cells: IndexMap<_, _> = cells.filter(|(name, _)| !name.is_empty()).collect();
-        match REQUIRED.iter().find(|name| !cells.contains_key(**name)) {
-            Some(name) => Err(format!(
+        let mut missing = self.names.iter().skip(record.len());
+        if let Some(name) = missing.find(|name| kind.columns.contains(&name.as_str())) {
+            return Err(format!(
                 "has no {name} cell; if it is meant to be empty, end the row with {separator:?}"
-            )),
-            None => Ok(cells),
+            ));
         }
+        let cells = self.names.iter().zip(record).filter(|it| !it.0.is_empty());
+        let field = |(name, cell): (&String, &str)| kind.read_cell(name, cell.trim());
+        cells.map(field).collect()
     }
 }

@@ -12,6 +12,7 @@ async fn cases_are_read_in_every_documented_format() {
     let forms = [
         plain,
         &fenced,
+        "cases:\n- input: a=0.9 b=0.9 é, \"x\"\n  expected: [a, b]\n- input: c=0.1\n  expected:\n",
         "\u{feff}Cases, \"May;;\r\n\r\n Expected ;INPUT;id\r\nA|B;\"a=0.9 b=0.9 é, \"\"x\"\"\";1\r\n;;\r\n;c=0.1;2",
         "input\texpected\ra=0.9 b=0.9 é, \"x\"\t['a', 'b']\rinput\texpected\rc=0.1\t[]\r",
         "\u{feff}{\"input\": \"a=0.9 b=0.9 é, \\\"x\\\"\", \"expected\": [\"b\", \"a\"]}\r\n\r\n{\"input\": \"c=0.1\", \"expected\": []}",
@@ -115,4 +116,20 @@ async fn undecodable_text_is_refused_with_its_file_its_line_and_the_fix() {
         ran.says("standard input: line 3: is not UTF-8")
             .says("save the file as UTF-8");
     }
+}
+
+#[tokio::test]
+async fn agents_are_read_from_csv_and_are_not_saved_over_it() {
+    let fixture = Fixture::start().await;
+    fixture.write("agents.csv", "Name;Tags\na;\nb;rare, old\n");
+    let eval = async |flags: &str| {
+        let mut command = command();
+        let files = "eval --config router.toml --agents agents.csv --cases -";
+        command.args(files.split(' ').chain(flags.split(' ')));
+        let cases = b"input,expected\n\"a=0.9 b=0.1\ninput: a line of a cell\",b";
+        Ran::of(command.current_dir(fixture.dir.path()), cases).await
+    };
+    assert_eq!(eval("--tags old --json").await.json()["score"], 1.0);
+    let refused = eval("--tune --save-agents agents.csv").await;
+    refused.exits(2).says("writes a file of JSON");
 }
