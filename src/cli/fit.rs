@@ -11,7 +11,7 @@ use crate::local_model::fit::{Task, fit};
 
 #[derive(Args)]
 pub(super) struct FitArgs {
-    /// Folders of tasks. A task is a folder with agents.json (or .jsonl, .yaml, .yml, .csv) and dev.jsonl, as `eval` reads them
+    /// Folders of tasks. A task is a folder with agents.json and dev.jsonl, as `eval` reads them
     #[arg(value_name = "FOLDER", required = true)]
     folders: Vec<PathBuf>,
     /// The encoder, as the local model's `model` setting names it [default: the default encoder]

@@ -9,7 +9,7 @@ use crate::decision::Candidate;
 use crate::limits::Limits;
 use crate::local_model::fit::Task;
 
-const AGENTS_EXTENSIONS: [&str; 5] = ["json", "jsonl", "yaml", "yml", "csv"];
+const AGENTS_FILE: &str = "agents.json";
 const CASES_FILE: &str = "dev.jsonl";
 
 /// Reads each task in the folder, in order of name. A task is a folder with agents and cases.
@@ -17,21 +17,19 @@ pub(crate) fn read_tasks(folder: &Path) -> Result<Vec<Task>, EvalError> {
     let problem = |cause: String| EvalError::Tasks(folder.into(), cause);
     let mut paths = Vec::new();
     for entry in folder.read_dir().map_err(|it| problem(it.to_string()))? {
-        let task = entry.map_err(|it| problem(it.to_string()))?.path();
-        let files = AGENTS_EXTENSIONS.map(|it| task.join("agents").with_extension(it));
-        paths.extend(files.into_iter().find(|file| file.exists()));
+        paths.push(entry.map_err(|it| problem(it.to_string()))?.path());
     }
+    paths.retain(|path| path.join(AGENTS_FILE).exists());
     paths.sort();
     if paths.is_empty() {
-        let cause = format!("it has no folder with agents.json and {CASES_FILE}");
+        let cause = format!("it has no folder with {AGENTS_FILE} and {CASES_FILE}");
         return Err(problem(cause));
     }
     paths.iter().map(|path| read_task(path)).collect()
 }
 
-fn read_task(agents_path: &Path) -> Result<Task, EvalError> {
-    let folder = agents_path.parent().unwrap_or(agents_path);
-    let agents_file = TextFile::open(agents_path, &AGENTS)?;
+fn read_task(folder: &Path) -> Result<Task, EvalError> {
+    let agents_file = TextFile::open(&folder.join(AGENTS_FILE), &AGENTS)?;
     let agents = AgentSet::read(&[], Some(&agents_file), &Limits::default())?;
     let file = TextFile::open(&folder.join(CASES_FILE), &CASES)?;
     let cases = cases::read(&file, &agents)?.into_iter();

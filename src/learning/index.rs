@@ -54,7 +54,6 @@ impl RouterLabels {
 pub(super) type Views = ArcSwap<HashMap<ScopedRouter, Arc<RouterLabels>>>;
 
 /// The settings that the views depend on.
-#[derive(PartialEq)]
 pub(crate) struct LabelSettings {
     /// The name key of each router's fallback agent.
     pub fallbacks: HashMap<String, String>,
@@ -99,7 +98,7 @@ impl LabelIndex {
         }
     }
 
-    /// Takes over the labels and the views of the index that a reload replaces. Returns false if their
+    /// Takes over the labels of the index that a reload replaces. Returns false if their
     /// vectors are of other encoders, so that they have to be read from the store.
     pub(super) async fn take_over(&mut self, previous: &Mutex<Self>) -> Result<bool, ModelError> {
         let previous = previous.lock().await;
@@ -110,11 +109,6 @@ impl LabelIndex {
         }
         let labels = previous.labels.clone();
         self.version = previous.version;
-        if self.settings == previous.settings && previous.changes.is_empty() {
-            (self.labels, self.sets) = (labels, previous.sets.clone());
-            self.views.store(previous.views.load_full());
-            return Ok(true);
-        }
         drop(previous);
         for (id, label) in labels {
             self.insert(id, label);

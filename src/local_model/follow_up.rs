@@ -139,6 +139,9 @@ impl FollowUpContext {
     }
 
     /// Returns the probability that a text is meant for the last agent, whichever agent it resembles.
+    ///
+    /// The encoder cannot tell a short request that matches nobody from a real follow-up. Losing a real
+    /// one is the worse mistake, so both usually count as one.
     pub(super) fn follow_up_probability(
         &self,
         cues: &Cues,

@@ -33,7 +33,7 @@ type Decoder = Pin<Box<dyn AsyncRead + Send + Sync>>;
 /// A reply's body, without its compression.
 pub(super) struct Decompressed {
     /// The body as it was sent, until it ends or a decoder takes it over.
-    raw: ReplyBody,
+    pub raw: ReplyBody,
     /// Empty if the body is not compressed.
     encoding: String,
     decoder: Option<Decoder>,
@@ -56,11 +56,6 @@ impl Decompressed {
             "zstd" => 8 << 20,
             _ => 32 << 10,
         }
-    }
-
-    /// Whether it is certain that nothing follows.
-    pub(super) fn is_at_end(&self) -> bool {
-        self.raw.bytes_left() == Some(0)
     }
 
     /// How many bytes are certain to follow.

@@ -89,8 +89,9 @@ impl CappedBody {
         Ok(chunk)
     }
 
+    /// Whether it is certain that nothing follows.
     pub(crate) fn is_at_end(&self) -> bool {
-        self.body.is_at_end()
+        self.body.raw.bytes_left() == Some(0)
     }
 
     /// Appends the next chunk to `buffer`. Returns false at the end of the body.

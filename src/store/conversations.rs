@@ -236,9 +236,7 @@ impl Store {
     pub(crate) async fn probe_writes(&self) -> Result<()> {
         const PROBE: &str = "INSERT INTO router_conversations (owner, id, expires_at, record) \
             VALUES ('', '', 0, $1) ON CONFLICT (owner, id) DO UPDATE SET record = $1, generation = $2";
-        transaction!(self, Access::Save, ROW_TIMEOUT, |db| {
-            let probe = sqlx::query(PROBE).bind(" ".repeat(PROBE_BYTES));
-            probe.bind(now_millis()).execute(db).await?;
-        })
+        let params: Params = &[&" ".repeat(PROBE_BYTES), &now_millis()];
+        self.save(PROBE, params).await.map(drop)
     }
 }

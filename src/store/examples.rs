@@ -85,12 +85,7 @@ impl Store {
         const SELECT: &str = "SELECT id FROM router_examples WHERE retry_ms < $1";
         let mut stale: Vec<String> = self.column(SELECT, &[&before_ms]).await?;
         stale.retain(|id| !keep.contains(id.as_str()));
-        for batch in stale.chunks(BATCH_ROWS) {
-            transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
-                let mut delete = query_by_ids!("DELETE FROM router_examples WHERE id", batch);
-                delete.build().persistent(false).execute(db).await?;
-            })?;
-        }
-        Ok(())
+        let delete = "DELETE FROM router_examples WHERE id";
+        self.change_ids(delete, &stale, BATCH_ROWS).await
     }
 }

@@ -7,7 +7,7 @@ use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::{Access, ROW_TIMEOUT, Result, Store};
+use super::{Result, Store};
 use crate::agent::Content;
 use crate::json;
 
@@ -52,10 +52,8 @@ pub(super) fn digest_key(secret: &str) -> hmac::Key {
 
 impl Store {
     pub(super) async fn load_digest_key(&mut self) -> Result<()> {
-        let secret: String = transaction!(self, Access::Read, ROW_TIMEOUT, |db| {
-            let select = sqlx::query_scalar("SELECT digest_key FROM router_erasure_state");
-            select.fetch_one(db).await?
-        })?;
+        let select = self.column("SELECT digest_key FROM router_erasure_state", &[]);
+        let secret: String = select.await?.pop().ok_or(sqlx::Error::RowNotFound)?;
         self.digest_key = digest_key(&secret);
         Ok(())
     }

@@ -103,10 +103,7 @@ impl Store {
             &expires_at,
             &alive_until,
         ];
-        transaction!(self, Access::Save, ROW_TIMEOUT, |db| db
-            .change(UPDATE, params)
-            .await?
-            > 0)
+        self.save(UPDATE, params).await
     }
 
     /// Returns the ids of the running tasks that are to be cancelled.
@@ -153,10 +150,8 @@ impl Store {
     ) -> Result<()> {
         const UPDATE: &str =
             "UPDATE router_runs SET conversation_id = $2, user_digest = $3 WHERE id = $1";
-        transaction!(self, Access::Save, ROW_TIMEOUT, |db| {
-            db.change(UPDATE, &[&id, &conversation_id, &user_digest])
-                .await?;
-        })
+        let params: Params = &[&id, &conversation_id, &user_digest];
+        self.save(UPDATE, params).await.map(drop)
     }
 
     pub(crate) async fn finish_run(
@@ -179,12 +174,12 @@ impl Store {
         let update = format!(
             "UPDATE router_runs SET alive_until = {until} WHERE alive_until IS NOT NULL AND id"
         );
-        self.change_runs(&update, ids, BATCH_ROWS).await
+        self.change_ids(&update, ids, BATCH_ROWS).await
     }
 
     pub(crate) async fn delete_runs(&self, ids: &[String]) -> Result<()> {
         const DELETE: &str = "DELETE FROM router_runs WHERE id";
-        self.change_runs(DELETE, ids, DELETE_BATCH_ROWS).await
+        self.change_ids(DELETE, ids, DELETE_BATCH_ROWS).await
     }
 
     pub(crate) async fn delete_expired_runs(&self) -> Result<()> {
@@ -214,18 +209,7 @@ impl Store {
         const UPDATE: &str = "UPDATE router_runs SET reply = NULL WHERE id";
         let owner = owner.map(String::from);
         let ids: Vec<String> = self.column(SELECT, &[&owner, &max_bytes]).await?;
-        self.change_runs(UPDATE, &ids, DELETE_BATCH_ROWS).await?;
+        self.change_ids(UPDATE, &ids, DELETE_BATCH_ROWS).await?;
         Ok(ids.len())
-    }
-
-    /// Runs a statement that needs no new space, for a batch of the ids at a time.
-    async fn change_runs(&self, start: &str, ids: &[String], rows: usize) -> Result<()> {
-        for batch in ids.chunks(rows) {
-            transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
-                let mut query = query_by_ids!(start, batch);
-                query.build().execute(db).await?;
-            })?;
-        }
-        Ok(())
     }
 }

@@ -48,29 +48,23 @@ pub(super) trait Statements {
     async fn rows<T: Row>(&mut self, sql: impl SqlSafeStr, params: Params<'_>) -> Rows<T>;
 }
 
-impl Statements for SqliteConnection {
-    async fn change(&mut self, sql: Sql, params: Params<'_>) -> sqlx::Result<u64> {
-        let query = sqlx::query_with(sql, arguments::<Sqlite>(params)?);
-        Ok(query.execute(self).await?.rows_affected())
-    }
+macro_rules! impl_statements {
+    ($connection:ty, $database:ty) => {
+        impl Statements for $connection {
+            async fn change(&mut self, sql: Sql, params: Params<'_>) -> sqlx::Result<u64> {
+                let query = sqlx::query_with(sql, arguments::<$database>(params)?);
+                Ok(query.execute(self).await?.rows_affected())
+            }
 
-    async fn rows<T: Row>(&mut self, sql: impl SqlSafeStr, params: Params<'_>) -> Rows<T> {
-        let query = sqlx::query_as_with::<Sqlite, T, _>(sql, arguments::<Sqlite>(params)?);
-        query.fetch_all(self).await
-    }
+            async fn rows<T: Row>(&mut self, sql: impl SqlSafeStr, params: Params<'_>) -> Rows<T> {
+                let arguments = arguments::<$database>(params)?;
+                sqlx::query_as_with(sql, arguments).fetch_all(self).await
+            }
+        }
+    };
 }
-
-impl Statements for PgConnection {
-    async fn change(&mut self, sql: Sql, params: Params<'_>) -> sqlx::Result<u64> {
-        let query = sqlx::query_with(sql, arguments::<Postgres>(params)?);
-        Ok(query.execute(self).await?.rows_affected())
-    }
-
-    async fn rows<T: Row>(&mut self, sql: impl SqlSafeStr, params: Params<'_>) -> Rows<T> {
-        let query = sqlx::query_as_with::<Postgres, T, _>(sql, arguments::<Postgres>(params)?);
-        query.fetch_all(self).await
-    }
-}
+impl_statements!(SqliteConnection, Sqlite);
+impl_statements!(PgConnection, Postgres);
 
 impl Store {
     /// Runs a query that may read many rows.
@@ -94,5 +88,23 @@ impl Store {
     {
         let rows: Vec<(T,)> = self.select(sql, params).await?;
         Ok(rows.into_iter().map(|(value,)| value).collect())
+    }
+
+    /// Runs a statement that saves one row, and returns whether it changed any.
+    pub(super) async fn save(&self, sql: Sql, params: Params<'_>) -> Result<bool> {
+        transaction!(self, Access::Save, ROW_TIMEOUT, |db| {
+            db.change(sql, params).await? > 0
+        })
+    }
+
+    /// Runs a statement that needs no new space, for a batch of the ids at a time.
+    pub(super) async fn change_ids(&self, sql: &str, ids: &[String], rows: usize) -> Result<()> {
+        for batch in ids.chunks(rows) {
+            transaction!(self, Access::Delete, BULK_TIMEOUT, |db| {
+                let mut query = query_by_ids!(sql, batch);
+                query.build().execute(db).await?;
+            })?;
+        }
+        Ok(())
     }
 }

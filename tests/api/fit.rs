@@ -63,17 +63,3 @@ async fn a_fit_checks_the_tasks_that_its_flags_name() {
         ran.exits(code).says(message);
     }
 }
-
-#[tokio::test]
-async fn a_tasks_agents_may_be_yaml_or_csv() {
-    for (name, agents) in [("agents.yaml", "- name: a"), ("agents.csv", "Name\na")] {
-        let folder = tempfile::tempdir().unwrap();
-        let task = folder.path().join("office");
-        std::fs::create_dir(&task).unwrap();
-        std::fs::write(task.join(name), agents).unwrap();
-        let cases = r#"{"input": "x", "expected": "a"} {"input": "y", "expected": "b"}"#;
-        std::fs::write(task.join("dev.jsonl"), cases).unwrap();
-        let ran = fit(&folder).await.exits(2).says("expected names \"b\"");
-        assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
-    }
-}

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use axum::response::sse::Event;
 use futures_util::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -23,8 +22,6 @@ pub(super) struct Writer {
     id: Value,
     log: Arc<RequestLog>,
     has_streamed: bool,
-    /// The last response that appended text. The next differs from it only in that text.
-    appending: Option<Value>,
 }
 
 impl Writer {
@@ -34,7 +31,6 @@ impl Writer {
             id,
             log,
             has_streamed: false,
-            appending: None,
         }
     }
 
@@ -98,23 +94,9 @@ impl Writer {
         )
     }
 
-    fn piece(&mut self, task: &Task, text: String) -> Event {
-        let blank = |it: &Self| it.envelope(it.chunk(task, &[Part::Text("".into())], false));
-        let mut response = self.appending.take().unwrap_or_else(|| blank(self));
-        let update = match self.version {
-            Version::V1 => &mut response["result"]["artifactUpdate"],
-            Version::V03 => &mut response["result"],
-        };
-        update["artifact"]["parts"][0]["text"] = text.into();
-        let event = json_event(None, &response);
-        self.appending = self.has_streamed.then_some(response);
-        self.has_streamed = true;
-        event
-    }
-
     /// Returns the whole answer, and the final status. The answer replaces its pieces, since ADK keeps only
     /// the last chunk. A question is in the status alone, unless its start has been streamed as an answer.
-    fn ending(&self, task: &Task) -> Vec<Event> {
+    fn ending(&self, task: &Task) -> Vec<Value> {
         let answer = match task.state {
             TaskState::InputRequired if self.has_streamed => &task.reply.message,
             _ => &task.reply.answer,
@@ -126,8 +108,7 @@ impl Writer {
         update["status"] = self.status(task);
         let update = self.wrap("statusUpdate", self.version.object("status-update", update));
         let chunk = (!answer.is_empty()).then(|| self.chunk(task, answer, true));
-        let event = |result| json_event(None, &self.envelope(result));
-        chunk.into_iter().chain([update]).map(event).collect()
+        chunk.into_iter().chain([update]).collect()
     }
 
     /// A task that has failed is a successful response, but an operator needs to know.
@@ -146,8 +127,12 @@ impl Writer {
     ) -> Response {
         let first = json_event(None, &self.envelope(self.wrap("task", self.task(&task))));
         let rest = events.flat_map(move |event| {
-            stream::iter(match event {
-                Ok(TaskEvent::Text(text)) => vec![self.piece(&task, text)],
+            let results = match event {
+                Ok(TaskEvent::Text(text)) => {
+                    let chunk = self.chunk(&task, &[Part::Text(text.into())], false);
+                    self.has_streamed = true;
+                    vec![chunk]
+                }
                 Ok(TaskEvent::End(task, error)) => {
                     self.log_end(error);
                     self.ending(&task)
@@ -156,9 +141,13 @@ impl Writer {
                     let mut error = RpcError::from(error);
                     self.log.fail(error.cause());
                     error.id = self.id.clone();
-                    vec![json_event(None, &error.body())]
+                    return stream::iter(vec![json_event(None, &error.body())]);
                 }
-            })
+            };
+            let events = results
+                .into_iter()
+                .map(|it| json_event(None, &self.envelope(it)));
+            stream::iter(Vec::from_iter(events))
         });
         sse::from_events(stream::iter([first]).chain(rest))
     }
