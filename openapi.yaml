@@ -133,7 +133,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -199,7 +199,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -248,7 +248,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -383,7 +383,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -518,7 +518,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -563,7 +563,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -651,7 +651,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -734,7 +734,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -779,7 +779,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -864,7 +864,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -904,7 +904,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -936,7 +936,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -999,7 +999,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1080,7 +1080,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1163,7 +1163,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1212,7 +1212,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1317,7 +1317,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1376,7 +1376,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1480,7 +1480,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1583,7 +1583,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1640,7 +1640,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1672,7 +1672,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1744,7 +1744,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1792,7 +1792,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/problem+json:
               schema:
@@ -1891,7 +1891,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/json:
               schema:
@@ -1936,7 +1936,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/json:
               schema:
@@ -2056,7 +2056,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/json:
               schema:
@@ -2187,7 +2187,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/OpenAiError'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/json:
               schema:
@@ -2299,7 +2299,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/RpcError'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/json:
               schema:
@@ -2391,7 +2391,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/RpcError'
         '503':
-          description: '`overloaded` or `store_unavailable`, with Retry-After'
+          description: '`overloaded`, `store_unavailable` or `starting`, with Retry-After'
           content:
             application/json:
               schema:
@@ -4002,6 +4002,7 @@ components:
       - invalid_idempotency_key
       - idempotency_key_reused
       - outcome_unknown
+      - starting
     Protocol:
       type: string
       description: How the router talks to an agent.

@@ -190,6 +190,7 @@ impl Client {
             ),
             ("forbidden", None) => (Failure::REFUSED, ""),
             ("invalid_request" | "malformed_json" | "too_large", _) => (Failure::USAGE, ""),
+            ("starting", _) => (Failure::UNREACHABLE, ""),
             _ => (Failure::FAILED, ""),
         };
         Err(Failure::new(code, format!("{detail}{hint}")))

@@ -14,7 +14,7 @@ impl Failure {
     pub(super) const NO_MATCH: u8 = 3;
     /// Some agents answered, or were imported, and some were not.
     pub(super) const PARTIAL: u8 = 4;
-    /// Nothing answers at the server's URL, or what answers is not a router.
+    /// Nothing answers at the server's URL, or what answers is not a router that has started.
     pub(super) const UNREACHABLE: u8 = 5;
     /// The key is missing, unknown, or not allowed to do this.
     pub(super) const REFUSED: u8 = 6;

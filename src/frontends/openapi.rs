@@ -26,7 +26,7 @@ const FORBIDDEN: &str =
 const TOO_SLOW: &str = "`request_timeout`: the request body arrived too slowly";
 const NOT_EDITABLE: &str =
     "`conflict`: the agent comes from the config file, or needs a newer release";
-const UNAVAILABLE: &str = "`overloaded` or `store_unavailable`, with Retry-After";
+const UNAVAILABLE: &str = "`overloaded`, `store_unavailable` or `starting`, with Retry-After";
 
 #[derive(OpenApi)]
 #[openapi(

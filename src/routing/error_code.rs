@@ -35,6 +35,7 @@ pub(crate) enum ErrorCode {
     InvalidIdempotencyKey,
     IdempotencyKeyReused,
     OutcomeUnknown,
+    Starting,
 }
 
 impl RouteError {

@@ -141,7 +141,9 @@ fn status_of(code: ErrorCode) -> StatusCode {
         ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         ErrorCode::InternalError => StatusCode::INTERNAL_SERVER_ERROR,
         ErrorCode::DecisionFailed | ErrorCode::AgentsFailed => StatusCode::BAD_GATEWAY,
-        ErrorCode::Overloaded | ErrorCode::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorCode::Overloaded | ErrorCode::StoreUnavailable | ErrorCode::Starting => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
         ErrorCode::DecisionTimeout => StatusCode::GATEWAY_TIMEOUT,
         ErrorCode::RoutingLoop => StatusCode::LOOP_DETECTED,
     }

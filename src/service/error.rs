@@ -90,8 +90,8 @@ impl ServiceError {
             Self::TooManyInFlight
             | Self::TooManyRuns
             | Self::OverBudget(_)
-            | Self::Starting
             | Self::ShuttingDown => ErrorCode::Overloaded,
+            Self::Starting => ErrorCode::Starting,
             Self::RoutingLoop => ErrorCode::RoutingLoop,
             Self::Invalid(_) | Self::UnusableConfig(_) => ErrorCode::InvalidRequest,
             Self::KeyReused => ErrorCode::IdempotencyKeyReused,

@@ -170,7 +170,10 @@ async fn a_file_with_an_error_is_refused_with_its_line_and_changes_nothing() {
             yaml("method: 5"),
             ["line 16", "must be a string, got a number"],
         ),
-        (yaml("name: twice"), ["line 21", "duplicate"]),
+        (
+            yaml("name: twice"),
+            ["line 21", "`name` is not allowed here"],
+        ),
         (yaml("tags: *missing"), ["line 21", "anchor"]),
     ] {
         for ran in [

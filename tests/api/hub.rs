@@ -67,8 +67,11 @@ async fn during_a_download_the_server_is_alive_but_not_ready_and_can_be_stopped(
         let reply = Reply::to(request).await;
         assert_eq!(reply.header("retry-after"), "1");
         assert_eq!(reply.header("connection"), "close");
-        assert!(reply.problem(503, "overloaded").contains("still starting"));
+        assert!(reply.problem(503, "starting").contains("still starting"));
     }
+    let list = ["agents", "list", "--server", &address];
+    let listed = Ran::of(command().args(list), b"").await;
+    listed.exits(5).says("still starting");
 
     let kill = format!("kill -TERM {}", server.id().unwrap());
     Ran::of(Command::new("sh").args(["-c", &kill]), b"").await;

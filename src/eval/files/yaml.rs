@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use serde_saphyr::{Spanned, budget, options};
+use serde_saphyr::{Spanned, UserMessageFormatter, budget, options};
 
 use super::{Fields, FileError, RecordKind, TextFile};
 
@@ -42,6 +42,7 @@ impl TextFile {
             budget: budget! { enforce_alias_anchor_ratio: false },
         };
         let documents = serde_saphyr::from_multiple_with_options(&self.text, options);
-        documents.map_err(|error| self.error(format!("is not a YAML list of records: {error}")))
+        let documents = documents.map_err(|it| it.render_with_formatter(&UserMessageFormatter));
+        documents.map_err(|cause| self.error(format!("is not a YAML list of records: {cause}")))
     }
 }
