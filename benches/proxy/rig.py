@@ -8,8 +8,10 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -68,9 +70,12 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def answers(port: int, path: str) -> bool:
+    """Whether the server has started. nginx has no such path, and its error counts."""
+    with suppress(ConnectionError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status != HTTPStatus.SERVICE_UNAVAILABLE
+    return False
 
 
 @contextmanager
@@ -80,7 +85,7 @@ def serving(
     port: int,
     core: int,
     env: dict[str, str] | None = None,
-    start_seconds: float = START_SECONDS,
+    probe: str = "/readyz",
 ) -> Iterator[Server]:
     """Runs a server on one core. The path of its config file is appended to the command."""
     with tempfile.TemporaryDirectory() as folder:
@@ -90,12 +95,12 @@ def serving(
         environment = {**os.environ, "RUST_LOG": "warn", **(env or {})}
         process = subprocess.Popen(pinned, cwd=folder, env=environment)
         try:
-            deadline = time.monotonic() + start_seconds
-            while not is_listening(port):
+            deadline = time.monotonic() + START_SECONDS
+            while not answers(port, probe):
                 if process.poll() is not None:
                     raise RuntimeError(f"{command[0]} exited with {process.returncode}")
                 if time.monotonic() > deadline:
-                    raise TimeoutError(f"{command[0]} did not start in {start_seconds} s")
+                    raise TimeoutError(f"{command[0]} did not start in {START_SECONDS} s")
                 time.sleep(0.01)
             yield Server(port, process.pid, path)
         finally:
@@ -209,7 +214,7 @@ def router(
     settings: str = "",
     env: dict[str, str] | None = None,
     binary: str | None = None,
-    start_seconds: float = START_SECONDS,
+    probe: str = "/readyz",
 ) -> Any:
     """Starts the router with metrics on, the cache off and the log level at `warn`.
 
@@ -241,7 +246,7 @@ def router(
     command = [os.path.abspath(binary or router_binary()), "serve", "--config"]
     if target.ca_file:
         env = {"SSL_CERT_FILE": str(target.ca_file), **(env or {})}
-    return serving(command, config, port, MEASURED_CORE, env, start_seconds)
+    return serving(command, config, port, MEASURED_CORE, env, probe)
 
 
 def wrk(

@@ -15,8 +15,6 @@ from front_ends import QUESTION, Call, dry_run, response, route, user
 from rig import Server
 from tables import report
 
-PROBE_SECONDS = 3
-
 
 def at_most_twice(measure: str, ours: Sequence[float], theirs: Sequence[float]) -> None:
     times = ratio(ours, theirs)
@@ -96,16 +94,12 @@ def first_probe(testbed: Testbed) -> None:
         with testbed.stores.empty(kind) as store:
             feedback.fill(testbed, store, 9000)
             store.sql("DELETE FROM router_label_vectors")
-            started, seconds = time.monotonic(), None
-            try:
-                with testbed.router(store, model=None, start_seconds=PROBE_SECONDS) as router:
-                    router.get("/healthz")
-                    seconds = time.monotonic() - started
-                figure = f"{seconds:.2f} s"
-            except TimeoutError:
-                figure = f"none in {PROBE_SECONDS} s"
+            started = time.monotonic()
+            with testbed.router(store, model=None, probe="/healthz") as router:
+                router.get("/healthz")
+                seconds = time.monotonic() - started
         measure = f"The first `/healthz`, with 9,000 labels that have no vectors, {kind}"
-        report(measure, figure, "at once (under 2 s)", seconds is not None and seconds < 2)
+        report(measure, f"{seconds:.2f} s", "at once (under 2 s)", seconds < 2)
 
 
 def replaced_vectors(testbed: Testbed) -> None:

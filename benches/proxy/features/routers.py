@@ -81,7 +81,7 @@ class Testbed:
         store: stores.Store,
         settings: str = "",
         model: str | None = REMOTE_MODEL,
-        start_seconds: float = rig.START_SECONDS,
+        probe: str = "/readyz",
     ) -> Iterator[Router]:
         settings = f'store.url = "{store.url}"\n{settings}{key("admin", ADMIN_KEY)}'
         start = rig.router(
@@ -90,10 +90,10 @@ class Testbed:
             agents=0,
             settings=settings,
             env={"RUST_LOG": "error"},
-            start_seconds=start_seconds,
+            probe=probe,
         )
         with start as server:
-            connection = HTTPConnection("127.0.0.1", server.port, timeout=start_seconds)
+            connection = HTTPConnection("127.0.0.1", server.port, timeout=rig.START_SECONDS)
             with closing(connection):
                 yield Router(server, store, connection)
 
