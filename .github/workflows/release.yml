@@ -38,12 +38,9 @@ jobs:
     needs: draft
     strategy:
       matrix:
-        include:
-          # A binary needs a C library at least as new as its runner's, so these are old ones.
-          - { runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
-          - { runner: macos-15-intel, target: x86_64-apple-darwin }
-          - { runner: macos-15, target: aarch64-apple-darwin }
+        # Each builds for itself. A binary needs a C library at least as new as its runner's, so the
+        # Linux ones are old.
+        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15-intel, macos-15]
     runs-on: ${{ matrix.runner }}
     permissions:
       contents: write
@@ -56,7 +53,6 @@ jobs:
         id: archive
         with:
           bin: decision-router
-          target: ${{ matrix.target }}
           locked: true
           include: LICENSE,README.md,CHANGELOG.md,openapi.yaml,config,docs
           leading-dir: true

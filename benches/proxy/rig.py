@@ -140,7 +140,8 @@ def nginx(
         daemon off; master_process off; pid nginx.pid; error_log stderr error;
         events {{ worker_connections 8192; }}
         http {{
-            access_log off; default_type application/json; keepalive_requests 100000000;
+            access_log off; log_not_found off;
+            default_type application/json; keepalive_requests 100000000;
             client_max_body_size 4m; client_body_buffer_size 2m;
             {" ".join(f"{kind}_temp_path .;" for kind in kinds)}
             {upstreams}

@@ -93,6 +93,12 @@ impl DeltaSink for EventSender {
 
 impl EventReceiver {
     pub(crate) async fn next(&mut self) -> Option<RouteEvent> {
+        // A reader that is woken by each delta makes a write for each. Yielding first lets the deltas
+        // that arrived together leave together, and waits for nothing that has yet to arrive.
+        if self.0.is_empty() {
+            // On a task of its own, because hyper polls a body twice, which would end the yield.
+            tokio::spawn(tokio::task::yield_now()).await.ok();
+        }
         self.0.recv().await.map(|(event, _)| event)
     }
 }

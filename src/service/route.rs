@@ -121,14 +121,8 @@ impl Service {
         let (sender, mut receiver) = EventSender::channel();
         let service = Arc::clone(self);
         let routing = async move {
-            let result = service
-                .run(
-                    &request,
-                    &context,
-                    &selected_at_end,
-                    Some(Arc::clone(&sender)),
-                )
-                .await;
+            let events = Some(Arc::clone(&sender));
+            let result = (service.run(&request, &context, &selected_at_end, events)).await;
             drop(admission);
             sender.send(RouteEvent::End(Box::new(result)));
         };

@@ -3,6 +3,7 @@ request. An agent at `/KIND/COUNT` answers with COUNT chunks: one by one if it i
 and otherwise in one object."""
 
 import json
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ KINDS = {
     "sse": {"output_pointer": "/text"},
     "openai": {"protocol": "openai", "model": "fixed"},
     "paced": {"protocol": "openai", "model": "fixed"},
+    "always_paced": {"protocol": "openai", "model": "fixed"},
+    "always_burst": {"protocol": "openai", "model": "fixed"},
     "a2a": {"protocol": "a2a"},
     "adk": {"protocol": "adk", "app": "app"},
     "mcp": {"protocol": "mcp", "tool": "answer"},
@@ -46,6 +49,11 @@ class Agents(ThreadingHTTPServer):
     def process_request(self, request: Any, client_address: Any) -> None:
         self.connections += 1
         super().process_request(request, client_address)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        # A router that stops resets its connections.
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -112,6 +120,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def paced(self, request: Any, pieces: list[str]) -> None:
         self.openai(request, pieces, PACE_SECONDS)
+
+    def always_paced(self, _: Any, pieces: list[str]) -> None:
+        self.paced({"stream": True}, pieces)
+
+    def always_burst(self, _: Any, pieces: list[str]) -> None:
+        self.openai({"stream": True}, pieces)
 
     def a2a(self, request: Any, pieces: list[str]) -> None:
         def artifact(content: str) -> dict[str, Any]:

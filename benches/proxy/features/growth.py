@@ -52,13 +52,15 @@ def paced_agent(testbed: Testbed) -> None:
     report(measure, f"{ms:.2f} ms", "under 3 ms", ms < 3)
 
 
-def streamed_chunk(testbed: Testbed) -> None:
-    """A chunk costs the difference between a long answer and a short one, per chunk."""
-    few, many, start = 50, 5000, interfaces.with_agents("sse")
+def chunk_costs(testbed: Testbed, kind: str, many: int) -> list[list[float]]:
+    """Returns the rounds for a chunk through `/v1/responses`, through `/route`, and in a plain
+    request. A chunk costs the difference between a long answer and a short one, per chunk."""
+    few, start = 10, interfaces.with_agents(kind)
     asked = [user(f"{QUESTION} <n>")]
     calls = [
         lambda chunks: response(asked, text(chunks), stream=True),
         lambda chunks: route(QUESTION, text(chunks), stream=True),
+        lambda chunks: response(asked, text(chunks), stream=False),
     ]
     features = [Feature("chunk", call, seconds=0.15, linger=BATCH_SECONDS) for call in calls]
     with (
@@ -66,13 +68,19 @@ def streamed_chunk(testbed: Testbed) -> None:
         testbed.prepared(start, SQLITE, many) as long,
     ):
         sizes = ((short, few), (long, many))
-        timers = [Timer(router, it, size) for it in features for router, size in sizes]
-        rounds = take_turns(timers, 9)
-    ours, theirs = (
+        rounds = take_turns([Timer(router, it, size) for it in features for router, size in sizes])
+    return [
         [(more - less) / (many - few) for less, more in zip(*pair, strict=True)]
-        for pair in (rounds[:2], rounds[2:])
-    )
-    at_most_twice("A streamed chunk through `/v1/responses` over `/route`", ours, theirs)
+        for pair in zip(rounds[::2], rounds[1::2], strict=True)
+    ]
+
+
+def streamed_chunk(testbed: Testbed) -> None:
+    for arrival, many in (("paced", 500), ("burst", 5000)):
+        ours, routed, plain = chunk_costs(testbed, f"always_{arrival}", many)
+        measure = f"A {arrival} chunk, streamed through `/v1/responses`, over"
+        at_most_twice(f"{measure} `/route`", ours, routed)
+        at_most_twice(f"{measure} one that a plain request only reads", ours, plain)
 
 
 def adk_connections(testbed: Testbed) -> None:
