@@ -87,7 +87,7 @@ def test_replicas_start_together_on_an_empty_database(replica, database, agent):
         routers = list(pool.map(lambda _: replica(), range(5)))
         tries = pool.map(lambda router: try_to_register(router, agent, "one"), routers)
         assert sorted(reply.status_code for reply in tries) == [201, 409, 409, 409, 409]
-    assert database.sql("SELECT version FROM router_formats ORDER BY 1") == "1\n2\n3\n4\n5\n6"
+    assert database.sql("SELECT version FROM router_formats ORDER BY 1") == "1\n2\n3\n4\n5\n6\n7"
 
 
 def test_concurrent_writes_on_two_replicas_lose_nothing(replica, agent):

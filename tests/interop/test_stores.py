@@ -199,7 +199,7 @@ def test_a_store_that_cannot_be_opened_stops_the_start_with_the_cause(database, 
 def test_the_documented_backup_is_whole_and_only_its_owner_can_read_it(tmp_path):
     if not shutil.which("sqlite3"):
         pytest.skip("the sqlite3 program is not installed")
-    manual = (installs.ROOT / "docs" / "operating.md").read_text(encoding="utf-8")
+    manual = (installs.ROOT / "docs/how-to/deploying.md").read_text(encoding="utf-8")
     (command,) = re.findall(r"^.*sqlite3 .*VACUUM INTO.*$", manual, re.MULTILINE)
     shutil.copy(stored.FOLDER / f"{FORMATS[-1]}.sqlite", tmp_path / "decision-router.db")
     subprocess.run(command, shell=True, check=True, cwd=tmp_path, umask=0o022)
