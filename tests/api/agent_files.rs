@@ -174,7 +174,7 @@ async fn a_file_with_an_error_is_refused_with_its_line_and_changes_nothing() {
             yaml("name: twice"),
             ["line 21", "`name` is not allowed here"],
         ),
-        (yaml("tags: *missing"), ["line 21", "anchor"]),
+        (yaml("tags: *missing"), ["line 21", "unknown value"]),
     ] {
         for ran in [
             import(&app, name, &content).await,
